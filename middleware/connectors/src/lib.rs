@@ -1,0 +1,1 @@
+//! The formats in which services, events and quality updates arrive.

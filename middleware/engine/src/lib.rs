@@ -1,0 +1,1 @@
+//! The shared operator graph, in event time.

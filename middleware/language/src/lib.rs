@@ -1,0 +1,1 @@
+//! The request language: text to model, with errors that point at the spot.

@@ -1,0 +1,98 @@
+//! A plan in the form that an engine runs: a canonical pattern with services wired to its leaves.
+
+use crate::{Condition, Conversion, Duration, Name, Operation, Signal};
+
+/// A service's number in one catalog. Numbers are dense, and one is never given to another name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ServiceId(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Circuit {
+    /// With one feed for each of [`Condition::signals`], in that order.
+    Condition(Condition, Vec<Feed>),
+    Member(Member),
+    Operation(Operation<Circuit>),
+}
+
+/// The column of a simple service that stands in for a signal.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Feed {
+    pub signal: Signal,
+    pub service: ServiceId,
+    pub column: usize,
+    pub conversion: Conversion,
+}
+
+/// A part of the pattern that a complex service computes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    pub service: ServiceId,
+    /// The part, as text.
+    pub covers: Name,
+    /// The service's window may be wider than ours, so longer matches are dropped.
+    pub span: Duration,
+    pub labels: Vec<MemberLabel>,
+    /// For one of our own running requests, its circuit. Its operators are then shared, not copied.
+    pub inner: Option<Box<Circuit>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MemberLabel {
+    pub ours: Name,
+    pub theirs: Name,
+    pub column: usize,
+}
+
+impl ServiceId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Circuit {
+    /// The longest that one of its events can be.
+    pub fn span(&self) -> Duration {
+        match self {
+            Self::Condition(condition, _) => condition.span(),
+            Self::Member(member) => member.span,
+            Self::Operation(operation) => {
+                operation.free_span(Self::span).min(operation.within.unwrap_or(Duration::MAX))
+            }
+        }
+    }
+
+    /// Visits the parts that take readings: conditions, and other people's complex services.
+    pub fn visit_leaves<'a>(&'a self, visitor: &mut impl FnMut(&'a Self)) {
+        match self {
+            Self::Member(Member { inner: Some(inner), .. }) => inner.visit_leaves(visitor),
+            Self::Operation(operation) => {
+                operation.operands.iter().for_each(|o| o.pattern.visit_leaves(visitor))
+            }
+            leaf => visitor(leaf),
+        }
+    }
+
+    pub fn feeds(&self) -> Vec<&Feed> {
+        let mut found = Vec::new();
+        self.visit_leaves(&mut |leaf| {
+            if let Self::Condition(_, feeds) = leaf {
+                found.extend(feeds);
+            }
+        });
+        found
+    }
+
+    /// The distinct services whose readings it takes, sorted.
+    pub fn sources(&self) -> Vec<ServiceId> {
+        let mut sources = Vec::new();
+        self.visit_leaves(&mut |leaf| match leaf {
+            Self::Condition(_, feeds) => sources.extend(feeds.iter().map(|feed| feed.service)),
+            Self::Member(member) => sources.push(member.service),
+            Self::Operation(_) => {}
+        });
+        sources.sort();
+        sources.dedup();
+        sources
+    }
+}

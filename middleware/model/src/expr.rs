@@ -1,0 +1,213 @@
+//! Expressions over signals.
+
+use crate::{Duration, Name, Number, Place, Selection, Timestamp, Unit, Value};
+
+/// A property of a feature of interest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Signal {
+    pub property: Name,
+    pub feature: Feature,
+    /// The unit that readings are converted to. A threshold's unit sets it; else the catalog does.
+    pub unit: Option<Unit>,
+}
+
+/// How a request points at a feature. The catalog resolves every form to `Named`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Feature {
+    Named(Name),
+    /// The variable of `for each`, without its `$`.
+    Variable(Name),
+    /// The feature at this place or, with a distance, the nearest one within it.
+    At {
+        place: Box<Place>,
+        metres: Option<Number>,
+    },
+    /// All the selected features. Only as the signal of an aggregate.
+    Among(Box<Selection>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Function {
+    Avg,
+    Min,
+    Max,
+    Sum,
+    Count,
+    Stddev,
+    Variance,
+    Median,
+    /// Of exactly two signals.
+    Covariance,
+    /// Of exactly two signals.
+    Correlation,
+}
+
+/// Which readings an aggregate covers. Lengths and counts are never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Window {
+    /// `over D`: `(t - D, t]`.
+    Sliding(Duration),
+    /// `over N`: the last N readings.
+    Last(u32),
+    /// `since "TIME"`.
+    Since(Timestamp),
+    /// `since start of D`.
+    SinceStartOf(Duration),
+    /// `over D every S`: `[kS, kS + D)`. `per D` has a step of D.
+    Hopping { length: Duration, step: Duration },
+    /// `per N`: blocks of N readings.
+    Blocks(u32),
+    /// `from "TIME" to "TIME"`: `[from, to)`.
+    Fixed { from: Timestamp, to: Timestamp },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Aggregate {
+    pub function: Function,
+    /// Covariance and correlation pair their two signals. The others pool the readings of all.
+    pub signals: Vec<Signal>,
+    pub window: Window,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Unary {
+    Not,
+    Negate,
+    Abs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Binary {
+    Or,
+    And,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    Equal,
+    NotEqual,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+}
+
+/// Constants come last in the order, so the canonical form puts them on the right.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Expr {
+    Signal(Signal),
+    /// The reading that many before the current one; at least 1.
+    Prev(Signal, u32),
+    Aggregate(Aggregate),
+    Label(Name),
+    Unary(Unary, Box<Expr>),
+    Binary(Binary, Box<Expr>, Box<Expr>),
+    Constant(Value),
+}
+
+impl Signal {
+    pub fn new(property: &str, feature: &str) -> Self {
+        Self { property: property.into(), feature: Feature::Named(feature.into()), unit: None }
+    }
+}
+
+impl Function {
+    pub const ALL: [(&str, Self); 10] = [
+        ("avg", Self::Avg),
+        ("min", Self::Min),
+        ("max", Self::Max),
+        ("sum", Self::Sum),
+        ("count", Self::Count),
+        ("stddev", Self::Stddev),
+        ("variance", Self::Variance),
+        ("median", Self::Median),
+        ("cov", Self::Covariance),
+        ("corr", Self::Correlation),
+    ];
+
+    pub fn is_paired(self) -> bool {
+        matches!(self, Self::Covariance | Self::Correlation)
+    }
+}
+
+impl Window {
+    /// Whether it yields once, when it closes, and not at every reading. All the terms of a
+    /// condition that has such a window are aggregates over that same window.
+    pub fn closes(self) -> bool {
+        matches!(self, Self::Hopping { .. } | Self::Blocks(_) | Self::Fixed { .. })
+    }
+}
+
+impl Binary {
+    pub fn is_test(self) -> bool {
+        !matches!(self, Self::Add | Self::Subtract | Self::Multiply | Self::Divide)
+    }
+}
+
+impl Expr {
+    pub fn number(number: f64) -> Self {
+        Self::Constant(Value::number(number))
+    }
+
+    pub fn binary(operator: Binary, left: Self, right: Self) -> Self {
+        Self::Binary(operator, Box::new(left), Box::new(right))
+    }
+
+    /// Whether its value is a truth, as opposed to something that is true wherever it has a value.
+    pub fn is_test(&self) -> bool {
+        match self {
+            Self::Unary(operator, _) => *operator == Unary::Not,
+            Self::Binary(operator, ..) => operator.is_test(),
+            Self::Constant(value) => matches!(value, Value::Bool(_)),
+            _ => false,
+        }
+    }
+
+    /// Visits every node, in the order of the text.
+    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Self)) {
+        visitor(self);
+        match self {
+            Self::Unary(_, operand) => operand.visit(visitor),
+            Self::Binary(_, left, right) => {
+                left.visit(visitor);
+                right.visit(visitor);
+            }
+            _ => {}
+        }
+    }
+
+    /// Visits every node that has no operands, in the order of the text.
+    pub fn visit_terms_mut(&mut self, visitor: &mut impl FnMut(&mut Self)) {
+        match self {
+            Self::Unary(_, operand) => operand.visit_terms_mut(visitor),
+            Self::Binary(_, left, right) => {
+                left.visit_terms_mut(visitor);
+                right.visit_terms_mut(visitor);
+            }
+            term => visitor(term),
+        }
+    }
+
+    /// The signals that this node itself reads.
+    pub fn own_signals(&self) -> &[Signal] {
+        match self {
+            Self::Signal(signal) | Self::Prev(signal, _) => std::slice::from_ref(signal),
+            Self::Aggregate(aggregate) => &aggregate.signals,
+            _ => &[],
+        }
+    }
+
+    pub fn own_signals_mut(&mut self) -> &mut [Signal] {
+        match self {
+            Self::Signal(signal) | Self::Prev(signal, _) => std::slice::from_mut(signal),
+            Self::Aggregate(aggregate) => &mut aggregate.signals,
+            _ => &mut [],
+        }
+    }
+
+    pub fn mentions(&self, label: &str) -> bool {
+        let mut found = false;
+        self.visit(&mut |node| found |= matches!(node, Self::Label(name) if &**name == label));
+        found
+    }
+}

@@ -1,0 +1,57 @@
+//! The words that every other crate speaks: time, readings, patterns, quality, services and circuits.
+//!
+//! Pure: no clock, file, socket or randomness.
+
+mod bad_input;
+mod canonical;
+mod circuit;
+mod expr;
+mod pattern;
+mod place;
+mod quality;
+mod reading;
+mod request;
+mod service;
+mod shape;
+mod text;
+mod time;
+mod unit;
+mod utility;
+
+pub use bad_input::{BadInput, Spot};
+pub use circuit::{Circuit, Feed, Member, MemberLabel, ServiceId};
+pub use expr::{Aggregate, Binary, Expr, Feature, Function, Signal, Unary, Window};
+pub use pattern::{Condition, Label, Operand, Operation, Operator, Pattern, Role};
+pub use place::{Area, Place, Point, Selection};
+pub use quality::{Bound, Figure, Metric, Metrics, Origin, Quality, QualityUpdate, Status};
+pub use reading::{Reading, Value, Values};
+pub use request::{Each, Request, Strategy};
+pub use service::{Descriptions, FeatureFacts, Observed, Offer, Service, Validity, Vocabulary};
+pub use shape::{Shape, fingerprint};
+pub use time::{Duration, Timestamp};
+pub use unit::{Conversion, Unit};
+pub use utility::Utility;
+
+/// An identifier: plain text or an IRI. Cheap to clone.
+pub type Name = std::sync::Arc<str>;
+
+/// A float that can be compared and hashed, for use inside patterns.
+pub type Number = ordered_float::OrderedFloat<f64>;
+
+/// Whether a name is an IRI. Plain names may hold `:` and `/` too, so a known form of scheme is needed.
+pub fn is_iri(name: &str) -> bool {
+    name.starts_with("urn:")
+        || name.starts_with("tag:")
+        || name.split_once(":/").is_some_and(|(scheme, _)| {
+            !scheme.is_empty() && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b))
+        })
+}
+
+/// The last part of an IRI, or the whole of a plain name.
+pub fn local_name(name: &str) -> &str {
+    if !is_iri(name) {
+        return name;
+    }
+    let separators: &[char] = if name.contains(['#', '/']) { &['#', '/'] } else { &[':'] };
+    name.rsplit(separators).find(|part| !part.is_empty()).unwrap_or(name)
+}

@@ -1,0 +1,236 @@
+//! Patterns: conditions, and operators over them.
+
+use crate::{Binary, Duration, Expr, Name, Signal, Value, Window};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Pattern {
+    Condition(Condition),
+    Operation(Operation<Pattern>),
+}
+
+/// `expr [for D] [as label]`. It reads one signal, unless all its terms are aggregates.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Condition {
+    pub expr: Expr,
+    pub hold: Option<Duration>,
+    pub label: Option<Label>,
+}
+
+/// A name, bound to the term that gives its value before any rewriting can move that term.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Label {
+    pub name: Name,
+    pub term: Expr,
+}
+
+/// An operator over patterns, or over the circuits that run them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Operation<P> {
+    pub operator: Operator,
+    pub operands: Vec<Operand<P>>,
+    pub within: Option<Duration>,
+    /// The `where` clause.
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Operator {
+    All,
+    Any,
+    AtLeast(u32),
+    Seq,
+    /// Has one operand. The canonical form writes it out as a `Seq`.
+    Repeat(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Operand<P> {
+    pub role: Role,
+    pub pattern: P,
+}
+
+/// Only a `Seq` has absent operands. They are conditions with no `for` and no label, and never first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    Present,
+    /// `no c`, somewhere between two steps.
+    Absent,
+    /// `no c for D`, last, and straight after a step.
+    AbsentFor(Duration),
+}
+
+impl Condition {
+    pub fn new(expr: Expr) -> Self {
+        Self { expr, hold: None, label: None }
+    }
+
+    /// Labels the expression's value or, if it is a test, its first signal or aggregate.
+    pub fn labelled(self, name: Name) -> Self {
+        let mut first = None;
+        self.expr.visit(&mut |node| first = first.or((!node.own_signals().is_empty()).then_some(node)));
+        let term = first.filter(|_| self.expr.is_test()).unwrap_or(&self.expr).clone();
+        Self { label: Some(Label { name, term }), ..self }
+    }
+
+    /// Its distinct signals, sorted.
+    pub fn signals(&self) -> Vec<&Signal> {
+        let mut signals = Vec::new();
+        self.expr.visit(&mut |node| signals.extend(node.own_signals()));
+        signals.sort();
+        signals.dedup();
+        signals
+    }
+
+    /// The window at whose close it fires, if it does not fire at readings.
+    pub fn closing_window(&self) -> Option<Window> {
+        let mut found = None;
+        self.expr.visit(&mut |node| match node {
+            Expr::Aggregate(aggregate) if aggregate.window.closes() => found = Some(aggregate.window),
+            _ => {}
+        });
+        found
+    }
+
+    /// The longest that one of its events can be.
+    pub fn span(&self) -> Duration {
+        match self.closing_window() {
+            Some(Window::Hopping { length, .. }) => length,
+            Some(Window::Fixed { from, to }) => to - from,
+            Some(_) => Duration::MAX,
+            None => self.hold.unwrap_or_default(),
+        }
+    }
+
+    /// Whether it calculates with its readings, so that one that is no number must be a mistake.
+    pub fn needs_numbers(&self) -> bool {
+        let is_word = |expr: &Expr| matches!(expr, Expr::Constant(Value::Text(_)));
+        let is_number = |expr: &Expr| matches!(expr, Expr::Constant(Value::Number(_)));
+        let mut needs = false;
+        self.expr.visit(&mut |node| {
+            needs |= match node {
+                Expr::Aggregate(aggregate) => aggregate.function != crate::Function::Count,
+                Expr::Unary(operator, _) => *operator != crate::Unary::Not,
+                Expr::Binary(Binary::And | Binary::Or, ..) => false,
+                Expr::Binary(Binary::Equal | Binary::NotEqual, a, b) => is_number(a) || is_number(b),
+                Expr::Binary(_, a, b) => !is_word(a) && !is_word(b),
+                _ => false,
+            }
+        });
+        needs
+    }
+
+    /// Visits the terms of the expression, and of the label's copy.
+    pub fn visit_terms_mut(&mut self, visitor: &mut impl FnMut(&mut Expr)) {
+        self.expr.visit_terms_mut(visitor);
+        if let Some(label) = &mut self.label {
+            label.term.visit_terms_mut(visitor);
+        }
+    }
+}
+
+impl<P> Operand<P> {
+    pub fn present(pattern: P) -> Self {
+        Self { role: Role::Present, pattern }
+    }
+}
+
+impl<P> Operation<P> {
+    pub fn new(operator: Operator, operands: impl IntoIterator<Item = P>, within: Option<Duration>) -> Self {
+        Self {
+            operator,
+            operands: operands.into_iter().map(Operand::present).collect(),
+            within,
+            filter: None,
+        }
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = &P> {
+        self.operands.iter().filter(|operand| operand.role == Role::Present).map(|operand| &operand.pattern)
+    }
+
+    /// How long a trailing `no` must last.
+    pub fn trailing(&self) -> Option<Duration> {
+        match self.operands.last()?.role {
+            Role::AbsentFor(duration) => Some(duration),
+            _ => None,
+        }
+    }
+
+    /// Whether a match holds two or more events, so that only a window bounds its length.
+    pub fn joins(&self) -> bool {
+        match self.operator {
+            Operator::Any => false,
+            Operator::All | Operator::Seq => self.present().nth(1).is_some(),
+            Operator::AtLeast(count) | Operator::Repeat(count) => count > 1,
+        }
+    }
+
+    /// The longest that a match could be without this operator's own window.
+    pub fn free_span(&self, span: impl Fn(&P) -> Duration) -> Duration {
+        if self.joins() {
+            return Duration::MAX;
+        }
+        self.present().map(span).max().unwrap_or_default() + self.trailing().unwrap_or_default()
+    }
+}
+
+impl Pattern {
+    /// The longest that one of its matches can be.
+    pub fn span(&self) -> Duration {
+        match self {
+            Self::Condition(condition) => condition.span(),
+            Self::Operation(operation) => {
+                operation.free_span(Self::span).min(operation.within.unwrap_or(Duration::MAX))
+            }
+        }
+    }
+
+    pub fn as_condition(&self) -> Option<&Condition> {
+        match self {
+            Self::Condition(condition) => Some(condition),
+            Self::Operation(_) => None,
+        }
+    }
+
+    /// Every condition, absent ones too, in the order of the text.
+    pub fn conditions(&self) -> Vec<&Condition> {
+        let (mut found, mut rest) = (Vec::new(), vec![self]);
+        while let Some(pattern) = rest.pop() {
+            match pattern {
+                Self::Condition(condition) => found.push(condition),
+                Self::Operation(operation) => {
+                    rest.extend(operation.operands.iter().rev().map(|o| &o.pattern))
+                }
+            }
+        }
+        found
+    }
+
+    pub fn visit_conditions_mut(&mut self, visitor: &mut impl FnMut(&mut Condition)) {
+        match self {
+            Self::Condition(condition) => visitor(condition),
+            Self::Operation(operation) => {
+                operation
+                    .operands
+                    .iter_mut()
+                    .for_each(|operand| operand.pattern.visit_conditions_mut(visitor));
+            }
+        }
+    }
+
+    /// Its distinct labels, sorted.
+    pub fn labels(&self) -> Vec<Name> {
+        let mut names: Vec<Name> =
+            self.conditions().iter().filter_map(|c| Some(c.label.as_ref()?.name.clone())).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    pub fn has_labels(&self) -> bool {
+        match self {
+            Self::Condition(condition) => condition.label.is_some(),
+            Self::Operation(operation) => operation.present().any(Self::has_labels),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What a service delivers.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::{Number, Timestamp};
+
+/// One value. `Unknown` is SQL's null: an empty field, too few readings, a division by zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Value {
+    #[default]
+    Unknown,
+    Bool(bool),
+    /// Always finite.
+    Number(Number),
+    /// A thin pointer keeps a value at 16 bytes.
+    Text(Arc<String>),
+}
+
+impl Value {
+    /// Infinities and NaN are unknown.
+    #[inline]
+    pub fn number(number: f64) -> Self {
+        if number.is_finite() { Self::Number(number.into()) } else { Self::Unknown }
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(Arc::new(text.into()))
+    }
+
+    #[inline]
+    pub fn as_number(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(number.0),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn is_known(&self) -> bool {
+        !matches!(self, Self::Unknown)
+    }
+}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Unknown => 0u8.hash(state),
+            Self::Bool(value) => (1u8, value).hash(state),
+            // Adding zero makes -0 and +0 one value, as they are to `==`.
+            Self::Number(value) => (2u8, (value.0 + 0.0).to_bits()).hash(state),
+            Self::Text(value) => (3u8, value).hash(state),
+        }
+    }
+}
+
+pub type Values = SmallVec<[Value; 2]>;
+
+/// One row from a simple service, or one match from a complex one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    /// Equal to `time`, except for a complex service's match.
+    pub start: Timestamp,
+    pub time: Timestamp,
+    /// The fingerprint of the row's `id` field, if it has one.
+    pub id: Option<std::num::NonZeroU64>,
+    /// One for each of [`Service::columns`](crate::Service::columns), in the service's own units.
+    pub values: Values,
+}
+
+impl Reading {
+    pub fn at(time: Timestamp, values: impl IntoIterator<Item = Value>) -> Self {
+        Self { start: time, time, id: None, values: values.into_iter().collect() }
+    }
+}

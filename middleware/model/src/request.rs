@@ -1,0 +1,77 @@
+//! A request: what to detect, and how good the answer must be.
+
+use crate::{Bound, Duration, Metrics, Name, Pattern, Selection};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub name: Name,
+    pub each: Option<Each>,
+    pub pattern: Pattern,
+    pub bounds: Vec<Bound>,
+    /// All zero without `prefer`, and then all metrics weigh the same.
+    pub weights: Metrics<f64>,
+    pub strategy: Strategy,
+    /// `improve by 10%`: leave a plan that is within its bounds for one that costs this share less.
+    pub margin: Option<f64>,
+    /// How long a live server keeps an instant open for members that have not yet passed it.
+    pub wait: Option<Duration>,
+}
+
+/// `for each $variable ...`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Each {
+    /// Without its `$`.
+    pub variable: Name,
+    pub selection: Selection,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Strategy {
+    #[default]
+    Incremental,
+    Local,
+    Global,
+    Never,
+}
+
+impl Request {
+    pub fn new(name: &str, pattern: Pattern) -> Self {
+        Self {
+            name: name.into(),
+            each: None,
+            pattern,
+            bounds: Vec::new(),
+            weights: Metrics::default(),
+            strategy: Strategy::default(),
+            margin: None,
+            wait: None,
+        }
+    }
+
+    /// The SPARQL patterns that choose its features, each with the variable that names them.
+    pub fn sparql_selections(&self) -> Vec<(Name, Name)> {
+        let mut found = Vec::new();
+        if let Some(each) = &self.each {
+            found.extend(each.selection.matching.clone().map(|text| (each.variable.clone(), text)));
+        }
+        for signal in self.pattern.conditions().iter().flat_map(|condition| condition.signals()) {
+            if let crate::Feature::Among(selection) = &signal.feature {
+                found.extend(selection.matching.clone().map(|text| ("feature".into(), text)));
+            }
+        }
+        found
+    }
+}
+
+impl Strategy {
+    pub const ALL: [Self; 4] = [Self::Incremental, Self::Local, Self::Global, Self::Never];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Incremental => "incremental",
+            Self::Local => "local",
+            Self::Global => "global",
+            Self::Never => "never",
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Patterns and requests as text in the request language. What is written here parses back.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::{
+    Aggregate, Binary, Condition, Expr, Feature, Function, Operation, Operator, Pattern, Place, Point,
+    Request, Role, Selection, Signal, Strategy, Unary, Unit, Value, Window, is_iri,
+};
+
+/// Bare where the language allows it, else as an `<IRI>` or in quotes.
+fn name(text: &str, bare: bool) -> impl Display {
+    fmt::from_fn(move |f| {
+        if bare {
+            f.write_str(text)
+        } else if is_iri(text) && !text.contains(|c: char| c.is_whitespace() || "<>\"".contains(c)) {
+            write!(f, "<{text}>")
+        } else {
+            write!(f, "{}", quoted(text))
+        }
+    })
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}
+
+/// A property, class or label.
+fn word(text: &str) -> impl Display {
+    let bare = text.starts_with(char::is_alphabetic) && text.chars().all(|c| c.is_alphanumeric() || c == '_');
+    name(text, bare)
+}
+
+/// A feature or a request.
+fn handle(text: &str) -> impl Display {
+    name(text, !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)))
+}
+
+fn list<T: Display>(items: impl Iterator<Item = T>) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+impl Display for Point {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "({}, {})", self.latitude, self.longitude)
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.start)?;
+        self.end.map_or(Ok(()), |end| write!(f, " to {end}"))
+    }
+}
+
+/// Each test comes with a space before it.
+impl Display for Selection {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(class) = &self.class {
+            write!(f, " in {}", word(class))?;
+        }
+        if let Some(area) = &self.area {
+            write!(f, " within {} m of {}", area.metres, list(area.path.iter()))?;
+        }
+        self.matching.as_ref().map_or(Ok(()), |pattern| write!(f, " matching {{{pattern}}}"))
+    }
+}
+
+impl Display for Feature {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(feature) => write!(f, "{}", handle(feature)),
+            Self::Variable(variable) => write!(f, "${variable}"),
+            Self::At { place, metres: None } => write!(f, "{place}"),
+            Self::At { place, metres: Some(metres) } => write!(f, "nearest({place}, {metres} m)"),
+            Self::Among(selection) => write!(f, "[each{selection}]"),
+        }
+    }
+}
+
+/// Without its unit, which a condition shows on its thresholds.
+impl Display for Signal {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", word(&self.property), self.feature)
+    }
+}
+
+impl Display for Window {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sliding(length) => write!(f, "over {length}"),
+            Self::Last(count) => write!(f, "over {count}"),
+            Self::Since(time) => write!(f, "since \"{time}\""),
+            Self::SinceStartOf(period) => write!(f, "since start of {period}"),
+            Self::Hopping { length, step } if length == step => write!(f, "per {length}"),
+            Self::Hopping { length, step } => write!(f, "over {length} every {step}"),
+            Self::Blocks(count) => write!(f, "per {count}"),
+            Self::Fixed { from, to } => write!(f, "from \"{from}\" to \"{to}\""),
+        }
+    }
+}
+
+impl Display for Aggregate {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let name =
+            Function::ALL.iter().find(|(_, function)| *function == self.function).map_or("", |entry| entry.0);
+        write!(f, "{name}({} {})", list(self.signals.iter()), self.window)
+    }
+}
+
+impl Display for Value {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown => f.write_str("unknown"),
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Number(value) => write!(f, "{value}"),
+            Self::Text(value) => f.write_str(&quoted(value)),
+        }
+    }
+}
+
+const NOT: u8 = 3;
+const COMPARISON: u8 = 4;
+const TERM: u8 = 7;
+
+fn symbol_and_precedence(operator: Binary) -> (&'static str, u8) {
+    match operator {
+        Binary::Or => ("or", 1),
+        Binary::And => ("and", 2),
+        Binary::Less => ("<", COMPARISON),
+        Binary::LessOrEqual => ("<=", COMPARISON),
+        Binary::Greater => (">", COMPARISON),
+        Binary::GreaterOrEqual => (">=", COMPARISON),
+        Binary::Equal => ("==", COMPARISON),
+        Binary::NotEqual => ("!=", COMPARISON),
+        Binary::Add => ("+", 5),
+        Binary::Subtract => ("-", 5),
+        Binary::Multiply => ("*", 6),
+        Binary::Divide => ("/", 6),
+    }
+}
+
+/// `unit` is written after the numbers that are compared.
+fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Option<&'a Unit>) -> Box<dyn Display + 'a> {
+    Box::new(fmt::from_fn(move |f| match expr {
+        Expr::Signal(signal) => write!(f, "{signal}"),
+        Expr::Prev(signal, 1) => write!(f, "prev({signal})"),
+        Expr::Prev(signal, back) => write!(f, "prev({signal}, {back})"),
+        Expr::Aggregate(aggregate) => write!(f, "{aggregate}"),
+        Expr::Label(label) => f.write_str(label),
+        Expr::Constant(value) => match (value, unit) {
+            (Value::Number(_), Some(unit)) if at_least == COMPARISON + 1 => write!(f, "{value} {unit}"),
+            _ => write!(f, "{value}"),
+        },
+        Expr::Unary(Unary::Abs, operand) => write!(f, "abs({})", expression(operand, 0, None)),
+        Expr::Unary(Unary::Negate, operand) => write!(f, "-({})", expression(operand, 0, None)),
+        Expr::Unary(Unary::Not, operand) if at_least <= NOT => {
+            write!(f, "not {}", expression(operand, TERM, unit))
+        }
+        Expr::Binary(operator, left, right) if at_least <= symbol_and_precedence(*operator).1 => {
+            let (symbol, level) = symbol_and_precedence(*operator);
+            let unit = unit.filter(|_| operator.is_test());
+            let left = expression(left, level + u8::from(level == COMPARISON), unit);
+            write!(f, "{left} {symbol} {}", expression(right, level + 1, unit))
+        }
+        _ => write!(f, "({})", expression(expr, 0, unit)),
+    }))
+}
+
+impl Display for Expr {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        expression(self, 0, None).fmt(f)
+    }
+}
+
+impl Display for Condition {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let unit = self.signals().first().and_then(|signal| signal.unit.as_ref());
+        write!(f, "{}", expression(&self.expr, 0, unit))?;
+        if let Some(hold) = self.hold {
+            write!(f, " for {hold}")?;
+        }
+        self.label.as_ref().map_or(Ok(()), |label| write!(f, " as {}", label.name))
+    }
+}
+
+impl<P> Operation<P> {
+    /// The operator with `operands` between its brackets, and its clauses.
+    pub fn around(&self, operands: &str) -> String {
+        let head = match self.operator {
+            Operator::All => "all(".to_owned(),
+            Operator::Any => "any(".to_owned(),
+            Operator::Seq => "seq(".to_owned(),
+            Operator::AtLeast(count) => format!("atleast({count}, "),
+            Operator::Repeat(count) => format!("repeat({count}, "),
+        };
+        let within = self.within.map(|window| format!(" within {window}")).unwrap_or_default();
+        let filter = self.filter.as_ref().map(|filter| format!(" where {filter}")).unwrap_or_default();
+        format!("{head}{operands}){within}{filter}")
+    }
+}
+
+impl Role {
+    pub fn around(self, operand: impl Display) -> String {
+        match self {
+            Self::Present => operand.to_string(),
+            Self::Absent => format!("no {operand}"),
+            Self::AbsentFor(duration) => format!("no {operand} for {duration}"),
+        }
+    }
+}
+
+impl Display for Pattern {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Condition(condition) => condition.fmt(f),
+            Self::Operation(operation) => f.write_str(
+                &operation.around(&list(operation.operands.iter().map(|o| o.role.around(&o.pattern)))),
+            ),
+        }
+    }
+}
+
+impl Display for Request {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "detect {}", handle(&self.name))?;
+        if let Some(each) = &self.each {
+            write!(f, " for each ${}{}", each.variable, each.selection)?;
+        }
+        write!(f, ":\n  {}", self.pattern)?;
+        if !self.bounds.is_empty() {
+            write!(f, "\n  require {}", list(self.bounds.iter()))?;
+        }
+        let weighed = self.weights.iter().filter(|(_, weight)| **weight > 0.0);
+        let weights = list(weighed.map(|(metric, weight)| format!("{} {weight}", metric.name())));
+        if !weights.is_empty() {
+            write!(f, "\n  prefer {weights}")?;
+        }
+        if self.strategy != Strategy::default() {
+            write!(f, "\n  adapt {}", self.strategy.name())?;
+        }
+        if let Some(margin) = self.margin {
+            write!(f, "\n  improve by {}%", (margin * 1e11).round() / 1e9)?;
+        }
+        self.wait.map_or(Ok(()), |wait| write!(f, "\n  wait {wait}"))
+    }
+}

@@ -1,0 +1,1 @@
+//! Every run-time decision: log, monitor, adapt and take over.

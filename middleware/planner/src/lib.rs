@@ -1,0 +1,1 @@
+//! The catalog, the reusability hierarchy, plans and their explanations.

@@ -1,0 +1,1 @@
+//! RDF to model and back, and SPARQL over the registry.
