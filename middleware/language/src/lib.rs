@@ -1,1 +1,52 @@
 //! The request language: text to model, with errors that point at the spot.
+//!
+//! The parser is a recursive descent with no separate lexer, because what a character means depends
+//! on its place: `<` opens an IRI or compares, and `5m` is a duration or a length.
+//! Patterns come out as they were written, and not in canonical form.
+
+mod aggregate;
+mod condition;
+mod cursor;
+mod expression;
+mod hint;
+mod limits;
+mod name;
+mod pattern;
+mod quantity;
+mod request;
+mod signal;
+mod sparql;
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{BadInput, Duration, Pattern, Request};
+
+use cursor::Cursor;
+
+/// One request or more, each with a name of its own.
+pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {
+    let mut cursor = Cursor::new(text)?;
+    let (mut requests, mut names) = (Vec::new(), BTreeSet::new());
+    loop {
+        requests.push(request::request(&mut cursor, &mut names)?);
+        if cursor.is_done() {
+            return Ok(requests);
+        }
+    }
+}
+
+/// The pattern of a complex service. It has no `$variables`.
+pub fn parse_pattern(text: &str) -> Result<Pattern, BadInput> {
+    let mut cursor = Cursor::new(text)?;
+    let pattern = pattern::pattern(&mut cursor, &mut signal::Scope::default())?;
+    cursor.finish("a service's pattern is one condition or one operator, with no clauses after it")?;
+    Ok(pattern)
+}
+
+/// A duration above zero, such as `5m`.
+pub fn parse_duration(text: &str) -> Result<Duration, BadInput> {
+    let mut cursor = Cursor::new(text)?;
+    let duration = quantity::positive_duration(&mut cursor)?;
+    cursor.finish(quantity::DURATION_FORM)?;
+    Ok(duration)
+}

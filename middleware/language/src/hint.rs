@@ -1,0 +1,72 @@
+//! Remedies for near spellings, and for habits brought from other languages.
+
+use eventloom_model::Unit;
+
+/// Stands for every unit among the tokens that could have come next.
+pub const ANY_UNIT: &str = "";
+
+/// No keyword is longer, and no message shows more of a token.
+const LONGEST_TOKEN: usize = 40;
+
+const FOREIGN_SIGNS: [(&str, &str); 10] = [
+    ("&", "write `and`"),
+    ("|", "write `or`"),
+    ("=>", "write `>=`"),
+    ("=<", "write `<=`"),
+    ("≥", "write `>=`"),
+    ("≤", "write `<=`"),
+    ("->", "write seq(a, b) for one event after another"),
+    ("'", "put text in double quotes"),
+    ("‘", "put text in double quotes"),
+    (";", "remove it: nothing needs a semicolon"),
+];
+
+/// A token as a message quotes it.
+pub fn shown(token: &str) -> String {
+    let visible = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let start: String = token.chars().take(LONGEST_TOKEN).map(visible).collect();
+    format!("`{start}{}`", if token.chars().nth(LONGEST_TOKEN).is_some() { "…" } else { "" })
+}
+
+/// Asks about the closest candidate, if one is close.
+pub fn near<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    if word.is_empty() || word.len() > LONGEST_TOKEN {
+        return None;
+    }
+    let lower = word.to_lowercase();
+    let (distance, best) = (candidates.into_iter())
+        .filter(|candidate| *candidate != word)
+        .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
+        .min_by_key(|(distance, _)| *distance)?;
+    (distance <= word.chars().count().max(best.chars().count()) / 3)
+        .then(|| format!("did you mean `{best}`?"))
+}
+
+/// The closest candidate, or else all of them.
+pub fn near_or_all(word: &str, candidates: &[&str]) -> String {
+    near(word, candidates.iter().copied()).unwrap_or_else(|| format!("use one of: {}", candidates.join(", ")))
+}
+
+/// For the text `rest`, which starts with `word` and stands where one of `tried` should.
+pub fn for_mistake(rest: &str, word: &str, tried: &[&'static str]) -> Option<String> {
+    if let Some((_, remedy)) = FOREIGN_SIGNS.iter().find(|(sign, _)| rest.starts_with(sign)) {
+        return Some((*remedy).into());
+    }
+    let after_expression = tried.contains(&"or");
+    let remedy = match word.to_lowercase().as_str() {
+        "" if rest.starts_with('=') && after_expression => "write `==` to compare",
+        "" if rest.starts_with('!') => "write `not`",
+        "within" if after_expression => "`within` comes straight after an operator: all(a, b) within 5m",
+        "where" if after_expression => {
+            "`where` follows an operator: seq(a as x, b as y) within 5m where y > x"
+        }
+        "as" | "for" if tried.contains(&"where") => "`for` and `as` follow a condition, and not an operator",
+        "for" if tried.contains(&",") || tried.contains(&"require") => "`for` comes once, and before `as`",
+        _ => {
+            let keywords = tried.iter().copied().filter(|token| token.starts_with(char::is_alphabetic));
+            let units = Unit::spellings().filter(|_| tried.contains(&ANY_UNIT));
+            return near(word, keywords.chain(units));
+        }
+    };
+    Some(remedy.into())
+}

@@ -1,0 +1,17 @@
+//! The sizes that keep a request from exhausting the stack or the memory of what runs it.
+
+use eventloom_model::Duration;
+
+/// Of the text, and of each pattern with its repeats written out.
+pub const TEXT_BYTES: usize = 4 << 20;
+pub const NESTING: usize = 100;
+/// In one expression. Its depth alone would not do: the canonical form makes one chain of a tree of `and`.
+pub const OPERATORS: usize = 500;
+pub const REPEAT: u32 = 1_000;
+/// In one pattern, with its repeats written out.
+pub const CONDITIONS: usize = 10_000;
+pub const COUNT: u32 = 1_000_000;
+pub const DURATION: Duration = Duration::seconds(3_660 * 86_400);
+/// How many hopping windows may hold one reading.
+pub const OVERLAP: i64 = 100_000;
+pub const WAIT: Duration = Duration::seconds(3_600);

@@ -1,0 +1,166 @@
+//! Numbers, counts, durations, distances, times and units.
+
+use eventloom_model::{Duration, Number, Timestamp, Unit};
+
+use crate::cursor::{Cursor, Parsed, is_word_character, leading};
+use crate::{hint, limits, name};
+
+pub const DURATION_FORM: &str = "write a whole number and one of ms, s, m, h and d, as in 90m";
+
+fn digits(text: &str) -> usize {
+    leading(text, |c| c.is_ascii_digit()).len()
+}
+
+/// The length of the unsigned number that `text` starts with, or 0.
+fn number_length(text: &str) -> usize {
+    let mut length = digits(text);
+    for marks in [&["."][..], &["e", "E", "e-", "E-", "e+", "E+"]] {
+        let part = marks.iter().find_map(|mark| {
+            let count = digits(text[length..].strip_prefix(mark)?);
+            (count > 0).then_some(mark.len() + count)
+        });
+        length += part.unwrap_or(0);
+        if length == 0 {
+            break;
+        }
+    }
+    length
+}
+
+pub fn is_at_number(cursor: &Cursor) -> bool {
+    number_length(cursor.rest()) > 0
+}
+
+/// A finite number, which may be negative.
+pub fn number(cursor: &mut Cursor, remedy: &str) -> Parsed<f64> {
+    let start = cursor.position();
+    let sign = if cursor.eat("-") { -1.0 } else { 1.0 };
+    if !is_at_number(cursor) {
+        return Err(cursor.expected("a number", remedy));
+    }
+    match cursor.take(number_length(cursor.rest())).parse::<f64>() {
+        Ok(number) if number.is_finite() => Ok(sign * number),
+        _ => Err(cursor.refuse(start, "this number is too large", "numbers go up to 1e308")),
+    }
+}
+
+/// Moves the decimal point, so that 99.9% is the same float as 0.999.
+pub fn shifted(number: f64, places: i32) -> f64 {
+    format!("{number}e{places}").parse().unwrap_or(number)
+}
+
+/// A whole number from 1 to `most`.
+pub fn count(cursor: &mut Cursor, most: u32, what: &str) -> Parsed<u32> {
+    let (start, remedy) = (cursor.position(), format!("write a whole number from 1 to {most}"));
+    let number = number(cursor, &remedy)?;
+    if number.fract() != 0.0 || !(1.0..=f64::from(most)).contains(&number) {
+        return Err(cursor.refuse(start, format!("{what} must be a whole number from 1 to {most}"), &remedy));
+    }
+    Ok(number as u32)
+}
+
+/// The milliseconds in the unit of time that `word` names. `M` could mean months.
+fn time_unit(word: &str) -> Option<i64> {
+    let named = Duration::UNITS.into_iter().find(|(unit, _)| word.eq_ignore_ascii_case(unit) && word != "M");
+    named.map(|(_, size)| size)
+}
+
+/// Takes `ms`, `s`, `m`, `h` or `d`, and gives its milliseconds.
+pub fn eat_time_unit(cursor: &mut Cursor) -> Option<i64> {
+    let size = time_unit(cursor.word())?;
+    cursor.take(cursor.word().len());
+    Some(size)
+}
+
+/// Whether a word follows the next number, so that it is a duration and no count.
+pub fn is_at_duration(cursor: &Cursor) -> bool {
+    let after = cursor.rest()[number_length(cursor.rest())..].trim_start();
+    let word = leading(after, char::is_alphabetic);
+    !word.is_empty() && !word.eq_ignore_ascii_case("every")
+}
+
+/// It may be zero.
+pub fn duration(cursor: &mut Cursor) -> Parsed<Duration> {
+    let start = cursor.position();
+    if !is_at_number(cursor) {
+        return Err(cursor.expected("a duration", DURATION_FORM));
+    }
+    let amount = cursor.take(number_length(cursor.rest()));
+    let Some(size) = eat_time_unit(cursor) else {
+        return Err(cursor.expected("a unit of time", DURATION_FORM));
+    };
+    if digits(amount) != amount.len() {
+        return Err(cursor.refuse(start, "a duration takes a whole number", DURATION_FORM));
+    }
+    let duration = Duration(amount.parse().unwrap_or(i64::MAX)) * size;
+    if duration > limits::DURATION {
+        return Err(cursor.refuse(start, format!("this is longer than {}", limits::DURATION), "shorten it"));
+    }
+    Ok(duration)
+}
+
+pub fn positive_duration(cursor: &mut Cursor) -> Parsed<Duration> {
+    let start = cursor.position();
+    match duration(cursor)? {
+        Duration::ZERO => Err(cursor.refuse(start, "this duration cannot be zero", "write 1ms or more")),
+        duration => Ok(duration),
+    }
+}
+
+/// In metres.
+pub fn distance(cursor: &mut Cursor) -> Parsed<Number> {
+    const FORM: &str = "write a distance such as 50 m or 1.5 km";
+    let start = cursor.position();
+    let amount = number(cursor, FORM)?;
+    let metres = if cursor.eat("km") {
+        shifted(amount, 3)
+    } else if cursor.eat("m") {
+        amount
+    } else {
+        return Err(cursor.expected("`m` or `km`", FORM));
+    };
+    if metres < 0.0 || !metres.is_finite() {
+        return Err(cursor.refuse(start, "this distance is negative or too large", FORM));
+    }
+    Ok(metres.into())
+}
+
+/// RFC 3339 in quotes.
+pub fn time(cursor: &mut Cursor) -> Parsed<Timestamp> {
+    const FORM: &str = "write a date, a time and an offset in quotes, as in \"2014-08-01T06:00:00Z\"";
+    let start = cursor.position();
+    if !name::is_at_quote(cursor) {
+        return Err(cursor.expected("a time", FORM));
+    }
+    match name::quoted(cursor)?.parse::<jiff::Timestamp>() {
+        Ok(time) if time.subsec_nanosecond() % 1_000_000 == 0 => Ok(Timestamp(time.as_millisecond())),
+        Ok(_) => Err(cursor.refuse(start, "this time is finer than a millisecond", "keep three decimals")),
+        Err(_) => Err(cursor.refuse(start, "this is not a time with an offset from UTC", FORM)),
+    }
+}
+
+/// Takes the longest spelling of a unit that comes next on this line.
+pub fn unit(cursor: &mut Cursor) -> Parsed<Option<Unit>> {
+    let rest = cursor.rest();
+    if !cursor.is_on_same_line() || rest.starts_with([',', ')']) {
+        return Ok(None);
+    }
+    // In `60 /min(...)` and `60 /min@x`, the slash divides.
+    let ends_word = |after: &str| !after.starts_with(|c| is_word_character(c) || c == '(' || c == '@');
+    let spellings = Unit::spellings().filter(|spelling| rest.strip_prefix(spelling).is_some_and(ends_word));
+    let Some(spelling) = spellings.max_by_key(|spelling| spelling.len()) else {
+        cursor.note(hint::ANY_UNIT);
+        return Ok(None);
+    };
+    // `km/hr` is a misspelt unit, and not kilometres divided by something.
+    if let Some(after) = rest[spelling.len()..].strip_prefix('/') {
+        let divisor = leading(after, is_word_character);
+        if divisor.starts_with(char::is_alphabetic) && ends_word(&after[divisor.len()..]) {
+            let (start, whole) = (cursor.position(), cursor.take(spelling.len() + 1 + divisor.len()));
+            let remedy = hint::near(whole, Unit::spellings());
+            let remedy = remedy.as_deref().unwrap_or("leave it out to compare in the signal's own unit");
+            return Err(cursor.refuse(start, format!("the unit {} is unknown", hint::shown(whole)), remedy));
+        }
+    }
+    Ok(Unit::known(cursor.take(spelling.len())))
+}

@@ -1,0 +1,180 @@
+//! A request: its heading, its pattern and its clauses.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{Bound, Duration, Each, Metric, Metrics, Name, Request, Strategy};
+
+use crate::cursor::{Cursor, Parsed};
+use crate::signal::{self, Scope};
+use crate::{hint, limits, name, pattern, quantity};
+
+const FORM: &str = "write a request as `detect NAME: PATTERN`, as in `detect jam: speed@ring < 20`";
+const CLAUSES: [&str; 5] = ["require", "prefer", "adapt", "improve", "wait"];
+
+/// `names` holds those of the requests before it.
+pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Request> {
+    cursor.expect("detect", FORM)?;
+    let start = cursor.position();
+    let name = name::name(cursor, "the request's name", FORM)?;
+    if !names.insert(name.clone()) {
+        let cause = format!("an earlier request is also named {}", hint::shown(&name));
+        return Err(cursor.refuse(start, cause, "give each request a name of its own"));
+    }
+    let start = cursor.position();
+    let each = cursor.eat("for").then(|| each(cursor)).transpose()?;
+    let declaration = cursor.since(start);
+    cursor.expect(":", if each.is_some() { EACH_FORM } else { FORM })?;
+    let mut scope = Scope { variable: each.as_ref().map(|each| each.variable.clone()), is_used: false };
+    let mut request = Request { each, ..Request::new(&name, pattern::pattern(cursor, &mut scope)?) };
+    clauses(cursor, &mut request)?;
+    if let Some(variable) = scope.variable.filter(|_| !scope.is_used) {
+        let remedy = format!("use it in a signal, as in speed@${variable}, or drop `for each`");
+        return Err(cursor.refuse_span(declaration, format!("no signal uses ${variable}"), &remedy));
+    }
+    Ok(request)
+}
+
+const EACH_FORM: &str =
+    "write `for each $road in CLASS within 50 m of (56.15, 10.2) matching { ... }:`, in that order";
+
+fn each(cursor: &mut Cursor) -> Parsed<Each> {
+    cursor.expect("each", EACH_FORM)?;
+    let variable = name::variable(cursor)?;
+    Ok(Each { selection: signal::selection(cursor, &variable)?, variable })
+}
+
+fn clauses(cursor: &mut Cursor, request: &mut Request) -> Parsed<()> {
+    let mut seen = BTreeSet::new();
+    while !cursor.is_done() && !cursor.sees("detect") {
+        let start = cursor.position();
+        let Some(clause) = CLAUSES.into_iter().find(|clause| cursor.eat(clause)) else {
+            cursor.note("detect");
+            let remedy = format!("after the pattern come {}, or the next `detect`", CLAUSES.join(", "));
+            return Err(cursor.expected("a clause or the end of the request", &remedy));
+        };
+        if !seen.insert(clause) && !matches!(clause, "require" | "prefer") {
+            return Err(cursor.refuse(start, format!("`{clause}` is given twice"), "keep one"));
+        }
+        match clause {
+            "require" => bounds(cursor, &mut request.bounds)?,
+            "prefer" => weights(cursor, start, &mut request.weights)?,
+            "adapt" => request.strategy = strategy(cursor)?,
+            "improve" => request.margin = Some(margin(cursor)?),
+            _ => request.wait = Some(wait(cursor)?),
+        }
+    }
+    Ok(())
+}
+
+/// Takes the keyword of one of `choices`.
+fn choice<T: Copy>(cursor: &mut Cursor, what: &str, choices: &[T], name: fn(T) -> &'static str) -> Parsed<T> {
+    choices.iter().copied().find(|choice| cursor.eat(name(*choice))).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().copied().map(name).collect();
+        cursor.expected(what, &hint::near_or_all(cursor.word(), &names))
+    })
+}
+
+fn metric(cursor: &mut Cursor) -> Parsed<Metric> {
+    if cursor.eat(Metric::Latency.field()) {
+        return Ok(Metric::Latency);
+    }
+    choice(cursor, "a metric", &Metric::ALL, Metric::name)
+}
+
+fn strategy(cursor: &mut Cursor) -> Parsed<Strategy> {
+    choice(cursor, "a way to adapt", &Strategy::ALL, Strategy::name)
+}
+
+fn bounds(cursor: &mut Cursor, bounds: &mut Vec<Bound>) -> Parsed<()> {
+    loop {
+        bounds.push(bound(cursor)?);
+        if cursor.sees("and") {
+            return Err(cursor.expected("`,`", "put commas between bounds"));
+        }
+        if !cursor.eat(",") {
+            return Ok(());
+        }
+    }
+}
+
+fn bound(cursor: &mut Cursor) -> Parsed<Bound> {
+    let metric = metric(cursor)?;
+    let (name, start) = (metric.name(), cursor.position());
+    let (right, better) = if metric.higher_is_better() { (">", "higher") } else { ("<", "lower") };
+    let remedy = format!("write `{name} {right}= VALUE` with the worst value that you accept");
+    let Some(sign) = [">=", "<=", ">", "<"].into_iter().find(|sign| cursor.eat(sign)) else {
+        return Err(cursor.expected(&format!("`{right}=` or `{right}`"), &remedy));
+    };
+    if !sign.starts_with(right) {
+        let cause = format!("{better} {name} is better, so `{sign}` would ask for a worse answer");
+        return Err(cursor.refuse(start, cause, &remedy));
+    }
+    let start = cursor.position();
+    let mut limit = quantity::number(cursor, &remedy)?;
+    if metric == Metric::Latency {
+        limit = match quantity::eat_time_unit(cursor) {
+            Some(1_000) => quantity::shifted(limit, 3),
+            Some(size) => limit * size as f64,
+            None if cursor.is_adjacent() && !cursor.word().is_empty() => {
+                return Err(cursor.expected("a unit of time", "write ms, s, m, h or d, as in 250ms"));
+            }
+            None => limit,
+        };
+    }
+    if cursor.eat("%") {
+        if !metric.is_probability() {
+            return Err(cursor.refuse(start, format!("{name} is not a percentage"), "write a plain number"));
+        }
+        limit = quantity::shifted(limit, -2);
+    }
+    let limit = metric.check(limit).map_err(|range| {
+        cursor.refuse(start, format!("{name} cannot have this value"), &format!("write {range}"))
+    })?;
+    Ok(Bound { metric, limit, strict: sign == right })
+}
+
+/// `clause` is where the keyword starts.
+fn weights(cursor: &mut Cursor, clause: usize, weights: &mut Metrics<f64>) -> Parsed<()> {
+    const FORM: &str = "give each metric a weight of 0 or more, as in `prefer price 2, accuracy 1`";
+    loop {
+        let start = cursor.position();
+        let metric = metric(cursor)?;
+        if weights[metric] > 0.0 {
+            return Err(cursor.refuse(start, format!("{} is weighed twice", metric.name()), "keep one"));
+        }
+        weights[metric] = quantity::number(cursor, FORM)?;
+        if weights[metric] < 0.0 || !weights.0.iter().sum::<f64>().is_finite() {
+            return Err(cursor.refuse(start, "this weight is negative or too large", FORM));
+        }
+        if !cursor.eat(",") {
+            break;
+        }
+    }
+    if weights.0.iter().all(|weight| *weight == 0.0) {
+        let remedy = "raise one, or drop `prefer` to weigh all metrics the same";
+        return Err(cursor.refuse(clause, "all the weights are zero", remedy));
+    }
+    Ok(())
+}
+
+fn margin(cursor: &mut Cursor) -> Parsed<f64> {
+    const FORM: &str = "write `improve by 10%`";
+    cursor.expect("by", FORM)?;
+    let start = cursor.position();
+    let percent = quantity::number(cursor, FORM)?;
+    cursor.expect("%", FORM)?;
+    if percent <= 0.0 || percent >= 100.0 {
+        return Err(cursor.refuse(start, "the margin must be above 0% and below 100%", FORM));
+    }
+    Ok(quantity::shifted(percent, -2))
+}
+
+fn wait(cursor: &mut Cursor) -> Parsed<Duration> {
+    let start = cursor.position();
+    let wait = quantity::duration(cursor)?;
+    if wait > limits::WAIT {
+        let remedy = "shorten it: a late reading is still evaluated, and its matches are marked `recovered`";
+        return Err(cursor.refuse(start, format!("`wait` is at most {}", limits::WAIT), remedy));
+    }
+    Ok(wait)
+}

@@ -1,0 +1,121 @@
+//! Signals, and the ways to point at features.
+
+use eventloom_model::{Area, Feature, Name, Place, Point, Selection, Signal};
+
+use crate::cursor::{Cursor, Parsed};
+use crate::{hint, name, quantity, sparql};
+
+const FORM: &str = "write a signal as property@feature with no spaces, as in speed@ring";
+const POINT_FORM: &str = "write a point as (latitude, longitude), as in (56.15, 10.2)";
+
+/// The variable of `for each`, if there is one.
+#[derive(Default)]
+pub struct Scope {
+    pub variable: Option<Name>,
+    pub is_used: bool,
+}
+
+/// Of one feature.
+pub fn signal(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Signal> {
+    let start = cursor.position();
+    let signal = signal_or_set(cursor, scope)?;
+    if matches!(signal.feature, Feature::Among(_)) {
+        let remedy = "pool it, as in avg(speed@[each in Road] over 5m), or use `for each`";
+        return Err(cursor.refuse(start, "a set of features can only be read by an aggregate", remedy));
+    }
+    Ok(signal)
+}
+
+pub fn signal_or_set(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Signal> {
+    let property = name::name(cursor, "a signal", FORM)?;
+    if !cursor.is_adjacent() || !cursor.eat("@") || !cursor.is_adjacent() {
+        return Err(cursor.expected("`@` and a feature straight after the property", FORM));
+    }
+    Ok(Signal { property, feature: feature(cursor, scope)?, unit: None })
+}
+
+fn feature(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Feature> {
+    if cursor.sees("$") {
+        return variable(cursor, scope).map(Feature::Variable);
+    }
+    if cursor.sees("(") {
+        return Ok(Feature::At { place: place(cursor)?, metres: None });
+    }
+    if cursor.eat("[") {
+        const SET: &str =
+            "write [each in CLASS within 50 m of (56.15, 10.2) matching { ... }], in that order";
+        cursor.expect("each", SET)?;
+        let selection = selection(cursor, "feature")?;
+        cursor.expect("]", SET)?;
+        return Ok(Feature::Among(Box::new(selection)));
+    }
+    if cursor.called().is_some() && cursor.eat("nearest") {
+        const NEAREST: &str = "write nearest((56.15, 10.2), 50 m)";
+        cursor.expect("(", NEAREST)?;
+        let place = place(cursor)?;
+        cursor.expect(",", NEAREST)?;
+        let metres = Some(quantity::distance(cursor)?);
+        cursor.expect(")", NEAREST)?;
+        return Ok(Feature::At { place, metres });
+    }
+    name::name(cursor, "a feature", FORM).map(Feature::Named)
+}
+
+fn variable(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Name> {
+    let start = cursor.position();
+    let variable = name::variable(cursor)?;
+    let remedy = match &scope.variable {
+        Some(declared) if *declared == variable => {
+            scope.is_used = true;
+            return Ok(variable);
+        }
+        Some(declared) => format!("did you mean `${declared}`?"),
+        None => "name a feature or, in a request, declare it: detect NAME for each $variable: ...".into(),
+    };
+    Err(cursor.refuse(start, format!("{} is not declared", hint::shown(&format!("${variable}"))), &remedy))
+}
+
+/// `variable` is the one that names the features in a SPARQL pattern.
+pub fn selection(cursor: &mut Cursor, variable: &str) -> Parsed<Selection> {
+    let mut selection = Selection::default();
+    if cursor.eat("in") {
+        selection.class = Some(name::name(cursor, "a class", "name a class, as in `in RoadSegment`")?);
+    }
+    if cursor.eat("within") {
+        let metres = quantity::distance(cursor)?;
+        cursor.expect("of", "write `within 50 m of (56.15, 10.2)`")?;
+        let mut path = vec![point(cursor)?];
+        while cursor.eat(",") {
+            path.push(point(cursor)?);
+        }
+        selection.area = Some(Area { path, metres });
+    }
+    if cursor.eat("matching") {
+        selection.matching = Some(sparql::group(cursor, variable)?);
+    }
+    Ok(selection)
+}
+
+fn place(cursor: &mut Cursor) -> Parsed<Box<Place>> {
+    let start = point(cursor)?;
+    let end = cursor.eat("to").then(|| point(cursor)).transpose()?;
+    Ok(Box::new(Place { start, end }))
+}
+
+fn point(cursor: &mut Cursor) -> Parsed<Point> {
+    cursor.expect("(", POINT_FORM)?;
+    let latitude = degrees(cursor, "latitude", 90.0)?;
+    cursor.expect(",", POINT_FORM)?;
+    let longitude = degrees(cursor, "longitude", 180.0)?;
+    cursor.expect(")", POINT_FORM)?;
+    Ok(Point::new(latitude, longitude))
+}
+
+fn degrees(cursor: &mut Cursor, what: &str, most: f64) -> Parsed<f64> {
+    let start = cursor.position();
+    let degrees = quantity::number(cursor, POINT_FORM)?;
+    if degrees.abs() > most {
+        return Err(cursor.refuse(start, format!("a {what} lies from -{most} to {most}"), POINT_FORM));
+    }
+    Ok(degrees)
+}
