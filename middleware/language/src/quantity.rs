@@ -142,7 +142,10 @@ pub fn time(cursor: &mut Cursor) -> Parsed<Timestamp> {
 /// Takes the longest spelling of a unit that comes next on this line.
 pub fn unit(cursor: &mut Cursor) -> Parsed<Option<Unit>> {
     let rest = cursor.rest();
-    if !cursor.is_on_same_line() || rest.starts_with([',', ')']) {
+    // Most numbers have none, and the table of spellings is long.
+    let may_start = |c: char| c.is_ascii_alphabetic() || !c.is_ascii() || c == '%' || c == '[';
+    let is_joined = cursor.sees("and") || cursor.sees("or");
+    if !cursor.is_on_same_line() || is_joined || !rest.trim_start_matches('/').starts_with(may_start) {
         return Ok(None);
     }
     // In `60 /min(...)` and `60 /min@x`, the slash divides.

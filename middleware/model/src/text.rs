@@ -139,8 +139,16 @@ fn symbol_and_precedence(operator: Binary) -> (&'static str, u8) {
     }
 }
 
-/// `unit` is written after the numbers that are compared.
-fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Option<&'a Unit>) -> Box<dyn Display + 'a> {
+/// A unit, and which numbers it is written after.
+#[derive(Clone, Copy)]
+struct Suffix<'a> {
+    unit: &'a Unit,
+    /// Where no number is compared, the others must carry the unit.
+    on_all: bool,
+}
+
+fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Option<Suffix<'a>>) -> Box<dyn Display + 'a> {
+    let inner = unit.filter(|suffix| suffix.on_all || expr.is_test());
     Box::new(fmt::from_fn(move |f| match expr {
         Expr::Signal(signal) => write!(f, "{signal}"),
         Expr::Prev(signal, 1) => write!(f, "prev({signal})"),
@@ -148,22 +156,34 @@ fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Option<&'a Unit>) -> Box<d
         Expr::Aggregate(aggregate) => write!(f, "{aggregate}"),
         Expr::Label(label) => f.write_str(label),
         Expr::Constant(value) => match (value, unit) {
-            (Value::Number(_), Some(unit)) if at_least == COMPARISON + 1 => write!(f, "{value} {unit}"),
+            (Value::Number(_), Some(Suffix { unit, on_all })) if on_all || at_least == COMPARISON + 1 => {
+                write!(f, "{value} {unit}")
+            }
             _ => write!(f, "{value}"),
         },
-        Expr::Unary(Unary::Abs, operand) => write!(f, "abs({})", expression(operand, 0, None)),
-        Expr::Unary(Unary::Negate, operand) => write!(f, "-({})", expression(operand, 0, None)),
+        Expr::Unary(Unary::Abs, operand) => write!(f, "abs({})", expression(operand, 0, inner)),
+        Expr::Unary(Unary::Negate, operand) => write!(f, "-({})", expression(operand, 0, inner)),
         Expr::Unary(Unary::Not, operand) if at_least <= NOT => {
             write!(f, "not {}", expression(operand, TERM, unit))
         }
         Expr::Binary(operator, left, right) if at_least <= symbol_and_precedence(*operator).1 => {
             let (symbol, level) = symbol_and_precedence(*operator);
-            let unit = unit.filter(|_| operator.is_test());
-            let left = expression(left, level + u8::from(level == COMPARISON), unit);
-            write!(f, "{left} {symbol} {}", expression(right, level + 1, unit))
+            let left = expression(left, level + u8::from(level == COMPARISON), inner);
+            write!(f, "{left} {symbol} {}", expression(right, level + 1, inner))
         }
         _ => write!(f, "({})", expression(expr, 0, unit)),
     }))
+}
+
+fn compares_a_number(expr: &Expr) -> bool {
+    match expr {
+        Expr::Unary(Unary::Not, operand) => compares_a_number(operand),
+        Expr::Binary(operator, left, right) if operator.is_test() => [left, right].iter().any(|side| {
+            let is_number = matches!(***side, Expr::Constant(Value::Number(_)));
+            (is_number && symbol_and_precedence(*operator).1 == COMPARISON) || compares_a_number(side)
+        }),
+        _ => false,
+    }
 }
 
 impl Display for Expr {
@@ -175,7 +195,8 @@ impl Display for Expr {
 impl Display for Condition {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let unit = self.signals().first().and_then(|signal| signal.unit.as_ref());
-        write!(f, "{}", expression(&self.expr, 0, unit))?;
+        let suffix = unit.map(|unit| Suffix { unit, on_all: !compares_a_number(&self.expr) });
+        write!(f, "{}", expression(&self.expr, 0, suffix))?;
         if let Some(hold) = self.hold {
             write!(f, " for {hold}")?;
         }

@@ -1,0 +1,8 @@
+//! The language as a user meets it: what parses, to what, and how the rest is refused.
+
+mod accepted;
+mod generated;
+mod limits;
+mod manual;
+mod refused;
+mod round_trip;
