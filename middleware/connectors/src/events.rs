@@ -1,0 +1,141 @@
+//! Rows as readings.
+
+use std::io::Read;
+use std::num::NonZeroU64;
+
+use eventloom_model::{BadInput, Reading, Timestamp, Value, Values, fingerprint};
+
+use crate::number::{self, Notation};
+use crate::records::{Fit, NESTED_PREFIX, Record, has};
+use crate::router::Route;
+use crate::routing::{self, Meaning, time_at};
+use crate::row::Flaw;
+use crate::spelling::{listed, nearest, shown};
+use crate::{Format, IdTemplate, Router, Row};
+
+/// Hands every row to `sink`, in bounded memory. Only an input that cannot be used at all is an error.
+///
+/// The field `service` stands in where the template's fields do not exist. `arrival` is the time of rows
+/// that give none; without it they are invalid.
+pub fn read_events(
+    input: impl Read,
+    format: Option<Format>,
+    router: &Router,
+    template: Option<&IdTemplate>,
+    arrival: Option<Timestamp>,
+    sink: impl FnMut(Row<Reading>),
+) -> Result<(), BadInput> {
+    let plain = IdTemplate::plain();
+    let templates: Vec<_> = template.into_iter().chain([&plain]).collect();
+    routing::read(input, format, router, &templates, &Events { router, arrival }, sink)
+}
+
+struct Events<'a> {
+    router: &'a Router,
+    arrival: Option<Timestamp>,
+}
+
+struct Positions {
+    time: Option<usize>,
+    start: Option<usize>,
+    end: Option<usize>,
+    id: Option<usize>,
+    values: Vec<Option<usize>>,
+}
+
+const NAME_THE_TIME: &str =
+    "put the time in a field `time`, or name its field under `time` in the service's description";
+
+impl Meaning for Events<'_> {
+    type Item = Reading;
+    type Positions = Positions;
+
+    fn fit(&self, header: &[String]) -> Fit {
+        if self.router.time_fields().chain(["end"]).any(|field| has(header, field)) {
+            Fit::Sure
+        } else if self.arrival.is_some() {
+            Fit::Possible
+        } else {
+            Fit::Unfit(BadInput::new(
+                format!("there is no time column among [{}]", listed(header)),
+                NAME_THE_TIME,
+            ))
+        }
+    }
+
+    fn locate(&self, record: &Record, route: &Route, naming: &[usize]) -> Result<Positions, Flaw> {
+        let time = record.first_of(route.time_fields())?;
+        let bound = |name| if route.complex { record.position(name) } else { Ok(None) };
+        let column = |name: &str| {
+            // In our own matches a label may share its name with a field such as `state`.
+            let nested = route.complex.then(|| format!("{NESTED_PREFIX}{name}"));
+            record.first_of(nested.as_deref().into_iter().chain([name]))
+        };
+        let values = route.columns.iter().map(|name| column(name)).collect::<Result<Vec<_>, _>>()?;
+        if !route.complex && values.iter().all(Option::is_none) {
+            return Err(no_mapped_field(record, route));
+        }
+        let is_free = |at: &usize| !naming.contains(at) && !values.contains(&Some(*at)) && time != Some(*at);
+        let id = record.position("id")?.filter(is_free);
+        Ok(Positions { time, start: bound("start")?, end: bound("end")?, id, values })
+    }
+
+    #[inline]
+    fn item(&self, record: &Record, route: &Route, positions: &Positions) -> Result<Reading, Flaw> {
+        let end = record.filled(positions.end).or(positions.time);
+        let time = time_at(record, end, route)?.or(self.arrival).ok_or_else(|| no_time(route))?;
+        let start = time_at(record, positions.start, route)?.unwrap_or(time);
+        if let Some(at) = positions.start.filter(|_| start > time) {
+            return Err(record.flaw(
+                "bad time",
+                at,
+                &format!("is after the end, {time}; exchange or correct them"),
+            ));
+        }
+        let id = record.filled(positions.id).map(|at| record.text(at)).transpose()?;
+        let id = id.map(|id| NonZeroU64::new(fingerprint(id.as_bytes()) as u64).unwrap_or(NonZeroU64::MIN));
+        let mut values = Values::new();
+        for at in &positions.values {
+            values.push(at.map_or(Ok(Value::Unknown), |at| value(record, at))?);
+        }
+        Ok(Reading { start, time, id, values })
+    }
+}
+
+#[inline]
+fn value(record: &Record, at: usize) -> Result<Value, Flaw> {
+    let (text, notation) = (record.text(at)?, record.notation(at));
+    if text.is_empty() {
+        return Ok(Value::Unknown);
+    }
+    Ok(
+        match number::parse(text, notation)
+            .map_err(|complaint| record.flaw("ambiguous number", at, complaint))?
+        {
+            Some(number) => Value::number(number),
+            None if text.eq_ignore_ascii_case("true") => Value::Bool(true),
+            None if text.eq_ignore_ascii_case("false") => Value::Bool(false),
+            // CSV has no other way to write null.
+            None if notation != Notation::Plain && text.eq_ignore_ascii_case("null") => Value::Unknown,
+            None => Value::text(text),
+        },
+    )
+}
+
+fn no_time(route: &Route) -> Flaw {
+    let field = if route.complex { "end" } else { route.time_fields().next().unwrap_or_default() };
+    Flaw::new("no time", format!("field `{}` is missing or empty; {NAME_THE_TIME}", shown(field)))
+}
+
+fn no_mapped_field(record: &Record, route: &Route) -> Flaw {
+    let present = || record.names.iter().map(String::as_str);
+    let near = route.columns.iter().find_map(|column| nearest(column, present()));
+    let reason = format!(
+        "service `{}` expects {}, but the row has only {}{}; rename the field, or map it under `observes`",
+        shown(&route.name),
+        listed(&route.columns),
+        listed(present()),
+        near.map(|name| format!(" (the nearest is `{}`)", shown(name))).unwrap_or_default(),
+    );
+    Flaw::new("no mapped field", reason)
+}

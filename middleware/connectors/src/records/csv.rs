@@ -1,0 +1,158 @@
+//! CSV as people save it: finds the header, the separator and the decimal mark, then reads the rows.
+
+use std::io::Read;
+
+use eventloom_model::BadInput;
+
+use super::split::{line_length, split};
+use super::{Cells, Fit, Record, too_long};
+use crate::encoding::{MAX_ROW, Window};
+use crate::number::{Evidence, Notation};
+use crate::row::Flaw;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many rows that are not blank are searched for the header.
+const MAX_TITLE_ROWS: usize = 50;
+const MAX_COLUMNS: usize = 10_000;
+/// How many rows are searched for the decimal mark.
+const PREVIEW_ROWS: usize = 10_000;
+
+struct Header {
+    names: Vec<String>,
+    separator: u8,
+    /// Where the rows start.
+    end: usize,
+    last_line: usize,
+}
+
+pub(super) fn read(
+    mut window: Window<impl Read>,
+    fit: impl Fn(&[String]) -> Fit,
+    mut each: impl FnMut(&Record, Option<Flaw>),
+) -> Result<(), BadInput> {
+    let start = window.ahead()?;
+    let Some(header) = find_header(start, fit)? else { return Ok(()) };
+    let notations = notations(&start[header.end..], &header);
+    let Header { names, separator, end, last_line } = header;
+    let mut record = Record { names, notations, layout: 1, line: last_line + 1, ..Record::default() };
+    window.advance(end);
+    loop {
+        let text = window.ahead()?;
+        if text.is_empty() {
+            return Ok(());
+        }
+        let visible = limited(text);
+        let row = split(visible, separator, &mut record.cells);
+        if row.bytes > MAX_ROW {
+            each(&record, Some(too_long()));
+            skip_line(&mut window)?;
+            record.line += 1;
+            continue;
+        }
+        window.advance(row.bytes);
+        let width = record.cells.width();
+        if row.bad_quote {
+            let reason =
+                "a quote is not closed, or text follows it; close it, and double any quote inside a field";
+            each(&record, Some(Flaw::new("broken CSV", reason)));
+        } else if width > record.names.len() {
+            let reason = format!(
+                "the row has {width} fields and the header {}; put quotes around a field that holds `{}`",
+                record.names.len(),
+                separator.escape_ascii()
+            );
+            each(&record, Some(Flaw::new("too many fields", reason)));
+        } else if width > 0 && !repeats_header(&record) {
+            each(&record, None);
+        }
+        record.line += row.lines;
+    }
+}
+
+/// Just enough to tell that a row is too long.
+#[inline]
+fn limited(text: &str) -> &str {
+    &text[..text.ceil_char_boundary(MAX_ROW + 1)]
+}
+
+/// Files that were joined repeat their header.
+#[inline]
+fn repeats_header(record: &Record) -> bool {
+    record.names.iter().enumerate().all(|(at, name)| record.cells.get(at) == name)
+}
+
+fn skip_line(window: &mut Window<impl Read>) -> Result<(), BadInput> {
+    loop {
+        let text = window.ahead()?;
+        let (length, all) = (line_length(text), text.len());
+        window.advance(length.unwrap_or(all));
+        if length.is_some() || all == 0 {
+            return Ok(());
+        }
+    }
+}
+
+/// The first row that is sure to be the header; else the widest that may be; else the widest one's fault.
+fn find_header(text: &str, fit: impl Fn(&[String]) -> Fit) -> Result<Option<Header>, BadInput> {
+    let visible = limited(text);
+    let mut cells = Cells::default();
+    let mut best: Option<((bool, usize), Result<Header, BadInput>)> = None;
+    let (mut at, mut line, mut tried) = (0, 1, 0);
+    while at < visible.len() && tried < MAX_TITLE_ROWS {
+        let rest = &visible[at..];
+        let length = line_length(rest).unwrap_or(rest.len());
+        let blank = rest[..length].chars().all(|c| c.is_whitespace() || ",;|\"".contains(c));
+        for separator in SEPARATORS.into_iter().filter(|_| !blank) {
+            let row = split(rest, separator, &mut cells);
+            let names: Vec<String> = cells.iter().take(MAX_COLUMNS + 1).map(str::to_owned).collect();
+            let (width, end) = (names.len(), at + row.bytes);
+            let verdict = if width > MAX_COLUMNS || end > MAX_ROW {
+                let cause =
+                    format!("the header is past the limit of {MAX_COLUMNS} columns or {MAX_ROW} bytes");
+                Fit::Unfit(BadInput::new(cause, "check that this is CSV, and leave out unused columns"))
+            } else {
+                fit(&names)
+            };
+            let header = Header { names, separator, end, last_line: line + row.lines - 1 };
+            let found = match verdict {
+                Fit::Sure => return Ok(Some(header)),
+                Fit::Possible => Ok(header),
+                Fit::Unfit(fault) => Err(fault.on_line(line)),
+            };
+            let rank = (found.is_ok(), width);
+            if best.as_ref().is_none_or(|(other, _)| rank > *other) {
+                best = Some((rank, found));
+            }
+        }
+        (at, line, tried) = (at + length, line + 1, tried + usize::from(!blank));
+    }
+    if best.is_none() && text.len() > MAX_ROW {
+        return Err(BadInput::new(
+            format!("the first {MAX_ROW} bytes hold no header"),
+            "remove the blank rows",
+        ));
+    }
+    best.map(|(_, found)| found).transpose()
+}
+
+fn notations(rows: &str, header: &Header) -> Vec<Notation> {
+    let mut columns = vec![Evidence::default(); header.names.len()];
+    let mut rest = limited(rows);
+    // Between commas, only a quoted cell can hold one.
+    if header.separator != b',' || memchr::memchr(b'"', rest.as_bytes()).is_some() {
+        let mut cells = Cells::default();
+        for _ in 0..PREVIEW_ROWS {
+            rest = &rest[split(rest, header.separator, &mut cells).bytes..];
+            // The last row in view may be cut off.
+            if rest.is_empty() && rows.len() > MAX_ROW {
+                break;
+            }
+            columns.iter_mut().zip(cells.iter()).for_each(|(column, cell)| column.note(cell));
+            if rest.is_empty() {
+                break;
+            }
+        }
+    }
+    let file = columns.iter().copied().fold(Evidence::default(), Evidence::with);
+    columns.iter().map(|column| column.notation(file, header.separator == b';')).collect()
+}

@@ -1,0 +1,88 @@
+//! Finds a service by the name that a row gives it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use eventloom_model::{Name, Offer, Service, ServiceId, local_name};
+use rustc_hash::FxHashMap;
+
+use crate::time::Zone;
+
+/// The fields that hold the time, unless a service names another.
+pub(crate) const TIME_FIELDS: [&str; 2] = ["time", "timestamp"];
+
+/// What the readers need to know of the registered services. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Router(Arc<Routes>);
+
+#[derive(Debug, Default)]
+struct Routes {
+    routes: Vec<Route>,
+    /// None for a local name that several services have.
+    by_name: FxHashMap<Name, Option<usize>>,
+    time_fields: BTreeSet<Name>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Route {
+    pub service: ServiceId,
+    pub name: Name,
+    pub columns: Vec<Name>,
+    pub complex: bool,
+    pub zone: Zone,
+    time_field: Option<Name>,
+}
+
+impl Router {
+    pub fn new<'a>(services: impl IntoIterator<Item = (ServiceId, &'a Service)>) -> Self {
+        let routes: Vec<Route> = services.into_iter().map(|(id, service)| Route::new(id, service)).collect();
+        let mut by_name = FxHashMap::default();
+        for (at, route) in routes.iter().enumerate() {
+            let local = local_name(&route.name);
+            if local != &*route.name {
+                by_name.entry(local.into()).and_modify(|found| *found = None).or_insert(Some(at));
+            }
+        }
+        // A whole id wins over another service's local name.
+        by_name.extend(routes.iter().enumerate().map(|(at, route)| (route.name.clone(), Some(at))));
+        let time_fields = routes.iter().filter_map(|route| route.time_field.clone()).collect();
+        Self(Arc::new(Routes { routes, by_name, time_fields }))
+    }
+
+    /// By its id, or by its IRI's local name if no other service has that.
+    pub fn find(&self, name: &str) -> Option<ServiceId> {
+        self.route(name).ok().map(|route| route.service)
+    }
+
+    /// The error is a cause and its remedy, worded to follow the name.
+    pub(crate) fn route(&self, name: &str) -> Result<&Route, &'static str> {
+        match self.0.by_name.get(name) {
+            Some(Some(at)) => Ok(&self.0.routes[*at]),
+            Some(None) => Err("is the local name of several services; give the whole IRI"),
+            None => Err("is not a registered service; describe it, or correct the id"),
+        }
+    }
+
+    /// Every field from which some service takes its time.
+    pub(crate) fn time_fields(&self) -> impl Iterator<Item = &str> {
+        TIME_FIELDS.into_iter().chain(self.0.time_fields.iter().map(|field| &**field))
+    }
+}
+
+impl Route {
+    fn new(id: ServiceId, service: &Service) -> Self {
+        Self {
+            service: id,
+            name: service.id.clone(),
+            columns: service.columns(),
+            complex: matches!(service.offer, Offer::Matches(_)),
+            zone: service.zone.as_deref().map_or(Zone::UTC, Zone::new),
+            time_field: service.time_field.clone(),
+        }
+    }
+
+    /// In order of preference.
+    pub(crate) fn time_fields(&self) -> impl Iterator<Item = &str> {
+        self.time_field.as_deref().into_iter().chain(TIME_FIELDS)
+    }
+}

@@ -1,0 +1,158 @@
+//! What events and quality updates share: finding a row's service, and reading its time.
+
+use std::io::Read;
+
+use eventloom_model::{BadInput, Timestamp};
+use rustc_hash::FxHashMap;
+
+use crate::records::{self, Fit, Record, has};
+use crate::router::Route;
+use crate::row::Flaw;
+use crate::spelling::{listed, shown};
+use crate::{Format, IdTemplate, Router, Row, SetAside, SetAsideKind, time};
+
+const NAME_THE_SERVICE: &str =
+    "name the service in a field `service`, or build its id from other fields with --service-id";
+
+/// What rows mean: events or quality updates.
+pub(crate) trait Meaning {
+    type Item;
+    /// Where one service's fields are, in one layout.
+    type Positions;
+
+    /// Asked only of a header that can name a service.
+    fn fit(&self, header: &[String]) -> Fit;
+    /// `naming` holds the positions of the fields that name the service.
+    fn locate(&self, record: &Record, route: &Route, naming: &[usize]) -> Result<Self::Positions, Flaw>;
+    fn item(&self, record: &Record, route: &Route, positions: &Self::Positions) -> Result<Self::Item, Flaw>;
+}
+
+/// The first of `templates` whose fields exist names a row's service.
+pub(crate) fn read<M: Meaning>(
+    input: impl Read,
+    format: Option<Format>,
+    router: &Router,
+    templates: &[&IdTemplate],
+    meaning: &M,
+    mut sink: impl FnMut(Row<M::Item>),
+) -> Result<(), BadInput> {
+    let fit = |header: &[String]| match choose(templates, header) {
+        Ok(_) => meaning.fit(header),
+        Err(cause) => Fit::Unfit(BadInput::new(format!("no header found: {cause}"), NAME_THE_SERVICE)),
+    };
+    let mut namer = Namer::new(router, templates);
+    let mut located = FxHashMap::default();
+    records::read(input, format, fit, |record, flaw| {
+        let line = record.line;
+        sink(match flaw.map_or_else(|| namer.route(record), Err) {
+            Err(flaw) => flaw.on_line(line),
+            Ok(Err(complaint)) => {
+                let reason = ["`", &shown(&namer.last_id), "` ", complaint].concat();
+                Row::SetAside(SetAside {
+                    kind: SetAsideKind::Unrouted,
+                    line,
+                    topic: "unknown service",
+                    reason,
+                })
+            }
+            Ok(Ok(route)) => {
+                let locate = || (record.layout, meaning.locate(record, route, &namer.positions));
+                let known = located.entry(route.service).or_insert_with(locate);
+                if known.0 != record.layout {
+                    *known = locate();
+                }
+                match known.1.as_ref().map_err(Flaw::clone).and_then(|at| meaning.item(record, route, at)) {
+                    Ok(item) => Row::Routed { service: route.service, item, line },
+                    Err(flaw) => flaw.on_line(line),
+                }
+            }
+        });
+    })
+}
+
+fn choose<'a>(templates: &[&'a IdTemplate], names: &[String]) -> Result<&'a IdTemplate, String> {
+    templates.iter().copied().find(|template| template.fields().all(|field| has(names, field))).ok_or_else(
+        || {
+            let missing =
+                templates.iter().filter_map(|template| template.fields().find(|field| !has(names, field)));
+            let missing = listed(missing).replace("`, `", "` or `");
+            format!("there is no field {missing} among [{}]", listed(names))
+        },
+    )
+}
+
+/// Builds each row's service id and looks it up.
+struct Namer<'a> {
+    router: &'a Router,
+    templates: &'a [&'a IdTemplate],
+    /// The template in use, and the layout for which it was chosen.
+    chosen: Option<(u64, &'a IdTemplate)>,
+    positions: Vec<usize>,
+    id: String,
+    last_id: String,
+    last: Result<&'a Route, &'static str>,
+}
+
+impl<'a> Namer<'a> {
+    fn new(router: &'a Router, templates: &'a [&'a IdTemplate]) -> Self {
+        let (id, last_id) = Default::default();
+        Self { router, templates, chosen: None, positions: Vec::new(), id, last_id, last: router.route("") }
+    }
+
+    #[inline]
+    fn route(&mut self, record: &Record) -> Result<Result<&'a Route, &'static str>, Flaw> {
+        let template = match self.chosen {
+            Some((layout, template)) if layout == record.layout => template,
+            _ => self.choose(record)?,
+        };
+        self.id.clear();
+        for ((before, field), at) in template.parts.iter().zip(&self.positions) {
+            let text = record.text(*at)?;
+            if text.is_empty() {
+                return Err(Flaw::new(
+                    "no service",
+                    format!("field `{field}` is empty; it must name the service"),
+                ));
+            }
+            self.id.extend([before, text]);
+        }
+        self.id.push_str(&template.tail);
+        if self.id != self.last_id {
+            self.last = self.router.route(&self.id);
+            std::mem::swap(&mut self.id, &mut self.last_id);
+        }
+        Ok(self.last)
+    }
+
+    fn choose(&mut self, record: &Record) -> Result<&'a IdTemplate, Flaw> {
+        let template = choose(self.templates, &record.names)
+            .map_err(|cause| Flaw::new("no service", format!("{cause}; {NAME_THE_SERVICE}")))?;
+        self.positions.clear();
+        for field in template.fields() {
+            self.positions.extend(record.position(field)?);
+        }
+        self.chosen = Some((record.layout, template));
+        Ok(template)
+    }
+}
+
+/// Nothing if the field is missing or empty.
+#[inline]
+pub(crate) fn time_at(record: &Record, at: Option<usize>, route: &Route) -> Result<Option<Timestamp>, Flaw> {
+    let Some(at) = at else { return Ok(None) };
+    let text = record.text(at)?;
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let complaint = match time::parse(text, &route.zone) {
+        Ok(time) => return Ok(Some(time)),
+        Err(complaint) => complaint,
+    };
+    // Loggers often put the date and the time of day in two columns.
+    match record.filled(record.position("date")?).filter(|date| *date != at && time::is_time_of_day(text)) {
+        Some(date) => time::parse(&format!("{} {text}", record.text(date)?), &route.zone).map(Some).map_err(
+            |complaint| record.flaw("bad time", date, &format!("with `{}` {complaint}", shown(text))),
+        ),
+        None => Err(record.flaw("bad time", at, complaint)),
+    }
+}

@@ -1,0 +1,44 @@
+//! What becomes of one row of input.
+
+use eventloom_model::ServiceId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Row<T> {
+    Routed { service: ServiceId, item: T, line: usize },
+    SetAside(SetAside),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SetAside {
+    pub kind: SetAsideKind,
+    /// Where the row starts, from 1.
+    pub line: usize,
+    /// One of a few short phrases, by which rows can be grouped.
+    pub topic: &'static str,
+    /// The field, the value, the cause and the remedy.
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetAsideKind {
+    Invalid,
+    /// It names a service that is not registered.
+    Unrouted,
+}
+
+/// Why a row is invalid.
+#[derive(Clone, Debug)]
+pub(crate) struct Flaw {
+    pub topic: &'static str,
+    pub reason: String,
+}
+
+impl Flaw {
+    pub(crate) fn new(topic: &'static str, reason: impl Into<String>) -> Self {
+        Self { topic, reason: reason.into() }
+    }
+
+    pub(crate) fn on_line<T>(self, line: usize) -> Row<T> {
+        Row::SetAside(SetAside { kind: SetAsideKind::Invalid, line, topic: self.topic, reason: self.reason })
+    }
+}

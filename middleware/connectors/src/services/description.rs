@@ -1,0 +1,128 @@
+//! One service's description.
+
+use eventloom_language::parse_pattern;
+use eventloom_model::{BadInput, Metric, Metrics, Name, Offer, Pattern, Service};
+
+use super::node::Node;
+use super::{Notes, property};
+use crate::number;
+use crate::spelling::shown;
+use crate::time::Zone;
+
+const KEYS: [&str; 13] = [
+    "id",
+    "feature",
+    "class",
+    "location",
+    "same_as",
+    "observes",
+    "pattern",
+    "period",
+    "time",
+    "zone",
+    "qos",
+    "reference",
+    "quality_stream",
+];
+
+pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInput> {
+    let told = notes.warnings.len();
+    let entries = node.entries(&KEYS, notes)?;
+    // A missing key is most often a misspelled one, and an error drops the warnings.
+    let slips: String =
+        notes.warnings[told..].iter().take(3).map(|(_, warning)| format!(" ({warning})")).collect();
+    let bad = |cause: String, remedy: &str| BadInput::new(cause, remedy).on_line(node.line);
+    let id = (entries.read("id", Node::name)?).ok_or_else(|| {
+        bad(format!("a service has no `id`{slips}"), "give it the id by which its events name it")
+    })?;
+    let one_offer = "give `observes` for a sensor, or `pattern` for a service that sends matches";
+    let offer = match (entries.get("observes"), entries.get("pattern")) {
+        (Some(observes), None) => {
+            let feature = entries.read("feature", Node::name)?.unwrap_or_else(|| id.clone());
+            property::note_feature(&feature, &entries, notes)?;
+            Offer::Readings(property::observed(observes, &feature, notes)?)
+        }
+        (None, Some(text)) => {
+            for unused in
+                ["feature", "class", "location", "same_as"].into_iter().filter_map(|key| entries.get(key))
+            {
+                notes.warn(unused.line, format!("`{}` is ignored for a service with a pattern", unused.key));
+            }
+            Offer::Matches(pattern(text)?)
+        }
+        (Some(_), Some(_)) => {
+            return Err(bad(
+                format!("service `{}` has both `observes` and `pattern`", shown(&id)),
+                one_offer,
+            ));
+        }
+        (None, None) => {
+            return Err(bad(format!("service `{}` offers nothing{slips}", shown(&id)), one_offer));
+        }
+    };
+    Ok(Service {
+        id,
+        offer,
+        period: entries.read("period", Node::duration)?,
+        declared: entries.read("qos", |qos| declared(qos, notes))?.unwrap_or_default(),
+        time_field: entries.read("time", Node::name)?,
+        zone: entries.read("zone", zone)?,
+        reference: entries.read("reference", Node::flag)?.unwrap_or_default(),
+        quality_stream: entries.read("quality_stream", address)?,
+    })
+}
+
+fn pattern(node: &Node) -> Result<Pattern, BadInput> {
+    parse_pattern(node.scalar()?.0)
+        .map_err(|bad| BadInput { cause: format!("in `pattern`: {}", bad.cause), ..bad }.on_line(node.line))
+}
+
+fn declared(qos: &Node, notes: &mut Notes) -> Result<Metrics<Option<f64>>, BadInput> {
+    let entries = qos.entries(&Metric::ALL.map(Metric::field), notes)?;
+    let mut figures = Metrics::default();
+    for metric in Metric::ALL {
+        figures[metric] = entries.read(metric.field(), |node| {
+            let (text, notation) = node.scalar()?;
+            number::figure(metric, text, notation).map_err(|complaint| node.refused(&complaint))
+        })?;
+    }
+    Ok(figures)
+}
+
+fn zone(node: &Node) -> Result<Name, BadInput> {
+    let name = node.name()?;
+    if matches!(Zone::new(&name), Zone::Unknown) {
+        let remedy = "give an IANA name such as Europe/Copenhagen, which needs the system's tzdata, or an offset such as +01:00";
+        return Err(node.bad("is not a known time zone", remedy));
+    }
+    Ok(name)
+}
+
+/// No message repeats the address, because it may hold a secret.
+fn address(node: &Node) -> Result<Name, BadInput> {
+    let bad =
+        |cause: &str, remedy| BadInput::new(format!("`quality_stream` {cause}"), remedy).on_line(node.line);
+    let not_a_url = || bad("is not a URL", "write it like mqtt://broker.example/quality");
+    let url = node.name().map_err(|_| not_a_url())?;
+    let (_, rest) = url.split_once("://").ok_or_else(not_a_url)?;
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let is_port = |text: &str| text.ends_with(']') || text.bytes().all(|byte| byte.is_ascii_digit());
+    let in_authority = match authority.rsplit_once('@') {
+        Some((user, _)) => user.contains(':'),
+        // A password with a slash in it ends the authority early.
+        None => rest.contains('@') && authority.rsplit_once(':').is_some_and(|(_, port)| !is_port(port)),
+    };
+    let mut parameters = rest.split(['?', '&', ';']).skip(1).filter_map(|pair| pair.split_once('='));
+    let is_secret =
+        |name: &str| ["password", "passwd", "pwd"].iter().any(|word| name.eq_ignore_ascii_case(word));
+    if in_authority || parameters.any(|(name, _)| is_secret(name)) {
+        return Err(bad(
+            "holds a password",
+            "remove it: anyone who can list the services can read this address",
+        ));
+    }
+    if authority.is_empty() || url.contains(' ') || !eventloom_model::is_iri(&url) {
+        return Err(not_a_url());
+    }
+    Ok(url)
+}

@@ -1,0 +1,80 @@
+//! Service descriptions in JSON and CSV. Both become a tree, which `description` interprets.
+
+mod description;
+mod node;
+mod property;
+mod table;
+mod tree;
+mod write;
+
+use std::collections::BTreeMap;
+
+use eventloom_model::{BadInput, Descriptions, Name, Vocabulary};
+
+use crate::spelling::shown;
+use crate::{Format, decode_text};
+
+pub use write::service_to_json;
+
+const MAX_WARNINGS: usize = 100;
+
+/// The services in the order given, and warnings about what was ignored.
+pub fn read_services(bytes: &[u8], format: Option<Format>) -> Result<(Descriptions, Vec<String>), BadInput> {
+    let text = decode_text(bytes)?;
+    let mut notes = Notes::default();
+    let mut services = Vec::new();
+    let mut seen: BTreeMap<Name, (usize, usize)> = BTreeMap::new();
+    let format = format.unwrap_or_else(|| Format::sniff(&text));
+    let table = if format == Format::Csv { table::read(&text, &mut notes)? } else { Vec::new() };
+    let mut add = |node: node::Node| {
+        let service = description::service(&node, &mut notes)?;
+        let (at, line) = *seen.entry(service.id.clone()).or_insert((services.len(), node.line));
+        match services.get(at) {
+            None => services.push(service),
+            Some(first) if *first == service => {}
+            Some(_) => {
+                let cause =
+                    format!("service `{}` is described differently on line {line}", shown(&service.id));
+                return Err(
+                    BadInput::new(cause, "give each service its own id, or remove one").on_line(node.line)
+                );
+            }
+        }
+        Ok(())
+    };
+    match format {
+        Format::Csv => table.into_iter().try_for_each(add)?,
+        Format::Json => tree::read(&text, &mut add)?,
+    }
+    if services.is_empty() {
+        notes.warn(1, "no service is described".to_owned());
+    }
+    let warnings = notes.warnings.iter().map(|(line, warning)| format!("line {line}: {warning}")).collect();
+    Ok((Descriptions { services, vocabulary: notes.vocabulary }, warnings))
+}
+
+/// What descriptions yield besides services.
+#[derive(Default)]
+struct Notes {
+    vocabulary: Vocabulary,
+    warnings: Vec<(usize, String)>,
+}
+
+impl Notes {
+    /// A slip that every service repeats is told once.
+    fn warn(&mut self, line: usize, warning: String) {
+        if self.warnings.len() <= MAX_WARNINGS && self.warnings.iter().all(|(_, told)| *told != warning) {
+            let full = self.warnings.len() == MAX_WARNINGS;
+            self.warnings
+                .push((line, if full { "further warnings are left out".to_owned() } else { warning }));
+        }
+    }
+
+    fn unknown(&mut self, line: usize, what: &str, name: &str, known: &[&str]) {
+        let hint = match crate::spelling::nearest(name, known.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("the known ones are {}", known.join(", ")),
+        };
+        self.warn(line, format!("unknown {what} `{}` is ignored; {hint}", shown(name)));
+    }
+}

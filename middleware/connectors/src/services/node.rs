@@ -1,0 +1,140 @@
+//! A value in a description, and its reading as a name, a number or a duration.
+
+use eventloom_language::parse_duration;
+use eventloom_model::{BadInput, Duration, Name};
+
+use super::Notes;
+use crate::number::{self, Notation};
+use crate::spelling::shown;
+
+/// The longest name, in bytes.
+const MAX_NAME: usize = 2_048;
+
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    /// The key or column under which it stands.
+    pub key: String,
+    pub line: usize,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Content {
+    Null,
+    /// Numbers and truth values too, as they were spelled.
+    Text(String, Notation),
+    List(Vec<Node>),
+    Map(Vec<Node>),
+}
+
+/// The entries of an object that have known keys and are not null.
+pub(super) struct Entries<'a>(Vec<&'a Node>);
+
+impl<'a> Entries<'a> {
+    pub(super) fn get(&self, key: &str) -> Option<&'a Node> {
+        self.0.iter().copied().find(|node| node.key.eq_ignore_ascii_case(key))
+    }
+
+    pub(super) fn read<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Node) -> Result<T, BadInput>,
+    ) -> Result<Option<T>, BadInput> {
+        self.get(key).map(read).transpose()
+    }
+
+    pub(super) fn names(&self, key: &str) -> Result<Vec<Name>, BadInput> {
+        self.get(key).map_or(&[][..], Node::items).iter().map(Node::name).collect()
+    }
+}
+
+impl Node {
+    pub(super) fn bad(&self, complaint: &str, remedy: &str) -> BadInput {
+        let value = match &self.content {
+            Content::Null => "null".to_owned(),
+            Content::Text(text, _) => format!("`{}`", shown(text)),
+            Content::List(_) => "the list".to_owned(),
+            Content::Map(_) => "the object".to_owned(),
+        };
+        let key = if self.key.is_empty() { String::new() } else { format!("`{}`: ", shown(&self.key)) };
+        BadInput::new(format!("{key}{value} {complaint}"), remedy).on_line(self.line)
+    }
+
+    /// For a complaint that holds its remedy after a semicolon.
+    pub(super) fn refused(&self, complaint: &str) -> BadInput {
+        let (complaint, remedy) = complaint.split_once("; ").unwrap_or((complaint, ""));
+        self.bad(complaint, remedy)
+    }
+
+    pub(super) fn entries(&self, known: &[&str], notes: &mut Notes) -> Result<Entries<'_>, BadInput> {
+        let Content::Map(nodes) = &self.content else {
+            return Err(
+                self.bad("is not an object", &format!("give an object with keys among {}", known.join(", ")))
+            );
+        };
+        let mut entries = Entries(Vec::new());
+        for node in nodes.iter().filter(|node| !matches!(node.content, Content::Null)) {
+            if !known.iter().any(|key| key.eq_ignore_ascii_case(&node.key)) {
+                notes.unknown(node.line, "key", &node.key, known);
+            } else if entries.get(&node.key).is_some() {
+                let cause = format!("the key `{}` is given twice", node.key);
+                return Err(BadInput::new(cause, "remove one of them").on_line(node.line));
+            } else {
+                entries.0.push(node);
+            }
+        }
+        Ok(entries)
+    }
+
+    /// A single value counts as a list of one.
+    pub(super) fn items(&self) -> &[Self] {
+        match &self.content {
+            Content::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub(super) fn scalar(&self) -> Result<(&str, Notation), BadInput> {
+        match &self.content {
+            Content::Text(text, notation) => Ok((text.trim(), *notation)),
+            _ => Err(self.bad("is not a single value", "give one text or number")),
+        }
+    }
+
+    pub(super) fn name(&self) -> Result<Name, BadInput> {
+        match self.scalar()?.0 {
+            "" => Err(self.bad("is empty", "give a name, or leave the key out")),
+            name if name.len() > MAX_NAME => {
+                Err(self.bad(&format!("is longer than {MAX_NAME} bytes"), "shorten it"))
+            }
+            name if name.contains(char::is_control) => {
+                Err(self.bad("holds a control character", "remove it"))
+            }
+            name => Ok(name.into()),
+        }
+    }
+
+    pub(super) fn number(&self) -> Result<f64, BadInput> {
+        let (text, notation) = self.scalar()?;
+        let number = number::parse(text, notation).map_err(|complaint| self.refused(complaint))?;
+        number.ok_or_else(|| self.bad("is not a number", "write it like 21.5, without a unit"))
+    }
+
+    pub(super) fn duration(&self) -> Result<Duration, BadInput> {
+        let duration = parse_duration(self.scalar()?.0).ok().filter(|duration| *duration > Duration::ZERO);
+        duration.ok_or_else(|| {
+            self.bad(
+                "is not a duration above zero",
+                "write a whole number and one of ms, s, m, h and d, such as 5m",
+            )
+        })
+    }
+
+    pub(super) fn flag(&self) -> Result<bool, BadInput> {
+        match self.scalar()?.0.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "1" => Ok(true),
+            "false" | "no" | "0" => Ok(false),
+            _ => Err(self.bad("is neither true nor false", "write true or false")),
+        }
+    }
+}

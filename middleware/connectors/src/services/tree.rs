@@ -1,0 +1,94 @@
+//! JSON as a tree that keeps each value's line and each number's spelling.
+
+use std::fmt;
+
+use eventloom_model::BadInput;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::node::{Content, Node};
+use crate::number::Notation;
+use crate::records::complaint;
+
+const MAX_DEPTH: usize = 16;
+
+/// Calls `each` for every top-level value, or for its items if it is an array.
+pub(super) fn read(text: &str, each: &mut impl FnMut(Node) -> Result<(), BadInput>) -> Result<(), BadInput> {
+    let source = Source { text, line_breaks: memchr::memchr_iter(b'\n', text.as_bytes()).collect() };
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let value = value.map_err(|error| source.invalid(text, &error))?;
+        let items = if value.get().starts_with('[') { source.parse(value)? } else { vec![value] };
+        items.into_iter().try_for_each(|item| each(source.node(String::new(), item, 0)?))?;
+    }
+    Ok(())
+}
+
+struct Source<'a> {
+    text: &'a str,
+    line_breaks: Vec<usize>,
+}
+
+impl<'a> Source<'a> {
+    /// The line on which a part of the text starts.
+    fn line(&self, part: &str) -> usize {
+        let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
+        self.line_breaks.partition_point(|at| *at < offset) + 1
+    }
+
+    fn invalid(&self, part: &str, error: &serde_json::Error) -> BadInput {
+        let remedy = "check the commas and brackets, and put keys and text in straight double quotes";
+        BadInput::new(format!("this is not valid JSON: {}", complaint(error)), remedy)
+            .on_line(self.line(part) + error.line().saturating_sub(1))
+    }
+
+    fn parse<T: Deserialize<'a>>(&self, value: &'a RawValue) -> Result<T, BadInput> {
+        serde_json::from_str(value.get()).map_err(|error| self.invalid(value.get(), &error))
+    }
+
+    fn node(&self, key: String, value: &'a RawValue, depth: usize) -> Result<Node, BadInput> {
+        let line = self.line(value.get());
+        if depth > MAX_DEPTH {
+            let cause = format!("the description is nested more than {MAX_DEPTH} deep");
+            return Err(BadInput::new(cause, "leave out what is not part of it").on_line(line));
+        }
+        let children = |pairs: Vec<(String, &'a RawValue)>| {
+            pairs.into_iter().map(|(key, value)| self.node(key, value, depth + 1)).collect::<Result<_, _>>()
+        };
+        let content = match value.get().as_bytes().first() {
+            Some(b'{') => Content::Map(children(self.parse::<Pairs>(value)?.0)?),
+            Some(b'[') => {
+                let items = self.parse::<Vec<&RawValue>>(value)?;
+                let label = crate::spelling::shown(&key);
+                Content::List(children(items.into_iter().map(|item| (label.to_string(), item)).collect())?)
+            }
+            Some(b'"') => Content::Text(self.parse(value)?, Notation::Plain),
+            Some(b'n') => Content::Null,
+            _ => Content::Text(value.get().to_owned(), Notation::Plain),
+        };
+        Ok(Node { key, line, content })
+    }
+}
+
+/// An object's entries, repeated keys included.
+struct Pairs<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Pairs<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Pairs<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(pair) = map.next_entry()? {
+            self.0.push(pair);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,39 @@
+//! Comparing names, and showing them in messages.
+
+use std::borrow::Cow;
+
+/// How many bytes of a value a message shows.
+const SHOWN: usize = 80;
+/// How many names a message lists.
+const LISTED: usize = 12;
+
+pub(crate) fn same_ignoring_case(a: &str, b: &str) -> bool {
+    fn lower(text: &str) -> impl Iterator<Item = char> {
+        text.chars().flat_map(char::to_lowercase)
+    }
+    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { lower(a).eq(lower(b)) }
+}
+
+/// The most similar candidate, if it is similar enough to be what was meant.
+pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = shown(name).to_lowercase();
+    let scored =
+        candidates.into_iter().map(|one| (strsim::jaro_winkler(&name, &shown(one).to_lowercase()), one));
+    scored.filter(|(score, _)| *score >= 0.8).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, one)| one)
+}
+
+/// Short, and with nothing that a terminal would obey.
+pub(crate) fn shown(text: &str) -> Cow<'_, str> {
+    if text.len() <= SHOWN && !text.contains(char::is_control) {
+        return text.into();
+    }
+    let head = text[..text.floor_char_boundary(SHOWN)].replace(char::is_control, " ");
+    (head + if text.len() > SHOWN { "…" } else { "" }).into()
+}
+
+pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let head: Vec<_> =
+        names.by_ref().take(LISTED).map(|name| format!("`{}`", shown(name.as_ref()))).collect();
+    head.join(", ") + if names.next().is_some() { ", …" } else { "" }
+}

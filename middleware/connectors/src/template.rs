@@ -1,0 +1,45 @@
+//! Service ids that are put together from a row's fields.
+
+use eventloom_model::BadInput;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IdTemplate {
+    /// Each field, after the text that precedes it.
+    pub(crate) parts: Vec<(String, String)>,
+    pub(crate) tail: String,
+}
+
+impl IdTemplate {
+    /// Text with field names in braces, such as `traffic-{REPORT_ID}`. With none, every row has one service.
+    pub fn parse(template: &str) -> Result<Self, BadInput> {
+        let bad = |cause: &str| {
+            let cause = format!("the service-id template `{}` {cause}", crate::spelling::shown(template));
+            BadInput::new(cause, "put each field's name in braces, as in traffic-{REPORT_ID}")
+        };
+        let (mut parts, mut rest) = (Vec::new(), template.trim());
+        if rest.is_empty() {
+            return Err(bad("is empty"));
+        }
+        while let Some(at) = rest.find(['{', '}']) {
+            let field = rest[at..].strip_prefix('{').and_then(|inside| inside.split_once('}'));
+            let (field, after) = field
+                .filter(|(field, _)| !field.contains('{'))
+                .ok_or_else(|| bad("has an unmatched brace"))?;
+            if field.trim().is_empty() {
+                return Err(bad("has braces with no field in them"));
+            }
+            parts.push((rest[..at].to_owned(), field.trim().to_owned()));
+            rest = after;
+        }
+        Ok(Self { parts, tail: rest.to_owned() })
+    }
+
+    /// The field `service`, as it is.
+    pub(crate) fn plain() -> Self {
+        Self { parts: vec![(String::new(), "service".to_owned())], tail: String::new() }
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().map(|(_, field)| field.as_str())
+    }
+}

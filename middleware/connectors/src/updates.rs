@@ -1,0 +1,98 @@
+//! Rows as quality updates.
+
+use std::io::Read;
+
+use eventloom_model::{BadInput, Metric, Metrics, QualityUpdate, Status};
+
+use crate::records::{Fit, Record, has};
+use crate::router::Route;
+use crate::routing::{self, Meaning, time_at};
+use crate::row::Flaw;
+use crate::spelling::listed;
+use crate::{Format, IdTemplate, Router, Row, number};
+
+/// Like [`read_events`](crate::read_events), but a row needs no time, and the template is used only where
+/// there is no field `service`: it is usually meant for the events.
+pub fn read_updates(
+    input: impl Read,
+    format: Option<Format>,
+    router: &Router,
+    template: Option<&IdTemplate>,
+    sink: impl FnMut(Row<QualityUpdate>),
+) -> Result<(), BadInput> {
+    let plain = IdTemplate::plain();
+    let templates: Vec<_> = [&plain].into_iter().chain(template).collect();
+    routing::read(input, format, router, &templates, &Updates, sink)
+}
+
+struct Updates;
+
+struct Positions {
+    time: Option<usize>,
+    status: Option<usize>,
+    figures: Metrics<Option<usize>>,
+    /// Fields that were surely meant as a metric. To ignore them would hide a loss of quality.
+    misspelled: Vec<(usize, Metric)>,
+}
+
+fn reportable() -> impl Iterator<Item = &'static str> {
+    Metric::ALL.map(Metric::field).into_iter().chain(["status"])
+}
+
+fn is_misspelling(name: &str, metric: Metric) -> bool {
+    let field = metric.field();
+    name.eq_ignore_ascii_case(metric.name())
+        || (name.len().abs_diff(field.len()) <= 1 && strsim::osa_distance(&name.to_lowercase(), field) <= 1)
+}
+
+impl Meaning for Updates {
+    type Item = QualityUpdate;
+    type Positions = Positions;
+
+    fn fit(&self, header: &[String]) -> Fit {
+        if reportable().any(|field| has(header, field)) { Fit::Sure } else { Fit::Possible }
+    }
+
+    fn locate(&self, record: &Record, route: &Route, _naming: &[usize]) -> Result<Positions, Flaw> {
+        let (mut figures, mut misspelled) = (Metrics::default(), Vec::new());
+        for metric in Metric::ALL {
+            figures[metric] = record.position(metric.field())?;
+            if figures[metric].is_none() {
+                let near = record.names.iter().position(|name| is_misspelling(name, metric));
+                misspelled.extend(near.map(|at| (at, metric)));
+            }
+        }
+        let time = record.first_of(route.time_fields())?;
+        Ok(Positions { time, status: record.position("status")?, figures, misspelled })
+    }
+
+    fn item(&self, record: &Record, route: &Route, positions: &Positions) -> Result<QualityUpdate, Flaw> {
+        if let Some((at, metric)) =
+            positions.misspelled.iter().find(|(at, _)| record.filled(Some(*at)).is_some())
+        {
+            let complaint = format!("is not under a metric's name; rename the field to `{}`", metric.field());
+            return Err(record.flaw("unknown metric", *at, &complaint));
+        }
+        let mut update =
+            QualityUpdate { time: time_at(record, positions.time, route)?, ..Default::default() };
+        for metric in Metric::ALL {
+            if let Some(at) = record.filled(positions.figures[metric]) {
+                let figure = number::figure(metric, record.text(at)?, record.notation(at));
+                update.figures[metric] =
+                    Some(figure.map_err(|complaint| record.flaw("bad metric", at, &complaint))?);
+            }
+        }
+        if let Some(at) = record.filled(positions.status) {
+            update.status = Some(match record.text(at)?.to_ascii_lowercase().as_str() {
+                "up" => Status::Up,
+                "down" => Status::Down,
+                _ => return Err(record.flaw("bad status", at, "is not a status; write `up` or `down`")),
+            });
+        }
+        if update.status.is_none() && update.figures == Metrics::default() {
+            let reason = format!("the row reports nothing; give one of {}", listed(reportable()));
+            return Err(Flaw::new("nothing reported", reason));
+        }
+        Ok(update)
+    }
+}
