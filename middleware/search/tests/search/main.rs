@@ -1,0 +1,5 @@
+//! The searches against exhaustive enumeration, on generated problems.
+
+mod exact;
+mod generate;
+mod judge;
