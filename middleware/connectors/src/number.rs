@@ -28,9 +28,9 @@ pub(crate) struct Evidence {
     point: bool,
 }
 
-pub(crate) const AMBIGUOUS: &str = "has a mark that may be for decimals or for thousands, and the file does not \
-    settle which; write numbers with a decimal point and no thousands separator";
-const UNSETTLED: Notation = Notation::Local { comma: Mark::Unsettled, point: Mark::Unsettled };
+const AMBIGUOUS: &str = "has a mark that may be for decimals or for thousands, and the file does not \
+    settle which; leave out thousands separators, or give decimals a fourth digit, as in 1.2340";
+pub(crate) const UNSETTLED: Notation = Notation::Local { comma: Mark::Unsettled, point: Mark::Unsettled };
 /// Marks that only ever group digits.
 const SPACERS: [char; 5] = [' ', '\u{A0}', '\u{202F}', '\'', '’'];
 
@@ -56,9 +56,8 @@ impl Evidence {
         let (comma, point) = match (self.comma, self.point) {
             (true, false) => (Mark::Decimal, Mark::Thousands),
             (false, true) => (Mark::Thousands, Mark::Decimal),
-            _ if file.comma && !file.point => (Mark::Decimal, Mark::Unsettled),
             // Spreadsheets separate by semicolons where the comma is taken by decimals.
-            _ if semicolons && !file.point => (Mark::Decimal, Mark::Decimal),
+            _ if (file.comma || semicolons) && !file.point => (Mark::Decimal, Mark::Unsettled),
             _ => (Mark::Unsettled, Mark::Decimal),
         };
         Notation::Local { comma, point }

@@ -26,19 +26,22 @@ pub enum SetAsideKind {
     Unrouted,
 }
 
-/// Why a row is invalid.
+/// Why a row is invalid: a topic and a reason. Boxed, so that the results of good rows stay small.
 #[derive(Clone, Debug)]
-pub(crate) struct Flaw {
-    pub topic: &'static str,
-    pub reason: String,
-}
+pub(crate) struct Flaw(Box<(&'static str, String)>);
 
 impl Flaw {
+    #[cold]
     pub(crate) fn new(topic: &'static str, reason: impl Into<String>) -> Self {
-        Self { topic, reason: reason.into() }
+        Self(Box::new((topic, reason.into())))
+    }
+
+    pub(crate) fn reason(&self) -> &str {
+        &self.0.1
     }
 
     pub(crate) fn on_line<T>(self, line: usize) -> Row<T> {
-        Row::SetAside(SetAside { kind: SetAsideKind::Invalid, line, topic: self.topic, reason: self.reason })
+        let (topic, reason) = *self.0;
+        Row::SetAside(SetAside { kind: SetAsideKind::Invalid, line, topic, reason })
     }
 }

@@ -3,17 +3,20 @@
 use std::io::Read;
 
 use eventloom_model::BadInput;
+use rustc_hash::FxHashMap;
 
-use super::split::{line_length, split};
+use super::split::{MAX_LINES, line_length, split};
 use super::{Cells, Fit, Record, too_long};
 use crate::encoding::{MAX_ROW, Window};
-use crate::number::{Evidence, Notation};
+use crate::number::{Evidence, Notation, UNSETTLED};
 use crate::row::Flaw;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many rows that are not blank are searched for the header.
 const MAX_TITLE_ROWS: usize = 50;
 const MAX_COLUMNS: usize = 10_000;
+/// A row may be a new header if it starts with one of this many column names.
+const HEADER_PROBE: usize = 32;
 /// How many rows are searched for the decimal mark.
 const PREVIEW_ROWS: usize = 10_000;
 
@@ -31,10 +34,17 @@ pub(super) fn read(
     mut each: impl FnMut(&Record, Option<Flaw>),
 ) -> Result<(), BadInput> {
     let start = window.ahead()?;
-    let Some(header) = find_header(start, fit)? else { return Ok(()) };
+    let Some(header) = find_header(start, &fit)? else { return Ok(()) };
     let notations = notations(&start[header.end..], &header);
     let Header { names, separator, end, last_line } = header;
-    let mut record = Record { names, notations, layout: 1, line: last_line + 1, ..Record::default() };
+    let mut record = Record {
+        names,
+        notations,
+        layout: 1,
+        header_line: last_line,
+        line: last_line + 1,
+        ..Record::default()
+    };
     window.advance(end);
     loop {
         let text = window.ahead()?;
@@ -52,9 +62,13 @@ pub(super) fn read(
         window.advance(row.bytes);
         let width = record.cells.width();
         if row.bad_quote {
-            let reason =
-                "a quote is not closed, or text follows it; close it, and double any quote inside a field";
+            let reason = format!(
+                "a quote is not closed within {MAX_LINES} lines, or text follows it; \
+                 close it, and double any quote inside a field"
+            );
             each(&record, Some(Flaw::new("broken CSV", reason)));
+        } else if width == 0 || adopts_header(&mut record, &fit) {
+            // Nothing to report.
         } else if width > record.names.len() {
             let reason = format!(
                 "the row has {width} fields and the header {}; put quotes around a field that holds `{}`",
@@ -62,7 +76,7 @@ pub(super) fn read(
                 separator.escape_ascii()
             );
             each(&record, Some(Flaw::new("too many fields", reason)));
-        } else if width > 0 && !repeats_header(&record) {
+        } else {
             each(&record, None);
         }
         record.line += row.lines;
@@ -75,10 +89,24 @@ fn limited(text: &str) -> &str {
     &text[..text.ceil_char_boundary(MAX_ROW + 1)]
 }
 
-/// Files that were joined repeat their header.
+/// Files that were joined repeat their header, perhaps with the columns in another order.
 #[inline]
-fn repeats_header(record: &Record) -> bool {
-    record.names.iter().enumerate().all(|(at, name)| record.cells.get(at) == name)
+fn adopts_header(record: &mut Record, fit: impl Fn(&[String]) -> Fit) -> bool {
+    let first = record.cells.get(0);
+    if !record.names.iter().take(HEADER_PROBE).any(|name| name == first && !name.is_empty()) {
+        return false;
+    }
+    let names: Vec<String> = record.cells.iter().map(str::to_owned).collect();
+    if names == record.names {
+        return true;
+    }
+    if names.len() > MAX_COLUMNS || !matches!(fit(&names), Fit::Sure) {
+        return false;
+    }
+    let known: FxHashMap<_, _> = record.names.iter().zip(&record.notations).collect();
+    record.notations = names.iter().map(|name| known.get(name).map_or(UNSETTLED, |known| **known)).collect();
+    (record.names, record.layout, record.header_line) = (names, record.layout + 1, record.line);
+    true
 }
 
 fn skip_line(window: &mut Window<impl Read>) -> Result<(), BadInput> {

@@ -23,6 +23,8 @@ pub(crate) struct Record {
     /// Changes whenever `names` does, so that positions found by name can be kept until then.
     pub layout: u64,
     pub line: usize,
+    /// In CSV, where `names` stand.
+    pub header_line: usize,
     cells: Cells,
     /// For each column of a CSV file.
     notations: Vec<Notation>,

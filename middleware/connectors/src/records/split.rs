@@ -5,6 +5,9 @@
 
 use super::Cells;
 
+/// Bounds what two stray quotes can swallow, and how often a line is scanned.
+pub(super) const MAX_LINES: usize = 100;
+
 pub(super) struct Split {
     /// With the line break.
     pub bytes: usize,
@@ -74,6 +77,9 @@ fn split_quoted(text: &str, separator: u8, cells: &mut Cells) -> Option<Split> {
             }
             cells.spans.push((start, cells.text.len()));
             lines += cells.text[start..].bytes().filter(|byte| *byte == b'\n').count();
+            if lines > MAX_LINES {
+                return None;
+            }
             at = past_padding(at);
         } else {
             let end = memchr::memchr3(separator, b'\n', b'\r', &bytes[at..]).map_or(bytes.len(), |n| at + n);

@@ -27,6 +27,9 @@ const ALIASES: [(&str, &str); 7] = [
     ("time_field", "time"),
 ];
 
+/// In one cell. Every property of a row gets a copy of its other cells.
+const MAX_ITEMS: usize = 100;
+
 /// The cells of one row that are not empty.
 type Cells = BTreeMap<&'static str, Node>;
 
@@ -55,13 +58,18 @@ fn fit(header: &[String]) -> Fit {
 pub(super) fn read(text: &str, notes: &mut Notes) -> Result<Vec<Node>, BadInput> {
     let mut services: Vec<Vec<Cells>> = Vec::new();
     let mut places = BTreeMap::new();
-    let mut headings = None;
+    let (mut layout, mut headings) = (0, Vec::new());
     let mut add = |record: &Record| {
-        let headings = match &headings {
-            Some(headings) => headings,
-            None => headings.insert(known_headings(record, notes)?),
-        };
-        let row = cells(record, headings);
+        if layout != record.layout {
+            (layout, headings) = (record.layout, known_headings(record, notes)?);
+        }
+        let row = cells(record, &headings);
+        let mut lists = LISTS.iter().chain(&["observes"]).filter_map(|name| row.get(name));
+        if let Some(long) = lists.find(|cell| list(cell).items().len() > MAX_ITEMS) {
+            return Err(
+                long.bad(&format!("lists more than {MAX_ITEMS} items"), "spread them over rows, or use JSON")
+            );
+        }
         let id =
             row.get("id").ok_or_else(|| BadInput::new("the row has no `id`", "fill it in on every row"))?;
         let at = *places.entry(id.name()?).or_insert(services.len());
@@ -72,8 +80,8 @@ pub(super) fn read(text: &str, notes: &mut Notes) -> Result<Vec<Node>, BadInput>
     let mut outcome = Ok(());
     records::read(text.as_bytes(), Some(Format::Csv), fit, |record, flaw| {
         if outcome.is_ok() {
-            let added = flaw.map_or_else(|| add(record), |flaw| Err(BadInput::new(flaw.reason, "")));
-            outcome = added.map_err(|bad| bad.on_line(record.line));
+            let added = flaw.map_or_else(|| add(record), |flaw| Err(BadInput::new(flaw.reason(), "")));
+            outcome = added.map_err(|bad| BadInput { line: bad.line.or(Some(record.line)), ..bad });
         }
     })?;
     outcome?;
@@ -85,12 +93,12 @@ fn known_headings(record: &Record, notes: &mut Notes) -> Result<Vec<(usize, &'st
     let mut known: Vec<(usize, &str)> = Vec::new();
     for (at, heading) in record.names.iter().enumerate().filter(|(_, heading)| !heading.is_empty()) {
         let Some(name) = column(heading) else {
-            notes.unknown(record.line, "column", heading, &all);
+            notes.unknown(record.header_line, "column", heading, &all);
             continue;
         };
         if let Some((first, _)) = known.iter().find(|(_, other)| *other == name) {
             let cause = format!("the columns `{}` and `{heading}` both give `{name}`", record.names[*first]);
-            return Err(BadInput::new(cause, "rename or remove one"));
+            return Err(BadInput::new(cause, "rename or remove one").on_line(record.header_line));
         }
         known.push((at, name));
     }
