@@ -20,6 +20,10 @@ impl Effort {
     pub const ROOT: Self = Self { passes: 120, patience: 5, precision: 0.01 };
     pub const NODE: Self = Self { passes: 16, patience: 3, precision: 0.2 };
     pub const NONE: Self = Self { passes: 0, patience: 0, precision: 0.0 };
+
+    pub fn at_most(self, passes: usize) -> Self {
+        Self { passes: self.passes.min(passes), ..self }
+    }
 }
 
 /// Buffers that last from one node to the next.

@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 use crate::Pick;
 use crate::draft::{Cover, Draft};
 use crate::guide::Guide;
-use crate::region::{Region, overload};
+use crate::region::{Region, highest, overload};
 
 /// Most holes are filled from this many of the slot's most promising parts.
 const SHORTLIST: usize = 12;
@@ -65,9 +65,11 @@ impl<'a> Nursery<'a> {
         let draft = &mut *self.draft.borrow_mut();
         let mut guide = self.guide;
         guide.charges = guide.charges.map(|charge| charge * rng.gen_range(0.8..1.3));
+        if rng.gen_bool(0.15) {
+            guide = guide.cautious(10_f64.powf(rng.gen_range(-1.0..2.0)));
+        }
         let any = self.region.members.choose(rng).filter(|_| rng.gen_bool(0.5));
-        guide.levels =
-            crate::region::highest(guide.levels, any.map_or([f64::INFINITY; 2], |member| member.levels));
+        guide.levels = highest(guide.levels, any.map_or([f64::INFINITY; 2], |member| member.levels));
         draft.clear();
         if rng.gen_bool(0.7) {
             draft.holes_mut().shuffle(rng);
@@ -216,11 +218,11 @@ impl MutationOp<Cover> for Breeder<'_, '_> {
                 let new = options[(rng.r#gen::<f64>().powi(3) * options.len() as f64) as usize];
                 let class = layout.parts[new].class;
                 if let Some((member, _)) = guide.cheapest(class) {
-                    let (keep, whole) = (rng.gen_bool(0.2), rng.gen_bool(0.5));
-                    let is_other = |part: usize| layout.parts[part].class != class;
-                    draft.force(new, member, |other| !keep && is_other(other));
-                    for part in layout.parts_of(class).filter(|&part| whole && !guide.state.is_banned(part)) {
-                        draft.force(part, member, is_other);
+                    if layout.parts_of(class).len() > 1 && rng.gen_bool(0.5) {
+                        draft.hand_over(class, member);
+                    } else {
+                        let evict = rng.gen_bool(0.8);
+                        draft.force(new, member, |_| evict);
                     }
                 }
             }

@@ -139,7 +139,7 @@ impl<'a> Draft<'a> {
 
     /// Adds the part in place of those that it may not share a slot with, and of those that it may
     /// share one with if `evict` says so.
-    pub fn force(&mut self, part: usize, member: usize, mut evict: impl FnMut(usize) -> bool) {
+    pub fn force(&mut self, part: usize, member: usize, evict: impl Fn(usize) -> bool) {
         let layout = self.layout;
         for slot in layout.parts[part].slots() {
             if !self.is_empty(slot) {
@@ -153,6 +153,22 @@ impl<'a> Draft<'a> {
             }
         }
         self.add(part, member);
+    }
+
+    /// Removes every part that shares a slot with one of the class's, then adds those of its own that fit.
+    pub fn hand_over(&mut self, class: usize, member: usize) {
+        let layout = self.layout;
+        for slot in layout.parts_of(class).flat_map(|part| layout.parts[part].slots()) {
+            self.region.market.meter.add(if self.is_empty(slot) { 1 } else { layout.holders(slot).len() });
+            if !self.is_empty(slot) {
+                layout.holders(slot).for_each(|other| self.remove(other));
+            }
+        }
+        for part in layout.parts_of(class) {
+            if self.fits(part) {
+                self.add(part, member);
+            }
+        }
     }
 
     /// Drops the parts that are not needed, dearest first. No slot may be empty.

@@ -1,7 +1,5 @@
 //! The exact search: depth-first branch and bound in each region.
 
-use std::cmp::Ordering;
-
 use crate::ascent::{Ascent, Effort, first_duals};
 use crate::best::{Best, tolerance};
 use crate::branch::Question;
@@ -228,18 +226,21 @@ impl<'t, 'a> Tree<'t, 'a> {
         let objective = Objective::Ties(change);
         let worth = |best: &Best| best.ranks.len() as f64 + change * best.changes as f64;
         self.relaxation.load(&self.state, objective);
-        let effort = if self.duals[1].rewards.is_empty() { Effort::ROOT } else { Effort::NODE };
+        let is_first = self.duals[1].rewards.is_empty();
+        // Leave some steps for the nodes below.
+        let passes = self.tie_steps.0 as usize / (16 * self.relaxation.size());
+        let effort = if is_first { Effort::ROOT } else { Effort::NODE }.at_most(passes);
         self.prepare(objective);
         let goal = worth(self.best) + 0.01;
         let bound =
             self.ascent.run(self.state.region, &mut self.relaxation, &mut self.duals[1], goal, effort);
         let at_least = bound.max(self.relaxation.range().0);
         if at_least < goal {
-            self.guess(objective, effort == Effort::ROOT);
+            self.guess(objective, is_first);
         }
         let cutoff = worth(self.best) + 0.01;
         let ranks_decide = at_least >= grain::bar(&self.relaxation, worth(self.best));
-        if at_least >= cutoff || ranks_decide && self.lowest_ranks().cmp(&self.best.ranks) != Ordering::Less {
+        if at_least >= cutoff || ranks_decide && self.lowest_ranks() >= self.best.ranks {
             return Verdict::Pruned;
         }
         let decisions = self.state.decisions();
@@ -290,6 +291,12 @@ impl<'t, 'a> Tree<'t, 'a> {
         if (now || before >= self.next_guess) && !meter.is_spent() {
             let guide = Guide::new(&self.state, &self.duals[index(objective)], objective);
             if let Some(cover) = guide.round(&self.relaxation, &mut self.draft) {
+                self.best.offer(self.state.region, &cover);
+            }
+            if self.best.picks().is_none()
+                && self.relaxation.rows > 0
+                && let Some(cover) = guide.lightest(&mut self.draft)
+            {
                 self.best.offer(self.state.region, &cover);
             }
             self.next_guess = meter.steps() + STEPS_PER_GUESS * (meter.steps() - before);

@@ -1,7 +1,7 @@
 //! Builds covers greedily, with a relaxation's duals as the guide to what is cheap.
 
 use crate::draft::{Cover, Draft};
-use crate::region::{Levels, Weights};
+use crate::region::{Levels, Weights, highest};
 use crate::relaxation::{Duals, Objective, Relaxation};
 use crate::state::State;
 use crate::tune::tune;
@@ -25,8 +25,17 @@ impl<'a> Guide<'a> {
         Self { state, objective, rewards: &duals.rewards, charges: duals.charges, levels: state.paid.levels }
     }
 
+    /// Charges more for every bound, by this many times what a cover costs. The duals alone give no
+    /// reason to spare a bound where all costs are equal.
+    pub fn cautious(mut self, factor: f64) -> Self {
+        let cost =
+            self.rewards.iter().fold(self.state.paid.cost - self.state.region.offset, |sum, r| sum + r.abs());
+        self.charges = self.charges.map(|charge| charge + factor * cost.max(1e-3));
+        self
+    }
+
     #[inline]
-    pub fn price(&self, member: usize) -> f64 {
+    fn price(&self, member: usize) -> f64 {
         let region = self.state.region;
         let member = &region.members[member];
         let charges = member.weights.iter().zip(&self.charges).take(region.rows);
@@ -111,7 +120,7 @@ impl<'a> Guide<'a> {
         let mut chosen = Vec::new();
         for item in relaxation.items.iter().filter(|item| item.is_chosen()) {
             let member = relaxation.members[item.cheapest];
-            self.levels = crate::region::highest(self.levels, region.members[member].levels);
+            self.levels = highest(self.levels, region.members[member].levels);
             if item.open {
                 draft.set_member(member);
             } else if item.parts.len() == 1 {
@@ -128,6 +137,13 @@ impl<'a> Guide<'a> {
             }
         }
         self.fill(draft, |slot| layout.holders(slot), || 0.0).then(|| self.finish(draft))
+    }
+
+    /// A cover that spares the bounds, almost whatever that costs.
+    pub fn lightest(self, draft: &mut Draft) -> Option<Cover> {
+        draft.restart(self.state);
+        let filled = self.cautious(100.0).fill(draft, |slot| self.state.layout.holders(slot), || 0.0);
+        filled.then(|| self.finish(draft))
     }
 
     /// The draft's cover, with its members tuned to the bounds.
