@@ -94,32 +94,32 @@ impl Meaning for Events<'_> {
         }
         let id = record.filled(positions.id).map(|at| record.text(at)).transpose()?;
         let id = id.map(|id| NonZeroU64::new(fingerprint(id.as_bytes()) as u64).unwrap_or(NonZeroU64::MIN));
-        let mut values = Values::new();
-        for at in &positions.values {
-            values.push(at.map_or(Ok(Value::Unknown), |at| value(record, at))?);
+        let mut values = Values::from_elem(Value::Unknown, positions.values.len());
+        for (value, at) in values.iter_mut().zip(&positions.values) {
+            if let Some(at) = at {
+                read_value(record, *at, value)?;
+            }
         }
         Ok(Reading { start, time, id, values })
     }
 }
 
+/// Writes in place: moving a value out of a `Result` stalls the processor on every field.
 #[inline]
-fn value(record: &Record, at: usize) -> Result<Value, Flaw> {
+fn read_value(record: &Record, at: usize, value: &mut Value) -> Result<(), Flaw> {
     let (text, notation) = (record.text(at)?, record.notation(at));
     if text.is_empty() {
-        return Ok(Value::Unknown);
+        return Ok(());
     }
-    Ok(
-        match number::parse(text, notation)
-            .map_err(|complaint| record.flaw("ambiguous number", at, complaint))?
-        {
-            Some(number) => Value::number(number),
-            None if text.eq_ignore_ascii_case("true") => Value::Bool(true),
-            None if text.eq_ignore_ascii_case("false") => Value::Bool(false),
-            // CSV has no other way to write null.
-            None if notation != Notation::Plain && text.eq_ignore_ascii_case("null") => Value::Unknown,
-            None => Value::text(text),
-        },
-    )
+    match number::parse(text, notation).map_err(|complaint| record.flaw("ambiguous number", at, complaint))? {
+        Some(number) => *value = Value::Number(number.into()),
+        None if text.eq_ignore_ascii_case("true") => *value = Value::Bool(true),
+        None if text.eq_ignore_ascii_case("false") => *value = Value::Bool(false),
+        // CSV has no other way to write null.
+        None if notation != Notation::Plain && text.eq_ignore_ascii_case("null") => {}
+        None => *value = Value::text(text),
+    }
+    Ok(())
 }
 
 fn no_time(route: &Route) -> Flaw {

@@ -88,7 +88,7 @@ fn quick(text: &str, notation: Notation) -> Option<f64> {
     if decimals == 3 && matches!(notation, Notation::Local { point, .. } if point != Mark::Decimal) {
         return None;
     }
-    let size = whole as f64 / 10i64.pow(decimals as u32) as f64;
+    let size = if decimals == 0 { whole as f64 } else { whole as f64 / 10i64.pow(decimals as u32) as f64 };
     Some(if digits.len() < text.len() { -size } else { size })
 }
 
