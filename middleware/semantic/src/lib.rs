@@ -1,1 +1,26 @@
 //! RDF to model and back, and SPARQL over the registry.
+//!
+//! The only user of oxigraph, which stores, parses and queries, and of sophia, through which
+//! descriptions are walked. No type of either is public.
+//!
+//! A write is drafted as a patch over the store (`view`), the descriptions that it touches are
+//! read again (`index`, `read`), and only a sound draft is published (`registry`).
+
+mod aliases;
+mod index;
+mod read;
+mod registry;
+mod replace;
+mod secrets;
+mod sparql;
+mod syntax;
+mod terms;
+mod view;
+mod walk;
+mod write;
+
+pub use read::read_requests;
+pub use registry::{Registry, Written};
+pub use sparql::{Answer, QueryError, ServiceFigures};
+pub use syntax::Syntax;
+pub use write::{write_plan, write_request};

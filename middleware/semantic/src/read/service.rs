@@ -1,0 +1,87 @@
+//! Services.
+
+use eventloom_model::{FeatureFacts, Metric, Name, Offer, Service};
+
+use super::{Flaw, feature, metric_key, observed, pattern, quality, value};
+use crate::walk::Node;
+
+/// The terms that belong on a service, besides the metrics.
+const KEYS: [&str; 5] = ["el:period", "el:timeField", "el:zone", "el:reference", "el:qualityStream"];
+
+/// Whether it is typed as a service, or says what only a service can.
+pub fn poses_as_service(node: &Node) -> bool {
+    node.is_a("el:Service") || node.is_a("sosa:Sensor") || node.has("el:observes") || node.has("el:pattern")
+}
+
+/// The sensor behind a service is not a second service.
+pub fn is_source_of_another(node: &Node) -> bool {
+    !node.is_a("el:Service") && node.referrers("ces:hasPhysicalEventSource").next().is_some()
+}
+
+pub fn service_id(node: &Node) -> Result<Name, Flaw> {
+    let id = node.get("el:id", value::text)?.or(node.iri().map(Name::from));
+    id.ok_or_else(|| Flaw::new("it has no id", "give it an IRI, or an el:id"))
+}
+
+/// The node and its profiles: CES lets most things stand on either.
+pub fn with_profiles<'a>(node: &Node<'a>) -> Vec<Node<'a>> {
+    std::iter::once(node.clone()).chain(node.all("owls:presents")).collect()
+}
+
+/// Also adds what is known about its features to `features`.
+pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Service, Flaw> {
+    Ok(Service {
+        id: service_id(node)?,
+        offer: match pattern::of_service(node)? {
+            Some(pattern) => Offer::Matches(pattern),
+            None => readings(node, features)?,
+        },
+        period: node.get("el:period", value::duration)?,
+        declared: quality::declared(node)?,
+        time_field: node.get("el:timeField", value::text)?,
+        zone: node.get("el:zone", zone)?,
+        reference: node.get("el:reference", value::boolean)?.unwrap_or_default(),
+        quality_stream: node.get("el:qualityStream", value::text)?,
+    })
+}
+
+fn zone(node: &Node) -> Result<Name, &'static str> {
+    let is_offset = |text: &str| text == "Z" || text.trim_start_matches("UTC").starts_with(['+', '-']);
+    (value::text(node).ok().filter(|zone| is_offset(zone) || jiff::tz::TimeZone::get(zone).is_ok()))
+        .ok_or("an IANA name such as \"Europe/Copenhagen\", or an offset such as \"+01:00\"")
+}
+
+fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Offer, Flaw> {
+    let properties = observed::properties(node);
+    let mut all = Vec::new();
+    for (property, observer) in &properties {
+        warn_of_misplaced(property, KEYS.into_iter().chain(Metric::ALL.map(metric_key)), "a service");
+        for feature in observed::features(property, observer)? {
+            let one = observed::read(property, observer, &feature)?;
+            if features.iter().rev().take(1).all(|(name, _)| *name != one.feature) {
+                let facts = feature::read(&feature)?;
+                features.extend((facts != FeatureFacts::default()).then(|| (one.feature.clone(), facts)));
+            }
+            all.push(one);
+        }
+    }
+    let misplaced = observed::KEYS.into_iter().filter(|key| *key != "el:unit" || properties.len() > 1);
+    warn_of_misplaced(node, misplaced, "one of the things that a service observes");
+    all.sort_by(|a, b| {
+        (&a.property, &a.feature, &a.field, &a.unit).cmp(&(&b.property, &b.feature, &b.field, &b.unit))
+    });
+    all.dedup();
+    if all.is_empty() {
+        let remedy = "add el:observes [ el:property \"name\"; el:feature \"name\" ], or an el:pattern";
+        let flaw = Flaw::new("it observes nothing and has no pattern", remedy);
+        // A SOSA document may well mention a sensor without describing it.
+        return Err(if node.is_a("el:Service") { flaw } else { flaw.waiting() });
+    }
+    Ok(Offer::Readings(all))
+}
+
+fn warn_of_misplaced<'k>(node: &Node, keys: impl Iterator<Item = &'k str>, home: &str) {
+    for key in keys.filter(|key| node.has(key)) {
+        node.warn(format!("{} has no effect where it stands: it belongs on {home}", node.spelling(key)));
+    }
+}

@@ -1,0 +1,272 @@
+//! The registry: immutable snapshots for readers, and one writer at a time who publishes the next.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use eventloom_model::{BadInput, Descriptions, Name, Timestamp};
+use rustc_hash::FxHashSet;
+
+use crate::index::{Index, OnFlaw};
+use crate::sparql::{self, Answer, QueryError, ServiceFigures};
+use crate::syntax::{Document, Syntax};
+use crate::terms::PREFIXES;
+use crate::view::View;
+use crate::{aliases, replace, write};
+
+/// The store is rebuilt once it holds this many deleted triples, and more of them than live ones.
+const MIN_DELETED: usize = 20_000;
+/// While older readers keep a patch from being settled, it may grow to this many triples.
+const MAX_PATCH: usize = 20_000;
+const MAX_PREFIXES: usize = 1_000;
+/// After this many, a warning may be given again.
+const MAX_REMEMBERED_WARNINGS: usize = 10_000;
+
+/// What a write did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    /// The ids of the services that it added or changed, the earliest registered first.
+    pub services: Vec<Name>,
+    /// The ids of the services that are no longer offered.
+    pub removed: Vec<Name>,
+    /// Only those that no earlier write gave.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub view: Arc<View>,
+    pub index: Arc<Index>,
+    /// Those of loaded documents. The first meaning of each stays, so that no query's changes again.
+    prefixes: Arc<BTreeMap<String, String>>,
+}
+
+#[derive(Default)]
+struct Writer {
+    /// The views of the present store that readers may still hold.
+    views: Vec<Weak<View>>,
+    live: usize,
+    deleted: usize,
+    warned: FxHashSet<String>,
+}
+
+/// Service descriptions as RDF. Every write is validated, and happens whole or not at all.
+/// A reader never waits for a writer, nor a writer for a reader.
+pub struct Registry {
+    current: Mutex<Snapshot>,
+    writer: Mutex<Writer>,
+}
+
+/// Nothing that these locks guard is ever left half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Snapshot {
+    /// A later entry overrides an earlier one: files differ on what `ssn:` and `geo:` mean.
+    pub fn prefixes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let loaded = self.prefixes.iter().filter(|(prefix, _)| *prefix != "el");
+        PREFIXES.into_iter().chain(loaded.map(|(prefix, iri)| (prefix.as_str(), iri.as_str())))
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Registry {
+    pub fn new() -> Self {
+        let empty =
+            Snapshot { view: View::new().into(), index: Index::new().into(), prefixes: Arc::default() };
+        let writer = Writer { views: vec![Arc::downgrade(&empty.view)], ..Writer::default() };
+        Self { current: empty.into(), writer: writer.into() }
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        lock(&self.current).clone()
+    }
+
+    /// Everything that is registered. The same `Arc` until a write changes a triple.
+    pub fn descriptions(&self) -> Arc<Descriptions> {
+        lock(&self.current).index.descriptions.clone()
+    }
+
+    /// Adds a document. A service that it describes again is replaced, and keeps its place in the order.
+    pub fn load(&self, bytes: &[u8], syntax: Syntax) -> Result<Written, BadInput> {
+        let mut document = Document::parse(bytes, syntax)?;
+        replace::drop_requests(&mut document);
+        self.merge(document)
+    }
+
+    /// Like [`Self::load`], for descriptions that did not come as RDF.
+    pub fn put(&self, descriptions: &Descriptions) -> Result<Written, BadInput> {
+        self.merge(Document::of(write::triples(descriptions)))
+    }
+
+    fn merge(&self, document: Document) -> Result<Written, BadInput> {
+        self.write(OnFlaw::Refuse(&document.text), &document.prefixes, |before, draft| {
+            replace::merge(draft, &before.index, &document.triples);
+            Ok(document.warnings.clone())
+        })
+    }
+
+    /// Whether there was a service with this id or unique local name. Its features stay.
+    pub fn remove(&self, id: &str) -> bool {
+        let mut found = false;
+        let written = self.write(OnFlaw::Withdraw, &[], |before, draft| {
+            if let Some(node) = before.index.resolve(id).and_then(|id| before.index.node(id)) {
+                replace::remove(draft, &before.index, node);
+                found = true;
+            }
+            Ok(Vec::new())
+        });
+        found && written.is_ok()
+    }
+
+    /// Runs a SPARQL update, unless it would leave a broken description.
+    pub fn update(&self, sparql: &str) -> Result<Written, BadInput> {
+        self.write(OnFlaw::Refuse(sparql), &[], |before, draft| {
+            let warnings = sparql::update(before, draft, sparql)?;
+            replace::tidy(draft, &before.view, &before.index);
+            Ok(warnings)
+        })
+    }
+
+    /// As Turtle: the service with this id or unique local name, its properties and its features.
+    pub fn describe(&self, id: &str) -> Option<String> {
+        let now = self.snapshot();
+        let id = now.index.resolve(id)?;
+        let observed = now.index.service(id).map_or(&[][..], |service| service.observed());
+        let features: Vec<&Name> = observed.iter().map(|one| &one.feature).collect();
+        Some(write::turtle(&replace::description(&now.view, now.index.node(id)?, &features), now.prefixes()))
+    }
+
+    /// Whether this query could see live figures, so that they are worth gathering.
+    pub fn needs_live(&self, sparql: &str) -> bool {
+        sparql::needs_live(&self.snapshot(), sparql)
+    }
+
+    /// Answers a SPARQL query in the best form that an `Accept` header allows. The query also sees
+    /// `live`, as DQV measurements whose age is counted up to `now`.
+    pub fn query(
+        &self,
+        sparql: &str,
+        accept: Option<&str>,
+        live: &[ServiceFigures],
+        now: Timestamp,
+    ) -> Result<Answer, QueryError> {
+        sparql::query(&self.snapshot(), sparql, accept, live, now)
+    }
+
+    /// The sorted names of the features that a group pattern, without its braces, binds to `variable`.
+    pub fn select_features(&self, variable: &str, group_pattern: &str) -> Result<Vec<Name>, BadInput> {
+        sparql::select_features(&self.snapshot(), variable, group_pattern)
+    }
+
+    /// `edit` changes a draft and returns its warnings.
+    fn write(
+        &self,
+        on_flaw: OnFlaw,
+        prefixes: &[(String, String)],
+        edit: impl FnOnce(&Snapshot, &mut View) -> Result<Vec<String>, BadInput>,
+    ) -> Result<Written, BadInput> {
+        let mut writer = lock(&self.writer);
+        let mut next = self.snapshot();
+        let mut draft = View::clone(&next.view);
+        let mut warnings = edit(&next, &mut draft)?;
+        let changes = draft.changes_since(&next.view);
+        let mut written = Written::default();
+        if !changes.is_empty() {
+            let index;
+            (index, written) = next.index.after(&draft, &changes, on_flaw)?;
+            next.index = index.into();
+        }
+        let added = || changes.iter().filter(|(_, added)| *added).map(|(triple, _)| *triple);
+        warnings.extend(aliases::warn_of_unknown(added()));
+        warnings.append(&mut written.warnings);
+        if writer.warned.len() > MAX_REMEMBERED_WARNINGS {
+            writer.warned.clear();
+        }
+        warnings.retain(|warning| writer.warned.insert(warning.clone()));
+
+        let deleted = changes.len() - added().count();
+        writer.live = writer.live + added().count() - deleted;
+        writer.deleted += deleted;
+        for (prefix, iri) in prefixes {
+            if next.prefixes.len() < MAX_PREFIXES && !next.prefixes.contains_key(prefix) {
+                Arc::make_mut(&mut next.prefixes).insert(prefix.clone(), iri.clone());
+            }
+        }
+        next.view = draft.into();
+        self.publish(&mut writer, next);
+        Ok(Written { warnings, ..written })
+    }
+
+    /// Shows a sound draft to new readers at once, and moves it to the store if no older reader is left.
+    fn publish(&self, writer: &mut Writer, next: Snapshot) {
+        let draft = next.view.clone();
+        let previous = std::mem::replace(&mut *lock(&self.current), next);
+        drop(previous);
+        writer.views.retain(|view| view.strong_count() > 0);
+        let is_held = !writer.views.is_empty();
+        writer.views.push(Arc::downgrade(&draft));
+        let is_worn = writer.deleted >= MIN_DELETED.max(writer.live);
+        let view = if is_worn || (is_held && draft.patch_size() > MAX_PATCH) {
+            writer.views.clear();
+            writer.deleted = 0;
+            Arc::new(draft.rebuilt())
+        } else if is_held {
+            return;
+        } else {
+            Arc::new(draft.settled())
+        };
+        writer.views.push(Arc::downgrade(&view));
+        lock(&self.current).view = view;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn priced(registry: &Registry, price: usize, notes: usize) {
+        let notes: String = (0..notes).map(|note| format!("; rdfs:comment '{price} {note}'")).collect();
+        let service = format!("<urn:t:a> el:observes 'p'; el:feature 'f'; el:price {price} {notes}");
+        registry.update(&format!("CLEAR ALL; INSERT DATA {{ {service} }}")).unwrap();
+    }
+
+    fn triples(snapshot: &Snapshot) -> Vec<String> {
+        let mut triples: Vec<_> = snapshot.view.matching(None, None, None).map(|t| t.to_string()).collect();
+        triples.sort();
+        triples
+    }
+
+    #[test]
+    fn a_reader_keeps_its_snapshot_while_writes_go_on() {
+        let registry = Registry::new();
+        priced(&registry, 1, 0);
+        let held = registry.snapshot();
+        let before = triples(&held);
+        priced(&registry, 2, 0);
+        priced(&registry, 3, 1);
+        assert_eq!(triples(&held), before);
+        assert_eq!(triples(&registry.snapshot()).len(), 4);
+        assert!(registry.snapshot().view.patch_size() > 0);
+        drop(held);
+        priced(&registry, 4, 2);
+        assert_eq!(registry.snapshot().view.patch_size(), 0);
+        assert_eq!(triples(&registry.snapshot()).len(), 5);
+    }
+
+    #[test]
+    fn the_store_is_rebuilt_after_many_deletions() {
+        let registry = Registry::new();
+        priced(&registry, 1, MIN_DELETED / 2);
+        priced(&registry, 2, MIN_DELETED / 2);
+        assert!(lock(&registry.writer).deleted > 0);
+        priced(&registry, 3, 1);
+        assert_eq!(lock(&registry.writer).deleted, 0);
+        assert_eq!(triples(&registry.snapshot()).len(), 4);
+    }
+}

@@ -1,0 +1,168 @@
+//! Which triples make up a service's description: to replace it, remove it or show it.
+
+use eventloom_model::{Metric, Name};
+use indexmap::IndexSet;
+use oxigraph::model::{NamedOrBlankNode, Triple};
+use rustc_hash::FxHashSet;
+
+use crate::aliases::key;
+use crate::index::Index;
+use crate::read::{self, metric_key};
+use crate::syntax::Document;
+use crate::terms;
+use crate::view::{View, as_subject};
+use crate::walk::Walk;
+
+/// Edges to nodes that exist only for their service. Blank nodes always do.
+const PARTS: [&str; 6] = [
+    "owls:presents",
+    "owls:supports",
+    "ces:hasPhysicalEventSource",
+    "ces:hasPattern",
+    "ces:hasNFP",
+    "rdf:value",
+];
+/// A place is given whole, so any of these replaces all of them.
+const PLACE: [&str; 8] = [
+    "geo:lat",
+    "geo:long",
+    "el:endLatitude",
+    "el:endLongitude",
+    "geo:location",
+    "sao:beginsAtLocation",
+    "sao:endsAtLocation",
+    "gsp:asWKT",
+];
+/// Besides the metrics, these have one value, which a new one replaces.
+const SINGLE: [&str; 6] = ["el:name", "el:unit", "el:period", "el:timeField", "el:zone", "rdf:value"];
+/// Edges from a service to what it shares with others.
+const SHARED: [&str; 4] = ["el:observes", "el:feature", "ssn:isPropertyOf", "sosa:isHostedBy"];
+
+fn key_of(triple: &Triple) -> std::borrow::Cow<'static, str> {
+    key(triple.predicate.as_str())
+}
+
+fn is_metric(key: &str) -> bool {
+    Metric::ALL.into_iter().any(|metric| metric_key(metric) == key)
+}
+
+fn part(triple: &Triple) -> Option<NamedOrBlankNode> {
+    as_subject(&triple.object).filter(|object| {
+        object.is_blank_node() || PARTS.contains(&&*key_of(triple)) || is_metric(&key_of(triple))
+    })
+}
+
+/// Removes triples, and then the parts that nothing refers to any more, except those to `keep`.
+fn cut(draft: &mut View, mut triples: Vec<Triple>, keep: impl Fn(&NamedOrBlankNode) -> bool) {
+    while !triples.is_empty() {
+        let parts: IndexSet<_> = triples.iter().filter_map(part).collect();
+        triples.into_iter().for_each(|triple| draft.set(triple, false));
+        let loose = parts.iter().filter(|part| !keep(part) && !draft.is_object(part));
+        triples = loose.flat_map(|part| draft.about(part)).collect();
+    }
+}
+
+pub fn remove(draft: &mut View, index: &Index, service: &NamedOrBlankNode) {
+    cut(draft, draft.about(service), |part| index.is_service(part));
+}
+
+/// After an update: removes the blank nodes that it cut loose, and the parts of what it deleted whole.
+pub fn tidy(draft: &mut View, earlier: &View, index: &Index) {
+    let changes = draft.changes_since(earlier).into_iter();
+    let removed = changes.filter(|(triple, added)| {
+        !added && (triple.object.is_blank_node() || !draft.is_subject(&triple.subject))
+    });
+    let removed = removed.map(|(triple, _)| triple.clone()).collect();
+    cut(draft, removed, |part| index.is_service(part));
+}
+
+/// Takes the requests out of a document, with their leaves, which only pose as services.
+pub fn drop_requests(document: &mut Document) {
+    let walk = Walk::new(&document.triples);
+    let (mut rest, mut nodes) = (walk.instances("ces:EventRequest"), IndexSet::new());
+    for request in &rest {
+        (document.warnings)
+            .push(format!("{request} is a request: neither it nor its leaves are registered as services"));
+    }
+    while let Some(node) = rest.pop() {
+        if node.subject().is_some_and(|subject| nodes.insert(subject)) {
+            let leads_on = |key: &str| {
+                key.starts_with("rdf:_")
+                    || PARTS.contains(&key)
+                    || ["ces:hasService", "ces:hasSubPattern"].contains(&key)
+            };
+            rest.extend(node.keys().iter().filter(|key| leads_on(key)).flat_map(|key| node.all(key)));
+        }
+    }
+    let triples = nodes.iter().flat_map(|node| document.triples.about(node)).collect();
+    cut(&mut document.triples, triples, |_| false);
+}
+
+/// Adds a document's triples, in place of what they say again.
+pub fn merge(draft: &mut View, index: &Index, document: &View) {
+    // Only a subject that the registry knows has anything to replace.
+    let subjects: IndexSet<_> = document.added().map(|triple| &triple.subject).collect();
+    let walk = Walk::new(document);
+    let mut old = Vec::new();
+    for triple in document.added().filter(|triple| key_of(triple) == "el:id") {
+        let id = walk.node(triple.object.clone()).name();
+        old.extend(id.and_then(|id| index.node(&id)).map(|node| draft.about(node)).unwrap_or_default());
+    }
+    let mut properties = Vec::new();
+    for subject in subjects {
+        let known = draft.about(subject);
+        if known.is_empty() {
+            continue;
+        }
+        let node = walk.node(subject.clone());
+        if read::poses_as_service(&node) {
+            old.extend(known);
+            continue;
+        }
+        let gives_place = PLACE.iter().any(|key| node.has(key));
+        if node.has("ssn:isPropertyOf") {
+            properties.push(subject);
+        }
+        old.extend(known.into_iter().filter(|triple| {
+            let key = &*key_of(triple);
+            (gives_place && PLACE.contains(&key))
+                || ((SINGLE.contains(&key) || is_metric(key)) && node.has(key))
+        }));
+    }
+    // A part that the document refers to without describing it is described elsewhere.
+    cut(draft, old, |part| {
+        index.is_service(part) || (document.is_object(part) && !document.is_subject(part))
+    });
+    // A property that no other service observes may move to another feature, or change its class.
+    properties.retain(|property| document.is_object(property) && !draft.is_object(property));
+    let mut moved: Vec<_> = properties.into_iter().flat_map(|property| draft.about(property)).collect();
+    moved.retain(|triple| walk.node(triple.subject.clone()).has(&key_of(triple)));
+    cut(draft, moved, |_| false);
+    document.added().for_each(|triple| draft.set(triple.clone(), true));
+}
+
+/// A service's triples, with those of its properties and features.
+pub fn description(view: &View, service: &NamedOrBlankNode, features: &[&Name]) -> Vec<Triple> {
+    let features: Vec<NamedOrBlankNode> =
+        features.iter().map(|name| terms::node("name", name).into()).collect();
+    let mut nodes = IndexSet::from([service.clone()]);
+    nodes.extend(features.iter().cloned());
+    let (mut found, mut next) = (Vec::new(), 0);
+    let ours: FxHashSet<_> = features.iter().collect();
+    while let Some(node) = nodes.get_index(next) {
+        let mut triples = view.about(node);
+        // A property that many features have would bring in the whole city.
+        triples.retain(|triple| {
+            key_of(triple) != "ssn:isPropertyOf"
+                || as_subject(&triple.object).is_none_or(|f| f.is_blank_node() || ours.contains(&f))
+        });
+        triples.sort_by_cached_key(|triple| (key_of(triple) != "rdf:type", triple.to_string()));
+        for triple in &triples {
+            let leads_on = SHARED.contains(&&*key_of(triple)) || PLACE.contains(&&*key_of(triple));
+            nodes.extend(part(triple).or_else(|| as_subject(&triple.object).filter(|_| leads_on)));
+        }
+        found.extend(triples);
+        next += 1;
+    }
+    found
+}

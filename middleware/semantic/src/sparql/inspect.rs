@@ -1,0 +1,179 @@
+//! Checks a parsed pattern for what the meter could not stop, and wires the meter into the
+//! functions that build long texts.
+
+use eventloom_model::BadInput;
+use spargebra::algebra::{
+    AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, OrderExpression,
+    PropertyPathExpression,
+};
+use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
+
+use super::live::is_live_term;
+use super::meter::{MAX_SEPARATOR, REPLACEMENT, TEXT};
+use crate::terms::expand;
+
+/// The rows that `VALUES` and `UNION` may multiply to. Empty rows pass the meter unseen.
+const MAX_ROWS: u64 = 1_000_000;
+/// Triple patterns, paths and groups. The time to order joins grows with the cube of this.
+const MAX_PATTERNS: usize = 300;
+
+#[derive(Default)]
+struct Inspection {
+    sees_live: bool,
+    patterns: usize,
+}
+
+/// Returns whether the pattern can match a live figure.
+pub fn prepare(pattern: &mut GraphPattern) -> Result<bool, BadInput> {
+    let mut inspection = Inspection::default();
+    inspection.pattern(pattern)?;
+    Ok(inspection.sees_live)
+}
+
+fn pass_through(function: &str, argument: &mut Expression) {
+    let inner = std::mem::replace(argument, Expression::Coalesce(Vec::new()));
+    *argument = Expression::FunctionCall(Function::Custom(expand(function)), vec![inner]);
+}
+
+impl Inspection {
+    /// Returns how many rows it has if each triple pattern has one.
+    fn pattern(&mut self, pattern: &mut GraphPattern) -> Result<u64, BadInput> {
+        use GraphPattern as P;
+        self.patterns += 1;
+        let rows = match pattern {
+            P::Service { .. } => {
+                let remedy = "query that endpoint yourself, and pass its answer in VALUES";
+                return Err(BadInput::new("SERVICE is refused: a query never opens a connection", remedy));
+            }
+            P::Bgp { patterns } => {
+                self.patterns += patterns.len();
+                self.sees_live |= patterns.iter().any(can_match_live);
+                1
+            }
+            P::Path { path, .. } => {
+                self.path(path);
+                1
+            }
+            P::Values { bindings, .. } => bindings.len() as u64,
+            P::Union { left, right } => self.pattern(left)? + self.pattern(right)?,
+            P::Join { left, right } | P::Lateral { left, right } | P::Minus { left, right } => {
+                self.pattern(left)? * self.pattern(right)?
+            }
+            P::LeftJoin { left, right, expression } => {
+                self.pattern(left)? * self.pattern(right)? * self.expressions(expression)?
+            }
+            P::Filter { inner, expr: expression } | P::Extend { inner, expression, .. } => {
+                self.pattern(inner)? * self.expressions([expression])?
+            }
+            P::OrderBy { inner, expression } => {
+                let keys =
+                    expression.iter_mut().map(|(OrderExpression::Asc(e) | OrderExpression::Desc(e))| e);
+                self.pattern(inner)? * self.expressions(keys)?
+            }
+            P::Group { inner, aggregates, .. } => {
+                let arguments = aggregates.iter_mut().map(|(_, aggregate)| argument(aggregate));
+                let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+                self.pattern(inner)? * self.expressions(arguments.into_iter().flatten())?
+            }
+            P::Graph { inner, .. }
+            | P::Project { inner, .. }
+            | P::Distinct { inner }
+            | P::Reduced { inner }
+            | P::Slice { inner, .. } => self.pattern(inner)?,
+        };
+        if rows > MAX_ROWS {
+            let cause = format!("its VALUES and UNION blocks multiply to more than {MAX_ROWS} rows");
+            return Err(BadInput::new(cause, "list the wanted combinations in one VALUES block"));
+        }
+        if self.patterns > MAX_PATTERNS {
+            let cause = format!("it has more than {MAX_PATTERNS} patterns and groups");
+            return Err(BadInput::new(cause, "put long lists in VALUES, or send it in parts"));
+        }
+        Ok(rows.max(1))
+    }
+
+    fn path(&mut self, path: &PropertyPathExpression) {
+        use PropertyPathExpression as P;
+        self.patterns += 1;
+        match path {
+            P::NamedNode(iri) => self.sees_live |= is_live_term(iri) || *iri == expand("rdf:type"),
+            P::NegatedPropertySet(_) => self.sees_live = true,
+            P::Reverse(inner) | P::ZeroOrMore(inner) | P::OneOrMore(inner) | P::ZeroOrOne(inner) => {
+                self.path(inner)
+            }
+            P::Sequence(left, right) | P::Alternative(left, right) => {
+                self.path(left);
+                self.path(right);
+            }
+        }
+    }
+
+    /// Returns the most rows that an `EXISTS` among them has.
+    fn expressions<'a>(
+        &mut self,
+        all: impl IntoIterator<Item = &'a mut Expression>,
+    ) -> Result<u64, BadInput> {
+        use Expression as E;
+        let (mut rest, mut rows) = (Vec::from_iter(all), 1);
+        while let Some(expression) = rest.pop() {
+            match expression {
+                E::NamedNode(_) | E::Literal(_) | E::Variable(_) | E::Bound(_) => {}
+                E::Exists(pattern) => rows = rows.max(self.pattern(pattern)?),
+                E::UnaryPlus(a) | E::UnaryMinus(a) | E::Not(a) => rest.push(a),
+                E::Or(a, b)
+                | E::And(a, b)
+                | E::Equal(a, b)
+                | E::SameTerm(a, b)
+                | E::Greater(a, b)
+                | E::GreaterOrEqual(a, b)
+                | E::Less(a, b)
+                | E::LessOrEqual(a, b)
+                | E::Add(a, b)
+                | E::Subtract(a, b)
+                | E::Multiply(a, b)
+                | E::Divide(a, b) => rest.extend([&mut **a, b]),
+                E::If(a, b, c) => rest.extend([&mut **a, b, c]),
+                E::In(a, list) => rest.extend(list.iter_mut().chain([&mut **a])),
+                E::Coalesce(list) => rest.extend(list),
+                E::FunctionCall(function, arguments) => {
+                    match (function, &mut arguments[..]) {
+                        (Function::Concat, texts) => {
+                            texts.iter_mut().for_each(|text| pass_through(TEXT, text))
+                        }
+                        (Function::Replace, [text, _, replacement, ..]) => {
+                            pass_through(TEXT, text);
+                            pass_through(REPLACEMENT, replacement);
+                        }
+                        _ => {}
+                    }
+                    rest.extend(arguments);
+                }
+            }
+        }
+        Ok(rows)
+    }
+}
+
+fn argument(aggregate: &mut AggregateExpression) -> Result<Option<&mut Expression>, BadInput> {
+    let AggregateExpression::FunctionCall { name, expr, .. } = aggregate else { return Ok(None) };
+    if let AggregateFunction::GroupConcat { separator } = name {
+        if separator.as_ref().is_some_and(|separator| separator.len() > MAX_SEPARATOR) {
+            return Err(BadInput::new(
+                format!("a separator is longer than {MAX_SEPARATOR} bytes"),
+                "shorten it",
+            ));
+        }
+        pass_through(TEXT, expr);
+    }
+    Ok(Some(expr))
+}
+
+fn can_match_live(pattern: &TriplePattern) -> bool {
+    match (&pattern.predicate, &pattern.object) {
+        (NamedNodePattern::Variable(_), _) => true,
+        (NamedNodePattern::NamedNode(predicate), class) if *predicate == expand("rdf:type") => {
+            !matches!(class, TermPattern::NamedNode(class) if !is_live_term(class))
+        }
+        (NamedNodePattern::NamedNode(predicate), _) => is_live_term(predicate),
+    }
+}

@@ -1,0 +1,240 @@
+//! Bounds the time and memory of an evaluation.
+//!
+//! The evaluator's own cancellation is not seen inside paths, products and sorts. But whatever it
+//! does, it does by copying, hashing and comparing the dataset's terms, so our terms keep the count.
+//! Those operations cannot fail, so a run that is over a limit is ended by unwinding its thread.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::hash::{Hash, Hasher};
+use std::panic::resume_unwind;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use eventloom_model::BadInput;
+use oxigraph::model::{NamedOrBlankNode, Term};
+use spareval::{InternalQuad, QueryEvaluator, QueryableDataset};
+
+use super::QueryError;
+use crate::terms::{canonical, expand};
+use crate::view::{View, as_subject};
+
+const MAX_TIME: Duration = Duration::from_secs(10);
+/// By the estimate below.
+const MAX_MEMORY: usize = 256 << 20;
+/// What one copy of a term is taken to cost, with its share of a row and a table.
+const COPY_BYTES: usize = 64;
+/// Reserved, not used: the most deeply nested text that the screen passes needs a small part of it.
+const STACK_BYTES: usize = 256 << 20;
+const STEPS_BETWEEN_CLOCK_READINGS: u32 = 64;
+
+/// The function through which the arguments of `CONCAT`, `GROUP_CONCAT` and `REPLACE` pass.
+pub const TEXT: &str = "el:meteredText";
+const MAX_TEXT: usize = 64 << 10;
+/// The same for the replacement of `REPLACE`, which may be copied for each character.
+pub const REPLACEMENT: &str = "el:meteredReplacement";
+const MAX_REPLACEMENT: usize = 256;
+pub const MAX_SEPARATOR: usize = 64;
+
+/// What a run is unwound with.
+struct Stop(String);
+
+fn stop(cause: String) -> ! {
+    resume_unwind(Box::new(Stop(cause)))
+}
+
+fn check_time(deadline: Instant) {
+    if Instant::now() >= deadline {
+        stop(format!("it ran for more than {} s", MAX_TIME.as_secs()));
+    }
+}
+
+pub fn too_costly(cause: impl std::fmt::Display) -> QueryError {
+    let remedy = "narrow it: join its patterns by shared variables, or add a LIMIT";
+    QueryError::TooCostly(BadInput::new(format!("the SPARQL was stopped: {cause}"), remedy))
+}
+
+pub struct Meter {
+    deadline: Instant,
+    steps: Cell<u32>,
+    memory: Cell<usize>,
+}
+
+pub fn run<T: Send>(job: impl FnOnce(&Meter) -> Result<T, QueryError> + Send) -> Result<T, QueryError> {
+    run_until(Instant::now() + MAX_TIME, job)
+}
+
+fn run_until<T: Send>(
+    deadline: Instant,
+    job: impl FnOnce(&Meter) -> Result<T, QueryError> + Send,
+) -> Result<T, QueryError> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().name("sparql".into()).stack_size(STACK_BYTES);
+        let job = move || job(&Meter { deadline, steps: Cell::new(0), memory: Cell::new(0) });
+        let thread =
+            builder.spawn_scoped(scope, job).map_err(|error| too_costly(format!("no thread: {error}")))?;
+        thread.join().unwrap_or_else(|payload| match payload.downcast::<Stop>() {
+            Ok(stop) => Err(too_costly(stop.0)),
+            Err(_) => {
+                Err(BadInput::new("the SPARQL engine failed on this text", "say it in another way").into())
+            }
+        })
+    })
+}
+
+fn size(term: &Term) -> usize {
+    match term {
+        Term::NamedNode(iri) => iri.as_str().len(),
+        Term::BlankNode(_) => 0,
+        Term::Literal(literal) => literal.value().len() + literal.datatype().as_str().len(),
+    }
+}
+
+impl Meter {
+    pub fn step(&self) {
+        let steps = self.steps.replace(self.steps.get().wrapping_add(1));
+        if steps.is_multiple_of(STEPS_BETWEEN_CLOCK_READINGS) {
+            check_time(self.deadline);
+        }
+    }
+
+    fn charge(&self, bytes: usize) {
+        self.step();
+        self.memory.set(self.memory.get() + bytes);
+        if self.memory.get() > MAX_MEMORY {
+            stop(format!("it needs more than {} MiB", MAX_MEMORY >> 20));
+        }
+    }
+
+    /// For a term that the caller keeps until the run ends.
+    pub fn keep(&self, term: &Term) {
+        self.charge(size(term) + 2 * COPY_BYTES);
+    }
+
+    fn hold(&self, term: Term) -> Held<'_> {
+        self.keep(&term);
+        Held { term: Rc::new(term), meter: self }
+    }
+
+    pub fn evaluator(&self) -> QueryEvaluator {
+        let deadline = self.deadline;
+        let bounded = |limit: usize| {
+            let total = AtomicUsize::new(0);
+            move |arguments: &[Term]| {
+                let term = arguments.first()?;
+                let length = if let Term::Literal(literal) = term { literal.value().len() } else { 0 };
+                check_time(deadline);
+                if length > limit || total.fetch_add(length + MAX_SEPARATOR, Ordering::Relaxed) > MAX_MEMORY {
+                    stop("it builds too much text with CONCAT, GROUP_CONCAT or REPLACE".into());
+                }
+                Some(term.clone())
+            }
+        };
+        (QueryEvaluator::new().with_custom_function(expand(TEXT), bounded(MAX_TEXT)))
+            .with_custom_function(expand(REPLACEMENT), bounded(MAX_REPLACEMENT))
+    }
+}
+
+/// A term that the evaluator holds.
+pub struct Held<'a> {
+    term: Rc<Term>,
+    meter: &'a Meter,
+}
+
+impl Clone for Held<'_> {
+    fn clone(&self) -> Self {
+        self.meter.charge(COPY_BYTES);
+        Self { term: self.term.clone(), meter: self.meter }
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        let own = if Rc::strong_count(&self.term) == 1 { size(&self.term) + COPY_BYTES } else { 0 };
+        self.meter.memory.set(self.meter.memory.get() - own - COPY_BYTES);
+    }
+}
+
+impl PartialEq for Held<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.meter.step();
+        self.term == other.term
+    }
+}
+
+impl Eq for Held<'_> {}
+
+impl Hash for Held<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.meter.step();
+        self.term.hash(state);
+    }
+}
+
+/// A view as the default graph of a dataset that has no other.
+pub struct Metered<'a> {
+    pub view: &'a View,
+    pub meter: &'a Meter,
+}
+
+impl<'a> QueryableDataset<'a> for Metered<'a> {
+    type InternalTerm = Held<'a>;
+    type Error = Infallible;
+
+    fn internal_quads_for_pattern(
+        &self,
+        subject: Option<&Held<'a>>,
+        predicate: Option<&Held<'a>>,
+        object: Option<&Held<'a>>,
+        graph_name: Option<Option<&Held<'a>>>,
+    ) -> impl Iterator<Item = Result<InternalQuad<Held<'a>>, Infallible>> + use<'a> {
+        let meter = self.meter;
+        meter.step();
+        let lookup = || {
+            let subject = match subject {
+                Some(held) => Some(as_subject(&held.term)?),
+                None => None,
+            };
+            let predicate = match predicate.map(|held| &*held.term) {
+                Some(Term::NamedNode(iri)) => Some(iri.as_ref()),
+                Some(_) => return None,
+                None => None,
+            };
+            let object = object.map(|held| Term::as_ref(&held.term));
+            Some(self.view.matching(subject.as_ref().map(NamedOrBlankNode::as_ref), predicate, object))
+        };
+        matches!(graph_name, Some(None)).then(lookup).flatten().into_iter().flatten().map(move |triple| {
+            Ok(InternalQuad {
+                subject: meter.hold(triple.subject.into()),
+                predicate: meter.hold(triple.predicate.into()),
+                object: meter.hold(triple.object),
+                graph_name: None,
+            })
+        })
+    }
+
+    fn internalize_term(&self, term: Term) -> Result<Held<'a>, Infallible> {
+        Ok(self.meter.hold(canonical(term)))
+    }
+
+    fn externalize_term(&self, held: Held<'a>) -> Result<Term, Infallible> {
+        Ok(Term::clone(&held.term))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_past_its_deadline_is_stopped() {
+        let endless = |meter: &Meter| -> Result<(), QueryError> {
+            loop {
+                meter.step();
+            }
+        };
+        let error = run_until(Instant::now(), endless).unwrap_err();
+        assert!(matches!(error, QueryError::TooCostly(error) if error.cause.contains("ran for more")));
+    }
+}

@@ -1,0 +1,151 @@
+//! SPARQL within limits. The text is screened before it is parsed, the algebra is inspected before
+//! it runs, and the run is metered, all on a thread with a stack that the screened text cannot fill.
+
+mod answer;
+mod inspect;
+mod live;
+mod meter;
+mod screen;
+mod update;
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{BadInput, Name, Timestamp};
+use spareval::QueryResults;
+use spargebra::algebra::GraphPattern;
+use spargebra::{Query, SparqlParser, SparqlSyntaxError};
+
+pub use answer::Answer;
+pub use live::ServiceFigures;
+pub use update::update;
+
+use crate::read::feature_name;
+use crate::registry::Snapshot;
+use crate::syntax::point;
+use crate::terms::BASE;
+use crate::walk::Walk;
+use meter::{Meter, Metered};
+
+const MAX_QUERY_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum QueryError {
+    /// It is not SPARQL, or asks for something that is refused.
+    #[error(transparent)]
+    Invalid(BadInput),
+    /// The answer has no form that the `Accept` header allows.
+    #[error(transparent)]
+    NotAcceptable(BadInput),
+    /// It ran into the limit on time, memory or the size of the answer.
+    #[error(transparent)]
+    TooCostly(BadInput),
+}
+
+impl From<QueryError> for BadInput {
+    fn from(error: QueryError) -> Self {
+        let (QueryError::Invalid(error) | QueryError::NotAcceptable(error) | QueryError::TooCostly(error)) =
+            error;
+        error
+    }
+}
+
+impl From<BadInput> for QueryError {
+    fn from(error: BadInput) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+impl From<spareval::QueryEvaluationError> for QueryError {
+    fn from(error: spareval::QueryEvaluationError) -> Self {
+        let cause = crate::secrets::strip(&error.to_string()).into_owned();
+        Self::Invalid(BadInput::new(cause, "keep to SPARQL 1.1's own functions"))
+    }
+}
+
+fn parser(snapshot: &Snapshot) -> SparqlParser {
+    let mut parser = SparqlParser::new().with_base_iri(BASE).expect("the base is an IRI");
+    let usable = snapshot.prefixes().filter(|(_, iri)| oxigraph::model::NamedNodeRef::new(iri).is_ok());
+    for (prefix, iri) in usable {
+        parser = parser.with_prefix(prefix, iri).expect("it was just checked");
+    }
+    parser
+}
+
+/// The parser gives its position only in its message: `error at 2:14: expected ...`.
+fn syntax_error(error: &SparqlSyntaxError, text: &str) -> BadInput {
+    let message = error.to_string();
+    let spot = || {
+        let mut parts = message.strip_prefix("error at ")?.splitn(3, ':');
+        let (line, column) = (parts.next()?.parse::<usize>().ok()?, parts.next()?.parse::<usize>().ok()?);
+        let start: usize = text.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();
+        let left: usize = text[start..].chars().take(column.checked_sub(1)?).map(char::len_utf8).sum();
+        Some((start + left, parts.next()?.trim()))
+    };
+    let remedy = "correct the text at or just before this spot, and declare any prefix of your own";
+    match spot() {
+        Some((at, expected)) => {
+            let cause = match expected.len() {
+                _ if expected.contains("Prefix not found") => "a prefix is not declared".into(),
+                ..=120 => format!("not valid SPARQL: {expected}"),
+                _ => "not valid SPARQL".into(),
+            };
+            point(BadInput::new(cause, remedy), text, at..at + 1)
+        }
+        None => BadInput::new(format!("not valid SPARQL: {message}"), remedy),
+    }
+}
+
+/// Also tells whether the query can see live figures.
+fn parse(snapshot: &Snapshot, text: &str) -> Result<(Query, bool), BadInput> {
+    screen::check(text, MAX_QUERY_BYTES)?;
+    let mut query = parser(snapshot).parse_query(text).map_err(|error| syntax_error(&error, text))?;
+    let (Query::Select { pattern, .. }
+    | Query::Construct { pattern, .. }
+    | Query::Describe { pattern, .. }
+    | Query::Ask { pattern, .. }) = &mut query;
+    let sees_live = inspect::prepare(pattern)?;
+    let describes = matches!(query, Query::Describe { .. });
+    Ok((query, sees_live || describes))
+}
+
+pub fn needs_live(snapshot: &Snapshot, text: &str) -> bool {
+    meter::run(|_| Ok(parse(snapshot, text)?.1)).unwrap_or(false)
+}
+
+pub fn query(
+    snapshot: &Snapshot,
+    text: &str,
+    accept: Option<&str>,
+    figures: &[ServiceFigures],
+    now: Timestamp,
+) -> Result<Answer, QueryError> {
+    meter::run(|meter| {
+        let (query, sees_live) = parse(snapshot, text)?;
+        let overlaid = (sees_live && !figures.is_empty()).then(|| live::overlay(snapshot, figures, now));
+        let view = overlaid.as_ref().unwrap_or(&snapshot.view);
+        answer::write(meter.evaluator().prepare(&query).execute(Metered { view, meter })?, accept)
+    })
+}
+
+pub fn select_features(snapshot: &Snapshot, variable: &str, group: &str) -> Result<Vec<Name>, BadInput> {
+    let select = |meter: &Meter| {
+        let (query, _) = parse(snapshot, &format!("SELECT ?{variable} {{\n{group}\n}}"))
+            .map_err(|error| BadInput { line: error.line.map(|line| (line - 1).max(1)), ..error })?;
+        let mut is_bound = false;
+        if let Query::Select { pattern: GraphPattern::Project { inner, .. }, .. } = &query {
+            inner.on_in_scope_variable(|other| is_bound |= other.as_str() == variable);
+        }
+        let results = meter.evaluator().prepare(&query).execute(Metered { view: &snapshot.view, meter })?;
+        let (QueryResults::Solutions(solutions), true) = (results, is_bound) else {
+            let cause = format!("the SPARQL pattern does not bind ?{variable}");
+            return Err(BadInput::new(cause, format!("use ?{variable} for the features to choose")).into());
+        };
+        let (walk, mut names) = (Walk::new(&snapshot.view), BTreeSet::new());
+        for solution in solutions {
+            names.extend(solution?.get(variable).and_then(|term| feature_name(&walk.node(term.clone()))));
+            walk.take_marks();
+        }
+        Ok(names.into_iter().collect())
+    };
+    Ok(meter::run(select)?)
+}

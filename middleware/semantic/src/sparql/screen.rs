@@ -1,0 +1,117 @@
+//! Refuses the texts that would overflow the parser's stack or keep it busy, before it sees them.
+
+use eventloom_model::BadInput;
+
+use crate::syntax::point;
+
+const MAX_DEPTH: usize = 32;
+/// For each operation, outside `VALUES` and `DATA` blocks. A chain such as `1 + 1 + ...` or
+/// `{} UNION {} UNION ...` becomes a tree that is as deep as the chain is long.
+const MAX_TOKENS: usize = 4_000;
+
+fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_:%".contains(&byte) || !byte.is_ascii()
+}
+
+fn word_length(rest: &[u8]) -> usize {
+    let (mut length, mut is_prefixed) = (1, rest[0] == b':');
+    while let Some(&byte) = rest.get(length) {
+        is_prefixed |= byte == b':';
+        match byte {
+            b'\\' if is_prefixed => length += 2,
+            b'-' | b'.' if is_prefixed && rest[length - 1] != b':' => length += 1,
+            _ if is_word_byte(byte) => length += 1,
+            _ => break,
+        }
+    }
+    length.min(rest.len())
+}
+
+fn string_length(rest: &[u8]) -> usize {
+    let long = [rest[0]; 3];
+    let quote = if rest.starts_with(&long) { &long[..] } else { &long[..1] };
+    let mut length = quote.len();
+    while length < rest.len() && !rest[length..].starts_with(quote) {
+        length += if rest[length] == b'\\' { 2 } else { 1 };
+    }
+    (length + quote.len()).min(rest.len())
+}
+
+/// The text from `<` to `>`, if it could be an IRI.
+fn iri(rest: &[u8]) -> Option<&[u8]> {
+    let end = 1 + rest[1..].iter().position(|byte| *byte <= b' ' || b"<>\"{}|^`".contains(byte))?;
+    (rest[end] == b'>').then(|| &rest[..=end])
+}
+
+/// No expression begins like `http://`.
+fn is_url(iri: &[u8]) -> bool {
+    let scheme = iri[1..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    iri[1 + scheme..].starts_with(b"://")
+}
+
+pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
+    if text.len() > max_bytes {
+        return Err(BadInput::new(format!("this is longer than {max_bytes} bytes"), "send it in parts"));
+    }
+    let refuse =
+        |at: usize, cause: String, remedy: &str| Err(point(BadInput::new(cause, remedy), text, at..at + 1));
+    let (mut at, mut tokens, mut open) = (0, 0, Vec::new());
+    // The depth of the block of plain data that we are in, and whether the next brace opens one.
+    let (mut data, mut data_follows) = (None, false);
+    let mut after_operand = false;
+    while let Some(&byte) = text.as_bytes().get(at) {
+        let rest = &text.as_bytes()[at..];
+        if byte.is_ascii_whitespace() || byte == b'#' {
+            let comment = || rest.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(rest.len());
+            at += if byte == b'#' { comment() } else { 1 };
+            continue;
+        }
+        let may_compare = after_operand && data.is_none() && open.last() == Some(&b'(');
+        let mut length = 1;
+        match byte {
+            b'"' | b'\'' => length = string_length(rest),
+            b'<' => match iri(rest) {
+                Some(iri) if !may_compare || is_url(iri) => length = iri.len(),
+                // As a comparison it would open a string or a comment, and hide what follows from us.
+                Some(iri) if iri.contains(&b'\'') || iri.contains(&b'#') => {
+                    let remedy = "put a space after a less-than sign, or write the IRI with a prefix";
+                    return refuse(at, "this `<` could be a comparison or begin an IRI".into(), remedy);
+                }
+                _ => {}
+            },
+            b'(' | b'[' | b'{' => {
+                open.push(byte);
+                if byte == b'{' && std::mem::take(&mut data_follows) {
+                    data = data.or(Some(open.len()));
+                }
+            }
+            b')' | b']' | b'}' => {
+                data = data.filter(|depth| *depth < open.len());
+                open.pop();
+            }
+            b';' if open.is_empty() => tokens = 0,
+            _ if is_word_byte(byte) || b"?$@".contains(&byte) => {
+                length = word_length(rest);
+                let is_keyword = |word: &[u8]| {
+                    rest[..length].eq_ignore_ascii_case(word)
+                        && !rest[length..].starts_with(b"-")
+                        && !rest[length..].starts_with(b".")
+                        && !text.as_bytes()[..at].ends_with(b"-")
+                };
+                data_follows |= is_keyword(b"VALUES") || is_keyword(b"DATA");
+            }
+            _ => {}
+        }
+        after_operand = length > 1 || is_word_byte(byte) || b")}.".contains(&byte);
+        tokens += usize::from(data.is_none());
+        if open.len() > MAX_DEPTH {
+            return refuse(at, format!("this is nested deeper than {MAX_DEPTH}"), "flatten it");
+        }
+        if tokens > MAX_TOKENS {
+            let cause = format!("this has more than {MAX_TOKENS} words and signs");
+            return refuse(at, cause, "put long lists in VALUES, or send it in parts");
+        }
+        at += length;
+    }
+    Ok(())
+}

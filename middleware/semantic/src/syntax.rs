@@ -1,0 +1,229 @@
+//! RDF documents: bytes to triples, with errors that point at the spot.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::ops::Range;
+
+use encoding_rs::{Encoding, UTF_8};
+use eventloom_model::BadInput;
+use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser, RdfSyntaxError};
+use oxigraph::model::{BlankNode, NamedOrBlankNode, Term, Triple};
+use rustc_hash::FxHashMap;
+
+use crate::secrets;
+use crate::terms::{BASE, BlankNodes, canonical};
+use crate::view::View;
+
+/// JSON-LD contexts are processed by recursion.
+const MAX_JSON_DEPTH: usize = 64;
+/// The longest declaration of an XML entity, in bytes.
+const MAX_ENTITY: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    /// Also N3, as far as it is Turtle.
+    Turtle,
+    NTriples,
+    RdfXml,
+    JsonLd,
+    TriG,
+    NQuads,
+}
+
+impl Syntax {
+    /// Without the dot.
+    pub fn from_extension(extension: &str) -> Option<Self> {
+        Some(match extension.to_ascii_lowercase().as_str() {
+            "ttl" | "turtle" | "n3" => Self::Turtle,
+            "nt" => Self::NTriples,
+            "rdf" | "owl" | "xml" => Self::RdfXml,
+            "jsonld" => Self::JsonLd,
+            "trig" => Self::TriG,
+            "nq" => Self::NQuads,
+            _ => return None,
+        })
+    }
+
+    /// Parameters such as `charset` are ignored. `text/plain` and `application/json` are not RDF.
+    pub fn from_media_type(media_type: &str) -> Option<Self> {
+        Some(match media_type.split(';').next()?.trim().to_ascii_lowercase().as_str() {
+            "text/turtle" | "application/x-turtle" | "text/n3" | "text/rdf+n3" => Self::Turtle,
+            "application/n-triples" => Self::NTriples,
+            "application/rdf+xml" => Self::RdfXml,
+            "application/ld+json" => Self::JsonLd,
+            "application/trig" => Self::TriG,
+            "application/n-quads" => Self::NQuads,
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn format(self) -> RdfFormat {
+        match self {
+            Self::Turtle => RdfFormat::Turtle,
+            Self::NTriples => RdfFormat::NTriples,
+            Self::RdfXml => RdfFormat::RdfXml,
+            Self::JsonLd => RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() },
+            Self::TriG => RdfFormat::TriG,
+            Self::NQuads => RdfFormat::NQuads,
+        }
+    }
+
+    /// It has no document loader, so it cannot fetch a JSON-LD context.
+    fn parser(self) -> RdfParser {
+        RdfParser::from_format(self.format()).with_base_iri(BASE).expect("the base is an IRI")
+    }
+}
+
+/// Triples on their way in. They hold no password, and their literals are as the store gives them.
+pub struct Document<'a> {
+    /// Empty if the triples did not come as text.
+    pub text: Cow<'a, str>,
+    pub triples: View,
+    pub prefixes: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+}
+
+pub fn admit(triple: Triple, warnings: &mut Vec<String>) -> Triple {
+    let (triple, stripped) = secrets::strip_triple(triple);
+    if stripped {
+        warn_once(warnings, "passwords in descriptions are not kept: the registry is open to queries");
+    }
+    Triple { object: canonical(triple.object), ..triple }
+}
+
+fn warn_once(warnings: &mut Vec<String>, warning: &str) {
+    if !warnings.iter().any(|given| given == warning) {
+        warnings.push(warning.into());
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn of(triples: Vec<Triple>) -> Self {
+        let (mut view, mut warnings) = (View::new(), Vec::new());
+        triples.into_iter().for_each(|triple| view.set(admit(triple, &mut warnings), true));
+        Self { text: "".into(), triples: view, prefixes: Vec::new(), warnings }
+    }
+
+    pub fn parse(bytes: &'a [u8], syntax: Syntax) -> Result<Self, BadInput> {
+        let text = decode(bytes)?;
+        check_expansion(&text, syntax)?;
+        let (mut triples, mut warnings) = (View::new(), Vec::new());
+        let (mut blank_nodes, mut labels) = (BlankNodes::of(bytes), FxHashMap::default());
+        let mut relabel = |node: BlankNode| labels.entry(node).or_insert_with(|| blank_nodes.fresh()).clone();
+        let mut parser = syntax.parser().for_slice(&*text);
+        for quad in parser.by_ref() {
+            let quad = quad.map_err(|error| syntax_error(&error, &text, syntax))?;
+            if !quad.graph_name.is_default_graph() {
+                warn_once(&mut warnings, "named graphs are merged: the registry is one graph");
+            }
+            let subject = match quad.subject {
+                NamedOrBlankNode::BlankNode(node) => relabel(node).into(),
+                named => named,
+            };
+            let object = match quad.object {
+                Term::BlankNode(node) => relabel(node).into(),
+                other => other,
+            };
+            triples.set(admit(Triple { subject, predicate: quad.predicate, object }, &mut warnings), true);
+        }
+        let prefixes = parser.prefixes().filter(|(_, iri)| secrets::strip(iri) == *iri);
+        let prefixes = prefixes.map(|(prefix, iri)| (prefix.into(), iri.into())).collect();
+        drop(parser);
+        Ok(Self { text, triples, prefixes, warnings })
+    }
+}
+
+/// Points at some bytes of a text, and shows none of its passwords.
+pub fn point(error: BadInput, text: &str, bytes: Range<usize>) -> BadInput {
+    error.at(&secrets::mask(text), bytes)
+}
+
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).ok_or_else(|| {
+        let sound = &bytes[..Encoding::utf8_valid_up_to(bytes)];
+        BadInput::new(format!("this is not {} text", encoding.name()), "save the file as UTF-8")
+            .on_line(sound.iter().filter(|byte| **byte == b'\n').count() + 1)
+    })
+}
+
+/// Refuses the small documents that would exhaust a parser's stack or memory.
+fn check_expansion(text: &str, syntax: Syntax) -> Result<(), BadInput> {
+    if syntax == Syntax::RdfXml {
+        let entities: Vec<_> = text.match_indices("!ENTITY").collect();
+        let mut nested = 0;
+        for (at, word) in entities {
+            let declaration = text[at..].split('<').next().unwrap_or_default();
+            let declaration = declaration.split("]>").next().unwrap_or_default().trim_end();
+            let references = declaration.matches('&').count();
+            nested += references;
+            if references > 1 || nested > MAX_JSON_DEPTH || declaration.len() > MAX_ENTITY {
+                let cause = "this XML entity is too long, or is built from too many others";
+                return Err(point(BadInput::new(cause, "write its text out"), text, at..at + word.len()));
+            }
+        }
+    }
+    if syntax == Syntax::JsonLd {
+        let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+        for (at, byte) in text.bytes().enumerate() {
+            match byte {
+                _ if escaped => escaped = false,
+                b'\\' => escaped = true,
+                b'"' => quoted = !quoted,
+                b'{' | b'[' if !quoted => depth += 1,
+                b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth > MAX_JSON_DEPTH {
+                let cause = format!("this is nested deeper than {MAX_JSON_DEPTH}");
+                return Err(point(BadInput::new(cause, "list the nodes under @graph"), text, at..at + 1));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn syntax_error(error: &RdfSyntaxError, text: &str, syntax: Syntax) -> BadInput {
+    let message = error.to_string();
+    // The parser's message begins with a position, which `BadInput` gives in its own way.
+    let message = (message.strip_prefix("Parser error ").and_then(|rest| rest.split_once(": ")))
+        .map_or(&*message, |(_, message)| message);
+    let remedy = match syntax {
+        Syntax::JsonLd if message.contains("LoadDocumentCallback") || message.contains("remote context") => {
+            "remote contexts are never fetched: put the context in the document".into()
+        }
+        Syntax::Turtle | Syntax::TriG if message.contains("prefix") => {
+            "declare it before its first use: @prefix name: <http://...> .".into()
+        }
+        _ => format!("correct it, or check that the document really is {}", syntax.format().name()),
+    };
+    let bytes = error.location().map(|range| range.start.offset as usize..range.end.offset as usize);
+    let line = match &bytes {
+        Some(bytes) => text[..text.floor_char_boundary(bytes.start)].matches('\n').count() + 1,
+        None => failing_line(text, syntax),
+    };
+    // A message may quote a piece of a password that is too short to be recognised.
+    let is_secret = text.split('\n').nth(line - 1).is_some_and(|line| secrets::strip(line) != line);
+    let message = if is_secret { "the syntax is wrong here".into() } else { secrets::strip(message) };
+    let error = BadInput::new(format!("not valid {}: {message}", syntax.format().name()), remedy);
+    match bytes {
+        Some(bytes) => point(error, text, bytes),
+        None => error.on_line(line),
+    }
+}
+
+/// For errors without a position: parses again a line at a time, and sees how far that gets.
+fn failing_line(text: &str, syntax: Syntax) -> usize {
+    struct Lines<'a>(&'a [u8]);
+    impl Read for Lines<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            let line = self.0.iter().take(buffer.len()).position(|byte| *byte == b'\n');
+            let length = line.map_or(buffer.len(), |end| end + 1);
+            self.0.read(&mut buffer[..length])
+        }
+    }
+    let mut lines = Lines(text.as_bytes());
+    syntax.parser().for_reader(&mut lines).find(Result::is_err);
+    let read = &text.as_bytes()[..(text.len() - lines.0.len()).saturating_sub(1)];
+    read.iter().filter(|byte| **byte == b'\n').count() + 1
+}
