@@ -38,8 +38,8 @@ struct Tree<'t, 'a> {
     relaxation: Relaxation,
     ascent: Ascent,
     draft: Draft<'t>,
-    /// For the cost, and for the ties.
-    duals: [Duals; 2],
+    /// For each kind of objective.
+    duals: [Duals; 3],
     per_slot: Vec<f64>,
     /// Whether no cover below this node costs less than the best.
     tied: bool,
@@ -166,7 +166,7 @@ impl<'t, 'a> Tree<'t, 'a> {
         let (most, levels_are_final) = (most + rise, rise == 0.0);
         self.prepare(Objective::Cost);
         let (mut bar, mut cutoff) = self.thresholds(levels_are_final, most);
-        let is_flat = least >= bar && most < cutoff;
+        let is_flat = least >= bar && most < cutoff || self.relaxation.is_flat();
         let pursued = effort.filter(|_| !is_flat && least < cutoff).unwrap_or(Effort::NONE);
         let bound =
             self.ascent.run(self.state.region, &mut self.relaxation, &mut self.duals[0], cutoff, pursued);
@@ -194,6 +194,8 @@ impl<'t, 'a> Tree<'t, 'a> {
             Verdict::Narrowed
         } else if self.tied {
             self.examine_ties()
+        } else if self.relaxation.rows > 0 && (self.best.picks().is_none() || self.relaxation.is_flat()) {
+            self.examine_load()
         } else {
             self.split(Objective::Cost)
         }
@@ -220,17 +222,38 @@ impl<'t, 'a> Tree<'t, 'a> {
         self.tie_steps.0 > 0
     }
 
+    /// Where the cost is no guide, the same bound and narrowing again on whether the bounds can be met.
+    fn examine_load(&mut self) -> Verdict {
+        let objective = Objective::Load(self.relaxation.rows - 1);
+        let cutoff = 1.0 + 1e-13;
+        self.relaxation.load(&self.state, objective);
+        let is_first = self.prepare(objective);
+        let effort = if is_first { Effort::ROOT } else { Effort::NODE };
+        let bound =
+            self.ascent.run(self.state.region, &mut self.relaxation, &mut self.duals[2], cutoff, effort);
+        if bound >= cutoff {
+            return Verdict::Pruned;
+        }
+        let (decisions, before) = (self.state.decisions(), self.best.cost);
+        self.guess(objective, is_first);
+        narrow::by_reduced_cost(&mut self.state, &self.relaxation, &self.duals[2], objective, cutoff - bound);
+        if self.state.decisions() > decisions || self.best.cost < before {
+            Verdict::Narrowed
+        } else {
+            self.split(objective)
+        }
+    }
+
     /// The same bound and narrowing again, on the changes and the number of members; then the ranks.
     fn examine_ties(&mut self) -> Verdict {
         let change = self.state.layout.classes().min(self.state.layout.slots) as f64 + 1.0;
         let objective = Objective::Ties(change);
         let worth = |best: &Best| best.ranks.len() as f64 + change * best.changes as f64;
         self.relaxation.load(&self.state, objective);
-        let is_first = self.duals[1].rewards.is_empty();
+        let is_first = self.prepare(objective);
         // Leave some steps for the nodes below.
         let passes = self.tie_steps.0 as usize / (16 * self.relaxation.size());
         let effort = if is_first { Effort::ROOT } else { Effort::NODE }.at_most(passes);
-        self.prepare(objective);
         let goal = worth(self.best) + 0.01;
         let bound =
             self.ascent.run(self.state.region, &mut self.relaxation, &mut self.duals[1], goal, effort);
@@ -275,13 +298,15 @@ impl<'t, 'a> Tree<'t, 'a> {
             .map_or(Verdict::Pruned, Verdict::Split)
     }
 
-    /// The first time, finds duals to start from and a cover to aim at.
-    fn prepare(&mut self, objective: Objective) {
-        if self.duals[index(objective)].rewards.is_empty() {
+    /// The first time, finds duals to start from and a cover to aim at, and returns true.
+    fn prepare(&mut self, objective: Objective) -> bool {
+        let is_first = self.duals[index(objective)].rewards.is_empty();
+        if is_first {
             self.duals[index(objective)] = first_duals(self.state.region, &self.relaxation);
             self.relaxation.evaluate(&self.duals[index(objective)]);
             self.guess(objective, true);
         }
+        is_first
     }
 
     /// Rounds the relaxation's choice to a cover, if it is time to or `now`.
@@ -305,5 +330,9 @@ impl<'t, 'a> Tree<'t, 'a> {
 }
 
 fn index(objective: Objective) -> usize {
-    usize::from(matches!(objective, Objective::Ties(_)))
+    match objective {
+        Objective::Cost => 0,
+        Objective::Ties(_) => 1,
+        Objective::Load(_) => 2,
+    }
 }

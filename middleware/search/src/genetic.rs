@@ -47,13 +47,19 @@ fn search_region(region: &Region, best: &mut Best, rng: &mut Prng) {
     // The operators favour the parts and members that the relaxation finds cheap.
     let mut relaxation = Relaxation::default();
     relaxation.load(&state, Objective::Cost);
+    let objective = if region.rows > 1 && relaxation.is_flat() {
+        Objective::Load(region.rows - 1)
+    } else {
+        Objective::Cost
+    };
+    relaxation.load(&state, objective);
     let mut duals = first_duals(region, &relaxation);
     let goal = 1.01 * relaxation.range().1 + 1e-6;
     let bound = Ascent::default().run(region, &mut relaxation, &mut duals, goal, Effort::ROOT);
-    if bound >= goal || !best.admits(bound) {
+    if bound >= goal || matches!(objective, Objective::Cost) && !best.admits(bound) {
         return;
     }
-    let guide = Guide::new(&state, &duals, Objective::Cost);
+    let guide = Guide::new(&state, &duals, objective);
     let mut founders = Vec::from_iter(guide.round(&relaxation, &mut Draft::new(region)));
     founders.iter().for_each(|cover| best.offer(region, cover));
     if state.unsettled().is_empty() {

@@ -65,7 +65,7 @@ pub fn by_reduced_cost(
             let member = relaxation.members[index];
             let excess = match objective {
                 Objective::Cost => state.region.members[member].excess(&state.paid.levels),
-                Objective::Ties(_) => 0.0,
+                Objective::Ties(_) | Objective::Load(_) => 0.0,
             };
             // As a difference, so that the chosen member comes to exactly 0, however small the gap.
             if (relaxation.price(index, duals) - item.reward) - item.share() + excess >= gap {

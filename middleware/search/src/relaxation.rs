@@ -14,6 +14,8 @@ pub enum Objective {
     Cost,
     /// The number of members, plus this much for each that is a change.
     Ties(f64),
+    /// The load on one bound. Its least, within the other bounds, shows whether they can all be met.
+    Load(usize),
 }
 
 #[derive(Clone, Default)]
@@ -62,6 +64,7 @@ impl Objective {
     pub fn of(self, member: &Member) -> f64 {
         match self {
             Self::Cost => member.cost,
+            Self::Load(row) => member.weights[row],
             Self::Ties(change) => 1.0 + if member.is_change { change } else { 0.0 },
         }
     }
@@ -123,6 +126,10 @@ impl Relaxation {
         }
         region.market.meter.add(2 * self.size());
         self.room = state.paid.load.map(|load| 1.0 - load);
+        if let Objective::Load(row) = objective {
+            // More than any cover needs, since an objective is not also charged for.
+            self.room[row] = 2.0 * layout.classes() as f64;
+        }
         self.rebase(state, objective);
     }
 
@@ -130,6 +137,7 @@ impl Relaxation {
         let paid = &state.paid;
         self.base = match objective {
             Objective::Cost => paid.cost + paid.levels.iter().sum::<f64>(),
+            Objective::Load(row) => paid.load[row],
             Objective::Ties(change) => paid.members as f64 + change * paid.changes as f64,
         };
     }
@@ -202,6 +210,12 @@ impl Relaxation {
             let own = if item.open { Self::least(item, |member| self.value(member)) } else { 0.0 };
             (least + own, most - Self::least(item, |member| -self.value(member)))
         })
+    }
+
+    /// Whether the objective is the same for all covers, so that its duals say nothing of the bounds.
+    pub fn is_flat(&self) -> bool {
+        let (least, most) = self.range();
+        most <= least
     }
 
     /// The bound that these duals give, less what rounding may have added.

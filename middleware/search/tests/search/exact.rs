@@ -41,6 +41,21 @@ fn proves_twenty_signals_in_few_steps() {
 }
 
 #[test]
+fn settles_bounds_that_conflict_by_a_hair_even_if_the_cost_is_no_guide() {
+    for seed in 0..12 {
+        let mut problem = market(seed, 20, 200, seed % 2 == 0);
+        let cheapest = run(&problem, Method::Exact, 0).1.unwrap().cost;
+        problem.utility = empty(0, &[Metric::Latency]).utility;
+        for strict in [false, true] {
+            problem.bounds.truncate(3);
+            problem.bounds.push(Bound { strict, ..bound(Metric::Price, cheapest) });
+            let (outcome, found) = run(&problem, Method::Auto, 0);
+            assert!(outcome.proven && found.is_some() != strict, "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn a_sum_within_rounding_of_the_limit_counts_as_the_limit() {
     let mut problem = empty(2, &[]);
     add_class(&mut problem, vec![part([0], false)], [priced(1.0, 0.1)]);
