@@ -88,7 +88,7 @@ impl<'a> Guide<'a> {
                     best = Some((score, count, part));
                 }
             }
-            meter.add(options(slot).size_hint().0);
+            meter.add(options(slot).size_hint().1.unwrap_or(0));
             let part = best.map(|(_, _, part)| part).or_else(|| {
                 evictions += 1;
                 let allowed = || layout.holders(slot).filter(|&part| !self.state.is_banned(part));

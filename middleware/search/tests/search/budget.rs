@@ -1,4 +1,3 @@
-use eventloom_model::Metric;
 use eventloom_search::{Method, Options, Problem, solve};
 
 use crate::generate::{market, priced, small};
@@ -49,7 +48,7 @@ fn running_out_is_not_a_proof_that_there_is_no_cover() {
 fn auto_hands_what_it_cannot_prove_to_the_genetic_search() {
     // The fewest sets that cover 80 slots: the relaxation is far below every cover.
     let mut problem = market(0, 80, 1_000, false);
-    problem.bounds.retain(|bound| bound.metric == Metric::Price);
+    problem.bounds.clear();
     problem.candidates.iter_mut().for_each(|candidate| candidate.quality = priced(1.0, 1.0));
     let (outcome, found) = run(&problem, Method::Auto, 0);
     assert!(outcome.genetic && !outcome.proven);
