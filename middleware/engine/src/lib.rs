@@ -1,1 +1,22 @@
 //! The shared operator graph, in event time.
+//!
+//! Conditions take readings as they arrive. Everything above them waits in inboxes until a request
+//! [drains](Engine::drain) its outlet up to an instant that it regards as closed, so requests that
+//! share operators still keep their own clocks.
+//!
+//! No operator can go back in time. One that gets an event for an instant that it has passed is
+//! *spoiled*, and the caller [opens](Engine::open) the circuit again from its log. Plan changes use
+//! that same step. Pure: the engine knows nothing of clocks, quality or requests.
+
+mod build;
+mod code;
+mod detector;
+mod event;
+mod graph;
+mod operators;
+mod recall;
+mod window;
+
+pub use event::{Detection, Evidence, Silence};
+pub use graph::{Engine, Outlet, Spoiled};
+pub use recall::{Need, Reach, Recalled, Wanted};

@@ -1,0 +1,278 @@
+//! Opening and closing circuits.
+//!
+//! A circuit is first built from fresh operators and warmed from the log, since an operator that
+//! already exists cannot give its past events again. Then each fresh operator that has a twin is
+//! brought to the same instant as that twin, and replaced by it.
+
+use eventloom_model::{
+    Circuit, Condition, Duration, Feature, Feed, Member, Operand, Operation, Operator as Kind, ServiceId,
+    Shape, Timestamp, local_name,
+};
+use rustc_hash::FxHashMap;
+
+use crate::detector::Detector;
+use crate::graph::{Engine, Outlet, Vertex};
+use crate::operators::{
+    Absence, Correlated, Delivered, Filter, Inlet, Operator, Quorum, Sequence, Steps, Tap,
+};
+use crate::recall::{Need, Recalled, Wanted};
+
+struct Builder<'e, 'c> {
+    engine: &'e mut Engine,
+    /// Inputs before their consumers.
+    fresh: Vec<usize>,
+    by_shape: FxHashMap<Shape, usize>,
+    wanted: Vec<(usize, Wanted<'c>)>,
+}
+
+impl Engine {
+    /// Opens a circuit that gives every match ending at `from` or later, and may give earlier ones
+    /// that are not to be trusted. `recall` must give all the readings that the engine has been handed
+    /// within what it is asked for, and no others. `number` comes back from [`Engine::poll_woken`].
+    pub fn open(
+        &mut self,
+        circuit: &Circuit,
+        number: usize,
+        from: Timestamp,
+        mut recall: impl FnMut(Wanted<'_>) -> Recalled,
+    ) -> Outlet {
+        let mut builder =
+            Builder { engine: self, fresh: Vec::new(), by_shape: FxHashMap::default(), wanted: Vec::new() };
+        let root = builder.build(circuit, from - lead(circuit));
+        let Builder { fresh, wanted, .. } = builder;
+        let outlet = self.add(Operator::Outlet(number), &[root]);
+        for (id, wanted) in wanted {
+            let Recalled { readings, pieced } = recall(wanted);
+            if let Operator::Inlet(inlet) = &mut self.vertices[id].operator {
+                readings
+                    .into_iter()
+                    .for_each(|(service, reading)| inlet.recall(service, reading, &mut self.yielded));
+            }
+            self.publish(id);
+            if pieced {
+                self.vertices[id].shape = None;
+            }
+        }
+        self.advance(outlet, from.previous());
+        self.yielded.clear();
+        for id in fresh {
+            self.vertices[id].pass(from.previous());
+            self.share(id);
+        }
+        Outlet(outlet)
+    }
+
+    pub fn close(&mut self, outlet: Outlet) {
+        self.release(outlet.0);
+    }
+
+    fn share(&mut self, id: usize) {
+        if self.vertices[id].inputs.iter().any(|input| self.vertices[*input as usize].shape.is_none()) {
+            self.vertices[id].shape = None;
+        }
+        let Some(shape) = self.vertices[id].shape else { return };
+        let twin = *self.shared.entry(shape).or_insert(id);
+        if twin == id {
+            return;
+        }
+        let instant = self.vertices[id].done.max(self.vertices[twin].done);
+        self.advance(twin, instant);
+        self.advance(id, instant);
+        if self.vertices[twin].spoiled {
+            self.shared.insert(shape, id);
+            return;
+        }
+        for (consumer, port) in std::mem::take(&mut self.vertices[id].consumers) {
+            self.vertices[consumer as usize].inputs[port as usize] = twin as u32;
+            self.vertices[twin].consumers.push((consumer, port));
+            self.wake(consumer as usize, self.vertices[twin].due);
+        }
+        self.release(id);
+    }
+
+    fn add(&mut self, operator: Operator, inputs: &[usize]) -> usize {
+        let id = self.vacant.pop().unwrap_or(self.vertices.len());
+        if id == self.vertices.len() {
+            self.vertices.push(Vertex::new(Operator::Vacant));
+        }
+        self.vertices[id].operator = operator;
+        for (port, input) in inputs.iter().enumerate() {
+            self.vertices[id].inputs.push(*input as u32);
+            self.vertices[*input].consumers.push((id as u32, port as u32));
+        }
+        id
+    }
+
+    /// Removes an operator that has no consumers, and whatever only it consumed.
+    fn release(&mut self, id: usize) {
+        self.withdraw(id);
+        let mut vertex = std::mem::replace(&mut self.vertices[id], Vertex::new(Operator::Vacant));
+        self.vacant.push(id);
+        if let Some(service) = vertex.service {
+            self.inlets[service.index()].retain(|inlet| *inlet as usize != id);
+        }
+        vertex.inputs.sort_unstable();
+        vertex.inputs.dedup();
+        for input in vertex.inputs {
+            let consumers = &mut self.vertices[input as usize].consumers;
+            consumers.retain(|(consumer, _)| *consumer as usize != id);
+            if consumers.is_empty() {
+                self.release(input as usize);
+            }
+        }
+    }
+}
+
+/// How long before a match's end an event of one of its leaves can end.
+fn lead(circuit: &Circuit) -> Duration {
+    match circuit {
+        Circuit::Operation(operation) if operation.joins() => operation.within.unwrap_or(Duration::MAX),
+        Circuit::Operation(operation) => {
+            operation.present().map(lead).max().unwrap_or_default() + operation.trailing().unwrap_or_default()
+        }
+        Circuit::Member(Member { inner: Some(inner), span, .. }) => lead(inner).min(*span),
+        _ => Duration::ZERO,
+    }
+}
+
+impl<'c> Builder<'_, 'c> {
+    /// `from` is the earliest end of a leaf's event that matters.
+    fn build(&mut self, circuit: &'c Circuit, from: Timestamp) -> usize {
+        match circuit {
+            Circuit::Condition(condition, feeds) => self.condition(condition, feeds, from),
+            Circuit::Member(member) => self.member(member, from),
+            Circuit::Operation(operation) => self.operation(operation, from),
+        }
+    }
+
+    fn condition(&mut self, condition: &'c Condition, feeds: &'c [Feed], from: Timestamp) -> usize {
+        let need = Need::of(condition, from);
+        let detector = |engine: &mut Engine| {
+            Box::new(Detector::new(
+                condition,
+                feeds.iter().map(|feed| feed.service).collect(),
+                &mut engine.words,
+            ))
+        };
+        if let [feed] = feeds {
+            return self.inlet(Shape::of(&(condition, feed)), Wanted::Values(feed, need), |engine| {
+                Inlet::Condition {
+                    tap: tap(feed, engine),
+                    newest: Timestamp::MIN,
+                    detector: detector(engine),
+                }
+            });
+        }
+        let taps: Vec<usize> = (feeds.iter())
+            .map(|feed| {
+                // Conditions need different amounts of the past, so each has taps of its own.
+                let shape = Shape::of(&("tap", condition.shape(), feed));
+                self.inlet(shape, Wanted::Values(feed, need), |engine| Inlet::Tap(tap(feed, engine)))
+            })
+            .collect();
+        self.operator(condition, &taps, |engine| Operator::Pool(detector(engine)))
+    }
+
+    fn member(&mut self, member: &'c Member, from: Timestamp) -> usize {
+        let Member { service, covers, span, labels, inner } = member;
+        let Some(inner) = inner else {
+            return self.inlet(Shape::of(member), Wanted::Matches(*service, from), |engine| {
+                let labels =
+                    labels.iter().map(|label| (engine.words.word(&label.ours), label.column)).collect();
+                Inlet::Delivered(Delivered { covers: engine.words.word(covers), span: *span, labels })
+            });
+        };
+        let input = self.build(inner, from);
+        self.operator(&("reuse", span, labels), &[input], |engine| {
+            let renames =
+                labels.iter().map(|l| (engine.words.word(&l.theirs), engine.words.word(&l.ours))).collect();
+            Operator::Reuse { span: *span, renames }
+        })
+    }
+
+    fn operation(&mut self, operation: &'c Operation<Circuit>, from: Timestamp) -> usize {
+        let inputs: Vec<usize> = operation.operands.iter().map(|o| self.build(&o.pattern, from)).collect();
+        let Some(duration) = operation.trailing() else {
+            return self.join(operation, &operation.operands, &inputs);
+        };
+        let last = inputs.len() - 1;
+        let steps = match last == 1 && operation.filter.is_none() {
+            true => inputs[0],
+            false => self.join(operation, &operation.operands[..last], &inputs[..last]),
+        };
+        let window = operation.within.unwrap_or(Duration::MAX);
+        self.operator(&("absence", duration, window), &[steps, inputs[last]], |_| {
+            Operator::Absence(Absence::new(duration, window, operation.operands[last].pattern.sources()))
+        })
+    }
+
+    fn join(
+        &mut self,
+        operation: &Operation<Circuit>,
+        operands: &[Operand<Circuit>],
+        inputs: &[usize],
+    ) -> usize {
+        let window = operation.within.unwrap_or(Duration::MAX);
+        let needed = match operation.operator {
+            Kind::Any => 1,
+            Kind::AtLeast(count) => count as usize,
+            Kind::All | Kind::Seq | Kind::Repeat(_) => inputs.len(),
+        };
+        let roles: Vec<_> = operands.iter().map(|operand| operand.role).collect();
+        self.operator(&(operation.operator, roles, window, &operation.filter), inputs, |_| {
+            let filter =
+                operation.filter.as_ref().map(|expr| Filter::new(expr, operands, needed == inputs.len()));
+            match (operation.operator, filter) {
+                (Kind::Repeat(_), _) => unreachable!("the canonical form writes a repeat out"),
+                (Kind::Seq, None) => Operator::Sequence(Sequence::new(Steps::new(operands), window)),
+                (Kind::Seq, Some(filter)) => {
+                    Operator::Correlated(Box::new(Correlated::new(Steps::new(operands), window, filter)))
+                }
+                (_, filter) => Operator::Quorum(Quorum::new(needed, inputs.len(), window, filter)),
+            }
+        })
+    }
+
+    fn inlet(&mut self, shape: Shape, wanted: Wanted<'c>, make: impl FnOnce(&mut Engine) -> Inlet) -> usize {
+        let count = self.fresh.len();
+        let id = self.operator(&shape, &[], |engine| Operator::Inlet(make(engine)));
+        if self.fresh.len() > count {
+            let service: ServiceId = match wanted {
+                Wanted::Values(feed, _) => feed.service,
+                Wanted::Matches(service, _) => service,
+            };
+            let inlets = &mut self.engine.inlets;
+            inlets.resize_with(inlets.len().max(service.index() + 1), Default::default);
+            inlets[service.index()].push(id as u32);
+            self.engine.vertices[id].service = Some(service);
+            self.wanted.push((id, wanted));
+        }
+        id
+    }
+
+    fn operator(
+        &mut self,
+        settings: &impl std::hash::Hash,
+        inputs: &[usize],
+        make: impl FnOnce(&mut Engine) -> Operator,
+    ) -> usize {
+        let below: Vec<_> = inputs.iter().map(|input| self.engine.vertices[*input].shape).collect();
+        let shape = Shape::of(&(settings, below));
+        *self.by_shape.entry(shape).or_insert_with(|| {
+            let operator = make(self.engine);
+            let id = self.engine.add(operator, inputs);
+            self.engine.vertices[id].shape = Some(shape);
+            self.fresh.push(id);
+            id
+        })
+    }
+}
+
+fn tap(feed: &Feed, engine: &mut Engine) -> Tap {
+    let feature = match &feed.signal.feature {
+        Feature::Named(name) => local_name(name).to_owned(),
+        other => other.to_string(),
+    };
+    let signal = engine.words.word(&format!("{}@{feature}", local_name(&feed.signal.property)));
+    Tap { signal, column: feed.column, conversion: feed.conversion }
+}

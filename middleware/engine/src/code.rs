@@ -1,0 +1,161 @@
+//! Expressions, compiled so that their terms are numbered, in SQL's three-valued logic.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use eventloom_model::{Binary, Expr, Unary, Value};
+
+pub(crate) enum Code {
+    Term(usize),
+    Constant(Value),
+    Unary(Unary, Box<Code>),
+    Binary(Binary, Box<Code>, Box<Code>),
+    /// A term against a number: most conditions are just this.
+    Threshold(usize, Binary, f64),
+}
+
+/// A value that borrows its text, and so needs no dropping.
+#[derive(Clone, Copy)]
+pub(crate) enum Scalar<'a> {
+    Unknown,
+    Bool(bool),
+    Number(f64),
+    Text(&'a Arc<String>),
+}
+
+impl<'a> Scalar<'a> {
+    #[inline]
+    pub fn of(value: &'a Value) -> Self {
+        match value {
+            Value::Unknown => Self::Unknown,
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Number(value) => Self::Number(value.0),
+            Value::Text(value) => Self::Text(value),
+        }
+    }
+
+    #[inline]
+    pub fn number(number: f64) -> Self {
+        if number.is_finite() { Self::Number(number) } else { Self::Unknown }
+    }
+
+    fn truth(truth: Option<bool>) -> Self {
+        truth.map_or(Self::Unknown, Self::Bool)
+    }
+
+    pub fn to_value(self) -> Value {
+        match self {
+            Self::Unknown => Value::Unknown,
+            Self::Bool(value) => Value::Bool(value),
+            Self::Number(value) => Value::number(value),
+            Self::Text(value) => Value::Text(value.clone()),
+        }
+    }
+
+    /// A reading of `7` was a number once it was read, so text that spells a number compares as one.
+    fn compare(self, other: Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Number(a), Self::Number(b)) => a.partial_cmp(&b),
+            (Self::Bool(a), Self::Bool(b)) => Some(a.cmp(&b)),
+            (Self::Text(a), Self::Text(b)) => Some(a.cmp(b)),
+            (Self::Number(a), Self::Text(b)) => {
+                b.parse().map_or_else(|_| Some(a.to_string().cmp(b)), |b: f64| a.partial_cmp(&b))
+            }
+            (Self::Bool(a), Self::Text(b)) => Some(a.to_string().cmp(&b.to_lowercase())),
+            (Self::Bool(a), Self::Number(b)) => f64::from(a).partial_cmp(&b),
+            (Self::Unknown, _) | (_, Self::Unknown) => None,
+            _ => other.compare(self).map(Ordering::reverse),
+        }
+    }
+}
+
+#[inline]
+fn passes(comparison: Binary, order: Ordering) -> bool {
+    match comparison {
+        Binary::Less => order.is_lt(),
+        Binary::LessOrEqual => order.is_le(),
+        Binary::Greater => order.is_gt(),
+        Binary::GreaterOrEqual => order.is_ge(),
+        Binary::Equal => order.is_eq(),
+        _ => order.is_ne(),
+    }
+}
+
+impl Code {
+    /// `number` gives each signal, `prev`, aggregate and label its number.
+    pub fn compile(expr: &Expr, number: &mut impl FnMut(&Expr) -> usize) -> Self {
+        match expr {
+            Expr::Constant(value) => Self::Constant(value.clone()),
+            Expr::Unary(operator, operand) => {
+                Self::Unary(*operator, Box::new(Self::compile(operand, number)))
+            }
+            Expr::Binary(operator, left, right) => {
+                let compares = operator.is_test() && !matches!(operator, Binary::And | Binary::Or);
+                match (Self::compile(left, number), Self::compile(right, number)) {
+                    (Self::Term(term), Self::Constant(Value::Number(limit))) if compares => {
+                        Self::Threshold(term, *operator, limit.0)
+                    }
+                    (left, right) => Self::Binary(*operator, Box::new(left), Box::new(right)),
+                }
+            }
+            term => Self::Term(number(term)),
+        }
+    }
+
+    #[inline]
+    pub fn holds<'a>(&'a self, terms: &impl Fn(usize) -> Scalar<'a>) -> bool {
+        match self {
+            Self::Threshold(term, comparison, limit) => threshold(terms(*term), *comparison, *limit),
+            _ => self.truth(terms),
+        }
+        .unwrap_or(false)
+    }
+
+    /// What is not a test is true wherever it has a value.
+    fn truth<'a>(&'a self, terms: &impl Fn(usize) -> Scalar<'a>) -> Option<bool> {
+        match self.value(terms) {
+            Scalar::Unknown => None,
+            Scalar::Bool(truth) if !matches!(self, Self::Term(_)) => Some(truth),
+            _ => Some(true),
+        }
+    }
+
+    pub fn value<'a>(&'a self, terms: &impl Fn(usize) -> Scalar<'a>) -> Scalar<'a> {
+        match self {
+            Self::Term(term) => terms(*term),
+            Self::Constant(value) => Scalar::of(value),
+            Self::Threshold(term, comparison, limit) => {
+                Scalar::truth(threshold(terms(*term), *comparison, *limit))
+            }
+            Self::Unary(Unary::Not, operand) => Scalar::truth(operand.truth(terms).map(|truth| !truth)),
+            Self::Unary(operator, operand) => match operand.value(terms) {
+                Scalar::Number(x) => Scalar::Number(if *operator == Unary::Abs { x.abs() } else { -x }),
+                _ => Scalar::Unknown,
+            },
+            Self::Binary(operator @ (Binary::And | Binary::Or), left, right) => {
+                let decisive = Some(*operator == Binary::Or);
+                let (left, right) = (left.truth(terms), right.truth(terms));
+                Scalar::truth(if left == decisive || right == decisive { decisive } else { left.and(right) })
+            }
+            Self::Binary(operator, left, right) => match (operator, left.value(terms), right.value(terms)) {
+                (Binary::Add, Scalar::Number(a), Scalar::Number(b)) => Scalar::number(a + b),
+                (Binary::Subtract, Scalar::Number(a), Scalar::Number(b)) => Scalar::number(a - b),
+                (Binary::Multiply, Scalar::Number(a), Scalar::Number(b)) => Scalar::number(a * b),
+                (Binary::Divide, Scalar::Number(a), Scalar::Number(b)) => Scalar::number(a / b),
+                (_, a, b) if operator.is_test() => {
+                    Scalar::truth(a.compare(b).map(|order| passes(*operator, order)))
+                }
+                _ => Scalar::Unknown,
+            },
+        }
+    }
+}
+
+#[inline]
+fn threshold(value: Scalar<'_>, comparison: Binary, limit: f64) -> Option<bool> {
+    let order = match value {
+        Scalar::Number(number) => number.partial_cmp(&limit),
+        other => other.compare(Scalar::Number(limit)),
+    };
+    order.map(|order| passes(comparison, order))
+}

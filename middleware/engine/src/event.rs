@@ -1,0 +1,159 @@
+//! What flows between operators, and what comes out of the graph.
+
+use std::sync::Arc;
+
+use eventloom_model::{Name, ServiceId, Timestamp, Value};
+use rustc_hash::FxHashMap;
+
+/// A match of some part of a pattern.
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub trace: Trace,
+}
+
+/// An event in an operator's inbox, with the operand that it came from.
+#[derive(Debug)]
+pub(crate) struct Arrival {
+    pub port: usize,
+    pub event: Event,
+}
+
+/// Why an event happened. Most events never become part of a match, so this is cheap to make and
+/// is only spelled out for those that do.
+#[derive(Clone, Debug)]
+pub(crate) enum Trace {
+    Reading(Witness),
+    Label(Word, Value),
+    Silence(Silence),
+    Joined(Arc<[Trace]>),
+    /// A reused request's match, with its labels that we keep, and our names for them.
+    Renamed(Arc<(Renames, Trace)>),
+}
+
+pub(crate) type Renames = Arc<[(Word, Word)]>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Witness {
+    pub signal: Word,
+    pub service: ServiceId,
+    pub time: Timestamp,
+    pub value: Value,
+    pub label: Option<(Word, Value)>,
+}
+
+/// A match rests on this service having had nothing more to say up to this instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Silence {
+    pub service: ServiceId,
+    pub through: Timestamp,
+}
+
+/// A reading, or a complex service's match, that a match rests on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evidence {
+    pub signal: Name,
+    pub service: ServiceId,
+    pub time: Timestamp,
+    pub value: Value,
+}
+
+/// A match of a whole circuit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detection {
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub values: Vec<(Name, Value)>,
+    /// Oldest first.
+    pub evidence: Vec<Evidence>,
+    pub silences: Vec<Silence>,
+}
+
+/// A name by its number, so that events can be copied without counting references.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Word(u32);
+
+#[derive(Default)]
+pub(crate) struct Words {
+    names: Vec<Name>,
+    numbers: FxHashMap<Name, Word>,
+}
+
+impl Words {
+    pub fn word(&mut self, name: &str) -> Word {
+        if let Some(word) = self.numbers.get(name) {
+            return *word;
+        }
+        let (word, name) = (Word(self.names.len() as u32), Name::from(name));
+        self.names.push(name.clone());
+        self.numbers.insert(name, word);
+        word
+    }
+
+    pub fn spell_out(&self, event: &Event) -> Detection {
+        let (start, end) = (event.start, event.end);
+        let mut detection =
+            Detection { start, end, values: Vec::new(), evidence: Vec::new(), silences: Vec::new() };
+        self.collect(&event.trace, &mut Vec::new(), &mut detection);
+        if detection.evidence.len() > 1 {
+            detection.evidence.sort_by(|a, b| (a.time, &a.signal).cmp(&(b.time, &b.signal)));
+            detection.evidence.dedup();
+        }
+        detection
+    }
+
+    fn collect<'a>(&self, trace: &'a Trace, renames: &mut Vec<&'a Renames>, into: &mut Detection) {
+        match trace {
+            Trace::Reading(Witness { signal, service, time, value, label }) => {
+                let signal = self.names[signal.0 as usize].clone();
+                into.evidence.push(Evidence { signal, service: *service, time: *time, value: value.clone() });
+                if let Some((word, value)) = label {
+                    self.label(*word, value, renames, into);
+                }
+            }
+            Trace::Label(word, value) => self.label(*word, value, renames, into),
+            Trace::Silence(silence) => into.silences.push(*silence),
+            Trace::Joined(parts) => parts.iter().for_each(|part| self.collect(part, renames, into)),
+            Trace::Renamed(renamed) => {
+                renames.push(&renamed.0);
+                self.collect(&renamed.1, renames, into);
+                renames.pop();
+            }
+        }
+    }
+
+    /// A later operand's value replaces an earlier one's.
+    fn label(&self, word: Word, value: &Value, renames: &[&Renames], into: &mut Detection) {
+        if let Some((innermost, outer)) = renames.split_last() {
+            let ours = innermost.iter().filter(|(theirs, _)| *theirs == word);
+            return ours.for_each(|(_, ours)| self.label(*ours, value, outer, into));
+        }
+        let name = &self.names[word.0 as usize];
+        match into.values.iter_mut().find(|(known, _)| known == name) {
+            Some(entry) => entry.1 = value.clone(),
+            None => into.values.push((name.clone(), value.clone())),
+        }
+    }
+}
+
+impl Trace {
+    /// The value of a condition's label.
+    pub fn label(&self) -> Option<&Value> {
+        match self {
+            Self::Reading(witness) => witness.label.as_ref().map(|(_, value)| value),
+            Self::Label(_, value) => Some(value),
+            Self::Joined(parts) => parts.iter().find_map(Self::label),
+            Self::Silence(_) | Self::Renamed(_) => None,
+        }
+    }
+
+    /// Adds that these services were silent up to an instant.
+    pub fn with_silence(self, services: &[ServiceId], through: Timestamp) -> Self {
+        if services.is_empty() {
+            return self;
+        }
+        let silences = services.iter().map(|&service| Self::Silence(Silence { service, through }));
+        Self::Joined(std::iter::once(self).chain(silences).collect())
+    }
+}

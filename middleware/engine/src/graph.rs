@@ -1,0 +1,235 @@
+//! The graph, and how events and time move through it.
+
+use std::collections::VecDeque;
+
+use eventloom_model::{Reading, ServiceId, Shape, Timestamp};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::event::{Arrival, Detection, Event, Words};
+use crate::operators::Operator;
+
+#[derive(Default)]
+pub struct Engine {
+    pub(crate) vertices: Vec<Vertex>,
+    pub(crate) vacant: Vec<usize>,
+    /// The operators that a new circuit may share, by what they compute.
+    pub(crate) shared: FxHashMap<Shape, usize>,
+    /// By service, the operators that take its readings.
+    pub(crate) inlets: Vec<SmallVec<[u32; 4]>>,
+    pub(crate) words: Words,
+    woken: Vec<usize>,
+    // Buffers, kept to spare allocations.
+    arrivals: Vec<Arrival>,
+    pub(crate) yielded: Vec<Event>,
+}
+
+pub(crate) struct Vertex {
+    /// No later than the earliest instant at which this operator, or one below it, has work to do.
+    pub due: Timestamp,
+    /// The last instant that it has taken.
+    pub done: Timestamp,
+    pub spoiled: bool,
+    unsorted: bool,
+    inbox: VecDeque<Arrival>,
+    /// Each with the number of the operand that we are to it.
+    pub consumers: SmallVec<[(u32, u32); 2]>,
+    pub inputs: SmallVec<[u32; 4]>,
+    pub operator: Operator,
+    pub service: Option<ServiceId>,
+    pub shape: Option<Shape>,
+}
+
+/// An open circuit.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Outlet(pub(crate) usize);
+
+/// A reading came for an instant that an operator had passed. Open the circuit again, from this time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spoiled(pub Timestamp);
+
+impl Vertex {
+    pub fn new(operator: Operator) -> Self {
+        Self {
+            due: Timestamp::MAX,
+            done: Timestamp::MIN,
+            spoiled: false,
+            unsorted: false,
+            inbox: VecDeque::new(),
+            consumers: SmallVec::new(),
+            inputs: SmallVec::new(),
+            operator,
+            service: None,
+            shape: None,
+        }
+    }
+}
+
+impl Engine {
+    #[inline]
+    pub fn handle_reading(&mut self, service: ServiceId, reading: &Reading) {
+        for position in 0..self.inlets.get(service.index()).map_or(0, SmallVec::len) {
+            let id = self.inlets[service.index()][position] as usize;
+            let vertex = &mut self.vertices[id];
+            let Operator::Inlet(inlet) = &mut vertex.operator else { continue };
+            if vertex.spoiled || !inlet.take(service, reading, &mut self.yielded) {
+                self.spoil(id, reading.time);
+            } else {
+                self.publish(id);
+            }
+        }
+    }
+
+    /// The number given to [`Engine::open`] for an outlet that has become due, or due earlier.
+    #[inline]
+    pub fn poll_woken(&mut self) -> Option<usize> {
+        self.woken.pop()
+    }
+
+    /// Draining the outlet to any earlier instant would do nothing.
+    #[inline]
+    pub fn due(&self, outlet: &Outlet) -> Timestamp {
+        self.vertices[outlet.0].due
+    }
+
+    /// Closes the instants up to `until`, and appends the matches that end in them. After a late
+    /// reading, those can include instants that were drained before.
+    pub fn drain(
+        &mut self,
+        outlet: &Outlet,
+        until: Timestamp,
+        into: &mut Vec<Detection>,
+    ) -> Result<(), Spoiled> {
+        self.advance(outlet.0, until.min(Timestamp::MAX.previous()));
+        while let Some(event) = self.yielded.pop() {
+            into.push(self.words.spell_out(&event));
+        }
+        let vertex = &self.vertices[outlet.0];
+        if vertex.spoiled { Err(Spoiled(vertex.due)) } else { Ok(()) }
+    }
+
+    /// How many operators there are, outlets aside.
+    pub fn operators(&self) -> usize {
+        self.vertices.iter().filter(|v| !matches!(v.operator, Operator::Outlet(_) | Operator::Vacant)).count()
+    }
+
+    /// An outlet's events are left in `yielded`, newest first.
+    pub(crate) fn advance(&mut self, id: usize, until: Timestamp) {
+        if self.vertices[id].due > until {
+            return;
+        }
+        let mut below = Timestamp::MAX;
+        for position in 0..self.vertices[id].inputs.len() {
+            let input = self.vertices[id].inputs[position] as usize;
+            if self.vertices[input].due <= until {
+                self.advance(input, until);
+            }
+            below = below.min(self.vertices[input].due);
+        }
+        let vertex = &mut self.vertices[id];
+        if vertex.spoiled {
+            return;
+        }
+        if std::mem::take(&mut vertex.unsorted) {
+            vertex.inbox.make_contiguous().sort_by_key(|arrival| arrival.event.end);
+        }
+        let next = loop {
+            let now =
+                vertex.inbox.front().map_or(Timestamp::MAX, |a| a.event.end).min(vertex.operator.timer());
+            if now > until {
+                break now;
+            }
+            while let Some(arrival) = vertex.inbox.pop_front_if(|arrival| arrival.event.end == now) {
+                self.arrivals.push(arrival);
+            }
+            vertex.operator.step(now, &mut self.arrivals, &mut self.yielded);
+            vertex.pass(now);
+        };
+        vertex.due = next.min(below);
+        if let Operator::Outlet(_) = vertex.operator {
+            self.yielded.reverse();
+        } else {
+            self.publish(id);
+        }
+    }
+
+    /// Hands what an operator has just yielded to its consumers, and makes its timer known.
+    #[inline]
+    pub(crate) fn publish(&mut self, id: usize) {
+        if !self.yielded.is_empty() {
+            let mut yielded = std::mem::take(&mut self.yielded);
+            let last = self.vertices[id].consumers.len() - 1;
+            for event in yielded.drain(..) {
+                for position in 0..last {
+                    self.deliver(self.vertices[id].consumers[position], event.clone());
+                }
+                self.deliver(self.vertices[id].consumers[last], event);
+            }
+            self.yielded = yielded;
+        }
+        let vertex = &self.vertices[id];
+        if vertex.operator.timer() < vertex.due {
+            self.wake(id, vertex.operator.timer());
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, (id, port): (u32, u32), event: Event) {
+        let (vertex, end) = (&mut self.vertices[id as usize], event.end);
+        if end <= vertex.done || vertex.spoiled {
+            return self.spoil(id as usize, end);
+        }
+        vertex.unsorted |= vertex.inbox.back().is_some_and(|last| last.event.end > end);
+        vertex.inbox.push_back(Arrival { port: port as usize, event });
+        if end < vertex.due {
+            self.wake(id as usize, end);
+        }
+    }
+
+    pub(crate) fn wake(&mut self, id: usize, time: Timestamp) {
+        let vertex = &mut self.vertices[id];
+        if time >= vertex.due {
+            return;
+        }
+        vertex.due = time;
+        if let Operator::Outlet(number) = vertex.operator {
+            self.woken.push(number);
+        }
+        for position in 0..vertex.consumers.len() {
+            self.wake(self.vertices[id].consumers[position].0 as usize, time);
+        }
+    }
+
+    fn spoil(&mut self, id: usize, time: Timestamp) {
+        self.wake(id, time);
+        if !std::mem::replace(&mut self.vertices[id].spoiled, true) {
+            self.withdraw(id);
+            for position in 0..self.vertices[id].consumers.len() {
+                self.spoil(self.vertices[id].consumers[position].0 as usize, time);
+            }
+        }
+    }
+
+    /// Stops offering an operator to new circuits.
+    pub(crate) fn withdraw(&mut self, id: usize) {
+        if let Some(shape) = self.vertices[id].shape.take()
+            && self.shared.get(&shape) == Some(&id)
+        {
+            self.shared.remove(&shape);
+        }
+    }
+}
+
+impl Vertex {
+    /// Notes that it has taken every instant up to `time`.
+    #[inline]
+    pub fn pass(&mut self, time: Timestamp) {
+        match &mut self.operator {
+            // It keeps nothing, so an event for a past instant does it no harm.
+            Operator::Outlet(_) => return,
+            Operator::Inlet(inlet) => inlet.pass(time),
+            _ => {}
+        }
+        self.done = self.done.max(time);
+    }
+}

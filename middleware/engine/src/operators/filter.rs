@@ -1,0 +1,49 @@
+//! A `where` clause, over the events chosen for an operator's operands.
+
+use eventloom_model::{Circuit, Expr, Name, Operand};
+
+use crate::code::{Code, Scalar};
+use crate::event::Event;
+
+pub(crate) struct Filter {
+    code: Code,
+    /// For each label in the clause, the operands that bear it, last first.
+    bearers: Vec<Vec<usize>>,
+}
+
+impl Filter {
+    /// If every operand is in every match, only a label's last bearer can give its value.
+    pub fn new(expr: &Expr, operands: &[Operand<Circuit>], all_present: bool) -> Self {
+        let bears = |port: usize, name: &Name| match &operands[port].pattern {
+            Circuit::Condition(condition, _) => {
+                condition.label.as_ref().is_some_and(|label| label.name == *name)
+            }
+            _ => false,
+        };
+        let mut bearers = Vec::new();
+        let code = Code::compile(expr, &mut |term| {
+            let ports = (0..operands.len())
+                .rev()
+                .filter(|port| matches!(term, Expr::Label(name) if bears(*port, name)));
+            bearers.push(ports.take(if all_present { 1 } else { usize::MAX }).collect());
+            bearers.len() - 1
+        });
+        Self { code, bearers }
+    }
+
+    /// The operands that it reads, sorted.
+    pub fn ports(&self) -> Vec<usize> {
+        let mut ports = self.bearers.concat();
+        ports.sort_unstable();
+        ports.dedup();
+        ports
+    }
+
+    /// `chosen` has a place for each operand.
+    pub fn holds(&self, chosen: &[Option<&Event>]) -> bool {
+        self.code.holds(&|label| {
+            let event = self.bearers[label].iter().find_map(|port| chosen[*port]);
+            event.and_then(|event| event.trace.label()).map_or(Scalar::Unknown, Scalar::of)
+        })
+    }
+}

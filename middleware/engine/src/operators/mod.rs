@@ -1,0 +1,104 @@
+//! The operators. Each takes the events of one instant, at most one for each operand and in the
+//! order of the operands, and yields the match that ends then and starts last.
+
+mod absence;
+mod correlated;
+mod filter;
+mod inlet;
+mod quorum;
+mod sequence;
+
+use std::sync::Arc;
+
+pub(crate) use absence::Absence;
+pub(crate) use correlated::Correlated;
+use eventloom_model::{Duration, Timestamp};
+pub(crate) use filter::Filter;
+pub(crate) use inlet::{Delivered, Inlet, Tap};
+pub(crate) use quorum::Quorum;
+pub(crate) use sequence::{Sequence, Steps};
+
+use crate::detector::Detector;
+use crate::event::{Arrival, Event, Renames, Trace};
+
+pub(crate) enum Operator {
+    Inlet(Inlet),
+    /// A condition on several signals, each of which has a tap of its own.
+    Pool(Box<Detector>),
+    Quorum(Quorum),
+    Sequence(Sequence),
+    Correlated(Box<Correlated>),
+    Absence(Absence),
+    /// Another request's matches, cut down to our window and given our labels.
+    Reuse {
+        span: Duration,
+        renames: Renames,
+    },
+    /// Where a request collects its matches. The number is the caller's.
+    Outlet(usize),
+    /// A free place in the graph.
+    Vacant,
+}
+
+impl Operator {
+    /// When it next fires if no event comes.
+    #[inline]
+    pub fn timer(&self) -> Timestamp {
+        match self {
+            Self::Inlet(Inlet::Condition { detector, .. }) => detector.timer(),
+            Self::Pool(detector) => detector.timer(),
+            Self::Absence(absence) => absence.timer(),
+            _ => Timestamp::MAX,
+        }
+    }
+
+    /// Takes the instant `now`, leaving `arrivals` empty.
+    #[inline]
+    pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>, out: &mut Vec<Event>) {
+        if arrivals.len() > 1 {
+            arrivals.sort_by_key(|arrival| arrival.port);
+            if !matches!(self, Self::Pool(_)) {
+                keep_latest_starts(arrivals);
+            }
+        }
+        match self {
+            Self::Inlet(Inlet::Condition { detector, .. }) => detector.fire(now, out),
+            Self::Pool(detector) => {
+                let readings = arrivals.drain(..).filter_map(|arrival| match arrival.event.trace {
+                    Trace::Reading(witness) => Some((arrival.port, witness)),
+                    _ => None,
+                });
+                let step: Vec<_> = readings.collect();
+                if !step.is_empty() {
+                    detector.take(now, &step, out);
+                }
+                detector.fire(now, out);
+            }
+            Self::Quorum(quorum) => out.extend(quorum.step(now, arrivals)),
+            Self::Sequence(sequence) => out.extend(sequence.step(now, arrivals)),
+            Self::Correlated(correlated) => out.extend(correlated.step(now, arrivals)),
+            Self::Absence(absence) => out.extend(absence.step(now, arrivals)),
+            Self::Reuse { span, renames } => {
+                let fitting =
+                    arrivals.drain(..).map(|arrival| arrival.event).filter(|e| e.end - e.start <= *span);
+                out.extend(
+                    fitting
+                        .map(|e| Event { trace: Trace::Renamed(Arc::new((renames.clone(), e.trace))), ..e }),
+                );
+            }
+            Self::Outlet(_) => out.extend(arrivals.drain(..).map(|arrival| arrival.event)),
+            Self::Inlet(_) | Self::Vacant => {}
+        }
+        arrivals.clear();
+    }
+}
+
+/// Of one operand's events at one instant, the one that starts last counts, and of those the last to come.
+fn keep_latest_starts(arrivals: &mut Vec<Arrival>) {
+    arrivals.dedup_by(|later, kept| {
+        if later.port == kept.port && later.event.start >= kept.event.start {
+            std::mem::swap(later, kept);
+        }
+        later.port == kept.port
+    });
+}

@@ -1,0 +1,146 @@
+//! `all`, `any` and `atleast`: one event from each of so many operands.
+//!
+//! Only the start of a match is at stake, so each operand needs only its latest-starting event.
+//! The operands that a `where` reads keep every event in the window, and are tried in turn.
+
+use std::collections::VecDeque;
+
+use eventloom_model::{Duration, Timestamp};
+
+use super::Filter;
+use crate::event::{Arrival, Event, Trace};
+
+pub(crate) struct Quorum {
+    needed: usize,
+    window: Duration,
+    /// By operand, oldest first. For a free operand each event starts earlier than the one before it.
+    events: Vec<VecDeque<Event>>,
+    /// By operand, the latest start. `MIN` for one with no event, or one that the filter reads.
+    starts: Vec<Timestamp>,
+    filter: Option<Box<Filter>>,
+    filtered: Vec<usize>,
+}
+
+/// The search among the filtered operands.
+struct Attempt<'a> {
+    now: Timestamp,
+    /// The latest start of a free operand's event that ends now.
+    fresh: Timestamp,
+    chosen: Vec<Option<&'a Event>>,
+    best: Option<(Timestamp, Vec<Option<&'a Event>>)>,
+}
+
+impl Quorum {
+    pub fn new(needed: usize, operands: usize, window: Duration, filter: Option<Filter>) -> Self {
+        let filtered = filter.as_ref().map(Filter::ports).unwrap_or_default();
+        let (events, starts) = (vec![VecDeque::new(); operands], vec![Timestamp::MIN; operands]);
+        Self { needed, window, events, starts, filter: filter.map(Box::new), filtered }
+    }
+
+    #[inline]
+    pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>) -> Option<Event> {
+        let earliest = (now - self.window).max(Timestamp::MIN.next());
+        if self.needed == 1 && self.filter.is_none() {
+            let events = arrivals.drain(..).map(|arrival| arrival.event);
+            return events.filter(|event| event.start >= earliest).max_by_key(|event| event.start);
+        }
+        let mut fresh = Timestamp::MIN;
+        for Arrival { port, event } in arrivals.drain(..).filter(|arrival| arrival.event.start >= earliest) {
+            let events = &mut self.events[port];
+            if !self.filtered.contains(&port) {
+                while events.pop_back_if(|old| old.start <= event.start || old.start < earliest).is_some() {}
+                self.starts[port] = self.starts[port].max(event.start);
+                fresh = fresh.max(event.start);
+            }
+            events.push_back(event);
+        }
+        if self.filter.is_none() {
+            let start = fresh.min(self.start_with(self.needed));
+            return (start >= earliest).then(|| self.complete(start, now, &[]));
+        }
+        for port in &self.filtered {
+            // With nothing to join, an event is of no use after its own instant.
+            let useless = |old: &mut Event| old.start < earliest || (self.needed == 1 && old.end < now);
+            while self.events[*port].pop_front_if(useless).is_some() {}
+        }
+        let mut attempt = Attempt { now, fresh, chosen: vec![None; self.events.len()], best: None };
+        self.search(&self.filtered, self.needed, Timestamp::MAX, &mut attempt);
+        let (start, chosen) = attempt.best.filter(|(start, _)| *start >= earliest)?;
+        Some(self.complete(start, now, &chosen))
+    }
+
+    /// The latest start that this many free operands can reach together.
+    #[inline]
+    fn start_with(&self, count: usize) -> Timestamp {
+        match count {
+            0 => Timestamp::MAX,
+            _ if count == self.starts.len() => self.starts.iter().copied().min().unwrap_or(Timestamp::MIN),
+            _ => *self.starts.clone().select_nth_unstable_by(count - 1, |a, b| b.cmp(a)).1,
+        }
+    }
+
+    /// Tries later events first, last operand first, and keeps the first choice with the best start.
+    fn search<'a>(&'a self, ports: &[usize], missing: usize, start: Timestamp, attempt: &mut Attempt<'a>) {
+        let beats = |start, attempt: &Attempt| attempt.best.as_ref().is_none_or(|(best, _)| start > *best);
+        if missing > ports.len() + self.events.len() - self.filtered.len() {
+            return;
+        }
+        let Some((&port, rest)) = ports.split_last().filter(|_| missing > 0) else {
+            let start = match attempt.chosen.iter().flatten().any(|event| event.end == attempt.now) {
+                true => start.min(self.start_with(missing)),
+                false if missing > 0 => start.min(self.start_with(missing)).min(attempt.fresh),
+                false => return,
+            };
+            if beats(start, attempt)
+                && self.filter.as_ref().is_some_and(|filter| filter.holds(&attempt.chosen))
+            {
+                attempt.best = Some((start, attempt.chosen.clone()));
+            }
+            return;
+        };
+        // Once no other operand can end the match, only this one's newest event can.
+        let ends_now = |port: &usize| self.events[*port].back().is_some_and(|event| event.end == attempt.now);
+        let ended = attempt.fresh > Timestamp::MIN
+            || rest.iter().any(ends_now)
+            || attempt.chosen.iter().flatten().any(|event| event.end == attempt.now);
+        for event in self.events[port].iter().rev().take(if ended { usize::MAX } else { 1 }) {
+            if !beats(start.min(event.start), attempt) {
+                break;
+            }
+            attempt.chosen[port] = Some(event);
+            self.search(rest, missing - 1, start.min(event.start), attempt);
+        }
+        attempt.chosen[port] = None;
+        self.search(rest, missing, start, attempt);
+    }
+
+    /// Fills a match up with the latest event of free operands, last operand first.
+    fn complete(&self, start: Timestamp, now: Timestamp, chosen: &[Option<&Event>]) -> Event {
+        let latest = |port: usize| match self.starts[port] >= start {
+            true => self.events[port].iter().rev().find(|event| event.start >= start),
+            false => chosen.get(port).copied().flatten(),
+        };
+        let ports = 0..self.events.len();
+        if self.needed == ports.len() {
+            let parts = ports.map(|port| latest(port).expect("every operand has an event").trace.clone());
+            return Event { start, end: now, trace: Trace::Joined(parts.collect()) };
+        }
+        let is_chosen = |port: usize| chosen.get(port).is_some_and(Option::is_some);
+        let mut events: Vec<_> = ports.filter_map(|port| Some((port, latest(port)?))).collect();
+        let ender = events
+            .iter()
+            .filter(|(_, event)| event.end == now)
+            .map(|(port, _)| (is_chosen(*port), *port))
+            .max();
+        events.sort_by_key(|(port, _)| {
+            std::cmp::Reverse((is_chosen(*port), ender == Some((false, *port)), *port))
+        });
+        events.truncate(self.needed);
+        events.sort_by_key(|(port, _)| *port);
+        Event {
+            start,
+            end: now,
+            trace: Trace::Joined(events.iter().map(|(_, event)| event.trace.clone()).collect()),
+        }
+    }
+}

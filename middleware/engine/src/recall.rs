@@ -1,0 +1,109 @@
+//! How much of the past a pattern depends on, and so what a log must keep and a restart must read.
+
+use eventloom_model::{Condition, Duration, Expr, Feed, Pattern, Reading, ServiceId, Timestamp, Window};
+
+/// What the engine asks of the log when it opens a circuit: all up to the present.
+#[derive(Debug)]
+pub enum Wanted<'a> {
+    /// Each reading is to hold just the feed's value, converted.
+    Values(&'a Feed, Need),
+    /// A complex service's matches that end at this time or later.
+    Matches(ServiceId, Timestamp),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Need {
+    pub since: Timestamp,
+    /// So many more readings before that.
+    pub earlier: usize,
+    /// Go back further, to where the service began a block of this many readings.
+    pub block: Option<u32>,
+}
+
+#[derive(Debug, Default)]
+pub struct Recalled {
+    /// Oldest first.
+    pub readings: Vec<(ServiceId, Reading)>,
+    /// Whether some came from another service than the one asked for. What is built on such a past
+    /// is not shared with other requests.
+    pub pieced: bool,
+}
+
+/// The past that a match ending at any one instant can depend on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reach {
+    pub time: Duration,
+    /// So many more readings before that.
+    pub readings: usize,
+    /// And all since this stated time.
+    pub landmark: Timestamp,
+}
+
+impl Reach {
+    pub const NONE: Self = Self { time: Duration::ZERO, readings: 0, landmark: Timestamp::MAX };
+
+    pub fn of(pattern: &Pattern) -> Self {
+        match pattern {
+            Pattern::Condition(condition) => Self::of_condition(condition),
+            Pattern::Operation(operation) => {
+                let inner =
+                    operation.operands.iter().map(|o| Self::of(&o.pattern)).fold(Self::NONE, Self::with);
+                let own = if operation.joins() { operation.within } else { operation.trailing() };
+                Self { time: inner.time + own.unwrap_or_default(), ..inner }
+            }
+        }
+    }
+
+    fn of_condition(condition: &Condition) -> Self {
+        let mut reach = Self::NONE;
+        condition.expr.visit(&mut |term| {
+            let mut own = Self::NONE;
+            match term {
+                Expr::Prev(_, back) => own.readings = *back as usize,
+                Expr::Aggregate(aggregate) => {
+                    match aggregate.window {
+                        Window::Sliding(length)
+                        | Window::SinceStartOf(length)
+                        | Window::Hopping { length, .. } => {
+                            own.time = length;
+                        }
+                        Window::Fixed { from, to } => own.time = to - from,
+                        Window::Last(count) | Window::Blocks(count) => own.readings = count as usize,
+                        Window::Since(landmark) => own.landmark = landmark,
+                    }
+                    // A pair takes the other signal's value from before the window.
+                    own.readings += usize::from(aggregate.function.is_paired());
+                }
+                _ => {}
+            }
+            reach = reach.with(own);
+        });
+        Self { time: reach.time + condition.hold.unwrap_or_default(), ..reach }
+    }
+
+    /// Enough for both.
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            time: self.time.max(other.time),
+            readings: self.readings.max(other.readings),
+            landmark: self.landmark.min(other.landmark),
+        }
+    }
+
+    /// The oldest time that matters to a match ending at `end`.
+    #[inline]
+    pub fn since(self, end: Timestamp) -> Timestamp {
+        (end - self.time).min(self.landmark)
+    }
+}
+
+impl Need {
+    /// What a condition needs to give all its events that end at `from` or later.
+    pub(crate) fn of(condition: &Condition, from: Timestamp) -> Self {
+        let reach = Reach::of_condition(condition);
+        match condition.closing_window() {
+            Some(Window::Blocks(size)) => Self { since: from, earlier: 0, block: Some(size) },
+            _ => Self { since: reach.since(from), earlier: reach.readings, block: None },
+        }
+    }
+}

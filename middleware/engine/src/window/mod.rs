@@ -1,0 +1,87 @@
+//! An aggregate over a window: which samples it holds at any time.
+
+mod exact_sum;
+mod summary;
+
+use std::collections::VecDeque;
+
+use eventloom_model::{Function, Timestamp, Window};
+pub(crate) use summary::Pair;
+use summary::Summary;
+
+pub(crate) struct Windowed {
+    window: Window,
+    summary: Summary,
+    /// Only for windows that samples leave one by one.
+    samples: VecDeque<(Timestamp, Pair)>,
+    /// When the current period of `since start of` began.
+    landmark: Timestamp,
+}
+
+impl Windowed {
+    pub fn new(function: Function, window: Window) -> Self {
+        Self { window, summary: Summary::new(function), samples: VecDeque::new(), landmark: Timestamp::MIN }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.summary.count()
+    }
+
+    #[inline]
+    pub fn only_counts(&self) -> bool {
+        self.summary.function == Function::Count
+    }
+
+    /// Drops what a window that follows the readings no longer covers at `now`.
+    #[inline]
+    pub fn move_to(&mut self, now: Timestamp) {
+        match self.window {
+            Window::Sliding(length) => self.drop_before((now - length).next()),
+            Window::SinceStartOf(period) if now.floor(period) > self.landmark => {
+                self.landmark = now.floor(period);
+                self.summary.clear();
+            }
+            _ => {}
+        }
+    }
+
+    /// Drops everything before the start of the next window to close.
+    #[inline]
+    pub fn drop_before(&mut self, start: Timestamp) {
+        while let Some((_, sample)) = self.samples.pop_front_if(|(time, _)| *time < start) {
+            self.summary.remove_oldest(sample);
+        }
+        if self.samples.is_empty() && self.summary.count() > 0 {
+            self.summary.clear();
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, time: Timestamp, sample: Pair) {
+        let leaves = match self.window {
+            Window::Since(start) if time < start => return,
+            Window::Sliding(_) | Window::Last(_) => true,
+            Window::Hopping { length, step } => length > step,
+            _ => false,
+        };
+        self.summary.add(sample, !leaves);
+        if leaves {
+            self.samples.push_back((time, sample));
+        }
+        if matches!(self.window, Window::Last(count) if self.samples.len() > count as usize)
+            && let Some((_, oldest)) = self.samples.pop_front()
+        {
+            self.summary.remove_oldest(oldest);
+        }
+    }
+
+    /// NaN where it is unknown.
+    #[inline]
+    pub fn value(&self) -> f64 {
+        match self.window {
+            Window::Last(count) if self.count() < u64::from(count) => f64::NAN,
+            Window::Since(_) if self.count() == 0 => f64::NAN,
+            _ => self.summary.value(),
+        }
+    }
+}
