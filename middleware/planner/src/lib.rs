@@ -1,1 +1,31 @@
-//! The catalog, the reusability hierarchy, plans and their explanations.
+//! From a request to a plan: which services can serve it, the best mix of them, what to change when
+//! one fails, and why.
+//!
+//! The [`Catalog`] knows the services. [`Choices`] are what it offers for one request, copied out so
+//! that a search can run away from the event path. Pure: the same catalog and seed give the same plan.
+
+mod adapt;
+mod brief;
+mod catalog;
+mod choices;
+mod explain;
+mod hierarchy;
+mod labels;
+mod names;
+mod outline;
+mod plan;
+mod refusal;
+mod resolve;
+mod reuse;
+mod shortfall;
+
+pub use adapt::{Adaptation, Step, Verdict};
+pub use brief::Brief;
+pub use catalog::{Catalog, Changes, Entry, Mode, Standing};
+pub use choices::{Choices, Found};
+pub use eventloom_search::{Method, Options};
+pub use explain::{Branch, Explanation, MemberReport};
+pub use hierarchy::Hierarchy;
+pub use plan::Plan;
+pub use refusal::{Reason, Refusal};
+pub use shortfall::Shortfall;

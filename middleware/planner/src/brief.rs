@@ -1,0 +1,69 @@
+//! One instance of a request, as the planner takes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use eventloom_model::{Bound, Metrics, Name, Pattern, Request, Signal, Strategy};
+
+use crate::catalog::{Catalog, FIRST_REQUEST_RANK, features_of};
+use crate::outline::Outline;
+use crate::refusal::Reason;
+
+pub struct Brief {
+    /// Resolved and canonical.
+    pub pattern: Pattern,
+    pub bounds: Vec<Bound>,
+    pub(crate) weights: Metrics<f64>,
+    pub strategy: Strategy,
+    pub(crate) margin: Option<f64>,
+    pub(crate) outline: Outline,
+    /// Its distinct signals, each with its slots.
+    pub(crate) signals: Vec<(Signal, Vec<u32>)>,
+    /// By slot, the place of its signal in `signals`.
+    pub(crate) slots: Vec<usize>,
+    /// It may use the services that rank before this.
+    pub(crate) rank: u32,
+}
+
+impl Catalog {
+    /// `feature` is what the `for each` variable stands for. An instance reuses only running requests
+    /// of a lower `seniority`, so none can come to depend on itself.
+    pub fn brief(&self, request: &Request, feature: Option<&Name>, seniority: u32) -> Result<Brief, Reason> {
+        let pattern = self.resolve(&request.pattern, feature)?;
+        let mut signals: BTreeMap<Signal, Vec<u32>> = BTreeMap::new();
+        let in_order = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
+        in_order.zip(0..).for_each(|(signal, slot)| signals.entry(signal.clone()).or_default().push(slot));
+        let mut slots = vec![0; signals.values().map(Vec::len).sum()];
+        for (number, own) in signals.values().enumerate() {
+            own.iter().for_each(|slot| slots[*slot as usize] = number);
+        }
+        let unweighted = request.weights.iter().all(|(_, weight)| *weight == 0.0);
+        // A reused request changes its sources as it likes. One that limits its own changes cannot rest on that.
+        let reuses = matches!(request.strategy, Strategy::Incremental | Strategy::Global);
+        Ok(Brief {
+            outline: Outline::new(&pattern),
+            pattern,
+            bounds: request.bounds.clone(),
+            weights: if unweighted { Metrics([1.0; 8]) } else { request.weights },
+            strategy: request.strategy,
+            margin: request.margin,
+            signals: signals.into_iter().collect(),
+            slots,
+            rank: FIRST_REQUEST_RANK + if reuses { seniority } else { 0 },
+        })
+    }
+}
+
+impl Brief {
+    pub fn signals(&self) -> impl Iterator<Item = &Signal> {
+        self.signals.iter().map(|(signal, _)| signal)
+    }
+
+    pub fn mentions_any(&self, features: &BTreeSet<Name>) -> bool {
+        features_of(&self.pattern).any(|feature| features.contains(&feature))
+    }
+
+    /// Whether it moves to a better plan even while its bounds hold.
+    pub fn improves(&self) -> bool {
+        self.margin.is_some() && self.strategy != Strategy::Never
+    }
+}

@@ -1,0 +1,348 @@
+//! The services that plans can be made of, with their present quality.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use eventloom_model::{
+    Circuit, Descriptions, Feature, Figure, Metric, Metrics, Name, Offer, Origin, Pattern, Quality, Service,
+    ServiceId, Signal, Unit, local_name,
+};
+use rustc_hash::FxHashMap;
+
+use crate::hierarchy::Hierarchy;
+use crate::names::Names;
+
+#[derive(Default)]
+pub struct Catalog {
+    entries: Vec<Entry>,
+    /// What a search reads of each entry, packed so that ten thousand fit in the cache.
+    pub(crate) summaries: Vec<Summary>,
+    ids: FxHashMap<Name, ServiceId>,
+    /// None where several IRIs end in the name.
+    local_ids: FxHashMap<Name, Option<ServiceId>>,
+    pub(crate) names: Names,
+    /// By property and feature, the earliest registered first.
+    pub(crate) providers: BTreeMap<(Name, Name), Vec<Provider>>,
+    /// A signal keeps its first unit, so that removing a service never changes what a threshold means.
+    pub(crate) units: FxHashMap<(Name, Name), Unit>,
+    pub(crate) selected: BTreeMap<(Name, Name), Vec<Name>>,
+    pub(crate) hierarchy: Hierarchy,
+    version: u64,
+}
+
+pub struct Entry {
+    pub id: Name,
+    /// None for one of our own running requests.
+    pub service: Option<Arc<Service>>,
+    pub figures: Metrics<Figure>,
+    /// By column, whether the service is sending values that cannot be true.
+    pub faulty: Vec<bool>,
+    /// A complex service's pattern, resolved and canonical.
+    pub(crate) pattern: Option<Pattern>,
+    pub(crate) circuit: Option<Arc<Circuit>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Summary {
+    pub quality: Quality,
+    pub standing: Standing,
+    pub mode: Mode,
+    pub has_faults: bool,
+    pub has_one_column: bool,
+    /// Its place among the ids. Running requests come after all others, oldest first.
+    pub rank: u32,
+}
+
+pub(crate) struct Provider {
+    pub service: ServiceId,
+    pub column: usize,
+    pub unit: Option<Unit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Steady,
+    /// Said to be up again, but not for long. No plan moves to it by choice.
+    Recovered,
+    /// Heard from again, but not yet steadily. It serves only where nothing else can.
+    Probation,
+    Down,
+    Removed,
+}
+
+/// What an operator has decided about a service.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Normal,
+    /// While it lives, it is the only choice for what it can deliver.
+    Pinned,
+    /// Never used, but still logged and watched.
+    Excluded,
+    /// Never used, and neither its readings nor its silence mean anything.
+    Maintenance,
+}
+
+/// What a new set of descriptions changed. A service that now delivers something else is removed,
+/// and added under a new number.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub added: Vec<ServiceId>,
+    pub edited: Vec<ServiceId>,
+    pub removed: Vec<ServiceId>,
+    /// The features whose signals have gained or lost a source.
+    pub features: BTreeSet<Name>,
+}
+
+pub(crate) const FIRST_REQUEST_RANK: u32 = 1 << 31;
+
+impl Summary {
+    pub fn is_usable(&self) -> bool {
+        !matches!(self.standing, Standing::Down | Standing::Removed)
+            && matches!(self.mode, Mode::Normal | Mode::Pinned)
+    }
+}
+
+impl Entry {
+    /// What the description says of a metric, or else what is assumed.
+    pub fn declared(service: &Service, metric: Metric) -> Figure {
+        let by_period = service.period.filter(|_| metric == Metric::Bandwidth).map(|p| 1e3 / p.0 as f64);
+        match service.declared[metric].or(by_period) {
+            Some(value) => Figure { value, origin: Origin::Declared, time: None },
+            None => Figure { value: metric.assumed(), origin: Origin::Assumed, time: None },
+        }
+    }
+}
+
+impl Catalog {
+    /// Replaces all registered services. Running requests stay.
+    pub fn describe(&mut self, descriptions: &Descriptions) -> Changes {
+        self.version += 1;
+        self.names = Names::new(descriptions);
+        let mut changes = Changes::default();
+        let mut former = std::mem::take(&mut self.ids);
+        let mut order = Vec::with_capacity(descriptions.services.len());
+        for service in &descriptions.services {
+            let kept = former.get(&service.id).copied().filter(|id| self.delivers_the_same(*id, service));
+            let id = kept.unwrap_or_else(|| self.add(service.id.clone(), 0));
+            if kept.is_some() {
+                former.remove(&service.id);
+            } else if let Some(before) = former.get(&service.id) {
+                self.summaries[id.index()].mode = self.mode(*before);
+            }
+            if self.entry(id).service.as_deref() != Some(service) {
+                self.declare(id, service);
+                if kept.is_some() { &mut changes.edited } else { &mut changes.added }.push(id);
+            }
+            self.ids.insert(service.id.clone(), id);
+            order.push(id);
+        }
+        changes.removed = former.into_values().collect();
+        changes.removed.sort();
+        changes.removed.iter().for_each(|id| self.withdraw(*id));
+        self.index(&order, &mut changes.features);
+        changes
+    }
+
+    fn delivers_the_same(&self, id: ServiceId, service: &Service) -> bool {
+        match (self.entry(id).service.as_deref().map(|old| &old.offer), &service.offer) {
+            (Some(Offer::Readings(old)), Offer::Readings(new)) => {
+                (old.iter().map(|o| (&o.property, &o.feature, &o.unit)))
+                    .eq(new.iter().map(|o| (&o.property, &o.feature, &o.unit)))
+            }
+            (old, new) => old == Some(new),
+        }
+    }
+
+    fn add(&mut self, id: Name, rank: u32) -> ServiceId {
+        let figures =
+            Metrics::from_fn(|m| Figure { value: m.assumed(), origin: Origin::Assumed, time: None });
+        self.entries.push(Entry {
+            id,
+            service: None,
+            figures,
+            faulty: Vec::new(),
+            pattern: None,
+            circuit: None,
+        });
+        self.summaries.push(Summary {
+            quality: Metrics::from_fn(Metric::assumed),
+            standing: Standing::Steady,
+            mode: Mode::Normal,
+            has_faults: false,
+            has_one_column: false,
+            rank,
+        });
+        ServiceId(self.entries.len() as u32 - 1)
+    }
+
+    /// A figure that has been reported or measured stays, unless the declared one has changed.
+    fn declare(&mut self, id: ServiceId, service: &Service) {
+        let before = self.entries[id.index()].service.replace(Arc::new(service.clone()));
+        for metric in Metric::ALL {
+            let declared = Entry::declared(service, metric);
+            if before.as_ref().is_none_or(|before| Entry::declared(before, metric) != declared) {
+                self.set_figure(id, metric, declared);
+            }
+        }
+        self.entries[id.index()].faulty.resize(service.observed().len(), false);
+        self.summaries[id.index()].has_one_column = service.observed().len() == 1;
+    }
+
+    /// Rebuilds all that depends on what names mean.
+    fn index(&mut self, order: &[ServiceId], touched: &mut BTreeSet<Name>) {
+        let before = std::mem::take(&mut self.providers);
+        self.local_ids.clear();
+        for &id in order {
+            let entry = &self.entries[id.index()];
+            self.local_ids
+                .entry(local_name(&entry.id).into())
+                .and_modify(|known| *known = None)
+                .or_insert(Some(id));
+            for (column, observed) in entry.service.iter().flat_map(|s| s.observed()).enumerate() {
+                for property in self.names.with_wider(&observed.property) {
+                    let key = (property, self.names.features.resolve(&observed.feature));
+                    if let Some(unit) = &observed.unit {
+                        self.units.entry(key.clone()).or_insert_with(|| unit.clone());
+                    }
+                    let provider = Provider { service: id, column, unit: observed.unit.clone() };
+                    self.providers.entry(key).or_default().push(provider);
+                }
+            }
+        }
+        let services = |providers: &[Provider]| providers.iter().map(|p| p.service).collect::<Vec<_>>();
+        for (one, other) in [(&before, &self.providers), (&self.providers, &before)] {
+            let differ = one
+                .iter()
+                .filter(|(key, list)| other.get(*key).is_none_or(|o| services(o) != services(list)));
+            touched.extend(differ.map(|(key, _)| key.1.clone()));
+        }
+        for &id in order {
+            let Some(Offer::Matches(written)) = self.entry(id).service.as_deref().map(|s| &s.offer) else {
+                continue;
+            };
+            let pattern = self.resolve(written, None).unwrap_or_else(|_| written.canonical());
+            if self.entry(id).pattern.as_ref() != Some(&pattern) {
+                touched
+                    .extend(features_of(&pattern).chain(self.entry(id).pattern.iter().flat_map(features_of)));
+                self.classify(id, Some(pattern));
+            }
+        }
+        let mut sorted = order.to_vec();
+        sorted.sort_by_key(|id| &self.entries[id.index()].id);
+        sorted.iter().zip(0..).for_each(|(id, rank)| self.summaries[id.index()].rank = rank);
+    }
+
+    fn classify(&mut self, id: ServiceId, pattern: Option<Pattern>) {
+        if let Some(old) = std::mem::replace(&mut self.entries[id.index()].pattern, pattern) {
+            self.hierarchy.remove(id, &old);
+        }
+        if let Some(new) = &self.entries[id.index()].pattern {
+            self.hierarchy.insert(id, new);
+        }
+    }
+
+    /// Offers a running request as a complex service, to the requests of a later `seniority`.
+    pub fn offer(&mut self, name: Name, pattern: &Pattern, seniority: u32) -> ServiceId {
+        let id = self.add(name, FIRST_REQUEST_RANK + seniority);
+        self.classify(id, Some(pattern.clone()));
+        id
+    }
+
+    pub fn set_circuit(&mut self, id: ServiceId, circuit: Arc<Circuit>) {
+        self.entries[id.index()].circuit = Some(circuit);
+    }
+
+    /// Its entry stays, so that old plans and matches can still name it.
+    pub fn withdraw(&mut self, id: ServiceId) {
+        self.classify(id, None);
+        self.entries[id.index()].circuit = None;
+        self.set_standing(id, Standing::Removed);
+    }
+
+    /// Records which features a SPARQL pattern has chosen.
+    pub fn select(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
+        self.selected.insert((variable, pattern), features);
+    }
+
+    /// Changes whenever the descriptions do, which outdates any [`Choices`](crate::Choices).
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn hierarchy(&self) -> &Hierarchy {
+        &self.hierarchy
+    }
+
+    /// A registered service, by its id or by its IRI's local name where that is unique.
+    pub fn find(&self, id: &str) -> Option<ServiceId> {
+        self.ids.get(id).copied().or_else(|| *self.local_ids.get(id)?)
+    }
+
+    /// The registered services, in the order of their numbers.
+    pub fn services(&self) -> impl Iterator<Item = (ServiceId, &Service)> {
+        let numbered = self.entries.iter().zip((0..).map(ServiceId));
+        let present = numbered.filter(|(_, id)| self.standing(*id) != Standing::Removed);
+        present.filter_map(|(entry, id)| Some((id, entry.service.as_deref()?)))
+    }
+
+    #[inline]
+    pub fn entry(&self, id: ServiceId) -> &Entry {
+        &self.entries[id.index()]
+    }
+
+    #[inline]
+    pub fn quality(&self, id: ServiceId) -> &Quality {
+        &self.summaries[id.index()].quality
+    }
+
+    #[inline]
+    pub fn standing(&self, id: ServiceId) -> Standing {
+        self.summaries[id.index()].standing
+    }
+
+    #[inline]
+    pub fn mode(&self, id: ServiceId) -> Mode {
+        self.summaries[id.index()].mode
+    }
+
+    /// Whether a plan may take this column's readings, or a complex service's matches.
+    #[inline]
+    pub fn can_serve(&self, id: ServiceId, column: Option<usize>) -> bool {
+        let summary = &self.summaries[id.index()];
+        summary.is_usable()
+            && !(summary.has_faults && column.is_some_and(|column| self.entry(id).faulty[column]))
+    }
+
+    pub fn set_figure(&mut self, id: ServiceId, metric: Metric, figure: Figure) {
+        self.entries[id.index()].figures[metric] = figure;
+        self.summaries[id.index()].quality[metric] = figure.value;
+    }
+
+    pub fn set_standing(&mut self, id: ServiceId, standing: Standing) {
+        self.summaries[id.index()].standing = standing;
+    }
+
+    pub fn set_mode(&mut self, id: ServiceId, mode: Mode) {
+        self.summaries[id.index()].mode = mode;
+    }
+
+    pub fn set_faulty(&mut self, id: ServiceId, column: usize, faulty: bool) {
+        let columns = &mut self.entries[id.index()].faulty;
+        columns[column] = faulty;
+        self.summaries[id.index()].has_faults = columns.contains(&true);
+    }
+
+    pub(crate) fn providers_of(&self, signal: &Signal) -> &[Provider] {
+        let Feature::Named(feature) = &signal.feature else { return &[] };
+        self.providers.get(&(signal.property.clone(), feature.clone())).map_or(&[], Vec::as_slice)
+    }
+}
+
+pub(crate) fn features_of(pattern: &Pattern) -> impl Iterator<Item = Name> {
+    let signals = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
+    signals.filter_map(|signal| match &signal.feature {
+        Feature::Named(name) => Some(name.clone()),
+        _ => None,
+    })
+}

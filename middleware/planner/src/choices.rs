@@ -1,0 +1,273 @@
+//! What the catalog offers for one brief, as a problem for the search.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eventloom_model::{MemberLabel, Metric, Metrics, ServiceId, Utility};
+use eventloom_search::{Candidate, Options, Outcome, Part, Pick, Problem, solve};
+use petgraph::stable_graph::NodeIndex;
+
+use crate::brief::Brief;
+use crate::catalog::{Catalog, Mode, Standing};
+use crate::labels;
+use crate::plan::{Plan, Use};
+use crate::reuse::{Placement, placements};
+use crate::shortfall::Shortfall;
+
+/// It borrows nothing from the catalog, so it can be searched on another thread.
+pub struct Choices {
+    pub(crate) brief: Arc<Brief>,
+    pub(crate) problem: Problem,
+    /// By class and part, as in the problem.
+    pub(crate) ways: Vec<Vec<Way>>,
+    /// By class, its place in the hierarchy if it is a class of complex services.
+    pub(crate) origins: Vec<Option<NodeIndex>>,
+    /// By candidate.
+    pub(crate) services: Vec<ServiceId>,
+    /// By slot, whether a pinned service has it.
+    pub(crate) pinned: Vec<bool>,
+}
+
+/// How a candidate fills a part.
+#[derive(Clone)]
+pub(crate) enum Way {
+    Feed,
+    Placed(Placement, Vec<MemberLabel>),
+    /// As the running plan does, with a service that can no longer serve.
+    Kept(Use),
+}
+
+/// The result of a search, for [`Choices::plan`].
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub(crate) picks: Vec<Pick>,
+    /// Whether no plan is better.
+    pub proven: bool,
+    pub genetic: bool,
+}
+
+/// Far above any real cost, so that these are chosen only where nothing else will do.
+pub(crate) const PROBATION_PENALTY: f64 = 1e3;
+pub(crate) const DEAD_PENALTY: f64 = 1e6;
+
+impl Catalog {
+    /// The services that can serve now. `current` are the members of the running plan, sorted.
+    pub fn choices(&self, brief: &Arc<Brief>, current: &[ServiceId]) -> Choices {
+        let mut choices = self.gather(brief, current, |id, column| self.can_serve(id, column));
+        choices.obey_pins(self);
+        choices.problem.utility = choices.weigh(&brief.weights);
+        choices
+    }
+
+    /// The services that could serve, whatever state they are in. Sorted.
+    pub fn candidates(&self, brief: &Arc<Brief>) -> Vec<ServiceId> {
+        let mut services = self.gather(brief, &[], |_, _| true).services;
+        services.sort();
+        services
+    }
+
+    /// The plan nearest to the bounds, for a request that must run although none meets them. Where a
+    /// signal has no live source, it waits on a dead one.
+    pub fn last_resort(&self, brief: &Arc<Brief>) -> Option<Plan> {
+        let mut choices = self.gather(brief, &[], |_, _| true);
+        for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services) {
+            candidate.penalty += if self.can_serve(*id, None) { 0.0 } else { DEAD_PENALTY };
+        }
+        choices.problem.utility = choices.weigh(&brief.weights);
+        let (bounds, utility) = (Vec::new(), choices.nearness(&brief.bounds));
+        let outcome = solve(&Problem { bounds, utility, ..choices.problem.clone() }, &Options::default());
+        Some(choices.plan(&Found::from(outcome)?, self))
+    }
+
+    pub(crate) fn gather(
+        &self,
+        brief: &Arc<Brief>,
+        current: &[ServiceId],
+        admits: impl Fn(ServiceId, Option<usize>) -> bool,
+    ) -> Choices {
+        let utility = Utility { rates: Metrics::default() };
+        let (slots, bounds) = (brief.slots.len(), brief.bounds.clone());
+        let problem = Problem { slots, classes: Vec::new(), candidates: Vec::new(), bounds, utility };
+        let (ways, origins, services, pinned) = Default::default();
+        let mut choices = Choices { brief: brief.clone(), problem, ways, origins, services, pinned };
+
+        // A service with several columns may feed several signals, and is paid for once.
+        let mut versatile: BTreeMap<ServiceId, Vec<u32>> = BTreeMap::new();
+        let mut features = BTreeMap::new();
+        brief.signals().for_each(|signal| *features.entry(&signal.feature).or_insert(0) += 1);
+        for (signal, slots) in &brief.signals {
+            let class = choices.feed_class(slots);
+            // One column can feed two signals of a feature: in two units, or as a property and a wider one.
+            let alone = features[&signal.feature] == 1;
+            for provider in self.providers_of(signal) {
+                let id = provider.service;
+                if !admits(id, Some(provider.column)) || provider.conversion(signal).is_none() {
+                    continue;
+                }
+                if alone && self.summaries[id.index()].has_one_column {
+                    choices.add(self, id, class, current);
+                } else {
+                    versatile.entry(id).or_default().extend(slots);
+                }
+            }
+        }
+        let mut classes = BTreeMap::new();
+        for (id, mut slots) in versatile {
+            slots.sort_unstable();
+            slots.dedup();
+            let class = *classes.entry(slots).or_insert_with_key(|slots| choices.feed_class(slots));
+            choices.add(self, id, class, current);
+        }
+
+        for origin in self.hierarchy.made_of(&brief.outline.atoms()) {
+            let Some((pattern, outline)) = self.hierarchy.pattern(origin) else { continue };
+            let places = placements(pattern, outline, &brief.outline);
+            let services = self.hierarchy.class(origin).services.iter().copied();
+            let services =
+                services.filter(|id| self.summaries[id.index()].rank < brief.rank && admits(*id, None));
+            if places.iter().any(|place| place.needs_labels(&brief.outline)) {
+                for id in services {
+                    let offered = self.entry(id).pattern.as_ref().unwrap_or(pattern);
+                    let labelled = places.iter().filter_map(|place| {
+                        let needed = place.pattern(&brief.pattern, &brief.outline);
+                        Some((place.clone(), labels::delivered(&needed, offered, place.span)?))
+                    });
+                    if let Some(class) = choices.placed_class(origin, labelled) {
+                        choices.add(self, id, class, current);
+                    }
+                }
+            } else if let Some(class) =
+                choices.placed_class(origin, places.into_iter().map(|p| (p, Vec::new())))
+            {
+                services.for_each(|id| choices.add(self, id, class, current));
+            }
+        }
+        choices
+    }
+}
+
+impl Choices {
+    pub(crate) fn class(&mut self, parts: Vec<Part>, ways: Vec<Way>, origin: Option<NodeIndex>) -> usize {
+        self.problem.classes.push(parts);
+        self.ways.push(ways);
+        self.origins.push(origin);
+        self.ways.len() - 1
+    }
+
+    fn feed_class(&mut self, slots: &[u32]) -> usize {
+        let parts = slots.iter().map(|slot| Part { slots: vec![*slot], overlaps: false }).collect();
+        self.class(parts, vec![Way::Feed; slots.len()], None)
+    }
+
+    fn placed_class(
+        &mut self,
+        origin: NodeIndex,
+        places: impl Iterator<Item = (Placement, Vec<MemberLabel>)>,
+    ) -> Option<usize> {
+        let (parts, ways): (Vec<_>, Vec<_>) = places
+            .map(|(place, labels)| (place.part(&self.brief.outline), Way::Placed(place, labels)))
+            .unzip();
+        (!parts.is_empty()).then(|| self.class(parts, ways, Some(origin)))
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, catalog: &Catalog, id: ServiceId, class: usize, current: &[ServiceId]) {
+        let summary = &catalog.summaries[id.index()];
+        let current = current.binary_search(&id).is_ok();
+        let penalty =
+            if summary.standing == Standing::Probation && !current { PROBATION_PENALTY } else { 0.0 };
+        self.problem.candidates.push(Candidate {
+            class,
+            quality: summary.quality,
+            penalty,
+            current,
+            rank: summary.rank,
+        });
+        self.services.push(id);
+    }
+
+    /// Takes from every other service the parts that a pinned one can fill.
+    fn obey_pins(&mut self, catalog: &Catalog) {
+        self.pinned = vec![false; self.problem.slots];
+        let is_pinned =
+            |id: ServiceId| catalog.mode(id) == Mode::Pinned && catalog.standing(id) != Standing::Probation;
+        let pins: Vec<usize> =
+            (0..self.services.len()).filter(|index| is_pinned(self.services[*index])).collect();
+        let shared = self.ways.len();
+        for &index in &pins {
+            let class = self.problem.candidates[index].class;
+            let parts = self.problem.classes[class].clone();
+            parts.iter().flat_map(|part| &part.slots).for_each(|slot| self.pinned[*slot as usize] = true);
+            self.problem.candidates[index].class =
+                self.class(parts, self.ways[class].clone(), self.origins[class]);
+        }
+        if pins.is_empty() {
+            return;
+        }
+        for (parts, ways) in self.problem.classes.iter_mut().zip(&mut self.ways).take(shared) {
+            let both = std::mem::take(parts).into_iter().zip(std::mem::take(ways));
+            (*parts, *ways) =
+                both.filter(|(part, _)| part.slots.iter().all(|s| !self.pinned[*s as usize])).unzip();
+        }
+        let both =
+            std::mem::take(&mut self.problem.candidates).into_iter().zip(std::mem::take(&mut self.services));
+        (self.problem.candidates, self.services) =
+            both.filter(|(candidate, _)| !self.problem.classes[candidate.class].is_empty()).unzip();
+    }
+
+    /// Puts the metrics on one scale: losing 1% of a probability costs as much as 1% of a typical plan's
+    /// price, energy or bandwidth, of the slowest candidate's latency, or of the range of security levels.
+    pub(crate) fn weigh(&self, weights: &Metrics<f64>) -> Utility {
+        let copies: Vec<f64> = (self.problem.classes.iter())
+            .map(|parts| {
+                parts.iter().map(|part| part.slots.len()).sum::<usize>().clamp(1, self.problem.slots)
+            })
+            .map(|filled| self.problem.slots as f64 / filled as f64)
+            .collect();
+        let candidates = &self.problem.candidates;
+        let total: f64 = weights.0.iter().sum();
+        let rates = Metrics::from_fn(|metric| {
+            let scale = match metric {
+                _ if weights[metric] == 0.0 => 0.0,
+                Metric::Security => 4.0,
+                Metric::Latency => candidates.iter().map(|c| c.quality[metric]).fold(0.0, f64::max),
+                // One that nobody states cannot tell plans apart.
+                _ if metric.is_probability() => f64::from(candidates.iter().any(|c| c.quality[metric] > 0.0)),
+                _ => {
+                    candidates.iter().map(|c| c.quality[metric] * copies[c.class]).sum::<f64>()
+                        / candidates.len() as f64
+                }
+            };
+            if scale > 0.0 { weights[metric] / total / scale } else { 0.0 }
+        });
+        Utility { rates }
+    }
+
+    pub fn utility(&self) -> &Utility {
+        &self.problem.utility
+    }
+
+    /// The best plan within the bounds, or what stands in its way.
+    pub fn search(&self, options: &Options) -> Result<Found, Shortfall> {
+        let outcome = solve(&self.problem, options);
+        let proven = outcome.proven;
+        Found::from(outcome).ok_or_else(|| self.shortfall(proven, options))
+    }
+
+    /// Weighs the metrics of these bounds. The request's preferences only settle near ties.
+    pub(crate) fn nearness(&self, bounds: &[eventloom_model::Bound]) -> Utility {
+        let bounded =
+            self.weigh(&Metrics::from_fn(|m| f64::from(bounds.iter().any(|bound| bound.metric == m))));
+        Utility {
+            rates: Metrics::from_fn(|metric| {
+                bounded.rates[metric] + 1e-4 * self.problem.utility.rates[metric]
+            }),
+        }
+    }
+}
+
+impl Found {
+    fn from(outcome: Outcome) -> Option<Self> {
+        Some(Self { picks: outcome.picks?, proven: outcome.proven, genetic: outcome.genetic })
+    }
+}

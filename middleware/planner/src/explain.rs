@@ -1,0 +1,128 @@
+//! A plan, laid out for a reader: its tree, what each member costs it, and who could stand in.
+
+use std::fmt;
+
+use eventloom_model::{Circuit, Figure, Metrics, Name, Origin, Role, Utility};
+
+use crate::catalog::Catalog;
+use crate::plan::Plan;
+use crate::refusal::rounded;
+
+pub struct Explanation {
+    pub tree: Branch,
+    pub figures: Metrics<Figure>,
+    pub utility: f64,
+    /// Sorted by id.
+    pub members: Vec<MemberReport>,
+}
+
+pub struct Branch {
+    pub text: String,
+    /// The members that deliver it. None for an operator that is left to run.
+    pub services: Vec<Name>,
+    pub operands: Vec<Branch>,
+}
+
+pub struct MemberReport {
+    pub id: Name,
+    pub figures: Metrics<Figure>,
+    /// Its part in what the plan loses on each metric, from 0 to 1. The worst members share a bottleneck.
+    pub shares: Metrics<f64>,
+    pub stand_ins: Vec<Name>,
+}
+
+impl Catalog {
+    pub fn explain(&self, plan: &Plan) -> Explanation {
+        let (choices, quality) = (self.choices(&plan.brief, &plan.members), plan.quality(self));
+        let losses: Vec<Metrics<f64>> = (plan.members.iter().map(|id| self.quality(*id)))
+            .map(|own| {
+                Metrics::from_fn(|metric| match metric.is_bottleneck() && own[metric] != quality[metric] {
+                    true => 0.0,
+                    false => Utility::loss(metric, own[metric]),
+                })
+            })
+            .collect();
+        let totals: Metrics<f64> = Metrics::from_fn(|metric| losses.iter().map(|loss| loss[metric]).sum());
+        let report = |(id, loss): (&_, &Metrics<f64>)| {
+            let mut stand_ins: Vec<_> =
+                plan.stand_ins(*id, &choices).iter().map(|s| self.entry(*s).id.clone()).collect();
+            stand_ins.sort();
+            let shares = Metrics::from_fn(|m| if totals[m] > 0.0 { loss[m] / totals[m] } else { 0.0 });
+            MemberReport {
+                id: self.entry(*id).id.clone(),
+                figures: self.entry(*id).figures,
+                shares,
+                stand_ins,
+            }
+        };
+        let mut members: Vec<_> = plan.members.iter().zip(&losses).map(report).collect();
+        members.sort_by(|a, b| a.id.cmp(&b.id));
+        let tree = self.branch(&plan.circuit, Role::Present);
+        Explanation { tree, figures: plan.figures(self), utility: choices.utility().of(&quality), members }
+    }
+
+    fn branch(&self, circuit: &Circuit, role: Role) -> Branch {
+        let (text, services, operands) = match circuit {
+            Circuit::Condition(condition, _) => (condition.to_string(), circuit.sources(), Vec::new()),
+            Circuit::Member(member) => (member.covers.to_string(), vec![member.service], Vec::new()),
+            Circuit::Operation(operation) => {
+                let operands = operation.operands.iter().map(|o| self.branch(&o.pattern, o.role)).collect();
+                (operation.around("…"), Vec::new(), operands)
+            }
+        };
+        Branch {
+            text: role.around(text),
+            services: services.iter().map(|id| self.entry(*id).id.clone()).collect(),
+            operands,
+        }
+    }
+}
+
+impl Branch {
+    fn write(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
+        let arrow = if self.services.is_empty() { "" } else { "  <-  " };
+        writeln!(f, "{}{arrow}{}", self.text, self.services.join(", "))?;
+        for (index, operand) in self.operands.iter().enumerate() {
+            let (joint, rail) =
+                if index + 1 == self.operands.len() { ("└─", "  ") } else { ("├─", "│ ") };
+            write!(f, "{indent}{joint} ")?;
+            operand.write(f, &format!("{indent}{rail} "))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.tree.write(f, "")?;
+        // A metric that no member states would only add rows of zeros.
+        let is_stated =
+            |metric| self.members.iter().any(|member| member.figures[metric].origin != Origin::Assumed);
+        let stated = || self.figures.iter().filter(|(metric, _)| is_stated(*metric));
+        let totals: Vec<_> = stated()
+            .map(|(metric, figure)| format!("{} {}", metric.field(), rounded(figure.value)))
+            .collect();
+        writeln!(f, "\nquality: {}", if totals.is_empty() { "unknown".into() } else { totals.join(", ") })?;
+        for member in &self.members {
+            writeln!(f, "\n{}", member.id)?;
+            for (metric, _) in stated() {
+                let (Figure { value, origin, .. }, share) =
+                    (member.figures[metric], 100.0 * member.shares[metric]);
+                writeln!(
+                    f,
+                    "  {:<13}{:<12}{:<10}share {share:.0}%",
+                    metric.field(),
+                    rounded(value),
+                    origin.name()
+                )?;
+            }
+            let shown = member.stand_ins[..member.stand_ins.len().min(5)].join(", ");
+            match member.stand_ins.len() {
+                0 => writeln!(f, "  no stand-in")?,
+                1..=5 => writeln!(f, "  stand-ins: {shown}")?,
+                count => writeln!(f, "  stand-ins: {shown} and {} more", count - 5)?,
+            }
+        }
+        Ok(())
+    }
+}

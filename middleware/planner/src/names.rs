@@ -1,0 +1,174 @@
+//! Which names mean the same feature or the same property.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use eventloom_model::{Descriptions, Name, Place, Point, is_iri, local_name};
+use petgraph::unionfind::UnionFind;
+use rustc_hash::FxHashMap;
+
+/// Each group of names that mean one thing goes by the first of them to be registered.
+#[derive(Default)]
+pub(crate) struct Names {
+    pub features: Synonyms,
+    /// Properties, and classes of features.
+    pub terms: Synonyms,
+    /// By a feature's chosen name.
+    pub facts: BTreeMap<Name, Facts>,
+    /// By a term's chosen name, the terms just above it.
+    wider: FxHashMap<Name, Vec<Name>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Facts {
+    /// With all their superclasses.
+    pub classes: BTreeSet<Name>,
+    pub place: Option<Place>,
+}
+
+#[derive(Default)]
+pub(crate) struct Synonyms {
+    chosen: FxHashMap<Name, Name>,
+    /// The local names that IRIs of different meanings end in.
+    shared: BTreeMap<Name, Vec<Name>>,
+}
+
+#[derive(Default)]
+struct Grouping {
+    names: Vec<Name>,
+    numbers: FxHashMap<Name, usize>,
+    sets: UnionFind<usize>,
+}
+
+impl Grouping {
+    fn add(&mut self, name: &Name) -> usize {
+        *self.numbers.entry(name.clone()).or_insert_with(|| {
+            self.names.push(name.clone());
+            self.sets.new_set()
+        })
+    }
+
+    fn join(&mut self, a: &Name, b: &Name) {
+        let (a, b) = (self.add(a), self.add(b));
+        self.sets.union(a, b);
+    }
+
+    /// A plain name joins the IRIs that end in it, provided that they all mean one thing.
+    fn finish(mut self) -> Synonyms {
+        let mut endings: BTreeMap<Name, Vec<usize>> = BTreeMap::new();
+        for (number, name) in self.names.iter().enumerate().filter(|(_, name)| is_iri(name)) {
+            endings.entry(local_name(name).into()).or_default().push(number);
+        }
+        endings.retain(|ending, numbers| {
+            let agree = numbers.iter().all(|number| self.sets.equiv(*number, numbers[0]));
+            if agree {
+                let plain = self.add(ending);
+                self.sets.union(plain, numbers[0]);
+            }
+            !agree
+        });
+        let mut firsts = vec![None; self.names.len()];
+        let mut synonyms = Synonyms::default();
+        for (number, name) in self.names.iter().enumerate() {
+            let first = firsts[self.sets.find_mut(number)].get_or_insert(name);
+            synonyms.chosen.insert(name.clone(), (*first).clone());
+        }
+        for (ending, numbers) in endings {
+            let meanings: BTreeSet<Name> =
+                numbers.iter().map(|n| synonyms.resolve(&self.names[*n])).collect();
+            synonyms.shared.insert(ending, meanings.into_iter().collect());
+        }
+        synonyms
+    }
+}
+
+impl Synonyms {
+    pub fn get(&self, name: &str) -> Option<&Name> {
+        self.chosen.get(name)
+    }
+
+    /// An unknown name stands for itself.
+    pub fn resolve(&self, name: &Name) -> Name {
+        self.get(name).unwrap_or(name).clone()
+    }
+
+    /// The different things that a plain name could mean.
+    pub fn meanings(&self, name: &str) -> &[Name] {
+        self.shared.get(name).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Names {
+    pub fn new(descriptions: &Descriptions) -> Self {
+        let vocabulary = &descriptions.vocabulary;
+        let (mut features, mut terms) = (Grouping::default(), Grouping::default());
+        for observed in descriptions.services.iter().flat_map(|service| service.observed()) {
+            features.add(&observed.feature);
+            terms.add(&observed.property);
+        }
+        let mut places: Vec<(Place, &Name)> = Vec::new();
+        for (name, facts) in &vocabulary.features {
+            features.add(name);
+            places.extend(facts.place.map(|place| (place, name)));
+            facts.classes.iter().for_each(|class| _ = terms.add(class));
+        }
+        join_same_places(places, &mut features);
+        vocabulary.same.iter().for_each(|(a, b)| features.join(a, b));
+        vocabulary.equivalent.iter().for_each(|(a, b)| terms.join(a, b));
+        vocabulary.subclasses.iter().for_each(|(a, b)| _ = (terms.add(a), terms.add(b)));
+
+        let mut names = Self { features: features.finish(), terms: terms.finish(), ..Self::default() };
+        for (narrow, wide) in &vocabulary.subclasses {
+            names.wider.entry(names.terms.resolve(narrow)).or_default().push(names.terms.resolve(wide));
+        }
+        // A plain property name asks for any property that is called so.
+        for (ending, meanings) in &names.terms.shared {
+            for meaning in meanings {
+                names.wider.entry(meaning.clone()).or_default().push(names.terms.resolve(ending));
+            }
+        }
+        names.facts = names.features.chosen.values().map(|name| (name.clone(), Facts::default())).collect();
+        for (name, facts) in &vocabulary.features {
+            let classes: Vec<Name> = facts.classes.iter().flat_map(|class| names.with_wider(class)).collect();
+            let ours = names.facts.entry(names.features.resolve(name)).or_default();
+            ours.classes.extend(classes);
+            ours.place = ours.place.or(facts.place);
+        }
+        names
+    }
+
+    /// A term, and every term above it.
+    pub fn with_wider(&self, term: &Name) -> Vec<Name> {
+        let mut found = vec![self.terms.resolve(term)];
+        let mut next = 0;
+        while let Some(term) = found.get(next) {
+            for wide in self.wider.get(term).into_iter().flatten() {
+                if !found.contains(wide) {
+                    found.push(wide.clone());
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+
+    /// The shortest name that still means this feature alone.
+    pub fn short(&self, feature: &Name) -> Name {
+        let local = local_name(feature);
+        if self.features.get(local) == Some(feature) { local.into() } else { feature.clone() }
+    }
+}
+
+/// Compares each place only with those whose start lies in the same or a neighbouring cell of a fine grid.
+fn join_same_places(places: Vec<(Place, &Name)>, features: &mut Grouping) {
+    let cell = |degrees: f64| (degrees / (2.0 * Point::TOLERANCE)).floor() as i64;
+    let mut grid: FxHashMap<(i64, i64), Vec<(Place, &Name)>> = FxHashMap::default();
+    for (place, name) in places {
+        let (row, column) = (cell(place.start.latitude.0), cell(place.start.longitude.0));
+        let around = (-1..=1).flat_map(|up| (-1..=1).map(move |right| (row + up, column + right)));
+        let mut neighbours = around.filter_map(|key| grid.get(&key)).flatten();
+        match neighbours.find(|(other, _)| other.is_same(place)) {
+            Some((_, twin)) => features.join(twin, name),
+            None => grid.entry((row, column)).or_default().push((place, name)),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Discovery by meaning: from the words of a request to the signals that the catalog knows.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{
+    Conversion, Each, Expr, Feature, Feed, Name, Pattern, Place, Selection, ServiceId, Signal,
+};
+
+use crate::catalog::{Catalog, Provider};
+use crate::refusal::Reason;
+
+impl Catalog {
+    /// The canonical pattern with every signal under its chosen names and in a definite unit.
+    /// `bound` is the feature that the `for each` variable stands for.
+    pub(crate) fn resolve(&self, pattern: &Pattern, bound: Option<&Name>) -> Result<Pattern, Reason> {
+        let (mut pattern, mut failure) = (pattern.clone(), None);
+        pattern.visit_conditions_mut(&mut |condition| {
+            condition.visit_terms_mut(&mut |term| {
+                if let Err(reason) = self.resolve_term(term, bound) {
+                    failure.get_or_insert(reason);
+                }
+            });
+        });
+        failure.map_or_else(|| Ok(pattern.canonical()), Err)
+    }
+
+    fn resolve_term(&self, term: &mut Expr, bound: Option<&Name>) -> Result<(), Reason> {
+        let mut resolved = Vec::new();
+        for signal in term.own_signals() {
+            let property = self.names.terms.resolve(&signal.property);
+            let features = self.features_meant(signal, &property, bound)?;
+            if features.is_empty() {
+                return Err(self.unobserved(signal));
+            }
+            resolved.extend(features.into_iter().map(|feature| {
+                let key = (property.clone(), feature);
+                let unit = signal.unit.clone().or_else(|| self.units.get(&key).cloned());
+                Signal { property: key.0, feature: Feature::Named(key.1), unit }
+            }));
+        }
+        match term {
+            Expr::Aggregate(aggregate) => {
+                // Pooled readings must be in one unit.
+                let unit = resolved.iter().find_map(|signal| signal.unit.clone());
+                if !aggregate.function.is_paired() {
+                    resolved.iter_mut().for_each(|signal| signal.unit = unit.clone());
+                }
+                aggregate.signals = resolved;
+            }
+            _ => term.own_signals_mut().swap_with_slice(&mut resolved),
+        }
+        Ok(())
+    }
+
+    fn features_meant(
+        &self,
+        signal: &Signal,
+        property: &Name,
+        bound: Option<&Name>,
+    ) -> Result<Vec<Name>, Reason> {
+        let observed = |feature: &Name| self.is_observed(property, feature);
+        Ok(match &signal.feature {
+            Feature::Variable(_) => bound.into_iter().cloned().collect(),
+            Feature::Among(selection) => {
+                self.selection(selection, "feature").filter(|f| observed(f)).cloned().collect()
+            }
+            Feature::At { place, metres } => {
+                let near =
+                    self.nearest(property, **place).into_iter().find(|(feature, distance)| match metres {
+                        Some(metres) => *distance <= metres.0,
+                        None => {
+                            self.names.facts[*feature].place.is_some_and(|theirs| theirs.is_same(**place))
+                        }
+                    });
+                near.map(|(feature, _)| feature.clone()).into_iter().collect()
+            }
+            Feature::Named(name) => {
+                if let Some(feature) = self.names.features.get(name) {
+                    return Ok(vec![feature.clone()]);
+                }
+                let mut meanings = self.names.features.meanings(name).to_vec();
+                if meanings.is_empty() {
+                    let service = self.find(name).and_then(|id| self.entry(id).service.as_deref());
+                    let features = service.into_iter().flat_map(|service| service.observed());
+                    let distinct: BTreeSet<Name> =
+                        features.map(|o| self.names.features.resolve(&o.feature)).collect();
+                    meanings.extend(distinct);
+                }
+                if meanings.iter().any(observed) {
+                    meanings.retain(observed);
+                }
+                match meanings.len() {
+                    0 => vec![name.clone()],
+                    1 => meanings,
+                    _ => return Err(Reason::Ambiguous { name: name.clone(), meanings }),
+                }
+            }
+        })
+    }
+
+    /// Whether a simple service delivers the signal, or a complex one is built on it.
+    pub(crate) fn is_observed(&self, property: &Name, feature: &Name) -> bool {
+        self.providers.contains_key(&(property.clone(), feature.clone()))
+            || self.hierarchy.services_above(property, feature).any(|id| self.entry(id).service.is_some())
+    }
+
+    /// The features at which a property is observed, with their distance from a place, nearest first.
+    pub(crate) fn nearest(&self, property: &Name, place: Place) -> Vec<(&Name, f64)> {
+        let located = self.names.facts.iter().filter_map(|(feature, facts)| Some((feature, facts.place?)));
+        let mut found: Vec<_> = (located.filter(|(feature, _)| self.is_observed(property, feature)))
+            .map(|(feature, theirs)| (feature, theirs.metres_to(place)))
+            .collect();
+        found.sort_by(|a, b| a.1.total_cmp(&b.1));
+        found
+    }
+
+    fn selection<'a>(&'a self, selection: &'a Selection, variable: &str) -> impl Iterator<Item = &'a Name> {
+        let class = selection.class.as_ref().map(|class| self.names.terms.resolve(class));
+        let matching: Option<BTreeSet<Name>> = selection.matching.as_ref().map(|pattern| {
+            let chosen = self.selected.get(&(variable.into(), pattern.clone()));
+            chosen.into_iter().flatten().map(|name| self.names.features.resolve(name)).collect()
+        });
+        let passes = self.names.facts.iter().filter(move |(feature, facts)| {
+            class.as_ref().is_none_or(|class| facts.classes.contains(class))
+                && selection
+                    .area
+                    .as_ref()
+                    .is_none_or(|area| facts.place.is_some_and(|place| area.holds(place)))
+                && matching.as_ref().is_none_or(|chosen| chosen.contains(*feature))
+        });
+        passes.map(|(feature, _)| feature)
+    }
+
+    /// The features that get an instance, each with the key that its matches carry. Sorted by key.
+    pub fn instances(&self, each: &Each, pattern: &Pattern) -> Vec<(Name, Name)> {
+        let properties: BTreeSet<Name> =
+            variable_signals(pattern).map(|s| self.names.terms.resolve(&s.property)).collect();
+        let selected = self.selection(&each.selection, &each.variable);
+        let complete = selected.filter(|feature| properties.iter().all(|p| self.is_observed(p, feature)));
+        let mut found: Vec<_> =
+            complete.map(|feature| (self.names.short(feature), feature.clone())).collect();
+        found.sort();
+        found
+    }
+
+    /// Every column that can stand in for a resolved signal, whatever state its service is in.
+    pub fn feeds<'a>(&'a self, signal: &'a Signal) -> impl Iterator<Item = Feed> + 'a {
+        self.providers_of(signal).iter().filter_map(|provider| {
+            let conversion = provider.conversion(signal)?;
+            Some(Feed {
+                signal: signal.clone(),
+                service: provider.service,
+                column: provider.column,
+                conversion,
+            })
+        })
+    }
+
+    /// The other columns that deliver what this one does, with conversions to its unit.
+    pub fn equivalents(&self, id: ServiceId, column: usize) -> Vec<Feed> {
+        let Some(observed) = self.entry(id).service.as_ref().and_then(|s| s.observed().get(column)) else {
+            return Vec::new();
+        };
+        let signal = Signal {
+            property: self.names.terms.resolve(&observed.property),
+            feature: Feature::Named(self.names.features.resolve(&observed.feature)),
+            unit: observed.unit.clone(),
+        };
+        self.feeds(&signal).filter(|feed| feed.service != id).collect()
+    }
+}
+
+impl Provider {
+    /// A service that states no unit is taken to use the signal's.
+    #[inline]
+    pub fn conversion(&self, signal: &Signal) -> Option<Conversion> {
+        match (&self.unit, &signal.unit) {
+            (Some(theirs), Some(ours)) => theirs.conversion_to(ours),
+            _ => Some(Conversion::NONE),
+        }
+    }
+}
+
+pub(crate) fn variable_signals(pattern: &Pattern) -> impl Iterator<Item = &Signal> {
+    let signals = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
+    signals.filter(|signal| matches!(signal.feature, Feature::Variable(_)))
+}
