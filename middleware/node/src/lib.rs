@@ -1,1 +1,30 @@
-//! Every run-time decision: log, monitor, adapt and take over.
+//! Every decision made at run time: which readings count, when an instant is closed, which sources
+//! are alive, when a plan changes, and how the new one takes over.
+//!
+//! Pure: time comes in as an argument of the `handle_*` methods, and decisions go out through
+//! [`Node::poll_output`]. Replays, the server and the simulator all drive this same [`Node`].
+
+mod clock;
+mod evaluation;
+mod health;
+mod instance;
+mod intake;
+mod log;
+mod meter;
+mod monitor;
+mod node;
+mod output;
+mod registration;
+mod review;
+mod source;
+mod status;
+mod submission;
+mod takeover;
+mod warm_up;
+
+pub use intake::{Fate, Rejection};
+pub use node::{Node, Pace, Settings};
+pub use output::{Cause, Match, Notice, NoticeKind, Output, PlanChange, State, StateChange};
+pub use review::{Search, Searched};
+pub use status::{InstanceStatus, ServiceStatus};
+pub use submission::{Draft, Rejected};

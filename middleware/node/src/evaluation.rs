@@ -1,0 +1,219 @@
+//! Closing an instance's instants and giving out its matches.
+//!
+//! One mechanism serves plan changes, failover and late readings: open a circuit again from the log,
+//! and give out the matches whose ends have not been given out before.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use eventloom_engine::{Detection, Silence, Spoiled};
+use eventloom_model::{ServiceId, Strategy, Timestamp};
+
+use crate::node::Node;
+use crate::output::{Match, NoticeKind, Output};
+use crate::warm_up::recall;
+
+impl Node {
+    /// Tells the instances that read a service of a live reading's time.
+    pub(crate) fn observe(&mut self, service: ServiceId, time: Timestamp) {
+        for position in 0..self.sources[service.index()].readers.len() {
+            let id = self.sources[service.index()].readers[position];
+            let instance = &mut self.instances[id];
+            let reads = |epoch: &crate::instance::Epoch| epoch.sources.binary_search(&service).is_ok();
+            // The engine notices a late reading by itself, but only for the circuit that is open.
+            if time < instance.epochs[instance.active].from
+                && instance.epochs.range(..instance.active).any(reads)
+            {
+                instance.rewind_to(time);
+            }
+            let has_work = instance.scheduled != Timestamp::MAX
+                || instance.rewind.is_some()
+                || instance.epochs.len() > 1;
+            if instance.epochs.range(instance.active..).any(reads) {
+                if !has_work && !instance.is_ready && instance.searching.is_none() {
+                    instance.closed = instance.closed.max(instance.clock.closed(self.now));
+                }
+                instance.clock.observe(time, self.now);
+            }
+            if has_work {
+                self.make_ready(id);
+            }
+        }
+    }
+
+    /// The last closed instant of an instance.
+    #[inline]
+    pub(crate) fn closed(&mut self, id: usize) -> Timestamp {
+        if !self.is_live() {
+            return self.now.min(self.end);
+        }
+        let instance = &mut self.instances[id];
+        // No match waits for a member that is known to be dead.
+        let members = instance.epochs.range(instance.active..).flat_map(|epoch| &epoch.sources);
+        let living = members.filter(|service| self.catalog.can_serve(**service, None));
+        let passed = living.map(|service| self.sources[service.index()].latest.previous()).min();
+        let waited = instance.clock.closed(self.now).max(instance.clock.newest - self.settings.lateness);
+        instance.closed.max(waited).max(passed.unwrap_or(Timestamp::MIN))
+    }
+
+    #[inline]
+    pub(crate) fn evaluate(&mut self, id: usize) {
+        let Some(instance) = self.instances.get_mut(id) else { return };
+        instance.is_ready = false;
+        if instance.searching.is_some() {
+            return;
+        }
+        let (closed, live) = (self.closed(id), self.is_live());
+        let instance = &mut self.instances[id];
+        let on_time = if live { instance.closed.next() } else { closed };
+        instance.closed = closed;
+        self.drain(id, on_time, true);
+        if !self.instances[id].held.is_empty() {
+            for (held, silences) in std::mem::take(&mut self.instances[id].held) {
+                self.emit(id, held, silences);
+            }
+        }
+        self.forget_epochs(id);
+
+        let instance = &mut self.instances[id];
+        let handover =
+            instance.epochs.get(instance.active + 1).map_or(Timestamp::MAX, |next| next.from.previous());
+        let due =
+            instance.outlet.as_ref().map_or(Timestamp::MAX, |outlet| self.engine.due(outlet)).min(handover);
+        let when = if live { instance.clock.closes(due) } else { due }.max(self.now.next());
+        if when < instance.scheduled && due <= self.end {
+            instance.scheduled = when;
+            self.agenda.push(Reverse((when, id)));
+        }
+    }
+
+    /// Runs the instance's circuits, one epoch after another, up to its last closed instant. Matches
+    /// that end before `on_time` are marked as recovered. If it is not to `speak`, they are only noted.
+    #[inline]
+    pub(crate) fn drain(&mut self, id: usize, on_time: Timestamp, speak: bool) {
+        loop {
+            if let Some(from) = self.instances[id].rewind.take() {
+                self.open(id, from, speak);
+            }
+            let instance = &mut self.instances[id];
+            let next = instance.epochs.get(instance.active + 1).map(|epoch| epoch.from);
+            let until = next.map_or(instance.closed, |next| instance.closed.min(next.previous()));
+            let Some(outlet) = &instance.outlet else { return };
+            if let Err(Spoiled(time)) = self.engine.drain(outlet, until, &mut self.detections) {
+                instance.rewind_to(time.min(until.next()));
+                continue;
+            }
+            if !self.detections.is_empty() {
+                let mut detections = std::mem::take(&mut self.detections);
+                detections.drain(..).for_each(|detection| self.accept(id, detection, on_time, speak));
+                self.detections = detections;
+            }
+            match next.filter(|next| *next <= self.instances[id].closed.next()) {
+                Some(next) => self.instances[id].rewind_to(next),
+                None => return,
+            }
+        }
+    }
+
+    /// Opens the circuit that is in force at `from`, warm, in place of the one that is open.
+    fn open(&mut self, id: usize, wanted: Timestamp, speak: bool) {
+        let instance = &mut self.instances[id];
+        let oldest = wanted.max(instance.closed - instance.horizon);
+        instance.active = instance.epochs.partition_point(|epoch| epoch.from <= oldest).saturating_sub(1);
+        let epoch = &instance.epochs[instance.active];
+        // A circuit that lacks some of its past could invent a match, such as an absence.
+        let logs = epoch
+            .sources
+            .iter()
+            .map(|service| self.sources[service.index()].log.whole_since(instance.reach.readings));
+        let warm = match logs.max().filter(|whole| *whole > instance.reach.since(oldest)) {
+            Some(whole) => whole + instance.reach.time,
+            None => Timestamp::MIN,
+        };
+        let from = oldest.max(warm.min(instance.closed.next()));
+        let (sources, former) = (&self.sources, &instance.former);
+        let outlet = self.engine.open(&epoch.circuit, id, from, |wanted| recall(sources, former, wanted));
+        if let Some(old) = instance.outlet.replace(outlet) {
+            self.engine.close(old);
+        }
+        instance.held.retain(|(held, _)| held.end < from);
+        if speak && wanted != Timestamp::MIN && oldest.max(warm) > wanted {
+            let at = instance.key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default();
+            let until = oldest.max(warm);
+            let detail = format!(
+                "the log does not reach back far enough{at}: matches from {wanted} to {until} may be missing"
+            );
+            let request = instance.request.clone();
+            self.notify(NoticeKind::Gap, request, detail);
+        }
+    }
+
+    #[inline]
+    fn accept(&mut self, id: usize, detection: Detection, on_time: Timestamp, speak: bool) {
+        let Detection { start, end, values, evidence, silences } = detection;
+        let instance = &mut self.instances[id];
+        let epoch = &instance.epochs[instance.active];
+        if end < epoch.from || end < instance.closed - instance.horizon.max(instance.closed - on_time) {
+            return;
+        }
+        let plan = epoch.number;
+        if !speak {
+            instance.first_match(end);
+            return;
+        }
+        let (request, key, state) = (instance.request.clone(), instance.key.clone(), instance.state_at(end));
+        let found =
+            Match { request, key, start, end, values, evidence, state, plan, recovered: end < on_time };
+        self.emit(id, found, silences);
+    }
+
+    #[inline]
+    fn emit(&mut self, id: usize, found: Match, silences: Vec<Silence>) {
+        let adapts = |node: &Self| node.instances[id].plan.brief.strategy != Strategy::Never;
+        if let Some(doubt) = silences.iter().find(|silence| self.is_doubtful(**silence) && adapts(self)) {
+            self.sources[doubt.service.index()].awaited = true;
+            return self.instances[id].held.push((found, silences));
+        }
+        let instance = &mut self.instances[id];
+        if instance.first_match(found.end) {
+            instance.matches += 1;
+            self.outputs.push_back(Output::Match(found));
+        }
+    }
+
+    /// Whether a source has missed a reading that a stand-in has not. It then either speaks again or
+    /// is declared dead, within three periods.
+    fn is_doubtful(&self, Silence { service, through }: Silence) -> bool {
+        let source = &self.sources[service.index()];
+        let is_ahead = |other: eventloom_model::Feed| {
+            self.catalog.can_serve(other.service, Some(other.column))
+                && self.sources[other.service.index()].latest > source.latest
+        };
+        source.health.period.is_some_and(|period| source.latest + period <= through)
+            && self.catalog.can_serve(service, None)
+            && (0..source.checks.len())
+                .any(|column| self.catalog.equivalents(service, column).into_iter().any(is_ahead))
+    }
+
+    /// Drops the plans that no late reading can reach any more.
+    #[inline]
+    fn forget_epochs(&mut self, id: usize) {
+        let instance = &mut self.instances[id];
+        let oldest = instance.closed - instance.horizon;
+        while self.instances[id].active > 0 && self.instances[id].epochs[1].from <= oldest {
+            let instance = &mut self.instances[id];
+            instance.active -= 1;
+            let gone = instance.epochs.pop_front().map(|epoch| epoch.sources).unwrap_or_default();
+            self.stop_reading(id, gone.into_iter().collect());
+        }
+    }
+
+    /// Takes the instance off the readers of those of these services that none of its epochs has.
+    pub(crate) fn stop_reading(&mut self, id: usize, mut services: BTreeSet<ServiceId>) {
+        let epochs = &self.instances[id].epochs;
+        services.retain(|service| epochs.iter().all(|epoch| epoch.sources.binary_search(service).is_err()));
+        services
+            .iter()
+            .for_each(|service| self.sources[service.index()].readers.retain(|reader| *reader != id));
+    }
+}

@@ -1,0 +1,237 @@
+//! What the node keeps for each running instance of a request.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use eventloom_engine::{Outlet, Reach, Silence};
+use eventloom_model::{Circuit, Duration, Feed, Name, Quality, ServiceId, Timestamp};
+use eventloom_planner::Plan;
+
+use crate::clock::Clock;
+use crate::output::{Cause, Match, State};
+
+pub(crate) struct Instance {
+    pub request: Name,
+    pub key: Option<Name>,
+    pub seniority: u32,
+    /// What it is offered to later requests as.
+    pub offered: ServiceId,
+    pub plan: Plan,
+    /// Each member's quality when it joined.
+    pub baseline: BTreeMap<ServiceId, Quality>,
+    /// The services that it could use. Sorted.
+    pub candidates: Vec<ServiceId>,
+    /// The candidates' columns that it calculates with (true) or compares with text (false).
+    pub columns: Vec<(ServiceId, usize, bool)>,
+    pub reach: Reach,
+    /// The longest that a candidate can be silent before that is noticed.
+    pub silence: Duration,
+    /// How far back a stretch can be evaluated again.
+    pub horizon: Duration,
+
+    /// Its plans over event time, oldest first. Never empty.
+    pub epochs: VecDeque<Epoch>,
+    /// The epoch whose circuit is open. Later ones have not begun.
+    pub active: usize,
+    pub outlet: Option<Outlet>,
+    /// Evaluate again from this time before going on.
+    pub rewind: Option<Timestamp>,
+    /// The feeds that have been replaced, each with when.
+    pub former: Vec<(Feed, Timestamp)>,
+
+    pub clock: Clock,
+    /// The last closed instant.
+    pub closed: Timestamp,
+    /// When, by the node's clock, it is next on the agenda.
+    pub scheduled: Timestamp,
+    pub is_ready: bool,
+    /// The ends of the matches given out within the horizon, sorted.
+    pub emitted: VecDeque<Timestamp>,
+    /// Matches that rest on the silence of a source that may be dead.
+    pub held: Vec<(Match, Vec<Silence>)>,
+    pub matches: u64,
+
+    pub trigger: Option<Trigger>,
+    /// Whether to search even though the bounds hold, since an operator has decided something.
+    pub look_at_pins: bool,
+    /// The ticket of a search that is running elsewhere.
+    pub searching: Option<u64>,
+    /// Its states over event time, oldest first. Never empty.
+    pub states: VecDeque<(Timestamp, State)>,
+    pub record: Record,
+}
+
+/// One plan, and the time from which its matches count.
+pub(crate) struct Epoch {
+    pub from: Timestamp,
+    pub number: u32,
+    pub circuit: Arc<Circuit>,
+    pub sources: Vec<ServiceId>,
+}
+
+/// A reason to look at the plan again.
+#[derive(Clone, Copy)]
+pub(crate) struct Trigger {
+    pub cause: Cause,
+    /// The event time from which the news holds.
+    pub from: Timestamp,
+}
+
+/// For how long, by the node's clock, the bounds have held.
+pub(crate) struct Record {
+    began: Timestamp,
+    since: Timestamp,
+    ok: Duration,
+}
+
+impl Instance {
+    pub fn new(
+        request: Name,
+        key: Option<Name>,
+        seniority: u32,
+        offered: ServiceId,
+        plan: Plan,
+        now: Timestamp,
+    ) -> Self {
+        let (circuit, sources) = (plan.circuit.clone(), plan.circuit.sources());
+        Self {
+            request,
+            key,
+            seniority,
+            offered,
+            plan,
+            baseline: BTreeMap::new(),
+            candidates: Vec::new(),
+            columns: Vec::new(),
+            reach: Reach::NONE,
+            silence: Duration::ZERO,
+            horizon: Duration::ZERO,
+            epochs: VecDeque::from([Epoch { from: Timestamp::MIN, number: 1, circuit, sources }]),
+            active: 0,
+            outlet: None,
+            rewind: None,
+            former: Vec::new(),
+            clock: Clock::new(),
+            closed: Timestamp::MIN,
+            scheduled: Timestamp::MAX,
+            is_ready: false,
+            emitted: VecDeque::new(),
+            held: Vec::new(),
+            matches: 0,
+            trigger: None,
+            look_at_pins: false,
+            searching: None,
+            states: VecDeque::from([(Timestamp::MIN, State::Ok)]),
+            record: Record { began: now, since: now, ok: Duration::ZERO },
+        }
+    }
+
+    pub fn begin(&mut self, now: Timestamp) {
+        self.record = Record { began: now, since: now, ok: Duration::ZERO };
+    }
+
+    pub fn last_epoch(&self) -> &Epoch {
+        self.epochs.back().expect("an instance has a plan")
+    }
+
+    /// Since when, without a break, its circuits have taken this service's readings.
+    pub fn reading_since(&self, service: ServiceId) -> Timestamp {
+        let reading =
+            self.epochs.iter().rev().take_while(|epoch| epoch.sources.binary_search(&service).is_ok());
+        reading.last().map_or(Timestamp::MAX, |epoch| epoch.from)
+    }
+
+    pub fn state(&self) -> State {
+        self.states.back().map_or(State::Ok, |(_, state)| *state)
+    }
+
+    #[inline]
+    pub fn state_at(&self, time: Timestamp) -> State {
+        self.states.iter().rev().find(|(from, _)| *from <= time).unwrap_or(&self.states[0]).1
+    }
+
+    /// `from` is event time, and `now` the node's clock.
+    pub fn set_state(&mut self, state: State, from: Timestamp, now: Timestamp) {
+        self.record = Record { ok: self.time_ok(now), since: now, ..self.record };
+        while self.states.pop_back_if(|(since, _)| *since >= from).is_some() {}
+        if self.states.back().is_none_or(|(_, last)| *last != state) {
+            self.states.push_back((from, state));
+        }
+        while self.states.get(1).is_some_and(|(since, _)| *since < self.closed - self.horizon) {
+            self.states.pop_front();
+        }
+    }
+
+    fn time_ok(&self, now: Timestamp) -> Duration {
+        self.record.ok + if self.state() == State::Ok { now - self.record.since } else { Duration::ZERO }
+    }
+
+    /// The share of its life in which it has been `ok`.
+    pub fn satisfied(&self, now: Timestamp) -> f64 {
+        match (now - self.record.began).0 {
+            0 => f64::from(self.state() == State::Ok),
+            life => self.time_ok(now).0 as f64 / life as f64,
+        }
+    }
+
+    /// Notes a match's end. False if that match has been given out before.
+    #[inline]
+    pub fn first_match(&mut self, end: Timestamp) -> bool {
+        if self.emitted.back().is_some_and(|last| *last >= end) {
+            return self
+                .emitted
+                .binary_search(&end)
+                .map_err(|place| self.emitted.insert(place, end))
+                .is_err();
+        }
+        let oldest = self.closed - self.horizon;
+        while self.emitted.pop_front_if(|old| *old < oldest).is_some() {}
+        self.emitted.push_back(end);
+        true
+    }
+
+    pub fn rewind_to(&mut self, time: Timestamp) {
+        self.rewind = Some(self.rewind.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+/// The instances, each under a number that stays its own while it runs.
+#[derive(Default)]
+pub(crate) struct Instances {
+    slots: Vec<Option<Instance>>,
+    vacant: Vec<usize>,
+}
+
+impl Instances {
+    pub fn insert(&mut self, instance: Instance) -> usize {
+        let id = self.vacant.pop().unwrap_or(self.slots.len());
+        self.slots.resize_with(self.slots.len().max(id + 1), || None);
+        self.slots[id] = Some(instance);
+        id
+    }
+
+    pub fn remove(&mut self, id: usize) -> Instance {
+        self.vacant.push(id);
+        self.slots[id].take().expect("the instance is running")
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: usize) -> Option<&mut Instance> {
+        self.slots[id].as_mut()
+    }
+}
+
+impl std::ops::Index<usize> for Instances {
+    type Output = Instance;
+    #[inline]
+    fn index(&self, id: usize) -> &Instance {
+        self.slots[id].as_ref().expect("the instance is running")
+    }
+}
+
+impl std::ops::IndexMut<usize> for Instances {
+    #[inline]
+    fn index_mut(&mut self, id: usize) -> &mut Instance {
+        self.get_mut(id).expect("the instance is running")
+    }
+}

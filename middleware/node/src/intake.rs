@@ -1,0 +1,201 @@
+//! What becomes of a reading.
+
+use std::fmt;
+
+use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp, Value};
+use eventloom_planner::{Mode, Standing};
+
+use crate::node::Node;
+
+/// A sensor's clock may be this far ahead of ours.
+const MOST_AHEAD: Duration = Duration::seconds(300);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Accepted,
+    Duplicate,
+    /// Its service has been removed.
+    Unrouted,
+    SetAside(Box<Rejection>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rejection {
+    NotANumber {
+        field: Name,
+        value: Value,
+    },
+    /// The sensor shows that it is broken.
+    Fault {
+        field: Name,
+        why: String,
+    },
+    Ahead {
+        time: Timestamp,
+        by: Duration,
+    },
+    TooLate {
+        time: Timestamp,
+        limit: Duration,
+    },
+}
+
+impl Node {
+    /// In a replay, `now` is the reading's own time.
+    #[inline]
+    pub fn handle_reading(&mut self, now: Timestamp, id: ServiceId, mut reading: Reading) -> Fate {
+        if self.catalog.standing(id) == Standing::Removed {
+            return Fate::Unrouted;
+        }
+        if let Err(rejection) = self.check(now, id, &mut reading) {
+            return Fate::SetAside(rejection);
+        }
+        if !self.sources[id.index()].log.first_sight(&reading) {
+            return Fate::Duplicate;
+        }
+        self.move_to(now);
+        let (time, mode) = (reading.time, self.catalog.mode(id));
+        let mut fault = None;
+        if mode == Mode::Maintenance {
+            reading.values.clear();
+        } else {
+            fault = self.monitor(id, &mut reading);
+        }
+        // A row of empty fields says nothing, not even that time has passed at its source.
+        let has_values = reading.values.iter().any(Value::is_known);
+        let counts = has_values || (self.sources[id.index()].checks.is_empty() && mode != Mode::Maintenance);
+        if counts {
+            if self.is_live() {
+                self.observe(id, time);
+            }
+            if mode != Mode::Excluded {
+                self.engine.handle_reading(id, &reading);
+            }
+        }
+        self.log(id, reading, counts && mode != Mode::Excluded);
+        if self.is_live() {
+            self.sweep(time);
+        }
+        match fault {
+            Some(rejection) if !has_values => Fate::SetAside(rejection),
+            _ => {
+                self.latest = self.latest.max(time);
+                Fate::Accepted
+            }
+        }
+    }
+
+    #[inline]
+    fn check(&mut self, now: Timestamp, id: ServiceId, reading: &mut Reading) -> Result<(), Box<Rejection>> {
+        let checks = self.sources[id.index()].checks.iter().zip(&mut reading.values).enumerate();
+        for (column, (check, value)) in checks {
+            match value {
+                Value::Bool(truth) if check.needs_number() => *value = Value::number(f64::from(*truth)),
+                Value::Text(_) if check.needs_number() => {
+                    return Err(Box::new(Rejection::NotANumber {
+                        field: self.field(id, column),
+                        value: value.clone(),
+                    }));
+                }
+                _ => {}
+            }
+        }
+        if self.is_live() { self.check_time(now, id, reading.time) } else { Ok(()) }
+    }
+
+    fn check_time(&mut self, now: Timestamp, id: ServiceId, time: Timestamp) -> Result<(), Box<Rejection>> {
+        self.move_to(now);
+        if time > self.now + MOST_AHEAD {
+            return Err(Box::new(Rejection::Ahead { time, by: time - self.now }));
+        }
+        let source = &self.sources[id.index()];
+        // A stand-in that has never spoken has no time of its own to compare with.
+        let others =
+            source.watchers.iter().take(if source.latest == Timestamp::MIN { usize::MAX } else { 0 });
+        let mut reached = source.latest;
+        for instance in source.readers.iter().chain(others) {
+            let instance = &mut self.instances[*instance];
+            reached =
+                reached.max(instance.clock.newest).max(instance.closed).max(instance.clock.closed(self.now));
+        }
+        let limit = self.settings.lateness;
+        match time >= reached - limit && source.log.reaches(time) {
+            true => Ok(()),
+            false => Err(Box::new(Rejection::TooLate { time, limit })),
+        }
+    }
+
+    #[inline]
+    fn log(&mut self, id: ServiceId, reading: Reading, counts: bool) {
+        let source = &mut self.sources[id.index()];
+        if !counts {
+            return source.log.forget(source.latest.max(reading.time), &source.retention);
+        }
+        if source.interrupted && reading.time >= source.latest {
+            source.interrupted = false;
+            let oldest = source.log.whole_since(0);
+            while source.returns.pop_front_if(|back| *back < oldest).is_some() {}
+            source.returns.push_back(reading.time);
+        }
+        source.log.append(reading, source.latest, &source.retention);
+        if std::mem::take(&mut source.awaited) {
+            source.readers.clone().into_iter().for_each(|reader| self.make_ready(reader));
+        }
+    }
+
+    /// A batch of recorded data can span more than the logs keep, so it is evaluated as it goes in.
+    fn sweep(&mut self, time: Timestamp) {
+        let moved = (time - self.swept).0.saturating_abs() > self.settings.lateness.0 / 8;
+        if moved || !self.troubled.is_empty() {
+            self.swept = time;
+            self.settle(false);
+        }
+    }
+
+    pub(crate) fn field(&self, id: ServiceId, column: usize) -> Name {
+        self.catalog
+            .entry(id)
+            .service
+            .as_ref()
+            .map(|service| service.columns().swap_remove(column))
+            .unwrap_or_default()
+    }
+}
+
+impl Rejection {
+    /// The same for all rejections of one kind, for grouping them.
+    pub fn topic(&self) -> &'static str {
+        match self {
+            Self::NotANumber { .. } => "not a number",
+            Self::Fault { .. } => "sensor fault",
+            Self::Ahead { .. } => "dated in the future",
+            Self::TooLate { .. } => "too late",
+        }
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotANumber { field, value } => {
+                write!(
+                    f,
+                    "field `{field}` holds {value}, where a number is needed; correct it or leave it empty"
+                )
+            }
+            Self::Fault { field, why } => write!(f, "field `{field}` is not valid: {why}; check the sensor"),
+            Self::Ahead { time, by } => {
+                write!(
+                    f,
+                    "its time {time} is {} s in the future; check the source's clock and time zone",
+                    by.0 / 1_000
+                )
+            }
+            Self::TooLate { time, limit } => write!(
+                f,
+                "its time {time} is too far in the past to be evaluated (the limit is {limit}, or what the log holds); \
+                 check the source's clock, or post recorded data in the order of time"
+            ),
+        }
+    }
+}

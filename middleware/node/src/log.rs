@@ -1,0 +1,180 @@
+//! One service's recent past, from which any stretch can be evaluated again.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
+use std::ops::Range;
+
+use eventloom_engine::Reach;
+use eventloom_model::{Duration, Reading, Timestamp, Value};
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use smallvec::SmallVec;
+
+/// However old they are, so many readings stay, for comparing a service with its equivalents.
+pub(crate) const FEWEST_KEPT: usize = 20;
+/// However old they are, so many `id`s are remembered.
+const FEWEST_IDS: usize = 4_096;
+
+pub(crate) struct Log {
+    /// A simple service's values. Empty for a complex service.
+    pub columns: SmallVec<[Series<Value>; 1]>,
+    /// A complex service's matches.
+    pub matches: Series<Reading>,
+    /// A digest of each reading with no `id`, sorted.
+    digests: VecDeque<(Timestamp, u64)>,
+    /// Readings up to this time can no longer be told from duplicates.
+    forgotten: Timestamp,
+    ids: FxHashSet<NonZeroU64>,
+    id_order: VecDeque<(Timestamp, NonZeroU64)>,
+}
+
+/// Sorted by time, and within one instant by arrival.
+pub(crate) struct Series<T> {
+    pub entries: VecDeque<(Timestamp, T)>,
+    /// How many have been dropped from the front, and the time of the last.
+    pub dropped: (u64, Timestamp),
+}
+
+/// How much a log keeps.
+#[derive(Clone, Copy)]
+pub(crate) struct Retention {
+    /// What the plans that can use the service need, to take over. Always kept.
+    pub reach: Reach,
+    /// So much longer, for late readings and late news of a death, as far as `most` allows.
+    pub lateness: Duration,
+    pub most: usize,
+}
+
+impl<T> Series<T> {
+    fn new() -> Self {
+        Self { entries: VecDeque::new(), dropped: (0, Timestamp::MIN) }
+    }
+
+    #[inline]
+    fn insert(&mut self, time: Timestamp, entry: T) {
+        if self.last().is_none_or(|last| last <= time) {
+            self.entries.push_back((time, entry));
+        } else {
+            self.entries.insert(self.position(time.next()), (time, entry));
+        }
+    }
+
+    #[inline]
+    fn trim(&mut self, needed: Timestamp, retention: &Retention) {
+        let earlier = retention.reach.readings.max(FEWEST_KEPT);
+        while let Some((time, _)) = self.entries.get(earlier)
+            && *time < if self.entries.len() > retention.most { needed } else { needed - retention.lateness }
+            && let Some((dropped, _)) = self.entries.pop_front()
+        {
+            self.dropped = (self.dropped.0 + 1, dropped);
+        }
+    }
+
+    #[inline]
+    pub fn last(&self) -> Option<Timestamp> {
+        self.entries.back().map(|(time, _)| *time)
+    }
+
+    /// Of the first entry at this time or later.
+    pub fn position(&self, time: Timestamp) -> usize {
+        self.entries.partition_point(|(own, _)| *own < time)
+    }
+
+    pub fn between(&self, times: Range<Timestamp>) -> impl DoubleEndedIterator<Item = &(Timestamp, T)> {
+        let end = self.position(times.end);
+        self.entries.range(self.position(times.start).min(end)..end)
+    }
+
+    /// The earliest time from which it has everything, and `earlier` entries more.
+    fn whole_since(&self, earlier: usize) -> Timestamp {
+        match (self.dropped, earlier.min(self.entries.len()).checked_sub(1)) {
+            ((0, _), _) => Timestamp::MIN,
+            ((_, dropped), None) => dropped.next(),
+            (_, Some(last)) => self.entries[last].0.next(),
+        }
+    }
+}
+
+#[inline]
+fn digest(reading: &Reading) -> u64 {
+    FxBuildHasher.hash_one((reading.start, &reading.values[..]))
+}
+
+impl Log {
+    /// `columns` is 0 for a complex service.
+    pub fn new(columns: usize) -> Self {
+        Self {
+            columns: (0..columns).map(|_| Series::new()).collect(),
+            matches: Series::new(),
+            digests: VecDeque::new(),
+            forgotten: Timestamp::MIN,
+            ids: FxHashSet::default(),
+            id_order: VecDeque::new(),
+        }
+    }
+
+    /// Whether a reading of this time can still be put in its place.
+    #[inline]
+    pub fn reaches(&self, time: Timestamp) -> bool {
+        time > self.forgotten
+    }
+
+    /// Notes that a reading has come. False if it has come before.
+    #[inline]
+    pub fn first_sight(&mut self, reading: &Reading) -> bool {
+        if let Some(id) = reading.id {
+            let new = self.ids.insert(id);
+            self.id_order.extend(new.then_some((reading.time, id)));
+            return new;
+        }
+        let entry = (reading.time, digest(reading));
+        if self.digests.back().is_none_or(|last| *last < entry) {
+            self.digests.push_back(entry);
+            return true;
+        }
+        self.digests.binary_search(&entry).map_err(|place| self.digests.insert(place, entry)).is_err()
+    }
+
+    /// `newest` is the time of the service's latest reading.
+    #[inline]
+    pub fn append(&mut self, reading: Reading, newest: Timestamp, retention: &Retention) {
+        let (time, needed) = (reading.time, retention.reach.since(newest));
+        if self.columns.is_empty() {
+            self.matches.insert(time, reading);
+            self.matches.trim(needed, retention);
+        } else {
+            for (column, value) in
+                self.columns.iter_mut().zip(reading.values).filter(|(_, value)| value.is_known())
+            {
+                column.insert(time, value);
+                column.trim(needed, retention);
+            }
+        }
+        self.forget(newest.max(time), retention);
+    }
+
+    #[inline]
+    pub fn forget(&mut self, newest: Timestamp, retention: &Retention) {
+        let limit = |kept: usize| if kept > retention.most { newest } else { newest - retention.lateness };
+        while let Some(&(time, _)) = self.digests.front()
+            && time < limit(self.digests.len())
+        {
+            self.digests.pop_front();
+            self.forgotten = time;
+        }
+        while self.id_order.len() > FEWEST_IDS
+            && let Some(&(time, id)) = self.id_order.front()
+            && time < limit(self.id_order.len())
+        {
+            self.id_order.pop_front();
+            self.ids.remove(&id);
+            self.forgotten = self.forgotten.max(time);
+        }
+    }
+
+    /// The earliest time from which it has everything, and `earlier` readings more.
+    pub fn whole_since(&self, earlier: usize) -> Timestamp {
+        let columns = self.columns.iter().map(|column| column.whole_since(earlier));
+        columns.fold(self.matches.whole_since(0), Timestamp::max)
+    }
+}

@@ -1,0 +1,295 @@
+//! Watching the sources: their reports, their silence, their faults, and the quality that we measure.
+
+use std::cmp::Reverse;
+
+use eventloom_model::{
+    Duration, Figure, Metric, Origin, QualityUpdate, Reading, ServiceId, Status, Timestamp, Value,
+};
+use eventloom_planner::{Entry, Mode, Standing};
+
+use crate::health::SILENT_PERIODS;
+use crate::intake::Rejection;
+use crate::meter::agreement;
+use crate::node::Node;
+use crate::output::{Cause, NoticeKind};
+
+/// Accuracy is published once this many readings have been compared with a reference.
+const FEWEST_COMPARED: u32 = 10;
+/// A measured figure that moves by less than this share is not worth a review of any plan.
+const NOTICEABLE: f64 = 0.005;
+
+impl Node {
+    /// An update that is dated ahead of the clock waits for its time.
+    pub fn handle_update(&mut self, now: Timestamp, id: ServiceId, update: QualityUpdate) {
+        self.move_to(now);
+        match update.time {
+            Some(time) if time > self.now => self.postdated.entry(time).or_default().push((id, update)),
+            _ => self.apply(id, &update),
+        }
+    }
+
+    pub fn handle_mode(&mut self, now: Timestamp, id: ServiceId, mode: Mode) {
+        self.move_to(now);
+        let before = self.catalog.mode(id);
+        self.catalog.set_mode(id, mode);
+        let source = &mut self.sources[id.index()];
+        source.interrupted |= matches!(mode, Mode::Excluded | Mode::Maintenance);
+        if before == Mode::Maintenance && mode != before {
+            source.health.heard = self.now;
+            source.meter = Default::default();
+            self.set_alarm(id);
+        }
+        let watchers: Vec<usize> = self.sources[id.index()].watchers.iter().copied().collect();
+        watchers.into_iter().for_each(|watcher| self.trouble(watcher, Cause::Operator, None));
+        self.settle(false);
+    }
+
+    pub(crate) fn apply_postdated(&mut self) {
+        while let Some(entry) = self.postdated.first_entry().filter(|entry| *entry.key() <= self.now) {
+            entry.remove().iter().for_each(|(id, update)| self.apply(*id, update));
+        }
+    }
+
+    fn apply(&mut self, id: ServiceId, update: &QualityUpdate) {
+        if self.catalog.standing(id) == Standing::Removed {
+            return;
+        }
+        // The updates of one instant apply together, and apart from those of any other.
+        let time = update.time.unwrap_or(self.now);
+        if self.update_time.is_some_and(|earlier| earlier != time) {
+            self.settle(false);
+        }
+        self.update_time = Some(time);
+        for (metric, value) in update.figures.iter().filter_map(|(metric, value)| Some((metric, (*value)?))) {
+            let reported = &mut self.sources[id.index()].reported[metric];
+            if reported.is_none_or(|known| known.time <= Some(time)) {
+                *reported = Some(Figure { value, origin: Origin::Reported, time: Some(time) });
+                self.publish(id, metric, update.time);
+            }
+        }
+        let source = &mut self.sources[id.index()];
+        let Some(status) = update.status.filter(|_| time >= source.status_time) else { return };
+        source.status_time = time;
+        match status {
+            Status::Down => source.health.down = true,
+            Status::Up if source.health.standing() == Standing::Down => source.health.announce_up(self.now),
+            Status::Up => {}
+        }
+        self.restand(id, Cause::Down, update.time);
+    }
+
+    /// Sets the figure that plans go by: the worse of what is said and what we have measured.
+    pub(crate) fn publish(&mut self, id: ServiceId, metric: Metric, from: Option<Timestamp>) {
+        let (entry, source) = (self.catalog.entry(id), &self.sources[id.index()]);
+        let Some(service) = &entry.service else { return };
+        let stated = source.reported[metric].unwrap_or_else(|| Entry::declared(service, metric));
+        let overrides = |measured: &Figure| {
+            stated.origin == Origin::Assumed || metric.is_worse(measured.value, stated.value)
+        };
+        let (figure, before) =
+            (source.measured[metric].filter(overrides).unwrap_or(stated), entry.figures[metric].value);
+        self.catalog.set_figure(id, metric, figure);
+        if figure.value != before {
+            self.spread(id, Cause::Quality, metric.is_worse(before, figure.value), from);
+        }
+    }
+
+    /// Tells the catalog a source's standing, and the plans and the user if that has changed.
+    /// `failure` is the cause to name if it has gone down.
+    pub(crate) fn restand(&mut self, id: ServiceId, failure: Cause, from: Option<Timestamp>) {
+        self.set_alarm(id);
+        let source = &mut self.sources[id.index()];
+        let (before, standing) = (self.catalog.standing(id), source.health.standing());
+        if before == standing {
+            return;
+        }
+        self.catalog.set_standing(id, standing);
+        let name = self.catalog.entry(id).id.clone();
+        if standing == Standing::Down {
+            source.interrupted = true;
+            let detail = match failure {
+                Cause::Down => "it says that it is down".to_owned(),
+                _ if source.latest == Timestamp::MIN => {
+                    "it has not been heard from in three periods".to_owned()
+                }
+                _ => format!("it has been silent since {}", source.latest),
+            };
+            self.notify(NoticeKind::Down, name, detail);
+            return self.spread(id, failure, false, from);
+        }
+        if before == Standing::Down {
+            self.notify(NoticeKind::Up, name, "it is back".to_owned());
+        }
+        self.spread(id, Cause::Recovery, true, from);
+    }
+
+    pub(crate) fn set_alarm(&mut self, id: ServiceId) {
+        let source = &mut self.sources[id.index()];
+        if source.health.timer() < source.alarm {
+            source.alarm = source.health.timer();
+            self.alarms.push(Reverse((source.alarm, id)));
+        }
+    }
+
+    /// A reading does not move its source's alarm. The alarm sounds, finds all well, and is set again.
+    pub(crate) fn sound_alarms(&mut self) {
+        while let Some(&Reverse((time, id))) = self.alarms.peek()
+            && time <= self.now
+        {
+            self.alarms.pop();
+            let source = &mut self.sources[id.index()];
+            if source.alarm != time {
+                continue;
+            }
+            source.alarm = Timestamp::MAX;
+            let unwatched =
+                self.catalog.standing(id) == Standing::Removed || self.catalog.mode(id) == Mode::Maintenance;
+            if !unwatched && time <= self.end {
+                source.health.silent |= source.health.silence_limit() <= self.now;
+                source.health.steady_at.take_if(|steady| *steady <= self.now);
+                self.restand(id, Cause::Silence, None);
+            }
+        }
+    }
+
+    /// At the end of a replay, a source that holds matches back will never speak again.
+    pub(crate) fn give_up_waiting(&mut self) {
+        self.settle(true);
+        for id in (0..self.sources.len() as u32).map(ServiceId) {
+            let source = &mut self.sources[id.index()];
+            if source.awaited && source.readers.iter().any(|reader| !self.instances[*reader].held.is_empty())
+            {
+                source.health.silent = true;
+                self.restand(id, Cause::Silence, None);
+            }
+        }
+    }
+
+    /// Takes a reading as a sign of life, and blanks its values that cannot be true.
+    #[inline]
+    pub(crate) fn monitor(&mut self, id: ServiceId, reading: &mut Reading) -> Option<Box<Rejection>> {
+        let (time, mut fault, mut heard) = (reading.time, None, self.sources[id.index()].checks.is_empty());
+        for column in 0..self.sources[id.index()].checks.len().min(reading.values.len()) {
+            let (source, value) = (&mut self.sources[id.index()], &mut reading.values[column]);
+            if !value.is_known() {
+                continue;
+            }
+            heard = true;
+            let why = source.checks[column].fault(value, time);
+            if why.is_some() != source.checks[column].faulty && time >= source.latest {
+                self.set_faulty(id, column, why.as_deref(), time);
+            }
+            if let Some(why) = why {
+                *value = Value::Unknown;
+                fault = Some(Box::new(Rejection::Fault { field: self.field(id, column), why }));
+            }
+        }
+        if heard && time >= self.sources[id.index()].latest {
+            self.hear(id, time, fault.is_none());
+        }
+        fault
+    }
+
+    fn set_faulty(&mut self, id: ServiceId, column: usize, why: Option<&str>, time: Timestamp) {
+        let source = &mut self.sources[id.index()];
+        source.checks[column].faulty = why.is_some();
+        source.interrupted |= why.is_some() && source.checks.len() == 1;
+        self.catalog.set_faulty(id, column, why.is_some());
+        let (name, field) = (self.catalog.entry(id).id.clone(), self.field(id, column));
+        if let Some(why) = why {
+            self.notify(NoticeKind::Fault, name, format!("`{field}` is not valid: {why}"));
+            self.spread(id, Cause::Fault, false, Some(time));
+        } else {
+            self.sources[id.index()].health.distrust();
+            self.notify(NoticeKind::Up, name, format!("`{field}` is valid again"));
+            self.spread(id, Cause::Recovery, true, Some(time));
+        }
+    }
+
+    #[inline]
+    fn hear(&mut self, id: ServiceId, time: Timestamp, valid: bool) {
+        let (now, live) = (self.now, self.is_live());
+        let source = &mut self.sources[id.index()];
+        let before = std::mem::replace(&mut source.latest, time);
+        source.health.heard = now;
+        if std::mem::take(&mut source.health.silent) {
+            source.health.distrust();
+        }
+        if source.health.probation > 0 {
+            if time > before {
+                source.health.prove(time - before);
+            }
+            self.restand(id, Cause::Silence, Some(time));
+        }
+        let source = &mut self.sources[id.index()];
+        // Readings older than that are recorded data, and say nothing about latency.
+        let delay = (now - time).max(Duration::ZERO);
+        let delay = (live && delay <= self.settings.lateness).then_some(delay);
+        let is_new = before != Timestamp::MIN && (time > before || source.health.period.is_none());
+        if is_new && source.meter.count(time - before, source.health.period, valid, delay) {
+            self.measure(id, time);
+        }
+        if live && !self.sources[id.index()].understudies.is_empty() {
+            self.outlive(id, time);
+        }
+    }
+
+    /// Recorded data come faster than the wall clock, so a stand-in's times can show a silence too.
+    fn outlive(&mut self, stand_in: ServiceId, time: Timestamp) {
+        let mut members = std::mem::take(&mut self.sources[stand_in.index()].understudies);
+        members.retain(|id| !self.sources[id.index()].readers.is_empty());
+        for &id in &members {
+            let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
+            let member = &mut self.sources[id.index()];
+            let limit = member.health.period.map(|period| member.latest + period * SILENT_PERIODS + latency);
+            let is_silent = member.latest != Timestamp::MIN && limit.is_some_and(|limit| time > limit);
+            if is_silent && self.catalog.can_serve(id, None) {
+                member.health.silent = true;
+                self.restand(id, Cause::Silence, None);
+            }
+        }
+        self.sources[stand_in.index()].understudies = members;
+    }
+
+    fn measure(&mut self, id: ServiceId, time: Timestamp) {
+        let source = &mut self.sources[id.index()];
+        let mut figures = source.meter.figures(source.health.period.is_some());
+        if self.has_references {
+            figures[Metric::Accuracy] = self.agreement(id, true);
+        }
+        for (metric, value) in figures.iter().filter_map(|(metric, value)| Some((metric, (*value)?))) {
+            let measured = &mut self.sources[id.index()].measured[metric];
+            let steady = measured
+                .map(|old| old.value)
+                .filter(|old| (value - old).abs() < NOTICEABLE * old && value != 1.0);
+            *measured = Some(Figure {
+                value: steady.unwrap_or(value),
+                origin: Origin::Measured,
+                time: Some(self.now),
+            });
+            self.publish(id, metric, Some(time));
+        }
+    }
+
+    /// The share of a service's latest readings that agree with its equivalents', or with its references'.
+    pub(crate) fn agreement(&self, id: ServiceId, only_references: bool) -> Option<f64> {
+        let service =
+            self.catalog.entry(id).service.as_ref().filter(|s| !(only_references && s.reference))?;
+        let slack = service.period.map_or(Duration::seconds(1), |period| Duration(period.0 / 2));
+        let (mut compared, mut agreeing) = (0, 0);
+        for (column, observed) in service.observed().iter().enumerate() {
+            for other in self.catalog.equivalents(id, column) {
+                if only_references
+                    && !self.catalog.entry(other.service).service.as_ref().is_some_and(|s| s.reference)
+                {
+                    continue;
+                }
+                let series = |id: ServiceId, column: usize| &self.sources[id.index()].log.columns[column];
+                let (ours, theirs) = (series(id, column), series(other.service, other.column));
+                let counts = agreement(ours, theirs, other.conversion, slack, observed.validity.tolerance);
+                (compared, agreeing) = (compared + counts.0, agreeing + counts.1);
+            }
+        }
+        (compared >= FEWEST_COMPARED).then(|| f64::from(agreeing) / f64::from(compared))
+    }
+}

@@ -1,0 +1,239 @@
+//! The node's state, and how time passes in it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
+use std::sync::Arc;
+
+use eventloom_engine::{Detection, Engine};
+use eventloom_model::{Duration, Name, QualityUpdate, Request, ServiceId, Timestamp};
+use eventloom_planner::Catalog;
+
+use crate::instance::Instances;
+use crate::output::{Notice, NoticeKind, Output};
+use crate::source::Source;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// The node's clock is the wall clock, and each instance has an event time of its own.
+    Live,
+    /// Readings and updates come in the order of their times, and the node's clock is that time.
+    Replay,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub pace: Pace,
+    /// How late a reading may come and still be evaluated.
+    pub lateness: Duration,
+    /// How many readings all logs together may keep for lateness alone.
+    pub log_budget: usize,
+    /// An adaptation that takes more search steps than this is handed out as an [`Output::Search`].
+    pub inline_steps: Option<u64>,
+    /// Microseconds since any fixed moment. Only ever reported, and never decided on.
+    pub stopwatch: fn() -> u64,
+}
+
+pub struct Node {
+    pub(crate) settings: Settings,
+    pub(crate) now: Timestamp,
+    pub(crate) catalog: Catalog,
+    pub(crate) engine: Engine,
+    /// By service number.
+    pub(crate) sources: Vec<Source>,
+    pub(crate) requests: BTreeMap<Name, Running>,
+    pub(crate) instances: Instances,
+    /// The instances that may have instants to close.
+    pub(crate) ready: Vec<usize>,
+    /// The instances with a trigger, by seniority, so that a reused one is settled before its users.
+    pub(crate) troubled: BTreeSet<(u32, usize)>,
+    pub(crate) agenda: BinaryHeap<Reverse<(Timestamp, usize)>>,
+    pub(crate) alarms: BinaryHeap<Reverse<(Timestamp, ServiceId)>>,
+    /// Updates that are dated ahead of the clock.
+    pub(crate) postdated: BTreeMap<Timestamp, Vec<(ServiceId, QualityUpdate)>>,
+    /// The time of the updates that have come since the last review.
+    pub(crate) update_time: Option<Timestamp>,
+    /// The time of the reading at which instants were last closed within a batch.
+    pub(crate) swept: Timestamp,
+    /// The time of the latest accepted reading.
+    pub(crate) latest: Timestamp,
+    /// Where a replay's readings ended. Event time goes no further.
+    pub(crate) end: Timestamp,
+    /// Gives out seniorities and tickets.
+    pub(crate) counter: u32,
+    /// Whether any service is a reference for others.
+    pub(crate) has_references: bool,
+    pub(crate) outputs: VecDeque<Output>,
+    pub(crate) detections: Vec<Detection>,
+}
+
+pub(crate) struct Running {
+    pub request: Arc<Request>,
+    pub seniority: u32,
+    /// By key.
+    pub instances: BTreeMap<Option<Name>, usize>,
+}
+
+impl Settings {
+    pub fn new(pace: Pace) -> Self {
+        Self {
+            pace,
+            lateness: Duration::seconds(3_600),
+            log_budget: 2_000_000,
+            inline_steps: None,
+            stopwatch: || 0,
+        }
+    }
+}
+
+impl Node {
+    pub fn new(settings: Settings, now: Timestamp) -> Self {
+        Self {
+            settings,
+            now,
+            catalog: Catalog::default(),
+            engine: Engine::default(),
+            sources: Vec::new(),
+            requests: BTreeMap::new(),
+            instances: Instances::default(),
+            ready: Vec::new(),
+            troubled: BTreeSet::new(),
+            agenda: BinaryHeap::new(),
+            alarms: BinaryHeap::new(),
+            postdated: BTreeMap::new(),
+            update_time: None,
+            swept: Timestamp::MIN,
+            latest: Timestamp::MIN,
+            end: Timestamp::MAX,
+            counter: 0,
+            has_references: false,
+            outputs: VecDeque::new(),
+            detections: Vec::new(),
+        }
+    }
+
+    /// Sets the clock of a replay to its first instant. Its services and requests can so be checked
+    /// before any input is read.
+    pub fn begin(&mut self, time: Timestamp) {
+        self.now = time;
+        self.alarms.clear();
+        for id in (0..self.sources.len() as u32).map(ServiceId) {
+            let source = &mut self.sources[id.index()];
+            (source.health.heard, source.alarm) = (time, Timestamp::MAX);
+            self.set_alarm(id);
+        }
+        for id in self.requests.values().flat_map(|running| running.instances.values()) {
+            self.instances[*id].begin(time);
+        }
+    }
+
+    /// Acts on all that has been handed in, and on the timers up to `now`. Call it after each batch,
+    /// and at [`Node::poll_timeout`].
+    pub fn handle_time(&mut self, now: Timestamp) {
+        self.move_to(now);
+        self.settle(true);
+    }
+
+    /// Ends a replay's readings: the clock stops at the latest. Updates may still follow.
+    pub fn finish(&mut self) {
+        self.give_up_waiting();
+        self.settle(true);
+        self.end = self.end.min(self.latest);
+    }
+
+    /// When [`Node::handle_time`] next has something to do. `Timestamp::MAX` for never.
+    #[inline]
+    pub fn poll_timeout(&self) -> Timestamp {
+        let postdated = self.postdated.first_key_value().map(|(time, _)| *time);
+        let timers =
+            [self.agenda.peek().map(|entry| entry.0.0), self.alarms.peek().map(|entry| entry.0.0), postdated];
+        timers.into_iter().flatten().min().unwrap_or(Timestamp::MAX)
+    }
+
+    #[inline]
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    #[inline]
+    pub(crate) fn is_live(&self) -> bool {
+        self.settings.pace == Pace::Live
+    }
+
+    /// Finishes every instant before `now`. The clock never goes back.
+    #[inline]
+    pub(crate) fn move_to(&mut self, now: Timestamp) {
+        if now <= self.now {
+            return;
+        }
+        loop {
+            self.settle(true);
+            let next = self.poll_timeout();
+            if next >= now {
+                break;
+            }
+            self.now = next.max(self.now.next());
+        }
+        self.now = now;
+    }
+
+    /// Reviews plans and closes instants. `timers` are left out while more may come for this very moment.
+    pub(crate) fn settle(&mut self, timers: bool) {
+        if timers {
+            self.apply_postdated();
+            self.sound_alarms();
+            while let Some(&Reverse((time, id))) = self.agenda.peek()
+                && time <= self.now
+            {
+                self.agenda.pop();
+                if let Some(instance) =
+                    self.instances.get_mut(id).filter(|instance| instance.scheduled == time)
+                {
+                    instance.scheduled = Timestamp::MAX;
+                    self.make_ready(id);
+                }
+            }
+        }
+        self.update_time = None;
+        while let Some((_, id)) = self.troubled.pop_first() {
+            self.review(id);
+        }
+        loop {
+            while let Some(id) = self.engine.poll_woken() {
+                self.make_ready(id);
+            }
+            if self.ready.is_empty() {
+                break;
+            }
+            // The order of the output then does not depend on the order of one instant's input.
+            let mut ready = std::mem::take(&mut self.ready);
+            ready.sort_unstable();
+            ready.drain(..).for_each(|id| self.evaluate(id));
+            ready.append(&mut self.ready);
+            self.ready = ready;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn make_ready(&mut self, id: usize) {
+        if self.instances.get_mut(id).is_some_and(|instance| !std::mem::replace(&mut instance.is_ready, true))
+        {
+            self.ready.push(id);
+        }
+    }
+
+    pub(crate) fn notify(&mut self, kind: NoticeKind, subject: Name, detail: String) {
+        self.outputs.push_back(Output::Notice(Box::new(Notice { time: self.now, kind, subject, detail })));
+    }
+
+    pub(crate) fn names(&self, services: &[ServiceId]) -> Vec<Name> {
+        services.iter().map(|id| self.catalog.entry(*id).id.clone()).collect()
+    }
+}

@@ -1,0 +1,161 @@
+//! What the node has to say.
+
+use eventloom_engine::Evidence;
+use eventloom_model::{Name, Timestamp, Value, fingerprint};
+use eventloom_planner::Step;
+
+use crate::review::Search;
+
+pub enum Output {
+    Match(Match),
+    Plan(Box<PlanChange>),
+    State(Box<StateChange>),
+    Notice(Box<Notice>),
+    /// A search too long for the event path. Its instance waits until [`Node::handle_search`](crate::Node::handle_search).
+    Search(Box<Search>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Match {
+    pub request: Name,
+    pub key: Option<Name>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub values: Vec<(Name, Value)>,
+    pub evidence: Vec<Evidence>,
+    pub state: State,
+    /// The number of the plan that found it.
+    pub plan: u32,
+    /// Found after its instant had closed: from a late reading, or in a dead source's silent stretch.
+    pub recovered: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Ok,
+    /// Running, with a bound broken.
+    Degraded,
+    /// Some signal has no live source.
+    Blind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    // When several come together, the one listed first is named.
+    Initial,
+    Edit,
+    /// A member said that it is down.
+    Down,
+    Silence,
+    /// A member sent a value that cannot be true.
+    Fault,
+    /// A member was deleted or now delivers something else.
+    Removal,
+    Operator,
+    Quality,
+    /// A request that this one reuses has changed.
+    Reuse,
+    Recovery,
+    Registration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlanChange {
+    pub request: Name,
+    pub key: Option<Name>,
+    /// From 1.
+    pub number: u32,
+    /// The new plan gives the matches that end at this event time or later. None if it gives all.
+    pub takeover: Option<Timestamp>,
+    /// When it was decided.
+    pub time: Timestamp,
+    pub cause: Cause,
+    pub step: Option<Step>,
+    /// Worst first.
+    pub critical: Vec<Name>,
+    pub before: Vec<Name>,
+    pub members: Vec<Name>,
+    /// For the search and the takeover together.
+    pub micros: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StateChange {
+    pub request: Name,
+    pub key: Option<Name>,
+    pub time: Timestamp,
+    pub state: State,
+    /// The dead members or the broken bounds, in words.
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub time: Timestamp,
+    pub kind: NoticeKind,
+    /// A service's id or, for a gap or a missing instance, a request's name.
+    pub subject: Name,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoticeKind {
+    Down,
+    Fault,
+    Up,
+    /// The log did not reach far enough back, so matches in a stated stretch may be missing.
+    Gap,
+    /// A feature of a `for each` has no instance, or no longer has one.
+    NoInstance,
+}
+
+impl Match {
+    /// Depends only on request, key and end, so a match that is found twice has one id.
+    pub fn id(&self) -> u128 {
+        let key = self.key.as_deref().map(str::as_bytes);
+        let lengths = [self.request.len() as i64, key.map_or(-1, |key| key.len() as i64), self.end.0];
+        let mut bytes = lengths.map(i64::to_le_bytes).concat();
+        bytes.extend(self.request.as_bytes().iter().chain(key.unwrap_or_default()));
+        fingerprint(&bytes)
+    }
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Degraded => "degraded",
+            Self::Blind => "blind",
+        }
+    }
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Initial => "initial",
+            Self::Edit => "edit",
+            Self::Down => "down",
+            Self::Silence => "silence",
+            Self::Fault => "fault",
+            Self::Removal => "removal",
+            Self::Operator => "operator",
+            Self::Quality => "quality",
+            Self::Reuse => "reuse",
+            Self::Recovery => "recovery",
+            Self::Registration => "registration",
+        }
+    }
+}
+
+impl NoticeKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Down => "down",
+            Self::Fault => "fault",
+            Self::Up => "up",
+            Self::Gap => "gap",
+            Self::NoInstance => "no_instance",
+        }
+    }
+}

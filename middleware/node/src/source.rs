@@ -1,0 +1,135 @@
+//! What the node keeps for each service.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use eventloom_model::{Figure, Metrics, Observed, Service, ServiceId, Timestamp, Validity, Value};
+use smallvec::SmallVec;
+
+use crate::health::Health;
+use crate::log::{Log, Retention};
+use crate::meter::Meter;
+
+pub(crate) struct Source {
+    /// The time of its latest reading, valid or not.
+    pub latest: Timestamp,
+    pub health: Health,
+    pub log: Log,
+    pub retention: Retention,
+    pub meter: Meter,
+    /// By column. Empty for a complex service.
+    pub checks: SmallVec<[Check; 1]>,
+    /// Whether its next good reading comes after a stretch in which it was known to be away.
+    pub interrupted: bool,
+    /// Whether a match is held back until it speaks.
+    pub awaited: bool,
+    /// The instances that have, or lately had, a circuit that takes its readings.
+    pub readers: Vec<usize>,
+    /// The instances that have it as a member.
+    pub holders: BTreeSet<usize>,
+    /// The instances that could use it.
+    pub watchers: BTreeSet<usize>,
+    /// The members with a period that it is a stand-in for.
+    pub understudies: Vec<ServiceId>,
+    /// When it came back after each interruption, oldest first.
+    pub returns: VecDeque<Timestamp>,
+    /// When its timer is set for.
+    pub alarm: Timestamp,
+    /// The time of the last update that gave a status.
+    pub status_time: Timestamp,
+    pub reported: Box<Metrics<Option<Figure>>>,
+    pub measured: Box<Metrics<Option<Figure>>>,
+}
+
+/// What one column's values must be.
+#[derive(Default)]
+pub(crate) struct Check {
+    /// Whether its description says that it holds numbers.
+    declared_numeric: bool,
+    /// Whether some request calculates with it.
+    pub calculated: bool,
+    /// Whether some request compares it with text.
+    pub worded: bool,
+    /// Whether its latest value could not be true.
+    pub faulty: bool,
+    limits: Option<Box<Limits>>,
+}
+
+struct Limits {
+    validity: Validity,
+    /// The present value, and since when it has had it.
+    unchanged: Option<(f64, Timestamp)>,
+}
+
+impl Source {
+    pub fn new(service: Option<&Service>, retention: Retention, now: Timestamp) -> Self {
+        let observed = service.map_or(&[][..], Service::observed);
+        Self {
+            latest: Timestamp::MIN,
+            health: Health::new(service.and_then(|service| service.period), now),
+            log: Log::new(observed.len()),
+            retention,
+            meter: Meter::default(),
+            checks: observed.iter().map(Check::new).collect(),
+            interrupted: false,
+            awaited: false,
+            readers: Vec::new(),
+            holders: BTreeSet::new(),
+            watchers: BTreeSet::new(),
+            understudies: Vec::new(),
+            returns: VecDeque::new(),
+            alarm: Timestamp::MAX,
+            status_time: Timestamp::MIN,
+            reported: Box::default(),
+            measured: Box::default(),
+        }
+    }
+
+    /// Since when it had been there without interruption at `time`.
+    pub fn unbroken_since(&self, time: Timestamp) -> Timestamp {
+        self.returns.iter().rev().copied().find(|back| *back <= time).unwrap_or(Timestamp::MIN)
+    }
+}
+
+impl Check {
+    pub fn new(observed: &Observed) -> Self {
+        let validity = &observed.validity;
+        let has_range = validity.min.is_some() || validity.max.is_some();
+        let limited = has_range || validity.stuck.is_some() || !validity.faults.is_empty();
+        let limits = limited.then(|| Box::new(Limits { validity: validity.clone(), unchanged: None }));
+        Self { declared_numeric: has_range || observed.unit.is_some(), limits, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn needs_number(&self) -> bool {
+        (self.declared_numeric || self.calculated) && !self.worded
+    }
+
+    /// Why the value shows that the sensor is broken, if it does.
+    #[inline]
+    pub fn fault(&mut self, value: &Value, time: Timestamp) -> Option<String> {
+        self.limits.as_mut()?.fault(value.as_number()?, time)
+    }
+}
+
+impl Limits {
+    fn fault(&mut self, value: f64, time: Timestamp) -> Option<String> {
+        let validity = &self.validity;
+        if validity.faults.contains(&value) {
+            return Some(format!("{value} is a declared fault value"));
+        }
+        if validity.min.is_some_and(|min| value < min) || validity.max.is_some_and(|max| value > max) {
+            return Some(format!("{value} is outside its declared range"));
+        }
+        match self.unchanged {
+            Some((same, since)) if same == value => validity
+                .stuck
+                .filter(|limit| time - since >= *limit)
+                .map(|_| format!("it is stuck at {value} since {since}")),
+            Some((_, since)) if time < since => None,
+            _ => {
+                self.unchanged = Some((value, time));
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What the node can tell about its requests and services.
+
+use std::sync::Arc;
+
+use eventloom_model::{Name, Request, ServiceId, Timestamp};
+use eventloom_planner::{Mode, Plan, Standing};
+
+use crate::node::Node;
+use crate::output::{Cause, PlanChange, State};
+
+pub struct InstanceStatus<'a> {
+    pub key: Option<Name>,
+    pub state: State,
+    /// The dead members or the broken bounds, in words.
+    pub detail: String,
+    pub plan: &'a Plan,
+    pub plan_number: u32,
+    /// Sorted.
+    pub members: Vec<Name>,
+    pub matches: u64,
+    /// The share of its life in which it has been `ok`.
+    pub satisfied: f64,
+}
+
+pub struct ServiceStatus {
+    pub last_reading: Option<Timestamp>,
+    /// The share of its latest readings that agree with its equivalents'. Shown, and never acted on.
+    pub agreement: Option<f64>,
+    /// The requests that have it as a member, each with the instance's key.
+    pub used_by: Vec<(Name, Option<Name>)>,
+}
+
+impl Node {
+    /// Sorted by name.
+    pub fn requests(&self) -> impl Iterator<Item = &Arc<Request>> {
+        self.requests.values().map(|running| &running.request)
+    }
+
+    pub fn request(&self, name: &str) -> Option<&Arc<Request>> {
+        self.requests.get(name).map(|running| &running.request)
+    }
+
+    /// Sorted by key.
+    pub fn instances(&self, request: &str) -> impl Iterator<Item = InstanceStatus<'_>> {
+        let ids = self.requests.get(request).into_iter().flat_map(|running| running.instances.values());
+        ids.map(|id| &self.instances[*id]).map(|instance| InstanceStatus {
+            key: instance.key.clone(),
+            state: instance.state(),
+            detail: self.complaint(&instance.plan),
+            plan: &instance.plan,
+            plan_number: instance.last_epoch().number,
+            members: self.sorted_names(&instance.plan.members),
+            matches: instance.matches,
+            satisfied: instance.satisfied(self.now),
+        })
+    }
+
+    pub fn service(&self, id: ServiceId) -> ServiceStatus {
+        let source = &self.sources[id.index()];
+        let users = source.holders.iter().map(|holder| &self.instances[*holder]);
+        let mut used_by: Vec<_> =
+            users.map(|instance| (instance.request.clone(), instance.key.clone())).collect();
+        used_by.sort();
+        let last_reading = Some(source.latest).filter(|time| *time != Timestamp::MIN);
+        ServiceStatus { last_reading, agreement: self.agreement(id, false), used_by }
+    }
+
+    /// `up`, `recovering`, `faulty`, `down` or `maintenance`.
+    pub fn condition(&self, id: ServiceId) -> &'static str {
+        match self.catalog.standing(id) {
+            _ if self.catalog.mode(id) == Mode::Maintenance => "maintenance",
+            Standing::Down | Standing::Removed => "down",
+            _ if self.catalog.entry(id).faulty.contains(&true) => "faulty",
+            Standing::Probation | Standing::Recovered => "recovering",
+            Standing::Steady => "up",
+        }
+    }
+
+    /// The quality streams to listen to: those of members and their stand-ins. Each with its service's id.
+    pub fn quality_streams(&self) -> Vec<(Name, Name)> {
+        let wanted = self.catalog.services().filter(|(id, _)| !self.sources[id.index()].watchers.is_empty());
+        wanted
+            .filter_map(|(_, service)| Some((service.id.clone(), service.quality_stream.clone()?)))
+            .collect()
+    }
+
+    /// How many operators the engine runs for all requests together.
+    pub fn operators(&self) -> usize {
+        self.engine.operators()
+    }
+
+    pub(crate) fn sorted_names(&self, services: &[ServiceId]) -> Vec<Name> {
+        let mut names = self.names(services);
+        names.sort();
+        names
+    }
+
+    pub(crate) fn complaint(&self, plan: &Plan) -> String {
+        let (dead, quality) =
+            (self.sorted_names(&plan.dead_members(&self.catalog)), plan.quality(&self.catalog));
+        if !dead.is_empty() {
+            return format!("no live source in place of {}", dead.join(", "));
+        }
+        let broken = plan.brief.bounds.iter().filter(|bound| !bound.holds(quality[bound.metric]));
+        let rounded = |value: f64| (value * 1e4).round() / 1e4;
+        broken
+            .map(|bound| format!("{bound} is broken, at {}", rounded(quality[bound.metric])))
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+
+    /// The record of an instance's present plan, as if it were its first.
+    pub(crate) fn plan_record(&self, id: usize, cause: Cause) -> PlanChange {
+        let instance = &self.instances[id];
+        PlanChange {
+            request: instance.request.clone(),
+            key: instance.key.clone(),
+            number: 1,
+            takeover: None,
+            time: self.now,
+            cause,
+            step: None,
+            critical: Vec::new(),
+            before: Vec::new(),
+            members: self.sorted_names(&instance.plan.members),
+            micros: 0,
+        }
+    }
+}

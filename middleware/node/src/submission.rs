@@ -1,0 +1,233 @@
+//! Starting, editing and deleting requests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eventloom_model::{Name, Request, ServiceId, Timestamp};
+use eventloom_planner::{Brief, Choices, Found, Options, Plan, Reason, Refusal, Shortfall};
+
+use crate::instance::{Instance, Trigger};
+use crate::node::{Node, Running};
+use crate::output::{Cause, NoticeKind, Output, PlanChange};
+use crate::review::Change;
+use crate::source::Source;
+
+/// A request on its way in. Its search borrows nothing, so it can run away from the event path.
+pub struct Draft {
+    request: Arc<Request>,
+    seniority: u32,
+    version: u64,
+    stopwatch: fn() -> u64,
+    instances: Vec<Attempt>,
+}
+
+struct Attempt {
+    key: Option<Name>,
+    choices: Result<(Arc<Brief>, Choices), Reason>,
+    outcome: Result<Found, Shortfall>,
+    micros: u64,
+}
+
+pub enum Rejected {
+    Refused(Refusal),
+    /// The services have changed since the draft was made. Make it again.
+    Outdated,
+}
+
+impl Draft {
+    pub fn search(&mut self, options: &Options) {
+        for attempt in &mut self.instances {
+            let started = (self.stopwatch)();
+            if let Ok((_, choices)) = &attempt.choices {
+                attempt.outcome = choices.search(options);
+            }
+            attempt.micros += (self.stopwatch)() - started;
+        }
+    }
+}
+
+impl Node {
+    /// Starts a request, or edits the one of that name, searching here and now.
+    pub fn submit(&mut self, now: Timestamp, request: Request) -> Result<(), Refusal> {
+        let mut draft = self.draft(request);
+        draft.search(&Options::default());
+        self.install(now, draft).map_err(|rejected| match rejected {
+            Rejected::Refused(refusal) => refusal,
+            Rejected::Outdated => unreachable!("nothing has changed since the draft"),
+        })
+    }
+
+    pub fn draft(&mut self, request: Request) -> Draft {
+        self.counter += 1;
+        let running = self.requests.get(&request.name);
+        let seniority = running.map_or(self.counter, |running| running.seniority);
+        let attempt = |(key, feature): (Option<Name>, Option<Name>)| {
+            let started = (self.settings.stopwatch)();
+            let instance = running.and_then(|running| running.instances.get(&key));
+            let current = instance.map_or(&[][..], |id| &self.instances[*id].plan.members);
+            let brief = self.catalog.brief(&request, feature.as_ref(), seniority).map(Arc::new);
+            let choices = brief.map(|brief| (brief.clone(), self.catalog.choices(&brief, current)));
+            Attempt {
+                key,
+                choices,
+                outcome: Err(Shortfall::Undecided),
+                micros: (self.settings.stopwatch)() - started,
+            }
+        };
+        let instances = self.keys(&request).into_iter().map(attempt).collect();
+        let (version, stopwatch) = (self.catalog.version(), self.settings.stopwatch);
+        Draft { request: Arc::new(request), seniority, version, stopwatch, instances }
+    }
+
+    /// The instances that a request should have, each with its key and its feature.
+    pub(crate) fn keys(&self, request: &Request) -> Vec<(Option<Name>, Option<Name>)> {
+        let Some(each) = &request.each else { return vec![(None, None)] };
+        let instances = self.catalog.instances(each, &request.pattern);
+        instances.into_iter().map(|(key, feature)| (Some(key), Some(feature))).collect()
+    }
+
+    /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
+    /// every feature, and otherwise runs on each as well as it can. A refused edit changes nothing.
+    pub fn install(&mut self, now: Timestamp, draft: Draft) -> Result<(), Rejected> {
+        self.move_to(now);
+        let Draft { request, seniority, version, instances: attempts, .. } = draft;
+        let elder = self.requests.get(&request.name).map_or(seniority, |running| running.seniority);
+        if version != self.catalog.version() || elder != seniority {
+            return Err(Rejected::Outdated);
+        }
+        if let Some(refusal) = self.refusal(&request, &attempts) {
+            return Err(Rejected::Refused(refusal));
+        }
+        let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
+        let mut former =
+            self.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default();
+        for attempt in attempts {
+            let started = (self.settings.stopwatch)().saturating_sub(attempt.micros);
+            let plan = match (&attempt.choices, &attempt.outcome) {
+                (Ok((_, choices)), Ok(found)) => Some(choices.plan(found, &self.catalog)),
+                (Ok((brief, _)), Err(_)) => self.catalog.last_resort(brief),
+                (Err(_), _) => None,
+            };
+            let Some(plan) = plan else {
+                self.report_no_instance(&request.name, attempt.key.as_ref(), &self.reasons(&attempt));
+                continue;
+            };
+            let id = match former.remove(&attempt.key) {
+                Some(id) => self.replace(id, plan, Cause::Edit, started),
+                None => self.start(&request.name, attempt.key.clone(), plan, started),
+            };
+            self.adopt(&request.name, attempt.key, id);
+        }
+        former.into_values().for_each(|id| self.retire(id));
+        self.review_retention();
+        self.settle(false);
+        Ok(())
+    }
+
+    fn refusal(&self, request: &Request, attempts: &[Attempt]) -> Option<Refusal> {
+        let (key, reasons) = match attempts.first() {
+            _ if attempts.iter().any(|attempt| attempt.outcome.is_ok()) => return None,
+            Some(first) => (first.key.clone(), self.reasons(first)),
+            // On a server its features may be registered later, unless a name looks mistyped.
+            None => match self.catalog.no_instances(request) {
+                reason if self.is_live() && !reason.suggests_a_spelling() => return None,
+                reason => (None, vec![reason]),
+            },
+        };
+        Some(Refusal { request: request.name.clone(), key, reasons })
+    }
+
+    fn reasons(&self, attempt: &Attempt) -> Vec<Reason> {
+        match (&attempt.choices, &attempt.outcome) {
+            (Err(reason), _) => vec![reason.clone()],
+            (Ok((_, choices)), Err(shortfall)) => self.catalog.reasons(choices, shortfall),
+            (Ok(_), Ok(_)) => Vec::new(),
+        }
+    }
+
+    pub(crate) fn report_no_instance(&mut self, request: &Name, key: Option<&Name>, reasons: &[Reason]) {
+        let reasons: String = reasons.iter().map(|reason| format!(" {reason}")).collect();
+        let detail = format!("nothing is detected at {}.{reasons}", key.unwrap_or(request));
+        self.notify(NoticeKind::NoInstance, request.clone(), detail);
+    }
+
+    /// False if there is no such request. Those that reuse it are planned again.
+    pub fn delete(&mut self, now: Timestamp, name: &str) -> bool {
+        self.move_to(now);
+        let Some(running) = self.requests.remove(name) else { return false };
+        running.instances.into_values().for_each(|id| self.retire(id));
+        self.review_retention();
+        self.settle(false);
+        true
+    }
+
+    pub(crate) fn adopt(&mut self, request: &Name, key: Option<Name>, id: usize) {
+        self.requests.get_mut(request).expect("the request is running").instances.insert(key, id);
+    }
+
+    /// It starts warm, but gives only the matches that end from now on.
+    pub(crate) fn start(&mut self, request: &Name, key: Option<Name>, plan: Plan, started: u64) -> usize {
+        let seniority = self.requests[request].seniority;
+        let offered = self.new_offer(request, key.as_ref(), &plan, seniority);
+        let id =
+            self.instances.insert(Instance::new(request.clone(), key, seniority, offered, plan, self.now));
+        self.watch(id);
+        self.enlist(id);
+        let closed = if self.is_live() { self.closed(id) } else { Timestamp::MIN };
+        let instance = &mut self.instances[id];
+        (instance.closed, instance.rewind) = (closed, Some(Timestamp::MIN));
+        self.drain(id, Timestamp::MIN, false);
+        let micros = (self.settings.stopwatch)().saturating_sub(started);
+        self.outputs
+            .push_back(Output::Plan(Box::new(PlanChange { micros, ..self.plan_record(id, Cause::Initial) })));
+        self.restate(id, Timestamp::MIN, true);
+        self.offer(id, Trigger { cause: Cause::Initial, from: Timestamp::MIN }, true);
+        // Quality may have moved while the search ran elsewhere.
+        self.trouble(id, Cause::Quality, None);
+        self.make_ready(id);
+        id
+    }
+
+    /// Gives an instance a plan for another pattern, or for other bounds, by the usual takeover.
+    pub(crate) fn replace(&mut self, id: usize, plan: Plan, cause: Cause, started: u64) -> usize {
+        let instance = &mut self.instances[id];
+        (instance.searching, instance.trigger) = (None, None);
+        if instance.plan.brief.pattern != plan.brief.pattern {
+            let (request, key, seniority) =
+                (instance.request.clone(), instance.key.clone(), instance.seniority);
+            let offered = self.new_offer(&request, key.as_ref(), &plan, seniority);
+            let old = std::mem::replace(&mut self.instances[id].offered, offered);
+            self.withdraw_offer(old);
+        }
+        self.watch_for(id, &plan.brief.clone());
+        let trigger = Trigger { cause, from: self.present(id) };
+        self.conclude(id, trigger, Some(Change { plan, step: None, critical: Vec::new(), started }));
+        self.trouble(id, Cause::Quality, None);
+        id
+    }
+
+    pub(crate) fn retire(&mut self, id: usize) {
+        self.withdraw_offer(self.instances[id].offered);
+        let instance = self.instances.remove(id);
+        self.troubled.remove(&(instance.seniority, id));
+        instance.outlet.into_iter().for_each(|outlet| self.engine.close(outlet));
+        let read = instance.epochs.iter().flat_map(|epoch| &epoch.sources);
+        for service in read.chain(&instance.plan.members).chain(&instance.candidates) {
+            let source = &mut self.sources[service.index()];
+            source.readers.retain(|reader| *reader != id);
+            source.holders.remove(&id);
+            source.watchers.remove(&id);
+        }
+    }
+
+    fn new_offer(&mut self, request: &Name, key: Option<&Name>, plan: &Plan, seniority: u32) -> ServiceId {
+        let name = key.map_or_else(|| format!("request/{request}"), |key| format!("request/{request}/{key}"));
+        self.sources.push(Source::new(None, self.least_retention(), self.now));
+        self.catalog.offer(name.into(), &plan.brief.pattern, seniority)
+    }
+
+    fn withdraw_offer(&mut self, offered: ServiceId) {
+        self.catalog.withdraw(offered);
+        self.spread(offered, Cause::Removal, false, None);
+    }
+}

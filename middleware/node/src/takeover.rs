@@ -1,0 +1,128 @@
+//! Handing an instance over to a new plan.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{Duration, Metric, ServiceId, Timestamp};
+use eventloom_planner::{Entry, Plan, Standing};
+
+use crate::instance::{Epoch, Trigger};
+use crate::node::Node;
+use crate::output::PlanChange;
+use crate::review::Change;
+
+/// A live instant stays open at least this long, on top of the members' declared latency.
+const LEAST_WAIT: Duration = Duration(2);
+/// How many replaced feeds an instance remembers for each signal.
+const FORMER_FEEDS: usize = 8;
+
+impl Node {
+    /// The old plan gives the matches that end before one instant, and the new one all others.
+    pub(crate) fn take_over(&mut self, id: usize, trigger: Trigger, change: Change) -> PlanChange {
+        let Change { plan, step, critical, .. } = change;
+        let from = self.silent_since(id, &plan).min(trigger.from);
+        let (circuit, sources) = (plan.circuit.clone(), plan.circuit.sources());
+        let instance = &mut self.instances[id];
+        let old = std::mem::replace(&mut instance.plan, plan);
+        let kept = circuit.feeds();
+        for feed in old.circuit.feeds().into_iter().filter(|feed| !kept.contains(feed)) {
+            instance.former.retain(|(other, _)| other != feed);
+            let mut same =
+                (0..instance.former.len()).rev().filter(|at| instance.former[*at].0.signal == feed.signal);
+            same.nth(FORMER_FEEDS - 1).map(|oldest| instance.former.remove(oldest));
+            instance.former.push((feed.clone(), trigger.from.max(from)));
+        }
+        let (number, mut dropped) = (instance.last_epoch().number + 1, BTreeSet::new());
+        while let Some(epoch) = instance.epochs.pop_back_if(|epoch| epoch.from >= from) {
+            dropped.extend(epoch.sources);
+        }
+        if instance.active >= instance.epochs.len() {
+            instance.active = instance.epochs.len();
+            instance.rewind_to(from);
+        }
+        instance.epochs.push_back(Epoch { from, number, circuit, sources });
+        self.stop_reading(id, dropped);
+        old.members.iter().for_each(|member| _ = self.sources[member.index()].holders.remove(&id));
+        self.enlist(id);
+        PlanChange {
+            number,
+            takeover: Some(from).filter(|from| *from != Timestamp::MIN),
+            step,
+            critical: self.names(&critical),
+            before: self.sorted_names(&old.members),
+            ..self.plan_record(id, trigger.cause)
+        }
+    }
+
+    /// Just after the last word of the failed sources that the new plan does without.
+    fn silent_since(&self, id: usize, new: &Plan) -> Timestamp {
+        let (instance, kept) = (&self.instances[id], new.circuit.sources());
+        let failed = |service: &&ServiceId| {
+            matches!(self.catalog.standing(**service), Standing::Down | Standing::Removed)
+        };
+        let gone =
+            instance.last_epoch().sources.iter().filter(|service| !kept.contains(service)).filter(failed);
+        let dead = gone.map(|service| (*service, self.sources[service.index()].latest));
+        let (old_feeds, new_feeds) = (instance.plan.circuit.feeds(), new.circuit.feeds());
+        let replaced = old_feeds.into_iter().filter(|feed| !new_feeds.contains(feed));
+        let faulty =
+            replaced.filter(|feed| self.catalog.entry(feed.service).faulty[feed.column]).map(|feed| {
+                (
+                    feed.service,
+                    self.sources[feed.service.index()].log.columns[feed.column]
+                        .last()
+                        .unwrap_or(Timestamp::MIN),
+                )
+            });
+        let since = |(service, last): (ServiceId, Timestamp)| match last {
+            Timestamp::MIN => instance.reading_since(service),
+            _ => last.next().max(instance.reading_since(service)),
+        };
+        dead.chain(faulty).map(since).min().unwrap_or(Timestamp::MAX)
+    }
+
+    /// Ties an instance to the members and sources of its plan.
+    pub(crate) fn enlist(&mut self, id: usize) {
+        let instance = &mut self.instances[id];
+        let members = &instance.plan.members;
+        instance.baseline.retain(|member, _| members.contains(member));
+        for member in members {
+            instance.baseline.entry(*member).or_insert(*self.catalog.quality(*member));
+            self.sources[member.index()].holders.insert(id);
+        }
+        let sources = instance.last_epoch().sources.clone();
+        let services = sources.iter().filter_map(|service| self.catalog.entry(*service).service.as_deref());
+        let latency =
+            services.map(|service| Entry::declared(service, Metric::Latency).value).fold(0.0, f64::max);
+        let asked = self.requests.get(&instance.request).and_then(|running| running.request.wait);
+        instance.clock.wait = asked.unwrap_or(LEAST_WAIT + Duration(latency as i64));
+        let mut heard = Vec::new();
+        for service in sources {
+            let source = &mut self.sources[service.index()];
+            if !source.readers.contains(&id) {
+                source.readers.push(id);
+            }
+            heard.push((source.latest, source.health.heard));
+        }
+        if self.settings.pace == crate::Pace::Live {
+            heard
+                .into_iter()
+                .max()
+                .into_iter()
+                .for_each(|(time, arrival)| instance.clock.observe(time, arrival));
+            self.appoint_understudies(id);
+        }
+    }
+
+    pub(crate) fn appoint_understudies(&mut self, id: usize) {
+        let circuit = self.instances[id].plan.circuit.clone();
+        for feed in circuit.feeds() {
+            let periodic = self.sources[feed.service.index()].health.period.is_some();
+            for other in self.catalog.feeds(&feed.signal).take_while(|_| periodic) {
+                let understudies = &mut self.sources[other.service.index()].understudies;
+                if other.service != feed.service && !understudies.contains(&feed.service) {
+                    understudies.push(feed.service);
+                }
+            }
+        }
+    }
+}
