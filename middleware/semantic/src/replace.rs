@@ -69,10 +69,10 @@ pub fn remove(draft: &mut View, index: &Index, service: &NamedOrBlankNode) {
 /// After an update: removes the blank nodes that it cut loose, and the parts of what it deleted whole.
 pub fn tidy(draft: &mut View, earlier: &View, index: &Index) {
     let changes = draft.changes_since(earlier).into_iter();
-    let removed = changes.filter(|(triple, added)| {
-        !added && (triple.object.is_blank_node() || !draft.is_subject(&triple.subject))
-    });
-    let removed = removed.map(|(triple, _)| triple.clone()).collect();
+    let mut removed: Vec<_> = changes.filter(|(_, added)| !added).map(|(triple, _)| triple.clone()).collect();
+    let mut gone: FxHashSet<_> = removed.iter().map(|triple| triple.subject.clone()).collect();
+    gone.retain(|subject| !draft.is_subject(subject));
+    removed.retain(|triple| triple.object.is_blank_node() || gone.contains(&triple.subject));
     cut(draft, removed, |part| index.is_service(part));
 }
 
@@ -100,7 +100,6 @@ pub fn drop_requests(document: &mut Document) {
 
 /// Adds a document's triples, in place of what they say again.
 pub fn merge(draft: &mut View, index: &Index, document: &View) {
-    // Only a subject that the registry knows has anything to replace.
     let subjects: IndexSet<_> = document.added().map(|triple| &triple.subject).collect();
     let walk = Walk::new(document);
     let mut old = Vec::new();

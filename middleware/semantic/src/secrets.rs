@@ -71,8 +71,18 @@ pub fn strip(text: &str) -> Cow<'_, str> {
 }
 
 /// Keeps every byte offset, so that an error still points at its spot.
-pub fn mask(text: &str) -> Cow<'_, str> {
-    replace(text, |length| "*".repeat(length))
+pub fn mask(text: &str) -> String {
+    let masked = replace(text, |length| "*".repeat(length));
+    // The value of a property that is called a password: all the rest of its line.
+    let mask_value = |line: &str| match line.to_ascii_lowercase().find("password") {
+        Some(at) => {
+            let (kept, value) = line.split_at(at + "password".len());
+            let hidden = value.trim_end_matches(['\r', '\n']);
+            format!("{kept}{}{}", "*".repeat(hidden.len()), &value[hidden.len()..])
+        }
+        None => line.into(),
+    };
+    masked.split_inclusive('\n').map(mask_value).collect()
 }
 
 fn strip_iri(iri: NamedNode) -> NamedNode {

@@ -18,6 +18,8 @@ use crate::view::View;
 const MAX_JSON_DEPTH: usize = 64;
 /// The longest declaration of an XML entity, in bytes.
 const MAX_ENTITY: usize = 512;
+/// How many XML entities may be built from another.
+const MAX_NESTED_ENTITIES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -150,14 +152,13 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
 /// Refuses the small documents that would exhaust a parser's stack or memory.
 fn check_expansion(text: &str, syntax: Syntax) -> Result<(), BadInput> {
     if syntax == Syntax::RdfXml {
-        let entities: Vec<_> = text.match_indices("!ENTITY").collect();
         let mut nested = 0;
-        for (at, word) in entities {
+        for (at, word) in text.match_indices("!ENTITY") {
             let declaration = text[at..].split('<').next().unwrap_or_default();
             let declaration = declaration.split("]>").next().unwrap_or_default().trim_end();
             let references = declaration.matches('&').count();
             nested += references;
-            if references > 1 || nested > MAX_JSON_DEPTH || declaration.len() > MAX_ENTITY {
+            if references > 1 || nested > MAX_NESTED_ENTITIES || declaration.len() > MAX_ENTITY {
                 let cause = "this XML entity is too long, or is built from too many others";
                 return Err(point(BadInput::new(cause, "write its text out"), text, at..at + word.len()));
             }
@@ -203,7 +204,7 @@ fn syntax_error(error: &RdfSyntaxError, text: &str, syntax: Syntax) -> BadInput 
         None => failing_line(text, syntax),
     };
     // A message may quote a piece of a password that is too short to be recognised.
-    let is_secret = text.split('\n').nth(line - 1).is_some_and(|line| secrets::strip(line) != line);
+    let is_secret = text.split('\n').nth(line - 1).is_some_and(|line| secrets::mask(line) != line);
     let message = if is_secret { "the syntax is wrong here".into() } else { secrets::strip(message) };
     let error = BadInput::new(format!("not valid {}: {message}", syntax.format().name()), remedy);
     match bytes {

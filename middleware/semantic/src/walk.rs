@@ -10,8 +10,9 @@ use std::fmt;
 use std::rc::Rc;
 
 use eventloom_model::Name;
+use indexmap::IndexMap;
 use oxigraph::model::{self as ox, NamedOrBlankNode};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sophia::api::graph::{GResult, Graph};
 use sophia::api::term::matcher::{Any, TermMatcher};
 use sophia::api::term::{BnodeId, IriRef, SimpleTerm, Term};
@@ -79,15 +80,16 @@ impl Graph for View {
 
 /// The values of one node under one key.
 struct Edge {
-    key: Cow<'static, str>,
     /// The first spelling that was found.
     predicate: Value,
     values: Vec<Value>,
 }
 
+type Edges = IndexMap<Cow<'static, str>, Edge, FxBuildHasher>;
+
 pub struct Walk<'a> {
     graph: &'a View,
-    edges: RefCell<FxHashMap<String, Rc<[Edge]>>>,
+    edges: RefCell<FxHashMap<String, Rc<Edges>>>,
     looked_at: RefCell<Vec<u64>>,
     warnings: RefCell<Vec<String>>,
 }
@@ -170,44 +172,40 @@ impl<'a> Node<'a> {
         from_sophia(&self.term)
     }
 
-    fn edges(&self) -> Rc<[Edge]> {
+    fn edges(&self) -> Rc<Edges> {
         let Some(label) = self.label() else { return Rc::default() };
         self.walk.looked_at.borrow_mut().push(hash(label));
         if let Some(edges) = self.walk.edges.borrow().get(label) {
             return edges.clone();
         }
-        let mut edges: indexmap::IndexMap<_, Edge, rustc_hash::FxBuildHasher> = Default::default();
+        let mut edges = Edges::default();
         for [_, predicate, value] in self.walk.graph.triples_matching([&self.term], Any, Any).flatten() {
             let key = predicate.iri().map(|iri| aliases::key(iri.as_str())).unwrap_or_default();
-            edges
-                .entry(key.clone())
-                .or_insert(Edge { key, predicate, values: Vec::new() })
-                .values
-                .push(value);
+            edges.entry(key).or_insert(Edge { predicate, values: Vec::new() }).values.push(value);
         }
-        let edges: Rc<[Edge]> = edges.into_values().collect();
+        let edges = Rc::new(edges);
         self.walk.edges.borrow_mut().insert(label.into(), edges.clone());
         edges
     }
 
     pub fn keys(&self) -> Vec<Cow<'static, str>> {
-        self.edges().iter().map(|edge| edge.key.clone()).collect()
+        self.edges().keys().cloned().collect()
     }
 
     /// How the description spells `key` here.
     pub fn spelling(&self, key: &str) -> String {
         let edges = self.edges();
-        let predicate = edges.iter().find(|edge| edge.key == key).and_then(|edge| edge.predicate.iri());
+        let predicate = edges.get(key).and_then(|edge| edge.predicate.iri());
         predicate.map_or_else(|| key.into(), |iri| shorten(iri.as_str()))
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.edges().iter().any(|edge| edge.key == key)
+        self.edges().contains_key(key)
     }
 
     pub fn all(&self, key: &str) -> impl Iterator<Item = Self> + use<'a> {
         let (walk, edges) = (self.walk, self.edges());
-        let edge = edges.iter().position(|edge| edge.key == key);
+        let edge = edges.get_index_of(key);
         (0..).map_while(move |at| Some(Self { walk, term: edges[edge?].values.get(at)?.clone() }))
     }
 

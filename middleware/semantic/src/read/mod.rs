@@ -107,7 +107,10 @@ impl Flaw {
         let error = BadInput::new(format!("{kind}{shown}: {}", self.cause), self.remedy);
         let name = shown.text().or(shown.iri().map(local_name)).unwrap_or_default();
         let is_subject = |at: &usize| {
-            let line = text[..*at].rsplit('\n').next().unwrap_or_default();
+            let line = text[text.floor_char_boundary(at.saturating_sub(MAX_LEAD))..*at]
+                .rsplit('\n')
+                .next()
+                .unwrap_or_default();
             !line.contains(char::is_whitespace) || line.contains("about=") || line.contains("@id")
         };
         let start =
@@ -125,6 +128,8 @@ impl Flaw {
 
 /// How many mentions of a name are tried in the search for its description.
 const MAX_MENTIONS: usize = 1_000;
+/// How many bytes before a mention decide whether it is a subject.
+const MAX_LEAD: usize = 300;
 
 /// Where `word` stands by itself.
 fn words<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {

@@ -77,7 +77,9 @@ pub fn features<'a>(property: &Node<'a>, observer: &Node<'a>) -> Result<Vec<Node
 }
 
 pub fn named_feature(node: &Node) -> Result<Name, Flaw> {
-    feature_name(node).ok_or_else(|| Flaw::new("a feature has no name", "give it an IRI or an el:name"))
+    let nameless = || Flaw::new("a feature has no name", "give it an IRI or an el:name");
+    // A place that is wrong explains more than the name that it fails to give.
+    feature_name(node).ok_or_else(|| feature::place(node).err().unwrap_or_else(nameless))
 }
 
 pub fn read(node: &Node, observer: &Node, feature: &Node) -> Result<Observed, Flaw> {

@@ -58,7 +58,7 @@ fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Off
         warn_of_misplaced(property, KEYS.into_iter().chain(Metric::ALL.map(metric_key)), "a service");
         for feature in observed::features(property, observer)? {
             let one = observed::read(property, observer, &feature)?;
-            if features.iter().rev().take(1).all(|(name, _)| *name != one.feature) {
+            if features.last().is_none_or(|(name, _)| *name != one.feature) {
                 let facts = feature::read(&feature)?;
                 features.extend((facts != FeatureFacts::default()).then(|| (one.feature.clone(), facts)));
             }

@@ -16,11 +16,14 @@ use crate::terms::expand;
 const MAX_ROWS: u64 = 1_000_000;
 /// Triple patterns, paths and groups. The time to order joins grows with the cube of this.
 const MAX_PATTERNS: usize = 300;
+/// Parts of expressions, once `a IN (b, c)` is written out as `a = b || a = c`.
+const MAX_TERMS: usize = 50_000;
 
 #[derive(Default)]
 struct Inspection {
     sees_live: bool,
     patterns: usize,
+    terms: usize,
 }
 
 /// Returns whether the pattern can match a live figure.
@@ -116,6 +119,7 @@ impl Inspection {
         use Expression as E;
         let (mut rest, mut rows) = (Vec::from_iter(all), 1);
         while let Some(expression) = rest.pop() {
+            self.terms += 1;
             match expression {
                 E::NamedNode(_) | E::Literal(_) | E::Variable(_) | E::Bound(_) => {}
                 E::Exists(pattern) => rows = rows.max(self.pattern(pattern)?),
@@ -133,7 +137,13 @@ impl Inspection {
                 | E::Multiply(a, b)
                 | E::Divide(a, b) => rest.extend([&mut **a, b]),
                 E::If(a, b, c) => rest.extend([&mut **a, b, c]),
-                E::In(a, list) => rest.extend(list.iter_mut().chain([&mut **a])),
+                E::In(a, list) => {
+                    let (patterns, terms) = (self.patterns, self.terms);
+                    rows = rows.max(self.expressions([&mut **a])?);
+                    self.patterns += (self.patterns - patterns) * list.len().saturating_sub(1);
+                    self.terms += (self.terms - terms) * list.len().saturating_sub(1);
+                    rest.extend(list);
+                }
                 E::Coalesce(list) => rest.extend(list),
                 E::FunctionCall(function, arguments) => {
                     match (function, &mut arguments[..]) {
@@ -148,6 +158,11 @@ impl Inspection {
                     }
                     rest.extend(arguments);
                 }
+            }
+            if self.terms > MAX_TERMS || self.patterns > MAX_PATTERNS {
+                let cause =
+                    "its expressions have too many terms or patterns, counting each IN as written out";
+                return Err(BadInput::new(cause, "take it in steps, with BIND"));
             }
         }
         Ok(rows)

@@ -128,9 +128,10 @@ pub fn query(
 }
 
 pub fn select_features(snapshot: &Snapshot, variable: &str, group: &str) -> Result<Vec<Name>, BadInput> {
+    let lines = group.split('\n').count();
     let select = |meter: &Meter| {
         let (query, _) = parse(snapshot, &format!("SELECT ?{variable} {{\n{group}\n}}"))
-            .map_err(|error| BadInput { line: error.line.map(|line| (line - 1).max(1)), ..error })?;
+            .map_err(|error| BadInput { line: error.line.map(|line| (line - 1).clamp(1, lines)), ..error })?;
         let mut is_bound = false;
         if let Query::Select { pattern: GraphPattern::Project { inner, .. }, .. } = &query {
             inner.on_in_scope_variable(|other| is_bound |= other.as_str() == variable);

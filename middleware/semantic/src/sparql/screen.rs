@@ -8,6 +8,9 @@ const MAX_DEPTH: usize = 32;
 /// For each operation, outside `VALUES` and `DATA` blocks. A chain such as `1 + 1 + ...` or
 /// `{} UNION {} UNION ...` becomes a tree that is as deep as the chain is long.
 const MAX_TOKENS: usize = 4_000;
+/// The parser reads the operands of these, and of `!`, twice. Nested, they take exponential time.
+const READ_TWICE: [&str; 4] = ["REGEX", "SUBSTR", "REPLACE", "GROUP_CONCAT"];
+const MAX_BYTES_READ_AGAIN: u64 = 2 << 20;
 
 fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_:%".contains(&byte) || !byte.is_ascii()
@@ -49,6 +52,10 @@ fn is_url(iri: &[u8]) -> bool {
     iri[1 + scheme..].starts_with(b"://")
 }
 
+fn cost(length: usize, doublings: u32) -> u64 {
+    length as u64 * ((1 << doublings.min(32)) - 1)
+}
+
 pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
     if text.len() > max_bytes {
         return Err(BadInput::new(format!("this is longer than {max_bytes} bytes"), "send it in parts"));
@@ -58,15 +65,20 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
     let (mut at, mut tokens, mut open) = (0, 0, Vec::new());
     // The depth of the block of plain data that we are in, and whether the next brace opens one.
     let (mut data, mut data_follows) = (None, false);
+    // How often the parser's work doubles at this token, and the bytes that this has cost so far.
+    let (mut doublings, mut read_again) = (0u32, 0u64);
     let mut after_operand = false;
     while let Some(&byte) = text.as_bytes().get(at) {
         let rest = &text.as_bytes()[at..];
         if byte.is_ascii_whitespace() || byte == b'#' {
             let comment = || rest.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(rest.len());
-            at += if byte == b'#' { comment() } else { 1 };
+            let length = if byte == b'#' { comment() } else { 1 };
+            read_again += cost(length, doublings);
+            at += length;
             continue;
         }
-        let may_compare = after_operand && data.is_none() && open.last() == Some(&b'(');
+        let may_compare = after_operand && data.is_none() && matches!(open.last(), Some((b'(', _)));
+        let enclosing = open.last().map_or(0, |(_, doublings)| *doublings);
         let mut length = 1;
         match byte {
             b'"' | b'\'' => length = string_length(rest),
@@ -80,7 +92,7 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
                 _ => {}
             },
             b'(' | b'[' | b'{' => {
-                open.push(byte);
+                open.push((byte, doublings));
                 if byte == b'{' && std::mem::take(&mut data_follows) {
                     data = data.or(Some(open.len()));
                 }
@@ -88,7 +100,10 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
             b')' | b']' | b'}' => {
                 data = data.filter(|depth| *depth < open.len());
                 open.pop();
+                doublings = open.last().map_or(0, |(_, doublings)| *doublings);
             }
+            b'!' if !rest.starts_with(b"!=") => doublings += 1,
+            b'&' | b'|' | b',' => doublings = enclosing,
             b';' if open.is_empty() => tokens = 0,
             _ if is_word_byte(byte) || b"?$@".contains(&byte) => {
                 length = word_length(rest);
@@ -99,6 +114,11 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
                         && !text.as_bytes()[..at].ends_with(b"-")
                 };
                 data_follows |= is_keyword(b"VALUES") || is_keyword(b"DATA");
+                // A keyword needs no space before it.
+                let word = rest[..length].to_ascii_uppercase();
+                let is_call = !b"?$".contains(&byte) && data.is_none();
+                doublings +=
+                    u32::from(is_call && READ_TWICE.iter().any(|name| word.ends_with(name.as_bytes())));
             }
             _ => {}
         }
@@ -110,6 +130,11 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
         if tokens > MAX_TOKENS {
             let cause = format!("this has more than {MAX_TOKENS} words and signs");
             return refuse(at, cause, "put long lists in VALUES, or send it in parts");
+        }
+        read_again += cost(length, doublings);
+        if read_again > MAX_BYTES_READ_AGAIN {
+            let cause = format!("`!` and {} are nested too deeply", READ_TWICE.join(", "));
+            return refuse(at, cause, "take it in steps, with BIND");
         }
         at += length;
     }

@@ -1,0 +1,117 @@
+use eventloom_model::Descriptions;
+
+use super::*;
+
+fn nest(open: &str, close: &str, depth: usize) -> String {
+    format!("{}1{}", open.repeat(depth), close.repeat(depth))
+}
+
+#[test]
+fn nothing_opens_a_connection() {
+    let registry = Registry::new();
+    let service = "SERVICE SILENT <urn:t:elsewhere> {}";
+    for pattern in [service.into(), format!("FILTER(1 IN (!EXISTS {{ {service} }}))")] {
+        assert_mentions(ask(&registry, &format!("ASK {{ {pattern} }}")).unwrap_err(), &["SERVICE"]);
+        assert_mentions(
+            registry.update(&format!("INSERT {{}} WHERE {{ {pattern} }}")).unwrap_err(),
+            &["SERVICE"],
+        );
+    }
+    assert_mentions(registry.update("LOAD SILENT <urn:t:elsewhere>").unwrap_err(), &["LOAD"]);
+    let remote = br#"{"@context": "urn:t:elsewhere", "@id": "urn:t:a"}"#;
+    assert_mentions(registry.load(remote, Syntax::JsonLd).unwrap_err(), &["never fetched"]);
+}
+
+#[test]
+fn texts_that_would_exhaust_the_parser_are_refused() {
+    let registry = Registry::new();
+    for (expression, cause) in [
+        (nest("(", ")", 5_000), "deeper"),
+        (format!("?a<{}&&?b>1", nest("(", ")", 5_000)), "deeper"),
+        (format!("?a<'>'||{}||''", nest("(", ")", 5_000)), "comparison"),
+        ("1+".repeat(50_000) + "1", "words and signs"),
+        (nest("!(", ")", 28), "too deeply"),
+        (nest("(", " IN (1, 2, 3, 4))", 28), "each IN"),
+        (nest("regex(", ", 'a')", 28), "too deeply"),
+        (format!("EXISTS {{ {} }}", "?a ?b ?c .".repeat(400)), "patterns"),
+        (format!("'{}'", "x".repeat(17 << 20)), "longer"),
+    ] {
+        assert_mentions(ask(&registry, &format!("ASK {{ FILTER({expression}) }}")).unwrap_err(), &[cause]);
+        let update = format!("INSERT {{}} WHERE {{ FILTER({expression}) }}");
+        assert_mentions(registry.update(&update).unwrap_err(), &[cause]);
+    }
+}
+
+#[test]
+fn what_is_merely_long_is_answered() {
+    let rows: String = (0..10_000).map(|n| format!("(<urn:t:{n}> <urn:t:a#b>)")).collect();
+    let tests: String = (0..100).map(|n| format!("FILTER(!REGEX('(((((', 'x{n}') && !false) ")).collect();
+    for pattern in [
+        format!("VALUES (?a ?b) {{ {rows} }}"),
+        format!("FILTER({}1)", "1+".repeat(1_900)),
+        format!("FILTER({} = 1) # {}\n", nest("(", ")", 30), "(".repeat(99)),
+        format!("FILTER({} = '1')", nest("REPLACE(STR(", "), 'a', 'b')", 8)),
+        tests,
+    ] {
+        assert_eq!(ask(&Registry::new(), &format!("ASK {{ {pattern} }}")).unwrap(), ["true"]);
+    }
+}
+
+#[test]
+fn a_query_that_needs_too_much_is_stopped() {
+    let registry = loaded(&(0..400).map(|n| format!(":n{n} rdfs:seeAlso :n{} .", n + 1)).collect::<String>());
+    let values: String = (0..9).map(|n| format!("VALUES ?v{n} {{ 0 1 2 3 4 5 6 7 8 9 }}")).collect();
+    assert_mentions(ask(&registry, &format!("SELECT * {{ {values} }}")).unwrap_err(), &["multiply"]);
+    let doubling: String = (0..60).map(|n| format!("BIND(CONCAT(?v{n}, ?v{n}) AS ?v{})", n + 1)).collect();
+    for sparql in [
+        "SELECT * { ?a ?b ?c . ?d ?e ?f . ?g ?h ?i } ORDER BY ?a".into(),
+        "SELECT * { ?a ?b ?c . ?d ?e ?f . ?g ?h ?i }".into(),
+        format!("SELECT * {{ BIND('x' AS ?v0) {doubling} }}"),
+    ] {
+        assert!(matches!(ask(&registry, &sparql), Err(QueryError::TooCostly(_))), "{sparql}");
+    }
+    let flood = "INSERT { ?a ?d ?g } WHERE { ?a ?b ?c . ?d ?e ?f . ?g ?h ?i }";
+    assert_mentions(registry.update(flood).unwrap_err(), &["stopped"]);
+    assert_eq!(ask(&registry, "SELECT (COUNT(*) AS ?n) { :n0 rdfs:seeAlso* ?b }").unwrap(), ["n", "401"]);
+}
+
+#[test]
+fn documents_that_would_exhaust_a_parser_are_refused() {
+    let entities: String = (1..30).map(|n| format!("<!ENTITY e{n} '&e{0};&e{0};'>", n - 1)).collect();
+    let xml = format!("<!DOCTYPE r [ <!ENTITY e0 'x'> {entities} ]><r/>");
+    assert_mentions(Registry::new().load(xml.as_bytes(), Syntax::RdfXml).unwrap_err(), &["entity"]);
+    let json = nest(r#"{"@context":"#, "}", 10_000);
+    assert_mentions(Registry::new().load(json.as_bytes(), Syntax::JsonLd).unwrap_err(), &["deeper"]);
+    let registry = loaded(&format!(":a {SPEED}; rdfs:seeAlso {} .", nest("[ rdfs:seeAlso ", "]", 10_000)));
+    assert!(registry.describe("a").is_some() && registry.remove("a"));
+    assert!(dump(&registry).is_empty());
+}
+
+#[test]
+fn passwords_are_neither_kept_nor_shown() {
+    let address = "amqp://ann:sesame@bus.invalid";
+    let grounding =
+        format!("owls:supports [ ces:hasServerAddress '{address}', <{address}>; :password 'sesame' ]");
+    let registry = Registry::new();
+    let warnings = load(&registry, &format!(":a {SPEED}; {grounding} .")).unwrap().warnings;
+    registry.update(&format!("INSERT DATA {{ :b {SPEED}; {grounding} }}")).unwrap();
+    registry
+        .update("INSERT { :b rdfs:comment ?a } WHERE { BIND(CONCAT('amqp://ann:ses', 'ame@h') AS ?a) }")
+        .unwrap();
+    let service =
+        Service { id: "c".into(), quality_stream: Some(address.into()), ..services(&registry).remove(0) };
+    registry.put(&Descriptions { services: vec![service], ..Descriptions::default() }).unwrap();
+    assert_eq!(services(&registry)[2].quality_stream.as_deref(), Some("amqp://ann@bus.invalid"));
+
+    let errors = [
+        load(&registry, &format!(":d :p '{address}' oops .")),
+        load(&registry, ":d :p <amqp://ann:open sesame@bus.invalid> ."),
+        load(&registry, ":d :password 'sesame' oops ."),
+        load(&registry, &format!(":d {SPEED}; el:period '{address}' .")),
+        registry.update(&format!("INSERT DATA {{ :d :p '{address}' oops }}")),
+    ];
+    let shown = errors.map(|error| error.unwrap_err().to_string());
+    let everything = [&shown[..], &warnings, &dump(&registry)].concat().concat();
+    assert!(!everything.contains("sesame"), "{everything}");
+    assert_mentions(warnings.concat(), &["passwords"]);
+}

@@ -1,0 +1,65 @@
+use eventloom_model::{Figure, Metrics, Origin};
+use eventloom_semantic::ServiceFigures;
+
+use super::*;
+
+#[test]
+fn the_accept_header_chooses_the_form() {
+    let registry = loaded(&format!(":a {SPEED} ."));
+    let form =
+        |sparql, accept| registry.query(sparql, accept, &[], Timestamp(0)).map(|answer| answer.media_type);
+    let (table, graph) = ("SELECT * { ?s ?p ?o }", "DESCRIBE :a");
+    for (sparql, accept, chosen) in [
+        (table, None, "application/sparql-results+json"),
+        (table, Some("text/html, */*;q=0.8"), "application/sparql-results+json"),
+        (table, Some("*/*, Text/CSV"), "text/csv; charset=utf-8"),
+        (table, Some("text/*, text/csv;q=0"), "text/tab-separated-values; charset=utf-8"),
+        (
+            table,
+            Some("text/csv; q=0.2, application/sparql-results+xml;q=0.9"),
+            "application/sparql-results+xml",
+        ),
+        (graph, Some(""), "text/turtle; charset=utf-8"),
+        (graph, Some("application/sparql-results+json, application/rdf+xml"), "application/rdf+xml"),
+    ] {
+        assert_eq!(form(sparql, accept), Ok(chosen), "{accept:?}");
+    }
+    assert!(matches!(form(graph, Some("text/csv")), Err(QueryError::NotAcceptable(_))));
+}
+
+#[test]
+fn live_figures_are_seen_but_not_stored() {
+    let registry = loaded(&format!(":a {SPEED} ."));
+    let stored = dump(&registry);
+    let figure = Figure { value: 0.75, origin: Origin::Measured, time: Some(Timestamp(1_000)) };
+    let live = [ServiceFigures { id: "urn:t:a".into(), status: "up", figures: Metrics([figure; 8]) }];
+    let sparql = "SELECT ?p ?status ?value ?origin ?since ?age {
+        ?s el:observes/el:property ?p; el:status ?status; dqv:hasQualityMeasurement [ a dqv:QualityMeasurement;
+          dqv:isMeasurementOf el:accuracy; dqv:value ?value; el:origin ?origin; el:since ?since; el:age ?age ] }";
+    let answer = registry.query(sparql, Some("text/csv"), &live, Timestamp(3_500)).unwrap();
+    let rows: Vec<_> = std::str::from_utf8(&answer.body).unwrap().lines().skip(1).collect();
+    assert_eq!(rows, ["speed,up,0.75,measured,1970-01-01T00:00:01Z,2.5"]);
+    assert_eq!(dump(&registry), stored);
+    assert!(registry.needs_live(sparql) && registry.needs_live("ASK { :a ?p ?o }"));
+    assert!(!registry.needs_live("ASK { ?s a el:Service; el:accuracy ?a }"));
+}
+
+#[test]
+fn features_are_selected_under_their_names() {
+    let registry = loaded(&format!(
+        ":a {SPEED} . [] el:name 'hal ø'; el:class 'Hall'; geo:lat 60; geo:long 1 . :park a :Park; geo:lat 50; geo:long 1 ."
+    ));
+    let select = |pattern| registry.select_features("f", pattern);
+    assert_eq!(select("$f geo:lat [] # any").unwrap(), ["hal ø".into(), "urn:t:park".into()]);
+    assert_eq!(select("?f geo:lat ?l FILTER(?l<55)").unwrap(), ["urn:t:park".into()]);
+    assert_eq!(select(":a el:observes/el:feature ?f").unwrap(), ["ring".into()]);
+    assert_mentions(select("?g a :Park").unwrap_err(), &["does not bind ?f"]);
+    assert_eq!(select("?f a\n 1 2").unwrap_err().line, Some(2));
+}
+
+#[test]
+fn a_syntax_error_points_at_its_spot() {
+    let error = BadInput::from(ask(&Registry::new(), "SELECT * {\n ?sø ?p }").unwrap_err());
+    assert_eq!(error.line, Some(2));
+    assert_mentions(ask(&Registry::new(), "ASK { ?s a nope:X }").unwrap_err(), &["prefix"]);
+}
