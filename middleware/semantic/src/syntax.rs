@@ -131,6 +131,9 @@ impl<'a> Document<'a> {
         let prefixes = parser.prefixes().filter(|(_, iri)| secrets::strip(iri) == *iri);
         let prefixes = prefixes.map(|(prefix, iri)| (prefix.into(), iri.into())).collect();
         drop(parser);
+        if triples.patch_size() == 0 {
+            warnings.push("the document holds no triples".into());
+        }
         Ok(Self { text, triples, prefixes, warnings })
     }
 }

@@ -164,3 +164,8 @@ fn byte_order_marks_and_relative_iris_are_read() {
         assert_eq!(local_name(&written.services[0]), "sø");
     }
 }
+
+#[test]
+fn an_empty_document_gets_a_warning() {
+    assert_mentions(load(&Registry::new(), "").unwrap().warnings.concat(), &["no triples"]);
+}
