@@ -7,8 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use eventloom_engine::{Detection, Silence, Spoiled};
-use eventloom_model::{ServiceId, Strategy, Timestamp};
+use eventloom_model::{Feed, ServiceId, Strategy, Timestamp};
 
+use crate::instance::Epoch;
 use crate::node::Node;
 use crate::output::{Match, NoticeKind, Output};
 use crate::warm_up::recall;
@@ -19,7 +20,7 @@ impl Node {
         for position in 0..self.sources[service.index()].readers.len() {
             let id = self.sources[service.index()].readers[position];
             let instance = &mut self.instances[id];
-            let reads = |epoch: &crate::instance::Epoch| epoch.sources.binary_search(&service).is_ok();
+            let reads = |epoch: &Epoch| epoch.reads(service);
             // The engine notices a late reading by itself, but only for the circuit that is open.
             if time < instance.epochs[instance.active].from
                 && instance.epochs.range(..instance.active).any(reads)
@@ -125,19 +126,24 @@ impl Node {
         let logs = epoch
             .sources
             .iter()
-            .map(|service| self.sources[service.index()].log.whole_since(instance.reach.readings));
-        let warm = match logs.max().filter(|whole| *whole > instance.reach.since(oldest)) {
-            Some(whole) => whole + instance.reach.time,
+            .map(|service| self.sources[service.index()].log.whole_since(epoch.reach.readings));
+        let warm = match logs.max().filter(|whole| *whole > epoch.reach.since(oldest)) {
+            Some(whole) => whole + epoch.reach.time,
             None => Timestamp::MIN,
         };
         let from = oldest.max(warm.min(instance.closed.next()));
-        let (sources, former) = (&self.sources, &instance.former);
-        let outlet = self.engine.open(&epoch.circuit, id, from, |wanted| recall(sources, former, wanted));
+        let adapts = epoch.brief.strategy != Strategy::Never;
+        let stand_ins = |feed: &Feed| {
+            let former = instance.former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
+            former.chain(self.catalog.feeds(&feed.signal)).take_while(|_| adapts).collect()
+        };
+        let outlet =
+            self.engine.open(&epoch.circuit, id, from, |wanted| recall(&self.sources, stand_ins, wanted));
         if let Some(old) = instance.outlet.replace(outlet) {
             self.engine.close(old);
         }
         instance.held.retain(|(held, _)| held.end < from);
-        if speak && wanted != Timestamp::MIN && oldest.max(warm) > wanted {
+        if speak && wanted > Timestamp::MIN.next() && oldest.max(warm) > wanted {
             let at = instance.key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default();
             let until = oldest.max(warm);
             let detail = format!(
@@ -185,14 +191,12 @@ impl Node {
     /// is declared dead, within three periods.
     fn is_doubtful(&self, Silence { service, through }: Silence) -> bool {
         let source = &self.sources[service.index()];
-        let is_ahead = |other: eventloom_model::Feed| {
-            self.catalog.can_serve(other.service, Some(other.column))
-                && self.sources[other.service.index()].latest > source.latest
-        };
-        source.health.period.is_some_and(|period| source.latest + period <= through)
-            && self.catalog.can_serve(service, None)
-            && (0..source.checks.len())
-                .any(|column| self.catalog.equivalents(service, column).into_iter().any(is_ahead))
+        let last = source.log.last();
+        // A reused request that is still searching has not yet told its users where to read instead.
+        let is_being_replaced = || source.holders.iter().any(|id| self.instances[*id].searching.is_some());
+        source.health.period.is_some_and(|period| last + period <= through)
+            && (self.catalog.can_serve(service, None) || is_being_replaced())
+            && self.is_overtaken(service, last)
     }
 
     /// Drops the plans that no late reading can reach any more.
@@ -211,7 +215,7 @@ impl Node {
     /// Takes the instance off the readers of those of these services that none of its epochs has.
     pub(crate) fn stop_reading(&mut self, id: usize, mut services: BTreeSet<ServiceId>) {
         let epochs = &self.instances[id].epochs;
-        services.retain(|service| epochs.iter().all(|epoch| epoch.sources.binary_search(service).is_err()));
+        services.retain(|service| epochs.iter().all(|epoch| !epoch.reads(*service)));
         services
             .iter()
             .for_each(|service| self.sources[service.index()].readers.retain(|reader| *reader != id));

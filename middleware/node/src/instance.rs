@@ -1,11 +1,12 @@
 //! What the node keeps for each running instance of a request.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use eventloom_engine::{Outlet, Reach, Silence};
 use eventloom_model::{Circuit, Duration, Feed, Name, Quality, ServiceId, Timestamp};
-use eventloom_planner::Plan;
+use eventloom_planner::{Brief, Plan};
 
 use crate::clock::Clock;
 use crate::output::{Cause, Match, State};
@@ -29,6 +30,8 @@ pub(crate) struct Instance {
     /// How far back a stretch can be evaluated again.
     pub horizon: Duration,
 
+    /// The event time at which it started.
+    pub born: Timestamp,
     /// Its plans over event time, oldest first. Never empty.
     pub epochs: VecDeque<Epoch>,
     /// The epoch whose circuit is open. Later ones have not begun.
@@ -36,8 +39,8 @@ pub(crate) struct Instance {
     pub outlet: Option<Outlet>,
     /// Evaluate again from this time before going on.
     pub rewind: Option<Timestamp>,
-    /// The feeds that have been replaced, each with when.
-    pub former: Vec<(Feed, Timestamp)>,
+    /// The feeds that have been replaced, the latest last.
+    pub former: Vec<Feed>,
 
     pub clock: Clock,
     /// The last closed instant.
@@ -62,9 +65,12 @@ pub(crate) struct Instance {
 }
 
 /// One plan, and the time from which its matches count.
+#[derive(Clone)]
 pub(crate) struct Epoch {
     pub from: Timestamp,
     pub number: u32,
+    pub brief: Arc<Brief>,
+    pub reach: Reach,
     pub circuit: Arc<Circuit>,
     pub sources: Vec<ServiceId>,
 }
@@ -84,6 +90,18 @@ pub(crate) struct Record {
     ok: Duration,
 }
 
+impl Epoch {
+    pub fn new(from: Timestamp, number: u32, plan: &Plan) -> Self {
+        let (brief, circuit) = (plan.brief.clone(), plan.circuit.clone());
+        Self { from, number, reach: Reach::of(&brief.pattern), brief, sources: circuit.sources(), circuit }
+    }
+
+    #[inline]
+    pub fn reads(&self, service: ServiceId) -> bool {
+        self.sources.binary_search(&service).is_ok()
+    }
+}
+
 impl Instance {
     pub fn new(
         request: Name,
@@ -93,7 +111,7 @@ impl Instance {
         plan: Plan,
         now: Timestamp,
     ) -> Self {
-        let (circuit, sources) = (plan.circuit.clone(), plan.circuit.sources());
+        let epoch = Epoch::new(Timestamp::MIN, 1, &plan);
         Self {
             request,
             key,
@@ -106,7 +124,8 @@ impl Instance {
             reach: Reach::NONE,
             silence: Duration::ZERO,
             horizon: Duration::ZERO,
-            epochs: VecDeque::from([Epoch { from: Timestamp::MIN, number: 1, circuit, sources }]),
+            epochs: VecDeque::from([epoch]),
+            born: Timestamp::MIN,
             active: 0,
             outlet: None,
             rewind: None,
@@ -134,11 +153,19 @@ impl Instance {
         self.epochs.back().expect("an instance has a plan")
     }
 
-    /// Since when, without a break, its circuits have taken this service's readings.
-    pub fn reading_since(&self, service: ServiceId) -> Timestamp {
-        let reading =
-            self.epochs.iter().rev().take_while(|epoch| epoch.sources.binary_search(&service).is_ok());
-        reading.last().map_or(Timestamp::MAX, |epoch| epoch.from)
+    /// The times at which an epoch's matches end.
+    pub fn stretch(&self, index: usize) -> Range<Timestamp> {
+        self.epochs[index].from..self.epochs.get(index + 1).map_or(Timestamp::MAX, |next| next.from)
+    }
+
+    /// Since when, without a break, this has been true of its epochs.
+    pub fn since(&self, holds: impl Fn(&Epoch) -> bool) -> Timestamp {
+        self.epochs
+            .iter()
+            .rev()
+            .take_while(|epoch| holds(epoch))
+            .last()
+            .map_or(Timestamp::MAX, |epoch| epoch.from)
     }
 
     pub fn state(&self) -> State {

@@ -131,12 +131,10 @@ impl Node {
         if !counts {
             return source.log.forget(source.latest.max(reading.time), &source.retention);
         }
-        if source.interrupted && reading.time >= source.latest {
-            source.interrupted = false;
-            let oldest = source.log.whole_since(0);
-            while source.returns.pop_front_if(|back| *back < oldest).is_some() {}
-            source.returns.push_back(reading.time);
+        if source.interrupted && reading.time >= source.latest && !source.checks.is_empty() {
+            self.resume_simple(id, reading.time);
         }
+        let source = &mut self.sources[id.index()];
         source.log.append(reading, source.latest, &source.retention);
         if std::mem::take(&mut source.awaited) {
             source.readers.clone().into_iter().for_each(|reader| self.make_ready(reader));

@@ -10,6 +10,7 @@ mod health;
 mod instance;
 mod intake;
 mod log;
+mod mending;
 mod meter;
 mod monitor;
 mod node;

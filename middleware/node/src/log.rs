@@ -75,6 +75,11 @@ impl<T> Series<T> {
         self.entries.back().map(|(time, _)| *time)
     }
 
+    /// `Timestamp::MIN` if there never was one.
+    pub fn last_before(&self, time: Timestamp) -> Timestamp {
+        self.position(time).checked_sub(1).map_or(self.dropped.1.min(time), |last| self.entries[last].0)
+    }
+
     /// Of the first entry at this time or later.
     pub fn position(&self, time: Timestamp) -> usize {
         self.entries.partition_point(|(own, _)| *own < time)
@@ -111,6 +116,11 @@ impl Log {
             ids: FxHashSet::default(),
             id_order: VecDeque::new(),
         }
+    }
+
+    /// The time of its latest entry. `Timestamp::MIN` if it has none.
+    pub fn last(&self) -> Timestamp {
+        self.columns.iter().map(Series::last).fold(self.matches.last(), Option::max).unwrap_or(Timestamp::MIN)
     }
 
     /// Whether a reading of this time can still be put in its place.

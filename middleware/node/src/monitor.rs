@@ -39,7 +39,9 @@ impl Node {
             source.meter = Default::default();
             self.set_alarm(id);
         }
-        let watchers: Vec<usize> = self.sources[id.index()].watchers.iter().copied().collect();
+        self.resume_complex(id);
+        let source = &self.sources[id.index()];
+        let watchers: Vec<usize> = source.watchers.iter().chain(&source.readers).copied().collect();
         watchers.into_iter().for_each(|watcher| self.trouble(watcher, Cause::Operator, None));
         self.settle(false);
     }
@@ -119,6 +121,7 @@ impl Node {
         }
         if before == Standing::Down {
             self.notify(NoticeKind::Up, name, "it is back".to_owned());
+            self.resume_complex(id);
         }
         self.spread(id, Cause::Recovery, true, from);
     }
@@ -212,6 +215,9 @@ impl Node {
         let source = &mut self.sources[id.index()];
         let before = std::mem::replace(&mut source.latest, time);
         source.health.heard = now;
+        // Where readings are delayed or recorded, their own times can show a silence that our clock did not.
+        let limit = source.health.period.map_or(Timestamp::MAX, |period| before + period * SILENT_PERIODS);
+        source.interrupted |= time > limit && before != Timestamp::MIN && !source.checks.is_empty();
         if std::mem::take(&mut source.health.silent) {
             source.health.distrust();
         }

@@ -39,6 +39,7 @@ impl Node {
             source.interrupted = self.latest != Timestamp::MIN;
             self.sources.push(source);
             self.set_alarm(id);
+            self.resume_complex(id);
         }
         changes.edited.iter().for_each(|id| self.redescribe(*id));
         changes.removed.iter().for_each(|id| self.spread(*id, Cause::Removal, false, None));
@@ -194,7 +195,7 @@ impl Node {
         let mut recalled = vec![false; self.sources.len()];
         instances()
             .flat_map(|instance| &instance.former)
-            .for_each(|(feed, _)| recalled[feed.service.index()] = true);
+            .for_each(|feed| recalled[feed.service.index()] = true);
         for ((source, id), recalled) in self.sources.iter_mut().zip((0..).map(ServiceId)).zip(recalled) {
             source.retention = least;
             source.checks.iter_mut().for_each(|check| (check.calculated, check.worded) = (false, false));

@@ -46,7 +46,9 @@ impl Node {
             self.catalog.mode(service) == eventloom_planner::Mode::Pinned && cause == Cause::Recovery;
         let hopeful =
             source.watchers.iter().take(if good { usize::MAX } else { 0 }).filter(|id| pinned || wants(id));
-        let affected: Vec<usize> = source.holders.iter().chain(hopeful).copied().collect();
+        // An earlier plan may have relied on it while it was already away.
+        let readers = source.readers.iter().take(if cause == Cause::Quality { 0 } else { usize::MAX });
+        let affected: Vec<usize> = source.holders.iter().chain(hopeful).chain(readers).copied().collect();
         affected
             .into_iter()
             .for_each(|id| self.trouble(id, if pinned { Cause::Operator } else { cause }, from));
@@ -106,6 +108,13 @@ impl Node {
         if instance.trigger.is_some() {
             self.troubled.insert((instance.seniority, id));
         }
+        for member in instance.plan.members.clone() {
+            self.sources[member.index()]
+                .readers
+                .clone()
+                .into_iter()
+                .for_each(|reader| self.make_ready(reader));
+        }
         if search.version == self.catalog.version() {
             self.obey(*search, &verdict);
         } else {
@@ -163,6 +172,7 @@ impl Node {
         let record = change.map(|change| (change.started, self.take_over(id, trigger, change)));
         let from =
             record.as_ref().map_or(trigger.from, |(_, record)| record.takeover.unwrap_or(Timestamp::MIN));
+        let mended = self.mend(id);
         self.restate(id, from, record.is_some());
         self.offer(id, trigger, record.is_some());
         if let Some((started, mut record)) = record {
@@ -170,7 +180,7 @@ impl Node {
                 record.micros = (node.settings.stopwatch)().saturating_sub(started);
                 Output::Plan(Box::new(record))
             });
-        } else if !self.instances[id].held.is_empty() {
+        } else if mended || !self.instances[id].held.is_empty() {
             self.make_ready(id);
         }
     }
@@ -226,7 +236,7 @@ impl Node {
             self.catalog.set_circuit(offered, instance.plan.circuit.clone());
         }
         if changed || replanned {
-            self.spread(offered, Cause::Reuse, false, Some(trigger.from));
+            self.spread(offered, Cause::Reuse, standing == Standing::Steady, Some(trigger.from));
         }
     }
 }

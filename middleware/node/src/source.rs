@@ -6,7 +6,7 @@ use eventloom_model::{Figure, Metrics, Observed, Service, ServiceId, Timestamp, 
 use smallvec::SmallVec;
 
 use crate::health::Health;
-use crate::log::{Log, Retention};
+use crate::log::{FEWEST_KEPT, Log, Retention};
 use crate::meter::Meter;
 
 pub(crate) struct Source {
@@ -84,9 +84,10 @@ impl Source {
         }
     }
 
-    /// Since when it had been there without interruption at `time`.
-    pub fn unbroken_since(&self, time: Timestamp) -> Timestamp {
-        self.returns.iter().rev().copied().find(|back| *back <= time).unwrap_or(Timestamp::MIN)
+    pub fn note_return(&mut self, back: Timestamp) {
+        let oldest = back - self.retention.reach.time - self.retention.lateness;
+        while self.returns.len() > FEWEST_KEPT && self.returns.pop_front_if(|old| *old < oldest).is_some() {}
+        self.returns.push_back(back);
     }
 }
 

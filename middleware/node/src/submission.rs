@@ -171,6 +171,7 @@ impl Node {
         let offered = self.new_offer(request, key.as_ref(), &plan, seniority);
         let id =
             self.instances.insert(Instance::new(request.clone(), key, seniority, offered, plan, self.now));
+        self.instances[id].born = self.event_time();
         self.watch(id);
         self.enlist(id);
         let closed = if self.is_live() { self.closed(id) } else { Timestamp::MIN };
@@ -200,7 +201,16 @@ impl Node {
             self.withdraw_offer(old);
         }
         self.watch_for(id, &plan.brief.clone());
-        let trigger = Trigger { cause, from: self.present(id) };
+        // What the old pattern has had its say on is not judged again by the new.
+        let from = match self.is_live() {
+            true => self.present(id).max(self.closed(id).next()),
+            false => self.now,
+        };
+        let unheard = self.instances[id].candidates.iter().filter(|_| self.present(id) == Timestamp::MIN);
+        let heard =
+            unheard.map(|service| self.sources[service.index()].latest.next()).fold(from, Timestamp::max);
+        let trigger =
+            Trigger { cause, from: if heard == Timestamp::MIN.next() { Timestamp::MIN } else { heard } };
         self.conclude(id, trigger, Some(Change { plan, step: None, critical: Vec::new(), started }));
         self.trouble(id, Cause::Quality, None);
         id

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{Duration, Metric, ServiceId, Timestamp};
-use eventloom_planner::{Entry, Plan, Standing};
+use eventloom_planner::{Entry, Plan};
 
 use crate::instance::{Epoch, Trigger};
 use crate::node::Node;
@@ -19,17 +19,20 @@ impl Node {
     /// The old plan gives the matches that end before one instant, and the new one all others.
     pub(crate) fn take_over(&mut self, id: usize, trigger: Trigger, change: Change) -> PlanChange {
         let Change { plan, step, critical, .. } = change;
-        let from = self.silent_since(id, &plan).min(trigger.from);
-        let (circuit, sources) = (plan.circuit.clone(), plan.circuit.sources());
+        // An edit is a line that no takeover crosses: the time before it belongs to the old pattern.
+        let from = match self.instances[id].since(|epoch| epoch.brief.pattern == plan.brief.pattern) {
+            Timestamp::MAX => trigger.from,
+            edited => self.silent_since(id, &plan).min(trigger.from).max(edited),
+        };
         let instance = &mut self.instances[id];
         let old = std::mem::replace(&mut instance.plan, plan);
-        let kept = circuit.feeds();
+        let kept = instance.plan.circuit.feeds();
         for feed in old.circuit.feeds().into_iter().filter(|feed| !kept.contains(feed)) {
-            instance.former.retain(|(other, _)| other != feed);
+            instance.former.retain(|other| other != feed);
             let mut same =
-                (0..instance.former.len()).rev().filter(|at| instance.former[*at].0.signal == feed.signal);
+                (0..instance.former.len()).rev().filter(|at| instance.former[*at].signal == feed.signal);
             same.nth(FORMER_FEEDS - 1).map(|oldest| instance.former.remove(oldest));
-            instance.former.push((feed.clone(), trigger.from.max(from)));
+            instance.former.push(feed.clone());
         }
         let (number, mut dropped) = (instance.last_epoch().number + 1, BTreeSet::new());
         while let Some(epoch) = instance.epochs.pop_back_if(|epoch| epoch.from >= from) {
@@ -39,7 +42,7 @@ impl Node {
             instance.active = instance.epochs.len();
             instance.rewind_to(from);
         }
-        instance.epochs.push_back(Epoch { from, number, circuit, sources });
+        instance.epochs.push_back(Epoch::new(from, number, &instance.plan));
         self.stop_reading(id, dropped);
         old.members.iter().for_each(|member| _ = self.sources[member.index()].holders.remove(&id));
         self.enlist(id);
@@ -55,29 +58,14 @@ impl Node {
 
     /// Just after the last word of the failed sources that the new plan does without.
     fn silent_since(&self, id: usize, new: &Plan) -> Timestamp {
-        let (instance, kept) = (&self.instances[id], new.circuit.sources());
-        let failed = |service: &&ServiceId| {
-            matches!(self.catalog.standing(**service), Standing::Down | Standing::Removed)
+        let instance = &self.instances[id];
+        let kept = self.failures(&Epoch::new(Timestamp::MIN, 0, new));
+        let gone = self.failures(instance.last_epoch()).into_iter().filter(|failure| !kept.contains(failure));
+        let since = |(service, last): (ServiceId, Timestamp)| {
+            let after = if last == Timestamp::MIN { last } else { last.next() };
+            after.max(instance.since(|epoch| epoch.reads(service)))
         };
-        let gone =
-            instance.last_epoch().sources.iter().filter(|service| !kept.contains(service)).filter(failed);
-        let dead = gone.map(|service| (*service, self.sources[service.index()].latest));
-        let (old_feeds, new_feeds) = (instance.plan.circuit.feeds(), new.circuit.feeds());
-        let replaced = old_feeds.into_iter().filter(|feed| !new_feeds.contains(feed));
-        let faulty =
-            replaced.filter(|feed| self.catalog.entry(feed.service).faulty[feed.column]).map(|feed| {
-                (
-                    feed.service,
-                    self.sources[feed.service.index()].log.columns[feed.column]
-                        .last()
-                        .unwrap_or(Timestamp::MIN),
-                )
-            });
-        let since = |(service, last): (ServiceId, Timestamp)| match last {
-            Timestamp::MIN => instance.reading_since(service),
-            _ => last.next().max(instance.reading_since(service)),
-        };
-        dead.chain(faulty).map(since).min().unwrap_or(Timestamp::MAX)
+        gone.map(since).min().unwrap_or(Timestamp::MAX)
     }
 
     /// Ties an instance to the members and sources of its plan.
@@ -95,21 +83,23 @@ impl Node {
             services.map(|service| Entry::declared(service, Metric::Latency).value).fold(0.0, f64::max);
         let asked = self.requests.get(&instance.request).and_then(|running| running.request.wait);
         instance.clock.wait = asked.unwrap_or(LEAST_WAIT + Duration(latency as i64));
-        let mut heard = Vec::new();
-        for service in sources {
+        self.start_reading(id, &sources);
+        if self.is_live() {
+            self.appoint_understudies(id);
+        }
+    }
+
+    pub(crate) fn start_reading(&mut self, id: usize, services: &[ServiceId]) {
+        let mut heard = (Timestamp::MIN, Timestamp::MIN);
+        for service in services {
             let source = &mut self.sources[service.index()];
             if !source.readers.contains(&id) {
                 source.readers.push(id);
             }
-            heard.push((source.latest, source.health.heard));
+            heard = heard.max((source.latest, source.health.heard));
         }
-        if self.settings.pace == crate::Pace::Live {
-            heard
-                .into_iter()
-                .max()
-                .into_iter()
-                .for_each(|(time, arrival)| instance.clock.observe(time, arrival));
-            self.appoint_understudies(id);
+        if self.is_live() {
+            self.instances[id].clock.observe(heard.0, heard.1);
         }
     }
 

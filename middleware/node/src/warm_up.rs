@@ -1,13 +1,19 @@
 //! Reading the log back for a circuit that is being opened.
 
+use std::ops::Range;
+
 use eventloom_engine::{Need, Recalled, Wanted};
 use eventloom_model::{Feed, Reading, ServiceId, Timestamp, Value};
 
 use crate::log::Series;
 use crate::source::Source;
 
-/// `former` are the feeds that the instance has replaced, each with when.
-pub(crate) fn recall(sources: &[Source], former: &[(Feed, Timestamp)], wanted: Wanted<'_>) -> Recalled {
+/// `stand_ins` gives the feeds that may fill the holes in a feed's past, the first choice first.
+pub(crate) fn recall(
+    sources: &[Source],
+    stand_ins: impl Fn(&Feed) -> Vec<Feed>,
+    wanted: Wanted<'_>,
+) -> Recalled {
     match wanted {
         Wanted::Matches(service, since) => {
             let matches = sources[service.index()].log.matches.between(since..Timestamp::MAX);
@@ -16,7 +22,9 @@ pub(crate) fn recall(sources: &[Source], former: &[(Feed, Timestamp)], wanted: W
                 pieced: false,
             }
         }
-        Wanted::Values(feed, need @ Need { block: None, .. }) => pieced_together(sources, former, feed, need),
+        Wanted::Values(feed, need @ Need { block: None, .. }) => {
+            pieced_together(sources, stand_ins, feed, need)
+        }
         Wanted::Values(feed, Need { since, block: Some(size), .. }) => {
             let (series, size) = (series(sources, feed), u64::from(size));
             let (dropped, first) = (series.dropped.0, series.position(since) as u64);
@@ -39,50 +47,51 @@ fn converted(feed: &Feed, (time, value): &(Timestamp, Value)) -> (ServiceId, Rea
     (feed.service, Reading::at(*time, [value]))
 }
 
-/// The feed's own past, back to when it was last known to be away. Before that, the past of the
-/// sources that served in its place: a sensor that has just been registered, or has just come back,
-/// must not cost the matches that began before it did.
-fn pieced_together(sources: &[Source], former: &[(Feed, Timestamp)], feed: &Feed, need: Need) -> Recalled {
-    let others =
-        former.iter().filter(|(other, _)| other.signal == feed.signal && other.service != feed.service);
-    // Of two with a reading at one instant the later in this list is taken, so the feed itself comes first.
-    let choices: Vec<_> =
-        std::iter::once((feed, Timestamp::MAX)).chain(others.map(|(f, until)| (f, *until))).collect();
-    let (mut recalled, mut earlier, mut before) = (Recalled::default(), need.earlier, Timestamp::MAX);
-    let mut next =
-        Some(choices[0]).filter(|_| !sources[feed.service.index()].interrupted || choices.len() == 1);
-    loop {
-        let last = |(feed, until): &(&Feed, Timestamp)| {
-            series(sources, feed)
-                .between(Timestamp::MIN..before.min(*until))
-                .next_back()
-                .map(|(time, _)| *time)
-        };
-        let latest = || choices.iter().copied().max_by_key(last);
-        let Some((from, until, time)) = next.take().or_else(latest).and_then(|c| Some((c.0, c.1, last(&c)?)))
-        else {
-            break;
-        };
-        let start = if choices.len() == 1 {
-            Timestamp::MIN
-        } else {
-            sources[from.service.index()].unbroken_since(time)
-        };
-        for entry in series(sources, from).between(start..before.min(until)).rev() {
-            if entry.0 < need.since {
-                if earlier == 0 {
-                    break;
-                }
-                earlier -= 1;
-            }
-            recalled.readings.push(converted(from, entry));
-            recalled.pieced |= from.service != feed.service;
+/// The feed's own past and, where it is known to have been away, that of its stand-ins: a sensor that
+/// has just been registered, or has just come back, must not cost the matches that began before it did.
+fn pieced_together(
+    sources: &[Source],
+    stand_ins: impl Fn(&Feed) -> Vec<Feed>,
+    feed: &Feed,
+    need: Need,
+) -> Recalled {
+    let own = series(sources, feed);
+    let first = own.position(need.since).checked_sub(need.earlier);
+    let start = match first.and_then(|first| own.entries.get(first)) {
+        _ if need.earlier == 0 => need.since,
+        Some((time, _)) => *time,
+        None => Timestamp::MIN,
+    };
+    let mut readings: Vec<_> =
+        own.between(start..Timestamp::MAX).map(|entry| converted(feed, entry)).collect();
+    let open = sources[feed.service.index()].interrupted;
+    let mut holes = holes_within(sources, feed, start..Timestamp::MAX, open);
+    let others = if holes.is_empty() { Vec::new() } else { stand_ins(feed) };
+    for other in others.iter().filter(|other| other.service != feed.service) {
+        for hole in std::mem::take(&mut holes) {
+            readings
+                .extend(series(sources, other).between(hole.clone()).map(|entry| converted(other, entry)));
+            holes.extend(holes_within(sources, other, hole, true));
         }
-        if start == Timestamp::MIN || (start <= need.since && earlier == 0) {
-            break;
-        }
-        before = start;
     }
-    recalled.readings.reverse();
-    recalled
+    readings.sort_by_key(|(_, reading)| reading.time);
+    readings.drain(..readings.partition_point(|(_, r)| r.time < need.since).saturating_sub(need.earlier));
+    Recalled { pieced: readings.iter().any(|(service, _)| *service != feed.service), readings }
+}
+
+/// The stretches in which a feed was away. If `open`, the time since its last reading is one.
+fn holes_within(
+    sources: &[Source],
+    feed: &Feed,
+    times: Range<Timestamp>,
+    open: bool,
+) -> Vec<Range<Timestamp>> {
+    let returns = sources[feed.service.index()].returns.iter().copied().chain(open.then_some(Timestamp::MAX));
+    let mut holes: Vec<Range<Timestamp>> = Vec::new();
+    for back in returns {
+        let covered = holes.last().map_or(times.start, |hole| hole.end);
+        let hole = series(sources, feed).last_before(back).next().max(covered)..back.min(times.end);
+        holes.extend(Some(hole).filter(|hole| !hole.is_empty()));
+    }
+    holes
 }

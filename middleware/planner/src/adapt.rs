@@ -1,12 +1,14 @@
 //! What to change in a running plan. Each step frees more of it, and searches what is free.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use eventloom_model::{Bound, Quality, ServiceId, Strategy, Utility};
 use eventloom_search::{Candidate, Options, Part, Pick, Problem, solve};
 use petgraph::stable_graph::NodeIndex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::brief::Brief;
 use crate::catalog::{Catalog, Mode, Standing};
 use crate::choices::{Choices, DEAD_PENALTY, Found, PROBATION_PENALTY, Way};
 use crate::plan::{Plan, Source, Use};
@@ -103,6 +105,22 @@ impl Catalog {
         };
         let uses = plan.uses.iter().map(|one| (one.service(), one.part.clone())).collect();
         Adaptation { choices, critical, uses, penalty, quality, parents }
+    }
+
+    /// A plan of simple services that can serve now and are `fit`, whatever the bounds. `current` are sorted.
+    pub fn plain_plan(
+        &self,
+        brief: &Arc<Brief>,
+        current: &[ServiceId],
+        fit: impl Fn(ServiceId) -> bool,
+    ) -> Option<Plan> {
+        let admits = |id, column: Option<usize>| column.is_some() && self.can_serve(id, column) && fit(id);
+        let mut choices = self.gather(brief, current, admits);
+        choices.problem.utility = choices.weigh(&brief.weights);
+        choices.problem.utility = choices.nearness(&brief.bounds);
+        choices.problem.bounds.clear();
+        let picks = solve(&choices.problem, &Options::default()).picks?;
+        Some(choices.plan(&Found { picks, proven: false, genetic: false }, self))
     }
 
     /// Climbs the hierarchy from the critical nodes, through the classes that can serve this request.
