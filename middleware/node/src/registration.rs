@@ -78,7 +78,7 @@ impl Node {
         let Some(running) = self.requests.get_mut(name) else { return };
         let (request, seniority) = (running.request.clone(), running.seniority);
         let mut former = std::mem::take(&mut running.instances);
-        for (key, feature) in self.keys(&request) {
+        for (key, feature) in self.catalog.instances(&request) {
             let started = (self.settings.stopwatch)();
             let brief = self.catalog.brief(&request, feature.as_ref(), seniority).map(Arc::new);
             let id = match (former.remove(&key), brief) {

@@ -74,16 +74,9 @@ impl Node {
                 micros: (self.settings.stopwatch)() - started,
             }
         };
-        let instances = self.keys(&request).into_iter().map(attempt).collect();
+        let instances = self.catalog.instances(&request).into_iter().map(attempt).collect();
         let (version, stopwatch) = (self.catalog.version(), self.settings.stopwatch);
         Draft { request: Arc::new(request), seniority, version, stopwatch, instances }
-    }
-
-    /// The instances that a request should have, each with its key and its feature.
-    pub(crate) fn keys(&self, request: &Request) -> Vec<(Option<Name>, Option<Name>)> {
-        let Some(each) = &request.each else { return vec![(None, None)] };
-        let instances = self.catalog.instances(each, &request.pattern);
-        instances.into_iter().map(|(key, feature)| (Some(key), Some(feature))).collect()
     }
 
     /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for

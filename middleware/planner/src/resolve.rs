@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Conversion, Each, Expr, Feature, Feed, Name, Pattern, Place, Selection, ServiceId, Signal,
+    Conversion, Expr, Feature, Feed, Name, Pattern, Place, Request, Selection, ServiceId, Signal,
 };
 
 use crate::catalog::{Catalog, Provider};
@@ -131,14 +131,16 @@ impl Catalog {
         passes.map(|(feature, _)| feature)
     }
 
-    /// The features that get an instance, each with the key that its matches carry. Sorted by key.
-    pub fn instances(&self, each: &Each, pattern: &Pattern) -> Vec<(Name, Name)> {
+    /// A request's instances, each with the key that its matches carry and the feature that its
+    /// variable stands for. Sorted by key. Without `for each` there is one, which has neither.
+    pub fn instances(&self, request: &Request) -> Vec<(Option<Name>, Option<Name>)> {
+        let Some(each) = &request.each else { return vec![(None, None)] };
         let properties: BTreeSet<Name> =
-            variable_signals(pattern).map(|s| self.names.terms.resolve(&s.property)).collect();
+            variable_signals(&request.pattern).map(|s| self.names.terms.resolve(&s.property)).collect();
         let selected = self.selection(&each.selection, &each.variable);
         let complete = selected.filter(|feature| properties.iter().all(|p| self.is_observed(p, feature)));
         let mut found: Vec<_> =
-            complete.map(|feature| (self.names.short(feature), feature.clone())).collect();
+            complete.map(|feature| (Some(self.names.short(feature)), Some(feature.clone()))).collect();
         found.sort();
         found
     }
