@@ -1,1 +1,54 @@
-fn main() {}
+//! The `eventloom` program.
+
+mod compose;
+mod demo;
+mod failure;
+mod inputs;
+mod narration;
+mod run;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::Failure;
+
+/// Deeply nested patterns are walked by recursion.
+const STACK: usize = 64 << 20;
+
+/// Detects complex events over sensors that drift, lag and die.
+#[derive(Parser)]
+#[command(name = "eventloom", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve a generated city whose sensors degrade and die, and print what happens
+    Demo(demo::Arguments),
+    /// Run the server
+    Serve(serve::Arguments),
+    /// Find the best plan for a request, and explain it
+    Compose(compose::Arguments),
+    /// Replay recorded events, adapting as a server would, and print the matches
+    Run(run::Arguments),
+}
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let work = std::thread::Builder::new().stack_size(STACK).spawn(|| match command {
+        Command::Demo(arguments) => demo::main(&arguments),
+        Command::Serve(arguments) => serve::main(arguments),
+        Command::Compose(arguments) => compose::main(&arguments),
+        Command::Run(arguments) => run::main(&arguments),
+    });
+    match work.map(|work| work.join()) {
+        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
+        Ok(Ok(Err(failure))) => failure.report(),
+        Ok(Err(_)) => ExitCode::FAILURE,
+        Err(error) => Failure::from(error).report(),
+    }
+}

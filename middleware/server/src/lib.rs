@@ -1,1 +1,18 @@
-//! The tokio driver and the HTTP API.
+//! The tokio driver and the HTTP API. It holds no policy: every decision is the node's.
+//!
+//! The commands that need no server share its [`documents`], [`Tally`] and [`wire`] forms.
+
+pub mod documents;
+mod driver;
+mod feed;
+mod http;
+mod quality_streams;
+mod registration;
+mod server;
+mod tally;
+pub mod wire;
+
+pub use driver::{Driver, Watcher, stopwatch, wall_clock};
+pub use registration::Denied;
+pub use server::{Config, Server};
+pub use tally::Tally;

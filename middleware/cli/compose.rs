@@ -1,0 +1,145 @@
+//! `eventloom compose`: the best plan for a request, explained.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use eventloom_model::{Name, Request};
+use eventloom_planner::{Catalog, Found, Method, Options, Plan, Reason, Refusal};
+use eventloom_server::{stopwatch, wall_clock, wire};
+use serde_json::json;
+
+use crate::failure::Failure;
+use crate::inputs::Inputs;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Service descriptions: JSON, CSV or RDF
+    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    services: Vec<PathBuf>,
+    /// Requests, in the request language or in CES RDF
+    #[arg(long, value_name = "FILE")]
+    request: PathBuf,
+    /// How to search. `auto` is exact within a budget, and else genetic
+    #[arg(long, value_enum, default_value_t = Search::Auto)]
+    search: Search,
+    /// The genetic search's seed
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Print one JSON object for each plan
+    #[arg(long)]
+    json: bool,
+    /// Print each plan as CES RDF, in Turtle
+    #[arg(long, conflicts_with = "json")]
+    rdf: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Search {
+    Auto,
+    Genetic,
+    Exact,
+}
+
+struct Composed {
+    plan: Plan,
+    found: Found,
+    micros: u64,
+}
+
+pub fn main(arguments: &Arguments) -> Result<(), Failure> {
+    let inputs = Inputs::read(&arguments.services, std::slice::from_ref(&arguments.request))?;
+    let (mut catalog, started) = (Catalog::default(), stopwatch());
+    catalog.describe(&inputs.descriptions);
+    let hierarchy_micros = stopwatch() - started;
+    inputs
+        .selections
+        .into_iter()
+        .for_each(|(variable, pattern, features)| catalog.select(variable, pattern, features));
+    let method = match arguments.search {
+        Search::Auto => Method::Auto,
+        Search::Genetic => Method::Genetic,
+        Search::Exact => Method::Exact,
+    };
+    let options = Options { method, seed: arguments.seed, budget: None };
+    let (mut out, mut refusals) = (io::stdout().lock(), Vec::new());
+    for request in &inputs.requests {
+        let instances = catalog.instances(request);
+        let mut outcomes: Vec<_> = (instances.into_iter())
+            .map(|(key, feature)| (key, compose(&catalog, request, feature.as_ref(), &options)))
+            .collect();
+        if outcomes.is_empty() {
+            outcomes.push((None, Err(vec![catalog.no_instances(request)])));
+        }
+        for (key, outcome) in outcomes {
+            match outcome {
+                Ok(composed) => {
+                    let text =
+                        present(arguments, &catalog, request, key.as_deref(), &composed, hierarchy_micros);
+                    writeln!(out, "{text}")?;
+                }
+                Err(reasons) => {
+                    let refusal = Refusal { request: request.name.clone(), key, reasons };
+                    if arguments.json {
+                        writeln!(out, "{}", wire::refusal(&refusal))?;
+                    }
+                    refusals.push(refusal);
+                }
+            }
+        }
+    }
+    if refusals.is_empty() { Ok(()) } else { Err(Failure::NoPlan(refusals)) }
+}
+
+fn compose(
+    catalog: &Catalog,
+    request: &Request,
+    feature: Option<&Name>,
+    options: &Options,
+) -> Result<Composed, Vec<Reason>> {
+    let started = stopwatch();
+    let brief = Arc::new(catalog.brief(request, feature, 0).map_err(|reason| vec![reason])?);
+    let choices = catalog.choices(&brief, &[]);
+    let found = choices.search(options).map_err(|shortfall| catalog.reasons(&choices, &shortfall))?;
+    Ok(Composed { plan: choices.plan(&found, catalog), found, micros: stopwatch() - started })
+}
+
+fn present(
+    arguments: &Arguments,
+    catalog: &Catalog,
+    request: &Request,
+    key: Option<&str>,
+    Composed { plan, found, micros }: &Composed,
+    hierarchy_micros: u64,
+) -> String {
+    if arguments.rdf {
+        let name_of = |id| catalog.entry(id).id.clone();
+        let (pattern, quality) = (&plan.brief.pattern, plan.quality(catalog));
+        return eventloom_semantic::write_plan(request, key, pattern, &plan.circuit, name_of, &quality);
+    }
+    let (explanation, search) = (catalog.explain(plan), if found.genetic { "genetic" } else { "exact" });
+    if !arguments.json {
+        let at = key.map(|key| format!(" at {key}")).unwrap_or_default();
+        let rank = if found.proven { "proven optimal" } else { "the best found" };
+        let millis = *micros as f64 / 1e3;
+        return format!(
+            "plan for {}{at}: {rank}, by the {search} search, in {millis:.2} ms\n\n{explanation}",
+            request.name
+        );
+    }
+    let form = json!({
+        "request": request.name,
+        "key": key,
+        "feasible": true,
+        "optimal": found.proven,
+        "members": explanation.members.iter().map(|member| &member.id).collect::<Vec<_>>(),
+        "qos": wire::quality(&explanation.figures),
+        "utility": explanation.utility,
+        "search": search,
+        "micros": micros,
+        "hierarchy_micros": hierarchy_micros,
+        "explanation": wire::explanation(&explanation, wall_clock()),
+    });
+    form.to_string()
+}

@@ -1,0 +1,40 @@
+//! How a command ends when it cannot do its job.
+
+use std::io;
+use std::process::ExitCode;
+
+use eventloom_model::BadInput;
+use eventloom_planner::Refusal;
+
+#[derive(Debug)]
+pub enum Failure {
+    Io(io::Error),
+    BadInput(BadInput),
+    NoPlan(Vec<Refusal>),
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        let (status, messages) = match self {
+            // Whoever was reading has seen enough, as `head` does.
+            Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => (0, Vec::new()),
+            Self::Io(error) => (1, vec![error.to_string()]),
+            Self::BadInput(error) => (2, vec![error.to_string()]),
+            Self::NoPlan(refusals) => (3, refusals.iter().map(Refusal::to_string).collect()),
+        };
+        messages.iter().for_each(|message| eprintln!("error: {message}"));
+        ExitCode::from(status)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<BadInput> for Failure {
+    fn from(error: BadInput) -> Self {
+        Self::BadInput(error)
+    }
+}

@@ -1,0 +1,89 @@
+//! Reading the files of services and requests that a command is given.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use eventloom_connectors::read_services;
+use eventloom_model::{BadInput, Descriptions, Name, Request};
+use eventloom_semantic::Registry;
+use eventloom_server::documents::{self, Kind};
+
+pub struct Inputs {
+    pub descriptions: Arc<Descriptions>,
+    pub requests: Vec<Request>,
+    /// For each SPARQL selection: its variable, its pattern and the features that it finds.
+    pub selections: Vec<(Name, Name, Vec<Name>)>,
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> BadInput {
+    BadInput::new(format!("cannot be opened: {error}"), "check the path and its permissions")
+        .in_file(path.display())
+}
+
+pub fn extension(path: &Path) -> String {
+    path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default()
+}
+
+fn read(path: &Path) -> Result<(Vec<u8>, Kind), BadInput> {
+    let bytes = std::fs::read(path).map_err(|error| unreadable(path, &error))?;
+    let kind = Kind::of_file(&extension(path), &bytes);
+    Ok((bytes, kind))
+}
+
+fn warn(path: &Path, warnings: &[String]) {
+    warnings.iter().for_each(|warning| eprintln!("warning: {}: {warning}", path.display()));
+}
+
+impl Inputs {
+    pub fn read(service_files: &[PathBuf], request_files: &[PathBuf]) -> Result<Self, BadInput> {
+        let (mut requests, mut origins) = (Vec::new(), BTreeMap::new());
+        for path in request_files {
+            let (bytes, kind) = read(path)?;
+            let (found, warnings) =
+                documents::requests(&bytes, kind).map_err(|error| error.in_file(path.display()))?;
+            warn(path, &warnings);
+            for request in &found {
+                if let Some(other) = origins.insert(request.name.clone(), path) {
+                    let cause = format!("the request \"{}\" is also in {}", request.name, other.display());
+                    return Err(BadInput::new(cause, "rename one of them").in_file(path.display()));
+                }
+            }
+            requests.extend(found);
+        }
+        let files =
+            service_files.iter().map(|path| Ok((path, read(path)?))).collect::<Result<Vec<_>, BadInput>>()?;
+        // The RDF store is only worth filling if something is RDF, or asks SPARQL.
+        let needs_store = files.iter().any(|(_, (_, kind))| matches!(kind, Kind::Rdf(_)))
+            || requests.iter().any(|request| !request.sparql_selections().is_empty());
+        let (registry, mut plain) = (needs_store.then(Registry::new), Descriptions::default());
+        for (path, (bytes, kind)) in files {
+            let warnings = match (&registry, kind) {
+                (None, Kind::Plain(format)) => read_services(&bytes, format).map(|(more, warnings)| {
+                    plain.extend(more);
+                    warnings
+                }),
+                (Some(registry), _) => {
+                    documents::register(registry, &bytes, kind).map(|written| written.warnings)
+                }
+                (None, Kind::Rdf(_)) => unreachable!("RDF needs the store"),
+            };
+            warn(path, &warnings.map_err(|error| error.in_file(path.display()))?);
+        }
+        let Some(registry) = registry else {
+            return Ok(Self { descriptions: Arc::new(plain), requests, selections: Vec::new() });
+        };
+        let mut selections = Vec::new();
+        for request in &requests {
+            for (variable, pattern) in request.sparql_selections() {
+                let features = registry.select_features(&variable, &pattern).map_err(|error| {
+                    let cause = format!("in the `matching` pattern of \"{}\": {}", request.name, error.cause);
+                    BadInput { cause, line: None, ..error }.in_file(origins[&request.name].display())
+                })?;
+                selections.push((variable, pattern, features));
+            }
+        }
+        Ok(Self { descriptions: registry.descriptions(), requests, selections })
+    }
+}

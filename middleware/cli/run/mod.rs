@@ -1,0 +1,108 @@
+//! `eventloom run`: recorded events, replayed in event time through the server's own node.
+
+mod recording;
+mod transcript;
+
+use std::path::PathBuf;
+
+use eventloom_connectors::{IdTemplate, Router};
+use eventloom_model::{BadInput, Timestamp};
+use eventloom_node::{Node, Pace, Settings};
+use eventloom_server::stopwatch;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::failure::Failure;
+use crate::inputs::Inputs;
+use recording::Recording;
+use transcript::Transcript;
+
+/// The progress bar moves once in this many readings.
+const PROGRESS_STEP: u64 = 1 << 14;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Service descriptions: JSON, CSV or RDF
+    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    services: Vec<PathBuf>,
+    /// Requests, in the request language or in CES RDF
+    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    request: Vec<PathBuf>,
+    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input
+    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    events: Vec<PathBuf>,
+    /// Quality updates, in the same formats
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    qos: Vec<PathBuf>,
+    /// How a row's fields make its service's id, such as `traffic-{REPORT_ID}`
+    #[arg(long, value_name = "TEMPLATE")]
+    service_id: Option<String>,
+    /// Write counts, plans and the share of time in which the bounds held, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+}
+
+pub fn main(arguments: &Arguments) -> Result<(), Failure> {
+    let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
+    let inputs = Inputs::read(&arguments.services, &arguments.request)?;
+    let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
+    let mut node = start(inputs)?;
+    let report = arguments.report.as_ref().map(|path| {
+        std::fs::File::create(path).map_err(|error| {
+            BadInput::new(format!("cannot be written: {error}"), "choose another place for the report")
+                .in_file(path.display())
+        })
+    });
+    let report = report.transpose()?;
+    let router = Router::new(node.catalog().services());
+    let Recording { readings, updates, mut events, qos, count } =
+        Recording::read(arguments, &router, template.as_ref())?;
+    let mut readings = readings.finish()?.peekable();
+    let first_reading = readings.peek().and_then(|row| row.as_ref().ok()).map(|(_, reading)| reading.time);
+    let first_update = updates.iter().find_map(|(.., update)| update.time);
+    let begins = first_reading.into_iter().chain(first_update).min().unwrap_or_default();
+    let mut updates =
+        updates.into_iter().map(|(time, service, update)| (time.max(begins), service, update)).peekable();
+    node.begin(begins);
+    let (mut transcript, progress) =
+        (Transcript::new(begins, report.is_some()), progress("replaying", count));
+    for (row, done) in readings.zip(1u64..) {
+        let (service, reading) = row?;
+        let time = reading.time;
+        while let Some((when, service, update)) = updates.next_if(|(when, ..)| *when <= time) {
+            node.handle_update(when, service, update);
+        }
+        let fate = node.handle_reading(time, service, reading);
+        events.count(&fate, || format!("{} at {time}", node.catalog().entry(service).id));
+        transcript.take(&mut node)?;
+        if done % PROGRESS_STEP == 0 {
+            progress.set_position(done);
+        }
+    }
+    node.finish();
+    updates.for_each(|(when, service, update)| node.handle_update(when, service, update));
+    node.finish();
+    progress.finish_and_clear();
+    transcript.take(&mut node)?;
+    Ok(transcript.conclude(&node, &names, &events, &qos, report)?)
+}
+
+/// Plans every request before any event is read, so that a mistake shows at once.
+fn start(inputs: Inputs) -> Result<Node, Failure> {
+    let now = Timestamp::MIN;
+    let mut node = Node::new(Settings { stopwatch, ..Settings::new(Pace::Replay) }, now);
+    inputs
+        .selections
+        .into_iter()
+        .for_each(|(variable, pattern, features)| node.handle_selection(variable, pattern, features));
+    node.handle_descriptions(now, &inputs.descriptions);
+    let refusals: Vec<_> =
+        inputs.requests.into_iter().filter_map(|request| node.submit(now, request).err()).collect();
+    if refusals.is_empty() { Ok(node) } else { Err(Failure::NoPlan(refusals)) }
+}
+
+/// It shows only on a terminal.
+fn progress(task: &'static str, total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg:10} {wide_bar} {percent:>3}% {eta:>4}")
+        .expect("the template is valid");
+    ProgressBar::new(total).with_style(style).with_message(task)
+}

@@ -1,0 +1,80 @@
+//! The files of readings and quality updates, put into the order of time.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use eventloom_connectors::{Format, IdTemplate, Router, Row, Sorter, read_events, read_updates};
+use eventloom_model::{BadInput, QualityUpdate, ServiceId, Timestamp};
+use eventloom_server::Tally;
+
+use super::{Arguments, progress};
+use crate::failure::Failure;
+use crate::inputs::{extension, unreadable};
+
+pub struct Recording {
+    pub readings: Sorter,
+    /// How many readings there are.
+    pub count: u64,
+    /// Sorted. One with no time holds from the start.
+    pub updates: Vec<(Timestamp, ServiceId, QualityUpdate)>,
+    pub events: Tally,
+    pub qos: Tally,
+}
+
+impl Recording {
+    pub fn read(
+        arguments: &Arguments,
+        router: &Router,
+        template: Option<&IdTemplate>,
+    ) -> Result<Self, Failure> {
+        let (events, qos) = Default::default();
+        let mut recording = Self { readings: Sorter::new(), count: 0, updates: Vec::new(), events, qos };
+        // In the order of their names, so that the order on the command line never matters.
+        let (mut event_files, mut qos_files) = (arguments.events.clone(), arguments.qos.clone());
+        event_files.sort();
+        qos_files.sort();
+        let size =
+            event_files.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
+        let progress = progress("reading", size);
+        for path in &event_files {
+            let (origin, mut spilled) = (format!("{}, ", path.display()), Ok(()));
+            let (input, format) = open(path)?;
+            let outcome =
+                read_events(progress.wrap_read(input), format, router, template, None, |row| match row {
+                    Row::Routed { service, item, .. } if spilled.is_ok() => {
+                        recording.count += 1;
+                        spilled = recording.readings.push(service, item);
+                    }
+                    Row::Routed { .. } => {}
+                    Row::SetAside(row) => recording.events.set_aside(&row, &origin),
+                });
+            outcome.map_err(|error| error.in_file(path.display()))?;
+            spilled.map_err(|error| {
+                io::Error::other(format!("cannot sort on disk: {error}; free some space, or set TMPDIR"))
+            })?;
+        }
+        progress.finish_and_clear();
+        for path in &qos_files {
+            let ((input, format), origin) = (open(path)?, format!("{}, ", path.display()));
+            let outcome = read_updates(input, format, router, template, |row| match row {
+                Row::Routed { service, item, .. } => {
+                    recording.updates.push((item.time.unwrap_or(Timestamp::MIN), service, item))
+                }
+                Row::SetAside(row) => recording.qos.set_aside(&row, &origin),
+            });
+            outcome.map_err(|error| error.in_file(path.display()))?;
+        }
+        recording.qos.accepted = recording.updates.len() as u64;
+        recording.updates.sort_by_key(|(time, service, _)| (*time, *service));
+        Ok(recording)
+    }
+}
+
+fn open(path: &Path) -> Result<(Box<dyn Read>, Option<Format>), BadInput> {
+    if path == Path::new("-") {
+        return Ok((Box::new(io::stdin()), None));
+    }
+    let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+    Ok((Box::new(file), Format::from_extension(&extension(path))))
+}

@@ -1,0 +1,154 @@
+//! What a replay gives out: matches as it goes, and a summary and a report at the end.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+
+use eventloom_model::{Name, Timestamp};
+use eventloom_node::{Cause, Node, NoticeKind, Output, PlanChange, State};
+use eventloom_server::{Tally, wire};
+use serde_json::{Value, json};
+
+use crate::narration;
+
+/// Matches are written once this many bytes of them have gathered.
+const CHUNK: usize = 1 << 16;
+/// So many warnings are printed, and the rest only counted.
+const MOST_WARNINGS: u64 = 10;
+
+pub struct Transcript {
+    begins: Timestamp,
+    lines: Vec<u8>,
+    matches: u64,
+    changes: u64,
+    warnings: u64,
+    /// By request and key. None if no report is wanted.
+    plans: Option<BTreeMap<Instance, Vec<PlanChange>>>,
+    notices: Vec<Output>,
+}
+
+type Instance = (Name, Option<Name>);
+
+impl Transcript {
+    pub fn new(begins: Timestamp, reporting: bool) -> Self {
+        let plans = reporting.then(BTreeMap::new);
+        Self { begins, lines: Vec::new(), matches: 0, changes: 0, warnings: 0, plans, notices: Vec::new() }
+    }
+
+    #[inline]
+    pub fn take(&mut self, node: &mut Node) -> io::Result<()> {
+        while let Some(output) = node.poll_output() {
+            self.record(output, node);
+            if self.lines.len() >= CHUNK {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, mut output: Output, node: &Node) {
+        let is_warning = match &mut output {
+            Output::Match(found) => {
+                wire::write_match(found, node.catalog(), &mut self.lines);
+                self.lines.push(b'\n');
+                self.matches += 1;
+                return;
+            }
+            Output::Plan(change) => {
+                self.changes += u64::from(change.cause != Cause::Initial);
+                change.time = change.time.max(self.begins);
+                if let Some(plans) = &mut self.plans {
+                    plans
+                        .entry((change.request.clone(), change.key.clone()))
+                        .or_default()
+                        .push((**change).clone());
+                }
+                return;
+            }
+            Output::State(change) => {
+                change.time = change.time.max(self.begins);
+                change.state != State::Ok
+            }
+            Output::Notice(notice) => {
+                notice.time = notice.time.max(self.begins);
+                // A source's death matters only through what it does to a request.
+                !matches!(notice.kind, NoticeKind::Up | NoticeKind::Down)
+            }
+            Output::Search(_) => unreachable!("a replay searches in place"),
+        };
+        self.warnings += u64::from(is_warning);
+        if is_warning && self.warnings <= MOST_WARNINGS {
+            narration::line(&output, node.catalog()).iter().for_each(|line| eprintln!("warning: {line}"));
+        }
+        if self.plans.is_some() {
+            self.notices.push(output);
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().write_all(&self.lines)?;
+        self.lines.clear();
+        io::stdout().flush()
+    }
+
+    pub fn conclude(
+        mut self,
+        node: &Node,
+        requests: &[Name],
+        events: &Tally,
+        qos: &Tally,
+        report: Option<File>,
+    ) -> io::Result<()> {
+        self.flush()?;
+        if self.warnings > MOST_WARNINGS {
+            eprintln!("warning: {} more like these; --report lists them all", self.warnings - MOST_WARNINGS);
+        }
+        for (tally, rows) in [(events, "rows"), (qos, "quality updates")] {
+            for (topic, count, examples) in tally.topics() {
+                eprintln!("warning: {rows} set aside ({topic}): {count}");
+                examples.iter().for_each(|example| eprintln!("  {example}"));
+            }
+        }
+        let Tally { accepted, duplicate, invalid, unrouted, .. } = events;
+        eprintln!(
+            "rows: {} read, {accepted} accepted, {duplicate} duplicate, {invalid} invalid, {unrouted} unrouted; \
+             matches: {}; plan changes: {}",
+            events.read(),
+            self.matches,
+            self.changes
+        );
+        let Some(file) = report else { return Ok(()) };
+        let mut file = io::BufWriter::new(file);
+        serde_json::to_writer_pretty(&mut file, &self.report(node, requests, events, qos))?;
+        writeln!(file)?;
+        file.flush()
+    }
+
+    fn report(&self, node: &Node, requests: &[Name], events: &Tally, qos: &Tally) -> Value {
+        let instances =
+            requests.iter().flat_map(|name| node.instances(name).map(move |instance| (name, instance)));
+        let instances = instances.map(|(name, instance)| {
+            let plans =
+                self.plans.as_ref().and_then(|plans| plans.get(&(name.clone(), instance.key.clone())));
+            json!({
+                "name": name,
+                "key": instance.key,
+                "matches": instance.matches,
+                "satisfied": instance.satisfied,
+                "state": instance.state.name(),
+                "plans": plans.into_iter().flatten().map(wire::plan_change).collect::<Vec<_>>(),
+            })
+        });
+        let notices = self.notices.iter().filter_map(|output| match output {
+            Output::State(change) => Some(wire::state_change(change)),
+            Output::Notice(notice) => Some(wire::notice(notice)),
+            _ => None,
+        });
+        json!({
+            "events": events.to_json(),
+            "qos": qos.to_json(),
+            "requests": instances.collect::<Vec<_>>(),
+            "notices": notices.collect::<Vec<_>>(),
+        })
+    }
+}

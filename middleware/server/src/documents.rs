@@ -1,0 +1,67 @@
+//! Telling what a file or a request body holds, and reading it as that.
+
+use eventloom_connectors::{Format, decode_text, read_services};
+use eventloom_model::{BadInput, Request};
+use eventloom_semantic::{Registry, Syntax, Written};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Rdf(Syntax),
+    /// Rows, or the request language. With no format, the reader works it out.
+    Plain(Option<Format>),
+}
+
+/// How much of a document is looked at to tell its kind.
+const SNIFFED: usize = 4_096;
+
+impl Kind {
+    pub fn of_file(extension: &str, bytes: &[u8]) -> Self {
+        Self::choose(Syntax::from_extension(extension), Format::from_extension(extension), bytes)
+    }
+
+    pub fn of_body(media_type: &str, bytes: &[u8]) -> Self {
+        Self::choose(Syntax::from_media_type(media_type), Format::from_media_type(media_type), bytes)
+    }
+
+    /// `curl --data` sends a type that means nothing, and JSON-LD is often saved as `.json`.
+    fn choose(syntax: Option<Syntax>, format: Option<Format>, bytes: &[u8]) -> Self {
+        let head = String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED)])
+            .replace(['\0', '\u{feff}', '\u{fffd}'], "");
+        let first = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+        let first = first.unwrap_or_default().to_lowercase();
+        let starts = |openings: &[&str]| openings.iter().any(|opening| first.starts_with(opening));
+        match syntax {
+            Some(syntax) => Self::Rdf(syntax),
+            None if starts(&["{", "["])
+                && ["\"@context\"", "\"@graph\""].iter().any(|key| head.contains(key)) =>
+            {
+                Self::Rdf(Syntax::JsonLd)
+            }
+            None if format.is_some() => Self::Plain(format),
+            None if starts(&["<?xml", "<rdf:"]) => Self::Rdf(Syntax::RdfXml),
+            None if starts(&["@prefix", "@base", "prefix ", "base ", "<"]) => Self::Rdf(Syntax::Turtle),
+            None => Self::Plain(None),
+        }
+    }
+}
+
+/// Stores service descriptions of any kind as RDF.
+pub fn register(registry: &Registry, bytes: &[u8], kind: Kind) -> Result<Written, BadInput> {
+    match kind {
+        Kind::Rdf(syntax) => registry.load(bytes, syntax),
+        Kind::Plain(format) => {
+            let (descriptions, mut warnings) = read_services(bytes, format)?;
+            let mut written = registry.put(&descriptions)?;
+            warnings.append(&mut written.warnings);
+            Ok(Written { warnings, ..written })
+        }
+    }
+}
+
+/// The requests of a document, and any warnings.
+pub fn requests(bytes: &[u8], kind: Kind) -> Result<(Vec<Request>, Vec<String>), BadInput> {
+    match kind {
+        Kind::Rdf(syntax) => eventloom_semantic::read_requests(bytes, syntax),
+        Kind::Plain(_) => Ok((eventloom_language::parse_requests(&decode_text(bytes)?)?, Vec::new())),
+    }
+}

@@ -1,0 +1,223 @@
+//! Gives the node the wall clock, and carries its outputs to where they are read.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, RwLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use eventloom_connectors::{Format, IdTemplate, Router, Row, read_events, read_updates};
+use eventloom_model::{BadInput, Name, Timestamp};
+use eventloom_node::{Fate, Node, Output, Pace, Search, Settings};
+use eventloom_planner::Catalog;
+use eventloom_semantic::Registry;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, watch};
+
+use crate::feed::Feed;
+use crate::{Tally, wire};
+
+/// About a millisecond of search. A longer one runs on another thread, while events go on.
+const INLINE_STEPS: u64 = 600_000;
+/// How many plan changes a request's status shows.
+const PLANS_KEPT: usize = 100;
+/// The timer looks at the clock at least this often, in case that has been set forward.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// Sees every output as it happens. It must not block.
+pub type Watcher = Box<dyn Fn(&Output, &Catalog) + Send + Sync>;
+
+/// Its methods block, some for as long as a search takes.
+pub struct Driver {
+    core: Mutex<Core>,
+    pub(crate) registry: Registry,
+    /// Held for reading from parsing rows until they are handed in, so that no row goes to a stale service.
+    pub(crate) router: RwLock<Router>,
+    /// Held while services or requests are being changed.
+    pub(crate) changing: Mutex<()>,
+    /// Counts the outputs that feeds have been given.
+    pub(crate) news: watch::Sender<u64>,
+    /// Signals that the services in use may have changed.
+    pub(crate) reconfigured: Notify,
+    rescheduled: Notify,
+    watcher: Option<Watcher>,
+    runtime: Handle,
+}
+
+pub(crate) struct Core {
+    pub node: Node,
+    pub histories: BTreeMap<Name, History>,
+    pub notices: Feed,
+    /// When the timer will next wake.
+    wakes: Timestamp,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub matches: Feed,
+    pub plans: VecDeque<Value>,
+}
+
+pub fn wall_clock() -> Timestamp {
+    Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64))
+}
+
+/// Microseconds since it was first read.
+pub fn stopwatch() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_micros() as u64
+}
+
+impl Driver {
+    pub(crate) fn new(watcher: Option<Watcher>) -> Arc<Self> {
+        let settings = Settings { inline_steps: Some(INLINE_STEPS), stopwatch, ..Settings::new(Pace::Live) };
+        let node = Node::new(settings, wall_clock());
+        Arc::new(Self {
+            core: Mutex::new(Core {
+                node,
+                histories: BTreeMap::new(),
+                notices: Feed::default(),
+                wakes: Timestamp::MAX,
+            }),
+            registry: Registry::new(),
+            router: RwLock::default(),
+            changing: Mutex::default(),
+            news: watch::Sender::default(),
+            reconfigured: Notify::new(),
+            rescheduled: Notify::new(),
+            watcher,
+            runtime: Handle::current(),
+        })
+    }
+
+    /// After a broken invariant the node cannot be trusted, and to go on would be to fail in silence.
+    pub(crate) fn core(&self) -> MutexGuard<'_, Core> {
+        self.core.lock().unwrap_or_else(|_| {
+            eprintln!("error: stopping after an internal fault");
+            std::process::exit(1)
+        })
+    }
+
+    /// Lets `act` hand something to the node, then carries out what the node decides.
+    pub(crate) fn drive<T>(self: &Arc<Self>, act: impl FnOnce(&mut Core, Timestamp) -> T) -> T {
+        let mut core = self.core();
+        let now = wall_clock();
+        let result = act(&mut core, now);
+        core.node.handle_time(now);
+        let (mut published, mut buffer) = (0, Vec::new());
+        while let Some(output) = core.node.poll_output() {
+            self.watcher.iter().for_each(|watcher| watcher(&output, core.node.catalog()));
+            match output {
+                Output::Search(search) => self.search(search),
+                output => core.publish(&output, &mut buffer),
+            }
+            published += 1;
+        }
+        if published > 0 {
+            self.news.send_modify(|count| *count += published);
+        }
+        if core.node.poll_timeout() < core.wakes {
+            self.rescheduled.notify_one();
+        }
+        result
+    }
+
+    fn search(self: &Arc<Self>, search: Box<Search>) {
+        let driver = self.clone();
+        self.runtime.spawn_blocking(move || {
+            let searched = search.run();
+            driver.drive(|core, now| core.node.handle_search(now, searched));
+        });
+    }
+
+    /// Fires the node's timers, for ever.
+    pub(crate) async fn keep_time(self: Arc<Self>) {
+        loop {
+            let wakes = tokio::task::block_in_place(|| {
+                self.drive(|core, now| {
+                    core.node.handle_time(now);
+                    core.wakes = core.node.poll_timeout();
+                    core.wakes
+                })
+            });
+            let pause = Duration::from_millis((wakes - wall_clock()).0.max(0) as u64).min(LONGEST_SLEEP);
+            _ = tokio::time::timeout(pause, self.rescheduled.notified()).await;
+        }
+    }
+
+    /// Takes readings. All those of one call arrive together, so their order does not matter.
+    pub fn post_events(
+        self: &Arc<Self>,
+        bytes: &[u8],
+        format: Option<Format>,
+        template: Option<&IdTemplate>,
+    ) -> Result<Tally, BadInput> {
+        let router = self.router.read().expect("no writer panics");
+        let (mut tally, mut rows) = (Tally::default(), Vec::new());
+        read_events(bytes, format, &router, template, Some(wall_clock()), |row| match row {
+            Row::Routed { service, item, line } => rows.push((service, item, line)),
+            Row::SetAside(row) => tally.set_aside(&row, ""),
+        })?;
+        rows.sort_by_key(|(_, reading, _)| reading.time);
+        self.drive(|core, now| {
+            for (service, reading, line) in rows {
+                tally.count(&core.node.handle_reading(now, service, reading), || format!("line {line}"));
+            }
+        });
+        Ok(tally)
+    }
+
+    /// Takes quality updates. With `only`, those for any other service are refused.
+    pub fn post_updates(
+        self: &Arc<Self>,
+        bytes: &[u8],
+        format: Option<Format>,
+        only: Option<&str>,
+    ) -> Result<Tally, BadInput> {
+        let router = self.router.read().expect("no writer panics");
+        let (mut tally, mut rows) = (Tally::default(), Vec::new());
+        let (template, only) =
+            (only.and_then(|id| IdTemplate::parse(id).ok()), only.map(|id| router.find(id)));
+        read_updates(bytes, format, &router, template.as_ref(), |row| match row {
+            Row::Routed { service, .. } if only.is_some_and(|only| only != Some(service)) => {
+                tally.unrouted += 1
+            }
+            Row::Routed { service, item, .. } => rows.push((service, item)),
+            Row::SetAside(row) => tally.set_aside(&row, ""),
+        })?;
+        rows.sort_by_key(|(_, update)| update.time.unwrap_or(Timestamp::MAX));
+        self.drive(|core, now| {
+            for (service, update) in rows {
+                core.node.handle_update(now, service, update);
+                tally.count(&Fate::Accepted, String::new);
+            }
+        });
+        Ok(tally)
+    }
+}
+
+impl Core {
+    fn publish(&mut self, output: &Output, buffer: &mut Vec<u8>) {
+        let news = match output {
+            Output::Match(found) => {
+                buffer.clear();
+                wire::write_match(found, self.node.catalog(), buffer);
+                if let Some(history) = self.histories.get_mut(&found.request) {
+                    history.matches.push(String::from_utf8_lossy(buffer).into());
+                }
+                return;
+            }
+            Output::Plan(change) => {
+                let news = wire::plan_change(change);
+                if let Some(history) = self.histories.get_mut(&change.request) {
+                    history.plans.drain(..history.plans.len().saturating_sub(PLANS_KEPT - 1));
+                    history.plans.push_back(news.clone());
+                }
+                news
+            }
+            Output::State(change) => wire::state_change(change),
+            Output::Notice(notice) => wire::notice(notice),
+            Output::Search(_) => return,
+        };
+        self.notices.push(news.to_string().into());
+    }
+}

@@ -1,0 +1,112 @@
+//! Errors, as RFC 9457 problem documents.
+
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use eventloom_model::BadInput;
+use serde_json::{Value, json};
+
+use crate::registration::Denied;
+use crate::wire;
+
+const MEDIA_TYPE: &str = "application/problem+json";
+
+pub(super) struct Problem {
+    status: StatusCode,
+    document: Value,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Into<String>, remedy: &str) -> Self {
+        let (title, detail) = (status.canonical_reason(), detail.into());
+        let document = json!({"type": "about:blank", "title": title, "status": status.as_u16(), "detail": detail, "remedy": remedy});
+        Self { status, document }
+    }
+
+    pub fn of_input(status: StatusCode, error: BadInput) -> Self {
+        let mut problem =
+            Self::new(status, BadInput { remedy: String::new(), ..error.clone() }.to_string(), &error.remedy);
+        if let Some(line) = error.line {
+            problem.document["line"] = line.into();
+        }
+        if let Some(spot) = error.spot {
+            problem.document["column"] = spot.column.into();
+        }
+        problem
+    }
+
+    pub fn not_found(what: &str, name: &str) -> Self {
+        Self::new(
+            StatusCode::NOT_FOUND,
+            format!("there is no {what} \"{name}\""),
+            &format!("list them at /api/v1/{what}s"),
+        )
+    }
+
+    pub fn internal() -> Self {
+        Self::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "the server failed",
+            "report it, with the server's error output",
+        )
+    }
+}
+
+impl From<BadInput> for Problem {
+    fn from(error: BadInput) -> Self {
+        Self::of_input(StatusCode::BAD_REQUEST, error)
+    }
+}
+
+impl From<Denied> for Problem {
+    fn from(denied: Denied) -> Self {
+        match denied {
+            Denied::Bad(error) => error.into(),
+            Denied::Taken(name) => Self::new(
+                StatusCode::CONFLICT,
+                format!("a different request is running as \"{name}\""),
+                "choose another name, or edit that one with PUT /api/v1/requests/NAME",
+            ),
+            Denied::NoPlan(refusal) => {
+                let remedy = "each of `reasons` says what would help";
+                let mut problem = Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal.to_string(), remedy);
+                if let (Value::Object(document), Value::Object(more)) =
+                    (&mut problem.document, wire::refusal(&refusal))
+                {
+                    document.extend(more);
+                }
+                problem
+            }
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.status, [(CONTENT_TYPE, MEDIA_TYPE)], self.document.to_string()).into_response()
+    }
+}
+
+/// Puts the errors that the framework makes by itself into the same form.
+pub(super) async fn for_every_error(response: Response) -> Response {
+    let status = response.status();
+    if status.as_u16() < 400 || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE) {
+        return response;
+    }
+    let (mut parts, body) = response.into_parts();
+    let said = axum::body::to_bytes(body, 4_096).await.unwrap_or_default();
+    let said = String::from_utf8_lossy(&said);
+    let (detail, remedy) = match status {
+        StatusCode::NOT_FOUND => {
+            ("there is no such route", "GET / lists the routes; percent-encode an id that holds / or #")
+        }
+        StatusCode::METHOD_NOT_ALLOWED => {
+            ("this route does not take that method", "the Allow header lists its methods")
+        }
+        StatusCode::PAYLOAD_TOO_LARGE => ("the body is larger than 64 MiB", "send it in parts"),
+        _ => (&*said, "correct the call"),
+    };
+    parts.headers.remove(CONTENT_LENGTH);
+    parts.headers.remove(CONTENT_TYPE);
+    (parts.headers, Problem::new(status, detail, remedy)).into_response()
+}

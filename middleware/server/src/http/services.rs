@@ -1,0 +1,157 @@
+//! Registering, showing and removing services, and what an operator decides about them.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use eventloom_connectors::service_to_json;
+use eventloom_model::{BadInput, Service, ServiceId, Vocabulary, local_name};
+use eventloom_node::Node;
+use eventloom_planner::Mode;
+use eventloom_semantic::{Registry, Written};
+use serde_json::{Value, json};
+
+use super::{Api, Problem, header};
+use crate::documents::{self, Kind};
+use crate::{Driver, wall_clock, wire};
+
+const MODES: [(&str, Mode); 4] = [
+    ("normal", Mode::Normal),
+    ("pinned", Mode::Pinned),
+    ("excluded", Mode::Excluded),
+    ("maintenance", Mode::Maintenance),
+];
+
+pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
+    api.call(|driver| {
+        let (descriptions, core) = (driver.registry.descriptions(), driver.core());
+        let services = core.node.catalog().services();
+        let services =
+            services.map(|(id, service)| summary(&core.node, id, service, &descriptions.vocabulary));
+        Ok(Json(json!({"services": services.collect::<Vec<_>>()})))
+    })
+    .await
+}
+
+pub(super) async fn show(
+    State(api): State<Api>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    api.call(move |driver| {
+        if !header(&headers, ACCEPT).contains("text/turtle") {
+            return Ok(details(driver, &id)?.into_response());
+        }
+        let turtle = driver.registry.describe(&id).ok_or_else(|| Problem::not_found("service", &id))?;
+        Ok(([(CONTENT_TYPE, "text/turtle")], turtle).into_response())
+    })
+    .await
+}
+
+pub(super) async fn register(
+    State(api): State<Api>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
+    let written = api.call(move |driver| Ok(driver.register(&body, kind)?)).await?;
+    let status = if written.services.is_empty() { StatusCode::OK } else { StatusCode::CREATED };
+    Ok((status, changes(&written)).into_response())
+}
+
+pub(super) async fn replace(
+    State(api): State<Api>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
+    api.call(move |driver| {
+        let (body, trial) = (with_id(body, &id), Registry::new());
+        documents::register(&trial, &body, kind)?;
+        if !matches!(&trial.descriptions().services[..], [only] if *only.id == id || local_name(&only.id) == id) {
+            let cause = format!("the body must describe just the service \"{id}\"");
+            return Err(BadInput::new(cause, "make the ids agree, or POST it to /api/v1/services").into());
+        }
+        let existed = driver.core().node.catalog().find(&id).is_some();
+        let written = driver.register(&body, kind)?;
+        Ok((if existed { StatusCode::OK } else { StatusCode::CREATED }, changes(&written)).into_response())
+    })
+    .await
+}
+
+/// A JSON description may leave its id to the address, and may be a reply of ours sent back.
+fn with_id(body: Bytes, id: &str) -> Bytes {
+    let Ok(Value::Object(mut description)) = serde_json::from_slice(&body) else { return body };
+    let is_ours = description.remove("live").is_some();
+    if !is_ours && description.keys().any(|key| key.eq_ignore_ascii_case("id") || key.starts_with('@')) {
+        return body;
+    }
+    description.entry("id").or_insert(id.into());
+    Value::Object(description).to_string().into()
+}
+
+pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
+    api.call(move |driver| {
+        let mut existed = false;
+        driver.write(|registry| {
+            existed = registry.remove(&id);
+            Ok(Written::default())
+        })?;
+        if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::not_found("service", &id)) }
+    })
+    .await
+}
+
+pub(super) async fn set_mode(
+    State(api): State<Api>,
+    Path(id): Path<String>,
+    body: Bytes,
+) -> Result<Json<Value>, Problem> {
+    let asked: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let (_, mode) = MODES.into_iter().find(|(name, _)| asked["mode"] == *name).ok_or_else(|| {
+        BadInput::new(
+            "the body names no mode",
+            r#"send {"mode": MODE} with "normal", "pinned", "excluded" or "maintenance""#,
+        )
+    })?;
+    api.call(move |driver| {
+        driver.drive(|core, now| {
+            core.node.catalog().find(&id).map(|service| core.node.handle_mode(now, service, mode))
+        });
+        details(driver, &id)
+    })
+    .await
+}
+
+pub(super) fn changes(written: &Written) -> Json<Value> {
+    Json(json!({"services": written.services, "removed": written.removed, "warnings": written.warnings}))
+}
+
+/// Its description, with all that is not part of one under `live`.
+fn summary(node: &Node, id: ServiceId, service: &Service, vocabulary: &Vocabulary) -> Value {
+    let mode = MODES.iter().find(|(_, mode)| *mode == node.catalog().mode(id)).map(|(name, _)| name);
+    let mut form = service_to_json(service, vocabulary);
+    form["live"] = json!({
+        "status": node.condition(id),
+        "mode": mode,
+        "figures": wire::figures(&node.catalog().entry(id).figures, wall_clock()),
+    });
+    form
+}
+
+fn details(driver: &Driver, name: &str) -> Result<Json<Value>, Problem> {
+    let (descriptions, core) = (driver.registry.descriptions(), driver.core());
+    let catalog = core.node.catalog();
+    let found = catalog.find(name).and_then(|id| Some((id, catalog.entry(id).service.as_deref()?)));
+    let (id, service) = found.ok_or_else(|| Problem::not_found("service", name))?;
+    let (mut form, status) =
+        (summary(&core.node, id, service, &descriptions.vocabulary), core.node.service(id));
+    form["live"]["last_reading"] = status.last_reading.map(|time| time.to_string()).into();
+    form["live"]["agreement"] = status.agreement.into();
+    form["live"]["used_by"] =
+        status.used_by.iter().map(|(request, key)| json!({"request": request, "key": key})).collect();
+    Ok(Json(form))
+}

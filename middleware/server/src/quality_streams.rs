@@ -1,0 +1,128 @@
+//! Listening to the quality streams of the services in use and of their stand-ins.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eventloom_connectors::Format;
+use eventloom_model::Name;
+use reqwest::{Client, Url, redirect};
+use serde_json::json;
+use tokio::task::{AbortHandle, JoinSet, block_in_place};
+
+use crate::{Driver, wall_clock};
+
+/// The pause before connecting again. It doubles with each failure in a row, up to the longest.
+const PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A stream that sends nothing for this long, not even a comment, is opened again.
+const QUIET: Duration = Duration::from_secs(300);
+const LONGEST_MESSAGE: usize = 1 << 20;
+
+/// Keeps one listener for each stream that the node wants, for ever.
+pub(crate) async fn follow(driver: Arc<Driver>, allowed: Vec<String>) {
+    let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
+    loop {
+        let wanted = block_in_place(|| driver.core().node.quality_streams());
+        let unwanted = listeners.extract_if(.., |stream, _| !wanted.contains(stream));
+        unwanted.for_each(|(_, listener)| listener.abort());
+        while tasks.try_join_next().is_some() {}
+        for stream in wanted {
+            listeners.entry(stream).or_insert_with_key(|(service, address)| {
+                tasks.spawn(listen(driver.clone(), service.clone(), permitted(address, &allowed)))
+            });
+        }
+        driver.reconfigured.notified().await;
+    }
+}
+
+/// A description is anybody's word, so it never causes a connection by itself.
+fn permitted(address: &str, allowed: &[String]) -> Result<Url, String> {
+    let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("its address is not an http or https URL")?;
+    let host = url.host_str().unwrap_or_default();
+    let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+    match allowed.iter().any(|one| one.eq_ignore_ascii_case(host) || one.eq_ignore_ascii_case(&with_port)) {
+        true => Ok(url),
+        false => Err(format!("its host is not allowed; start the server with --allow-host {with_port}")),
+    }
+}
+
+async fn listen(driver: Arc<Driver>, service: Name, url: Result<Url, String>) {
+    let url = match url {
+        Ok(url) => url,
+        Err(why) => return report(&driver, &service, &format!("its quality stream is not read: {why}")),
+    };
+    let (mut pause, mut trouble) = (PAUSE, None);
+    loop {
+        let outcome = read(&driver, &service, url.clone()).await.err();
+        pause = if outcome.is_some() { LONGEST_PAUSE.min(pause * 2) } else { PAUSE };
+        match &outcome {
+            Some(why) if outcome != trouble => {
+                report(&driver, &service, &format!("its quality stream fails: {why}"))
+            }
+            None if trouble.is_some() => report(&driver, &service, "its quality stream works again"),
+            _ => {}
+        }
+        trouble = outcome;
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
+async fn read(driver: &Arc<Driver>, service: &str, url: Url) -> Result<(), String> {
+    let failed = |error: reqwest::Error| error.without_url().to_string();
+    // A redirect or a proxy would lead to a host that was never allowed.
+    let client = Client::builder().redirect(redirect::Policy::none()).no_proxy().read_timeout(QUIET).build();
+    let request = client
+        .map_err(failed)?
+        .get(url)
+        .header("accept", "text/event-stream, application/x-ndjson, application/json");
+    let mut response = request.send().await.map_err(failed)?;
+    if !response.status().is_success() {
+        return Err(format!("it answers {}", response.status()));
+    }
+    let kind =
+        response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let (events, lines) =
+        (kind.starts_with("text/event-stream"), kind.contains("ndjson") || kind.contains("jsonl"));
+    let format = if events || lines { Some(Format::Json) } else { Format::from_media_type(kind) };
+    let (mut unread, mut message) = (Vec::new(), Vec::new());
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        unread.extend_from_slice(&chunk);
+        let whole = unread
+            .iter()
+            .rposition(|byte| *byte == b'\n')
+            .filter(|_| events || lines)
+            .map_or(0, |end| end + 1);
+        for line in unread.drain(..whole).as_slice().split_inclusive(|byte| *byte == b'\n') {
+            message.extend(if events { line.strip_prefix(b"data:").unwrap_or_default() } else { line });
+            if lines || line.trim_ascii().is_empty() {
+                apply(driver, service, &std::mem::take(&mut message), format)?;
+            }
+        }
+        if unread.len() + message.len() > LONGEST_MESSAGE {
+            return Err("it sends a message of more than 1 MiB".to_owned());
+        }
+    }
+    apply(driver, service, if events { &message } else { &unread }, format)
+}
+
+fn apply(driver: &Arc<Driver>, service: &str, message: &[u8], format: Option<Format>) -> Result<(), String> {
+    if message.trim_ascii().is_empty() {
+        return Ok(());
+    }
+    let tally = block_in_place(|| driver.post_updates(message, format, Some(service)))
+        .map_err(|error| error.cause)?;
+    // A stream may be shared, so updates for other services are no fault. They are just not its to give.
+    if let Some((_, _, [why, ..])) = tally.topics().last().filter(|_| tally.invalid > 0) {
+        report(driver, service, &format!("an update from its quality stream was set aside: {why}"));
+    }
+    Ok(())
+}
+
+fn report(driver: &Driver, service: &str, detail: &str) {
+    let notice = json!({"type": "quality_stream", "subject": service, "time": wall_clock().to_string(), "detail": detail});
+    block_in_place(|| driver.core().notices.push(notice.to_string().into()));
+    driver.news.send_modify(|count| *count += 1);
+}

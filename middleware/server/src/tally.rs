@@ -1,0 +1,80 @@
+//! Accounting for every row: none is dropped without a count and a reason.
+
+use std::collections::BTreeMap;
+
+use eventloom_connectors::{SetAside, SetAsideKind};
+use eventloom_node::Fate;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub accepted: u64,
+    pub duplicate: u64,
+    pub invalid: u64,
+    pub unrouted: u64,
+    /// By topic: how many rows were set aside, and where the first few were and why.
+    topics: BTreeMap<&'static str, (u64, Vec<String>)>,
+}
+
+/// How many rows of one topic are spelled out.
+const EXAMPLES: usize = 3;
+
+impl Tally {
+    /// `place` names the row, and is only called for the first few of a topic.
+    #[inline]
+    pub fn count(&mut self, fate: &Fate, place: impl FnOnce() -> String) {
+        match fate {
+            Fate::Accepted => self.accepted += 1,
+            Fate::Duplicate => self.duplicate += 1,
+            Fate::Unrouted => {
+                self.unrouted += 1;
+                self.note("unknown service", || format!("{}: its service has been removed", place()));
+            }
+            Fate::SetAside(rejection) => {
+                self.invalid += 1;
+                self.note(rejection.topic(), || format!("{}: {rejection}", place()));
+            }
+        }
+    }
+
+    /// `origin` goes before the line's number.
+    pub fn set_aside(&mut self, row: &SetAside, origin: &str) {
+        match row.kind {
+            SetAsideKind::Invalid => self.invalid += 1,
+            SetAsideKind::Unrouted => self.unrouted += 1,
+        }
+        self.note(row.topic, || format!("{origin}line {}: {}", row.line, row.reason));
+    }
+
+    fn note(&mut self, topic: &'static str, example: impl FnOnce() -> String) {
+        let (count, examples) = self.topics.entry(topic).or_default();
+        *count += 1;
+        if examples.len() < EXAMPLES {
+            examples.push(example());
+        }
+    }
+
+    pub fn read(&self) -> u64 {
+        self.accepted + self.duplicate + self.invalid + self.unrouted
+    }
+
+    /// Each topic with its count and its first few rows.
+    pub fn topics(&self) -> impl Iterator<Item = (&'static str, u64, &[String])> {
+        self.topics.iter().map(|(topic, (count, examples))| (*topic, *count, examples.as_slice()))
+    }
+
+    pub fn to_json(&self) -> Value {
+        let topics = self
+            .topics()
+            .map(|(topic, count, rows)| json!({"topic": topic, "count": count, "examples": rows}));
+        json!({
+            "read": self.read(),
+            "accepted": self.accepted,
+            "duplicate": self.duplicate,
+            "invalid": self.invalid,
+            "unrouted": self.unrouted,
+            "prefiltered": 0,
+            "set_aside": topics.collect::<Vec<_>>(),
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! A match. There can be millions, so it is written without building a JSON tree.
+
+use eventloom_model::{Name, Timestamp, Value};
+use eventloom_node::Match;
+use eventloom_planner::Catalog;
+use serde::{Serialize, Serializer};
+
+#[derive(Serialize)]
+struct WireMatch<'a> {
+    id: String,
+    request: &'a str,
+    key: Option<&'a str>,
+    start: Time,
+    end: Time,
+    #[serde(serialize_with = "labels")]
+    values: &'a [(Name, Value)],
+    state: &'static str,
+    plan: u32,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    recovered: bool,
+    evidence: Vec<WireEvidence<'a>>,
+}
+
+#[derive(Serialize)]
+struct WireEvidence<'a> {
+    signal: &'a str,
+    service: &'a str,
+    time: Time,
+    value: Scalar<'a>,
+}
+
+struct Time(Timestamp);
+
+struct Scalar<'a>(&'a Value);
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl Serialize for Scalar<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Unknown => serializer.serialize_none(),
+            Value::Bool(value) => serializer.serialize_bool(*value),
+            Value::Number(value) => super::number(value.0).serialize(serializer),
+            Value::Text(value) => serializer.serialize_str(value),
+        }
+    }
+}
+
+fn labels<S: Serializer>(values: &[(Name, Value)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(values.iter().map(|(name, value)| (name, Scalar(value))))
+}
+
+/// Appends the match as one line of JSON, without the line break.
+pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
+    let evidence = found.evidence.iter().map(|evidence| WireEvidence {
+        signal: &evidence.signal,
+        service: &catalog.entry(evidence.service).id,
+        time: Time(evidence.time),
+        value: Scalar(&evidence.value),
+    });
+    let wire = WireMatch {
+        id: format!("{:032x}", found.id()),
+        request: &found.request,
+        key: found.key.as_deref(),
+        start: Time(found.start),
+        end: Time(found.end),
+        values: &found.values,
+        state: found.state.name(),
+        plan: found.plan,
+        recovered: found.recovered,
+        evidence: evidence.collect(),
+    };
+    serde_json::to_writer(out, &wire).expect("a match is plain data, and memory takes any write");
+}
