@@ -31,9 +31,7 @@ impl Node {
                 || instance.rewind.is_some()
                 || instance.epochs.len() > 1;
             if instance.epochs.range(instance.active..).any(reads) {
-                if !has_work && !instance.is_ready && instance.searching.is_none() {
-                    instance.closed = instance.closed.max(instance.clock.closed(self.now));
-                }
+                instance.catch_up(self.now);
                 instance.clock.observe(time, self.now);
             }
             if has_work {
@@ -192,8 +190,10 @@ impl Node {
     fn is_doubtful(&self, Silence { service, through }: Silence) -> bool {
         let source = &self.sources[service.index()];
         let last = source.log.last();
-        // A reused request that is still searching has not yet told its users where to read instead.
-        let is_being_replaced = || source.holders.iter().any(|id| self.instances[*id].searching.is_some());
+        // A plan that holds a dead source may be about to change, and with it the plans that reuse it.
+        let is_unsettled =
+            |id: &usize| self.instances[*id].searching.is_some() || self.instances[*id].trigger.is_some();
+        let is_being_replaced = || source.holders.iter().any(is_unsettled);
         source.health.period.is_some_and(|period| last + period <= through)
             && (self.catalog.can_serve(service, None) || is_being_replaced())
             && self.is_overtaken(service, last)

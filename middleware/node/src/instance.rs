@@ -217,6 +217,14 @@ impl Instance {
         true
     }
 
+    /// A live instance with nothing to do is not evaluated, though its instants close all the same.
+    #[inline]
+    pub fn catch_up(&mut self, now: Timestamp) {
+        if !self.is_ready && self.scheduled > now && self.searching.is_none() && self.rewind.is_none() {
+            self.closed = self.closed.max(self.clock.closed(now));
+        }
+    }
+
     pub fn rewind_to(&mut self, time: Timestamp) {
         self.rewind = Some(self.rewind.map_or(time, |earlier| earlier.min(time)));
     }

@@ -218,9 +218,13 @@ impl Node {
         // Where readings are delayed or recorded, their own times can show a silence that our clock did not.
         let limit = source.health.period.map_or(Timestamp::MAX, |period| before + period * SILENT_PERIODS);
         source.interrupted |= time > limit && before != Timestamp::MIN && !source.checks.is_empty();
-        if std::mem::take(&mut source.health.silent) {
-            source.health.distrust();
+        // One that is still far behind its stand-ins would be given up again at their next reading.
+        if source.health.silent && !(live && self.is_overtaken(id, self.overdue(id))) {
+            let health = &mut self.sources[id.index()].health;
+            health.silent = false;
+            health.distrust();
         }
+        let source = &mut self.sources[id.index()];
         if source.health.probation > 0 {
             if time > before {
                 source.health.prove(time - before);
@@ -245,16 +249,20 @@ impl Node {
         let mut members = std::mem::take(&mut self.sources[stand_in.index()].understudies);
         members.retain(|id| !self.sources[id.index()].readers.is_empty());
         for &id in &members {
-            let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
-            let member = &mut self.sources[id.index()];
-            let limit = member.health.period.map(|period| member.latest + period * SILENT_PERIODS + latency);
-            let is_silent = member.latest != Timestamp::MIN && limit.is_some_and(|limit| time > limit);
-            if is_silent && self.catalog.can_serve(id, None) {
-                member.health.silent = true;
+            if time > self.overdue(id) && self.catalog.can_serve(id, None) {
+                self.sources[id.index()].health.silent = true;
                 self.restand(id, Cause::Silence, None);
             }
         }
         self.sources[stand_in.index()].understudies = members;
+    }
+
+    /// A stand-in's reading of a later time than this shows that the source is silent.
+    fn overdue(&self, id: ServiceId) -> Timestamp {
+        let source = &self.sources[id.index()];
+        let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
+        let period = source.health.period.filter(|_| source.latest != Timestamp::MIN);
+        period.map_or(Timestamp::MAX, |period| source.latest + period * SILENT_PERIODS + latency)
     }
 
     fn measure(&mut self, id: ServiceId, time: Timestamp) {

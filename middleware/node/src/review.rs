@@ -40,7 +40,8 @@ impl Node {
     pub(crate) fn spread(&mut self, service: ServiceId, cause: Cause, good: bool, from: Option<Timestamp>) {
         let source = &self.sources[service.index()];
         let wants = |id: &&usize| {
-            self.instances[**id].state() != State::Ok || self.instances[**id].plan.brief.improves()
+            let instance = &self.instances[**id];
+            instance.state() != State::Ok || instance.plan.brief.improves() || instance.searching.is_some()
         };
         let pinned =
             self.catalog.mode(service) == eventloom_planner::Mode::Pinned && cause == Cause::Recovery;
@@ -58,6 +59,7 @@ impl Node {
     pub(crate) fn trouble(&mut self, id: usize, cause: Cause, from: Option<Timestamp>) {
         let from = from.unwrap_or_else(|| self.present(id));
         let instance = &mut self.instances[id];
+        instance.catch_up(self.now);
         let earlier = instance.trigger.unwrap_or(Trigger { cause, from });
         instance.trigger = Some(Trigger { cause: cause.min(earlier.cause), from: from.min(earlier.from) });
         instance.look_at_pins |= cause == Cause::Operator;
@@ -116,11 +118,16 @@ impl Node {
                 .for_each(|reader| self.make_ready(reader));
         }
         if search.version == self.catalog.version() {
+            // Its new members were not yet its own when news of them came.
+            if let Verdict::Change(..) = verdict {
+                self.trouble(id, search.trigger.cause, None);
+            }
             self.obey(*search, &verdict);
         } else {
             self.trouble(id, search.trigger.cause, Some(search.trigger.from));
         }
-        self.make_ready(id);
+        // Before the next search, or a steady flow of news would hold its matches back for ever.
+        self.evaluate(id);
         self.settle(false);
     }
 

@@ -89,6 +89,13 @@ impl Node {
         self.engine.operators()
     }
 
+    /// How many values and matches all logs hold together.
+    pub fn logged(&self) -> usize {
+        let logs = self.sources.iter().map(|source| &source.log);
+        logs.map(|log| log.matches.entries.len() + log.columns.iter().map(|c| c.entries.len()).sum::<usize>())
+            .sum()
+    }
+
     pub(crate) fn sorted_names(&self, services: &[ServiceId]) -> Vec<Name> {
         let mut names = self.names(services);
         names.sort();
