@@ -123,7 +123,8 @@ impl Words {
         }
     }
 
-    /// A later operand's value replaces an earlier one's.
+    /// A later operand's value replaces an earlier one's. An unknown one does not, since a complex
+    /// service cannot tell it from a label that its match lacks.
     fn label(&self, word: Word, value: &Value, renames: &[&Renames], into: &mut Detection) {
         if let Some((innermost, outer)) = renames.split_last() {
             let ours = innermost.iter().filter(|(theirs, _)| *theirs == word);
@@ -131,7 +132,8 @@ impl Words {
         }
         let name = &self.names[word.0 as usize];
         match into.values.iter_mut().find(|(known, _)| known == name) {
-            Some(entry) => entry.1 = value.clone(),
+            Some(entry) if value.is_known() => entry.1 = value.clone(),
+            Some(_) => {}
             None => into.values.push((name.clone(), value.clone())),
         }
     }

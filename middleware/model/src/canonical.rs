@@ -28,7 +28,10 @@ fn canonical_operation(source: &Operation<Pattern>, outer: Duration) -> Pattern 
     let filter = source.filter.as_ref().map(Expr::canonical);
     let mut result = Operation { operator, operands: Vec::new(), within: Some(window), filter };
     let operands: Vec<_> = (source.operands.iter())
-        .map(|operand| Operand { role: operand.role, pattern: operand.pattern.canonical_within(window) })
+        .map(|operand| Operand {
+            role: operand.role,
+            pattern: canonical_operand(source, &operand.pattern, window),
+        })
         .collect();
     for operand in std::iter::repeat_n(operands, copies).flatten() {
         match operand.pattern {
@@ -50,6 +53,18 @@ fn canonical_operation(source: &Operation<Pattern>, outer: Duration) -> Pattern 
         return result.operands.remove(0).pattern;
     }
     Pattern::Operation(result)
+}
+
+/// A `where` reads only direct operands, so a nested label of the same name must stay nested.
+fn canonical_operand(parent: &Operation<Pattern>, operand: &Pattern, window: Duration) -> Pattern {
+    let canonical = operand.canonical_within(window);
+    let label = canonical.as_condition().and_then(|condition| condition.label.as_ref());
+    let is_read =
+        label.zip(parent.filter.as_ref()).is_some_and(|(label, filter)| filter.mentions(&label.name));
+    if is_read && operand.as_condition().is_none() {
+        return Pattern::Operation(Operation::new(Operator::Any, [canonical], None));
+    }
+    canonical
 }
 
 impl Operation<Pattern> {

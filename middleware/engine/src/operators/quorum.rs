@@ -79,9 +79,13 @@ impl Quorum {
         }
     }
 
-    /// Tries later events first, last operand first, and keeps the first choice with the best start.
+    /// Tries later events first, last operand first.
     fn search<'a>(&'a self, ports: &[usize], missing: usize, start: Timestamp, attempt: &mut Attempt<'a>) {
-        let beats = |start, attempt: &Attempt| attempt.best.as_ref().is_none_or(|(best, _)| start > *best);
+        // Of choices with one start the first is best, unless leaving an operand out lets a later, free one in.
+        let ties = self.needed < self.events.len() && self.filtered.len() < self.events.len();
+        let beats = |start, attempt: &Attempt| {
+            attempt.best.as_ref().is_none_or(|(best, _)| start > *best || (ties && start == *best))
+        };
         if missing > ports.len() + self.events.len() - self.filtered.len() {
             return;
         }
@@ -91,8 +95,10 @@ impl Quorum {
                 false if missing > 0 => start.min(self.start_with(missing)).min(attempt.fresh),
                 false => return,
             };
-            if beats(start, attempt)
+            if start > Timestamp::MIN
+                && beats(start, attempt)
                 && self.filter.as_ref().is_some_and(|filter| filter.holds(&attempt.chosen))
+                && self.improves(start, attempt)
             {
                 attempt.best = Some((start, attempt.chosen.clone()));
             }
@@ -114,19 +120,39 @@ impl Quorum {
         self.search(rest, missing, start, attempt);
     }
 
-    /// Fills a match up with the latest event of free operands, last operand first.
     fn complete(&self, start: Timestamp, now: Timestamp, chosen: &[Option<&Event>]) -> Event {
-        let latest = |port: usize| match self.starts[port] >= start {
+        let parts = if self.needed == self.events.len() {
+            let latest = |port| self.latest(port, start, chosen).expect("every operand has an event");
+            (0..self.needed).map(|port| latest(port).trace.clone()).collect()
+        } else {
+            self.fill(start, now, chosen).iter().map(|(_, event)| event.trace.clone()).collect()
+        };
+        Event { start, end: now, trace: Trace::Joined(parts) }
+    }
+
+    fn latest<'a>(
+        &'a self,
+        port: usize,
+        start: Timestamp,
+        chosen: &[Option<&'a Event>],
+    ) -> Option<&'a Event> {
+        match self.starts[port] >= start {
             true => self.events[port].iter().rev().find(|event| event.start >= start),
             false => chosen.get(port).copied().flatten(),
-        };
-        let ports = 0..self.events.len();
-        if self.needed == ports.len() {
-            let parts = ports.map(|port| latest(port).expect("every operand has an event").trace.clone());
-            return Event { start, end: now, trace: Trace::Joined(parts.collect()) };
         }
+    }
+
+    /// Fills a match up with the latest event of free operands, last operand first. Sorted by operand.
+    fn fill<'a>(
+        &'a self,
+        start: Timestamp,
+        now: Timestamp,
+        chosen: &[Option<&'a Event>],
+    ) -> Vec<(usize, &'a Event)> {
         let is_chosen = |port: usize| chosen.get(port).is_some_and(Option::is_some);
-        let mut events: Vec<_> = ports.filter_map(|port| Some((port, latest(port)?))).collect();
+        let ports = 0..self.events.len();
+        let mut events: Vec<_> =
+            ports.filter_map(|port| Some((port, self.latest(port, start, chosen)?))).collect();
         let ender = events
             .iter()
             .filter(|(_, event)| event.end == now)
@@ -137,10 +163,15 @@ impl Quorum {
         });
         events.truncate(self.needed);
         events.sort_by_key(|(port, _)| *port);
-        Event {
-            start,
-            end: now,
-            trace: Trace::Joined(events.iter().map(|(_, event)| event.trace.clone()).collect()),
-        }
+        events
+    }
+
+    /// Whether the choice in hand is better than the best so far.
+    fn improves<'a>(&'a self, start: Timestamp, attempt: &Attempt<'a>) -> bool {
+        let rank = |chosen: &[Option<&'a Event>]| {
+            self.fill(start, attempt.now, chosen).into_iter().rev().map(|(port, event)| (port, event.end))
+        };
+        let best = attempt.best.as_ref();
+        best.is_none_or(|(best, chosen)| start > *best || rank(&attempt.chosen).gt(rank(chosen)))
     }
 }

@@ -14,7 +14,7 @@ pub(crate) struct Windowed {
     summary: Summary,
     /// Only for windows that samples leave one by one.
     samples: VecDeque<(Timestamp, Pair)>,
-    /// When the current period of `since start of` began.
+    /// When the current period of `since start of` began, or the time of `since` once it has come.
     landmark: Timestamp,
 }
 
@@ -37,6 +37,7 @@ impl Windowed {
     pub fn move_to(&mut self, now: Timestamp) {
         match self.window {
             Window::Sliding(length) => self.drop_before((now - length).next()),
+            Window::Since(start) if now >= start => self.landmark = start,
             Window::SinceStartOf(period) if now.floor(period) > self.landmark => {
                 self.landmark = now.floor(period);
                 self.summary.clear();
@@ -80,7 +81,7 @@ impl Windowed {
     pub fn value(&self) -> f64 {
         match self.window {
             Window::Last(count) if self.count() < u64::from(count) => f64::NAN,
-            Window::Since(_) if self.count() == 0 => f64::NAN,
+            Window::Since(start) if self.landmark < start => f64::NAN,
             _ => self.summary.value(),
         }
     }
