@@ -125,9 +125,17 @@ impl Catalog {
             let services = self.hierarchy.class(origin).services.iter().copied();
             let services =
                 services.filter(|id| self.summaries[id.index()].rank < brief.rank && admits(*id, None));
-            if places.iter().any(|place| place.needs_labels(&brief.outline)) {
+            // Under a narrower window, labels decide which operators of an offer merge.
+            let regroups = brief.outline.root().labelled && (!outline.is_flat() || outline.root().filtered);
+            if regroups || places.iter().any(|place| place.needs_labels(&brief.outline)) {
                 for id in services {
                     let offered = self.entry(id).pattern.as_ref().unwrap_or(pattern);
+                    let mut places = places.clone();
+                    if regroups {
+                        let mut own = placements(offered, outline, &brief.outline);
+                        own.retain(|place| !places.contains(place));
+                        places.extend(own);
+                    }
                     let labelled = places.iter().filter_map(|place| {
                         let needed = place.pattern(&brief.pattern, &brief.outline);
                         Some((place.clone(), labels::delivered(&needed, offered, place.span)?))

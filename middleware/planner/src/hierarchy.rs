@@ -1,12 +1,14 @@
 //! The reusability hierarchy: classes of equivalent patterns, with signals at the bottom.
 //!
 //! An edge says "can be built from". Each class also lists *all* its parts and wholes, and an edge is
-//! there exactly where no other part lies between. So the graph depends only on which classes exist,
+//! there exactly where no longer path leads to the part. So the graph depends only on which classes exist,
 //! and not on the order in which they came and went.
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Feature, Name, Pattern, ServiceId, Shape, Signal};
+use eventloom_model::{
+    Condition, Expr, Feature, Name, Operand, Operation, Operator, Pattern, ServiceId, Shape, Signal,
+};
 use petgraph::Direction;
 use petgraph::stable_graph::{NodeIndex, StableDiGraph};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -57,15 +59,46 @@ fn signal_shape(property: &Name, feature: &Feature) -> Shape {
     Shape::of(&("signal", property, feature))
 }
 
+/// Two patterns can serve each other, if one shrinks to the other under a narrow window. Edges lead only
+/// to smaller patterns, or to wider ones of the same size, so that there is no cycle.
+fn height(outline: &Outline) -> (usize, i128, Shape) {
+    let width: i128 = outline.nodes.iter().map(|node| i128::from(node.span.0)).sum();
+    (outline.nodes.len(), -width, outline.root().shape)
+}
+
+/// Keeps only the labels that a `where` reads, and sorts the operands that labels had kept in order.
+fn without_labels(pattern: &Pattern, filter: Option<&Expr>) -> Pattern {
+    let operation = match pattern {
+        Pattern::Operation(operation) => operation,
+        Pattern::Condition(condition) => {
+            let label = condition.label.clone().filter(|l| filter.is_some_and(|f| f.mentions(&l.name)));
+            return Pattern::Condition(Condition { label, ..condition.clone() });
+        }
+    };
+    let Operation { operator, operands, within, filter } = operation;
+    let mut operands: Vec<_> = (operands.iter())
+        .map(|o| Operand { role: o.role, pattern: without_labels(&o.pattern, filter.as_ref()) })
+        .collect();
+    if *operator != Operator::Seq && filter.is_none() {
+        operands.sort();
+    }
+    Pattern::Operation(Operation { operator: *operator, operands, within: *within, filter: filter.clone() })
+}
+
 impl Hierarchy {
     pub(crate) fn insert(&mut self, service: ServiceId, pattern: &Pattern) {
-        let outline = Outline::new(pattern);
-        let (shape, atoms) = (outline.root().shape, outline.atoms());
+        let shape = pattern.shape();
         if let Some(class) = self.classes.get(&shape) {
             return self.graph[*class].services.push(service);
         }
-        let serves =
-            |part: (&Pattern, &Outline), whole: &Outline| !placements(part.0, part.1, whole).is_empty();
+        // The services of a class differ in their labels, and the first to come must not decide its edges.
+        let pattern = &without_labels(pattern, None);
+        let mut outline = Outline::new(pattern);
+        outline.nodes.iter_mut().for_each(|node| node.labelled = false);
+        let atoms = outline.atoms();
+        let serves = |part: (&Pattern, &Outline), whole: &Outline| {
+            height(part.1) < height(whole) && !placements(part.0, part.1, whole).is_empty()
+        };
         let mut parts: Vec<NodeIndex> = (self.made_of(&atoms))
             .filter(|class| self.pattern(*class).is_some_and(|part| serves(part, &outline)))
             .collect();
@@ -112,32 +145,47 @@ impl Hierarchy {
         for &part in &parts {
             self.graph[part].wholes.push(class);
         }
-        self.connect(class);
+        let mut below = self.connect(class);
+        below.extend(parts);
         for &whole in &wholes {
             let theirs = &mut self.graph[whole].parts;
             theirs.insert(theirs.partition_point(|part| *part < class), class);
         }
-        for whole in wholes {
-            let bypassing = self.graph.neighbors(whole).filter(|part| parts.binary_search(part).is_ok());
+        let (above, is_above) = self.with_all_above(&wholes);
+        for (position, whole) in above.into_iter().enumerate() {
+            let bypassing = self.graph.neighbors(whole).filter(|part| below.contains(part));
             for part in bypassing.collect::<Vec<_>>() {
                 self.graph.find_edge(whole, part).map(|edge| self.graph.remove_edge(edge));
             }
-            if !self.graph[whole].parts.iter().any(|between| self.has_part(*between, class)) {
+            if position < wholes.len() && !self.graph.neighbors(whole).any(|part| is_above.contains(&part)) {
                 self.graph.add_edge(whole, class, ());
             }
         }
     }
 
-    fn has_part(&self, whole: NodeIndex, part: NodeIndex) -> bool {
-        self.graph[whole].parts.binary_search(&part).is_ok()
+    /// These classes and then all that are built on them, as a list and as a set.
+    fn with_all_above(&self, classes: &[NodeIndex]) -> (Vec<NodeIndex>, FxHashSet<NodeIndex>) {
+        let (mut found, mut seen) = (classes.to_vec(), FxHashSet::from_iter(classes.iter().copied()));
+        let mut next = 0;
+        while let Some(&class) = found.get(next) {
+            found.extend(self.parents(class).filter(|whole| seen.insert(*whole)));
+            next += 1;
+        }
+        (found, seen)
     }
 
-    /// Adds the missing edges from a class to the parts that have nothing between.
-    fn connect(&mut self, class: NodeIndex) {
+    /// Adds the missing edges from a class to the parts that have nothing between. Gives all that lies
+    /// below its parts: a part's part need not serve the whole.
+    fn connect(&mut self, class: NodeIndex) -> FxHashSet<NodeIndex> {
         let parts = &self.graph[class].parts;
-        let below: FxHashSet<_> = parts.iter().flat_map(|part| &self.graph[*part].parts).collect();
+        let (mut below, mut rest) = (FxHashSet::default(), parts.clone());
+        while let Some(part) = rest.pop() {
+            let fresh = self.graph[part].parts.iter().filter(|deeper| below.insert(**deeper));
+            rest.extend(fresh.filter(|deeper| parts.binary_search(deeper).is_err()));
+        }
         let direct: Vec<_> = parts.iter().filter(|part| !below.contains(part)).copied().collect();
         direct.into_iter().for_each(|part| _ = self.graph.update_edge(class, part, ()));
+        below
     }
 
     pub(crate) fn remove(&mut self, service: ServiceId, pattern: &Pattern) {
@@ -146,6 +194,7 @@ impl Hierarchy {
         if !self.graph[class].services.is_empty() {
             return;
         }
+        let (above, _) = self.with_all_above(&self.graph[class].wholes);
         let gone = self.discard(class);
         for atom in Outline::new(pattern).atoms() {
             for index in [&mut self.holding, &mut self.led_by] {
@@ -163,7 +212,7 @@ impl Hierarchy {
             }
         }
         gone.wholes.iter().for_each(|whole| self.graph[*whole].parts.retain(|part| *part != class));
-        gone.wholes.iter().for_each(|whole| self.connect(*whole));
+        above.into_iter().for_each(|whole| _ = self.connect(whole));
     }
 
     fn discard(&mut self, class: NodeIndex) -> Class {
@@ -219,13 +268,7 @@ impl Hierarchy {
     pub fn listing(&self) -> Vec<(String, Vec<ServiceId>, Vec<String>)> {
         let text = |class: NodeIndex| match &self.graph[class].subject {
             Subject::Signal(signal) => format!("signal {signal}"),
-            Subject::Pattern(pattern, outline) => {
-                let mut pattern = pattern.clone();
-                if !outline.nodes.iter().any(|node| node.filtered) {
-                    pattern.visit_conditions_mut(&mut |condition| condition.label = None);
-                }
-                pattern.canonical().to_string()
-            }
+            Subject::Pattern(pattern, _) => pattern.to_string(),
         };
         let describe = |class| {
             let parts: BTreeSet<_> = self.graph.neighbors(class).map(text).collect();
