@@ -1,0 +1,3 @@
+//! Tests that use the real binary as its users do.
+
+mod program;

@@ -1,0 +1,127 @@
+//! Running the binary: once, or as a server on a free loopback port.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use reqwest::Method;
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// How long a test waits for something that should happen at once, on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn eventloom(folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_eventloom"));
+    command.current_dir(folder);
+    command
+}
+
+/// A temporary folder that holds these files.
+pub fn folder(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    folder
+}
+
+/// Runs a command whose arguments hold no spaces.
+pub fn run(folder: &Path, arguments: &str) -> Output {
+    eventloom(folder).args(arguments.split_whitespace()).output().unwrap()
+}
+
+pub fn json_lines(bytes: &[u8]) -> Vec<Value> {
+    String::from_utf8_lossy(bytes).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "still waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A process that is killed when the test ends.
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+pub struct Server {
+    pub url: String,
+    /// Its working directory.
+    pub folder: TempDir,
+    client: Client,
+    process: Option<Process>,
+    arguments: Vec<String>,
+}
+
+impl Server {
+    pub fn start(arguments: &[&str]) -> Self {
+        Self::start_in(folder(&[]), arguments)
+    }
+
+    pub fn start_in(folder: TempDir, arguments: &[&str]) -> Self {
+        let client = Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
+        let mut server = Self { url: String::new(), folder, client, process: None, arguments };
+        server.restart();
+        server
+    }
+
+    /// As `kill -9` does.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// Starts it in the same folder, on a new port.
+    pub fn restart(&mut self) {
+        self.kill();
+        let mut command = eventloom(self.folder.path());
+        command.args(["serve", "--listen", "127.0.0.1:0"]).args(&self.arguments).stderr(Stdio::piped());
+        let mut process = Process(command.spawn().unwrap());
+        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let address = |line: String| Some(line.split_once("listening on ")?.1.split([' ', '"']).next()?.to_owned());
+        self.url = lines.by_ref().inspect(|line| eprintln!("{line}")).find_map(address).expect("the server starts");
+        std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+        self.process = Some(process);
+    }
+
+    pub fn call(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.url))
+    }
+
+    /// The status, and the reply if that is JSON.
+    pub fn send(&self, method: Method, path: &str, media_type: &str, body: &str) -> (u16, Value) {
+        let response = self.call(method, path).header("content-type", media_type).body(body.to_owned()).send().unwrap();
+        (response.status().as_u16(), response.json().unwrap_or_default())
+    }
+
+    /// Posts what must be accepted.
+    pub fn post(&self, path: &str, media_type: &str, body: &str) -> Value {
+        let (status, reply) = self.send(Method::POST, path, media_type, body);
+        assert!(status < 300, "POST {path} gave {status}: {reply}");
+        reply
+    }
+
+    pub fn get(&self, path: &str) -> Value {
+        self.call(Method::GET, path).send().unwrap().error_for_status().unwrap().json().unwrap()
+    }
+
+    /// Waits until a request has at least this many matches.
+    pub fn matches(&self, request: &str, count: usize) -> Vec<Value> {
+        eventually("matches", || {
+            let page = self.get(&format!("/api/v1/requests/{request}/matches?limit=10000"));
+            page["matches"].as_array().filter(|matches| matches.len() >= count).cloned()
+        })
+    }
+}
