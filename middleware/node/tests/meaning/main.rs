@@ -1,0 +1,13 @@
+//! What requests mean: the engine and the planner, held against a plain evaluator of the language.
+//!
+//! All data is generated. `EVENTLOOM_SEEDS=20` runs twenty times as many random cases.
+
+mod definition;
+mod discovery;
+mod evaluation;
+mod generated;
+mod hierarchy;
+mod plans;
+mod quality;
+mod reuse;
+mod rig;
