@@ -38,3 +38,12 @@ impl From<BadInput> for Failure {
         Self::BadInput(error)
     }
 }
+
+impl From<eventloom_server::Denied> for Failure {
+    fn from(denied: eventloom_server::Denied) -> Self {
+        match denied {
+            eventloom_server::Denied::Bad(error) => error.into(),
+            other => std::io::Error::other(other.to_string()).into(),
+        }
+    }
+}

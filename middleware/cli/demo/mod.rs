@@ -10,7 +10,7 @@ use std::time::Duration;
 use eventloom_connectors::Format;
 use eventloom_model::BadInput;
 use eventloom_server::documents::{self, Kind};
-use eventloom_server::{Config, Driver, Server, wall_clock};
+use eventloom_server::{Config, Denied, Driver, Server, wall_clock};
 use tokio::sync::oneshot;
 
 use crate::failure::Failure;
@@ -72,7 +72,7 @@ async fn bind(listen: SocketAddr, lines: &mpsc::Sender<String>) -> Result<Server
 }
 
 /// Posts what the city's sensors say, as any other sender would.
-async fn live(mut city: City, driver: &Arc<Driver>, lines: &mpsc::Sender<String>) -> BadInput {
+async fn live(mut city: City, driver: &Arc<Driver>, lines: &mpsc::Sender<String>) -> Denied {
     let mut ticks = tokio::time::interval(Duration::from_millis(city.period().0 as u64));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {

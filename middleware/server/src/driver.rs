@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use eventloom_connectors::{Format, IdTemplate, Router, Row, read_events, read_updates};
-use eventloom_model::{BadInput, Name, Timestamp};
+use eventloom_model::{Name, Reading, ServiceId, Timestamp};
 use eventloom_node::{Fate, Node, Output, Pace, Search, Settings};
 use eventloom_planner::Catalog;
 use eventloom_semantic::Registry;
@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
 use crate::feed::Feed;
-use crate::{Tally, wire};
+use crate::{Denied, Stream, Tally, Unstored, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 const INLINE_STEPS: u64 = 600_000;
@@ -46,14 +46,15 @@ pub struct Driver {
 pub(crate) struct Core {
     pub node: Node,
     pub histories: BTreeMap<Name, History>,
-    pub notices: Feed,
+    pub streams: BTreeMap<Stream, Feed>,
+    pub documents: BTreeMap<String, BTreeMap<String, Value>>,
     /// When the timer will next wake.
     wakes: Timestamp,
 }
 
 #[derive(Default)]
 pub(crate) struct History {
-    pub matches: Feed,
+    pub matches: u64,
     pub plans: VecDeque<Value>,
 }
 
@@ -75,7 +76,8 @@ impl Driver {
             core: Mutex::new(Core {
                 node,
                 histories: BTreeMap::new(),
-                notices: Feed::default(),
+                streams: BTreeMap::new(),
+                documents: BTreeMap::new(),
                 wakes: Timestamp::MAX,
             }),
             registry: Registry::new(),
@@ -150,20 +152,30 @@ impl Driver {
         bytes: &[u8],
         format: Option<Format>,
         template: Option<&IdTemplate>,
-    ) -> Result<Tally, BadInput> {
+    ) -> Result<Tally, Denied> {
         let router = self.router.read().expect("no writer panics");
         let (mut tally, mut rows) = (Tally::default(), Vec::new());
         read_events(bytes, format, &router, template, Some(wall_clock()), |row| match row {
             Row::Routed { service, item, line } => rows.push((service, item, line)),
             Row::SetAside(row) => tally.set_aside(&row, ""),
         })?;
+        self.post_readings(rows, &mut tally)?;
+        Ok(tally)
+    }
+
+    /// Takes routed readings, each with its line. They are on disk when this returns. Hold `router`
+    /// for reading from routing them until then.
+    pub fn post_readings(
+        self: &Arc<Self>,
+        mut rows: Vec<(ServiceId, Reading, usize)>,
+        tally: &mut Tally,
+    ) -> Result<(), Unstored> {
         rows.sort_by_key(|(_, reading, _)| reading.time);
-        self.drive(|core, now| {
+        self.commit(|core, now| {
             for (service, reading, line) in rows {
                 tally.count(&core.node.handle_reading(now, service, reading), || format!("line {line}"));
             }
-        });
-        Ok(tally)
+        })
     }
 
     /// Takes quality updates. With `only`, those for any other service are refused.
@@ -172,7 +184,7 @@ impl Driver {
         bytes: &[u8],
         format: Option<Format>,
         only: Option<&str>,
-    ) -> Result<Tally, BadInput> {
+    ) -> Result<Tally, Denied> {
         let router = self.router.read().expect("no writer panics");
         let (mut tally, mut rows) = (Tally::default(), Vec::new());
         let (template, only) =
@@ -185,12 +197,12 @@ impl Driver {
             Row::SetAside(row) => tally.set_aside(&row, ""),
         })?;
         rows.sort_by_key(|(_, update)| update.time.unwrap_or(Timestamp::MAX));
-        self.drive(|core, now| {
+        self.commit(|core, now| {
             for (service, update) in rows {
                 core.node.handle_update(now, service, update);
                 tally.count(&Fate::Accepted, String::new);
             }
-        });
+        })?;
         Ok(tally)
     }
 }
@@ -202,7 +214,11 @@ impl Core {
                 buffer.clear();
                 wire::write_match(found, self.node.catalog(), buffer);
                 if let Some(history) = self.histories.get_mut(&found.request) {
-                    history.matches.push(String::from_utf8_lossy(buffer).into());
+                    history.matches += 1;
+                    self.append(
+                        &Stream::Matches(found.request.clone()),
+                        String::from_utf8_lossy(buffer).into(),
+                    );
                 }
                 return;
             }
@@ -218,6 +234,6 @@ impl Core {
             Output::Notice(notice) => wire::notice(notice),
             Output::Search(_) => return,
         };
-        self.notices.push(news.to_string().into());
+        self.append(&Stream::Notices, news.to_string());
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::Page;
+
 /// How many bytes of documents one feed keeps.
 const KEPT_BYTES: usize = 32 << 20;
 
@@ -12,14 +14,6 @@ pub(crate) struct Feed {
     /// How many came before the first that is kept. The first of all has the number 1.
     dropped: u64,
     bytes: usize,
-}
-
-pub(crate) struct Page {
-    pub entries: Vec<(u64, Arc<str>)>,
-    /// The cursor to go on from.
-    pub next: u64,
-    /// How many entries after the cursor are no longer kept.
-    pub missed: u64,
 }
 
 impl Feed {

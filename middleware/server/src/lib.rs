@@ -6,13 +6,17 @@ pub mod documents;
 mod driver;
 mod feed;
 mod http;
+mod keeping;
 mod quality_streams;
 mod registration;
 mod server;
+mod stream;
 mod tally;
 pub mod wire;
 
 pub use driver::{Driver, Watcher, stopwatch, wall_clock};
+pub use keeping::Unstored;
 pub use registration::Denied;
 pub use server::{Config, Server};
+pub use stream::{Page, Stream};
 pub use tally::Tally;

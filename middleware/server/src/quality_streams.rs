@@ -7,10 +7,9 @@ use std::time::Duration;
 use eventloom_connectors::Format;
 use eventloom_model::Name;
 use reqwest::{Client, Url, redirect};
-use serde_json::json;
 use tokio::task::{AbortHandle, JoinSet, block_in_place};
 
-use crate::{Driver, wall_clock};
+use crate::{Denied, Driver};
 
 /// The pause before connecting again. It doubles with each failure in a row, up to the longest.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -112,8 +111,13 @@ fn apply(driver: &Arc<Driver>, service: &str, message: &[u8], format: Option<For
     if message.trim_ascii().is_empty() {
         return Ok(());
     }
-    let tally = block_in_place(|| driver.post_updates(message, format, Some(service)))
-        .map_err(|error| error.cause)?;
+    let tally =
+        block_in_place(|| driver.post_updates(message, format, Some(service))).map_err(
+            |denied| match denied {
+                Denied::Bad(error) => error.cause,
+                other => other.to_string(),
+            },
+        )?;
     // A stream may be shared, so updates for other services are no fault. They are just not its to give.
     if let Some((_, _, [why, ..])) = tally.topics().last().filter(|_| tally.invalid > 0) {
         report(driver, service, &format!("an update from its quality stream was set aside: {why}"));
@@ -122,7 +126,5 @@ fn apply(driver: &Arc<Driver>, service: &str, message: &[u8], format: Option<For
 }
 
 fn report(driver: &Driver, service: &str, detail: &str) {
-    let notice = json!({"type": "quality_stream", "subject": service, "time": wall_clock().to_string(), "detail": detail});
-    block_in_place(|| driver.core().notices.push(notice.to_string().into()));
-    driver.news.send_modify(|count| *count += 1);
+    block_in_place(|| driver.announce("quality_stream", service, detail));
 }

@@ -8,8 +8,8 @@ use eventloom_node::Rejected;
 use eventloom_planner::{Options, Refusal};
 use eventloom_semantic::{Registry, Written};
 
-use crate::Driver;
 use crate::documents::{self, Kind};
+use crate::{Driver, Stream, Unstored};
 
 #[derive(Debug)]
 pub enum Denied {
@@ -17,6 +17,7 @@ pub enum Denied {
     NoPlan(Refusal),
     /// A different request has this name.
     Taken(Name),
+    Unstored(Unstored),
 }
 
 impl From<BadInput> for Denied {
@@ -25,10 +26,27 @@ impl From<BadInput> for Denied {
     }
 }
 
+impl From<Unstored> for Denied {
+    fn from(error: Unstored) -> Self {
+        Self::Unstored(error)
+    }
+}
+
+impl std::fmt::Display for Denied {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Bad(error) => error.fmt(f),
+            Self::NoPlan(refusal) => refusal.fmt(f),
+            Self::Taken(name) => write!(f, "a different request is running as \"{name}\""),
+            Self::Unstored(error) => error.fmt(f),
+        }
+    }
+}
+
 type Selected = Vec<(Name, Name, Vec<Name>)>;
 
 impl Driver {
-    pub fn register(self: &Arc<Self>, bytes: &[u8], kind: Kind) -> Result<Written, BadInput> {
+    pub fn register(self: &Arc<Self>, bytes: &[u8], kind: Kind) -> Result<Written, Denied> {
         self.write(|registry| documents::register(registry, bytes, kind))
     }
 
@@ -36,7 +54,7 @@ impl Driver {
     pub(crate) fn write(
         self: &Arc<Self>,
         change: impl FnOnce(&Registry) -> Result<Written, BadInput>,
-    ) -> Result<Written, BadInput> {
+    ) -> Result<Written, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         let before = self.registry.descriptions();
         let mut written = change(&self.registry)?;
@@ -114,18 +132,20 @@ impl Driver {
     }
 
     /// False if there is no such request.
-    pub(crate) fn delete(self: &Arc<Self>, name: &str) -> bool {
+    pub(crate) fn delete(self: &Arc<Self>, name: &str) -> Result<bool, Unstored> {
         let _changing = self.changing.lock().expect("no change panics");
         let existed = self.stop(name);
         self.reconfigured.notify_one();
         // Wakes the live feeds, so that those of this request end.
         self.news.send_modify(|_| ());
-        existed
+        Ok(existed)
     }
 
     fn stop(self: &Arc<Self>, name: &str) -> bool {
         self.drive(|core, now| {
             core.histories.remove(name);
+            core.streams.remove(&Stream::Matches(name.into()));
+            core.streams.remove(&Stream::Alarms(name.into()));
             core.node.delete(now, name)
         })
     }

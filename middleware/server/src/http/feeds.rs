@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::{Api, Problem, header};
-use crate::feed::Page;
+use crate::{Page, Stream};
 
 const USUAL_PAGE: usize = 1_000;
 const LARGEST_PAGE: usize = 10_000;
@@ -44,14 +44,10 @@ pub(super) async fn notices(
 /// A page of a request's matches or, with no request, of the notices.
 async fn page(api: &Api, request: Option<String>, after: u64, limit: usize) -> Result<Page, Problem> {
     api.call(move |driver| {
-        let core = driver.core();
-        let feed = match &request {
-            Some(name) => {
-                &core.histories.get(name.as_str()).ok_or_else(|| Problem::not_found("request", name))?.matches
-            }
-            None => &core.notices,
-        };
-        Ok(feed.page(after, limit))
+        let stream = request.as_deref().map_or(Stream::Notices, |name| Stream::Matches(name.into()));
+        driver
+            .read(&stream, after, limit)
+            .ok_or_else(|| Problem::not_found("request", &request.unwrap_or_default()))
     })
     .await
 }

@@ -7,7 +7,7 @@ use eventloom_model::BadInput;
 use serde_json::{Value, json};
 
 use crate::registration::Denied;
-use crate::wire;
+use crate::{Unstored, wire};
 
 const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -58,10 +58,18 @@ impl From<BadInput> for Problem {
     }
 }
 
+impl From<Unstored> for Problem {
+    fn from(error: Unstored) -> Self {
+        let remedy = "free some space on the server's disk, and send the same call again";
+        Self::new(StatusCode::INSUFFICIENT_STORAGE, error.to_string(), remedy)
+    }
+}
+
 impl From<Denied> for Problem {
     fn from(denied: Denied) -> Self {
         match denied {
             Denied::Bad(error) => error.into(),
+            Denied::Unstored(error) => error.into(),
             Denied::Taken(name) => Self::new(
                 StatusCode::CONFLICT,
                 format!("a different request is running as \"{name}\""),

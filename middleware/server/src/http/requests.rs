@@ -95,7 +95,7 @@ async fn accept(
 }
 
 pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    api.call(move |driver| match driver.delete(&name) {
+    api.call(move |driver| match driver.delete(&name)? {
         true => Ok(StatusCode::NO_CONTENT),
         false => Err(Problem::not_found("request", &name)),
     })
@@ -111,7 +111,7 @@ fn summary(core: &Core, request: &Request) -> Value {
         "state": worst.map_or(RequestState::Blind, |instance| instance.state).name(),
         "detail": worst.map_or("no feature has its signals yet", |instance| &instance.detail),
         "members": instances.iter().flat_map(|instance| &instance.members).collect::<BTreeSet<_>>(),
-        "matches": core.histories.get(&request.name).map_or(0, |history| history.matches.last()),
+        "matches": core.histories.get(&request.name).map_or(0, |history| history.matches),
     })
 }
 
