@@ -117,6 +117,8 @@ impl Node {
     /// Opens the circuit that is in force at `from`, warm, in place of the one that is open.
     fn open(&mut self, id: usize, wanted: Timestamp, speak: bool) {
         let instance = &mut self.instances[id];
+        // The circuit that is open may hold a late reading's match that has not been taken yet.
+        let wanted = instance.outlet.as_ref().map_or(wanted, |outlet| wanted.min(self.engine.due(outlet)));
         let oldest = wanted.max(instance.closed - instance.horizon);
         instance.active = instance.epochs.partition_point(|epoch| epoch.from <= oldest).saturating_sub(1);
         let epoch = &instance.epochs[instance.active];
@@ -174,7 +176,7 @@ impl Node {
     #[inline]
     fn emit(&mut self, id: usize, found: Match, silences: Vec<Silence>) {
         let adapts = |node: &Self| node.instances[id].plan.brief.strategy != Strategy::Never;
-        if let Some(doubt) = silences.iter().find(|silence| self.is_doubtful(**silence) && adapts(self)) {
+        if let Some(doubt) = silences.iter().find(|silence| self.is_doubtful(id, **silence) && adapts(self)) {
             self.sources[doubt.service.index()].awaited = true;
             return self.instances[id].held.push((found, silences));
         }
@@ -187,13 +189,13 @@ impl Node {
 
     /// Whether a source has missed a reading that a stand-in has not. It then either speaks again or
     /// is declared dead, within three periods.
-    fn is_doubtful(&self, Silence { service, through }: Silence) -> bool {
+    fn is_doubtful(&self, id: usize, Silence { service, through }: Silence) -> bool {
         let source = &self.sources[service.index()];
         let last = source.log.last();
         // A plan that holds a dead source may be about to change, and with it the plans that reuse it.
         let is_unsettled =
             |id: &usize| self.instances[*id].searching.is_some() || self.instances[*id].trigger.is_some();
-        let is_being_replaced = || source.holders.iter().any(is_unsettled);
+        let is_being_replaced = || source.holders.iter().chain([&id]).any(is_unsettled);
         source.health.period.is_some_and(|period| last + period <= through)
             && (self.catalog.can_serve(service, None) || is_being_replaced())
             && self.is_overtaken(service, last)

@@ -118,13 +118,9 @@ impl Node {
         let failures = if whole.end == Timestamp::MAX { Vec::new() } else { self.failures(epoch) };
         let mut holes: Vec<_> = failures.into_iter().map(|(_, last)| last.next()..whole.end).collect();
         for source in epoch.sources.iter().map(|service| &self.sources[service.index()]) {
-            let returns =
-                source.returns.iter().filter(|back| source.checks.is_empty() && **back > instance.born);
-            holes.extend(
-                returns.map(|back| {
-                    source.log.matches.last_before(*back).next()..(*back + epoch.reach.time).next()
-                }),
-            );
+            let absences =
+                source.absences.iter().filter(|away| source.checks.is_empty() && away.end > instance.born);
+            holes.extend(absences.map(|away| away.start..(away.end + epoch.reach.time).next()));
         }
         let oldest = whole.start.max(instance.closed - instance.horizon);
         let within = holes.into_iter().map(|hole| hole.start.max(whole.start)..hole.end.min(whole.end));

@@ -219,7 +219,7 @@ impl Node {
         let limit = source.health.period.map_or(Timestamp::MAX, |period| before + period * SILENT_PERIODS);
         source.interrupted |= time > limit && before != Timestamp::MIN && !source.checks.is_empty();
         // One that is still far behind its stand-ins would be given up again at their next reading.
-        if source.health.silent && !(live && self.is_overtaken(id, self.overdue(id))) {
+        if source.health.silent && !(live && self.is_overtaken(id, self.overdue(id, SILENT_PERIODS - 1))) {
             let health = &mut self.sources[id.index()].health;
             health.silent = false;
             health.distrust();
@@ -249,7 +249,7 @@ impl Node {
         let mut members = std::mem::take(&mut self.sources[stand_in.index()].understudies);
         members.retain(|id| !self.sources[id.index()].readers.is_empty());
         for &id in &members {
-            if time > self.overdue(id) && self.catalog.can_serve(id, None) {
+            if time > self.overdue(id, SILENT_PERIODS) && self.catalog.can_serve(id, None) {
                 self.sources[id.index()].health.silent = true;
                 self.restand(id, Cause::Silence, None);
             }
@@ -257,12 +257,12 @@ impl Node {
         self.sources[stand_in.index()].understudies = members;
     }
 
-    /// A stand-in's reading of a later time than this shows that the source is silent.
-    fn overdue(&self, id: ServiceId) -> Timestamp {
+    /// A stand-in's reading of a later time than this shows that the source is so many periods behind.
+    fn overdue(&self, id: ServiceId, periods: i64) -> Timestamp {
         let source = &self.sources[id.index()];
         let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
         let period = source.health.period.filter(|_| source.latest != Timestamp::MIN);
-        period.map_or(Timestamp::MAX, |period| source.latest + period * SILENT_PERIODS + latency)
+        period.map_or(Timestamp::MAX, |period| source.latest + period * periods + latency)
     }
 
     fn measure(&mut self, id: ServiceId, time: Timestamp) {

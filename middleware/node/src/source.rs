@@ -1,6 +1,7 @@
 //! What the node keeps for each service.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 use eventloom_model::{Figure, Metrics, Observed, Service, ServiceId, Timestamp, Validity, Value};
 use smallvec::SmallVec;
@@ -30,8 +31,8 @@ pub(crate) struct Source {
     pub watchers: BTreeSet<usize>,
     /// The members with a period that it is a stand-in for.
     pub understudies: Vec<ServiceId>,
-    /// When it came back after each interruption, oldest first.
-    pub returns: VecDeque<Timestamp>,
+    /// Its interruptions, oldest first: from just after its last word to its return.
+    pub absences: VecDeque<Range<Timestamp>>,
     /// When its timer is set for.
     pub alarm: Timestamp,
     /// The time of the last update that gave a status.
@@ -76,7 +77,7 @@ impl Source {
             holders: BTreeSet::new(),
             watchers: BTreeSet::new(),
             understudies: Vec::new(),
-            returns: VecDeque::new(),
+            absences: VecDeque::new(),
             alarm: Timestamp::MAX,
             status_time: Timestamp::MIN,
             reported: Box::default(),
@@ -86,8 +87,10 @@ impl Source {
 
     pub fn note_return(&mut self, back: Timestamp) {
         let oldest = back - self.retention.reach.time - self.retention.lateness;
-        while self.returns.len() > FEWEST_KEPT && self.returns.pop_front_if(|old| *old < oldest).is_some() {}
-        self.returns.push_back(back);
+        while self.absences.len() > FEWEST_KEPT
+            && self.absences.pop_front_if(|old| old.end < oldest).is_some()
+        {}
+        self.absences.push_back(self.log.last().next()..back);
     }
 }
 

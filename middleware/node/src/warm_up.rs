@@ -56,12 +56,8 @@ fn pieced_together(
     need: Need,
 ) -> Recalled {
     let own = series(sources, feed);
-    let first = own.position(need.since).checked_sub(need.earlier);
-    let start = match first.and_then(|first| own.entries.get(first)) {
-        _ if need.earlier == 0 => need.since,
-        Some((time, _)) => *time,
-        None => Timestamp::MIN,
-    };
+    // Goes back by instants, since all the readings of one make a single pair for `cov` and `corr`.
+    let start = (0..need.earlier).fold(need.since, |time, _| own.last_before(time));
     let mut readings: Vec<_> =
         own.between(start..Timestamp::MAX).map(|entry| converted(feed, entry)).collect();
     let open = sources[feed.service.index()].interrupted;
@@ -75,7 +71,9 @@ fn pieced_together(
         }
     }
     readings.sort_by_key(|(_, reading)| reading.time);
-    readings.drain(..readings.partition_point(|(_, r)| r.time < need.since).saturating_sub(need.earlier));
+    let older = &readings[..readings.partition_point(|(_, r)| r.time < need.since)];
+    let spare = older.chunk_by(|a, b| a.1.time == b.1.time).rev().skip(need.earlier).map(<[_]>::len).sum();
+    readings.drain(..spare);
     Recalled { pieced: readings.iter().any(|(service, _)| *service != feed.service), readings }
 }
 
@@ -86,7 +84,11 @@ fn holes_within(
     times: Range<Timestamp>,
     open: bool,
 ) -> Vec<Range<Timestamp>> {
-    let returns = sources[feed.service.index()].returns.iter().copied().chain(open.then_some(Timestamp::MAX));
+    let returns = sources[feed.service.index()]
+        .absences
+        .iter()
+        .map(|away| away.end)
+        .chain(open.then_some(Timestamp::MAX));
     let mut holes: Vec<Range<Timestamp>> = Vec::new();
     for back in returns {
         let covered = holes.last().map_or(times.start, |hole| hole.end);

@@ -1,0 +1,10 @@
+//! Adaptation and failover, against the real node in virtual time.
+
+mod field_faults;
+mod history;
+mod measuring;
+mod replanning;
+mod rig;
+mod simulation;
+mod states;
+mod world;
