@@ -72,7 +72,8 @@ fn pieced_together(
     }
     readings.sort_by_key(|(_, reading)| reading.time);
     let older = &readings[..readings.partition_point(|(_, r)| r.time < need.since)];
-    let spare = older.chunk_by(|a, b| a.1.time == b.1.time).rev().skip(need.earlier).map(<[_]>::len).sum();
+    let spare: usize =
+        older.chunk_by(|a, b| a.1.time == b.1.time).rev().skip(need.earlier).map(<[_]>::len).sum();
     readings.drain(..spare);
     Recalled { pieced: readings.iter().any(|(service, _)| *service != feed.service), readings }
 }
