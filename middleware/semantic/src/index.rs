@@ -16,6 +16,8 @@ struct Entry {
     facts: Facts,
     /// What was looked at to read them.
     marks: Box<[u64]>,
+    /// Grows with the order of registration, and stays when earlier entries go.
+    rank: u64,
 }
 
 #[derive(Default)]
@@ -48,6 +50,18 @@ impl Index {
 
     pub fn service(&self, id: &str) -> Option<&Service> {
         self.entries[*self.ids.get(id)?].facts.service.as_ref()
+    }
+
+    pub fn rank(&self, node: &NamedOrBlankNode) -> Option<u64> {
+        self.entries.get(node).map(|entry| entry.rank)
+    }
+
+    /// Gives an index that was read in the stored order its stored ranks.
+    pub fn rank_as(&mut self, ranks: &FxHashMap<NamedOrBlankNode, u64>) {
+        for (node, entry) in &mut self.entries {
+            let entry = Arc::get_mut(entry).expect("a new index shares no entry");
+            entry.rank = ranks.get(&**node).copied().unwrap_or_default();
+        }
     }
 
     pub fn is_service(&self, node: &NamedOrBlankNode) -> bool {
@@ -90,7 +104,9 @@ impl Index {
             if facts.is_empty() {
                 gone.insert(subject);
             } else {
-                next.entries.insert(Arc::new(subject.clone()), Arc::new(Entry { facts, marks }));
+                let last = next.entries.last().map_or(0, |(_, entry)| entry.rank);
+                let rank = self.rank(subject).unwrap_or(last + 1);
+                next.entries.insert(Arc::new(subject.clone()), Arc::new(Entry { facts, marks, rank }));
             }
         }
         next.entries.retain(|node, _| !gone.contains(&**node));

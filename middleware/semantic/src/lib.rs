@@ -9,6 +9,7 @@
 mod aliases;
 mod index;
 mod read;
+mod records;
 mod registry;
 mod replace;
 mod secrets;
@@ -20,6 +21,7 @@ mod walk;
 mod write;
 
 pub use read::read_requests;
+pub use records::Record;
 pub use registry::{Registry, Written};
 pub use sparql::{Answer, QueryError, ServiceFigures};
 pub use syntax::Syntax;

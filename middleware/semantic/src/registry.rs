@@ -7,6 +7,7 @@ use eventloom_model::{BadInput, Descriptions, Name, Timestamp};
 use rustc_hash::FxHashSet;
 
 use crate::index::{Index, OnFlaw};
+use crate::records::{self, Record};
 use crate::sparql::{self, Answer, QueryError, ServiceFigures};
 use crate::syntax::{Document, Syntax};
 use crate::terms::PREFIXES;
@@ -37,11 +38,13 @@ pub(crate) struct Snapshot {
     pub view: Arc<View>,
     pub index: Arc<Index>,
     /// Those of loaded documents. The first meaning of each stays, so that no query's changes again.
-    prefixes: Arc<BTreeMap<String, String>>,
+    pub prefixes: Arc<BTreeMap<String, String>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Writer {
+    /// That of a transaction, whose writes must stay out of the store.
+    is_draft: bool,
     /// The views of the present store that readers may still hold.
     views: Vec<Weak<View>>,
     live: usize,
@@ -81,6 +84,48 @@ impl Registry {
             Snapshot { view: View::new().into(), index: Index::new().into(), prefixes: Arc::default() };
         let writer = Writer { views: vec![Arc::downgrade(&empty.view)], ..Writer::default() };
         Self { current: empty.into(), writer: writer.into() }
+    }
+
+    /// The registry that these records, in any order, amount to. A description that this version
+    /// finds fault with is kept but not offered, and gets a warning.
+    pub fn restore(
+        records: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<(Self, Vec<String>), BadInput> {
+        let records::Contents { view, ranks, prefixes } = records::read(records)?;
+        let changes: Vec<_> = view.added().map(|quad| (quad, true)).collect();
+        let (mut index, written) = Index::new().after(&view, &changes, OnFlaw::Withdraw)?;
+        index.rank_as(&ranks);
+        let all = Snapshot { view: view.settled().into(), index: index.into(), prefixes: prefixes.into() };
+        let writer =
+            Writer { views: vec![Arc::downgrade(&all.view)], live: changes.len(), ..Writer::default() };
+        Ok((Self { current: all.into(), writer: writer.into() }, written.warnings))
+    }
+
+    /// Lets `change` write to a draft, and hands `store` the records that this changes, if any.
+    /// Readers see all of it once both have succeeded, and otherwise none of it.
+    pub fn transact<T, E>(
+        &self,
+        change: impl FnOnce(&Self) -> Result<T, E>,
+        store: impl FnOnce(Vec<Record>) -> Result<(), E>,
+    ) -> Result<T, E> {
+        let mut writer = lock(&self.writer);
+        let draft = Self {
+            current: self.snapshot().into(),
+            writer: Writer { is_draft: true, ..writer.clone() }.into(),
+        };
+        let result = change(&draft)?;
+        let (next, drafted) = (draft.snapshot(), std::mem::take(&mut *lock(&draft.writer)));
+        drop(draft);
+        let records = records::between(&self.snapshot(), &next);
+        let is_changed = !records.is_empty();
+        if is_changed {
+            store(records)?;
+        }
+        *writer = Writer { is_draft: writer.is_draft, ..drafted };
+        if is_changed {
+            self.publish(&mut writer, next);
+        }
+        Ok(result)
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -208,6 +253,9 @@ impl Registry {
         let draft = next.view.clone();
         let previous = std::mem::replace(&mut *lock(&self.current), next);
         drop(previous);
+        if writer.is_draft {
+            return;
+        }
         writer.views.retain(|view| view.strong_count() > 0);
         let is_held = !writer.views.is_empty();
         writer.views.push(Arc::downgrade(&draft));

@@ -1,0 +1,73 @@
+//! The registry as text records, of which a write changes only those that it touches.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `node <iri>`, `node _:label` | Its place in the order of registration or `-`, then its N-Quads |
+//! | `graph <iri>` | Nothing: a named graph exists, be it empty |
+//! | `prefix name` | The namespace |
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use eventloom_model::BadInput;
+use indexmap::IndexSet;
+use oxigraph::io::{RdfFormat, RdfParser};
+use oxigraph::model::NamedOrBlankNode;
+use rustc_hash::FxHashMap;
+
+use crate::registry::Snapshot;
+use crate::view::View;
+
+/// A key and its new value, or `None` if it is to be deleted.
+pub type Record = (String, Option<String>);
+
+pub fn between(before: &Snapshot, after: &Snapshot) -> Vec<Record> {
+    let changes = after.view.changes_since(&before.view);
+    let subjects: IndexSet<_> = changes.iter().map(|(quad, _)| &quad.subject).collect();
+    let nodes = subjects.into_iter().map(|subject| {
+        let mut text = after.index.rank(subject).map_or("-".into(), |rank| rank.to_string());
+        let quads = after.view.about(subject);
+        quads.iter().for_each(|quad| _ = write!(text, "\n{quad} ."));
+        (format!("node {subject}"), (!quads.is_empty()).then_some(text))
+    });
+    let prefixes = after.prefixes.iter().filter(|(prefix, _)| !before.prefixes.contains_key(*prefix));
+    nodes.chain(prefixes.map(|(prefix, iri)| (format!("prefix {prefix}"), Some(iri.clone())))).collect()
+}
+
+pub struct Contents {
+    /// All in its patch, the earliest registered first.
+    pub view: View,
+    pub ranks: FxHashMap<NamedOrBlankNode, u64>,
+    pub prefixes: BTreeMap<String, String>,
+}
+
+pub fn read(records: impl IntoIterator<Item = (String, String)>) -> Result<Contents, BadInput> {
+    let damaged =
+        |key: &str| BadInput::new(format!("the registry's record \"{key}\" is damaged"), "restore a backup");
+    let mut contents = Contents { view: View::new(), ranks: FxHashMap::default(), prefixes: BTreeMap::new() };
+    let mut nodes = Vec::new();
+    for (key, value) in records {
+        match key.split_once(' ') {
+            Some(("prefix", prefix)) => _ = contents.prefixes.insert(prefix.into(), value),
+            Some(("node", _)) => {
+                let rank = match value.lines().next() {
+                    Some("-") => None,
+                    rank => Some(rank.and_then(|rank| rank.parse().ok()).ok_or_else(|| damaged(&key))?),
+                };
+                nodes.push((rank, key, value));
+            }
+            _ => return Err(damaged(&key)),
+        }
+    }
+    nodes.sort_unstable();
+    for (rank, key, value) in nodes {
+        let (_, quads) = value.split_once('\n').ok_or_else(|| damaged(&key))?;
+        // Whatever a write let in must come back, even a term that a function built.
+        for quad in RdfParser::from_format(RdfFormat::NQuads).lenient().for_slice(quads) {
+            let quad = quad.map_err(|_| damaged(&key))?;
+            contents.ranks.extend(rank.map(|rank| (quad.subject.clone(), rank)));
+            contents.view.set(quad.into(), true);
+        }
+    }
+    Ok(contents)
+}
