@@ -117,8 +117,10 @@ impl Node {
     /// Opens the circuit that is in force at `from`, warm, in place of the one that is open.
     fn open(&mut self, id: usize, wanted: Timestamp, speak: bool) {
         let instance = &mut self.instances[id];
-        // The circuit that is open may hold a late reading's match that has not been taken yet.
-        let wanted = instance.outlet.as_ref().map_or(wanted, |outlet| wanted.min(self.engine.due(outlet)));
+        // Nothing that is still owed may be skipped: a late reading's match, or a plan that has not begun.
+        let due = instance.outlet.as_ref().map_or(wanted, |outlet| self.engine.due(outlet));
+        let next = instance.epochs.get(instance.active + 1).map_or(wanted, |next| next.from);
+        let wanted = wanted.min(due).min(next);
         let oldest = wanted.max(instance.closed - instance.horizon);
         instance.active = instance.epochs.partition_point(|epoch| epoch.from <= oldest).saturating_sub(1);
         let epoch = &instance.epochs[instance.active];

@@ -73,7 +73,7 @@ impl Node {
         let Some(status) = update.status.filter(|_| time >= source.status_time) else { return };
         source.status_time = time;
         match status {
-            Status::Down => source.health.down = true,
+            Status::Down => (source.health.down, source.interrupted) = (true, true),
             Status::Up if source.health.standing() == Standing::Down => source.health.announce_up(self.now),
             Status::Up => {}
         }

@@ -147,7 +147,8 @@ fn an_update_passes_up_through_a_reused_request() {
 
 #[test]
 fn a_reused_request_can_change_be_edited_or_go_in_the_middle_of_a_match() {
-    let upsets: [(fn(&mut Rig), &str); 3] = [
+    type Upset = fn(&mut Rig);
+    let upsets: [(Upset, &str); 3] = [
         (|rig| rig.announce("a1", Status::Down), "c1 request/inner"),
         (|rig| rig.submit("detect inner: v@a > 100"), "a1 b1 c1"),
         (|rig| rig.delete("inner"), "a1 b1 c1"),
