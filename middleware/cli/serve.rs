@@ -1,42 +1,41 @@
 //! `eventloom serve`.
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
+use std::path::PathBuf;
 
-use eventloom_server::{Config, Server};
+use eventloom_model::BadInput;
+use eventloom_server::{Config, Server, config};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::failure::Failure;
 
-pub const USUAL_ADDRESS: &str = "127.0.0.1:7878";
-
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The loopback address to listen on. Port 0 takes any free one
-    #[arg(long, value_name = "ADDRESS", default_value = USUAL_ADDRESS, value_parser = address)]
-    listen: SocketAddr,
-    /// A host, or host:port, that service descriptions may name as a quality stream
+    /// A TOML file of settings. Variables EVENTLOOM_SECTION_KEY override it, and flags override both
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Port 0 takes any free one. Anywhere but on loopback it needs a token [default: 127.0.0.1:7878]
+    #[arg(long, value_name = "ADDRESS", value_parser = config::address)]
+    listen: Option<SocketAddr>,
+    /// A host, or host:port, that descriptions and calls may make the server connect to
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
 }
 
 pub fn main(arguments: Arguments) -> Result<(), Failure> {
+    let mut config = Config::load(arguments.config.as_deref())?;
+    config.server.listen = arguments.listen.unwrap_or(config.server.listen);
+    if !arguments.allow_host.is_empty() {
+        config.server.allow_hosts = (arguments.allow_host.try_into())
+            .map_err(|cause: String| BadInput::new(cause, "").in_file("--allow-host"))?;
+    }
     runtime()?.block_on(async {
-        let server = Server::bind(Config {
-            listen: arguments.listen,
-            allowed_hosts: arguments.allow_host,
-            watcher: None,
-        })
-        .await?;
+        let server = Server::bind(config, None).await?;
         let stop = stop_signal()?;
         eprintln!("listening on http://{}", server.address()?);
         Ok(server.run(stop).await?)
     })
-}
-
-pub fn address(text: &str) -> Result<SocketAddr, String> {
-    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or_else(|| format!("write a host and a port, such as {USUAL_ADDRESS}"))
 }
 
 pub fn runtime() -> io::Result<Runtime> {

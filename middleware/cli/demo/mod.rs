@@ -22,7 +22,7 @@ const REQUESTS: &str = include_str!("../../../services/city.loom");
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The loopback address to listen on [default: 127.0.0.1:7878 or, if that is taken, any free port]
-    #[arg(long, value_name = "ADDRESS", value_parser = serve::address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = eventloom_server::config::address)]
     listen: Option<SocketAddr>,
 }
 
@@ -35,7 +35,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         drop(hang_up);
     });
     serve::runtime()?.block_on(async {
-        let usual = serve::address(serve::USUAL_ADDRESS).expect("the usual address is one");
+        let usual = Config::default().server.listen;
         let server = match bind(arguments.listen.unwrap_or(usual), &lines).await {
             Err(_) if arguments.listen.is_none() => bind(SocketAddr::new(usual.ip(), 0), &lines).await,
             bound => bound,
@@ -68,7 +68,9 @@ async fn bind(listen: SocketAddr, lines: &mpsc::Sender<String>) -> Result<Server
     let watcher: eventloom_server::Watcher = Box::new(move |output, catalog| {
         narration::line(output, catalog).into_iter().for_each(|line| _ = lines.send(line));
     });
-    Server::bind(Config { listen, allowed_hosts: Vec::new(), watcher: Some(watcher) }).await
+    let mut config = Config::default();
+    config.server.listen = listen;
+    Server::bind(config, Some(watcher)).await
 }
 
 /// Posts what the city's sensors say, as any other sender would.

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
 use crate::feed::Feed;
-use crate::{Denied, Stream, Tally, Unstored, wire};
+use crate::{Config, Denied, Stream, Tally, Unstored, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 const INLINE_STEPS: u64 = 600_000;
@@ -69,8 +69,13 @@ pub fn stopwatch() -> u64 {
 }
 
 impl Driver {
-    pub(crate) fn new(watcher: Option<Watcher>) -> Arc<Self> {
-        let settings = Settings { inline_steps: Some(INLINE_STEPS), stopwatch, ..Settings::new(Pace::Live) };
+    pub(crate) fn new(config: &Config, watcher: Option<Watcher>) -> Arc<Self> {
+        let settings = Settings {
+            inline_steps: Some(INLINE_STEPS),
+            stopwatch,
+            lateness: config.node.lateness,
+            ..Settings::new(Pace::Live)
+        };
         let node = Node::new(settings, wall_clock());
         Arc::new(Self {
             core: Mutex::new(Core {

@@ -2,6 +2,8 @@
 //!
 //! The commands that need no server share its [`documents`], [`Tally`] and [`wire`] forms.
 
+mod caller;
+pub mod config;
 pub mod documents;
 mod driver;
 mod feed;
@@ -14,9 +16,10 @@ mod stream;
 mod tally;
 pub mod wire;
 
+pub use config::Config;
 pub use driver::{Driver, Watcher, stopwatch, wall_clock};
 pub use keeping::Unstored;
 pub use registration::Denied;
-pub use server::{Config, Server};
+pub use server::Server;
 pub use stream::{Page, Stream};
 pub use tally::Tally;

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use eventloom_connectors::Format;
 use eventloom_model::Name;
-use reqwest::{Client, Url, redirect};
+use reqwest::Url;
 use tokio::task::{AbortHandle, JoinSet, block_in_place};
 
+use crate::config::AllowedHosts;
 use crate::{Denied, Driver};
 
 /// The pause before connecting again. It doubles with each failure in a row, up to the longest.
@@ -19,7 +20,7 @@ const QUIET: Duration = Duration::from_secs(300);
 const LONGEST_MESSAGE: usize = 1 << 20;
 
 /// Keeps one listener for each stream that the node wants, for ever.
-pub(crate) async fn follow(driver: Arc<Driver>, allowed: Vec<String>) {
+pub(crate) async fn follow(driver: Arc<Driver>, allowed: AllowedHosts) {
     let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
     loop {
         let wanted = block_in_place(|| driver.core().node.quality_streams());
@@ -28,22 +29,10 @@ pub(crate) async fn follow(driver: Arc<Driver>, allowed: Vec<String>) {
         while tasks.try_join_next().is_some() {}
         for stream in wanted {
             listeners.entry(stream).or_insert_with_key(|(service, address)| {
-                tasks.spawn(listen(driver.clone(), service.clone(), permitted(address, &allowed)))
+                tasks.spawn(listen(driver.clone(), service.clone(), allowed.check(address)))
             });
         }
         driver.reconfigured.notified().await;
-    }
-}
-
-/// A description is anybody's word, so it never causes a connection by itself.
-fn permitted(address: &str, allowed: &[String]) -> Result<Url, String> {
-    let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or("its address is not an http or https URL")?;
-    let host = url.host_str().unwrap_or_default();
-    let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
-    match allowed.iter().any(|one| one.eq_ignore_ascii_case(host) || one.eq_ignore_ascii_case(&with_port)) {
-        true => Ok(url),
-        false => Err(format!("its host is not allowed; start the server with --allow-host {with_port}")),
     }
 }
 
@@ -71,8 +60,7 @@ async fn listen(driver: Arc<Driver>, service: Name, url: Result<Url, String>) {
 /// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
 async fn read(driver: &Arc<Driver>, service: &str, url: Url) -> Result<(), String> {
     let failed = |error: reqwest::Error| error.without_url().to_string();
-    // A redirect or a proxy would lead to a host that was never allowed.
-    let client = Client::builder().redirect(redirect::Policy::none()).no_proxy().read_timeout(QUIET).build();
+    let client = AllowedHosts::client().read_timeout(QUIET).build();
     let request = client
         .map_err(failed)?
         .get(url)

@@ -24,6 +24,7 @@ pub(super) struct Paging {
     limit: Option<usize>,
 }
 
+#[utoipa::path(get, path = "/api/v1/requests/{name}/matches")]
 pub(super) async fn matches(
     State(api): State<Api>,
     Path(name): Path<String>,
@@ -33,6 +34,7 @@ pub(super) async fn matches(
     reply(api, Some(name), paging, &headers).await
 }
 
+#[utoipa::path(get, path = "/api/v1/notices")]
 pub(super) async fn notices(
     State(api): State<Api>,
     Query(paging): Query<Paging>,

@@ -1,33 +1,66 @@
-//! A server with no token is open to this machine, but not to the web pages that its user visits.
+//! Finding out who calls. A server with no token is open to this machine, but not to the web pages
+//! that its user visits.
 
 use std::net::IpAddr;
 
-use axum::extract::Request;
-use axum::http::StatusCode;
-use axum::http::header::{HOST, ORIGIN};
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::{Problem, header};
+use super::access::Access;
+use super::{Api, Problem, header};
+use crate::caller::Caller;
 
-pub(super) async fn local_callers_only(request: Request, next: Next) -> Response {
-    let (host, origin) = (header(request.headers(), HOST), header(request.headers(), ORIGIN));
-    // A foreign Host is a name that has been pointed at this machine, and a foreign Origin is another site's page.
-    let (name, value) = if request.headers().contains_key(HOST) && !is_loopback(host) {
+pub(super) async fn admit(State(api): State<Api>, mut request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>();
+    let access = route.map(|route| Access::of(request.method(), route.as_str()));
+    let caller = if api.config.tokens.is_empty() {
+        match refuse_foreign(request.headers()) {
+            Ok(()) => Caller::local(),
+            Err(problem) => return problem.into_response(),
+        }
+    } else if matches!(access, Some(Access::Anyone)) {
+        return next.run(request).await;
+    } else {
+        match identify(&api, request.headers()) {
+            Ok(caller) => caller,
+            Err(problem) => return ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response(),
+        }
+    };
+    if let Some(Err(problem)) = access.map(|access| access.admit(&caller)) {
+        return problem.into_response();
+    }
+    request.extensions_mut().insert(caller);
+    next.run(request).await
+}
+
+fn identify(api: &Api, headers: &HeaderMap) -> Result<Caller, Problem> {
+    let refusal =
+        |detail| Problem::new(StatusCode::UNAUTHORIZED, detail, "send `Authorization: Bearer TOKEN`");
+    let presented = header(headers, AUTHORIZATION).split_once(' ');
+    let (_, token) = (presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")))
+        .ok_or_else(|| refusal("this server needs a token"))?;
+    Caller::identify(&api.config.tokens, token.trim())
+        .ok_or_else(|| refusal("the token is not one of this server's"))
+}
+
+/// A foreign Host is a name that has been pointed at this machine, and a foreign Origin is another site's page.
+fn refuse_foreign(headers: &HeaderMap) -> Result<(), Problem> {
+    let (host, origin) = (header(headers, HOST), header(headers, ORIGIN));
+    let site = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
+    let (name, value) = if headers.contains_key(HOST) && !is_loopback(host) {
         ("Host", host)
-    } else if request.headers().contains_key(ORIGIN) && origin.strip_prefix("http://") != Some(host) {
+    } else if headers.contains_key(ORIGIN) && site != Some(host) {
         ("Origin", origin)
     } else {
-        return next.run(request).await;
+        return Ok(());
     };
     let detail = format!("this server has no token, so it refuses the foreign {name} \"{value}\"");
-    Problem::new(
-        StatusCode::FORBIDDEN,
-        detail,
-        "call it as localhost or 127.0.0.1, and not from another site",
-    )
-    .into_response()
+    let remedy = "call it as localhost or 127.0.0.1, and not from another site";
+    Err(Problem::new(StatusCode::FORBIDDEN, detail, remedy))
 }
 
 fn is_loopback(host: &str) -> bool {

@@ -17,6 +17,7 @@ pub(super) struct Routing {
     service_id: Option<String>,
 }
 
+#[utoipa::path(post, path = "/api/v1/events", request_body = String)]
 pub(super) async fn events(
     State(api): State<Api>,
     Query(routing): Query<Routing>,
@@ -28,6 +29,7 @@ pub(super) async fn events(
     api.call(move |driver| Ok(Json(driver.post_events(&body, format, template.as_ref())?.to_json()))).await
 }
 
+#[utoipa::path(post, path = "/api/v1/qos", request_body = String)]
 pub(super) async fn updates(
     State(api): State<Api>,
     headers: HeaderMap,

@@ -1,5 +1,7 @@
 //! The routes.
 
+mod about;
+mod access;
 mod feeds;
 mod guard;
 mod ingest;
@@ -12,45 +14,48 @@ use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, HeaderName};
-use axum::routing::{get, post, put};
+use axum::routing::get;
 use axum::{Json, Router, middleware};
-use serde_json::json;
 use tokio::sync::watch;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use crate::Driver;
+use crate::{Config, Driver};
 use problem::Problem;
-
-const LARGEST_BODY: usize = 64 << 20;
 
 #[derive(Clone)]
 struct Api {
     driver: Arc<Driver>,
+    config: Arc<Config>,
     stopped: watch::Receiver<bool>,
 }
 
-pub(crate) fn routes(driver: Arc<Driver>, stopped: watch::Receiver<bool>) -> Router {
-    let index = json!({
-        "name": "Eventloom",
-        "version": env!("CARGO_PKG_VERSION"),
-        "routes": ["/api/v1/services", "/api/v1/requests", "/api/v1/events", "/api/v1/qos", "/api/v1/notices", "/sparql"],
-    });
-    Router::new()
-        .route("/", get(Json(index)))
-        .route("/healthz", get("ok\n"))
-        .route("/sparql", get(sparql::by_get).post(sparql::by_post))
-        .route("/api/v1/services", get(services::list).post(services::register))
-        .route("/api/v1/services/{id}", get(services::show).put(services::replace).delete(services::remove))
-        .route("/api/v1/services/{id}/mode", put(services::set_mode))
-        .route("/api/v1/requests", get(requests::list).post(requests::submit))
-        .route("/api/v1/requests/{name}", get(requests::show).put(requests::replace).delete(requests::remove))
-        .route("/api/v1/requests/{name}/matches", get(feeds::matches))
-        .route("/api/v1/notices", get(feeds::notices))
-        .route("/api/v1/events", post(ingest::events))
-        .route("/api/v1/qos", post(ingest::updates))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+/// Every route is registered here, so that it is in the OpenAPI document. Its role is in `access.rs`.
+fn documented() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(about::index))
+        .routes(routes!(about::health))
+        .routes(routes!(sparql::by_get, sparql::by_post))
+        .routes(routes!(services::list, services::register))
+        .routes(routes!(services::show, services::replace, services::remove))
+        .routes(routes!(services::set_mode))
+        .routes(routes!(requests::list, requests::submit))
+        .routes(routes!(requests::show, requests::replace, requests::remove))
+        .routes(routes!(feeds::matches))
+        .routes(routes!(feeds::notices))
+        .routes(routes!(ingest::events))
+        .routes(routes!(ingest::updates))
+}
+
+pub(crate) fn routes(driver: Arc<Driver>, config: Arc<Config>, stopped: watch::Receiver<bool>) -> Router {
+    let api = Api { driver, config, stopped };
+    let (router, document) = documented().split_for_parts();
+    router
+        .route("/openapi.json", get(Json(document)))
+        .layer(DefaultBodyLimit::max(api.config.limits.body as usize))
         .layer(middleware::map_response(problem::for_every_error))
-        .layer(middleware::from_fn(guard::local_callers_only))
-        .with_state(Api { driver, stopped })
+        .layer(middleware::from_fn_with_state(api.clone(), guard::admit))
+        .with_state(api)
 }
 
 impl Api {

@@ -11,7 +11,7 @@ use crate::{Unstored, wire};
 
 const MEDIA_TYPE: &str = "application/problem+json";
 
-pub(super) struct Problem {
+pub(crate) struct Problem {
     status: StatusCode,
     document: Value,
 }

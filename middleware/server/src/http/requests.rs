@@ -20,6 +20,7 @@ use crate::{wall_clock, wire};
 /// A request with more instances than this shows them without their explanations.
 const MOST_EXPLAINED: usize = 100;
 
+#[utoipa::path(get, path = "/api/v1/requests")]
 pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
     api.call(|driver| {
         let core = driver.core();
@@ -29,6 +30,7 @@ pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem>
     .await
 }
 
+#[utoipa::path(get, path = "/api/v1/requests/{name}")]
 pub(super) async fn show(
     State(api): State<Api>,
     Path(name): Path<String>,
@@ -47,6 +49,7 @@ pub(super) async fn show(
     .await
 }
 
+#[utoipa::path(post, path = "/api/v1/requests", request_body = String)]
 pub(super) async fn submit(
     State(api): State<Api>,
     headers: HeaderMap,
@@ -55,6 +58,7 @@ pub(super) async fn submit(
     accept(api, None, headers, body).await
 }
 
+#[utoipa::path(put, path = "/api/v1/requests/{name}", request_body = String)]
 pub(super) async fn replace(
     State(api): State<Api>,
     Path(name): Path<String>,
@@ -94,6 +98,7 @@ async fn accept(
     .await
 }
 
+#[utoipa::path(delete, path = "/api/v1/requests/{name}")]
 pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
     api.call(move |driver| match driver.delete(&name)? {
         true => Ok(StatusCode::NO_CONTENT),

@@ -24,6 +24,7 @@ const MODES: [(&str, Mode); 4] = [
     ("maintenance", Mode::Maintenance),
 ];
 
+#[utoipa::path(get, path = "/api/v1/services")]
 pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
     api.call(|driver| {
         let (descriptions, core) = (driver.registry.descriptions(), driver.core());
@@ -35,6 +36,7 @@ pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem>
     .await
 }
 
+#[utoipa::path(get, path = "/api/v1/services/{id}")]
 pub(super) async fn show(
     State(api): State<Api>,
     Path(id): Path<String>,
@@ -50,6 +52,7 @@ pub(super) async fn show(
     .await
 }
 
+#[utoipa::path(post, path = "/api/v1/services", request_body = String)]
 pub(super) async fn register(
     State(api): State<Api>,
     headers: HeaderMap,
@@ -61,6 +64,7 @@ pub(super) async fn register(
     Ok((status, changes(&written)).into_response())
 }
 
+#[utoipa::path(put, path = "/api/v1/services/{id}", request_body = String)]
 pub(super) async fn replace(
     State(api): State<Api>,
     Path(id): Path<String>,
@@ -93,6 +97,7 @@ fn with_id(body: Bytes, id: &str) -> Bytes {
     Value::Object(description).to_string().into()
 }
 
+#[utoipa::path(delete, path = "/api/v1/services/{id}")]
 pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
     api.call(move |driver| {
         let mut existed = false;
@@ -105,6 +110,7 @@ pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Re
     .await
 }
 
+#[utoipa::path(put, path = "/api/v1/services/{id}/mode", request_body = String)]
 pub(super) async fn set_mode(
     State(api): State<Api>,
     Path(id): Path<String>,

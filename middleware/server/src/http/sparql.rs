@@ -9,7 +9,9 @@ use eventloom_connectors::decode_text;
 use eventloom_model::BadInput;
 use eventloom_semantic::{QueryError, ServiceFigures};
 
+use super::access::Access;
 use super::{Api, Problem, header, services};
+use crate::caller::{Caller, Role};
 use crate::wall_clock;
 
 enum Operation {
@@ -17,6 +19,7 @@ enum Operation {
     Update(String),
 }
 
+#[utoipa::path(get, path = "/sparql")]
 pub(super) async fn by_get(
     State(api): State<Api>,
     RawQuery(form): RawQuery,
@@ -28,8 +31,10 @@ pub(super) async fn by_get(
     }
 }
 
+#[utoipa::path(post, path = "/sparql", request_body = String)]
 pub(super) async fn by_post(
     State(api): State<Api>,
+    caller: Caller,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
@@ -48,6 +53,9 @@ pub(super) async fn by_post(
             ));
         }
     };
+    if matches!(operation, Operation::Update(_)) {
+        Access::Whole(Role::Admin).admit(&caller)?;
+    }
     perform(api, operation, headers).await
 }
 

@@ -1,0 +1,139 @@
+//! What an operator can set: a TOML file, with overrides from the environment.
+
+mod brokers;
+mod hosts;
+mod load;
+pub(crate) mod quantity;
+mod secret;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use eventloom_node::{Pace, Settings};
+use serde::{Deserialize, Deserializer, de};
+
+use crate::caller::Token;
+pub use brokers::{Broker, Protocol};
+pub use hosts::AllowedHosts;
+pub use secret::Secret;
+
+/// Each field is a section, and the variable `EVENTLOOM_SECTION_KEY` overrides one of its keys.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server: Serving,
+    pub node: NodeSection,
+    pub tls: Option<Tls>,
+    pub limits: Limits,
+    pub log: Log,
+    pub tokens: BTreeMap<String, Token>,
+    pub brokers: BTreeMap<String, Broker>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Serving {
+    #[serde(deserialize_with = "listen")]
+    pub listen: SocketAddr,
+    pub allow_hosts: AllowedHosts,
+    /// How long calls that are under way get to finish.
+    #[serde(deserialize_with = "quantity::duration")]
+    pub stop_timeout: Duration,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodeSection {
+    #[serde(deserialize_with = "quantity::event_time")]
+    pub lateness: eventloom_model::Duration,
+}
+
+/// PEM files.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(deserialize_with = "quantity::size")]
+    pub body: u64,
+    /// For each token.
+    pub calls_per_second: NonZeroU32,
+    pub sparql_queries: NonZeroU32,
+    pub live_feeds: NonZeroU32,
+    pub connections: NonZeroU32,
+    /// How long a client may keep the server waiting.
+    #[serde(deserialize_with = "quantity::duration")]
+    pub client_timeout: Duration,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7878).into(),
+            allow_hosts: AllowedHosts::default(),
+            stop_timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Default for NodeSection {
+    fn default() -> Self {
+        Self { lateness: Settings::new(Pace::Live).lateness }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let count = |count| NonZeroU32::new(count).expect("no default is zero");
+        Self {
+            body: 64 << 20,
+            calls_per_second: count(1_000),
+            sparql_queries: count(4),
+            live_feeds: count(256),
+            connections: count(768),
+            client_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "this is not an address; write a host and a port, such as 127.0.0.1:7878".to_owned())
+}
+
+fn listen<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    address(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}

@@ -1,0 +1,74 @@
+//! Which role each route needs.
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+
+use super::Problem;
+use crate::caller::Role::{Admin, Ingest, Operator, Viewer};
+use crate::caller::{Caller, Role};
+use Access::{Anyone, Screened, Whole};
+
+#[derive(Clone, Copy)]
+pub(super) enum Access {
+    Anyone,
+    /// Open to tokens that are limited to some streams: the handler must take the [`Caller`], and ask it.
+    Screened(Role),
+    /// Closed to such tokens.
+    Whole(Role),
+}
+
+/// A route that is not listed is `Whole(Admin)`.
+const ROUTES: &[(&str, &str, Access)] = &[
+    ("GET", "/", Anyone),
+    ("GET", "/healthz", Anyone),
+    ("GET", "/openapi.json", Anyone),
+    ("GET", "/metrics", Whole(Viewer)),
+    // An update needs Admin, which the handler checks.
+    ("GET", "/sparql", Whole(Viewer)),
+    ("POST", "/sparql", Whole(Viewer)),
+    ("GET", "/api/v1/services", Whole(Viewer)),
+    ("POST", "/api/v1/services", Whole(Operator)),
+    ("GET", "/api/v1/services/{id}", Whole(Viewer)),
+    ("PUT", "/api/v1/services/{id}", Whole(Operator)),
+    ("DELETE", "/api/v1/services/{id}", Whole(Operator)),
+    ("PUT", "/api/v1/services/{id}/mode", Whole(Operator)),
+    ("GET", "/api/v1/requests", Whole(Viewer)),
+    ("POST", "/api/v1/requests", Whole(Operator)),
+    ("GET", "/api/v1/requests/{name}", Whole(Viewer)),
+    ("PUT", "/api/v1/requests/{name}", Whole(Operator)),
+    ("DELETE", "/api/v1/requests/{name}", Whole(Operator)),
+    ("GET", "/api/v1/requests/{name}/matches", Whole(Viewer)),
+    ("GET", "/api/v1/notices", Whole(Viewer)),
+    ("POST", "/api/v1/events", Whole(Ingest)),
+    ("POST", "/api/v1/qos", Whole(Ingest)),
+];
+
+impl Access {
+    pub fn of(method: &Method, route: &str) -> Self {
+        let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+        ROUTES.iter().find(|row| (row.0, row.1) == (method, route)).map_or(Whole(Admin), |row| row.2)
+    }
+
+    pub fn admit(self, caller: &Caller) -> Result<(), Problem> {
+        let (Screened(role) | Whole(role)) = self else { return Ok(()) };
+        if !caller.role.includes(role) {
+            let detail =
+                format!("this needs the role {}, and the token has {}", role.name(), caller.role.name());
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail, "use a token that has that role"));
+        }
+        if matches!(self, Whole(_)) && caller.is_limited() {
+            let detail = "this concerns every stream, and the token is limited to some";
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail, "use a token that has no `streams`"));
+        }
+        Ok(())
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parts.extensions.get().cloned().ok_or_else(Problem::internal)
+    }
+}
