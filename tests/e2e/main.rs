@@ -1,3 +1,4 @@
 //! Tests that use the real binary as its users do.
 
+mod brokers;
 mod program;
