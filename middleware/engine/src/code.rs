@@ -81,6 +81,16 @@ fn passes(comparison: Binary, order: Ordering) -> bool {
     }
 }
 
+/// Whether an expression is true, with these values for its labels. For use away from the event path.
+pub fn holds(expr: &Expr, value_of: impl Fn(&str) -> Value) -> bool {
+    let mut values = Vec::new();
+    let code = Code::compile(expr, &mut |term| {
+        values.push(if let Expr::Label(name) = term { value_of(name) } else { Value::Unknown });
+        values.len() - 1
+    });
+    code.holds(&|term| Scalar::of(&values[term]))
+}
+
 impl Code {
     /// `number` gives each signal, `prev`, aggregate and label its number.
     pub fn compile(expr: &Expr, number: &mut impl FnMut(&Expr) -> usize) -> Self {

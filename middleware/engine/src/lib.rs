@@ -17,6 +17,7 @@ mod operators;
 mod recall;
 mod window;
 
+pub use code::holds;
 pub use event::{Detection, Evidence, Silence};
 pub use graph::{Engine, Outlet, Spoiled};
 pub use recall::{Need, Reach, Recalled, Wanted};

@@ -41,6 +41,8 @@ pub struct Units {
 enum Terms<'a> {
     Signals(&'a mut Scope),
     Labels(&'a [&'a str]),
+    /// Of a JSON document. Each is read as a label.
+    Fields,
 }
 
 struct Expression<'a> {
@@ -56,6 +58,10 @@ pub fn over_signals(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<(Expr, Uni
 
 pub fn over_labels(cursor: &mut Cursor, labels: &[&str]) -> Parsed<Expr> {
     Expression { terms: Terms::Labels(labels), units: Units::default(), operators: 0 }.binary(cursor, 0)
+}
+
+pub fn over_fields(cursor: &mut Cursor) -> Parsed<Expr> {
+    Expression { terms: Terms::Fields, units: Units::default(), operators: 0 }.binary(cursor, 0)
 }
 
 impl Expression<'_> {
@@ -163,6 +169,13 @@ impl Expression<'_> {
                 "label a condition with `as`, and use the label here",
             )),
             Terms::Labels(labels) => label(cursor, labels).map(Expr::Label),
+            Terms::Fields if is_signal || cursor.called().is_some() || cursor.word().is_empty() => {
+                Err(cursor.expected(
+                    "a field or a value",
+                    r#"write a test such as key == "north" and values.speed < 20"#,
+                ))
+            }
+            Terms::Fields => Ok(Expr::Label(cursor.take(cursor.bare_name().len()).into())),
         }
     }
 
@@ -172,6 +185,9 @@ impl Expression<'_> {
         if matches!(self.terms, Terms::Labels(_)) {
             let remedy = "leave it out: a label has the unit of its condition";
             return Err(cursor.refuse(start, "a number in `where` takes no unit", remedy));
+        }
+        if matches!(self.terms, Terms::Fields) {
+            return Err(cursor.refuse(start, "a number in a filter takes no unit", "leave it out"));
         }
         let (first, _) = self.units.first.get_or_insert_with(|| (unit.clone(), cursor.since(start)));
         let Some(conversion) = unit.conversion_to(first) else {

@@ -19,7 +19,7 @@ mod sparql;
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{BadInput, Duration, Pattern, Request};
+use eventloom_model::{BadInput, Duration, Expr, Pattern, Request};
 
 use cursor::Cursor;
 
@@ -41,6 +41,14 @@ pub fn parse_pattern(text: &str) -> Result<Pattern, BadInput> {
     let pattern = pattern::pattern(&mut cursor, &mut signal::Scope::default())?;
     cursor.finish("a service's pattern is one condition or one operator, with no clauses after it")?;
     Ok(pattern)
+}
+
+/// A test on the fields of a JSON document. Each field, such as `values.speed`, comes as a label.
+pub fn parse_filter(text: &str) -> Result<Expr, BadInput> {
+    let mut cursor = Cursor::new(text)?;
+    let filter = expression::over_fields(&mut cursor)?;
+    cursor.finish("a filter is one test; join tests with `and` or `or`")?;
+    Ok(filter)
 }
 
 /// A duration above zero, such as `5m`.

@@ -2,20 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Bound, Duration, Each, Metric, Metrics, Name, Request, Strategy};
+use eventloom_model::{Bound, Clear, Duration, Each, Metric, Metrics, Name, Request, Strategy};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::signal::{self, Scope};
 use crate::{hint, limits, name, pattern, quantity};
 
 const FORM: &str = "write a request as `detect NAME: PATTERN`, as in `detect jam: speed@ring < 20`";
-const CLAUSES: [&str; 5] = ["require", "prefer", "adapt", "improve", "wait"];
+const CLAUSES: [&str; 6] = ["require", "prefer", "adapt", "improve", "wait", "clear"];
 
 /// `names` holds those of the requests before it.
 pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Request> {
     cursor.expect("detect", FORM)?;
     let start = cursor.position();
     let name = name::name(cursor, "the request's name", FORM)?;
+    if name.contains('\0') {
+        return Err(cursor.refuse(start, "a request's name cannot hold a NUL character", "remove it"));
+    }
     if !names.insert(name.clone()) {
         let cause = format!("an earlier request is also named {}", hint::shown(&name));
         return Err(cursor.refuse(start, cause, "give each request a name of its own"));
@@ -60,6 +63,7 @@ fn clauses(cursor: &mut Cursor, request: &mut Request) -> Parsed<()> {
             "prefer" => weights(cursor, start, &mut request.weights)?,
             "adapt" => request.strategy = strategy(cursor)?,
             "improve" => request.margin = Some(margin(cursor)?),
+            "clear" => request.clear = Some(clear(cursor, request.each.as_ref())?),
             _ => request.wait = Some(wait(cursor)?),
         }
     }
@@ -177,4 +181,15 @@ fn wait(cursor: &mut Cursor) -> Parsed<Duration> {
         return Err(cursor.refuse(start, format!("`wait` is at most {}", limits::WAIT), remedy));
     }
     Ok(wait)
+}
+
+fn clear(cursor: &mut Cursor, each: Option<&Each>) -> Parsed<Clear> {
+    if cursor.eat("after") {
+        return quantity::positive_duration(cursor).map(Clear::After);
+    }
+    if !cursor.eat("when") {
+        return Err(cursor.expected("`after` or `when`", "write `clear after 10m` or `clear when PATTERN`"));
+    }
+    let mut scope = Scope { variable: each.map(|each| each.variable.clone()), is_used: false };
+    pattern::pattern(cursor, &mut scope).map(Clear::When)
 }

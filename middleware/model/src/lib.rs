@@ -25,7 +25,7 @@ pub use pattern::{Condition, Label, Operand, Operation, Operator, Pattern, Role}
 pub use place::{Area, Place, Point, Selection};
 pub use quality::{Bound, Figure, Metric, Metrics, Origin, Quality, QualityUpdate, Status};
 pub use reading::{Reading, Value, Values};
-pub use request::{Each, Request, Strategy};
+pub use request::{Clear, Each, Request, Strategy};
 pub use service::{Descriptions, FeatureFacts, Observed, Offer, Service, Validity, Vocabulary};
 pub use shape::{Shape, fingerprint};
 pub use time::{Duration, Timestamp};

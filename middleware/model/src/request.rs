@@ -15,6 +15,17 @@ pub struct Request {
     pub margin: Option<f64>,
     /// How long a live server keeps an instant open for members that have not yet passed it.
     pub wait: Option<Duration>,
+    /// With it, each instance's run of matches is one alarm.
+    pub clear: Option<Clear>,
+}
+
+/// What ends an alarm.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Clear {
+    /// So long with no match.
+    After(Duration),
+    /// A match of this pattern, in which the `for each` variable stands for the same feature.
+    When(Pattern),
 }
 
 /// `for each $variable ...`
@@ -45,6 +56,7 @@ impl Request {
             strategy: Strategy::default(),
             margin: None,
             wait: None,
+            clear: None,
         }
     }
 
@@ -54,7 +66,11 @@ impl Request {
         if let Some(each) = &self.each {
             found.extend(each.selection.matching.clone().map(|text| (each.variable.clone(), text)));
         }
-        for signal in self.pattern.conditions().iter().flat_map(|condition| condition.signals()) {
+        let mut conditions = self.pattern.conditions();
+        if let Some(Clear::When(pattern)) = &self.clear {
+            conditions.extend(pattern.conditions());
+        }
+        for signal in conditions.iter().flat_map(|condition| condition.signals()) {
             if let crate::Feature::Among(selection) = &signal.feature {
                 found.extend(selection.matching.clone().map(|text| ("feature".into(), text)));
             }

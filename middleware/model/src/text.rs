@@ -262,6 +262,13 @@ impl Display for Request {
         if let Some(margin) = self.margin {
             write!(f, "\n  improve by {}%", (margin * 1e11).round() / 1e9)?;
         }
-        self.wait.map_or(Ok(()), |wait| write!(f, "\n  wait {wait}"))
+        if let Some(wait) = self.wait {
+            write!(f, "\n  wait {wait}")?;
+        }
+        match &self.clear {
+            Some(crate::Clear::After(quiet)) => write!(f, "\n  clear after {quiet}"),
+            Some(crate::Clear::When(pattern)) => write!(f, "\n  clear when {pattern}"),
+            None => Ok(()),
+        }
     }
 }

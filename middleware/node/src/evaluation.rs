@@ -73,6 +73,7 @@ impl Node {
             }
         }
         self.forget_epochs(id);
+        self.stir(id);
 
         let instance = &mut self.instances[id];
         let handover =
@@ -185,7 +186,9 @@ impl Node {
         let instance = &mut self.instances[id];
         if instance.first_match(found.end) {
             instance.matches += 1;
-            self.outputs.push_back(Output::Match(found));
+            if instance.duty.is_none() || self.note_for_alarms(id, &found) {
+                self.outputs.push_back(Output::Match(found));
+            }
         }
     }
 

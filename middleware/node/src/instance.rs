@@ -8,6 +8,7 @@ use eventloom_engine::{Outlet, Reach, Silence};
 use eventloom_model::{Circuit, Duration, Feed, Name, Quality, ServiceId, Timestamp};
 use eventloom_planner::{Brief, Plan};
 
+use crate::alarm::Duty;
 use crate::clock::Clock;
 use crate::output::{Cause, Match, State};
 
@@ -53,6 +54,8 @@ pub(crate) struct Instance {
     /// Matches that rest on the silence of a source that may be dead.
     pub held: Vec<(Match, Vec<Silence>)>,
     pub matches: u64,
+    /// Its part in alarms.
+    pub duty: Option<Box<Duty>>,
 
     pub trigger: Option<Trigger>,
     /// Whether to search even though the bounds hold, since an operator has decided something.
@@ -137,6 +140,7 @@ impl Instance {
             emitted: VecDeque::new(),
             held: Vec::new(),
             matches: 0,
+            duty: None,
             trigger: None,
             look_at_pins: false,
             searching: None,

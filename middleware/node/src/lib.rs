@@ -4,6 +4,7 @@
 //! Pure: time comes in as an argument of the `handle_*` methods, and decisions go out through
 //! [`Node::poll_output`]. Replays, the server and the simulator all drive this same [`Node`].
 
+mod alarm;
 mod clock;
 mod evaluation;
 mod health;
@@ -23,6 +24,7 @@ mod submission;
 mod takeover;
 mod warm_up;
 
+pub use alarm::{Alarm, AlarmChange, Ending, Transition};
 pub use intake::{Fate, Rejection};
 pub use node::{Node, Pace, Settings};
 pub use output::{Cause, Match, Notice, NoticeKind, Output, PlanChange, State, StateChange};

@@ -8,6 +8,7 @@ use eventloom_engine::{Detection, Engine};
 use eventloom_model::{Duration, Name, QualityUpdate, Request, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 
+use crate::alarm::{AlarmChange, as_its_owners};
 use crate::instance::Instances;
 use crate::output::{Notice, NoticeKind, Output};
 use crate::source::Source;
@@ -64,6 +65,9 @@ pub struct Node {
     pub(crate) has_references: bool,
     pub(crate) outputs: VecDeque<Output>,
     pub(crate) detections: Vec<Detection>,
+    /// The instances whose alarms may have changed.
+    pub(crate) stirred: Vec<usize>,
+    pub(crate) alarm_changes: VecDeque<AlarmChange>,
 }
 
 pub(crate) struct Running {
@@ -108,6 +112,8 @@ impl Node {
             has_references: false,
             outputs: VecDeque::new(),
             detections: Vec::new(),
+            stirred: Vec::new(),
+            alarm_changes: VecDeque::new(),
         }
     }
 
@@ -151,7 +157,7 @@ impl Node {
 
     #[inline]
     pub fn poll_output(&mut self) -> Option<Output> {
-        self.outputs.pop_front()
+        std::iter::from_fn(|| self.outputs.pop_front()).find_map(as_its_owners)
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -218,6 +224,9 @@ impl Node {
             ready.drain(..).for_each(|id| self.evaluate(id));
             ready.append(&mut self.ready);
             self.ready = ready;
+        }
+        if !self.stirred.is_empty() {
+            self.review_alarms();
         }
     }
 

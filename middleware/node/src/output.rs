@@ -107,6 +107,8 @@ pub enum NoticeKind {
     Gap,
     /// A feature of a `for each` has no instance, or no longer has one.
     NoInstance,
+    /// News of the plan that watches for a request's `clear when` pattern.
+    Clearing,
 }
 
 impl Match {
@@ -156,6 +158,7 @@ impl NoticeKind {
             Self::Up => "up",
             Self::Gap => "gap",
             Self::NoInstance => "no_instance",
+            Self::Clearing => "clearing",
         }
     }
 }

@@ -217,6 +217,7 @@ impl Node {
             self.instances[id].set_state(state, from, self.now);
         }
         if before != state {
+            self.stir(id);
             let instance = &self.instances[id];
             let (request, key, detail) =
                 (instance.request.clone(), instance.key.clone(), self.complaint(&instance.plan));

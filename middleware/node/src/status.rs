@@ -5,6 +5,7 @@ use std::sync::Arc;
 use eventloom_model::{Name, Request, ServiceId, Timestamp};
 use eventloom_planner::{Mode, Plan, Standing};
 
+use crate::alarm::owner;
 use crate::node::Node;
 use crate::output::{Cause, PlanChange, State};
 
@@ -33,11 +34,14 @@ pub struct ServiceStatus {
 impl Node {
     /// Sorted by name.
     pub fn requests(&self) -> impl Iterator<Item = &Arc<Request>> {
-        self.requests.values().map(|running| &running.request)
+        self.requests
+            .values()
+            .map(|running| &running.request)
+            .filter(|request| owner(&request.name).is_none())
     }
 
     pub fn request(&self, name: &str) -> Option<&Arc<Request>> {
-        self.requests.get(name).map(|running| &running.request)
+        self.requests.get(name).filter(|_| owner(name).is_none()).map(|running| &running.request)
     }
 
     /// Sorted by key.
@@ -58,9 +62,16 @@ impl Node {
     pub fn service(&self, id: ServiceId) -> ServiceStatus {
         let source = &self.sources[id.index()];
         let users = source.holders.iter().map(|holder| &self.instances[*holder]);
-        let mut used_by: Vec<_> =
-            users.map(|instance| (instance.request.clone(), instance.key.clone())).collect();
+        let mut used_by: Vec<_> = users
+            .map(|instance| {
+                (
+                    owner(&instance.request).map_or_else(|| instance.request.clone(), Name::from),
+                    instance.key.clone(),
+                )
+            })
+            .collect();
         used_by.sort();
+        used_by.dedup();
         let last_reading = Some(source.latest).filter(|time| *time != Timestamp::MIN);
         ServiceStatus { last_reading, agreement: self.agreement(id, false), used_by }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use eventloom_model::{Name, Request, ServiceId, Timestamp};
 use eventloom_planner::{Brief, Choices, Found, Options, Plan, Reason, Refusal, Shortfall};
 
+use crate::alarm::{CLEARING_SENIORITY, clearing_name, clearing_request, owner};
 use crate::instance::{Instance, Trigger};
 use crate::node::{Node, Running};
 use crate::output::{Cause, NoticeKind, Output, PlanChange};
@@ -19,6 +20,8 @@ pub struct Draft {
     version: u64,
     stopwatch: fn() -> u64,
     instances: Vec<Attempt>,
+    /// Of its `clear when` pattern.
+    clearing: Option<Box<Draft>>,
 }
 
 struct Attempt {
@@ -36,6 +39,7 @@ pub enum Rejected {
 
 impl Draft {
     pub fn search(&mut self, options: &Options) {
+        self.clearing.iter_mut().for_each(|clearing| clearing.search(options));
         for attempt in &mut self.instances {
             let started = (self.stopwatch)();
             if let Ok((_, choices)) = &attempt.choices {
@@ -58,9 +62,11 @@ impl Node {
     }
 
     pub fn draft(&mut self, request: Request) -> Draft {
+        let clearing = clearing_request(&request).map(|clearing| Box::new(self.draft(clearing)));
         self.counter += 1;
         let running = self.requests.get(&request.name);
-        let seniority = running.map_or(self.counter, |running| running.seniority);
+        let newest = if owner(&request.name).is_some() { CLEARING_SENIORITY } else { self.counter };
+        let seniority = running.map_or(newest, |running| running.seniority);
         let attempt = |(key, feature): (Option<Name>, Option<Name>)| {
             let started = (self.settings.stopwatch)();
             let instance = running.and_then(|running| running.instances.get(&key));
@@ -76,21 +82,34 @@ impl Node {
         };
         let instances = self.catalog.instances(&request).into_iter().map(attempt).collect();
         let (version, stopwatch) = (self.catalog.version(), self.settings.stopwatch);
-        Draft { request: Arc::new(request), seniority, version, stopwatch, instances }
+        Draft { request: Arc::new(request), seniority, version, stopwatch, instances, clearing }
     }
 
     /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
     /// every feature, and otherwise runs on each as well as it can. A refused edit changes nothing.
     pub fn install(&mut self, now: Timestamp, draft: Draft) -> Result<(), Rejected> {
         self.move_to(now);
-        let Draft { request, seniority, version, instances: attempts, .. } = draft;
+        let Draft { request, seniority, version, instances: attempts, clearing, .. } = draft;
         let elder = self.requests.get(&request.name).map_or(seniority, |running| running.seniority);
         if version != self.catalog.version() || elder != seniority {
             return Err(Rejected::Outdated);
         }
-        if let Some(refusal) = self.refusal(&request, &attempts) {
-            return Err(Rejected::Refused(refusal));
+        let of_clearing =
+            || clearing.as_ref().and_then(|draft| self.refusal(&draft.request, &draft.instances));
+        if let Some(refusal) = self.refusal(&request, &attempts).or_else(of_clearing) {
+            return Err(Rejected::Refused(Refusal { request: request.name.clone(), ..refusal }));
         }
+        self.run(request.clone(), seniority, attempts);
+        match clearing {
+            Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
+            None => _ = self.end_request(&clearing_name(&request.name)),
+        }
+        self.review_retention();
+        self.settle(false);
+        Ok(())
+    }
+
+    fn run(&mut self, request: Arc<Request>, seniority: u32, attempts: Vec<Attempt>) {
         let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
         let mut former =
             self.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default();
@@ -112,9 +131,6 @@ impl Node {
             self.adopt(&request.name, attempt.key, id);
         }
         former.into_values().for_each(|id| self.retire(id));
-        self.review_retention();
-        self.settle(false);
-        Ok(())
     }
 
     fn refusal(&self, request: &Request, attempts: &[Attempt]) -> Option<Refusal> {
@@ -147,15 +163,24 @@ impl Node {
     /// False if there is no such request. Those that reuse it are planned again.
     pub fn delete(&mut self, now: Timestamp, name: &str) -> bool {
         self.move_to(now);
-        let Some(running) = self.requests.remove(name) else { return false };
-        running.instances.into_values().for_each(|id| self.retire(id));
+        if owner(name).is_some() || !self.end_request(name) {
+            return false;
+        }
+        self.end_request(&clearing_name(name));
         self.review_retention();
         self.settle(false);
         true
     }
 
+    fn end_request(&mut self, name: &str) -> bool {
+        let Some(running) = self.requests.remove(name) else { return false };
+        running.instances.into_values().for_each(|id| self.retire(id));
+        true
+    }
+
     pub(crate) fn adopt(&mut self, request: &Name, key: Option<Name>, id: usize) {
         self.requests.get_mut(request).expect("the request is running").instances.insert(key, id);
+        self.assign_duty(id);
     }
 
     /// It starts warm, but gives only the matches that end from now on.
@@ -210,6 +235,7 @@ impl Node {
     }
 
     pub(crate) fn retire(&mut self, id: usize) {
+        self.relieve(id, crate::Ending::Removed);
         self.withdraw_offer(self.instances[id].offered);
         let instance = self.instances.remove(id);
         self.troubled.remove(&(instance.seniority, id));

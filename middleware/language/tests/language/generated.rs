@@ -205,7 +205,12 @@ impl Generator {
 
     fn request(&mut self) -> Request {
         let mut request = Request::new(self.pick(NAMES), self.pattern(3, false));
-        if self.used_variable {
+        let has_variable = self.used_variable;
+        request.clear = self.maybe(|g| match g.pattern(2, false) {
+            pattern if g.used_variable == has_variable => eventloom_model::Clear::When(pattern),
+            _ => eventloom_model::Clear::After(g.duration()),
+        });
+        if has_variable {
             request.each = Some(Each { variable: "road".into(), selection: self.selection("road") });
         }
         for metric in Metric::ALL {

@@ -1,5 +1,6 @@
 //! Adaptation and failover, against the real node in virtual time.
 
+mod alarms;
 mod field_faults;
 mod history;
 mod measuring;

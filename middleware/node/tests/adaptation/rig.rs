@@ -8,7 +8,8 @@ use eventloom_model::{
     Descriptions, Duration, Metric, QualityUpdate, Reading, ServiceId, Status, Timestamp, Value,
 };
 use eventloom_node::{
-    Fate, Match, Node, Notice, NoticeKind, Output, Pace, PlanChange, Search, Settings, State, StateChange,
+    AlarmChange, Fate, Match, Node, Notice, NoticeKind, Output, Pace, PlanChange, Search, Settings, State,
+    StateChange,
 };
 use eventloom_planner::Mode;
 
@@ -38,6 +39,8 @@ pub struct Rig {
     pub plans: Vec<PlanChange>,
     pub states: Vec<StateChange>,
     pub notices: Vec<Notice>,
+    /// With the time at which each came out.
+    pub alarms: Vec<(Timestamp, AlarmChange)>,
 }
 
 impl Rig {
@@ -55,6 +58,7 @@ impl Rig {
             plans: Vec::new(),
             states: Vec::new(),
             notices: Vec::new(),
+            alarms: Vec::new(),
         }
     }
 
@@ -105,6 +109,7 @@ impl Rig {
     }
 
     fn collect(&mut self) {
+        self.alarms.extend(std::iter::from_fn(|| Some((self.now, self.node.poll_alarm()?))));
         while let Some(output) = self.node.poll_output() {
             match output {
                 Output::Match(found) => {
