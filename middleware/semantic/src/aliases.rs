@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use eventloom_model::Name;
 use oxigraph::io::{RdfFormat, RdfParser};
 use oxigraph::model::vocab::rdf;
-use oxigraph::model::{NamedOrBlankNode, Term, Triple};
+use oxigraph::model::{NamedOrBlankNode, Quad, Term};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::terms::{EL, shorten};
@@ -73,7 +73,7 @@ pub fn equivalent() -> BTreeSet<(Name, Name)> {
 
 /// One warning for each predicate that is not known, and each such class of ours or of CES.
 /// Other classes are the user's names for properties and features.
-pub fn warn_of_unknown<'a>(triples: impl Iterator<Item = &'a Triple>) -> Vec<String> {
+pub fn warn_of_unknown<'a>(triples: impl Iterator<Item = &'a Quad>) -> Vec<String> {
     let mut seen = FxHashSet::default();
     let terms = triples.filter_map(|triple| match &triple.object {
         Term::NamedNode(class) if triple.predicate == rdf::TYPE => (seen.insert(class.as_str())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eventloom_model::{BadInput, Descriptions, Name, Service, local_name};
 use indexmap::{IndexMap, IndexSet};
-use oxigraph::model::{NamedOrBlankNode, Triple};
+use oxigraph::model::{NamedOrBlankNode, Quad};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::read::{self, Facts};
@@ -34,6 +34,7 @@ pub struct Index {
 pub enum OnFlaw<'a> {
     /// Refuse the write, and look for the line in this text.
     Refuse(&'a str),
+    /// For what is stored already, which nobody could correct if it were refused.
     Withdraw,
 }
 
@@ -50,6 +51,11 @@ impl Index {
 
     pub fn service(&self, id: &str) -> Option<&Service> {
         self.entries[*self.ids.get(id)?].facts.service.as_ref()
+    }
+
+    /// The id and node of each, offered or not, the earliest first.
+    pub fn services(&self) -> impl Iterator<Item = (&Name, &NamedOrBlankNode)> {
+        self.entries.iter().filter_map(|(node, entry)| Some((entry.facts.id.as_ref()?, &**node)))
     }
 
     pub fn rank(&self, node: &NamedOrBlankNode) -> Option<u64> {
@@ -79,7 +85,7 @@ impl Index {
     pub fn after(
         &self,
         view: &View,
-        changes: &[(&Triple, bool)],
+        changes: &[(&Quad, bool)],
         on_flaw: OnFlaw,
     ) -> Result<(Self, Written), BadInput> {
         let touched: FxHashSet<u64> = changes.iter().flat_map(|(triple, _)| marks(triple)).collect();
@@ -91,6 +97,7 @@ impl Index {
 
         let mut next = Self { entries: self.entries.clone(), ..Self::default() };
         let (walk, mut gone) = (Walk::new(view), FxHashSet::default());
+        let mut last = self.entries.values().map(|entry| entry.rank).max().unwrap_or_default();
         for subject in stale {
             let node = walk.node(subject.clone());
             let facts = read::facts(&node).or_else(|flaw| match on_flaw {
@@ -104,8 +111,8 @@ impl Index {
             if facts.is_empty() {
                 gone.insert(subject);
             } else {
-                let last = next.entries.last().map_or(0, |(_, entry)| entry.rank);
-                let rank = self.rank(subject).unwrap_or(last + 1);
+                last += 1;
+                let rank = self.rank(subject).unwrap_or(last);
                 next.entries.insert(Arc::new(subject.clone()), Arc::new(Entry { facts, marks, rank }));
             }
         }

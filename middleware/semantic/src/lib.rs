@@ -9,6 +9,7 @@
 mod aliases;
 mod index;
 mod read;
+mod reader;
 mod records;
 mod registry;
 mod replace;
@@ -21,8 +22,9 @@ mod walk;
 mod write;
 
 pub use read::read_requests;
+pub use reader::Reader;
 pub use records::Record;
 pub use registry::{Registry, Written};
-pub use sparql::{Answer, QueryError, ServiceFigures};
+pub use sparql::{Answer, Dataset, QueryError, ServiceFigures};
 pub use syntax::Syntax;
 pub use write::{write_plan, write_request};

@@ -12,7 +12,7 @@ use std::fmt::Write;
 use eventloom_model::BadInput;
 use indexmap::IndexSet;
 use oxigraph::io::{RdfFormat, RdfParser};
-use oxigraph::model::NamedOrBlankNode;
+use oxigraph::model::{NamedNode, NamedOrBlankNode};
 use rustc_hash::FxHashMap;
 
 use crate::registry::Snapshot;
@@ -31,7 +31,11 @@ pub fn between(before: &Snapshot, after: &Snapshot) -> Vec<Record> {
         (format!("node {subject}"), (!quads.is_empty()).then_some(text))
     });
     let prefixes = after.prefixes.iter().filter(|(prefix, _)| !before.prefixes.contains_key(*prefix));
-    nodes.chain(prefixes.map(|(prefix, iri)| (format!("prefix {prefix}"), Some(iri.clone())))).collect()
+    let prefixes = prefixes.map(|(prefix, iri)| (format!("prefix {prefix}"), Some(iri.clone())));
+    let graphs = after.view.graphs().symmetric_difference(before.view.graphs());
+    let graphs =
+        graphs.map(|name| (format!("graph {name}"), after.view.graphs().contains(name).then(String::new)));
+    nodes.chain(prefixes).chain(graphs).collect()
 }
 
 pub struct Contents {
@@ -49,6 +53,9 @@ pub fn read(records: impl IntoIterator<Item = (String, String)>) -> Result<Conte
     for (key, value) in records {
         match key.split_once(' ') {
             Some(("prefix", prefix)) => _ = contents.prefixes.insert(prefix.into(), value),
+            Some(("graph", name)) => {
+                contents.view.create(&NamedNode::new_unchecked(name.trim_matches(['<', '>'])).into())
+            }
             Some(("node", _)) => {
                 let rank = match value.lines().next() {
                     Some("-") => None,
@@ -66,7 +73,7 @@ pub fn read(records: impl IntoIterator<Item = (String, String)>) -> Result<Conte
         for quad in RdfParser::from_format(RdfFormat::NQuads).lenient().for_slice(quads) {
             let quad = quad.map_err(|_| damaged(&key))?;
             contents.ranks.extend(rank.map(|rank| (quad.subject.clone(), rank)));
-            contents.view.set(quad.into(), true);
+            contents.view.set(quad, true);
         }
     }
     Ok(contents)

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use eventloom_model::{BadInput, Descriptions, Name, Timestamp};
+use eventloom_model::{BadInput, Descriptions, Name};
+use oxigraph::model::{GraphName, Quad};
 use rustc_hash::FxHashSet;
 
 use crate::index::{Index, OnFlaw};
+use crate::reader::Reader;
 use crate::records::{self, Record};
-use crate::sparql::{self, Answer, QueryError, ServiceFigures};
+use crate::sparql::{self, Dataset};
 use crate::syntax::{Document, Syntax};
-use crate::terms::PREFIXES;
+use crate::terms::{self, PREFIXES};
 use crate::view::View;
 use crate::{aliases, replace, write};
 
@@ -18,6 +20,7 @@ use crate::{aliases, replace, write};
 const MIN_DELETED: usize = 20_000;
 /// While older readers keep a patch from being settled, it may grow to this many triples.
 const MAX_PATCH: usize = 20_000;
+const MAX_TRIPLES: usize = 2_000_000;
 const MAX_PREFIXES: usize = 1_000;
 /// After this many, a warning may be given again.
 const MAX_REMEMBERED_WARNINGS: usize = 10_000;
@@ -29,7 +32,7 @@ pub struct Written {
     pub services: Vec<Name>,
     /// The ids of the services that are no longer offered.
     pub removed: Vec<Name>,
-    /// Only those that no earlier write gave.
+    /// Only those that no earlier write gave, unless it removed a service.
     pub warnings: Vec<String>,
 }
 
@@ -137,7 +140,8 @@ impl Registry {
         lock(&self.current).index.descriptions.clone()
     }
 
-    /// Adds a document. A service that it describes again is replaced, and keeps its place in the order.
+    /// Adds a document, with its graphs. A service that it describes again is replaced, in whichever
+    /// graph it was, and keeps its place in the order.
     pub fn load(&self, bytes: &[u8], syntax: Syntax) -> Result<Written, BadInput> {
         let mut document = Document::parse(bytes, syntax)?;
         replace::drop_requests(&mut document);
@@ -150,58 +154,113 @@ impl Registry {
     }
 
     fn merge(&self, document: Document) -> Result<Written, BadInput> {
-        self.write(OnFlaw::Refuse(&document.text), &document.prefixes, |before, draft| {
+        self.write(&document.text, &document.prefixes, |before, draft| {
             replace::merge(draft, &before.index, &document.triples);
             Ok(document.warnings.clone())
         })
     }
 
-    /// Whether there was a service with this id or unique local name. Its features stay.
-    pub fn remove(&self, id: &str) -> bool {
+    /// Removes the service with this id or unique local name, if there is one. Its features stay.
+    /// A complex service that needs it is no longer offered, and is named among the removed.
+    pub fn remove(&self, id: &str) -> Result<Option<Written>, BadInput> {
         let mut found = false;
-        let written = self.write(OnFlaw::Withdraw, &[], |before, draft| {
+        let written = self.write("", &[], |before, draft| {
             if let Some(node) = before.index.resolve(id).and_then(|id| before.index.node(id)) {
                 replace::remove(draft, &before.index, node);
                 found = true;
             }
             Ok(Vec::new())
-        });
-        found && written.is_ok()
+        })?;
+        Ok(found.then_some(written))
     }
 
     /// Runs a SPARQL update, unless it would leave a broken description.
     pub fn update(&self, sparql: &str) -> Result<Written, BadInput> {
-        self.write(OnFlaw::Refuse(sparql), &[], |before, draft| {
-            let warnings = sparql::update(before, draft, sparql)?;
+        self.update_using(sparql, &Dataset::default())
+    }
+
+    /// Like [`Self::update`], as if each `WHERE` had `USING` clauses for these graphs.
+    pub fn update_using(&self, sparql: &str, using: &Dataset) -> Result<Written, BadInput> {
+        let mut may_have_missed = false;
+        let mut written = self.write(sparql, &[], |before, draft| {
+            let warnings = sparql::update(before, draft, sparql, using)?;
             replace::tidy(draft, &before.view, &before.index);
+            may_have_missed = !draft.graphs().is_empty()
+                && draft.graphs() == before.view.graphs()
+                && draft.changes_since(&before.view).is_empty();
             Ok(warnings)
+        })?;
+        let hint = "nothing changed; an update reaches a named graph only through GRAPH, WITH or USING";
+        written.warnings.extend(may_have_missed.then(|| hint.into()));
+        Ok(written)
+    }
+
+    /// Adds documents to one graph, or with `None` to the unnamed one, triple by triple.
+    pub fn add_to_graph(
+        &self,
+        name: Option<&str>,
+        documents: &[(&[u8], Syntax)],
+    ) -> Result<Written, BadInput> {
+        self.fill(name, documents, |_, _| ())
+    }
+
+    /// Like [`Self::add_to_graph`], in place of all that the graph held.
+    pub fn replace_graph(
+        &self,
+        name: Option<&str>,
+        documents: &[(&[u8], Syntax)],
+    ) -> Result<Written, BadInput> {
+        self.fill(name, documents, View::clear)
+    }
+
+    fn fill(
+        &self,
+        name: Option<&str>,
+        documents: &[(&[u8], Syntax)],
+        prepare: fn(&mut View, &GraphName),
+    ) -> Result<Written, BadInput> {
+        let graph = terms::graph(name)?;
+        let documents = documents.iter().map(|(bytes, syntax)| Document::parse(bytes, *syntax));
+        let mut documents = documents.collect::<Result<Vec<_>, _>>()?;
+        documents.iter_mut().for_each(replace::drop_requests);
+        let mut named = documents.iter().flat_map(|document| document.triples.graphs());
+        if let Some(other) = named.find(|other| GraphName::from((*other).clone()) != graph) {
+            let cause = format!("the document holds another graph, {other}");
+            return Err(BadInput::new(
+                cause,
+                "send one graph at a time, or POST it all to /store as TriG or N-Quads",
+            ));
+        }
+        let prefixes: Vec<_> = documents.iter().flat_map(|document| document.prefixes.clone()).collect();
+        let text = if let [only] = &documents[..] { &only.text } else { "" };
+        self.write(text, &prefixes, |_, draft| {
+            prepare(draft, &graph);
+            draft.create(&graph);
+            for quad in documents.iter().flat_map(|document| document.triples.added()) {
+                draft.set(Quad { graph_name: graph.clone(), ..quad.clone() }, true);
+            }
+            Ok(documents.iter().flat_map(|document| document.warnings.clone()).collect())
+        })
+    }
+
+    /// Removes a graph, if it is there. With `None`, empties the unnamed one.
+    pub fn drop_graph(&self, name: Option<&str>) -> Result<Written, BadInput> {
+        let graph = terms::graph(name)?;
+        self.write("", &[], |_, draft| {
+            draft.drop_graph(&graph);
+            Ok(Vec::new())
         })
     }
 
     /// As Turtle: the service with this id or unique local name, its properties and its features.
     pub fn describe(&self, id: &str) -> Option<String> {
         let now = self.snapshot();
-        let id = now.index.resolve(id)?;
-        let observed = now.index.service(id).map_or(&[][..], |service| service.observed());
-        let features: Vec<&Name> = observed.iter().map(|one| &one.feature).collect();
-        Some(write::turtle(&replace::description(&now.view, now.index.node(id)?, &features), now.prefixes()))
+        let quads = replace::description(&now.view, &now.index, now.index.resolve(id)?, |_| false);
+        Some(write::turtle(&now.view.merged(quads.into_iter()).collect::<Vec<_>>(), now.prefixes()))
     }
 
-    /// Whether this query could see live figures, so that they are worth gathering.
-    pub fn needs_live(&self, sparql: &str) -> bool {
-        sparql::needs_live(&self.snapshot(), sparql)
-    }
-
-    /// Answers a SPARQL query in the best form that an `Accept` header allows. The query also sees
-    /// `live`, as DQV measurements whose age is counted up to `now`.
-    pub fn query(
-        &self,
-        sparql: &str,
-        accept: Option<&str>,
-        live: &[ServiceFigures],
-        now: Timestamp,
-    ) -> Result<Answer, QueryError> {
-        sparql::query(&self.snapshot(), sparql, accept, live, now)
+    pub fn reader(&self) -> Reader {
+        Reader(self.snapshot())
     }
 
     /// The sorted names of the features that a group pattern, without its braces, binds to `variable`.
@@ -209,10 +268,11 @@ impl Registry {
         sparql::select_features(&self.snapshot(), variable, group_pattern)
     }
 
-    /// `edit` changes a draft and returns its warnings.
+    /// Every write goes through here. `edit` changes a draft and returns its warnings. A flaw is
+    /// looked for in `text`.
     fn write(
         &self,
-        on_flaw: OnFlaw,
+        text: &str,
         prefixes: &[(String, String)],
         edit: impl FnOnce(&Snapshot, &mut View) -> Result<Vec<String>, BadInput>,
     ) -> Result<Written, BadInput> {
@@ -221,22 +281,31 @@ impl Registry {
         let mut draft = View::clone(&next.view);
         let mut warnings = edit(&next, &mut draft)?;
         let changes = draft.changes_since(&next.view);
+        let added = || changes.iter().filter(|(_, added)| *added).map(|(quad, _)| *quad);
+        added().try_for_each(sparql::refuse_live)?;
+        let deleted = changes.len() - added().count();
+        let live = writer.live + added().count() - deleted;
+        if live > MAX_TRIPLES.max(writer.live) {
+            let cause = format!("the registry would hold more than {MAX_TRIPLES} triples");
+            return Err(BadInput::new(cause, "keep to descriptions: readings are sent as events"));
+        }
         let mut written = Written::default();
         if !changes.is_empty() {
             let index;
-            (index, written) = next.index.after(&draft, &changes, on_flaw)?;
+            (index, written) = next.index.after(&draft, &changes, OnFlaw::Refuse(text))?;
             next.index = index.into();
         }
-        let added = || changes.iter().filter(|(_, added)| *added).map(|(triple, _)| *triple);
         warnings.extend(aliases::warn_of_unknown(added()));
         warnings.append(&mut written.warnings);
         if writer.warned.len() > MAX_REMEMBERED_WARNINGS {
             writer.warned.clear();
         }
-        warnings.retain(|warning| writer.warned.insert(warning.clone()));
+        // Why a service has gone is said every time.
+        let mut said = FxHashSet::default();
+        warnings.retain(|warning| said.insert(warning.clone()));
+        warnings.retain(|warning| writer.warned.insert(warning.clone()) || !written.removed.is_empty());
 
-        let deleted = changes.len() - added().count();
-        writer.live = writer.live + added().count() - deleted;
+        writer.live = live;
         writer.deleted += deleted;
         for (prefix, iri) in prefixes {
             if next.prefixes.len() < MAX_PREFIXES && !next.prefixes.contains_key(prefix) {
@@ -285,7 +354,8 @@ mod tests {
     }
 
     fn triples(snapshot: &Snapshot) -> Vec<String> {
-        let mut triples: Vec<_> = snapshot.view.matching(None, None, None).map(|t| t.to_string()).collect();
+        let mut triples: Vec<_> =
+            snapshot.view.quads(None, None, None, None).map(|t| t.to_string()).collect();
         triples.sort();
         triples
     }

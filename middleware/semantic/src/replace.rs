@@ -1,8 +1,8 @@
 //! Which triples make up a service's description: to replace it, remove it or show it.
 
-use eventloom_model::{Metric, Name};
+use eventloom_model::Metric;
 use indexmap::IndexSet;
-use oxigraph::model::{NamedOrBlankNode, Triple};
+use oxigraph::model::{NamedOrBlankNode, Quad};
 use rustc_hash::FxHashSet;
 
 use crate::aliases::key;
@@ -38,7 +38,7 @@ const SINGLE: [&str; 6] = ["el:name", "el:unit", "el:period", "el:timeField", "e
 /// Edges from a service to what it shares with others.
 const SHARED: [&str; 4] = ["el:observes", "el:feature", "ssn:isPropertyOf", "sosa:isHostedBy"];
 
-fn key_of(triple: &Triple) -> std::borrow::Cow<'static, str> {
+fn key_of(triple: &Quad) -> std::borrow::Cow<'static, str> {
     key(triple.predicate.as_str())
 }
 
@@ -46,24 +46,37 @@ fn is_metric(key: &str) -> bool {
     Metric::ALL.into_iter().any(|metric| metric_key(metric) == key)
 }
 
-fn part(triple: &Triple) -> Option<NamedOrBlankNode> {
+fn part(triple: &Quad) -> Option<NamedOrBlankNode> {
     as_subject(&triple.object).filter(|object| {
         object.is_blank_node() || PARTS.contains(&&*key_of(triple)) || is_metric(&key_of(triple))
     })
 }
 
-/// Removes triples, and then the parts that nothing refers to any more, except those to `keep`.
-fn cut(draft: &mut View, mut triples: Vec<Triple>, keep: impl Fn(&NamedOrBlankNode) -> bool) {
-    while !triples.is_empty() {
-        let parts: IndexSet<_> = triples.iter().filter_map(part).collect();
-        triples.into_iter().for_each(|triple| draft.set(triple, false));
-        let loose = parts.iter().filter(|part| !keep(part) && !draft.is_object(part));
-        triples = loose.flat_map(|part| draft.about(part)).collect();
+/// Where the triples of a part that has come loose are removed.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    AllGraphs,
+    /// Only in the graph that referred to it: a change to one graph leaves the others alone.
+    SameGraph,
+}
+
+/// Removes quads, and then the parts that nothing refers to any more, except those to `keep`.
+fn cut(draft: &mut View, mut quads: Vec<Quad>, reach: Reach, keep: impl Fn(&NamedOrBlankNode) -> bool) {
+    while !quads.is_empty() {
+        let within = |quad: &Quad| (reach == Reach::SameGraph).then(|| quad.graph_name.clone());
+        let parts: IndexSet<_> = quads.iter().filter_map(|quad| Some((part(quad)?, within(quad)))).collect();
+        quads.into_iter().for_each(|quad| draft.set(quad, false));
+        let loose = parts.iter().filter(|(part, _)| !keep(part) && !draft.is_object(part));
+        quads = loose
+            .flat_map(|(part, graph)| {
+                draft.quads(Some(part.as_ref()), None, None, graph.as_ref().map(Into::into))
+            })
+            .collect();
     }
 }
 
 pub fn remove(draft: &mut View, index: &Index, service: &NamedOrBlankNode) {
-    cut(draft, draft.about(service), |part| index.is_service(part));
+    cut(draft, draft.about(service), Reach::AllGraphs, |part| index.is_service(part));
 }
 
 /// After an update: removes the blank nodes that it cut loose, and the parts of what it deleted whole.
@@ -73,7 +86,7 @@ pub fn tidy(draft: &mut View, earlier: &View, index: &Index) {
     let mut gone: FxHashSet<_> = removed.iter().map(|triple| triple.subject.clone()).collect();
     gone.retain(|subject| !draft.is_subject(subject));
     removed.retain(|triple| triple.object.is_blank_node() || gone.contains(&triple.subject));
-    cut(draft, removed, |part| index.is_service(part));
+    cut(draft, removed, Reach::SameGraph, |part| index.is_service(part));
 }
 
 /// Takes the requests out of a document, with their leaves, which only pose as services.
@@ -95,7 +108,7 @@ pub fn drop_requests(document: &mut Document) {
         }
     }
     let triples = nodes.iter().flat_map(|node| document.triples.about(node)).collect();
-    cut(&mut document.triples, triples, |_| false);
+    cut(&mut document.triples, triples, Reach::AllGraphs, |_| false);
 }
 
 /// Adds a document's triples, in place of what they say again.
@@ -124,32 +137,44 @@ pub fn merge(draft: &mut View, index: &Index, document: &View) {
         }
         old.extend(known.into_iter().filter(|triple| {
             let key = &*key_of(triple);
-            (gives_place && PLACE.contains(&key))
-                || ((SINGLE.contains(&key) || is_metric(key)) && node.has(key))
+            let is_given = (gives_place && PLACE.contains(&key))
+                || ((SINGLE.contains(&key) || is_metric(key)) && node.has(key));
+            // Another graph may keep a value with which the document agrees.
+            let (predicate, object) = (triple.predicate.as_ref(), triple.object.as_ref());
+            let agrees =
+                || document.quads(Some(subject.as_ref()), Some(predicate), Some(object), None).next();
+            is_given && !(object.is_literal() && agrees().is_some())
         }));
     }
     // A part that the document refers to without describing it is described elsewhere.
-    cut(draft, old, |part| {
+    cut(draft, old, Reach::AllGraphs, |part| {
         index.is_service(part) || (document.is_object(part) && !document.is_subject(part))
     });
     // A property that no other service observes may move to another feature, or change its class.
     properties.retain(|property| document.is_object(property) && !draft.is_object(property));
     let mut moved: Vec<_> = properties.into_iter().flat_map(|property| draft.about(property)).collect();
     moved.retain(|triple| walk.node(triple.subject.clone()).has(&key_of(triple)));
-    cut(draft, moved, |_| false);
+    cut(draft, moved, Reach::AllGraphs, |_| false);
     document.added().for_each(|triple| draft.set(triple.clone(), true));
 }
 
-/// A service's triples, with those of its properties and features.
-pub fn description(view: &View, service: &NamedOrBlankNode, features: &[&Name]) -> Vec<Triple> {
+/// A service's quads, with those of its properties and features, and with no mention of a hidden node.
+pub fn description(
+    view: &View,
+    index: &Index,
+    id: &str,
+    is_hidden: impl Fn(&NamedOrBlankNode) -> bool,
+) -> Vec<Quad> {
+    let observed = index.service(id).map_or(&[][..], |service| service.observed());
     let features: Vec<NamedOrBlankNode> =
-        features.iter().map(|name| terms::node("name", name).into()).collect();
-    let mut nodes = IndexSet::from([service.clone()]);
-    nodes.extend(features.iter().cloned());
+        observed.iter().map(|one| terms::node("name", &one.feature).into()).collect();
+    let mut nodes: IndexSet<_> = index.node(id).into_iter().chain(&features).cloned().collect();
+    nodes.retain(|node| !is_hidden(node));
     let (mut found, mut next) = (Vec::new(), 0);
     let ours: FxHashSet<_> = features.iter().collect();
     while let Some(node) = nodes.get_index(next) {
         let mut triples = view.about(node);
+        triples.retain(|triple| !as_subject(&triple.object).is_some_and(|object| is_hidden(&object)));
         // A property that many features have would bring in the whole city.
         triples.retain(|triple| {
             key_of(triple) != "ssn:isPropertyOf"

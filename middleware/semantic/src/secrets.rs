@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use eventloom_model::local_name;
-use oxigraph::model::{Literal, NamedNode, NamedOrBlankNode, Term, Triple};
+use oxigraph::model::{GraphName, Literal, NamedNode, NamedOrBlankNode, Quad, Term};
 
 use crate::terms::BASE;
 
@@ -92,11 +92,18 @@ fn strip_iri(iri: NamedNode) -> NamedNode {
     }
 }
 
-/// The triple without its passwords, and whether it had any.
-pub fn strip_triple(triple: Triple) -> (Triple, bool) {
+pub fn strip_graph(graph: GraphName) -> GraphName {
+    if let GraphName::NamedNode(name) = graph { strip_iri(name).into() } else { graph }
+}
+
+/// The quad without its passwords, and whether it had any.
+pub fn strip_quad(quad: Quad) -> (Quad, bool) {
     let has = |text: &str| text.contains(['@', '=']) && !secrets(text).is_empty();
-    let Triple { mut subject, mut predicate, mut object } = triple;
+    let Quad { mut subject, mut predicate, mut object, mut graph_name } = quad;
     let mut found = false;
+    if matches!(&graph_name, GraphName::NamedNode(name) if has(name.as_str())) {
+        (graph_name, found) = (strip_graph(graph_name), true);
+    }
     if let NamedOrBlankNode::NamedNode(iri) = &subject
         && has(iri.as_str())
     {
@@ -115,7 +122,7 @@ pub fn strip_triple(triple: Triple) -> (Triple, bool) {
     if let Some(clean) = clean {
         (object, found) = (clean, true);
     }
-    (Triple { subject, predicate, object }, found)
+    (Quad { subject, predicate, object, graph_name }, found)
 }
 
 #[cfg(test)]

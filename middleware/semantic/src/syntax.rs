@@ -7,7 +7,7 @@ use std::ops::Range;
 use encoding_rs::{Encoding, UTF_8};
 use eventloom_model::BadInput;
 use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser, RdfSyntaxError};
-use oxigraph::model::{BlankNode, NamedOrBlankNode, Term, Triple};
+use oxigraph::model::{BlankNode, GraphName, NamedOrBlankNode, Quad, Term, Triple};
 use rustc_hash::FxHashMap;
 
 use crate::secrets;
@@ -85,12 +85,12 @@ pub struct Document<'a> {
     pub warnings: Vec<String>,
 }
 
-pub fn admit(triple: Triple, warnings: &mut Vec<String>) -> Triple {
-    let (triple, stripped) = secrets::strip_triple(triple);
+pub fn admit(quad: Quad, warnings: &mut Vec<String>) -> Quad {
+    let (quad, stripped) = secrets::strip_quad(quad);
     if stripped {
         warn_once(warnings, "passwords in descriptions are not kept: the registry is open to queries");
     }
-    Triple { object: canonical(triple.object), ..triple }
+    Quad { object: canonical(quad.object), ..quad }
 }
 
 fn warn_once(warnings: &mut Vec<String>, warning: &str) {
@@ -102,7 +102,8 @@ fn warn_once(warnings: &mut Vec<String>, warning: &str) {
 impl<'a> Document<'a> {
     pub fn of(triples: Vec<Triple>) -> Self {
         let (mut view, mut warnings) = (View::new(), Vec::new());
-        triples.into_iter().for_each(|triple| view.set(admit(triple, &mut warnings), true));
+        let quads = triples.into_iter().map(|triple| triple.in_graph(GraphName::DefaultGraph));
+        quads.for_each(|quad| view.set(admit(quad, &mut warnings), true));
         Self { text: "".into(), triples: view, prefixes: Vec::new(), warnings }
     }
 
@@ -115,9 +116,12 @@ impl<'a> Document<'a> {
         let mut parser = syntax.parser().for_slice(&*text);
         for quad in parser.by_ref() {
             let quad = quad.map_err(|error| syntax_error(&error, &text, syntax))?;
-            if !quad.graph_name.is_default_graph() {
-                warn_once(&mut warnings, "named graphs are merged: the registry is one graph");
-            }
+            let graph_name = if quad.graph_name.is_blank_node() {
+                warn_once(&mut warnings, "a graph that has no IRI is read as if it had no name");
+                GraphName::DefaultGraph
+            } else {
+                quad.graph_name
+            };
             let subject = match quad.subject {
                 NamedOrBlankNode::BlankNode(node) => relabel(node).into(),
                 named => named,
@@ -126,7 +130,8 @@ impl<'a> Document<'a> {
                 Term::BlankNode(node) => relabel(node).into(),
                 other => other,
             };
-            triples.set(admit(Triple { subject, predicate: quad.predicate, object }, &mut warnings), true);
+            let quad = Quad { subject, predicate: quad.predicate, object, graph_name };
+            triples.set(admit(quad, &mut warnings), true);
         }
         let prefixes = parser.prefixes().filter(|(_, iri)| secrets::strip(iri) == *iri);
         let prefixes = prefixes.map(|(prefix, iri)| (prefix.into(), iri.into())).collect();

@@ -2,9 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use eventloom_model::is_iri;
+use eventloom_model::{BadInput, is_iri};
 use oxigraph::model::vocab::xsd;
-use oxigraph::model::{BlankNode, Literal, NamedNode, Term};
+use oxigraph::model::{BlankNode, GraphName, Literal, NamedNode, Term};
 use spareval::ExpressionTerm;
 
 pub const EL: &str = "urn:eventloom:";
@@ -49,6 +49,19 @@ pub fn shorten(iri: &str) -> String {
         Some(format!("{prefix}:{local}"))
     };
     PREFIXES.iter().find_map(short).unwrap_or_else(|| format!("<{iri}>"))
+}
+
+/// An IRI that a caller gave as plain text, without its passwords.
+pub fn iri(text: &str) -> Result<NamedNode, BadInput> {
+    let text = crate::secrets::strip(text);
+    NamedNode::new(&*text).map_err(|error| {
+        let cause = format!("\"{text:.200}\" is not an absolute IRI: {error}");
+        BadInput::new(cause, "give one such as urn:city:north, percent-encoded and without angle brackets")
+    })
+}
+
+pub fn graph(name: Option<&str>) -> Result<GraphName, BadInput> {
+    name.map_or(Ok(GraphName::DefaultGraph), |name| Ok(iri(name)?.into()))
 }
 
 /// Names in our own namespace count as plain, so that no two names get one node.

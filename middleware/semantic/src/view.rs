@@ -1,17 +1,19 @@
-//! The store as one reader sees it: oxigraph's triples with a patch over them.
+//! The store as one reader sees it: oxigraph's quads with a patch over them.
 //!
-//! A patch is a draft of a write, a write that waits for older readers to finish, a parsed
-//! document, or the live figures of one query. None of these leaves a trace in the store, which
-//! never frees what it has once held.
+//! A patch is a draft of a write, a write that waits for older readers to finish, or a parsed
+//! document. None of these leaves a trace in the store, which never frees what it has once held.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use oxigraph::model::{
-    GraphNameRef, NamedNode, NamedNodeRef, NamedOrBlankNode, NamedOrBlankNodeRef, Term, TermRef, Triple,
+    GraphName, GraphNameRef, NamedNode, NamedNodeRef, NamedOrBlankNode, NamedOrBlankNodeRef, Quad, Term,
+    TermRef, Triple,
 };
 use oxigraph::store::Store;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 const INFALLIBLE: &str = "a store in memory has no I/O to fail";
 
@@ -19,9 +21,11 @@ const INFALLIBLE: &str = "a store in memory has no I/O to fail";
 pub struct View {
     store: Store,
     /// Whether each of these is there, whatever the store says. In the order of first mention.
-    patch: IndexMap<Triple, bool, FxBuildHasher>,
-    /// Places in `patch`, by the hash of a position in a triple and the term there.
+    patch: IndexMap<Quad, bool, FxBuildHasher>,
+    /// Places in `patch`, by the hash of a position in a quad and the term there.
     places: FxHashMap<u64, Vec<u32>>,
+    /// The named graphs, the empty ones too.
+    graphs: Arc<BTreeSet<NamedNode>>,
 }
 
 fn slot(position: u8, term: TermRef<'_>) -> u64 {
@@ -36,108 +40,155 @@ pub fn as_subject(term: &Term) -> Option<NamedOrBlankNode> {
     term.clone().try_into().ok()
 }
 
+pub fn graph_term(graph: GraphNameRef<'_>) -> Option<TermRef<'_>> {
+    if let GraphNameRef::NamedNode(name) = graph { Some(name.into()) } else { None }
+}
+
 impl View {
     pub fn new() -> Self {
-        Self::over(Store::new().expect(INFALLIBLE))
+        Self::over(Store::new().expect(INFALLIBLE), Arc::default())
     }
 
-    fn over(store: Store) -> Self {
-        Self { store, patch: IndexMap::default(), places: FxHashMap::default() }
+    fn over(store: Store, graphs: Arc<BTreeSet<NamedNode>>) -> Self {
+        Self { store, patch: IndexMap::default(), places: FxHashMap::default(), graphs }
     }
 
-    pub fn set(&mut self, triple: Triple, present: bool) {
+    pub fn set(&mut self, quad: Quad, present: bool) {
+        if present {
+            self.create(&quad.graph_name);
+        }
         let slots = [
-            slot(0, triple.subject.as_ref().into()),
-            slot(1, triple.predicate.as_ref().into()),
-            slot(2, triple.object.as_ref()),
+            Some(slot(0, quad.subject.as_ref().into())),
+            Some(slot(1, quad.predicate.as_ref().into())),
+            Some(slot(2, quad.object.as_ref())),
+            graph_term(quad.graph_name.as_ref()).map(|graph| slot(3, graph)),
         ];
-        if let (place, None) = self.patch.insert_full(triple, present) {
-            slots.into_iter().for_each(|slot| self.places.entry(slot).or_default().push(place as u32));
+        if let (place, None) = self.patch.insert_full(quad, present) {
+            for slot in slots.into_iter().flatten() {
+                self.places.entry(slot).or_default().push(place as u32);
+            }
         }
     }
 
-    pub fn contains(&self, triple: &Triple) -> bool {
-        let stored = || self.store.contains(triple.as_ref().in_graph(GraphNameRef::DefaultGraph));
-        self.patch.get(triple).copied().unwrap_or_else(|| stored().expect(INFALLIBLE))
+    pub fn graphs(&self) -> &BTreeSet<NamedNode> {
+        &self.graphs
     }
 
-    pub fn matching<'a>(
+    pub fn has_graph(&self, graph: &GraphName) -> bool {
+        !matches!(graph, GraphName::NamedNode(name) if !self.graphs.contains(name))
+    }
+
+    pub fn create(&mut self, graph: &GraphName) {
+        if let GraphName::NamedNode(name) = graph
+            && !self.graphs.contains(name)
+        {
+            Arc::make_mut(&mut self.graphs).insert(name.clone());
+        }
+    }
+
+    pub fn clear(&mut self, graph: &GraphName) {
+        let quads: Vec<_> = self.within(graph).collect();
+        quads.into_iter().for_each(|quad| self.set(quad, false));
+    }
+
+    pub fn drop_graph(&mut self, graph: &GraphName) {
+        self.clear(graph);
+        if let GraphName::NamedNode(name) = graph {
+            Arc::make_mut(&mut self.graphs).remove(name);
+        }
+    }
+
+    pub fn contains(&self, quad: &Quad) -> bool {
+        self.patch.get(quad).copied().unwrap_or_else(|| self.store.contains(quad).expect(INFALLIBLE))
+    }
+
+    /// With no graph, those of all graphs.
+    pub fn quads<'a>(
         &'a self,
         subject: Option<NamedOrBlankNodeRef<'_>>,
         predicate: Option<NamedNodeRef<'_>>,
         object: Option<TermRef<'_>>,
-    ) -> impl Iterator<Item = Triple> + use<'a> {
-        let stored =
-            (self.store.quads_for_pattern(subject, predicate, object, Some(GraphNameRef::DefaultGraph)))
-                .map(|quad| Triple::from(quad.expect(INFALLIBLE)))
-                .filter(|triple| !self.patch.contains_key(triple));
-        let terms = [subject.map(TermRef::from), predicate.map(TermRef::from), object];
+        graph: Option<GraphNameRef<'_>>,
+    ) -> impl Iterator<Item = Quad> + use<'a> {
+        let stored = (self.store.quads_for_pattern(subject, predicate, object, graph))
+            .map(|quad| quad.expect(INFALLIBLE))
+            .filter(|quad| !self.patch.contains_key(quad));
+        let terms =
+            [subject.map(TermRef::from), predicate.map(TermRef::from), object, graph.and_then(graph_term)];
         let shortest = (0..).zip(terms).filter_map(|(position, term)| Some(slot(position, term?)));
         let shortest = shortest
             .map(|slot| self.places.get(&slot).map_or(&[][..], Vec::as_slice))
             .min_by_key(|l| l.len());
-        let wanted: Option<(Option<NamedOrBlankNode>, Option<NamedNode>, Option<Term>)> =
-            shortest.filter(|places| !places.is_empty()).map(|_| {
-                (subject.map(|s| s.into_owned()), predicate.map(|p| p.into_owned()), object.map(Term::from))
-            });
-        let patched = (0..shortest.map_or(self.patch.len(), <[u32]>::len)).filter_map(move |at| {
-            let (triple, present) = self.patch.get_index(shortest.map_or(at, |list| list[at] as usize))?;
-            let fits = wanted.as_ref().is_none_or(|(subject, predicate, object)| {
-                subject.as_ref().is_none_or(|subject| *subject == triple.subject)
-                    && predicate.as_ref().is_none_or(|predicate| *predicate == triple.predicate)
-                    && object.as_ref().is_none_or(|object| *object == triple.object)
-            });
-            (*present && fits).then(|| triple.clone())
+        let count = shortest.map_or(self.patch.len(), <[u32]>::len);
+        let wanted = (count > 0).then(|| {
+            let (subject, predicate) = (subject.map(|s| s.into_owned()), predicate.map(|p| p.into_owned()));
+            (subject, predicate, object.map(Term::from), graph.map(GraphName::from))
+        });
+        let patched = (0..count).filter_map(move |at| {
+            let (quad, present) = self.patch.get_index(shortest.map_or(at, |list| list[at] as usize))?;
+            let (subject, predicate, object, graph) = wanted.as_ref()?;
+            let fits = subject.as_ref().is_none_or(|subject| *subject == quad.subject)
+                && predicate.as_ref().is_none_or(|predicate| *predicate == quad.predicate)
+                && object.as_ref().is_none_or(|object| *object == quad.object)
+                && graph.as_ref().is_none_or(|graph| *graph == quad.graph_name);
+            (*present && fits).then(|| quad.clone())
         });
         stored.chain(patched)
     }
 
-    pub fn about(&self, subject: &NamedOrBlankNode) -> Vec<Triple> {
-        self.matching(Some(subject.as_ref()), None, None).collect()
+    /// The triples of these quads. One that stands in several graphs comes once.
+    pub fn merged<I: Iterator<Item = Quad>>(&self, quads: I) -> impl Iterator<Item = Triple> + use<I> {
+        let mut seen = (!self.graphs.is_empty()).then(FxHashSet::default);
+        quads.map(Triple::from).filter(move |triple| seen.as_mut().is_none_or(|s| s.insert(triple.clone())))
+    }
+
+    pub fn within<'a>(&'a self, graph: &GraphName) -> impl Iterator<Item = Quad> + use<'a> {
+        self.quads(None, None, None, Some(graph.as_ref()))
+    }
+
+    pub fn about(&self, subject: &NamedOrBlankNode) -> Vec<Quad> {
+        self.quads(Some(subject.as_ref()), None, None, None).collect()
     }
 
     pub fn is_subject(&self, node: &NamedOrBlankNode) -> bool {
-        self.matching(Some(node.as_ref()), None, None).next().is_some()
+        self.quads(Some(node.as_ref()), None, None, None).next().is_some()
     }
 
     pub fn is_object(&self, node: &NamedOrBlankNode) -> bool {
-        self.matching(None, None, Some(node.as_ref().into())).next().is_some()
+        self.quads(None, None, Some(node.as_ref().into()), None).next().is_some()
     }
 
-    /// The triples that the patch holds. For a document, these are all.
-    pub fn added(&self) -> impl Iterator<Item = &Triple> {
-        self.patch.iter().filter(|(_, present)| **present).map(|(triple, _)| triple)
+    /// The quads that the patch holds. For a document, these are all.
+    pub fn added(&self) -> impl Iterator<Item = &Quad> {
+        self.patch.iter().filter(|(_, present)| **present).map(|(quad, _)| quad)
     }
 
     pub fn patch_size(&self) -> usize {
         self.patch.len()
     }
 
-    /// How this differs from the view that it was cloned from: each triple, and whether it is new.
-    pub fn changes_since(&self, earlier: &Self) -> Vec<(&Triple, bool)> {
-        let entries = self.patch.iter().map(|(triple, present)| (triple, *present));
-        entries.filter(|(triple, present)| earlier.contains(triple) != *present).collect()
+    /// How this differs from the view that it was cloned from: each quad, and whether it is new.
+    pub fn changes_since(&self, earlier: &Self) -> Vec<(&Quad, bool)> {
+        let entries = self.patch.iter().map(|(quad, present)| (quad, *present));
+        entries.filter(|(quad, present)| earlier.contains(quad) != *present).collect()
     }
 
     /// Writes the patch to the store. This view does not change by that, but older ones would.
     pub fn settled(&self) -> Self {
         let mut transaction = self.store.start_transaction().expect(INFALLIBLE);
-        for (triple, present) in &self.patch {
-            let quad = triple.as_ref().in_graph(GraphNameRef::DefaultGraph);
+        for (quad, present) in &self.patch {
             if *present { transaction.insert(quad) } else { transaction.remove(quad) }
         }
         transaction.commit().expect(INFALLIBLE);
-        Self::over(self.store.clone())
+        Self::over(self.store.clone(), self.graphs.clone())
     }
 
-    /// The same triples in a new store.
+    /// The same quads in a new store.
     pub fn rebuilt(&self) -> Self {
-        let fresh = Self::new();
-        let mut transaction = fresh.store.start_transaction().expect(INFALLIBLE);
-        for triple in self.matching(None, None, None) {
-            transaction.insert(triple.as_ref().in_graph(GraphNameRef::DefaultGraph));
-        }
+        let store = Store::new().expect(INFALLIBLE);
+        let mut transaction = store.start_transaction().expect(INFALLIBLE);
+        self.quads(None, None, None, None).for_each(|quad| transaction.insert(&quad));
         transaction.commit().expect(INFALLIBLE);
-        fresh
+        Self::over(store, self.graphs.clone())
     }
 }

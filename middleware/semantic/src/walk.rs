@@ -66,11 +66,12 @@ impl Graph for View {
         let subject = subjects.constant().and_then(from_sophia);
         let predicate = predicates.constant().and_then(Term::iri);
         let object = objects.constant().and_then(from_sophia);
-        let found = self.matching(
+        let found = self.merged(self.quads(
             subject.as_ref().map(NamedOrBlankNode::as_ref),
             predicate.as_ref().map(|iri| ox::NamedNodeRef::new_unchecked(iri.as_str())),
             object.as_ref().map(|node| node.as_ref().into()),
-        );
+            None,
+        ));
         drop(predicate);
         (found.map(|triple| [triple.subject.into(), triple.predicate.into(), triple.object].map(to_sophia)))
             .filter(move |[s, p, o]| subjects.matches(s) && predicates.matches(p) && objects.matches(o))
@@ -101,7 +102,7 @@ pub struct Node<'a> {
 }
 
 /// The marks that a walk leaves when it looks for this triple, from either end.
-pub fn marks(triple: &ox::Triple) -> impl Iterator<Item = u64> {
+pub fn marks(triple: &ox::Quad) -> impl Iterator<Item = u64> {
     let label = |node: &NamedOrBlankNode| match node {
         NamedOrBlankNode::NamedNode(node) => hash(node.as_str()),
         NamedOrBlankNode::BlankNode(node) => hash(node.as_str()),

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use eventloom_model::BadInput;
 use oxigraph::io::RdfSerializer;
+use oxigraph::model::{GraphName, Quad};
 use oxigraph::sparql::results::{QueryResultsFormat, QueryResultsSerializer};
 use spareval::QueryResults;
 
@@ -29,14 +30,21 @@ const TABLES: [(&str, QueryResultsFormat); 6] = [
     ("application/json", QueryResultsFormat::Json),
     ("application/xml", QueryResultsFormat::Xml),
 ];
-const GRAPHS: [(&str, Syntax); 7] = [
+const GRAPHS: [(&str, Syntax); 9] = [
     ("text/turtle; charset=utf-8", Syntax::Turtle),
     ("application/n-triples", Syntax::NTriples),
     ("application/rdf+xml", Syntax::RdfXml),
     ("application/ld+json", Syntax::JsonLd),
     ("text/n3; charset=utf-8", Syntax::Turtle),
+    ("application/trig", Syntax::TriG),
+    ("application/n-quads", Syntax::NQuads),
     ("application/json", Syntax::JsonLd),
     ("application/xml", Syntax::RdfXml),
+];
+const DATASETS: [(&str, Syntax); 3] = [
+    ("application/trig", Syntax::TriG),
+    ("application/n-quads", Syntax::NQuads),
+    ("application/ld+json", Syntax::JsonLd),
 ];
 
 fn essence(media_type: &str) -> &str {
@@ -97,6 +105,32 @@ fn failure(error: io::Error) -> QueryError {
     }
 }
 
+pub fn graph(quads: impl Iterator<Item = Quad>, accept: Option<&str>) -> Result<Answer, QueryError> {
+    document(negotiate(accept, &GRAPHS)?, grouped(quads))
+}
+
+pub fn dataset(quads: impl Iterator<Item = Quad>, accept: Option<&str>) -> Result<Answer, QueryError> {
+    document(negotiate(accept, &DATASETS)?, grouped(quads))
+}
+
+/// Sorted, so that each graph and each subject is written once, and always in the same way.
+fn grouped(quads: impl Iterator<Item = Quad>) -> impl Iterator<Item = Result<Quad, QueryError>> {
+    let mut quads: Vec<_> = quads.collect();
+    quads.sort_by_cached_key(|quad| format!("{} {quad}", quad.graph_name));
+    quads.into_iter().map(Ok)
+}
+
+fn document(
+    (media_type, syntax): (&'static str, Syntax),
+    quads: impl Iterator<Item = Result<Quad, QueryError>>,
+) -> Result<Answer, QueryError> {
+    let mut writer = RdfSerializer::from_format(syntax.format()).for_writer(Bounded(Vec::new()));
+    for quad in quads {
+        writer.serialize_quad(&quad?).map_err(failure)?;
+    }
+    Ok(Answer { media_type, body: writer.finish().map_err(failure)?.0 })
+}
+
 pub fn write(results: QueryResults, accept: Option<&str>) -> Result<Answer, QueryError> {
     let body = Bounded(Vec::new());
     let (media_type, body) = match results {
@@ -115,12 +149,8 @@ pub fn write(results: QueryResults, accept: Option<&str>) -> Result<Answer, Quer
             (media_type, writer.finish())
         }
         QueryResults::Graph(triples) => {
-            let (media_type, syntax) = negotiate(accept, &GRAPHS)?;
-            let mut writer = RdfSerializer::from_format(syntax.format()).for_writer(body);
-            for triple in triples {
-                writer.serialize_triple(&triple?).map_err(failure)?;
-            }
-            (media_type, writer.finish())
+            let quads = triples.map(|triple| Ok(triple?.in_graph(GraphName::DefaultGraph)));
+            return document(negotiate(accept, &GRAPHS)?, quads);
         }
     };
     Ok(Answer { media_type, body: body.map_err(failure)?.0 })

@@ -5,7 +5,6 @@
 //! Those operations cannot fail, so a run that is over a limit is ended by unwinding its thread.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::hash::{Hash, Hasher};
 use std::panic::resume_unwind;
 use std::rc::Rc;
@@ -13,12 +12,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use eventloom_model::BadInput;
-use oxigraph::model::{NamedOrBlankNode, Term};
-use spareval::{InternalQuad, QueryEvaluator, QueryableDataset};
+use oxigraph::model::{Quad, Term};
+use spareval::QueryEvaluator;
 
 use super::QueryError;
-use crate::terms::{canonical, expand};
-use crate::view::{View, as_subject};
+use crate::terms::expand;
 
 const MAX_TIME: Duration = Duration::from_secs(10);
 /// By the estimate below.
@@ -107,12 +105,24 @@ impl Meter {
         }
     }
 
-    /// For a term that the caller keeps until the run ends.
-    pub fn keep(&self, term: &Term) {
+    pub fn check_time(&self) {
+        check_time(self.deadline);
+    }
+
+    /// For a quad that the caller keeps until the run ends.
+    pub fn keep_quad(&self, quad: Quad) -> Quad {
+        self.keep(&quad.subject.clone().into());
+        self.keep(&quad.predicate.clone().into());
+        self.keep(&quad.object);
+        self.charge(quad.graph_name.to_string().len());
+        quad
+    }
+
+    fn keep(&self, term: &Term) {
         self.charge(size(term) + 2 * COPY_BYTES);
     }
 
-    fn hold(&self, term: Term) -> Held<'_> {
+    pub fn hold(&self, term: Term) -> Held<'_> {
         self.keep(&term);
         Held { term: Rc::new(term), meter: self }
     }
@@ -142,6 +152,12 @@ pub struct Held<'a> {
     meter: &'a Meter,
 }
 
+impl Held<'_> {
+    pub fn term(&self) -> &Term {
+        &self.term
+    }
+}
+
 impl Clone for Held<'_> {
     fn clone(&self) -> Self {
         self.meter.charge(COPY_BYTES);
@@ -169,57 +185,6 @@ impl Hash for Held<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.meter.step();
         self.term.hash(state);
-    }
-}
-
-/// A view as the default graph of a dataset that has no other.
-pub struct Metered<'a> {
-    pub view: &'a View,
-    pub meter: &'a Meter,
-}
-
-impl<'a> QueryableDataset<'a> for Metered<'a> {
-    type InternalTerm = Held<'a>;
-    type Error = Infallible;
-
-    fn internal_quads_for_pattern(
-        &self,
-        subject: Option<&Held<'a>>,
-        predicate: Option<&Held<'a>>,
-        object: Option<&Held<'a>>,
-        graph_name: Option<Option<&Held<'a>>>,
-    ) -> impl Iterator<Item = Result<InternalQuad<Held<'a>>, Infallible>> + use<'a> {
-        let meter = self.meter;
-        meter.step();
-        let lookup = || {
-            let subject = match subject {
-                Some(held) => Some(as_subject(&held.term)?),
-                None => None,
-            };
-            let predicate = match predicate.map(|held| &*held.term) {
-                Some(Term::NamedNode(iri)) => Some(iri.as_ref()),
-                Some(_) => return None,
-                None => None,
-            };
-            let object = object.map(|held| Term::as_ref(&held.term));
-            Some(self.view.matching(subject.as_ref().map(NamedOrBlankNode::as_ref), predicate, object))
-        };
-        matches!(graph_name, Some(None)).then(lookup).flatten().into_iter().flatten().map(move |triple| {
-            Ok(InternalQuad {
-                subject: meter.hold(triple.subject.into()),
-                predicate: meter.hold(triple.predicate.into()),
-                object: meter.hold(triple.object),
-                graph_name: None,
-            })
-        })
-    }
-
-    fn internalize_term(&self, term: Term) -> Result<Held<'a>, Infallible> {
-        Ok(self.meter.hold(canonical(term)))
-    }
-
-    fn externalize_term(&self, held: Held<'a>) -> Result<Term, Infallible> {
-        Ok(Term::clone(&held.term))
     }
 }
 

@@ -1,7 +1,8 @@
 //! SPARQL within limits. The text is screened before it is parsed, the algebra is inspected before
 //! it runs, and the run is metered, all on a thread with a stack that the screened text cannot fill.
 
-mod answer;
+pub mod answer;
+mod dataset;
 mod inspect;
 mod live;
 mod meter;
@@ -16,7 +17,8 @@ use spargebra::algebra::GraphPattern;
 use spargebra::{Query, SparqlParser, SparqlSyntaxError};
 
 pub use answer::Answer;
-pub use live::ServiceFigures;
+pub use dataset::Dataset;
+pub use live::{ServiceFigures, refuse_live};
 pub use update::update;
 
 use crate::read::feature_name;
@@ -24,7 +26,9 @@ use crate::registry::Snapshot;
 use crate::syntax::point;
 use crate::terms::BASE;
 use crate::walk::Walk;
-use meter::{Meter, Metered};
+use dataset::Graphs;
+use live::Live;
+use meter::Meter;
 
 const MAX_QUERY_BYTES: usize = 1 << 20;
 
@@ -108,22 +112,28 @@ fn parse(snapshot: &Snapshot, text: &str) -> Result<(Query, bool), BadInput> {
     Ok((query, sees_live || describes))
 }
 
-pub fn needs_live(snapshot: &Snapshot, text: &str) -> bool {
-    meter::run(|_| Ok(parse(snapshot, text)?.1)).unwrap_or(false)
-}
-
 pub fn query(
     snapshot: &Snapshot,
     text: &str,
+    dataset: &Dataset,
     accept: Option<&str>,
-    figures: &[ServiceFigures],
-    now: Timestamp,
+    live: impl FnOnce() -> (Vec<ServiceFigures>, Timestamp) + Send,
 ) -> Result<Answer, QueryError> {
+    let given = dataset.parse()?;
     meter::run(|meter| {
-        let (query, sees_live) = parse(snapshot, text)?;
-        let overlaid = (sees_live && !figures.is_empty()).then(|| live::overlay(snapshot, figures, now));
-        let view = overlaid.as_ref().unwrap_or(&snapshot.view);
-        answer::write(meter.evaluator().prepare(&query).execute(Metered { view, meter })?, accept)
+        let (mut query, sees_live) = parse(snapshot, text)?;
+        let (Query::Select { dataset, .. }
+        | Query::Construct { dataset, .. }
+        | Query::Describe { dataset, .. }
+        | Query::Ask { dataset, .. }) = &mut query;
+        let dataset = given.or(dataset.take());
+        let live = (sees_live && dataset.is_none()).then(live);
+        let live = live.map(|(figures, now)| Live::new(&snapshot.index, figures, now));
+        let graphs = match dataset {
+            Some(dataset) => Graphs::chosen(&snapshot.view, meter, dataset),
+            None => Graphs::all(&snapshot.view, meter, live.as_ref()),
+        };
+        answer::write(meter.evaluator().prepare(&query).execute(graphs)?, accept)
     })
 }
 
@@ -136,7 +146,7 @@ pub fn select_features(snapshot: &Snapshot, variable: &str, group: &str) -> Resu
         if let Query::Select { pattern: GraphPattern::Project { inner, .. }, .. } = &query {
             inner.on_in_scope_variable(|other| is_bound |= other.as_str() == variable);
         }
-        let results = meter.evaluator().prepare(&query).execute(Metered { view: &snapshot.view, meter })?;
+        let results = meter.evaluator().prepare(&query).execute(Graphs::all(&snapshot.view, meter, None))?;
         let (QueryResults::Solutions(solutions), true) = (results, is_bound) else {
             let cause = format!("the SPARQL pattern does not bind ?{variable}");
             return Err(BadInput::new(cause, format!("use ?{variable} for the features to choose")).into());

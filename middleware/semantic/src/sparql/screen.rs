@@ -56,7 +56,13 @@ fn cost(length: usize, doublings: u32) -> u64 {
     length as u64 * ((1 << doublings.min(32)) - 1)
 }
 
-pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
+/// What the text says and the parser does not keep.
+pub struct Screened {
+    /// It has an `ADD`, `COPY` or `MOVE` without `SILENT`.
+    pub needs_sources: bool,
+}
+
+pub fn check(text: &str, max_bytes: usize) -> Result<Screened, BadInput> {
     if text.len() > max_bytes {
         return Err(BadInput::new(format!("this is longer than {max_bytes} bytes"), "send it in parts"));
     }
@@ -67,7 +73,7 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
     let (mut data, mut data_follows) = (None, false);
     // How often the parser's work doubles at this token, and the bytes that this has cost so far.
     let (mut doublings, mut read_again) = (0u32, 0u64);
-    let mut after_operand = false;
+    let (mut after_operand, mut after_transfer, mut needs_sources) = (false, false, false);
     while let Some(&byte) = text.as_bytes().get(at) {
         let rest = &text.as_bytes()[at..];
         if byte.is_ascii_whitespace() || byte == b'#' {
@@ -79,6 +85,8 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
         }
         let may_compare = after_operand && data.is_none() && matches!(open.last(), Some((b'(', _)));
         let enclosing = open.last().map_or(0, |(_, doublings)| *doublings);
+        let is_silent = rest.get(..6).is_some_and(|word| word.eq_ignore_ascii_case(b"SILENT"));
+        needs_sources |= std::mem::take(&mut after_transfer) && !is_silent;
         let mut length = 1;
         match byte {
             b'"' | b'\'' => length = string_length(rest),
@@ -114,6 +122,8 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
                         && !text.as_bytes()[..at].ends_with(b"-")
                 };
                 data_follows |= is_keyword(b"VALUES") || is_keyword(b"DATA");
+                after_transfer =
+                    open.is_empty() && [&b"ADD"[..], b"COPY", b"MOVE"].into_iter().any(is_keyword);
                 // A keyword needs no space before it.
                 let word = rest[..length].to_ascii_uppercase();
                 let is_call = !b"?$".contains(&byte) && data.is_none();
@@ -138,5 +148,5 @@ pub fn check(text: &str, max_bytes: usize) -> Result<(), BadInput> {
         }
         at += length;
     }
-    Ok(())
+    Ok(Screened { needs_sources })
 }

@@ -61,7 +61,7 @@ fn a_written_plan_loads_as_a_complex_service_beside_its_members() {
     assert_eq!((&plan.offer, plan.declared.0), (&Offer::Matches(pattern), quality.0.map(Some)));
     assert_eq!(read_back(&turtle), [request]);
     assert_eq!(ask(&registry, "ASK { [] ces:hasService :a }").unwrap(), ["true"]);
-    assert!(registry.remove(&plan.id));
+    assert!(registry.remove(&plan.id).unwrap().is_some());
     assert_eq!(registry.descriptions(), before);
 
     let empty = Registry::new();

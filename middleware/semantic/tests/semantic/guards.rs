@@ -83,7 +83,7 @@ fn documents_that_would_exhaust_a_parser_are_refused() {
     let json = nest(r#"{"@context":"#, "}", 10_000);
     assert_mentions(Registry::new().load(json.as_bytes(), Syntax::JsonLd).unwrap_err(), &["deeper"]);
     let registry = loaded(&format!(":a {SPEED}; rdfs:seeAlso {} .", nest("[ rdfs:seeAlso ", "]", 10_000)));
-    assert!(registry.describe("a").is_some() && registry.remove("a"));
+    assert!(registry.describe("a").is_some() && registry.remove("a").unwrap().is_some());
     assert!(dump(&registry).is_empty());
 }
 

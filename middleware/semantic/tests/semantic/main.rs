@@ -1,15 +1,17 @@
 //! The crate as its callers see it. All samples are made up.
 
 mod export;
+mod graphs;
 mod guards;
 mod queries;
+mod records;
 mod requests;
 mod round_trip;
 mod services;
 mod writes;
 
 use eventloom_model::{BadInput, Service, Timestamp};
-use eventloom_semantic::{QueryError, Registry, Syntax, Written};
+use eventloom_semantic::{Answer, Dataset, QueryError, Registry, Syntax, Written};
 
 /// On one line, so that a sample's first line is the document's second.
 const HEAD: &str = "@prefix : <urn:t:> . @prefix el: <urn:eventloom:> . \
@@ -48,8 +50,20 @@ fn ids(registry: &Registry) -> Vec<String> {
 
 /// The lines of an answer as CSV or N-Triples.
 fn ask(registry: &Registry, sparql: &str) -> Result<Vec<String>, QueryError> {
-    let answer = registry.query(sparql, Some("text/csv, application/n-triples"), &[], Timestamp(0))?;
-    Ok(String::from_utf8(answer.body).unwrap().lines().map(str::to_owned).collect())
+    query(registry, sparql, Some("text/csv, application/n-triples")).map(lines)
+}
+
+fn query(registry: &Registry, sparql: &str, accept: Option<&str>) -> Result<Answer, QueryError> {
+    registry.reader().query(sparql, &Dataset::default(), accept, || (Vec::new(), Timestamp(0)))
+}
+
+fn lines(answer: Answer) -> Vec<String> {
+    String::from_utf8(answer.body).unwrap().lines().map(str::to_owned).collect()
+}
+
+/// Every graph, as sorted N-Quads.
+fn quads(registry: &Registry) -> Vec<String> {
+    lines(registry.reader().dataset(Some("application/n-quads")).unwrap())
 }
 
 fn dump(registry: &Registry) -> Vec<String> {

@@ -6,8 +6,7 @@ use super::*;
 #[test]
 fn the_accept_header_chooses_the_form() {
     let registry = loaded(&format!(":a {SPEED} ."));
-    let form =
-        |sparql, accept| registry.query(sparql, accept, &[], Timestamp(0)).map(|answer| answer.media_type);
+    let form = |sparql, accept| query(&registry, sparql, accept).map(|answer| answer.media_type);
     let (table, graph) = ("SELECT * { ?s ?p ?o }", "DESCRIBE :a");
     for (sparql, accept, chosen) in [
         (table, None, "application/sparql-results+json"),
@@ -36,12 +35,23 @@ fn live_figures_are_seen_but_not_stored() {
     let sparql = "SELECT ?p ?status ?value ?origin ?since ?age {
         ?s el:observes/el:property ?p; el:status ?status; dqv:hasQualityMeasurement [ a dqv:QualityMeasurement;
           dqv:isMeasurementOf el:accuracy; dqv:value ?value; el:origin ?origin; el:since ?since; el:age ?age ] }";
-    let answer = registry.query(sparql, Some("text/csv"), &live, Timestamp(3_500)).unwrap();
-    let rows: Vec<_> = std::str::from_utf8(&answer.body).unwrap().lines().skip(1).collect();
-    assert_eq!(rows, ["speed,up,0.75,measured,1970-01-01T00:00:01Z,2.5"]);
+    let (reader, all) = (registry.reader(), Dataset::default());
+    let rows = |sparql: &str| {
+        lines(reader.query(sparql, &all, Some("text/csv"), || (live.to_vec(), Timestamp(3_500))).unwrap())
+    };
+    assert_eq!(rows(sparql)[1..], ["speed,up,0.75,measured,1970-01-01T00:00:01Z,2.5"]);
+    for (pattern, count) in [
+        ("?s ?p ?o", 3 + 1 + 8 * 8),
+        (":a ?p ?o", 1 + 1 + 8),
+        ("?m dqv:computedOn :a", 8),
+        ("?m dqv:value 0.75", 8),
+        ("?s ?p <urn:eventloom:measurement:price:urn%3At%3Aa>", 1),
+        ("GRAPH ?g { ?s ?p ?o }", 0),
+    ] {
+        assert_eq!(rows(&format!("SELECT * {{ {pattern} }}")).len() - 1, count, "{pattern}");
+    }
     assert_eq!(dump(&registry), stored);
-    assert!(registry.needs_live(sparql) && registry.needs_live("ASK { :a ?p ?o }"));
-    assert!(!registry.needs_live("ASK { ?s a el:Service; el:accuracy ?a }"));
+    reader.query("ASK { ?s a el:Service; el:accuracy ?a }", &all, None, || panic!("not needed")).unwrap();
 }
 
 #[test]

@@ -140,12 +140,12 @@ fn after_any_writes_the_model_is_that_of_the_triples_read_afresh() {
             let (more, gone) = (dice.descriptions(), dice.0.gen_range(0..5));
             registry.put(&more).unwrap();
             expected.extend(more);
-            assert!(registry.remove(&expected.services.remove(gone).id));
+            assert!(registry.remove(&expected.services.remove(gone).id).unwrap().is_some());
         }
         assert_eq!(sorted(services(&registry)), sorted(expected.services), "seed {seed}");
         for form in ["text/turtle", "application/n-triples", "application/rdf+xml", "application/ld+json"] {
             let answer =
-                registry.query("CONSTRUCT WHERE { ?s ?p ?o }", Some(form), &[], Timestamp(0)).unwrap();
+                query(&registry, "CONSTRUCT WHERE { ?s ?p ?o }", Some(form)).unwrap();
             let copy = Registry::new();
             copy.load(&answer.body, Syntax::from_media_type(answer.media_type).unwrap()).unwrap();
             assert_eq!(sorted(services(&copy)), sorted(services(&registry)), "seed {seed}, {form}");

@@ -106,7 +106,9 @@ fn a_complex_service_waits_for_its_leaves() {
     load(&registry, &format!(":a {SPEED} . :b el:observes 'count'; el:feature 'bridge' .")).unwrap();
     let Offer::Matches(pattern) = &services(&registry)[0].offer else { panic!("it is complex") };
     assert_eq!(pattern.to_string(), "all(speed@ring, count@bridge) within 30s");
-    assert!(registry.remove("b"));
+    let written = registry.remove("b").unwrap().unwrap();
+    assert_eq!(written.removed, ["urn:t:both".into(), "urn:t:b".into()]);
+    assert_mentions(written.warnings.concat(), &["urn:t:both", "not offered"]);
     assert_eq!(ids(&registry), ["urn:t:a"]);
 }
 

@@ -31,12 +31,14 @@ fn removal_takes_the_parts_along_but_not_those_that_are_shared() {
     let by_update = |registry: &Registry| {
         assert_eq!(registry.update("DELETE WHERE { :s ?p ?o }").unwrap().removed, ["urn:t:s".into()]);
     };
-    for remove in [&by_update as &dyn Fn(&Registry), &|registry| assert!(registry.remove("urn:t:s"))] {
+    for remove in
+        [&by_update as &dyn Fn(&Registry), &|registry| assert!(registry.remove("urn:t:s").unwrap().is_some())]
+    {
         let registry = loaded(&format!("{DEVICE} :t {SPEED}; owls:presents :profile ."));
         remove(&registry);
         assert_eq!(ids(&registry), ["urn:t:t"]);
         assert_eq!(services(&registry)[0].declared[Metric::Price], Some(7.0));
-        assert!(!registry.remove("s") && registry.remove("t"));
+        assert!(registry.remove("s").unwrap().is_none() && registry.remove("t").unwrap().is_some());
         assert_eq!(dump(&registry).len(), 4, "the property and the feature stay");
     }
 }
@@ -49,7 +51,6 @@ fn an_update_is_refused_whole_if_it_ends_broken() {
         registry.update(&format!("INSERT DATA {{ :b {SPEED} }}; INSERT DATA {{ :a el:accuracy 0.5 }}"));
     assert_mentions(error.unwrap_err(), &["urn:t:a", "two values"]);
     assert_mentions(registry.update("DELETE WHERE { ?o el:feature ?f }").unwrap_err(), &["which feature"]);
-    assert_mentions(registry.update("INSERT DATA { GRAPH :g { :a :b :c } }").unwrap_err(), &["named graphs"]);
     let twin = format!("INSERT DATA {{ :b {SPEED}; el:id 'urn:t:a' }}");
     assert_mentions(registry.update(&twin).unwrap_err(), &["both have the id"]);
     assert_eq!(dump(&registry), before);

@@ -5,10 +5,13 @@ mod access;
 mod feeds;
 mod guard;
 mod ingest;
+mod mime;
 mod problem;
 mod requests;
 mod services;
 mod sparql;
+mod store;
+mod turns;
 
 use std::sync::Arc;
 
@@ -27,6 +30,7 @@ use problem::Problem;
 struct Api {
     driver: Arc<Driver>,
     config: Arc<Config>,
+    turns: turns::Turns,
     stopped: watch::Receiver<bool>,
 }
 
@@ -36,6 +40,8 @@ fn documented() -> OpenApiRouter<Api> {
         .routes(routes!(about::index))
         .routes(routes!(about::health))
         .routes(routes!(sparql::by_get, sparql::by_post))
+        .routes(routes!(store::read, store::write, store::remove))
+        .routes(routes!(store::read_here, store::write_here, store::remove_here))
         .routes(routes!(services::list, services::register))
         .routes(routes!(services::show, services::replace, services::remove))
         .routes(routes!(services::set_mode))
@@ -48,7 +54,7 @@ fn documented() -> OpenApiRouter<Api> {
 }
 
 pub(crate) fn routes(driver: Arc<Driver>, config: Arc<Config>, stopped: watch::Receiver<bool>) -> Router {
-    let api = Api { driver, config, stopped };
+    let api = Api { turns: turns::Turns::new(&config), driver, config, stopped };
     let (router, document) = documented().split_for_parts();
     router
         .route("/openapi.json", get(Json(document)))

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{Api, Problem, header};
 use crate::documents::{self, Kind};
+use crate::registration::Denied;
 use crate::{Driver, wall_clock, wire};
 
 const MODES: [(&str, Mode); 4] = [
@@ -98,14 +99,20 @@ fn with_id(body: Bytes, id: &str) -> Bytes {
 }
 
 #[utoipa::path(delete, path = "/api/v1/services/{id}")]
-pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
+pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Result<Response, Problem> {
     api.call(move |driver| {
         let mut existed = false;
-        driver.write(|registry| {
-            existed = registry.remove(&id);
-            Ok(Written::default())
-        })?;
-        if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::not_found("service", &id)) }
+        let written = driver
+            .write(|registry| Ok(registry.remove(&id)?.inspect(|_| existed = true).unwrap_or_default()));
+        match written {
+            Err(Denied::Bad(error)) => Err(Problem::of_input(StatusCode::CONFLICT, error)),
+            Err(denied) => Err(denied.into()),
+            Ok(_) if !existed => Err(Problem::not_found("service", &id)),
+            Ok(written) if written.removed.len() > 1 || !written.services.is_empty() => {
+                Ok(changes(&written).into_response())
+            }
+            Ok(_) => Ok(StatusCode::NO_CONTENT.into_response()),
+        }
     })
     .await
 }

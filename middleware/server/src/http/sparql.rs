@@ -1,107 +1,123 @@
 //! The SPARQL 1.1 Protocol.
 
 use axum::body::Bytes;
-use axum::extract::{RawQuery, State};
-use axum::http::header::{ACCEPT, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use eventloom_connectors::decode_text;
-use eventloom_model::BadInput;
-use eventloom_semantic::{QueryError, ServiceFigures};
+use eventloom_model::{BadInput, Timestamp};
+use eventloom_semantic::{Dataset, ServiceFigures};
 
 use super::access::Access;
+use super::mime::{self, MediaType};
 use super::{Api, Problem, header, services};
 use crate::caller::{Caller, Role};
-use crate::wall_clock;
+use crate::{Driver, wall_clock};
 
-enum Operation {
-    Query(String),
-    Update(String),
-}
+const QUERY: [&str; 3] = ["query", "default-graph-uri", "named-graph-uri"];
+const UPDATE: [&str; 3] = ["update", "using-graph-uri", "using-named-graph-uri"];
 
-#[utoipa::path(get, path = "/sparql")]
-pub(super) async fn by_get(
-    State(api): State<Api>,
-    RawQuery(form): RawQuery,
-    headers: HeaderMap,
-) -> Result<Response, Problem> {
-    match from_form(form.unwrap_or_default().as_bytes())? {
-        Operation::Update(_) => Err(BadInput::new("an update cannot be sent with GET", "POST it").into()),
-        query => perform(api, query, headers).await,
+type Parameters = Vec<(String, String)>;
+
+/// Run a SPARQL query, or with no parameters describe the endpoint
+#[utoipa::path(get, path = "/sparql", tag = "registry",
+    params(
+        ("query" = Option<String>, Query),
+        ("default-graph-uri" = Option<Vec<String>>, Query),
+        ("named-graph-uri" = Option<Vec<String>>, Query),
+    ),
+    responses((status = 200, description = "The answer, in the form that `Accept` chooses")))]
+pub(super) async fn by_get(State(api): State<Api>, caller: Caller, call: Parts) -> Result<Response, Problem> {
+    let parameters = parameters(&call.uri)?;
+    if parameters.is_empty() {
+        let endpoint = api.address(&call, "/sparql");
+        return api
+            .read(caller, &call, move |_, reader, accept| Ok(reader.service_description(&endpoint, accept)?))
+            .await;
     }
+    if parameters.iter().any(|(name, _)| name == "update") {
+        return Err(BadInput::new("an update cannot be sent with GET", "POST it").into());
+    }
+    perform(api, caller, call, parameters).await
 }
 
-#[utoipa::path(post, path = "/sparql", request_body = String)]
+/// Run a SPARQL query or update
+#[utoipa::path(post, path = "/sparql", tag = "registry",
+    params(
+        ("default-graph-uri" = Option<Vec<String>>, Query),
+        ("named-graph-uri" = Option<Vec<String>>, Query),
+        ("using-graph-uri" = Option<Vec<String>>, Query),
+        ("using-named-graph-uri" = Option<Vec<String>>, Query),
+    ),
+    request_body(content(
+        (String = "application/sparql-query"),
+        (String = "application/sparql-update"),
+        (String = "application/x-www-form-urlencoded"),
+    )),
+    responses((status = 200, description = "The answer, or the services that the update changed")))]
 pub(super) async fn by_post(
     State(api): State<Api>,
     caller: Caller,
-    headers: HeaderMap,
+    call: Parts,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    let media_type =
-        header(&headers, CONTENT_TYPE).split(';').next().unwrap_or_default().trim().to_lowercase();
-    let operation = match media_type.as_str() {
-        "application/sparql-query" => Operation::Query(decode_text(&body)?.into_owned()),
-        "application/sparql-update" => Operation::Update(decode_text(&body)?.into_owned()),
-        "application/x-www-form-urlencoded" => from_form(&body)?,
-        _ => {
+    let (mut parameters, media_type) =
+        (parameters(&call.uri)?, MediaType(header(&call.headers, CONTENT_TYPE)));
+    match &*media_type.essence() {
+        "application/sparql-query" => parameters.push(("query".into(), media_type.decode(&body)?)),
+        "application/sparql-update" => parameters.push(("update".into(), media_type.decode(&body)?)),
+        "application/x-www-form-urlencoded" => parameters.extend(mime::form(&body, media_type)?),
+        other => {
             let remedy = "send application/sparql-query, application/sparql-update, or a form";
-            return Err(Problem::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                format!("\"{media_type}\" is not SPARQL"),
-                remedy,
-            ));
+            let detail = format!("\"{other}\" is not SPARQL");
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail, remedy));
         }
-    };
-    if matches!(operation, Operation::Update(_)) {
-        Access::Whole(Role::Admin).admit(&caller)?;
     }
-    perform(api, operation, headers).await
+    perform(api, caller, call, parameters).await
 }
 
-fn from_form(form: &[u8]) -> Result<Operation, BadInput> {
-    let mut operations = form_urlencoded::parse(form).filter_map(|(name, text)| match &*name {
-        "query" => Some(Operation::Query(text.into_owned())),
-        "update" => Some(Operation::Update(text.into_owned())),
-        _ => None,
-    });
-    operations.next().filter(|_| operations.next().is_none()).ok_or_else(|| {
+pub(super) fn parameters(uri: &Uri) -> Result<Parameters, Problem> {
+    mime::form(uri.query().unwrap_or_default().as_bytes(), MediaType(""))
+}
+
+/// Other parameters are ignored, as clients add their own, such as `format`.
+async fn perform(api: Api, caller: Caller, call: Parts, parameters: Parameters) -> Result<Response, Problem> {
+    let values = |wanted: &str| -> Vec<String> {
+        parameters.iter().filter(|(name, _)| name == wanted).map(|(_, value)| value.clone()).collect()
+    };
+    // A form sends its empty fields too.
+    let graphs = |name| values(name).into_iter().filter(|graph| !graph.is_empty()).collect::<Vec<_>>();
+    let is_update = parameters.iter().any(|(name, _)| name == "update");
+    let (own, other) = if is_update { (UPDATE, QUERY) } else { (QUERY, UPDATE) };
+    let (Ok([text]), true) = (<[String; 1]>::try_from(values(own[0])), values(other[0]).is_empty()) else {
         let remedy =
             "give one, or POST the text itself as application/sparql-query or application/sparql-update";
-        BadInput::new("the call must have exactly one `query` or `update` parameter", remedy)
-    })
-}
-
-async fn perform(api: Api, operation: Operation, headers: HeaderMap) -> Result<Response, Problem> {
-    api.call(move |driver| {
-        let query = match operation {
-            Operation::Query(query) => query,
-            Operation::Update(update) => {
-                return Ok(
-                    services::changes(&driver.write(|registry| registry.update(&update))?).into_response()
-                );
-            }
-        };
-        let mut live = Vec::new();
-        if driver.registry.needs_live(&query) {
-            let node = &driver.core().node;
-            live.extend(node.catalog().services().map(|(id, service)| ServiceFigures {
-                id: service.id.clone(),
-                status: node.condition(id),
-                figures: node.catalog().entry(id).figures,
-            }));
-        }
-        let accept = Some(header(&headers, ACCEPT)).filter(|accept| !accept.is_empty());
-        match driver.registry.query(&query, accept, &live, wall_clock()) {
-            Ok(answer) => Ok(([(CONTENT_TYPE, answer.media_type)], answer.body).into_response()),
-            Err(QueryError::Invalid(error)) => Err(error.into()),
-            Err(QueryError::NotAcceptable(error)) => {
-                Err(Problem::of_input(StatusCode::NOT_ACCEPTABLE, error))
-            }
-            Err(QueryError::TooCostly(error)) => {
-                Err(Problem::of_input(StatusCode::UNPROCESSABLE_ENTITY, error))
-            }
-        }
+        return Err(BadInput::new("the call must have exactly one `query` or `update`", remedy).into());
+    };
+    if let Some(at) = (1..3).find(|&at| !graphs(other[at]).is_empty()) {
+        let cause = format!("`{}` does not go with `{}`", other[at], own[0]);
+        return Err(BadInput::new(cause, format!("use `{}`", own[at])).into());
+    }
+    let dataset = Dataset { default: graphs(own[1]), named: graphs(own[2]) };
+    if is_update {
+        Access::Whole(Role::Admin).admit(&caller)?;
+        let written = api.write(move |driver| Ok(driver.write(|draft| draft.update_using(&text, &dataset))?));
+        return Ok(services::changes(&written.await?).into_response());
+    }
+    api.read(caller.clone(), &call, move |driver, reader, accept| {
+        Ok(reader.query(&text, &dataset, accept, || figures(driver, &caller))?)
     })
     .await
+}
+
+fn figures(driver: &Driver, caller: &Caller) -> (Vec<ServiceFigures>, Timestamp) {
+    let node = &driver.core().node;
+    let seen = node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
+    let figures = seen.map(|(id, service)| ServiceFigures {
+        id: service.id.clone(),
+        status: node.condition(id),
+        figures: node.catalog().entry(id).figures,
+    });
+    (figures.collect(), wall_clock())
 }

@@ -1,0 +1,76 @@
+//! One state of the registry, whole or in part, for queries and for reading graphs.
+
+use eventloom_model::{BadInput, Timestamp};
+use oxigraph::io::{RdfFormat, RdfParser};
+use oxigraph::model::{GraphName, NamedOrBlankNode, Quad};
+use rustc_hash::FxHashSet;
+
+use crate::registry::Snapshot;
+use crate::sparql::{self, Answer, Dataset, QueryError, ServiceFigures, answer};
+use crate::view::View;
+use crate::{replace, terms};
+
+/// Later writes do not change it.
+pub struct Reader(pub(crate) Snapshot);
+
+impl Reader {
+    /// Only the descriptions of the services whose ids pass, with their properties and features.
+    pub fn limited_to(self, may_see: impl Fn(&str) -> bool) -> Self {
+        let Snapshot { view, index, .. } = &self.0;
+        let (seen, hidden): (Vec<_>, Vec<_>) = index.services().partition(|(id, _)| may_see(id));
+        let hidden: FxHashSet<&NamedOrBlankNode> = hidden.into_iter().map(|(_, node)| node).collect();
+        let mut part = View::new();
+        for (id, _) in seen {
+            let quads = replace::description(view, index, id, |node| hidden.contains(node));
+            quads.into_iter().for_each(|quad| part.set(quad, true));
+        }
+        Self(Snapshot { view: part.into(), ..self.0 })
+    }
+
+    /// Answers a SPARQL query in the best form that an `Accept` header allows. If the query could see
+    /// live figures it asks `live` for them, and for the time up to which their age is counted.
+    pub fn query(
+        &self,
+        sparql: &str,
+        dataset: &Dataset,
+        accept: Option<&str>,
+        live: impl FnOnce() -> (Vec<ServiceFigures>, Timestamp) + Send,
+    ) -> Result<Answer, QueryError> {
+        sparql::query(&self.0, sparql, dataset, accept, live)
+    }
+
+    /// `None` is the unnamed graph, which is always there.
+    pub fn has_graph(&self, name: Option<&str>) -> Result<bool, BadInput> {
+        Ok(self.0.view.has_graph(&terms::graph(name)?))
+    }
+
+    /// The triples of one graph, or with `None` of the unnamed one.
+    pub fn graph(&self, name: Option<&str>, accept: Option<&str>) -> Result<Answer, QueryError> {
+        let quads = self.0.view.within(&terms::graph(name)?);
+        answer::graph(quads.map(|quad| Quad { graph_name: GraphName::DefaultGraph, ..quad }), accept)
+    }
+
+    /// Every graph, in a syntax that can name them.
+    pub fn dataset(&self, accept: Option<&str>) -> Result<Answer, QueryError> {
+        answer::dataset(self.0.view.quads(None, None, None, None), accept)
+    }
+
+    /// The SPARQL 1.1 Service Description of the endpoint at this address.
+    pub fn service_description(&self, endpoint: &str, accept: Option<&str>) -> Result<Answer, QueryError> {
+        let endpoint = terms::iri(endpoint)?;
+        let named = self.0.view.graphs().iter();
+        let named: String =
+            named.map(|name| format!("; sd:namedGraph [ a sd:NamedGraph; sd:name {name} ]")).collect();
+        let turtle = format!(
+            "@prefix sd: <http://www.w3.org/ns/sparql-service-description#> .
+             @prefix f: <http://www.w3.org/ns/formats/> .
+             [] a sd:Service; sd:endpoint {endpoint}; sd:feature sd:UnionDefaultGraph, sd:EmptyGraphs;
+                sd:supportedLanguage sd:SPARQL11Query, sd:SPARQL11Update;
+                sd:resultFormat f:SPARQL_Results_JSON, f:SPARQL_Results_XML, f:SPARQL_Results_CSV,
+                    f:SPARQL_Results_TSV, f:Turtle, f:N-Triples, f:RDF_XML, f:JSON-LD, f:TriG, f:N-Quads;
+                sd:defaultDataset [ a sd:Dataset; sd:defaultGraph [ a sd:Graph ] {named} ] ."
+        );
+        let quads = RdfParser::from_format(RdfFormat::Turtle).lenient().for_slice(&turtle);
+        answer::graph(quads.map(|quad| quad.expect("only IRIs were put into it")), accept)
+    }
+}

@@ -1,0 +1,113 @@
+//! SPARQL and graph calls take turns. Each is bounded by itself, and this bounds them together, so
+//! that they never use up the memory or the threads that events need.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use axum::http::header::{ACCEPT, CONTENT_TYPE, HOST, VARY};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use eventloom_semantic::{Answer, QueryError, Reader};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Api, Problem, header};
+use crate::caller::Caller;
+use crate::{Config, Driver};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// An answer of more bytes keeps its turn until it has been sent.
+const LARGE_ANSWER: usize = 1 << 20;
+
+#[derive(Clone)]
+pub(super) struct Turns {
+    reads: Arc<Semaphore>,
+    writes: Arc<Semaphore>,
+}
+
+struct Sending {
+    body: Vec<u8>,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Sending {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+impl Turns {
+    pub fn new(config: &Config) -> Self {
+        let reads = Semaphore::new(config.limits.sparql_queries.get() as usize);
+        Self { reads: reads.into(), writes: Semaphore::new(1).into() }
+    }
+}
+
+async fn take(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
+    let turn = tokio::time::timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await;
+    turn.ok().and_then(Result::ok).ok_or_else(|| {
+        metrics::counter!("eventloom_sparql_refused_total", "reason" => "busy").increment(1);
+        let detail = format!("other SPARQL calls kept this one waiting for {} s", LONGEST_WAIT.as_secs());
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail, "try again, with fewer at once")
+    })
+}
+
+impl Api {
+    /// Lets `work` answer from what the caller may see, in a form that the call accepts.
+    pub(super) async fn read(
+        &self,
+        caller: Caller,
+        call: &Parts,
+        work: impl FnOnce(&Driver, &Reader, Option<&str>) -> Result<Answer, Problem> + Send + 'static,
+    ) -> Result<Response, Problem> {
+        let accept: Vec<_> =
+            call.headers.get_all(ACCEPT).iter().filter_map(|line| line.to_str().ok()).collect();
+        let accept = accept.join(",");
+        // The work takes the turn along, as it goes on when the client hangs up.
+        let turn = take(&self.turns.reads).await?;
+        self.call(move |driver| {
+            let mut reader = driver.registry.reader();
+            if caller.is_limited() {
+                reader = reader.limited_to(|id| caller.may_use_service(id));
+            }
+            let Answer { media_type, body } = work(driver, &reader, Some(&accept))?;
+            let body =
+                Bytes::from_owner(Sending { _turn: (body.len() > LARGE_ANSWER).then_some(turn), body });
+            Ok(([(CONTENT_TYPE, media_type), (VARY, "accept")], body).into_response())
+        })
+        .await
+    }
+
+    pub(super) async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let turn = take(&self.turns.writes).await?;
+        self.call(move |driver| {
+            let _turn = turn;
+            work(driver)
+        })
+        .await
+    }
+
+    /// The URL by which this caller reaches a path.
+    pub(super) fn address(&self, call: &Parts, path: &str) -> String {
+        let scheme = if self.config.tls.is_some() { "https" } else { "http" };
+        let host = call.uri.authority().map_or(header(&call.headers, HOST), |authority| authority.as_str());
+        format!("{scheme}://{host}{path}")
+    }
+}
+
+impl From<QueryError> for Problem {
+    fn from(error: QueryError) -> Self {
+        match error {
+            QueryError::Invalid(error) => error.into(),
+            QueryError::NotAcceptable(error) => Self::of_input(StatusCode::NOT_ACCEPTABLE, error),
+            QueryError::TooCostly(error) => {
+                metrics::counter!("eventloom_sparql_refused_total", "reason" => "cost").increment(1);
+                Self::of_input(StatusCode::UNPROCESSABLE_ENTITY, error)
+            }
+        }
+    }
+}
