@@ -1,5 +1,6 @@
 //! The `eventloom` program.
 
+mod bench;
 mod compose;
 mod demo;
 mod failure;
@@ -35,6 +36,9 @@ enum Command {
     Compose(compose::Arguments),
     /// Replay recorded events, adapting as a server would, and print the matches
     Run(run::Arguments),
+    /// Repeat a published experiment on this machine
+    #[command(subcommand)]
+    Bench(bench::Experiment),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +48,7 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => serve::main(arguments),
         Command::Compose(arguments) => compose::main(&arguments),
         Command::Run(arguments) => run::main(&arguments),
+        Command::Bench(experiment) => bench::main(&experiment),
     });
     match work.map(|work| work.join()) {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
