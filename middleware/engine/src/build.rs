@@ -11,11 +11,13 @@ use eventloom_model::{
 use rustc_hash::FxHashMap;
 
 use crate::detector::Detector;
+use crate::gate::Gate;
 use crate::graph::{Engine, Outlet, Vertex};
 use crate::operators::{
     Absence, Correlated, Delivered, Filter, Inlet, Operator, Quorum, Sequence, Steps, Tap,
 };
 use crate::recall::{Need, Recalled, Wanted};
+use crate::threshold::{Entrance, Threshold};
 
 struct Builder<'e, 'c> {
     engine: &'e mut Engine,
@@ -109,7 +111,7 @@ impl Engine {
         let mut vertex = std::mem::replace(&mut self.vertices[id], Vertex::new(Operator::Vacant));
         self.vacant.push(id);
         if let Some(service) = vertex.service {
-            self.inlets[service.index()].retain(|inlet| *inlet as usize != id);
+            self.entrances[service.index()].retain(|entrance| entrance.vertex as usize != id);
         }
         vertex.inputs.sort_unstable();
         vertex.inputs.dedup();
@@ -155,19 +157,17 @@ impl<'c> Builder<'_, 'c> {
             ))
         };
         if let [feed] = feeds {
-            return self.inlet(Shape::of(&(condition, feed)), Wanted::Values(feed, need), |engine| {
-                Inlet::Condition {
-                    tap: tap(feed, engine),
-                    newest: Timestamp::MIN,
-                    detector: detector(engine),
-                }
+            let tap = tap(feed, self.engine);
+            let threshold = Threshold::of(condition, feed, tap.signal, &mut self.engine.words);
+            return self.inlet(Shape::of(&(condition, feed)), Wanted::Values(feed, need), threshold, |engine| {
+                Inlet::Condition { tap, newest: Timestamp::MIN, detector: detector(engine) }
             });
         }
         let taps: Vec<usize> = (feeds.iter())
             .map(|feed| {
                 // Conditions need different amounts of the past, so each has taps of its own.
                 let shape = Shape::of(&("tap", condition.shape(), feed));
-                self.inlet(shape, Wanted::Values(feed, need), |engine| Inlet::Tap(tap(feed, engine)))
+                self.inlet(shape, Wanted::Values(feed, need), None, |engine| Inlet::Tap(tap(feed, engine)))
             })
             .collect();
         self.operator(condition, &taps, |engine| Operator::Pool(detector(engine)))
@@ -176,7 +176,7 @@ impl<'c> Builder<'_, 'c> {
     fn member(&mut self, member: &'c Member, from: Timestamp) -> usize {
         let Member { service, covers, span, labels, inner } = member;
         let Some(inner) = inner else {
-            return self.inlet(Shape::of(member), Wanted::Matches(*service, from), |engine| {
+            return self.inlet(Shape::of(member), Wanted::Matches(*service, from), None, |engine| {
                 let labels =
                     labels.iter().map(|label| (engine.words.word(&label.ours), label.column)).collect();
                 Inlet::Delivered(Delivered { covers: engine.words.word(covers), span: *span, labels })
@@ -219,7 +219,7 @@ impl<'c> Builder<'_, 'c> {
             Kind::All | Kind::Seq | Kind::Repeat(_) => inputs.len(),
         };
         let roles: Vec<_> = operands.iter().map(|operand| operand.role).collect();
-        self.operator(&(operation.operator, roles, window, &operation.filter), inputs, |_| {
+        let id = self.operator(&(operation.operator, &roles, window, &operation.filter), inputs, |_| {
             let filter =
                 operation.filter.as_ref().map(|expr| Filter::new(expr, operands, needed == inputs.len()));
             match (operation.operator, filter) {
@@ -230,10 +230,14 @@ impl<'c> Builder<'_, 'c> {
                 }
                 (_, filter) => Operator::Quorum(Quorum::new(needed, inputs.len(), window, filter)),
             }
-        })
+        });
+        if needed == inputs.len() {
+            self.engine.vertices[id].gate = Gate::new(&roles, window);
+        }
+        id
     }
 
-    fn inlet(&mut self, shape: Shape, wanted: Wanted<'c>, make: impl FnOnce(&mut Engine) -> Inlet) -> usize {
+    fn inlet(&mut self, shape: Shape, wanted: Wanted<'c>, threshold: Option<Threshold>, make: impl FnOnce(&mut Engine) -> Inlet) -> usize {
         let count = self.fresh.len();
         let id = self.operator(&shape, &[], |engine| Operator::Inlet(make(engine)));
         if self.fresh.len() > count {
@@ -241,9 +245,9 @@ impl<'c> Builder<'_, 'c> {
                 Wanted::Values(feed, _) => feed.service,
                 Wanted::Matches(service, _) => service,
             };
-            let inlets = &mut self.engine.inlets;
-            inlets.resize_with(inlets.len().max(service.index() + 1), Default::default);
-            inlets[service.index()].push(id as u32);
+            let entrances = &mut self.engine.entrances;
+            entrances.resize_with(entrances.len().max(service.index() + 1), Vec::new);
+            entrances[service.index()].push(Entrance { vertex: id as u32, threshold });
             self.engine.vertices[id].service = Some(service);
             self.wanted.push((id, wanted));
         }

@@ -16,6 +16,7 @@ pub(crate) enum Code {
 
 /// A value that borrows its text, and so needs no dropping.
 #[derive(Clone, Copy)]
+#[repr(u64)]
 pub(crate) enum Scalar<'a> {
     Unknown,
     Bool(bool),

@@ -198,7 +198,7 @@ impl Detector {
         let Some((word, code)) = &self.label else { return trace };
         let value = code.value(&|term| self.terms.value(term, current)).to_value();
         match trace {
-            Trace::Reading(witness) => Trace::Reading(Witness { label: Some((*word, value)), ..witness }),
+            Trace::Reading(witness) if witness.value == value => Trace::Reading(Witness { label: Some(*word), ..witness }),
             readings => Trace::Joined([Trace::Label(*word, value), readings].into()),
         }
     }

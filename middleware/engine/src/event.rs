@@ -40,7 +40,8 @@ pub(crate) struct Witness {
     pub service: ServiceId,
     pub time: Timestamp,
     pub value: Value,
-    pub label: Option<(Word, Value)>,
+    /// A label that has this very value.
+    pub label: Option<Word>,
 }
 
 /// A match rests on this service having had nothing more to say up to this instant.
@@ -108,7 +109,7 @@ impl Words {
             Trace::Reading(Witness { signal, service, time, value, label }) => {
                 let signal = self.names[signal.0 as usize].clone();
                 into.evidence.push(Evidence { signal, service: *service, time: *time, value: value.clone() });
-                if let Some((word, value)) = label {
+                if let Some(word) = label {
                     self.label(*word, value, renames, into);
                 }
             }
@@ -143,7 +144,7 @@ impl Trace {
     /// The value of a condition's label.
     pub fn label(&self) -> Option<&Value> {
         match self {
-            Self::Reading(witness) => witness.label.as_ref().map(|(_, value)| value),
+            Self::Reading(witness) => witness.label.map(|_| &witness.value),
             Self::Label(_, value) => Some(value),
             Self::Joined(parts) => parts.iter().find_map(Self::label),
             Self::Silence(_) | Self::Renamed(_) => None,

@@ -2,12 +2,17 @@
 
 use std::collections::VecDeque;
 
-use eventloom_model::{Reading, ServiceId, Shape, Timestamp};
+use eventloom_model::{Reading, ServiceId, Shape, Timestamp, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::event::{Arrival, Detection, Event, Words};
+use crate::event::{Arrival, Detection, Event, Trace, Witness, Words};
+use crate::gate::Gate;
 use crate::operators::Operator;
+use crate::threshold::Entrance;
+
+/// Events that cannot complete a match are taken in batches of this many.
+const MOST_WAITING: usize = 8;
 
 #[derive(Default)]
 pub struct Engine {
@@ -16,7 +21,7 @@ pub struct Engine {
     /// The operators that a new circuit may share, by what they compute.
     pub(crate) shared: FxHashMap<Shape, usize>,
     /// By service, the operators that take its readings.
-    pub(crate) inlets: Vec<SmallVec<[u32; 4]>>,
+    pub(crate) entrances: Vec<Vec<Entrance>>,
     pub(crate) words: Words,
     woken: Vec<usize>,
     // Buffers, kept to spare allocations.
@@ -24,16 +29,21 @@ pub struct Engine {
     pub(crate) yielded: Vec<Event>,
 }
 
+/// In this order, so that what every event touches lies together.
+#[repr(C)]
 pub(crate) struct Vertex {
-    /// No later than the earliest instant at which this operator, or one below it, has work to do.
+    /// Each with the number of the operand that we are to it.
+    pub consumers: SmallVec<[(u32, u32); 2]>,
+    /// No later than the earliest instant at which this operator, or one below it, can yield.
     pub due: Timestamp,
     /// The last instant that it has taken.
     pub done: Timestamp,
     pub spoiled: bool,
     unsorted: bool,
+    /// The end of the event that came last.
+    newest: Timestamp,
     inbox: VecDeque<Arrival>,
-    /// Each with the number of the operand that we are to it.
-    pub consumers: SmallVec<[(u32, u32); 2]>,
+    pub gate: Gate,
     pub inputs: SmallVec<[u32; 4]>,
     pub operator: Operator,
     pub service: Option<ServiceId>,
@@ -55,7 +65,9 @@ impl Vertex {
             done: Timestamp::MIN,
             spoiled: false,
             unsorted: false,
+            newest: Timestamp::MIN,
             inbox: VecDeque::new(),
+            gate: Gate::default(),
             consumers: SmallVec::new(),
             inputs: SmallVec::new(),
             operator,
@@ -68,15 +80,41 @@ impl Vertex {
 impl Engine {
     #[inline]
     pub fn handle_reading(&mut self, service: ServiceId, reading: &Reading) {
-        for position in 0..self.inlets.get(service.index()).map_or(0, SmallVec::len) {
-            let id = self.inlets[service.index()][position] as usize;
-            let vertex = &mut self.vertices[id];
-            let Operator::Inlet(inlet) = &mut vertex.operator else { continue };
-            if vertex.spoiled || !inlet.take(service, reading, &mut self.yielded) {
-                self.spoil(id, reading.time);
-            } else {
-                self.publish(id);
+        // Taken out for the while, so that the graph can change under it.
+        let Some(entrances) = self.entrances.get_mut(service.index()).map(std::mem::take) else { return };
+        let (time, values) = (reading.time, reading.values.as_slice());
+        for Entrance { vertex, threshold } in &entrances {
+            match threshold.as_ref().map(|threshold| (threshold, values.get(threshold.column as usize))) {
+                Some((threshold, Some(&Value::Number(number)))) => {
+                    if threshold.holds(number.0) {
+                        let (signal, label) = (threshold.signal, threshold.label);
+                        self.pass_on(*vertex as usize, time, || {
+                            Trace::Reading(Witness { signal, service, time, value: Value::Number(number), label })
+                        });
+                    }
+                }
+                _ => self.take(*vertex as usize, service, reading),
             }
+        }
+        self.entrances[service.index()] = entrances;
+    }
+
+    #[inline]
+    fn pass_on(&mut self, id: usize, time: Timestamp, trace: impl Fn() -> Trace) {
+        let mut position = 0;
+        while let Some(&consumer) = self.vertices[id].consumers.get(position) {
+            self.deliver(consumer, time, || Event { start: time, end: time, trace: trace() });
+            position += 1;
+        }
+    }
+
+    fn take(&mut self, id: usize, service: ServiceId, reading: &Reading) {
+        let vertex = &mut self.vertices[id];
+        let Operator::Inlet(inlet) = &mut vertex.operator else { return };
+        if vertex.spoiled || !inlet.take(service, reading, &mut self.yielded) {
+            self.spoil(id, reading.time);
+        } else if !self.yielded.is_empty() || vertex.operator.timer() < vertex.due {
+            self.publish(id);
         }
     }
 
@@ -132,6 +170,7 @@ impl Engine {
         }
         if std::mem::take(&mut vertex.unsorted) {
             vertex.inbox.make_contiguous().sort_by_key(|arrival| arrival.event.end);
+            vertex.newest = vertex.inbox.back().map_or(Timestamp::MIN, |last| last.event.end);
         }
         let next = loop {
             let now =
@@ -161,9 +200,9 @@ impl Engine {
             let last = self.vertices[id].consumers.len() - 1;
             for event in yielded.drain(..) {
                 for position in 0..last {
-                    self.deliver(self.vertices[id].consumers[position], event.clone());
+                    self.deliver(self.vertices[id].consumers[position], event.end, || event.clone());
                 }
-                self.deliver(self.vertices[id].consumers[last], event);
+                self.deliver(self.vertices[id].consumers[last], event.end, || event);
             }
             self.yielded = yielded;
         }
@@ -173,15 +212,18 @@ impl Engine {
         }
     }
 
-    #[inline]
-    fn deliver(&mut self, (id, port): (u32, u32), event: Event) {
-        let (vertex, end) = (&mut self.vertices[id as usize], event.end);
+    /// The event is made in its place in the inbox: copying it there would cost as much again.
+    #[inline(always)]
+    fn deliver(&mut self, (id, port): (u32, u32), end: Timestamp, event: impl FnOnce() -> Event) {
+        let vertex = &mut self.vertices[id as usize];
         if end <= vertex.done || vertex.spoiled {
             return self.spoil(id as usize, end);
         }
-        vertex.unsorted |= vertex.inbox.back().is_some_and(|last| last.event.end > end);
-        vertex.inbox.push_back(Arrival { port: port as usize, event });
-        if end < vertex.due {
+        vertex.unsorted |= end < vertex.newest;
+        vertex.newest = end;
+        vertex.inbox.push_back(Arrival { port: port as usize, event: event() });
+        let concerns = vertex.gate.opens(port as usize, end) | (vertex.inbox.len() >= MOST_WAITING);
+        if concerns && end < vertex.due {
             self.wake(id as usize, end);
         }
     }

@@ -12,9 +12,11 @@ mod build;
 mod code;
 mod detector;
 mod event;
+mod gate;
 mod graph;
 mod operators;
 mod recall;
+mod threshold;
 mod window;
 
 pub use code::holds;

@@ -9,6 +9,8 @@ use crate::{Number, Timestamp};
 
 /// One value. `Unknown` is SQL's null: an empty field, too few readings, a division by zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+// A whole word for the tag: reading back a value that was just written in smaller pieces stalls the CPU.
+#[repr(u64)]
 pub enum Value {
     #[default]
     Unknown,
@@ -71,7 +73,10 @@ pub struct Reading {
 }
 
 impl Reading {
+    #[inline]
     pub fn at(time: Timestamp, values: impl IntoIterator<Item = Value>) -> Self {
-        Self { start: time, time, id: None, values: values.into_iter().collect() }
+        let mut reading = Self { start: time, time, id: None, values: Values::new() };
+        values.into_iter().for_each(|value| reading.values.push(value));
+        reading
     }
 }

@@ -67,10 +67,12 @@ impl Workload {
                 outlets.push(engine.open(&plan.circuit, outlets.len(), Timestamp::MIN, |_| Recalled::default()));
             }
         }
+        let mut reading = Reading::at(Timestamp::MIN, [Value::Unknown]);
         let (began, mut matches, mut found) = (ProcessTime::now(), 0, Vec::new());
         for instant in self.readings.chunk_by(|a, b| a.1 == b.1) {
             for &(service, time, speed) in instant {
-                engine.handle_reading(service, &Reading::at(time, [Value::number(speed)]));
+                (reading.start, reading.time, reading.values[0]) = (time, time, Value::number(speed));
+                engine.handle_reading(service, &reading);
             }
             while let Some(number) = engine.poll_woken() {
                 engine.drain(&outlets[number], instant[0].1, &mut found).expect("the readings are in order");
