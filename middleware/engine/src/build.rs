@@ -5,7 +5,7 @@
 //! brought to the same instant as that twin, and replaced by it.
 
 use eventloom_model::{
-    Circuit, Condition, Duration, Feature, Feed, Member, Operand, Operation, Operator as Kind, ServiceId,
+    Circuit, Condition, Duration, Feature, Feed, Member, Operand, Operation, Operator as Kind, Role, ServiceId,
     Shape, Timestamp, local_name,
 };
 use rustc_hash::FxHashMap;
@@ -232,7 +232,10 @@ impl<'c> Builder<'_, 'c> {
             }
         });
         if needed == inputs.len() {
-            self.engine.vertices[id].gate = Gate::new(&roles, window);
+            let vertex = &mut self.engine.vertices[id];
+            vertex.gate = Gate::new(&roles, window);
+            vertex.wants_only_the_latest = matches!(vertex.operator, Operator::Sequence(_))
+                && operands.iter().take(2).all(|o| o.role == Role::Present && o.pattern.span() == Duration::ZERO);
         }
         id
     }

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use eventloom_model::{Condition, Duration, Expr, ServiceId, Timestamp, Value, Window};
 
+use smallvec::SmallVec;
+
 use crate::code::{Code, Scalar};
 use crate::event::{Event, Trace, Witness, Word, Words};
 use crate::window::Windowed;
@@ -19,7 +21,7 @@ pub(crate) struct Detector {
 /// What the expression reads.
 #[derive(Default)]
 struct Terms {
-    list: Vec<Term>,
+    list: SmallVec<[Term; 1]>,
     /// The readings before the current one, newest first, as many as `prev` needs.
     earlier: VecDeque<Value>,
     depth: usize,
@@ -98,6 +100,25 @@ impl Detector {
     #[inline]
     pub fn is_stateless(&self) -> bool {
         matches!(self.timing, Timing::AtReadings) && self.terms.depth == 0 && !self.terms.has_aggregates
+    }
+
+    /// The short way for one aggregate of one signal, which mostly ends here: adds the number, and
+    /// says whether the condition holds. None, having done nothing, for any other condition.
+    #[inline]
+    pub fn weigh(&mut self, now: Timestamp, number: f64) -> Option<bool> {
+        let ([Term::Aggregate { state, paired: false, .. }], Timing::AtReadings) = (&mut self.terms.list[..], &self.timing)
+        else {
+            return None;
+        };
+        state.move_to(now);
+        state.add(now, (number, 0.0));
+        let value = Scalar::number(state.value());
+        Some(self.test.holds(&|_| value))
+    }
+
+    /// The event of a reading that [`Self::weigh`] has passed.
+    pub fn event(&self, witness: Witness) -> Event {
+        Event { start: witness.time, end: witness.time, trace: self.labelled(Trace::Reading(witness), &Value::Unknown) }
     }
 
     /// When it next fires if no reading comes.

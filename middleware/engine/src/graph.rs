@@ -12,7 +12,7 @@ use crate::operators::Operator;
 use crate::threshold::Entrance;
 
 /// Events that cannot complete a match are taken in batches of this many.
-const MOST_WAITING: usize = 8;
+const MOST_WAITING: usize = 12;
 
 #[derive(Default)]
 pub struct Engine {
@@ -40,6 +40,8 @@ pub(crate) struct Vertex {
     pub done: Timestamp,
     pub spoiled: bool,
     unsorted: bool,
+    /// Whether, of several events of its first operand in a row, only the last can matter.
+    pub wants_only_the_latest: bool,
     /// The end of the event that came last.
     newest: Timestamp,
     inbox: VecDeque<Arrival>,
@@ -65,6 +67,7 @@ impl Vertex {
             done: Timestamp::MIN,
             spoiled: false,
             unsorted: false,
+            wants_only_the_latest: false,
             newest: Timestamp::MIN,
             inbox: VecDeque::new(),
             gate: Gate::default(),
@@ -173,6 +176,9 @@ impl Engine {
             vertex.newest = vertex.inbox.back().map_or(Timestamp::MIN, |last| last.event.end);
         }
         let next = loop {
+            if vertex.wants_only_the_latest {
+                drop_superseded(&mut vertex.inbox, until);
+            }
             let now =
                 vertex.inbox.front().map_or(Timestamp::MAX, |a| a.event.end).min(vertex.operator.timer());
             if now > until {
@@ -260,6 +266,19 @@ impl Engine {
             self.shared.remove(&shape);
         }
     }
+}
+
+/// Of a run of the first operand's events, keeps the last two: another operand's event of the same
+/// instant as the last must follow the one before.
+#[inline]
+fn drop_superseded(inbox: &mut VecDeque<Arrival>, until: Timestamp) {
+    let mut run = inbox.iter().take_while(|arrival| arrival.port == 0 && arrival.event.end <= until);
+    let (mut superseded, mut count, mut end) = (0, 0, Timestamp::MIN);
+    for arrival in &mut run {
+        superseded = if arrival.event.end > end { count.max(1) - 1 } else { superseded };
+        (count, end) = (count + 1, arrival.event.end);
+    }
+    inbox.drain(..superseded);
 }
 
 impl Vertex {

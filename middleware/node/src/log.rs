@@ -14,16 +14,22 @@ use smallvec::SmallVec;
 pub(crate) const FEWEST_KEPT: usize = 20;
 /// However old they are, so many `id`s are remembered.
 const FEWEST_IDS: usize = 4_096;
+const TRIM_EVERY: u8 = 16;
 
+/// In this order, so that what every reading touches lies together.
+#[repr(C)]
 pub(crate) struct Log {
     /// A simple service's values. Empty for a complex service.
     pub columns: SmallVec<[Series<Value>; 1]>,
-    /// A complex service's matches.
-    pub matches: Series<Reading>,
     /// A digest of each reading with no `id`, sorted.
     digests: VecDeque<(Timestamp, u64)>,
+    /// The last of those.
+    last_digest: (Timestamp, u64),
+    untrimmed: u8,
     /// Readings up to this time can no longer be told from duplicates.
     forgotten: Timestamp,
+    /// A complex service's matches.
+    pub matches: Series<Reading>,
     ids: FxHashSet<NonZeroU64>,
     id_order: VecDeque<(Timestamp, NonZeroU64)>,
 }
@@ -33,6 +39,7 @@ pub(crate) struct Series<T> {
     pub entries: VecDeque<(Timestamp, T)>,
     /// How many have been dropped from the front, and the time of the last.
     pub dropped: (u64, Timestamp),
+    newest: Timestamp,
 }
 
 /// How much a log keeps.
@@ -47,12 +54,13 @@ pub(crate) struct Retention {
 
 impl<T> Series<T> {
     fn new() -> Self {
-        Self { entries: VecDeque::new(), dropped: (0, Timestamp::MIN) }
+        Self { entries: VecDeque::new(), dropped: (0, Timestamp::MIN), newest: Timestamp::MIN }
     }
 
     #[inline]
     fn insert(&mut self, time: Timestamp, entry: T) {
-        if self.last().is_none_or(|last| last <= time) {
+        if self.newest <= time {
+            self.newest = time;
             self.entries.push_back((time, entry));
         } else {
             self.entries.insert(self.position(time.next()), (time, entry));
@@ -112,6 +120,8 @@ impl Log {
             columns: (0..columns).map(|_| Series::new()).collect(),
             matches: Series::new(),
             digests: VecDeque::new(),
+            last_digest: (Timestamp::MIN, 0),
+            untrimmed: 0,
             forgotten: Timestamp::MIN,
             ids: FxHashSet::default(),
             id_order: VecDeque::new(),
@@ -138,7 +148,8 @@ impl Log {
             return new;
         }
         let entry = (reading.time, digest(reading));
-        if self.digests.back().is_none_or(|last| *last < entry) {
+        if self.last_digest < entry {
+            self.last_digest = entry;
             self.digests.push_back(entry);
             return true;
         }
@@ -147,24 +158,34 @@ impl Log {
 
     /// `newest` is the time of the service's latest reading.
     #[inline]
-    pub fn append(&mut self, reading: Reading, newest: Timestamp, retention: &Retention) {
-        let (time, needed) = (reading.time, retention.reach.since(newest));
+    pub fn append(&mut self, mut reading: Reading, newest: Timestamp, retention: &Retention) {
+        let time = reading.time;
         if self.columns.is_empty() {
             self.matches.insert(time, reading);
-            self.matches.trim(needed, retention);
         } else {
-            for (column, value) in
-                self.columns.iter_mut().zip(reading.values).filter(|(_, value)| value.is_known())
-            {
-                column.insert(time, value);
-                column.trim(needed, retention);
+            for (column, value) in self.columns.iter_mut().zip(reading.values.as_mut_slice()) {
+                if value.is_known() {
+                    column.insert(time, std::mem::take(value));
+                }
             }
         }
         self.forget(newest.max(time), retention);
     }
 
+    /// Drops what is no longer needed. The old end of a log is not in the cache, so this waits for a few calls.
     #[inline]
     pub fn forget(&mut self, newest: Timestamp, retention: &Retention) {
+        self.untrimmed = (self.untrimmed + 1) % TRIM_EVERY;
+        if self.untrimmed == 0 {
+            self.trim(newest, retention);
+        }
+    }
+
+    #[inline(never)]
+    fn trim(&mut self, newest: Timestamp, retention: &Retention) {
+        let needed = retention.reach.since(newest);
+        self.columns.iter_mut().for_each(|column| column.trim(needed, retention));
+        self.matches.trim(needed, retention);
         let limit = |kept: usize| if kept > retention.most { newest } else { newest - retention.lateness };
         while let Some(&(time, _)) = self.digests.front()
             && time < limit(self.digests.len())

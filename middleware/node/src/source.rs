@@ -10,19 +10,21 @@ use crate::health::Health;
 use crate::log::{FEWEST_KEPT, Log, Retention};
 use crate::meter::Meter;
 
+/// In this order, so that what every reading touches lies together.
+#[repr(C)]
 pub(crate) struct Source {
     /// The time of its latest reading, valid or not.
     pub latest: Timestamp,
-    pub health: Health,
-    pub log: Log,
-    pub retention: Retention,
-    pub meter: Meter,
-    /// By column. Empty for a complex service.
-    pub checks: SmallVec<[Check; 1]>,
     /// Whether its next good reading comes after a stretch in which it was known to be away.
     pub interrupted: bool,
     /// Whether a match is held back until it speaks.
     pub awaited: bool,
+    pub health: Health,
+    /// By column. Empty for a complex service.
+    pub checks: SmallVec<[Check; 1]>,
+    pub meter: Meter,
+    pub log: Log,
+    pub retention: Retention,
     /// The instances that have, or lately had, a circuit that takes its readings.
     pub readers: Vec<usize>,
     /// The instances that have it as a member.

@@ -34,6 +34,18 @@ impl Inlet {
     /// False if it has already passed the reading's time, and its state is now wrong.
     #[inline]
     pub fn take(&mut self, service: ServiceId, reading: &Reading, out: &mut Vec<Event>) -> bool {
+        if let Self::Condition { tap, newest, detector } = self
+            && let Some(&Value::Number(number)) = reading.values.get(tap.column)
+            && reading.time >= *newest
+            && tap.conversion.is_none()
+            && let Some(holds) = detector.weigh(reading.time, number.0)
+        {
+            *newest = reading.time;
+            if holds {
+                out.push(detector.event(tap.witness(service, reading.time, Value::Number(number))));
+            }
+            return true;
+        }
         let tap = match self {
             Self::Condition { tap, .. } | Self::Tap(tap) => tap,
             Self::Delivered(delivered) => {
@@ -68,7 +80,7 @@ impl Inlet {
         value: Value,
         out: &mut Vec<Event>,
     ) -> bool {
-        let witness = |tap: &Tap| Witness { signal: tap.signal, service, time, value, label: None };
+        let witness = |tap: &Tap| tap.witness(service, time, value);
         match self {
             Self::Condition { newest, detector, .. } if time < *newest && !detector.is_stateless() => {
                 return false;
@@ -88,6 +100,13 @@ impl Inlet {
         if let Self::Condition { newest, .. } = self {
             *newest = time.next().max(*newest);
         }
+    }
+}
+
+impl Tap {
+    #[inline]
+    fn witness(&self, service: ServiceId, time: Timestamp, value: Value) -> Witness {
+        Witness { signal: self.signal, service, time, value, label: None }
     }
 }
 

@@ -22,7 +22,19 @@ fn two_sum(a: f64, b: f64) -> (f64, f64) {
 
 impl ExactSum {
     #[inline]
-    pub fn add(&mut self, mut carry: f64) {
+    pub fn add(&mut self, number: f64) {
+        // Whole numbers, the usual case, add up without loss.
+        if let [only] = self.parts.as_mut_slice() {
+            let (sum, lost) = two_sum(*only, number);
+            if lost == 0.0 && sum != 0.0 {
+                *only = sum;
+                return;
+            }
+        }
+        self.grow(number);
+    }
+
+    fn grow(&mut self, mut carry: f64) {
         let parts = self.parts.as_mut_slice();
         let mut kept = 0;
         for index in 0..parts.len() {
