@@ -77,7 +77,7 @@ pub enum Mode {
     Normal,
     /// While it lives, it is the only choice for what it can deliver.
     Pinned,
-    /// Never used, but still logged and watched.
+    /// Never used, but still watched.
     Excluded,
     /// Never used, and neither its readings nor its silence mean anything.
     Maintenance,

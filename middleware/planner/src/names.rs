@@ -86,9 +86,10 @@ impl Synonyms {
         self.chosen.get(name)
     }
 
-    /// An unknown name stands for itself.
+    /// An unknown IRI stands for the plain name that it ends in, if that is known, and else for itself.
     pub fn resolve(&self, name: &Name) -> Name {
-        self.get(name).unwrap_or(name).clone()
+        let plain = || self.get(local_name(name)).filter(|chosen| !is_iri(chosen));
+        self.get(name).or_else(plain).unwrap_or(name).clone()
     }
 
     /// The different things that a plain name could mean.

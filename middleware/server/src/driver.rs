@@ -17,7 +17,7 @@ use crate::feed::Feed;
 use crate::{Config, Denied, Stream, Tally, Unstored, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
-const INLINE_STEPS: u64 = 600_000;
+pub const INLINE_STEPS: u64 = 600_000;
 /// How many plan changes a request's status shows.
 const PLANS_KEPT: usize = 100;
 /// The timer looks at the clock at least this often, in case that has been set forward.

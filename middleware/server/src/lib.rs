@@ -18,7 +18,7 @@ mod tally;
 pub mod wire;
 
 pub use config::Config;
-pub use driver::{Driver, Watcher, stopwatch, wall_clock};
+pub use driver::{Driver, INLINE_STEPS, Watcher, stopwatch, wall_clock};
 pub use keeping::Unstored;
 pub use registration::Denied;
 pub use server::Server;
