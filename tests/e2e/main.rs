@@ -1,4 +1,6 @@
 //! Tests that use the real binary as its users do.
 
 mod brokers;
+mod offline;
 mod program;
+mod readme;

@@ -40,25 +40,40 @@ fn the_walk_through_shows_a_match_and_a_plan_change() {
     assert_eq!(call(degrade)["accepted"], 1);
     let adapted = call(status);
     assert_eq!((&adapted["state"], &adapted["members"]), (&json!("ok"), &json!(["urn:city:loop"])));
-    assert_eq!((&adapted["plans"][1]["cause"], &adapted["plans"][1]["step"]), (&json!("quality"), &json!("local")));
+    assert_eq!(
+        (&adapted["plans"][1]["cause"], &adapted["plans"][1]["step"]),
+        (&json!("quality"), &json!("local"))
+    );
 
     assert_eq!(call(more)["accepted"], 1);
     let second = nth_match(matches_again, 1);
-    assert_eq!((&second["start"], &second["end"]), (&json!("2026-01-01T08:00:00Z"), &json!("2026-01-01T08:10:00Z")));
+    assert_eq!(
+        (&second["start"], &second["end"]),
+        (&json!("2026-01-01T08:00:00Z"), &json!("2026-01-01T08:10:00Z"))
+    );
     assert_eq!((&second["plan"], &second["values"]), (&json!(2), &json!({"before": 61, "after": 12})));
     assert_eq!(call(matches_again)["matches"].as_array().unwrap().len(), 2);
 }
 
 #[test]
 fn the_commands_that_need_no_server_work_on_the_examples() {
-    let commands = block("## Without a server").lines().map(|line| line.strip_prefix("cargo run --release -- ").unwrap());
-    let outputs: Vec<_> = commands.map(|arguments| run(Path::new(env!("CARGO_MANIFEST_DIR")), arguments)).collect();
+    let commands = block("## Without a server")
+        .lines()
+        .map(|line| line.strip_prefix("cargo run --release -- ").unwrap());
+    let outputs: Vec<_> =
+        commands.map(|arguments| run(Path::new(env!("CARGO_MANIFEST_DIR")), arguments)).collect();
     assert!(outputs.iter().all(|output| output.status.success()), "{outputs:?}");
     let plan = String::from_utf8_lossy(&outputs[0].stdout);
     assert!(plan.contains("proven optimal") && plan.contains("stand-ins: east-loop"), "{plan}");
     let matches = json_lines(&outputs[1].stdout);
-    let summary: Vec<_> = matches.iter().map(|found| json!([found["end"], found["values"]["east"], found["recovered"]])).collect();
-    assert_eq!(summary, [json!(["2026-01-01T08:10:00Z", 17, null]), json!(["2026-01-01T08:15:00Z", 14.484096, true])]);
+    let summary: Vec<_> = matches
+        .iter()
+        .map(|found| json!([found["end"], found["values"]["east"], found["recovered"]]))
+        .collect();
+    assert_eq!(
+        summary,
+        [json!(["2026-01-01T08:10:00Z", 17, null]), json!(["2026-01-01T08:15:00Z", 14.484096, true])]
+    );
 }
 
 #[test]
@@ -67,7 +82,10 @@ fn every_page_of_the_manual_is_listed_and_every_link_leads_somewhere() {
     let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
     for page in pages.filter(|path| path.extension().unwrap() == "md").chain([root.join("README.md")]) {
         let name = page.strip_prefix(root).unwrap().display().to_string();
-        assert!(name == "README.md" || README.contains(&format!("]({name})")), "the README does not list {name}");
+        assert!(
+            name == "README.md" || README.contains(&format!("]({name})")),
+            "the README does not list {name}"
+        );
         let text = std::fs::read_to_string(&page).unwrap();
         let targets = text.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap());
         for target in targets.filter(|target| !target.contains("://")) {

@@ -22,7 +22,11 @@ pub fn svg(title: &str, series: [&str; 2], panels: &[Panel]) -> String {
          <rect width='100%' height='100%' fill='white'/>\n<text x='20' y='28' font-size='16' font-weight='bold'>{title}</text>\n"
     );
     for ((name, colour), x) in series.iter().zip(COLOURS).zip([20, 140]) {
-        _ = writeln!(out, "<rect x='{x}' y='41' width='12' height='12' fill='{colour}'/><text x='{}' y='51'>{name}</text>", x + 17);
+        _ = writeln!(
+            out,
+            "<rect x='{x}' y='41' width='12' height='12' fill='{colour}'/><text x='{}' y='51'>{name}</text>",
+            x + 17
+        );
     }
     for (index, panel) in panels.iter().enumerate() {
         let (x, y) = (20.0 + (index % 2) as f64 * PANEL.0, 88.0 + (index / 2) as f64 * PANEL.1);
@@ -41,12 +45,28 @@ impl Panel {
         let mut out = format!("<text font-size='13' font-weight='bold'>{}{scale}</text>\n", self.title);
         for (row, (label, values)) in self.rows.iter().enumerate() {
             let top = 20.0 + 48.0 * row as f64;
-            _ = writeln!(out, "<text x='{}' y='{}' text-anchor='end'>{label}</text>", BARS.0 - 8.0, top + 21.0);
+            _ = writeln!(
+                out,
+                "<text x='{}' y='{}' text-anchor='end'>{label}</text>",
+                BARS.0 - 8.0,
+                top + 21.0
+            );
             for ((value, colour), y) in values.iter().zip(COLOURS).zip([top, top + 18.0]) {
                 let Some(value) = value else { continue };
-                let (length, shown) = ((size(*value) / longest * BARS.1).max(1.0), (value * 1e3).round() / 1e3);
-                _ = writeln!(out, "<rect x='{}' y='{y}' width='{length:.1}' height='16' fill='{colour}'/>", BARS.0);
-                _ = writeln!(out, "<text x='{:.1}' y='{}'>{shown}{}</text>", BARS.0 + length + 5.0, y + 12.0, self.unit);
+                let (length, shown) =
+                    ((size(*value) / longest * BARS.1).max(1.0), (value * 1e3).round() / 1e3);
+                _ = writeln!(
+                    out,
+                    "<rect x='{}' y='{y}' width='{length:.1}' height='16' fill='{colour}'/>",
+                    BARS.0
+                );
+                _ = writeln!(
+                    out,
+                    "<text x='{:.1}' y='{}'>{shown}{}</text>",
+                    BARS.0 + length + 5.0,
+                    y + 12.0,
+                    self.unit
+                );
             }
         }
         out

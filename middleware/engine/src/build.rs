@@ -5,8 +5,8 @@
 //! brought to the same instant as that twin, and replaced by it.
 
 use eventloom_model::{
-    Circuit, Condition, Duration, Feature, Feed, Member, Operand, Operation, Operator as Kind, Role, ServiceId,
-    Shape, Timestamp, local_name,
+    Circuit, Condition, Duration, Feature, Feed, Member, Operand, Operation, Operator as Kind, Role,
+    ServiceId, Shape, Timestamp, local_name,
 };
 use rustc_hash::FxHashMap;
 
@@ -159,9 +159,12 @@ impl<'c> Builder<'_, 'c> {
         if let [feed] = feeds {
             let tap = tap(feed, self.engine);
             let threshold = Threshold::of(condition, feed, tap.signal, &mut self.engine.words);
-            return self.inlet(Shape::of(&(condition, feed)), Wanted::Values(feed, need), threshold, |engine| {
-                Inlet::Condition { tap, newest: Timestamp::MIN, detector: detector(engine) }
-            });
+            return self.inlet(
+                Shape::of(&(condition, feed)),
+                Wanted::Values(feed, need),
+                threshold,
+                |engine| Inlet::Condition { tap, newest: Timestamp::MIN, detector: detector(engine) },
+            );
         }
         let taps: Vec<usize> = (feeds.iter())
             .map(|feed| {
@@ -235,12 +238,21 @@ impl<'c> Builder<'_, 'c> {
             let vertex = &mut self.engine.vertices[id];
             vertex.gate = Gate::new(&roles, window);
             vertex.wants_only_the_latest = matches!(vertex.operator, Operator::Sequence(_))
-                && operands.iter().take(2).all(|o| o.role == Role::Present && o.pattern.span() == Duration::ZERO);
+                && operands
+                    .iter()
+                    .take(2)
+                    .all(|o| o.role == Role::Present && o.pattern.span() == Duration::ZERO);
         }
         id
     }
 
-    fn inlet(&mut self, shape: Shape, wanted: Wanted<'c>, threshold: Option<Threshold>, make: impl FnOnce(&mut Engine) -> Inlet) -> usize {
+    fn inlet(
+        &mut self,
+        shape: Shape,
+        wanted: Wanted<'c>,
+        threshold: Option<Threshold>,
+        make: impl FnOnce(&mut Engine) -> Inlet,
+    ) -> usize {
         let count = self.fresh.len();
         let id = self.operator(&shape, &[], |engine| Operator::Inlet(make(engine)));
         if self.fresh.len() > count {

@@ -106,7 +106,8 @@ impl Detector {
     /// says whether the condition holds. None, having done nothing, for any other condition.
     #[inline]
     pub fn weigh(&mut self, now: Timestamp, number: f64) -> Option<bool> {
-        let ([Term::Aggregate { state, paired: false, .. }], Timing::AtReadings) = (&mut self.terms.list[..], &self.timing)
+        let ([Term::Aggregate { state, paired: false, .. }], Timing::AtReadings) =
+            (&mut self.terms.list[..], &self.timing)
         else {
             return None;
         };
@@ -118,7 +119,11 @@ impl Detector {
 
     /// The event of a reading that [`Self::weigh`] has passed.
     pub fn event(&self, witness: Witness) -> Event {
-        Event { start: witness.time, end: witness.time, trace: self.labelled(Trace::Reading(witness), &Value::Unknown) }
+        Event {
+            start: witness.time,
+            end: witness.time,
+            trace: self.labelled(Trace::Reading(witness), &Value::Unknown),
+        }
     }
 
     /// When it next fires if no reading comes.
@@ -219,7 +224,9 @@ impl Detector {
         let Some((word, code)) = &self.label else { return trace };
         let value = code.value(&|term| self.terms.value(term, current)).to_value();
         match trace {
-            Trace::Reading(witness) if witness.value == value => Trace::Reading(Witness { label: Some(*word), ..witness }),
+            Trace::Reading(witness) if witness.value == value => {
+                Trace::Reading(Witness { label: Some(*word), ..witness })
+            }
             readings => Trace::Joined([Trace::Label(*word, value), readings].into()),
         }
     }

@@ -92,7 +92,13 @@ impl Engine {
                     if threshold.holds(number.0) {
                         let (signal, label) = (threshold.signal, threshold.label);
                         self.pass_on(*vertex as usize, time, || {
-                            Trace::Reading(Witness { signal, service, time, value: Value::Number(number), label })
+                            Trace::Reading(Witness {
+                                signal,
+                                service,
+                                time,
+                                value: Value::Number(number),
+                                label,
+                            })
                         });
                     }
                 }

@@ -33,7 +33,12 @@ pub fn service(id: &str, offer: Offer, accuracy: f64, price: f64) -> Service {
 }
 
 pub fn sensor(road: usize, number: usize, price: f64) -> Service {
-    service(&format!("{road}-{number}"), Offer::Readings(vec![Observed::new("speed", &road.to_string())]), 1.0, price)
+    service(
+        &format!("{road}-{number}"),
+        Offer::Readings(vec![Observed::new("speed", &road.to_string())]),
+        1.0,
+        price,
+    )
 }
 
 /// Perfect most of the time, as the paper found, with dips of about half an hour.
@@ -58,8 +63,18 @@ impl Day {
             for number in 0..SENSORS {
                 let id = ServiceId(services.len() as u32);
                 services.push(sensor(road, number, f64::from(random.gen_range(1..20))));
-                accuracy.push(accuracy_trace(&mut random, 0.015).iter().zip(&weather).map(|(own, all)| own.min(*all)).collect());
-                readings.extend(route.speeds[road].iter().map(|(time, speed)| (id, Reading::at(*time, [Value::number(*speed)]))));
+                accuracy.push(
+                    accuracy_trace(&mut random, 0.015)
+                        .iter()
+                        .zip(&weather)
+                        .map(|(own, all)| own.min(*all))
+                        .collect(),
+                );
+                readings.extend(
+                    route.speeds[road]
+                        .iter()
+                        .map(|(time, speed)| (id, Reading::at(*time, [Value::number(*speed)]))),
+                );
             }
         }
         let mut regions = BTreeMap::new();
@@ -74,11 +89,21 @@ impl Day {
             let price = f64::from(random.gen_range(5..40));
             services.push(service(&format!("region-{number}"), Offer::Matches(pattern.clone()), 1.0, price));
             accuracy.push(accuracy_trace(&mut random, 0.015));
-            readings.extend(matches.iter().map(|(start, end)| (id, Reading { start: *start, ..Reading::at(*end, []) })));
+            readings.extend(
+                matches.iter().map(|(start, end)| (id, Reading { start: *start, ..Reading::at(*end, []) })),
+            );
         }
         readings.sort_by_key(|(_, reading)| reading.time);
-        let (pattern, descriptions) = (route.pattern(0..ROADS), Descriptions { services, ..Descriptions::default() });
-        Self { midnight: route.midnight, expected: matches_of(route, &pattern), pattern, descriptions, accuracy, readings }
+        let (pattern, descriptions) =
+            (route.pattern(0..ROADS), Descriptions { services, ..Descriptions::default() });
+        Self {
+            midnight: route.midnight,
+            expected: matches_of(route, &pattern),
+            pattern,
+            descriptions,
+            accuracy,
+            readings,
+        }
     }
 }
 
@@ -89,7 +114,8 @@ fn matches_of(route: &Route, pattern: &str) -> BTreeSet<(Timestamp, Timestamp)> 
     node.handle_descriptions(route.midnight, &Descriptions { services, ..Descriptions::default() });
     submit(&mut node, &format!("detect it: {pattern}"));
     let roads = route.speeds.iter().zip((0..).map(ServiceId));
-    let mut readings: Vec<_> = roads.flat_map(|(road, id)| road.iter().map(move |(time, speed)| (*time, id, *speed))).collect();
+    let mut readings: Vec<_> =
+        roads.flat_map(|(road, id)| road.iter().map(move |(time, speed)| (*time, id, *speed))).collect();
     readings.sort_by_key(|(time, ..)| *time);
     for (time, id, speed) in readings {
         node.handle_reading(time, id, Reading::at(time, [Value::number(speed)]));

@@ -17,7 +17,10 @@ const REQUESTS: usize = 1_000;
 const UPDATES_A_DAY: u64 = 5_000;
 
 fn live_node(services: Vec<Service>) -> Node {
-    let mut node = Node::new(Settings { stopwatch, inline_steps: Some(INLINE_STEPS), ..Settings::new(Pace::Live) }, wall_clock());
+    let mut node = Node::new(
+        Settings { stopwatch, inline_steps: Some(INLINE_STEPS), ..Settings::new(Pace::Live) },
+        wall_clock(),
+    );
     node.handle_descriptions(wall_clock(), &Descriptions { services, ..Descriptions::default() });
     node
 }
@@ -50,17 +53,28 @@ fn send_reading(node: &mut Node, id: ServiceId, speed: f64) {
 pub fn many_requests(days: u64) -> String {
     let (roads, sensors, mut random) = (1_000, 11, StdRng::seed_from_u64(1));
     let ids = (0..roads).flat_map(|road| (0..sensors).map(move |number| (road, number)));
-    let mut node = live_node(ids.map(|(road, number)| sensor(road, number, f64::from(random.gen_range(1..20)))).collect());
+    let mut node = live_node(
+        ids.map(|(road, number)| sensor(road, number, f64::from(random.gen_range(1..20)))).collect(),
+    );
     for number in 0..REQUESTS {
-        submit(&mut node, &format!("detect r{number}: {} require accuracy >= 90%", all_slow(sample(&mut random, roads, 10))));
+        submit(
+            &mut node,
+            &format!(
+                "detect r{number}: {} require accuracy >= 90%",
+                all_slow(sample(&mut random, roads, 10))
+            ),
+        );
     }
     let (updates, began, mut micros) = (days * UPDATES_A_DAY, Instant::now(), Vec::new());
     for _ in 0..updates {
         let id = ServiceId(random.gen_range(0..(roads * sensors) as u32));
-        let accuracy = if random.gen_bool(0.1) { random.gen_range(0.4..0.99) } else { random.gen_range(0.995..1.0) };
+        let accuracy =
+            if random.gen_bool(0.1) { random.gen_range(0.4..0.99) } else { random.gen_range(0.995..1.0) };
         send_reading(&mut node, id, random.gen_range(0.0..80.0));
         node.handle_update(wall_clock(), id, accuracy_update(None, accuracy));
-        collect(&mut node, &mut micros).into_iter().for_each(|search| node.handle_search(wall_clock(), search.run()));
+        collect(&mut node, &mut micros)
+            .into_iter()
+            .for_each(|search| node.handle_search(wall_clock(), search.run()));
     }
     format!(
         "With {REQUESTS} live requests of 10 roads each, over {} sensors: {:.0} updates a second. \
@@ -78,11 +92,15 @@ pub fn long_search() -> String {
     let (roads, mut random) = (50, StdRng::seed_from_u64(1));
     let mut services: Vec<Service> = (0..=roads).map(|road| sensor(road, 0, 1.0)).collect();
     services.extend((0..1_000).map(|number| {
-        let pattern = parse_pattern(&all_slow(sample(&mut random, roads, 4))).expect("a generated pattern is valid");
+        let pattern =
+            parse_pattern(&all_slow(sample(&mut random, roads, 4))).expect("a generated pattern is valid");
         service(&format!("region-{number}"), Offer::Matches(pattern), 1.0, 1.0)
     }));
     let (mut node, bystander) = (live_node(services), ServiceId(roads as u32));
-    submit(&mut node, &format!("detect hard: {} require accuracy >= 90% prefer price 1 adapt global", all_slow(0..roads)));
+    submit(
+        &mut node,
+        &format!("detect hard: {} require accuracy >= 90% prefer price 1 adapt global", all_slow(0..roads)),
+    );
     submit(&mut node, &format!("detect other: speed@{roads} < 30"));
     let member = node.instances("hard").next().expect("it is running").plan.members[0];
     let (began, mut adapted) = (stopwatch(), Vec::new());

@@ -42,7 +42,8 @@ const TABLE_1: [(f64, [[f64; 3]; 4]); 3] = [
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let route = arguments.aarhus.as_deref().map_or_else(|| Ok(Route::generated()), Route::from_aarhus)?;
-    let days = |complex: usize| (0..arguments.days).map(|seed| Day::new(&route, complex, seed)).collect::<Vec<_>>();
+    let days =
+        |complex: usize| (0..arguments.days).map(|seed| Day::new(&route, complex, seed)).collect::<Vec<_>>();
     let mut out = io::stdout().lock();
     writeln!(
         out,
@@ -52,23 +53,36 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     )?;
     let mut panels = compare_strategies(&days(PAPERS_COMPLEX_SERVICES), &mut out)?;
 
-    writeln!(out, "\n| Complex services | Bound held | Adaptations | local / recompose / parent / global | Median | 99th percentile |")?;
+    writeln!(
+        out,
+        "\n| Complex services | Bound held | Adaptations | local / recompose / parent / global | Median | 99th percentile |"
+    )?;
     writeln!(out, "|---|---|---|---|---|---|")?;
     let mut sizes = Vec::new();
     for complex in [10, 100, 1_000, 10_000] {
         let results = Results::of(&days(complex), 0.9, Strategy::Incremental);
         let steps = results.steps.map(|count| count.to_string()).join(" / ");
         let (median, slow) = (milliseconds(results.time(0.5)), milliseconds(results.time(0.99)));
-        writeln!(out, "| {complex} | {:.2}% | {} | {steps} | {median} | {slow} |", results.held(), results.adaptations())?;
+        writeln!(
+            out,
+            "| {complex} | {:.2}% | {} | {steps} | {median} | {slow} |",
+            results.held(),
+            results.adaptations()
+        )?;
         sizes.push((format!("{complex} services"), [results.time(0.5), None]));
     }
     let title = "Median time to adapt, by the hierarchy's size".into();
     panels.push(Panel { title, unit: " ms", logarithmic: false, rows: sizes });
     writeln!(out, "\n{}\n{}", load::many_requests(arguments.days), load::long_search())?;
 
-    let picture = plot::svg("Holding a route's accuracy at 90% or more", ["Eventloom", "The paper (ACEIS), on its own data"], &panels);
+    let picture = plot::svg(
+        "Holding a route's accuracy at 90% or more",
+        ["Eventloom", "The paper (ACEIS), on its own data"],
+        &panels,
+    );
     std::fs::write(&arguments.plot, picture).map_err(|error| {
-        BadInput::new(format!("cannot be written: {error}"), "choose another place with --plot").in_file(arguments.plot.display())
+        BadInput::new(format!("cannot be written: {error}"), "choose another place with --plot")
+            .in_file(arguments.plot.display())
     })?;
     eprintln!("the plot is in {}", arguments.plot.display());
     Ok(())
@@ -76,15 +90,23 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
 
 /// Prints the table, and gives its first bound as panels.
 fn compare_strategies(days: &[Day], out: &mut impl Write) -> io::Result<Vec<Panel>> {
-    let panel = |title: &str, unit, logarithmic| Panel { title: title.into(), unit, logarithmic, rows: Vec::new() };
-    let mut panels =
-        vec![panel("Bound held", "%", false), panel("Results lost", "%", false), panel("Time to adapt: our median, their mean", " ms", true)];
-    writeln!(out, "| Bound | Strategy | Bound held | Results lost | Doubled or invented | Adaptations | Median time | 99th percentile |")?;
+    let panel =
+        |title: &str, unit, logarithmic| Panel { title: title.into(), unit, logarithmic, rows: Vec::new() };
+    let mut panels = vec![
+        panel("Bound held", "%", false),
+        panel("Results lost", "%", false),
+        panel("Time to adapt: our median, their mean", " ms", true),
+    ];
+    writeln!(
+        out,
+        "| Bound | Strategy | Bound held | Results lost | Doubled or invented | Adaptations | Median time | 99th percentile |"
+    )?;
     writeln!(out, "|---|---|---|---|---|---|---|---|")?;
     for (bound, papers) in TABLE_1 {
         for (strategy, [held, found, time]) in STRATEGIES.into_iter().zip(papers) {
             let ours = Results::of(days, bound, strategy);
-            let (lost, time) = ((1e3 * (1.0 - found / papers[0][1])).round() / 10.0, Some(time).filter(|time| *time > 0.0));
+            let (lost, time) =
+                ((1e3 * (1.0 - found / papers[0][1])).round() / 10.0, Some(time).filter(|time| *time > 0.0));
             let theirs = time.map(|time| format!(" ({time} ms)")).unwrap_or_default();
             writeln!(
                 out,
@@ -100,8 +122,14 @@ fn compare_strategies(days: &[Day], out: &mut impl Write) -> io::Result<Vec<Pane
                 milliseconds(ours.time(0.99)),
             )?;
             let our_loss = 100.0 * ours.lost as f64 / ours.expected.max(1) as f64;
-            let pairs = [[Some((ours.held() * 1e2).round() / 1e2), Some(held)], [Some(our_loss), Some(lost)], [ours.time(0.5), time]];
-            for (panel, pair) in panels.iter_mut().zip(pairs).filter(|(_, pair)| bound == TABLE_1[0].0 && pair[0].is_some()) {
+            let pairs = [
+                [Some((ours.held() * 1e2).round() / 1e2), Some(held)],
+                [Some(our_loss), Some(lost)],
+                [ours.time(0.5), time],
+            ];
+            for (panel, pair) in
+                panels.iter_mut().zip(pairs).filter(|(_, pair)| bound == TABLE_1[0].0 && pair[0].is_some())
+            {
                 panel.rows.push((strategy.name().into(), pair));
             }
         }
@@ -117,5 +145,7 @@ fn milliseconds(time: Option<f64>) -> String {
 fn percentile(micros: &[u64], share: f64) -> Option<f64> {
     let mut sorted = micros.to_vec();
     sorted.sort_unstable();
-    sorted.get(((share * sorted.len() as f64).ceil() as usize).checked_sub(1)?).map(|micros| *micros as f64 / 1e3)
+    sorted
+        .get(((share * sorted.len() as f64).ceil() as usize).checked_sub(1)?)
+        .map(|micros| *micros as f64 / 1e3)
 }

@@ -26,24 +26,41 @@ pub struct Route {
 impl Route {
     pub fn generated() -> Self {
         let (mut random, midnight) = (StdRng::seed_from_u64(0), Timestamp(1_767_225_600_000));
-        let mut road = || (0..STEPS as i64).map(|step| (midnight + STEP * step, f64::from(random.gen_range(20..80)))).collect();
+        let mut road = || {
+            (0..STEPS as i64)
+                .map(|step| (midnight + STEP * step, f64::from(random.gen_range(20..80))))
+                .collect()
+        };
         Self { origin: "generated".into(), midnight, speeds: (0..ROADS).map(|_| road()).collect() }
     }
 
     /// The ten largest files, on the day that has most readings.
     pub fn from_aarhus(folder: &Path) -> Result<Self, BadInput> {
         let unfit = |cause: &str| {
-            BadInput::new(cause, "give a folder with a CSV file for each road, with the columns TIMESTAMP and avgSpeed")
-                .in_file(folder.display())
+            BadInput::new(
+                cause,
+                "give a folder with a CSV file for each road, with the columns TIMESTAMP and avgSpeed",
+            )
+            .in_file(folder.display())
         };
-        let entries = folder.read_dir().map_err(|error| unreadable(folder, &error))?.flatten().map(|entry| entry.path());
+        let entries = folder
+            .read_dir()
+            .map_err(|error| unreadable(folder, &error))?
+            .flatten()
+            .map(|entry| entry.path());
         let mut files: Vec<_> = entries.filter(|path| extension(path) == "csv").collect();
-        files.sort_by_cached_key(|path| (std::cmp::Reverse(path.metadata().map_or(0, |m| m.len())), path.clone()));
+        files.sort_by_cached_key(|path| {
+            (std::cmp::Reverse(path.metadata().map_or(0, |m| m.len())), path.clone())
+        });
         let files = files.get(..ROADS).ok_or_else(|| unfit("it has fewer than ten CSV files"))?;
         let mut speeds = files.iter().map(|path| read_road(path)).collect::<Result<Vec<_>, _>>()?;
         let mut days = BTreeMap::<Timestamp, usize>::new();
-        speeds.iter().flat_map(BTreeMap::keys).for_each(|time| *days.entry(time.floor(DAY)).or_default() += 1);
-        let midnight = days.into_iter().max_by_key(|(_, count)| *count).map(|(day, _)| day).unwrap_or_default();
+        speeds
+            .iter()
+            .flat_map(BTreeMap::keys)
+            .for_each(|time| *days.entry(time.floor(DAY)).or_default() += 1);
+        let midnight =
+            days.into_iter().max_by_key(|(_, count)| *count).map(|(day, _)| day).unwrap_or_default();
         speeds.iter_mut().for_each(|road| road.retain(|time, _| time.floor(DAY) == midnight));
         if speeds.iter().any(BTreeMap::is_empty) {
             return Err(unfit("its ten largest files do not all have speeds for one day"));

@@ -42,8 +42,12 @@ impl Results {
         }
         for step in 0..STEPS {
             let members = plans.iter().rev().find(|(from, _)| *from <= day.midnight + STEP * step as i64);
-            let ids = members.into_iter().flat_map(|(_, members)| members).filter_map(|name| node.catalog().find(name));
-            self.steps_held += usize::from(ids.map(|id| day.accuracy[id.index()][step]).product::<f64>() >= bound - 1e-12);
+            let ids = members
+                .into_iter()
+                .flat_map(|(_, members)| members)
+                .filter_map(|name| node.catalog().find(name));
+            self.steps_held +=
+                usize::from(ids.map(|id| day.accuracy[id.index()][step]).product::<f64>() >= bound - 1e-12);
         }
         self.steps_in_all += STEPS;
         self.expected += day.expected.len();
@@ -68,7 +72,10 @@ impl Results {
 fn replay(day: &Day, bound: f64, strategy: Strategy) -> Node {
     let mut node = Node::new(Settings { stopwatch, ..Settings::new(Pace::Replay) }, day.midnight);
     node.handle_descriptions(day.midnight, &day.descriptions);
-    submit(&mut node, &format!("detect jam: {} require accuracy >= {bound} adapt {}", day.pattern, strategy.name()));
+    submit(
+        &mut node,
+        &format!("detect jam: {} require accuracy >= {bound} adapt {}", day.pattern, strategy.name()),
+    );
     let mut readings = day.readings.iter().peekable();
     for step in 0..STEPS {
         let time = day.midnight + STEP * step as i64;

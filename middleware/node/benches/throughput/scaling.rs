@@ -22,10 +22,14 @@ const PATTERNS: [(&str, &str); 6] = [
 
 pub fn report() {
     let mut random = StdRng::seed_from_u64(1);
-    let instants = (0..READINGS_EACH).flat_map(|second| (0..ROADS).map(move |road| (road, Timestamp(second * 1_000))));
-    let rows: Vec<_> = instants.map(|(road, time)| (road, time, f64::from(random.gen_range(0..1_000)) / 10.0)).collect();
+    let instants =
+        (0..READINGS_EACH).flat_map(|second| (0..ROADS).map(move |road| (road, Timestamp(second * 1_000))));
+    let rows: Vec<_> =
+        instants.map(|(road, time)| (road, time, f64::from(random.gen_range(0..1_000)) / 10.0)).collect();
     let row = |title: &str, workload: &dyn Fn(u32) -> Workload| {
-        let costs = FACTORS.map(|factor| format!("{:.0}", workload(factor).time(Layer::Node, 0.5).1 * 1e9 / rows.len() as f64));
+        let costs = FACTORS.map(|factor| {
+            format!("{:.0}", workload(factor).time(Layer::Node, 0.5).1 * 1e9 / rows.len() as f64)
+        });
         println!("| {title} | {} |", costs.join(" | "));
     };
     println!("CPU nanoseconds an event in the whole node, on {} generated readings.\n", rows.len());

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use cpu_time::ProcessTime;
 use eventloom_engine::{Engine, Recalled};
-use eventloom_model::{Descriptions, Observed, Offer, Reading, Request, Service, ServiceId, Timestamp, Value};
+use eventloom_model::{
+    Descriptions, Observed, Offer, Reading, Request, Service, ServiceId, Timestamp, Value,
+};
 use eventloom_node::{Node, Output, Pace, Settings};
 use eventloom_planner::{Catalog, Options};
 
@@ -30,12 +32,18 @@ impl Workload {
         let roads: BTreeSet<u32> = rows.iter().map(|row| row.0).chain(silent.iter().copied()).collect();
         let roads: Vec<u32> = roads.into_iter().collect();
         let service = |road: &u32| {
-            Service::new(&format!("sensor-{road}"), Offer::Readings(vec![Observed::new("speed", &road.to_string())]))
+            Service::new(
+                &format!("sensor-{road}"),
+                Offer::Readings(vec![Observed::new("speed", &road.to_string())]),
+            )
         };
         // A catalog numbers its first services in their order.
         let number = |road| ServiceId(roads.partition_point(|other| *other < road) as u32);
         Self {
-            descriptions: Descriptions { services: roads.iter().map(service).collect(), ..Descriptions::default() },
+            descriptions: Descriptions {
+                services: roads.iter().map(service).collect(),
+                ..Descriptions::default()
+            },
             requests: eventloom_language::parse_requests(requests).expect("the requests are valid"),
             readings: rows.iter().map(|(road, time, speed)| (number(*road), *time, *speed)).collect(),
         }
@@ -61,10 +69,13 @@ impl Workload {
         catalog.describe(&self.descriptions);
         for request in &self.requests {
             for (_, feature) in catalog.instances(request) {
-                let brief = Arc::new(catalog.brief(request, feature.as_ref(), 0).expect("its names are known"));
+                let brief =
+                    Arc::new(catalog.brief(request, feature.as_ref(), 0).expect("its names are known"));
                 let choices = catalog.choices(&brief, &[]);
-                let plan = choices.plan(&choices.search(&Options::default()).expect("it has a plan"), &catalog);
-                outlets.push(engine.open(&plan.circuit, outlets.len(), Timestamp::MIN, |_| Recalled::default()));
+                let plan =
+                    choices.plan(&choices.search(&Options::default()).expect("it has a plan"), &catalog);
+                outlets
+                    .push(engine.open(&plan.circuit, outlets.len(), Timestamp::MIN, |_| Recalled::default()));
             }
         }
         let mut reading = Reading::at(Timestamp::MIN, [Value::Unknown]);
@@ -89,7 +100,9 @@ impl Workload {
         node.handle_descriptions(start, &self.descriptions);
         self.requests.iter().for_each(|request| node.submit(start, request.clone()).expect("it has a plan"));
         let count = |node: &mut Node| {
-            std::iter::from_fn(|| node.poll_output()).filter(|output| matches!(black_box(output), Output::Match(_))).count()
+            std::iter::from_fn(|| node.poll_output())
+                .filter(|output| matches!(black_box(output), Output::Match(_)))
+                .count()
         };
         let (mut matches, began) = (count(&mut node), ProcessTime::now());
         for instant in self.readings.chunk_by(|a, b| a.1 == b.1) {
