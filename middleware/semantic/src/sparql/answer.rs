@@ -30,7 +30,7 @@ const TABLES: [(&str, QueryResultsFormat); 6] = [
     ("application/json", QueryResultsFormat::Json),
     ("application/xml", QueryResultsFormat::Xml),
 ];
-const GRAPHS: [(&str, Syntax); 9] = [
+const GRAPHS: [(&str, Syntax); 10] = [
     ("text/turtle; charset=utf-8", Syntax::Turtle),
     ("application/n-triples", Syntax::NTriples),
     ("application/rdf+xml", Syntax::RdfXml),
@@ -40,6 +40,8 @@ const GRAPHS: [(&str, Syntax); 9] = [
     ("application/n-quads", Syntax::NQuads),
     ("application/json", Syntax::JsonLd),
     ("application/xml", Syntax::RdfXml),
+    // The earlier type of N-Triples, which rdflib still asks for.
+    ("text/plain; charset=utf-8", Syntax::NTriples),
 ];
 const DATASETS: [(&str, Syntax); 3] = [
     ("application/trig", Syntax::TriG),

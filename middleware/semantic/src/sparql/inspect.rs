@@ -18,6 +18,7 @@ const MAX_ROWS: u64 = 1_000_000;
 const MAX_PATTERNS: usize = 300;
 /// Parts of expressions, once `a IN (b, c)` is written out as `a = b || a = c`.
 const MAX_TERMS: usize = 50_000;
+const MAX_SMALL_REGEX: usize = 256;
 
 #[derive(Default)]
 struct Inspection {
@@ -36,6 +37,11 @@ pub fn prepare(pattern: &mut GraphPattern) -> Result<bool, BadInput> {
 fn pass_through(function: &str, argument: &mut Expression) {
     let inner = std::mem::replace(argument, Expression::Coalesce(Vec::new()));
     *argument = Expression::FunctionCall(Function::Custom(expand(function)), vec![inner]);
+}
+
+/// One search cannot be stopped, and its time is the size of the text times that of the automaton.
+fn is_small_regex(regex: &Expression) -> bool {
+    matches!(regex, Expression::Literal(text) if text.value().len() <= MAX_SMALL_REGEX && !text.value().contains('{'))
 }
 
 impl Inspection {
@@ -153,6 +159,9 @@ impl Inspection {
                         (Function::Replace, [text, _, replacement, ..]) => {
                             pass_through(TEXT, text);
                             pass_through(REPLACEMENT, replacement);
+                        }
+                        (Function::Regex, [text, regex, ..]) if !is_small_regex(regex) => {
+                            pass_through(TEXT, text)
                         }
                         _ => {}
                     }

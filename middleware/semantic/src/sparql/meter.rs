@@ -3,6 +3,9 @@
 //! The evaluator's own cancellation is not seen inside paths, products and sorts. But whatever it
 //! does, it does by copying, hashing and comparing the dataset's terms, so our terms keep the count.
 //! Those operations cannot fail, so a run that is over a limit is ended by unwinding its thread.
+//!
+//! The count misses the empty cells of wide rows and what aggregates keep, so the process's own
+//! size is watched as well, where the system tells it.
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
@@ -21,6 +24,9 @@ use crate::terms::expand;
 const MAX_TIME: Duration = Duration::from_secs(10);
 /// By the estimate below.
 const MAX_MEMORY: usize = 256 << 20;
+/// By how much the whole process may grow during a run.
+const MAX_GROWTH: usize = 512 << 20;
+const TIME_BETWEEN_SIZE_READINGS: Duration = Duration::from_millis(10);
 /// What one copy of a term is taken to cost, with its share of a row and a table.
 const COPY_BYTES: usize = 64;
 /// Reserved, not used: the most deeply nested text that the screen passes needs a small part of it.
@@ -57,6 +63,15 @@ pub struct Meter {
     deadline: Instant,
     steps: Cell<u32>,
     memory: Cell<usize>,
+    /// The least size that the process has had during the run, and when to look again.
+    watch: Cell<(usize, Instant)>,
+}
+
+/// The resident bytes of this process, on Linux.
+fn process_size() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes: usize = status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes << 10)
 }
 
 pub fn run<T: Send>(job: impl FnOnce(&Meter) -> Result<T, QueryError> + Send) -> Result<T, QueryError> {
@@ -69,7 +84,8 @@ fn run_until<T: Send>(
 ) -> Result<T, QueryError> {
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().name("sparql".into()).stack_size(STACK_BYTES);
-        let job = move || job(&Meter { deadline, steps: Cell::new(0), memory: Cell::new(0) });
+        let watch = Cell::new((usize::MAX, Instant::now() + TIME_BETWEEN_SIZE_READINGS));
+        let job = move || job(&Meter { deadline, steps: Cell::new(0), memory: Cell::new(0), watch });
         let thread =
             builder.spawn_scoped(scope, job).map_err(|error| too_costly(format!("no thread: {error}")))?;
         thread.join().unwrap_or_else(|payload| match payload.downcast::<Stop>() {
@@ -93,7 +109,7 @@ impl Meter {
     pub fn step(&self) {
         let steps = self.steps.replace(self.steps.get().wrapping_add(1));
         if steps.is_multiple_of(STEPS_BETWEEN_CLOCK_READINGS) {
-            check_time(self.deadline);
+            self.check();
         }
     }
 
@@ -105,8 +121,16 @@ impl Meter {
         }
     }
 
-    pub fn check_time(&self) {
+    pub fn check(&self) {
         check_time(self.deadline);
+        let (now, (least, due)) = (Instant::now(), self.watch.get());
+        if now >= due {
+            let size = process_size().unwrap_or_default();
+            if size.saturating_sub(least) > MAX_GROWTH {
+                stop(format!("the server grew by more than {} MiB while it ran", MAX_GROWTH >> 20));
+            }
+            self.watch.set((least.min(size), now + TIME_BETWEEN_SIZE_READINGS));
+        }
     }
 
     /// For a quad that the caller keeps until the run ends.
@@ -136,7 +160,7 @@ impl Meter {
                 let length = if let Term::Literal(literal) = term { literal.value().len() } else { 0 };
                 check_time(deadline);
                 if length > limit || total.fetch_add(length + MAX_SEPARATOR, Ordering::Relaxed) > MAX_MEMORY {
-                    stop("it builds too much text with CONCAT, GROUP_CONCAT or REPLACE".into());
+                    stop("it passes too much text to CONCAT, GROUP_CONCAT, REPLACE or REGEX".into());
                 }
                 Some(term.clone())
             }

@@ -86,7 +86,7 @@ fn no_such(graph: &GraphName) -> QueryError {
 
 impl Run<'_> {
     fn apply(&mut self, operation: Operation) -> Result<(), QueryError> {
-        self.meter.check_time();
+        self.meter.check();
         if let Some((from, to)) = transfer(&operation).filter(|_| self.needs_sources) {
             // Otherwise a misspelt source would empty the target of a COPY.
             if !self.draft.has_graph(&from) {

@@ -144,8 +144,7 @@ fn after_any_writes_the_model_is_that_of_the_triples_read_afresh() {
         }
         assert_eq!(sorted(services(&registry)), sorted(expected.services), "seed {seed}");
         for form in ["text/turtle", "application/n-triples", "application/rdf+xml", "application/ld+json"] {
-            let answer =
-                query(&registry, "CONSTRUCT WHERE { ?s ?p ?o }", Some(form)).unwrap();
+            let answer = query(&registry, "CONSTRUCT WHERE { ?s ?p ?o }", Some(form)).unwrap();
             let copy = Registry::new();
             copy.load(&answer.body, Syntax::from_media_type(answer.media_type).unwrap()).unwrap();
             assert_eq!(sorted(services(&copy)), sorted(services(&registry)), "seed {seed}, {form}");
