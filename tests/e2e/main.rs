@@ -4,3 +4,5 @@ mod brokers;
 mod offline;
 mod program;
 mod readme;
+mod sparql;
+mod store;
