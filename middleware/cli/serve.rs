@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use eventloom_model::BadInput;
-use eventloom_server::{Config, Server, config};
+use eventloom_server::{Config, Server, config, logs};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::failure::Failure;
@@ -30,12 +30,22 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
         config.server.allow_hosts = (arguments.allow_host.try_into())
             .map_err(|cause: String| BadInput::new(cause, "").in_file("--allow-host"))?;
     }
-    runtime()?.block_on(async {
+    let (_logging, runtime) = (logs::start(&config.log), runtime()?);
+    let outcome = runtime.block_on(async {
+        let is_exposed = config.tls.is_none() && !config.server.listen.ip().is_loopback();
         let server = Server::bind(config, None).await?;
         let stop = stop_signal()?;
-        eprintln!("listening on http://{}", server.address()?);
+        tracing::info!(target: logs::ALWAYS, "listening on {}", server.url()?);
+        if is_exposed {
+            tracing::warn!(
+                "tokens cross the network in the clear: add a [tls] section, or a proxy that has TLS"
+            );
+        }
         Ok(server.run(stop).await?)
-    })
+    });
+    // A search or a query that is still running must not hold up the end.
+    runtime.shutdown_background();
+    outcome
 }
 
 pub fn runtime() -> io::Result<Runtime> {

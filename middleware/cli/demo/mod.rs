@@ -43,9 +43,9 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         let (city, driver, stop) = (City::new(), server.driver(), serve::stop_signal()?);
         _ = lines.send(format!(
             "{}\nIts sensors will degrade, die and come back. Ctrl-C ends the demo.\n\
-             Look inside: curl http://{}/api/v1/requests\n",
+             Look inside: curl {}/api/v1/requests\n",
             city.introduction(),
-            server.address()?
+            server.url()?
         ));
         driver.register(city.services().as_bytes(), Kind::Plain(Some(Format::Json)))?;
         let (requests, _) = documents::requests(REQUESTS.as_bytes(), Kind::Plain(None))?;

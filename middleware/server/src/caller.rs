@@ -96,12 +96,16 @@ impl Caller {
         self.streams.as_ref().is_none_or(|streams| streams.iter().any(covers))
     }
 
-    /// Takes the whole id. That of a request which another reuses is `request/NAME` or `request/NAME/KEY`.
+    /// Takes the whole id.
     pub fn may_use_service(&self, id: &str) -> bool {
+        !self.is_limited() || self.may_use(&format!("services/{id}"))
+    }
+
+    /// A plan's member may be a request that it reuses, called `request/NAME` or `request/NAME/KEY`.
+    pub fn may_see_member(&self, id: &str) -> bool {
         match id.strip_prefix("request/") {
-            _ if !self.is_limited() => true,
             Some(rest) => self.may_use_request(rest.split('/').next().unwrap_or_default()),
-            None => self.may_use(&format!("services/{id}")),
+            None => self.may_use_service(id),
         }
     }
 
@@ -119,8 +123,8 @@ impl Caller {
             return None;
         }
         self.redact(&mut entry);
-        if stream == "notices" && entry["request"].is_null() && !self.may_use("services/*") {
-            // It is prose, and may name a service's neighbours or stand-ins.
+        if stream == "notices" && entry["type"] == "no_instance" {
+            // It is prose, and may name any service.
             entry["detail"] = HIDDEN.into();
         }
         Some(entry.to_string().into())
@@ -140,7 +144,7 @@ impl Caller {
     pub fn redact(&self, document: &mut Value) {
         let is_shown = |item: &Value| {
             let id = item.as_str().or(item["service"].as_str()).or(item["id"].as_str());
-            id.is_some_and(|id| self.may_use_service(id))
+            id.is_some_and(|id| self.may_see_member(id))
         };
         match document {
             _ if !self.is_limited() => {}
@@ -166,7 +170,7 @@ impl Caller {
     /// A blind request's detail lists its dead members.
     fn redact_dead(&self, detail: &mut String) {
         if let Some((start, dead)) = detail.split_once(" in place of ") {
-            let shown = dead.split(", ").map(|id| if self.may_use_service(id) { id } else { HIDDEN });
+            let shown = dead.split(", ").map(|id| if self.may_see_member(id) { id } else { HIDDEN });
             *detail = format!("{start} in place of {}", shown.collect::<Vec<_>>().join(", "));
         }
     }

@@ -13,8 +13,9 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
+use crate::caller::Caller;
 use crate::feed::Feed;
-use crate::{Config, Denied, Stream, Tally, Unstored, wire};
+use crate::{Config, Denied, Stream, Tally, Unstored, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 pub const INLINE_STEPS: u64 = 600_000;
@@ -113,6 +114,8 @@ impl Driver {
         let (mut published, mut buffer) = (0, Vec::new());
         while let Some(output) = core.node.poll_output() {
             self.watcher.iter().for_each(|watcher| watcher(&output, core.node.catalog()));
+            logs::record(&output);
+            measures::record(&output);
             match output {
                 Output::Search(search) => self.search(search),
                 output => core.publish(&output, &mut buffer),
@@ -158,13 +161,25 @@ impl Driver {
         format: Option<Format>,
         template: Option<&IdTemplate>,
     ) -> Result<Tally, Denied> {
-        let router = self.router.read().expect("no writer panics");
+        self.post_events_as(&Caller::local(), bytes, format, template)
+    }
+
+    pub(crate) fn post_events_as(
+        self: &Arc<Self>,
+        caller: &Caller,
+        bytes: &[u8],
+        format: Option<Format>,
+        template: Option<&IdTemplate>,
+    ) -> Result<Tally, Denied> {
+        let held = self.router.read().expect("no writer panics");
+        let router = self.narrow(&held, caller);
         let (mut tally, mut rows) = (Tally::default(), Vec::new());
         read_events(bytes, format, &router, template, Some(wall_clock()), |row| match row {
             Row::Routed { service, item, line } => rows.push((service, item, line)),
             Row::SetAside(row) => tally.set_aside(&row, ""),
         })?;
         self.post_readings(rows, &mut tally)?;
+        measures::count_rows("events", &tally);
         Ok(tally)
     }
 
@@ -190,7 +205,18 @@ impl Driver {
         format: Option<Format>,
         only: Option<&str>,
     ) -> Result<Tally, Denied> {
-        let router = self.router.read().expect("no writer panics");
+        self.post_updates_as(&Caller::local(), bytes, format, only)
+    }
+
+    pub(crate) fn post_updates_as(
+        self: &Arc<Self>,
+        caller: &Caller,
+        bytes: &[u8],
+        format: Option<Format>,
+        only: Option<&str>,
+    ) -> Result<Tally, Denied> {
+        let held = self.router.read().expect("no writer panics");
+        let router = self.narrow(&held, caller);
         let (mut tally, mut rows) = (Tally::default(), Vec::new());
         let (template, only) =
             (only.and_then(|id| IdTemplate::parse(id).ok()), only.map(|id| router.find(id)));
@@ -208,7 +234,18 @@ impl Driver {
                 tally.count(&Fate::Accepted, String::new);
             }
         })?;
+        measures::count_rows("qos", &tally);
         Ok(tally)
+    }
+
+    /// The router, which must be held, without the services that the caller may not post to. Rows
+    /// for those are then refused in the same words as rows for a service that does not exist.
+    pub(crate) fn narrow(&self, router: &Router, caller: &Caller) -> Router {
+        if caller.may_use("services/*") {
+            return router.clone();
+        }
+        let core = self.core();
+        Router::new(core.node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id)))
     }
 }
 

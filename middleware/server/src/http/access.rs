@@ -1,8 +1,8 @@
 //! Which role each route needs.
 
 use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
 
 use super::Problem;
 use crate::caller::Role::{Admin, Ingest, Operator, Viewer};
@@ -19,7 +19,7 @@ pub(super) enum Access {
 }
 
 /// A route that is not listed is `Whole(Admin)`.
-const ROUTES: &[(&str, &str, Access)] = &[
+pub(super) const ROUTES: &[(&str, &str, Access)] = &[
     ("GET", "/", Anyone),
     ("GET", "/healthz", Anyone),
     ("GET", "/openapi.json", Anyone),
@@ -35,26 +35,27 @@ const ROUTES: &[(&str, &str, Access)] = &[
     ("PUT", "/store/{*path}", Whole(Admin)),
     ("POST", "/store/{*path}", Whole(Admin)),
     ("DELETE", "/store/{*path}", Whole(Admin)),
-    ("GET", "/api/v1/services", Whole(Viewer)),
+    ("GET", "/api/v1/services", Screened(Viewer)),
+    // A description can rename features and stand in for other services.
     ("POST", "/api/v1/services", Whole(Operator)),
-    ("GET", "/api/v1/services/{id}", Whole(Viewer)),
+    ("GET", "/api/v1/services/{id}", Screened(Viewer)),
     ("PUT", "/api/v1/services/{id}", Whole(Operator)),
     ("DELETE", "/api/v1/services/{id}", Whole(Operator)),
-    ("PUT", "/api/v1/services/{id}/mode", Whole(Operator)),
-    ("GET", "/api/v1/requests", Whole(Viewer)),
-    ("POST", "/api/v1/requests", Whole(Operator)),
-    ("GET", "/api/v1/requests/{name}", Whole(Viewer)),
-    ("PUT", "/api/v1/requests/{name}", Whole(Operator)),
-    ("DELETE", "/api/v1/requests/{name}", Whole(Operator)),
-    ("GET", "/api/v1/requests/{name}/matches", Whole(Viewer)),
-    ("GET", "/api/v1/notices", Whole(Viewer)),
-    ("POST", "/api/v1/events", Whole(Ingest)),
-    ("POST", "/api/v1/qos", Whole(Ingest)),
+    ("PUT", "/api/v1/services/{id}/mode", Screened(Operator)),
+    ("GET", "/api/v1/requests", Screened(Viewer)),
+    ("POST", "/api/v1/requests", Screened(Operator)),
+    ("GET", "/api/v1/requests/{name}", Screened(Viewer)),
+    ("PUT", "/api/v1/requests/{name}", Screened(Operator)),
+    ("DELETE", "/api/v1/requests/{name}", Screened(Operator)),
+    ("GET", "/api/v1/requests/{name}/matches", Screened(Viewer)),
+    ("GET", "/api/v1/notices", Screened(Viewer)),
+    ("POST", "/api/v1/events", Screened(Ingest)),
+    ("POST", "/api/v1/qos", Screened(Ingest)),
 ];
 
 impl Access {
-    pub fn of(method: &Method, route: &str) -> Self {
-        let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+    pub fn of(method: &str, route: &str) -> Self {
+        let method = if method == "HEAD" { "GET" } else { method };
         ROUTES.iter().find(|row| (row.0, row.1) == (method, route)).map_or(Whole(Admin), |row| row.2)
     }
 

@@ -16,7 +16,7 @@ use crate::caller::Caller;
 
 pub(super) async fn admit(State(api): State<Api>, mut request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>();
-    let access = route.map(|route| Access::of(request.method(), route.as_str()));
+    let access = route.map(|route| Access::of(request.method().as_str(), route.as_str()));
     let caller = if api.config.tokens.is_empty() {
         match refuse_foreign(request.headers()) {
             Ok(()) => Caller::local(),
@@ -30,11 +30,14 @@ pub(super) async fn admit(State(api): State<Api>, mut request: Request, next: Ne
             Err(problem) => return ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response(),
         }
     };
-    if let Some(Err(problem)) = access.map(|access| access.admit(&caller)) {
-        return problem.into_response();
-    }
-    request.extensions_mut().insert(caller);
-    next.run(request).await
+    request.extensions_mut().insert(caller.clone());
+    let mut response = match access.map(|access| access.admit(&caller)) {
+        Some(Err(problem)) => problem.into_response(),
+        _ => next.run(request).await,
+    };
+    // For the log.
+    response.extensions_mut().insert(caller);
+    response
 }
 
 fn identify(api: &Api, headers: &HeaderMap) -> Result<Caller, Problem> {

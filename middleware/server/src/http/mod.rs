@@ -5,7 +5,9 @@ mod access;
 mod feeds;
 mod guard;
 mod ingest;
+mod limits;
 mod mime;
+mod openapi;
 mod problem;
 mod requests;
 mod services;
@@ -17,8 +19,7 @@ use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, HeaderName};
-use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Router, middleware};
 use tokio::sync::watch;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -31,6 +32,7 @@ struct Api {
     driver: Arc<Driver>,
     config: Arc<Config>,
     turns: turns::Turns,
+    quotas: Arc<limits::Quotas>,
     stopped: watch::Receiver<bool>,
 }
 
@@ -39,6 +41,8 @@ fn documented() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(about::index))
         .routes(routes!(about::health))
+        .routes(routes!(about::prometheus))
+        .routes(routes!(openapi::document))
         .routes(routes!(sparql::by_get, sparql::by_post))
         .routes(routes!(store::read, store::write, store::remove))
         .routes(routes!(store::read_here, store::write_here, store::remove_here))
@@ -54,13 +58,15 @@ fn documented() -> OpenApiRouter<Api> {
 }
 
 pub(crate) fn routes(driver: Arc<Driver>, config: Arc<Config>, stopped: watch::Receiver<bool>) -> Router {
-    let api = Api { turns: turns::Turns::new(&config), driver, config, stopped };
-    let (router, document) = documented().split_for_parts();
-    router
-        .route("/openapi.json", get(Json(document)))
-        .layer(DefaultBodyLimit::max(api.config.limits.body as usize))
+    let (turns, quotas) = (turns::Turns::new(&config), Arc::new(limits::Quotas::new(&config.limits)));
+    let api = Api { driver, config, turns, quotas, stopped };
+    // A call passes the layers from the last to the first.
+    Router::from(documented())
+        .layer(DefaultBodyLimit::disable())
         .layer(middleware::map_response(problem::for_every_error))
+        .layer(middleware::from_fn_with_state(api.clone(), limits::enforce))
         .layer(middleware::from_fn_with_state(api.clone(), guard::admit))
+        .layer(middleware::from_fn(about::observe))
         .with_state(api)
 }
 

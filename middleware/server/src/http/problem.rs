@@ -43,6 +43,12 @@ impl Problem {
         )
     }
 
+    /// It says nothing on whether the stream exists.
+    pub fn beyond_token(stream: &str) -> Self {
+        let remedy = "use a token that has it among its `streams`";
+        Self::new(StatusCode::FORBIDDEN, format!("the token does not cover {stream}"), remedy)
+    }
+
     pub fn internal() -> Self {
         Self::new(
             StatusCode::INTERNAL_SERVER_ERROR,
@@ -105,13 +111,13 @@ pub(super) async fn for_every_error(response: Response) -> Response {
     let said = axum::body::to_bytes(body, 4_096).await.unwrap_or_default();
     let said = String::from_utf8_lossy(&said);
     let (detail, remedy) = match status {
-        StatusCode::NOT_FOUND => {
-            ("there is no such route", "GET / lists the routes; percent-encode an id that holds / or #")
-        }
+        StatusCode::NOT_FOUND => (
+            "there is no such route",
+            "/openapi.json lists the routes; percent-encode an id that holds / or #",
+        ),
         StatusCode::METHOD_NOT_ALLOWED => {
             ("this route does not take that method", "the Allow header lists its methods")
         }
-        StatusCode::PAYLOAD_TOO_LARGE => ("the body is larger than 64 MiB", "send it in parts"),
         _ => (&*said, "correct the call"),
     };
     parts.headers.remove(CONTENT_LENGTH);

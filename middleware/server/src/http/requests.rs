@@ -10,66 +10,98 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use eventloom_model::{BadInput, Request};
 use eventloom_node::{InstanceStatus, State as RequestState};
+use eventloom_planner::Reason;
 use serde_json::{Value, json};
 
 use super::{Api, Problem, header};
+use crate::Denied;
+use crate::caller::Caller;
 use crate::documents::{self, Kind};
 use crate::driver::Core;
+use crate::wire::schemas;
 use crate::{wall_clock, wire};
 
 /// A request with more instances than this shows them without their explanations.
 const MOST_EXPLAINED: usize = 100;
 
-#[utoipa::path(get, path = "/api/v1/requests")]
-pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
-    api.call(|driver| {
+/// List the requests
+#[utoipa::path(
+    get,
+    path = "/api/v1/requests",
+    responses((status = 200, body = schemas::RequestList)),
+)]
+pub(super) async fn list(State(api): State<Api>, caller: Caller) -> Result<Json<Value>, Problem> {
+    api.call(move |driver| {
         let core = driver.core();
-        let requests: Vec<Value> = core.node.requests().map(|request| summary(&core, request)).collect();
+        let requests = core.node.requests().filter(|request| caller.may_use_request(&request.name));
+        let requests: Vec<Value> = requests.map(|request| summary(&core, &caller, request)).collect();
         Ok(Json(json!({ "requests": requests })))
     })
     .await
 }
 
-#[utoipa::path(get, path = "/api/v1/requests/{name}")]
+/// Show a request, with its plans and their explanations
+#[utoipa::path(
+    get,
+    path = "/api/v1/requests/{name}",
+    responses((status = 200, content((schemas::RequestDetails = "application/json"), (String = "text/turtle")))),
+)]
 pub(super) async fn show(
     State(api): State<Api>,
+    caller: Caller,
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     api.call(move |driver| {
         let core = driver.core();
-        let request = core.node.request(&name).ok_or_else(|| Problem::not_found("request", &name))?;
+        let request = core.node.request(&name).filter(|_| caller.may_use_request(&name));
+        let request = request.ok_or_else(|| Problem::not_found("request", &name))?;
         Ok(match header(&headers, ACCEPT).contains("text/turtle") {
             true => {
                 ([(CONTENT_TYPE, "text/turtle")], eventloom_semantic::write_request(request)).into_response()
             }
-            false => Json(details(&core, request)).into_response(),
+            false => Json(details(&core, &caller, request)).into_response(),
         })
     })
     .await
 }
 
-#[utoipa::path(post, path = "/api/v1/requests", request_body = String)]
+/// Start requests, all or none
+#[utoipa::path(
+    post,
+    path = "/api/v1/requests",
+    request_body(content((String = "text/plain"), (String = "text/turtle"))),
+    responses((status = 200, body = schemas::Submitted), (status = 201, body = schemas::Submitted)),
+)]
 pub(super) async fn submit(
     State(api): State<Api>,
+    caller: Caller,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    accept(api, None, headers, body).await
+    accept(api, caller, None, headers, body).await
 }
 
-#[utoipa::path(put, path = "/api/v1/requests/{name}", request_body = String)]
+/// Start or edit one request
+#[utoipa::path(
+    put,
+    path = "/api/v1/requests/{name}",
+    request_body(content((String = "text/plain"), (String = "text/turtle"))),
+    responses((status = 200, body = schemas::RequestDetails), (status = 201, body = schemas::RequestDetails)),
+)]
 pub(super) async fn replace(
     State(api): State<Api>,
+    caller: Caller,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    accept(api, Some(name), headers, body).await
+    accept(api, caller, Some(name), headers, body).await
 }
 
 async fn accept(
     api: Api,
+    caller: Caller,
     name: Option<String>,
     headers: HeaderMap,
     body: Bytes,
@@ -83,13 +115,14 @@ async fn accept(
             let cause = format!("the body must hold just the request \"{name}\"");
             return Err(BadInput::new(cause, "make the names agree, or POST it to /api/v1/requests").into());
         }
-        let status =
-            if driver.submit(&requests, name.is_some())? { StatusCode::CREATED } else { StatusCode::OK };
+        may_submit(&caller, &requests)?;
+        let is_new = driver.submit(&requests, name.is_some()).map_err(|denied| screened(denied, &caller))?;
+        let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
         let core = driver.core();
         let mut reply = match &requests[..] {
-            [only] => details(&core, only),
+            [only] => details(&core, &caller, only),
             several => {
-                json!({"requests": several.iter().map(|request| summary(&core, request)).collect::<Vec<_>>()})
+                json!({"requests": several.iter().map(|request| summary(&core, &caller, request)).collect::<Vec<_>>()})
             }
         };
         reply["warnings"] = warnings.into();
@@ -98,29 +131,69 @@ async fn accept(
     .await
 }
 
-#[utoipa::path(delete, path = "/api/v1/requests/{name}")]
-pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    api.call(move |driver| match driver.delete(&name)? {
+/// Stop a request
+#[utoipa::path(
+    delete,
+    path = "/api/v1/requests/{name}",
+    responses((status = 204)),
+)]
+pub(super) async fn remove(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Problem> {
+    api.call(move |driver| match caller.may_use_request(&name) && driver.delete(&name)? {
         true => Ok(StatusCode::NO_CONTENT),
         false => Err(Problem::not_found("request", &name)),
     })
     .await
 }
 
+/// A request may come to read any service, as a member or a stand-in, so its maker must be free to.
+fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Problem> {
+    if !caller.may_use("services/*") {
+        return Err(Problem::beyond_token("services/*, which a request may draw on"));
+    }
+    if caller.is_limited() && requests.iter().any(|request| !request.sparql_selections().is_empty()) {
+        return Err(Problem::beyond_token("the whole registry, which `matching` reads"));
+    }
+    match requests.iter().find(|request| !caller.may_use_request(&request.name)) {
+        Some(request) => Err(Problem::beyond_token(&format!("requests/{}", request.name))),
+        None => Ok(()),
+    }
+}
+
+/// A refusal may name the requests that could have been reused.
+fn screened(mut denied: Denied, caller: &Caller) -> Denied {
+    let Denied::NoPlan(refusal) = &mut denied else { return denied };
+    for reason in &mut refusal.reasons {
+        match reason {
+            Reason::NotReusable { services, .. }
+            | Reason::Down { services, .. }
+            | Reason::UnknownQuality { services, .. } => services.retain(|id| caller.may_see_member(id)),
+            Reason::OutOfReach { limiting, .. } => limiting.retain(|(id, _)| caller.may_see_member(id)),
+            _ => {}
+        }
+    }
+    denied
+}
+
 /// Its state is that of its worst instance, and its members are those of all.
-fn summary(core: &Core, request: &Request) -> Value {
+fn summary(core: &Core, caller: &Caller, request: &Request) -> Value {
     let instances: Vec<InstanceStatus> = core.node.instances(&request.name).collect();
     let worst = instances.iter().max_by_key(|instance| instance.state);
-    json!({
+    let mut reply = json!({
         "name": request.name,
         "state": worst.map_or(RequestState::Blind, |instance| instance.state).name(),
         "detail": worst.map_or("no feature has its signals yet", |instance| &instance.detail),
         "members": instances.iter().flat_map(|instance| &instance.members).collect::<BTreeSet<_>>(),
         "matches": core.histories.get(&request.name).map_or(0, |history| history.matches),
-    })
+    });
+    caller.redact(&mut reply);
+    reply
 }
 
-fn details(core: &Core, request: &Request) -> Value {
+fn details(core: &Core, caller: &Caller, request: &Request) -> Value {
     let (catalog, now) = (core.node.catalog(), wall_clock());
     let instances: Vec<InstanceStatus> = core.node.instances(&request.name).collect();
     let form = |instance: &InstanceStatus| {
@@ -138,7 +211,7 @@ fn details(core: &Core, request: &Request) -> Value {
             "explanation": explained,
         })
     };
-    let mut reply = summary(core, request);
+    let mut reply = summary(core, caller, request);
     reply["text"] = request.to_string().into();
     if let ([only], None) = (&instances[..], &request.each) {
         reply["plan"] = only.plan_number.into();
@@ -147,5 +220,6 @@ fn details(core: &Core, request: &Request) -> Value {
     reply["instances"] = instances.iter().map(form).collect();
     reply["plans"] =
         core.histories.get(&request.name).iter().flat_map(|history| history.plans.iter().cloned()).collect();
+    caller.redact(&mut reply);
     reply
 }

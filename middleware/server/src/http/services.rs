@@ -14,8 +14,10 @@ use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 
 use super::{Api, Problem, header};
+use crate::caller::Caller;
 use crate::documents::{self, Kind};
 use crate::registration::Denied;
+use crate::wire::schemas;
 use crate::{Driver, wall_clock, wire};
 
 const MODES: [(&str, Mode); 4] = [
@@ -25,11 +27,17 @@ const MODES: [(&str, Mode); 4] = [
     ("maintenance", Mode::Maintenance),
 ];
 
-#[utoipa::path(get, path = "/api/v1/services")]
-pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
-    api.call(|driver| {
+/// List the services
+#[utoipa::path(
+    get,
+    path = "/api/v1/services",
+    responses((status = 200, body = schemas::ServiceList)),
+)]
+pub(super) async fn list(State(api): State<Api>, caller: Caller) -> Result<Json<Value>, Problem> {
+    api.call(move |driver| {
         let (descriptions, core) = (driver.registry.descriptions(), driver.core());
-        let services = core.node.catalog().services();
+        let services =
+            core.node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
         let services =
             services.map(|(id, service)| summary(&core.node, id, service, &descriptions.vocabulary));
         Ok(Json(json!({"services": services.collect::<Vec<_>>()})))
@@ -37,15 +45,22 @@ pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem>
     .await
 }
 
-#[utoipa::path(get, path = "/api/v1/services/{id}")]
+/// Show a service
+#[utoipa::path(
+    get,
+    path = "/api/v1/services/{id}",
+    responses((status = 200, content((schemas::Description = "application/json"), (String = "text/turtle")))),
+)]
 pub(super) async fn show(
     State(api): State<Api>,
+    caller: Caller,
     Path(id): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     api.call(move |driver| {
+        find(&driver.core().node, &caller, &id)?;
         if !header(&headers, ACCEPT).contains("text/turtle") {
-            return Ok(details(driver, &id)?.into_response());
+            return Ok(details(driver, &caller, &id)?.into_response());
         }
         let turtle = driver.registry.describe(&id).ok_or_else(|| Problem::not_found("service", &id))?;
         Ok(([(CONTENT_TYPE, "text/turtle")], turtle).into_response())
@@ -53,7 +68,20 @@ pub(super) async fn show(
     .await
 }
 
-#[utoipa::path(post, path = "/api/v1/services", request_body = String)]
+/// Add or replace services
+#[utoipa::path(
+    post,
+    path = "/api/v1/services",
+    request_body(content(
+        (schemas::Descriptions = "application/json"),
+        (String = "text/csv"),
+        (String = "text/turtle"),
+        (String = "application/n-triples"),
+        (String = "application/rdf+xml"),
+        (Object = "application/ld+json"),
+    )),
+    responses((status = 200, body = schemas::Changes), (status = 201, body = schemas::Changes)),
+)]
 pub(super) async fn register(
     State(api): State<Api>,
     headers: HeaderMap,
@@ -65,7 +93,13 @@ pub(super) async fn register(
     Ok((status, changes(&written)).into_response())
 }
 
-#[utoipa::path(put, path = "/api/v1/services/{id}", request_body = String)]
+/// Add or replace one service
+#[utoipa::path(
+    put,
+    path = "/api/v1/services/{id}",
+    request_body(content((schemas::Description = "application/json"), (String = "text/turtle"))),
+    responses((status = 200, body = schemas::Changes), (status = 201, body = schemas::Changes)),
+)]
 pub(super) async fn replace(
     State(api): State<Api>,
     Path(id): Path<String>,
@@ -98,7 +132,12 @@ fn with_id(body: Bytes, id: &str) -> Bytes {
     Value::Object(description).to_string().into()
 }
 
-#[utoipa::path(delete, path = "/api/v1/services/{id}")]
+/// Remove a service
+#[utoipa::path(
+    delete,
+    path = "/api/v1/services/{id}",
+    responses((status = 204), (status = 200, body = schemas::Changes, description = "Others changed with it")),
+)]
 pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Result<Response, Problem> {
     api.call(move |driver| {
         let mut existed = false;
@@ -117,9 +156,16 @@ pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Re
     .await
 }
 
-#[utoipa::path(put, path = "/api/v1/services/{id}/mode", request_body = String)]
+/// Pin or exclude a service, or put it into maintenance
+#[utoipa::path(
+    put,
+    path = "/api/v1/services/{id}/mode",
+    request_body = schemas::ModeChange,
+    responses((status = 200, body = schemas::Description)),
+)]
 pub(super) async fn set_mode(
     State(api): State<Api>,
+    caller: Caller,
     Path(id): Path<String>,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
@@ -132,9 +178,9 @@ pub(super) async fn set_mode(
     })?;
     api.call(move |driver| {
         driver.drive(|core, now| {
-            core.node.catalog().find(&id).map(|service| core.node.handle_mode(now, service, mode))
-        });
-        details(driver, &id)
+            find(&core.node, &caller, &id).map(|service| core.node.handle_mode(now, service, mode))
+        })?;
+        details(driver, &caller, &id)
     })
     .await
 }
@@ -155,16 +201,23 @@ fn summary(node: &Node, id: ServiceId, service: &Service, vocabulary: &Vocabular
     form
 }
 
-fn details(driver: &Driver, name: &str) -> Result<Json<Value>, Problem> {
+/// Another token's service is not found, just as one that does not exist.
+fn find(node: &Node, caller: &Caller, name: &str) -> Result<ServiceId, Problem> {
+    let found = node.catalog().find(name).filter(|id| caller.may_use_service(&node.catalog().entry(*id).id));
+    found.ok_or_else(|| Problem::not_found("service", name))
+}
+
+fn details(driver: &Driver, caller: &Caller, name: &str) -> Result<Json<Value>, Problem> {
     let (descriptions, core) = (driver.registry.descriptions(), driver.core());
-    let catalog = core.node.catalog();
-    let found = catalog.find(name).and_then(|id| Some((id, catalog.entry(id).service.as_deref()?)));
-    let (id, service) = found.ok_or_else(|| Problem::not_found("service", name))?;
+    let id = find(&core.node, caller, name)?;
+    let service = core.node.catalog().entry(id).service.as_deref();
+    let service = service.ok_or_else(|| Problem::not_found("service", name))?;
     let (mut form, status) =
         (summary(&core.node, id, service, &descriptions.vocabulary), core.node.service(id));
     form["live"]["last_reading"] = status.last_reading.map(|time| time.to_string()).into();
-    form["live"]["agreement"] = status.agreement.into();
-    form["live"]["used_by"] =
-        status.used_by.iter().map(|(request, key)| json!({"request": request, "key": key})).collect();
+    // It tells of the readings of other services.
+    form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();
+    let users = status.used_by.iter().filter(|(request, _)| caller.may_use_request(request));
+    form["live"]["used_by"] = users.map(|(request, key)| json!({"request": request, "key": key})).collect();
     Ok(Json(form))
 }

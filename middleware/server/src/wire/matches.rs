@@ -1,43 +1,45 @@
 //! A match. There can be millions, so it is written without building a JSON tree.
 
-use eventloom_model::{Name, Timestamp, Value};
+use eventloom_model::{Name, Value};
 use eventloom_node::Match;
 use eventloom_planner::Catalog;
 use serde::{Serialize, Serializer};
+use utoipa::ToSchema;
 
-#[derive(Serialize)]
-struct WireMatch<'a> {
+use super::{Time, WireState};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Match)]
+pub(crate) struct WireMatch<'a> {
+    /// Depends only on request, key and end.
     id: String,
     request: &'a str,
+    #[schema(required)]
     key: Option<&'a str>,
     start: Time,
     end: Time,
     #[serde(serialize_with = "labels")]
+    #[schema(value_type = BTreeMap<String, super::schemas::Scalar>)]
     values: &'a [(Name, Value)],
-    state: &'static str,
+    state: WireState,
     plan: u32,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
     recovered: bool,
     evidence: Vec<WireEvidence<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = Evidence)]
 struct WireEvidence<'a> {
     signal: &'a str,
     service: &'a str,
     time: Time,
+    #[schema(value_type = super::schemas::Scalar)]
     value: Scalar<'a>,
 }
 
-struct Time(Timestamp);
-
 struct Scalar<'a>(&'a Value);
-
-impl Serialize for Time {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
-    }
-}
 
 impl Serialize for Scalar<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -69,7 +71,7 @@ pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
         start: Time(found.start),
         end: Time(found.end),
         values: &found.values,
-        state: found.state.name(),
+        state: found.state.into(),
         plan: found.plan,
         recovered: found.recovered,
         evidence: evidence.collect(),

@@ -3,12 +3,60 @@
 mod matches;
 mod news;
 mod plans;
+pub mod schemas;
 
 use eventloom_model::{Figure, Metrics, Timestamp};
+use eventloom_node::State;
 pub use matches::write_match;
 pub use news::{notice, plan_change, state_change};
 pub use plans::{explanation, refusal};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+/// RFC 3339, in UTC.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = DateTime)]
+pub struct Time(Timestamp);
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = State)]
+#[serde(rename_all = "lowercase")]
+pub enum WireState {
+    Ok,
+    Degraded,
+    Blind,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Figure)]
+pub struct WireFigure {
+    #[schema(value_type = f64)]
+    value: Value,
+    /// `declared`, `reported`, `measured` or `assumed`
+    origin: &'static str,
+    /// Null unless it was reported or measured.
+    #[schema(required)]
+    time: Option<Time>,
+    #[schema(required)]
+    age_ms: Option<i64>,
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl From<State> for WireState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Ok => Self::Ok,
+            State::Degraded => Self::Degraded,
+            State::Blind => Self::Blind,
+        }
+    }
+}
 
 /// Whole numbers are written without a fraction.
 pub fn number(number: f64) -> Value {
@@ -26,11 +74,11 @@ pub fn quality(figures: &Metrics<Figure>) -> Value {
 /// Each value with its origin and, if it was reported or measured, its time and age.
 pub fn figures(figures: &Metrics<Figure>, now: Timestamp) -> Value {
     by_metric(figures, |figure| {
-        json!({
-            "value": number(figure.value),
-            "origin": figure.origin.name(),
-            "time": figure.time.map(|time| time.to_string()),
-            "age_ms": figure.time.map(|time| (now - time).0),
+        json!(WireFigure {
+            value: number(figure.value),
+            origin: figure.origin.name(),
+            time: figure.time.map(Time),
+            age_ms: figure.time.map(|time| (now - time).0),
         })
     })
 }

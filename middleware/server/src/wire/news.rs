@@ -1,37 +1,104 @@
 //! Plan changes, state changes and notices.
 
+use eventloom_model::Name;
 use eventloom_node::{Notice, PlanChange, StateChange};
+use serde::Serialize;
 use serde_json::{Value, json};
+use utoipa::ToSchema;
 
-/// `time` is when the plan took over, which after a death is earlier than when that was `decided`.
+use super::Time;
+
+/// An entry of the stream `notices`. Its `type` says which.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub(crate) enum News<'a> {
+    Plan(WirePlanChange<'a>),
+    State(WireStateChange<'a>),
+    Notice(WireNotice<'a>),
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = PlanChange)]
+pub(crate) struct WirePlanChange<'a> {
+    /// `plan`
+    r#type: &'a str,
+    request: &'a str,
+    #[schema(required)]
+    key: Option<&'a str>,
+    plan: u32,
+    /// When the plan took over, which after a death is earlier than when that was `decided`.
+    time: Time,
+    decided: Time,
+    cause: &'a str,
+    /// `local`, `recompose`, `parent` or `global`
+    #[schema(required)]
+    step: Option<&'a str>,
+    /// The members that made it necessary, worst first.
+    #[schema(value_type = Vec<String>)]
+    critical: &'a [Name],
+    #[schema(value_type = Vec<String>)]
+    before: &'a [Name],
+    #[schema(value_type = Vec<String>)]
+    members: &'a [Name],
+    micros: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = StateChange)]
+pub(crate) struct WireStateChange<'a> {
+    /// `state`
+    r#type: &'a str,
+    request: &'a str,
+    #[schema(required)]
+    key: Option<&'a str>,
+    time: Time,
+    state: super::WireState,
+    detail: &'a str,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Notice)]
+pub(crate) struct WireNotice<'a> {
+    /// Such as `down`, `up`, `fault`, `gap` or `no_instance`.
+    r#type: &'a str,
+    subject: &'a str,
+    time: Time,
+    detail: &'a str,
+}
+
 pub fn plan_change(change: &PlanChange) -> Value {
-    json!({
-        "type": "plan",
-        "request": change.request,
-        "key": change.key,
-        "plan": change.number,
-        "time": change.takeover.unwrap_or(change.time).to_string(),
-        "decided": change.time.to_string(),
-        "cause": change.cause.name(),
-        "step": change.step.map(|step| step.name()),
-        "critical": change.critical,
-        "before": change.before,
-        "members": change.members,
-        "micros": change.micros,
-    })
+    json!(News::Plan(WirePlanChange {
+        r#type: "plan",
+        request: &change.request,
+        key: change.key.as_deref(),
+        plan: change.number,
+        time: Time(change.takeover.unwrap_or(change.time)),
+        decided: Time(change.time),
+        cause: change.cause.name(),
+        step: change.step.map(|step| step.name()),
+        critical: &change.critical,
+        before: &change.before,
+        members: &change.members,
+        micros: change.micros,
+    }))
 }
 
 pub fn state_change(change: &StateChange) -> Value {
-    json!({
-        "type": "state",
-        "request": change.request,
-        "key": change.key,
-        "time": change.time.to_string(),
-        "state": change.state.name(),
-        "detail": change.detail,
-    })
+    json!(News::State(WireStateChange {
+        r#type: "state",
+        request: &change.request,
+        key: change.key.as_deref(),
+        time: Time(change.time),
+        state: change.state.into(),
+        detail: &change.detail,
+    }))
 }
 
 pub fn notice(notice: &Notice) -> Value {
-    json!({"type": notice.kind.name(), "subject": notice.subject, "time": notice.time.to_string(), "detail": notice.detail})
+    json!(News::Notice(WireNotice {
+        r#type: notice.kind.name(),
+        subject: &notice.subject,
+        time: Time(notice.time),
+        detail: &notice.detail,
+    }))
 }

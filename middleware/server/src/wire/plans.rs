@@ -1,29 +1,66 @@
 //! Explanations of a plan, and of why there is none.
 
-use eventloom_model::{Bound, Timestamp};
+use eventloom_model::{Bound, Name, Timestamp};
 use eventloom_planner::{Branch, Explanation, Reason, Refusal};
+use serde::Serialize;
 use serde_json::{Value, json};
+use utoipa::ToSchema;
 
-use super::{by_metric, figures, number};
+use super::{WireFigure, by_metric, figures, number};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Explanation)]
+pub(crate) struct WireExplanation<'a> {
+    tree: WireBranch<'a>,
+    #[schema(value_type = BTreeMap<String, WireFigure>)]
+    figures: Value,
+    members: Vec<WireMember<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Branch)]
+struct WireBranch<'a> {
+    pattern: &'a str,
+    /// The members that deliver it. Empty for an operator that is left to run.
+    #[schema(value_type = Vec<String>)]
+    services: &'a [Name],
+    #[schema(no_recursion)]
+    operands: Vec<WireBranch<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Member)]
+struct WireMember<'a> {
+    id: &'a str,
+    #[schema(value_type = BTreeMap<String, WireFigure>)]
+    figures: Value,
+    /// Its part in what the plan loses on each metric, from 0 to 1.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    shares: Value,
+    #[schema(value_type = Vec<String>)]
+    stand_ins: &'a [Name],
+}
 
 pub fn explanation(explanation: &Explanation, now: Timestamp) -> Value {
-    let members = explanation.members.iter().map(|member| {
-        json!({
-            "id": member.id,
-            "figures": figures(&member.figures, now),
-            "shares": by_metric(&member.shares, |share| number(*share)),
-            "stand_ins": member.stand_ins,
-        })
+    let members = explanation.members.iter().map(|member| WireMember {
+        id: &member.id,
+        figures: figures(&member.figures, now),
+        shares: by_metric(&member.shares, |share| number(*share)),
+        stand_ins: &member.stand_ins,
     });
-    json!({
-        "tree": branch(&explanation.tree),
-        "figures": figures(&explanation.figures, now),
-        "members": members.collect::<Vec<_>>(),
+    json!(WireExplanation {
+        tree: branch(&explanation.tree),
+        figures: figures(&explanation.figures, now),
+        members: members.collect(),
     })
 }
 
-fn branch(node: &Branch) -> Value {
-    json!({"pattern": node.text, "services": node.services, "operands": node.operands.iter().map(branch).collect::<Vec<_>>()})
+fn branch(node: &Branch) -> WireBranch<'_> {
+    WireBranch {
+        pattern: &node.text,
+        services: &node.services,
+        operands: node.operands.iter().map(branch).collect(),
+    }
 }
 
 pub fn refusal(refusal: &Refusal) -> Value {

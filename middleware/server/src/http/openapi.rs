@@ -1,0 +1,71 @@
+//! The OpenAPI document: the handlers' own annotations, and what they all share.
+
+use std::sync::LazyLock;
+
+use axum::Json;
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+use super::access::Access;
+use crate::wire::schemas;
+
+#[derive(OpenApi)]
+#[openapi(components(schemas(schemas::Problem)))]
+struct Shared;
+
+static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+    let routes = OpenApiRouter::with_openapi(Shared::openapi()).merge(super::documented());
+    let mut document = json!(routes.into_openapi());
+    document["info"] = json!({"title": "Eventloom", "version": env!("CARGO_PKG_VERSION")});
+    document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
+    for (route, mut methods) in std::mem::take(document["paths"].as_object_mut().expect("there are routes")) {
+        for (method, operation) in methods.as_object_mut().into_iter().flatten() {
+            complete(operation, method, &route);
+        }
+        // OpenAPI has no way to say that a parameter may hold slashes.
+        document["paths"][route.replace('*', "")] = methods;
+    }
+    document
+});
+
+/// Describe every route
+#[utoipa::path(get, path = "/openapi.json", responses((status = 200, body = Object)))]
+pub(super) async fn document() -> Json<&'static Value> {
+    Json(&DOCUMENT)
+}
+
+fn complete(operation: &mut Value, method: &str, route: &str) {
+    // Handlers of different modules share names such as `list`.
+    let words = route.trim_start_matches("/api/v1").split(|c: char| !c.is_ascii_alphanumeric());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    operation["operationId"] = [&[method], &words[..]].concat().join("_").into();
+    operation["tags"] = json!([words.first().filter(|_| route.starts_with("/api/")).unwrap_or(&"server")]);
+    let access = Access::of(&method.to_uppercase(), route);
+    if let Access::Screened(role) | Access::Whole(role) = access {
+        operation["security"] = json!([{"token": [role.name()]}]);
+        operation["x-limited-tokens"] = matches!(access, Access::Screened(_)).into();
+    }
+    operation["responses"]["default"] = json!({
+        "description": "A refusal or a failure",
+        "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    });
+    for (_, response) in operation["responses"].as_object_mut().into_iter().flatten() {
+        if response["description"].is_null() {
+            response["description"] = "".into();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DOCUMENT;
+    use crate::http::access::ROUTES;
+
+    #[test]
+    fn every_route_that_has_a_role_exists() {
+        for (method, route, _) in ROUTES {
+            assert!(DOCUMENT["paths"][route.replace('*', "")][method.to_lowercase()].is_object(), "{method} {route}");
+        }
+    }
+}

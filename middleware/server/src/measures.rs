@@ -1,0 +1,107 @@
+//! The Prometheus metrics. A label's values come from the code and never from the data, so they are few.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use eventloom_node::{Node, Output, State};
+use metrics::{Counter, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+
+use crate::Tally;
+
+const BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+/// A histogram keeps each sample until it is sorted into its bucket.
+const UPKEEP: Duration = Duration::from_secs(5);
+const STATUSES: [&str; 5] = ["up", "recovering", "faulty", "down", "maintenance"];
+
+static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
+    let recorder =
+        PrometheusBuilder::new().set_buckets(&BUCKETS).and_then(PrometheusBuilder::install_recorder);
+    let recorder = recorder.expect("there are buckets, and no other recorder");
+    describe_counter!("eventloom_rows_total", "Rows of readings and quality updates, by what became of them");
+    describe_counter!("eventloom_rows_set_aside_total", "Invalid and unrouted rows, by reason");
+    describe_counter!("eventloom_matches_total", "Matches of all requests");
+    describe_counter!("eventloom_notices_total", "Notices about sources and gaps");
+    describe_counter!(
+        "eventloom_adaptations_total",
+        "Plan changes, by cause and by the step that found the plan"
+    );
+    describe_histogram!("eventloom_adaptation_seconds", "The time for a plan's search and takeover");
+    describe_gauge!("eventloom_requests", "Requests, by the state of their worst instance");
+    describe_gauge!("eventloom_sources", "Services, by status");
+    describe_counter!("eventloom_http_calls_total", "HTTP calls");
+    describe_histogram!("eventloom_http_call_seconds", "The time from a call's headers to its reply's");
+    describe_gauge!("eventloom_http_connections", "Open connections");
+    describe_gauge!("eventloom_live_feeds", "Open feeds of server-sent events");
+    describe_counter!(
+        "eventloom_log_lines_dropped_total",
+        "Log lines lost because nobody read standard error"
+    );
+    recorder
+});
+
+static MATCHES: LazyLock<Counter> = LazyLock::new(|| counter!("eventloom_matches_total"));
+
+/// What is counted before this is lost.
+pub(crate) fn start() {
+    LazyLock::force(&RECORDER);
+    LazyLock::force(&MATCHES);
+}
+
+/// Runs for ever.
+pub(crate) async fn keep_up() {
+    loop {
+        tokio::time::sleep(UPKEEP).await;
+        RECORDER.run_upkeep();
+    }
+}
+
+pub(crate) fn record(output: &Output) {
+    match output {
+        Output::Match(_) => MATCHES.increment(1),
+        Output::Plan(change) => {
+            let (cause, step) = (change.cause.name(), change.step.map_or("none", |step| step.name()));
+            counter!("eventloom_adaptations_total", "cause" => cause, "step" => step).increment(1);
+            histogram!("eventloom_adaptation_seconds", "step" => step).record(change.micros as f64 / 1e6);
+        }
+        Output::Notice(notice) => {
+            counter!("eventloom_notices_total", "kind" => notice.kind.name()).increment(1)
+        }
+        Output::State(_) | Output::Search(_) => {}
+    }
+}
+
+/// `kind` is `events` or `qos`.
+pub(crate) fn count_rows(kind: &'static str, tally: &Tally) {
+    let Tally { accepted, duplicate, invalid, unrouted, .. } = *tally;
+    let fates =
+        [("accepted", accepted), ("duplicate", duplicate), ("invalid", invalid), ("unrouted", unrouted)];
+    for (fate, count) in fates {
+        counter!("eventloom_rows_total", "kind" => kind, "fate" => fate).increment(count);
+    }
+    for (topic, count, _) in tally.topics() {
+        counter!("eventloom_rows_set_aside_total", "kind" => kind, "reason" => topic).increment(count);
+    }
+}
+
+/// Sets the gauges that describe the node.
+pub(crate) fn survey(node: &Node) {
+    let mut states = BTreeMap::from([State::Ok, State::Degraded, State::Blind].map(|state| (state, 0)));
+    for request in node.requests() {
+        let worst = node.instances(&request.name).map(|instance| instance.state).max();
+        *states.entry(worst.unwrap_or(State::Blind)).or_default() += 1;
+    }
+    states
+        .into_iter()
+        .for_each(|(state, count)| gauge!("eventloom_requests", "state" => state.name()).set(count));
+    let mut statuses = BTreeMap::from(STATUSES.map(|status| (status, 0)));
+    node.catalog().services().for_each(|(id, _)| *statuses.entry(node.condition(id)).or_default() += 1);
+    statuses
+        .into_iter()
+        .for_each(|(status, count)| gauge!("eventloom_sources", "status" => status).set(count));
+}
+
+pub(crate) fn render() -> String {
+    RECORDER.render()
+}

@@ -1,0 +1,302 @@
+//! The schemas of documents that other crates write, or that are put together from stored text.
+//! No value has these types. The end-to-end tests hold real replies against them.
+
+use std::collections::BTreeMap;
+
+use utoipa::ToSchema;
+
+use super::{Time, WireFigure};
+
+/// A service, as it is registered and shown.
+#[derive(ToSchema)]
+pub struct Description {
+    pub id: String,
+    pub feature: Option<String>,
+    pub class: Option<Names>,
+    pub location: Option<Location>,
+    pub same_as: Option<Names>,
+    /// For a sensor.
+    pub observes: Option<Observes>,
+    /// For a service that sends matches.
+    pub pattern: Option<String>,
+    /// Such as `5m`.
+    pub period: Option<String>,
+    /// The field that holds a reading's time.
+    pub time: Option<String>,
+    pub zone: Option<String>,
+    /// By metric.
+    pub qos: Option<BTreeMap<String, f64>>,
+    pub reference: Option<bool>,
+    pub quality_stream: Option<String>,
+    /// Only in replies.
+    pub live: Option<Live>,
+}
+
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Names {
+    One(String),
+    Several(Vec<String>),
+}
+
+/// Latitude and longitude, or the two ends of a segment.
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Location {
+    Point(Vec<f64>),
+    Segment(Vec<Vec<f64>>),
+}
+
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Observes {
+    List(Vec<Observation>),
+    ByProperty(BTreeMap<String, Observation>),
+}
+
+/// Text is the property in a list, and the field in an object.
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Observation {
+    Name(String),
+    Details(Box<ObservationDetails>),
+}
+
+#[derive(ToSchema)]
+pub struct ObservationDetails {
+    pub property: Option<String>,
+    pub field: Option<String>,
+    pub unit: Option<String>,
+    /// The least and the greatest valid value. Either may be null.
+    pub range: Option<Vec<Option<f64>>>,
+    pub fault_values: Option<Vec<f64>>,
+    pub stuck: Option<String>,
+    pub tolerance: Option<f64>,
+    pub subclass_of: Option<Names>,
+    pub equivalent_to: Option<Names>,
+    pub feature: Option<String>,
+    pub class: Option<Names>,
+    pub location: Option<Location>,
+    pub same_as: Option<Names>,
+}
+
+/// A list of services leaves out `last_reading`, `agreement` and `used_by`.
+#[derive(ToSchema)]
+pub struct Live {
+    /// `up`, `recovering`, `faulty`, `down` or `maintenance`
+    pub status: String,
+    pub mode: ServiceMode,
+    /// By metric.
+    pub figures: BTreeMap<String, WireFigure>,
+    pub last_reading: Option<Time>,
+    /// The share of its latest readings that agree with its equivalents'.
+    pub agreement: Option<f64>,
+    pub used_by: Option<Vec<User>>,
+}
+
+#[derive(ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ServiceMode {
+    Normal,
+    Pinned,
+    Excluded,
+    Maintenance,
+}
+
+#[derive(ToSchema)]
+pub struct ModeChange {
+    pub mode: ServiceMode,
+}
+
+#[derive(ToSchema)]
+pub struct User {
+    pub request: String,
+    #[schema(required)]
+    pub key: Option<String>,
+}
+
+#[derive(ToSchema)]
+pub struct ServiceList {
+    pub services: Vec<Description>,
+}
+
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Descriptions {
+    One(Box<Description>),
+    Several(Vec<Description>),
+}
+
+/// The ids of the services that a write has added or changed, and of those that it has removed.
+#[derive(ToSchema)]
+pub struct Changes {
+    pub services: Vec<String>,
+    pub removed: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Scalar {
+    Number(f64),
+    Text(String),
+    Truth(bool),
+    Unknown,
+}
+
+/// Readings have `service`, a time and a field for each property. Quality updates have `service`,
+/// `time`, and metrics or `status`.
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Rows {
+    #[schema(value_type = Object)]
+    One(serde_json::Value),
+    #[schema(value_type = Vec<Object>)]
+    Several(Vec<serde_json::Value>),
+}
+
+/// What became of the rows of one call. `read` is the sum of the next four.
+#[derive(ToSchema)]
+pub struct Counts {
+    pub read: u64,
+    pub accepted: u64,
+    pub duplicate: u64,
+    pub invalid: u64,
+    pub unrouted: u64,
+    pub prefiltered: u64,
+    pub set_aside: Vec<SetAsideTopic>,
+}
+
+#[derive(ToSchema)]
+pub struct SetAsideTopic {
+    pub topic: String,
+    pub count: u64,
+    /// The first few, each with its line and its reason.
+    pub examples: Vec<String>,
+}
+
+#[derive(ToSchema)]
+pub struct MatchPage {
+    #[schema(value_type = Vec<super::matches::WireMatch>)]
+    pub matches: Vec<serde_json::Value>,
+    /// The cursor to go on from.
+    pub next: String,
+    /// How many entries after the given cursor are no longer kept.
+    pub missed: u64,
+}
+
+#[derive(ToSchema)]
+pub struct NoticePage {
+    #[schema(value_type = Vec<super::news::News>)]
+    pub notices: Vec<serde_json::Value>,
+    pub next: String,
+    pub missed: u64,
+}
+
+/// Why there is no plan. Its `kind` says which other fields it has.
+#[derive(ToSchema)]
+pub struct Reason {
+    pub kind: String,
+    pub message: String,
+    pub signal: Option<String>,
+    pub spellings: Option<Vec<String>>,
+    pub places: Option<Vec<NearPlace>>,
+    pub name: Option<String>,
+    pub meanings: Option<Vec<String>>,
+    pub selection: Option<String>,
+    pub wanted: Option<String>,
+    pub offered: Option<Vec<String>>,
+    pub services: Option<Vec<String>>,
+    pub bound: Option<String>,
+    pub bounds: Option<Vec<String>>,
+    pub best: Option<f64>,
+    pub limiting: Option<Vec<LimitingMember>>,
+}
+
+#[derive(ToSchema)]
+pub struct NearPlace {
+    pub feature: String,
+    pub metres: f64,
+}
+
+#[derive(ToSchema)]
+pub struct LimitingMember {
+    pub id: String,
+    #[schema(required)]
+    pub value: Option<f64>,
+}
+
+/// RFC 9457. A request that no plan meets also has `request`, `key`, `feasible` and `reasons`.
+#[derive(ToSchema)]
+pub struct Problem {
+    pub r#type: String,
+    pub title: String,
+    pub status: u16,
+    pub detail: String,
+    pub remedy: String,
+    pub line: Option<u64>,
+    pub column: Option<u64>,
+    pub request: Option<String>,
+    pub key: Option<String>,
+    pub feasible: Option<bool>,
+    pub reasons: Option<Vec<Reason>>,
+}
+
+/// `detail` and `state` are those of its worst instance, and `members` those of all.
+#[derive(ToSchema)]
+pub struct RequestSummary {
+    pub name: String,
+    pub state: super::WireState,
+    pub detail: String,
+    pub members: Vec<String>,
+    pub matches: u64,
+}
+
+#[derive(ToSchema)]
+pub struct RequestList {
+    pub requests: Vec<RequestSummary>,
+    /// Only after a write.
+    pub warnings: Option<Vec<String>>,
+}
+
+#[derive(ToSchema)]
+pub struct RequestDetails {
+    #[serde(flatten)]
+    pub summary: RequestSummary,
+    /// In the request language.
+    pub text: String,
+    /// Only without `for each`.
+    pub plan: Option<u32>,
+    /// By metric. Only without `for each`.
+    pub qos: Option<BTreeMap<String, f64>>,
+    pub instances: Vec<RequestInstance>,
+    /// The latest changes, oldest first.
+    #[schema(value_type = Vec<super::news::WirePlanChange>)]
+    pub plans: Vec<serde_json::Value>,
+    /// Only after a write.
+    pub warnings: Option<Vec<String>>,
+}
+
+#[derive(ToSchema)]
+pub struct RequestInstance {
+    #[schema(required)]
+    pub key: Option<String>,
+    pub state: super::WireState,
+    pub detail: String,
+    pub plan: u32,
+    pub members: Vec<String>,
+    pub qos: BTreeMap<String, f64>,
+    pub matches: u64,
+    /// The share of its life in which it has been `ok`.
+    pub satisfied: f64,
+    /// Null for a request with more than 100 instances.
+    #[schema(required, value_type = Option<super::plans::WireExplanation>)]
+    pub explanation: serde_json::Value,
+}
+
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Submitted {
+    One(Box<RequestDetails>),
+    Several(RequestList),
+}
