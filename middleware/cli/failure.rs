@@ -1,6 +1,7 @@
 //! How a command ends when it cannot do its job.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use eventloom_model::BadInput;
@@ -11,9 +12,18 @@ pub enum Failure {
     Io(io::Error),
     BadInput(BadInput),
     NoPlan(Vec<Refusal>),
+    /// In the server's words.
+    NoPlanOnServer(String),
 }
 
 impl Failure {
+    pub fn in_file(self, path: &Path) -> Self {
+        match self {
+            Self::BadInput(error) => Self::BadInput(error.in_file(path.display())),
+            other => other,
+        }
+    }
+
     pub fn report(self) -> ExitCode {
         let (status, messages) = match self {
             // Whoever was reading has seen enough, as `head` does.
@@ -21,6 +31,7 @@ impl Failure {
             Self::Io(error) => (1, vec![error.to_string()]),
             Self::BadInput(error) => (2, vec![error.to_string()]),
             Self::NoPlan(refusals) => (3, refusals.iter().map(Refusal::to_string).collect()),
+            Self::NoPlanOnServer(refusal) => (3, vec![refusal]),
         };
         messages.iter().for_each(|message| eprintln!("error: {message}"));
         ExitCode::from(status)

@@ -1,6 +1,7 @@
 //! The `eventloom` program.
 
 mod bench;
+mod client;
 mod compose;
 mod demo;
 mod failure;
@@ -39,6 +40,16 @@ enum Command {
     /// Repeat a published experiment on this machine
     #[command(subcommand)]
     Bench(bench::Experiment),
+    /// Add, list, show and remove a server's services
+    Services(client::services::Arguments),
+    /// Add, list, show, edit and remove a server's requests
+    Requests(client::requests::Arguments),
+    /// Send readings or quality updates to a server
+    Publish(client::publish::Arguments),
+    /// Send recorded readings to a server, in the order of their times and at a chosen speed
+    Replay(client::replay::Arguments),
+    /// Print a request's matches as a server finds them
+    Watch(client::watch::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +60,11 @@ fn main() -> ExitCode {
         Command::Compose(arguments) => compose::main(&arguments),
         Command::Run(arguments) => run::main(&arguments),
         Command::Bench(experiment) => bench::main(&experiment),
+        Command::Services(arguments) => client::services::main(arguments),
+        Command::Requests(arguments) => client::requests::main(arguments),
+        Command::Publish(arguments) => client::publish::main(&arguments),
+        Command::Replay(arguments) => client::replay::main(&arguments),
+        Command::Watch(arguments) => client::watch::main(&arguments),
     });
     match work.map(|work| work.join()) {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,

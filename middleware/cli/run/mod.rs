@@ -1,6 +1,6 @@
 //! `eventloom run`: recorded events, replayed in event time through the server's own node.
 
-mod recording;
+pub mod recording;
 mod transcript;
 
 use std::path::PathBuf;
@@ -55,7 +55,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let report = report.transpose()?;
     let router = Router::new(node.catalog().services());
     let Recording { readings, updates, mut events, qos, count } =
-        Recording::read(arguments, &router, template.as_ref())?;
+        Recording::read(&arguments.events, &arguments.qos, &router, template.as_ref())?;
     let mut readings = readings.finish()?.peekable();
     let first_reading = readings.peek().and_then(|row| row.as_ref().ok()).map(|(_, reading)| reading.time);
     let first_update = updates.iter().find_map(|(.., update)| update.time);

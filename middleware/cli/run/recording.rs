@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use eventloom_connectors::{Format, IdTemplate, Router, Row, Sorter, read_events, read_updates};
 use eventloom_model::{BadInput, QualityUpdate, ServiceId, Timestamp};
 use eventloom_server::Tally;
 
-use super::{Arguments, progress};
+use super::progress;
 use crate::failure::Failure;
 use crate::inputs::{extension, unreadable};
 
@@ -24,14 +24,15 @@ pub struct Recording {
 
 impl Recording {
     pub fn read(
-        arguments: &Arguments,
+        event_files: &[PathBuf],
+        qos_files: &[PathBuf],
         router: &Router,
         template: Option<&IdTemplate>,
     ) -> Result<Self, Failure> {
         let (events, qos) = Default::default();
         let mut recording = Self { readings: Sorter::new(), count: 0, updates: Vec::new(), events, qos };
         // In the order of their names, so that the order on the command line never matters.
-        let (mut event_files, mut qos_files) = (arguments.events.clone(), arguments.qos.clone());
+        let (mut event_files, mut qos_files) = (event_files.to_vec(), qos_files.to_vec());
         event_files.sort();
         qos_files.sort();
         let size =

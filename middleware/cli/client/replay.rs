@@ -1,0 +1,170 @@
+//! `eventloom replay`: recorded rows, sent to a server in the order of their times and at their own pace.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use eventloom_connectors::{Format, IdTemplate, Router, read_services};
+use eventloom_model::{Offer, QualityUpdate, Reading, Service, ServiceId, Status, Timestamp, Value};
+use eventloom_server::Tally;
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
+use serde_json::{Value as Json, json};
+
+use super::publish::Totals;
+use super::{Client, Connection, json, show};
+use crate::failure::Failure;
+use crate::run::recording::Recording;
+
+/// Rows that are due together go in calls of about this many bytes.
+const BATCH: usize = 1 << 20;
+const ROUTES: [&str; 2] = ["events", "qos"];
+const EVENTS: usize = 0;
+const QOS: usize = 1;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// A file of quality updates, to be sent among them
+    #[arg(long, value_name = "FILE")]
+    qos: Vec<PathBuf>,
+    /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
+    #[arg(long, value_name = "TEMPLATE")]
+    service_id: Option<String>,
+    /// How many times faster than they were recorded, or `max`. The rows keep their own times
+    #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = speed)]
+    speed: f64,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn speed(text: &str) -> Result<f64, &'static str> {
+    let factor = if text == "max" { Some(f64::INFINITY) } else { text.parse().ok() };
+    factor.filter(|factor| *factor >= 0.001).ok_or("write a number from 0.001 up, or `max`")
+}
+
+struct Sender<'a> {
+    client: &'a Client,
+    speed: f64,
+    /// The time of the first row, and when that was due.
+    start: Option<(Timestamp, Instant)>,
+    route: usize,
+    batch: Vec<u8>,
+    totals: [Totals; 2],
+}
+
+pub fn main(arguments: &Arguments) -> Result<(), Failure> {
+    let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
+    let client = arguments.connection.open()?;
+    let services = services(&client)?;
+    let router = Router::new((0..).map(ServiceId).zip(&services));
+    let Recording { readings, updates, events, qos, .. } =
+        Recording::read(&arguments.files, &arguments.qos, &router, template.as_ref())?;
+    let totals = [unsent(&events), unsent(&qos)];
+    let mut sender = Sender {
+        client: &client,
+        speed: arguments.speed,
+        start: None,
+        route: EVENTS,
+        batch: Vec::new(),
+        totals,
+    };
+    let mut updates = updates.into_iter().peekable();
+    for row in readings.finish()? {
+        let (id, reading) = row?;
+        while let Some((time, id, update)) = updates.next_if(|(time, ..)| *time <= reading.time) {
+            sender.add(QOS, time, &update_row(&services[id.index()], &update))?;
+        }
+        sender.add(EVENTS, reading.time, &reading_row(&services[id.index()], &reading))?;
+    }
+    for (time, id, update) in updates {
+        sender.add(QOS, time, &update_row(&services[id.index()], &update))?;
+    }
+    sender.flush()?;
+    let [events, qos] = sender.totals.map(|totals| totals.to_json());
+    Ok(writeln!(io::stdout(), "{}", json!({"events": events, "qos": qos}))?)
+}
+
+/// Only its service can say which field holds a row's time, and in which zone.
+fn services(client: &Client) -> Result<Vec<Service>, Failure> {
+    let mut described = show::items(&client.get(&["services"])?["services"]).to_vec();
+    if described.is_empty() {
+        return Ok(Vec::new());
+    }
+    described.iter_mut().filter_map(Json::as_object_mut).for_each(|service| _ = service.remove("live"));
+    Ok(read_services(Json::from(described).to_string().as_bytes(), Some(Format::Json))?.0.services)
+}
+
+/// The rows that were set aside as the files were read.
+fn unsent(tally: &Tally) -> Totals {
+    let (mut totals, mut counts) = (Totals::default(), tally.to_json());
+    (counts["read"], counts["accepted"]) = ((tally.invalid + tally.unrouted).into(), 0.into());
+    totals.add(&counts, None);
+    totals
+}
+
+fn row(service: &Service, time: Option<Timestamp>) -> Json {
+    json!({"service": service.id, service.time_field.as_deref().unwrap_or("time"): time.map(|time| time.to_string())})
+}
+
+fn reading_row(service: &Service, reading: &Reading) -> Json {
+    let mut row = row(service, Some(reading.time));
+    if let Some(id) = reading.id {
+        row["id"] = id.to_string().into();
+    }
+    let fields = match service.offer {
+        Offer::Readings(_) => &mut row,
+        Offer::Matches(_) => {
+            (row["start"], row["end"]) = (reading.start.to_string().into(), reading.time.to_string().into());
+            &mut row["values"]
+        }
+    };
+    for (column, value) in service.columns().iter().zip(&reading.values) {
+        fields[&**column] = match value {
+            Value::Unknown => Json::Null,
+            Value::Bool(truth) => json!(truth),
+            Value::Number(number) => json!(number.0),
+            Value::Text(text) => json!(text),
+        };
+    }
+    row
+}
+
+fn update_row(service: &Service, update: &QualityUpdate) -> Json {
+    let mut row = row(service, update.time);
+    update.figures.iter().for_each(|(metric, figure)| row[metric.field()] = json!(figure));
+    row["status"] = json!(update.status.map(|status| if status == Status::Up { "up" } else { "down" }));
+    row
+}
+
+impl Sender<'_> {
+    /// Waits until the row is due. One with no time is due at once.
+    fn add(&mut self, route: usize, time: Timestamp, row: &Json) -> Result<(), Failure> {
+        if route != self.route || self.batch.len() >= BATCH {
+            self.flush()?;
+        }
+        if time != Timestamp::MIN {
+            let (first, began) = *self.start.get_or_insert((time, Instant::now()));
+            let due = Duration::from_secs_f64((time - first).0 as f64 / 1e3 / self.speed);
+            if due > began.elapsed() {
+                self.flush()?;
+                std::thread::sleep(due.saturating_sub(began.elapsed()));
+            }
+        }
+        self.route = route;
+        Ok(writeln!(self.batch, "{row}")?)
+    }
+
+    fn flush(&mut self) -> Result<(), Failure> {
+        if !self.batch.is_empty() {
+            let call = self
+                .client
+                .call(Method::POST, &[ROUTES[self.route]])
+                .header(CONTENT_TYPE, "application/json");
+            self.totals[self.route].add(&json(call.body(std::mem::take(&mut self.batch)))?, None);
+        }
+        Ok(())
+    }
+}

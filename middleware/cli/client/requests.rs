@@ -1,0 +1,64 @@
+//! `eventloom requests`.
+
+use std::path::PathBuf;
+
+use reqwest::Method;
+
+use super::{Connection, send, show};
+use crate::failure::Failure;
+
+const COLUMNS: [(&str, &str); 4] =
+    [("NAME", "/name"), ("STATE", "/state"), ("MATCHES", "/matches"), ("DETAIL", "/detail")];
+const PLAN_COLUMNS: [(&str, &str); 3] = [("NAME", "/name"), ("STATE", "/state"), ("MEMBERS", "/members")];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Start the requests in a file, all or none, and print their members
+    Add {
+        /// In the request language or RDF. `-` is standard input
+        file: PathBuf,
+    },
+    /// List the requests and their states
+    List {
+        /// Print the server's whole reply
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a request as JSON, with its plans and their explanations
+    Show { name: String },
+    /// Replace a running request with the one in a file. It keeps its matches
+    Edit { name: String, file: PathBuf },
+    /// Stop a request
+    Remove { name: String },
+}
+
+pub fn main(arguments: Arguments) -> Result<(), Failure> {
+    let client = arguments.connection.open()?;
+    match arguments.action {
+        Action::Add { file } => {
+            let reply = client.upload(Method::POST, &["requests"], &file)?;
+            let started = reply.get("requests").map_or(std::slice::from_ref(&reply), show::items);
+            show::table(started, &PLAN_COLUMNS)?;
+        }
+        Action::List { json: true } => show::document(&client.get(&["requests"])?)?,
+        Action::List { json: false } => {
+            show::table(show::items(&client.get(&["requests"])?["requests"]), &COLUMNS)?
+        }
+        Action::Show { name } => show::document(&client.get(&["requests", &name])?)?,
+        Action::Edit { name, file } => {
+            // PUT would start a request whose name is mistyped.
+            client.get(&["requests", &name])?;
+            show::table(&[client.upload(Method::PUT, &["requests", &name], &file)?], &PLAN_COLUMNS)?;
+        }
+        Action::Remove { name } => _ = send(client.call(Method::DELETE, &["requests", &name]))?,
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! `eventloom services`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use reqwest::Method;
+use serde_json::json;
+
+use super::{Connection, send, show};
+use crate::failure::Failure;
+
+const COLUMNS: [(&str, &str); 5] = [
+    ("ID", "/id"),
+    ("STATUS", "/live/status"),
+    ("MODE", "/live/mode"),
+    ("FEATURE", "/feature"),
+    ("PATTERN", "/pattern"),
+];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Register or replace the services in files of RDF, CSV or JSON, and print the ids of those that changed
+    Add {
+        /// `-` is standard input
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// List the services and their status
+    List {
+        /// Print the server's whole reply
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a service as JSON
+    Show { id: String },
+    /// Remove a service. The requests that use it are planned again
+    Remove { id: String },
+    /// Pin or exclude a service, or put it into maintenance
+    Mode {
+        id: String,
+        #[arg(value_parser = ["normal", "pinned", "excluded", "maintenance"])]
+        mode: String,
+    },
+}
+
+pub fn main(arguments: Arguments) -> Result<(), Failure> {
+    let client = arguments.connection.open()?;
+    match arguments.action {
+        Action::Add { files } => {
+            for path in files {
+                for id in show::items(&client.upload(Method::POST, &["services"], &path)?["services"]) {
+                    writeln!(io::stdout(), "{}", show::text(id))?;
+                }
+            }
+        }
+        Action::List { json: true } => show::document(&client.get(&["services"])?)?,
+        Action::List { json: false } => {
+            show::table(show::items(&client.get(&["services"])?["services"]), &COLUMNS)?
+        }
+        Action::Show { id } => show::document(&client.get(&["services", &id])?)?,
+        Action::Remove { id } => _ = send(client.call(Method::DELETE, &["services", &id]))?,
+        Action::Mode { id, mode } => {
+            send(client.call(Method::PUT, &["services", &id, "mode"]).json(&json!({"mode": mode})))?;
+        }
+    }
+    Ok(())
+}
