@@ -1,8 +1,15 @@
 //! Tests that use the real binary as its users do.
 
 mod brokers;
+mod client;
 mod offline;
+mod openapi;
+mod operation;
 mod program;
+mod quality_streams;
 mod readme;
+mod routes;
 mod sparql;
 mod store;
+mod tokens;
+mod town;

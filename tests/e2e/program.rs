@@ -2,11 +2,13 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::header::AUTHORIZATION;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -60,6 +62,9 @@ pub struct Server {
     pub url: String,
     /// Its working directory.
     pub folder: TempDir,
+    /// Its environment from the next start on.
+    pub variables: Vec<(String, String)>,
+    log: Arc<Mutex<String>>,
     client: Client,
     process: Option<Process>,
     arguments: Vec<String>,
@@ -73,7 +78,8 @@ impl Server {
     pub fn start_in(folder: TempDir, arguments: &[&str]) -> Self {
         let client = Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
         let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
-        let mut server = Self { url: String::new(), folder, client, process: None, arguments };
+        let (url, variables, log) = Default::default();
+        let mut server = Self { url, folder, variables, log, client, process: None, arguments };
         server.restart();
         server
     }
@@ -88,12 +94,39 @@ impl Server {
         self.kill();
         let mut command = eventloom(self.folder.path());
         command.args(["serve", "--listen", "127.0.0.1:0"]).args(&self.arguments).stderr(Stdio::piped());
+        command.envs(self.variables.clone());
         let mut process = Process(command.spawn().unwrap());
-        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let address = |line: String| Some(line.split_once("listening on ")?.1.split([' ', '"']).next()?.to_owned());
-        self.url = lines.by_ref().inspect(|line| eprintln!("{line}")).find_map(address).expect("the server starts");
+        let log = self.log.clone();
+        let lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut lines = lines.inspect(move |line| log.lock().unwrap().extend([line, "\n"]));
+        let address =
+            |line: String| Some(line.split_once("listening on ")?.1.split([' ', '"']).next()?.to_owned());
+        self.url =
+            lines.by_ref().inspect(|line| eprintln!("{line}")).find_map(address).expect("the server starts");
         std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
         self.process = Some(process);
+    }
+
+    /// Asks it to stop, as a service manager does.
+    pub fn terminate(&self) {
+        let signal = format!("kill -TERM {}", self.process.as_ref().unwrap().0.id());
+        assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+    }
+
+    pub fn exit_status(&mut self) -> ExitStatus {
+        eventually("the server to end", || self.process.as_mut().unwrap().0.try_wait().unwrap())
+    }
+
+    /// What it has written to standard error so far.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// For the calls that name no other.
+    pub fn use_token(&mut self, secret: &str) {
+        let headers = [(AUTHORIZATION, format!("Bearer {secret}").parse().unwrap())].into_iter().collect();
+        self.client =
+            Client::builder().no_proxy().timeout(PATIENCE).default_headers(headers).build().unwrap();
     }
 
     pub fn call(&self, method: Method, path: &str) -> RequestBuilder {
@@ -102,7 +135,8 @@ impl Server {
 
     /// The status, and the reply if that is JSON.
     pub fn send(&self, method: Method, path: &str, media_type: &str, body: &str) -> (u16, Value) {
-        let response = self.call(method, path).header("content-type", media_type).body(body.to_owned()).send().unwrap();
+        let response =
+            self.call(method, path).header("content-type", media_type).body(body.to_owned()).send().unwrap();
         (response.status().as_u16(), response.json().unwrap_or_default())
     }
 

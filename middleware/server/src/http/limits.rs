@@ -29,10 +29,7 @@ pub(super) struct Quotas {
 
 impl Quotas {
     pub fn new(limits: &Limits) -> Self {
-        Self {
-            calls: Mutex::default(),
-            feeds: Arc::new(Semaphore::new(limits.live_feeds.get() as usize)),
-        }
+        Self { calls: Mutex::default(), feeds: Arc::new(Semaphore::new(limits.live_feeds.get() as usize)) }
     }
 
     /// A token may save up one second's calls.

@@ -41,6 +41,9 @@ fn complete(operation: &mut Value, method: &str, route: &str) {
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     operation["operationId"] = [&[method], &words[..]].concat().join("_").into();
     operation["tags"] = json!([words.first().filter(|_| route.starts_with("/api/")).unwrap_or(&"server")]);
+    for parameter in operation.get_mut("parameters").and_then(Value::as_array_mut).into_iter().flatten() {
+        parameter["name"] = parameter["name"].as_str().map(|name| name.trim_start_matches('*')).into();
+    }
     let access = Access::of(&method.to_uppercase(), route);
     if let Access::Screened(role) | Access::Whole(role) = access {
         operation["security"] = json!([{"token": [role.name()]}]);
@@ -65,7 +68,10 @@ mod tests {
     #[test]
     fn every_route_that_has_a_role_exists() {
         for (method, route, _) in ROUTES {
-            assert!(DOCUMENT["paths"][route.replace('*', "")][method.to_lowercase()].is_object(), "{method} {route}");
+            assert!(
+                DOCUMENT["paths"][route.replace('*', "")][method.to_lowercase()].is_object(),
+                "{method} {route}"
+            );
         }
     }
 }

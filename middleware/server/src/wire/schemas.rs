@@ -50,6 +50,7 @@ pub enum Location {
 #[derive(ToSchema)]
 #[serde(untagged)]
 pub enum Observes {
+    One(String),
     List(Vec<Observation>),
     ByProperty(BTreeMap<String, Observation>),
 }
