@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use eventloom_model::{Name, Timestamp};
-use eventloom_node::{Cause, Node, NoticeKind, Output, PlanChange, State};
+use eventloom_node::{Alarm, AlarmChange, Cause, Node, NoticeKind, Output, PlanChange, State};
 use eventloom_server::{Tally, wire};
 use serde_json::{Value, json};
 
@@ -25,6 +25,8 @@ pub struct Transcript {
     /// By request and key. None if no report is wanted.
     plans: Option<BTreeMap<Instance, Vec<PlanChange>>>,
     notices: Vec<Output>,
+    /// By the time of raising, and id.
+    alarms: BTreeMap<(Timestamp, u128), Alarm>,
 }
 
 type Instance = (Name, Option<Name>);
@@ -32,7 +34,16 @@ type Instance = (Name, Option<Name>);
 impl Transcript {
     pub fn new(begins: Timestamp, reporting: bool) -> Self {
         let plans = reporting.then(BTreeMap::new);
-        Self { begins, lines: Vec::new(), matches: 0, changes: 0, warnings: 0, plans, notices: Vec::new() }
+        Self {
+            begins,
+            lines: Vec::new(),
+            matches: 0,
+            changes: 0,
+            warnings: 0,
+            plans,
+            notices: Vec::new(),
+            alarms: BTreeMap::new(),
+        }
     }
 
     #[inline]
@@ -41,6 +52,11 @@ impl Transcript {
             self.record(output, node);
             if self.lines.len() >= CHUNK {
                 self.flush()?;
+            }
+        }
+        while let Some(AlarmChange { alarm, .. }) = node.poll_alarm() {
+            if self.plans.is_some() {
+                self.alarms.insert((alarm.raised, alarm.id), alarm);
             }
         }
         Ok(())
@@ -148,6 +164,7 @@ impl Transcript {
             "events": events.to_json(),
             "qos": qos.to_json(),
             "requests": instances.collect::<Vec<_>>(),
+            "alarms": self.alarms.values().map(wire::alarm).collect::<Vec<_>>(),
             "notices": notices.collect::<Vec<_>>(),
         })
     }

@@ -123,7 +123,7 @@ impl Caller {
             return None;
         }
         self.redact(&mut entry);
-        if stream == "notices" && entry["type"] == "no_instance" {
+        if stream == "notices" && matches!(entry["type"].as_str(), Some("no_instance" | "clearing")) {
             // It is prose, and may name any service.
             entry["detail"] = HIDDEN.into();
         }
@@ -134,7 +134,7 @@ impl Caller {
         let subject = notice["subject"].as_str().unwrap_or_default();
         match (notice["request"].as_str(), notice["type"].as_str().unwrap_or_default()) {
             (Some(request), _) => self.may_use_request(request),
-            (None, "gap" | "no_instance") => self.may_use_request(subject),
+            (None, "gap" | "no_instance" | "clearing") => self.may_use_request(subject),
             (None, "down" | "fault" | "up" | "quality_stream") => self.may_use_service(subject),
             (None, _) => false,
         }

@@ -122,6 +122,7 @@ impl Driver {
             }
             published += 1;
         }
+        published += core.publish_alarms();
         if published > 0 {
             self.news.send_modify(|count| *count += published);
         }

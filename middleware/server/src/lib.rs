@@ -2,8 +2,10 @@
 //!
 //! The commands that need no server share its [`documents`], [`Tally`] and [`wire`] forms.
 
+mod alarms;
 mod brokers;
 mod caller;
+mod catalog;
 pub mod config;
 pub mod documents;
 mod driver;
@@ -13,6 +15,7 @@ mod keeping;
 mod listener;
 pub mod logs;
 mod measures;
+mod outputs;
 mod quality_streams;
 mod registration;
 mod server;

@@ -38,6 +38,13 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
         "eventloom_log_lines_dropped_total",
         "Log lines lost because nobody read standard error"
     );
+    describe_counter!("eventloom_alarm_transitions_total", "Alarms raised, acknowledged and cleared");
+    describe_counter!("eventloom_deliveries_total", "Entries that subscribers have accepted");
+    describe_counter!("eventloom_delivery_failures_total", "Attempts to deliver that have failed");
+    describe_counter!(
+        "eventloom_deliveries_missed_total",
+        "Entries dropped by retention before they were sent"
+    );
     recorder
 });
 

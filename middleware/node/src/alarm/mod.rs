@@ -56,17 +56,15 @@ impl Node {
         self.instances[id].watch_mut()?.acknowledge(alarm, by, now, &mut self.alarm_changes)
     }
 
-    /// Takes an alarm from before a restart, once its request runs. The matches that it has counted
-    /// may be found again, and change nothing.
+    /// Takes an alarm from before a restart, once its request runs.
     pub fn restore_alarm(&mut self, alarm: Alarm) {
         let id = self.instance_of(&alarm.request, &alarm.key);
         let Some(id) = id.filter(|id| self.instances[*id].watch().is_some()) else {
             return Watch::holding(alarm).end(self.now, Ending::Removed, &mut self.alarm_changes);
         };
-        let instance = &mut self.instances[id];
-        // Its time must run on even if the readings are no longer in the log.
-        instance.clock.observe(alarm.last, self.now);
-        instance.watch_mut().into_iter().for_each(|watch| watch.restore(alarm.clone()));
+        if let Some(watch) = self.instances[id].watch_mut() {
+            watch.restore(alarm);
+        }
         self.stir(id);
     }
 

@@ -32,8 +32,6 @@ pub(crate) struct Watch {
     is_blind: bool,
     /// When it last ceased to be blind.
     sighted: Option<Timestamp>,
-    /// The matches up to this time were judged before a restart.
-    restored: Option<Timestamp>,
     /// The alarms that have grown since they were last told of.
     grown: Vec<u128>,
 }
@@ -46,7 +44,6 @@ impl Watch {
     }
 
     pub(super) fn restore(&mut self, alarm: Alarm) {
-        self.restored = self.restored.max(Some(alarm.last));
         match alarm.cleared {
             Some(_) => self.file(alarm),
             None => self.active = Some(alarm),
@@ -143,7 +140,6 @@ impl Watch {
         out: &mut Changes,
     ) {
         let mut unjudged = std::mem::take(&mut self.unjudged);
-        unjudged.retain(|one| Some(one.end) > self.restored);
         unjudged.sort_by_key(|one| one.end);
         let clear_by = |watch: &mut Self, time: Timestamp, out: &mut Changes| {
             if let Some(end) = watch.active.as_ref().map(|alarm| ends(alarm.last)).filter(|end| *end <= time)

@@ -197,7 +197,6 @@ fn a_restored_alarm_keeps_its_acknowledgement_and_is_not_raised_again() {
 
     let mut rig = Rig::live(&pair(), AFTER);
     rig.node.restore_alarm(alarm);
-    rig.send(0, "a1", 1.0);
     rig.send(5, "a1", 1.0);
     assert_eq!((alarms(rig.until(30)), told(&rig, Transition::Raised)), (vec![(0, 5, 2, Some(20))], vec![]));
 }

@@ -16,7 +16,7 @@ use super::Config;
 
 const PREFIX: &str = "EVENTLOOM_";
 /// The sections that hold one table for each name. Their keys are single words.
-const NAMED: [&str; 2] = ["tokens", "brokers"];
+const NAMED: [&str; 3] = ["tokens", "brokers", "signing"];
 /// A variable that overrides one of these holds the secret itself.
 const SECRET_KEYS: [&str; 2] = ["secret", "password"];
 

@@ -31,6 +31,7 @@ pub struct Config {
     pub log: Log,
     pub tokens: BTreeMap<String, Token>,
     pub brokers: BTreeMap<String, Broker>,
+    pub signing: BTreeMap<String, crate::outputs::SigningKey>,
 }
 
 #[derive(Debug, Deserialize)]

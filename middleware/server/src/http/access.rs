@@ -51,6 +51,16 @@ pub(super) const ROUTES: &[(&str, &str, Access)] = &[
     ("GET", "/api/v1/notices", Screened(Viewer)),
     ("POST", "/api/v1/events", Screened(Ingest)),
     ("POST", "/api/v1/qos", Screened(Ingest)),
+    ("GET", "/api/v1/streams", Screened(Viewer)),
+    ("GET", "/api/v1/services/{id}/readings", Screened(Viewer)),
+    ("GET", "/api/v1/requests/{name}/alarms", Screened(Viewer)),
+    ("GET", "/api/v1/alarms", Screened(Viewer)),
+    ("POST", "/api/v1/alarms/{id}/acknowledge", Screened(Operator)),
+    // A webhook's address may hold a token, so a viewer does not see it.
+    ("GET", "/api/v1/subscriptions", Whole(Operator)),
+    ("GET", "/api/v1/subscriptions/{name}", Whole(Operator)),
+    ("PUT", "/api/v1/subscriptions/{name}", Whole(Operator)),
+    ("DELETE", "/api/v1/subscriptions/{name}", Whole(Operator)),
 ];
 
 impl Access {

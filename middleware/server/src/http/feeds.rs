@@ -1,7 +1,10 @@
-//! Matches and notices going out: a page at a time, or live as server-sent events.
+//! Streams going out: their catalog, a page at a time, or live as server-sent events.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
+use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName};
@@ -9,11 +12,13 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use eventloom_model::BadInput;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::{Api, Problem, header};
 use crate::caller::Caller;
+use crate::outputs::{Envelope, Lens};
 use crate::wire::schemas;
 use crate::{Page, Stream};
 
@@ -27,6 +32,55 @@ pub(super) struct Paging {
     after: Option<String>,
     /// 1,000 unless given, and at most 10,000.
     limit: Option<usize>,
+    /// A test on an entry's fields, such as `key == "north"`.
+    filter: Option<String>,
+    #[param(inline)]
+    format: Option<Envelope>,
+}
+
+/// One caller's view of one stream.
+struct Reader {
+    caller: Caller,
+    stream: Stream,
+    lens: Lens,
+}
+
+/// List the streams that can be read and subscribed to
+#[utoipa::path(get, path = "/api/v1/streams", responses((status = 200, body = Object)))]
+pub(super) async fn catalog(State(api): State<Api>, caller: Caller) -> Result<Json<Value>, Problem> {
+    api.call(move |driver| {
+        let streams = driver.streams().into_iter().filter(|stream| caller.may_use(&stream.to_string()));
+        let described = streams.map(|stream| {
+            let (name, fields) = (stream.to_string(), driver.fields(&stream));
+            json!({"name": name, "kind": stream.kind(), "path": stream.path(), "fields": fields})
+        });
+        Ok(Json(json!({"streams": described.collect::<Vec<_>>()})))
+    })
+    .await
+}
+
+/// Read a service's accepted readings, in the order of their arrival
+#[utoipa::path(
+    get,
+    path = "/api/v1/services/{id}/readings",
+    params(Paging, ("Last-Event-ID" = Option<String>, Header)),
+    responses((status = 200, content((Object = "application/json"), (String = "text/event-stream")))),
+)]
+pub(super) async fn readings(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(paging): Query<Paging>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    // A token names a service by its whole id, and a call may use its local name.
+    let whole = api.call(move |driver| {
+        let core = driver.core();
+        let catalog = core.node.catalog();
+        Ok(catalog.find(&id).map_or_else(|| id.into(), |found| catalog.entry(found).id.clone()))
+    });
+    let stream = Stream::Readings(whole.await?);
+    reply(api, caller, stream, paging, &headers).await
 }
 
 /// Read a request's matches, oldest first
@@ -43,10 +97,24 @@ pub(super) async fn matches(
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    if !caller.may_use_request(&name) {
-        return Err(Problem::not_found("request", &name));
-    }
-    reply(api, caller, Some(name), paging, &headers).await
+    reply(api, caller, Stream::Matches(name.into()), paging, &headers).await
+}
+
+/// Read the transitions of a request's alarms, oldest first
+#[utoipa::path(
+    get,
+    path = "/api/v1/requests/{name}/alarms",
+    params(Paging, ("Last-Event-ID" = Option<String>, Header)),
+    responses((status = 200, content((Object = "application/json"), (String = "text/event-stream")))),
+)]
+pub(super) async fn alarms(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(paging): Query<Paging>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    reply(api, caller, Stream::Alarms(name.into()), paging, &headers).await
 }
 
 /// Read plan changes, state changes and notices, oldest first
@@ -62,50 +130,79 @@ pub(super) async fn notices(
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    if !caller.may_use("notices") {
-        return Err(Problem::beyond_token("notices"));
-    }
-    reply(api, caller, None, paging, &headers).await
+    reply(api, caller, Stream::Notices, paging, &headers).await
 }
 
-/// A page of a request's matches or, with no request, of the notices.
-async fn page(api: &Api, request: Option<String>, after: u64, limit: usize) -> Result<Page, Problem> {
-    api.call(move |driver| {
-        let stream = request.as_deref().map_or(Stream::Notices, |name| Stream::Matches(name.into()));
-        driver
-            .read(&stream, after, limit)
-            .ok_or_else(|| Problem::not_found("request", &request.unwrap_or_default()))
-    })
-    .await
+pub(super) fn cursor(text: &str) -> Result<u64, BadInput> {
+    match text {
+        "" => Ok(0),
+        "now" => Ok(u64::MAX),
+        _ => text.parse().map_err(|_| {
+            BadInput::new(
+                format!("\"{text}\" is not a cursor"),
+                "pass the `next` of an earlier reply, or `now`",
+            )
+        }),
+    }
+}
+
+/// The same for a stream that is not there and one that the caller may not know of.
+fn unknown(stream: &Stream) -> Problem {
+    match stream {
+        Stream::Readings(id) => Problem::not_found("service", id),
+        Stream::Matches(name) | Stream::Alarms(name) => Problem::not_found("request", name),
+        Stream::Notices => Problem::beyond_token("notices"),
+    }
+}
+
+impl Reader {
+    /// The filter sees only what the caller may see.
+    async fn page(self: &Arc<Self>, api: &Api, after: u64, limit: usize) -> Result<Page, Problem> {
+        let reader = self.clone();
+        api.call(move |driver| {
+            let Self { caller, stream, lens } = &*reader;
+            let mut page = driver.read(stream, after, limit).ok_or_else(|| unknown(stream))?;
+            page.entries.retain_mut(|(cursor, entry)| {
+                match caller.screen(stream.kind(), entry).and_then(|entry| lens.view(*cursor, entry)) {
+                    Some(Cow::Owned(changed)) => *entry = changed.into(),
+                    Some(Cow::Borrowed(_)) => {}
+                    None => return false,
+                }
+                true
+            });
+            Ok(page)
+        })
+        .await
+    }
 }
 
 async fn reply(
     api: Api,
     caller: Caller,
-    request: Option<String>,
+    stream: Stream,
     paging: Paging,
     headers: &HeaderMap,
 ) -> Result<Response, Problem> {
+    if !caller.may_use(&stream.to_string()) {
+        return Err(unknown(&stream));
+    }
     let resumed = header(headers, HeaderName::from_static("last-event-id"));
-    let after = match if resumed.is_empty() { paging.after.as_deref().unwrap_or_default() } else { resumed } {
-        "" => 0,
-        "now" => u64::MAX,
-        cursor => cursor.parse().map_err(|_| {
-            BadInput::new(
-                format!("\"{cursor}\" is not a cursor"),
-                "pass the `next` of an earlier reply, or `now`",
-            )
-        })?,
-    };
-    let first =
-        page(&api, request.clone(), after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?;
+    let after =
+        cursor(if resumed.is_empty() { paging.after.as_deref().unwrap_or_default() } else { resumed })?;
+    let lens = Lens::new(stream.clone(), paging.filter.as_deref(), paging.format.unwrap_or_default())?;
+    let reader = Arc::new(Reader { caller, stream, lens });
+    let first = reader.page(&api, after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?;
+    if paging.filter.is_some() {
+        let reader = reader.clone();
+        api.call(move |driver| Ok(reader.lens.check(driver)?)).await?;
+    }
     if header(headers, ACCEPT).contains("text/event-stream") {
         let (sender, receiver) = mpsc::channel(USUAL_PAGE);
-        tokio::spawn(follow(api, caller, request, first, sender));
+        tokio::spawn(follow(api, reader, first, sender));
         return Ok(Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default()).into_response());
     }
-    let (field, Page { next, missed, .. }) = (if request.is_some() { "matches" } else { "notices" }, &first);
-    let entries: Vec<_> = first.entries.iter().filter_map(|(_, entry)| caller.screen(field, entry)).collect();
+    let entries: Vec<&str> = first.entries.iter().map(|(_, entry)| &**entry).collect();
+    let (field, Page { next, missed, .. }) = (reader.stream.kind(), &first);
     let body = format!("{{\"{field}\":[{}],\"next\":\"{next}\",\"missed\":{missed}}}\n", entries.join(","));
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
@@ -113,13 +210,11 @@ async fn reply(
 /// Each subscriber reads the feed at its own pace, so a slow one delays nobody else.
 async fn follow(
     api: Api,
-    caller: Caller,
-    request: Option<String>,
+    reader: Arc<Reader>,
     mut current: Page,
     sender: mpsc::Sender<Result<Event, Infallible>>,
 ) {
     let (mut news, mut stopped) = (api.driver.news.subscribe(), api.stopped.clone());
-    let field = if request.is_some() { "matches" } else { "notices" };
     let sending = async {
         // Some clients show nothing until the first byte comes.
         sender.send(Ok(Event::default().comment("open"))).await.ok()?;
@@ -131,12 +226,12 @@ async fn follow(
                     .ok()?;
             }
             for (cursor, entry) in current.entries.drain(..) {
-                let Some(entry) = caller.screen(field, &entry) else { continue };
                 sender.send(Ok(Event::default().id(cursor.to_string()).data(entry))).await.ok()?;
             }
             news.mark_unchanged();
-            current = page(&api, request.clone(), current.next, USUAL_PAGE).await.ok()?;
-            if current.entries.is_empty() {
+            let after = current.next;
+            current = reader.page(&api, after, USUAL_PAGE).await.ok()?;
+            if current.next == after {
                 news.changed().await.ok()?;
             }
         }

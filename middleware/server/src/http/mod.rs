@@ -2,6 +2,7 @@
 
 mod about;
 mod access;
+mod alarms;
 mod feeds;
 mod guard;
 mod ingest;
@@ -13,6 +14,7 @@ mod requests;
 mod services;
 mod sparql;
 mod store;
+mod subscriptions;
 mod turns;
 
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use tokio::sync::watch;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::outputs::Outbox;
 use crate::{Config, Driver};
 use problem::Problem;
 
@@ -31,6 +34,7 @@ use problem::Problem;
 struct Api {
     driver: Arc<Driver>,
     config: Arc<Config>,
+    outbox: Arc<Outbox>,
     turns: turns::Turns,
     quotas: Arc<limits::Quotas>,
     stopped: watch::Receiver<bool>,
@@ -53,13 +57,25 @@ fn documented() -> OpenApiRouter<Api> {
         .routes(routes!(requests::show, requests::replace, requests::remove))
         .routes(routes!(feeds::matches))
         .routes(routes!(feeds::notices))
+        .routes(routes!(feeds::readings))
+        .routes(routes!(feeds::alarms))
+        .routes(routes!(feeds::catalog))
+        .routes(routes!(alarms::list))
+        .routes(routes!(alarms::acknowledge))
+        .routes(routes!(subscriptions::list))
+        .routes(routes!(subscriptions::show, subscriptions::put, subscriptions::remove))
         .routes(routes!(ingest::events))
         .routes(routes!(ingest::updates))
 }
 
-pub(crate) fn routes(driver: Arc<Driver>, config: Arc<Config>, stopped: watch::Receiver<bool>) -> Router {
+pub(crate) fn routes(
+    driver: Arc<Driver>,
+    config: Arc<Config>,
+    outbox: Arc<Outbox>,
+    stopped: watch::Receiver<bool>,
+) -> Router {
     let (turns, quotas) = (turns::Turns::new(&config), Arc::new(limits::Quotas::new(&config.limits)));
-    let api = Api { driver, config, turns, quotas, stopped };
+    let api = Api { driver, config, outbox, turns, quotas, stopped };
     // A call passes the layers from the last to the first.
     Router::from(documented())
         .layer(DefaultBodyLimit::disable())

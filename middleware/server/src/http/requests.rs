@@ -142,8 +142,12 @@ pub(super) async fn remove(
     caller: Caller,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
+    let outbox = api.outbox.clone();
     api.call(move |driver| match caller.may_use_request(&name) && driver.delete(&name)? {
-        true => Ok(StatusCode::NO_CONTENT),
+        true => {
+            outbox.rewind(&name);
+            Ok(StatusCode::NO_CONTENT)
+        }
         false => Err(Problem::not_found("request", &name)),
     })
     .await

@@ -39,7 +39,7 @@ struct WireEvidence<'a> {
     value: Scalar<'a>,
 }
 
-struct Scalar<'a>(&'a Value);
+pub(super) struct Scalar<'a>(pub &'a Value);
 
 impl Serialize for Scalar<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

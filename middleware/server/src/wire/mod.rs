@@ -1,10 +1,13 @@
 //! The JSON that Eventloom writes. These forms are public: add fields, and never rename one.
 
+mod alarms;
 mod matches;
 mod news;
 mod plans;
 pub mod schemas;
 
+pub use alarms::alarm;
+pub(crate) use alarms::{labels, scalar, transition};
 use eventloom_model::{Figure, Metrics, Timestamp};
 use eventloom_node::State;
 pub use matches::write_match;

@@ -1,0 +1,79 @@
+//! Creating, showing and deleting subscriptions.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use eventloom_model::BadInput;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use utoipa::IntoParams;
+
+use super::{Api, Problem, feeds};
+use crate::outputs::Subscription;
+
+const LARGEST_BODY: usize = 1 << 14;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Start {
+    /// Deliver what comes after this cursor: `0` for all that is kept, or `now`.
+    after: Option<String>,
+}
+
+/// List the subscriptions, each with its status
+#[utoipa::path(get, path = "/api/v1/subscriptions",
+    responses((status = 200, description = "`subscriptions`")))]
+pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
+    let outbox = api.outbox.clone();
+    api.call(move |_| Ok(Json(json!({"subscriptions": outbox.list()})))).await
+}
+
+/// Show a subscription's cursor, backlog and last error
+#[utoipa::path(get, path = "/api/v1/subscriptions/{name}",
+    params(("name" = String, Path)), responses((status = 200, description = "Its status")))]
+pub(super) async fn show(State(api): State<Api>, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
+    let outbox = api.outbox.clone();
+    api.call(move |_| outbox.show(&name).map(Json).ok_or_else(|| Problem::not_found("subscription", &name)))
+        .await
+}
+
+/// Create or edit a subscription
+#[utoipa::path(put, path = "/api/v1/subscriptions/{name}",
+    params(("name" = String, Path), Start), request_body = Subscription,
+    responses((status = 201, description = "Created"), (status = 200, description = "Edited")))]
+pub(super) async fn put(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+    Query(start): Query<Start>,
+    body: Bytes,
+) -> Result<(StatusCode, Json<Value>), Problem> {
+    if body.len() > LARGEST_BODY {
+        return Err(
+            BadInput::new(format!("a subscription has at most {LARGEST_BODY} bytes"), "shorten it").into()
+        );
+    }
+    let subscription: Subscription = serde_json::from_slice(&body).map_err(|error| {
+        BadInput::new(error.to_string(), r#"send JSON such as {"stream": "notices", "url": "https://..."}"#)
+    })?;
+    let (outbox, after) = (api.outbox.clone(), start.after.as_deref().map(feeds::cursor).transpose()?);
+    api.call(move |_| {
+        let status =
+            if outbox.put(&name, subscription, after)? { StatusCode::CREATED } else { StatusCode::OK };
+        Ok((status, Json(outbox.show(&name).unwrap_or_default())))
+    })
+    .await
+}
+
+/// Delete a subscription
+#[utoipa::path(delete, path = "/api/v1/subscriptions/{name}",
+    params(("name" = String, Path)), responses((status = 204, description = "Deleted")))]
+pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
+    let outbox = api.outbox.clone();
+    api.call(move |_| match outbox.delete(&name)? {
+        true => Ok(StatusCode::NO_CONTENT),
+        false => Err(Problem::not_found("subscription", &name)),
+    })
+    .await
+}

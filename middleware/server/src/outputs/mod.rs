@@ -1,0 +1,231 @@
+//! Subscriptions: streams that are pushed to webhooks and brokers.
+//!
+//! The stored stream is the queue, and a subscription is only a cursor into it. Each has a task and
+//! a connection of its own, so a slow one delays nobody else.
+
+mod courier;
+mod lens;
+mod mqtt;
+mod nats;
+mod sink;
+mod subscription;
+mod webhook;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use eventloom_model::BadInput;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+use tokio::task::{AbortHandle, spawn_blocking};
+
+use crate::{Config, Denied, Driver, Stream, Unstored};
+use courier::{Courier, Progress};
+pub(crate) use lens::{Envelope, Lens};
+pub(crate) use subscription::Subscription;
+pub use webhook::SigningKey;
+
+const TABLE: &str = "subscriptions";
+const MOST_SUBSCRIPTIONS: usize = 256;
+const LONGEST_NAME: usize = 100;
+/// After a crash, what was delivered in about this long is delivered again.
+const SAVING_PERIOD: Duration = Duration::from_millis(250);
+/// A cursor that has only passed over entries is stored once in so many periods.
+const ROUNDS: u32 = 240;
+
+pub(crate) struct Outbox {
+    driver: Arc<Driver>,
+    config: Arc<Config>,
+    running: Mutex<BTreeMap<String, Running>>,
+    runtime: Handle,
+}
+
+struct Running {
+    stored: Stored,
+    progress: Arc<Mutex<Progress>>,
+    task: AbortHandle,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Stored {
+    subscription: Subscription,
+    cursor: u64,
+    missed: u64,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Running {
+    fn progress(&self) -> Progress {
+        self.progress.lock().expect("no holder panics").clone()
+    }
+}
+
+/// Its methods block.
+impl Outbox {
+    /// Takes up the stored subscriptions where they left off.
+    pub fn start(driver: Arc<Driver>, config: Arc<Config>) -> Arc<Self> {
+        let outbox = Self { driver, config, running: Mutex::default(), runtime: Handle::current() };
+        for (name, document) in outbox.driver.kept(TABLE) {
+            match serde_json::from_value(document) {
+                Ok(stored) => _ = outbox.running().insert(name.clone(), outbox.launch(&name, stored)),
+                Err(error) => {
+                    let detail = format!("it cannot be read, and nothing is sent: {error}; put it again");
+                    outbox.driver.announce(courier::FAILING, &name, &detail);
+                }
+            }
+        }
+        Arc::new(outbox)
+    }
+
+    fn running(&self) -> MutexGuard<'_, BTreeMap<String, Running>> {
+        self.running.lock().expect("no holder panics")
+    }
+
+    fn launch(&self, name: &str, stored: Stored) -> Running {
+        let progress = Progress { cursor: stored.cursor, missed: stored.missed, ..Progress::default() };
+        let progress = Arc::new(Mutex::new(progress));
+        let courier = Courier {
+            name: name.to_owned(),
+            subscription: stored.subscription.clone(),
+            driver: self.driver.clone(),
+            config: self.config.clone(),
+            progress: progress.clone(),
+        };
+        Running { stored, progress, task: self.runtime.spawn(courier.run()).abort_handle() }
+    }
+
+    /// With no `after`, an edited subscription keeps its place in its stream, and a new one starts at
+    /// the end. True if it is new.
+    pub fn put(&self, name: &str, subscription: Subscription, after: Option<u64>) -> Result<bool, Denied> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
+            let remedy = format!("use up to {LONGEST_NAME} ASCII letters, digits, `-`, `_` and `.`");
+            return Err(BadInput::new("this is not a name for a subscription", remedy).into());
+        }
+        let latest = subscription.check(&self.driver, &self.config)?;
+        let mut running = self.running();
+        let former = running.get(name);
+        if former.is_none() && running.len() >= MOST_SUBSCRIPTIONS {
+            let cause = format!("there are {MOST_SUBSCRIPTIONS} subscriptions already");
+            return Err(BadInput::new(cause, "delete one, or let a broker fan a stream out").into());
+        }
+        let place = former.filter(|former| former.stored.subscription.stream == subscription.stream);
+        let place = place.map(Running::progress);
+        let cursor = after.or(place.as_ref().map(|place| place.cursor)).unwrap_or(latest).min(latest);
+        let stored = Stored { subscription, cursor, missed: place.map_or(0, |place| place.missed) };
+        self.driver.keep(TABLE, name, Some(&json!(stored)))?;
+        let is_new = running.remove(name).is_none();
+        running.insert(name.to_owned(), self.launch(name, stored));
+        Ok(is_new)
+    }
+
+    /// False if there is no such subscription.
+    pub fn delete(&self, name: &str) -> Result<bool, Unstored> {
+        let mut running = self.running();
+        if running.contains_key(name) {
+            self.driver.keep(TABLE, name, None)?;
+        }
+        Ok(running.remove(name).is_some())
+    }
+
+    /// Call it when a request has been deleted: the cursors of a later one of that name start again.
+    pub fn rewind(&self, request: &str) {
+        let streams = [Stream::Matches(request.into()), Stream::Alarms(request.into())];
+        for (name, running) in self.running().iter_mut() {
+            if streams.contains(&running.stored.subscription.stream) {
+                let saved = running.stored.clone();
+                *running = self.launch(name, Stored { cursor: 0, ..saved.clone() });
+                running.stored = saved;
+            }
+        }
+        self.save(true);
+    }
+
+    pub fn list(&self) -> Vec<Value> {
+        self.running().iter().map(|(name, running)| self.describe(name, running)).collect()
+    }
+
+    pub fn show(&self, name: &str) -> Option<Value> {
+        self.running().get(name).map(|running| self.describe(name, running))
+    }
+
+    fn describe(&self, name: &str, running: &Running) -> Value {
+        let (progress, subscription) = (running.progress(), &running.stored.subscription);
+        let backlog = self.backlog(running);
+        let state = match backlog {
+            _ if !self.driver.outputs_enabled() => "paused",
+            None => "no_stream",
+            _ if progress.failures > 0 => "failing",
+            _ => "ok",
+        };
+        let error =
+            progress.last_error.map(|(time, detail)| json!({"time": time.to_string(), "detail": detail}));
+        json!({
+            "name": name,
+            "subscription": subscription,
+            "state": state,
+            "cursor": progress.cursor.to_string(),
+            "backlog": backlog.unwrap_or(0),
+            "missed": progress.missed,
+            "failures": progress.failures,
+            "last_error": error,
+        })
+    }
+
+    fn backlog(&self, running: &Running) -> Option<u64> {
+        let (stream, progress) = (&running.stored.subscription.stream, running.progress());
+        let latest = self.driver.read(stream, u64::MAX, 0)?.next;
+        Some(match stream {
+            // To count them would mean reading the log of all services.
+            Stream::Readings(_) => progress.waiting as u64,
+            _ => latest.saturating_sub(progress.cursor),
+        })
+    }
+
+    /// Stores the cursors that have moved, in one commit. Unless `all`, only those that have sent
+    /// something: a cursor into the log moves with every commit, this one too.
+    fn save(&self, all: bool) {
+        let mut running = self.running();
+        let mut moved = Vec::new();
+        for (name, one) in running.iter_mut() {
+            let mut progress = one.progress.lock().expect("no holder panics");
+            let (Progress { cursor, missed, .. }, has_sent) =
+                (progress.clone(), std::mem::take(&mut progress.has_sent));
+            if (all || has_sent) && (cursor, missed) != (one.stored.cursor, one.stored.missed) {
+                moved.push((name, Stored { cursor, missed, ..one.stored.clone() }, &mut one.stored));
+            }
+        }
+        if moved.is_empty() {
+            return;
+        }
+        let saved = self.driver.commit(|core, _| {
+            moved.iter().for_each(|(name, stored, _)| core.keep(TABLE, name, Some(&json!(stored))));
+        });
+        // A full disk is reported elsewhere. Here it costs only repeats after a restart.
+        if saved.is_ok() {
+            moved.into_iter().for_each(|(_, stored, old)| *old = stored);
+        }
+    }
+
+    /// Saves the cursors, for ever.
+    pub async fn keep_saving(self: Arc<Self>) {
+        for round in (0..ROUNDS).cycle() {
+            tokio::time::sleep(SAVING_PERIOD).await;
+            let outbox = self.clone();
+            _ = spawn_blocking(move || outbox.save(round == 0)).await;
+        }
+    }
+
+    /// Sends nothing more, and saves the cursors.
+    pub fn stop(&self) {
+        self.running().values().for_each(|running| running.task.abort());
+        self.save(true);
+    }
+}

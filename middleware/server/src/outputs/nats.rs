@@ -1,0 +1,80 @@
+//! Publishing to NATS.
+//!
+//! Core NATS acknowledges nothing. But it answers a message that has a reply subject and no
+//! listener, and it handles one connection's messages in order. So if a marker that we send to
+//! ourselves comes back before any such answer, the message was handed to a listener.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use async_nats::{Client, ConnectOptions, Event, HeaderMap, StatusCode, Subscriber};
+use serde_json::Value;
+use tokio_stream::StreamExt;
+
+use super::lens::Message;
+use crate::config::Broker;
+
+pub(super) struct Nats {
+    client: Client,
+    subject: String,
+    jetstream: bool,
+    inbox: String,
+    answers: Subscriber,
+    /// What the server has objected to, such as a subject that we may not use.
+    objection: Arc<Mutex<Option<String>>>,
+}
+
+impl Nats {
+    pub async fn connect(broker: &Broker, subject: &str, jetstream: bool) -> Result<Self, String> {
+        let objection = Arc::<Mutex<_>>::default();
+        let noted = objection.clone();
+        let options = ConnectOptions::new().event_callback(move |event| {
+            if let Event::ServerError(error) = event {
+                *noted.lock().expect("no holder panics") = Some(error.to_string());
+            }
+            async {}
+        });
+        let client = broker.connect_nats(options).await?;
+        let inbox = client.new_inbox();
+        let answers = client.subscribe(format!("{inbox}.>")).await.map_err(|error| error.to_string())?;
+        Ok(Self { client, subject: subject.to_owned(), jetstream, inbox, answers, objection })
+    }
+
+    pub async fn send(&mut self, message: &Message) -> Result<(), String> {
+        let connections = |client: &Client| client.statistics().connects.load(Ordering::Relaxed);
+        let before = connections(&self.client);
+        let (reply, marker) = (format!("{}.{}", self.inbox, message.id), format!("{}.marker", self.inbox));
+        let mut headers = HeaderMap::new();
+        headers.insert("Nats-Msg-Id", message.id.as_str());
+        headers.insert("Content-Type", message.media_type);
+        let body = message.body.clone().into();
+        let sent =
+            self.client.publish_with_reply_and_headers(self.subject.clone(), reply.clone(), headers, body);
+        sent.await.map_err(|error| error.to_string())?;
+        if !self.jetstream {
+            self.client.publish(marker.clone(), "".into()).await.map_err(|error| error.to_string())?;
+        }
+        loop {
+            let answer = self.answers.next().await.ok_or("the connection has closed")?;
+            if answer.status == Some(StatusCode::NO_RESPONDERS) {
+                return Err(format!("nothing listens on {}", self.subject));
+            }
+            if *answer.subject == *marker {
+                break;
+            }
+            let receipt: Value = serde_json::from_slice(&answer.payload).unwrap_or_default();
+            match &receipt["error"]["description"] {
+                _ if !self.jetstream || *answer.subject != *reply => {}
+                Value::String(why) => return Err(format!("JetStream refuses it: {why}")),
+                _ if receipt["seq"].is_u64() => return Ok(()),
+                _ => {}
+            }
+        }
+        tokio::task::yield_now().await;
+        match self.objection.lock().expect("no holder panics").take() {
+            Some(objection) => Err(objection),
+            None if connections(&self.client) != before => Err("the connection was lost".to_owned()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What a caller says about a subscription. Brokers and keys are only ever named.
+
+use eventloom_model::BadInput;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use utoipa::ToSchema;
+
+use super::sink::Destination;
+use super::{Envelope, Lens};
+use crate::{Config, Driver, Stream};
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Subscription {
+    /// `services/ID`, `requests/NAME`, `alarms/NAME` or `notices`.
+    #[serde(serialize_with = "name", deserialize_with = "stream")]
+    #[schema(value_type = String)]
+    pub stream: Stream,
+    /// A test on an entry's fields, such as `key == "north"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    #[serde(default)]
+    pub format: Envelope,
+    /// A webhook's address, on an allowed host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The `[signing.NAME]` section of the configuration whose secret signs the webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signing: Option<String>,
+    /// A `[brokers.NAME]` section of the configuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub broker: Option<String>,
+    /// The MQTT topic or the NATS subject.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    /// Wait until a JetStream stream has stored each message.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub jetstream: bool,
+}
+
+impl Subscription {
+    pub(super) fn lens(&self) -> Result<Lens, BadInput> {
+        Lens::new(self.stream.clone(), self.filter.as_deref(), self.format)
+    }
+
+    /// Gives its stream's latest cursor.
+    pub(super) fn check(&self, driver: &Driver, config: &Config) -> Result<u64, BadInput> {
+        let is_listed = driver.streams().contains(&self.stream);
+        let page = driver.read(&self.stream, u64::MAX, 0).filter(|_| is_listed).ok_or_else(|| {
+            BadInput::new(format!("there is no stream \"{}\"", self.stream), "list them at /api/v1/streams")
+        })?;
+        self.lens()?.check(driver)?;
+        Destination::of(self, config)?;
+        Ok(page.next)
+    }
+}
+
+fn name<S: Serializer>(stream: &Stream, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(stream)
+}
+
+fn stream<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Stream, D::Error> {
+    Stream::parse(&String::deserialize(deserializer)?).ok_or_else(|| {
+        de::Error::custom("`stream` is not services/ID, requests/NAME, alarms/NAME or notices")
+    })
+}

@@ -1,0 +1,94 @@
+//! Webhooks, in the form of the Standard Webhooks specification.
+
+use std::error::Error;
+
+use aws_lc_rs::hmac;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Client, Url};
+use serde::{Deserialize, Deserializer, de};
+
+use super::lens::Message;
+use crate::config::{AllowedHosts, Secret};
+use crate::wall_clock;
+
+const SHORTEST_KEY: usize = 24;
+/// A reply is read so far, so that its connection can be used again.
+const LONGEST_REPLY: usize = 1 << 16;
+
+/// A `[signing.NAME]` section.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SigningKey {
+    #[serde(deserialize_with = "key")]
+    secret: Box<hmac::Key>,
+}
+
+pub(super) struct Webhook {
+    client: Client,
+    url: Url,
+    key: Option<SigningKey>,
+}
+
+fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<hmac::Key>, D::Error> {
+    let secret = Secret::deserialize(deserializer)?;
+    let text = secret.expose().trim();
+    match STANDARD.decode(text.strip_prefix("whsec_").unwrap_or(text)) {
+        Ok(bytes) if bytes.len() >= SHORTEST_KEY => Ok(Box::new(hmac::Key::new(hmac::HMAC_SHA256, &bytes))),
+        _ => Err(de::Error::custom(format!(
+            "a signing secret is {SHORTEST_KEY} or more bytes in base64; make one with `openssl rand -base64 32`"
+        ))),
+    }
+}
+
+impl SigningKey {
+    fn sign(&self, id: &str, seconds: i64, body: &str) -> String {
+        format!(
+            "v1,{}",
+            STANDARD.encode(hmac::sign(&self.secret, format!("{id}.{seconds}.{body}").as_bytes()))
+        )
+    }
+}
+
+impl Webhook {
+    pub fn new(url: Url, key: Option<SigningKey>) -> Result<Self, String> {
+        let client = AllowedHosts::client().user_agent(concat!("eventloom/", env!("CARGO_PKG_VERSION")));
+        // Loading the system's certificates is slow, and would be done again after every failure.
+        let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        Ok(Self { client: tokio::task::block_in_place(|| client.build()).map_err(explain)?, url, key })
+    }
+
+    pub async fn send(&self, message: &Message) -> Result<(), String> {
+        let seconds = wall_clock().0 / 1_000;
+        let mut request = (self.client.post(self.url.clone()))
+            .header(CONTENT_TYPE, message.media_type)
+            .header("webhook-id", &message.id)
+            .header("webhook-timestamp", seconds);
+        if let Some(key) = &self.key {
+            request = request.header("webhook-signature", key.sign(&message.id, seconds, &message.body));
+        }
+        let mut response = request.body(message.body.clone()).send().await.map_err(explain)?;
+        match response.status() {
+            status if status.is_success() => {}
+            status if status.is_redirection() => {
+                return Err(format!("it answers {status}, which is never followed"));
+            }
+            status => return Err(format!("it answers {status}")),
+        }
+        let mut read = 0;
+        while read < LONGEST_REPLY
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            read += chunk.len();
+        }
+        Ok(())
+    }
+}
+
+/// The innermost cause, which says most. The address may hold a token, so it is left out.
+fn explain(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
