@@ -30,6 +30,22 @@ pub fn read_events(
     routing::read(input, format, router, &templates, &Events { router, arrival }, sink)
 }
 
+#[inline]
+pub(crate) fn id(text: &str) -> NonZeroU64 {
+    NonZeroU64::new(fingerprint(text.as_bytes()) as u64).unwrap_or(NonZeroU64::MIN)
+}
+
+/// One record, whose service is known.
+pub(crate) fn reading(
+    record: &Record,
+    router: &Router,
+    route: &Route,
+    arrival: Option<Timestamp>,
+) -> Result<Reading, Flaw> {
+    let events = Events { router, arrival };
+    events.item(record, route, &events.locate(record, route, &[])?)
+}
+
 struct Events<'a> {
     router: &'a Router,
     arrival: Option<Timestamp>,
@@ -92,8 +108,7 @@ impl Meaning for Events<'_> {
                 &format!("is after the end, {time}; exchange or correct them"),
             ));
         }
-        let id = record.filled(positions.id).map(|at| record.text(at)).transpose()?;
-        let id = id.map(|id| NonZeroU64::new(fingerprint(id.as_bytes()) as u64).unwrap_or(NonZeroU64::MIN));
+        let id = record.filled(positions.id).map(|at| record.text(at)).transpose()?.map(id);
         let mut values = Values::from_elem(Value::Unknown, positions.values.len());
         for (value, at) in values.iter_mut().zip(&positions.values) {
             if let Some(at) = at {

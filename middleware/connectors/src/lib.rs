@@ -1,11 +1,13 @@
 //! The formats in which services, events and quality updates arrive.
 //!
 //! `records` cuts CSV and JSON into rows of named text; `routing` finds each row's service; `events`
-//! and `updates` give the text its meaning.
+//! and `updates` give the text its meaning. `message` reads the formats that are not rows, most of them
+//! by way of a `tree`.
 
 mod encoding;
 mod events;
 mod format;
+mod message;
 mod number;
 mod records;
 mod router;
@@ -16,14 +18,16 @@ mod sorter;
 mod spelling;
 mod template;
 mod time;
+mod tree;
 mod updates;
 
 pub use encoding::decode_text;
 pub use events::read_events;
 pub use format::Format;
+pub use message::{Mapping, Message, Observation, Reader, excerpt};
 pub use router::Router;
 pub use row::{Row, SetAside, SetAsideKind};
-pub use services::{read_services, service_to_json};
+pub use services::{import_services, read_services, service_to_json};
 pub use sorter::Sorter;
 pub use template::IdTemplate;
 pub use updates::read_updates;

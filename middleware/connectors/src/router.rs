@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Offer, Service, ServiceId, local_name};
+use eventloom_model::{Name, Observed, Offer, Service, ServiceId, local_name};
 use rustc_hash::FxHashMap;
 
 use crate::time::Zone;
@@ -28,6 +28,8 @@ pub(crate) struct Route {
     pub service: ServiceId,
     pub name: Name,
     pub columns: Vec<Name>,
+    /// By column. Empty for a complex service.
+    pub observed: Vec<Observed>,
     pub complex: bool,
     pub zone: Zone,
     time_field: Option<Name>,
@@ -75,6 +77,7 @@ impl Route {
             service: id,
             name: service.id.clone(),
             columns: service.columns(),
+            observed: service.observed().to_vec(),
             complex: matches!(service.offer, Offer::Matches(_)),
             zone: service.zone.as_deref().map_or(Zone::UTC, Zone::new),
             time_field: service.time_field.clone(),

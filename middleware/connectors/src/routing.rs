@@ -46,15 +46,7 @@ pub(crate) fn read<M: Meaning>(
         let line = record.line;
         sink(match flaw.map_or_else(|| namer.route(record), Err) {
             Err(flaw) => flaw.on_line(line),
-            Ok(Err(complaint)) => {
-                let reason = ["`", &shown(&namer.last_id), "` ", complaint].concat();
-                Row::SetAside(SetAside {
-                    kind: SetAsideKind::Unrouted,
-                    line,
-                    topic: "unknown service",
-                    reason,
-                })
-            }
+            Ok(Err(complaint)) => unrouted(&namer.last_id, complaint, line),
             Ok(Ok(route)) => {
                 let locate = || (record.layout, meaning.locate(record, route, &namer.positions));
                 let known = located.entry(route.service).or_insert_with(locate);
@@ -68,6 +60,11 @@ pub(crate) fn read<M: Meaning>(
             }
         });
     })
+}
+
+pub(crate) fn unrouted<T>(name: &str, complaint: &str, line: usize) -> Row<T> {
+    let reason = ["`", &shown(name), "` ", complaint].concat();
+    Row::SetAside(SetAside { kind: SetAsideKind::Unrouted, line, topic: "unknown service", reason })
 }
 
 fn choose<'a>(templates: &[&'a IdTemplate], names: &[String]) -> Result<&'a IdTemplate, String> {

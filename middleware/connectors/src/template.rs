@@ -12,8 +12,13 @@ pub struct IdTemplate {
 impl IdTemplate {
     /// Text with field names in braces, such as `traffic-{REPORT_ID}`. With none, every row has one service.
     pub fn parse(template: &str) -> Result<Self, BadInput> {
+        Self::named("service-id template", template)
+    }
+
+    /// `what` is its name in messages.
+    pub(crate) fn named(what: &str, template: &str) -> Result<Self, BadInput> {
         let bad = |cause: &str| {
-            let cause = format!("the service-id template `{}` {cause}", crate::spelling::shown(template));
+            let cause = format!("the {what} `{}` {cause}", crate::spelling::shown(template));
             BadInput::new(cause, "put each field's name in braces, as in traffic-{REPORT_ID}")
         };
         let (mut parts, mut rest) = (Vec::new(), template.trim());
@@ -37,6 +42,25 @@ impl IdTemplate {
     /// The field `service`, as it is.
     pub(crate) fn plain() -> Self {
         Self { parts: vec![(String::new(), "service".to_owned())], tail: String::new() }
+    }
+
+    /// The field, if the template is nothing else.
+    pub(crate) fn lone_field(&self) -> Option<&str> {
+        match &self.parts[..] {
+            [(before, field)] if before.is_empty() && self.tail.is_empty() => Some(field),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn fill<S: AsRef<str>, E>(
+        &self,
+        mut value: impl FnMut(&str) -> Result<S, E>,
+    ) -> Result<String, E> {
+        let mut text = String::new();
+        for (before, field) in &self.parts {
+            text.extend([before, value(field)?.as_ref()]);
+        }
+        Ok(text + &self.tail)
     }
 
     pub(crate) fn fields(&self) -> impl Iterator<Item = &str> {

@@ -34,6 +34,8 @@ const ROUNDED: &str = "was rounded by a spreadsheet; format the column as a whol
 const YEARS_1_TO_9999: std::ops::Range<i64> = -62_135_596_800_000..253_402_300_800_000;
 /// A larger number is in milliseconds.
 const MAX_SECONDS: f64 = 1e11;
+/// Units of a count since 1970, in nanoseconds.
+const COUNTS: [(&str, i128); 4] = [("s", 1_000_000_000), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
@@ -77,6 +79,32 @@ pub(crate) fn parse(text: &str, zone: &Zone) -> Parsed<Timestamp> {
         },
     };
     if YEARS_1_TO_9999.contains(&milliseconds) { Ok(Timestamp(milliseconds)) } else { Err(OUT_OF_RANGE) }
+}
+
+/// By a pattern of `strptime`, or `s`, `ms`, `us` or `ns` for a count since 1970.
+pub(crate) fn parse_as(text: &str, format: &str, zone: &Zone) -> Parsed<Timestamp> {
+    const UNLIKE: &str = "does not fit the mapping's time format; correct the one or the other";
+    let milliseconds = if let Some((_, nanoseconds)) = COUNTS.iter().find(|(unit, _)| *unit == format) {
+        let whole = text.parse::<i64>().ok().map(|count| i128::from(count) * nanoseconds / 1_000_000);
+        let fractional = || text.parse::<f64>().ok().filter(|count| count.is_finite());
+        let count = whole.or_else(|| Some((fractional()? * *nanoseconds as f64 / 1e6).round() as i128));
+        i64::try_from(count.ok_or(UNLIKE)?).map_err(|_| OUT_OF_RANGE)?
+    } else {
+        let parts = jiff::fmt::strtime::parse(format, text).map_err(|_| UNLIKE)?;
+        match parts.to_timestamp() {
+            Ok(time) => time.as_millisecond(),
+            Err(_) => instant((parts.to_datetime().map_err(|_| UNLIKE)?, None), zone)?,
+        }
+    };
+    if YEARS_1_TO_9999.contains(&milliseconds) { Ok(Timestamp(milliseconds)) } else { Err(OUT_OF_RANGE) }
+}
+
+/// Whether [`parse_as`] can read back a time that is written in this format, to the day at least.
+pub(crate) fn is_format(format: &str) -> bool {
+    let sample = DateTime::constant(2026, 11, 23, 15, 4, 5, 0).to_zoned_datetime(TimeZone::UTC);
+    let written = sample.and_then(|sample| jiff::fmt::strtime::format(format, &sample));
+    COUNTS.iter().any(|(unit, _)| *unit == format)
+        || written.is_ok_and(|text| parse_as(&text, format, &Zone::UTC).is_ok())
 }
 
 pub(crate) fn is_time_of_day(text: &str) -> bool {

@@ -8,6 +8,7 @@
 
 mod aliases;
 mod index;
+mod observations;
 mod read;
 mod reader;
 mod records;
@@ -21,6 +22,7 @@ mod view;
 mod walk;
 mod write;
 
+pub use observations::{Observation, read_observations};
 pub use read::read_requests;
 pub use reader::Reader;
 pub use records::Record;

@@ -73,6 +73,19 @@ fn too_long() -> Flaw {
 }
 
 impl Record {
+    /// Adds a field to a record that no reader fills. With no text, it is an object or an array.
+    pub(crate) fn push(&mut self, name: &str, text: Option<&str>, notation: Notation) {
+        self.nested.extend(text.is_none().then_some(self.names.len()));
+        self.names.push(name.to_owned());
+        self.notations.push(notation);
+        self.cells.push(text.unwrap_or("…"));
+    }
+
+    /// How many fields there are up to the last that is not empty.
+    pub(crate) fn width(&self) -> usize {
+        self.cells.width()
+    }
+
     /// The field of this name or, failing that, of this name in another case.
     pub(crate) fn position(&self, name: &str) -> Result<Option<usize>, Flaw> {
         let tests: [fn(&str, &str) -> bool; 2] = [|a, b| a == b, same_ignoring_case];

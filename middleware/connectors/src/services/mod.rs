@@ -4,16 +4,18 @@ mod description;
 mod node;
 mod property;
 mod table;
-mod tree;
+mod template;
 mod write;
 
 use std::collections::BTreeMap;
 
-use eventloom_model::{BadInput, Descriptions, Name, Vocabulary};
+use eventloom_model::{BadInput, Descriptions, Name, Service, Vocabulary};
 
 use crate::spelling::shown;
+use crate::tree::{self, Node};
 use crate::{Format, decode_text};
 
+pub use template::import_services;
 pub use write::service_to_json;
 
 const MAX_WARNINGS: usize = 100;
@@ -21,16 +23,30 @@ const MAX_WARNINGS: usize = 100;
 /// The services in the order given, and warnings about what was ignored.
 pub fn read_services(bytes: &[u8], format: Option<Format>) -> Result<(Descriptions, Vec<String>), BadInput> {
     let text = decode_text(bytes)?;
-    let mut notes = Notes::default();
-    let mut services = Vec::new();
-    let mut seen: BTreeMap<Name, (usize, usize)> = BTreeMap::new();
-    let format = format.unwrap_or_else(|| Format::sniff(&text));
-    let table = if format == Format::Csv { table::read(&text, &mut notes)? } else { Vec::new() };
-    let mut add = |node: node::Node| {
-        let service = description::service(&node, &mut notes)?;
-        let (at, line) = *seen.entry(service.id.clone()).or_insert((services.len(), node.line));
-        match services.get(at) {
-            None => services.push(service),
+    let mut collection = Collection::default();
+    match format.unwrap_or_else(|| Format::sniff(&text)) {
+        Format::Csv => {
+            table::read(&text, &mut collection.notes)?.iter().try_for_each(|node| collection.add(node))?
+        }
+        Format::Json => tree::json::items(&text, &mut |node| collection.add(&node))?,
+    }
+    Ok(collection.finish())
+}
+
+#[derive(Default)]
+struct Collection {
+    services: Vec<Service>,
+    /// Each id's place among the services, and its line.
+    seen: BTreeMap<Name, (usize, usize)>,
+    notes: Notes,
+}
+
+impl Collection {
+    fn add(&mut self, node: &Node) -> Result<(), BadInput> {
+        let service = description::service(node, &mut self.notes)?;
+        let (at, line) = *self.seen.entry(service.id.clone()).or_insert((self.services.len(), node.line));
+        match self.services.get(at) {
+            None => self.services.push(service),
             Some(first) if *first == service => {}
             Some(_) => {
                 let cause =
@@ -41,16 +57,17 @@ pub fn read_services(bytes: &[u8], format: Option<Format>) -> Result<(Descriptio
             }
         }
         Ok(())
-    };
-    match format {
-        Format::Csv => table.into_iter().try_for_each(add)?,
-        Format::Json => tree::read(&text, &mut add)?,
     }
-    if services.is_empty() {
-        notes.warn(1, "no service is described".to_owned());
+
+    fn finish(self) -> (Descriptions, Vec<String>) {
+        let Self { services, mut notes, .. } = self;
+        if services.is_empty() {
+            notes.warn(1, "no service is described".to_owned());
+        }
+        let warnings =
+            notes.warnings.iter().map(|(line, warning)| format!("line {line}: {warning}")).collect();
+        (Descriptions { services, vocabulary: notes.vocabulary }, warnings)
     }
-    let warnings = notes.warnings.iter().map(|(line, warning)| format!("line {line}: {warning}")).collect();
-    Ok((Descriptions { services, vocabulary: notes.vocabulary }, warnings))
 }
 
 /// What descriptions yield besides services.

@@ -6,26 +6,10 @@ use eventloom_model::{BadInput, Duration, Name};
 use super::Notes;
 use crate::number::{self, Notation};
 use crate::spelling::shown;
+pub(super) use crate::tree::{Content, Node};
 
 /// The longest name, in bytes.
 const MAX_NAME: usize = 2_048;
-
-#[derive(Clone, Debug)]
-pub(super) struct Node {
-    /// The key or column under which it stands.
-    pub key: String,
-    pub line: usize,
-    pub content: Content,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Content {
-    Null,
-    /// Numbers and truth values too, as they were spelled.
-    Text(String, Notation),
-    List(Vec<Node>),
-    Map(Vec<Node>),
-}
 
 /// The entries of an object that have known keys and are not null.
 pub(super) struct Entries<'a>(Vec<&'a Node>);
@@ -84,14 +68,6 @@ impl Node {
             }
         }
         Ok(entries)
-    }
-
-    /// A single value counts as a list of one.
-    pub(super) fn items(&self) -> &[Self] {
-        match &self.content {
-            Content::List(items) => items,
-            _ => std::slice::from_ref(self),
-        }
     }
 
     pub(super) fn scalar(&self) -> Result<(&str, Notation), BadInput> {

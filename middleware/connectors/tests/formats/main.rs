@@ -2,7 +2,9 @@
 
 mod csv;
 mod events;
+mod imports;
 mod json;
+mod messages;
 mod services;
 mod sorter;
 mod times;

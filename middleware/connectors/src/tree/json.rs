@@ -6,33 +6,53 @@ use eventloom_model::BadInput;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::node::{Content, Node};
+use super::{Content, Lines, Node};
 use crate::number::Notation;
 use crate::records::complaint;
 
 const MAX_DEPTH: usize = 16;
 
 /// Calls `each` for every top-level value, or for its items if it is an array.
-pub(super) fn read(text: &str, each: &mut impl FnMut(Node) -> Result<(), BadInput>) -> Result<(), BadInput> {
-    let source = Source { text, line_breaks: memchr::memchr_iter(b'\n', text.as_bytes()).collect() };
-    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let value = value.map_err(|error| source.invalid(text, &error))?;
+pub(crate) fn items(text: &str, each: &mut impl FnMut(Node) -> Result<(), BadInput>) -> Result<(), BadInput> {
+    let source = Source::new(text);
+    for value in source.values() {
+        let value = value?;
         let items = if value.get().starts_with('[') { source.parse(value)? } else { vec![value] };
         items.into_iter().try_for_each(|item| each(source.node(String::new(), item, 0)?))?;
     }
     Ok(())
 }
 
+/// Every top-level value.
+pub(crate) fn read(text: &str) -> Result<Vec<Node>, BadInput> {
+    let source = Source::new(text);
+    source.values().map(|value| source.node(String::new(), value?, 0)).collect()
+}
+
+/// The first top-level value, or its first item if it is an array, as keys and the text of their values.
+pub(crate) fn first_object(text: &str) -> Vec<(String, &RawValue)> {
+    let mut parser = serde_json::Deserializer::from_str(text.trim_start().trim_start_matches('['));
+    Pairs::deserialize(&mut parser).map_or_else(|_| Vec::new(), |pairs| pairs.0)
+}
+
 struct Source<'a> {
     text: &'a str,
-    line_breaks: Vec<usize>,
+    lines: Lines,
 }
 
 impl<'a> Source<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, lines: Lines::of(text) }
+    }
+
+    fn values(&self) -> impl Iterator<Item = Result<&'a RawValue, BadInput>> {
+        let values = serde_json::Deserializer::from_str(self.text).into_iter();
+        values.map(|value| value.map_err(|error| self.invalid(self.text, &error)))
+    }
+
     /// The line on which a part of the text starts.
     fn line(&self, part: &str) -> usize {
-        let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
-        self.line_breaks.partition_point(|at| *at < offset) + 1
+        self.lines.at(part.as_ptr().addr() - self.text.as_ptr().addr())
     }
 
     fn invalid(&self, part: &str, error: &serde_json::Error) -> BadInput {
@@ -48,8 +68,8 @@ impl<'a> Source<'a> {
     fn node(&self, key: String, value: &'a RawValue, depth: usize) -> Result<Node, BadInput> {
         let line = self.line(value.get());
         if depth > MAX_DEPTH {
-            let cause = format!("the description is nested more than {MAX_DEPTH} deep");
-            return Err(BadInput::new(cause, "leave out what is not part of it").on_line(line));
+            let cause = format!("the JSON is nested more than {MAX_DEPTH} deep");
+            return Err(BadInput::new(cause, "leave out the deep parts").on_line(line));
         }
         let children = |pairs: Vec<(String, &'a RawValue)>| {
             pairs.into_iter().map(|(key, value)| self.node(key, value, depth + 1)).collect::<Result<_, _>>()

@@ -1,0 +1,82 @@
+//! CloudEvents 1.0: the envelope gives a service, a time and an id, and the data are read like any message.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use eventloom_model::Reading;
+
+use super::kind::Kind;
+use super::sample::bad_time;
+use super::{Envelope, MAX_NAME, Reader, Sink};
+use crate::row::Flaw;
+use crate::spelling::shown;
+use crate::time::{self, Zone};
+use crate::tree::{Content, Node};
+use crate::{Row, SetAside};
+
+fn broken(reason: impl Into<String>) -> Flaw {
+    Flaw::new("broken CloudEvent", reason)
+}
+
+pub(super) fn open(outer: &Envelope, attribute: impl Fn(&str) -> Option<String>) -> Result<Envelope, Flaw> {
+    let needed = |name| attribute(name).ok_or_else(|| broken(format!("the event has no `{name}`; add it")));
+    let (version, source, id) = (needed("specversion")?, needed("source")?, needed("id")?);
+    if ["source", "id", "subject", "type"]
+        .into_iter()
+        .filter_map(&attribute)
+        .any(|text| text.len() > MAX_NAME)
+    {
+        return Err(broken(format!("an attribute is longer than {MAX_NAME} bytes; shorten it")));
+    }
+    if !version.starts_with("1.") {
+        return Err(broken(format!("version `{}` is unknown; send 1.0", shown(&version))));
+    }
+    let parse =
+        |text: String| time::parse(&text, &Zone::UTC).map_err(|complaint| bad_time("time", &text, complaint));
+    let offered = ["source", "subject", "type"]
+        .into_iter()
+        .filter_map(|name| Some((format!("ce-{name}"), attribute(name)?)));
+    Ok(Envelope {
+        variables: outer.variables.iter().cloned().chain(offered).collect(),
+        time: attribute("time").map(parse).transpose()?.or(outer.time),
+        id: Some(format!("{source}\n{id}")),
+        service: attribute("subject").or(Some(source)),
+    })
+}
+
+/// A header's value is percent-encoded.
+pub(super) fn unescape(value: &str) -> String {
+    percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned()
+}
+
+impl Reader<'_> {
+    /// One event in structured mode.
+    pub(super) fn event(&self, event: &Node, outer: &Envelope, sink: Sink) {
+        if let Err(flaw) = self.data(event, outer, sink) {
+            sink(flaw.on_line(event.line));
+        }
+    }
+
+    fn data(&self, event: &Node, outer: &Envelope, sink: Sink) -> Result<(), Flaw> {
+        let envelope = open(outer, |name| event.text_of(name).map(str::to_owned))?;
+        let media_type = event.text_of("datacontenttype").unwrap_or_default();
+        let bytes = match (event.member("data"), event.text_of("data_base64")) {
+            (_, Some(encoded)) => STANDARD
+                .decode(encoded)
+                .map_err(|_| broken("`data_base64` is not Base64; encode it again"))?,
+            (Some(Node { content: Content::Text(text, _), .. }), _) => text.as_bytes().to_vec(),
+            (Some(data @ Node { content: Content::List(_) | Content::Map(_), .. }), _) => {
+                self.trees(std::slice::from_ref(data), Kind::of_data(media_type, data), &envelope, sink);
+                return Ok(());
+            }
+            _ => return Err(broken("the event has no `data`; put the readings there")),
+        };
+        // Lines within the data mean nothing in the message.
+        let mut relined = |mut row: Row<Reading>| {
+            let (Row::Routed { line, .. } | Row::SetAside(SetAside { line, .. })) = &mut row;
+            *line = event.line;
+            sink(row)
+        };
+        self.payload(&bytes, media_type, &envelope, &mut relined)
+            .map_err(|bad| broken(format!("in its data: {}; {}", bad.cause, bad.remedy)))
+    }
+}

@@ -1,0 +1,213 @@
+//! A vendor's mapping: where its messages keep the service, the time and the values.
+
+use std::collections::BTreeMap;
+
+use eventloom_model::BadInput;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::topic::TopicTemplate;
+use super::{Sink, units};
+use crate::records::{self, Fit, complaint, has};
+use crate::spelling::shown;
+use crate::time::{self, Zone};
+use crate::tree::path::Path;
+use crate::tree::{Content, Node};
+use crate::{Format, IdTemplate};
+
+const MAX_FIELDS: usize = 1_000;
+
+/// The default leaves everything to the message.
+#[derive(Clone, Debug, Default)]
+pub struct Mapping {
+    topic: Option<TopicTemplate>,
+    pub(super) service: Option<IdTemplate>,
+    pub(super) records: Option<Path>,
+    pub(super) time: Option<TimeRule>,
+    pub(super) id: Option<Path>,
+    /// If there are none, a record's own fields are taken.
+    pub(super) fields: Vec<FieldRule>,
+    /// The paths that templates name.
+    pub(super) placeholders: BTreeMap<String, Path>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct TimeRule {
+    pub path: Path,
+    pub format: Option<String>,
+    pub zone: Option<Zone>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct FieldRule {
+    pub name: IdTemplate,
+    pub path: Path,
+    pub unit: Option<IdTemplate>,
+    pub scale: f64,
+    pub offset: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct Written {
+    topic: Option<String>,
+    service: Option<String>,
+    records: Option<String>,
+    time: Option<Value>,
+    id: Option<String>,
+    #[serde(default)]
+    fields: serde_json::Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a path or an object")]
+struct WrittenTime {
+    path: String,
+    format: Option<String>,
+    zone: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a path or an object")]
+struct WrittenField {
+    path: String,
+    unit: Option<String>,
+    scale: Option<f64>,
+    offset: Option<f64>,
+}
+
+fn written<T: DeserializeOwned>(what: &str, value: &Value) -> Result<T, BadInput> {
+    let remedy = r#"write a mapping like {"service": "acme-{serial}", "time": "ts", "fields": {"speed": {"path": "data.v", "unit": "mph"}}}"#;
+    T::deserialize(value).map_err(|error| BadInput::new(format!("in {what}: {}", complaint(&error)), remedy))
+}
+
+/// A text stands for an object with that path.
+fn rule<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T, BadInput> {
+    let value = if value.is_string() { &json!({"path": value}) } else { value };
+    written(&format!("`{}`", shown(key)), value)
+}
+
+impl Mapping {
+    pub fn from_json(json: &Value) -> Result<Self, BadInput> {
+        let Written { topic, service, records, time, id, fields } = written("the mapping", json)?;
+        if fields.len() > MAX_FIELDS {
+            return Err(BadInput::new(format!("the mapping has more than {MAX_FIELDS} fields"), "split it"));
+        }
+        Self {
+            topic: topic.as_deref().map(TopicTemplate::parse).transpose()?,
+            service: service.as_deref().map(IdTemplate::parse).transpose()?,
+            records: records.as_deref().map(Path::parse).transpose()?,
+            time: time.as_ref().map(time_rule).transpose()?,
+            id: id.as_deref().map(Path::parse).transpose()?,
+            fields: fields.iter().map(|(name, value)| field_rule(name, value)).collect::<Result<_, _>>()?,
+            placeholders: BTreeMap::new(),
+        }
+        .with_placeholders()
+    }
+
+    /// Only names the service, from fields whose names are not paths.
+    pub fn of_service(template: &str) -> Result<Self, BadInput> {
+        let template = IdTemplate::parse(template)?;
+        let placeholders = template.fields().map(|name| (name.to_owned(), Path::key(name))).collect();
+        Ok(Self { service: Some(template), placeholders, ..Self::default() })
+    }
+
+    fn with_placeholders(self) -> Result<Self, BadInput> {
+        let of_fields = self.fields.iter().flat_map(|field| field.unit.iter().chain([&field.name]));
+        let names = self.service.iter().chain(of_fields).flat_map(IdTemplate::fields);
+        let names = names.filter(|name| !self.topic.as_ref().is_some_and(|topic| topic.has(name)));
+        let placeholders =
+            names.map(|name| Ok((name.to_owned(), Path::parse(name)?))).collect::<Result<_, BadInput>>()?;
+        Ok(Self { placeholders, ..self })
+    }
+
+    pub fn needs_topic(&self) -> bool {
+        self.topic.is_some()
+    }
+
+    pub(super) fn has_paths(&self) -> bool {
+        self.records.is_some() || self.time.is_some() || self.id.is_some() || !self.fields.is_empty()
+    }
+
+    /// Whether flat rows can be read without a tree.
+    pub(super) fn is_flat(&self) -> bool {
+        !self.has_paths()
+            && self.topic.is_none()
+            && self.placeholders.iter().all(|(name, path)| path.column() == Some(name))
+    }
+
+    pub(super) fn variables(&self, topic: Option<&str>) -> Result<Vec<(String, String)>, BadInput> {
+        self.topic.as_ref().map_or(Ok(Vec::new()), |template| template.variables(topic))
+    }
+
+    /// The rows of CSV, as objects. Those that cannot be cut into fields go to `sink`.
+    pub(super) fn table(&self, csv: &[u8], sink: Sink) -> Result<Vec<Node>, BadInput> {
+        let paths =
+            self.fields.iter().map(|field| &field.path).chain(self.time.iter().map(|time| &time.path));
+        let columns: Vec<_> = paths.chain(self.placeholders.values()).filter_map(Path::column).collect();
+        let fit = |header: &[String]| match columns.iter().any(|column| has(header, column)) {
+            true => Fit::Sure,
+            false => Fit::Possible,
+        };
+        let mut rows = Vec::new();
+        records::read(csv, Some(Format::Csv), fit, |record, flaw| {
+            let line = record.line;
+            if let Some(flaw) = flaw {
+                return sink(flaw.on_line(line));
+            }
+            let cell = |at: usize| {
+                let content =
+                    Content::Text(record.text(at).unwrap_or_default().to_owned(), record.notation(at));
+                Node { key: record.names[at].clone(), line, content }
+            };
+            rows.push(Node {
+                key: String::new(),
+                line,
+                content: Content::Map((0..record.width()).map(cell).collect()),
+            });
+        })?;
+        Ok(rows)
+    }
+}
+
+fn time_rule(value: &Value) -> Result<TimeRule, BadInput> {
+    let WrittenTime { path, format, zone: name } = rule("time", value)?;
+    if let Some(format) = format.as_deref().filter(|format| !time::is_format(format)) {
+        let cause = format!("the time format `{}` does not give a date", shown(format));
+        return Err(BadInput::new(
+            cause,
+            "write it like %d/%m/%Y %H:%M:%S, or s, ms, us or ns for a count since 1970",
+        ));
+    }
+    let zone = name.as_deref().map(Zone::new);
+    if let (Some(name), Some(Zone::Unknown)) = (name, &zone) {
+        let cause = format!("`{}` is not a known time zone", shown(&name));
+        return Err(BadInput::new(
+            cause,
+            "give an IANA name such as Europe/Copenhagen, or an offset such as +01:00",
+        ));
+    }
+    Ok(TimeRule { path: Path::parse(&path)?, format, zone })
+}
+
+fn field_rule(name: &str, value: &Value) -> Result<FieldRule, BadInput> {
+    let WrittenField { path, unit, scale, offset } = rule(name, value)?;
+    let bad = |cause: String, remedy| Err(BadInput::new(format!("in `{}`: {cause}", shown(name)), remedy));
+    if scale == Some(0.0) {
+        return bad("a scale of 0 would hide every value".to_owned(), "leave it out, or give a factor");
+    }
+    if let Some(unit) = unit.as_deref().filter(|unit| !unit.contains('{') && units::known(unit).is_none()) {
+        return bad(
+            format!("the unit `{}` is unknown", shown(unit)),
+            "give a UCUM code such as Cel, or use `scale` and `offset`",
+        );
+    }
+    Ok(FieldRule {
+        name: IdTemplate::named("field's name", name)?,
+        path: Path::parse(&path)?,
+        unit: unit.map(|unit| IdTemplate::named("unit", &unit)).transpose()?,
+        scale: scale.unwrap_or(1.0),
+        offset: offset.unwrap_or(0.0),
+    })
+}

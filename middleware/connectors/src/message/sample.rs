@@ -1,0 +1,148 @@
+//! What one service measured at one time, as a payload names it, and its fitting to that service.
+
+use eventloom_model::{Observed, Reading, Timestamp, Value, local_name};
+
+use super::units::Scaling;
+use crate::number::Notation;
+use crate::records::Record;
+use crate::router::Route;
+use crate::routing::unrouted;
+use crate::row::Flaw;
+use crate::spelling::{same_ignoring_case, shown};
+use crate::time::{self, Zone};
+use crate::tree::Node;
+use crate::{Router, Row, events};
+
+#[derive(Default)]
+pub(super) struct Sample {
+    pub line: usize,
+    pub service: String,
+    /// Without it, the time is among the fields or is the envelope's.
+    pub time: Option<Timestamp>,
+    pub id: Option<String>,
+    pub fields: Vec<Field>,
+}
+
+#[derive(Default)]
+pub(super) struct Field {
+    /// A field or a property of the service. Empty for its only one.
+    pub name: String,
+    /// Tells apart the service's columns of one property.
+    pub feature: Option<String>,
+    /// None for an object or an array.
+    pub text: Option<String>,
+    pub notation: Notation,
+    pub scaling: Scaling,
+}
+
+impl Field {
+    pub(super) fn new(name: &str, node: &Node, unit: Option<&str>) -> Self {
+        let (text, notation) = node.value().map(|(text, notation)| (text.to_owned(), notation)).unzip();
+        let (name, notation) = (name.to_owned(), notation.unwrap_or_default());
+        Self { name, feature: None, text, notation, scaling: Scaling::of(unit) }
+    }
+
+    /// The service's column for it.
+    pub(super) fn column(&self, route: &Route) -> Option<usize> {
+        let only = |fits: &dyn Fn(usize) -> bool| {
+            let mut found = (0..route.columns.len()).filter(|at| fits(*at));
+            found.next().filter(|_| found.next().is_none())
+        };
+        let same = |a: &str, b: &str| same_ignoring_case(local_name(a), local_name(b));
+        let observes = |one: &Observed| same(&one.property, &self.name);
+        let at_feature =
+            |one: &Observed| self.feature.as_ref().is_some_and(|feature| same(&one.feature, feature));
+        (route.columns.iter().position(|column| **column == self.name))
+            .or_else(|| only(&|at| self.name.is_empty() || same(&route.columns[at], &self.name)))
+            .or_else(|| only(&|at| route.observed.get(at).is_some_and(observes)))
+            .or_else(|| {
+                only(&|at| route.observed.get(at).is_some_and(|one| observes(one) && at_feature(one)))
+            })
+    }
+}
+
+impl Sample {
+    /// Joins it to the last of `samples` if that has the same service and time, and other fields.
+    pub(super) fn join(self, samples: &mut Vec<super::Outcome>) {
+        /// No service has more properties.
+        const MAX_FIELDS: usize = 1_000;
+        let is_new = |old: &Field| {
+            self.fields.iter().all(|new| (&new.name, &new.feature) != (&old.name, &old.feature))
+        };
+        match samples.last_mut() {
+            Some(Ok(last))
+                if (&last.service, last.time) == (&self.service, self.time)
+                    && last.fields.len() < MAX_FIELDS
+                    && last.fields.iter().all(is_new) =>
+            {
+                last.fields.extend(self.fields)
+            }
+            _ => samples.push(Ok(self)),
+        }
+    }
+
+    pub(super) fn into_row(self, router: &Router, otherwise: Option<Timestamp>) -> Row<Reading> {
+        let line = self.line;
+        match router.route(&self.service) {
+            Err(complaint) => unrouted(&self.service, complaint, line),
+            Ok(route) => match self.reading(router, route, otherwise) {
+                Ok(item) => Row::Routed { service: route.service, item, line },
+                Err(flaw) => flaw.on_line(line),
+            },
+        }
+    }
+
+    fn reading(&self, router: &Router, route: &Route, otherwise: Option<Timestamp>) -> Result<Reading, Flaw> {
+        let (mut record, mut scalings) = (Record::default(), vec![None; route.columns.len()]);
+        // A field that is named exactly wins over one that is only named like the property.
+        let is_exact = |at: usize| self.fields.iter().any(|field| *route.columns[at] == field.name);
+        for field in &self.fields {
+            let column = field.column(route).filter(|at| *route.columns[*at] == field.name || !is_exact(*at));
+            let is_time = || route.time_fields().any(|name| same_ignoring_case(name, &field.name));
+            let name = match column {
+                Some(at) => &*route.columns[at],
+                None if same_ignoring_case(&field.name, "id") || (self.time.is_some() && is_time()) => {
+                    continue;
+                }
+                None => &field.name,
+            };
+            record.push(name, field.text.as_deref(), field.notation);
+            for at in (0..scalings.len()).filter(|at| *route.columns[*at] == *name) {
+                scalings[at] = Some(&field.scaling);
+            }
+        }
+        let mut reading = events::reading(&record, router, route, self.time.or(otherwise))?;
+        reading.id = self.id.as_deref().map(events::id);
+        for (at, (value, scaling)) in reading.values.iter_mut().zip(scalings).enumerate() {
+            let target = route.observed.get(at).and_then(|observed| observed.unit.as_ref());
+            let Some(scaling) = scaling else { continue };
+            let flaw = |topic, why: String| {
+                Flaw::new(topic, format!("field `{}`: {why}", shown(&route.columns[at])))
+            };
+            match value {
+                Value::Number(number) => {
+                    *value =
+                        Value::number(scaling.apply(number.0, target).map_err(|why| flaw("wrong unit", why))?)
+                }
+                Value::Text(text) if scaling.changes_numbers() => {
+                    return Err(flaw(
+                        "not a number",
+                        format!("`{}` cannot be scaled; correct it, or leave it empty", shown(text)),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(reading)
+    }
+}
+
+/// A time that a format gives under `key`. One without an offset is in the service's zone.
+pub(super) fn time_of(key: &str, text: &str, service: &str, router: &Router) -> Result<Timestamp, Flaw> {
+    let zone = router.route(service).map_or(Zone::UTC, |route| route.zone.clone());
+    time::parse(text, &zone).map_err(|complaint| bad_time(key, text, complaint))
+}
+
+pub(super) fn bad_time(key: &str, text: &str, complaint: &str) -> Flaw {
+    Flaw::new("bad time", format!("field `{}`: `{}` {complaint}", shown(key), shown(text)))
+}

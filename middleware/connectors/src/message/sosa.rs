@@ -1,0 +1,66 @@
+//! Observations that came as RDF.
+
+use super::Outcome;
+use super::sample::{Field, Sample, time_of};
+use super::units::Scaling;
+use crate::Router;
+use crate::row::Flaw;
+use crate::spelling::shown;
+
+/// What a graph says of one observation. An IRI and a literal are both just text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Observation {
+    pub sensor: Option<String>,
+    pub time: Option<String>,
+    pub property: Option<String>,
+    pub feature: Option<String>,
+    pub value: Option<String>,
+    pub unit: Option<String>,
+    /// Its own IRI, for messages.
+    pub name: String,
+}
+
+pub(super) fn samples(
+    mut observations: Vec<Observation>,
+    router: &Router,
+    renamed: impl Fn(&str) -> Result<String, Flaw>,
+) -> Vec<Outcome> {
+    // A graph has no order, and one sensor's observations of one time belong together.
+    observations.sort();
+    let mut samples = Vec::new();
+    for observation in observations {
+        match sample(observation, router, &renamed) {
+            Ok(sample) => sample.join(&mut samples),
+            Err(flaw) => samples.push(Err((1, flaw))),
+        }
+    }
+    samples
+}
+
+fn sample(
+    observation: Observation,
+    router: &Router,
+    renamed: impl Fn(&str) -> Result<String, Flaw>,
+) -> Result<Sample, Flaw> {
+    let Observation { sensor, time, property, feature, value, unit, name } = observation;
+    let lacks =
+        |topic, what| Flaw::new(topic, format!("the observation `{}` has no {what}; add one", shown(&name)));
+    let sensor = sensor.unwrap_or_default();
+    let (whole, short) = (renamed(&sensor)?, renamed(eventloom_model::local_name(&sensor))?);
+    let service = if router.find(&whole).is_none() && router.find(&short).is_some() { short } else { whole };
+    if service.is_empty() {
+        return Err(lacks("no service", "sosa:madeBySensor"));
+    }
+    let text = Some(
+        value.ok_or_else(|| lacks("no mapped field", "sosa:hasSimpleResult or numeric sosa:hasResult"))?,
+    );
+    let field = Field {
+        name: property.unwrap_or_default(),
+        feature,
+        text,
+        scaling: Scaling::of(unit.as_deref()),
+        ..Field::default()
+    };
+    let time = time.map(|text| time_of("time", &text, &service, router)).transpose()?;
+    Ok(Sample { line: 1, service, time, id: None, fields: vec![field] })
+}

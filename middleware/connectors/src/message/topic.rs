@@ -1,0 +1,64 @@
+//! Taking a topic apart by a template such as `acme/{device}/up`.
+
+use eventloom_model::BadInput;
+
+use crate::IdTemplate;
+use crate::spelling::shown;
+
+#[derive(Clone, Debug)]
+pub(super) struct TopicTemplate {
+    text: String,
+    template: IdTemplate,
+}
+
+impl TopicTemplate {
+    pub(super) fn parse(text: &str) -> Result<Self, BadInput> {
+        let template = IdTemplate::named("topic template", text)?;
+        let bad = |cause| {
+            Err(BadInput::new(
+                format!("the topic template `{}` {cause}", shown(text)),
+                "write it like acme/{device}/up",
+            ))
+        };
+        if text.split(['/', '.']).any(|level| ["+", "#", "*", ">"].contains(&level)) {
+            return bad("has a wildcard, where a name in braces belongs");
+        }
+        if template.parts.iter().skip(1).any(|(before, _)| before.is_empty()) {
+            return bad("has nothing between two names");
+        }
+        Ok(Self { text: text.to_owned(), template })
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.template.fields().any(|field| field == name)
+    }
+
+    /// A name takes the text up to what follows it in the template, and never a `/`.
+    pub(super) fn variables(&self, topic: Option<&str>) -> Result<Vec<(String, String)>, BadInput> {
+        let Some(topic) = topic else {
+            let cause = format!("the mapping needs a topic like `{}`", shown(&self.text));
+            return Err(BadInput::new(cause, "give it as `topic`"));
+        };
+        self.split(topic).ok_or_else(|| {
+            let cause =
+                format!("the topic `{}` is not like the mapping's `{}`", shown(topic), shown(&self.text));
+            BadInput::new(cause, "correct the mapping, or narrow the subscription")
+        })
+    }
+
+    fn split(&self, topic: &str) -> Option<Vec<(String, String)>> {
+        let (parts, mut variables) = (&self.template.parts, Vec::new());
+        let mut rest = topic.strip_suffix(&self.template.tail)?;
+        for (at, (before, name)) in parts.iter().enumerate() {
+            rest = rest.strip_prefix(before)?;
+            let value;
+            (value, rest) =
+                rest.split_at(parts.get(at + 1).map_or(Some(rest.len()), |(next, _)| rest.find(next))?);
+            if value.is_empty() || value.contains('/') {
+                return None;
+            }
+            variables.push((name.clone(), value.to_owned()));
+        }
+        rest.is_empty().then_some(variables)
+    }
+}
