@@ -21,11 +21,13 @@ pub(crate) struct Health {
     pub probation: u8,
     /// When it becomes steady, after saying that it is up.
     pub steady_at: Option<Timestamp>,
+    /// Since when the link by which its readings come has been lost.
+    pub cut_off: Option<Timestamp>,
 }
 
 impl Health {
     pub fn new(period: Option<Duration>, now: Timestamp) -> Self {
-        Self { period, heard: now, silent: false, down: false, probation: 0, steady_at: None }
+        Self { period, heard: now, silent: false, down: false, probation: 0, steady_at: None, cut_off: None }
     }
 
     pub fn standing(&self) -> Standing {
@@ -37,11 +39,19 @@ impl Health {
         }
     }
 
+    /// One that has been heard since has another way to us.
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off.is_some_and(|since| self.heard <= since) && !self.down
+    }
+
     /// A reading at this very instant is still in time.
     pub fn silence_limit(&self) -> Timestamp {
-        self.period
-            .filter(|_| !self.silent)
-            .map_or(Timestamp::MAX, |period| self.heard + period * SILENT_PERIODS)
+        match (self.period, self.cut_off.filter(|_| self.is_cut_off())) {
+            _ if self.silent => Timestamp::MAX,
+            (Some(period), _) => self.heard + period * SILENT_PERIODS,
+            (None, Some(since)) => since + crate::link::PATIENCE,
+            (None, None) => Timestamp::MAX,
+        }
     }
 
     /// When its standing next changes if nothing is heard.

@@ -10,6 +10,7 @@ mod evaluation;
 mod health;
 mod instance;
 mod intake;
+mod link;
 mod log;
 mod mending;
 mod meter;

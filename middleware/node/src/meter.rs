@@ -18,6 +18,8 @@ const USUAL_TOLERANCE: f64 = 0.05;
 pub(crate) struct Meter {
     current: Block,
     past: VecDeque<Block>,
+    /// Whether the next gap is the fault of a link, and not of the source.
+    pub excused: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,6 +45,9 @@ impl Meter {
         valid: bool,
         delay: Option<Duration>,
     ) -> bool {
+        if std::mem::take(&mut self.excused) {
+            return false;
+        }
         let block = &mut self.current;
         match period {
             Some(period) if gap + gap >= period * 3 => {

@@ -107,6 +107,8 @@ impl Node {
         }
         self.catalog.set_standing(id, standing);
         let name = self.catalog.entry(id).id.clone();
+        // A lost link is one incident, which is not reported again for each service behind it.
+        let is_news = !source.health.is_cut_off();
         if standing == Standing::Down {
             source.interrupted = true;
             let detail = match failure {
@@ -116,11 +118,15 @@ impl Node {
                 }
                 _ => format!("it has been silent since {}", source.latest),
             };
-            self.notify(NoticeKind::Down, name, detail);
+            if is_news {
+                self.notify(NoticeKind::Down, name, detail);
+            }
             return self.spread(id, failure, false, from);
         }
         if before == Standing::Down {
-            self.notify(NoticeKind::Up, name, "it is back".to_owned());
+            if is_news {
+                self.notify(NoticeKind::Up, name, "it is back".to_owned());
+            }
             self.resume_complex(id);
         }
         self.spread(id, Cause::Recovery, true, from);

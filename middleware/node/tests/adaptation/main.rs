@@ -3,6 +3,7 @@
 mod alarms;
 mod field_faults;
 mod history;
+mod links;
 mod measuring;
 mod replanning;
 mod rig;
