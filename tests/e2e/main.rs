@@ -2,6 +2,7 @@
 
 mod brokers;
 mod client;
+mod inputs;
 mod offline;
 mod openapi;
 mod operation;
@@ -9,6 +10,7 @@ mod program;
 mod quality_streams;
 mod readme;
 mod routes;
+mod sources;
 mod sparql;
 mod store;
 mod tokens;

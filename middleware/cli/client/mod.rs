@@ -1,5 +1,6 @@
 //! The commands that call a running server, and what they share.
 
+mod import;
 pub mod publish;
 pub mod replay;
 pub mod requests;
@@ -207,6 +208,7 @@ fn media_type(path: &Path) -> &'static str {
         "ttl" | "n3" => "text/turtle",
         "nt" => "application/n-triples",
         "rdf" | "owl" => "application/rdf+xml",
+        "senml" => "application/senml+json",
         "jsonld" => "application/ld+json",
         _ => "application/octet-stream",
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use reqwest::Method;
 use serde_json::json;
 
-use super::{Connection, send, show};
+use super::{Connection, import, send, show};
 use crate::failure::Failure;
 
 const COLUMNS: [(&str, &str); 5] = [
@@ -33,6 +33,8 @@ enum Action {
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
+    /// Register a service for each row of any CSV, through a template
+    Import(import::Arguments),
     /// List the services and their status
     List {
         /// Print the server's whole reply
@@ -61,6 +63,7 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
                 }
             }
         }
+        Action::Import(arguments) => import::main(&client, &arguments)?,
         Action::List { json: true } => show::document(&client.get(&["services"])?)?,
         Action::List { json: false } => {
             show::table(show::items(&client.get(&["services"])?["services"]), &COLUMNS)?

@@ -83,7 +83,7 @@ async fn live(mut city: City, driver: &Arc<Driver>, lines: &mpsc::Sender<String>
         let moment = city.step(now);
         moment.story.iter().for_each(|told| _ = lines.send(narration::dated(now, "city", told)));
         let posted = (driver.post_updates(moment.updates.as_bytes(), Some(Format::Json), None))
-            .and_then(|_| driver.post_events(moment.readings.as_bytes(), Some(Format::Json), None));
+            .and_then(|_| driver.post_events(moment.readings.as_bytes()));
         if let Err(error) = posted {
             return error;
         }

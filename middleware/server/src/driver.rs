@@ -1,10 +1,10 @@
 //! Gives the node the wall clock, and carries its outputs to where they are read.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, RwLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use eventloom_connectors::{Format, IdTemplate, Router, Row, read_events, read_updates};
+use eventloom_connectors::{Format, IdTemplate, Message, Router, Row, read_updates};
 use eventloom_model::{Name, Reading, ServiceId, Timestamp};
 use eventloom_node::{Fate, Node, Output, Pace, Search, Settings};
 use eventloom_planner::Catalog;
@@ -15,6 +15,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::caller::Caller;
 use crate::feed::Feed;
+use crate::inputs::Inputs;
 use crate::{Config, Denied, Stream, Tally, Unstored, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
@@ -39,6 +40,7 @@ pub struct Driver {
     pub(crate) news: watch::Sender<u64>,
     /// Signals that the services in use may have changed.
     pub(crate) reconfigured: Notify,
+    pub(crate) inputs: OnceLock<Inputs>,
     rescheduled: Notify,
     watcher: Option<Watcher>,
     runtime: Handle,
@@ -91,6 +93,7 @@ impl Driver {
             changing: Mutex::default(),
             news: watch::Sender::default(),
             reconfigured: Notify::new(),
+            inputs: OnceLock::new(),
             rescheduled: Notify::new(),
             watcher,
             runtime: Handle::current(),
@@ -155,35 +158,6 @@ impl Driver {
         }
     }
 
-    /// Takes readings. All those of one call arrive together, so their order does not matter.
-    pub fn post_events(
-        self: &Arc<Self>,
-        bytes: &[u8],
-        format: Option<Format>,
-        template: Option<&IdTemplate>,
-    ) -> Result<Tally, Denied> {
-        self.post_events_as(&Caller::local(), bytes, format, template)
-    }
-
-    pub(crate) fn post_events_as(
-        self: &Arc<Self>,
-        caller: &Caller,
-        bytes: &[u8],
-        format: Option<Format>,
-        template: Option<&IdTemplate>,
-    ) -> Result<Tally, Denied> {
-        let held = self.router.read().expect("no writer panics");
-        let router = self.narrow(&held, caller);
-        let (mut tally, mut rows) = (Tally::default(), Vec::new());
-        read_events(bytes, format, &router, template, Some(wall_clock()), |row| match row {
-            Row::Routed { service, item, line } => rows.push((service, item, line)),
-            Row::SetAside(row) => tally.set_aside(&row, ""),
-        })?;
-        self.post_readings(rows, &mut tally)?;
-        measures::count_rows("events", &tally);
-        Ok(tally)
-    }
-
     /// Takes routed readings, each with its line. They are on disk when this returns. Hold `router`
     /// for reading from routing them until then.
     pub fn post_readings(
@@ -194,7 +168,7 @@ impl Driver {
         rows.sort_by_key(|(_, reading, _)| reading.time);
         self.commit(|core, now| {
             for (service, reading, line) in rows {
-                tally.count(&core.node.handle_reading(now, service, reading), || format!("line {line}"));
+                tally.count_line(&core.node.handle_reading(now, service, reading), line);
             }
         })
     }
@@ -235,6 +209,7 @@ impl Driver {
                 tally.count(&Fate::Accepted, String::new);
             }
         })?;
+        self.list_set_aside("qos", &tally, &[(0, Message { body: bytes, ..Message::default() })]);
         measures::count_rows("qos", &tally);
         Ok(tally)
     }

@@ -11,6 +11,7 @@ pub mod documents;
 mod driver;
 mod feed;
 mod http;
+mod inputs;
 mod keeping;
 mod listener;
 pub mod logs;

@@ -39,6 +39,7 @@ impl Server {
         self.driver.drive(|core, _| core.restore_alarms(alarms));
         let mut background = JoinSet::new();
         background.spawn(self.driver.clone().keep_time());
+        background.spawn(crate::inputs::follow(self.driver.clone(), self.config.clone()));
         background
             .spawn(quality_streams::follow(self.driver.clone(), self.config.server.allow_hosts.clone()));
         background.spawn(measures::keep_up());

@@ -14,10 +14,13 @@ pub struct Tally {
     pub unrouted: u64,
     /// By topic: how many rows were set aside, and where the first few were and why.
     topics: BTreeMap<&'static str, (u64, Vec<String>)>,
+    /// The first rows that were set aside and whose lines are known.
+    listed: Vec<SetAside>,
 }
 
 /// How many rows of one topic are spelled out.
 const EXAMPLES: usize = 3;
+const LISTED: usize = 100;
 
 impl Tally {
     /// `place` names the row, and is only called for the first few of a topic.
@@ -37,6 +40,17 @@ impl Tally {
         }
     }
 
+    #[inline]
+    pub fn count_line(&mut self, fate: &Fate, line: usize) {
+        self.count(fate, || format!("line {line}"));
+        if let Fate::SetAside(rejection) = fate
+            && self.listed.len() < LISTED
+        {
+            let (topic, reason) = (rejection.topic(), rejection.to_string());
+            self.listed.push(SetAside { kind: SetAsideKind::Invalid, line, topic, reason });
+        }
+    }
+
     /// `origin` goes before the line's number.
     pub fn set_aside(&mut self, row: &SetAside, origin: &str) {
         match row.kind {
@@ -44,6 +58,11 @@ impl Tally {
             SetAsideKind::Unrouted => self.unrouted += 1,
         }
         self.note(row.topic, || format!("{origin}line {}: {}", row.line, row.reason));
+        self.listed.extend((self.listed.len() < LISTED).then(|| row.clone()));
+    }
+
+    pub(crate) fn listed(&self) -> &[SetAside] {
+        &self.listed
     }
 
     fn note(&mut self, topic: &'static str, example: impl FnOnce() -> String) {

@@ -6,6 +6,7 @@ mod alarms;
 mod feeds;
 mod guard;
 mod ingest;
+mod inputs;
 mod limits;
 mod mime;
 mod openapi;
@@ -65,6 +66,13 @@ fn documented() -> OpenApiRouter<Api> {
         .routes(routes!(subscriptions::list))
         .routes(routes!(subscriptions::show, subscriptions::put, subscriptions::remove))
         .routes(routes!(ingest::events))
+        .routes(routes!(ingest::preview))
+        .routes(routes!(inputs::import))
+        .routes(routes!(inputs::mappings))
+        .routes(routes!(inputs::mapping, inputs::put_mapping, inputs::delete_mapping))
+        .routes(routes!(inputs::sources))
+        .routes(routes!(inputs::source, inputs::put_source, inputs::delete_source))
+        .routes(routes!(inputs::set_aside))
         .routes(routes!(ingest::updates))
 }
 

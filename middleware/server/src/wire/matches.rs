@@ -52,6 +52,10 @@ impl Serialize for Scalar<'_> {
     }
 }
 
+pub(crate) fn value(value: &Value) -> serde_json::Value {
+    serde_json::json!(Scalar(value))
+}
+
 fn labels<S: Serializer>(values: &[(Name, Value)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(values.iter().map(|(name, value)| (name, Scalar(value))))
 }

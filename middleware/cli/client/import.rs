@@ -1,0 +1,71 @@
+//! `eventloom services import`.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use eventloom_connectors::decode_text;
+use reqwest::Method;
+
+use super::{Client, json, open, show, with_query};
+use crate::failure::Failure;
+use crate::inputs::unreadable;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A service's description in JSON, with {COLUMN} in its texts
+    #[arg(long, value_name = "FILE")]
+    template: PathBuf,
+    /// Tell what would be added, changed or left, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the server's whole reply
+    #[arg(long)]
+    json: bool,
+    /// `-` is standard input
+    csv: PathBuf,
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    open(path)?.read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
+    Ok(bytes)
+}
+
+pub fn main(client: &Client, arguments: &Arguments) -> Result<(), Failure> {
+    let template = read(&arguments.template)?;
+    let template = decode_text(&template).map_err(|bad| bad.in_file(arguments.template.display()))?;
+    let call = with_query(client.call(Method::POST, &["imports"]), "template", &template)?;
+    let call = with_query(call, "dry_run", &arguments.dry_run.to_string())?;
+    let reply = json(call.header("content-type", "text/csv").body(read(&arguments.csv)?))?;
+    for warning in show::items(&reply["warnings"]) {
+        eprintln!("warning: {}: {}", arguments.csv.display(), show::text(warning));
+    }
+    if arguments.json {
+        return Ok(show::document(&reply)?);
+    }
+    let [added, changed, unchanged] = ["added", "changed", "unchanged"].map(|key| show::items(&reply[key]));
+    let mut out = io::stdout().lock();
+    for id in added {
+        writeln!(out, "add     {}", show::text(id))?;
+    }
+    for service in changed {
+        for (key, change) in service["changes"].as_object().into_iter().flatten() {
+            writeln!(
+                out,
+                "change  {}  {key}: {} -> {}",
+                show::text(&service["id"]),
+                change["from"],
+                change["to"]
+            )?;
+        }
+    }
+    let counts =
+        format!("{} added, {} changed, {} left as they are", added.len(), changed.len(), unchanged.len());
+    match arguments.dry_run {
+        true => {
+            eprintln!("the first row gives {}\na dry run, so nothing was stored: {counts}", reply["example"])
+        }
+        false => eprintln!("{counts}"),
+    }
+    Ok(())
+}

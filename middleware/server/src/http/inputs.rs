@@ -1,0 +1,155 @@
+//! Imports, mappings, sources and the list of what was set aside.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Api, Problem};
+use crate::inputs::{Definition, Entry, document};
+
+type Reply = Result<Json<Value>, Problem>;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Import {
+    /// A service's description in JSON, with `{COLUMN}` in its texts.
+    template: String,
+    /// Tells what would change, and changes nothing.
+    dry_run: Option<bool>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Selection {
+    origin: Option<String>,
+    topic: Option<String>,
+    /// Only entries with a lower number.
+    before: Option<u64>,
+    /// 100 by default.
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct SetAsideList {
+    set_aside: Vec<Entry>,
+}
+
+fn stored(is_new: bool) -> StatusCode {
+    if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}
+
+fn deleted(existed: bool, what: &str, name: &str) -> Result<StatusCode, Problem> {
+    if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::not_found(what, name)) }
+}
+
+/// Import services from any CSV through a template
+#[utoipa::path(post, path = "/api/v1/imports", params(Import), request_body(content((String = "text/csv"))), responses((status = 200, body = Object)))]
+pub(super) async fn import(State(api): State<Api>, Query(import): Query<Import>, body: Bytes) -> Reply {
+    api.call(move |driver| Ok(Json(driver.import(&body, &import.template, import.dry_run == Some(true))?)))
+        .await
+}
+
+/// List the mappings, by name
+#[utoipa::path(get, path = "/api/v1/mappings", responses((status = 200, body = Object)))]
+pub(super) async fn mappings(State(api): State<Api>) -> Reply {
+    api.call(|driver| Ok(Json(json!({"mappings": driver.mappings()})))).await
+}
+
+/// Show a mapping
+#[utoipa::path(get, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), responses((status = 200, body = Object)))]
+pub(super) async fn mapping(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    api.call(move |driver| {
+        driver.mappings().remove(&name).map(Json).ok_or_else(|| Problem::not_found("mapping", &name))
+    })
+    .await
+}
+
+/// Store a mapping
+#[utoipa::path(put, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), request_body = Object, responses((status = 200, body = Object), (status = 201, body = Object)))]
+pub(super) async fn put_mapping(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Result<(StatusCode, Json<Value>), Problem> {
+    let json = document(&body)?;
+    api.call(move |driver| Ok((stored(driver.put_mapping(&name, json.clone())?), Json(json)))).await
+}
+
+/// Delete a mapping that no source uses
+#[utoipa::path(delete, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), responses((status = 204)))]
+pub(super) async fn delete_mapping(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Problem> {
+    let in_use = |user| {
+        Problem::new(
+            StatusCode::CONFLICT,
+            format!("the source \"{user}\" uses it"),
+            "change or delete that source first",
+        )
+    };
+    api.call(move |driver| deleted(driver.delete_mapping(&name)?.map_err(in_use)?, "mapping", &name)).await
+}
+
+/// List the sources and their status, by name
+#[utoipa::path(get, path = "/api/v1/sources", responses((status = 200, body = Object)))]
+pub(super) async fn sources(State(api): State<Api>) -> Reply {
+    api.call(|driver| Ok(Json(json!({"sources": driver.sources()})))).await
+}
+
+/// Show a source, with its status under `live`
+#[utoipa::path(get, path = "/api/v1/sources/{name}", params(("name" = String, Path)), responses((status = 200, body = Object)))]
+pub(super) async fn source(State(api): State<Api>, Path(name): Path<String>) -> Reply {
+    api.call(move |driver| {
+        driver.sources().remove(&name).map(Json).ok_or_else(|| Problem::not_found("source", &name))
+    })
+    .await
+}
+
+/// Store a source, and start it
+#[utoipa::path(put, path = "/api/v1/sources/{name}", params(("name" = String, Path)), request_body = Definition, responses((status = 200, body = Object), (status = 201, body = Object)))]
+pub(super) async fn put_source(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Result<(StatusCode, Json<Value>), Problem> {
+    let (definition, config) = (Definition::from_json(document(&body)?)?, api.config.clone());
+    api.call(move |driver| {
+        let status = stored(driver.put_source(&name, definition, &config)?);
+        Ok((status, Json(driver.sources().remove(&name).unwrap_or_default())))
+    })
+    .await
+}
+
+/// Stop and delete a source
+#[utoipa::path(delete, path = "/api/v1/sources/{name}", params(("name" = String, Path)), responses((status = 204)))]
+pub(super) async fn delete_source(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Problem> {
+    api.call(move |driver| deleted(driver.delete_source(&name)?, "source", &name)).await
+}
+
+/// List what was set aside, the latest first
+#[utoipa::path(get, path = "/api/v1/set-aside", params(Selection), responses((status = 200, body = SetAsideList)))]
+pub(super) async fn set_aside(
+    State(api): State<Api>,
+    Query(wanted): Query<Selection>,
+) -> Result<Json<SetAsideList>, Problem> {
+    api.call(move |driver| {
+        let is_wanted = |entry: &Entry| {
+            wanted.origin.as_ref().is_none_or(|origin| *origin == entry.origin)
+                && wanted.topic.as_ref().is_none_or(|topic| *topic == entry.topic)
+                && wanted.before.is_none_or(|before| entry.number < before)
+        };
+        let entries = driver.set_aside_entries().into_iter().filter(is_wanted);
+        Ok(Json(SetAsideList { set_aside: entries.take(wanted.limit.unwrap_or(100)).collect() }))
+    })
+    .await
+}

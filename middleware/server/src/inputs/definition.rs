@@ -1,0 +1,122 @@
+//! A source as an operator defines it, and the connection that this stands for.
+
+use std::time::Duration;
+
+use eventloom_connectors::Mapping;
+use eventloom_model::BadInput;
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::Config;
+use crate::config::{Broker, Protocol};
+
+const REMEDY: &str = r#"write {"broker": NAME, "topic": FILTER} or {"url": ADDRESS, "every": "30s"}"#;
+/// In milliseconds.
+const INTERVALS: std::ops::RangeInclusive<i64> = 100..=86_400_000;
+const LONGEST_TOPIC: usize = 1_024;
+
+/// Either `broker` and `topic`, or `url` and `every`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+#[schema(as = Source)]
+pub(crate) struct Definition {
+    /// A name from the configuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub broker: Option<String>,
+    /// An MQTT topic filter or a NATS subject.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    every: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapping: Option<String>,
+    /// Counts before what a message says of itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+}
+
+pub(super) enum Link {
+    Broker { broker: Broker, topic: String },
+    Polling { url: Url, every: Duration },
+}
+
+impl Definition {
+    /// It may be a reply of ours, sent back.
+    pub fn from_json(mut json: Value) -> Result<Self, BadInput> {
+        json.as_object_mut().map(|members| members.remove("live"));
+        serde_json::from_value(json).map_err(|error| BadInput::new(format!("in the source: {error}"), REMEDY))
+    }
+
+    /// Asked again at every start, since the configuration may have changed.
+    pub(super) fn link(&self, config: &Config) -> Result<Link, BadInput> {
+        match (&self.broker, &self.topic, &self.url, &self.every) {
+            (Some(name), Some(topic), None, None) => {
+                let broker = config.brokers.get(name).cloned().ok_or_else(|| {
+                    BadInput::new(
+                        format!("there is no broker \"{name}\""),
+                        "add a [brokers.NAME] section to the configuration",
+                    )
+                })?;
+                check_topic(topic, broker.protocol)?;
+                Ok(Link::Broker { broker, topic: topic.clone() })
+            }
+            (None, None, Some(url), Some(every)) => {
+                let url = config.server.allow_hosts.check(url).map_err(|why| {
+                    let (cause, remedy) = why.split_once("; ").unwrap_or((&why, REMEDY));
+                    BadInput::new(format!("the source cannot be polled: {cause}"), remedy)
+                })?;
+                if !url.username().is_empty() || url.password().is_some() {
+                    return Err(BadInput::new(
+                        "`url` holds credentials",
+                        "remove them: a source is stored and listed as it is",
+                    ));
+                }
+                let every = eventloom_language::parse_duration(every)
+                    .ok()
+                    .filter(|every| INTERVALS.contains(&every.0));
+                let every = every.ok_or_else(|| {
+                    BadInput::new("`every` is not a duration from 100ms to 1d", "write it like 30s")
+                })?;
+                Ok(Link::Polling { url, every: Duration::from_millis(every.0 as u64) })
+            }
+            _ => Err(BadInput::new("a source has either `broker` and `topic`, or `url` and `every`", REMEDY)),
+        }
+    }
+
+    pub(super) fn check_mapping(&self, mapping: &Mapping) -> Result<(), BadInput> {
+        match self.url.is_some() && mapping.needs_topic() {
+            true => Err(BadInput::new(
+                "the mapping needs a topic, and a polled source has none",
+                "use a mapping without `topic` for that source",
+            )),
+            false => Ok(()),
+        }
+    }
+}
+
+fn check_topic(topic: &str, protocol: Protocol) -> Result<(), BadInput> {
+    let (is_valid, remedy) = match protocol {
+        Protocol::Mqtt => {
+            (rumqttc::valid_filter(topic), "write it like acme/+/up, with # only as the last level")
+        }
+        Protocol::Nats => {
+            let is_token = |token: &str| !token.is_empty() && !token.contains(char::is_whitespace);
+            (
+                topic.split('.').all(is_token) && !topic.contains(">."),
+                "write it like acme.*.up, with > only as the last token",
+            )
+        }
+    };
+    match is_valid
+        && topic.len() <= LONGEST_TOPIC
+        && !topic.contains(['{', '}'])
+        && !topic.contains(char::is_control)
+    {
+        true => Ok(()),
+        false => Err(BadInput::new("`topic` is not something that the broker can be asked for", remedy)),
+    }
+}

@@ -1,0 +1,84 @@
+//! Receiving from core NATS, which neither queues nor repeats a message.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::{ConnectOptions, Event, Message};
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+
+use super::source::{BATCH, Received, Source, Trouble};
+use crate::Driver;
+use crate::config::Broker;
+
+/// How many messages may wait for the disk. The client drops any more, and says so.
+const WAITING: usize = 8_192;
+
+/// How long the broker gets to refuse the subscription.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// One connection, until it fails.
+pub(super) async fn receive(
+    driver: &Arc<Driver>,
+    source: &Source,
+    broker: &Broker,
+    subject: &str,
+) -> Result<Infallible, Trouble> {
+    let (sender, mut events) = mpsc::channel(16);
+    let (dropper, mut drops) = mpsc::channel(1);
+    let options = ConnectOptions::new().no_echo().subscription_capacity(WAITING).max_reconnects(1);
+    let options = options.request_timeout(Some(PATIENCE)).event_callback(move |event| {
+        match event {
+            Event::SlowConsumer(_) => _ = dropper.try_send(()),
+            Event::Disconnected | Event::Closed => {
+                _ = sender.try_send(Trouble::Broker("the connection was lost".to_owned()))
+            }
+            Event::ServerError(error) if error.to_string().contains("ubscription") => {
+                _ = sender.try_send(Trouble::Own(format!("the broker refuses the subscription: {error}")))
+            }
+            _ => {}
+        }
+        async {}
+    });
+    let client = broker.connect_nats(options).await.map_err(Trouble::Broker)?;
+    let messages =
+        client.subscribe(subject.to_owned()).await.map_err(|error| Trouble::Own(error.to_string()))?;
+    let mut batches = messages.map(received).ready_chunks(BATCH);
+    // Nothing confirms a subscription. But a refusal comes before the answer to a later request, even
+    // if that is only that nobody listens.
+    tokio::select! {
+        _ = client.request(client.new_inbox(), "".into()) => {}
+        Some(trouble) = events.recv() => return Err(trouble),
+    }
+    tokio::task::yield_now().await;
+    if let Ok(trouble) = events.try_recv() {
+        return Err(trouble);
+    }
+    source.work(driver);
+    let mut told = None::<tokio::time::Instant>;
+    loop {
+        tokio::select! {
+            biased;
+            Some(()) = drops.recv() => {
+                if told.is_none_or(|told| told.elapsed().as_secs() >= 60) {
+                    told = Some(tokio::time::Instant::now());
+                    let detail = "messages come faster than they are stored, and some are lost";
+                    tokio::task::block_in_place(|| driver.announce("source_loss", &format!("sources/{}", source.name), detail));
+                }
+            }
+            Some(batch) = batches.next() => drop(source.store(driver, &batch)?),
+            trouble = events.recv() => return Err(trouble.unwrap_or(Trouble::Broker("the connection has closed".to_owned()))),
+        }
+    }
+}
+
+fn received(message: Message) -> Received {
+    let headers = message.headers.iter().flat_map(|headers| headers.iter());
+    let headers = headers
+        .filter_map(|(name, values)| Some((name.to_string().to_lowercase(), values.first()?.to_string())));
+    let headers: Vec<_> = headers.collect();
+    let declared = headers.iter().find(|(name, _)| name == "content-type" || name == "ce-datacontenttype");
+    let media_type = declared.map(|(_, value)| value.clone()).unwrap_or_default();
+    Received { media_type, headers, ..Received::from_broker(&message.subject, message.payload) }
+}

@@ -1,0 +1,100 @@
+//! The stored list of the latest rows that were set aside.
+
+use std::sync::Arc;
+
+use eventloom_connectors::{Message, excerpt};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::lock;
+use crate::{Driver, Tally, wall_clock};
+
+const TABLE: &str = "set_aside";
+/// Each entry takes the place of the one that came this many before it.
+const KEPT: u64 = 10_000;
+/// Of a reason or a broker's topic, in bytes.
+const LONGEST: usize = 1_000;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = SetAside)]
+pub(crate) struct Entry {
+    /// Counts up from 1.
+    pub number: u64,
+    time: String,
+    /// `http`, `sources/NAME` or `qos`.
+    pub origin: String,
+    /// The MQTT topic or NATS subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    address: Option<String>,
+    line: Option<usize>,
+    /// A short phrase by which entries can be grouped.
+    pub topic: String,
+    reason: String,
+    excerpt: String,
+}
+
+fn cut(text: &str) -> String {
+    text[..text.floor_char_boundary(LONGEST)].to_owned()
+}
+
+impl Driver {
+    /// Each of `messages` comes with the number of lines before it, as the tally has counted them.
+    pub(crate) fn list_set_aside(
+        self: &Arc<Self>,
+        origin: &str,
+        tally: &Tally,
+        messages: &[(usize, Message)],
+    ) {
+        if tally.topics().next().is_none() {
+            return;
+        }
+        let entry = |topic: &str, reason: &str| Entry {
+            number: 0,
+            time: wall_clock().to_string(),
+            origin: origin.to_owned(),
+            address: None,
+            line: None,
+            topic: topic.to_owned(),
+            reason: cut(reason),
+            excerpt: String::new(),
+        };
+        let mut entries = Vec::new();
+        for row in tally.listed() {
+            let (before, message) =
+                messages[messages.partition_point(|(before, _)| *before < row.line).saturating_sub(1)];
+            let line = row.line - before;
+            let (address, excerpt) = (message.topic.map(cut), excerpt(message.body, line, &row.reason));
+            entries.push(Entry { address, line: Some(line), excerpt, ..entry(row.topic, &row.reason) });
+        }
+        for (topic, count, _) in tally.topics() {
+            let unlisted = count - tally.listed().iter().filter(|row| row.topic == topic).count() as u64;
+            entries.extend(
+                (unlisted > 0).then(|| entry(topic, &format!("{unlisted} more rows of the same batch"))),
+            );
+        }
+        let first = {
+            let mut latest = lock(&self.inputs().set_aside);
+            let first = *latest + 1;
+            *latest += entries.len() as u64;
+            first
+        };
+        let stored = self.commit(|core, _| {
+            for (number, entry) in (first..).zip(entries) {
+                core.keep(TABLE, &(number % KEPT).to_string(), Some(&json!(Entry { number, ..entry })));
+            }
+        });
+        // The readings are on disk by now, and to refuse the call would have them sent again.
+        if let Err(error) = stored {
+            tracing::warn!(origin, "rows that were set aside cannot be listed: {error}");
+        }
+    }
+
+    /// The latest first.
+    pub(crate) fn set_aside_entries(&self) -> Vec<Entry> {
+        let mut entries: Vec<Entry> =
+            self.kept(TABLE).into_values().filter_map(|json| serde_json::from_value(json).ok()).collect();
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.number));
+        entries
+    }
+}
