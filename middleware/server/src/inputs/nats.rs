@@ -34,7 +34,7 @@ pub(super) async fn receive(
             Event::Disconnected | Event::Closed => {
                 _ = sender.try_send(Trouble::Broker("the connection was lost".to_owned()))
             }
-            Event::ServerError(error) if error.to_string().contains("ubscription") => {
+            Event::ServerError(error) if refuses_source(&error.to_string()) => {
                 _ = sender.try_send(Trouble::Own(format!("the broker refuses the subscription: {error}")))
             }
             _ => {}
@@ -71,6 +71,11 @@ pub(super) async fn receive(
             trouble = events.recv() => return Err(trouble.unwrap_or(Trouble::Broker("the connection has closed".to_owned()))),
         }
     }
+}
+
+/// A user who may read only the source's subjects is also refused the inbox for our request, which does no harm.
+fn refuses_source(error: &str) -> bool {
+    error.contains("ubscription") && !error.contains("\"_INBOX.")
 }
 
 fn received(message: Message) -> Received {
