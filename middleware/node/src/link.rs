@@ -38,6 +38,8 @@ impl Node {
             self.restand(id, Cause::Recovery, None);
             let health = &mut self.sources[id.index()].health;
             (health.heard, health.cut_off) = (self.now, None);
+            // An alarm may be waiting to clear.
+            self.sources[id.index()].readers.clone().into_iter().for_each(|reader| self.make_ready(reader));
         }
         self.settle(false);
     }

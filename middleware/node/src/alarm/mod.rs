@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 pub(crate) use clearing::{CLEARING_SENIORITY, as_its_owners, clearing_name, clearing_request, owner};
-use eventloom_model::{Clear, Name, Timestamp};
+use eventloom_model::{Clear, Name, ServiceId, Timestamp};
 pub use record::{Alarm, AlarmChange, Ending, Transition};
 use watch::{REMEMBERED, Sighting, Watch};
 
@@ -164,7 +164,9 @@ impl Node {
         let due = match &request.clear {
             Some(Clear::After(quiet)) => {
                 let state = instance.states.back().map_or(Timestamp::MIN, |(since, _)| *since);
-                watch.see(instance.state() != State::Blind, state.max(instance.closed));
+                let is_cut_off = |service: &ServiceId| self.sources[service.index()].health.is_cut_off();
+                let is_linked = !instance.last_epoch().sources.iter().any(is_cut_off);
+                watch.see(instance.state() != State::Blind && is_linked, state.max(instance.closed));
                 // A match that is held back may yet prolong the run.
                 let held = instance.held.iter().map(|(held, _)| held.end.previous());
                 let closed = held.fold(instance.closed, Timestamp::min);

@@ -80,6 +80,16 @@ fn the_quiet_time_starts_again_when_a_source_says_that_it_is_back() {
 }
 
 #[test]
+fn a_lost_link_does_not_clear_an_alarm() {
+    let mut rig = Rig::live(&pair(), AFTER);
+    let behind = [rig.id("a1")];
+    rig.send(0, "a1", 1.0);
+    rig.go(5).node.handle_link_lost(at(5), &behind);
+    rig.go(20).node.handle_link_restored(at(20), &behind);
+    assert_eq!(told(rig.until(100), Transition::Cleared), [35]);
+}
+
+#[test]
 fn an_alarm_lasts_through_a_failover() {
     let mut rig = Rig::live(&[periodic("a1", 0.99), periodic("a2", 0.9)], AFTER);
     rig.send(0, "a1", 1.0);
