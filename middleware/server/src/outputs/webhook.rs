@@ -1,6 +1,7 @@
 //! Webhooks, in the form of the Standard Webhooks specification.
 
 use std::error::Error;
+use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use base64::Engine;
@@ -8,14 +9,16 @@ use base64::engine::general_purpose::STANDARD;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Url};
 use serde::{Deserialize, Deserializer, de};
+use tokio::time::{Instant, timeout_at};
 
 use super::lens::Message;
 use crate::config::{AllowedHosts, Secret};
 use crate::wall_clock;
 
 const SHORTEST_KEY: usize = 24;
-/// A reply is read so far, so that its connection can be used again.
+/// A reply is read so far and for so long, so that its connection can be used again.
 const LONGEST_REPLY: usize = 1 << 16;
+const REPLY_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A `[signing.NAME]` section.
 #[derive(Clone, Debug, Deserialize)]
@@ -77,8 +80,9 @@ impl Webhook {
             status => return Err(format!("it answers {status}")),
         }
         let mut read = 0;
+        let deadline = Instant::now() + REPLY_PATIENCE;
         while read < LONGEST_REPLY
-            && let Ok(Some(chunk)) = response.chunk().await
+            && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
         {
             read += chunk.len();
         }
