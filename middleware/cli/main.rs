@@ -7,6 +7,7 @@ mod demo;
 mod failure;
 mod inputs;
 mod narration;
+mod restore;
 mod run;
 mod serve;
 
@@ -33,6 +34,10 @@ enum Command {
     Demo(demo::Arguments),
     /// Run the server
     Serve(serve::Arguments),
+    /// Save a copy of a running server's data
+    Backup(client::backup::Arguments),
+    /// Make a new data folder from a backup
+    Restore(restore::Arguments),
     /// Find the best plan for a request, and explain it
     Compose(compose::Arguments),
     /// Replay recorded events, adapting as a server would, and print the matches
@@ -57,6 +62,8 @@ fn main() -> ExitCode {
     let work = std::thread::Builder::new().stack_size(STACK).spawn(|| match command {
         Command::Demo(arguments) => demo::main(&arguments),
         Command::Serve(arguments) => serve::main(arguments),
+        Command::Backup(arguments) => client::backup::main(&arguments),
+        Command::Restore(arguments) => restore::main(&arguments),
         Command::Compose(arguments) => compose::main(&arguments),
         Command::Run(arguments) => run::main(&arguments),
         Command::Bench(experiment) => bench::main(&experiment),

@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Port 0 takes any free one. Anywhere but on loopback it needs a token [default: 127.0.0.1:7878]
     #[arg(long, value_name = "ADDRESS", value_parser = config::address)]
     listen: Option<SocketAddr>,
+    /// The folder that holds all that the server keeps [default: eventloom-data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
     /// A host, or host:port, that descriptions and calls may make the server connect to
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
@@ -26,6 +29,7 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<(), Failure> {
     let mut config = Config::load(arguments.config.as_deref())?;
     config.server.listen = arguments.listen.unwrap_or(config.server.listen);
+    config.storage.data = arguments.data.unwrap_or(config.storage.data);
     if !arguments.allow_host.is_empty() {
         config.server.allow_hosts = (arguments.allow_host.try_into())
             .map_err(|cause: String| BadInput::new(cause, "").in_file("--allow-host"))?;

@@ -84,6 +84,11 @@ impl Server {
         server
     }
 
+    /// Of its process.
+    pub fn id(&self) -> u32 {
+        self.process.as_ref().expect("it is running").0.id()
+    }
+
     /// As `kill -9` does.
     pub fn kill(&mut self) {
         self.process = None;

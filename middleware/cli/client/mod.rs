@@ -1,5 +1,6 @@
 //! The commands that call a running server, and what they share.
 
+pub mod backup;
 mod import;
 pub mod publish;
 pub mod replay;

@@ -4,6 +4,7 @@ mod city;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -34,10 +35,13 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         _ = printed.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
         drop(hang_up);
     });
+    let data = tempfile::Builder::new().prefix("eventloom-demo-").tempdir()?;
     serve::runtime()?.block_on(async {
         let usual = Config::default().server.listen;
-        let server = match bind(arguments.listen.unwrap_or(usual), &lines).await {
-            Err(_) if arguments.listen.is_none() => bind(SocketAddr::new(usual.ip(), 0), &lines).await,
+        let server = match bind(arguments.listen.unwrap_or(usual), data.path(), &lines).await {
+            Err(_) if arguments.listen.is_none() => {
+                bind(SocketAddr::new(usual.ip(), 0), data.path(), &lines).await
+            }
             bound => bound,
         }?;
         let (city, driver, stop) = (City::new(), server.driver(), serve::stop_signal()?);
@@ -63,13 +67,13 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     })
 }
 
-async fn bind(listen: SocketAddr, lines: &mpsc::Sender<String>) -> Result<Server, BadInput> {
+async fn bind(listen: SocketAddr, data: &Path, lines: &mpsc::Sender<String>) -> Result<Server, BadInput> {
     let lines = lines.clone();
     let watcher: eventloom_server::Watcher = Box::new(move |output, catalog| {
         narration::line(output, catalog).into_iter().for_each(|line| _ = lines.send(line));
     });
     let mut config = Config::default();
-    config.server.listen = listen;
+    (config.server.listen, config.storage.data) = (listen, data.into());
     Server::bind(config, Some(watcher)).await
 }
 

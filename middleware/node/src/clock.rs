@@ -42,6 +42,15 @@ impl Clock {
         }
     }
 
+    /// Goes on from `reached`, as if no time had passed since. An instant that was open is waited for anew.
+    pub fn resume(&mut self, reached: Timestamp, now: Timestamp) {
+        self.base = (reached != Timestamp::MIN).then_some(Instant { time: reached, closes: now });
+        self.open.clear();
+        self.open.extend(
+            (self.newest > reached).then_some(Instant { time: self.newest, closes: now + self.wait }),
+        );
+    }
+
     /// The last instant that has closed by waiting.
     #[inline]
     pub fn closed(&mut self, now: Timestamp) -> Timestamp {

@@ -81,6 +81,8 @@ impl Node {
         let due =
             instance.outlet.as_ref().map_or(Timestamp::MAX, |outlet| self.engine.due(outlet)).min(handover);
         let when = if live { instance.clock.closes(due) } else { due }.max(self.now.next());
+        let is_patient = self.now < self.patient_until && !instance.held.is_empty();
+        let when = if is_patient { when.min(self.patient_until) } else { when };
         if when < instance.scheduled && due <= self.end {
             instance.scheduled = when;
             self.agenda.push(Reverse((when, id)));
@@ -179,7 +181,9 @@ impl Node {
     #[inline]
     fn emit(&mut self, id: usize, found: Match, silences: Vec<Silence>) {
         let adapts = |node: &Self| node.instances[id].plan.brief.strategy != Strategy::Never;
-        if let Some(doubt) = silences.iter().find(|silence| self.is_doubtful(id, **silence) && adapts(self)) {
+        let doubts =
+            |silence| self.awaits_backlog(silence) || (self.is_doubtful(id, silence) && adapts(self));
+        if let Some(doubt) = silences.iter().find(|silence| doubts(**silence)) {
             self.sources[doubt.service.index()].awaited = true;
             return self.instances[id].held.push((found, silences));
         }

@@ -33,6 +33,8 @@ pub(crate) struct Instance {
 
     /// The event time at which it started.
     pub born: Timestamp,
+    /// The event time from which its present pattern counts.
+    pub edited: Timestamp,
     /// Its plans over event time, oldest first. Never empty.
     pub epochs: VecDeque<Epoch>,
     /// The epoch whose circuit is open. Later ones have not begun.
@@ -129,6 +131,7 @@ impl Instance {
             horizon: Duration::ZERO,
             epochs: VecDeque::from([epoch]),
             born: Timestamp::MIN,
+            edited: Timestamp::MIN,
             active: 0,
             outlet: None,
             rewind: None,

@@ -87,7 +87,12 @@ impl Node {
 
     /// Whether a reading's values and time would be taken. It does not count as heard.
     #[inline]
-    pub fn check(&mut self, now: Timestamp, id: ServiceId, reading: &mut Reading) -> Result<(), Box<Rejection>> {
+    pub fn check(
+        &mut self,
+        now: Timestamp,
+        id: ServiceId,
+        reading: &mut Reading,
+    ) -> Result<(), Box<Rejection>> {
         let checks = self.sources[id.index()].checks.iter().zip(&mut reading.values).enumerate();
         for (column, (check, value)) in checks {
             match value {

@@ -5,6 +5,7 @@
 //! [`Node::poll_output`]. Replays, the server and the simulator all drive this same [`Node`].
 
 mod alarm;
+mod checkpoint;
 mod clock;
 mod evaluation;
 mod health;
@@ -16,8 +17,10 @@ mod mending;
 mod meter;
 mod monitor;
 mod node;
+mod outage;
 mod output;
 mod registration;
+mod restart;
 mod review;
 mod source;
 mod status;
@@ -26,9 +29,11 @@ mod takeover;
 mod warm_up;
 
 pub use alarm::{Alarm, AlarmChange, Ending, Transition};
+pub use checkpoint::{InstanceCheckpoint, Places, SourceCheckpoint};
 pub use intake::{Fate, Rejection};
 pub use node::{Node, Pace, Settings};
 pub use output::{Cause, Match, Notice, NoticeKind, Output, PlanChange, State, StateChange};
+pub use restart::{Restart, Taken};
 pub use review::{Search, Searched};
 pub use status::{InstanceStatus, ServiceStatus};
 pub use submission::{Draft, Rejected};

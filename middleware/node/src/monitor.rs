@@ -219,7 +219,7 @@ impl Node {
     fn hear(&mut self, id: ServiceId, time: Timestamp, valid: bool) {
         let (now, live) = (self.now, self.is_live());
         let source = &mut self.sources[id.index()];
-        let before = std::mem::replace(&mut source.latest, time);
+        let before = std::mem::replace(&mut source.latest, time).max(source.excused);
         source.health.heard = now;
         // Where readings are delayed or recorded, their own times can show a silence that our clock did not.
         let limit = source.health.period.map_or(Timestamp::MAX, |period| before + period * SILENT_PERIODS);
@@ -241,7 +241,9 @@ impl Node {
         // Readings older than that are recorded data, and say nothing about latency.
         let delay = (now - time).max(Duration::ZERO);
         let delay = (live && delay <= self.settings.lateness).then_some(delay);
-        let is_new = before != Timestamp::MIN && (time > before || source.health.period.is_none());
+        let is_new = before != Timestamp::MIN
+            && time > source.excused
+            && (time > before || source.health.period.is_none());
         if is_new && source.meter.count(time - before, source.health.period, valid, delay) {
             self.measure(id, time);
         }
@@ -268,7 +270,7 @@ impl Node {
         let source = &self.sources[id.index()];
         let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
         let period = source.health.period.filter(|_| source.latest != Timestamp::MIN);
-        period.map_or(Timestamp::MAX, |period| source.latest + period * periods + latency)
+        period.map_or(Timestamp::MAX, |period| source.last_word() + period * periods + latency)
     }
 
     fn measure(&mut self, id: ServiceId, time: Timestamp) {

@@ -59,6 +59,8 @@ pub struct Node {
     pub(crate) latest: Timestamp,
     /// Where a replay's readings ended. Event time goes no further.
     pub(crate) end: Timestamp,
+    /// Until when readings that were sent during an outage of ours are waited for.
+    pub(crate) patient_until: Timestamp,
     /// Gives out seniorities and tickets.
     pub(crate) counter: u32,
     /// Whether any service is a reference for others.
@@ -108,6 +110,7 @@ impl Node {
             swept: Timestamp::MIN,
             latest: Timestamp::MIN,
             end: Timestamp::MAX,
+            patient_until: Timestamp::MIN,
             counter: 0,
             has_references: false,
             outputs: VecDeque::new(),

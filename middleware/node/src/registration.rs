@@ -129,7 +129,7 @@ impl Node {
     }
 
     /// The best plan or, for an instance that must run, the nearest.
-    fn compose(&self, brief: &Arc<Brief>, current: &[ServiceId]) -> Result<Plan, Vec<Reason>> {
+    pub(crate) fn compose(&self, brief: &Arc<Brief>, current: &[ServiceId]) -> Result<Plan, Vec<Reason>> {
         let choices = self.catalog.choices(brief, current);
         match choices.search(&Options::default()) {
             Ok(found) => Ok(choices.plan(&found, &self.catalog)),

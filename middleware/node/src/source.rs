@@ -15,6 +15,8 @@ use crate::meter::Meter;
 pub(crate) struct Source {
     /// The time of its latest reading, valid or not.
     pub latest: Timestamp,
+    /// Up to this time of its own, any silence may have been an outage of ours.
+    pub excused: Timestamp,
     /// Whether its next good reading comes after a stretch in which it was known to be away.
     pub interrupted: bool,
     /// Whether a match is held back until it speaks.
@@ -68,6 +70,7 @@ impl Source {
         let observed = service.map_or(&[][..], Service::observed);
         Self {
             latest: Timestamp::MIN,
+            excused: Timestamp::MIN,
             health: Health::new(service.and_then(|service| service.period), now),
             log: Log::new(observed.len()),
             retention,
@@ -85,6 +88,12 @@ impl Source {
             reported: Box::default(),
             measured: Box::default(),
         }
+    }
+
+    /// The time from which its silence is its own.
+    #[inline]
+    pub fn last_word(&self) -> Timestamp {
+        self.latest.max(self.excused)
     }
 
     pub fn note_return(&mut self, back: Timestamp) {

@@ -26,6 +26,9 @@ impl Node {
         };
         let instance = &mut self.instances[id];
         let old = std::mem::replace(&mut instance.plan, plan);
+        if old.brief.pattern != instance.plan.brief.pattern {
+            instance.edited = from;
+        }
         let kept = instance.plan.circuit.feeds();
         for feed in old.circuit.feeds().into_iter().filter(|feed| !kept.contains(feed)) {
             instance.former.retain(|other| other != feed);

@@ -260,6 +260,16 @@ impl Catalog {
         self.set_standing(id, Standing::Removed);
     }
 
+    /// The unit of each signal that has ever had one, by property and feature, in no order.
+    pub fn units(&self) -> impl Iterator<Item = (&(Name, Name), &Unit)> {
+        self.units.iter()
+    }
+
+    /// Takes the [`Self::units`] of an earlier catalog, before any description.
+    pub fn restore_units(&mut self, units: impl IntoIterator<Item = ((Name, Name), Unit)>) {
+        self.units.extend(units);
+    }
+
     /// Records which features a SPARQL pattern has chosen.
     pub fn select(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
         self.selected.insert((variable, pattern), features);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_model::{MemberLabel, Metric, Metrics, ServiceId, Utility};
+use eventloom_model::{MemberLabel, Metric, Metrics, Name, ServiceId, Utility};
 use eventloom_search::{Candidate, Options, Outcome, Part, Pick, Problem, solve};
 use petgraph::stable_graph::NodeIndex;
 
@@ -77,6 +77,16 @@ impl Catalog {
         let (bounds, utility) = (Vec::new(), choices.nearness(&brief.bounds));
         let outcome = solve(&Problem { bounds, utility, ..choices.problem.clone() }, &Options::default());
         Some(choices.plan(&Found::from(outcome)?, self))
+    }
+
+    /// A plan of just these services, whatever state they are in, as one that ran before a restart.
+    pub fn plan_of(&self, brief: &Arc<Brief>, members: &[Name]) -> Option<Plan> {
+        let mut choices = self.gather(brief, &[], |id, _| members.contains(&self.entry(id).id));
+        choices.problem.utility = choices.weigh(&brief.weights);
+        let within = solve(&choices.problem, &Options::default());
+        let unbounded =
+            || solve(&Problem { bounds: Vec::new(), ..choices.problem.clone() }, &Options::default());
+        Some(choices.plan(&Found::from(within).or_else(|| Found::from(unbounded()))?, self))
     }
 
     pub(crate) fn gather(

@@ -25,14 +25,11 @@ struct Stored {
 
 impl Core {
     /// Under the same hold as the matches, so that an alarm is stored together with its cause.
-    /// Says how many changes there were.
-    pub fn publish_alarms(&mut self) -> u64 {
-        let mut changes = 0;
+    pub fn publish_alarms(&mut self) {
         while let Some(change) = self.node.poll_alarm() {
             let (alarm, id) = (&change.alarm, format!("{:032x}", change.alarm.id));
             let document = (change.transition != Transition::Forgotten).then(|| json!(Stored::of(alarm)));
             self.keep(TABLE, &id, document.as_ref());
-            changes += 1;
             let Some(mut entry) = wire::transition(&change) else { continue };
             let kind = entry["type"].as_str().unwrap_or_default().to_owned();
             metrics::counter!("eventloom_alarm_transitions_total", "type" => kind).increment(1);
@@ -44,7 +41,6 @@ impl Core {
                 self.append(&Stream::Notices, entry.to_string());
             }
         }
-        changes
     }
 
     /// Takes the documents of [`TABLE`], once the requests run.

@@ -1,27 +1,31 @@
 //! Gives the node the wall clock, and carries its outputs to where they are read.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use eventloom_connectors::{Format, IdTemplate, Message, Router, Row, read_updates};
-use eventloom_model::{Name, Reading, ServiceId, Timestamp};
+use eventloom_model::{BadInput, Name, Reading, ServiceId, Timestamp};
 use eventloom_node::{Fate, Node, Output, Pace, Search, Settings};
 use eventloom_planner::Catalog;
 use eventloom_semantic::Registry;
+use eventloom_storage::{Change, Fact, Storage};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
 use crate::caller::Caller;
-use crate::feed::Feed;
+use crate::durability::{Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
 use crate::{Config, Denied, Stream, Tally, Unstored, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 pub const INLINE_STEPS: u64 = 600_000;
 /// How many plan changes a request's status shows.
-const PLANS_KEPT: usize = 100;
+pub(crate) const PLANS_KEPT: usize = 100;
+/// How many readings are kept in memory for lateness alone, at some 40 bytes each.
+const LOG_BUDGET: usize = 1_000_000;
 /// The timer looks at the clock at least this often, in case that has been set forward.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
@@ -32,16 +36,20 @@ pub type Watcher = Box<dyn Fn(&Output, &Catalog) + Send + Sync>;
 pub struct Driver {
     core: Mutex<Core>,
     pub(crate) registry: Registry,
+    pub(crate) storage: Storage,
+    /// The names of the requests, so that their readers need not wait for the core.
+    pub(crate) requests: RwLock<BTreeSet<Name>>,
+    pub(crate) outputs_enabled: AtomicBool,
     /// Held for reading from parsing rows until they are handed in, so that no row goes to a stale service.
     pub(crate) router: RwLock<Router>,
     /// Held while services or requests are being changed.
     pub(crate) changing: Mutex<()>,
-    /// Counts the outputs that feeds have been given.
+    /// Counts the commits, each of which may have added to any stream.
     pub(crate) news: watch::Sender<u64>,
     /// Signals that the services in use may have changed.
     pub(crate) reconfigured: Notify,
     pub(crate) inputs: OnceLock<Inputs>,
-    rescheduled: Notify,
+    pub(crate) rescheduled: Notify,
     watcher: Option<Watcher>,
     runtime: Handle,
 }
@@ -49,8 +57,9 @@ pub struct Driver {
 pub(crate) struct Core {
     pub node: Node,
     pub histories: BTreeMap<Name, History>,
-    pub streams: BTreeMap<Stream, Feed>,
-    pub documents: BTreeMap<String, BTreeMap<String, Value>>,
+    pub pending: Pending,
+    pub checkpoints: Checkpoints,
+    pub shapes: Shapes,
     /// When the timer will next wake.
     wakes: Timestamp,
 }
@@ -72,24 +81,26 @@ pub fn stopwatch() -> u64 {
 }
 
 impl Driver {
-    pub(crate) fn new(config: &Config, watcher: Option<Watcher>) -> Arc<Self> {
+    /// Goes on from whatever the data folder holds.
+    pub(crate) fn open(config: &Config, watcher: Option<Watcher>) -> Result<Arc<Self>, BadInput> {
         let settings = Settings {
             inline_steps: Some(INLINE_STEPS),
             stopwatch,
             lateness: config.node.lateness,
+            log_budget: LOG_BUDGET,
             ..Settings::new(Pace::Live)
         };
-        let node = Node::new(settings, wall_clock());
-        Arc::new(Self {
-            core: Mutex::new(Core {
-                node,
-                histories: BTreeMap::new(),
-                streams: BTreeMap::new(),
-                documents: BTreeMap::new(),
-                wakes: Timestamp::MAX,
-            }),
-            registry: Registry::new(),
-            router: RwLock::default(),
+        let storage = Storage::open(&config.storage.data, config.storage.limits())?;
+        let Recovered { registry, node, histories, checkpoints, outputs_enabled, news } =
+            recover(&storage, settings).map_err(|error| storage.unusable(&error))?;
+        let (pending, shapes) = Default::default();
+        let driver = Arc::new(Self {
+            registry,
+            storage,
+            requests: RwLock::new(histories.keys().cloned().collect()),
+            outputs_enabled: outputs_enabled.into(),
+            router: Router::new(node.catalog().services()).into(),
+            core: Mutex::new(Core { node, histories, pending, checkpoints, shapes, wakes: Timestamp::MAX }),
             changing: Mutex::default(),
             news: watch::Sender::default(),
             reconfigured: Notify::new(),
@@ -97,24 +108,34 @@ impl Driver {
             rescheduled: Notify::new(),
             watcher,
             runtime: Handle::current(),
-        })
+        });
+        news.iter().for_each(|(kind, detail)| driver.announce(kind, "server", detail));
+        let alarms = driver.kept(crate::alarms::TABLE);
+        driver.drive(|core, _| {
+            // Before the node is asked for the matches that it owes.
+            core.restore_alarms(alarms);
+            core.store_services(std::iter::empty());
+        });
+        Ok(driver)
     }
 
     /// After a broken invariant the node cannot be trusted, and to go on would be to fail in silence.
     pub(crate) fn core(&self) -> MutexGuard<'_, Core> {
-        self.core.lock().unwrap_or_else(|_| {
-            eprintln!("error: stopping after an internal fault");
-            std::process::exit(1)
-        })
+        self.core.lock().unwrap_or_else(|_| Self::stop_after_fault())
+    }
+
+    pub(crate) fn stop_after_fault() -> ! {
+        eprintln!("error: stopping after an internal fault");
+        std::process::exit(1)
     }
 
     /// Lets `act` hand something to the node, then carries out what the node decides.
     pub(crate) fn drive<T>(self: &Arc<Self>, act: impl FnOnce(&mut Core, Timestamp) -> T) -> T {
         let mut core = self.core();
-        let now = wall_clock();
+        let now = if core.pending.refusal.is_some() { core.node.now() } else { wall_clock() };
         let result = act(&mut core, now);
         core.node.handle_time(now);
-        let (mut published, mut buffer) = (0, Vec::new());
+        let mut buffer = Vec::new();
         while let Some(output) = core.node.poll_output() {
             self.watcher.iter().for_each(|watcher| watcher(&output, core.node.catalog()));
             logs::record(&output);
@@ -123,12 +144,9 @@ impl Driver {
                 Output::Search(search) => self.search(search),
                 output => core.publish(&output, &mut buffer),
             }
-            published += 1;
         }
-        published += core.publish_alarms();
-        if published > 0 {
-            self.news.send_modify(|count| *count += published);
-        }
+        core.publish_alarms();
+        core.store_stale();
         if core.node.poll_timeout() < core.wakes {
             self.rescheduled.notify_one();
         }
@@ -150,7 +168,7 @@ impl Driver {
                 self.drive(|core, now| {
                     core.node.handle_time(now);
                     core.wakes = core.node.poll_timeout();
-                    core.wakes
+                    if core.pending.refusal.is_some() { Timestamp::MAX } else { core.wakes }
                 })
             });
             let pause = Duration::from_millis((wakes - wall_clock()).0.max(0) as u64).min(LONGEST_SLEEP);
@@ -167,9 +185,7 @@ impl Driver {
     ) -> Result<(), Unstored> {
         rows.sort_by_key(|(_, reading, _)| reading.time);
         self.commit(|core, now| {
-            for (service, reading, line) in rows {
-                tally.count_line(&core.node.handle_reading(now, service, reading), line);
-            }
+            core.take_readings(now, rows, |fate, line| tally.count_line(fate, line));
         })
     }
 
@@ -206,6 +222,7 @@ impl Driver {
         self.commit(|core, now| {
             for (service, update) in rows {
                 core.node.handle_update(now, service, update);
+                core.checkpoints.touch(service);
                 tally.count(&Fate::Accepted, String::new);
             }
         })?;
@@ -227,12 +244,15 @@ impl Driver {
 
 impl Core {
     fn publish(&mut self, output: &Output, buffer: &mut Vec<u8>) {
+        self.heed(output);
         let news = match output {
             Output::Match(found) => {
                 buffer.clear();
                 wire::write_match(found, self.node.catalog(), buffer);
                 if let Some(history) = self.histories.get_mut(&found.request) {
                     history.matches += 1;
+                    let (request, key, end) = (&*found.request, found.key.as_deref(), found.end);
+                    self.pending.batch().note(Fact::Given { request, key, end, number: history.matches });
                     self.append(
                         &Stream::Matches(found.request.clone()),
                         String::from_utf8_lossy(buffer).into(),
@@ -245,6 +265,8 @@ impl Core {
                 if let Some(history) = self.histories.get_mut(&change.request) {
                     history.plans.drain(..history.plans.len().saturating_sub(PLANS_KEPT - 1));
                     history.plans.push_back(news.clone());
+                    let (stream, text) = (plans_stream(&change.request), news.to_string());
+                    self.pending.batch().change(Change::Append { stream, time: change.time, text });
                 }
                 news
             }

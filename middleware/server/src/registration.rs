@@ -5,11 +5,13 @@ use std::sync::Arc;
 use eventloom_connectors::Router;
 use eventloom_model::{BadInput, Name, Request};
 use eventloom_node::Rejected;
-use eventloom_planner::{Options, Refusal};
+use eventloom_planner::{Mode, Options, Refusal};
 use eventloom_semantic::{Registry, Written};
 
 use crate::documents::{self, Kind};
-use crate::{Driver, Stream, Unstored};
+use crate::driver::Core;
+use crate::durability::{REGISTRY, REQUESTS, request_text};
+use crate::{Driver, Unstored};
 
 #[derive(Debug)]
 pub enum Denied {
@@ -57,7 +59,8 @@ impl Driver {
     ) -> Result<Written, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         let before = self.registry.descriptions();
-        let mut written = change(&self.registry)?;
+        let store = |records| self.put(REGISTRY, records).map_err(Denied::from);
+        let mut written = self.registry.transact(|draft| Ok(change(draft)?), store)?;
         let descriptions = self.registry.descriptions();
         if Arc::ptr_eq(&before, &descriptions) {
             return Ok(written);
@@ -78,9 +81,36 @@ impl Driver {
                 .for_each(|(variable, text, features)| core.node.handle_selection(variable, text, features));
             core.node.handle_descriptions(now, &descriptions);
             *router = Router::new(core.node.catalog().services());
+            core.store_services(written.services.iter().chain(&written.removed));
         });
+        drop(router);
+        // The write itself is on disk. What follows from it would be worked out again after a restart.
+        _ = self.flush();
         self.reconfigured.notify_one();
         Ok(written)
+    }
+
+    /// Waits until all that has happened is on disk.
+    fn flush(self: &Arc<Self>) -> Result<(), Unstored> {
+        self.commit(|_, _| ())
+    }
+
+    /// It does nothing if there is no such service.
+    pub(crate) fn set_mode(self: &Arc<Self>, service: &str, mode: Mode) -> Result<(), Unstored> {
+        let _changing = self.changing.lock().expect("no change panics");
+        let set = |core: &mut Core, now, mode| {
+            let id = core.node.catalog().find(service)?;
+            let before = core.node.catalog().mode(id);
+            core.node.handle_mode(now, id, mode);
+            core.checkpoints.touch(id);
+            Some(before)
+        };
+        let mut before = None;
+        let stored = self.commit(|core, now| before = set(core, now, mode));
+        if let (Err(_), Some(before)) = (&stored, before) {
+            self.drive(|core, now| set(core, now, before));
+        }
+        stored
     }
 
     fn select(&self, selections: Vec<(Name, Name)>) -> Result<Selected, BadInput> {
@@ -94,26 +124,33 @@ impl Driver {
     /// same name is edited if `edit` is set. True if any was new.
     pub fn submit(self: &Arc<Self>, requests: &[Request], edit: bool) -> Result<bool, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
-        let mut started = Vec::new();
+        self.flush()?;
+        let (mut started, mut edited) = (Vec::new(), Vec::new());
         let outcome = requests.iter().try_for_each(|request| {
             let running = self.core().node.request(&request.name).cloned();
-            match running {
-                Some(running) if *running == *request => return Ok(()),
+            match &running {
+                Some(running) if **running == *request => return Ok(()),
                 Some(_) if !edit => return Err(Denied::Taken(request.name.clone())),
                 _ => self.install(request)?,
             }
-            started.extend(running.is_none().then_some(&request.name));
+            match running {
+                Some(former) => edited.push(former),
+                None => started.push(&request.name),
+            }
             Ok(())
         });
+        let outcome = outcome.and_then(|()| Ok(self.flush()?));
         if outcome.is_err() {
-            started.iter().rev().for_each(|name| _ = self.stop(name));
+            started.iter().rev().for_each(|name| self.stop(name));
+            edited.iter().for_each(|former| _ = self.install(former));
+            _ = self.flush();
         }
         self.reconfigured.notify_one();
         outcome.map(|()| !started.is_empty())
     }
 
     fn install(self: &Arc<Self>, request: &Request) -> Result<(), Denied> {
-        let selected = self.select(request.sparql_selections())?;
+        let (text, selected) = (request_text(request)?, self.select(request.sparql_selections())?);
         let mut draft = self.drive(|core, _| {
             selected
                 .into_iter()
@@ -123,7 +160,8 @@ impl Driver {
         draft.search(&Options::default());
         self.drive(|core, now| match core.node.install(now, draft) {
             Ok(()) => {
-                core.histories.entry(request.name.clone()).or_default();
+                core.store_request(&request.name, text);
+                self.requests.write().expect("no reader panics").insert(request.name.clone());
                 Ok(())
             }
             Err(Rejected::Refused(refusal)) => Err(Denied::NoPlan(refusal)),
@@ -134,19 +172,23 @@ impl Driver {
     /// False if there is no such request.
     pub(crate) fn delete(self: &Arc<Self>, name: &str) -> Result<bool, Unstored> {
         let _changing = self.changing.lock().expect("no change panics");
-        let existed = self.stop(name);
+        if self.core().node.request(name).is_none() {
+            return Ok(false);
+        }
+        self.put(REQUESTS, [(name.to_owned(), None)])?;
+        self.stop(name);
+        _ = self.flush();
         self.reconfigured.notify_one();
         // Wakes the live feeds, so that those of this request end.
         self.news.send_modify(|_| ());
-        Ok(existed)
+        Ok(true)
     }
 
-    fn stop(self: &Arc<Self>, name: &str) -> bool {
+    fn stop(self: &Arc<Self>, name: &str) {
+        self.requests.write().expect("no reader panics").remove(name);
         self.drive(|core, now| {
-            core.histories.remove(name);
-            core.streams.remove(&Stream::Matches(name.into()));
-            core.streams.remove(&Stream::Alarms(name.into()));
-            core.node.delete(now, name)
-        })
+            core.node.delete(now, name);
+            core.erase_request(name);
+        });
     }
 }

@@ -7,6 +7,7 @@ use eventloom_model::BadInput;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::durability::Committer;
 use crate::listener::Listener;
 use crate::outputs::Outbox;
 use crate::{Config, Driver, Watcher, http, measures, quality_streams};
@@ -16,13 +17,16 @@ pub struct Server {
     listener: Listener,
     driver: Arc<Driver>,
     config: Arc<Config>,
+    committer: Committer,
 }
 
 impl Server {
     pub async fn bind(config: Config, watcher: Option<Watcher>) -> Result<Self, BadInput> {
         let listener = Listener::bind(&config).await?;
         measures::start();
-        Ok(Self { listener, driver: Driver::new(&config, watcher), config: Arc::new(config) })
+        let driver = Driver::open(&config, watcher)?;
+        let committer = Committer::start(&driver).map_err(|error| driver.storage.unusable(&error))?;
+        Ok(Self { listener, driver, config: Arc::new(config), committer })
     }
 
     pub fn url(&self) -> io::Result<String> {
@@ -35,8 +39,7 @@ impl Server {
 
     /// Serves until `stop`, and then finishes the calls that are under way.
     pub async fn run(self, stop: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
-        let alarms = self.driver.kept(crate::alarms::TABLE);
-        self.driver.drive(|core, _| core.restore_alarms(alarms));
+        let _committer = self.committer;
         let mut background = JoinSet::new();
         background.spawn(self.driver.clone().keep_time());
         background.spawn(crate::inputs::follow(self.driver.clone(), self.config.clone()));

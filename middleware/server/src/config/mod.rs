@@ -16,6 +16,7 @@ use eventloom_node::{Pace, Settings};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::caller::Token;
+use crate::durability::StorageSection;
 pub use brokers::{Broker, Protocol};
 pub use hosts::AllowedHosts;
 pub use secret::Secret;
@@ -26,6 +27,7 @@ pub use secret::Secret;
 pub struct Config {
     pub server: Serving,
     pub node: NodeSection,
+    pub storage: StorageSection,
     pub tls: Option<Tls>,
     pub limits: Limits,
     pub log: Log,

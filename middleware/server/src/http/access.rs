@@ -72,6 +72,9 @@ pub(super) const ROUTES: &[(&str, &str, Access)] = &[
     ("GET", "/api/v1/subscriptions/{name}", Whole(Operator)),
     ("PUT", "/api/v1/subscriptions/{name}", Whole(Operator)),
     ("DELETE", "/api/v1/subscriptions/{name}", Whole(Operator)),
+    ("GET", "/api/v1/backup", Whole(Admin)),
+    ("GET", "/api/v1/outputs", Whole(Viewer)),
+    ("PUT", "/api/v1/outputs", Whole(Operator)),
 ];
 
 impl Access {

@@ -14,6 +14,7 @@ mod problem;
 mod requests;
 mod services;
 mod sparql;
+mod storage;
 mod store;
 mod subscriptions;
 mod turns;
@@ -74,6 +75,8 @@ fn documented() -> OpenApiRouter<Api> {
         .routes(routes!(inputs::source, inputs::put_source, inputs::delete_source))
         .routes(routes!(inputs::set_aside))
         .routes(routes!(ingest::updates))
+        .routes(routes!(storage::backup))
+        .routes(routes!(storage::outputs, storage::switch_outputs))
 }
 
 pub(crate) fn routes(

@@ -177,9 +177,8 @@ pub(super) async fn set_mode(
         )
     })?;
     api.call(move |driver| {
-        driver.drive(|core, now| {
-            find(&core.node, &caller, &id).map(|service| core.node.handle_mode(now, service, mode))
-        })?;
+        find(&driver.core().node, &caller, &id)?;
+        driver.set_mode(&id, mode)?;
         details(driver, &caller, &id)
     })
     .await

@@ -1,6 +1,6 @@
-//! A match. There can be millions, so it is written without building a JSON tree.
+//! A match or a reading. There can be millions, so they are written without building a JSON tree.
 
-use eventloom_model::{Name, Value};
+use eventloom_model::{Name, Reading, Service, Value};
 use eventloom_node::Match;
 use eventloom_planner::Catalog;
 use serde::{Serialize, Serializer};
@@ -39,6 +39,16 @@ struct WireEvidence<'a> {
     value: Scalar<'a>,
 }
 
+#[derive(Serialize)]
+struct WireReading<'a> {
+    service: &'a str,
+    time: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start: Option<Time>,
+    #[serde(serialize_with = "labels")]
+    values: &'a [(Name, Value)],
+}
+
 pub(super) struct Scalar<'a>(pub &'a Value);
 
 impl Serialize for Scalar<'_> {
@@ -58,6 +68,15 @@ pub(crate) fn value(value: &Value) -> serde_json::Value {
 
 fn labels<S: Serializer>(values: &[(Name, Value)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(values.iter().map(|(name, value)| (name, Scalar(value))))
+}
+
+/// `columns` are the service's. Only a complex service's match has a `start`.
+pub(crate) fn reading(service: &Service, columns: &[Name], reading: &Reading) -> String {
+    let values = columns.iter().cloned().zip(reading.values.iter().cloned());
+    let values: Vec<_> = values.filter(|(_, value)| value.is_known()).collect();
+    let start = service.observed().is_empty().then_some(Time(reading.start));
+    let wire = WireReading { service: &service.id, time: Time(reading.time), start, values: &values };
+    serde_json::to_string(&wire).expect("a reading is plain data")
 }
 
 /// Appends the match as one line of JSON, without the line break.

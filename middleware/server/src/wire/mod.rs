@@ -10,6 +10,7 @@ pub use alarms::alarm;
 pub(crate) use alarms::{labels, scalar, transition};
 use eventloom_model::{Figure, Metrics, Timestamp};
 use eventloom_node::State;
+pub(crate) use matches::reading;
 pub(crate) use matches::value;
 pub use matches::write_match;
 pub use news::{notice, plan_change, state_change};

@@ -1,0 +1,34 @@
+//! `eventloom backup`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use eventloom_model::BadInput;
+use reqwest::Method;
+
+use super::{Connection, send};
+use crate::failure::Failure;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The file to write. One that exists is replaced only by a whole backup
+    file: PathBuf,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub fn main(arguments: &Arguments) -> Result<(), Failure> {
+    let (client, path) = (arguments.connection.open()?, &arguments.file);
+    let unwritable = |error: io::Error| {
+        BadInput::new(format!("cannot be written: {error}"), "check the path and its permissions")
+            .in_file(path.display())
+    };
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
+    let bytes = io::copy(&mut send(client.call(Method::GET, &["backup"]))?, &mut draft)
+        .map_err(|error| io::Error::other(format!("the backup did not arrive whole: {error}")))?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map_err(|error| unwritable(error.error))?;
+    eprintln!("wrote {bytes} bytes to {}", path.display());
+    Ok(())
+}

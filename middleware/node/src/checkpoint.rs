@@ -1,0 +1,164 @@
+//! What a node must have stored, beside its readings and matches, to go on after a restart.
+//!
+//! None of it is an operator's state: that is rebuilt from the log. Services go by name, since their
+//! numbers do not last.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use eventloom_model::{Figure, Metrics, Name, QualityUpdate, Reading, ServiceId, Timestamp};
+use eventloom_planner::Mode;
+use smallvec::SmallVec;
+
+use crate::alarm::clearing_name;
+use crate::intake::Fate;
+use crate::node::Node;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceCheckpoint {
+    pub mode: Mode,
+    pub reported: Metrics<Option<Figure>>,
+    pub measured: Metrics<Option<Figure>>,
+    pub postdated: Vec<QualityUpdate>,
+    /// By its own word, as of `status_time`.
+    pub down: bool,
+    pub status_time: Timestamp,
+    pub silent: bool,
+    pub probation: u8,
+    pub steady_at: Option<Timestamp>,
+    pub faulty: Vec<bool>,
+    pub interrupted: bool,
+    pub absences: VecDeque<Range<Timestamp>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstanceCheckpoint {
+    /// Not always the name of a request that a user has made: a `clear when` pattern has its own.
+    pub request: Name,
+    pub key: Option<Name>,
+    /// Sorted.
+    pub members: Vec<Name>,
+    pub plan: u32,
+    pub born: Timestamp,
+    /// From when its present pattern counts, and from when its present plan does.
+    pub edited: Timestamp,
+    pub replanned: Timestamp,
+    /// Every match that ends up to this instant has been given out.
+    pub settled: Timestamp,
+    /// The event time that its clock has reached.
+    pub reached: Timestamp,
+    pub matches: u64,
+}
+
+/// By column, a value's number among all that its log has taken, from 1. Zero if it was not taken.
+/// `per N` counts its blocks by these.
+pub type Places = SmallVec<[u64; 4]>;
+
+impl Node {
+    /// [`Node::handle_reading`], for a driver that stores the reading.
+    #[inline]
+    pub fn handle_stored_reading(
+        &mut self,
+        now: Timestamp,
+        id: ServiceId,
+        reading: Reading,
+    ) -> (Fate, Places) {
+        let mut places = self.counts(id);
+        let fate = self.handle_reading(now, id, reading);
+        for (place, after) in places.iter_mut().zip(self.counts(id)) {
+            *place = if after > *place { after } else { 0 };
+        }
+        (fate, places)
+    }
+
+    #[inline]
+    pub(crate) fn counts(&self, id: ServiceId) -> Places {
+        let log = &self.sources[id.index()].log;
+        match log.columns.is_empty() {
+            true => Places::from_elem(log.matches.dropped.0 + log.matches.entries.len() as u64, 1),
+            false => {
+                log.columns.iter().map(|column| column.dropped.0 + column.entries.len() as u64).collect()
+            }
+        }
+    }
+
+    pub fn source_checkpoint(&self, id: ServiceId) -> SourceCheckpoint {
+        let source = &self.sources[id.index()];
+        let postdated = self.postdated.values().flatten().filter(|(service, _)| *service == id);
+        SourceCheckpoint {
+            mode: self.catalog.mode(id),
+            reported: *source.reported,
+            measured: *source.measured,
+            postdated: postdated.map(|(_, update)| update.clone()).collect(),
+            down: source.health.down,
+            status_time: source.status_time,
+            // A lost link is not its fault, and is tried anew after a restart.
+            silent: source.health.silent && !source.health.is_cut_off(),
+            probation: source.health.probation,
+            steady_at: source.health.steady_at,
+            faulty: self.catalog.entry(id).faulty.clone(),
+            interrupted: source.interrupted,
+            absences: source.absences.clone(),
+        }
+    }
+
+    /// Later requests may reuse earlier ones, so they are to be restored in this order.
+    pub fn seniority(&self, request: &str) -> Option<u32> {
+        self.requests.get(request).map(|running| running.seniority)
+    }
+
+    /// Of all the instances that serve a request. Take them only when no output is waiting.
+    pub fn instance_checkpoints(&mut self, request: &str) -> Vec<InstanceCheckpoint> {
+        let running = [request, &clearing_name(request)].map(|name| self.requests.get(name));
+        let ids: Vec<usize> =
+            running.iter().flatten().flat_map(|one| one.instances.values()).copied().collect();
+        ids.into_iter().map(|id| self.checkpoint(id)).collect()
+    }
+
+    pub fn instance_checkpoint(&mut self, request: &str, key: &Option<Name>) -> Option<InstanceCheckpoint> {
+        Some(self.checkpoint(*self.requests.get(request)?.instances.get(key)?))
+    }
+
+    fn checkpoint(&mut self, id: usize) -> InstanceCheckpoint {
+        let instance = &mut self.instances[id];
+        // The clock of an instance that waits for nothing is left out, so that its checkpoint stays the same.
+        let running = (instance.scheduled != Timestamp::MAX).then(|| instance.clock.closed(self.now));
+        let instance = &self.instances[id];
+        let due = instance.outlet.as_ref().map(|outlet| self.engine.due(outlet));
+        let owed = instance.held.iter().map(|(held, _)| held.end).chain(instance.rewind).chain(due);
+        InstanceCheckpoint {
+            request: instance.request.clone(),
+            key: instance.key.clone(),
+            members: self.sorted_names(&instance.plan.members),
+            plan: instance.last_epoch().number,
+            born: instance.born,
+            edited: instance.edited,
+            replanned: instance.last_epoch().from,
+            settled: owed.map(Timestamp::previous).fold(instance.closed, Timestamp::min),
+            reached: instance.closed.max(running.unwrap_or(Timestamp::MIN)),
+            matches: instance.matches,
+        }
+    }
+
+    /// For each service that some request could use, the time of the oldest reading that a window still needs.
+    pub fn needs(&mut self) -> Vec<(Name, Timestamp)> {
+        let mut needs = Vec::new();
+        for (id, service) in self.catalog.services() {
+            let source = &self.sources[id.index()];
+            let of_instance = |watcher: &usize| {
+                let instance = &mut self.instances[*watcher];
+                let since = instance.reach.since(instance.clock.closed(self.now).max(source.latest));
+                let earlier = source.log.columns.iter().filter_map(|column| {
+                    let position = column.position(since);
+                    let first = position.saturating_sub(instance.reach.readings);
+                    (first < position).then(|| column.entries[first].0)
+                });
+                earlier.fold(since, Timestamp::min)
+            };
+            needs.extend(
+                source.watchers.iter().map(of_instance).min().map(|since| (service.id.clone(), since)),
+            );
+        }
+        needs
+    }
+}

@@ -1,0 +1,243 @@
+//! Going on where a stopped node left off.
+//!
+//! Instances start on their stored members, the logs are filled without evaluating anything, and
+//! each instance is then evaluated again from its checkpoint, as it would be for a late reading.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eventloom_engine::Engine;
+use eventloom_model::{
+    Descriptions, Duration, Metric, Name, Reading, Request, ServiceId, Timestamp, Unit, Value,
+};
+use eventloom_planner::Catalog;
+
+use crate::alarm::{CLEARING_SENIORITY, clearing_request};
+use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
+use crate::log::{Log, Series};
+use crate::node::{Node, Running, Settings};
+use crate::output::{Cause, Output, PlanChange};
+
+/// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
+#[derive(Clone, Copy)]
+pub struct Taken {
+    pub time: Timestamp,
+    pub given: u64,
+}
+
+/// Call its methods in the order in which they are written here.
+pub struct Restart {
+    node: Node,
+    /// By instance.
+    checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
+}
+
+impl Restart {
+    /// `units` are those that [`Catalog::units`] gave.
+    pub fn new(
+        settings: Settings,
+        now: Timestamp,
+        units: impl IntoIterator<Item = ((Name, Name), Unit)>,
+        descriptions: &Descriptions,
+    ) -> Self {
+        let mut node = Node::new(settings, now);
+        node.catalog.restore_units(units);
+        node.handle_descriptions(now, descriptions);
+        Self { node, checkpoints: BTreeMap::new() }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.node.catalog
+    }
+
+    pub fn source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
+        let node = &mut self.node;
+        let source = &mut node.sources[id.index()];
+        (*source.reported, *source.measured) = (stored.reported, stored.measured);
+        (source.health.down, source.status_time) = (stored.down, stored.status_time);
+        (source.health.silent, source.health.probation) = (stored.silent, stored.probation);
+        (source.interrupted, source.absences) = (stored.interrupted, stored.absences);
+        source.health.steady_at = stored.steady_at;
+        for (column, (check, faulty)) in source.checks.iter_mut().zip(stored.faulty).enumerate() {
+            check.faulty = faulty;
+            node.catalog.set_faulty(id, column, faulty);
+        }
+        node.catalog.set_standing(id, source.health.standing());
+        node.catalog.set_mode(id, stored.mode);
+        node.set_alarm(id);
+        Metric::ALL.into_iter().for_each(|metric| node.publish(id, metric, None));
+        for update in stored.postdated {
+            node.postdated.entry(update.time.unwrap_or(node.now)).or_default().push((id, update));
+        }
+    }
+
+    pub fn selection(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
+        self.node.handle_selection(variable, pattern, features);
+    }
+
+    /// Oldest first. A request that once ran is never refused. `stored` gives an instance's checkpoint,
+    /// by its request and key, and when that was taken.
+    pub fn request(
+        &mut self,
+        request: Request,
+        seniority: u32,
+        stored: &mut impl FnMut(&Name, &Option<Name>) -> Option<(InstanceCheckpoint, Taken)>,
+    ) {
+        self.node.counter = self.node.counter.max(seniority);
+        let clearing = clearing_request(&request).map(|clearing| (clearing, CLEARING_SENIORITY));
+        for (request, seniority) in [(request, seniority)].into_iter().chain(clearing) {
+            let (name, request) = (request.name.clone(), Arc::new(request));
+            let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
+            self.node.requests.insert(name.clone(), running);
+            for (key, feature) in self.node.catalog.instances(&request) {
+                self.instance(&request, feature.as_ref(), stored(&name, &key), key);
+            }
+        }
+    }
+
+    fn instance(
+        &mut self,
+        request: &Request,
+        feature: Option<&Name>,
+        stored: Option<(InstanceCheckpoint, Taken)>,
+        key: Option<Name>,
+    ) {
+        let (node, name) = (&mut self.node, &request.name);
+        let brief = node.catalog.brief(request, feature, node.requests[name].seniority).map(Arc::new);
+        let plan = brief.map_err(|reason| vec![reason]).and_then(|brief| {
+            let former =
+                stored.as_ref().and_then(|(stored, _)| node.catalog.plan_of(&brief, &stored.members));
+            former.map_or_else(|| node.compose(&brief, &[]), Ok)
+        });
+        let plan = match (plan, &stored) {
+            (Ok(plan), _) => plan,
+            (Err(reasons), Some(_)) => return node.report_no_instance(name, key.as_ref(), &reasons),
+            (Err(_), None) => return,
+        };
+        let said = node.outputs.len();
+        let id = node.start(name, key.clone(), plan, (node.settings.stopwatch)());
+        node.adopt(name, key, id);
+        let Some((stored, taken)) = stored else { return };
+        // Its plan and its state are no news, unless its members are gone.
+        node.outputs.truncate(said);
+        let (record, mut number) = (node.plan_record(id, Cause::Removal), stored.plan);
+        if record.members != stored.members {
+            number += 1;
+            let change = PlanChange { number, before: stored.members.clone(), ..record };
+            node.outputs.push_back(Output::Plan(Box::new(change)));
+        }
+        let instance = &mut node.instances[id];
+        (instance.epochs[0].number, instance.epochs[0].from) = (number, stored.edited);
+        (instance.born, instance.edited, instance.matches) = (stored.born, stored.edited, stored.matches);
+        self.checkpoints.insert(id, (stored, taken));
+    }
+
+    /// Ends the requests and begins the log.
+    pub fn begin_log(&mut self) {
+        self.node.review_retention();
+    }
+
+    /// In the order of their arrival, with the places that [`Node::handle_stored_reading`] gave.
+    pub fn reading(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, places: &[u64]) {
+        let (node, time) = (&mut self.node, reading.time);
+        let began_anew =
+            node.counts(id).iter().zip(places).any(|(count, place)| (1..=*count).contains(place));
+        let source = &mut node.sources[id.index()];
+        if began_anew {
+            // The service had been deleted, and was registered again.
+            (source.log, source.latest) = (Log::new(source.checks.len()), Timestamp::MIN);
+        }
+        for (check, value) in source.checks.iter_mut().zip(&mut reading.values) {
+            if let (Value::Bool(truth), true) = (&*value, check.needs_number()) {
+                *value = Value::number(f64::from(*truth));
+            }
+            // For what it remembers of a stuck value. The places say what was decided.
+            check.fault(value, time);
+        }
+        source.log.first_sight(&reading);
+        if time >= source.latest && (source.checks.is_empty() || reading.values.iter().any(Value::is_known)) {
+            (source.latest, source.health.heard) = (time, arrival);
+            node.latest = node.latest.max(time);
+        }
+        if places.iter().all(|place| *place == 0) {
+            return source.log.forget(source.latest.max(time), &source.retention);
+        }
+        if source.checks.is_empty() {
+            count_from(&mut source.log.matches, places[0], time);
+        }
+        for ((column, value), place) in source.log.columns.iter_mut().zip(&mut reading.values).zip(places) {
+            match place {
+                0 => *value = Value::Unknown,
+                _ => count_from(column, *place, time),
+            }
+        }
+        source.log.append(reading, source.latest, &source.retention);
+        for reader in &source.readers {
+            // A late reading that came after the checkpoint may have matches that were still owed.
+            if let Some((stored, taken)) = self.checkpoints.get_mut(reader)
+                && arrival >= taken.time
+            {
+                stored.settled = stored.settled.min(time.previous().max(stored.born).max(stored.replanned));
+            }
+        }
+    }
+
+    /// A match that has been given out, as the `number`th of its request.
+    pub fn given(&mut self, request: &str, key: &Option<Name>, end: Timestamp, number: u64) {
+        let Some(id) = self.node.requests.get(request).and_then(|running| running.instances.get(key)) else {
+            return;
+        };
+        let instance = &mut self.node.instances[*id];
+        instance.closed = instance.closed.max(end);
+        instance.first_match(end);
+        instance.matches += u64::from(self.checkpoints.get(id).is_none_or(|(_, taken)| number > taken.given));
+    }
+
+    /// The matches so far were those of an earlier request of this name.
+    pub fn forget_given(&mut self, request: &str) {
+        for id in self.node.requests.get(request).into_iter().flat_map(|running| running.instances.values()) {
+            let instance = &mut self.node.instances[*id];
+            (instance.closed, instance.emitted) = (Timestamp::MIN, Default::default());
+            instance.matches = self.checkpoints.get(id).map_or(0, |(stored, _)| stored.matches);
+        }
+    }
+
+    /// The node has been away for `outage`, unless it is new. Its next [`Node::handle_time`] gives out what it owes.
+    pub fn finish(self, now: Timestamp, outage: Option<Duration>) -> Node {
+        let Self { mut node, checkpoints } = self;
+        outage.into_iter().for_each(|outage| node.excuse_sources(now, outage));
+        let ids: Vec<usize> =
+            node.requests.values().flat_map(|one| one.instances.values()).copied().collect();
+        // The circuits that are open have seen none of the log.
+        ids.iter().for_each(|id| node.instances[*id].outlet = None);
+        node.engine = Engine::default();
+        for id in ids {
+            node.start_reading(id, &node.instances[id].last_epoch().sources.clone());
+            let stored = checkpoints.get(&id).map(|(stored, _)| stored);
+            let instance = &mut node.instances[id];
+            let reached = instance.closed.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
+            instance.clock.resume(reached, now);
+            instance.closed = reached;
+            let closed = node.closed(id);
+            // What it passed over, before it was born or under another plan, stays passed over.
+            let instance = &mut node.instances[id];
+            let settled = stored.map_or(closed, |stored| stored.settled.max(closed - instance.horizon));
+            (instance.closed, instance.rewind) = (settled, Some(Timestamp::MIN));
+            node.drain(id, Timestamp::MIN, false);
+            let instance = &mut node.instances[id];
+            instance.closed = closed;
+            instance.rewind_to(settled.next());
+            instance.trigger = None;
+            node.trouble(id, Cause::Quality, None);
+            node.make_ready(id);
+        }
+        node
+    }
+}
+
+/// Notes that retention has dropped the values before the first that is put back.
+fn count_from<T>(series: &mut Series<T>, place: u64, time: Timestamp) {
+    if series.entries.is_empty() && place > 1 {
+        series.dropped = (place - 1, time.previous());
+    }
+}

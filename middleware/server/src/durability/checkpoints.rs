@@ -1,0 +1,170 @@
+//! Storing the node's checkpoints: at once where a decision has changed one, and otherwise now and then.
+//! One that is a little old costs only some evaluation after a restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
+
+use eventloom_model::{Name, ServiceId};
+use eventloom_node::{InstanceCheckpoint, Output};
+use eventloom_storage::{Change, Fact};
+
+use super::stored::{
+    self, ALIVE, INSTANCES, REQUESTS, SERVER, SOURCES, Stamp, StoredInstance, StoredRequest, StoredSource,
+    UNITS, instance_key, plans_stream,
+};
+use crate::Stream;
+use crate::driver::Core;
+
+type Address = (&'static str, String);
+
+#[derive(Default)]
+pub(crate) struct Checkpoints {
+    /// A hash of each as it was last stored.
+    stored: BTreeMap<Address, u64>,
+    hasher: RandomState,
+    units: usize,
+    /// Those to be stored with the outputs that are being published.
+    sources: BTreeSet<ServiceId>,
+    requests: BTreeSet<Name>,
+    instances: BTreeSet<(Name, Option<Name>)>,
+}
+
+impl Checkpoints {
+    /// With those that the folder holds, so that any that have become stale are deleted.
+    pub(super) fn of(stored: impl Iterator<Item = Address>) -> Self {
+        Self { stored: stored.map(|address| (address, 0)).collect(), ..Self::default() }
+    }
+
+    pub fn touch(&mut self, service: ServiceId) {
+        self.sources.insert(service);
+    }
+
+    /// None if `text` is as it was.
+    fn put(&mut self, (table, key): Address, mut text: String, stamp: Option<Stamp>) -> Option<Change> {
+        let hash = self.hasher.hash_one(&text);
+        if self.stored.insert((table, key.clone()), hash) == Some(hash) {
+            return None;
+        }
+        text.extend(stamp.map(|stamp| format!("\n{}", stored::text(&stamp))));
+        Some(Change::Put { table: table.into(), key, text: Some(text) })
+    }
+
+    fn delete(&mut self, address: Address) -> Change {
+        self.stored.remove(&address);
+        Change::Put { table: address.0.into(), key: address.1, text: None }
+    }
+}
+
+impl Core {
+    /// Notes which checkpoint an output has made stale.
+    pub(crate) fn heed(&mut self, output: &Output) {
+        match output {
+            Output::Plan(change) => {
+                self.checkpoints.instances.insert((change.request.clone(), change.key.clone()));
+            }
+            Output::Notice(notice) => {
+                self.checkpoints.sources.extend(self.node.catalog().find(&notice.subject))
+            }
+            Output::Match(_) | Output::State(_) | Output::Search(_) => {}
+        }
+    }
+
+    /// For a request that has just been installed.
+    pub(crate) fn store_request(&mut self, name: &Name, text: String) {
+        if !self.histories.contains_key(name) {
+            // A crash may have cut the deletion of an earlier one short.
+            self.erase_request(name);
+            self.histories.insert(name.clone(), Default::default());
+        }
+        let seniority = self.node.seniority(name).expect("the request is running");
+        self.put(REQUESTS, name, Some(stored::text(&StoredRequest { text, seniority })));
+        self.checkpoints.requests.insert(name.clone());
+    }
+
+    pub(crate) fn erase_request(&mut self, name: &str) {
+        self.histories.remove(name);
+        self.put(REQUESTS, name, None);
+        let streams = [Stream::Matches(name.into()).to_string(), Stream::Alarms(name.into()).to_string()];
+        for stream in streams.into_iter().chain([plans_stream(name)]) {
+            self.pending.batch().change(Change::Clear { stream });
+        }
+        self.pending.batch().note(Fact::Deleted { request: name });
+        // Otherwise the checkpoints of a new one might seem unchanged, and keep their old stamps.
+        let from = self.checkpoints.stored.range_mut((INSTANCES, name.to_owned())..);
+        from.take_while(|((table, key), _)| *table == INSTANCES && key.starts_with(name))
+            .for_each(|(_, hash)| *hash = 0);
+    }
+
+    /// For the services that a write to the registry has named.
+    pub(crate) fn store_services<'a>(&mut self, services: impl Iterator<Item = &'a Name>) {
+        for name in services {
+            match self.node.catalog().find(name).filter(|id| self.node.catalog().entry(*id).id == *name) {
+                Some(id) => self.checkpoints.touch(id),
+                None => self.pending.batch().change(self.checkpoints.delete((SOURCES, name.to_string()))),
+            }
+        }
+        // A unit is never changed or removed.
+        let count = self.node.catalog().units().count();
+        if std::mem::replace(&mut self.checkpoints.units, count) != count {
+            for (signal, unit) in self.node.catalog().units() {
+                let change = self.checkpoints.put((UNITS, stored::text(signal)), unit.code().into(), None);
+                change.into_iter().for_each(|change| self.pending.batch().change(change));
+            }
+        }
+    }
+
+    /// Call it once all outputs have been published.
+    pub(crate) fn store_stale(&mut self) {
+        let mut changes = Vec::new();
+        while let Some(id) = self.checkpoints.sources.pop_first() {
+            changes.extend(self.source_change(id));
+        }
+        while let Some(name) = self.checkpoints.requests.pop_first() {
+            for instance in self.node.instance_checkpoints(&name) {
+                changes.extend(self.instance_change(instance));
+            }
+        }
+        while let Some((name, key)) = self.checkpoints.instances.pop_first() {
+            changes
+                .extend(self.node.instance_checkpoint(&name, &key).and_then(|one| self.instance_change(one)));
+        }
+        changes.into_iter().for_each(|change| self.pending.batch().change(change));
+    }
+
+    /// Whatever has changed since it was last stored.
+    pub(super) fn sweep(&mut self) -> Vec<Change> {
+        let alive = Some(self.node.now().0.to_string());
+        let mut changes = vec![Change::Put { table: SERVER.into(), key: ALIVE.into(), text: alive }];
+        let services = self.node.catalog().services().map(|(id, service)| (id, service.id.to_string()));
+        let mut present = BTreeSet::new();
+        for (id, name) in services.collect::<Vec<_>>() {
+            present.insert((SOURCES, name));
+            changes.extend(self.source_change(id));
+        }
+        for name in self.histories.keys().cloned().collect::<Vec<_>>() {
+            for instance in self.node.instance_checkpoints(&name) {
+                present.insert((INSTANCES, instance_key(&instance.request, &instance.key)));
+                changes.extend(self.instance_change(instance));
+            }
+        }
+        let gone = self.checkpoints.stored.keys().filter(|one| one.0 != UNITS && !present.contains(*one));
+        let gone: Vec<Address> = gone.cloned().collect();
+        changes.extend(gone.into_iter().map(|address| self.checkpoints.delete(address)));
+        changes
+    }
+
+    fn source_change(&mut self, id: ServiceId) -> Option<Change> {
+        let catalog = self.node.catalog();
+        let name = &catalog.entry(id).id;
+        catalog.find(name).filter(|present| *present == id)?;
+        let source = StoredSource::of(self.node.source_checkpoint(id), self.shapes.of(catalog, id));
+        self.checkpoints.put((SOURCES, name.to_string()), stored::text(&source), None)
+    }
+
+    fn instance_change(&mut self, instance: InstanceCheckpoint) -> Option<Change> {
+        let given = self.histories.get(&instance.request).map_or(0, |history| history.matches);
+        let (key, stamp) =
+            (instance_key(&instance.request, &instance.key), Stamp { time: self.node.now().0, given });
+        self.checkpoints.put((INSTANCES, key), stored::text(&StoredInstance::of(instance)), Some(stamp))
+    }
+}

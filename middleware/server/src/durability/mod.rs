@@ -1,0 +1,51 @@
+//! Keeping the node's life in the data folder, and taking it up again from there.
+//!
+//! All that is done under one hold of the core joins one batch (`keeping`, `checkpoints`). One thread
+//! stores the batches, outside that hold (`committing`). `recovery` reads it all back.
+
+mod checkpoints;
+mod committing;
+mod keeping;
+mod readings;
+mod recovery;
+mod stored;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub(crate) use checkpoints::Checkpoints;
+pub(crate) use committing::{Committer, Pending};
+use eventloom_storage::Retention;
+pub use keeping::{Unstored, restore};
+pub(crate) use readings::Shapes;
+pub(crate) use recovery::{Recovered, recover};
+use serde::Deserialize;
+pub(crate) use stored::{REGISTRY, REQUESTS, plans_stream, request_text};
+
+use crate::config::quantity;
+
+/// The section `[storage]`.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StorageSection {
+    pub data: PathBuf,
+    #[serde(deserialize_with = "quantity::duration")]
+    pub retention: Duration,
+    #[serde(deserialize_with = "quantity::size")]
+    pub log_size: u64,
+    #[serde(deserialize_with = "quantity::size")]
+    pub history_size: u64,
+}
+
+impl Default for StorageSection {
+    fn default() -> Self {
+        let week = Duration::from_secs(7 * 86_400);
+        Self { data: "eventloom-data".into(), retention: week, log_size: 1 << 30, history_size: 1 << 30 }
+    }
+}
+
+impl StorageSection {
+    pub(crate) fn limits(&self) -> Retention {
+        Retention { age: self.retention, log_bytes: self.log_size, stream_bytes: self.history_size }
+    }
+}

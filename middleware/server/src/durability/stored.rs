@@ -1,0 +1,222 @@
+//! The documents of format 1. Times are milliseconds since 1970.
+//!
+//! Every name here is part of that format. To change one, raise the folder's format.
+
+use std::collections::BTreeMap;
+
+use eventloom_model::{
+    BadInput, Figure, Metric, Metrics, Name, Origin, QualityUpdate, Request, Status, Timestamp,
+};
+use eventloom_node::{InstanceCheckpoint, SourceCheckpoint, Taken};
+use eventloom_planner::Mode;
+use serde::{Deserialize, Serialize};
+
+/// The registry's own records.
+pub(crate) const REGISTRY: &str = "registry";
+/// [`StoredRequest`], by name.
+pub(crate) const REQUESTS: &str = "requests";
+/// [`StoredInstance`] with its [`Stamp`] on a second line, by [`instance_key`].
+pub(super) const INSTANCES: &str = "instances";
+/// [`StoredSource`], by service.
+pub(super) const SOURCES: &str = "sources";
+/// A unit's code, by the JSON array of property and feature.
+pub(super) const UNITS: &str = "units";
+pub(super) const SERVER: &str = "server";
+/// In [`SERVER`]: a time at which it was still running.
+pub(super) const ALIVE: &str = "alive";
+/// In [`SERVER`]: present while its outputs are off.
+pub(super) const OUTPUTS_OFF: &str = "outputs off";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredRequest {
+    pub text: String,
+    pub seniority: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredInstance {
+    members: Vec<Name>,
+    plan: u32,
+    born: i64,
+    edited: i64,
+    replanned: i64,
+    settled: i64,
+    reached: i64,
+    matches: u64,
+}
+
+/// Apart from the rest, since it changes even when nothing has happened to the instance.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Stamp {
+    pub time: i64,
+    pub given: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredSource {
+    pub shape: u32,
+    mode: StoredMode,
+    /// By the metric's JSON name: its value and its time.
+    reported: BTreeMap<String, (f64, Option<i64>)>,
+    measured: BTreeMap<String, (f64, Option<i64>)>,
+    postdated: Vec<StoredUpdate>,
+    down: bool,
+    status_time: i64,
+    silent: bool,
+    probation: u8,
+    steady_at: Option<i64>,
+    faulty: Vec<bool>,
+    interrupted: bool,
+    absences: Vec<(i64, i64)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum StoredMode {
+    Normal,
+    Pinned,
+    Excluded,
+    Maintenance,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredUpdate {
+    time: Option<i64>,
+    figures: BTreeMap<String, f64>,
+    down: Option<bool>,
+}
+
+/// A request's plan changes. It is no [`Stream`](crate::Stream), since the notices have them too.
+pub(crate) fn plans_stream(request: &str) -> String {
+    format!("plans/{request}")
+}
+
+/// No request's name holds a line break.
+pub(super) fn instance_key(request: &str, key: &Option<Name>) -> String {
+    key.as_ref().map_or_else(|| request.to_owned(), |key| format!("{request}\n{key}"))
+}
+
+/// Refuses a request that could not be read back, as one from RDF might be.
+pub(crate) fn request_text(request: &Request) -> Result<String, BadInput> {
+    let text = request.to_string();
+    eventloom_language::parse_requests(&text).map(|_| text).map_err(|error| {
+        let cause = format!("\"{}\" cannot be stored in the request language: {}", request.name, error.cause);
+        BadInput::new(cause, error.remedy)
+    })
+}
+
+pub(super) fn text(document: &impl Serialize) -> String {
+    serde_json::to_string(document).expect("a stored document is plain data")
+}
+
+fn by_name<T, U>(metrics: &Metrics<Option<T>>, form: impl Fn(&T) -> U) -> BTreeMap<String, U> {
+    metrics
+        .iter()
+        .filter_map(|(metric, value)| Some((metric.field().into(), form(value.as_ref()?))))
+        .collect()
+}
+
+fn by_metric<T, U>(named: &BTreeMap<String, T>, form: impl Fn(&T) -> U) -> Metrics<Option<U>> {
+    Metrics::from_fn(|metric: Metric| named.get(metric.field()).map(&form))
+}
+
+impl StoredInstance {
+    pub fn of(instance: InstanceCheckpoint) -> Self {
+        Self {
+            members: instance.members,
+            plan: instance.plan,
+            born: instance.born.0,
+            edited: instance.edited.0,
+            replanned: instance.replanned.0,
+            settled: instance.settled.0,
+            reached: instance.reached.0,
+            matches: instance.matches,
+        }
+    }
+
+    pub fn checkpoint(self, request: &Name, key: &Option<Name>) -> InstanceCheckpoint {
+        InstanceCheckpoint {
+            request: request.clone(),
+            key: key.clone(),
+            members: self.members,
+            plan: self.plan,
+            born: Timestamp(self.born),
+            edited: Timestamp(self.edited),
+            replanned: Timestamp(self.replanned),
+            settled: Timestamp(self.settled),
+            reached: Timestamp(self.reached),
+            matches: self.matches,
+        }
+    }
+}
+
+impl Stamp {
+    pub fn taken(self) -> Taken {
+        Taken { time: Timestamp(self.time), given: self.given }
+    }
+}
+
+impl StoredSource {
+    pub fn of(source: SourceCheckpoint, shape: u32) -> Self {
+        let figure = |figure: &Figure| (figure.value, figure.time.map(|time| time.0));
+        let update = |update: &QualityUpdate| StoredUpdate {
+            time: update.time.map(|time| time.0),
+            figures: by_name(&update.figures, |value| *value),
+            down: update.status.map(|status| status == Status::Down),
+        };
+        Self {
+            shape,
+            mode: match source.mode {
+                Mode::Normal => StoredMode::Normal,
+                Mode::Pinned => StoredMode::Pinned,
+                Mode::Excluded => StoredMode::Excluded,
+                Mode::Maintenance => StoredMode::Maintenance,
+            },
+            reported: by_name(&source.reported, figure),
+            measured: by_name(&source.measured, figure),
+            postdated: source.postdated.iter().map(update).collect(),
+            down: source.down,
+            status_time: source.status_time.0,
+            silent: source.silent,
+            probation: source.probation,
+            steady_at: source.steady_at.map(|time| time.0),
+            faulty: source.faulty,
+            interrupted: source.interrupted,
+            absences: source.absences.iter().map(|away| (away.start.0, away.end.0)).collect(),
+        }
+    }
+
+    pub fn checkpoint(self) -> SourceCheckpoint {
+        let figures = |named, origin| {
+            by_metric(named, |&(value, time): &(f64, Option<i64>)| Figure {
+                value,
+                origin,
+                time: time.map(Timestamp),
+            })
+        };
+        let update = |update: &StoredUpdate| QualityUpdate {
+            time: update.time.map(Timestamp),
+            figures: by_metric(&update.figures, |value| *value),
+            status: update.down.map(|down| if down { Status::Down } else { Status::Up }),
+        };
+        SourceCheckpoint {
+            mode: match self.mode {
+                StoredMode::Normal => Mode::Normal,
+                StoredMode::Pinned => Mode::Pinned,
+                StoredMode::Excluded => Mode::Excluded,
+                StoredMode::Maintenance => Mode::Maintenance,
+            },
+            reported: figures(&self.reported, Origin::Reported),
+            measured: figures(&self.measured, Origin::Measured),
+            postdated: self.postdated.iter().map(update).collect(),
+            down: self.down,
+            status_time: Timestamp(self.status_time),
+            silent: self.silent,
+            probation: self.probation,
+            steady_at: self.steady_at.map(Timestamp),
+            faulty: self.faulty,
+            interrupted: self.interrupted,
+            absences: self.absences.iter().map(|(start, end)| Timestamp(*start)..Timestamp(*end)).collect(),
+        }
+    }
+}

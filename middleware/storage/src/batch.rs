@@ -1,0 +1,210 @@
+//! What is stored together, and how the log spells it.
+
+use std::io;
+use std::num::NonZeroU64;
+
+use eventloom_model::{Reading, Timestamp, Value, Values};
+
+use crate::record::{self, Fields, Writer};
+
+// The kinds of record. Like the tags of values below, these numbers are the stored format.
+pub(crate) const COMMIT: u8 = 1;
+const ARRIVAL: u8 = 2;
+const READING: u8 = 3;
+const GIVEN: u8 = 4;
+const DELETED: u8 = 5;
+const PUT: u8 = 6;
+const APPEND: u8 = 7;
+const CLEAR: u8 = 8;
+
+/// Stored whole or not at all.
+#[derive(Default)]
+pub struct Batch {
+    pub(crate) facts: Vec<u8>,
+    /// Each with whether it is given up if the write fails.
+    pub(crate) changes: Vec<(Change, bool)>,
+}
+
+/// What only the log holds, for as long as its retention lasts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fact<'a> {
+    /// When the readings that follow came.
+    Arrival(Timestamp),
+    Reading(Logged<'a>),
+    /// A match has been given out, as the `number`th of its request. Since this follows the readings
+    /// that it rests on, it is kept for as long as they could give it again.
+    Given {
+        request: &'a str,
+        key: Option<&'a str>,
+        end: Timestamp,
+        number: u64,
+    },
+    /// The matches so far were not those of any later request of this name.
+    Deleted {
+        request: &'a str,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Logged<'a> {
+    pub service: &'a str,
+    /// Tells what the service's columns meant at the time.
+    pub shape: u32,
+    /// False if it only showed that its sensor is broken.
+    pub accepted: bool,
+    pub reading: &'a Reading,
+    /// By column, the value's number among all that have counted, from 1. Zero if it did not count.
+    pub places: &'a [u64],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// With no text, deletes the document.
+    Put { table: String, key: String, text: Option<String> },
+    /// The entry gets the stream's next cursor.
+    Append { stream: String, time: Timestamp, text: String },
+    /// Its cursors start again from 1.
+    Clear { stream: String },
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.facts.is_empty() && self.changes.is_empty()
+    }
+
+    #[inline]
+    pub fn note(&mut self, fact: Fact) {
+        let out = &mut self.facts;
+        match fact {
+            Fact::Arrival(time) => record::write(out, ARRIVAL, |to| _ = to.number(time.0 as u64)),
+            Fact::Reading(logged) => record::write(out, READING, |to| logged.write(to)),
+            Fact::Given { request, key, end, number } => record::write(out, GIVEN, |to| {
+                to.text(request).optional(key).number(end.0 as u64).number(number);
+            }),
+            Fact::Deleted { request } => record::write(out, DELETED, |to| _ = to.text(request)),
+        }
+    }
+
+    /// For what has already happened in memory: it stays in the batch until it has been stored.
+    pub fn change(&mut self, change: Change) {
+        self.changes.push((change, false));
+    }
+
+    /// For what will happen only if this very attempt succeeds.
+    pub fn propose(&mut self, change: Change) {
+        self.changes.push((change, true));
+    }
+
+    /// What is to be tried again after this batch has failed, followed by a later one.
+    pub fn retry_with(mut self, mut later: Self) -> Self {
+        self.changes.retain(|(_, proposed)| !proposed);
+        self.changes.append(&mut later.changes);
+        self.facts.append(&mut later.facts);
+        self
+    }
+}
+
+impl Logged<'_> {
+    #[inline]
+    fn write(&self, to: &mut Writer) {
+        let Reading { start, time, id, values } = self.reading;
+        to.text(self.service).number(self.shape.into()).number(self.accepted.into());
+        to.number(time.0 as u64).number(time.0.wrapping_sub(start.0) as u64);
+        to.number(id.map_or(0, NonZeroU64::get)).number(values.len() as u64);
+        for value in values {
+            match value {
+                Value::Unknown => to.number(0),
+                Value::Bool(false) => to.number(1),
+                Value::Bool(true) => to.number(2),
+                Value::Number(number) => to.number(3).word(number.0.to_bits()),
+                Value::Text(text) => to.number(4).text(text),
+            };
+        }
+        self.places.iter().for_each(|place| _ = to.number(*place));
+    }
+}
+
+/// Reads facts, and owns what they borrow.
+pub(crate) struct FactReader {
+    reading: Reading,
+    places: Vec<u64>,
+}
+
+impl FactReader {
+    pub fn new() -> Self {
+        Self { reading: Reading::at(Timestamp::MIN, []), places: Vec::new() }
+    }
+
+    /// None for a record of another kind.
+    pub fn read<'a>(&'a mut self, body: &'a [u8]) -> io::Result<Option<Fact<'a>>> {
+        let mut from = Fields(body);
+        Ok(Some(match from.byte()? {
+            ARRIVAL => Fact::Arrival(Timestamp(from.number()? as i64)),
+            READING => Fact::Reading(self.logged(from)?),
+            GIVEN => Fact::Given {
+                request: from.text()?,
+                key: from.optional()?,
+                end: Timestamp(from.number()? as i64),
+                number: from.number()?,
+            },
+            DELETED => Fact::Deleted { request: from.text()? },
+            _ => return Ok(None),
+        }))
+    }
+
+    fn logged<'a>(&'a mut self, mut from: Fields<'a>) -> io::Result<Logged<'a>> {
+        let (service, shape, accepted) = (from.text()?, from.number()? as u32, from.number()? != 0);
+        let time = Timestamp(from.number()? as i64);
+        let start = Timestamp(time.0.wrapping_sub(from.number()? as i64));
+        let (id, mut values) = (NonZeroU64::new(from.number()?), Values::new());
+        for _ in 0..from.number()? {
+            values.push(match from.number()? {
+                0 => Value::Unknown,
+                1 => Value::Bool(false),
+                2 => Value::Bool(true),
+                3 => Value::number(f64::from_bits(from.word()?)),
+                4 => Value::text(from.text()?),
+                _ => return Err(Fields::malformed()),
+            });
+        }
+        self.reading = Reading { start, time, id, values };
+        self.places.clear();
+        while !from.0.is_empty() {
+            self.places.push(from.number()?);
+        }
+        Ok(Logged { service, shape, accepted, reading: &self.reading, places: &self.places })
+    }
+}
+
+impl Change {
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Put { table, key, text } => {
+                record::write(out, PUT, |to| _ = to.text(table).text(key).optional(text.as_deref()));
+            }
+            Self::Append { stream, time, text } => {
+                record::write(out, APPEND, |to| _ = to.text(stream).number(time.0 as u64).text(text));
+            }
+            Self::Clear { stream } => record::write(out, CLEAR, |to| _ = to.text(stream)),
+        }
+    }
+
+    /// None for a record of another kind.
+    pub(crate) fn read(body: &[u8]) -> io::Result<Option<Self>> {
+        let mut from = Fields(body);
+        Ok(Some(match from.byte()? {
+            PUT => Self::Put {
+                table: from.text()?.into(),
+                key: from.text()?.into(),
+                text: from.optional()?.map(Into::into),
+            },
+            APPEND => Self::Append {
+                stream: from.text()?.into(),
+                time: Timestamp(from.number()? as i64),
+                text: from.text()?.into(),
+            },
+            CLEAR => Self::Clear { stream: from.text()?.into() },
+            _ => return Ok(None),
+        }))
+    }
+}

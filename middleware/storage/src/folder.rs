@@ -1,0 +1,93 @@
+//! The data folder's lock and format version.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use eventloom_model::BadInput;
+
+/// Of the folder, of the documents that the server keeps in it, and of backups.
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT_FILE: &str = "format";
+pub(crate) const LOG_FOLDER: &str = "log";
+pub(crate) const STATE_FILE: &str = "state.redb";
+
+/// A server that has just been killed may take a moment to let go.
+const LOCK_ATTEMPTS: u32 = 40;
+const LOCK_PAUSE: Duration = Duration::from_millis(50);
+
+pub(crate) fn unusable(folder: &Path, error: &io::Error) -> BadInput {
+    let folder = folder.display();
+    match error.kind() {
+        io::ErrorKind::InvalidData => BadInput::new(
+            format!("the data folder {folder} is damaged: {error}"),
+            "restore a backup into a new folder with `eventloom restore`",
+        ),
+        _ => BadInput::new(
+            format!("cannot use the data folder {folder}: {error}"),
+            "check its permissions and free space, or choose another with --data",
+        ),
+    }
+}
+
+/// Creates the folder if need be. The lock lasts for as long as the file is open.
+pub(crate) fn lock(folder: &Path) -> Result<File, BadInput> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    let file = (builder.recursive(true).create(folder))
+        .and_then(|()| File::create(folder.join("lock")))
+        .map_err(|error| unusable(folder, &error))?;
+    for _ in 0..LOCK_ATTEMPTS {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
+            Err(TryLockError::Error(error)) => return Err(unusable(folder, &error)),
+        }
+    }
+    let cause = format!("the data folder {} is in use by another server", folder.display());
+    Err(BadInput::new(cause, "stop that one, or choose another folder with --data"))
+}
+
+pub(crate) fn holds_data(folder: &Path) -> bool {
+    [FORMAT_FILE, LOG_FOLDER, STATE_FILE].iter().any(|name| folder.join(name).exists())
+}
+
+pub(crate) fn refuse_newer(what: &str, format: u32) -> Result<(), BadInput> {
+    if format <= FORMAT {
+        return Ok(());
+    }
+    let cause =
+        format!("{what} has format {format}, and this version of Eventloom reads only up to {FORMAT}");
+    Err(BadInput::new(cause, "use the newer version that wrote it"))
+}
+
+/// Marks a new folder, and checks an old one.
+pub(crate) fn check_format(folder: &Path) -> Result<(), BadInput> {
+    if !holds_data(folder) {
+        return mark(folder).map_err(|error| unusable(folder, &error));
+    }
+    let what = format!("the data folder {}", folder.display());
+    let format = fs::read_to_string(folder.join(FORMAT_FILE)).ok().and_then(|text| text.trim().parse().ok());
+    let format = format.ok_or_else(|| {
+        let cause =
+            format!("{what} has no readable `format` file: it is not ours, or its restore did not finish");
+        BadInput::new(cause, "choose a new folder with --data")
+    })?;
+    refuse_newer(&what, format)
+}
+
+pub(crate) fn mark(folder: &Path) -> io::Result<()> {
+    let draft = folder.join("format.new");
+    let mut file = File::create(&draft)?;
+    writeln!(file, "{FORMAT}")?;
+    file.sync_all()?;
+    fs::rename(draft, folder.join(FORMAT_FILE))?;
+    sync(folder)
+}
+
+/// Makes the folder's list of files durable. Only Unix can open a folder for that.
+pub(crate) fn sync(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}

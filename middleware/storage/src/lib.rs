@@ -1,0 +1,18 @@
+//! The data folder: the event log, streams and small documents.
+//!
+//! A [`Batch`] is stored by one append to the log and one `fdatasync` (`log`). Its changes to streams
+//! and documents then go into a database (`state`), which is synced only now and then, and after a
+//! crash catches up from the log. It knows nothing of the node, nor of what a document means.
+
+mod backup;
+mod batch;
+mod folder;
+mod log;
+mod record;
+mod state;
+mod storage;
+
+pub use backup::restore;
+pub use batch::{Batch, Change, Fact, Logged};
+pub use state::Entries;
+pub use storage::{Retention, Storage};

@@ -1,0 +1,121 @@
+//! The data folder: its lock, its format, a full disk, retention and backups.
+
+use std::process::Command;
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::program::{Server, eventually, folder, run};
+use crate::restarts::{notices, post, row, server_with};
+
+fn refusal(server: &Server, arguments: &str) -> String {
+    let output = run(server.folder.path(), arguments);
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn rows(times: std::ops::Range<u64>, x: u64) -> String {
+    times.map(|time| row("a", time, x) + "\n").collect()
+}
+
+#[test]
+fn a_second_server_and_a_newer_format_are_refused() {
+    let mut server = Server::start(&[]);
+    assert!(refusal(&server, "serve --listen 127.0.0.1:0").contains("in use by another server"));
+    server.kill();
+    std::fs::write(server.folder.path().join("eventloom-data/format"), "2\n").unwrap();
+    assert!(refusal(&server, "serve --listen 127.0.0.1:0").contains("has format 2"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_refused_and_loses_nothing() {
+    let limit_files = |server: &Server, size: &str| {
+        let arguments = [format!("--pid={}", server.id()), format!("--fsize={size}:")];
+        assert!(Command::new("prlimit").args(arguments).status().unwrap().success());
+    };
+    let mut server = server_with(&[], "detect r: x@a > 0");
+    let mut sent = 0;
+    // The first limit stops the log in the middle of a write. The others leave room for the log, but
+    // not for the database. The last time, the server is killed before there is room again.
+    for (size, is_killed) in [("20000", false), ("200000", false), ("400000", true)] {
+        limit_files(&server, size);
+        let (status, problem) = loop {
+            let reply =
+                server.send(Method::POST, "/api/v1/events", "application/json", &rows(sent..sent + 20, 1));
+            if reply.0 != 200 {
+                break reply;
+            }
+            sent += 20;
+        };
+        assert_eq!(status, 507, "{problem}");
+        assert_eq!(
+            server.send(Method::POST, "/api/v1/events", "application/json", &row("a", sent, 1)).0,
+            507
+        );
+        assert_eq!(server.send(Method::POST, "/api/v1/requests", "text/plain", "detect no: x@b > 0").0, 507);
+        assert_eq!(server.send(Method::DELETE, "/api/v1/requests/r", "", "").0, 507);
+        assert_eq!(server.send(Method::DELETE, "/api/v1/services/b", "", "").0, 507);
+        assert!(server.matches("r", 0).len() as u64 <= sent, "a match is shown that is not stored");
+        if is_killed {
+            server.restart()
+        } else {
+            limit_files(&server, "unlimited")
+        }
+        eventually("room", || {
+            let reply =
+                server.send(Method::POST, "/api/v1/events", "application/json", &rows(sent..sent + 20, 1));
+            (reply.0 == 200).then_some(())
+        });
+        sent += 20;
+        server.restart();
+        assert_eq!(server.matches("r", sent as usize).len() as u64, sent);
+    }
+    assert_eq!(notices(&server, "storage_failing").len(), 2);
+    assert_eq!(server.get("/api/v1/requests")["requests"].as_array().unwrap().len(), 1);
+    assert_eq!(server.get("/api/v1/services")["services"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn the_size_limits_hold_and_say_what_they_cost() {
+    let config = "[storage]\nlog_size = \"64KiB\"\nhistory_size = \"64KiB\"";
+    let mut server = Server::start_in(folder(&[("c.toml", config)]), &["--config", "c.toml"]);
+    server.post("/api/v1/services", "application/json", r#"{"id": "a", "feature": "a", "observes": ["x"]}"#);
+    server.post("/api/v1/requests", "text/plain", "detect all: x@a > 0\ndetect long: avg(x@a over 1d) > 5");
+    (0..20).for_each(|batch| _ = post(&server, &rows(batch * 50..batch * 50 + 50, 1)));
+    let notice = eventually("a notice", || notices(&server, "retention").pop());
+    assert!(notice["detail"].as_str().unwrap().contains("a window still needs (a)"), "{notice}");
+    let page = eventually("a trimmed history", || {
+        let page = server.get("/api/v1/requests/all/matches");
+        (page["next"] == "1000" && page["missed"] != 0).then_some(page)
+    });
+    assert_eq!(page["missed"].as_u64().unwrap() + page["matches"].as_array().unwrap().len() as u64, 1000);
+    // An average over what is left must not pass for one over the whole window.
+    server.restart();
+    post(&server, &row("a", 1000, 1));
+    eventually("a gap", || notices(&server, "gap").pop().filter(|gap| gap["subject"] == "long"));
+}
+
+#[test]
+fn a_backup_restores_with_its_outputs_off() {
+    let server = server_with(&[], "detect r: seq(x@a > 0, x@b > 0) within 10m");
+    post(&server, &[row("a", 0, 1), row("b", 10, 1), row("a", 20, 1)].join("\n"));
+    let (before, copy) = (server.matches("r", 1), folder(&[]));
+    assert!(run(copy.path(), &format!("backup whole --server {}", server.url)).status.success());
+    let backup = std::fs::read(copy.path().join("whole")).unwrap();
+    std::fs::write(copy.path().join("cut"), &backup[..backup.len() - 9]).unwrap();
+    let restore = |file| run(copy.path(), &format!("restore {file} --data eventloom-data"));
+    assert!(String::from_utf8_lossy(&restore("cut").stderr).contains("the backup is damaged"));
+    assert!(restore("whole").status.success());
+    assert!(String::from_utf8_lossy(&restore("whole").stderr).contains("already holds data"));
+
+    let mut copy = Server::start_in(copy, &[]);
+    post(&copy, &row("b", 30, 1));
+    let after = copy.matches("r", 2);
+    assert_eq!((&after[0], &after[1]["start"]), (&before[0], &json!("2001-09-09T01:47:00Z")));
+    copy.restart();
+    assert_eq!(copy.get("/api/v1/outputs")["enabled"], false);
+    assert_eq!(copy.send(Method::PUT, "/api/v1/outputs", "application/json", r#"{"enabled": true}"#).0, 200);
+    copy.restart();
+    assert_eq!(copy.get("/api/v1/outputs")["enabled"], true);
+}
