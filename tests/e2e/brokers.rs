@@ -71,7 +71,7 @@ impl Broker {
         let port = self.port.to_string();
         let (name, arguments) = match self.protocol {
             Protocol::Mqtt => ("mosquitto", vec!["-c", "mosquitto.conf"]),
-            Protocol::Nats => ("nats-server", vec!["-a", "127.0.0.1", "-p", &port]),
+            Protocol::Nats => ("nats-server", vec!["-a", "127.0.0.1", "-p", &port, "-js", "-sd", "."]),
         };
         let mut command = Command::new(installed(name));
         command.args(arguments).current_dir(self.folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -143,6 +143,13 @@ impl Client {
             Protocol::Nats => self.send_and_ping(format!("SUB {filter} 1\r\n").as_bytes()),
         }
         self
+    }
+
+    /// NATS only.
+    pub fn request(self, subject: &str, payload: &str) -> String {
+        let mut client = self.subscribe("answer");
+        write!(client.stream.get_mut(), "PUB {subject} answer {}\r\n{payload}\r\n", payload.len()).unwrap();
+        client.receive().1
     }
 
     /// Waits for a message, and gives its topic and payload.

@@ -1,16 +1,20 @@
 //! Tests that use the real binary as its users do.
 
+mod alarms;
 mod brokers;
 mod client;
 mod data_folder;
+mod delivery;
 mod inputs;
 mod kills;
 mod offline;
 mod openapi;
 mod operation;
+mod outputs;
 mod program;
 mod quality_streams;
 mod readme;
+mod receiver;
 mod restarts;
 mod routes;
 mod sources;
