@@ -170,6 +170,9 @@ impl Node {
                 // A match that is held back may yet prolong the run.
                 let held = instance.held.iter().map(|(held, _)| held.end.previous());
                 let closed = held.fold(instance.closed, Timestamp::min);
+                // So may a reading that was sent during an outage.
+                let closed =
+                    if self.now < self.patient_until { closed.min(instance.clock.newest) } else { closed };
                 let rule = |since| self.quiet_until(id, since, *quiet);
                 watch.judge_quiet(subject, *quiet, closed, rule, &mut changes)
             }
@@ -198,11 +201,13 @@ impl Node {
     fn wake_at(&mut self, id: usize, due: Timestamp) {
         let live = self.is_live();
         let instance = &mut self.instances[id];
-        if due == Timestamp::MAX || due <= instance.closed {
+        let is_past = due <= instance.closed;
+        if due == Timestamp::MAX || (is_past && self.now >= self.patient_until) {
             let sources = instance.epochs.iter().flat_map(|epoch| &epoch.sources);
             return sources.for_each(|service| self.sources[service.index()].awaited = true);
         }
         let when = if live { instance.clock.closes(due) } else { due }.max(self.now.next());
+        let when = if is_past { self.patient_until } else { when };
         if when < instance.scheduled && due <= self.end {
             instance.scheduled = when;
             self.agenda.push(Reverse((when, id)));

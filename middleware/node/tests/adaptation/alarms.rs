@@ -90,6 +90,19 @@ fn a_lost_link_does_not_clear_an_alarm() {
 }
 
 #[test]
+fn after_an_outage_an_alarm_waits_for_the_backlog() {
+    for (backlog, expected) in [(None, (0, 0, 1, Some(15))), (Some(14), (0, 14, 2, Some(29)))] {
+        let mut rig = Rig::live(&pair(), AFTER);
+        rig.send(0, "a1", 1.0);
+        rig.until(10).now = at(40);
+        rig.node.handle_outage(at(40));
+        assert_eq!(alarms(rig.until(60)), [(0, 0, 1, None)]);
+        backlog.map(|second| rig.post("a1", reading(second, 1.0)));
+        assert_eq!(alarms(rig.until(100)), [expected]);
+    }
+}
+
+#[test]
 fn an_alarm_lasts_through_a_failover() {
     let mut rig = Rig::live(&[periodic("a1", 0.99), periodic("a2", 0.9)], AFTER);
     rig.send(0, "a1", 1.0);
