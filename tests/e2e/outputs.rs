@@ -206,7 +206,7 @@ fn mqtt_gets_in_order_what_came_while_its_broker_was_away() {
     status(&server, "raw", |status| status["backlog"] == 0);
     broker.stop();
     (1..=40).for_each(|second| send(&server, "lab", second, second));
-    assert_eq!(status(&server, "raw", |status| status["state"] == "failing")["backlog"], 40);
+    status(&server, "raw", |status| status["state"] == "failing" && status["backlog"] == 40);
     // So that the listener is there before the first delivery.
     server.kill();
     broker.start();
