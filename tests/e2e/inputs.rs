@@ -149,3 +149,25 @@ fn a_preview_shows_what_posting_does_and_stores_nothing() {
     );
     assert_eq!(server.send(Method::POST, "/api/v1/events?mapping=other", JSON, sample).0, 400);
 }
+
+#[test]
+fn all_that_is_set_aside_is_listed_within_bounds_and_across_a_restart() {
+    let mut server = Server::start(&[]);
+    server.post("/api/v1/services", JSON, PROBE);
+    server.post(
+        "/api/v1/events",
+        "text/csv",
+        &format!("service,temperature\n{}", "probe-7,3N.2\n".repeat(250)),
+    );
+    server.post("/api/v1/qos", JSON, r#"{"service": "probe-7", "accuracy": 7}"#);
+    server.restart();
+    assert_eq!(server.send(Method::POST, "/api/v1/events", "application/xml", "<a><b></a>").0, 400);
+    let listed = server.get("/api/v1/set-aside?limit=1000");
+    let listed = listed["set_aside"].as_array().unwrap();
+    assert_eq!(listed.len(), 103);
+    assert_eq!([&listed[0]["topic"], &listed[0]["excerpt"]], ["unreadable message", "<a><b></a>"]);
+    assert_eq!([&listed[1]["origin"], &listed[1]["topic"]], ["qos", "bad metric"]);
+    assert_eq!(listed[2]["reason"], "150 more rows of the same batch");
+    assert_eq!([&listed[3]["topic"], &listed[3]["excerpt"]], ["not a number", "probe-7,3N.2"]);
+    assert_eq!(server.get("/api/v1/set-aside?before=2")["set_aside"], json!([listed[102]]));
+}

@@ -126,6 +126,53 @@ fn an_oversized_or_unreadable_message_costs_only_itself() {
 }
 
 #[test]
+fn a_retained_message_with_no_time_is_no_reading_and_no_sign_of_life() {
+    let broker = Broker::mosquitto();
+    broker.client().publish_retained("city/s0", r#"{"smoke": true}"#);
+    broker.client().publish_retained("city/s1", r#"{"smoke": true, "time": 1767225600}"#);
+    let mut server = server(&broker, 2, Some("200ms"), "city/{id}");
+    subscribe(&server, "all", "city/+");
+    for connection in 1..=3 {
+        let live = until(&server, "all", "messages", 2);
+        assert_eq!([&live["accepted"], &live["invalid"]], [i32::from(connection == 1), 1]);
+        eventually("silence", || {
+            (server.get("/api/v1/services/s0")["live"]["status"] == "down").then_some(())
+        });
+        assert_eq!(server.get("/api/v1/services/s0")["live"]["last_reading"], Value::Null);
+        assert!(server.matches("fire", 0).is_empty());
+        if connection < 3 {
+            server.restart();
+        }
+    }
+    assert_eq!(server.get("/api/v1/set-aside?topic=no time")["set_aside"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn no_mqtt_message_is_lost_or_doubled_when_the_server_is_killed() {
+    const ROUNDS: usize = 4;
+    const EACH: usize = 150;
+    let broker = Broker::mosquitto();
+    let mut server = server(&broker, 1, None, "city/{id}");
+    subscribe(&server, "all", "city/+");
+    let (mut client, mut seconds) = (broker.client(), 1_767_225_600..);
+    let mut publish = |count| {
+        seconds
+            .by_ref()
+            .take(count)
+            .for_each(|time| client.publish("city/s0", &json!({"time": time, "smoke": true}).to_string()))
+    };
+    for _ in 0..ROUNDS {
+        publish(EACH - 10);
+        server.kill();
+        publish(10);
+        server.restart();
+    }
+    let matches = server.matches("fire", ROUNDS * EACH);
+    let ends: std::collections::BTreeSet<_> = matches.iter().map(|found| found["end"].as_str()).collect();
+    assert_eq!((matches.len(), ends.len()), (ROUNDS * EACH, ROUNDS * EACH));
+}
+
+#[test]
 fn sources_are_checked_and_can_be_deleted() {
     let broker = Broker::nats();
     let server = server(&broker, 1, None, "city.{id}");
