@@ -170,6 +170,7 @@ fn no_mqtt_message_is_lost_or_doubled_when_the_server_is_killed() {
     let matches = server.matches("fire", ROUNDS * EACH);
     let ends: std::collections::BTreeSet<_> = matches.iter().map(|found| found["end"].as_str()).collect();
     assert_eq!((matches.len(), ends.len()), (ROUNDS * EACH, ROUNDS * EACH));
+    assert_eq!(notices(&server, "source_down"), [""; 0]);
 }
 
 #[test]

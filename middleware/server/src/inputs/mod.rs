@@ -26,9 +26,9 @@ use source::Source;
 pub(crate) use supervision::follow;
 
 const MAPPINGS: &str = "mappings";
-const SOURCES: &str = "sources";
+const SOURCES: &str = "input_sources";
 /// The services that each source has delivered for.
-const DELIVERED: &str = "source_services";
+const DELIVERED: &str = "input_services";
 /// Of mappings, and of sources.
 const MOST: usize = 1_000;
 const LARGEST_DEFINITION: usize = 64 << 10;

@@ -13,7 +13,7 @@ use crate::Driver;
 use crate::config::Broker;
 
 /// How many messages may wait for the disk. The client drops any more, and says so.
-const WAITING: usize = 8_192;
+const WAITING: usize = 65_536;
 
 /// How long the broker gets to refuse the subscription.
 const PATIENCE: Duration = Duration::from_secs(2);
