@@ -135,3 +135,19 @@ fn the_document_is_whole_and_lists_every_method_of_every_route() {
         }
     }
 }
+
+#[test]
+fn the_manual_gives_every_route_its_role() {
+    let document = Server::start(&[]).get("/openapi.json");
+    let rows: Vec<Vec<_>> =
+        include_str!("../../docs/http.md").lines().map(|row| row.split(" | ").collect()).collect();
+    for (route, methods) in document["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            let names = |cell: &str, word: &str| cell.split(['`', ' ']).any(|found| found == word);
+            let row = rows.iter().find(|row| names(row[0], route) && names(row[0], &method.to_uppercase()));
+            let role = operation["security"][0]["token"][0].as_str().unwrap_or("none");
+            let limited = if operation["x-limited-tokens"] == false { "no" } else { "yes" };
+            assert_eq!(row.and_then(|row| row.get(1..3)), Some(&[role, limited][..]), "{method} {route}");
+        }
+    }
+}

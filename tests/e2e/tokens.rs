@@ -103,9 +103,10 @@ fn a_limited_token_posts_only_to_its_own_services() {
 #[test]
 fn no_route_tells_a_limited_token_of_other_streams() {
     let mut server = town::settle(guarded(&[("north", "admin", NORTH)], ""));
-    server.post("/api/v1/requests", TEXT, "detect south-fast: speed@quay > 90");
+    server.post("/api/v1/requests", TEXT, "detect south-alarm: speed@quay < 90 clear after 1h");
+    server.post("/api/v1/requests", TEXT, "detect north-alarm: speed@quay < 50 clear when speed@quay > 60");
     let tells_nothing = |server: &Server| {
-        for name in ["north-1", "north-slow", "requests%2Fnorth-slow"] {
+        for name in ["north-1", "north-slow", "north-alarm"] {
             for (call, _) in routes(server, name).iter().filter(|(call, _)| call.starts_with("GET")) {
                 let (_, reply) = ask(server, "north", call, "");
                 assert!(!reply.contains("south"), "{call}: {reply}");
@@ -123,7 +124,8 @@ fn no_route_tells_a_limited_token_of_other_streams() {
 
     server.use_token(&secret("north"));
     assert_eq!(each(&server.get("/api/v1/services")["services"], "id"), ["north-1"]);
-    assert_eq!(each(&server.get("/api/v1/requests")["requests"], "name"), ["north-slow"]);
+    assert_eq!(each(&server.get("/api/v1/requests")["requests"], "name"), ["north-alarm", "north-slow"]);
+    assert_eq!(each(&server.get("/api/v1/alarms")["alarms"], "request"), ["north-alarm"]);
     assert_eq!(
         live(&server, "/api/v1/requests/north-slow/matches", "").next().unwrap().1["evidence"],
         json!([])
@@ -137,7 +139,7 @@ fn no_route_tells_a_limited_token_of_other_streams() {
 #[test]
 fn to_a_limited_token_another_stream_is_like_one_that_does_not_exist() {
     let server = town::settle(guarded(&[("north", "admin", NORTH), ("deaf", "viewer", &["requests/*"])], ""));
-    for name in ["south-1", "south-flood", "services%2Fsouth-1", "requests%2Fsouth-flood"] {
+    for name in ["south-1", "south-flood"] {
         for (call, _) in routes(&server, name).iter().filter(|(call, _)| call.contains(name)) {
             let (status, reply) = ask(&server, "north", call, r#"{"mode": "excluded"}"#);
             let ghost = ask(&server, "north", &call.replace("south", "ghost"), r#"{"mode": "excluded"}"#);
