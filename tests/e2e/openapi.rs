@@ -144,7 +144,8 @@ fn the_manual_gives_every_route_its_role() {
     for (route, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
             let names = |cell: &str, word: &str| cell.split(['`', ' ']).any(|found| found == word);
-            let row = rows.iter().find(|row| names(row[0], route) && names(row[0], &method.to_uppercase()));
+            let mut rows = rows.iter().filter(|row| row.len() > 3);
+            let row = rows.find(|row| names(row[0], route) && names(row[0], &method.to_uppercase()));
             let role = operation["security"][0]["token"][0].as_str().unwrap_or("none");
             let limited = if operation["x-limited-tokens"] == false { "no" } else { "yes" };
             assert_eq!(row.and_then(|row| row.get(1..3)), Some(&[role, limited][..]), "{method} {route}");
