@@ -21,7 +21,7 @@ use crate::node::Node;
 use crate::output::{Match, NoticeKind, State};
 
 pub(crate) enum Duty {
-    Raises(Watch),
+    Raises(Box<Watch>),
     /// It runs a `clear when` pattern. With the ends of its latest matches, sorted.
     Clears(VecDeque<Timestamp>),
 }
@@ -77,7 +77,7 @@ impl Node {
         let instance = &mut self.instances[id];
         let duty = match self.requests[&instance.request].request.clear {
             _ if owner(&instance.request).is_some() => Duty::Clears(VecDeque::new()),
-            Some(_) => Duty::Raises(Watch::default()),
+            Some(_) => Duty::Raises(Box::default()),
             None => return self.relieve(id, Ending::Edited),
         };
         instance.duty.get_or_insert_with(|| Box::new(duty));
