@@ -12,7 +12,12 @@ ROOT = SOURCES.parent.parent
 FOLDER = ROOT / "target" / "peers"
 READINGS = FOLDER / "readings.csv"
 
-NAMES = {"eventloom": "Eventloom", "flink": "Flink 2.3.0", "siddhi": "Siddhi 5.1.7"}
+NAMES = {
+    "engine": "Our engine",
+    "node": "Our whole node",
+    "flink": "Flink 2.3.0",
+    "siddhi": "Siddhi 5.1.7",
+}
 
 # The serial collector takes the least CPU, and a fixed heap is never resized.
 JAVA = ["java", "-XX:+UseSerialGC", "-Xms3g", "-Xmx3g", "-XX:+AlwaysPreTouch"]
@@ -86,7 +91,7 @@ def measure(engine: str, workload: str) -> Result:
         command = [*JAVA, "-cp", peer.class_path, peer.main, workload]
         output = output_of(*command, READINGS, FOLDER / "conjunction.csv")
     else:
-        output = bench("--", READINGS, FOLDER / f"{workload}.loom")
+        output = bench("--", READINGS, FOLDER / f"{workload}.loom", engine)
     lines = [line for line in output.splitlines() if line.startswith("{")]
     if not lines:
         sys.exit(f"{output}{NAMES[engine]} printed no result")

@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use axum::Json;
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::header::CONTENT_TYPE;
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Api, Problem};
+use super::{Api, Problem, header};
 use crate::caller::Caller;
 use crate::measures;
 
@@ -24,10 +25,14 @@ pub(super) struct Index {
     openapi: &'static str,
 }
 
-/// Name the server and its version
-#[utoipa::path(get, path = "/", responses((status = 200, body = Index)))]
-pub(super) async fn index() -> Json<Index> {
+/// Name the server and its version. A browser gets a page
+#[utoipa::path(get, path = "/", responses((status = 200, content((Index = "application/json"), (String = "text/html")))))]
+pub(super) async fn index(headers: HeaderMap) -> Response {
+    if header(&headers, ACCEPT).contains("text/html") {
+        return Html(include_str!("../../../../web/index.html")).into_response();
+    }
     Json(Index { name: "Eventloom", version: env!("CARGO_PKG_VERSION"), openapi: "/openapi.json" })
+        .into_response()
 }
 
 /// Answer once the server is ready
