@@ -31,11 +31,11 @@ fn all_slow(roads: impl IntoIterator<Item = usize>) -> String {
 }
 
 /// Gives the times of the adaptations to `micros`, and back the searches that are handed out.
-fn collect(node: &mut Node, micros: &mut Vec<u64>) -> Vec<Box<Search>> {
+fn collect(node: &mut Node, micros: &mut Vec<u64>) -> Vec<Search> {
     node.handle_time(wall_clock());
     let sort = |output| {
         match output {
-            Output::Search(search) => return Some(search),
+            Output::Search(search) => return Some(*search),
             Output::Plan(change) => micros.extend(change.step.map(|_| change.micros)),
             _ => {}
         }
@@ -74,7 +74,7 @@ pub fn many_requests(days: u64) -> String {
         node.handle_update(wall_clock(), id, accuracy_update(None, accuracy));
         collect(&mut node, &mut micros)
             .into_iter()
-            .for_each(|search| node.handle_search(wall_clock(), search.run()));
+            .for_each(|search| node.handle_search(wall_clock(), Box::new(search).run()));
     }
     format!(
         "With {REQUESTS} live requests of 10 roads each, over {} sensors: {:.0} updates a second. \
@@ -108,7 +108,7 @@ pub fn long_search() -> String {
     let searches = collect(&mut node, &mut adapted);
     let mut calls = vec![stopwatch() - began];
     for search in searches {
-        let searching = std::thread::spawn(|| search.run());
+        let searching = std::thread::spawn(|| Box::new(search).run());
         while !searching.is_finished() {
             let called = stopwatch();
             send_reading(&mut node, bystander, random.gen_range(0.0..80.0));
