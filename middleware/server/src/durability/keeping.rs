@@ -93,6 +93,18 @@ impl Driver {
         }))
     }
 
+    /// Whether [`Self::read`] would give an empty page, as far as that can be told without blocking.
+    pub(crate) fn surely_ends_at(&self, stream: &Stream, cursor: u64) -> bool {
+        let is_known = match stream {
+            Stream::Readings(_) => false,
+            Stream::Matches(name) | Stream::Alarms(name) => {
+                self.requests.read().expect("no writer panics").contains(name)
+            }
+            Stream::Notices => true,
+        };
+        is_known && self.storage.last(&stream.to_string()) == cursor
+    }
+
     fn entries(&self, stream: &str, after: u64, limit: usize) -> io::Result<Page> {
         let last = self.storage.last(stream);
         let mut entries = self.storage.entries(stream, after, last, limit.max(1))?;
