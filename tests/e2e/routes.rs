@@ -78,6 +78,7 @@ fn every_refusal_is_a_problem_document_with_a_remedy() {
         assert_eq!(response.status(), status, "{path}");
         assert_eq!(response.headers()["content-type"], "application/problem+json");
         assert_eq!(response.headers().contains_key("allow"), status == 405);
+        assert_eq!(response.headers().contains_key("connection"), status == 413);
         let problem: Value = response.json().unwrap();
         assert!(problem["detail"].as_str().unwrap().contains(said), "{problem}");
         assert!(problem["status"] == status && problem["remedy"] != "", "{problem}");

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
@@ -69,6 +69,16 @@ pub(super) async fn enforce(State(api): State<Api>, request: Request, next: Next
     match header(response.headers(), CONTENT_TYPE).starts_with("text/event-stream") {
         true => feed(&api, response),
         false => response,
+    }
+}
+
+/// A connection ends when a body is left unread. A client that is not told so sends its next call into it.
+pub(super) async fn close_if_unread(request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
+    let response = next.run(request).await;
+    match response.status().as_u16() {
+        401 | 403 | 408 | 413 | 429 if has_body => ([(CONNECTION, "close")], response).into_response(),
+        _ => response,
     }
 }
 

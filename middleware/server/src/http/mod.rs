@@ -93,6 +93,7 @@ pub(crate) fn routes(
         .layer(middleware::map_response(problem::for_every_error))
         .layer(middleware::from_fn_with_state(api.clone(), limits::enforce))
         .layer(middleware::from_fn_with_state(api.clone(), guard::admit))
+        .layer(middleware::from_fn(limits::close_if_unread))
         .layer(middleware::from_fn(about::observe))
         .with_state(api)
 }
