@@ -137,3 +137,24 @@ fn removing_a_service_says_what_depends_on_it() {
     let (status, problem) = server.send(Method::DELETE, "/api/v1/services/urn:b", "", "");
     assert!(status == 409 && problem["detail"].as_str().unwrap().contains("urn:c"), "{problem}");
 }
+
+#[test]
+fn graphs_and_the_order_of_services_survive_a_kill() {
+    let mut server = Server::start(&["--data", "data"]);
+    server.post("/store?graph=urn:south", TURTLE, &format!("@prefix city: <urn:> . {}", sensor("z", 0.5)));
+    server.post("/store?graph=urn:gone", TURTLE, &sensor("m", 0.5));
+    server.post("/store?default", TURTLE, &sensor("a", 0.5));
+    let update = "MOVE <urn:south> TO <urn:north>; CREATE GRAPH <urn:empty>";
+    server.post("/sparql", "application/sparql-update", update);
+    server.send(Method::DELETE, "/store?graph=urn:gone", "", "");
+    assert_eq!(server.send(Method::PUT, "/store?graph=urn:north", TURTLE, &sensor("z", 7.0)).0, 400);
+    let before = read(&server, "/store");
+    server.restart();
+    assert_eq!(read(&server, "/store"), before);
+    let graphs = ["north", "empty", "south", "gone"];
+    assert_eq!(graphs.map(|name| read(&server, &format!("/store?graph=urn:{name}")).0), [200, 200, 404, 404]);
+    let services = &server.get("/api/v1/services")["services"];
+    assert_eq!([&services[0]["id"], &services[1]["id"]], ["urn:z", "urn:a"]);
+    let ask = server.post("/sparql", "application/sparql-query", "ASK { city:z el:accuracy 0.5 }");
+    assert_eq!(ask["boolean"], true);
+}
