@@ -135,6 +135,19 @@ fn a_replay_takes_over_in_the_middle_of_a_match_whatever_the_order_of_rows_and_f
 }
 
 #[test]
+fn two_properties_of_one_class_have_a_field_each_and_a_long_id_is_not_rounded() {
+    let services = "@prefix : <urn:plant:> . @prefix sosa: <http://www.w3.org/ns/sosa/> . @prefix ssn: <http://www.w3.org/ns/ssn/> .
+        :gate a sosa:Sensor ; sosa:observes :in, :out .
+        :in a :Badge ; ssn:isPropertyOf :hall . :out a :Badge ; ssn:isPropertyOf :yard .";
+    let events = "service,time,in,out\ngate,1,12345678901234567890,12345678901234567891\ngate,2,1,12345678901234567890\n";
+    let request = r#"detect left: Badge@yard == "12345678901234567890""#;
+    let folder = folder(&[("s.ttl", services), ("r.loom", request), ("e.csv", events)]);
+    let output = run(folder.path(), "run --services s.ttl --request r.loom --events e.csv");
+    let ends: Vec<Value> = json_lines(&output.stdout).iter().map(|found| found["end"].clone()).collect();
+    assert_eq!(ends, ["1970-01-01T00:00:02Z"], "{output:?}");
+}
+
+#[test]
 fn the_papers_experiment_loses_no_match_under_any_strategy() {
     let folder = folder(&[]);
     let output = run(folder.path(), "bench adaptation --days 1");

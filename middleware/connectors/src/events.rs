@@ -122,8 +122,14 @@ impl Meaning for Events<'_> {
 /// Writes in place: moving a value out of a `Result` stalls the processor on every field.
 #[inline]
 fn read_value(record: &Record, at: usize, value: &mut Value) -> Result<(), Flaw> {
+    const EXACT_DIGITS: usize = 15;
     let (text, notation) = (record.text(at)?, record.notation(at));
     if text.is_empty() {
+        return Ok(());
+    }
+    // As a number it would be rounded, and two long ids could become one.
+    if text.len() > EXACT_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        *value = Value::text(text);
         return Ok(());
     }
     match number::parse(text, notation).map_err(|complaint| record.flaw("ambiguous number", at, complaint))? {

@@ -24,7 +24,7 @@ mod updates;
 pub use encoding::decode_text;
 pub use events::read_events;
 pub use format::Format;
-pub use message::{Mapping, Message, Observation, Reader, excerpt};
+pub use message::{Mapping, Message, Reader, excerpt};
 pub use router::Router;
 pub use row::{Row, SetAside, SetAsideKind};
 pub use services::{import_services, read_services, service_to_json};

@@ -53,6 +53,16 @@ impl<'a> Scalar<'a> {
         }
     }
 
+    /// A word differs from every number, but is neither less nor greater.
+    fn test(self, comparison: Binary, other: Self) -> Option<bool> {
+        let is_known = !matches!((self, other), (Self::Unknown, _) | (_, Self::Unknown));
+        match (self.compare(other), comparison) {
+            (Some(order), _) => Some(passes(comparison, order)),
+            (None, Binary::Equal | Binary::NotEqual) if is_known => Some(comparison == Binary::NotEqual),
+            (None, _) => None,
+        }
+    }
+
     /// A reading of `7` was a number once it was read, so text that spells a number compares as one.
     fn compare(self, other: Self) -> Option<Ordering> {
         match (self, other) {
@@ -60,7 +70,7 @@ impl<'a> Scalar<'a> {
             (Self::Bool(a), Self::Bool(b)) => Some(a.cmp(&b)),
             (Self::Text(a), Self::Text(b)) => Some(a.cmp(b)),
             (Self::Number(a), Self::Text(b)) => {
-                b.parse().map_or_else(|_| Some(a.to_string().cmp(b)), |b: f64| a.partial_cmp(&b))
+                a.partial_cmp(&b.parse().ok().filter(|b: &f64| b.is_finite())?)
             }
             (Self::Bool(a), Self::Text(b)) => Some(a.to_string().cmp(&b.to_lowercase())),
             (Self::Bool(a), Self::Number(b)) => f64::from(a).partial_cmp(&b),
@@ -123,7 +133,7 @@ impl Code {
     }
 
     /// What is not a test is true wherever it has a value.
-    fn truth<'a>(&'a self, terms: &impl Fn(usize) -> Scalar<'a>) -> Option<bool> {
+    pub fn truth<'a>(&'a self, terms: &impl Fn(usize) -> Scalar<'a>) -> Option<bool> {
         match self.value(terms) {
             Scalar::Unknown => None,
             Scalar::Bool(truth) if !matches!(self, Self::Term(_)) => Some(truth),
@@ -153,9 +163,7 @@ impl Code {
                 (Binary::Subtract, Scalar::Number(a), Scalar::Number(b)) => Scalar::number(a - b),
                 (Binary::Multiply, Scalar::Number(a), Scalar::Number(b)) => Scalar::number(a * b),
                 (Binary::Divide, Scalar::Number(a), Scalar::Number(b)) => Scalar::number(a / b),
-                (_, a, b) if operator.is_test() => {
-                    Scalar::truth(a.compare(b).map(|order| passes(*operator, order)))
-                }
+                (_, a, b) if operator.is_test() => Scalar::truth(a.test(*operator, b)),
                 _ => Scalar::Unknown,
             },
         }
@@ -164,9 +172,8 @@ impl Code {
 
 #[inline]
 fn threshold(value: Scalar<'_>, comparison: Binary, limit: f64) -> Option<bool> {
-    let order = match value {
-        Scalar::Number(number) => number.partial_cmp(&limit),
-        other => other.compare(Scalar::Number(limit)),
-    };
-    order.map(|order| passes(comparison, order))
+    match value {
+        Scalar::Number(number) => number.partial_cmp(&limit).map(|order| passes(comparison, order)),
+        other => other.test(comparison, Scalar::Number(limit)),
+    }
 }

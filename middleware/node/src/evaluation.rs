@@ -83,6 +83,8 @@ impl Node {
         let when = if live { instance.clock.closes(due) } else { due }.max(self.now.next());
         let is_patient = self.now < self.patient_until && !instance.held.is_empty();
         let when = if is_patient { when.min(self.patient_until) } else { when };
+        let silences = instance.held.iter().flat_map(|(_, silences)| silences).map(|silence| silence.through);
+        let when = silences.filter(|through| *through > self.now).fold(when, Timestamp::min);
         if when < instance.scheduled && due <= self.end {
             instance.scheduled = when;
             self.agenda.push(Reverse((when, id)));
@@ -181,8 +183,11 @@ impl Node {
     #[inline]
     fn emit(&mut self, id: usize, found: Match, silences: Vec<Silence>) {
         let adapts = |node: &Self| node.instances[id].plan.brief.strategy != Strategy::Never;
-        let doubts =
-            |silence| self.awaits_backlog(silence) || (self.is_doubtful(id, silence) && adapts(self));
+        let doubts = |silence| {
+            self.is_premature(silence)
+                || self.awaits_backlog(silence)
+                || (self.is_doubtful(id, silence) && adapts(self))
+        };
         if let Some(doubt) = silences.iter().find(|silence| doubts(**silence)) {
             self.sources[doubt.service.index()].awaited = true;
             return self.instances[id].held.push((found, silences));
@@ -196,6 +201,11 @@ impl Node {
         }
     }
 
+    /// Whether a silence lies in the future. A source whose clock is a little fast takes an instance there.
+    fn is_premature(&self, Silence { service, through }: Silence) -> bool {
+        self.is_live() && through > self.now.max(self.sources[service.index()].latest)
+    }
+
     /// Whether a source has missed a reading that a stand-in has not. It then either speaks again or
     /// is declared dead, within three periods.
     fn is_doubtful(&self, id: usize, Silence { service, through }: Silence) -> bool {
@@ -205,9 +215,9 @@ impl Node {
         let is_unsettled =
             |id: &usize| self.instances[*id].searching.is_some() || self.instances[*id].trigger.is_some();
         let is_being_replaced = || source.holders.iter().chain([&id]).any(is_unsettled);
-        source.health.period.is_some_and(|period| last + period <= through)
+        let is_overdue = source.health.period.is_some_and(|period| last + period <= through);
+        ((is_overdue && self.is_overtaken(service, last)) || self.misses_a_column(service, through))
             && (self.catalog.can_serve(service, None) || is_being_replaced())
-            && self.is_overtaken(service, last)
     }
 
     /// Drops the plans that no late reading can reach any more.

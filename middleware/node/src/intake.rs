@@ -93,18 +93,19 @@ impl Node {
         id: ServiceId,
         reading: &mut Reading,
     ) -> Result<(), Box<Rejection>> {
-        let checks = self.sources[id.index()].checks.iter().zip(&mut reading.values).enumerate();
-        for (column, (check, value)) in checks {
-            match value {
-                Value::Bool(truth) if check.needs_number() => *value = Value::number(f64::from(*truth)),
-                Value::Text(_) if check.needs_number() => {
-                    return Err(Box::new(Rejection::NotANumber {
-                        field: self.field(id, column),
-                        value: value.clone(),
-                    }));
-                }
-                _ => {}
+        let (mut refused, mut usable) = (None, false);
+        let checks = self.sources[id.index()].checks.iter().zip(reading.values.as_mut_slice());
+        for (column, (check, value)) in checks.enumerate() {
+            check.coerce(value);
+            match check.refuses(value) {
+                true => refused = refused.or(Some(column)),
+                false => usable |= value.is_known(),
             }
+        }
+        // Beside good fields it is that field's fault alone, or one request could cost another its matches.
+        if let Some(column) = refused.filter(|_| !usable) {
+            let (field, value) = (self.field(id, column), reading.values[column].clone());
+            return Err(Box::new(Rejection::NotANumber { field, value }));
         }
         if self.is_live() { self.check_time(now, id, reading.time) } else { Ok(()) }
     }

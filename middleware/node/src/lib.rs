@@ -7,6 +7,7 @@
 mod alarm;
 mod checkpoint;
 mod clock;
+mod columns;
 mod evaluation;
 mod health;
 mod instance;

@@ -195,11 +195,14 @@ impl Node {
         }
         if heard && time >= self.sources[id.index()].latest {
             self.hear(id, time, fault.is_none());
+            if reading.values.len() > 1 {
+                self.watch_columns(id, reading);
+            }
         }
         fault
     }
 
-    fn set_faulty(&mut self, id: ServiceId, column: usize, why: Option<&str>, time: Timestamp) {
+    pub(crate) fn set_faulty(&mut self, id: ServiceId, column: usize, why: Option<&str>, time: Timestamp) {
         let source = &mut self.sources[id.index()];
         source.checks[column].faulty = why.is_some();
         source.interrupted |= why.is_some() && source.checks.len() == 1;

@@ -148,9 +148,7 @@ impl Restart {
             (source.log, source.latest) = (Log::new(source.checks.len()), Timestamp::MIN);
         }
         for (check, value) in source.checks.iter_mut().zip(&mut reading.values) {
-            if let (Value::Bool(truth), true) = (&*value, check.needs_number()) {
-                *value = Value::number(f64::from(*truth));
-            }
+            check.coerce(value);
             // For what it remembers of a stuck value. The places say what was decided.
             check.fault(value, time);
         }

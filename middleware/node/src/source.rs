@@ -56,6 +56,10 @@ pub(crate) struct Check {
     pub worded: bool,
     /// Whether its latest value could not be true.
     pub faulty: bool,
+    /// In how many of the service's readings in a row it had a value, when it last had one.
+    pub streak: u8,
+    /// Since when it has been missing from them.
+    pub missing: Option<Timestamp>,
     limits: Option<Box<Limits>>,
 }
 
@@ -119,9 +123,28 @@ impl Check {
         (self.declared_numeric || self.calculated) && !self.worded
     }
 
+    /// Where a number is needed, true and false are 1 and 0, and a very long integer is rounded.
+    #[inline]
+    pub fn coerce(&self, value: &mut Value) {
+        let number = match value {
+            Value::Bool(truth) if self.needs_number() => Some(f64::from(*truth)),
+            Value::Text(text) if self.needs_number() => text.parse::<i128>().ok().map(|whole| whole as f64),
+            _ => None,
+        };
+        number.into_iter().for_each(|number| *value = Value::number(number));
+    }
+
+    #[inline]
+    pub fn refuses(&self, value: &Value) -> bool {
+        matches!(value, Value::Text(_)) && self.needs_number()
+    }
+
     /// Why the value shows that the sensor is broken, if it does.
     #[inline]
     pub fn fault(&mut self, value: &Value, time: Timestamp) -> Option<String> {
+        if self.refuses(value) {
+            return Some(format!("{value} is no number"));
+        }
         self.limits.as_mut()?.fault(value.as_number()?, time)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Conversion, Expr, Feature, Feed, Name, Pattern, Place, Request, Selection, ServiceId, Signal,
+    Conversion, Expr, Feature, Feed, Name, Pattern, Place, Request, Selection, ServiceId, Signal, Unit,
 };
 
 use crate::catalog::{Catalog, Provider};
@@ -21,6 +21,7 @@ impl Catalog {
                 }
             });
         });
+        align_units(&mut pattern);
         failure.map_or_else(|| Ok(pattern.canonical()), Err)
     }
 
@@ -137,7 +138,13 @@ impl Catalog {
         let Some(each) = &request.each else { return vec![(None, None)] };
         let properties: BTreeSet<Name> =
             variable_signals(&request.pattern).map(|s| self.names.terms.resolve(&s.property)).collect();
-        let selected = self.selection(&each.selection, &each.variable);
+        // Nothing is known of a feature that only complex services mention, so it passes no test.
+        let unknown: BTreeSet<&Name> = (self.hierarchy.features())
+            .filter(|feature| {
+                each.selection == Selection::default() && !self.names.facts.contains_key(*feature)
+            })
+            .collect();
+        let selected = self.selection(&each.selection, &each.variable).chain(unknown);
         let complete = selected.filter(|feature| properties.iter().all(|p| self.is_observed(p, feature)));
         let mut found: Vec<_> =
             complete.map(|feature| (Some(self.names.short(feature)), Some(feature.clone()))).collect();
@@ -180,6 +187,33 @@ impl Provider {
             (Some(theirs), Some(ours)) => theirs.conversion_to(ours),
             _ => Some(Conversion::NONE),
         }
+    }
+}
+
+/// The labels that a `where` compares are read in one unit. A condition with a number of its own
+/// keeps its unit, as that number is meant in it.
+fn align_units(pattern: &mut Pattern) {
+    let Pattern::Operation(operation) = pattern else { return };
+    operation.operands.iter_mut().for_each(|operand| align_units(&mut operand.pattern));
+    let Some(filter) = &operation.filter else { return };
+    let conditions = operation.operands.iter_mut().filter_map(|operand| match &mut operand.pattern {
+        Pattern::Condition(condition) => Some(condition),
+        Pattern::Operation(_) => None,
+    });
+    let tested = conditions.filter(|c| c.label.as_ref().is_some_and(|label| filter.mentions(&label.name)));
+    let (fixed, free): (Vec<_>, Vec<_>) = tested.partition(|condition| {
+        let mut has_number = false;
+        condition.expr.visit(&mut |term| has_number |= matches!(term, Expr::Constant(_)));
+        has_number
+    });
+    let units: Vec<Unit> =
+        fixed.iter().chain(&free).flat_map(|c| c.signals()).filter_map(|s| s.unit.clone()).collect();
+    for condition in free {
+        condition.visit_terms_mut(&mut |term| {
+            for own in term.own_signals_mut().iter_mut().filter_map(|signal| signal.unit.as_mut()) {
+                *own = units.iter().find(|unit| own.conversion_to(unit).is_some()).unwrap_or(own).clone();
+            }
+        });
     }
 }
 

@@ -22,7 +22,7 @@ mod view;
 mod walk;
 mod write;
 
-pub use observations::{Observation, read_observations};
+pub use observations::read_observations;
 pub use read::read_requests;
 pub use reader::Reader;
 pub use records::Record;

@@ -1,6 +1,6 @@
 //! SOSA and SSN observations. They are readings, and never reach the registry.
 
-use eventloom_model::{BadInput, local_name};
+use eventloom_model::{BadInput, Observation, local_name};
 use indexmap::IndexSet;
 use oxigraph::model::Term;
 use rustc_hash::FxHashMap;
@@ -10,18 +10,6 @@ use crate::syntax::Document;
 
 const SOSA: &str = "http://www.w3.org/ns/sosa/";
 const OLD_SSN: &str = "http://purl.oclc.org/NET/ssnx/ssn#";
-
-/// What a graph says of one observation. An IRI and a literal are both just text.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Observation {
-    pub name: String,
-    pub sensor: Option<String>,
-    pub time: Option<String>,
-    pub property: Option<String>,
-    pub feature: Option<String>,
-    pub value: Option<String>,
-    pub unit: Option<String>,
-}
 
 /// An observation has the type, or a result. A document with none is an error.
 pub fn read_observations(bytes: &[u8], syntax: Syntax) -> Result<Vec<Observation>, BadInput> {

@@ -14,7 +14,7 @@ mod sosa;
 mod topic;
 mod units;
 
-use eventloom_model::{BadInput, Reading, Timestamp};
+use eventloom_model::{BadInput, Observation, Reading, Timestamp};
 
 use crate::row::Flaw;
 use crate::tree::{self, Node};
@@ -23,7 +23,6 @@ use kind::Kind;
 use sample::Sample;
 
 pub use mapping::Mapping;
-pub use sosa::Observation;
 
 /// The largest message that is read as a tree or a graph, in bytes.
 const MAX_DOCUMENT: usize = 4 << 20;

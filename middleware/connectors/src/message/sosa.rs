@@ -1,24 +1,13 @@
 //! Observations that came as RDF.
 
+use eventloom_model::Observation;
+
 use super::Outcome;
 use super::sample::{Field, Sample, time_of};
 use super::units::Scaling;
 use crate::Router;
 use crate::row::Flaw;
 use crate::spelling::shown;
-
-/// What a graph says of one observation. An IRI and a literal are both just text.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Observation {
-    pub sensor: Option<String>,
-    pub time: Option<String>,
-    pub property: Option<String>,
-    pub feature: Option<String>,
-    pub value: Option<String>,
-    pub unit: Option<String>,
-    /// Its own IRI, for messages.
-    pub name: String,
-}
 
 pub(super) fn samples(
     mut observations: Vec<Observation>,

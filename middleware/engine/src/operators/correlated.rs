@@ -64,9 +64,15 @@ impl Correlated {
         let port = self.steps.list[step].port;
         attempt.chosen[port] = Some(event);
         let all_known = port == self.filtered.first().copied().unwrap_or(0);
-        if all_known && !self.filter.holds(&attempt.chosen) {
-            return;
+        let viable =
+            if all_known { self.filter.holds(&attempt.chosen) } else { !self.filter.fails(&attempt.chosen) };
+        if viable {
+            self.go_back(step, event, attempt);
         }
+        attempt.chosen[port] = None;
+    }
+
+    fn go_back<'a>(&'a self, step: usize, event: &'a Event, attempt: &mut Attempt<'a>) {
         let Some(before) = step.checked_sub(1) else {
             attempt.earliest = event.start.next();
             attempt.best = Some(attempt.chosen.clone());

@@ -41,7 +41,16 @@ impl Filter {
 
     /// `chosen` has a place for each operand.
     pub fn holds(&self, chosen: &[Option<&Event>]) -> bool {
-        self.code.holds(&|label| {
+        self.truth(chosen) == Some(true)
+    }
+
+    /// Whether it is false whatever is chosen for the operands that are still open.
+    pub fn fails(&self, chosen: &[Option<&Event>]) -> bool {
+        self.truth(chosen) == Some(false)
+    }
+
+    fn truth(&self, chosen: &[Option<&Event>]) -> Option<bool> {
+        self.code.truth(&|label| {
             let event = self.bearers[label].iter().find_map(|port| chosen[*port]);
             event.and_then(|event| event.trace.label()).map_or(Scalar::Unknown, Scalar::of)
         })

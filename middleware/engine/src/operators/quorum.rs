@@ -114,7 +114,9 @@ impl Quorum {
                 break;
             }
             attempt.chosen[port] = Some(event);
-            self.search(rest, missing - 1, start.min(event.start), attempt);
+            if rest.is_empty() || !self.filter.as_ref().is_some_and(|filter| filter.fails(&attempt.chosen)) {
+                self.search(rest, missing - 1, start.min(event.start), attempt);
+            }
         }
         attempt.chosen[port] = None;
         self.search(rest, missing, start, attempt);

@@ -1,6 +1,7 @@
 //! Adaptation and failover, against the real node in virtual time.
 
 mod alarms;
+mod columns;
 mod field_faults;
 mod history;
 mod links;

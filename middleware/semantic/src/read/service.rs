@@ -53,7 +53,7 @@ fn zone(node: &Node) -> Result<Name, &'static str> {
 
 fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Offer, Flaw> {
     let properties = observed::properties(node);
-    let mut all = Vec::new();
+    let (mut all, mut nodes) = (Vec::new(), Vec::new());
     for (property, observer) in &properties {
         warn_of_misplaced(property, KEYS.into_iter().chain(Metric::ALL.map(metric_key)), "a service");
         for feature in observed::features(property, observer)? {
@@ -62,7 +62,17 @@ fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Off
                 let facts = feature::read(&feature)?;
                 features.extend((facts != FeatureFacts::default()).then(|| (one.feature.clone(), facts)));
             }
+            nodes.push(property);
             all.push(one);
+        }
+    }
+    // Properties of one class cannot all be in the field named like it, so each takes its own name.
+    for index in 0..all.len() {
+        let shares =
+            |other: usize| all[other].property == all[index].property && nodes[other] != nodes[index];
+        if all[index].field.is_none() && !nodes[index].has("el:property") && (0..all.len()).any(shares) {
+            all[index].field =
+                value::name(nodes[index]).ok().map(|name| eventloom_model::local_name(&name).into());
         }
     }
     let misplaced = observed::KEYS.into_iter().filter(|key| *key != "el:unit" || properties.len() > 1);

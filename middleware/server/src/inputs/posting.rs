@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use eventloom_connectors::{Mapping, Message, Observation, Reader, Router, Row, SetAside, SetAsideKind};
-use eventloom_model::{BadInput, Reading, ServiceId};
+use eventloom_connectors::{Mapping, Message, Reader, Router, Row, SetAside, SetAsideKind};
+use eventloom_model::{BadInput, Observation, Reading, ServiceId};
 use eventloom_semantic::Syntax;
 use serde_json::{Map, Value, json};
 
@@ -24,14 +24,7 @@ pub(crate) struct Posting<'a> {
 }
 
 fn observations(body: &[u8], media_type: &str) -> Result<Vec<Observation>, BadInput> {
-    let found = eventloom_semantic::read_observations(
-        body,
-        Syntax::from_media_type(media_type).unwrap_or(Syntax::Turtle),
-    )?;
-    let convert = |eventloom_semantic::Observation { name, sensor, time, property, feature, value, unit }| {
-        Observation { name, sensor, time, property, feature, value, unit }
-    };
-    Ok(found.into_iter().map(convert).collect())
+    eventloom_semantic::read_observations(body, Syntax::from_media_type(media_type).unwrap_or(Syntax::Turtle))
 }
 
 impl<'a> Posting<'a> {
