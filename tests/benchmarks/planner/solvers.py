@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instances import Instance
-from scipy import optimize  # type: ignore
+from scipy import optimize
 
 
 class WrongAnswer(Exception):
