@@ -16,8 +16,11 @@ use crate::inputs::Inputs;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Service descriptions: JSON, CSV or RDF
-    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "import")]
     services: Vec<PathBuf>,
+    /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
+    #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
+    import: Vec<PathBuf>,
     /// Requests, in the request language or in CES RDF
     #[arg(long, value_name = "FILE")]
     request: PathBuf,
@@ -49,7 +52,8 @@ struct Composed {
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    let inputs = Inputs::read(&arguments.services, std::slice::from_ref(&arguments.request))?;
+    let inputs =
+        Inputs::read(&arguments.services, &arguments.import, std::slice::from_ref(&arguments.request))?;
     let (mut catalog, started) = (Catalog::default(), stopwatch());
     catalog.describe(&inputs.descriptions);
     let hierarchy_micros = stopwatch() - started;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use eventloom_connectors::read_services;
+use eventloom_connectors::{decode_text, import_services, read_services};
 use eventloom_model::{BadInput, Descriptions, Name, Request};
 use eventloom_semantic::Registry;
 use eventloom_server::documents::{self, Kind};
@@ -36,8 +36,32 @@ fn warn(path: &Path, warnings: &[String]) {
     warnings.iter().for_each(|warning| eprintln!("warning: {}: {warning}", path.display()));
 }
 
+fn add(all: &mut Descriptions, more: Descriptions) -> Result<(), BadInput> {
+    let amended = all.amended(&more)?;
+    let mut amended: BTreeMap<_, _> = amended.into_iter().map(|one| (one.id.clone(), one)).collect();
+    for service in &mut all.services {
+        amended.remove(&service.id).into_iter().for_each(|new| *service = new);
+    }
+    all.extend(more);
+    Ok(())
+}
+
+fn import(template: &Path, table: &Path) -> Result<(Descriptions, Vec<String>), BadInput> {
+    let bytes = read(template)?.0;
+    let text = decode_text(&bytes).map_err(|error| error.in_file(template.display()))?;
+    import_services(&read(table)?.0, &text).map_err(|error| {
+        let file = if error.file.is_some() { template } else { table };
+        error.in_file(file.display())
+    })
+}
+
 impl Inputs {
-    pub fn read(service_files: &[PathBuf], request_files: &[PathBuf]) -> Result<Self, BadInput> {
+    /// `imports` holds a template and then its table, for each import.
+    pub fn read(
+        service_files: &[PathBuf],
+        imports: &[PathBuf],
+        request_files: &[PathBuf],
+    ) -> Result<Self, BadInput> {
         let (mut requests, mut origins) = (Vec::new(), BTreeMap::new());
         for path in request_files {
             let (bytes, kind) = read(path)?;
@@ -60,16 +84,23 @@ impl Inputs {
         let (registry, mut plain) = (needs_store.then(Registry::new), Descriptions::default());
         for (path, (bytes, kind)) in files {
             let warnings = match (&registry, kind) {
-                (None, Kind::Plain(format)) => read_services(&bytes, format).map(|(more, warnings)| {
-                    plain.extend(more);
-                    warnings
-                }),
+                (None, Kind::Plain(format)) => read_services(&bytes, format)
+                    .and_then(|(more, warnings)| add(&mut plain, more).map(|()| warnings)),
                 (Some(registry), _) => {
                     documents::register(registry, &bytes, kind).map(|written| written.warnings)
                 }
                 (None, Kind::Rdf(_)) => unreachable!("RDF needs the store"),
             };
             warn(path, &warnings.map_err(|error| error.in_file(path.display()))?);
+        }
+        for [template, table] in imports.as_chunks().0 {
+            let (more, warnings) = import(template, table)?;
+            warn(table, &warnings);
+            let warnings = match &registry {
+                Some(registry) => registry.put(&more).map(|written| written.warnings),
+                None => add(&mut plain, more).map(|()| Vec::new()),
+            };
+            warn(table, &warnings.map_err(|error| error.in_file(table.display()))?);
         }
         let Some(registry) = registry else {
             return Ok(Self { descriptions: Arc::new(plain), requests, selections: Vec::new() });

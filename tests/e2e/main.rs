@@ -5,6 +5,7 @@ mod brokers;
 mod client;
 mod data_folder;
 mod delivery;
+mod formulas;
 mod inputs;
 mod kills;
 mod offline;

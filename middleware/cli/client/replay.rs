@@ -24,7 +24,7 @@ const QOS: usize = 1;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input
+    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input. ID=FILE gives one file its --service-id
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// A file of quality updates, to be sent among them
@@ -121,8 +121,10 @@ fn reading_row(service: &Service, reading: &Reading) -> Json {
             &mut row["values"]
         }
     };
-    for (column, value) in service.columns().iter().zip(&reading.values) {
-        fields[&**column] = match value {
+    for (at, (column, value)) in service.columns().iter().zip(&reading.values).enumerate() {
+        // Under this name a derived value is taken as it is, and not computed again.
+        let is_derived = service.observed().get(at).is_some_and(|one| one.formula.is_some());
+        fields[if is_derived { format!("values.{column}") } else { column.to_string() }] = match value {
             Value::Unknown => Json::Null,
             Value::Bool(truth) => json!(truth),
             Value::Number(number) => json!(number.0),

@@ -22,12 +22,15 @@ const PROGRESS_STEP: u64 = 1 << 14;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Service descriptions: JSON, CSV or RDF
-    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "import")]
     services: Vec<PathBuf>,
+    /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
+    #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
+    import: Vec<PathBuf>,
     /// Requests, in the request language or in CES RDF
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     request: Vec<PathBuf>,
-    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input
+    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input. ID=FILE gives one file its --service-id
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     events: Vec<PathBuf>,
     /// Quality updates, in the same formats
@@ -43,7 +46,7 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
-    let inputs = Inputs::read(&arguments.services, &arguments.request)?;
+    let inputs = Inputs::read(&arguments.services, &arguments.import, &arguments.request)?;
     let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
     let mut node = start(inputs)?;
     let report = arguments.report.as_ref().map(|path| {

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 
 use eventloom_model::{BadInput, Reading, Timestamp, Value, Values, fingerprint};
 
+use crate::derived::Workings;
 use crate::number::{self, Notation};
 use crate::records::{Fit, NESTED_PREFIX, Record, has};
 use crate::router::Route;
@@ -35,15 +36,27 @@ pub(crate) fn id(text: &str) -> NonZeroU64 {
     NonZeroU64::new(fingerprint(text.as_bytes()) as u64).unwrap_or(NonZeroU64::MIN)
 }
 
-/// One record, whose service is known.
+/// One record, whose service is known. `convert` is given the position and the value of each field that is
+/// read, and the column that it fills, if any. Formulas are worked out from what it leaves.
 pub(crate) fn reading(
     record: &Record,
     router: &Router,
     route: &Route,
     arrival: Option<Timestamp>,
+    convert: impl Fn(usize, Option<usize>, &mut Value) -> Result<(), Flaw>,
 ) -> Result<Reading, Flaw> {
     let events = Events { router, arrival };
-    events.item(record, route, &events.locate(record, route, &[])?)
+    let mut positions = events.locate(record, route, &[])?;
+    let workings = std::mem::take(&mut positions.workings);
+    let mut reading = events.item(record, route, &positions)?;
+    for (column, (value, at)) in reading.values.iter_mut().zip(positions.values).enumerate() {
+        at.map(|at| convert(at, Some(column), value)).transpose()?;
+    }
+    workings.derive(route, &mut reading.values, |at| {
+        let mut value = value_at(record, at)?;
+        convert(at, None, &mut value).map(|()| value)
+    })?;
+    Ok(reading)
 }
 
 struct Events<'a> {
@@ -57,6 +70,7 @@ struct Positions {
     end: Option<usize>,
     id: Option<usize>,
     values: Vec<Option<usize>>,
+    workings: Workings,
 }
 
 const NAME_THE_TIME: &str =
@@ -87,13 +101,15 @@ impl Meaning for Events<'_> {
             let nested = route.complex.then(|| format!("{NESTED_PREFIX}{name}"));
             record.first_of(nested.as_deref().into_iter().chain([name]))
         };
-        let values = route.columns.iter().map(|name| column(name)).collect::<Result<Vec<_>, _>>()?;
-        if !route.complex && values.iter().all(Option::is_none) {
+        let mut values = route.columns.iter().map(|name| column(name)).collect::<Result<Vec<_>, _>>()?;
+        let has_a_role = |at: usize| naming.contains(&at) || time == Some(at);
+        let workings = Workings::locate(record, route, &mut values, has_a_role)?;
+        if !route.complex && values.iter().all(Option::is_none) && workings.is_empty() {
             return Err(no_mapped_field(record, route));
         }
-        let is_free = |at: &usize| !naming.contains(at) && !values.contains(&Some(*at)) && time != Some(*at);
+        let is_free = |at: &usize| !has_a_role(*at) && !values.contains(&Some(*at)) && !workings.reads(*at);
         let id = record.position("id")?.filter(is_free);
-        Ok(Positions { time, start: bound("start")?, end: bound("end")?, id, values })
+        Ok(Positions { time, start: bound("start")?, end: bound("end")?, id, values, workings })
     }
 
     #[inline]
@@ -115,8 +131,16 @@ impl Meaning for Events<'_> {
                 read_value(record, *at, value)?;
             }
         }
+        if !positions.workings.is_empty() {
+            positions.workings.derive(route, &mut values, |at| value_at(record, at))?;
+        }
         Ok(Reading { start, time, id, values })
     }
+}
+
+fn value_at(record: &Record, at: usize) -> Result<Value, Flaw> {
+    let mut value = Value::Unknown;
+    read_value(record, at, &mut value).map(|()| value)
 }
 
 /// Writes in place: moving a value out of a `Result` stalls the processor on every field.
@@ -150,11 +174,11 @@ fn no_time(route: &Route) -> Flaw {
 
 fn no_mapped_field(record: &Record, route: &Route) -> Flaw {
     let present = || record.names.iter().map(String::as_str);
-    let near = route.columns.iter().find_map(|column| nearest(column, present()));
+    let near = route.fields().into_iter().find_map(|column| nearest(column, present()));
     let reason = format!(
         "service `{}` expects {}, but the row has only {}{}; rename the field, or map it under `observes`",
         shown(&route.name),
-        listed(&route.columns),
+        listed(route.fields()),
         listed(present()),
         near.map(|name| format!(" (the nearest is `{}`)", shown(name))).unwrap_or_default(),
     );

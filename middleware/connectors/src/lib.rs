@@ -4,6 +4,7 @@
 //! and `updates` give the text its meaning. `message` reads the formats that are not rows, most of them
 //! by way of a `tree`.
 
+mod derived;
 mod encoding;
 mod events;
 mod format;
@@ -21,6 +22,7 @@ mod time;
 mod tree;
 mod updates;
 
+pub use derived::IdleFormulas;
 pub use encoding::decode_text;
 pub use events::read_events;
 pub use format::Format;

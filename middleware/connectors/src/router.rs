@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Observed, Offer, Service, ServiceId, local_name};
+use eventloom_model::{Derivation, Input, Name, Observed, Offer, Service, ServiceId, local_name};
 use rustc_hash::FxHashMap;
 
 use crate::time::Zone;
@@ -21,6 +21,8 @@ struct Routes {
     /// None for a local name that several services have.
     by_name: FxHashMap<Name, Option<usize>>,
     time_fields: BTreeSet<Name>,
+    /// The routes that have formulas.
+    deriving: FxHashMap<ServiceId, usize>,
 }
 
 #[derive(Debug)]
@@ -30,6 +32,7 @@ pub(crate) struct Route {
     pub columns: Vec<Name>,
     /// By column. Empty for a complex service.
     pub observed: Vec<Observed>,
+    pub derivations: Vec<Derivation>,
     pub complex: bool,
     pub zone: Zone,
     time_field: Option<Name>,
@@ -48,7 +51,9 @@ impl Router {
         // A whole id wins over another service's local name.
         by_name.extend(routes.iter().enumerate().map(|(at, route)| (route.name.clone(), Some(at))));
         let time_fields = routes.iter().filter_map(|route| route.time_field.clone()).collect();
-        Self(Arc::new(Routes { routes, by_name, time_fields }))
+        let deriving = routes.iter().enumerate().filter(|(_, route)| !route.derivations.is_empty());
+        let deriving = deriving.map(|(at, route)| (route.service, at)).collect();
+        Self(Arc::new(Routes { routes, by_name, time_fields, deriving }))
     }
 
     /// By its id, or by its IRI's local name if no other service has that.
@@ -65,6 +70,12 @@ impl Router {
         }
     }
 
+    /// None unless the service has formulas.
+    #[inline]
+    pub(crate) fn deriving(&self, service: ServiceId) -> Option<&Route> {
+        self.0.deriving.get(&service).map(|at| &self.0.routes[*at])
+    }
+
     /// Every field from which some service takes its time.
     pub(crate) fn time_fields(&self) -> impl Iterator<Item = &str> {
         TIME_FIELDS.into_iter().chain(self.0.time_fields.iter().map(|field| &**field))
@@ -78,10 +89,29 @@ impl Route {
             name: service.id.clone(),
             columns: service.columns(),
             observed: service.observed().to_vec(),
+            // A description whose formulas have a fault was refused.
+            derivations: service.derivations().unwrap_or_default(),
             complex: matches!(service.offer, Offer::Matches(_)),
             zone: service.zone.as_deref().map_or(Zone::UTC, Zone::new),
             time_field: service.time_field.clone(),
         }
+    }
+
+    /// The fields that only formulas read.
+    pub(crate) fn formula_fields(&self) -> impl Iterator<Item = &Name> {
+        let inputs = self.derivations.iter().flat_map(|derivation| &derivation.inputs);
+        inputs.filter_map(|input| if let Input::Field(name) = input { Some(name) } else { None })
+    }
+
+    pub(crate) fn is_derived(&self, column: usize) -> bool {
+        self.observed.get(column).is_some_and(|one| one.formula.is_some())
+    }
+
+    /// The distinct fields that its values come from.
+    pub(crate) fn fields(&self) -> Vec<&Name> {
+        let mapped = self.columns.iter().enumerate().filter(|(at, _)| !self.is_derived(*at));
+        let mut seen = BTreeSet::new();
+        mapped.map(|(_, name)| name).chain(self.formula_fields()).filter(|name| seen.insert(*name)).collect()
     }
 
     /// In order of preference.

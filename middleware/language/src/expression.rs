@@ -1,32 +1,13 @@
-//! Expressions, by precedence climbing. A condition's terms are signals, and those of `where` are labels.
+//! The expressions of requests. A condition's terms are signals, and those of `where` are labels.
 
 use std::ops::Range;
 
 use eventloom_model::{BadInput, Binary, Expr, Function, Name, Unary, Unit, Value};
 
 use crate::cursor::{Cursor, Parsed};
+use crate::precedence::Grammar;
 use crate::signal::{self, Scope};
 use crate::{aggregate, hint, limits, name, pattern, quantity};
-
-const NOT: u8 = 3;
-const COMPARISON: u8 = 4;
-const NEGATION: u8 = 7;
-
-/// With their precedence. A sign comes before any shorter one that it starts with.
-const BINARY: [(&str, Binary, u8); 12] = [
-    ("or", Binary::Or, 1),
-    ("and", Binary::And, 2),
-    ("<=", Binary::LessOrEqual, COMPARISON),
-    (">=", Binary::GreaterOrEqual, COMPARISON),
-    ("<", Binary::Less, COMPARISON),
-    (">", Binary::Greater, COMPARISON),
-    ("==", Binary::Equal, COMPARISON),
-    ("!=", Binary::NotEqual, COMPARISON),
-    ("+", Binary::Add, 5),
-    ("-", Binary::Subtract, 5),
-    ("*", Binary::Multiply, 6),
-    ("/", Binary::Divide, 6),
-];
 
 /// The units written in an expression. Its numbers have been converted to the first.
 #[derive(Default)]
@@ -64,85 +45,23 @@ pub fn over_fields(cursor: &mut Cursor) -> Parsed<Expr> {
     Expression { terms: Terms::Fields, units: Units::default(), operators: 0 }.binary(cursor, 0)
 }
 
-impl Expression<'_> {
-    /// Takes operators with a precedence of `at_least` or more.
-    fn binary(&mut self, cursor: &mut Cursor, at_least: u8) -> Parsed<Expr> {
-        let mut left = self.unary(cursor, at_least)?;
-        let mut last_level = 0;
-        loop {
-            let start = cursor.position();
-            if cursor.sees("<>") || cursor.sees("->") {
-                return Err(cursor.expected("an operator", "write `!=`"));
-            }
-            let next = BINARY.into_iter().find(|(sign, _, level)| *level >= at_least && cursor.eat(sign));
-            let Some((_, operator, level)) = next else { return Ok(left) };
-            if level == COMPARISON && last_level == COMPARISON {
-                let remedy = "join them with `and`, as in 10 < speed@ring and speed@ring < 20";
-                return Err(cursor.refuse(start, "comparisons cannot be chained", remedy));
-            }
-            self.count_operator(cursor, start)?;
-            left = Expr::binary(operator, left, self.binary(cursor, level + 1)?);
-            last_level = level;
-        }
+impl Grammar for Expression<'_> {
+    type Tree = Expr;
+    const TOO_LONG: &'static str = "split it into conditions under any(...) or all(...)";
+
+    fn operators(&mut self) -> &mut usize {
+        &mut self.operators
     }
 
-    fn count_operator(&mut self, cursor: &Cursor, start: usize) -> Parsed<()> {
-        self.operators += 1;
-        if self.operators > limits::OPERATORS {
-            let cause = format!("this expression has more than {} operators", limits::OPERATORS);
-            return Err(cursor.refuse(start, cause, "split it into conditions under any(...) or all(...)"));
-        }
-        Ok(())
+    fn apply(operator: Unary, operand: Expr) -> Expr {
+        Expr::Unary(operator, Box::new(operand))
     }
 
-    fn unary(&mut self, cursor: &mut Cursor, at_least: u8) -> Parsed<Expr> {
-        let start = cursor.position();
-        let (operator, level) = if at_least <= NOT && cursor.eat("not") {
-            (Unary::Not, NOT)
-        } else if cursor.eat("-") {
-            (Unary::Negate, NEGATION)
-        } else {
-            return self.term(cursor);
-        };
-        if operator == Unary::Negate && quantity::is_at_number(cursor) {
-            return self.number(cursor, start, -1.0);
-        }
-        self.count_operator(cursor, start)?;
-        // `not (a)` is one level, as `not a` is, so that printing a pattern does not deepen it.
-        let operand = if cursor.sees("(") {
-            self.binary(cursor, level)?
-        } else {
-            cursor.nested(|cursor| self.binary(cursor, level))?
-        };
-        Ok(Expr::Unary(operator, Box::new(operand)))
+    fn join(operator: Binary, left: Expr, right: Expr) -> Expr {
+        Expr::binary(operator, left, right)
     }
 
-    fn term(&mut self, cursor: &mut Cursor) -> Parsed<Expr> {
-        if cursor.sees("(") {
-            return self.bracketed(cursor);
-        }
-        let start = cursor.position();
-        if cursor.called().is_some() && cursor.eat("abs") {
-            self.count_operator(cursor, start)?;
-            return Ok(Expr::Unary(Unary::Abs, Box::new(self.bracketed(cursor)?)));
-        }
-        self.leaf(cursor)
-    }
-
-    fn bracketed(&mut self, cursor: &mut Cursor) -> Parsed<Expr> {
-        cursor.nested(|cursor| {
-            cursor.take(1);
-            let inner = self.binary(cursor, 0)?;
-            cursor.expect(")", "close the bracket")?;
-            Ok(inner)
-        })
-    }
-
-    fn leaf(&mut self, cursor: &mut Cursor) -> Parsed<Expr> {
-        let start = cursor.position();
-        if quantity::is_at_number(cursor) {
-            return self.number(cursor, start, 1.0);
-        }
+    fn word(&mut self, cursor: &mut Cursor) -> Parsed<Expr> {
         for (keyword, truth) in [("true", true), ("false", false)] {
             if cursor.eat(keyword) {
                 return Ok(Expr::Constant(Value::Bool(truth)));
@@ -155,9 +74,6 @@ impl Expression<'_> {
                 *cursor = ahead;
                 return Ok(Expr::Constant(Value::text(text)));
             }
-        }
-        if cursor.sees("not") {
-            return Err(cursor.refuse_next("`not` needs brackets here", "write (not ...)"));
         }
         let is_signal = cursor.is_at_property() || name::is_at_quote(cursor) || cursor.sees("<");
         match &mut self.terms {

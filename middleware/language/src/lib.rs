@@ -8,10 +8,12 @@ mod aggregate;
 mod condition;
 mod cursor;
 mod expression;
+mod formula;
 mod hint;
 mod limits;
 mod name;
 mod pattern;
+mod precedence;
 mod quantity;
 mod request;
 mod signal;
@@ -19,7 +21,7 @@ mod sparql;
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{BadInput, Duration, Expr, Pattern, Request};
+use eventloom_model::{BadInput, Duration, Expr, Formula, Pattern, Request};
 
 use cursor::Cursor;
 
@@ -49,6 +51,20 @@ pub fn parse_filter(text: &str) -> Result<Expr, BadInput> {
     let filter = expression::over_fields(&mut cursor)?;
     cursor.finish("a filter is one test; join tests with `and` or `or`")?;
     Ok(filter)
+}
+
+/// The formula of a derived property.
+pub fn parse_formula(text: &str) -> Result<Formula, BadInput> {
+    if text.len() > limits::FORMULA_BYTES {
+        let cause = format!("the formula is longer than {} bytes", limits::FORMULA_BYTES);
+        return Err(BadInput::new(cause, "shorten it"));
+    }
+    let mut cursor = Cursor::new(text)?;
+    let formula = formula::formula(&mut cursor, text)?;
+    cursor.finish(
+        r#"numbers take no unit here, and a name with spaces or signs is written field("Avg speed")"#,
+    )?;
+    Ok(formula)
 }
 
 /// A duration above zero, such as `5m`.

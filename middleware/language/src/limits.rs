@@ -4,6 +4,7 @@ use eventloom_model::Duration;
 
 /// Of the text, and of each pattern with its repeats written out.
 pub const TEXT_BYTES: usize = 4 << 20;
+pub const FORMULA_BYTES: usize = 4 << 10;
 pub const NESTING: usize = 100;
 /// In one expression. Its depth alone would not do: the canonical form makes one chain of a tree of `and`.
 pub const OPERATORS: usize = 500;

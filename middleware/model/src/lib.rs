@@ -5,7 +5,9 @@
 mod bad_input;
 mod canonical;
 mod circuit;
+mod derivation;
 mod expr;
+mod formula;
 mod observation;
 mod pattern;
 mod place;
@@ -21,7 +23,9 @@ mod utility;
 
 pub use bad_input::{BadInput, Spot};
 pub use circuit::{Circuit, Feed, Member, MemberLabel, ServiceId};
+pub use derivation::{Constants, Derivation, Input, constant};
 pub use expr::{Aggregate, Binary, Expr, Feature, Function, Signal, Unary, Window};
+pub use formula::{Builtin, Formula, Term, Variable};
 pub use observation::Observation;
 pub use pattern::{Condition, Label, Operand, Operation, Operator, Pattern, Role};
 pub use place::{Area, Place, Point, Selection};

@@ -1,8 +1,9 @@
 //! Event services, and what is known about the things that they observe.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use crate::{Duration, Metrics, Name, Pattern, Place, Unit, local_name};
+use crate::{BadInput, Constants, Duration, Formula, Metrics, Name, Pattern, Place, Unit, local_name};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
@@ -20,6 +21,8 @@ pub struct Service {
     pub reference: bool,
     /// The address of a stream of quality updates for this service.
     pub quality_stream: Option<Name>,
+    /// For its formulas.
+    pub constants: Constants,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +40,8 @@ pub struct Observed {
     pub feature: Name,
     /// The field that holds it, if that is not named like the property.
     pub field: Option<Name>,
+    /// How it is computed from the row, if no field holds it.
+    pub formula: Option<Arc<Formula>>,
     pub unit: Option<Unit>,
     pub validity: Validity,
 }
@@ -78,6 +83,8 @@ pub struct Descriptions {
     /// With distinct ids, the earliest registered first.
     pub services: Vec<Service>,
     pub vocabulary: Vocabulary,
+    /// Constants to add to services that were described before, each by its id or local name.
+    pub amendments: Vec<(Name, Constants)>,
 }
 
 impl Service {
@@ -91,6 +98,7 @@ impl Service {
             zone: None,
             reference: false,
             quality_stream: None,
+            constants: Constants::new(),
         }
     }
 
@@ -105,9 +113,17 @@ impl Service {
     /// The field behind each value of a reading: one for each property, or for each label.
     pub fn columns(&self) -> Vec<Name> {
         match &self.offer {
-            Offer::Readings(observed) => (observed.iter())
-                .map(|one| one.field.clone().unwrap_or_else(|| local_name(&one.property).into()))
-                .collect(),
+            Offer::Readings(observed) => {
+                let column = |one: &Observed| {
+                    let is_alike = |other: &&Observed| other.column().eq_ignore_ascii_case(one.column());
+                    // Its value is not that of the field or the other formula with this name.
+                    match one.formula.is_some() && observed.iter().filter(is_alike).count() > 1 {
+                        true => format!("{}@{}", one.property, one.feature).into(),
+                        false => one.column().into(),
+                    }
+                };
+                observed.iter().map(column).collect()
+            }
             Offer::Matches(pattern) => pattern.labels(),
         }
     }
@@ -116,11 +132,46 @@ impl Service {
 impl Observed {
     pub fn new(property: &str, feature: &str) -> Self {
         let validity = Validity::default();
-        Self { property: property.into(), feature: feature.into(), field: None, unit: None, validity }
+        Self {
+            property: property.into(),
+            feature: feature.into(),
+            field: None,
+            formula: None,
+            unit: None,
+            validity,
+        }
+    }
+
+    pub(crate) fn column(&self) -> &str {
+        self.field.as_deref().unwrap_or_else(|| local_name(&self.property))
     }
 }
 
 impl Descriptions {
+    /// Our services that the amendments of `other` name, as these leave them.
+    pub fn amended(&self, other: &Self) -> Result<Vec<Service>, BadInput> {
+        if other.amendments.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut by_name = BTreeMap::new();
+        for service in &self.services {
+            by_name.entry(local_name(&service.id)).and_modify(|one| *one = None).or_insert(Some(service));
+        }
+        by_name.extend(self.services.iter().map(|service| (&*service.id, Some(service))));
+        let mut amended = BTreeMap::new();
+        for (id, constants) in &other.amendments {
+            let service = by_name.get(&**id).copied().flatten().ok_or_else(|| {
+                let cause = format!("constants are given for `{id}`, and that names no one service");
+                BadInput::new(cause, "describe the service first, give its whole id, or add `observes`")
+            })?;
+            let service = amended.entry(&service.id).or_insert_with(|| service.clone());
+            service.constants.extend(constants.clone());
+            let named = |bad: BadInput| BadInput { cause: format!("service `{id}`: {}", bad.cause), ..bad };
+            service.derivations().map_err(named)?;
+        }
+        Ok(amended.into_values().collect())
+    }
+
     /// Adds what `other` says. Its services replace those of ours that have the same id.
     pub fn extend(&mut self, other: Self) {
         let replaced: BTreeSet<&Name> = other.services.iter().map(|service| &service.id).collect();

@@ -145,16 +145,22 @@ impl Registry {
     pub fn load(&self, bytes: &[u8], syntax: Syntax) -> Result<Written, BadInput> {
         let mut document = Document::parse(bytes, syntax)?;
         replace::drop_requests(&mut document);
-        self.merge(document)
+        self.write(&document.text, &document.prefixes, |before, draft| {
+            replace::merge(draft, &before.index, &document.triples);
+            Ok(document.warnings.clone())
+        })
     }
 
     /// Like [`Self::load`], for descriptions that did not come as RDF.
     pub fn put(&self, descriptions: &Descriptions) -> Result<Written, BadInput> {
-        self.merge(Document::of(write::triples(descriptions)))
-    }
-
-    fn merge(&self, document: Document) -> Result<Written, BadInput> {
-        self.write(&document.text, &document.prefixes, |before, draft| {
+        let document = Document::of(write::triples(descriptions));
+        self.write("", &[], |before, draft| {
+            let mut amended = Vec::new();
+            for service in before.index.descriptions.amended(descriptions)? {
+                let node = before.index.node(&service.id).expect("a service that is offered has a node");
+                write::constants(node.clone(), &service, &mut amended);
+            }
+            replace::merge(draft, &before.index, &Document::of(amended).triples);
             replace::merge(draft, &before.index, &document.triples);
             Ok(document.warnings.clone())
         })

@@ -33,8 +33,18 @@ const PLACE: [&str; 8] = [
     "sao:endsAtLocation",
     "gsp:asWKT",
 ];
-/// Besides the metrics, these have one value, which a new one replaces.
-const SINGLE: [&str; 6] = ["el:name", "el:unit", "el:period", "el:timeField", "el:zone", "rdf:value"];
+/// Besides the metrics, these are given whole, so that a new value replaces the old.
+const SINGLE: [&str; 9] = [
+    "el:field",
+    "el:formula",
+    "el:constant",
+    "el:name",
+    "el:unit",
+    "el:period",
+    "el:timeField",
+    "el:zone",
+    "rdf:value",
+];
 /// Edges from a service to what it shares with others.
 const SHARED: [&str; 4] = ["el:observes", "el:feature", "ssn:isPropertyOf", "sosa:isHostedBy"];
 

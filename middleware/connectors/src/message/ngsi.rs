@@ -1,5 +1,7 @@
 //! NGSI-LD notifications and entities, normalized, concise or as key-values.
 
+use std::collections::BTreeMap;
+
 use super::sample::{Field, Sample, time_of};
 use super::{Envelope, MAX_NAME, Outcome, Reader};
 use crate::row::Flaw;
@@ -36,7 +38,7 @@ fn entity_samples(
         service = if reader.router.find(&other).is_some() { other } else { service };
     }
     let own_time = TIMES.iter().find_map(|key| Some((*key, value(entity.member(key)?).value()?.0)));
-    let sample = |time: Option<(&str, &str)>, line, fields| {
+    let sample = |time: Option<(&str, &str)>, line, fields, derived| {
         let time = time.map(|(key, text)| time_of(key, text, &service, reader.router)).transpose();
         Ok(Sample {
             line,
@@ -44,6 +46,7 @@ fn entity_samples(
             time: time.map_err(|flaw| (line, flaw))?,
             id: None,
             fields,
+            derived,
         })
     };
     let attributes =
@@ -59,8 +62,9 @@ fn entity_samples(
         (instance, Field::new(&attribute.key, value(instance), instance.text_of("unitCode")))
     });
     let route = reader.router.route(&service).ok();
-    let (mapped, others): (Vec<_>, Vec<_>) =
-        fields.partition(|(_, field)| route.is_some_and(|route| field.column(route).is_some()));
+    let (mapped, others): (Vec<_>, Vec<_>) = fields.partition(|(_, field)| {
+        route.is_some_and(|route| field.column(route).is_some() || field.input(route).is_some())
+    });
     let time = |instance: &'_ Node| {
         let observed = instance.text_of("observedAt").map(|text| ("observedAt", text.to_owned()));
         let others = own_time.or(instance.text_of("modifiedAt").map(|text| ("modifiedAt", text)));
@@ -70,12 +74,30 @@ fn entity_samples(
     };
     if mapped.is_empty() {
         // Its reason lists what the entity has.
-        return Ok(vec![sample(None, entity.line, others.into_iter().map(|(_, field)| field).collect())]);
+        return Ok(vec![sample(
+            None,
+            entity.line,
+            others.into_iter().map(|(_, field)| field).collect(),
+            None,
+        )]);
     }
-    let one = |(instance, field): (&Node, Field)| {
-        sample(time(instance).as_ref().map(|(key, text)| (*key, text.as_str())), instance.line, vec![field])
+    let route = route.expect("only a route maps a field");
+    // Each attribute is a reading of its own, and what formulas make of those of one time is another.
+    let (mut samples, mut instants) = (Vec::new(), BTreeMap::<_, (usize, Vec<Field>)>::new());
+    let timed = |time: &Option<(&str, String)>, line, fields, derived| {
+        sample(time.as_ref().map(|(key, text)| (*key, text.as_str())), line, fields, Some(derived))
     };
-    Ok(mapped.into_iter().map(one).collect())
+    for (instance, field) in mapped {
+        let time = time(instance);
+        if field.column(route).is_some_and(|column| !route.is_derived(column)) {
+            samples.push(timed(&time, instance.line, vec![field.clone()], false));
+        }
+        if !route.derivations.is_empty() {
+            instants.entry(time).or_insert((instance.line, Vec::new())).1.push(field);
+        }
+    }
+    samples.extend(instants.into_iter().map(|(time, (line, fields))| timed(&time, line, fields, true)));
+    Ok(samples)
 }
 
 fn value(attribute: &Node) -> &Node {

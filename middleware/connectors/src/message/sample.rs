@@ -1,6 +1,6 @@
 //! What one service measured at one time, as a payload names it, and its fitting to that service.
 
-use eventloom_model::{Observed, Reading, Timestamp, Value, local_name};
+use eventloom_model::{Name, Observed, Reading, Timestamp, Value, local_name};
 
 use super::units::Scaling;
 use crate::number::Notation;
@@ -21,9 +21,11 @@ pub(super) struct Sample {
     pub time: Option<Timestamp>,
     pub id: Option<String>,
     pub fields: Vec<Field>,
+    /// If set, the reading keeps only the values that formulas give (true), or only the others (false).
+    pub derived: Option<bool>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Field {
     /// A field or a property of the service. Empty for its only one.
     pub name: String,
@@ -42,8 +44,17 @@ impl Field {
         Self { name, feature: None, text, notation, scaling: Scaling::of(unit) }
     }
 
+    /// Its name, if it is one that only the service's formulas read.
+    pub(super) fn input<'a>(&self, route: &'a Route) -> Option<&'a Name> {
+        let is_only = || self.name.is_empty() && route.fields().len() == 1;
+        route.formula_fields().find(|name| same_ignoring_case(name, local_name(&self.name)) || is_only())
+    }
+
     /// The service's column for it.
     pub(super) fn column(&self, route: &Route) -> Option<usize> {
+        if self.input(route).is_some() {
+            return None;
+        }
         let only = |fits: &dyn Fn(usize) -> bool| {
             let mut found = (0..route.columns.len()).filter(|at| fits(*at));
             found.next().filter(|_| found.next().is_none())
@@ -53,7 +64,8 @@ impl Field {
         let at_feature =
             |one: &Observed| self.feature.as_ref().is_some_and(|feature| same(&one.feature, feature));
         (route.columns.iter().position(|column| **column == self.name))
-            .or_else(|| only(&|at| self.name.is_empty() || same(&route.columns[at], &self.name)))
+            .or_else(|| only(&|at| self.name.is_empty() && !route.is_derived(at)))
+            .or_else(|| only(&|at| same(&route.columns[at], &self.name)))
             .or_else(|| only(&|at| route.observed.get(at).is_some_and(observes)))
             .or_else(|| {
                 only(&|at| route.observed.get(at).is_some_and(|one| observes(one) && at_feature(one)))
@@ -93,44 +105,45 @@ impl Sample {
     }
 
     fn reading(&self, router: &Router, route: &Route, otherwise: Option<Timestamp>) -> Result<Reading, Flaw> {
-        let (mut record, mut scalings) = (Record::default(), vec![None; route.columns.len()]);
+        let (mut record, mut scalings) = (Record::default(), Vec::new());
         // A field that is named exactly wins over one that is only named like the property.
         let is_exact = |at: usize| self.fields.iter().any(|field| *route.columns[at] == field.name);
         for field in &self.fields {
             let column = field.column(route).filter(|at| *route.columns[*at] == field.name || !is_exact(*at));
             let is_time = || route.time_fields().any(|name| same_ignoring_case(name, &field.name));
-            let name = match column {
-                Some(at) => &*route.columns[at],
+            let name = match column.map(|at| &route.columns[at]).or_else(|| field.input(route)) {
+                Some(name) => name,
                 None if same_ignoring_case(&field.name, "id") || (self.time.is_some() && is_time()) => {
                     continue;
                 }
-                None => &field.name,
+                None => &*field.name,
             };
             record.push(name, field.text.as_deref(), field.notation);
-            for at in (0..scalings.len()).filter(|at| *route.columns[*at] == *name) {
-                scalings[at] = Some(&field.scaling);
-            }
+            scalings.push(&field.scaling);
         }
-        let mut reading = events::reading(&record, router, route, self.time.or(otherwise))?;
-        reading.id = self.id.as_deref().map(events::id);
-        for (at, (value, scaling)) in reading.values.iter_mut().zip(scalings).enumerate() {
-            let target = route.observed.get(at).and_then(|observed| observed.unit.as_ref());
-            let Some(scaling) = scaling else { continue };
-            let flaw = |topic, why: String| {
-                Flaw::new(topic, format!("field `{}`: {why}", shown(&route.columns[at])))
-            };
+        let convert = |at: usize, column: Option<usize>, value: &mut Value| {
+            let target = column.and_then(|column| route.observed.get(column)?.unit.as_ref());
+            let flaw =
+                |topic, why: String| Flaw::new(topic, format!("field `{}`: {why}", shown(&record.names[at])));
             match value {
                 Value::Number(number) => {
-                    *value =
-                        Value::number(scaling.apply(number.0, target).map_err(|why| flaw("wrong unit", why))?)
+                    let number =
+                        scalings[at].apply(number.0, target).map_err(|why| flaw("wrong unit", why))?;
+                    *value = Value::number(number);
                 }
-                Value::Text(text) if scaling.changes_numbers() => {
-                    return Err(flaw(
-                        "not a number",
-                        format!("`{}` cannot be scaled; correct it, or leave it empty", shown(text)),
-                    ));
+                Value::Text(text) if scalings[at].changes_numbers() => {
+                    let why = format!("`{}` cannot be scaled; correct it, or leave it empty", shown(text));
+                    return Err(flaw("not a number", why));
                 }
                 _ => {}
+            }
+            Ok(())
+        };
+        let mut reading = events::reading(&record, router, route, self.time.or(otherwise), convert)?;
+        reading.id = self.id.as_deref().map(events::id);
+        for (column, value) in reading.values.iter_mut().enumerate() {
+            if self.derived.is_some_and(|derived| derived != route.is_derived(column)) {
+                *value = Value::Unknown;
             }
         }
         Ok(reading)

@@ -96,7 +96,7 @@ fn sample(record: &Node, bases: &Bases, reader: &Reader, envelope: &Envelope) ->
         field.text = Some(if base == 0.0 { own } else { tidy(own, base) }.to_string());
     }
     let time = time(bases.number("bt")? + number(record.member("t"))?, envelope.time)?;
-    Ok(Sample { line: record.line, service, time: Some(time), id: None, fields: vec![field] })
+    Ok(Sample { line: record.line, service, time: Some(time), fields: vec![field], ..Sample::default() })
 }
 
 fn time(seconds: f64, now: Option<Timestamp>) -> Result<Timestamp, Flaw> {

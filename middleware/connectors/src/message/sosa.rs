@@ -51,5 +51,5 @@ fn sample(
         ..Field::default()
     };
     let time = time.map(|text| time_of("time", &text, &service, router)).transpose()?;
-    Ok(Sample { line: 1, service, time, id: None, fields: vec![field] })
+    Ok(Sample { line: 1, service, time, fields: vec![field], ..Sample::default() })
 }

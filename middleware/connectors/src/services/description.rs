@@ -1,15 +1,15 @@
 //! One service's description.
 
 use eventloom_language::parse_pattern;
-use eventloom_model::{BadInput, Metric, Metrics, Name, Offer, Pattern, Service};
+use eventloom_model::{BadInput, Constants, Metric, Metrics, Name, Offer, Pattern, Service};
 
 use super::node::Node;
-use super::{Notes, property};
+use super::{Notes, formulas, property};
 use crate::number;
 use crate::spelling::shown;
 use crate::time::Zone;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "id",
     "feature",
     "class",
@@ -23,7 +23,17 @@ const KEYS: [&str; 13] = [
     "qos",
     "reference",
     "quality_stream",
+    "constants",
 ];
+
+/// A description that has only `id` and `constants` adds those to a service that is already described.
+pub(super) fn amendment(node: &Node) -> Result<Option<(Name, Constants)>, BadInput> {
+    let member = |key: &str| node.members().iter().find(|member| member.key.eq_ignore_ascii_case(key));
+    match (member("id"), member("constants"), node.members().len()) {
+        (Some(id), Some(constants), 2) => Ok(Some((id.name()?, formulas::constants(constants)?))),
+        _ => Ok(None),
+    }
+}
 
 pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInput> {
     let told = notes.warnings.len();
@@ -60,7 +70,7 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
             return Err(bad(format!("service `{}` offers nothing{slips}", shown(&id)), one_offer));
         }
     };
-    Ok(Service {
+    let service = Service {
         id,
         offer,
         period: entries.read("period", Node::duration)?,
@@ -69,7 +79,12 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
         zone: entries.read("zone", zone)?,
         reference: entries.read("reference", Node::flag)?.unwrap_or_default(),
         quality_stream: entries.read("quality_stream", address)?,
-    })
+        constants: entries.read("constants", formulas::constants)?.unwrap_or_default(),
+    };
+    match service.derivations() {
+        Ok(_) => Ok(service),
+        Err(fault) => Err(bad(format!("service `{}`: {}", shown(&service.id), fault.cause), &fault.remedy)),
+    }
 }
 
 fn pattern(node: &Node) -> Result<Pattern, BadInput> {

@@ -1,6 +1,7 @@
 //! Service descriptions in JSON and CSV. Both become a tree, which `description` interprets.
 
 mod description;
+mod formulas;
 mod node;
 mod property;
 mod table;
@@ -9,7 +10,7 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use eventloom_model::{BadInput, Descriptions, Name, Service, Vocabulary};
+use eventloom_model::{BadInput, Constants, Descriptions, Name, Service, Vocabulary};
 
 use crate::spelling::shown;
 use crate::tree::{self, Node};
@@ -36,6 +37,7 @@ pub fn read_services(bytes: &[u8], format: Option<Format>) -> Result<(Descriptio
 #[derive(Default)]
 struct Collection {
     services: Vec<Service>,
+    amendments: Vec<(Name, Constants)>,
     /// Each id's place among the services, and its line.
     seen: BTreeMap<Name, (usize, usize)>,
     notes: Notes,
@@ -43,31 +45,37 @@ struct Collection {
 
 impl Collection {
     fn add(&mut self, node: &Node) -> Result<(), BadInput> {
+        if let Some(amendment) = description::amendment(node)? {
+            match self.seen.get(&amendment.0) {
+                Some((_, line)) => return Err(described_differently(&amendment.0, *line, node)),
+                None => self.amendments.push(amendment),
+            }
+            return Ok(());
+        }
         let service = description::service(node, &mut self.notes)?;
         let (at, line) = *self.seen.entry(service.id.clone()).or_insert((self.services.len(), node.line));
         match self.services.get(at) {
             None => self.services.push(service),
             Some(first) if *first == service => {}
-            Some(_) => {
-                let cause =
-                    format!("service `{}` is described differently on line {line}", shown(&service.id));
-                return Err(
-                    BadInput::new(cause, "give each service its own id, or remove one").on_line(node.line)
-                );
-            }
+            Some(_) => return Err(described_differently(&service.id, line, node)),
         }
         Ok(())
     }
 
     fn finish(self) -> (Descriptions, Vec<String>) {
-        let Self { services, mut notes, .. } = self;
-        if services.is_empty() {
+        let Self { services, amendments, mut notes, .. } = self;
+        if services.is_empty() && amendments.is_empty() {
             notes.warn(1, "no service is described".to_owned());
         }
         let warnings =
             notes.warnings.iter().map(|(line, warning)| format!("line {line}: {warning}")).collect();
-        (Descriptions { services, vocabulary: notes.vocabulary }, warnings)
+        (Descriptions { services, vocabulary: notes.vocabulary, amendments }, warnings)
     }
+}
+
+fn described_differently(id: &str, line: usize, node: &Node) -> BadInput {
+    let cause = format!("service `{}` is described differently on line {line}", shown(id));
+    BadInput::new(cause, "give each service its own id, or remove one").on_line(node.line)
 }
 
 /// What descriptions yield besides services.

@@ -2,13 +2,14 @@
 
 use eventloom_model::{BadInput, Name, Observed, Place, Point, Unit, Validity};
 
-use super::Notes;
 use super::node::{Content, Entries, Node};
+use super::{Notes, formulas};
 use crate::spelling::{nearest, shown};
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "property",
     "field",
+    "formula",
     "unit",
     "range",
     "fault_values",
@@ -78,7 +79,11 @@ fn detailed(node: &Node, key: Option<Name>, feature: &Name, notes: &mut Notes) -
     notes.vocabulary.subclasses.extend(pairs("subclass_of")?);
     notes.vocabulary.equivalent.extend(pairs("equivalent_to")?);
     let (field, unit) = (entries.read("field", Node::name)?, entries.read("unit", |node| unit(node, notes))?);
-    Ok(Observed { property, feature, field, unit, validity: validity(&entries)? })
+    let formula = entries.read("formula", formulas::formula)?;
+    if field.is_some() && formula.is_some() {
+        return Err(node.bad("has both `field` and `formula`", "keep one: a formula names its own fields"));
+    }
+    Ok(Observed { property, feature, field, formula, unit, validity: validity(&entries)? })
 }
 
 fn unit(node: &Node, notes: &mut Notes) -> Result<Unit, BadInput> {

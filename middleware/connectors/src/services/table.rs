@@ -12,9 +12,10 @@ use crate::records::{self, Fit, Record};
 use crate::spelling::{listed, shown};
 
 /// Columns that hold for the whole service, besides the metrics.
-const OF_SERVICE: [&str; 7] = ["id", "pattern", "period", "time", "zone", "reference", "quality_stream"];
+const OF_SERVICE: [&str; 8] =
+    ["id", "pattern", "period", "time", "zone", "reference", "quality_stream", "constants"];
 /// Columns that hold for the row's properties and go into the tree as they are.
-const SINGLE: [&str; 5] = ["feature", "field", "unit", "stuck", "tolerance"];
+const SINGLE: [&str; 6] = ["feature", "field", "formula", "unit", "stuck", "tolerance"];
 const LISTS: [&str; 5] = ["class", "same_as", "subclass_of", "equivalent_to", "fault_values"];
 const OTHERS: [&str; 7] = ["observes", "min", "max", "lat", "lon", "end_lat", "end_lon"];
 const ALIASES: [(&str, &str); 7] = [
@@ -46,7 +47,7 @@ fn column(heading: &str) -> Option<&'static str> {
 
 fn fit(header: &[String]) -> Fit {
     let has = |name| header.iter().any(|heading| column(heading) == Some(name));
-    let missing = match (has("id"), has("observes") || has("pattern")) {
+    let missing = match (has("id"), has("observes") || has("pattern") || has("constants")) {
         (true, true) => return Fit::Sure,
         (false, _) => "`id`",
         (true, false) => "`observes` or `pattern`",
@@ -135,7 +136,11 @@ fn service(rows: &[Cells]) -> Result<Node, BadInput> {
     };
     let mut entries = agreed(&OF_SERVICE)?;
     let qos = agreed(&Metric::ALL.map(Metric::field))?;
-    entries.push(Node { key: "qos".to_owned(), line, content: Content::Map(qos) });
+    entries.extend((!qos.is_empty()).then(|| Node {
+        key: "qos".to_owned(),
+        line,
+        content: Content::Map(qos),
+    }));
     entries.extend(rows[0].get("feature").cloned());
     let mut observes = Vec::new();
     for row in rows {
@@ -148,7 +153,8 @@ fn service(rows: &[Cells]) -> Result<Node, BadInput> {
                 None => continue,
             }
         };
-        if let Some(field) = row.get("field").filter(|_| properties.items().len() > 1) {
+        if let Some(field) = row.get("field").or(row.get("formula")).filter(|_| properties.items().len() > 1)
+        {
             return Err(field.bad("is given for several properties", "give each property a row of its own"));
         }
         for property in properties.items() {

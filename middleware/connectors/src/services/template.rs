@@ -32,7 +32,7 @@ pub fn import_services(csv: &[u8], template: &str) -> Result<(Descriptions, Vec<
     };
     let mut collection = Collection::default();
     let mut add = |record: &Record| {
-        if collection.services.len() >= MAX_SERVICES {
+        if collection.services.len() + collection.amendments.len() >= MAX_SERVICES {
             return Err(BadInput::new(
                 format!("there are more than {MAX_SERVICES} services"),
                 "import them in parts",

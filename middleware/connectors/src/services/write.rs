@@ -23,6 +23,7 @@ pub fn service_to_json(service: &Service, vocabulary: &Vocabulary) -> Value {
         ("qos", object(service.declared.iter().map(|(metric, figure)| (metric.field(), number(*figure))))),
         ("reference", json!(service.reference.then_some(true))),
         ("quality_stream", json!(service.quality_stream)),
+        ("constants", object(service.constants.iter().map(|(name, value)| (&**name, constant(value))))),
     ]);
     object(entries)
 }
@@ -39,6 +40,14 @@ fn number(number: Option<f64>) -> Value {
     match number {
         Some(whole) if whole.fract() == 0.0 && whole.abs() <= 1e15 => json!(whole as i64),
         other => json!(other),
+    }
+}
+
+fn constant(value: &eventloom_model::Value) -> Value {
+    match value {
+        eventloom_model::Value::Bool(truth) => json!(truth),
+        eventloom_model::Value::Text(text) => json!(**text),
+        other => number(other.as_number()),
     }
 }
 
@@ -95,6 +104,7 @@ fn details(one: &Observed, main: &Name, vocabulary: &Vocabulary) -> Vec<(&'stati
     let faults: Vec<_> = validity.faults.iter().map(|fault| number(Some(*fault))).collect();
     let mut entries = vec![
         ("field", json!(one.field)),
+        ("formula", json!(one.formula.as_ref().map(|formula| &formula.text))),
         ("unit", json!(one.unit.as_ref().map(|unit| unit.code()))),
         ("range", json!(range)),
         ("fault_values", json!((!faults.is_empty()).then_some(faults))),

@@ -2,6 +2,7 @@
 
 mod csv;
 mod events;
+mod formulas;
 mod imports;
 mod json;
 mod messages;

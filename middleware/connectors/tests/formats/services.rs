@@ -21,7 +21,7 @@ const FULL: &str = r#"[
 
 #[test]
 fn every_key_reaches_the_model() {
-    let Descriptions { services, vocabulary } = described(FULL);
+    let Descriptions { services, vocabulary, .. } = described(FULL);
     let probe = &services[0];
     assert_eq!(probe.columns(), ["cars".into(), "t".into()]);
     assert_eq!((probe.period, probe.declared[Metric::Accuracy]), (Some(Duration(300_000)), Some(0.98)));
@@ -43,7 +43,9 @@ fn every_key_reaches_the_model() {
 
 #[test]
 fn what_is_written_reads_back_equal() {
-    for text in [FULL, crate::SERVICES] {
+    let derived = r#"{"id": "loop", "observes": {"density": {"formula": "n / length"}},
+        "constants": {"length": 0.5, "on": true, "at": "x"}}"#;
+    for text in [FULL, derived, crate::SERVICES] {
         let original = described(text);
         let written = original.services.iter().map(|service| service_to_json(service, &original.vocabulary));
         assert_eq!(described(&format!("{:#}", written.collect::<serde_json::Value>())), original);

@@ -1,6 +1,7 @@
 //! RDF to model: what one node of a graph says.
 
 mod feature;
+mod mapping;
 mod observed;
 mod pattern;
 mod quality;

@@ -3,12 +3,21 @@
 use eventloom_model::{Name, Observed, Unit, Validity};
 
 use super::feature::{self, feature_name, specific_classes};
-use super::{Flaw, value};
+use super::{Flaw, mapping, value};
 use crate::walk::Node;
 
 /// The terms that belong on what is observed, and not on its service.
-pub const KEYS: [&str; 8] =
-    ["el:property", "el:field", "el:unit", "el:min", "el:max", "el:fault", "el:stuck", "el:tolerance"];
+pub const KEYS: [&str; 9] = [
+    "el:property",
+    "el:field",
+    "el:formula",
+    "el:unit",
+    "el:min",
+    "el:max",
+    "el:fault",
+    "el:stuck",
+    "el:tolerance",
+];
 
 /// The nodes of what a service observes, itself or through its physical sources, each with its observer.
 pub fn properties<'a>(service: &Node<'a>) -> Vec<(Node<'a>, Node<'a>)> {
@@ -91,10 +100,13 @@ pub fn read(node: &Node, observer: &Node, feature: &Node) -> Result<Observed, Fl
     if let Some(unit) = unit.as_ref().filter(|unit| Unit::known(unit.code()).is_none()) {
         node.warn(format!("the unit {unit} is not known, and converts to no other"));
     }
+    let property = property_name(node)?;
+    let (field, formula) = mapping::source(node, &property)?;
     Ok(Observed {
-        property: property_name(node)?,
+        property,
         feature: named_feature(feature)?,
-        field: node.get("el:field", value::text)?,
+        field,
+        formula,
         unit,
         validity: validity(node)?,
     })

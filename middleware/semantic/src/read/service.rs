@@ -2,11 +2,12 @@
 
 use eventloom_model::{FeatureFacts, Metric, Name, Offer, Service};
 
-use super::{Flaw, feature, metric_key, observed, pattern, quality, value};
+use super::{Flaw, feature, mapping, metric_key, observed, pattern, quality, value};
 use crate::walk::Node;
 
 /// The terms that belong on a service, besides the metrics.
-const KEYS: [&str; 5] = ["el:period", "el:timeField", "el:zone", "el:reference", "el:qualityStream"];
+const KEYS: [&str; 6] =
+    ["el:period", "el:timeField", "el:zone", "el:reference", "el:qualityStream", "el:constant"];
 
 /// Whether it is typed as a service, or says what only a service can.
 pub fn poses_as_service(node: &Node) -> bool {
@@ -30,7 +31,7 @@ pub fn with_profiles<'a>(node: &Node<'a>) -> Vec<Node<'a>> {
 
 /// Also adds what is known about its features to `features`.
 pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Service, Flaw> {
-    Ok(Service {
+    let service = Service {
         id: service_id(node)?,
         offer: match pattern::of_service(node)? {
             Some(pattern) => Offer::Matches(pattern),
@@ -42,7 +43,10 @@ pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Ser
         zone: node.get("el:zone", zone)?,
         reference: node.get("el:reference", value::boolean)?.unwrap_or_default(),
         quality_stream: node.get("el:qualityStream", value::text)?,
-    })
+        constants: mapping::constants(node)?,
+    };
+    service.derivations().map_err(|fault| Flaw::new(fault.cause, fault.remedy))?;
+    Ok(service)
 }
 
 fn zone(node: &Node) -> Result<Name, &'static str> {
@@ -70,7 +74,8 @@ fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Off
     for index in 0..all.len() {
         let shares =
             |other: usize| all[other].property == all[index].property && nodes[other] != nodes[index];
-        if all[index].field.is_none() && !nodes[index].has("el:property") && (0..all.len()).any(shares) {
+        let is_mapped = all[index].field.is_some() || all[index].formula.is_some();
+        if !is_mapped && !nodes[index].has("el:property") && (0..all.len()).any(shares) {
             all[index].field =
                 value::name(nodes[index]).ok().map(|name| eventloom_model::local_name(&name).into());
         }

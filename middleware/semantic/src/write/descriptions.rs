@@ -1,6 +1,6 @@
 //! Descriptions in our own vocabulary, such that they are read back as they were.
 
-use eventloom_model::{Descriptions, Duration, FeatureFacts, Name, Observed, Offer, Service};
+use eventloom_model::{Descriptions, Duration, FeatureFacts, Name, Observed, Offer, Service, Value};
 use indexmap::IndexMap;
 use oxigraph::model::{Literal, NamedNode, NamedOrBlankNode, Term, Triple};
 
@@ -71,6 +71,7 @@ fn service(service: &Service, triples: &mut Vec<Triple>) {
     if let Offer::Matches(pattern) = &service.offer {
         about.say("el:pattern", [Literal::from(pattern.to_string())]);
     }
+    constants(about.subject.clone(), service, about.triples);
     let mut blank_nodes = BlankNodes::of(&service.id);
     for one in service.observed() {
         let node = blank_nodes.fresh();
@@ -79,11 +80,29 @@ fn service(service: &Service, triples: &mut Vec<Triple>) {
     }
 }
 
+/// The constants of the service that `subject` describes.
+pub fn constants(subject: NamedOrBlankNode, service: &Service, triples: &mut Vec<Triple>) {
+    let mut blank_nodes = BlankNodes::of(&(&service.id, "el:constant"));
+    for (name, value) in &service.constants {
+        let node = blank_nodes.fresh();
+        About { subject: subject.clone(), triples }.say("el:constant", [node.clone()]);
+        let mut about = About { subject: node.into(), triples };
+        about.say("el:name", [Literal::from(&**name)]);
+        let literal = match value {
+            Value::Bool(truth) => Some(Literal::from(*truth)),
+            Value::Text(text) => Some(Literal::from(text.as_str())),
+            other => other.as_number().map(terms::number),
+        };
+        about.say("rdf:value", literal);
+    }
+}
+
 fn observed(observed: &Observed, mut about: About) {
     let validity = &observed.validity;
     about.say("el:property", [terms::name(&observed.property)]);
     about.say("el:feature", [terms::name(&observed.feature)]);
     about.say("el:field", text(&observed.field));
+    about.say("el:formula", observed.formula.as_ref().map(|formula| Literal::from(&*formula.text)));
     about.say("el:unit", observed.unit.as_ref().map(|unit| Literal::from(unit.code())));
     about.say("el:min", validity.min.map(terms::number));
     about.say("el:max", validity.max.map(terms::number));

@@ -9,7 +9,7 @@ use oxigraph::io::{RdfFormat, RdfSerializer};
 use oxigraph::model::Triple;
 
 pub use ces::{write_plan, write_request};
-pub use descriptions::triples;
+pub use descriptions::{constants, triples};
 
 /// Declares those of the prefixes that it can use.
 pub fn turtle<'a>(triples: &[Triple], prefixes: impl Iterator<Item = (&'a str, &'a str)>) -> String {

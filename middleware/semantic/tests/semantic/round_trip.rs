@@ -1,9 +1,9 @@
 //! Whatever is put comes back equal, also after a trip through each syntax.
 
-use eventloom_language::parse_pattern;
+use eventloom_language::{parse_formula, parse_pattern};
 use eventloom_model::{
     Descriptions, Duration, FeatureFacts, Metric, Metrics, Name, Observed, Offer, Place, Point, Unit,
-    Validity,
+    Validity, Value,
 };
 use rand::prelude::*;
 
@@ -68,10 +68,13 @@ impl Dice {
             tolerance: self.maybe(Self::number),
         };
         let unit = self.maybe(|dice| Unit::new(["°F", "km/h", "cars"].choose(&mut dice.0).unwrap()));
+        let field = self.maybe(Self::name);
+        let formula = self.maybe(|_| parse_formula(r#"max(n, field("a \"b\"")) / length"#).unwrap().into());
         Observed {
             property: self.name(),
             feature: self.name(),
-            field: self.maybe(Self::name),
+            formula: formula.filter(|_| field.is_none()),
+            field,
             unit,
             validity,
         }
@@ -95,6 +98,10 @@ impl Dice {
             zone: self.maybe(|_| "+01:00".into()),
             reference: self.0.gen_bool(0.5),
             quality_stream: self.maybe(|_| "mqtt://bus.invalid/quality/#".into()),
+            constants: (["length", "on", "site"].into_iter())
+                .zip([Value::number(-self.number()), Value::Bool(true), Value::text("hal ø")])
+                .filter_map(|(name, value)| self.maybe(|_| (name.into(), value)))
+                .collect(),
             ..Service::new(id, offer)
         }
     }

@@ -46,7 +46,8 @@ fn forms(descriptions: &Descriptions) -> BTreeMap<&Name, Value> {
 
 /// A service that is not in the table changes too, if it shares a feature with one that is.
 fn compare(incoming: &Descriptions, before: &Descriptions, after: &Descriptions) -> Value {
-    let imported: BTreeSet<_> = incoming.services.iter().map(|service| &service.id).collect();
+    let amended = before.amended(incoming).unwrap_or_default();
+    let imported: BTreeSet<_> = incoming.services.iter().chain(&amended).map(|service| &service.id).collect();
     let (old, new) = (forms(before), forms(after));
     let (mut added, mut changed, mut unchanged) = (Vec::new(), Vec::new(), Vec::new());
     for id in after.services.iter().map(|service| &service.id) {
@@ -58,7 +59,7 @@ fn compare(incoming: &Descriptions, before: &Descriptions, after: &Descriptions)
             Some(_) => unchanged.extend(imported.get(id)),
         }
     }
-    let example = incoming.services.first().and_then(|first| new.get(&first.id));
+    let example = incoming.services.first().or(amended.first()).and_then(|first| new.get(&first.id));
     let unchanged: Vec<&&Name> = unchanged;
     json!({"added": added, "changed": changed, "unchanged": unchanged, "example": example})
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eventloom_connectors::{Mapping, Message, Reader, Router, Row, SetAside, SetAsideKind};
+use eventloom_connectors::{IdleFormulas, Mapping, Message, Reader, Router, Row, SetAside, SetAsideKind};
 use eventloom_model::{BadInput, Observation, Reading, ServiceId};
 use eventloom_semantic::Syntax;
 use serde_json::{Map, Value, json};
@@ -121,6 +121,8 @@ impl Driver {
                 Row::SetAside(row) => set_aside.push(refused(row.line, row.topic, &row.reason)),
             }
         })?;
+        let mut idle = IdleFormulas::default();
+        routed.iter().for_each(|(service, reading, _)| idle.note(&router, *service, reading));
         let mut readings = Vec::new();
         self.drive(|core, now| {
             for (id, mut reading, line) in routed {
@@ -140,6 +142,8 @@ impl Driver {
             }
         });
         set_aside.sort_by_key(|row| row["line"].as_u64());
-        Ok(json!({"read": read, "readings": readings, "set_aside": set_aside}))
+        Ok(
+            json!({"read": read, "readings": readings, "set_aside": set_aside, "warnings": idle.warnings(&router)}),
+        )
     }
 }

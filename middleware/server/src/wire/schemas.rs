@@ -28,8 +28,18 @@ pub struct Description {
     pub qos: Option<BTreeMap<String, f64>>,
     pub reference: Option<bool>,
     pub quality_stream: Option<String>,
+    /// For formulas. With only `id` beside it, they are added to a service that is already described.
+    pub constants: Option<BTreeMap<String, Constant>>,
     /// Only in replies.
     pub live: Option<Live>,
+}
+
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub enum Constant {
+    Number(f64),
+    Text(String),
+    Truth(bool),
 }
 
 #[derive(ToSchema)]
@@ -67,6 +77,8 @@ pub enum Observation {
 pub struct ObservationDetails {
     pub property: Option<String>,
     pub field: Option<String>,
+    /// Such as `count / length`.
+    pub formula: Option<String>,
     pub unit: Option<String>,
     /// The least and the greatest valid value. Either may be null.
     pub range: Option<Vec<Option<f64>>>,
