@@ -49,6 +49,8 @@ enum Command {
     Services(client::services::Arguments),
     /// Add, list, show, edit and remove a server's requests
     Requests(client::requests::Arguments),
+    /// Add, list, show and remove the other servers that a server works with
+    Peers(client::peers::Arguments),
     /// Send readings or quality updates to a server
     Publish(client::publish::Arguments),
     /// Send recorded readings to a server, in the order of their times and at a chosen speed
@@ -69,6 +71,7 @@ fn main() -> ExitCode {
         Command::Bench(experiment) => bench::main(&experiment),
         Command::Services(arguments) => client::services::main(arguments),
         Command::Requests(arguments) => client::requests::main(arguments),
+        Command::Peers(arguments) => client::peers::main(arguments),
         Command::Publish(arguments) => client::publish::main(&arguments),
         Command::Replay(arguments) => client::replay::main(&arguments),
         Command::Watch(arguments) => client::watch::main(&arguments),

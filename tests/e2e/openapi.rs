@@ -94,6 +94,7 @@ fn real_replies_agree_with_their_schemas() {
         ("GET /api/v1/requests/{name}", "north-slow", "", 200),
         ("GET /api/v1/requests/{name}/matches", "drop", "", 200),
         ("GET /api/v1/notices", "", "", 200),
+        ("GET /api/v1/peers", "", "", 200),
         ("DELETE /api/v1/requests/{name}", "ghost", "", 404),
     ] {
         let (method, route) = call.split_once(' ').unwrap();

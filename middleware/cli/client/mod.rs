@@ -2,6 +2,7 @@
 
 pub mod backup;
 mod import;
+pub mod peers;
 pub mod publish;
 pub mod replay;
 pub mod requests;

@@ -30,13 +30,14 @@ struct Updates;
 struct Positions {
     time: Option<usize>,
     status: Option<usize>,
+    progress: Option<usize>,
     figures: Metrics<Option<usize>>,
     /// Fields that were surely meant as a metric. To ignore them would hide a loss of quality.
     misspelled: Vec<(usize, Metric)>,
 }
 
 fn reportable() -> impl Iterator<Item = &'static str> {
-    Metric::ALL.map(Metric::field).into_iter().chain(["status"])
+    Metric::ALL.map(Metric::field).into_iter().chain(["status", "progress"])
 }
 
 fn is_misspelling(name: &str, metric: Metric) -> bool {
@@ -63,7 +64,8 @@ impl Meaning for Updates {
             }
         }
         let time = record.first_of(route.time_fields())?;
-        Ok(Positions { time, status: record.position("status")?, figures, misspelled })
+        let (status, progress) = (record.position("status")?, record.position("progress")?);
+        Ok(Positions { time, status, progress, figures, misspelled })
     }
 
     fn item(&self, record: &Record, route: &Route, positions: &Positions) -> Result<QualityUpdate, Flaw> {
@@ -89,7 +91,12 @@ impl Meaning for Updates {
                 _ => return Err(record.flaw("bad status", at, "is not a status; write `up` or `down`")),
             });
         }
-        if update.status.is_none() && update.figures == Metrics::default() {
+        if let Some(at) = record.filled(positions.progress).filter(|_| !route.complex) {
+            let complaint = "is for a service that has a `pattern`; a sensor's readings show its progress";
+            return Err(record.flaw("bad progress", at, complaint));
+        }
+        update.progress = time_at(record, positions.progress, route)?;
+        if update.status.is_none() && update.progress.is_none() && update.figures == Metrics::default() {
             let reason = format!("the row reports nothing; give one of {}", listed(reportable()));
             return Err(Flaw::new("nothing reported", reason));
         }

@@ -63,6 +63,8 @@ pub struct QualityUpdate {
     pub time: Option<Timestamp>,
     pub figures: Metrics<Option<f64>>,
     pub status: Option<Status>,
+    /// A complex service has delivered every match that ends up to this instant.
+    pub progress: Option<Timestamp>,
 }
 
 impl Metric {

@@ -29,6 +29,7 @@ pub struct SourceCheckpoint {
     pub faulty: Vec<bool>,
     pub interrupted: bool,
     pub absences: VecDeque<Range<Timestamp>>,
+    pub pacing: Option<crate::Pacing>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +100,7 @@ impl Node {
             faulty: self.catalog.entry(id).faulty.clone(),
             interrupted: source.interrupted,
             absences: source.absences.clone(),
+            pacing: source.pacing.as_deref().copied(),
         }
     }
 
@@ -124,8 +126,6 @@ impl Node {
         // The clock of an instance that waits for nothing is left out, so that its checkpoint stays the same.
         let running = (instance.scheduled != Timestamp::MAX).then(|| instance.clock.closed(self.now));
         let instance = &self.instances[id];
-        let due = instance.outlet.as_ref().map(|outlet| self.engine.due(outlet));
-        let owed = instance.held.iter().map(|(held, _)| held.end).chain(instance.rewind).chain(due);
         InstanceCheckpoint {
             request: instance.request.clone(),
             key: instance.key.clone(),
@@ -134,10 +134,18 @@ impl Node {
             born: instance.born,
             edited: instance.edited,
             replanned: instance.last_epoch().from,
-            settled: owed.map(Timestamp::previous).fold(instance.closed, Timestamp::min),
+            settled: instance.closed.min(self.owed(id).previous()),
             reached: instance.closed.max(running.unwrap_or(Timestamp::MIN)),
             matches: instance.matches,
         }
+    }
+
+    /// The earliest instant at which a match may end that an instance has yet to give, by what it has been handed.
+    pub(crate) fn owed(&self, id: usize) -> Timestamp {
+        let instance = &self.instances[id];
+        let due = instance.outlet.as_ref().map(|outlet| self.engine.due(outlet));
+        let owed = instance.held.iter().map(|(held, _)| held.end).chain(instance.rewind).chain(due);
+        owed.min().unwrap_or(Timestamp::MAX)
     }
 
     /// For each service that some request could use, the time of the oldest reading that a window still needs.

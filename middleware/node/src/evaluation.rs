@@ -46,11 +46,14 @@ impl Node {
         if !self.is_live() {
             return self.now.min(self.end);
         }
+        if self.instances[id].clock.hold.is_some() {
+            self.renew_hold(id);
+        }
         let instance = &mut self.instances[id];
         // No match waits for a member that is known to be dead.
         let members = instance.epochs.range(instance.active..).flat_map(|epoch| &epoch.sources);
         let living = members.filter(|service| self.catalog.can_serve(**service, None));
-        let passed = living.map(|service| self.sources[service.index()].latest.previous()).min();
+        let passed = living.map(|service| self.sources[service.index()].passed()).min();
         let waited = instance.clock.closed(self.now).max(instance.clock.newest - self.settings.lateness);
         instance.closed.max(waited).max(passed.unwrap_or(Timestamp::MIN))
     }

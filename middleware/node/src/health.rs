@@ -23,11 +23,22 @@ pub(crate) struct Health {
     pub steady_at: Option<Timestamp>,
     /// Since when the link by which its readings come has been lost.
     pub cut_off: Option<Timestamp>,
+    /// Whether it posts its progress, and so has something to say even with no period.
+    pub posts_progress: bool,
 }
 
 impl Health {
     pub fn new(period: Option<Duration>, now: Timestamp) -> Self {
-        Self { period, heard: now, silent: false, down: false, probation: 0, steady_at: None, cut_off: None }
+        Self {
+            period,
+            heard: now,
+            silent: false,
+            down: false,
+            probation: 0,
+            steady_at: None,
+            cut_off: None,
+            posts_progress: false,
+        }
     }
 
     pub fn standing(&self) -> Standing {
@@ -50,6 +61,7 @@ impl Health {
             _ if self.silent => Timestamp::MAX,
             (Some(period), _) => self.heard + period * SILENT_PERIODS,
             (None, Some(since)) => since + crate::link::PATIENCE,
+            (None, None) if self.posts_progress => self.heard + crate::link::PATIENCE,
             (None, None) => Timestamp::MAX,
         }
     }
@@ -72,6 +84,6 @@ impl Health {
     /// Its own word ends a probation, and gives it three more periods to speak.
     pub fn announce_up(&mut self, now: Timestamp) {
         let steady_at = Some(now + self.period.map_or(STEADY_TIME, |period| period * SILENT_PERIODS));
-        *self = Self { steady_at, ..Self::new(self.period, now) };
+        *self = Self { steady_at, posts_progress: self.posts_progress, ..Self::new(self.period, now) };
     }
 }

@@ -66,7 +66,7 @@ impl Node {
         let faulty = feeds.filter(|feed| self.catalog.entry(feed.service).faulty[feed.column]).map(|feed| {
             (feed.service, log(feed.service).columns[feed.column].last().unwrap_or(Timestamp::MIN))
         });
-        away.map(|service| (*service, log(*service).last())).chain(faulty).collect()
+        away.map(|service| (*service, self.sources[service.index()].answered())).chain(faulty).collect()
     }
 
     /// Gives each stretch that its own circuit cannot answer for to one of simple services. True if there was any.

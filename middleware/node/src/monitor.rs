@@ -69,15 +69,23 @@ impl Node {
                 self.publish(id, metric, update.time);
             }
         }
+        if let Some(status) = update.status.filter(|_| time >= self.sources[id.index()].status_time) {
+            self.sources[id.index()].status_time = time;
+            self.set_status(id, status, update.time);
+        }
+        if let Some(through) = update.progress {
+            self.take_posted_progress(id, through);
+        }
+    }
+
+    pub(crate) fn set_status(&mut self, id: ServiceId, status: Status, from: Option<Timestamp>) {
         let source = &mut self.sources[id.index()];
-        let Some(status) = update.status.filter(|_| time >= source.status_time) else { return };
-        source.status_time = time;
         match status {
             Status::Down => (source.health.down, source.interrupted) = (true, true),
             Status::Up if source.health.standing() == Standing::Down => source.health.announce_up(self.now),
             Status::Up => {}
         }
-        self.restand(id, Cause::Down, update.time);
+        self.restand(id, Cause::Down, from);
     }
 
     /// Sets the figure that plans go by: the worse of what is said and what we have measured.
@@ -279,6 +287,10 @@ impl Node {
     fn measure(&mut self, id: ServiceId, time: Timestamp) {
         let source = &mut self.sources[id.index()];
         let mut figures = source.meter.figures(source.health.period.is_some());
+        if source.pacing.is_some() {
+            // Its period is that of its reports. Matches come when they come.
+            (figures[Metric::Availability], figures[Metric::Completeness]) = (None, None);
+        }
         if self.has_references {
             figures[Metric::Accuracy] = self.agreement(id, true);
         }

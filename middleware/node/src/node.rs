@@ -65,6 +65,8 @@ pub struct Node {
     pub(crate) counter: u32,
     /// Whether any service is a reference for others.
     pub(crate) has_references: bool,
+    /// The services that the next descriptions will bring from other servers.
+    pub(crate) expected: BTreeMap<Name, crate::Import>,
     pub(crate) outputs: VecDeque<Output>,
     pub(crate) detections: Vec<Detection>,
     /// The instances whose alarms may have changed.
@@ -113,6 +115,7 @@ impl Node {
             patient_until: Timestamp::MIN,
             counter: 0,
             has_references: false,
+            expected: BTreeMap::new(),
             outputs: VecDeque::new(),
             detections: Vec::new(),
             stirred: Vec::new(),

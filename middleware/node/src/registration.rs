@@ -32,12 +32,16 @@ impl Node {
         self.move_to(now);
         let changes = self.catalog.describe(descriptions);
         self.has_references = descriptions.services.iter().any(|service| service.reference);
+        let expected = std::mem::take(&mut self.expected);
         for &id in &changes.added {
             let service = self.catalog.entry(id).service.as_deref();
             let mut source = Source::new(service, self.least_retention(), self.now);
             // It was not there for whatever has been read so far.
             source.interrupted = self.latest != Timestamp::MIN;
             self.sources.push(source);
+            if let Some(import) = expected.get(&self.catalog.entry(id).id) {
+                self.handle_import(id, *import);
+            }
             self.set_alarm(id);
             self.resume_complex(id);
         }
@@ -153,6 +157,8 @@ impl Node {
             instance.candidates.iter().filter_map(|service| self.sources[service.index()].health.period);
         // One period more, since a silence in recorded data shows only with a stand-in's next reading.
         instance.silence = periods.max().unwrap_or_default() * (SILENT_PERIODS + 1);
+        let patience = instance.candidates.iter().filter_map(|id| self.sources[id.index()].patience());
+        instance.silence = patience.fold(instance.silence, Duration::max);
         instance.horizon = instance.silence + log_lateness(self.settings.lateness);
         instance.reach = Reach::of(&brief.pattern);
         self.instances[id].columns = self.typed_columns(brief);

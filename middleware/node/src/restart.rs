@@ -52,6 +52,7 @@ impl Restart {
 
     pub fn source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
         let node = &mut self.node;
+        stored.pacing.into_iter().for_each(|pacing| node.set_pacing(id, pacing));
         let source = &mut node.sources[id.index()];
         (*source.reported, *source.measured) = (stored.reported, stored.measured);
         (source.health.down, source.status_time) = (stored.down, stored.status_time);

@@ -9,12 +9,15 @@ use smallvec::SmallVec;
 use crate::health::Health;
 use crate::log::{FEWEST_KEPT, Log, Retention};
 use crate::meter::Meter;
+use crate::progress::Pacing;
 
 /// In this order, so that what every reading touches lies together.
 #[repr(C)]
 pub(crate) struct Source {
     /// The time of its latest reading, valid or not.
     pub latest: Timestamp,
+    /// For a complex service that reports its progress.
+    pub pacing: Option<Box<Pacing>>,
     /// Up to this time of its own, any silence may have been an outage of ours.
     pub excused: Timestamp,
     /// Whether its next good reading comes after a stretch in which it was known to be away.
@@ -74,6 +77,7 @@ impl Source {
         let observed = service.map_or(&[][..], Service::observed);
         Self {
             latest: Timestamp::MIN,
+            pacing: None,
             excused: Timestamp::MIN,
             health: Health::new(service.and_then(|service| service.period), now),
             log: Log::new(observed.len()),
@@ -105,7 +109,7 @@ impl Source {
         while self.absences.len() > FEWEST_KEPT
             && self.absences.pop_front_if(|old| old.end < oldest).is_some()
         {}
-        self.absences.push_back(self.log.last().next()..back);
+        self.absences.push_back(self.answered().next()..back);
     }
 }
 

@@ -103,6 +103,7 @@ impl Node {
         }
         if self.is_live() {
             self.instances[id].clock.observe(heard.0, heard.1);
+            self.await_progress(id, services);
         }
     }
 

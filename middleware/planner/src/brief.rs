@@ -22,6 +22,7 @@ pub struct Brief {
     pub(crate) slots: Vec<usize>,
     /// It may use the services that rank before this.
     pub(crate) rank: u32,
+    pub(crate) seniority: u32,
 }
 
 impl Catalog {
@@ -49,6 +50,7 @@ impl Catalog {
             signals: signals.into_iter().collect(),
             slots,
             rank: FIRST_REQUEST_RANK + if reuses { seniority } else { 0 },
+            seniority,
         })
     }
 }

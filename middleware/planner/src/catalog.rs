@@ -25,6 +25,8 @@ pub struct Catalog {
     pub(crate) providers: BTreeMap<(Name, Name), Vec<Provider>>,
     /// A signal keeps its first unit, so that removing a service never changes what a threshold means.
     pub(crate) units: FxHashMap<(Name, Name), Unit>,
+    /// The units in which complex services have the signals that no simple one delivers.
+    pub(crate) borrowed_units: FxHashMap<(Name, Name), Unit>,
     pub(crate) selected: BTreeMap<(Name, Name), Vec<Name>>,
     pub(crate) hierarchy: Hierarchy,
     version: u64,
@@ -40,6 +42,8 @@ pub struct Entry {
     /// A complex service's pattern, resolved and canonical.
     pub(crate) pattern: Option<Pattern>,
     pub(crate) circuit: Option<Arc<Circuit>>,
+    /// That of another server's request, if that could in turn reuse one of ours.
+    pub(crate) seniority: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -164,6 +168,7 @@ impl Catalog {
             faulty: Vec::new(),
             pattern: None,
             circuit: None,
+            seniority: None,
         });
         self.summaries.push(Summary {
             quality: Metrics::from_fn(Metric::assumed),
@@ -217,6 +222,7 @@ impl Catalog {
                 .filter(|(key, list)| other.get(*key).is_none_or(|o| services(o) != services(list)));
             touched.extend(differ.map(|(key, _)| key.1.clone()));
         }
+        self.borrow_units(order);
         for &id in order {
             let Some(Offer::Matches(written)) = self.entry(id).service.as_deref().map(|s| &s.offer) else {
                 continue;
@@ -299,6 +305,10 @@ impl Catalog {
     #[inline]
     pub fn entry(&self, id: ServiceId) -> &Entry {
         &self.entries[id.index()]
+    }
+
+    pub(crate) fn entry_mut(&mut self, id: ServiceId) -> &mut Entry {
+        &mut self.entries[id.index()]
     }
 
     #[inline]

@@ -133,8 +133,11 @@ impl Catalog {
             let Some((pattern, outline)) = self.hierarchy.pattern(origin) else { continue };
             let places = placements(pattern, outline, &brief.outline);
             let services = self.hierarchy.class(origin).services.iter().copied();
-            let services =
-                services.filter(|id| self.summaries[id.index()].rank < brief.rank && admits(*id, None));
+            let services = services.filter(|id| {
+                self.summaries[id.index()].rank < brief.rank
+                    && admits(*id, None)
+                    && !brief.could_feed(outline, || self.entry(*id).seniority)
+            });
             // Under a narrower window, labels decide which operators of an offer merge.
             let regroups = brief.outline.root().labelled && (!outline.is_flat() || outline.root().filtered);
             if regroups || places.iter().any(|place| place.needs_labels(&brief.outline)) {

@@ -9,6 +9,7 @@ mod brief;
 mod catalog;
 mod choices;
 mod explain;
+mod foreign;
 mod hierarchy;
 mod labels;
 mod names;

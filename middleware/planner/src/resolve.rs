@@ -13,6 +13,11 @@ impl Catalog {
     /// The canonical pattern with every signal under its chosen names and in a definite unit.
     /// `bound` is the feature that the `for each` variable stands for.
     pub(crate) fn resolve(&self, pattern: &Pattern, bound: Option<&Name>) -> Result<Pattern, Reason> {
+        self.spell_out(pattern, bound).map(|pattern| pattern.canonical())
+    }
+
+    /// The same in the order in which it was written, on which the meaning of a label rests.
+    pub(crate) fn spell_out(&self, pattern: &Pattern, bound: Option<&Name>) -> Result<Pattern, Reason> {
         let (mut pattern, mut failure) = (pattern.clone(), None);
         pattern.visit_conditions_mut(&mut |condition| {
             condition.visit_terms_mut(&mut |term| {
@@ -22,7 +27,7 @@ impl Catalog {
             });
         });
         align_units(&mut pattern);
-        failure.map_or_else(|| Ok(pattern.canonical()), Err)
+        failure.map_or(Ok(pattern), Err)
     }
 
     fn resolve_term(&self, term: &mut Expr, bound: Option<&Name>) -> Result<(), Reason> {
@@ -35,7 +40,7 @@ impl Catalog {
             }
             resolved.extend(features.into_iter().map(|feature| {
                 let key = (property.clone(), feature);
-                let unit = signal.unit.clone().or_else(|| self.units.get(&key).cloned());
+                let unit = signal.unit.clone().or_else(|| self.usual_unit(&key).cloned());
                 Signal { property: key.0, feature: Feature::Named(key.1), unit }
             }));
         }

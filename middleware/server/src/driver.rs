@@ -49,6 +49,7 @@ pub struct Driver {
     /// Signals that the services in use may have changed.
     pub(crate) reconfigured: Notify,
     pub(crate) inputs: OnceLock<Inputs>,
+    pub(crate) peers: crate::peers::Peers,
     pub(crate) rescheduled: Notify,
     watcher: Option<Watcher>,
     runtime: Handle,
@@ -105,6 +106,7 @@ impl Driver {
             news: watch::Sender::default(),
             reconfigured: Notify::new(),
             inputs: OnceLock::new(),
+            peers: Default::default(),
             rescheduled: Notify::new(),
             watcher,
             runtime: Handle::current(),

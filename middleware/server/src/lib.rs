@@ -16,6 +16,7 @@ mod listener;
 pub mod logs;
 mod measures;
 mod outputs;
+mod peers;
 mod quality_streams;
 mod registration;
 mod server;

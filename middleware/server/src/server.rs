@@ -48,10 +48,13 @@ impl Server {
         background.spawn(measures::keep_up());
         let outbox = Outbox::start(self.driver.clone(), self.config.clone());
         background.spawn(outbox.clone().keep_saving());
+        let driver = self.driver.clone();
+        driver.start_peers(&self.config).await;
         let (stopping, stopped) = watch::channel(false);
         self.listener
             .serve(http::routes(self.driver, self.config, outbox.clone(), stopped), stop, stopping)
             .await;
+        driver.stop_peers().await;
         tokio::task::block_in_place(|| outbox.stop());
         Ok(())
     }

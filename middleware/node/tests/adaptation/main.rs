@@ -6,6 +6,7 @@ mod field_faults;
 mod history;
 mod links;
 mod measuring;
+mod progress;
 mod replanning;
 mod rig;
 mod simulation;

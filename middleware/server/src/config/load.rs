@@ -16,9 +16,9 @@ use super::Config;
 
 const PREFIX: &str = "EVENTLOOM_";
 /// The sections that hold one table for each name. Their keys are single words.
-const NAMED: [&str; 3] = ["tokens", "brokers", "signing"];
+const NAMED: [&str; 4] = ["tokens", "brokers", "peers", "signing"];
 /// A variable that overrides one of these holds the secret itself.
-const SECRET_KEYS: [&str; 2] = ["secret", "password"];
+const SECRET_KEYS: [&str; 3] = ["secret", "password", "token"];
 
 struct Override<'a> {
     variable: &'a str,

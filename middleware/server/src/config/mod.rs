@@ -3,6 +3,7 @@
 mod brokers;
 mod hosts;
 mod load;
+mod peers;
 pub(crate) mod quantity;
 mod secret;
 
@@ -19,6 +20,7 @@ use crate::caller::Token;
 use crate::durability::StorageSection;
 pub use brokers::{Broker, Protocol};
 pub use hosts::AllowedHosts;
+pub use peers::PeerSection;
 pub use secret::Secret;
 
 /// Each field is a section, and the variable `EVENTLOOM_SECTION_KEY` overrides one of its keys.
@@ -33,6 +35,7 @@ pub struct Config {
     pub log: Log,
     pub tokens: BTreeMap<String, Token>,
     pub brokers: BTreeMap<String, Broker>,
+    pub peers: BTreeMap<String, PeerSection>,
     pub signing: BTreeMap<String, crate::outputs::SigningKey>,
 }
 

@@ -5,9 +5,9 @@
 use std::collections::BTreeMap;
 
 use eventloom_model::{
-    BadInput, Figure, Metric, Metrics, Name, Origin, QualityUpdate, Request, Status, Timestamp,
+    BadInput, Duration, Figure, Metric, Metrics, Name, Origin, QualityUpdate, Request, Status, Timestamp,
 };
-use eventloom_node::{InstanceCheckpoint, SourceCheckpoint, Taken};
+use eventloom_node::{Import, InstanceCheckpoint, Pacing, Progress, SourceCheckpoint, Taken};
 use eventloom_planner::Mode;
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +68,16 @@ pub(super) struct StoredSource {
     faulty: Vec<bool>,
     interrupted: bool,
     absences: Vec<(i64, i64)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pacing: Option<StoredPacing>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredPacing {
+    through: i64,
+    confirmed: i64,
+    /// Its seniority, whether its server imports, and the timeout.
+    import: Option<(u32, bool, i64)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,6 +94,8 @@ struct StoredUpdate {
     time: Option<i64>,
     figures: BTreeMap<String, f64>,
     down: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    progress: Option<i64>,
 }
 
 /// A request's plan changes. It is no [`Stream`](crate::Stream), since the notices have them too.
@@ -163,6 +175,7 @@ impl StoredSource {
             time: update.time.map(|time| time.0),
             figures: by_name(&update.figures, |value| *value),
             down: update.status.map(|status| status == Status::Down),
+            progress: update.progress.map(|time| time.0),
         };
         Self {
             shape,
@@ -183,6 +196,11 @@ impl StoredSource {
             faulty: source.faulty,
             interrupted: source.interrupted,
             absences: source.absences.iter().map(|away| (away.start.0, away.end.0)).collect(),
+            pacing: source.pacing.map(|Pacing { progress, import }| StoredPacing {
+                through: progress.through.0,
+                confirmed: progress.confirmed.0,
+                import: import.map(|import| (import.seniority, import.imports, import.timeout.0)),
+            }),
         }
     }
 
@@ -198,6 +216,7 @@ impl StoredSource {
             time: update.time.map(Timestamp),
             figures: by_metric(&update.figures, |value| *value),
             status: update.down.map(|down| if down { Status::Down } else { Status::Up }),
+            progress: update.progress.map(Timestamp),
         };
         SourceCheckpoint {
             mode: match self.mode {
@@ -217,6 +236,14 @@ impl StoredSource {
             faulty: self.faulty,
             interrupted: self.interrupted,
             absences: self.absences.iter().map(|(start, end)| Timestamp(*start)..Timestamp(*end)).collect(),
+            pacing: self.pacing.map(|StoredPacing { through, confirmed, import }| Pacing {
+                progress: Progress { through: Timestamp(through), confirmed: Timestamp(confirmed) },
+                import: import.map(|(seniority, imports, timeout)| Import {
+                    seniority,
+                    imports,
+                    timeout: Duration(timeout),
+                }),
+            }),
         }
     }
 }

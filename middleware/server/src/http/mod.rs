@@ -10,6 +10,7 @@ mod inputs;
 mod limits;
 mod mime;
 mod openapi;
+mod peers;
 mod problem;
 mod requests;
 mod services;
@@ -75,6 +76,9 @@ fn documented() -> OpenApiRouter<Api> {
         .routes(routes!(inputs::source, inputs::put_source, inputs::delete_source))
         .routes(routes!(inputs::set_aside))
         .routes(routes!(ingest::updates))
+        .routes(routes!(peers::list))
+        .routes(routes!(peers::show, peers::put, peers::remove))
+        .routes(routes!(peers::offers))
         .routes(routes!(storage::backup))
         .routes(routes!(storage::outputs, storage::switch_outputs))
 }

@@ -45,7 +45,7 @@ pub(crate) struct Inputs {
     set_aside: Mutex<u64>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("no holder panics")
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn document(body: &[u8]) -> Result<Value, BadInput> {
     })
 }
 
-fn check_name<T>(name: &str, others: &BTreeMap<String, T>) -> Result<(), BadInput> {
+pub(crate) fn check_name<T>(name: &str, others: &BTreeMap<String, T>) -> Result<(), BadInput> {
     if name.len() > 64 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
         return Err(BadInput::new(
             "this is not a name",

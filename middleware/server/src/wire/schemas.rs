@@ -158,7 +158,7 @@ pub enum Scalar {
 }
 
 /// Readings have `service`, a time and a field for each property. Quality updates have `service`,
-/// `time`, and metrics or `status`.
+/// `time`, and metrics, `status` or `progress`.
 #[derive(ToSchema)]
 #[serde(untagged)]
 pub enum Rows {

@@ -1,0 +1,94 @@
+//! The other servers that we call, and the route by which they import from us.
+
+use std::convert::Infallible;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::sse::{Event, Sse};
+use axum::response::{IntoResponse, Response};
+use eventloom_model::BadInput;
+use futures_util::StreamExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use utoipa::ToSchema;
+
+use super::{Api, Problem};
+use crate::caller::Caller;
+use crate::inputs::document;
+use crate::peers::{Definition, Export, Following, Frame, Shown};
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct PeerList {
+    peers: Vec<Shown>,
+}
+
+/// A change is finished even if its caller hangs up.
+async fn to_the_end<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T, Problem> {
+    tokio::spawn(work).await.map_err(|_| Problem::internal())
+}
+
+fn from_a_server<T: DeserializeOwned>(body: &[u8]) -> Result<T, BadInput> {
+    serde_json::from_slice(body).map_err(|error| {
+        BadInput::new(
+            format!("this is not what a peer sends: {error}"),
+            "run the same version on both servers",
+        )
+    })
+}
+
+/// List the peers and their status
+#[utoipa::path(get, path = "/api/v1/peers", responses((status = 200, body = PeerList)))]
+pub(super) async fn list(State(api): State<Api>) -> Json<PeerList> {
+    Json(PeerList { peers: api.driver.peers.all().iter().map(|peer| peer.shown()).collect() })
+}
+
+/// Show a peer, with its status under `live`
+#[utoipa::path(get, path = "/api/v1/peers/{name}", params(("name" = String, Path)), responses((status = 200, body = Shown)))]
+pub(super) async fn show(State(api): State<Api>, Path(name): Path<String>) -> Result<Json<Shown>, Problem> {
+    let peer = api.driver.peers.get(&name).ok_or_else(|| Problem::not_found("peer", &name))?;
+    Ok(Json(peer.shown()))
+}
+
+/// Store a peer. The reply comes once its offers are imported, or the first attempt has failed
+#[utoipa::path(put, path = "/api/v1/peers/{name}", params(("name" = String, Path)), request_body = Definition, responses((status = 200, body = Shown), (status = 201, body = Shown)))]
+pub(super) async fn put(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Result<(StatusCode, Json<Shown>), Problem> {
+    let definition = Definition::from_json(document(&body)?)?;
+    let (peer, is_new) =
+        to_the_end(async move { api.driver.put_peer(&name, definition, &api.config).await }).await??;
+    peer.first_contact().await;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(peer.shown())))
+}
+
+/// Delete a peer and the services that were imported from it
+#[utoipa::path(delete, path = "/api/v1/peers/{name}", params(("name" = String, Path)), responses((status = 204)))]
+pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
+    let unknown = Problem::not_found("peer", &name);
+    let existed = to_the_end(async move { api.driver.delete_peer(&name, &api.config).await }).await??;
+    if existed { Ok(StatusCode::NO_CONTENT) } else { Err(unknown) }
+}
+
+/// For a server that imports: follow the running requests, with their matches, quality and progress
+#[utoipa::path(post, path = "/api/v1/offers", request_body = Following, responses((status = 200, content((Frame = "text/event-stream")))))]
+pub(super) async fn offers(State(api): State<Api>, caller: Caller, body: Bytes) -> Result<Response, Problem> {
+    let following: Following = from_a_server(&body)?;
+    following.check()?;
+    let ((sender, receiver), mut stopped) = (mpsc::channel(1), api.stopped.clone());
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = Export::new(caller, following).run(&api.driver, &sender) => {}
+            () = sender.closed() => {}
+            _ = stopped.wait_for(|stopped| *stopped) => {}
+        }
+    });
+    // With no keep-alive: a server whose node has stopped must fall silent.
+    let events = ReceiverStream::new(receiver).map(|frame| Ok::<_, Infallible>(Event::default().data(frame)));
+    Ok(Sse::new(events).into_response())
+}

@@ -1,0 +1,68 @@
+//! A peer as an operator defines it.
+
+use std::ops::RangeInclusive;
+
+use eventloom_model::{BadInput, Duration};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+const TIMEOUTS: RangeInclusive<Duration> = Duration::seconds(1)..=Duration::seconds(300);
+const USUAL_TIMEOUT: Duration = Duration::seconds(5);
+const MOST_NAMES: usize = 1_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields, expecting = "an object")]
+#[schema(as = PeerDefinition)]
+pub(crate) struct Definition {
+    /// On an allowed host. Left out for a peer that has a section in the configuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The names of the requests to import. A name may end in `*`.
+    pub import: Vec<String>,
+    /// How long it may say nothing before it counts as down.
+    timeout: String,
+}
+
+impl Default for Definition {
+    fn default() -> Self {
+        Self { url: None, import: vec!["*".into()], timeout: USUAL_TIMEOUT.to_string() }
+    }
+}
+
+impl Definition {
+    /// It may be a reply of ours, sent back.
+    pub fn from_json(mut json: Value) -> Result<Self, BadInput> {
+        const REMEDY: &str = r#"write {"url": ADDRESS}, or {} for a peer that has a [peers.NAME] section"#;
+        let members = json.as_object_mut().ok_or_else(|| BadInput::new("a peer is one object", REMEDY))?;
+        members.retain(|key, _| key != "name" && key != "live");
+        let definition: Self = serde_json::from_value(json)
+            .map_err(|error| BadInput::new(format!("in the peer: {error}"), REMEDY))?;
+        check_names(&definition.import)?;
+        match eventloom_language::parse_duration(&definition.timeout) {
+            Ok(timeout) if TIMEOUTS.contains(&timeout) => Ok(definition),
+            _ => Err(BadInput::new("`timeout` is not a duration from 1s to 5m", "write it like 5s")),
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        eventloom_language::parse_duration(&self.timeout).unwrap_or(USUAL_TIMEOUT)
+    }
+}
+
+pub(super) fn check_names(names: &[String]) -> Result<(), BadInput> {
+    let is_name = |name: &String| !name.is_empty() && !name.strip_suffix('*').unwrap_or(name).contains('*');
+    match names.len() <= MOST_NAMES && names.iter().all(is_name) {
+        true => Ok(()),
+        false => Err(BadInput::new(
+            "`import` is not a list of requests' names",
+            format!("give up to {MOST_NAMES}, each of which may end in *"),
+        )),
+    }
+}
+
+pub(super) fn is_among(request: &str, names: &[String]) -> bool {
+    names
+        .iter()
+        .any(|name| name.strip_suffix('*').map_or(name == request, |start| request.starts_with(start)))
+}

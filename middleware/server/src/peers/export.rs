@@ -1,0 +1,238 @@
+//! Telling an importer what we run: offers, then matches, then the progress that those matches make good.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use eventloom_model::{Name, Pattern, Quality};
+use eventloom_node::{Offered, Progress};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokio::sync::mpsc;
+use tokio::task::block_in_place;
+use tokio::time::{sleep, timeout};
+
+use super::definition::is_among;
+use super::frames::{self, Delivered, Following, Frame, Offer, Page, Report};
+use crate::caller::Caller;
+use crate::driver::Core;
+use crate::{Driver, Stream};
+
+/// A frame goes out after each commit, and at least this often.
+const TICK: Duration = Duration::from_millis(100);
+/// A feed rests for so many times as long as it has held the node, and at least for the shortest rest.
+const REST: u32 = 20;
+const SHORTEST_REST: Duration = Duration::from_millis(5);
+const LONGEST_REST: Duration = Duration::from_millis(400);
+/// How many matches a frame holds, shared among the requests that have any.
+const MOST_MATCHES: usize = 5_000;
+/// A new importer gets so many of a request's latest matches, with which its own may begin.
+const WARM_UP: u64 = 1_000;
+
+pub(crate) struct Export {
+    caller: Caller,
+    following: Following,
+    places: BTreeMap<Name, Place>,
+    /// By offer, what was last reported.
+    told: BTreeMap<u32, Option<(Progress, bool, Quality)>>,
+}
+
+/// How far a request's matches have been sent.
+#[derive(Clone, Copy, PartialEq)]
+struct Place {
+    seniority: u32,
+    count: u64,
+    /// Of the last one. It tells a stream from another of the same name, as in a restored copy.
+    checksum: u32,
+}
+
+/// One request, as of one moment.
+struct Seen {
+    request: Name,
+    seniority: u32,
+    /// How many matches it has given.
+    given: u64,
+    /// Sorted by key.
+    offers: Vec<Offered>,
+}
+
+#[derive(Deserialize)]
+struct StoredMatch {
+    key: Option<Name>,
+    start: String,
+    end: String,
+    values: Map<String, Value>,
+}
+
+impl Export {
+    pub fn new(caller: Caller, following: Following) -> Self {
+        Self { caller, following, places: BTreeMap::new(), told: BTreeMap::new() }
+    }
+
+    /// Ends when nobody listens, or when our matches cannot be stored or read. The importer then does without us.
+    pub async fn run(mut self, driver: &Arc<Driver>, frames: &mpsc::Sender<String>) -> Option<()> {
+        let mut news = driver.news.subscribe();
+        loop {
+            // First, so that a slow reader is not sent what has gone stale.
+            let place = frames.reserve().await.ok()?;
+            news.mark_unchanged();
+            let (frame, held, has_more) = block_in_place(|| self.frame(driver))?;
+            place.send(serde_json::to_string(&frame).expect("a frame is plain data"));
+            sleep((held * REST).clamp(SHORTEST_REST, LONGEST_REST)).await;
+            if !has_more {
+                _ = timeout(TICK, news.changed()).await;
+            }
+        }
+    }
+
+    /// With the time for which it held the node, and whether matches are left over.
+    fn frame(&mut self, driver: &Arc<Driver>) -> Option<(Frame, Duration, bool)> {
+        let mut frame = Frame::default();
+        // An idle node's clock stands still, and its progress would with it.
+        driver.drive(|_, _| ());
+        // The commit returns once every match that this look has counted can be read.
+        let look = |core: &mut Core, _| {
+            let began = Instant::now();
+            frame.imports = driver.peers.are_imported_from();
+            (self.look(core, &mut frame), began.elapsed())
+        };
+        let (seen, held) = driver.commit(look).ok()?;
+        let is_behind =
+            |one: &&Seen| self.places.get(&one.request).is_none_or(|place| place.count < one.given);
+        let share = MOST_MATCHES.div_ceil(seen.iter().filter(is_behind).count().max(1));
+        let mut has_more = false;
+        for one in &seen {
+            frame.pages.extend(self.page(driver, one, share));
+            match self.places.get(&one.request) {
+                Some(place) if (place.seniority, place.count) == (one.seniority, one.given) => {
+                    frame.reports.extend(one.offers.iter().filter_map(|offered| self.report(offered)));
+                }
+                _ => has_more = true,
+            }
+        }
+        Some((frame, held, has_more))
+    }
+
+    fn look(&mut self, core: &mut Core, frame: &mut Frame) -> Vec<Seen> {
+        let names = core.node.requests().map(|request| request.name.clone());
+        let names = names
+            .filter(|name| is_among(name, &self.following.requests) && self.caller.may_use_request(name));
+        let (mut seen, mut present) = (Vec::new(), BTreeSet::new());
+        for request in names.collect::<Vec<_>>() {
+            let (seniority, offers) =
+                (core.node.seniority(&request).unwrap_or_default(), core.node.offers(&request));
+            for offered in &offers {
+                present.insert(offered.id.0);
+                self.told.entry(offered.id.0).or_insert_with(|| {
+                    let pattern = core.node.offered_pattern(&request, &offered.key);
+                    frame.offers.push(offer(&request, seniority, offered, pattern.as_ref()));
+                    None
+                });
+            }
+            let given = core.histories.get(&request).map_or(0, |history| history.matches);
+            seen.push(Seen { request, seniority, given, offers });
+        }
+        let ended = self.told.extract_if(.., |number, _| !present.contains(number));
+        frame.withdrawn = ended.map(|(number, _)| number).collect();
+        seen.retain(|one| !one.offers.is_empty());
+        self.places.retain(|name, _| seen.binary_search_by(|one| one.request.cmp(name)).is_ok());
+        seen
+    }
+
+    /// None if there is nothing new.
+    fn page(&mut self, driver: &Driver, seen: &Seen, most: usize) -> Option<Page> {
+        let (stream, before) =
+            (Stream::Matches(seen.request.clone()), self.places.get(&seen.request).copied());
+        let is_known = before.is_some() || self.following.cursors.contains_key(&*seen.request);
+        let (mut place, mut missed) = match before {
+            Some(place) if place.seniority == seen.seniority && place.count == seen.given => return None,
+            Some(place) if place.seniority == seen.seniority && place.count < seen.given => (place, false),
+            Some(_) => (Place::start(seen), true),
+            None => self.resume(driver, &stream, seen),
+        };
+        let stored = driver.read(&stream, place.count, most.min((seen.given - place.count) as usize))?;
+        // The request may have been replaced since the look.
+        driver.core().node.seniority(&seen.request).filter(|seniority| *seniority == seen.seniority)?;
+        missed |= stored.missed > 0 && is_known;
+        let entries = stored.entries.iter().filter(|(cursor, _)| *cursor <= seen.given);
+        let matches = entries.clone().filter_map(|(_, text)| delivered(text, &seen.offers)).collect();
+        place.count = stored.next.clamp(place.count, seen.given);
+        place.checksum = entries.last().map_or(place.checksum, |(_, text)| crc32fast::hash(text.as_bytes()));
+        self.places.insert(seen.request.clone(), place);
+        if missed {
+            seen.offers.iter().for_each(|offered| _ = self.told.insert(offered.id.0, None));
+        }
+        let cursor = format!("{}-{}-{}", place.seniority, place.count, place.checksum);
+        Some(Page { request: seen.request.clone(), cursor, missed, matches })
+    }
+
+    /// Where to begin a request in this feed, and whether the importer's cursor has come to nothing.
+    fn resume(&mut self, driver: &Driver, stream: &Stream, seen: &Seen) -> (Place, bool) {
+        let Some(cursor) = self.following.cursors.remove(&*seen.request) else {
+            return (Place::start(seen), false);
+        };
+        let is_ours = |place: &Place| {
+            let page = place.count.checked_sub(1).and_then(|before| driver.read(stream, before, 1));
+            let last =
+                page.and_then(|mut page| page.entries.pop()).filter(|(cursor, _)| *cursor == place.count);
+            place.seniority == seen.seniority
+                && place.count <= seen.given
+                && last.is_none_or(|(_, text)| crc32fast::hash(text.as_bytes()) == place.checksum)
+        };
+        Place::parse(&cursor).filter(is_ours).map_or((Place::start(seen), true), |place| (place, false))
+    }
+
+    /// None if it is as before.
+    fn report(&mut self, offered: &Offered) -> Option<Report> {
+        let Offered { progress, is_blind, quality, .. } = *offered;
+        let before = self.told.insert(offered.id.0, Some((progress, is_blind, quality))).flatten();
+        (before != Some((progress, is_blind, quality))).then(|| Report {
+            offer: offered.id.0,
+            through: progress.through.0,
+            confirmed: progress.confirmed.0,
+            blind: is_blind,
+            qos: before.is_none_or(|(.., known)| known != quality).then(|| frames::qos(&quality)),
+        })
+    }
+}
+
+impl Place {
+    fn start(seen: &Seen) -> Self {
+        Self { seniority: seen.seniority, count: seen.given.saturating_sub(WARM_UP), checksum: 0 }
+    }
+
+    fn parse(cursor: &str) -> Option<Self> {
+        let (seniority, rest) = cursor.split_once('-')?;
+        let (count, checksum) = rest.split_once('-')?;
+        Some(Self {
+            seniority: seniority.parse().ok()?,
+            count: count.parse().ok()?,
+            checksum: checksum.parse().ok()?,
+        })
+    }
+}
+
+fn offer(request: &Name, seniority: u32, offered: &Offered, pattern: Option<&Pattern>) -> Offer {
+    let signals = pattern.into_iter().flat_map(Pattern::conditions).flat_map(|condition| condition.signals());
+    let units: BTreeSet<_> = signals
+        .filter_map(|signal| Some((signal.to_string(), signal.unit.as_ref()?.code().to_owned())))
+        .collect();
+    Offer {
+        number: offered.id.0,
+        request: request.clone(),
+        key: offered.key.clone(),
+        seniority,
+        pattern: pattern.map(Pattern::to_string),
+        units: units.into_iter().collect(),
+        qos: frames::qos(&offered.quality),
+    }
+}
+
+/// None for a match of an instance or a pattern that is gone.
+fn delivered(stored: &str, offers: &[Offered]) -> Option<Delivered> {
+    let StoredMatch { key, start, end, values } = serde_json::from_str(stored).ok()?;
+    let offered = &offers[offers.binary_search_by(|offered| offered.key.cmp(&key)).ok()?];
+    let millis = |time: String| time.parse().ok().map(jiff::Timestamp::as_millisecond);
+    let (start, end) = (millis(start)?, millis(end)?);
+    (end >= offered.since.0).then_some(Delivered { offer: offered.id.0, start, end, values })
+}

@@ -1,0 +1,58 @@
+//! Keeping a peer's feed open.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::task::block_in_place;
+
+use super::import::Session;
+use super::link::{LARGEST_MESSAGE, Link};
+use super::{Frame, Peer};
+use crate::Driver;
+
+/// The pause before connecting again. It doubles with each failure in a row, up to the longest.
+const PAUSE: Duration = Duration::from_millis(125);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+
+/// Runs for ever.
+pub(super) async fn follow(driver: Arc<Driver>, peer: Arc<Peer>, link: Link) {
+    let mut pause = PAUSE;
+    loop {
+        let began = Instant::now();
+        let Err(why) = read(&driver, &peer, &link).await;
+        block_in_place(|| peer.fail(&driver, why));
+        pause = if began.elapsed() > LONGEST_PAUSE { PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+async fn read(driver: &Arc<Driver>, peer: &Peer, link: &Link) -> Result<Infallible, String> {
+    let (mut session, following) = block_in_place(|| Session::resume(driver, peer));
+    let body = serde_json::to_vec(&following).expect("it is plain data");
+    let (mut response, mut line) = (link.post("offers", body).await?, Vec::new());
+    if response
+        .headers()
+        .get("content-type")
+        .is_none_or(|kind| !kind.as_bytes().starts_with(b"text/event-stream"))
+    {
+        return Err("its reply is no feed; check that its address is that of an Eventloom server".into());
+    }
+    loop {
+        let chunk = link.chunk(&mut response).await?.ok_or("it has ended its feed")?;
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            line.extend_from_slice(piece);
+            if line.len() > LARGEST_MESSAGE {
+                return Err(format!("it sends more than {} MiB at once; import less", LARGEST_MESSAGE >> 20));
+            }
+            if line.ends_with(b"\n")
+                && let Some(data) = std::mem::take(&mut line).strip_prefix(b"data:")
+            {
+                let frame: Frame = serde_json::from_slice(data).map_err(|error| {
+                    format!("its feed cannot be read: {}", link.quote(&error.to_string()))
+                })?;
+                block_in_place(|| session.take(frame))?;
+            }
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Taking a peer's frames in. Matches are stored together with their cursor, so none is lost or doubled.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use eventloom_model::{Metrics, Name, QualityUpdate, Reading, Status, Timestamp};
+use eventloom_node::{Fate, Progress};
+use serde_json::{Value, json};
+
+use super::Peer;
+use super::frames::{self, Delivered, Following, Frame, Page, Report};
+use super::peer::Contact;
+use super::roster::Roster;
+use crate::driver::Core;
+use crate::{Driver, Unstored, wire};
+
+/// By the peer's name, a line break and the request's name.
+const CURSORS: &str = "peer_cursors";
+
+/// It lasts as long as one feed.
+pub(super) struct Session<'a> {
+    driver: &'a Arc<Driver>,
+    peer: &'a Peer,
+    roster: Roster,
+    /// The requests for which a cursor is stored.
+    followed: BTreeSet<Name>,
+    /// Whether matches are being set aside, which is told once.
+    is_losing: bool,
+}
+
+fn cursors(driver: &Driver, peer: &Peer) -> impl Iterator<Item = (String, String)> + use<> {
+    let start = cursor_key(peer, "");
+    let own = move |(key, cursor): (String, Value)| {
+        Some((key.strip_prefix(&start)?.into(), cursor.as_str()?.into()))
+    };
+    driver.kept(CURSORS).into_iter().filter_map(own)
+}
+
+fn cursor_key(peer: &Peer, request: &str) -> String {
+    format!("{}\n{request}", peer.name)
+}
+
+pub(super) fn forget_cursors(driver: &Arc<Driver>, peer: &Peer) -> Result<(), Unstored> {
+    let keys: Vec<_> = cursors(driver, peer).map(|(request, _)| (cursor_key(peer, &request), None)).collect();
+    driver.put(CURSORS, keys)
+}
+
+impl<'a> Session<'a> {
+    pub fn resume(driver: &'a Arc<Driver>, peer: &'a Peer) -> (Self, Following) {
+        let following =
+            Following { requests: peer.definition.import.clone(), cursors: cursors(driver, peer).collect() };
+        let followed = following.cursors.keys().map(|request| request.as_str().into()).collect();
+        (Self { driver, peer, roster: Roster::default(), followed, is_losing: false }, following)
+    }
+
+    pub fn take(&mut self, mut frame: Frame) -> Result<(), String> {
+        let driver = self.driver;
+        self.roster.note(self.peer, &mut frame)?;
+        // While this is held no service comes or goes, so no match goes to a stale one.
+        let mut is_reconciled = false;
+        let router = loop {
+            let router = driver.router.read().expect("no writer panics");
+            if is_reconciled || self.roster.version == Some(driver.core().node.catalog().version()) {
+                break router;
+            }
+            drop(router);
+            self.roster
+                .reconcile(driver, self.peer)
+                .map_err(|why| format!("its offers cannot be registered: {why}"))?;
+            is_reconciled = true;
+        };
+        let mut gaps = Vec::new();
+        let has_pages = !frame.pages.is_empty();
+        let mut apply = |core: &mut Core, now| {
+            self.take_pages(core, now, &frame.pages, &mut gaps);
+            frame.reports.iter().for_each(|report| self.take_report(core, now, report));
+            if is_reconciled {
+                self.drop_cursors(core);
+            }
+        };
+        // Progress alone is not worth a wait for the disk.
+        let stored = match has_pages {
+            true => driver.commit(&mut apply),
+            false => driver
+                .drive(|core, now| core.pending.refusal.clone().map_or_else(|| Ok(apply(core, now)), Err)),
+        };
+        drop(router);
+        gaps.iter().for_each(|detail| self.peer.announce(driver, "gap", detail));
+        stored.map_err(|why| format!("its matches cannot be taken, as {why}"))?;
+        if self.peer.live.borrow().status != Contact::Up {
+            self.peer.work(driver);
+        }
+        Ok(())
+    }
+
+    fn take_pages(&mut self, core: &mut Core, now: Timestamp, pages: &[Page], gaps: &mut Vec<String>) {
+        let mut rows = Vec::new();
+        for page in pages {
+            if page.missed {
+                // As after a failure, the stretch is then given to our own sensors.
+                let of_request = self.roster.iter().filter(|listed| listed.offer.request == page.request);
+                for id in of_request.filter_map(|listed| listed.service) {
+                    core.node.handle_import_status(now, id, Status::Down, false);
+                }
+                core.node.handle_time(now);
+                gaps.push(format!(
+                    "it no longer has all the matches of {:.200} that we had not read: where no sensor here stands in, matches may be missing",
+                    page.request
+                ));
+            }
+            for found in &page.matches {
+                let listed = self.roster.get_mut(found.offer);
+                rows.extend(
+                    listed.and_then(|listed| Some((listed.service?, reading(found, &listed.labels), ()))),
+                );
+            }
+            core.keep(CURSORS, &cursor_key(self.peer, &page.request), Some(&json!(page.cursor)));
+            self.followed.insert(page.request.clone());
+        }
+        if rows.is_empty() {
+            return;
+        }
+        rows.sort_by_key(|(_, reading, ())| reading.time);
+        let (mut taken, mut lost) = (0, None);
+        core.take_readings(now, rows, |fate, ()| match fate {
+            Fate::Accepted => taken += 1,
+            Fate::SetAside(why) => lost = Some(why.to_string()),
+            _ => {}
+        });
+        self.peer.live.send_modify(|live| live.matches += taken);
+        if !std::mem::replace(&mut self.is_losing, lost.is_some()) {
+            gaps.extend(
+                lost.map(|why| format!("matches from it are being set aside, such as this one: {why}")),
+            );
+        }
+    }
+
+    fn take_report(&mut self, core: &mut Core, now: Timestamp, report: &Report) {
+        let Some(listed) = self.roster.get_mut(report.offer) else { return };
+        let is_news = std::mem::replace(&mut listed.is_current, true);
+        if let Some(qos) = &report.qos {
+            listed.offer.qos.clone_from(qos);
+        }
+        let Some(id) = listed.service else { return };
+        let (stated, known) = (frames::figures(&listed.offer.qos), *core.node.catalog().quality(id));
+        // A figure that was never known stays assumed.
+        let figures = Metrics::from_fn(|metric| {
+            stated[metric].filter(|value| *value != metric.assumed() || *value != known[metric])
+        });
+        let standing = core.node.catalog().standing(id);
+        if report.qos.is_some() {
+            core.node.handle_update(now, id, QualityUpdate { figures, ..QualityUpdate::default() });
+        }
+        core.node.handle_import_status(
+            now,
+            id,
+            if report.blind { Status::Down } else { Status::Up },
+            is_news,
+        );
+        let progress =
+            Progress { through: Timestamp(report.through), confirmed: Timestamp(report.confirmed) };
+        core.node.handle_progress(now, id, progress);
+        if report.qos.is_some() || standing != core.node.catalog().standing(id) {
+            core.checkpoints.touch(id);
+        }
+    }
+
+    /// Those of the requests that are no longer offered.
+    fn drop_cursors(&mut self, core: &mut Core) {
+        let offered: BTreeSet<&Name> = self.roster.iter().map(|listed| &listed.offer.request).collect();
+        for request in self.followed.extract_if(.., |request| !offered.contains(request)) {
+            core.keep(CURSORS, &cursor_key(self.peer, &request), None);
+        }
+    }
+}
+
+fn reading(found: &Delivered, labels: &[Name]) -> Reading {
+    let values = labels.iter().map(|label| found.values.get(&**label).map(wire::scalar).unwrap_or_default());
+    Reading {
+        start: Timestamp(found.start.min(found.end)),
+        // An instance has one match for each end.
+        id: NonZeroU64::new(found.end.cast_unsigned() ^ (1 << 63)),
+        ..Reading::at(Timestamp(found.end), values)
+    }
+}

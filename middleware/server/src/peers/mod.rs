@@ -1,0 +1,149 @@
+//! All that passes between servers.
+//!
+//! An importer opens one feed for each peer (`following`). Its frames bring offers, matches and
+//! progress together, so that no progress is ever ahead of the matches that it covers (`export`,
+//! `import`, `roster`).
+
+mod definition;
+mod export;
+mod following;
+mod frames;
+mod import;
+mod link;
+mod peer;
+mod roster;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use eventloom_model::BadInput;
+use serde_json::json;
+use tokio::task::{JoinSet, block_in_place};
+
+use crate::inputs::{check_name, lock};
+use crate::{Config, Denied, Driver};
+pub(crate) use definition::Definition;
+pub(crate) use export::Export;
+pub(crate) use frames::{Following, Frame};
+use link::Link;
+pub(crate) use peer::{Peer, Shown};
+
+/// [`Definition`], by name.
+const PEERS: &str = "peers";
+const MOST_PEERS: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct Peers {
+    known: Mutex<BTreeMap<String, Arc<Peer>>>,
+    /// By peer. Held while one is being changed.
+    tasks: tokio::sync::Mutex<BTreeMap<String, JoinSet<()>>>,
+}
+
+impl Peers {
+    pub fn all(&self) -> Vec<Arc<Peer>> {
+        lock(&self.known).values().cloned().collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Peer>> {
+        lock(&self.known).get(name).cloned()
+    }
+
+    fn are_imported_from(&self) -> bool {
+        lock(&self.known).values().any(|peer| !peer.definition.import.is_empty())
+    }
+}
+
+impl Driver {
+    pub(crate) async fn start_peers(self: &Arc<Self>, config: &Config) {
+        let mut tasks = self.peers.tasks.lock().await;
+        for (name, json) in block_in_place(|| self.kept(PEERS)) {
+            match Definition::from_json(json) {
+                Ok(definition) => {
+                    let peer = Peer::new(&name, definition, None);
+                    tasks.insert(name, self.run_peer(&peer, config));
+                }
+                Err(error) => block_in_place(|| {
+                    let detail = format!("its stored form cannot be read: {}", error.cause);
+                    self.announce("peer_down", &format!("peers/{name}"), &detail);
+                }),
+            }
+        }
+    }
+
+    pub(crate) async fn stop_peers(&self) {
+        for tasks in self.peers.tasks.lock().await.values_mut() {
+            tasks.shutdown().await;
+        }
+    }
+
+    /// True if it is new. One that is stored just as given keeps its connection.
+    pub(crate) async fn put_peer(
+        self: &Arc<Self>,
+        name: &str,
+        definition: Definition,
+        config: &Config,
+    ) -> Result<(Arc<Peer>, bool), Denied> {
+        let mut tasks = self.peers.tasks.lock().await;
+        check_name(name, &tasks)?;
+        Link::new(name, &definition, config)?;
+        let earlier = self.peers.get(name);
+        if let Some(same) = earlier.as_ref().filter(|earlier| earlier.definition == definition) {
+            return Ok((same.clone(), false));
+        }
+        let peer = Peer::new(name, definition, earlier.as_deref());
+        if earlier.is_none() {
+            block_in_place(|| self.check_room_for(&peer, tasks.len()))?;
+        }
+        block_in_place(|| self.keep(PEERS, name, Some(&json!(peer.definition))))?;
+        if let Some(mut running) = tasks.remove(name) {
+            running.shutdown().await;
+        }
+        tasks.insert(name.to_owned(), self.run_peer(&peer, config));
+        Ok((peer, earlier.is_none()))
+    }
+
+    fn check_room_for(&self, peer: &Peer, others: usize) -> Result<(), BadInput> {
+        if others >= MOST_PEERS {
+            return Err(BadInput::new(format!("there are already {MOST_PEERS} peers"), "delete one"));
+        }
+        match peer.services(self.core().node.catalog()).first() {
+            Some((_, id)) => Err(BadInput::new(
+                format!("the service \"{id}\" has an id that is kept for this peer's offers"),
+                "remove that service, or give the peer another name",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// False if there is none.
+    pub(crate) async fn delete_peer(self: &Arc<Self>, name: &str, config: &Config) -> Result<bool, Denied> {
+        let mut tasks = self.peers.tasks.lock().await;
+        let Some((peer, mut running)) = self.peers.get(name).zip(tasks.remove(name)) else {
+            return Ok(false);
+        };
+        running.shutdown().await;
+        // In this order, a crash leaves no service that nobody follows.
+        let erased = block_in_place(|| {
+            let services = peer.services(self.core().node.catalog());
+            roster::unregister(self, services.into_iter().map(|(_, id)| id).collect())?;
+            import::forget_cursors(self, &peer)?;
+            Ok(self.keep(PEERS, name, None)?)
+        });
+        match erased {
+            Ok(()) => _ = lock(&self.peers.known).remove(name),
+            Err(_) => _ = tasks.insert(name.to_owned(), self.run_peer(&peer, config)),
+        }
+        erased.map(|()| true)
+    }
+
+    fn run_peer(self: &Arc<Self>, peer: &Arc<Peer>, config: &Config) -> JoinSet<()> {
+        lock(&self.peers.known).insert(peer.name.to_string(), peer.clone());
+        let mut tasks = JoinSet::new();
+        // Asked again at every start, since the configuration may have changed.
+        match Link::new(&peer.name, &peer.definition, config) {
+            Ok(link) => _ = tasks.spawn(following::follow(self.clone(), peer.clone(), link)),
+            Err(error) => block_in_place(|| peer.fail(self, format!("{}; {}", error.cause, error.remedy))),
+        }
+        tasks
+    }
+}
