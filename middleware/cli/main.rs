@@ -3,6 +3,7 @@
 mod bench;
 mod client;
 mod compose;
+mod dashboard;
 mod demo;
 mod failure;
 mod inputs;
@@ -11,6 +12,7 @@ mod restore;
 mod run;
 mod serve;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -57,6 +59,8 @@ enum Command {
     Replay(client::replay::Arguments),
     /// Print a request's matches as a server finds them
     Watch(client::watch::Arguments),
+    /// Print the OpenAPI document of the HTTP API
+    Openapi,
 }
 
 fn main() -> ExitCode {
@@ -75,6 +79,7 @@ fn main() -> ExitCode {
         Command::Publish(arguments) => client::publish::main(&arguments),
         Command::Replay(arguments) => client::replay::main(&arguments),
         Command::Watch(arguments) => client::watch::main(&arguments),
+        Command::Openapi => Ok(writeln!(std::io::stdout(), "{:#}", eventloom_server::openapi())?),
     });
     match work.map(|work| work.join()) {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,

@@ -37,7 +37,7 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
     let (_logging, runtime) = (logs::start(&config.log), runtime()?);
     let outcome = runtime.block_on(async {
         let is_exposed = config.tls.is_none() && !config.server.listen.ip().is_loopback();
-        let server = Server::bind(config, None).await?;
+        let server = Server::bind(config, None).await?.with_dashboard(crate::dashboard::files());
         let stop = stop_signal()?;
         tracing::info!(target: logs::ALWAYS, "listening on {}", server.url()?);
         if is_exposed {

@@ -1,11 +1,8 @@
-//! `compose`, `run`, `bench` and `demo`.
-
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+//! `compose`, `run` and `bench`.
 
 use serde_json::{Value, json};
 
-use crate::program::{Process, eventloom, folder, json_lines, run};
+use crate::program::{folder, json_lines, run};
 
 const SERVICES: &str = r#"{"id": "first", "feature": "x", "observes": ["v"], "qos": {"accuracy": 0.99, "price": 5}}
 {"id": "twin", "feature": "x", "observes": ["v"], "qos": {"accuracy": 0.95, "price": 1}}"#;
@@ -163,22 +160,4 @@ fn the_papers_experiment_loses_no_match_under_any_strategy() {
     let held = |row: usize| rows[row][2].split('%').next().unwrap().parse::<f64>().unwrap();
     assert!(held(0) < held(1) && held(1) < held(3) && held(3) == held(2), "{table}");
     assert!(std::fs::read_to_string(folder.path().join("adaptation.svg")).unwrap().contains("Bound held"));
-}
-
-#[test]
-fn the_demo_says_that_it_is_generated_and_shows_matches_and_plan_changes() {
-    let folder = folder(&[]);
-    let mut command = eventloom(folder.path());
-    let mut demo =
-        Process(command.args(["demo", "--listen", "127.0.0.1:0"]).stdout(Stdio::piped()).spawn().unwrap());
-    let mut unseen = vec!["is generated", "  match  ", "(quality, local step", "(silence, local step"];
-    for line in BufReader::new(demo.0.stdout.take().unwrap()).lines().take(200) {
-        let line = line.unwrap();
-        unseen.retain(|words| !line.contains(words));
-        if unseen.is_empty() {
-            break;
-        }
-    }
-    assert!(unseen.is_empty(), "it never showed {unseen:?}");
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0, "it leaves nothing behind");
 }

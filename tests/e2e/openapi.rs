@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use reqwest::Method;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::program::Server;
+use crate::program::{Server, folder, run};
 use crate::town::{self, slow};
 
 const DETAILED: &str = r#"[
@@ -15,10 +15,15 @@ const DETAILED: &str = r#"[
    "tolerance": 2, "subclass_of": "pace"}, "vehicles": "count", "noise": {}}},
 {"id": "logger", "location": [56, 10], "observes": [{"property": "heat"}, {"property": "heat", "feature": "b"}]},
 {"id": "jam", "pattern": "speed@ring < 5"}]"#;
+const MAPPING: &str = r#"{"service": "acme-{serial}", "time": {"path": "ts", "zone": "UTC"},
+ "fields": {"heat": "data.t", "speed": {"path": "data.v", "unit": "mph", "scale": 0.1}}}"#;
 
 /// The part of JSON Schema that the document uses. It is stricter: a field that is not described is an error.
-fn check(document: &Value, schema: &Value, value: &Value) -> Result<(), String> {
+pub fn check(document: &Value, schema: &Value, value: &Value) -> Result<(), String> {
     let schema = resolved(document, schema);
+    if schema.as_object().is_some_and(Map::is_empty) {
+        return Ok(());
+    }
     if let Some(choices) = schema["oneOf"].as_array() {
         let errors: Vec<_> =
             choices.iter().filter_map(|choice| check(document, choice, value).err()).collect();
@@ -71,7 +76,8 @@ fn resolved<'a>(document: &'a Value, schema: &'a Value) -> &'a Value {
 
 #[test]
 fn real_replies_agree_with_their_schemas() {
-    let server = town::open();
+    let server = town::settle(Server::start(&["--allow-host", "127.0.0.1"]));
+    let late = r#"{"service": "north-1", "time": "2001-01-01T00:00:00Z", "speed": 1}"#;
     let document = server.get("/openapi.json");
     let rows = slow("north-1", [1, 2]) + &slow("ghost", [1]);
     let labelled = "detect drop: seq(speed@quay as a, speed@quay as b) within 1m where a >= b";
@@ -95,13 +101,52 @@ fn real_replies_agree_with_their_schemas() {
         ("GET /api/v1/requests/{name}/matches", "drop", "", 200),
         ("GET /api/v1/notices", "", "", 200),
         ("GET /api/v1/peers", "", "", 200),
+        ("POST /api/v1/requests", "", "detect loud: speed@quay < 9 as speed clear after 1h", 201),
+        ("POST /api/v1/events", "", &slow("south-spare", [3, 4]), 200),
+        ("GET /api/v1/requests/{name}/matches", "loud", "", 200),
+        ("GET /api/v1/alarms", "", "", 200),
+        ("GET /api/v1/requests/{name}/alarms", "loud", "", 200),
+        ("GET /api/v1/requests/{name}/history", "north-slow", "", 200),
+        ("GET /api/v1/services/{id}/readings", "north-1", "", 200),
+        ("GET /api/v1/streams", "", "", 200),
+        ("GET /api/v1/overview", "", "", 200),
+        ("GET /api/v1/directory", "", "", 200),
+        ("GET /api/v1/hierarchy", "", "", 200),
+        ("GET /api/v1/vocabulary?kind=property", "", "", 200),
+        ("POST /api/v1/trials?replay=1h", "", &format!("{labelled} detect x: sped@quay < 1"), 200),
+        ("POST /api/v1/trials", "", "detect", 200),
+        ("POST /api/v1/events/preview", "", &(rows.clone() + late), 200),
+        (
+            r#"POST /api/v1/imports?template={"id":"{name}","observes":"{what}"}"#,
+            "",
+            "name,what\nnew,rain\nnewer,sun",
+            200,
+        ),
+        ("PUT /api/v1/mappings/{name}", "acme", MAPPING, 201),
+        ("GET /api/v1/mappings", "", "", 200),
+        (
+            "PUT /api/v1/sources/{name}",
+            "own",
+            &format!(r#"{{"url": "{}/healthz", "every": "1h"}}"#, server.url),
+            201,
+        ),
+        ("GET /api/v1/sources", "", "", 200),
+        (
+            "PUT /api/v1/subscriptions/{name}",
+            "own",
+            &format!(r#"{{"stream": "notices", "url": "{}/healthz"}}"#, server.url),
+            201,
+        ),
+        ("GET /api/v1/subscriptions", "", "", 200),
+        ("GET /api/v1/set-aside", "", "", 200),
         ("DELETE /api/v1/requests/{name}", "ghost", "", 404),
     ] {
         let (method, route) = call.split_once(' ').unwrap();
         if route.ends_with("matches") {
             server.matches(name, 1);
         }
-        let path = route.replace("{id}", name).replace("{name}", name);
+        let (route, query) = route.split_at(route.find('?').unwrap_or(route.len()));
+        let path = route.replace("{id}", name).replace("{name}", name) + query;
         let response = server.call(method.parse().unwrap(), &path).body(body.to_owned()).send().unwrap();
         assert_eq!(response.status(), status, "{call}");
         let operation = &document["paths"][route][method.to_lowercase()];
@@ -132,6 +177,13 @@ fn the_document_is_whole_and_lists_every_method_of_every_route() {
         let allowed: BTreeSet<_> = allowed.split(',').filter(|method| *method != "head").collect();
         assert_eq!(allowed, methods.as_object().unwrap().keys().map(String::as_str).collect(), "{route}");
         for operation in methods.as_object().unwrap().values() {
+            let replies = operation["responses"].as_object().unwrap();
+            for (status, reply) in
+                replies.iter().filter(|(status, _)| ["200", "201"].contains(&status.as_str()))
+            {
+                let is_vague = reply["content"]["application/json"]["schema"] == json!({"type": "object"});
+                assert!(!is_vague || route == "/openapi.json", "{route} {status} has no real schema");
+            }
             assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{route}");
         }
     }
@@ -139,7 +191,7 @@ fn the_document_is_whole_and_lists_every_method_of_every_route() {
 
 #[test]
 fn the_manual_gives_every_route_its_role() {
-    let document = Server::start(&[]).get("/openapi.json");
+    let document: Value = serde_json::from_slice(&run(folder(&[]).path(), "openapi").stdout).unwrap();
     let rows: Vec<Vec<_>> =
         include_str!("../../docs/http.md").lines().map(|row| row.split(" | ").collect()).collect();
     for (route, methods) in document["paths"].as_object().unwrap() {

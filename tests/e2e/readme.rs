@@ -56,19 +56,6 @@ fn the_walk_through_shows_a_match_and_a_plan_change() {
 }
 
 #[test]
-fn a_browser_gets_a_page_whose_links_work() {
-    let server = Server::start(&[]);
-    let page =
-        server.call(reqwest::Method::GET, "/").header("accept", "text/html").send().unwrap().text().unwrap();
-    let links: Vec<&str> =
-        page.split("href=\"").skip(1).map(|rest| rest.split('"').next().unwrap()).collect();
-    assert!(
-        !links.is_empty() && links.iter().all(|link| server.get(&format!("/{link}")).is_object()),
-        "{page}"
-    );
-}
-
-#[test]
 fn the_commands_that_need_no_server_work_on_the_examples() {
     let commands = block("## Without a server")
         .lines()

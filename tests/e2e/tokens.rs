@@ -29,11 +29,11 @@ fn routes(server: &Server, name: &str) -> Vec<(String, Value)> {
 }
 
 #[test]
-fn only_three_routes_answer_without_a_known_token() {
+fn only_what_holds_no_data_answers_without_a_known_token() {
     let server = guarded(&[], "");
     let is_open = |call: &String| ask(&server, "stranger", call, "").0 != 401;
     let open: Vec<_> = routes(&server, "x").into_iter().map(|(call, _)| call).filter(is_open).collect();
-    assert_eq!(open, ["GET /", "GET /healthz", "GET /openapi.json"]);
+    assert_eq!(open, ["GET /", "GET /assets/x", "GET /healthz", "GET /openapi.json"]);
     let root = secret("root");
     for (value, status) in [
         (String::new(), 401),

@@ -1,54 +1,47 @@
-//! A generated city: roads that jam, and sensors that fail. The same seed tells the same story.
+//! What the generated city's services say, and how they fail. Left alone, the same seed tells the same story.
 
-use eventloom_model::{Duration, Timestamp};
+use std::collections::VecDeque;
+use std::fmt::Write;
+
+use eventloom_model::{BadInput, Duration, Timestamp};
+use eventloom_server::demo::{Action, Affliction, Fault, Happening, Scene};
 use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
-use serde::Deserialize;
 use serde_json::json;
 
-const SCENARIO: &str = include_str!("../../../datasets/city.json");
+use super::scenario::{FAULT_VALUE, Provider, Scenario, Subject};
+use super::truth::Traffic;
 
-#[derive(Deserialize)]
-struct Scenario {
-    about: String,
-    seed: u64,
-    period_ms: i64,
-    /// Each is driven along in this order, so that a jam spreads from one road to the next.
-    roads: Vec<String>,
-    /// Every road has one sensor of each kind, the best first.
-    sensors: Vec<SensorKind>,
-    /// These three count periods.
-    jam_every: u64,
-    fault_every: u64,
-    fault_lasts: u64,
-}
-
-#[derive(Deserialize)]
-struct SensorKind {
-    kind: String,
-    accuracy: f64,
-    price: f64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Fault {
-    Drifts,
-    Dies,
-    /// It sends the value by which it says that it is broken.
-    Breaks,
-}
-
-const FAULT_VALUE: f64 = 255.0;
-const JAM_LASTS: u64 = 2;
+const STORY_KEPT: usize = 50;
+const BURST_LASTS: Duration = Duration::seconds(15);
+/// A working sensor reports its accuracy once in so many periods.
+const REPORT_EVERY: u64 = 15;
+/// What a drifting service loses in each period, and where that ends.
+const DRIFT: f64 = 0.012;
+const WORST_ACCURACY: f64 = 0.6;
 
 pub struct City {
-    scenario: Scenario,
+    pub scenario: Scenario,
+    traffic: Traffic,
+    providers: Vec<Provider>,
+    /// By provider.
+    troubles: Vec<Option<Trouble>>,
+    /// The subjects of the services that the user has struck. The city's own faults keep away from them.
+    touched: Vec<Subject>,
     random: StdRng,
     tick: u64,
-    /// By road: when its latest jam starts.
-    jams: Vec<Option<u64>>,
-    /// By road and kind of sensor: its fault, and when that ends.
-    faults: Vec<Vec<Option<(Fault, u64)>>>,
+    burst_until: Timestamp,
+    story: VecDeque<Happening>,
+    next: Moment,
+}
+
+#[derive(Clone, Copy)]
+struct Trouble {
+    fault: Fault,
+    since: u64,
+    /// None if it is the user's doing.
+    until: Option<Timestamp>,
 }
 
 /// One period's worth, as JSON Lines.
@@ -61,105 +54,219 @@ pub struct Moment {
 }
 
 impl City {
-    pub fn new() -> Self {
-        let scenario: Scenario = serde_json::from_str(SCENARIO).expect("the built-in scenario is valid");
-        let (roads, kinds) = (scenario.roads.len(), scenario.sensors.len());
-        let random = StdRng::seed_from_u64(scenario.seed);
-        Self { scenario, random, tick: 0, jams: vec![None; roads], faults: vec![vec![None; kinds]; roads] }
+    pub fn new(scenario: Scenario) -> Self {
+        let traffic = Traffic::new(&scenario);
+        let providers = scenario.providers(&traffic.roads);
+        Self {
+            troubles: vec![None; providers.len()],
+            touched: Vec::new(),
+            random: StdRng::seed_from_u64(scenario.seed),
+            tick: 0,
+            burst_until: Timestamp::MIN,
+            story: VecDeque::new(),
+            next: Moment::default(),
+            scenario,
+            traffic,
+            providers,
+        }
     }
 
     pub fn introduction(&self) -> String {
-        let Scenario { about, roads, sensors, seed, .. } = &self.scenario;
-        format!("{about} It has {} roads with {} sensors each (seed {seed}).", roads.len(), sensors.len())
-    }
-
-    pub fn period(&self) -> Duration {
-        Duration(self.scenario.period_ms)
-    }
-
-    fn id(&self, road: usize, kind: usize) -> String {
-        format!("{}-{}", self.scenario.roads[road], self.scenario.sensors[kind].kind)
+        let (Scenario { about, seed, .. }, roads, services) =
+            (&self.scenario, &self.traffic.roads, &self.providers);
+        format!("{about} It has {} roads and {} services (seed {seed}).", roads.len(), services.len())
     }
 
     /// As JSON Lines.
     pub fn services(&self) -> String {
-        let mut lines = String::new();
-        for (road, name) in self.scenario.roads.iter().enumerate() {
-            for (kind, sensor) in self.scenario.sensors.iter().enumerate() {
-                let description = json!({
-                    "id": self.id(road, kind),
-                    "feature": name,
-                    "class": "RoadSegment",
-                    "period": self.period().to_string(),
-                    "observes": {"speed": {"unit": "km/h", "fault_values": [FAULT_VALUE]}},
-                    "qos": {"accuracy": sensor.accuracy, "price": sensor.price},
-                });
-                lines += &format!("{description}\n");
-            }
-        }
-        lines
+        self.providers.iter().map(|provider| format!("{}\n", provider.description)).collect()
     }
 
     pub fn step(&mut self, now: Timestamp) -> Moment {
-        let (mut moment, time) = (Moment::default(), now.to_string());
         self.tick += 1;
-        if self.tick % self.scenario.jam_every == 2 {
-            let first = self.random.gen_range(0..self.jams.len());
-            self.jams[first..]
-                .iter_mut()
-                .take(2)
-                .zip(self.tick..)
-                .for_each(|(jam, start)| *jam = Some(start));
-        }
-        self.mend(&time, &mut moment);
+        self.traffic.step(&self.scenario, self.tick, &mut self.random);
         if self.tick.is_multiple_of(self.scenario.fault_every) {
-            self.fail(&time, &mut moment);
+            self.fail(now);
         }
-        for road in 0..self.jams.len() {
-            let jammed = self.jams[road].is_some_and(|start| (start..start + JAM_LASTS).contains(&self.tick));
-            let speed = f64::from(self.random.gen_range(if jammed { 6..16 } else { 48..62 }));
-            for (kind, fault) in self.faults[road].iter().enumerate() {
-                let speed = match fault.map(|(fault, _)| fault) {
-                    None => speed,
-                    Some(Fault::Drifts) => speed + 25.0,
-                    Some(Fault::Breaks) => FAULT_VALUE,
-                    Some(Fault::Dies) => continue,
-                };
-                moment.readings +=
-                    &format!("{}\n", json!({"service": self.id(road, kind), "time": time, "speed": speed}));
+        let time = now.to_string();
+        for number in 0..self.providers.len() {
+            if self.troubles[number].is_some_and(|trouble| trouble.until.is_some_and(|until| until <= now)) {
+                self.repair(number, now);
             }
+            self.report(number);
+            let row = self.row(number, &time);
+            self.next.readings.extend(row);
         }
-        moment
+        std::mem::take(&mut self.next)
     }
 
-    /// Strikes the best working sensor of a road, with each kind of fault in turn.
-    fn fail(&mut self, time: &str, moment: &mut Moment) {
-        let road = self.random.gen_range(0..self.faults.len());
-        let Some(kind) = self.faults[road].iter().position(Option::is_none) else { return };
-        let turn = (self.tick / self.scenario.fault_every - 1) as usize;
-        let (fault, what) = [
-            (Fault::Drifts, "drifts, and reports an accuracy of 60%"),
-            (Fault::Dies, "dies without a word"),
-            (Fault::Breaks, "breaks, and sends its fault value"),
-        ][turn % 3];
-        self.faults[road][kind] = Some((fault, self.tick + self.scenario.fault_lasts));
-        moment.story.push(format!("{} {what}", self.id(road, kind)));
-        if fault == Fault::Drifts {
-            moment.updates +=
-                &format!("{}\n", json!({"service": self.id(road, kind), "time": time, "accuracy": 0.6}));
+    /// So many readings over the `stretch` that ends now, if a burst is on.
+    pub fn burst(&mut self, now: Timestamp, stretch: Duration, readings: usize) -> String {
+        let floods = |number: &usize| {
+            now <= self.burst_until
+                && matches!(self.providers[*number].subject, Subject::Site(site) if self.scenario.sites[site].bursts)
+        };
+        let flooded: Vec<_> = (0..self.providers.len()).filter(floods).collect();
+        let (each, mut rows) = ((readings / flooded.len().max(1)) as i64, String::new());
+        for number in flooded {
+            for earlier in (0..each).rev() {
+                rows.extend(self.row(number, &(now - Duration(stretch.0 * earlier / each)).to_string()));
+            }
+        }
+        rows
+    }
+
+    fn row(&mut self, number: usize, time: &str) -> Option<String> {
+        let (Provider { id, subject, .. }, random) = (&self.providers[number], &mut self.random);
+        let fault = self.troubles[number].map(|trouble| trouble.fault);
+        let shown = |value: f64| match fault {
+            Some(Fault::Broken) => FAULT_VALUE,
+            Some(Fault::Degraded) => (value * 120.0).round() / 100.0,
+            _ => (value * 100.0).round() / 100.0,
+        };
+        let fields = match subject {
+            _ if fault == Some(Fault::Dead) => return None,
+            Subject::Road(road) => {
+                let speed = shown(self.traffic.speeds[*road] + random.gen_range(-0.8..0.8)).round();
+                format!(r#""time":"{time}","speed":{speed},"vehicles":{}"#, self.traffic.vehicles(*road))
+            }
+            Subject::Site(site) => {
+                let site = &self.scenario.sites[*site];
+                format!(r#""time":"{time}","{}":{}"#, site.property, shown(site.value(self.tick, random)))
+            }
+            Subject::Jam(roads) if self.traffic.are_jammed(roads) => {
+                format!(r#""start":"{time}","end":"{time}""#)
+            }
+            Subject::Jam(_) => return None,
+        };
+        Some(format!("{{\"service\":\"{id}\",{fields}}}\n"))
+    }
+
+    fn report(&mut self, number: usize) {
+        let usual = self.providers[number].accuracy;
+        let accuracy = match self.troubles[number] {
+            Some(Trouble { fault: Fault::Degraded, until: None, .. }) => WORST_ACCURACY,
+            Some(Trouble { fault: Fault::Degraded, since, .. }) => {
+                (usual - DRIFT * (self.tick - since + 1) as f64).max(WORST_ACCURACY)
+            }
+            None if (self.tick + number as u64).is_multiple_of(REPORT_EVERY) => {
+                usual - self.random.gen_range(0.0..0.003)
+            }
+            _ => return,
+        };
+        self.update(number, "accuracy", json!((accuracy * 1e4).round() / 1e4));
+    }
+
+    fn update(&mut self, number: usize, field: &str, value: serde_json::Value) {
+        _ = writeln!(self.next.updates, "{}", json!({"service": self.providers[number].id, field: value}));
+    }
+
+    fn tell(&mut self, now: Timestamp, text: String) {
+        self.story.drain(..self.story.len().saturating_sub(STORY_KEPT - 1));
+        self.story.push_back(Happening { time: now.into(), text: text.clone() });
+        self.next.story.push(text);
+    }
+
+    /// Strikes one service of a subject that is sound so far, with each kind of fault in turn.
+    fn fail(&mut self, now: Timestamp) {
+        let (turn, on_routes) = (self.tick / self.scenario.fault_every, self.traffic.routes.concat());
+        let of_subject = |subject: &Subject| {
+            let all = self.providers.iter().zip(&self.troubles).enumerate();
+            all.filter(|(_, (provider, _))| provider.subject == *subject).collect::<Vec<_>>()
+        };
+        let subject = match turn.is_multiple_of(2) {
+            true => on_routes.choose(&mut self.random).map(|road| Subject::Road(*road)),
+            false => self.providers.choose(&mut self.random).map(|provider| provider.subject.clone()),
+        };
+        let Some(subject) = subject.filter(|subject| !self.touched.contains(subject)) else { return };
+        let services = of_subject(&subject);
+        if services.iter().any(|(_, (_, trouble))| trouble.is_some()) {
+            return;
+        }
+        // Plans that have left the best one do not all come back to it.
+        let number = services[usize::from(services.len() > 1 && self.random.gen_bool(0.3))].0;
+        let fault =
+            [Fault::Broken, Fault::Degraded, Fault::Dead, Fault::Degraded, Fault::Dead][turn as usize % 5];
+        self.strike(
+            number,
+            fault,
+            now,
+            Some(now + self.scenario.period() * self.scenario.fault_lasts as i64),
+        );
+    }
+
+    fn strike(&mut self, number: usize, fault: Fault, now: Timestamp, until: Option<Timestamp>) {
+        // A complex service has no period, so its silence would mean nothing.
+        let is_complex = matches!(self.providers[number].subject, Subject::Jam(_));
+        let (fault, what) = match fault {
+            Fault::Degraded if until.is_none() => (fault, "degrades, and reports an accuracy of 60%"),
+            Fault::Degraded => (fault, "begins to drift, and reports a falling accuracy"),
+            _ if is_complex => (Fault::Dead, "goes down, and says so"),
+            Fault::Dead => (fault, "dies without a word"),
+            Fault::Broken => (fault, "breaks, and sends its fault value"),
+        };
+        if is_complex {
+            self.update(number, "status", json!(if fault == Fault::Dead { "down" } else { "up" }));
+        }
+        self.troubles[number] = Some(Trouble { fault, since: self.tick, until });
+        self.tell(now, format!("{} {what}", self.providers[number].id));
+    }
+
+    fn repair(&mut self, number: usize, now: Timestamp) {
+        if self.troubles[number].take().is_some() {
+            self.update(number, "accuracy", json!(self.providers[number].accuracy));
+            if matches!(self.providers[number].subject, Subject::Jam(_)) {
+                self.update(number, "status", json!("up"));
+            }
+            self.tell(now, format!("{} is repaired", self.providers[number].id));
         }
     }
 
-    fn mend(&mut self, time: &str, moment: &mut Moment) {
-        for road in 0..self.faults.len() {
-            for (kind, sensor) in self.scenario.sensors.iter().enumerate() {
-                if self.faults[road][kind].take_if(|(_, until)| *until <= self.tick).is_some() {
-                    let id = self.id(road, kind);
-                    moment.updates +=
-                        &format!("{}\n", json!({"service": id, "time": time, "accuracy": sensor.accuracy}));
-                    moment.story.push(format!("{id} is repaired"));
-                }
+    /// It shows from the next period on.
+    pub fn act(&mut self, action: Action, now: Timestamp) -> Result<(), BadInput> {
+        let (service, fault) = match action {
+            Action::Degrade { service } => (service, Some(Fault::Degraded)),
+            Action::Kill { service } => (service, Some(Fault::Dead)),
+            Action::Revive { service } => (service, None),
+            Action::Burst => {
+                self.burst_until = now + BURST_LASTS;
+                self.tell(
+                    now,
+                    "the match ends: the stadium's gates and the bridge's piers send a flood".to_owned(),
+                );
+                return Ok(());
             }
+        };
+        let number = self.providers.iter().position(|provider| provider.id == service).ok_or_else(|| {
+            BadInput::new(
+                format!("the city has no service \"{service}\""),
+                "choose one that the demo has registered",
+            )
+        })?;
+        let subject = self.providers[number].subject.clone();
+        // Its stand-ins are to be there for it.
+        for other in 0..self.providers.len() {
+            let is_ours = self.troubles[other].is_some_and(|trouble| trouble.until.is_some());
+            if (other == number && fault.is_none()) || (is_ours && self.providers[other].subject == subject) {
+                self.repair(other, now);
+            }
+        }
+        self.touched.extend((!self.touched.contains(&subject)).then_some(subject));
+        fault.into_iter().for_each(|fault| self.strike(number, fault, now, None));
+        Ok(())
+    }
+
+    pub fn scene(&self, now: Timestamp) -> Scene {
+        let affliction = |(provider, trouble): (&Provider, &Option<Trouble>)| {
+            let Trouble { fault, until, .. } = (*trouble)?;
+            Some(Affliction { service: provider.id.clone(), fault, until: until.map(Into::into) })
+        };
+        Scene {
+            about: self.introduction(),
+            faults: self.providers.iter().zip(&self.troubles).filter_map(affliction).collect(),
+            burst_until: (now <= self.burst_until).then(|| self.burst_until.into()),
+            story: self.story.iter().cloned().collect(),
+            examples: self.scenario.examples.clone(),
         }
     }
 }

@@ -1,30 +1,49 @@
 //! `eventloom demo`: a server with a generated city, narrated.
 
 mod city;
+mod scenario;
+mod truth;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use eventloom_connectors::Format;
-use eventloom_model::BadInput;
+use eventloom_model::{BadInput, Duration, Timestamp};
+use eventloom_node::Output;
+use eventloom_server::demo::Demo;
 use eventloom_server::documents::{self, Kind};
-use eventloom_server::{Config, Denied, Driver, Server, wall_clock};
+use eventloom_server::{Config, Denied, Driver, Server, Watcher, wall_clock};
 use tokio::sync::oneshot;
 
 use crate::failure::Failure;
-use crate::{narration, serve};
+use crate::{dashboard, narration, serve};
 use city::City;
+use scenario::Scenario;
 
 const REQUESTS: &str = include_str!("../../../services/city.loom");
+/// Of the city's past, only so much is printed.
+const TOLD_PAST: Duration = Duration::seconds(15);
+/// A burst sends so many readings at a time, so often.
+const BURST_BATCH: usize = 210;
+const BURST_EVERY: Duration = Duration(100);
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The loopback address to listen on [default: 127.0.0.1:7878 or, if that is taken, any free port]
     #[arg(long, value_name = "ADDRESS", value_parser = eventloom_server::config::address)]
     listen: Option<SocketAddr>,
+}
+
+#[derive(Clone)]
+struct Stage {
+    city: Arc<Mutex<City>>,
+    lines: mpsc::Sender<String>,
+    begins: Timestamp,
+    told_from: Timestamp,
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
@@ -35,25 +54,28 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         _ = printed.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
         drop(hang_up);
     });
-    let data = tempfile::Builder::new().prefix("eventloom-demo-").tempdir()?;
-    serve::runtime()?.block_on(async {
+    let (city, now) = (City::new(Scenario::built_in()), wall_clock());
+    let (period, introduction) = (city.scenario.period(), city.introduction());
+    let begins = now.floor(period) - period * city.scenario.past as i64;
+    let stage = Stage { city: Arc::new(city.into()), lines, begins, told_from: now - TOLD_PAST };
+    let (data, runtime) = (tempfile::Builder::new().prefix("eventloom-demo-").tempdir()?, serve::runtime()?);
+    let outcome = runtime.block_on(async {
         let usual = Config::default().server.listen;
-        let server = match bind(arguments.listen.unwrap_or(usual), data.path(), &lines).await {
+        let server = match stage.bind(arguments.listen.unwrap_or(usual), data.path()).await {
             Err(_) if arguments.listen.is_none() => {
-                bind(SocketAddr::new(usual.ip(), 0), data.path(), &lines).await
+                stage.bind(SocketAddr::new(usual.ip(), 0), data.path()).await
             }
             bound => bound,
         }?;
-        let (city, driver, stop) = (City::new(), server.driver(), serve::stop_signal()?);
-        _ = lines.send(format!(
-            "{}\nIts sensors will degrade, die and come back. Ctrl-C ends the demo.\n\
-             Look inside: curl {}/api/v1/requests\n",
-            city.introduction(),
-            server.url()?
-        ));
-        driver.register(city.services().as_bytes(), Kind::Plain(Some(Format::Json)))?;
-        let (requests, _) = documents::requests(REQUESTS.as_bytes(), Kind::Plain(None))?;
-        driver.submit(&requests, false).expect("the city has plans for its own requests");
+        let (driver, stop) = (server.driver(), serve::stop_signal()?);
+        stage.say(format!("{introduction}\nIts sensors degrade, die and come back. Ctrl-C ends the demo.\n"));
+        stage.live_through_the_past(&driver)?;
+        stage.say(format!("\nDashboard: {}/\n", server.url()?));
+        let ticks = stage.every(period, &driver, Stage::step);
+        let bursts = stage.every(BURST_EVERY, &driver, |stage, driver, now| {
+            let rows = stage.city().burst(now, BURST_EVERY, BURST_BATCH);
+            post(driver, &rows)
+        });
         let stop = async {
             tokio::select! {
                 () = stop => {}
@@ -61,35 +83,106 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
             }
         };
         tokio::select! {
+            biased;
             served = server.run(stop) => Ok(served?),
-            failed = live(city, &driver, &lines) => Err(failed.into()),
+            failed = ticks => Err(failed.into()),
+            failed = bursts => Err(failed.into()),
         }
-    })
-}
-
-async fn bind(listen: SocketAddr, data: &Path, lines: &mpsc::Sender<String>) -> Result<Server, BadInput> {
-    let lines = lines.clone();
-    let watcher: eventloom_server::Watcher = Box::new(move |output, catalog| {
-        narration::line(output, catalog).into_iter().for_each(|line| _ = lines.send(line));
     });
-    let mut config = Config::default();
-    (config.server.listen, config.storage.data) = (listen, data.into());
-    Server::bind(config, Some(watcher)).await
+    runtime.shutdown_background();
+    outcome
 }
 
-/// Posts what the city's sensors say, as any other sender would.
-async fn live(mut city: City, driver: &Arc<Driver>, lines: &mpsc::Sender<String>) -> Denied {
-    let mut ticks = tokio::time::interval(Duration::from_millis(city.period().0 as u64));
-    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
-        ticks.tick().await;
-        let now = wall_clock();
-        let moment = city.step(now);
-        moment.story.iter().for_each(|told| _ = lines.send(narration::dated(now, "city", told)));
-        let posted = (driver.post_updates(moment.updates.as_bytes(), Some(Format::Json), None))
-            .and_then(|_| driver.post_events(moment.readings.as_bytes()));
-        if let Err(error) = posted {
-            return error;
+impl Stage {
+    fn city(&self) -> MutexGuard<'_, City> {
+        self.city.lock().expect("the city does not panic")
+    }
+
+    fn say(&self, line: String) {
+        _ = self.lines.send(line);
+    }
+
+    async fn bind(&self, listen: SocketAddr, data: &Path) -> Result<Server, BadInput> {
+        let mut config = Config::default();
+        (config.server.listen, config.storage.data) = (listen, data.into());
+        let stage = self.clone();
+        let controls = Box::new(move |action: Option<_>| {
+            let (mut city, now) = (stage.city(), wall_clock());
+            action.map_or(Ok(()), |action| city.act(action, now)).map(|()| city.scene(now))
+        });
+        let server =
+            Server::bind_demo(config, self.narrator(), Demo { begins: self.begins, controls }).await?;
+        Ok(server.with_dashboard(dashboard::files()))
+    }
+
+    /// It tells of one match a second at most, so that the rest can be read.
+    fn narrator(&self) -> Watcher {
+        let (stage, last_match) = (self.clone(), AtomicI64::new(self.told_from.0 / 1_000));
+        Box::new(move |output, catalog| {
+            let is_told = match output {
+                Output::Match(found) => {
+                    last_match.fetch_max(found.end.0 / 1_000, Relaxed) < found.end.0 / 1_000
+                }
+                Output::Plan(change) => change.time >= stage.told_from,
+                Output::State(change) => change.time >= stage.told_from,
+                Output::Notice(notice) => notice.time >= stage.told_from,
+                _ => false,
+            };
+            is_told
+                .then(|| narration::line(output, catalog))
+                .flatten()
+                .into_iter()
+                .for_each(|line| stage.say(line));
+        })
+    }
+
+    /// The server sees it all as if it had been running then, so that no chart starts empty.
+    fn live_through_the_past(&self, driver: &Arc<Driver>) -> Result<(), Denied> {
+        let (services, period) = {
+            let city = self.city();
+            (city.services(), city.scenario.period())
+        };
+        driver.register(services.as_bytes(), Kind::Plain(Some(Format::Json)))?;
+        driver.submit(&documents::requests(REQUESTS.as_bytes(), Kind::Plain(None))?.0, false)?;
+        let mut time = self.begins;
+        while time < wall_clock() {
+            driver.advance_to(time);
+            self.step(driver, time)?;
+            time = time + period;
+        }
+        driver.advance_to(wall_clock());
+        driver.release_clock();
+        Ok(())
+    }
+
+    /// Posts what the city's services say, as any other sender would.
+    fn step(&self, driver: &Arc<Driver>, now: Timestamp) -> Result<(), Denied> {
+        let moment = self.city().step(now);
+        let story = moment.story.iter().filter(|_| now >= self.told_from);
+        story.for_each(|told| self.say(narration::dated(now, "city", told)));
+        driver.post_updates(moment.updates.as_bytes(), Some(Format::Json), None)?;
+        post(driver, &moment.readings)
+    }
+
+    /// At each multiple of the period, until it fails.
+    async fn every(
+        &self,
+        period: Duration,
+        driver: &Arc<Driver>,
+        act: fn(&Self, &Arc<Driver>, Timestamp) -> Result<(), Denied>,
+    ) -> Denied {
+        loop {
+            let (now, stage, driver) = (wall_clock(), self.clone(), driver.clone());
+            let next = now.floor(period) + period;
+            tokio::time::sleep(std::time::Duration::from_millis((next - now).0 as u64)).await;
+            let acted = tokio::task::spawn_blocking(move || act(&stage, &driver, next)).await;
+            if let Err(error) = acted.expect("the city does not panic") {
+                return error;
+            }
         }
     }
+}
+
+fn post(driver: &Arc<Driver>, rows: &str) -> Result<(), Denied> {
+    if rows.is_empty() { Ok(()) } else { driver.post_events(rows.as_bytes()).map(drop) }
 }

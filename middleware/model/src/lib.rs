@@ -34,6 +34,7 @@ pub use reading::{Reading, Value, Values};
 pub use request::{Clear, Each, Request, Strategy};
 pub use service::{Descriptions, FeatureFacts, Observed, Offer, Service, Validity, Vocabulary};
 pub use shape::{Shape, fingerprint};
+pub use text::written_term;
 pub use time::{Duration, Timestamp};
 pub use unit::{Conversion, Unit};
 pub use utility::Utility;

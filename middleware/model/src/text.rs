@@ -30,6 +30,11 @@ fn word(text: &str) -> impl Display {
     name(text, bare)
 }
 
+/// A property or a class, as a request writes it.
+pub fn written_term(name: &str) -> String {
+    word(name).to_string()
+}
+
 /// A feature or a request.
 fn handle(text: &str) -> impl Display {
     name(text, !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)))

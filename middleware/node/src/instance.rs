@@ -10,6 +10,7 @@ use eventloom_planner::{Brief, Plan};
 
 use crate::alarm::Duty;
 use crate::clock::Clock;
+use crate::course::Course;
 use crate::output::{Cause, Match, State};
 
 pub(crate) struct Instance {
@@ -67,6 +68,7 @@ pub(crate) struct Instance {
     /// Its states over event time, oldest first. Never empty.
     pub states: VecDeque<(Timestamp, State)>,
     pub record: Record,
+    pub course: Course,
 }
 
 /// One plan, and the time from which its matches count.
@@ -149,6 +151,7 @@ impl Instance {
             searching: None,
             states: VecDeque::from([(Timestamp::MIN, State::Ok)]),
             record: Record { began: now, since: now, ok: Duration::ZERO },
+            course: Course::default(),
         }
     }
 
@@ -250,6 +253,10 @@ impl Instances {
         self.slots.resize_with(self.slots.len().max(id + 1), || None);
         self.slots[id] = Some(instance);
         id
+    }
+
+    pub fn count(&self) -> usize {
+        self.slots.len() - self.vacant.len()
     }
 
     pub fn remove(&mut self, id: usize) -> Instance {

@@ -27,6 +27,11 @@ impl Node {
         self.catalog.select(variable, pattern, features);
     }
 
+    /// Those of a request that was never started.
+    pub fn forget_unused_selections(&mut self) {
+        self.catalog.keep_selections(&self.selections());
+    }
+
     /// Replaces all that is registered, and plans again what that affects.
     pub fn handle_descriptions(&mut self, now: Timestamp, descriptions: &Descriptions) {
         self.move_to(now);

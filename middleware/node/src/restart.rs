@@ -226,7 +226,8 @@ impl Restart {
             let instance = &mut node.instances[id];
             instance.closed = closed;
             instance.rewind_to(settled.next());
-            instance.trigger = None;
+            // The plan that it was started with here is no change of plan.
+            (instance.trigger, instance.course) = Default::default();
             node.trouble(id, Cause::Quality, None);
             node.make_ready(id);
         }

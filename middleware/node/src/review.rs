@@ -143,7 +143,7 @@ impl Node {
         self.conclude(instance, trigger, change);
     }
 
-    fn judge(&self, plan: &Plan) -> State {
+    pub(crate) fn judge(&self, plan: &Plan) -> State {
         match plan.quality(&self.catalog).meets(&plan.brief.bounds) {
             _ if !plan.dead_members(&self.catalog).is_empty() => State::Blind,
             true => State::Ok,
@@ -176,6 +176,8 @@ impl Node {
     /// Puts a decision into effect, and passes the outcome up to the requests that reuse this one.
     pub(crate) fn conclude(&mut self, id: usize, trigger: Trigger, change: Option<Change>) {
         let change = change.or_else(|| self.rewiring(id));
+        self.note_stage(id);
+        let old = change.as_ref().map(|_| self.instances[id].plan.circuit.clone());
         let record = change.map(|change| (change.started, self.take_over(id, trigger, change)));
         let from =
             record.as_ref().map_or(trigger.from, |(_, record)| record.takeover.unwrap_or(Timestamp::MIN));
@@ -185,6 +187,7 @@ impl Node {
         if let Some((started, mut record)) = record {
             self.evaluate_after(id, |node| {
                 record.micros = (node.settings.stopwatch)().saturating_sub(started);
+                node.note_turn(id, &record, old);
                 Output::Plan(Box::new(record))
             });
         } else if mended || !self.instances[id].held.is_empty() {
@@ -193,7 +196,7 @@ impl Node {
     }
 
     /// Evaluates an instance, and puts an output before the matches that this gives.
-    fn evaluate_after(&mut self, id: usize, output: impl FnOnce(&Self) -> Output) {
+    fn evaluate_after(&mut self, id: usize, output: impl FnOnce(&mut Self) -> Output) {
         let place = self.outputs.len();
         let was_ready = self.instances[id].is_ready;
         self.evaluate(id);

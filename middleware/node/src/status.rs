@@ -47,7 +47,16 @@ impl Node {
     /// Sorted by key.
     pub fn instances(&self, request: &str) -> impl Iterator<Item = InstanceStatus<'_>> {
         let ids = self.requests.get(request).into_iter().flat_map(|running| running.instances.values());
-        ids.map(|id| &self.instances[*id]).map(|instance| InstanceStatus {
+        ids.map(|id| self.status(*id))
+    }
+
+    pub fn instance(&self, request: &str, key: &Option<Name>) -> Option<InstanceStatus<'_>> {
+        self.find_instance(request, key).map(|id| self.status(id))
+    }
+
+    fn status(&self, id: usize) -> InstanceStatus<'_> {
+        let instance = &self.instances[id];
+        InstanceStatus {
             key: instance.key.clone(),
             state: instance.state(),
             detail: self.complaint(&instance.plan),
@@ -56,7 +65,7 @@ impl Node {
             members: self.sorted_names(&instance.plan.members),
             matches: instance.matches,
             satisfied: instance.satisfied(self.now),
-        })
+        }
     }
 
     pub fn service(&self, id: ServiceId) -> ServiceStatus {
@@ -72,8 +81,7 @@ impl Node {
             .collect();
         used_by.sort();
         used_by.dedup();
-        let last_reading = Some(source.latest).filter(|time| *time != Timestamp::MIN);
-        ServiceStatus { last_reading, agreement: self.agreement(id, false), used_by }
+        ServiceStatus { last_reading: self.last_reading(id), agreement: self.agreement(id, false), used_by }
     }
 
     /// `up`, `recovering`, `faulty`, `down` or `maintenance`.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_model::{Name, Request, ServiceId, Timestamp};
-use eventloom_planner::{Brief, Choices, Found, Options, Plan, Reason, Refusal, Shortfall};
+use eventloom_planner::{Brief, Choices, Explanation, Found, Options, Plan, Reason, Refusal, Shortfall};
 
 use crate::alarm::{CLEARING_SENIORITY, clearing_name, clearing_request, owner};
 use crate::instance::{Instance, Trigger};
@@ -62,7 +62,13 @@ impl Node {
     }
 
     pub fn draft(&mut self, request: Request) -> Draft {
-        let clearing = clearing_request(&request).map(|clearing| Box::new(self.draft(clearing)));
+        self.draft_first(request, usize::MAX).0
+    }
+
+    /// For no more than `most` of its instances, and so not to be installed. With it, how many it has.
+    pub fn draft_first(&mut self, request: Request, most: usize) -> (Draft, usize) {
+        let clearing =
+            clearing_request(&request).map(|clearing| Box::new(self.draft_first(clearing, most).0));
         self.counter += 1;
         let running = self.requests.get(&request.name);
         let newest = if owner(&request.name).is_some() { CLEARING_SENIORITY } else { self.counter };
@@ -80,25 +86,39 @@ impl Node {
                 micros: (self.settings.stopwatch)() - started,
             }
         };
-        let instances = self.catalog.instances(&request).into_iter().map(attempt).collect();
+        let all = self.catalog.instances(&request);
+        let (total, instances) = (all.len(), all.into_iter().take(most).map(attempt).collect());
         let (version, stopwatch) = (self.catalog.version(), self.settings.stopwatch);
-        Draft { request: Arc::new(request), seniority, version, stopwatch, instances, clearing }
+        (Draft { request: Arc::new(request), seniority, version, stopwatch, instances, clearing }, total)
+    }
+
+    /// What [`Node::install`] would say, with the first `most` plans. The services must be as they were.
+    pub fn foresee(&self, draft: &Draft, most: usize) -> Result<Vec<(Option<Name>, Explanation)>, Refusal> {
+        self.approve(draft)?;
+        let explained = |attempt: &Attempt| {
+            let ((_, choices), found) = (attempt.choices.as_ref().ok()?, attempt.outcome.as_ref().ok()?);
+            Some((attempt.key.clone(), self.catalog.explain(&choices.plan(found, &self.catalog))))
+        };
+        Ok(draft.instances.iter().filter_map(explained).take(most).collect())
+    }
+
+    fn approve(&self, draft: &Draft) -> Result<(), Refusal> {
+        let mut parts = [draft].into_iter().chain(draft.clearing.as_deref());
+        let refusal = parts.find_map(|part| self.refusal(&part.request, &part.instances));
+        refusal.map_or(Ok(()), |refusal| Err(Refusal { request: draft.request.name.clone(), ..refusal }))
     }
 
     /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
     /// every feature, and otherwise runs on each as well as it can. A refused edit changes nothing.
     pub fn install(&mut self, now: Timestamp, draft: Draft) -> Result<(), Rejected> {
         self.move_to(now);
-        let Draft { request, seniority, version, instances: attempts, clearing, .. } = draft;
-        let elder = self.requests.get(&request.name).map_or(seniority, |running| running.seniority);
-        if version != self.catalog.version() || elder != seniority {
+        let elder =
+            self.requests.get(&draft.request.name).map_or(draft.seniority, |running| running.seniority);
+        if draft.version != self.catalog.version() || elder != draft.seniority {
             return Err(Rejected::Outdated);
         }
-        let of_clearing =
-            || clearing.as_ref().and_then(|draft| self.refusal(&draft.request, &draft.instances));
-        if let Some(refusal) = self.refusal(&request, &attempts).or_else(of_clearing) {
-            return Err(Rejected::Refused(Refusal { request: request.name.clone(), ..refusal }));
-        }
+        self.approve(&draft).map_err(Rejected::Refused)?;
+        let Draft { request, seniority, instances: attempts, clearing, .. } = draft;
         self.run(request.clone(), seniority, attempts);
         match clearing {
             Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
@@ -197,8 +217,9 @@ impl Node {
         (instance.closed, instance.rewind) = (closed, Some(Timestamp::MIN));
         self.drain(id, Timestamp::MIN, false);
         let micros = (self.settings.stopwatch)().saturating_sub(started);
-        self.outputs
-            .push_back(Output::Plan(Box::new(PlanChange { micros, ..self.plan_record(id, Cause::Initial) })));
+        let record = PlanChange { micros, ..self.plan_record(id, Cause::Initial) };
+        self.note_turn(id, &record, None);
+        self.outputs.push_back(Output::Plan(Box::new(record)));
         self.restate(id, Timestamp::MIN, true);
         self.offer(id, Trigger { cause: Cause::Initial, from: Timestamp::MIN }, true);
         // Quality may have moved while the search ran elsewhere.

@@ -281,6 +281,11 @@ impl Catalog {
         self.selected.insert((variable, pattern), features);
     }
 
+    /// Forgets what any other pattern has chosen.
+    pub fn keep_selections(&mut self, kept: &[(Name, Name)]) {
+        self.selected.retain(|selection, _| kept.contains(selection));
+    }
+
     /// Changes whenever the descriptions do, which outdates any [`Choices`](crate::Choices).
     pub fn version(&self) -> u64 {
         self.version

@@ -57,8 +57,12 @@ impl Catalog {
         };
         let mut members: Vec<_> = plan.members.iter().zip(&losses).map(report).collect();
         members.sort_by(|a, b| a.id.cmp(&b.id));
-        let tree = self.branch(&plan.circuit, Role::Present);
+        let tree = self.tree(&plan.circuit);
         Explanation { tree, figures: plan.figures(self), utility: choices.utility().of(&quality), members }
+    }
+
+    pub fn tree(&self, circuit: &Circuit) -> Branch {
+        self.branch(circuit, Role::Present)
     }
 
     fn branch(&self, circuit: &Circuit, role: Role) -> Branch {

@@ -31,12 +31,12 @@ type Posting = (Bits, NodeIndex);
 type Bits = [u64; 4];
 
 pub(crate) struct Class {
-    shape: Shape,
+    pub shape: Shape,
     pub subject: Subject,
     /// The complex services that deliver it.
     pub services: Vec<ServiceId>,
     parts: Vec<NodeIndex>,
-    wholes: Vec<NodeIndex>,
+    pub wholes: Vec<NodeIndex>,
 }
 
 pub(crate) enum Subject {
@@ -245,6 +245,16 @@ impl Hierarchy {
 
     pub(crate) fn class_of_pattern(&self, pattern: &Pattern) -> Option<NodeIndex> {
         self.classes.get(&pattern.shape()).copied()
+    }
+
+    /// Sorted.
+    pub(crate) fn classes(&self) -> impl Iterator<Item = NodeIndex> + '_ {
+        self.graph.node_indices()
+    }
+
+    /// The classes just below this one.
+    pub(crate) fn children(&self, class: NodeIndex) -> impl Iterator<Item = NodeIndex> + '_ {
+        self.graph.neighbors(class)
     }
 
     /// The classes just above this one.

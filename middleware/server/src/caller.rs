@@ -7,8 +7,9 @@ use std::sync::Arc;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{Digest, SHA256, digest};
 use eventloom_model::BadInput;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use crate::config::Secret;
 
@@ -18,7 +19,7 @@ const FAMILIES: [&str; 3] = ["services/", "requests/", "alarms/"];
 /// Stands for a name that the caller may not know.
 const HIDDEN: &str = "(hidden)";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// Reads.
@@ -168,7 +169,7 @@ impl Caller {
     }
 
     /// A blind request's detail lists its dead members.
-    fn redact_dead(&self, detail: &mut String) {
+    pub fn redact_dead(&self, detail: &mut String) {
         if let Some((start, dead)) = detail.split_once(" in place of ") {
             let shown = dead.split(", ").map(|id| if self.may_see_member(id) { id } else { HIDDEN });
             *detail = format!("{start} in place of {}", shown.collect::<Vec<_>>().join(", "));

@@ -16,8 +16,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
 use crate::caller::Caller;
+use crate::clock::Clock;
 use crate::durability::{Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
+use crate::pulse::{Beat, Pulse};
 use crate::{Config, Denied, Stream, Tally, Unstored, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
@@ -51,6 +53,8 @@ pub struct Driver {
     pub(crate) inputs: OnceLock<Inputs>,
     pub(crate) peers: crate::peers::Peers,
     pub(crate) rescheduled: Notify,
+    pub(crate) clock: Clock,
+    pub(crate) pulse: Pulse,
     watcher: Option<Watcher>,
     runtime: Handle,
 }
@@ -83,7 +87,11 @@ pub fn stopwatch() -> u64 {
 
 impl Driver {
     /// Goes on from whatever the data folder holds.
-    pub(crate) fn open(config: &Config, watcher: Option<Watcher>) -> Result<Arc<Self>, BadInput> {
+    pub(crate) fn open(
+        config: &Config,
+        watcher: Option<Watcher>,
+        clock: Clock,
+    ) -> Result<Arc<Self>, BadInput> {
         let settings = Settings {
             inline_steps: Some(INLINE_STEPS),
             stopwatch,
@@ -93,7 +101,7 @@ impl Driver {
         };
         let storage = Storage::open(&config.storage.data, config.storage.limits())?;
         let Recovered { registry, node, histories, checkpoints, outputs_enabled, news } =
-            recover(&storage, settings).map_err(|error| storage.unusable(&error))?;
+            recover(&storage, settings, &clock).map_err(|error| storage.unusable(&error))?;
         let (pending, shapes) = Default::default();
         let driver = Arc::new(Self {
             registry,
@@ -108,6 +116,8 @@ impl Driver {
             inputs: OnceLock::new(),
             peers: Default::default(),
             rescheduled: Notify::new(),
+            clock,
+            pulse: Pulse::default(),
             watcher,
             runtime: Handle::current(),
         });
@@ -134,7 +144,8 @@ impl Driver {
     /// Lets `act` hand something to the node, then carries out what the node decides.
     pub(crate) fn drive<T>(self: &Arc<Self>, act: impl FnOnce(&mut Core, Timestamp) -> T) -> T {
         let mut core = self.core();
-        let now = if core.pending.refusal.is_some() { core.node.now() } else { wall_clock() };
+        let now = if core.pending.refusal.is_some() { core.node.now() } else { self.clock.now() };
+        let (began, mut beat) = (Instant::now(), Beat::default());
         let result = act(&mut core, now);
         core.node.handle_time(now);
         let mut buffer = Vec::new();
@@ -142,6 +153,7 @@ impl Driver {
             self.watcher.iter().for_each(|watcher| watcher(&output, core.node.catalog()));
             logs::record(&output);
             measures::record(&output);
+            beat.count(&output, now);
             match output {
                 Output::Search(search) => self.search(search),
                 output => core.publish(&output, &mut buffer),
@@ -152,6 +164,7 @@ impl Driver {
         if core.node.poll_timeout() < core.wakes {
             self.rescheduled.notify_one();
         }
+        self.pulse.count_work(now, beat, began.elapsed());
         result
     }
 

@@ -113,7 +113,7 @@ impl Driver {
         stored
     }
 
-    fn select(&self, selections: Vec<(Name, Name)>) -> Result<Selected, BadInput> {
+    pub(crate) fn select(&self, selections: Vec<(Name, Name)>) -> Result<Selected, BadInput> {
         let features = |(variable, text): (Name, Name)| {
             self.registry.select_features(&variable, &text).map(|features| (variable, text, features))
         };

@@ -7,10 +7,12 @@ use eventloom_model::BadInput;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::clock::Clock;
+use crate::demo::Demo;
 use crate::durability::Committer;
 use crate::listener::Listener;
 use crate::outputs::Outbox;
-use crate::{Config, Driver, Watcher, http, measures, quality_streams};
+use crate::{Config, Dashboard, Driver, Watcher, http, measures, quality_streams};
 
 /// It needs tokio's multi-threaded runtime.
 pub struct Server {
@@ -18,15 +20,36 @@ pub struct Server {
     driver: Arc<Driver>,
     config: Arc<Config>,
     committer: Committer,
+    dashboard: Dashboard,
+    demo: Option<Demo>,
 }
 
 impl Server {
     pub async fn bind(config: Config, watcher: Option<Watcher>) -> Result<Self, BadInput> {
+        Self::open(config, watcher, None).await
+    }
+
+    pub async fn bind_demo(config: Config, watcher: Watcher, demo: Demo) -> Result<Self, BadInput> {
+        Self::open(config, Some(watcher), Some(demo)).await
+    }
+
+    async fn open(config: Config, watcher: Option<Watcher>, demo: Option<Demo>) -> Result<Self, BadInput> {
         let listener = Listener::bind(&config).await?;
         measures::start();
-        let driver = Driver::open(&config, watcher)?;
+        let driver = Driver::open(&config, watcher, Clock::new(demo.as_ref().map(|demo| demo.begins)))?;
         let committer = Committer::start(&driver).map_err(|error| driver.storage.unusable(&error))?;
-        Ok(Self { listener, driver, config: Arc::new(config), committer })
+        Ok(Self {
+            listener,
+            driver,
+            config: Arc::new(config),
+            committer,
+            dashboard: Dashboard::default(),
+            demo,
+        })
+    }
+
+    pub fn with_dashboard(self, dashboard: Dashboard) -> Self {
+        Self { dashboard, ..self }
     }
 
     pub fn url(&self) -> io::Result<String> {
@@ -51,9 +74,9 @@ impl Server {
         let driver = self.driver.clone();
         driver.start_peers(&self.config).await;
         let (stopping, stopped) = watch::channel(false);
-        self.listener
-            .serve(http::routes(self.driver, self.config, outbox.clone(), stopped), stop, stopping)
-            .await;
+        let routes =
+            http::routes(self.driver, self.config, outbox.clone(), stopped, self.dashboard, self.demo);
+        self.listener.serve(routes, stop, stopping).await;
         driver.stop_peers().await;
         tokio::task::block_in_place(|| outbox.stop());
         Ok(())

@@ -6,6 +6,7 @@
 mod checkpoints;
 mod committing;
 mod keeping;
+mod latest;
 mod readings;
 mod recovery;
 mod stored;

@@ -14,8 +14,9 @@ use super::stored::{
     StoredSource, UNITS, instance_key, plans_stream,
 };
 use super::{Checkpoints, Shapes};
+use crate::Stream;
+use crate::clock::Clock;
 use crate::driver::{History, PLANS_KEPT};
-use crate::{Stream, wall_clock};
 
 pub(crate) struct Recovered {
     pub registry: Registry,
@@ -35,7 +36,7 @@ fn parse<T: DeserializeOwned>(key: &str, text: &str) -> io::Result<T> {
     serde_json::from_str(text).map_err(|error| damaged(key, error))
 }
 
-pub(crate) fn recover(storage: &Storage, settings: Settings) -> io::Result<Recovered> {
+pub(crate) fn recover(storage: &Storage, settings: Settings, clock: &Clock) -> io::Result<Recovered> {
     let (registry, warnings) =
         Registry::restore(storage.documents(REGISTRY)?).map_err(|error| damaged(REGISTRY, error.cause))?;
     let mut news = Vec::new();
@@ -43,7 +44,7 @@ pub(crate) fn recover(storage: &Storage, settings: Settings) -> io::Result<Recov
     let units =
         storage.documents(UNITS)?.into_iter().map(|(key, code)| Ok((parse(&key, &key)?, Unit::new(&code))));
     let units = units.collect::<io::Result<Vec<_>>>()?;
-    let mut restart = Restart::new(settings, wall_clock(), units, &registry.descriptions());
+    let mut restart = Restart::new(settings, clock.now(), units, &registry.descriptions());
 
     let (sources, instances) = (storage.documents(SOURCES)?, storage.documents(INSTANCES)?);
     let addresses = [(SOURCES, &sources), (INSTANCES, &instances)].into_iter();
@@ -79,7 +80,7 @@ pub(crate) fn recover(storage: &Storage, settings: Settings) -> io::Result<Recov
     let server: BTreeMap<_, _> = storage.documents(SERVER)?.into_iter().collect();
     let alive = server.get(ALIVE).map(|time| parse(ALIVE, time).map(Timestamp)).transpose()?;
     let stopped = replay(storage, &mut restart, &mut shapes)?.max(alive);
-    let (now, outputs_enabled) = (wall_clock(), !server.contains_key(OUTPUTS_OFF));
+    let (now, outputs_enabled) = (clock.now(), !server.contains_key(OUTPUTS_OFF));
     let outage = stopped.map(|stopped| now - stopped);
     news.extend(
         stopped.map(|stopped| ("restart", format!("the server is back; it last ran at about {stopped}"))),

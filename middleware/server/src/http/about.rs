@@ -1,19 +1,21 @@
 //! What the server says about itself.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Json;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::HeaderMap;
-use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, VARY};
 use axum::middleware::Next;
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Api, Problem, header};
-use crate::caller::Caller;
-use crate::measures;
+use super::{Api, Problem, guard, header};
+use crate::caller::{Caller, Role};
+use crate::wire::Time;
+use crate::{measures, wall_clock};
 
 const METHODS: [&str; 5] = ["GET", "HEAD", "POST", "PUT", "DELETE"];
 
@@ -23,16 +25,49 @@ pub(super) struct Index {
     version: &'static str,
     /// Where the routes are described.
     openapi: &'static str,
+    time: Time,
+    /// Whether it is `eventloom demo`.
+    demo: bool,
+    /// Null if the server has tokens, and the call bears none of them.
+    #[schema(required)]
+    caller: Option<Identity>,
 }
 
-/// Name the server and its version. A browser gets a page
+#[derive(Serialize, ToSchema)]
+struct Identity {
+    /// The token's. Null on a server that has none.
+    #[schema(required, value_type = Option<String>)]
+    name: Option<Arc<str>>,
+    role: Role,
+    /// To some streams.
+    limited: bool,
+}
+
+/// Name the server, its version and the caller. A browser gets the dashboard
 #[utoipa::path(get, path = "/", responses((status = 200, content((Index = "application/json"), (String = "text/html")))))]
-pub(super) async fn index(headers: HeaderMap) -> Response {
+pub(super) async fn index(State(api): State<Api>, headers: HeaderMap) -> Result<Response, Problem> {
     if header(&headers, ACCEPT).contains("text/html") {
-        return Html(include_str!("../../../../web/index.html")).into_response();
+        return api.file("index.html".into(), headers).await;
     }
-    Json(Index { name: "Eventloom", version: env!("CARGO_PKG_VERSION"), openapi: "/openapi.json" })
-        .into_response()
+    let caller = if api.config.tokens.is_empty() {
+        Some(Caller::local())
+    } else {
+        guard::identify(&api, &headers).ok()
+    };
+    let index = Index {
+        name: "Eventloom",
+        version: env!("CARGO_PKG_VERSION"),
+        openapi: "/openapi.json",
+        time: wall_clock().into(),
+        demo: api.demo.is_some(),
+        caller: caller.map(|caller| Identity {
+            limited: caller.is_limited(),
+            name: caller.name,
+            role: caller.role,
+        }),
+    };
+    // A browser must not take this for the page, which has the same address.
+    Ok(([(CACHE_CONTROL, "no-store"), (VARY, "accept")], Json(index)).into_response())
 }
 
 /// Answer once the server is ready

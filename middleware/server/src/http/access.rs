@@ -21,6 +21,7 @@ pub(super) enum Access {
 /// A route that is not listed is `Whole(Admin)`.
 pub(super) const ROUTES: &[(&str, &str, Access)] = &[
     ("GET", "/", Anyone),
+    ("GET", "/assets/{file}", Anyone),
     ("GET", "/healthz", Anyone),
     ("GET", "/openapi.json", Anyone),
     ("GET", "/metrics", Whole(Viewer)),
@@ -35,6 +36,15 @@ pub(super) const ROUTES: &[(&str, &str, Access)] = &[
     ("PUT", "/store/{*path}", Whole(Admin)),
     ("POST", "/store/{*path}", Whole(Admin)),
     ("DELETE", "/store/{*path}", Whole(Admin)),
+    ("GET", "/api/v1/overview", Screened(Viewer)),
+    ("GET", "/api/v1/directory", Screened(Viewer)),
+    ("GET", "/api/v1/vocabulary", Screened(Viewer)),
+    // A pattern in it may be that of any request.
+    ("GET", "/api/v1/hierarchy", Whole(Viewer)),
+    ("POST", "/api/v1/trials", Screened(Operator)),
+    ("GET", "/api/v1/requests/{name}/history", Screened(Viewer)),
+    ("GET", "/api/v1/demo", Whole(Viewer)),
+    ("POST", "/api/v1/demo", Whole(Operator)),
     ("GET", "/api/v1/services", Screened(Viewer)),
     // A description can rename features and stand in for other services.
     ("POST", "/api/v1/services", Whole(Operator)),

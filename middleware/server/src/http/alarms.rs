@@ -11,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Api, Problem};
 use crate::caller::Caller;
+use crate::wire::io_schemas;
 use crate::{Stream, wire};
 
 const STATES: [&str; 4] = ["active", "raised", "acknowledged", "cleared"];
@@ -34,13 +35,13 @@ struct Acknowledgement {
     by: Option<String>,
 }
 
-fn may_see(caller: &Caller, alarm: &Alarm) -> bool {
+pub(super) fn may_see(caller: &Caller, alarm: &Alarm) -> bool {
     !caller.is_limited() || caller.may_use(&Stream::Alarms(alarm.request.clone()).to_string())
 }
 
 /// List alarms, the latest raised first
 #[utoipa::path(get, path = "/api/v1/alarms", params(Selection),
-    responses((status = 200, description = "`alarms`, and the `total` before the limit")))]
+    responses((status = 200, body = io_schemas::AlarmList)))]
 pub(super) async fn list(
     State(api): State<Api>,
     caller: Caller,
@@ -74,7 +75,7 @@ pub(super) async fn list(
 /// Acknowledge an alarm
 #[utoipa::path(post, path = "/api/v1/alarms/{id}/acknowledge", params(("id" = String, Path)),
     request_body = Option<Acknowledgement>,
-    responses((status = 200, description = "The alarm. The first acknowledgement stands")))]
+    responses((status = 200, body = io_schemas::Alarm, description = "The first acknowledgement stands")))]
 pub(super) async fn acknowledge(
     State(api): State<Api>,
     caller: Caller,

@@ -19,11 +19,12 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::{Api, Problem, header};
 use crate::caller::Caller;
 use crate::outputs::{Envelope, Lens};
-use crate::wire::schemas;
+use crate::wire::{io_schemas, schemas};
 use crate::{Page, Stream};
 
 const USUAL_PAGE: usize = 1_000;
 const LARGEST_PAGE: usize = 10_000;
+const MOST_LATEST: usize = 1_000;
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -32,6 +33,10 @@ pub(super) struct Paging {
     after: Option<String>,
     /// 1,000 unless given, and at most 10,000.
     limit: Option<usize>,
+    /// In place of `limit`: the latest so many that pass, and at most 1,000.
+    last: Option<usize>,
+    /// Only the entries of this instance of a `for each`.
+    key: Option<String>,
     /// A test on an entry's fields, such as `key == "north"`.
     filter: Option<String>,
     #[param(inline)]
@@ -43,10 +48,11 @@ struct Reader {
     caller: Caller,
     stream: Stream,
     lens: Lens,
+    key: Option<String>,
 }
 
 /// List the streams that can be read and subscribed to
-#[utoipa::path(get, path = "/api/v1/streams", responses((status = 200, body = Object)))]
+#[utoipa::path(get, path = "/api/v1/streams", responses((status = 200, body = io_schemas::StreamList)))]
 pub(super) async fn catalog(State(api): State<Api>, caller: Caller) -> Result<Json<Value>, Problem> {
     api.call(move |driver| {
         let streams = driver.streams().into_iter().filter(|stream| caller.may_use(&stream.to_string()));
@@ -64,7 +70,7 @@ pub(super) async fn catalog(State(api): State<Api>, caller: Caller) -> Result<Js
     get,
     path = "/api/v1/services/{id}/readings",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((Object = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((io_schemas::ReadingPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn readings(
     State(api): State<Api>,
@@ -105,7 +111,7 @@ pub(super) async fn matches(
     get,
     path = "/api/v1/requests/{name}/alarms",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((Object = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((io_schemas::AlarmPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn alarms(
     State(api): State<Api>,
@@ -156,23 +162,43 @@ fn unknown(stream: &Stream) -> Problem {
 }
 
 impl Reader {
-    /// The filter sees only what the caller may see.
     async fn page(self: &Arc<Self>, api: &Api, after: u64, limit: usize) -> Result<Page, Problem> {
         let reader = self.clone();
         api.call(move |driver| {
-            let Self { caller, stream, lens } = &*reader;
-            let mut page = driver.read(stream, after, limit).ok_or_else(|| unknown(stream))?;
+            let mut page =
+                driver.read(&reader.stream, after, limit).ok_or_else(|| unknown(&reader.stream))?;
             page.entries.retain_mut(|(cursor, entry)| {
-                match caller.screen(stream.kind(), entry).and_then(|entry| lens.view(*cursor, entry)) {
-                    Some(Cow::Owned(changed)) => *entry = changed.into(),
-                    Some(Cow::Borrowed(_)) => {}
-                    None => return false,
-                }
-                true
+                reader.view(*cursor, entry).map(|seen| *entry = seen).is_some()
             });
             Ok(page)
         })
         .await
+    }
+
+    async fn latest(self: &Arc<Self>, api: &Api, after: u64, count: usize) -> Result<Page, Problem> {
+        let reader = self.clone();
+        api.call(move |driver| {
+            let page =
+                driver.read_latest(&reader.stream, after, count, |cursor, entry| reader.view(cursor, entry));
+            page.ok_or_else(|| unknown(&reader.stream))
+        })
+        .await
+    }
+
+    /// The filter sees only what the caller may see.
+    fn view(&self, cursor: u64, entry: &Arc<str>) -> Option<Arc<str>> {
+        // Most entries are ruled out without being parsed.
+        let is_of = |key: &String| {
+            entry.contains(&Value::from(&**key).to_string())
+                && serde_json::from_str::<Value>(entry).is_ok_and(|entry| entry["key"] == **key)
+        };
+        if !self.key.as_ref().is_none_or(is_of) {
+            return None;
+        }
+        Some(match self.lens.view(cursor, self.caller.screen(self.stream.kind(), entry)?)? {
+            Cow::Owned(changed) => changed.into(),
+            Cow::Borrowed(_) => entry.clone(),
+        })
     }
 }
 
@@ -190,13 +216,26 @@ async fn reply(
     let after =
         cursor(if resumed.is_empty() { paging.after.as_deref().unwrap_or_default() } else { resumed })?;
     let lens = Lens::new(stream.clone(), paging.filter.as_deref(), paging.format.unwrap_or_default())?;
-    let reader = Arc::new(Reader { caller, stream, lens });
-    let first = reader.page(&api, after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?;
+    let (is_live, is_readings) =
+        (header(headers, ACCEPT).contains("text/event-stream"), matches!(stream, Stream::Readings(_)));
+    let reader = Arc::new(Reader { caller, stream, lens, key: paging.key });
+    let first = match paging.last {
+        Some(_) if paging.limit.is_some() => {
+            Err(BadInput::new("both `last` and `limit` are given", "leave one out"))?
+        }
+        // The latest readings come from memory, where they have no cursors.
+        Some(_) if is_readings && (is_live || after != 0) => Err(BadInput::new(
+            "for readings, `last` gives one page, and takes no cursor",
+            "ask for the page alone, and go on from its `next` without `last`",
+        ))?,
+        Some(count) => reader.latest(&api, after, count.min(MOST_LATEST)).await?,
+        None => reader.page(&api, after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?,
+    };
     if paging.filter.is_some() {
         let reader = reader.clone();
         api.call(move |driver| Ok(reader.lens.check(driver)?)).await?;
     }
-    if header(headers, ACCEPT).contains("text/event-stream") {
+    if is_live {
         let (sender, receiver) = mpsc::channel(USUAL_PAGE);
         tokio::spawn(follow(api, reader, first, sender));
         return Ok(Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default()).into_response());

@@ -40,7 +40,7 @@ pub(super) async fn admit(State(api): State<Api>, mut request: Request, next: Ne
     response
 }
 
-fn identify(api: &Api, headers: &HeaderMap) -> Result<Caller, Problem> {
+pub(super) fn identify(api: &Api, headers: &HeaderMap) -> Result<Caller, Problem> {
     let refusal =
         |detail| Problem::new(StatusCode::UNAUTHORIZED, detail, "send `Authorization: Bearer TOKEN`");
     let presented = header(headers, AUTHORIZATION).split_once(' ');

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{Api, Problem, header};
 use crate::caller::Caller;
 use crate::inputs::document;
-use crate::wire::schemas;
+use crate::wire::{io_schemas, schemas};
 use crate::{Driver, wall_clock};
 
 #[derive(Deserialize, utoipa::IntoParams)]
@@ -98,7 +98,7 @@ pub(super) async fn events(
     path = "/api/v1/events/preview",
     params(Routing),
     request_body(content((String = "*/*"))),
-    responses((status = 200, body = Object)),
+    responses((status = 200, body = io_schemas::Preview)),
 )]
 pub(super) async fn preview(
     State(api): State<Api>,

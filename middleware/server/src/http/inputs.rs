@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Api, Problem};
 use crate::inputs::{Definition, Entry, document};
+use crate::wire::io_schemas::{ImportReport, Mapping, MappingList, SourceList, SourceStatus};
 
 type Reply = Result<Json<Value>, Problem>;
 
@@ -49,20 +50,20 @@ fn deleted(existed: bool, what: &str, name: &str) -> Result<StatusCode, Problem>
 }
 
 /// Import services from any CSV through a template
-#[utoipa::path(post, path = "/api/v1/imports", params(Import), request_body(content((String = "text/csv"))), responses((status = 200, body = Object)))]
+#[utoipa::path(post, path = "/api/v1/imports", params(Import), request_body(content((String = "text/csv"))), responses((status = 200, body = ImportReport)))]
 pub(super) async fn import(State(api): State<Api>, Query(import): Query<Import>, body: Bytes) -> Reply {
     api.call(move |driver| Ok(Json(driver.import(&body, &import.template, import.dry_run == Some(true))?)))
         .await
 }
 
 /// List the mappings, by name
-#[utoipa::path(get, path = "/api/v1/mappings", responses((status = 200, body = Object)))]
+#[utoipa::path(get, path = "/api/v1/mappings", responses((status = 200, body = MappingList)))]
 pub(super) async fn mappings(State(api): State<Api>) -> Reply {
     api.call(|driver| Ok(Json(json!({"mappings": driver.mappings()})))).await
 }
 
 /// Show a mapping
-#[utoipa::path(get, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), responses((status = 200, body = Object)))]
+#[utoipa::path(get, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), responses((status = 200, body = Mapping)))]
 pub(super) async fn mapping(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     api.call(move |driver| {
         driver.mappings().remove(&name).map(Json).ok_or_else(|| Problem::not_found("mapping", &name))
@@ -71,7 +72,7 @@ pub(super) async fn mapping(State(api): State<Api>, Path(name): Path<String>) ->
 }
 
 /// Store a mapping
-#[utoipa::path(put, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), request_body = Object, responses((status = 200, body = Object), (status = 201, body = Object)))]
+#[utoipa::path(put, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), request_body = Mapping, responses((status = 200, body = Mapping), (status = 201, body = Mapping)))]
 pub(super) async fn put_mapping(
     State(api): State<Api>,
     Path(name): Path<String>,
@@ -98,13 +99,13 @@ pub(super) async fn delete_mapping(
 }
 
 /// List the sources and their status, by name
-#[utoipa::path(get, path = "/api/v1/sources", responses((status = 200, body = Object)))]
+#[utoipa::path(get, path = "/api/v1/sources", responses((status = 200, body = SourceList)))]
 pub(super) async fn sources(State(api): State<Api>) -> Reply {
     api.call(|driver| Ok(Json(json!({"sources": driver.sources()})))).await
 }
 
 /// Show a source, with its status under `live`
-#[utoipa::path(get, path = "/api/v1/sources/{name}", params(("name" = String, Path)), responses((status = 200, body = Object)))]
+#[utoipa::path(get, path = "/api/v1/sources/{name}", params(("name" = String, Path)), responses((status = 200, body = SourceStatus)))]
 pub(super) async fn source(State(api): State<Api>, Path(name): Path<String>) -> Reply {
     api.call(move |driver| {
         driver.sources().remove(&name).map(Json).ok_or_else(|| Problem::not_found("source", &name))
@@ -113,7 +114,7 @@ pub(super) async fn source(State(api): State<Api>, Path(name): Path<String>) -> 
 }
 
 /// Store a source, and start it
-#[utoipa::path(put, path = "/api/v1/sources/{name}", params(("name" = String, Path)), request_body = Definition, responses((status = 200, body = Object), (status = 201, body = Object)))]
+#[utoipa::path(put, path = "/api/v1/sources/{name}", params(("name" = String, Path)), request_body = Definition, responses((status = 200, body = SourceStatus), (status = 201, body = SourceStatus)))]
 pub(super) async fn put_source(
     State(api): State<Api>,
     Path(name): Path<String>,

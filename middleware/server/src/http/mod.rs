@@ -3,22 +3,32 @@
 mod about;
 mod access;
 mod alarms;
+mod dashboard;
+mod demo;
+mod directory;
 mod feeds;
 mod guard;
+mod hierarchy;
+mod history;
 mod ingest;
 mod inputs;
 mod limits;
 mod mime;
 mod openapi;
+mod overview;
 mod peers;
 mod problem;
 mod requests;
 mod services;
 mod sparql;
+mod status;
 mod storage;
 mod store;
 mod subscriptions;
+mod trials;
 mod turns;
+mod vocabulary;
+mod words;
 
 use std::sync::Arc;
 
@@ -29,8 +39,11 @@ use tokio::sync::watch;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::demo::Demo;
 use crate::outputs::Outbox;
 use crate::{Config, Driver};
+pub use dashboard::Dashboard;
+pub use openapi::whole as openapi;
 use problem::Problem;
 
 #[derive(Clone)]
@@ -41,12 +54,22 @@ struct Api {
     turns: turns::Turns,
     quotas: Arc<limits::Quotas>,
     stopped: watch::Receiver<bool>,
+    dashboard: Arc<Dashboard>,
+    demo: Option<Arc<Demo>>,
 }
 
 /// Every route is registered here, so that it is in the OpenAPI document. Its role is in `access.rs`.
-fn documented() -> OpenApiRouter<Api> {
-    OpenApiRouter::new()
+fn documented(is_demo: bool) -> OpenApiRouter<Api> {
+    let own = OpenApiRouter::new();
+    (if is_demo { own.routes(routes!(demo::show, demo::act)) } else { own })
         .routes(routes!(about::index))
+        .routes(routes!(dashboard::asset))
+        .routes(routes!(overview::show))
+        .routes(routes!(directory::list))
+        .routes(routes!(hierarchy::show))
+        .routes(routes!(vocabulary::list))
+        .routes(routes!(trials::run))
+        .routes(routes!(history::show))
         .routes(routes!(about::health))
         .routes(routes!(about::prometheus))
         .routes(routes!(openapi::document))
@@ -88,11 +111,22 @@ pub(crate) fn routes(
     config: Arc<Config>,
     outbox: Arc<Outbox>,
     stopped: watch::Receiver<bool>,
+    dashboard: Dashboard,
+    demo: Option<Demo>,
 ) -> Router {
     let (turns, quotas) = (turns::Turns::new(&config), Arc::new(limits::Quotas::new(&config.limits)));
-    let api = Api { driver, config, outbox, turns, quotas, stopped };
+    let api = Api {
+        driver,
+        config,
+        outbox,
+        turns,
+        quotas,
+        stopped,
+        dashboard: dashboard.into(),
+        demo: demo.map(Arc::new),
+    };
     // A call passes the layers from the last to the first.
-    Router::from(documented())
+    Router::from(documented(api.demo.is_some()))
         .layer(DefaultBodyLimit::disable())
         .layer(middleware::map_response(problem::for_every_error))
         .layer(middleware::from_fn_with_state(api.clone(), limits::enforce))

@@ -3,10 +3,12 @@
 use std::sync::LazyLock;
 
 use axum::Json;
+use axum::extract::State;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
+use super::Api;
 use super::access::Access;
 use crate::wire::schemas;
 
@@ -14,8 +16,16 @@ use crate::wire::schemas;
 #[openapi(components(schemas(schemas::Problem)))]
 struct Shared;
 
-static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-    let routes = OpenApiRouter::with_openapi(Shared::openapi()).merge(super::documented());
+static OF_SERVER: LazyLock<Value> = LazyLock::new(|| describe(false));
+static OF_DEMO: LazyLock<Value> = LazyLock::new(|| describe(true));
+
+/// With the routes that only a demo has.
+pub fn whole() -> &'static Value {
+    &OF_DEMO
+}
+
+fn describe(is_demo: bool) -> Value {
+    let routes = OpenApiRouter::with_openapi(Shared::openapi()).merge(super::documented(is_demo));
     let mut document = json!(routes.into_openapi());
     document["info"] = json!({"title": "Eventloom", "version": env!("CARGO_PKG_VERSION")});
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
@@ -27,12 +37,12 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         document["paths"][route.replace('*', "")] = methods;
     }
     document
-});
+}
 
 /// Describe every route
 #[utoipa::path(get, path = "/openapi.json", responses((status = 200, body = Object)))]
-pub(super) async fn document() -> Json<&'static Value> {
-    Json(&DOCUMENT)
+pub(super) async fn document(State(api): State<Api>) -> Json<&'static Value> {
+    Json(if api.demo.is_some() { &OF_DEMO } else { &OF_SERVER })
 }
 
 fn complete(operation: &mut Value, method: &str, route: &str) {
@@ -62,14 +72,14 @@ fn complete(operation: &mut Value, method: &str, route: &str) {
 
 #[cfg(test)]
 mod tests {
-    use super::DOCUMENT;
+    use super::whole;
     use crate::http::access::ROUTES;
 
     #[test]
     fn every_route_that_has_a_role_exists() {
         for (method, route, _) in ROUTES {
             assert!(
-                DOCUMENT["paths"][route.replace('*', "")][method.to_lowercase()].is_object(),
+                whole()["paths"][route.replace('*', "")][method.to_lowercase()].is_object(),
                 "{method} {route}"
             );
         }

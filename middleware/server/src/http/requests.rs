@@ -1,40 +1,49 @@
 //! Starting, showing, editing and deleting requests.
 
-use std::collections::BTreeSet;
-
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use eventloom_model::{BadInput, Request};
-use eventloom_node::{InstanceStatus, State as RequestState};
-use eventloom_planner::Reason;
+use eventloom_planner::{Reason, Refusal};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::status::{Selection, details, summary};
 use super::{Api, Problem, header};
 use crate::Denied;
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
-use crate::driver::Core;
 use crate::wire::schemas;
-use crate::{wall_clock, wire};
 
-/// A request with more instances than this shows them without their explanations.
-const MOST_EXPLAINED: usize = 100;
+const BRIEF_MEMBERS: usize = 10;
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Length {
+    /// Name only the first 10 members of each.
+    brief: Option<bool>,
+}
 
 /// List the requests
 #[utoipa::path(
     get,
     path = "/api/v1/requests",
+    params(Length),
     responses((status = 200, body = schemas::RequestList)),
 )]
-pub(super) async fn list(State(api): State<Api>, caller: Caller) -> Result<Json<Value>, Problem> {
+pub(super) async fn list(
+    State(api): State<Api>,
+    caller: Caller,
+    Query(Length { brief }): Query<Length>,
+) -> Result<Json<Value>, Problem> {
+    let most = if brief == Some(true) { BRIEF_MEMBERS } else { usize::MAX };
     api.call(move |driver| {
         let core = driver.core();
         let requests = core.node.requests().filter(|request| caller.may_use_request(&request.name));
-        let requests: Vec<Value> = requests.map(|request| summary(&core, &caller, request)).collect();
+        let requests: Vec<Value> = requests.map(|request| summary(&core, &caller, request, most)).collect();
         Ok(Json(json!({ "requests": requests })))
     })
     .await
@@ -44,12 +53,14 @@ pub(super) async fn list(State(api): State<Api>, caller: Caller) -> Result<Json<
 #[utoipa::path(
     get,
     path = "/api/v1/requests/{name}",
+    params(("name" = String, Path), Selection),
     responses((status = 200, content((schemas::RequestDetails = "application/json"), (String = "text/turtle")))),
 )]
 pub(super) async fn show(
     State(api): State<Api>,
     caller: Caller,
     Path(name): Path<String>,
+    Query(selection): Query<Selection>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     api.call(move |driver| {
@@ -60,7 +71,7 @@ pub(super) async fn show(
             true => {
                 ([(CONTENT_TYPE, "text/turtle")], eventloom_semantic::write_request(request)).into_response()
             }
-            false => Json(details(&core, &caller, request)).into_response(),
+            false => Json(details(&core, &caller, request, &selection)?).into_response(),
         })
     })
     .await
@@ -120,9 +131,9 @@ async fn accept(
         let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
         let core = driver.core();
         let mut reply = match &requests[..] {
-            [only] => details(&core, &caller, only),
+            [only] => details(&core, &caller, only, &Selection::default())?,
             several => {
-                json!({"requests": several.iter().map(|request| summary(&core, &caller, request)).collect::<Vec<_>>()})
+                json!({"requests": several.iter().map(|request| summary(&core, &caller, request, usize::MAX)).collect::<Vec<_>>()})
             }
         };
         reply["warnings"] = warnings.into();
@@ -154,7 +165,7 @@ pub(super) async fn remove(
 }
 
 /// A request may come to read any service, as a member or a stand-in, so its maker must be free to.
-fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Problem> {
+pub(super) fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Problem> {
     if !caller.may_use("services/*") {
         return Err(Problem::beyond_token("services/*, which a request may draw on"));
     }
@@ -167,9 +178,15 @@ fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Problem> {
     }
 }
 
-/// A refusal may name the requests that could have been reused.
 fn screened(mut denied: Denied, caller: &Caller) -> Denied {
-    let Denied::NoPlan(refusal) = &mut denied else { return denied };
+    if let Denied::NoPlan(refusal) = &mut denied {
+        screen(refusal, caller);
+    }
+    denied
+}
+
+/// A refusal may name the requests that could have been reused.
+pub(super) fn screen(refusal: &mut Refusal, caller: &Caller) {
     for reason in &mut refusal.reasons {
         match reason {
             Reason::NotReusable { services, .. }
@@ -179,51 +196,4 @@ fn screened(mut denied: Denied, caller: &Caller) -> Denied {
             _ => {}
         }
     }
-    denied
-}
-
-/// Its state is that of its worst instance, and its members are those of all.
-fn summary(core: &Core, caller: &Caller, request: &Request) -> Value {
-    let instances: Vec<InstanceStatus> = core.node.instances(&request.name).collect();
-    let worst = instances.iter().max_by_key(|instance| instance.state);
-    let mut reply = json!({
-        "name": request.name,
-        "state": worst.map_or(RequestState::Blind, |instance| instance.state).name(),
-        "detail": worst.map_or("no feature has its signals yet", |instance| &instance.detail),
-        "members": instances.iter().flat_map(|instance| &instance.members).collect::<BTreeSet<_>>(),
-        "matches": core.histories.get(&request.name).map_or(0, |history| history.matches),
-    });
-    caller.redact(&mut reply);
-    reply
-}
-
-fn details(core: &Core, caller: &Caller, request: &Request) -> Value {
-    let (catalog, now) = (core.node.catalog(), wall_clock());
-    let instances: Vec<InstanceStatus> = core.node.instances(&request.name).collect();
-    let form = |instance: &InstanceStatus| {
-        let explained = (instances.len() <= MOST_EXPLAINED)
-            .then(|| wire::explanation(&catalog.explain(instance.plan), now));
-        json!({
-            "key": instance.key,
-            "state": instance.state.name(),
-            "detail": instance.detail,
-            "plan": instance.plan_number,
-            "members": instance.members,
-            "qos": wire::quality(&instance.plan.figures(catalog)),
-            "matches": instance.matches,
-            "satisfied": instance.satisfied,
-            "explanation": explained,
-        })
-    };
-    let mut reply = summary(core, caller, request);
-    reply["text"] = request.to_string().into();
-    if let ([only], None) = (&instances[..], &request.each) {
-        reply["plan"] = only.plan_number.into();
-        reply["qos"] = wire::quality(&only.plan.figures(catalog));
-    }
-    reply["instances"] = instances.iter().map(form).collect();
-    reply["plans"] =
-        core.histories.get(&request.name).iter().flat_map(|history| history.plans.iter().cloned()).collect();
-    caller.redact(&mut reply);
-    reply
 }

@@ -13,13 +13,14 @@ use eventloom_planner::Mode;
 use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 
-use super::{Api, Problem, header};
+use super::{Api, Problem, directory, header};
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
 use crate::registration::Denied;
 use crate::wire::schemas;
 use crate::{Driver, wall_clock, wire};
 
+const MOST_STAND_INS: usize = 100;
 const MODES: [(&str, Mode); 4] = [
     ("normal", Mode::Normal),
     ("pinned", Mode::Pinned),
@@ -188,13 +189,16 @@ pub(super) fn changes(written: &Written) -> Json<Value> {
     Json(json!({"services": written.services, "removed": written.removed, "warnings": written.warnings}))
 }
 
+pub(super) fn mode_name(mode: Mode) -> &'static str {
+    MODES.into_iter().find(|(_, own)| *own == mode).map_or("", |(name, _)| name)
+}
+
 /// Its description, with all that is not part of one under `live`.
 fn summary(node: &Node, id: ServiceId, service: &Service, vocabulary: &Vocabulary) -> Value {
-    let mode = MODES.iter().find(|(_, mode)| *mode == node.catalog().mode(id)).map(|(name, _)| name);
     let mut form = service_to_json(service, vocabulary);
     form["live"] = json!({
         "status": node.condition(id),
-        "mode": mode,
+        "mode": mode_name(node.catalog().mode(id)),
         "figures": wire::figures(&node.catalog().entry(id).figures, wall_clock()),
     });
     form
@@ -218,5 +222,11 @@ fn details(driver: &Driver, caller: &Caller, name: &str) -> Result<Json<Value>, 
     form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();
     let users = status.used_by.iter().filter(|(request, _)| caller.may_use_request(request));
     form["live"]["used_by"] = users.map(|(request, key)| json!({"request": request, "key": key})).collect();
+    let stand_ins =
+        core.node.catalog().stand_ins(id).into_iter().map(|other| (other, core.node.public_id(other)));
+    let stand_ins = stand_ins.filter(|(_, name)| caller.may_see_member(name)).take(MOST_STAND_INS).map(|(other, name)| {
+        json!({"id": name, "status": core.node.condition(other), "accuracy": directory::accuracy(&core.node, other)})
+    });
+    form["live"]["stand_ins"] = stand_ins.collect();
     Ok(Json(form))
 }

@@ -11,6 +11,7 @@ use utoipa::IntoParams;
 
 use super::{Api, Problem, feeds};
 use crate::outputs::Subscription;
+use crate::wire::io_schemas;
 
 const LARGEST_BODY: usize = 1 << 14;
 
@@ -24,7 +25,7 @@ pub(super) struct Start {
 
 /// List the subscriptions, each with its status
 #[utoipa::path(get, path = "/api/v1/subscriptions",
-    responses((status = 200, description = "`subscriptions`")))]
+    responses((status = 200, body = io_schemas::SubscriptionList)))]
 pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
     let outbox = api.outbox.clone();
     api.call(move |_| Ok(Json(json!({"subscriptions": outbox.list()})))).await
@@ -32,7 +33,7 @@ pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem>
 
 /// Show a subscription's cursor, backlog and last error
 #[utoipa::path(get, path = "/api/v1/subscriptions/{name}",
-    params(("name" = String, Path)), responses((status = 200, description = "Its status")))]
+    params(("name" = String, Path)), responses((status = 200, body = io_schemas::SubscriptionStatus)))]
 pub(super) async fn show(State(api): State<Api>, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
     let outbox = api.outbox.clone();
     api.call(move |_| outbox.show(&name).map(Json).ok_or_else(|| Problem::not_found("subscription", &name)))
@@ -42,7 +43,7 @@ pub(super) async fn show(State(api): State<Api>, Path(name): Path<String>) -> Re
 /// Create or edit a subscription
 #[utoipa::path(put, path = "/api/v1/subscriptions/{name}",
     params(("name" = String, Path), Start), request_body = Subscription,
-    responses((status = 201, description = "Created"), (status = 200, description = "Edited")))]
+    responses((status = 201, body = io_schemas::SubscriptionStatus), (status = 200, body = io_schemas::SubscriptionStatus)))]
 pub(super) async fn put(
     State(api): State<Api>,
     Path(name): Path<String>,

@@ -1,4 +1,4 @@
-//! SPARQL and graph calls take turns. Each is bounded by itself, and this bounds them together, so
+//! SPARQL calls, graph calls and trials take turns. Each is bounded by itself, and this bounds them together, so
 //! that they never use up the memory or the threads that events need.
 
 use std::sync::Arc;
@@ -48,7 +48,8 @@ async fn take(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
     let turn = tokio::time::timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await;
     turn.ok().and_then(Result::ok).ok_or_else(|| {
         metrics::counter!("eventloom_sparql_refused_total", "reason" => "busy").increment(1);
-        let detail = format!("other SPARQL calls kept this one waiting for {} s", LONGEST_WAIT.as_secs());
+        let detail =
+            format!("other SPARQL calls and trials kept this one waiting for {} s", LONGEST_WAIT.as_secs());
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail, "try again, with fewer at once")
     })
 }
@@ -79,11 +80,26 @@ impl Api {
         .await
     }
 
+    /// For other costly work that changes nothing.
+    pub(super) async fn in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.holding(take(&self.turns.reads).await?, work).await
+    }
+
     pub(super) async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        let turn = take(&self.turns.writes).await?;
+        self.holding(take(&self.turns.writes).await?, work).await
+    }
+
+    async fn holding<T: Send + 'static>(
+        &self,
+        turn: OwnedSemaphorePermit,
+        work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
         self.call(move |driver| {
             let _turn = turn;
             work(driver)

@@ -1,6 +1,7 @@
 //! From messages to stored readings. Every way in, and the preview, reads them with the same code.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use eventloom_connectors::{IdleFormulas, Mapping, Message, Reader, Router, Row, SetAside, SetAsideKind};
 use eventloom_model::{BadInput, Observation, Reading, ServiceId};
@@ -77,9 +78,11 @@ impl<'a> Posting<'a> {
     /// The readings, and the list of what was set aside, are on disk when this returns.
     pub fn store(self, driver: &Arc<Driver>, origin: &str) -> Result<Tally, Unstored> {
         let Self { rows, mut tally, messages, .. } = self;
+        let began = Instant::now();
         if !rows.is_empty() {
             driver.post_readings(rows, &mut tally)?;
         }
+        driver.pulse.count_rows(driver.clock.now(), &tally, began.elapsed());
         measures::count_rows("events", &tally);
         driver.list_set_aside(origin, &tally, &messages);
         Ok(tally)

@@ -1,6 +1,8 @@
 //! The JSON that Eventloom writes. These forms are public: add fields, and never rename one.
 
 mod alarms;
+mod census;
+pub mod io_schemas;
 mod matches;
 mod news;
 mod plans;
@@ -8,23 +10,25 @@ pub mod schemas;
 
 pub use alarms::alarm;
 pub(crate) use alarms::{labels, scalar, transition};
+pub use census::{ServiceStatus, StateCounts, StatusCounts};
 use eventloom_model::{Figure, Metrics, Timestamp};
 use eventloom_node::State;
-pub(crate) use matches::reading;
-pub(crate) use matches::value;
 pub use matches::write_match;
+pub(crate) use matches::{WireMatch, reading, value};
+pub(crate) use news::WirePlanChange;
 pub use news::{notice, plan_change, state_change};
+pub(crate) use plans::{WireBound, WireBranch, WireExplanation, bounds, branch, reason};
 pub use plans::{explanation, refusal};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 /// RFC 3339, in UTC.
-#[derive(ToSchema)]
+#[derive(Clone, Copy, ToSchema)]
 #[schema(value_type = String, format = DateTime)]
 pub struct Time(Timestamp);
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = State)]
 #[serde(rename_all = "lowercase")]
 pub enum WireState {
@@ -53,6 +57,12 @@ impl Serialize for Time {
     }
 }
 
+impl From<Timestamp> for Time {
+    fn from(time: Timestamp) -> Self {
+        Self(time)
+    }
+}
+
 impl From<State> for WireState {
     fn from(state: State) -> Self {
         match state {
@@ -68,7 +78,7 @@ pub fn number(number: f64) -> Value {
     if number.fract() == 0.0 && number.abs() < 9e15 { json!(number as i64) } else { json!(number) }
 }
 
-fn by_metric<T>(metrics: &Metrics<T>, form: impl Fn(&T) -> Value) -> Value {
+pub(crate) fn by_metric<T>(metrics: &Metrics<T>, form: impl Fn(&T) -> Value) -> Value {
     Value::Object(metrics.iter().map(|(metric, value)| (metric.field().to_owned(), form(value))).collect())
 }
 

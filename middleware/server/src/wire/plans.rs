@@ -19,7 +19,7 @@ pub(crate) struct WireExplanation<'a> {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Branch)]
-struct WireBranch<'a> {
+pub(crate) struct WireBranch<'a> {
     pattern: &'a str,
     /// The members that deliver it. Empty for an operator that is left to run.
     #[schema(value_type = Vec<String>)]
@@ -41,6 +41,27 @@ struct WireMember<'a> {
     stand_ins: &'a [Name],
 }
 
+#[derive(Serialize, ToSchema)]
+#[schema(as = Bound)]
+pub(crate) struct WireBound {
+    /// Its name among the figures.
+    metric: &'static str,
+    limit: f64,
+    /// False if the limit is the most that is allowed.
+    at_least: bool,
+    text: String,
+}
+
+pub(crate) fn bounds(bounds: &[Bound]) -> Vec<WireBound> {
+    let form = |bound: &Bound| WireBound {
+        metric: bound.metric.field(),
+        limit: bound.limit,
+        at_least: bound.metric.higher_is_better(),
+        text: bound.to_string(),
+    };
+    bounds.iter().map(form).collect()
+}
+
 pub fn explanation(explanation: &Explanation, now: Timestamp) -> Value {
     let members = explanation.members.iter().map(|member| WireMember {
         id: &member.id,
@@ -55,7 +76,7 @@ pub fn explanation(explanation: &Explanation, now: Timestamp) -> Value {
     })
 }
 
-fn branch(node: &Branch) -> WireBranch<'_> {
+pub(crate) fn branch(node: &Branch) -> WireBranch<'_> {
     WireBranch {
         pattern: &node.text,
         services: &node.services,
@@ -68,7 +89,7 @@ pub fn refusal(refusal: &Refusal) -> Value {
     json!({"request": refusal.request, "key": refusal.key, "feasible": false, "reasons": reasons})
 }
 
-fn reason(reason: &Reason) -> Value {
+pub(crate) fn reason(reason: &Reason) -> Value {
     let text = Bound::to_string;
     let mut form = match reason {
         Reason::Unobserved { signal, spellings, places } => {

@@ -93,11 +93,10 @@ pub struct ObservationDetails {
     pub same_as: Option<Names>,
 }
 
-/// A list of services leaves out `last_reading`, `agreement` and `used_by`.
+/// A list of services leaves out `last_reading`, `agreement`, `used_by` and `stand_ins`.
 #[derive(ToSchema)]
 pub struct Live {
-    /// `up`, `recovering`, `faulty`, `down` or `maintenance`
-    pub status: String,
+    pub status: super::ServiceStatus,
     pub mode: ServiceMode,
     /// By metric.
     pub figures: BTreeMap<String, WireFigure>,
@@ -105,6 +104,16 @@ pub struct Live {
     /// The share of its latest readings that agree with its equivalents'.
     pub agreement: Option<f64>,
     pub used_by: Option<Vec<User>>,
+    /// At most 100 others that deliver one of its signals, or its pattern.
+    pub stand_ins: Option<Vec<StandIn>>,
+}
+
+#[derive(ToSchema)]
+pub struct StandIn {
+    pub id: String,
+    pub status: super::ServiceStatus,
+    #[schema(required)]
+    pub accuracy: Option<f64>,
 }
 
 #[derive(ToSchema)]
@@ -263,6 +272,8 @@ pub struct RequestSummary {
     pub detail: String,
     pub members: Vec<String>,
     pub matches: u64,
+    /// Of its instances.
+    pub states: super::StateCounts,
 }
 
 #[derive(ToSchema)]
@@ -282,6 +293,14 @@ pub struct RequestDetails {
     pub plan: Option<u32>,
     /// By metric. Only without `for each`.
     pub qos: Option<BTreeMap<String, f64>>,
+    /// Whether it has `for each`.
+    pub each: bool,
+    /// Whether it has `clear`.
+    pub alarms: bool,
+    #[schema(value_type = Vec<super::plans::WireBound>)]
+    pub bounds: Vec<serde_json::Value>,
+    /// How many instances are selected, before `offset` and `limit`.
+    pub total: u64,
     pub instances: Vec<RequestInstance>,
     /// The latest changes, oldest first.
     #[schema(value_type = Vec<super::news::WirePlanChange>)]
@@ -302,7 +321,7 @@ pub struct RequestInstance {
     pub matches: u64,
     /// The share of its life in which it has been `ok`.
     pub satisfied: f64,
-    /// Null for a request with more than 100 instances.
+    /// Null if more than 100 instances are shown.
     #[schema(required, value_type = Option<super::plans::WireExplanation>)]
     pub explanation: serde_json::Value,
 }

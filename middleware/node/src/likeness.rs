@@ -1,0 +1,50 @@
+//! A node that is like this one but runs nothing, for trying a request on readings of the past.
+
+use eventloom_model::{Descriptions, Metrics, Name, Origin, QualityUpdate, Status, Timestamp, Unit};
+use eventloom_planner::Mode;
+
+use crate::node::{Node, Pace, Settings};
+
+/// What a node knows of its services beyond their descriptions. It is quick to copy out.
+pub struct Likeness {
+    units: Vec<((Name, Name), Unit)>,
+    services: Vec<(Name, Mode, QualityUpdate)>,
+}
+
+impl Node {
+    pub fn likeness(&self) -> Likeness {
+        let services = self.catalog.services().map(|(id, service)| {
+            let known = &self.catalog.entry(id).figures;
+            let figures = Metrics::from_fn(|metric| {
+                matches!(known[metric].origin, Origin::Reported | Origin::Measured)
+                    .then_some(known[metric].value)
+            });
+            // A silence will show in the readings themselves.
+            let status = self.sources[id.index()].health.down.then_some(Status::Down);
+            (
+                service.id.clone(),
+                self.catalog.mode(id),
+                QualityUpdate { figures, status, ..QualityUpdate::default() },
+            )
+        });
+        let units = self.catalog.units().map(|(signal, unit)| (signal.clone(), unit.clone()));
+        Likeness { units: units.collect(), services: services.collect() }
+    }
+}
+
+impl Likeness {
+    /// Submit requests to it at `Timestamp::MIN`, and then [`Node::begin`].
+    pub fn replay(&self, descriptions: &Descriptions) -> Node {
+        let now = Timestamp::MIN;
+        let mut node = Node::new(Settings::new(Pace::Replay), now);
+        node.catalog.restore_units(self.units.iter().cloned());
+        node.handle_descriptions(now, descriptions);
+        for (name, mode, update) in &self.services {
+            if let Some(id) = node.catalog.find(name) {
+                node.catalog.set_mode(id, *mode);
+                node.handle_update(now, id, update.clone());
+            }
+        }
+        node
+    }
+}

@@ -1,0 +1,100 @@
+//! Reading a stream, or the event log, from its recent end.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
+use eventloom_node::Node;
+use eventloom_storage::Fact;
+
+use super::Shapes;
+use crate::{Driver, Page, Stream, wire};
+
+/// The search for the latest entries that pass a test looks at no more than so many.
+const DEEPEST_SEARCH: u64 = 50_000;
+const LARGEST_STEP: u64 = 2_000;
+/// A replay reads no more than so much of the log, and takes no more than so many readings from it.
+const REPLAYED_BYTES: u64 = 64 << 20;
+const REPLAYED_READINGS: usize = 500_000;
+
+impl Driver {
+    /// The last `count` entries after a cursor that `view` passes, as it shows them. None if the stream's
+    /// service or request does not exist.
+    pub(crate) fn read_latest(
+        &self,
+        stream: &Stream,
+        after: u64,
+        count: usize,
+        view: impl Fn(u64, &Arc<str>) -> Option<Arc<str>>,
+    ) -> Option<Page> {
+        let next = self.read(stream, u64::MAX, 0)?.next;
+        let seen = |(cursor, entry): (u64, Arc<str>)| Some((cursor, view(cursor, &entry)?));
+        if let Stream::Readings(id) = stream {
+            let entries = self.latest_readings(id, count)?.into_iter().map(|entry| (next, entry));
+            return Some(Page { entries: entries.filter_map(seen).collect(), next, missed: 0 });
+        }
+        let floor = after.max(next.saturating_sub(DEEPEST_SEARCH));
+        let (mut entries, mut end, mut step) = (Vec::new(), next, count as u64);
+        while end > floor && entries.len() < count {
+            let (start, mut found) = (end.saturating_sub(step).max(floor), Vec::new());
+            // A page of large entries ends early, and one of trimmed entries begins late.
+            let mut cursor = start;
+            while cursor < end {
+                let page = self.read(stream, cursor, (end - cursor) as usize)?;
+                found.extend(page.entries.into_iter().filter(|(own, _)| *own <= end));
+                cursor = if page.next > cursor { page.next } else { end };
+            }
+            end = if found.is_empty() { floor } else { start };
+            entries.extend(found.into_iter().rev().filter_map(seen).take(count - entries.len()));
+            step = (step * 4).min(LARGEST_STEP);
+        }
+        entries.reverse();
+        Some(Page { entries, next, missed: 0 })
+    }
+
+    /// From the node's memory, since the log on disk has no index by service.
+    fn latest_readings(&self, name: &str, count: usize) -> Option<Vec<Arc<str>>> {
+        let core = self.core();
+        let id = core.node.catalog().find(name)?;
+        let (service, readings) =
+            (core.node.catalog().entry(id).service.clone()?, core.node.recent_readings(id, count));
+        drop(core);
+        let columns = service.columns();
+        Some(readings.iter().map(|reading| wire::reading(&service, &columns, reading).into()).collect())
+    }
+
+    /// The logged readings that another node's requests could use, over the `stretch` before the latest of
+    /// them and in the order of their times. With them, whether the bounds let it have all of those.
+    pub(crate) fn logged(
+        &self,
+        node: &Node,
+        stretch: Duration,
+    ) -> io::Result<(Vec<(ServiceId, Reading)>, bool)> {
+        let (span, catalog, mut shapes) = (self.storage.span(), node.catalog(), Shapes::default());
+        let start = span.end.saturating_sub(REPLAYED_BYTES).max(span.start);
+        let mut readings: VecDeque<(ServiceId, Reading)> = VecDeque::new();
+        // What was not read, or was dropped, is taken to be no later than this.
+        let mut cut = None;
+        self.storage.facts(start, |position, fact| {
+            if let Fact::Reading(logged) = fact
+                && let Some(id) = catalog.find(logged.service).filter(|id| node.is_candidate(*id))
+                && shapes.of(catalog, id) == logged.shape
+            {
+                if readings.is_empty() && start > span.start {
+                    cut = Some(logged.reading.time);
+                } else if readings.len() == REPLAYED_READINGS {
+                    cut = cut.max(readings.pop_front().map(|(_, dropped)| dropped.time));
+                }
+                readings.push_back((id, logged.reading.clone()));
+            }
+            position < span.end
+        })?;
+        let from = readings.iter().map(|(_, reading)| reading.time).max().unwrap_or(Timestamp::MIN) - stretch;
+        let is_whole = cut.map_or(start == span.start, |cut| cut < from);
+        let mut readings = Vec::from(readings);
+        readings.retain(|(_, reading)| reading.time >= from);
+        readings.sort_by_key(|(_, reading)| reading.time);
+        Ok((readings, is_whole))
+    }
+}

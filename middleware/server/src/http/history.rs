@@ -1,0 +1,92 @@
+//! An instance's quality against its bounds over time, with each change of plan.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use eventloom_model::Name;
+use eventloom_node::Stage;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Api, Problem};
+use crate::caller::Caller;
+use crate::wire::{self, Time, WireBound, WireState};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Instance {
+    /// Which instance of a `for each`.
+    key: Option<String>,
+}
+
+/// Since the server started, oldest first.
+#[derive(Serialize, ToSchema)]
+struct History {
+    bounds: Vec<WireBound>,
+    /// Each holds until the next, and the last is the present.
+    points: Vec<QualityPoint>,
+    changes: Vec<Adaptation>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct QualityPoint {
+    time: Time,
+    plan: u32,
+    state: WireState,
+    #[schema(value_type = BTreeMap<String, f64>)]
+    qos: Value,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Adaptation {
+    #[schema(value_type = wire::WirePlanChange)]
+    change: Value,
+    #[schema(required, value_type = Option<wire::WireBranch>)]
+    old: Option<Value>,
+    #[schema(value_type = wire::WireBranch)]
+    new: Value,
+}
+
+/// Show an instance's quality over time, and its plans before and after each change
+#[utoipa::path(get, path = "/api/v1/requests/{name}/history", params(("name" = String, Path), Instance),
+    responses((status = 200, body = History)))]
+pub(super) async fn show(
+    State(api): State<Api>,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(Instance { key }): Query<Instance>,
+) -> Result<Json<Value>, Problem> {
+    api.call(move |driver| {
+        let (core, key) = (driver.core(), key.map(Name::from));
+        let request = core.node.request(&name).filter(|_| caller.may_use_request(&name)).cloned();
+        let request = request.ok_or_else(|| Problem::not_found("request", &name))?;
+        let course = core.node.course(&name, &key).ok_or_else(|| {
+            let detail = match &key {
+                Some(key) => format!("the request has no instance \"{key}\""),
+                None => "the request has an instance for each feature".to_owned(),
+            };
+            Problem::new(StatusCode::NOT_FOUND, detail, "pass the `key` of one of its `instances`")
+        })?;
+        let tree = |circuit| core.node.catalog().tree(circuit);
+        let trees: Vec<_> =
+            course.turns.iter().map(|turn| (turn.old.as_deref().map(tree), tree(&turn.new))).collect();
+        drop(core);
+        let changes = course.turns.iter().zip(trees).map(|(turn, (old, new))| Adaptation {
+            change: wire::plan_change(&turn.change),
+            old: old.map(|old| json!(wire::branch(&old))),
+            new: json!(wire::branch(&new)),
+        });
+        let (bounds, points) = (wire::bounds(&request.bounds), course.stages.iter().map(point).collect());
+        let mut reply = json!(History { bounds, points, changes: changes.collect() });
+        caller.redact(&mut reply);
+        Ok(Json(reply))
+    })
+    .await
+}
+
+fn point(stage: &Stage) -> QualityPoint {
+    let qos = wire::by_metric(&stage.quality, |value| wire::number(*value));
+    QualityPoint { time: stage.time.into(), plan: stage.plan, state: stage.state.into(), qos }
+}

@@ -1,0 +1,225 @@
+//! The state of everything at a glance, with what needs attention first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use eventloom_model::{BadInput, Name, Timestamp};
+use eventloom_node::{Alarm, Node, State as RequestState};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Api, Problem, alarms};
+use crate::caller::{Caller, Role};
+use crate::pulse::Sample;
+use crate::wire::{ServiceStatus, StateCounts, StatusCounts, Time};
+
+const MOST_OF_A_KIND: usize = 20;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Since {
+    /// The time of the last sample that the caller has.
+    since: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Overview {
+    time: Time,
+    /// By the state of their worst instance.
+    requests: StateCounts,
+    services: StatusCounts,
+    alarms: AlarmCounts,
+    /// In the order of their kinds, and at most 20 of each.
+    attention: Vec<Concern>,
+    /// The last ten minutes. Empty for a limited token.
+    history: Vec<Sample>,
+}
+
+#[derive(Default, Serialize, ToSchema)]
+struct AlarmCounts {
+    raised: usize,
+    acknowledged: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum ConcernKind {
+    Storage,
+    Blind,
+    Degraded,
+    Alarm,
+    Source,
+    Subscription,
+    Down,
+    Faulty,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Concern {
+    kind: ConcernKind,
+    /// The name of a request, a source or a subscription, or a service's id.
+    subject: String,
+    /// The instance that `detail` and `since` speak of.
+    #[schema(required, value_type = Option<String>)]
+    key: Option<Name>,
+    /// Instances in that state, raised alarms, services cut off, entries waiting, or a service's users.
+    count: usize,
+    detail: String,
+    #[schema(required, value_type = Option<Time>)]
+    since: Value,
+}
+
+impl Concern {
+    fn new(kind: ConcernKind, subject: &str, count: usize, detail: &str, since: Option<Timestamp>) -> Self {
+        let since = since.map(|time| time.to_string()).into();
+        Self { kind, subject: subject.to_owned(), key: None, count, detail: detail.to_owned(), since }
+    }
+
+    /// From the status of a source or a subscription.
+    fn listed(kind: ConcernKind, subject: &str, count: &Value, detail: &Value, since: &Value) -> Self {
+        let (count, detail) = (count.as_u64().unwrap_or(0) as usize, detail.as_str().unwrap_or_default());
+        Self { since: since.clone(), ..Self::new(kind, subject, count, detail, None) }
+    }
+}
+
+/// Count the requests, services and alarms by state, and list what needs attention
+#[utoipa::path(get, path = "/api/v1/overview", params(Since), responses((status = 200, body = Overview)))]
+pub(super) async fn show(
+    State(api): State<Api>,
+    caller: Caller,
+    Query(Since { since }): Query<Since>,
+) -> Result<Json<Overview>, Problem> {
+    let since = since.as_deref().map_or(Ok(Timestamp::MIN), time)?;
+    let outbox = api.outbox.clone();
+    api.call(move |driver| {
+        let (core, now, mut attention) = (driver.core(), driver.clock.now(), Vec::new());
+        let requests = survey_requests(&core.node, &caller, &mut attention);
+        let services = survey_services(&core.node, &caller, &mut attention);
+        let alarms = survey_alarms(&core.node, &caller, &mut attention);
+        if let Some(refusal) = &core.pending.refusal {
+            let detail = refusal.to_string();
+            attention.push(Concern::new(ConcernKind::Storage, "storage", 1, &detail, Some(core.node.now())));
+        }
+        drop(core);
+        if caller.role.includes(Role::Operator) && !caller.is_limited() {
+            for (name, source) in
+                driver.sources().iter().filter(|(_, source)| source["live"]["status"] == "down")
+            {
+                let (kind, live) = (ConcernKind::Source, &source["live"]);
+                attention.push(Concern::listed(
+                    kind,
+                    name,
+                    &live["services"],
+                    &live["detail"],
+                    &live["since"],
+                ));
+            }
+            for status in outbox.list().iter().filter(|status| status["state"] == "failing") {
+                let (name, detail) =
+                    (status["name"].as_str().unwrap_or_default(), &status["last_error"]["detail"]);
+                attention.push(Concern::listed(
+                    ConcernKind::Subscription,
+                    name,
+                    &status["backlog"],
+                    detail,
+                    &Value::Null,
+                ));
+            }
+        }
+        attention.sort_by_key(|concern| (concern.kind, Reverse(concern.count)));
+        let mut shown: BTreeMap<ConcernKind, usize> = BTreeMap::new();
+        attention.retain(|concern| {
+            *shown.entry(concern.kind).and_modify(|count| *count += 1).or_insert(1) <= MOST_OF_A_KIND
+        });
+        let history = if caller.is_limited() { Vec::new() } else { driver.pulse.samples(since, now) };
+        Ok(Json(Overview { time: now.into(), requests, services, alarms, attention, history }))
+    })
+    .await
+}
+
+fn time(text: &str) -> Result<Timestamp, BadInput> {
+    let time = text.parse::<jiff::Timestamp>().map(|time| Timestamp(time.as_millisecond()));
+    time.map_err(|_| {
+        BadInput::new("`since` is not a time", "pass the `time` of a sample, such as 2026-01-01T08:00:00Z")
+    })
+}
+
+fn survey_requests(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -> StateCounts {
+    let mut counts = StateCounts::default();
+    for name in node.requests().map(|request| &request.name).filter(|name| caller.may_use_request(name)) {
+        let (worst, state, mut detail) = super::status::worst(node, name);
+        *counts.at(state) += 1;
+        let kind = match state {
+            RequestState::Ok => continue,
+            RequestState::Degraded => ConcernKind::Degraded,
+            RequestState::Blind => ConcernKind::Blind,
+        };
+        caller.redact_dead(&mut detail);
+        let (count, since) = (*StateCounts::of(node, name).at(state), node.state_since(name, &worst));
+        attention.push(Concern { key: worst, ..Concern::new(kind, name, count, &detail, since) });
+    }
+    counts
+}
+
+fn survey_services(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -> StatusCounts {
+    let (mut counts, mut failed) = (StatusCounts::default(), Vec::new());
+    for (id, service) in node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id))
+    {
+        let status = ServiceStatus::of(node, id);
+        counts.count(status);
+        if status <= ServiceStatus::Faulty {
+            let users = node.users(id).filter(|request| caller.may_use_request(request)).count();
+            failed.push((status, Reverse(users), Reverse(node.last_reading(id)), &service.id));
+        }
+    }
+    failed.sort_unstable();
+    for of_a_status in failed.chunk_by(|a, b| a.0 == b.0) {
+        for (status, Reverse(users), Reverse(last), id) in of_a_status.iter().take(MOST_OF_A_KIND) {
+            let (kind, detail, since) = match (status, last) {
+                (ServiceStatus::Faulty, _) => {
+                    (ConcernKind::Faulty, "it sends values that cannot be true", None)
+                }
+                (_, None) => (ConcernKind::Down, "it has never been heard from", None),
+                _ => (ConcernKind::Down, "it is silent, or says that it is down", *last),
+            };
+            attention.push(Concern::new(kind, id, *users, detail, since));
+        }
+    }
+    counts
+}
+
+fn survey_alarms(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -> AlarmCounts {
+    let mut counts = AlarmCounts::default();
+    let mut raised: BTreeMap<&Name, (usize, &Alarm)> = BTreeMap::new();
+    for alarm in node.alarms().filter(|alarm| alarm.cleared.is_none() && alarms::may_see(caller, alarm)) {
+        if alarm.acknowledged.is_some() {
+            counts.acknowledged += 1;
+            continue;
+        }
+        counts.raised += 1;
+        let (count, latest) = raised.entry(&alarm.request).or_insert((0, alarm));
+        (*count, *latest) = (*count + 1, if alarm.raised > latest.raised { alarm } else { *latest });
+    }
+    for (request, (count, latest)) in raised {
+        let values: Vec<_> = latest
+            .values
+            .iter()
+            .map(|(label, value)| match value.as_number() {
+                Some(number) => format!("{label} {}", (number * 100.0).round() / 100.0),
+                None => format!("{label} {value}"),
+            })
+            .collect();
+        let detail = if values.is_empty() {
+            "raised".to_owned()
+        } else {
+            format!("raised with {}", values.join(", "))
+        };
+        let concern = Concern::new(ConcernKind::Alarm, request, count, &detail, Some(latest.raised));
+        attention.push(Concern { key: latest.key.clone(), ..concern });
+    }
+    counts
+}

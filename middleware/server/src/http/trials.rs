@@ -1,0 +1,169 @@
+//! Checking requests without starting them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Query, State};
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use eventloom_model::{BadInput, Duration, Name, Request};
+use eventloom_planner::Explanation;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Api, Problem, header, requests};
+use crate::caller::Caller;
+use crate::documents::{self, Kind};
+use crate::trial::Replay;
+use crate::wire::{self, WireBound, schemas};
+use crate::{Driver, wall_clock};
+
+const MOST_REQUESTS: usize = 20;
+/// For all the requests of one call.
+const LONGEST_REPLAY: std::time::Duration = std::time::Duration::from_secs(10);
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Extent {
+    /// Also run each request over this much of the log, such as `1h`.
+    replay: Option<String>,
+}
+
+#[derive(Default, Serialize, ToSchema)]
+struct Trial {
+    /// If there is one, there are no `requests`.
+    #[schema(required)]
+    error: Option<Mistake>,
+    warnings: Vec<String>,
+    requests: Vec<TriedRequest>,
+}
+
+/// Its place counts from 1, in characters.
+#[derive(Serialize, ToSchema)]
+struct Mistake {
+    detail: String,
+    remedy: String,
+    #[schema(required)]
+    line: Option<usize>,
+    #[schema(required)]
+    column: Option<usize>,
+    #[schema(required)]
+    length: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TriedRequest {
+    #[schema(value_type = String)]
+    name: Name,
+    /// Whether a running request has the name, so that this would be an edit.
+    exists: bool,
+    feasible: bool,
+    #[schema(value_type = Vec<schemas::Reason>)]
+    reasons: Vec<Value>,
+    bounds: Vec<WireBound>,
+    /// How many instances it would have.
+    total: usize,
+    /// The first 10 whose bounds can be met.
+    instances: Vec<TriedInstance>,
+    /// Null unless it is asked for, and the request is feasible.
+    #[schema(required)]
+    replay: Option<Replay>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TriedInstance {
+    #[schema(required, value_type = Option<String>)]
+    key: Option<Name>,
+    #[schema(value_type = Vec<String>)]
+    members: Vec<Name>,
+    #[schema(value_type = BTreeMap<String, f64>)]
+    qos: Value,
+    #[schema(value_type = wire::WireExplanation)]
+    explanation: Value,
+}
+
+/// Check requests and show their plans, and what they would have fired. Nothing changes
+#[utoipa::path(post, path = "/api/v1/trials", params(Extent),
+    request_body(content((String = "text/plain"), (String = "text/turtle"))),
+    responses((status = 200, body = Trial, description = "Also for a mistake in the text, or a request with no plan")))]
+pub(super) async fn run(
+    State(api): State<Api>,
+    caller: Caller,
+    Query(Extent { replay }): Query<Extent>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Json<Value>, Problem> {
+    let stretch = replay.as_deref().map(eventloom_language::parse_duration).transpose();
+    let stretch = stretch.map_err(|error| error.in_file("replay"))?;
+    api.in_turn(move |driver| {
+        let deadline = Instant::now() + LONGEST_REPLAY;
+        let tried = match read(&body, header(&headers, CONTENT_TYPE)) {
+            Ok((requests, warnings)) => {
+                requests::may_submit(&caller, &requests)?;
+                let tried =
+                    requests.iter().map(|request| try_one(driver, &caller, request, stretch, deadline));
+                tried.collect::<Result<_, _>>().map(|requests| Trial { error: None, warnings, requests })
+            }
+            Err(error) => Err(error),
+        };
+        let mut reply =
+            json!(tried.unwrap_or_else(|error| Trial { error: Some(mistake(error)), ..Trial::default() }));
+        caller.redact(&mut reply);
+        Ok(Json(reply))
+    })
+    .await
+}
+
+fn read(body: &[u8], media_type: &str) -> Result<(Vec<Request>, Vec<String>), BadInput> {
+    match documents::requests(body, Kind::of_body(media_type, body))? {
+        (requests, _) if requests.len() > MOST_REQUESTS => {
+            Err(BadInput::new(format!("a trial takes at most {MOST_REQUESTS} requests"), "try them in parts"))
+        }
+        read => Ok(read),
+    }
+}
+
+fn mistake(BadInput { line, spot, cause, remedy, .. }: BadInput) -> Mistake {
+    let (column, length) = spot.map(|spot| (spot.column, spot.marked.len())).unzip();
+    Mistake { detail: cause, remedy, line, column, length }
+}
+
+fn try_one(
+    driver: &Arc<Driver>,
+    caller: &Caller,
+    request: &Request,
+    stretch: Option<Duration>,
+    deadline: Instant,
+) -> Result<TriedRequest, BadInput> {
+    let prospect = driver.foresee(request)?;
+    let feasible = prospect.plans.is_ok();
+    let (plans, reasons) = match prospect.plans {
+        Ok(plans) => (plans, Vec::new()),
+        Err(mut refusal) => {
+            requests::screen(&mut refusal, caller);
+            (Vec::new(), refusal.reasons.iter().map(wire::reason).collect())
+        }
+    };
+    let instance = |(key, explanation): (Option<Name>, Explanation)| TriedInstance {
+        key,
+        members: explanation.members.iter().map(|member| member.id.clone()).collect(),
+        qos: wire::quality(&explanation.figures),
+        explanation: wire::explanation(&explanation, wall_clock()),
+    };
+    let replay =
+        stretch.filter(|_| feasible).map(|stretch| driver.replay(request, stretch, deadline)).transpose()?;
+    Ok(TriedRequest {
+        name: request.name.clone(),
+        exists: driver.requests.read().expect("no writer panics").contains(&request.name),
+        feasible,
+        reasons,
+        bounds: wire::bounds(&request.bounds),
+        total: prospect.total,
+        instances: plans.into_iter().map(instance).collect(),
+        replay,
+    })
+}
