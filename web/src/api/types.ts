@@ -1,0 +1,43 @@
+// Short names for parts of the generated schema. No shape is written out here.
+
+import type { components, paths } from "./schema";
+
+type Json<Operation> = Operation extends {
+  responses: { 200: { content: { "application/json": infer Body } } };
+}
+  ? Body
+  : never;
+type Got<Path extends keyof paths> = Json<paths[Path]["get"]>;
+type Posted<Path extends keyof paths> = Json<paths[Path]["post"]>;
+type Schemas = components["schemas"];
+
+export type Problem = Schemas["Problem"];
+export type Branch = Schemas["Branch"];
+export type Explanation = Schemas["Explanation"];
+export type Match = Schemas["Match"];
+export type Mode = Schemas["ServiceMode"];
+export type PlanChange = Schemas["PlanChange"];
+export type Reason = Schemas["Reason"];
+export type Scalar = Schemas["Scalar"];
+
+export type Identity = Got<"/">;
+export type Overview = Got<"/api/v1/overview">;
+export type Concern = Overview["attention"][number];
+export type Sample = Overview["history"][number];
+export type News = Got<"/api/v1/notices">["notices"][number];
+export type Alarm = Got<"/api/v1/alarms">["alarms"][number];
+export type Listing = Got<"/api/v1/directory">["services"][number];
+export type Service = Got<"/api/v1/services/{id}">;
+export type Live = NonNullable<Service["live"]>;
+export type Reading = Got<"/api/v1/services/{id}/readings">["readings"][number];
+export type RequestSummary = Got<"/api/v1/requests">["requests"][number];
+export type RequestDetails = Got<"/api/v1/requests/{name}">;
+export type Instance = RequestDetails["instances"][number];
+export type History = Got<"/api/v1/requests/{name}/history">;
+export type Bound = History["bounds"][number];
+export type Hierarchy = Got<"/api/v1/hierarchy">;
+export type Demo = Got<"/api/v1/demo">;
+export type Trial = Posted<"/api/v1/trials">;
+export type Tried = Trial["requests"][number];
+export type ImportReport = Posted<"/api/v1/imports">;
+export type Preview = Posted<"/api/v1/events/preview">;

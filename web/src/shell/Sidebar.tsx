@@ -1,0 +1,75 @@
+import { Icon, type IconName } from "../parts/Icon";
+import { Mark } from "../parts/State";
+import { href } from "./address";
+import logo from "./logo.svg";
+import { useSession } from "./session";
+import { chooseTheme, useTheme } from "./theme";
+
+const SECTIONS: { label: string; icon: IconName; view: string; holds?: string[] }[] = [
+  { label: "Overview", icon: "overview", view: "" },
+  { label: "Requests", icon: "request", view: "requests", holds: ["new", "edit"] },
+  { label: "Services", icon: "service", view: "services", holds: ["import", "mappings", "set-aside"] },
+  { label: "Hierarchy", icon: "hierarchy", view: "hierarchy" },
+  { label: "SPARQL", icon: "console", view: "sparql" },
+];
+
+export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => void }) {
+  const { online, caller, version } = useSession();
+  const other = useTheme() === "dark" ? "light" : "dark";
+  return (
+    <header class="sidebar">
+      <a class="brand" href={href("")}>
+        <img src={logo} alt="" width={26} height={26} />
+        Eventloom
+      </a>
+      <nav aria-label="Views">
+        {SECTIONS.map((section) => (
+          <a
+            key={section.view}
+            href={href(section.view)}
+            aria-current={section.view === view || section.holds?.includes(view) ? "page" : undefined}
+          >
+            <Icon name={section.icon} />
+            {section.label}
+          </a>
+        ))}
+      </nav>
+      <div class="standing">
+        {caller?.name && (
+          <div class="row spread">
+            <span class="caller clip small">
+              {caller.name} <span class="muted">· {caller.role}</span>
+            </span>
+            <button
+              type="button"
+              class="button quiet"
+              aria-label="Sign out"
+              title="Sign out"
+              onClick={onSignOut}
+            >
+              <Icon name="leave" />
+            </button>
+          </div>
+        )}
+        <div class="row spread">
+          <span class={`state ${online ? "good" : "bad"}`} role="status">
+            <Mark of={online ? "up" : "down"} />
+            {online ? "Live" : "Disconnected"}
+          </span>
+          <button
+            type="button"
+            class="button quiet"
+            aria-label={`Use the ${other} theme`}
+            title={`Use the ${other} theme`}
+            onClick={() => chooseTheme(other)}
+          >
+            <Icon name={other} />
+          </button>
+        </div>
+        <p class="about">
+          {version} · <a href="openapi.json">API</a> · <a href="assets/licenses.txt">Licences</a>
+        </p>
+      </div>
+    </header>
+  );
+}

@@ -1,0 +1,55 @@
+import { Empty } from "../parts/Empty";
+import { Page } from "../parts/Page";
+import { ComposeView, EditView } from "../views/compose/ComposeView";
+import { HierarchyView } from "../views/hierarchy/HierarchyView";
+import { ImportView } from "../views/inputs/ImportView";
+import { MappingView } from "../views/inputs/MappingView";
+import { SetAsideView } from "../views/inputs/SetAsideView";
+import { OverviewView } from "../views/overview/OverviewView";
+import { RequestView } from "../views/request/RequestView";
+import { RequestsView } from "../views/requests/RequestsView";
+import { ServiceView } from "../views/service/ServiceView";
+import { ServicesView } from "../views/services/ServicesView";
+import { SparqlView } from "../views/sparql/SparqlView";
+import { type Address, href } from "./address";
+
+export function View({ address: { view, subject, query } }: { address: Address }) {
+  switch (view) {
+    case "":
+      return <OverviewView />;
+    case "requests":
+      return subject ? <RequestView name={subject} query={query} /> : <RequestsView query={query} />;
+    case "new":
+      return <ComposeView query={query} />;
+    case "edit":
+      return subject ? <EditView name={subject} query={query} /> : <ComposeView query={query} />;
+    case "services":
+      return subject ? <ServiceView id={subject} /> : <ServicesView query={query} />;
+    case "import":
+      return <ImportView />;
+    case "mappings":
+      return <MappingView query={query} />;
+    case "set-aside":
+      return <SetAsideView query={query} />;
+    case "hierarchy":
+      return <HierarchyView query={query} />;
+    case "sparql":
+      return <SparqlView query={query} />;
+    default:
+      return (
+        <Page title="No such page">
+          <Empty
+            icon="search"
+            title="Nothing is at this address"
+            actions={
+              <a class="button" href={href("")}>
+                Go to the overview
+              </a>
+            }
+          >
+            Check that the link was copied whole.
+          </Empty>
+        </Page>
+      );
+  }
+}

@@ -1,0 +1,125 @@
+import type { Reason, Trial, Tried } from "../../api/types";
+import { PlanGraph } from "../../graph/PlanGraph";
+import { Callout } from "../../parts/Callout";
+import { Card } from "../../parts/Card";
+import { Empty } from "../../parts/Empty";
+import { Figures } from "../../parts/Facts";
+import { ServiceLinks } from "../../parts/Links";
+import { Prose } from "../../parts/Prose";
+import { State } from "../../parts/State";
+import { inMetricOrder, metricName, metricValue } from "../../words/metrics";
+import { amount, counted } from "../../words/numbers";
+
+const MOST_SHOWN = 5;
+
+/** The plan that each request would get, or why there is none. */
+export function Outlook({ trial }: { trial: Trial | undefined }) {
+  const requests = trial?.requests ?? [];
+  if (requests.length === 0) {
+    return (
+      <Card flush title="Plan">
+        <Empty
+          icon="hierarchy"
+          title={trial?.error ? "The text has an error" : "The plan appears as you type"}
+        >
+          {trial?.error
+            ? "Mend it to see the plan."
+            : "You will see which sensors it would use, and what would have fired. Start from an example."}
+        </Empty>
+      </Card>
+    );
+  }
+  const refusedFirst = requests.toSorted((one, other) => Number(one.feasible) - Number(other.feasible));
+  return (
+    <>
+      {refusedFirst
+        .slice(0, MOST_SHOWN)
+        .map((request) =>
+          request.feasible ? (
+            <Planned key={request.name} request={request} />
+          ) : (
+            <Refused key={request.name} request={request} />
+          ),
+        )}
+      {requests.length > MOST_SHOWN && (
+        <p class="muted small">And {counted(requests.length - MOST_SHOWN, "more request")}.</p>
+      )}
+    </>
+  );
+}
+
+function Planned({
+  request: {
+    name,
+    bounds,
+    total,
+    instances: [first],
+  },
+}: {
+  request: Tried;
+}) {
+  const shown = (metric: string) =>
+    ["accuracy", "latency_ms", "price"].includes(metric) || bounds.some((bound) => bound.metric === metric);
+  const figures = inMetricOrder(first?.explanation.figures ?? {}).filter(([metric]) => shown(metric));
+  return (
+    <Card
+      flush
+      title={`Plan for ${name}`}
+      note={first?.key && `at ${first.key}, one of ${counted(total, "instance")}`}
+      actions={<State pill of="feasible" />}
+    >
+      {first ? (
+        <>
+          <PlanGraph
+            label={`The plan that ${name} would get`}
+            tree={first.explanation.tree}
+            members={first.explanation.members}
+          />
+          <div class="inset ruled">
+            <Figures
+              of={[
+                ...figures.map(
+                  ([metric, { value, origin }]) =>
+                    [
+                      metricName(metric),
+                      origin === "assumed" ? "unknown" : metricValue(metric, value),
+                    ] as const,
+                ),
+                ["Members", amount(first.members.length)],
+              ]}
+            />
+          </div>
+        </>
+      ) : (
+        <Empty title="No feature is selected yet">
+          It can be started all the same. An instance begins when one is registered.
+        </Empty>
+      )}
+    </Card>
+  );
+}
+
+function Refused({ request: { name, reasons } }: { request: Tried }) {
+  return (
+    <Card title={`No plan for ${name}`}>
+      {reasons.slice(0, 10).map((reason) => (
+        <Why key={reason.message} reason={reason} />
+      ))}
+    </Card>
+  );
+}
+
+function Why({ reason: { message, limiting, services } }: { reason: Reason }) {
+  const [, cause = message, remedy = ""] = /^(.*?)[.;] (.*)$/s.exec(message) ?? [];
+  const ids = limiting?.map(({ id }) => id) ?? services ?? [];
+  return (
+    <Callout tone="bad" title={cause}>
+      <Prose text={remedy} />{" "}
+      {ids.length > 0 && (
+        <>
+          See <ServiceLinks ids={ids} />.
+        </>
+      )}
+    </Callout>
+  );
+}

@@ -1,0 +1,119 @@
+import { useCallback, useState } from "preact/hooks";
+import { answer, api } from "../../api/client";
+import type { News, PlanChange } from "../../api/types";
+import { usePoll } from "../../api/usePoll";
+import { Card } from "../../parts/Card";
+import { Empty } from "../../parts/Empty";
+import { Icon } from "../../parts/Icon";
+import { RequestLink, ServiceLink } from "../../parts/Links";
+import { Loaded } from "../../parts/Loaded";
+import { lookOf } from "../../parts/looks";
+import { PauseButton } from "../../parts/PauseButton";
+import { Prose } from "../../parts/Prose";
+import { Scroller } from "../../parts/Scroller";
+import { Mark } from "../../parts/State";
+import { Clock } from "../../parts/Time";
+import { causeText, listed, swapped } from "../../words/changes";
+import { duration } from "../../words/numbers";
+
+const SERVICE_NOTICES: Record<string, string> = { down: "down", up: "up", fault: "faulty" };
+const OTHER_NOTICES: Record<string, string> = {
+  source_down: "down",
+  source_up: "up",
+  gap: "degraded",
+  escalation: "overloaded",
+};
+
+export function Activity() {
+  const [paused, setPaused] = useState(false);
+  const ask = useCallback(
+    (signal: AbortSignal) => answer(api.GET("/api/v1/notices", { params: { query: { last: 30 } }, signal })),
+    [],
+  );
+  return (
+    <Card
+      flush
+      title="What happened"
+      note="newest first"
+      actions={<PauseButton paused={paused} onChange={setPaused} />}
+    >
+      <Loaded from={usePoll(paused ? null : ask)}>
+        {({ notices, next }) =>
+          notices.length === 0 ? (
+            <Empty title="Nothing yet">Failures, recoveries and changes of plan will be listed here.</Empty>
+          ) : (
+            <Scroller label="The latest notices">
+              <ul class="entries activity">
+                {notices.toReversed().map((news, index) => (
+                  <Entry key={Number(next) - index} news={news} />
+                ))}
+              </ul>
+            </Scroller>
+          )
+        }
+      </Loaded>
+    </Card>
+  );
+}
+
+function Entry({ news }: { news: News }) {
+  if ("plan" in news) return <Change change={news} />;
+  if ("state" in news) {
+    return (
+      <li>
+        <Mark of={news.state} />
+        <div>
+          <RequestLink name={news.request} instance={news.key} /> is{" "}
+          {news.state === "ok" ? "within its bounds" : lookOf(news.state).word.toLowerCase()}.{" "}
+          <span class="muted">
+            <Prose text={news.detail} />
+          </span>
+        </div>
+        <Clock time={news.time} />
+      </li>
+    );
+  }
+  const status = SERVICE_NOTICES[news.type];
+  return (
+    <li>
+      <Mark of={status ?? OTHER_NOTICES[news.type] ?? news.type} />
+      <div>
+        {status ? (
+          <>
+            <ServiceLink id={news.subject} /> is {status}.
+          </>
+        ) : (
+          <strong>{news.subject}</strong>
+        )}{" "}
+        {news.type !== "up" && (
+          <span class="muted">
+            <Prose text={news.detail} />
+          </span>
+        )}
+      </div>
+      <Clock time={news.time} />
+    </li>
+  );
+}
+
+function Change({ change }: { change: PlanChange }) {
+  const { joined } = swapped(change);
+  const first = change.before.length === 0;
+  return (
+    <li>
+      <span class="accent toned">
+        <Icon name={first ? "plus" : "swap"} />
+      </span>
+      <div>
+        <RequestLink name={change.request} instance={change.key} /> {first ? "started on" : "moved to"}{" "}
+        {listed(joined.length > 0 ? joined : change.members) || "no members"}.{" "}
+        {!first && (
+          <span class="muted">
+            {causeText(change)}. The change took {duration(change.micros / 1000)}.
+          </span>
+        )}
+      </div>
+      <Clock time={change.decided} />
+    </li>
+  );
+}

@@ -1,0 +1,81 @@
+import type { Concern } from "../../api/types";
+import { Card } from "../../parts/Card";
+import { Empty } from "../../parts/Empty";
+import { RequestLink, ServiceLink } from "../../parts/Links";
+import { Scroller } from "../../parts/Scroller";
+import { State } from "../../parts/State";
+import { Ago } from "../../parts/Time";
+import { href } from "../../shell/address";
+import { useOverview } from "../../shell/session";
+import { amount, counted } from "../../words/numbers";
+import { sentence } from "../../words/prose";
+
+export function Attention() {
+  const { attention, requests, services } = useOverview();
+  const shown = (...kinds: string[]) => attention.filter(({ kind }) => kinds.includes(kind)).length;
+  const moreRequests = requests.blind + requests.degraded - shown("blind", "degraded");
+  const moreServices = services.down + services.faulty - shown("down", "faulty");
+  const grave = attention.filter(({ kind }) => kind !== "down" && kind !== "faulty");
+  const more = (
+    <>
+      {moreRequests > 0 && (
+        <a class="small" href={href("requests")}>
+          {counted(moreRequests, "more request")}
+        </a>
+      )}
+      {moreServices > 0 && (
+        <a class="small" href={href("services")}>
+          {counted(moreServices, "more service")}
+        </a>
+      )}
+    </>
+  );
+  return (
+    <Card flush title="Needs attention" note={attention.length > 0 && "worst first"} actions={more}>
+      {attention.length === 0 ? (
+        <Empty icon="check" title="Nothing needs attention" />
+      ) : (
+        <Scroller label="What needs attention">
+          <ul class="entries">
+            {grave.map(entry)}
+            {attention.slice(grave.length).map(entry)}
+          </ul>
+        </Scroller>
+      )}
+    </Card>
+  );
+}
+
+function entry(concern: Concern) {
+  return (
+    <li key={`${concern.kind} ${concern.subject}`}>
+      <State of={concern.kind} />
+      <div>
+        <Subject concern={concern} /> <span class="muted">{detail(concern)}</span>
+      </div>
+      {concern.since && <Ago time={concern.since} />}
+    </li>
+  );
+}
+
+function detail({ kind, count, detail }: Concern): string {
+  if (kind !== "down" && kind !== "faulty") return sentence(detail);
+  return count > 0 ? `Still needed by ${counted(count, "plan")}.` : "No plan depends on it.";
+}
+
+function Subject({ concern: { kind, subject, count, key } }: { concern: Concern }) {
+  if (kind === "storage" || kind === "subscription") return <strong>{subject}</strong>;
+  if (kind === "source")
+    return (
+      <a class="name" href={href("mappings")}>
+        {subject}
+      </a>
+    );
+  if (kind === "down" || kind === "faulty") return <ServiceLink id={subject} />;
+  return (
+    <>
+      <RequestLink name={subject} instance={key} />
+      {count > 1 && ` and ${amount(count - 1)} more`}
+    </>
+  );
+}

@@ -1,0 +1,93 @@
+import { useState } from "preact/hooks";
+import type { Match } from "../../api/types";
+import { Highlighted } from "../../editor/Code";
+import { ServiceLink } from "../../parts/Links";
+import { State } from "../../parts/State";
+import { Table } from "../../parts/Table";
+import { Clock } from "../../parts/Time";
+import { Values } from "../../parts/Values";
+import { duration, scalar } from "../../words/numbers";
+
+type Props = {
+  /** Oldest first. */
+  matches: readonly Match[];
+  keyed: boolean;
+  /** They were found by a trial, so they had no plan or state. */
+  tried?: boolean;
+  onOpen?: (open: boolean) => void;
+};
+
+export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
+  const [open, setOpen] = useState<string | null>(null);
+  const toggle = (match: Match | null) => {
+    setOpen(match?.id ?? null);
+    onOpen?.(match !== null);
+  };
+  return (
+    <Table
+      label="The newest matches"
+      rows={matches.toReversed()}
+      keyOf={({ id }) => id}
+      details={{ open, onOpen: toggle, show: (match) => <Evidence match={match} /> }}
+      columns={[
+        { title: "Ended", cell: ({ end }) => <Clock time={end} /> },
+        keyed && { title: "Instance", cell: ({ key }) => key },
+        { title: "Values", cell: (match) => <Gist match={match} /> },
+        {
+          title: "Lasted",
+          number: true,
+          wide: true,
+          cell: ({ start, end }) => duration(Date.parse(end) - Date.parse(start)),
+        },
+        !tried && { title: "Plan", number: true, cell: ({ plan }) => plan },
+      ]}
+    />
+  );
+}
+
+export function Evidence({ match: { evidence } }: { match: Match }) {
+  if (evidence.length === 0)
+    return <p class="muted">No single reading stands behind this match, or your token does not cover it.</p>;
+  return (
+    <ul class="stack tight" aria-label="Evidence">
+      {evidence.map(({ signal, service, time, value }) => (
+        <li key={`${signal} ${service} ${time}`}>
+          <span class="muted">
+            <Clock fine time={time} />
+          </span>{" "}
+          <code>
+            <Highlighted text={signal} />
+          </code>{" "}
+          {value === null ? (
+            "matched"
+          ) : (
+            <>
+              was <strong>{scalar(value)}</strong>
+            </>
+          )}
+          , by <ServiceLink id={service} />
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+/** Its labels or, if it has none, the first of its readings. */
+function Gist({ match: { values, evidence, recovered, state } }: { match: Match }) {
+  const readings = evidence.filter(({ value }) => value !== null).slice(0, 2);
+  const shown =
+    Object.keys(values).length > 0
+      ? values
+      : Object.fromEntries(readings.map(({ signal, value }) => [signal.replace(/^[^@]*@/, "@"), value]));
+  return (
+    <>
+      <Values of={shown} />
+      {recovered && (
+        <span class="tag accent" title="Found in the log after a takeover">
+          recovered
+        </span>
+      )}{" "}
+      {state !== "ok" && <State of={state} />}
+    </>
+  );
+}

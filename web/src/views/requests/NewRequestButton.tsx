@@ -1,0 +1,13 @@
+import { Icon } from "../../parts/Icon";
+import { href } from "../../shell/address";
+import { useSession } from "../../shell/session";
+
+export function NewRequestButton() {
+  if (!useSession().mayOperate) return null;
+  return (
+    <a class="button primary" href={href("new")}>
+      <Icon name="plus" />
+      New request
+    </a>
+  );
+}

@@ -1,0 +1,119 @@
+import { useCallback } from "preact/hooks";
+import { answer, api } from "../../api/client";
+import type { RequestSummary } from "../../api/types";
+import { usePoll } from "../../api/usePoll";
+import { Card } from "../../parts/Card";
+import { Empty } from "../../parts/Empty";
+import { RequestLink } from "../../parts/Links";
+import { Loaded } from "../../parts/Loaded";
+import { STATES } from "../../parts/looks";
+import { Page } from "../../parts/Page";
+import { Pager } from "../../parts/Pager";
+import { Search } from "../../parts/Search";
+import { State } from "../../parts/State";
+import { type Column, Table } from "../../parts/Table";
+import { amend, offsetOf } from "../../shell/address";
+import { useOverview } from "../../shell/session";
+import { amount } from "../../words/numbers";
+import { sentence } from "../../words/prose";
+import { NewRequestButton } from "./NewRequestButton";
+
+const PAGE = 50;
+
+const COLUMNS: Column<RequestSummary>[] = [
+  { title: "Request", cell: ({ name }) => <RequestLink name={name} /> },
+  {
+    title: "State",
+    cell: ({ name, state }) => (
+      <span class="row">
+        <State of={state} />
+        <Raised name={name} />
+      </span>
+    ),
+  },
+  {
+    title: "Detail",
+    wide: true,
+    cell: ({ detail, members }) => (
+      <span class="muted">
+        {sentence(detail) ||
+          `Runs on ${members.slice(0, 3).join(", ")}${members.length > 3 ? " and others" : ""}`}
+      </span>
+    ),
+  },
+  {
+    title: "Instances OK",
+    number: true,
+    wide: true,
+    cell: ({ states: { ok, degraded, blind } }) => `${amount(ok)} of ${amount(ok + degraded + blind)}`,
+  },
+  { title: "Matches", number: true, cell: ({ matches }) => amount(matches) },
+];
+
+function Raised({ name }: { name: string }) {
+  const raised = useOverview().attention.some(({ kind, subject }) => kind === "alarm" && subject === name);
+  return raised ? <State of="alarm" /> : null;
+}
+
+export function RequestsView({ query }: { query: URLSearchParams }) {
+  const search = query.get("q") ?? "";
+  const offset = offsetOf(query);
+  const ask = useCallback(
+    (signal: AbortSignal) =>
+      answer(api.GET("/api/v1/requests", { params: { query: { brief: true } }, signal })),
+    [],
+  );
+  return (
+    <Page
+      title="Requests"
+      lead="What is being detected, and whether each answer is as good as was asked."
+      actions={<NewRequestButton />}
+    >
+      <Card
+        flush
+        title="Running"
+        note="worst first"
+        actions={
+          <Search label="Search by name" value={search} onSearch={(q) => amend({ q, offset: null })} />
+        }
+      >
+        <Loaded from={usePoll(ask)}>
+          {({ requests }) => {
+            const found = requests
+              .filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()))
+              .sort((one, other) => STATES.indexOf(one.state) - STATES.indexOf(other.state));
+            if (requests.length === 0) {
+              return (
+                <Empty icon="request" title="No requests yet" actions={<NewRequestButton />}>
+                  A request names a pattern of events, and how good its answer must be.
+                </Empty>
+              );
+            }
+            if (found.length === 0)
+              return (
+                <Empty icon="search" title="No request has such a name">
+                  Try fewer letters.
+                </Empty>
+              );
+            return (
+              <>
+                <Table
+                  label="Requests"
+                  rows={found.slice(offset, offset + PAGE)}
+                  columns={COLUMNS}
+                  keyOf={({ name }) => name}
+                />
+                <Pager
+                  offset={offset}
+                  size={PAGE}
+                  total={found.length}
+                  onMove={(offset) => amend({ offset })}
+                />
+              </>
+            );
+          }}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}

@@ -1,0 +1,29 @@
+import { useCallback } from "preact/hooks";
+import { answer, api } from "../../api/client";
+import { usePoll } from "../../api/usePoll";
+import { Code } from "../../editor/Code";
+import { SPARQL } from "../../editor/grammars";
+import { Card } from "../../parts/Card";
+import { Loaded } from "../../parts/Loaded";
+
+export function Rdf({ id }: { id: string }) {
+  const ask = useCallback(
+    (signal: AbortSignal) =>
+      answer(
+        api.GET("/api/v1/services/{id}", {
+          params: { path: { id } },
+          headers: { Accept: "text/turtle" },
+          parseAs: "text",
+          signal,
+        }),
+      ),
+    [id],
+  );
+  return (
+    <Card flush title="RDF" note="its description in the registry, as Turtle">
+      <Loaded from={usePoll(ask, 30_000)}>
+        {(turtle) => <Code label="Turtle" text={turtle} grammar={SPARQL} />}
+      </Loaded>
+    </Card>
+  );
+}

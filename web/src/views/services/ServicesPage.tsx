@@ -1,0 +1,33 @@
+import type { ComponentChildren } from "preact";
+import { Page } from "../../parts/Page";
+import { href } from "../../shell/address";
+
+const TABS = [
+  ["services", "All services", "Every source of events, and how it is doing."],
+  ["import", "Import", "Register sensors from any CSV. Nothing changes until you have seen the dry run."],
+  ["mappings", "Mappings", "See what a vendor's message would give, before you send it for real."],
+  ["set-aside", "Set aside", "The rows that could not be used, each with its reason."],
+] as const;
+
+/** The heading and the tabs that the views of services and their inputs share. */
+export function ServicesPage({
+  tab,
+  children,
+}: {
+  tab: (typeof TABS)[number][0];
+  children: ComponentChildren;
+}) {
+  const [, label, lead] = TABS.find(([view]) => view === tab) ?? TABS[0];
+  return (
+    <Page title={label} headline="Services" lead={lead}>
+      <nav class="tabs" aria-label="Services">
+        {TABS.map(([view, label]) => (
+          <a key={view} href={href(view)} aria-current={view === tab ? "page" : undefined}>
+            {label}
+          </a>
+        ))}
+      </nav>
+      {children}
+    </Page>
+  );
+}

@@ -1,0 +1,173 @@
+import { button, card, expect, expectAccessible, headline, link, open, test } from "./rig";
+import { drive, registerTown, SLOW } from "./town";
+
+test.describe("in the demo", () => {
+  test.use({ launch: { command: "demo" } });
+
+  test("create a request, kill its sensor, and see the plan change while the matches go on", async ({
+    page,
+    server,
+  }) => {
+    // The city's own faults keep off a sensor that has been touched.
+    for (const kind of ["radar", "loop", "camera"])
+      await server.post("demo", { action: "revive", service: `market-${kind}` });
+    await open(page, "");
+    await link(page, "New request").click();
+    await page
+      .getByLabel("Request text")
+      .fill("detect pulse:\n  speed@market >= 0 as speed\n  require accuracy >= 90%\n  prefer accuracy 1");
+    await expect(card(page, "Plan for pulse")).toContainText("market-radarin use");
+    await expect(card(page, "What would have fired")).toContainText(/\d\d+ matches in/);
+    await button(page, "Start the request").click();
+
+    await expect(headline(page)).toHaveText("pulse");
+    const matches = card(page, "Matches");
+    const newestPlan = matches.locator("tbody tr").first().getByRole("cell").last();
+    await expect(newestPlan).toHaveText("1");
+    await button(page, "Kill market-radar").click();
+    await expect(card(page, "Changes of plan")).toContainText("market-radar fell silent");
+    await expect(card(page, "Plan")).toContainText("market-loopin use");
+    await expect(page.getByRole("img", { name: /Accuracy over time, with 2 plans/ })).toBeVisible();
+    await expect(newestPlan).toHaveText("2");
+
+    await button(matches, /^\d/).first().click();
+    await expect(matches.getByLabel("Evidence")).toContainText(/speed@market was [\d.]+, by market-loop/);
+    // The sensors read once a second, so the silent stretch has left no hole and no double.
+    const { matches: all } = (await server.call("GET", "requests/pulse/matches")) as {
+      matches: { end: string }[];
+    };
+    const ends = all.map(({ end }) => Date.parse(end)).sort();
+    expect(new Set(ends.slice(1).map((end, index) => end - (ends[index] ?? 0)))).toEqual(new Set([1000]));
+
+    await button(page, "Plan 2").click();
+    await page.reload();
+    await expect(page.getByRole("figure", { name: "The old plan" })).toContainText("market-radarleft");
+    await expect(page.getByRole("figure", { name: "The new plan" })).toContainText("market-loopjoined");
+    await expectAccessible(page);
+  });
+});
+
+test("the editor completes real names, marks errors in place, and says why there is no plan", async ({
+  page,
+  server,
+}) => {
+  await registerTown(server);
+  await open(page, "new");
+  const editor = page.getByLabel("Request text");
+  await editor.pressSequentially("detect slow: spe");
+  await page.getByRole("option", { name: /^speed@/ }).click();
+  await expect(page.getByRole("option")).toHaveText([/^bridge.*2 services/, /^quay.*2 services/]);
+  await page.getByRole("option", { name: /^quay/ }).click();
+  await expect(editor.locator(".code-signal")).toHaveText("speed@quay");
+
+  await editor.fill('detect slow:\n  speed@quay != "🚗" require acuracy >= 90%');
+  await expect(editor.locator(".cm-lintRange-error")).toHaveText("acuracy");
+  await expect(page.getByRole("alert")).toContainText("Did you mean accuracy?");
+  await expect(button(page, "Start the request")).toBeDisabled();
+
+  await editor.fill("detect slow: speed@quay < 20 require accuracy >= 99.9%");
+  await expect(link(card(page, "No plan for slow"), "quay-radar")).toBeVisible();
+  await expect(button(page, "Start the request")).toBeDisabled();
+  await expect(page).toHaveURL(/99\.9/);
+  await page.reload();
+  await expect(editor).toContainText("99.9%");
+
+  for (const example of await card(page, "Examples").getByRole("button").all()) {
+    await example.click();
+    const name = /detect ([\w-]+)/.exec(await editor.innerText())?.[1];
+    await expect(card(page, `Plan for ${name}`)).toBeVisible();
+  }
+});
+
+test("a request is edited and deleted by keyboard alone", async ({ page, server, expectedErrors }) => {
+  await registerTown(server);
+  await server.post("requests", SLOW);
+  await open(page, "requests");
+  const reach = async (target: ReturnType<typeof link>) => {
+    await target.waitFor();
+    for (
+      let presses = 0;
+      !(await target.evaluate((element) => element === document.activeElement));
+      presses++
+    ) {
+      expect(presses, "presses of Tab").toBeLessThan(40);
+      await page.keyboard.press("Tab");
+    }
+  };
+  const press = async (target: ReturnType<typeof link>) => {
+    await reach(target);
+    await page.keyboard.press("Enter");
+  };
+  await press(link(page, "slow"));
+  await press(link(page, "Edit"));
+  await reach(page.getByLabel("Request text"));
+  await page.keyboard.press("ControlOrMeta+a");
+  await page.keyboard.press("Delete");
+  await expect(page.getByText("The plan appears as you type")).toBeVisible();
+  await page.keyboard.insertText("detect slow: speed@bridge < 15");
+  await expect(button(page, "Save the change")).toBeEnabled();
+  await press(button(page, "Save the change"));
+  await expect(card(page, "Definition")).toContainText("speed@bridge < 15");
+  await expect(card(page, "Changes of plan")).toContainText("The request was edited");
+
+  // A poll may be under way as the request goes.
+  expectedErrors.push(/404.*requests\/slow/);
+  await press(button(page, "Delete…"));
+  await expectAccessible(page);
+  await press(button(page.getByRole("dialog"), "Delete"));
+  await expect(page.getByText("No requests yet")).toBeVisible();
+  await open(page, "requests/slow");
+  await expect(page.getByText("There is no such request")).toBeVisible();
+});
+
+test("the worst instance comes first, and an alarm shows its evidence and is acknowledged", async ({
+  page,
+  server,
+}) => {
+  await registerTown(server);
+  await server.post(
+    "requests",
+    "detect jam for each $road in Road: speed@$road < 20 as speed require accuracy >= 97% prefer accuracy 1 clear after 1h",
+  );
+  await drive(server, "bridge", 12);
+  await server.post("qos", { service: "quay-radar", accuracy: 0.5 });
+  await open(page, "");
+  await expect(headline(page)).toHaveText("1 request is degraded");
+  await expect(card(page, "Needs attention").getByRole("listitem")).toHaveText([
+    /^Degraded.*jam · quay/,
+    /^Alarm.*jam · bridge/,
+  ]);
+
+  await open(page, "requests/jam");
+  await expect(card(page, "Quality at quay")).toContainText("Accuracy now95%Requiredat least 97%");
+  await expect(card(page, "Instances").getByRole("link")).toHaveText(["quaydegraded", "bridge"]);
+  await card(page, "Instances")
+    .getByRole("link", { name: /bridge/ })
+    .click();
+  await expect(card(page, "Matches")).toContainText("speed 12");
+
+  const alarms = card(page, "Alarms");
+  await button(alarms, /^\d/).click();
+  await expect(alarms.getByLabel("Evidence")).toContainText("speed@bridge was 12, by bridge-radar");
+  await button(alarms, "Acknowledge").click();
+  await expect(alarms).toContainText("Acknowledged");
+});
+
+test("the hierarchy stacks equivalents, picks out what is in use, and is searched and focused", async ({
+  page,
+  server,
+}) => {
+  await registerTown(server);
+  await server.post("services", { id: "vendor", pattern: "all(speed@quay < 5, speed@bridge < 5) within 1m" });
+  await server.post("requests", SLOW);
+  await open(page, "hierarchy");
+  const quay = page.locator(".node", { hasText: "quay-radar" });
+  await expect(quay.getByRole("listitem")).toHaveText(["quay-radarin use", "quay-loop"]);
+  await expect(page.locator(".node.idle", { hasText: "vendor" })).toBeVisible();
+  await page.getByRole("searchbox").fill("vendor");
+  await expect(page.locator(".node.picked")).toHaveText([/vendor/]);
+  await link(page, "speed@bridge").click();
+  await page.reload();
+  await expect(page.locator(".node.picked")).toHaveText([/bridge-loop/]);
+  await expect(page.locator(".node", { hasText: "request/slow" })).toHaveCount(0);
+});
