@@ -11,6 +11,7 @@ use eventloom_server::{stopwatch, wall_clock, wire};
 use serde_json::json;
 
 use crate::failure::Failure;
+use crate::graphs::Graphs;
 use crate::inputs::Inputs;
 
 #[derive(clap::Args)]
@@ -21,9 +22,11 @@ pub struct Arguments {
     /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
     #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
     import: Vec<PathBuf>,
-    /// Requests, in the request language or in CES RDF
+    /// Requests, in the request language, continuous SPARQL or CES RDF
     #[arg(long, value_name = "FILE")]
     request: PathBuf,
+    #[command(flatten)]
+    graphs: Graphs,
     /// How to search. `auto` is exact within a budget, and else genetic
     #[arg(long, value_enum, default_value_t = Search::Auto)]
     search: Search,
@@ -52,8 +55,12 @@ struct Composed {
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    let inputs =
-        Inputs::read(&arguments.services, &arguments.import, std::slice::from_ref(&arguments.request))?;
+    let inputs = Inputs::read(
+        &arguments.services,
+        &arguments.import,
+        std::slice::from_ref(&arguments.request),
+        &arguments.graphs,
+    )?;
     let (mut catalog, started) = (Catalog::default(), stopwatch());
     catalog.describe(&inputs.descriptions);
     let hierarchy_micros = stopwatch() - started;

@@ -10,11 +10,15 @@ use eventloom_model::{BadInput, Descriptions, Name, Request};
 use eventloom_semantic::Registry;
 use eventloom_server::documents::{self, Kind};
 
+use crate::graphs::{self, Graphs};
+
 pub struct Inputs {
     pub descriptions: Arc<Descriptions>,
     pub requests: Vec<Request>,
     /// For each SPARQL selection: its variable, its pattern and the features that it finds.
     pub selections: Vec<(Name, Name, Vec<Name>)>,
+    /// None if nothing is RDF, or asks SPARQL.
+    pub registry: Option<Arc<Registry>>,
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> BadInput {
@@ -61,12 +65,14 @@ impl Inputs {
         service_files: &[PathBuf],
         imports: &[PathBuf],
         request_files: &[PathBuf],
+        graphs: &Graphs,
     ) -> Result<Self, BadInput> {
         let (mut requests, mut origins) = (Vec::new(), BTreeMap::new());
         for path in request_files {
             let (bytes, kind) = read(path)?;
-            let (found, warnings) =
-                documents::requests(&bytes, kind).map_err(|error| error.in_file(path.display()))?;
+            let stem = path.file_stem().map(|stem| stem.to_string_lossy());
+            let (found, warnings) = documents::requests(&bytes, kind, stem.as_deref())
+                .map_err(|error| error.in_file(path.display()))?;
             warn(path, &warnings);
             for request in &found {
                 if let Some(other) = origins.insert(request.name.clone(), path) {
@@ -79,17 +85,24 @@ impl Inputs {
         let files =
             service_files.iter().map(|path| Ok((path, read(path)?))).collect::<Result<Vec<_>, BadInput>>()?;
         // The RDF store is only worth filling if something is RDF, or asks SPARQL.
-        let needs_store = files.iter().any(|(_, (_, kind))| matches!(kind, Kind::Rdf(_)))
-            || requests.iter().any(|request| !request.sparql_selections().is_empty());
+        let needs_store = files.iter().any(|(_, (_, kind))| !matches!(kind, Kind::Plain(_)))
+            || requests
+                .iter()
+                .any(|request| !request.sparql_selections().is_empty() || request.pattern.query().is_some())
+            || !graphs.files.is_empty();
         let (registry, mut plain) = (needs_store.then(Registry::new), Descriptions::default());
         for (path, (bytes, kind)) in files {
+            let named = graphs.named_after(path, &requests);
             let warnings = match (&registry, kind) {
+                (Some(registry), Kind::Rdf(_)) if !named.is_empty() => {
+                    graphs::load(registry, &named, &bytes, kind)
+                }
                 (None, Kind::Plain(format)) => read_services(&bytes, format)
                     .and_then(|(more, warnings)| add(&mut plain, more).map(|()| warnings)),
                 (Some(registry), _) => {
                     documents::register(registry, &bytes, kind).map(|written| written.warnings)
                 }
-                (None, Kind::Rdf(_)) => unreachable!("RDF needs the store"),
+                (None, _) => unreachable!("only rows need no store"),
             };
             warn(path, &warnings.map_err(|error| error.in_file(path.display()))?);
         }
@@ -103,10 +116,24 @@ impl Inputs {
             warn(table, &warnings.map_err(|error| error.in_file(table.display()))?);
         }
         let Some(registry) = registry else {
-            return Ok(Self { descriptions: Arc::new(plain), requests, selections: Vec::new() });
+            return Ok(Self {
+                descriptions: Arc::new(plain),
+                requests,
+                selections: Vec::new(),
+                registry: None,
+            });
         };
+        for (graph, path) in &graphs.files {
+            let (bytes, kind) = read(path)?;
+            warn(
+                path,
+                &graphs::load(&registry, &[graph], &bytes, kind)
+                    .map_err(|error| error.in_file(path.display()))?,
+            );
+        }
         let mut selections = Vec::new();
         for request in &requests {
+            warn(origins[&request.name], &registry.reader().missing_graphs(request));
             for (variable, pattern) in request.sparql_selections() {
                 let features = registry.select_features(&variable, &pattern).map_err(|error| {
                     let cause = format!("in the `matching` pattern of \"{}\": {}", request.name, error.cause);
@@ -115,6 +142,11 @@ impl Inputs {
                 selections.push((variable, pattern, features));
             }
         }
-        Ok(Self { descriptions: registry.descriptions(), requests, selections })
+        Ok(Self {
+            descriptions: registry.descriptions(),
+            requests,
+            selections,
+            registry: Some(Arc::new(registry)),
+        })
     }
 }

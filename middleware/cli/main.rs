@@ -6,6 +6,7 @@ mod compose;
 mod dashboard;
 mod demo;
 mod failure;
+mod graphs;
 mod inputs;
 mod narration;
 mod restore;

@@ -17,6 +17,7 @@ mod outputs;
 mod peers;
 mod program;
 mod quality_streams;
+mod queries;
 mod readme;
 mod receiver;
 mod regions;

@@ -211,6 +211,7 @@ fn media_type(path: &Path) -> &'static str {
         "nt" => "application/n-triples",
         "rdf" | "owl" => "application/rdf+xml",
         "senml" => "application/senml+json",
+        "rq" | "sparql" | "rspql" | "csparql" => "application/sparql-query",
         "jsonld" => "application/ld+json",
         _ => "application/octet-stream",
     }

@@ -23,7 +23,7 @@ pub struct Arguments {
 enum Action {
     /// Start the requests in a file, all or none, and print their members
     Add {
-        /// In the request language or RDF. `-` is standard input
+        /// In the request language, continuous SPARQL or RDF. `-` is standard input
         file: PathBuf,
     },
     /// List the requests and their states

@@ -143,7 +143,7 @@ impl Stage {
             (city.services(), city.scenario.period())
         };
         driver.register(services.as_bytes(), Kind::Plain(Some(Format::Json)))?;
-        driver.submit(&documents::requests(REQUESTS.as_bytes(), Kind::Plain(None))?.0, false)?;
+        driver.submit(&documents::requests(REQUESTS.as_bytes(), Kind::Plain(None), None)?.0, false)?;
         let mut time = self.begins;
         while time < wall_clock() {
             driver.advance_to(time);

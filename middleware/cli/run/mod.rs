@@ -4,14 +4,17 @@ pub mod recording;
 mod transcript;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use eventloom_connectors::{IdTemplate, Router};
 use eventloom_model::{BadInput, Timestamp};
 use eventloom_node::{Node, Pace, Settings};
+use eventloom_semantic::Continuous;
 use eventloom_server::stopwatch;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Failure;
+use crate::graphs::Graphs;
 use crate::inputs::Inputs;
 use recording::Recording;
 use transcript::Transcript;
@@ -27,9 +30,11 @@ pub struct Arguments {
     /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
     #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
     import: Vec<PathBuf>,
-    /// Requests, in the request language or in CES RDF
+    /// Requests, in the request language, continuous SPARQL or CES RDF
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     request: Vec<PathBuf>,
+    #[command(flatten)]
+    graphs: Graphs,
     /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input. ID=FILE gives one file its --service-id
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     events: Vec<PathBuf>,
@@ -46,7 +51,7 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
-    let inputs = Inputs::read(&arguments.services, &arguments.import, &arguments.request)?;
+    let inputs = Inputs::read(&arguments.services, &arguments.import, &arguments.request, &arguments.graphs)?;
     let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
     let mut node = start(inputs)?;
     let report = arguments.report.as_ref().map(|path| {
@@ -93,6 +98,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
 fn start(inputs: Inputs) -> Result<Node, Failure> {
     let now = Timestamp::MIN;
     let mut node = Node::new(Settings { stopwatch, ..Settings::new(Pace::Replay) }, now);
+    node.set_evaluator(Arc::new(Continuous::new(inputs.registry.unwrap_or_default())));
     inputs
         .selections
         .into_iter()

@@ -14,7 +14,7 @@ use crate::detector::Detector;
 use crate::gate::Gate;
 use crate::graph::{Engine, Outlet, Vertex};
 use crate::operators::{
-    Absence, Correlated, Delivered, Filter, Inlet, Operator, Quorum, Sequence, Steps, Tap,
+    Absence, Correlated, Delivered, Filter, Inlet, Operator, Querying, Quorum, Relay, Sequence, Steps, Tap,
 };
 use crate::recall::{Need, Recalled, Wanted};
 use crate::threshold::{Entrance, Threshold};
@@ -44,7 +44,12 @@ impl Engine {
         let Builder { fresh, wanted, .. } = builder;
         let outlet = self.add(Operator::Outlet(number), &[root]);
         for (id, wanted) in wanted {
-            let Recalled { readings, pieced } = recall(wanted);
+            let Recalled { readings, pieced, before } = recall(wanted);
+            for (consumer, port) in self.vertices[id].consumers.clone() {
+                if let Operator::Query(query) = &mut self.vertices[consumer as usize].operator {
+                    query.skip(port as usize, before);
+                }
+            }
             if let Operator::Inlet(inlet) = &mut self.vertices[id].operator {
                 readings
                     .into_iter()
@@ -149,6 +154,9 @@ impl<'c> Builder<'_, 'c> {
 
     fn condition(&mut self, condition: &'c Condition, feeds: &'c [Feed], from: Timestamp) -> usize {
         let need = Need::of(condition, from);
+        if condition.query().is_some() || feeds.iter().any(|feed| feed.through.is_some()) {
+            return self.over_streams(condition, feeds, need, from);
+        }
         let detector = |engine: &mut Engine| {
             Box::new(Detector::new(
                 condition,
@@ -174,6 +182,57 @@ impl<'c> Builder<'_, 'c> {
             })
             .collect();
         self.operator(condition, &taps, |engine| Operator::Pool(detector(engine)))
+    }
+
+    /// A query, or a condition on other requests' matches.
+    fn over_streams(
+        &mut self,
+        condition: &'c Condition,
+        feeds: &'c [Feed],
+        need: Need,
+        from: Timestamp,
+    ) -> usize {
+        let shape = condition.shape();
+        let input = |feed: &'c Feed| match feed.through.as_deref() {
+            Some(through) => {
+                let inner = if let Circuit::Member(Member { inner: Some(inner), .. }) = through {
+                    inner
+                } else {
+                    through
+                };
+                // It may need a longer past than the same part does elsewhere in this circuit.
+                let elsewhere = std::mem::take(&mut self.by_shape);
+                let root = self.build(inner, need.since - lead(inner));
+                self.by_shape = elsewhere;
+                root
+            }
+            None => {
+                self.inlet(Shape::of(&("tap", shape, feed)), Wanted::Values(feed, need), None, |engine| {
+                    Inlet::Tap(tap(feed, engine))
+                })
+            }
+        };
+        let inputs: Vec<usize> = feeds.iter().map(input).collect();
+        self.operator(condition, &inputs, |engine| {
+            let named: Vec<_> = feeds.iter().map(|feed| (feed.clone(), tap(feed, engine).signal)).collect();
+            let sources = Circuit::Condition(condition.clone(), feeds.to_vec()).sources();
+            match condition.query() {
+                Some(query) => {
+                    let evaluator = engine.evaluator.clone();
+                    Operator::Query(Box::new(Querying::new(
+                        query,
+                        named.into_iter(),
+                        sources,
+                        evaluator,
+                        from,
+                    )))
+                }
+                None => {
+                    let detector = Detector::new(condition, sources, &mut engine.words);
+                    Operator::Relay(Box::new(Relay { detector, feeds: named }))
+                }
+            }
+        })
     }
 
     fn member(&mut self, member: &'c Member, from: Timestamp) -> usize {
@@ -289,7 +348,7 @@ impl<'c> Builder<'_, 'c> {
 
 fn tap(feed: &Feed, engine: &mut Engine) -> Tap {
     let feature = match &feed.signal.feature {
-        Feature::Named(name) => local_name(name).to_owned(),
+        Feature::Named(name) | Feature::Fixed { feature: name, .. } => local_name(name).to_owned(),
         other => other.to_string(),
     };
     let signal = engine.words.word(&format!("{}@{feature}", local_name(&feed.signal.property)));

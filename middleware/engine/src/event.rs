@@ -30,6 +30,15 @@ pub(crate) enum Trace {
     Joined(Arc<[Trace]>),
     /// A reused request's match, with its labels that we keep, and our names for them.
     Renamed(Arc<(Renames, Trace)>),
+    Row(Arc<RowTrace>),
+}
+
+/// One row of a query's answer.
+#[derive(Debug)]
+pub(crate) struct RowTrace {
+    pub id: u64,
+    pub values: Arc<[(Name, Value)]>,
+    pub evidence: Trace,
 }
 
 pub(crate) type Renames = Arc<[(Word, Word)]>;
@@ -65,6 +74,8 @@ pub struct Evidence {
 pub struct Detection {
     pub start: Timestamp,
     pub end: Timestamp,
+    /// Tells a query's row from the others of its instant. Zero for a pattern's match.
+    pub row: u64,
     pub values: Vec<(Name, Value)>,
     /// Oldest first.
     pub evidence: Vec<Evidence>,
@@ -79,6 +90,8 @@ pub(crate) struct Word(u32);
 pub(crate) struct Words {
     names: Vec<Name>,
     numbers: FxHashMap<Name, Word>,
+    /// The ids of services, by number.
+    pub services: Vec<Name>,
 }
 
 impl Words {
@@ -92,10 +105,14 @@ impl Words {
         word
     }
 
+    pub fn service(&self, id: ServiceId) -> Name {
+        self.services.get(id.index()).cloned().unwrap_or_default()
+    }
+
     pub fn spell_out(&self, event: &Event) -> Detection {
         let (start, end) = (event.start, event.end);
         let mut detection =
-            Detection { start, end, values: Vec::new(), evidence: Vec::new(), silences: Vec::new() };
+            Detection { start, end, row: 0, values: Vec::new(), evidence: Vec::new(), silences: Vec::new() };
         self.collect(&event.trace, &mut Vec::new(), &mut detection);
         if detection.evidence.len() > 1 {
             detection.evidence.sort_by(|a, b| (a.time, &a.signal).cmp(&(b.time, &b.signal)));
@@ -116,6 +133,10 @@ impl Words {
             Trace::Label(word, value) => self.label(*word, value, renames, into),
             Trace::Silence(silence) => into.silences.push(*silence),
             Trace::Joined(parts) => parts.iter().for_each(|part| self.collect(part, renames, into)),
+            Trace::Row(row) => {
+                (into.row, into.values) = (row.id, row.values.to_vec());
+                self.collect(&row.evidence, renames, into);
+            }
             Trace::Renamed(renamed) => {
                 renames.push(&renamed.0);
                 self.collect(&renamed.1, renames, into);
@@ -147,7 +168,7 @@ impl Trace {
             Self::Reading(witness) => witness.label.map(|_| &witness.value),
             Self::Label(_, value) => Some(value),
             Self::Joined(parts) => parts.iter().find_map(Self::label),
-            Self::Silence(_) | Self::Renamed(_) => None,
+            Self::Silence(_) | Self::Renamed(_) | Self::Row(_) => None,
         }
     }
 

@@ -1,8 +1,9 @@
 //! The graph, and how events and time move through it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use eventloom_model::{Reading, ServiceId, Shape, Timestamp, Value};
+use eventloom_model::{Evaluator, Name, Reading, ServiceId, Shape, Timestamp, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -23,7 +24,9 @@ pub struct Engine {
     /// By service, the operators that take its readings.
     pub(crate) entrances: Vec<Vec<Entrance>>,
     pub(crate) words: Words,
+    pub(crate) evaluator: Option<Arc<dyn Evaluator>>,
     woken: Vec<usize>,
+    failures: VecDeque<Failure>,
     // Buffers, kept to spare allocations.
     arrivals: Vec<Arrival>,
     pub(crate) yielded: Vec<Event>,
@@ -60,6 +63,14 @@ pub struct Outlet(pub(crate) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spoiled(pub Timestamp);
 
+/// A query got no answer for an instant, so an outlet may lack matches.
+pub struct Failure {
+    /// The number given to [`Engine::open`].
+    pub outlet: usize,
+    pub end: Timestamp,
+    pub why: String,
+}
+
 impl Vertex {
     pub fn new(operator: Operator) -> Self {
         Self {
@@ -81,6 +92,38 @@ impl Vertex {
 }
 
 impl Engine {
+    pub fn set_evaluator(&mut self, evaluator: Arc<dyn Evaluator>) {
+        self.evaluator = Some(evaluator);
+    }
+
+    /// Queries see a service under its id.
+    pub fn name_service(&mut self, service: ServiceId, id: Name) {
+        let services = &mut self.words.services;
+        services.resize(services.len().max(service.index() + 1), Name::default());
+        services[service.index()] = id;
+    }
+
+    /// Forgets every circuit. Their outlets must not be used again.
+    pub fn clear(&mut self) {
+        let (words, evaluator) = (std::mem::take(&mut self.words), self.evaluator.take());
+        *self = Self { words, evaluator, ..Self::default() };
+    }
+
+    #[inline]
+    pub fn poll_failure(&mut self) -> Option<Failure> {
+        self.failures.pop_front()
+    }
+
+    /// Tells every outlet above an operator.
+    fn fail(&mut self, id: usize, end: Timestamp, why: &str) {
+        if let Operator::Outlet(outlet) = self.vertices[id].operator {
+            self.failures.push_back(Failure { outlet, end, why: why.into() });
+        }
+        for (consumer, _) in self.vertices[id].consumers.clone() {
+            self.fail(consumer as usize, end, why);
+        }
+    }
+
     #[inline]
     pub fn handle_reading(&mut self, service: ServiceId, reading: &Reading) {
         // Taken out for the while, so that the graph can change under it.
@@ -193,15 +236,18 @@ impl Engine {
             while let Some(arrival) = vertex.inbox.pop_front_if(|arrival| arrival.event.end == now) {
                 self.arrivals.push(arrival);
             }
-            vertex.operator.step(now, &mut self.arrivals, &mut self.yielded);
+            vertex.operator.step(now, &mut self.arrivals, &self.words, &mut self.yielded);
             vertex.pass(now);
         };
         vertex.due = next.min(below);
-        if let Operator::Outlet(_) = vertex.operator {
-            self.yielded.reverse();
-        } else {
-            self.publish(id);
+        match &mut vertex.operator {
+            Operator::Outlet(_) => return self.yielded.reverse(),
+            Operator::Query(query) => {
+                std::mem::take(&mut query.failures).iter().for_each(|(end, why)| self.fail(id, *end, why));
+            }
+            _ => {}
         }
+        self.publish(id);
     }
 
     /// Hands what an operator has just yielded to its consumers, and makes its timer known.

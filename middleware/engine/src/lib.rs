@@ -21,5 +21,5 @@ mod window;
 
 pub use code::holds;
 pub use event::{Detection, Evidence, Silence};
-pub use graph::{Engine, Outlet, Spoiled};
+pub use graph::{Engine, Failure, Outlet, Spoiled};
 pub use recall::{Need, Reach, Recalled, Wanted};

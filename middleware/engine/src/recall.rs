@@ -1,6 +1,8 @@
 //! How much of the past a pattern depends on, and so what a log must keep and a restart must read.
 
-use eventloom_model::{Condition, Duration, Expr, Feed, Pattern, Reading, ServiceId, Timestamp, Window};
+use eventloom_model::{
+    Condition, Duration, Expr, Extent, Feature, Feed, Pattern, Reading, ServiceId, Timestamp, Window,
+};
 
 /// What the engine asks of the log when it opens a circuit: all up to the present.
 #[derive(Debug)]
@@ -27,6 +29,8 @@ pub struct Recalled {
     /// Whether some came from another service than the one asked for. What is built on such a past
     /// is not shared with other requests.
     pub pieced: bool,
+    /// How many the feed has had before these.
+    pub before: u64,
 }
 
 /// The past that a match ending at any one instant can depend on.
@@ -44,7 +48,16 @@ impl Reach {
 
     pub fn of(pattern: &Pattern) -> Self {
         match pattern {
-            Pattern::Condition(condition) => Self::of_condition(condition),
+            Pattern::Condition(condition) => {
+                let read = condition.signals().into_iter().filter_map(|signal| match &signal.feature {
+                    Feature::Matches { pattern, .. } => Some(Self::of(pattern)),
+                    _ => None,
+                });
+                let (own, inner) = (Self::of_condition(condition), read.fold(Self::NONE, Self::with));
+                let landmark =
+                    if own.landmark == Timestamp::MAX { own.landmark } else { own.landmark - inner.time };
+                Self { time: own.time + inner.time, landmark, ..own }.with(inner)
+            }
             Pattern::Operation(operation) => {
                 let inner =
                     operation.operands.iter().map(|o| Self::of(&o.pattern)).fold(Self::NONE, Self::with);
@@ -74,6 +87,12 @@ impl Reach {
                     // A pair takes the other signal's value from before the window.
                     own.readings += usize::from(aggregate.function.is_paired());
                 }
+                // One step more: the window that closed last, and the answer before this one.
+                Expr::Query(query) => query.windows.iter().for_each(|window| match window.extent {
+                    Extent::Hopping { range, step } => own.time = own.time.max(range + step),
+                    Extent::Sliding(range) => own.time = own.time.max(range + Duration(1)),
+                    Extent::Rows { size, step } => own.readings = own.readings.max((size + step) as usize),
+                }),
                 _ => {}
             }
             reach = reach.with(own);

@@ -72,6 +72,16 @@ impl<'a> Cursor<'a> {
         self.at
     }
 
+    /// A cursor at an earlier token.
+    pub fn at(&self, position: usize) -> Self {
+        Self { at: position, end: position, ..self.clone() }
+    }
+
+    /// The text from `start` to the end of the last token.
+    pub fn taken(&self, start: usize) -> &'a str {
+        &self.text[self.since(start)]
+    }
+
     pub fn is_done(&self) -> bool {
         self.at == self.text.len()
     }

@@ -15,18 +15,23 @@ mod name;
 mod pattern;
 mod precedence;
 mod quantity;
+mod query;
 mod request;
 mod signal;
 mod sparql;
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{BadInput, Duration, Expr, Formula, Pattern, Request};
+use eventloom_model::{BadInput, Duration, Expr, Feature, Formula, Pattern, Request};
 
 use cursor::Cursor;
+pub use query::{ParsedQuery, is_query, parse_queries};
 
-/// One request or more, each with a name of its own.
+/// One request or more, each with a name of its own. If they are continuous queries, their SPARQL is not checked.
 pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {
+    if is_query(text) {
+        return Ok(parse_queries(text, None)?.into_iter().map(|parsed| parsed.request).collect());
+    }
     let mut cursor = Cursor::new(text)?;
     let (mut requests, mut names) = (Vec::new(), BTreeSet::new());
     loop {
@@ -42,6 +47,12 @@ pub fn parse_pattern(text: &str) -> Result<Pattern, BadInput> {
     let mut cursor = Cursor::new(text)?;
     let pattern = pattern::pattern(&mut cursor, &mut signal::Scope::default())?;
     cursor.finish("a service's pattern is one condition or one operator, with no clauses after it")?;
+    if pattern.signals().any(|signal| matches!(signal.feature, Feature::Stream(_))) {
+        return Err(BadInput::new(
+            "a service's pattern cannot read `stream(…)`",
+            "write it over the signals of features",
+        ));
+    }
     Ok(pattern)
 }
 

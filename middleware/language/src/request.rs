@@ -29,7 +29,7 @@ pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Reques
     cursor.expect(":", if each.is_some() { EACH_FORM } else { FORM })?;
     let mut scope = Scope { variable: each.as_ref().map(|each| each.variable.clone()), is_used: false };
     let mut request = Request { each, ..Request::new(&name, pattern::pattern(cursor, &mut scope)?) };
-    clauses(cursor, &mut request)?;
+    clauses(cursor, &mut request, |cursor| cursor.sees("detect"))?;
     if let Some(variable) = scope.variable.filter(|_| !scope.is_used) {
         let remedy = format!("use it in a signal, as in speed@${variable}, or drop `for each`");
         return Err(cursor.refuse_span(declaration, format!("no signal uses ${variable}"), &remedy));
@@ -40,15 +40,24 @@ pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Reques
 const EACH_FORM: &str =
     "write `for each $road in CLASS within 50 m of (56.15, 10.2) matching { ... }:`, in that order";
 
-fn each(cursor: &mut Cursor) -> Parsed<Each> {
+pub fn each(cursor: &mut Cursor) -> Parsed<Each> {
     cursor.expect("each", EACH_FORM)?;
     let variable = name::variable(cursor)?;
     Ok(Each { selection: signal::selection(cursor, &variable)?, variable })
 }
 
-fn clauses(cursor: &mut Cursor, request: &mut Request) -> Parsed<()> {
+pub fn is_clause(word: &str) -> bool {
+    CLAUSES.iter().any(|clause| clause.eq_ignore_ascii_case(word))
+}
+
+/// Up to the end of the text, or to where `begins_another` sees the next request.
+pub fn clauses(
+    cursor: &mut Cursor,
+    request: &mut Request,
+    begins_another: fn(&Cursor) -> bool,
+) -> Parsed<()> {
     let mut seen = BTreeSet::new();
-    while !cursor.is_done() && !cursor.sees("detect") {
+    while !cursor.is_done() && !begins_another(cursor) {
         let start = cursor.position();
         let Some(clause) = CLAUSES.into_iter().find(|clause| cursor.eat(clause)) else {
             cursor.note("detect");

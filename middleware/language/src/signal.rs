@@ -34,7 +34,7 @@ pub fn signal_or_set(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Signal> {
     Ok(Signal { property, feature: feature(cursor, scope)?, unit: None })
 }
 
-fn feature(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Feature> {
+pub fn feature(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Feature> {
     if cursor.sees("$") {
         return variable(cursor, scope).map(Feature::Variable);
     }
@@ -57,6 +57,13 @@ fn feature(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Feature> {
         let metres = Some(quantity::distance(cursor)?);
         cursor.expect(")", NEAREST)?;
         return Ok(Feature::At { place, metres });
+    }
+    if cursor.called().is_some() && cursor.eat("stream") {
+        const STREAM: &str = "name a request or a service, as in total@stream(busy-roads)";
+        cursor.expect("(", STREAM)?;
+        let stream = name::name(cursor, "a stream", STREAM)?;
+        cursor.expect(")", STREAM)?;
+        return Ok(Feature::Stream(stream));
     }
     name::name(cursor, "a feature", FORM).map(Feature::Named)
 }

@@ -37,13 +37,13 @@ pub fn group(cursor: &mut Cursor, variable: &str) -> Parsed<Name> {
 }
 
 /// How much of the text after a `<` is an IRI: nothing, if the `<` compares.
-fn iri_length(text: &str) -> usize {
+pub fn iri_length(text: &str) -> usize {
     let length = leading(text, |c| c > ' ' && !"<>\"{}|^`\\".contains(c)).len();
     if text[length..].starts_with('>') { length } else { 0 }
 }
 
 /// With its quotes. One that is not closed takes all the text.
-fn string_length(text: &str) -> usize {
+pub fn string_length(text: &str) -> usize {
     let quote = &text[..if text.starts_with("\"\"\"") || text.starts_with("'''") { 3 } else { 1 }];
     let mut characters = text.char_indices().skip(quote.len());
     while let Some((index, character)) = characters.next() {

@@ -1,5 +1,7 @@
 //! A plan in the form that an engine runs: a canonical pattern with services wired to its leaves.
 
+use std::sync::Arc;
+
 use crate::{Condition, Conversion, Duration, Name, Operation, Signal};
 
 /// A service's number in one catalog. Numbers are dense, and one is never given to another name.
@@ -21,6 +23,8 @@ pub struct Feed {
     pub service: ServiceId,
     pub column: usize,
     pub conversion: Conversion,
+    /// For a signal that is made of matches, what gives them. It then has no column.
+    pub through: Option<Arc<Circuit>>,
 }
 
 /// A part of the pattern that a complex service computes.
@@ -69,15 +73,23 @@ impl Circuit {
             Self::Operation(operation) => {
                 operation.operands.iter().for_each(|o| o.pattern.visit_leaves(visitor))
             }
+            Self::Condition(_, feeds) => {
+                feeds
+                    .iter()
+                    .filter_map(|feed| feed.through.as_ref())
+                    .for_each(|inner| inner.visit_leaves(visitor));
+                visitor(self);
+            }
             leaf => visitor(leaf),
         }
     }
 
+    /// The columns that it reads.
     pub fn feeds(&self) -> Vec<&Feed> {
         let mut found = Vec::new();
         self.visit_leaves(&mut |leaf| {
             if let Self::Condition(_, feeds) = leaf {
-                found.extend(feeds);
+                found.extend(feeds.iter().filter(|feed| feed.through.is_none()));
             }
         });
         found
@@ -87,7 +99,9 @@ impl Circuit {
     pub fn sources(&self) -> Vec<ServiceId> {
         let mut sources = Vec::new();
         self.visit_leaves(&mut |leaf| match leaf {
-            Self::Condition(_, feeds) => sources.extend(feeds.iter().map(|feed| feed.service)),
+            Self::Condition(_, feeds) => {
+                sources.extend(feeds.iter().filter(|feed| feed.through.is_none()).map(|feed| feed.service))
+            }
             Self::Member(member) => sources.push(member.service),
             Self::Operation(_) => {}
         });

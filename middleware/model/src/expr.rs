@@ -1,6 +1,8 @@
 //! Expressions over signals.
 
-use crate::{Duration, Name, Number, Place, Selection, Timestamp, Unit, Value};
+use std::sync::Arc;
+
+use crate::{Duration, Name, Number, Pattern, Place, Query, Selection, Timestamp, Unit, Value};
 
 /// A property of a feature of interest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,7 +13,7 @@ pub struct Signal {
     pub unit: Option<Unit>,
 }
 
-/// How a request points at a feature. The catalog resolves every form to `Named`.
+/// How a request points at a feature. The catalog resolves every form to `Named`, and a stream to `Fixed` or `Matches`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Feature {
     Named(Name),
@@ -24,6 +26,19 @@ pub enum Feature {
     },
     /// All the selected features. Only as the signal of an aggregate.
     Among(Box<Selection>),
+    /// What the service or the request of this name delivers, with no stand-in.
+    Stream(Name),
+    /// One column of one simple service.
+    Fixed {
+        service: Name,
+        feature: Name,
+        column: usize,
+    },
+    /// The matches of a complex service or a running request. The signal's property names one of their values.
+    Matches {
+        service: Name,
+        pattern: Arc<Pattern>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,6 +115,8 @@ pub enum Expr {
     Prev(Signal, u32),
     Aggregate(Aggregate),
     Label(Name),
+    /// Always the whole of a request's pattern.
+    Query(Box<Query>),
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<Expr>, Box<Expr>),
     Constant(Value),
@@ -108,6 +125,16 @@ pub enum Expr {
 impl Signal {
     pub fn new(property: &str, feature: &str) -> Self {
         Self { property: property.into(), feature: Feature::Named(feature.into()), unit: None }
+    }
+}
+
+impl Feature {
+    /// The feature that a resolved signal is observed at.
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Named(feature) | Self::Fixed { feature, .. } => Some(feature),
+            _ => None,
+        }
     }
 }
 
@@ -193,6 +220,7 @@ impl Expr {
         match self {
             Self::Signal(signal) | Self::Prev(signal, _) => std::slice::from_ref(signal),
             Self::Aggregate(aggregate) => &aggregate.signals,
+            Self::Query(query) => &query.signals,
             _ => &[],
         }
     }
@@ -201,6 +229,7 @@ impl Expr {
         match self {
             Self::Signal(signal) | Self::Prev(signal, _) => std::slice::from_mut(signal),
             Self::Aggregate(aggregate) => &mut aggregate.signals,
+            Self::Query(query) => &mut query.signals,
             _ => &mut [],
         }
     }

@@ -12,6 +12,7 @@ mod observation;
 mod pattern;
 mod place;
 mod quality;
+mod query;
 mod reading;
 mod request;
 mod service;
@@ -30,11 +31,14 @@ pub use observation::Observation;
 pub use pattern::{Condition, Label, Operand, Operation, Operator, Pattern, Role};
 pub use place::{Area, Place, Point, Selection};
 pub use quality::{Bound, Figure, Metric, Metrics, Origin, Quality, QualityUpdate, Status};
+pub use query::{
+    Content, EVERYTHING, Evaluator, Extent, Item, Marked, NOW, Query, Question, Report, Row, StreamWindow,
+};
 pub use reading::{Reading, Value, Values};
 pub use request::{Clear, Each, Request, Strategy};
 pub use service::{Descriptions, FeatureFacts, Observed, Offer, Service, Validity, Vocabulary};
 pub use shape::{Shape, fingerprint};
-pub use text::written_term;
+pub use text::{quoted, written_term};
 pub use time::{Duration, Timestamp};
 pub use unit::{Conversion, Unit};
 pub use utility::Utility;

@@ -1,6 +1,6 @@
 //! Patterns: conditions, and operators over them.
 
-use crate::{Binary, Duration, Expr, Name, Signal, Value, Window};
+use crate::{Binary, Duration, Expr, Name, Query, Signal, Value, Window};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Pattern {
@@ -91,8 +91,15 @@ impl Condition {
         found
     }
 
+    pub fn query(&self) -> Option<&Query> {
+        if let Expr::Query(query) = &self.expr { Some(query) } else { None }
+    }
+
     /// The longest that one of its events can be.
     pub fn span(&self) -> Duration {
+        if let Some(query) = self.query() {
+            return query.span();
+        }
         match self.closing_window() {
             Some(Window::Hopping { length, .. }) => length,
             Some(Window::Fixed { from, to }) => to - from,
@@ -190,6 +197,16 @@ impl Pattern {
             Self::Condition(condition) => Some(condition),
             Self::Operation(_) => None,
         }
+    }
+
+    /// The continuous query that it is, if it is one.
+    pub fn query(&self) -> Option<&Query> {
+        self.as_condition()?.query()
+    }
+
+    /// Those of each condition in turn.
+    pub fn signals(&self) -> impl Iterator<Item = &Signal> {
+        self.conditions().into_iter().flat_map(Condition::signals)
     }
 
     /// Every condition, absent ones too, in the order of the text.

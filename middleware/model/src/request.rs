@@ -17,6 +17,8 @@ pub struct Request {
     pub wait: Option<Duration>,
     /// With it, each instance's run of matches is one alarm.
     pub clear: Option<Clear>,
+    /// The text of a continuous query, clauses included. The request language has no words for one.
+    pub written: Option<Name>,
 }
 
 /// What ends an alarm.
@@ -57,7 +59,15 @@ impl Request {
             margin: None,
             wait: None,
             clear: None,
+            written: None,
         }
+    }
+
+    /// Whether it reads a service or a request by its name.
+    pub fn names_a_stream(&self) -> bool {
+        let clearing = if let Some(Clear::When(pattern)) = &self.clear { Some(pattern) } else { None };
+        let mut signals = self.pattern.signals().chain(clearing.into_iter().flat_map(Pattern::signals));
+        signals.any(|signal| matches!(signal.feature, crate::Feature::Stream(_)))
     }
 
     /// The SPARQL patterns that choose its features, each with the variable that names them.

@@ -1,5 +1,6 @@
 //! Patterns and requests as text in the request language. What is written here parses back.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
@@ -20,7 +21,8 @@ fn name(text: &str, bare: bool) -> impl Display {
     })
 }
 
-fn quoted(text: &str) -> String {
+/// In quotes, as the request language reads it back.
+pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
@@ -78,6 +80,9 @@ impl Display for Feature {
             Self::At { place, metres: None } => write!(f, "{place}"),
             Self::At { place, metres: Some(metres) } => write!(f, "nearest({place}, {metres} m)"),
             Self::Among(selection) => write!(f, "[each{selection}]"),
+            Self::Stream(service) | Self::Fixed { service, .. } | Self::Matches { service, .. } => {
+                write!(f, "stream({})", handle(service))
+            }
         }
     }
 }
@@ -160,6 +165,15 @@ fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Option<Suffix<'a>>) -> Box
         Expr::Prev(signal, back) => write!(f, "prev({signal}, {back})"),
         Expr::Aggregate(aggregate) => write!(f, "{aggregate}"),
         Expr::Label(label) => f.write_str(label),
+        Expr::Query(query) => {
+            let streams = query.signals.iter().map(|signal| match &signal.feature {
+                Feature::Stream(_) | Feature::Fixed { .. } | Feature::Matches { .. } => {
+                    signal.feature.to_string()
+                }
+                _ => signal.to_string(),
+            });
+            write!(f, "SPARQL on {}", list(streams.collect::<BTreeSet<_>>().iter()))
+        }
         Expr::Constant(value) => match (value, unit) {
             (Value::Number(_), Some(Suffix { unit, on_all })) if on_all || at_least == COMPARISON + 1 => {
                 write!(f, "{value} {unit}")
@@ -248,6 +262,9 @@ impl Display for Pattern {
 
 impl Display for Request {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(written) = &self.written {
+            return f.write_str(written);
+        }
         write!(f, "detect {}", handle(&self.name))?;
         if let Some(each) = &self.each {
             write!(f, " for each ${}{}", each.variable, each.selection)?;

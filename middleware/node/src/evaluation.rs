@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use eventloom_engine::{Detection, Silence, Spoiled};
-use eventloom_model::{Feed, ServiceId, Strategy, Timestamp};
+use eventloom_model::{Feature, Feed, ServiceId, Strategy, Timestamp};
 
 use crate::instance::Epoch;
 use crate::node::Node;
@@ -141,6 +141,14 @@ impl Node {
             Some(whole) => whole + epoch.reach.time,
             None => Timestamp::MIN,
         };
+        // A query does not answer for the time before it began, nor for windows whose rows it has forgotten.
+        let (oldest, wanted) = match epoch.brief.pattern.query() {
+            Some(_) => {
+                let sealed = instance.answers.sealed.map_or(epoch.from, Timestamp::next);
+                (oldest.max(epoch.from).max(sealed.min(instance.closed.next())), wanted.max(epoch.from))
+            }
+            None => (oldest, wanted),
+        };
         let from = oldest.max(warm.min(instance.closed.next()));
         let adapts = epoch.brief.strategy != Strategy::Never;
         let stand_ins = |feed: &Feed| {
@@ -166,7 +174,7 @@ impl Node {
 
     #[inline]
     fn accept(&mut self, id: usize, detection: Detection, on_time: Timestamp, speak: bool) {
-        let Detection { start, end, values, evidence, silences } = detection;
+        let Detection { start, end, row, values, evidence, silences } = detection;
         let instance = &mut self.instances[id];
         let epoch = &instance.epochs[instance.active];
         if end < epoch.from || end < instance.closed - instance.horizon.max(instance.closed - on_time) {
@@ -174,18 +182,22 @@ impl Node {
         }
         let plan = epoch.number;
         if !speak {
-            instance.first_match(end);
+            instance.first_match(end, row, plan);
             return;
         }
         let (request, key, state) = (instance.request.clone(), instance.key.clone(), instance.state_at(end));
         let found =
-            Match { request, key, start, end, values, evidence, state, plan, recovered: end < on_time };
+            Match { request, key, start, end, row, values, evidence, state, plan, recovered: end < on_time };
         self.emit(id, found, silences);
     }
 
     #[inline]
     fn emit(&mut self, id: usize, found: Match, silences: Vec<Silence>) {
-        let adapts = |node: &Self| node.instances[id].plan.brief.strategy != Strategy::Never;
+        let adapts = |node: &Self| {
+            let brief = &node.instances[id].plan.brief;
+            brief.strategy != Strategy::Never
+                && brief.signals().any(|s| !matches!(s.feature, Feature::Fixed { .. }))
+        };
         let doubts = |silence| {
             self.is_premature(silence)
                 || self.awaits_backlog(silence)
@@ -196,7 +208,7 @@ impl Node {
             return self.instances[id].held.push((found, silences));
         }
         let instance = &mut self.instances[id];
-        if instance.first_match(found.end) {
+        if instance.first_match(found.end, found.row, found.plan) {
             instance.matches += 1;
             if instance.duty.is_none() || self.note_for_alarms(id, &found) {
                 self.outputs.push_back(Output::Match(found));

@@ -9,6 +9,7 @@ use eventloom_model::{Circuit, Duration, Feed, Name, Quality, ServiceId, Timesta
 use eventloom_planner::{Brief, Plan};
 
 use crate::alarm::Duty;
+use crate::answers::Answers;
 use crate::clock::Clock;
 use crate::course::Course;
 use crate::output::{Cause, Match, State};
@@ -54,6 +55,8 @@ pub(crate) struct Instance {
     pub is_ready: bool,
     /// The ends of the matches given out within the horizon, sorted.
     pub emitted: VecDeque<Timestamp>,
+    /// The same for the rows of a query.
+    pub answers: Answers,
     /// Matches that rest on the silence of a source that may be dead.
     pub held: Vec<(Match, Vec<Silence>)>,
     pub matches: u64,
@@ -143,6 +146,7 @@ impl Instance {
             scheduled: Timestamp::MAX,
             is_ready: false,
             emitted: VecDeque::new(),
+            answers: Answers::default(),
             held: Vec::new(),
             matches: 0,
             duty: None,
@@ -211,9 +215,16 @@ impl Instance {
         }
     }
 
-    /// Notes a match's end. False if that match has been given out before.
+    pub fn is_query(&self) -> bool {
+        self.plan.brief.pattern.query().is_some()
+    }
+
+    /// Notes a match by its end, its row and the plan that found it. False if it has been given out before.
     #[inline]
-    pub fn first_match(&mut self, end: Timestamp) -> bool {
+    pub fn first_match(&mut self, end: Timestamp, row: u64, plan: u32) -> bool {
+        if row != 0 {
+            return self.answers.is_first(end, row, plan, self.closed - self.horizon);
+        }
         if self.emitted.back().is_some_and(|last| *last >= end) {
             return self
                 .emitted

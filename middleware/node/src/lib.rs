@@ -5,6 +5,7 @@
 //! [`Node::poll_output`]. Replays, the server and the simulator all drive this same [`Node`].
 
 mod alarm;
+mod answers;
 mod checkpoint;
 mod clock;
 mod columns;

@@ -231,6 +231,9 @@ impl Node {
             ready.append(&mut self.ready);
             self.ready = ready;
         }
+        while let Some(failure) = self.engine.poll_failure() {
+            self.report_failure(failure);
+        }
         if !self.stirred.is_empty() {
             self.review_alarms();
         }

@@ -21,6 +21,8 @@ pub struct Match {
     pub key: Option<Name>,
     pub start: Timestamp,
     pub end: Timestamp,
+    /// Tells a query's row from the others of its instant. Zero for a pattern's match.
+    pub row: u64,
     pub values: Vec<(Name, Value)>,
     pub evidence: Vec<Evidence>,
     pub state: State,
@@ -103,7 +105,7 @@ pub enum NoticeKind {
     Down,
     Fault,
     Up,
-    /// The log did not reach far enough back, so matches in a stated stretch may be missing.
+    /// The log did not reach far enough back, or a query hit a limit, so matches in a stated stretch may be missing.
     Gap,
     /// A feature of a `for each` has no instance, or no longer has one.
     NoInstance,
@@ -112,12 +114,13 @@ pub enum NoticeKind {
 }
 
 impl Match {
-    /// Depends only on request, key and end, so a match that is found twice has one id.
+    /// Depends only on request, key, end and row, so a match that is found twice has one id.
     pub fn id(&self) -> u128 {
         let key = self.key.as_deref().map(str::as_bytes);
         let lengths = [self.request.len() as i64, key.map_or(-1, |key| key.len() as i64), self.end.0];
         let mut bytes = lengths.map(i64::to_le_bytes).concat();
         bytes.extend(self.request.as_bytes().iter().chain(key.unwrap_or_default()));
+        bytes.extend(self.row.to_le_bytes().iter().filter(|_| self.row != 0));
         fingerprint(&bytes)
     }
 }

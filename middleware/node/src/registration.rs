@@ -47,6 +47,7 @@ impl Node {
             if let Some(import) = expected.get(&self.catalog.entry(id).id) {
                 self.handle_import(id, *import);
             }
+            self.engine.name_service(id, self.catalog.entry(id).id.clone());
             self.set_alarm(id);
             self.resume_complex(id);
         }
@@ -55,6 +56,7 @@ impl Node {
         for name in self.requests.keys().cloned().collect::<Vec<_>>() {
             self.refresh(&name, &changes);
         }
+        self.refresh_followers(0);
         self.review_retention();
         self.settle(false);
     }
@@ -83,7 +85,7 @@ impl Node {
     }
 
     /// Brings a request's instances in line with the catalog.
-    fn refresh(&mut self, name: &Name, changes: &Changes) {
+    pub(crate) fn refresh(&mut self, name: &Name, changes: &Changes) {
         let Some(running) = self.requests.get_mut(name) else { return };
         let (request, seniority) = (running.request.clone(), running.seniority);
         let mut former = std::mem::take(&mut running.instances);
@@ -182,6 +184,7 @@ impl Node {
         let feeds = uses
             .into_iter()
             .flat_map(|(signal, numbers)| self.catalog.feeds(signal).map(move |f| (f, numbers)));
+        let feeds = feeds.filter(|(feed, _)| feed.through.is_none());
         feeds.map(|(feed, numbers)| (feed.service, feed.column, numbers)).collect()
     }
 

@@ -6,9 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_engine::Engine;
 use eventloom_model::{
-    Descriptions, Duration, Metric, Name, Reading, Request, ServiceId, Timestamp, Unit, Value,
+    Descriptions, Duration, Evaluator, Metric, Name, Reading, Request, ServiceId, Timestamp, Unit, Value,
 };
 use eventloom_planner::Catalog;
 
@@ -48,6 +47,10 @@ impl Restart {
 
     pub fn catalog(&self) -> &Catalog {
         &self.node.catalog
+    }
+
+    pub fn evaluator(&mut self, evaluator: Arc<dyn Evaluator>) {
+        self.node.set_evaluator(evaluator);
     }
 
     pub fn source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
@@ -181,14 +184,22 @@ impl Restart {
         }
     }
 
-    /// A match that has been given out, as the `number`th of its request.
-    pub fn given(&mut self, request: &str, key: &Option<Name>, end: Timestamp, number: u64) {
+    /// A match that has been given out, as the `number`th of its request. A query's has a row, and the plan that found it.
+    pub fn given(
+        &mut self,
+        request: &str,
+        key: &Option<Name>,
+        end: Timestamp,
+        number: u64,
+        row: Option<(u64, u32)>,
+    ) {
         let Some(id) = self.node.requests.get(request).and_then(|running| running.instances.get(key)) else {
             return;
         };
         let instance = &mut self.node.instances[*id];
         instance.closed = instance.closed.max(end);
-        instance.first_match(end);
+        let (row, plan) = row.unwrap_or_default();
+        instance.first_match(end, row, plan);
         instance.matches += u64::from(self.checkpoints.get(id).is_none_or(|(_, taken)| number > taken.given));
     }
 
@@ -196,7 +207,8 @@ impl Restart {
     pub fn forget_given(&mut self, request: &str) {
         for id in self.node.requests.get(request).into_iter().flat_map(|running| running.instances.values()) {
             let instance = &mut self.node.instances[*id];
-            (instance.closed, instance.emitted) = (Timestamp::MIN, Default::default());
+            (instance.closed, instance.emitted, instance.answers) =
+                (Timestamp::MIN, Default::default(), Default::default());
             instance.matches = self.checkpoints.get(id).map_or(0, |(stored, _)| stored.matches);
         }
     }
@@ -209,7 +221,7 @@ impl Restart {
             node.requests.values().flat_map(|one| one.instances.values()).copied().collect();
         // The circuits that are open have seen none of the log.
         ids.iter().for_each(|id| node.instances[*id].outlet = None);
-        node.engine = Engine::default();
+        node.engine.clear();
         for id in ids {
             node.start_reading(id, &node.instances[id].last_epoch().sources.clone());
             let stored = checkpoints.get(&id).map(|(stored, _)| stored);
@@ -221,7 +233,8 @@ impl Restart {
             // What it passed over, before it was born or under another plan, stays passed over.
             let instance = &mut node.instances[id];
             let settled = stored.map_or(closed, |stored| stored.settled.max(closed - instance.horizon));
-            (instance.closed, instance.rewind) = (settled, Some(Timestamp::MIN));
+            let from = if instance.is_query() { settled.next() } else { Timestamp::MIN };
+            (instance.closed, instance.rewind) = (settled, Some(from));
             node.drain(id, Timestamp::MIN, false);
             let instance = &mut node.instances[id];
             instance.closed = closed;

@@ -59,7 +59,14 @@ impl Node {
         InstanceStatus {
             key: instance.key.clone(),
             state: instance.state(),
-            detail: self.complaint(&instance.plan),
+            detail: [
+                Some(self.complaint(&instance.plan)).filter(|text| !text.is_empty()),
+                instance.answers.complaint(),
+            ]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("; "),
             plan: &instance.plan,
             plan_number: instance.last_epoch().number,
             members: self.sorted_names(&instance.plan.members),

@@ -124,6 +124,7 @@ impl Node {
             Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
             None => _ = self.end_request(&clearing_name(&request.name)),
         }
+        self.refresh_followers(seniority);
         self.review_retention();
         self.settle(false);
         Ok(())
@@ -215,6 +216,10 @@ impl Node {
         let closed = if self.is_live() { self.closed(id) } else { Timestamp::MIN };
         let instance = &mut self.instances[id];
         (instance.closed, instance.rewind) = (closed, Some(Timestamp::MIN));
+        // A pattern notes the matches that it passes over. For a query that would cost too much.
+        if instance.is_query() && closed != Timestamp::MIN {
+            (instance.edited, instance.epochs[0].from) = (closed.next(), closed.next());
+        }
         self.drain(id, Timestamp::MIN, false);
         let micros = (self.settings.stopwatch)().saturating_sub(started);
         let record = PlanChange { micros, ..self.plan_record(id, Cause::Initial) };
@@ -273,7 +278,9 @@ impl Node {
     fn new_offer(&mut self, request: &Name, key: Option<&Name>, plan: &Plan, seniority: u32) -> ServiceId {
         let name = key.map_or_else(|| format!("request/{request}"), |key| format!("request/{request}/{key}"));
         self.sources.push(Source::new(None, self.least_retention(), self.now));
-        self.catalog.offer(name.into(), &plan.brief.pattern, seniority)
+        let offered = self.catalog.offer(name.into(), &plan.brief.pattern, seniority);
+        self.engine.name_service(offered, self.catalog.entry(offered).id.clone());
+        offered
     }
 
     fn withdraw_offer(&mut self, offered: ServiceId) {

@@ -19,7 +19,7 @@ pub(crate) fn recall(
             let matches = sources[service.index()].log.matches.between(since..Timestamp::MAX);
             Recalled {
                 readings: matches.map(|(_, reading)| (service, reading.clone())).collect(),
-                pieced: false,
+                ..Recalled::default()
             }
         }
         Wanted::Values(feed, need @ Need { block: None, .. }) => {
@@ -31,7 +31,10 @@ pub(crate) fn recall(
             // Back to the start of the block or, if that is no longer there, on to the next one.
             let start = ((dropped + first) / size * size).max(dropped.next_multiple_of(size)) - dropped;
             let entries = series.entries.iter().skip(start as usize);
-            Recalled { readings: entries.map(|entry| converted(feed, entry)).collect(), pieced: false }
+            Recalled {
+                readings: entries.map(|entry| converted(feed, entry)).collect(),
+                ..Recalled::default()
+            }
         }
     }
 }
@@ -75,7 +78,9 @@ fn pieced_together(
     let spare: usize =
         older.chunk_by(|a, b| a.1.time == b.1.time).rev().skip(need.earlier).map(<[_]>::len).sum();
     readings.drain(..spare);
-    Recalled { pieced: readings.iter().any(|(service, _)| *service != feed.service), readings }
+    let kept = readings.partition_point(|(_, reading)| reading.time < need.since);
+    let before = (own.dropped.0 + own.position(need.since) as u64).saturating_sub(kept as u64);
+    Recalled { before, pieced: readings.iter().any(|(service, _)| *service != feed.service), readings }
 }
 
 /// The stretches in which a feed was away. If `open`, the time since its last reading is one.

@@ -30,6 +30,7 @@ impl Catalog {
     /// of a lower `seniority`, so none can come to depend on itself.
     pub fn brief(&self, request: &Request, feature: Option<&Name>, seniority: u32) -> Result<Brief, Reason> {
         let pattern = self.resolve(&request.pattern, feature)?;
+        pattern.signals().try_for_each(|signal| self.check_seniority(signal, seniority))?;
         let mut signals: BTreeMap<Signal, Vec<u32>> = BTreeMap::new();
         let in_order = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
         in_order.zip(0..).for_each(|(signal, slot)| signals.entry(signal.clone()).or_default().push(slot));

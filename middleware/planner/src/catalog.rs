@@ -23,6 +23,8 @@ pub struct Catalog {
     pub(crate) names: Names,
     /// By property and feature, the earliest registered first.
     pub(crate) providers: BTreeMap<(Name, Name), Vec<Provider>>,
+    /// By id, the complex services and running requests, as providers of their own matches.
+    pub(crate) outputs: BTreeMap<Name, Provider>,
     /// A signal keeps its first unit, so that removing a service never changes what a threshold means.
     pub(crate) units: FxHashMap<(Name, Name), Unit>,
     /// The units in which complex services have the signals that no simple one delivers.
@@ -240,11 +242,17 @@ impl Catalog {
     }
 
     fn classify(&mut self, id: ServiceId, pattern: Option<Pattern>) {
-        if let Some(old) = std::mem::replace(&mut self.entries[id.index()].pattern, pattern) {
+        let entry = &mut self.entries[id.index()];
+        if let Some(old) = std::mem::replace(&mut entry.pattern, pattern).filter(is_reusable) {
             self.hierarchy.remove(id, &old);
         }
-        if let Some(new) = &self.entries[id.index()].pattern {
+        if let Some(new) = entry.pattern.as_ref().filter(|new| is_reusable(new)) {
             self.hierarchy.insert(id, new);
+        }
+        if entry.pattern.is_some() {
+            self.outputs.insert(entry.id.clone(), Provider { service: id, column: 0, unit: None });
+        } else if self.outputs.get(&entry.id).is_some_and(|provider| provider.service == id) {
+            self.outputs.remove(&entry.id);
         }
     }
 
@@ -359,15 +367,24 @@ impl Catalog {
     }
 
     pub(crate) fn providers_of(&self, signal: &Signal) -> &[Provider] {
-        let Feature::Named(feature) = &signal.feature else { return &[] };
-        self.providers.get(&(signal.property.clone(), feature.clone())).map_or(&[], Vec::as_slice)
+        let all =
+            signal.feature.name().and_then(|at| self.providers.get(&(signal.property.clone(), at.clone())));
+        let only = match &signal.feature {
+            Feature::Fixed { service, column, .. } => (all.into_iter().flatten())
+                .find(|provider| provider.column == *column && self.entry(provider.service).id == *service),
+            Feature::Matches { service, .. } => self.outputs.get(service),
+            _ => return all.map_or(&[], Vec::as_slice),
+        };
+        only.map_or(&[], std::slice::from_ref)
     }
 }
 
+/// A query has many rows where a pattern has one match, so it stands in for nothing. It is read by its name.
+fn is_reusable(pattern: &Pattern) -> bool {
+    pattern.query().is_none()
+        && pattern.signals().all(|signal| !matches!(signal.feature, Feature::Matches { .. }))
+}
+
 pub(crate) fn features_of(pattern: &Pattern) -> impl Iterator<Item = Name> {
-    let signals = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
-    signals.filter_map(|signal| match &signal.feature {
-        Feature::Named(name) => Some(name.clone()),
-        _ => None,
-    })
+    pattern.signals().filter_map(|signal| signal.feature.name().cloned())
 }

@@ -62,7 +62,9 @@ impl Catalog {
     /// The services that could serve, whatever state they are in. Sorted.
     pub fn candidates(&self, brief: &Arc<Brief>) -> Vec<ServiceId> {
         let mut services = self.gather(brief, &[], |_, _| true).services;
+        self.upstream(&brief.pattern, &mut services);
         services.sort();
+        services.dedup();
         services
     }
 
@@ -104,11 +106,11 @@ impl Catalog {
         // A service with several columns may feed several signals, and is paid for once.
         let mut versatile: BTreeMap<ServiceId, Vec<u32>> = BTreeMap::new();
         let mut features = BTreeMap::new();
-        brief.signals().for_each(|signal| *features.entry(&signal.feature).or_insert(0) += 1);
+        brief.signals().for_each(|signal| *features.entry(signal.feature.name()).or_insert(0) += 1);
         for (signal, slots) in &brief.signals {
             let class = choices.feed_class(slots);
             // One column can feed two signals of a feature: in two units, or as a property and a wider one.
-            let alone = features[&signal.feature] == 1;
+            let alone = features[&signal.feature.name()] == 1;
             for provider in self.providers_of(signal) {
                 let id = provider.service;
                 if !admits(id, Some(provider.column)) || provider.conversion(signal).is_none() {

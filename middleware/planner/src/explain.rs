@@ -1,5 +1,6 @@
 //! A plan, laid out for a reader: its tree, what each member costs it, and who could stand in.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use eventloom_model::{Circuit, Figure, Metrics, Name, Origin, Role, Utility};
@@ -67,7 +68,10 @@ impl Catalog {
 
     fn branch(&self, circuit: &Circuit, role: Role) -> Branch {
         let (text, services, operands) = match circuit {
-            Circuit::Condition(condition, _) => (condition.to_string(), circuit.sources(), Vec::new()),
+            Circuit::Condition(condition, feeds) => {
+                let services: BTreeSet<_> = feeds.iter().map(|feed| feed.service).collect();
+                (condition.to_string(), Vec::from_iter(services), Vec::new())
+            }
             Circuit::Member(member) => (member.covers.to_string(), vec![member.service], Vec::new()),
             Circuit::Operation(operation) => {
                 let operands = operation.operands.iter().map(|o| self.branch(&o.pattern, o.role)).collect();

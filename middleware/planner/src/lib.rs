@@ -20,6 +20,7 @@ mod refusal;
 mod resolve;
 mod reuse;
 mod shortfall;
+mod streams;
 mod terms;
 
 pub use adapt::{Adaptation, Step, Verdict};

@@ -93,7 +93,10 @@ impl Plan {
             Wiring { brief: &brief, feeds: vec![None; brief.slots.len()], members: BTreeMap::new() };
         for one in &mut uses {
             match &mut one.source {
-                Source::Feed(feed) => wiring.feeds[one.part.slots[0] as usize] = Some(feed),
+                Source::Feed(feed) => {
+                    feed.through = catalog.output(feed.service).or(feed.through.take());
+                    wiring.feeds[one.part.slots[0] as usize] = Some(feed);
+                }
                 Source::Member(place, member) => {
                     if let Some(circuit) = &catalog.entry(member.service).circuit {
                         member.inner = Some(Box::new((**circuit).clone()));

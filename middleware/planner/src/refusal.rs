@@ -66,6 +66,11 @@ pub enum Reason {
     Conflict {
         bounds: Vec<Bound>,
     },
+    /// A stream that is asked for by name cannot be read. `why` goes on from its name.
+    Stream {
+        name: Name,
+        why: String,
+    },
     Undecided,
 }
 
@@ -214,7 +219,7 @@ impl Catalog {
     }
 }
 
-fn likeness(a: &str, b: &str) -> f64 {
+pub(crate) fn likeness(a: &str, b: &str) -> f64 {
     let (a, b) = (local_name(a).to_lowercase(), local_name(b).to_lowercase());
     let contained = a.len().min(b.len()) >= 4 && (a.contains(&b) || b.contains(&a));
     strsim::normalized_damerau_levenshtein(&a, &b).max(if contained { 0.6 } else { 0.0 })
@@ -244,6 +249,7 @@ impl Reason {
             Self::UnknownQuality { .. } => "unknown_quality",
             Self::OutOfReach { .. } => "out_of_reach",
             Self::Conflict { .. } => "conflict",
+            Self::Stream { .. } => "stream",
             Self::Undecided => "undecided",
         }
     }
@@ -326,6 +332,7 @@ impl fmt::Display for Reason {
                     list(bounds)
                 )
             }
+            Self::Stream { name, why } => write!(f, "The stream {name} {why}"),
             Self::Undecided => write!(
                 f,
                 "The search found no plan within the bounds before its budget ran out. One may still exist: \

@@ -8,6 +8,7 @@ use eventloom_model::{
 
 use crate::catalog::{Catalog, Provider};
 use crate::refusal::Reason;
+use crate::streams::check_counts;
 
 impl Catalog {
     /// The canonical pattern with every signal under its chosen names and in a definite unit.
@@ -31,8 +32,21 @@ impl Catalog {
     }
 
     fn resolve_term(&self, term: &mut Expr, bound: Option<&Name>) -> Result<(), Reason> {
-        let mut resolved = Vec::new();
+        // With, for each signal as it was written, where those that it stands for begin.
+        let (mut resolved, mut firsts) = (Vec::new(), Vec::new());
         for signal in term.own_signals() {
+            firsts.push(resolved.len());
+            if let Feature::Stream(name) = &signal.feature {
+                let found = self.resolve_stream(name, signal)?;
+                let is_pooled = matches!(term, Expr::Query(_))
+                    || matches!(&*term, Expr::Aggregate(a) if !a.function.is_paired());
+                if found.len() > 1 && !is_pooled {
+                    let meanings = found.iter().map(|signal| signal.feature.to_string().into()).collect();
+                    return Err(Reason::Ambiguous { name: name.clone(), meanings });
+                }
+                resolved.extend(found);
+                continue;
+            }
             let property = self.names.terms.resolve(&signal.property);
             let features = self.features_meant(signal, &property, bound)?;
             if features.is_empty() {
@@ -53,9 +67,17 @@ impl Catalog {
                 }
                 aggregate.signals = resolved;
             }
+            Expr::Query(query) => {
+                firsts.push(resolved.len());
+                for window in &mut query.windows {
+                    window.signals =
+                        window.signals.iter().flat_map(|old| firsts[*old]..firsts[old + 1]).collect();
+                }
+                query.signals = resolved;
+            }
             _ => term.own_signals_mut().swap_with_slice(&mut resolved),
         }
-        Ok(())
+        check_counts(term)
     }
 
     fn features_meant(
@@ -67,6 +89,7 @@ impl Catalog {
         let observed = |feature: &Name| self.is_observed(property, feature);
         Ok(match &signal.feature {
             Feature::Variable(_) => bound.into_iter().cloned().collect(),
+            Feature::Stream(_) | Feature::Fixed { .. } | Feature::Matches { .. } => Vec::new(),
             Feature::Among(selection) => {
                 self.selection(selection, "feature").filter(|f| observed(f)).cloned().collect()
             }
@@ -166,6 +189,7 @@ impl Catalog {
                 service: provider.service,
                 column: provider.column,
                 conversion,
+                through: self.output(provider.service),
             })
         })
     }

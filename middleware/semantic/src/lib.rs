@@ -7,6 +7,7 @@
 //! read again (`index`, `read`), and only a sound draft is published (`registry`).
 
 mod aliases;
+mod continuous;
 mod index;
 mod observations;
 mod read;
@@ -22,6 +23,7 @@ mod view;
 mod walk;
 mod write;
 
+pub use continuous::{Continuous, read_queries};
 pub use observations::read_observations;
 pub use read::read_requests;
 pub use reader::Reader;

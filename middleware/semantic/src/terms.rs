@@ -80,15 +80,20 @@ pub fn node(kind: &str, name: &str) -> NamedNode {
 }
 
 pub fn mint(kind: &str, name: &str) -> NamedNode {
-    let mut iri = format!("{EL}{kind}:");
+    NamedNode::new_unchecked(format!("{EL}{kind}:{}", escaped(name, "")))
+}
+
+/// A name as part of an IRI. `kept` are further signs that stay as they are.
+pub fn escaped(name: &str, kept: &str) -> String {
+    let mut iri = String::new();
     for byte in name.bytes() {
-        if byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte) {
+        if byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte) || kept.as_bytes().contains(&byte) {
             iri.push(byte.into());
         } else {
             iri.push_str(&format!("%{byte:02X}"));
         }
     }
-    NamedNode::new_unchecked(iri)
+    iri
 }
 
 /// Typed as the same digits would be in a query, unless only a double can hold them.

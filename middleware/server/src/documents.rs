@@ -9,6 +9,8 @@ pub enum Kind {
     Rdf(Syntax),
     /// Rows, or the request language. With no format, the reader works it out.
     Plain(Option<Format>),
+    /// Continuous SPARQL.
+    Query,
 }
 
 /// How much of a document is looked at to tell its kind.
@@ -16,10 +18,16 @@ const SNIFFED: usize = 4_096;
 
 impl Kind {
     pub fn of_file(extension: &str, bytes: &[u8]) -> Self {
+        if ["rq", "sparql", "rspql", "csparql"].contains(&extension) {
+            return Self::Query;
+        }
         Self::choose(Syntax::from_extension(extension), Format::from_extension(extension), bytes)
     }
 
     pub fn of_body(media_type: &str, bytes: &[u8]) -> Self {
+        if media_type.trim_start().to_ascii_lowercase().starts_with("application/sparql-query") {
+            return Self::Query;
+        }
         Self::choose(Syntax::from_media_type(media_type), Format::from_media_type(media_type), bytes)
     }
 
@@ -49,6 +57,9 @@ impl Kind {
 pub fn register(registry: &Registry, bytes: &[u8], kind: Kind) -> Result<Written, BadInput> {
     match kind {
         Kind::Rdf(syntax) => registry.load(bytes, syntax),
+        Kind::Query => {
+            Err(BadInput::new("this is a query, and describes no service", "give it as a request"))
+        }
         Kind::Plain(format) => {
             let (descriptions, mut warnings) = read_services(bytes, format)?;
             let mut written = registry.put(&descriptions)?;
@@ -58,9 +69,16 @@ pub fn register(registry: &Registry, bytes: &[u8], kind: Kind) -> Result<Written
     }
 }
 
-/// The requests of a document, and any warnings.
-pub fn requests(bytes: &[u8], kind: Kind) -> Result<(Vec<Request>, Vec<String>), BadInput> {
-    match kind {
+/// The requests of a document, and any warnings. A query that does not name itself is called `unnamed`.
+pub fn requests(
+    bytes: &[u8],
+    kind: Kind,
+    unnamed: Option<&str>,
+) -> Result<(Vec<Request>, Vec<String>), BadInput> {
+    // A query may come as plain text, and may begin as Turtle does.
+    let is_query = decode_text(bytes).is_ok_and(|text| eventloom_language::is_query(&text));
+    match if is_query { Kind::Query } else { kind } {
+        Kind::Query => Ok((eventloom_semantic::read_queries(&decode_text(bytes)?, unnamed)?, Vec::new())),
         Kind::Rdf(syntax) => eventloom_semantic::read_requests(bytes, syntax),
         Kind::Plain(_) => Ok((eventloom_language::parse_requests(&decode_text(bytes)?)?, Vec::new())),
     }

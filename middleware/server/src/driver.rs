@@ -37,7 +37,7 @@ pub type Watcher = Box<dyn Fn(&Output, &Catalog) + Send + Sync>;
 /// Its methods block, some for as long as a search takes.
 pub struct Driver {
     core: Mutex<Core>,
-    pub(crate) registry: Registry,
+    pub(crate) registry: Arc<Registry>,
     pub(crate) storage: Storage,
     /// The names of the requests, so that their readers need not wait for the core.
     pub(crate) requests: RwLock<BTreeSet<Name>>,
@@ -267,7 +267,14 @@ impl Core {
                 if let Some(history) = self.histories.get_mut(&found.request) {
                     history.matches += 1;
                     let (request, key, end) = (&*found.request, found.key.as_deref(), found.end);
-                    self.pending.batch().note(Fact::Given { request, key, end, number: history.matches });
+                    let row = (found.row != 0).then_some((found.row, found.plan));
+                    self.pending.batch().note(Fact::Given {
+                        request,
+                        key,
+                        end,
+                        number: history.matches,
+                        row,
+                    });
                     self.append(
                         &Stream::Matches(found.request.clone()),
                         String::from_utf8_lossy(buffer).into(),

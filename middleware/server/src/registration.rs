@@ -19,6 +19,8 @@ pub enum Denied {
     NoPlan(Refusal),
     /// A different request has this name.
     Taken(Name),
+    /// These requests read the matches of the one that was to be deleted.
+    Followed(Vec<Name>),
     Unstored(Unstored),
 }
 
@@ -40,6 +42,7 @@ impl std::fmt::Display for Denied {
             Self::Bad(error) => error.fmt(f),
             Self::NoPlan(refusal) => refusal.fmt(f),
             Self::Taken(name) => write!(f, "a different request is running as \"{name}\""),
+            Self::Followed(_) => f.write_str("other requests read this one's matches"),
             Self::Unstored(error) => error.fmt(f),
         }
     }
@@ -170,10 +173,14 @@ impl Driver {
     }
 
     /// False if there is no such request.
-    pub(crate) fn delete(self: &Arc<Self>, name: &str) -> Result<bool, Unstored> {
+    pub(crate) fn delete(self: &Arc<Self>, name: &str) -> Result<bool, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         if self.core().node.request(name).is_none() {
             return Ok(false);
+        }
+        let followers = self.core().node.followers(name);
+        if !followers.is_empty() {
+            return Err(Denied::Followed(followers));
         }
         self.put(REQUESTS, [(name.to_owned(), None)])?;
         self.stop(name);

@@ -38,6 +38,8 @@ pub enum Fact<'a> {
         key: Option<&'a str>,
         end: Timestamp,
         number: u64,
+        /// For a query: which row of that instant it was, and the number of the plan that found it.
+        row: Option<(u64, u32)>,
     },
     /// The matches so far were not those of any later request of this name.
     Deleted {
@@ -78,8 +80,9 @@ impl Batch {
         match fact {
             Fact::Arrival(time) => record::write(out, ARRIVAL, |to| _ = to.number(time.0 as u64)),
             Fact::Reading(logged) => record::write(out, READING, |to| logged.write(to)),
-            Fact::Given { request, key, end, number } => record::write(out, GIVEN, |to| {
+            Fact::Given { request, key, end, number, row } => record::write(out, GIVEN, |to| {
                 to.text(request).optional(key).number(end.0 as u64).number(number);
+                row.into_iter().for_each(|(row, plan)| _ = to.number(row).number(plan.into()));
             }),
             Fact::Deleted { request } => record::write(out, DELETED, |to| _ = to.text(request)),
         }
@@ -146,6 +149,7 @@ impl FactReader {
                 key: from.optional()?,
                 end: Timestamp(from.number()? as i64),
                 number: from.number()?,
+                row: if from.0.is_empty() { None } else { Some((from.number()?, from.number()? as u32)) },
             },
             DELETED => Fact::Deleted { request: from.text()? },
             _ => return Ok(None),

@@ -5,7 +5,9 @@ mod absence;
 mod correlated;
 mod filter;
 mod inlet;
+mod query;
 mod quorum;
+mod relay;
 mod sequence;
 
 use std::sync::Arc;
@@ -15,16 +17,20 @@ pub(crate) use correlated::Correlated;
 use eventloom_model::{Duration, Timestamp};
 pub(crate) use filter::Filter;
 pub(crate) use inlet::{Delivered, Inlet, Tap};
+pub(crate) use query::Querying;
 pub(crate) use quorum::Quorum;
+pub(crate) use relay::Relay;
 pub(crate) use sequence::{Sequence, Steps};
 
 use crate::detector::Detector;
-use crate::event::{Arrival, Event, Renames, Trace};
+use crate::event::{Arrival, Event, Renames, Trace, Words};
 
 pub(crate) enum Operator {
     Inlet(Inlet),
     /// A condition on several signals, each of which has a tap of its own.
     Pool(Box<Detector>),
+    Relay(Box<Relay>),
+    Query(Box<Querying>),
     Quorum(Quorum),
     Sequence(Sequence),
     Correlated(Box<Correlated>),
@@ -47,6 +53,8 @@ impl Operator {
         match self {
             Self::Inlet(Inlet::Condition { detector, .. }) => detector.timer(),
             Self::Pool(detector) => detector.timer(),
+            Self::Relay(relay) => relay.detector.timer(),
+            Self::Query(query) => query.timer(),
             Self::Absence(absence) => absence.timer(),
             _ => Timestamp::MAX,
         }
@@ -54,10 +62,11 @@ impl Operator {
 
     /// Takes the instant `now`, leaving `arrivals` empty.
     #[inline]
-    pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>, out: &mut Vec<Event>) {
+    pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>, words: &Words, out: &mut Vec<Event>) {
         if arrivals.len() > 1 {
             arrivals.sort_by_key(|arrival| arrival.port);
-            if !matches!(self, Self::Pool(_)) {
+            let takes_all = matches!(self, Self::Pool(_) | Self::Relay(_) | Self::Query(_));
+            if !takes_all && !matches!(arrivals[0].event.trace, Trace::Row(_)) {
                 keep_latest_starts(arrivals);
             }
         }
@@ -74,6 +83,8 @@ impl Operator {
                 }
                 detector.fire(now, out);
             }
+            Self::Relay(relay) => relay.step(now, arrivals, words, out),
+            Self::Query(query) => query.step(now, arrivals, words, out),
             Self::Quorum(quorum) => out.extend(quorum.step(now, arrivals)),
             Self::Sequence(sequence) => out.extend(sequence.step(now, arrivals)),
             Self::Correlated(correlated) => out.extend(correlated.step(now, arrivals)),

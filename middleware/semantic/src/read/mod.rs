@@ -14,6 +14,7 @@ use std::fmt;
 use eventloom_model::{BadInput, FeatureFacts, Name, Service, local_name};
 
 pub use feature::feature_name;
+pub use observed::observed_nodes;
 pub use quality::{CES_METRICS, metric_key};
 pub use request::read_requests;
 pub use service::{poses_as_service, service_id};

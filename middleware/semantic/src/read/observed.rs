@@ -1,6 +1,7 @@
 //! Which property of which feature a service observes, in our words, in ACEIS's or in SOSA's.
 
-use eventloom_model::{Name, Observed, Unit, Validity};
+use eventloom_model::{Name, Observed, Unit, Validity, local_name};
+use oxigraph::model::Term;
 
 use super::feature::{self, feature_name, specific_classes};
 use super::{Flaw, mapping, value};
@@ -110,6 +111,25 @@ pub fn read(node: &Node, observer: &Node, feature: &Node) -> Result<Observed, Fl
         unit,
         validity: validity(node)?,
     })
+}
+
+/// The nodes by which a service's description knows the property and the feature of one column. None for
+/// one that it only names.
+pub fn observed_nodes(service: &Node, column: &Observed) -> Option<(Option<Term>, Option<Term>)> {
+    let mut found = Vec::new();
+    for (property, observer) in properties(service) {
+        for feature in features(&property, &observer).ok()? {
+            let one = read(&property, &observer, &feature).ok()?;
+            if (&one.property, &one.feature) == (&column.property, &column.feature) {
+                let own_name = || value::name(&property).ok().map(|name| local_name(&name).into());
+                let is_other = one.field != column.field && one.field.or_else(own_name) != column.field;
+                let node =
+                    property.subject().filter(|_| property.iri().is_some() || !property.has("el:property"));
+                found.push((is_other, node.map(Term::from), feature.subject().map(Term::from)));
+            }
+        }
+    }
+    found.into_iter().min_by_key(|(is_other, ..)| *is_other).map(|(_, property, feature)| (property, feature))
 }
 
 fn validity(node: &Node) -> Result<Validity, Flaw> {

@@ -67,12 +67,23 @@ impl<'a> Graphs<'a> {
         Self { view, meter, default, named, live: None }
     }
 
-    fn reachable(&self) -> &BTreeSet<NamedNode> {
+    /// For a continuous query, whose `FROM` adds to the unnamed graph.
+    pub fn with_unnamed(view: &'a View, meter: &'a Meter, dataset: Option<&QueryDataset>) -> Self {
+        let from = dataset.map(|dataset| &dataset.default).filter(|graphs| !graphs.is_empty());
+        let graphs = |from: &Vec<NamedNode>| {
+            from.iter().cloned().map(GraphName::from).chain([GraphName::DefaultGraph]).collect()
+        };
+        let named = dataset.and_then(|dataset| dataset.named.as_ref()).filter(|graphs| !graphs.is_empty());
+        let named = named.map(|named| Rc::new(named.iter().cloned().collect()));
+        Self { view, meter, default: from.map(graphs).map(Rc::new), named, live: None }
+    }
+
+    pub fn reachable(&self) -> &BTreeSet<NamedNode> {
         self.named.as_deref().unwrap_or(self.view.graphs())
     }
 
     /// `None` if a term cannot stand where it does.
-    fn find(&self, terms: [Option<&Term>; 3], graph: Option<Option<&Term>>) -> Option<Found<'a>> {
+    pub fn find(&self, terms: [Option<&Term>; 3], graph: Option<Option<&Term>>) -> Option<Found<'a>> {
         let [subject, predicate, object] = terms;
         let subject = subject.map_or(Some(None), |term| as_subject(term).map(Some))?;
         let predicate = predicate.map_or(Some(None), |term| iri(term).map(Some))?;

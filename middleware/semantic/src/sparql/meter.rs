@@ -9,7 +9,7 @@
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
-use std::panic::resume_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -21,16 +21,16 @@ use spareval::QueryEvaluator;
 use super::QueryError;
 use crate::terms::expand;
 
-const MAX_TIME: Duration = Duration::from_secs(10);
+pub const MAX_TIME: Duration = Duration::from_secs(10);
 /// By the estimate below.
 const MAX_MEMORY: usize = 256 << 20;
 /// By how much the whole process may grow during a run.
 const MAX_GROWTH: usize = 512 << 20;
 const TIME_BETWEEN_SIZE_READINGS: Duration = Duration::from_millis(10);
 /// What one copy of a term is taken to cost, with its share of a row and a table.
-const COPY_BYTES: usize = 64;
+pub const COPY_BYTES: usize = 64;
 /// Reserved, not used: the most deeply nested text that the screen passes needs a small part of it.
-const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 256 << 20;
 const STEPS_BETWEEN_CLOCK_READINGS: u32 = 64;
 
 /// The function through which the arguments of `CONCAT`, `GROUP_CONCAT` and `REPLACE` pass.
@@ -48,9 +48,9 @@ fn stop(cause: String) -> ! {
     resume_unwind(Box::new(Stop(cause)))
 }
 
-fn check_time(deadline: Instant) {
-    if Instant::now() >= deadline {
-        stop(format!("it ran for more than {} s", MAX_TIME.as_secs()));
+fn check_time((began, time): (Instant, Duration)) {
+    if began.elapsed() >= time {
+        stop(format!("it ran for more than {} s", time.as_secs()));
     }
 }
 
@@ -60,8 +60,10 @@ pub fn too_costly(cause: impl std::fmt::Display) -> QueryError {
 }
 
 pub struct Meter {
-    deadline: Instant,
+    /// When the run began, and how long it may take.
+    deadline: (Instant, Duration),
     steps: Cell<u32>,
+    most_steps: u32,
     memory: Cell<usize>,
     /// The least size that the process has had during the run, and when to look again.
     watch: Cell<(usize, Instant)>,
@@ -75,29 +77,36 @@ fn process_size() -> Option<usize> {
 }
 
 pub fn run<T: Send>(job: impl FnOnce(&Meter) -> Result<T, QueryError> + Send) -> Result<T, QueryError> {
-    run_until(Instant::now() + MAX_TIME, job)
-}
-
-fn run_until<T: Send>(
-    deadline: Instant,
-    job: impl FnOnce(&Meter) -> Result<T, QueryError> + Send,
-) -> Result<T, QueryError> {
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().name("sparql".into()).stack_size(STACK_BYTES);
-        let watch = Cell::new((usize::MAX, Instant::now() + TIME_BETWEEN_SIZE_READINGS));
-        let job = move || job(&Meter { deadline, steps: Cell::new(0), memory: Cell::new(0), watch });
-        let thread =
-            builder.spawn_scoped(scope, job).map_err(|error| too_costly(format!("no thread: {error}")))?;
-        thread.join().unwrap_or_else(|payload| match payload.downcast::<Stop>() {
+        let thread = builder.spawn_scoped(scope, || here(MAX_TIME, u32::MAX, job));
+        thread
+            .map_err(|error| too_costly(format!("no thread: {error}")))?
+            .join()
+            .expect("it catches every panic")
+    })
+}
+
+/// Runs on this thread, which must have a stack of [`STACK_BYTES`].
+pub fn here<T>(
+    time: Duration,
+    most_steps: u32,
+    job: impl FnOnce(&Meter) -> Result<T, QueryError>,
+) -> Result<T, QueryError> {
+    let now = Instant::now();
+    let watch = Cell::new((usize::MAX, now + TIME_BETWEEN_SIZE_READINGS));
+    let meter = Meter { deadline: (now, time), steps: Cell::new(0), most_steps, memory: Cell::new(0), watch };
+    catch_unwind(AssertUnwindSafe(|| job(&meter))).unwrap_or_else(|payload| {
+        match payload.downcast::<Stop>() {
             Ok(stop) => Err(too_costly(stop.0)),
             Err(_) => {
                 Err(BadInput::new("the SPARQL engine failed on this text", "say it in another way").into())
             }
-        })
+        }
     })
 }
 
-fn size(term: &Term) -> usize {
+pub fn size(term: &Term) -> usize {
     match term {
         Term::NamedNode(iri) => iri.as_str().len(),
         Term::BlankNode(_) => 0,
@@ -109,11 +118,18 @@ impl Meter {
     pub fn step(&self) {
         let steps = self.steps.replace(self.steps.get().wrapping_add(1));
         if steps.is_multiple_of(STEPS_BETWEEN_CLOCK_READINGS) {
+            if steps > self.most_steps {
+                stop(format!("it takes more than {} steps", self.most_steps));
+            }
             self.check();
         }
     }
 
-    fn charge(&self, bytes: usize) {
+    pub fn release(&self, bytes: usize) {
+        self.memory.set(self.memory.get() - bytes);
+    }
+
+    pub fn charge(&self, bytes: usize) {
         self.step();
         self.memory.set(self.memory.get() + bytes);
         if self.memory.get() > MAX_MEMORY {
@@ -192,7 +208,7 @@ impl Clone for Held<'_> {
 impl Drop for Held<'_> {
     fn drop(&mut self) {
         let own = if Rc::strong_count(&self.term) == 1 { size(&self.term) + COPY_BYTES } else { 0 };
-        self.meter.memory.set(self.meter.memory.get() - own - COPY_BYTES);
+        self.meter.release(own + COPY_BYTES);
     }
 }
 
@@ -223,7 +239,7 @@ mod tests {
                 meter.step();
             }
         };
-        let error = run_until(Instant::now(), endless).unwrap_err();
+        let error = here(Duration::ZERO, u32::MAX, endless).unwrap_err();
         assert!(matches!(error, QueryError::TooCostly(error) if error.cause.contains("ran for more")));
     }
 }

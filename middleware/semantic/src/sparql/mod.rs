@@ -2,10 +2,10 @@
 //! it runs, and the run is metered, all on a thread with a stack that the screened text cannot fill.
 
 pub mod answer;
-mod dataset;
+pub mod dataset;
 mod inspect;
 mod live;
-mod meter;
+pub mod meter;
 mod screen;
 mod update;
 
@@ -67,8 +67,12 @@ impl From<spareval::QueryEvaluationError> for QueryError {
 }
 
 fn parser(snapshot: &Snapshot) -> SparqlParser {
+    parser_with(snapshot.prefixes())
+}
+
+pub fn parser_with<'a>(prefixes: impl Iterator<Item = (&'a str, &'a str)>) -> SparqlParser {
     let mut parser = SparqlParser::new().with_base_iri(BASE).expect("the base is an IRI");
-    let usable = snapshot.prefixes().filter(|(_, iri)| oxigraph::model::NamedNodeRef::new(iri).is_ok());
+    let usable = prefixes.filter(|(_, iri)| oxigraph::model::NamedNodeRef::new(iri).is_ok());
     for (prefix, iri) in usable {
         parser = parser.with_prefix(prefix, iri).expect("it was just checked");
     }
@@ -101,8 +105,12 @@ fn syntax_error(error: &SparqlSyntaxError, text: &str) -> BadInput {
 
 /// Also tells whether the query can see live figures.
 fn parse(snapshot: &Snapshot, text: &str) -> Result<(Query, bool), BadInput> {
+    parse_with(parser(snapshot), text)
+}
+
+pub fn parse_with(parser: SparqlParser, text: &str) -> Result<(Query, bool), BadInput> {
     screen::check(text, MAX_QUERY_BYTES)?;
-    let mut query = parser(snapshot).parse_query(text).map_err(|error| syntax_error(&error, text))?;
+    let mut query = parser.parse_query(text).map_err(|error| syntax_error(&error, text))?;
     let (Query::Select { pattern, .. }
     | Query::Construct { pattern, .. }
     | Query::Describe { pattern, .. }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use eventloom_model::{Name, Request, Timestamp, Unit};
 use eventloom_node::{Node, Restart, Settings};
-use eventloom_semantic::Registry;
+use eventloom_semantic::{Continuous, Registry};
 use eventloom_storage::{Fact, Storage};
 use serde::de::DeserializeOwned;
 
@@ -19,7 +20,7 @@ use crate::clock::Clock;
 use crate::driver::{History, PLANS_KEPT};
 
 pub(crate) struct Recovered {
-    pub registry: Registry,
+    pub registry: Arc<Registry>,
     pub node: Node,
     pub histories: BTreeMap<Name, History>,
     pub checkpoints: Checkpoints,
@@ -39,12 +40,13 @@ fn parse<T: DeserializeOwned>(key: &str, text: &str) -> io::Result<T> {
 pub(crate) fn recover(storage: &Storage, settings: Settings, clock: &Clock) -> io::Result<Recovered> {
     let (registry, warnings) =
         Registry::restore(storage.documents(REGISTRY)?).map_err(|error| damaged(REGISTRY, error.cause))?;
-    let mut news = Vec::new();
+    let (registry, mut news) = (Arc::new(registry), Vec::new());
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let units =
         storage.documents(UNITS)?.into_iter().map(|(key, code)| Ok((parse(&key, &key)?, Unit::new(&code))));
     let units = units.collect::<io::Result<Vec<_>>>()?;
     let mut restart = Restart::new(settings, clock.now(), units, &registry.descriptions());
+    restart.evaluator(Arc::new(Continuous::live(registry.clone())));
 
     let (sources, instances) = (storage.documents(SOURCES)?, storage.documents(INSTANCES)?);
     let addresses = [(SOURCES, &sources), (INSTANCES, &instances)].into_iter();
@@ -148,8 +150,8 @@ fn replay(storage: &Storage, restart: &mut Restart, shapes: &mut Shapes) -> io::
                     restart.reading(arrival, id, logged.reading.clone(), logged.places);
                 }
             }
-            Fact::Given { request, key, end, number } => {
-                restart.given(request, &key.map(Name::from), end, number)
+            Fact::Given { request, key, end, number, row } => {
+                restart.given(request, &key.map(Name::from), end, number, row)
             }
             Fact::Deleted { request } => restart.forget_given(request),
         }

@@ -81,6 +81,11 @@ impl From<Denied> for Problem {
                 format!("a different request is running as \"{name}\""),
                 "choose another name, or edit that one with PUT /api/v1/requests/NAME",
             ),
+            Denied::Followed(names) => Self::new(
+                StatusCode::CONFLICT,
+                format!("other requests read this one's matches as a stream: {}", names.join(", ")),
+                "stop or edit those first",
+            ),
             Denied::NoPlan(refusal) => {
                 let remedy = "each of `reasons` says what would help";
                 let mut problem = Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal.to_string(), remedy);

@@ -81,7 +81,7 @@ pub(super) async fn show(
 #[utoipa::path(
     post,
     path = "/api/v1/requests",
-    request_body(content((String = "text/plain"), (String = "text/turtle"))),
+    request_body(content((String = "text/plain"), (String = "application/sparql-query"), (String = "text/turtle"))),
     responses((status = 200, body = schemas::Submitted), (status = 201, body = schemas::Submitted)),
 )]
 pub(super) async fn submit(
@@ -97,7 +97,7 @@ pub(super) async fn submit(
 #[utoipa::path(
     put,
     path = "/api/v1/requests/{name}",
-    request_body(content((String = "text/plain"), (String = "text/turtle"))),
+    request_body(content((String = "text/plain"), (String = "application/sparql-query"), (String = "text/turtle"))),
     responses((status = 200, body = schemas::RequestDetails), (status = 201, body = schemas::RequestDetails)),
 )]
 pub(super) async fn replace(
@@ -118,8 +118,8 @@ async fn accept(
     body: Bytes,
 ) -> Result<Response, Problem> {
     api.call(move |driver| {
-        let (requests, warnings) =
-            documents::requests(&body, Kind::of_body(header(&headers, CONTENT_TYPE), &body))?;
+        let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
+        let (requests, mut warnings) = documents::requests(&body, kind, name.as_deref())?;
         if let Some(name) =
             name.as_ref().filter(|name| !matches!(&requests[..], [only] if *only.name == **name))
         {
@@ -128,6 +128,7 @@ async fn accept(
         }
         may_submit(&caller, &requests)?;
         let is_new = driver.submit(&requests, name.is_some()).map_err(|denied| screened(denied, &caller))?;
+        warnings.extend(requests.iter().flat_map(|request| driver.registry.reader().missing_graphs(request)));
         let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
         let core = driver.core();
         let mut reply = match &requests[..] {
@@ -154,12 +155,16 @@ pub(super) async fn remove(
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
     let outbox = api.outbox.clone();
-    api.call(move |driver| match caller.may_use_request(&name) && driver.delete(&name)? {
-        true => {
-            outbox.rewind(&name);
-            Ok(StatusCode::NO_CONTENT)
+    api.call(move |driver| {
+        match caller.may_use_request(&name)
+            && driver.delete(&name).map_err(|denied| screened(denied, &caller))?
+        {
+            true => {
+                outbox.rewind(&name);
+                Ok(StatusCode::NO_CONTENT)
+            }
+            false => Err(Problem::not_found("request", &name)),
         }
-        false => Err(Problem::not_found("request", &name)),
     })
     .await
 }
@@ -172,6 +177,12 @@ pub(super) fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Pr
     if caller.is_limited() && requests.iter().any(|request| !request.sparql_selections().is_empty()) {
         return Err(Problem::beyond_token("the whole registry, which `matching` reads"));
     }
+    if caller.is_limited() && requests.iter().any(|request| request.pattern.query().is_some()) {
+        return Err(Problem::beyond_token("the whole registry, which a query reads"));
+    }
+    if !caller.may_use("requests/*") && requests.iter().any(Request::names_a_stream) {
+        return Err(Problem::beyond_token("requests/*, which `stream(…)` may read"));
+    }
     match requests.iter().find(|request| !caller.may_use_request(&request.name)) {
         Some(request) => Err(Problem::beyond_token(&format!("requests/{}", request.name))),
         None => Ok(()),
@@ -179,8 +190,10 @@ pub(super) fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Pr
 }
 
 fn screened(mut denied: Denied, caller: &Caller) -> Denied {
-    if let Denied::NoPlan(refusal) = &mut denied {
-        screen(refusal, caller);
+    match &mut denied {
+        Denied::NoPlan(refusal) => screen(refusal, caller),
+        Denied::Followed(names) => names.retain(|name| caller.may_use_request(name)),
+        _ => {}
     }
     denied
 }

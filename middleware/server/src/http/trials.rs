@@ -119,7 +119,7 @@ pub(super) async fn run(
 }
 
 fn read(body: &[u8], media_type: &str) -> Result<(Vec<Request>, Vec<String>), BadInput> {
-    match documents::requests(body, Kind::of_body(media_type, body))? {
+    match documents::requests(body, Kind::of_body(media_type, body), None)? {
         (requests, _) if requests.len() > MOST_REQUESTS => {
             Err(BadInput::new(format!("a trial takes at most {MOST_REQUESTS} requests"), "try them in parts"))
         }

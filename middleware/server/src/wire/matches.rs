@@ -11,7 +11,7 @@ use super::{Time, WireState};
 #[derive(Serialize, ToSchema)]
 #[schema(as = Match)]
 pub(crate) struct WireMatch<'a> {
-    /// Depends only on request, key and end.
+    /// Depends only on request, key and end, and for a query on its row.
     id: String,
     request: &'a str,
     #[schema(required)]

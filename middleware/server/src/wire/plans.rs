@@ -112,6 +112,7 @@ pub(crate) fn reason(reason: &Reason) -> Value {
             json!({"bound": text(bound), "best": number(*best), "limiting": limiting.collect::<Vec<_>>()})
         }
         Reason::Conflict { bounds } => json!({"bounds": bounds.iter().map(text).collect::<Vec<_>>()}),
+        Reason::Stream { name, .. } => json!({ "name": name }),
         Reason::Undecided => json!({}),
     };
     form["kind"] = reason.kind().into();

@@ -1,0 +1,174 @@
+//! Streams that are asked for by name: a service, or the matches of a request.
+
+use std::sync::Arc;
+
+use eventloom_model::{
+    Circuit, Duration, EVERYTHING, Expr, Extent, Feature, Member, MemberLabel, Name, Pattern, ServiceId,
+    Signal, Window, is_iri, local_name,
+};
+
+use crate::catalog::{Catalog, FIRST_REQUEST_RANK};
+use crate::refusal::{Reason, likeness};
+
+/// How the id begins under which a running request is offered.
+const REQUEST: &str = "request/";
+
+fn refuse(name: &str, why: impl Into<String>) -> Reason {
+    Reason::Stream { name: name.into(), why: why.into() }
+}
+
+/// Undoes the escapes of an IRI that was made up for a plain name.
+fn unescaped(text: &str) -> String {
+    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
+    while let Some((&first, after)) = rest.split_first() {
+        let code = after.get(..2).and_then(|code| u8::from_str_radix(str::from_utf8(code).ok()?, 16).ok());
+        let code = code.filter(|_| first == b'%');
+        bytes.push(code.unwrap_or(first));
+        rest = &after[if code.is_some() { 2 } else { 0 }..];
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+impl Catalog {
+    /// A service, or else each instance of a request.
+    fn streams_named(&self, name: &str) -> Vec<ServiceId> {
+        let instances = |request: &str| -> Vec<ServiceId> {
+            let (whole, keyed) = (format!("{REQUEST}{request}"), format!("{REQUEST}{request}/"));
+            let after =
+                self.outputs.range(Name::from(&*whole)..).take_while(|(id, _)| id.starts_with(&whole));
+            let own = after.filter(|(id, _)| ***id == whole || id.starts_with(&keyed));
+            own.map(|(_, provider)| provider.service).collect()
+        };
+        if let Some(request) = name.strip_prefix("urn:eventloom:request:") {
+            return instances(&unescaped(request));
+        }
+        if let Some(id) = name.strip_prefix("urn:eventloom:service:") {
+            return self.find(&unescaped(id)).into_iter().collect();
+        }
+        let plain = || self.find(local_name(name)).filter(|id| !is_iri(&self.entry(*id).id));
+        self.find(name).or_else(plain).map_or_else(|| instances(local_name(name)), |id| vec![id])
+    }
+
+    /// The signals that a property of a stream stands for.
+    pub(crate) fn resolve_stream(&self, name: &str, signal: &Signal) -> Result<Vec<Signal>, Reason> {
+        let streams = self.streams_named(name);
+        if streams.is_empty() {
+            let services = self.services().map(|(_, service)| (likeness(name, &service.id), &service.id));
+            let nearest = services.filter(|(alike, _)| *alike >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
+            let guess = nearest.map(|(_, id)| format!(" Did you mean {id}?")).unwrap_or_default();
+            return Err(refuse(
+                name,
+                format!("is neither a service nor a request that was started earlier.{guess}"),
+            ));
+        }
+        let mut found = Vec::new();
+        for id in streams {
+            found.extend(match &self.entry(id).pattern {
+                Some(pattern) => vec![self.matches_of(id, pattern, signal)?],
+                None => self.columns_of(id, signal)?,
+            });
+        }
+        Ok(found)
+    }
+
+    fn matches_of(&self, id: ServiceId, pattern: &Pattern, signal: &Signal) -> Result<Signal, Reason> {
+        let service = self.entry(id).id.clone();
+        let values = pattern.query().map_or_else(|| pattern.labels(), |query| query.variables.clone());
+        if *signal.property != *EVERYTHING && !values.contains(&signal.property) {
+            let known = if values.is_empty() { "none".into() } else { values.join(", ") };
+            return Err(refuse(&service, format!("has no value named {}. It has {known}.", signal.property)));
+        }
+        if signal.unit.is_some() {
+            return Err(refuse(&service, "gives values that have no unit. Leave the unit out."));
+        }
+        Ok(Signal {
+            feature: Feature::Matches { service, pattern: Arc::new(pattern.clone()) },
+            ..signal.clone()
+        })
+    }
+
+    fn columns_of(&self, id: ServiceId, signal: &Signal) -> Result<Vec<Signal>, Reason> {
+        let (entry, wanted) = (self.entry(id), self.names.terms.resolve(&signal.property));
+        let observed = entry.service.as_ref().map_or(&[][..], |service| service.observed());
+        let columns = observed.iter().enumerate().filter(|(_, observed)| {
+            *signal.property == *EVERYTHING || self.names.with_wider(&observed.property).contains(&wanted)
+        });
+        let fixed: Vec<Signal> = columns
+            .map(|(column, observed)| {
+                let (service, feature) = (entry.id.clone(), self.names.features.resolve(&observed.feature));
+                Signal {
+                    property: self.names.terms.resolve(&observed.property),
+                    feature: Feature::Fixed { service, feature, column },
+                    unit: signal.unit.clone().or_else(|| observed.unit.clone()),
+                }
+            })
+            .collect();
+        if fixed.is_empty() {
+            let known: Vec<&str> = observed.iter().map(|observed| local_name(&observed.property)).collect();
+            let why = format!("does not observe {}. It has {}.", signal.property, known.join(", "));
+            return Err(refuse(&entry.id, why));
+        }
+        Ok(fixed)
+    }
+
+    /// A request reads only earlier ones, so none can come to depend on itself.
+    pub(crate) fn check_seniority(&self, signal: &Signal, seniority: u32) -> Result<(), Reason> {
+        let is_junior = |id: ServiceId| self.summaries[id.index()].rank >= FIRST_REQUEST_RANK + seniority;
+        match (&signal.feature, self.providers_of(signal)) {
+            (Feature::Matches { service, .. }, [provider]) if is_junior(provider.service) => Err(refuse(
+                service,
+                "was not started before this request. Remove this one, and start it anew.",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// What gives the matches of a complex service or a running request, with all their values.
+    pub(crate) fn output(&self, id: ServiceId) -> Option<Arc<Circuit>> {
+        let entry = self.entry(id);
+        let label = |(name, column): (Name, usize)| MemberLabel { ours: name.clone(), theirs: name, column };
+        let columns = entry.service.iter().flat_map(|service| service.columns());
+        let inner = entry.circuit.as_ref().map(|circuit| Box::new((**circuit).clone()));
+        let labels = columns.zip(0..).map(label).collect();
+        let member = Member { service: id, covers: entry.id.clone(), span: Duration::MAX, labels, inner };
+        entry.pattern.is_some().then(|| Arc::new(Circuit::Member(member)))
+    }
+
+    /// The services that the requests which a pattern reads could rest on.
+    pub(crate) fn upstream(&self, pattern: &Pattern, found: &mut Vec<ServiceId>) {
+        for signal in pattern.signals() {
+            let Feature::Matches { pattern, .. } = &signal.feature else { continue };
+            for provider in self.providers_of(signal) {
+                let Some(circuit) = &self.entry(provider.service).circuit else { continue };
+                found.extend(circuit.sources());
+                found.extend(pattern.signals().flat_map(|inner| self.providers_of(inner)).map(|p| p.service));
+                self.upstream(pattern, found);
+            }
+        }
+    }
+}
+
+/// Matches are found again from the log by their time, so nothing can reach back over a number of them.
+pub(crate) fn check_counts(term: &Expr) -> Result<(), Reason> {
+    let counted: Vec<&Signal> = match term {
+        Expr::Prev(signal, _) => vec![signal],
+        Expr::Aggregate(aggregate)
+            if aggregate.function.is_paired()
+                || matches!(aggregate.window, Window::Last(_) | Window::Blocks(_)) =>
+        {
+            aggregate.signals.iter().collect()
+        }
+        Expr::Query(query) => (query.windows.iter())
+            .filter(|window| matches!(window.extent, Extent::Rows { .. }))
+            .flat_map(|window| window.signals.iter().map(|place| &query.signals[*place]))
+            .collect(),
+        _ => Vec::new(),
+    };
+    counted.into_iter().try_for_each(|signal| match &signal.feature {
+        Feature::Matches { service, .. } => Err(refuse(
+            service,
+            "gives matches, which cannot be counted back or paired. Use a window of time.",
+        )),
+        _ => Ok(()),
+    })
+}

@@ -1,0 +1,121 @@
+//! The semantic engine: it answers continuous queries about the windows that the core keeps.
+//!
+//! Items are lifted to RDF (`lift`), the part of a query that no window can change is evaluated once
+//! (`hoist`), and oxigraph's evaluator runs the rest over both (`scene`, `program`). All that happens
+//! on one thread, whose stack no screened query can fill (`worker`).
+
+mod dialect;
+mod hoist;
+mod lift;
+mod nodes;
+mod program;
+mod recent;
+mod rows;
+mod scene;
+mod share;
+mod worker;
+
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use eventloom_language::{ParsedQuery, parse_queries};
+use eventloom_model::{BadInput, Evaluator, Question, Request, Row};
+
+use crate::sparql::meter::{self, STACK_BYTES};
+use crate::syntax::point;
+use crate::{Reader, Registry};
+use program::Program;
+use worker::Worker;
+
+type Answer = Result<Arc<[Row]>, String>;
+
+/// Answers with the registry as it is at that moment.
+pub struct Continuous {
+    registry: Arc<Registry>,
+    is_live: bool,
+    /// To the worker and back. The first question starts it, and it ends when these are dropped.
+    line: Mutex<Option<(SyncSender<Question>, Receiver<Answer>)>>,
+}
+
+impl Continuous {
+    /// For a replay, which takes as long as it takes.
+    pub fn new(registry: Arc<Registry>) -> Self {
+        Self { registry, is_live: false, line: Mutex::default() }
+    }
+
+    /// For a server, of whose time a costly query gets only a share.
+    pub fn live(registry: Arc<Registry>) -> Self {
+        Self { is_live: true, ..Self::new(registry) }
+    }
+
+    fn start(&self) -> std::io::Result<(SyncSender<Question>, Receiver<Answer>)> {
+        let ((ask, questions), (reply, answers)) = (sync_channel(1), sync_channel(1));
+        let (registry, is_live) = (self.registry.clone(), self.is_live);
+        std::thread::Builder::new().name("continuous".into()).stack_size(STACK_BYTES).spawn(move || {
+            let mut worker = Worker::new(is_live);
+            for question in questions {
+                let answer = worker.answer(&registry.reader().0, &question);
+                _ = reply.send(answer);
+            }
+        })?;
+        Ok((ask, answers))
+    }
+}
+
+impl Evaluator for Continuous {
+    fn answer(&self, question: Question) -> Answer {
+        let mut line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
+        let (ask, answers) = match line.take() {
+            Some(open) => open,
+            None => self.start().map_err(|error| format!("no thread could be started: {error}"))?,
+        };
+        let answer = ask.send(question).ok().and_then(|()| answers.recv().ok());
+        *line = answer.is_some().then_some((ask, answers));
+        answer.unwrap_or_else(|| Err("the SPARQL engine failed on it".into()))
+    }
+}
+
+/// The continuous queries of a text, each checked. One that has no `REGISTER` is called `unnamed`.
+pub fn read_queries(text: &str, unnamed: Option<&str>) -> Result<Vec<Request>, BadInput> {
+    let text = text.trim_start_matches('\u{feff}');
+    let queries = parse_queries(text, unnamed)?;
+    let check = |parsed: ParsedQuery| {
+        let plain = format!("{}\n{}", parsed.prologue, parsed.body);
+        let query = parsed.request.pattern.query().expect("it was read as a query");
+        let checked = meter::run(|meter| {
+            program::parse(&plain)?;
+            Program::new(query).map_err(|error| BadInput { line: None, ..error })?.try_out(meter)
+        });
+        match checked {
+            Ok(()) => Ok(parsed.request),
+            Err(error) => Err(relocated(error.into(), &parsed, text)),
+        }
+    };
+    queries.into_iter().map(check).collect()
+}
+
+/// Points at the user's own text. A fault that has no spot is shown at the start of its query.
+fn relocated(error: BadInput, parsed: &ParsedQuery, text: &str) -> BadInput {
+    let place = error.line.zip(error.spot.as_ref()).filter(|(line, _)| *line > 1);
+    let (lines, column) = place.map_or((0, 1), |(line, spot)| (line - 2, spot.column));
+    let body = &parsed.body;
+    let start: usize = body.split_inclusive('\n').take(lines).map(str::len).sum();
+    let left: usize = body[start..].chars().take(column - 1).map(char::len_utf8).sum();
+    let at = parsed.offset + start + left;
+    point(error, text, at..at + 1)
+}
+
+impl Reader {
+    /// A warning for each graph that a query names and that is not loaded.
+    pub fn missing_graphs(&self, request: &Request) -> Vec<String> {
+        let graphs = request.pattern.query().into_iter().flat_map(|query| &query.graphs);
+        let missing = graphs.filter(|graph| !self.has_graph(Some(graph)).unwrap_or(false));
+        let warning = |graph| {
+            format!(
+                "{} reads the graph <{graph}>, which is not loaded and is never fetched: it is empty",
+                request.name
+            )
+        };
+        missing.map(|graph| crate::secrets::strip(&warning(graph)).into()).collect()
+    }
+}

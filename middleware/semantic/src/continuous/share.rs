@@ -1,0 +1,70 @@
+//! A costly query's share of a server's time. Nothing else is evaluated while it is.
+
+use std::time::{Duration, Instant};
+
+use eventloom_model::{Extent, Query};
+
+/// An answer is free up to this long, or up to a quarter of the query's step.
+const FREE: Duration = Duration::from_millis(50);
+/// What it takes to give out and store one row.
+const ROW: Duration = Duration::from_micros(2);
+/// The most credit that a query can have saved, in seconds.
+const MOST_CREDIT: f64 = 5.0;
+/// The share of passing time that it earns as credit.
+const SHARE: f64 = 0.1;
+
+#[derive(Clone, Copy)]
+pub struct Share {
+    credit: f64,
+    at: Instant,
+}
+
+impl Share {
+    pub fn new(now: Instant) -> Self {
+        Self { credit: MOST_CREDIT, at: now }
+    }
+
+    pub fn admit(&mut self, now: Instant) -> Result<(), String> {
+        self.credit = (self.credit + SHARE * (now - self.at).as_secs_f64()).min(MOST_CREDIT);
+        self.at = now;
+        match self.credit > 0.0 {
+            true => Ok(()),
+            false => {
+                Err("it has used up its share of the server's time; narrow it, or lengthen its step".into())
+            }
+        }
+    }
+
+    /// An evaluation that gave no `rows` has failed, and none of it is free.
+    pub fn charge(&mut self, query: &Query, took: Duration, rows: Option<usize>) {
+        let steps = query.windows.iter().filter_map(|window| match window.extent {
+            Extent::Hopping { step, .. } => Some(Duration::from_millis(step.0 as u64) / 4),
+            _ => None,
+        });
+        let free = steps.fold(FREE, Duration::min);
+        self.credit -=
+            rows.map_or(took, |rows| (took + ROW * rows as u32).saturating_sub(free)).as_secs_f64();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cheap_answers_are_free_and_costly_ones_get_a_tenth_of_the_time() {
+        let text = "SELECT * FROM STREAM <a> [RANGE 1s STEP 1s] { ?s ?p ?o }";
+        let request = crate::read_queries(text, None).unwrap().remove(0);
+        let answered = |took: Duration| {
+            let start = Instant::now();
+            let mut share = Share::new(start);
+            let admits = |second: &u64| {
+                let is_admitted = share.admit(start + Duration::from_secs(*second)).is_ok();
+                is_admitted.then(|| share.charge(request.pattern.query().unwrap(), took, Some(1))).is_some()
+            };
+            (0..1_000).filter(admits).count()
+        };
+        assert_eq!(answered(Duration::from_millis(40)), 1_000);
+        assert!((100..=110).contains(&answered(Duration::from_millis(1_050))));
+    }
+}

@@ -1,0 +1,115 @@
+//! Continuous SPARQL, in `run` and on a server.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::program::{Server, eventually, folder, json_lines, run};
+use crate::restarts::{notices, post, row, server_with};
+use crate::town::{self, ask, guarded};
+
+const SPARQL: &str = "application/sparql-query";
+const SERVICES: &str = r#"{"id": "a", "feature": "a", "observes": ["x"]}"#;
+const OVER: &str = "SELECT ?v ?limit FROM <http://city.example/limits.rdf> FROM STREAM <a> [RANGE 10s STEP 5s]
+    WHERE { ?o sosa:hasSimpleResult ?v; el:feature ?f . [] <urn:t:road> ?f; <urn:t:limit> ?limit FILTER(?v > ?limit) }";
+const LIMITS: &str = "[] <urn:t:road> 'a'; <urn:t:limit> 50 .";
+
+fn rows(times: &[(u64, u64)]) -> String {
+    times.iter().map(|(time, x)| row("a", *time, *x) + "\n").collect()
+}
+
+fn ids(matches: &[Value]) -> Vec<&str> {
+    let mut ids: Vec<_> = matches.iter().map(|found| found["id"].as_str().unwrap()).collect();
+    ids.sort_unstable();
+    ids
+}
+
+#[test]
+fn run_and_a_server_that_is_killed_give_the_same_rows() {
+    // Two equal rows in one window, and a late reading whose rows equal those that are out already.
+    let (early, late, last) =
+        (rows(&[(1, 60), (2, 60), (3, 40), (12, 70)]), rows(&[(4, 60)]), rows(&[(40, 0)]));
+    let events = [&*early, &late, &last].concat();
+    let files =
+        folder(&[("s.json", SERVICES), ("over.rq", OVER), ("limits.ttl", LIMITS), ("e.jsonl", &events)]);
+    let command = "run --request over.rq --events e.jsonl --services s.json";
+    let expected = json_lines(&run(files.path(), &format!("{command} limits.ttl")).stdout);
+    let named = run(files.path(), &format!("{command} --graph http://city.example/limits.rdf=limits.ttl"));
+    assert_eq!((expected.len(), &json_lines(&named.stdout)), (8, &expected));
+    let first = json!(["2001-09-09T01:46:35Z", "2001-09-09T01:46:45Z", {"v": 60, "limit": 50}]);
+    assert_eq!(json!([expected[0]["start"], expected[0]["end"], expected[0]["values"]]), first);
+    let unloaded = run(files.path(), command);
+    assert!(
+        unloaded.stdout.is_empty() && String::from_utf8_lossy(&unloaded.stderr).contains("is not loaded")
+    );
+
+    let mut server = Server::start(&[]);
+    server.post("/api/v1/services", "application/json", SERVICES);
+    let (status, reply) = server.send(Method::PUT, "/api/v1/requests/over", SPARQL, OVER);
+    assert!(status == 201 && reply["warnings"][0].as_str().unwrap().contains("is not loaded"), "{reply}");
+    server.post("/store?graph=http://city.example/limits.rdf", "text/turtle", LIMITS);
+    post(&server, &early);
+    server.matches("over", 4);
+    for (rows, count) in [(late, 6), (last, 8)] {
+        server.restart();
+        post(&server, &rows);
+        server.matches("over", count);
+    }
+    server.restart();
+    assert_eq!(server.send(Method::PUT, "/api/v1/requests/over", SPARQL, OVER).0, 200);
+    assert_eq!(ids(&server.matches("over", 8)), ids(&expected));
+}
+
+#[test]
+fn a_chain_of_both_engines_survives_a_kill_and_keeps_its_source() {
+    let mut server = server_with(&[], "detect high: x@a > 5 as x");
+    let total = "REGISTER ISTREAM <total> AS SELECT (SUM(?x) AS ?sum)
+        FROM NAMED WINDOW <w> ON <high> [RANGE 1m] { WINDOW <w> { ?match el:value:x ?x } }";
+    assert_eq!(server.post("/api/v1/requests", SPARQL, total)["members"], json!(["request/high"]));
+    server.post("/api/v1/requests", "text/plain", "detect much: sum@stream(total) > 20 as sum");
+    post(&server, &rows(&[(0, 10), (1, 1), (2, 10)]));
+    server.matches("total", 2);
+    server.restart();
+    post(&server, &rows(&[(3, 7)]));
+    assert_eq!(server.matches("much", 1)[0]["values"], json!({"sum": 27}));
+    let sums: Vec<_> =
+        server.matches("total", 3).iter().map(|found| found["values"]["sum"].clone()).collect();
+    assert_eq!(sums[..3], [10, 20, 27]);
+    let delete =
+        |name: &str| server.send(Method::DELETE, &format!("/api/v1/requests/{name}"), "text/plain", "").0;
+    assert_eq!(["total", "much", "total"].map(delete), [409, 204, 204]);
+}
+
+#[test]
+fn a_query_that_explodes_says_so_and_the_server_goes_on() {
+    let server = server_with(&[], "detect last: x@a == 99");
+    let product: String = (0..8).map(|n| format!("?o{n} sosa:hasSimpleResult ?v{n} . ")).collect();
+    let reply = server.post(
+        "/api/v1/requests",
+        SPARQL,
+        &format!("SELECT ?v0 FROM STREAM <a> [ROWS 30] {{ {product} }}"),
+    );
+    post(&server, &rows(&(0..30).map(|time| (time, time + 70)).collect::<Vec<_>>()));
+    server.matches("last", 1);
+    let notice = eventually("a notice", || notices(&server, "gap").pop());
+    assert!(
+        notice["subject"] == reply["name"] && notice["detail"].as_str().unwrap().contains("got no answer"),
+        "{notice}"
+    );
+}
+
+#[test]
+fn a_broken_query_is_refused_with_its_place() {
+    let (status, problem) =
+        Server::start(&[]).send(Method::POST, "/api/v1/requests", SPARQL, "\n  SELCT ?v {}");
+    assert_eq!((status, &problem["line"], &problem["column"]), (400, &json!(2), &json!(3)));
+}
+
+#[test]
+fn a_limited_token_reads_no_more_through_a_query() {
+    let server = town::settle(guarded(&[("some", "operator", &["services/*", "requests/mine"])], ""));
+    let query = "REGISTER QUERY mine AS SELECT * FROM STREAM <north-1> [NOW] { ?s ?p ?o }";
+    for text in [query, "detect mine: count(\"*\"@stream(north-slow) over 1m) > 0"] {
+        assert_eq!(ask(&server, "some", "POST /api/v1/requests", text).0, 403, "{text}");
+    }
+    assert_eq!(ask(&server, "root", "POST /api/v1/requests", query).0, 201);
+}
