@@ -1,5 +1,6 @@
 //! The named graphs that a command loads for its queries.
 
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
 use eventloom_model::{BadInput, Name, Request, local_name};
@@ -8,27 +9,41 @@ use eventloom_server::documents::Kind;
 
 #[derive(clap::Args, Default)]
 pub struct Graphs {
-    /// RDF files for queries to read with `FROM <IRI>`
-    #[arg(long = "graph", value_name = "IRI=FILE", num_args = 1.., value_parser = named_file)]
-    pub files: Vec<(Name, PathBuf)>,
+    /// RDF files for queries to read with `FROM <IRI>`. Without an IRI, a file serves those that are named after it
+    #[arg(long = "graph", value_name = "[IRI=]FILE", num_args = 1.., value_parser = named_file)]
+    pub files: Vec<(Option<Name>, PathBuf)>,
 }
 
-fn named_file(text: &str) -> Result<(Name, PathBuf), &'static str> {
-    let (iri, path) = text.rsplit_once('=').ok_or("write it as urn:city:events=events.ttl")?;
-    Ok((iri.trim_matches(['<', '>']).into(), path.into()))
+fn named_file(text: &str) -> Result<(Option<Name>, PathBuf), Infallible> {
+    Ok(match text.rsplit_once('=').filter(|_| !Path::new(text).exists()) {
+        Some((iri, path)) => (Some(iri.trim_matches(['<', '>']).into()), path.into()),
+        None => (None, text.into()),
+    })
 }
 
 impl Graphs {
-    /// The graphs that queries name after a file of services, as `<http://a.example/roads.rdf>` is after `roads.ttl`.
+    /// The graphs that queries name after a file, as `<http://a.example/roads.rdf>` is after `roads.ttl`.
     pub fn named_after<'a>(&self, path: &Path, requests: &'a [Request]) -> Vec<&'a Name> {
         let named =
             requests.iter().filter_map(|request| request.pattern.query()).flat_map(|query| &query.graphs);
-        let mut found: Vec<_> = (named.filter(|graph| self.files.iter().all(|(given, _)| given != *graph)))
-            .filter(|graph| Path::new(local_name(graph)).file_stem() == path.file_stem())
-            .collect();
+        let mut found: Vec<_> = (named
+            .filter(|graph| self.files.iter().all(|(given, _)| given.as_ref() != Some(*graph))))
+        .filter(|graph| Path::new(local_name(graph)).file_stem() == path.file_stem())
+        .collect();
         found.sort();
         found.dedup();
         found
+    }
+
+    /// Each file with its graphs. One that no query names gets a name of its own, so that a `FROM` leaves it out.
+    pub fn assign(&self, requests: &[Request]) -> Vec<(&Path, Vec<Name>)> {
+        let assigned = self.files.iter().enumerate().map(|(number, (given, path))| {
+            let named = given.as_ref().map_or_else(|| self.named_after(path, requests), |given| vec![given]);
+            let mut named: Vec<Name> = named.into_iter().cloned().collect();
+            named.extend(named.is_empty().then(|| format!("urn:eventloom:file:{}", number + 1).into()));
+            (path.as_path(), named)
+        });
+        assigned.collect()
     }
 }
 

@@ -106,6 +106,11 @@ impl Inputs {
             };
             warn(path, &warnings.map_err(|error| error.in_file(path.display()))?);
         }
+        for (path, named) in graphs.assign(&requests) {
+            let (registry, (bytes, kind)) = (registry.as_ref().expect("graphs need the store"), read(path)?);
+            let warnings = graphs::load(registry, &named.iter().collect::<Vec<_>>(), &bytes, kind);
+            warn(path, &warnings.map_err(|error| error.in_file(path.display()))?);
+        }
         for [template, table] in imports.as_chunks().0 {
             let (more, warnings) = import(template, table)?;
             warn(table, &warnings);
@@ -123,14 +128,6 @@ impl Inputs {
                 registry: None,
             });
         };
-        for (graph, path) in &graphs.files {
-            let (bytes, kind) = read(path)?;
-            warn(
-                path,
-                &graphs::load(&registry, &[graph], &bytes, kind)
-                    .map_err(|error| error.in_file(path.display()))?,
-            );
-        }
         let mut selections = Vec::new();
         for request in &requests {
             warn(origins[&request.name], &registry.reader().missing_graphs(request));

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod brokers;
+mod citybench;
 mod client;
 mod data_folder;
 mod delivery;
@@ -25,6 +26,7 @@ mod restarts;
 mod routes;
 mod sources;
 mod sparql;
+mod stocks;
 mod store;
 mod tokens;
 mod town;

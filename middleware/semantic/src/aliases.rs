@@ -86,7 +86,8 @@ pub fn warn_of_unknown<'a>(triples: impl Iterator<Item = &'a Quad>) -> Vec<Strin
             || ALIASES.namespaces.iter().any(|namespace| iri.starts_with(namespace))
             || shorten(iri).starts_with("rdf:_")
     };
-    let warning = |iri| format!("{} is not understood, and has no effect{}", shorten(iri), suggestion(iri));
+    let warning =
+        |iri| format!("{} is not understood, so only SPARQL sees it{}", shorten(iri), suggestion(iri));
     terms.filter(|iri| !known(iri)).map(warning).collect()
 }
 
