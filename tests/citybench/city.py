@@ -98,5 +98,7 @@ def events(path: Path) -> list[Event]:
             places[iri] = (float(place[1]), float(place[2]))
     for iri, text in paragraphs:
         if event := re.search(r'sao:value (".*") ;\s+\S+Interest\s+<(\S+)>', text):
-            found.append(Event(iri, json.loads(event[1], strict=False), places[event[2]]))
+            found.append(
+                Event(iri, json.loads(event[1], strict=False), places[event[2]])
+            )
     return found
