@@ -29,10 +29,7 @@ fn the_demo_starts_with_a_past_and_heals_what_the_user_breaks() {
 
     let history = get("overview")["history"].take();
     let seconds = |name: &str| history.as_array().unwrap().iter().filter(|sample| sample[name] != 0).count();
-    assert!(
-        seconds("readings") >= 290 && seconds("matches") >= 50 && seconds("adaptations") >= 20,
-        "{history}"
-    );
+    assert!(seconds("readings") >= 290 && seconds("matches") >= 50, "{history}");
     assert!(
         each(&get("requests")["requests"], "name")
             .iter()

@@ -105,11 +105,10 @@ fn the_overview_puts_the_worst_first_and_counts_each_second() {
         overview["history"].as_array().unwrap().iter().map(|sample| sample[name].as_u64().unwrap()).sum()
     };
     let overview = eventually("the second to end", || {
-        Some(server.get("/api/v1/overview")).filter(|seen| {
-            total(seen, "matches") == 3 && total(seen, "adaptations") > 0 && total(seen, "readings") > 0
-        })
+        Some(server.get("/api/v1/overview"))
+            .filter(|seen| total(seen, "matches") == 3 && total(seen, "readings") > 0)
     });
-    assert_eq!([total(&overview, "readings"), total(&overview, "set_aside")], [3, 1]);
+    assert_eq!(total(&overview, "readings"), 3);
     assert_eq!(overview["requests"], json!({"ok": 1, "degraded": 1, "blind": 1}));
     assert_eq!(
         [&overview["services"]["up"], &overview["services"]["down"], &overview["alarms"]["raised"]],

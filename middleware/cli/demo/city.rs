@@ -1,10 +1,9 @@
 //! What the generated city's services say, and how they fail. Left alone, the same seed tells the same story.
 
-use std::collections::VecDeque;
 use std::fmt::Write;
 
 use eventloom_model::{BadInput, Duration, Timestamp};
-use eventloom_server::demo::{Action, Affliction, Fault, Happening, Scene};
+use eventloom_server::demo::{Action, Affliction, Fault, Scene};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -13,7 +12,6 @@ use serde_json::json;
 use super::scenario::{FAULT_VALUE, Provider, Scenario, Subject};
 use super::truth::Traffic;
 
-const STORY_KEPT: usize = 50;
 const BURST_LASTS: Duration = Duration::seconds(15);
 /// A working sensor reports its accuracy once in so many periods.
 const REPORT_EVERY: u64 = 15;
@@ -32,7 +30,6 @@ pub struct City {
     random: StdRng,
     tick: u64,
     burst_until: Timestamp,
-    story: VecDeque<Happening>,
     next: Moment,
 }
 
@@ -63,7 +60,6 @@ impl City {
             random: StdRng::seed_from_u64(scenario.seed),
             tick: 0,
             burst_until: Timestamp::MIN,
-            story: VecDeque::new(),
             next: Moment::default(),
             scenario,
             traffic,
@@ -91,7 +87,7 @@ impl City {
         let time = now.to_string();
         for number in 0..self.providers.len() {
             if self.troubles[number].is_some_and(|trouble| trouble.until.is_some_and(|until| until <= now)) {
-                self.repair(number, now);
+                self.repair(number);
             }
             self.report(number);
             let row = self.row(number, &time);
@@ -161,12 +157,6 @@ impl City {
         _ = writeln!(self.next.updates, "{}", json!({"service": self.providers[number].id, field: value}));
     }
 
-    fn tell(&mut self, now: Timestamp, text: String) {
-        self.story.drain(..self.story.len().saturating_sub(STORY_KEPT - 1));
-        self.story.push_back(Happening { time: now.into(), text: text.clone() });
-        self.next.story.push(text);
-    }
-
     /// Strikes one service of a subject that is sound so far, with each kind of fault in turn.
     fn fail(&mut self, now: Timestamp) {
         let (turn, on_routes) = (self.tick / self.scenario.fault_every, self.traffic.routes.concat());
@@ -187,15 +177,10 @@ impl City {
         let number = services[usize::from(services.len() > 1 && self.random.gen_bool(0.3))].0;
         let fault =
             [Fault::Broken, Fault::Degraded, Fault::Dead, Fault::Degraded, Fault::Dead][turn as usize % 5];
-        self.strike(
-            number,
-            fault,
-            now,
-            Some(now + self.scenario.period() * self.scenario.fault_lasts as i64),
-        );
+        self.strike(number, fault, Some(now + self.scenario.period() * self.scenario.fault_lasts as i64));
     }
 
-    fn strike(&mut self, number: usize, fault: Fault, now: Timestamp, until: Option<Timestamp>) {
+    fn strike(&mut self, number: usize, fault: Fault, until: Option<Timestamp>) {
         // A complex service has no period, so its silence would mean nothing.
         let is_complex = matches!(self.providers[number].subject, Subject::Jam(_));
         let (fault, what) = match fault {
@@ -209,16 +194,16 @@ impl City {
             self.update(number, "status", json!(if fault == Fault::Dead { "down" } else { "up" }));
         }
         self.troubles[number] = Some(Trouble { fault, since: self.tick, until });
-        self.tell(now, format!("{} {what}", self.providers[number].id));
+        self.next.story.push(format!("{} {what}", self.providers[number].id));
     }
 
-    fn repair(&mut self, number: usize, now: Timestamp) {
+    fn repair(&mut self, number: usize) {
         if self.troubles[number].take().is_some() {
             self.update(number, "accuracy", json!(self.providers[number].accuracy));
             if matches!(self.providers[number].subject, Subject::Jam(_)) {
                 self.update(number, "status", json!("up"));
             }
-            self.tell(now, format!("{} is repaired", self.providers[number].id));
+            self.next.story.push(format!("{} is repaired", self.providers[number].id));
         }
     }
 
@@ -230,8 +215,7 @@ impl City {
             Action::Revive { service } => (service, None),
             Action::Burst => {
                 self.burst_until = now + BURST_LASTS;
-                self.tell(
-                    now,
+                self.next.story.push(
                     "the match ends: the stadium's gates and the bridge's piers send a flood".to_owned(),
                 );
                 return Ok(());
@@ -248,11 +232,11 @@ impl City {
         for other in 0..self.providers.len() {
             let is_ours = self.troubles[other].is_some_and(|trouble| trouble.until.is_some());
             if (other == number && fault.is_none()) || (is_ours && self.providers[other].subject == subject) {
-                self.repair(other, now);
+                self.repair(other);
             }
         }
         self.touched.extend((!self.touched.contains(&subject)).then_some(subject));
-        fault.into_iter().for_each(|fault| self.strike(number, fault, now, None));
+        fault.into_iter().for_each(|fault| self.strike(number, fault, None));
         Ok(())
     }
 
@@ -265,7 +249,6 @@ impl City {
             about: self.introduction(),
             faults: self.providers.iter().zip(&self.troubles).filter_map(affliction).collect(),
             burst_until: (now <= self.burst_until).then(|| self.burst_until.into()),
-            story: self.story.iter().cloned().collect(),
             examples: self.scenario.examples.clone(),
         }
     }

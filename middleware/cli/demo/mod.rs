@@ -146,12 +146,11 @@ impl Stage {
         driver.submit(&documents::requests(REQUESTS.as_bytes(), Kind::Plain(None), None)?.0, false)?;
         let mut time = self.begins;
         while time < wall_clock() {
-            driver.advance_to(time);
+            driver.hold_clock(Some(time));
             self.step(driver, time)?;
             time = time + period;
         }
-        driver.advance_to(wall_clock());
-        driver.release_clock();
+        driver.hold_clock(None);
         Ok(())
     }
 

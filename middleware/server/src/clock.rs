@@ -1,6 +1,5 @@
 //! The driver's clock. It is the wall clock, except while a demo lives through its past.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -27,17 +26,8 @@ impl Clock {
 }
 
 impl Driver {
-    /// Moves a demo's clock on to a time of the past, and fires each timer on the way at its own time.
-    pub fn advance_to(self: &Arc<Self>, time: Timestamp) {
-        while self.clock.now() < time {
-            let next = self.core().node.poll_timeout().clamp(self.clock.now().next(), time);
-            self.clock.0.store(next.0, Relaxed);
-            self.drive(|_, _| ());
-        }
-    }
-
-    /// From here on, the clock is the wall clock.
-    pub fn release_clock(&self) {
-        self.clock.0.store(RUNNING, Relaxed);
+    /// Moves a demo's clock on to a time of the past. With None it is the wall clock from then on.
+    pub fn hold_clock(&self, time: Option<Timestamp>) {
+        self.clock.0.store(time.map_or(RUNNING, |time| time.0), Relaxed);
     }
 }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::wire::Time;
 
 pub struct Demo {
-    /// The server's clock stands at this time until [`Driver::advance_to`](crate::Driver::advance_to) moves it.
+    /// The server's clock stands at this time until [`Driver::hold_clock`](crate::Driver::hold_clock) moves it.
     pub begins: Timestamp,
     /// Carries out the action, if there is one.
     pub controls: Box<dyn Fn(Option<Action>) -> Result<Scene, BadInput> + Send + Sync>,
@@ -30,8 +30,6 @@ pub struct Scene {
     pub faults: Vec<Affliction>,
     #[schema(required)]
     pub burst_until: Option<Time>,
-    /// What really happened, which the server is not told. Oldest first.
-    pub story: Vec<Happening>,
     /// Requests that work in this city.
     pub examples: Vec<Example>,
 }
@@ -54,13 +52,6 @@ pub struct Affliction {
     /// Null if it lasts until the service is revived.
     #[schema(required)]
     pub until: Option<Time>,
-}
-
-#[derive(Clone, Serialize, ToSchema)]
-#[schema(as = DemoHappening)]
-pub struct Happening {
-    pub time: Time,
-    pub text: String,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]

@@ -19,7 +19,7 @@ use crate::caller::Caller;
 use crate::clock::Clock;
 use crate::durability::{Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
-use crate::pulse::{Beat, Pulse};
+use crate::pulse::Pulse;
 use crate::{Config, Denied, Stream, Tally, Unstored, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
@@ -145,7 +145,7 @@ impl Driver {
     pub(crate) fn drive<T>(self: &Arc<Self>, act: impl FnOnce(&mut Core, Timestamp) -> T) -> T {
         let mut core = self.core();
         let now = if core.pending.refusal.is_some() { core.node.now() } else { self.clock.now() };
-        let (began, mut beat) = (Instant::now(), Beat::default());
+        let (began, mut matches) = (Instant::now(), 0);
         let result = act(&mut core, now);
         core.node.handle_time(now);
         let mut buffer = Vec::new();
@@ -153,7 +153,7 @@ impl Driver {
             self.watcher.iter().for_each(|watcher| watcher(&output, core.node.catalog()));
             logs::record(&output);
             measures::record(&output);
-            beat.count(&output, now);
+            matches += u64::from(matches!(output, Output::Match(_)));
             match output {
                 Output::Search(search) => self.search(search),
                 output => core.publish(&output, &mut buffer),
@@ -164,7 +164,7 @@ impl Driver {
         if core.node.poll_timeout() < core.wakes {
             self.rescheduled.notify_one();
         }
-        self.pulse.count_work(now, beat, began.elapsed());
+        self.pulse.count_work(now, matches, began.elapsed());
         result
     }
 

@@ -5,36 +5,25 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use eventloom_model::Timestamp;
-use eventloom_node::{Cause, Output};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::Tally;
 use crate::wire::Time;
 
 const SECONDS_KEPT: i64 = 600;
-/// A match that ended longer ago comes from recorded data, and says nothing about delay.
-const LONGEST_DELAY_MS: i64 = 60_000;
 
 /// By Unix second, oldest first.
 #[derive(Default)]
 pub(crate) struct Pulse(Mutex<VecDeque<(i64, Beat)>>);
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Beat {
+struct Beat {
     readings: u64,
-    set_aside: u64,
     matches: u64,
-    adaptations: u64,
-    latency: Mean,
-    delay: Mean,
+    batches: u32,
+    /// Of all the batches together.
+    latency: Duration,
     busy: Duration,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Mean {
-    sum: f64,
-    count: u32,
 }
 
 /// One second.
@@ -43,46 +32,12 @@ pub(crate) struct Sample {
     time: Time,
     /// Those that were accepted.
     readings: u64,
-    set_aside: u64,
     matches: u64,
-    adaptations: u64,
     /// The mean time from a batch's parsing until it was evaluated and on disk.
     #[schema(required)]
     latency_ms: Option<f64>,
-    /// The mean time from a match's end until it was found.
-    #[schema(required)]
-    delay_ms: Option<f64>,
     /// The share of the second in which the node was at work.
     load: f64,
-}
-
-impl Mean {
-    fn add(&mut self, other: Self) {
-        *self = Self { sum: self.sum + other.sum, count: self.count + other.count };
-    }
-
-    fn value(self) -> Option<f64> {
-        (self.count > 0).then(|| (self.sum / f64::from(self.count) * 100.0).round() / 100.0)
-    }
-}
-
-impl Beat {
-    #[inline]
-    pub fn count(&mut self, output: &Output, now: Timestamp) {
-        match output {
-            Output::Match(found) => {
-                self.matches += 1;
-                let delay = (now - found.end).0.max(0);
-                if !found.recovered && delay <= LONGEST_DELAY_MS {
-                    self.delay.add(Mean { sum: delay as f64, count: 1 });
-                }
-            }
-            Output::Plan(change) if !matches!(change.cause, Cause::Initial | Cause::Edit) => {
-                self.adaptations += 1
-            }
-            _ => {}
-        }
-    }
 }
 
 impl Pulse {
@@ -96,22 +51,14 @@ impl Pulse {
     }
 
     /// Of one hold of the node.
-    pub fn count_work(&self, now: Timestamp, outputs: Beat, busy: Duration) {
-        self.with_beat(now, |beat| {
-            beat.matches += outputs.matches;
-            beat.adaptations += outputs.adaptations;
-            beat.delay.add(outputs.delay);
-            beat.busy += busy;
-        });
+    pub fn count_work(&self, now: Timestamp, matches: u64, busy: Duration) {
+        self.with_beat(now, |beat| (beat.matches, beat.busy) = (beat.matches + matches, beat.busy + busy));
     }
 
-    pub fn count_rows(&self, now: Timestamp, tally: &Tally, took: Duration) {
+    pub fn count_batch(&self, now: Timestamp, accepted: u64, took: Duration) {
         self.with_beat(now, |beat| {
-            beat.readings += tally.accepted;
-            beat.set_aside += tally.invalid + tally.unrouted;
-            if tally.accepted > 0 {
-                beat.latency.add(Mean { sum: took.as_secs_f64() * 1e3, count: 1 });
-            }
+            beat.readings += accepted;
+            (beat.batches, beat.latency) = (beat.batches + 1, beat.latency + took);
         });
     }
 
@@ -125,12 +72,9 @@ impl Pulse {
             Sample {
                 time: Timestamp(second * 1_000).into(),
                 readings: beat.readings,
-                set_aside: beat.set_aside,
                 matches: beat.matches,
-                adaptations: beat.adaptations,
-                latency_ms: beat.latency.value(),
-                delay_ms: beat.delay.value(),
-                load: (beat.busy.as_secs_f64().min(1.0) * 1e4).round() / 1e4,
+                latency_ms: beat.latency.checked_div(beat.batches).map(|mean| mean.as_micros() as f64 / 1e3),
+                load: (beat.busy.as_micros() as f64 / 1e6).min(1.0),
             }
         };
         (oldest.max(since.0.div_euclid(1_000) + 1)..present).map(sample).collect()

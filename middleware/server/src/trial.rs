@@ -27,7 +27,7 @@ pub(crate) struct Prospect {
 }
 
 /// What a request would have fired.
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Replay {
     /// The times of the first and the last reading. Null if the log has none that the request could use.
     #[schema(required)]
@@ -72,6 +72,9 @@ impl Driver {
         stretch: Duration,
         deadline: Instant,
     ) -> Result<Replay, BadInput> {
+        if Instant::now() > deadline {
+            return Ok(Replay::default());
+        }
         let (descriptions, likeness) = (self.registry.descriptions(), self.core().node.likeness());
         let mut node = likeness.replay(&descriptions);
         for (variable, text, features) in self.select(request.sparql_selections())? {
@@ -88,14 +91,7 @@ impl Driver {
         let (readings, complete) =
             self.logged(&node, stretch).map_err(|error| self.storage.unusable(&error))?;
         let from = readings.first().map(|(_, reading)| reading.time);
-        let mut replay = Replay {
-            from: from.map(Time::from),
-            to: None,
-            readings: 0,
-            count: 0,
-            complete,
-            matches: Vec::new(),
-        };
+        let mut replay = Replay { from: from.map(Time::from), complete, ..Replay::default() };
         let mut latest = VecDeque::new();
         let mut collect = |node: &mut Node| {
             while let Some(output) = node.poll_output() {

@@ -69,7 +69,7 @@ struct TriedRequest {
     total: usize,
     /// The first 10 whose bounds can be met.
     instances: Vec<TriedInstance>,
-    /// Null unless it is asked for, and the request is feasible.
+    /// Null unless it is asked for, and there is a plan to run.
     #[schema(required)]
     replay: Option<Replay>,
 }
@@ -154,8 +154,10 @@ fn try_one(
         qos: wire::quality(&explanation.figures),
         explanation: wire::explanation(&explanation, wall_clock()),
     };
-    let replay =
-        stretch.filter(|_| feasible).map(|stretch| driver.replay(request, stretch, deadline)).transpose()?;
+    let replay = stretch
+        .filter(|_| !plans.is_empty())
+        .map(|stretch| driver.replay(request, stretch, deadline))
+        .transpose()?;
     Ok(TriedRequest {
         name: request.name.clone(),
         exists: driver.requests.read().expect("no writer panics").contains(&request.name),

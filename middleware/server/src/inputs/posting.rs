@@ -78,11 +78,11 @@ impl<'a> Posting<'a> {
     /// The readings, and the list of what was set aside, are on disk when this returns.
     pub fn store(self, driver: &Arc<Driver>, origin: &str) -> Result<Tally, Unstored> {
         let Self { rows, mut tally, messages, .. } = self;
-        let began = Instant::now();
         if !rows.is_empty() {
+            let began = Instant::now();
             driver.post_readings(rows, &mut tally)?;
+            driver.pulse.count_batch(driver.clock.now(), tally.accepted, began.elapsed());
         }
-        driver.pulse.count_rows(driver.clock.now(), &tally, began.elapsed());
         measures::count_rows("events", &tally);
         driver.list_set_aside(origin, &tally, &messages);
         Ok(tally)

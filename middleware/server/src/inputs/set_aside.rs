@@ -8,7 +8,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use super::lock;
-use crate::{Driver, Tally, wall_clock};
+use crate::{Driver, Tally};
 
 const TABLE: &str = "set_aside";
 /// Each entry takes the place of the one that came this many before it.
@@ -51,7 +51,7 @@ impl Driver {
         }
         let entry = |topic: &str, reason: &str| Entry {
             number: 0,
-            time: wall_clock().to_string(),
+            time: self.clock.now().to_string(),
             origin: origin.to_owned(),
             address: None,
             line: None,
