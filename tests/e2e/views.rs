@@ -298,6 +298,33 @@ fn a_trial_tells_what_submitting_would_and_changes_nothing() {
 }
 
 #[test]
+fn a_query_and_a_request_that_reads_it_are_tried_like_any_other() {
+    let server = town::open();
+    server.post("/api/v1/events", JSON, &slow("north-1", [1, 2, 11, 21, 22, 23, 31]));
+    let query = "REGISTER RSTREAM <tally> AS SELECT (COUNT(*) AS ?readings) FROM <urn:town:absent>
+        FROM NAMED WINDOW <w> ON speed@quay [RANGE PT10S STEP PT10S]
+        WHERE { WINDOW <w> { ?reading sosa:hasSimpleResult ?speed } } require accuracy >= 80%";
+    let trial = |text: &str| server.post("/api/v1/trials?replay=1h", TEXT, text);
+    let tried = trial(query);
+    assert!(tried["warnings"][0].as_str().unwrap().contains("urn:town:absent"), "{tried}");
+    assert_eq!(
+        fields(&tried["requests"][0]["replay"]["matches"], &["values/readings"]),
+        json!([[2], [1], [3]])
+    );
+    assert_eq!(trial(&query.replace("WHERE", "WERE"))["error"]["line"], 3);
+
+    server.post("/api/v1/requests", TEXT, query);
+    let reader = trial("detect busy: readings@stream(tally) > 1 as readings");
+    assert_eq!(
+        fields(&reader["requests"][0]["replay"]["matches"], &["request", "values/readings"]),
+        json!([["busy", 2], ["busy", 3]])
+    );
+    update(&server, "north-1", "accuracy", json!(0.5));
+    let changes = &server.get("/api/v1/requests/tally/history")["changes"];
+    assert_eq!(fields(changes, &["new/services"]), json!([[["north-1"]], [["south-spare"]]]));
+}
+
+#[test]
 fn a_trial_finds_the_one_feasible_instance_among_many() {
     let server = Server::start(&[]);
     let rows: String =

@@ -24,7 +24,8 @@ use crate::{dashboard, narration, serve};
 use city::City;
 use scenario::Scenario;
 
-const REQUESTS: &str = include_str!("../../../services/city.loom");
+const REQUESTS: [&str; 2] =
+    [include_str!("../../../services/city.loom"), include_str!("../../../services/city.rq")];
 /// Of the city's past, only so much is printed.
 const TOLD_PAST: Duration = Duration::seconds(15);
 /// A burst sends so many readings at a time, so often.
@@ -143,7 +144,9 @@ impl Stage {
             (city.services(), city.scenario.period())
         };
         driver.register(services.as_bytes(), Kind::Plain(Some(Format::Json)))?;
-        driver.submit(&documents::requests(REQUESTS.as_bytes(), Kind::Plain(None), None)?.0, false)?;
+        for text in REQUESTS {
+            driver.submit(&documents::requests(text.as_bytes(), Kind::Plain(None), None)?.0, false)?;
+        }
         let mut time = self.begins;
         while time < wall_clock() {
             driver.hold_clock(Some(time));

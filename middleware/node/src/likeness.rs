@@ -1,8 +1,14 @@
 //! A node that is like this one but runs nothing, for trying a request on readings of the past.
 
-use eventloom_model::{Descriptions, Metrics, Name, Origin, QualityUpdate, Status, Timestamp, Unit};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eventloom_model::{
+    Descriptions, Feature, Metrics, Name, Origin, QualityUpdate, Request, Status, Timestamp, Unit,
+};
 use eventloom_planner::Mode;
 
+use crate::alarm::CLEARING_SENIORITY;
 use crate::node::{Node, Pace, Settings};
 
 /// What a node knows of its services beyond their descriptions. It is quick to copy out.
@@ -29,6 +35,29 @@ impl Node {
         });
         let units = self.catalog.units().map(|(signal, unit)| (signal.clone(), unit.clone()));
         Likeness { units: units.collect(), services: services.collect() }
+    }
+
+    /// The running requests whose matches it reads as streams, and those that they read. Oldest first.
+    pub fn followed(&self, request: &Request) -> Vec<Arc<Request>> {
+        let (mut found, mut rest) = (BTreeMap::new(), vec![request]);
+        while let Some(reader) = rest.pop() {
+            // Every instance reads the same streams.
+            let feature = self.catalog.instances(reader).into_iter().next().and_then(|(_, feature)| feature);
+            let Ok(brief) = self.catalog.brief(reader, feature.as_ref(), CLEARING_SENIORITY) else {
+                continue;
+            };
+            for signal in brief.signals() {
+                if let Feature::Matches { service, .. } = &signal.feature
+                    && let Some(name) =
+                        service.strip_prefix("request/").and_then(|rest| rest.split('/').next())
+                    && let Some(running) = self.requests.get(name)
+                    && found.insert(running.seniority, running.request.clone()).is_none()
+                {
+                    rest.push(&running.request);
+                }
+            }
+        }
+        found.into_values().collect()
     }
 }
 

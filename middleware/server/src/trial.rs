@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use eventloom_model::{BadInput, Duration, Name, Request, Timestamp};
-use eventloom_node::{Node, Output};
+use eventloom_model::{BadInput, Duration, Evaluator, Name, Question, Request, Row, Timestamp};
+use eventloom_node::{Node, NoticeKind, Output};
 use eventloom_planner::{Explanation, Options, Refusal};
+use eventloom_semantic::Continuous;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -16,8 +17,6 @@ use crate::wire::{self, Time};
 
 const INSTANCES_SHOWN: usize = 10;
 const MATCHES_SHOWN: usize = 100;
-/// A replay looks at the clock after so many readings.
-const READINGS_PER_LOOK: usize = 256;
 
 pub(crate) struct Prospect {
     /// How many instances it would have.
@@ -37,7 +36,7 @@ pub(crate) struct Replay {
     readings: usize,
     /// Of all its matches.
     count: u64,
-    /// False if a bound on the work cut the stretch short.
+    /// False if a bound on the work cut the stretch short, or an evaluation failed.
     complete: bool,
     /// The last 100, oldest first.
     #[schema(value_type = Vec<wire::WireMatch>)]
@@ -75,36 +74,28 @@ impl Driver {
         if Instant::now() > deadline {
             return Ok(Replay::default());
         }
-        let (descriptions, likeness) = (self.registry.descriptions(), self.core().node.likeness());
-        let mut node = likeness.replay(&descriptions);
-        for (variable, text, features) in self.select(request.sparql_selections())? {
-            node.handle_selection(variable, text, features);
-        }
-        let request = Request { clear: None, ..request.clone() };
-        if node.submit(Timestamp::MIN, request.clone()).is_err() {
-            // Its bounds may be met only by way of a running request, and none runs here.
-            let unbounded = Request { bounds: Vec::new(), ..request };
-            node.submit(Timestamp::MIN, unbounded).map_err(|refusal| {
-                BadInput::new(format!("it cannot be replayed: {refusal}"), "try it without `replay`")
-            })?;
-        }
+        let mut node = self.understudy(request, deadline)?;
         let (readings, complete) =
             self.logged(&node, stretch).map_err(|error| self.storage.unusable(&error))?;
         let from = readings.first().map(|(_, reading)| reading.time);
         let mut replay = Replay { from: from.map(Time::from), complete, ..Replay::default() };
-        let mut latest = VecDeque::new();
+        let (mut latest, mut has_gaps) = (VecDeque::new(), false);
         let mut collect = |node: &mut Node| {
             while let Some(output) = node.poll_output() {
-                if let Output::Match(found) = output {
-                    replay.count += 1;
-                    latest.drain(..latest.len().saturating_sub(MATCHES_SHOWN - 1));
-                    latest.push_back(found);
+                match output {
+                    Output::Match(found) if found.request == request.name => {
+                        replay.count += 1;
+                        latest.drain(..latest.len().saturating_sub(MATCHES_SHOWN - 1));
+                        latest.push_back(found);
+                    }
+                    Output::Notice(notice) if notice.kind == NoticeKind::Gap => has_gaps = true,
+                    _ => {}
                 }
             }
         };
         node.begin(from.unwrap_or_default());
         for (id, reading) in readings {
-            if replay.readings.is_multiple_of(READINGS_PER_LOOK) && Instant::now() > deadline {
+            if Instant::now() > deadline {
                 replay.complete = false;
                 break;
             }
@@ -114,11 +105,50 @@ impl Driver {
         }
         node.finish();
         collect(&mut node);
+        replay.complete &= !has_gaps;
         for found in latest {
             let mut line = Vec::new();
             wire::write_match(&found, node.catalog(), &mut line);
             replay.matches.push(serde_json::from_slice(&line).expect("it has just been written"));
         }
         Ok(replay)
+    }
+
+    /// A node like ours that runs only this request, and those whose matches it reads.
+    fn understudy(&self, request: &Request, deadline: Instant) -> Result<Node, BadInput> {
+        let (descriptions, core) = (self.registry.descriptions(), self.core());
+        let followed = if request.names_a_stream() { core.node.followed(request) } else { Vec::new() };
+        let likeness = core.node.likeness();
+        drop(core);
+        let mut node = likeness.replay(&descriptions);
+        node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));
+        for request in followed.iter().map(Arc::as_ref).chain([request]) {
+            for (variable, text, features) in self.select(request.sparql_selections())? {
+                node.handle_selection(variable, text, features);
+            }
+            let request = Request { clear: None, ..request.clone() };
+            if node.submit(Timestamp::MIN, request.clone()).is_err() {
+                // Its bounds may be met only by reusing a request that does not run here.
+                node.submit(Timestamp::MIN, Request { bounds: Vec::new(), ..request }).map_err(
+                    |refusal| {
+                        BadInput::new(format!("it cannot be replayed: {refusal}"), "try it without `replay`")
+                    },
+                )?;
+            }
+        }
+        Ok(node)
+    }
+}
+
+/// One reading can close very many windows, so a query's evaluations heed the deadline too.
+struct Hurried(Continuous, Instant);
+
+impl Evaluator for Hurried {
+    fn answer(&self, question: Question) -> Result<Arc<[Row]>, String> {
+        if Instant::now() > self.1 {
+            Err("the replay is out of time".to_owned())
+        } else {
+            self.0.answer(question)
+        }
     }
 }

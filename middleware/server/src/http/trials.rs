@@ -88,7 +88,7 @@ struct TriedInstance {
 
 /// Check requests and show their plans, and what they would have fired. Nothing changes
 #[utoipa::path(post, path = "/api/v1/trials", params(Extent),
-    request_body(content((String = "text/plain"), (String = "text/turtle"))),
+    request_body(content((String = "text/plain"), (String = "application/sparql-query"), (String = "text/turtle"))),
     responses((status = 200, body = Trial, description = "Also for a mistake in the text, or a request with no plan")))]
 pub(super) async fn run(
     State(api): State<Api>,
@@ -102,8 +102,11 @@ pub(super) async fn run(
     api.in_turn(move |driver| {
         let deadline = Instant::now() + LONGEST_REPLAY;
         let tried = match read(&body, header(&headers, CONTENT_TYPE)) {
-            Ok((requests, warnings)) => {
+            Ok((requests, mut warnings)) => {
                 requests::may_submit(&caller, &requests)?;
+                warnings.extend(
+                    requests.iter().flat_map(|request| driver.registry.reader().missing_graphs(request)),
+                );
                 let tried =
                     requests.iter().map(|request| try_one(driver, &caller, request, stretch, deadline));
                 tried.collect::<Result<_, _>>().map(|requests| Trial { error: None, warnings, requests })
