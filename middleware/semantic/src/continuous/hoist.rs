@@ -7,7 +7,7 @@
 
 use std::rc::Rc;
 
-use oxigraph::model::{BlankNode, Term, Variable};
+use oxigraph::model::{BlankNode, NamedNode, Term, Variable};
 use rustc_hash::FxHashSet;
 use spareval::QueryResults;
 use spargebra::Query;
@@ -16,7 +16,7 @@ use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
 use super::dialect::can_say;
 use super::nodes::{Atom, LIFTED, Node, Nodes};
-use super::scene::{Scene, column};
+use super::scene::{Scene, WINDOWS, column};
 use crate::terms::EL;
 
 /// A part with more solutions stays as it is, and is looked up in the graphs.
@@ -157,7 +157,7 @@ impl Hoister<'_> {
         }
         let is_static = others.iter_mut().fold(open.is_empty(), |all, other| self.hoist(other) & all);
         // The windows' patterns come first, so that the evaluator begins with them where it sees no difference.
-        let mut parts: Vec<_> = open.into_iter().chain(others).collect();
+        let mut parts: Vec<_> = self.confined(open).into_iter().chain(others).collect();
         while !fixed.is_empty() {
             let (mut group, mut columns) = (Vec::new(), Vec::new());
             let joins =
@@ -175,6 +175,27 @@ impl Hoister<'_> {
         }
         *pattern = join(parts);
         is_static
+    }
+
+    /// A subject with a pattern that the loaded graphs cannot match is in a window, and is looked for only there.
+    fn confined(&self, atoms: Vec<GraphPattern>) -> Vec<GraphPattern> {
+        let subject = |atom: &GraphPattern| match atom {
+            GraphPattern::Bgp { patterns } => Some(patterns[0].subject.clone()),
+            _ => None,
+        };
+        let is_unmatched = |atom: &&GraphPattern| {
+            // One with no constant would read every graph whole.
+            unknowns(atom).len() < 3 && self.solutions((*atom).clone(), &[], 0).is_some()
+        };
+        let triples = atoms.iter().filter(|atom| subject(atom).is_some());
+        let lifted: FxHashSet<_> = triples.filter(is_unmatched).map(subject).collect();
+        let confine = |atom: GraphPattern| match lifted.contains(&subject(&atom)) {
+            true => {
+                GraphPattern::Graph { name: NamedNode::new_unchecked(WINDOWS).into(), inner: Box::new(atom) }
+            }
+            false => atom,
+        };
+        atoms.into_iter().map(confine).collect()
     }
 
     /// None if there are more than `most`.

@@ -17,6 +17,9 @@ use crate::terms::canonical;
 /// How the predicates begin under which a table's columns are found.
 const TABLE: &str = "urn:eventloom:table:";
 
+/// The name under which the windows of the default graph are found without the loaded graphs.
+pub const WINDOWS: &str = "urn:eventloom:windows";
+
 type Quad = ([Atom; 3], Option<Atom>);
 /// What the loaded graphs have given for each pattern. The graph is as the evaluator asks for it.
 pub type Lookups = Recent<([Option<Atom>; 3], Option<Option<Atom>>), Rc<[Quad]>>;
@@ -108,6 +111,11 @@ impl<'a> QueryableDataset<'a> for Scene<'a> {
         step();
         if let Some(table) = self.table(wanted[1]) {
             table.find(wanted, step, |atoms| keep(atoms, None));
+            return found.into_iter();
+        }
+        if let Some(name) = graph.flatten().filter(|name| name.after(WINDOWS) == Some("")) {
+            let merged = self.windows.iter().filter(|(own, _)| own.is_none());
+            merged.for_each(|(_, nodes)| nodes.find(wanted, step, |atoms| keep(atoms, Some(name))));
             return found.into_iter();
         }
         let mut is_window = false;

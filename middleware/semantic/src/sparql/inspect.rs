@@ -2,6 +2,7 @@
 //! functions that build long texts.
 
 use eventloom_model::BadInput;
+use oxigraph::model::vocab::xsd;
 use spargebra::algebra::{
     AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, OrderExpression,
     PropertyPathExpression,
@@ -37,6 +38,35 @@ pub fn prepare(pattern: &mut GraphPattern) -> Result<bool, BadInput> {
 fn pass_through(function: &str, argument: &mut Expression) {
     let inner = std::mem::replace(argument, Expression::Coalesce(Vec::new()));
     *argument = Expression::FunctionCall(Function::Custom(expand(function)), vec![inner]);
+}
+
+/// The optimiser may swap the operands of a sum, and the evaluator cannot add a time to a duration. So a
+/// duration is taken away, negated. True if the result has no parts left to inspect.
+fn mend_sum(expression: &mut Expression) -> bool {
+    use Expression as E;
+    let E::Add(a, b) = expression else { return false };
+    let is_duration = |operand: &E| {
+        let datatype = match operand {
+            E::Literal(literal) => literal.datatype(),
+            E::FunctionCall(Function::Custom(cast), _) => cast.as_ref(),
+            _ => return false,
+        };
+        [xsd::DURATION, xsd::DAY_TIME_DURATION, xsd::YEAR_MONTH_DURATION].contains(&datatype)
+    };
+    let is_simple = |operand: &E| {
+        matches!(operand, E::Variable(_))
+            || matches!(operand, E::FunctionCall(_, arguments) if arguments.is_empty())
+    };
+    let less = |time: &E, duration: &E| {
+        E::Subtract(Box::new(time.clone()), Box::new(E::UnaryMinus(Box::new(duration.clone()))))
+    };
+    let is_open = is_simple(a) && is_simple(b);
+    *expression = match (&**a, &**b) {
+        (time, duration) | (duration, time) if is_duration(duration) => less(time, duration),
+        _ if is_open => E::Coalesce(vec![E::Add(a.clone(), b.clone()), less(a, b), less(b, a)]),
+        _ => return false,
+    };
+    is_open
 }
 
 /// One search cannot be stopped, and its time is the size of the text times that of the automaton.
@@ -126,6 +156,9 @@ impl Inspection {
         let (mut rest, mut rows) = (Vec::from_iter(all), 1);
         while let Some(expression) = rest.pop() {
             self.terms += 1;
+            if mend_sum(expression) {
+                continue;
+            }
             match expression {
                 E::NamedNode(_) | E::Literal(_) | E::Variable(_) | E::Bound(_) => {}
                 E::Exists(pattern) => rows = rows.max(self.pattern(pattern)?),

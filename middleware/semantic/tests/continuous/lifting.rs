@@ -100,3 +100,27 @@ fn a_construct_gives_the_same_triples_in_every_run() {
     );
     assert_eq!(run(), (rows, ids));
 }
+
+#[test]
+fn a_duration_can_be_added_to_a_time_whatever_the_variables_are_called() {
+    for name in 'a'..='l' {
+        let mut rig = Rig::running(&format!(
+            "SELECT (?{name} + 'PT1M'^^xsd:dayTimeDuration AS ?x) (?{name} + ?span AS ?y) (?v + ?v AS ?z) {WINDOW}
+             {{ ?o sosa:resultTime ?{name}; sosa:hasSimpleResult ?v BIND(NOW() - ?{name} AS ?span) }}"
+        ));
+        rig.read("b", 1, &[2.0]);
+        assert_eq!(rig.until(10).rows("q"), ["0..10 x=2026-01-01T00:01:01Z y=2026-01-01T00:00:10Z z=4"]);
+    }
+}
+
+#[test]
+fn a_large_static_part_is_not_multiplied_by_itself_through_a_shared_class() {
+    let mut rig = Rig::running(&format!(
+        "SELECT (COUNT(*) AS ?n) {WINDOW} {{ ?event a ?class; <urn:t:title> ?title .
+           ?a a ?class; sosa:madeBySensor el:service:b . ?b a ?class; sosa:madeBySensor el:service:b }}"
+    ));
+    let event = |n| format!("<urn:t:{n}> a <http://www.w3.org/ns/sosa/Observation>; <urn:t:title> {n} .");
+    rig.graph("urn:t:events", &(0..3_000).map(event).collect::<String>());
+    rig.read("b", 1, &[1.0]);
+    assert_eq!(rig.until(10).rows("q"), ["0..10 n=3000"]);
+}
