@@ -113,3 +113,20 @@ fn a_limited_token_reads_no_more_through_a_query() {
     }
     assert_eq!(ask(&server, "root", "POST /api/v1/requests", query).0, 201);
 }
+
+#[test]
+fn the_manuals_query_and_the_pattern_that_reads_it_run_on_the_examples() {
+    let blocks: Vec<_> = include_str!("../../docs/queries.md").split("```").skip(1).step_by(2).collect();
+    let files = folder(&[
+        ("mean-speed.rq", blocks[0].trim_start_matches("sparql")),
+        ("crawl.loom", blocks[2]),
+        ("ring.jsonl", include_str!("../../services/ring.jsonl")),
+        ("ring.csv", include_str!("../../datasets/ring.csv")),
+    ]);
+    let output =
+        run(files.path(), "run --services ring.jsonl --request mean-speed.rq crawl.loom --events ring.csv");
+    let matches = json_lines(&output.stdout);
+    for request in ["mean-speed", "crawl"] {
+        assert!(matches.iter().any(|found| found["request"] == request), "{request}: {output:?}");
+    }
+}

@@ -44,6 +44,11 @@ fn read(node: &Node) -> Result<Request, Flaw> {
         (None, Some(iri)) => Request::new(local_name(iri), pattern::of_request(node)?),
         (None, None) => return Err(Flaw::new("it has no name", "give it an IRI")),
     };
+    // A query is kept as its text, which has its clauses.
+    if let Some(text) = &request.written {
+        crate::read_queries(text, None).map_err(|error| Flaw::of_language("el:request", error))?;
+        return Ok(request);
+    }
     request.bounds.extend(quality::bounds(node)?);
     quality::weigh(node, &mut request.weights)?;
     // The language has the last word on what a request may be.

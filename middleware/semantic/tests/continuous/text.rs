@@ -2,7 +2,7 @@
 
 use eventloom_language::parse_requests;
 use eventloom_model::{Duration, Extent, Report};
-use eventloom_semantic::read_queries;
+use eventloom_semantic::{Syntax, read_queries, read_requests, write_request};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -30,6 +30,8 @@ fn a_text_of_several_queries_is_stored_and_read_back() {
     let unnamed =
         read_queries("PREFIX : <urn:t:> ASK FROM STREAM :a [TRIPLES 5] { ?s ?p ?o }", Some("my \"own\""));
     for request in requests.into_iter().chain(unnamed.unwrap()) {
+        let (exported, _) = read_requests(write_request(&request).as_bytes(), Syntax::Turtle).unwrap();
+        assert_eq!(exported[0], request);
         assert_eq!(parse_requests(&request.to_string()), Ok(vec![request]));
     }
 }
