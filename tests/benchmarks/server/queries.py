@@ -118,6 +118,8 @@ def serving(
             text = f"REGISTER QUERY q{n} AS {work.query}" + (
                 f" LIMIT {1_000 + n}" if differ else ""
             )
+            # By default a window would also wait for the latency that its sensors declare.
+            text += " wait 2ms"
             post(
                 server.connect(), "requests", "application/sparql-query", text.encode()
             )
