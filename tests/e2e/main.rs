@@ -16,6 +16,7 @@ mod openapi;
 mod operation;
 mod outputs;
 mod peers;
+mod prefilters;
 mod program;
 mod quality_streams;
 mod queries;

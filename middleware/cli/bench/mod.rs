@@ -1,6 +1,8 @@
 //! `eventloom bench`: published experiments, repeated on this machine.
 
 mod adaptation;
+mod lines;
+mod overload;
 mod plot;
 
 use crate::failure::Failure;
@@ -9,10 +11,13 @@ use crate::failure::Failure;
 pub enum Experiment {
     /// Gao et al.'s experiment (SAC 2016): a route's accuracy bound through a day, under each strategy
     Adaptation(adaptation::Arguments),
+    /// The experiments on overload: pre-filters, the load monitor, and the strategies of relief
+    Overload(overload::Arguments),
 }
 
 pub fn main(experiment: &Experiment) -> Result<(), Failure> {
     match experiment {
         Experiment::Adaptation(arguments) => adaptation::main(arguments),
+        Experiment::Overload(arguments) => overload::main(arguments),
     }
 }

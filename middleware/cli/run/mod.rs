@@ -1,14 +1,16 @@
 //! `eventloom run`: recorded events, replayed in event time through the server's own node.
 
+mod recall;
 pub mod recording;
 mod transcript;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use eventloom_connectors::{IdTemplate, Router};
 use eventloom_model::{BadInput, Timestamp};
-use eventloom_node::{Node, Pace, Settings};
+use eventloom_node::{Node, Pace, Prefilter, Settings};
 use eventloom_semantic::Continuous;
 use eventloom_server::stopwatch;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -16,6 +18,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::failure::Failure;
 use crate::graphs::Graphs;
 use crate::inputs::Inputs;
+use recall::Recall;
 use recording::Recording;
 use transcript::Transcript;
 
@@ -44,6 +47,9 @@ pub struct Arguments {
     /// How a row's fields make its service's id, such as `traffic-{REPORT_ID}`
     #[arg(long, value_name = "TEMPLATE")]
     service_id: Option<String>,
+    /// What is kept from the engine. `exact` changes no match; `sampled` can miss some, and says how many
+    #[arg(long, value_name = "MODE", default_value = "exact", value_parser = prefilter())]
+    prefilter: Prefilter,
     /// Write counts, plans and the share of time in which the bounds held, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -53,7 +59,9 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
     let inputs = Inputs::read(&arguments.services, &arguments.import, &arguments.request, &arguments.graphs)?;
     let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
-    let mut node = start(inputs)?;
+    let mut node = start(&inputs, arguments.prefilter)?;
+    let is_sampled = arguments.prefilter == Prefilter::Sampled;
+    let mut recall = is_sampled.then(|| start(&inputs, Prefilter::Exact)).transpose()?.map(Recall::new);
     let report = arguments.report.as_ref().map(|path| {
         std::fs::File::create(path).map_err(|error| {
             BadInput::new(format!("cannot be written: {error}"), "choose another place for the report")
@@ -71,13 +79,19 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let mut updates =
         updates.into_iter().map(|(time, service, update)| (time.max(begins), service, update)).peekable();
     node.begin(begins);
+    recall.iter_mut().for_each(|recall| recall.node.begin(begins));
     let (mut transcript, progress) =
         (Transcript::new(begins, report.is_some()), progress("replaying", count));
     for (row, done) in readings.zip(1u64..) {
         let (service, reading) = row?;
         let time = reading.time;
         while let Some((when, service, update)) = updates.next_if(|(when, ..)| *when <= time) {
+            recall.iter_mut().for_each(|recall| recall.node.handle_update(when, service, update.clone()));
             node.handle_update(when, service, update);
+        }
+        if let Some(recall) = &mut recall {
+            recall.node.handle_reading(time, service, reading.clone());
+            recall.take();
         }
         let fate = node.handle_reading(time, service, reading);
         events.count(&fate, || format!("{} at {time}", node.catalog().entry(service).id));
@@ -86,27 +100,41 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
             progress.set_position(done);
         }
     }
-    node.finish();
-    updates.for_each(|(when, service, update)| node.handle_update(when, service, update));
-    node.finish();
+    let updates: Vec<_> = updates.collect();
+    for node in recall.iter_mut().map(|recall| &mut recall.node).chain([&mut node]) {
+        node.finish();
+        updates
+            .iter()
+            .for_each(|(when, service, update)| node.handle_update(*when, *service, update.clone()));
+        node.finish();
+    }
+    let counts = node.prefilter_counts();
+    events.prefiltered = counts.dropped + counts.stacked;
+    transcript.expected = recall.map(Recall::expected);
     progress.finish_and_clear();
     transcript.take(&mut node)?;
     Ok(transcript.conclude(&node, &names, &events, &qos, report)?)
 }
 
 /// Plans every request before any event is read, so that a mistake shows at once.
-fn start(inputs: Inputs) -> Result<Node, Failure> {
+fn start(inputs: &Inputs, prefilter: Prefilter) -> Result<Node, Failure> {
     let now = Timestamp::MIN;
-    let mut node = Node::new(Settings { stopwatch, ..Settings::new(Pace::Replay) }, now);
-    node.set_evaluator(Arc::new(Continuous::new(inputs.registry.unwrap_or_default())));
+    let mut node = Node::new(Settings { stopwatch, prefilter, ..Settings::new(Pace::Replay) }, now);
+    node.set_evaluator(Arc::new(Continuous::new(inputs.registry.clone().unwrap_or_default())));
     inputs
         .selections
-        .into_iter()
+        .iter()
+        .cloned()
         .for_each(|(variable, pattern, features)| node.handle_selection(variable, pattern, features));
     node.handle_descriptions(now, &inputs.descriptions);
     let refusals: Vec<_> =
-        inputs.requests.into_iter().filter_map(|request| node.submit(now, request).err()).collect();
+        inputs.requests.iter().filter_map(|request| node.submit(now, request.clone()).err()).collect();
     if refusals.is_empty() { Ok(node) } else { Err(Failure::NoPlan(refusals)) }
+}
+
+fn prefilter() -> impl TypedValueParser<Value = Prefilter> {
+    PossibleValuesParser::new(Prefilter::ALL.map(Prefilter::name))
+        .map(|name| Prefilter::named(&name).expect("it is one of their names"))
 }
 
 /// It shows only on a terminal.

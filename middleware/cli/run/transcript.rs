@@ -20,6 +20,8 @@ pub struct Transcript {
     begins: Timestamp,
     lines: Vec<u8>,
     matches: u64,
+    /// How many matches there are, if the pre-filter may have missed some.
+    pub expected: Option<u64>,
     changes: u64,
     warnings: u64,
     /// By request and key. None if no report is wanted.
@@ -38,6 +40,7 @@ impl Transcript {
             begins,
             lines: Vec::new(),
             matches: 0,
+            expected: None,
             changes: 0,
             warnings: 0,
             plans,
@@ -133,11 +136,20 @@ impl Transcript {
             self.matches,
             self.changes
         );
+        if let Some((expected, recall)) = self.expected.zip(self.recall()) {
+            let (found, percent) = (self.matches, (recall * 1e3).floor() / 10.0);
+            eprintln!("the sampled pre-filter found {found} of {expected} matches: a recall of {percent}%");
+        }
         let Some(file) = report else { return Ok(()) };
         let mut file = io::BufWriter::new(file);
         serde_json::to_writer_pretty(&mut file, &self.report(node, requests, events, qos))?;
         writeln!(file)?;
         file.flush()
+    }
+
+    /// Sampling invents no match, so the counts are enough.
+    fn recall(&self) -> Option<f64> {
+        self.expected.map(|expected| if expected == 0 { 1.0 } else { self.matches as f64 / expected as f64 })
     }
 
     fn report(&self, node: &Node, requests: &[Name], events: &Tally, qos: &Tally) -> Value {
@@ -162,6 +174,7 @@ impl Transcript {
         });
         json!({
             "events": events.to_json(),
+            "recall": self.recall().unwrap_or(1.0),
             "qos": qos.to_json(),
             "requests": instances.collect::<Vec<_>>(),
             "alarms": self.alarms.values().map(wire::alarm).collect::<Vec<_>>(),

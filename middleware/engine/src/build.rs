@@ -16,6 +16,7 @@ use crate::graph::{Engine, Outlet, Vertex};
 use crate::operators::{
     Absence, Correlated, Delivered, Filter, Inlet, Operator, Querying, Quorum, Relay, Sequence, Steps, Tap,
 };
+use crate::prefilter::{Prefilter, Screen};
 use crate::recall::{Need, Recalled, Wanted};
 use crate::threshold::{Entrance, Threshold};
 
@@ -44,12 +45,13 @@ impl Engine {
         let Builder { fresh, wanted, .. } = builder;
         let outlet = self.add(Operator::Outlet(number), &[root]);
         for (id, wanted) in wanted {
-            let Recalled { readings, pieced, before } = recall(wanted);
+            let Recalled { mut readings, pieced, before } = recall(wanted);
             for (consumer, port) in self.vertices[id].consumers.clone() {
                 if let Operator::Query(query) = &mut self.vertices[consumer as usize].operator {
                     query.skip(port as usize, before);
                 }
             }
+            self.vertices[id].screen.iter_mut().for_each(|screen| screen.sift(&mut readings));
             if let Operator::Inlet(inlet) = &mut self.vertices[id].operator {
                 readings
                     .into_iter()
@@ -115,6 +117,8 @@ impl Engine {
         self.withdraw(id);
         let mut vertex = std::mem::replace(&mut self.vertices[id], Vertex::new(Operator::Vacant));
         self.vacant.push(id);
+        // Its stack does not count as dropped: a successor may be warmed with those readings.
+        vertex.screen.iter_mut().for_each(|screen| screen.release(&mut self.ledger, drop));
         if let Some(service) = vertex.service {
             self.entrances[service.index()].retain(|entrance| entrance.vertex as usize != id);
         }
@@ -166,13 +170,15 @@ impl<'c> Builder<'_, 'c> {
         };
         if let [feed] = feeds {
             let tap = tap(feed, self.engine);
-            let threshold = Threshold::of(condition, feed, tap.signal, &mut self.engine.words);
-            return self.inlet(
-                Shape::of(&(condition, feed)),
-                Wanted::Values(feed, need),
-                threshold,
-                |engine| Inlet::Condition { tap, newest: Timestamp::MIN, detector: detector(engine) },
-            );
+            let prefilter = self.engine.prefilter;
+            let threshold = Threshold::of(condition, feed, tap.signal, &mut self.engine.words)
+                .filter(|_| prefilter != Prefilter::Off);
+            let id =
+                self.inlet(Shape::of(&(condition, feed)), Wanted::Values(feed, need), threshold, |engine| {
+                    Inlet::Condition { tap, newest: Timestamp::MIN, detector: detector(engine) }
+                });
+            self.engine.vertices[id].screen = Screen::of(condition, feed, prefilter);
+            return id;
         }
         let taps: Vec<usize> = (feeds.iter())
             .map(|feed| {

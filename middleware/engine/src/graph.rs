@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::event::{Arrival, Detection, Event, Trace, Witness, Words};
 use crate::gate::Gate;
 use crate::operators::Operator;
+use crate::prefilter::{Ledger, Prefilter, Screen};
 use crate::threshold::Entrance;
 
 /// Events that cannot complete a match are taken in batches of this many.
@@ -25,6 +26,8 @@ pub struct Engine {
     pub(crate) entrances: Vec<Vec<Entrance>>,
     pub(crate) words: Words,
     pub(crate) evaluator: Option<Arc<dyn Evaluator>>,
+    pub(crate) prefilter: Prefilter,
+    pub(crate) ledger: Ledger,
     woken: Vec<usize>,
     failures: VecDeque<Failure>,
     // Buffers, kept to spare allocations.
@@ -45,6 +48,7 @@ pub(crate) struct Vertex {
     unsorted: bool,
     /// Whether, of several events of its first operand in a row, only the last can matter.
     pub wants_only_the_latest: bool,
+    pub screen: Option<Box<Screen>>,
     /// The end of the event that came last.
     newest: Timestamp,
     inbox: VecDeque<Arrival>,
@@ -79,6 +83,7 @@ impl Vertex {
             spoiled: false,
             unsorted: false,
             wants_only_the_latest: false,
+            screen: None,
             newest: Timestamp::MIN,
             inbox: VecDeque::new(),
             gate: Gate::default(),
@@ -92,6 +97,10 @@ impl Vertex {
 }
 
 impl Engine {
+    pub fn new(prefilter: Prefilter) -> Self {
+        Self { prefilter, ..Self::default() }
+    }
+
     pub fn set_evaluator(&mut self, evaluator: Arc<dyn Evaluator>) {
         self.evaluator = Some(evaluator);
     }
@@ -106,7 +115,7 @@ impl Engine {
     /// Forgets every circuit. Their outlets must not be used again.
     pub fn clear(&mut self) {
         let (words, evaluator) = (std::mem::take(&mut self.words), self.evaluator.take());
-        *self = Self { words, evaluator, ..Self::default() };
+        *self = Self { words, evaluator, ..Self::new(self.prefilter) };
     }
 
     #[inline]
@@ -127,12 +136,15 @@ impl Engine {
     #[inline]
     pub fn handle_reading(&mut self, service: ServiceId, reading: &Reading) {
         // Taken out for the while, so that the graph can change under it.
-        let Some(entrances) = self.entrances.get_mut(service.index()).map(std::mem::take) else { return };
-        let (time, values) = (reading.time, reading.values.as_slice());
+        let Some(entrances) = self.entrances.get_mut(service.index()).map(std::mem::take) else {
+            return self.ledger.end_reading(service, false);
+        };
+        let (time, values, mut taken) = (reading.time, reading.values.as_slice(), false);
         for Entrance { vertex, threshold } in &entrances {
             match threshold.as_ref().map(|threshold| (threshold, values.get(threshold.column as usize))) {
                 Some((threshold, Some(&Value::Number(number)))) => {
                     if threshold.holds(number.0) {
+                        taken = true;
                         let (signal, label) = (threshold.signal, threshold.label);
                         self.pass_on(*vertex as usize, time, || {
                             Trace::Reading(Witness {
@@ -145,9 +157,10 @@ impl Engine {
                         });
                     }
                 }
-                _ => self.take(*vertex as usize, service, reading),
+                _ => taken |= self.take(*vertex as usize, service, reading),
             }
         }
+        self.ledger.end_reading(service, taken);
         self.entrances[service.index()] = entrances;
     }
 
@@ -160,14 +173,19 @@ impl Engine {
         }
     }
 
-    fn take(&mut self, id: usize, service: ServiceId, reading: &Reading) {
+    /// False if a pre-filter keeps the reading from the operator.
+    fn take(&mut self, id: usize, service: ServiceId, reading: &Reading) -> bool {
+        if self.vertices[id].screen.is_some() && !self.admits(id, service, reading) {
+            return false;
+        }
         let vertex = &mut self.vertices[id];
-        let Operator::Inlet(inlet) = &mut vertex.operator else { return };
+        let Operator::Inlet(inlet) = &mut vertex.operator else { return false };
         if vertex.spoiled || !inlet.take(service, reading, &mut self.yielded) {
             self.spoil(id, reading.time);
         } else if !self.yielded.is_empty() || vertex.operator.timer() < vertex.due {
             self.publish(id);
         }
+        true
     }
 
     /// The number given to [`Engine::open`] for an outlet that has become due, or due earlier.
@@ -216,10 +234,13 @@ impl Engine {
             }
             below = below.min(self.vertices[input].due);
         }
-        let vertex = &mut self.vertices[id];
-        if vertex.spoiled {
+        if self.vertices[id].spoiled {
             return;
         }
+        if self.vertices[id].screen.is_some() {
+            below = below.min(self.unstack(id, until));
+        }
+        let vertex = &mut self.vertices[id];
         if std::mem::take(&mut vertex.unsorted) {
             vertex.inbox.make_contiguous().sort_by_key(|arrival| arrival.event.end);
             vertex.newest = vertex.inbox.back().map_or(Timestamp::MIN, |last| last.event.end);
@@ -300,7 +321,7 @@ impl Engine {
         }
     }
 
-    fn spoil(&mut self, id: usize, time: Timestamp) {
+    pub(crate) fn spoil(&mut self, id: usize, time: Timestamp) {
         self.wake(id, time);
         if !std::mem::replace(&mut self.vertices[id].spoiled, true) {
             self.withdraw(id);
@@ -340,7 +361,10 @@ impl Vertex {
         match &mut self.operator {
             // It keeps nothing, so an event for a past instant does it no harm.
             Operator::Outlet(_) => return,
-            Operator::Inlet(inlet) => inlet.pass(time),
+            Operator::Inlet(inlet) => {
+                inlet.pass(time);
+                self.screen.iter_mut().for_each(|screen| screen.pass(time));
+            }
             _ => {}
         }
         self.done = self.done.max(time);

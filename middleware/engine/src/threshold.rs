@@ -1,4 +1,4 @@
-//! The fast path for readings: most conditions only compare a number with a limit.
+//! The fastest pre-filter: most conditions only compare a number with a limit.
 
 use eventloom_model::{Binary, Condition, Expr, Feed, Value};
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use eventloom_engine::Prefiltered;
 use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::{Mode, Standing};
 
@@ -43,7 +44,37 @@ pub enum Rejection {
 impl Node {
     /// In a replay, `now` is the reading's own time.
     #[inline]
-    pub fn handle_reading(&mut self, now: Timestamp, id: ServiceId, mut reading: Reading) -> Fate {
+    pub fn handle_reading(&mut self, now: Timestamp, id: ServiceId, reading: Reading) -> Fate {
+        let sample = self.load_monitor.as_mut().and_then(|monitor| monitor.count(id));
+        let fate = self.take_reading(now, id, reading);
+        if let Some(sample) = sample
+            && let Some(monitor) = &mut self.load_monitor
+        {
+            monitor.end_sample(id, sample);
+        }
+        fate
+    }
+
+    /// Starts the count of [`Prefiltered::in_batch`] anew.
+    pub fn begin_batch(&mut self) {
+        self.engine.begin_batch();
+    }
+
+    /// How many accepted readings the pre-filters have kept from the engine for good.
+    pub fn prefiltered(&self) -> u64 {
+        self.prefilter_counts().dropped
+    }
+
+    pub fn stream_prefiltered(&self, service: ServiceId) -> u64 {
+        self.engine.prefiltered_of(service)
+    }
+
+    pub fn prefilter_counts(&self) -> Prefiltered {
+        self.engine.prefiltered()
+    }
+
+    #[inline]
+    fn take_reading(&mut self, now: Timestamp, id: ServiceId, mut reading: Reading) -> Fate {
         if self.catalog.standing(id) == Standing::Removed {
             return Fate::Unrouted;
         }

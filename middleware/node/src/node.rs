@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 use std::sync::Arc;
 
-use eventloom_engine::{Detection, Engine};
+use eventloom_engine::{Detection, Engine, Prefilter};
 use eventloom_model::{Duration, Name, QualityUpdate, Request, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 
 use crate::alarm::{AlarmChange, as_its_owners};
 use crate::instance::Instances;
+use crate::load_monitor::{LoadMonitor, Sampling};
 use crate::output::{Notice, NoticeKind, Output};
 use crate::source::Source;
 
@@ -32,6 +33,9 @@ pub struct Settings {
     pub inline_steps: Option<u64>,
     /// Microseconds since any fixed moment. Only ever reported, and never decided on.
     pub stopwatch: fn() -> u64,
+    pub prefilter: Prefilter,
+    /// None if the load is not to be monitored.
+    pub sampling: Option<Sampling>,
 }
 
 pub struct Node {
@@ -39,6 +43,9 @@ pub struct Node {
     pub(crate) now: Timestamp,
     pub(crate) catalog: Catalog,
     pub(crate) engine: Engine,
+    pub(crate) load_monitor: Option<Box<LoadMonitor>>,
+    /// When the monitor next renews its figures.
+    pub(crate) slide_ends: Timestamp,
     /// By service number.
     pub(crate) sources: Vec<Source>,
     pub(crate) requests: BTreeMap<Name, Running>,
@@ -89,6 +96,8 @@ impl Settings {
             log_budget: 2_000_000,
             inline_steps: None,
             stopwatch: || 0,
+            prefilter: Prefilter::default(),
+            sampling: None,
         }
     }
 }
@@ -99,7 +108,9 @@ impl Node {
             settings,
             now,
             catalog: Catalog::default(),
-            engine: Engine::default(),
+            engine: Engine::new(settings.prefilter),
+            load_monitor: settings.sampling.map(|sampling| Box::new(LoadMonitor::new(sampling, now))),
+            slide_ends: settings.sampling.map_or(Timestamp::MAX, |sampling| now + sampling.slide),
             sources: Vec::new(),
             requests: BTreeMap::new(),
             instances: Instances::default(),
@@ -194,6 +205,9 @@ impl Node {
             self.now = next.max(self.now.next());
         }
         self.now = now;
+        if now >= self.slide_ends {
+            self.end_slide();
+        }
     }
 
     /// Reviews plans and closes instants. `timers` are left out while more may come for this very moment.
@@ -227,7 +241,11 @@ impl Node {
             // The order of the output then does not depend on the order of one instant's input.
             let mut ready = std::mem::take(&mut self.ready);
             ready.sort_unstable();
-            ready.drain(..).for_each(|id| self.evaluate(id));
+            match self.load_monitor.as_mut().is_some_and(|monitor| monitor.times_round()) {
+                true => self.evaluate_timed(&ready),
+                false => ready.iter().for_each(|id| self.evaluate(*id)),
+            }
+            ready.clear();
             ready.append(&mut self.ready);
             self.ready = ready;
         }

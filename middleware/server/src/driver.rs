@@ -81,8 +81,13 @@ pub fn wall_clock() -> Timestamp {
 
 /// Microseconds since it was first read.
 pub fn stopwatch() -> u64 {
+    fine_stopwatch() / 1_000
+}
+
+/// In nanoseconds.
+pub fn fine_stopwatch() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_micros() as u64
+    START.elapsed().as_nanos() as u64
 }
 
 impl Driver {
@@ -97,6 +102,8 @@ impl Driver {
             stopwatch,
             lateness: config.node.lateness,
             log_budget: LOG_BUDGET,
+            prefilter: config.node.prefilter,
+            sampling: Some(config.monitor.sampling),
             ..Settings::new(Pace::Live)
         };
         let storage = Storage::open(&config.storage.data, config.storage.limits())?;
@@ -148,7 +155,7 @@ impl Driver {
         let (began, mut matches) = (Instant::now(), 0);
         let result = act(&mut core, now);
         core.node.handle_time(now);
-        let mut buffer = Vec::new();
+        let (mut buffer, timer) = (Vec::new(), core.node.time_outputs());
         while let Some(output) = core.node.poll_output() {
             self.watcher.iter().for_each(|watcher| watcher(&output, core.node.catalog()));
             logs::record(&output);
@@ -159,6 +166,7 @@ impl Driver {
                 output => core.publish(&output, &mut buffer),
             }
         }
+        core.node.handle_timer(timer);
         core.publish_alarms();
         core.store_stale();
         if core.node.poll_timeout() < core.wakes {
@@ -201,6 +209,7 @@ impl Driver {
         rows.sort_by_key(|(_, reading, _)| reading.time);
         self.commit(|core, now| {
             core.take_readings(now, rows, |fate, line| tally.count_line(fate, line));
+            tally.prefiltered += core.node.prefilter_counts().in_batch;
         })
     }
 

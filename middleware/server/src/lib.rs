@@ -15,6 +15,7 @@ mod durability;
 mod http;
 mod inputs;
 mod listener;
+mod load_measures;
 pub mod logs;
 mod measures;
 mod outputs;
@@ -29,7 +30,7 @@ mod trial;
 pub mod wire;
 
 pub use config::Config;
-pub use driver::{Driver, INLINE_STEPS, Watcher, stopwatch, wall_clock};
+pub use driver::{Driver, INLINE_STEPS, Watcher, fine_stopwatch, stopwatch, wall_clock};
 pub use durability::{Unstored, restore};
 pub use http::{Dashboard, openapi};
 pub use registration::Denied;

@@ -12,6 +12,8 @@ pub struct Tally {
     pub duplicate: u64,
     pub invalid: u64,
     pub unrouted: u64,
+    /// The accepted readings that a pre-filter has kept from the engine.
+    pub prefiltered: u64,
     /// By topic: how many rows were set aside, and where the first few were and why.
     topics: BTreeMap<&'static str, (u64, Vec<String>)>,
     /// The first rows that were set aside and whose lines are known.
@@ -92,7 +94,7 @@ impl Tally {
             "duplicate": self.duplicate,
             "invalid": self.invalid,
             "unrouted": self.unrouted,
-            "prefiltered": 0,
+            "prefiltered": self.prefiltered,
             "set_aside": topics.collect::<Vec<_>>(),
         })
     }

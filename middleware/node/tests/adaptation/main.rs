@@ -5,6 +5,7 @@ mod columns;
 mod field_faults;
 mod history;
 mod links;
+mod load;
 mod measuring;
 mod progress;
 mod replanning;

@@ -8,6 +8,7 @@ mod evaluation;
 mod generated;
 mod hierarchy;
 mod plans;
+mod prefilters;
 mod quality;
 mod reuse;
 mod rig;

@@ -83,6 +83,8 @@ fn parse(text: &str, mut overrides: Vec<Override>) -> Result<Config, BadInput> {
 fn complaint(message: &str, remedy: &str) -> BadInput {
     let expected = message.rsplit_once(", expected ").map(|(_, expected)| match expected {
         "a sequence" => "a list",
+        "f64" => "a number",
+        "usize" => "a whole number",
         "a nonzero u32" => "a whole number above 0",
         _ if expected == "a map" || expected.starts_with("struct ") => "a [section]",
         _ => expected,

@@ -3,6 +3,7 @@
 mod brokers;
 mod hosts;
 mod load;
+mod monitor;
 mod peers;
 pub(crate) mod quantity;
 mod secret;
@@ -13,13 +14,14 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use eventloom_node::{Pace, Settings};
+use eventloom_node::{Pace, Prefilter, Settings};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::caller::Token;
 use crate::durability::StorageSection;
 pub use brokers::{Broker, Protocol};
 pub use hosts::AllowedHosts;
+pub use monitor::MonitorSection;
 pub use peers::PeerSection;
 pub use secret::Secret;
 
@@ -29,6 +31,7 @@ pub use secret::Secret;
 pub struct Config {
     pub server: Serving,
     pub node: NodeSection,
+    pub monitor: MonitorSection,
     pub storage: StorageSection,
     pub tls: Option<Tls>,
     pub limits: Limits,
@@ -55,6 +58,8 @@ pub struct Serving {
 pub struct NodeSection {
     #[serde(deserialize_with = "quantity::event_time")]
     pub lateness: eventloom_model::Duration,
+    #[serde(deserialize_with = "prefilter")]
+    pub prefilter: Prefilter,
 }
 
 /// PEM files.
@@ -117,7 +122,8 @@ impl Default for Serving {
 
 impl Default for NodeSection {
     fn default() -> Self {
-        Self { lateness: Settings::new(Pace::Live).lateness }
+        let Settings { lateness, prefilter, .. } = Settings::new(Pace::Live);
+        Self { lateness, prefilter }
     }
 }
 
@@ -138,6 +144,11 @@ impl Default for Limits {
 pub fn address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| "this is not an address; write a host and a port, such as 127.0.0.1:7878".to_owned())
+}
+
+fn prefilter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Prefilter, D::Error> {
+    let named = String::deserialize(deserializer).ok().and_then(|name| Prefilter::named(&name));
+    named.ok_or_else(|| de::Error::custom(r#"this is no pre-filter; write "off", "exact" or "sampled""#))
 }
 
 fn listen<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {

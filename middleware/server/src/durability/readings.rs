@@ -48,9 +48,10 @@ impl Core {
         mut count: impl FnMut(&Fate, T),
     ) {
         let mut arrival = Some(Fact::Arrival(now));
+        self.node.begin_batch();
         for (id, reading, origin) in rows {
             let (fate, places) = self.node.handle_stored_reading(now, id, reading.clone());
-            let accepted = fate == Fate::Accepted;
+            let (accepted, timer) = (fate == Fate::Accepted, self.node.time_reading());
             if accepted || matches!(&fate, Fate::SetAside(why) if matches!(**why, Rejection::Fault { .. })) {
                 let (catalog, batch) = (self.node.catalog(), self.pending.batch());
                 let (service, shape) = (&catalog.entry(id).id, self.shapes.of(catalog, id));
@@ -64,6 +65,7 @@ impl Core {
                 }));
             }
             count(&fate, origin);
+            self.node.handle_timer(timer);
         }
     }
 }

@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 use super::{Api, Problem, guard, header};
 use crate::caller::{Caller, Role};
 use crate::wire::Time;
-use crate::{measures, wall_clock};
+use crate::{load_measures, measures, wall_clock};
 
 const METHODS: [&str; 5] = ["GET", "HEAD", "POST", "PUT", "DELETE"];
 
@@ -80,9 +80,12 @@ pub(super) async fn health() -> &'static str {
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
 pub(super) async fn prometheus(State(api): State<Api>) -> Result<Response, Problem> {
     metrics::gauge!("eventloom_live_feeds").set(api.quotas.open_feeds(&api.config.limits));
-    api.call(|driver| {
+    let named = api.config.monitor.named;
+    api.call(move |driver| {
         measures::survey(&driver.core().node);
-        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], measures::render()).into_response())
+        let load = load_measures::survey(&driver.core().node, named);
+        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], measures::render() + &load)
+            .into_response())
     })
     .await
 }

@@ -185,6 +185,7 @@ pub struct Counts {
     pub duplicate: u64,
     pub invalid: u64,
     pub unrouted: u64,
+    /// The accepted readings of this call that a pre-filter had dropped by its end.
     pub prefiltered: u64,
     pub set_aside: Vec<SetAsideTopic>,
 }

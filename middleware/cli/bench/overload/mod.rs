@@ -1,0 +1,78 @@
+//! The published experiments on overload. All their readings are generated.
+
+mod fire;
+mod monitor;
+mod prefilters;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use eventloom_language::parse_requests;
+use eventloom_model::{BadInput, Descriptions, Observed, Offer, Service, Timestamp};
+use eventloom_node::{Node, Settings};
+
+use crate::failure::Failure;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run only this experiment
+    #[arg(long, value_name = "PART")]
+    only: Option<Part>,
+    /// The folder to write the plots to, as SVG
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    plots: PathBuf,
+    /// Run each experiment briefly, to see that it works. Its times then mean little
+    #[arg(long)]
+    quick: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Four fire rules with each pre-filter, on both engines
+    Prefilters,
+    /// The load monitor's grid of settings, on the pattern "001"
+    Monitor,
+}
+
+pub fn main(arguments: &Arguments) -> Result<(), Failure> {
+    std::fs::create_dir_all(&arguments.plots).map_err(|error| unwritable(&arguments.plots, &error))?;
+    let mut out = io::stdout().lock();
+    for part in Part::value_variants().iter().filter(|part| arguments.only.is_none_or(|only| only == **part))
+    {
+        // Each prints its tables, and gives its plot.
+        let (name, picture) = match part {
+            Part::Prefilters => ("prefilters", prefilters::main(arguments.quick, &mut out)?),
+            Part::Monitor => ("monitor", monitor::main(arguments.quick, &mut out)?),
+        };
+        writeln!(out)?;
+        let path = arguments.plots.join(format!("overload-{name}.svg"));
+        std::fs::write(&path, picture).map_err(|error| unwritable(&path, &error))?;
+        eprintln!("the plot is in {}", path.display());
+    }
+    Ok(())
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> BadInput {
+    BadInput::new(format!("cannot be written: {error}"), "choose another place with --plots")
+        .in_file(path.display())
+}
+
+/// A node that runs the requests, with a sensor for each property of the feature, numbered in their order.
+fn start(settings: Settings, feature: &str, properties: &[&str], requests: &str) -> Node {
+    let (now, sensor) = (Timestamp(0), |property: &&str| {
+        Service::new(property, Offer::Readings(vec![Observed::new(property, feature)]))
+    });
+    let mut node = Node::new(settings, now);
+    let services = properties.iter().map(sensor).collect();
+    node.handle_descriptions(now, &Descriptions { services, ..Descriptions::default() });
+    for request in parse_requests(requests).expect("the benchmark's requests are valid") {
+        node.submit(now, request).expect("the benchmark's requests have plans");
+    }
+    node
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

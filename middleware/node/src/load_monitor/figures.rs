@@ -1,0 +1,109 @@
+//! What the monitor tells of the node, a stream and a request.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::ServiceId;
+
+use super::{LoadMonitor, Rates};
+use crate::alarm::{clearing_name, owner};
+use crate::node::Node;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    /// Readings a second that arrived in the last slide, whatever became of them.
+    pub input_rate: f64,
+    /// Readings a second that the node was handed.
+    pub processed_rate: f64,
+    /// The processing time of one reading. None before the first sample.
+    pub seconds_each: Option<f64>,
+    /// Readings that wait in the driver.
+    pub backlog: u64,
+}
+
+impl Load {
+    /// Readings a second, if the node did nothing else.
+    pub fn capacity(&self) -> Option<f64> {
+        self.seconds_each.filter(|seconds| *seconds > 0.0).map(f64::recip)
+    }
+
+    /// The share of the node's time that this input needs. Above 1, the node cannot keep up.
+    pub fn utilisation(&self) -> f64 {
+        self.input_rate * self.seconds_each.unwrap_or(0.0)
+    }
+
+    fn new(rates: Rates, nanos: Option<f64>, backlog: u64) -> Self {
+        let seconds_each = nanos.map(|nanos| nanos / 1e9);
+        Self { input_rate: rates.input, processed_rate: rates.processed, seconds_each, backlog }
+    }
+}
+
+impl LoadMonitor {
+    /// With the time of intake alone. A stream that has had no sample is taken to be like the rest.
+    fn intake_of(&self, service: ServiceId) -> Load {
+        let stream = self.streams.get(service.index());
+        let nanos = stream.and_then(|stream| stream.intake.published).or(self.intake.published);
+        let (rates, backlog) = stream.map(|stream| (stream.rates, stream.backlog)).unwrap_or_default();
+        Load::new(rates, nanos.map(|nanos| nanos + self.driver.published.unwrap_or(0.0)), backlog)
+    }
+
+    /// In seconds, for each reading of its sources.
+    fn evaluation_of(&self, request: &str) -> f64 {
+        self.requests.get(request).and_then(|evaluation| evaluation.average.published).unwrap_or(0.0) / 1e9
+    }
+}
+
+impl Node {
+    pub fn load(&self) -> Load {
+        let Some(monitor) = &self.load_monitor else { return Load::default() };
+        Load::new(monitor.rates, monitor.total.published, monitor.backlog)
+    }
+
+    /// Its processing time includes the evaluation of the requests that read it.
+    pub fn stream_load(&self, service: ServiceId) -> Load {
+        let Some(monitor) = &self.load_monitor else { return Load::default() };
+        let readers = self.sources.get(service.index()).into_iter().flat_map(|source| &source.readers);
+        let names = readers.map(|id| &*self.instances[*id].request);
+        let requests: BTreeSet<&str> = names.map(|name| owner(name).unwrap_or(name)).collect();
+        let evaluation: f64 = requests.into_iter().map(|request| monitor.evaluation_of(request)).sum();
+        let load = monitor.intake_of(service);
+        Load { seconds_each: load.seconds_each.map(|intake| intake + evaluation), ..load }
+    }
+
+    /// The sum over its sources. Its processing time is their intake and its own evaluation.
+    pub fn request_load(&self, request: &str) -> Option<Load> {
+        self.request(request)?;
+        let Some(monitor) = &self.load_monitor else { return Some(Load::default()) };
+        let (mut load, mut busy) = (Load::default(), 0.0);
+        for stream in self.request_sources(request).into_iter().map(|service| monitor.intake_of(service)) {
+            load.input_rate += stream.input_rate;
+            load.processed_rate += stream.processed_rate;
+            load.backlog += stream.backlog;
+            load.seconds_each = load.seconds_each.or(stream.seconds_each);
+            busy += stream.utilisation();
+        }
+        let intake = |idle| if load.input_rate > 0.0 { busy / load.input_rate } else { idle };
+        let seconds_each = load.seconds_each.map(|idle| intake(idle) + monitor.evaluation_of(request));
+        Some(Load { seconds_each, ..load })
+    }
+
+    /// The services whose readings its present plans take, those of `clear when` too. Sorted.
+    pub fn request_sources(&self, request: &str) -> Vec<ServiceId> {
+        let running = [request, &clearing_name(request)].map(|name| self.requests.get(name));
+        let instances = running.into_iter().flatten().flat_map(|running| running.instances.values());
+        let mut sources: Vec<ServiceId> =
+            instances.flat_map(|id| &self.instances[*id].last_epoch().sources).copied().collect();
+        sources.sort_unstable();
+        sources.dedup();
+        sources
+    }
+
+    /// How many slides have ended. With each, the figures are new.
+    pub fn load_slides(&self) -> u64 {
+        self.load_monitor.as_ref().map_or(0, |monitor| monitor.slides)
+    }
+
+    /// How often the node's processing time has moved by more than the deviation threshold.
+    pub fn load_updates(&self) -> u64 {
+        self.load_monitor.as_ref().map_or(0, |monitor| monitor.updates)
+    }
+}

@@ -1,0 +1,63 @@
+//! The metrics of the load monitor and the pre-filters.
+
+use std::fmt::Write;
+
+use eventloom_node::{Load, Node};
+use metrics::{counter, describe_counter};
+
+type Figure = fn(&Load) -> Option<f64>;
+
+const GAUGES: [(&str, &str, Figure); 4] = [
+    ("input_rate", "Readings a second that arrive", |load| Some(load.input_rate)),
+    ("capacity", "Readings a second that could be processed", Load::capacity),
+    ("backlog", "Readings that wait", |load| Some(load.backlog as f64)),
+    ("utilisation", "The input rate as a share of the capacity", |load| Some(load.utilisation())),
+];
+
+/// Sets the counters, and gives the gauges as text: the recorder would keep a name's series for ever.
+pub(crate) fn survey(node: &Node, named: usize) -> String {
+    describe_counter!("eventloom_prefiltered_total", "Accepted readings that were kept from the engine");
+    describe_counter!("eventloom_sampled_intervals_total", "Intervals that `sampled` found and missed");
+    let counts = node.prefilter_counts();
+    counter!("eventloom_prefiltered_total").absolute(counts.dropped);
+    for (fate, count) in [("found", counts.intervals_found), ("missed", counts.intervals_missed)] {
+        counter!("eventloom_sampled_intervals_total", "fate" => fate).absolute(count);
+    }
+    let mut text = String::new();
+    write_gauges(&mut text, "eventloom", &[(String::new(), node.load())]);
+    if named > 0 {
+        let streams = node.catalog().services().map(|(id, service)| (&*service.id, node.stream_load(id)));
+        write_gauges(&mut text, "eventloom_stream", &busiest("stream", streams, named));
+        let requests =
+            node.requests().filter_map(|request| Some((&*request.name, node.request_load(&request.name)?)));
+        write_gauges(&mut text, "eventloom_request", &busiest("request", requests, named));
+    }
+    text
+}
+
+/// Each with its label, as that is written.
+fn busiest<'a>(
+    label: &str,
+    loads: impl Iterator<Item = (&'a str, Load)>,
+    count: usize,
+) -> Vec<(String, Load)> {
+    let mut loads: Vec<_> = loads.collect();
+    loads.sort_by(|(_, a), (_, b)| {
+        b.utilisation().total_cmp(&a.utilisation()).then(b.backlog.cmp(&a.backlog))
+    });
+    let escaped = |name: &str| name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    loads
+        .into_iter()
+        .take(count)
+        .map(|(name, load)| (format!("{{{label}=\"{}\"}}", escaped(name)), load))
+        .collect()
+}
+
+fn write_gauges(text: &mut String, prefix: &str, loads: &[(String, Load)]) {
+    for (name, help, figure) in GAUGES {
+        _ = writeln!(text, "# HELP {prefix}_{name} {help}\n# TYPE {prefix}_{name} gauge");
+        for (label, load) in loads {
+            figure(load).into_iter().for_each(|value| _ = writeln!(text, "{prefix}_{name}{label} {value}"));
+        }
+    }
+}
