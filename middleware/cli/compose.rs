@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::ValueEnum;
-use eventloom_model::{Name, Request};
+use eventloom_language::{Export, Target};
+use eventloom_model::{BadInput, Name, Observed, Request};
 use eventloom_planner::{Catalog, Found, Method, Options, Plan, Reason, Refusal};
 use eventloom_server::{stopwatch, wall_clock, wire};
 use serde_json::json;
@@ -39,6 +40,20 @@ pub struct Arguments {
     /// Print each plan as CES RDF, in Turtle
     #[arg(long, conflicts_with = "json")]
     rdf: bool,
+    /// Print each plan as a query for another engine, or say what that engine cannot express
+    #[arg(long, value_enum, value_name = "LANGUAGE", conflicts_with_all = ["json", "rdf"])]
+    export: Option<Language>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Language {
+    #[value(alias = "rsp-ql")]
+    Rspql,
+    #[value(alias = "c-sparql")]
+    Csparql,
+    Cqels,
+    #[value(alias = "flink-sql")]
+    Flink,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -74,7 +89,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         Search::Exact => Method::Exact,
     };
     let options = Options { method, seed: arguments.seed, budget: None };
-    let (mut out, mut refusals) = (io::stdout().lock(), Vec::new());
+    let (mut out, mut refusals, mut exported) = (io::stdout().lock(), Vec::new(), Vec::new());
     for request in &inputs.requests {
         let instances = catalog.instances(request);
         let mut outcomes: Vec<_> = (instances.into_iter())
@@ -85,6 +100,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         }
         for (key, outcome) in outcomes {
             match outcome {
+                Ok(composed) if arguments.export.is_some() => exported.push((request, key, composed.plan)),
                 Ok(composed) => {
                     let text =
                         present(arguments, &catalog, request, key.as_deref(), &composed, hierarchy_micros);
@@ -100,7 +116,40 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
             }
         }
     }
-    if refusals.is_empty() { Ok(()) } else { Err(Failure::NoPlan(refusals)) }
+    if !refusals.is_empty() {
+        return Err(Failure::NoPlan(refusals));
+    }
+    if let Some(language) = arguments.export {
+        let text = export(language, &catalog, &exported)
+            .map_err(|error| error.in_file(arguments.request.display()))?;
+        write!(out, "{text}")?;
+    }
+    Ok(())
+}
+
+fn export(
+    language: Language,
+    catalog: &Catalog,
+    plans: &[(&Request, Option<Name>, Plan)],
+) -> Result<String, BadInput> {
+    let service = |id| (id, catalog.entry(id).service.as_deref().expect("no request runs here"));
+    let signal_of = |observed: &Observed| catalog.signal_of(observed);
+    let exports = plans.iter().map(|(request, key, plan)| Export {
+        request,
+        key: key.as_deref(),
+        pattern: &plan.brief.pattern,
+        circuit: &plan.circuit,
+        services: plan.circuit.sources().into_iter().map(service).collect(),
+        signal_of: &signal_of,
+        node: eventloom_semantic::node_text,
+    });
+    let target = match language {
+        Language::Rspql => Target::RspQl,
+        Language::Csparql => Target::CSparql,
+        Language::Cqels => Target::Cqels,
+        Language::Flink => Target::Flink,
+    };
+    target.write(&exports.collect::<Vec<_>>())
 }
 
 fn compose(

@@ -7,6 +7,8 @@ mod client;
 mod data_folder;
 mod delivery;
 mod demo;
+mod engines;
+mod export;
 mod federation;
 mod formulas;
 mod inputs;

@@ -73,14 +73,17 @@ def prepare(engine: str) -> None:
     if engine not in PEERS:
         bench("--no-run")
         return
-    peer = PEERS[engine]
+    install(PEERS[engine], PEERS[engine].main, "Bench")
+
+
+def install(peer: Peer, *programs: str) -> None:
     # Written last, so that an interrupted installation is done again.
     installed = peer.folder / "installed"
     if not installed.exists():
         pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--upgrade"]
         output_of(*pip, "--target", peer.folder, peer.package)
         installed.touch()
-    sources = [SOURCES / f"{name}.java" for name in (peer.main, "Bench")]
+    sources = [SOURCES / f"{name}.java" for name in programs]
     classes = peer.folder / "classes"
     output_of("javac", "-proc:none", "-cp", peer.class_path, "-d", classes, *sources)
 

@@ -4,9 +4,11 @@
 //! already exists cannot give its past events again. Then each fresh operator that has a twin is
 //! brought to the same instant as that twin, and replaced by it.
 
+mod translated;
+
 use eventloom_model::{
-    Circuit, Condition, Duration, Feature, Feed, Member, Operand, Operation, Operator as Kind, Role,
-    ServiceId, Shape, Timestamp, local_name,
+    Circuit, Condition, Duration, EngineKind, Feature, Feed, Member, Operand, Operation, Operator as Kind,
+    Role, ServiceId, Shape, Timestamp, local_name,
 };
 use rustc_hash::FxHashMap;
 
@@ -22,6 +24,8 @@ use crate::threshold::{Entrance, Threshold};
 
 struct Builder<'e, 'c> {
     engine: &'e mut Engine,
+    /// That of the request whose part is being built.
+    kind: EngineKind,
     /// Inputs before their consumers.
     fresh: Vec<usize>,
     by_shape: FxHashMap<Shape, usize>,
@@ -35,12 +39,18 @@ impl Engine {
     pub fn open(
         &mut self,
         circuit: &Circuit,
+        kind: EngineKind,
         number: usize,
         from: Timestamp,
         mut recall: impl FnMut(Wanted<'_>) -> Recalled,
     ) -> Outlet {
-        let mut builder =
-            Builder { engine: self, fresh: Vec::new(), by_shape: FxHashMap::default(), wanted: Vec::new() };
+        let mut builder = Builder {
+            engine: self,
+            kind,
+            fresh: Vec::new(),
+            by_shape: FxHashMap::default(),
+            wanted: Vec::new(),
+        };
         let root = builder.build(circuit, from - lead(circuit));
         let Builder { fresh, wanted, .. } = builder;
         let outlet = self.add(Operator::Outlet(number), &[root]);
@@ -156,10 +166,21 @@ impl<'c> Builder<'_, 'c> {
         }
     }
 
+    /// A reused request stays on its own engine.
+    fn build_on(&mut self, kind: EngineKind, circuit: &'c Circuit, from: Timestamp) -> usize {
+        let outer = std::mem::replace(&mut self.kind, kind);
+        let root = self.build(circuit, from);
+        self.kind = outer;
+        root
+    }
+
     fn condition(&mut self, condition: &'c Condition, feeds: &'c [Feed], from: Timestamp) -> usize {
         let need = Need::of(condition, from);
         if condition.query().is_some() || feeds.iter().any(|feed| feed.through.is_some()) {
             return self.over_streams(condition, feeds, need, from);
+        }
+        if self.kind == EngineKind::Sparql {
+            return self.translated_condition(condition, feeds, need);
         }
         let detector = |engine: &mut Engine| {
             Box::new(Detector::new(
@@ -201,14 +222,13 @@ impl<'c> Builder<'_, 'c> {
         let shape = condition.shape();
         let input = |feed: &'c Feed| match feed.through.as_deref() {
             Some(through) => {
-                let inner = if let Circuit::Member(Member { inner: Some(inner), .. }) = through {
-                    inner
-                } else {
-                    through
+                let (kind, inner) = match through {
+                    Circuit::Member(Member { inner: Some(inner), engine, .. }) => (*engine, &**inner),
+                    _ => (self.kind, through),
                 };
                 // It may need a longer past than the same part does elsewhere in this circuit.
                 let elsewhere = std::mem::take(&mut self.by_shape);
-                let root = self.build(inner, need.since - lead(inner));
+                let root = self.build_on(kind, inner, need.since - lead(inner));
                 self.by_shape = elsewhere;
                 root
             }
@@ -242,7 +262,7 @@ impl<'c> Builder<'_, 'c> {
     }
 
     fn member(&mut self, member: &'c Member, from: Timestamp) -> usize {
-        let Member { service, covers, span, labels, inner } = member;
+        let Member { service, covers, span, labels, inner, engine: kind } = member;
         let Some(inner) = inner else {
             return self.inlet(Shape::of(member), Wanted::Matches(*service, from), None, |engine| {
                 let labels =
@@ -250,7 +270,7 @@ impl<'c> Builder<'_, 'c> {
                 Inlet::Delivered(Delivered { covers: engine.words.word(covers), span: *span, labels })
             });
         };
-        let input = self.build(inner, from);
+        let input = self.build_on(*kind, inner, from);
         self.operator(&("reuse", span, labels), &[input], |engine| {
             let renames =
                 labels.iter().map(|l| (engine.words.word(&l.theirs), engine.words.word(&l.ours))).collect();
@@ -268,9 +288,13 @@ impl<'c> Builder<'_, 'c> {
             true => inputs[0],
             false => self.join(operation, &operation.operands[..last], &inputs[..last]),
         };
+        let (inputs, silent) = ([steps, inputs[last]], operation.operands[last].pattern.sources());
+        if self.kind == EngineKind::Sparql {
+            return self.translated_absence(duration, operation.within, silent, &inputs);
+        }
         let window = operation.within.unwrap_or(Duration::MAX);
-        self.operator(&("absence", duration, window), &[steps, inputs[last]], |_| {
-            Operator::Absence(Absence::new(duration, window, operation.operands[last].pattern.sources()))
+        self.operator(&("absence", duration, window), &inputs, |_| {
+            Operator::Absence(Absence::new(duration, window, silent))
         })
     }
 
@@ -280,6 +304,9 @@ impl<'c> Builder<'_, 'c> {
         operands: &[Operand<Circuit>],
         inputs: &[usize],
     ) -> usize {
+        if self.kind == EngineKind::Sparql {
+            return self.translated_join(operation, operands, inputs);
+        }
         let window = operation.within.unwrap_or(Duration::MAX);
         let needed = match operation.operator {
             Kind::Any => 1,

@@ -182,15 +182,8 @@ impl Detector {
     fn gather(&mut self, window: Window, now: Timestamp, step: Step<'_>, out: &mut Vec<Event>) {
         self.fire(now, out);
         let Timing::Closing { open, .. } = &mut self.timing else { return };
-        let (start, end) = match (open.as_ref(), window) {
-            (Some(open), _) => (open.start, open.end),
-            (None, Window::Hopping { length, step }) => {
-                let start = (now - length).floor(step) + step;
-                (start, start + length)
-            }
-            (None, Window::Fixed { from, to }) => (from, to),
-            (None, _) => (now, Timestamp::MAX),
-        };
+        let (start, end) =
+            open.as_ref().map_or_else(|| window.first_to_close(now), |open| (open.start, open.end));
         if !(start..end).contains(&now) {
             return self.terms.remember(step);
         }
@@ -222,18 +215,12 @@ impl Detector {
     #[inline]
     fn labelled(&self, trace: Trace, current: &Value) -> Trace {
         let Some((word, code)) = &self.label else { return trace };
-        let value = code.value(&|term| self.terms.value(term, current)).to_value();
-        match trace {
-            Trace::Reading(witness) if witness.value == value => {
-                Trace::Reading(Witness { label: Some(*word), ..witness })
-            }
-            readings => Trace::Joined([Trace::Label(*word, value), readings].into()),
-        }
+        trace.with_label(*word, code.value(&|term| self.terms.value(term, current)).to_value())
     }
 }
 
 #[inline]
-fn evidence(step: Step<'_>) -> Trace {
+pub(crate) fn evidence(step: Step<'_>) -> Trace {
     match step {
         [(_, only)] => Trace::Reading(only.clone()),
         _ => Trace::Joined(step.iter().map(|(_, witness)| Trace::Reading(witness.clone())).collect()),

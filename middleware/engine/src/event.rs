@@ -161,6 +161,16 @@ impl Words {
     }
 }
 
+impl Arrival {
+    /// What a tap has passed on, with the number of its signal.
+    pub fn into_reading(self) -> Option<(usize, Witness)> {
+        match self.event.trace {
+            Trace::Reading(witness) => Some((self.port, witness)),
+            _ => None,
+        }
+    }
+}
+
 impl Trace {
     /// The value of a condition's label.
     pub fn label(&self) -> Option<&Value> {
@@ -169,6 +179,16 @@ impl Trace {
             Self::Label(_, value) => Some(value),
             Self::Joined(parts) => parts.iter().find_map(Self::label),
             Self::Silence(_) | Self::Renamed(_) | Self::Row(_) => None,
+        }
+    }
+
+    #[inline]
+    pub fn with_label(self, word: Word, value: Value) -> Self {
+        match self {
+            Self::Reading(witness) if witness.value == value => {
+                Self::Reading(Witness { label: Some(word), ..witness })
+            }
+            readings => Self::Joined([Self::Label(word, value), readings].into()),
         }
     }
 

@@ -266,6 +266,9 @@ impl Engine {
             Operator::Query(query) => {
                 std::mem::take(&mut query.failures).iter().for_each(|(end, why)| self.fail(id, *end, why));
             }
+            Operator::Translated(stage) => {
+                std::mem::take(&mut stage.failures).iter().for_each(|(end, why)| self.fail(id, *end, why));
+            }
             _ => {}
         }
         self.publish(id);

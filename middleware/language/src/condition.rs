@@ -5,6 +5,7 @@ use eventloom_model::{Condition, Expr, Function, Unary, Window};
 use crate::cursor::{Cursor, Parsed};
 use crate::expression::{self, Units};
 use crate::signal::Scope;
+use crate::translation::condition_obstacle;
 use crate::{name, quantity};
 
 /// `expr [for D] [as label]`
@@ -32,6 +33,7 @@ pub fn bare(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
     let mut condition = Condition::new(expr);
     check_terms(&condition).map_err(|(cause, remedy)| cursor.refuse(start, cause, remedy))?;
     check_units(cursor, &condition.expr, &units)?;
+    scope.note(cursor.since(start), condition_obstacle(&condition));
     if let Some((unit, _)) = units.first {
         condition.visit_terms_mut(&mut |term| {
             term.own_signals_mut().iter_mut().for_each(|signal| signal.unit = Some(unit.clone()));

@@ -19,6 +19,7 @@ mod query;
 mod request;
 mod signal;
 mod sparql;
+mod translation;
 
 use std::collections::BTreeSet;
 
@@ -26,6 +27,7 @@ use eventloom_model::{BadInput, Duration, Expr, Feature, Formula, Pattern, Reque
 
 use cursor::Cursor;
 pub use query::{ParsedQuery, is_query, parse_queries};
+pub use translation::{Export, Target, stage_query};
 
 /// One request or more, each with a name of its own. If they are continuous queries, their SPARQL is not checked.
 pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {

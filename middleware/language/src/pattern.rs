@@ -6,6 +6,7 @@ use eventloom_model::{Operand, Operation, Operator, Pattern, Role};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::signal::Scope;
+use crate::translation::operation_obstacle;
 use crate::{condition, expression, hint, limits, quantity};
 
 pub const OPERATORS: [&str; 5] = ["all", "any", "seq", "atleast", "repeat"];
@@ -68,6 +69,7 @@ fn operation(cursor: &mut Cursor, scope: &mut Scope, outer: &mut Tally) -> Parse
     let mut operation = Operation { operator, operands, within: None, filter: None };
     check_size(cursor, start, &operation, &mut tally)?;
     clauses(cursor, &mut operation)?;
+    scope.note(keyword.clone(), operation_obstacle(&operation));
     outer.conditions += tally.conditions;
     outer.repeated_bytes += tally.repeated_bytes;
     if operation.within.is_none() && outer.unbounded.is_none() {

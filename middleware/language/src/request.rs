@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Bound, Clear, Duration, Each, Metric, Metrics, Name, Request, Strategy};
+use eventloom_model::{Bound, Clear, Duration, Each, EngineKind, Metric, Metrics, Name, Request, Strategy};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::signal::{self, Scope};
 use crate::{hint, limits, name, pattern, quantity};
 
 const FORM: &str = "write a request as `detect NAME: PATTERN`, as in `detect jam: speed@ring < 20`";
-const CLAUSES: [&str; 6] = ["require", "prefer", "adapt", "improve", "wait", "clear"];
+const CLAUSES: [&str; 7] = ["require", "prefer", "adapt", "improve", "wait", "clear", "engine"];
 
 /// `names` holds those of the requests before it.
 pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Request> {
@@ -27,9 +27,13 @@ pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Reques
     let each = cursor.eat("for").then(|| each(cursor)).transpose()?;
     let declaration = cursor.since(start);
     cursor.expect(":", if each.is_some() { EACH_FORM } else { FORM })?;
-    let mut scope = Scope { variable: each.as_ref().map(|each| each.variable.clone()), is_used: false };
+    let mut scope = Scope { variable: each.as_ref().map(|each| each.variable.clone()), ..Scope::default() };
     let mut request = Request { each, ..Request::new(&name, pattern::pattern(cursor, &mut scope)?) };
     clauses(cursor, &mut request, |cursor| cursor.sees("detect"))?;
+    if let Some((span, (what, why))) = scope.obstacle.filter(|_| request.engine == EngineKind::Sparql) {
+        let cause = format!("`engine sparql` cannot translate {what}: {why}");
+        return Err(cursor.refuse_span(span, cause, "drop `engine sparql` to run the pattern natively"));
+    }
     if let Some(variable) = scope.variable.filter(|_| !scope.is_used) {
         let remedy = format!("use it in a signal, as in speed@${variable}, or drop `for each`");
         return Err(cursor.refuse_span(declaration, format!("no signal uses ${variable}"), &remedy));
@@ -71,6 +75,14 @@ pub fn clauses(
             "require" => bounds(cursor, &mut request.bounds)?,
             "prefer" => weights(cursor, start, &mut request.weights)?,
             "adapt" => request.strategy = strategy(cursor)?,
+            "engine" if request.pattern.query().is_some() => {
+                return Err(cursor.refuse(
+                    start,
+                    "a continuous query always runs on the semantic engine",
+                    "remove the clause",
+                ));
+            }
+            "engine" => request.engine = choice(cursor, "an engine", &EngineKind::ALL, EngineKind::name)?,
             "improve" => request.margin = Some(margin(cursor)?),
             "clear" => request.clear = Some(clear(cursor, request.each.as_ref())?),
             _ => request.wait = Some(wait(cursor)?),
@@ -199,6 +211,6 @@ fn clear(cursor: &mut Cursor, each: Option<&Each>) -> Parsed<Clear> {
     if !cursor.eat("when") {
         return Err(cursor.expected("`after` or `when`", "write `clear after 10m` or `clear when PATTERN`"));
     }
-    let mut scope = Scope { variable: each.map(|each| each.variable.clone()), is_used: false };
+    let mut scope = Scope { variable: each.map(|each| each.variable.clone()), ..Scope::default() };
     pattern::pattern(cursor, &mut scope).map(Clear::When)
 }

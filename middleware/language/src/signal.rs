@@ -1,8 +1,11 @@
 //! Signals, and the ways to point at features.
 
+use std::ops::Range;
+
 use eventloom_model::{Area, Feature, Name, Place, Point, Selection, Signal};
 
 use crate::cursor::{Cursor, Parsed};
+use crate::translation::Obstacle;
 use crate::{hint, name, quantity, sparql};
 
 const FORM: &str = "write a signal as property@feature with no spaces, as in speed@ring";
@@ -13,6 +16,14 @@ const POINT_FORM: &str = "write a point as (latitude, longitude), as in (56.15, 
 pub struct Scope {
     pub variable: Option<Name>,
     pub is_used: bool,
+    /// The first part that `engine sparql` cannot translate. That clause comes after the pattern.
+    pub obstacle: Option<(Range<usize>, Obstacle)>,
+}
+
+impl Scope {
+    pub fn note(&mut self, span: Range<usize>, obstacle: Option<Obstacle>) {
+        self.obstacle = self.obstacle.take().or(Some(span).zip(obstacle));
+    }
 }
 
 /// Of one feature.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Condition, Conversion, Duration, Name, Operation, Signal};
+use crate::{Condition, Conversion, Duration, EngineKind, Name, Operation, Signal};
 
 /// A service's number in one catalog. Numbers are dense, and one is never given to another name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,6 +38,8 @@ pub struct Member {
     pub labels: Vec<MemberLabel>,
     /// For one of our own running requests, its circuit. Its operators are then shared, not copied.
     pub inner: Option<Box<Circuit>>,
+    /// The engine that runs that circuit.
+    pub engine: EngineKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -63,6 +65,14 @@ impl Circuit {
             Self::Operation(operation) => {
                 operation.free_span(Self::span).min(operation.within.unwrap_or(Duration::MAX))
             }
+        }
+    }
+
+    /// The label that a `where` above it can read.
+    pub fn label(&self) -> Option<&Name> {
+        match self {
+            Self::Condition(condition, _) => condition.label.as_ref().map(|label| &label.name),
+            _ => None,
         }
     }
 

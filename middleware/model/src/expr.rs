@@ -152,6 +152,10 @@ impl Function {
         ("corr", Self::Correlation),
     ];
 
+    pub fn name(self) -> &'static str {
+        Self::ALL.iter().find(|(_, function)| *function == self).map_or("", |entry| entry.0)
+    }
+
     pub fn is_paired(self) -> bool {
         matches!(self, Self::Covariance | Self::Correlation)
     }
@@ -162,6 +166,19 @@ impl Window {
     /// condition that has such a window are aggregates over that same window.
     pub fn closes(self) -> bool {
         matches!(self, Self::Hopping { .. } | Self::Blocks(_) | Self::Fixed { .. })
+    }
+
+    /// The start and end of the first window that a reading at `now` can be in. A block's end is not known yet.
+    #[inline]
+    pub fn first_to_close(self, now: Timestamp) -> (Timestamp, Timestamp) {
+        match self {
+            Self::Hopping { length, step } => {
+                let start = (now - length).floor(step) + step;
+                (start, start + length)
+            }
+            Self::Fixed { from, to } => (from, to),
+            _ => (now, Timestamp::MAX),
+        }
     }
 }
 
@@ -213,6 +230,17 @@ impl Expr {
             }
             term => visitor(term),
         }
+    }
+
+    /// Its distinct signals, `prev`s and aggregates, in the order of the text.
+    pub fn terms(&self) -> Vec<&Self> {
+        let mut found = Vec::new();
+        self.visit(&mut |node| {
+            if !node.own_signals().is_empty() && !found.contains(&node) {
+                found.push(node);
+            }
+        });
+        found
     }
 
     /// The signals that this node itself reads.

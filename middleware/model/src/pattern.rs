@@ -155,6 +155,15 @@ impl<P> Operation<P> {
         self.operands.iter().filter(|operand| operand.role == Role::Present).map(|operand| &operand.pattern)
     }
 
+    /// How many events a match has, `repeat` aside.
+    pub fn needed(&self) -> usize {
+        match self.operator {
+            Operator::Any => 1,
+            Operator::AtLeast(count) => count as usize,
+            Operator::All | Operator::Seq | Operator::Repeat(_) => self.present().count(),
+        }
+    }
+
     /// How long a trailing `no` must last.
     pub fn trailing(&self) -> Option<Duration> {
         match self.operands.last()?.role {

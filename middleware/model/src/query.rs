@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Duration, Name, Shape, Signal, Timestamp, Value};
+use crate::{Duration, Name, Shape, Signal, Stage, StageQuery, Timestamp, Value};
 
 /// The property of a signal that stands for all that a stream delivers.
 pub const EVERYTHING: &str = "*";
@@ -106,6 +106,9 @@ pub struct Row {
 pub trait Evaluator: Send + Sync {
     /// The rows, or why there is no answer. The same question about the same graphs gets the same rows.
     fn answer(&self, question: Question) -> Result<Arc<[Row]>, String>;
+
+    /// Translates one stage of a pattern that runs with `engine sparql`.
+    fn prepare(&self, stage: &Stage) -> StageQuery;
 }
 
 impl Marked {

@@ -1,6 +1,6 @@
 //! A request: what to detect, and how good the answer must be.
 
-use crate::{Bound, Duration, Metrics, Name, Pattern, Selection};
+use crate::{Bound, Duration, EngineKind, Metrics, Name, Pattern, Selection};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
@@ -11,6 +11,7 @@ pub struct Request {
     /// All zero without `prefer`, and then all metrics weigh the same.
     pub weights: Metrics<f64>,
     pub strategy: Strategy,
+    pub engine: EngineKind,
     /// `improve by 10%`: leave a plan that is within its bounds for one that costs this share less.
     pub margin: Option<f64>,
     /// How long a live server keeps an instant open for members that have not yet passed it.
@@ -56,6 +57,7 @@ impl Request {
             bounds: Vec::new(),
             weights: Metrics::default(),
             strategy: Strategy::default(),
+            engine: EngineKind::default(),
             margin: None,
             wait: None,
             clear: None,

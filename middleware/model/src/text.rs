@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
-    Aggregate, Binary, Condition, Expr, Feature, Function, Operation, Operator, Pattern, Place, Point,
+    Aggregate, Binary, Condition, EngineKind, Expr, Feature, Operation, Operator, Pattern, Place, Point,
     Request, Role, Selection, Signal, Strategy, Unary, Unit, Value, Window, is_iri,
 };
 
@@ -111,9 +111,7 @@ impl Display for Window {
 
 impl Display for Aggregate {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let name =
-            Function::ALL.iter().find(|(_, function)| *function == self.function).map_or("", |entry| entry.0);
-        write!(f, "{name}({} {})", list(self.signals.iter()), self.window)
+        write!(f, "{}({} {})", self.function.name(), list(self.signals.iter()), self.window)
     }
 }
 
@@ -283,6 +281,9 @@ impl Display for Request {
         }
         if let Some(margin) = self.margin {
             write!(f, "\n  improve by {}%", (margin * 1e11).round() / 1e9)?;
+        }
+        if self.engine != EngineKind::default() {
+            write!(f, "\n  engine {}", self.engine.name())?;
         }
         if let Some(wait) = self.wait {
             write!(f, "\n  wait {wait}")?;

@@ -152,6 +152,10 @@ impl Conversion {
         self.factor.0 == 1.0 && self.offset.0 == 0.0
     }
 
+    pub fn factor_and_offset(self) -> (f64, f64) {
+        (self.factor.0, self.offset.0)
+    }
+
     /// Keeps 12 digits, so that 68 °F is exactly 20 °C and does not pass `> 20`.
     pub fn apply(self, value: f64) -> f64 {
         let scaled = value * self.factor.0;

@@ -155,8 +155,9 @@ impl Node {
             let former = instance.former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
             former.chain(self.catalog.feeds(&feed.signal)).take_while(|_| adapts).collect()
         };
-        let outlet =
-            self.engine.open(&epoch.circuit, id, from, |wanted| recall(&self.sources, stand_ins, wanted));
+        let outlet = self.engine.open(&epoch.circuit, epoch.brief.engine, id, from, |wanted| {
+            recall(&self.sources, stand_ins, wanted)
+        });
         if let Some(old) = instance.outlet.replace(outlet) {
             self.engine.close(old);
         }

@@ -244,7 +244,7 @@ impl Node {
         figures.iter().for_each(|(metric, figure)| self.catalog.set_figure(offered, metric, *figure));
         self.catalog.set_standing(offered, standing);
         if replanned {
-            self.catalog.set_circuit(offered, instance.plan.circuit.clone());
+            self.catalog.set_circuit(offered, instance.plan.circuit.clone(), instance.plan.brief.engine);
         }
         if changed || replanned {
             self.spread(offered, Cause::Reuse, standing == Standing::Steady, Some(trigger.from));

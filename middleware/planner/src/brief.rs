@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Bound, Metrics, Name, Pattern, Request, Signal, Strategy};
+use eventloom_model::{Bound, EngineKind, Metrics, Name, Pattern, Request, Signal, Strategy};
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK, features_of};
 use crate::outline::Outline;
@@ -14,6 +14,7 @@ pub struct Brief {
     pub bounds: Vec<Bound>,
     pub(crate) weights: Metrics<f64>,
     pub strategy: Strategy,
+    pub engine: EngineKind,
     pub(crate) margin: Option<f64>,
     pub(crate) outline: Outline,
     /// Its distinct signals, each with its slots.
@@ -47,6 +48,7 @@ impl Catalog {
             bounds: request.bounds.clone(),
             weights: if unweighted { Metrics([1.0; 8]) } else { request.weights },
             strategy: request.strategy,
+            engine: request.engine,
             margin: request.margin,
             signals: signals.into_iter().collect(),
             slots,

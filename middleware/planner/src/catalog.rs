@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use eventloom_model::{
-    Circuit, Descriptions, Feature, Figure, Metric, Metrics, Name, Offer, Origin, Pattern, Quality, Service,
-    ServiceId, Signal, Unit, local_name,
+    Circuit, Descriptions, EngineKind, Feature, Figure, Metric, Metrics, Name, Offer, Origin, Pattern,
+    Quality, Service, ServiceId, Signal, Unit, local_name,
 };
 use rustc_hash::FxHashMap;
 
@@ -44,6 +44,7 @@ pub struct Entry {
     /// A complex service's pattern, resolved and canonical.
     pub(crate) pattern: Option<Pattern>,
     pub(crate) circuit: Option<Arc<Circuit>>,
+    pub(crate) engine: EngineKind,
     /// That of another server's request, if that could in turn reuse one of ours.
     pub(crate) seniority: Option<u32>,
 }
@@ -170,6 +171,7 @@ impl Catalog {
             faulty: Vec::new(),
             pattern: None,
             circuit: None,
+            engine: EngineKind::default(),
             seniority: None,
         });
         self.summaries.push(Summary {
@@ -263,8 +265,9 @@ impl Catalog {
         id
     }
 
-    pub fn set_circuit(&mut self, id: ServiceId, circuit: Arc<Circuit>) {
-        self.entries[id.index()].circuit = Some(circuit);
+    pub fn set_circuit(&mut self, id: ServiceId, circuit: Arc<Circuit>, engine: EngineKind) {
+        let entry = &mut self.entries[id.index()];
+        (entry.circuit, entry.engine) = (Some(circuit), engine);
     }
 
     /// Its entry stays, so that old plans and matches can still name it.

@@ -75,8 +75,8 @@ impl Choices {
                 }
                 Way::Placed(place, labels) => {
                     let covers = place.pattern(&brief.pattern, &brief.outline).to_string().into();
-                    let member =
-                        Member { service, covers, span: place.span, labels: labels.clone(), inner: None };
+                    let (labels, engine) = (labels.clone(), catalog.entry(service).engine);
+                    let member = Member { service, covers, span: place.span, labels, inner: None, engine };
                     Source::Member(place.clone(), member)
                 }
             };
@@ -100,6 +100,7 @@ impl Plan {
                 Source::Member(place, member) => {
                     if let Some(circuit) = &catalog.entry(member.service).circuit {
                         member.inner = Some(Box::new((**circuit).clone()));
+                        member.engine = catalog.entry(member.service).engine;
                     }
                     wiring.members.entry(place.node).or_default().push((place, member));
                 }

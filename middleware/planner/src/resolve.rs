@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Conversion, Expr, Feature, Feed, Name, Pattern, Place, Request, Selection, ServiceId, Signal, Unit,
+    Conversion, Expr, Feature, Feed, Name, Observed, Pattern, Place, Request, Selection, ServiceId, Signal,
+    Unit,
 };
 
 use crate::catalog::{Catalog, Provider};
@@ -194,17 +195,21 @@ impl Catalog {
         })
     }
 
+    /// The signal that a service's column delivers, under the names that stand for their equivalents.
+    pub fn signal_of(&self, observed: &Observed) -> Signal {
+        Signal {
+            property: self.names.terms.resolve(&observed.property),
+            feature: Feature::Named(self.names.features.resolve(&observed.feature)),
+            unit: observed.unit.clone(),
+        }
+    }
+
     /// The other columns that deliver what this one does, with conversions to its unit.
     pub fn equivalents(&self, id: ServiceId, column: usize) -> Vec<Feed> {
         let Some(observed) = self.entry(id).service.as_ref().and_then(|s| s.observed().get(column)) else {
             return Vec::new();
         };
-        let signal = Signal {
-            property: self.names.terms.resolve(&observed.property),
-            feature: Feature::Named(self.names.features.resolve(&observed.feature)),
-            unit: observed.unit.clone(),
-        };
-        self.feeds(&signal).filter(|feed| feed.service != id).collect()
+        self.feeds(&self.signal_of(observed)).filter(|feed| feed.service != id).collect()
     }
 }
 

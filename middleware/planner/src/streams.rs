@@ -130,7 +130,14 @@ impl Catalog {
         let columns = entry.service.iter().flat_map(|service| service.columns());
         let inner = entry.circuit.as_ref().map(|circuit| Box::new((**circuit).clone()));
         let labels = columns.zip(0..).map(label).collect();
-        let member = Member { service: id, covers: entry.id.clone(), span: Duration::MAX, labels, inner };
+        let member = Member {
+            service: id,
+            covers: entry.id.clone(),
+            span: Duration::MAX,
+            labels,
+            inner,
+            engine: entry.engine,
+        };
         entry.pattern.is_some().then(|| Arc::new(Circuit::Member(member)))
     }
 

@@ -31,4 +31,5 @@ pub use records::Record;
 pub use registry::{Registry, Written};
 pub use sparql::{Answer, Dataset, QueryError, ServiceFigures};
 pub use syntax::Syntax;
+pub use terms::node_text;
 pub use write::{write_plan, write_request};

@@ -79,6 +79,11 @@ pub fn node(kind: &str, name: &str) -> NamedNode {
     own_iri(name).unwrap_or_else(|| mint(kind, name))
 }
 
+/// That node in angle brackets, as a query names it.
+pub fn node_text(kind: &str, name: &str) -> String {
+    node(kind, name).to_string()
+}
+
 pub fn mint(kind: &str, name: &str) -> NamedNode {
     NamedNode::new_unchecked(format!("{EL}{kind}:{}", escaped(name, "")))
 }

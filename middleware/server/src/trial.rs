@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use eventloom_model::{BadInput, Duration, Evaluator, Name, Question, Request, Row, Timestamp};
+use eventloom_model::{
+    BadInput, Duration, Evaluator, Name, Question, Request, Row, Stage, StageQuery, Timestamp,
+};
 use eventloom_node::{Node, NoticeKind, Output};
 use eventloom_planner::{Explanation, Options, Refusal};
 use eventloom_semantic::Continuous;
@@ -143,12 +145,17 @@ impl Driver {
 /// One reading can close very many windows, so a query's evaluations heed the deadline too.
 struct Hurried(Continuous, Instant);
 
+fn check_time(deadline: Instant) -> Result<(), String> {
+    if Instant::now() > deadline { Err("the replay is out of time".to_owned()) } else { Ok(()) }
+}
+
 impl Evaluator for Hurried {
     fn answer(&self, question: Question) -> Result<Arc<[Row]>, String> {
-        if Instant::now() > self.1 {
-            Err("the replay is out of time".to_owned())
-        } else {
-            self.0.answer(question)
-        }
+        check_time(self.1).and_then(|()| self.0.answer(question))
+    }
+
+    fn prepare(&self, stage: &Stage) -> StageQuery {
+        let (query, deadline) = (self.0.prepare(stage), self.1);
+        Box::new(move |now, windows| check_time(deadline).and_then(|()| query(now, windows)))
     }
 }

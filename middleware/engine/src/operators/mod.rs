@@ -9,6 +9,7 @@ mod query;
 mod quorum;
 mod relay;
 mod sequence;
+mod translated;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub(crate) use query::Querying;
 pub(crate) use quorum::Quorum;
 pub(crate) use relay::Relay;
 pub(crate) use sequence::{Sequence, Steps};
+pub(crate) use translated::{Joining, Testing, Translated, Waiting, Work};
 
 use crate::detector::Detector;
 use crate::event::{Arrival, Event, Renames, Trace, Words};
@@ -35,6 +37,7 @@ pub(crate) enum Operator {
     Sequence(Sequence),
     Correlated(Box<Correlated>),
     Absence(Absence),
+    Translated(Box<Translated>),
     /// Another request's matches, cut down to our window and given our labels.
     Reuse {
         span: Duration,
@@ -56,6 +59,7 @@ impl Operator {
             Self::Relay(relay) => relay.detector.timer(),
             Self::Query(query) => query.timer(),
             Self::Absence(absence) => absence.timer(),
+            Self::Translated(translated) => translated.timer(),
             _ => Timestamp::MAX,
         }
     }
@@ -65,7 +69,8 @@ impl Operator {
     pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>, words: &Words, out: &mut Vec<Event>) {
         if arrivals.len() > 1 {
             arrivals.sort_by_key(|arrival| arrival.port);
-            let takes_all = matches!(self, Self::Pool(_) | Self::Relay(_) | Self::Query(_));
+            let takes_all = matches!(self, Self::Pool(_) | Self::Relay(_) | Self::Query(_))
+                || matches!(self, Self::Translated(one) if one.takes_readings());
             if !takes_all && !matches!(arrivals[0].event.trace, Trace::Row(_)) {
                 keep_latest_starts(arrivals);
             }
@@ -73,11 +78,7 @@ impl Operator {
         match self {
             Self::Inlet(Inlet::Condition { detector, .. }) => detector.fire(now, out),
             Self::Pool(detector) => {
-                let readings = arrivals.drain(..).filter_map(|arrival| match arrival.event.trace {
-                    Trace::Reading(witness) => Some((arrival.port, witness)),
-                    _ => None,
-                });
-                let step: Vec<_> = readings.collect();
+                let step: Vec<_> = arrivals.drain(..).filter_map(Arrival::into_reading).collect();
                 if !step.is_empty() {
                     detector.take(now, &step, out);
                 }
@@ -89,6 +90,7 @@ impl Operator {
             Self::Sequence(sequence) => out.extend(sequence.step(now, arrivals)),
             Self::Correlated(correlated) => out.extend(correlated.step(now, arrivals)),
             Self::Absence(absence) => out.extend(absence.step(now, arrivals)),
+            Self::Translated(translated) => translated.step(now, arrivals, out),
             Self::Reuse { span, renames } => {
                 let fitting =
                     arrivals.drain(..).map(|arrival| arrival.event).filter(|e| e.end - e.start <= *span);

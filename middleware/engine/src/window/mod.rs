@@ -18,6 +18,13 @@ pub(crate) struct Windowed {
     landmark: Timestamp,
 }
 
+/// An aggregate of these numbers, as a window would give it.
+pub(crate) fn summarise(function: Function, numbers: &[f64]) -> f64 {
+    let mut summary = Summary::new(function);
+    numbers.iter().for_each(|number| summary.add((*number, 0.0), true));
+    summary.value()
+}
+
 impl Windowed {
     pub fn new(function: Function, window: Window) -> Self {
         Self { window, summary: Summary::new(function), samples: VecDeque::new(), landmark: Timestamp::MIN }

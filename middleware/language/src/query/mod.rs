@@ -74,7 +74,7 @@ fn query(cursor: &mut Cursor, prologue: &mut Prologue, unnamed: Option<&str>) ->
     prologue.read(cursor)?;
     let offset = cursor.position();
     let variable = heading.each.as_ref().map(|each| each.variable.clone());
-    let mut body = Body::new(offset, &heading, Scope { variable, is_used: false });
+    let mut body = Body::new(offset, &heading, Scope { variable, ..Scope::default() });
     body.read(cursor, prologue)?;
     if let Some(variable) = body.scope.variable.as_ref().filter(|_| !body.scope.is_used) {
         let remedy = format!("use it in a stream, as in ON speed@${variable}, or drop FOR EACH");

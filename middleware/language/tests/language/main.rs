@@ -1,6 +1,7 @@
 //! The language as a user meets it: what parses, to what, and how the rest is refused.
 
 mod accepted;
+mod engines;
 mod generated;
 mod limits;
 mod manual;

@@ -74,8 +74,13 @@ impl Workload {
                 let choices = catalog.choices(&brief, &[]);
                 let plan =
                     choices.plan(&choices.search(&Options::default()).expect("it has a plan"), &catalog);
-                outlets
-                    .push(engine.open(&plan.circuit, outlets.len(), Timestamp::MIN, |_| Recalled::default()));
+                outlets.push(engine.open(
+                    &plan.circuit,
+                    plan.brief.engine,
+                    outlets.len(),
+                    Timestamp::MIN,
+                    |_| Recalled::default(),
+                ));
             }
         }
         let mut reading = Reading::at(Timestamp::MIN, [Value::Unknown]);

@@ -1,6 +1,6 @@
 //! A `clear when` pattern runs as a hidden request, so that it is planned and adapted like any other.
 
-use eventloom_model::{Clear, Feature, Name, Request};
+use eventloom_model::{Clear, EngineKind, Feature, Name, Request};
 
 use crate::output::{Cause, Notice, NoticeKind, Output};
 
@@ -28,6 +28,8 @@ pub(crate) fn clearing_request(request: &Request) -> Option<Request> {
         each: request.each.clone().filter(|_| has_variable),
         pattern: pattern.clone(),
         clear: None,
+        // Only the request's own pattern has been checked for a translation.
+        engine: EngineKind::Native,
         ..request.clone()
     })
 }

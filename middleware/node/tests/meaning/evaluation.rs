@@ -9,7 +9,7 @@ use crate::generated::{Dice, FEATURES, TIMES, cases};
 use crate::rig::{Rig, assert_same, case, described, sensors, simple};
 
 /// By this time every timer of a generated case has fired.
-const LATER: i64 = 10_000;
+pub const LATER: i64 = 10_000;
 
 fn replays(mut dice: Dice, depth: i64) -> bool {
     let (pattern, trace) = (dice.pattern(depth), dice.trace());
@@ -42,7 +42,7 @@ fn nested_operators_in_replay() {
 }
 
 /// A pattern among its relatives, which share its operators and can serve it.
-fn family(dice: &mut Dice, size: usize) -> Vec<Pattern> {
+pub fn family(dice: &mut Dice, size: usize) -> Vec<Pattern> {
     let whole = dice.pattern(2);
     (0..size).map(|_| if dice.chance(0.25) { whole.clone() } else { dice.relative(&whole).1 }).collect()
 }
@@ -104,7 +104,7 @@ fn requests_come_and_go_live() {
 }
 
 /// The readings in the order of their arrival, and the trace that they make.
-fn disordered(dice: &mut Dice, services_keep_order: bool) -> (Vec<Row>, Vec<Row>) {
+pub fn disordered(dice: &mut Dice, services_keep_order: bool) -> (Vec<Row>, Vec<Row>) {
     let (mut arrivals, most) = (dice.trace(), dice.pick(&[2, 8, 40]));
     let lags = FEATURES.map(|_| dice.number(0..=most));
     arrivals.sort_by_cached_key(|row| match services_keep_order {

@@ -25,10 +25,14 @@ pub struct Dice {
     stateful: f64,
 }
 
+/// How many times the usual number of cases are to be run.
+pub fn factor() -> u64 {
+    std::env::var("EVENTLOOM_SEEDS").map_or(1, |text| text.parse().expect("a whole number"))
+}
+
 /// Dice for so many cases.
 pub fn cases(count: u64) -> impl Iterator<Item = Dice> {
-    let factor = std::env::var("EVENTLOOM_SEEDS").map_or(1, |text| text.parse().expect("a whole number"));
-    (0..count * factor).map(|seed| {
+    (0..count * factor()).map(|seed| {
         let mut rng = StdRng::seed_from_u64(seed);
         let (labelled, stateful) =
             ([0.0, 0.3, 0.8][rng.gen_range(0..3)], [0.0, 0.2, 0.6][rng.gen_range(0..3)]);

@@ -4,7 +4,9 @@
 
 mod definition;
 mod discovery;
+mod engines;
 mod evaluation;
+mod exports;
 mod generated;
 mod hierarchy;
 mod plans;

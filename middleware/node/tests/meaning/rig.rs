@@ -1,14 +1,16 @@
 //! A node with generated services, and ways to feed it and to compare what it finds.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use eventloom_language::parse_requests;
 use eventloom_model::{
-    Descriptions, Metric, Name, Observed, Offer, Pattern, Reading, Request, Service, Timestamp, Value,
+    Descriptions, Evaluator, Metric, Name, Observed, Offer, Pattern, Reading, Request, Service, Timestamp,
+    Value,
 };
-use eventloom_node::{Fate, Node, Output, Pace, Settings};
+use eventloom_node::{Fate, Match, Node, Output, Pace, Settings};
 use eventloom_planner::Reason;
+use eventloom_semantic::{Continuous, Registry};
 
 use crate::definition::{self, Event, Row};
 use crate::generated::{FEATURES, TIMES};
@@ -16,7 +18,7 @@ use crate::generated::{FEATURES, TIMES};
 pub struct Rig {
     pub node: Node,
     sent: u64,
-    found: BTreeMap<Name, Vec<Event>>,
+    matches: Vec<Match>,
 }
 
 pub fn simple(id: &str, property: &str, feature: &str) -> Service {
@@ -37,13 +39,18 @@ pub fn described(services: Vec<Service>) -> Descriptions {
     Descriptions { services, ..Descriptions::default() }
 }
 
+pub fn semantic_engine() -> Arc<dyn Evaluator> {
+    Arc::new(Continuous::new(Arc::new(Registry::new())))
+}
+
 impl Rig {
     pub fn new(pace: Pace, descriptions: &Descriptions) -> Self {
         let now = Timestamp(TIMES.start() - 1);
         let mut node = Node::new(Settings::new(pace), now);
+        node.set_evaluator(semantic_engine());
         node.handle_descriptions(now, descriptions);
         node.begin(now);
-        Self { node, sent: 0, found: BTreeMap::new() }
+        Self { node, sent: 0, matches: Vec::new() }
     }
 
     pub fn submit(&mut self, request: Request) {
@@ -62,8 +69,14 @@ impl Rig {
         self.send(now, row.feature, Reading::at(Timestamp(row.time), [Value::number(row.value)]));
     }
 
-    /// Replays a trace to its end. The complex services deliver what the definition says that they match.
+    /// Replays a trace to its end.
     pub fn replay(&mut self, trace: &[Row]) {
+        self.send_trace(trace);
+        self.node.finish();
+    }
+
+    /// The complex services deliver what the definition says that they match.
+    pub fn send_trace(&mut self, trace: &[Row]) {
         let clock = trace.last().unwrap().time;
         let plain =
             |row: &Row| (row.feature.into(), Reading::at(Timestamp(row.time), [Value::number(row.value)]));
@@ -79,18 +92,25 @@ impl Rig {
         }
         readings.sort_by_key(|(_, reading)| reading.time);
         readings.into_iter().for_each(|(service, reading)| self.send(reading.time.0, &service, reading));
-        self.node.finish();
+    }
+
+    /// All matches so far, in the order in which they were given out.
+    pub fn matches(&mut self) -> &[Match] {
+        while let Some(output) = self.node.poll_output() {
+            if let Output::Match(found) = output {
+                self.matches.push(found);
+            }
+        }
+        &self.matches
     }
 
     /// A request's matches so far, in the order of their ends.
     pub fn found(&mut self, request: &str) -> Vec<Event> {
-        while let Some(output) = self.node.poll_output() {
-            let Output::Match(found) = output else { continue };
-            let labels = found.values.into_iter().filter(|(_, value)| value.is_known()).collect();
-            let event = Event { start: found.start.0, end: found.end.0, labels };
-            self.found.entry(found.request).or_default().push(event);
-        }
-        let mut found = self.found.get(request).cloned().unwrap_or_default();
+        let events = self.matches().iter().filter(|found| &*found.request == request).map(|found| {
+            let labels = found.values.iter().filter(|(_, value)| value.is_known()).cloned().collect();
+            Event { start: found.start.0, end: found.end.0, labels }
+        });
+        let mut found: Vec<Event> = events.collect();
         found.sort_by_key(|event| event.end);
         found
     }

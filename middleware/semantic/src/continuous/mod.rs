@@ -13,13 +13,14 @@ mod recent;
 mod rows;
 mod scene;
 mod share;
+mod stages;
 mod worker;
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use eventloom_language::{ParsedQuery, parse_queries};
-use eventloom_model::{BadInput, Evaluator, Question, Request, Row};
+use eventloom_model::{BadInput, Evaluator, Question, Request, Row, Stage, StageQuery};
 
 use crate::sparql::meter::{self, STACK_BYTES};
 use crate::syntax::point;
@@ -63,6 +64,11 @@ impl Continuous {
 }
 
 impl Evaluator for Continuous {
+    /// A stage's query is our own, and bounded, so it runs on the caller's thread.
+    fn prepare(&self, stage: &Stage) -> StageQuery {
+        stages::prepare(stage)
+    }
+
     fn answer(&self, question: Question) -> Answer {
         let mut line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
         let (ask, answers) = match line.take() {

@@ -48,7 +48,14 @@ fn a_written_plan_loads_as_a_complex_service_beside_its_members() {
     let signal = slow.signals()[0].clone();
     let feed = Feed { signal, service: ServiceId(0), column: 0, conversion: Conversion::NONE, through: None };
     let covers = "rain@roof > 1".into();
-    let member = Member { service: ServiceId(1), covers, span: Duration::ZERO, labels: vec![], inner: None };
+    let member = Member {
+        service: ServiceId(1),
+        covers,
+        span: Duration::ZERO,
+        labels: vec![],
+        inner: None,
+        engine: Default::default(),
+    };
     let parts = [Circuit::Condition(slow, vec![feed]), Circuit::Member(member)];
     let circuit = Circuit::Operation(Operation::new(Operator::All, parts, Some(Duration::seconds(60))));
     let quality = Metrics([0.1 + 0.2, 1.0, 0.0, 3.0, 250.0, 1.0, 1e-20, 1.0 / 300.0]);
