@@ -25,6 +25,8 @@ COPIES = 50
 ROADS = 449
 # Both queries join two windows of three seconds, in steps of one.
 RANGE = 3
+# Seconds that fill the windows, and let the first checkpoint pass.
+WARM_UP = 7
 QUERY = """PREFIX : <urn:generated:>
 SELECT ?here ?there ?a ?b FROM :roads
 FROM STREAM :sensor0 [RANGE 3s STEP 1s] FROM STREAM :sensor1 [RANGE 3s STEP 1s]
@@ -150,21 +152,13 @@ def cost(binary: Path, work: Workload, seconds: int) -> None:
     ]:
         with serving(binary, work, copies, differ) as server:
             first = int(time.time()) + 1
-            send_live(server, work, first, RANGE + 1)
+            send_live(server, work, first, WARM_UP)
             cpu, matches = cpu_millis(server), server.matches()
-            send_live(server, work, first + RANGE + 1, seconds)
+            send_live(server, work, first + WARM_UP, seconds)
             spent[title] = (cpu_millis(server) - cpu) / seconds
             rows = (server.matches() - matches) / seconds
-        print(f"  {title}: {spent[title]:.2f} ms, for {rows:.0f} rows", end="")
-        if copies > 1:
-            net = (spent[title] - spent["no query"]) / (
-                spent["one"] - spent["no query"]
-            )
-            print(
-                f"; {spent[title] / spent['one']:.1f} times one, or {net:.1f} without the cost of no query",
-                end="",
-            )
-        print()
+        ratio = f", {spent[title] / spent['one']:.1f} times one" if copies > 1 else ""
+        print(f"  {title}: {spent[title]:.2f} ms for {rows:.0f} rows{ratio}")
 
 
 def delay(binary: Path, work: Workload, copies: int, seconds: int) -> None:
