@@ -105,5 +105,5 @@ fn the_benchmark_finds_every_match_and_draws_its_plots() {
     assert!(table("monitor").contains("100 of the 100 settings find exactly that many"));
     let table = table("prefilters");
     let exact: Vec<_> = table.lines().filter(|line| line.contains("| exact |")).collect();
-    assert!(!exact.is_empty() && exact.iter().all(|line| line.ends_with("| 100.0% | 0 |")), "{table}");
+    assert!(exact.len() == 2 && exact.iter().all(|line| line.ends_with("| 100.0% | 0 |")), "{table}");
 }

@@ -6,11 +6,13 @@ mod prefilters;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::ValueEnum;
 use eventloom_language::parse_requests;
 use eventloom_model::{BadInput, Descriptions, Observed, Offer, Service, Timestamp};
 use eventloom_node::{Node, Settings};
+use eventloom_semantic::Continuous;
 
 use crate::failure::Failure;
 
@@ -64,6 +66,7 @@ fn start(settings: Settings, feature: &str, properties: &[&str], requests: &str)
         Service::new(property, Offer::Readings(vec![Observed::new(property, feature)]))
     });
     let mut node = Node::new(settings, now);
+    node.set_evaluator(Arc::new(Continuous::new(Arc::default())));
     let services = properties.iter().map(sensor).collect();
     node.handle_descriptions(now, &Descriptions { services, ..Descriptions::default() });
     for request in parse_requests(requests).expect("the benchmark's requests are valid") {

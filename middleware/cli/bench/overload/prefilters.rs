@@ -13,7 +13,7 @@ use super::fire::{self, FIRE_SECONDS, RULES, SECONDS, SENSORS};
 use super::{median, start};
 
 /// Each with the clause that chooses it.
-const ENGINES: [(&str, &str); 1] = [("native", "")];
+const ENGINES: [(&str, &str); 2] = [("native", "engine native"), ("semantic", "engine sparql")];
 const RATES: [i64; 5] = [10, 30, 50, 70, 90];
 /// The only times that the paper states: at 90 events a second, under 2 s with its filter and over 14 s without.
 const PAPERS_GAIN: (f64, f64) = (90.0, 14.0 / 2.0);

@@ -7,6 +7,7 @@ use eventloom_model::{
 use super::{Builder, tap};
 use crate::graph::Engine;
 use crate::operators::{Inlet, Joining, Operator, Testing, Translated, Waiting, Work};
+use crate::prefilter::Screen;
 use crate::recall::{Need, Wanted};
 
 /// Keeps a translated operator from being shared with its native twin.
@@ -24,6 +25,9 @@ impl<'c> Builder<'_, 'c> {
             self.inlet(shape, Wanted::Values(feed, need), None, |engine| Inlet::Tap(tap(feed, engine)))
         });
         let (taps, services): (Vec<_>, _) = (taps.collect(), feeds.iter().map(|feed| feed.service).collect());
+        if let [feed] = feeds {
+            self.engine.vertices[taps[0]].screen = Screen::of(condition, feed, self.engine.prefilter);
+        }
         self.stage(condition, &taps, |engine| {
             Work::Testing(Box::new(Testing::new(
                 engine.evaluator.as_deref(),

@@ -8,7 +8,7 @@ use eventloom_model::{
     Duration, EngineKind, Evaluator, Metric, Pattern, QualityUpdate, Question, Reading, Request, Service,
     Stage, StageQuery, Status, Timestamp, Value,
 };
-use eventloom_node::{Match, Output, Pace};
+use eventloom_node::{Match, Output, Pace, Prefilter, Settings};
 
 use crate::definition::{Row, matches};
 use crate::evaluation::{LATER, disordered, family};
@@ -16,7 +16,7 @@ use crate::generated::{Dice, FEATURES, cases};
 use crate::rig::{Rig, assert_same, case, declaring, described, request, semantic_engine, sensors, simple};
 
 /// The request as a user would write it, unless the language refuses to translate it.
-fn on(engine: EngineKind, name: &str, pattern: &Pattern, clauses: &str) -> Option<Request> {
+pub fn on(engine: EngineKind, name: &str, pattern: &Pattern, clauses: &str) -> Option<Request> {
     let text = format!("detect {name}: {pattern} {clauses} engine {}", engine.name());
     let parsed = parse_requests(&text)
         .inspect_err(|error| assert!(error.cause.contains("cannot translate"), "{error}"));
@@ -33,7 +33,9 @@ fn both(
     case: impl Fn() -> String,
 ) -> Rig {
     let [mut native, mut sparql] = EngineKind::ALL.map(|engine| {
-        let mut rig = Rig::new(pace, &described(services.to_vec()));
+        // With no pre-filter, it is the queries that must refuse a reading.
+        let settings = Settings { prefilter: Prefilter::Off, ..Settings::new(pace) };
+        let mut rig = Rig::with(settings, &described(services.to_vec()));
         rig.submit(Request { engine, ..request.clone() });
         script(&mut rig);
         rig

@@ -3,13 +3,14 @@
 use std::num::NonZeroU64;
 
 use eventloom_model::{
-    Duration, Metric, Pattern, QualityUpdate, Reading, Request, Role, Status, Timestamp, Value,
+    Duration, EngineKind, Metric, Pattern, QualityUpdate, Reading, Request, Role, Status, Timestamp, Value,
 };
 use eventloom_node::{Fate, Node, Output, Pace, Prefilter, Settings};
 
 use crate::definition::{Row, matches};
+use crate::engines::on;
 use crate::generated::{Dice, FEATURES, cases};
-use crate::rig::{declaring, described, request, sensors, simple};
+use crate::rig::{declaring, described, request, semantic_engine, sensors, simple};
 
 const LATER: i64 = 10_000;
 
@@ -24,6 +25,7 @@ enum Step {
 fn node(pace: Pace, prefilter: Prefilter) -> Node {
     let spare = |feature| declaring(simple(&format!("spare-{feature}"), "v", feature), Metric::Price, 20.0);
     let mut node = Node::new(Settings { prefilter, ..Settings::new(pace) }, Timestamp(0));
+    node.set_evaluator(semantic_engine());
     node.handle_descriptions(Timestamp(0), &described([sensors(), FEATURES.map(spare).to_vec()].concat()));
     node
 }
@@ -70,14 +72,15 @@ fn pattern(dice: &mut Dice) -> Pattern {
 }
 
 /// Requests that share operators, come and go, and raise alarms. Sensors die, and readings come late.
-fn script(dice: &mut Dice, pace: Pace) -> Vec<(i64, Step)> {
+fn script(dice: &mut Dice, pace: Pace, engine: EngineKind) -> Vec<(i64, Step)> {
     let (whole, mut steps) = (pattern(dice), Vec::new());
     for number in 0..4 {
         let pattern = if dice.chance(0.4) { whole.clone() } else { dice.relative(&whole).1 };
         let clear = dice.pick(&["", "", "clear after 4ms", "clear when v@c < 2 for 2ms"]);
         let text = format!("detect r{number}: v@a wait {}ms {clear}", dice.pick(&[0, 1, 5]));
         let from = if dice.chance(0.7) { 0 } else { dice.number(1..=40) };
-        steps.push((from, Step::Submit(Request { pattern, ..request(&text) })));
+        let engine = on(engine, "r", &pattern, "").map_or(EngineKind::Native, |request| request.engine);
+        steps.push((from, Step::Submit(Request { pattern, engine, ..request(&text) })));
         if dice.chance(0.2) {
             steps.push((from + dice.number(1..=30), Step::Delete(format!("r{number}"))));
         }
@@ -126,12 +129,17 @@ fn play(node: &mut Node, script: &[(i64, Step)]) -> Vec<String> {
     told
 }
 
-fn exact_equals_off(pace: Pace, count: u64) {
+fn exact_equals_off(pace: Pace, engine: EngineKind, count: u64) {
     let (mut fired, mut dropped, mut readings) = (0, 0, 0);
     for mut dice in cases(count) {
-        let script = script(&mut dice, pace);
+        let script = script(&mut dice, pace, engine);
         let (mut off, mut exact) = (node(pace, Prefilter::Off), node(pace, Prefilter::Exact));
-        let (expected, found) = (play(&mut off, &script), play(&mut exact, &script));
+        let [mut expected, mut found] = [&mut off, &mut exact].map(|node| play(node, &script));
+        if engine == EngineKind::Sparql {
+            // Whether a late match is marked depends on when its instance last had work.
+            let lines = expected.iter_mut().chain(&mut found);
+            lines.for_each(|line| *line = line.replace("recovered: true", "recovered: false"));
+        }
         let differs = (0..expected.len().max(found.len())).find(|at| expected.get(*at) != found.get(*at));
         if let Some(at) = differs {
             let requests: Vec<_> = exact.requests().map(|request| request.to_string()).collect();
@@ -149,12 +157,22 @@ fn exact_equals_off(pace: Pace, count: u64) {
 
 #[test]
 fn exact_equals_off_in_replay() {
-    exact_equals_off(Pace::Replay, 300);
+    exact_equals_off(Pace::Replay, EngineKind::Native, 300);
 }
 
 #[test]
 fn exact_equals_off_live() {
-    exact_equals_off(Pace::Live, 400);
+    exact_equals_off(Pace::Live, EngineKind::Native, 400);
+}
+
+#[test]
+fn exact_equals_off_in_replay_on_the_semantic_engine() {
+    exact_equals_off(Pace::Replay, EngineKind::Sparql, 40);
+}
+
+#[test]
+fn exact_equals_off_live_on_the_semantic_engine() {
+    exact_equals_off(Pace::Live, EngineKind::Sparql, 40);
 }
 
 fn ends(node: &mut Node) -> Vec<i64> {

@@ -45,8 +45,12 @@ pub fn semantic_engine() -> Arc<dyn Evaluator> {
 
 impl Rig {
     pub fn new(pace: Pace, descriptions: &Descriptions) -> Self {
+        Self::with(Settings::new(pace), descriptions)
+    }
+
+    pub fn with(settings: Settings, descriptions: &Descriptions) -> Self {
         let now = Timestamp(TIMES.start() - 1);
-        let mut node = Node::new(Settings::new(pace), now);
+        let mut node = Node::new(settings, now);
         node.set_evaluator(semantic_engine());
         node.handle_descriptions(now, descriptions);
         node.begin(now);
