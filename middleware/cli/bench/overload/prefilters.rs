@@ -43,7 +43,7 @@ pub fn main(quick: bool, out: &mut impl Write) -> io::Result<String> {
         lines: Vec::new(),
     };
     let (mut charts, mut gains) = (Vec::new(), chart("Times cheaper than with no pre-filter", false));
-    let mut recalls = chart("Recall in %, the same on both engines", false);
+    let mut recalls = chart("Recall in %", false);
     for (engine, clause) in ENGINES {
         let requests: String = RULES.map(|(name, rule)| format!("detect {name}: {rule} {clause}\n")).concat();
         // By pre-filter and rate: milliseconds, gain and recall.
@@ -76,9 +76,9 @@ pub fn main(quick: bool, out: &mut impl Write) -> io::Result<String> {
             })
         };
         let title = format!("CPU milliseconds on the {engine} engine");
-        charts.push(Chart { lines: lines(0, String::new()).collect(), ..chart(&title, false) });
+        charts.push(Chart { lines: lines(0, String::new()).collect(), ..chart(&title, true) });
         gains.lines.extend(lines(1, format!("{engine}, ")).skip(1));
-        recalls.lines = lines(2, String::new()).collect();
+        recalls.lines.extend(lines(2, format!("{engine}, ")).skip(1));
     }
     gains.lines.push(("the paper, on its own data".into(), vec![PAPERS_GAIN]));
     charts.extend([gains, recalls]);
