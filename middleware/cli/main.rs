@@ -54,6 +54,8 @@ enum Command {
     Requests(client::requests::Arguments),
     /// Add, list, show and remove the other servers that a server works with
     Peers(client::peers::Arguments),
+    /// Start, list, pause, resume, replace and stop relief from overload
+    Escalations(client::escalations::Arguments),
     /// Send readings or quality updates to a server
     Publish(client::publish::Arguments),
     /// Send recorded readings to a server, in the order of their times and at a chosen speed
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
         Command::Services(arguments) => client::services::main(arguments),
         Command::Requests(arguments) => client::requests::main(arguments),
         Command::Peers(arguments) => client::peers::main(arguments),
+        Command::Escalations(arguments) => client::escalations::main(arguments),
         Command::Publish(arguments) => client::publish::main(&arguments),
         Command::Replay(arguments) => client::replay::main(&arguments),
         Command::Watch(arguments) => client::watch::main(&arguments),

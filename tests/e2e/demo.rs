@@ -75,6 +75,10 @@ fn the_demo_starts_with_a_past_and_heals_what_the_user_breaks() {
         let history = get("overview")["history"].take();
         history.as_array().unwrap().iter().any(|sample| sample["readings"].as_u64() > Some(300)).then_some(())
     });
+    eventually("the controller to shed for one request and defer for another", || {
+        let events = get("load")["total"]["events"].take();
+        (events["shed"] != 0 && events["deferred"] != 0).then_some(())
+    });
     let told: String = lines.try_iter().collect();
     for words in ["bridge-radar dies", "  match  ", "(silence, local step", "(quality, local step"] {
         assert!(told.contains(words), "it never showed {words:?}");

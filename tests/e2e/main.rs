@@ -17,6 +17,7 @@ mod offline;
 mod openapi;
 mod operation;
 mod outputs;
+mod overload;
 mod peers;
 mod prefilters;
 mod program;

@@ -6,6 +6,7 @@ mod truth;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,6 +31,8 @@ const REQUESTS: [&str; 2] =
 const TOLD_PAST: Duration = Duration::seconds(15);
 /// A burst sends so many readings at a time, so often.
 const BURST_BATCH: usize = 210;
+/// In readings a second. It is stated, so that a burst is three times too much on any machine.
+const CAPACITY: u32 = 700;
 const BURST_EVERY: Duration = Duration(100);
 
 #[derive(clap::Args)]
@@ -106,6 +109,7 @@ impl Stage {
     async fn bind(&self, listen: SocketAddr, data: &Path) -> Result<Server, BadInput> {
         let mut config = Config::default();
         (config.server.listen, config.storage.data) = (listen, data.into());
+        config.overload.capacity = NonZeroU32::new(CAPACITY);
         let stage = self.clone();
         let controls = Box::new(move |action: Option<_>| {
             let (mut city, now) = (stage.city(), wall_clock());
@@ -186,5 +190,9 @@ impl Stage {
 }
 
 fn post(driver: &Arc<Driver>, rows: &str) -> Result<(), Denied> {
-    if rows.is_empty() { Ok(()) } else { driver.post_events(rows.as_bytes()).map(drop) }
+    match (!rows.is_empty()).then(|| driver.post_events(rows.as_bytes())) {
+        // The city's sensors do not try again.
+        None | Some(Ok(_) | Err(Denied::Busy(_))) => Ok(()),
+        Some(Err(denied)) => Err(denied),
+    }
 }

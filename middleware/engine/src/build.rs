@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::detector::Detector;
 use crate::gate::Gate;
 use crate::graph::{Engine, Outlet, Vertex};
+use crate::lane::Lane;
 use crate::operators::{
     Absence, Correlated, Delivered, Filter, Inlet, Operator, Querying, Quorum, Relay, Sequence, Steps, Tap,
 };
@@ -26,6 +27,7 @@ struct Builder<'e, 'c> {
     engine: &'e mut Engine,
     /// That of the request whose part is being built.
     kind: EngineKind,
+    lane: Lane,
     /// Inputs before their consumers.
     fresh: Vec<usize>,
     by_shape: FxHashMap<Shape, usize>,
@@ -40,13 +42,14 @@ impl Engine {
         &mut self,
         circuit: &Circuit,
         kind: EngineKind,
-        number: usize,
+        (number, lane): (usize, Lane),
         from: Timestamp,
         mut recall: impl FnMut(Wanted<'_>) -> Recalled,
     ) -> Outlet {
         let mut builder = Builder {
             engine: self,
             kind,
+            lane,
             fresh: Vec::new(),
             by_shape: FxHashMap::default(),
             wanted: Vec::new(),
@@ -346,7 +349,7 @@ impl<'c> Builder<'_, 'c> {
         make: impl FnOnce(&mut Engine) -> Inlet,
     ) -> usize {
         let count = self.fresh.len();
-        let id = self.operator(&shape, &[], |engine| Operator::Inlet(make(engine)));
+        let id = self.operator(&(shape, self.lane), &[], |engine| Operator::Inlet(make(engine)));
         if self.fresh.len() > count {
             let service: ServiceId = match wanted {
                 Wanted::Values(feed, _) => feed.service,
@@ -354,7 +357,7 @@ impl<'c> Builder<'_, 'c> {
             };
             let entrances = &mut self.engine.entrances;
             entrances.resize_with(entrances.len().max(service.index() + 1), Vec::new);
-            entrances[service.index()].push(Entrance { vertex: id as u32, threshold });
+            entrances[service.index()].push(Entrance { vertex: id as u32, lane: self.lane, threshold });
             self.engine.vertices[id].service = Some(service);
             self.wanted.push((id, wanted));
         }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::event::{Arrival, Detection, Event, Trace, Witness, Words};
 use crate::gate::Gate;
+use crate::lane::Lane;
 use crate::operators::Operator;
 use crate::prefilter::{Ledger, Prefilter, Screen};
 use crate::threshold::Entrance;
@@ -24,6 +25,8 @@ pub struct Engine {
     pub(crate) shared: FxHashMap<Shape, usize>,
     /// By service, the operators that take its readings.
     pub(crate) entrances: Vec<Vec<Entrance>>,
+    /// Sorted.
+    pub(crate) closed_lanes: Vec<Lane>,
     pub(crate) words: Words,
     pub(crate) evaluator: Option<Arc<dyn Evaluator>>,
     pub(crate) prefilter: Prefilter,
@@ -140,7 +143,10 @@ impl Engine {
             return self.ledger.end_reading(service, false);
         };
         let (time, values, mut taken) = (reading.time, reading.values.as_slice(), false);
-        for Entrance { vertex, threshold } in &entrances {
+        for Entrance { vertex, lane, threshold } in &entrances {
+            if self.is_closed(*lane) {
+                continue;
+            }
             match threshold.as_ref().map(|threshold| (threshold, values.get(threshold.column as usize))) {
                 Some((threshold, Some(&Value::Number(number)))) => {
                     if threshold.holds(number.0) {
@@ -174,7 +180,7 @@ impl Engine {
     }
 
     /// False if a pre-filter keeps the reading from the operator.
-    fn take(&mut self, id: usize, service: ServiceId, reading: &Reading) -> bool {
+    pub(crate) fn take(&mut self, id: usize, service: ServiceId, reading: &Reading) -> bool {
         if self.vertices[id].screen.is_some() && !self.admits(id, service, reading) {
             return false;
         }

@@ -13,6 +13,15 @@ pub enum Wanted<'a> {
     Matches(ServiceId, Timestamp),
 }
 
+impl Wanted<'_> {
+    pub fn service(&self) -> ServiceId {
+        match self {
+            Self::Values(feed, _) => feed.service,
+            Self::Matches(service, _) => *service,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Need {
     pub since: Timestamp,

@@ -3,10 +3,12 @@
 use eventloom_model::{Binary, Condition, Expr, Feed, Value};
 
 use crate::event::{Word, Words};
+use crate::lane::Lane;
 
 /// One of the operators that take a service's readings.
 pub(crate) struct Entrance {
     pub vertex: u32,
+    pub lane: Lane,
     pub threshold: Option<Threshold>,
 }
 

@@ -12,6 +12,7 @@ mod formula;
 mod hint;
 mod limits;
 mod name;
+mod overload;
 mod pattern;
 mod precedence;
 mod quantity;

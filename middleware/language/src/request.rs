@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Bound, Clear, Duration, Each, EngineKind, Metric, Metrics, Name, Request, Strategy};
+use eventloom_model::{
+    Bound, Clear, Duration, Each, EngineKind, Metric, Metrics, Name, Priority, Request, Strategy,
+};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::signal::{self, Scope};
-use crate::{hint, limits, name, pattern, quantity};
+use crate::{hint, limits, name, overload, pattern, quantity};
 
 const FORM: &str = "write a request as `detect NAME: PATTERN`, as in `detect jam: speed@ring < 20`";
-const CLAUSES: [&str; 7] = ["require", "prefer", "adapt", "improve", "wait", "clear", "engine"];
+const CLAUSES: &[&str] =
+    &["require", "prefer", "adapt", "improve", "wait", "clear", "engine", "priority", "overload"];
 
 /// `names` holds those of the requests before it.
 pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Request> {
@@ -63,7 +66,7 @@ pub fn clauses(
     let mut seen = BTreeSet::new();
     while !cursor.is_done() && !begins_another(cursor) {
         let start = cursor.position();
-        let Some(clause) = CLAUSES.into_iter().find(|clause| cursor.eat(clause)) else {
+        let Some(clause) = CLAUSES.iter().copied().find(|clause| cursor.eat(clause)) else {
             cursor.note("detect");
             let remedy = format!("after the pattern come {}, or the next `detect`", CLAUSES.join(", "));
             return Err(cursor.expected("a clause or the end of the request", &remedy));
@@ -85,7 +88,13 @@ pub fn clauses(
             "engine" => request.engine = choice(cursor, "an engine", &EngineKind::ALL, EngineKind::name)?,
             "improve" => request.margin = Some(margin(cursor)?),
             "clear" => request.clear = Some(clear(cursor, request.each.as_ref())?),
+            "priority" => request.priority = choice(cursor, "a priority", &Priority::ALL, Priority::name)?,
+            "overload" => request.overload = Some(overload::clause(cursor)?),
             _ => request.wait = Some(wait(cursor)?),
+        }
+        if request.priority == Priority::Critical && request.overload.is_some() {
+            let remedy = "drop `overload`, or write `priority high`";
+            return Err(cursor.refuse(start, "a critical request never gives way to overload", remedy));
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! A request: what to detect, and how good the answer must be.
 
-use crate::{Bound, Duration, EngineKind, Metrics, Name, Pattern, Selection};
+use crate::{Bound, Duration, EngineKind, Metrics, Name, Overload, Pattern, Priority, Selection};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
@@ -16,6 +16,9 @@ pub struct Request {
     pub margin: Option<f64>,
     /// How long a live server keeps an instant open for members that have not yet passed it.
     pub wait: Option<Duration>,
+    pub priority: Priority,
+    /// Without it nothing is shed, and little is deferred.
+    pub overload: Option<Overload>,
     /// With it, each instance's run of matches is one alarm.
     pub clear: Option<Clear>,
     /// The text of a continuous query, clauses included. The request language has no words for one.
@@ -60,6 +63,8 @@ impl Request {
             engine: EngineKind::default(),
             margin: None,
             wait: None,
+            priority: Priority::default(),
+            overload: None,
             clear: None,
             written: None,
         }

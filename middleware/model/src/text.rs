@@ -288,6 +288,12 @@ impl Display for Request {
         if let Some(wait) = self.wait {
             write!(f, "\n  wait {wait}")?;
         }
+        if self.priority != crate::Priority::default() {
+            write!(f, "\n  priority {}", self.priority.name())?;
+        }
+        if let Some(overload) = self.overload {
+            write!(f, "\n  overload {overload}")?;
+        }
         match &self.clear {
             Some(crate::Clear::After(quiet)) => write!(f, "\n  clear after {quiet}"),
             Some(crate::Clear::When(pattern)) => write!(f, "\n  clear when {pattern}"),

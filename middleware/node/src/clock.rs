@@ -13,6 +13,10 @@ pub(crate) struct Clock {
     pub wait: Duration,
     /// The latest event time seen.
     pub newest: Timestamp,
+    /// No later instant closes, since readings for it are on their way.
+    pub ceiling: Timestamp,
+    /// Readings from this time on are on their way, and will not be late, though instants go on closing.
+    pub owed: Timestamp,
     /// The instants seen that are still open, oldest first.
     open: VecDeque<Instant>,
     /// The last one to have closed.
@@ -36,7 +40,16 @@ struct Instant {
 
 impl Clock {
     pub fn new() -> Self {
-        Self { wait: Duration::ZERO, newest: Timestamp::MIN, open: VecDeque::new(), base: None, hold: None }
+        let (ceiling, owed) = (Timestamp::MAX, Timestamp::MAX);
+        Self {
+            wait: Duration::ZERO,
+            newest: Timestamp::MIN,
+            ceiling,
+            owed,
+            open: VecDeque::new(),
+            base: None,
+            hold: None,
+        }
     }
 
     #[inline]
@@ -87,7 +100,8 @@ impl Clock {
             Some(base) if self.open.is_empty() => base.time + (now - base.closes),
             Some(base) => base.time,
             None => Timestamp::MIN,
-        };
+        }
+        .min(self.ceiling);
         self.hold.as_mut().map_or(waited, |hold| waited.min(hold.through.max(hold.patient.closed(now))))
     }
 
@@ -100,6 +114,7 @@ impl Clock {
     fn waits_until(&self, time: Timestamp) -> Timestamp {
         let first = self.open.partition_point(|instant| instant.time < time);
         match (self.open.get(first), self.open.back().or(self.base.as_ref())) {
+            _ if time > self.ceiling => Timestamp::MAX,
             (Some(instant), _) => instant.closes,
             (None, Some(last)) if time != Timestamp::MAX => last.closes + (time - last.time),
             _ => Timestamp::MAX,

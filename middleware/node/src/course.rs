@@ -57,7 +57,7 @@ impl Node {
 
     fn stage(&self, id: usize) -> Stage {
         let instance = &self.instances[id];
-        let (state, quality) = (self.judge(&instance.plan), instance.plan.quality(&self.catalog));
+        let (state, quality) = (self.judge(id), self.quality(id));
         Stage { time: self.now, plan: instance.last_epoch().number, state, quality }
     }
 

@@ -55,7 +55,7 @@ impl Node {
         let living = members.filter(|service| self.catalog.can_serve(**service, None));
         let passed = living.map(|service| self.sources[service.index()].passed()).min();
         let waited = instance.clock.closed(self.now).max(instance.clock.newest - self.settings.lateness);
-        instance.closed.max(waited).max(passed.unwrap_or(Timestamp::MIN))
+        instance.closed.max(waited.max(passed.unwrap_or(Timestamp::MIN)).min(instance.clock.ceiling))
     }
 
     #[inline]
@@ -67,7 +67,7 @@ impl Node {
         }
         let (closed, live) = (self.closed(id), self.is_live());
         let instance = &mut self.instances[id];
-        let on_time = if live { instance.closed.next() } else { closed };
+        let on_time = if live { instance.closed.next().min(instance.clock.owed) } else { closed };
         instance.closed = closed;
         self.drain(id, on_time, true);
         if !self.instances[id].held.is_empty() {
@@ -130,7 +130,8 @@ impl Node {
         let next = instance.epochs.get(instance.active + 1).map_or(wanted, |next| next.from);
         let wanted = wanted.min(due).min(next);
         let oldest = wanted.max(instance.closed - instance.horizon);
-        instance.active = instance.epochs.partition_point(|epoch| epoch.from <= oldest).saturating_sub(1);
+        let active = instance.epochs.partition_point(|epoch| epoch.from <= oldest).saturating_sub(1);
+        self.relief.is_stale |= std::mem::replace(&mut instance.active, active) != active;
         let epoch = &instance.epochs[instance.active];
         // A circuit that lacks some of its past could invent a match, such as an absence.
         let logs = epoch
@@ -155,9 +156,15 @@ impl Node {
             let former = instance.former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
             former.chain(self.catalog.feeds(&feed.signal)).take_while(|_| adapts).collect()
         };
-        let outlet = self.engine.open(&epoch.circuit, epoch.brief.engine, id, from, |wanted| {
-            recall(&self.sources, stand_ins, wanted)
-        });
+        let outlet =
+            self.engine.open(&epoch.circuit, epoch.brief.engine, (id, instance.lane), from, |wanted| {
+                let fed = self.relief.fed(instance.lane, wanted.service());
+                let mut recalled = recall(&self.sources, stand_ins, wanted);
+                recalled
+                    .readings
+                    .truncate(recalled.readings.partition_point(|(_, reading)| reading.time <= fed));
+                recalled
+            });
         if let Some(old) = instance.outlet.replace(outlet) {
             self.engine.close(old);
         }
@@ -211,7 +218,10 @@ impl Node {
         let instance = &mut self.instances[id];
         if instance.first_match(found.end, found.row, found.plan) {
             instance.matches += 1;
-            if instance.duty.is_none() || self.note_for_alarms(id, &found) {
+            if self.relief.is_selective {
+                self.credit_evidence(id, &found);
+            }
+            if self.instances[id].duty.is_none() || self.note_for_alarms(id, &found) {
                 self.outputs.push_back(Output::Match(found));
             }
         }
@@ -251,6 +261,7 @@ impl Node {
 
     /// Takes the instance off the readers of those of these services that none of its epochs has.
     pub(crate) fn stop_reading(&mut self, id: usize, mut services: BTreeSet<ServiceId>) {
+        self.relief.is_stale = true;
         let epochs = &self.instances[id].epochs;
         services.retain(|service| epochs.iter().all(|epoch| !epoch.reads(*service)));
         services

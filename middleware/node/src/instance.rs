@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use eventloom_engine::{Outlet, Reach, Silence};
+use eventloom_engine::{Lane, Outlet, Reach, Silence};
 use eventloom_model::{Circuit, Duration, Feed, Name, Quality, ServiceId, Timestamp};
 use eventloom_planner::{Brief, Plan};
 
@@ -13,6 +13,7 @@ use crate::answers::Answers;
 use crate::clock::Clock;
 use crate::course::Course;
 use crate::output::{Cause, Match, State};
+use crate::relief::Strain;
 
 pub(crate) struct Instance {
     pub request: Name,
@@ -42,6 +43,7 @@ pub(crate) struct Instance {
     /// The epoch whose circuit is open. Later ones have not begun.
     pub active: usize,
     pub outlet: Option<Outlet>,
+    pub lane: Lane,
     /// Evaluate again from this time before going on.
     pub rewind: Option<Timestamp>,
     /// The feeds that have been replaced, the latest last.
@@ -72,6 +74,7 @@ pub(crate) struct Instance {
     pub states: VecDeque<(Timestamp, State)>,
     pub record: Record,
     pub course: Course,
+    pub strain: Strain,
 }
 
 /// One plan, and the time from which its matches count.
@@ -139,6 +142,7 @@ impl Instance {
             edited: Timestamp::MIN,
             active: 0,
             outlet: None,
+            lane: Lane::SHARED,
             rewind: None,
             former: Vec::new(),
             clock: Clock::new(),
@@ -153,6 +157,7 @@ impl Instance {
             trigger: None,
             look_at_pins: false,
             searching: None,
+            strain: Strain::default(),
             states: VecDeque::from([(Timestamp::MIN, State::Ok)]),
             record: Record { began: now, since: now, ok: Duration::ZERO },
             course: Course::default(),
@@ -232,7 +237,7 @@ impl Instance {
                 .map_err(|place| self.emitted.insert(place, end))
                 .is_err();
         }
-        let oldest = self.closed - self.horizon;
+        let oldest = (self.closed - self.horizon).min(self.clock.owed);
         while self.emitted.pop_front_if(|old| *old < oldest).is_some() {}
         self.emitted.push_back(end);
         true

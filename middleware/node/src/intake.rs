@@ -99,7 +99,7 @@ impl Node {
             if self.is_live() {
                 self.observe(id, time);
             }
-            if mode != Mode::Excluded {
+            if mode != Mode::Excluded && !(self.relief.is_selective && self.withholds(id, &reading)) {
                 self.engine.handle_reading(id, &reading);
             }
         }
@@ -138,7 +138,12 @@ impl Node {
             let (field, value) = (self.field(id, column), reading.values[column].clone());
             return Err(Box::new(Rejection::NotANumber { field, value }));
         }
-        if self.is_live() { self.check_time(now, id, reading.time) } else { Ok(()) }
+        // The time of a deferred reading was judged when it came.
+        if self.is_live() && !self.relief.is_resuming {
+            self.check_time(now, id, reading.time)
+        } else {
+            Ok(())
+        }
     }
 
     fn check_time(&mut self, now: Timestamp, id: ServiceId, time: Timestamp) -> Result<(), Box<Rejection>> {

@@ -98,6 +98,7 @@ impl Node {
         };
         let (figure, before) =
             (source.measured[metric].filter(overrides).unwrap_or(stated), entry.figures[metric].value);
+        let figure = self.after_shedding(id, metric, figure);
         self.catalog.set_figure(id, metric, figure);
         if figure.value != before {
             self.spread(id, Cause::Quality, metric.is_worse(before, figure.value), from);
@@ -159,6 +160,9 @@ impl Node {
                 continue;
             }
             source.alarm = Timestamp::MAX;
+            if self.relief.is_owed(id) {
+                source.health.heard = self.now;
+            }
             let unwatched =
                 self.catalog.standing(id) == Standing::Removed || self.catalog.mode(id) == Mode::Maintenance;
             if !unwatched && time <= self.end {
@@ -268,7 +272,10 @@ impl Node {
         let mut members = std::mem::take(&mut self.sources[stand_in.index()].understudies);
         members.retain(|id| !self.sources[id.index()].readers.is_empty());
         for &id in &members {
-            if time > self.overdue(id, SILENT_PERIODS) && self.catalog.can_serve(id, None) {
+            if time > self.overdue(id, SILENT_PERIODS)
+                && self.catalog.can_serve(id, None)
+                && !self.relief.is_owed(id)
+            {
                 self.sources[id.index()].health.silent = true;
                 self.restand(id, Cause::Silence, None);
             }

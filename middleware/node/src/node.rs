@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use eventloom_engine::{Detection, Engine, Prefilter};
@@ -12,6 +13,7 @@ use crate::alarm::{AlarmChange, as_its_owners};
 use crate::instance::Instances;
 use crate::load_monitor::{LoadMonitor, Sampling};
 use crate::output::{Notice, NoticeKind, Output};
+use crate::relief::Relief;
 use crate::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +31,10 @@ pub struct Settings {
     pub lateness: Duration,
     /// How many readings all logs together may keep for lateness alone.
     pub log_budget: usize,
+    /// How many readings a second may be evaluated. Without it, the driver's effort shows what can be.
+    pub capacity: Option<NonZeroU32>,
+    /// How many bytes of readings may be deferred.
+    pub backlog_size: u64,
     /// An adaptation that takes more search steps than this is handed out as an [`Output::Search`].
     pub inline_steps: Option<u64>,
     /// Microseconds since any fixed moment. Only ever reported, and never decided on.
@@ -74,6 +80,7 @@ pub struct Node {
     pub(crate) has_references: bool,
     /// The services that the next descriptions will bring from other servers.
     pub(crate) expected: BTreeMap<Name, crate::Import>,
+    pub(crate) relief: Relief,
     pub(crate) outputs: VecDeque<Output>,
     pub(crate) detections: Vec<Detection>,
     /// The instances whose alarms may have changed.
@@ -94,6 +101,8 @@ impl Settings {
             pace,
             lateness: Duration::seconds(3_600),
             log_budget: 2_000_000,
+            capacity: None,
+            backlog_size: 1 << 30,
             inline_steps: None,
             stopwatch: || 0,
             prefilter: Prefilter::default(),
@@ -127,6 +136,7 @@ impl Node {
             counter: 0,
             has_references: false,
             expected: BTreeMap::new(),
+            relief: Relief::new(&settings),
             outputs: VecDeque::new(),
             detections: Vec::new(),
             stirred: Vec::new(),
@@ -169,7 +179,7 @@ impl Node {
         let postdated = self.postdated.first_key_value().map(|(time, _)| *time);
         let timers =
             [self.agenda.peek().map(|entry| entry.0.0), self.alarms.peek().map(|entry| entry.0.0), postdated];
-        timers.into_iter().flatten().min().unwrap_or(Timestamp::MAX)
+        timers.into_iter().flatten().fold(self.relief.wakes, Timestamp::min)
     }
 
     #[inline]
@@ -213,6 +223,9 @@ impl Node {
     /// Reviews plans and closes instants. `timers` are left out while more may come for this very moment.
     pub(crate) fn settle(&mut self, timers: bool) {
         if timers {
+            if self.relief.wakes <= self.now {
+                self.attend_to_relief();
+            }
             self.apply_postdated();
             self.sound_alarms();
             while let Some(&Reverse((time, id))) = self.agenda.peek()

@@ -54,6 +54,8 @@ pub enum Cause {
     /// A member was deleted or now delivers something else.
     Removal,
     Operator,
+    /// To a plan with less bandwidth, or back.
+    Overload,
     Quality,
     /// A request that this one reuses has changed.
     Reuse,
@@ -111,6 +113,8 @@ pub enum NoticeKind {
     NoInstance,
     /// News of the plan that watches for a request's `clear when` pattern.
     Clearing,
+    /// One has begun, changed or ended, on a service or a request.
+    Escalation,
 }
 
 impl Match {
@@ -145,6 +149,7 @@ impl Cause {
             Self::Fault => "fault",
             Self::Removal => "removal",
             Self::Operator => "operator",
+            Self::Overload => "overload",
             Self::Quality => "quality",
             Self::Reuse => "reuse",
             Self::Recovery => "recovery",
@@ -162,6 +167,7 @@ impl NoticeKind {
             Self::Gap => "gap",
             Self::NoInstance => "no_instance",
             Self::Clearing => "clearing",
+            Self::Escalation => "escalation",
         }
     }
 }

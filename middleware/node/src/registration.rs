@@ -194,6 +194,7 @@ impl Node {
 
     /// Sets what each log keeps, and what each column must hold, from the instances that could use it.
     pub(crate) fn review_retention(&mut self) {
+        self.review_relief();
         let columns: usize =
             self.catalog.services().map(|(_, service)| service.observed().len().max(1)).sum();
         let least = Retention {

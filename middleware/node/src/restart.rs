@@ -26,7 +26,7 @@ pub struct Taken {
 
 /// Call its methods in the order in which they are written here.
 pub struct Restart {
-    node: Node,
+    pub(crate) node: Node,
     /// By instance.
     checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
 }

@@ -82,7 +82,7 @@ impl Node {
         };
         let Some(trigger) = instance.trigger.take() else { return };
         let (pins, plan) = (std::mem::take(&mut instance.look_at_pins), &self.instances[id].plan);
-        let content = self.judge(plan) == State::Ok && !pins && !plan.brief.improves();
+        let content = self.judge(id) == State::Ok && !pins && !plan.brief.improves();
         if content || plan.brief.strategy == Strategy::Never {
             return self.conclude(id, trigger, None);
         }
@@ -143,8 +143,9 @@ impl Node {
         self.conclude(instance, trigger, change);
     }
 
-    pub(crate) fn judge(&self, plan: &Plan) -> State {
-        match plan.quality(&self.catalog).meets(&plan.brief.bounds) {
+    pub(crate) fn judge(&self, id: usize) -> State {
+        let plan = &self.instances[id].plan;
+        match self.quality(id).meets(&plan.brief.bounds) {
             _ if !plan.dead_members(&self.catalog).is_empty() => State::Blind,
             true => State::Ok,
             false => State::Degraded,
@@ -215,15 +216,14 @@ impl Node {
     }
 
     pub(crate) fn restate(&mut self, id: usize, from: Timestamp, replanned: bool) {
-        let (before, state) = (self.instances[id].state(), self.judge(&self.instances[id].plan));
+        let (before, state) = (self.instances[id].state(), self.judge(id));
         if before != state || replanned {
             self.instances[id].set_state(state, from, self.now);
         }
         if before != state {
             self.stir(id);
             let instance = &self.instances[id];
-            let (request, key, detail) =
-                (instance.request.clone(), instance.key.clone(), self.complaint(&instance.plan));
+            let (request, key, detail) = (instance.request.clone(), instance.key.clone(), self.complaint(id));
             self.outputs.push_back(Output::State(Box::new(StateChange {
                 request,
                 key,

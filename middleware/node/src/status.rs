@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eventloom_model::{Name, Request, ServiceId, Timestamp};
+use eventloom_model::{Figure, Metrics, Name, Request, ServiceId, Timestamp};
 use eventloom_planner::{Mode, Plan, Standing};
 
 use crate::alarm::owner;
@@ -15,6 +15,8 @@ pub struct InstanceStatus<'a> {
     /// The dead members or the broken bounds, in words.
     pub detail: String,
     pub plan: &'a Plan,
+    /// The plan's, with what shedding and deferral cost it.
+    pub figures: Metrics<Figure>,
     pub plan_number: u32,
     /// Sorted.
     pub members: Vec<Name>,
@@ -59,14 +61,12 @@ impl Node {
         InstanceStatus {
             key: instance.key.clone(),
             state: instance.state(),
-            detail: [
-                Some(self.complaint(&instance.plan)).filter(|text| !text.is_empty()),
-                instance.answers.complaint(),
-            ]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("; "),
+            detail: [Some(self.complaint(id)).filter(|text| !text.is_empty()), instance.answers.complaint()]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("; "),
+            figures: self.figures(id),
             plan: &instance.plan,
             plan_number: instance.last_epoch().number,
             members: self.sorted_names(&instance.plan.members),
@@ -128,9 +128,9 @@ impl Node {
         names
     }
 
-    pub(crate) fn complaint(&self, plan: &Plan) -> String {
-        let (dead, quality) =
-            (self.sorted_names(&plan.dead_members(&self.catalog)), plan.quality(&self.catalog));
+    pub(crate) fn complaint(&self, id: usize) -> String {
+        let plan = &self.instances[id].plan;
+        let (dead, quality) = (self.sorted_names(&plan.dead_members(&self.catalog)), self.quality(id));
         if !dead.is_empty() {
             return format!("no live source in place of {}", dead.join(", "));
         }

@@ -104,6 +104,8 @@ impl Node {
         if self.is_live() {
             self.instances[id].clock.observe(heard.0, heard.1);
             self.await_progress(id, services);
+            self.relief.is_stale = true;
+            self.hold(id);
         }
     }
 

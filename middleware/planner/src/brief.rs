@@ -39,14 +39,13 @@ impl Catalog {
         for (number, own) in signals.values().enumerate() {
             own.iter().for_each(|slot| slots[*slot as usize] = number);
         }
-        let unweighted = request.weights.iter().all(|(_, weight)| *weight == 0.0);
         // A reused request changes its sources as it likes. One that limits its own changes cannot rest on that.
         let reuses = matches!(request.strategy, Strategy::Incremental | Strategy::Global);
         Ok(Brief {
             outline: Outline::new(&pattern),
             pattern,
             bounds: request.bounds.clone(),
-            weights: if unweighted { Metrics([1.0; 8]) } else { request.weights },
+            weights: weights(request),
             strategy: request.strategy,
             engine: request.engine,
             margin: request.margin,
@@ -58,7 +57,24 @@ impl Catalog {
     }
 }
 
+fn weights(request: &Request) -> Metrics<f64> {
+    if request.weights.iter().all(|(_, weight)| *weight == 0.0) { Metrics([1.0; 8]) } else { request.weights }
+}
+
 impl Brief {
+    /// The same, but with this request's `prefer`.
+    pub fn preferring(&self, request: &Request) -> Self {
+        Self {
+            pattern: self.pattern.clone(),
+            bounds: self.bounds.clone(),
+            weights: weights(request),
+            outline: Outline::new(&self.pattern),
+            signals: self.signals.clone(),
+            slots: self.slots.clone(),
+            ..*self
+        }
+    }
+
     pub fn signals(&self) -> impl Iterator<Item = &Signal> {
         self.signals.iter().map(|(signal, _)| signal)
     }

@@ -28,6 +28,7 @@ impl Clock {
 impl Driver {
     /// Moves a demo's clock on to a time of the past. With None it is the wall clock from then on.
     pub fn hold_clock(&self, time: Option<Timestamp>) {
+        self.sample_load();
         self.clock.0.store(time.map_or(RUNNING, |time| time.0), Relaxed);
     }
 }

@@ -1,13 +1,14 @@
 //! Gives the node the wall clock, and carries its outputs to where they are read.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use eventloom_connectors::{Format, IdTemplate, Message, Router, Row, read_updates};
 use eventloom_model::{BadInput, Name, Reading, ServiceId, Timestamp};
-use eventloom_node::{Fate, Node, Output, Pace, Search, Settings};
+use eventloom_node::{Door, Due, Fate, Node, Output, Pace, Search, Settings};
 use eventloom_planner::Catalog;
 use eventloom_semantic::Registry;
 use eventloom_storage::{Change, Fact, Storage};
@@ -17,10 +18,10 @@ use tokio::sync::{Notify, watch};
 
 use crate::caller::Caller;
 use crate::clock::Clock;
-use crate::durability::{Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
+use crate::durability::{AtHand, Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
 use crate::pulse::Pulse;
-use crate::{Config, Denied, Stream, Tally, Unstored, logs, measures, wire};
+use crate::{Config, Denied, Stream, Tally, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 pub const INLINE_STEPS: u64 = 600_000;
@@ -55,6 +56,11 @@ pub struct Driver {
     pub(crate) rescheduled: Notify,
     pub(crate) clock: Clock,
     pub(crate) pulse: Pulse,
+    /// Signals that deferred readings can be taken back.
+    pub(crate) backlogged: Notify,
+    /// How many readings are in line for the core.
+    waiting: AtomicUsize,
+    pub(crate) load: Mutex<crate::load::History>,
     watcher: Option<Watcher>,
     runtime: Handle,
 }
@@ -65,6 +71,7 @@ pub(crate) struct Core {
     pub pending: Pending,
     pub checkpoints: Checkpoints,
     pub shapes: Shapes,
+    pub at_hand: AtHand,
     /// When the timer will next wake.
     wakes: Timestamp,
 }
@@ -104,19 +111,29 @@ impl Driver {
             log_budget: LOG_BUDGET,
             prefilter: config.node.prefilter,
             sampling: Some(config.monitor.sampling),
+            capacity: config.overload.capacity,
+            backlog_size: config.overload.backlog_size,
             ..Settings::new(Pace::Live)
         };
         let storage = Storage::open(&config.storage.data, config.storage.limits())?;
         let Recovered { registry, node, histories, checkpoints, outputs_enabled, news } =
             recover(&storage, settings, &clock).map_err(|error| storage.unusable(&error))?;
-        let (pending, shapes) = Default::default();
+        let (pending, shapes, at_hand) = Default::default();
         let driver = Arc::new(Self {
             registry,
             storage,
             requests: RwLock::new(histories.keys().cloned().collect()),
             outputs_enabled: outputs_enabled.into(),
             router: Router::new(node.catalog().services()).into(),
-            core: Mutex::new(Core { node, histories, pending, checkpoints, shapes, wakes: Timestamp::MAX }),
+            core: Mutex::new(Core {
+                node,
+                histories,
+                pending,
+                checkpoints,
+                shapes,
+                at_hand,
+                wakes: Timestamp::MAX,
+            }),
             changing: Mutex::default(),
             news: watch::Sender::default(),
             reconfigured: Notify::new(),
@@ -125,6 +142,9 @@ impl Driver {
             rescheduled: Notify::new(),
             clock,
             pulse: Pulse::default(),
+            backlogged: Notify::new(),
+            waiting: AtomicUsize::new(0),
+            load: Mutex::default(),
             watcher,
             runtime: Handle::current(),
         });
@@ -153,6 +173,7 @@ impl Driver {
         let mut core = self.core();
         let now = if core.pending.refusal.is_some() { core.node.now() } else { self.clock.now() };
         let (began, mut matches) = (Instant::now(), 0);
+        let due = core.node.poll_parcel(now);
         let result = act(&mut core, now);
         core.node.handle_time(now);
         let (mut buffer, timer) = (Vec::new(), core.node.time_outputs());
@@ -168,7 +189,12 @@ impl Driver {
         }
         core.node.handle_timer(timer);
         core.publish_alarms();
+        core.store_escalations();
         core.store_stale();
+        core.node.handle_effort(began.elapsed().as_micros() as u64);
+        if matches!(due, Due::At(_)) && core.node.poll_parcel(now) < due {
+            self.backlogged.notify_one();
+        }
         if core.node.poll_timeout() < core.wakes {
             self.rescheduled.notify_one();
         }
@@ -201,16 +227,22 @@ impl Driver {
 
     /// Takes routed readings, each with its line. They are on disk when this returns. Hold `router`
     /// for reading from routing them until then.
-    pub fn post_readings(
+    pub(crate) fn post_readings(
         self: &Arc<Self>,
         mut rows: Vec<(ServiceId, Reading, usize)>,
+        cannot_wait: bool,
         tally: &mut Tally,
-    ) -> Result<(), Unstored> {
+    ) -> Result<(), Denied> {
         rows.sort_by_key(|(_, reading, _)| reading.time);
-        self.commit(|core, now| {
-            core.take_readings(now, rows, |fate, line| tally.count_line(fate, line));
-            tally.prefiltered += core.node.prefilter_counts().in_batch;
-        })
+        let count = rows.len();
+        self.waiting.fetch_add(count, Relaxed);
+        let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
+        let pause = self.commit(|core, now| {
+            let waiting = leave_line.take().map_or(0, |leave| leave());
+            core.admit(now, rows, Door { waiting, cannot_wait }, tally)
+        });
+        leave_line.map(|leave| leave());
+        pause?.map_or(Ok(()), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
     }
 
     /// Takes quality updates. With `only`, those for any other service are refused.

@@ -15,6 +15,7 @@ mod durability;
 mod http;
 mod inputs;
 mod listener;
+mod load;
 mod load_measures;
 pub mod logs;
 mod measures;

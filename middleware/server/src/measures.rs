@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use eventloom_node::{Node, Output, State};
+use eventloom_node::{Ledger, Node, Output, State};
 use metrics::{Counter, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
@@ -21,6 +21,10 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     let recorder = recorder.expect("there are buckets, and no other recorder");
     describe_counter!("eventloom_rows_total", "Rows of readings and quality updates, by what became of them");
     describe_counter!("eventloom_rows_set_aside_total", "Invalid and unrouted rows, by reason");
+    describe_counter!("eventloom_readings_received_total", "Routed readings, each time that they were sent");
+    describe_counter!("eventloom_readings_total", "Those of them that are not deferred, by where they went");
+    describe_gauge!("eventloom_readings_deferred", "Those of them that wait on disk");
+    describe_gauge!("eventloom_escalations", "Active escalations, by who started them");
     describe_counter!("eventloom_matches_total", "Matches of all requests");
     describe_counter!("eventloom_notices_total", "Notices about sources and gaps");
     describe_counter!(
@@ -97,6 +101,17 @@ pub(crate) fn count_rows(kind: &'static str, tally: &Tally) {
 
 /// Sets the gauges that describe the node.
 pub(crate) fn survey(node: &Node) {
+    let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = node.ledger();
+    counter!("eventloom_readings_received_total").absolute(received);
+    gauge!("eventloom_readings_deferred").set(deferred as f64);
+    let fates = ["processed", "prefiltered", "forwarded", "shed", "refused"];
+    for (fate, count) in fates.into_iter().zip([processed, prefiltered, forwarded, shed, refused]) {
+        counter!("eventloom_readings_total", "fate" => fate).absolute(count);
+    }
+    for (by, is_automatic) in [("operator", false), ("controller", true)] {
+        let active = node.escalations().filter(|one| !one.is_paused && one.is_automatic == is_automatic);
+        gauge!("eventloom_escalations", "by" => by).set(active.count() as f64);
+    }
     let mut states = BTreeMap::from([State::Ok, State::Degraded, State::Blind].map(|state| (state, 0)));
     for request in node.requests() {
         let worst = node.instances(&request.name).map(|instance| instance.state).max();

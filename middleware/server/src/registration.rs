@@ -22,6 +22,8 @@ pub enum Denied {
     /// These requests read the matches of the one that was to be deleted.
     Followed(Vec<Name>),
     Unstored(Unstored),
+    /// Input outruns capacity. Send the same again after so long.
+    Busy(std::time::Duration),
 }
 
 impl From<BadInput> for Denied {
@@ -44,6 +46,7 @@ impl std::fmt::Display for Denied {
             Self::Taken(name) => write!(f, "a different request is running as \"{name}\""),
             Self::Followed(_) => f.write_str("other requests read this one's matches"),
             Self::Unstored(error) => error.fmt(f),
+            Self::Busy(_) => f.write_str("input outruns capacity"),
         }
     }
 }

@@ -69,6 +69,8 @@ impl Server {
         background
             .spawn(quality_streams::follow(self.driver.clone(), self.config.server.allow_hosts.clone()));
         background.spawn(measures::keep_up());
+        background.spawn(self.driver.clone().keep_resuming());
+        background.spawn(crate::load::keep_history(self.driver.clone()));
         let outbox = Outbox::start(self.driver.clone(), self.config.clone());
         background.spawn(outbox.clone().keep_saving());
         let driver = self.driver.clone();

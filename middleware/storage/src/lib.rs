@@ -8,11 +8,13 @@ mod backup;
 mod batch;
 mod folder;
 mod log;
+mod parcel;
 mod record;
 mod state;
 mod storage;
 
 pub use backup::restore;
 pub use batch::{Batch, Change, Fact, Logged};
+pub use parcel::{pack, unpack};
 pub use state::Entries;
 pub use storage::{Retention, Storage};

@@ -106,17 +106,25 @@ impl State {
         })
     }
 
-    pub fn documents(&self, table: &str) -> io::Result<Vec<(String, String)>> {
+    pub fn document(&self, table: &str, key: &str) -> io::Result<Option<String>> {
+        self.read(|all| Ok(all.open_table(DOCUMENTS)?.get((table, key))?.map(|text| text.value().into())))
+    }
+
+    pub fn documents(
+        &self,
+        table: &str,
+        mut visit: impl FnMut(&str, &str) -> io::Result<()>,
+    ) -> io::Result<()> {
         self.read(|all| {
-            let (documents, mut found) = (all.open_table(DOCUMENTS)?, Vec::new());
+            let documents = all.open_table(DOCUMENTS)?;
             for row in documents.range((table, "")..)? {
                 let (key, text) = row?;
                 if key.value().0 != table {
                     break;
                 }
-                found.push((key.value().1.into(), text.value().into()));
+                visit(key.value().1, text.value()).map_err(redb::Error::Io)?;
             }
-            Ok(found)
+            Ok(())
         })
     }
 

@@ -257,7 +257,25 @@ impl Storage {
 
     /// A table's keys and documents, sorted.
     pub fn documents(&self, table: &str) -> io::Result<Vec<(String, String)>> {
-        self.with_state(|state| state.documents(table))
+        let mut found = Vec::new();
+        self.visit_documents(table, |key, text| {
+            found.push((key.into(), text.into()));
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// For a table that may be too large for the memory.
+    pub fn visit_documents(
+        &self,
+        table: &str,
+        visit: impl FnMut(&str, &str) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.with_state(|state| state.documents(table, visit))
+    }
+
+    pub fn document(&self, table: &str, key: &str) -> io::Result<Option<String>> {
+        self.with_state(|state| state.document(table, key))
     }
 
     /// The cursor of a stream's last entry, kept or not. They count from 1.

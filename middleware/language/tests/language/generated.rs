@@ -220,6 +220,16 @@ impl Generator {
         }
         request.strategy = self.pick(&Strategy::ALL);
         request.margin = self.maybe(|g| f64::from(1 + g.below(999)) / 1000.0);
+        request.priority = Priority::ALL[self.below(4) as usize];
+        let (newest_first, semantic) = (self.below(2) == 0, self.below(2) == 0);
+        let ways = [
+            Overload::Refuse,
+            Overload::Forward,
+            Overload::Defer { newest_first },
+            Overload::Shed { semantic },
+        ];
+        request.overload =
+            ways.get(self.below(5) as usize).copied().filter(|_| request.priority != Priority::Critical);
         request.wait = self.maybe(|g| Duration(g.below(3_600_001).into()));
         request
     }

@@ -118,6 +118,9 @@ fn clauses() {
         ("v@a prefer price 1, «price» 2", "twice"),
         ("v@a adapt local «adapt» never", "twice"),
         ("v@a wait «61m»", "1h"),
+        ("v@a priority «critcal»", "`critical`?"),
+        ("v@a overload «drop»", "`shed`"),
+        ("v@a overload shed «priority critical»", "never gives way"),
         ("v@a improve by «100%»", "below 100%"),
     ]);
 }

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use cpu_time::ProcessTime;
-use eventloom_engine::{Engine, Recalled};
+use eventloom_engine::{Engine, Lane, Recalled};
 use eventloom_model::{
     Descriptions, Observed, Offer, Reading, Request, Service, ServiceId, Timestamp, Value,
 };
@@ -77,7 +77,7 @@ impl Workload {
                 outlets.push(engine.open(
                     &plan.circuit,
                     plan.brief.engine,
-                    outlets.len(),
+                    (outlets.len(), Lane::SHARED),
                     Timestamp::MIN,
                     |_| Recalled::default(),
                 ));

@@ -7,6 +7,7 @@ mod history;
 mod links;
 mod load;
 mod measuring;
+mod overload;
 mod progress;
 mod replanning;
 mod rig;

@@ -33,6 +33,7 @@ pub struct Config {
     pub node: NodeSection,
     pub monitor: MonitorSection,
     pub storage: StorageSection,
+    pub overload: OverloadSection,
     pub tls: Option<Tls>,
     pub limits: Limits,
     pub log: Log,
@@ -60,6 +61,15 @@ pub struct NodeSection {
     pub lateness: eventloom_model::Duration,
     #[serde(deserialize_with = "prefilter")]
     pub prefilter: Prefilter,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OverloadSection {
+    /// In readings a second. Without it, it is measured.
+    pub capacity: Option<NonZeroU32>,
+    #[serde(deserialize_with = "quantity::size")]
+    pub backlog_size: u64,
 }
 
 /// PEM files.
@@ -124,6 +134,12 @@ impl Default for NodeSection {
     fn default() -> Self {
         let Settings { lateness, prefilter, .. } = Settings::new(Pace::Live);
         Self { lateness, prefilter }
+    }
+}
+
+impl Default for OverloadSection {
+    fn default() -> Self {
+        Self { capacity: None, backlog_size: Settings::new(Pace::Live).backlog_size }
     }
 }
 

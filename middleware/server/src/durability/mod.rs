@@ -3,8 +3,10 @@
 //! All that is done under one hold of the core joins one batch (`keeping`, `checkpoints`). One thread
 //! stores the batches, outside that hold (`committing`). `recovery` reads it all back.
 
+mod backlog;
 mod checkpoints;
 mod committing;
+mod escalations;
 mod keeping;
 mod latest;
 mod readings;
@@ -14,6 +16,7 @@ mod stored;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use backlog::AtHand;
 pub(crate) use checkpoints::Checkpoints;
 pub(crate) use committing::{Committer, Pending};
 use eventloom_storage::Retention;

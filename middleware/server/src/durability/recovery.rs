@@ -82,6 +82,7 @@ pub(crate) fn recover(storage: &Storage, settings: Settings, clock: &Clock) -> i
     let server: BTreeMap<_, _> = storage.documents(SERVER)?.into_iter().collect();
     let alive = server.get(ALIVE).map(|time| parse(ALIVE, time).map(Timestamp)).transpose()?;
     let stopped = replay(storage, &mut restart, &mut shapes)?.max(alive);
+    super::backlog::recover(storage, &mut restart, &mut shapes)?;
     let (now, outputs_enabled) = (clock.now(), !server.contains_key(OUTPUTS_OFF));
     let outage = stopped.map(|stopped| now - stopped);
     news.extend(
@@ -93,14 +94,9 @@ pub(crate) fn recover(storage: &Storage, settings: Settings, clock: &Clock) -> i
     }
     // With nothing to go on from, it is a new server, and has not been away.
     let outage = outage.or((!histories.is_empty()).then(Default::default));
-    Ok(Recovered {
-        registry,
-        node: restart.finish(now, outage),
-        histories,
-        checkpoints,
-        outputs_enabled,
-        news,
-    })
+    let mut node = restart.finish(now, outage);
+    super::escalations::recover(storage, &mut node)?;
+    Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, news })
 }
 
 fn parse_instances(stored: Vec<(String, String)>) -> io::Result<BTreeMap<String, (StoredInstance, Stamp)>> {

@@ -21,6 +21,12 @@ pub(super) const INSTANCES: &str = "instances";
 pub(super) const SOURCES: &str = "sources";
 /// A unit's code, by the JSON array of property and feature.
 pub(super) const UNITS: &str = "units";
+/// Deferred readings, by ticket.
+pub(super) const BACKLOG: &str = "backlog";
+/// The operators' escalations, by id.
+pub(super) const ESCALATIONS: &str = "escalations";
+/// In [`SERVER`]: the highest id that an escalation has had.
+pub(super) const LAST_ESCALATION: &str = "last escalation";
 pub(super) const SERVER: &str = "server";
 /// In [`SERVER`]: a time at which it was still running.
 pub(super) const ALIVE: &str = "alive";

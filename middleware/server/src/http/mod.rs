@@ -6,6 +6,7 @@ mod alarms;
 mod dashboard;
 mod demo;
 mod directory;
+mod escalations;
 mod feeds;
 mod guard;
 mod hierarchy;
@@ -13,6 +14,7 @@ mod history;
 mod ingest;
 mod inputs;
 mod limits;
+mod load;
 mod mime;
 mod openapi;
 mod overview;
@@ -102,6 +104,11 @@ fn documented(is_demo: bool) -> OpenApiRouter<Api> {
         .routes(routes!(peers::list))
         .routes(routes!(peers::show, peers::put, peers::remove))
         .routes(routes!(peers::offers))
+        .routes(routes!(load::show))
+        .routes(routes!(escalations::list, escalations::start))
+        .routes(routes!(escalations::show, escalations::replace, escalations::stop))
+        .routes(routes!(escalations::pause))
+        .routes(routes!(escalations::resume))
         .routes(routes!(storage::backup))
         .routes(routes!(storage::outputs, storage::switch_outputs))
 }

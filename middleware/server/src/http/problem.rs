@@ -1,7 +1,7 @@
 //! Errors, as RFC 9457 problem documents.
 
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use axum::response::{IntoResponse, Response};
 use eventloom_model::BadInput;
 use serde_json::{Value, json};
@@ -14,13 +14,15 @@ const MEDIA_TYPE: &str = "application/problem+json";
 pub(crate) struct Problem {
     status: StatusCode,
     document: Value,
+    /// In seconds.
+    retry_after: Option<u64>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>, remedy: &str) -> Self {
         let (title, detail) = (status.canonical_reason(), detail.into());
         let document = json!({"type": "about:blank", "title": title, "status": status.as_u16(), "detail": detail, "remedy": remedy});
-        Self { status, document }
+        Self { status, document, retry_after: None }
     }
 
     pub fn of_input(status: StatusCode, error: BadInput) -> Self {
@@ -76,6 +78,14 @@ impl From<Denied> for Problem {
         match denied {
             Denied::Bad(error) => error.into(),
             Denied::Unstored(error) => error.into(),
+            Denied::Busy(pause) => Self {
+                retry_after: Some(pause.as_secs_f64().ceil() as u64),
+                ..Self::new(
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "the server is not taking these readings now; /api/v1/escalations says why",
+                    "send the same call again after the seconds in Retry-After",
+                )
+            },
             Denied::Taken(name) => Self::new(
                 StatusCode::CONFLICT,
                 format!("a different request is running as \"{name}\""),
@@ -102,7 +112,8 @@ impl From<Denied> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.status, [(CONTENT_TYPE, MEDIA_TYPE)], self.document.to_string()).into_response()
+        let pause = self.retry_after.map(|seconds| [(RETRY_AFTER, seconds.to_string())]);
+        (self.status, [(CONTENT_TYPE, MEDIA_TYPE)], pause, self.document.to_string()).into_response()
     }
 }
 

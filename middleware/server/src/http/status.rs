@@ -83,7 +83,7 @@ pub(super) fn details(
             "detail": instance.detail,
             "plan": instance.plan_number,
             "members": instance.members,
-            "qos": wire::quality(&instance.plan.figures(catalog)),
+            "qos": wire::quality(&instance.figures),
             "matches": instance.matches,
             "satisfied": instance.satisfied,
             "explanation": explained,
@@ -95,7 +95,7 @@ pub(super) fn details(
     reply["text"] = request.to_string().into();
     if let Some(only) = node.instance(&request.name, &None) {
         reply["plan"] = only.plan_number.into();
-        reply["qos"] = wire::quality(&only.plan.figures(catalog));
+        reply["qos"] = wire::quality(&only.figures);
     }
     (reply["each"], reply["alarms"]) = (request.each.is_some().into(), request.clear.is_some().into());
     (reply["bounds"], reply["total"]) = (json!(wire::bounds(&request.bounds)), keys.len().into());

@@ -50,7 +50,7 @@ pub(super) async fn receive(
             }
         }
         if !batch.is_empty() {
-            source.store(driver, &batch)?;
+            source.store(driver, &batch, false).await?;
         }
         if subscribed {
             source.work(driver);

@@ -67,7 +67,7 @@ pub(super) async fn receive(
                     tokio::task::block_in_place(|| driver.announce("source_loss", &format!("sources/{}", source.name), detail));
                 }
             }
-            Some(batch) = batches.next() => drop(source.store(driver, &batch)?),
+            Some(batch) = batches.next() => drop(source.store(driver, &batch, true).await?),
             trouble = events.recv() => return Err(trouble.unwrap_or(Trouble::Broker("the connection has closed".to_owned()))),
         }
     }

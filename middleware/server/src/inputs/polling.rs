@@ -27,7 +27,7 @@ pub(super) async fn poll(driver: &Arc<Driver>, source: &Source, url: &Url, every
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        match fetch(&client, url).await.and_then(|reply| source.store(driver, &[reply])) {
+        match async { source.store(driver, &[fetch(&client, url).await?], false).await }.await {
             Ok(None) => source.work(driver),
             // Such as an error page that is sent with status 200.
             Ok(Some(cause)) => {

@@ -9,7 +9,7 @@ use eventloom_semantic::Syntax;
 use serde_json::{Map, Value, json};
 
 use crate::caller::Caller;
-use crate::{Denied, Driver, Tally, Unstored, measures, wall_clock, wire};
+use crate::{Denied, Driver, Tally, measures, wall_clock, wire};
 
 /// How many readings, and how many rows that are set aside, a preview shows.
 const PREVIEWED: usize = 1_000;
@@ -76,11 +76,11 @@ impl<'a> Posting<'a> {
     }
 
     /// The readings, and the list of what was set aside, are on disk when this returns.
-    pub fn store(self, driver: &Arc<Driver>, origin: &str) -> Result<Tally, Unstored> {
+    pub fn store(self, driver: &Arc<Driver>, origin: &str, cannot_wait: bool) -> Result<Tally, Denied> {
         let Self { rows, mut tally, messages, .. } = self;
         if !rows.is_empty() {
             let began = Instant::now();
-            driver.post_readings(rows, &mut tally)?;
+            driver.post_readings(rows, cannot_wait, &mut tally)?;
             driver.pulse.count_batch(driver.clock.now(), tally.accepted, began.elapsed());
         }
         measures::count_rows("events", &tally);
@@ -107,7 +107,7 @@ impl Driver {
         let router = self.narrow(&held, caller);
         let mut posting = Posting::new(&router, mapping);
         let read = posting.add(message);
-        let tally = posting.store(self, "http")?;
+        let tally = posting.store(self, "http", false)?;
         Ok(read.map(|()| tally)?)
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::{DELIVERED, Definition, Posting, lock};
-use crate::{Driver, wall_clock};
+use crate::{Denied, Driver, wall_clock};
 
 /// Of a message from a broker, in bytes.
 pub(super) const LARGEST_MESSAGE: usize = 1 << 20;
@@ -130,10 +130,48 @@ impl Source {
     }
 
     /// On disk when it returns. It gives the cause if a message could not be read at all.
-    pub fn store(&self, driver: &Arc<Driver>, batch: &[Received]) -> Result<Option<String>, Trouble> {
+    /// While input outruns capacity it waits, and so pauses its link, unless that `cannot_wait`.
+    pub async fn store(
+        &self,
+        driver: &Arc<Driver>,
+        batch: &[Received],
+        mut cannot_wait: bool,
+    ) -> Result<Option<String>, Trouble> {
+        loop {
+            let pause = match self.offer(driver, batch, cannot_wait) {
+                Ok(unreadable) => return Ok(unreadable),
+                Err(Denied::Busy(pause)) => pause,
+                Err(Denied::Unstored(error)) => return Err(Trouble::Own(error.to_string())),
+                Err(Denied::Bad(error)) => return Err(Trouble::Own(error.cause)),
+                Err(other) => unreachable!("readings are never denied as {other:?}"),
+            };
+            let services: Vec<_> = lock(&self.status).seen.iter().copied().collect();
+            let carries_critical = block_in_place(|| {
+                driver.drive(|core, now| {
+                    core.node.handle_pause(
+                        now,
+                        &services,
+                        eventloom_model::Duration(pause.as_millis() as i64),
+                    );
+                    services.iter().any(|id| core.node.is_critical(*id))
+                })
+            });
+            // A critical reading may be next in line at the broker.
+            if !carries_critical || std::mem::replace(&mut cannot_wait, true) {
+                tokio::time::sleep(pause).await;
+            }
+        }
+    }
+
+    fn offer(
+        &self,
+        driver: &Arc<Driver>,
+        batch: &[Received],
+        cannot_wait: bool,
+    ) -> Result<Option<String>, Denied> {
         block_in_place(|| {
             let mapping = self.definition.mapping.as_deref().map(|name| driver.mapping(name)).transpose();
-            let mapping = mapping.map_err(|error| Trouble::Own(error.cause))?.unwrap_or_default();
+            let mapping = mapping?.unwrap_or_default();
             let router = driver.router.read().expect("no writer panics");
             let (mut posting, mut unreadable) = (Posting::new(&router, &mapping), None);
             for Received { body, oversize, topic, media_type, headers, arrival } in batch {
@@ -151,8 +189,7 @@ impl Source {
                 }
             }
             self.learn(driver, posting.services());
-            let tally = posting.store(driver, &format!("sources/{}", self.name));
-            let tally = tally.map_err(|error| Trouble::Own(error.to_string()))?;
+            let tally = posting.store(driver, &format!("sources/{}", self.name), cannot_wait)?;
             metrics::counter!("eventloom_source_messages_total", "source" => self.name.clone())
                 .increment(batch.len() as u64);
             let mut status = lock(&self.status);

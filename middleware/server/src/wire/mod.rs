@@ -2,6 +2,7 @@
 
 mod alarms;
 mod census;
+pub(crate) mod escalations;
 pub mod io_schemas;
 mod matches;
 mod news;

@@ -1,0 +1,152 @@
+//! `eventloom escalations`.
+
+use clap::ValueEnum;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{Connection, json, send, show};
+use crate::failure::Failure;
+
+const COLUMNS: [(&str, &str); 8] = [
+    ("ID", "/id"),
+    ("STREAM", "/stream"),
+    ("REQUEST", "/request"),
+    ("STRATEGY", "/strategy"),
+    ("PARAMETERS", "/parameters"),
+    ("STATE", "/state"),
+    ("BY", "/by"),
+    ("DETAIL", "/detail"),
+];
+const PARAMETERS: [&str; 7] = ["share", "after", "interval_ms", "most", "order", "rate", "peer"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Start a strategy on a stream or a request
+    Start {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        measure: Measure,
+    },
+    /// List the operators' and the controller's escalations
+    List {
+        /// Print the server's whole reply
+        #[arg(long)]
+        json: bool,
+    },
+    /// Suspend an escalation. What it has deferred is taken back
+    Pause { id: u64 },
+    /// Put a paused escalation back in force
+    Resume { id: u64 },
+    /// Give an escalation another strategy, or other parameters
+    Replace {
+        id: u64,
+        #[command(flatten)]
+        measure: Measure,
+    },
+    /// End an escalation. What it has deferred is taken back
+    Stop { id: u64 },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Target {
+    /// A service's id
+    #[arg(long, value_name = "ID")]
+    stream: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    request: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+enum Strategy {
+    /// Keep the first --most readings of each --interval-ms
+    ShedInterval,
+    /// Shed one reading --after so many
+    ShedCount,
+    /// Shed a --share at random
+    ShedProbability,
+    /// Shed the --share that is least likely to complete a match
+    ShedSemantic,
+    /// Put readings on disk, and take them back as capacity and --rate allow
+    Defer,
+    /// Run a --share of a request's instances on a --peer
+    Forward,
+    /// Move a request to the plan with the least bandwidth
+    Replan,
+    /// Answer senders with 429, and pause brokers and polls
+    Refuse,
+}
+
+#[derive(clap::Args)]
+struct Measure {
+    strategy: Strategy,
+    /// Above 0 and at most 1
+    #[arg(long)]
+    share: Option<f64>,
+    #[arg(long, value_name = "N")]
+    after: Option<u32>,
+    #[arg(long, value_name = "MS")]
+    interval_ms: Option<u32>,
+    #[arg(long, value_name = "N")]
+    most: Option<u32>,
+    /// Take the newest deferred readings back first
+    #[arg(long)]
+    newest_first: bool,
+    /// The most deferred readings a second to take back. 0 holds them all
+    #[arg(long, value_name = "N")]
+    rate: Option<u32>,
+    #[arg(long, value_name = "NAME")]
+    peer: Option<String>,
+}
+
+impl Measure {
+    fn order(self) -> Value {
+        let Self { strategy, share, after, interval_ms, most, newest_first, rate, peer } = self;
+        json!({"strategy": strategy, "share": share, "after": after, "interval_ms": interval_ms, "most": most,
+            "order": newest_first.then_some("newest_first"), "rate": rate, "peer": peer})
+    }
+}
+
+pub fn main(arguments: Arguments) -> Result<(), Failure> {
+    let client = arguments.connection.open()?;
+    let one = |method, id: u64, more: &[&str]| {
+        client.call(method, &[&["escalations", &id.to_string()], more].concat())
+    };
+    let call = match arguments.action {
+        Action::Start { target, measure } => {
+            let mut order = measure.order();
+            (order["stream"], order["request"]) = (json!(target.stream), json!(target.request));
+            client.call(Method::POST, &["escalations"]).json(&order)
+        }
+        Action::List { json: true } => return Ok(show::document(&client.get(&["escalations"])?)?),
+        Action::List { json: false } => {
+            return table(show::items(&client.get(&["escalations"])?["escalations"]));
+        }
+        Action::Pause { id } => one(Method::POST, id, &["pause"]),
+        Action::Resume { id } => one(Method::POST, id, &["resume"]),
+        Action::Replace { id, measure } => one(Method::PUT, id, &[]).json(&measure.order()),
+        Action::Stop { id } => return send(one(Method::DELETE, id, &[])).map(drop),
+    };
+    table(&[json(call)?])
+}
+
+fn table(escalations: &[Value]) -> Result<(), Failure> {
+    let with_parameters = |escalation: &Value| {
+        let given = PARAMETERS.iter().filter(|name| !escalation[name].is_null());
+        let mut row = escalation.clone();
+        row["parameters"] = given.map(|name| format!("{name} {}", show::text(&escalation[name]))).collect();
+        row
+    };
+    Ok(show::table(&escalations.iter().map(with_parameters).collect::<Vec<_>>(), &COLUMNS)?)
+}

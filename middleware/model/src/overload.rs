@@ -1,0 +1,45 @@
+//! What a request says about times when input outruns capacity.
+
+use std::fmt;
+
+/// Lower ones give way first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    Low,
+    #[default]
+    Normal,
+    High,
+    /// Never gives way.
+    Critical,
+}
+
+/// How a request gives way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overload {
+    Refuse,
+    Forward,
+    Defer { newest_first: bool },
+    Shed { semantic: bool },
+}
+
+impl Priority {
+    pub const ALL: [Self; 4] = [Self::Critical, Self::High, Self::Normal, Self::Low];
+
+    pub fn name(self) -> &'static str {
+        ["low", "normal", "high", "critical"][self as usize]
+    }
+}
+
+/// As it is written after `overload`.
+impl fmt::Display for Overload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Refuse => "refuse",
+            Self::Forward => "forward",
+            Self::Defer { newest_first: false } => "defer",
+            Self::Defer { newest_first: true } => "defer newest first",
+            Self::Shed { semantic: true } => "shed semantic",
+            Self::Shed { semantic: false } => "shed random",
+        })
+    }
+}

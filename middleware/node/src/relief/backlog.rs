@@ -1,0 +1,273 @@
+//! The deferred readings. The driver keeps them on disk in parcels, and the node keeps only their order.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use eventloom_model::{Duration, Priority, Reading, ServiceId, Timestamp, Value};
+
+use super::budget::LEAST_SHARE;
+use crate::node::Node;
+use crate::restart::Restart;
+
+/// The node keeps 32 bytes for each.
+const MOST_PARCELS: usize = 1_000_000;
+/// About what a reading takes on disk, without its values.
+const READING_BYTES: usize = 48;
+
+/// A new queue waits for its turn no longer than this.
+const FIRST_FAST: Duration = Duration(500);
+
+/// Readings that are stored, and taken back, together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parcel {
+    /// They rise in the order of arrival.
+    pub ticket: u64,
+    /// To be stored with it.
+    pub queue: u64,
+    pub arrival: Timestamp,
+    pub readings: Vec<(ServiceId, Reading)>,
+}
+
+/// What the driver is to do about the backlog. Sooner is less.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Due {
+    /// Fetch the parcel with this ticket for [`Node::resume`].
+    Parcel(u64),
+    /// Call [`Node::catch_up`].
+    Slice,
+    /// Ask again then, or after the next batch or escalation.
+    At(Timestamp),
+}
+
+/// From the lowest bit up: newest first, two bits of priority, five of patience, and the id of an
+/// operator's escalation. Streams that cannot wait long are so never behind those that can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct QueueId(u64);
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub queues: BTreeMap<QueueId, Queue>,
+    /// By the id of an operator's escalation, how many readings a second it takes back.
+    pub rates: BTreeMap<u64, u32>,
+    last_ticket: u64,
+    turns: u64,
+    parcels: usize,
+    bytes: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    /// Never empty.
+    slips: VecDeque<Slip>,
+    pub readings: usize,
+    /// The highest of its streams'.
+    pub priority: Priority,
+    /// Whether its rate is ignored.
+    pub is_overdue: bool,
+    pace: Pace,
+    /// When it last had a turn, by a count. Queues of one priority take turns.
+    turn: u64,
+    /// From when it goes ahead of higher priorities, so that it is never left with nothing.
+    starves: Timestamp,
+}
+
+/// When a rate next lets readings go, in milliseconds.
+#[derive(Default)]
+pub(super) struct Pace(f64);
+
+struct Slip {
+    ticket: u64,
+    arrival: Timestamp,
+    readings: usize,
+    bytes: u64,
+}
+
+impl QueueId {
+    pub fn shared(priority: Priority, patience: Duration, newest_first: bool) -> Self {
+        let magnitude = u64::from(patience.0.max(1).ilog2().min(31));
+        Self(magnitude << 3 | (priority as u64) << 1 | u64::from(newest_first))
+    }
+
+    pub fn of(escalation: u64, newest_first: bool) -> Self {
+        Self(escalation << 8 | u64::from(newest_first))
+    }
+
+    fn escalation(self) -> u64 {
+        self.0 >> 8
+    }
+
+    pub fn is_an_operators(self) -> bool {
+        self.escalation() != 0
+    }
+
+    pub fn is_newest_first(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
+
+impl Queue {
+    pub fn age(&self, now: Timestamp) -> Duration {
+        now - self.slips[0].arrival
+    }
+}
+
+impl Backlog {
+    pub fn queue(&self, id: QueueId) -> Option<&Queue> {
+        self.queues.get(&id)
+    }
+
+    pub fn has_room(&self, size: u64) -> bool {
+        self.bytes < size && self.parcels < MOST_PARCELS
+    }
+
+    fn rate(&self, id: QueueId) -> Option<u32> {
+        self.rates
+            .get(&id.escalation())
+            .copied()
+            .filter(|_| !self.queue(id).is_some_and(|one| one.is_overdue))
+    }
+
+    /// How many queues take turns with this one, itself among them.
+    pub fn rivals(&self, queue: &Queue) -> usize {
+        self.queues
+            .iter()
+            .filter(|(id, one)| one.priority == queue.priority && !id.is_an_operators())
+            .count()
+            .max(1)
+    }
+
+    /// Gives its queue, which may go without for so long after it.
+    fn remove(&mut self, ticket: u64, now: Timestamp, fast: Duration) -> Option<QueueId> {
+        let place = |queue: &Queue| queue.slips.binary_search_by_key(&ticket, |slip| slip.ticket).ok();
+        let (id, place) = self.queues.iter().find_map(|(id, queue)| Some((*id, place(queue)?)))?;
+        let (rate, queue) = (self.rate(id), self.queues.get_mut(&id)?);
+        let slip = queue.slips.remove(place)?;
+        self.turns += 1;
+        (queue.readings, queue.turn, queue.starves) =
+            (queue.readings - slip.readings, self.turns, now + fast);
+        (self.parcels, self.bytes) = (self.parcels - 1, self.bytes - slip.bytes);
+        queue.pace.spend(now, slip.readings, rate);
+        if queue.slips.is_empty() {
+            self.queues.remove(&id);
+        }
+        Some(id)
+    }
+}
+
+impl Pace {
+    /// How many readings to let go at once.
+    pub fn size(rate: Option<u32>) -> usize {
+        rate.filter(|rate| *rate > 0).map_or(usize::MAX, |rate| rate.div_ceil(10) as usize)
+    }
+
+    pub fn last(&self) -> Timestamp {
+        Timestamp(self.0.ceil() as i64)
+    }
+
+    pub fn next(&self, now: Timestamp, rate: Option<u32>) -> Timestamp {
+        rate.map_or(now, |rate| if rate == 0 { Timestamp::MAX } else { self.last() })
+    }
+
+    pub fn spend(&mut self, now: Timestamp, readings: usize, rate: Option<u32>) {
+        let pause = rate.filter(|rate| *rate > 0).map_or(0.0, |rate| readings as f64 * 1e3 / f64::from(rate));
+        // A driver that is a little late does not lower the rate.
+        self.0 = self.0.max(now.0 as f64 - pause) + pause;
+    }
+}
+
+fn bytes(reading: &Reading) -> usize {
+    let of_value = |value: &Value| 12 + if let Value::Text(text) = value { text.len() * 4 / 3 } else { 0 };
+    READING_BYTES + reading.values.iter().map(of_value).sum::<usize>()
+}
+
+impl Node {
+    pub fn poll_parcel(&self, now: Timestamp) -> Due {
+        let Backlog { queues, .. } = &self.relief.backlog;
+        let turn = |(id, queue): (&QueueId, &Queue)| {
+            let paced = queue.pace.next(now, self.relief.backlog.rate(*id));
+            let free = |priority| now + self.relief.budget.wait_for_parcel(now, priority);
+            let when = paced.max(free(queue.priority).min(free(Priority::High).max(queue.starves)));
+            let rank = if queue.starves <= now { queue.priority.max(Priority::High) } else { queue.priority };
+            let slip = &queue.slips[if id.is_newest_first() { queue.slips.len() - 1 } else { 0 }];
+            (when, std::cmp::Reverse(rank), queue.turn, slip.ticket)
+        };
+        let parcel =
+            queues.iter().map(turn).min().map(|(when, rank, _, ticket)| (when, rank, Due::Parcel(ticket)));
+        let slice =
+            self.relief.next_slice(now).map(|(when, rank, _)| (when, std::cmp::Reverse(rank), Due::Slice));
+        match parcel.into_iter().chain(slice).min_by_key(|(when, rank, _)| (*when, *rank)) {
+            Some((when, _, due)) if when <= now => due,
+            next => Due::At(next.map_or(Timestamp::MAX, |(when, ..)| when)),
+        }
+    }
+
+    /// Whether so little is deferred that it is best taken back before the next batch. Otherwise a
+    /// steady sender could keep its stream in the backlog for ever.
+    pub fn is_nearly_drained(&self) -> bool {
+        let readings = self.relief.backlog.queues.values().map(|queue| queue.readings).sum::<usize>();
+        self.relief.backlog.parcels > 0 && readings <= 2 * self.relief.budget.parcel_size()
+    }
+
+    /// Takes a parcel out of the backlog. Hand in what is left of `readings` next. They are never late.
+    pub fn resume(&mut self, now: Timestamp, ticket: u64, readings: &mut Vec<(ServiceId, Reading)>) {
+        self.move_to(now);
+        self.review_policies();
+        let kept: f64 = readings.iter().map(|(id, _)| self.relief.streams[id.index()].policy.kept).sum();
+        let fast = self.relief.budget.time_for(self.relief.budget.work_of(kept) / LEAST_SHARE);
+        if self.relief.backlog.remove(ticket, now, fast).is_none() {
+            return readings.clear();
+        }
+        readings.retain(|(id, reading)| self.note_resumed(*id, ticket, reading.time));
+        self.count_taken(readings.iter().map(|(id, _)| *id));
+        (self.relief.is_resuming, self.relief.wakes) = (true, self.now);
+    }
+
+    pub(super) fn defer(&mut self, queue: QueueId, readings: Vec<(ServiceId, Reading)>) -> Vec<Parcel> {
+        let size = self.relief.budget.parcel_size().min(Pace::size(self.relief.backlog.rate(queue)));
+        let (mut readings, mut parcels) = (readings.into_iter(), Vec::new());
+        while readings.len() > 0 {
+            let (ticket, readings) =
+                (self.relief.backlog.last_ticket + 1, readings.by_ref().take(size).collect());
+            parcels.push(Parcel { ticket, queue: queue.0, arrival: self.now, readings });
+            self.file(&parcels[parcels.len() - 1]);
+        }
+        parcels
+    }
+
+    fn file(&mut self, parcel: &Parcel) {
+        let (id, &Parcel { ticket, arrival, .. }) = (QueueId(parcel.queue), parcel);
+        let mut priority = Priority::Low;
+        for (service, reading) in &parcel.readings {
+            self.note_deferred(*service, id, ticket, reading.time);
+            priority = priority.max(self.relief.streams[service.index()].policy.priority);
+        }
+        let readings = parcel.readings.len();
+        let bytes = parcel.readings.iter().map(|(_, reading)| bytes(reading) as u64).sum();
+        let backlog = &mut self.relief.backlog;
+        (backlog.last_ticket, backlog.parcels, backlog.bytes) =
+            (ticket, backlog.parcels + 1, backlog.bytes + bytes);
+        let rate = backlog.rate(id);
+        let queue = backlog.queues.entry(id).or_insert_with(|| {
+            // Else a queue that runs empty between batches would have no rate at all.
+            let mut queue = Queue {
+                priority,
+                starves: self.now + FIRST_FAST,
+                pace: Pace(self.now.0 as f64),
+                ..Queue::default()
+            };
+            queue.pace.spend(self.now, readings, rate);
+            queue
+        });
+        queue.slips.push_back(Slip { ticket, arrival, readings, bytes });
+        (queue.readings, queue.priority) = (queue.readings + readings, queue.priority.max(priority));
+        self.relief.wakes = self.now;
+    }
+}
+
+impl Restart {
+    /// In the order of their tickets.
+    pub fn parcel(&mut self, parcel: &Parcel) {
+        self.node.make_room_for_streams();
+        parcel.readings.iter().for_each(|(id, _)| self.node.relief.counts[id.index()].received += 1);
+        self.node.file(parcel);
+    }
+}

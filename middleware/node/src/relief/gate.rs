@@ -1,0 +1,282 @@
+//! Whether a batch of readings is taken, deferred or refused.
+
+use std::collections::BTreeMap;
+
+use eventloom_model::{Duration, Overload, Priority, Reading, ServiceId, Timestamp};
+
+use super::TICK;
+use super::backlog::{Parcel, QueueId};
+use super::policy::Order;
+use crate::node::Node;
+
+/// With more work than this in line at the door, in milliseconds, senders are not just kept waiting.
+const LONGEST_LINE: f64 = 3_000.0;
+/// Even the readings of a critical request must not fill the memory.
+const LONGEST_CRITICAL_LINE: f64 = 10_000.0;
+/// A line of fewer readings is never too long, whatever a poor measurement says.
+const SHORT_LINE: usize = 10_000;
+const SHORTEST_PAUSE: Duration = Duration(50);
+const LONGEST_PAUSE: Duration = Duration::seconds(10);
+
+/// How a batch comes.
+#[derive(Clone, Copy, Default)]
+pub struct Door {
+    /// How many readings of other batches are in line.
+    pub waiting: usize,
+    /// Whether its sender cannot be paused without harm. It is then deferred for as long as there is room.
+    pub cannot_wait: bool,
+}
+
+pub struct Admission<T> {
+    /// To be handed in now.
+    pub taken: Vec<(ServiceId, Reading, T)>,
+    /// To be stored before the batch is acknowledged.
+    pub deferred: Vec<Parcel>,
+    /// If any readings were refused: after how long to send the batch again.
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pressure {
+    /// The readings cannot be taken now.
+    Full,
+    /// Nor can they be deferred in time.
+    Overflowing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Take,
+    Defer(QueueId),
+    Refuse,
+}
+
+/// In milliseconds of work.
+#[derive(Clone, Copy)]
+struct Demand {
+    batch: f64,
+    line: f64,
+}
+
+impl Node {
+    /// If any of the rows are refused then all are, except those that a critical request needs.
+    pub fn admit<T>(
+        &mut self,
+        now: Timestamp,
+        rows: Vec<(ServiceId, Reading, T)>,
+        door: Door,
+    ) -> Admission<T> {
+        self.count_received(now, &rows);
+        let each = self.relief.budget.each();
+        let line = if door.waiting < SHORT_LINE { 0.0 } else { door.waiting as f64 * each };
+        if !self.relief.budget.is_watchful && self.relief.is_at_rest() && line <= LONGEST_LINE {
+            rows.iter().for_each(|row| self.relief.counts[row.0.index()].taken += 1);
+            self.relief.budget.take(self.now, rows.len());
+            return Admission { taken: rows, deferred: Vec::new(), retry_after: None };
+        }
+        self.review_policies();
+        let mut counts = BTreeMap::<ServiceId, usize>::new();
+        rows.iter().for_each(|row| *counts.entry(row.0).or_default() += 1);
+        let demand = Demand { batch: self.note_arrivals(&counts) as f64 * each, line };
+        for level in [Pressure::Full, Pressure::Overflowing] {
+            let is_news =
+                |id: &ServiceId| self.relief.streams[id.index()].pressed[level as usize] + TICK <= now;
+            let ids = counts.keys().copied().filter(is_news);
+            let pressed: Vec<_> = ids.filter(|id| self.pressure(*id, demand) >= Some(level)).collect();
+            if !pressed.is_empty() {
+                pressed.iter().for_each(|id| self.relief.streams[id.index()].pressed[level as usize] = now);
+                self.climb(pressed.iter().flat_map(|id| self.evaluators(*id)).collect(), level);
+                self.review_policies();
+            }
+        }
+        self.relief.budget.foreseen = self.relief.budget.debt(self.now) + demand.batch;
+        self.press_outranked(counts.keys().copied());
+        // To pause the sender of a critical stream would be to delay that stream.
+        let insists = door.cannot_wait || counts.keys().any(|id| self.is_critical(*id));
+        let mut ways: BTreeMap<_, _> =
+            counts.keys().map(|id| (*id, self.way(*id, demand, insists))).collect();
+        let mut retry_after = None;
+        if ways.values().any(|way| *way == Way::Refuse) {
+            let pauses = ways.iter().filter(|(_, way)| **way == Way::Refuse);
+            retry_after = pauses.map(|(id, _)| self.pause_for(*id, demand)).max();
+            ways.iter_mut().filter(|(id, _)| !self.is_critical(**id)).for_each(|(_, way)| *way = Way::Refuse);
+        }
+        self.sort_out(rows, &ways, retry_after)
+    }
+
+    /// Counts readings that are handed in whatever the load, as a peer's matches are.
+    pub fn wave_through<T>(&mut self, now: Timestamp, rows: &[(ServiceId, Reading, T)]) {
+        self.count_received(now, rows);
+        self.count_taken(rows.iter().map(|row| row.0));
+    }
+
+    fn count_received<T>(&mut self, now: Timestamp, rows: &[(ServiceId, Reading, T)]) {
+        self.move_to(now);
+        self.make_room_for_streams();
+        self.relief.is_resuming = false;
+        for (id, ..) in rows {
+            self.relief.counts[id.index()].received += 1;
+            self.handle_arrivals(now, *id, 1);
+        }
+    }
+
+    /// Whether a critical request reads this stream, as of the last batch.
+    pub fn is_critical(&self, id: ServiceId) -> bool {
+        self.relief.streams.get(id.index()).is_some_and(|stream| stream.policy.priority == Priority::Critical)
+    }
+
+    /// A stream comes in at the priority of its highest reader. The lower ones give way by themselves.
+    fn press_outranked(&mut self, streams: impl Iterator<Item = ServiceId>) {
+        let (mut full, mut overflowing) = (Vec::new(), Vec::new());
+        for id in streams {
+            let stream = &mut self.relief.streams[id.index()];
+            let (highest, lowest) = (stream.policy.priority, stream.policy.lowest);
+            if lowest == highest
+                || !self.relief.budget.is_tight(lowest)
+                || stream.pressed[2] + TICK > self.now
+            {
+                continue;
+            }
+            stream.pressed[2] = self.now;
+            for (instance, request) in
+                self.evaluators(id).filter_map(|one| Some((one, self.request_of(one)?)))
+            {
+                let lag = self.relief.lags.get(&self.instances[instance].lane);
+                let is_overdue = lag.is_some_and(|lag| lag.age(self.now) > lag.patience);
+                match request.overload {
+                    _ if request.priority == highest || !self.relief.budget.is_tight(request.priority) => {}
+                    Some(Overload::Shed { .. }) if is_overdue => overflowing.push(instance),
+                    _ => full.push(instance),
+                }
+            }
+        }
+        self.climb(full, Pressure::Full);
+        self.climb(overflowing, Pressure::Overflowing);
+        self.review_policies();
+    }
+
+    /// How many of them would be evaluated.
+    fn note_arrivals(&mut self, counts: &BTreeMap<ServiceId, usize>) -> usize {
+        let mut evaluated = 0;
+        for (id, &count) in counts {
+            let stream = &mut self.relief.streams[id.index()];
+            stream.arrivals.add(self.now, count);
+            if stream.policy.is_read() {
+                self.relief.budget.arrivals[stream.policy.priority as usize].add(self.now, count);
+                evaluated += count;
+            }
+        }
+        evaluated
+    }
+
+    /// A stream that asks for less than half of an equal share is not made to wait behind those that flood.
+    pub(super) fn is_modest(&self, id: ServiceId) -> bool {
+        let (budget, stream) = (&self.relief.budget, &self.relief.streams[id.index()]);
+        budget.share_of(stream.arrivals.at(self.now), budget.each()) * (self.relief.read_streams as f64) < 0.5
+    }
+
+    /// None if the controller has no say, or no reason to act.
+    fn pressure(&self, id: ServiceId, demand: Demand) -> Option<Pressure> {
+        let (budget, policy) = (&self.relief.budget, &self.relief.streams[id.index()].policy);
+        let queue = self.relief.queue_of(id);
+        let fits = || match budget.is_watchful {
+            true => budget.debt(self.now) + demand.batch <= budget.limit(policy.priority, self.is_modest(id)),
+            false => demand.line <= LONGEST_LINE,
+        };
+        let is_exempt = !policy.is_read() || policy.priority == Priority::Critical || policy.order.is_some();
+        if is_exempt || queue.map_or_else(fits, QueueId::is_an_operators) {
+            return None;
+        }
+        let is_in_time = policy.patience > Duration::ZERO && self.delay(id, demand) <= policy.patience;
+        Some(if is_in_time { Pressure::Full } else { Pressure::Overflowing })
+    }
+
+    /// How long the batch would wait in the backlog. An empty queue takes one of any size.
+    fn delay(&self, id: ServiceId, demand: Demand) -> Duration {
+        let (budget, policy) = (&self.relief.budget, &self.relief.streams[id.index()].policy);
+        let queue = self.relief.queue_of(id).unwrap_or(policy.queue());
+        self.relief.backlog.queue(queue).map_or(Duration::ZERO, |queue| {
+            let work = (queue.readings as f64 * budget.each() + demand.batch)
+                * self.relief.backlog.rivals(queue) as f64;
+            budget.time_for(work / budget.spare(self.now, policy.priority)).max(queue.age(self.now))
+        })
+    }
+
+    fn way(&self, id: ServiceId, demand: Demand, insists: bool) -> Way {
+        let (policy, queue) = (&self.relief.streams[id.index()].policy, self.relief.queue_of(id));
+        // A stream stays in its queue until that has none of its readings, so none can overtake another.
+        let defer = |usual: QueueId| match self.relief.backlog.has_room(self.settings.backlog_size) {
+            true => Way::Defer(queue.unwrap_or(usual)),
+            false => Way::Refuse,
+        };
+        match (policy.order, self.pressure(id, demand)) {
+            (Some(Order::Refuse), _) => Way::Refuse,
+            (Some(Order::Defer(own)), _) => defer(own),
+            (None, None) if queue.is_some() => defer(policy.queue()),
+            (None, None) if demand.line > LONGEST_CRITICAL_LINE => Way::Refuse,
+            (None, None) => Way::Take,
+            (None, Some(Pressure::Full)) => defer(policy.queue()),
+            // The patience is half of what the bound leaves. The other half is for shedding to take effect in.
+            _ if insists || (policy.sheds && self.delay(id, demand) <= policy.patience * 2) => {
+                defer(policy.queue())
+            }
+            // It is only too large, and would be so every time.
+            _ if queue.is_none() && demand.line == 0.0 && self.relief.budget.debt(self.now) == 0.0 => {
+                Way::Take
+            }
+            _ => Way::Refuse,
+        }
+    }
+
+    fn pause_for(&self, id: ServiceId, demand: Demand) -> Duration {
+        let policy = &self.relief.streams[id.index()].policy;
+        let pause = match policy.order {
+            Some(_) => Duration::seconds(1),
+            None if policy.patience > Duration::ZERO => Duration(self.delay(id, demand).0 / 2),
+            None => self.relief.budget.time_for(self.relief.budget.debt(self.now).max(demand.line)),
+        };
+        pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+    }
+
+    fn sort_out<T>(
+        &mut self,
+        rows: Vec<(ServiceId, Reading, T)>,
+        ways: &BTreeMap<ServiceId, Way>,
+        retry_after: Option<Duration>,
+    ) -> Admission<T> {
+        let (mut taken, mut queues) = (Vec::new(), BTreeMap::<QueueId, Vec<_>>::new());
+        let mut refused = BTreeMap::<ServiceId, Timestamp>::new();
+        for (id, mut reading, origin) in rows {
+            if ways[&id] == Way::Refuse {
+                self.relief.counts[id.index()].refused += 1;
+                refused.entry(id).and_modify(|time| *time = reading.time.min(*time)).or_insert(reading.time);
+                continue;
+            }
+            self.note_retry(id, reading.time);
+            // Whether it is late is judged now. One that fails is handed in, to be set aside with its reason.
+            if let Way::Defer(queue) = ways[&id]
+                && self.check(self.now, id, &mut reading).is_ok()
+            {
+                queues.entry(queue).or_default().push((id, reading));
+            } else {
+                taken.push((id, reading, origin));
+            }
+        }
+        self.count_taken(taken.iter().map(|row| row.0));
+        let deferred = queues.into_iter().flat_map(|(queue, readings)| self.defer(queue, readings)).collect();
+        for (id, oldest) in refused {
+            self.note_refusal(id, oldest, retry_after.unwrap_or_default());
+        }
+        self.hold_readers(ways.iter().filter(|(_, way)| **way != Way::Take).map(|(id, _)| *id));
+        Admission { taken, deferred, retry_after }
+    }
+
+    pub(super) fn count_taken(&mut self, readings: impl Iterator<Item = ServiceId>) {
+        let mut evaluated = 0;
+        for id in readings {
+            self.relief.counts[id.index()].taken += 1;
+            evaluated += usize::from(self.relief.streams[id.index()].policy.is_read());
+        }
+        self.relief.budget.take(self.now, evaluated);
+    }
+}

@@ -1,0 +1,148 @@
+//! Relief from overload.
+//!
+//! Each batch meets the `gate`, which takes, defers or refuses it, by the `budget` of work and by each
+//! stream's `policy`. What is deferred waits on disk in the `backlog`, and the instances that need it are
+//! `holding` their clocks meanwhile. `shedding` keeps readings from the engine, as far as their `guard`
+//! allows. On a stream that others need, a request sheds or is `lagging` in `lanes` of its own.
+//!
+//! All of it follows from the `escalation`s in force, which an operator or the `controller` has started.
+//! The `ledger` says where each reading went.
+
+mod backlog;
+mod budget;
+mod controller;
+mod escalation;
+mod forwarding;
+mod gate;
+mod guard;
+mod holding;
+mod lagging;
+mod lanes;
+mod ledger;
+mod measure;
+mod policy;
+mod replanning;
+mod shedding;
+mod strain;
+mod worth;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use backlog::{Due, Parcel};
+pub use escalation::Declined;
+use eventloom_engine::Lane;
+use eventloom_model::{Duration, Name, ServiceId, Timestamp};
+pub use gate::{Admission, Door};
+pub use ledger::Ledger;
+pub use measure::{Escalation, Measure, Shedding, Target};
+pub(crate) use strain::Strain;
+
+use crate::node::{Node, Settings};
+
+/// While anything is being relieved, it is looked at this often.
+const TICK: Duration = Duration(250);
+
+pub(crate) struct Relief {
+    /// When it next needs attention.
+    pub wakes: Timestamp,
+    /// Whether any reading may have to be kept from the engine.
+    pub is_selective: bool,
+    /// Whether the readings that are being handed in come from the backlog.
+    pub is_resuming: bool,
+    /// Whether plans or escalations have changed since the policies were made.
+    pub is_stale: bool,
+    next_tick: Timestamp,
+    budget: budget::Budget,
+    escalations: BTreeMap<escalation::Key, escalation::InForce>,
+    last_escalation: u64,
+    /// The operators' escalations that have changed since they were stored.
+    unstored: BTreeSet<u64>,
+    reluctance: BTreeMap<Name, controller::Reluctance>,
+    /// By service number, like `counts`. Those are apart because every reading touches them.
+    streams: Vec<policy::Stream>,
+    counts: Vec<ledger::Counts>,
+    /// How many streams some instance evaluates.
+    read_streams: usize,
+    shedders: Vec<shedding::Shedder>,
+    backlog: backlog::Backlog,
+    lags: BTreeMap<Lane, lagging::Lag>,
+    /// The streams with readings that are known to be on their way.
+    owing: BTreeMap<ServiceId, holding::Owed>,
+    /// The instances that wait for those.
+    held: BTreeSet<usize>,
+    strained: BTreeSet<usize>,
+    /// Whether any stream's completeness is lowered.
+    has_losses: bool,
+}
+
+impl Relief {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            wakes: Timestamp::MAX,
+            is_selective: false,
+            is_resuming: false,
+            is_stale: true,
+            next_tick: Timestamp::MIN,
+            budget: budget::Budget::new(settings.capacity),
+            escalations: BTreeMap::new(),
+            last_escalation: 0,
+            unstored: BTreeSet::new(),
+            reluctance: BTreeMap::new(),
+            streams: Vec::new(),
+            counts: Vec::new(),
+            read_streams: 0,
+            shedders: Vec::new(),
+            backlog: backlog::Backlog::default(),
+            lags: BTreeMap::new(),
+            owing: BTreeMap::new(),
+            held: BTreeSet::new(),
+            strained: BTreeSet::new(),
+            has_losses: false,
+        }
+    }
+
+    fn is_at_rest(&self) -> bool {
+        self.escalations.is_empty()
+            && self.owing.is_empty()
+            && self.lags.is_empty()
+            && self.strained.is_empty()
+            && !self.has_losses
+    }
+}
+
+impl Node {
+    /// Call it when services or requests have come or gone.
+    pub(crate) fn review_relief(&mut self) {
+        let relief = &mut self.relief;
+        relief.is_stale = true;
+        relief.budget.serve(self.requests.values().map(|running| &*running.request));
+        relief.reluctance.retain(|name, _| self.requests.contains_key(name));
+        self.end_orphaned_escalations();
+        self.write_off_removed_streams();
+    }
+
+    /// The timer's work. All the readings of this moment have been handed in.
+    pub(crate) fn attend_to_relief(&mut self) {
+        // They are evaluated under the holds that were made for them.
+        self.settle(false);
+        self.relief.is_resuming = false;
+        self.forget_refusals();
+        if self.relief.next_tick <= self.now {
+            self.relief.next_tick = self.now + TICK;
+            self.review_policies();
+            self.control();
+            self.review_policies();
+            self.hurry_overdue_queues();
+            self.review_strain();
+        }
+        self.review_holds();
+        self.relief.wakes = if self.relief.is_at_rest() { Timestamp::MAX } else { self.relief.next_tick };
+    }
+
+    fn make_room_for_streams(&mut self) {
+        if self.relief.counts.len() < self.sources.len() {
+            self.relief.counts.resize_with(self.sources.len(), Default::default);
+            self.relief.streams.resize_with(self.sources.len(), Default::default);
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! What the requests and escalations mean for each stream.
+//!
+//! A stream may serve several requests, and gets the treatment that the most demanding of them allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use eventloom_engine::Lane;
+use eventloom_model::{Duration, Name, Priority, Request, ServiceId, Timestamp};
+
+use super::backlog::QueueId;
+use super::budget::Rate;
+use super::escalation::Slot;
+use super::guard::{Guard, is_order_free};
+use super::measure::{Escalation, Measure, Target};
+use super::shedding::{Shedder, Valve};
+use crate::alarm::owner;
+use crate::node::Node;
+
+#[derive(Default)]
+pub(super) struct Stream {
+    pub policy: Policy,
+    /// The whole stream's first, and then by lane.
+    pub valves: Vec<Valve>,
+    /// The lanes that lag on it, each with whether it may fall behind anew.
+    pub lagging: Vec<(Lane, bool)>,
+    pub arrivals: Rate,
+    /// When the controller last heard of each level of pressure on it, and of pressure on its lower readers.
+    pub pressed: [Timestamp; 3],
+    /// By lane, what valves that are gone have shed alone.
+    pub shed_alone: BTreeMap<Lane, u64>,
+    /// The share that its reported completeness lacks.
+    pub lost: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Policy {
+    /// How many requests read it.
+    pub requests: usize,
+    /// The highest of theirs, and the lowest.
+    pub priority: Priority,
+    pub lowest: Priority,
+    pub order: Option<Order>,
+    /// For how long the controller lets its readings be deferred.
+    pub patience: Duration,
+    newest_first: bool,
+    /// Whether the controller sheds for some request that reads it.
+    pub sheds: bool,
+    /// The largest share of its readings that some request means to evaluate.
+    pub kept: f64,
+    /// Whether all that read it run on peers.
+    pub is_forwarded: bool,
+}
+
+/// An operator's.
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    Defer(QueueId),
+    Refuse,
+}
+
+/// One request's part in the policies of its streams.
+pub(super) struct Wish {
+    pub priority: Priority,
+    pub patience: Duration,
+    /// Its active one at the gate.
+    pub escalation: Option<Escalation>,
+    pub shedder: Option<usize>,
+    pub lane: Lane,
+}
+
+impl Policy {
+    pub fn is_read(&self) -> bool {
+        self.requests > 0 && !self.is_forwarded
+    }
+
+    pub fn queue(&self) -> QueueId {
+        QueueId::shared(self.priority, self.patience, self.newest_first)
+    }
+}
+
+impl Node {
+    #[inline]
+    pub(super) fn review_policies(&mut self) {
+        if self.relief.is_stale {
+            self.make_policies();
+        }
+    }
+
+    /// The request that an instance works for.
+    pub(super) fn request_of(&self, id: usize) -> Option<&Arc<Request>> {
+        let name = &self.instances[id].request;
+        self.requests.get(owner(name).unwrap_or(name)).map(|running| &running.request)
+    }
+
+    /// Sorted.
+    pub(super) fn streams_of(&self, target: &Target) -> Vec<ServiceId> {
+        match target {
+            Target::Stream(name) => self.catalog.find(name).into_iter().collect(),
+            Target::Request(name) => {
+                let ids = self.requests.get(name).into_iter().flat_map(|running| running.instances.values());
+                let streams = ids.flat_map(|id| &self.instances[*id].last_epoch().sources);
+                streams.copied().collect::<BTreeSet<_>>().into_iter().collect()
+            }
+        }
+    }
+
+    /// The instances that have a present or a coming plan with this stream.
+    pub(super) fn evaluators(&self, stream: ServiceId) -> impl Iterator<Item = usize> {
+        self.sources[stream.index()].readers.iter().copied().filter(move |id| {
+            let instance = &self.instances[*id];
+            instance.epochs.range(instance.active..).any(|epoch| epoch.reads(stream))
+        })
+    }
+
+    /// Why an operator's escalation has less effect than it might seem to. Empty if it has not.
+    pub fn caveat(&self, escalation: &Escalation) -> String {
+        let streams = self.streams_of(&escalation.target);
+        let policies = || streams.iter().filter_map(|id| self.relief.streams.get(id.index()));
+        let count = |holds: &dyn Fn(&Stream) -> bool| policies().filter(|stream| holds(stream)).count();
+        let is_ordered =
+            |one: &Stream| matches!(one.policy.order, Some(Order::Defer(queue)) if !queue.is_newest_first());
+        let (count, why) = match escalation.measure {
+            _ if escalation.is_paused || escalation.is_automatic => return String::new(),
+            Measure::Defer { .. } if count(&|one| one.policy.order.is_none()) > 0 => (
+                count(&|one| one.policy.order.is_none()),
+                "shared, and so deferred only as far as their log reaches",
+            ),
+            Measure::Refuse => {
+                (count(&|one| one.policy.order.is_none()), "left alone, for the sake of other requests")
+            }
+            Measure::Defer { newest_first: true, .. } => {
+                (count(&is_ordered), "kept in order, for a pattern with a past")
+            }
+            Measure::Shed(_) => (
+                count(&|one| one.valves.iter().any(|valve| valve.guard.keeps_all())),
+                "not shed, since a match could be invented",
+            ),
+            _ => return String::new(),
+        };
+        if count == 0 {
+            String::new()
+        } else {
+            format!("streams that are {why}: {count} of {}", streams.len())
+        }
+    }
+
+    fn make_policies(&mut self) {
+        self.make_room_for_streams();
+        self.relief.is_stale = false;
+        let former = self.make_shedders();
+        let wishes: BTreeMap<Name, Wish> =
+            self.requests.keys().map(|name| (name.clone(), self.wish(name))).collect();
+        for id in (0..self.sources.len() as u32).map(ServiceId) {
+            let own = self.active(Target::Stream(self.catalog.entry(id).id.clone()), Slot::Operator);
+            let own = own.filter(|own| self.catalog.find(own.target.name()) == Some(id));
+            let (policy, mut valves) = (self.policy(id, own, &wishes), self.valves(id, own, &wishes));
+            let stream = &mut self.relief.streams[id.index()];
+            for old in std::mem::take(&mut stream.valves) {
+                let is_same =
+                    |new: &&mut Valve| self.relief.shedders[new.shedder].escalation == former[old.shedder];
+                match valves.iter_mut().find(is_same) {
+                    Some(new) => new.flow = old.flow,
+                    None => *stream.shed_alone.entry(old.lane).or_default() += old.flow.shed_alone,
+                }
+            }
+            (stream.policy, stream.valves) = (policy, valves);
+        }
+        self.review_lags(&wishes);
+        let relief = &mut self.relief;
+        relief.read_streams = relief.streams.iter().filter(|stream| stream.policy.is_read()).count();
+        relief.is_selective = !relief.lags.is_empty()
+            || relief.streams.iter().any(|one| !one.valves.is_empty() || one.policy.is_forwarded);
+        self.engine.open_lanes();
+        self.rank_queues();
+        self.assign_lanes(&wishes);
+    }
+
+    fn active(&self, target: Target, slot: Slot) -> Option<&Escalation> {
+        self.relief.escalations.get(&(target, slot)).map(|one| &one.escalation).filter(|one| !one.is_paused)
+    }
+
+    /// Gives the escalations of the former shedders.
+    fn make_shedders(&mut self) -> Vec<u64> {
+        let relief = &mut self.relief;
+        let former = relief.shedders.iter().map(|shedder| shedder.escalation).collect();
+        let mut old: BTreeMap<_, _> = relief.shedders.drain(..).map(|one| (one.escalation, one)).collect();
+        relief.backlog.rates.clear();
+        for one in relief.escalations.values().map(|one| &one.escalation).filter(|one| !one.is_paused) {
+            match one.measure {
+                Measure::Shed(rule) => {
+                    let mut shedder = old.remove(&one.id).unwrap_or_else(|| Shedder::new(one.id, rule));
+                    (shedder.rule, shedder.is_rationed) = (rule, one.is_automatic);
+                    relief.shedders.push(shedder);
+                }
+                Measure::Defer { rate: Some(rate), .. } => _ = relief.backlog.rates.insert(one.id, rate),
+                _ => {}
+            }
+        }
+        relief.shedders.sort_by_key(|shedder| shedder.escalation);
+        former
+    }
+
+    fn shedder(&self, escalation: &Escalation) -> Option<usize> {
+        self.relief.shedders.binary_search_by_key(&escalation.id, |shedder| shedder.escalation).ok()
+    }
+
+    fn wish(&self, name: &Name) -> Wish {
+        let running = self.requests.get(owner(name).unwrap_or(name)).unwrap_or(&self.requests[name]);
+        let target = || Target::Request(running.request.name.clone());
+        let escalation = self.active(target(), Slot::Operator).or_else(|| self.active(target(), Slot::Gate));
+        let is_controlled = escalation.is_some_and(|one| one.is_automatic);
+        Wish {
+            priority: running.request.priority,
+            patience: if is_controlled { self.patience(&running.request) } else { Duration::ZERO },
+            shedder: escalation.filter(|_| owner(name).is_none()).and_then(|one| self.shedder(one)),
+            escalation: escalation.cloned(),
+            lane: Lane(self.requests[name].seniority),
+        }
+    }
+
+    fn policy(&self, id: ServiceId, own: Option<&Escalation>, wishes: &BTreeMap<Name, Wish>) -> Policy {
+        let names: BTreeSet<&Name> = self.evaluators(id).map(|id| &self.instances[id].request).collect();
+        let wishes = || names.iter().filter_map(|name| wishes.get(*name));
+        let escalations = || wishes().map(|wish| wish.escalation.as_ref());
+        let is_order_free = || self.evaluators(id).all(|id| is_order_free(&self.instances[id]));
+        let wants_newest = |one: Option<&Escalation>| one.is_some_and(|one| self.wants_newest_first(one));
+        let order_of = |one: &Escalation| match one.measure {
+            _ if one.is_automatic => None,
+            Measure::Defer { newest_first, .. } => {
+                Some(Order::Defer(QueueId::of(one.id, newest_first && is_order_free())))
+            }
+            Measure::Refuse => Some(Order::Refuse),
+            _ => None,
+        };
+        // To defer is less than to refuse, and to do neither is least.
+        let mildest = || {
+            let orders = escalations().map(|one| one.and_then(order_of));
+            orders.min_by_key(|order| order.map(|order| matches!(order, Order::Refuse))).flatten()
+        };
+        Policy {
+            requests: names.len(),
+            priority: wishes().map(|wish| wish.priority).max().unwrap_or_default(),
+            lowest: wishes().map(|wish| wish.priority).min().unwrap_or_default(),
+            order: own.and_then(order_of).or_else(mildest),
+            patience: wishes().map(|wish| wish.patience).min().unwrap_or_default(),
+            newest_first: !names.is_empty() && escalations().all(wants_newest) && is_order_free(),
+            sheds: wishes().any(|wish| wish.shedder.is_some() && wish.patience > Duration::ZERO),
+            kept: escalations()
+                .map(|one| one.and_then(|one| one.measure.kept()).unwrap_or(1.0))
+                .fold(0.0, f64::max),
+            is_forwarded: !names.is_empty() && self.evaluators(id).all(|id| self.runs_elsewhere(id)),
+        }
+    }
+
+    fn valves(&self, id: ServiceId, own: Option<&Escalation>, wishes: &BTreeMap<Name, Wish>) -> Vec<Valve> {
+        let valve =
+            |shedder, lane| Valve { shedder, lane, guard: Guard::default(), flow: Default::default() };
+        let mut whole = own.and_then(|own| self.shedder(own)).map(|shedder| valve(shedder, Lane::SHARED));
+        let mut lanes = BTreeMap::new();
+        for instance in self.evaluators(id).map(|id| &self.instances[id]) {
+            whole.iter_mut().for_each(|whole| whole.guard.add(instance, id));
+            if let Some(&Wish { shedder: Some(shedder), lane, .. }) = wishes.get(&instance.request) {
+                lanes.entry(lane).or_insert_with(|| valve(shedder, lane)).guard.add(instance, id);
+            }
+        }
+        whole.into_iter().chain(lanes.into_values()).collect()
+    }
+
+    fn rank_queues(&mut self) {
+        let relief = &mut self.relief;
+        let ranks =
+            relief.owing.keys().map(|id| (relief.queue_of(*id), relief.streams[id.index()].policy.priority));
+        for (id, priority) in ranks.collect::<Vec<_>>() {
+            let queue = id.and_then(|id| relief.backlog.queues.get_mut(&id));
+            queue.into_iter().for_each(|queue| queue.priority = queue.priority.max(priority));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Moving a request to plans with less bandwidth, and back.
+
+use std::sync::Arc;
+
+use eventloom_model::{Metric, Metrics, Name, Origin, Request, Strategy, Timestamp};
+use eventloom_planner::{Options, Plan};
+
+use crate::node::Node;
+use crate::output::Cause;
+
+/// A plan is worth the change if it has at most this share of the bandwidth.
+const WORTHWHILE: f64 = 0.7;
+/// The controller searches on the event path, so it does so for no more instances of one request.
+const MOST_SEARCHES: usize = 256;
+
+impl Node {
+    /// Of all its instances, or only of these. Gives the keys of those that may have moved, now or
+    /// before a restart.
+    pub(super) fn lighten(&mut self, name: &Name, only: Option<&[usize]>) -> Vec<Option<Name>> {
+        let Some(running) = self.requests.get(name) else { return Vec::new() };
+        let weights = Metrics::from_fn(|metric| f64::from(metric == Metric::Bandwidth));
+        let request = Request { weights, ..Request::clone(&running.request) };
+        let has_choice = |id: &usize| {
+            let instance = &self.instances[*id];
+            instance.request == *name && instance.candidates.len() > instance.plan.members.len()
+        };
+        let ids: Vec<usize> = match only {
+            _ if request.strategy == Strategy::Never => Vec::new(),
+            Some(ids) => ids.iter().copied().filter(has_choice).take(MOST_SEARCHES).collect(),
+            None => running.instances.values().copied().filter(has_choice).collect(),
+        };
+        let mut moved = Vec::new();
+        for id in ids {
+            let started = (self.settings.stopwatch)();
+            if let Some(plan) = self.plan_anew(id, &request).filter(|plan| self.is_lighter(plan, id)) {
+                self.replace(id, plan, Cause::Overload, started);
+            } else if only.is_some() {
+                continue;
+            }
+            moved.push(self.instances[id].key.clone());
+        }
+        moved
+    }
+
+    pub(super) fn restore_plans(&mut self, name: &Name, keys: Vec<Option<Name>>) {
+        for key in keys {
+            let Some(running) = self.requests.get(name) else { return };
+            let (Some(&id), started) = (running.instances.get(&key), (self.settings.stopwatch)()) else {
+                continue;
+            };
+            match self.plan_anew(id, &running.request.clone()) {
+                Some(plan) if plan.members == self.instances[id].plan.members => {
+                    self.instances[id].plan.brief = plan.brief
+                }
+                Some(plan) => _ = self.replace(id, plan, Cause::Overload, started),
+                None => {}
+            }
+        }
+    }
+
+    /// The best plan within the bounds, by this request's preferences.
+    fn plan_anew(&self, id: usize, request: &Request) -> Option<Plan> {
+        let instance = &self.instances[id];
+        let brief = Arc::new(instance.plan.brief.preferring(request));
+        let choices = self.catalog.choices(&brief, &instance.plan.members);
+        let found =
+            choices.search(&Options { budget: self.settings.inline_steps, ..Options::default() }).ok()?;
+        Some(choices.plan(&found, &self.catalog))
+    }
+
+    /// A service of unknown bandwidth that has never sent anything would seem the lightest of all.
+    fn is_lighter(&self, plan: &Plan, id: usize) -> bool {
+        let bandwidth = |plan: &Plan| {
+            let sources = plan.circuit.sources();
+            sources.iter().map(|source| self.catalog.quality(*source)[Metric::Bandwidth]).sum::<f64>()
+        };
+        let is_known = plan.circuit.sources().iter().all(|source| {
+            self.catalog.entry(*source).figures[Metric::Bandwidth].origin != Origin::Assumed
+                || self.sources[source.index()].latest != Timestamp::MIN
+        });
+        is_known && bandwidth(plan) < WORTHWHILE * bandwidth(&self.instances[id].plan)
+    }
+}

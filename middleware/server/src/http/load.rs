@@ -1,0 +1,185 @@
+//! Input, capacity and backlog, and where each reading went.
+
+use axum::Json;
+use axum::extract::{Query, State};
+use eventloom_node::{Ledger, Load, Node};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Api, Problem};
+use crate::load::Sample;
+use crate::wall_clock;
+use crate::wire::escalations::WireEscalation;
+
+const USUAL_LIST: usize = 100;
+const LONGEST_LIST: usize = 1_000;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Selection {
+    /// How many of the busiest streams and requests to list: by default 100, and at most 1000.
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct LoadReport {
+    time: String,
+    state: LoadState,
+    /// `capacity` under `[overload]`.
+    #[schema(required)]
+    stated_capacity: Option<u32>,
+    total: LoadFigures,
+    streams: Vec<StreamLoad>,
+    stream_count: usize,
+    requests: Vec<RequestLoad>,
+    request_count: usize,
+    /// A sample a second, for five minutes.
+    history: Vec<Sample>,
+    escalations: Vec<WireEscalation>,
+}
+
+/// `overloaded` while the controller has any escalation in force.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum LoadState {
+    Calm,
+    Overloaded,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Priority {
+    Critical,
+    High,
+    Normal,
+    Low,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StreamLoad {
+    id: String,
+    /// The highest among the requests that read it.
+    priority: Priority,
+    load: LoadFigures,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RequestLoad {
+    name: String,
+    priority: Priority,
+    /// Its `overload` clause.
+    #[schema(required)]
+    overload: Option<String>,
+    load: LoadFigures,
+}
+
+/// The rates and the capacity are readings a second.
+#[derive(Serialize, ToSchema)]
+struct LoadFigures {
+    input_rate: f64,
+    processed_rate: f64,
+    #[schema(required)]
+    capacity: Option<f64>,
+    /// Input over capacity.
+    utilisation: f64,
+    /// Readings on disk.
+    backlog: u64,
+    events: Fates,
+}
+
+/// Readings since the server started. `received` is the sum of the rest.
+#[derive(Serialize, ToSchema)]
+struct Fates {
+    received: u64,
+    processed: u64,
+    prefiltered: u64,
+    /// Still on disk.
+    deferred: u64,
+    forwarded: u64,
+    shed: u64,
+    refused: u64,
+}
+
+impl From<eventloom_model::Priority> for Priority {
+    fn from(priority: eventloom_model::Priority) -> Self {
+        match priority {
+            eventloom_model::Priority::Critical => Self::Critical,
+            eventloom_model::Priority::High => Self::High,
+            eventloom_model::Priority::Normal => Self::Normal,
+            eventloom_model::Priority::Low => Self::Low,
+        }
+    }
+}
+
+fn figures(load: Load, ledger: Ledger) -> LoadFigures {
+    let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = ledger;
+    LoadFigures {
+        input_rate: load.input_rate,
+        processed_rate: load.processed_rate,
+        capacity: load.capacity().map(f64::round),
+        utilisation: load.utilisation(),
+        backlog: deferred,
+        events: Fates { received, processed, prefiltered, deferred, forwarded, shed, refused },
+    }
+}
+
+/// The first `limit`, and how many there are in all.
+fn busiest<T>(
+    all: impl Iterator<Item = (T, Load)>,
+    limit: usize,
+) -> (impl Iterator<Item = (T, Load)>, usize) {
+    let mut all: Vec<_> = all.collect();
+    all.sort_by(|(_, a), (_, b)| b.backlog.cmp(&a.backlog).then(b.input_rate.total_cmp(&a.input_rate)));
+    let count = all.len();
+    (all.into_iter().take(limit), count)
+}
+
+fn report(node: &Node, limit: usize, stated_capacity: Option<u32>, history: Vec<Sample>) -> LoadReport {
+    let streams =
+        node.catalog().services().map(|(id, service)| ((id, service), node.limited(node.stream_load(id))));
+    let (streams, stream_count) = busiest(streams, limit);
+    let streams = streams.map(|((id, service), load)| StreamLoad {
+        id: service.id.to_string(),
+        priority: node.stream_priority(id).into(),
+        load: figures(load, node.stream_ledger(id)),
+    });
+    let requests = node.requests().filter_map(|one| Some((one, node.limited(node.request_load(&one.name)?))));
+    let (requests, request_count) = busiest(requests, limit);
+    let requests = requests.map(|(request, load)| RequestLoad {
+        name: request.name.to_string(),
+        priority: request.priority.into(),
+        overload: request.overload.map(|clause| clause.to_string()),
+        load: figures(load, node.request_ledger(&request.name)),
+    });
+    LoadReport {
+        time: wall_clock().to_string(),
+        state: if node.escalations().any(|one| one.is_automatic) {
+            LoadState::Overloaded
+        } else {
+            LoadState::Calm
+        },
+        stated_capacity,
+        total: figures(node.limited(node.load()), node.ledger()),
+        streams: streams.collect(),
+        stream_count,
+        requests: requests.collect(),
+        request_count,
+        history,
+        escalations: WireEscalation::all(node),
+    }
+}
+
+/// Show input, capacity and backlog for each stream and request, and where their readings went
+#[utoipa::path(get, path = "/api/v1/load", params(Selection), responses((status = 200, body = LoadReport)))]
+pub(super) async fn show(
+    State(api): State<Api>,
+    Query(Selection { limit }): Query<Selection>,
+) -> Result<Json<LoadReport>, Problem> {
+    let (limit, stated) = (limit.unwrap_or(USUAL_LIST).min(LONGEST_LIST), api.config.overload.capacity);
+    api.call(move |driver| {
+        let history = driver.load.lock().expect("nothing here panics").samples.iter().cloned().collect();
+        Ok(Json(report(&driver.core().node, limit, stated.map(u32::from), history)))
+    })
+    .await
+}

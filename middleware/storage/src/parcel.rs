@@ -1,0 +1,25 @@
+//! Readings as a document, for those that wait outside the log.
+
+use std::io;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use crate::batch::{Batch, Fact, FactReader};
+use crate::record;
+
+pub fn pack<'a>(facts: impl Iterator<Item = Fact<'a>>) -> String {
+    let mut batch = Batch::default();
+    facts.for_each(|fact| batch.note(fact));
+    STANDARD.encode(batch.facts)
+}
+
+pub fn unpack(text: &str, mut visit: impl FnMut(Fact)) -> io::Result<()> {
+    let bytes = STANDARD.decode(text).map_err(|error| record::damaged(error.to_string()))?;
+    let (mut rest, mut body, mut reader) = (&bytes[..], Vec::new(), FactReader::new());
+    while !rest.is_empty() {
+        record::read(&mut rest, &mut body)?;
+        reader.read(&body)?.into_iter().for_each(&mut visit);
+    }
+    Ok(())
+}
