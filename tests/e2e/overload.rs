@@ -230,3 +230,14 @@ fn the_command_line_leads_an_escalation_through_its_life() {
     says(&server, "stop 1", 0, "");
     says(&server, "pause 1", 2, "there is no escalation");
 }
+
+#[test]
+fn the_benchmark_finds_deferral_exact_and_draws_its_plot() {
+    let folder = folder(&[]);
+    let output = run(folder.path(), "bench overload --quick --only controller");
+    let table = String::from_utf8(output.stdout).unwrap();
+    let row = table.lines().find_map(|line| line.strip_prefix("overload defer")).expect(&table);
+    assert_eq!(row.split_whitespace().collect::<Vec<_>>()[1..5], ["100.0%", "0", "0%", "0%"], "{table}");
+    let plot = std::fs::read_to_string(folder.path().join("overload-controller.svg")).unwrap();
+    assert!(output.status.success() && !plot.contains("NaN"));
+}

@@ -4,6 +4,7 @@ mod adaptation;
 mod lines;
 mod overload;
 mod plot;
+mod timeline;
 
 use crate::failure::Failure;
 

@@ -5,6 +5,7 @@ use std::fmt::Write;
 const PANEL: (f64, f64) = (470.0, 250.0);
 /// Where the bars start, and how long the longest is.
 const BARS: (f64, f64) = (125.0, 255.0);
+const ROW: f64 = 48.0;
 const COLOURS: [&str; 2] = ["#1f6feb", "#b6bdc7"];
 
 pub struct Panel {
@@ -15,12 +16,17 @@ pub struct Panel {
     pub rows: Vec<(String, [Option<f64>; 2])>,
 }
 
-pub fn svg(title: &str, series: [&str; 2], panels: &[Panel]) -> String {
-    let (width, height) = (2.0 * PANEL.0 + 20.0, panels.len().div_ceil(2) as f64 * PANEL.1 + 70.0);
-    let mut out = format!(
+/// The start of a picture, with its title.
+pub fn heading(title: &str, width: f64, height: f64) -> String {
+    format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' font-family='sans-serif' font-size='12'>\n\
          <rect width='100%' height='100%' fill='white'/>\n<text x='20' y='28' font-size='16' font-weight='bold'>{title}</text>\n"
-    );
+    )
+}
+
+pub fn svg(title: &str, series: [&str; 2], panels: &[Panel]) -> String {
+    let tallest = panels.iter().map(|panel| ROW * panel.rows.len() as f64 + 50.0).fold(PANEL.1, f64::max);
+    let mut out = heading(title, 2.0 * PANEL.0 + 20.0, panels.len().div_ceil(2) as f64 * tallest + 70.0);
     for ((name, colour), x) in series.iter().zip(COLOURS).zip([20, 140]) {
         _ = writeln!(
             out,
@@ -29,7 +35,7 @@ pub fn svg(title: &str, series: [&str; 2], panels: &[Panel]) -> String {
         );
     }
     for (index, panel) in panels.iter().enumerate() {
-        let (x, y) = (20.0 + (index % 2) as f64 * PANEL.0, 88.0 + (index / 2) as f64 * PANEL.1);
+        let (x, y) = (20.0 + (index % 2) as f64 * PANEL.0, 88.0 + (index / 2) as f64 * tallest);
         _ = writeln!(out, "<g transform='translate({x} {y})'>\n{}</g>", panel.draw());
     }
     out + "</svg>\n"
@@ -44,7 +50,7 @@ impl Panel {
         let scale = if self.logarithmic { " (logarithmic scale)" } else { "" };
         let mut out = format!("<text font-size='13' font-weight='bold'>{}{scale}</text>\n", self.title);
         for (row, (label, values)) in self.rows.iter().enumerate() {
-            let top = 20.0 + 48.0 * row as f64;
+            let top = 20.0 + ROW * row as f64;
             _ = writeln!(
                 out,
                 "<text x='{}' y='{}' text-anchor='end'>{label}</text>",

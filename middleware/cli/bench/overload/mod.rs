@@ -1,8 +1,12 @@
 //! The published experiments on overload. All their readings are generated.
 
+mod controller;
 mod fire;
 mod monitor;
+mod plant;
 mod prefilters;
+mod strategies;
+mod trial;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -35,6 +39,10 @@ enum Part {
     Prefilters,
     /// The load monitor's grid of settings, on the pattern "001"
     Monitor,
+    /// Each strategy on stateless and stateful requests, under a stated capacity
+    Strategies,
+    /// The controller at three times the measured capacity, beside a critical request
+    Controller,
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
@@ -45,6 +53,8 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         // Each prints its tables, and gives its plot.
         let (name, picture) = match part {
             Part::Prefilters => ("prefilters", prefilters::main(arguments.quick, &mut out)?),
+            Part::Strategies => ("strategies", strategies::main(arguments.quick, &mut out)?),
+            Part::Controller => ("controller", controller::main(arguments.quick, &mut out)?),
             Part::Monitor => ("monitor", monitor::main(arguments.quick, &mut out)?),
         };
         writeln!(out)?;
