@@ -15,6 +15,8 @@ pub(crate) struct Joining {
     ports: Vec<Port>,
     /// How many events make a row, if there is a `where`.
     row: Option<usize>,
+    /// With no order and no `where`, an event hides its operand's earlier ones that start no later.
+    supersedes: bool,
 }
 
 struct Port {
@@ -61,6 +63,7 @@ impl Joining {
             windows: Windows::new(evaluator, &stage, operands.len()),
             ports: ports.collect(),
             row: filter.map(|_| needed),
+            supersedes: matches!(stage, Stage::Quorum { .. }),
         }
     }
 
@@ -75,6 +78,10 @@ impl Joining {
             self.windows.drop_before(window, now - port.range);
         }
         for Arrival { port, event } in arrivals.drain(..) {
+            let Windows { entries, traces, .. } = &mut self.windows;
+            while self.supersedes && entries[port].pop_back_if(|old| old.start <= event.start).is_some() {
+                traces[port].pop_back();
+            }
             let label = event.trace.label().cloned().unwrap_or_default();
             self.windows.push(port, event.start, now, label, Some(event.trace));
         }
