@@ -52,6 +52,7 @@ fn region_a_reuses_b_and_c_and_loses_nothing_when_c_is_killed() {
     assert_eq!(each(&found[0]["evidence"], "service").iter().filter(|id| REUSING.contains(id)).count(), 2);
     assert_eq!((&found[0]["plan"], &found[found.len() - 1]["plan"]), (&json!(1), &json!(2)));
     assert_eq!(each(&json!(notices(&a, "peer_down")), "subject"), ["peers/west"]);
+    assert!(each(&a.get("/api/v1/overview")["attention"], "subject").contains(&"peers/west"));
     assert_eq!([notices(&a, "down"), notices(&a, "gap")], [[], []].map(Vec::<serde_json::Value>::from));
 }
 

@@ -11,6 +11,7 @@ mod engines;
 mod export;
 mod federation;
 mod formulas;
+mod forwarding;
 mod inputs;
 mod kills;
 mod offline;

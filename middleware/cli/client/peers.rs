@@ -8,11 +8,12 @@ use serde_json::json;
 use super::{Connection, json, send, show};
 use crate::failure::Failure;
 
-const COLUMNS: [(&str, &str); 5] = [
+const COLUMNS: [(&str, &str); 6] = [
     ("NAME", "/name"),
     ("STATUS", "/live/status"),
     ("SERVICES", "/live/services"),
     ("MATCHES", "/live/matches"),
+    ("FORWARDED", "/live/forwarded"),
     ("DETAIL", "/live/detail"),
 ];
 
@@ -34,6 +35,9 @@ enum Action {
         /// Import only these requests, or with no name none. A name may end in `*`
         #[arg(long, value_name = "REQUEST", num_args = 0..)]
         import: Option<Vec<String>>,
+        /// Let the server forward instances there, with their readings
+        #[arg(long)]
+        forward: bool,
         /// How long it may say nothing before it counts as down [default: 5s]
         #[arg(long, value_name = "DURATION")]
         timeout: Option<String>,
@@ -53,12 +57,15 @@ enum Action {
 pub fn main(arguments: Arguments) -> Result<(), Failure> {
     let client = arguments.connection.open()?;
     match arguments.action {
-        Action::Add { name, url, import, timeout } => {
-            let mut body = json!({"url": url, "import": import, "timeout": timeout});
+        Action::Add { name, url, import, forward, timeout } => {
+            let mut body = json!({"url": url, "import": import, "forward": forward, "timeout": timeout});
             body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
             let peer = json(client.call(Method::PUT, &["peers", &name]).json(&body))?;
             for skipped in show::items(&peer["live"]["skipped"]) {
                 eprintln!("warning: not imported: {}", show::text(skipped));
+            }
+            if let Some(refusal) = peer["live"].get("refusal").map(show::text).filter(|why| !why.is_empty()) {
+                eprintln!("warning: nothing can be forwarded: {refusal}");
             }
             show::table(slice::from_ref(&peer), &COLUMNS)?;
         }

@@ -145,7 +145,7 @@ impl Node {
         let instance = &self.instances[id];
         let due = instance.outlet.as_ref().map(|outlet| self.engine.due(outlet));
         let owed = instance.held.iter().map(|(held, _)| held.end).chain(instance.rewind).chain(due);
-        owed.fold(instance.clock.owed, Timestamp::min)
+        owed.chain(instance.away_from()).fold(instance.clock.owed, Timestamp::min)
     }
 
     /// For each service that some request could use, the time of the oldest reading that a window still needs.

@@ -65,7 +65,10 @@ impl Node {
         if instance.searching.is_some() {
             return;
         }
-        let (closed, live) = (self.closed(id), self.is_live());
+        // The instants of an instance that is away close when its host has answered for them.
+        let is_away = instance.away.is_some() && self.stays_away(id);
+        let (closed, live) =
+            (if is_away { self.instances[id].closed } else { self.closed(id) }, self.is_live());
         let instance = &mut self.instances[id];
         let on_time = if live { instance.closed.next().min(instance.clock.owed) } else { closed };
         instance.closed = closed;
@@ -181,7 +184,7 @@ impl Node {
     }
 
     #[inline]
-    fn accept(&mut self, id: usize, detection: Detection, on_time: Timestamp, speak: bool) {
+    pub(crate) fn accept(&mut self, id: usize, detection: Detection, on_time: Timestamp, speak: bool) {
         let Detection { start, end, row, values, evidence, silences } = detection;
         let instance = &mut self.instances[id];
         let epoch = &instance.epochs[instance.active];
@@ -209,6 +212,7 @@ impl Node {
         let doubts = |silence| {
             self.is_premature(silence)
                 || self.awaits_backlog(silence)
+                || self.instances[id].away.as_ref().is_some_and(|away| away.may_break(silence))
                 || (self.is_doubtful(id, silence) && adapts(self))
         };
         if let Some(doubt) = silences.iter().find(|silence| doubts(**silence)) {

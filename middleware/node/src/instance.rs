@@ -44,6 +44,8 @@ pub(crate) struct Instance {
     pub active: usize,
     pub outlet: Option<Outlet>,
     pub lane: Lane,
+    /// In place of the outlet, while a peer runs its circuit.
+    pub away: Option<Box<crate::forwarding::Away>>,
     /// Evaluate again from this time before going on.
     pub rewind: Option<Timestamp>,
     /// The feeds that have been replaced, the latest last.
@@ -143,6 +145,7 @@ impl Instance {
             active: 0,
             outlet: None,
             lane: Lane::SHARED,
+            away: None,
             rewind: None,
             former: Vec::new(),
             clock: Clock::new(),
@@ -246,7 +249,8 @@ impl Instance {
     /// A live instance with nothing to do is not evaluated, though its instants close all the same.
     #[inline]
     pub fn catch_up(&mut self, now: Timestamp) {
-        if !self.is_ready && self.scheduled > now && self.searching.is_none() && self.rewind.is_none() {
+        let is_here = self.away.is_none() && self.searching.is_none();
+        if !self.is_ready && self.scheduled > now && is_here && self.rewind.is_none() {
             self.closed = self.closed.max(self.clock.closed(now));
         }
     }

@@ -178,7 +178,13 @@ impl Node {
             self.resume_simple(id, reading.time);
         }
         let source = &mut self.sources[id.index()];
-        source.log.append(reading, source.latest, &source.retention);
+        if self.forwarding.is_in_use() {
+            source.log.append(reading.clone(), source.latest, &source.retention);
+            self.forward_reading(id, &reading);
+        } else {
+            source.log.append(reading, source.latest, &source.retention);
+        }
+        let source = &mut self.sources[id.index()];
         if std::mem::take(&mut source.awaited) {
             source.readers.clone().into_iter().for_each(|reader| self.make_ready(reader));
         }

@@ -50,6 +50,8 @@ pub(crate) struct Retention {
     /// So much longer, for late readings and late news of a death, as far as `most` allows.
     pub lateness: Duration,
     pub most: usize,
+    /// All from this time on is kept too, for the instances that may have to be taken back from a peer.
+    pub pinned: Timestamp,
 }
 
 impl<T> Series<T> {
@@ -183,7 +185,7 @@ impl Log {
 
     #[inline(never)]
     fn trim(&mut self, newest: Timestamp, retention: &Retention) {
-        let needed = retention.reach.since(newest);
+        let needed = retention.reach.since(newest).min(retention.pinned);
         self.columns.iter_mut().for_each(|column| column.trim(needed, retention));
         self.matches.trim(needed, retention);
         let limit = |kept: usize| if kept > retention.most { newest } else { newest - retention.lateness };

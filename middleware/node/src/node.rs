@@ -81,6 +81,7 @@ pub struct Node {
     /// The services that the next descriptions will bring from other servers.
     pub(crate) expected: BTreeMap<Name, crate::Import>,
     pub(crate) relief: Relief,
+    pub(crate) forwarding: crate::forwarding::Forwarding,
     pub(crate) outputs: VecDeque<Output>,
     pub(crate) detections: Vec<Detection>,
     /// The instances whose alarms may have changed.
@@ -137,6 +138,7 @@ impl Node {
             has_references: false,
             expected: BTreeMap::new(),
             relief: Relief::new(&settings),
+            forwarding: Default::default(),
             outputs: VecDeque::new(),
             detections: Vec::new(),
             stirred: Vec::new(),

@@ -115,6 +115,8 @@ pub enum NoticeKind {
     Clearing,
     /// One has begun, changed or ended, on a service or a request.
     Escalation,
+    /// Instances that were to run on a peer run here.
+    Forwarding,
 }
 
 impl Match {
@@ -168,6 +170,7 @@ impl NoticeKind {
             Self::NoInstance => "no_instance",
             Self::Clearing => "clearing",
             Self::Escalation => "escalation",
+            Self::Forwarding => "forwarding",
         }
     }
 }

@@ -189,7 +189,8 @@ impl Node {
     }
 
     pub(crate) fn least_retention(&self) -> Retention {
-        Retention { reach: Reach::NONE, lateness: log_lateness(self.settings.lateness), most: LEAST_SHARE }
+        let lateness = log_lateness(self.settings.lateness);
+        Retention { reach: Reach::NONE, lateness, most: LEAST_SHARE, pinned: Timestamp::MAX }
     }
 
     /// Sets what each log keeps, and what each column must hold, from the instances that could use it.
@@ -212,7 +213,7 @@ impl Node {
             .flat_map(|instance| &instance.former)
             .for_each(|feed| recalled[feed.service.index()] = true);
         for ((source, id), recalled) in self.sources.iter_mut().zip((0..).map(ServiceId)).zip(recalled) {
-            source.retention = least;
+            source.retention = Retention { pinned: source.retention.pinned, ..least };
             source.checks.iter_mut().for_each(|check| (check.calculated, check.worded) = (false, false));
             if self.catalog.standing(id) == Standing::Removed && source.readers.is_empty() && !recalled {
                 source.log = Log::new(source.checks.len());

@@ -262,6 +262,7 @@ impl Node {
 
     pub(crate) fn retire(&mut self, id: usize) {
         self.relieve(id, crate::Ending::Removed);
+        self.end_stay(id);
         self.withdraw_offer(self.instances[id].offered);
         let instance = self.instances.remove(id);
         self.troubled.remove(&(instance.seniority, id));

@@ -44,10 +44,11 @@ fn series<'a>(sources: &'a [Source], feed: &Feed) -> &'a Series<Value> {
 }
 
 fn converted(feed: &Feed, (time, value): &(Timestamp, Value)) -> (ServiceId, Reading) {
-    let value = value
-        .as_number()
-        .map_or_else(|| value.clone(), |number| Value::number(feed.conversion.apply(number)));
-    (feed.service, Reading::at(*time, [value]))
+    (feed.service, Reading::at(*time, [converted_value(feed, value)]))
+}
+
+pub(crate) fn converted_value(feed: &Feed, value: &Value) -> Value {
+    value.as_number().map_or_else(|| value.clone(), |number| Value::number(feed.conversion.apply(number)))
 }
 
 /// The feed's own past and, where it is known to have been away, that of its stand-ins: a sensor that

@@ -11,7 +11,8 @@ impl Catalog {
     /// An instance's pattern with definite features and units, as text can carry it to another server.
     /// None if the request's words no longer mean what the instance runs.
     pub fn portable(&self, request: &Request, key: Option<&Name>, brief: &Brief) -> Option<Pattern> {
-        // Any other kind of feature names something that only this server has.
+        // A query's graphs, and any other kind of feature, are something that only this server has.
+        brief.pattern.conditions().iter().all(|condition| condition.query().is_none()).then_some(())?;
         brief.signals().try_for_each(|signal| matches!(signal.feature, Feature::Named(_)).then_some(()))?;
         let feature = key.map(|key| self.names.features.resolve(key));
         let pattern = self.spell_out(&request.pattern, feature.as_ref()).ok();

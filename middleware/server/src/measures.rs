@@ -40,6 +40,7 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     describe_histogram!("eventloom_storage_commit_seconds", "The time to store one batch");
     describe_gauge!("eventloom_storage_log_bytes", "The size of the event log");
     describe_gauge!("eventloom_storage_failing", "1 while the data folder cannot be written");
+    describe_gauge!("eventloom_guests", "Other servers' instances that run here");
     describe_gauge!("eventloom_live_feeds", "Open feeds of server-sent events");
     describe_counter!(
         "eventloom_log_lines_dropped_total",

@@ -74,6 +74,8 @@ impl Server {
         let outbox = Outbox::start(self.driver.clone(), self.config.clone());
         background.spawn(outbox.clone().keep_saving());
         let driver = self.driver.clone();
+        let host = self.driver.clone();
+        background.spawn(async move { host.peers.guests.keep_sweeping().await });
         driver.start_peers(&self.config).await;
         let (stopping, stopped) = watch::channel(false);
         let routes =

@@ -159,7 +159,7 @@ impl Node {
             let (measure, is_paused) = (escalation.measure.clone(), escalation.is_paused);
             same.escalation = escalation;
             if let (Measure::Forward { peer, share }, false) = (measure, is_paused) {
-                self.begin_forwarding(key.0.name(), peer, share);
+                self.forward(key.0.name(), peer, share);
             }
             return;
         }
@@ -170,7 +170,7 @@ impl Node {
         match &escalation.measure {
             _ if escalation.is_paused => {}
             Measure::Replan if !escalation.is_automatic => replanned = self.lighten(&name, None),
-            Measure::Forward { peer, share } => self.begin_forwarding(&name, peer.clone(), *share),
+            Measure::Forward { peer, share } => self.forward(&name, peer.clone(), *share),
             _ => {}
         }
         self.relief.escalations.insert(key, InForce { escalation, needed: self.now, former, replanned });
@@ -189,7 +189,7 @@ impl Node {
         (self.relief.is_stale, self.relief.wakes) = (true, self.now);
         self.restore_plans(key.0.name(), replanned);
         if matches!(escalation.measure, Measure::Forward { .. }) && !escalation.is_paused {
-            self.end_forwarding(key.0.name());
+            self.stop_forwarding(key.0.name());
         }
         Some(escalation)
     }

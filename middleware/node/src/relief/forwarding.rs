@@ -5,16 +5,16 @@ use eventloom_model::{BadInput, Name};
 use crate::node::Node;
 
 impl Node {
-    pub(super) fn check_forwarding(&self, _peer: Option<&Name>) -> Result<(), BadInput> {
-        Err(BadInput::new("no peer takes this request", "choose another strategy"))
-    }
-
-    pub(super) fn begin_forwarding(&mut self, _request: &Name, _peer: Option<Name>, _share: f64) {}
-
-    pub(super) fn end_forwarding(&mut self, _request: &Name) {}
-
-    /// Set `relief.is_stale` when this changes.
-    pub(super) fn runs_elsewhere(&self, _instance: usize) -> bool {
-        false
+    pub(super) fn check_forwarding(&self, peer: Option<&Name>) -> Result<(), BadInput> {
+        if self.hosts().any(|host| peer.is_none_or(|peer| peer == host)) {
+            return Ok(());
+        }
+        let cause = peer.map_or("no peer takes instances now".into(), |peer| {
+            format!("\"{peer}\" takes no instances now")
+        });
+        Err(BadInput::new(
+            cause,
+            "add one with `eventloom peers add --forward`, or see its `refusal` at /api/v1/peers",
+        ))
     }
 }

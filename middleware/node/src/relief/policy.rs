@@ -249,7 +249,8 @@ impl Node {
             kept: escalations()
                 .map(|one| one.and_then(|one| one.measure.kept()).unwrap_or(1.0))
                 .fold(0.0, f64::max),
-            is_forwarded: !names.is_empty() && self.evaluators(id).all(|id| self.runs_elsewhere(id)),
+            is_forwarded: !names.is_empty()
+                && self.evaluators(id).all(|id| self.instances[id].away.is_some()),
         }
     }
 

@@ -7,6 +7,7 @@ mod discovery;
 mod engines;
 mod evaluation;
 mod exports;
+mod forwarding;
 mod generated;
 mod hierarchy;
 mod plans;

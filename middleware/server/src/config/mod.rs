@@ -90,6 +90,8 @@ pub struct Limits {
     pub sparql_queries: NonZeroU32,
     pub live_feeds: NonZeroU32,
     pub connections: NonZeroU32,
+    /// Other servers' instances that run here.
+    pub guests: u32,
     /// How long a client may keep the server waiting.
     #[serde(deserialize_with = "quantity::duration")]
     pub client_timeout: Duration,
@@ -152,6 +154,7 @@ impl Default for Limits {
             sparql_queries: count(4),
             live_feeds: count(256),
             connections: count(768),
+            guests: 1_000,
             client_timeout: Duration::from_secs(30),
         }
     }

@@ -98,7 +98,7 @@ pub(super) async fn observe(request: Request, next: Next) -> Response {
     let response = next.run(request).await;
     let (status, seconds) = (response.status().as_u16(), began.elapsed().as_secs_f64());
     let token = response.extensions().get().and_then(|caller: &Caller| caller.name.as_deref());
-    let is_data = matches!(&*route, "/api/v1/events" | "/api/v1/qos" | "/sparql");
+    let is_data = matches!(&*route, "/api/v1/events" | "/api/v1/qos" | "/api/v1/guests" | "/sparql");
     match (status, method) {
         (500.., _) => tracing::error!(method, route, status, token, "call failed"),
         (401 | 403, _) => tracing::warn!(method, route, status, token, "call refused"),

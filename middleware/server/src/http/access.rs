@@ -77,6 +77,7 @@ pub(super) const ROUTES: &[(&str, &str, Access)] = &[
     ("PUT", "/api/v1/peers/{name}", Whole(Operator)),
     ("DELETE", "/api/v1/peers/{name}", Whole(Operator)),
     ("POST", "/api/v1/offers", Screened(Viewer)),
+    ("POST", "/api/v1/guests", Whole(Operator)),
     ("GET", "/api/v1/streams", Screened(Viewer)),
     ("GET", "/api/v1/services/{id}/readings", Screened(Viewer)),
     ("GET", "/api/v1/requests/{name}/alarms", Screened(Viewer)),

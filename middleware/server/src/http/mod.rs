@@ -109,6 +109,7 @@ fn documented(is_demo: bool) -> OpenApiRouter<Api> {
         .routes(routes!(escalations::show, escalations::replace, escalations::stop))
         .routes(routes!(escalations::pause))
         .routes(routes!(escalations::resume))
+        .routes(routes!(peers::guests))
         .routes(routes!(storage::backup))
         .routes(routes!(storage::outputs, storage::switch_outputs))
 }

@@ -118,6 +118,11 @@ pub(super) async fn show(
                     &live["since"],
                 ));
             }
+            for peer in driver.peers.all() {
+                let (name, live) = (format!("peers/{}", peer.name), peer.shown().live);
+                let concern = || Concern::new(ConcernKind::Source, &name, live.services, &live.detail, None);
+                attention.extend(live.is_down().then(concern));
+            }
             for status in outbox.list().iter().filter(|status| status["state"] == "failing") {
                 let (name, detail) =
                     (status["name"].as_str().unwrap_or_default(), &status["last_error"]["detail"]);

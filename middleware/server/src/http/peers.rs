@@ -1,4 +1,4 @@
-//! The other servers that we call, and the route by which they import from us.
+//! The other servers that we call, and the routes by which they call us.
 
 use std::convert::Infallible;
 
@@ -19,7 +19,7 @@ use utoipa::ToSchema;
 use super::{Api, Problem};
 use crate::caller::Caller;
 use crate::inputs::document;
-use crate::peers::{Definition, Export, Following, Frame, Shown};
+use crate::peers::{Answers, Consignment, Definition, Export, Following, Frame, Shown};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct PeerList {
@@ -91,4 +91,15 @@ pub(super) async fn offers(State(api): State<Api>, caller: Caller, body: Bytes) 
     // With no keep-alive: a server whose node has stopped must fall silent.
     let events = ReceiverStream::new(receiver).map(|frame| Ok::<_, Infallible>(Event::default().data(frame)));
     Ok(Sse::new(events).into_response())
+}
+
+/// For a server that forwards: run its instances on these readings, and give their matches
+#[utoipa::path(post, path = "/api/v1/guests", request_body = Consignment, responses((status = 200, body = Answers)))]
+pub(super) async fn guests(
+    State(api): State<Api>,
+    caller: Caller,
+    body: Bytes,
+) -> Result<Json<Answers>, Problem> {
+    let most = api.config.limits.guests as usize;
+    api.call(move |driver| Ok(Json(driver.peers.guests.serve(&caller, from_a_server(&body)?, most)?))).await
 }

@@ -20,13 +20,15 @@ pub(crate) struct Definition {
     pub url: Option<String>,
     /// The names of the requests to import. A name may end in `*`.
     pub import: Vec<String>,
+    /// Whether our instances may be sent there, with their readings.
+    pub forward: bool,
     /// How long it may say nothing before it counts as down.
     timeout: String,
 }
 
 impl Default for Definition {
     fn default() -> Self {
-        Self { url: None, import: vec!["*".into()], timeout: USUAL_TIMEOUT.to_string() }
+        Self { url: None, import: vec!["*".into()], forward: false, timeout: USUAL_TIMEOUT.to_string() }
     }
 }
 

@@ -77,6 +77,17 @@ impl Link {
         self.in_time(response.chunk()).await
     }
 
+    pub async fn whole(&self, mut response: Response) -> Result<Vec<u8>, String> {
+        let mut body = Vec::new();
+        while let Some(chunk) = self.chunk(&mut response).await? {
+            body.extend_from_slice(&chunk);
+            if body.len() > LARGEST_MESSAGE {
+                return Err(format!("its reply is larger than {} MiB", LARGEST_MESSAGE >> 20));
+            }
+        }
+        Ok(body)
+    }
+
     async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
         let late = |_| format!("it has said nothing for {:?}", self.timeout);
         tokio::time::timeout(self.timeout, step).await.map_err(late)?.map_err(failed)

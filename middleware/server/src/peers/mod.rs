@@ -2,16 +2,20 @@
 //!
 //! An importer opens one feed for each peer (`following`). Its frames bring offers, matches and
 //! progress together, so that no progress is ever ahead of the matches that it covers (`export`,
-//! `import`, `roster`).
+//! `import`, `roster`). An owner calls each host with its instances' readings, and gets their matches
+//! in the reply (`forwarding`, `hosting`).
 
 mod definition;
 mod export;
 mod following;
+mod forwarding;
 mod frames;
+mod hosting;
 mod import;
 mod link;
 mod peer;
 mod roster;
+mod shipments;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -25,8 +29,10 @@ use crate::{Config, Denied, Driver};
 pub(crate) use definition::Definition;
 pub(crate) use export::Export;
 pub(crate) use frames::{Following, Frame};
+use hosting::Guests;
 use link::Link;
 pub(crate) use peer::{Peer, Shown};
+pub(crate) use shipments::{Answers, Consignment};
 
 /// [`Definition`], by name.
 const PEERS: &str = "peers";
@@ -37,6 +43,7 @@ pub(crate) struct Peers {
     known: Mutex<BTreeMap<String, Arc<Peer>>>,
     /// By peer. Held while one is being changed.
     tasks: tokio::sync::Mutex<BTreeMap<String, JoinSet<()>>>,
+    pub guests: Guests,
 }
 
 impl Peers {
@@ -141,7 +148,12 @@ impl Driver {
         let mut tasks = JoinSet::new();
         // Asked again at every start, since the configuration may have changed.
         match Link::new(&peer.name, &peer.definition, config) {
-            Ok(link) => _ = tasks.spawn(following::follow(self.clone(), peer.clone(), link)),
+            Ok(link) => {
+                if peer.definition.forward {
+                    tasks.spawn(forwarding::serve(self.clone(), peer.clone(), link.clone()));
+                }
+                tasks.spawn(following::follow(self.clone(), peer.clone(), link));
+            }
             Err(error) => block_in_place(|| peer.fail(self, format!("{}; {}", error.cause, error.remedy))),
         }
         tasks

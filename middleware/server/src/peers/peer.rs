@@ -39,6 +39,11 @@ pub(crate) struct Live {
     pub matches: u64,
     /// The first of the offers that cannot be imported, each with the reason.
     pub skipped: Vec<String>,
+    /// How many of our instances it runs now. Null while it takes none.
+    #[schema(required)]
+    pub forwarded: Option<usize>,
+    /// Why it takes none, if it is meant to.
+    pub refusal: String,
     /// Whether a `peer_down` notice is still owed its `peer_up`.
     #[serde(skip)]
     is_reported: bool,
@@ -53,10 +58,22 @@ pub(crate) struct Shown {
     pub live: Live,
 }
 
+impl Live {
+    pub fn is_down(&self) -> bool {
+        self.status == Contact::Down
+    }
+}
+
 impl Peer {
     pub(super) fn new(name: &str, definition: Definition, earlier: Option<&Self>) -> Arc<Self> {
         let live = earlier.map(|earlier| earlier.live.borrow().clone()).unwrap_or_default();
-        let live = watch::Sender::new(Live { status: Contact::Connecting, detail: String::new(), ..live });
+        let live = watch::Sender::new(Live {
+            status: Contact::Connecting,
+            detail: String::new(),
+            forwarded: None,
+            refusal: String::new(),
+            ..live
+        });
         Arc::new(Self { name: name.into(), definition, live })
     }
 
@@ -69,7 +86,11 @@ impl Peer {
     pub async fn first_contact(&self) {
         let patience = std::time::Duration::from_millis(3 * self.definition.timeout().0 as u64);
         let mut live = self.live.subscribe();
-        _ = tokio::time::timeout(patience, live.wait_for(|live| live.status != Contact::Connecting)).await;
+        let is_known = |live: &Live| {
+            live.status != Contact::Connecting
+                && (!self.definition.forward || live.forwarded.is_some() || !live.refusal.is_empty())
+        };
+        _ = tokio::time::timeout(patience, live.wait_for(is_known)).await;
     }
 
     /// How the ids of its offers begin here.
