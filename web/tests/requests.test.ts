@@ -74,7 +74,7 @@ test("the editor completes real names, marks errors in place, and says why there
 
   for (const example of await card(page, "Examples").getByRole("button").all()) {
     await example.click();
-    const name = /detect ([\w-]+)/.exec(await editor.innerText())?.[1];
+    const name = /(?:detect |RSTREAM <)([\w-]+)/.exec(await editor.innerText())?.[1];
     await expect(card(page, `Plan for ${name}`)).toBeVisible();
   }
 });
@@ -99,6 +99,7 @@ test("a request is edited and deleted by keyboard alone", async ({ page, server,
     await page.keyboard.press("Enter");
   };
   await press(link(page, "slow"));
+  await expect(card(page, "Definition")).toContainText("require accuracy >= 90%");
   await press(link(page, "Edit"));
   await reach(page.getByLabel("Request text"));
   await page.keyboard.press("ControlOrMeta+a");

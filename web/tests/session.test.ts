@@ -58,7 +58,7 @@ test.describe("with tokens", () => {
     await signIn(page, secret("quay"));
     await link(page, "Services").click();
     await expect(card(page, "Directory").getByRole("link")).toHaveText(["quay-loop", "quay-radar"]);
-    for (const view of ["", "services/quay-loop", "hierarchy", "sparql"]) {
+    for (const view of ["", "services/quay-loop", "hierarchy", "load", "sparql"]) {
       await open(page, view);
       await expect(page.getByRole("main")).not.toContainText("bridge");
     }
@@ -75,8 +75,8 @@ test("reconnect after a server restart", async ({ page, server, expectedErrors }
 
   expectedErrors.push(/net::ERR_(CONNECTION|EMPTY|CONTENT_LENGTH|INCOMPLETE|SOCKET)/);
   await server.kill();
-  await expect(page.getByRole("alert")).toContainText("The server does not answer");
   await expect(page.getByText("Disconnected")).toBeVisible();
+  await expect(page.getByRole("alert")).toContainText("The server does not answer");
   await expect(matches, "what was known stays").toHaveText([/speed 11/]);
   await expectAccessible(page);
 

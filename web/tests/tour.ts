@@ -17,6 +17,7 @@ export const DEMO_VIEWS = [
   ["mappings", "mappings", ".cm-editor"],
   ["set-aside", "set-aside", ".card"],
   ["hierarchy", "hierarchy", ".node"],
+  ["load", "load", ".chart canvas"],
   ["sparql", "sparql", "tbody tr"],
 ] as const;
 
@@ -27,6 +28,7 @@ export const EMPTY_VIEWS = [
   ["services", "services", "No services yet"],
   ["set-aside", "set-aside", "Nothing has been set aside"],
   ["hierarchy", "hierarchy", "The hierarchy is empty"],
+  ["load", "load", "No readings have come"],
   ["sparql", "sparql", "No solutions"],
   ["nowhere", "no/such/page", "Nothing is at this address"],
 ] as const;

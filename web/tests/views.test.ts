@@ -18,11 +18,12 @@ test.describe("the demo", () => {
     }
   });
 
-  test("its controls kill, revive and degrade a sensor", async ({ page }) => {
+  test("its controls degrade and revive a sensor, and start a burst", async ({ page, server }) => {
+    // This keeps the city's own faults away from it.
+    await server.post("demo", { action: "revive", service: "quarry-road-loop" });
     await open(page, "services/quarry-road-loop");
     const accuracy = card(page, "Quality").getByRole("row", { name: /^Accuracy/ });
-    // The city may have struck it already.
-    await button(page, "Kill quarry-road-loop").dispatchEvent("click");
+    await button(page, "Kill quarry-road-loop").click();
     await expect(page.locator(".pill")).toHaveText("Down");
     await link(page, "Overview").click();
     await expect(headline(page)).toHaveText(/requests? (is|are) blind/);
@@ -33,6 +34,11 @@ test.describe("the demo", () => {
     await button(page, "Degrade quarry-road-loop").click();
     await expect(accuracy).toContainText("Reported");
     await expect(accuracy).not.toContainText("98%");
+
+    await link(page, "Load").click();
+    await button(page, "Start a burst").click();
+    await expect(button(page, "A burst is running")).toBeVisible();
+    await expect(card(page, "Escalations")).toContainText("Started by the controller");
   });
 });
 

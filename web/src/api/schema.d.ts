@@ -107,6 +107,77 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/escalations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the escalations in force, oldest first */
+        get: operations["get_escalations"];
+        put?: never;
+        /** Start an escalation on a stream or a request */
+        post: operations["post_escalations"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/escalations/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show an escalation */
+        get: operations["get_escalations_id"];
+        /** Replace an escalation's strategy. Its target stays, and may be left out */
+        put: operations["put_escalations_id"];
+        post?: never;
+        /** Stop an escalation. What it has deferred is taken back */
+        delete: operations["delete_escalations_id"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/escalations/{id}/pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Pause an escalation */
+        post: operations["post_escalations_id_pause"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/escalations/{id}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Resume a paused escalation */
+        post: operations["post_escalations_id_resume"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/events": {
         parameters: {
             query?: never;
@@ -169,6 +240,23 @@ export interface paths {
         put?: never;
         /** Import services from any CSV through a template */
         post: operations["post_imports"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/load": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show input, capacity and backlog for each stream and request, and where their readings went */
+        get: operations["get_load"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -873,7 +961,10 @@ export interface components {
             duplicate: number;
             /** Format: int64 */
             invalid: number;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description The accepted readings of this call that a pre-filter had dropped by its end.
+             */
             prefiltered: number;
             /** Format: int64 */
             read: number;
@@ -881,6 +972,8 @@ export interface components {
             /** Format: int64 */
             unrouted: number;
         };
+        /** @enum {string} */
+        DeferralOrder: "oldest_first" | "newest_first";
         DeliveryError: {
             detail: string;
             time: components["schemas"]["Time"];
@@ -912,18 +1005,12 @@ export interface components {
         };
         /** @enum {string} */
         DemoFaultKind: "degraded" | "dead" | "broken";
-        DemoHappening: {
-            text: string;
-            time: components["schemas"]["Time"];
-        };
         DemoScene: {
             about: string;
             burst_until: components["schemas"]["Time"] | null;
             /** @description Requests that work in this city. */
             examples: components["schemas"]["DemoExample"][];
             faults: components["schemas"]["DemoFault"][];
-            /** @description What really happened, which the server is not told. Oldest first. */
-            story: components["schemas"]["DemoHappening"][];
         };
         /** @description A service, as it is registered and shown. */
         Description: {
@@ -991,6 +1078,70 @@ export interface components {
             kind: components["schemas"]["ServiceKind"];
             status: components["schemas"]["ServiceStatus"];
         };
+        /** @description An order in force. What it leaves out is null. */
+        Escalation: {
+            /** Format: int32 */
+            after: number | null;
+            by: components["schemas"]["EscalationOwner"];
+            /** @description Why the controller chose it, or why it has less effect than it might seem to. */
+            detail: string;
+            /** Format: int64 */
+            id: number;
+            /** Format: int32 */
+            interval_ms: number | null;
+            /** Format: int32 */
+            most: number | null;
+            order: components["schemas"]["DeferralOrder"] | null;
+            peer: string | null;
+            /** Format: int32 */
+            rate: number | null;
+            request: string | null;
+            /** Format: double */
+            share: number | null;
+            since: string;
+            state: components["schemas"]["EscalationState"];
+            strategy: components["schemas"]["OverloadStrategy"];
+            stream: string | null;
+        };
+        /** @description A stream or a request, a strategy, and that strategy's parameters. */
+        EscalationOrder: {
+            /**
+             * Format: int32
+             * @description `shed_count`: one reading is shed after so many.
+             */
+            after?: number | null;
+            /**
+             * Format: int32
+             * @description `shed_interval`: the first `most` readings of each interval are kept.
+             */
+            interval_ms?: number | null;
+            /** Format: int32 */
+            most?: number | null;
+            order?: components["schemas"]["DeferralOrder"] | null;
+            /** @description `forward`: by default any. */
+            peer?: string | null;
+            /**
+             * Format: int32
+             * @description `defer`: the most readings a second to take back. 0 holds them all.
+             */
+            rate?: number | null;
+            request?: string | null;
+            /**
+             * Format: double
+             * @description `shed_probability` and `shed_semantic`: of the readings. `forward`: of the instances, by default all.
+             */
+            share?: number | null;
+            strategy: components["schemas"]["OverloadStrategy"];
+            /** @description A service's id. */
+            stream?: string | null;
+        };
+        /** @enum {string} */
+        EscalationOwner: "operator" | "controller";
+        /** @enum {string} */
+        EscalationState: "active" | "paused";
+        Escalations: {
+            escalations: components["schemas"]["Escalation"][];
+        };
         Evidence: {
             service: string;
             signal: string;
@@ -1003,6 +1154,26 @@ export interface components {
             };
             members: components["schemas"]["Member"][];
             tree: components["schemas"]["Branch"];
+        };
+        /** @description Readings since the server started. `received` is the sum of the rest. */
+        Fates: {
+            /**
+             * Format: int64
+             * @description Still on disk.
+             */
+            deferred: number;
+            /** Format: int64 */
+            forwarded: number;
+            /** Format: int64 */
+            prefiltered: number;
+            /** Format: int64 */
+            processed: number;
+            /** Format: int64 */
+            received: number;
+            /** Format: int64 */
+            refused: number;
+            /** Format: int64 */
+            shed: number;
         };
         FieldRule: string | {
             /** Format: double */
@@ -1116,6 +1287,76 @@ export interface components {
             status: components["schemas"]["ServiceStatus"];
             used_by?: components["schemas"]["User"][] | null;
         };
+        /** @description The rates and the capacity are readings a second. */
+        LoadFigures: {
+            /**
+             * Format: int64
+             * @description Readings on disk.
+             */
+            backlog: number;
+            /** Format: double */
+            capacity: number | null;
+            events: components["schemas"]["Fates"];
+            /** Format: double */
+            input_rate: number;
+            /** Format: double */
+            processed_rate: number;
+            /**
+             * Format: double
+             * @description Input over capacity.
+             */
+            utilisation: number;
+        };
+        LoadReport: {
+            escalations: components["schemas"]["Escalation"][];
+            /** @description A sample a second, for five minutes. */
+            history: components["schemas"]["LoadSample"][];
+            request_count: number;
+            requests: components["schemas"]["RequestLoad"][];
+            state: components["schemas"]["LoadState"];
+            /**
+             * Format: int32
+             * @description `capacity` under `[overload]`.
+             */
+            stated_capacity: number | null;
+            stream_count: number;
+            streams: components["schemas"]["StreamLoad"][];
+            time: string;
+            total: components["schemas"]["LoadFigures"];
+        };
+        /** @description The rates are readings a second. */
+        LoadSample: {
+            /**
+             * Format: int64
+             * @description Readings on disk.
+             */
+            backlog: number;
+            /** Format: double */
+            capacity: number | null;
+            /**
+             * Format: double
+             * @description Put on disk.
+             */
+            deferred: number;
+            /** Format: double */
+            forwarded: number;
+            /** Format: double */
+            input_rate: number;
+            /** Format: double */
+            prefiltered: number;
+            /** Format: double */
+            processed: number;
+            /** Format: double */
+            refused: number;
+            /** Format: double */
+            shed: number;
+            time: string;
+        };
+        /**
+         * @description `overloaded` while the controller has any escalation in force.
+         * @enum {string}
+         */
+        LoadState: "calm" | "overloaded";
         /** @description Latitude and longitude, or the two ends of a segment. */
         Location: number[] | number[][];
         /** @description Where a vendor's messages keep the service, the time and the values. */
@@ -1138,7 +1379,7 @@ export interface components {
         Match: {
             end: components["schemas"]["Time"];
             evidence: components["schemas"]["Evidence"][];
-            /** @description Depends only on request, key and end. */
+            /** @description Depends only on request, key and end, and for a query on its row. */
             id: string;
             key: string | null;
             /** Format: int32 */
@@ -1301,6 +1542,8 @@ export interface components {
         Outputs: {
             enabled: boolean;
         };
+        /** @enum {string} */
+        OverloadStrategy: "shed_interval" | "shed_count" | "shed_probability" | "shed_semantic" | "defer" | "forward" | "replan" | "refuse";
         Overview: {
             alarms: components["schemas"]["AlarmCounts"];
             /** @description In the order of their kinds, and at most 20 of each. */
@@ -1398,6 +1641,8 @@ export interface components {
             reason: string;
             topic: string;
         };
+        /** @enum {string} */
+        Priority: "critical" | "high" | "normal" | "low";
         /** @description RFC 9457. A request that no plan meets also has `request`, `key`, `feasible` and `reasons`. */
         Problem: {
             /** Format: int64 */
@@ -1461,7 +1706,7 @@ export interface components {
         };
         /** @description What a request would have fired. */
         Replay: {
-            /** @description False if a bound on the work cut the stretch short. */
+            /** @description False if a bound on the work cut the stretch short, or an evaluation failed. */
             complete: boolean;
             /**
              * Format: int64
@@ -1526,6 +1771,13 @@ export interface components {
             /** @description Only after a write. */
             warnings?: string[] | null;
         };
+        RequestLoad: {
+            load: components["schemas"]["LoadFigures"];
+            name: string;
+            /** @description Its `overload` clause. */
+            overload: string | null;
+            priority: components["schemas"]["Priority"];
+        };
         /** @description `detail` and `state` are those of its worst instance, and `members` those of all. */
         RequestSummary: {
             detail: string;
@@ -1546,13 +1798,6 @@ export interface components {
         Rows: Record<string, never> | Record<string, never>[];
         /** @description One second. */
         Sample: {
-            /** Format: int64 */
-            adaptations: number;
-            /**
-             * Format: double
-             * @description The mean time from a match's end until it was found.
-             */
-            delay_ms: number | null;
             /**
              * Format: double
              * @description The mean time from a batch's parsing until it was evaluated and on disk.
@@ -1570,8 +1815,6 @@ export interface components {
              * @description Those that were accepted.
              */
             readings: number;
-            /** Format: int64 */
-            set_aside: number;
             time: components["schemas"]["Time"];
         };
         Scalar: number | string | boolean | null;
@@ -1704,6 +1947,12 @@ export interface components {
         };
         StreamList: {
             streams: components["schemas"]["StreamEntry"][];
+        };
+        StreamLoad: {
+            id: string;
+            load: components["schemas"]["LoadFigures"];
+            /** @description The highest among the requests that read it. */
+            priority: components["schemas"]["Priority"];
         };
         Submitted: components["schemas"]["RequestDetails"] | components["schemas"]["RequestList"];
         Subscription: {
@@ -2028,6 +2277,219 @@ export interface operations {
             };
         };
     };
+    get_escalations: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Escalations"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_escalations: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EscalationOrder"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Escalation"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_escalations_id: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Escalation"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_escalations_id: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EscalationOrder"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Escalation"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_escalations_id: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It has stopped */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_escalations_id_pause: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Escalation"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_escalations_id_resume: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Escalation"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     post_events: {
         parameters: {
             query?: {
@@ -2173,6 +2635,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ImportReport"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_load: {
+        parameters: {
+            query?: {
+                /** @description How many of the busiest streams and requests to list: by default 100, and at most 1000. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LoadReport"];
                 };
             };
             /** @description A refusal or a failure */
@@ -2684,6 +3177,7 @@ export interface operations {
         };
         requestBody: {
             content: {
+                "application/sparql-query": string;
                 "text/plain": string;
                 "text/turtle": string;
             };
@@ -2767,6 +3261,7 @@ export interface operations {
         };
         requestBody: {
             content: {
+                "application/sparql-query": string;
                 "text/plain": string;
                 "text/turtle": string;
             };
@@ -3548,6 +4043,7 @@ export interface operations {
         };
         requestBody: {
             content: {
+                "application/sparql-query": string;
                 "text/plain": string;
                 "text/turtle": string;
             };

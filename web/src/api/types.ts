@@ -41,3 +41,6 @@ export type Trial = Posted<"/api/v1/trials">;
 export type Tried = Trial["requests"][number];
 export type ImportReport = Posted<"/api/v1/imports">;
 export type Preview = Posted<"/api/v1/events/preview">;
+export type Load = Got<"/api/v1/load">;
+export type Escalation = Load["escalations"][number];
+export type Order = paths["/api/v1/escalations"]["post"]["requestBody"]["content"]["application/json"];

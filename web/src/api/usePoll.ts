@@ -15,13 +15,16 @@ export function usePoll<Data>(ask: Ask<Data> | null, pauseMs = 1000): Polled<Dat
   useEffect(() => {
     if (!ask || !online) return;
     const stop = new AbortController();
+    let unanswered = 0;
     const step = async () => {
       try {
         const data = await ask(stop.signal);
+        unanswered = 0;
         if (!stop.signal.aborted) setLast({ ask, data });
       } catch (error) {
         const failure = Failure.of(error);
-        if (stop.signal.aborted) return;
+        // A server that is gone is told once, for the whole page, and the heartbeat needs a moment to find out.
+        if (stop.signal.aborted || (failure.problem.status === 0 && ++unanswered < 3)) return;
         // What was there stays through a passing fault, but not once the server has refused it.
         const { status } = failure.problem;
         const passing = status === 0 || status === 429 || status >= 500;

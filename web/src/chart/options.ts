@@ -57,7 +57,7 @@ export function options(design: () => Design): Omit<uPlot.Options, "width" | "he
       {
         ...axis,
         grid: { stroke: colour("line"), width: 1 },
-        space: 36,
+        space: 30,
         size: (_, labels) => 16 + 6.5 * Math.max(3, ...(labels ?? []).map((label) => label.length)),
         values: (_, ticks) => ticks.map((tick) => design().format(tick)),
       },

@@ -2,6 +2,7 @@ import { Highlighted } from "../editor/Code";
 import { lookOf } from "../parts/looks";
 import { Mark } from "../parts/State";
 import { serviceHref } from "../shell/address";
+import { short, shortPattern } from "../words/names";
 import type { GraphNode } from "./Graph";
 
 export type Layer = { id: string; status?: string; used: boolean; left?: boolean; note?: string };
@@ -21,7 +22,8 @@ const LETTER = 7.25;
 const WIDEST = 248;
 
 /** A pattern, over the stack of services that can deliver it. Its size is worked out, as the layout needs it first. */
-export function stacked({ id, text, title = text, href, layers, more, look }: Stack): GraphNode {
+export function stacked({ id, text: whole, title = whole, href, layers, more, look }: Stack): GraphNode {
+  const text = shortPattern(whole);
   const width = layers.length > 0 ? WIDEST : Math.min(WIDEST, Math.ceil(text.length * LETTER) + 24);
   // Lines break between words, so they are seldom full.
   const lines =
@@ -64,7 +66,7 @@ function LayerRow({ id, status, used, left, note }: Layer) {
     <li class={`${used ? "used" : ""} ${left ? "left" : ""}`}>
       {status && <Mark of={status} named={!ailment} />}
       <a class="clip" href={serviceHref(id)} title={id}>
-        {id}
+        {short(id)}
       </a>
       {ailment ? `${ailment}${used ? ", in use" : ""}` : note}
     </li>

@@ -4,6 +4,7 @@ import { Icon } from "../parts/Icon";
 import { State } from "../parts/State";
 import { go, href, serviceHref } from "../shell/address";
 import { useTheme } from "../shell/theme";
+import { short } from "../words/names";
 import { Atlas } from "./Atlas";
 import type { Spot } from "./paint";
 import type { Place } from "./places";
@@ -83,7 +84,7 @@ function Tip({
     <div class="readout" style={{ ...side, top: y, translate: y > 150 ? "0 -100%" : "0" }}>
       {services.slice(0, 5).map(({ id }) => (
         <div key={id} class="row">
-          <strong class="clip">{id}</strong> <State of={statuses.get(id) ?? "up"} />
+          <strong class="clip">{short(id)}</strong> <State of={statuses.get(id) ?? "up"} />
         </div>
       ))}
       {services.length > 5 && <div class="muted">and {services.length - 5} more</div>}

@@ -4,6 +4,7 @@ import type { Statuses } from "../api/useStatuses";
 import { FONT } from "../chart/options";
 import { lookOf, STATUSES } from "../parts/looks";
 import { colour } from "../shell/theme";
+import { short } from "../words/names";
 import type { Place } from "./places";
 
 /** A mark on the screen. It has the status of the place's worst service. */
@@ -44,7 +45,7 @@ export function paint(pen: Pen, map: LeafletMap, places: readonly Place[], statu
   }
   // Thin lines are many times quicker to draw.
   Object.assign(pen, {
-    strokeStyle: colour("road"),
+    strokeStyle: colour(few ? "road" : "line-strong"),
     lineWidth: few ? 5 : 1,
     lineCap: few ? "round" : "butt",
   });
@@ -95,7 +96,7 @@ function paintNames(pen: Pen, spots: Spot[], few: boolean, size: Point): void {
   const boxes = (spots: Spot[]) => spots.map(({ x, y }) => ({ x, y, half: 8 }));
   const taken = boxes(ailing);
   const place = (spot: Spot, text: string) => {
-    const name = text.length > 28 ? `…${text.slice(-27)}` : text;
+    const name = short(text);
     const half = pen.measureText(name).width / 2 + 6;
     const x = Math.max(half, Math.min(size.x - half, spot.x));
     const gap = spot.status === "up" ? 14 : 20;

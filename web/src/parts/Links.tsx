@@ -1,10 +1,11 @@
 import { Fragment } from "preact";
 import { requestHref, serviceHref } from "../shell/address";
+import { short } from "../words/names";
 
 export function ServiceLink({ id }: { id: string }) {
   return (
-    <a class="name" href={serviceHref(id)}>
-      {id}
+    <a class="name" href={serviceHref(id)} title={id}>
+      {short(id)}
     </a>
   );
 }
@@ -25,9 +26,9 @@ export function ServiceLinks({ ids, most = 3 }: { ids: readonly string[]; most?:
 
 export function RequestLink({ name, instance }: { name: string; instance?: string | null }) {
   return (
-    <a class="name" href={requestHref(name, instance)}>
+    <a class="name" href={requestHref(name, instance)} title={instance ?? undefined}>
       {name}
-      {instance && ` · ${instance}`}
+      {instance && ` · ${short(instance)}`}
     </a>
   );
 }

@@ -5,6 +5,7 @@ import { HierarchyView } from "../views/hierarchy/HierarchyView";
 import { ImportView } from "../views/inputs/ImportView";
 import { MappingView } from "../views/inputs/MappingView";
 import { SetAsideView } from "../views/inputs/SetAsideView";
+import { LoadView } from "../views/load/LoadView";
 import { OverviewView } from "../views/overview/OverviewView";
 import { RequestView } from "../views/request/RequestView";
 import { RequestsView } from "../views/requests/RequestsView";
@@ -33,6 +34,8 @@ export function View({ address: { view, subject, query } }: { address: Address }
       return <SetAsideView query={query} />;
     case "hierarchy":
       return <HierarchyView query={query} />;
+    case "load":
+      return <LoadView />;
     case "sparql":
       return <SparqlView query={query} />;
     default:

@@ -1,4 +1,5 @@
 import type { PlanChange } from "../api/types";
+import { short } from "./names";
 
 const STEPS: Record<string, string> = {
   local: "swapped for an equivalent",
@@ -10,7 +11,7 @@ const STEPS: Record<string, string> = {
 /** At most three names, and how many more. */
 export function listed(names: readonly string[]): string {
   const more = names.length - 3;
-  return names.slice(0, 3).join(", ") + (more > 0 ? ` and ${more} more` : "");
+  return names.slice(0, 3).map(short).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
 export function causeText({ cause, critical }: PlanChange): string {
@@ -23,7 +24,7 @@ export function causeText({ cause, critical }: PlanChange): string {
     fault: `${who} sent faulty values`,
     removal: `${who} was removed`,
     operator: "An operator changed a service's mode",
-    quality: critical.length > 0 ? `${critical[0]} got worse` : "Quality changed",
+    quality: critical.length > 0 ? `${listed(critical.slice(0, 1))} got worse` : "Quality changed",
     reuse: "A reused request changed",
     recovery: "A better service came back",
     registration: "A better service was registered",

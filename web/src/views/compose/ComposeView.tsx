@@ -6,6 +6,7 @@ import { Missing } from "../../parts/Missing";
 import { Page } from "../../parts/Page";
 import { Restricted } from "../../parts/Restricted";
 import { href, requestHref } from "../../shell/address";
+import { withPercentages } from "../../words/metrics";
 import { Composer } from "./Composer";
 
 export function ComposeView({ query }: { query: URLSearchParams }) {
@@ -38,7 +39,13 @@ export function EditView({ name, query }: { name: string; query: URLSearchParams
     >
       <Restricted operator>
         <Loaded from={running}>
-          {({ text }) => <Composer editing={name} original={text} text={query.get("text") ?? text} />}
+          {({ text }) => (
+            <Composer
+              editing={name}
+              original={withPercentages(text)}
+              text={query.get("text") ?? withPercentages(text)}
+            />
+          )}
         </Loaded>
       </Restricted>
     </Page>

@@ -37,5 +37,9 @@ async function fromRegistry(signal: AbortSignal) {
       title: "Something that does not happen",
       text: `detect stays-high:\n  seq(${one} > 30, no ${one} < 25 for 15m)\n`,
     },
+    {
+      title: "Continuous SPARQL",
+      text: `REGISTER RSTREAM <peak> AS\nSELECT (MAX(?value) AS ?peak)\nFROM NAMED WINDOW <w> ON ${one} [RANGE 10m STEP 1m]\nWHERE { WINDOW <w> { ?reading sosa:hasSimpleResult ?value } }\n`,
+    },
   ];
 }

@@ -87,12 +87,12 @@ function Drawing({ hierarchy: { nodes, edges, total } }: { hierarchy: Hierarchy 
         icon="hierarchy"
         title="The hierarchy is empty"
         actions={
-          <a class="button" href={href("import")}>
-            Import a CSV
+          <a class="button" href={href("new")}>
+            Write a request
           </a>
         }
       >
-        It grows from the services that you register and the requests that you start.
+        It grows from patterns: the requests that you start, and the complex services that you register.
       </Empty>
     );
   }

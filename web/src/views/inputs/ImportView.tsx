@@ -80,7 +80,10 @@ function Importer() {
               onSubmit={() => send(true)}
             />
             <div class="inset ruled stack tight">
-              <p class="muted small">A name in braces is filled in from that column:</p>
+              <p class="muted small">
+                List what the sensors measure under <code>observes</code>. A name in braces is filled in from
+                that column:
+              </p>
               <ul class="row">
                 {table.columns.slice(0, 60).map((name) => (
                   <li key={name}>

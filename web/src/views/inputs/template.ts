@@ -33,10 +33,12 @@ function cells(line: string, mark: string): string[] {
 export function guessTemplate(columns: string[]): string {
   const all = (pattern: RegExp) => columns.filter((name) => pattern.test(name)).map((name) => `{${name}}`);
   const first = (pattern: RegExp) => all(pattern)[0];
+  // A latitude goes with the longitude of the same stem, wherever that column stands.
+  const stem = (name: string) => name.replace(/(lat(itude)?|lon|lng|long(itude)?)\}$/i, "");
   const longitudes = all(/(^|[\W_])(lon|lng|long|longitude)$/i);
   const points = all(/(^|[\W_])lat(itude)?$/i)
-    .slice(0, Math.min(2, longitudes.length))
-    .map((lat, index) => [lat, longitudes[index]]);
+    .flatMap((lat) => longitudes.filter((lon) => stem(lon) === stem(lat)).map((lon) => [lat, lon]))
+    .slice(0, 2);
   const accuracy = first(/^accuracy$/i);
   const template = {
     id: first(/^(id|service|sensor)$/i) ?? first(/[\W_]id$/i) ?? first(/id$/i) ?? first(/./),

@@ -1,4 +1,7 @@
+import { useCallback } from "preact/hooks";
+import { answer, api } from "../../api/client";
 import type { Concern } from "../../api/types";
+import { usePoll } from "../../api/usePoll";
 import { Card } from "../../parts/Card";
 import { Empty } from "../../parts/Empty";
 import { RequestLink, ServiceLink } from "../../parts/Links";
@@ -6,12 +9,17 @@ import { Scroller } from "../../parts/Scroller";
 import { State } from "../../parts/State";
 import { Ago } from "../../parts/Time";
 import { href } from "../../shell/address";
-import { useOverview } from "../../shell/session";
+import { useOverview, useSession } from "../../shell/session";
 import { amount, counted } from "../../words/numbers";
 import { sentence } from "../../words/prose";
 
 export function Attention() {
   const { attention, requests, services } = useOverview();
+  const ask = useCallback((signal: AbortSignal) => answer(api.GET("/api/v1/escalations", { signal })), []);
+  const running =
+    usePoll(useSession().limited ? null : ask, 2000).data?.escalations.filter(
+      ({ state }) => state === "active",
+    ) ?? [];
   const shown = (...kinds: string[]) => attention.filter(({ kind }) => kinds.includes(kind)).length;
   const moreRequests = requests.blind + requests.degraded - shown("blind", "degraded");
   const moreServices = services.down + services.faulty - shown("down", "faulty");
@@ -32,12 +40,25 @@ export function Attention() {
   );
   return (
     <Card flush title="Needs attention" note={attention.length > 0 && "worst first"} actions={more}>
-      {attention.length === 0 ? (
+      {attention.length + running.length === 0 ? (
         <Empty icon="check" title="Nothing needs attention" />
       ) : (
         <Scroller label="What needs attention">
           <ul class="entries">
             {grave.map(entry)}
+            {running.length > 0 && (
+              <li>
+                <State of="escalation" />
+                <div>
+                  <a class="name" href={href("load")}>
+                    Load
+                  </a>{" "}
+                  <span class="muted">
+                    {counted(running.length, "escalation is", "escalations are")} running.
+                  </span>
+                </div>
+              </li>
+            )}
             {attention.slice(grave.length).map(entry)}
           </ul>
         </Scroller>

@@ -14,6 +14,7 @@ import { Table } from "../../parts/Table";
 import { Clock } from "../../parts/Time";
 import { Values } from "../../parts/Values";
 import { useSession } from "../../shell/session";
+import { short } from "../../words/names";
 import { counted } from "../../words/numbers";
 import { Evidence } from "./MatchTable";
 
@@ -69,7 +70,7 @@ export function Alarms({ name, each }: { name: string; each: boolean }) {
                 }}
                 columns={[
                   { title: "Raised", cell: ({ raised }) => <Clock time={raised} /> },
-                  each && { title: "Instance", cell: ({ key }) => key },
+                  each && { title: "Instance", cell: ({ key }) => short(key ?? "") },
                   { title: "State", cell: ({ state }) => <State of={state} /> },
 
                   {

@@ -9,6 +9,7 @@ import { Pager } from "../../parts/Pager";
 import { Search } from "../../parts/Search";
 import { Mark } from "../../parts/State";
 import { amend, href, offsetOf } from "../../shell/address";
+import { short } from "../../words/names";
 import { amount } from "../../words/numbers";
 
 const PAGE = 14;
@@ -57,7 +58,7 @@ export function Instances({ request: { name, states }, selected, query }: Props)
                   title={key ?? undefined}
                 >
                   <Mark of={state} named={state === "ok"} />
-                  <span class="clip">{key}</span>
+                  <span class="clip">{short(key ?? "")}</span>
                   {state !== "ok" && <span class={`toned ${lookOf(state).tone}`}>{state}</span>}
                 </a>
               </li>

@@ -6,6 +6,7 @@ import { State } from "../../parts/State";
 import { Table } from "../../parts/Table";
 import { Clock } from "../../parts/Time";
 import { Values } from "../../parts/Values";
+import { short, shortPattern } from "../../words/names";
 import { duration, scalar } from "../../words/numbers";
 
 type Props = {
@@ -31,7 +32,7 @@ export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
       details={{ open, onOpen: toggle, show: (match) => <Evidence match={match} /> }}
       columns={[
         { title: "Ended", cell: ({ end }) => <Clock time={end} /> },
-        keyed && { title: "Instance", cell: ({ key }) => key },
+        keyed && { title: "Instance", cell: ({ key }) => short(key ?? "") },
         { title: "Values", cell: (match) => <Gist match={match} /> },
         {
           title: "Lasted",
@@ -56,7 +57,7 @@ export function Evidence({ match: { evidence } }: { match: Match }) {
             <Clock fine time={time} />
           </span>{" "}
           <code>
-            <Highlighted text={signal} />
+            <Highlighted text={shortPattern(signal)} />
           </code>{" "}
           {value === null ? (
             "matched"
@@ -78,7 +79,9 @@ function Gist({ match: { values, evidence, recovered, state } }: { match: Match 
   const shown =
     Object.keys(values).length > 0
       ? values
-      : Object.fromEntries(readings.map(({ signal, value }) => [signal.replace(/^[^@]*@/, "@"), value]));
+      : Object.fromEntries(
+          readings.map(({ signal, value }) => [shortPattern(signal).replace(/^[^@]*@/, "@"), value]),
+        );
   return (
     <>
       <Values of={shown} />

@@ -8,6 +8,7 @@ import { Loaded } from "../../parts/Loaded";
 import { Mark } from "../../parts/State";
 import { amend } from "../../shell/address";
 import { boundText, inMetricOrder, isShare, metricName, metricValue } from "../../words/metrics";
+import { short } from "../../words/names";
 import { amount, counted, percent } from "../../words/numbers";
 import { annotate } from "./annotations";
 
@@ -44,7 +45,7 @@ export function Quality({ instance, history, query }: Props) {
     </>
   );
   return (
-    <Card title={instance.key ? `Quality at ${instance.key}` : "Quality"} actions={actions}>
+    <Card title={instance.key ? `Quality at ${short(instance.key)}` : "Quality"} actions={actions}>
       <Figures
         of={[
           [`${metricName(metric)} now`, now === undefined ? "unknown" : metricValue(metric, now)],

@@ -7,6 +7,7 @@ import { FONT } from "../../chart/options";
 import { lookOf } from "../../parts/looks";
 import { colour } from "../../shell/theme";
 import { swapped } from "../../words/changes";
+import { short } from "../../words/names";
 
 type Story = Pick<History, "points" | "changes"> & { metric: string; bound: Bound | undefined };
 
@@ -57,7 +58,8 @@ function drawChanges(plot: uPlot, { changes }: Story): void {
     pen.stroke(new Path2D(`M${x} -8V${height}`));
     pen.globalCompositeOperation = "source-over";
     const [joined, ...others] = swapped(change).joined;
-    const named = `${change.plan}  ${joined ?? ""}${others.length > 0 ? ` +${others.length}` : ""}`.trim();
+    const named =
+      `${change.plan}  ${short(joined ?? "")}${others.length > 0 ? ` +${others.length}` : ""}`.trim();
     const text = [named, String(change.plan)].find((text) => x + pen.measureText(text).width + 12 <= free);
     if (!text) continue;
     pen.fillStyle = colour("accent-soft");

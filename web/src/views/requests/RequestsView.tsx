@@ -14,6 +14,7 @@ import { State } from "../../parts/State";
 import { type Column, Table } from "../../parts/Table";
 import { amend, offsetOf } from "../../shell/address";
 import { useOverview } from "../../shell/session";
+import { listed } from "../../words/changes";
 import { amount } from "../../words/numbers";
 import { sentence } from "../../words/prose";
 import { NewRequestButton } from "./NewRequestButton";
@@ -37,7 +38,7 @@ const COLUMNS: Column<RequestSummary>[] = [
     cell: ({ detail, members }) => (
       <span class="muted">
         {sentence(detail) ||
-          `Runs on ${members.slice(0, 3).join(", ")}${members.length > 3 ? " and others" : ""}`}
+          `Runs on ${listed(members.slice(0, 3))}${members.length > 3 ? " and others" : ""}`}
       </span>
     ),
   },

@@ -2,6 +2,7 @@ import type { Service } from "../../api/types";
 import { Highlighted } from "../../editor/Code";
 import { Card } from "../../parts/Card";
 import { Facts } from "../../parts/Facts";
+import { short } from "../../words/names";
 
 export function About({ service }: { service: Service }) {
   const points = [service.location ?? []].flat(2).map((degrees) => degrees.toFixed(4));
@@ -9,6 +10,7 @@ export function About({ service }: { service: Service }) {
     <Card title="Description">
       <Facts
         of={[
+          ["Id", short(service.id) !== service.id && service.id],
           ["Observes", observed(service).join(", ")],
           [
             "Pattern",
@@ -18,8 +20,8 @@ export function About({ service }: { service: Service }) {
               </code>
             ),
           ],
-          ["Feature", service.feature],
-          ["Class", [service.class ?? []].flat().join(", ")],
+          ["Feature", service.feature && short(service.feature)],
+          ["Class", [service.class ?? []].flat().map(short).join(", ")],
           ["Location", points.slice(0, 2).join(", ")],
           ["Ends at", points.slice(2).join(", ")],
           ["Period", service.period],
@@ -31,9 +33,9 @@ export function About({ service }: { service: Service }) {
 }
 
 function observed({ observes }: Service): string[] {
-  if (!observes || typeof observes === "string") return observes ? [observes] : [];
+  if (!observes || typeof observes === "string") return observes ? [short(observes)] : [];
   return Object.entries(observes).map(([key, item]) => {
-    if (typeof item === "string") return Array.isArray(observes) ? item : key;
-    return `${item.property ?? key}${item.unit ? ` (${item.unit})` : ""}`;
+    if (typeof item === "string") return short(Array.isArray(observes) ? item : key);
+    return `${short(item.property ?? key)}${item.unit ? ` (${item.unit})` : ""}`;
   });
 }

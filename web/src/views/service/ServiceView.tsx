@@ -13,6 +13,7 @@ import { State } from "../../parts/State";
 import { Ago } from "../../parts/Time";
 import { go, href } from "../../shell/address";
 import { useSession } from "../../shell/session";
+import { short } from "../../words/names";
 import { About } from "./About";
 import { ModeCard } from "./ModeCard";
 import { QualityTable } from "./QualityTable";
@@ -50,7 +51,7 @@ export function ServiceView({ id }: { id: string }) {
   );
   return (
     <Page
-      title={id}
+      title={short(id)}
       parent={{ label: "Services", href: href("services") }}
       badge={live && <State pill of={live.status} />}
       lead={

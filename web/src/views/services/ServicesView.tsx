@@ -35,9 +35,8 @@ const COLUMNS: Column<Listing>[] = [
     title: "Observes",
     wide: true,
     cell: ({ properties }) => (
-      <span class="muted">
-        {properties.slice(0, 3).join(", ") || "a pattern"}
-        {properties.length > 3 && ", …"}
+      <span class="muted clip properties" title={properties.join(", ")}>
+        {properties.join(", ") || "a pattern"}
       </span>
     ),
   },

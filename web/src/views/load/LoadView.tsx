@@ -1,0 +1,57 @@
+import { useCallback } from "preact/hooks";
+import { answer, api } from "../../api/client";
+import type { Load } from "../../api/types";
+import { usePoll } from "../../api/usePoll";
+import { DemoBar } from "../../demo/DemoBar";
+import { Burst } from "../../demo/Strike";
+import { useDemo } from "../../demo/useDemo";
+import { Loaded } from "../../parts/Loaded";
+import { Page } from "../../parts/Page";
+import { Restricted } from "../../parts/Restricted";
+import { State } from "../../parts/State";
+import { useSession } from "../../shell/session";
+import { amount, counted } from "../../words/numbers";
+import { Busiest } from "./Busiest";
+import { Escalations } from "./Escalations";
+import { Fates } from "./Fates";
+import { LoadCharts } from "./LoadCharts";
+import "./load.css";
+
+const BUSIEST = 10;
+
+export function LoadView() {
+  const ask = useCallback(
+    (signal: AbortSignal) =>
+      answer(api.GET("/api/v1/load", { params: { query: { limit: BUSIEST } }, signal })),
+    [],
+  );
+  const polled = usePoll(useSession().limited ? null : ask);
+  const demo = useDemo();
+  const load = polled.data;
+  return (
+    <Page title="Load" badge={load && <State pill of={load.state} />} lead={load && summary(load)}>
+      <Restricted unlimited>
+        {demo && (
+          <DemoBar says="Flood some sensors, and watch each request spend its own slack.">
+            <Burst demo={demo} />
+          </DemoBar>
+        )}
+        <Loaded from={polled}>
+          {(load) => (
+            <>
+              <LoadCharts history={load.history} />
+              <Fates events={load.total.events} />
+              <Escalations load={load} />
+              <Busiest load={load} />
+            </>
+          )}
+        </Loaded>
+      </Restricted>
+    </Page>
+  );
+}
+
+function summary({ total: { input_rate, capacity, backlog } }: Load): string {
+  const room = capacity == null ? "" : `, and there is room for ${amount(capacity)}`;
+  return `${amount(input_rate)} readings a second are coming in${room}. ${backlog > 0 ? `${counted(backlog, "reading")} on disk still to go.` : "None is waiting."}`;
+}

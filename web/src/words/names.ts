@@ -1,0 +1,16 @@
+const LONGEST = 30;
+
+/** A long IRI by its last part, and a name that is still too long by its two ends. Show the whole one in a title. */
+export function short(name: string): string {
+  if (name.length <= LONGEST) return name;
+  const local = /^(?:https?:|urn:).*[/#:]([^/#:]+)$/.exec(name)?.[1] ?? name;
+  const letters = [...local];
+  return letters.length <= LONGEST
+    ? local
+    : `${letters.slice(0, 11).join("")}…${letters.slice(-12).join("")}`;
+}
+
+/** A pattern with its IRIs shortened, to be read and not to be run. */
+export function shortPattern(pattern: string): string {
+  return pattern.replace(/<((?:https?|urn):[^\s<>]+)>/g, (_, iri: string) => short(iri));
+}

@@ -1,0 +1,45 @@
+import { button, card, expect, expectAccessible, link, open, test } from "./rig";
+import { drive, registerTown, SLOW } from "./town";
+
+test("an escalation is started, paused, resumed, replaced and stopped, and every event is accounted for", async ({
+  page,
+  server,
+}) => {
+  await registerTown(server);
+  await server.post("requests", SLOW);
+  await open(page, "load");
+  const escalations = card(page, "Escalations");
+  const dialog = page.getByRole("dialog");
+  const fate = (name: string) =>
+    card(page, "Where each event went").getByRole("listitem").filter({ hasText: name }).locator("strong");
+
+  await button(page, "Start one").click();
+  await button(dialog, "A service's stream").click();
+  await dialog.getByLabel("Service", { exact: true }).fill("quay-radar");
+  await dialog.getByLabel(/taken back/).fill("0");
+  await expectAccessible(page);
+  await button(dialog, "Start").click();
+  await expect(escalations).toContainText(/Active.*Defer to disk.*quay-radar.*an operator/);
+  await drive(server, "quay", 10);
+  await expect(fate("Deferred")).toHaveText("1");
+
+  await link(page, "Overview").click();
+  await link(card(page, "Needs attention"), "Load").click();
+  await button(escalations, "Pause").click();
+  await expect(escalations).toContainText("Paused");
+  await button(escalations, "Resume").click();
+  await expect(escalations).toContainText("Active");
+
+  await button(escalations, "Replace…").click();
+  await dialog.getByLabel("Strategy").selectOption("shed_probability");
+  await dialog.getByLabel(/Share/).fill("100");
+  await button(dialog, "Replace").click();
+  await expect(escalations).toContainText("Shed at random (100%)");
+  await expect(fate("Deferred")).toHaveText("0");
+  await drive(server, "quay", 11);
+  await expect(fate("Shed")).not.toHaveText("0");
+
+  await button(escalations, "Stop").click();
+  await expect(escalations).toContainText("None is running");
+  await expect(card(page, "Where each event went")).toContainText("4 received");
+});
