@@ -45,7 +45,7 @@ pub fn main(quick: bool, out: &mut impl Write) -> io::Result<String> {
     let (mut charts, mut gains) = (Vec::new(), chart("Times cheaper than with no pre-filter", false));
     let mut recalls = chart("Recall in %", false);
     for (engine, clause) in ENGINES {
-        let requests: String = RULES.map(|(name, rule)| format!("detect {name}: {rule} {clause}\n")).concat();
+        let requests = requests(clause);
         // By pre-filter and rate: milliseconds, gain and recall.
         let mut figures: [Vec<(f64, [f64; 3])>; 3] = Prefilter::ALL.map(|_| Vec::new());
         for rate in rates {
@@ -82,7 +82,39 @@ pub fn main(quick: bool, out: &mut impl Write) -> io::Result<String> {
     }
     gains.lines.push(("the paper, on its own data".into(), vec![PAPERS_GAIN]));
     charts.extend([gains, recalls]);
+    if !quick {
+        by_share_of_fire(out)?;
+    }
     Ok(lines::svg("Four fire rules with each pre-filter, on generated readings", &charts))
+}
+
+fn requests(clause: &str) -> String {
+    RULES.map(|(name, rule)| format!("detect {name}: {rule} {clause}\n")).concat()
+}
+
+/// No filter can spare the engine a fire, so the gain depends on how rare fires are.
+fn by_share_of_fire(out: &mut impl Write) -> io::Result<()> {
+    let (rate, requests) = (PAPERS_GAIN.0 as i64, requests(ENGINES[1].1));
+    writeln!(
+        out,
+        "\nOn the semantic engine, at {rate} events a second:\n\n\
+         | One fire in | Share of the time | off | exact | Gain | Same matches |\n|---|---|---|---|---|---|"
+    )?;
+    for minutes in [5, 10, 20, 60] {
+        let readings = fire::readings(rate, minutes * 60);
+        let [off, exact] =
+            [Prefilter::Off, Prefilter::Exact].map(|mode| trial(mode, &requests, &readings, false));
+        writeln!(
+            out,
+            "| {minutes} min | {:.1}% | {:.0} ms | {:.0} ms | {:.1} | {} |",
+            100.0 * FIRE_SECONDS as f64 / (minutes * 60) as f64,
+            off.seconds * 1e3,
+            exact.seconds * 1e3,
+            off.seconds / exact.seconds,
+            if off.matches == exact.matches { "yes" } else { "NO" },
+        )?;
+    }
+    Ok(())
 }
 
 fn trial(
