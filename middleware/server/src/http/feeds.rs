@@ -269,13 +269,13 @@ async fn follow(
             }
             news.mark_unchanged();
             let after = current.next;
+            // Every commit wakes every feed, and most have nothing for this one.
+            while api.driver.surely_ends_at(&reader.stream, after) {
+                news.changed().await.ok()?;
+            }
             current = reader.page(&api, after, USUAL_PAGE).await.ok()?;
             if current.next == after {
                 news.changed().await.ok()?;
-                // Every commit wakes every feed, and most have nothing for this one.
-                while api.driver.surely_ends_at(&reader.stream, after) {
-                    news.changed().await.ok()?;
-                }
             }
         }
     };
