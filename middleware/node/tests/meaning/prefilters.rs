@@ -17,7 +17,7 @@ const LATER: i64 = 10_000;
 enum Step {
     /// From the feature's own sensor, or from its stand-in.
     Reading(String, Row),
-    Submit(Request),
+    Submit(Box<Request>),
     Delete(String),
     Status(String, Status),
 }
@@ -80,7 +80,7 @@ fn script(dice: &mut Dice, pace: Pace, engine: EngineKind) -> Vec<(i64, Step)> {
         let text = format!("detect r{number}: v@a wait {}ms {clear}", dice.pick(&[0, 1, 5]));
         let from = if dice.chance(0.7) { 0 } else { dice.number(1..=40) };
         let engine = on(engine, "r", &pattern, "").map_or(EngineKind::Native, |request| request.engine);
-        steps.push((from, Step::Submit(Request { pattern, engine, ..request(&text) })));
+        steps.push((from, Step::Submit(Box::new(Request { pattern, engine, ..request(&text) }))));
         if dice.chance(0.2) {
             steps.push((from + dice.number(1..=30), Step::Delete(format!("r{number}"))));
         }
@@ -110,7 +110,7 @@ fn play(node: &mut Node, script: &[(i64, Step)]) -> Vec<String> {
         while let Some(((_, step), number)) = steps.next_if(|((when, _), _)| *when <= now) {
             match step {
                 Step::Reading(service, row) => send(node, now, service, (row.time, row.value), number),
-                Step::Submit(request) => _ = node.submit(Timestamp(now), request.clone()),
+                Step::Submit(request) => _ = node.submit(Timestamp(now), Request::clone(request)),
                 Step::Delete(name) => _ = node.delete(Timestamp(now), name),
                 Step::Status(service, status) => {
                     let update = QualityUpdate { status: Some(*status), ..QualityUpdate::default() };

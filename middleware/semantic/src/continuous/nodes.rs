@@ -86,6 +86,7 @@ pub struct Nodes {
     by_object: RefCell<FxHashMap<Atom, ByObject>>,
 }
 
+#[expect(clippy::mutable_key_type, reason = "an atom's cell is a cache, and no part of its hash")]
 impl Nodes {
     /// A subject that is there already stays as it is.
     pub fn add(&mut self, node: Rc<Node>) {

@@ -154,10 +154,11 @@ impl Export {
         // The request may have been replaced since the look.
         driver.core().node.seniority(&seen.request).filter(|seniority| *seniority == seen.seniority)?;
         missed |= stored.missed > 0 && is_known;
-        let entries = stored.entries.iter().filter(|(cursor, _)| *cursor <= seen.given);
+        let mut entries = stored.entries.iter().filter(|(cursor, _)| *cursor <= seen.given);
         let matches = entries.clone().filter_map(|(_, text)| delivered(text, &seen.offers)).collect();
         place.count = stored.next.clamp(place.count, seen.given);
-        place.checksum = entries.last().map_or(place.checksum, |(_, text)| crc32fast::hash(text.as_bytes()));
+        place.checksum =
+            entries.next_back().map_or(place.checksum, |(_, text)| crc32fast::hash(text.as_bytes()));
         self.places.insert(seen.request.clone(), place);
         if missed {
             seen.offers.iter().for_each(|offered| _ = self.told.insert(offered.id.0, None));

@@ -82,8 +82,9 @@ impl<'a> Session<'a> {
         // Progress alone is not worth a wait for the disk.
         let stored = match has_pages {
             true => driver.commit(&mut apply),
-            false => driver
-                .drive(|core, now| core.pending.refusal.clone().map_or_else(|| Ok(apply(core, now)), Err)),
+            false => driver.drive(|core, now| {
+                core.pending.refusal.clone().map_or(Ok(()), Err).map(|()| apply(core, now))
+            }),
         };
         drop(router);
         gaps.iter().for_each(|detail| self.peer.announce(driver, "gap", detail));
