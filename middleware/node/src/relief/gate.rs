@@ -216,8 +216,7 @@ impl Node {
             (None, None) if demand.line > LONGEST_CRITICAL_LINE => Way::Refuse,
             (None, None) => Way::Take,
             (None, Some(Pressure::Full)) => defer(policy.queue()),
-            // The patience is half of what the bound leaves. The other half is for shedding to take effect in.
-            _ if insists || (policy.sheds && self.delay(id, demand) <= policy.patience * 2) => {
+            _ if insists || (policy.grace > Duration::ZERO && self.delay(id, demand) <= policy.grace) => {
                 defer(policy.queue())
             }
             // It is only too large, and would be so every time.

@@ -9,7 +9,7 @@ use eventloom_engine::Lane;
 use eventloom_model::{Duration, Name, Priority, Request, ServiceId, Timestamp};
 
 use super::backlog::QueueId;
-use super::budget::Rate;
+use super::budget::{Rate, latency_bound};
 use super::escalation::Slot;
 use super::guard::{Guard, is_order_free};
 use super::measure::{Escalation, Measure, Target};
@@ -44,8 +44,8 @@ pub(super) struct Policy {
     /// For how long the controller lets its readings be deferred.
     pub patience: Duration,
     newest_first: bool,
-    /// Whether the controller sheds for some request that reads it.
-    pub sheds: bool,
+    /// For how long they may be while the controller's shedding takes effect. Zero if it sheds nothing.
+    pub grace: Duration,
     /// The largest share of its readings that some request means to evaluate.
     pub kept: f64,
     /// Whether all that read it run on peers.
@@ -63,6 +63,7 @@ pub(super) enum Order {
 pub(super) struct Wish {
     pub priority: Priority,
     pub patience: Duration,
+    grace: Duration,
     /// Its active one at the gate.
     pub escalation: Option<Escalation>,
     pub shedder: Option<usize>,
@@ -210,9 +211,12 @@ impl Node {
         let target = || Target::Request(running.request.name.clone());
         let escalation = self.active(target(), Slot::Operator).or_else(|| self.active(target(), Slot::Gate));
         let is_controlled = escalation.is_some_and(|one| one.is_automatic);
+        let patience = if is_controlled { self.patience(&running.request) } else { Duration::ZERO };
         Wish {
             priority: running.request.priority,
-            patience: if is_controlled { self.patience(&running.request) } else { Duration::ZERO },
+            patience,
+            // A patience is half of what a latency bound leaves.
+            grace: patience * if latency_bound(&running.request).is_some() { 2 } else { 10 },
             shedder: escalation.filter(|_| owner(name).is_none()).and_then(|one| self.shedder(one)),
             escalation: escalation.cloned(),
             lane: Lane(self.requests[name].seniority),
@@ -245,7 +249,10 @@ impl Node {
             order: own.and_then(order_of).or_else(mildest),
             patience: wishes().map(|wish| wish.patience).min().unwrap_or_default(),
             newest_first: !names.is_empty() && escalations().all(wants_newest) && is_order_free(),
-            sheds: wishes().any(|wish| wish.shedder.is_some() && wish.patience > Duration::ZERO),
+            grace: match wishes().any(|wish| wish.shedder.is_some() && wish.patience > Duration::ZERO) {
+                true => wishes().map(|wish| wish.grace).min().unwrap_or_default(),
+                false => Duration::ZERO,
+            },
             kept: escalations()
                 .map(|one| one.and_then(|one| one.measure.kept()).unwrap_or(1.0))
                 .fold(0.0, f64::max),
