@@ -5,8 +5,9 @@ use std::ops::Range;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::program::{Server, eventually};
-use crate::regions::{ALL, assert_as_run, connect, feed, kill, notices, region, signal};
+use crate::overload::ledger;
+use crate::program::{Server, eventually, folder};
+use crate::regions::{ALL, assert_as_run, connect, feed, kill, notices, readings, region, sensors, signal};
 use crate::town::{self, JSON, TEXT};
 
 /// A mean, blocks by count, a sequence with a `where`, and an absence between steps: each needs its past.
@@ -70,6 +71,26 @@ fn instances_go_out_warm_and_return_when_the_escalation_stops() {
         (notices(&owner, "forwarding"), peer.get("/api/v1/requests")),
         (vec![], json!({"requests": []}))
     );
+}
+
+#[test]
+fn the_controller_forwards_by_itself_and_every_reading_is_accounted_for() {
+    let (peer, files) = (region(0..0, ""), folder(&[("own.toml", "[overload]\ncapacity = 20")]));
+    let owner = Server::start_in(files, &["--config", "own.toml", "--allow-host", "127.0.0.1"]);
+    owner.post("/api/v1/services", JSON, &sensors(ALL));
+    owner.post("/api/v1/requests", TEXT, &format!("{REQUEST} overload forward"));
+    connect(&owner, "spare", &peer, json!({"import": [], "forward": true, "timeout": "30s"}));
+    let mut sent = 0;
+    for step in (0..201).step_by(3) {
+        eventually("the readings to be taken", || {
+            sent += 15;
+            (owner.send(Method::POST, "/api/v1/events", JSON, &readings(ALL, step..step + 3)).0 == 200)
+                .then_some(())
+        });
+    }
+    check(&owner, 201);
+    let [_, _, _, forwarded, shed, _] = ledger(&owner, sent);
+    assert!(forwarded > 0 && shed == 0, "{forwarded} forwarded and {shed} shed");
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn stop(server: &Server, escalation: &str) {
 }
 
 /// What the metrics say, in the order of `FATES`. They must add up to what was sent.
-fn ledger(server: &Server, sent: u64) -> [u64; 6] {
+pub fn ledger(server: &Server, sent: u64) -> [u64; 6] {
     let text = server.call(Method::GET, "/metrics").send().unwrap().text().unwrap();
     let metric = |name: &str| -> u64 {
         let line = text.lines().find_map(|line| line.strip_prefix(&format!("eventloom_readings_{name} ")));

@@ -17,7 +17,7 @@ const SHED: f64 = 0.7;
 const RULES: [(&str, Rule); 3] =
     [("A filter (stateless)", Rule::Filter), ("A sequence", Rule::Swing(500)), ("An average", Rule::Average)];
 
-fn strategies() -> [(&'static str, Value); 7] {
+fn strategies() -> [(&'static str, Value); 8] {
     let most = (3.0 * CAPACITY as f64 * (1.0 - SHED)) as usize / MACHINES / 2;
     [
         ("back-pressure", Value::Null),
@@ -28,11 +28,13 @@ fn strategies() -> [(&'static str, Value); 7] {
         ("shed semantically", json!({"strategy": "shed_semantic", "share": SHED})),
         ("defer", json!({"strategy": "defer"})),
         ("defer, newest first", json!({"strategy": "defer", "order": "newest_first"})),
+        ("forward", json!({"strategy": "forward"})),
     ]
 }
 
 fn run(plant: &Plant, time: Duration, rule: Rule, mut order: Value) -> io::Result<Outcome> {
     let server = Server::running(Some(CAPACITY), rule.request(""))?;
+    let _peer = (order["strategy"] == "forward").then(|| server.start_peer()).transpose()?;
     if !order.is_null() {
         order["request"] = "flooded".into();
         server.post("escalations", order.to_string())?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, Response};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::plant::{MACHINES, Matches, Plant};
@@ -66,6 +66,14 @@ impl Server {
         server.post("services", Plant::services())?;
         server.post("requests", requests)?;
         Ok(server)
+    }
+
+    /// Another server, which takes this one's instances.
+    pub fn start_peer(&self) -> io::Result<Self> {
+        let peer = Self::start(None)?;
+        let body = json!({"url": peer.url, "import": [], "forward": true});
+        let response = self.client.put(format!("{}/api/v1/peers/spare", self.url)).json(&body).send();
+        accepted(response.map_err(io::Error::other)?).map(|_| peer)
     }
 
     /// False if it answers 429.
