@@ -47,6 +47,7 @@ impl Node {
         }
         instance.epochs.push_back(Epoch::new(from, number, &instance.plan));
         self.stop_reading(id, dropped);
+        self.note_cold_standbys(id, from);
         old.members.iter().for_each(|member| _ = self.sources[member.index()].holders.remove(&id));
         self.enlist(id);
         PlanChange {
@@ -56,6 +57,18 @@ impl Node {
             critical: self.names(&critical),
             before: self.sorted_names(&old.members),
             ..self.plan_record(id, trigger.cause)
+        }
+    }
+
+    /// A standby that has said nothing before it takes over was away until then, so others' readings warm it.
+    fn note_cold_standbys(&mut self, id: usize, from: Timestamp) {
+        for feed in self.instances[id].plan.circuit.feeds() {
+            let source = &mut self.sources[feed.service.index()];
+            let last = source.log.columns[feed.column].last_before(from);
+            let is_unheard = last == Timestamp::MIN && last < from;
+            if is_unheard && source.readers.is_empty() && source.absences.is_empty() && !source.interrupted {
+                source.absences.push_back(Timestamp::MIN..from);
+            }
         }
     }
 

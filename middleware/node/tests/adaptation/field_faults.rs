@@ -124,6 +124,17 @@ fn a_twin_completes_the_match_and_a_stray_message_does_not_switch_back() {
 }
 
 #[test]
+fn a_standby_that_first_speaks_after_the_death_completes_the_match() {
+    let services = [periodic("a1", 0.99), r#"{"id": "a2", "feature": "a", "observes": "v"}"#.into()];
+    let mut rig = Rig::live(&services, "detect r: repeat(3, v@a > 5) within 1m");
+    rig.send(0, "a1", 9.0);
+    rig.send(10, "a1", 9.0);
+    rig.send(20, "a2", 9.0);
+    assert_eq!(rig.until(100).ends("r"), [20]);
+    assert_eq!((rig.matches[0].start, rig.members("r")), (at(0), "a2".into()));
+}
+
+#[test]
 fn a_fault_value_is_no_heat_and_the_twin_counts_in_its_own_unit() {
     let probe = r#"{"id": "a1", "feature": "a", "observes": {"v": {"unit": "Cel", "fault_values": [85]}}, "qos": {"accuracy": 0.99}}"#;
     let twin = r#"{"id": "a2", "feature": "a", "observes": {"v": {"unit": "°F"}}, "qos": {"accuracy": 0.9}}"#;
