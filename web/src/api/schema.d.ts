@@ -212,6 +212,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/guests": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** For a server that forwards: run its instances on these readings, and give their matches */
+        post: operations["post_guests"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/hierarchy": {
         parameters: {
             query?: never;
@@ -906,6 +923,22 @@ export interface components {
             time: components["schemas"]["Time"];
             type: components["schemas"]["AlarmState"];
         };
+        Answer: {
+            found: {
+                /** Format: int64 */
+                due: number;
+                matches: components["schemas"]["Detection"][];
+                /** Format: int64 */
+                redone: number;
+            };
+        } | {
+            /** @description Why the guest has been dropped. */
+            refused: string;
+        };
+        Answers: {
+            /** @description One for each shipment, in their order. */
+            answers: components["schemas"]["Answer"][];
+        };
         Bound: {
             /** @description False if the limit is the most that is allowed. */
             at_least: boolean;
@@ -952,6 +985,18 @@ export interface components {
         };
         /** @enum {string} */
         ConcernKind: "storage" | "blind" | "degraded" | "alarm" | "source" | "subscription" | "down" | "faulty";
+        Consignment: {
+            /**
+             * Format: int64
+             * @description If the next call does not come within this time, the owner has gone.
+             */
+            lease_ms: number;
+            /** @description The tickets of the guests that are to go. */
+            leaving: number[];
+            /** @description Made up anew after any failure, so that nothing is ever sent twice. */
+            owner: string;
+            shipments: components["schemas"]["Shipment"][];
+        };
         Constant: number | string | boolean;
         /** @description What became of the rows of one call. `read` is the sum of the next four. */
         Counts: {
@@ -1040,6 +1085,18 @@ export interface components {
             zone?: string | null;
         };
         Descriptions: components["schemas"]["Description"] | components["schemas"]["Description"][];
+        Detection: {
+            /** Format: int64 */
+            end: number;
+            /** @description As a shipment's readings. */
+            evidence: components["schemas"]["Scalar"][][];
+            /** @description Each a signal's number, and the instant up to which it was silent. */
+            silences: number[][];
+            /** Format: int64 */
+            start: number;
+            /** @description Each a label and its value. */
+            values: components["schemas"]["Scalar"][][];
+        };
         Difference: {
             from: unknown;
             to: unknown;
@@ -1538,6 +1595,12 @@ export interface components {
              */
             through: number;
         };
+        Opening: {
+            /** Format: int64 */
+            from: number;
+            pasts: components["schemas"]["Past"][];
+            pattern: string;
+        };
         /** @description Whether webhooks and brokers are sent anything. */
         Outputs: {
             enabled: boolean;
@@ -1555,11 +1618,24 @@ export interface components {
             services: components["schemas"]["StatusCounts"];
             time: components["schemas"]["Time"];
         };
+        Past: {
+            /** Format: int64 */
+            dropped: number;
+            /** Format: int64 */
+            last_dropped: number;
+            /** @description Each a time and a value. */
+            values: components["schemas"]["Scalar"][][];
+        };
         Peer: components["schemas"]["PeerDefinition"] & {
             live: components["schemas"]["PeerLive"];
             name: string;
         };
         PeerDefinition: {
+            /**
+             * @description Whether our instances may be sent there, with their readings.
+             * @default false
+             */
+            forward: boolean;
             /**
              * @description The names of the requests to import. A name may end in `*`.
              * @default [
@@ -1584,11 +1660,15 @@ export interface components {
         PeerLive: {
             /** @description Why it is down. Empty otherwise. */
             detail: string;
+            /** @description How many of our instances it runs now. Null while it takes none. */
+            forwarded: number | null;
             /**
              * Format: int64
              * @description How many of its matches have been taken since this server started.
              */
             matches: number;
+            /** @description Why it takes none, if it is meant to. */
+            refusal: string;
             /** @description How many of its offers are services here. */
             services: number;
             /** @description The first of the offers that cannot be imported, each with the reason. */
@@ -1856,6 +1936,15 @@ export interface components {
             /** @description The first few, each with its line and its reason. */
             examples: string[];
             topic: string;
+        };
+        Shipment: {
+            opening?: components["schemas"]["Opening"] | null;
+            /** @description Each a signal's number, a time and a value. */
+            readings: components["schemas"]["Scalar"][][];
+            /** Format: int64 */
+            through: number;
+            /** Format: int64 */
+            ticket: number;
         };
         /** @description Either `broker` and `topic`, or `url` and `every`. */
         Source: {
@@ -2563,6 +2652,38 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Preview"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_guests: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Consignment"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Answers"];
                 };
             };
             /** @description A refusal or a failure */
