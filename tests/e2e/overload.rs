@@ -153,6 +153,27 @@ fn what_was_deferred_survives_kills_and_invents_no_absence() {
 }
 
 #[test]
+fn a_change_that_would_void_a_backlog_is_refused_until_that_is_taken_back() {
+    let server = server("", "detect r: v@a > 4");
+    let put = |path: &str, body: &str| {
+        server.send(Method::PUT, &format!("/api/v1/services/{path}"), "application/json", body).0
+    };
+    let voiding = [
+        ("a", r#"{"observes": ["v", "w"]}"#),
+        ("a/mode", r#"{"mode": "maintenance"}"#),
+        ("a/mode", r#"{"mode": "excluded"}"#),
+    ];
+    let escalation = escalate(&server, json!({"stream": "a", "strategy": "defer", "rate": 0}));
+    offer(&server, "a", 0..20);
+    assert_eq!(voiding.map(|(path, body)| put(path, body)), [409; 3]);
+    assert_eq!(put("a", r#"{"observes": "v", "qos": {"accuracy": 0.9}}"#), 200);
+    assert_eq!((put("a/mode", r#"{"mode": "pinned"}"#), put("b", voiding[0].1)), (200, 200));
+    stop(&server, &escalation);
+    assert_eq!(server.matches("r", 10).len(), 10);
+    assert_eq!(voiding.map(|(path, body)| put(path, body)), [200; 3]);
+}
+
+#[test]
 fn a_query_is_shed_only_if_it_cannot_see_what_is_missing() {
     let query = |name: &str, select: &str| {
         format!(

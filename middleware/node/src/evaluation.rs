@@ -161,8 +161,17 @@ impl Node {
         };
         let outlet =
             self.engine.open(&epoch.circuit, epoch.brief.engine, (id, instance.lane), from, |wanted| {
-                let fed = self.relief.fed(instance.lane, wanted.service());
+                let own = wanted.service();
+                let fed = self.relief.fed(instance.lane, own);
                 let mut recalled = recall(&self.sources, stand_ins, wanted);
+                // No stand-in speaks for a time whose readings are only deferred.
+                let deferred = self.relief.newest_deferred(own);
+                if deferred != Timestamp::MIN {
+                    let awaited = self.sources[own.index()].log.last().next()..=deferred;
+                    recalled
+                        .readings
+                        .retain(|(from, reading)| *from == own || !awaited.contains(&reading.time));
+                }
                 recalled
                     .readings
                     .truncate(recalled.readings.partition_point(|(_, reading)| reading.time <= fed));

@@ -32,6 +32,10 @@ impl Node {
     /// A simple service is back with a reading. Circuits that ran on it meanwhile get what it missed.
     pub(crate) fn resume_simple(&mut self, id: ServiceId, back: Timestamp) {
         let source = &mut self.sources[id.index()];
+        // Its backlog has no holes for having been overtaken by the news.
+        if source.health.down && self.relief.is_resuming {
+            return;
+        }
         // A reading that was under way when its source went down does not end the interruption.
         source.interrupted = source.health.down;
         source.note_return(back);
@@ -66,7 +70,8 @@ impl Node {
         let faulty = feeds.filter(|feed| self.catalog.entry(feed.service).faulty[feed.column]).map(|feed| {
             (feed.service, log(feed.service).columns[feed.column].last().unwrap_or(Timestamp::MIN))
         });
-        away.map(|service| (*service, self.sources[service.index()].answered())).chain(faulty).collect()
+        let last = |id: ServiceId| self.sources[id.index()].answered().max(self.relief.newest_deferred(id));
+        away.map(|service| (*service, last(*service))).chain(faulty).collect()
     }
 
     /// Gives each stretch that its own circuit cannot answer for to one of simple services. True if there was any.

@@ -66,13 +66,14 @@ impl Node {
         self.troubled.insert((instance.seniority, id));
     }
 
-    /// The first event time that an instance has not yet seen.
+    /// The first event time that an instance has not yet seen, and would not have without a backlog.
     pub(crate) fn present(&self, id: usize) -> Timestamp {
-        match self.instances[id].clock.newest {
-            _ if !self.is_live() => self.now,
+        let unseen = match self.instances[id].clock.newest {
+            _ if !self.is_live() => return self.now,
             Timestamp::MIN => Timestamp::MIN,
             newest => newest.next(),
-        }
+        };
+        unseen.max(self.after_backlog(id, |_| true))
     }
 
     pub(crate) fn review(&mut self, id: usize) {

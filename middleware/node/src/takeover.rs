@@ -24,6 +24,7 @@ impl Node {
             Timestamp::MAX => trigger.from,
             edited => self.silent_since(id, &plan).min(trigger.from).max(edited),
         };
+        let from = from.max(self.after_dropped_backlogs(id, &plan));
         let instance = &mut self.instances[id];
         let old = std::mem::replace(&mut instance.plan, plan);
         if old.brief.pattern != instance.plan.brief.pattern {
@@ -70,6 +71,16 @@ impl Node {
                 source.absences.push_back(Timestamp::MIN..from);
             }
         }
+    }
+
+    /// Whatever the date of the news, the old plan gets the acknowledged readings that the new one will not read.
+    fn after_dropped_backlogs(&self, id: usize, new: &Plan) -> Timestamp {
+        // A fault shows in the backlog itself, and so is no news that has overtaken it.
+        let is_faulty = |service: ServiceId| {
+            let mut feeds = self.instances[id].plan.circuit.feeds().into_iter();
+            feeds.any(|feed| feed.service == service && self.catalog.entry(service).faulty[feed.column])
+        };
+        self.after_backlog(id, |service| !new.circuit.sources().contains(&service) && !is_faulty(service))
     }
 
     /// Just after the last word of the failed sources that the new plan does without.

@@ -105,8 +105,15 @@ pub(crate) const FIRST_REQUEST_RANK: u32 = 1 << 31;
 
 impl Summary {
     pub fn is_usable(&self) -> bool {
-        !matches!(self.standing, Standing::Down | Standing::Removed)
-            && matches!(self.mode, Mode::Normal | Mode::Pinned)
+        !matches!(self.standing, Standing::Down | Standing::Removed) && self.mode.is_evaluated()
+    }
+}
+
+impl Mode {
+    /// Whether the readings of a service in this mode count.
+    #[inline]
+    pub fn is_evaluated(self) -> bool {
+        matches!(self, Self::Normal | Self::Pinned)
     }
 }
 
@@ -149,6 +156,14 @@ impl Catalog {
         changes.removed.iter().for_each(|id| self.withdraw(*id));
         self.index(&order, &mut changes.features);
         changes
+    }
+
+    /// The services that [`Catalog::describe`] would take for new ones, since they would deliver something else.
+    pub fn reshaped_by(&self, descriptions: &Descriptions) -> Vec<ServiceId> {
+        let reshaped = |service: &Service| {
+            self.ids.get(&service.id).copied().filter(|id| !self.delivers_the_same(*id, service))
+        };
+        descriptions.services.iter().filter_map(|service| reshaped(service)).collect()
     }
 
     fn delivers_the_same(&self, id: ServiceId, service: &Service) -> bool {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use eventloom_connectors::Router;
-use eventloom_model::{BadInput, Name, Request};
-use eventloom_node::Rejected;
+use eventloom_model::{BadInput, Name, Request, ServiceId};
+use eventloom_node::{Node, Rejected};
 use eventloom_planner::{Mode, Options, Refusal};
 use eventloom_semantic::{Registry, Written};
 
@@ -21,6 +21,8 @@ pub enum Denied {
     Taken(Name),
     /// These requests read the matches of the one that was to be deleted.
     Followed(Vec<Name>),
+    /// The change would void so many deferred readings of this service.
+    Backlogged(Name, u64),
     Unstored(Unstored),
     /// Input outruns capacity. Send the same again after so long.
     Busy(std::time::Duration),
@@ -45,6 +47,9 @@ impl std::fmt::Display for Denied {
             Self::NoPlan(refusal) => refusal.fmt(f),
             Self::Taken(name) => write!(f, "a different request is running as \"{name}\""),
             Self::Followed(_) => f.write_str("other requests read this one's matches"),
+            Self::Backlogged(service, readings) => {
+                write!(f, "\"{service}\" has {readings} deferred readings, which this change would void")
+            }
             Self::Unstored(error) => error.fmt(f),
             Self::Busy(_) => f.write_str("input outruns capacity"),
         }
@@ -52,6 +57,13 @@ impl std::fmt::Display for Denied {
 }
 
 type Selected = Vec<(Name, Name, Vec<Name>)>;
+
+fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
+    match node.stream_ledger(id).deferred {
+        0 => Ok(()),
+        readings => Err(Denied::Backlogged(node.catalog().entry(id).id.clone(), readings)),
+    }
+}
 
 impl Driver {
     pub fn register(self: &Arc<Self>, bytes: &[u8], kind: Kind) -> Result<Written, Denied> {
@@ -66,7 +78,16 @@ impl Driver {
         let _changing = self.changing.lock().expect("no change panics");
         let before = self.registry.descriptions();
         let store = |records| self.put(REGISTRY, records).map_err(Denied::from);
-        let mut written = self.registry.transact(|draft| Ok(change(draft)?), store)?;
+        let (stop_routing, mut stopped) = (|| self.router.write().expect("no reader panics"), None);
+        let checked = |draft: &Registry| -> Result<Written, Denied> {
+            let written = change(draft)?;
+            let reshaped = self.core().node.catalog().reshaped_by(&draft.descriptions());
+            // Or a backlog could begin between the check and the change.
+            stopped = (!reshaped.is_empty()).then(stop_routing);
+            reshaped.into_iter().try_for_each(|id| require_no_backlog(&self.core().node, id))?;
+            Ok(written)
+        };
+        let mut written = self.registry.transact(checked, store)?;
         let descriptions = self.registry.descriptions();
         if Arc::ptr_eq(&before, &descriptions) {
             return Ok(written);
@@ -80,7 +101,7 @@ impl Driver {
                 }
             }
         }
-        let mut router = self.router.write().expect("no reader panics");
+        let mut router = stopped.unwrap_or_else(stop_routing);
         self.drive(|core, now| {
             selected
                 .into_iter()
@@ -102,7 +123,7 @@ impl Driver {
     }
 
     /// It does nothing if there is no such service.
-    pub(crate) fn set_mode(self: &Arc<Self>, service: &str, mode: Mode) -> Result<(), Unstored> {
+    pub(crate) fn set_mode(self: &Arc<Self>, service: &str, mode: Mode) -> Result<(), Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         let set = |core: &mut Core, now, mode| {
             let id = core.node.catalog().find(service)?;
@@ -111,12 +132,19 @@ impl Driver {
             core.checkpoints.touch(id);
             Some(before)
         };
-        let mut before = None;
-        let stored = self.commit(|core, now| before = set(core, now, mode));
+        let (mut before, mut allowed) = (None, Ok(()));
+        let stored = self.commit(|core, now| {
+            if let Some(id) = core.node.catalog().find(service).filter(|_| !mode.is_evaluated()) {
+                allowed = require_no_backlog(&core.node, id);
+            }
+            if allowed.is_ok() {
+                before = set(core, now, mode);
+            }
+        });
         if let (Err(_), Some(before)) = (&stored, before) {
             self.drive(|core, now| set(core, now, before));
         }
-        stored
+        allowed.and(stored.map_err(Denied::from))
     }
 
     pub(crate) fn select(&self, selections: Vec<(Name, Name)>) -> Result<Selected, BadInput> {

@@ -119,6 +119,11 @@ impl Backlog {
         self.bytes < size && self.parcels < MOST_PARCELS
     }
 
+    /// The rate that was ordered, for comparing. With none, it is the highest.
+    pub fn speed(&self, id: QueueId) -> u32 {
+        self.rates.get(&id.escalation()).copied().unwrap_or(u32::MAX)
+    }
+
     fn rate(&self, id: QueueId) -> Option<u32> {
         self.rates
             .get(&id.escalation())

@@ -253,7 +253,9 @@ impl Node {
             }
             self.note_retry(id, reading.time);
             // Whether it is late is judged now. One that fails is handed in, to be set aside with its reason.
+            // One that its mode keeps from the engine must not wait for a time when that mode is over.
             if let Way::Defer(queue) = ways[&id]
+                && self.catalog.mode(id).is_evaluated()
                 && self.check(self.now, id, &mut reading).is_ok()
             {
                 queues.entry(queue).or_default().push((id, reading));

@@ -11,6 +11,7 @@ use eventloom_planner::Standing;
 use super::Relief;
 use super::backlog::QueueId;
 use super::guard::{is_monotone, is_order_free};
+use super::policy::Order;
 use crate::node::Node;
 use crate::output::{Cause, NoticeKind};
 
@@ -59,6 +60,11 @@ impl Relief {
         self.deferred(id).map(|deferred| deferred.queue)
     }
 
+    /// `Timestamp::MIN` if it has no backlog.
+    pub fn newest_deferred(&self, id: ServiceId) -> Timestamp {
+        self.deferred(id).map_or(Timestamp::MIN, |deferred| deferred.newest)
+    }
+
     pub(super) fn backlog_of(&self, id: ServiceId) -> u64 {
         self.deferred(id).map_or(0, |deferred| deferred.readings)
     }
@@ -72,6 +78,27 @@ impl Node {
             self.note_refusal(*id, self.sources[id.index()].latest.next(), pause);
         }
         self.hold_readers(services.iter().copied());
+    }
+
+    /// The first event time after the acknowledged readings that an instance's plans have yet to get
+    /// from the sources that count. `Timestamp::MIN` if there are none.
+    pub(crate) fn after_backlog(&self, id: usize, counts: impl Fn(ServiceId) -> bool) -> Timestamp {
+        let (instance, mut after) = (&self.instances[id], Timestamp::MIN);
+        if self.relief.owing.is_empty() && self.relief.lags.is_empty() {
+            return after;
+        }
+        for (index, epoch) in instance.epochs.iter().enumerate() {
+            let times = instance.stretch(index);
+            for &service in epoch.sources.iter().filter(|service| counts(**service)) {
+                let lag = self.relief.behind(instance.lane, service);
+                let logged = lag.map_or(Timestamp::MIN, |_| self.sources[service.index()].log.last());
+                let newest = self.relief.newest_deferred(service).max(logged);
+                if newest != Timestamp::MIN && newest >= times.start {
+                    after = after.max(newest.next().min(times.end));
+                }
+            }
+        }
+        after
     }
 
     pub(super) fn note_deferred(&mut self, id: ServiceId, queue: QueueId, ticket: u64, time: Timestamp) {
@@ -140,7 +167,8 @@ impl Node {
             self.relief.owing.extract_if(.., |id, _| self.catalog.standing(*id) == Standing::Removed);
         for (id, deferred) in removed.filter_map(|(id, owed)| Some((id, owed.deferred?))).collect::<Vec<_>>()
         {
-            self.relief.counts[id.index()].taken += deferred.readings;
+            let counts = &mut self.relief.counts[id.index()];
+            (counts.taken, counts.shed) = (counts.taken + deferred.readings, counts.shed + deferred.readings);
             self.handle_backlog(id, 0);
             let detail =
                 format!("it was removed with {} deferred readings, which go with it", deferred.readings);
@@ -200,13 +228,21 @@ impl Node {
     }
 
     /// A held instance keeps its other streams' events in memory, so it is held no longer than a late reading is.
+    /// Nor does a queue keep its rate once one of its streams has a reader that wants it sooner.
     pub(super) fn hurry_overdue_queues(&mut self) {
         let relief = &mut self.relief;
         relief.backlog.queues.values_mut().for_each(|queue| queue.is_overdue = false);
         for (id, owed) in &relief.owing {
             let Some(deferred) = &owed.deferred else { continue };
             let mut clocks = self.sources[id.index()].readers.iter().map(|id| &self.instances[*id].clock);
-            if clocks.any(|clock| clock.newest - clock.ceiling.max(deferred.resumed) > self.settings.lateness)
+            let is_held_too_long = clocks
+                .any(|clock| clock.newest - clock.ceiling.max(deferred.resumed) > self.settings.lateness);
+            let is_wanted_sooner = match relief.streams[id.index()].policy.order {
+                None => deferred.queue.is_an_operators(),
+                Some(Order::Defer(own)) => relief.backlog.speed(own) > relief.backlog.speed(deferred.queue),
+                Some(Order::Refuse) => false,
+            };
+            if (is_held_too_long || is_wanted_sooner)
                 && let Some(queue) = relief.backlog.queues.get_mut(&deferred.queue)
             {
                 queue.is_overdue = true;

@@ -121,12 +121,19 @@ impl Node {
         let count = |holds: &dyn Fn(&Stream) -> bool| policies().filter(|stream| holds(stream)).count();
         let is_ordered =
             |one: &Stream| matches!(one.policy.order, Some(Order::Defer(queue)) if !queue.is_newest_first());
+        let speed = |queue| self.relief.backlog.speed(queue);
+        let own = speed(QueueId::of(escalation.id, false));
+        let is_overruled =
+            |one: &Stream| matches!(one.policy.order, Some(Order::Defer(queue)) if speed(queue) != own);
         let (count, why) = match escalation.measure {
             _ if escalation.is_paused || escalation.is_automatic => return String::new(),
             Measure::Defer { .. } if count(&|one| one.policy.order.is_none()) > 0 => (
                 count(&|one| one.policy.order.is_none()),
                 "shared, and so deferred only as far as their log reaches",
             ),
+            Measure::Defer { .. } if count(&is_overruled) > 0 => {
+                (count(&is_overruled), "taken back at the rate of another escalation")
+            }
             Measure::Refuse => {
                 (count(&|one| one.policy.order.is_none()), "left alone, for the sake of other requests")
             }
@@ -237,10 +244,14 @@ impl Node {
             Measure::Refuse => Some(Order::Refuse),
             _ => None,
         };
-        // To defer is less than to refuse, and to do neither is least.
+        // To defer is less than to refuse, the faster the less, and to do neither is least.
+        let harshness = |order: Order| match order {
+            Order::Defer(queue) => (false, std::cmp::Reverse(self.relief.backlog.speed(queue))),
+            Order::Refuse => (true, std::cmp::Reverse(0)),
+        };
         let mildest = || {
             let orders = escalations().map(|one| one.and_then(order_of));
-            orders.min_by_key(|order| order.map(|order| matches!(order, Order::Refuse))).flatten()
+            orders.min_by_key(|order| order.map(harshness)).flatten()
         };
         Policy {
             requests: names.len(),

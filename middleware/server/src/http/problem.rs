@@ -96,6 +96,12 @@ impl From<Denied> for Problem {
                 format!("other requests read this one's matches as a stream: {}", names.join(", ")),
                 "stop or edit those first",
             ),
+            Denied::Backlogged(..) => Self::new(
+                StatusCode::CONFLICT,
+                denied.to_string(),
+                "try again once they have been taken back: stop any escalation that holds them, and \
+                 start `refuse` on the stream if more keep coming",
+            ),
             Denied::NoPlan(refusal) => {
                 let remedy = "each of `reasons` says what would help";
                 let mut problem = Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal.to_string(), remedy);

@@ -1,5 +1,6 @@
 //! Overload in virtual time, under a stated capacity. Times here are milliseconds.
 
+mod changes;
 mod controller;
 mod deferral;
 mod shedding;
