@@ -162,3 +162,29 @@ fn another_engine_posts_its_progress_and_is_still_waited_for_after_a_restart() {
     let first = &server.matches("both", 1)[0];
     assert_eq!([&first["start"], &first["end"]], [&time(8), &time(10)]);
 }
+
+#[test]
+fn matches_that_an_edit_keeps_from_an_importer_are_reported() {
+    let (mut near, far) = (region(0..0, ""), region(1..2, "detect slow: speed@s1 < 20"));
+    let edit = |limit: u32| {
+        let text = format!("detect slow: speed@s1 < {limit}");
+        assert_eq!(far.send(Method::PUT, "/api/v1/requests/slow", TEXT, &text).0, 200);
+    };
+    // What an earlier pattern found before the import is not missed.
+    feed(&far, 1..2, 0..20);
+    far.matches("slow", 1);
+    edit(21);
+    connect(&near, "far", &far, json!({"timeout": "30s"}));
+    feed(&far, 1..2, 20..40);
+    eventually("a match", || (await_peer(&near, "far", "up")["matches"].as_u64() > Some(0)).then_some(()));
+    assert!(notices(&near, "gap").is_empty());
+
+    near.kill();
+    let before = far.matches("slow", 1).len();
+    feed(&far, 1..2, 40..60);
+    far.matches("slow", before + 1);
+    edit(22);
+    near.restart();
+    let notice = eventually("a notice", || notices(&near, "gap").pop());
+    assert!(notice["detail"].as_str().unwrap().contains("that we had not read"), "{notice}");
+}

@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::program::{Server, eventually, folder, json_lines, run};
+use crate::regions::await_members;
 use crate::restarts::{notices, post, row, server_with};
 use crate::town::{self, ask, guarded};
 
@@ -129,4 +130,53 @@ fn the_manuals_query_and_the_pattern_that_reads_it_run_on_the_examples() {
     for request in ["mean-speed", "crawl"] {
         assert!(matches.iter().any(|found| found["request"] == request), "{request}: {output:?}");
     }
+}
+
+#[test]
+fn a_kill_after_a_write_to_a_graph_answers_no_window_again() {
+    let mut server = server_with(&[], "detect unused: x@b > 0");
+    let store = |server: &Server, limits: &str| {
+        let path = "/store?graph=http://city.example/limits.rdf";
+        assert!(server.send(Method::PUT, path, "text/turtle", limits).0 < 300);
+    };
+    store(&server, LIMITS);
+    server.send(Method::PUT, "/api/v1/requests/over", SPARQL, &OVER.replace("STEP 5s", "TUMBLING"));
+    post(&server, &rows(&[(1, 60), (11, 61), (21, 0)]));
+    server.matches("over", 2);
+    store(&server, &LIMITS.replace("50", "40"));
+    server.restart();
+    post(&server, &rows(&[(31, 62), (41, 0)]));
+    let values: Vec<_> = server.matches("over", 3).iter().map(|found| found["values"].clone()).collect();
+    assert_eq!(values, [(60, 50), (61, 50), (62, 40)].map(|(v, limit)| json!({"v": v, "limit": limit})));
+}
+
+#[test]
+fn a_late_reading_for_a_window_that_an_earlier_plan_answered_is_reported() {
+    for restarts in [false, true] {
+        let mut server = server_with(&[], "detect unused: x@b > 99");
+        let twin = r#"{"id": "twin", "feature": "a", "observes": ["x"]}"#;
+        let query = "REGISTER QUERY both AS SELECT ?v FROM STREAM x@a [RANGE 10s TUMBLING]
+            FROM STREAM x@b [RANGE 10s TUMBLING] { ?o sosa:hasSimpleResult ?v }";
+        server.post("/api/v1/requests", SPARQL, query);
+        server.post("/api/v1/services", "application/json", twin);
+        post(&server, &[row("a", 1, 1), row("twin", 1, 2), row("b", 2, 3), row("b", 11, 4)].join("\n"));
+        server.matches("both", 2);
+        server.post("/api/v1/qos", "application/json", r#"{"service": "a", "status": "down"}"#);
+        await_members(&server, "both", &["b", "twin"]);
+        post(&server, &row("b", 21, 5));
+        server.matches("both", 3);
+        restarts.then(|| server.restart());
+        assert!(notices(&server, "gap").is_empty());
+        post(&server, &row("b", 5, 6));
+        let notice = eventually("a notice", || notices(&server, "gap").pop());
+        assert!(notice["detail"].as_str().unwrap().contains("an earlier plan has answered"), "{notice}");
+    }
+}
+
+#[test]
+fn a_query_with_no_heading_is_added_under_the_name_of_its_file() {
+    let (server, files) = (server_with(&[], "detect unused: x@b > 0"), folder(&[("Q1.txt", OVER)]));
+    let output = run(files.path(), &format!("requests add Q1.txt --server {}", server.url));
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(server.get("/api/v1/requests/Q1")["members"], json!(["a"]));
 }

@@ -128,9 +128,19 @@ impl Client {
 
     /// Sends a file or, for `-`, standard input. The server's warnings go to standard error.
     pub fn upload(&self, method: Method, segments: &[&str], path: &Path) -> Result<Value, Failure> {
+        self.upload_with(method, segments, path, |bytes| bytes)
+    }
+
+    fn upload_with(
+        &self,
+        method: Method,
+        segments: &[&str],
+        path: &Path,
+        amend: impl FnOnce(Vec<u8>) -> Vec<u8>,
+    ) -> Result<Value, Failure> {
         let mut bytes = Vec::new();
         open(path)?.read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
-        let call = self.call(method, segments).header(CONTENT_TYPE, media_type(path)).body(bytes);
+        let call = self.call(method, segments).header(CONTENT_TYPE, media_type(path)).body(amend(bytes));
         let reply = json(call).map_err(|failure| failure.in_file(path))?;
         for warning in show::items(&reply["warnings"]) {
             eprintln!("warning: {}: {}", path.display(), show::text(warning));

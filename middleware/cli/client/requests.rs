@@ -1,7 +1,9 @@
 //! `eventloom requests`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use eventloom_connectors::decode_text;
+use eventloom_semantic::read_queries;
 use reqwest::Method;
 
 use super::{Connection, send, show};
@@ -44,7 +46,9 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
     let client = arguments.connection.open()?;
     match arguments.action {
         Action::Add { file } => {
-            let reply = client.upload(Method::POST, &["requests"], &file)?;
+            let reply = client.upload_with(Method::POST, &["requests"], &file, |bytes| {
+                with_heading(&bytes, &file).map_or(bytes, String::into_bytes)
+            })?;
             let started = reply.get("requests").map_or(std::slice::from_ref(&reply), show::items);
             show::table(started, &PLAN_COLUMNS)?;
         }
@@ -61,4 +65,13 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
         Action::Remove { name } => _ = send(client.call(Method::DELETE, &["requests", &name]))?,
     }
     Ok(())
+}
+
+/// Names a query after its file, as `run` does. None if it needs no name, or has a fault for the server to point at.
+fn with_heading(bytes: &[u8], file: &Path) -> Option<String> {
+    let stem = file.file_stem().filter(|_| file != Path::new("-"))?.to_string_lossy();
+    let text = decode_text(bytes).ok().filter(|text| eventloom_language::is_query(text))?;
+    let named = read_queries(&text, Some(&*stem)).ok()?;
+    (named != read_queries(&text, None).ok()?)
+        .then(|| named.iter().map(|query| format!("{query}\n")).collect())
 }

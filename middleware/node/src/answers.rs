@@ -14,7 +14,7 @@ use crate::output::NoticeKind;
 /// An instance remembers this many rows. Older windows are not answered again.
 const MOST_REMEMBERED: usize = 1_000_000;
 /// A failure this long after the one before is told at once.
-const QUIET: Duration = Duration::seconds(3_600);
+pub(crate) const QUIET: Duration = Duration::seconds(3_600);
 
 #[derive(Default)]
 pub(crate) struct Answers {
@@ -51,6 +51,16 @@ impl Answers {
         let is_first = *answerer == plan && rows.insert(row);
         self.remembered += usize::from(is_first);
         is_first
+    }
+
+    /// Whether a row that has not been given out never will be, as another plan has answered for its window.
+    pub fn is_barred(&self, end: Timestamp, row: u64, plan: u32) -> bool {
+        self.given.get(&end).is_some_and(|(answerer, rows)| *answerer != plan && !rows.contains(&row))
+    }
+
+    /// The end of the last window that has given a row.
+    pub fn last(&self) -> Option<Timestamp> {
+        self.given.last_key_value().map(|(end, _)| *end)
     }
 
     /// Its latest run of failures, in words.

@@ -6,8 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use eventloom_engine::{Detection, Silence, Spoiled};
-use eventloom_model::{Feature, Feed, ServiceId, Strategy, Timestamp};
+use eventloom_engine::{Detection, Outlet, Silence, Spoiled};
+use eventloom_model::{Feature, Feed, Reading, ServiceId, Strategy, Timestamp};
 
 use crate::instance::Epoch;
 use crate::node::Node;
@@ -15,17 +15,21 @@ use crate::output::{Match, NoticeKind, Output};
 use crate::warm_up::recall;
 
 impl Node {
-    /// Tells the instances that read a service of a live reading's time.
-    pub(crate) fn observe(&mut self, service: ServiceId, time: Timestamp) {
+    /// Tells the instances that read a service of a live reading.
+    pub(crate) fn observe(&mut self, service: ServiceId, reading: &Reading) {
+        let time = reading.time;
         for position in 0..self.sources[service.index()].readers.len() {
             let id = self.sources[service.index()].readers[position];
             let instance = &mut self.instances[id];
             let reads = |epoch: &Epoch| epoch.reads(service);
+            if time <= instance.closed {
+                instance.note_late(service, reading);
+            }
             // The engine notices a late reading by itself, but only for the circuit that is open.
             if time < instance.epochs[instance.active].from
                 && instance.epochs.range(..instance.active).any(reads)
             {
-                instance.rewind_to(time);
+                instance.reopen_at(time);
             }
             let has_work = instance.scheduled != Timestamp::MAX
                 || instance.rewind.is_some()
@@ -101,16 +105,25 @@ impl Node {
     /// that end before `on_time` are marked as recovered. If it is not to `speak`, they are only noted.
     #[inline]
     pub(crate) fn drain(&mut self, id: usize, on_time: Timestamp, speak: bool) {
+        if self.instances[id].late.is_pending() {
+            self.instances[id].begin_late();
+        }
+        let mut floor = self.instances[id].late.floor;
         loop {
             if let Some(from) = self.instances[id].rewind.take() {
-                self.open(id, from, speak);
+                self.open(id, from, floor, speak);
             }
             let instance = &mut self.instances[id];
             let next = instance.epochs.get(instance.active + 1).map(|epoch| epoch.from);
             let until = next.map_or(instance.closed, |next| instance.closed.min(next.previous()));
+            let spared = instance.spared().filter(|spared| floor < spared.end && spared.start <= until);
+            let pause = spared.as_ref().map_or(until, |spared| spared.start.previous());
             let Some(outlet) = &instance.outlet else { return };
-            if let Err(Spoiled(time)) = self.engine.drain(outlet, until, &mut self.detections) {
-                instance.rewind_to(time.min(until.next()));
+            if let Err(Spoiled(time)) = self.engine.drain(outlet, pause, &mut self.detections) {
+                match instance.late.explains(time) {
+                    true => instance.reopen_at(time.min(until.next())),
+                    false => instance.rewind_to(time.min(until.next())),
+                }
                 continue;
             }
             if !self.detections.is_empty() {
@@ -118,20 +131,32 @@ impl Node {
                 detections.drain(..).for_each(|detection| self.accept(id, detection, on_time, speak));
                 self.detections = detections;
             }
+            if let Some(spared) = spared {
+                floor = spared.end;
+                let instance = &mut self.instances[id];
+                let has_work = |outlet: &mut Outlet| self.engine.due(outlet).min(until.next()) < spared.end;
+                // Closed first, or its successor would share its operators, and bring them through the stretch.
+                if let Some(outlet) = instance.outlet.take_if(has_work) {
+                    self.engine.close(outlet);
+                    instance.reopen_at(floor);
+                }
+                continue;
+            }
             match next.filter(|next| *next <= self.instances[id].closed.next()) {
-                Some(next) => self.instances[id].rewind_to(next),
-                None => return,
+                Some(next) => self.instances[id].reopen_at(next),
+                None => return self.end_late(id),
             }
         }
     }
 
-    /// Opens the circuit that is in force at `from`, warm, in place of the one that is open.
-    fn open(&mut self, id: usize, wanted: Timestamp, speak: bool) {
+    /// Opens the circuit that is in force at `wanted`, warm, in place of the one that is open. Nothing before
+    /// `floor` is owed.
+    fn open(&mut self, id: usize, wanted: Timestamp, floor: Timestamp, speak: bool) {
         let instance = &mut self.instances[id];
         // Nothing that is still owed may be skipped: a late reading's match, or a plan that has not begun.
         let due = instance.outlet.as_ref().map_or(wanted, |outlet| self.engine.due(outlet));
         let next = instance.epochs.get(instance.active + 1).map_or(wanted, |next| next.from);
-        let wanted = wanted.min(due).min(next);
+        let wanted = wanted.min(due).min(next).max(floor);
         let oldest = wanted.max(instance.closed - instance.horizon);
         let active = instance.epochs.partition_point(|epoch| epoch.from <= oldest).saturating_sub(1);
         self.relief.is_stale |= std::mem::replace(&mut instance.active, active) != active;
@@ -194,8 +219,11 @@ impl Node {
 
     #[inline]
     pub(crate) fn accept(&mut self, id: usize, detection: Detection, on_time: Timestamp, speak: bool) {
-        let Detection { start, end, row, values, evidence, silences } = detection;
         let instance = &mut self.instances[id];
+        if instance.late.is_pending() && !instance.admits(&detection) {
+            return;
+        }
+        let Detection { start, end, row, values, evidence, silences } = detection;
         let epoch = &instance.epochs[instance.active];
         if end < epoch.from || end < instance.closed - instance.horizon.max(instance.closed - on_time) {
             return;

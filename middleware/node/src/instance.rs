@@ -12,6 +12,7 @@ use crate::alarm::Duty;
 use crate::answers::Answers;
 use crate::clock::Clock;
 use crate::course::Course;
+use crate::late::Late;
 use crate::output::{Cause, Match, State};
 use crate::relief::Strain;
 
@@ -61,6 +62,7 @@ pub(crate) struct Instance {
     pub emitted: VecDeque<Timestamp>,
     /// The same for the rows of a query.
     pub answers: Answers,
+    pub late: Late,
     /// Matches that rest on the silence of a source that may be dead.
     pub held: Vec<(Match, Vec<Silence>)>,
     pub matches: u64,
@@ -154,6 +156,7 @@ impl Instance {
             is_ready: false,
             emitted: VecDeque::new(),
             answers: Answers::default(),
+            late: Late::new(),
             held: Vec::new(),
             matches: 0,
             duty: None,
@@ -255,7 +258,14 @@ impl Instance {
         }
     }
 
+    /// Everything from this time on is to be evaluated again.
     pub fn rewind_to(&mut self, time: Timestamp) {
+        self.late.through = self.late.through.min(time.previous());
+        self.reopen_at(time);
+    }
+
+    /// The same, except for a query's answered windows that no late reading bears on.
+    pub fn reopen_at(&mut self, time: Timestamp) {
         self.rewind = Some(self.rewind.map_or(time, |earlier| earlier.min(time)));
     }
 }

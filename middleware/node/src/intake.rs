@@ -97,7 +97,7 @@ impl Node {
         let counts = has_values || (self.sources[id.index()].checks.is_empty() && mode != Mode::Maintenance);
         if counts {
             if self.is_live() {
-                self.observe(id, time);
+                self.observe(id, &reading);
             }
             if mode != Mode::Excluded && !(self.relief.is_selective && self.withholds(id, &reading)) {
                 self.engine.handle_reading(id, &reading);

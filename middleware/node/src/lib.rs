@@ -16,6 +16,7 @@ mod health;
 mod imports;
 mod instance;
 mod intake;
+mod late;
 mod likeness;
 mod link;
 mod load_monitor;

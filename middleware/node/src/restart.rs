@@ -13,6 +13,7 @@ use eventloom_planner::Catalog;
 
 use crate::alarm::{CLEARING_SENIORITY, clearing_request};
 use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
+use crate::late::can_shift;
 use crate::log::{Log, Series};
 use crate::node::{Node, Running, Settings};
 use crate::output::{Cause, Output, PlanChange};
@@ -233,6 +234,10 @@ impl Restart {
             // What it passed over, before it was born or under another plan, stays passed over.
             let instance = &mut node.instances[id];
             let settled = stored.map_or(closed, |stored| stored.settled.max(closed - instance.horizon));
+            // A late reading may have shifted the windows that count since they were answered.
+            let shifts = instance.plan.brief.pattern.query().is_some_and(can_shift);
+            let settled =
+                instance.answers.last().filter(|_| shifts).map_or(settled, |last| settled.max(last));
             let from = if instance.is_query() { settled.next() } else { Timestamp::MIN };
             (instance.closed, instance.rewind) = (settled, Some(from));
             node.drain(id, Timestamp::MIN, false);

@@ -63,6 +63,7 @@ impl Node {
             state: instance.state(),
             detail: [Some(self.complaint(id)).filter(|text| !text.is_empty()), instance.answers.complaint()]
                 .into_iter()
+                .chain([instance.late.complaint()])
                 .flatten()
                 .collect::<Vec<_>>()
                 .join("; "),

@@ -77,7 +77,10 @@ impl Driver {
     ) -> Result<Written, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         let before = self.registry.descriptions();
-        let store = |records| self.put(REGISTRY, records).map_err(Denied::from);
+        let store = |records| {
+            self.drive(|core, _| core.store_queries());
+            self.put(REGISTRY, records).map_err(Denied::from)
+        };
         let (stop_routing, mut stopped) = (|| self.router.write().expect("no reader panics"), None);
         let checked = |draft: &Registry| -> Result<Written, Denied> {
             let written = change(draft)?;
@@ -109,6 +112,8 @@ impl Driver {
             core.node.handle_descriptions(now, &descriptions);
             *router = Router::new(core.node.catalog().services());
             core.store_services(written.services.iter().chain(&written.removed));
+            // Again, for the windows that closed while the write was being stored.
+            core.store_queries();
         });
         drop(router);
         // The write itself is on disk. What follows from it would be worked out again after a restart.

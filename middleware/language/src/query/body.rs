@@ -174,11 +174,28 @@ impl Body {
         Ok(())
     }
 
+    /// Keeps the variable of a `WINDOW` from ranging over the loaded graphs.
+    fn confine(&mut self, cursor: &Cursor, variable: &str) -> Parsed<()> {
+        let names = self.query.windows.iter().filter_map(|window| window.graph.as_ref());
+        let names: String = names.map(|name| format!("<{name}> ")).collect();
+        if names.is_empty() {
+            let remedy = "declare one with FROM NAMED WINDOW <w> ON <stream> [RANGE 5m STEP 1m]";
+            return Err(cursor.refuse_next("no window has a name", remedy));
+        }
+        self.compact.push_str(&format!(" VALUES {variable} {{ {names}}} "));
+        Ok(())
+    }
+
     /// `WINDOW` becomes `GRAPH`.
     fn graph(&mut self, cursor: &mut Cursor, prologue: &Prologue, is_window: bool) -> Parsed<()> {
-        self.keep(cursor.position(), "GRAPH");
+        let at = cursor.position();
         token::take(cursor);
-        if cursor.rest().starts_with(['?', '$']) {
+        let is_variable = cursor.rest().starts_with(['?', '$']);
+        if is_window && is_variable {
+            self.confine(cursor, token::next(cursor))?;
+        }
+        self.keep(at, "GRAPH");
+        if is_variable {
             self.unused.clear();
             return Ok(());
         }

@@ -124,3 +124,21 @@ fn a_large_static_part_is_not_multiplied_by_itself_through_a_shared_class() {
     rig.read("b", 1, &[1.0]);
     assert_eq!(rig.until(10).rows("q"), ["0..10 n=3000"]);
 }
+
+#[test]
+fn a_window_variable_ranges_over_the_windows_alone() {
+    let query = |name: &str, keyword: &str| {
+        format!(
+            "REGISTER QUERY {name} AS SELECT ?v FROM NAMED WINDOW <w> ON <b> [NOW] FROM NAMED WINDOW <urn:t:w> ON <b> [NOW]
+             {{{keyword} ?w {{ ?o sosa:hasSimpleResult ?v }} }} ORDER BY ?v\n"
+        )
+    };
+    let mut rig = Rig::running(&(query("windows", "WINDOW") + &query("graphs", "GRAPH")));
+    rig.graph("urn:t:old", "<urn:t:o> <http://www.w3.org/ns/sosa/hasSimpleResult> 9 .");
+    rig.read("b", 1, &[1.0]);
+    let values = |rig: &Rig, name| {
+        rig.rows(name).iter().map(|row| row[row.len() - 1..].to_owned()).collect::<String>()
+    };
+    rig.until(2);
+    assert_eq!([values(&rig, "windows"), values(&rig, "graphs")], ["11", "119"]);
+}

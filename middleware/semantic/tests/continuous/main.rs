@@ -1,5 +1,6 @@
 //! Continuous queries, run by a node as its drivers run them. All data are generated.
 
+mod late;
 mod lifting;
 mod oracle;
 mod recovery;

@@ -42,7 +42,10 @@ fn late_readings_give_every_row_and_none_twice() {
         case.sent.iter().for_each(|(service, time, values)| replay.read(service, *time, values));
         let live = delayed(&case, rng, 9);
         let (expected, found) = (replay.until(2 * END).ids(), live.ids());
-        assert!(expected.iter().all(|id| found.binary_search(id).is_ok()), "seed {seed}: {case:?}");
+        let can_shift = case.windows.iter().any(|(_, window)| matches!(window, Window::Rows(_, 2..)));
+        let is_excused = can_shift && live.notices.iter().any(|notice| notice.detail.contains("shifts"));
+        let is_whole = expected.iter().all(|id| found.binary_search(id).is_ok());
+        assert!(is_whole || is_excused, "seed {seed}: {case:?}");
         assert!(!only_adds || expected == found, "seed {seed}: {case:?}");
         recovered += live.matches.iter().filter(|found| found.recovered).count();
     }

@@ -48,6 +48,7 @@ fn an_error_points_at_the_users_own_text() {
         ("\n^SELECT * { ?s ?p ?o }", "reads no stream"),
         ("ASK FROM NAMED WINDOW ^<w> ON <a> [NOW] { ?s ?p ?o }", "does not use this window"),
         ("ASK FROM NAMED WINDOW <w> ON <a> [NOW] { WINDOW ^<v> {} }", "no window has this name"),
+        ("ASK FROM STREAM <a> [NOW] { WINDOW ^?w {} }", "no window has a name"),
         ("ASK FROM STREAM <a> [NOW] { FILTER(^RAND() < 1) }", "evaluated again"),
         ("^DESCRIBE ?o FROM STREAM <a> [NOW] {}", "SELECT, ASK or CONSTRUCT"),
         ("ASK FROM STREAM <a> [NOW] {} require ^speed > 1", "a metric"),

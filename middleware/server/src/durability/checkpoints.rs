@@ -39,6 +39,13 @@ impl Checkpoints {
         self.sources.insert(service);
     }
 
+    /// Has a request's instances count as changed.
+    fn outdate(&mut self, request: &str) {
+        let from = self.stored.range_mut((INSTANCES, request.to_owned())..);
+        from.take_while(|((table, key), _)| *table == INSTANCES && key.starts_with(request))
+            .for_each(|(_, hash)| *hash = 0);
+    }
+
     /// None if `text` is as it was.
     fn put(&mut self, (table, key): Address, mut text: String, stamp: Option<Stamp>) -> Option<Change> {
         let hash = self.hasher.hash_one(&text);
@@ -90,9 +97,18 @@ impl Core {
         }
         self.pending.batch().note(Fact::Deleted { request: name });
         // Otherwise the checkpoints of a new one might seem unchanged, and keep their old stamps.
-        let from = self.checkpoints.stored.range_mut((INSTANCES, name.to_owned())..);
-        from.take_while(|((table, key), _)| *table == INSTANCES && key.starts_with(name))
-            .for_each(|(_, hash)| *hash = 0);
+        self.checkpoints.outdate(name);
+    }
+
+    /// For a write to the graphs. What a restart evaluated again from before it would give other rows.
+    pub(crate) fn store_queries(&mut self) {
+        for request in self.node.requests() {
+            if request.pattern.query().is_some() || request.names_a_stream() {
+                // A new stamp too, as it tells which late readings have had their rows.
+                self.checkpoints.outdate(&request.name);
+                self.checkpoints.requests.insert(request.name.clone());
+            }
+        }
     }
 
     /// For the services that a write to the registry has named.

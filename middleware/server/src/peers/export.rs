@@ -44,6 +44,8 @@ struct Place {
     count: u64,
     /// Of the last one. It tells a stream from another of the same name, as in a restored copy.
     checksum: u32,
+    /// The matches up to this count only warm a new importer up, and so are not missed.
+    warm_up: u64,
 }
 
 /// One request, as of one moment.
@@ -155,7 +157,12 @@ impl Export {
         driver.core().node.seniority(&seen.request).filter(|seniority| *seniority == seen.seniority)?;
         missed |= stored.missed > 0 && is_known;
         let mut entries = stored.entries.iter().filter(|(cursor, _)| *cursor <= seen.given);
-        let matches = entries.clone().filter_map(|(_, text)| delivered(text, &seen.offers)).collect();
+        let mut matches = Vec::new();
+        for (cursor, text) in entries.clone() {
+            let found = delivered(text, &seen.offers);
+            missed |= found.is_none() && *cursor > place.warm_up;
+            matches.extend(found);
+        }
         place.count = stored.next.clamp(place.count, seen.given);
         place.checksum =
             entries.next_back().map_or(place.checksum, |(_, text)| crc32fast::hash(text.as_bytes()));
@@ -199,7 +206,8 @@ impl Export {
 
 impl Place {
     fn start(seen: &Seen) -> Self {
-        Self { seniority: seen.seniority, count: seen.given.saturating_sub(WARM_UP), checksum: 0 }
+        let count = seen.given.saturating_sub(WARM_UP);
+        Self { seniority: seen.seniority, count, checksum: 0, warm_up: seen.given }
     }
 
     fn parse(cursor: &str) -> Option<Self> {
@@ -209,6 +217,7 @@ impl Place {
             seniority: seniority.parse().ok()?,
             count: count.parse().ok()?,
             checksum: checksum.parse().ok()?,
+            warm_up: 0,
         })
     }
 }
