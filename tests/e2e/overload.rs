@@ -7,6 +7,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::program::{Server, eventually, folder, run};
+use crate::regions::notices;
 
 const ESCALATIONS: &str = "/api/v1/escalations";
 const FATES: [&str; 6] = ["processed", "prefiltered", "deferred", "forwarded", "shed", "refused"];
@@ -261,4 +262,17 @@ fn the_benchmark_finds_deferral_exact_and_draws_its_plot() {
     assert_eq!(row.split_whitespace().collect::<Vec<_>>()[1..5], ["100.0%", "0", "0%", "0%"], "{table}");
     let plot = std::fs::read_to_string(folder.path().join("overload-controller.svg")).unwrap();
     assert!(output.status.success() && !plot.contains("NaN"));
+}
+
+#[test]
+fn a_restart_before_an_edit_has_taken_over_says_what_may_be_missing() {
+    let mut server = server("", "detect r: v@a == 9");
+    escalate(&server, json!({"stream": "a", "strategy": "defer", "rate": 0}));
+    assert_eq!(offer(&server, "a", 0..30), 200);
+    server.restart();
+    assert_eq!(notices(&server, "gap"), [] as [Value; 0]);
+    assert_eq!(server.send(Method::PUT, "/api/v1/requests/r", "text/plain", "detect r: v@a == 8").0, 200);
+    server.restart();
+    let gap = eventually("a gap notice", || notices(&server, "gap").pop());
+    assert!(gap["subject"] == "r" && gap["detail"].as_str().unwrap().contains("backlog"), "{gap}");
 }

@@ -16,7 +16,7 @@ use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
 use crate::late::can_shift;
 use crate::log::{Log, Series};
 use crate::node::{Node, Running, Settings};
-use crate::output::{Cause, Output, PlanChange};
+use crate::output::{Cause, NoticeKind, Output, PlanChange};
 
 /// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
 #[derive(Clone, Copy)]
@@ -223,6 +223,7 @@ impl Restart {
         // The circuits that are open have seen none of the log.
         ids.iter().for_each(|id| node.instances[*id].outlet = None);
         node.engine.clear();
+        let has_backlog = (0..node.sources.len() as u32).any(|id| node.relief.is_owed(ServiceId(id)));
         for id in ids {
             node.start_reading(id, &node.instances[id].last_epoch().sources.clone());
             let stored = checkpoints.get(&id).map(|(stored, _)| stored);
@@ -248,6 +249,14 @@ impl Restart {
             (instance.trigger, instance.course) = Default::default();
             node.trouble(id, Cause::Quality, None);
             node.make_ready(id);
+            if let Some(stored) = stored.filter(|one| has_backlog && one.replanned > one.settled.next()) {
+                let detail = format!(
+                    "the server stopped before a former plan had evaluated its backlog: \
+                     matches up to {} may be missing",
+                    stored.replanned
+                );
+                node.notify(NoticeKind::Gap, stored.request.clone(), detail);
+            }
         }
         node
     }
