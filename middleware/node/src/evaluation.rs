@@ -10,7 +10,7 @@ use eventloom_engine::{Detection, Outlet, Silence, Spoiled};
 use eventloom_model::{Feature, Feed, Reading, ServiceId, Strategy, Timestamp};
 
 use crate::instance::Epoch;
-use crate::node::Node;
+use crate::node::{Node, Pace};
 use crate::output::{Match, NoticeKind, Output};
 use crate::warm_up::recall;
 
@@ -31,7 +31,9 @@ impl Node {
             {
                 instance.reopen_at(time);
             }
+            // Until its clock runs, nothing that is due can be scheduled.
             let has_work = instance.scheduled != Timestamp::MAX
+                || instance.clock.newest == Timestamp::MIN
                 || instance.rewind.is_some()
                 || instance.epochs.len() > 1;
             if instance.epochs.range(instance.active..).any(reads) {
@@ -179,7 +181,9 @@ impl Node {
             None => (oldest, wanted),
         };
         let from = oldest.max(warm.min(instance.closed.next()));
-        let adapts = epoch.brief.strategy != Strategy::Never;
+        // With no time of its own yet, a new instance would take a stand-in's old matches for news.
+        let is_unborn = !speak && self.settings.pace == Pace::Live && instance.clock.newest == Timestamp::MIN;
+        let adapts = epoch.brief.strategy != Strategy::Never && !is_unborn;
         let stand_ins = |feed: &Feed| {
             let former = instance.former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
             former.chain(self.catalog.feeds(&feed.signal)).take_while(|_| adapts).collect()

@@ -135,6 +135,16 @@ fn a_standby_that_first_speaks_after_the_death_completes_the_match() {
 }
 
 #[test]
+fn a_request_that_starts_on_a_sensor_that_has_never_spoken_gives_its_matches_and_no_older() {
+    let mut rig = Rig::live(&[sensor("a1", 0.9)], "detect other: v@a < 0");
+    rig.send(0, "a1", 9.0);
+    rig.go(5).register(&sensor("a2", 0.99));
+    rig.submit("detect r: v@a > 5");
+    rig.send(10, "a2", 9.0);
+    assert_eq!((rig.until(20).ends("r"), rig.members("r")), (vec![10], "a2".into()));
+}
+
+#[test]
 fn a_fault_value_is_no_heat_and_the_twin_counts_in_its_own_unit() {
     let probe = r#"{"id": "a1", "feature": "a", "observes": {"v": {"unit": "Cel", "fault_values": [85]}}, "qos": {"accuracy": 0.99}}"#;
     let twin = r#"{"id": "a2", "feature": "a", "observes": {"v": {"unit": "°F"}}, "qos": {"accuracy": 0.9}}"#;
