@@ -163,7 +163,7 @@ impl Catalog {
         let reshaped = |service: &Service| {
             self.ids.get(&service.id).copied().filter(|id| !self.delivers_the_same(*id, service))
         };
-        descriptions.services.iter().filter_map(|service| reshaped(service)).collect()
+        descriptions.services.iter().filter_map(reshaped).collect()
     }
 
     fn delivers_the_same(&self, id: ServiceId, service: &Service) -> bool {

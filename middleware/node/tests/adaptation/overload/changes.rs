@@ -19,7 +19,8 @@ fn rows(service: &'static str, millis: std::ops::Range<i64>, value: f64) -> Vec<
 #[test]
 fn the_old_plan_evaluates_its_backlog() {
     const EDIT: &str = "detect r: v@a > 50 require accuracy >= 50% overload defer";
-    let changes: [(&str, fn(&mut Server)); 6] = [
+    type Change = fn(&mut Server);
+    let changes: [(&str, Change); 6] = [
         ("worse", |server| server.rig.update("a1", accuracy(0.1, None))),
         ("dated", |server| server.rig.update("a1", accuracy(0.1, Some(time(2_000))))),
         ("down", |server| server.rig.announce("a1", Status::Down)),
