@@ -1,6 +1,6 @@
 //! Kinds of silent fault that users of similar products report.
 
-use eventloom_model::{Duration, Reading, Timestamp, Value};
+use eventloom_model::{Duration, Reading, Status, Timestamp, Value};
 use eventloom_node::{Fate, NoticeKind, Rejection, State};
 
 use crate::rig::{Rig, at, periodic, reading, sensor};
@@ -135,11 +135,11 @@ fn a_standby_that_first_speaks_after_the_death_completes_the_match() {
 }
 
 #[test]
-fn a_request_that_starts_on_a_sensor_that_has_never_spoken_gives_its_matches_and_no_older() {
-    let mut rig = Rig::live(&[sensor("a1", 0.9)], "detect other: v@a < 0");
+fn a_request_that_starts_on_a_standby_that_has_never_spoken_gives_its_matches_and_no_older() {
+    let mut rig = Rig::live(&[sensor("a1", 0.99), sensor("a2", 0.9)], "detect other: v@a < 0");
     rig.send(0, "a1", 9.0);
-    rig.go(5).register(&sensor("a2", 0.99));
-    rig.submit("detect r: v@a > 5");
+    rig.go(5).announce("a1", Status::Down);
+    rig.go(6).submit("detect r: v@a > 5");
     rig.send(10, "a2", 9.0);
     assert_eq!((rig.until(20).ends("r"), rig.members("r")), (vec![10], "a2".into()));
 }
