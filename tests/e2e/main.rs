@@ -14,6 +14,7 @@ mod formulas;
 mod forwarding;
 mod inputs;
 mod kills;
+mod nats_cluster;
 mod offline;
 mod openapi;
 mod operation;
