@@ -24,10 +24,20 @@ pub struct Arguments {
     /// A host, or host:port, that descriptions and calls may make the server connect to
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
+    /// Joins the cluster on this NATS broker, such as nats://a:4222,nats://b:4222, and keeps everything there
+    #[arg(long, value_name = "URLS")]
+    cluster: Option<String>,
+    /// What it does in the cluster: gateway, worker or both [default: both]
+    #[arg(long, value_name = "ROLE")]
+    role: Option<config::Role>,
+    /// Its name in the cluster [default: the host's name and the port]
+    #[arg(long, value_name = "NAME", value_parser = config::node_name)]
+    node: Option<String>,
 }
 
 pub fn main(arguments: Arguments) -> Result<(), Failure> {
     let mut config = Config::load(arguments.config.as_deref())?;
+    set_cluster(&arguments, &mut config.cluster)?;
     config.server.listen = arguments.listen.unwrap_or(config.server.listen);
     config.storage.data = arguments.data.unwrap_or(config.storage.data);
     if !arguments.allow_host.is_empty() {
@@ -50,6 +60,38 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
     // A search or a query that is still running must not hold up the end.
     runtime.shutdown_background();
     outcome
+}
+
+fn set_cluster(arguments: &Arguments, cluster: &mut config::ClusterSection) -> Result<(), BadInput> {
+    if let Some(urls) = &arguments.cluster {
+        cluster.url = Some(broker_urls(urls)?);
+    }
+    if cluster.is_set() && arguments.data.is_some() {
+        let remedy =
+            "leave it out; `eventloom restore FILE --cluster URLS` moves a server's backup into a cluster";
+        return Err(BadInput::new(
+            "a cluster keeps everything on its broker, and has no data folder",
+            remedy,
+        )
+        .in_file("--data"));
+    }
+    for (flag, is_given) in [("--role", arguments.role.is_some()), ("--node", arguments.node.is_some())] {
+        if is_given && !cluster.is_set() {
+            let remedy = "add --cluster nats://HOST:PORT, or leave it out";
+            return Err(BadInput::new("this has a meaning only in a cluster", remedy).in_file(flag));
+        }
+    }
+    cluster.role = arguments.role.unwrap_or(cluster.role);
+    cluster.node = arguments.node.clone().or(cluster.node.take());
+    Ok(())
+}
+
+/// Reads `--cluster`. Clap's own error would quote a password that was written in the address.
+pub fn broker_urls(text: &str) -> Result<config::BrokerUrls, BadInput> {
+    text.to_owned().try_into().map_err(|message: &str| {
+        let (cause, remedy) = message.split_once("; ").unwrap_or((message, ""));
+        BadInput::new(cause, remedy).in_file("--cluster")
+    })
 }
 
 pub fn runtime() -> io::Result<Runtime> {

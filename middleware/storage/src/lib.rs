@@ -3,10 +3,13 @@
 //! A [`Batch`] is stored by one append to the log and one `fdatasync` (`log`). Its changes to streams
 //! and documents then go into a database (`state`), which is synced only now and then, and after a
 //! crash catches up from the log. It knows nothing of the node, nor of what a document means.
+//!
+//! A cluster has no data folder, and keeps everything in [`jetstream`].
 
 mod backup;
 mod batch;
 mod folder;
+pub mod jetstream;
 mod log;
 mod parcel;
 mod record;

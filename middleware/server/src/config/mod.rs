@@ -1,7 +1,9 @@
 //! What an operator can set: a TOML file, with overrides from the environment.
 
 mod brokers;
+mod cluster;
 mod hosts;
+mod joining;
 mod load;
 mod monitor;
 mod peers;
@@ -20,6 +22,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::caller::Token;
 use crate::durability::StorageSection;
 pub use brokers::{Broker, Protocol};
+pub use cluster::{BrokerUrls, ClusterSection, Role, node_name};
 pub use hosts::AllowedHosts;
 pub use monitor::MonitorSection;
 pub use peers::PeerSection;
@@ -33,6 +36,7 @@ pub struct Config {
     pub node: NodeSection,
     pub monitor: MonitorSection,
     pub storage: StorageSection,
+    pub cluster: ClusterSection,
     pub overload: OverloadSection,
     pub tls: Option<Tls>,
     pub limits: Limits,

@@ -1,0 +1,178 @@
+//! Connecting to the broker that `[cluster]` names, and agreeing on the cluster's layout.
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_nats::{Client, ConnectErrorKind, ConnectOptions};
+use eventloom_model::BadInput;
+use eventloom_storage::jetstream::Broker;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::ClusterSection;
+
+const FORMAT: u32 = 1;
+const USUAL_PARTITIONS: u16 = 32;
+/// For a broker that is being started at the same time, and again for an election.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(100);
+/// A connection that hangs is dropped after three of these.
+const PING: Duration = Duration::from_secs(1);
+const HANDSHAKE: Duration = Duration::from_secs(2);
+
+/// What every process must agree on. The first to start decides it.
+#[derive(Deserialize, Serialize)]
+struct Layout {
+    format: u32,
+    #[serde(default)]
+    partitions: u16,
+}
+
+impl ClusterSection {
+    /// Also gives the number of partitions.
+    #[allow(dead_code)]
+    pub(crate) async fn connect(&self) -> Result<(Broker, u16), BadInput> {
+        let urls = self.url.as_ref().map(|urls| urls.0.as_slice()).unwrap_or_default();
+        let joining = async {
+            let client = reach(urls, self.options(urls).await?).await?;
+            let broker = Broker::open(client, &self.name, self.replicas.map(usize::from)).await?;
+            let partitions = self.check(&self.layout(&broker).await?)?;
+            Ok((broker, partitions))
+        };
+        joining.await.map_err(|error: BadInput| match error.file {
+            Some(_) => error,
+            None => error.in_file(urls.join(",")),
+        })
+    }
+
+    async fn options(&self, urls: &[String]) -> Result<ConnectOptions, BadInput> {
+        let mistake = |cause, remedy| Err(BadInput::new(cause, remedy).in_file("[cluster]"));
+        // The other servers that a broker tells of are hosts that the operator never named.
+        let options = ConnectOptions::new().name("eventloom").ignore_discovered_servers();
+        let options = options.ping_interval(PING).connection_timeout(HANDSHAKE).max_reconnects(None);
+        let options =
+            options.reconnect_delay_callback(|attempts| PAUSE * attempts.saturating_sub(3).min(2) as u32);
+        let mut options = match (&self.username, &self.password, &self.token, &self.credentials) {
+            (None, None, None, None) => options,
+            (Some(name), Some(password), None, None) => {
+                options.user_and_password(name.clone(), password.expose().to_owned())
+            }
+            (None, None, Some(token), None) => options.token(token.expose().to_owned()),
+            (None, None, None, Some(file)) => options.credentials_file(file).await.map_err(|error| {
+                BadInput::new(format!("cannot be used: {error}"), "name a NATS .creds file in `credentials`")
+                    .in_file(file.display())
+            })?,
+            (_, _, None, None) => return mistake("`username` and `password` go together", "give both"),
+            _ => {
+                let remedy = "give only one of `username` with `password`, `token` and `credentials`";
+                return mistake("there is more than one way to log in", remedy);
+            }
+        };
+        for file in [&self.ca, &self.certificate, &self.key].into_iter().flatten() {
+            check_pem(file)?;
+        }
+        if let Some(ca) = &self.ca {
+            options = options.add_root_certificates(ca.clone());
+        }
+        match (&self.certificate, &self.key) {
+            (Some(certificate), Some(key)) => {
+                options = options.add_client_certificate(certificate.clone(), key.clone())
+            }
+            (None, None) => {}
+            _ => return mistake("`certificate` and `key` go together", "give both"),
+        }
+        let has_files = self.ca.is_some() || self.key.is_some();
+        Ok(options.require_tls(has_files || urls.iter().any(|url| url.starts_with("tls:"))))
+    }
+
+    async fn layout(&self, broker: &Broker) -> Result<Vec<u8>, BadInput> {
+        let ours = Layout { format: FORMAT, partitions: self.partitions.unwrap_or(USUAL_PARTITIONS) };
+        let ours = serde_json::to_vec(&ours).expect("numbers have a JSON form");
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let outcome = match broker.get("layout").await {
+                Ok(Some((_, stored))) => return Ok(stored.into()),
+                Ok(None) => broker.swap("layout", 0, ours.clone().into()).await,
+                Err(error) => Err(error),
+            };
+            match outcome {
+                Ok(Some(_)) => return Ok(ours),
+                Err(error) if Instant::now() > deadline => {
+                    let cause = format!("the cluster's layout cannot be read or stored: {error}");
+                    return Err(BadInput::new(
+                        cause,
+                        "check the broker's log, and what this user may publish to",
+                    ));
+                }
+                _ => sleep(PAUSE).await,
+            }
+        }
+    }
+
+    fn check(&self, layout: &[u8]) -> Result<u16, BadInput> {
+        let name = &self.name;
+        match serde_json::from_slice(layout) {
+            Ok(Layout { format: FORMAT, partitions: partitions @ 1.. }) => match self.partitions {
+                Some(asked) if asked != partitions => Err(BadInput::new(
+                    format!("`partitions` is {asked}, but the cluster {name} was created with {partitions}"),
+                    "leave `partitions` out, or restore a backup into a cluster of another `name`",
+                )),
+                _ => Ok(partitions),
+            },
+            _ => Err(BadInput::new(
+                format!("the cluster {name} is not stored in format {FORMAT}, which this version reads"),
+                "run the version that created it, or set another `name` in [cluster]",
+            )),
+        }
+    }
+}
+
+async fn reach(urls: &[String], options: ConnectOptions) -> Result<Client, BadInput> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let error = match options.clone().connect(urls).await {
+            Ok(client) => return Ok(client),
+            Err(error) => error,
+        };
+        let (cause, remedy) = match error.kind() {
+            ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => (
+                "the broker refuses this login",
+                "check `username` and `password`, `token` or `credentials` in [cluster]",
+            ),
+            _ if is_about_tls(&error) => (
+                "TLS with the broker fails",
+                "check that it has TLS, and check `ca`, `certificate` and `key` in [cluster]",
+            ),
+            _ if Instant::now() > deadline => {
+                ("the broker cannot be reached", "start nats-server there, or correct the address")
+            }
+            _ => {
+                sleep(PAUSE).await;
+                continue;
+            }
+        };
+        return Err(BadInput::new(format!("{cause}: {error}"), remedy));
+    }
+}
+
+/// The client reports a failed handshake as it does any other failure of the socket.
+fn is_about_tls(error: &async_nats::ConnectError) -> bool {
+    let mut causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
+    error.kind() == ConnectErrorKind::Tls
+        || causes.any(|cause| {
+            let inner = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+            inner.is_some_and(|inner| inner.is::<tokio_rustls::rustls::Error>())
+        })
+}
+
+/// The client's own complaint would not say which file it means.
+fn check_pem(file: &Path) -> Result<(), BadInput> {
+    let error = match std::fs::read(file) {
+        Ok(bytes) if memchr::memmem::find(&bytes, b"-----BEGIN ").is_some() => return Ok(()),
+        Ok(_) => BadInput::new("this is not a PEM file", "convert it, as with `openssl x509 -inform der`"),
+        Err(error) => {
+            BadInput::new(format!("cannot be opened: {error}"), "check the path and its permissions")
+        }
+    };
+    Err(error.in_file(file.display()))
+}

@@ -1,0 +1,191 @@
+//! Following the journal. The leader pushes each new entry, with no promise that it arrives. Whatever is
+//! missing, because it was lost or there was no room for it, is fetched by its position.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use async_nats::Message;
+use async_nats::header::NATS_SEQUENCE;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::retry::once;
+use super::stream::Stream;
+use super::{Broker, subject};
+
+/// How many entries, and how many bytes, may wait for their turn.
+const AHEAD: u64 = 4_096;
+const AHEAD_BYTES: usize = 8 << 20;
+const FETCHES_AT_ONCE: usize = 32;
+const HANDED_OVER: usize = 32;
+/// A lost push shows as a gap before the next. If a whole tick brings none, the broker is asked.
+const TICK: Duration = Duration::from_millis(100);
+/// A replica is asked at every quiet tick. The leader's answer costs more, so it is asked at one in so many.
+const LEADERS_TURN: u64 = 5;
+const PROBING: Duration = Duration::from_secs(5);
+
+/// Its task ends when it is dropped.
+pub struct Follower {
+    entries: mpsc::Receiver<(u64, Bytes)>,
+    task: JoinHandle<()>,
+    position: u64,
+}
+
+impl Broker {
+    pub fn follow(&self, after: u64) -> Follower {
+        let (sender, entries) = mpsc::channel(HANDED_OVER);
+        Follower { entries, task: tokio::spawn(follow(self.clone(), after, sender)), position: after }
+    }
+}
+
+impl Follower {
+    /// In order and with no gap, through any outage. It is cancel-safe. The only error is `NotFound`: the
+    /// next entry has been purged.
+    pub async fn next(&mut self) -> io::Result<(u64, Bytes)> {
+        let entry = self.entries.recv().await.ok_or_else(|| {
+            io::Error::new(
+                ErrorKind::NotFound,
+                format!("the journal no longer holds entry {}", self.position + 1),
+            )
+        })?;
+        self.position = entry.0;
+        Ok(entry)
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn follow(broker: Broker, after: u64, sender: mpsc::Sender<(u64, Bytes)>) {
+    let journal = &broker.0.journal;
+    // It fails only if the client has been closed, and then nothing more can be heard at all.
+    let Ok(mut pushes) = broker.client().subscribe(subject(&broker.0.name, "pushed")).await else {
+        return sender.closed().await;
+    };
+    let mut window = Window::after(after);
+    let (mut fetches, mut probes) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut was_pushed, mut quiet_ticks) = (false, 0);
+    while !window.is_cut_off() {
+        while fetches.len() < FETCHES_AT_ONCE
+            && let Some(position) = window.wanted()
+        {
+            fetches.push(async move { (position, journal.message(position, Duration::MAX).await) });
+        }
+        tokio::select! {
+            room = sender.reserve(), if window.is_ready() => match room {
+                Ok(room) => room.send(window.take()),
+                Err(_) => return,
+            },
+            Some(push) = pushes.next() => if let Some(position) = position_of(&push) {
+                window.offer(position, push.payload);
+                (was_pushed, quiet_ticks) = (true, 0);
+            },
+            Some((position, fetched)) = fetches.next() => match fetched {
+                Ok(entry) => window.put(position, entry),
+                Err(_) => window.purged = window.purged.max(position),
+            },
+            Some(probed) = probes.next() => if let Some(last) = probed && last > window.last {
+                (window.last, quiet_ticks) = (last, 0);
+                probes.push(probe(journal, Some(last + 1)));
+            },
+            _ = ticks.tick() => if !std::mem::take(&mut was_pushed) {
+                probes.push(probe(journal, Some(window.last + 1)));
+                if quiet_ticks % LEADERS_TURN == 0 {
+                    probes.push(probe(journal, None));
+                }
+                quiet_ticks += 1;
+            },
+        }
+    }
+}
+
+/// A position that the journal has reached. A replica can confirm a guess even while there is no leader.
+async fn probe(journal: &Stream, guess: Option<u64>) -> Option<u64> {
+    match guess {
+        Some(position) => once(PROBING, journal.replicas_message(position)).await.ok()?.map(|_| position),
+        None => once(PROBING, journal.leaders_span()).await.ok().map(|span| span.last),
+    }
+}
+
+fn position_of(push: &Message) -> Option<u64> {
+    push.headers.as_ref()?.get(NATS_SEQUENCE)?.as_str().parse().ok()
+}
+
+/// The entries that wait for their turn, and which ones to fetch.
+struct Window {
+    next: u64,
+    held: BTreeMap<u64, Bytes>,
+    bytes: usize,
+    /// Every entry up to here is handed over, held or being fetched.
+    covered: u64,
+    /// As far as is known.
+    last: u64,
+    purged: u64,
+}
+
+impl Window {
+    fn after(position: u64) -> Self {
+        Self {
+            next: position + 1,
+            held: BTreeMap::new(),
+            bytes: 0,
+            covered: position,
+            last: position,
+            purged: 0,
+        }
+    }
+
+    fn has_room(&self, position: u64) -> bool {
+        position <= self.next || (position - self.next < AHEAD && self.bytes < AHEAD_BYTES)
+    }
+
+    /// Keeps it if there is room.
+    fn offer(&mut self, position: u64, entry: Bytes) {
+        self.last = self.last.max(position);
+        if self.has_room(position) {
+            self.put(position, entry);
+        }
+    }
+
+    fn put(&mut self, position: u64, entry: Bytes) {
+        if position >= self.next {
+            self.bytes += entry.len();
+            self.bytes -= self.held.insert(position, entry).map_or(0, |twin| twin.len());
+        }
+    }
+
+    /// Gives each position once.
+    fn wanted(&mut self) -> Option<u64> {
+        while self.covered < self.last && self.has_room(self.covered + 1) {
+            self.covered += 1;
+            if self.covered >= self.next && !self.held.contains_key(&self.covered) {
+                return Some(self.covered);
+            }
+        }
+        None
+    }
+
+    fn is_ready(&self) -> bool {
+        self.held.contains_key(&self.next)
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.next <= self.purged && !self.is_ready()
+    }
+
+    fn take(&mut self) -> (u64, Bytes) {
+        let (position, entry) = self.held.pop_first().expect("the window is ready");
+        (self.next, self.bytes) = (position + 1, self.bytes - entry.len());
+        (position, entry)
+    }
+}

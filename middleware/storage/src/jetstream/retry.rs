@@ -1,0 +1,75 @@
+//! Asking until there is an answer: soon after a new leader is elected, yet without flooding a slow one.
+
+use std::io::{self, ErrorKind};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, sleep, timeout};
+
+/// How long an attempt may stay unanswered before another joins it. It doubles.
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// Each attempt that is still unanswered after the longest wait adds this much to the next.
+const CROWDING: Duration = Duration::from_millis(100);
+/// After a refusal, which costs the broker next to nothing. It doubles.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// By then an attempt is taken for lost.
+const LIFETIME: Duration = Duration::from_secs(30);
+
+/// `attempt` is told how many went before it. `NotFound` and `InvalidInput` are final.
+///
+/// A new attempt does not cancel the earlier ones, so a broker that is slower than any wait is still heard.
+pub async fn persist<T, F: Future<Output = io::Result<T>>>(
+    patience: Duration,
+    mut attempt: impl FnMut(u32) -> F,
+) -> io::Result<T> {
+    let (mut attempts, mut made) = (FuturesUnordered::new(), 0_u32);
+    let (mut wait, mut pause) = (FIRST_WAIT, FIRST_PAUSE);
+    let mut refusal = None;
+    let asking = async {
+        let mut due = pin!(sleep(wait));
+        loop {
+            attempts.push(once(LIFETIME, attempt(made)));
+            made = made.wrapping_add(1);
+            let mut is_refused = false;
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(outcome) = attempts.next() => match outcome {
+                        Err(error) if error.kind() == ErrorKind::TimedOut => {}
+                        Err(error) if !is_final(&error) => {
+                            (refusal, is_refused) = (Some(error), true);
+                            due.as_mut().reset(Instant::now() + pause);
+                        }
+                        outcome => return outcome,
+                    },
+                    () = &mut due => break,
+                }
+            }
+            (wait, pause) = match is_refused {
+                true => (FIRST_WAIT, LONGEST_PAUSE.min(pause * 2)),
+                false => ((LONGEST_WAIT + CROWDING * attempts.len() as u32).min(wait * 2), pause),
+            };
+            due.as_mut().reset(Instant::now() + wait);
+        }
+    };
+    let outcome = timeout(patience, asking).await;
+    outcome.unwrap_or_else(|_| {
+        Err(refusal.map_or_else(silence, |last| io::Error::new(ErrorKind::TimedOut, last)))
+    })
+}
+
+pub async fn once<T>(limit: Duration, attempt: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(limit, attempt).await.unwrap_or_else(|_| Err(silence()))
+}
+
+fn is_final(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput)
+}
+
+fn silence() -> io::Error {
+    io::Error::new(ErrorKind::TimedOut, "the broker does not answer")
+}

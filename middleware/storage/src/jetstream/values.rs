@@ -1,0 +1,44 @@
+//! Values that change only by compare-and-swap, in a key-value bucket.
+
+use std::io;
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
+use async_nats::jetstream::ErrorCode;
+use bytes::Bytes;
+use serde_json::json;
+
+use super::Broker;
+use super::retry::once;
+use super::stream::BRIEFLY;
+
+const SWAPPING: Duration = Duration::from_secs(1);
+/// The second is what newer brokers say while the winner is still being replicated.
+const LOST: [ErrorCode; 2] =
+    [ErrorCode::STREAM_WRONG_LAST_SEQUENCE, ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT];
+
+impl Broker {
+    /// The revision and the value. From the leader, in one brief attempt.
+    pub async fn get(&self, key: &str) -> io::Result<Option<(u64, Bytes)>> {
+        once(BRIEFLY, self.0.values.leaders_message(&json!({"last_by_subj": self.key_subject(key)}))).await
+    }
+
+    /// Gives the new revision, or None if the key is no longer at `revision`. With 0, it must not exist.
+    /// It makes one attempt, and after an error the value may or may not have been stored.
+    pub async fn swap(&self, key: &str, revision: u64, value: Bytes) -> io::Result<Option<u64>> {
+        self.check_size(&value)?;
+        let mut headers = HeaderMap::new();
+        headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, revision.to_string());
+        let swapping = self.0.values.publish(self.key_subject(key).into(), Some(headers), value);
+        match once(SWAPPING, swapping).await? {
+            Ok(revision) => Ok(Some(revision)),
+            Err(error) if LOST.contains(&error.error_code()) => Ok(None),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+
+    fn key_subject(&self, key: &str) -> String {
+        format!("$KV.{}.{key}", self.0.name)
+    }
+}
