@@ -28,6 +28,7 @@ mod node;
 mod offers;
 mod outage;
 mod output;
+pub mod placement;
 mod progress;
 mod registration;
 mod relief;
