@@ -54,6 +54,8 @@ enum Command {
     Requests(client::requests::Arguments),
     /// Add, list, show and remove the other servers that a server works with
     Peers(client::peers::Arguments),
+    /// List the nodes of a cluster, and what each one runs
+    Cluster(client::cluster::Arguments),
     /// Start, list, pause, resume, replace and stop relief from overload
     Escalations(client::escalations::Arguments),
     /// Send readings or quality updates to a server
@@ -79,6 +81,7 @@ fn main() -> ExitCode {
         Command::Services(arguments) => client::services::main(arguments),
         Command::Requests(arguments) => client::requests::main(arguments),
         Command::Peers(arguments) => client::peers::main(arguments),
+        Command::Cluster(arguments) => client::cluster::main(&arguments),
         Command::Escalations(arguments) => client::escalations::main(arguments),
         Command::Publish(arguments) => client::publish::main(&arguments),
         Command::Replay(arguments) => client::replay::main(&arguments),

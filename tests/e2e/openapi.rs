@@ -106,6 +106,7 @@ fn real_replies_agree_with_their_schemas() {
         ("GET /api/v1/load", "", "", 200),
         ("GET /api/v1/notices", "", "", 200),
         ("GET /api/v1/peers", "", "", 200),
+        ("GET /api/v1/cluster", "", "", 404),
         ("POST /api/v1/requests", "", "detect loud: speed@quay < 9 as speed clear after 1h", 201),
         ("POST /api/v1/events", "", &slow("south-spare", [3, 4]), 200),
         ("GET /api/v1/requests/{name}/matches", "loud", "", 200),

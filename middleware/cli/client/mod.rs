@@ -1,6 +1,7 @@
 //! The commands that call a running server, and what they share.
 
 pub mod backup;
+pub mod cluster;
 pub mod escalations;
 mod import;
 pub mod peers;

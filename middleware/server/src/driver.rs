@@ -18,6 +18,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::caller::Caller;
 use crate::clock::Clock;
+use crate::cluster::Roster;
 use crate::durability::{AtHand, Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
 use crate::pulse::Pulse;
@@ -52,6 +53,7 @@ pub struct Driver {
     /// Signals that the services in use may have changed.
     pub(crate) reconfigured: Notify,
     pub(crate) inputs: OnceLock<Inputs>,
+    pub(crate) roster: OnceLock<Arc<Roster>>,
     pub(crate) peers: crate::peers::Peers,
     pub(crate) rescheduled: Notify,
     pub(crate) clock: Clock,
@@ -138,6 +140,7 @@ impl Driver {
             news: watch::Sender::default(),
             reconfigured: Notify::new(),
             inputs: OnceLock::new(),
+            roster: OnceLock::new(),
             peers: Default::default(),
             rescheduled: Notify::new(),
             clock,
@@ -156,6 +159,11 @@ impl Driver {
             core.store_services(std::iter::empty());
         });
         Ok(driver)
+    }
+
+    /// None on a single server.
+    pub(crate) fn roster(&self) -> Option<&Arc<Roster>> {
+        self.roster.get()
     }
 
     /// After a broken invariant the node cannot be trusted, and to go on would be to fail in silence.

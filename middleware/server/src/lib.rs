@@ -7,6 +7,8 @@ mod brokers;
 mod caller;
 mod catalog;
 mod clock;
+#[allow(dead_code, unused_imports)]
+mod cluster;
 pub mod config;
 pub mod demo;
 pub mod documents;

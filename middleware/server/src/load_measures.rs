@@ -45,12 +45,16 @@ fn busiest<'a>(
     loads.sort_by(|(_, a), (_, b)| {
         b.utilisation().total_cmp(&a.utilisation()).then(b.backlog.cmp(&a.backlog))
     });
-    let escaped = |name: &str| name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     loads
         .into_iter()
         .take(count)
         .map(|(name, load)| (format!("{{{label}=\"{}\"}}", escaped(name)), load))
         .collect()
+}
+
+/// As a label's value.
+pub(crate) fn escaped(name: &str) -> String {
+    name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }
 
 fn write_gauges(text: &mut String, prefix: &str, loads: &[(String, Load)]) {

@@ -28,6 +28,8 @@ pub(super) struct Index {
     time: Time,
     /// Whether it is `eventloom demo`.
     demo: bool,
+    /// Whether it is a node of a cluster.
+    cluster: bool,
     /// Null if the server has tokens, and the call bears none of them.
     #[schema(required)]
     caller: Option<Identity>,
@@ -60,6 +62,7 @@ pub(super) async fn index(State(api): State<Api>, headers: HeaderMap) -> Result<
         openapi: "/openapi.json",
         time: wall_clock().into(),
         demo: api.demo.is_some(),
+        cluster: api.driver.roster().is_some(),
         caller: caller.map(|caller| Identity {
             limited: caller.is_limited(),
             name: caller.name,
@@ -84,8 +87,9 @@ pub(super) async fn prometheus(State(api): State<Api>) -> Result<Response, Probl
     api.call(move |driver| {
         measures::survey(&driver.core().node);
         let load = load_measures::survey(&driver.core().node, named);
-        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], measures::render() + &load)
-            .into_response())
+        let nodes = driver.roster().map(|roster| roster.measure()).unwrap_or_default();
+        let text = measures::render() + &load + &nodes;
+        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
     })
     .await
 }

@@ -88,6 +88,7 @@ pub(super) const ROUTES: &[(&str, &str, Access)] = &[
     ("GET", "/api/v1/subscriptions/{name}", Whole(Operator)),
     ("PUT", "/api/v1/subscriptions/{name}", Whole(Operator)),
     ("DELETE", "/api/v1/subscriptions/{name}", Whole(Operator)),
+    ("GET", "/api/v1/cluster", Whole(Viewer)),
     ("GET", "/api/v1/load", Whole(Viewer)),
     ("GET", "/api/v1/escalations", Whole(Viewer)),
     ("POST", "/api/v1/escalations", Whole(Operator)),

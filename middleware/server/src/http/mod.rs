@@ -3,6 +3,7 @@
 mod about;
 mod access;
 mod alarms;
+mod cluster;
 mod dashboard;
 mod demo;
 mod directory;
@@ -104,6 +105,7 @@ fn documented(is_demo: bool) -> OpenApiRouter<Api> {
         .routes(routes!(peers::list))
         .routes(routes!(peers::show, peers::put, peers::remove))
         .routes(routes!(peers::offers))
+        .routes(routes!(cluster::show))
         .routes(routes!(load::show))
         .routes(routes!(escalations::list, escalations::start))
         .routes(routes!(escalations::show, escalations::replace, escalations::stop))

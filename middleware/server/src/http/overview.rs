@@ -8,15 +8,18 @@ use axum::extract::{Query, State};
 use eventloom_model::{BadInput, Name, Timestamp};
 use eventloom_node::{Alarm, Node, State as RequestState};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Api, Problem, alarms};
 use crate::caller::{Caller, Role};
+use crate::cluster::{NodeState, View};
 use crate::pulse::Sample;
 use crate::wire::{ServiceStatus, StateCounts, StatusCounts, Time};
 
 const MOST_OF_A_KIND: usize = 20;
+/// From this far behind the journal, a worker needs attention.
+const LAGGING_MS: u64 = 2_000;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -48,10 +51,14 @@ struct AlarmCounts {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum ConcernKind {
+    Broker,
     Storage,
+    Unassigned,
     Blind,
     Degraded,
     Alarm,
+    Silent,
+    Lagging,
     Source,
     Subscription,
     Down,
@@ -61,12 +68,12 @@ enum ConcernKind {
 #[derive(Serialize, ToSchema)]
 struct Concern {
     kind: ConcernKind,
-    /// The name of a request, a source or a subscription, or a service's id.
+    /// The name of a request, a source, a subscription, a cluster or a node, or a service's id.
     subject: String,
     /// The instance that `detail` and `since` speak of.
     #[schema(required, value_type = Option<String>)]
     key: Option<Name>,
-    /// Instances in that state, raised alarms, services cut off, entries waiting, or a service's users.
+    /// Instances in that state, raised alarms, services cut off, entries waiting, a service's users, or partitions.
     count: usize,
     detail: String,
     #[schema(required, value_type = Option<Time>)]
@@ -105,6 +112,9 @@ pub(super) async fn show(
             attention.push(Concern::new(ConcernKind::Storage, "storage", 1, &detail, Some(core.node.now())));
         }
         drop(core);
+        if let Some(roster) = driver.roster() {
+            survey_cluster(&roster.view(), &caller, &mut attention);
+        }
         if caller.role.includes(Role::Operator) && !caller.is_limited() {
             for (name, source) in
                 driver.sources().iter().filter(|(_, source)| source["live"]["status"] == "down")
@@ -151,6 +161,35 @@ fn time(text: &str) -> Result<Timestamp, BadInput> {
     time.map_err(|_| {
         BadInput::new("`since` is not a time", "pass the `time` of a sample, such as 2026-01-01T08:00:00Z")
     })
+}
+
+/// A limited token learns that its matches may be held up, but nothing of the nodes.
+fn survey_cluster(cluster: &View, caller: &Caller, attention: &mut Vec<Concern>) {
+    if !cluster.broker.connected {
+        let detail = "this node cannot reach the broker, so it stores nothing and what it shows may be old";
+        return attention.push(Concern::new(ConcernKind::Broker, &cluster.name, 1, detail, None));
+    }
+    if let count @ 1.. = cluster.unassigned.len() {
+        let detail =
+            format!("no worker runs {count} of its {} partitions, so their matches wait", cluster.partitions);
+        attention.push(Concern::new(ConcernKind::Unassigned, &cluster.name, count, &detail, None));
+    }
+    for node in cluster.nodes.iter().filter(|_| !caller.is_limited()) {
+        if node.state == NodeState::Silent {
+            let concern =
+                Concern::new(ConcernKind::Silent, &node.name, 1, "its heartbeats have stopped", None);
+            attention.push(Concern { since: json!(node.since), ..concern });
+        } else if node.lag_ms >= LAGGING_MS && !node.partitions.is_empty() {
+            let detail = format!("it is {} s behind the readings", node.lag_ms / 1000);
+            attention.push(Concern::new(
+                ConcernKind::Lagging,
+                &node.name,
+                node.partitions.len(),
+                &detail,
+                None,
+            ));
+        }
+    }
 }
 
 fn survey_requests(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -> StateCounts {

@@ -39,6 +39,11 @@ struct Shared {
 }
 
 impl Broker {
+    /// The cluster's.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
     pub fn client(&self) -> &Client {
         &self.0.client
     }
