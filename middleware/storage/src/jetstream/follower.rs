@@ -189,3 +189,27 @@ impl Window {
         (position, entry)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pushes_that_find_no_room_are_dropped_and_later_fetched() {
+        for size in [1, 1 << 20] {
+            let (mut window, entry) = (Window::after(0), Bytes::from(vec![0; size]));
+            // The first is lost, and must be fetched although the window is full.
+            (2..=10_000).for_each(|position| window.offer(position, entry.clone()));
+            let (kept, mut fetched) = (window.held.len(), 0);
+            for position in 1..=10_000 {
+                while let Some(wanted) = window.wanted() {
+                    window.put(wanted, entry.clone());
+                    fetched += 1;
+                }
+                assert!(window.held.len() as u64 <= AHEAD && window.bytes <= AHEAD_BYTES + 2 * size);
+                assert_eq!(window.take().0, position);
+            }
+            assert_eq!((kept + fetched, window.bytes), (10_000, 0));
+        }
+    }
+}

@@ -73,3 +73,22 @@ fn is_final(error: &io::Error) -> bool {
 fn silence() -> io::Error {
     io::Error::new(ErrorKind::TimedOut, "the broker does not answer")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_broker_that_is_slower_than_any_wait_is_heard_and_not_flooded() {
+        let mut made = 0;
+        let answer = persist(Duration::MAX, |earlier| {
+            made += 1;
+            async move {
+                sleep(LONGEST_WAIT * 2).await;
+                Ok(earlier)
+            }
+        });
+        assert_eq!(answer.await.unwrap(), 0);
+        assert!(made <= 4, "{made} attempts");
+    }
+}

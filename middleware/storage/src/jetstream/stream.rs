@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::jetstream::response::Response;
-use async_nats::jetstream::stream::{Info, RawMessage};
+use async_nats::jetstream::stream::{ClusterInfo, Info, RawMessage};
 use async_nats::jetstream::{self, ErrorCode};
 use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind, StatusCode, Subject};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use futures_util::StreamExt;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -48,15 +49,26 @@ impl Stream {
         Self { client: client.clone(), name, subject: subject.into(), direct }
     }
 
-    async fn request(&self, subject: Subject, request: Request) -> io::Result<Message> {
-        // The client would queue it, and deliver a heap of stale requests when it is back.
-        if self.client.connection_state() != State::Connected {
-            return Err(io::Error::new(ErrorKind::NotConnected, "there is no connection to the broker"));
+    /// The client would queue requests, and deliver a heap of stale ones when it is back.
+    fn check_connection(&self) -> io::Result<()> {
+        match self.client.connection_state() {
+            State::Connected => Ok(()),
+            _ => Err(io::Error::new(ErrorKind::NotConnected, "there is no connection to the broker")),
         }
+    }
+
+    fn leaderless(&self) -> io::Error {
+        io::Error::other(format!("the stream {} has no leader", self.name))
+    }
+
+    fn api(&self, verb: &str) -> Subject {
+        format!("$JS.API.STREAM.{verb}.{}", self.name).into()
+    }
+
+    async fn request(&self, subject: Subject, request: Request) -> io::Result<Message> {
+        self.check_connection()?;
         self.client.send_request(subject, request.timeout(None)).await.map_err(|error| match error.kind() {
-            RequestErrorKind::NoResponders => {
-                io::Error::other(format!("the stream {} has no leader", self.name))
-            }
+            RequestErrorKind::NoResponders => self.leaderless(),
             RequestErrorKind::InvalidSubject | RequestErrorKind::MaxPayloadExceeded => {
                 io::Error::new(ErrorKind::InvalidInput, error)
             }
@@ -64,14 +76,9 @@ impl Stream {
         })
     }
 
-    /// A call of JetStream's API. Only the leader answers.
+    /// A call of JetStream's API.
     pub async fn call<T: DeserializeOwned>(&self, verb: &str, body: &Value) -> io::Result<Answer<T>> {
-        let subject = format!("$JS.API.STREAM.{verb}.{}", self.name).into();
-        let reply = self.request(subject, Request::new().payload(body.to_string().into())).await?;
-        Ok(match serde_json::from_slice(&reply.payload)? {
-            Response::Ok(value) => Ok(value),
-            Response::Err { error } => Err(error),
-        })
+        answer(&self.request(self.api(verb), Request::new().payload(body.to_string().into())).await?)
     }
 
     pub async fn publish(
@@ -114,18 +121,26 @@ impl Stream {
         once(BRIEFLY, self.leaders_span()).await
     }
 
+    /// A replica answers too, with what it has, if there is no leader or if it has just been restarted.
+    /// So this listens past the first answer.
     pub async fn leaders_span(&self) -> io::Result<Span> {
-        let info: Info = self.call("INFO", &json!({})).await?.map_err(io::Error::other)?;
-        // While there is no leader, a replica may answer with what it has.
-        if info.cluster.is_some_and(|group| !group.replicas.is_empty() && group.leader.is_none()) {
-            return Err(io::Error::other(format!("the stream {} has no leader", self.name)));
+        self.check_connection()?;
+        let inbox = self.client.new_inbox();
+        let mut replies = self.client.subscribe(inbox.clone()).await.map_err(io::Error::other)?;
+        let asking = self.client.publish_with_reply(self.api("INFO"), inbox, Bytes::new());
+        asking.await.map_err(io::Error::other)?;
+        while let Some(reply) = replies.next().await.filter(|reply| reply.status.is_none()) {
+            let Info { config, cluster, state, .. } = answer(&reply)?.map_err(io::Error::other)?;
+            if config.num_replicas == 1 || cluster.is_some_and(|group| is_from_leader(&group)) {
+                let (last, bytes) = (state.last_sequence, state.bytes);
+                return Ok(Span {
+                    first: if state.messages == 0 { last + 1 } else { state.first_sequence },
+                    last,
+                    bytes,
+                });
+            }
         }
-        let (last, bytes) = (info.state.last_sequence, info.state.bytes);
-        Ok(Span {
-            first: if info.state.messages == 0 { last + 1 } else { info.state.first_sequence },
-            last,
-            bytes,
-        })
+        Err(self.leaderless())
     }
 
     /// Any replica answers, so None may only mean that this one lags.
@@ -192,4 +207,16 @@ impl Stream {
         })
         .await
     }
+}
+
+fn answer<T: DeserializeOwned>(reply: &Message) -> io::Result<Answer<T>> {
+    Ok(match serde_json::from_slice(&reply.payload)? {
+        Response::Ok(value) => Ok(value),
+        Response::Err { error } => Err(error),
+    })
+}
+
+/// A server lists every replica but itself.
+fn is_from_leader(group: &ClusterInfo) -> bool {
+    group.leader.as_ref().is_some_and(|leader| group.replicas.iter().all(|other| other.name != *leader))
 }

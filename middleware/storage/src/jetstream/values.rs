@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use async_nats::HeaderMap;
-use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
+use async_nats::header::{NATS_EXPECTED_LAST_SEQUENCE, NATS_EXPECTED_LAST_SUBJECT_SEQUENCE};
 use async_nats::jetstream::ErrorCode;
 use bytes::Bytes;
 use serde_json::json;
@@ -15,7 +15,7 @@ use super::stream::BRIEFLY;
 
 const SWAPPING: Duration = Duration::from_secs(1);
 /// The second is what newer brokers say while the winner is still being replicated.
-const LOST: [ErrorCode; 2] =
+const OVERTAKEN: [ErrorCode; 2] =
     [ErrorCode::STREAM_WRONG_LAST_SEQUENCE, ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT];
 
 impl Broker {
@@ -25,17 +25,30 @@ impl Broker {
     }
 
     /// Gives the new revision, or None if the key is no longer at `revision`. With 0, it must not exist.
-    /// It makes one attempt, and after an error the value may or may not have been stored.
+    /// It does not wait for an election, and after an error the value may or may not have been stored.
     pub async fn swap(&self, key: &str, revision: u64, value: Bytes) -> io::Result<Option<u64>> {
         self.check_size(&value)?;
-        let mut headers = HeaderMap::new();
-        headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, revision.to_string());
-        let swapping = self.0.values.publish(self.key_subject(key).into(), Some(headers), value);
-        match once(SWAPPING, swapping).await? {
-            Ok(revision) => Ok(Some(revision)),
-            Err(error) if LOST.contains(&error.error_code()) => Ok(None),
-            Err(error) => Err(io::Error::other(error)),
-        }
+        let (values, subject) = (&self.0.values, self.key_subject(key));
+        // A clustered 2.9 compares a key's revision before it replicates, so two rivals can both pass. The
+        // bucket's last revision is compared after. Hence: look, and write only if no key has changed since.
+        let swapping = async {
+            loop {
+                let last = values.leaders_span().await?.last;
+                let current = values.leaders_message(&json!({"last_by_subj": subject})).await?;
+                if current.map_or(0, |(current, _)| current) != revision {
+                    return Ok(None);
+                }
+                let mut headers = HeaderMap::new();
+                headers.insert(NATS_EXPECTED_LAST_SEQUENCE, last.to_string());
+                headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, revision.to_string());
+                match values.publish(subject.as_str().into(), Some(headers), value.clone()).await? {
+                    Ok(revision) => return Ok(Some(revision)),
+                    Err(error) if OVERTAKEN.contains(&error.error_code()) => {}
+                    Err(error) => return Err(io::Error::other(error)),
+                }
+            }
+        };
+        once(SWAPPING, swapping).await
     }
 
     fn key_subject(&self, key: &str) -> String {
