@@ -12,6 +12,8 @@ const BULK: f64 = 0.1;
 const TOLERANCE: f64 = 1.25;
 /// The least load whose move is worth two warm-ups.
 const WORTHWHILE: f64 = 0.05;
+/// Of each partition. It bounds the time for a round when all partitions read each other.
+const LINKS_WEIGHED: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Board<'a> {
@@ -223,7 +225,7 @@ impl<'a> Board<'a> {
 
     /// How many links lead from the unit to the worker's other partitions.
     fn ties(&self, unit: &[usize], worker: usize) -> usize {
-        let linked = unit.iter().flat_map(|&partition| &self.links[partition]);
+        let linked = unit.iter().flat_map(|&partition| self.links[partition].iter().take(LINKS_WEIGHED));
         linked.filter(|other| self.holders[**other] == Some(worker) && !unit.contains(other)).count()
     }
 

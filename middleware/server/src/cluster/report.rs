@@ -58,6 +58,8 @@ pub(super) struct Heartbeat {
     /// Of the newest lease table that it knows. Whoever has an older one reads it again.
     pub revision: u64,
     pub readings_per_second: f64,
+    /// The report's age, once that is more than a lease: the heartbeats go on while the work is stuck.
+    pub stalled_ms: u64,
     pub report: Report,
 }
 
@@ -87,6 +89,10 @@ impl Report {
 impl Heartbeat {
     pub fn name(&self) -> &str {
         name_of(&self.session)
+    }
+
+    pub fn lag_ms(&self) -> u64 {
+        self.report.lag_ms.saturating_add(self.stalled_ms)
     }
 
     /// To fit, it leaves out what is only shown before what placement goes by.

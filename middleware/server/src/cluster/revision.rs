@@ -98,7 +98,7 @@ fn workers(table: &Table, attendance: &Attendance) -> Vec<Worker> {
             Presence::Doubtful => Standing::Doubtful,
             Presence::Heard => Standing::Ready,
         };
-        let (busy, lag) = beat.map_or((0.0, 0), |beat| (beat.report.busy, beat.report.lag_ms));
+        let (busy, lag) = beat.map_or((0.0, 0), |beat| (beat.report.busy, beat.lag_ms()));
         Some(Worker { id: session.clone(), standing, busy, lag: Duration::from_millis(lag) })
     };
     sessions.into_iter().filter_map(worker).collect()

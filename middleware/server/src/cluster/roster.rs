@@ -205,7 +205,9 @@ impl Shared {
 
     async fn beat(&self) {
         let beat = {
-            let State { own, attendance, table, failed, .. } = &mut *self.state();
+            let State { own, attendance, table, failed, reported } = &mut *self.state();
+            let is_stalled = !own.report.partitions.is_empty() && reported.elapsed() > self.lease;
+            own.stalled_ms = if is_stalled { reported.elapsed().as_millis() as u64 } else { 0 };
             own.revision = table.revision;
             own.is_hindered = failed.is_some_and(|(time, _)| time.elapsed() < self.lease);
             if attendance.hear(Instant::now(), own.clone()) {

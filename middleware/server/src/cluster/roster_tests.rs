@@ -72,6 +72,7 @@ async fn a_dead_process_loses_its_leases_and_its_successor_gets_greater_tokens()
     until("all run", || a.view().unassigned.is_empty()).await;
     assert_eq!((a.worst_lag().as_millis(), a.workers()), (700, vec!["a".into(), "b".into()]));
     assert!(a.measure().contains("eventloom_cluster_node_instances{node=\"b\"} 12\n"));
+    until("b's stale report counts as lag", || a.view().nodes[1].lag_ms > 2_000).await;
 
     let (before, lost, mut news) = (table(&a), held(&b), a.news());
     drop(b);

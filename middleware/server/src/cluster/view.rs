@@ -180,9 +180,13 @@ impl NodeView {
             requests: report.requests.iter().map(share).collect(),
             readings: beat.report.readings,
             bytes: beat.report.bytes,
-            readings_per_second: if is_live { (beat.readings_per_second * 10.0).round() / 10.0 } else { 0.0 },
+            readings_per_second: if is_live && beat.stalled_ms == 0 {
+                (beat.readings_per_second * 10.0).round() / 10.0
+            } else {
+                0.0
+            },
             busy: report.busy,
-            lag_ms: report.lag_ms,
+            lag_ms: if is_live { beat.lag_ms() } else { 0 },
         }
     }
 }
