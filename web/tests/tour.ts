@@ -30,6 +30,7 @@ export const EMPTY_VIEWS = [
   ["hierarchy", "hierarchy", "The hierarchy is empty"],
   ["load", "load", "No readings have come"],
   ["sparql", "sparql", "No solutions"],
+  ["cluster", "cluster", "This is a single server"],
   ["nowhere", "no/such/page", "Nothing is at this address"],
 ] as const;
 

@@ -47,6 +47,7 @@ test("an empty server says what to do, and has no demo controls", async ({ page 
     await open(page, address);
     await expect(page.getByText(text)).toBeVisible();
     await expect(card(page, "Demo controls")).toHaveCount(0);
+    await expect(link(page, "Cluster")).toHaveCount(0);
     await expectAccessible(page);
   }
 });

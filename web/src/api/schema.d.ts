@@ -72,6 +72,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/cluster": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the cluster's nodes, and what each one runs */
+        get: operations["get_cluster"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/demo": {
         parameters: {
             query?: never;
@@ -972,19 +989,72 @@ export interface components {
             cause: string;
             time: components["schemas"]["Time"];
         };
+        Cluster: {
+            broker: components["schemas"]["ClusterBroker"];
+            name: string;
+            /** @description The one that answers. */
+            node: string;
+            /** @description In the order of their names. */
+            nodes: components["schemas"]["ClusterNode"][];
+            partitions: number;
+            /** @description The partitions that no live worker runs. */
+            unassigned: number[];
+        };
+        ClusterBroker: {
+            /** @description While it is false, what is said of the other nodes is out of date. */
+            connected: boolean;
+            /** @description The NATS server that this node last connected to. */
+            server: string;
+            version: string;
+        };
+        ClusterNode: {
+            /**
+             * Format: double
+             * @description The share of the last second that it spent working.
+             */
+            busy: number;
+            /** Format: int64 */
+            bytes: number;
+            instances: number;
+            /**
+             * Format: int64
+             * @description How far it is behind the journal.
+             */
+            lag_ms: number;
+            name: string;
+            /** @description Those that it runs. */
+            partitions: number[];
+            /**
+             * Format: int64
+             * @description Fetched since it started.
+             */
+            readings: number;
+            /** Format: double */
+            readings_per_second: number;
+            /** @description The partitions whose readings it fetches. */
+            reads: number[];
+            requests: components["schemas"]["RequestShare"][];
+            role: components["schemas"]["NodeRole"];
+            /** @description When it started or, if it is silent, when it was last heard. */
+            since: components["schemas"]["Time"];
+            state: components["schemas"]["NodeState"];
+            /** @description Whether it is the gateway that makes all changes, and runs the sources and subscriptions. */
+            steward: boolean;
+            version: string;
+        };
         Concern: {
-            /** @description Instances in that state, raised alarms, services cut off, entries waiting, or a service's users. */
+            /** @description Instances in that state, raised alarms, services cut off, entries waiting, a service's users, or partitions. */
             count: number;
             detail: string;
             /** @description The instance that `detail` and `since` speak of. */
             key: string | null;
             kind: components["schemas"]["ConcernKind"];
             since: components["schemas"]["Time"] | null;
-            /** @description The name of a request, a source or a subscription, or a service's id. */
+            /** @description The name of a request, a source, a subscription, a cluster or a node, or a service's id. */
             subject: string;
         };
         /** @enum {string} */
-        ConcernKind: "storage" | "blind" | "degraded" | "alarm" | "source" | "subscription" | "down" | "faulty";
+        ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "silent" | "lagging" | "source" | "subscription" | "down" | "faulty";
         Consignment: {
             /**
              * Format: int64
@@ -1313,6 +1383,8 @@ export interface components {
         };
         Index: {
             caller: components["schemas"]["Identity"] | null;
+            /** @description Whether it is a node of a cluster. */
+            cluster: boolean;
             /** @description Whether it is `eventloom demo`. */
             demo: boolean;
             name: string;
@@ -1491,6 +1563,10 @@ export interface components {
         News: components["schemas"]["PlanChange"] | components["schemas"]["StateChange"] | components["schemas"]["Notice"];
         /** @enum {string} */
         NodeKind: "signal" | "pattern";
+        /** @enum {string} */
+        NodeRole: "gateway" | "worker" | "both";
+        /** @enum {string} */
+        NodeState: "starting" | "up" | "leaving" | "silent";
         Notice: {
             detail: string;
             subject: string;
@@ -1857,6 +1933,10 @@ export interface components {
             /** @description Its `overload` clause. */
             overload: string | null;
             priority: components["schemas"]["Priority"];
+        };
+        RequestShare: {
+            instances: number;
+            name: string;
         };
         /** @description `detail` and `state` are those of its worst instance, and `members` those of all. */
         RequestSummary: {
@@ -2254,6 +2334,34 @@ export interface operations {
                 };
                 content: {
                     "application/octet-stream": unknown;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_cluster: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Cluster"];
                 };
             };
             /** @description A refusal or a failure */

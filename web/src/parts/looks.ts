@@ -38,6 +38,12 @@ const LOOKS: Record<string, Look> = {
   storage: { word: "Storage", tone: "bad", shape: SHAPES.cross },
   subscription: { word: "Undelivered", tone: "warn", shape: SHAPES.triangle },
   escalation: { word: "Overload", tone: "warn", shape: SHAPES.triangle },
+  starting: { word: "Starting", tone: "warn", shape: SHAPES.half },
+  leaving: { word: "Leaving", tone: "neutral", shape: SHAPES.pause },
+  silent: { word: "Silent", tone: "bad", shape: SHAPES.cross },
+  lagging: { word: "Lagging", tone: "warn", shape: SHAPES.triangle },
+  unassigned: { word: "Unassigned", tone: "bad", shape: SHAPES.cross },
+  broker: { word: "No broker", tone: "bad", shape: SHAPES.cross },
   source: { word: "Source down", tone: "bad", shape: SHAPES.cross },
 };
 

@@ -11,11 +11,12 @@ const SECTIONS: { label: string; icon: IconName; view: string; holds?: string[] 
   { label: "Services", icon: "service", view: "services", holds: ["import", "mappings", "set-aside"] },
   { label: "Hierarchy", icon: "hierarchy", view: "hierarchy" },
   { label: "Load", icon: "load", view: "load" },
+  { label: "Cluster", icon: "cluster", view: "cluster" },
   { label: "SPARQL", icon: "console", view: "sparql" },
 ];
 
 export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => void }) {
-  const { online, caller, version } = useSession();
+  const { online, caller, version, cluster } = useSession();
   const other = useTheme() === "dark" ? "light" : "dark";
   return (
     <header class="sidebar">
@@ -24,7 +25,7 @@ export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => vo
         Eventloom
       </a>
       <nav aria-label="Views">
-        {SECTIONS.map((section) => (
+        {SECTIONS.filter((section) => cluster || section.view !== "cluster").map((section) => (
           <a
             key={section.view}
             href={href(section.view)}

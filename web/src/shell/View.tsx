@@ -1,5 +1,6 @@
 import { Empty } from "../parts/Empty";
 import { Page } from "../parts/Page";
+import { ClusterView } from "../views/cluster/ClusterView";
 import { ComposeView, EditView } from "../views/compose/ComposeView";
 import { HierarchyView } from "../views/hierarchy/HierarchyView";
 import { ImportView } from "../views/inputs/ImportView";
@@ -36,6 +37,8 @@ export function View({ address: { view, subject, query } }: { address: Address }
       return <HierarchyView query={query} />;
     case "load":
       return <LoadView />;
+    case "cluster":
+      return <ClusterView query={query} />;
     case "sparql":
       return <SparqlView query={query} />;
     default:

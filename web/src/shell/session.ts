@@ -14,6 +14,7 @@ export function sessionOf(identity: Identity | undefined, online: boolean) {
     mayOperate,
     limited: caller?.limited ?? true,
     demo: identity?.demo ?? false,
+    cluster: identity?.cluster ?? false,
     version: identity?.version,
   };
 }

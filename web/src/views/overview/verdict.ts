@@ -25,8 +25,11 @@ function worst(
   { requests: { blind, degraded }, alarms, attention }: Overview,
   requests: number,
 ): [string | undefined, string] {
-  if (attention.some(({ kind }) => kind === "storage"))
-    return ["storage", "The data folder cannot be written"];
+  const [first] = attention;
+  if (first?.kind === "broker") return ["broker", "The cluster's broker cannot be reached"];
+  if (first?.kind === "storage") return ["storage", "The data folder cannot be written"];
+  if (first?.kind === "unassigned")
+    return ["unassigned", `${are(first.count, "partition")} without a worker`];
   if (blind > 0) return ["blind", `${are(blind, "request")} blind`];
   if (degraded > 0) return ["degraded", `${are(degraded, "request")} degraded`];
   if (alarms.raised > 0) return ["alarm", `${are(alarms.raised, "alarm")} raised`];

@@ -14,6 +14,7 @@ import { amend, go, href } from "../../shell/address";
 import { useSession } from "../../shell/session";
 import { boundText, metricName, withPercentages } from "../../words/metrics";
 import { counted } from "../../words/numbers";
+import { Workers } from "../cluster/Workers";
 import { Alarms } from "./Alarms";
 import { Instances } from "./Instances";
 import { InstanceView } from "./InstanceView";
@@ -64,6 +65,7 @@ export function RequestView({ name, query }: { name: string; query: URLSearchPar
                   <Card flush title="Definition">
                     <Code label="The request's text" text={withPercentages(request.text)} />
                   </Card>
+                  <Workers request={name} />
                   {request.alarms && <Alarms name={name} each={request.each} />}
                   {instance && (
                     <Matches key={instance.key} name={name} instance={instance.key ?? undefined} />
