@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use eventloom_model::BadInput;
-use eventloom_server::{Config, Server, config, logs};
+use eventloom_server::{Config, Process, Server, config, logs};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::failure::Failure;
@@ -47,14 +47,22 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
     let (_logging, runtime) = (logs::start(&config.log), runtime()?);
     let outcome = runtime.block_on(async {
         let is_exposed = config.tls.is_none() && !config.server.listen.ip().is_loopback();
+        let greet = |url: String| {
+            tracing::info!(target: logs::ALWAYS, "listening on {url}");
+            if is_exposed {
+                tracing::warn!(
+                    "tokens cross the network in the clear: add a [tls] section, or a proxy that has TLS"
+                );
+            }
+        };
+        if config.cluster.is_set() {
+            let (process, stop) = (Process::join(config, crate::dashboard::files()).await?, stop_signal()?);
+            greet(process.url()?);
+            return Ok(process.run(stop).await?);
+        }
         let server = Server::bind(config, None).await?.with_dashboard(crate::dashboard::files());
         let stop = stop_signal()?;
-        tracing::info!(target: logs::ALWAYS, "listening on {}", server.url()?);
-        if is_exposed {
-            tracing::warn!(
-                "tokens cross the network in the clear: add a [tls] section, or a proxy that has TLS"
-            );
-        }
+        greet(server.url()?);
         Ok(server.run(stop).await?)
     });
     // A search or a query that is still running must not hold up the end.

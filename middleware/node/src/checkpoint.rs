@@ -30,6 +30,8 @@ pub struct SourceCheckpoint {
     pub interrupted: bool,
     pub absences: VecDeque<Range<Timestamp>>,
     pub pacing: Option<crate::Pacing>,
+    /// Only from a node that has a share.
+    pub extent: Option<crate::Extent>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +51,8 @@ pub struct InstanceCheckpoint {
     /// The event time that its clock has reached.
     pub reached: Timestamp,
     pub matches: u64,
+    /// Its latest change of plan, for those who follow it. Only from a node that has a share.
+    pub turn: Option<crate::PlanChange>,
 }
 
 /// By column, a value's number among all that its log has taken, from 1. Zero if it was not taken.
@@ -101,6 +105,7 @@ impl Node {
             interrupted: source.interrupted,
             absences: source.absences.clone(),
             pacing: source.pacing.as_deref().copied(),
+            extent: self.share.as_ref().map(|_| self.extent(id)),
         }
     }
 
@@ -109,11 +114,11 @@ impl Node {
         self.requests.get(request).map(|running| running.seniority)
     }
 
-    /// Of all the instances that serve a request. Take them only when no output is waiting.
+    /// Of all the instances that serve a request, and are held here. Take them only when no output is waiting.
     pub fn instance_checkpoints(&mut self, request: &str) -> Vec<InstanceCheckpoint> {
         let running = [request, &clearing_name(request)].map(|name| self.requests.get(name));
-        let ids: Vec<usize> =
-            running.iter().flatten().flat_map(|one| one.instances.values()).copied().collect();
+        let all = running.iter().flatten().flat_map(|one| &one.instances);
+        let ids: Vec<usize> = all.filter(|(key, _)| self.holds(request, key)).map(|(_, id)| *id).collect();
         ids.into_iter().map(|id| self.checkpoint(id)).collect()
     }
 
@@ -137,6 +142,7 @@ impl Node {
             settled: instance.closed.min(self.owed(id).previous()),
             reached: instance.closed.max(running.unwrap_or(Timestamp::MIN)),
             matches: instance.matches,
+            turn: self.share.as_ref().and(instance.course.turns.back()).map(|turn| turn.change.clone()),
         }
     }
 
@@ -155,13 +161,7 @@ impl Node {
             let source = &self.sources[id.index()];
             let of_instance = |watcher: &usize| {
                 let instance = &mut self.instances[*watcher];
-                let since = instance.reach.since(instance.clock.closed(self.now).max(source.latest));
-                let earlier = source.log.columns.iter().filter_map(|column| {
-                    let position = column.position(since);
-                    let first = position.saturating_sub(instance.reach.readings);
-                    (first < position).then(|| column.entries[first].0)
-                });
-                earlier.fold(since, Timestamp::min)
+                source.log.needed_since(instance.reach, instance.clock.closed(self.now).max(source.latest))
             };
             needs.extend(
                 source.watchers.iter().map(of_instance).min().map(|since| (service.id.clone(), since)),

@@ -68,7 +68,7 @@ impl Node {
     pub(crate) fn evaluate(&mut self, id: usize) {
         let Some(instance) = self.instances.get_mut(id) else { return };
         instance.is_ready = false;
-        if instance.searching.is_some() {
+        if instance.searching.is_some() || instance.is_dormant {
             return;
         }
         // The instants of an instance that is away close when its host has answered for them.
@@ -107,6 +107,9 @@ impl Node {
     /// that end before `on_time` are marked as recovered. If it is not to `speak`, they are only noted.
     #[inline]
     pub(crate) fn drain(&mut self, id: usize, on_time: Timestamp, speak: bool) {
+        if self.instances[id].is_dormant {
+            return;
+        }
         if self.instances[id].late.is_pending() {
             self.instances[id].begin_late();
         }

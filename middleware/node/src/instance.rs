@@ -58,6 +58,8 @@ pub(crate) struct Instance {
     /// When, by the node's clock, it is next on the agenda.
     pub scheduled: Timestamp,
     pub is_ready: bool,
+    /// Whether another node runs it.
+    pub is_dormant: bool,
     /// The ends of the matches given out within the horizon, sorted.
     pub emitted: VecDeque<Timestamp>,
     /// The same for the rows of a query.
@@ -154,6 +156,7 @@ impl Instance {
             closed: Timestamp::MIN,
             scheduled: Timestamp::MAX,
             is_ready: false,
+            is_dormant: false,
             emitted: VecDeque::new(),
             answers: Answers::default(),
             late: Late::new(),

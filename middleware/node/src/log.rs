@@ -205,6 +205,22 @@ impl Log {
         }
     }
 
+    /// Readings up to this time have not been put back, and so cannot be told from duplicates.
+    pub fn forget_through(&mut self, time: Timestamp) {
+        self.forgotten = self.forgotten.max(time);
+    }
+
+    /// The time of the oldest reading that a match can rest on, if that ends at `end` or later.
+    pub fn needed_since(&self, reach: Reach, end: Timestamp) -> Timestamp {
+        let since = reach.since(end);
+        let earlier = self.columns.iter().filter_map(|column| {
+            let position = column.position(since);
+            let first = position.saturating_sub(reach.readings);
+            (first < position).then(|| column.entries[first].0)
+        });
+        earlier.fold(since, Timestamp::min)
+    }
+
     /// The earliest time from which it has everything, and `earlier` readings more.
     pub fn whole_since(&self, earlier: usize) -> Timestamp {
         let columns = self.columns.iter().map(|column| column.whole_since(earlier));

@@ -163,8 +163,9 @@ impl Node {
             if self.relief.is_owed(id) {
                 source.health.heard = self.now;
             }
-            let unwatched =
-                self.catalog.standing(id) == Standing::Removed || self.catalog.mode(id) == Mode::Maintenance;
+            let unwatched = source.is_remote
+                || self.catalog.standing(id) == Standing::Removed
+                || self.catalog.mode(id) == Mode::Maintenance;
             if !unwatched && time <= self.end {
                 source.health.silent |= source.health.silence_limit() <= self.now;
                 source.health.steady_at.take_if(|steady| *steady <= self.now);

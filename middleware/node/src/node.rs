@@ -82,6 +82,8 @@ pub struct Node {
     pub(crate) expected: BTreeMap<Name, crate::Import>,
     pub(crate) relief: Relief,
     pub(crate) forwarding: crate::forwarding::Forwarding,
+    /// None for a node that is alone.
+    pub(crate) share: Option<Box<crate::Share>>,
     pub(crate) outputs: VecDeque<Output>,
     pub(crate) detections: Vec<Detection>,
     /// The instances whose alarms may have changed.
@@ -139,6 +141,7 @@ impl Node {
             expected: BTreeMap::new(),
             relief: Relief::new(&settings),
             forwarding: Default::default(),
+            share: None,
             outputs: VecDeque::new(),
             detections: Vec::new(),
             stirred: Vec::new(),
@@ -186,7 +189,12 @@ impl Node {
 
     #[inline]
     pub fn poll_output(&mut self) -> Option<Output> {
-        std::iter::from_fn(|| self.outputs.pop_front()).find_map(as_its_owners)
+        loop {
+            let output = Some(self.outputs.pop_front()?).filter(|output| self.is_ours_to_say(output));
+            if let Some(output) = output.and_then(as_its_owners) {
+                return Some(output);
+            }
+        }
     }
 
     pub fn catalog(&self) -> &Catalog {

@@ -142,6 +142,24 @@ impl State {
 }
 
 impl Cause {
+    pub const ALL: [Self; 12] = {
+        use Cause::*;
+        [
+            Initial,
+            Edit,
+            Down,
+            Silence,
+            Fault,
+            Removal,
+            Operator,
+            Overload,
+            Quality,
+            Reuse,
+            Recovery,
+            Registration,
+        ]
+    };
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Initial => "initial",

@@ -44,6 +44,7 @@ impl Node {
             // It was not there for whatever has been read so far.
             source.interrupted = self.latest != Timestamp::MIN;
             self.sources.push(source);
+            self.place_source(id);
             if let Some(import) = expected.get(&self.catalog.entry(id).id) {
                 self.handle_import(id, *import);
             }

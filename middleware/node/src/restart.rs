@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_model::{
-    Descriptions, Duration, Evaluator, Metric, Name, Reading, Request, ServiceId, Timestamp, Unit, Value,
+    Descriptions, Duration, Evaluator, Name, Reading, Request, ServiceId, Timestamp, Unit, Value,
 };
 use eventloom_planner::Catalog;
 
@@ -17,6 +17,7 @@ use crate::late::can_shift;
 use crate::log::{Log, Series};
 use crate::node::{Node, Running, Settings};
 use crate::output::{Cause, NoticeKind, Output, PlanChange};
+use crate::share::{Share, Warming};
 
 /// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
 #[derive(Clone, Copy)]
@@ -30,20 +31,23 @@ pub struct Restart {
     pub(crate) node: Node,
     /// By instance.
     checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
+    pub(crate) warming: Warming,
 }
 
 impl Restart {
     /// `units` are those that [`Catalog::units`] gave.
     pub fn new(
         settings: Settings,
+        share: Option<Share>,
         now: Timestamp,
         units: impl IntoIterator<Item = ((Name, Name), Unit)>,
         descriptions: &Descriptions,
     ) -> Self {
         let mut node = Node::new(settings, now);
+        node.share = share.map(Box::new);
         node.catalog.restore_units(units);
         node.handle_descriptions(now, descriptions);
-        Self { node, checkpoints: BTreeMap::new() }
+        Self { node, checkpoints: BTreeMap::new(), warming: Warming::default() }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -55,39 +59,23 @@ impl Restart {
     }
 
     pub fn source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
-        let node = &mut self.node;
-        stored.pacing.into_iter().for_each(|pacing| node.set_pacing(id, pacing));
-        let source = &mut node.sources[id.index()];
-        (*source.reported, *source.measured) = (stored.reported, stored.measured);
-        (source.health.down, source.status_time) = (stored.down, stored.status_time);
-        (source.health.silent, source.health.probation) = (stored.silent, stored.probation);
-        (source.interrupted, source.absences) = (stored.interrupted, stored.absences);
-        source.health.steady_at = stored.steady_at;
-        for (column, (check, faulty)) in source.checks.iter_mut().zip(stored.faulty).enumerate() {
-            check.faulty = faulty;
-            node.catalog.set_faulty(id, column, faulty);
-        }
-        node.catalog.set_standing(id, source.health.standing());
-        node.catalog.set_mode(id, stored.mode);
-        node.set_alarm(id);
-        Metric::ALL.into_iter().for_each(|metric| node.publish(id, metric, None));
-        for update in stored.postdated {
-            node.postdated.entry(update.time.unwrap_or(node.now)).or_default().push((id, update));
-        }
+        self.node.restore_source(id, stored);
     }
 
     pub fn selection(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
         self.node.handle_selection(variable, pattern, features);
     }
 
-    /// Oldest first. A request that once ran is never refused. `stored` gives an instance's checkpoint,
-    /// by its request and key, and when that was taken.
+    /// Oldest first. A request that once ran is never refused. `stored` gives an instance's checkpoint and when
+    /// that was taken, by its request, its key and whether this node holds it.
     pub fn request(
         &mut self,
         request: Request,
         seniority: u32,
-        stored: &mut impl FnMut(&Name, &Option<Name>) -> Option<(InstanceCheckpoint, Taken)>,
+        anchor: Option<Name>,
+        stored: &mut impl FnMut(&Name, &Option<Name>, bool) -> Option<(InstanceCheckpoint, Taken)>,
     ) {
+        self.node.set_anchor(&request, anchor);
         self.node.counter = self.node.counter.max(seniority);
         let clearing = clearing_request(&request).map(|clearing| (clearing, CLEARING_SENIORITY));
         for (request, seniority) in [(request, seniority)].into_iter().chain(clearing) {
@@ -95,7 +83,8 @@ impl Restart {
             let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
             self.node.requests.insert(name.clone(), running);
             for (key, feature) in self.node.catalog.instances(&request) {
-                self.instance(&request, feature.as_ref(), stored(&name, &key), key);
+                let stored = stored(&name, &key, self.node.holds(&name, &key));
+                self.instance(&request, feature.as_ref(), stored, key);
             }
         }
     }
@@ -198,6 +187,9 @@ impl Restart {
             return;
         };
         let instance = &mut self.node.instances[*id];
+        if instance.is_dormant {
+            return;
+        }
         instance.closed = instance.closed.max(end);
         let (row, plan) = row.unwrap_or_default();
         instance.first_match(end, row, plan);
@@ -216,7 +208,7 @@ impl Restart {
 
     /// The node has been away for `outage`, unless it is new. Its next [`Node::handle_time`] gives out what it owes.
     pub fn finish(self, now: Timestamp, outage: Option<Duration>) -> Node {
-        let Self { mut node, checkpoints } = self;
+        let Self { mut node, checkpoints, warming } = self;
         outage.into_iter().for_each(|outage| node.excuse_sources(now, outage));
         let ids: Vec<usize> =
             node.requests.values().flat_map(|one| one.instances.values()).copied().collect();
@@ -228,6 +220,11 @@ impl Restart {
             node.start_reading(id, &node.instances[id].last_epoch().sources.clone());
             let stored = checkpoints.get(&id).map(|(stored, _)| stored);
             let instance = &mut node.instances[id];
+            if instance.is_dormant {
+                instance.course = Default::default();
+                node.trouble(id, Cause::Quality, None);
+                continue;
+            }
             let reached = instance.closed.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
             instance.clock.resume(reached, now);
             instance.closed = reached;
@@ -249,6 +246,14 @@ impl Restart {
             (instance.trigger, instance.course) = Default::default();
             node.trouble(id, Cause::Quality, None);
             node.make_ready(id);
+            if let Some(stored) = stored.filter(|one| warming.had_backlog && one.settled < settled) {
+                let detail = format!(
+                    "its worker stopped with a backlog that reaches further back than can be evaluated again: \
+                     matches from {} to {settled} may be missing",
+                    stored.settled
+                );
+                node.notify(NoticeKind::Gap, stored.request.clone(), detail);
+            }
             if let Some(stored) = stored.filter(|one| has_backlog && one.replanned > one.settled.next()) {
                 let detail = format!(
                     "the server stopped before a former plan had evaluated its backlog: \

@@ -84,7 +84,10 @@ impl Node {
         let Some(trigger) = instance.trigger.take() else { return };
         let (pins, plan) = (std::mem::take(&mut instance.look_at_pins), &self.instances[id].plan);
         let content = self.judge(id) == State::Ok && !pins && !plan.brief.improves();
-        if content || plan.brief.strategy == Strategy::Never {
+        // Its holder's decision will come. Until then it only needs a plan whose members exist.
+        let is_gone = |member: &ServiceId| self.catalog.standing(*member) == Standing::Removed;
+        let follows = self.instances[id].is_dormant && !plan.members.iter().any(is_gone);
+        if content || follows || plan.brief.strategy == Strategy::Never {
             return self.conclude(id, trigger, None);
         }
         let started = (self.settings.stopwatch)();
@@ -183,7 +186,7 @@ impl Node {
         let record = change.map(|change| (change.started, self.take_over(id, trigger, change)));
         let from =
             record.as_ref().map_or(trigger.from, |(_, record)| record.takeover.unwrap_or(Timestamp::MIN));
-        let mended = self.mend(id);
+        let mended = !self.instances[id].is_dormant && self.mend(id);
         self.restate(id, from, record.is_some());
         self.offer(id, trigger, record.is_some());
         if let Some((started, mut record)) = record {

@@ -24,6 +24,9 @@ pub(crate) struct Source {
     pub interrupted: bool,
     /// Whether a match is held back until it speaks.
     pub awaited: bool,
+    /// Whether its readings go only to other nodes.
+    pub is_remote: bool,
+    pub partition: u16,
     pub health: Health,
     /// By column. Empty for a complex service.
     pub checks: SmallVec<[Check; 1]>,
@@ -86,6 +89,8 @@ impl Source {
             checks: observed.iter().map(Check::new).collect(),
             interrupted: false,
             awaited: false,
+            is_remote: false,
+            partition: 0,
             readers: Vec::new(),
             holders: BTreeSet::new(),
             watchers: BTreeSet::new(),

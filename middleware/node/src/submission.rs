@@ -67,11 +67,17 @@ impl Node {
 
     /// For no more than `most` of its instances, and so not to be installed. With it, how many it has.
     pub fn draft_first(&mut self, request: Request, most: usize) -> (Draft, usize) {
+        self.draft_as(request, most, None)
+    }
+
+    /// A request that is new here gets this seniority, or the lowest.
+    pub(crate) fn draft_as(&mut self, request: Request, most: usize, rank: Option<u32>) -> (Draft, usize) {
         let clearing =
             clearing_request(&request).map(|clearing| Box::new(self.draft_first(clearing, most).0));
         self.counter += 1;
         let running = self.requests.get(&request.name);
-        let newest = if owner(&request.name).is_some() { CLEARING_SENIORITY } else { self.counter };
+        let newest =
+            if owner(&request.name).is_some() { CLEARING_SENIORITY } else { rank.unwrap_or(self.counter) };
         let seniority = running.map_or(newest, |running| running.seniority);
         let attempt = |(key, feature): (Option<Name>, Option<Name>)| {
             let started = (self.settings.stopwatch)();
@@ -118,6 +124,15 @@ impl Node {
             return Err(Rejected::Outdated);
         }
         self.approve(&draft).map_err(Rejected::Refused)?;
+        if !self.requests.contains_key(&draft.request.name) {
+            self.prune_anchors(&draft.request.name);
+        }
+        self.set_anchor(&draft.request, None);
+        self.put_in_force(draft);
+        Ok(())
+    }
+
+    pub(crate) fn put_in_force(&mut self, draft: Draft) {
         let Draft { request, seniority, instances: attempts, clearing, .. } = draft;
         self.run(request.clone(), seniority, attempts);
         match clearing {
@@ -127,7 +142,6 @@ impl Node {
         self.refresh_followers(seniority);
         self.review_retention();
         self.settle(false);
-        Ok(())
     }
 
     fn run(&mut self, request: Arc<Request>, seniority: u32, attempts: Vec<Attempt>) {
@@ -208,8 +222,9 @@ impl Node {
     pub(crate) fn start(&mut self, request: &Name, key: Option<Name>, plan: Plan, started: u64) -> usize {
         let seniority = self.requests[request].seniority;
         let offered = self.new_offer(request, key.as_ref(), &plan, seniority);
-        let id =
-            self.instances.insert(Instance::new(request.clone(), key, seniority, offered, plan, self.now));
+        let is_dormant = !self.is_to_run(request, &key);
+        let instance = Instance::new(request.clone(), key, seniority, offered, plan, self.now);
+        let id = self.instances.insert(Instance { is_dormant, ..instance });
         self.instances[id].born = self.event_time();
         self.watch(id);
         self.enlist(id);

@@ -26,6 +26,7 @@ impl Node {
         };
         let from = from.max(self.after_dropped_backlogs(id, &plan));
         let instance = &mut self.instances[id];
+        let from = if instance.is_dormant { Timestamp::MIN } else { from };
         let old = std::mem::replace(&mut instance.plan, plan);
         if old.brief.pattern != instance.plan.brief.pattern {
             instance.edited = from;
@@ -117,6 +118,9 @@ impl Node {
     }
 
     pub(crate) fn start_reading(&mut self, id: usize, services: &[ServiceId]) {
+        if self.instances[id].is_dormant {
+            return;
+        }
         let mut heard = (Timestamp::MIN, Timestamp::MIN);
         for service in services {
             let source = &mut self.sources[service.index()];
@@ -134,6 +138,9 @@ impl Node {
     }
 
     pub(crate) fn appoint_understudies(&mut self, id: usize) {
+        if self.instances[id].is_dormant {
+            return;
+        }
         let circuit = self.instances[id].plan.circuit.clone();
         for feed in circuit.feeds() {
             let periodic = self.sources[feed.service.index()].health.period.is_some();

@@ -12,7 +12,7 @@ use std::fmt::Write;
 use eventloom_model::BadInput;
 use indexmap::IndexSet;
 use oxigraph::io::{RdfFormat, RdfParser};
-use oxigraph::model::{NamedNode, NamedOrBlankNode};
+use oxigraph::model::{BlankNode, NamedNode, NamedOrBlankNode};
 use rustc_hash::FxHashMap;
 
 use crate::registry::Snapshot;
@@ -45,17 +45,40 @@ pub struct Contents {
     pub prefixes: BTreeMap<String, String>,
 }
 
+fn damaged(key: &str) -> BadInput {
+    BadInput::new(format!("the registry's record \"{key}\" is damaged"), "restore a backup")
+}
+
+fn named(text: &str) -> NamedNode {
+    NamedNode::new_unchecked(text.trim_matches(['<', '>']))
+}
+
+/// Puts `new` in place of what these records held.
+pub fn replace(view: &mut View, keys: &[String], new: &View) -> Result<(), BadInput> {
+    for key in keys {
+        match key.split_once(' ') {
+            Some(("node", name)) => {
+                let blank = name.strip_prefix("_:").map(|label| BlankNode::new_unchecked(label).into());
+                let old = view.about(&blank.unwrap_or_else(|| named(name).into()));
+                old.into_iter().filter(|quad| !new.contains(quad)).for_each(|quad| view.set(quad, false));
+            }
+            Some(("graph", name)) if new.graphs().contains(&named(name)) => view.create(&named(name).into()),
+            Some(("graph", name)) => view.drop_graph(&named(name).into()),
+            Some(("prefix", _)) => {}
+            _ => return Err(damaged(key)),
+        }
+    }
+    new.added().for_each(|quad| view.set(quad.clone(), true));
+    Ok(())
+}
+
 pub fn read(records: impl IntoIterator<Item = (String, String)>) -> Result<Contents, BadInput> {
-    let damaged =
-        |key: &str| BadInput::new(format!("the registry's record \"{key}\" is damaged"), "restore a backup");
     let mut contents = Contents { view: View::new(), ranks: FxHashMap::default(), prefixes: BTreeMap::new() };
     let mut nodes = Vec::new();
     for (key, value) in records {
         match key.split_once(' ') {
             Some(("prefix", prefix)) => _ = contents.prefixes.insert(prefix.into(), value),
-            Some(("graph", name)) => {
-                contents.view.create(&NamedNode::new_unchecked(name.trim_matches(['<', '>'])).into())
-            }
+            Some(("graph", name)) => contents.view.create(&named(name).into()),
             Some(("node", _)) => {
                 let rank = match value.lines().next() {
                     Some("-") => None,

@@ -104,6 +104,15 @@ impl Registry {
         Ok((Self { current: all.into(), writer: writer.into() }, written.warnings))
     }
 
+    /// Makes a write again from the records that it changed in another registry, which was like this one.
+    pub fn follow(&self, changed: Vec<Record>) -> Result<Written, BadInput> {
+        let keys: Vec<String> = changed.iter().map(|(key, _)| key.clone()).collect();
+        let contents = records::read(changed.into_iter().filter_map(|(key, text)| Some((key, text?))))?;
+        self.write("", &Vec::from_iter(contents.prefixes.clone()), |_, draft| {
+            records::replace(draft, &keys, &contents.view).map(|()| Vec::new())
+        })
+    }
+
     /// Lets `change` write to a draft, and hands `store` the records that this changes, if any.
     /// Readers see all of it once both have succeeded, and otherwise none of it.
     pub fn transact<T, E>(

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::driver::Core;
+use crate::durability::stored::ALARMS;
 use crate::{Stream, wire};
-
-pub(crate) const TABLE: &str = "alarms";
 
 /// Under the alarm's id. Times are milliseconds.
 #[derive(Serialize, Deserialize)]
@@ -29,7 +28,7 @@ impl Core {
         while let Some(change) = self.node.poll_alarm() {
             let (alarm, id) = (&change.alarm, format!("{:032x}", change.alarm.id));
             let document = (change.transition != Transition::Forgotten).then(|| json!(Stored::of(alarm)));
-            self.keep(TABLE, &id, document.as_ref());
+            self.keep(ALARMS, &id, document.as_ref());
             let Some(mut entry) = wire::transition(&change) else { continue };
             let kind = entry["type"].as_str().unwrap_or_default().to_owned();
             metrics::counter!("eventloom_alarm_transitions_total", "type" => kind).increment(1);
@@ -43,13 +42,17 @@ impl Core {
         }
     }
 
-    /// Takes the documents of [`TABLE`], once the requests run.
-    pub fn restore_alarms(&mut self, documents: impl IntoIterator<Item = (String, Value)>) {
-        for (id, document) in documents {
-            match serde_json::from_value::<Stored>(document).ok().and_then(|stored| stored.alarm(&id)) {
-                Some(alarm) => self.node.restore_alarm(alarm),
-                None => tracing::error!(id, "a stored alarm cannot be read"),
-            }
+    /// Takes a stored alarm, once the requests run.
+    pub fn restore_alarm(&mut self, id: &str, text: &str) {
+        let Some(alarm) = serde_json::from_str::<Stored>(text).ok().and_then(|stored| stored.alarm(id))
+        else {
+            return tracing::error!(id, "a stored alarm cannot be read");
+        };
+        // A worker that is behind may not have come to another's request yet.
+        let is_known = self.node.share().is_none() || self.node.request(&alarm.request).is_some();
+        match is_known && self.node.holds(&alarm.request, &alarm.key) {
+            true => self.node.restore_alarm(alarm),
+            false => self.node.follow_alarm(alarm),
         }
     }
 }

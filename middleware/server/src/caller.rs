@@ -43,7 +43,7 @@ pub struct Token {
 }
 
 /// A handler takes it as an argument.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Caller {
     /// The token's name. None on a server that has no tokens.
     pub name: Option<Arc<str>>,

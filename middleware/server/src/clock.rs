@@ -1,4 +1,4 @@
-//! The driver's clock. It is the wall clock, except while a demo lives through its past.
+//! The driver's clock. It is the wall clock, except while a demo lives through its past, and in a cluster's worker.
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,6 +17,11 @@ impl Clock {
         Self(held.map_or(RUNNING, |time| time.0).into())
     }
 
+    /// Has it stand at a time or, with None, run with the wall clock.
+    pub fn hold(&self, time: Option<Timestamp>) {
+        self.0.store(time.map_or(RUNNING, |time| time.0), Relaxed);
+    }
+
     pub fn now(&self) -> Timestamp {
         match self.0.load(Relaxed) {
             RUNNING => wall_clock(),
@@ -29,6 +34,6 @@ impl Driver {
     /// Moves a demo's clock on to a time of the past. With None it is the wall clock from then on.
     pub fn hold_clock(&self, time: Option<Timestamp>) {
         self.sample_load();
-        self.clock.0.store(time.map_or(RUNNING, |time| time.0), Relaxed);
+        self.clock.hold(time);
     }
 }

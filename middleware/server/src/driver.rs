@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use eventloom_connectors::{Format, IdTemplate, Message, Router, Row, read_updates};
 use eventloom_model::{BadInput, Name, Reading, ServiceId, Timestamp};
-use eventloom_node::{Door, Due, Fate, Node, Output, Pace, Search, Settings};
+use eventloom_node::{Door, Due, Fate, Node, Output, Search};
 use eventloom_planner::Catalog;
 use eventloom_semantic::Registry;
 use eventloom_storage::{Change, Fact, Storage};
@@ -18,7 +18,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::caller::Caller;
 use crate::clock::Clock;
-use crate::cluster::Roster;
+use crate::cluster::{Gateway, Order, Roster};
 use crate::durability::{AtHand, Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
 use crate::pulse::Pulse;
@@ -28,8 +28,6 @@ use crate::{Config, Denied, Stream, Tally, logs, measures, wire};
 pub const INLINE_STEPS: u64 = 600_000;
 /// How many plan changes a request's status shows.
 pub(crate) const PLANS_KEPT: usize = 100;
-/// How many readings are kept in memory for lateness alone, at some 40 bytes each.
-const LOG_BUDGET: usize = 1_000_000;
 /// The timer looks at the clock at least this often, in case that has been set forward.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
@@ -40,7 +38,7 @@ pub type Watcher = Box<dyn Fn(&Output, &Catalog) + Send + Sync>;
 pub struct Driver {
     core: Mutex<Core>,
     pub(crate) registry: Arc<Registry>,
-    pub(crate) storage: Storage,
+    pub(crate) storage: Arc<Storage>,
     /// The names of the requests, so that their readers need not wait for the core.
     pub(crate) requests: RwLock<BTreeSet<Name>>,
     pub(crate) outputs_enabled: AtomicBool,
@@ -53,7 +51,7 @@ pub struct Driver {
     /// Signals that the services in use may have changed.
     pub(crate) reconfigured: Notify,
     pub(crate) inputs: OnceLock<Inputs>,
-    pub(crate) roster: OnceLock<Arc<Roster>>,
+    gateway: Option<Arc<Gateway>>,
     pub(crate) peers: crate::peers::Peers,
     pub(crate) rescheduled: Notify,
     pub(crate) clock: Clock,
@@ -74,6 +72,8 @@ pub(crate) struct Core {
     pub checkpoints: Checkpoints,
     pub shapes: Shapes,
     pub at_hand: AtHand,
+    /// Of the last entry of a cluster's journal that the node has been handed.
+    pub position: u64,
     /// When the timer will next wake.
     wakes: Timestamp,
 }
@@ -106,20 +106,20 @@ impl Driver {
         watcher: Option<Watcher>,
         clock: Clock,
     ) -> Result<Arc<Self>, BadInput> {
-        let settings = Settings {
-            inline_steps: Some(INLINE_STEPS),
-            stopwatch,
-            lateness: config.node.lateness,
-            log_budget: LOG_BUDGET,
-            prefilter: config.node.prefilter,
-            sampling: Some(config.monitor.sampling),
-            capacity: config.overload.capacity,
-            backlog_size: config.overload.backlog_size,
-            ..Settings::new(Pace::Live)
-        };
         let storage = Storage::open(&config.storage.data, config.storage.limits())?;
-        let Recovered { registry, node, histories, checkpoints, outputs_enabled, news } =
-            recover(&storage, settings, &clock).map_err(|error| storage.unusable(&error))?;
+        let recovered = recover(&storage, config, &clock).map_err(|error| storage.unusable(&error))?;
+        Ok(Self::assemble(storage.into(), recovered, watcher, clock, None))
+    }
+
+    pub(crate) fn assemble(
+        storage: Arc<Storage>,
+        recovered: Recovered,
+        watcher: Option<Watcher>,
+        clock: Clock,
+        gateway: Option<Arc<Gateway>>,
+    ) -> Arc<Self> {
+        let Recovered { registry, node, histories, checkpoints, outputs_enabled, alarms, news, position } =
+            recovered;
         let (pending, shapes, at_hand) = Default::default();
         let driver = Arc::new(Self {
             registry,
@@ -134,13 +134,14 @@ impl Driver {
                 checkpoints,
                 shapes,
                 at_hand,
+                position,
                 wakes: Timestamp::MAX,
             }),
             changing: Mutex::default(),
             news: watch::Sender::default(),
             reconfigured: Notify::new(),
             inputs: OnceLock::new(),
-            roster: OnceLock::new(),
+            gateway,
             peers: Default::default(),
             rescheduled: Notify::new(),
             clock,
@@ -152,18 +153,21 @@ impl Driver {
             runtime: Handle::current(),
         });
         news.iter().for_each(|(kind, detail)| driver.announce(kind, "server", detail));
-        let alarms = driver.kept(crate::alarms::TABLE);
         driver.drive(|core, _| {
             // Before the node is asked for the matches that it owes.
-            core.restore_alarms(alarms);
+            alarms.iter().for_each(|(id, text)| core.restore_alarm(id, text));
             core.store_services(std::iter::empty());
         });
-        Ok(driver)
+        driver
     }
 
-    /// None on a single server.
+    pub(crate) fn gateway(&self) -> Option<&Arc<Gateway>> {
+        self.gateway.as_ref()
+    }
+
+    /// None unless it is a gateway's.
     pub(crate) fn roster(&self) -> Option<&Arc<Roster>> {
-        self.roster.get()
+        self.gateway.as_ref().map(|gateway| &gateway.roster)
     }
 
     /// After a broken invariant the node cannot be trusted, and to go on would be to fail in silence.
@@ -242,12 +246,15 @@ impl Driver {
         tally: &mut Tally,
     ) -> Result<(), Denied> {
         rows.sort_by_key(|(_, reading, _)| reading.time);
+        if let Some(gateway) = &self.gateway {
+            return gateway.post_readings(self, rows, cannot_wait, tally);
+        }
         let count = rows.len();
         self.waiting.fetch_add(count, Relaxed);
         let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
         let pause = self.commit(|core, now| {
             let waiting = leave_line.take().map_or(0, |leave| leave());
-            core.admit(now, rows, Door { waiting, cannot_wait }, tally)
+            core.admit(now, rows, Door { waiting, cannot_wait, is_stored: false }, tally)
         });
         leave_line.map(|leave| leave());
         pause?.map_or(Ok(()), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
@@ -285,8 +292,11 @@ impl Driver {
         rows.sort_by_key(|(_, update)| update.time.unwrap_or(Timestamp::MAX));
         self.commit(|core, now| {
             for (service, update) in rows {
-                core.node.handle_update(now, service, update);
-                core.checkpoints.touch(service);
+                core.order(|core| Order::update(core.node.catalog().entry(service).id.clone(), &update));
+                if core.node.reads(service) {
+                    core.node.handle_update(now, service, update);
+                    core.checkpoints.touch(service);
+                }
                 tally.count(&Fate::Accepted, String::new);
             }
         })?;

@@ -7,7 +7,6 @@ mod brokers;
 mod caller;
 mod catalog;
 mod clock;
-#[allow(dead_code, unused_imports)]
 mod cluster;
 pub mod config;
 pub mod demo;
@@ -32,6 +31,7 @@ mod tally;
 mod trial;
 pub mod wire;
 
+pub use cluster::Process;
 pub use config::Config;
 pub use driver::{Driver, INLINE_STEPS, Watcher, fine_stopwatch, stopwatch, wall_clock};
 pub use durability::{Unstored, restore};

@@ -65,6 +65,10 @@ impl Listener {
         Ok(format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.socket.local_addr()?))
     }
 
+    pub fn port(&self) -> u16 {
+        self.socket.local_addr().map_or(0, |address| address.port())
+    }
+
     /// Serves until `stop`. Then it sets `stopping`, and gives the calls under way a while to finish.
     pub async fn serve(self, routes: Router, stop: impl Future<Output = ()>, stopping: watch::Sender<bool>) {
         let (mut open, mut stop) = (JoinSet::new(), pin!(stop));

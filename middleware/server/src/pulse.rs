@@ -62,6 +62,13 @@ impl Pulse {
         });
     }
 
+    /// What a cluster's journal shows to have happened, in whichever process.
+    pub fn count_elsewhere(&self, now: Timestamp, readings: u64, matches: u64) {
+        self.with_beat(now, |beat| {
+            (beat.readings, beat.matches) = (beat.readings + readings, beat.matches + matches)
+        });
+    }
+
     /// Every second that has ended, and that began after `since`.
     pub fn samples(&self, since: Timestamp, now: Timestamp) -> Vec<Sample> {
         let (beats, present) = (self.0.lock().expect("nothing here panics"), now.0.div_euclid(1_000));

@@ -1,6 +1,6 @@
 //! Changing services and requests: the slow work is done first, and the node is held only to install it.
 
-use std::sync::Arc;
+use std::sync::{Arc, RwLockWriteGuard};
 
 use eventloom_connectors::Router;
 use eventloom_model::{BadInput, Name, Request, ServiceId};
@@ -8,6 +8,7 @@ use eventloom_node::{Node, Rejected};
 use eventloom_planner::{Mode, Options, Refusal};
 use eventloom_semantic::{Registry, Written};
 
+use crate::cluster::Order;
 use crate::documents::{self, Kind};
 use crate::driver::Core;
 use crate::durability::{REGISTRY, REQUESTS, request_text};
@@ -91,10 +92,22 @@ impl Driver {
             Ok(written)
         };
         let mut written = self.registry.transact(checked, store)?;
-        let descriptions = self.registry.descriptions();
-        if Arc::ptr_eq(&before, &descriptions) {
-            return Ok(written);
+        if !Arc::ptr_eq(&before, &self.registry.descriptions()) {
+            self.redescribe(&mut written, stopped);
+            // The write itself is on disk. What follows from it would be worked out again after a restart.
+            _ = self.flush();
+            self.reconfigured.notify_one();
         }
+        Ok(written)
+    }
+
+    /// Brings the node and the router, which may be `stopped` already, in line with a write to the registry.
+    pub(crate) fn redescribe(
+        self: &Arc<Self>,
+        written: &mut Written,
+        stopped: Option<RwLockWriteGuard<Router>>,
+    ) {
+        let descriptions = self.registry.descriptions();
         let (wanted, mut selected) = (self.core().node.selections(), Selected::new());
         for selection in wanted {
             match self.select(vec![selection]) {
@@ -104,7 +117,7 @@ impl Driver {
                 }
             }
         }
-        let mut router = stopped.unwrap_or_else(stop_routing);
+        let mut router = stopped.unwrap_or_else(|| self.router.write().expect("no reader panics"));
         self.drive(|core, now| {
             selected
                 .into_iter()
@@ -115,11 +128,6 @@ impl Driver {
             // Again, for the windows that closed while the write was being stored.
             core.store_queries();
         });
-        drop(router);
-        // The write itself is on disk. What follows from it would be worked out again after a restart.
-        _ = self.flush();
-        self.reconfigured.notify_one();
-        Ok(written)
     }
 
     /// Waits until all that has happened is on disk.
@@ -135,6 +143,7 @@ impl Driver {
             let before = core.node.catalog().mode(id);
             core.node.handle_mode(now, id, mode);
             core.checkpoints.touch(id);
+            core.order(|core| Order::mode(core.node.catalog().entry(id).id.clone(), mode));
             Some(before)
         };
         let (mut before, mut allowed) = (None, Ok(()));
@@ -227,7 +236,7 @@ impl Driver {
         Ok(true)
     }
 
-    fn stop(self: &Arc<Self>, name: &str) {
+    pub(crate) fn stop(self: &Arc<Self>, name: &str) {
         self.requests.write().expect("no reader panics").remove(name);
         self.drive(|core, now| {
             core.node.delete(now, name);

@@ -78,9 +78,15 @@ impl Server {
         background.spawn(async move { host.peers.guests.keep_sweeping().await });
         driver.start_peers(&self.config).await;
         let (stopping, stopped) = watch::channel(false);
-        let routes =
-            http::routes(self.driver, self.config, outbox.clone(), stopped, self.dashboard, self.demo);
-        self.listener.serve(routes, stop, stopping).await;
+        let api = http::Api::new(
+            self.driver,
+            self.config,
+            outbox.clone(),
+            stopped,
+            self.dashboard.into(),
+            self.demo,
+        );
+        self.listener.serve(api.routes(), stop, stopping).await;
         driver.stop_peers().await;
         tokio::task::block_in_place(|| outbox.stop());
         Ok(())

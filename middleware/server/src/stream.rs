@@ -26,12 +26,15 @@ pub struct Page {
 }
 
 impl Stream {
+    /// What comes before the slash in the name of a stream of matches.
+    pub(crate) const MATCHES: &str = "requests";
+
     /// The reverse of its `Display`. It says nothing on whether the stream exists.
     pub fn parse(name: &str) -> Option<Self> {
         match name.split_once('/') {
             Some((_, "")) => None,
             Some(("services", id)) => Some(Self::Readings(id.into())),
-            Some(("requests", name)) => Some(Self::Matches(name.into())),
+            Some((Self::MATCHES, name)) => Some(Self::Matches(name.into())),
             Some(("alarms", name)) => Some(Self::Alarms(name.into())),
             _ => (name == "notices").then_some(Self::Notices),
         }

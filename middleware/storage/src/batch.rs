@@ -98,6 +98,11 @@ impl Batch {
         self.changes.push((change, true));
     }
 
+    /// Its facts, as the log spells them, and its changes.
+    pub fn into_parts(self) -> (Vec<u8>, Vec<Change>) {
+        (self.facts, self.changes.into_iter().map(|(change, _)| change).collect())
+    }
+
     /// What is to be tried again after this batch has failed, followed by a later one.
     pub fn retry_with(mut self, mut later: Self) -> Self {
         self.changes.retain(|(_, proposed)| !proposed);
@@ -181,7 +186,17 @@ impl FactReader {
 }
 
 impl Change {
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+    /// The reverse of [`Self::write`], for any number of changes.
+    pub fn read_all(mut bytes: &[u8]) -> io::Result<Vec<Self>> {
+        let (mut changes, mut body) = (Vec::new(), Vec::new());
+        while !bytes.is_empty() {
+            record::read(&mut bytes, &mut body)?;
+            changes.extend(Self::read(&body)?);
+        }
+        Ok(changes)
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Put { table, key, text } => {
                 record::write(out, PUT, |to| _ = to.text(table).text(key).optional(text.as_deref()));

@@ -18,6 +18,6 @@ mod storage;
 
 pub use backup::restore;
 pub use batch::{Batch, Change, Fact, Logged};
-pub use parcel::{pack, unpack};
+pub use parcel::{pack, read_facts, unpack};
 pub use state::Entries;
 pub use storage::{Retention, Storage};

@@ -62,6 +62,15 @@ impl Log {
         Ok(log)
     }
 
+    /// One that stays empty.
+    pub fn none() -> Self {
+        Self {
+            folder: PathBuf::new(),
+            segments: std::iter::once(0..0).collect::<Vec<_>>().into(),
+            tail: Mutex::default(),
+        }
+    }
+
     pub fn segments(&self) -> MutexGuard<'_, Vec<Range<u64>>> {
         lock(&self.segments)
     }

@@ -14,9 +14,14 @@ pub fn pack<'a>(facts: impl Iterator<Item = Fact<'a>>) -> String {
     STANDARD.encode(batch.facts)
 }
 
-pub fn unpack(text: &str, mut visit: impl FnMut(Fact)) -> io::Result<()> {
+pub fn unpack(text: &str, visit: impl FnMut(Fact)) -> io::Result<()> {
     let bytes = STANDARD.decode(text).map_err(|error| record::damaged(error.to_string()))?;
-    let (mut rest, mut body, mut reader) = (&bytes[..], Vec::new(), FactReader::new());
+    read_facts(&bytes, visit)
+}
+
+/// Takes what [`Batch::into_parts`] gave, or several of those in a row.
+pub fn read_facts(bytes: &[u8], mut visit: impl FnMut(Fact)) -> io::Result<()> {
+    let (mut rest, mut body, mut reader) = (bytes, Vec::new(), FactReader::new());
     while !rest.is_empty() {
         record::read(&mut rest, &mut body)?;
         reader.read(&body)?.into_iter().for_each(&mut visit);

@@ -64,6 +64,15 @@ impl State {
         open(&path)
     }
 
+    /// In a file that has no name, and so goes with the process however that ends.
+    pub fn scratch() -> io::Result<Self> {
+        let file = redb::backends::FileBackend::new(tempfile::tempfile()?);
+        let database = Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(file);
+        let state = Self(database.map_err(|error| plain(error.into()))?);
+        state.write(false, |_| Ok(()))?;
+        Ok(state)
+    }
+
     pub fn write<T>(
         &self,
         durable: bool,

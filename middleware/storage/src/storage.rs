@@ -35,7 +35,8 @@ pub struct Retention {
 }
 
 pub struct Storage {
-    folder: PathBuf,
+    /// None for a scratch copy.
+    folder: Option<PathBuf>,
     retention: Retention,
     pub(crate) log: Log,
     /// None if it could not be opened again after a failure.
@@ -57,10 +58,17 @@ impl Storage {
         Self::open_held(folder, retention, Some(held)).map_err(|error| folder::unusable(folder, &error))
     }
 
+    /// Streams and documents that are stored elsewhere too. It has no log, and ends with the process.
+    pub fn scratch(retention: Retention) -> io::Result<Self> {
+        let (state, log) = (Some(State::scratch()?).into(), Log::none());
+        let (behind, lasts, synced) = Default::default();
+        Ok(Self { folder: None, retention, log, state, behind, lasts, synced, _lock: None })
+    }
+
     /// With no `held` lock, the caller has it.
     pub(crate) fn open_held(folder: &Path, retention: Retention, held: Option<File>) -> io::Result<Self> {
         let storage = Self {
-            folder: folder.into(),
+            folder: Some(folder.into()),
             retention,
             log: Log::open(folder.join(LOG_FOLDER))?,
             state: Some(State::open(folder)?).into(),
@@ -75,7 +83,7 @@ impl Storage {
 
     /// Words an error from reading this folder for the person who starts the server.
     pub fn unusable(&self, error: &io::Error) -> BadInput {
-        folder::unusable(&self.folder, error)
+        folder::unusable(&self.folder.clone().unwrap_or_else(std::env::temp_dir), error)
     }
 
     pub(crate) fn with_state<T>(&self, work: impl FnOnce(&State) -> io::Result<T>) -> io::Result<T> {
@@ -109,9 +117,10 @@ impl Storage {
 
     /// The database refuses everything after one failed write, until it is opened again.
     fn reopen(&self) -> io::Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
         *state = None;
-        *state = Some(State::open(&self.folder)?);
+        *state = Some(State::open(folder)?);
         Ok(())
     }
 
@@ -149,16 +158,10 @@ impl Storage {
         if batch.is_empty() {
             return Ok(());
         }
-        let last = self.log.last();
-        if last.end - last.start
-            > (self.retention.log_bytes / u64::from(FEWEST_SEGMENTS)).min(LARGEST_SEGMENT)
-        {
-            self.log.roll()?;
+        if self.folder.is_some() {
+            self.append(batch)?;
         }
-        let (changes, mut rest) = (batch.changes.iter().map(|(change, _)| change), Vec::new());
-        changes.clone().for_each(|change| change.write(&mut rest));
-        record::write(&mut rest, COMMIT, |_| ());
-        self.log.append([&batch.facts, &rest])?;
+        let changes = batch.changes.iter().map(|(change, _)| change);
         if batch.changes.is_empty() {
             return Ok(());
         }
@@ -173,6 +176,18 @@ impl Storage {
             }
         }
         Ok(())
+    }
+
+    fn append(&self, batch: &Batch) -> io::Result<()> {
+        let (last, mut rest) = (self.log.last(), Vec::new());
+        if last.end - last.start
+            > (self.retention.log_bytes / u64::from(FEWEST_SEGMENTS)).min(LARGEST_SEGMENT)
+        {
+            self.log.roll()?;
+        }
+        batch.changes.iter().for_each(|(change, _)| change.write(&mut rest));
+        record::write(&mut rest, COMMIT, |_| ());
+        self.log.append([&batch.facts, &rest])
     }
 
     /// Syncs the database, and trims the streams. `documents` bypass the log, so a crash may lose them.

@@ -53,7 +53,9 @@ impl Node {
     pub fn acknowledge(&mut self, now: Timestamp, alarm: u128, by: Name) -> Option<Alarm> {
         let known = self.alarms().find(|known| known.id == alarm)?;
         let id = self.instance_of(&known.request, &known.key)?;
-        self.instances[id].watch_mut()?.acknowledge(alarm, by, now, &mut self.alarm_changes)
+        let (instance, unsaid) = (&mut self.instances[id], &mut VecDeque::new());
+        let changes = if instance.is_dormant { unsaid } else { &mut self.alarm_changes };
+        instance.watch_mut()?.acknowledge(alarm, by, now, changes)
     }
 
     /// Takes an alarm from before a restart, once its request runs.
@@ -66,6 +68,24 @@ impl Node {
             watch.restore(alarm);
         }
         self.stir(id);
+    }
+
+    /// For one whose instance runs elsewhere.
+    pub fn follow_alarm(&mut self, alarm: Alarm) {
+        let id = self.instance_of(&alarm.request, &alarm.key).filter(|id| self.instances[*id].is_dormant);
+        if let Some(watch) = id.and_then(|id| self.instances[id].watch_mut()) {
+            watch.follow(alarm);
+        }
+    }
+
+    /// Those that their holders no longer keep.
+    pub fn forget_alarms(&mut self, alarms: &std::collections::BTreeSet<u128>) {
+        for id in self.requests.values().flat_map(|running| running.instances.values()) {
+            let instance = Some(&mut self.instances[*id]).filter(|instance| instance.is_dormant);
+            if let Some(watch) = instance.and_then(Instance::watch_mut) {
+                watch.forget(|alarm| alarms.contains(&alarm));
+            }
+        }
     }
 
     fn instance_of(&self, request: &str, key: &Option<Name>) -> Option<usize> {
@@ -85,14 +105,16 @@ impl Node {
     }
 
     pub(crate) fn relieve(&mut self, id: usize, ending: Ending) {
-        if let Some(Duty::Raises(watch)) = self.instances[id].duty.take().map(|duty| *duty) {
+        if let Some(Duty::Raises(watch)) = self.instances[id].duty.take().map(|duty| *duty)
+            && !self.instances[id].is_dormant
+        {
             watch.end(self.event_time(), ending, &mut self.alarm_changes);
         }
     }
 
     #[inline]
     pub(crate) fn stir(&mut self, id: usize) {
-        if self.instances[id].watch().is_some_and(Watch::is_active) {
+        if self.instances[id].watch().is_some_and(Watch::is_active) && !self.instances[id].is_dormant {
             self.stirred.push(id);
         }
     }

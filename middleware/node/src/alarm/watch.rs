@@ -50,6 +50,18 @@ impl Watch {
         }
     }
 
+    /// Takes another node's word for what has become of an alarm.
+    pub(super) fn follow(&mut self, alarm: Alarm) {
+        self.active.take_if(|known| known.id == alarm.id);
+        self.cleared.retain(|known| known.id != alarm.id);
+        self.restore(alarm);
+    }
+
+    pub(super) fn forget(&mut self, is_gone: impl Fn(u128) -> bool) {
+        self.active.take_if(|known| is_gone(known.id));
+        self.cleared.retain(|known| !is_gone(known.id));
+    }
+
     #[inline]
     pub(super) fn is_active(&self) -> bool {
         self.active.is_some()

@@ -86,6 +86,19 @@ impl Node {
         Some(Load { seconds_each, ..load })
     }
 
+    /// In seconds a second.
+    pub(crate) fn intake_work(&self, service: ServiceId) -> f64 {
+        self.load_monitor.as_ref().map_or(0.0, |monitor| monitor.intake_of(service).utilisation())
+    }
+
+    /// In seconds a second.
+    pub(crate) fn evaluation_work(&self, instance: &crate::instance::Instance) -> f64 {
+        let Some(monitor) = &self.load_monitor else { return 0.0 };
+        let rate: f64 =
+            instance.last_epoch().sources.iter().map(|id| monitor.intake_of(*id).input_rate).sum();
+        rate * monitor.evaluation_of(owner(&instance.request).unwrap_or(&instance.request))
+    }
+
     /// The services whose readings its present plans take, those of `clear when` too. Sorted.
     pub fn request_sources(&self, request: &str) -> Vec<ServiceId> {
         let running = [request, &clearing_name(request)].map(|name| self.requests.get(name));

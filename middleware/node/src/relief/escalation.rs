@@ -197,8 +197,28 @@ impl Node {
     pub(super) fn end_orphaned_escalations(&mut self) {
         let keys = self.relief.escalations.keys();
         for key in keys.filter(|key| self.identify(&key.0).is_none()).cloned().collect::<Vec<_>>() {
-            self.withdraw_escalation(&key, "its deletion ends");
+            match key.1 == Slot::Operator && self.share.is_some() && !self.holds(key.0.name(), &None) {
+                // Every node ends it, and one says so.
+                true => self.lift(&key).into_iter().for_each(|old| _ = self.relief.unstored.insert(old.id)),
+                false => self.withdraw_escalation(&key, "its deletion ends"),
+            }
         }
+    }
+
+    /// An operator's escalation that another node has taken or, with None, stopped.
+    pub fn follow_escalation(&mut self, id: u64, escalation: Option<Escalation>) {
+        let is_it = |(key, one): &(&Key, &InForce)| key.1 == Slot::Operator && one.escalation.id == id;
+        match (escalation, self.relief.escalations.iter().find(is_it).map(|(key, _)| key.clone())) {
+            (Some(escalation), _) if self.identify(&escalation.target).is_some() => {
+                for slot in [Slot::Replan, Slot::Forward, Slot::Gate] {
+                    self.lift(&(escalation.target.clone(), slot));
+                }
+                self.impose(Slot::Operator, escalation);
+            }
+            (_, Some(key)) => _ = self.lift(&key),
+            (_, None) => {}
+        }
+        self.review_policies();
     }
 
     /// After a restart: the operators' escalations, and what [`Node::last_escalation`] gave.

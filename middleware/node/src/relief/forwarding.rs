@@ -9,6 +9,10 @@ impl Node {
         if self.hosts().any(|host| peer.is_none_or(|peer| peer == host)) {
             return Ok(());
         }
+        if self.share.is_some() {
+            let cause = peer.map_or("no worker is up".into(), |peer| format!("no worker \"{peer}\" is up"));
+            return Err(BadInput::new(cause, "name one of the workers at /api/v1/cluster"));
+        }
         let cause = peer.map_or("no peer takes instances now".into(), |peer| {
             format!("\"{peer}\" takes no instances now")
         });

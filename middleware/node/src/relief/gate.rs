@@ -25,6 +25,8 @@ pub struct Door {
     pub waiting: usize,
     /// Whether its sender cannot be paused without harm. It is then deferred for as long as there is room.
     pub cannot_wait: bool,
+    /// Whether it has been acknowledged already. None of it is then refused, and `retry_after` is for later batches.
+    pub is_stored: bool,
 }
 
 pub struct Admission<T> {
@@ -99,7 +101,15 @@ impl Node {
         if ways.values().any(|way| *way == Way::Refuse) {
             let pauses = ways.iter().filter(|(_, way)| **way == Way::Refuse);
             retry_after = pauses.map(|(id, _)| self.pause_for(*id, demand)).max();
-            ways.iter_mut().filter(|(id, _)| !self.is_critical(**id)).for_each(|(_, way)| *way = Way::Refuse);
+            for (id, way) in &mut ways {
+                *way = match (*way, door.is_stored) {
+                    (Way::Refuse, true) => Some(self.way(*id, demand, true))
+                        .filter(|way| *way != Way::Refuse)
+                        .unwrap_or(Way::Take),
+                    (_, false) if !self.is_critical(*id) => Way::Refuse,
+                    (way, _) => way,
+                };
+            }
         }
         self.sort_out(rows, &ways, retry_after)
     }

@@ -52,6 +52,10 @@ impl Relief {
         self.owing.contains_key(&id)
     }
 
+    pub fn is_owing(&self) -> bool {
+        !self.owing.is_empty()
+    }
+
     fn deferred(&self, id: ServiceId) -> Option<&Deferred> {
         self.owing.get(&id)?.deferred.as_ref()
     }
@@ -185,7 +189,7 @@ impl Node {
     /// Only ever holds it further back. It is let go once the readings of this moment are in.
     pub(crate) fn hold(&mut self, id: usize) {
         if !self.relief.owing.is_empty() || !self.relief.lags.is_empty() {
-            let ((ceiling, owed), clock) = (self.holds(id), &mut self.instances[id].clock);
+            let ((ceiling, owed), clock) = (self.holds_on(id), &mut self.instances[id].clock);
             (clock.ceiling, clock.owed) = (clock.ceiling.min(ceiling), clock.owed.min(owed));
             self.relief.held.insert(id);
         }
@@ -196,7 +200,7 @@ impl Node {
             if self.instances.get_mut(id).is_none() {
                 continue;
             }
-            let ((ceiling, owed), clock) = (self.holds(id), &mut self.instances[id].clock);
+            let ((ceiling, owed), clock) = (self.holds_on(id), &mut self.instances[id].clock);
             clock.owed = owed;
             if std::mem::replace(&mut clock.ceiling, ceiling) < ceiling {
                 self.make_ready(id);
@@ -206,7 +210,7 @@ impl Node {
     }
 
     /// Its clock's `ceiling` and `owed`.
-    fn holds(&self, id: usize) -> (Timestamp, Timestamp) {
+    fn holds_on(&self, id: usize) -> (Timestamp, Timestamp) {
         let instance = &self.instances[id];
         let (mut earliest, mut owed) = (Timestamp::MAX, Timestamp::MAX);
         let sources = instance.epochs.range(instance.active..).flat_map(|epoch| &epoch.sources);

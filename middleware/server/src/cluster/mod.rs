@@ -1,15 +1,54 @@
 //! Several processes that act as one server, with NATS JetStream between them.
+//!
+//! All that happens is an `entry` of one `journal`, which every process follows. The `roster` says who should do
+//! what, and the `fences` say whose entries count. A `gateway` appends readings (`intake`), answers from a `mirror`,
+//! and has the steward make changes (`relay`). A `worker` runs the instances of its partitions, one `shift` after
+//! another, each after a `warm_up` from its `trail`.
 
 mod attendance;
+mod commit;
+mod entry;
+mod fences;
+mod following;
+mod gateway;
+mod intake;
+mod journal;
 mod leases;
+mod marks;
+mod meter;
+mod mirror;
+mod orders;
+mod pacing;
+mod process;
+mod relay;
 mod report;
 mod revision;
 mod roster;
 #[cfg(test)]
 mod roster_tests;
+mod serving;
+mod shift;
+mod trail;
 mod view;
+mod warm_up;
+mod worker;
 
-pub(crate) use leases::{Lease, Leases};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+pub(crate) use gateway::Gateway;
+pub(crate) use journal::PATIENCE;
+pub(crate) use leases::Leases;
+pub(crate) use orders::Order;
+pub use process::Process;
 pub(crate) use report::{PartitionLoad, Report};
 pub(crate) use roster::Roster;
 pub(crate) use view::{NodeState, View};
+
+/// While a worker is further behind than this, the gateways refuse readings.
+const LONGEST_LAG: Duration = Duration::from_secs(10);
+
+/// Work without which the process would seem alive, and do nothing.
+fn vital(work: impl FnOnce() + Send) -> impl FnOnce() + Send {
+    || catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| crate::Driver::stop_after_fault())
+}

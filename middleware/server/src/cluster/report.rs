@@ -22,6 +22,8 @@ pub(crate) struct Report {
     pub busy: f64,
     /// How far it is behind the journal.
     pub lag_ms: u64,
+    /// Whether it has more readings than its requests let it defer or shed.
+    pub pressed: bool,
     /// The partitions that an operator wants on the named node, or else spread over the workers.
     pub shed: Vec<(u16, Option<String>)>,
 }

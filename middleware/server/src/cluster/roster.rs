@@ -133,6 +133,11 @@ impl Roster {
         Duration::from_millis(lags.max().unwrap_or(0))
     }
 
+    /// Whether a live worker asks for back-pressure.
+    pub fn is_pressed(&self) -> bool {
+        self.shared.state().attendance.live().any(|member| member.beat.report.pressed)
+    }
+
     /// Whether a ready one is being heard.
     pub fn has_gateway(&self) -> bool {
         (self.shared.state().attendance.live()).any(|member| {

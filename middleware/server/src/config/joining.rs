@@ -30,7 +30,6 @@ struct Layout {
 
 impl ClusterSection {
     /// Also gives the number of partitions.
-    #[allow(dead_code)]
     pub(crate) async fn connect(&self) -> Result<(Broker, u16), BadInput> {
         let urls = self.url.as_ref().map(|urls| urls.0.as_slice()).unwrap_or_default();
         let joining = async {

@@ -72,18 +72,51 @@ impl Core {
         door: Door,
         tally: &mut Tally,
     ) -> Option<eventloom_model::Duration> {
+        let (deferred, pause) = self.pass_gate(now, rows, door, |fate, line| tally.count_line(fate, line));
+        tally.accepted += deferred;
+        tally.prefiltered += self.node.prefilter_counts().in_batch;
+        pause
+    }
+
+    /// The same for readings from a cluster's log, none of which can be refused any more. Those of services
+    /// that another worker speaks for are not counted.
+    pub(crate) fn admit_stored(
+        &mut self,
+        now: Timestamp,
+        rows: Vec<(ServiceId, Reading)>,
+        tally: &mut Tally,
+    ) -> Option<eventloom_model::Duration> {
+        let own = |(id, reading)| (id, reading, Some(id).filter(|id| self.node.speaks_for(*id)));
+        let (rows, mut others) = (rows.into_iter().map(own).collect(), Vec::new());
+        let door = Door { is_stored: true, ..Door::default() };
+        let (_, pause) = self.pass_gate(now, rows, door, |fate, id: Option<ServiceId>| match (fate, id) {
+            (_, None) => {}
+            (Fate::Accepted | Fate::Duplicate, _) => tally.count(fate, String::new),
+            (_, Some(id)) => others.push((fate.clone(), id)),
+        });
+        others
+            .iter()
+            .for_each(|(fate, id)| tally.count(fate, || self.node.catalog().entry(*id).id.to_string()));
+        pause
+    }
+
+    /// Gives the number of those that it has deferred, and the pause.
+    fn pass_gate<T>(
+        &mut self,
+        now: Timestamp,
+        rows: Vec<(ServiceId, Reading, T)>,
+        door: Door,
+        count: impl FnMut(&Fate, T),
+    ) -> (u64, Option<eventloom_model::Duration>) {
         while self.node.is_nearly_drained()
             && let Due::Parcel(ticket) = self.node.poll_parcel(now)
             && self.resume_at_hand(now, ticket)
         {}
         let admission = self.node.admit(now, rows, door);
-        for parcel in admission.deferred {
-            tally.accepted += parcel.readings.len() as u64;
-            self.store_parcel(parcel);
-        }
-        self.take_readings(now, admission.taken, |fate, line| tally.count_line(fate, line));
-        tally.prefiltered += self.node.prefilter_counts().in_batch;
-        admission.retry_after
+        let deferred = admission.deferred.iter().map(|parcel| parcel.readings.len() as u64).sum();
+        admission.deferred.into_iter().for_each(|parcel| self.store_parcel(parcel));
+        self.take_readings(now, admission.taken, count);
+        (deferred, admission.retry_after)
     }
 
     fn store_parcel(&mut self, Parcel { ticket, queue, arrival, readings }: Parcel) {

@@ -47,18 +47,19 @@ impl Checkpoints {
     }
 
     /// None if `text` is as it was.
-    fn put(&mut self, (table, key): Address, mut text: String, stamp: Option<Stamp>) -> Option<Change> {
+    fn put(&mut self, (table, key): Address, mut text: String, stamp: Option<String>) -> Option<Change> {
         let hash = self.hasher.hash_one(&text);
         if self.stored.insert((table, key.clone()), hash) == Some(hash) {
             return None;
         }
-        text.extend(stamp.map(|stamp| format!("\n{}", stored::text(&stamp))));
+        text.extend(stamp.map(|stamp| format!("\n{stamp}")));
         Some(Change::Put { table: table.into(), key, text: Some(text) })
     }
 
-    fn delete(&mut self, address: Address) -> Change {
-        self.stored.remove(&address);
-        Change::Put { table: address.0.into(), key: address.1, text: None }
+    /// None if this node has not stored it.
+    fn delete(&mut self, address: Address) -> Option<Change> {
+        self.stored.remove(&address)?;
+        Some(Change::Put { table: address.0.into(), key: address.1, text: None })
     }
 }
 
@@ -84,7 +85,8 @@ impl Core {
             self.histories.insert(name.clone(), Default::default());
         }
         let seniority = self.node.seniority(name).expect("the request is running");
-        self.put(REQUESTS, name, Some(stored::text(&StoredRequest { text, seniority })));
+        let anchor = self.node.anchor(name).cloned();
+        self.put(REQUESTS, name, Some(stored::text(&StoredRequest { text, seniority, anchor })));
         self.checkpoints.requests.insert(name.clone());
     }
 
@@ -116,7 +118,10 @@ impl Core {
         for name in services {
             match self.node.catalog().find(name).filter(|id| self.node.catalog().entry(*id).id == *name) {
                 Some(id) => self.checkpoints.touch(id),
-                None => self.pending.batch().change(self.checkpoints.delete((SOURCES, name.to_string()))),
+                None => {
+                    let change = self.checkpoints.delete((SOURCES, name.to_string()));
+                    change.into_iter().for_each(|change| self.pending.batch().change(change));
+                }
             }
         }
         // A unit is never changed or removed.
@@ -148,10 +153,15 @@ impl Core {
     }
 
     /// Whatever has changed since it was last stored.
-    pub(super) fn sweep(&mut self) -> Vec<Change> {
+    pub(crate) fn sweep(&mut self) -> Vec<Change> {
         let alive = Some(self.node.now().0.to_string());
         let mut changes = vec![Change::Put { table: SERVER.into(), key: ALIVE.into(), text: alive }];
-        let services = self.node.catalog().services().map(|(id, service)| (id, service.id.to_string()));
+        let services = self
+            .node
+            .catalog()
+            .services()
+            .filter(|(id, _)| self.node.speaks_for(*id))
+            .map(|(id, service)| (id, service.id.to_string()));
         let mut present = BTreeSet::new();
         for (id, name) in services.collect::<Vec<_>>() {
             present.insert((SOURCES, name));
@@ -165,22 +175,27 @@ impl Core {
         }
         let gone = self.checkpoints.stored.keys().filter(|one| one.0 != UNITS && !present.contains(*one));
         let gone: Vec<Address> = gone.cloned().collect();
-        changes.extend(gone.into_iter().map(|address| self.checkpoints.delete(address)));
+        changes.extend(gone.into_iter().filter_map(|address| self.checkpoints.delete(address)));
         changes
     }
 
     fn source_change(&mut self, id: ServiceId) -> Option<Change> {
         let catalog = self.node.catalog();
         let name = &catalog.entry(id).id;
-        catalog.find(name).filter(|present| *present == id)?;
+        catalog.find(name).filter(|present| *present == id && self.node.speaks_for(id))?;
         let source = StoredSource::of(self.node.source_checkpoint(id), self.shapes.of(catalog, id));
-        self.checkpoints.put((SOURCES, name.to_string()), stored::text(&source), None)
+        let position = self.node.share().map(|_| self.position.to_string());
+        self.checkpoints.put((SOURCES, name.to_string()), stored::text(&source), position)
     }
 
     fn instance_change(&mut self, instance: InstanceCheckpoint) -> Option<Change> {
         let given = self.histories.get(&instance.request).map_or(0, |history| history.matches);
         let (key, stamp) =
             (instance_key(&instance.request, &instance.key), Stamp { time: self.node.now().0, given });
-        self.checkpoints.put((INSTANCES, key), stored::text(&StoredInstance::of(instance)), Some(stamp))
+        self.checkpoints.put(
+            (INSTANCES, key),
+            stored::text(&StoredInstance::of(instance)),
+            Some(stored::text(&stamp)),
+        )
     }
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use eventloom_model::Timestamp;
 use eventloom_storage::{Batch, Change};
 
+use crate::cluster::Order;
 use crate::{Driver, Unstored, wall_clock};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
@@ -20,12 +21,13 @@ const RETRY_EVERY: Duration = Duration::from_millis(500);
 const MOST_NAMED: usize = 10;
 
 /// Set when a batch has been stored, or has failed.
-pub(super) type Receipt = Arc<OnceLock<Result<(), Unstored>>>;
+pub(crate) type Receipt = Arc<OnceLock<Result<(), Unstored>>>;
 
 /// What has happened in memory, and is not yet on disk.
 #[derive(Default)]
 pub(crate) struct Pending {
     batch: Batch,
+    orders: Vec<Order>,
     receipt: Receipt,
     is_wanted: bool,
     bell: Arc<Condvar>,
@@ -34,7 +36,31 @@ pub(crate) struct Pending {
     is_closing: bool,
 }
 
+/// What was pending, on its way to a cluster's journal.
+pub(crate) struct Outgoing {
+    pub facts: Vec<u8>,
+    pub changes: Vec<Change>,
+    pub orders: Vec<Order>,
+    pub receipt: Receipt,
+}
+
 impl Pending {
+    pub fn is_wanted(&self) -> bool {
+        self.is_wanted
+    }
+
+    pub fn order(&mut self, order: Order) {
+        self.batch();
+        self.orders.push(order);
+    }
+
+    pub fn take(&mut self) -> Outgoing {
+        self.is_wanted = false;
+        let (facts, changes) = std::mem::take(&mut self.batch).into_parts();
+        let (orders, receipt) = (std::mem::take(&mut self.orders), std::mem::take(&mut self.receipt));
+        Outgoing { facts, changes, orders, receipt }
+    }
+
     #[inline]
     pub fn batch(&mut self) -> &mut Batch {
         if !std::mem::replace(&mut self.is_wanted, true) {
@@ -46,6 +72,9 @@ impl Pending {
     /// For all that is pending, and so for all before it: a batch that fails joins the next.
     pub(super) fn receipt(&mut self) -> Receipt {
         self.batch();
+        if let Some(refusal) = self.refusal.as_ref().filter(|_| self.is_closing) {
+            return Arc::new(Err(refusal.clone()).into());
+        }
         self.receipt.clone()
     }
 }
@@ -83,6 +112,22 @@ impl Drop for Committer {
 }
 
 impl Driver {
+    /// Waits until something is pending. None once the driver has been retired.
+    pub(crate) fn next_outgoing(&self) -> Option<Outgoing> {
+        let core = self.core();
+        let waited = core.pending.bell.clone().wait_while(core, |core| !core.pending.is_wanted);
+        let Ok(mut core) = waited else { Self::stop_after_fault() };
+        (!core.pending.is_closing).then(|| core.pending.take())
+    }
+
+    /// Nothing more of a cluster's driver is stored, and whoever waits for that is told so.
+    pub(crate) fn retire(&self, why: Unstored) {
+        let pending = &mut self.core().pending;
+        _ = pending.take().receipt.set(Err(why.clone()));
+        (pending.refusal, pending.is_closing) = (Some(why), true);
+        pending.batch();
+    }
+
     fn keep_committing(&self) {
         let mut checked = Instant::now();
         loop {
@@ -98,7 +143,7 @@ impl Driver {
             let (batch, receipt) = (std::mem::take(&mut pending.batch), std::mem::take(&mut pending.receipt));
             pending.is_wanted = false;
             if is_last {
-                pending.refusal = Some(Unstored("the server is stopping".into()));
+                pending.refusal = Some(Unstored::Disk("the server is stopping".into()));
             }
             drop(core);
 
@@ -156,7 +201,7 @@ impl Driver {
 
     /// Refuses all writes until the folder takes them again. False if the server stops first.
     fn outlast(&self, error: &io::Error, mut owed: Batch, receipt: &Receipt) -> bool {
-        let refusal = Unstored(error.to_string());
+        let refusal = Unstored::Disk(error.to_string());
         metrics::gauge!("eventloom_storage_failing").set(1);
         self.announce("storage_failing", "storage", &format!("{refusal}; calls are refused until it can"));
         self.core().pending.refusal = Some(refusal.clone());

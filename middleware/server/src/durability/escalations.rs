@@ -4,9 +4,9 @@ use std::io;
 
 use eventloom_model::Timestamp;
 use eventloom_node::{Escalation, Node};
-use eventloom_storage::Storage;
 use serde::{Deserialize, Serialize};
 
+use super::Documents;
 use super::stored::{self, ESCALATIONS, LAST_ESCALATION, SERVER};
 use crate::driver::Core;
 use crate::wire::escalations::Order;
@@ -19,6 +19,12 @@ struct StoredEscalation {
 }
 
 impl Core {
+    /// Takes a document that another process has stored or, with None, deleted.
+    pub(crate) fn follow_escalation(&mut self, (key, text): (&str, Option<&str>)) -> io::Result<()> {
+        self.node.follow_escalation(stored::parse(key, key)?, text.map(|text| read(key, text)).transpose()?);
+        Ok(())
+    }
+
     pub(crate) fn store_escalations(&mut self) {
         while let Some((id, escalation)) = self.node.poll_escalation() {
             let form = |one: &Escalation| StoredEscalation {
@@ -33,23 +39,25 @@ impl Core {
     }
 }
 
-pub(super) fn recover(storage: &Storage, node: &mut Node) -> io::Result<()> {
-    let one = |(key, text): (String, String)| {
-        let StoredEscalation { order, paused, since } = serde_json::from_str(&text)?;
-        let (target, measure) =
-            order.target().and_then(|target| Ok((target, order.measure()?))).map_err(io::Error::other)?;
-        Ok(Escalation {
-            id: key.parse().map_err(io::Error::other)?,
-            target,
-            measure,
-            is_paused: paused,
-            is_automatic: false,
-            since: Timestamp(since),
-            detail: String::new(),
-        })
-    };
-    let escalations = storage.documents(ESCALATIONS)?.into_iter().map(one).collect::<io::Result<_>>()?;
-    let last = storage.document(SERVER, LAST_ESCALATION)?.map(|last| last.parse()).transpose();
-    node.restore_escalations(escalations, last.map_err(io::Error::other)?.unwrap_or(0));
+fn read(key: &str, text: &str) -> io::Result<Escalation> {
+    let StoredEscalation { order, paused, since } = stored::parse(key, text)?;
+    let (target, measure) =
+        order.target().and_then(|target| Ok((target, order.measure()?))).map_err(io::Error::other)?;
+    Ok(Escalation {
+        id: key.parse().map_err(io::Error::other)?,
+        target,
+        measure,
+        is_paused: paused,
+        is_automatic: false,
+        since: Timestamp(since),
+        detail: String::new(),
+    })
+}
+
+pub(super) fn recover(documents: &Documents, node: &mut Node) -> io::Result<()> {
+    let escalations =
+        documents.table(ESCALATIONS).map(|(key, text)| read(key, text)).collect::<io::Result<_>>()?;
+    let last = documents.get(SERVER, LAST_ESCALATION).map(|last| stored::parse(LAST_ESCALATION, last));
+    node.restore_escalations(escalations, last.transpose()?.unwrap_or(0));
     Ok(())
 }

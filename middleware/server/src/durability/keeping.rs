@@ -9,19 +9,26 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use eventloom_model::{BadInput, Timestamp};
 use eventloom_storage::Change;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::stored::{OUTPUTS_OFF, SERVER};
 use crate::driver::Core;
-use crate::{Driver, Page, Stream, wall_clock};
+use crate::{Driver, Page, Stream, wall_clock, wire};
 
-/// The data folder cannot take a write, for this reason. The call may be repeated.
+/// A write cannot be taken, for this reason. The call may be repeated.
 #[derive(Clone, Debug)]
-pub struct Unstored(pub String);
+pub enum Unstored {
+    Disk(String),
+    /// It may have been stored all the same.
+    Cluster(String),
+}
 
 impl fmt::Display for Unstored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the data folder cannot be written: {}", self.0)
+        match self {
+            Self::Disk(why) => write!(f, "the data folder cannot be written: {why}"),
+            Self::Cluster(why) => write!(f, "the cluster has not confirmed the call: {why}"),
+        }
     }
 }
 
@@ -136,8 +143,7 @@ impl Driver {
     /// Adds a notice, and logs it. It does not wait for the disk.
     pub fn announce(&self, kind: &str, subject: &str, detail: &str) {
         tracing::warn!(kind, subject, "{detail}");
-        let notice =
-            json!({"type": kind, "subject": subject, "time": wall_clock().to_string(), "detail": detail});
+        let notice = wire::announcement(kind, subject, wall_clock(), detail);
         self.core().append(&Stream::Notices, notice.to_string());
     }
 

@@ -6,23 +6,25 @@
 mod backlog;
 mod checkpoints;
 mod committing;
+mod documents;
 mod escalations;
 mod keeping;
 mod latest;
 mod readings;
 mod recovery;
-mod stored;
+pub(crate) mod stored;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use backlog::AtHand;
 pub(crate) use checkpoints::Checkpoints;
-pub(crate) use committing::{Committer, Pending};
+pub(crate) use committing::{Committer, Outgoing, Pending};
+pub(crate) use documents::Documents;
 use eventloom_storage::Retention;
 pub use keeping::{Unstored, restore};
 pub(crate) use readings::Shapes;
-pub(crate) use recovery::{Recovered, recover};
+pub(crate) use recovery::{Recovered, Recovery, recover};
 use serde::Deserialize;
 pub(crate) use stored::{REGISTRY, REQUESTS, plans_stream, request_text};
 

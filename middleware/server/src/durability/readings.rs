@@ -31,7 +31,7 @@ fn shape(service: &Service) -> u32 {
 
 impl Shapes {
     #[inline]
-    pub(super) fn of(&mut self, catalog: &Catalog, id: ServiceId) -> u32 {
+    pub fn of(&mut self, catalog: &Catalog, id: ServiceId) -> u32 {
         if self.0.len() <= id.index() {
             self.0.resize(id.index() + 1, None);
         }
@@ -49,6 +49,12 @@ impl Core {
     ) {
         let mut arrival = Some(Fact::Arrival(now));
         self.node.begin_batch();
+        if self.node.share().is_some() {
+            // They come from the log.
+            return rows.into_iter().for_each(|(id, reading, origin)| {
+                count(&self.node.handle_reading(now, id, reading), origin)
+            });
+        }
         for (id, reading, origin) in rows {
             let (fate, places) = self.node.handle_stored_reading(now, id, reading.clone());
             let (accepted, timer) = (fate == Fate::Accepted, self.node.time_reading());

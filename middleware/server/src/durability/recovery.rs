@@ -1,23 +1,39 @@
-//! Reading a data folder back into a registry and a node.
+//! Reading what is stored back into a registry and a node.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Request, Timestamp, Unit};
-use eventloom_node::{Node, Restart, Settings};
+use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp, Unit};
+use eventloom_node::{Extent, Node, Pace, Restart, Settings, Share};
 use eventloom_semantic::{Continuous, Registry};
 use eventloom_storage::{Fact, Storage};
-use serde::de::DeserializeOwned;
 
 use super::stored::{
-    ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, Stamp, StoredInstance, StoredRequest,
-    StoredSource, UNITS, instance_key, plans_stream,
+    ALARMS, ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
+    StoredRequest, StoredSource, UNITS, damaged, instance_key, parse, plans_stream,
 };
-use super::{Checkpoints, Shapes};
-use crate::Stream;
+use super::{Checkpoints, Documents, Shapes};
 use crate::clock::Clock;
 use crate::driver::{History, PLANS_KEPT};
+use crate::{Config, INLINE_STEPS, Stream, stopwatch};
+
+/// How many readings are kept in memory for lateness alone, at some 40 bytes each.
+const LOG_BUDGET: usize = 1_000_000;
+
+/// A node that has its services and requests, and is yet to be handed the log.
+pub(crate) struct Recovery {
+    pub restart: Restart,
+    pub shapes: Shapes,
+    registry: Arc<Registry>,
+    histories: BTreeMap<Name, History>,
+    /// The checkpoints that are this node's to keep up to date.
+    own: Vec<(&'static str, String)>,
+    /// Each with the journal's position at which it was taken, the latest first.
+    extents: Vec<(u64, ServiceId, Extent)>,
+    alarms: Vec<(String, String)>,
+    news: Vec<(&'static str, String)>,
+}
 
 pub(crate) struct Recovered {
     pub registry: Arc<Registry>,
@@ -25,110 +41,178 @@ pub(crate) struct Recovered {
     pub histories: BTreeMap<Name, History>,
     pub checkpoints: Checkpoints,
     pub outputs_enabled: bool,
+    /// Their ids and documents.
+    pub alarms: Vec<(String, String)>,
     /// Each a notice's type and its detail.
     pub news: Vec<(&'static str, String)>,
+    /// In a cluster's journal.
+    pub position: u64,
 }
 
-fn damaged(key: &str, why: impl std::fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("the record of \"{key}\" cannot be read: {why}"))
-}
-
-fn parse<T: DeserializeOwned>(key: &str, text: &str) -> io::Result<T> {
-    serde_json::from_str(text).map_err(|error| damaged(key, error))
-}
-
-pub(crate) fn recover(storage: &Storage, settings: Settings, clock: &Clock) -> io::Result<Recovered> {
-    let (registry, warnings) =
-        Registry::restore(storage.documents(REGISTRY)?).map_err(|error| damaged(REGISTRY, error.cause))?;
-    let (registry, mut news) = (Arc::new(registry), Vec::new());
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let units =
-        storage.documents(UNITS)?.into_iter().map(|(key, code)| Ok((parse(&key, &key)?, Unit::new(&code))));
-    let units = units.collect::<io::Result<Vec<_>>>()?;
-    let mut restart = Restart::new(settings, clock.now(), units, &registry.descriptions());
-    restart.evaluator(Arc::new(Continuous::live(registry.clone())));
-
-    let (sources, instances) = (storage.documents(SOURCES)?, storage.documents(INSTANCES)?);
-    let addresses = [(SOURCES, &sources), (INSTANCES, &instances)].into_iter();
-    let checkpoints = Checkpoints::of(
-        addresses.flat_map(|(table, all)| all.iter().map(move |(key, _)| (table, key.clone()))),
-    );
-    let mut shapes = Shapes::default();
-    for (name, text) in &sources {
-        let Some(id) = restart.catalog().find(name) else { continue };
-        let source: StoredSource = parse(name, text)?;
-        if source.shape == shapes.of(restart.catalog(), id) {
-            restart.source(id, source.checkpoint());
-        }
+fn settings(config: &Config) -> Settings {
+    Settings {
+        inline_steps: Some(INLINE_STEPS),
+        stopwatch,
+        lateness: config.node.lateness,
+        log_budget: LOG_BUDGET,
+        prefilter: config.node.prefilter,
+        sampling: Some(config.monitor.sampling),
+        capacity: config.overload.capacity,
+        backlog_size: config.overload.backlog_size,
+        ..Settings::new(Pace::Live)
     }
+}
 
-    let (mut histories, mut instances) = (BTreeMap::new(), parse_instances(instances)?);
-    for (seniority, request) in requests(storage)? {
-        for (variable, pattern) in request.sparql_selections() {
-            match registry.select_features(&variable, &pattern) {
-                Ok(features) => restart.selection(variable, pattern, features),
-                Err(error) => {
-                    news.push(("restart", format!("{} selects no features: {error}", request.name)))
-                }
-            }
-        }
-        histories.insert(request.name.clone(), history(storage, &request.name)?);
-        restart.request(request, seniority, &mut |name, key| {
-            let (instance, stamp) = instances.remove(&instance_key(name, key))?;
-            Some((instance.checkpoint(name, key), stamp.taken()))
-        });
-    }
-
-    let server: BTreeMap<_, _> = storage.documents(SERVER)?.into_iter().collect();
-    let alive = server.get(ALIVE).map(|time| parse(ALIVE, time).map(Timestamp)).transpose()?;
-    let stopped = replay(storage, &mut restart, &mut shapes)?.max(alive);
-    super::backlog::recover(storage, &mut restart, &mut shapes)?;
-    let (now, outputs_enabled) = (clock.now(), !server.contains_key(OUTPUTS_OFF));
-    let outage = stopped.map(|stopped| now - stopped);
-    news.extend(
+/// For a single server, from its data folder.
+pub(crate) fn recover(storage: &Storage, config: &Config, clock: &Clock) -> io::Result<Recovered> {
+    let documents = Documents::load(storage)?;
+    let mut recovery = Recovery::begin(config, None, clock.now(), &documents, &documents)?;
+    recovery.read_histories(storage)?;
+    let alive = documents.get(SERVER, ALIVE).map(|time| parse(ALIVE, time).map(Timestamp)).transpose()?;
+    let stopped = replay(storage, &mut recovery.restart, &mut recovery.shapes)?.max(alive);
+    super::backlog::recover(storage, &mut recovery.restart, &mut recovery.shapes)?;
+    let now = clock.now();
+    recovery.news.extend(
         stopped.map(|stopped| ("restart", format!("the server is back; it last ran at about {stopped}"))),
     );
-    if !outputs_enabled {
+    if documents.get(SERVER, OUTPUTS_OFF).is_some() {
         let detail = r#"outputs are off; turn them on with PUT /api/v1/outputs and {"enabled": true}"#;
-        news.push(("outputs", detail.to_owned()));
+        recovery.news.push(("outputs", detail.to_owned()));
     }
     // With nothing to go on from, it is a new server, and has not been away.
-    let outage = outage.or((!histories.is_empty()).then(Default::default));
-    let mut node = restart.finish(now, outage);
-    super::escalations::recover(storage, &mut node)?;
-    Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, news })
+    let outage =
+        stopped.map(|stopped| now - stopped).or((!recovery.histories.is_empty()).then(Default::default));
+    recovery.finish(now, outage, &documents)
 }
 
-fn parse_instances(stored: Vec<(String, String)>) -> io::Result<BTreeMap<String, (StoredInstance, Stamp)>> {
-    let one = |(key, text): (String, String)| {
-        let (instance, stamp) = text.split_once('\n').unwrap_or_default();
-        let parsed = (parse(&key, instance)?, parse(&key, stamp)?);
-        Ok((key, parsed))
-    };
-    stored.into_iter().map(one).collect()
-}
-
-/// Oldest first.
-fn requests(storage: &Storage) -> io::Result<Vec<(u32, Request)>> {
-    let mut requests = Vec::new();
-    for (name, text) in storage.documents(REQUESTS)? {
-        let stored: StoredRequest = parse(&name, &text)?;
-        let parsed =
-            eventloom_language::parse_requests(&stored.text).map_err(|error| damaged(&name, error))?;
-        requests.extend(parsed.into_iter().map(|request| (stored.seniority, request)));
+impl Recovery {
+    /// The checkpoints and alarms of what the node holds are taken from `own`, and all else from `documents`.
+    pub fn begin(
+        config: &Config,
+        share: Option<Share>,
+        now: Timestamp,
+        documents: &Documents,
+        own: &Documents,
+    ) -> io::Result<Self> {
+        let records = documents.table(REGISTRY).map(|(key, text)| (key.to_owned(), text.to_owned()));
+        let (registry, warnings) =
+            Registry::restore(records).map_err(|error| damaged(REGISTRY, error.cause))?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let units = documents.table(UNITS).map(|(key, code)| Ok((parse(key, key)?, Unit::new(code))));
+        let (units, is_alone) = (units.collect::<io::Result<Vec<_>>>()?, share.is_none());
+        let mut recovery = Self {
+            restart: Restart::new(settings(config), share, now, units, &registry.descriptions()),
+            shapes: Shapes::default(),
+            registry: registry.into(),
+            histories: BTreeMap::new(),
+            own: Vec::new(),
+            extents: Vec::new(),
+            alarms: own.table(ALARMS).map(|(id, text)| (id.to_owned(), text.to_owned())).collect(),
+            news: Vec::new(),
+        };
+        recovery.restart.evaluator(Arc::new(Continuous::live(recovery.registry.clone())));
+        let pick = |is_held| if is_held { own } else { documents };
+        recovery.restore_sources(pick)?;
+        recovery.restore_requests(documents, pick)?;
+        // So that any that have become stale are deleted.
+        for table in [SOURCES, INSTANCES].into_iter().filter(|_| is_alone) {
+            recovery.own.extend(own.table(table).map(|(key, _)| (table, key.to_owned())));
+        }
+        Ok(recovery)
     }
-    requests.sort_by_key(|(seniority, _)| *seniority);
-    Ok(requests)
+
+    fn restore_sources<'a>(&mut self, pick: impl Fn(bool) -> &'a Documents) -> io::Result<()> {
+        let services = self.restart.catalog().services().map(|(id, service)| (id, service.id.clone()));
+        for (id, name) in services.collect::<Vec<_>>() {
+            let is_held = self.restart.node().speaks_for(id);
+            let Some(text) = pick(is_held).get(SOURCES, &name) else { continue };
+            self.own.extend(is_held.then(|| (SOURCES, name.to_string())));
+            let (source, position) = StoredSource::parse(&name, text)?;
+            if source.shape == self.shapes.of(self.restart.catalog(), id) {
+                let checkpoint = source.checkpoint();
+                self.extents.extend(checkpoint.extent.clone().map(|extent| (position, id, extent)));
+                self.restart.source(id, checkpoint);
+            }
+        }
+        self.extents.sort_by_key(|(position, ..)| std::cmp::Reverse(*position));
+        Ok(())
+    }
+
+    fn restore_requests<'a>(
+        &mut self,
+        documents: &Documents,
+        pick: impl Fn(bool) -> &'a Documents,
+    ) -> io::Result<()> {
+        let mut failure = None;
+        for (seniority, anchor, request) in requests(documents)? {
+            for (variable, pattern) in request.sparql_selections() {
+                match self.registry.select_features(&variable, &pattern) {
+                    Ok(features) => self.restart.selection(variable, pattern, features),
+                    Err(error) => {
+                        self.news.push(("restart", format!("{} selects no features: {error}", request.name)))
+                    }
+                }
+            }
+            self.histories.insert(request.name.clone(), History::default());
+            self.restart.request(request, seniority, anchor, &mut |name, key, is_held| {
+                let address = instance_key(name, key);
+                let parsed = StoredInstance::parse(&address, pick(is_held).get(INSTANCES, &address)?);
+                self.own.extend(is_held.then_some((INSTANCES, address)));
+                let (instance, stamp) = parsed.map_err(|error| failure = Some(error)).ok()?;
+                Some((instance.checkpoint(name, key), stamp.taken()))
+            });
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    pub fn read_histories(&mut self, storage: &Storage) -> io::Result<()> {
+        for (request, history) in &mut self.histories {
+            let stream = plans_stream(request);
+            let last = storage.last(&stream);
+            let plans = storage.entries(&stream, last.saturating_sub(PLANS_KEPT as u64), last, PLANS_KEPT)?;
+            history.matches = storage.last(&Stream::Matches(request.clone()).to_string());
+            history.plans = plans.iter().map(|(_, plan)| parse(&stream, plan)).collect::<io::Result<_>>()?;
+        }
+        Ok(())
+    }
+
+    /// For a worker, which does not know how many there have been.
+    pub fn number_matches_from(&mut self, number: u64) {
+        self.histories.values_mut().for_each(|history| history.matches = number);
+    }
+
+    /// Call it when the readings up to this position of the journal have been put back.
+    pub fn note_extents(&mut self, through: u64) {
+        while let Some((_, id, extent)) = self.extents.pop_if(|(position, ..)| *position <= through) {
+            self.restart.extent(id, &extent);
+        }
+    }
+
+    pub fn finish(
+        self,
+        now: Timestamp,
+        outage: Option<Duration>,
+        documents: &Documents,
+    ) -> io::Result<Recovered> {
+        let Self { restart, registry, histories, own, alarms, news, .. } = self;
+        let mut node = restart.finish(now, outage);
+        super::escalations::recover(documents, &mut node)?;
+        let (checkpoints, outputs_enabled) =
+            (Checkpoints::of(own.into_iter()), documents.get(SERVER, OUTPUTS_OFF).is_none());
+        Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, alarms, news, position: 0 })
+    }
 }
 
-fn history(storage: &Storage, request: &Name) -> io::Result<History> {
-    let stream = plans_stream(request);
-    let last = storage.last(&stream);
-    let plans = storage.entries(&stream, last.saturating_sub(PLANS_KEPT as u64), last, PLANS_KEPT)?;
-    Ok(History {
-        matches: storage.last(&Stream::Matches(request.clone()).to_string()),
-        plans: plans.iter().map(|(_, plan)| parse(&stream, plan)).collect::<io::Result<_>>()?,
-    })
+/// Oldest first, each with its seniority and its anchor.
+fn requests(documents: &Documents) -> io::Result<Vec<(u32, Option<Name>, Request)>> {
+    let mut requests = Vec::new();
+    for (name, text) in documents.table(REQUESTS) {
+        let StoredRequest { text, seniority, anchor } = parse(name, text)?;
+        let parsed = eventloom_language::parse_requests(&text).map_err(|error| damaged(name, error))?;
+        requests.extend(parsed.into_iter().map(|request| (seniority, anchor.clone(), request)));
+    }
+    requests.sort_by_key(|(seniority, ..)| *seniority);
+    Ok(requests)
 }
 
 /// Puts the whole log back, and gives the time of its last arrival.

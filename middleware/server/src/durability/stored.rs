@@ -3,12 +3,16 @@
 //! Every name here is part of that format. To change one, raise the folder's format.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use eventloom_model::{
     BadInput, Duration, Figure, Metric, Metrics, Name, Origin, QualityUpdate, Request, Status, Timestamp,
 };
-use eventloom_node::{Import, InstanceCheckpoint, Pacing, Progress, SourceCheckpoint, Taken};
-use eventloom_planner::Mode;
+use eventloom_node::{
+    Cause, Extent, Import, InstanceCheckpoint, Pacing, PlanChange, Progress, SourceCheckpoint, Taken,
+};
+use eventloom_planner::{Mode, Step};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The registry's own records.
@@ -16,31 +20,36 @@ pub(crate) const REGISTRY: &str = "registry";
 /// [`StoredRequest`], by name.
 pub(crate) const REQUESTS: &str = "requests";
 /// [`StoredInstance`] with its [`Stamp`] on a second line, by [`instance_key`].
-pub(super) const INSTANCES: &str = "instances";
-/// [`StoredSource`], by service.
-pub(super) const SOURCES: &str = "sources";
+pub(crate) const INSTANCES: &str = "instances";
+/// [`StoredSource`], by service. In a cluster, a second line has the journal's position at which it was taken.
+pub(crate) const SOURCES: &str = "sources";
 /// A unit's code, by the JSON array of property and feature.
-pub(super) const UNITS: &str = "units";
+pub(crate) const UNITS: &str = "units";
+/// By id.
+pub(crate) const ALARMS: &str = "alarms";
 /// Deferred readings, by ticket.
-pub(super) const BACKLOG: &str = "backlog";
+pub(crate) const BACKLOG: &str = "backlog";
 /// The operators' escalations, by id.
-pub(super) const ESCALATIONS: &str = "escalations";
+pub(crate) const ESCALATIONS: &str = "escalations";
 /// In [`SERVER`]: the highest id that an escalation has had.
-pub(super) const LAST_ESCALATION: &str = "last escalation";
-pub(super) const SERVER: &str = "server";
+pub(crate) const LAST_ESCALATION: &str = "last escalation";
+pub(crate) const SERVER: &str = "server";
 /// In [`SERVER`]: a time at which it was still running.
-pub(super) const ALIVE: &str = "alive";
+pub(crate) const ALIVE: &str = "alive";
 /// In [`SERVER`]: present while its outputs are off.
-pub(super) const OUTPUTS_OFF: &str = "outputs off";
+pub(crate) const OUTPUTS_OFF: &str = "outputs off";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredRequest {
+pub(crate) struct StoredRequest {
     pub text: String,
     pub seniority: u32,
+    /// In a cluster, the feature that places it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub anchor: Option<Name>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredInstance {
+pub(crate) struct StoredInstance {
     members: Vec<Name>,
     plan: u32,
     born: i64,
@@ -49,17 +58,31 @@ pub(super) struct StoredInstance {
     settled: i64,
     reached: i64,
     matches: u64,
+    /// In a cluster, how it came to its plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    turn: Option<StoredTurn>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredTurn {
+    time: i64,
+    takeover: Option<i64>,
+    cause: String,
+    step: Option<String>,
+    critical: Vec<Name>,
+    before: Vec<Name>,
+    micros: u64,
 }
 
 /// Apart from the rest, since it changes even when nothing has happened to the instance.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     pub time: i64,
     pub given: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredSource {
+pub(crate) struct StoredSource {
     pub shape: u32,
     mode: StoredMode,
     /// By the metric's JSON name: its value and its time.
@@ -76,6 +99,9 @@ pub(super) struct StoredSource {
     absences: Vec<(i64, i64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pacing: Option<StoredPacing>,
+    /// In a cluster: the time of its latest reading, and by column how many values have counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extent: Option<(i64, Vec<u64>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +114,7 @@ struct StoredPacing {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum StoredMode {
+pub(crate) enum StoredMode {
     Normal,
     Pinned,
     Excluded,
@@ -96,7 +122,7 @@ enum StoredMode {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredUpdate {
+pub(crate) struct StoredUpdate {
     time: Option<i64>,
     figures: BTreeMap<String, f64>,
     down: Option<bool>,
@@ -110,8 +136,22 @@ pub(crate) fn plans_stream(request: &str) -> String {
 }
 
 /// No request's name holds a line break.
-pub(super) fn instance_key(request: &str, key: &Option<Name>) -> String {
+pub(crate) fn instance_key(request: &str, key: &Option<Name>) -> String {
     key.as_ref().map_or_else(|| request.to_owned(), |key| format!("{request}\n{key}"))
+}
+
+pub(crate) fn split_instance_key(address: &str) -> (Name, Option<Name>) {
+    address
+        .split_once('\n')
+        .map_or((address.into(), None), |(request, key)| (request.into(), Some(key.into())))
+}
+
+pub(crate) fn damaged(key: &str, why: impl std::fmt::Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("the record of \"{key}\" cannot be read: {why}"))
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(key: &str, text: &str) -> io::Result<T> {
+    serde_json::from_str(text).map_err(|error| damaged(key, error))
 }
 
 /// Refuses a request that could not be read back, as one from RDF might be.
@@ -123,7 +163,7 @@ pub(crate) fn request_text(request: &Request) -> Result<String, BadInput> {
     })
 }
 
-pub(super) fn text(document: &impl Serialize) -> String {
+pub(crate) fn text(document: &impl Serialize) -> String {
     serde_json::to_string(document).expect("a stored document is plain data")
 }
 
@@ -139,6 +179,11 @@ fn by_metric<T, U>(named: &BTreeMap<String, T>, form: impl Fn(&T) -> U) -> Metri
 }
 
 impl StoredInstance {
+    pub fn parse(key: &str, text: &str) -> io::Result<(Self, Stamp)> {
+        let (instance, stamp) = text.split_once('\n').unwrap_or_default();
+        Ok((parse(key, instance)?, parse(key, stamp)?))
+    }
+
     pub fn of(instance: InstanceCheckpoint) -> Self {
         Self {
             members: instance.members,
@@ -149,11 +194,37 @@ impl StoredInstance {
             settled: instance.settled.0,
             reached: instance.reached.0,
             matches: instance.matches,
+            turn: instance.turn.map(|turn| StoredTurn {
+                time: turn.time.0,
+                takeover: turn.takeover.map(|time| time.0),
+                cause: turn.cause.name().into(),
+                step: turn.step.map(|step| step.name().into()),
+                critical: turn.critical,
+                before: turn.before,
+                micros: turn.micros,
+            }),
         }
     }
 
     pub fn checkpoint(self, request: &Name, key: &Option<Name>) -> InstanceCheckpoint {
+        let steps = [Step::Local, Step::Recompose, Step::Parent, Step::Global];
+        let turn = |turn: StoredTurn| {
+            Some(PlanChange {
+                request: request.clone(),
+                key: key.clone(),
+                number: self.plan,
+                takeover: turn.takeover.map(Timestamp),
+                time: Timestamp(turn.time),
+                cause: Cause::ALL.into_iter().find(|cause| cause.name() == turn.cause)?,
+                step: steps.into_iter().find(|step| Some(step.name()) == turn.step.as_deref()),
+                critical: turn.critical,
+                before: turn.before,
+                members: self.members.clone(),
+                micros: turn.micros,
+            })
+        };
         InstanceCheckpoint {
+            turn: self.turn.and_then(turn),
             request: request.clone(),
             key: key.clone(),
             members: self.members,
@@ -174,27 +245,63 @@ impl Stamp {
     }
 }
 
-impl StoredSource {
-    pub fn of(source: SourceCheckpoint, shape: u32) -> Self {
-        let figure = |figure: &Figure| (figure.value, figure.time.map(|time| time.0));
-        let update = |update: &QualityUpdate| StoredUpdate {
+impl StoredMode {
+    pub fn of(mode: Mode) -> Self {
+        match mode {
+            Mode::Normal => Self::Normal,
+            Mode::Pinned => Self::Pinned,
+            Mode::Excluded => Self::Excluded,
+            Mode::Maintenance => Self::Maintenance,
+        }
+    }
+
+    pub fn mode(self) -> Mode {
+        match self {
+            Self::Normal => Mode::Normal,
+            Self::Pinned => Mode::Pinned,
+            Self::Excluded => Mode::Excluded,
+            Self::Maintenance => Mode::Maintenance,
+        }
+    }
+}
+
+impl StoredUpdate {
+    pub fn of(update: &QualityUpdate) -> Self {
+        Self {
             time: update.time.map(|time| time.0),
             figures: by_name(&update.figures, |value| *value),
             down: update.status.map(|status| status == Status::Down),
             progress: update.progress.map(|time| time.0),
-        };
+        }
+    }
+
+    pub fn update(&self) -> QualityUpdate {
+        QualityUpdate {
+            time: self.time.map(Timestamp),
+            figures: by_metric(&self.figures, |value| *value),
+            status: self.down.map(|down| if down { Status::Down } else { Status::Up }),
+            progress: self.progress.map(Timestamp),
+        }
+    }
+}
+
+impl StoredSource {
+    /// With its position, which is 0 if it has none.
+    pub fn parse(key: &str, text: &str) -> io::Result<(Self, u64)> {
+        let (source, position) = text.split_once('\n').unwrap_or((text, "0"));
+        Ok((parse(key, source)?, parse(key, position)?))
+    }
+
+    pub fn of(source: SourceCheckpoint, shape: u32) -> Self {
+        let figure = |figure: &Figure| (figure.value, figure.time.map(|time| time.0));
         Self {
             shape,
-            mode: match source.mode {
-                Mode::Normal => StoredMode::Normal,
-                Mode::Pinned => StoredMode::Pinned,
-                Mode::Excluded => StoredMode::Excluded,
-                Mode::Maintenance => StoredMode::Maintenance,
-            },
+            mode: StoredMode::of(source.mode),
             reported: by_name(&source.reported, figure),
             measured: by_name(&source.measured, figure),
-            postdated: source.postdated.iter().map(update).collect(),
+            postdated: source.postdated.iter().map(StoredUpdate::of).collect(),
             down: source.down,
+            extent: source.extent.map(|extent| (extent.latest.0, extent.counts.into_vec())),
             status_time: source.status_time.0,
             silent: source.silent,
             probation: source.probation,
@@ -218,23 +325,15 @@ impl StoredSource {
                 time: time.map(Timestamp),
             })
         };
-        let update = |update: &StoredUpdate| QualityUpdate {
-            time: update.time.map(Timestamp),
-            figures: by_metric(&update.figures, |value| *value),
-            status: update.down.map(|down| if down { Status::Down } else { Status::Up }),
-            progress: update.progress.map(Timestamp),
-        };
         SourceCheckpoint {
-            mode: match self.mode {
-                StoredMode::Normal => Mode::Normal,
-                StoredMode::Pinned => Mode::Pinned,
-                StoredMode::Excluded => Mode::Excluded,
-                StoredMode::Maintenance => Mode::Maintenance,
-            },
+            mode: self.mode.mode(),
             reported: figures(&self.reported, Origin::Reported),
             measured: figures(&self.measured, Origin::Measured),
-            postdated: self.postdated.iter().map(update).collect(),
+            postdated: self.postdated.iter().map(StoredUpdate::update).collect(),
             down: self.down,
+            extent: self
+                .extent
+                .map(|(latest, counts)| Extent { latest: Timestamp(latest), counts: counts.into() }),
             status_time: Timestamp(self.status_time),
             silent: self.silent,
             probation: self.probation,

@@ -54,7 +54,7 @@ pub(super) async fn index(State(api): State<Api>, headers: HeaderMap) -> Result<
     let caller = if api.config.tokens.is_empty() {
         Some(Caller::local())
     } else {
-        guard::identify(&api, &headers).ok()
+        guard::identify(&api.config, &headers).ok()
     };
     let index = Index {
         name: "Eventloom",
@@ -88,10 +88,13 @@ pub(super) async fn prometheus(State(api): State<Api>) -> Result<Response, Probl
         measures::survey(&driver.core().node);
         let load = load_measures::survey(&driver.core().node, named);
         let nodes = driver.roster().map(|roster| roster.measure()).unwrap_or_default();
-        let text = measures::render() + &load + &nodes;
-        Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+        Ok(exposition(measures::render() + &load + &nodes))
     })
     .await
+}
+
+pub(super) fn exposition(text: String) -> Response {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
 }
 
 /// Counts and logs each call by its route. Its address is left out, as that may hold anything.

@@ -11,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Api, Problem};
 use crate::caller::Caller;
+use crate::cluster::Order;
 use crate::wire::io_schemas;
 use crate::{Stream, wire};
 
@@ -99,6 +100,7 @@ pub(super) async fn acknowledge(
         let alarm = driver.commit(|core, now| {
             let number = u128::from_str_radix(&id, 16).ok()?;
             core.node.alarms().find(|alarm| alarm.id == number && may_see(&caller, alarm))?;
+            core.order(|_| Order::Acknowledge { alarm: id.clone(), by: by.as_str().into() });
             core.node.acknowledge(now, number, by.into())
         })?;
         Ok(Json(wire::alarm(&alarm.ok_or_else(|| Problem::not_found("alarm", &id))?)))

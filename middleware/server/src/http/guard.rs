@@ -2,6 +2,7 @@
 //! that its user visits.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
@@ -11,13 +12,14 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::access::Access;
-use super::{Api, Problem, header};
+use super::{Problem, header};
+use crate::Config;
 use crate::caller::Caller;
 
-pub(super) async fn admit(State(api): State<Api>, mut request: Request, next: Next) -> Response {
+pub(super) async fn admit(State(config): State<Arc<Config>>, mut request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>();
     let access = route.map(|route| Access::of(request.method().as_str(), route.as_str()));
-    let caller = if api.config.tokens.is_empty() {
+    let caller = if config.tokens.is_empty() {
         match refuse_foreign(request.headers()) {
             Ok(()) => Caller::local(),
             Err(problem) => return problem.into_response(),
@@ -25,7 +27,7 @@ pub(super) async fn admit(State(api): State<Api>, mut request: Request, next: Ne
     } else if matches!(access, Some(Access::Anyone)) {
         return next.run(request).await;
     } else {
-        match identify(&api, request.headers()) {
+        match identify(&config, request.headers()) {
             Ok(caller) => caller,
             Err(problem) => return ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response(),
         }
@@ -40,13 +42,13 @@ pub(super) async fn admit(State(api): State<Api>, mut request: Request, next: Ne
     response
 }
 
-pub(super) fn identify(api: &Api, headers: &HeaderMap) -> Result<Caller, Problem> {
+pub(super) fn identify(config: &Config, headers: &HeaderMap) -> Result<Caller, Problem> {
     let refusal =
         |detail| Problem::new(StatusCode::UNAUTHORIZED, detail, "send `Authorization: Bearer TOKEN`");
     let presented = header(headers, AUTHORIZATION).split_once(' ');
     let (_, token) = (presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")))
         .ok_or_else(|| refusal("this server needs a token"))?;
-    Caller::identify(&api.config.tokens, token.trim())
+    Caller::identify(&config.tokens, token.trim())
         .ok_or_else(|| refusal("the token is not one of this server's"))
 }
 

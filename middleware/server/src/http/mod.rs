@@ -9,6 +9,7 @@ mod demo;
 mod directory;
 mod escalations;
 mod feeds;
+mod gateway;
 mod guard;
 mod hierarchy;
 mod history;
@@ -46,11 +47,12 @@ use crate::demo::Demo;
 use crate::outputs::Outbox;
 use crate::{Config, Driver};
 pub use dashboard::Dashboard;
+pub(crate) use gateway::{changing_routes, worker_routes};
 pub use openapi::whole as openapi;
 use problem::Problem;
 
 #[derive(Clone)]
-struct Api {
+pub(crate) struct Api {
     driver: Arc<Driver>,
     config: Arc<Config>,
     outbox: Arc<Outbox>,
@@ -116,37 +118,41 @@ fn documented(is_demo: bool) -> OpenApiRouter<Api> {
         .routes(routes!(storage::outputs, storage::switch_outputs))
 }
 
-pub(crate) fn routes(
-    driver: Arc<Driver>,
-    config: Arc<Config>,
-    outbox: Arc<Outbox>,
-    stopped: watch::Receiver<bool>,
-    dashboard: Dashboard,
-    demo: Option<Demo>,
-) -> Router {
-    let (turns, quotas) = (turns::Turns::new(&config), Arc::new(limits::Quotas::new(&config.limits)));
-    let api = Api {
-        driver,
-        config,
-        outbox,
-        turns,
-        quotas,
-        stopped,
-        dashboard: dashboard.into(),
-        demo: demo.map(Arc::new),
-    };
-    // A call passes the layers from the last to the first.
-    Router::from(documented(api.demo.is_some()))
-        .layer(DefaultBodyLimit::disable())
-        .layer(middleware::map_response(problem::for_every_error))
-        .layer(middleware::from_fn_with_state(api.clone(), limits::enforce))
-        .layer(middleware::from_fn_with_state(api.clone(), guard::admit))
-        .layer(middleware::from_fn(limits::close_if_unread))
-        .layer(middleware::from_fn(about::observe))
-        .with_state(api)
-}
-
 impl Api {
+    pub(crate) fn new(
+        driver: Arc<Driver>,
+        config: Arc<Config>,
+        outbox: Arc<Outbox>,
+        stopped: watch::Receiver<bool>,
+        dashboard: Arc<Dashboard>,
+        demo: Option<Demo>,
+    ) -> Self {
+        let (turns, quotas) = (turns::Turns::new(&config), Arc::new(limits::Quotas::new(&config.limits)));
+        Self { driver, config, outbox, turns, quotas, stopped, dashboard, demo: demo.map(Arc::new) }
+    }
+
+    fn handlers(&self) -> Router<Self> {
+        Router::from(documented(self.demo.is_some()))
+            .layer(DefaultBodyLimit::disable())
+            .layer(middleware::map_response(problem::for_every_error))
+    }
+
+    pub(crate) fn routes(self) -> Router {
+        // A call passes the layers from the last to the first.
+        self.handlers()
+            .layer(middleware::from_fn_with_state(self.clone(), gateway::direct))
+            .layer(middleware::from_fn_with_state(self.clone(), limits::enforce))
+            .layer(middleware::from_fn_with_state(self.config.clone(), guard::admit))
+            .layer(middleware::from_fn(limits::close_if_unread))
+            .layer(middleware::from_fn(about::observe))
+            .with_state(self)
+    }
+
+    /// For the calls that another gateway has admitted.
+    pub(crate) fn relayed_routes(self) -> Router {
+        self.handlers().with_state(self)
+    }
+
     /// The driver blocks, so it is called off the threads that serve connections.
     async fn call<T: Send + 'static>(
         &self,

@@ -68,6 +68,14 @@ impl From<BadInput> for Problem {
 
 impl From<Unstored> for Problem {
     fn from(error: Unstored) -> Self {
+        if let Unstored::Cluster(_) = error {
+            let remedy =
+                "send the same call again, here or to another gateway; /api/v1/cluster shows the nodes";
+            return Self {
+                retry_after: Some(1),
+                ..Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string(), remedy)
+            };
+        }
         let remedy = "free some space on the server's disk, and send the same call again";
         Self::new(StatusCode::INSUFFICIENT_STORAGE, error.to_string(), remedy)
     }

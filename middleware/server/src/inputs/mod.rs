@@ -21,7 +21,7 @@ use tokio::sync::Notify;
 use crate::{Config, Denied, Driver};
 pub(crate) use definition::Definition;
 pub(crate) use posting::Posting;
-pub(crate) use set_aside::Entry;
+pub(crate) use set_aside::{Entry, SET_ASIDE};
 use source::Source;
 pub(crate) use supervision::follow;
 
@@ -115,6 +115,21 @@ impl Driver {
                 set_aside: Mutex::new(self.set_aside_entries().first().map_or(0, |entry| entry.number)),
             }
         })
+    }
+
+    /// Takes a document that another gateway has stored or, with None, deleted.
+    pub(crate) fn follow_input(&self, table: &str, key: &str, text: Option<&str>) {
+        let json = || serde_json::from_str::<Value>(text?).ok();
+        if table == MAPPINGS {
+            let mut mappings = lock(&self.inputs().mappings);
+            match json().and_then(|json| Some((Arc::new(Mapping::from_json(&json).ok()?), json))) {
+                Some((mapping, json)) => mappings.insert(key.to_owned(), (json, mapping)),
+                None => mappings.remove(key),
+            };
+        } else if table == SET_ASIDE {
+            let mut latest = lock(&self.inputs().set_aside);
+            *latest = json().and_then(|entry| entry["number"].as_u64()).unwrap_or(0).max(*latest);
+        }
     }
 
     pub(crate) fn mappings(&self) -> BTreeMap<String, Value> {

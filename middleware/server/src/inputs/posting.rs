@@ -81,7 +81,9 @@ impl<'a> Posting<'a> {
         if !rows.is_empty() {
             let began = Instant::now();
             driver.post_readings(rows, cannot_wait, &mut tally)?;
-            driver.pulse.count_batch(driver.clock.now(), tally.accepted, began.elapsed());
+            // A gateway counts them when it reads them back.
+            let accepted = if driver.gateway().is_none() { tally.accepted } else { 0 };
+            driver.pulse.count_batch(driver.clock.now(), accepted, began.elapsed());
         }
         measures::count_rows("events", &tally);
         driver.list_set_aside(origin, &tally, &messages);

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::lock;
 use crate::{Driver, Tally};
 
-const TABLE: &str = "set_aside";
+pub(crate) const SET_ASIDE: &str = "set_aside";
 /// Each entry takes the place of the one that came this many before it.
 const KEPT: u64 = 10_000;
 /// Of a reason or a broker's topic, in bytes.
@@ -81,7 +81,7 @@ impl Driver {
         };
         let stored = self.commit(|core, _| {
             for (number, entry) in (first..).zip(entries) {
-                core.keep(TABLE, &(number % KEPT).to_string(), Some(&json!(Entry { number, ..entry })));
+                core.keep(SET_ASIDE, &(number % KEPT).to_string(), Some(&json!(Entry { number, ..entry })));
             }
         });
         // The readings are on disk by now, and to refuse the call would have them sent again.
@@ -93,7 +93,7 @@ impl Driver {
     /// The latest first.
     pub(crate) fn set_aside_entries(&self) -> Vec<Entry> {
         let mut entries: Vec<Entry> =
-            self.kept(TABLE).into_values().filter_map(|json| serde_json::from_value(json).ok()).collect();
+            self.kept(SET_ASIDE).into_values().filter_map(|json| serde_json::from_value(json).ok()).collect();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.number));
         entries
     }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::{DELIVERED, Definition, Posting, lock};
+use crate::cluster::Order;
 use crate::{Denied, Driver, wall_clock};
 
 /// Of a message from a broker, in bytes.
@@ -252,7 +253,7 @@ impl Source {
             outages.entry(subject).or_default().insert(self.name.clone());
             drop(outages);
             if self.enter(State::Down, Some(&why)) != State::Down {
-                self.tell_node(driver, eventloom_node::Node::handle_link_lost);
+                self.tell_node(driver, false);
             }
         })
     }
@@ -266,18 +267,19 @@ impl Source {
 
     pub fn end_incidents(&self, driver: &Arc<Driver>, detail: &str) {
         block_in_place(|| {
-            self.tell_node(driver, eventloom_node::Node::handle_link_restored);
+            self.tell_node(driver, true);
             let mut outages = lock(&driver.inputs().outages);
             let ended = outages.extract_if(.., |_, sources| sources.remove(&self.name) && sources.is_empty());
             ended.for_each(|(subject, _)| driver.announce("source_up", &subject, detail));
         })
     }
 
-    fn tell_node(&self, driver: &Arc<Driver>, news: fn(&mut eventloom_node::Node, Timestamp, &[ServiceId])) {
+    fn tell_node(&self, driver: &Arc<Driver>, up: bool) {
         let names = lock(&self.status).services.clone();
+        let order = || Order::Link { services: names.iter().cloned().collect(), up };
         driver.drive(|core, now| {
-            let services: Vec<_> = names.iter().filter_map(|name| core.node.catalog().find(name)).collect();
-            news(&mut core.node, now, &services)
+            core.order(|_| order());
+            core.obey(now, order(), |_| true);
         });
     }
 }

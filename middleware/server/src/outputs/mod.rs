@@ -69,9 +69,14 @@ impl Running {
 
 /// Its methods block.
 impl Outbox {
+    /// For a gateway that leaves them to the steward.
+    pub fn idle(driver: Arc<Driver>, config: Arc<Config>) -> Arc<Self> {
+        Arc::new(Self { driver, config, running: Mutex::default(), runtime: Handle::current() })
+    }
+
     /// Takes up the stored subscriptions where they left off.
     pub fn start(driver: Arc<Driver>, config: Arc<Config>) -> Arc<Self> {
-        let outbox = Self { driver, config, running: Mutex::default(), runtime: Handle::current() };
+        let outbox = Self::idle(driver, config);
         for (name, document) in outbox.driver.kept(TABLE) {
             match serde_json::from_value(document) {
                 Ok(stored) => _ = outbox.running().insert(name.clone(), outbox.launch(&name, stored)),
@@ -81,7 +86,7 @@ impl Outbox {
                 }
             }
         }
-        Arc::new(outbox)
+        outbox
     }
 
     fn running(&self) -> MutexGuard<'_, BTreeMap<String, Running>> {

@@ -16,7 +16,7 @@ use eventloom_model::{Figure, Metrics, Timestamp};
 use eventloom_node::State;
 pub use matches::write_match;
 pub(crate) use matches::{WireMatch, reading, value};
-pub(crate) use news::WirePlanChange;
+pub(crate) use news::{WirePlanChange, announcement};
 pub use news::{notice, plan_change, state_change};
 pub(crate) use plans::{WireBound, WireBranch, WireExplanation, bounds, branch, reason};
 pub use plans::{explanation, refusal};

@@ -102,3 +102,13 @@ pub fn notice(notice: &Notice) -> Value {
         detail: &notice.detail,
     }))
 }
+
+/// A notice that is the server's own, and not the node's.
+pub(crate) fn announcement(
+    kind: &str,
+    subject: &str,
+    time: eventloom_model::Timestamp,
+    detail: &str,
+) -> Value {
+    serde_json::json!({"type": kind, "subject": subject, "time": time.to_string(), "detail": detail})
+}

@@ -1,0 +1,54 @@
+//! Sorting what a worker's node has done into what the cluster needs of it.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use eventloom_storage::{Batch, Change, Fact, Storage, read_facts};
+
+use super::entry::{Section, Topic};
+use super::following::is_workers;
+use crate::durability::Outgoing;
+use crate::durability::stored::BACKLOG;
+
+/// Deferred readings are in the log already, so they stay with the worker, in its `scratch` file.
+pub(super) fn sections(outgoing: Outgoing, scratch: &Storage) -> io::Result<Vec<Section>> {
+    let (mut documents, mut appends, mut backlog) = (Vec::new(), Vec::new(), Batch::default());
+    let mut has_deleted = false;
+    for change in outgoing.changes {
+        match &change {
+            Change::Put { table, .. } if table == BACKLOG => backlog.change(change),
+            Change::Put { table, .. } if is_workers(table) => documents.push(change),
+            Change::Put { .. } => {}
+            Change::Append { .. } => appends.push(change),
+            // The steward has cleared it already. What was found before that goes with it.
+            Change::Clear { stream } => {
+                has_deleted = true;
+                appends.retain(
+                    |earlier| !matches!(earlier, Change::Append { stream: own, .. } if own == stream),
+                );
+            }
+        }
+    }
+    scratch.commit(&backlog)?;
+    scratch.health()?;
+    _ = outgoing.receipt.set(Ok(()));
+    let given = if has_deleted { surviving(&outgoing.facts)? } else { outgoing.facts };
+    let mut sections = vec![
+        Section::of_changes(Topic::Documents, &documents),
+        Section::of_changes(Topic::Streams, &appends),
+        Section::new(Topic::Given, given),
+    ];
+    sections.retain(|section| section.size > 0);
+    Ok(sections)
+}
+
+/// The matches that no deletion of their request follows.
+fn surviving(facts: &[u8]) -> io::Result<Vec<u8>> {
+    let mut by_request: BTreeMap<String, Batch> = BTreeMap::new();
+    read_facts(facts, |fact| match fact {
+        Fact::Given { request, .. } => by_request.entry(request.to_owned()).or_default().note(fact),
+        Fact::Deleted { request } => _ = by_request.remove(request),
+        Fact::Arrival(_) | Fact::Reading(_) => {}
+    })?;
+    Ok(by_request.into_values().flat_map(|batch| batch.into_parts().0).collect())
+}

@@ -1,0 +1,131 @@
+//! An entry of the journal: a line of JSON, and then the bytes of its small sections.
+//!
+//! Every name here is part of format 1. Times are milliseconds since 1970.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use axum::body::Bytes;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// By its author's clock.
+    pub time: i64,
+    /// Whether its author has just been unable to append, or has refused readings. The silence before it proves nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stalled: bool,
+    pub deed: Deed,
+    pub sections: Vec<Section>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Deed {
+    /// A batch, with a section for each partition that it has readings of.
+    Readings,
+    /// From a gateway. The steward's counts only while the `steward` entry at this position is the latest.
+    Write {
+        steward: Option<u64>,
+    },
+    /// A gateway begins to make the changes, under the lease with this token.
+    Steward {
+        token: u64,
+    },
+    /// A worker begins to run these partitions, each under the lease with that token.
+    Claim {
+        leases: Vec<(u16, u64)>,
+    },
+    Commit(Commit),
+}
+
+/// What a worker has made of the journal since its last commit.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Commit {
+    /// It counts only while the claim at this position is the latest for all of its partitions.
+    pub claim: u64,
+    pub partitions: Vec<u16>,
+    /// The position of the last entry that the node had been handed, and the node's time.
+    pub through: u64,
+    pub clock: i64,
+    /// Whether some of those readings were still deferred.
+    pub backlog: bool,
+    /// For each partition that it reads. Only with a sweep of all checkpoints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marks: Option<BTreeMap<u16, Mark>>,
+}
+
+/// Where a warm-up begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Mark {
+    /// The readings after this position are to be read.
+    pub after: u64,
+    /// The latest time among those before.
+    pub floor: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Topic {
+    /// Facts, of one partition.
+    Readings(u16),
+    /// A JSON array of [`Order`](super::Order)s, for every worker.
+    Orders,
+    /// Changes to documents, and the clearing of streams, for everyone.
+    Documents,
+    /// What is appended to streams, for the gateways.
+    Streams,
+    /// Facts on the matches that have been given out, for a worker that takes over.
+    Given,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Section {
+    pub topic: Topic,
+    /// Of readings: how many, and the latest of their times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<(u64, i64)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deflated: bool,
+    pub size: usize,
+    /// Where it is in the stream of parts. Empty if it is in the entry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chunks: Vec<u64>,
+    #[serde(skip)]
+    pub inline: Bytes,
+}
+
+impl Mark {
+    pub const START: Self = Self { after: 0, floor: i64::MIN };
+}
+
+impl Entry {
+    pub fn encode(&self) -> Bytes {
+        let mut bytes = serde_json::to_vec(self).expect("an entry is plain data");
+        bytes.push(b'\n');
+        self.sections.iter().for_each(|section| bytes.extend_from_slice(&section.inline));
+        bytes.into()
+    }
+
+    pub fn decode(bytes: &Bytes) -> io::Result<Self> {
+        let damaged = |why: String| io::Error::new(io::ErrorKind::InvalidData, why);
+        let cut = || damaged("it is cut short".into());
+        let end = memchr::memchr(b'\n', bytes).ok_or_else(cut)?;
+        let mut entry: Self =
+            serde_json::from_slice(&bytes[..end]).map_err(|why| damaged(why.to_string()))?;
+        let mut rest = bytes.slice(end + 1..);
+        for section in entry.sections.iter_mut().filter(|section| section.chunks.is_empty()) {
+            section.inline =
+                (section.size <= rest.len()).then(|| rest.split_to(section.size)).ok_or_else(cut)?;
+        }
+        Ok(entry)
+    }
+
+    /// Its sections of readings, each with its partition.
+    pub fn parts(&self) -> impl Iterator<Item = (u16, &Section)> {
+        self.sections.iter().filter_map(|section| match section.topic {
+            Topic::Readings(partition) => Some((partition, section)),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! Which entries count. Every process reads the same journal, and so all come to the same verdicts.
+//!
+//! A lease only says who should act. What makes a write count is that its author's claim is still the
+//! latest at the point where the write lands, so a process that was frozen or cut off can do no harm.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eventloom_storage::Change;
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Commit, Deed, Mark};
+
+/// As of one position.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Fences {
+    pub position: u64,
+    pub steward: Tenure,
+    /// By partition.
+    pub posts: Vec<Post>,
+    /// By stream, where it was last cleared.
+    cleared: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Tenure {
+    token: u64,
+    /// The position of its claim.
+    pub claim: u64,
+}
+
+/// A partition's holder, and its last [`Commit`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Post {
+    pub tenure: Tenure,
+    pub through: u64,
+    pub clock: i64,
+    pub backlog: bool,
+    pub marks: Arc<BTreeMap<u16, Mark>>,
+}
+
+impl Tenure {
+    /// Its holder may claim again, and so fence off what it has sent before.
+    fn claim(&mut self, token: u64, position: u64) -> bool {
+        let is_granted = token >= self.token;
+        if is_granted {
+            *self = Self { token, claim: position };
+        }
+        is_granted
+    }
+}
+
+impl Fences {
+    pub fn new(partitions: u16) -> Self {
+        let posts = vec![Post::default(); partitions.into()];
+        Self { position: 0, steward: Tenure::default(), posts, cleared: BTreeMap::new() }
+    }
+
+    /// Takes the next entry. False if it is void.
+    pub fn admit(&mut self, position: u64, deed: &Deed, documents: &[Change]) -> bool {
+        self.position = position;
+        let counts = match deed {
+            Deed::Readings | Deed::Write { steward: None } => true,
+            Deed::Write { steward: Some(claim) } => *claim == self.steward.claim,
+            Deed::Steward { token } => self.steward.claim(*token, position),
+            Deed::Claim { leases } => {
+                let mut granted = false;
+                for (partition, token) in leases {
+                    let post = self.posts.get_mut(usize::from(*partition));
+                    granted |= post.is_some_and(|post| post.tenure.claim(*token, position));
+                }
+                granted
+            }
+            Deed::Commit(commit) => self.commit(commit),
+        };
+        for change in documents.iter().filter(|_| counts) {
+            if let Change::Clear { stream } = change {
+                self.cleared.insert(stream.clone(), position);
+            }
+        }
+        counts
+    }
+
+    fn commit(&mut self, commit: &Commit) -> bool {
+        if !self.is_current(commit.claim, commit.partitions.iter().copied()) {
+            return false;
+        }
+        let marks = commit.marks.clone().map(Arc::new);
+        for partition in &commit.partitions {
+            let post = &mut self.posts[usize::from(*partition)];
+            (post.through, post.clock, post.backlog) = (commit.through, commit.clock, commit.backlog);
+            marks.iter().for_each(|marks| post.marks = marks.clone());
+        }
+        true
+    }
+
+    pub fn is_current(&self, claim: u64, mut partitions: impl Iterator<Item = u16>) -> bool {
+        partitions.all(|one| self.posts.get(usize::from(one)).is_some_and(|post| post.tenure.claim == claim))
+    }
+
+    /// Whether what a worker had for this stream, as of that position, was for a request that has been deleted since.
+    pub fn is_outdated(&self, stream: &str, through: u64) -> bool {
+        self.cleared.get(stream).is_some_and(|cleared| *cleared > through)
+    }
+
+    /// The position that every partition has been brought to.
+    pub fn through(&self) -> u64 {
+        self.posts.iter().map(|post| post.through).min().unwrap_or(0)
+    }
+
+    /// From where a partition's readings are needed, by any of those who read them.
+    pub fn mark(&self, partition: u16) -> Mark {
+        let own = self.posts[usize::from(partition)].marks.get(&partition).copied().unwrap_or(Mark::START);
+        self.posts.iter().filter_map(|post| post.marks.get(&partition).copied()).fold(own, Mark::min)
+    }
+
+    /// No worker needs an entry up to this position.
+    pub fn spent(&self) -> u64 {
+        (0..self.posts.len() as u16)
+            .map(|partition| self.mark(partition).after)
+            .fold(self.through(), u64::min)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Change, Commit, Deed, Fences};
+
+    fn commit(claim: u64, partitions: &[u16], through: u64) -> Deed {
+        Deed::Commit(Commit {
+            claim,
+            partitions: partitions.into(),
+            through,
+            clock: 0,
+            backlog: false,
+            marks: None,
+        })
+    }
+
+    fn verdicts(deeds: &[Deed]) -> (Vec<bool>, Fences) {
+        let mut fences = Fences::new(2);
+        ((1..).zip(deeds).map(|(position, deed)| fences.admit(position, deed, &[])).collect(), fences)
+    }
+
+    #[test]
+    fn a_worker_that_has_lost_one_partition_can_neither_commit_nor_claim_it_back() {
+        let (verdicts, fences) = verdicts(&[
+            Deed::Claim { leases: vec![(0, 1), (1, 1)] },
+            commit(1, &[0, 1], 1),
+            Deed::Claim { leases: vec![(1, 2)] },
+            commit(1, &[0, 1], 3),
+            Deed::Claim { leases: vec![(0, 1), (1, 1)] },
+            commit(5, &[0, 1], 5),
+            commit(5, &[0], 6),
+        ]);
+        assert_eq!(verdicts, [true, true, true, false, true, false, true]);
+        assert_eq!(fences.posts.iter().map(|post| post.through).collect::<Vec<_>>(), [6, 1]);
+    }
+
+    #[test]
+    fn a_new_claim_voids_what_its_own_author_still_had_under_way() {
+        let claim = Deed::Claim { leases: vec![(0, 1)] };
+        assert_eq!(verdicts(&[claim.clone(), claim, commit(1, &[0], 1)]).0, [true, true, false]);
+    }
+
+    #[test]
+    fn only_the_latest_steward_changes_anything() {
+        let write = |claim| Deed::Write { steward: Some(claim) };
+        let deeds = [
+            Deed::Steward { token: 4 },
+            Deed::Steward { token: 5 },
+            write(1),
+            Deed::Steward { token: 4 },
+            write(2),
+        ];
+        assert_eq!(verdicts(&deeds).0, [true, true, false, false, true]);
+    }
+
+    #[test]
+    fn matches_found_before_a_deletion_are_not_those_of_a_later_request() {
+        let mut fences = Fences::new(1);
+        fences.admit(7, &Deed::Write { steward: None }, &[Change::Clear { stream: "requests/jam".into() }]);
+        assert_eq!([6, 7].map(|through| fences.is_outdated("requests/jam", through)), [true, false]);
+    }
+}

@@ -1,0 +1,132 @@
+//! A gateway's way into the log. Whatever comes while one batch is being appended shares the next.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eventloom_model::{Reading, ServiceId};
+use eventloom_node::Fate;
+use eventloom_storage::{Batch, Fact, Logged};
+use tokio::sync::{mpsc, oneshot};
+
+use super::entry::{Deed, Section, Topic};
+use super::journal::Journal;
+use super::{Gateway, LONGEST_LAG};
+use crate::{Denied, Driver, Tally, Unstored};
+
+/// No further call joins a batch of this size.
+const LARGEST_BATCH: usize = 4 << 20;
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// One partition's readings.
+struct Part {
+    facts: Vec<u8>,
+    count: u64,
+    newest: i64,
+}
+
+struct Posting {
+    parts: BTreeMap<u16, Part>,
+    receipt: oneshot::Sender<Result<(), Unstored>>,
+}
+
+pub(super) struct Intake(mpsc::UnboundedSender<Posting>);
+
+impl Intake {
+    /// Each posting has a caller who waits for it, which is what bounds the line.
+    pub fn start(journal: Journal) -> Self {
+        let (sender, mut line) = mpsc::unbounded_channel::<Posting>();
+        tokio::spawn(async move {
+            while let Some(Posting { mut parts, receipt }) = line.recv().await {
+                let mut receipts = vec![receipt];
+                while parts.values().map(|part| part.facts.len()).sum::<usize>() < LARGEST_BATCH
+                    && let Ok(next) = line.try_recv()
+                {
+                    receipts.push(next.receipt);
+                    for (partition, more) in next.parts {
+                        let part = parts.entry(partition).or_insert_with(Part::new);
+                        part.facts.extend(more.facts);
+                        (part.count, part.newest) = (part.count + more.count, part.newest.max(more.newest));
+                    }
+                }
+                let sections = parts.into_iter().map(|(partition, Part { facts, count, newest })| Section {
+                    rows: Some((count, newest)),
+                    ..Section::new(Topic::Readings(partition), facts)
+                });
+                let outcome = journal.append(Deed::Readings, sections.collect()).await;
+                let outcome = outcome.map(drop).map_err(|error| Unstored::Cluster(error.to_string()));
+                // Those who have waited behind a failure have waited long enough.
+                let behind = std::iter::from_fn(|| line.try_recv().ok()).take(if outcome.is_err() {
+                    usize::MAX
+                } else {
+                    0
+                });
+                receipts.extend(behind.map(|posting| posting.receipt));
+                receipts.into_iter().for_each(|receipt| _ = receipt.send(outcome.clone()));
+            }
+        });
+        Self(sender)
+    }
+}
+
+impl Part {
+    fn new() -> Self {
+        Self { facts: Vec::new(), count: 0, newest: i64::MIN }
+    }
+}
+
+impl Gateway {
+    /// Checks what can be checked without a service's past, and returns once the rest is in the log.
+    pub(crate) fn post_readings(
+        &self,
+        driver: &Arc<Driver>,
+        rows: Vec<(ServiceId, Reading, usize)>,
+        cannot_wait: bool,
+        tally: &mut Tally,
+    ) -> Result<(), Denied> {
+        let is_pressed = !cannot_wait && (self.roster.worst_lag() > LONGEST_LAG || self.roster.is_pressed());
+        let batches = driver.drive(|core, now| {
+            let services = || rows.iter().map(|row| row.0);
+            let has_orders = core.node.escalations().next().is_some();
+            if (has_orders && services().any(|id| core.node.is_barred(id)))
+                || (is_pressed && !services().any(|id| core.node.is_vital(id)))
+            {
+                self.journal.note_stall();
+                return Err(Denied::Busy(PAUSE));
+            }
+            let mut batches: BTreeMap<u16, (Batch, Part)> = BTreeMap::new();
+            for (id, reading, line) in rows {
+                // A worker coerces the values by its own requests, so it gets them as they were sent.
+                if let Err(rejection) = core.node.check(now, id, &mut reading.clone()) {
+                    tally.count_line(&Fate::SetAside(rejection), line);
+                    continue;
+                }
+                let (catalog, partition) = (core.node.catalog(), core.node.partition(id));
+                let (service, shape) = (&catalog.entry(id).id, core.shapes.of(catalog, id));
+                let (batch, part) =
+                    batches.entry(partition).or_insert_with(|| (Batch::default(), Part::new()));
+                batch.note(Fact::Reading(Logged {
+                    service,
+                    shape,
+                    accepted: true,
+                    reading: &reading,
+                    places: &[],
+                }));
+                (part.count, part.newest) = (part.count + 1, part.newest.max(reading.time.0));
+                tally.accepted += 1;
+            }
+            Ok(batches)
+        })?;
+        if batches.is_empty() {
+            return Ok(());
+        }
+        let part = |(partition, (batch, part)): (u16, (Batch, Part))| {
+            (partition, Part { facts: batch.into_parts().0, ..part })
+        };
+        let (receipt, stored) = oneshot::channel();
+        _ = self.intake.0.send(Posting { parts: batches.into_iter().map(part).collect(), receipt });
+        Ok(stored
+            .blocking_recv()
+            .unwrap_or_else(|_| Err(Unstored::Cluster("this gateway is stopping".into())))?)
+    }
+}

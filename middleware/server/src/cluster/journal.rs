@@ -1,0 +1,188 @@
+//! Writing entries with their sections, and reading back just the sections that are wanted.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use eventloom_storage::Change;
+use eventloom_storage::jetstream::Broker;
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use futures_util::future::try_join_all;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::mpsc;
+
+use super::entry::{Deed, Entry, Section, Topic};
+use crate::wall_clock;
+
+/// Longer than the broker takes to elect a leader, and well within the time for which it knows a repeat.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+/// A section this small travels in its entry, which saves a round trip. So do a batch's, if all are together.
+const LARGEST_INLINE: usize = 4 << 10;
+const LEAST_DEFLATED: usize = 2 << 10;
+/// To have waited so long for the broker is to have been stalled.
+pub(super) const STALL: Duration = Duration::from_secs(1);
+/// So many entries are being fetched ahead of the one in hand.
+const AHEAD: usize = 32;
+
+#[derive(Clone)]
+pub(super) struct Journal {
+    pub broker: Broker,
+    pub partitions: u16,
+    is_stalled: Arc<AtomicBool>,
+}
+
+/// An entry, with its changes.
+pub(super) struct Fetched {
+    pub position: u64,
+    pub entry: Entry,
+    pub documents: Vec<Change>,
+    pub appends: Vec<Change>,
+}
+
+impl Section {
+    pub fn new(topic: Topic, bytes: Vec<u8>) -> Self {
+        Self {
+            topic,
+            rows: None,
+            deflated: false,
+            size: bytes.len(),
+            chunks: Vec::new(),
+            inline: bytes.into(),
+        }
+    }
+
+    /// Checkpoints and matches are JSON, and much alike.
+    pub fn of_changes(topic: Topic, changes: &[Change]) -> Self {
+        let mut bytes = Vec::new();
+        changes.iter().for_each(|change| change.write(&mut bytes));
+        if bytes.len() < LEAST_DEFLATED {
+            return Self::new(topic, bytes);
+        }
+        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
+        let deflated = encoder.write_all(&bytes).and_then(|()| encoder.finish());
+        Self { deflated: true, ..Self::new(topic, deflated.expect("memory takes every write")) }
+    }
+}
+
+impl Journal {
+    pub fn new(broker: Broker, partitions: u16) -> Self {
+        Self { broker, partitions, is_stalled: Arc::default() }
+    }
+
+    /// Has the next entry say that readings have been kept waiting.
+    pub fn note_stall(&self) {
+        self.is_stalled.store(true, Relaxed);
+    }
+
+    /// Gives its position. After an error it may or may not have been stored, but never in part.
+    pub async fn append(&self, deed: Deed, sections: Vec<Section>) -> io::Result<u64> {
+        let (mut began, is_batch) = (Instant::now(), matches!(deed, Deed::Readings));
+        let sections = self.stow(sections, is_batch).await;
+        if began.elapsed() > STALL || sections.is_err() {
+            self.note_stall();
+        }
+        let (sections, time) = (sections?, wall_clock().0);
+        let entry = Entry { time, stalled: is_batch && self.is_stalled.swap(false, Relaxed), deed, sections };
+        began = Instant::now();
+        let position = self.broker.append(entry.encode(), PATIENCE).await;
+        if began.elapsed() > STALL || position.is_err() {
+            self.note_stall();
+        }
+        position
+    }
+
+    /// Stores the large sections as parts, and leaves out the empty ones.
+    pub async fn stow(&self, mut sections: Vec<Section>, is_batch: bool) -> io::Result<Vec<Section>> {
+        sections.retain(|section| section.size > 0);
+        let total: usize = sections.iter().map(|section| section.size).sum();
+        let stow = async |mut section: Section| {
+            if (if is_batch { total } else { section.size }) > LARGEST_INLINE {
+                section.chunks = self.broker.store(std::mem::take(&mut section.inline), PATIENCE).await?;
+            }
+            Ok(section)
+        };
+        try_join_all(sections.into_iter().map(stow)).await
+    }
+
+    /// It outlasts an outage. An error means that retention has dropped the section, or that it is damaged.
+    pub async fn load(&self, section: &Section) -> io::Result<Bytes> {
+        let bytes = loop {
+            if section.chunks.is_empty() {
+                break section.inline.clone();
+            }
+            match self.broker.load(&section.chunks, PATIENCE).await {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    tracing::warn!("the broker does not give out a part: {error}");
+                    tokio::time::sleep(STALL).await;
+                }
+                outcome => break outcome?,
+            }
+        };
+        if !section.deflated {
+            return Ok(bytes);
+        }
+        let mut inflated = Vec::new();
+        DeflateDecoder::new(&bytes[..]).read_to_end(&mut inflated)?;
+        Ok(inflated.into())
+    }
+
+    /// The sections of an entry that are `wanted`, in their order.
+    pub async fn load_all(
+        &self,
+        entry: &Entry,
+        wanted: impl Fn(Topic) -> bool,
+    ) -> io::Result<Vec<(Topic, Bytes)>> {
+        let sections = entry.sections.iter().filter(|section| wanted(section.topic));
+        let load = |section| async move { self.load(section).await.map(|bytes| (section.topic, bytes)) };
+        try_join_all(sections.map(load).collect::<Vec<_>>()).await
+    }
+
+    /// Every entry after a position, for as long as the receiver is kept. It ends with its first error.
+    pub fn follow(&self, after: u64, with_streams: bool) -> mpsc::Receiver<io::Result<Fetched>> {
+        let entries = stream::unfold(self.broker.follow(after), |mut follower| async move {
+            Some((follower.next().await, follower))
+        });
+        let journal = self.clone();
+        fetch_ahead(entries.map(move |next| journal.clone().fetch(next, with_streams)))
+    }
+
+    async fn fetch(self, next: io::Result<(u64, Bytes)>, with_streams: bool) -> io::Result<Fetched> {
+        let (position, bytes) = next?;
+        let at = |error: io::Error| io::Error::new(error.kind(), format!("entry {position}: {error}"));
+        let entry = Entry::decode(&bytes).map_err(at)?;
+        let (mut documents, mut appends) = (Vec::new(), Vec::new());
+        let wanted = move |topic| topic == Topic::Documents || (topic == Topic::Streams && with_streams);
+        for (topic, bytes) in self.load_all(&entry, wanted).await.map_err(at)? {
+            let changes = Change::read_all(&bytes).map_err(at)?;
+            if topic == Topic::Documents { documents.extend(changes) } else { appends.extend(changes) }
+        }
+        Ok(Fetched { position, entry, documents, appends })
+    }
+}
+
+/// Runs several fetches at a time, and gives their results in order, up to the first error.
+pub(super) fn fetch_ahead<T: Send + 'static>(
+    fetches: impl Stream<Item = impl Future<Output = io::Result<T>> + Send + 'static> + Send + 'static,
+) -> mpsc::Receiver<io::Result<T>> {
+    let (sender, receiver) = mpsc::channel(AHEAD);
+    tokio::spawn(async move {
+        let mut results = Box::pin(fetches.buffered(AHEAD));
+        loop {
+            let next = tokio::select! {
+                next = results.next() => next,
+                () = sender.closed() => None,
+            };
+            let Some(result) = next else { return };
+            let is_last = result.is_err();
+            if sender.send(result).await.is_err() || is_last {
+                return;
+            }
+        }
+    });
+    receiver
+}

@@ -1,0 +1,114 @@
+//! What a worker tells of its work: to the other processes, to Prometheus, and in notices.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, MutexGuard};
+use std::time::{Duration, Instant};
+
+use super::worker::Worker;
+use super::{PartitionLoad, Report};
+use crate::{Driver, Tally, measures};
+
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+/// Readings that are set aside make one notice in so long.
+const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Meter {
+    readings: u64,
+    bytes: u64,
+    /// Since the last report.
+    busy: Duration,
+    reported: Option<Instant>,
+    pressed_until: Option<Instant>,
+    /// By topic, how many have been set aside and not yet told of, and why the first was.
+    set_aside: BTreeMap<&'static str, (u64, String)>,
+    complained: Option<Instant>,
+}
+
+impl Worker {
+    fn meter(&self) -> MutexGuard<'_, Meter> {
+        self.meter.lock().expect("no holder panics")
+    }
+
+    pub fn count_time(&self, busy: Duration) {
+        self.meter().busy += busy;
+    }
+
+    /// Of one batch. With a `pause`, the node would rather have refused it.
+    pub fn count(&self, readings: u64, bytes: u64, tally: &Tally, pause: Option<eventloom_model::Duration>) {
+        let mut meter = self.meter();
+        (meter.readings, meter.bytes) = (meter.readings + readings, meter.bytes + bytes);
+        let until = pause.map(|pause| Instant::now() + Duration::from_millis(pause.0 as u64));
+        meter.pressed_until = meter.pressed_until.max(until);
+        measures::count_rows("log", tally);
+        for (topic, count, examples) in tally.topics() {
+            let first = examples.first().cloned().unwrap_or_default();
+            meter.set_aside.entry(topic).or_insert((0, first)).0 += count;
+        }
+    }
+
+    pub fn report_soon(&self) {
+        let mut meter = self.meter();
+        (meter.reported, meter.busy) = (None, Duration::ZERO);
+    }
+
+    pub fn report_idle(&self) {
+        let meter = self.meter();
+        self.roster.report(Report { readings: meter.readings, bytes: meter.bytes, ..Report::default() });
+    }
+
+    /// It does nothing until a report is due.
+    pub fn report(&self, driver: &Arc<Driver>, lag: impl FnOnce() -> Duration) {
+        let mut meter = self.meter();
+        let elapsed = meter.reported.map_or(REPORT_EVERY, |time| time.elapsed());
+        if elapsed < REPORT_EVERY {
+            return;
+        }
+        meter.reported = Some(Instant::now());
+        let busy = std::mem::take(&mut meter.busy).div_duration_f64(elapsed).min(1.0);
+        let (lag_ms, core) = (lag().as_millis() as u64, driver.core());
+        let (node, holdings) = (&core.node, core.node.holdings());
+        let (work, count) =
+            (holdings.values().map(|holding| holding.work).sum::<f64>(), holdings.len() as f64);
+        let partitions = holdings.into_iter().map(|(number, holding)| PartitionLoad {
+            number,
+            instances: holding.instances,
+            busy: busy * if work > 0.0 { holding.work / work } else { count.recip() },
+            reads: holding.reads.into_iter().collect(),
+        });
+        let forwarded = node.partitions_forwarded().into_iter();
+        self.roster.report(Report {
+            partitions: partitions.collect(),
+            reads: node.share().iter().flat_map(|share| share.read()).copied().collect(),
+            requests: node
+                .running_here()
+                .into_iter()
+                .map(|(name, count)| (name.to_string(), count))
+                .collect(),
+            readings: meter.readings,
+            bytes: meter.bytes,
+            busy,
+            lag_ms,
+            pressed: meter.pressed_until.is_some_and(|until| until > Instant::now()),
+            shed: forwarded.map(|(partition, node)| (partition, node.map(|name| name.to_string()))).collect(),
+        });
+        drop(core);
+        meter.complain(driver);
+    }
+}
+
+impl Meter {
+    /// Their senders were told that they had been accepted.
+    fn complain(&mut self, driver: &Driver) {
+        if self.set_aside.is_empty() || self.complained.is_some_and(|time| time.elapsed() < COMPLAIN_EVERY) {
+            return;
+        }
+        self.complained = Some(Instant::now());
+        for (topic, (count, first)) in std::mem::take(&mut self.set_aside) {
+            let detail = format!(
+                "{count} acknowledged readings have been set aside ({topic}); the first was from {first}"
+            );
+            driver.announce("set_aside", "cluster", &detail);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A gateway's copy of the documents and streams, in a scratch file. It is read from the journal at each start.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use eventloom_storage::{Batch, Change, Storage};
+use tokio::sync::{mpsc, watch};
+
+use super::entry::Deed;
+use super::fences::Fences;
+use super::journal::{Fetched, Journal};
+use crate::{Config, Driver, wall_clock};
+
+/// So many entries, or changes, are written at a time.
+const MOST_ENTRIES: usize = 256;
+const MOST_CHANGES: usize = 20_000;
+const TRIM_EVERY: Duration = Duration::from_secs(5);
+
+pub(super) struct Mirror {
+    pub storage: Arc<Storage>,
+    /// Held while entries are applied, so that the storage is then as of the fences' position.
+    inner: Mutex<Inner>,
+    pub progress: watch::Sender<Progress>,
+}
+
+pub(super) struct Inner {
+    pub fences: Fences,
+    /// The one that is kept up to date. If it is the steward's, with the position of its claim.
+    pub driver: Option<(Arc<Driver>, Option<u64>)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Progress {
+    pub position: u64,
+    /// The position that all workers have acted on.
+    pub through: u64,
+    /// That of the steward's claim.
+    pub steward: u64,
+    /// Whether it can go no further, and a new mirror is needed.
+    pub is_lost: bool,
+}
+
+impl Mirror {
+    /// It follows the journal for as long as it is kept.
+    pub async fn start(journal: &Journal, config: &Config) -> io::Result<Arc<Self>> {
+        let (storage, fences) = (Storage::scratch(config.storage.limits())?, Fences::new(journal.partitions));
+        let mut entries = journal.follow(fences.position, true);
+        let mirror = Arc::new(Self {
+            storage: storage.into(),
+            progress: watch::Sender::new(Progress::of(&fences)),
+            inner: Mutex::new(Inner { fences, driver: None }),
+        });
+        let own = Arc::downgrade(&mirror);
+        tokio::task::spawn_blocking(super::vital(move || {
+            let mut trimmed = Instant::now();
+            while let Some(first) = entries.blocking_recv()
+                && let Some(mirror) = own.upgrade()
+            {
+                if let Err(error) = mirror.apply(first, &mut entries, &mut trimmed) {
+                    tracing::error!("this gateway cannot follow the journal, and reads it anew: {error}");
+                    return mirror.progress.send_modify(|progress| progress.is_lost = true);
+                }
+            }
+        }));
+        Ok(mirror)
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+    }
+
+    /// Waits until this holds. An error if it never will.
+    pub async fn until(&self, holds: impl Fn(&Progress) -> bool) -> io::Result<Progress> {
+        let mut progress = self.progress.subscribe();
+        let reached = progress.wait_for(|progress| holds(progress) || progress.is_lost).await;
+        reached
+            .ok()
+            .map(|one| *one)
+            .filter(holds)
+            .ok_or_else(|| io::Error::other("this gateway has lost the journal"))
+    }
+
+    fn apply(
+        &self,
+        first: io::Result<Fetched>,
+        more: &mut mpsc::Receiver<io::Result<Fetched>>,
+        trimmed: &mut Instant,
+    ) -> io::Result<()> {
+        let (mut inner, mut batch, mut changes) = (self.lock(), Batch::default(), 0);
+        let mut wakes = false;
+        for fetched in
+            std::iter::once(first).chain(std::iter::from_fn(|| more.try_recv().ok())).take(MOST_ENTRIES)
+        {
+            let Some(Fetched { documents, appends, .. }) = inner.take(fetched?)? else { continue };
+            changes += documents.len() + appends.len();
+            wakes |= !documents.is_empty() || !appends.is_empty();
+            documents.into_iter().chain(appends).for_each(|change| batch.change(change));
+            if changes >= MOST_CHANGES {
+                break;
+            }
+        }
+        self.storage.commit(&batch)?;
+        self.storage.health()?;
+        if trimmed.elapsed() >= TRIM_EVERY {
+            self.storage.checkpoint(wall_clock(), &[])?;
+            *trimmed = Instant::now();
+        }
+        inner
+            .driver
+            .iter()
+            .filter(|_| wakes)
+            .for_each(|(driver, _)| driver.news.send_modify(|count| *count += 1));
+        self.progress.send_replace(Progress::of(&inner.fences));
+        Ok(())
+    }
+}
+
+impl Progress {
+    fn of(fences: &Fences) -> Self {
+        Self {
+            position: fences.position,
+            through: fences.through(),
+            steward: fences.steward.claim,
+            is_lost: false,
+        }
+    }
+}
+
+impl Inner {
+    /// Shows an entry to the driver, and gives what is to be stored of it.
+    fn take(&mut self, mut fetched: Fetched) -> io::Result<Option<Fetched>> {
+        let (fences, deed) = (&mut self.fences, &fetched.entry.deed);
+        if !fences.admit(fetched.position, deed, &fetched.documents) {
+            return Ok(None);
+        }
+        if let Deed::Commit(commit) = deed {
+            fetched.appends.retain(
+                |change| !matches!(change, Change::Append { stream, .. } if fences.is_outdated(stream, commit.through)),
+            );
+        }
+        // A steward that has been superseded has made changes of its own that will never count.
+        self.driver.take_if(|(_, claim)| claim.is_some_and(|claim| claim != fences.steward.claim));
+        if let Some((driver, claim)) = &self.driver {
+            if !matches!(deed, Deed::Write { steward: Some(author) } if Some(*author) == *claim) {
+                driver.follow(&fetched.documents)?;
+            }
+            let readings = fetched.entry.parts().filter_map(|(_, part)| part.rows).map(|rows| rows.0).sum();
+            let matches =
+                if fetched.appends.is_empty() { 0 } else { driver.follow_streams(&fetched.appends) };
+            driver.pulse.count_elsewhere(wall_clock(), readings, matches);
+        }
+        Ok(Some(fetched))
+    }
+}

@@ -1,0 +1,84 @@
+//! What a gateway is told, and only the workers can act on. The outcome comes back in their checkpoints.
+
+use eventloom_model::{Name, QualityUpdate, Timestamp};
+use eventloom_planner::Mode;
+use serde::{Deserialize, Serialize};
+
+use crate::driver::Core;
+use crate::durability::stored::{StoredMode, StoredUpdate};
+
+/// Every name here is part of format 1.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Order {
+    Update {
+        service: Name,
+        update: StoredUpdate,
+    },
+    Mode {
+        service: Name,
+        mode: StoredMode,
+    },
+    Acknowledge {
+        alarm: String,
+        by: Name,
+    },
+    /// The link by which their readings come has been lost, or is back.
+    Link {
+        services: Vec<Name>,
+        up: bool,
+    },
+}
+
+impl Order {
+    pub fn update(service: Name, update: &QualityUpdate) -> Self {
+        Self::Update { service, update: StoredUpdate::of(update) }
+    }
+
+    pub fn mode(service: Name, mode: Mode) -> Self {
+        Self::Mode { service, mode: StoredMode::of(mode) }
+    }
+}
+
+impl Core {
+    /// Passes it on with the next batch. A server that is alone has nobody to pass it to.
+    pub(crate) fn order(&mut self, order: impl FnOnce(&Self) -> Order) {
+        if self.node.share().is_some() {
+            let order = order(self);
+            self.pending.order(order);
+        }
+    }
+
+    /// As far as it concerns the services that are read here, and the partitions that are `wanted`.
+    pub(crate) fn obey(&mut self, now: Timestamp, order: Order, wanted: impl Fn(u16) -> bool) {
+        let node = &mut self.node;
+        let find = |name: &Name| {
+            node.catalog().find(name).filter(|id| node.reads(*id) && wanted(node.partition(*id)))
+        };
+        match order {
+            Order::Update { service, update } => {
+                if let Some(id) = find(&service) {
+                    node.handle_update(now, id, update.update());
+                    self.checkpoints.touch(id);
+                }
+            }
+            Order::Mode { service, mode } => {
+                if let Some(id) = find(&service) {
+                    node.handle_mode(now, id, mode.mode());
+                    self.checkpoints.touch(id);
+                }
+            }
+            Order::Acknowledge { alarm, by } => {
+                u128::from_str_radix(&alarm, 16).ok().map(|alarm| node.acknowledge(now, alarm, by));
+            }
+            Order::Link { services, up } => {
+                let services: Vec<_> = services.iter().filter_map(find).collect();
+                if up {
+                    node.handle_link_restored(now, &services)
+                } else {
+                    node.handle_link_lost(now, &services)
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Carrying a call from any gateway to the steward, and its reply back, through the broker.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_nats::RequestErrorKind;
+use axum::Router;
+use axum::body::{Body, Bytes, to_bytes};
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Request};
+use axum::response::Response;
+use futures_util::StreamExt;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+
+use super::Gateway;
+use super::journal::PATIENCE;
+use crate::caller::Caller;
+
+const RETRY_EVERY: Duration = Duration::from_millis(100);
+/// No change takes the steward as long.
+const LONGEST_CALL: Duration = Duration::from_secs(300);
+
+/// A line of JSON before the body. A body that is too large for one message is in the stream of parts.
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    head: T,
+    headers: Vec<(String, Vec<u8>)>,
+    chunks: Vec<u64>,
+}
+
+/// The gateway that was called has checked the token, which does not travel.
+#[derive(Serialize, Deserialize)]
+struct Call {
+    method: String,
+    uri: String,
+    caller: Caller,
+}
+
+impl Gateway {
+    fn address(&self, claim: u64) -> String {
+        self.journal.broker.subject(&format!("steward.{claim}"))
+    }
+
+    async fn seal(&self, head: impl Serialize, headers: &HeaderMap, body: Bytes) -> io::Result<Bytes> {
+        let (broker, headers) =
+            (&self.journal.broker, headers.iter().filter(|(name, _)| *name != AUTHORIZATION));
+        let headers = headers.map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
+        let mut envelope = Envelope { head, headers, chunks: Vec::new() };
+        let mut bytes = serde_json::to_vec(&envelope)?;
+        if bytes.len() + body.len() < broker.largest() {
+            return Ok([&bytes[..], b"\n", &body].concat().into());
+        }
+        envelope.chunks = broker.store(body, PATIENCE).await?;
+        bytes = serde_json::to_vec(&envelope)?;
+        bytes.push(b'\n');
+        Ok(bytes.into())
+    }
+
+    async fn unseal<T: DeserializeOwned>(&self, bytes: Bytes) -> io::Result<(T, HeaderMap, Body)> {
+        let end = memchr::memchr(b'\n', &bytes).ok_or(io::ErrorKind::InvalidData)?;
+        let Envelope { head, headers, chunks } = serde_json::from_slice(&bytes[..end])?;
+        let body = if chunks.is_empty() {
+            bytes.slice(end + 1..)
+        } else {
+            self.journal.broker.load(&chunks, PATIENCE).await?
+        };
+        let header = |(name, value): (String, Vec<u8>)| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+        };
+        Ok((head, headers.into_iter().filter_map(header).collect(), body.into()))
+    }
+
+    /// While there is no steward it waits, for as long as its `patience` lasts. A call that may have been
+    /// delivered is never sent again.
+    pub async fn relay(
+        &self,
+        call: &Parts,
+        caller: Caller,
+        body: Bytes,
+        patience: Duration,
+    ) -> io::Result<Response> {
+        let head = Call { method: call.method.to_string(), uri: call.uri.to_string(), caller };
+        let (sealed, began) = (self.seal(head, &call.headers, body).await?, Instant::now());
+        loop {
+            let claim = self.mirror.progress.borrow().steward;
+            let request = async_nats::Request::new().payload(sealed.clone()).timeout(Some(LONGEST_CALL));
+            let reply = tokio::select! {
+                reply = self.journal.broker.client().send_request(self.address(claim), request) => reply,
+                why = self.abandoned(claim, patience) => return Err(io::Error::other(why)),
+            };
+            match reply {
+                Ok(reply) => {
+                    let (status, headers, body) = self.unseal::<u16>(reply.payload).await?;
+                    let mut response =
+                        Response::builder().status(status).body(body).map_err(io::Error::other)?;
+                    *response.headers_mut() = headers;
+                    return Ok(response);
+                }
+                Err(error) if error.kind() != RequestErrorKind::NoResponders => {
+                    return Err(io::Error::other(error));
+                }
+                Err(_) if began.elapsed() >= patience => {
+                    return Err(io::Error::other("no gateway is the steward"));
+                }
+                Err(_) => sleep(RETRY_EVERY).await,
+            }
+        }
+    }
+
+    /// Ready once no reply is to be expected from the steward with this claim.
+    async fn abandoned(&self, claim: u64, patience: Duration) -> &'static str {
+        let mut answered = Instant::now();
+        loop {
+            if timeout(RETRY_EVERY * 5, self.mirror.until(|progress| progress.steward != claim)).await.is_ok()
+            {
+                // One that has handed over may still be replying.
+                sleep(RETRY_EVERY * 10).await;
+                return "the steward has changed during the call";
+            }
+            if self.journal.broker.span().await.is_ok() {
+                answered = Instant::now();
+            } else if answered.elapsed() >= patience {
+                return "the broker does not answer";
+            }
+        }
+    }
+
+    /// Runs for ever, in the steward.
+    pub(super) async fn answer_relayed(self: Arc<Self>, routes: Router) {
+        let (client, address) = (self.journal.broker.client(), self.address(self.claim.unwrap_or(0)));
+        let Ok(mut calls) = client.subscribe(address).await else { return self.failed.notify_one() };
+        while let Some(message) = calls.next().await {
+            let (gateway, routes, client) = (self.clone(), routes.clone(), client.clone());
+            tokio::spawn(async move {
+                let reply = gateway.answer(routes, message.payload).await.unwrap_or_else(|error| {
+                    tracing::warn!("a relayed call cannot be answered: {error}");
+                    Bytes::new()
+                });
+                if let Some(address) = message.reply {
+                    _ = client.publish(address, reply).await;
+                }
+            });
+        }
+    }
+
+    async fn answer(&self, routes: Router, sealed: Bytes) -> io::Result<Bytes> {
+        let (Call { method, uri, caller }, headers, body) = self.unseal(sealed).await?;
+        let request = Request::builder().method(&*method).uri(uri).extension(caller).body(body);
+        let mut request = request.map_err(io::Error::other)?;
+        *request.headers_mut() = headers;
+        self.catch_up().await;
+        let Ok(response) = TowerToHyperService::new(routes).call(request).await;
+        let (head, body) = response.into_parts();
+        let body = to_bytes(body, usize::MAX).await.map_err(io::Error::other)?;
+        self.seal(head.status.as_u16(), &head.headers, body).await
+    }
+}

@@ -1,0 +1,148 @@
+//! Keeping a gateway's routes on a driver that fits its lease.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use tokio::sync::{Notify, watch};
+use tokio::task::{JoinSet, block_in_place};
+use tokio::time::{sleep, timeout};
+
+use super::entry::Deed;
+use super::intake::Intake;
+use super::journal::Journal;
+use super::mirror::Mirror;
+use super::{Gateway, Roster};
+use crate::config::{Config, Role};
+use crate::outputs::Outbox;
+use crate::{Dashboard, Driver, Unstored, http, quality_streams};
+
+const PAUSE: Duration = Duration::from_secs(1);
+/// The outbox gets so long to store its cursors.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub(super) struct Serving {
+    pub journal: Journal,
+    pub roster: Arc<Roster>,
+    pub config: Arc<Config>,
+    pub dashboard: Arc<Dashboard>,
+    /// None while it has no driver.
+    pub routes: watch::Sender<Option<Router>>,
+    pub stopped: watch::Receiver<bool>,
+}
+
+impl Serving {
+    /// Until it is stopped.
+    pub async fn run(self) {
+        while let Err(error) = self.serve_from_a_mirror().await {
+            self.routes.send_replace(None);
+            tracing::error!("this gateway starts anew: {error}");
+            let mut stopped = self.stopped.clone();
+            if timeout(PAUSE, stopped.wait_for(|stopped| *stopped)).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    fn token(&self) -> Option<u64> {
+        let lease = self.roster.leases().borrow().steward.clone();
+        lease.filter(|lease| lease.holder == self.roster.session()).map(|lease| lease.token)
+    }
+
+    async fn serve_from_a_mirror(&self) -> io::Result<()> {
+        let last = self.journal.broker.span().await?.last;
+        let mirror = Mirror::start(&self.journal, &self.config).await?;
+        let mut outcome = mirror.until(|progress| progress.position >= last).await.map(drop);
+        while outcome.is_ok() && !*self.stopped.borrow() {
+            outcome = self.serve_a_term(&mirror).await;
+        }
+        mirror.lock().driver = None;
+        outcome
+    }
+
+    /// None if a later lease has been claimed already.
+    async fn claim(&self, mirror: &Mirror, token: u64) -> io::Result<Option<u64>> {
+        while self.token() == Some(token) && !*self.stopped.borrow() {
+            match self.journal.append(Deed::Steward { token }, Vec::new()).await {
+                Ok(position) => {
+                    let seen = mirror.until(|progress| progress.position >= position).await?;
+                    return Ok((seen.steward == position).then_some(position));
+                }
+                Err(error) => tracing::warn!("this gateway cannot yet act as the steward: {error}"),
+            }
+            sleep(PAUSE).await;
+        }
+        Ok(None)
+    }
+
+    /// For as long as it has the steward's lease, or has not.
+    async fn serve_a_term(&self, mirror: &Arc<Mirror>) -> io::Result<()> {
+        let (mut leases, mut stopped, token) = (self.roster.leases(), self.stopped.clone(), self.token());
+        let claim = if let Some(token) = token { self.claim(mirror, token).await? } else { None };
+        let (journal, roster) = (self.journal.clone(), self.roster.clone());
+        let (intake, failed) = (Intake::start(journal.clone()), Notify::new());
+        let gateway = Gateway { journal, roster, intake, mirror: mirror.clone(), claim, failed };
+        let driver = block_in_place(|| gateway.drive(&self.config))?;
+        let gateway = driver.gateway().expect("it has just been given one");
+
+        let (mut duties, (ending, ended)) = (JoinSet::new(), watch::channel(false));
+        let outbox = match claim {
+            Some(_) => block_in_place(|| Outbox::start(driver.clone(), self.config.clone())),
+            None => Outbox::idle(driver.clone(), self.config.clone()),
+        };
+        let api = http::Api::new(
+            driver.clone(),
+            self.config.clone(),
+            outbox.clone(),
+            ended,
+            self.dashboard.clone(),
+            None,
+        );
+        duties.spawn(driver.clone().keep_time());
+        duties.spawn(crate::load::keep_history(driver.clone()));
+        duties.spawn(name_the_workers(driver.clone(), self.roster.clone()));
+        if claim.is_some() {
+            duties.spawn(crate::inputs::follow(driver.clone(), self.config.clone()));
+            duties.spawn(quality_streams::follow(driver.clone(), self.config.server.allow_hosts.clone()));
+            duties.spawn(outbox.clone().keep_saving());
+            duties.spawn(gateway.clone().answer_relayed(api.clone().relayed_routes()));
+        }
+        self.routes.send_replace(Some(api.routes()));
+        self.roster.set_ready(Role::Gateway);
+
+        let session = self.roster.session();
+        let held = |leases: &super::Leases| {
+            leases.steward.as_ref().filter(|lease| lease.holder == session).map(|lease| lease.token)
+        };
+        let outcome = tokio::select! {
+            _ = leases.wait_for(|leases| held(leases) != token) => Ok(()),
+            _ = stopped.wait_for(|stopped| *stopped) => Ok(()),
+            () = gateway.failed.notified() => Ok(()),
+            seen = mirror.until(|progress| claim.is_some_and(|claim| claim != progress.steward)) => seen.map(drop),
+        };
+        duties.abort_all();
+        let saving = tokio::task::spawn_blocking(move || outbox.stop());
+        _ = timeout(FAREWELL, saving).await;
+        // Its live feeds end, and their readers resume at the next driver.
+        ending.send_replace(true);
+        block_in_place(|| driver.retire(Unstored::Cluster("the steward is changing".into())));
+        outcome
+    }
+}
+
+/// Tells the node to which workers an operator can forward.
+async fn name_the_workers(driver: Arc<Driver>, roster: Arc<Roster>) {
+    loop {
+        let workers = roster.workers();
+        block_in_place(|| {
+            driver.drive(|core, now| {
+                let gone: Vec<_> =
+                    core.node.hosts().filter(|host| !workers.contains(&host.to_string())).cloned().collect();
+                gone.iter().for_each(|host| _ = core.node.handle_host_lost(now, host));
+                workers.iter().for_each(|name| core.node.handle_host(&name.as_str().into()));
+            })
+        });
+        sleep(PAUSE / 4).await;
+    }
+}

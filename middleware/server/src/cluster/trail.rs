@@ -1,0 +1,140 @@
+//! A worker's view of the journal: the entries that a takeover could need, without their readings.
+//!
+//! It keeps the documents twice: as they are now, and as they were at the position that the slowest
+//! partition has reached. From those it can give them as of any partition's position.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use eventloom_storage::Change;
+use futures_util::{Stream, stream};
+use tokio::sync::watch;
+
+use super::entry::{Deed, Entry};
+use super::fences::Fences;
+use super::journal::{Fetched, Journal};
+use crate::Driver;
+use crate::durability::Documents;
+
+pub(super) struct Trail {
+    inner: Mutex<Inner>,
+    /// The last entry's. None once it can go no further, and a new trail is needed.
+    pub position: watch::Sender<Option<u64>>,
+}
+
+pub(super) struct Inner {
+    pub latest: Standing,
+    oldest: Standing,
+    /// Oldest first. They keep their documents until `oldest` has passed them.
+    steps: VecDeque<Arc<Step>>,
+}
+
+/// As of one position.
+#[derive(Clone)]
+pub(super) struct Standing {
+    pub fences: Fences,
+    pub documents: Documents,
+}
+
+pub(super) struct Step {
+    pub position: u64,
+    pub entry: Entry,
+    pub documents: Vec<Change>,
+    pub counts: bool,
+}
+
+pub(super) fn lost() -> io::Error {
+    io::Error::other("this worker has lost the journal")
+}
+
+impl Standing {
+    fn apply(&mut self, position: u64, deed: &Deed, documents: &[Change]) -> bool {
+        let counts = self.fences.admit(position, deed, documents);
+        documents.iter().filter(|_| counts).for_each(|change| self.documents.apply(change));
+        counts
+    }
+}
+
+impl Trail {
+    /// It follows the journal for as long as it is kept.
+    pub async fn start(journal: &Journal) -> io::Result<Arc<Self>> {
+        let oldest = Standing { fences: Fences::new(journal.partitions), documents: Documents::default() };
+        let position = oldest.fences.position;
+        let inner = Inner { latest: oldest.clone(), oldest, steps: VecDeque::new() };
+        let trail = Arc::new(Self { inner: inner.into(), position: watch::Sender::new(Some(position)) });
+        let (own, mut entries) = (Arc::downgrade(&trail), journal.follow(position, false));
+        tokio::spawn(async move {
+            while let Some(next) = entries.recv().await
+                && let Some(trail) = own.upgrade()
+            {
+                let next =
+                    next.inspect_err(|error| tracing::error!("the journal cannot be followed: {error}"));
+                trail.position.send_replace(next.ok().map(|fetched| trail.lock().push(fetched)));
+            }
+        });
+        Ok(trail)
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+    }
+
+    pub async fn reach(&self, position: u64) -> io::Result<()> {
+        let mut own = self.position.subscribe();
+        let reached = own.wait_for(|own| own.is_none_or(|own| own >= position)).await;
+        reached.ok().and_then(|own| *own).map(drop).ok_or_else(lost)
+    }
+
+    /// Every step after a position, as it comes. It ends if the trail is lost.
+    pub fn after(self: Arc<Self>, position: u64) -> impl Stream<Item = Arc<Step>> {
+        stream::unfold((self, position), |(trail, position)| async move {
+            trail.reach(position + 1).await.ok()?;
+            let step = trail.lock().between(position, u64::MAX).next()?.clone();
+            let position = step.position;
+            Some((step, (trail, position)))
+        })
+    }
+}
+
+impl Inner {
+    fn push(&mut self, Fetched { position, entry, documents, .. }: Fetched) -> u64 {
+        let counts = self.latest.apply(position, &entry.deed, &documents);
+        let has_marks = matches!(&entry.deed, Deed::Commit(commit) if commit.marks.is_some());
+        self.steps.push_back(Arc::new(Step { position, entry, documents, counts }));
+        if counts && has_marks {
+            self.forget();
+        }
+        position
+    }
+
+    fn forget(&mut self) {
+        let (from, through) = (self.place(self.oldest.fences.position), self.latest.fences.through());
+        for step in self.steps.range_mut(from..).take_while(|step| step.position <= through) {
+            self.oldest.apply(step.position, &step.entry.deed, &step.documents);
+            if !step.documents.is_empty() {
+                *step = Arc::new(Step { entry: step.entry.clone(), documents: Vec::new(), ..**step });
+            }
+        }
+        let spent = self.oldest.fences.spent().min(self.latest.fences.spent());
+        self.steps.drain(..self.place(spent));
+    }
+
+    /// Of the first step after a position.
+    fn place(&self, position: u64) -> usize {
+        self.steps.partition_point(|step| step.position <= position)
+    }
+
+    /// After one position, up to and including another.
+    pub fn between(&self, after: u64, last: u64) -> impl Iterator<Item = &Arc<Step>> {
+        self.steps.range(self.place(after)..).take_while(move |step| step.position <= last)
+    }
+
+    pub fn as_of(&self, position: u64) -> Standing {
+        let mut standing = self.oldest.clone();
+        for step in self.between(standing.fences.position, position) {
+            standing.apply(step.position, &step.entry.deed, &step.documents);
+        }
+        standing
+    }
+}

@@ -1,0 +1,174 @@
+//! Building a worker's node as its partitions' last holder had it, from checkpoints and the log.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp};
+use eventloom_node::Share;
+use eventloom_planner::Catalog;
+use eventloom_storage::{Fact, Storage, read_facts};
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::mpsc;
+
+use super::Order;
+use super::entry::{Deed, Mark, Topic};
+use super::journal::{Journal, fetch_ahead};
+use super::marks::Marks;
+use super::trail::{Step, Trail};
+use crate::clock::Clock;
+use crate::durability::{Recovery, Shapes};
+use crate::{Config, Driver, Stream as Named, wall_clock};
+
+/// A match's number only has to rise from holder to holder, so each position has room for this many bits of them.
+const NUMBERING: u32 = 24;
+
+/// Partitions that have all been brought to one position.
+pub(super) struct Group {
+    pub claim: u64,
+    pub partitions: BTreeSet<u16>,
+    pub through: u64,
+}
+
+pub(super) struct Warm {
+    pub driver: Arc<Driver>,
+    pub read: BTreeSet<u16>,
+    pub marks: Marks,
+}
+
+/// A step, with some of its sections.
+pub(super) type Delivery = (Arc<Step>, Vec<(Topic, Bytes)>);
+
+pub(super) fn deliver(
+    journal: &Journal,
+    steps: impl Stream<Item = Arc<Step>> + Send + 'static,
+    wanted: impl Fn(&Step, Topic) -> bool + Send + Sync + 'static,
+) -> mpsc::Receiver<io::Result<Delivery>> {
+    let (journal, wanted) = (journal.clone(), Arc::new(wanted));
+    fetch_ahead(steps.map(move |step| {
+        let (journal, wanted) = (journal.clone(), wanted.clone());
+        async move {
+            let sections = journal.load_all(&step.entry, |topic| step.counts && wanted(&step, topic)).await?;
+            Ok((step, sections))
+        }
+    }))
+}
+
+/// A batch's readings in the order of their times. With them, how many are for a service that is gone or has changed.
+pub(super) fn readings(
+    sections: &[(Topic, Bytes)],
+    catalog: &Catalog,
+    shapes: &mut Shapes,
+) -> io::Result<(Vec<(ServiceId, Reading)>, u64)> {
+    let (mut rows, mut strays) = (Vec::new(), 0);
+    for (_, bytes) in sections.iter().filter(|(topic, _)| matches!(topic, Topic::Readings(_))) {
+        read_facts(bytes, |fact| {
+            if let Fact::Reading(logged) = fact {
+                match catalog.find(logged.service).filter(|id| shapes.of(catalog, *id) == logged.shape) {
+                    Some(id) => rows.push((id, logged.reading.clone())),
+                    None => strays += 1,
+                }
+            }
+        })?;
+    }
+    rows.sort_by_key(|(_, reading)| reading.time);
+    Ok((rows, strays))
+}
+
+pub(super) fn orders(sections: &[(Topic, Bytes)]) -> io::Result<Vec<Order>> {
+    let section = sections.iter().find(|(topic, _)| *topic == Topic::Orders);
+    Ok(section.map(|(_, bytes)| serde_json::from_slice(bytes)).transpose()?.unwrap_or_default())
+}
+
+/// It reads the partitions that it needs, and `also` these.
+pub(super) async fn warm_up(
+    journal: &Journal,
+    trail: &Trail,
+    config: &Config,
+    group: &Group,
+    also: &BTreeSet<u16>,
+) -> io::Result<Warm> {
+    // What others held is taken as it was then. Ours has not changed since, but was stored only after.
+    let (then, latest) = {
+        let trail = trail.lock();
+        (trail.as_of(group.through), trail.latest.clone())
+    };
+    let posts = || group.partitions.iter().map(|one| &latest.fences.posts[usize::from(*one)]);
+    let now = Timestamp(posts().map(|post| post.clock).max().unwrap_or(0));
+    let share = Share::new(journal.partitions, group.partitions.clone());
+    let mut recovery = Recovery::begin(config, Some(share), now, &then.documents, &latest.documents)?;
+    recovery.restart.read_also(also);
+    let read = recovery.restart.node().share().map(|share| share.read().clone()).unwrap_or_default();
+
+    let is_held = |partition: &u16| group.partitions.contains(partition);
+    let mark = |one: &u16| match is_held(one) {
+        true => latest.fences.mark(*one),
+        false => latest.fences.mark(*one).min(then.fences.mark(*one)),
+    };
+    let starts: BTreeMap<u16, Mark> = read.iter().map(|one| (*one, mark(one))).collect();
+    // Another partition's checkpoints may lack the orders that came just before this position.
+    let obeyed = read
+        .iter()
+        .filter(|one| !is_held(one))
+        .map(|one| (*one, then.fences.posts[usize::from(*one)].through));
+    let obeyed: BTreeMap<u16, u64> = obeyed.collect();
+    let orders_after = obeyed.values().copied().min().unwrap_or(u64::MAX);
+    let first = starts.values().map(|mark| mark.after).fold(group.through.min(orders_after), u64::min);
+    let steps: Vec<_> =
+        trail.lock().between(first, group.claim.max(latest.fences.position)).cloned().collect();
+
+    let (through, held, from) = (group.through, group.partitions.clone(), starts.clone());
+    let mut deliveries =
+        deliver(journal, stream::iter(steps), move |step, topic| match (topic, &step.entry.deed) {
+            (Topic::Given, Deed::Commit(commit)) => commit.partitions.iter().any(|one| held.contains(one)),
+            _ if step.position > through => false,
+            (Topic::Readings(one), _) => from.get(&one).is_some_and(|mark| step.position > mark.after),
+            (Topic::Orders, _) => step.position > orders_after,
+            _ => false,
+        });
+    let (mut marks, mut owed) = (Marks::new(&starts, journal.partitions), Vec::new());
+    recovery.restart.begin_log();
+    while let Some((step, sections)) = deliveries.recv().await.transpose()? {
+        recovery.note_extents(step.position - 1);
+        let (restart, arrival) = (&mut recovery.restart, Timestamp(step.entry.time).min(now));
+        if let Deed::Commit(commit) = &step.entry.deed {
+            for (_, bytes) in &sections {
+                read_facts(bytes, |fact| {
+                    if let Fact::Given { request, key, end, number, row } = fact
+                        && !then
+                            .fences
+                            .is_outdated(&Named::Matches(request.into()).to_string(), commit.through)
+                    {
+                        restart.given(request, &key.map(Name::from), end, number, row);
+                    }
+                })?;
+            }
+        } else if step.position <= through {
+            marks.note(step.position, &step.entry);
+            let (rows, _) = readings(&sections, restart.catalog(), &mut recovery.shapes)?;
+            rows.into_iter().for_each(|(id, reading)| restart.sent_reading(arrival, id, reading));
+            owed.extend(orders(&sections)?.into_iter().map(|order| (step.position, order)));
+        }
+    }
+    recovery.note_extents(u64::MAX);
+    let floor = |partition| Timestamp(starts.get(&partition).map_or(i64::MIN, |mark| mark.floor));
+    recovery.restart.end_log(posts().any(|post| post.backlog), floor);
+    recovery.number_matches_from(through << NUMBERING);
+
+    let outage = (through > 0).then_some(Duration::ZERO);
+    let mut recovered = recovery.finish(now, outage, &then.documents)?;
+    recovered.position = through;
+    let scratch = Storage::scratch(config.storage.limits())?.into();
+    let driver = Driver::assemble(scratch, recovered, None, Clock::new(Some(now.min(wall_clock()))), None);
+    driver.drive(|core, now| {
+        for (position, order) in
+            owed.into_iter().filter(|(_, order)| !matches!(order, Order::Acknowledge { .. }))
+        {
+            core.obey(now, order, |partition| {
+                obeyed.get(&partition).is_some_and(|obeyed| position > *obeyed)
+            });
+        }
+    });
+    Ok(Warm { driver, read, marks })
+}
