@@ -4,6 +4,7 @@ mod alarms;
 mod brokers;
 mod citybench;
 mod client;
+mod cluster_flags;
 mod data_folder;
 mod delivery;
 mod demo;

@@ -20,6 +20,9 @@ mod load;
 mod load_measures;
 pub mod logs;
 mod measures;
+#[cfg(test)]
+#[path = "../../../tests/e2e/nats_cluster.rs"]
+mod nats_cluster;
 mod outputs;
 mod peers;
 mod pulse;

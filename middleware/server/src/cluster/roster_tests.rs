@@ -1,17 +1,14 @@
 //! Rosters that talk through a real nats-server.
 
-#[path = "../../../../tests/e2e/nats_cluster.rs"]
-mod nats_cluster;
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eventloom_storage::jetstream::Broker;
-use nats_cluster::NatsCluster;
 
 use super::leases::Table;
 use super::{Leases, NodeState, PartitionLoad, Report, Roster};
 use crate::config::Role;
+use crate::nats_cluster::NatsCluster;
 
 const PARTITIONS: u16 = 12;
 const SHORT: Duration = Duration::from_millis(1500);

@@ -175,3 +175,7 @@ fn check_pem(file: &Path) -> Result<(), BadInput> {
     };
     Err(error.in_file(file.display()))
 }
+
+#[cfg(test)]
+#[path = "joining_tests.rs"]
+mod tests;
