@@ -5,6 +5,7 @@ mod brokers;
 mod citybench;
 mod client;
 mod cluster_flags;
+mod cluster_nodes;
 mod data_folder;
 mod delivery;
 mod demo;

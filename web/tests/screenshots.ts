@@ -1,6 +1,7 @@
 // Not a test: it writes a picture of every view and state to test-results/screenshots, to be looked at.
 
 import type { Page } from "@playwright/test";
+import { test as clusterTest, populate } from "./cluster";
 import { button, card, expect, open, test } from "./rig";
 import { DEMO_VIEWS, EMPTY_VIEWS, LOOKS, wear } from "./tour";
 
@@ -95,4 +96,26 @@ test.describe("with a token", () => {
     await open(page, "");
     await shoot(page, "signed-out");
   });
+});
+
+clusterTest("a cluster", async ({ page, server, join }) => {
+  const [north, south] = [await join("north"), await join("south")];
+  await populate(server);
+  const shootAll = async (name: string) => {
+    for (const [shade, look] of Object.entries(LOOKS)) {
+      await wear(page, look);
+      await shoot(page, `${name}-${shade}`);
+    }
+  };
+  await open(page, "cluster");
+  await expect(card(page, "Requests")).toContainText(/north.*south/);
+  await shootAll("cluster");
+  await open(page, "requests/crawl");
+  await shootAll("cluster-request");
+  await Promise.all([north.kill(), south.kill()]);
+  await open(page, "cluster");
+  await expect(page.getByText("32 partitions have no worker")).toBeVisible();
+  await shootAll("cluster-dead");
+  await open(page, "");
+  await shootAll("cluster-overview");
 });

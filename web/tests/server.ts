@@ -6,7 +6,7 @@ import { join, resolve } from "node:path";
 
 const BINARY = resolve(process.env.EVENTLOOM ?? join(import.meta.dirname, "../../target/debug/eventloom"));
 
-export type Launch = { command?: "serve" | "demo"; env?: Record<string, string> };
+export type Launch = { command?: "serve" | "demo"; env?: Record<string, string>; flags?: string[] };
 
 /** The real binary, with the dashboard that is embedded in it, on a free port of loopback. */
 export class Server {
@@ -18,9 +18,9 @@ export class Server {
 
   /** A second start takes the same port and data. */
   async start(): Promise<void> {
-    const { command = "serve", env } = this.launch;
+    const { command = "serve", env, flags = [] } = this.launch;
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
-    const child = spawn(BINARY, [command, "--listen", listen], {
+    const child = spawn(BINARY, [command, "--listen", listen, ...flags], {
       cwd: this.folder,
       env: { PATH: process.env.PATH, TMPDIR: this.folder, ...env },
     });

@@ -62,7 +62,7 @@ function Trouble({ cluster: { broker, node, unassigned, nodes } }: { cluster: Cl
   return (
     <Callout
       tone={isComing ? "warn" : "bad"}
-      title={`No worker runs ${counted(unassigned.length, "partition")}.`}
+      title={`${counted(unassigned.length, "partition has", "partitions have")} no worker.`}
     >
       Readings are kept, and matches follow once {isComing ? "a worker has warmed up" : "you start a worker"}.
     </Callout>

@@ -11,7 +11,10 @@ export function verdict(overview: Overview) {
   const [state, headline] = worst(overview, requests);
   const { ok } = overview.requests;
   const lead = [
-    requests > 0 && state !== "ok" && `${amount(ok)} of ${are(requests, "request")} within bounds.`,
+    // Without workers or the broker, the requests' states are only the last that were known.
+    requests > 0 &&
+      !["ok", "broker", "unassigned"].includes(state ?? "") &&
+      `${amount(ok)} of ${are(requests, "request")} within bounds.`,
     services > 0 && `${amount(overview.services.up)} of ${are(services, "service")} up.`,
     state === "ok" &&
       overview.services.down + overview.services.faulty > 0 &&
