@@ -4,6 +4,7 @@ mod alarms;
 mod brokers;
 mod citybench;
 mod client;
+mod cluster;
 mod cluster_flags;
 mod cluster_nodes;
 mod data_folder;

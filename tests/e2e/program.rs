@@ -114,7 +114,11 @@ impl Server {
 
     /// Asks it to stop, as a service manager does.
     pub fn terminate(&self) {
-        let signal = format!("kill -TERM {}", self.process.as_ref().unwrap().0.id());
+        self.signal("TERM");
+    }
+
+    pub fn signal(&self, name: &str) {
+        let signal = format!("kill -{name} {}", self.id());
         assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
     }
 

@@ -24,6 +24,8 @@ pub struct SourceCheckpoint {
     pub down: bool,
     pub status_time: Timestamp,
     pub silent: bool,
+    /// Since when its link has been lost. Only from a node that has a share.
+    pub cut_off: Option<Timestamp>,
     pub probation: u8,
     pub steady_at: Option<Timestamp>,
     pub faulty: Vec<bool>,
@@ -97,8 +99,9 @@ impl Node {
             postdated: postdated.map(|(_, update)| update.clone()).collect(),
             down: source.health.down,
             status_time: source.status_time,
-            // A lost link is not its fault, and is tried anew after a restart.
-            silent: source.health.silent && !source.health.is_cut_off(),
+            // A lost link is not its fault, and is tried anew after a restart. In a cluster, another process does that.
+            silent: source.health.silent && (self.share.is_some() || !source.health.is_cut_off()),
+            cut_off: source.health.cut_off.filter(|_| self.share.is_some() && source.health.is_cut_off()),
             probation: source.health.probation,
             steady_at: source.health.steady_at,
             faulty: self.catalog.entry(id).faulty.clone(),

@@ -34,6 +34,9 @@ impl Node {
             if source.latest != Timestamp::MIN && !source.health.silent {
                 source.excused = source.last_word() + (now - source.health.heard);
             }
+            // A link that was lost before is still lost.
+            source.health.cut_off =
+                Some(now).filter(|_| source.health.is_cut_off()).or(source.health.cut_off);
             source.health.heard = now;
             self.set_alarm(id);
         }

@@ -41,6 +41,8 @@ impl Driver {
                 REGISTRY => self.follow_registry(puts)?,
                 REQUESTS => puts.try_for_each(|put| self.follow_request(put))?,
                 ESCALATIONS => self.drive(|core, _| puts.try_for_each(|put| core.follow_escalation(put)))?,
+                // A worker watches every source that its instances could use by itself.
+                SOURCES if self.gateway().is_none() => {}
                 SOURCES => self.drive(|core, _| puts.try_for_each(|put| core.follow_source(put)))?,
                 INSTANCES => self.drive(|core, _| puts.try_for_each(|put| core.follow_instance(put)))?,
                 // What is left is only ever shown or delivered.

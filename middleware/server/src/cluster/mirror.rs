@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eventloom_storage::{Batch, Change, Storage};
 use tokio::sync::{mpsc, watch};
@@ -53,11 +53,10 @@ impl Mirror {
         });
         let own = Arc::downgrade(&mirror);
         tokio::task::spawn_blocking(super::vital(move || {
-            let mut trimmed = Instant::now();
             while let Some(first) = entries.blocking_recv()
                 && let Some(mirror) = own.upgrade()
             {
-                if let Err(error) = mirror.apply(first, &mut entries, &mut trimmed) {
+                if let Err(error) = mirror.apply(first, &mut entries) {
                     tracing::error!("this gateway cannot follow the journal, and reads it anew: {error}");
                     return mirror.progress.send_modify(|progress| progress.is_lost = true);
                 }
@@ -68,6 +67,17 @@ impl Mirror {
 
     pub fn lock(&self) -> MutexGuard<'_, Inner> {
         self.inner.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+    }
+
+    /// Applies the retention of streams, for ever.
+    pub async fn keep_trimming(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(TRIM_EVERY).await;
+            if let Err(error) = tokio::task::block_in_place(|| self.storage.checkpoint(wall_clock(), &[])) {
+                tracing::error!("this gateway's scratch file cannot be written: {error}");
+                return self.progress.send_modify(|progress| progress.is_lost = true);
+            }
+        }
     }
 
     /// Waits until this holds. An error if it never will.
@@ -85,7 +95,6 @@ impl Mirror {
         &self,
         first: io::Result<Fetched>,
         more: &mut mpsc::Receiver<io::Result<Fetched>>,
-        trimmed: &mut Instant,
     ) -> io::Result<()> {
         let (mut inner, mut batch, mut changes) = (self.lock(), Batch::default(), 0);
         let mut wakes = false;
@@ -102,16 +111,13 @@ impl Mirror {
         }
         self.storage.commit(&batch)?;
         self.storage.health()?;
-        if trimmed.elapsed() >= TRIM_EVERY {
-            self.storage.checkpoint(wall_clock(), &[])?;
-            *trimmed = Instant::now();
-        }
         inner
             .driver
             .iter()
             .filter(|_| wakes)
             .for_each(|(driver, _)| driver.news.send_modify(|count| *count += 1));
-        self.progress.send_replace(Progress::of(&inner.fences));
+        self.progress
+            .send_modify(|old| *old = Progress { is_lost: old.is_lost, ..Progress::of(&inner.fences) });
         Ok(())
     }
 }

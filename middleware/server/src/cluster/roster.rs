@@ -138,6 +138,11 @@ impl Roster {
         self.shared.state().attendance.live().any(|member| member.beat.report.pressed)
     }
 
+    /// False once it has been cut off from the broker for so long that its leases may have gone to others.
+    pub fn is_heard(&self) -> bool {
+        self.shared.state().attendance.is_hearing(Instant::now())
+    }
+
     /// Whether a ready one is being heard.
     pub fn has_gateway(&self) -> bool {
         (self.shared.state().attendance.live()).any(|member| {

@@ -45,9 +45,19 @@ impl Serving {
         }
     }
 
+    /// Of the steward's lease, if this gateway has it. One that is cut off lets go of the sources by itself.
     fn token(&self) -> Option<u64> {
         let lease = self.roster.leases().borrow().steward.clone();
-        lease.filter(|lease| lease.holder == self.roster.session()).map(|lease| lease.token)
+        lease
+            .filter(|lease| lease.holder == self.roster.session() && self.roster.is_heard())
+            .map(|lease| lease.token)
+    }
+
+    async fn until_token_is_not(&self, token: Option<u64>) {
+        let mut leases = self.roster.leases();
+        while self.token() == token {
+            _ = timeout(PAUSE / 10, leases.changed()).await;
+        }
     }
 
     async fn serve_from_a_mirror(&self) -> io::Result<()> {
@@ -78,7 +88,7 @@ impl Serving {
 
     /// For as long as it has the steward's lease, or has not.
     async fn serve_a_term(&self, mirror: &Arc<Mirror>) -> io::Result<()> {
-        let (mut leases, mut stopped, token) = (self.roster.leases(), self.stopped.clone(), self.token());
+        let (mut stopped, token) = (self.stopped.clone(), self.token());
         let claim = if let Some(token) = token { self.claim(mirror, token).await? } else { None };
         let (journal, roster) = (self.journal.clone(), self.roster.clone());
         let (intake, failed) = (Intake::start(journal.clone()), Notify::new());
@@ -99,6 +109,7 @@ impl Serving {
             self.dashboard.clone(),
             None,
         );
+        duties.spawn(mirror.clone().keep_trimming());
         duties.spawn(driver.clone().keep_time());
         duties.spawn(crate::load::keep_history(driver.clone()));
         duties.spawn(name_the_workers(driver.clone(), self.roster.clone()));
@@ -111,12 +122,8 @@ impl Serving {
         self.routes.send_replace(Some(api.routes()));
         self.roster.set_ready(Role::Gateway);
 
-        let session = self.roster.session();
-        let held = |leases: &super::Leases| {
-            leases.steward.as_ref().filter(|lease| lease.holder == session).map(|lease| lease.token)
-        };
         let outcome = tokio::select! {
-            _ = leases.wait_for(|leases| held(leases) != token) => Ok(()),
+            () = self.until_token_is_not(token) => Ok(()),
             _ = stopped.wait_for(|stopped| *stopped) => Ok(()),
             () = gateway.failed.notified() => Ok(()),
             seen = mirror.until(|progress| claim.is_some_and(|claim| claim != progress.steward)) => seen.map(drop),

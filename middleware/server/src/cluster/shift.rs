@@ -54,6 +54,7 @@ pub(super) struct Shift<'a> {
     /// Whether any gateway has appended since the last sweep, and whether that must not wait.
     is_unswept: bool,
     is_sweep_urgent: bool,
+    began: Instant,
     swept: Instant,
     committed: Instant,
 }
@@ -83,6 +84,7 @@ impl<'a> Shift<'a> {
             is_awaited,
             is_unswept,
             is_sweep_urgent,
+            began: now,
             swept,
             committed,
         }
@@ -149,10 +151,10 @@ impl<'a> Shift<'a> {
         Ok(if counts { Ending::Finished } else { Ending::Fenced })
     }
 
-    /// How much older the entry in hand is than the journal's last.
+    /// For how long the next entry has been waiting for this shift.
     fn lag(&self) -> Duration {
-        let next = self.trail.lock().between(self.position, u64::MAX).next().map(|step| step.entry.time);
-        next.map_or(Duration::ZERO, |time| Duration::from_millis((wall_clock().0 - time).max(0) as u64))
+        let next = self.trail.lock().between(self.position, u64::MAX).next().map(|step| step.seen);
+        next.map_or(Duration::ZERO, |seen| seen.max(self.began).elapsed())
     }
 
     fn ask(&mut self) -> JoinHandle<io::Result<(Span, Timestamp)>> {

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use eventloom_storage::Change;
 use futures_util::{Stream, stream};
@@ -42,6 +43,8 @@ pub(super) struct Step {
     pub entry: Entry,
     pub documents: Vec<Change>,
     pub counts: bool,
+    /// When this process learnt of it.
+    pub seen: Instant,
 }
 
 pub(super) fn lost() -> io::Error {
@@ -101,7 +104,7 @@ impl Inner {
     fn push(&mut self, Fetched { position, entry, documents, .. }: Fetched) -> u64 {
         let counts = self.latest.apply(position, &entry.deed, &documents);
         let has_marks = matches!(&entry.deed, Deed::Commit(commit) if commit.marks.is_some());
-        self.steps.push_back(Arc::new(Step { position, entry, documents, counts }));
+        self.steps.push_back(Arc::new(Step { position, entry, documents, counts, seen: Instant::now() }));
         if counts && has_marks {
             self.forget();
         }
