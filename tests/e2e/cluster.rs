@@ -13,7 +13,10 @@ use crate::town::{JSON, TEXT};
 
 fn node(nats: &NatsCluster, name: &str, role: &str, config: &str) -> Server {
     let arguments = ["--cluster", &nats.urls(), "--role", role, "--node", name, "--config", "node.toml"];
-    Server::start_in(folder(&[("node.toml", config)]), &arguments)
+    Server::start_in(
+        folder(&[("node.toml", config), ("root", &"root".repeat(8)), ("north", &"north".repeat(8))]),
+        &arguments,
+    )
 }
 
 /// The steward, another gateway, and two workers.
@@ -155,7 +158,7 @@ fn a_change_that_is_larger_than_a_message_reaches_the_steward_and_comes_back() {
 
 #[test]
 fn a_relayed_call_keeps_its_callers_limits() {
-    let token = |name: &str, rest| format!("[tokens.{name}]\nsecret = \"{}\"\n{rest}\n", name.repeat(8));
+    let token = |name: &str, rest| format!("[tokens.{name}]\nsecret = {{ file = \"{name}\" }}\n{rest}\n");
     let config = token("root", "role = \"admin\"")
         + &token("north", "role = \"operator\"\nstreams = [\"services/*\", \"requests/north-*\"]");
     let nats = NatsCluster::single();
@@ -290,7 +293,30 @@ fn all_is_there_after_every_process_has_been_replaced() {
     );
     assert_eq!(
         std::fs::read_dir(server.folder.path()).unwrap().count(),
-        1,
+        3,
         "it keeps nothing beside its settings"
     );
+}
+
+#[test]
+fn a_process_stops_and_says_why_when_the_broker_has_lost_what_it_acknowledged() {
+    let mut nats = NatsCluster::single();
+    let mut server = node(&nats, "a", "both", "");
+    describe(&server);
+    server.post("/api/v1/requests", TEXT, "detect hot: heat@hall > 30");
+    let (store, earlier) = (nats.store(0), nats.store(0).with_extension("earlier"));
+    nats.kill(0);
+    assert!(std::process::Command::new("cp").arg("-R").args([&store, &earlier]).status().unwrap().success());
+    nats.restart(0);
+    heat(&server, "hall", 0, 31);
+    server.matches("hot", 1);
+
+    nats.kill(0);
+    std::fs::remove_dir_all(&store).and_then(|()| std::fs::rename(earlier, store)).unwrap();
+    nats.restart(0);
+    assert_eq!(server.exit_status().code(), Some(1));
+    eventually("the reason", || server.log().contains("the broker has lost entry").then_some(()));
+    server.restart();
+    heat(&server, "hall", 1, 32);
+    assert_eq!(server.matches("hot", 1)[0]["evidence"][0]["value"], 32);
 }

@@ -117,6 +117,11 @@ impl NatsCluster {
         }
     }
 
+    /// Where a node keeps its streams.
+    pub fn store(&self, node: usize) -> PathBuf {
+        self.folder.join(format!("n{node}"))
+    }
+
     /// With its ports and its files. Returns once it takes clients, which is before it has caught up.
     pub fn restart(&mut self, node: usize) {
         self.kill(node);

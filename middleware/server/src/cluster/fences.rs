@@ -71,7 +71,8 @@ impl Fences {
                 }
                 granted
             }
-            Deed::Commit(commit) => self.commit(commit),
+            // One from beyond the journal's end rests on entries that the broker has lost.
+            Deed::Commit(commit) => commit.through < position && self.commit(commit),
         };
         for change in documents.iter().filter(|_| counts) {
             if let Change::Clear { stream } = change {

@@ -152,6 +152,14 @@ impl Journal {
     }
 
     async fn fetch(self, next: io::Result<(u64, Bytes)>, with_streams: bool) -> io::Result<Fetched> {
+        if let Some(error) = next.as_ref().err().filter(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+        {
+            // Its leases and all that it holds in memory may be of a past that no longer is.
+            eprintln!(
+                "error: {error}, which it had acknowledged\n  help: start this process again, to go on from what is left"
+            );
+            std::process::exit(1);
+        }
         let (position, bytes) = next?;
         let at = |error: io::Error| io::Error::new(error.kind(), format!("entry {position}: {error}"));
         let entry = Entry::decode(&bytes).map_err(at)?;

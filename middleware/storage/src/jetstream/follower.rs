@@ -3,7 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use async_nats::Message;
 use async_nats::header::NATS_SEQUENCE;
@@ -28,26 +31,35 @@ const TICK: Duration = Duration::from_millis(100);
 /// A replica is asked at every quiet tick. The leader's answer costs more, so it is asked at one in so many.
 const LEADERS_TURN: u64 = 5;
 const PROBING: Duration = Duration::from_secs(5);
+/// No broker is started again within so short a silence.
+const BRIEF: Duration = Duration::from_secs(1);
 
 /// Its task ends when it is dropped.
 pub struct Follower {
     entries: mpsc::Receiver<(u64, Bytes)>,
     task: JoinHandle<()>,
+    has_diverged: Arc<AtomicBool>,
     position: u64,
 }
 
 impl Broker {
     pub fn follow(&self, after: u64) -> Follower {
         let (sender, entries) = mpsc::channel(HANDED_OVER);
-        Follower { entries, task: tokio::spawn(follow(self.clone(), after, sender)), position: after }
+        let has_diverged = Arc::<AtomicBool>::default();
+        let task = tokio::spawn(follow(self.clone(), after, sender, has_diverged.clone()));
+        Follower { entries, task, has_diverged, position: after }
     }
 }
 
 impl Follower {
-    /// In order and with no gap, through any outage. It is cancel-safe. The only error is `NotFound`: the
-    /// next entry has been purged.
+    /// In order and with no gap, through any outage. It is cancel-safe. `NotFound` means that the next entry has
+    /// been purged, and `UnexpectedEof` that the broker has lost entries which it had given out.
     pub async fn next(&mut self) -> io::Result<(u64, Bytes)> {
         let entry = self.entries.recv().await.ok_or_else(|| {
+            if self.has_diverged.load(SeqCst) {
+                let why = format!("the broker has lost entry {} of the journal", self.position);
+                return io::Error::new(ErrorKind::UnexpectedEof, why);
+            }
             io::Error::new(
                 ErrorKind::NotFound,
                 format!("the journal no longer holds entry {}", self.position + 1),
@@ -64,7 +76,12 @@ impl Drop for Follower {
     }
 }
 
-async fn follow(broker: Broker, after: u64, sender: mpsc::Sender<(u64, Bytes)>) {
+async fn follow(
+    broker: Broker,
+    after: u64,
+    sender: mpsc::Sender<(u64, Bytes)>,
+    has_diverged: Arc<AtomicBool>,
+) {
     let journal = &broker.0.journal;
     // It fails only if the client has been closed, and then nothing more can be heard at all.
     let Ok(mut pushes) = broker.client().subscribe(subject(&broker.0.name, "pushed")).await else {
@@ -75,7 +92,17 @@ async fn follow(broker: Broker, after: u64, sender: mpsc::Sender<(u64, Bytes)>) 
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut was_pushed, mut quiet_ticks) = (false, 0);
+    // The last entry that was handed over, and when the broker was last known to have it.
+    let (mut witness, mut is_short) = (None::<((u64, Bytes), Instant)>, false);
     while !window.is_cut_off() {
+        if let Some((entry, seen)) = &mut witness
+            && (std::mem::take(&mut is_short) || (window.is_ready() && seen.elapsed() > BRIEF))
+        {
+            if !still_has(journal, entry).await {
+                return has_diverged.store(true, SeqCst);
+            }
+            *seen = Instant::now();
+        }
         while fetches.len() < FETCHES_AT_ONCE
             && let Some(position) = window.wanted()
         {
@@ -83,7 +110,7 @@ async fn follow(broker: Broker, after: u64, sender: mpsc::Sender<(u64, Bytes)>) 
         }
         tokio::select! {
             room = sender.reserve(), if window.is_ready() => match room {
-                Ok(room) => room.send(window.take()),
+                Ok(room) => room.send(witness.insert((window.take(), Instant::now())).0.clone()),
                 Err(_) => return,
             },
             Some(push) = pushes.next() => if let Some(position) = position_of(&push) {
@@ -94,9 +121,12 @@ async fn follow(broker: Broker, after: u64, sender: mpsc::Sender<(u64, Bytes)>) 
                 Ok(entry) => window.put(position, entry),
                 Err(_) => window.purged = window.purged.max(position),
             },
-            Some(probed) = probes.next() => if let Some(last) = probed && last > window.last {
-                (window.last, quiet_ticks) = (last, 0);
-                probes.push(probe(journal, Some(last + 1)));
+            Some(probed) = probes.next() => if let Some(last) = probed {
+                is_short = last + 1 < window.next;
+                if last > window.last {
+                    (window.last, quiet_ticks) = (last, 0);
+                    probes.push(probe(journal, Some(last + 1)));
+                }
             },
             _ = ticks.tick() => if !std::mem::take(&mut was_pushed) {
                 probes.push(probe(journal, Some(window.last + 1)));
@@ -105,6 +135,19 @@ async fn follow(broker: Broker, after: u64, sender: mpsc::Sender<(u64, Bytes)>) 
                 }
                 quiet_ticks += 1;
             },
+        }
+    }
+}
+
+/// A broker that loses its latest writes, as in a power cut, gives their positions to other entries.
+async fn still_has(journal: &Stream, (position, entry): &(u64, Bytes)) -> bool {
+    loop {
+        if let Ok(Some(found)) = once(PROBING, journal.replicas_message(*position)).await {
+            return found == entry;
+        }
+        match once(PROBING, journal.leaders_span()).await {
+            Ok(span) if !(span.first..=span.last).contains(position) => return *position <= span.last,
+            _ => tokio::time::sleep(TICK).await,
         }
     }
 }
