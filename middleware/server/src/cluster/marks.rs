@@ -53,10 +53,11 @@ impl Marks {
     ) -> BTreeMap<u16, Mark> {
         for (partition, log) in &mut self.logs {
             let need = needs.get(partition).map_or(i64::MAX, |need| need.0);
+            // A late reading needs its whole window too.
+            let oldest = Timestamp(need.min(log.newest)) - lateness;
             while let Some(&(_, count, newest)) = log.parts.front()
                 && newest < need
-                && (log.readings - count >= self.allowance
-                    || Timestamp(newest) < Timestamp(log.newest) - lateness)
+                && (log.readings - count >= self.allowance || Timestamp(newest) < oldest)
             {
                 (log.readings, log.mark.floor) = (log.readings - count, log.mark.floor.max(newest));
                 log.parts.pop_front();
@@ -94,6 +95,7 @@ mod tests {
     #[test]
     fn the_lateness_limit_is_kept_as_far_as_the_allowance_goes() {
         assert_eq!(advanced(1, 1_000, 500), Mark { after: 4, floor: 400 });
+        assert_eq!(advanced(1, 700, 300), Mark { after: 3, floor: 300 });
         assert_eq!(advanced(FOR_LATENESS / 2, 1_000, 500), Mark { after: 8, floor: 800 });
     }
 }
