@@ -39,7 +39,7 @@ enum Command {
     Serve(serve::Arguments),
     /// Save a copy of a running server's data
     Backup(client::backup::Arguments),
-    /// Make a new data folder from a backup
+    /// Make a new data folder from a backup, or fill an empty cluster
     Restore(restore::Arguments),
     /// Find the best plan for a request, and explain it
     Compose(compose::Arguments),

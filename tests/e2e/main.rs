@@ -8,6 +8,8 @@ mod cluster;
 mod cluster_faults;
 mod cluster_flags;
 mod cluster_nodes;
+mod cluster_restore;
+mod cluster_storage;
 mod data_folder;
 mod delivery;
 mod demo;

@@ -58,6 +58,6 @@ pub use progress::{Pacing, Progress};
 pub use relief::{Admission, Declined, Door, Due, Escalation, Ledger, Measure, Parcel, Shedding, Target};
 pub use restart::{Restart, Taken};
 pub use review::{Search, Searched};
-pub use share::{Extent, Holding, Share};
+pub use share::{Extent, Holding, Loss, Share};
 pub use status::{InstanceStatus, ServiceStatus};
 pub use submission::{Draft, Rejected};

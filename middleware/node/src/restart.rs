@@ -30,7 +30,7 @@ pub struct Taken {
 pub struct Restart {
     pub(crate) node: Node,
     /// By instance.
-    checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
+    pub(crate) checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
     pub(crate) warming: Warming,
 }
 

@@ -34,7 +34,7 @@ mod tally;
 mod trial;
 pub mod wire;
 
-pub use cluster::Process;
+pub use cluster::{Process, restore_cluster};
 pub use config::Config;
 pub use driver::{Driver, INLINE_STEPS, Watcher, fine_stopwatch, stopwatch, wall_clock};
 pub use durability::{Unstored, restore};

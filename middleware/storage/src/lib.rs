@@ -8,6 +8,7 @@
 
 mod backup;
 mod batch;
+mod copying;
 mod folder;
 pub mod jetstream;
 mod log;

@@ -137,6 +137,36 @@ impl State {
         })
     }
 
+    pub fn all_documents(&self) -> io::Result<Vec<Change>> {
+        self.read(|all| {
+            let (documents, mut puts) = (all.open_table(DOCUMENTS)?, Vec::new());
+            for row in documents.iter()? {
+                let (address, text) = row?;
+                let (table, key) = address.value();
+                puts.push(Change::Put {
+                    table: table.into(),
+                    key: key.into(),
+                    text: Some(text.value().into()),
+                });
+            }
+            Ok(puts)
+        })
+    }
+
+    pub fn all_entries(
+        &self,
+        mut visit: impl FnMut(&str, u64, Timestamp, &str) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.read(|all| {
+            for row in all.open_table(ENTRIES)?.iter()? {
+                let (key, entry) = row?;
+                let ((stream, cursor), (time, text)) = (key.value(), entry.value());
+                visit(stream, cursor, Timestamp(time), text).map_err(redb::Error::Io)?;
+            }
+            Ok(())
+        })
+    }
+
     /// Those after one cursor, up to and including another.
     pub fn entries(&self, stream: &str, after: u64, last: u64, limit: usize) -> io::Result<Entries> {
         self.read(|all| {

@@ -44,7 +44,7 @@ pub struct Storage {
     /// Why the state is behind the log, if it is.
     behind: Mutex<Option<String>>,
     /// Each stream's last cursor. A reader that is up to date need not touch the database.
-    lasts: Mutex<BTreeMap<String, u64>>,
+    pub(crate) lasts: Mutex<BTreeMap<String, u64>>,
     /// Up to this position, the state needs nothing from the log after a crash.
     synced: AtomicU64,
     _lock: Option<File>,
@@ -124,7 +124,7 @@ impl Storage {
         Ok(())
     }
 
-    fn write_state<T>(
+    pub(crate) fn write_state<T>(
         &self,
         durable: bool,
         work: impl FnOnce(&mut Tables) -> Result<T, redb::Error>,

@@ -5,12 +5,14 @@
 //! elsewhere are `following` their holders' checkpoints. A node that takes a share over is `warming` up first.
 
 mod following;
+mod loss;
 mod survey;
 mod warming;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use eventloom_model::{Name, Request, ServiceId, fingerprint, local_name};
+pub use loss::Loss;
 pub use survey::Holding;
 pub use warming::Extent;
 pub(crate) use warming::Warming;

@@ -24,6 +24,8 @@ pub(super) struct Entry {
 pub(super) enum Deed {
     /// A batch, with a section for each partition that it has readings of.
     Readings,
+    /// Readings from a single server's log, with their arrivals and places. Only a warm-up reads them.
+    Restored,
     /// From a gateway. The steward's counts only while the `steward` entry at this position is the latest.
     Write {
         steward: Option<u64>,
@@ -53,6 +55,9 @@ pub(super) struct Commit {
     /// For each partition that it reads. Only with a sweep of all checkpoints.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub marks: Option<BTreeMap<u16, Mark>>,
+    /// With the marks: no window needs a reading up to this position. Those before are for late readings' sake.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needed: Option<u64>,
 }
 
 /// Where a warm-up begins.

@@ -37,6 +37,7 @@ pub(super) struct Post {
     pub clock: i64,
     pub backlog: bool,
     pub marks: Arc<BTreeMap<u16, Mark>>,
+    pub needed: u64,
 }
 
 impl Tenure {
@@ -60,7 +61,7 @@ impl Fences {
     pub fn admit(&mut self, position: u64, deed: &Deed, documents: &[Change]) -> bool {
         self.position = position;
         let counts = match deed {
-            Deed::Readings | Deed::Write { steward: None } => true,
+            Deed::Readings | Deed::Restored | Deed::Write { steward: None } => true,
             Deed::Write { steward: Some(claim) } => *claim == self.steward.claim,
             Deed::Steward { token } => self.steward.claim(*token, position),
             Deed::Claim { leases } => {
@@ -91,6 +92,7 @@ impl Fences {
             let post = &mut self.posts[usize::from(*partition)];
             (post.through, post.clock, post.backlog) = (commit.through, commit.clock, commit.backlog);
             marks.iter().for_each(|marks| post.marks = marks.clone());
+            post.needed = commit.needed.unwrap_or(post.needed);
         }
         true
     }
@@ -115,6 +117,11 @@ impl Fences {
         self.posts.iter().filter_map(|post| post.marks.get(&partition).copied()).fold(own, Mark::min)
     }
 
+    /// Every entry up to this position has been evaluated, and no window needs it.
+    pub fn needed(&self) -> u64 {
+        self.posts.iter().map(|post| post.needed).min().unwrap_or(0)
+    }
+
     /// No worker needs an entry up to this position.
     pub fn spent(&self) -> u64 {
         (0..self.posts.len() as u16)
@@ -135,6 +142,7 @@ mod tests {
             clock: 0,
             backlog: false,
             marks: None,
+            needed: None,
         })
     }
 

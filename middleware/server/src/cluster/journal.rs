@@ -1,9 +1,9 @@
 //! Writing entries with their sections, and reading back just the sections that are wanted.
 
 use std::io::{self, Read, Write};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
@@ -21,6 +21,11 @@ use crate::wall_clock;
 
 /// Longer than the broker takes to elect a leader, and well within the time for which it knows a repeat.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+/// An entry is stored within so long after its first part, or never. So younger parts are not purged.
+pub(super) const PARTS_MARGIN: Duration = Duration::from_secs(45);
+const PAUSE: Duration = Duration::from_secs(1);
+/// Damage does not heal, and each new attempt reads the journal up to it.
+const PAUSE_AFTER_DAMAGE: Duration = Duration::from_secs(30);
 /// A section this small travels in its entry, which saves a round trip. So do a batch's, if all are together.
 const LARGEST_INLINE: usize = 4 << 10;
 const LEAST_DEFLATED: usize = 2 << 10;
@@ -34,6 +39,8 @@ pub(super) struct Journal {
     pub broker: Broker,
     pub partitions: u16,
     is_stalled: Arc<AtomicBool>,
+    /// When something that it holds could last not be understood.
+    damaged: Arc<Mutex<Option<Instant>>>,
 }
 
 /// An entry, with its changes.
@@ -71,7 +78,28 @@ impl Section {
 
 impl Journal {
     pub fn new(broker: Broker, partitions: u16) -> Self {
-        Self { broker, partitions, is_stalled: Arc::default() }
+        Self { broker, partitions, is_stalled: Arc::default(), damaged: Arc::default() }
+    }
+
+    /// Words an error from reading `what`.
+    pub fn explain(&self, what: &str, error: io::Error) -> io::Error {
+        if error.kind() == io::ErrorKind::NotFound {
+            return io::Error::new(error.kind(), format!("{what}: {error}"));
+        }
+        *self.damaged.lock().expect("no holder panics") = Some(Instant::now());
+        let text = format!(
+            "{what} is damaged, or is from a newer version ({error}); run the same version everywhere, \
+             or move to a cluster of another name"
+        );
+        io::Error::new(io::ErrorKind::InvalidData, text)
+    }
+
+    /// How long to wait before starting anew.
+    pub fn pause_after(&self, error: &io::Error) -> Duration {
+        let damaged = *self.damaged.lock().expect("no holder panics");
+        let is_damaged = error.kind() == io::ErrorKind::InvalidData
+            || damaged.is_some_and(|time| time.elapsed() < PATIENCE);
+        if is_damaged { PAUSE_AFTER_DAMAGE } else { PAUSE }
     }
 
     /// Has the next entry say that readings have been kept waiting.
@@ -87,6 +115,9 @@ impl Journal {
             self.note_stall();
         }
         let (sections, time) = (sections?, wall_clock().0);
+        if began.elapsed() > PATIENCE {
+            return Err(io::Error::new(io::ErrorKind::TimedOut, "its parts took too long to store"));
+        }
         let entry = Entry { time, stalled: is_batch && self.is_stalled.swap(false, Relaxed), deed, sections };
         began = Instant::now();
         let position = self.broker.append(entry.encode(), PATIENCE).await;
@@ -161,7 +192,7 @@ impl Journal {
             std::process::exit(1);
         }
         let (position, bytes) = next?;
-        let at = |error: io::Error| io::Error::new(error.kind(), format!("entry {position}: {error}"));
+        let at = |error| self.explain(&format!("entry {position} of the journal"), error);
         let entry = Entry::decode(&bytes).map_err(at)?;
         let (mut documents, mut appends) = (Vec::new(), Vec::new());
         let wanted = move |topic| topic == Topic::Documents || (topic == Topic::Streams && with_streams);

@@ -9,6 +9,9 @@ use super::entry::{Entry, Mark};
 /// Beyond what windows need, a warm-up reads so many readings of the whole cluster, for the sake of late ones.
 const FOR_LATENESS: u64 = 500_000;
 
+/// And it reads no further back than so many entries, lest a quiet partition keep the whole journal in use.
+const ENTRIES_FOR_LATENESS: u64 = 200_000;
+
 /// By the partitions that are read.
 pub(super) struct Marks {
     logs: BTreeMap<u16, Log>,
@@ -44,6 +47,19 @@ impl Marks {
         total
     }
 
+    /// The position before the first part that `needs` ask for.
+    pub fn needed(&self, through: u64, needs: &BTreeMap<u16, Timestamp>) -> u64 {
+        let first = |(partition, need): (&u16, &Timestamp)| {
+            self.logs
+                .get(partition)?
+                .parts
+                .iter()
+                .find(|(.., newest)| *newest >= need.0)
+                .map(|part| part.0 - 1)
+        };
+        needs.iter().filter_map(first).fold(through, u64::min)
+    }
+
     /// Moves them on as far as `needs` allow. All entries up to `through` have been noted.
     pub fn advance(
         &mut self,
@@ -55,9 +71,11 @@ impl Marks {
             let need = needs.get(partition).map_or(i64::MAX, |need| need.0);
             // A late reading needs its whole window too.
             let oldest = Timestamp(need.min(log.newest)) - lateness;
-            while let Some(&(_, count, newest)) = log.parts.front()
+            while let Some(&(position, count, newest)) = log.parts.front()
                 && newest < need
-                && (log.readings - count >= self.allowance || Timestamp(newest) < oldest)
+                && (log.readings - count >= self.allowance
+                    || position + ENTRIES_FOR_LATENESS < through
+                    || Timestamp(newest) < oldest)
             {
                 (log.readings, log.mark.floor) = (log.readings - count, log.mark.floor.max(newest));
                 log.parts.pop_front();

@@ -1,4 +1,4 @@
-//! A gateway's copy of the documents and streams, in a scratch file. It is read from the journal at each start.
+//! A gateway's copy of the documents and streams, in a scratch file. It is read from a snapshot and the journal.
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -10,6 +10,9 @@ use tokio::sync::{mpsc, watch};
 use super::entry::Deed;
 use super::fences::Fences;
 use super::journal::{Fetched, Journal};
+use super::ledger::Ledger;
+use super::shelf::Shelf;
+use super::snapshot::Snapshot;
 use crate::{Config, Driver, wall_clock};
 
 /// So many entries, or changes, are written at a time.
@@ -21,6 +24,8 @@ pub(super) struct Mirror {
     pub storage: Arc<Storage>,
     /// Held while entries are applied, so that the storage is then as of the fences' position.
     inner: Mutex<Inner>,
+    /// Apart, so that its readers need not wait for those. It may be taken while `inner` is held.
+    ledger: Mutex<Ledger>,
     pub progress: watch::Sender<Progress>,
 }
 
@@ -44,10 +49,15 @@ pub(super) struct Progress {
 impl Mirror {
     /// It follows the journal for as long as it is kept.
     pub async fn start(journal: &Journal, config: &Config) -> io::Result<Arc<Self>> {
-        let (storage, fences) = (Storage::scratch(config.storage.limits())?, Fences::new(journal.partitions));
+        // From the oldest, so as to have every entry of the streams that can still be had.
+        let mut snapshot = Snapshot::load(journal, Shelf::open(&journal.broker).await?.oldest()).await?;
+        let storage = Storage::scratch(config.storage.limits())?;
+        tokio::task::block_in_place(|| snapshot.put_into(&storage))?;
+        let Snapshot { fences, totals, .. } = snapshot;
         let mut entries = journal.follow(fences.position, true);
         let mirror = Arc::new(Self {
             storage: storage.into(),
+            ledger: Ledger::after(totals).into(),
             progress: watch::Sender::new(Progress::of(&fences)),
             inner: Mutex::new(Inner { fences, driver: None }),
         });
@@ -80,6 +90,10 @@ impl Mirror {
         }
     }
 
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+    }
+
     /// Waits until this holds. An error if it never will.
     pub async fn until(&self, holds: impl Fn(&Progress) -> bool) -> io::Result<Progress> {
         let mut progress = self.progress.subscribe();
@@ -101,7 +115,9 @@ impl Mirror {
         for fetched in
             std::iter::once(first).chain(std::iter::from_fn(|| more.try_recv().ok())).take(MOST_ENTRIES)
         {
-            let Some(Fetched { documents, appends, .. }) = inner.take(fetched?)? else { continue };
+            let fetched = fetched?;
+            wakes |= self.ledger().note(fetched.position, &fetched.entry);
+            let Some(Fetched { documents, appends, .. }) = inner.take(fetched)? else { continue };
             changes += documents.len() + appends.len();
             wakes |= !documents.is_empty() || !appends.is_empty();
             documents.into_iter().chain(appends).for_each(|change| batch.change(change));

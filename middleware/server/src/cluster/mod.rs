@@ -3,7 +3,8 @@
 //! All that happens is an `entry` of one `journal`, which every process follows. The `roster` says who should do
 //! what, and the `fences` say whose entries count. A `gateway` appends readings (`intake`), answers from a `mirror`,
 //! and has the steward make changes (`relay`). A `worker` runs the instances of its partitions, one `shift` after
-//! another, each after a `warm_up` from its `trail`.
+//! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `shelf`, which
+//! `retention` keeps filled.
 
 mod attendance;
 mod commit;
@@ -11,24 +12,32 @@ mod entry;
 mod fences;
 mod following;
 mod gateway;
+mod heritage;
 mod intake;
 mod journal;
 mod leases;
+mod ledger;
 mod marks;
 mod meter;
 mod mirror;
 mod orders;
 mod pacing;
 mod process;
+mod readings;
 mod relay;
 mod report;
+mod restoring;
+mod retention;
 mod revision;
 mod roster;
 #[cfg(test)]
 mod roster_tests;
 mod serving;
+mod shelf;
 mod shift;
+mod snapshot;
 mod trail;
+mod transcript;
 mod view;
 mod warm_up;
 mod worker;
@@ -41,7 +50,9 @@ pub(crate) use journal::PATIENCE;
 pub(crate) use leases::Leases;
 pub(crate) use orders::Order;
 pub use process::Process;
+pub(crate) use readings::{Effort, Sought};
 pub(crate) use report::{PartitionLoad, Report};
+pub use restoring::restore_cluster;
 pub(crate) use roster::Roster;
 pub(crate) use view::{NodeState, View};
 

@@ -44,6 +44,11 @@ impl Pacing {
         }
     }
 
+    /// No gateway is known to have run before this time.
+    pub fn open_since(self, time: Timestamp) -> Self {
+        Self { doubted_until: time, ..self }
+    }
+
     /// Call it before acting on anything from the broker, and [`Self::rest`] after.
     pub fn hear(&mut self) {
         if self.heard.elapsed() > STALL {
@@ -109,6 +114,13 @@ mod tests {
         assert_eq!(pacing.redeem(6), None);
         assert_eq!(pacing.arrive(&batch(2_000, false)), Tick { now: Timestamp(2_000), ends_outage: false });
         assert_eq!(pacing.redeem(7), Some(Tick { now: Timestamp(9_000), ends_outage: false }));
+    }
+
+    #[test]
+    fn the_time_before_any_gateway_ran_is_an_outage() {
+        let mut pacing = Pacing::new(Timestamp(1_000)).open_since(Timestamp(7_000));
+        assert!(pacing.arrive(&batch(8_000, false)).ends_outage);
+        assert!(!pacing.arrive(&batch(20_000, false)).ends_outage);
     }
 
     #[test]

@@ -36,6 +36,7 @@ impl Process {
         measures::start();
         let cluster = &config.cluster;
         let (broker, partitions) = cluster.connect().await?;
+        super::restoring::refuse_half_restored(&broker).await?;
         let name = cluster.node.clone().unwrap_or_else(|| format!("{}:{}", host_name(), listener.port()));
         let roster = Roster::join(broker.clone(), name, cluster.role, cluster.lease, partitions).await;
         let (journal, mut roles) = (Journal::new(broker, partitions), JoinSet::new());

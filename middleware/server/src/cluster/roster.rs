@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use async_nats::connection::State as Connection;
+use eventloom_model::Timestamp;
 use eventloom_storage::jetstream::Broker;
 use futures_util::StreamExt;
 use tokio::sync::{Notify, broadcast, watch};
@@ -20,7 +21,7 @@ use super::view::View;
 use crate::config::Role;
 use crate::wall_clock;
 
-const SUBJECT: &str = "heartbeats";
+pub(super) const SUBJECT: &str = "heartbeats";
 const LONGEST_LEAVE: Duration = Duration::from_secs(5);
 /// For one round of reading and writing the table.
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
@@ -148,6 +149,13 @@ impl Roster {
         (self.shared.state().attendance.live()).any(|member| {
             member.beat.gateway == Some(true) && member.last_heard.elapsed() < member.beat.lease
         })
+    }
+
+    /// When the oldest live gateway started. Before that, there may have been none.
+    pub fn open_since(&self) -> Timestamp {
+        let state = self.shared.state();
+        let gateways = state.attendance.live().filter(|member| member.beat.gateway.is_some());
+        gateways.map(|member| Timestamp(member.beat.since)).fold(wall_clock(), Timestamp::min)
     }
 
     /// The names of the live ones.

@@ -13,6 +13,7 @@ use super::entry::Deed;
 use super::intake::Intake;
 use super::journal::Journal;
 use super::mirror::Mirror;
+use super::retention::{Keeper, follow_purges};
 use super::{Gateway, Roster};
 use crate::config::{Config, Role};
 use crate::outputs::Outbox;
@@ -39,7 +40,7 @@ impl Serving {
             self.routes.send_replace(None);
             tracing::error!("this gateway starts anew: {error}");
             let mut stopped = self.stopped.clone();
-            if timeout(PAUSE, stopped.wait_for(|stopped| *stopped)).await.is_ok() {
+            if timeout(self.journal.pause_after(&error), stopped.wait_for(|stopped| *stopped)).await.is_ok() {
                 return;
             }
         }
@@ -113,7 +114,10 @@ impl Serving {
         duties.spawn(driver.clone().keep_time());
         duties.spawn(crate::load::keep_history(driver.clone()));
         duties.spawn(name_the_workers(driver.clone(), self.roster.clone()));
+        duties.spawn(follow_purges(self.journal.clone(), mirror.clone()));
         if claim.is_some() {
+            let limits = self.config.storage.limits();
+            duties.spawn(Keeper::new(self.journal.clone(), mirror.clone(), driver.clone(), limits).run());
             duties.spawn(crate::inputs::follow(driver.clone(), self.config.clone()));
             duties.spawn(quality_streams::follow(driver.clone(), self.config.server.allow_hosts.clone()));
             duties.spawn(outbox.clone().keep_saving());

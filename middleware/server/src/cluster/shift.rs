@@ -69,7 +69,11 @@ async fn finished<T>(task: &mut Option<JoinHandle<io::Result<T>>>) -> io::Result
 impl<'a> Shift<'a> {
     pub fn new(worker: &'a Worker, trail: &'a Arc<Trail>, group: &'a Group, warm: Warm) -> Self {
         let Warm { driver, read, marks } = warm;
-        let (pacing, position, now) = (Pacing::new(driver.clock.now()), group.through, Instant::now());
+        let (pacing, position, now) = (
+            Pacing::new(driver.clock.now()).open_since(worker.roster.open_since()),
+            group.through,
+            Instant::now(),
+        );
         let (is_awaited, is_unswept, is_sweep_urgent) = (false, false, false);
         let (swept, committed) = (now, now);
         Self {
@@ -243,11 +247,13 @@ impl<'a> Shift<'a> {
         let mut is_owed = last | std::mem::take(&mut self.is_awaited);
         let mut core = self.driver.core();
         core.position = self.position;
+        let mut needed = None;
         let marks = sweeps.then(|| {
             let needs = core.node.needs_of_successor();
             core.sweep().into_iter().for_each(|change| core.pending.batch().change(change));
             (self.swept, self.is_sweep_urgent) = (began, false);
             is_owed |= std::mem::take(&mut self.is_unswept);
+            needed = Some(self.marks.needed(self.position, &needs));
             self.marks.advance(self.position, &needs, self.worker.config.node.lateness)
         });
         let (outgoing, clock, backlog) = (core.pending.take(), core.node.now().0, core.node.has_backlog());
@@ -263,7 +269,8 @@ impl<'a> Shift<'a> {
         }
         self.committed = began;
         let (claim, partitions) = (self.group.claim, self.group.partitions.iter().copied().collect());
-        let deed = Deed::Commit(Commit { claim, partitions, through: self.position, clock, backlog, marks });
+        let deed =
+            Deed::Commit(Commit { claim, partitions, through: self.position, clock, backlog, marks, needed });
         let journal = self.worker.journal.clone();
         Ok(Some(tokio::spawn(async move {
             let stored = journal.append(deed, sections).await;

@@ -15,6 +15,10 @@ use tokio::sync::watch;
 use super::entry::{Deed, Entry};
 use super::fences::Fences;
 use super::journal::{Fetched, Journal};
+use super::ledger::Totals;
+use super::retention::ROUND;
+use super::shelf::Shelf;
+use super::snapshot::Snapshot;
 use crate::Driver;
 use crate::durability::Documents;
 
@@ -29,6 +33,9 @@ pub(super) struct Inner {
     oldest: Standing,
     /// Oldest first. They keep their documents until `oldest` has passed them.
     steps: VecDeque<Arc<Step>>,
+    /// The position before the first step, and what the entries up to there came to.
+    pub base: u64,
+    pub before: Totals,
 }
 
 /// As of one position.
@@ -62,9 +69,14 @@ impl Standing {
 impl Trail {
     /// It follows the journal for as long as it is kept.
     pub async fn start(journal: &Journal) -> io::Result<Arc<Self>> {
-        let oldest = Standing { fences: Fences::new(journal.partitions), documents: Documents::default() };
+        let shelf = Shelf::open(&journal.broker).await?;
+        let Snapshot { fences, totals, documents, .. } =
+            Snapshot::load(journal, shelf.for_a_worker()).await?;
+        let mut oldest = Standing { fences, documents: Documents::default() };
+        documents.iter().for_each(|change| oldest.documents.apply(change));
         let position = oldest.fences.position;
-        let inner = Inner { latest: oldest.clone(), oldest, steps: VecDeque::new() };
+        let inner =
+            Inner { latest: oldest.clone(), oldest, steps: VecDeque::new(), base: position, before: totals };
         let trail = Arc::new(Self { inner: inner.into(), position: watch::Sender::new(Some(position)) });
         let (own, mut entries) = (Arc::downgrade(&trail), journal.follow(position, false));
         tokio::spawn(async move {
@@ -76,7 +88,24 @@ impl Trail {
                 trail.position.send_replace(next.ok().map(|fetched| trail.lock().push(fetched)));
             }
         });
+        let (own, journal) = (Arc::downgrade(&trail), journal.clone());
+        tokio::spawn(async move {
+            while let Some(trail) = own.upgrade() {
+                trail.heed_purge(&journal).await;
+                drop(trail);
+                tokio::time::sleep(ROUND).await;
+            }
+        });
         Ok(trail)
+    }
+
+    /// Forgets the entries that the journal has dropped, needed or not.
+    pub async fn heed_purge(&self, journal: &Journal) {
+        let Ok(span) = journal.broker.span().await else { return };
+        let mut inner = self.lock();
+        let purged = span.first.saturating_sub(1).min(inner.latest.fences.position);
+        inner.settle(purged);
+        inner.drop_through(purged);
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -89,13 +118,12 @@ impl Trail {
         reached.ok().and_then(|own| *own).map(drop).ok_or_else(lost)
     }
 
-    /// Every step after a position, as it comes. It ends if the trail is lost.
+    /// Every step after a position, as it comes. It ends if the trail is lost, or the next step has been purged.
     pub fn after(self: Arc<Self>, position: u64) -> impl Stream<Item = Arc<Step>> {
         stream::unfold((self, position), |(trail, position)| async move {
             trail.reach(position + 1).await.ok()?;
             let step = trail.lock().between(position, u64::MAX).next()?.clone();
-            let position = step.position;
-            Some((step, (trail, position)))
+            (step.position == position + 1).then_some((step, (trail, position + 1)))
         })
     }
 }
@@ -112,15 +140,26 @@ impl Inner {
     }
 
     fn forget(&mut self) {
-        let (from, through) = (self.place(self.oldest.fences.position), self.latest.fences.through());
+        self.settle(self.latest.fences.through());
+        self.drop_through(self.oldest.fences.spent().min(self.latest.fences.spent()));
+    }
+
+    /// Brings `oldest` up to a position.
+    fn settle(&mut self, through: u64) {
+        let from = self.place(self.oldest.fences.position);
         for step in self.steps.range_mut(from..).take_while(|step| step.position <= through) {
             self.oldest.apply(step.position, &step.entry.deed, &step.documents);
             if !step.documents.is_empty() {
                 *step = Arc::new(Step { entry: step.entry.clone(), documents: Vec::new(), ..**step });
             }
         }
-        let spent = self.oldest.fences.spent().min(self.latest.fences.spent());
-        self.steps.drain(..self.place(spent));
+    }
+
+    fn drop_through(&mut self, position: u64) {
+        for step in self.steps.drain(..self.place(position)) {
+            self.before.add(step.position, &step.entry);
+            self.base = step.position;
+        }
     }
 
     /// Of the first step after a position.

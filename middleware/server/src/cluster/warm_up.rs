@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp};
-use eventloom_node::Share;
+use eventloom_node::{Loss, Share};
 use eventloom_planner::Catalog;
 use eventloom_storage::{Fact, Storage, read_facts};
 use futures_util::{Stream, StreamExt, stream};
@@ -16,7 +16,7 @@ use super::Order;
 use super::entry::{Deed, Mark, Topic};
 use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
-use super::trail::{Step, Trail};
+use super::trail::{Step, Trail, lost};
 use crate::clock::Clock;
 use crate::durability::{Recovery, Shapes};
 use crate::{Config, Driver, Stream as Named, wall_clock};
@@ -81,6 +81,25 @@ pub(super) fn orders(sections: &[(Topic, Bytes)]) -> io::Result<Vec<Order>> {
     Ok(section.map(|(_, bytes)| serde_json::from_slice(bytes)).transpose()?.unwrap_or_default())
 }
 
+/// Has no start lie before `base`, up to which the journal is gone and the partitions came to these `ends`.
+/// Gives the partitions that lack readings for it. Those up to `evaluated` have had their matches.
+fn cut_to(base: u64, ends: &[Mark], starts: &mut BTreeMap<u16, Mark>, evaluated: u64) -> BTreeMap<u16, Loss> {
+    let mut losses = BTreeMap::new();
+    for (partition, start) in starts.iter_mut().filter(|(_, start)| start.after < base) {
+        let end = ends[usize::from(*partition)];
+        if end.after > start.after {
+            start.floor = start.floor.max(end.floor);
+            let unseen = end.after > evaluated;
+            losses.insert(
+                *partition,
+                if unseen { Loss::Unseen(Timestamp(end.floor)) } else { Loss::Evaluated },
+            );
+        }
+        start.after = base;
+    }
+    losses
+}
+
 /// It reads the partitions that it needs, and `also` these.
 pub(super) async fn warm_up(
     journal: &Journal,
@@ -90,12 +109,14 @@ pub(super) async fn warm_up(
     also: &BTreeSet<u16>,
 ) -> io::Result<Warm> {
     // What others held is taken as it was then. Ours has not changed since, but was stored only after.
-    let (then, latest) = {
+    let (then, latest, base, before) = {
         let trail = trail.lock();
-        (trail.as_of(group.through), trail.latest.clone())
+        (trail.as_of(group.through), trail.latest.clone(), trail.base, trail.before.clone())
     };
     let posts = || group.partitions.iter().map(|one| &latest.fences.posts[usize::from(*one)]);
-    let now = Timestamp(posts().map(|post| post.clock).max().unwrap_or(0));
+    let skips = posts().any(|post| post.through < group.through);
+    let now =
+        Timestamp(posts().map(|post| post.clock).chain(skips.then_some(before.time)).max().unwrap_or(0));
     let share = Share::new(journal.partitions, group.partitions.clone());
     let mut recovery = Recovery::begin(config, Some(share), now, &then.documents, &latest.documents)?;
     recovery.restart.read_also(also);
@@ -106,7 +127,8 @@ pub(super) async fn warm_up(
         true => latest.fences.mark(*one),
         false => latest.fences.mark(*one).min(then.fences.mark(*one)),
     };
-    let starts: BTreeMap<u16, Mark> = read.iter().map(|one| (*one, mark(one))).collect();
+    let mut starts: BTreeMap<u16, Mark> = read.iter().map(|one| (*one, mark(one))).collect();
+    let losses = cut_to(base, &before.ends, &mut starts, posts().map(|post| post.through).min().unwrap_or(0));
     // Another partition's checkpoints may lack the orders that came just before this position.
     let obeyed = read
         .iter()
@@ -117,6 +139,9 @@ pub(super) async fn warm_up(
     let first = starts.values().map(|mark| mark.after).fold(group.through.min(orders_after), u64::min);
     let steps: Vec<_> =
         trail.lock().between(first, group.claim.max(latest.fences.position)).cloned().collect();
+    if group.through < base || steps.first().is_some_and(|step| step.position > first.max(base) + 1) {
+        return Err(lost());
+    }
 
     let (through, held, from) = (group.through, group.partitions.clone(), starts.clone());
     let mut deliveries =
@@ -144,6 +169,9 @@ pub(super) async fn warm_up(
                     }
                 })?;
             }
+        } else if matches!(step.entry.deed, Deed::Restored) {
+            marks.note(step.position, &step.entry);
+            sections.iter().try_for_each(|(_, facts)| recovery.put_back(facts))?;
         } else if step.position <= through {
             marks.note(step.position, &step.entry);
             let (rows, _) = readings(&sections, restart.catalog(), &mut recovery.shapes)?;
@@ -154,6 +182,7 @@ pub(super) async fn warm_up(
     recovery.note_extents(u64::MAX);
     let floor = |partition| Timestamp(starts.get(&partition).map_or(i64::MIN, |mark| mark.floor));
     recovery.restart.end_log(posts().any(|post| post.backlog), floor);
+    recovery.restart.lose(&losses);
     recovery.number_matches_from(through << NUMBERING);
 
     let outage = (through > 0).then_some(Duration::ZERO);

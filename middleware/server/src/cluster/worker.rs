@@ -36,7 +36,10 @@ impl Worker {
         while let Err(error) = self.work_on_a_trail(&ready).await {
             tracing::error!("this worker starts anew: {error}");
             self.report_idle();
-            if timeout(PAUSE, self.stopped.clone().wait_for(|stopped| *stopped)).await.is_ok() {
+            if timeout(self.journal.pause_after(&error), self.stopped.clone().wait_for(|stopped| *stopped))
+                .await
+                .is_ok()
+            {
                 return;
             }
         }
@@ -104,9 +107,12 @@ impl Worker {
             return trail.reach(0).await.map(|()| Ending::Fenced);
         };
         loop {
+            trail.heed_purge(&self.journal).await;
             let mut groups: BTreeMap<u64, BTreeSet<u16>> = BTreeMap::new();
             for partition in &granted {
-                let through = trail.lock().latest.fences.posts[usize::from(*partition)].through;
+                let trail = trail.lock();
+                // What retention has dropped is passed over.
+                let through = trail.latest.fences.posts[usize::from(*partition)].through.max(trail.base);
                 groups.entry(through).or_default().insert(*partition);
             }
             let (through, partitions) = groups.pop_first().expect("some were granted");

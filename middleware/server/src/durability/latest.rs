@@ -9,6 +9,7 @@ use eventloom_node::Node;
 use eventloom_storage::Fact;
 
 use super::Shapes;
+use crate::cluster::{Effort, Gateway};
 use crate::{Driver, Page, Stream, wire};
 
 /// The search for the latest entries that pass a test looks at no more than so many.
@@ -17,6 +18,11 @@ const LARGEST_STEP: u64 = 2_000;
 /// A replay reads no more than so much of the log, and takes no more than so many readings from it.
 const REPLAYED_BYTES: u64 = 64 << 20;
 const REPLAYED_READINGS: usize = 500_000;
+/// In a cluster, each is a call to the broker.
+const REPLAYED_ENTRIES: usize = 10_000;
+
+/// Readings as they were found, and the latest time that any other can have, if there are others.
+type Found = (Vec<(ServiceId, Reading)>, Option<Timestamp>);
 
 impl Driver {
     /// The last `count` entries after a cursor that `view` passes, as it shows them. None if the stream's
@@ -53,13 +59,19 @@ impl Driver {
         Some(Page { entries, next, missed: 0 })
     }
 
-    /// From the node's memory, since the log on disk has no index by service.
+    /// A single server's are from the node's memory, since the log on disk has no index by service.
     fn latest_readings(&self, name: &str, count: usize) -> Option<Vec<Arc<str>>> {
-        let core = self.core();
-        let id = core.node.catalog().find(name)?;
-        let (service, readings) =
-            (core.node.catalog().entry(id).service.clone()?, core.node.recent_readings(id, count));
-        drop(core);
+        let sought = self.seek(name)?;
+        let readings = if let Some(gateway) = self.gateway() {
+            let found = gateway.latest_readings(&sought, count);
+            found
+                .inspect_err(|error| tracing::error!(service = name, "cannot be read: {error}"))
+                .unwrap_or_default()
+        } else {
+            let core = self.core();
+            core.node.recent_readings(core.node.catalog().find(name)?, count)
+        };
+        let service = sought.service;
         let columns = service.columns();
         Some(readings.iter().map(|reading| wire::reading(&service, &columns, reading).into()).collect())
     }
@@ -71,6 +83,32 @@ impl Driver {
         node: &Node,
         stretch: Duration,
     ) -> io::Result<(Vec<(ServiceId, Reading)>, bool)> {
+        let (mut readings, cut) = match self.gateway() {
+            Some(gateway) => self.found_in_journal(gateway, node)?,
+            None => self.found_in_log(node)?,
+        };
+        let from = readings.iter().map(|(_, reading)| reading.time).max().unwrap_or(Timestamp::MIN) - stretch;
+        readings.retain(|(_, reading)| reading.time >= from);
+        readings.sort_by_key(|(_, reading)| reading.time);
+        Ok((readings, cut.is_none_or(|cut| cut < from)))
+    }
+
+    fn found_in_journal(&self, gateway: &Gateway, node: &Node) -> io::Result<Found> {
+        let (catalog, mut shapes, mut readings) = (node.catalog(), Shapes::default(), Vec::new());
+        let candidates = catalog.services().filter(|(id, _)| node.is_candidate(*id));
+        let partitions = candidates.filter_map(|(_, one)| Some(self.seek(&one.id)?.partition)).collect();
+        let effort = Effort { entries: REPLAYED_ENTRIES, bytes: REPLAYED_BYTES as usize };
+        let is_all = gateway.look_back(&partitions, effort, |logged| {
+            let id = catalog.find(logged.service).filter(|id| node.is_candidate(*id));
+            let id = id.filter(|id| shapes.of(catalog, *id) == logged.shape);
+            readings.extend(id.map(|id| (id, logged.reading.clone())));
+            readings.len() < REPLAYED_READINGS
+        })?;
+        let oldest = readings.last().map_or(Timestamp::MAX, |(_, reading)| reading.time);
+        Ok((readings, (!is_all).then_some(oldest)))
+    }
+
+    fn found_in_log(&self, node: &Node) -> io::Result<Found> {
         let (span, catalog, mut shapes) = (self.storage.span(), node.catalog(), Shapes::default());
         let start = span.end.saturating_sub(REPLAYED_BYTES).max(span.start);
         let mut readings: VecDeque<(ServiceId, Reading)> = VecDeque::new();
@@ -90,11 +128,6 @@ impl Driver {
             }
             position < span.end
         })?;
-        let from = readings.iter().map(|(_, reading)| reading.time).max().unwrap_or(Timestamp::MIN) - stretch;
-        let is_whole = cut.map_or(start == span.start, |cut| cut < from);
-        let mut readings = Vec::from(readings);
-        readings.retain(|(_, reading)| reading.time >= from);
-        readings.sort_by_key(|(_, reading)| reading.time);
-        Ok((readings, is_whole))
+        Ok((readings.into(), cut.or((start > span.start).then_some(Timestamp::MAX))))
     }
 }

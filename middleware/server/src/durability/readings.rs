@@ -1,13 +1,13 @@
 //! Readings on their way into the event log, and out of it as a stream.
 
 use std::io;
-use std::sync::Arc;
 
 use eventloom_model::{Reading, Service, ServiceId, Timestamp};
 use eventloom_node::{Fate, Rejection};
 use eventloom_planner::Catalog;
 use eventloom_storage::{Fact, Logged};
 
+use crate::cluster::Sought;
 use crate::driver::Core;
 use crate::{Driver, Page, wire};
 
@@ -77,13 +77,21 @@ impl Core {
 }
 
 impl Driver {
+    pub(super) fn seek(&self, name: &str) -> Option<Sought> {
+        let core = self.core();
+        let id = core.node.catalog().find(name)?;
+        let service = core.node.catalog().entry(id).service.clone()?;
+        Some(Sought { shape: shape(&service), service, partition: core.node.partition(id) })
+    }
+
     /// A cursor is a position in the log, so `missed` can only be 1, for "perhaps some".
     pub(super) fn readings(&self, name: &str, after: u64, limit: usize) -> Option<io::Result<Page>> {
-        let service: Arc<Service> = {
-            let core = self.core();
-            core.node.catalog().entry(core.node.catalog().find(name)?).service.clone()?
-        };
-        let (span, shape, columns) = (self.storage.span(), shape(&service), service.columns());
+        let sought = self.seek(name)?;
+        if let Some(gateway) = self.gateway() {
+            return Some(gateway.readings(&sought, after, limit));
+        }
+        let Sought { service, shape, .. } = sought;
+        let (span, columns) = (self.storage.span(), service.columns());
         let start = after.clamp(span.start, span.end);
         let mut page = Page { entries: Vec::new(), next: start, missed: u64::from(after < span.start) };
         if limit == 0 || start == span.end {

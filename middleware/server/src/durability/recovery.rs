@@ -7,7 +7,7 @@ use std::sync::Arc;
 use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp, Unit};
 use eventloom_node::{Extent, Node, Pace, Restart, Settings, Share};
 use eventloom_semantic::{Continuous, Registry};
-use eventloom_storage::{Fact, Storage};
+use eventloom_storage::{Fact, Storage, read_facts};
 
 use super::stored::{
     ALARMS, ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
@@ -176,6 +176,12 @@ impl Recovery {
         Ok(())
     }
 
+    /// Takes a stretch of a single server's log that a restore has moved into a cluster.
+    pub fn put_back(&mut self, facts: &[u8]) -> io::Result<()> {
+        let mut arrival = None;
+        read_facts(facts, |fact| take_fact(fact, &mut arrival, &mut self.restart, &mut self.shapes))
+    }
+
     /// For a worker, which does not know how many there have been.
     pub fn number_matches_from(&mut self, number: u64) {
         self.histories.values_mut().for_each(|history| history.matches = number);
@@ -220,22 +226,26 @@ fn replay(storage: &Storage, restart: &mut Restart, shapes: &mut Shapes) -> io::
     let mut arrival = None;
     restart.begin_log();
     storage.facts(storage.span().start, |_, fact| {
-        match fact {
-            Fact::Arrival(time) => arrival = Some(time),
-            Fact::Reading(logged) => {
-                let id = restart.catalog().find(logged.service);
-                if let Some((id, arrival)) =
-                    id.filter(|id| shapes.of(restart.catalog(), *id) == logged.shape).zip(arrival)
-                {
-                    restart.reading(arrival, id, logged.reading.clone(), logged.places);
-                }
-            }
-            Fact::Given { request, key, end, number, row } => {
-                restart.given(request, &key.map(Name::from), end, number, row)
-            }
-            Fact::Deleted { request } => restart.forget_given(request),
-        }
+        take_fact(fact, &mut arrival, restart, shapes);
         true
     })?;
     Ok(arrival)
+}
+
+fn take_fact(fact: Fact, arrival: &mut Option<Timestamp>, restart: &mut Restart, shapes: &mut Shapes) {
+    match fact {
+        Fact::Arrival(time) => *arrival = Some(time),
+        Fact::Reading(logged) => {
+            let id = restart.catalog().find(logged.service);
+            if let Some((id, arrival)) =
+                id.filter(|id| shapes.of(restart.catalog(), *id) == logged.shape).zip(*arrival)
+            {
+                restart.reading(arrival, id, logged.reading.clone(), logged.places);
+            }
+        }
+        Fact::Given { request, key, end, number, row } => {
+            restart.given(request, &key.map(Name::from), end, number, row)
+        }
+        Fact::Deleted { request } => restart.forget_given(request),
+    }
 }

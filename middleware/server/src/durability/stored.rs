@@ -294,6 +294,10 @@ impl StoredSource {
         Ok((parse(key, source)?, parse(key, position)?))
     }
 
+    pub fn take_down(&mut self, time: Timestamp) {
+        (self.down, self.status_time) = (true, time.0);
+    }
+
     pub fn of(source: SourceCheckpoint, shape: u32) -> Self {
         let figure = |figure: &Figure| (figure.value, figure.time.map(|time| time.0));
         Self {

@@ -27,7 +27,7 @@ pub(crate) use lens::{Envelope, Lens};
 pub(crate) use subscription::Subscription;
 pub use webhook::SigningKey;
 
-const TABLE: &str = "subscriptions";
+pub(crate) const SUBSCRIPTIONS: &str = "subscriptions";
 const MOST_SUBSCRIPTIONS: usize = 256;
 const LONGEST_NAME: usize = 100;
 /// After a crash, what was delivered in about this long is delivered again.
@@ -77,7 +77,7 @@ impl Outbox {
     /// Takes up the stored subscriptions where they left off.
     pub fn start(driver: Arc<Driver>, config: Arc<Config>) -> Arc<Self> {
         let outbox = Self::idle(driver, config);
-        for (name, document) in outbox.driver.kept(TABLE) {
+        for (name, document) in outbox.driver.kept(SUBSCRIPTIONS) {
             match serde_json::from_value(document) {
                 Ok(stored) => _ = outbox.running().insert(name.clone(), outbox.launch(&name, stored)),
                 Err(error) => {
@@ -125,7 +125,7 @@ impl Outbox {
         let place = place.map(Running::progress);
         let cursor = after.or(place.as_ref().map(|place| place.cursor)).unwrap_or(latest).min(latest);
         let stored = Stored { subscription, cursor, missed: place.map_or(0, |place| place.missed) };
-        self.driver.keep(TABLE, name, Some(&json!(stored)))?;
+        self.driver.keep(SUBSCRIPTIONS, name, Some(&json!(stored)))?;
         let is_new = running.remove(name).is_none();
         running.insert(name.to_owned(), self.launch(name, stored));
         Ok(is_new)
@@ -135,7 +135,7 @@ impl Outbox {
     pub fn delete(&self, name: &str) -> Result<bool, Unstored> {
         let mut running = self.running();
         if running.contains_key(name) {
-            self.driver.keep(TABLE, name, None)?;
+            self.driver.keep(SUBSCRIPTIONS, name, None)?;
         }
         Ok(running.remove(name).is_some())
     }
@@ -211,7 +211,7 @@ impl Outbox {
             return;
         }
         let saved = self.driver.commit(|core, _| {
-            moved.iter().for_each(|(name, stored, _)| core.keep(TABLE, name, Some(&json!(stored))));
+            moved.iter().for_each(|(name, stored, _)| core.keep(SUBSCRIPTIONS, name, Some(&json!(stored))));
         });
         // A full disk is reported elsewhere. Here it costs only repeats after a restart.
         if saved.is_ok() {

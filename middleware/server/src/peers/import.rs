@@ -16,7 +16,7 @@ use crate::driver::Core;
 use crate::{Driver, Unstored, wire};
 
 /// By the peer's name, a line break and the request's name.
-const CURSORS: &str = "peer_cursors";
+pub(crate) const CURSORS: &str = "peer_cursors";
 
 /// It lasts as long as one feed.
 pub(super) struct Session<'a> {

@@ -30,12 +30,13 @@ pub(crate) use definition::Definition;
 pub(crate) use export::Export;
 pub(crate) use frames::{Following, Frame};
 use hosting::Guests;
+pub(crate) use import::CURSORS as PEER_CURSORS;
 use link::Link;
-pub(crate) use peer::{Peer, Shown};
+pub(crate) use peer::{Peer, Shown, prefix_of_imports};
 pub(crate) use shipments::{Answers, Consignment};
 
 /// [`Definition`], by name.
-const PEERS: &str = "peers";
+pub(crate) const PEERS: &str = "peers";
 const MOST_PEERS: usize = 64;
 
 #[derive(Default)]

@@ -64,6 +64,11 @@ impl Live {
     }
 }
 
+/// How the ids of the services begin that come from this peer.
+pub(crate) fn prefix_of_imports(peer: &str) -> String {
+    format!("peer/{peer}/")
+}
+
 impl Peer {
     pub(super) fn new(name: &str, definition: Definition, earlier: Option<&Self>) -> Arc<Self> {
         let live = earlier.map(|earlier| earlier.live.borrow().clone()).unwrap_or_default();
@@ -95,7 +100,7 @@ impl Peer {
 
     /// How the ids of its offers begin here.
     pub(super) fn prefix(&self) -> String {
-        format!("peer/{}/", self.name)
+        prefix_of_imports(&self.name)
     }
 
     pub(super) fn services(&self, catalog: &Catalog) -> Vec<(ServiceId, Name)> {

@@ -1,0 +1,182 @@
+//! Reading services' readings out of the journal, in a gateway.
+//!
+//! They are as they were sent: only the workers know which were too late, or came twice.
+
+use std::collections::{BTreeSet, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eventloom_model::{Reading, Service};
+use eventloom_storage::{Fact, Logged, read_facts};
+use futures_util::{StreamExt, stream};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use super::Gateway;
+use super::entry::{Entry, Topic};
+use super::journal::PATIENCE;
+use crate::{Page, wire};
+
+/// A cursor is an entry's position, and in so many bits more the reading's number in its partition's section.
+const NUMBER_BITS: u32 = 24;
+/// One page is made from no more than so many entries, and so many bytes.
+const PAGE: Effort = Effort { entries: 1_024, bytes: 16 << 20 };
+const FETCHES_AT_ONCE: usize = 8;
+const LONGEST_FETCH: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Effort {
+    pub entries: usize,
+    pub bytes: usize,
+}
+
+/// A service, with where and in what form its readings are logged.
+pub(crate) struct Sought {
+    pub service: Arc<Service>,
+    pub partition: u16,
+    pub shape: u32,
+}
+
+/// Numbers count from 1.
+pub(super) fn cursor(position: u64, number: u64) -> u64 {
+    (position << NUMBER_BITS) + number
+}
+
+impl Sought {
+    fn is(&self, logged: &Logged) -> bool {
+        (logged.service, logged.shape, logged.accepted) == (&*self.service.id, self.shape, true)
+    }
+}
+
+/// Tells repeats as a node does: by their `id` or, with none, by all that they say.
+#[derive(Default)]
+struct Seen(HashSet<u64>, RandomState);
+
+impl Seen {
+    fn is_first(&mut self, Reading { start, time, id, values }: &Reading) -> bool {
+        self.0.insert(id.map_or_else(|| self.1.hash_one((start, time, &values[..])), |id| id.get()))
+    }
+}
+
+/// Its methods block.
+impl Gateway {
+    /// A page may end early, even empty. `missed` is 1 if any reading of the partition is gone.
+    pub(crate) fn readings(&self, sought: &Sought, after: u64, limit: usize) -> io::Result<Page> {
+        let (positions, start, end) = {
+            let mut ledger = self.mirror.ledger();
+            let lane = ledger.lane(sought.partition);
+            lane.is_watched = true;
+            let past = |position: u64| if position == 0 { 0 } else { cursor(position + 1, 0) };
+            let first = lane.positions.partition_point(|position| past(*position) <= after);
+            let positions: Vec<_> = lane.positions.range(first..).take(PAGE.entries).copied().collect();
+            (positions, past(lane.purged), past(*lane.positions.back().unwrap_or(&lane.purged)))
+        };
+        // A cursor past the end is from a gateway that is further on.
+        let next = if after == u64::MAX { end } else { after.max(start) };
+        let mut page = Page { entries: Vec::new(), next, missed: u64::from(after < start) };
+        if limit == 0 {
+            return Ok(page);
+        }
+        let (columns, mut seen) = (sought.service.columns(), Seen::default());
+        self.scan(&positions, &[sought.partition].into(), PAGE.bytes, |position, facts| {
+            let Some(facts) = facts else {
+                // It has just been purged. What is missed comes before a page's entries.
+                if page.entries.is_empty() {
+                    (page.next, page.missed) = (cursor(position + 1, 0), 1);
+                }
+                return Ok(page.entries.is_empty());
+            };
+            let mut own = cursor(position, 0);
+            read_facts(facts, |fact| {
+                let Fact::Reading(logged) = fact else { return };
+                own += 1;
+                if page.entries.len() < limit
+                    && sought.is(&logged)
+                    && seen.is_first(logged.reading)
+                    && own > after
+                {
+                    page.entries.push((own, wire::reading(&sought.service, &columns, logged.reading).into()));
+                    page.next = own;
+                }
+            })?;
+            if page.entries.len() < limit {
+                page.next = cursor(position + 1, 0);
+            }
+            Ok(page.entries.len() < limit)
+        })?;
+        Ok(page)
+    }
+
+    /// Those that came last, in the order of their times.
+    pub(crate) fn latest_readings(&self, sought: &Sought, count: usize) -> io::Result<Vec<Reading>> {
+        let (mut found, mut seen) = (Vec::new(), Seen::default());
+        self.look_back(&[sought.partition].into(), PAGE, |logged| {
+            if sought.is(logged) && seen.is_first(logged.reading) {
+                found.push(logged.reading.clone());
+            }
+            found.len() < count
+        })?;
+        found.sort_by_key(|reading| reading.time);
+        found.drain(..found.len().saturating_sub(count));
+        Ok(found)
+    }
+
+    /// Shows these partitions' readings from the newest entry back, up to the end of one in which `visit` gives
+    /// false. True if it has shown all that the journal holds.
+    pub(crate) fn look_back(
+        &self,
+        partitions: &BTreeSet<u16>,
+        effort: Effort,
+        mut visit: impl FnMut(&Logged) -> bool,
+    ) -> io::Result<bool> {
+        let mut all = BTreeSet::<u64>::new();
+        for partition in partitions {
+            let mut ledger = self.mirror.ledger();
+            all.extend(ledger.lane(*partition).positions.iter().rev().take(effort.entries + 1));
+        }
+        let (positions, mut shown) = (all.iter().rev().take(effort.entries).copied().collect::<Vec<_>>(), 0);
+        self.scan(&positions, partitions, effort.bytes, |_, facts| {
+            let mut goes_on = facts.is_some();
+            shown += 1;
+            read_facts(facts.unwrap_or_default(), |fact| {
+                if let Fact::Reading(logged) = fact {
+                    goes_on &= visit(&logged);
+                }
+            })?;
+            Ok(goes_on)
+        })?;
+        Ok(shown == all.len())
+    }
+
+    /// Shows each entry's facts, or None if it is gone, while `visit` gives true and the bytes last.
+    fn scan(
+        &self,
+        positions: &[u64],
+        partitions: &BTreeSet<u16>,
+        mut bytes: usize,
+        mut visit: impl FnMut(u64, Option<&[u8]>) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        let fetch = |position: u64| async move {
+            let entry = Entry::decode(&self.journal.broker.entry(position, PATIENCE).await?)?;
+            let wanted = |topic| matches!(topic, Topic::Readings(one) if partitions.contains(&one));
+            let sections = self.journal.load_all(&entry, wanted).await?;
+            io::Result::Ok(sections.iter().map(|(_, bytes)| &bytes[..]).collect::<Vec<_>>().concat())
+        };
+        let mut fetched = pin!(stream::iter(positions.iter().copied().map(fetch)).buffered(FETCHES_AT_ONCE));
+        for position in positions {
+            let next = Handle::current().block_on(async { timeout(LONGEST_FETCH, fetched.next()).await })?;
+            let facts = match next.expect("there is a fetch for each position") {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                facts => Some(facts?),
+            };
+            bytes = bytes.saturating_sub(facts.as_ref().map_or(0, Vec::len));
+            if !visit(*position, facts.as_deref())? || bytes == 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Moving a single server's backup into an empty cluster. Nothing of it can be served until the last step.
+
+use std::io::{self, BufRead};
+use std::time::{Duration, Instant};
+
+use eventloom_model::BadInput;
+use eventloom_storage::Storage;
+use eventloom_storage::jetstream::Broker;
+use futures_util::StreamExt;
+use tokio::task::block_in_place;
+use tokio::time::{sleep, timeout};
+
+use super::journal::{Journal, PATIENCE};
+use super::shelf::Shelf;
+use super::transcript::Transcript;
+use crate::Config;
+
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// Gives what the operator should know of the result. It needs tokio's multi-threaded runtime.
+pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Vec<String>, BadInput> {
+    let folder = tempfile::tempdir().map_err(|error| {
+        BadInput::new(format!("no temporary folder can be made: {error}"), "name a place for it in TMPDIR")
+    })?;
+    let storage = block_in_place(|| {
+        crate::restore(backup, folder.path())?;
+        Storage::open(folder.path(), config.storage.limits())
+    })?;
+    let (broker, partitions) = config.cluster.connect().await?;
+    let name = broker.name().to_owned();
+    let failed = |error: io::Error| {
+        let cause = format!("the restore into the cluster {name} has not finished: {error}");
+        BadInput::new(cause, "run it again; until then the cluster serves nothing")
+    };
+    if is_alive(&broker, config.cluster.lease).await {
+        let cause = format!("the cluster {name} has processes that are running");
+        return Err(BadInput::new(cause, "restore into a cluster of another `name` in [cluster]"));
+    }
+    let (shelf, base) =
+        (Shelf::read(&broker).await.map_err(failed)?, broker.span().await.map_err(failed)?.last);
+    let is_empty = shelf.is_restoring || (shelf.revision == 0 && base == 0);
+    let begun = match is_empty {
+        true => Shelf { is_restoring: true, ..shelf }.write(&broker).await.map_err(failed)?,
+        false => None,
+    };
+    let Some(shelf) = begun else {
+        let cause = format!("the cluster {name} already holds data");
+        return Err(BadInput::new(cause, "restore into a cluster of another `name` in [cluster]"));
+    };
+    let journal = Journal::new(broker, partitions);
+    let filling = async {
+        let transcript = Transcript::new(&journal, &storage, base, shelf.revision);
+        let (snapshot, remarks) = block_in_place(|| transcript.write(config))?;
+        let listed = vec![snapshot.store(&journal).await?];
+        let whole =
+            Shelf { listed, spent: base, is_restoring: false, ..shelf }.write(&journal.broker).await?;
+        whole.map(|_| remarks).ok_or_else(super::transcript::overtaken)
+    };
+    filling.await.map_err(failed)
+}
+
+/// Whether any process gives a heartbeat within a lease.
+async fn is_alive(broker: &Broker, lease: Duration) -> bool {
+    let beats = broker.client().subscribe(broker.subject(super::roster::SUBJECT)).await;
+    let Ok(mut beats) = beats else { return false };
+    timeout(lease, beats.next()).await.is_ok_and(|beat| beat.is_some())
+}
+
+/// For a process that is about to join.
+pub(super) async fn refuse_half_restored(broker: &Broker) -> Result<(), BadInput> {
+    let began = Instant::now();
+    loop {
+        let Err(error) = Shelf::open(broker).await else { return Ok(()) };
+        let remedy = match error.kind() {
+            io::ErrorKind::ResourceBusy => "wait for `eventloom restore` to end, or run it again",
+            _ if began.elapsed() > PATIENCE => "check the broker's log",
+            _ => {
+                sleep(PAUSE).await;
+                continue;
+            }
+        };
+        return Err(BadInput::new(
+            format!("the cluster {} cannot be joined: {error}", broker.name()),
+            remedy,
+        ));
+    }
+}
