@@ -5,6 +5,7 @@ mod brokers;
 mod citybench;
 mod client;
 mod cluster;
+mod cluster_changes;
 mod cluster_faults;
 mod cluster_flags;
 mod cluster_nodes;

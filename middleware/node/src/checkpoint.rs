@@ -26,6 +26,8 @@ pub struct SourceCheckpoint {
     pub silent: bool,
     /// Since when its link has been lost. Only from a node that has a share.
     pub cut_off: Option<Timestamp>,
+    /// When it was last heard, or excused. Only from a node that has a share.
+    pub heard: Option<Timestamp>,
     pub probation: u8,
     pub steady_at: Option<Timestamp>,
     pub faulty: Vec<bool>,
@@ -102,6 +104,7 @@ impl Node {
             // A lost link is not its fault, and is tried anew after a restart. In a cluster, another process does that.
             silent: source.health.silent && (self.share.is_some() || !source.health.is_cut_off()),
             cut_off: source.health.cut_off.filter(|_| self.share.is_some() && source.health.is_cut_off()),
+            heard: self.share.as_ref().map(|_| source.health.heard),
             probation: source.health.probation,
             steady_at: source.health.steady_at,
             faulty: self.catalog.entry(id).faulty.clone(),

@@ -59,7 +59,12 @@ impl Restart {
     }
 
     pub fn source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
+        let heard = stored.heard.filter(|_| self.node.speaks_for(id));
         self.node.restore_source(id, stored);
+        if let Some(heard) = heard {
+            self.node.sources[id.index()].health.heard = heard;
+            self.warming.heard.push((id, heard));
+        }
     }
 
     pub fn selection(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
@@ -209,7 +214,15 @@ impl Restart {
     /// The node has been away for `outage`, unless it is new. Its next [`Node::handle_time`] gives out what it owes.
     pub fn finish(self, now: Timestamp, outage: Option<Duration>) -> Node {
         let Self { mut node, checkpoints, warming } = self;
+        let latest =
+            |&(id, heard): &(ServiceId, Timestamp)| (id, heard.max(node.sources[id.index()].health.heard));
+        let heard: Vec<_> = warming.heard.iter().map(latest).collect();
         outage.into_iter().for_each(|outage| node.excuse_sources(now, outage));
+        // A takeover kept no reading out, and so buys a dead sensor no time.
+        for (id, heard) in heard {
+            node.sources[id.index()].health.heard = heard;
+            node.set_alarm(id);
+        }
         let ids: Vec<usize> =
             node.requests.values().flat_map(|one| one.instances.values()).copied().collect();
         // The circuits that are open have seen none of the log.

@@ -1,5 +1,6 @@
 //! Changing services and requests: the slow work is done first, and the node is held only to install it.
 
+use std::cell::Cell;
 use std::sync::{Arc, RwLockWriteGuard};
 
 use eventloom_connectors::Router;
@@ -66,6 +67,13 @@ fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
     }
 }
 
+/// A reshaped service keeps its mode, which its next worker may not have known.
+fn ends(node: &Node, reshaped: &[ServiceId], removed: &[Name]) -> Vec<Order> {
+    let catalog = node.catalog();
+    let reshaped = reshaped.iter().map(|id| Order::anew(catalog.entry(*id).id.clone(), catalog.mode(*id)));
+    reshaped.chain(removed.iter().map(|name| Order::anew(name.clone(), Mode::Normal))).collect()
+}
+
 impl Driver {
     pub fn register(self: &Arc<Self>, bytes: &[u8], kind: Kind) -> Result<Written, Denied> {
         self.write(|registry| documents::register(registry, bytes, kind))
@@ -77,15 +85,16 @@ impl Driver {
         change: impl FnOnce(&Registry) -> Result<Written, BadInput>,
     ) -> Result<Written, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
-        let before = self.registry.descriptions();
+        let (before, orders) = (self.registry.descriptions(), Cell::default());
         let store = |records| {
             self.drive(|core, _| core.store_queries());
-            self.put(REGISTRY, records).map_err(Denied::from)
+            self.put_with(REGISTRY, records, orders.take()).map_err(Denied::from)
         };
         let (stop_routing, mut stopped) = (|| self.router.write().expect("no reader panics"), None);
         let checked = |draft: &Registry| -> Result<Written, Denied> {
             let written = change(draft)?;
             let reshaped = self.core().node.catalog().reshaped_by(&draft.descriptions());
+            orders.set(ends(&self.core().node, &reshaped, &written.removed));
             // Or a backlog could begin between the check and the change.
             stopped = (!reshaped.is_empty()).then(stop_routing);
             reshaped.into_iter().try_for_each(|id| require_no_backlog(&self.core().node, id))?;
@@ -143,7 +152,7 @@ impl Driver {
             let before = core.node.catalog().mode(id);
             core.node.handle_mode(now, id, mode);
             core.checkpoints.touch(id);
-            core.order(|core| Order::mode(core.node.catalog().entry(id).id.clone(), mode));
+            core.order(|core| Order::mode(core.node.catalog().entry(id).id.clone(), mode, before));
             Some(before)
         };
         let (mut before, mut allowed) = (None, Ok(()));
@@ -206,8 +215,10 @@ impl Driver {
             core.node.draft(request.clone())
         });
         draft.search(&Options::default());
+        let inherited = self.gateway().and_then(|gateway| gateway.inherited_anchor(&request.name));
         self.drive(|core, now| match core.node.install(now, draft) {
             Ok(()) => {
+                inherited.into_iter().for_each(|anchor| core.node.move_anchor(&request.name, anchor));
                 core.store_request(&request.name, text);
                 self.requests.write().expect("no reader panics").insert(request.name.clone());
                 Ok(())

@@ -145,7 +145,10 @@ impl Node {
         let Some(running) = owner(&clearing.request).and_then(|name| self.requests.get(name)) else { return };
         match clearing.key {
             Some(_) => self.stirred.extend(running.instances.get(&clearing.key)),
-            None => self.stirred.extend(running.instances.values()),
+            // The others are judged where they run.
+            None => {
+                self.stirred.extend(running.instances.values().filter(|id| !self.instances[**id].is_dormant))
+            }
         }
     }
 

@@ -100,6 +100,11 @@ impl Node {
         self.share.as_ref()?.anchors.get(request)
     }
 
+    /// For a node that holds nothing, and has just started this request.
+    pub fn move_anchor(&mut self, request: &Name, anchor: Name) {
+        self.share.iter_mut().for_each(|share| _ = share.anchors.insert(request.clone(), anchor.clone()));
+    }
+
     /// Requests that share operators read the same features, so the first of those tends to bring them together.
     pub(crate) fn set_anchor(&mut self, request: &Request, stored: Option<Name>) {
         let Some(share) = self.share.as_mut().filter(|_| owner(&request.name).is_none()) else { return };

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use eventloom_model::{Reading, ServiceId, Timestamp};
+use eventloom_planner::Mode;
 
 use crate::checkpoint::Places;
 use crate::log::Series;
@@ -24,6 +25,8 @@ pub struct Extent {
 pub(crate) struct Warming {
     /// By service and column, how many values came before the first that has been put back.
     earlier: BTreeMap<ServiceId, (Timestamp, Places)>,
+    /// When the last holder had last heard the services that it spoke for.
+    pub heard: Vec<(ServiceId, Timestamp)>,
     /// Whether the last holder had deferred readings.
     pub had_backlog: bool,
 }
@@ -50,10 +53,9 @@ impl Restart {
         node.sources.iter_mut().for_each(|source| source.is_remote = !share.read.contains(&source.partition));
     }
 
-    /// In the order of their arrival, duplicates and all.
-    pub fn sent_reading(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading) {
+    /// In the order of their arrival, duplicates and all. Each is with the mode that its service was in then.
+    pub fn sent_reading(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, mode: Mode) {
         let (mut places, time) = (self.node.counts(id), reading.time);
-        let is_evaluated = self.node.catalog.mode(id).is_evaluated();
         let source = &mut self.node.sources[id.index()];
         source.checks.iter().zip(&mut reading.values).for_each(|(check, value)| check.coerce(value));
         let is_in_time = time >= source.latest - self.node.settings.lateness && source.log.reaches(time);
@@ -65,7 +67,7 @@ impl Restart {
                 let value = reading.values.get(column).filter(|value| value.is_known());
                 value.is_some_and(|value| check.fault(value, time).is_none())
             });
-            *place = if is_evaluated && is_sound { *place + 1 } else { 0 };
+            *place = if mode.is_evaluated() && is_sound { *place + 1 } else { 0 };
         }
         self.reading(arrival, id, reading, &places);
     }

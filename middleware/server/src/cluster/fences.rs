@@ -9,6 +9,7 @@ use std::sync::Arc;
 use eventloom_storage::Change;
 use serde::{Deserialize, Serialize};
 
+use super::anchors::Anchors;
 use super::entry::{Commit, Deed, Mark};
 
 /// As of one position.
@@ -20,6 +21,7 @@ pub(super) struct Fences {
     pub posts: Vec<Post>,
     /// By stream, where it was last cleared.
     cleared: BTreeMap<String, u64>,
+    pub anchors: Anchors,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -54,7 +56,13 @@ impl Tenure {
 impl Fences {
     pub fn new(partitions: u16) -> Self {
         let posts = vec![Post::default(); partitions.into()];
-        Self { position: 0, steward: Tenure::default(), posts, cleared: BTreeMap::new() }
+        Self {
+            position: 0,
+            steward: Tenure::default(),
+            posts,
+            cleared: BTreeMap::new(),
+            anchors: Anchors::default(),
+        }
     }
 
     /// Takes the next entry. False if it is void.
@@ -79,6 +87,9 @@ impl Fences {
             if let Change::Clear { stream } = change {
                 self.cleared.insert(stream.clone(), position);
             }
+        }
+        if counts && !matches!(deed, Deed::Commit(_)) && !documents.is_empty() {
+            self.anchors.note(position, documents, self.through());
         }
         counts
     }

@@ -110,7 +110,8 @@ impl Driver {
 }
 
 impl Core {
-    fn follow_source(&mut self, (name, text): Put) -> io::Result<()> {
+    fn follow_source(&mut self, (key, text): Put) -> io::Result<()> {
+        let name = key.rsplit_once('\n').map_or(key, |(name, _)| name);
         let id = self.node.catalog().find(name).filter(|id| !self.node.reads(*id));
         let Some((id, text)) = id.zip(text) else { return Ok(()) };
         let (source, _) = StoredSource::parse(name, text)?;

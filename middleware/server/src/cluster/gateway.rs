@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use eventloom_model::Name;
 use eventloom_node::Share;
 use eventloom_storage::Change;
 use tokio::runtime::Handle;
@@ -64,6 +65,12 @@ impl Gateway {
 
     pub fn is_steward(&self) -> bool {
         self.claim.is_some()
+    }
+
+    /// Where a new request of this name has to run, if it has no choice.
+    pub fn inherited_anchor(&self, request: &str) -> Option<Name> {
+        let fences = &self.mirror.lock().fences;
+        fences.anchors.inherited(request, fences.through())
     }
 
     /// Waits until the mirror has all that the journal has now, unless the broker does not answer.

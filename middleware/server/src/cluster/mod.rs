@@ -6,9 +6,11 @@
 //! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `shelf`, which
 //! `retention` keeps filled.
 
+mod anchors;
 mod attendance;
 mod commit;
 mod entry;
+mod eras;
 mod fences;
 mod following;
 mod gateway;

@@ -18,6 +18,12 @@ pub(crate) enum Order {
     Mode {
         service: Name,
         mode: StoredMode,
+        former: StoredMode,
+    },
+    /// It has been removed, or made to deliver something else. Whatever has its name begins with no past, in this mode.
+    Anew {
+        service: Name,
+        mode: StoredMode,
     },
     Acknowledge {
         alarm: String,
@@ -35,8 +41,12 @@ impl Order {
         Self::Update { service, update: StoredUpdate::of(update) }
     }
 
-    pub fn mode(service: Name, mode: Mode) -> Self {
-        Self::Mode { service, mode: StoredMode::of(mode) }
+    pub fn mode(service: Name, mode: Mode, former: Mode) -> Self {
+        Self::Mode { service, mode: StoredMode::of(mode), former: StoredMode::of(former) }
+    }
+
+    pub fn anew(service: Name, mode: Mode) -> Self {
+        Self::Anew { service, mode: StoredMode::of(mode) }
     }
 }
 
@@ -62,7 +72,7 @@ impl Core {
                     self.checkpoints.touch(id);
                 }
             }
-            Order::Mode { service, mode } => {
+            Order::Mode { service, mode, .. } | Order::Anew { service, mode } => {
                 if let Some(id) = find(&service) {
                     node.handle_mode(now, id, mode.mode());
                     self.checkpoints.touch(id);

@@ -25,6 +25,8 @@ pub(super) struct Pacing {
     asked: Instant,
     /// A step of the clock that begins before this time may span an outage.
     doubted_until: Timestamp,
+    /// Before this time the worker could not tell whether a silence was an outage.
+    watched_since: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,13 +36,14 @@ pub(super) struct Tick {
 }
 
 impl Pacing {
-    pub fn new(now: Timestamp) -> Self {
+    pub fn new(now: Timestamp, watched_since: Timestamp) -> Self {
         Self {
             now,
             promise: None,
             heard: Instant::now(),
             asked: Instant::now(),
             doubted_until: Timestamp::MIN,
+            watched_since,
         }
     }
 
@@ -94,7 +97,7 @@ impl Pacing {
     /// The step that can be taken, now that all up to this position has been handed to the node.
     pub fn redeem(&mut self, position: u64) -> Option<Tick> {
         let (_, time) = self.promise.take_if(|(last, _)| *last <= position)?;
-        Some(self.step(time, false))
+        Some(self.step(time, self.now < self.watched_since))
     }
 }
 
@@ -109,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_silence_counts_only_once_all_that_came_before_it_has_been_read() {
-        let mut pacing = Pacing::new(Timestamp(1_000));
+        let mut pacing = Pacing::new(Timestamp(1_000), Timestamp::MIN);
         pacing.promise(7, Timestamp(9_000));
         assert_eq!(pacing.redeem(6), None);
         assert_eq!(pacing.arrive(&batch(2_000, false)), Tick { now: Timestamp(2_000), ends_outage: false });
@@ -118,14 +121,24 @@ mod tests {
 
     #[test]
     fn the_time_before_any_gateway_ran_is_an_outage() {
-        let mut pacing = Pacing::new(Timestamp(1_000)).open_since(Timestamp(7_000));
+        let mut pacing = Pacing::new(Timestamp(1_000), Timestamp::MIN).open_since(Timestamp(7_000));
         assert!(pacing.arrive(&batch(8_000, false)).ends_outage);
         assert!(!pacing.arrive(&batch(20_000, false)).ends_outage);
     }
 
     #[test]
+    fn a_silence_that_the_worker_was_not_there_for_is_an_outage() {
+        let mut pacing = Pacing::new(Timestamp(1_000), Timestamp(8_000));
+        assert!(!pacing.arrive(&batch(3_000, false)).ends_outage);
+        for (time, is_outage) in [(9_000, true), (10_000, false)] {
+            pacing.promise(0, Timestamp(time));
+            assert_eq!(pacing.redeem(0).unwrap().ends_outage, is_outage);
+        }
+    }
+
+    #[test]
     fn a_silence_before_a_stalled_batch_is_an_outage_unless_others_were_appending() {
-        let mut pacing = Pacing::new(Timestamp(1_000));
+        let mut pacing = Pacing::new(Timestamp(1_000), Timestamp::MIN);
         assert!(pacing.arrive(&batch(8_000, true)).ends_outage);
         assert!(!pacing.arrive(&batch(8_100, true)).ends_outage);
     }

@@ -57,6 +57,10 @@ impl Serving {
     async fn until_token_is_not(&self, token: Option<u64>) {
         let mut leases = self.roster.leases();
         while self.token() == token {
+            // Even if it has tried to append nothing meanwhile.
+            if !self.roster.is_heard() {
+                self.journal.note_stall();
+            }
             _ = timeout(PAUSE / 10, leases.changed()).await;
         }
     }

@@ -70,7 +70,7 @@ impl<'a> Shift<'a> {
     pub fn new(worker: &'a Worker, trail: &'a Arc<Trail>, group: &'a Group, warm: Warm) -> Self {
         let Warm { driver, read, marks } = warm;
         let (pacing, position, now) = (
-            Pacing::new(driver.clock.now()).open_since(worker.roster.open_since()),
+            Pacing::new(driver.clock.now(), group.watched_since).open_since(worker.roster.open_since()),
             group.through,
             Instant::now(),
         );
@@ -185,10 +185,12 @@ impl<'a> Shift<'a> {
         }
     }
 
-    fn advance(&self, Tick { now, ends_outage }: Tick) {
+    fn advance(&mut self, Tick { now, ends_outage }: Tick) {
         let mut core = self.driver.core();
         if ends_outage {
             core.node.handle_outage(now);
+            // Or a successor would charge it to the sensors.
+            self.is_sweep_urgent = true;
         }
         self.driver.clock.hold(Some(now));
     }

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 
 use super::Order;
 use super::entry::{Deed, Mark, Topic};
+use super::eras::Eras;
 use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
 use super::trail::{Step, Trail, lost};
@@ -29,6 +30,8 @@ pub(super) struct Group {
     pub claim: u64,
     pub partitions: BTreeSet<u16>,
     pub through: u64,
+    /// Since when their worker has been in touch with the broker, as far as it knows.
+    pub watched_since: Timestamp,
 }
 
 pub(super) struct Warm {
@@ -100,6 +103,19 @@ fn cut_to(base: u64, ends: &[Mark], starts: &mut BTreeMap<u16, Mark>, evaluated:
     losses
 }
 
+/// From the orders among these steps, up to a position.
+async fn eras(journal: &Journal, steps: &[Arc<Step>], through: u64, catalog: &Catalog) -> io::Result<Eras> {
+    let has_orders = |step: &Step| step.entry.sections.iter().any(|one| one.topic == Topic::Orders);
+    let steps: Vec<_> =
+        steps.iter().filter(|step| step.position <= through && has_orders(step)).cloned().collect();
+    let mut deliveries = deliver(journal, stream::iter(steps), |_, topic| topic == Topic::Orders);
+    let mut eras = Eras::default();
+    while let Some((step, sections)) = deliveries.recv().await.transpose()? {
+        orders(&sections)?.into_iter().for_each(|order| eras.note(step.position, order, catalog));
+    }
+    Ok(eras)
+}
+
 /// It reads the partitions that it needs, and `also` these.
 pub(super) async fn warm_up(
     journal: &Journal,
@@ -143,6 +159,7 @@ pub(super) async fn warm_up(
         return Err(lost());
     }
 
+    let eras = eras(journal, &steps, group.through, recovery.restart.catalog()).await?;
     let (through, held, from) = (group.through, group.partitions.clone(), starts.clone());
     let mut deliveries =
         deliver(journal, stream::iter(steps), move |step, topic| match (topic, &step.entry.deed) {
@@ -175,7 +192,11 @@ pub(super) async fn warm_up(
         } else if step.position <= through {
             marks.note(step.position, &step.entry);
             let (rows, _) = readings(&sections, restart.catalog(), &mut recovery.shapes)?;
-            rows.into_iter().for_each(|(id, reading)| restart.sent_reading(arrival, id, reading));
+            for (id, reading) in rows {
+                if let Some(mode) = eras.mode(step.position, id, restart.catalog()) {
+                    restart.sent_reading(arrival, id, reading, mode);
+                }
+            }
             owed.extend(orders(&sections)?.into_iter().map(|order| (step.position, order)));
         }
     }

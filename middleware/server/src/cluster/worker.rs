@@ -5,6 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use eventloom_model::Timestamp;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -16,6 +17,7 @@ use super::trail::Trail;
 use super::warm_up::{Group, warm_up};
 use super::{Leases, Roster};
 use crate::config::{Config, Role};
+use crate::wall_clock;
 
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -68,12 +70,13 @@ impl Worker {
         trail.reach(last).await?;
         self.roster.set_ready(Role::Worker);
         ready.send_replace(true);
-        let mut also = BTreeSet::new();
+        let (mut also, mut watched_since) = (BTreeSet::new(), wall_clock());
         while !*self.stopped.borrow() {
             let held = self.held(&self.roster.leases().borrow());
-            match self.work_on(&trail, &held, &also).await? {
+            match self.work_on(&trail, &held, &also, watched_since).await? {
                 Ending::Needs(partitions) => also.extend(partitions),
-                Ending::Finished | Ending::Fenced => also.clear(),
+                Ending::Finished => also.clear(),
+                Ending::Fenced => (also, watched_since) = (BTreeSet::new(), wall_clock()),
             }
         }
         Ok(())
@@ -100,7 +103,13 @@ impl Worker {
 
     /// Partitions that come from several holders are at several positions. Those that are furthest behind
     /// are brought up to the next, until all are together.
-    async fn work_on(&self, trail: &Arc<Trail>, held: &Held, also: &BTreeSet<u16>) -> io::Result<Ending> {
+    async fn work_on(
+        &self,
+        trail: &Arc<Trail>,
+        held: &Held,
+        also: &BTreeSet<u16>,
+        watched_since: Timestamp,
+    ) -> io::Result<Ending> {
         let Some((claim, granted)) = self.claim(trail, held).await? else {
             self.report_idle();
             _ = timeout(PAUSE, self.called_off(held)).await;
@@ -116,7 +125,7 @@ impl Worker {
                 groups.entry(through).or_default().insert(*partition);
             }
             let (through, partitions) = groups.pop_first().expect("some were granted");
-            let (group, began) = (Group { claim, partitions, through }, Instant::now());
+            let (group, began) = (Group { claim, partitions, through, watched_since }, Instant::now());
             let warm = warm_up(&self.journal, trail, &self.config, &group, also).await?;
             let (partitions, reads, seconds) =
                 (group.partitions.len(), warm.read.len(), began.elapsed().as_secs_f64());

@@ -10,7 +10,7 @@ use eventloom_storage::{Change, Fact};
 
 use super::stored::{
     self, ALIVE, INSTANCES, REQUESTS, SERVER, SOURCES, Stamp, StoredInstance, StoredRequest, StoredSource,
-    UNITS, instance_key, plans_stream,
+    UNITS, instance_key, plans_stream, source_key,
 };
 use crate::Stream;
 use crate::driver::Core;
@@ -161,7 +161,7 @@ impl Core {
             .catalog()
             .services()
             .filter(|(id, _)| self.node.speaks_for(*id))
-            .map(|(id, service)| (id, service.id.to_string()));
+            .map(|(id, _)| (id, source_key(&self.node, id)));
         let mut present = BTreeSet::new();
         for (id, name) in services.collect::<Vec<_>>() {
             present.insert((SOURCES, name));
@@ -185,7 +185,7 @@ impl Core {
         catalog.find(name).filter(|present| *present == id && self.node.speaks_for(id))?;
         let source = StoredSource::of(self.node.source_checkpoint(id), self.shapes.of(catalog, id));
         let position = self.node.share().map(|_| self.position.to_string());
-        self.checkpoints.put((SOURCES, name.to_string()), stored::text(&source), position)
+        self.checkpoints.put((SOURCES, source_key(&self.node, id)), stored::text(&source), position)
     }
 
     fn instance_change(&mut self, instance: InstanceCheckpoint) -> Option<Change> {

@@ -11,7 +11,7 @@ use eventloom_storage::{Fact, Storage, read_facts};
 
 use super::stored::{
     ALARMS, ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
-    StoredRequest, StoredSource, UNITS, damaged, instance_key, parse, plans_stream,
+    StoredRequest, StoredSource, UNITS, damaged, instance_key, parse, plans_stream, source_key,
 };
 use super::{Checkpoints, Documents, Shapes};
 use crate::clock::Clock;
@@ -125,8 +125,11 @@ impl Recovery {
         let services = self.restart.catalog().services().map(|(id, service)| (id, service.id.clone()));
         for (id, name) in services.collect::<Vec<_>>() {
             let is_held = self.restart.node().speaks_for(id);
-            let Some(text) = pick(is_held).get(SOURCES, &name) else { continue };
-            self.own.extend(is_held.then(|| (SOURCES, name.to_string())));
+            // What has been restored from a single server goes by the name alone.
+            let mut keys = [source_key(self.restart.node(), id), name.to_string()].into_iter();
+            let found = keys.find_map(|key| Some((pick(is_held).get(SOURCES, &key)?, key)));
+            let Some((text, key)) = found else { continue };
+            self.own.extend(is_held.then_some((SOURCES, key)));
             let (source, position) = StoredSource::parse(&name, text)?;
             if source.shape == self.shapes.of(self.restart.catalog(), id) {
                 let checkpoint = source.checkpoint();

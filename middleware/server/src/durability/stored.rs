@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::io;
 
 use eventloom_model::{
-    BadInput, Duration, Figure, Metric, Metrics, Name, Origin, QualityUpdate, Request, Status, Timestamp,
+    BadInput, Duration, Figure, Metric, Metrics, Name, Origin, QualityUpdate, Request, ServiceId, Status,
+    Timestamp,
 };
 use eventloom_node::{
-    Cause, Extent, Import, InstanceCheckpoint, Pacing, PlanChange, Progress, SourceCheckpoint, Taken,
+    Cause, Extent, Import, InstanceCheckpoint, Node, Pacing, PlanChange, Progress, SourceCheckpoint, Taken,
 };
 use eventloom_planner::{Mode, Step};
 use serde::de::DeserializeOwned;
@@ -21,7 +22,7 @@ pub(crate) const REGISTRY: &str = "registry";
 pub(crate) const REQUESTS: &str = "requests";
 /// [`StoredInstance`] with its [`Stamp`] on a second line, by [`instance_key`].
 pub(crate) const INSTANCES: &str = "instances";
-/// [`StoredSource`], by service. In a cluster, a second line has the journal's position at which it was taken.
+/// [`StoredSource`], by [`source_key`]. In a cluster, a second line has the journal's position at which it was taken.
 pub(crate) const SOURCES: &str = "sources";
 /// A unit's code, by the JSON array of property and feature.
 pub(crate) const UNITS: &str = "units";
@@ -94,6 +95,8 @@ pub(crate) struct StoredSource {
     silent: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cut_off: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    heard: Option<i64>,
     probation: u8,
     steady_at: Option<i64>,
     faulty: Vec<bool>,
@@ -135,6 +138,12 @@ pub(crate) struct StoredUpdate {
 /// A request's plan changes. It is no [`Stream`](crate::Stream), since the notices have them too.
 pub(crate) fn plans_stream(request: &str) -> String {
     format!("plans/{request}")
+}
+
+/// In a cluster it names the partition too. A service that is given another feature has two workers for a time.
+pub(crate) fn source_key(node: &Node, id: ServiceId) -> String {
+    let name = &node.catalog().entry(id).id;
+    node.share().map_or_else(|| name.to_string(), |_| format!("{name}\n{}", node.partition(id)))
 }
 
 /// No request's name holds a line break.
@@ -311,6 +320,7 @@ impl StoredSource {
             status_time: source.status_time.0,
             silent: source.silent,
             cut_off: source.cut_off.map(|time| time.0),
+            heard: source.heard.map(|time| time.0),
             probation: source.probation,
             steady_at: source.steady_at.map(|time| time.0),
             faulty: source.faulty,
@@ -344,6 +354,7 @@ impl StoredSource {
             status_time: Timestamp(self.status_time),
             silent: self.silent,
             cut_off: self.cut_off.map(Timestamp),
+            heard: self.heard.map(Timestamp),
             probation: self.probation,
             steady_at: self.steady_at.map(Timestamp),
             faulty: self.faulty,
