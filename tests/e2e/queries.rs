@@ -120,7 +120,7 @@ fn the_manuals_query_and_the_pattern_that_reads_it_run_on_the_examples() {
     let blocks: Vec<_> = include_str!("../../docs/queries.md").split("```").skip(1).step_by(2).collect();
     let files = folder(&[
         ("mean-speed.rq", blocks[0].trim_start_matches("sparql")),
-        ("crawl.loom", blocks[2]),
+        ("crawl.loom", blocks[2].trim_start_matches("loom")),
         ("ring.jsonl", include_str!("../../services/ring.jsonl")),
         ("ring.csv", include_str!("../../datasets/ring.csv")),
     ]);
