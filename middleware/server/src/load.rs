@@ -11,6 +11,7 @@ use tokio::time::MissedTickBehavior;
 use utoipa::ToSchema;
 
 use crate::Driver;
+use crate::cluster::{Findings, Wanted};
 
 const SAMPLES: usize = 300;
 
@@ -84,6 +85,16 @@ pub(crate) async fn keep_history(driver: Arc<Driver>) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        tokio::task::block_in_place(|| driver.sample_load());
+        let Some(gateway) = driver.gateway() else {
+            tokio::task::block_in_place(|| driver.sample_load());
+            continue;
+        };
+        let Findings { sum, unanswered, .. } = gateway.inquire(Wanted::Totals).await;
+        // Or the counts of one that answers again would seem to be all of one second.
+        if unanswered.is_empty() {
+            let ledger = Ledger { deferred: sum.total.load.backlog, ..sum.total.ledger };
+            let mut history = driver.load.lock().expect("nothing here panics");
+            history.add(driver.clock.now(), ledger, sum.deferrals, sum.total.load);
+        }
     }
 }

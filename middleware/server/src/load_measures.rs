@@ -16,20 +16,34 @@ const GAUGES: [(&str, &str, Figure); 4] = [
 
 /// Sets the counters, and gives the gauges as text: the recorder would keep a name's series for ever.
 pub(crate) fn survey(node: &Node, named: usize) -> String {
+    crate::measures::survey_relief(node.ledger(), node.escalations().filter(|one| one.is_automatic).count());
+    let counts = node.prefilter_counts();
+    count_prefiltered(counts.dropped, [counts.intervals_found, counts.intervals_missed]);
+    let streams = node.catalog().services().map(|(id, service)| (&*service.id, node.stream_load(id)));
+    let requests =
+        node.requests().filter_map(|request| Some((&*request.name, node.request_load(&request.name)?)));
+    gauges(node.load(), streams, requests, named)
+}
+
+pub(crate) fn count_prefiltered(dropped: u64, [found, missed]: [u64; 2]) {
     describe_counter!("eventloom_prefiltered_total", "Accepted readings that were kept from the engine");
     describe_counter!("eventloom_sampled_intervals_total", "Intervals that `sampled` found and missed");
-    let counts = node.prefilter_counts();
-    counter!("eventloom_prefiltered_total").absolute(counts.dropped);
-    for (fate, count) in [("found", counts.intervals_found), ("missed", counts.intervals_missed)] {
+    counter!("eventloom_prefiltered_total").absolute(dropped);
+    for (fate, count) in [("found", found), ("missed", missed)] {
         counter!("eventloom_sampled_intervals_total", "fate" => fate).absolute(count);
     }
+}
+
+pub(crate) fn gauges<'a>(
+    total: Load,
+    streams: impl Iterator<Item = (&'a str, Load)>,
+    requests: impl Iterator<Item = (&'a str, Load)>,
+    named: usize,
+) -> String {
     let mut text = String::new();
-    write_gauges(&mut text, "eventloom", &[(String::new(), node.load())]);
+    write_gauges(&mut text, "eventloom", &[(String::new(), total)]);
     if named > 0 {
-        let streams = node.catalog().services().map(|(id, service)| (&*service.id, node.stream_load(id)));
         write_gauges(&mut text, "eventloom_stream", &busiest("stream", streams, named));
-        let requests =
-            node.requests().filter_map(|request| Some((&*request.name, node.request_load(&request.name)?)));
         write_gauges(&mut text, "eventloom_request", &busiest("request", requests, named));
     }
     text

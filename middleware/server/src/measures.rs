@@ -100,19 +100,22 @@ pub(crate) fn count_rows(kind: &'static str, tally: &Tally) {
     }
 }
 
-/// Sets the gauges that describe the node.
-pub(crate) fn survey(node: &Node) {
-    let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = node.ledger();
+/// With the number of the controller's escalations.
+pub(crate) fn survey_relief(ledger: Ledger, escalations: usize) {
+    let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = ledger;
     counter!("eventloom_readings_received_total").absolute(received);
     gauge!("eventloom_readings_deferred").set(deferred as f64);
     let fates = ["processed", "prefiltered", "forwarded", "shed", "refused"];
     for (fate, count) in fates.into_iter().zip([processed, prefiltered, forwarded, shed, refused]) {
         counter!("eventloom_readings_total", "fate" => fate).absolute(count);
     }
-    for (by, is_automatic) in [("operator", false), ("controller", true)] {
-        let active = node.escalations().filter(|one| !one.is_paused && one.is_automatic == is_automatic);
-        gauge!("eventloom_escalations", "by" => by).set(active.count() as f64);
-    }
+    gauge!("eventloom_escalations", "by" => "controller").set(escalations as f64);
+}
+
+/// Sets the gauges that describe the node. They are the same on all of a cluster's gateways.
+pub(crate) fn survey(node: &Node) {
+    let active = node.escalations().filter(|one| !one.is_paused && !one.is_automatic);
+    gauge!("eventloom_escalations", "by" => "operator").set(active.count() as f64);
     let mut states = BTreeMap::from([State::Ok, State::Degraded, State::Blind].map(|state| (state, 0)));
     for request in node.requests() {
         let worst = node.instances(&request.name).map(|instance| instance.state).max();

@@ -97,6 +97,7 @@ impl Driver {
             orders.set(ends(&self.core().node, &reshaped, &written.removed));
             // Or a backlog could begin between the check and the change.
             stopped = (!reshaped.is_empty()).then(stop_routing);
+            self.gateway().iter().try_for_each(|gateway| gateway.require_no_backlog(self, &reshaped))?;
             reshaped.into_iter().try_for_each(|id| require_no_backlog(&self.core().node, id))?;
             Ok(written)
         };
@@ -147,6 +148,10 @@ impl Driver {
     /// It does nothing if there is no such service.
     pub(crate) fn set_mode(self: &Arc<Self>, service: &str, mode: Mode) -> Result<(), Denied> {
         let _changing = self.changing.lock().expect("no change panics");
+        if let Some(gateway) = self.gateway().filter(|_| !mode.is_evaluated()) {
+            let id = self.core().node.catalog().find(service);
+            gateway.require_no_backlog(self, id.as_slice())?;
+        }
         let set = |core: &mut Core, now, mode| {
             let id = core.node.catalog().find(service)?;
             let before = core.node.catalog().mode(id);

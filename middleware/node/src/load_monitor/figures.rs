@@ -71,10 +71,13 @@ impl Node {
 
     /// The sum over its sources. Its processing time is their intake and its own evaluation.
     pub fn request_load(&self, request: &str) -> Option<Load> {
-        self.request(request)?;
-        let Some(monitor) = &self.load_monitor else { return Some(Load::default()) };
+        self.request(request).map(|_| self.request_load_over(request, &self.request_sources(request)))
+    }
+
+    pub(crate) fn request_load_over(&self, request: &str, streams: &[ServiceId]) -> Load {
+        let Some(monitor) = &self.load_monitor else { return Load::default() };
         let (mut load, mut busy) = (Load::default(), 0.0);
-        for stream in self.request_sources(request).into_iter().map(|service| monitor.intake_of(service)) {
+        for stream in streams.iter().map(|service| monitor.intake_of(*service)) {
             load.input_rate += stream.input_rate;
             load.processed_rate += stream.processed_rate;
             load.backlog += stream.backlog;
@@ -83,12 +86,11 @@ impl Node {
         }
         let intake = |idle| if load.input_rate > 0.0 { busy / load.input_rate } else { idle };
         let seconds_each = load.seconds_each.map(|idle| intake(idle) + monitor.evaluation_of(request));
-        Some(Load { seconds_each, ..load })
+        Load { seconds_each, ..load }
     }
 
-    /// In seconds a second.
-    pub(crate) fn intake_work(&self, service: ServiceId) -> f64 {
-        self.load_monitor.as_ref().map_or(0.0, |monitor| monitor.intake_of(service).utilisation())
+    pub(crate) fn intake_load(&self, service: ServiceId) -> Load {
+        self.load_monitor.as_ref().map(|monitor| monitor.intake_of(service)).unwrap_or_default()
     }
 
     /// In seconds a second.

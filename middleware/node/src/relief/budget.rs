@@ -43,6 +43,8 @@ pub(super) struct Budget {
     sample: (f64, f64),
     /// Whether readings have been taken since the driver last told of its effort.
     has_taken: bool,
+    /// Since the driver last asked: the work by the stated capacity, and the time that it has spent.
+    done: (f64, f64),
     /// By priority, of the streams that are evaluated.
     pub arrivals: [Rate; 4],
 }
@@ -85,6 +87,7 @@ impl Budget {
             each: stated.unwrap_or(ASSUMED_WORK),
             sample: (0.0, 0.0),
             has_taken: false,
+            done: (0.0, 0.0),
             arrivals: Default::default(),
         }
     }
@@ -178,6 +181,7 @@ impl Budget {
     pub fn spend(&mut self, now: Timestamp, readings: f64) {
         let work = self.stated.unwrap_or(0.0) * readings;
         (self.sample.0, self.has_taken) = (self.sample.0 + work, self.has_taken || readings > 0.0);
+        self.done.0 += work;
         self.charge(now, work);
     }
 
@@ -186,6 +190,7 @@ impl Budget {
     pub fn refund(&mut self, share: f64) {
         let work = self.stated.unwrap_or(0.0) * share;
         (self.debt, self.sample.0) = ((self.debt - work).max(0.0), (self.sample.0 - work).max(0.0));
+        self.done.0 -= work;
     }
 
     fn charge(&mut self, now: Timestamp, work: f64) {
@@ -200,9 +205,16 @@ impl Node {
         Load { seconds_each: load.seconds_each.into_iter().chain(stated).reduce(f64::max), ..load }
     }
 
+    /// The seconds of work since the last call: as measured or as the stated capacity has it, whichever is more.
+    pub fn take_work(&mut self) -> f64 {
+        let (stated, measured) = std::mem::take(&mut self.relief.budget.done);
+        stated.max(measured) / 1e3
+    }
+
     /// The driver has spent so long on the node and its outputs, since it last read the clock.
     pub fn handle_effort(&mut self, micros: u64) {
         let (budget, work) = (&mut self.relief.budget, micros as f64 / 1e3);
+        budget.done.1 += work;
         if budget.stated.is_none() {
             budget.sample.0 += if std::mem::take(&mut budget.has_taken) { work } else { 0.0 };
             budget.charge(self.now, work);

@@ -127,8 +127,10 @@ impl Node {
             return;
         }
         let is_tuning = present.as_ref().and_then(|one| one.measure.kept()).and(measure.kept()).is_some();
-        let base = present
-            .unwrap_or_else(|| self.new_escalation(Target::Request(request.name.clone()), measure.clone()));
+        let base = present.unwrap_or_else(|| {
+            let id = self.shared_id(&request.name, slot).unwrap_or_else(|| self.next_id());
+            self.new_escalation(id, Target::Request(request.name.clone()), measure.clone())
+        });
         let detail = match (&measure, &base.measure) {
             _ if is_tuning => base.detail.clone(),
             (Measure::Defer { .. }, Measure::Shed(_)) => "the input fits again".to_owned(),

@@ -62,9 +62,8 @@ impl Node {
             return Err(Declined::Taken(other.escalation.id));
         }
         self.check_measure(&target, &measure)?;
-        let escalation = self.new_escalation(target, measure);
-        let id = escalation.id;
-        self.obey_operator(escalation, "starts");
+        let id = self.next_id();
+        self.obey_operator(self.new_escalation(id, target, measure), "starts");
         Ok(id)
     }
 
@@ -131,9 +130,13 @@ impl Node {
         .map_err(Declined::Unfit)
     }
 
-    pub(super) fn new_escalation(&mut self, target: Target, measure: Measure) -> Escalation {
+    pub(super) fn next_id(&mut self) -> u64 {
         self.relief.last_escalation += 1;
-        let (id, since, detail) = (self.relief.last_escalation, self.now, String::new());
+        self.relief.last_escalation
+    }
+
+    pub(super) fn new_escalation(&self, id: u64, target: Target, measure: Measure) -> Escalation {
+        let (since, detail) = (self.now, String::new());
         Escalation { id, target, measure, is_paused: false, is_automatic: false, since, detail }
     }
 
@@ -184,7 +187,7 @@ impl Node {
         }
     }
 
-    fn lift(&mut self, key: &Key) -> Option<Escalation> {
+    pub(super) fn lift(&mut self, key: &Key) -> Option<Escalation> {
         let InForce { escalation, replanned, .. } = self.relief.escalations.remove(key)?;
         (self.relief.is_stale, self.relief.wakes) = (true, self.now);
         self.restore_plans(key.0.name(), replanned);

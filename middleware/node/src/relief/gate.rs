@@ -17,6 +17,8 @@ const LONGEST_CRITICAL_LINE: f64 = 10_000.0;
 const SHORT_LINE: usize = 10_000;
 const SHORTEST_PAUSE: Duration = Duration(50);
 const LONGEST_PAUSE: Duration = Duration::seconds(10);
+/// It takes a moment for a cluster's gateways to hear that they are to refuse.
+const SHORTEST_PRESS: Duration = Duration(500);
 
 /// How a batch comes.
 #[derive(Clone, Copy, Default)]
@@ -25,7 +27,7 @@ pub struct Door {
     pub waiting: usize,
     /// Whether its sender cannot be paused without harm. It is then deferred for as long as there is room.
     pub cannot_wait: bool,
-    /// Whether it has been acknowledged already. None of it is then refused, and `retry_after` is for later batches.
+    /// Whether it has been acknowledged already. None of it is then refused, but its streams may be pressed.
     pub is_stored: bool,
 }
 
@@ -102,6 +104,10 @@ impl Node {
             let pauses = ways.iter().filter(|(_, way)| **way == Way::Refuse);
             retry_after = pauses.map(|(id, _)| self.pause_for(*id, demand)).max();
             for (id, way) in &mut ways {
+                if door.is_stored && *way == Way::Refuse {
+                    let pause = self.pause_for(*id, demand).max(SHORTEST_PRESS);
+                    self.relief.pressed.insert(*id, self.now + pause);
+                }
                 *way = match (*way, door.is_stored) {
                     (Way::Refuse, true) => Some(self.way(*id, demand, true))
                         .filter(|way| *way != Way::Refuse)
@@ -235,6 +241,12 @@ impl Node {
             }
             _ => Way::Refuse,
         }
+    }
+
+    /// Whether it has such a backlog that even one more reading would be refused.
+    pub(super) fn is_overflowing(&self, id: ServiceId) -> bool {
+        self.relief.queue_of(id).is_some()
+            && self.way(id, Demand { batch: 0.0, line: 0.0 }, false) == Way::Refuse
     }
 
     fn pause_for(&self, id: ServiceId, demand: Demand) -> Duration {

@@ -52,8 +52,8 @@ impl Relief {
         self.owing.contains_key(&id)
     }
 
-    pub fn is_owing(&self) -> bool {
-        !self.owing.is_empty()
+    pub fn has_deferred(&self) -> bool {
+        self.owing.values().any(|owed| owed.deferred.is_some())
     }
 
     fn deferred(&self, id: ServiceId) -> Option<&Deferred> {
@@ -77,11 +77,7 @@ impl Relief {
 impl Node {
     /// The link by which these services' readings come is not being read, for so long.
     pub fn handle_pause(&mut self, now: Timestamp, services: &[ServiceId], pause: Duration) {
-        self.move_to(now);
-        for id in services {
-            self.note_refusal(*id, self.sources[id.index()].latest.next(), pause);
-        }
-        self.hold_readers(services.iter().copied());
+        self.handle_refusal(now, &services.iter().map(|id| (*id, None)).collect::<Vec<_>>(), pause);
     }
 
     /// The first event time after the acknowledged readings that an instance's plans have yet to get

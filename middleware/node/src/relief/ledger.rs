@@ -60,6 +60,10 @@ impl Node {
 
     /// Over the streams that it reads now.
     pub fn request_ledger(&self, name: &str) -> Ledger {
+        self.request_ledger_over(name, &self.streams_of(&Target::Request(name.into())))
+    }
+
+    pub(crate) fn request_ledger_over(&self, name: &str, streams: &[ServiceId]) -> Ledger {
         let Some(running) = self.requests.get(name) else { return Ledger::default() };
         let lane = Lane(running.seniority);
         let of_stream = |id: ServiceId| {
@@ -69,12 +73,16 @@ impl Node {
             });
             self.ledger_of(id, alone, self.relief.behind(lane, id).map_or(0, |behind| behind.readings as u64))
         };
-        self.streams_of(&Target::Request(running.request.name.clone())).into_iter().map(of_stream).sum()
+        streams.iter().copied().map(of_stream).sum()
     }
 
     /// The highest among the requests that read it.
     pub fn stream_priority(&self, id: ServiceId) -> Priority {
-        self.evaluators(id).filter_map(|id| Some(self.request_of(id)?.priority)).max().unwrap_or_default()
+        match self.share {
+            Some(_) => self.users(id).filter_map(|name| Some(self.request(name)?.priority)).max(),
+            None => self.evaluators(id).filter_map(|id| Some(self.request_of(id)?.priority)).max(),
+        }
+        .unwrap_or_default()
     }
 
     fn ledger_of(&self, id: ServiceId, shed_alone: u64, lacking: u64) -> Ledger {

@@ -6,11 +6,12 @@
 //! allows. On a stream that others need, a request sheds or is `lagging` in `lanes` of its own.
 //!
 //! All of it follows from the `escalation`s in force, which an operator or the `controller` has started.
-//! The `ledger` says where each reading went.
+//! The `ledger` says where each reading went. A cluster's worker cannot refuse, and says what is `pressing`.
 
 mod backlog;
 mod budget;
 mod controller;
+mod controllers;
 mod escalation;
 mod forwarding;
 mod gate;
@@ -21,6 +22,7 @@ mod lanes;
 mod ledger;
 mod measure;
 mod policy;
+mod pressing;
 mod replanning;
 mod shedding;
 mod strain;
@@ -71,6 +73,8 @@ pub(crate) struct Relief {
     /// The instances that wait for those.
     held: BTreeSet<usize>,
     strained: BTreeSet<usize>,
+    /// The streams whose stored readings would rather have been refused, and until when at least.
+    pressed: BTreeMap<ServiceId, Timestamp>,
     /// Whether any stream's completeness is lowered.
     has_losses: bool,
 }
@@ -97,6 +101,7 @@ impl Relief {
             owing: BTreeMap::new(),
             held: BTreeSet::new(),
             strained: BTreeSet::new(),
+            pressed: BTreeMap::new(),
             has_losses: false,
         }
     }

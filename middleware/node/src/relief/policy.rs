@@ -94,13 +94,14 @@ impl Node {
         self.requests.get(owner(name).unwrap_or(name)).map(|running| &running.request)
     }
 
-    /// Sorted.
+    /// Sorted. Of a request, those that it reads here.
     pub(super) fn streams_of(&self, target: &Target) -> Vec<ServiceId> {
         match target {
             Target::Stream(name) => self.catalog.find(name).into_iter().collect(),
             Target::Request(name) => {
                 let ids = self.requests.get(name).into_iter().flat_map(|running| running.instances.values());
-                let streams = ids.flat_map(|id| &self.instances[*id].last_epoch().sources);
+                let awake = ids.map(|id| &self.instances[*id]).filter(|instance| !instance.is_dormant);
+                let streams = awake.flat_map(|instance| &instance.last_epoch().sources);
                 streams.copied().collect::<BTreeSet<_>>().into_iter().collect()
             }
         }

@@ -4,6 +4,7 @@
 //! and a state, so that it can be shown and reused, but no circuit. Those and the sources whose readings go
 //! elsewhere are `following` their holders' checkpoints. A node that takes a share over is `warming` up first.
 
+mod accounts;
 mod following;
 mod loss;
 mod survey;

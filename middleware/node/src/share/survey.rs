@@ -51,7 +51,8 @@ impl Node {
         let Some(share) = &self.share else { return BTreeMap::new() };
         let mut all: BTreeMap<_, _> = share.held.iter().map(|one| (*one, Holding::default())).collect();
         for (id, _) in self.catalog.services() {
-            all.entry(self.partition(id)).and_modify(|holding| holding.work += self.intake_work(id));
+            all.entry(self.partition(id))
+                .and_modify(|holding| holding.work += self.intake_load(id).utilisation());
         }
         for instance in self.awake() {
             let home = share.home(&instance.request, &instance.key);
@@ -110,7 +111,7 @@ impl Node {
     }
 
     pub fn has_backlog(&self) -> bool {
-        self.relief.is_owing()
+        self.relief.has_deferred()
     }
 
     /// Whether the readings of a service are for a critical request, wherever that runs.

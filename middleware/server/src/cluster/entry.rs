@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub(super) struct Entry {
     /// By its author's clock.
     pub time: i64,
-    /// Whether its author has just been unable to append, or has refused readings. The silence before it proves nothing.
+    /// Whether its author has just been unable to append. The silence before it proves nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stalled: bool,
     pub deed: Deed,
@@ -22,7 +22,7 @@ pub(super) struct Entry {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Deed {
-    /// A batch, with a section for each partition that it has readings of.
+    /// A batch, with a section for each partition that it has readings of, and orders on those that were refused.
     Readings,
     /// Readings from a single server's log, with their arrivals and places. Only a warm-up reads them.
     Restored,

@@ -56,6 +56,7 @@ impl Gateway {
             Driver::assemble(storage.clone(), recovered, None, Clock::new(None), Some(gateway.clone()));
         // Whatever it has worked out in starting is no news.
         drop(driver.core().pending.take());
+        gateway.roster.accounts.begin_term(&driver);
         mirror.driver = Some((driver.clone(), gateway.claim));
         let (own, writer) = (driver.clone(), gateway.clone());
         let write = super::vital(move || writer.keep_writing(&own, &runtime));

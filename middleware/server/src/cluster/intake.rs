@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use eventloom_model::{Reading, ServiceId};
 use eventloom_node::Fate;
@@ -11,12 +10,12 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::entry::{Deed, Section, Topic};
 use super::journal::Journal;
-use super::{Gateway, LONGEST_LAG};
+use super::pressure::{PAUSE, refusal, refusal_from};
+use super::{Gateway, Order};
 use crate::{Denied, Driver, Tally, Unstored};
 
 /// No further call joins a batch of this size.
 const LARGEST_BATCH: usize = 4 << 20;
-const PAUSE: Duration = Duration::from_secs(1);
 
 /// One partition's readings.
 struct Part {
@@ -27,6 +26,7 @@ struct Part {
 
 struct Posting {
     parts: BTreeMap<u16, Part>,
+    refusals: Vec<Order>,
     receipt: oneshot::Sender<Result<(), Unstored>>,
 }
 
@@ -37,12 +37,13 @@ impl Intake {
     pub fn start(journal: Journal) -> Self {
         let (sender, mut line) = mpsc::unbounded_channel::<Posting>();
         tokio::spawn(async move {
-            while let Some(Posting { mut parts, receipt }) = line.recv().await {
+            while let Some(Posting { mut parts, mut refusals, receipt }) = line.recv().await {
                 let mut receipts = vec![receipt];
                 while parts.values().map(|part| part.facts.len()).sum::<usize>() < LARGEST_BATCH
                     && let Ok(next) = line.try_recv()
                 {
                     receipts.push(next.receipt);
+                    refusals.extend(next.refusals);
                     for (partition, more) in next.parts {
                         let part = parts.entry(partition).or_insert_with(Part::new);
                         part.facts.extend(more.facts);
@@ -53,7 +54,10 @@ impl Intake {
                     rows: Some((count, newest)),
                     ..Section::new(Topic::Readings(partition), facts)
                 });
-                let outcome = journal.append(Deed::Readings, sections.collect()).await;
+                let refusals = (!refusals.is_empty()).then(|| {
+                    Section::new(Topic::Orders, serde_json::to_vec(&refusals).expect("it is plain data"))
+                });
+                let outcome = journal.append(Deed::Readings, sections.chain(refusals).collect()).await;
                 let outcome = outcome.map(drop).map_err(|error| Unstored::Cluster(error.to_string()));
                 // Those who have waited behind a failure have waited long enough.
                 let behind = std::iter::from_fn(|| line.try_recv().ok()).take(if outcome.is_err() {
@@ -66,6 +70,12 @@ impl Intake {
             }
         });
         Self(sender)
+    }
+
+    fn post(&self, parts: BTreeMap<u16, Part>, refusal: Option<Order>) -> Result<(), Unstored> {
+        let (receipt, stored) = oneshot::channel();
+        _ = self.0.send(Posting { parts, refusals: refusal.into_iter().collect(), receipt });
+        stored.blocking_recv().unwrap_or_else(|_| Err(Unstored::Cluster("this gateway is stopping".into())))
     }
 }
 
@@ -80,20 +90,18 @@ impl Gateway {
     pub(crate) fn post_readings(
         &self,
         driver: &Arc<Driver>,
-        rows: Vec<(ServiceId, Reading, usize)>,
+        mut rows: Vec<(ServiceId, Reading, usize)>,
         cannot_wait: bool,
         tally: &mut Tally,
     ) -> Result<(), Denied> {
-        let is_pressed = !cannot_wait && (self.roster.worst_lag() > LONGEST_LAG || self.roster.is_pressed());
-        let batches = driver.drive(|core, now| {
-            let services = || rows.iter().map(|row| row.0);
-            let has_orders = core.node.escalations().next().is_some();
-            if (has_orders && services().any(|id| core.node.is_barred(id)))
-                || (is_pressed && !services().any(|id| core.node.is_vital(id)))
-            {
-                self.journal.note_stall();
-                return Err(Denied::Busy(PAUSE));
-            }
+        let pressure = self.pressure();
+        let (batches, refusal) = driver.drive(|core, now| {
+            let services = pressure.refuses(&core.node, &rows, cannot_wait);
+            let refusal = (!services.is_empty()).then(|| {
+                let refused: Vec<_> = rows.extract_if(.., |row| services.contains(&row.0)).collect();
+                core.node.count_refused(now, refused.iter().map(|row| row.0));
+                refusal(&core.node, &refused)
+            });
             let mut batches: BTreeMap<u16, (Batch, Part)> = BTreeMap::new();
             for (id, reading, line) in rows {
                 // A worker coerces the values by its own requests, so it gets them as they were sent.
@@ -115,18 +123,21 @@ impl Gateway {
                 (part.count, part.newest) = (part.count + 1, part.newest.max(reading.time.0));
                 tally.accepted += 1;
             }
-            Ok(batches)
-        })?;
-        if batches.is_empty() {
-            return Ok(());
-        }
+            (batches, refusal)
+        });
         let part = |(partition, (batch, part)): (u16, (Batch, Part))| {
             (partition, Part { facts: batch.into_parts().0, ..part })
         };
-        let (receipt, stored) = oneshot::channel();
-        _ = self.intake.0.send(Posting { parts: batches.into_iter().map(part).collect(), receipt });
-        Ok(stored
-            .blocking_recv()
-            .unwrap_or_else(|_| Err(Unstored::Cluster("this gateway is stopping".into())))?)
+        let is_refused = refusal.is_some();
+        if is_refused || !batches.is_empty() {
+            self.intake.post(batches.into_iter().map(part).collect(), refusal)?;
+        }
+        if is_refused { Err(Denied::Busy(PAUSE)) } else { Ok(()) }
+    }
+
+    /// Tells the workers that the link by which these services' readings come is not being read.
+    pub(crate) fn post_pause(&self, driver: &Driver, services: &[ServiceId]) -> Result<(), Unstored> {
+        let refusal = refusal_from(&driver.core().node, services.iter().map(|id| (*id, None)));
+        self.intake.post(BTreeMap::new(), Some(refusal))
     }
 }

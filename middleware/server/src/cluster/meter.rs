@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
+use super::pressure::Pressed;
 use super::worker::Worker;
 use super::{PartitionLoad, Report};
 use crate::{Driver, Tally, measures};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
+/// The gateways go on taking readings until they hear that they should not.
+const URGENT_EVERY: Duration = Duration::from_millis(20);
 /// Readings that are set aside make one notice in so long.
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 
@@ -19,7 +22,9 @@ pub(super) struct Meter {
     /// Since the last report.
     busy: Duration,
     reported: Option<Instant>,
-    pressed_until: Option<Instant>,
+    /// How many streams the last report had as pressed, and whether there are more by now.
+    pressed: usize,
+    is_urgent: bool,
     /// By topic, how many have been set aside and not yet told of, and why the first was.
     set_aside: BTreeMap<&'static str, (u64, String)>,
     complained: Option<Instant>,
@@ -34,12 +39,11 @@ impl Worker {
         self.meter().busy += busy;
     }
 
-    /// Of one batch. With a `pause`, the node would rather have refused it.
-    pub fn count(&self, readings: u64, bytes: u64, tally: &Tally, pause: Option<eventloom_model::Duration>) {
+    /// Of one batch. After it, so many streams are `pressed`.
+    pub fn count(&self, readings: u64, bytes: u64, tally: &Tally, pressed: usize) {
         let mut meter = self.meter();
         (meter.readings, meter.bytes) = (meter.readings + readings, meter.bytes + bytes);
-        let until = pause.map(|pause| Instant::now() + Duration::from_millis(pause.0 as u64));
-        meter.pressed_until = meter.pressed_until.max(until);
+        meter.is_urgent |= pressed > meter.pressed;
         measures::count_rows("log", tally);
         for (topic, count, examples) in tally.topics() {
             let first = examples.first().cloned().unwrap_or_default();
@@ -53,6 +57,7 @@ impl Worker {
     }
 
     pub fn report_idle(&self) {
+        self.roster.accounts.reach(u64::MAX);
         let meter = self.meter();
         self.roster.report(Report { readings: meter.readings, bytes: meter.bytes, ..Report::default() });
     }
@@ -61,12 +66,16 @@ impl Worker {
     pub fn report(&self, driver: &Arc<Driver>, lag: impl FnOnce() -> Duration) {
         let mut meter = self.meter();
         let elapsed = meter.reported.map_or(REPORT_EVERY, |time| time.elapsed());
-        if elapsed < REPORT_EVERY {
+        if elapsed < if meter.is_urgent { URGENT_EVERY } else { REPORT_EVERY } {
             return;
         }
         meter.reported = Some(Instant::now());
-        let busy = std::mem::take(&mut meter.busy).div_duration_f64(elapsed).min(1.0);
-        let (lag_ms, core) = (lag().as_millis() as u64, driver.core());
+        let (lag_ms, mut core) = (lag().as_millis() as u64, driver.core());
+        let seconds = std::mem::take(&mut meter.busy).as_secs_f64().max(core.node.take_work());
+        // A controller keeps time to spare, which would hide that the worker needs help.
+        let busy = if core.node.is_overloaded() { 1.0 } else { (seconds / elapsed.as_secs_f64()).min(1.0) };
+        let pressed = Pressed::of(&mut core.node);
+        (meter.pressed, meter.is_urgent) = (core.node.pressed_count(), false);
         let (node, holdings) = (&core.node, core.node.holdings());
         let (work, count) =
             (holdings.values().map(|holding| holding.work).sum::<f64>(), holdings.len() as f64);
@@ -89,7 +98,7 @@ impl Worker {
             bytes: meter.bytes,
             busy,
             lag_ms,
-            pressed: meter.pressed_until.is_some_and(|until| until > Instant::now()),
+            pressed,
             shed: forwarded.map(|(partition, node)| (partition, node.map(|name| name.to_string()))).collect(),
         });
         drop(core);

@@ -4,8 +4,10 @@
 //! what, and the `fences` say whose entries count. A `gateway` appends readings (`intake`), answers from a `mirror`,
 //! and has the steward make changes (`relay`). A `worker` runs the instances of its partitions, one `shift` after
 //! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `shelf`, which
-//! `retention` keeps filled.
+//! `retention` keeps filled. The workers' `pressure` has the gateways refuse readings. Each process keeps
+//! `accounts` of its load, and an `inquiry` adds up their `statement`s.
 
+mod accounts;
 mod anchors;
 mod attendance;
 mod commit;
@@ -15,6 +17,7 @@ mod fences;
 mod following;
 mod gateway;
 mod heritage;
+mod inquiry;
 mod intake;
 mod journal;
 mod leases;
@@ -24,6 +27,7 @@ mod meter;
 mod mirror;
 mod orders;
 mod pacing;
+mod pressure;
 mod process;
 mod readings;
 mod relay;
@@ -38,6 +42,7 @@ mod serving;
 mod shelf;
 mod shift;
 mod snapshot;
+mod statement;
 mod trail;
 mod transcript;
 mod view;
@@ -45,9 +50,9 @@ mod warm_up;
 mod worker;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
 
 pub(crate) use gateway::Gateway;
+pub(crate) use inquiry::{Findings, Wanted};
 pub(crate) use journal::PATIENCE;
 pub(crate) use leases::Leases;
 pub(crate) use orders::Order;
@@ -56,10 +61,8 @@ pub(crate) use readings::{Effort, Sought};
 pub(crate) use report::{PartitionLoad, Report};
 pub use restoring::restore_cluster;
 pub(crate) use roster::Roster;
+pub(crate) use statement::Account;
 pub(crate) use view::{NodeState, View};
-
-/// While a worker is further behind than this, the gateways refuse readings.
-const LONGEST_LAG: Duration = Duration::from_secs(10);
 
 /// Work without which the process would seem alive, and do nothing.
 fn vital(work: impl FnOnce() + Send) -> impl FnOnce() + Send {

@@ -1,6 +1,6 @@
 //! What a gateway is told, and only the workers can act on. The outcome comes back in their checkpoints.
 
-use eventloom_model::{Name, QualityUpdate, Timestamp};
+use eventloom_model::{Duration, Name, QualityUpdate, Timestamp};
 use eventloom_planner::Mode;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,16 @@ pub(crate) enum Order {
     Link {
         services: Vec<Name>,
         up: bool,
+    },
+    /// Their senders are to try again after the pause. Each is with the time of its oldest reading, if that is known.
+    Refused {
+        services: Vec<(Name, Option<i64>)>,
+        pause: i64,
+    },
+    /// An operator has stopped this escalation of the controllers'.
+    Overrule {
+        request: Name,
+        escalation: u64,
     },
 }
 
@@ -81,6 +91,12 @@ impl Core {
             Order::Acknowledge { alarm, by } => {
                 u128::from_str_radix(&alarm, 16).ok().map(|alarm| node.acknowledge(now, alarm, by));
             }
+            Order::Refused { services, pause } => {
+                let known = |(name, oldest): &(Name, Option<i64>)| Some((find(name)?, oldest.map(Timestamp)));
+                let services: Vec<_> = services.iter().filter_map(known).collect();
+                node.handle_refusal(now, &services, Duration(pause));
+            }
+            Order::Overrule { request, escalation } => node.follow_overruling(&request, escalation),
             Order::Link { services, up } => {
                 let services: Vec<_> = services.iter().filter_map(find).collect();
                 if up {

@@ -41,6 +41,7 @@ impl Process {
         let roster = Roster::join(broker.clone(), name, cluster.role, cluster.lease, partitions).await;
         let (journal, mut roles) = (Journal::new(broker, partitions), JoinSet::new());
         tokio::spawn(announce(roster.news(), journal.clone()));
+        tokio::spawn(super::inquiry::keep_answering(journal.broker.clone(), roster.clone(), config.clone()));
         let ((stopping, stopped), (serves, mut routes)) = (watch::channel(false), watch::channel(None));
         let (works, mut is_working) = watch::channel(!cluster.role.is_worker());
         if cluster.role.is_worker() {

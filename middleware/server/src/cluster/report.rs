@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::pressure::Pressed;
+
 /// What a worker is doing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,12 +20,12 @@ pub(crate) struct Report {
     /// Fetched since the process started.
     pub readings: u64,
     pub bytes: u64,
-    /// The share of the last second that it spent working.
+    /// The share of its capacity that it has used in the last second.
     pub busy: f64,
     /// How far it is behind the journal.
     pub lag_ms: u64,
-    /// Whether it has more readings than its requests let it defer or shed.
-    pub pressed: bool,
+    /// What it has more readings of than its requests let it defer or shed.
+    pub pressed: Option<Pressed>,
     /// The partitions that an operator wants on the named node, or else spread over the workers.
     pub shed: Vec<(u16, Option<String>)>,
 }

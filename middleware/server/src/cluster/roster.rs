@@ -13,6 +13,7 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::accounts::Accounts;
 use super::attendance::{Attendance, BEATS_PER_LEASE};
 use super::leases::{Lease, Leases, Table};
 use super::report::{Heartbeat, Report, new_session};
@@ -29,6 +30,8 @@ const NEWS_KEPT: usize = 64;
 
 pub(crate) struct Roster {
     shared: Arc<Shared>,
+    /// This process's own.
+    pub(super) accounts: Accounts,
     _tasks: JoinSet<()>,
 }
 
@@ -88,7 +91,7 @@ impl Roster {
         tasks.spawn(shared.clone().keep_listening());
         tasks.spawn(shared.clone().keep_beating());
         tasks.spawn(shared.clone().keep_table());
-        Arc::new(Self { shared, _tasks: tasks })
+        Arc::new(Self { shared, accounts: Accounts::default(), _tasks: tasks })
     }
 
     pub fn session(&self) -> &str {
@@ -121,22 +124,15 @@ impl Roster {
         // An average over about a second, however often it is told.
         own.readings_per_second =
             (own.readings_per_second * (1.0 - seconds).max(0.0)) + fetched / seconds.max(1.0);
-        if std::mem::replace(&mut own.report, report.rounded()).partitions.len() != runs {
+        let before = std::mem::replace(&mut own.report, report.rounded());
+        if before.partitions.len() != runs || before.pressed != own.report.pressed {
             self.shared.urgent.notify_one();
         }
     }
 
-    /// Among the live workers that run something.
-    pub fn worst_lag(&self) -> Duration {
-        let state = self.shared.state();
-        let reports = state.attendance.live().map(|member| &member.beat.report);
-        let lags = reports.filter(|report| !report.partitions.is_empty()).map(|report| report.lag_ms);
-        Duration::from_millis(lags.max().unwrap_or(0))
-    }
-
-    /// Whether a live worker asks for back-pressure.
-    pub fn is_pressed(&self) -> bool {
-        self.shared.state().attendance.live().any(|member| member.beat.report.pressed)
+    /// From the last heartbeats of the live processes.
+    pub(super) fn gather<T>(&self, pick: impl Fn(&Heartbeat) -> Option<T>) -> Vec<T> {
+        self.shared.state().attendance.live().filter_map(|member| pick(&member.beat)).collect()
     }
 
     /// False once it has been cut off from the broker for so long that its leases may have gone to others.

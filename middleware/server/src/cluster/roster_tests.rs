@@ -67,7 +67,10 @@ async fn a_dead_process_loses_its_leases_and_its_successor_gets_greater_tokens()
     b.report(Report { lag_ms: 700, ..running(&b) });
     a.report(running(&a));
     until("all run", || a.view().unassigned.is_empty()).await;
-    assert_eq!((a.worst_lag().as_millis(), a.workers()), (700, vec!["a".into(), "b".into()]));
+    assert_eq!(
+        (a.gather(|beat| Some(beat.report.lag_ms)).into_iter().max().unwrap(), a.workers()),
+        (700, vec!["a".into(), "b".into()])
+    );
     assert!(a.measure().contains("eventloom_cluster_node_instances{node=\"b\"} 12\n"));
     until("b's stale report counts as lag", || a.view().nodes[1].lag_ms > 2_000).await;
 

@@ -21,7 +21,7 @@ use super::pacing::{Pacing, Tick};
 use super::trail::{Trail, lost};
 use super::warm_up::{Delivery, Group, Warm, deliver, orders, readings};
 use super::worker::Worker;
-use super::{LONGEST_LAG, commit};
+use super::{Order, commit};
 use crate::{Driver, Tally, Unstored, wall_clock};
 
 /// All checkpoints are brought up to date this often. A successor has at most so much to do again.
@@ -69,6 +69,7 @@ async fn finished<T>(task: &mut Option<JoinHandle<io::Result<T>>>) -> io::Result
 impl<'a> Shift<'a> {
     pub fn new(worker: &'a Worker, trail: &'a Arc<Trail>, group: &'a Group, warm: Warm) -> Self {
         let Warm { driver, read, marks } = warm;
+        worker.roster.accounts.begin_shift(&driver, group.through);
         let (pacing, position, now) = (
             Pacing::new(driver.clock.now(), group.watched_since).open_since(worker.roster.open_since()),
             group.through,
@@ -168,9 +169,7 @@ impl<'a> Shift<'a> {
 
     fn take_answer(&mut self, answer: io::Result<(Span, Timestamp)>) {
         // While no gateway takes readings, a silence says nothing of the sensors.
-        let roster = &self.worker.roster;
-        let is_open = roster.has_gateway() && roster.worst_lag() <= LONGEST_LAG && !roster.is_pressed();
-        if let (Ok((span, time)), true) = (answer, is_open) {
+        if let (Ok((span, time)), true) = (answer, self.worker.roster.has_gateway()) {
             self.pacing.hear();
             self.pacing.promise(span.last, time);
             self.redeem();
@@ -211,18 +210,19 @@ impl<'a> Shift<'a> {
             self.driver.follow(&step.documents)?;
         }
         let orders = orders(&sections)?;
-        self.is_awaited |= !orders.is_empty();
+        self.is_awaited |= orders.iter().any(|order| !matches!(order, Order::Refused { .. }));
         if !sections.is_empty() {
             let (mut tally, count) = (Tally::default(), self.marks.note(step.position, &step.entry));
-            let pause = self.driver.drive(|core, now| {
+            let pressed = self.driver.drive(|core, now| {
                 core.position = step.position;
                 orders.into_iter().for_each(|order| core.obey(now, order, |_| true));
                 let (rows, strays) = readings(&sections, core.node.catalog(), &mut core.shapes)?;
                 tally.unrouted = strays;
-                io::Result::Ok(core.admit_stored(now, rows, &mut tally))
+                core.admit_stored(now, rows, &mut tally);
+                io::Result::Ok(core.node.pressed_count())
             })?;
             let bytes = sections.iter().map(|(_, bytes)| bytes.len() as u64).sum();
-            self.worker.count(count, bytes, &tally, pause);
+            self.worker.count(count, bytes, &tally, pressed);
         }
         if step.counts && step.documents.iter().any(concerns_workers) {
             (self.is_awaited, self.is_sweep_urgent) = (true, true);
@@ -235,6 +235,7 @@ impl<'a> Shift<'a> {
         if is_gateways {
             self.pacing.rest();
         }
+        self.worker.roster.accounts.reach(self.position);
         self.worker.count_time(began.elapsed());
         Ok(None)
     }
@@ -285,6 +286,7 @@ impl<'a> Shift<'a> {
 
 impl Drop for Shift<'_> {
     fn drop(&mut self) {
+        self.worker.roster.accounts.end_shift();
         self.driver.retire(Unstored::Cluster("the shift has ended".into()));
     }
 }

@@ -85,11 +85,11 @@ impl Core {
         now: Timestamp,
         rows: Vec<(ServiceId, Reading)>,
         tally: &mut Tally,
-    ) -> Option<eventloom_model::Duration> {
+    ) {
         let own = |(id, reading)| (id, reading, Some(id).filter(|id| self.node.speaks_for(*id)));
         let (rows, mut others) = (rows.into_iter().map(own).collect(), Vec::new());
         let door = Door { is_stored: true, ..Door::default() };
-        let (_, pause) = self.pass_gate(now, rows, door, |fate, id: Option<ServiceId>| match (fate, id) {
+        self.pass_gate(now, rows, door, |fate, id: Option<ServiceId>| match (fate, id) {
             (_, None) => {}
             (Fate::Accepted | Fate::Duplicate, _) => tally.count(fate, String::new),
             (_, Some(id)) => others.push((fate.clone(), id)),
@@ -97,7 +97,6 @@ impl Core {
         others
             .iter()
             .for_each(|(fate, id)| tally.count(fate, || self.node.catalog().entry(*id).id.to_string()));
-        pause
     }
 
     /// Gives the number of those that it has deferred, and the pause.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use eventloom_model::Timestamp;
+use eventloom_model::{BadInput, Timestamp};
 use eventloom_node::{Escalation, Node};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::driver::Core;
 use crate::wire::escalations::Order;
 
 #[derive(Serialize, Deserialize)]
-struct StoredEscalation {
+pub(crate) struct StoredEscalation {
     order: Order,
     paused: bool,
     since: i64,
@@ -27,31 +27,34 @@ impl Core {
 
     pub(crate) fn store_escalations(&mut self) {
         while let Some((id, escalation)) = self.node.poll_escalation() {
-            let form = |one: &Escalation| StoredEscalation {
-                order: Order::of(one),
-                paused: one.is_paused,
-                since: one.since.0,
-            };
-            let text = escalation.map(|one| stored::text(&form(one)));
+            let text = escalation.map(|one| stored::text(&StoredEscalation::of(one)));
             self.put(ESCALATIONS, &id.to_string(), text);
             self.put(SERVER, LAST_ESCALATION, Some(self.node.last_escalation().to_string()));
         }
     }
 }
 
+impl StoredEscalation {
+    pub fn of(one: &Escalation) -> Self {
+        Self { order: Order::of(one), paused: one.is_paused, since: one.since.0 }
+    }
+
+    pub fn escalation(&self, id: u64) -> Result<Escalation, BadInput> {
+        Ok(Escalation {
+            id,
+            target: self.order.target()?,
+            measure: self.order.measure()?,
+            is_paused: self.paused,
+            is_automatic: false,
+            since: Timestamp(self.since),
+            detail: String::new(),
+        })
+    }
+}
+
 fn read(key: &str, text: &str) -> io::Result<Escalation> {
-    let StoredEscalation { order, paused, since } = stored::parse(key, text)?;
-    let (target, measure) =
-        order.target().and_then(|target| Ok((target, order.measure()?))).map_err(io::Error::other)?;
-    Ok(Escalation {
-        id: key.parse().map_err(io::Error::other)?,
-        target,
-        measure,
-        is_paused: paused,
-        is_automatic: false,
-        since: Timestamp(since),
-        detail: String::new(),
-    })
+    let stored: StoredEscalation = stored::parse(key, text)?;
+    stored.escalation(key.parse().map_err(io::Error::other)?).map_err(io::Error::other)
 }
 
 pub(super) fn recover(documents: &Documents, node: &mut Node) -> io::Result<()> {

@@ -21,6 +21,7 @@ pub(crate) use backlog::AtHand;
 pub(crate) use checkpoints::Checkpoints;
 pub(crate) use committing::{Committer, Outgoing, Pending};
 pub(crate) use documents::Documents;
+pub(crate) use escalations::StoredEscalation;
 use eventloom_storage::Retention;
 pub use keeping::{Unstored, restore};
 pub(crate) use readings::Shapes;

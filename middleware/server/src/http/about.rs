@@ -86,7 +86,10 @@ pub(super) async fn prometheus(State(api): State<Api>) -> Result<Response, Probl
     let named = api.config.monitor.named;
     api.call(move |driver| {
         measures::survey(&driver.core().node);
-        let load = load_measures::survey(&driver.core().node, named);
+        let load = match driver.roster() {
+            Some(roster) => roster.survey_load(named),
+            None => load_measures::survey(&driver.core().node, named),
+        };
         let nodes = driver.roster().map(|roster| roster.measure()).unwrap_or_default();
         Ok(exposition(measures::render() + &load + &nodes))
     })

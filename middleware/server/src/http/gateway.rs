@@ -113,13 +113,18 @@ pub(crate) fn changing_routes(
 /// Of a process that is no gateway.
 pub(crate) fn worker_routes(config: Arc<Config>, roster: Arc<Roster>) -> Router {
     let (viewed, measured) = (roster.clone(), roster);
+    let named = config.monitor.named;
+    let metrics = async move || {
+        let load = tokio::task::block_in_place(|| measured.survey_load(named));
+        about::exposition(measures::render() + &load + &measured.measure())
+    };
     let elsewhere = async || {
         let detail = "this process is a worker, and answers only /healthz, /metrics and /api/v1/cluster";
         Problem::new(StatusCode::NOT_FOUND, detail, "call one of the cluster's gateways")
     };
     Router::new()
         .route("/healthz", get(about::health))
-        .route("/metrics", get(async move || about::exposition(measures::render() + &measured.measure())))
+        .route("/metrics", get(metrics))
         .route("/api/v1/cluster", get(async move || Json(viewed.view())))
         .fallback(elsewhere)
         .layer(middleware::map_response(problem::for_every_error))

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Api, Problem};
+use crate::cluster::{Account, Findings, Wanted};
 use crate::load::Sample;
 use crate::wall_clock;
 use crate::wire::escalations::WireEscalation;
@@ -26,7 +27,7 @@ pub(super) struct Selection {
 pub(super) struct LoadReport {
     time: String,
     state: LoadState,
-    /// `capacity` under `[overload]`.
+    /// `capacity` under `[overload]`. In a cluster, the sum of the workers'.
     #[schema(required)]
     stated_capacity: Option<u32>,
     total: LoadFigures,
@@ -37,6 +38,9 @@ pub(super) struct LoadReport {
     /// A sample a second, for five minutes.
     history: Vec<Sample>,
     escalations: Vec<WireEscalation>,
+    /// A cluster's nodes that have not answered, and whose figures are missing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unanswered: Vec<String>,
 }
 
 /// `overloaded` while the controller has any escalation in force.
@@ -112,61 +116,89 @@ impl From<eventloom_model::Priority> for Priority {
     }
 }
 
-fn figures(load: Load, ledger: Ledger) -> LoadFigures {
+fn figures(Account { load, ledger }: Account) -> LoadFigures {
     let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = ledger;
     LoadFigures {
         input_rate: load.input_rate,
         processed_rate: load.processed_rate,
         capacity: load.capacity().map(f64::round),
         utilisation: load.utilisation(),
-        backlog: deferred,
+        backlog: load.backlog,
         events: Fates { received, processed, prefiltered, deferred, forwarded, shed, refused },
     }
 }
 
 /// The first `limit`, and how many there are in all.
 fn busiest<T>(
-    all: impl Iterator<Item = (T, Load)>,
+    all: impl Iterator<Item = (T, Account)>,
     limit: usize,
-) -> (impl Iterator<Item = (T, Load)>, usize) {
+) -> (impl Iterator<Item = (T, Account)>, usize) {
     let mut all: Vec<_> = all.collect();
-    all.sort_by(|(_, a), (_, b)| b.backlog.cmp(&a.backlog).then(b.input_rate.total_cmp(&a.input_rate)));
+    all.sort_by(|(_, Account { load: a, .. }), (_, Account { load: b, .. })| {
+        b.backlog.cmp(&a.backlog).then(b.input_rate.total_cmp(&a.input_rate))
+    });
     let count = all.len();
     (all.into_iter().take(limit), count)
 }
 
-fn report(node: &Node, limit: usize, stated_capacity: Option<u32>, history: Vec<Sample>) -> LoadReport {
-    let streams =
-        node.catalog().services().map(|(id, service)| ((id, service), node.limited(node.stream_load(id))));
+/// In a cluster, the node gives only the names and priorities.
+fn report(
+    node: &Node,
+    findings: Option<&Findings>,
+    limit: usize,
+    stated_capacity: Option<u32>,
+    history: Vec<Sample>,
+) -> LoadReport {
+    let sum = findings.map(|findings| &findings.sum);
+    let own = |load, ledger: Ledger| Account {
+        load: Load { backlog: ledger.deferred, ..node.limited(load) },
+        ledger,
+    };
+    let streams = node.catalog().services().map(|(id, service)| match sum {
+        Some(sum) => ((id, service), sum.streams.get(&service.id).copied().unwrap_or_default()),
+        None => ((id, service), own(node.stream_load(id), node.stream_ledger(id))),
+    });
     let (streams, stream_count) = busiest(streams, limit);
-    let streams = streams.map(|((id, service), load)| StreamLoad {
+    let streams = streams.map(|((id, service), account)| StreamLoad {
         id: service.id.to_string(),
         priority: node.stream_priority(id).into(),
-        load: figures(load, node.stream_ledger(id)),
+        load: figures(account),
     });
-    let requests = node.requests().filter_map(|one| Some((one, node.limited(node.request_load(&one.name)?))));
+    let requests = node.requests().filter_map(|one| match sum {
+        Some(sum) => Some((one, sum.requests.get(&one.name).copied().unwrap_or_default())),
+        None => Some((one, own(node.request_load(&one.name)?, node.request_ledger(&one.name)))),
+    });
     let (requests, request_count) = busiest(requests, limit);
-    let requests = requests.map(|(request, load)| RequestLoad {
+    let requests = requests.map(|(request, account)| RequestLoad {
         name: request.name.to_string(),
         priority: request.priority.into(),
         overload: request.overload.map(|clause| clause.to_string()),
-        load: figures(load, node.request_ledger(&request.name)),
+        load: figures(account),
     });
+    let escalations = WireEscalation::all(node, findings);
     LoadReport {
         time: wall_clock().to_string(),
-        state: if node.escalations().any(|one| one.is_automatic) {
+        state: if escalations.iter().any(WireEscalation::is_automatic) {
             LoadState::Overloaded
         } else {
             LoadState::Calm
         },
-        stated_capacity,
-        total: figures(node.limited(node.load()), node.ledger()),
+        stated_capacity: findings.map_or(stated_capacity, |findings| findings.stated_capacity),
+        total: figures(sum.map_or_else(|| own(node.load(), node.ledger()), |sum| sum.total)),
         streams: streams.collect(),
         stream_count,
         requests: requests.collect(),
         request_count,
         history,
-        escalations: WireEscalation::all(node),
+        escalations,
+        unanswered: findings.map(|findings| findings.unanswered.clone()).unwrap_or_default(),
+    }
+}
+
+impl Api {
+    /// None on a single server.
+    pub(super) async fn inquire(&self, wanted: Wanted) -> Option<Findings> {
+        Some(self.driver.gateway()?.inquire(wanted).await)
     }
 }
 
@@ -177,9 +209,10 @@ pub(super) async fn show(
     Query(Selection { limit }): Query<Selection>,
 ) -> Result<Json<LoadReport>, Problem> {
     let (limit, stated) = (limit.unwrap_or(USUAL_LIST).min(LONGEST_LIST), api.config.overload.capacity);
+    let findings = api.inquire(Wanted::Everything).await;
     api.call(move |driver| {
         let history = driver.load.lock().expect("nothing here panics").samples.iter().cloned().collect();
-        Ok(Json(report(&driver.core().node, limit, stated.map(u32::from), history)))
+        Ok(Json(report(&driver.core().node, findings.as_ref(), limit, stated.map(u32::from), history)))
     })
     .await
 }

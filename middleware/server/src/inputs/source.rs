@@ -147,20 +147,27 @@ impl Source {
                 Err(other) => unreachable!("readings are never denied as {other:?}"),
             };
             let services: Vec<_> = lock(&self.status).seen.iter().copied().collect();
-            let carries_critical = block_in_place(|| {
-                driver.drive(|core, now| {
-                    core.node.handle_pause(
-                        now,
-                        &services,
-                        eventloom_model::Duration(pause.as_millis() as i64),
-                    );
-                    services.iter().any(|id| core.node.is_critical(*id))
-                })
-            });
+            let is_critical = |id: &_| match driver.gateway() {
+                Some(_) => driver.core().node.is_vital(*id),
+                None => driver.core().node.is_critical(*id),
+            };
             // A critical reading may be next in line at the broker.
-            if !carries_critical || std::mem::replace(&mut cannot_wait, true) {
-                tokio::time::sleep(pause).await;
+            if block_in_place(|| services.iter().any(is_critical))
+                && !std::mem::replace(&mut cannot_wait, true)
+            {
+                continue;
             }
+            block_in_place(|| match driver.gateway() {
+                Some(gateway) => {
+                    gateway.post_pause(driver, &services).map_err(|why| Trouble::Own(why.to_string()))
+                }
+                None => {
+                    let pause = eventloom_model::Duration(pause.as_millis() as i64);
+                    driver.drive(|core, now| core.node.handle_pause(now, &services, pause));
+                    Ok(())
+                }
+            })?;
+            tokio::time::sleep(pause).await;
         }
     }
 

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
+use crate::cluster::Findings;
+
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = OverloadStrategy)]
@@ -100,10 +102,14 @@ pub(crate) struct WireEscalation {
 }
 
 impl WireEscalation {
-    pub fn of(escalation: &Escalation, node: &Node) -> Self {
+    /// In a cluster, with what the workers say of it.
+    pub fn of(escalation: &Escalation, node: &Node, findings: Option<&Findings>) -> Self {
         let Order { stream, request, strategy, share, after, interval_ms, most, order, rate, peer } =
             Order::of(escalation);
-        let reasons = [escalation.detail.clone(), node.caveat(escalation)];
+        let reasons = match findings {
+            Some(findings) => vec![findings.detail(escalation)],
+            None => vec![escalation.detail.clone(), node.caveat(escalation)],
+        };
         Self {
             id: escalation.id,
             stream,
@@ -124,10 +130,18 @@ impl WireEscalation {
     }
 
     /// Oldest first.
-    pub fn all(node: &Node) -> Vec<Self> {
-        let mut all: Vec<_> = node.escalations().map(|one| Self::of(one, node)).collect();
+    pub fn all(node: &Node, findings: Option<&Findings>) -> Vec<Self> {
+        // A worker that is behind may not know yet that an operator has stepped in.
+        let is_left = |one: &Escalation| node.escalations().all(|own| own.target != one.target);
+        let theirs: Vec<_> = findings.into_iter().flat_map(Findings::controllers).filter(is_left).collect();
+        let mut all: Vec<_> =
+            node.escalations().chain(&theirs).map(|one| Self::of(one, node, findings)).collect();
         all.sort_by_key(|one| one.id);
         all
+    }
+
+    pub fn is_automatic(&self) -> bool {
+        matches!(self.by, Owner::Controller)
     }
 }
 
