@@ -220,9 +220,9 @@ fn expect_no_silence_while_refused(
     mut send: impl FnMut(&str),
     mut retry: impl FnMut(&str),
 ) {
-    let requests = "detect lost: seq(v@m == 0, no v@m == 1 for 4s)
-        detect watch: seq(v@other == 0, no v@other == 1 for 9s) priority critical";
-    let services = json!([{"id": "m", "observes": "v", "period": "2s"}, {"id": "other", "observes": "v"}]);
+    let requests = "detect lost: seq(v@m == 0, no v@m == 1 for 15s)
+        detect watch: seq(v@other == 0, no v@other == 1 for 22s) priority critical";
+    let services = json!([{"id": "m", "observes": "v", "period": "6s"}, {"id": "other", "observes": "v"}]);
     gateway.post("/api/v1/services", JSON, &services.to_string());
     gateway.post("/api/v1/requests", "text/plain", requests);
     let row = |service, second: i64, value| {
@@ -245,6 +245,7 @@ fn expect_no_silence_while_refused(
     retry(&row("m", 1, 1));
     // A true absence is still seen.
     send(&row("m", 2, 0));
+    send(&row("m", 18, 5));
     let lost = gateway.matches("lost", 1);
     assert!(lost.len() == 1 && lost[0]["start"].as_str().unwrap().contains(":22"), "{lost:?}");
 }
@@ -294,16 +295,47 @@ fn an_operator_forwards_to_a_worker_or_to_all_with_exact_matches() {
     expect_rises(&a, sent + 10);
 }
 
+/// It reaches back much further than a late reading may.
+#[test]
+fn a_backlog_outlasts_a_move_and_a_kill_and_invents_no_absence() {
+    let nats = NatsCluster::single();
+    let (a, mut b) = (join(&nats, "a", "both", ""), join(&nats, "b", "worker", ""));
+    install(&a, &format!("{RISE}\ndetect stuck for each $m: seq(v@$m == 0, no v@$m == 1 for 61s)"));
+    await_instances(&a, "rise", is_shared);
+    let hold = |m| escalate(&a, json!({"stream": format!("m{m}"), "strategy": "defer", "rate": 0}));
+    // Some have had no reading evaluated, and the others are in the middle of a match.
+    let mut deferrals: Vec<_> = (0..4).map(hold).collect();
+    assert_eq!(offer(&a, MACHINES, 0..15), 200);
+    deferrals.extend((4..16).map(hold));
+    (0..15).for_each(|n| assert_eq!(offer(&a, MACHINES, 15 + 39 * n..54 + 39 * n), 200));
+    let await_backlog = || {
+        let is_whole = |load: &Value| load["total"]["backlog"].as_u64() >= Some(4 * 600 + 12 * 585);
+        eventually("the backlog", || Some(a.get("/api/v1/load")).filter(is_whole))
+    };
+    await_backlog();
+    escalate(&a, json!({"request": "rise", "strategy": "forward", "peer": "b"}));
+    await_instances(&a, "rise", |counts| counts == [0, 16]);
+    await_backlog();
+    b.kill();
+    await_instances(&a, "rise", |counts| counts[0] == 16);
+    await_backlog();
+    deferrals.iter().for_each(|deferral| stop(&a, deferral));
+    expect_rises(&a, 600);
+    assert_eq!(a.get("/api/v1/requests/stuck")["matches"], 0);
+}
+
 #[test]
 fn an_overloaded_worker_is_relieved_with_exact_matches() {
     let nats = NatsCluster::single();
-    let (a, _b) = (join(&nats, "a", "both", "[overload]\ncapacity = 50"), join(&nats, "b", "worker", ""));
-    install(&a, &format!("{RISE} overload defer"));
-    await_instances(&a, "rise", is_shared);
-    let (before, mut sent) =
-        (named(&a.get("/api/v1/cluster")["nodes"], "name", "a")["instances"].as_u64().unwrap(), 0);
-    feed_until(&a, &mut sent, |[a, b]| a < before && a + b == 16);
-    assert_eq!(offer(&a, MACHINES, sent..sent + 10), 200);
-    expect_rises(&a, sent + 10);
-    assert!(json!(notices(&a, "cluster")).to_string().contains("overloaded"));
+    let (a, b) = (join(&nats, "a", "worker", "[overload]\ncapacity = 50"), join(&nats, "b", "both", ""));
+    install(&b, &format!("{RISE} overload defer"));
+    await_instances(&b, "rise", is_shared);
+    let before = named(&b.get("/api/v1/cluster")["nodes"], "name", "a")["instances"].as_u64().unwrap();
+    let mut sent = 0;
+    feed_until(&b, &mut sent, |[a, b]| a < before && a + b == 16);
+    assert!(json!(notices(&b, "cluster")).to_string().contains("worker a is overloaded"));
+    // It would take long over the rest of its backlog.
+    a.terminate();
+    assert_eq!(offer(&b, MACHINES, sent..sent + 10), 200);
+    expect_rises(&b, sent + 10);
 }

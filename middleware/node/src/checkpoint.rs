@@ -145,11 +145,19 @@ impl Node {
             born: instance.born,
             edited: instance.edited,
             replanned: instance.last_epoch().from,
-            settled: instance.closed.min(self.owed(id).previous()),
+            settled: self.settled(id),
             reached: instance.closed.max(running.unwrap_or(Timestamp::MIN)),
             matches: instance.matches,
             turn: self.share.as_ref().and(instance.course.turns.back()).map(|turn| turn.change.clone()),
         }
+    }
+
+    /// A successor finds a late reading that is still deferred in the log, and must evaluate it from there.
+    pub(crate) fn settled(&self, id: usize) -> Timestamp {
+        let instance = &self.instances[id];
+        let held = instance.clock.ceiling.max(instance.born).max(instance.last_epoch().from);
+        let settled = instance.closed.min(self.owed(id).previous());
+        if self.share.is_some() { settled.min(held) } else { settled }
     }
 
     /// The earliest instant at which a match may end that an instance has yet to give, by what it has been handed.

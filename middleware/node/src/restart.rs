@@ -201,6 +201,15 @@ impl Restart {
         instance.matches += u64::from(self.checkpoints.get(id).is_none_or(|(_, taken)| number > taken.given));
     }
 
+    /// The furthest that any reader of a service is known to have got. None if it has no reader.
+    pub(crate) fn reached(&self, id: ServiceId) -> Option<Timestamp> {
+        let stored =
+            |reader| self.checkpoints.get(reader).map_or(Timestamp::MIN, |(stored, _)| stored.reached);
+        let readers = self.node.sources[id.index()].readers.iter();
+        let awake = readers.filter(|reader| !self.node.instances[**reader].is_dormant);
+        awake.map(|reader| stored(reader).max(self.node.instances[*reader].closed)).max()
+    }
+
     /// The matches so far were those of an earlier request of this name.
     pub fn forget_given(&mut self, request: &str) {
         for id in self.node.requests.get(request).into_iter().flat_map(|running| running.instances.values()) {

@@ -1268,6 +1268,8 @@ export interface components {
         EscalationState: "active" | "paused";
         Escalations: {
             escalations: components["schemas"]["Escalation"][];
+            /** @description A cluster's nodes that have not answered, and whose controllers' escalations are missing. */
+            unanswered?: string[];
         };
         Evidence: {
             service: string;
@@ -1445,13 +1447,15 @@ export interface components {
             state: components["schemas"]["LoadState"];
             /**
              * Format: int32
-             * @description `capacity` under `[overload]`.
+             * @description `capacity` under `[overload]`. In a cluster, the sum of the workers'.
              */
             stated_capacity: number | null;
             stream_count: number;
             streams: components["schemas"]["StreamLoad"][];
             time: string;
             total: components["schemas"]["LoadFigures"];
+            /** @description A cluster's nodes that have not answered, and whose figures are missing. */
+            unanswered?: string[];
         };
         /** @description The rates are readings a second. */
         LoadSample: {

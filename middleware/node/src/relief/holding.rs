@@ -52,8 +52,9 @@ impl Relief {
         self.owing.contains_key(&id)
     }
 
-    pub fn has_deferred(&self) -> bool {
-        self.owing.values().any(|owed| owed.deferred.is_some())
+    /// The streams with a backlog, each with a time that none of it is before.
+    pub fn earliest_deferred(&self) -> impl Iterator<Item = (ServiceId, Timestamp)> {
+        self.owing.iter().filter_map(|(id, owed)| Some((*id, owed.deferred.as_ref()?.earliest())))
     }
 
     fn deferred(&self, id: ServiceId) -> Option<&Deferred> {

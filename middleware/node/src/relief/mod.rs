@@ -17,6 +17,7 @@ mod forwarding;
 mod gate;
 mod guard;
 mod holding;
+mod inheriting;
 mod lagging;
 mod lanes;
 mod ledger;
@@ -33,7 +34,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use backlog::{Due, Parcel};
 pub use escalation::Declined;
 use eventloom_engine::Lane;
-use eventloom_model::{Duration, Name, ServiceId, Timestamp};
+use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp};
 pub use gate::{Admission, Door};
 pub use ledger::Ledger;
 pub use measure::{Escalation, Measure, Shedding, Target};
@@ -67,6 +68,8 @@ pub(crate) struct Relief {
     read_streams: usize,
     shedders: Vec<shedding::Shedder>,
     backlog: backlog::Backlog,
+    /// Another worker's, until they are in the backlog.
+    inherited: Vec<(ServiceId, Reading)>,
     lags: BTreeMap<Lane, lagging::Lag>,
     /// The streams with readings that are known to be on their way.
     owing: BTreeMap<ServiceId, holding::Owed>,
@@ -97,6 +100,7 @@ impl Relief {
             read_streams: 0,
             shedders: Vec::new(),
             backlog: backlog::Backlog::default(),
+            inherited: Vec::new(),
             lags: BTreeMap::new(),
             owing: BTreeMap::new(),
             held: BTreeSet::new(),

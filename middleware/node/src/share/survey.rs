@@ -96,8 +96,7 @@ impl Node {
                 instance.catch_up(self.now);
             }
             let instance = &self.instances[id];
-            let settled =
-                instance.closed.min(self.owed(id).previous()).max(instance.closed - instance.horizon);
+            let settled = self.settled(id).max(instance.closed - instance.horizon);
             for service in &instance.candidates {
                 let source = &self.sources[service.index()];
                 let since = source.log.needed_since(instance.reach, settled - instance.silence);
@@ -107,11 +106,15 @@ impl Node {
                 }
             }
         }
+        for (id, since) in self.relief.earliest_deferred() {
+            let need = needs.entry(self.partition(id)).or_insert(since);
+            *need = since.min(*need);
+        }
         needs
     }
 
     pub fn has_backlog(&self) -> bool {
-        self.relief.has_deferred()
+        self.relief.earliest_deferred().next().is_some()
     }
 
     /// Whether the readings of a service are for a critical request, wherever that runs.

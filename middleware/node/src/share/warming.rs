@@ -29,6 +29,9 @@ pub(crate) struct Warming {
     pub heard: Vec<(ServiceId, Timestamp)>,
     /// Whether the last holder had deferred readings.
     pub had_backlog: bool,
+    /// If so, the readings that may have been among them, with their arrivals, and their number by service.
+    unreached: Vec<(Timestamp, ServiceId, Reading, Mode)>,
+    withheld: BTreeMap<ServiceId, u64>,
 }
 
 impl Node {
@@ -53,8 +56,24 @@ impl Restart {
         node.sources.iter_mut().for_each(|source| source.is_remote = !share.read.contains(&source.partition));
     }
 
+    /// Before the readings: whether the last holder had deferred any.
+    pub fn expect_backlog(&mut self, had_backlog: bool) {
+        self.warming.had_backlog = had_backlog;
+    }
+
     /// In the order of their arrival, duplicates and all. Each is with the mode that its service was in then.
-    pub fn sent_reading(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, mode: Mode) {
+    pub fn sent_reading(&mut self, arrival: Timestamp, id: ServiceId, reading: Reading, mode: Mode) {
+        if self.warming.had_backlog
+            && mode.is_evaluated()
+            && self.reached(id).is_some_and(|reached| reading.time > reached)
+        {
+            *self.warming.withheld.entry(id).or_default() += 1;
+            return self.warming.unreached.push((arrival, id, reading, mode));
+        }
+        self.put_back(arrival, id, reading, mode);
+    }
+
+    fn put_back(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, mode: Mode) {
         let (mut places, time) = (self.node.counts(id), reading.time);
         let source = &mut self.node.sources[id.index()];
         source.checks.iter().zip(&mut reading.values).for_each(|(check, value)| check.coerce(value));
@@ -78,15 +97,23 @@ impl Restart {
             return self.node.sources[id.index()].latest = extent.latest;
         }
         let counts = extent.counts.iter().zip(self.node.counts(id));
-        let earlier = counts.map(|(all, here)| all.saturating_sub(here)).collect();
+        let withheld = self.warming.withheld.get(&id).copied().unwrap_or(0);
+        let earlier = counts.map(|(all, here)| all.saturating_sub(here + withheld)).collect();
         self.warming.earlier.insert(id, (extent.latest, earlier));
     }
 
     /// `floor` gives a partition's latest time among the readings that were not put back.
-    pub fn end_log(&mut self, had_backlog: bool, floor: impl Fn(u16) -> Timestamp) {
-        self.warming.had_backlog = had_backlog;
+    pub fn end_log(&mut self, floor: impl Fn(u16) -> Timestamp) {
+        // The matches that have been given since may show that their readers had got further.
+        for (arrival, id, reading, mode) in std::mem::take(&mut self.warming.unreached) {
+            self.sent_reading(arrival, id, reading, mode);
+        }
+        let backlog = std::mem::take(&mut self.warming.unreached).into_iter();
+        self.node.inherit(backlog.map(|(_, id, reading, _)| (id, reading)).collect());
+        let deferred: BTreeMap<_, _> = self.node.relief.earliest_deferred().collect();
         for (id, (latest, earlier)) in std::mem::take(&mut self.warming.earlier) {
             let source = &mut self.node.sources[id.index()];
+            let latest = deferred.get(&id).map_or(latest, |earliest| latest.min(earliest.previous()));
             let floor = floor(source.partition).min(latest);
             source.latest = source.latest.max(latest);
             self.node.latest = self.node.latest.max(latest);

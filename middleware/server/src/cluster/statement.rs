@@ -81,11 +81,11 @@ impl Account {
         self.ledger = [self.ledger, ledger].into_iter().sum();
     }
 
-    /// What was still deferred is in the log, and whoever takes over evaluates it in warming up.
+    /// What was still deferred is in the log, and whoever takes over receives it anew.
     fn close(&mut self) {
-        let Ledger { processed, deferred, .. } = self.ledger;
+        let Ledger { forwarded, deferred, .. } = self.ledger;
         *self =
-            (Load::default(), Ledger { processed: processed + deferred, deferred: 0, ..self.ledger }).into();
+            (Load::default(), Ledger { forwarded: forwarded + deferred, deferred: 0, ..self.ledger }).into();
     }
 
     fn is_blank(&self) -> bool {

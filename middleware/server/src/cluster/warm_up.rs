@@ -170,6 +170,7 @@ pub(super) async fn warm_up(
             _ => false,
         });
     let (mut marks, mut owed) = (Marks::new(&starts, journal.partitions), Vec::new());
+    recovery.restart.expect_backlog(posts().any(|post| post.backlog));
     recovery.restart.begin_log();
     while let Some((step, sections)) = deliveries.recv().await.transpose()? {
         recovery.note_extents(step.position - 1);
@@ -202,7 +203,7 @@ pub(super) async fn warm_up(
     }
     recovery.note_extents(u64::MAX);
     let floor = |partition| Timestamp(starts.get(&partition).map_or(i64::MIN, |mark| mark.floor));
-    recovery.restart.end_log(posts().any(|post| post.backlog), floor);
+    recovery.restart.end_log(floor);
     recovery.restart.lose(&losses);
     recovery.number_matches_from(through << NUMBERING);
 
@@ -212,6 +213,7 @@ pub(super) async fn warm_up(
     let scratch = Storage::scratch(config.storage.limits())?.into();
     let driver = Driver::assemble(scratch, recovered, None, Clock::new(Some(now.min(wall_clock()))), None);
     driver.drive(|core, now| {
+        core.node.defer_inherited(now).into_iter().for_each(|parcel| core.store_parcel(parcel));
         for (position, order) in
             owed.into_iter().filter(|(_, order)| !matches!(order, Order::Acknowledge { .. }))
         {

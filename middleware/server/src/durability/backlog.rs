@@ -118,7 +118,7 @@ impl Core {
         (deferred, admission.retry_after)
     }
 
-    fn store_parcel(&mut self, Parcel { ticket, queue, arrival, readings }: Parcel) {
+    pub(crate) fn store_parcel(&mut self, Parcel { ticket, queue, arrival, readings }: Parcel) {
         let catalog = self.node.catalog();
         let logged = readings.iter().map(|(id, reading)| {
             let (service, shape) = (&*catalog.entry(*id).id, self.shapes.of(catalog, *id));
