@@ -43,10 +43,7 @@ impl Broker {
     }
 
     fn new(protocol: Protocol) -> Self {
-        static TRIED: AtomicU32 = AtomicU32::new(0);
-        let next = || std::process::id().wrapping_mul(64).wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
-        let mut ports = std::iter::repeat_with(|| (PORTS.start + next() % PORTS.len() as u32) as u16);
-        let port = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+        let port = free_port();
         let settings = format!("listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n");
         let mut broker =
             Self { protocol, port, folder: folder(&[("mosquitto.conf", &settings)]), process: None };
@@ -98,6 +95,13 @@ impl Broker {
         }
         client
     }
+}
+
+pub fn free_port() -> u16 {
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let next = || std::process::id().wrapping_mul(64).wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
+    let mut ports = std::iter::repeat_with(|| (PORTS.start + next() % PORTS.len() as u32) as u16);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 fn installed(name: &str) -> PathBuf {

@@ -76,12 +76,17 @@ impl Server {
     }
 
     pub fn start_in(folder: TempDir, arguments: &[&str]) -> Self {
+        let mut server = Self::stopped(folder, arguments);
+        server.restart();
+        server
+    }
+
+    /// One that `restart` will start.
+    pub fn stopped(folder: TempDir, arguments: &[&str]) -> Self {
         let client = Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
         let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
         let (url, variables, log) = Default::default();
-        let mut server = Self { url, folder, variables, log, client, process: None, arguments };
-        server.restart();
-        server
+        Self { url, folder, variables, log, client, process: None, arguments }
     }
 
     /// Of its process.

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::pages::{Page, ROOT};
 use crate::program::{Server, eventually, json_lines, run};
 
 const README: &str = include_str!("../../README.md");
@@ -60,8 +61,7 @@ fn the_commands_that_need_no_server_work_on_the_examples() {
     let commands = block("## Without a server")
         .lines()
         .map(|line| line.strip_prefix("cargo run --release -- ").unwrap());
-    let outputs: Vec<_> =
-        commands.map(|arguments| run(Path::new(env!("CARGO_MANIFEST_DIR")), arguments)).collect();
+    let outputs: Vec<_> = commands.map(|arguments| run(Path::new(ROOT), arguments)).collect();
     assert!(outputs.iter().all(|output| output.status.success()), "{outputs:?}");
     let plan = String::from_utf8_lossy(&outputs[0].stdout);
     assert!(plan.contains("proven optimal") && plan.contains("stand-ins: east-loop"), "{plan}");
@@ -78,18 +78,21 @@ fn the_commands_that_need_no_server_work_on_the_examples() {
 
 #[test]
 fn every_page_of_the_manual_is_listed_and_every_link_leads_somewhere() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.filter(|path| path.extension().unwrap() == "md").chain([root.join("README.md")]) {
-        let name = page.strip_prefix(root).unwrap().display().to_string();
+    let mut broken = Vec::new();
+    for page in Page::all() {
+        let name = &page.name;
         assert!(
             name == "README.md" || README.contains(&format!("]({name})")),
             "the README does not list {name}"
         );
-        let text = std::fs::read_to_string(&page).unwrap();
-        let targets = text.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap());
-        for target in targets.filter(|target| !target.contains("://")) {
-            assert!(page.parent().unwrap().join(target).exists(), "{name} links to {target}");
+        for link in page.links().filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { name.into() } else { Path::new(name).with_file_name(file) };
+            let has_anchor = || Page::read(target.to_str().unwrap()).anchors().any(|found| found == anchor);
+            if !(Path::new(ROOT).join(&target).exists() && (anchor.is_empty() || has_anchor())) {
+                broken.push(format!("{name} links to {link}"));
+            }
         }
     }
+    assert!(broken.is_empty(), "{broken:#?}");
 }

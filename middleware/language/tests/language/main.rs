@@ -4,6 +4,5 @@ mod accepted;
 mod engines;
 mod generated;
 mod limits;
-mod manual;
 mod refused;
 mod round_trip;
