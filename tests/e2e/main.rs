@@ -40,6 +40,7 @@ mod receiver;
 mod regions;
 mod restarts;
 mod routes;
+mod saved_files;
 mod sources;
 mod sparql;
 mod stocks;

@@ -10,7 +10,8 @@ use crate::town::{self, slow};
 
 const DETAILED: &str = r#"[
 {"id": "loop", "feature": "ring", "class": ["Road", "Bridge"], "location": [[56.1, 10.2], [56.2, 10.2]], "same_as": "r1",
- "period": "1h", "time": "seen", "zone": "+01:00", "reference": true, "qos": {"price": 1.5},
+ "period": "1h", "time": "seen", "zone": "+01:00", "date_order": "dmy", "decimal_mark": "comma",
+ "reference": true, "qos": {"price": 1.5},
  "observes": {"speed": {"field": "kmh", "unit": "km/h", "range": [0, null], "fault_values": [255], "stuck": "1h",
    "tolerance": 2, "subclass_of": "pace"}, "vehicles": "count", "noise": {}}},
 {"id": "logger", "location": [56, 10], "observes": [{"property": "heat"}, {"property": "heat", "feature": "b"}]},

@@ -138,6 +138,7 @@ fn update_row(service: &Service, update: &QualityUpdate) -> Json {
     let mut row = row(service, update.time);
     update.figures.iter().for_each(|(metric, figure)| row[metric.field()] = json!(figure));
     row["status"] = json!(update.status.map(|status| if status == Status::Up { "up" } else { "down" }));
+    row["progress"] = json!(update.progress.map(|time| time.to_string()));
     row
 }
 

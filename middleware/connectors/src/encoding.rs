@@ -6,6 +6,8 @@ use std::io::Read;
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use eventloom_model::BadInput;
 
+use crate::spelling::shown;
+
 /// The longest row, in bytes of UTF-8.
 pub(crate) const MAX_ROW: usize = 1 << 20;
 /// How many bytes decide the encoding.
@@ -23,6 +25,28 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
     encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
         BadInput::new("the text starts as UTF-16 but is damaged or cut off", "save it again as UTF-8")
     })
+}
+
+/// A body that [`decode_text`] reads as the `charset` of its media type says. The bytes win where they show
+/// their encoding, because libraries add a label unasked.
+pub fn heed_charset<'a>(bytes: &'a [u8], media_type: &str) -> Result<Cow<'a, [u8]>, BadInput> {
+    let mut parameters = media_type.split(';').filter_map(|parameter| parameter.split_once('='));
+    let Some((_, label)) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset")) else {
+        return Ok(bytes.into());
+    };
+    let label = label.trim().trim_matches('"');
+    let named = Encoding::for_label_no_replacement(label.as_bytes());
+    let is_evident =
+        || detect(bytes).is_ok_and(|found| found != (UTF_8, 0) || std::str::from_utf8(bytes).is_ok());
+    if named == Some(UTF_8) || is_evident() {
+        return Ok(bytes.into());
+    }
+    let remedy = "correct the `charset` in Content-Type, or send UTF-8";
+    let named =
+        named.ok_or_else(|| BadInput::new(format!("the charset `{}` is unknown", shown(label)), remedy))?;
+    let text = (named.decode_without_bom_handling_and_without_replacement(bytes))
+        .ok_or_else(|| BadInput::new(format!("this is not {} text", named.name()), remedy))?;
+    Ok(text.into_owned().into_bytes().into())
 }
 
 /// The encoding, and the length of its byte-order mark.

@@ -53,7 +53,7 @@ pub(crate) fn reading(
         at.map(|at| convert(at, Some(column), value)).transpose()?;
     }
     workings.derive(route, &mut reading.values, |at| {
-        let mut value = value_at(record, at)?;
+        let mut value = value_at(record, at, route)?;
         convert(at, None, &mut value).map(|()| value)
     })?;
     Ok(reading)
@@ -128,26 +128,26 @@ impl Meaning for Events<'_> {
         let mut values = Values::from_elem(Value::Unknown, positions.values.len());
         for (value, at) in values.iter_mut().zip(&positions.values) {
             if let Some(at) = at {
-                read_value(record, *at, value)?;
+                read_value(record, *at, route, value)?;
             }
         }
         if !positions.workings.is_empty() {
-            positions.workings.derive(route, &mut values, |at| value_at(record, at))?;
+            positions.workings.derive(route, &mut values, |at| value_at(record, at, route))?;
         }
         Ok(Reading { start, time, id, values })
     }
 }
 
-fn value_at(record: &Record, at: usize) -> Result<Value, Flaw> {
+fn value_at(record: &Record, at: usize, route: &Route) -> Result<Value, Flaw> {
     let mut value = Value::Unknown;
-    read_value(record, at, &mut value).map(|()| value)
+    read_value(record, at, route, &mut value).map(|()| value)
 }
 
 /// Writes in place: moving a value out of a `Result` stalls the processor on every field.
 #[inline]
-fn read_value(record: &Record, at: usize, value: &mut Value) -> Result<(), Flaw> {
+fn read_value(record: &Record, at: usize, route: &Route, value: &mut Value) -> Result<(), Flaw> {
     const EXACT_DIGITS: usize = 15;
-    let (text, notation) = (record.text(at)?, record.notation(at));
+    let (text, notation) = (record.text(at)?, record.notation_by(at, route.decimal_mark));
     if text.is_empty() {
         return Ok(());
     }

@@ -20,10 +20,11 @@ mod spelling;
 mod template;
 mod time;
 mod tree;
+mod typography;
 mod updates;
 
 pub use derived::IdleFormulas;
-pub use encoding::decode_text;
+pub use encoding::{decode_text, heed_charset};
 pub use events::read_events;
 pub use format::Format;
 pub use message::{Mapping, Message, Reader, excerpt};
@@ -32,4 +33,5 @@ pub use row::{Row, SetAside, SetAsideKind};
 pub use services::{import_services, read_services, service_to_json};
 pub use sorter::Sorter;
 pub use template::IdTemplate;
+pub use typography::straighten;
 pub use updates::read_updates;

@@ -1,6 +1,8 @@
 //! Numbers as people write them.
 
-use eventloom_model::Metric;
+use eventloom_model::{DecimalMark, Metric};
+
+use crate::typography::MINUSES;
 
 /// What a lone mark before exactly three digits means, as in `1,234`. Other spellings settle themselves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,14 +31,37 @@ pub(crate) struct Evidence {
 }
 
 const AMBIGUOUS: &str = "has a mark that may be for decimals or for thousands, and the file does not \
-    settle which; leave out thousands separators, or give decimals a fourth digit, as in 1.2340";
+    settle which; set the service's `decimal_mark` to `point` or `comma`";
 pub(crate) const UNSETTLED: Notation = Notation::Local { comma: Mark::Unsettled, point: Mark::Unsettled };
 /// Marks that only ever group digits.
-const SPACERS: [char; 5] = [' ', '\u{A0}', '\u{202F}', '\'', '’'];
+const SPACERS: [char; 6] = [' ', '\u{A0}', '\u{2009}', '\u{202F}', '\'', '’'];
+
+impl Notation {
+    /// For a value of a service that states its mark. Only the column's own numbers count for more.
+    pub(crate) fn stated(self, mark: DecimalMark, text: &str) -> Self {
+        match self {
+            Self::Local { comma: Mark::Thousands, .. } | Self::Local { point: Mark::Thousands, .. } => self,
+            // A point in JSON is always a decimal point.
+            Self::Plain if !text.contains(',') => self,
+            _ => UNSETTLED.settled(mark),
+        }
+    }
+
+    /// Decides only what is still open.
+    pub(crate) fn settled(self, mark: DecimalMark) -> Self {
+        let Self::Local { comma, point } = self else { return self };
+        let settle = |meaning, own| match meaning {
+            Mark::Unsettled if own == mark => Mark::Decimal,
+            Mark::Unsettled => Mark::Thousands,
+            known => known,
+        };
+        Self::Local { comma: settle(comma, DecimalMark::Comma), point: settle(point, DecimalMark::Point) }
+    }
+}
 
 impl Evidence {
     pub(crate) fn note(&mut self, cell: &str) {
-        let cell = cell.trim_end_matches(['%', ' ']);
+        let cell = cell.trim_end_matches('%').trim_end();
         if let Some(at) = cell.rfind([',', '.'])
             && matches!(general(cell, UNSETTLED), Ok(Some(_)))
         {
@@ -94,8 +119,12 @@ fn quick(text: &str, notation: Notation) -> Option<f64> {
 
 fn general(text: &str, notation: Notation) -> Result<Option<f64>, &'static str> {
     let finite = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite());
-    let Notation::Local { comma, point } = notation else { return Ok(finite(text)) };
-    let body = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
+    let unsigned = text.strip_prefix(MINUSES);
+    let Notation::Local { comma, point } = notation else {
+        let size = unsigned.filter(|size| !size.starts_with(['-', '+']));
+        return Ok(size.map_or_else(|| finite(text), |size| Some(-finite(size)?)));
+    };
+    let body = unsigned.or(text.strip_prefix('+')).unwrap_or(text);
     if !body.starts_with(|c: char| c.is_ascii_digit() || c == '.' || c == ',') {
         return Ok(None);
     }
@@ -114,7 +143,7 @@ fn general(text: &str, notation: Notation) -> Result<Option<f64>, &'static str> 
         }
     };
     let (whole, fraction) = decimal_at.map_or((body, None), |at| (&body[..at], Some(&body[at + 1..])));
-    let mut plain = String::from(if text.starts_with(['-', '−']) { "-" } else { "" });
+    let mut plain = String::from(if unsigned.is_some() { "-" } else { "" });
     match whole.chars().find(|c| SPACERS.contains(c) || matches!(c, ',' | '.')) {
         Some(mark) if is_grouped(whole, mark) && !body[whole.len()..].starts_with(mark) => {
             plain.extend(whole.split(mark));

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use eventloom_model::{Derivation, Input, Name, Observed, Offer, Service, ServiceId, local_name};
+use eventloom_model::{
+    DateOrder, DecimalMark, Derivation, Input, Name, Observed, Offer, Service, ServiceId, local_name,
+};
 use rustc_hash::FxHashMap;
 
 use crate::time::Zone;
@@ -23,6 +25,7 @@ struct Routes {
     time_fields: BTreeSet<Name>,
     /// The routes that have formulas.
     deriving: FxHashMap<ServiceId, usize>,
+    states_marks: bool,
 }
 
 #[derive(Debug)]
@@ -35,6 +38,8 @@ pub(crate) struct Route {
     pub derivations: Vec<Derivation>,
     pub complex: bool,
     pub zone: Zone,
+    pub date_order: Option<DateOrder>,
+    pub decimal_mark: Option<DecimalMark>,
     time_field: Option<Name>,
 }
 
@@ -53,7 +58,8 @@ impl Router {
         let time_fields = routes.iter().filter_map(|route| route.time_field.clone()).collect();
         let deriving = routes.iter().enumerate().filter(|(_, route)| !route.derivations.is_empty());
         let deriving = deriving.map(|(at, route)| (route.service, at)).collect();
-        Self(Arc::new(Routes { routes, by_name, time_fields, deriving }))
+        let states_marks = routes.iter().any(|route| route.decimal_mark.is_some());
+        Self(Arc::new(Routes { routes, by_name, time_fields, deriving, states_marks }))
     }
 
     /// By its id, or by its IRI's local name if no other service has that.
@@ -66,7 +72,9 @@ impl Router {
         match self.0.by_name.get(name) {
             Some(Some(at)) => Ok(&self.0.routes[*at]),
             Some(None) => Err("is the local name of several services; give the whole IRI"),
-            None => Err("is not a registered service; describe it, or correct the id"),
+            None => Err(
+                "is not a registered service; describe it, or correct the id, in which letter case counts",
+            ),
         }
     }
 
@@ -74,6 +82,11 @@ impl Router {
     #[inline]
     pub(crate) fn deriving(&self, service: ServiceId) -> Option<&Route> {
         self.0.deriving.get(&service).map(|at| &self.0.routes[*at])
+    }
+
+    /// Whether some service has a `decimal_mark`.
+    pub(crate) fn states_marks(&self) -> bool {
+        self.0.states_marks
     }
 
     /// Every field from which some service takes its time.
@@ -93,6 +106,8 @@ impl Route {
             derivations: service.derivations().unwrap_or_default(),
             complex: matches!(service.offer, Offer::Matches(_)),
             zone: service.zone.as_deref().map_or(Zone::UTC, Zone::new),
+            date_order: service.date_order,
+            decimal_mark: service.decimal_mark,
             time_field: service.time_field.clone(),
         }
     }

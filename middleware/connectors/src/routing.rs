@@ -42,7 +42,7 @@ pub(crate) fn read<M: Meaning>(
     };
     let mut namer = Namer::new(router, templates);
     let mut located = FxHashMap::default();
-    records::read(input, format, fit, |record, flaw| {
+    records::read(input, format, router.states_marks(), fit, |record, flaw| {
         let line = record.line;
         sink(match flaw.map_or_else(|| namer.route(record), Err) {
             Err(flaw) => flaw.on_line(line),
@@ -141,15 +141,17 @@ pub(crate) fn time_at(record: &Record, at: Option<usize>, route: &Route) -> Resu
     if text.is_empty() {
         return Ok(None);
     }
-    let complaint = match time::parse(text, &route.zone) {
-        Ok(time) => return Ok(Some(time)),
-        Err(complaint) => complaint,
-    };
-    // Loggers often put the date and the time of day in two columns.
-    match record.filled(record.position("date")?).filter(|date| *date != at && time::is_time_of_day(text)) {
-        Some(date) => time::parse(&format!("{} {text}", record.text(date)?), &route.zone).map(Some).map_err(
-            |complaint| record.flaw("bad time", date, &format!("with `{}` {complaint}", shown(text))),
-        ),
-        None => Err(record.flaw("bad time", at, complaint)),
+    let parse = |text: &str| time::parse(text, &route.zone, route.date_order);
+    let alone = parse(text);
+    // Loggers often put the date and the time of day in two columns. `7.05` alone would be Unix seconds.
+    let is_short = text.len() <= "07.05.00".len();
+    if (is_short || (alone.is_err() && time::is_time_of_day(text)))
+        && let Some(date) = record.filled(record.position("date")?).filter(|date| *date != at)
+    {
+        let joined = parse(&format!("{} {text}", record.text(date)?));
+        return joined.map(Some).map_err(|complaint| {
+            record.flaw("bad time", date, &format!("with `{}` {complaint}", shown(text)))
+        });
     }
+    alone.map(Some).map_err(|complaint| record.flaw("bad time", at, complaint))
 }

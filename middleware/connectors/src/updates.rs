@@ -42,7 +42,9 @@ fn reportable() -> impl Iterator<Item = &'static str> {
 
 fn is_misspelling(name: &str, metric: Metric) -> bool {
     let field = metric.field();
-    name.eq_ignore_ascii_case(metric.name())
+    // A heading may carry a unit, as in `Accuracy (%)`.
+    let bare = name.split(['(', '[', '%']).next().unwrap_or_default().trim_end();
+    bare.eq_ignore_ascii_case(metric.name())
         || (name.len().abs_diff(field.len()) <= 1 && strsim::osa_distance(&name.to_lowercase(), field) <= 1)
 }
 
@@ -57,7 +59,7 @@ impl Meaning for Updates {
     fn locate(&self, record: &Record, route: &Route, _naming: &[usize]) -> Result<Positions, Flaw> {
         let (mut figures, mut misspelled) = (Metrics::default(), Vec::new());
         for metric in Metric::ALL {
-            figures[metric] = record.position(metric.field())?;
+            figures[metric] = record.first_of([metric.field(), &*metric.field().replace('_', " ")])?;
             if figures[metric].is_none() {
                 let near = record.names.iter().position(|name| is_misspelling(name, metric));
                 misspelled.extend(near.map(|at| (at, metric)));
@@ -79,7 +81,8 @@ impl Meaning for Updates {
             QualityUpdate { time: time_at(record, positions.time, route)?, ..Default::default() };
         for metric in Metric::ALL {
             if let Some(at) = record.filled(positions.figures[metric]) {
-                let figure = number::figure(metric, record.text(at)?, record.notation(at));
+                let figure =
+                    number::figure(metric, record.text(at)?, record.notation_by(at, route.decimal_mark));
                 update.figures[metric] =
                     Some(figure.map_err(|complaint| record.flaw("bad metric", at, &complaint))?);
             }

@@ -8,6 +8,9 @@ use crate::{hint, limits};
 
 pub type Parsed<T> = Result<T, BadInput>;
 
+/// Word processors put the longer ones in.
+const MINUSES: [char; 3] = ['-', '−', '–'];
+
 #[derive(Clone)]
 pub struct Cursor<'a> {
     text: &'a str,
@@ -128,22 +131,30 @@ impl<'a> Cursor<'a> {
 
     /// Whether this keyword or sign comes next.
     pub fn sees(&self, token: &str) -> bool {
-        if token.starts_with(char::is_alphabetic) {
+        self.length_of(token).is_some()
+    }
+
+    /// How many bytes this keyword or sign takes, if it comes next.
+    fn length_of(&self, token: &str) -> Option<usize> {
+        if token == "-" {
+            return self.rest().chars().next().filter(|c| MINUSES.contains(c)).map(char::len_utf8);
+        }
+        let found = if token.starts_with(char::is_alphabetic) {
             self.word().eq_ignore_ascii_case(token) && !self.is_at_property()
         } else {
             self.rest().starts_with(token)
-        }
+        };
+        found.then_some(token.len())
     }
 
     /// Takes this keyword or sign if it comes next.
     pub fn eat(&mut self, token: &'static str) -> bool {
-        let found = self.sees(token);
-        if found {
-            self.take(token.len());
-        } else {
-            self.note(token);
+        let found = self.length_of(token);
+        match found {
+            Some(length) => _ = self.take(length),
+            None => self.note(token),
         }
-        found
+        found.is_some()
     }
 
     /// Records something that could have stood here.
@@ -195,7 +206,8 @@ impl<'a> Cursor<'a> {
     pub fn expected(&self, wanted: &str, remedy: &str) -> BadInput {
         let found =
             if self.is_done() { "the end of the text".into() } else { hint::shown(self.next_token()) };
-        let better = hint::for_mistake(self.rest(), self.word(), &self.tried);
+        let better = hint::for_number(&self.text[..self.at], self.rest())
+            .or_else(|| hint::for_mistake(self.rest(), self.word(), &self.tried));
         self.refuse_next(format!("expected {wanted}, found {found}"), better.as_deref().unwrap_or(remedy))
     }
 

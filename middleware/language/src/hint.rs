@@ -47,6 +47,18 @@ pub fn near_or_all(word: &str, candidates: &[&str]) -> String {
     near(word, candidates.iter().copied()).unwrap_or_else(|| format!("use one of: {}", candidates.join(", ")))
 }
 
+pub const NUMBER_FORM: &str = "write a number with a decimal point and no thousands separator, as in 1234.5";
+
+/// For a mistake between `before` and `rest` that lies within a number such as `20,5` or `1 000`.
+pub fn for_number(before: &str, rest: &str) -> Option<String> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let (before, rest) = match rest.strip_prefix(',') {
+        Some(decimals) => (before, decimals),
+        None => (before.strip_suffix([',', ' ', '\u{a0}', '\u{202f}'])?, rest),
+    };
+    (before.ends_with(is_digit) && rest.starts_with(is_digit)).then(|| NUMBER_FORM.into())
+}
+
 /// For the text `rest`, which starts with `word` and stands where one of `tried` should.
 pub fn for_mistake(rest: &str, word: &str, tried: &[&'static str]) -> Option<String> {
     if let Some((_, remedy)) = FOREIGN_SIGNS.iter().find(|(sign, _)| rest.starts_with(sign)) {

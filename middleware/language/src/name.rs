@@ -5,7 +5,7 @@ use eventloom_model::Name;
 use crate::cursor::{Cursor, Parsed, leading};
 
 /// Word processors and chat programs put the curly ones in.
-const QUOTES: [char; 4] = ['"', '“', '”', '„'];
+const QUOTES: [char; 6] = ['"', '“', '”', '„', '«', '»'];
 
 pub fn is_at_quote(cursor: &Cursor) -> bool {
     cursor.rest().starts_with(QUOTES)

@@ -38,7 +38,13 @@ pub fn number(cursor: &mut Cursor, remedy: &str) -> Parsed<f64> {
     if !is_at_number(cursor) {
         return Err(cursor.expected("a number", remedy));
     }
-    match cursor.take(number_length(cursor.rest())).parse::<f64>() {
+    let number = cursor.take(number_length(cursor.rest())).parse::<f64>();
+    // Else the 90 of `90,5%` would be refused for its size.
+    let decimals = cursor.rest().strip_prefix(',').filter(|rest| cursor.is_adjacent() && digits(rest) > 0);
+    if decimals.is_some_and(|rest| rest[digits(rest)..].trim_start().starts_with('%')) {
+        return Err(cursor.refuse_next("this is a decimal comma", hint::NUMBER_FORM));
+    }
+    match number {
         Ok(number) if number.is_finite() => Ok(sign * number),
         _ => Err(cursor.refuse(start, "this number is too large", "numbers go up to 1e308")),
     }

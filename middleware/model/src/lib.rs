@@ -5,6 +5,7 @@
 mod bad_input;
 mod canonical;
 mod circuit;
+mod convention;
 mod derivation;
 mod expr;
 mod formula;
@@ -26,6 +27,7 @@ mod utility;
 
 pub use bad_input::{BadInput, Spot};
 pub use circuit::{Circuit, Feed, Member, MemberLabel, ServiceId};
+pub use convention::{DateOrder, DecimalMark};
 pub use derivation::{Constants, Derivation, Input, constant};
 pub use expr::{Aggregate, Binary, Expr, Feature, Function, Signal, Unary, Window};
 pub use formula::{Builtin, Formula, Term, Variable};

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{BadInput, Constants, Duration, Formula, Metrics, Name, Pattern, Place, Unit, local_name};
+use crate::{
+    BadInput, Constants, DateOrder, DecimalMark, Duration, Formula, Metrics, Name, Pattern, Place, Unit,
+    local_name,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
@@ -17,6 +20,10 @@ pub struct Service {
     pub time_field: Option<Name>,
     /// The zone of times that give none: an IANA name or an offset. UTC by default.
     pub zone: Option<Name>,
+    /// Settles dates such as `03/04/26`.
+    pub date_order: Option<DateOrder>,
+    /// Settles numbers such as `1,234`.
+    pub decimal_mark: Option<DecimalMark>,
     /// Whether the accuracy of its equivalents is measured against it.
     pub reference: bool,
     /// The address of a stream of quality updates for this service.
@@ -96,6 +103,8 @@ impl Service {
             declared: Metrics::default(),
             time_field: None,
             zone: None,
+            date_order: None,
+            decimal_mark: None,
             reference: false,
             quality_stream: None,
             constants: Constants::new(),

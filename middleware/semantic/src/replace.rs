@@ -34,7 +34,7 @@ const PLACE: [&str; 8] = [
     "gsp:asWKT",
 ];
 /// Besides the metrics, these are given whole, so that a new value replaces the old.
-const SINGLE: [&str; 9] = [
+const SINGLE: [&str; 11] = [
     "el:field",
     "el:formula",
     "el:constant",
@@ -43,6 +43,8 @@ const SINGLE: [&str; 9] = [
     "el:period",
     "el:timeField",
     "el:zone",
+    "el:dateOrder",
+    "el:decimalMark",
     "rdf:value",
 ];
 /// Edges from a service to what it shares with others.

@@ -1134,6 +1134,10 @@ export interface components {
             constants?: {
                 [key: string]: components["schemas"]["Constant"];
             } | null;
+            /** @description `dmy`, `mdy` or `ymd`, for dates such as 03/04/26. */
+            date_order?: string | null;
+            /** @description `point` or `comma`, for numbers such as 1,234. */
+            decimal_mark?: string | null;
             feature?: string | null;
             id: string;
             live?: components["schemas"]["Live"] | null;

@@ -30,8 +30,9 @@ pub(super) fn open(outer: &Envelope, attribute: impl Fn(&str) -> Option<String>)
     if !version.starts_with("1.") {
         return Err(broken(format!("version `{}` is unknown; send 1.0", shown(&version))));
     }
-    let parse =
-        |text: String| time::parse(&text, &Zone::UTC).map_err(|complaint| bad_time("time", &text, complaint));
+    let parse = |text: String| {
+        time::parse(&text, &Zone::UTC, None).map_err(|complaint| bad_time("time", &text, complaint))
+    };
     let offered = ["source", "subject", "type"]
         .into_iter()
         .filter_map(|name| Some((format!("ce-{name}"), attribute(name)?)));

@@ -151,7 +151,7 @@ impl Mapping {
             false => Fit::Possible,
         };
         let mut rows = Vec::new();
-        records::read(csv, Some(Format::Csv), fit, |record, flaw| {
+        records::read(csv, Some(Format::Csv), true, fit, |record, flaw| {
             let line = record.line;
             if let Some(flaw) = flaw {
                 return sink(flaw.on_line(line));

@@ -18,7 +18,7 @@ use eventloom_model::{BadInput, Observation, Reading, Timestamp};
 
 use crate::row::Flaw;
 use crate::tree::{self, Node};
-use crate::{Format, Router, Row, decode_text, read_events};
+use crate::{Format, Router, Row, decode_text, heed_charset, read_events};
 use kind::Kind;
 use sample::Sample;
 
@@ -92,6 +92,7 @@ impl Reader<'_> {
         envelope: &Envelope,
         sink: Sink,
     ) -> Result<(), BadInput> {
+        let body = &*heed_charset(body, media_type)?;
         let text = decode_text(body)?;
         if text.trim().is_empty() {
             return Ok(());

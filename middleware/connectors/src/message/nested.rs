@@ -145,13 +145,14 @@ impl<'a> Record<'a, '_> {
     /// A mapping that names a time expects one: the arrival would hide a wrong path.
     fn time(&self, rule: &TimeRule, service: &str) -> Result<Timestamp, Flaw> {
         let text = self.text(&rule.path)?.ok_or_else(|| self.missing("no time", &rule.path.text))?;
-        let of_service = self.reader.router.route(service).ok().map(|route| &route.zone);
+        let route = self.reader.router.route(service).ok();
+        let (of_service, order) = (route.map(|route| &route.zone), route.and_then(|route| route.date_order));
         let utc = Zone::UTC;
         let zone = rule.zone.as_ref().or(of_service).unwrap_or(&utc);
         let time = rule
             .format
             .as_ref()
-            .map_or_else(|| time::parse(text, zone), |format| time::parse_as(text, format, zone));
+            .map_or_else(|| time::parse(text, zone, order), |format| time::parse_as(text, format, zone));
         time.map_err(|complaint| bad_time(&rule.path.text, text, complaint))
     }
 

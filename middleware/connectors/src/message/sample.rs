@@ -152,8 +152,9 @@ impl Sample {
 
 /// A time that a format gives under `key`. One without an offset is in the service's zone.
 pub(super) fn time_of(key: &str, text: &str, service: &str, router: &Router) -> Result<Timestamp, Flaw> {
-    let zone = router.route(service).map_or(Zone::UTC, |route| route.zone.clone());
-    time::parse(text, &zone).map_err(|complaint| bad_time(key, text, complaint))
+    let (zone, order) =
+        router.route(service).map_or((Zone::UTC, None), |route| (route.zone.clone(), route.date_order));
+    time::parse(text, &zone, order).map_err(|complaint| bad_time(key, text, complaint))
 }
 
 pub(super) fn bad_time(key: &str, text: &str, complaint: &str) -> Flaw {

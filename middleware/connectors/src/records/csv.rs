@@ -5,7 +5,7 @@ use std::io::Read;
 use eventloom_model::BadInput;
 use rustc_hash::FxHashMap;
 
-use super::split::{MAX_LINES, line_length, split};
+use super::split::{MAX_LINES, has_curly_quote, line_length, split};
 use super::{Cells, Fit, Record, too_long};
 use crate::encoding::{MAX_ROW, Window};
 use crate::number::{Evidence, Notation, UNSETTLED};
@@ -30,12 +30,13 @@ struct Header {
 
 pub(super) fn read(
     mut window: Window<impl Read>,
+    may_state_mark: bool,
     fit: impl Fn(&[String]) -> Fit,
     mut each: impl FnMut(&Record, Option<Flaw>),
 ) -> Result<(), BadInput> {
     let start = window.ahead()?;
     let Some(header) = find_header(start, &fit)? else { return Ok(()) };
-    let notations = notations(&start[header.end..], &header);
+    let notations = notations(&start[header.end..], &header, may_state_mark);
     let Header { names, separator, end, last_line } = header;
     let mut record = Record {
         names,
@@ -163,11 +164,12 @@ fn find_header(text: &str, fit: impl Fn(&[String]) -> Fit) -> Result<Option<Head
     best.map(|(_, found)| found).transpose()
 }
 
-fn notations(rows: &str, header: &Header) -> Vec<Notation> {
+fn notations(rows: &str, header: &Header, may_state_mark: bool) -> Vec<Notation> {
     let mut columns = vec![Evidence::default(); header.names.len()];
     let mut rest = limited(rows);
     // Between commas, only a quoted cell can hold one.
-    if header.separator != b',' || memchr::memchr(b'"', rest.as_bytes()).is_some() {
+    let has_quotes = || memchr::memchr(b'"', rest.as_bytes()).is_some() || has_curly_quote(rest);
+    if may_state_mark || header.separator != b',' || has_quotes() {
         let mut cells = Cells::default();
         for _ in 0..PREVIEW_ROWS {
             rest = &rest[split(rest, header.separator, &mut cells).bytes..];

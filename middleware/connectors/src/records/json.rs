@@ -12,6 +12,7 @@ use super::{Record, too_long};
 use crate::encoding::{MAX_ROW, Window};
 use crate::row::Flaw;
 use crate::spelling::shown;
+use crate::typography::straighten;
 
 /// The fields of the object `values` are also given, under names with this prefix.
 pub(crate) const NESTED_PREFIX: &str = "values.";
@@ -33,7 +34,7 @@ pub(super) fn read(
         let Some(first) = text.chars().next() else { break };
         match first {
             '\n' => (record.line, indent, line_start) = (record.line + 1, 0, true),
-            ' ' | '\t' => indent += usize::from(line_start),
+            ' ' | '\t' | '\u{A0}' => indent += usize::from(line_start),
             '\r' | ',' | '\u{FEFF}' => {}
             '[' if !in_array && opens_rows(text) => in_array = true,
             ']' if in_array => in_array = false,
@@ -42,7 +43,10 @@ pub(super) fn read(
                 let end = if damaged { frame.clone().end(text) } else { None }.unwrap_or(text.len());
                 let visible = &text[..text.ceil_char_boundary(end.min(MAX_ROW + 1))];
                 line_start = false;
-                match fill(&mut record, visible) {
+                let filled = fill(&mut record, visible);
+                match filled.or_else(|error| {
+                    if damaged { fill_typed(&mut record, visible, error) } else { Err(error) }
+                }) {
                     Ok(length) => {
                         each(&record, None);
                         record.line += line_breaks(&text[..length]);
@@ -113,6 +117,15 @@ fn fill(record: &mut Record, text: &str) -> serde_json::Result<usize> {
     // Only white space lies between the last value and the closing brace.
     let after = last.map_or(0, |raw| raw.as_ptr().addr() - text.as_ptr().addr() + raw.len());
     Ok(text[after..].find('}').map_or(text.len(), |brace| after + brace + 1))
+}
+
+/// A second try, for a row that was typed in a word processor. The object must be the whole of `row`.
+fn fill_typed(record: &mut Record, row: &str, first: serde_json::Error) -> serde_json::Result<usize> {
+    if row.is_ascii() || row.len() > MAX_ROW {
+        return Err(first);
+    }
+    let straight = straighten(row);
+    if fill(record, &straight)? == straight.len() { Ok(row.len()) } else { Err(first) }
 }
 
 /// A string that is borrowed unless it has escapes.
@@ -207,7 +220,8 @@ impl Frame {
     /// Whether a line cannot be the continuation of this row.
     fn starts_row(&self, line: &[u8]) -> bool {
         let indent = line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
-        let continues = line.get(indent).is_none_or(|byte| b"\"}],\r\n".contains(byte));
+        // Curly quotes and no-break spaces start with the last two.
+        let continues = line.get(indent).is_none_or(|byte| b"\"}],\r\n\xC2\xE2".contains(byte));
         // In `[{`, the first row stands one place further in than its line.
         !continues
             && (indent <= self.indent || (self.in_array && indent == self.indent + 1 && line[indent] == b'{'))

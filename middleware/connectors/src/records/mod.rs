@@ -6,7 +6,7 @@ mod split;
 
 use std::io::Read;
 
-use eventloom_model::BadInput;
+use eventloom_model::{BadInput, DecimalMark};
 
 use crate::Format;
 use crate::encoding::{MAX_ROW, Window};
@@ -47,16 +47,19 @@ pub(crate) enum Fit {
 }
 
 /// Calls `each` for every row, with the flaw of one that cannot be cut into fields.
+///
+/// Unless `may_state_mark`, no number will be read by a service's `decimal_mark`, which saves a search.
 pub(crate) fn read(
     input: impl Read,
     format: Option<Format>,
+    may_state_mark: bool,
     header: impl Fn(&[String]) -> Fit,
     each: impl FnMut(&Record, Option<Flaw>),
 ) -> Result<(), BadInput> {
     let mut window = Window::open(input)?;
     let start = window.ahead()?;
     match format.unwrap_or_else(|| Format::sniff(start)) {
-        Format::Csv => csv::read(window, header, each),
+        Format::Csv => csv::read(window, may_state_mark, header, each),
         Format::Json => json::read(window, each),
     }
 }
@@ -129,6 +132,13 @@ impl Record {
     #[inline]
     pub(crate) fn notation(&self, at: usize) -> Notation {
         self.notations.get(at).copied().unwrap_or_default()
+    }
+
+    /// The notation of a value of a service with this `decimal_mark`.
+    #[inline]
+    pub(crate) fn notation_by(&self, at: usize, mark: Option<DecimalMark>) -> Notation {
+        let found = self.notation(at);
+        mark.map_or(found, |mark| found.stated(mark, self.cells.get(at)))
     }
 
     #[cold]

@@ -4,6 +4,7 @@
 //! padding. Here a stray quote costs one line.
 
 use super::Cells;
+use crate::typography::DOUBLE_QUOTES;
 
 /// Bounds what two stray quotes can swallow, and how often a line is scanned.
 pub(super) const MAX_LINES: usize = 100;
@@ -21,7 +22,7 @@ pub(super) fn split(text: &str, separator: u8, cells: &mut Cells) -> Split {
     cells.clear();
     let bytes = text.as_bytes();
     let end = memchr::memchr3(b'\n', b'\r', b'"', bytes).unwrap_or(bytes.len());
-    if bytes.get(end) == Some(&b'"') {
+    if bytes.get(end) == Some(&b'"') || has_curly_quote(&text[..end]) {
         return split_quoted(text, separator, cells).unwrap_or_else(|| {
             cells.clear();
             Split { bytes: line_length(text).unwrap_or(text.len()), lines: 1, bad_quote: true }
@@ -35,6 +36,19 @@ pub(super) fn split(text: &str, separator: u8, cells: &mut Cells) -> Split {
     });
     cells.spans.push((start, end));
     Split { bytes: past_break(bytes, end), lines: 1, bad_quote: false }
+}
+
+#[inline]
+pub(super) fn has_curly_quote(text: &str) -> bool {
+    !text.is_ascii() && text.contains(DOUBLE_QUOTES)
+}
+
+/// What stands between two curly quotes on one line, and what follows them.
+fn between_curly_quotes(text: &str) -> Option<(&str, &str)> {
+    let inside = text.strip_prefix(DOUBLE_QUOTES)?;
+    let (cell, rest) =
+        inside.split_at(inside.find(|c| DOUBLE_QUOTES.contains(&c) || c == '\n' || c == '\r')?);
+    Some((cell, rest.strip_prefix(DOUBLE_QUOTES)?))
 }
 
 /// Eight bytes at a time. Cells are too short for `memchr` to pay off.
@@ -81,6 +95,12 @@ fn split_quoted(text: &str, separator: u8, cells: &mut Cells) -> Option<Split> {
                 return None;
             }
             at = past_padding(at);
+        } else if let Some((cell, rest)) = between_curly_quotes(&text[at..])
+            && let end = past_padding(text.len() - rest.len())
+            && bytes.get(end).is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte))
+        {
+            cells.push(cell);
+            at = end;
         } else {
             let end = memchr::memchr3(separator, b'\n', b'\r', &bytes[at..]).map_or(bytes.len(), |n| at + n);
             cells.push(&text[at..end]);

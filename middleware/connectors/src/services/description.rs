@@ -1,15 +1,17 @@
 //! One service's description.
 
 use eventloom_language::parse_pattern;
-use eventloom_model::{BadInput, Constants, Metric, Metrics, Name, Offer, Pattern, Service};
+use eventloom_model::{
+    BadInput, Constants, DateOrder, DecimalMark, Metric, Metrics, Name, Offer, Pattern, Service,
+};
 
-use super::node::Node;
+use super::node::{Content, Node};
 use super::{Notes, formulas, property};
 use crate::number;
 use crate::spelling::shown;
 use crate::time::Zone;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 16] = [
     "id",
     "feature",
     "class",
@@ -20,6 +22,8 @@ const KEYS: [&str; 14] = [
     "period",
     "time",
     "zone",
+    "date_order",
+    "decimal_mark",
     "qos",
     "reference",
     "quality_stream",
@@ -36,6 +40,11 @@ pub(super) fn amendment(node: &Node) -> Result<Option<(Name, Constants)>, BadInp
 }
 
 pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInput> {
+    let stated = node.members().iter().find(|member| member.key.eq_ignore_ascii_case("decimal_mark"));
+    let stated = stated.filter(|member| !matches!(member.content, Content::Null));
+    let decimal_mark = stated.map(|member| member.choice(DecimalMark::named)).transpose()?;
+    let settled = decimal_mark.map(|mark| node.clone().settled(mark));
+    let node = settled.as_ref().unwrap_or(node);
     let told = notes.warnings.len();
     let entries = node.entries(&KEYS, notes)?;
     // A missing key is most often a misspelled one, and an error drops the warnings.
@@ -77,6 +86,8 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
         declared: entries.read("qos", |qos| declared(qos, notes))?.unwrap_or_default(),
         time_field: entries.read("time", Node::name)?,
         zone: entries.read("zone", zone)?,
+        date_order: entries.read("date_order", |node| node.choice(DateOrder::named))?,
+        decimal_mark,
         reference: entries.read("reference", Node::flag)?.unwrap_or_default(),
         quality_stream: entries.read("quality_stream", address)?,
         constants: entries.read("constants", formulas::constants)?.unwrap_or_default(),

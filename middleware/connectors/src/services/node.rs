@@ -1,7 +1,7 @@
 //! A value in a description, and its reading as a name, a number or a duration.
 
 use eventloom_language::parse_duration;
-use eventloom_model::{BadInput, Duration, Name};
+use eventloom_model::{BadInput, DecimalMark, Duration, Name};
 
 use super::Notes;
 use crate::number::{self, Notation};
@@ -104,6 +104,23 @@ impl Node {
                 "write a whole number and one of ms, s, m, h and d, such as 5m",
             )
         })
+    }
+
+    /// `named` lists the names if it knows none like this.
+    pub(super) fn choice<T>(&self, named: fn(&str) -> Result<T, &'static str>) -> Result<T, BadInput> {
+        named(self.scalar()?.0).map_err(|names| self.bad("is unknown", &format!("write {names}")))
+    }
+
+    /// With this mark in the numbers that their table left in doubt.
+    pub(super) fn settled(self, mark: DecimalMark) -> Self {
+        let each = |nodes: Vec<Self>| nodes.into_iter().map(|node| node.settled(mark)).collect();
+        let content = match self.content {
+            Content::Null => Content::Null,
+            Content::Text(text, notation) => Content::Text(text, notation.settled(mark)),
+            Content::List(nodes) => Content::List(each(nodes)),
+            Content::Map(nodes) => Content::Map(each(nodes)),
+        };
+        Self { content, ..self }
     }
 
     pub(super) fn flag(&self) -> Result<bool, BadInput> {

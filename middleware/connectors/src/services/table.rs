@@ -12,8 +12,18 @@ use crate::records::{self, Fit, Record};
 use crate::spelling::{listed, shown};
 
 /// Columns that hold for the whole service, besides the metrics.
-const OF_SERVICE: [&str; 8] =
-    ["id", "pattern", "period", "time", "zone", "reference", "quality_stream", "constants"];
+const OF_SERVICE: [&str; 10] = [
+    "id",
+    "pattern",
+    "period",
+    "time",
+    "zone",
+    "date_order",
+    "decimal_mark",
+    "reference",
+    "quality_stream",
+    "constants",
+];
 /// Columns that hold for the row's properties and go into the tree as they are.
 const SINGLE: [&str; 6] = ["feature", "field", "formula", "unit", "stuck", "tolerance"];
 const LISTS: [&str; 5] = ["class", "same_as", "subclass_of", "equivalent_to", "fault_values"];
@@ -39,7 +49,7 @@ fn columns() -> impl Iterator<Item = &'static str> {
 }
 
 fn column(heading: &str) -> Option<&'static str> {
-    let heading = heading.to_ascii_lowercase().replace([' ', '-'], "_");
+    let heading = heading.to_ascii_lowercase().replace([' ', '\u{A0}', '-'], "_");
     let heading = heading.trim_start_matches("qos.");
     let alias = ALIASES.into_iter().find(|(alias, _)| *alias == heading);
     alias.map(|(_, name)| name).or_else(|| columns().find(|name| *name == heading))
@@ -79,7 +89,7 @@ pub(super) fn read(text: &str, notes: &mut Notes) -> Result<Vec<Node>, BadInput>
         Ok(())
     };
     let mut outcome = Ok(());
-    records::read(text.as_bytes(), Some(Format::Csv), fit, |record, flaw| {
+    records::read(text.as_bytes(), Some(Format::Csv), true, fit, |record, flaw| {
         if outcome.is_ok() {
             let added = flaw.map_or_else(|| add(record), |flaw| Err(BadInput::new(flaw.reason(), "")));
             outcome = added.map_err(|bad| BadInput { line: bad.line.or(Some(record.line)), ..bad });

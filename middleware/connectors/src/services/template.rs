@@ -41,7 +41,7 @@ pub fn import_services(csv: &[u8], template: &str) -> Result<(Descriptions, Vec<
         templates.iter().try_for_each(|template| collection.add(&fill(template, record)?))
     };
     let mut outcome = Ok(());
-    records::read(csv, Some(Format::Csv), fit, |record, flaw| {
+    records::read(csv, Some(Format::Csv), true, fit, |record, flaw| {
         if outcome.is_ok() {
             outcome = flaw
                 .map_or_else(|| add(record), |flaw| Err(refused(flaw)))

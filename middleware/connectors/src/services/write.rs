@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Name, Observed, Offer, Point, Service, Vocabulary};
+use eventloom_model::{DateOrder, DecimalMark, Name, Observed, Offer, Point, Service, Vocabulary};
 use serde_json::{Map, Value, json};
 
 /// Reads back as an equal service, with the facts about its own features and properties.
@@ -20,6 +20,8 @@ pub fn service_to_json(service: &Service, vocabulary: &Vocabulary) -> Value {
         ("period", json!(service.period.map(|period| period.to_string()))),
         ("time", json!(service.time_field)),
         ("zone", json!(service.zone)),
+        ("date_order", json!(service.date_order.map(DateOrder::name))),
+        ("decimal_mark", json!(service.decimal_mark.map(DecimalMark::name))),
         ("qos", object(service.declared.iter().map(|(metric, figure)| (metric.field(), number(*figure))))),
         ("reference", json!(service.reference.then_some(true))),
         ("quality_stream", json!(service.quality_stream)),

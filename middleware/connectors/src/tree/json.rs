@@ -9,12 +9,14 @@ use serde_json::value::RawValue;
 use super::{Content, Lines, Node};
 use crate::number::Notation;
 use crate::records::complaint;
+use crate::typography::straighten;
 
 const MAX_DEPTH: usize = 16;
 
 /// Calls `each` for every top-level value, or for its items if it is an array.
 pub(crate) fn items(text: &str, each: &mut impl FnMut(Node) -> Result<(), BadInput>) -> Result<(), BadInput> {
-    let source = Source::new(text);
+    let text = straighten(text);
+    let source = Source::new(&text);
     for value in source.values() {
         let value = value?;
         let items = if value.get().starts_with('[') { source.parse(value)? } else { vec![value] };
@@ -25,7 +27,8 @@ pub(crate) fn items(text: &str, each: &mut impl FnMut(Node) -> Result<(), BadInp
 
 /// Every top-level value.
 pub(crate) fn read(text: &str) -> Result<Vec<Node>, BadInput> {
-    let source = Source::new(text);
+    let text = straighten(text);
+    let source = Source::new(&text);
     source.values().map(|value| source.node(String::new(), value?, 0)).collect()
 }
 
@@ -56,7 +59,7 @@ impl<'a> Source<'a> {
     }
 
     fn invalid(&self, part: &str, error: &serde_json::Error) -> BadInput {
-        let remedy = "check the commas and brackets, and put keys and text in straight double quotes";
+        let remedy = "check the commas and brackets, and put keys and text in double quotes";
         BadInput::new(format!("this is not valid JSON: {}", complaint(error)), remedy)
             .on_line(self.line(part) + error.line().saturating_sub(1))
     }

@@ -88,6 +88,21 @@ fn a_mark_is_read_only_as_the_file_settles_it() {
 }
 
 #[test]
+fn a_stated_mark_yields_only_to_the_column_itself() {
+    assert_eq!(outline("service;time;v\nus;1;1,234\neu;1;1,234\neu;1;1.234"), "2 1234 | 3 1.234 | 4 1234");
+    assert_eq!(outline("service,time,v\neu,1,1.234"), "2 1234");
+    assert_eq!(outline("service,time,v\neu,1,1.234\neu,2,5.5"), "2 1.234 | 3 5.5");
+    let json = r#"{"service": "eu", "time": 1, "v": 1.234} {"service": "eu", "time": 1, "v": "1,5"}"#;
+    assert_eq!(outline(json), "1 1.234 | 1 1.5");
+}
+
+#[test]
+fn curly_quotes_enclose_only_a_whole_cell() {
+    let text = "service,time,v\n“a”,1,„x, y“\na,2,“x” or y\na,3,“open\na,4,\"“x”\"";
+    assert_eq!(outline(text), r#"2 "x, y" | 3 "“x” or y" | 4 "“open" | 5 "“x”""#);
+}
+
+#[test]
 fn an_unusable_file_is_refused_and_an_empty_one_is_not() {
     let refusal = |input: &[u8]| read(input, None).unwrap_err().to_string();
     assert!(

@@ -23,6 +23,8 @@ const SERVICES: &str = r#"
 {"id": "http://example.org/north#door", "observes": "id"}
 {"id": "http://example.org/north#pump", "observes": "v"}
 {"id": "http://example.org/south#pump", "observes": "v"}
+{"id": "us", "observes": "v", "date_order": "mdy", "decimal_mark": "point"}
+{"id": "eu", "observes": "v", "date_order": "DMY", "decimal_mark": "comma"}
 "#;
 
 fn router() -> Router {

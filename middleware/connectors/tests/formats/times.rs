@@ -14,7 +14,8 @@ fn many_spellings_are_one_instant() {
         2026-01-31t00:00z|2026-01-30 19:00:00 -05:00|2026-01-31 05:30+05:30|2026-01-31 01:00:00+01|20260131T000000Z|\
         2026-01-31 00:00:00 +0000 UTC|2026-01-31T01:00:00+01:00[Europe/Paris]|2026-01-30 24:00|31.01.2026 00:00|\
         31.1.2026, 0.00.00|2026/1/31 00:00:00|31/01/2026 00:00|1/31/2026 12:00 AM|31-Jan-2026 00:00|\
-        Sat, 31 Jan 2026 00:00:00 GMT|January 30th, 2026 at 11:00 pm UTC-1|31 JANUARY 2026";
+        Sat, 31 Jan 2026 00:00:00 GMT|January 30th, 2026 at 11:00 pm UTC-1|31 JANUARY 2026|\
+        202601310000|20260131000000|2026–01–31\u{A0}00:00|31\u{A0}Jan\u{A0}2026";
     for spelling in spellings.split('|') {
         assert_eq!(time("a", spelling), "2026-01-31T00:00:00Z", "{spelling}");
     }
@@ -34,6 +35,22 @@ fn the_zone_of_the_service_applies_only_without_an_offset() {
 }
 
 #[test]
+fn a_stated_order_counts_for_every_date_in_numbers() {
+    assert_eq!(time("us", "03.04.26"), "2026-03-04T00:00:00Z");
+    assert_eq!(time("us", "2026-04-03"), "2026-04-03T00:00:00Z");
+    assert_eq!(time("eu", "3-4-99"), "1999-04-03T00:00:00Z");
+    assert!(reason(row("us", "13/04/2026")).contains("in the service's `date_order`"));
+}
+
+#[test]
+fn a_time_of_day_beside_a_date_is_not_unix_seconds() {
+    for clock in ["7.05", "0705", "07.05.00"] {
+        let found = readings(format!("service;date;time;v\neu;31.01.2026;{clock};1"))[0].1.time;
+        assert_eq!(found.to_string(), "2026-01-31T07:05:00Z", "{clock}");
+    }
+}
+
+#[test]
 fn a_doubtful_time_is_never_guessed() {
     for (text, cause) in [
         ("soon", "is not a time"),
@@ -49,6 +66,9 @@ fn a_doubtful_time_is_never_guessed() {
         ("2026-01-13 10:00+01:00 PM", "known offset"),
         ("0000-01-01T00:00:00Z", "outside the years"),
         ("1769817600000000", "outside the years"),
+        ("20260131", "a date or Unix seconds"),
+        ("46053,29514", "count of days"),
+        ("46053.2951388889", "count of days"),
         ("1,76982E+12", "rounded by a spreadsheet"),
     ] {
         let reason = reason(row("kælder", text));

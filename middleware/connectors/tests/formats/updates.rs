@@ -36,6 +36,7 @@ fn a_doubtful_update_is_set_aside_whole() {
         (r#""latency": 5, "price": 1"#, "unknown metric"),
         (r#""acuracy": 0.5, "price": 1"#, "unknown metric"),
         (r#""accuracy": null, "note": 1"#, "nothing reported"),
+        (r#""Accuracy (%)": 60, "price": 1"#, "unknown metric"),
         (r#""time": "soon", "price": 1"#, "bad time"),
     ] {
         assert_eq!(updates(&format!(r#"{{"service": "a", {fields}}}"#)), [Err(topic)], "{fields}");

@@ -1,13 +1,21 @@
 //! Services.
 
-use eventloom_model::{FeatureFacts, Metric, Name, Offer, Service};
+use eventloom_model::{DateOrder, DecimalMark, FeatureFacts, Metric, Name, Offer, Service};
 
 use super::{Flaw, feature, mapping, metric_key, observed, pattern, quality, value};
 use crate::walk::Node;
 
 /// The terms that belong on a service, besides the metrics.
-const KEYS: [&str; 6] =
-    ["el:period", "el:timeField", "el:zone", "el:reference", "el:qualityStream", "el:constant"];
+const KEYS: [&str; 8] = [
+    "el:period",
+    "el:timeField",
+    "el:zone",
+    "el:dateOrder",
+    "el:decimalMark",
+    "el:reference",
+    "el:qualityStream",
+    "el:constant",
+];
 
 /// Whether it is typed as a service, or says what only a service can.
 pub fn poses_as_service(node: &Node) -> bool {
@@ -41,6 +49,8 @@ pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Ser
         declared: quality::declared(node)?,
         time_field: node.get("el:timeField", value::text)?,
         zone: node.get("el:zone", zone)?,
+        date_order: node.get("el:dateOrder", date_order)?,
+        decimal_mark: node.get("el:decimalMark", decimal_mark)?,
         reference: node.get("el:reference", value::boolean)?.unwrap_or_default(),
         quality_stream: node.get("el:qualityStream", value::text)?,
         constants: mapping::constants(node)?,
@@ -53,6 +63,14 @@ fn zone(node: &Node) -> Result<Name, &'static str> {
     let is_offset = |text: &str| text == "Z" || text.trim_start_matches("UTC").starts_with(['+', '-']);
     (value::text(node).ok().filter(|zone| is_offset(zone) || jiff::tz::TimeZone::get(zone).is_ok()))
         .ok_or("an IANA name such as \"Europe/Copenhagen\", or an offset such as \"+01:00\"")
+}
+
+fn date_order(node: &Node) -> Result<DateOrder, &'static str> {
+    DateOrder::named(node.text().unwrap_or_default())
+}
+
+fn decimal_mark(node: &Node) -> Result<DecimalMark, &'static str> {
+    DecimalMark::named(node.text().unwrap_or_default())
 }
 
 fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Offer, Flaw> {

@@ -63,6 +63,8 @@ fn service(service: &Service, triples: &mut Vec<Triple>) {
     about.say("el:period", duration(service.period));
     about.say("el:timeField", text(&service.time_field));
     about.say("el:zone", text(&service.zone));
+    about.say("el:dateOrder", service.date_order.map(|order| Literal::from(order.name())));
+    about.say("el:decimalMark", service.decimal_mark.map(|mark| Literal::from(mark.name())));
     about.say("el:reference", service.reference.then(|| Literal::from(true)));
     about.say("el:qualityStream", text(&service.quality_stream));
     for (metric, figure) in service.declared.iter() {

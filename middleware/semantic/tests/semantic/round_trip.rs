@@ -96,6 +96,8 @@ impl Dice {
             }),
             time_field: self.maybe(Self::name),
             zone: self.maybe(|_| "+01:00".into()),
+            date_order: self.maybe(|_| eventloom_model::DateOrder::MonthFirst),
+            decimal_mark: self.maybe(|_| eventloom_model::DecimalMark::Comma),
             reference: self.0.gen_bool(0.5),
             quality_stream: self.maybe(|_| "mqtt://bus.invalid/quality/#".into()),
             constants: (["length", "on", "site"].into_iter())

@@ -12,6 +12,7 @@ use eventloom_model::BadInput;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::mime::as_file;
 use super::{Api, Problem, header};
 use crate::caller::Caller;
 use crate::inputs::document;
@@ -133,6 +134,7 @@ pub(super) async fn updates(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
+    let body = as_file(&headers, body)?;
     let format = Format::from_media_type(header(&headers, CONTENT_TYPE));
     api.call(move |driver| Ok(Json(driver.post_updates_as(&caller, &body, format, None)?.to_json()))).await
 }

@@ -3,11 +3,12 @@
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
+use super::mime::as_file;
 use super::{Api, Problem};
 use crate::inputs::{Definition, Entry, document};
 use crate::wire::io_schemas::{ImportReport, Mapping, MappingList, SourceList, SourceStatus};
@@ -51,7 +52,13 @@ fn deleted(existed: bool, what: &str, name: &str) -> Result<StatusCode, Problem>
 
 /// Import services from any CSV through a template
 #[utoipa::path(post, path = "/api/v1/imports", params(Import), request_body(content((String = "text/csv"))), responses((status = 200, body = ImportReport)))]
-pub(super) async fn import(State(api): State<Api>, Query(import): Query<Import>, body: Bytes) -> Reply {
+pub(super) async fn import(
+    State(api): State<Api>,
+    Query(import): Query<Import>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Reply {
+    let body = as_file(&headers, body)?;
     api.call(move |driver| Ok(Json(driver.import(&body, &import.template, import.dry_run == Some(true))?)))
         .await
 }

@@ -1,12 +1,17 @@
 //! Bodies as their `Content-Type` describes them: text in a charset, forms, and multipart uploads.
 
-use axum::http::StatusCode;
+use std::borrow::Cow;
+
+use axum::body::Bytes;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
 use encoding_rs::{Encoding, UTF_8};
+use eventloom_connectors::heed_charset;
 use eventloom_model::BadInput;
 use memchr::memmem;
 use percent_encoding::percent_decode;
 
-use super::Problem;
+use super::{Problem, header};
 
 const MAX_FIELDS: usize = 1_000;
 const MAX_PARTS: usize = 100;
@@ -53,6 +58,14 @@ impl MediaType<'_> {
         })?;
         Ok(text.trim_start_matches('\u{feff}').into())
     }
+}
+
+/// A body for the readers of files, which know nothing of the charset that it was sent in.
+pub(super) fn as_file(headers: &HeaderMap, body: Bytes) -> Result<Bytes, BadInput> {
+    Ok(match heed_charset(&body, header(headers, CONTENT_TYPE))? {
+        Cow::Borrowed(_) => body.clone(),
+        Cow::Owned(decoded) => decoded.into(),
+    })
 }
 
 /// The fields of a form or a query string. Bytes that are no text are refused, not replaced.

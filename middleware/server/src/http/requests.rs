@@ -118,6 +118,7 @@ async fn accept(
     body: Bytes,
 ) -> Result<Response, Problem> {
     api.call(move |driver| {
+        let body = super::mime::as_file(&headers, body)?;
         let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
         let (requests, mut warnings) = documents::requests(&body, kind, name.as_deref())?;
         if let Some(name) =

@@ -6,13 +6,14 @@ use axum::extract::{Path, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use eventloom_connectors::service_to_json;
+use eventloom_connectors::{decode_text, service_to_json, straighten};
 use eventloom_model::{BadInput, Service, ServiceId, Vocabulary, local_name};
 use eventloom_node::Node;
 use eventloom_planner::Mode;
 use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 
+use super::mime::as_file;
 use super::{Api, Problem, directory, header};
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
@@ -88,6 +89,7 @@ pub(super) async fn register(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
+    let body = as_file(&headers, body)?;
     let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
     let written = api.call(move |driver| Ok(driver.register(&body, kind)?)).await?;
     let status = if written.services.is_empty() { StatusCode::OK } else { StatusCode::CREATED };
@@ -107,6 +109,7 @@ pub(super) async fn replace(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
+    let body = as_file(&headers, body)?;
     let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
     api.call(move |driver| {
         let (body, trial) = (with_id(body, &id), Registry::new());
@@ -124,7 +127,8 @@ pub(super) async fn replace(
 
 /// A JSON description may leave its id to the address, and may be a reply of ours sent back.
 fn with_id(body: Bytes, id: &str) -> Bytes {
-    let Ok(Value::Object(mut description)) = serde_json::from_slice(&body) else { return body };
+    let json = decode_text(&body).ok().and_then(|text| serde_json::from_str(&straighten(&text)).ok());
+    let Some(Value::Object(mut description)) = json else { return body };
     let is_ours = description.remove("live").is_some();
     if !is_ours && description.keys().any(|key| key.eq_ignore_ascii_case("id") || key.starts_with('@')) {
         return body;

@@ -97,6 +97,7 @@ pub(super) async fn run(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
+    let body = super::mime::as_file(&headers, body)?;
     let stretch = replay.as_deref().map(eventloom_language::parse_duration).transpose();
     let stretch = stretch.map_err(|error| error.in_file("replay"))?;
     api.in_turn(move |driver| {

@@ -57,7 +57,8 @@ pub(crate) fn document(body: &[u8]) -> Result<Value, BadInput> {
             "split it",
         ));
     }
-    serde_json::from_str(&eventloom_connectors::decode_text(body)?).map_err(|error| {
+    let text = eventloom_connectors::decode_text(body)?;
+    serde_json::from_str(&eventloom_connectors::straighten(&text)).map_err(|error| {
         BadInput::new(
             format!("this is not valid JSON: {error}"),
             "send one object, with keys and text in double quotes",

@@ -24,6 +24,10 @@ pub struct Description {
     /// The field that holds a reading's time.
     pub time: Option<String>,
     pub zone: Option<String>,
+    /// `dmy`, `mdy` or `ymd`, for dates such as 03/04/26.
+    pub date_order: Option<String>,
+    /// `point` or `comma`, for numbers such as 1,234.
+    pub decimal_mark: Option<String>,
     /// By metric.
     pub qos: Option<BTreeMap<String, f64>>,
     pub reference: Option<bool>,
