@@ -4597,6 +4597,13 @@ export interface operations {
                 };
                 content?: never;
             };
+            /** @description The body of a POST was empty */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
             /** @description A refusal or a failure */
             default: {
                 headers: {
@@ -4633,6 +4640,13 @@ export interface operations {
             };
             /** @description The graph is new */
             201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description The body of a POST was empty */
+            204: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -4749,6 +4763,13 @@ export interface operations {
                 };
                 content?: never;
             };
+            /** @description The body of a POST was empty */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
             /** @description A refusal or a failure */
             default: {
                 headers: {
@@ -4784,6 +4805,13 @@ export interface operations {
             };
             /** @description The graph is new */
             201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description The body of a POST was empty */
+            204: {
                 headers: {
                     [name: string]: unknown;
                 };

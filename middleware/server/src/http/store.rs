@@ -49,7 +49,8 @@ pub(super) async fn read(State(api): State<Api>, caller: Caller, call: Parts) ->
 #[utoipa::path(method(put, post), path = "/store", tag = "registry",
     params(("graph" = Option<String>, Query), ("default" = Option<String>, Query)),
     request_body(content = String, content_type = "text/turtle"),
-    responses((status = 200, description = "The services that it changed"), (status = 201, description = "The graph is new")))]
+    responses((status = 200, description = "The services that it changed"), (status = 201, description = "The graph is new"),
+        (status = 204, description = "The body of a POST was empty")))]
 pub(super) async fn write(State(api): State<Api>, call: Parts, body: Bytes) -> Result<Response, Problem> {
     let (target, store) = (target(&api, &call)?, api.address(&call, "/store"));
     let replaces = call.method == Method::PUT;
@@ -108,7 +109,8 @@ pub(super) async fn read_here(api: State<Api>, caller: Caller, call: Parts) -> R
 /// Replace (PUT) or add to (POST) the graph whose name is this URL
 #[utoipa::path(method(put, post), path = "/store/{*path}", tag = "registry", params(("*path" = String, Path)),
     request_body(content = String, content_type = "text/turtle"),
-    responses((status = 200, description = "The services that it changed"), (status = 201, description = "The graph is new")))]
+    responses((status = 200, description = "The services that it changed"), (status = 201, description = "The graph is new"),
+        (status = 204, description = "The body of a POST was empty")))]
 pub(super) async fn write_here(api: State<Api>, call: Parts, body: Bytes) -> Result<Response, Problem> {
     write(api, call, body).await
 }
