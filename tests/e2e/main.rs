@@ -23,6 +23,7 @@ mod formulas;
 mod forwarding;
 mod inputs;
 mod kills;
+mod limits;
 mod nats_cluster;
 mod offline;
 mod openapi;

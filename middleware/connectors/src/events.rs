@@ -14,6 +14,9 @@ use crate::row::Flaw;
 use crate::spelling::{listed, nearest, shown};
 use crate::{Format, IdTemplate, Router, Row};
 
+/// Of one value, in bytes. Logs count their values and not their bytes, and matches copy them.
+const MAX_TEXT: usize = 64 << 10;
+
 /// Hands every row to `sink`, in bounded memory. Only an input that cannot be used at all is an error.
 ///
 /// The field `service` stands in where the template's fields do not exist. `arrival` is the time of rows
@@ -150,6 +153,9 @@ fn read_value(record: &Record, at: usize, route: &Route, value: &mut Value) -> R
     let (text, notation) = (record.text(at)?, record.notation_by(at, route.decimal_mark));
     if text.is_empty() {
         return Ok(());
+    }
+    if text.len() > MAX_TEXT {
+        return Err(record.flaw("row too long", at, "is longer than 64 KiB; send a reference to it instead"));
     }
     // As a number it would be rounded, and two long ids could become one.
     if text.len() > EXACT_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::event::{Arrival, Detection, Event, Trace, Witness, Words};
 use crate::gate::Gate;
 use crate::lane::Lane;
-use crate::operators::Operator;
+use crate::operators::{Effort, Operator, Quorum};
 use crate::prefilter::{Ledger, Prefilter, Screen};
 use crate::threshold::Entrance;
 
@@ -70,7 +70,7 @@ pub struct Outlet(pub(crate) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spoiled(pub Timestamp);
 
-/// A query got no answer for an instant, so an outlet may lack matches.
+/// A query or a `where` got no answer for an instant, so an outlet may lack matches.
 pub struct Failure {
     /// The number given to [`Engine::open`].
     pub outlet: usize,
@@ -131,7 +131,10 @@ impl Engine {
         if let Operator::Outlet(outlet) = self.vertices[id].operator {
             self.failures.push_back(Failure { outlet, end, why: why.into() });
         }
-        for (consumer, _) in self.vertices[id].consumers.clone() {
+        let mut consumers = self.vertices[id].consumers.clone();
+        // A repeat has one operator as many of its operands.
+        consumers.dedup_by_key(|(consumer, _)| *consumer);
+        for (consumer, _) in consumers {
             self.fail(consumer as usize, end, why);
         }
     }
@@ -274,6 +277,14 @@ impl Engine {
             }
             Operator::Translated(stage) => {
                 std::mem::take(&mut stage.failures).iter().for_each(|(end, why)| self.fail(id, *end, why));
+            }
+            Operator::Correlated(sequence) => {
+                let failures = std::mem::take(&mut sequence.effort.failures);
+                failures.into_iter().for_each(|end| self.fail(id, end, Effort::EXCUSE));
+            }
+            Operator::Quorum(Quorum { effort: Some(effort), .. }) => {
+                let failures = std::mem::take(&mut effort.failures);
+                failures.into_iter().for_each(|end| self.fail(id, end, Effort::EXCUSE));
             }
             _ => {}
         }

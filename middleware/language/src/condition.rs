@@ -6,7 +6,7 @@ use crate::cursor::{Cursor, Parsed};
 use crate::expression::{self, Units};
 use crate::signal::Scope;
 use crate::translation::condition_obstacle;
-use crate::{name, quantity};
+use crate::{limits, name, quantity};
 
 /// `expr [for D] [as label]`
 pub fn condition(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
@@ -23,7 +23,16 @@ pub fn condition(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
             ));
         }
     }
-    Ok(if cursor.eat("as") { condition.labelled(name::label(cursor)?) } else { condition })
+    if !cursor.eat("as") {
+        return Ok(condition);
+    }
+    let (start, label) = (cursor.position(), name::label(cursor)?);
+    scope.labels.insert(label.clone());
+    if scope.labels.len() > limits::LABELS {
+        let cause = format!("the pattern has more than {} labels", limits::LABELS);
+        return Err(cursor.refuse(start, cause, "label only what you need; the evidence has every reading"));
+    }
+    Ok(condition.labelled(label))
 }
 
 /// With no `for` and no label.

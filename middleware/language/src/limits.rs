@@ -20,3 +20,16 @@ pub const WAIT: Duration = Duration::seconds(3_600);
 pub const WINDOWS: usize = 64;
 /// In a window of a query that counts.
 pub const ROWS: u32 = 100_000;
+/// Of a name, a label or a variable.
+pub const NAME_BYTES: usize = 2_048;
+/// Distinct ones, in one request.
+pub const LABELS: usize = 1_000;
+/// The sets and places of one request. Each is a search through all features.
+pub const SEARCHES: usize = 1_000;
+/// Of a route.
+pub const POINTS: usize = 10_000;
+pub const BOUNDS: usize = 100;
+/// Under a `seq` or `repeat` of `engine sparql`, which asks a query for each step.
+pub const TRANSLATED_STEPS: usize = 100;
+/// Of a text's queries, each with the prefixes that it inherits.
+pub const QUERIES_BYTES: usize = 16 << 20;

@@ -3,6 +3,7 @@
 use eventloom_model::Name;
 
 use crate::cursor::{Cursor, Parsed, leading};
+use crate::limits;
 
 /// Word processors and chat programs put the curly ones in.
 const QUOTES: [char; 6] = ['"', '“', '”', '„', '«', '»'];
@@ -62,7 +63,24 @@ pub fn name(cursor: &mut Cursor, wanted: &str, remedy: &str) -> Parsed<Name> {
     } else {
         cursor.take(cursor.bare_name().len()).into()
     };
-    if name.is_empty() { Err(cursor.refuse(start, "this name is empty", remedy)) } else { Ok(name) }
+    if name.is_empty() {
+        return Err(cursor.refuse(start, "this name is empty", remedy));
+    }
+    short(cursor, start, name)
+}
+
+/// A name that has been taken since `start`, unless it is too long. Every match carries a copy.
+pub fn short(cursor: &Cursor, start: usize, name: Name) -> Parsed<Name> {
+    if name.len() > limits::NAME_BYTES {
+        let cause = format!("this name is longer than {} bytes", limits::NAME_BYTES);
+        return Err(cursor.refuse(start, cause, "shorten it"));
+    }
+    Ok(name)
+}
+
+fn take_word(cursor: &mut Cursor) -> Parsed<Name> {
+    let (start, word) = (cursor.position(), cursor.take(cursor.word().len()));
+    short(cursor, start, word.into())
 }
 
 /// `$name`, without the `$`.
@@ -70,7 +88,7 @@ pub fn variable(cursor: &mut Cursor) -> Parsed<Name> {
     if !cursor.eat("$") || !cursor.is_adjacent() || cursor.word().is_empty() {
         return Err(cursor.expected("a variable", "write `$` and a name, as in $road"));
     }
-    Ok(cursor.take(cursor.word().len()).into())
+    take_word(cursor)
 }
 
 /// The name after `as`.
@@ -82,5 +100,5 @@ pub fn label(cursor: &mut Cursor) -> Parsed<Name> {
     if ["and", "or", "not", "true", "false"].iter().any(|keyword| cursor.sees(keyword)) {
         return Err(cursor.refuse_next(format!("`{word}` is a keyword"), "choose another label"));
     }
-    Ok(cursor.take(word.len()).into())
+    take_word(cursor)
 }

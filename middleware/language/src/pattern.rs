@@ -70,6 +70,11 @@ fn operation(cursor: &mut Cursor, scope: &mut Scope, outer: &mut Tally) -> Parse
     check_size(cursor, start, &operation, &mut tally)?;
     clauses(cursor, &mut operation)?;
     scope.note(keyword.clone(), operation_obstacle(&operation));
+    if matches!(operator, Operator::Seq | Operator::Repeat(_)) && tally.conditions > limits::TRANSLATED_STEPS
+    {
+        let what = format!("a sequence of more than {} conditions", limits::TRANSLATED_STEPS);
+        scope.note(keyword.clone(), Some((what, "each step is a query of its own")));
+    }
     outer.conditions += tally.conditions;
     outer.repeated_bytes += tally.repeated_bytes;
     if operation.within.is_none() && outer.unbounded.is_none() {

@@ -121,6 +121,10 @@ fn strategy(cursor: &mut Cursor) -> Parsed<Strategy> {
 
 fn bounds(cursor: &mut Cursor, bounds: &mut Vec<Bound>) -> Parsed<()> {
     loop {
+        if bounds.len() == limits::BOUNDS {
+            let cause = format!("the request has more than {} bounds", limits::BOUNDS);
+            return Err(cursor.refuse_next(cause, "keep the strictest for each metric"));
+        }
         bounds.push(bound(cursor)?);
         if cursor.sees("and") {
             return Err(cursor.expected("`,`", "put commas between bounds"));

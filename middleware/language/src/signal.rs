@@ -1,23 +1,28 @@
 //! Signals, and the ways to point at features.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use eventloom_model::{Area, Feature, Name, Place, Point, Selection, Signal};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::translation::Obstacle;
-use crate::{hint, name, quantity, sparql};
+use crate::{hint, limits, name, quantity, sparql};
 
 const FORM: &str = "write a signal as property@feature with no spaces, as in speed@ring";
 const POINT_FORM: &str = "write a point as (latitude, longitude), as in (56.15, 10.2)";
 
-/// The variable of `for each`, if there is one.
+/// What the parts of one pattern have in common.
 #[derive(Default)]
 pub struct Scope {
+    /// That of `for each`, if there is one.
     pub variable: Option<Name>,
     pub is_used: bool,
     /// The first part that `engine sparql` cannot translate. That clause comes after the pattern.
     pub obstacle: Option<(Range<usize>, Obstacle)>,
+    pub labels: BTreeSet<Name>,
+    /// How many sets and places there have been.
+    pub searches: usize,
 }
 
 impl Scope {
@@ -46,6 +51,16 @@ pub fn signal_or_set(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Signal> {
 }
 
 pub fn feature(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Feature> {
+    let (start, feature) = (cursor.position(), any_feature(cursor, scope)?);
+    scope.searches += usize::from(matches!(feature, Feature::At { .. } | Feature::Among(_)));
+    if scope.searches > limits::SEARCHES {
+        let cause = format!("the pattern has more than {} places and sets", limits::SEARCHES);
+        return Err(cursor.refuse(start, cause, "name the features, or use `for each`"));
+    }
+    Ok(feature)
+}
+
+fn any_feature(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Feature> {
     if cursor.sees("$") {
         return variable(cursor, scope).map(Feature::Variable);
     }
@@ -104,6 +119,10 @@ pub fn selection(cursor: &mut Cursor, variable: &str) -> Parsed<Selection> {
         cursor.expect("of", "write `within 50 m of (56.15, 10.2)`")?;
         let mut path = vec![point(cursor)?];
         while cursor.eat(",") {
+            if path.len() == limits::POINTS {
+                let cause = format!("the route has more than {} points", limits::POINTS);
+                return Err(cursor.refuse_next(cause, "keep only those at which it turns"));
+            }
             path.push(point(cursor)?);
         }
         selection.area = Some(Area { path, metres });

@@ -34,6 +34,7 @@ mod registration;
 mod relief;
 mod restart;
 mod review;
+mod room;
 mod share;
 mod source;
 mod status;

@@ -17,14 +17,32 @@ use crate::output::{Cause, NoticeKind};
 const FEWEST_COMPARED: u32 = 10;
 /// A measured figure that moves by less than this share is not worth a review of any plan.
 const NOTICEABLE: f64 = 0.005;
+/// Quality updates that are dated in the future, and wait for their time.
+const MOST_POSTPONED: usize = 100_000;
 
 impl Node {
     /// An update that is dated ahead of the clock waits for its time.
     pub fn handle_update(&mut self, now: Timestamp, id: ServiceId, update: QualityUpdate) {
         self.move_to(now);
         match update.time {
-            Some(time) if time > self.now => self.postdated.entry(time).or_default().push((id, update)),
+            Some(time) if time > self.now => self.postpone(time, id, update),
             _ => self.apply(id, &update),
+        }
+    }
+
+    pub(crate) fn postpone(&mut self, time: Timestamp, id: ServiceId, update: QualityUpdate) {
+        if self.postponed < MOST_POSTPONED {
+            self.postponed += 1;
+            return self.postdated.entry(time).or_default().push((id, update));
+        }
+        self.unpostponed += 1;
+        if self.unpostponed.is_power_of_two() {
+            let detail = format!(
+                "its quality update for {time} is dropped, as {MOST_POSTPONED} wait for their time already \
+                 ({} dropped so far). Check the senders' clocks.",
+                self.unpostponed
+            );
+            self.notify(NoticeKind::Gap, self.catalog.entry(id).id.clone(), detail);
         }
     }
 
@@ -48,6 +66,7 @@ impl Node {
 
     pub(crate) fn apply_postdated(&mut self) {
         while let Some(entry) = self.postdated.first_entry().filter(|entry| *entry.key() <= self.now) {
+            self.postponed -= entry.get().len();
             entry.remove().iter().for_each(|(id, update)| self.apply(*id, update));
         }
     }

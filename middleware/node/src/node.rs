@@ -64,6 +64,9 @@ pub struct Node {
     pub(crate) alarms: BinaryHeap<Reverse<(Timestamp, ServiceId)>>,
     /// Updates that are dated ahead of the clock.
     pub(crate) postdated: BTreeMap<Timestamp, Vec<(ServiceId, QualityUpdate)>>,
+    /// How many that holds, and how many have found no room.
+    pub(crate) postponed: usize,
+    pub(crate) unpostponed: usize,
     /// The time of the updates that have come since the last review.
     pub(crate) update_time: Option<Timestamp>,
     /// The time of the reading at which instants were last closed within a batch.
@@ -76,6 +79,10 @@ pub struct Node {
     pub(crate) patient_until: Timestamp,
     /// Gives out seniorities and tickets.
     pub(crate) counter: u32,
+    /// No running request is junior to this.
+    pub(crate) youngest: u32,
+    /// How many signals all instances read.
+    pub(crate) signals: usize,
     /// Whether any service is a reference for others.
     pub(crate) has_references: bool,
     /// The services that the next descriptions will bring from other servers.
@@ -131,12 +138,16 @@ impl Node {
             agenda: BinaryHeap::new(),
             alarms: BinaryHeap::new(),
             postdated: BTreeMap::new(),
+            postponed: 0,
+            unpostponed: 0,
             update_time: None,
             swept: Timestamp::MIN,
             latest: Timestamp::MIN,
             end: Timestamp::MAX,
             patient_until: Timestamp::MIN,
             counter: 0,
+            youngest: 0,
+            signals: 0,
             has_references: false,
             expected: BTreeMap::new(),
             relief: Relief::new(&settings),

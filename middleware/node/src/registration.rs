@@ -90,7 +90,17 @@ impl Node {
         let Some(running) = self.requests.get_mut(name) else { return };
         let (request, seniority) = (running.request.clone(), running.seniority);
         let mut former = std::mem::take(&mut running.instances);
-        for (key, feature) in self.catalog.instances(&request) {
+        let (selected, mut left_out) = (self.catalog.instances(&request), Vec::new());
+        let staying = selected.iter().filter(|(key, _)| former.contains_key(key)).count();
+        let mut room = self.most_instances(&request).saturating_sub(staying);
+        for (key, feature) in selected {
+            if !former.contains_key(&key) {
+                if room == 0 {
+                    left_out.extend(feature);
+                    continue;
+                }
+                room -= 1;
+            }
             let started = (self.settings.stopwatch)();
             let brief = self.catalog.brief(&request, feature.as_ref(), seniority).map(Arc::new);
             let id = match (former.remove(&key), brief) {
@@ -108,6 +118,9 @@ impl Node {
                 }
             };
             self.adopt(name, key, id);
+        }
+        if left_out.iter().any(|feature| changes.features.contains(feature)) {
+            self.report_no_room(&request, left_out.len());
         }
         for (key, id) in former {
             self.retire(id);
@@ -220,7 +233,17 @@ impl Node {
                 source.log = Log::new(source.checks.len());
             }
         }
-        for instance in instances() {
+        let ids: Vec<usize> =
+            self.requests.values().flat_map(|running| running.instances.values().copied()).collect();
+        self.signals = 0;
+        self.youngest = self.requests.values().map(|running| running.seniority).max().unwrap_or_default();
+        self.retain_for(&ids);
+    }
+
+    /// Adds what these instances need. For a new request that is enough, and spares a look at all the others.
+    pub(crate) fn retain_for(&mut self, ids: &[usize]) {
+        for instance in ids.iter().map(|id| &self.instances[*id]) {
+            self.signals += instance.plan.brief.breadth();
             let needed = Reach { time: instance.reach.time + instance.silence, ..instance.reach };
             for service in &instance.candidates {
                 let reach = &mut self.sources[service.index()].retention.reach;

@@ -87,9 +87,16 @@ impl Restart {
             let (name, request) = (request.name.clone(), Arc::new(request));
             let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
             self.node.requests.insert(name.clone(), running);
-            for (key, feature) in self.node.catalog.instances(&request) {
-                let stored = stored(&name, &key, self.node.holds(&name, &key));
-                self.instance(&request, feature.as_ref(), stored, key);
+            self.node.youngest = self.node.youngest.max(seniority);
+            let selected: Vec<_> = (self.node.catalog.instances(&request).into_iter())
+                .map(|(key, feature)| (stored(&name, &key, self.node.holds(&name, &key)), key, feature))
+                .collect();
+            let staying = selected.iter().filter(|(stored, ..)| stored.is_some()).count();
+            let mut room = 0..self.node.most_instances(&request).saturating_sub(staying);
+            for (stored, key, feature) in selected {
+                if stored.is_some() || room.next().is_some() {
+                    self.instance(&request, feature.as_ref(), stored, key);
+                }
             }
         }
     }

@@ -134,17 +134,26 @@ impl Node {
 
     pub(crate) fn put_in_force(&mut self, draft: Draft) {
         let Draft { request, seniority, instances: attempts, clearing, .. } = draft;
+        // Only a junior could come to reuse it, and so to need more.
+        let is_plain_addition =
+            clearing.is_none() && !self.requests.contains_key(&request.name) && self.youngest < seniority;
         self.run(request.clone(), seniority, attempts);
         match clearing {
             Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
             None => _ = self.end_request(&clearing_name(&request.name)),
         }
-        self.refresh_followers(seniority);
-        self.review_retention();
+        if is_plain_addition {
+            self.extend_relief(&request);
+            self.retain_for(&Vec::from_iter(self.requests[&request.name].instances.values().copied()));
+        } else {
+            self.refresh_followers(seniority);
+            self.review_retention();
+        }
         self.settle(false);
     }
 
     fn run(&mut self, request: Arc<Request>, seniority: u32, attempts: Vec<Attempt>) {
+        self.youngest = self.youngest.max(seniority);
         let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
         let mut former =
             self.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default();

@@ -79,6 +79,11 @@ impl Brief {
         self.signals.iter().map(|(signal, _)| signal)
     }
 
+    /// How many signals it reads, counting each for every condition that reads it.
+    pub fn breadth(&self) -> usize {
+        self.slots.len()
+    }
+
     pub fn mentions_any(&self, features: &BTreeSet<Name>) -> bool {
         features_of(&self.pattern).any(|feature| features.contains(&feature))
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use eventloom_model::{Descriptions, Name, Place, Point, is_iri, local_name};
 use petgraph::unionfind::UnionFind;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Each group of names that mean one thing goes by the first of them to be registered.
 #[derive(Default)]
@@ -140,10 +140,10 @@ impl Names {
     /// A term, and every term above it.
     pub fn with_wider(&self, term: &Name) -> Vec<Name> {
         let mut found = vec![self.terms.resolve(term)];
-        let mut next = 0;
+        let (mut next, mut seen) = (0, FxHashSet::default());
         while let Some(term) = found.get(next) {
             for wide in self.wider.get(term).into_iter().flatten() {
-                if !found.contains(wide) {
+                if *wide != found[0] && seen.insert(wide) {
                     found.push(wide.clone());
                 }
             }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Conversion, Expr, Feature, Feed, Name, Observed, Pattern, Place, Request, Selection, ServiceId, Signal,
-    Unit,
+    Conversion, Expr, Feature, Feed, Name, Observed, Operator, Pattern, Place, Request, Selection, ServiceId,
+    Signal, Unit,
 };
 
 use crate::catalog::{Catalog, Provider};
@@ -23,8 +23,9 @@ impl Catalog {
         let (mut pattern, mut failure) = (pattern.clone(), None);
         pattern.visit_conditions_mut(&mut |condition| {
             condition.visit_terms_mut(&mut |term| {
-                if let Err(reason) = self.resolve_term(term, bound) {
-                    failure.get_or_insert(reason);
+                // Wording a failure searches all signals for a likely spelling.
+                if failure.is_none() {
+                    failure = self.resolve_term(term, bound).err();
                 }
             });
         });
@@ -159,6 +160,29 @@ impl Catalog {
                 && matching.as_ref().is_none_or(|chosen| chosen.contains(*feature))
         });
         passes.map(|(feature, _)| feature)
+    }
+
+    /// How many signals a pattern reads, at most, with its sets and repeats written out.
+    pub fn breadth(&self, pattern: &Pattern) -> usize {
+        match pattern {
+            Pattern::Condition(condition) => {
+                let size = |signal: &Signal| match &signal.feature {
+                    Feature::Among(selection) => {
+                        let property = self.names.terms.resolve(&signal.property);
+                        self.selection(selection, "feature")
+                            .filter(|f| self.is_observed(&property, f))
+                            .count()
+                    }
+                    _ => 1,
+                };
+                condition.signals().into_iter().map(size).sum()
+            }
+            Pattern::Operation(operation) => {
+                let copies =
+                    if let Operator::Repeat(count) = operation.operator { count as usize } else { 1 };
+                copies * operation.operands.iter().map(|one| self.breadth(&one.pattern)).sum::<usize>()
+            }
+        }
     }
 
     /// A request's instances, each with the key that its matches carry and the feature that its

@@ -14,6 +14,10 @@ use crate::secrets;
 use crate::terms::{BASE, BlankNodes, canonical};
 use crate::view::View;
 
+/// In bytes. A prefix lets a short document spell a long IRI many times.
+const MAX_IRI: usize = 8 << 10;
+/// Of all the IRIs in a document, written out.
+const MAX_EXPANDED: usize = 1 << 30;
 /// JSON-LD contexts are processed by recursion.
 const MAX_JSON_DEPTH: usize = 64;
 /// The longest declaration of an XML entity, in bytes.
@@ -114,8 +118,10 @@ impl<'a> Document<'a> {
         let (mut blank_nodes, mut labels) = (BlankNodes::of(bytes), FxHashMap::default());
         let mut relabel = |node: BlankNode| labels.entry(node).or_insert_with(|| blank_nodes.fresh()).clone();
         let mut parser = syntax.parser().for_slice(&*text);
+        let mut expanded = 0;
         for quad in parser.by_ref() {
             let quad = quad.map_err(|error| syntax_error(&error, &text, syntax))?;
+            check_iris(&quad, &mut expanded)?;
             let graph_name = if quad.graph_name.is_blank_node() {
                 warn_once(&mut warnings, "a graph that has no IRI is read as if it had no name");
                 GraphName::DefaultGraph
@@ -155,6 +161,29 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
         BadInput::new(format!("this is not {} text", encoding.name()), "save the file as UTF-8")
             .on_line(sound.iter().filter(|byte| **byte == b'\n').count() + 1)
     })
+}
+
+/// `expanded` counts the bytes of the document's IRIs so far.
+fn check_iris(quad: &Quad, expanded: &mut usize) -> Result<(), BadInput> {
+    let iris = [
+        if let NamedOrBlankNode::NamedNode(iri) = &quad.subject { iri.as_str() } else { "" },
+        quad.predicate.as_str(),
+        match &quad.object {
+            Term::NamedNode(iri) => iri.as_str(),
+            Term::Literal(literal) => literal.datatype().as_str(),
+            _ => "",
+        },
+        if let GraphName::NamedNode(iri) = &quad.graph_name { iri.as_str() } else { "" },
+    ];
+    if iris.iter().any(|iri| iri.len() > MAX_IRI) {
+        return Err(BadInput::new(format!("an IRI is longer than {MAX_IRI} bytes"), "shorten it"));
+    }
+    *expanded += iris.iter().map(|iri| iri.len()).sum::<usize>();
+    if *expanded > MAX_EXPANDED {
+        let cause = "with its prefixes written out, the document is larger than 1 GiB";
+        return Err(BadInput::new(cause, "send it in parts"));
+    }
+    Ok(())
 }
 
 /// Refuses the small documents that would exhaust a parser's stack or memory.

@@ -217,8 +217,8 @@ impl Driver {
             selected
                 .into_iter()
                 .for_each(|(variable, text, features)| core.node.handle_selection(variable, text, features));
-            core.node.draft(request.clone())
-        });
+            core.node.check_room(request).map(|()| core.node.draft(request.clone()))
+        })?;
         draft.search(&Options::default());
         let inherited = self.gateway().and_then(|gateway| gateway.inherited_anchor(&request.name));
         self.drive(|core, now| match core.node.install(now, draft) {

@@ -52,6 +52,8 @@ impl Driver {
         for (variable, text, features) in self.select(request.sparql_selections())? {
             self.core().node.handle_selection(variable, text, features);
         }
+        let room = self.core().node.check_room(request);
+        room.inspect_err(|_| self.core().node.forget_unused_selections())?;
         let attempt = |most| {
             let (mut draft, total) = self.core().node.draft_first(request.clone(), most);
             draft.search(&Options::default());

@@ -5,13 +5,14 @@ use std::collections::VecDeque;
 
 use eventloom_model::{Duration, Role, Timestamp};
 
-use super::{Filter, Steps};
+use super::{Effort, Filter, Steps, Tries};
 use crate::event::{Arrival, Event, Trace};
 
 pub(crate) struct Correlated {
     steps: Steps,
     window: Duration,
     filter: Filter,
+    pub effort: Effort,
     /// The operands that the filter reads, sorted.
     filtered: Vec<usize>,
     /// By step, oldest first.
@@ -25,13 +26,15 @@ struct Attempt<'a> {
     earliest: Timestamp,
     chosen: Vec<Option<&'a Event>>,
     best: Option<Vec<Option<&'a Event>>>,
+    tries: Tries,
 }
 
 impl Correlated {
     pub fn new(steps: Steps, window: Duration, filter: Filter) -> Self {
         let count = steps.list.len();
         let (events, blocks) = (vec![VecDeque::new(); count], vec![VecDeque::new(); count]);
-        Self { steps, window, filtered: filter.ports(), filter, events, blocks }
+        let effort = filter.effort(count);
+        Self { steps, window, filtered: filter.ports(), filter, effort, events, blocks }
     }
 
     pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>) -> Option<Event> {
@@ -51,9 +54,14 @@ impl Correlated {
             }
         }
         let ending = ending.filter(|event| event.start >= earliest)?;
-        let mut attempt = Attempt { earliest, chosen: vec![None; self.steps.of_port.len()], best: None };
+        let tries = self.effort.grant(self.events.iter().map(VecDeque::len).sum::<usize>() + last);
+        let mut attempt =
+            Attempt { earliest, chosen: vec![None; self.steps.of_port.len()], best: None, tries };
         self.choose(last, &ending, &mut attempt);
-        let events: Vec<&Event> = attempt.best?.into_iter().flatten().collect();
+        let Attempt { best, tries, .. } = attempt;
+        let events = best.map(|best| best.into_iter().flatten().cloned().collect::<Vec<Event>>());
+        let is_finished = self.effort.settle(now, tries);
+        let events = events.filter(|_| is_finished)?;
         let parts = (events.iter().zip(&self.steps.list))
             .map(|(event, step)| event.trace.clone().with_silence(&step.silent, event.start.previous()));
         Some(Event { start: events[0].start, end: now, trace: Trace::Joined(parts.collect()) })
@@ -89,6 +97,7 @@ impl Correlated {
             if earlier.end < attempt.earliest
                 || earlier.end <= tried
                 || blocked.is_some_and(|b| earlier.end < *b)
+                || !attempt.tries.spend()
             {
                 break;
             }

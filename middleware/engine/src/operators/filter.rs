@@ -2,6 +2,7 @@
 
 use eventloom_model::{Circuit, Expr, Name, Operand};
 
+use super::Effort;
 use crate::code::{Code, Scalar};
 use crate::event::Event;
 
@@ -29,6 +30,11 @@ impl Filter {
             bearers.len() - 1
         });
         Self { code, bearers }
+    }
+
+    /// What a search with it may spend, among so many operands.
+    pub fn effort(&self, operands: usize) -> Effort {
+        Effort::new(operands + self.bearers.iter().map(Vec::len).sum::<usize>())
     }
 
     /// The operands that it reads, sorted.

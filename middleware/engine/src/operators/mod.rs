@@ -3,6 +3,7 @@
 
 mod absence;
 mod correlated;
+mod effort;
 mod filter;
 mod inlet;
 mod query;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub(crate) use absence::Absence;
 pub(crate) use correlated::Correlated;
+pub(crate) use effort::{Effort, Tries};
 use eventloom_model::{Duration, Timestamp};
 pub(crate) use filter::Filter;
 pub(crate) use inlet::{Delivered, Inlet, Tap};

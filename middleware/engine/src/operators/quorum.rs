@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use eventloom_model::{Duration, Timestamp};
 
-use super::Filter;
+use super::{Effort, Filter, Tries};
 use crate::event::{Arrival, Event, Trace};
 
 pub(crate) struct Quorum {
@@ -19,6 +19,8 @@ pub(crate) struct Quorum {
     starts: Vec<Timestamp>,
     filter: Option<Box<Filter>>,
     filtered: Vec<usize>,
+    /// With a filter.
+    pub effort: Option<Box<Effort>>,
 }
 
 /// The search among the filtered operands.
@@ -28,13 +30,15 @@ struct Attempt<'a> {
     fresh: Timestamp,
     chosen: Vec<Option<&'a Event>>,
     best: Option<(Timestamp, Vec<Option<&'a Event>>)>,
+    tries: Tries,
 }
 
 impl Quorum {
     pub fn new(needed: usize, operands: usize, window: Duration, filter: Option<Filter>) -> Self {
         let filtered = filter.as_ref().map(Filter::ports).unwrap_or_default();
         let (events, starts) = (vec![VecDeque::new(); operands], vec![Timestamp::MIN; operands]);
-        Self { needed, window, events, starts, filter: filter.map(Box::new), filtered }
+        let effort = filter.as_ref().map(|filter| Box::new(filter.effort(operands)));
+        Self { needed, window, events, starts, filter: filter.map(Box::new), filtered, effort }
     }
 
     #[inline]
@@ -47,7 +51,7 @@ impl Quorum {
         let mut fresh = Timestamp::MIN;
         for Arrival { port, event } in arrivals.drain(..).filter(|arrival| arrival.event.start >= earliest) {
             let events = &mut self.events[port];
-            if !self.filtered.contains(&port) {
+            if self.filtered.binary_search(&port).is_err() {
                 while events.pop_back_if(|old| old.start <= event.start || old.start < earliest).is_some() {}
                 self.starts[port] = self.starts[port].max(event.start);
                 fresh = fresh.max(event.start);
@@ -63,10 +67,14 @@ impl Quorum {
             let useless = |old: &mut Event| old.start < earliest || (self.needed == 1 && old.end < now);
             while self.events[*port].pop_front_if(useless).is_some() {}
         }
-        let mut attempt = Attempt { now, fresh, chosen: vec![None; self.events.len()], best: None };
+        let held = self.filtered.iter().map(|port| self.events[*port].len() + 1).sum();
+        let tries = self.effort.as_ref()?.grant(held);
+        let mut attempt = Attempt { now, fresh, chosen: vec![None; self.events.len()], best: None, tries };
         self.search(&self.filtered, self.needed, Timestamp::MAX, &mut attempt);
-        let (start, chosen) = attempt.best.filter(|(start, _)| *start >= earliest)?;
-        Some(self.complete(start, now, &chosen))
+        let Attempt { best, tries, .. } = attempt;
+        let best = best.filter(|(start, _)| *start >= earliest);
+        let found = best.map(|(start, chosen)| self.complete(start, now, &chosen));
+        self.effort.as_mut()?.settle(now, tries).then_some(found)?
     }
 
     /// The latest start that this many free operands can reach together.
@@ -86,7 +94,7 @@ impl Quorum {
         let beats = |start, attempt: &Attempt| {
             attempt.best.as_ref().is_none_or(|(best, _)| start > *best || (ties && start == *best))
         };
-        if missing > ports.len() + self.events.len() - self.filtered.len() {
+        if missing > ports.len() + self.events.len() - self.filtered.len() || attempt.tries.are_spent() {
             return;
         }
         let Some((&port, rest)) = ports.split_last().filter(|_| missing > 0) else {
@@ -110,7 +118,7 @@ impl Quorum {
             || rest.iter().any(ends_now)
             || attempt.chosen.iter().flatten().any(|event| event.end == attempt.now);
         for event in self.events[port].iter().rev().take(if ended { usize::MAX } else { 1 }) {
-            if !beats(start.min(event.start), attempt) {
+            if !beats(start.min(event.start), attempt) || !attempt.tries.spend() {
                 break;
             }
             attempt.chosen[port] = Some(event);

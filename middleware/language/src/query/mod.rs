@@ -9,13 +9,15 @@ mod prologue;
 mod token;
 mod window;
 
+use std::collections::BTreeSet;
+
 use eventloom_model::{
     Condition, Duration, Each, Expr, Name, Pattern, Report, Request, fingerprint, local_name, quoted,
 };
 
 use crate::cursor::{Cursor, Parsed};
 use crate::signal::Scope;
-use crate::{hint, name, request};
+use crate::{hint, limits, name, request};
 use body::Body;
 use prologue::Prologue;
 
@@ -44,11 +46,19 @@ pub fn is_query(text: &str) -> bool {
 /// One query or more. One that has no `REGISTER` is called `unnamed`, or else after its fingerprint.
 pub fn parse_queries(text: &str, unnamed: Option<&str>) -> Parsed<Vec<ParsedQuery>> {
     let mut cursor = Cursor::new(text)?;
-    let (mut prologue, mut found) = (Prologue::default(), Vec::<ParsedQuery>::new());
+    let (mut prologue, mut found) = (Prologue::default(), Vec::new());
+    let (mut names, mut bytes) = (BTreeSet::new(), 0);
     loop {
         let start = cursor.position();
         let parsed = query(&mut cursor, &mut prologue, unnamed)?;
-        if found.iter().any(|other| other.request.name == parsed.request.name) {
+        bytes += parsed.prologue.len() + parsed.body.len();
+        if bytes > limits::QUERIES_BYTES {
+            let most = limits::QUERIES_BYTES >> 20;
+            let cause =
+                format!("with the prefixes that each inherits, the queries are longer than {most} MB");
+            return Err(cursor.refuse_span(start..start + 1, cause, "send them in parts"));
+        }
+        if !names.insert(parsed.request.name.clone()) {
             let cause = format!("an earlier query is also named {}", hint::shown(&parsed.request.name));
             return Err(cursor.refuse_span(start..start + 1, cause, "give each query a name of its own"));
         }
@@ -118,6 +128,7 @@ fn heading(cursor: &mut Cursor, prologue: &Prologue) -> Parsed<Heading> {
     if name.is_empty() || name.contains('\0') {
         return Err(cursor.refuse(start, "this name is empty, or holds a NUL character", HEADING));
     }
+    let name = name::short(cursor, start, name)?;
     let each = cursor.eat("for").then(|| request::each(cursor)).transpose()?;
     let mut every = None;
     if cursor.eat("computed") {

@@ -97,6 +97,13 @@ impl Budget {
             return;
         }
         (self.is_watchful, self.busy, self.allowance) = (false, 1.0, ALLOWANCE);
+        self.serve_too(requests);
+    }
+
+    pub fn serve_too<'a>(&mut self, requests: impl Iterator<Item = &'a Request>) {
+        if self.stated.is_some() {
+            return;
+        }
         for request in requests.filter(|one| one.priority != Priority::Normal || one.overload.is_some()) {
             (self.is_watchful, self.busy) = (true, self.busy.min(BUSY));
             if request.priority == Priority::Critical {

@@ -130,6 +130,12 @@ impl Node {
         self.write_off_removed_streams();
     }
 
+    /// The same, when all that has changed is that this request has begun.
+    pub(crate) fn extend_relief(&mut self, request: &eventloom_model::Request) {
+        self.relief.is_stale = true;
+        self.relief.budget.serve_too(std::iter::once(request));
+    }
+
     /// The timer's work. All the readings of this moment have been handed in.
     pub(crate) fn attend_to_relief(&mut self) {
         // They are evaluated under the holds that were made for them.

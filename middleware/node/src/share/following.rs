@@ -59,7 +59,7 @@ impl Node {
         self.set_alarm(id);
         Metric::ALL.into_iter().for_each(|metric| self.publish(id, metric, None));
         for update in stored.postdated {
-            self.postdated.entry(update.time.unwrap_or(self.now)).or_default().push((id, update));
+            self.postpone(update.time.unwrap_or(self.now), id, update);
         }
     }
 

@@ -17,6 +17,10 @@ const KEYS: [&str; 8] = [
     "el:constant",
 ];
 
+/// The same as for a description in JSON or CSV.
+const MAX_NAME: usize = 2_048;
+const MAX_PROPERTIES: usize = 1_000;
+
 /// Whether it is typed as a service, or says what only a service can.
 pub fn poses_as_service(node: &Node) -> bool {
     node.is_a("el:Service") || node.is_a("sosa:Sensor") || node.has("el:observes") || node.has("el:pattern")
@@ -55,6 +59,11 @@ pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Ser
         quality_stream: node.get("el:qualityStream", value::text)?,
         constants: mapping::constants(node)?,
     };
+    let names = service.observed().iter().flat_map(|one| [&one.property, &one.feature]);
+    if names.chain([&service.id]).any(|name| name.len() > MAX_NAME) {
+        let cause = format!("its id, a property or a feature is longer than {MAX_NAME} bytes");
+        return Err(Flaw::new(cause, "shorten it"));
+    }
     service.derivations().map_err(|fault| Flaw::new(fault.cause, fault.remedy))?;
     Ok(service)
 }
@@ -79,6 +88,10 @@ fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Off
     for (property, observer) in &properties {
         warn_of_misplaced(property, KEYS.into_iter().chain(Metric::ALL.map(metric_key)), "a service");
         for feature in observed::features(property, observer)? {
+            if all.len() == MAX_PROPERTIES {
+                let cause = format!("it observes more than {MAX_PROPERTIES} signals");
+                return Err(Flaw::new(cause, "split it into several services"));
+            }
             let one = observed::read(property, observer, &feature)?;
             if features.last().is_none_or(|(name, _)| *name != one.feature) {
                 let facts = feature::read(&feature)?;

@@ -29,6 +29,8 @@ const PAUSE_AFTER_DAMAGE: Duration = Duration::from_secs(30);
 /// A section this small travels in its entry, which saves a round trip. So do a batch's, if all are together.
 const LARGEST_INLINE: usize = 4 << 10;
 const LEAST_DEFLATED: usize = 2 << 10;
+/// Anything larger is stored as it is, so a section that inflates to more is damaged.
+const LARGEST_INFLATED: u64 = 1 << 30;
 /// To have waited so long for the broker is to have been stalled.
 pub(super) const STALL: Duration = Duration::from_secs(1);
 /// So many entries are being fetched ahead of the one in hand.
@@ -67,7 +69,7 @@ impl Section {
     pub fn of_changes(topic: Topic, changes: &[Change]) -> Self {
         let mut bytes = Vec::new();
         changes.iter().for_each(|change| change.write(&mut bytes));
-        if bytes.len() < LEAST_DEFLATED {
+        if bytes.len() < LEAST_DEFLATED || bytes.len() as u64 > LARGEST_INFLATED {
             return Self::new(topic, bytes);
         }
         let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
@@ -158,7 +160,11 @@ impl Journal {
             return Ok(bytes);
         }
         let mut inflated = Vec::new();
-        DeflateDecoder::new(&bytes[..]).read_to_end(&mut inflated)?;
+        if DeflateDecoder::new(&bytes[..]).take(LARGEST_INFLATED + 1).read_to_end(&mut inflated)? as u64
+            > LARGEST_INFLATED
+        {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "a section inflates to more than 1 GiB"));
+        }
         Ok(inflated.into())
     }
 

@@ -89,11 +89,8 @@ impl Joining {
             return None;
         }
         if self.rows() > MOST_ROWS {
-            failures.push((
-                now,
-                "a `where` has over a million rows of events to try; narrow its window, or run it natively"
-                    .into(),
-            ));
+            failures
+                .push((now, "a `where` has over a million rows of events to try; narrow its window".into()));
             return None;
         }
         let rows = self.windows.ask(now, failures);
