@@ -72,7 +72,7 @@ mod tests {
         let mut plain = Gate { wide: None, ..Gate::new(&roles, Duration(40)) };
         for step in 0..10_000_u64 {
             let dice = eventloom_model::fingerprint(&step.to_le_bytes());
-            let (port, end) = (dice as usize % roles.len(), Timestamp((step + (dice >> 60)) as i64));
+            let (port, end) = (dice as usize % roles.len(), Timestamp((step + (dice as u64 >> 60)) as i64));
             let opens = plain.opens(port, end);
             assert_eq!(wide.opens(port, end), opens, "step {step}");
             opened += usize::from(opens);

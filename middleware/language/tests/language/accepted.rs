@@ -8,7 +8,7 @@ fn condition(text: &str) -> Condition {
 #[test]
 fn spellings_that_mean_the_same() {
     for (written, plain) in [
-        ("v@x – 1 > −2.5 or w@x == «a»", "v@x - 1 > -2.5 or w@x == \"a\""),
+        ("v@x – 1 > −2.5 or v@x == «a»", "v@x - 1 > -2.5 or v@x == \"a\""),
         ("v@x<20", "v@x < 20"),
         ("v@x<-.5e1", "v@x < -5"),
         ("1<<urn:a#b>@<urn:c#d> # comment", "1 < <urn:a#b>@<urn:c#d>"),
