@@ -29,7 +29,7 @@ pub struct Arguments {
     #[command(flatten)]
     graphs: Graphs,
     /// How to search. `auto` is exact within a budget, and else genetic
-    #[arg(long, value_enum, default_value_t = Search::Auto)]
+    #[arg(long, value_name = "MODE", value_enum, default_value_t = Search::Auto)]
     search: Search,
     /// The genetic search's seed
     #[arg(long, value_name = "N", default_value_t = 0)]

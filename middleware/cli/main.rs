@@ -16,7 +16,7 @@ mod serve;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -37,35 +37,40 @@ enum Command {
     Demo(demo::Arguments),
     /// Run the server
     Serve(serve::Arguments),
-    /// Save a copy of a running server's data
-    Backup(client::backup::Arguments),
-    /// Make a new data folder from a backup, or fill an empty cluster
-    Restore(restore::Arguments),
     /// Find the best plan for a request, and explain it
     Compose(compose::Arguments),
     /// Replay recorded events, adapting as a server would, and print the matches
     Run(run::Arguments),
-    /// Repeat a published experiment on this machine
-    #[command(subcommand)]
-    Bench(bench::Experiment),
     /// Add, list, show and remove a server's services
     Services(client::services::Arguments),
     /// Add, list, show, edit and remove a server's requests
     Requests(client::requests::Arguments),
-    /// Add, list, show and remove the other servers that a server works with
-    Peers(client::peers::Arguments),
-    /// List the nodes of a cluster, and what each one runs
-    Cluster(client::cluster::Arguments),
-    /// Start, list, pause, resume, replace and stop relief from overload
-    Escalations(client::escalations::Arguments),
     /// Send readings or quality updates to a server
     Publish(client::publish::Arguments),
     /// Send recorded readings to a server, in the order of their times and at a chosen speed
     Replay(client::replay::Arguments),
     /// Print a request's matches as a server finds them
     Watch(client::watch::Arguments),
+    /// Start, list, pause, resume, replace and stop relief from overload
+    Escalations(client::escalations::Arguments),
+    /// Add, list, show and remove the other servers that a server works with
+    Peers(client::peers::Arguments),
+    /// List the nodes of a cluster, and what each one runs
+    Cluster(client::cluster::Arguments),
+    /// Save a copy of a running server's data
+    Backup(client::backup::Arguments),
+    /// Make a new data folder from a backup, or fill an empty cluster
+    Restore(restore::Arguments),
+    /// Repeat a published experiment on this machine
+    #[command(subcommand)]
+    Bench(bench::Experiment),
     /// Print the OpenAPI document of the HTTP API
     Openapi,
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -87,6 +92,12 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => client::replay::main(&arguments),
         Command::Watch(arguments) => client::watch::main(&arguments),
         Command::Openapi => Ok(writeln!(std::io::stdout(), "{:#}", eventloom_server::openapi())?),
+        Command::Completions { shell } => {
+            // The generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "eventloom", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
     });
     match work.map(|work| work.join()) {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,

@@ -63,7 +63,7 @@ fn a_cluster_goes_on_from_a_backup_as_its_server_would() {
         eventually("an alarm", || Some(single.get("/api/v1/alarms")).filter(|all| all["total"] == 1));
     single.matches("block", 1);
     _ = (pager.answered(200, 1), tap.answered(200, 2));
-    let is_sent = |name| single.get(&format!("/api/v1/subscriptions/{name}"))["backlog"] == 0;
+    let is_sent = |name| single.get(&format!("/api/v1/subscriptions/{name}"))["live"]["backlog"] == 0;
     eventually("the deliveries", || (is_sent("pager") && is_sent("tap")).then_some(()));
     // Stopping it stores the subscriptions' cursors.
     single.terminate();

@@ -44,7 +44,7 @@ fn fault_19_a_webhook_that_fails_across_a_restart_gets_all_in_order_and_delays_n
     let expected: Vec<u32> = (31..51).collect();
     (31..41).for_each(|heat| send(&server, "lab", heat, heat));
     assert_eq!(heats(&healthy.answered(200, 10)), expected[..10]);
-    assert_eq!(status(&server, "failing", |status| status["state"] == "failing")["backlog"], 10);
+    assert_eq!(status(&server, "failing", |status| status["status"] == "failing")["backlog"], 10);
     server.restart();
     (41..51).for_each(|heat| send(&server, "lab", 600 + heat, heat));
     eventually("the healthy webhook", || (heats(&healthy.calls()) == expected).then_some(()));
@@ -54,7 +54,7 @@ fn fault_19_a_webhook_that_fails_across_a_restart_gets_all_in_order_and_delays_n
     assert_eq!(heats(&failing.calls()), [31]);
     failing.answer(200);
     assert_eq!(heats(&failing.answered(200, 20)), expected);
-    assert_eq!(status(&server, "failing", |status| status["backlog"] == 0)["state"], "ok");
+    assert_eq!(status(&server, "failing", |status| status["backlog"] == 0)["status"], "ok");
     assert_eq!(notices(&server, "subscription_recovered", 1)[0]["subject"], "failing");
 }
 
@@ -67,7 +67,7 @@ fn nothing_is_sent_while_outputs_are_off() {
     send(&server, "lab", 0, 31);
     server.matches("hot", 1);
     server.restart();
-    assert_eq!(status(&server, "pager", |status| status["backlog"] == 1)["state"], "paused");
+    assert_eq!(status(&server, "pager", |status| status["backlog"] == 1)["status"], "paused");
     assert!(pager.calls().is_empty());
     server.send(Method::PUT, "/api/v1/outputs", JSON, r#"{"enabled": true}"#);
     assert_eq!(heats(&pager.answered(200, 1)), [31]);

@@ -128,7 +128,7 @@ fn a_preview_shows_what_posting_does_and_stores_nothing() {
     let reading = json!({"line": 2, "service": "probe-7", "time": "2026-01-01T00:00:00Z", "values": {"temperature": 21.5}});
     assert_eq!(preview["readings"], json!([reading]));
     assert_eq!(
-        [&preview["set_aside"][0]["topic"], &preview["set_aside"][1]["topic"]],
+        [&preview["set_aside"][0]["cause"], &preview["set_aside"][1]["cause"]],
         ["bad time", "dated in the future"]
     );
     let unsaved =
@@ -138,9 +138,9 @@ fn a_preview_shows_what_posting_does_and_stores_nothing() {
     assert_eq!(server.get("/api/v1/set-aside")["set_aside"], json!([]));
 
     assert_eq!(counts(&server.post("/api/v1/events?mapping=acme&topic=acme/7", JSON, sample)), [1, 0, 2, 0]);
-    let listed = &server.get("/api/v1/set-aside?topic=bad time")["set_aside"][0];
+    let listed = &server.get("/api/v1/set-aside?cause=bad time")["set_aside"][0];
     assert_eq!(
-        (&listed["origin"], &listed["line"], &listed["address"]),
+        (&listed["origin"], &listed["line"], &listed["topic"]),
         (&json!("http"), &json!(3), &json!("acme/7"))
     );
     assert_eq!(
@@ -165,9 +165,9 @@ fn all_that_is_set_aside_is_listed_within_bounds_and_across_a_restart() {
     let listed = server.get("/api/v1/set-aside?limit=1000");
     let listed = listed["set_aside"].as_array().unwrap();
     assert_eq!(listed.len(), 103);
-    assert_eq!([&listed[0]["topic"], &listed[0]["excerpt"]], ["unreadable message", "<a><b></a>"]);
-    assert_eq!([&listed[1]["origin"], &listed[1]["topic"]], ["qos", "bad metric"]);
+    assert_eq!([&listed[0]["cause"], &listed[0]["excerpt"]], ["unreadable message", "<a><b></a>"]);
+    assert_eq!([&listed[1]["origin"], &listed[1]["cause"]], ["qos", "bad metric"]);
     assert_eq!(listed[2]["reason"], "150 more rows of the same batch");
-    assert_eq!([&listed[3]["topic"], &listed[3]["excerpt"]], ["not a number", "probe-7,3N.2"]);
+    assert_eq!([&listed[3]["cause"], &listed[3]["excerpt"]], ["not a number", "probe-7,3N.2"]);
     assert_eq!(server.get("/api/v1/set-aside?before=2")["set_aside"], json!([listed[102]]));
 }

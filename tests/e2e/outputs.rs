@@ -51,7 +51,9 @@ pub fn subscribe(server: &Server, name: &str, subscription: &Value) {
 }
 
 pub fn status(server: &Server, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
-    eventually("a status", || Some(server.get(&format!("/api/v1/subscriptions/{name}"))).filter(&holds))
+    eventually("a status", || {
+        Some(server.get(&format!("/api/v1/subscriptions/{name}"))["live"].take()).filter(&holds)
+    })
 }
 
 pub fn notices(server: &Server, kind: &str, count: usize) -> Vec<Value> {
@@ -127,7 +129,7 @@ fn a_webhook_is_signed_filtered_and_wrapped() {
     let signed = format!("{}.{}.{}", header("webhook-id"), header("webhook-timestamp"), call.body);
     let signature = STANDARD.decode(header("webhook-signature").strip_prefix("v1,").unwrap()).unwrap();
     hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, KEY), signed.as_bytes(), &signature).unwrap();
-    status(&server, "pager", |status| status["backlog"] == 0 && status["state"] == "ok");
+    status(&server, "pager", |status| status["backlog"] == 0 && status["status"] == "ok");
 
     assert_eq!(put(&server, "pager?after=0", &subscription).0, 200);
     assert_eq!(receiver.answered(200, 3)[1].json()["data"]["values"]["heat"], 31);
@@ -187,7 +189,7 @@ fn a_subscription_waits_for_a_deleted_request_to_return() {
     (0..3).for_each(|second| send(&server, "lab", second, 31 + second));
     status(&server, "pager", |_| receiver.calls().len() == 3);
     server.send(Method::DELETE, "/api/v1/requests/hot", JSON, "");
-    status(&server, "pager", |status| status["state"] == "no_stream");
+    status(&server, "pager", |status| status["status"] == "no_stream");
     notices(&server, "subscription_idle", 1);
     server.post("/api/v1/requests", "text/plain", HOT);
     send(&server, "lab", 600, 34);
@@ -206,7 +208,7 @@ fn mqtt_gets_in_order_what_came_while_its_broker_was_away() {
     status(&server, "raw", |status| status["backlog"] == 0);
     broker.stop();
     (1..=40).for_each(|second| send(&server, "lab", second, second));
-    status(&server, "raw", |status| status["state"] == "failing" && status["backlog"] == 40);
+    status(&server, "raw", |status| status["status"] == "failing" && status["backlog"] == 40);
     // So that the listener is there before the first delivery.
     server.kill();
     broker.start();
@@ -225,7 +227,7 @@ fn core_nats_is_held_back_until_something_listens() {
     subscribe(&server, "bus", &json!({"stream": "requests/hot", "broker": "bus", "topic": "city.hot"}));
     (0..5).for_each(|second| send(&server, "lab", second, 31 + second));
     let matches = server.matches("hot", 5);
-    let failing = status(&server, "bus", |status| status["state"] == "failing");
+    let failing = status(&server, "bus", |status| status["status"] == "failing");
     assert_eq!(failing["last_error"]["detail"], "nothing listens on city.hot");
     let mut listener = broker.client().subscribe("city.>");
     for expected in matches {
@@ -246,7 +248,7 @@ fn jetstream_acknowledges_each_match_and_stores_a_repeat_once() {
     subscribe(&server, "bus", &subscription);
     (0..5).for_each(|second| send(&server, "lab", second, 31 + second));
     server.matches("hot", 5);
-    status(&server, "bus", |status| status["state"] == "failing");
+    status(&server, "bus", |status| status["status"] == "failing");
     assert!(
         ask("$JS.API.STREAM.CREATE.CITY", r#"{"name": "CITY", "subjects": ["city.>"]}"#)["error"].is_null()
     );

@@ -154,7 +154,7 @@ fn another_engine_posts_its_progress_and_is_still_waited_for_after_a_restart() {
     let found = |second| json!({"service": "flink", "start": time(second), "end": time(second)}).to_string();
     server.post("/api/v1/events", JSON, &found(2));
     let counts = server.post("/api/v1/qos", JSON, &(progress("flink", 3) + &progress("s1", 3)));
-    assert_eq!((&counts["accepted"], &counts["set_aside"][0]["topic"]), (&json!(1), &json!("bad progress")));
+    assert_eq!((&counts["accepted"], &counts["set_aside"][0]["cause"]), (&json!(1), &json!("bad progress")));
     server.post("/api/v1/events", JSON, &slow("s1", [10, 50]));
     server.restart();
     server.post("/api/v1/events", JSON, &found(8));

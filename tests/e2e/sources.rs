@@ -121,8 +121,8 @@ fn an_oversized_or_unreadable_message_costs_only_itself() {
     assert_eq!(server.matches("fire", 2).len(), 2);
     assert_eq!(notices(&server, "source_down"), [""; 0]);
     let listed = &server.get("/api/v1/set-aside?origin=sources/all")["set_aside"];
-    assert_eq!([&listed[0]["topic"], &listed[0]["excerpt"]], ["unreadable message", r#"{"smoke": tr"#]);
-    assert_eq!([&listed[1]["topic"], &listed[1]["address"]], ["message too large", "city/s0"]);
+    assert_eq!([&listed[0]["cause"], &listed[0]["excerpt"]], ["unreadable message", r#"{"smoke": tr"#]);
+    assert_eq!([&listed[1]["cause"], &listed[1]["topic"]], ["message too large", "city/s0"]);
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn a_retained_message_with_no_time_is_no_reading_and_no_sign_of_life() {
             server.restart();
         }
     }
-    assert_eq!(server.get("/api/v1/set-aside?topic=no time")["set_aside"].as_array().unwrap().len(), 3);
+    assert_eq!(server.get("/api/v1/set-aside?cause=no time")["set_aside"].as_array().unwrap().len(), 3);
 }
 
 #[test]
@@ -195,7 +195,7 @@ fn sources_are_checked_and_can_be_deleted() {
         ["mappings/by-topic", "sources/all", "sources/all", "mappings/by-topic"].map(delete),
         [409, 204, 404, 204]
     );
-    assert_eq!(server.get("/api/v1/sources"), json!({"sources": {}}));
+    assert_eq!(server.get("/api/v1/sources"), json!({"sources": []}));
 }
 
 /// Answers every call with what `reply` then holds: a status with any headers, and a body.

@@ -43,25 +43,36 @@ enum Action {
         json: bool,
     },
     /// Suspend an escalation. What it has deferred is taken back
-    Pause { id: u64 },
+    Pause {
+        /// As `list` shows it
+        id: u64,
+    },
     /// Put a paused escalation back in force
-    Resume { id: u64 },
+    Resume {
+        /// As `list` shows it
+        id: u64,
+    },
     /// Give an escalation another strategy, or other parameters
     Replace {
+        /// As `list` shows it
         id: u64,
         #[command(flatten)]
         measure: Measure,
     },
     /// End an escalation. What it has deferred is taken back
-    Stop { id: u64 },
+    Stop {
+        /// As `list` shows it
+        id: u64,
+    },
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Target {
-    /// A service's id
+    /// The readings of the service with this id
     #[arg(long, value_name = "ID")]
     stream: Option<String>,
+    /// The request of this name
     #[arg(long, value_name = "NAME")]
     request: Option<String>,
 }
@@ -90,14 +101,18 @@ enum Strategy {
 
 #[derive(clap::Args)]
 struct Measure {
+    /// What to do about the overload
     strategy: Strategy,
-    /// Above 0 and at most 1
+    /// The share to shed or forward: above 0 and at most 1
     #[arg(long)]
     share: Option<f64>,
+    /// How many readings to keep before each that is shed
     #[arg(long, value_name = "N")]
     after: Option<u32>,
+    /// The length of an interval
     #[arg(long, value_name = "MS")]
     interval_ms: Option<u32>,
+    /// How many readings to keep in each interval
     #[arg(long, value_name = "N")]
     most: Option<u32>,
     /// Take the newest deferred readings back first
@@ -106,6 +121,7 @@ struct Measure {
     /// The most deferred readings a second to take back. 0 holds them all
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
+    /// The peer, or a cluster's worker, to forward to [default: any]
     #[arg(long, value_name = "NAME")]
     peer: Option<String>,
 }

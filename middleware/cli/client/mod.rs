@@ -36,7 +36,7 @@ const LONGEST_PAUSE: u64 = 10;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
-    /// [default: the variable EVENTLOOM_URL, or http://127.0.0.1:7878]
+    /// The server's address [default: the variable EVENTLOOM_URL, or http://127.0.0.1:7878]
     #[arg(long, value_name = "URL", global = true)]
     server: Option<String>,
     /// A file that holds the token [default: the token in the variable EVENTLOOM_TOKEN]

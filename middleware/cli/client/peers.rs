@@ -29,6 +29,7 @@ pub struct Arguments {
 enum Action {
     /// Add or replace a peer, and import its running requests as services
     Add {
+        /// The peer's name
         name: String,
         /// Left out for a peer that has a [peers.NAME] section in the server's configuration
         url: Option<String>,
@@ -49,9 +50,15 @@ enum Action {
         json: bool,
     },
     /// Print a peer as JSON
-    Show { name: String },
+    Show {
+        /// The peer's name
+        name: String,
+    },
     /// Remove a peer and its services. The requests that use them are planned again
-    Remove { name: String },
+    Remove {
+        /// The peer's name
+        name: String,
+    },
 }
 
 pub fn main(arguments: Arguments) -> Result<(), Failure> {

@@ -35,11 +35,22 @@ enum Action {
         json: bool,
     },
     /// Print a request as JSON, with its plans and their explanations
-    Show { name: String },
+    Show {
+        /// The request's name
+        name: String,
+    },
     /// Replace a running request with the one in a file. It keeps its matches
-    Edit { name: String, file: PathBuf },
+    Edit {
+        /// The request's name
+        name: String,
+        /// The new request, under the same name
+        file: PathBuf,
+    },
     /// Stop a request
-    Remove { name: String },
+    Remove {
+        /// The request's name
+        name: String,
+    },
 }
 
 pub fn main(arguments: Arguments) -> Result<(), Failure> {

@@ -42,12 +42,20 @@ enum Action {
         json: bool,
     },
     /// Print a service as JSON
-    Show { id: String },
+    Show {
+        /// The service's id
+        id: String,
+    },
     /// Remove a service. The requests that use it are planned again
-    Remove { id: String },
+    Remove {
+        /// The service's id
+        id: String,
+    },
     /// Pin or exclude a service, or put it into maintenance
     Mode {
+        /// The service's id
         id: String,
+        /// How plans are to treat it
         #[arg(value_parser = ["normal", "pinned", "excluded", "maintenance"])]
         mode: String,
     },

@@ -44,7 +44,7 @@ pub struct Arguments {
     /// Quality updates, in the same formats
     #[arg(long, value_name = "FILE", num_args = 1..)]
     qos: Vec<PathBuf>,
-    /// How a row's fields make its service's id, such as `traffic-{REPORT_ID}`
+    /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
     #[arg(long, value_name = "TEMPLATE")]
     service_id: Option<String>,
     /// What is kept from the engine. `exact` changes no match; `sampled` can miss some, and says how many

@@ -1,14 +1,13 @@
 //! Gives the node the wall clock, and carries its outputs to where they are read.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use eventloom_connectors::{Format, IdTemplate, Message, Router, Row, read_updates};
-use eventloom_model::{BadInput, Name, Reading, ServiceId, Timestamp};
-use eventloom_node::{Door, Due, Fate, Node, Output, Search};
+use eventloom_connectors::Router;
+use eventloom_model::{BadInput, Name, Timestamp};
+use eventloom_node::{Due, Node, Output, Search};
 use eventloom_planner::Catalog;
 use eventloom_semantic::Registry;
 use eventloom_storage::{Change, Fact, Storage};
@@ -16,13 +15,12 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
-use crate::caller::Caller;
 use crate::clock::Clock;
-use crate::cluster::{Gateway, Order, Roster};
+use crate::cluster::{Gateway, Roster};
 use crate::durability::{AtHand, Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
 use crate::pulse::Pulse;
-use crate::{Config, Denied, Stream, Tally, logs, measures, wire};
+use crate::{Config, Stream, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 pub const INLINE_STEPS: u64 = 600_000;
@@ -59,7 +57,7 @@ pub struct Driver {
     /// Signals that deferred readings can be taken back.
     pub(crate) backlogged: Notify,
     /// How many readings are in line for the core.
-    waiting: AtomicUsize,
+    pub(crate) waiting: AtomicUsize,
     pub(crate) load: Mutex<crate::load::History>,
     watcher: Option<Watcher>,
     runtime: Handle,
@@ -235,84 +233,6 @@ impl Driver {
             let pause = Duration::from_millis((wakes - wall_clock()).0.max(0) as u64).min(LONGEST_SLEEP);
             _ = tokio::time::timeout(pause, self.rescheduled.notified()).await;
         }
-    }
-
-    /// Takes routed readings, each with its line. They are on disk when this returns. Hold `router`
-    /// for reading from routing them until then.
-    pub(crate) fn post_readings(
-        self: &Arc<Self>,
-        mut rows: Vec<(ServiceId, Reading, usize)>,
-        cannot_wait: bool,
-        tally: &mut Tally,
-    ) -> Result<(), Denied> {
-        rows.sort_by_key(|(_, reading, _)| reading.time);
-        if let Some(gateway) = &self.gateway {
-            return gateway.post_readings(self, rows, cannot_wait, tally);
-        }
-        let count = rows.len();
-        self.waiting.fetch_add(count, Relaxed);
-        let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
-        let pause = self.commit(|core, now| {
-            let waiting = leave_line.take().map_or(0, |leave| leave());
-            core.admit(now, rows, Door { waiting, cannot_wait, is_stored: false }, tally)
-        });
-        leave_line.map(|leave| leave());
-        pause?.map_or(Ok(()), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
-    }
-
-    /// Takes quality updates. With `only`, those for any other service are refused.
-    pub fn post_updates(
-        self: &Arc<Self>,
-        bytes: &[u8],
-        format: Option<Format>,
-        only: Option<&str>,
-    ) -> Result<Tally, Denied> {
-        self.post_updates_as(&Caller::local(), bytes, format, only)
-    }
-
-    pub(crate) fn post_updates_as(
-        self: &Arc<Self>,
-        caller: &Caller,
-        bytes: &[u8],
-        format: Option<Format>,
-        only: Option<&str>,
-    ) -> Result<Tally, Denied> {
-        let held = self.router.read().expect("no writer panics");
-        let router = self.narrow(&held, caller);
-        let (mut tally, mut rows) = (Tally::default(), Vec::new());
-        let (template, only) =
-            (only.and_then(|id| IdTemplate::parse(id).ok()), only.map(|id| router.find(id)));
-        read_updates(bytes, format, &router, template.as_ref(), |row| match row {
-            Row::Routed { service, .. } if only.is_some_and(|only| only != Some(service)) => {
-                tally.unrouted += 1
-            }
-            Row::Routed { service, item, .. } => rows.push((service, item)),
-            Row::SetAside(row) => tally.set_aside(&row, ""),
-        })?;
-        rows.sort_by_key(|(_, update)| update.time.unwrap_or(Timestamp::MAX));
-        self.commit(|core, now| {
-            for (service, update) in rows {
-                core.order(|core| Order::update(core.node.catalog().entry(service).id.clone(), &update));
-                if core.node.reads(service) {
-                    core.node.handle_update(now, service, update);
-                    core.checkpoints.touch(service);
-                }
-                tally.count(&Fate::Accepted, String::new);
-            }
-        })?;
-        self.list_set_aside("qos", &tally, &[(0, Message { body: bytes, ..Message::default() })]);
-        measures::count_rows("qos", &tally);
-        Ok(tally)
-    }
-
-    /// The router, which must be held, without the services that the caller may not post to. Rows
-    /// for those are then refused in the same words as rows for a service that does not exist.
-    pub(crate) fn narrow(&self, router: &Router, caller: &Caller) -> Router {
-        if caller.may_use("services/*") {
-            return router.clone();
-        }
-        let core = self.core();
-        Router::new(core.node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id)))
     }
 }
 

@@ -26,14 +26,14 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     describe_gauge!("eventloom_readings_deferred", "Those of them that wait on disk");
     describe_gauge!("eventloom_escalations", "Active escalations, by who started them");
     describe_counter!("eventloom_matches_total", "Matches of all requests");
-    describe_counter!("eventloom_notices_total", "Notices about sources and gaps");
+    describe_counter!("eventloom_notices_total", "Notices about services and gaps");
     describe_counter!(
         "eventloom_adaptations_total",
         "Plan changes, by cause and by the step that found the plan"
     );
     describe_histogram!("eventloom_adaptation_seconds", "The time for a plan's search and takeover");
     describe_gauge!("eventloom_requests", "Requests, by the state of their worst instance");
-    describe_gauge!("eventloom_sources", "Services, by status");
+    describe_gauge!("eventloom_services", "Services, by status");
     describe_counter!("eventloom_http_calls_total", "HTTP calls");
     describe_histogram!("eventloom_http_call_seconds", "The time from a call's headers to its reply's");
     describe_gauge!("eventloom_http_connections", "Open connections");
@@ -81,7 +81,7 @@ pub(crate) fn record(output: &Output) {
             histogram!("eventloom_adaptation_seconds", "step" => step).record(change.micros as f64 / 1e6);
         }
         Output::Notice(notice) => {
-            counter!("eventloom_notices_total", "kind" => notice.kind.name()).increment(1)
+            counter!("eventloom_notices_total", "type" => notice.kind.name()).increment(1)
         }
         Output::State(_) | Output::Search(_) => {}
     }
@@ -96,7 +96,7 @@ pub(crate) fn count_rows(kind: &'static str, tally: &Tally) {
         counter!("eventloom_rows_total", "kind" => kind, "fate" => fate).increment(count);
     }
     for (topic, count, _) in tally.topics() {
-        counter!("eventloom_rows_set_aside_total", "kind" => kind, "reason" => topic).increment(count);
+        counter!("eventloom_rows_set_aside_total", "kind" => kind, "cause" => topic).increment(count);
     }
 }
 
@@ -128,7 +128,7 @@ pub(crate) fn survey(node: &Node) {
     node.catalog().services().for_each(|(id, _)| *statuses.entry(node.condition(id)).or_default() += 1);
     statuses
         .into_iter()
-        .for_each(|(status, count)| gauge!("eventloom_sources", "status" => status).set(count));
+        .for_each(|(status, count)| gauge!("eventloom_services", "status" => status).set(count));
 }
 
 pub(crate) fn render() -> String {

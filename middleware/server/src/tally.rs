@@ -87,7 +87,7 @@ impl Tally {
     pub fn to_json(&self) -> Value {
         let topics = self
             .topics()
-            .map(|(topic, count, rows)| json!({"topic": topic, "count": count, "examples": rows}));
+            .map(|(topic, count, rows)| json!({"cause": topic, "count": count, "examples": rows}));
         json!({
             "read": self.read(),
             "accepted": self.accepted,

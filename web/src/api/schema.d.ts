@@ -62,7 +62,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** A copy of the data folder as of now, for `eventloom restore` */
+        /** Give a copy of the data folder as of now, for `eventloom restore` */
         get: operations["get_backup"];
         put?: never;
         post?: never;
@@ -304,7 +304,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the mappings, by name */
+        /** List the mappings */
         get: operations["get_mappings"];
         put?: never;
         post?: never;
@@ -374,9 +374,9 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Whether subscriptions are being delivered */
+        /** Tell whether subscriptions are being delivered */
         get: operations["get_outputs"];
-        /** Turns delivery on or off. A restored copy starts with it off */
+        /** Turn delivery on or off. A restored copy starts with it off */
         put: operations["put_outputs"];
         post?: never;
         delete?: never;
@@ -638,7 +638,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the sources and their status, by name */
+        /** List the sources and their status */
         get: operations["get_sources"];
         put?: never;
         post?: never;
@@ -1083,7 +1083,7 @@ export interface components {
             prefiltered: number;
             /** Format: int64 */
             read: number;
-            set_aside: components["schemas"]["SetAsideTopic"][];
+            set_aside: components["schemas"]["SetAsideCount"][];
             /** Format: int64 */
             unrouted: number;
         };
@@ -1508,10 +1508,7 @@ export interface components {
             topic?: string | null;
         };
         MappingList: {
-            /** @description By name. */
-            mappings: {
-                [key: string]: components["schemas"]["Mapping"];
-            };
+            mappings: components["schemas"]["NamedMapping"][];
         };
         Match: {
             end: components["schemas"]["Time"];
@@ -1560,6 +1557,9 @@ export interface components {
         };
         ModeChange: {
             mode: components["schemas"]["ServiceMode"];
+        };
+        NamedMapping: components["schemas"]["Mapping"] & {
+            name: string;
         };
         Names: string | string[];
         NearPlace: {
@@ -1798,12 +1798,12 @@ export interface components {
             };
         };
         PreviewedRefusal: {
+            cause: string;
             /** Format: int64 */
             line: number;
             /** @description If the row could be read. */
             reading?: components["schemas"]["PreviewedReading"];
             reason: string;
-            topic: string;
         };
         /** @enum {string} */
         Priority: "critical" | "high" | "normal" | "low";
@@ -1999,8 +1999,8 @@ export interface components {
          */
         ServiceStatus: "down" | "faulty" | "recovering" | "maintenance" | "up";
         SetAside: {
-            /** @description The MQTT topic or NATS subject. */
-            address?: string | null;
+            /** @description A short phrase by which entries can be grouped. */
+            cause: string;
             excerpt: string;
             line?: number | null;
             /**
@@ -2012,18 +2012,18 @@ export interface components {
             origin: string;
             reason: string;
             time: string;
-            /** @description A short phrase by which entries can be grouped. */
-            topic: string;
+            /** @description The MQTT topic or NATS subject. */
+            topic?: string | null;
         };
-        SetAsideList: {
-            set_aside: components["schemas"]["SetAside"][];
-        };
-        SetAsideTopic: {
+        SetAsideCount: {
+            cause: string;
             /** Format: int64 */
             count: number;
             /** @description The first few, each with its line and its reason. */
             examples: string[];
-            topic: string;
+        };
+        SetAsideList: {
+            set_aside: components["schemas"]["SetAside"][];
         };
         Shipment: {
             opening?: components["schemas"]["Opening"] | null;
@@ -2047,10 +2047,7 @@ export interface components {
             url?: string | null;
         };
         SourceList: {
-            /** @description By name. */
-            sources: {
-                [key: string]: components["schemas"]["SourceStatus"];
-            };
+            sources: components["schemas"]["SourceStatus"][];
         };
         SourceLive: {
             /** Format: int64 */
@@ -2081,6 +2078,7 @@ export interface components {
             every?: string | null;
             live: components["schemas"]["SourceLive"];
             mapping?: string | null;
+            name: string;
             topic?: string | null;
             url?: string | null;
         };
@@ -2152,7 +2150,7 @@ export interface components {
         SubscriptionList: {
             subscriptions: components["schemas"]["SubscriptionStatus"][];
         };
-        SubscriptionStatus: {
+        SubscriptionLive: {
             /** Format: int64 */
             backlog: number;
             cursor: string;
@@ -2161,10 +2159,21 @@ export interface components {
             last_error: components["schemas"]["DeliveryError"] | null;
             /** Format: int64 */
             missed: number;
-            name: string;
             /** @description `ok`, `failing`, `paused` or `no_stream` */
-            state: string;
-            subscription: components["schemas"]["Subscription"];
+            status: string;
+        };
+        SubscriptionStatus: {
+            broker?: string | null;
+            filter?: string | null;
+            /** @description `json` or `cloudevents` */
+            format: string;
+            jetstream?: boolean | null;
+            live: components["schemas"]["SubscriptionLive"];
+            name: string;
+            signing?: string | null;
+            stream: string;
+            topic?: string | null;
+            url?: string | null;
         };
         Term: {
             /** @description The services that observe it or, for a class, its features. */
@@ -3949,7 +3958,7 @@ export interface operations {
         parameters: {
             query?: {
                 origin?: string;
-                topic?: string;
+                cause?: string;
                 /** @description Only entries with a lower number. */
                 before?: number;
                 /** @description 100 by default. */

@@ -146,7 +146,7 @@ impl Core {
         let rows = readings.into_iter().map(|(id, reading)| (id, reading, ())).collect();
         self.take_readings(now, rows, |fate, ()| {
             if let Fate::SetAside(why) = fate {
-                metrics::counter!("eventloom_rows_set_aside_total", "kind" => "events", "reason" => why.topic())
+                metrics::counter!("eventloom_rows_set_aside_total", "kind" => "events", "cause" => why.topic())
                     .increment(1);
             }
         });

@@ -30,7 +30,7 @@ pub(super) struct Import {
 #[serde(deny_unknown_fields)]
 pub(super) struct Selection {
     origin: Option<String>,
-    topic: Option<String>,
+    cause: Option<String>,
     /// Only entries with a lower number.
     before: Option<u64>,
     /// 100 by default.
@@ -63,10 +63,17 @@ pub(super) async fn import(
         .await
 }
 
-/// List the mappings, by name
+/// List the mappings
 #[utoipa::path(get, path = "/api/v1/mappings", responses((status = 200, body = MappingList)))]
 pub(super) async fn mappings(State(api): State<Api>) -> Reply {
-    api.call(|driver| Ok(Json(json!({"mappings": driver.mappings()})))).await
+    let named = |(name, mut mapping): (String, Value)| {
+        mapping["name"] = name.into();
+        mapping
+    };
+    api.call(move |driver| {
+        Ok(Json(json!({"mappings": Value::from_iter(driver.mappings().into_iter().map(named))})))
+    })
+    .await
 }
 
 /// Show a mapping
@@ -105,10 +112,10 @@ pub(super) async fn delete_mapping(
     api.call(move |driver| deleted(driver.delete_mapping(&name)?.map_err(in_use)?, "mapping", &name)).await
 }
 
-/// List the sources and their status, by name
+/// List the sources and their status
 #[utoipa::path(get, path = "/api/v1/sources", responses((status = 200, body = SourceList)))]
 pub(super) async fn sources(State(api): State<Api>) -> Reply {
-    api.call(|driver| Ok(Json(json!({"sources": driver.sources()})))).await
+    api.call(|driver| Ok(Json(json!({"sources": Value::from_iter(driver.sources().into_values())})))).await
 }
 
 /// Show a source, with its status under `live`
@@ -153,7 +160,7 @@ pub(super) async fn set_aside(
     api.call(move |driver| {
         let is_wanted = |entry: &Entry| {
             wanted.origin.as_ref().is_none_or(|origin| *origin == entry.origin)
-                && wanted.topic.as_ref().is_none_or(|topic| *topic == entry.topic)
+                && wanted.cause.as_ref().is_none_or(|cause| *cause == entry.cause)
                 && wanted.before.is_none_or(|before| entry.number < before)
         };
         let entries = driver.set_aside_entries().into_iter().filter(is_wanted);

@@ -133,13 +133,13 @@ pub(super) async fn show(
                 let concern = || Concern::new(ConcernKind::Source, &name, live.services, &live.detail, None);
                 attention.extend(live.is_down().then(concern));
             }
-            for status in outbox.list().iter().filter(|status| status["state"] == "failing") {
+            for status in outbox.list().iter().filter(|status| status["live"]["status"] == "failing") {
                 let (name, detail) =
-                    (status["name"].as_str().unwrap_or_default(), &status["last_error"]["detail"]);
+                    (status["name"].as_str().unwrap_or_default(), &status["live"]["last_error"]["detail"]);
                 attention.push(Concern::listed(
                     ConcernKind::Subscription,
                     name,
-                    &status["backlog"],
+                    &status["live"]["backlog"],
                     detail,
                     &Value::Null,
                 ));

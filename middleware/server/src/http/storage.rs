@@ -38,7 +38,7 @@ impl Write for Chunks {
     }
 }
 
-/// A copy of the data folder as of now, for `eventloom restore`
+/// Give a copy of the data folder as of now, for `eventloom restore`
 #[utoipa::path(get, path = "/api/v1/backup",
     responses((status = 200, description = "The backup", content_type = "application/octet-stream")))]
 pub(super) async fn backup(State(api): State<Api>) -> Response {
@@ -57,14 +57,14 @@ pub(super) async fn backup(State(api): State<Api>) -> Response {
     (headers, Body::from_stream(ReceiverStream::new(receiver))).into_response()
 }
 
-/// Whether subscriptions are being delivered
+/// Tell whether subscriptions are being delivered
 #[utoipa::path(get, path = "/api/v1/outputs",
     responses((status = 200, description = "The switch", body = Outputs)))]
 pub(super) async fn outputs(State(api): State<Api>) -> Json<Outputs> {
     Json(Outputs { enabled: api.driver.outputs_enabled() })
 }
 
-/// Turns delivery on or off. A restored copy starts with it off
+/// Turn delivery on or off. A restored copy starts with it off
 #[utoipa::path(put, path = "/api/v1/outputs", request_body = Outputs,
     responses((status = 200, description = "The switch", body = Outputs)))]
 pub(super) async fn switch_outputs(State(api): State<Api>, body: Bytes) -> Result<Json<Outputs>, Problem> {

@@ -1,6 +1,7 @@
 //! Every way in for readings: stored mappings, the sources that we connect to, and what is set aside.
 
 mod definition;
+mod intake;
 mod mqtt;
 mod nats;
 mod onboarding;

@@ -117,7 +117,7 @@ impl Driver {
     pub(crate) fn preview(self: &Arc<Self>, message: Message, mapping: &Mapping) -> Result<Value, BadInput> {
         let router = self.router.read().expect("no writer panics");
         let (mut routed, mut set_aside, mut read) = (Vec::new(), Vec::new(), 0);
-        let refused = |line, topic, reason: &str| json!({"line": line, "topic": topic, "reason": reason});
+        let refused = |line, topic, reason: &str| json!({"line": line, "cause": topic, "reason": reason});
         Reader { router: &router, mapping, observations }.read(&message, |row| {
             read += 1;
             match row {

@@ -26,10 +26,10 @@ pub(crate) struct Entry {
     pub origin: String,
     /// The MQTT topic or NATS subject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    address: Option<String>,
+    topic: Option<String>,
     line: Option<usize>,
     /// A short phrase by which entries can be grouped.
-    pub topic: String,
+    pub cause: String,
     reason: String,
     excerpt: String,
 }
@@ -49,13 +49,13 @@ impl Driver {
         if tally.topics().next().is_none() {
             return;
         }
-        let entry = |topic: &str, reason: &str| Entry {
+        let entry = |cause: &str, reason: &str| Entry {
             number: 0,
             time: self.clock.now().to_string(),
             origin: origin.to_owned(),
-            address: None,
+            topic: None,
             line: None,
-            topic: topic.to_owned(),
+            cause: cause.to_owned(),
             reason: cut(reason),
             excerpt: String::new(),
         };
@@ -64,8 +64,8 @@ impl Driver {
             let (before, message) =
                 messages[messages.partition_point(|(before, _)| *before < row.line).saturating_sub(1)];
             let line = row.line - before;
-            let (address, excerpt) = (message.topic.map(cut), excerpt(message.body, line, &row.reason));
-            entries.push(Entry { address, line: Some(line), excerpt, ..entry(row.topic, &row.reason) });
+            let (topic, excerpt) = (message.topic.map(cut), excerpt(message.body, line, &row.reason));
+            entries.push(Entry { topic, line: Some(line), excerpt, ..entry(row.topic, &row.reason) });
         }
         for (topic, count, _) in tally.topics() {
             let unlisted = count - tally.listed().iter().filter(|row| row.topic == topic).count() as u64;

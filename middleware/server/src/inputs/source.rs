@@ -110,6 +110,7 @@ impl Source {
     pub fn to_json(&self) -> Value {
         let (status, mut json) = (lock(&self.status), json!(self.definition));
         let [accepted, duplicate, invalid, unrouted] = status.rows;
+        json["name"] = self.name.as_str().into();
         json["live"] = json!({
             "status": match status.state {
                 State::Connecting => "connecting",

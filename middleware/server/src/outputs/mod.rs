@@ -164,7 +164,7 @@ impl Outbox {
     fn describe(&self, name: &str, running: &Running) -> Value {
         let (progress, subscription) = (running.progress(), &running.stored.subscription);
         let backlog = self.backlog(running);
-        let state = match backlog {
+        let status = match backlog {
             _ if !self.driver.outputs_enabled() => "paused",
             None => "no_stream",
             _ if progress.failures > 0 => "failing",
@@ -172,16 +172,17 @@ impl Outbox {
         };
         let error =
             progress.last_error.map(|(time, detail)| json!({"time": time.to_string(), "detail": detail}));
-        json!({
-            "name": name,
-            "subscription": subscription,
-            "state": state,
+        let mut shown = json!(subscription);
+        shown["name"] = name.into();
+        shown["live"] = json!({
+            "status": status,
             "cursor": progress.cursor.to_string(),
             "backlog": backlog.unwrap_or(0),
             "missed": progress.missed,
             "failures": progress.failures,
             "last_error": error,
-        })
+        });
+        shown
     }
 
     fn backlog(&self, running: &Running) -> Option<u64> {

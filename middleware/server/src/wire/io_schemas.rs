@@ -6,7 +6,6 @@ use utoipa::ToSchema;
 
 use super::Time;
 use super::schemas::{Description, Scalar};
-use crate::outputs::Subscription;
 
 #[derive(ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -114,10 +113,22 @@ pub struct SubscriptionList {
 #[derive(ToSchema)]
 pub struct SubscriptionStatus {
     pub name: String,
-    #[schema(value_type = Subscription)]
-    pub subscription: serde_json::Value,
+    pub stream: String,
+    pub filter: Option<String>,
+    /// `json` or `cloudevents`
+    pub format: String,
+    pub url: Option<String>,
+    pub signing: Option<String>,
+    pub broker: Option<String>,
+    pub topic: Option<String>,
+    pub jetstream: Option<bool>,
+    pub live: SubscriptionLive,
+}
+
+#[derive(ToSchema)]
+pub struct SubscriptionLive {
     /// `ok`, `failing`, `paused` or `no_stream`
-    pub state: String,
+    pub status: String,
     pub cursor: String,
     pub backlog: u64,
     pub missed: u64,
@@ -151,7 +162,7 @@ pub struct PreviewedReading {
 #[derive(ToSchema)]
 pub struct PreviewedRefusal {
     pub line: u64,
-    pub topic: String,
+    pub cause: String,
     pub reason: String,
     /// If the row could be read.
     #[schema(nullable = false)]
@@ -210,19 +221,25 @@ pub enum FieldRule {
 
 #[derive(ToSchema)]
 pub struct MappingList {
-    /// By name.
-    pub mappings: BTreeMap<String, Mapping>,
+    pub mappings: Vec<NamedMapping>,
+}
+
+#[derive(ToSchema)]
+pub struct NamedMapping {
+    pub name: String,
+    #[serde(flatten)]
+    pub mapping: Mapping,
 }
 
 #[derive(ToSchema)]
 pub struct SourceList {
-    /// By name.
-    pub sources: BTreeMap<String, SourceStatus>,
+    pub sources: Vec<SourceStatus>,
 }
 
 /// A source as it was stored, with its status.
 #[derive(ToSchema)]
 pub struct SourceStatus {
+    pub name: String,
     pub broker: Option<String>,
     pub topic: Option<String>,
     pub url: Option<String>,

@@ -191,12 +191,12 @@ pub struct Counts {
     pub unrouted: u64,
     /// The accepted readings of this call that a pre-filter had dropped by its end.
     pub prefiltered: u64,
-    pub set_aside: Vec<SetAsideTopic>,
+    pub set_aside: Vec<SetAsideCount>,
 }
 
 #[derive(ToSchema)]
-pub struct SetAsideTopic {
-    pub topic: String,
+pub struct SetAsideCount {
+    pub cause: String,
     pub count: u64,
     /// The first few, each with its line and its reason.
     pub examples: Vec<String>,

@@ -33,7 +33,7 @@ function Workbench({ stored }: { stored: string }) {
   const [mapping, setMapping] = useState("");
   const [tried, setTried] = useState<{ message: string; topic: string; mapping: string }>();
   const list = useCallback((signal: AbortSignal) => answer(api.GET("/api/v1/mappings", { signal })), []);
-  const mappings = new Map(Object.entries(usePoll(list, 5000).data?.mappings ?? {}));
+  const mappings = new Map(usePoll(list, 5000).data?.mappings.map(({ name, ...mapping }) => [name, mapping]));
   const found = mappings.get(stored);
   const storedText = found && spread(found);
   useEffect(() => setMapping(storedText ?? ""), [storedText]);

@@ -54,8 +54,8 @@ function Outcome({ preview: { read, readings, set_aside } }: { preview: Preview 
       )}
       {set_aside.length > 0 && (
         <div class="inset stack tight">
-          {set_aside.slice(0, MOST_SHOWN).map(({ line, topic, reason }) => (
-            <Callout key={`${line} ${reason}`} tone="warn" title={`Line ${line}: ${topic}.`}>
+          {set_aside.slice(0, MOST_SHOWN).map(({ line, cause, reason }) => (
+            <Callout key={`${line} ${reason}`} tone="warn" title={`Line ${line}: ${cause}.`}>
               <Prose text={reason} />
             </Callout>
           ))}

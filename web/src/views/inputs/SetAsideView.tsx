@@ -24,18 +24,18 @@ export function SetAsideView({ query }: { query: URLSearchParams }) {
 }
 
 function Rows({ query }: { query: URLSearchParams }) {
-  const topic = query.get("topic") ?? undefined;
+  const cause = query.get("cause") ?? undefined;
   const origin = query.get("origin") ?? undefined;
   const before = Number(query.get("before")) || undefined;
   const ask = useCallback(
     (signal: AbortSignal) =>
       answer(
-        api.GET("/api/v1/set-aside", { params: { query: { topic, origin, before, limit: PAGE } }, signal }),
+        api.GET("/api/v1/set-aside", { params: { query: { cause, origin, before, limit: PAGE } }, signal }),
       ),
-    [topic, origin, before],
+    [cause, origin, before],
   );
-  const narrowed = [topic, origin].filter(Boolean).join(", ");
-  const only = (filter: Record<string, string>) => href("set-aside", undefined, { topic, origin, ...filter });
+  const narrowed = [cause, origin].filter(Boolean).join(", ");
+  const only = (filter: Record<string, string>) => href("set-aside", undefined, { cause, origin, ...filter });
   return (
     <Card
       flush
@@ -63,7 +63,7 @@ function Rows({ query }: { query: URLSearchParams }) {
                 keyOf={({ number }) => number}
                 columns={[
                   { title: "When", wide: true, cell: ({ time }) => <Clock time={time} /> },
-                  { title: "Kind", cell: ({ topic }) => <a href={only({ topic })}>{topic}</a> },
+                  { title: "Cause", cell: ({ cause }) => <a href={only({ cause })}>{cause}</a> },
                   {
                     title: "Why",
                     cell: ({ reason, excerpt }) => (
@@ -76,11 +76,11 @@ function Rows({ query }: { query: URLSearchParams }) {
                   {
                     title: "From",
                     wide: true,
-                    cell: ({ origin, address, line }) => (
+                    cell: ({ origin, topic, line }) => (
                       <>
                         <a href={only({ origin })}>{origin}</a>{" "}
                         <span class="muted">
-                          {address} {line && `line ${line}`}
+                          {topic} {line && `line ${line}`}
                         </span>
                       </>
                     ),

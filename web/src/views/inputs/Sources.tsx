@@ -14,35 +14,35 @@ export function Sources() {
     <Card flush title="Sources" note="brokers' topics and polled addresses">
       <Loaded from={usePoll(ask, 2000)}>
         {({ sources }) =>
-          Object.keys(sources).length === 0 ? (
+          sources.length === 0 ? (
             <p class="inset muted small">
               None is set up. Add one with <code>PUT /api/v1/sources/NAME</code>.
             </p>
           ) : (
             <Table
               label="The sources"
-              rows={Object.entries(sources)}
-              keyOf={([name]) => name}
+              rows={sources}
+              keyOf={({ name }) => name}
               columns={[
                 {
                   title: "Source",
-                  cell: ([name, { live }]) => (
+                  cell: ({ name, live }) => (
                     <>
                       <strong>{name}</strong> <span class="muted">{live.detail}</span>
                     </>
                   ),
                 },
-                { title: "Status", cell: ([, { live }]) => <State of={live.status} /> },
+                { title: "Status", cell: ({ live }) => <State of={live.status} /> },
                 {
                   title: "Accepted",
                   number: true,
                   wide: true,
-                  cell: ([, { live }]) => amount(live.accepted),
+                  cell: ({ live }) => amount(live.accepted),
                 },
                 {
                   title: "Set aside",
                   number: true,
-                  cell: ([name, { live }]) => (
+                  cell: ({ name, live }) => (
                     <a href={href("set-aside", undefined, { origin: `sources/${name}` })}>
                       {amount(live.invalid + live.unrouted)}
                     </a>
