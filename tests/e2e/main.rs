@@ -39,6 +39,7 @@ mod queries;
 mod readme;
 mod receiver;
 mod regions;
+mod released;
 mod restarts;
 mod routes;
 mod saved_files;
