@@ -9,7 +9,7 @@ fn check(most: usize, words: &str, text: impl Fn(usize) -> String) {
         assert!(!pattern.canonical().to_string().is_empty());
         parse_pattern(&too_large).unwrap_err()
     };
-    let error = std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
+    let error = std::thread::Builder::new().stack_size(1 << 20).spawn(work).unwrap().join().unwrap();
     assert!(error.cause.contains(words), "{error}");
 }
 
