@@ -1,7 +1,6 @@
 //! `eventloom compose`: the best plan for a request, explained.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::ValueEnum;
@@ -12,22 +11,12 @@ use eventloom_server::{stopwatch, wall_clock, wire};
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::graphs::Graphs;
-use crate::inputs::Inputs;
+use crate::inputs::InputFiles;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Service descriptions: JSON, CSV or RDF
-    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "import")]
-    services: Vec<PathBuf>,
-    /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
-    #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
-    import: Vec<PathBuf>,
-    /// Requests, in the request language, continuous SPARQL or CES RDF
-    #[arg(long, value_name = "FILE")]
-    request: PathBuf,
     #[command(flatten)]
-    graphs: Graphs,
+    inputs: InputFiles,
     /// How to search. `auto` is exact within a budget, and else genetic
     #[arg(long, value_name = "MODE", value_enum, default_value_t = Search::Auto)]
     search: Search,
@@ -70,12 +59,7 @@ struct Composed {
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    let inputs = Inputs::read(
-        &arguments.services,
-        &arguments.import,
-        std::slice::from_ref(&arguments.request),
-        &arguments.graphs,
-    )?;
+    let inputs = arguments.inputs.read()?;
     let (mut catalog, started) = (Catalog::default(), stopwatch());
     catalog.describe(&inputs.descriptions);
     let hierarchy_micros = stopwatch() - started;
@@ -120,8 +104,11 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         return Err(Failure::NoPlan(refusals));
     }
     if let Some(language) = arguments.export {
-        let text = export(language, &catalog, &exported)
-            .map_err(|error| error.in_file(arguments.request.display()))?;
+        let text =
+            export(language, &catalog, &exported).map_err(|error| match &arguments.inputs.request[..] {
+                [only] => error.in_file(only.display()),
+                _ => error,
+            })?;
         write!(out, "{text}")?;
     }
     Ok(())

@@ -1,7 +1,6 @@
-//! Reading the files of services and requests that a command is given.
+//! The services, requests and graphs of a command that needs no server.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +9,23 @@ use eventloom_model::{BadInput, Descriptions, Name, Request};
 use eventloom_semantic::Registry;
 use eventloom_server::documents::{self, Kind};
 
+use crate::files::{self, warn};
 use crate::graphs::{self, Graphs};
+
+#[derive(clap::Args)]
+pub struct InputFiles {
+    /// Service descriptions: JSON, CSV or RDF
+    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "import")]
+    services: Vec<PathBuf>,
+    /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
+    #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
+    import: Vec<PathBuf>,
+    /// Requests, in the request language, continuous SPARQL or CES RDF
+    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    pub request: Vec<PathBuf>,
+    #[command(flatten)]
+    graphs: Graphs,
+}
 
 pub struct Inputs {
     pub descriptions: Arc<Descriptions>,
@@ -21,23 +36,114 @@ pub struct Inputs {
     pub registry: Option<Arc<Registry>>,
 }
 
-pub fn unreadable(path: &Path, error: &io::Error) -> BadInput {
-    BadInput::new(format!("cannot be opened: {error}"), "check the path and its permissions")
-        .in_file(path.display())
+/// The file of each request, by its name.
+type Origins<'a> = BTreeMap<Name, &'a Path>;
+
+struct Document<'a> {
+    path: &'a Path,
+    bytes: Vec<u8>,
+    kind: Kind,
 }
 
-pub fn extension(path: &Path) -> String {
-    path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default()
+impl<'a> Document<'a> {
+    fn read(path: &'a Path) -> Result<Self, BadInput> {
+        let bytes = files::read(path)?;
+        Ok(Self { path, kind: Kind::of_file(&files::extension(path), &bytes), bytes })
+    }
 }
 
-fn read(path: &Path) -> Result<(Vec<u8>, Kind), BadInput> {
-    let bytes = std::fs::read(path).map_err(|error| unreadable(path, &error))?;
-    let kind = Kind::of_file(&extension(path), &bytes);
-    Ok((bytes, kind))
+impl InputFiles {
+    pub fn read(&self) -> Result<Inputs, BadInput> {
+        let (requests, origins) = self.requests()?;
+        let services =
+            self.services.iter().map(|path| Document::read(path)).collect::<Result<Vec<_>, _>>()?;
+        let asks_sparql =
+            |request: &Request| !request.sparql_selections().is_empty() || request.pattern.query().is_some();
+        // The RDF store is only worth filling if something is RDF, or asks SPARQL.
+        if services.iter().all(|one| matches!(one.kind, Kind::Plain(_)))
+            && !requests.iter().any(asks_sparql)
+            && self.graphs.files.is_empty()
+        {
+            let descriptions = Arc::new(self.descriptions(&services)?);
+            return Ok(Inputs { descriptions, requests, selections: Vec::new(), registry: None });
+        }
+        let registry = self.registry(&services, &requests)?;
+        let selections = selections(&registry, &requests, &origins)?;
+        Ok(Inputs {
+            descriptions: registry.descriptions(),
+            requests,
+            selections,
+            registry: Some(registry.into()),
+        })
+    }
+
+    fn requests(&self) -> Result<(Vec<Request>, Origins<'_>), BadInput> {
+        let (mut requests, mut origins) = (Vec::new(), Origins::new());
+        for path in &self.request {
+            let Document { bytes, kind, .. } = Document::read(path)?;
+            let (found, warnings) = documents::requests(&bytes, kind, files::stem(path).as_deref())
+                .map_err(|error| error.in_file(path.display()))?;
+            warn(path, warnings);
+            for request in &found {
+                if let Some(other) = origins.insert(request.name.clone(), path) {
+                    let cause = format!("the request \"{}\" is also in {}", request.name, other.display());
+                    return Err(BadInput::new(cause, "rename one of them").in_file(path.display()));
+                }
+            }
+            requests.extend(found);
+        }
+        Ok((requests, origins))
+    }
+
+    fn descriptions(&self, services: &[Document]) -> Result<Descriptions, BadInput> {
+        let mut all = Descriptions::default();
+        for Document { path, bytes, kind } in services {
+            let Kind::Plain(format) = *kind else { unreachable!("RDF goes into the store") };
+            let read = read_services(bytes, format);
+            report(path, read.and_then(|(more, warnings)| add(&mut all, more).map(|()| warnings)))?;
+        }
+        self.import(|more| add(&mut all, more).map(|()| Vec::new()))?;
+        Ok(all)
+    }
+
+    fn registry(&self, services: &[Document], requests: &[Request]) -> Result<Registry, BadInput> {
+        let registry = Registry::new();
+        for Document { path, bytes, kind } in services {
+            let named = self.graphs.named_after(path, requests);
+            let warnings = match kind {
+                Kind::Rdf(_) if !named.is_empty() => graphs::load(&registry, &named, bytes, *kind),
+                _ => documents::register(&registry, bytes, *kind).map(|written| written.warnings),
+            };
+            report(path, warnings)?;
+        }
+        for (path, named) in self.graphs.assign(requests) {
+            let Document { bytes, kind, .. } = Document::read(path)?;
+            report(path, graphs::load(&registry, &named.iter().collect::<Vec<_>>(), &bytes, kind))?;
+        }
+        self.import(|more| registry.put(&more).map(|written| written.warnings))?;
+        Ok(registry)
+    }
+
+    fn import(
+        &self,
+        mut keep: impl FnMut(Descriptions) -> Result<Vec<String>, BadInput>,
+    ) -> Result<(), BadInput> {
+        for [template, table] in self.import.as_chunks().0 {
+            let bytes = files::read(template)?;
+            let text = decode_text(&bytes).map_err(|error| error.in_file(template.display()))?;
+            let (more, warnings) = import_services(&files::read(table)?, &text).map_err(|error| {
+                let file = if error.file.is_some() { template } else { table };
+                error.in_file(file.display())
+            })?;
+            warn(table, warnings);
+            report(table, keep(more))?;
+        }
+        Ok(())
+    }
 }
 
-fn warn(path: &Path, warnings: &[String]) {
-    warnings.iter().for_each(|warning| eprintln!("warning: {}: {warning}", path.display()));
+fn report(path: &Path, warnings: Result<Vec<String>, BadInput>) -> Result<(), BadInput> {
+    warnings.map(|warnings| warn(path, warnings)).map_err(|error| error.in_file(path.display()))
 }
 
 fn add(all: &mut Descriptions, more: Descriptions) -> Result<(), BadInput> {
@@ -50,100 +156,22 @@ fn add(all: &mut Descriptions, more: Descriptions) -> Result<(), BadInput> {
     Ok(())
 }
 
-fn import(template: &Path, table: &Path) -> Result<(Descriptions, Vec<String>), BadInput> {
-    let bytes = read(template)?.0;
-    let text = decode_text(&bytes).map_err(|error| error.in_file(template.display()))?;
-    import_services(&read(table)?.0, &text).map_err(|error| {
-        let file = if error.file.is_some() { template } else { table };
-        error.in_file(file.display())
-    })
-}
-
-impl Inputs {
-    /// `imports` holds a template and then its table, for each import.
-    pub fn read(
-        service_files: &[PathBuf],
-        imports: &[PathBuf],
-        request_files: &[PathBuf],
-        graphs: &Graphs,
-    ) -> Result<Self, BadInput> {
-        let (mut requests, mut origins) = (Vec::new(), BTreeMap::new());
-        for path in request_files {
-            let (bytes, kind) = read(path)?;
-            let stem = path.file_stem().map(|stem| stem.to_string_lossy());
-            let (found, warnings) = documents::requests(&bytes, kind, stem.as_deref())
-                .map_err(|error| error.in_file(path.display()))?;
-            warn(path, &warnings);
-            for request in &found {
-                if let Some(other) = origins.insert(request.name.clone(), path) {
-                    let cause = format!("the request \"{}\" is also in {}", request.name, other.display());
-                    return Err(BadInput::new(cause, "rename one of them").in_file(path.display()));
-                }
-            }
-            requests.extend(found);
+fn selections(
+    registry: &Registry,
+    requests: &[Request],
+    origins: &Origins,
+) -> Result<Vec<(Name, Name, Vec<Name>)>, BadInput> {
+    let mut selections = Vec::new();
+    for request in requests {
+        let origin = origins[&request.name];
+        warn(origin, registry.reader().missing_graphs(request));
+        for (variable, pattern) in request.sparql_selections() {
+            let features = registry.select_features(&variable, &pattern).map_err(|error| {
+                let cause = format!("in the `matching` pattern of \"{}\": {}", request.name, error.cause);
+                BadInput { cause, line: None, ..error }.in_file(origin.display())
+            })?;
+            selections.push((variable, pattern, features));
         }
-        let files =
-            service_files.iter().map(|path| Ok((path, read(path)?))).collect::<Result<Vec<_>, BadInput>>()?;
-        // The RDF store is only worth filling if something is RDF, or asks SPARQL.
-        let needs_store = files.iter().any(|(_, (_, kind))| !matches!(kind, Kind::Plain(_)))
-            || requests
-                .iter()
-                .any(|request| !request.sparql_selections().is_empty() || request.pattern.query().is_some())
-            || !graphs.files.is_empty();
-        let (registry, mut plain) = (needs_store.then(Registry::new), Descriptions::default());
-        for (path, (bytes, kind)) in files {
-            let named = graphs.named_after(path, &requests);
-            let warnings = match (&registry, kind) {
-                (Some(registry), Kind::Rdf(_)) if !named.is_empty() => {
-                    graphs::load(registry, &named, &bytes, kind)
-                }
-                (None, Kind::Plain(format)) => read_services(&bytes, format)
-                    .and_then(|(more, warnings)| add(&mut plain, more).map(|()| warnings)),
-                (Some(registry), _) => {
-                    documents::register(registry, &bytes, kind).map(|written| written.warnings)
-                }
-                (None, _) => unreachable!("only rows need no store"),
-            };
-            warn(path, &warnings.map_err(|error| error.in_file(path.display()))?);
-        }
-        for (path, named) in graphs.assign(&requests) {
-            let (registry, (bytes, kind)) = (registry.as_ref().expect("graphs need the store"), read(path)?);
-            let warnings = graphs::load(registry, &named.iter().collect::<Vec<_>>(), &bytes, kind);
-            warn(path, &warnings.map_err(|error| error.in_file(path.display()))?);
-        }
-        for [template, table] in imports.as_chunks().0 {
-            let (more, warnings) = import(template, table)?;
-            warn(table, &warnings);
-            let warnings = match &registry {
-                Some(registry) => registry.put(&more).map(|written| written.warnings),
-                None => add(&mut plain, more).map(|()| Vec::new()),
-            };
-            warn(table, &warnings.map_err(|error| error.in_file(table.display()))?);
-        }
-        let Some(registry) = registry else {
-            return Ok(Self {
-                descriptions: Arc::new(plain),
-                requests,
-                selections: Vec::new(),
-                registry: None,
-            });
-        };
-        let mut selections = Vec::new();
-        for request in &requests {
-            warn(origins[&request.name], &registry.reader().missing_graphs(request));
-            for (variable, pattern) in request.sparql_selections() {
-                let features = registry.select_features(&variable, &pattern).map_err(|error| {
-                    let cause = format!("in the `matching` pattern of \"{}\": {}", request.name, error.cause);
-                    BadInput { cause, line: None, ..error }.in_file(origins[&request.name].display())
-                })?;
-                selections.push((variable, pattern, features));
-            }
-        }
-        Ok(Self {
-            descriptions: registry.descriptions(),
-            requests,
-            selections,
-            registry: Some(Arc::new(registry)),
-        })
     }
+    Ok(selections)
 }

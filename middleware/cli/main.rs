@@ -6,6 +6,7 @@ mod compose;
 mod dashboard;
 mod demo;
 mod failure;
+mod files;
 mod graphs;
 mod inputs;
 mod narration;
@@ -41,7 +42,7 @@ enum Command {
     Compose(compose::Arguments),
     /// Replay recorded events, adapting as a server would, and print the matches
     Run(run::Arguments),
-    /// Add, list, show and remove a server's services
+    /// Add, import, list, show and remove a server's services, and set their modes
     Services(client::services::Arguments),
     /// Add, list, show, edit and remove a server's requests
     Requests(client::requests::Arguments),

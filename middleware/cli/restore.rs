@@ -1,6 +1,5 @@
 //! `eventloom restore`.
 
-use std::fs::File;
 use std::io::BufReader;
 use std::path::PathBuf;
 
@@ -8,6 +7,7 @@ use eventloom_model::BadInput;
 use eventloom_server::{Config, restore_cluster};
 
 use crate::failure::Failure;
+use crate::files;
 use crate::serve::{broker_urls, runtime};
 
 #[derive(clap::Args)]
@@ -26,10 +26,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    let file = File::open(&arguments.file).map_err(|error| {
-        BadInput::new(format!("cannot be opened: {error}"), "check the path and its permissions")
-            .in_file(arguments.file.display())
-    })?;
+    let file = files::open(&arguments.file)?;
     let place = if let Some(folder) = &arguments.data {
         eventloom_server::restore(BufReader::new(file), folder)?;
         folder.display().to_string()

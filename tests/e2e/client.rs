@@ -48,7 +48,8 @@ fn services_and_requests_are_managed_with_the_usual_exit_statuses() {
     ends(0, &server, "services remove a/b#c");
     assert_eq!(ends(0, &server, "services list").0.lines().count(), 4);
     write(&server, "edit.loom", "detect north-slow: speed@quay < 7");
-    assert!(ends(2, &server, "requests add edit.loom").1.contains("a different request"));
+    let (_, taken) = ends(2, &server, "requests add edit.loom");
+    assert!(taken.contains("a different request") && taken.contains("eventloom requests edit"), "{taken}");
     ends(0, &server, "requests edit north-slow edit.loom");
     assert!(printed(&server, "requests show north-slow")["text"].as_str().unwrap().contains("< 7"));
     ends(0, &server, "requests remove north-slow");
@@ -56,11 +57,14 @@ fn services_and_requests_are_managed_with_the_usual_exit_statuses() {
 
     write(&server, "broken.loom", "detect x:\n  speed@quay <");
     write(&server, "typo.loom", "detect x: sped@quay < 1");
+    write(&server, "nowhere.loom", "detect nowhere for each $road: fog@$road < 1");
     for (status, arguments, said) in [
         (2, "requests add broken.loom", "broken.loom: line 2"),
         (3, "requests add typo.loom", "speed@quay"),
         (2, "requests add gone.loom", "gone.loom: cannot be opened"),
         (2, "requests edit north-slow edit.loom", "there is no request"),
+        (2, "publish a.csv --qos q.csv", "cannot be used with"),
+        (0, "requests add nowhere.loom", "warning: nowhere is blind: no"),
         (2, "watch ghost", "there is no request"),
         (1, "services remove north-1 --token-file eye", "needs the role operator"),
         (1, "services list --token-file typo.loom", "not one of this server's"),

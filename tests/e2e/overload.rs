@@ -244,6 +244,8 @@ fn the_command_line_leads_an_escalation_through_its_life() {
     says(&server, "replace 1 shed_count --after 4", 0, "shed_count after 4 paused");
     says(&server, "resume 1", 0, "active");
     says(&server, "start --request r refuse", 2, "escalation 1 already has this target");
+    says(&server, "start --request r refuse", 2, "with eventloom escalations replace 1,");
+    says(&server, "start --stream b defer --order newest_first", 0, "order newest_first");
     says(&server, "start --request ghost refuse", 2, "there is no request");
     says(&server, "start --stream a replan", 2, "name a request");
     says(&server, "start --stream a shed_semantic --share 50", 2, "above 0 and at most 1");

@@ -1,10 +1,8 @@
 //! `eventloom bench`: published experiments, repeated on this machine.
 
 mod adaptation;
-mod lines;
 mod overload;
-mod plot;
-mod timeline;
+mod plots;
 
 use crate::failure::Failure;
 

@@ -3,11 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use eventloom_model::BadInput;
 use reqwest::Method;
 
 use super::{Connection, send};
 use crate::failure::Failure;
+use crate::files;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,10 +19,7 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let (client, path) = (arguments.connection.open()?, &arguments.file);
-    let unwritable = |error: io::Error| {
-        BadInput::new(format!("cannot be written: {error}"), "check the path and its permissions")
-            .in_file(path.display())
-    };
+    let unwritable = |error| files::unwritable(path, &error);
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
     let bytes = io::copy(&mut send(client.call(Method::GET, &["backup"]))?, &mut draft)

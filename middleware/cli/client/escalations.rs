@@ -99,6 +99,7 @@ enum Strategy {
     Refuse,
 }
 
+// Each flag has the name of its field in the API.
 #[derive(clap::Args)]
 struct Measure {
     /// What to do about the overload
@@ -115,9 +116,9 @@ struct Measure {
     /// How many readings to keep in each interval
     #[arg(long, value_name = "N")]
     most: Option<u32>,
-    /// Take the newest deferred readings back first
-    #[arg(long)]
-    newest_first: bool,
+    /// In which deferred readings are taken back [default: oldest_first]
+    #[arg(long, value_parser = ["oldest_first", "newest_first"])]
+    order: Option<String>,
     /// The most deferred readings a second to take back. 0 holds them all
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
@@ -127,10 +128,10 @@ struct Measure {
 }
 
 impl Measure {
-    fn order(self) -> Value {
-        let Self { strategy, share, after, interval_ms, most, newest_first, rate, peer } = self;
+    fn to_json(&self) -> Value {
+        let Self { strategy, share, after, interval_ms, most, order, rate, peer } = self;
         json!({"strategy": strategy, "share": share, "after": after, "interval_ms": interval_ms, "most": most,
-            "order": newest_first.then_some("newest_first"), "rate": rate, "peer": peer})
+            "order": order, "rate": rate, "peer": peer})
     }
 }
 
@@ -141,7 +142,7 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
     };
     let call = match arguments.action {
         Action::Start { target, measure } => {
-            let mut order = measure.order();
+            let mut order = measure.to_json();
             (order["stream"], order["request"]) = (json!(target.stream), json!(target.request));
             client.call(Method::POST, &["escalations"]).json(&order)
         }
@@ -151,7 +152,7 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
         }
         Action::Pause { id } => one(Method::POST, id, &["pause"]),
         Action::Resume { id } => one(Method::POST, id, &["resume"]),
-        Action::Replace { id, measure } => one(Method::PUT, id, &[]).json(&measure.order()),
+        Action::Replace { id, measure } => one(Method::PUT, id, &[]).json(&measure.to_json()),
         Action::Stop { id } => return send(one(Method::DELETE, id, &[])).map(drop),
     };
     table(&[json(call)?])

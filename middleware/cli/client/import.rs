@@ -1,14 +1,14 @@
 //! `eventloom services import`.
 
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use eventloom_connectors::decode_text;
 use reqwest::Method;
 
-use super::{Client, json, open, show, with_query};
+use super::{Client, json, show, with_query};
 use crate::failure::Failure;
-use crate::inputs::unreadable;
+use crate::files::read;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,21 +25,13 @@ pub struct Arguments {
     csv: PathBuf,
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
-    open(path)?.read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
-    Ok(bytes)
-}
-
 pub fn main(client: &Client, arguments: &Arguments) -> Result<(), Failure> {
     let template = read(&arguments.template)?;
     let template = decode_text(&template).map_err(|bad| bad.in_file(arguments.template.display()))?;
     let call = with_query(client.call(Method::POST, &["imports"]), "template", &template)?;
     let call = with_query(call, "dry_run", &arguments.dry_run.to_string())?;
     let reply = json(call.header("content-type", "text/csv").body(read(&arguments.csv)?))?;
-    for warning in show::items(&reply["warnings"]) {
-        eprintln!("warning: {}: {}", arguments.csv.display(), show::text(warning));
-    }
+    show::warnings(&arguments.csv, &reply);
     if arguments.json {
         return Ok(show::document(&reply)?);
     }

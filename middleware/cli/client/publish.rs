@@ -7,9 +7,9 @@ use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
-use super::{Client, Connection, json, media_type, open, show, with_query};
+use super::{Client, Connection, json, media_type, show, with_query};
 use crate::failure::Failure;
-use crate::inputs::unreadable;
+use crate::files::{open, unreadable};
 
 /// JSON Lines go in calls of about this many bytes.
 const BATCH: usize = 1 << 20;
@@ -19,12 +19,12 @@ const MOST_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// CSV or JSON. `-` is standard input, from which JSON Lines are sent as they come
-    #[arg(default_value = "-")]
+    /// Readings: CSV, JSON or JSON Lines. `-` is standard input, from which JSON Lines are sent as they come
+    #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
-    /// The rows are quality updates
-    #[arg(long)]
-    qos: bool,
+    /// Send these quality updates instead
+    #[arg(long, value_name = "FILE", num_args = 0.., default_missing_value = "-", conflicts_with = "files")]
+    qos: Option<Vec<PathBuf>>,
     /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
     #[arg(long, value_name = "TEMPLATE", conflicts_with = "qos")]
     service_id: Option<String>,
@@ -44,7 +44,8 @@ pub struct Totals {
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let (client, mut totals) = (arguments.connection.open()?, Totals::default());
-    let sent = arguments.files.iter().try_for_each(|path| publish(&client, arguments, path, &mut totals));
+    let files = arguments.qos.as_ref().unwrap_or(&arguments.files);
+    let sent = files.iter().try_for_each(|path| publish(&client, arguments, path, &mut totals));
     // After a failure, the counts say how far it got.
     if sent.is_ok() || totals.counts[0] > 0 {
         writeln!(io::stdout(), "{}", totals.to_json())?;
@@ -54,7 +55,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
 
 fn publish(client: &Client, arguments: &Arguments, path: &Path, totals: &mut Totals) -> Result<(), Failure> {
     let post = |body: Vec<u8>, media_type: &str| {
-        let mut call = client.call(Method::POST, &[if arguments.qos { "qos" } else { "events" }]);
+        let mut call = client.call(Method::POST, &[if arguments.qos.is_some() { "qos" } else { "events" }]);
         if let Some(template) = &arguments.service_id {
             call = with_query(call, "service_id", template)?;
         }

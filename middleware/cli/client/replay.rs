@@ -25,10 +25,10 @@ const QOS: usize = 1;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input. ID=FILE gives one file its --service-id
-    #[arg(required = true)]
+    #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// A file of quality updates, to be sent among them
-    #[arg(long, value_name = "FILE")]
+    /// Quality updates, to be sent among them
+    #[arg(long, value_name = "FILE", num_args = 1..)]
     qos: Vec<PathBuf>,
     /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
     #[arg(long, value_name = "TEMPLATE")]

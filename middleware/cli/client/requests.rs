@@ -1,13 +1,16 @@
 //! `eventloom requests`.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use eventloom_connectors::decode_text;
 use eventloom_semantic::read_queries;
 use reqwest::Method;
+use serde_json::Value;
 
 use super::{Connection, send, show};
 use crate::failure::Failure;
+use crate::files;
 
 const COLUMNS: [(&str, &str); 4] =
     [("NAME", "/name"), ("STATE", "/state"), ("MATCHES", "/matches"), ("DETAIL", "/detail")];
@@ -60,8 +63,7 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
             let reply = client.upload_with(Method::POST, &["requests"], &file, |bytes| {
                 with_heading(&bytes, &file).map_or(bytes, String::into_bytes)
             })?;
-            let started = reply.get("requests").map_or(std::slice::from_ref(&reply), show::items);
-            show::table(started, &PLAN_COLUMNS)?;
+            show_started(reply.get("requests").map_or(std::slice::from_ref(&reply), show::items))?;
         }
         Action::List { json: true } => show::document(&client.get(&["requests"])?)?,
         Action::List { json: false } => {
@@ -71,16 +73,24 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
         Action::Edit { name, file } => {
             // PUT would start a request whose name is mistyped.
             client.get(&["requests", &name])?;
-            show::table(&[client.upload(Method::PUT, &["requests", &name], &file)?], &PLAN_COLUMNS)?;
+            show_started(&[client.upload(Method::PUT, &["requests", &name], &file)?])?;
         }
         Action::Remove { name } => _ = send(client.call(Method::DELETE, &["requests", &name]))?,
     }
     Ok(())
 }
 
+fn show_started(requests: &[Value]) -> io::Result<()> {
+    for request in requests.iter().filter(|request| request["state"] != "ok") {
+        let [name, state, detail] = ["name", "state", "detail"].map(|field| show::text(&request[field]));
+        eprintln!("warning: {name} is {state}: {detail}");
+    }
+    show::table(requests, &PLAN_COLUMNS)
+}
+
 /// Names a query after its file, as `run` does. None if it needs no name, or has a fault for the server to point at.
 fn with_heading(bytes: &[u8], file: &Path) -> Option<String> {
-    let stem = file.file_stem().filter(|_| file != Path::new("-"))?.to_string_lossy();
+    let stem = files::stem(file)?;
     let text = decode_text(bytes).ok().filter(|text| eventloom_language::is_query(text))?;
     let named = read_queries(&text, Some(&*stem)).ok()?;
     (named != read_queries(&text, None).ok()?)

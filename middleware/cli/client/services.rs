@@ -30,7 +30,7 @@ enum Action {
     /// Register or replace the services in files of RDF, CSV or JSON, and print the ids of those that changed
     Add {
         /// `-` is standard input
-        #[arg(required = true)]
+        #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },
     /// Register a service for each row of any CSV, through a template

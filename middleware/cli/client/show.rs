@@ -1,8 +1,11 @@
 //! A server's replies, for a person to read.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde_json::Value;
+
+use crate::files;
 
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
@@ -16,6 +19,11 @@ pub fn text(value: &Value) -> String {
         Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
     }
+}
+
+/// Those that the server has about a file.
+pub fn warnings(path: &Path, reply: &Value) {
+    files::warn(path, items(&reply["warnings"]).iter().map(text));
 }
 
 pub fn document(value: &Value) -> io::Result<()> {

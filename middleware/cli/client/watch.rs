@@ -18,6 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The request's name
+    #[arg(value_name = "NAME")]
     request: String,
     /// Start after this cursor. 0 gives every match that is kept
     #[arg(long, value_name = "CURSOR", default_value = "now")]

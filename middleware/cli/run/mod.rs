@@ -4,20 +4,21 @@ mod recall;
 pub mod recording;
 mod transcript;
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use eventloom_connectors::{IdTemplate, Router};
-use eventloom_model::{BadInput, Timestamp};
+use eventloom_model::Timestamp;
 use eventloom_node::{Node, Pace, Prefilter, Settings};
 use eventloom_semantic::Continuous;
 use eventloom_server::stopwatch;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Failure;
-use crate::graphs::Graphs;
-use crate::inputs::Inputs;
+use crate::files::unwritable;
+use crate::inputs::{InputFiles, Inputs};
 use recall::Recall;
 use recording::Recording;
 use transcript::Transcript;
@@ -27,17 +28,8 @@ const PROGRESS_STEP: u64 = 1 << 14;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Service descriptions: JSON, CSV or RDF
-    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "import")]
-    services: Vec<PathBuf>,
-    /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
-    #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
-    import: Vec<PathBuf>,
-    /// Requests, in the request language, continuous SPARQL or CES RDF
-    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
-    request: Vec<PathBuf>,
     #[command(flatten)]
-    graphs: Graphs,
+    inputs: InputFiles,
     /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input. ID=FILE gives one file its --service-id
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     events: Vec<PathBuf>,
@@ -57,18 +49,13 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
-    let inputs = Inputs::read(&arguments.services, &arguments.import, &arguments.request, &arguments.graphs)?;
+    let inputs = arguments.inputs.read()?;
     let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
     let mut node = start(&inputs, arguments.prefilter)?;
     let is_sampled = arguments.prefilter == Prefilter::Sampled;
     let mut recall = is_sampled.then(|| start(&inputs, Prefilter::Exact)).transpose()?.map(Recall::new);
-    let report = arguments.report.as_ref().map(|path| {
-        std::fs::File::create(path).map_err(|error| {
-            BadInput::new(format!("cannot be written: {error}"), "choose another place for the report")
-                .in_file(path.display())
-        })
-    });
-    let report = report.transpose()?;
+    let create = |path: &PathBuf| File::create(path).map_err(|error| unwritable(path, &error));
+    let report = arguments.report.as_ref().map(create).transpose()?;
     let router = Router::new(node.catalog().services());
     let Recording { readings, updates, mut events, qos, count } =
         Recording::read(&arguments.events, &arguments.qos, &router, template.as_ref())?;

@@ -1,6 +1,5 @@
 //! The files of readings and quality updates, put into the order of time.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +11,7 @@ use eventloom_server::Tally;
 
 use super::progress;
 use crate::failure::Failure;
-use crate::inputs::{extension, unreadable};
+use crate::files;
 
 pub struct Recording {
     pub readings: Sorter,
@@ -90,10 +89,6 @@ fn with_own_id(argument: &Path) -> Result<(PathBuf, Option<IdTemplate>), BadInpu
     }
 }
 
-fn open(path: &Path) -> Result<(Box<dyn Read>, Option<Format>), BadInput> {
-    if path == Path::new("-") {
-        return Ok((Box::new(io::stdin()), None));
-    }
-    let file = File::open(path).map_err(|error| unreadable(path, &error))?;
-    Ok((Box::new(file), Format::from_extension(&extension(path))))
+fn open(path: &Path) -> Result<(impl Read, Option<Format>), BadInput> {
+    Ok((files::open(path)?, Format::from_extension(&files::extension(path))))
 }

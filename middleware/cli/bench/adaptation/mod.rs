@@ -8,9 +8,10 @@ mod trial;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use eventloom_model::{BadInput, Strategy};
+use eventloom_model::Strategy;
 
-use super::plot::{self, Panel};
+use super::plots::Plots;
+use super::plots::bars::{self, Panel};
 use crate::failure::Failure;
 use day::Day;
 use route::Route;
@@ -19,14 +20,13 @@ use trial::Results;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A folder of Aarhus traffic CSV files to take speeds from. Without it, they are generated
-    #[arg(value_name = "FOLDER")]
+    #[arg(value_name = "DIR")]
     aarhus: Option<PathBuf>,
     /// How many days of quality updates to generate, each from its own seed
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=1_000))]
     days: u64,
-    /// Where to write the plot, as SVG
-    #[arg(long, value_name = "FILE", default_value = "adaptation.svg")]
-    plot: PathBuf,
+    #[command(flatten)]
+    plots: Plots,
 }
 
 const STRATEGIES: [Strategy; 4] = [Strategy::Never, Strategy::Local, Strategy::Global, Strategy::Incremental];
@@ -41,6 +41,7 @@ const TABLE_1: [(f64, [[f64; 3]; 4]); 3] = [
 ];
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
+    arguments.plots.prepare()?;
     let route = arguments.aarhus.as_deref().map_or_else(|| Ok(Route::generated()), Route::from_aarhus)?;
     let days =
         |complex: usize| (0..arguments.days).map(|seed| Day::new(&route, complex, seed)).collect::<Vec<_>>();
@@ -75,17 +76,12 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     panels.push(Panel { title, unit: " ms", logarithmic: false, rows: sizes });
     writeln!(out, "\n{}\n{}", load::many_requests(arguments.days), load::long_search())?;
 
-    let picture = plot::svg(
+    let picture = bars::svg(
         "Holding a route's accuracy at 90% or more",
         ["Eventloom", "The paper (ACEIS), on its own data"],
         &panels,
     );
-    std::fs::write(&arguments.plot, picture).map_err(|error| {
-        BadInput::new(format!("cannot be written: {error}"), "choose another place with --plot")
-            .in_file(arguments.plot.display())
-    })?;
-    eprintln!("the plot is in {}", arguments.plot.display());
-    Ok(())
+    Ok(arguments.plots.save("adaptation", &picture)?)
 }
 
 /// Prints the table, and gives its first bound as panels.

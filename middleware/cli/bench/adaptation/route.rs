@@ -9,7 +9,7 @@ use eventloom_model::{BadInput, Duration, Observed, Offer, Service, ServiceId, T
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::inputs::{extension, unreadable};
+use crate::files::{extension, unreadable};
 
 pub const ROADS: usize = 10;
 pub const DAY: Duration = Duration::seconds(86_400);

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::plant::{MACHINES, Plant, Rule};
 use super::trial::{Outcome, Server};
-use crate::bench::timeline::{self, Timeline};
+use crate::bench::plots::timeline::{self, Timeline};
 
 /// Each reading is compared with so many before it, so the engine is what limits the capacity.
 const WINDOW: usize = 2_000;

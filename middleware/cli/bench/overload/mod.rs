@@ -9,15 +9,15 @@ mod strategies;
 mod trial;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::ValueEnum;
 use eventloom_language::parse_requests;
-use eventloom_model::{BadInput, Descriptions, Observed, Offer, Service, Timestamp};
+use eventloom_model::{Descriptions, Observed, Offer, Service, Timestamp};
 use eventloom_node::{Node, Settings};
 use eventloom_semantic::Continuous;
 
+use super::plots::Plots;
 use crate::failure::Failure;
 
 #[derive(clap::Args)]
@@ -25,9 +25,8 @@ pub struct Arguments {
     /// Run only this experiment
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
-    /// The folder to write the plots to, as SVG
-    #[arg(long, value_name = "FOLDER", default_value = ".")]
-    plots: PathBuf,
+    #[command(flatten)]
+    plots: Plots,
     /// Run each experiment briefly, to see that it works. Its times then mean little
     #[arg(long)]
     quick: bool,
@@ -46,7 +45,7 @@ enum Part {
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    std::fs::create_dir_all(&arguments.plots).map_err(|error| unwritable(&arguments.plots, &error))?;
+    arguments.plots.prepare()?;
     let mut out = io::stdout().lock();
     for part in Part::value_variants().iter().filter(|part| arguments.only.is_none_or(|only| only == **part))
     {
@@ -58,16 +57,9 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
             Part::Monitor => ("monitor", monitor::main(arguments.quick, &mut out)?),
         };
         writeln!(out)?;
-        let path = arguments.plots.join(format!("overload-{name}.svg"));
-        std::fs::write(&path, picture).map_err(|error| unwritable(&path, &error))?;
-        eprintln!("the plot is in {}", path.display());
+        arguments.plots.save(&format!("overload-{name}"), &picture)?;
     }
     Ok(())
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> BadInput {
-    BadInput::new(format!("cannot be written: {error}"), "choose another place with --plots")
-        .in_file(path.display())
 }
 
 /// A node that runs the requests, with a sensor for each property of the feature, numbered in their order.

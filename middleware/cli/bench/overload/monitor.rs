@@ -11,8 +11,8 @@ use eventloom_server::{fine_stopwatch, wire};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::super::lines::{self, Chart};
 use super::{median, start};
+use crate::bench::plots::lines::{self, Chart};
 
 const REQUEST: &str =
     "detect pattern: seq(bit@s == 0, no bit@s, bit@s == 0, no bit@s, bit@s == 1) within 1s wait 0s";

@@ -8,9 +8,9 @@ use cpu_time::ThreadTime;
 use eventloom_model::{Name, Reading, ServiceId, Timestamp, Value};
 use eventloom_node::{Node, Output, Pace, Prefilter, Settings};
 
-use super::super::lines::{self, Chart};
 use super::fire::{self, FIRE_SECONDS, RULES, SECONDS, SENSORS};
 use super::{median, start};
+use crate::bench::plots::lines::{self, Chart};
 
 /// Each with the clause that chooses it.
 const ENGINES: [(&str, &str); 2] = [("native", "engine native"), ("semantic", "engine sparql")];

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::plant::{MACHINES, Plant, Rule};
 use super::trial::{Outcome, Server, side_by_side};
-use crate::bench::plot::{self, Panel};
+use crate::bench::plots::bars::{self, Panel};
 
 const CAPACITY: usize = 2_000;
 /// What is left of three times the capacity then fits into it.
@@ -73,5 +73,5 @@ pub fn main(is_quick: bool, out: &mut impl Write) -> io::Result<String> {
         let title = format!("{name}: share of the right matches");
         panels.push(Panel { title, unit: "%", logarithmic: false, rows: rows.collect() });
     }
-    Ok(plot::svg(&title, ["right matches", "wrong matches"], &panels))
+    Ok(bars::svg(&title, ["right matches", "wrong matches"], &panels))
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use super::{heading, swatch};
+
 const PANEL: (f64, f64) = (470.0, 250.0);
 /// Where the bars start, and how long the longest is.
 const BARS: (f64, f64) = (125.0, 255.0);
@@ -16,23 +18,11 @@ pub struct Panel {
     pub rows: Vec<(String, [Option<f64>; 2])>,
 }
 
-/// The start of a picture, with its title.
-pub fn heading(title: &str, width: f64, height: f64) -> String {
-    format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' font-family='sans-serif' font-size='12'>\n\
-         <rect width='100%' height='100%' fill='white'/>\n<text x='20' y='28' font-size='16' font-weight='bold'>{title}</text>\n"
-    )
-}
-
 pub fn svg(title: &str, series: [&str; 2], panels: &[Panel]) -> String {
     let tallest = panels.iter().map(|panel| ROW * panel.rows.len() as f64 + 50.0).fold(PANEL.1, f64::max);
     let mut out = heading(title, 2.0 * PANEL.0 + 20.0, panels.len().div_ceil(2) as f64 * tallest + 70.0);
     for ((name, colour), x) in series.iter().zip(COLOURS).zip([20, 140]) {
-        _ = writeln!(
-            out,
-            "<rect x='{x}' y='41' width='12' height='12' fill='{colour}'/><text x='{}' y='51'>{name}</text>",
-            x + 17
-        );
+        out += &swatch(x, colour, name);
     }
     for (index, panel) in panels.iter().enumerate() {
         let (x, y) = (20.0 + (index % 2) as f64 * PANEL.0, 88.0 + (index / 2) as f64 * tallest);

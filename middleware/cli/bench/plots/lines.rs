@@ -21,10 +21,7 @@ pub struct Chart {
 
 pub fn svg(title: &str, charts: &[Chart]) -> String {
     let (width, height) = (2.0 * PANEL.0 + 20.0, charts.len().div_ceil(2) as f64 * PANEL.1 + 50.0);
-    let mut out = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' font-family='sans-serif' font-size='12'>\n\
-         <rect width='100%' height='100%' fill='white'/>\n<text x='20' y='28' font-size='16' font-weight='bold'>{title}</text>\n"
-    );
+    let mut out = super::heading(title, width, height);
     for (index, chart) in charts.iter().enumerate() {
         let (x, y) = (20.0 + (index % 2) as f64 * PANEL.0, 64.0 + (index / 2) as f64 * PANEL.1);
         _ = writeln!(out, "<g transform='translate({x} {y})'>\n{}</g>", chart.draw());

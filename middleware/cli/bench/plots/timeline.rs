@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use super::{heading, swatch};
+
 const PANEL: (f64, f64) = (480.0, 260.0);
 /// Where the axes meet, and how long each is.
 const ORIGIN: (f64, f64) = (60.0, 195.0);
@@ -18,13 +20,9 @@ pub struct Timeline {
 /// All panels have the same scale upwards.
 pub fn svg(title: &str, (areas, line): (&[&str], &str), unit: &str, panels: &[Timeline]) -> String {
     let (width, height) = (2.0 * PANEL.0 + 20.0, panels.len().div_ceil(2) as f64 * PANEL.1 + 70.0);
-    let mut out = super::plot::heading(title, width, height);
+    let mut out = heading(title, width, height);
     for ((name, colour), x) in areas.iter().zip(COLOURS).zip((20..).step_by(100)) {
-        _ = writeln!(
-            out,
-            "<rect x='{x}' y='41' width='12' height='12' fill='{colour}'/><text x='{}' y='51'>{name}</text>",
-            x + 17
-        );
+        out += &swatch(x, colour, name);
     }
     let x = 20 + 100 * areas.len();
     _ = writeln!(
