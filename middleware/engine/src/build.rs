@@ -1,8 +1,4 @@
-//! Opening and closing circuits.
-//!
-//! A circuit is first built from fresh operators and warmed from the log, since an operator that
-//! already exists cannot give its past events again. Then each fresh operator that has a twin is
-//! brought to the same instant as that twin, and replaced by it.
+//! Building a circuit from fresh operators.
 
 mod translated;
 
@@ -14,13 +10,13 @@ use rustc_hash::FxHashMap;
 
 use crate::detector::Detector;
 use crate::gate::Gate;
-use crate::graph::{Engine, Outlet, Vertex};
+use crate::graph::Engine;
 use crate::lane::Lane;
 use crate::operators::{
     Absence, Correlated, Delivered, Filter, Inlet, Operator, Querying, Quorum, Relay, Sequence, Steps, Tap,
 };
 use crate::prefilter::{Prefilter, Screen};
-use crate::recall::{Need, Recalled, Wanted};
+use crate::recall::{Need, Wanted};
 use crate::threshold::{Entrance, Threshold};
 
 struct Builder<'e, 'c> {
@@ -28,122 +24,33 @@ struct Builder<'e, 'c> {
     /// That of the request whose part is being built.
     kind: EngineKind,
     lane: Lane,
-    /// Inputs before their consumers.
     fresh: Vec<usize>,
     by_shape: FxHashMap<Shape, usize>,
     wanted: Vec<(usize, Wanted<'c>)>,
 }
 
+/// A circuit's operators, which have had no readings yet.
+pub(crate) struct Built<'c> {
+    pub root: usize,
+    /// Inputs before their consumers.
+    pub fresh: Vec<usize>,
+    /// The inlets, each with the past that it needs.
+    pub wanted: Vec<(usize, Wanted<'c>)>,
+}
+
 impl Engine {
-    /// Opens a circuit that gives every match ending at `from` or later, and may give earlier ones
-    /// that are not to be trusted. `recall` must give all the readings that the engine has been handed
-    /// within what it is asked for, and no others. `number` comes back from [`Engine::poll_woken`].
-    pub fn open(
+    /// For the matches that end at `from` or later.
+    pub(crate) fn build<'c>(
         &mut self,
-        circuit: &Circuit,
+        circuit: &'c Circuit,
         kind: EngineKind,
-        (number, lane): (usize, Lane),
+        lane: Lane,
         from: Timestamp,
-        mut recall: impl FnMut(Wanted<'_>) -> Recalled,
-    ) -> Outlet {
-        let mut builder = Builder {
-            engine: self,
-            kind,
-            lane,
-            fresh: Vec::new(),
-            by_shape: FxHashMap::default(),
-            wanted: Vec::new(),
-        };
+    ) -> Built<'c> {
+        let (fresh, by_shape, wanted) = Default::default();
+        let mut builder = Builder { engine: self, kind, lane, fresh, by_shape, wanted };
         let root = builder.build(circuit, from - lead(circuit));
-        let Builder { fresh, wanted, .. } = builder;
-        let outlet = self.add(Operator::Outlet(number), &[root]);
-        for (id, wanted) in wanted {
-            let Recalled { mut readings, pieced, before } = recall(wanted);
-            for (consumer, port) in self.vertices[id].consumers.clone() {
-                if let Operator::Query(query) = &mut self.vertices[consumer as usize].operator {
-                    query.skip(port as usize, before);
-                }
-            }
-            self.vertices[id].screen.iter_mut().for_each(|screen| screen.sift(&mut readings));
-            if let Operator::Inlet(inlet) = &mut self.vertices[id].operator {
-                readings
-                    .into_iter()
-                    .for_each(|(service, reading)| inlet.recall(service, reading, &mut self.yielded));
-            }
-            self.publish(id);
-            if pieced {
-                self.vertices[id].shape = None;
-            }
-        }
-        self.advance(outlet, from.previous());
-        self.yielded.clear();
-        for id in fresh {
-            self.vertices[id].pass(from.previous());
-            self.share(id);
-        }
-        Outlet(outlet)
-    }
-
-    pub fn close(&mut self, outlet: Outlet) {
-        self.release(outlet.0);
-    }
-
-    fn share(&mut self, id: usize) {
-        if self.vertices[id].inputs.iter().any(|input| self.vertices[*input as usize].shape.is_none()) {
-            self.vertices[id].shape = None;
-        }
-        let Some(shape) = self.vertices[id].shape else { return };
-        let twin = *self.shared.entry(shape).or_insert(id);
-        if twin == id {
-            return;
-        }
-        let instant = self.vertices[id].done.max(self.vertices[twin].done);
-        self.advance(twin, instant);
-        self.advance(id, instant);
-        if self.vertices[twin].spoiled {
-            self.shared.insert(shape, id);
-            return;
-        }
-        for (consumer, port) in std::mem::take(&mut self.vertices[id].consumers) {
-            self.vertices[consumer as usize].inputs[port as usize] = twin as u32;
-            self.vertices[twin].consumers.push((consumer, port));
-            self.wake(consumer as usize, self.vertices[twin].due);
-        }
-        self.release(id);
-    }
-
-    fn add(&mut self, operator: Operator, inputs: &[usize]) -> usize {
-        let id = self.vacant.pop().unwrap_or(self.vertices.len());
-        if id == self.vertices.len() {
-            self.vertices.push(Vertex::new(Operator::Vacant));
-        }
-        self.vertices[id].operator = operator;
-        for (port, input) in inputs.iter().enumerate() {
-            self.vertices[id].inputs.push(*input as u32);
-            self.vertices[*input].consumers.push((id as u32, port as u32));
-        }
-        id
-    }
-
-    /// Removes an operator that has no consumers, and whatever only it consumed.
-    fn release(&mut self, id: usize) {
-        self.withdraw(id);
-        let mut vertex = std::mem::replace(&mut self.vertices[id], Vertex::new(Operator::Vacant));
-        self.vacant.push(id);
-        // Its stack does not count as dropped: a successor may be warmed with those readings.
-        vertex.screen.iter_mut().for_each(|screen| screen.release(&mut self.ledger, drop));
-        if let Some(service) = vertex.service {
-            self.entrances[service.index()].retain(|entrance| entrance.vertex as usize != id);
-        }
-        vertex.inputs.sort_unstable();
-        vertex.inputs.dedup();
-        for input in vertex.inputs {
-            let consumers = &mut self.vertices[input as usize].consumers;
-            consumers.retain(|(consumer, _)| *consumer as usize != id);
-            if consumers.is_empty() {
-                self.release(input as usize);
-            }
-        }
+        Built { root, fresh: builder.fresh, wanted: builder.wanted }
     }
 }
 

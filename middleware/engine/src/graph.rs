@@ -97,6 +97,21 @@ impl Vertex {
             shape: None,
         }
     }
+
+    /// Notes that it has taken every instant up to `time`.
+    #[inline]
+    pub fn pass(&mut self, time: Timestamp) {
+        match &mut self.operator {
+            // It keeps nothing, so an event for a past instant does it no harm.
+            Operator::Outlet(_) => return,
+            Operator::Inlet(inlet) => {
+                inlet.pass(time);
+                self.screen.iter_mut().for_each(|screen| screen.pass(time));
+            }
+            _ => {}
+        }
+        self.done = self.done.max(time);
+    }
 }
 
 impl Engine {
@@ -372,21 +387,4 @@ fn drop_superseded(inbox: &mut VecDeque<Arrival>, until: Timestamp) {
         (count, end) = (count + 1, arrival.event.end);
     }
     inbox.drain(..superseded);
-}
-
-impl Vertex {
-    /// Notes that it has taken every instant up to `time`.
-    #[inline]
-    pub fn pass(&mut self, time: Timestamp) {
-        match &mut self.operator {
-            // It keeps nothing, so an event for a past instant does it no harm.
-            Operator::Outlet(_) => return,
-            Operator::Inlet(inlet) => {
-                inlet.pass(time);
-                self.screen.iter_mut().for_each(|screen| screen.pass(time));
-            }
-            _ => {}
-        }
-        self.done = self.done.max(time);
-    }
 }

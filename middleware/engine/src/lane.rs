@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Expr, Reading, ServiceId, Value};
+use eventloom_model::{Reading, ServiceId};
 
-use crate::code::{Code, Scalar};
 use crate::graph::{Engine, Outlet};
 
 /// Circuits share operators only within a lane.
@@ -73,28 +72,5 @@ impl Engine {
             }
         }
         found
-    }
-}
-
-/// An expression that one value alone decides, judged just as a condition would.
-pub struct Test(Code);
-
-impl Test {
-    pub fn is_possible(expr: &Expr) -> bool {
-        let mut is_plain = true;
-        expr.visit(&mut |term| {
-            is_plain &=
-                matches!(term, Expr::Signal(_) | Expr::Constant(_) | Expr::Unary(..) | Expr::Binary(..))
-        });
-        is_plain
-    }
-
-    pub fn of(expr: &Expr) -> Option<Self> {
-        Self::is_possible(expr).then(|| Self(Code::compile(expr, &mut |_| 0)))
-    }
-
-    #[inline]
-    pub fn holds(&self, value: &Value) -> bool {
-        self.0.holds(&|_| Scalar::of(value))
     }
 }

@@ -15,15 +15,16 @@ mod event;
 mod gate;
 mod graph;
 mod lane;
+mod open;
 mod operators;
 mod prefilter;
 mod recall;
 mod threshold;
 mod window;
 
-pub use code::holds;
+pub use code::{Test, holds};
 pub use event::{Detection, Evidence, Silence};
 pub use graph::{Engine, Failure, Outlet, Spoiled};
-pub use lane::{Lane, Test};
+pub use lane::Lane;
 pub use prefilter::{Prefilter, Prefiltered};
 pub use recall::{Need, Reach, Recalled, Wanted};

@@ -8,6 +8,7 @@ mod adapt;
 mod brief;
 mod catalog;
 mod choices;
+mod diagnosis;
 mod excerpt;
 mod explain;
 mod foreign;

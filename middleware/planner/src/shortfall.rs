@@ -1,4 +1,4 @@
-//! Why a search found no plan, in numbers. The refusal puts it into words.
+//! Why a search found no plan, in numbers. The diagnosis finds the names behind them.
 
 use std::collections::BTreeSet;
 

@@ -8,7 +8,8 @@ use eventloom_model::{
 };
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK};
-use crate::refusal::{Reason, likeness};
+use crate::diagnosis::{ALIKE, likeness};
+use crate::refusal::Reason;
 
 /// How the id begins under which a running request is offered.
 const REQUEST: &str = "request/";
@@ -54,7 +55,7 @@ impl Catalog {
         let streams = self.streams_named(name);
         if streams.is_empty() {
             let services = self.services().map(|(_, service)| (likeness(name, &service.id), &service.id));
-            let nearest = services.filter(|(alike, _)| *alike >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
+            let nearest = services.filter(|(alike, _)| *alike >= ALIKE).max_by(|a, b| a.0.total_cmp(&b.0));
             let guess = nearest.map(|(_, id)| format!(" Did you mean {id}?")).unwrap_or_default();
             return Err(refuse(
                 name,

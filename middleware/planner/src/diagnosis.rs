@@ -1,0 +1,168 @@
+//! Finding the reasons for a refusal, and the names that may have been meant.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{
+    Bound, Feature, Name, Origin, Quality, Request, ServiceId, Signal, Utility, local_name,
+};
+
+use crate::catalog::Catalog;
+use crate::choices::Choices;
+use crate::refusal::{Reason, SHOWN};
+use crate::resolve::variable_signals;
+use crate::shortfall::Shortfall;
+
+/// From this [`likeness`] on, a name is offered as a spelling.
+pub(crate) const ALIKE: f64 = 0.6;
+
+impl Catalog {
+    pub fn reasons(&self, choices: &Choices, shortfall: &Shortfall) -> Vec<Reason> {
+        match shortfall {
+            Shortfall::Unfilled(slots) => {
+                let everything = self.gather(&choices.brief, &[], |_, _| true);
+                let mut signals = BTreeSet::new();
+                let firsts = slots.iter().filter(|slot| signals.insert(choices.brief.slots[**slot as usize]));
+                firsts.take(4 * SHOWN).map(|slot| self.unfilled(*slot, &everything)).collect()
+            }
+            Shortfall::Misfit => {
+                let complex = choices.services.iter().filter(|id| self.entry(**id).pattern.is_some());
+                vec![Reason::NotReusable { signal: None, services: self.ids(complex.copied()) }]
+            }
+            Shortfall::OutOfReach(bounds) => {
+                bounds.iter().map(|(bound, best)| self.out_of_reach(*bound, best)).collect()
+            }
+            Shortfall::Conflict(bounds) => vec![Reason::Conflict { bounds: bounds.clone() }],
+            Shortfall::Undecided => vec![Reason::Undecided],
+        }
+    }
+
+    fn ids(&self, services: impl Iterator<Item = ServiceId>) -> Vec<Name> {
+        let ids: BTreeSet<Name> = services.map(|id| self.entry(id).id.clone()).collect();
+        ids.into_iter().collect()
+    }
+
+    fn unfilled(&self, slot: u32, everything: &Choices) -> Reason {
+        let wanted = &everything.brief.signals[everything.brief.slots[slot as usize]].0;
+        let signal = self.signal_text(wanted);
+        let fills =
+            |class: usize| everything.problem.classes[class].iter().any(|part| part.slots.contains(&slot));
+        let candidates = everything.services.iter().zip(&everything.problem.candidates);
+        let services =
+            self.ids(candidates.filter(|(_, candidate)| fills(candidate.class)).map(|(id, _)| *id));
+        if !services.is_empty() {
+            return Reason::Down { signal, services };
+        }
+        let units: BTreeSet<_> =
+            self.providers_of(wanted).iter().filter_map(|p| Some(p.unit.as_ref()?.to_string())).collect();
+        if let Some(unit) = wanted.unit.as_ref().filter(|_| !units.is_empty()) {
+            return Reason::WrongUnit {
+                signal,
+                wanted: unit.to_string(),
+                offered: units.into_iter().collect(),
+            };
+        }
+        let Feature::Named(feature) = &wanted.feature else { return self.unobserved(wanted) };
+        let above = self.hierarchy.services_above(&wanted.property, feature);
+        match self.ids(above.filter(|id| self.entry(*id).service.is_some())) {
+            services if services.is_empty() => self.unobserved(wanted),
+            services => Reason::NotReusable { signal: Some(signal), services },
+        }
+    }
+
+    fn signal_text(&self, signal: &Signal) -> String {
+        let local = local_name(&signal.property);
+        let plain = self.names.terms.get(local) == Some(&signal.property);
+        let feature = match &signal.feature {
+            Feature::Named(name) => Feature::Named(self.names.short(name)),
+            other => other.clone(),
+        };
+        Signal { property: if plain { local.into() } else { signal.property.clone() }, feature, unit: None }
+            .to_string()
+    }
+
+    pub(crate) fn unobserved(&self, wanted: &Signal) -> Reason {
+        let property = self.names.terms.resolve(&wanted.property);
+        let (name, place) = match &wanted.feature {
+            Feature::Named(name) => (Some(name), self.names.facts.get(name).and_then(|facts| facts.place)),
+            Feature::At { place, .. } => (None, Some(**place)),
+            _ => (None, None),
+        };
+        let mut similar: Vec<(f64, String)> = (self.providers.keys())
+            .filter_map(|(theirs, feature)| {
+                let (alike, here) =
+                    (likeness(&property, theirs), name.map_or(1.0, |name| likeness(name, feature)));
+                // Another property of the very feature is worth showing, however it is spelled.
+                let worth = if name.is_some() && here == 1.0 { true } else { alike.min(here) >= ALIKE };
+                let feature =
+                    name.map_or_else(|| wanted.feature.clone(), |_| Feature::Named(feature.clone()));
+                worth.then(|| {
+                    (
+                        alike + here,
+                        self.signal_text(&Signal { property: theirs.clone(), feature, unit: None }),
+                    )
+                })
+            })
+            .collect();
+        similar.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        similar.dedup();
+        let signal = self.signal_text(wanted);
+        let spellings =
+            similar.into_iter().map(|(_, text)| text).filter(|text| *text != signal).take(SHOWN).collect();
+        let nearest = place.map(|place| self.nearest(&property, place)).unwrap_or_default();
+        let places = nearest
+            .into_iter()
+            .take(3)
+            .map(|(feature, metres)| (self.names.short(feature), metres))
+            .collect();
+        Reason::Unobserved { signal, spellings, places }
+    }
+
+    /// Why a `for each` has no instance.
+    pub fn no_instances(&self, request: &Request) -> Reason {
+        let known = |signal: &&Signal| {
+            let property = self.names.terms.resolve(&signal.property);
+            self.providers.keys().any(|(theirs, _)| *theirs == property)
+        };
+        if let Some(signal) = variable_signals(&request.pattern).find(|signal| !known(signal)) {
+            return self.unobserved(signal);
+        }
+        let selection = request.each.as_ref().map(|each| each.selection.clone()).unwrap_or_default();
+        let classes: BTreeSet<&Name> = self.names.facts.values().flat_map(|facts| &facts.classes).collect();
+        let unknown =
+            selection.class.as_ref().filter(|class| !classes.contains(&self.names.terms.resolve(class)));
+        let similar =
+            classes.iter().filter(|class| unknown.is_some_and(|asked| likeness(asked, class) >= ALIKE));
+        let spellings = similar.take(SHOWN).map(|class| local_name(class).to_owned()).collect();
+        Reason::NoFeatures { selection: selection.to_string(), spellings }
+    }
+
+    fn out_of_reach(&self, bound: Bound, members: &[ServiceId]) -> Reason {
+        let metric = bound.metric;
+        let unknown = |id: &ServiceId| self.entry(*id).figures[metric].origin == Origin::Assumed;
+        if metric.higher_is_better() && members.iter().any(unknown) {
+            return Reason::UnknownQuality {
+                bound,
+                services: self.ids(members.iter().copied().filter(unknown)),
+            };
+        }
+        let best = Quality::fold(members.iter().map(|id| self.quality(*id)))[metric];
+        let mut limiting: Vec<_> =
+            members.iter().map(|id| (self.entry(*id).id.clone(), self.quality(*id)[metric])).collect();
+        limiting.retain(|(_, value)| match metric.is_bottleneck() {
+            true => !bound.holds(*value),
+            false => Utility::loss(metric, *value) > 0.0,
+        });
+        limiting.sort_by(|a, b| {
+            Utility::loss(metric, b.1).total_cmp(&Utility::loss(metric, a.1)).then(a.0.cmp(&b.0))
+        });
+        limiting.truncate(SHOWN);
+        Reason::OutOfReach { bound, best, limiting }
+    }
+}
+
+/// From 0 to 1.
+pub(crate) fn likeness(a: &str, b: &str) -> f64 {
+    let (a, b) = (local_name(a).to_lowercase(), local_name(b).to_lowercase());
+    let contained = a.len().min(b.len()) >= 4 && (a.contains(&b) || b.contains(&a));
+    strsim::normalized_damerau_levenshtein(&a, &b).max(if contained { ALIKE } else { 0.0 })
+}
