@@ -3,8 +3,8 @@
 mod translated;
 
 use eventloom_model::{
-    Circuit, Condition, Duration, EngineKind, Feature, Feed, Member, Operand, Operation, Operator as Kind,
-    Role, ServiceId, Shape, Timestamp, local_name,
+    Circuit, Condition, Duration, EngineKind, Feed, Member, Operand, Operation, Operator as Kind, Role,
+    Shape, Timestamp, local_name,
 };
 use rustc_hash::FxHashMap;
 
@@ -258,10 +258,7 @@ impl<'c> Builder<'_, 'c> {
         let count = self.fresh.len();
         let id = self.operator(&(shape, self.lane), &[], |engine| Operator::Inlet(make(engine)));
         if self.fresh.len() > count {
-            let service: ServiceId = match wanted {
-                Wanted::Values(feed, _) => feed.service,
-                Wanted::Matches(service, _) => service,
-            };
+            let service = wanted.service();
             let entrances = &mut self.engine.entrances;
             entrances.resize_with(entrances.len().max(service.index() + 1), Vec::new);
             entrances[service.index()].push(Entrance { vertex: id as u32, lane: self.lane, threshold });
@@ -290,10 +287,8 @@ impl<'c> Builder<'_, 'c> {
 }
 
 fn tap(feed: &Feed, engine: &mut Engine) -> Tap {
-    let feature = match &feed.signal.feature {
-        Feature::Named(name) | Feature::Fixed { feature: name, .. } => local_name(name).to_owned(),
-        other => other.to_string(),
-    };
+    let feature = &feed.signal.feature;
+    let feature = feature.name().map_or_else(|| feature.to_string(), |name| local_name(name).to_owned());
     let signal = engine.words.word(&format!("{}@{feature}", local_name(&feed.signal.property)));
     Tap { signal, column: feed.column, conversion: feed.conversion }
 }

@@ -57,7 +57,7 @@ impl<'a> Scalar<'a> {
     fn test(self, comparison: Binary, other: Self) -> Option<bool> {
         let is_known = !matches!((self, other), (Self::Unknown, _) | (_, Self::Unknown));
         match (self.compare(other), comparison) {
-            (Some(order), _) => Some(passes(comparison, order)),
+            (Some(order), _) => Some(comparison.passes(order)),
             (None, Binary::Equal | Binary::NotEqual) if is_known => Some(comparison == Binary::NotEqual),
             (None, _) => None,
         }
@@ -77,18 +77,6 @@ impl<'a> Scalar<'a> {
             (Self::Unknown, _) | (_, Self::Unknown) => None,
             _ => other.compare(self).map(Ordering::reverse),
         }
-    }
-}
-
-#[inline]
-fn passes(comparison: Binary, order: Ordering) -> bool {
-    match comparison {
-        Binary::Less => order.is_lt(),
-        Binary::LessOrEqual => order.is_le(),
-        Binary::Greater => order.is_gt(),
-        Binary::GreaterOrEqual => order.is_ge(),
-        Binary::Equal => order.is_eq(),
-        _ => order.is_ne(),
     }
 }
 
@@ -173,7 +161,7 @@ impl Code {
 #[inline]
 fn threshold(value: Scalar<'_>, comparison: Binary, limit: f64) -> Option<bool> {
     match value {
-        Scalar::Number(number) => number.partial_cmp(&limit).map(|order| passes(comparison, order)),
+        Scalar::Number(number) => number.partial_cmp(&limit).map(|order| comparison.passes(order)),
         other => other.test(comparison, Scalar::Number(limit)),
     }
 }
@@ -183,12 +171,8 @@ pub struct Test(Code);
 
 impl Test {
     pub fn is_possible(expr: &Expr) -> bool {
-        let mut is_plain = true;
-        expr.visit(&mut |term| {
-            is_plain &=
-                matches!(term, Expr::Signal(_) | Expr::Constant(_) | Expr::Unary(..) | Expr::Binary(..))
-        });
-        is_plain
+        !expr
+            .has(|term| matches!(term, Expr::Prev(..) | Expr::Aggregate(_) | Expr::Label(_) | Expr::Query(_)))
     }
 
     pub fn of(expr: &Expr) -> Option<Self> {

@@ -55,7 +55,7 @@ fn window(cursor: &mut Cursor) -> Parsed<Window> {
     }
 }
 
-fn readings(cursor: &mut Cursor) -> Parsed<u32> {
+pub fn readings(cursor: &mut Cursor) -> Parsed<u32> {
     quantity::count(cursor, limits::COUNT, "a number of readings")
 }
 

@@ -51,20 +51,14 @@ pub fn bare(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
     Ok(condition)
 }
 
-fn has(expr: &Expr, passes: impl Fn(&Expr) -> bool) -> bool {
-    let mut found = false;
-    expr.visit(&mut |node| found |= passes(node));
-    found
-}
-
 fn has_function(expr: &Expr, passes: impl Fn(Function) -> bool) -> bool {
-    has(expr, |node| matches!(node, Expr::Aggregate(aggregate) if passes(aggregate.function)))
+    expr.has(|node| matches!(node, Expr::Aggregate(aggregate) if passes(aggregate.function)))
 }
 
 /// Fails with a cause and a remedy.
 fn check_terms(condition: &Condition) -> Result<(), (&'static str, &'static str)> {
     let signals = condition.signals().len();
-    let reads_directly = has(&condition.expr, |node| matches!(node, Expr::Signal(_) | Expr::Prev(..)));
+    let reads_directly = condition.expr.has(|node| matches!(node, Expr::Signal(_) | Expr::Prev(..)));
     if signals == 0 {
         return Err(("this condition reads no signal", "write a condition such as speed@ring < 20.5"));
     }
@@ -76,7 +70,7 @@ fn check_terms(condition: &Condition) -> Result<(), (&'static str, &'static str)
     }
     let Some(window) = condition.closing_window() else { return Ok(()) };
     let differs = |node: &Expr| matches!(node, Expr::Aggregate(aggregate) if aggregate.window != window);
-    if reads_directly || has(&condition.expr, differs) {
+    if reads_directly || condition.expr.has(differs) {
         return Err((
             "a window with `per`, `every` or `from` yields when it closes, so it cannot be mixed with other terms",
             "make every term an aggregate over that same window, or join two conditions with all(...)",
@@ -99,7 +93,7 @@ fn check_units(cursor: &Cursor, expr: &Expr, units: &Units) -> Parsed<()> {
         ));
     }
     // A rise of 9 °F is one of 5 °C, and a level of 9 °F is -12.8 °C. A variance is in squared units.
-    let calculates = has(expr, |node| match node {
+    let calculates = expr.has(|node| match node {
         Expr::Binary(operator, ..) => !operator.is_test(),
         Expr::Unary(operator, _) => *operator != Unary::Not,
         _ => false,

@@ -7,7 +7,7 @@ use eventloom_model::{BadInput, Binary, Expr, Function, Name, Unary, Unit, Value
 use crate::cursor::{Cursor, Parsed};
 use crate::precedence::Grammar;
 use crate::signal::{self, Scope};
-use crate::{aggregate, hint, limits, name, pattern, quantity};
+use crate::{aggregate, hint, name, pattern, quantity};
 
 /// The units written in an expression. Its numbers have been converted to the first.
 #[derive(Default)]
@@ -140,7 +140,7 @@ fn call(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Expr> {
         Expr::Aggregate(aggregate::aggregate(cursor, scope, function)?)
     } else {
         let signal = signal::signal(cursor, scope)?;
-        let back = cursor.eat(",").then(|| quantity::count(cursor, limits::COUNT, "a number of readings"));
+        let back = cursor.eat(",").then(|| aggregate::readings(cursor));
         Expr::Prev(signal, back.unwrap_or(Ok(1))?)
     };
     cursor.expect(")", "close the bracket")?;

@@ -77,7 +77,7 @@ pub fn clauses(
         match clause {
             "require" => bounds(cursor, &mut request.bounds)?,
             "prefer" => weights(cursor, start, &mut request.weights)?,
-            "adapt" => request.strategy = strategy(cursor)?,
+            "adapt" => request.strategy = choice(cursor, "a way to adapt", &Strategy::ALL, Strategy::name)?,
             "engine" if request.pattern.query().is_some() => {
                 return Err(cursor.refuse(
                     start,
@@ -113,10 +113,6 @@ fn metric(cursor: &mut Cursor) -> Parsed<Metric> {
         return Ok(Metric::Latency);
     }
     choice(cursor, "a metric", &Metric::ALL, Metric::name)
-}
-
-fn strategy(cursor: &mut Cursor) -> Parsed<Strategy> {
-    choice(cursor, "a way to adapt", &Strategy::ALL, Strategy::name)
 }
 
 fn bounds(cursor: &mut Cursor, bounds: &mut Vec<Bound>) -> Parsed<()> {

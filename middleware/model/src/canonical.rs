@@ -58,9 +58,7 @@ fn canonical_operation(source: &Operation<Pattern>, outer: Duration) -> Pattern 
 /// A `where` reads only direct operands, so a nested label of the same name must stay nested.
 fn canonical_operand(parent: &Operation<Pattern>, operand: &Pattern, window: Duration) -> Pattern {
     let canonical = operand.canonical_within(window);
-    let label = canonical.as_condition().and_then(|condition| condition.label.as_ref());
-    let is_read =
-        label.zip(parent.filter.as_ref()).is_some_and(|(label, filter)| filter.mentions(&label.name));
+    let is_read = parent.reads(&canonical);
     if is_read && operand.as_condition().is_none() {
         return Pattern::Operation(Operation::new(Operator::Any, [canonical], None));
     }

@@ -62,9 +62,7 @@ impl Circuit {
         match self {
             Self::Condition(condition, _) => condition.span(),
             Self::Member(member) => member.span,
-            Self::Operation(operation) => {
-                operation.free_span(Self::span).min(operation.within.unwrap_or(Duration::MAX))
-            }
+            Self::Operation(operation) => operation.span(Self::span),
         }
     }
 

@@ -1,8 +1,9 @@
 //! Expressions over signals.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use crate::{Duration, Name, Number, Pattern, Place, Query, Selection, Timestamp, Unit, Value};
+use crate::{Condition, Duration, Name, Number, Pattern, Place, Query, Selection, Timestamp, Unit, Value};
 
 /// A property of a feature of interest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -186,6 +187,19 @@ impl Binary {
     pub fn is_test(self) -> bool {
         !matches!(self, Self::Add | Self::Subtract | Self::Multiply | Self::Divide)
     }
+
+    /// Whether this comparison holds between two values in this order.
+    #[inline]
+    pub fn passes(self, order: Ordering) -> bool {
+        match self {
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
+            Self::Equal => order.is_eq(),
+            _ => order.is_ne(),
+        }
+    }
 }
 
 impl Expr {
@@ -262,9 +276,16 @@ impl Expr {
         }
     }
 
-    pub fn mentions(&self, label: &str) -> bool {
+    /// Whether any of its nodes passes.
+    pub fn has(&self, passes: impl Fn(&Self) -> bool) -> bool {
         let mut found = false;
-        self.visit(&mut |node| found |= matches!(node, Self::Label(name) if &**name == label));
+        self.visit(&mut |node| found |= passes(node));
         found
+    }
+
+    /// Whether this `where` reads the label of a condition.
+    pub fn reads(&self, condition: &Condition) -> bool {
+        let Some(label) = &condition.label else { return false };
+        self.has(|node| matches!(node, Self::Label(name) if *name == label.name))
     }
 }

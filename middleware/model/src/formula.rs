@@ -133,12 +133,5 @@ fn compare(comparison: Binary, left: Value, right: Value) -> Result<Option<bool>
             (Err(text), _) | (_, Err(text)) => return Err(text),
         },
     };
-    Ok(order.map(|order| match comparison {
-        Binary::Less => order.is_lt(),
-        Binary::LessOrEqual => order.is_le(),
-        Binary::Greater => order.is_gt(),
-        Binary::GreaterOrEqual => order.is_ge(),
-        Binary::Equal => order.is_eq(),
-        _ => order.is_ne(),
-    }))
+    Ok(order.map(|order| comparison.passes(order)))
 }

@@ -66,8 +66,7 @@ impl Condition {
 
     /// Labels the expression's value or, if it is a test, its first signal or aggregate.
     pub fn labelled(self, name: Name) -> Self {
-        let mut first = None;
-        self.expr.visit(&mut |node| first = first.or((!node.own_signals().is_empty()).then_some(node)));
+        let first = self.expr.terms().first().copied();
         let term = first.filter(|_| self.expr.is_test()).unwrap_or(&self.expr).clone();
         Self { label: Some(Label { name, term }), ..self }
     }
@@ -112,18 +111,14 @@ impl Condition {
     pub fn needs_numbers(&self) -> bool {
         let is_word = |expr: &Expr| matches!(expr, Expr::Constant(Value::Text(_)));
         let is_number = |expr: &Expr| matches!(expr, Expr::Constant(Value::Number(_)));
-        let mut needs = false;
-        self.expr.visit(&mut |node| {
-            needs |= match node {
-                Expr::Aggregate(aggregate) => aggregate.function != crate::Function::Count,
-                Expr::Unary(operator, _) => *operator != crate::Unary::Not,
-                Expr::Binary(Binary::And | Binary::Or, ..) => false,
-                Expr::Binary(Binary::Equal | Binary::NotEqual, a, b) => is_number(a) || is_number(b),
-                Expr::Binary(_, a, b) => !is_word(a) && !is_word(b),
-                _ => false,
-            }
-        });
-        needs
+        self.expr.has(|node| match node {
+            Expr::Aggregate(aggregate) => aggregate.function != crate::Function::Count,
+            Expr::Unary(operator, _) => *operator != crate::Unary::Not,
+            Expr::Binary(Binary::And | Binary::Or, ..) => false,
+            Expr::Binary(Binary::Equal | Binary::NotEqual, a, b) => is_number(a) || is_number(b),
+            Expr::Binary(_, a, b) => !is_word(a) && !is_word(b),
+            _ => false,
+        })
     }
 
     /// Visits the terms of the expression, and of the label's copy.
@@ -181,12 +176,24 @@ impl<P> Operation<P> {
         }
     }
 
+    /// The longest that a match can be, from the same of each operand.
+    pub(crate) fn span(&self, span: impl Fn(&P) -> Duration) -> Duration {
+        self.free_span(span).min(self.within.unwrap_or(Duration::MAX))
+    }
+
     /// The longest that a match could be without this operator's own window.
-    pub fn free_span(&self, span: impl Fn(&P) -> Duration) -> Duration {
+    pub(crate) fn free_span(&self, span: impl Fn(&P) -> Duration) -> Duration {
         if self.joins() {
             return Duration::MAX;
         }
         self.present().map(span).max().unwrap_or_default() + self.trailing().unwrap_or_default()
+    }
+}
+
+impl Operation<Pattern> {
+    /// Whether its `where` reads the label of this operand.
+    pub fn reads(&self, operand: &Pattern) -> bool {
+        self.filter.as_ref().zip(operand.as_condition()).is_some_and(|(filter, own)| filter.reads(own))
     }
 }
 
@@ -195,9 +202,7 @@ impl Pattern {
     pub fn span(&self) -> Duration {
         match self {
             Self::Condition(condition) => condition.span(),
-            Self::Operation(operation) => {
-                operation.free_span(Self::span).min(operation.within.unwrap_or(Duration::MAX))
-            }
+            Self::Operation(operation) => operation.span(Self::span),
         }
     }
 

@@ -1,6 +1,8 @@
 //! A request: what to detect, and how good the answer must be.
 
-use crate::{Bound, Duration, EngineKind, Metrics, Name, Overload, Pattern, Priority, Selection};
+use crate::{
+    Bound, Duration, EngineKind, Feature, Metrics, Name, Overload, Pattern, Priority, Selection, Signal,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
@@ -70,11 +72,15 @@ impl Request {
         }
     }
 
+    /// Those of its pattern, and then those of `clear when`.
+    fn signals(&self) -> impl Iterator<Item = &Signal> {
+        let clearing = if let Some(Clear::When(pattern)) = &self.clear { Some(pattern) } else { None };
+        self.pattern.signals().chain(clearing.into_iter().flat_map(Pattern::signals))
+    }
+
     /// Whether it reads a service or a request by its name.
     pub fn names_a_stream(&self) -> bool {
-        let clearing = if let Some(Clear::When(pattern)) = &self.clear { Some(pattern) } else { None };
-        let mut signals = self.pattern.signals().chain(clearing.into_iter().flat_map(Pattern::signals));
-        signals.any(|signal| matches!(signal.feature, crate::Feature::Stream(_)))
+        self.signals().any(|signal| matches!(signal.feature, Feature::Stream(_)))
     }
 
     /// The SPARQL patterns that choose its features, each with the variable that names them.
@@ -83,12 +89,8 @@ impl Request {
         if let Some(each) = &self.each {
             found.extend(each.selection.matching.clone().map(|text| (each.variable.clone(), text)));
         }
-        let mut conditions = self.pattern.conditions();
-        if let Some(Clear::When(pattern)) = &self.clear {
-            conditions.extend(pattern.conditions());
-        }
-        for signal in conditions.iter().flat_map(|condition| condition.signals()) {
-            if let crate::Feature::Among(selection) = &signal.feature {
+        for signal in self.signals() {
+            if let Feature::Among(selection) = &signal.feature {
                 found.extend(selection.matching.clone().map(|text| ("feature".into(), text)));
             }
         }

@@ -33,8 +33,10 @@ impl Catalog {
         let pattern = self.resolve(&request.pattern, feature)?;
         pattern.signals().try_for_each(|signal| self.check_seniority(signal, seniority))?;
         let mut signals: BTreeMap<Signal, Vec<u32>> = BTreeMap::new();
-        let in_order = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
-        in_order.zip(0..).for_each(|(signal, slot)| signals.entry(signal.clone()).or_default().push(slot));
+        pattern
+            .signals()
+            .zip(0..)
+            .for_each(|(signal, slot)| signals.entry(signal.clone()).or_default().push(slot));
         let mut slots = vec![0; signals.values().map(Vec::len).sum()];
         for (number, own) in signals.values().enumerate() {
             own.iter().for_each(|slot| slots[*slot as usize] = number);

@@ -70,14 +70,11 @@ impl Catalog {
     }
 
     fn signal_text(&self, signal: &Signal) -> String {
-        let local = local_name(&signal.property);
-        let plain = self.names.terms.get(local) == Some(&signal.property);
         let feature = match &signal.feature {
-            Feature::Named(name) => Feature::Named(self.names.short(name)),
+            Feature::Named(name) => Feature::Named(self.names.features.short(name)),
             other => other.clone(),
         };
-        Signal { property: if plain { local.into() } else { signal.property.clone() }, feature, unit: None }
-            .to_string()
+        Signal { property: self.names.terms.short(&signal.property), feature, unit: None }.to_string()
     }
 
     pub(crate) fn unobserved(&self, wanted: &Signal) -> Reason {
@@ -92,7 +89,7 @@ impl Catalog {
                 let (alike, here) =
                     (likeness(&property, theirs), name.map_or(1.0, |name| likeness(name, feature)));
                 // Another property of the very feature is worth showing, however it is spelled.
-                let worth = if name.is_some() && here == 1.0 { true } else { alike.min(here) >= ALIKE };
+                let worth = (name.is_some() && here == 1.0) || alike.min(here) >= ALIKE;
                 let feature =
                     name.map_or_else(|| wanted.feature.clone(), |_| Feature::Named(feature.clone()));
                 worth.then(|| {
@@ -112,7 +109,7 @@ impl Catalog {
         let places = nearest
             .into_iter()
             .take(3)
-            .map(|(feature, metres)| (self.names.short(feature), metres))
+            .map(|(feature, metres)| (self.names.features.short(feature), metres))
             .collect();
         Reason::Unobserved { signal, spellings, places }
     }

@@ -7,7 +7,7 @@ use eventloom_model::{Circuit, Figure, Metrics, Name, Origin, Role, Utility};
 
 use crate::catalog::Catalog;
 use crate::plan::Plan;
-use crate::refusal::rounded;
+use crate::refusal::{list, rounded};
 
 pub struct Explanation {
     pub tree: Branch,
@@ -124,11 +124,9 @@ impl fmt::Display for Explanation {
                     origin.name()
                 )?;
             }
-            let shown = member.stand_ins[..member.stand_ins.len().min(5)].join(", ");
-            match member.stand_ins.len() {
-                0 => writeln!(f, "  no stand-in")?,
-                1..=5 => writeln!(f, "  stand-ins: {shown}")?,
-                count => writeln!(f, "  stand-ins: {shown} and {} more", count - 5)?,
+            match member.stand_ins.is_empty() {
+                true => writeln!(f, "  no stand-in")?,
+                false => writeln!(f, "  stand-ins: {}", list(&member.stand_ins))?,
             }
         }
         Ok(())

@@ -44,7 +44,7 @@ impl Catalog {
         let mut units = FxHashMap::default();
         for service in order.iter().filter_map(|id| self.entry(*id).service.as_deref()) {
             let Offer::Matches(pattern) = &service.offer else { continue };
-            for signal in pattern.conditions().into_iter().flat_map(|condition| condition.signals()) {
+            for signal in pattern.signals() {
                 if let Some(unit) = &signal.unit
                     && let Some(key) = self.key_of(signal).filter(|key| !self.providers.contains_key(key))
                 {

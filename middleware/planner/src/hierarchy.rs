@@ -71,7 +71,7 @@ fn without_labels(pattern: &Pattern, filter: Option<&Expr>) -> Pattern {
     let operation = match pattern {
         Pattern::Operation(operation) => operation,
         Pattern::Condition(condition) => {
-            let label = condition.label.clone().filter(|l| filter.is_some_and(|f| f.mentions(&l.name)));
+            let label = condition.label.clone().filter(|_| filter.is_some_and(|f| f.reads(condition)));
             return Pattern::Condition(Condition { label, ..condition.clone() });
         }
     };
@@ -112,7 +112,7 @@ impl Hierarchy {
             .map(|(_, class)| *class)
             .filter(|class| self.pattern(*class).is_some_and(|(_, whole)| serves((pattern, &outline), whole)))
             .collect();
-        let signals: BTreeSet<_> = pattern.conditions().into_iter().flat_map(|c| c.signals()).collect();
+        let signals: BTreeSet<_> = pattern.signals().collect();
         parts.extend(signals.into_iter().map(|signal| self.signal_class(signal)));
         parts.sort();
         parts.dedup();

@@ -92,6 +92,12 @@ impl Synonyms {
         self.get(name).or_else(plain).unwrap_or(name).clone()
     }
 
+    /// The shortest name that still means this chosen one alone.
+    pub fn short(&self, name: &Name) -> Name {
+        let local = local_name(name);
+        if self.get(local) == Some(name) { local.into() } else { name.clone() }
+    }
+
     /// The different things that a plain name could mean.
     pub fn meanings(&self, name: &str) -> &[Name] {
         self.shared.get(name).map_or(&[], Vec::as_slice)
@@ -150,12 +156,6 @@ impl Names {
             next += 1;
         }
         found
-    }
-
-    /// The shortest name that still means this feature alone.
-    pub fn short(&self, feature: &Name) -> Name {
-        let local = local_name(feature);
-        if self.features.get(local) == Some(feature) { local.into() } else { feature.clone() }
     }
 }
 

@@ -69,10 +69,7 @@ impl Outline {
             Pattern::Condition(condition) => self.nodes[index].slots.end += condition.signals().len() as u32,
             Pattern::Operation(operation) => {
                 for operand in &operation.operands {
-                    let label = operand.pattern.as_condition().and_then(|condition| condition.label.as_ref());
-                    let tied = label
-                        .zip(operation.filter.as_ref())
-                        .is_some_and(|(l, filter)| filter.mentions(&l.name));
+                    let tied = operation.reads(&operand.pattern);
                     let added = self.add(&operand.pattern, operand.role, tied, self.nodes[index].slots.end);
                     self.nodes[index].slots.end = self.nodes[added].slots.end;
                     self.nodes[index].operands.push(added);

@@ -66,7 +66,7 @@ pub enum Reason {
     Undecided,
 }
 
-fn list<T: fmt::Display>(items: &[T]) -> String {
+pub(crate) fn list<T: fmt::Display>(items: &[T]) -> String {
     let shown: Vec<String> = items.iter().take(SHOWN).map(T::to_string).collect();
     let more = if items.len() > SHOWN { format!(" and {} more", items.len() - SHOWN) } else { String::new() };
     shown.join(", ") + &more

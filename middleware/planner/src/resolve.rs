@@ -130,7 +130,7 @@ impl Catalog {
     }
 
     /// Whether a simple service delivers the signal, or a complex one is built on it.
-    pub(crate) fn is_observed(&self, property: &Name, feature: &Name) -> bool {
+    fn is_observed(&self, property: &Name, feature: &Name) -> bool {
         self.providers.contains_key(&(property.clone(), feature.clone()))
             || self.hierarchy.services_above(property, feature).any(|id| self.entry(id).service.is_some())
     }
@@ -199,8 +199,9 @@ impl Catalog {
             .collect();
         let selected = self.selection(&each.selection, &each.variable).chain(unknown);
         let complete = selected.filter(|feature| properties.iter().all(|p| self.is_observed(p, feature)));
-        let mut found: Vec<_> =
-            complete.map(|feature| (Some(self.names.short(feature)), Some(feature.clone()))).collect();
+        let mut found: Vec<_> = complete
+            .map(|feature| (Some(self.names.features.short(feature)), Some(feature.clone())))
+            .collect();
         found.sort();
         found
     }
@@ -258,12 +259,9 @@ fn align_units(pattern: &mut Pattern) {
         Pattern::Condition(condition) => Some(condition),
         Pattern::Operation(_) => None,
     });
-    let tested = conditions.filter(|c| c.label.as_ref().is_some_and(|label| filter.mentions(&label.name)));
-    let (fixed, free): (Vec<_>, Vec<_>) = tested.partition(|condition| {
-        let mut has_number = false;
-        condition.expr.visit(&mut |term| has_number |= matches!(term, Expr::Constant(_)));
-        has_number
-    });
+    let tested = conditions.filter(|condition| filter.reads(condition));
+    let (fixed, free): (Vec<_>, Vec<_>) =
+        tested.partition(|condition| condition.expr.has(|term| matches!(term, Expr::Constant(_))));
     let units: Vec<Unit> =
         fixed.iter().chain(&free).flat_map(|c| c.signals()).filter_map(|s| s.unit.clone()).collect();
     for condition in free {
@@ -276,6 +274,5 @@ fn align_units(pattern: &mut Pattern) {
 }
 
 pub(crate) fn variable_signals(pattern: &Pattern) -> impl Iterator<Item = &Signal> {
-    let signals = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
-    signals.filter(|signal| matches!(signal.feature, Feature::Variable(_)))
+    pattern.signals().filter(|signal| matches!(signal.feature, Feature::Variable(_)))
 }

@@ -22,7 +22,7 @@ pub enum Shortfall {
 }
 
 impl Choices {
-    pub(crate) fn unfilled(&self) -> Vec<u32> {
+    fn unfilled(&self) -> Vec<u32> {
         let mut filled = vec![false; self.problem.slots];
         let offered: BTreeSet<usize> =
             self.problem.candidates.iter().map(|candidate| candidate.class).collect();

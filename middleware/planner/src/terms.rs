@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Name, ServiceId, Unit, local_name};
+use eventloom_model::{Name, ServiceId, Unit};
 
 use crate::catalog::Catalog;
 
@@ -50,7 +50,11 @@ impl Catalog {
             return self.classes_of(observers.into_keys());
         }
         let term = |(name, services): (&Name, Vec<ServiceId>)| Term {
-            name: if kind == TermKind::Feature { self.names.short(name) } else { self.short_term(name) },
+            name: if kind == TermKind::Feature {
+                self.names.features.short(name)
+            } else {
+                self.names.terms.short(name)
+            },
             count: BTreeSet::from_iter(services).len(),
             unit: (units.get(name).into_iter().flatten())
                 .max_by_key(|(_, count)| **count)
@@ -66,13 +70,8 @@ impl Catalog {
         }
         counts
             .into_iter()
-            .map(|(class, count)| Term { name: self.short_term(class), count, unit: None })
+            .map(|(class, count)| Term { name: self.names.terms.short(class), count, unit: None })
             .collect()
-    }
-
-    fn short_term(&self, term: &Name) -> Name {
-        let local = local_name(term);
-        if self.names.terms.get(local) == Some(term) { local.into() } else { term.clone() }
     }
 
     /// The other sensors that deliver any of this one's signals, or the complex services and running

@@ -15,12 +15,7 @@ pub(crate) struct Filter {
 impl Filter {
     /// If every operand is in every match, only a label's last bearer can give its value.
     pub fn new(expr: &Expr, operands: &[Operand<Circuit>], all_present: bool) -> Self {
-        let bears = |port: usize, name: &Name| match &operands[port].pattern {
-            Circuit::Condition(condition, _) => {
-                condition.label.as_ref().is_some_and(|label| label.name == *name)
-            }
-            _ => false,
-        };
+        let bears = |port: usize, name: &Name| operands[port].pattern.label() == Some(name);
         let mut bearers = Vec::new();
         let code = Code::compile(expr, &mut |term| {
             let ports = (0..operands.len())

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use eventloom_model::{Condition, Conversion, Expr, Feed, Reading, ServiceId, Timestamp, Value};
+use eventloom_model::{Condition, Conversion, Feed, Reading, ServiceId, Timestamp, Value};
 
 use super::stack::Stack;
 use super::{Ledger, Prefilter};
-use crate::code::{Code, Scalar};
+use crate::code::{Code, Scalar, Test};
 
 pub(crate) struct Screen {
     selector: Code,
@@ -31,11 +31,7 @@ pub(super) enum Verdict {
 impl Screen {
     /// None for a condition that looks at earlier readings, as it needs them all.
     pub fn of(condition: &Condition, feed: &Feed, prefilter: Prefilter) -> Option<Box<Self>> {
-        let mut remembers = false;
-        condition.expr.visit(&mut |term| {
-            remembers |= matches!(term, Expr::Prev(..) | Expr::Aggregate(_) | Expr::Query(_))
-        });
-        (prefilter != Prefilter::Off && !remembers).then(|| {
+        (prefilter != Prefilter::Off && Test::is_possible(&condition.expr)).then(|| {
             Box::new(Self {
                 selector: Code::compile(&condition.expr, &mut |_| 0),
                 column: feed.column,

@@ -8,10 +8,11 @@ use eventloom_model::{
 };
 
 use super::expression::{Dialect, Kind, Typed, double, fits};
+use super::form::Join;
 use super::{cqels, flink, rsp};
 
 /// A join tries every row of this many events.
-pub const WIDEST_JOIN: usize = 8;
+const WIDEST_JOIN: usize = 8;
 pub const MOST_BYTES: usize = 1 << 20;
 /// A result's own columns begin with this.
 const RESERVED: &str = "match_";
@@ -53,6 +54,13 @@ pub(super) fn refuse<T>(what: impl Into<String>, why: &'static str) -> Written<T
 
 pub(super) fn too_large<T>() -> Written<T> {
     refuse("this pattern", "the query would be longer than 1 MB")
+}
+
+pub(super) fn check_width(join: &Join) -> Written<()> {
+    if join.needed > WIDEST_JOIN {
+        return refuse(named(join.source), "it would join more than 8 events at once");
+    }
+    Ok(())
 }
 
 /// The operator as the request has it, without its operands.
@@ -111,8 +119,8 @@ impl Export<'_> {
         if self.pattern.query().is_some() {
             return refuse("a continuous query", "only a pattern is exported");
         }
-        let streams = self.conditions().into_iter().flat_map(|(_, feeds)| feeds);
-        if let Some(feed) = streams.into_iter().find(|feed| feed.through.is_some()) {
+        let mut feeds = self.conditions().into_iter().flat_map(|(_, feeds)| feeds);
+        if let Some(feed) = feeds.find(|feed| feed.through.is_some()) {
             return refuse(format!("`{}`", feed.signal), "it reads the values of matches as a signal");
         }
         if self.request.clear.is_some() {
@@ -176,7 +184,7 @@ impl Export<'_> {
         for (condition, feeds) in self.conditions() {
             if feeds.iter().any(|other| (other.service, other.column) == (feed.service, feed.column)) {
                 calculated |= condition.needs_numbers();
-                condition.expr.visit(&mut |term| worded |= matches!(term, Expr::Constant(Value::Text(_))));
+                worded |= condition.expr.has(|term| matches!(term, Expr::Constant(Value::Text(_))));
             }
         }
         calculated && !worded

@@ -4,16 +4,14 @@ use eventloom_model::Name;
 
 use super::dialect::{Sql, back};
 use super::{Writer, by_instant};
-use crate::translation::export::{WIDEST_JOIN, Written, named, refuse};
+use crate::translation::export::{Written, check_width};
 use crate::translation::expression::Typed;
 use crate::translation::filter;
 use crate::translation::form::Join;
 
 impl Writer<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Written {
-        if join.needed > WIDEST_JOIN {
-            return refuse(named(join.source), "it would join more than 8 events at once");
-        }
+        check_width(join)?;
         // The blockers are numbered on from the steps.
         let (mut tables, mut blocks) = (Vec::new(), Vec::new());
         for step in &join.steps {

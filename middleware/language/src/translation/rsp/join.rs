@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use eventloom_model::Name;
 
 use super::{Events, Writer, unless};
-use crate::translation::export::{WIDEST_JOIN, Written, named, refuse};
+use crate::translation::export::{Written, check_width};
 use crate::translation::expression::{Kind, Typed};
 use crate::translation::filter;
 use crate::translation::form::Join;
@@ -29,9 +29,7 @@ struct Place {
 
 impl Writer<'_> {
     pub(super) fn join(&mut self, join: &Join, end: &str) -> Written<Events> {
-        if join.needed > WIDEST_JOIN {
-            return refuse(named(join.source), "it would join more than 8 events at once");
-        }
+        check_width(join)?;
         let Rows { mut lines, rank, labels } = self.rows(join, end)?;
         if labels.is_empty() {
             let start = self.fresh("start");
