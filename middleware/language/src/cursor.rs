@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use eventloom_model::BadInput;
+use eventloom_model::{BadInput, is_combining};
 
 use crate::{hint, limits};
 
@@ -25,7 +25,7 @@ pub struct Cursor<'a> {
 
 /// Combining accents count, as some systems write `å` as two characters.
 pub fn is_word_character(c: char) -> bool {
-    c.is_alphanumeric() || c == '_' || ('\u{300}'..='\u{36f}').contains(&c)
+    c.is_alphanumeric() || c == '_' || is_combining(c)
 }
 
 fn is_name_character(c: char) -> bool {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use eventloom_model::{BadInput, Binary, Expr, Function, Name, Unary, Unit, Value};
+use eventloom_model::{BadInput, Binary, Expr, Function, Name, Unary, Unit, Value, composed};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::precedence::Grammar;
@@ -91,7 +91,7 @@ impl Grammar for Expression<'_> {
                     r#"write a test such as key == "north" and values.speed < 20"#,
                 ))
             }
-            Terms::Fields => Ok(Expr::Label(cursor.take(cursor.bare_name().len()).into())),
+            Terms::Fields => Ok(Expr::Label(name::take(cursor, cursor.bare_name().len()))),
         }
     }
 
@@ -174,11 +174,11 @@ fn label(cursor: &mut Cursor, labels: &[&str]) -> Parsed<Name> {
     if word.is_empty() {
         return Err(cursor.expected("a label or a value", "write a test such as `where before - after > 40`"));
     }
-    if !labels.contains(&word) {
+    if !labels.contains(&&*composed(word)) {
         let cause = format!("{} labels none of this operator's own conditions", hint::shown(word));
         let remedy = hint::near(word, labels.iter().copied());
         let otherwise = "put `as LABEL` after a condition that is a direct operand of this operator";
         return Err(cursor.refuse_next(cause, remedy.as_deref().unwrap_or(otherwise)));
     }
-    Ok(cursor.take(word.len()).into())
+    Ok(name::take(cursor, word.len()))
 }

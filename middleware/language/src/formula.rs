@@ -55,8 +55,8 @@ impl Grammar for Terms {
             );
         }
         // A hyphen is a minus here.
-        let name = leading(cursor.rest(), |c| is_word_character(c) || c == '.');
-        Ok(self.variable(Variable::Name(cursor.take(name.len()).into())))
+        let length = leading(cursor.rest(), |c| is_word_character(c) || c == '.').len();
+        Ok(self.variable(Variable::Name(name::take(cursor, length))))
     }
 
     fn number(&mut self, cursor: &mut Cursor, _start: usize, sign: f64) -> Parsed<Term> {

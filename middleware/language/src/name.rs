@@ -1,6 +1,6 @@
-//! Names and quoted text.
+//! Names and quoted text. Each is composed after it has been cut out, so positions stay those of the user's text.
 
-use eventloom_model::Name;
+use eventloom_model::{Name, composed};
 
 use crate::cursor::{Cursor, Parsed, leading};
 use crate::limits;
@@ -20,7 +20,7 @@ pub fn quoted(cursor: &mut Cursor) -> Parsed<String> {
     while let Some((index, character)) = characters.next() {
         if character == '"' || (!is_straight && QUOTES.contains(&character)) {
             cursor.take(index + character.len_utf8());
-            return Ok(text);
+            return Ok(composed(&text).into_owned());
         }
         if character != '\\' {
             text.push(character);
@@ -51,17 +51,22 @@ fn iri<'a>(cursor: &mut Cursor<'a>) -> Parsed<&'a str> {
     Ok(iri)
 }
 
+/// Takes a name of this many bytes.
+pub fn take(cursor: &mut Cursor, bytes: usize) -> Name {
+    composed(cursor.take(bytes)).into()
+}
+
 /// A bare name, a `"quoted name"` or an `<IRI>`.
 pub fn name(cursor: &mut Cursor, wanted: &str, remedy: &str) -> Parsed<Name> {
     let start = cursor.position();
     let name: Name = if is_at_quote(cursor) {
         quoted(cursor)?.into()
     } else if cursor.sees("<") {
-        iri(cursor)?.into()
+        composed(iri(cursor)?).into()
     } else if cursor.bare_name().is_empty() {
         return Err(cursor.expected(wanted, remedy));
     } else {
-        cursor.take(cursor.bare_name().len()).into()
+        take(cursor, cursor.bare_name().len())
     };
     if name.is_empty() {
         return Err(cursor.refuse(start, "this name is empty", remedy));
@@ -78,27 +83,24 @@ pub fn short(cursor: &Cursor, start: usize, name: Name) -> Parsed<Name> {
     Ok(name)
 }
 
-fn take_word(cursor: &mut Cursor) -> Parsed<Name> {
-    let (start, word) = (cursor.position(), cursor.take(cursor.word().len()));
-    short(cursor, start, word.into())
-}
-
-/// `$name`, without the `$`.
+/// `$name`, without the `$`. It is not composed, since the SPARQL of `matching` must spell it alike.
 pub fn variable(cursor: &mut Cursor) -> Parsed<Name> {
     if !cursor.eat("$") || !cursor.is_adjacent() || cursor.word().is_empty() {
         return Err(cursor.expected("a variable", "write `$` and a name, as in $road"));
     }
-    take_word(cursor)
+    let (start, word) = (cursor.position(), cursor.take(cursor.word().len()));
+    short(cursor, start, word.into())
 }
 
 /// The name after `as`.
 pub fn label(cursor: &mut Cursor) -> Parsed<Name> {
-    let word = cursor.word();
-    if !word.starts_with(|c: char| c.is_alphabetic() || c == '_') || word != cursor.bare_name() {
+    let (start, word) = (cursor.position(), cursor.word());
+    if !composed(word).starts_with(|c: char| c.is_alphabetic() || c == '_') || word != cursor.bare_name() {
         return Err(cursor.expected("a label", "a label is a letter, and then letters, digits or `_`"));
     }
     if ["and", "or", "not", "true", "false"].iter().any(|keyword| cursor.sees(keyword)) {
         return Err(cursor.refuse_next(format!("`{word}` is a keyword"), "choose another label"));
     }
-    take_word(cursor)
+    let label = take(cursor, word.len());
+    short(cursor, start, label)
 }

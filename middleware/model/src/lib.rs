@@ -9,6 +9,7 @@ mod convention;
 mod derivation;
 mod expr;
 mod formula;
+mod name;
 mod observation;
 mod overload;
 mod pattern;
@@ -31,6 +32,7 @@ pub use convention::{DateOrder, DecimalMark};
 pub use derivation::{Constants, Derivation, Input, constant};
 pub use expr::{Aggregate, Binary, Expr, Feature, Function, Signal, Unary, Window};
 pub use formula::{Builtin, Formula, Term, Variable};
+pub use name::{composed, is_combining, is_iri, local_name};
 pub use observation::Observation;
 pub use overload::{Overload, Priority};
 pub use pattern::{Condition, Label, Operand, Operation, Operator, Pattern, Role};
@@ -54,21 +56,3 @@ pub type Name = std::sync::Arc<str>;
 
 /// A float that can be compared and hashed, for use inside patterns.
 pub type Number = ordered_float::OrderedFloat<f64>;
-
-/// Whether a name is an IRI. Plain names may hold `:` and `/` too, so a known form of scheme is needed.
-pub fn is_iri(name: &str) -> bool {
-    name.starts_with("urn:")
-        || name.starts_with("tag:")
-        || name.split_once(":/").is_some_and(|(scheme, _)| {
-            !scheme.is_empty() && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b))
-        })
-}
-
-/// The last part of an IRI, or the whole of a plain name.
-pub fn local_name(name: &str) -> &str {
-    if !is_iri(name) {
-        return name;
-    }
-    let separators: &[char] = if name.contains(['#', '/']) { &['#', '/'] } else { &[':'] };
-    name.rsplit(separators).find(|part| !part.is_empty()).unwrap_or(name)
-}

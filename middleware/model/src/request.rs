@@ -56,7 +56,8 @@ pub enum Strategy {
 impl Request {
     pub fn new(name: &str, pattern: Pattern) -> Self {
         Self {
-            name: name.into(),
+            // As its text will be read back, wherever the name came from.
+            name: crate::composed(name).into(),
             each: None,
             pattern,
             bounds: Vec::new(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eventloom_model::{
     Circuit, Duration, EVERYTHING, Expr, Extent, Feature, Member, MemberLabel, Name, Pattern, ServiceId,
-    Signal, Window, is_iri, local_name,
+    Signal, Window, composed, is_iri, local_name,
 };
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK};
@@ -75,7 +75,10 @@ impl Catalog {
     fn matches_of(&self, id: ServiceId, pattern: &Pattern, signal: &Signal) -> Result<Signal, Reason> {
         let service = self.entry(id).id.clone();
         let values = pattern.query().map_or_else(|| pattern.labels(), |query| query.variables.clone());
-        if *signal.property != *EVERYTHING && !values.contains(&signal.property) {
+        // A query's variables stay as SPARQL has them.
+        let value =
+            values.iter().find(|value| **value == signal.property || composed(value) == *signal.property);
+        if *signal.property != *EVERYTHING && value.is_none() {
             let known = if values.is_empty() { "none".into() } else { values.join(", ") };
             return Err(refuse(&service, format!("has no value named {}. It has {known}.", signal.property)));
         }
@@ -83,8 +86,9 @@ impl Catalog {
             return Err(refuse(&service, "gives values that have no unit. Leave the unit out."));
         }
         Ok(Signal {
+            property: value.unwrap_or(&signal.property).clone(),
             feature: Feature::Matches { service, pattern: Arc::new(pattern.clone()) },
-            ..signal.clone()
+            unit: None,
         })
     }
 

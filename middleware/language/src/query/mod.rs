@@ -12,7 +12,8 @@ mod window;
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Condition, Duration, Each, Expr, Name, Pattern, Report, Request, fingerprint, local_name, quoted,
+    Condition, Duration, Each, Expr, Name, Pattern, Report, Request, composed, fingerprint, local_name,
+    quoted,
 };
 
 use crate::cursor::{Cursor, Parsed};
@@ -121,7 +122,7 @@ fn heading(cursor: &mut Cursor, prologue: &Prologue) -> Parsed<Heading> {
     }
     let start = cursor.position();
     let name: Name = match token::is_at_iri(cursor) {
-        true => local_name(&prologue.iri(cursor)?).trim_start_matches('#').into(),
+        true => composed(local_name(&prologue.iri(cursor)?).trim_start_matches('#')).into(),
         false if token::sees(cursor, "as") => return Err(cursor.expected("the query's name", HEADING)),
         false => name::name(cursor, "the query's name", HEADING)?,
     };

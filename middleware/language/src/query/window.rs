@@ -1,6 +1,6 @@
 //! What a window is on, and how far it reaches.
 
-use eventloom_model::{Duration, EVERYTHING, Extent, Feature, Signal};
+use eventloom_model::{Duration, EVERYTHING, Extent, Feature, Name, Signal, composed};
 
 use super::prologue::Prologue;
 use super::token;
@@ -23,18 +23,23 @@ const UNITS: [(&[&str], i64); 5] = [
 pub fn stream(cursor: &mut Cursor, prologue: &Prologue, scope: &mut Scope) -> Parsed<Signal> {
     let mut ahead = cursor.clone();
     let name = match token::is_at_iri(cursor) {
-        true => prologue.iri(&mut ahead)?,
+        true => name_by_iri(&mut ahead, prologue)?,
         false => name::name(&mut ahead, "a stream", "name a service as <id>, or a signal as speed@ring")?,
     };
     *cursor = ahead;
     if cursor.is_adjacent() && cursor.eat("@") {
         let feature = match token::is_at_iri(cursor) {
-            true => Feature::Named(prologue.iri(cursor)?),
+            true => Feature::Named(name_by_iri(cursor, prologue)?),
             false => signal::feature(cursor, scope)?,
         };
         return Ok(Signal { property: name, feature, unit: None });
     }
     Ok(Signal { property: EVERYTHING.into(), feature: Feature::Stream(name), unit: None })
+}
+
+fn name_by_iri(cursor: &mut Cursor, prologue: &Prologue) -> Parsed<Name> {
+    let (start, iri) = (cursor.position(), prologue.iri(cursor)?);
+    name::short(cursor, start, composed(&iri).into())
 }
 
 /// `every` is C-SPARQL's `COMPUTED EVERY`, which can only say again what a step says.

@@ -141,3 +141,12 @@ fn a_services_pattern_has_no_variables_or_clauses() {
     assert!(parse_pattern("v@$r > 1").unwrap_err().cause.contains("not declared"));
     assert!(parse_pattern("v@a > 1 adapt never").unwrap_err().cause.contains("`adapt`"));
 }
+
+#[test]
+fn a_spot_counts_the_accents_that_were_typed_apart() {
+    check_patterns(&[
+        ("ma\u{30a}l@ga\u{30a}rd == \"bla\u{30a}\" «&» 1", "`and`"),
+        ("all(v@a as sma\u{30a}) where sma\u{30a} > «sta\u{30a}l»", "own conditions"),
+        ("v@\"a\u{30a}«\\q»\"", "escape"),
+    ]);
+}

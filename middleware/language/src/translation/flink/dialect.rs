@@ -1,6 +1,6 @@
 //! Flink SQL's spellings. A value of any kind is a string there, as it is in a CSV file.
 
-use eventloom_model::Duration;
+use eventloom_model::{Duration, is_combining};
 
 use crate::translation::expression::Dialect;
 
@@ -86,10 +86,7 @@ fn escaped(text: &str, stays: impl Fn(char) -> bool) -> String {
 
 /// Labels are words, and stay as they are.
 pub fn identifier(name: &str) -> String {
-    format!(
-        "`{}`",
-        escaped(name, |c| c.is_alphanumeric() || "_-.@".contains(c) || ('\u{300}'..='\u{36f}').contains(&c))
-    )
+    format!("`{}`", escaped(name, |c| c.is_alphanumeric() || "_-.@".contains(c) || is_combining(c)))
 }
 
 pub fn interval(duration: Duration) -> String {

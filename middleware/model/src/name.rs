@@ -1,0 +1,34 @@
+//! Names: their one spelling, and the parts of those that are IRIs.
+
+use std::borrow::Cow;
+
+use icu_normalizer::ComposingNormalizerBorrowed;
+use icu_normalizer::properties::CanonicalCombiningClassMapBorrowed;
+
+/// In Unicode's form NFC. Some systems write `å` as two characters, and it looks the same.
+pub fn composed(text: &str) -> Cow<'_, str> {
+    ComposingNormalizerBorrowed::new_nfc().normalize(text)
+}
+
+/// Whether it is an accent or another mark that belongs to the character before it.
+pub fn is_combining(character: char) -> bool {
+    !character.is_ascii() && CanonicalCombiningClassMapBorrowed::new().get_u8(character) != 0
+}
+
+/// Whether a name is an IRI. Plain names may hold `:` and `/` too, so a known form of scheme is needed.
+pub fn is_iri(name: &str) -> bool {
+    name.starts_with("urn:")
+        || name.starts_with("tag:")
+        || name.split_once(":/").is_some_and(|(scheme, _)| {
+            !scheme.is_empty() && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b))
+        })
+}
+
+/// The last part of an IRI, or the whole of a plain name.
+pub fn local_name(name: &str) -> &str {
+    if !is_iri(name) {
+        return name;
+    }
+    let separators: &[char] = if name.contains(['#', '/']) { &['#', '/'] } else { &[':'] };
+    name.rsplit(separators).find(|part| !part.is_empty()).unwrap_or(name)
+}
