@@ -22,9 +22,9 @@ pub const WINDOWS: usize = 64;
 pub const ROWS: u32 = 100_000;
 /// Of a name, a label or a variable.
 pub const NAME_BYTES: usize = 2_048;
-/// Distinct ones, in one request.
+/// Distinct ones, in one pattern.
 pub const LABELS: usize = 1_000;
-/// The sets and places of one request. Each is a search through all features.
+/// The sets and places of one pattern. Each is a search through all features.
 pub const SEARCHES: usize = 1_000;
 /// Of a route.
 pub const POINTS: usize = 10_000;
