@@ -35,9 +35,11 @@ impl Catalog {
     fn streams_named(&self, name: &str) -> Vec<ServiceId> {
         let instances = |request: &str| -> Vec<ServiceId> {
             let (whole, keyed) = (format!("{REQUEST}{request}"), format!("{REQUEST}{request}/"));
-            let after =
-                self.outputs.range(Name::from(&*whole)..).take_while(|(id, _)| id.starts_with(&whole));
-            let own = after.filter(|(id, _)| ***id == whole || id.starts_with(&keyed));
+            // It has no `for each`, so what looks like its instances are requests with `/` in their names.
+            if let Some(provider) = self.outputs.get(&*whole) {
+                return vec![provider.service];
+            }
+            let own = self.outputs.range(Name::from(&*keyed)..).take_while(|(id, _)| id.starts_with(&keyed));
             own.map(|(_, provider)| provider.service).collect()
         };
         if let Some(request) = name.strip_prefix("urn:eventloom:request:") {
