@@ -43,3 +43,17 @@ test("an escalation is started, paused, resumed, replaced and stopped, and every
   await expect(escalations).toContainText("None is running");
   await expect(card(page, "Where each event went")).toContainText("4 received");
 });
+
+test("a node that has not answered is named for as long as its figures are missing", async ({
+  page,
+  server,
+}) => {
+  // A real node is missing only for the moment between its death and the end of its lease.
+  const [route, load] = [/\/api\/v1\/load/, (await server.call("GET", "load")) as object];
+  await page.route(route, (call) => call.fulfill({ json: { ...load, unanswered: ["north", "south"] } }));
+  await open(page, "load");
+  const warning = page.getByRole("status").filter({ hasText: "No answer from north, south." });
+  await expect(warning).toContainText("lacks the figures and the escalations of 2 nodes");
+  await page.unroute(route);
+  await expect(warning).toHaveCount(0);
+});

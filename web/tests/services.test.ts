@@ -133,6 +133,14 @@ test("a mapping is previewed and stored, and a bad row is listed with its reason
   await expect(card(page, "Rows set aside")).toContainText(/unknown service.*moon-loop/);
 });
 
+test("a preview warns of a formula that gives no value", async ({ page, server }) => {
+  await server.post("services", { id: "loop", observes: { density: { formula: "cars / length" } } });
+  await open(page, "mappings");
+  await page.getByLabel("Message", { exact: true }).fill('{"service": "loop", "cars": 50}');
+  await button(page, "Preview").click();
+  await expect(card(page, "What it would give")).toContainText(/Warning.*length/);
+});
+
 test("a name that holds HTML stays text, in every view", async ({ page, server }) => {
   const html = "<img src onerror=alert()>/?#%";
   const quoted = JSON.stringify(html);

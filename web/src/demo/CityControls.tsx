@@ -5,7 +5,7 @@ import { usePoll } from "../api/usePoll";
 import { RequestLink } from "../parts/Links";
 import { href } from "../shell/address";
 import { DemoBar } from "./DemoBar";
-import { Burst, Strike } from "./Strike";
+import { Burst, SensorChoice, Strike } from "./Strike";
 
 /** Offers the sensors whose loss would show: those that a plan uses, and those that are already struck. */
 export function CityControls({ demo }: { demo: Demo }) {
@@ -36,13 +36,7 @@ export function CityControls({ demo }: { demo: Demo }) {
   };
   return (
     <DemoBar says={<span role="status">{says}</span>}>
-      <select aria-label="Sensor" value={service} onChange={(event) => setChosen(event.currentTarget.value)}>
-        {offered.map((id) => (
-          <option key={id} value={id}>
-            {id}
-          </option>
-        ))}
-      </select>
+      <SensorChoice offered={offered} service={service} onChoose={setChosen} />
       <Strike service={service} demo={demo} onStrike={onStrike} />
       <Burst
         demo={demo}

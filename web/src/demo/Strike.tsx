@@ -4,10 +4,10 @@ import { useAction } from "../api/useAction";
 import { Failed } from "../parts/Callout";
 import { Icon } from "../parts/Icon";
 
-type Props = { service: string; demo: Demo; compact?: boolean; onStrike?: () => void };
+type Props = { service: string; demo: Demo; onStrike?: () => void };
 
 /** Breaks or mends a sensor of the generated city. The server has to find out for itself. */
-export function Strike({ service, demo, compact, onStrike }: Props) {
+export function Strike({ service, demo, onStrike }: Props) {
   const { run, failure } = useAction();
   const fault = demo.faults.find((struck) => struck.service === service)?.fault;
   const actions = [
@@ -21,7 +21,7 @@ export function Strike({ service, demo, compact, onStrike }: Props) {
         <button
           key={action}
           type="button"
-          class={`button ${compact ? "compact" : ""}`}
+          class="button"
           aria-label={`${word} ${service}`}
           aria-disabled={!possible}
           onClick={() =>
@@ -34,6 +34,20 @@ export function Strike({ service, demo, compact, onStrike }: Props) {
       ))}
       <Failed failure={failure} />
     </>
+  );
+}
+
+type ChoiceProps = { offered: readonly string[]; service: string; onChoose: (service: string) => void };
+
+export function SensorChoice({ offered, service, onChoose }: ChoiceProps) {
+  return (
+    <select aria-label="Sensor" value={service} onChange={(event) => onChoose(event.currentTarget.value)}>
+      {offered.map((id) => (
+        <option key={id} value={id}>
+          {id}
+        </option>
+      ))}
+    </select>
   );
 }
 

@@ -10,7 +10,7 @@ import { type Grammar, nextToken } from "./grammars";
 import "./editor.css";
 
 /** Lines and columns count from 1, in characters. */
-export type Flaw = { line: number; column: number; length: number; message: string };
+type Flaw = { line: number; column: number; length: number; message: string };
 
 type Props = {
   label: string;

@@ -1,6 +1,6 @@
 // Just enough of each language to colour it. The server alone decides what a text means.
 
-export type Kind = "keyword" | "signal" | "value" | "comment";
+type Kind = "keyword" | "signal" | "value" | "comment";
 
 /** The first rule that fits the start of the text wins. Each is anchored. */
 export type Grammar = readonly (readonly [RegExp, Kind | null])[];
@@ -18,7 +18,7 @@ export const RELIEFS = words("refuse forward defer shed");
 export const KEYWORDS =
   words(`detect for each in within where as and or not no over every per since start of from to matching
   nearest require prefer adapt improve by wait clear after when priority overload`);
-export const SPARQL_KEYWORDS =
+const SPARQL_KEYWORDS =
   words(`SELECT ASK CONSTRUCT DESCRIBE PREFIX BASE WHERE FROM NAMED GRAPH OPTIONAL UNION MINUS FILTER
   BIND VALUES DISTINCT AS GROUP ORDER BY HAVING ASC DESC LIMIT OFFSET EXISTS NOT IN COUNT SUM AVG MIN MAX SAMPLE STR REGEX`);
 const CONTINUOUS = words("REGISTER RSTREAM ISTREAM DSTREAM QUERY WINDOW STREAM ON RANGE STEP TUMBLING ROWS");

@@ -2,7 +2,7 @@ import dagre from "@dagrejs/dagre";
 
 export type Box = { id: string; width: number; height: number };
 export type Edge = { from: string; to: string };
-export type Island = {
+type Island = {
   width: number;
   height: number;
   boxes: (Box & { left: number; top: number })[];

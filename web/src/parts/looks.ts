@@ -1,6 +1,6 @@
 // Each state has a shape and a word of its own, so that colour is never the only sign.
 
-export type Tone = "good" | "warn" | "bad" | "neutral" | "accent";
+type Tone = "good" | "warn" | "bad" | "neutral" | "accent";
 
 /** Paths in a box of 14 by 14, to be filled by the even-odd rule. */
 const SHAPES = {
@@ -14,7 +14,7 @@ const SHAPES = {
   pause: "M3 2.5h3v9H3Zm5 0h3v9H8Z",
 };
 
-export type Look = { word: string; tone: Tone; shape: string };
+type Look = { word: string; tone: Tone; shape: string };
 
 const LOOKS: Record<string, Look> = {
   ok: { word: "OK", tone: "good", shape: SHAPES.dot },

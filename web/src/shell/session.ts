@@ -3,7 +3,7 @@ import { useContext } from "preact/hooks";
 import type { Identity, Overview } from "../api/types";
 
 /** What seldom changes. It is apart from the overview so that a view is not drawn again every second. */
-export type Session = ReturnType<typeof sessionOf>;
+type Session = ReturnType<typeof sessionOf>;
 
 export function sessionOf(identity: Identity | undefined, online: boolean) {
   const caller = identity?.caller;

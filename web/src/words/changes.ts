@@ -1,5 +1,5 @@
 import type { PlanChange } from "../api/types";
-import { short } from "./names";
+import { listed } from "./names";
 
 const STEPS: Record<string, string> = {
   local: "swapped for an equivalent",
@@ -7,12 +7,6 @@ const STEPS: Record<string, string> = {
   parent: "a larger part replaced",
   global: "planned afresh",
 };
-
-/** At most three names, and how many more. */
-export function listed(names: readonly string[]): string {
-  const more = names.length - 3;
-  return names.slice(0, 3).map(short).join(", ") + (more > 0 ? ` and ${more} more` : "");
-}
 
 export function causeText({ cause, critical }: PlanChange): string {
   const who = listed(critical) || "A member";
@@ -24,6 +18,7 @@ export function causeText({ cause, critical }: PlanChange): string {
     fault: `${who} sent faulty values`,
     removal: `${who} was removed`,
     operator: "An operator changed a service's mode",
+    overload: "Overload began or ended",
     quality: critical.length > 0 ? `${listed(critical.slice(0, 1))} got worse` : "Quality changed",
     reuse: "A reused request changed",
     recovery: "A better service came back",

@@ -10,6 +10,12 @@ export function short(name: string): string {
     : `${letters.slice(0, 11).join("")}…${letters.slice(-12).join("")}`;
 }
 
+/** At most three names, and how many more. */
+export function listed(names: readonly string[]): string {
+  const more = names.length - 3;
+  return names.slice(0, 3).map(short).join(", ") + (more > 0 ? ` and ${more} more` : "");
+}
+
 /** A pattern with its IRIs shortened, to be read and not to be run. */
 export function shortPattern(pattern: string): string {
   return pattern.replace(/<((?:https?|urn):[^\s<>]+)>/g, (_, iri: string) => short(iri));

@@ -1,6 +1,6 @@
 import type { Preview } from "../../api/types";
 import type { Polled } from "../../api/usePoll";
-import { Callout } from "../../parts/Callout";
+import { Callout, Warnings } from "../../parts/Callout";
 import { Card } from "../../parts/Card";
 import { Empty } from "../../parts/Empty";
 import { ServiceLink } from "../../parts/Links";
@@ -32,7 +32,7 @@ export function PreviewCard({ preview }: { preview: Polled<Preview> | undefined 
   );
 }
 
-function Outcome({ preview: { read, readings, set_aside } }: { preview: Preview }) {
+function Outcome({ preview: { read, readings, set_aside, warnings } }: { preview: Preview }) {
   return (
     <>
       {read === 0 && (
@@ -52,8 +52,9 @@ function Outcome({ preview: { read, readings, set_aside } }: { preview: Preview 
           ]}
         />
       )}
-      {set_aside.length > 0 && (
+      {set_aside.length + warnings.length > 0 && (
         <div class="inset stack tight">
+          <Warnings warnings={warnings.slice(0, MOST_SHOWN)} />
           {set_aside.slice(0, MOST_SHOWN).map(({ line, cause, reason }) => (
             <Callout key={`${line} ${reason}`} tone="warn" title={`Line ${line}: ${cause}.`}>
               <Prose text={reason} />

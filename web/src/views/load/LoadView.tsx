@@ -5,11 +5,14 @@ import { usePoll } from "../../api/usePoll";
 import { DemoBar } from "../../demo/DemoBar";
 import { Burst } from "../../demo/Strike";
 import { useDemo } from "../../demo/useDemo";
+import { Callout } from "../../parts/Callout";
 import { Loaded } from "../../parts/Loaded";
 import { Page } from "../../parts/Page";
 import { Restricted } from "../../parts/Restricted";
 import { State } from "../../parts/State";
+import { href } from "../../shell/address";
 import { useSession } from "../../shell/session";
+import { listed } from "../../words/names";
 import { amount, counted } from "../../words/numbers";
 import { Busiest } from "./Busiest";
 import { Escalations } from "./Escalations";
@@ -39,6 +42,7 @@ export function LoadView() {
         <Loaded from={polled}>
           {(load) => (
             <>
+              <Unanswered nodes={load.unanswered ?? []} />
               <LoadCharts history={load.history} />
               <Fates events={load.total.events} />
               <Escalations load={load} />
@@ -48,6 +52,16 @@ export function LoadView() {
         </Loaded>
       </Restricted>
     </Page>
+  );
+}
+
+function Unanswered({ nodes }: { nodes: readonly string[] }) {
+  if (nodes.length === 0) return null;
+  return (
+    <Callout tone="warn" title={`No answer from ${listed(nodes)}.`}>
+      This page lacks the figures and the escalations of {counted(nodes.length, "node")}. See{" "}
+      <a href={href("cluster")}>the cluster</a>.
+    </Callout>
   );
 }
 

@@ -13,13 +13,16 @@ import { Prose } from "../../parts/Prose";
 import { Scroller } from "../../parts/Scroller";
 import { Mark } from "../../parts/State";
 import { Clock } from "../../parts/Time";
-import { causeText, listed, swapped } from "../../words/changes";
+import { causeText, swapped } from "../../words/changes";
+import { listed } from "../../words/names";
 import { duration } from "../../words/numbers";
 
 const SERVICE_NOTICES: Record<string, string> = { down: "down", up: "up", fault: "faulty" };
 const OTHER_NOTICES: Record<string, string> = {
   source_down: "down",
   source_up: "up",
+  peer_down: "down",
+  peer_up: "up",
   gap: "degraded",
   escalation: "overloaded",
 };

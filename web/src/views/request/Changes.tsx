@@ -9,7 +9,8 @@ import { Pager } from "../../parts/Pager";
 import { type Column, Table } from "../../parts/Table";
 import { Clock } from "../../parts/Time";
 import { amend } from "../../shell/address";
-import { causeText, listed, stepText, swapped } from "../../words/changes";
+import { causeText, stepText, swapped } from "../../words/changes";
+import { listed } from "../../words/names";
 import { duration } from "../../words/numbers";
 
 type Entry = History["changes"][number];

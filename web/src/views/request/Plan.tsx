@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { Demo, Explanation, Instance } from "../../api/types";
 import { useStatuses } from "../../api/useStatuses";
 import { DemoBar } from "../../demo/DemoBar";
-import { Strike } from "../../demo/Strike";
+import { SensorChoice, Strike } from "../../demo/Strike";
 import { useDemo } from "../../demo/useDemo";
 import { PlanGraph } from "../../graph/PlanGraph";
 import { Card } from "../../parts/Card";
@@ -50,13 +50,7 @@ function MemberControls({ demo, members }: { demo: Demo; members: Explanation["m
   };
   return (
     <DemoBar says="Break a member, and watch.">
-      <select aria-label="Sensor" value={service} onChange={(event) => setChosen(event.currentTarget.value)}>
-        {offered.map((id) => (
-          <option key={id} value={id}>
-            {id}
-          </option>
-        ))}
-      </select>
+      <SensorChoice offered={offered} service={service} onChoose={setChosen} />
       <Strike service={service} demo={demo} onStrike={onStrike} />
     </DemoBar>
   );

@@ -14,7 +14,7 @@ import { State } from "../../parts/State";
 import { type Column, Table } from "../../parts/Table";
 import { amend, offsetOf } from "../../shell/address";
 import { useOverview } from "../../shell/session";
-import { listed } from "../../words/changes";
+import { listed } from "../../words/names";
 import { amount } from "../../words/numbers";
 import { sentence } from "../../words/prose";
 import { NewRequestButton } from "./NewRequestButton";
