@@ -2,13 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use tempfile::TempDir;
 
+use crate::nats_cluster::installed;
 use crate::program::{Process, eventually, folder};
 
 /// Below the ports that the system hands out, so that none is taken while its broker is stopped.
@@ -102,14 +102,6 @@ pub fn free_port() -> u16 {
     let next = || std::process::id().wrapping_mul(64).wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed));
     let mut ports = std::iter::repeat_with(|| (PORTS.start + next() % PORTS.len() as u32) as u16);
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
-}
-
-fn installed(name: &str) -> PathBuf {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut places = std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|place| place.join(name));
-    places
-        .find(|place| place.is_file())
-        .unwrap_or_else(|| panic!("{name} is not installed; tests/run installs it"))
 }
 
 fn text(text: &str) -> Vec<u8> {

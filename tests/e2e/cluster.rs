@@ -7,31 +7,17 @@ use serde_json::{Value, json};
 
 use crate::brokers::Broker;
 use crate::nats_cluster::NatsCluster;
-use crate::program::{Server, eventually, folder};
+use crate::program::{Server, eventually, folder, now};
 use crate::receiver::Receiver;
 use crate::town::{JSON, TEXT};
 
-fn node(nats: &NatsCluster, name: &str, role: &str, config: &str) -> Server {
-    let arguments = ["--cluster", &nats.urls(), "--role", role, "--node", name, "--config", "node.toml"];
-    Server::start_in(
-        folder(&[("node.toml", config), ("root", &"root".repeat(8)), ("north", &"north".repeat(8))]),
-        &arguments,
-    )
-}
-
 /// The steward, another gateway, and two workers.
 fn cluster(nats: &NatsCluster, config: &str) -> [Server; 4] {
-    let steward = node(nats, "a", "gateway", config);
+    let steward = Server::join(nats, "a", "gateway", config);
     eventually("a steward", || steward.log().contains("becomes the steward").then_some(()));
     let [b, c, d] = [("b", "gateway"), ("c", "worker"), ("d", "worker")]
-        .map(|(name, role)| node(nats, name, role, config));
+        .map(|(name, role)| Server::join(nats, name, role, config));
     [steward, b, c, d]
-}
-
-fn put(server: &Server, path: &str, body: Value) -> Value {
-    let (status, reply) = server.send(Method::PUT, &format!("/api/v1/{path}"), JSON, &body.to_string());
-    assert!(status < 300, "{reply}");
-    reply
 }
 
 fn until(server: &Server, path: &str, pointer: &str, value: impl Into<Value>) -> Value {
@@ -61,7 +47,7 @@ fn what_one_gateway_has_acknowledged_the_next_call_sees_at_another() {
     describe(&b);
     let request = "detect hot for each $room: heat@$room > 30 require accuracy >= 90% clear after 1h";
     assert_eq!(a.post("/api/v1/requests", TEXT, request)["members"], json!(["hall", "probe"]));
-    put(&a, "mappings/celsius", json!({"service": "{sensor}"}));
+    a.put("/api/v1/mappings/celsius", json!({"service": "{sensor}"}));
     let row = r#"{"sensor": "probe", "time": 1767225600, "heat": 31}"#;
     assert_eq!(b.post("/api/v1/events?mapping=celsius", JSON, row)["accepted"], 1);
     assert_eq!(b.matches("hot", 1), a.matches("hot", 1));
@@ -70,7 +56,7 @@ fn what_one_gateway_has_acknowledged_the_next_call_sees_at_another() {
     let adapted = until(&a, "/api/v1/requests/hot", "/members", json!(["hall", "spare"]));
     assert_eq!([&adapted["plans"][2]["cause"], &adapted["plans"][2]["step"]], ["quality", "local"]);
     assert_eq!(b.get("/api/v1/requests/hot")["plans"], adapted["plans"]);
-    put(&b, "services/spare/mode", json!({"mode": "excluded"}));
+    b.put("/api/v1/services/spare/mode", json!({"mode": "excluded"}));
     until(&b, "/api/v1/requests/hot", "/state", "degraded");
 
     let alarm = until(&b, "/api/v1/alarms", "/total", 1)["alarms"][0]["id"].take();
@@ -158,7 +144,10 @@ fn a_change_that_is_larger_than_a_message_reaches_the_steward_and_comes_back() {
 
 #[test]
 fn a_relayed_call_keeps_its_callers_limits() {
-    let token = |name: &str, rest| format!("[tokens.{name}]\nsecret = {{ file = \"{name}\" }}\n{rest}\n");
+    let secrets = folder(&[("root", &"root".repeat(8)), ("north", &"north".repeat(8))]);
+    let token = |name: &str, rest| {
+        format!("[tokens.{name}]\nsecret = {{ file = {:?} }}\n{rest}\n", secrets.path().join(name))
+    };
     let config = token("root", "role = \"admin\"")
         + &token("north", "role = \"operator\"\nstreams = [\"services/*\", \"requests/north-*\"]");
     let nats = NatsCluster::single();
@@ -181,8 +170,8 @@ fn a_source_and_a_subscription_run_once_and_move_with_the_steward() {
     let [mut a, b, _c, _d] = cluster(&nats, &config);
     describe(&b);
     b.post("/api/v1/requests", TEXT, "detect hot: heat@hall > 30");
-    put(&b, "subscriptions/pager", json!({"stream": "requests/hot", "url": receiver.url()}));
-    put(&b, "sources/all", json!({"broker": "city", "topic": "city.heat"}));
+    b.put("/api/v1/subscriptions/pager", json!({"stream": "requests/hot", "url": receiver.url()}));
+    b.put("/api/v1/sources/all", json!({"broker": "city", "topic": "city.heat"}));
     // With no time of its own, each copy that a process took would be a reading.
     let publish = |value: u32| {
         until(&b, "/api/v1/sources/all", "/live/status", "up");
@@ -205,7 +194,7 @@ fn a_lost_link_blinds_a_request_at_every_gateway_and_is_one_incident() {
     let [a, b, _c, _d] = cluster(&nats, &bus.config("city"));
     a.post("/api/v1/services", JSON, r#"{"id": "hall", "observes": "heat", "period": "2s"}"#);
     a.post("/api/v1/requests", TEXT, "detect hot: heat@hall > 30");
-    put(&a, "sources/all", json!({"broker": "city", "topic": "city.heat"}));
+    a.put("/api/v1/sources/all", json!({"broker": "city", "topic": "city.heat"}));
     until(&a, "/api/v1/sources/all", "/live/status", "up");
     bus.client().publish("city.heat", r#"{"service": "hall", "heat": 31}"#);
     b.matches("hot", 1);
@@ -220,14 +209,13 @@ fn a_lost_link_blinds_a_request_at_every_gateway_and_is_one_incident() {
 #[test]
 fn a_broker_that_is_away_proves_no_absence_and_kills_no_sensor() {
     let mut nats = NatsCluster::single();
-    let server = node(&nats, "a", "both", "");
+    let server = Server::join(&nats, "a", "both", "");
     server.post("/api/v1/services", JSON, r#"{"id": "pump", "observes": ["start", "flow"], "period": "2s"}"#);
     server.post(
         "/api/v1/requests",
         TEXT,
         "detect dry: seq(start@pump == true, no flow@pump > 0 for 5s) within 1m",
     );
-    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
     let row = |time: u64, field: &str, value: Value| {
         json!({"service": "pump", "time": time, field: value}).to_string()
     };
@@ -257,7 +245,7 @@ fn a_broker_that_is_away_proves_no_absence_and_kills_no_sensor() {
 #[test]
 fn a_reading_that_only_a_worker_finds_fault_with_is_told_of() {
     let nats = NatsCluster::single();
-    let server = node(&nats, "a", "both", "");
+    let server = Server::join(&nats, "a", "both", "");
     describe(&server);
     server.post("/api/v1/requests", TEXT, "detect hot: all(heat@lab > 30, heat@hall > 30) within 1m");
     assert_eq!(
@@ -266,17 +254,14 @@ fn a_reading_that_only_a_worker_finds_fault_with_is_told_of() {
     );
     heat(&server, "hall", 10_000, 31);
     assert_eq!(heat(&server, "probe", 0, 31)["accepted"], 1);
-    let notice = eventually("a notice", || {
-        let notices = server.get("/api/v1/notices")["notices"].take();
-        notices.as_array().unwrap().iter().find(|notice| notice["type"] == "set_aside").cloned()
-    });
+    let notice = eventually("a notice", || server.notices("set_aside").into_iter().next());
     assert!(notice["detail"].as_str().unwrap().contains("(too late); the first was from probe"), "{notice}");
 }
 
 #[test]
 fn all_is_there_after_every_process_has_been_replaced() {
     let nats = NatsCluster::single();
-    let mut server = node(&nats, "a", "both", "");
+    let mut server = Server::join(&nats, "a", "both", "");
     describe(&server);
     server.post("/api/v1/requests", TEXT, "detect rise: seq(heat@hall < 10, heat@hall > 30) within 1m");
     [(0, 5), (1, 31), (100, 5)]
@@ -293,7 +278,7 @@ fn all_is_there_after_every_process_has_been_replaced() {
     );
     assert_eq!(
         std::fs::read_dir(server.folder.path()).unwrap().count(),
-        3,
+        1,
         "it keeps nothing beside its settings"
     );
 }
@@ -301,7 +286,7 @@ fn all_is_there_after_every_process_has_been_replaced() {
 #[test]
 fn a_process_stops_and_says_why_when_the_broker_has_lost_what_it_acknowledged() {
     let mut nats = NatsCluster::single();
-    let mut server = node(&nats, "a", "both", "");
+    let mut server = Server::join(&nats, "a", "both", "");
     describe(&server);
     server.post("/api/v1/requests", TEXT, "detect hot: heat@hall > 30");
     let (store, earlier) = (nats.store(0), nats.store(0).with_extension("earlier"));

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::nats_cluster::NatsCluster;
-use crate::program::{Server, eventually, folder};
+use crate::program::{Server, eventually, now};
 use crate::town::{JSON, TEXT};
 
 const ROOMS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
@@ -28,11 +28,7 @@ impl Cluster {
     /// Each room has a service of its name, and a request of its name that raises an alarm above 100.
     fn start(lease: &str) -> Self {
         let (nats, config) = (NatsCluster::single(), format!("[cluster]\nlease = {lease:?}"));
-        let node = |name, role| {
-            let arguments =
-                ["--cluster", &nats.urls(), "--role", role, "--node", name, "--config", "node.toml"];
-            Server::start_in(folder(&[("node.toml", &config)]), &arguments)
-        };
+        let node = |name, role| Server::join(&nats, name, role, &config);
         let (gateway, workers) = (node("front", "gateway"), ["0", "1"].map(|name| node(name, "worker")));
         let cluster = Self { gateway, workers, _nats: nats };
         cluster.describe(ROOMS.map(|room| (room, room)));
@@ -57,8 +53,7 @@ impl Cluster {
     }
 
     fn set_mode(&self, service: &str, mode: &str) {
-        let (path, body) = (format!("/api/v1/services/{service}/mode"), json!({"mode": mode}).to_string());
-        assert!(self.gateway.send(Method::PUT, &path, JSON, &body).0 < 300);
+        self.gateway.put(&format!("/api/v1/services/{service}/mode"), json!({"mode": mode}));
     }
 
     fn heat(&self, service: &str, minute: u64, heat: u32) {
@@ -185,7 +180,6 @@ fn takeovers_do_not_put_off_the_news_of_a_dead_sensor() {
 fn the_time_in_which_every_process_was_away_proves_no_absence() {
     let mut cluster = Cluster::start("1s");
     cluster.request("detect cold: seq(heat@a > 30, no heat@a > 0 for 8s)\ndetect echo: heat@a as total");
-    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
     let post = |gateway: &Server, time: u64, heat: u32| {
         gateway.post("/api/v1/events", JSON, &json!({"service": "a", "time": time, "heat": heat}).to_string())
     };

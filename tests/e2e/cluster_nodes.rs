@@ -7,20 +7,12 @@ use crate::nats_cluster::NatsCluster;
 use crate::openapi::check;
 use crate::program::{Server, eventually, run};
 
-fn node(nats: &NatsCluster, name: &str, role: &str) -> Server {
-    Server::start(&["--cluster", &nats.urls(), "--node", name, "--role", role])
-}
-
 /// Its standard output, with single spaces, and its standard error.
 fn list(server: &Server) -> (String, String) {
     let output = run(server.folder.path(), &format!("cluster --server {}", server.url));
     let words: Vec<_> =
         str::from_utf8(&output.stdout).unwrap().split(' ').filter(|word| !word.is_empty()).collect();
     (words.join(" "), String::from_utf8(output.stderr).unwrap())
-}
-
-fn metrics(server: &Server) -> String {
-    server.call(Method::GET, "/metrics").send().unwrap().text().unwrap()
 }
 
 fn await_concerns(server: &Server, wanted: &[(&str, &str)]) {
@@ -36,14 +28,15 @@ fn await_concerns(server: &Server, wanted: &[(&str, &str)]) {
 #[test]
 fn a_workers_work_and_its_death_are_told_everywhere() {
     let mut nats = NatsCluster::single();
-    let (front, mut back) = (node(&nats, "front", "gateway"), node(&nats, "back", "worker"));
+    let (front, mut back) =
+        (Server::join(&nats, "front", "gateway", ""), Server::join(&nats, "back", "worker", ""));
     await_concerns(&front, &[]);
     assert_eq!(front.get("/")["cluster"], true);
     let document = front.get("/openapi.json");
     for server in [&front, &back] {
         check(&document, &document["components"]["schemas"]["Cluster"], &server.get("/api/v1/cluster"))
             .unwrap();
-        assert!(metrics(server).contains("eventloom_cluster_node_partitions{node=\"back\"} 32\n"));
+        assert!(server.metrics().contains("eventloom_cluster_node_partitions{node=\"back\"} 32\n"));
         let (table, warnings) = list(server);
         assert!(
             table.contains("\nback worker up 32 0 ") && table.contains("\nfront gateway up yes "),
@@ -54,8 +47,8 @@ fn a_workers_work_and_its_death_are_told_everywhere() {
 
     back.kill();
     await_concerns(&front, &[("unassigned", "eventloom"), ("silent", "back")]);
-    assert!(metrics(&front).contains("eventloom_cluster_node_up{node=\"back\"} 0\n"));
-    assert!(metrics(&front).contains("eventloom_cluster_unassigned_partitions 32\n"));
+    assert!(front.metrics().contains("eventloom_cluster_node_up{node=\"back\"} 0\n"));
+    assert!(front.metrics().contains("eventloom_cluster_unassigned_partitions 32\n"));
     assert_eq!(list(&front).1, "warning: no worker runs 32 of the 32 partitions\n");
 
     nats.kill(0);
@@ -66,7 +59,7 @@ fn a_workers_work_and_its_death_are_told_everywhere() {
 #[test]
 fn an_operator_forwards_a_request_to_a_named_worker() {
     let nats = NatsCluster::single();
-    let (a, _b) = (node(&nats, "a", "both"), node(&nats, "b", "worker"));
+    let (a, _b) = (Server::join(&nats, "a", "both", ""), Server::join(&nats, "b", "worker", ""));
     let lane = |number| json!({"id": format!("lane-{number}"), "class": "Lane", "feature": format!("lane-{number}"), "observes": "speed"});
     a.post("/api/v1/services", "application/json", &Value::from_iter((0..20).map(lane)).to_string());
     a.post("/api/v1/requests", "text/plain", "detect crawl for each $lane in Lane: speed@$lane < 5");
@@ -83,9 +76,9 @@ fn an_operator_forwards_a_request_to_a_named_worker() {
 #[test]
 fn two_live_processes_of_one_name_are_warned_of() {
     let nats = NatsCluster::single();
-    let twins = [node(&nats, "twin", "worker"), node(&nats, "twin", "worker")];
+    let twins = [Server::join(&nats, "twin", "worker", ""), Server::join(&nats, "twin", "worker", "")];
     eventually("the warning", || twins[0].log().contains("two live processes are named twin").then_some(()));
-    assert_eq!(metrics(&twins[0]).matches("eventloom_cluster_node_up{").count(), 1);
+    assert_eq!(twins[0].metrics().matches("eventloom_cluster_node_up{").count(), 1);
 }
 
 #[test]

@@ -2,25 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::process::Command;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::nats_cluster::NatsCluster;
-use crate::program::{Server, eventually, folder};
-use crate::regions::notices;
+use crate::program::{Server, eventually};
+use crate::town::JSON;
 
 const ESCALATIONS: &str = "/api/v1/escalations";
-const JSON: &str = "application/json";
 const MACHINES: Range<u32> = 0..16;
 const RISE: &str = "detect rise for each $m: seq(v@$m == 0, v@$m == 9) within 10m";
-
-/// The first to join is the steward.
-fn join(nats: &NatsCluster, name: &str, role: &str, config: &str) -> Server {
-    let arguments = ["--config", "own.toml", "--cluster", &nats.urls(), "--role", role, "--node", name];
-    Server::start_in(folder(&[("own.toml", config)]), &arguments)
-}
 
 /// The sensors `m0` to `m15`, of the property `v`.
 fn install(gateway: &Server, requests: &str) {
@@ -69,7 +61,7 @@ fn stop(gateway: &Server, escalation: &str) {
 
 fn metric(processes: &[&Server], name: &str) -> u64 {
     let of = |process: &&Server| -> u64 {
-        let text = process.call(Method::GET, "/metrics").send().unwrap().text().unwrap();
+        let text = process.metrics();
         text.lines().find_map(|line| line.strip_prefix(name)).expect(name).trim().parse().unwrap()
     };
     processes.iter().map(of).sum()
@@ -82,14 +74,14 @@ fn expect_rises(gateway: &Server, readings: i64) {
     let distinct: BTreeSet<_> =
         matches.iter().map(|one| [&one["key"], &one["end"]].map(Value::to_string)).collect();
     assert_eq!((matches.len(), distinct.len()), (expected, expected));
-    assert_eq!(notices(gateway, "gap"), [] as [Value; 0]);
+    assert_eq!(gateway.notices("gap"), [] as [Value; 0]);
 }
 
 #[test]
 fn each_reading_is_counted_once_whoever_reads_or_refuses_it() {
     let (nats, config) = (NatsCluster::single(), "[cluster]\nlease = \"20s\"");
-    let (a, b) = (join(&nats, "a", "both", config), join(&nats, "b", "worker", config));
-    let g = join(&nats, "g", "gateway", config);
+    let (a, b) = (Server::join(&nats, "a", "both", config), Server::join(&nats, "b", "worker", config));
+    let g = Server::join(&nats, "g", "gateway", config);
     install(&a, "detect after for each $m: seq(v@m0 == 0, v@$m == 9) within 10m");
     await_instances(&g, "after", is_shared);
     assert_eq!(offer(&a, MACHINES, 0..20), 200);
@@ -116,7 +108,7 @@ fn each_reading_is_counted_once_whoever_reads_or_refuses_it() {
     expect_counts(&[&a, &b, &g]);
     eventually("a sample", || g.get("/api/v1/load")["history"].get(0).cloned());
 
-    assert!(Command::new("sh").args(["-c", &format!("kill -STOP {}", b.id())]).status().unwrap().success());
+    b.signal("STOP");
     assert_eq!(["/api/v1/load", ESCALATIONS].map(|path| g.get(path)["unanswered"][0].take()), ["b"; 2]);
     let (status, reply) = g.send(Method::PUT, "/api/v1/services/m0/mode", JSON, r#"{"mode": "excluded"}"#);
     assert!(status == 503 && reply.to_string().contains("backlog"), "{status} {reply}");
@@ -125,7 +117,7 @@ fn each_reading_is_counted_once_whoever_reads_or_refuses_it() {
 #[test]
 fn any_gateway_leads_the_controllers_escalation_through_its_life() {
     let (nats, config) = (NatsCluster::single(), "[overload]\ncapacity = 100");
-    let (a, b) = (join(&nats, "a", "both", config), join(&nats, "b", "both", config));
+    let (a, b) = (Server::join(&nats, "a", "both", config), Server::join(&nats, "b", "both", config));
     let request = |name| format!("detect {name} for each $m: v@$m == 9 overload defer\n");
     install(&a, &["one", "two", "three"].map(request).concat());
     await_instances(&b, "one", is_shared);
@@ -168,7 +160,7 @@ fn any_gateway_leads_the_controllers_escalation_through_its_life() {
 #[test]
 fn a_change_that_would_void_a_workers_backlog_is_refused() {
     let nats = NatsCluster::single();
-    let (a, b) = (join(&nats, "a", "both", ""), join(&nats, "b", "both", ""));
+    let (a, b) = (Server::join(&nats, "a", "both", ""), Server::join(&nats, "b", "both", ""));
     install(&a, RISE);
     await_instances(&b, "rise", is_shared);
     let put = |path: String, body| {
@@ -193,7 +185,7 @@ fn a_change_that_would_void_a_workers_backlog_is_refused() {
 #[test]
 fn only_the_stream_that_floods_is_refused() {
     let nats = NatsCluster::single();
-    let a = join(&nats, "a", "both", "[overload]\ncapacity = 200");
+    let a = Server::join(&nats, "a", "both", "[overload]\ncapacity = 200");
     install(
         &a,
         "detect vital: v@m0 == 9 priority critical\ndetect patient: v@m1 == 9 overload defer\ndetect plain: v@m2 == 9",
@@ -239,7 +231,7 @@ fn expect_no_silence_while_refused(
         retry(&row("m", 1, 1));
         (gateway.get("/api/v1/requests/watch")["matches"] == 1).then_some(())
     });
-    assert_eq!(notices(gateway, "down"), [] as [Value; 0]);
+    assert_eq!(gateway.notices("down"), [] as [Value; 0]);
     assert_eq!(gateway.get("/api/v1/requests/lost")["matches"], 0);
     stop(gateway, &refusal);
     retry(&row("m", 1, 1));
@@ -253,7 +245,7 @@ fn expect_no_silence_while_refused(
 #[test]
 fn a_refused_sender_is_not_silent_and_stops_no_other_clock() {
     let nats = NatsCluster::single();
-    let (_a, g) = (join(&nats, "a", "worker", ""), join(&nats, "g", "gateway", ""));
+    let (_a, g) = (Server::join(&nats, "a", "worker", ""), Server::join(&nats, "g", "gateway", ""));
     let send = |rows: &str| _ = g.send(Method::POST, "/api/v1/events", "text/csv", rows);
     expect_no_silence_while_refused(&g, send, send);
 }
@@ -261,7 +253,8 @@ fn a_refused_sender_is_not_silent_and_stops_no_other_clock() {
 #[test]
 fn a_paused_broker_is_not_silent_and_stops_no_other_clock() {
     let (nats, broker) = (NatsCluster::single(), crate::brokers::Broker::mosquitto());
-    let (_a, g) = (join(&nats, "a", "worker", ""), join(&nats, "g", "gateway", &broker.config("city")));
+    let (_a, g) =
+        (Server::join(&nats, "a", "worker", ""), Server::join(&nats, "g", "gateway", &broker.config("city")));
     g.send(Method::PUT, "/api/v1/sources/feed", JSON, r#"{"broker": "city", "topic": "v"}"#);
     eventually("the source", || (g.get("/api/v1/sources/feed")["live"]["status"] == "up").then_some(()));
     let mut client = broker.client();
@@ -280,7 +273,7 @@ fn feed_until(gateway: &Server, sent: &mut i64, wanted: impl Fn([u64; 2]) -> boo
 #[test]
 fn an_operator_forwards_to_a_worker_or_to_all_with_exact_matches() {
     let nats = NatsCluster::single();
-    let (a, _b) = (join(&nats, "a", "both", ""), join(&nats, "b", "worker", ""));
+    let (a, _b) = (Server::join(&nats, "a", "both", ""), Server::join(&nats, "b", "worker", ""));
     install(&a, RISE);
     await_instances(&a, "rise", is_shared);
     let to = |peer| json!({"request": "rise", "strategy": "forward", "peer": peer});
@@ -299,7 +292,7 @@ fn an_operator_forwards_to_a_worker_or_to_all_with_exact_matches() {
 #[test]
 fn a_backlog_outlasts_a_move_and_a_kill_and_invents_no_absence() {
     let nats = NatsCluster::single();
-    let (a, mut b) = (join(&nats, "a", "both", ""), join(&nats, "b", "worker", ""));
+    let (a, mut b) = (Server::join(&nats, "a", "both", ""), Server::join(&nats, "b", "worker", ""));
     install(&a, &format!("{RISE}\ndetect stuck for each $m: seq(v@$m == 0, no v@$m == 1 for 61s)"));
     await_instances(&a, "rise", is_shared);
     let hold = |m| escalate(&a, json!({"stream": format!("m{m}"), "strategy": "defer", "rate": 0}));
@@ -327,13 +320,16 @@ fn a_backlog_outlasts_a_move_and_a_kill_and_invents_no_absence() {
 #[test]
 fn an_overloaded_worker_is_relieved_with_exact_matches() {
     let nats = NatsCluster::single();
-    let (a, b) = (join(&nats, "a", "worker", "[overload]\ncapacity = 50"), join(&nats, "b", "both", ""));
+    let (a, b) = (
+        Server::join(&nats, "a", "worker", "[overload]\ncapacity = 50"),
+        Server::join(&nats, "b", "both", ""),
+    );
     install(&b, &format!("{RISE} overload defer"));
     await_instances(&b, "rise", is_shared);
     let before = named(&b.get("/api/v1/cluster")["nodes"], "name", "a")["instances"].as_u64().unwrap();
     let mut sent = 0;
     feed_until(&b, &mut sent, |[a, b]| a < before && a + b == 16);
-    assert!(json!(notices(&b, "cluster")).to_string().contains("worker a is overloaded"));
+    assert!(json!(b.notices("cluster")).to_string().contains("worker a is overloaded"));
     // It would take long over the rest of its backlog.
     a.terminate();
     assert_eq!(offer(&b, MACHINES, sent..sent + 10), 200);

@@ -8,7 +8,7 @@ use crate::nats_cluster::NatsCluster;
 use crate::program::{Server, eventually, run};
 use crate::receiver::Receiver;
 use crate::regions::{connect, region};
-use crate::restarts::{notices, post, row};
+use crate::restarts::{post, row};
 use crate::town::{JSON, each};
 
 const REQUESTS: &str = "
@@ -34,18 +34,13 @@ fn refusal(server: &Server, broker: &NatsCluster, words: &str) -> String {
     said
 }
 
-fn put(server: &Server, path: &str, body: Value) {
-    let (status, reply) = server.send(Method::PUT, path, JSON, &body.to_string());
-    assert!(status < 300, "{path} gave {status}: {reply}");
-}
-
 #[test]
 fn a_cluster_goes_on_from_a_backup_as_its_server_would() {
     let (broker, pager, tap) = (NatsCluster::single(), Receiver::answering(200), Receiver::answering(200));
     let mut single = Server::start(&["--allow-host", &pager.host, "--allow-host", &tap.host]);
     settle(&single, REQUESTS);
-    put(&single, "/api/v1/subscriptions/pager", json!({"stream": "requests/pair", "url": pager.url()}));
-    put(&single, "/api/v1/subscriptions/tap", json!({"stream": "services/b", "url": tap.url()}));
+    single.put("/api/v1/subscriptions/pager", json!({"stream": "requests/pair", "url": pager.url()}));
+    single.put("/api/v1/subscriptions/tap", json!({"stream": "services/b", "url": tap.url()}));
     let hold = json!({"stream": "c", "strategy": "defer", "rate": 0}).to_string();
     let hold = format!("/api/v1/escalations/{}", single.post("/api/v1/escalations", JSON, &hold)["id"]);
     let rows = [
@@ -69,7 +64,7 @@ fn a_cluster_goes_on_from_a_backup_as_its_server_would() {
     single.terminate();
     single.exit_status();
     single.restart();
-    put(&single, "/api/v1/outputs", json!({"enabled": false}));
+    single.put("/api/v1/outputs", json!({"enabled": false}));
     post(&single, &row("b", 8, 3));
     back_up(&single);
 
@@ -103,7 +98,7 @@ fn a_cluster_goes_on_from_a_backup_as_its_server_would() {
             || cluster.get(&format!("/api/v1/requests/{request}"))["instances"][0]["matches"].clone();
         eventually("the count of matches", || (counted() == expected.len()).then_some(()));
     }
-    put(&cluster, "/api/v1/outputs", json!({"enabled": true}));
+    cluster.put("/api/v1/outputs", json!({"enabled": true}));
     assert_eq!(ends(&pager.answered(200, 2).iter().map(|call| call.json()).collect::<Vec<_>>()), [1, 11]);
     let tapped: Vec<_> = tap.answered(200, 4).iter().map(|call| call.json()).collect();
     assert_eq!(
@@ -127,5 +122,5 @@ fn peers_stay_behind_and_their_services_are_down() {
     let (has_succeeded, said) = command(&near, &broker, "restore whole");
     assert!(has_succeeded && said.contains("a cluster has no peers") && said.contains("down: far"), "{said}");
     let cluster = join(&broker, "both", "");
-    assert_eq!((status(&cluster), notices(&cluster, "peer_down").len()), (Some(json!("down")), 1));
+    assert_eq!((status(&cluster), cluster.notices("peer_down").len()), (Some(json!("down")), 1));
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::nats_cluster::NatsCluster;
 use crate::program::{Server, eventually, folder};
 use crate::receiver::Receiver;
-use crate::restarts::{notices, post, row};
+use crate::restarts::{post, row};
 use crate::town::{JSON, TEXT, each};
 
 const SMALL: &str = "[storage]\nlog_size = \"150KiB\"\nhistory_size = \"150KiB\"\n[node]\nlateness = \"10s\"";
@@ -86,7 +86,7 @@ fn those_who_join_after_a_purge_take_over_with_exact_matches() {
     flood(&gateway, "a", 16_000..16_750);
     let all = [&before[..missed], &gateway.matches("r", 33 - missed)].concat();
     assert_eq!(ends(&all), (1..=33).map(|number| number * 500).collect::<Vec<_>>());
-    assert_eq!(notices(&gateway, "gap"), [] as [Value; 0]);
+    assert_eq!(gateway.notices("gap"), [] as [Value; 0]);
 
     // The parts go only after their margin, and a start after that needs none of them.
     let began = Instant::now();
@@ -112,11 +112,11 @@ fn a_window_that_has_lost_readings_says_so_and_invents_nothing() {
         post(&gateway, &row("b", 50_001, 7));
         flood(&gateway, "c", 30_000..50_000);
         await_purge(&gateway, "b");
-        eventually("a retention notice", || notices(&gateway, "retention").pop());
+        eventually("a retention notice", || gateway.notices("retention").pop());
 
         worker.restart();
         let is_told = |notice: &Value| notice["subject"] == "lone";
-        eventually("a gap notice", || notices(&gateway, "gap").into_iter().find(is_told));
+        eventually("a gap notice", || gateway.notices("gap").into_iter().find(is_told));
         // Without the reading that is lost, the first of these would seem to match.
         post(&gateway, &row("b", 50_100, 5));
         post(&gateway, &row("b", 100_000, 5));

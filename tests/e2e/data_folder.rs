@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::program::{Server, eventually, folder, run};
-use crate::restarts::{notices, post, row, server_with};
+use crate::restarts::{post, row, server_with};
 
 fn refusal(server: &Server, arguments: &str) -> String {
     let output = run(server.folder.path(), arguments);
@@ -71,7 +71,7 @@ fn a_full_disk_is_refused_and_loses_nothing() {
         server.restart();
         assert_eq!(server.matches("r", sent as usize).len() as u64, sent);
     }
-    assert_eq!(notices(&server, "storage_failing").len(), 2);
+    assert_eq!(server.notices("storage_failing").len(), 2);
     assert_eq!(server.get("/api/v1/requests")["requests"].as_array().unwrap().len(), 1);
     assert_eq!(server.get("/api/v1/services")["services"].as_array().unwrap().len(), 2);
 }
@@ -83,7 +83,7 @@ fn the_size_limits_hold_and_say_what_they_cost() {
     server.post("/api/v1/services", "application/json", r#"{"id": "a", "feature": "a", "observes": ["x"]}"#);
     server.post("/api/v1/requests", "text/plain", "detect all: x@a > 0\ndetect long: avg(x@a over 1d) > 5");
     (0..20).for_each(|batch| _ = post(&server, &rows(batch * 50..batch * 50 + 50, 1)));
-    let notice = eventually("a notice", || notices(&server, "retention").pop());
+    let notice = eventually("a notice", || server.notices("retention").pop());
     assert!(notice["detail"].as_str().unwrap().contains("a window still needs (a)"), "{notice}");
     let page = eventually("a trimmed history", || {
         let page = server.get("/api/v1/requests/all/matches");
@@ -93,7 +93,7 @@ fn the_size_limits_hold_and_say_what_they_cost() {
     // An average over what is left must not pass for one over the whole window.
     server.restart();
     post(&server, &row("a", 1000, 1));
-    eventually("a gap", || notices(&server, "gap").pop().filter(|gap| gap["subject"] == "long"));
+    eventually("a gap", || server.notices("gap").pop().filter(|gap| gap["subject"] == "long"));
 }
 
 #[test]

@@ -7,8 +7,7 @@ use crate::brokers::Broker;
 use crate::outputs::{heats, notices, reading, send, server, status, subscribe};
 use crate::program::eventually;
 use crate::receiver::{Receiver, SILENCE};
-
-const JSON: &str = "application/json";
+use crate::town::JSON;
 
 #[test]
 fn fault_10_a_crash_in_the_middle_of_a_delivery_repeats_its_id_and_adds_no_match() {

@@ -6,9 +6,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::program::{Server, eventually};
-use crate::regions::{
-    ALL, assert_as_run, await_members, await_peer, connect, feed, kill, notices, region, signal,
-};
+use crate::regions::{ALL, assert_as_run, await_members, await_peer, connect, feed, kill, region};
 use crate::town::{TEXT, each};
 
 const A: &str = "detect a: all(speed@s1 < 20 as first, speed@s2 < 20, speed@s3 < 20, speed@s4 < 20,
@@ -51,9 +49,9 @@ fn region_a_reuses_b_and_c_and_loses_nothing_when_c_is_killed() {
     let found = assert_as_run(&a, "a", A, 200);
     assert_eq!(each(&found[0]["evidence"], "service").iter().filter(|id| REUSING.contains(id)).count(), 2);
     assert_eq!((&found[0]["plan"], &found[found.len() - 1]["plan"]), (&json!(1), &json!(2)));
-    assert_eq!(each(&json!(notices(&a, "peer_down")), "subject"), ["peers/west"]);
+    assert_eq!(each(&json!(a.notices("peer_down")), "subject"), ["peers/west"]);
     assert!(each(&a.get("/api/v1/overview")["attention"], "subject").contains(&"peers/west"));
-    assert_eq!([notices(&a, "down"), notices(&a, "gap")], [[], []].map(Vec::<serde_json::Value>::from));
+    assert_eq!([a.notices("down"), a.notices("gap")], [[], []].map(Vec::<serde_json::Value>::from));
 }
 
 #[test]
@@ -62,14 +60,14 @@ fn a_peer_that_hangs_is_composed_around_and_is_a_candidate_again_when_it_wakes()
     for (server, streets) in [(&a, ALL), (&b, IN_B), (&c, IN_C)] {
         feed(server, streets, 0..60);
     }
-    signal(&c, "STOP");
+    c.signal("STOP");
     feed(&a, ALL, 60..120);
     feed(&b, IN_B, 60..120);
     assert_eq!(await_peer(&a, "west", "down")["detail"], "it has said nothing for 3s");
     await_members(&a, "a", &AROUND_C);
 
     // It never gets the readings that it missed, with which some of A's next matches begin.
-    signal(&c, "CONT");
+    c.signal("CONT");
     await_peer(&a, "west", "up");
     a.post("/api/v1/qos", TEXT, r#"{"service": "s4", "accuracy": 0.1}"#);
     let strict = format!("{A} require accuracy >= 90%");
@@ -79,7 +77,7 @@ fn a_peer_that_hangs_is_composed_around_and_is_a_candidate_again_when_it_wakes()
         feed(server, streets, 120..200);
     }
     assert_as_run(&a, "a", A, 200);
-    assert_eq!(notices(&a, "peer_up").len(), notices(&a, "peer_down").len());
+    assert_eq!(a.notices("peer_up").len(), a.notices("peer_down").len());
 }
 
 #[test]
@@ -105,7 +103,7 @@ fn with_no_sensors_of_its_own_a_goes_on_by_cursor_after_either_side_is_killed() 
 
     let taken = a.get("/api/v1/services/peer%2Fwest%2Fc/readings?limit=10000");
     assert_eq!(each(&taken["readings"], "time"), each(&json!(c.matches("c", 0)), "end"));
-    assert!(notices(&a, "gap").is_empty());
+    assert!(a.notices("gap").is_empty());
 }
 
 #[test]

@@ -4,8 +4,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::program::{Server, folder, run};
+use crate::town::JSON;
 
-const JSON: &str = "application/json";
 const PROBE: &str = r#"{"id": "probe-7", "feature": "cellar", "observes": {"temperature": {"unit": "Cel"}}}"#;
 
 fn counts(reply: &Value) -> [u64; 4] {

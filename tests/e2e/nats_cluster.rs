@@ -126,7 +126,7 @@ impl NatsCluster {
     pub fn restart(&mut self, node: usize) {
         self.kill(node);
         let log = self.folder.join(format!("n{node}.log"));
-        let mut command = Command::new(program());
+        let mut command = Command::new(installed("nats-server"));
         command.args(["-c", &format!("n{node}.conf")]).current_dir(&self.folder);
         command.stderr(File::options().create(true).append(true).open(&log).unwrap());
         let port = self.port(node);
@@ -184,12 +184,13 @@ fn leader_after(report: &str, mark: &str) -> Option<usize> {
     group.split_once("\"leader\":\"n")?.1.split('"').next()?.parse().ok()
 }
 
-fn program() -> PathBuf {
+/// A broker's program. `NATS_SERVER` may name that of NATS.
+pub fn installed(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let places = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
-    let installed = || places.map(|place| place.join("nats-server")).find(|place| place.is_file());
-    let named = std::env::var_os("NATS_SERVER").map(PathBuf::from);
-    named.or_else(installed).expect("nats-server is not installed; tests/run installs it")
+    let found = || places.map(|place| place.join(name)).find(|place| place.is_file());
+    let named = std::env::var_os("NATS_SERVER").filter(|_| name == "nats-server").map(PathBuf::from);
+    named.or_else(found).unwrap_or_else(|| panic!("{name} is not installed; tests/run installs it"))
 }
 
 fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {

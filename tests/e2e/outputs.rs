@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::brokers::Broker;
 use crate::program::{Server, eventually, folder};
 use crate::receiver::{Call, Receiver};
+use crate::town::JSON;
 
-const JSON: &str = "application/json";
 const KEY: &[u8] = b"a generated key of thirty-two by";
 const HOT: &str = "detect hot for each $room: heat@$room > 30 as heat";
 

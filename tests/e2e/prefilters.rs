@@ -1,6 +1,5 @@
 //! Pre-filters and the load monitor, in `run` and on a server.
 
-use reqwest::Method;
 use serde_json::Value;
 
 use crate::program::{Server, eventloom, eventually, folder, json_lines, run};
@@ -25,8 +24,7 @@ fn serve(config: &str) -> Server {
 }
 
 fn metric(server: &Server, name: &str) -> Option<f64> {
-    let text = server.call(Method::GET, "/metrics").send().unwrap().text().unwrap();
-    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+    server.metrics().lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
 }
 
 #[test]

@@ -12,6 +12,8 @@ use reqwest::header::AUTHORIZATION;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::nats_cluster::NatsCluster;
+
 /// How long a test waits for something that should happen at once, on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -35,6 +37,11 @@ pub fn run(folder: &Path, arguments: &str) -> Output {
 
 pub fn json_lines(bytes: &[u8]) -> Vec<Value> {
     String::from_utf8_lossy(bytes).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// In Unix milliseconds.
+pub fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
 }
 
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
@@ -81,6 +88,12 @@ impl Server {
         server
     }
 
+    /// A node of the cluster on these brokers. The first gateway to join is the steward.
+    pub fn join(nats: &NatsCluster, name: &str, role: &str, config: &str) -> Self {
+        let arguments = ["--cluster", &nats.urls(), "--role", role, "--node", name, "--config", "node.toml"];
+        Self::start_in(folder(&[("node.toml", config)]), &arguments)
+    }
+
     /// One that `restart` will start.
     pub fn stopped(folder: TempDir, arguments: &[&str]) -> Self {
         let client = Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
@@ -122,6 +135,7 @@ impl Server {
         self.signal("TERM");
     }
 
+    /// `STOP` makes it hang, and `CONT` ends that.
     pub fn signal(&self, name: &str) {
         let signal = format!("kill -{name} {}", self.id());
         assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
@@ -161,8 +175,24 @@ impl Server {
         reply
     }
 
+    /// Puts what must be accepted.
+    pub fn put(&self, path: &str, body: Value) {
+        let (status, reply) = self.send(Method::PUT, path, "application/json", &body.to_string());
+        assert!(status < 300, "PUT {path} gave {status}: {reply}");
+    }
+
     pub fn get(&self, path: &str) -> Value {
         self.call(Method::GET, path).send().unwrap().error_for_status().unwrap().json().unwrap()
+    }
+
+    pub fn metrics(&self) -> String {
+        self.call(Method::GET, "/metrics").send().unwrap().text().unwrap()
+    }
+
+    /// Those of one type, so far.
+    pub fn notices(&self, kind: &str) -> Vec<Value> {
+        let page = self.get("/api/v1/notices?limit=10000");
+        page["notices"].as_array().unwrap().iter().filter(|notice| notice["type"] == kind).cloned().collect()
     }
 
     /// Waits until a request has at least this many matches.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::program::{Server, eventually, folder, json_lines, run};
 use crate::regions::await_members;
-use crate::restarts::{notices, post, row, server_with};
+use crate::restarts::{post, row, server_with};
 use crate::town::{self, ask, guarded};
 
 const SPARQL: &str = "application/sparql-query";
@@ -91,7 +91,7 @@ fn a_query_that_explodes_says_so_and_the_server_goes_on() {
     );
     post(&server, &rows(&(0..30).map(|time| (time, time + 70)).collect::<Vec<_>>()));
     server.matches("last", 1);
-    let notice = eventually("a notice", || notices(&server, "gap").pop());
+    let notice = eventually("a notice", || server.notices("gap").pop());
     assert!(
         notice["subject"] == reply["name"] && notice["detail"].as_str().unwrap().contains("got no answer"),
         "{notice}"
@@ -166,9 +166,9 @@ fn a_late_reading_for_a_window_that_an_earlier_plan_answered_is_reported() {
         post(&server, &row("b", 21, 5));
         server.matches("both", 3);
         restarts.then(|| server.restart());
-        assert!(notices(&server, "gap").is_empty());
+        assert!(server.notices("gap").is_empty());
         post(&server, &row("b", 5, 6));
-        let notice = eventually("a notice", || notices(&server, "gap").pop());
+        let notice = eventually("a notice", || server.notices("gap").pop());
         assert!(notice["detail"].as_str().unwrap().contains("an earlier plan has answered"), "{notice}");
     }
 }

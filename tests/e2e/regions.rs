@@ -2,9 +2,7 @@
 
 use std::net::TcpListener;
 use std::ops::Range;
-use std::process::Command;
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::program::{Server, eventually, folder, json_lines, run};
@@ -51,8 +49,7 @@ pub fn feed(server: &Server, streets: Range<u32>, steps: Range<u32>) {
 /// `more` are further fields of the peer. Gives its status once it is up.
 pub fn connect(server: &Server, name: &str, peer: &Server, mut more: Value) -> Value {
     more["url"] = peer.url.as_str().into();
-    let (status, reply) = server.send(Method::PUT, &format!("/api/v1/peers/{name}"), JSON, &more.to_string());
-    assert!(status < 300, "{reply}");
+    server.put(&format!("/api/v1/peers/{name}"), more);
     await_peer(server, name, "up")
 }
 
@@ -75,17 +72,12 @@ pub fn kill(server: &mut Server) -> Option<TcpListener> {
     TcpListener::bind(server.url.trim_start_matches("http://")).ok()
 }
 
-/// `STOP` makes it hang, and `CONT` ends that.
 pub fn signal(server: &Server, name: &str) {
-    assert!(
-        Command::new("sh").args(["-c", &format!("kill -{name} {}", server.id())]).status().unwrap().success()
-    );
+    server.signal(name);
 }
 
 pub fn notices(server: &Server, kind: &str) -> Vec<Value> {
-    let mut all = server.get("/api/v1/notices?limit=10000")["notices"].as_array().unwrap().clone();
-    all.retain(|notice| notice["type"] == kind);
-    all
+    server.notices(kind)
 }
 
 fn essence(mut matches: Vec<Value>) -> Vec<Value> {

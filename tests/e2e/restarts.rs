@@ -1,11 +1,11 @@
 //! What a server knows after `kill -9`.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::program::{Server, eventually};
+use crate::program::{Server, eventually, now};
 
 const SERVICES: &str = r#"{"id": "a", "feature": "a", "observes": ["x"]}
     {"id": "b", "feature": "b", "observes": ["x"]}"#;
@@ -24,15 +24,6 @@ pub fn row(service: &str, time: u64, x: u64) -> String {
 
 pub fn post(server: &Server, rows: &str) -> Value {
     server.post("/api/v1/events", "application/json", rows)
-}
-
-pub fn notices(server: &Server, kind: &str) -> Vec<Value> {
-    let page = server.get("/api/v1/notices?limit=10000");
-    page["notices"].as_array().unwrap().iter().filter(|notice| notice["type"] == kind).cloned().collect()
-}
-
-fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
 }
 
 #[test]
@@ -83,9 +74,9 @@ fn fault_11_our_outage_is_not_charged_to_the_sensors() {
         round(&server, 1);
         rounds += 1;
         std::thread::sleep(Duration::from_millis(200));
-        (rounds > 22 && !notices(&server, "down").is_empty()).then_some(())
+        (rounds > 22 && !server.notices("down").is_empty()).then_some(())
     });
-    let down = notices(&server, "down");
+    let down = server.notices("down");
     assert_eq!((down.len(), &down[0]["subject"]), (1, &json!("s0")), "{down:?}");
     let figures = &server.get("/api/v1/services/s14")["live"]["figures"];
     assert_eq!(figures["availability"]["origin"], "measured");

@@ -9,14 +9,13 @@ use serde_json::{Value, json};
 
 use crate::brokers::{Broker, Client};
 use crate::program::{Server, eventually, folder};
-
-const JSON: &str = "application/json";
+use crate::town::JSON;
 
 /// With the detectors `s0`, `s1` and so on, the mapping `by-topic`, and a request `fire` on the first.
 fn server(broker: &Broker, detectors: usize, period: Option<&str>, topic: &str) -> Server {
     let server =
         Server::start_in(folder(&[("city.toml", &broker.config("city"))]), &["--config", "city.toml"]);
-    put(&server, "mappings/by-topic", json!({"topic": topic, "service": "{id}"}));
+    server.put("/api/v1/mappings/by-topic", json!({"topic": topic, "service": "{id}"}));
     describe(&server, detectors, period);
     server.post("/api/v1/requests", "text/plain", "detect fire: smoke@s0 == true");
     server
@@ -29,15 +28,9 @@ fn describe(server: &Server, detectors: usize, period: Option<&str>) {
     server.post("/api/v1/services", JSON, &services.to_string());
 }
 
-fn put(server: &Server, path: &str, body: Value) {
-    let (status, reply) = server.send(Method::PUT, &format!("/api/v1/{path}"), JSON, &body.to_string());
-    assert!(status < 300, "{reply}");
-}
-
 fn subscribe(server: &Server, name: &str, filter: &str) {
-    put(
-        server,
-        &format!("sources/{name}"),
+    server.put(
+        &format!("/api/v1/sources/{name}"),
         json!({"broker": "city", "topic": filter, "mapping": "by-topic"}),
     );
     until(server, name, "status", "up");
@@ -52,9 +45,7 @@ fn until(server: &Server, source: &str, key: &str, value: impl Into<Value>) -> V
 
 /// The subjects of the notices of one type.
 fn notices(server: &Server, kind: &str) -> Vec<Value> {
-    let page = server.get("/api/v1/notices?limit=10000");
-    let notices = page["notices"].as_array().unwrap().iter();
-    notices.filter(|notice| notice["type"] == kind).map(|notice| notice["subject"].clone()).collect()
+    server.notices(kind).iter().map(|notice| notice["subject"].clone()).collect()
 }
 
 fn state(server: &Server) -> Value {
@@ -226,7 +217,7 @@ fn polling_reads_each_reading_once_and_follows_no_redirect() {
     elsewhere.set_nonblocking(true).unwrap();
     let server = Server::start(&["--allow-host", &address]);
     describe(&server, 1, None);
-    put(&server, "sources/feed", json!({"url": format!("http://{address}/now"), "every": "100ms"}));
+    server.put("/api/v1/sources/feed", json!({"url": format!("http://{address}/now"), "every": "100ms"}));
     until(&server, "feed", "status", "up");
 
     *reply.lock().unwrap() =

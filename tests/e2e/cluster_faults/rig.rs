@@ -1,7 +1,6 @@
 //! Processes under load, and the check with which every test ends.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
 use std::sync::{Condvar, Mutex};
 
 use reqwest::Method;
@@ -146,8 +145,7 @@ impl Rig {
     }
 
     pub fn signal(&self, name: &str, signal: &str) {
-        let command = format!("kill -{signal} {}", self.processes[name].id());
-        assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
+        self.processes[name].signal(signal);
     }
 
     /// Stops the load. Every gateway must then have exactly what `run` gives, under the same cursors.
