@@ -82,6 +82,13 @@ pub(crate) struct History {
     pub plans: VecDeque<Value>,
 }
 
+impl History {
+    pub fn add_plan(&mut self, change: Value) {
+        self.plans.drain(..self.plans.len().saturating_sub(PLANS_KEPT - 1));
+        self.plans.push_back(change);
+    }
+}
+
 pub fn wall_clock() -> Timestamp {
     Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64))
 }
@@ -264,8 +271,7 @@ impl Core {
             Output::Plan(change) => {
                 let news = wire::plan_change(change);
                 if let Some(history) = self.histories.get_mut(&change.request) {
-                    history.plans.drain(..history.plans.len().saturating_sub(PLANS_KEPT - 1));
-                    history.plans.push_back(news.clone());
+                    history.add_plan(news.clone());
                     let (stream, text) = (plans_stream(&change.request), news.to_string());
                     self.pending.batch().change(Change::Append { stream, time: change.time, text });
                 }

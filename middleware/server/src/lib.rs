@@ -5,11 +5,11 @@
 mod alarms;
 mod brokers;
 mod caller;
-mod catalog;
 mod clock;
 mod cluster;
 pub mod config;
 pub mod demo;
+mod denied;
 pub mod documents;
 mod driver;
 mod durability;
@@ -36,10 +36,10 @@ pub mod wire;
 
 pub use cluster::{Process, restore_cluster};
 pub use config::Config;
+pub use denied::Denied;
 pub use driver::{Driver, INLINE_STEPS, Watcher, fine_stopwatch, stopwatch, wall_clock};
 pub use durability::{Unstored, restore};
 pub use http::{Dashboard, openapi};
-pub use registration::Denied;
 pub use server::Server;
 pub use stream::{Page, Stream};
 pub use tally::Tally;

@@ -6,59 +6,26 @@ use std::sync::{Arc, RwLockWriteGuard};
 use eventloom_connectors::Router;
 use eventloom_model::{BadInput, Name, Request, ServiceId};
 use eventloom_node::{Node, Rejected};
-use eventloom_planner::{Mode, Options, Refusal};
+use eventloom_planner::{Mode, Options};
 use eventloom_semantic::{Registry, Written};
 
 use crate::cluster::Order;
 use crate::documents::{self, Kind};
 use crate::driver::Core;
 use crate::durability::{REGISTRY, REQUESTS, request_text};
-use crate::{Driver, Unstored};
+use crate::{Denied, Driver, Unstored};
 
-#[derive(Debug)]
-pub enum Denied {
-    Bad(BadInput),
-    NoPlan(Refusal),
-    /// A different request has this name.
-    Taken(Name),
-    /// These requests read the matches of the one that was to be deleted.
-    Followed(Vec<Name>),
-    /// The change would void so many deferred readings of this service.
-    Backlogged(Name, u64),
-    Unstored(Unstored),
-    /// Input outruns capacity. Send the same again after so long.
-    Busy(std::time::Duration),
-}
+/// What SPARQL selections have chosen: each one's variable, its text and its features.
+#[derive(Default)]
+pub(crate) struct Selected(Vec<(Name, Name, Vec<Name>)>);
 
-impl From<BadInput> for Denied {
-    fn from(error: BadInput) -> Self {
-        Self::Bad(error)
+impl Selected {
+    pub fn hand_to(self, node: &mut Node) {
+        self.0
+            .into_iter()
+            .for_each(|(variable, text, features)| node.handle_selection(variable, text, features));
     }
 }
-
-impl From<Unstored> for Denied {
-    fn from(error: Unstored) -> Self {
-        Self::Unstored(error)
-    }
-}
-
-impl std::fmt::Display for Denied {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Bad(error) => error.fmt(f),
-            Self::NoPlan(refusal) => refusal.fmt(f),
-            Self::Taken(name) => write!(f, "a different request is running as \"{name}\""),
-            Self::Followed(_) => f.write_str("other requests read this one's matches"),
-            Self::Backlogged(service, readings) => {
-                write!(f, "\"{service}\" has {readings} deferred readings, which this change would void")
-            }
-            Self::Unstored(error) => error.fmt(f),
-            Self::Busy(_) => f.write_str("input outruns capacity"),
-        }
-    }
-}
-
-type Selected = Vec<(Name, Name, Vec<Name>)>;
 
 fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
     match node.stream_ledger(id).deferred {
@@ -118,10 +85,10 @@ impl Driver {
         stopped: Option<RwLockWriteGuard<Router>>,
     ) {
         let descriptions = self.registry.descriptions();
-        let (wanted, mut selected) = (self.core().node.selections(), Selected::new());
+        let (wanted, mut selected) = (self.core().node.selections(), Selected::default());
         for selection in wanted {
             match self.select(vec![selection]) {
-                Ok(features) => selected.extend(features),
+                Ok(features) => selected.0.extend(features.0),
                 Err(error) => {
                     written.warnings.push(format!("a request keeps its features as they were: {error}"))
                 }
@@ -129,9 +96,7 @@ impl Driver {
         }
         let mut router = stopped.unwrap_or_else(|| self.router.write().expect("no reader panics"));
         self.drive(|core, now| {
-            selected
-                .into_iter()
-                .for_each(|(variable, text, features)| core.node.handle_selection(variable, text, features));
+            selected.hand_to(&mut core.node);
             core.node.handle_descriptions(now, &descriptions);
             *router = Router::new(core.node.catalog().services());
             core.store_services(written.services.iter().chain(&written.removed));
@@ -179,7 +144,7 @@ impl Driver {
         let features = |(variable, text): (Name, Name)| {
             self.registry.select_features(&variable, &text).map(|features| (variable, text, features))
         };
-        selections.into_iter().map(features).collect()
+        selections.into_iter().map(features).collect::<Result<_, _>>().map(Selected)
     }
 
     /// Starts all the requests or none. One that is running just as given is left alone. Another of the
@@ -214,9 +179,7 @@ impl Driver {
     fn install(self: &Arc<Self>, request: &Request) -> Result<(), Denied> {
         let (text, selected) = (request_text(request)?, self.select(request.sparql_selections())?);
         let mut draft = self.drive(|core, _| {
-            selected
-                .into_iter()
-                .for_each(|(variable, text, features)| core.node.handle_selection(variable, text, features));
+            selected.hand_to(&mut core.node);
             core.node.check_room(request).map(|()| core.node.draft(request.clone()))
         })?;
         draft.search(&Options::default());

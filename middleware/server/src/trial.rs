@@ -49,9 +49,7 @@ impl Driver {
     /// The verdict is the one that submitting it would give.
     pub(crate) fn foresee(self: &Arc<Self>, request: &Request) -> Result<Prospect, BadInput> {
         let _changing = self.changing.lock().expect("no change panics");
-        for (variable, text, features) in self.select(request.sparql_selections())? {
-            self.core().node.handle_selection(variable, text, features);
-        }
+        self.select(request.sparql_selections())?.hand_to(&mut self.core().node);
         let room = self.core().node.check_room(request);
         room.inspect_err(|_| self.core().node.forget_unused_selections())?;
         let attempt = |most| {
@@ -127,9 +125,7 @@ impl Driver {
         let mut node = likeness.replay(&descriptions);
         node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));
         for request in followed.iter().map(Arc::as_ref).chain([request]) {
-            for (variable, text, features) in self.select(request.sparql_selections())? {
-                node.handle_selection(variable, text, features);
-            }
+            self.select(request.sparql_selections())?.hand_to(&mut node);
             let request = Request { clear: None, ..request.clone() };
             if node.submit(Timestamp::MIN, request.clone()).is_err() {
                 // Its bounds may be met only by reusing a request that does not run here.

@@ -8,11 +8,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use eventloom_model::Name;
 use eventloom_storage::Change;
 
-use crate::driver::{Core, PLANS_KEPT};
+use crate::driver::Core;
 use crate::durability::stored::{
     ALARMS, ESCALATIONS, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
     StoredRequest, StoredSource, damaged, parse, split_instance_key,
 };
+use crate::registration::Selected;
 use crate::{Driver, Stream};
 
 /// A document's key and, unless it has been deleted, its text.
@@ -76,13 +77,11 @@ impl Driver {
             // The steward has just made the same selections, but within a time limit that might pass here.
             let selected = self.select(request.sparql_selections()).unwrap_or_else(|error| {
                 self.announce("no_instance", name, &format!("it selects no features: {error}"));
-                Vec::new()
+                Selected::default()
             });
             let name = request.name.clone();
             self.drive(|core, now| {
-                for (variable, text, features) in selected {
-                    core.node.handle_selection(variable, text, features);
-                }
+                selected.hand_to(&mut core.node);
                 core.node.follow_request(now, request, seniority, anchor.clone());
                 core.store_request(&name, text.clone());
             });
@@ -99,8 +98,9 @@ impl Driver {
             let Some((kind, name)) = stream.split_once('/') else { continue };
             let Some(history) = core.histories.get_mut(name) else { continue };
             if kind == "plans" {
-                history.plans.drain(..history.plans.len().saturating_sub(PLANS_KEPT - 1));
-                history.plans.extend(serde_json::from_str(text).ok());
+                if let Ok(change) = serde_json::from_str(text) {
+                    history.add_plan(change);
+                }
             } else if kind == Stream::MATCHES {
                 (history.matches, matches) = (history.matches + 1, matches + 1);
             }

@@ -6,8 +6,7 @@ use axum::response::{IntoResponse, Response};
 use eventloom_model::BadInput;
 use serde_json::{Value, json};
 
-use crate::registration::Denied;
-use crate::{Unstored, wire};
+use crate::{Denied, Unstored, wire};
 
 const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -94,9 +93,9 @@ impl From<Denied> for Problem {
                     "send the same call again after the seconds in Retry-After",
                 )
             },
-            Denied::Taken(name) => Self::new(
+            Denied::Taken(_) => Self::new(
                 StatusCode::CONFLICT,
-                format!("a different request is running as \"{name}\""),
+                denied.to_string(),
                 "choose another name, or edit that one with PUT /api/v1/requests/NAME",
             ),
             Denied::Followed(names) => Self::new(

@@ -17,9 +17,8 @@ use super::mime::as_file;
 use super::{Api, Problem, directory, header};
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
-use crate::registration::Denied;
 use crate::wire::schemas;
-use crate::{Driver, wall_clock, wire};
+use crate::{Denied, Driver, wall_clock, wire};
 
 const MOST_STAND_INS: usize = 100;
 const MODES: [(&str, Mode); 4] = [

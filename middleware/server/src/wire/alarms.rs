@@ -35,7 +35,7 @@ pub(crate) fn transition(AlarmChange { transition, alarm: changed }: &AlarmChang
 }
 
 pub(crate) fn labels(values: &[(Name, Scalar)]) -> Value {
-    values.iter().map(|(name, value)| (name.to_string(), json!(super::matches::Scalar(value)))).collect()
+    values.iter().map(|(name, value)| (name.to_string(), super::value(value))).collect()
 }
 
 /// The reverse, for one value.

@@ -49,7 +49,7 @@ struct WireReading<'a> {
     values: &'a [(Name, Value)],
 }
 
-pub(super) struct Scalar<'a>(pub &'a Value);
+struct Scalar<'a>(&'a Value);
 
 impl Serialize for Scalar<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,6 +1,6 @@
 //! Plan changes, state changes and notices.
 
-use eventloom_model::Name;
+use eventloom_model::{Name, Timestamp};
 use eventloom_node::{Notice, PlanChange, StateChange};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -95,20 +95,10 @@ pub fn state_change(change: &StateChange) -> Value {
 }
 
 pub fn notice(notice: &Notice) -> Value {
-    json!(News::Notice(WireNotice {
-        r#type: notice.kind.name(),
-        subject: &notice.subject,
-        time: Time(notice.time),
-        detail: &notice.detail,
-    }))
+    announcement(notice.kind.name(), &notice.subject, notice.time, &notice.detail)
 }
 
-/// A notice that is the server's own, and not the node's.
-pub(crate) fn announcement(
-    kind: &str,
-    subject: &str,
-    time: eventloom_model::Timestamp,
-    detail: &str,
-) -> Value {
-    serde_json::json!({"type": kind, "subject": subject, "time": time.to_string(), "detail": detail})
+/// Any notice, be it the node's or the server's own.
+pub(crate) fn announcement(kind: &str, subject: &str, time: Timestamp, detail: &str) -> Value {
+    json!(News::Notice(WireNotice { r#type: kind, subject, time: Time(time), detail }))
 }
