@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use eventloom_connectors::Router;
 use eventloom_model::{BadInput, Name, Timestamp};
 use eventloom_node::{Due, Node, Output, Search};
 use eventloom_planner::Catalog;
@@ -20,6 +19,7 @@ use crate::cluster::{Gateway, Roster};
 use crate::durability::{AtHand, Checkpoints, Pending, Recovered, Shapes, plans_stream, recover};
 use crate::inputs::Inputs;
 use crate::pulse::Pulse;
+use crate::routing::Routing;
 use crate::{Config, Stream, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
@@ -40,8 +40,7 @@ pub struct Driver {
     /// The names of the requests, so that their readers need not wait for the core.
     pub(crate) requests: RwLock<BTreeSet<Name>>,
     pub(crate) outputs_enabled: AtomicBool,
-    /// Held for reading from parsing rows until they are handed in, so that no row goes to a stale service.
-    pub(crate) router: RwLock<Router>,
+    pub(crate) routing: Routing,
     /// Held while services or requests are being changed.
     pub(crate) changing: Mutex<()>,
     /// Counts the commits, each of which may have added to any stream.
@@ -131,7 +130,7 @@ impl Driver {
             storage,
             requests: RwLock::new(histories.keys().cloned().collect()),
             outputs_enabled: outputs_enabled.into(),
-            router: Router::new(node.catalog().services()).into(),
+            routing: Routing::default(),
             core: Mutex::new(Core {
                 node,
                 histories,

@@ -28,6 +28,7 @@ mod peers;
 mod pulse;
 mod quality_streams;
 mod registration;
+mod routing;
 mod server;
 mod stream;
 mod tally;

@@ -1,9 +1,8 @@
 //! Changing services and requests: the slow work is done first, and the node is held only to install it.
 
 use std::cell::Cell;
-use std::sync::{Arc, RwLockWriteGuard};
+use std::sync::Arc;
 
-use eventloom_connectors::Router;
 use eventloom_model::{BadInput, Name, Request, ServiceId};
 use eventloom_node::{Node, Rejected};
 use eventloom_planner::{Mode, Options};
@@ -13,6 +12,7 @@ use crate::cluster::Order;
 use crate::documents::{self, Kind};
 use crate::driver::Core;
 use crate::durability::{REGISTRY, REQUESTS, request_text};
+use crate::routing::Stopped;
 use crate::{Denied, Driver, Unstored};
 
 /// What SPARQL selections have chosen: each one's variable, its text and its features.
@@ -57,13 +57,13 @@ impl Driver {
             self.drive(|core, _| core.store_queries());
             self.put_with(REGISTRY, records, orders.take()).map_err(Denied::from)
         };
-        let (stop_routing, mut stopped) = (|| self.router.write().expect("no reader panics"), None);
+        let mut stopped = None;
         let checked = |draft: &Registry| -> Result<Written, Denied> {
             let written = change(draft)?;
             let reshaped = self.core().node.catalog().reshaped_by(&draft.descriptions());
             orders.set(ends(&self.core().node, &reshaped, &written.removed));
             // Or a backlog could begin between the check and the change.
-            stopped = (!reshaped.is_empty()).then(stop_routing);
+            stopped = (!reshaped.is_empty()).then(|| self.routing.stop());
             self.gateway().iter().try_for_each(|gateway| gateway.require_no_backlog(self, &reshaped))?;
             reshaped.into_iter().try_for_each(|id| require_no_backlog(&self.core().node, id))?;
             Ok(written)
@@ -78,12 +78,8 @@ impl Driver {
         Ok(written)
     }
 
-    /// Brings the node and the router, which may be `stopped` already, in line with a write to the registry.
-    pub(crate) fn redescribe(
-        self: &Arc<Self>,
-        written: &mut Written,
-        stopped: Option<RwLockWriteGuard<Router>>,
-    ) {
+    /// Brings the node in line with a write to the registry. Routing may be `stopped` already.
+    pub(crate) fn redescribe(self: &Arc<Self>, written: &mut Written, stopped: Option<Stopped>) {
         let descriptions = self.registry.descriptions();
         let (wanted, mut selected) = (self.core().node.selections(), Selected::default());
         for selection in wanted {
@@ -94,11 +90,10 @@ impl Driver {
                 }
             }
         }
-        let mut router = stopped.unwrap_or_else(|| self.router.write().expect("no reader panics"));
+        let _stopped = stopped.unwrap_or_else(|| self.routing.stop());
         self.drive(|core, now| {
             selected.hand_to(&mut core.node);
             core.node.handle_descriptions(now, &descriptions);
-            *router = Router::new(core.node.catalog().services());
             core.store_services(written.services.iter().chain(&written.removed));
             // Again, for the windows that closed while the write was being stored.
             core.store_queries();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use eventloom_connectors::{Format, IdTemplate, Message, Router, Row, read_updates};
+use eventloom_connectors::{Format, IdTemplate, Message, Row, read_updates};
 use eventloom_model::{Reading, ServiceId, Timestamp};
 use eventloom_node::{Door, Fate};
 
@@ -13,8 +13,8 @@ use crate::cluster::Order;
 use crate::{Denied, Driver, Tally, measures};
 
 impl Driver {
-    /// Takes routed readings, each with its line. They are on disk when this returns. Hold `router`
-    /// for reading from routing them until then.
+    /// Takes routed readings, each with its line. They are on disk when this returns. Hold the router
+    /// from routing them until then.
     pub(crate) fn post_readings(
         self: &Arc<Self>,
         mut rows: Vec<(ServiceId, Reading, usize)>,
@@ -53,8 +53,7 @@ impl Driver {
         format: Option<Format>,
         only: Option<&str>,
     ) -> Result<Tally, Denied> {
-        let held = self.router.read().expect("no writer panics");
-        let router = self.narrow(&held, caller);
+        let router = self.router(caller);
         let (mut tally, mut rows) = (Tally::default(), Vec::new());
         let (template, only) =
             (only.and_then(|id| IdTemplate::parse(id).ok()), only.map(|id| router.find(id)));
@@ -79,15 +78,5 @@ impl Driver {
         self.list_set_aside("qos", &tally, &[(0, Message { body: bytes, ..Message::default() })]);
         measures::count_rows("qos", &tally);
         Ok(tally)
-    }
-
-    /// The router, which must be held, without the services that the caller may not post to. Rows
-    /// for those are then refused in the same words as rows for a service that does not exist.
-    pub(crate) fn narrow(&self, router: &Router, caller: &Caller) -> Router {
-        if caller.may_use("services/*") {
-            return router.clone();
-        }
-        let core = self.core();
-        Router::new(core.node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id)))
     }
 }

@@ -105,8 +105,7 @@ impl Driver {
         message: Message,
         mapping: &Mapping,
     ) -> Result<Tally, Denied> {
-        let held = self.router.read().expect("no writer panics");
-        let router = self.narrow(&held, caller);
+        let router = self.router(caller);
         let mut posting = Posting::new(&router, mapping);
         let read = posting.add(message);
         let tally = posting.store(self, "http", false)?;
@@ -115,7 +114,7 @@ impl Driver {
 
     /// What [`Self::post_message`] would make of a message.
     pub(crate) fn preview(self: &Arc<Self>, message: Message, mapping: &Mapping) -> Result<Value, BadInput> {
-        let router = self.router.read().expect("no writer panics");
+        let router = self.router(&Caller::local());
         let (mut routed, mut set_aside, mut read) = (Vec::new(), Vec::new(), 0);
         let refused = |line, topic, reason: &str| json!({"line": line, "cause": topic, "reason": reason});
         Reader { router: &router, mapping, observations }.read(&message, |row| {

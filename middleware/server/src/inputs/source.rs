@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 use super::{DELIVERED, Definition, Posting, lock};
+use crate::caller::Caller;
 use crate::cluster::Order;
 use crate::{Denied, Driver, wall_clock};
 
@@ -181,7 +182,7 @@ impl Source {
         block_in_place(|| {
             let mapping = self.definition.mapping.as_deref().map(|name| driver.mapping(name)).transpose();
             let mapping = mapping?.unwrap_or_default();
-            let router = driver.router.read().expect("no writer panics");
+            let router = driver.router(&Caller::local());
             let (mut posting, mut unreadable) = (Posting::new(&router, &mapping), None);
             for Received { body, oversize, topic, media_type, headers, arrival } in batch {
                 let media_type = self.definition.content_type.as_ref().unwrap_or(media_type);

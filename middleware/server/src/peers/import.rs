@@ -59,12 +59,12 @@ impl<'a> Session<'a> {
         self.roster.note(self.peer, &mut frame)?;
         // While this is held no service comes or goes, so no match goes to a stale one.
         let mut is_reconciled = false;
-        let router = loop {
-            let router = driver.router.read().expect("no writer panics");
+        let held = loop {
+            let held = driver.routing.hold();
             if is_reconciled || self.roster.version == Some(driver.core().node.catalog().version()) {
-                break router;
+                break held;
             }
-            drop(router);
+            drop(held);
             self.roster
                 .reconcile(driver, self.peer)
                 .map_err(|why| format!("its offers cannot be registered: {why}"))?;
@@ -86,7 +86,7 @@ impl<'a> Session<'a> {
                 core.pending.refusal.clone().map_or(Ok(()), Err).map(|()| apply(core, now))
             }),
         };
-        drop(router);
+        drop(held);
         gaps.iter().for_each(|detail| self.peer.announce(driver, "gap", detail));
         stored.map_err(|why| format!("its matches cannot be taken, as {why}"))?;
         if self.peer.live.borrow().status != Contact::Up {
