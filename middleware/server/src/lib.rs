@@ -23,6 +23,7 @@ mod measures;
 #[cfg(test)]
 #[path = "../../../tests/e2e/nats_cluster.rs"]
 mod nats_cluster;
+mod outbound;
 mod outputs;
 mod peers;
 mod pulse;

@@ -10,7 +10,7 @@ use reqwest::Url;
 use tokio::task::{AbortHandle, JoinSet, block_in_place};
 
 use crate::config::AllowedHosts;
-use crate::{Denied, Driver};
+use crate::{Denied, Driver, outbound};
 
 /// The pause before connecting again. It doubles with each failure in a row, up to the longest.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -59,13 +59,12 @@ async fn listen(driver: Arc<Driver>, service: Name, url: Result<Url, String>) {
 
 /// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
 async fn read(driver: &Arc<Driver>, service: &str, url: Url) -> Result<(), String> {
-    let failed = |error: reqwest::Error| error.without_url().to_string();
-    let client = AllowedHosts::client().read_timeout(QUIET).build();
+    let client = outbound::client(&url).read_timeout(QUIET).build();
     let request = client
-        .map_err(failed)?
+        .map_err(outbound::cause)?
         .get(url)
         .header("accept", "text/event-stream, application/x-ndjson, application/json");
-    let mut response = request.send().await.map_err(failed)?;
+    let mut response = request.send().await.map_err(outbound::cause)?;
     if !response.status().is_success() {
         return Err(format!("it answers {}", response.status()));
     }
@@ -75,7 +74,7 @@ async fn read(driver: &Arc<Driver>, service: &str, url: Url) -> Result<(), Strin
         (kind.starts_with("text/event-stream"), kind.contains("ndjson") || kind.contains("jsonl"));
     let format = if events || lines { Some(Format::Json) } else { Format::from_media_type(kind) };
     let (mut unread, mut message) = (Vec::new(), Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+    while let Some(chunk) = response.chunk().await.map_err(outbound::cause)? {
         unread.extend_from_slice(&chunk);
         let whole = unread
             .iter()

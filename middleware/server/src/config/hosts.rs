@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use reqwest::{Client, ClientBuilder, Url, redirect};
+use reqwest::Url;
 use serde::Deserialize;
 
 /// Each is a host, or a host and a port.
@@ -24,11 +24,6 @@ impl AllowedHosts {
                 port.unwrap_or_default()
             )),
         }
-    }
-
-    /// A client for checked addresses. A redirect or a proxy would lead to a host that was never allowed.
-    pub fn client() -> ClientBuilder {
-        Client::builder().redirect(redirect::Policy::none()).no_proxy()
     }
 }
 

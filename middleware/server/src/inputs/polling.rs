@@ -1,6 +1,5 @@
 //! Fetching an address again and again.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +8,7 @@ use reqwest::{Client, Url};
 use tokio::time::MissedTickBehavior;
 
 use super::source::{Received, Source, Trouble};
-use crate::config::AllowedHosts;
-use crate::{Driver, wall_clock};
+use crate::{Driver, outbound, wall_clock};
 
 /// For one whole reply.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -18,8 +16,7 @@ const LARGEST_REPLY: usize = 16 << 20;
 
 /// Runs for ever. `url` has been checked against the allowed hosts.
 pub(super) async fn poll(driver: &Arc<Driver>, source: &Source, url: &Url, every: Duration) {
-    let agent = concat!("eventloom/", env!("CARGO_PKG_VERSION"));
-    let client = match AllowedHosts::client().timeout(PATIENCE).user_agent(agent).build() {
+    let client = match outbound::client(url).timeout(PATIENCE).build() {
         Ok(client) => client,
         Err(error) => return source.fail(driver, failed(error)),
     };
@@ -60,9 +57,6 @@ async fn fetch(client: &Client, url: &Url) -> Result<Received, Trouble> {
     Ok(Received { body: body.into(), media_type, arrival: Some(wall_clock()), ..Received::default() })
 }
 
-/// Without the address, whose query may hold a key.
 fn failed(error: reqwest::Error) -> Trouble {
-    let error = error.without_url();
-    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    Trouble::Own(cause.map_or_else(|| error.to_string(), ToString::to_string))
+    Trouble::Own(outbound::cause(error))
 }

@@ -1,6 +1,5 @@
 //! Webhooks, in the form of the Standard Webhooks specification.
 
-use std::error::Error;
 use std::time::Duration;
 
 use aws_lc_rs::hmac;
@@ -12,8 +11,8 @@ use serde::{Deserialize, Deserializer, de};
 use tokio::time::{Instant, timeout_at};
 
 use super::lens::Message;
-use crate::config::{AllowedHosts, Secret};
-use crate::wall_clock;
+use crate::config::Secret;
+use crate::{outbound, wall_clock};
 
 const SHORTEST_KEY: usize = 24;
 /// A reply is read so far and for so long, so that its connection can be used again.
@@ -56,10 +55,8 @@ impl SigningKey {
 
 impl Webhook {
     pub fn new(url: Url, key: Option<SigningKey>) -> Result<Self, String> {
-        let client = AllowedHosts::client().user_agent(concat!("eventloom/", env!("CARGO_PKG_VERSION")));
-        // Loading the system's certificates is slow, and would be done again after every failure.
-        let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
-        Ok(Self { client: tokio::task::block_in_place(|| client.build()).map_err(explain)?, url, key })
+        let client = tokio::task::block_in_place(|| outbound::client(&url).build());
+        Ok(Self { client: client.map_err(outbound::cause)?, url, key })
     }
 
     pub async fn send(&self, message: &Message) -> Result<(), String> {
@@ -71,7 +68,7 @@ impl Webhook {
         if let Some(key) = &self.key {
             request = request.header("webhook-signature", key.sign(&message.id, seconds, &message.body));
         }
-        let mut response = request.body(message.body.clone()).send().await.map_err(explain)?;
+        let mut response = request.body(message.body.clone()).send().await.map_err(outbound::cause)?;
         match response.status() {
             status if status.is_success() => {}
             status if status.is_redirection() => {
@@ -88,11 +85,4 @@ impl Webhook {
         }
         Ok(())
     }
-}
-
-/// The innermost cause, which says most. The address may hold a token, so it is left out.
-fn explain(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }

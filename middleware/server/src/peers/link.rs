@@ -1,6 +1,5 @@
 //! Calling a peer. Trouble is told in words that hold neither its address nor its token.
 
-use std::error::Error;
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -9,8 +8,8 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Response, Url};
 
 use super::Definition;
-use crate::Config;
-use crate::config::{AllowedHosts, PeerSection, Secret};
+use crate::config::{PeerSection, Secret};
+use crate::{Config, outbound};
 
 /// Of one frame, or one reply.
 pub(super) const LARGEST_MESSAGE: usize = 64 << 20;
@@ -46,14 +45,12 @@ impl Link {
                 return Err(bad(format!("it has no address; give a `url`, or configure [peers.{name}]")));
             }
         };
-        let builder = AllowedHosts::client().user_agent(concat!("eventloom/", env!("CARGO_PKG_VERSION")));
-        let builder = match &section.certificates {
-            Some(certificates) => builder.tls_certs_only(certificates.clone()),
-            // A system that has no certificates can still call a server that has no TLS.
-            None if section.url.scheme() == "http" => builder.tls_certs_only([]),
-            None => builder,
-        };
-        let client = builder.build().map_err(|error| bad(format!("{}; give it a `ca`", failed(error))))?;
+        let mut builder = outbound::client(&section.url);
+        if let Some(certificates) = &section.certificates {
+            builder = builder.tls_certs_only(certificates.clone());
+        }
+        let client =
+            builder.build().map_err(|error| bad(format!("{}; give it a `ca`", outbound::cause(error))))?;
         let timeout = Duration::from_millis(definition.timeout().0 as u64);
         Ok(Self { client, base: section.url.clone(), token: section.token.clone(), timeout })
     }
@@ -90,7 +87,7 @@ impl Link {
 
     async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
         let late = |_| format!("it has said nothing for {:?}", self.timeout);
-        tokio::time::timeout(self.timeout, step).await.map_err(late)?.map_err(failed)
+        tokio::time::timeout(self.timeout, step).await.map_err(late)?.map_err(outbound::cause)
     }
 
     async fn refusal(&self, mut response: Response) -> String {
@@ -118,10 +115,4 @@ impl Link {
             .take(LONGEST_COMPLAINT)
             .collect()
     }
-}
-
-fn failed(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    cause.map_or_else(|| error.to_string(), ToString::to_string)
 }
