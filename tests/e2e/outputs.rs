@@ -138,6 +138,16 @@ fn a_webhook_is_signed_filtered_and_wrapped() {
 }
 
 #[test]
+fn what_is_shown_of_a_subscription_can_be_put_back() {
+    let receiver = Receiver::answering(200);
+    let server = server("", &[&receiver]);
+    let (_, mut shown) = put(&server, "pager", &json!({"stream": "requests/hot", "url": receiver.url()}));
+    shown["format"] = "cloudevents".into();
+    let (status, reply) = put(&server, "pager", &shown);
+    assert_eq!((status, &reply["format"]), (200, &shown["format"]), "{reply}");
+}
+
+#[test]
 fn a_bad_subscription_is_refused_with_its_reason() {
     let (allowed, other, broker) = (Receiver::answering(200), Receiver::answering(200), Broker::mosquitto());
     let server = server(&broker.config("city"), &[&allowed]);

@@ -234,3 +234,14 @@ fn polling_reads_each_reading_once_and_follows_no_redirect() {
     assert!(elsewhere.accept().is_err());
     assert_eq!([notices(&server, "source_down"), notices(&server, "source_up")], [["sources/feed"]; 2]);
 }
+
+#[test]
+fn what_is_shown_of_a_source_can_be_put_back() {
+    let broker = Broker::mosquitto();
+    let server = server(&broker, 1, None, "city/{id}");
+    subscribe(&server, "all", "city/+");
+    let mut shown = server.get("/api/v1/sources/all");
+    shown["topic"] = "town/+".into();
+    put(&server, "sources/all", shown);
+    assert_eq!(server.get("/api/v1/sources/all")["topic"], "town/+");
+}

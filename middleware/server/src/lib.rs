@@ -8,6 +8,7 @@ mod caller;
 mod clock;
 mod cluster;
 pub mod config;
+mod definitions;
 pub mod demo;
 mod denied;
 pub mod documents;
@@ -45,3 +46,7 @@ pub use http::{Dashboard, openapi};
 pub use server::Server;
 pub use stream::{Page, Stream};
 pub use tally::Tally;
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
+}

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::mime::as_file;
 use super::{Api, Problem, header};
 use crate::caller::Caller;
-use crate::inputs::document;
+use crate::definitions::document;
 use crate::wire::{io_schemas, schemas};
 use crate::{Driver, wall_clock};
 

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::mime::as_file;
-use super::{Api, Problem};
-use crate::inputs::{Definition, Entry, document};
+use super::{Api, Problem, deleted, stored};
+use crate::definitions::document;
+use crate::inputs::{Definition, Entry};
 use crate::wire::io_schemas::{ImportReport, Mapping, MappingList, SourceList, SourceStatus};
 
 type Reply = Result<Json<Value>, Problem>;
@@ -40,14 +41,6 @@ pub(super) struct Selection {
 #[derive(Serialize, ToSchema)]
 pub(super) struct SetAsideList {
     set_aside: Vec<Entry>,
-}
-
-fn stored(is_new: bool) -> StatusCode {
-    if is_new { StatusCode::CREATED } else { StatusCode::OK }
-}
-
-fn deleted(existed: bool, what: &str, name: &str) -> Result<StatusCode, Problem> {
-    if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::not_found(what, name)) }
 }
 
 /// Import services from any CSV through a template

@@ -37,7 +37,7 @@ mod words;
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderMap, HeaderName};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::{Router, middleware};
 use tokio::sync::watch;
 use utoipa_axum::router::OpenApiRouter;
@@ -161,6 +161,14 @@ impl Api {
         let driver = self.driver.clone();
         tokio::task::spawn_blocking(move || work(&driver)).await.unwrap_or_else(|_| Err(Problem::internal()))
     }
+}
+
+fn stored(is_new: bool) -> StatusCode {
+    if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}
+
+fn deleted(existed: bool, what: &str, name: &str) -> Result<StatusCode, Problem> {
+    if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::not_found(what, name)) }
 }
 
 /// Empty if it is missing.

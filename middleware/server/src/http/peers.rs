@@ -16,9 +16,9 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use utoipa::ToSchema;
 
-use super::{Api, Problem};
+use super::{Api, Problem, deleted, stored};
 use crate::caller::Caller;
-use crate::inputs::document;
+use crate::definitions::document;
 use crate::peers::{Answers, Consignment, Definition, Export, Following, Frame, Shown};
 
 #[derive(Serialize, ToSchema)]
@@ -64,15 +64,14 @@ pub(super) async fn put(
     let (peer, is_new) =
         to_the_end(async move { api.driver.put_peer(&name, definition, &api.config).await }).await??;
     peer.first_contact().await;
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(peer.shown())))
+    Ok((stored(is_new), Json(peer.shown())))
 }
 
 /// Delete a peer and the services that were imported from it
 #[utoipa::path(delete, path = "/api/v1/peers/{name}", params(("name" = String, Path)), responses((status = 204)))]
 pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    let unknown = Problem::not_found("peer", &name);
-    let existed = to_the_end(async move { api.driver.delete_peer(&name, &api.config).await }).await??;
-    if existed { Ok(StatusCode::NO_CONTENT) } else { Err(unknown) }
+    to_the_end(async move { deleted(api.driver.delete_peer(&name, &api.config).await?, "peer", &name) })
+        .await?
 }
 
 /// For a server that imports: follow the running requests, with their matches, quality and progress

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::status::{Selection, details, summary};
-use super::{Api, Problem, header};
+use super::{Api, Problem, header, stored};
 use crate::Denied;
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
@@ -130,7 +130,7 @@ async fn accept(
         may_submit(&caller, &requests)?;
         let is_new = driver.submit(&requests, name.is_some()).map_err(|denied| screened(denied, &caller))?;
         warnings.extend(requests.iter().flat_map(|request| driver.registry.reader().missing_graphs(request)));
-        let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+        let status = stored(is_new);
         let core = driver.core();
         let mut reply = match &requests[..] {
             [only] => details(&core, &caller, only, &Selection::default())?,

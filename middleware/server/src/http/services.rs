@@ -14,7 +14,7 @@ use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 
 use super::mime::as_file;
-use super::{Api, Problem, directory, header};
+use super::{Api, Problem, directory, header, stored};
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
 use crate::wire::schemas;
@@ -91,7 +91,7 @@ pub(super) async fn register(
     let body = as_file(&headers, body)?;
     let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
     let written = api.call(move |driver| Ok(driver.register(&body, kind)?)).await?;
-    let status = if written.services.is_empty() { StatusCode::OK } else { StatusCode::CREATED };
+    let status = stored(!written.services.is_empty());
     Ok((status, changes(&written)).into_response())
 }
 
@@ -119,7 +119,7 @@ pub(super) async fn replace(
         }
         let existed = driver.core().node.catalog().find(&id).is_some();
         let written = driver.register(&body, kind)?;
-        Ok((if existed { StatusCode::OK } else { StatusCode::CREATED }, changes(&written)).into_response())
+        Ok((stored(!existed), changes(&written)).into_response())
     })
     .await
 }

@@ -12,7 +12,7 @@ use eventloom_model::BadInput;
 use eventloom_semantic::{Registry, Syntax, Written};
 
 use super::mime::{self, MediaType, Part};
-use super::{Api, Problem, header, services, sparql};
+use super::{Api, Problem, header, services, sparql, stored};
 use crate::caller::Caller;
 use crate::documents::Kind;
 use crate::wall_clock;
@@ -76,7 +76,7 @@ pub(super) async fn write(State(api): State<Api>, call: Parts, body: Bytes) -> R
             let fill = if replaces { Registry::replace_graph } else { Registry::add_to_graph };
             fill(draft, name.as_deref(), &documents)
         })?;
-        let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+        let status = stored(is_new);
         Ok((status, location.map(|name| [(LOCATION, name)]), services::changes(&written)).into_response())
     })
     .await

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::IntoParams;
 
-use super::{Api, Problem, feeds};
+use super::{Api, Problem, deleted, feeds, stored};
+use crate::definitions::document;
 use crate::outputs::Subscription;
 use crate::wire::io_schemas;
 
@@ -55,13 +56,10 @@ pub(super) async fn put(
             BadInput::new(format!("a subscription has at most {LARGEST_BODY} bytes"), "shorten it").into()
         );
     }
-    let subscription: Subscription = serde_json::from_slice(&body).map_err(|error| {
-        BadInput::new(error.to_string(), r#"send JSON such as {"stream": "notices", "url": "https://..."}"#)
-    })?;
+    let subscription = Subscription::from_json(document(&body)?)?;
     let (outbox, after) = (api.outbox.clone(), start.after.as_deref().map(feeds::cursor).transpose()?);
     api.call(move |_| {
-        let status =
-            if outbox.put(&name, subscription, after)? { StatusCode::CREATED } else { StatusCode::OK };
+        let status = stored(outbox.put(&name, subscription, after)?);
         Ok((status, Json(outbox.show(&name).unwrap_or_default())))
     })
     .await
@@ -72,9 +70,5 @@ pub(super) async fn put(
     params(("name" = String, Path)), responses((status = 204, description = "Deleted")))]
 pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
     let outbox = api.outbox.clone();
-    api.call(move |_| match outbox.delete(&name)? {
-        true => Ok(StatusCode::NO_CONTENT),
-        false => Err(Problem::not_found("subscription", &name)),
-    })
-    .await
+    api.call(move |_| deleted(outbox.delete(&name)?, "subscription", &name)).await
 }

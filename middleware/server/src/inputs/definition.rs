@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use crate::Config;
 use crate::config::{Broker, Protocol};
+use crate::definitions::without_status;
 
 const REMEDY: &str = r#"write {"broker": NAME, "topic": FILTER} or {"url": ADDRESS, "every": "30s"}"#;
 /// In milliseconds.
@@ -45,10 +46,9 @@ pub(super) enum Link {
 }
 
 impl Definition {
-    /// It may be a reply of ours, sent back.
-    pub fn from_json(mut json: Value) -> Result<Self, BadInput> {
-        json.as_object_mut().map(|members| members.remove("live"));
-        serde_json::from_value(json).map_err(|error| BadInput::new(format!("in the source: {error}"), REMEDY))
+    pub fn from_json(json: Value) -> Result<Self, BadInput> {
+        serde_json::from_value(without_status(json))
+            .map_err(|error| BadInput::new(format!("in the source: {error}"), REMEDY))
     }
 
     /// Asked again at every start, since the configuration may have changed.

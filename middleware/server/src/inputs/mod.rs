@@ -12,14 +12,15 @@ mod source;
 mod supervision;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use eventloom_connectors::Mapping;
 use eventloom_model::BadInput;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::{Config, Denied, Driver};
+use crate::definitions::check_name;
+use crate::{Config, Denied, Driver, lock};
 pub(crate) use definition::Definition;
 pub(crate) use posting::Posting;
 pub(crate) use set_aside::{Entry, SET_ASIDE};
@@ -30,9 +31,6 @@ const MAPPINGS: &str = "mappings";
 const SOURCES: &str = "input_sources";
 /// The services that each source has delivered for.
 const DELIVERED: &str = "input_services";
-/// Of mappings, and of sources.
-const MOST: usize = 1_000;
-const LARGEST_DEFINITION: usize = 64 << 10;
 
 pub(crate) struct Inputs {
     mappings: Mutex<BTreeMap<String, (Value, Arc<Mapping>)>>,
@@ -44,40 +42,6 @@ pub(crate) struct Inputs {
     outages: Mutex<BTreeMap<String, BTreeSet<String>>>,
     /// The number of the latest entry that was set aside.
     set_aside: Mutex<u64>,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no holder panics")
-}
-
-/// A mapping or a source, as a caller sends it.
-pub(crate) fn document(body: &[u8]) -> Result<Value, BadInput> {
-    if body.len() > LARGEST_DEFINITION {
-        return Err(BadInput::new(
-            format!("the definition is larger than {LARGEST_DEFINITION} bytes"),
-            "split it",
-        ));
-    }
-    let text = eventloom_connectors::decode_text(body)?;
-    serde_json::from_str(&eventloom_connectors::straighten(&text)).map_err(|error| {
-        BadInput::new(
-            format!("this is not valid JSON: {error}"),
-            "send one object, with keys and text in double quotes",
-        )
-    })
-}
-
-pub(crate) fn check_name<T>(name: &str, others: &BTreeMap<String, T>) -> Result<(), BadInput> {
-    if name.len() > 64 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
-        return Err(BadInput::new(
-            "this is not a name",
-            "use up to 64 letters, digits, dots, hyphens and underscores",
-        ));
-    }
-    match others.len() < MOST || others.contains_key(name) {
-        true => Ok(()),
-        false => Err(BadInput::new(format!("there are already {MOST}, which is the limit"), "delete one")),
-    }
 }
 
 impl Driver {

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::lock;
-use crate::{Driver, Tally};
+use crate::{Driver, Tally, lock};
 
 pub(crate) const SET_ASIDE: &str = "set_aside";
 /// Each entry takes the place of the one that came this many before it.

@@ -10,10 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
-use super::{DELIVERED, Definition, Posting, lock};
+use super::{DELIVERED, Definition, Posting};
 use crate::caller::Caller;
 use crate::cluster::Order;
-use crate::{Denied, Driver, wall_clock};
+use crate::{Denied, Driver, lock, wall_clock};
 
 /// Of a message from a broker, in bytes.
 pub(super) const LARGEST_MESSAGE: usize = 1 << 20;

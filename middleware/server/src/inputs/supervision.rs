@@ -9,9 +9,9 @@ use tokio::time::{sleep, timeout};
 
 use super::definition::Link;
 use super::source::{Source, Trouble};
-use super::{lock, mqtt, nats, polling};
+use super::{mqtt, nats, polling};
 use crate::config::Protocol;
-use crate::{Config, Driver};
+use crate::{Config, Driver, lock};
 
 /// The pause before connecting again. It doubles with each failure in a row, up to the longest.
 const PAUSE: Duration = Duration::from_millis(250);

@@ -10,7 +10,7 @@ use tokio::task::{block_in_place, spawn_blocking};
 use super::lens::Message;
 use super::sink::{Destination, Sink};
 use super::{Lens, Subscription};
-use crate::{Config, Driver, Stream, wall_clock};
+use crate::{Config, Driver, Stream, lock, wall_clock};
 
 const PAGE: usize = 256;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -84,7 +84,7 @@ impl Courier {
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().expect("no holder panics")
+        lock(&self.progress)
     }
 
     fn announce(&self, kind: &str, detail: &str) {

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, spawn_blocking};
 
-use crate::{Config, Denied, Driver, Stream, Unstored};
+use crate::{Config, Denied, Driver, Stream, Unstored, lock};
 use courier::{Courier, Progress};
 pub(crate) use lens::{Envelope, Lens};
 pub(crate) use subscription::Subscription;
@@ -63,7 +63,7 @@ impl Drop for Running {
 
 impl Running {
     fn progress(&self) -> Progress {
-        self.progress.lock().expect("no holder panics").clone()
+        lock(&self.progress).clone()
     }
 }
 
@@ -90,7 +90,7 @@ impl Outbox {
     }
 
     fn running(&self) -> MutexGuard<'_, BTreeMap<String, Running>> {
-        self.running.lock().expect("no holder panics")
+        lock(&self.running)
     }
 
     fn launch(&self, name: &str, stored: Stored) -> Running {
@@ -201,7 +201,7 @@ impl Outbox {
         let mut running = self.running();
         let mut moved = Vec::new();
         for (name, one) in running.iter_mut() {
-            let mut progress = one.progress.lock().expect("no holder panics");
+            let mut progress = lock(&one.progress);
             let (Progress { cursor, missed, .. }, has_sent) =
                 (progress.clone(), std::mem::take(&mut progress.has_sent));
             if (all || has_sent) && (cursor, missed) != (one.stored.cursor, one.stored.missed) {

@@ -13,6 +13,7 @@ use tokio_stream::StreamExt;
 
 use super::lens::Message;
 use crate::config::Broker;
+use crate::lock;
 
 pub(super) struct Nats {
     client: Client,
@@ -30,7 +31,7 @@ impl Nats {
         let noted = objection.clone();
         let options = ConnectOptions::new().event_callback(move |event| {
             if let Event::ServerError(error) = event {
-                *noted.lock().expect("no holder panics") = Some(error.to_string());
+                *lock(&noted) = Some(error.to_string());
             }
             async {}
         });
@@ -71,7 +72,7 @@ impl Nats {
             }
         }
         tokio::task::yield_now().await;
-        match self.objection.lock().expect("no holder panics").take() {
+        match lock(&self.objection).take() {
             Some(objection) => Err(objection),
             None if connections(&self.client) != before => Err("the connection was lost".to_owned()),
             None => Ok(()),

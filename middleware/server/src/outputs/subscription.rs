@@ -2,14 +2,16 @@
 
 use eventloom_model::BadInput;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::sink::Destination;
 use super::{Envelope, Lens};
+use crate::definitions::without_status;
 use crate::{Config, Driver, Stream};
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object")]
 pub(crate) struct Subscription {
     /// `services/ID`, `requests/NAME`, `alarms/NAME` or `notices`.
     #[serde(serialize_with = "name", deserialize_with = "stream")]
@@ -38,6 +40,13 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
+    pub fn from_json(json: Value) -> Result<Self, BadInput> {
+        serde_json::from_value(without_status(json)).map_err(|error| {
+            let remedy = r#"send JSON such as {"stream": "notices", "url": "https://..."}"#;
+            BadInput::new(format!("in the subscription: {error}"), remedy)
+        })
+    }
+
     pub(super) fn lens(&self) -> Result<Lens, BadInput> {
         Lens::new(self.stream.clone(), self.filter.as_deref(), self.format)
     }

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::definitions::without_status;
+
 const TIMEOUTS: RangeInclusive<Duration> = Duration::seconds(1)..=Duration::seconds(300);
 const USUAL_TIMEOUT: Duration = Duration::seconds(5);
 const MOST_NAMES: usize = 1_000;
@@ -33,12 +35,12 @@ impl Default for Definition {
 }
 
 impl Definition {
-    /// It may be a reply of ours, sent back.
-    pub fn from_json(mut json: Value) -> Result<Self, BadInput> {
+    pub fn from_json(json: Value) -> Result<Self, BadInput> {
         const REMEDY: &str = r#"write {"url": ADDRESS}, or {} for a peer that has a [peers.NAME] section"#;
-        let members = json.as_object_mut().ok_or_else(|| BadInput::new("a peer is one object", REMEDY))?;
-        members.retain(|key, _| key != "name" && key != "live");
-        let definition: Self = serde_json::from_value(json)
+        if !json.is_object() {
+            return Err(BadInput::new("a peer is one object", REMEDY));
+        }
+        let definition: Self = serde_json::from_value(without_status(json))
             .map_err(|error| BadInput::new(format!("in the peer: {error}"), REMEDY))?;
         check_names(&definition.import)?;
         match eventloom_language::parse_duration(&definition.timeout) {

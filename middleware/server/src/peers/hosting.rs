@@ -9,7 +9,7 @@ use eventloom_node::{Answer, Guest};
 
 use super::shipments::{Answers, Consignment, WireAnswer, WireShipment};
 use crate::caller::Caller;
-use crate::inputs::lock;
+use crate::lock;
 
 /// In the logs of all guests together, at some 24 bytes each.
 const MOST_VALUES: usize = 4_000_000;

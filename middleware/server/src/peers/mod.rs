@@ -24,8 +24,8 @@ use eventloom_model::BadInput;
 use serde_json::json;
 use tokio::task::{JoinSet, block_in_place};
 
-use crate::inputs::{check_name, lock};
-use crate::{Config, Denied, Driver};
+use crate::definitions::check_name;
+use crate::{Config, Denied, Driver, lock};
 pub(crate) use definition::Definition;
 pub(crate) use export::Export;
 pub(crate) use frames::{Following, Frame};
