@@ -148,6 +148,15 @@ fn what_is_shown_of_a_subscription_can_be_put_back() {
 }
 
 #[test]
+fn a_misspelt_parameter_is_refused() {
+    let server = server("", &[]);
+    for path in ["requests/hot/matches?fitler=recovered", "requests/hot?limt=1", "requests?breif=true"] {
+        let (status, problem) = server.send(Method::GET, &format!("/api/v1/{path}"), JSON, "");
+        assert!(status == 400 && problem["detail"].as_str().unwrap().contains("unknown field"), "{problem}");
+    }
+}
+
+#[test]
 fn a_bad_subscription_is_refused_with_its_reason() {
     let (allowed, other, broker) = (Receiver::answering(200), Receiver::answering(200), Broker::mosquitto());
     let server = server(&broker.config("city"), &[&allowed]);

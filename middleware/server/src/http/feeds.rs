@@ -27,6 +27,7 @@ const LARGEST_PAGE: usize = 10_000;
 const MOST_LATEST: usize = 1_000;
 
 #[derive(Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
     /// The `next` of an earlier reply, or `now`.

@@ -21,6 +21,7 @@ use crate::wire::schemas;
 const BRIEF_MEMBERS: usize = 10;
 
 #[derive(Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Length {
     /// Name only the first 10 members of each.

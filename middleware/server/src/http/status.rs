@@ -19,6 +19,7 @@ use crate::{wall_clock, wire};
 const MOST_EXPLAINED: usize = 100;
 
 #[derive(Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Selection {
     /// Only this instance.
