@@ -14,7 +14,8 @@ use crate::receiver::Receiver;
 use crate::restarts::{post, row};
 use crate::town::{JSON, TEXT, each};
 
-const SMALL: &str = "[storage]\nlog_size = \"150KiB\"\nhistory_size = \"150KiB\"\n[node]\nlateness = \"10s\"";
+const SMALL: &str =
+    "[storage]\nlog_size = \"150KiB\"\nhistory_size = \"150KiB\"\n[readings]\nlateness = \"10s\"";
 
 /// `settings` are for its configuration, and begin within `[cluster]`.
 pub fn join(broker: &NatsCluster, role: &str, settings: &str) -> Server {

@@ -48,7 +48,7 @@ fn a_bad_configuration_is_refused_with_its_line_and_no_secret() {
     for (config, said) in [
         ("[server]\nlisen = \"x\"", ["line 2", "no key `lisen`", "`listen`"]),
         ("\n\n[sever]", ["line 3", "no key `sever`", "`server`"]),
-        ("[node]\nlateness = 5", ["line 2", "not a duration", "\"5m\""]),
+        ("[readings]\nlateness = 5", ["line 2", "not a duration", "\"5m\""]),
         ("[limits]\nbody = \"big\"", ["line 2", "not a size", "64MiB"]),
         ("[limits]\nlive_feeds = 0", ["line 2", "not a value", "above 0"]),
         ("[log]\nformat = hunter2", ["line 2", "quote", "TOML"]),
@@ -77,7 +77,7 @@ fn a_bad_configuration_is_refused_with_its_line_and_no_secret() {
 
 #[test]
 fn the_environment_overrides_the_file_and_flags_override_both() {
-    let mut server = configured("\u{feff}[limits]\r\nbody = \"1B\"\r\n[node]\r\nlateness = \"10s\"\r\n");
+    let mut server = configured("\u{feff}[limits]\r\nbody = \"1B\"\r\n[readings]\r\nlateness = \"10s\"\r\n");
     let variables = [
         ("EVENTLOOM_LIMITS_BODY", "1MB"),
         ("EVENTLOOM_LIMITS_LIVE_FEEDS", "7"),

@@ -60,7 +60,8 @@ fn a_stack_outlives_a_kill() {
 
 #[test]
 fn a_server_measures_what_sampling_misses_and_its_own_load() {
-    let server = serve("[node]\nprefilter = \"sampled\"\n[monitor]\nstep = 2\nslide = \"50ms\"\nnamed = 5");
+    let server =
+        serve("[readings]\nprefilter = \"sampled\"\n[monitor]\nstep = 2\nslide = \"50ms\"\nnamed = 5");
     server.post("/api/v1/events", "text/csv", &rows(0..HEAT.len()));
     let intervals = |fate| metric(&server, &format!("eventloom_sampled_intervals_total{{fate=\"{fate}\"}}"));
     assert_eq!((intervals("found"), intervals("missed")), (Some(3.0), Some(2.0)));
@@ -77,7 +78,7 @@ fn a_server_measures_what_sampling_misses_and_its_own_load() {
 #[test]
 fn bad_settings_are_explained() {
     for (variable, value, words) in [
-        ("EVENTLOOM_NODE_PREFILTER", "fast", r#"write "off", "exact" or "sampled""#),
+        ("EVENTLOOM_READINGS_PREFILTER", "fast", r#"write "off", "exact" or "sampled""#),
         ("EVENTLOOM_MONITOR_STEP", "0", "a whole number above 0"),
         ("EVENTLOOM_MONITOR_DEVIATION", "10", "such as 0.1"),
         ("EVENTLOOM_MONITOR_SLIDE", "1m", "monitor.scope (5s) must hold from 1 to 1000 slides of 1m"),

@@ -33,7 +33,9 @@ pub use secret::Secret;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub server: Serving,
-    pub node: NodeSection,
+    /// In the file, a node is a member of a cluster.
+    #[serde(rename = "readings")]
+    pub node: ReadingsSection,
     pub monitor: MonitorSection,
     pub storage: StorageSection,
     pub cluster: ClusterSection,
@@ -60,7 +62,7 @@ pub struct Serving {
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct NodeSection {
+pub struct ReadingsSection {
     #[serde(deserialize_with = "quantity::event_time")]
     pub lateness: eventloom_model::Duration,
     #[serde(deserialize_with = "prefilter")]
@@ -136,7 +138,7 @@ impl Default for Serving {
     }
 }
 
-impl Default for NodeSection {
+impl Default for ReadingsSection {
     fn default() -> Self {
         let Settings { lateness, prefilter, .. } = Settings::new(Pace::Live);
         Self { lateness, prefilter }
