@@ -183,7 +183,7 @@ fn the_log_and_the_metrics_tell_of_an_adaptation() {
         let is_it = |line: &Value| fields.iter().all(|(name, value)| line[name] == *value);
         eventually("a log line", || json_lines(server.log().as_bytes()).into_iter().find(is_it));
     };
-    told(&[("kind", "down"), ("subject", "north-1"), ("level", "WARN")]);
+    told(&[("type", "down"), ("subject", "north-1"), ("level", "WARN")]);
     told(&[
         ("message", "plan changed"),
         ("request", "north-slow"),

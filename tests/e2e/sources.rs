@@ -245,3 +245,18 @@ fn what_is_shown_of_a_source_can_be_put_back() {
     put(&server, "sources/all", shown);
     assert_eq!(server.get("/api/v1/sources/all")["topic"], "town/+");
 }
+
+#[test]
+fn the_metrics_tell_of_a_failed_source_until_it_is_deleted() {
+    let mut broker = Broker::mosquitto();
+    let server = server(&broker, 1, None, "city/{id}");
+    let metrics = || server.call(Method::GET, "/metrics").send().unwrap().text().unwrap();
+    subscribe(&server, "all", "city/+");
+    assert!(metrics().contains(r#"eventloom_source_up{source="all"} 1"#));
+    broker.stop();
+    until(&server, "all", "status", "down");
+    assert!(metrics().contains(r#"eventloom_source_up{source="all"} 0"#));
+    assert!(metrics().contains(r#"eventloom_notices_total{type="source_down"} 1"#));
+    server.send(Method::DELETE, "/api/v1/sources/all", JSON, "");
+    assert!(!metrics().contains("eventloom_source_up{"));
+}

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
-use eventloom_node::{NoticeKind, Output, State};
+use eventloom_node::{Output, State};
 use tracing::Level;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
@@ -101,13 +101,15 @@ pub(crate) fn record(output: &Output) {
                 _ => tracing::warn!(request, key, state, detail = change.detail, "state changed"),
             }
         }
-        Output::Notice(notice) => {
-            let (kind, subject, detail) = (notice.kind.name(), &*notice.subject, &*notice.detail);
-            match notice.kind {
-                NoticeKind::Up => tracing::info!(kind, subject, detail, "notice"),
-                _ => tracing::warn!(kind, subject, detail, "notice"),
-            }
-        }
+        Output::Notice(one) => notice(one.kind.name(), &one.subject, &one.detail),
         Output::Match(_) | Output::Search(_) => {}
+    }
+}
+
+/// With the fields that it has in the stream.
+pub(crate) fn notice(kind: &str, subject: &str, detail: &str) {
+    match kind.rsplit('_').next() {
+        Some("up" | "recovered") => tracing::info!("type" = kind, subject, detail, "notice"),
+        _ => tracing::warn!("type" = kind, subject, detail, "notice"),
     }
 }

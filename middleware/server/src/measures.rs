@@ -20,13 +20,13 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
         PrometheusBuilder::new().set_buckets(&BUCKETS).and_then(PrometheusBuilder::install_recorder);
     let recorder = recorder.expect("there are buckets, and no other recorder");
     describe_counter!("eventloom_rows_total", "Rows of readings and quality updates, by what became of them");
-    describe_counter!("eventloom_rows_set_aside_total", "Invalid and unrouted rows, by reason");
+    describe_counter!("eventloom_rows_set_aside_total", "Invalid and unrouted rows, by cause");
     describe_counter!("eventloom_readings_received_total", "Routed readings, each time that they were sent");
     describe_counter!("eventloom_readings_total", "Those of them that are not deferred, by where they went");
     describe_gauge!("eventloom_readings_deferred", "Those of them that wait on disk");
     describe_gauge!("eventloom_escalations", "Active escalations, by who started them");
     describe_counter!("eventloom_matches_total", "Matches of all requests");
-    describe_counter!("eventloom_notices_total", "Notices about services and gaps");
+    describe_counter!("eventloom_notices_total", "Notices, but for changes of plan and state");
     describe_counter!(
         "eventloom_adaptations_total",
         "Plan changes, by cause and by the step that found the plan"
@@ -40,6 +40,11 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     describe_histogram!("eventloom_storage_commit_seconds", "The time to store one batch");
     describe_gauge!("eventloom_storage_log_bytes", "The size of the event log");
     describe_gauge!("eventloom_storage_failing", "1 while the data folder cannot be written");
+    describe_counter!(
+        "eventloom_sparql_refused_total",
+        "SPARQL calls and trials that were refused, by cause"
+    );
+    describe_counter!("eventloom_source_messages_total", "Messages that each source has received");
     describe_gauge!("eventloom_guests", "Other servers' instances that run here");
     describe_gauge!("eventloom_live_feeds", "Open feeds of server-sent events");
     describe_counter!(
@@ -80,11 +85,13 @@ pub(crate) fn record(output: &Output) {
             counter!("eventloom_adaptations_total", "cause" => cause, "step" => step).increment(1);
             histogram!("eventloom_adaptation_seconds", "step" => step).record(change.micros as f64 / 1e6);
         }
-        Output::Notice(notice) => {
-            counter!("eventloom_notices_total", "type" => notice.kind.name()).increment(1)
-        }
+        Output::Notice(notice) => count_notice(notice.kind.name()),
         Output::State(_) | Output::Search(_) => {}
     }
+}
+
+pub(crate) fn count_notice(kind: &str) {
+    counter!("eventloom_notices_total", "type" => kind.to_owned()).increment(1);
 }
 
 /// `kind` is `events` or `qos`.

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::stored::{OUTPUTS_OFF, SERVER};
 use crate::driver::Core;
-use crate::{Driver, Page, Stream, wall_clock, wire};
+use crate::{Driver, Page, Stream, logs, measures, wall_clock, wire};
 
 /// A write cannot be taken, for this reason. The call may be repeated.
 #[derive(Clone, Debug)]
@@ -151,9 +151,10 @@ impl Driver {
         })
     }
 
-    /// Adds a notice, and logs it. It does not wait for the disk.
+    /// Adds a notice, and logs and counts it. It does not wait for the disk.
     pub fn announce(&self, kind: &str, subject: &str, detail: &str) {
-        tracing::warn!(kind, subject, "{detail}");
+        logs::notice(kind, subject, detail);
+        measures::count_notice(kind);
         let notice = wire::announcement(kind, subject, wall_clock(), detail);
         self.core().append(&Stream::Notices, notice.to_string());
     }

@@ -91,7 +91,7 @@ pub(super) async fn prometheus(State(api): State<Api>) -> Result<Response, Probl
             None => load_measures::survey(&driver.core().node, named),
         };
         let nodes = driver.roster().map(|roster| roster.measure()).unwrap_or_default();
-        Ok(exposition(measures::render() + &load + &nodes))
+        Ok(exposition(measures::render() + &load + &driver.survey_sources() + &nodes))
     })
     .await
 }

@@ -47,7 +47,7 @@ impl Turns {
 async fn take(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
     let turn = tokio::time::timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await;
     turn.ok().and_then(Result::ok).ok_or_else(|| {
-        metrics::counter!("eventloom_sparql_refused_total", "reason" => "busy").increment(1);
+        metrics::counter!("eventloom_sparql_refused_total", "cause" => "busy").increment(1);
         let detail =
             format!("other SPARQL calls and trials kept this one waiting for {} s", LONGEST_WAIT.as_secs());
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail, "try again, with fewer at once")
@@ -121,7 +121,7 @@ impl From<QueryError> for Problem {
             QueryError::Invalid(error) => error.into(),
             QueryError::NotAcceptable(error) => Self::of_input(StatusCode::NOT_ACCEPTABLE, error),
             QueryError::TooCostly(error) => {
-                metrics::counter!("eventloom_sparql_refused_total", "reason" => "cost").increment(1);
+                metrics::counter!("eventloom_sparql_refused_total", "cause" => "cost").increment(1);
                 Self::of_input(StatusCode::UNPROCESSABLE_ENTITY, error)
             }
         }

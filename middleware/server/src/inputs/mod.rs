@@ -147,6 +147,16 @@ impl Driver {
         sources.into_iter().map(|(name, source)| (name, source.to_json())).collect()
     }
 
+    /// Their gauge, as text: the recorder would keep a deleted source's series for ever.
+    pub(crate) fn survey_sources(&self) -> String {
+        const NAME: &str = "eventloom_source_up";
+        let sources = self.inputs.get().map(|inputs| lock(&inputs.sources).clone()).unwrap_or_default();
+        let lines = sources.iter().filter_map(|(name, source)| {
+            Some(format!("{NAME}{{source=\"{name}\"}} {}\n", u8::from(source.is_up()?)))
+        });
+        format!("# HELP {NAME} 1 while the source works\n# TYPE {NAME} gauge\n{}", lines.collect::<String>())
+    }
+
     /// True if it is new. One that is stored just as given keeps its connection.
     pub(crate) fn put_source(
         self: &Arc<Self>,

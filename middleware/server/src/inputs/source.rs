@@ -232,14 +232,18 @@ impl Source {
         }
     }
 
+    /// None until this process has tried it.
+    pub fn is_up(&self) -> Option<bool> {
+        let state = lock(&self.status).state;
+        (state != State::Connecting).then_some(state == State::Up)
+    }
+
     pub fn pause(&self, why: &str) {
         self.enter(State::Paused, Some(why));
     }
 
     /// The state that it leaves.
     fn enter(&self, state: State, detail: Option<&str>) -> State {
-        metrics::gauge!("eventloom_source_up", "source" => self.name.clone())
-            .set(u8::from(state == State::Up));
         let mut status = lock(&self.status);
         if status.state != state {
             status.since = Some(wall_clock());
