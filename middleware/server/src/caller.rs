@@ -12,6 +12,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::config::Secret;
+use crate::wildcard;
 
 const SHORTEST_TOKEN: usize = 16;
 /// How the name of a stream begins, unless it is `notices`.
@@ -90,11 +91,7 @@ impl Caller {
 
     /// Takes a stream's name: `services/ID`, `requests/NAME`, `alarms/NAME` or `notices`.
     pub fn may_use(&self, stream: &str) -> bool {
-        let covers = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(start) => stream.starts_with(start),
-            None => stream == pattern,
-        };
-        self.streams.as_ref().is_none_or(|streams| streams.iter().any(covers))
+        self.streams.as_ref().is_none_or(|streams| wildcard::is_among(stream, streams))
     }
 
     /// Takes the whole id.
@@ -204,9 +201,7 @@ fn fingerprint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Digest, D::
 fn streams<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<[String]>>, D::Error> {
     let is_stream = |pattern: &String| {
         let named = FAMILIES.iter().find_map(|family| pattern.strip_prefix(family));
-        pattern == "notices"
-            || named
-                .is_some_and(|name| !name.is_empty() && !name.strip_suffix('*').unwrap_or(name).contains('*'))
+        pattern == "notices" || named.is_some_and(wildcard::is_valid)
     };
     let patterns = Vec::<String>::deserialize(deserializer)?;
     match !patterns.is_empty() && patterns.iter().all(is_stream) {

@@ -35,6 +35,7 @@ mod server;
 mod stream;
 mod tally;
 mod trial;
+mod wildcard;
 pub mod wire;
 
 pub use cluster::{Process, restore_cluster};
@@ -44,7 +45,7 @@ pub use driver::{Driver, INLINE_STEPS, Watcher, fine_stopwatch, stopwatch, wall_
 pub use durability::{Unstored, restore};
 pub use http::{Dashboard, openapi};
 pub use server::Server;
-pub use stream::{Page, Stream};
+use stream::{Page, Stream};
 pub use tally::Tally;
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -14,7 +14,7 @@ const OF_NOTICES: &str = "type time subject detail request key state plan decide
 const OF_READINGS: &str = "service time start";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stream {
+pub(crate) enum Stream {
     /// The accepted readings of the service with this id.
     Readings(Name),
     /// By the name of their request.
@@ -24,7 +24,7 @@ pub enum Stream {
 }
 
 /// A stretch of a stream. Cursors rise within a stream, survive restarts, and are never 0.
-pub struct Page {
+pub(crate) struct Page {
     /// Each a line of JSON, with its cursor.
     pub entries: Vec<(u64, Arc<str>)>,
     /// The cursor to go on from.

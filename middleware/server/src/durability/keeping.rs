@@ -95,7 +95,7 @@ impl Driver {
 
     /// The stored entries after a cursor: 0 for all, `u64::MAX` to learn the latest. None if the
     /// stream's service or request does not exist. `news` signals that there may be more.
-    pub fn read(&self, stream: &Stream, after: u64, limit: usize) -> Option<Page> {
+    pub(crate) fn read(&self, stream: &Stream, after: u64, limit: usize) -> Option<Page> {
         let page = match stream {
             Stream::Readings(id) => self.readings(id, after, limit)?,
             Stream::Matches(name) | Stream::Alarms(name) => {
@@ -133,12 +133,17 @@ impl Driver {
 
     /// Stores a small document, or with None deletes it. It is on disk when this returns, and after an
     /// error it never will be.
-    pub fn keep(self: &Arc<Self>, table: &str, key: &str, document: Option<&Value>) -> Result<(), Unstored> {
+    pub(crate) fn keep(
+        self: &Arc<Self>,
+        table: &str,
+        key: &str,
+        document: Option<&Value>,
+    ) -> Result<(), Unstored> {
         self.put(table, [(key.to_owned(), document.map(Value::to_string))])
     }
 
     /// A table's stored documents, by key. It reads the disk, so keep what is needed often.
-    pub fn kept(&self, table: &str) -> BTreeMap<String, Value> {
+    pub(crate) fn kept(&self, table: &str) -> BTreeMap<String, Value> {
         let parsed = |(key, text): (String, String)| Ok((key, serde_json::from_str(&text)?));
         let documents = self.storage.documents(table).and_then(|all| all.into_iter().map(parsed).collect());
         documents.unwrap_or_else(|error| {
@@ -152,7 +157,7 @@ impl Driver {
     }
 
     /// Adds a notice, and logs and counts it. It does not wait for the disk.
-    pub fn announce(&self, kind: &str, subject: &str, detail: &str) {
+    pub(crate) fn announce(&self, kind: &str, subject: &str, detail: &str) {
         logs::notice(kind, subject, detail);
         measures::count_notice(kind);
         let notice = wire::announcement(kind, subject, wall_clock(), detail);
@@ -160,7 +165,7 @@ impl Driver {
     }
 
     /// False in a restored copy, until an operator turns them on. `news` signals a change.
-    pub fn outputs_enabled(&self) -> bool {
+    pub(crate) fn outputs_enabled(&self) -> bool {
         self.outputs_enabled.load(SeqCst)
     }
 

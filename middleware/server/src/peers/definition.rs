@@ -8,6 +8,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::definitions::without_status;
+use crate::wildcard;
 
 const TIMEOUTS: RangeInclusive<Duration> = Duration::seconds(1)..=Duration::seconds(300);
 const USUAL_TIMEOUT: Duration = Duration::seconds(5);
@@ -55,18 +56,11 @@ impl Definition {
 }
 
 pub(super) fn check_names(names: &[String]) -> Result<(), BadInput> {
-    let is_name = |name: &String| !name.is_empty() && !name.strip_suffix('*').unwrap_or(name).contains('*');
-    match names.len() <= MOST_NAMES && names.iter().all(is_name) {
+    match names.len() <= MOST_NAMES && names.iter().all(|name| wildcard::is_valid(name)) {
         true => Ok(()),
         false => Err(BadInput::new(
             "`import` is not a list of requests' names",
             format!("give up to {MOST_NAMES}, each of which may end in *"),
         )),
     }
-}
-
-pub(super) fn is_among(request: &str, names: &[String]) -> bool {
-    names
-        .iter()
-        .any(|name| name.strip_suffix('*').map_or(name == request, |start| request.starts_with(start)))
 }

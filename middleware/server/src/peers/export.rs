@@ -12,10 +12,10 @@ use tokio::sync::mpsc;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
-use super::definition::is_among;
 use super::frames::{self, Delivered, Following, Frame, Offer, Page, Report};
 use crate::caller::Caller;
 use crate::driver::Core;
+use crate::wildcard::is_among;
 use crate::{Driver, Stream};
 
 /// A frame goes out after each commit, and at least this often.
