@@ -1,6 +1,7 @@
 //! CSV as people save it: finds the header, the separator and the decimal mark, then reads the rows.
 
 use std::io::Read;
+use std::ops::ControlFlow;
 
 use eventloom_model::BadInput;
 use rustc_hash::FxHashMap;
@@ -10,6 +11,7 @@ use super::{Cells, Fit, Record, too_long};
 use crate::encoding::{MAX_ROW, Window};
 use crate::number::{Evidence, Notation, UNSETTLED};
 use crate::row::Flaw;
+use crate::typography::MINUSES;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many rows that are not blank are searched for the header.
@@ -17,11 +19,13 @@ const MAX_TITLE_ROWS: usize = 50;
 const MAX_COLUMNS: usize = 10_000;
 /// A row may be a new header if it starts with one of this many column names.
 const HEADER_PROBE: usize = 32;
-/// How many rows are searched for the decimal mark.
+/// How many rows are searched for the decimal mark, and for trailing commas.
 const PREVIEW_ROWS: usize = 10_000;
 
 struct Header {
     names: Vec<String>,
+    /// With the empty ones at the end.
+    cells: usize,
     separator: u8,
     /// Where the rows start.
     end: usize,
@@ -37,7 +41,8 @@ pub(super) fn read(
     let start = window.ahead()?;
     let Some(header) = find_header(start, &fit)? else { return Ok(()) };
     let notations = notations(&start[header.end..], &header, may_state_mark);
-    let Header { names, separator, end, last_line } = header;
+    let trailing = trailing_commas(&start[header.end..], &header);
+    let Header { names, cells: mut header_cells, separator, end, last_line } = header;
     let mut record = Record {
         names,
         notations,
@@ -61,27 +66,38 @@ pub(super) fn read(
             continue;
         }
         window.advance(row.bytes);
-        let width = record.cells.width();
+        let (width, cells) = (record.cells.width(), record.cells.spans.len());
         if row.bad_quote {
             let reason = format!(
                 "a quote is not closed within {MAX_LINES} lines, or text follows it; \
                  close it, and double any quote inside a field"
             );
             each(&record, Some(Flaw::new("broken CSV", reason)));
-        } else if width == 0 || adopts_header(&mut record, &fit) {
-            // Nothing to report.
+        } else if width == 0 {
+            // A blank row.
+        } else if adopts_header(&mut record, &fit) {
+            header_cells = cells;
         } else if width > record.names.len() {
-            let reason = format!(
-                "the row has {width} fields and the header {}; put quotes around a field that holds `{}`",
-                record.names.len(),
-                separator.escape_ascii()
-            );
-            each(&record, Some(Flaw::new("too many fields", reason)));
+            each(&record, Some(too_many(width, record.names.len(), separator, "")));
+        } else if separator == b',' && cells > header_cells + trailing {
+            let otherwise = ", or else end the header and the rows with the same number of commas";
+            each(&record, Some(too_many(cells, header_cells, separator, otherwise)));
         } else {
             each(&record, None);
         }
         record.line += row.lines;
     }
+}
+
+#[cold]
+fn too_many(in_row: usize, in_header: usize, separator: u8, otherwise: &str) -> Flaw {
+    let example = if separator == b',' { ", such as a number with a decimal comma" } else { "" };
+    let reason = format!(
+        "the row has {in_row} fields and the header {in_header}; \
+         put quotes around a field that holds `{}`{example}{otherwise}",
+        separator.escape_ascii()
+    );
+    Flaw::new("too many fields", reason)
 }
 
 /// Just enough to tell that a row is too long.
@@ -142,7 +158,8 @@ fn find_header(text: &str, fit: impl Fn(&[String]) -> Fit) -> Result<Option<Head
             } else {
                 fit(&names)
             };
-            let header = Header { names, separator, end, last_line: line + row.lines - 1 };
+            let header =
+                Header { names, cells: cells.spans.len(), separator, end, last_line: line + row.lines - 1 };
             let found = match verdict {
                 Fit::Sure => return Ok(Some(header)),
                 Fit::Possible => Ok(header),
@@ -164,25 +181,58 @@ fn find_header(text: &str, fit: impl Fn(&[String]) -> Fit) -> Result<Option<Head
     best.map(|(_, found)| found).transpose()
 }
 
+/// Shows `look` the first rows, each as its text and its cells.
+fn preview(rows: &str, separator: u8, mut look: impl FnMut(&str, &Cells) -> ControlFlow<()>) {
+    let (mut rest, mut cells) = (limited(rows), Cells::default());
+    for _ in 0..PREVIEW_ROWS {
+        let row;
+        (row, rest) = rest.split_at(split(rest, separator, &mut cells).bytes);
+        let may_be_cut_off = rest.is_empty() && rows.len() > MAX_ROW;
+        if may_be_cut_off || look(row, &cells).is_break() || rest.is_empty() {
+            break;
+        }
+    }
+}
+
 fn notations(rows: &str, header: &Header, may_state_mark: bool) -> Vec<Notation> {
     let mut columns = vec![Evidence::default(); header.names.len()];
-    let mut rest = limited(rows);
+    let visible = limited(rows);
     // Between commas, only a quoted cell can hold one.
-    let has_quotes = || memchr::memchr(b'"', rest.as_bytes()).is_some() || has_curly_quote(rest);
+    let has_quotes = || memchr::memchr(b'"', visible.as_bytes()).is_some() || has_curly_quote(visible);
     if may_state_mark || header.separator != b',' || has_quotes() {
-        let mut cells = Cells::default();
-        for _ in 0..PREVIEW_ROWS {
-            rest = &rest[split(rest, header.separator, &mut cells).bytes..];
-            // The last row in view may be cut off.
-            if rest.is_empty() && rows.len() > MAX_ROW {
-                break;
-            }
+        preview(rows, header.separator, |_, cells| {
             columns.iter_mut().zip(cells.iter()).for_each(|(column, cell)| column.note(cell));
-            if rest.is_empty() {
-                break;
-            }
-        }
+            ControlFlow::Continue(())
+        });
     }
     let file = columns.iter().copied().fold(Evidence::default(), Evidence::with);
     columns.iter().map(|column| column.notation(file, header.separator == b';')).collect()
+}
+
+/// How many more commas than the header every full row ends in. A decimal comma before an empty last cell
+/// looks the same, so some row must have them and no such number.
+fn trailing_commas(rows: &str, header: &Header) -> usize {
+    let mut least = None;
+    preview(rows, header.separator, |row, cells| {
+        if cells.width() > 0
+            && let Some(surplus) = cells.spans.len().checked_sub(header.cells)
+            && header.names.first().is_none_or(|name| name != cells.get(0))
+        {
+            let own = (surplus, surplus > 0 && may_have_decimal_comma(row));
+            least = Some(least.map_or(own, |least| own.min(least)));
+        }
+        if least == Some((0, false)) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    least.map_or(0, |(surplus, is_doubtful)| if is_doubtful { 0 } else { surplus })
+}
+
+fn may_have_decimal_comma(row: &str) -> bool {
+    let is_half = |text: &str| {
+        let is_unix_time = matches!(text.len(), 10 | 13) && text.starts_with('1');
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) && !is_unix_time
+    };
+    row.split(',').zip(row.split(',').skip(1)).any(|(whole, fraction)| {
+        is_half(whole.trim_start().trim_start_matches(MINUSES))
+            && is_half(fraction.trim_end().trim_end_matches('%').trim_end())
+    })
 }

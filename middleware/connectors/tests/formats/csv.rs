@@ -133,3 +133,35 @@ fn joined_files_may_order_their_columns_differently() {
     let text = "service,time,v,w\na,1,1,0\nservice,time,v,w\na,1,2,0\ntime,service,w,x,v\n1,a,0,0,3\n";
     assert_eq!(outline(text), "2 1 | 4 2 | 6 3");
 }
+
+#[test]
+fn a_decimal_comma_is_not_taken_for_a_separator() {
+    let file = |rows: &str| format!("service,time,v,note\n{}", rows.replace('T', "2026-01-01T00:00:00Z"));
+    for (rows, expected) in [
+        ("a,T,12,5,", "2 too many fields"),
+        ("a,T,12,5,\na,T,-3,25,", "2 too many fields | 3 too many fields"),
+        ("a,T,12,\na,T,12,5,", "2 12 | 3 too many fields"),
+        ("a,T,12,,\na,T,12,5,,", "2 12 | 3 too many fields"),
+        ("a,T,12,\na,T,low, falling,", "2 12 | 3 too many fields"),
+    ] {
+        assert_eq!(outline(file(rows)), expected, "{rows}");
+    }
+    let hint = "the row has 5 fields and the header 4; \
+        put quotes around a field that holds `,`, such as a number with a decimal comma";
+    assert_eq!(reason(file("a,T,12,5,dry")), hint);
+    let otherwise = ", or else end the header and the rows with the same number of commas";
+    assert_eq!(reason(file("a,T,12,5,")), format!("{hint}{otherwise}"));
+}
+
+#[test]
+fn trailing_separators_are_no_fields() {
+    for (text, expected) in [
+        ("service,time,v,\na,1,12,", "2 12"),
+        ("service,time,v\na,1767225600,12,", "2 12"),
+        ("service,time,v\na,1,12,\n\na,2\nservice,time,v\na,3,1.5,", "2 12 | 4 unknown | 6 1.5"),
+        ("service,time,v\na,1,1\nservice,time,v,,\na,2,2,,", "2 1 | 4 2"),
+        ("service;time;v\na;1;1\na;2;2;;", "2 1 | 3 2"),
+    ] {
+        assert_eq!(outline(text), expected, "{text}");
+    }
+}
