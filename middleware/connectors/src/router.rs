@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::time::Zone;
 
 /// The fields that hold the time, unless a service names another.
-pub(crate) const TIME_FIELDS: [&str; 2] = ["time", "timestamp"];
+const TIME_FIELDS: [&str; 2] = ["time", "timestamp"];
 
 /// What the readers need to know of the registered services. Clones share it.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,6 @@
 //! What becomes of one row of input.
 
-use eventloom_model::ServiceId;
+use eventloom_model::{BadInput, ServiceId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Row<T> {
@@ -36,12 +36,15 @@ impl Flaw {
         Self(Box::new((topic, reason.into())))
     }
 
-    pub(crate) fn reason(&self) -> &str {
-        &self.0.1
-    }
-
     pub(crate) fn on_line<T>(self, line: usize) -> Row<T> {
         let (topic, reason) = *self.0;
         Row::SetAside(SetAside { kind: SetAsideKind::Invalid, line, topic, reason })
+    }
+}
+
+impl From<Flaw> for BadInput {
+    /// The reason holds the remedy.
+    fn from(flaw: Flaw) -> Self {
+        Self::new(flaw.0.1, "")
     }
 }

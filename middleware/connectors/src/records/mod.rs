@@ -64,6 +64,22 @@ pub(crate) fn read(
     }
 }
 
+/// For a CSV file that is taken whole or not at all: the first fault is the error, with its line.
+pub(crate) fn read_all(
+    csv: &[u8],
+    header: impl Fn(&[String]) -> Fit,
+    mut each: impl FnMut(&Record) -> Result<(), BadInput>,
+) -> Result<(), BadInput> {
+    let mut outcome = Ok(());
+    read(csv, Some(Format::Csv), true, header, |record, flaw| {
+        if outcome.is_ok() {
+            let taken = flaw.map_or_else(|| each(record), |flaw| Err(flaw.into()));
+            outcome = taken.map_err(|bad| BadInput { line: bad.line.or(Some(record.line)), ..bad });
+        }
+    })?;
+    outcome
+}
+
 pub(crate) fn has(names: &[String], name: &str) -> bool {
     names.iter().any(|one| same_ignoring_case(one, name))
 }

@@ -11,24 +11,20 @@ use crate::number;
 use crate::spelling::shown;
 use crate::time::Zone;
 
-const KEYS: [&str; 16] = [
+/// The keys that hold for the whole service, and are columns in CSV too.
+pub(super) const OF_SERVICE: [&str; 10] = [
     "id",
-    "feature",
-    "class",
-    "location",
-    "same_as",
-    "observes",
     "pattern",
     "period",
     "time",
     "zone",
     "date_order",
     "decimal_mark",
-    "qos",
     "reference",
     "quality_stream",
     "constants",
 ];
+const OF_FEATURE: [&str; 4] = ["feature", "class", "location", "same_as"];
 
 /// A description that has only `id` and `constants` adds those to a service that is already described.
 pub(super) fn amendment(node: &Node) -> Result<Option<(Name, Constants)>, BadInput> {
@@ -46,7 +42,7 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
     let settled = decimal_mark.map(|mark| node.clone().settled(mark));
     let node = settled.as_ref().unwrap_or(node);
     let told = notes.warnings.len();
-    let entries = node.entries(&KEYS, notes)?;
+    let entries = node.entries(&[&OF_SERVICE[..], &["observes", "qos"], &OF_FEATURE].concat(), notes)?;
     // A missing key is most often a misspelled one, and an error drops the warnings.
     let slips: String =
         notes.warnings[told..].iter().take(3).map(|(_, warning)| format!(" ({warning})")).collect();
@@ -62,9 +58,7 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
             Offer::Readings(property::observed(observes, &feature, notes)?)
         }
         (None, Some(text)) => {
-            for unused in
-                ["feature", "class", "location", "same_as"].into_iter().filter_map(|key| entries.get(key))
-            {
+            for unused in OF_FEATURE.into_iter().filter_map(|key| entries.get(key)) {
                 notes.warn(unused.line, format!("`{}` is ignored for a service with a pattern", unused.key));
             }
             Offer::Matches(pattern(text)?)

@@ -5,25 +5,12 @@ use std::collections::BTreeMap;
 use eventloom_model::{BadInput, Metric};
 
 use super::Notes;
+use super::description::OF_SERVICE;
 use super::node::{Content, Node};
-use crate::Format;
 use crate::number::{Mark, Notation};
 use crate::records::{self, Fit, Record};
 use crate::spelling::{listed, shown};
 
-/// Columns that hold for the whole service, besides the metrics.
-const OF_SERVICE: [&str; 10] = [
-    "id",
-    "pattern",
-    "period",
-    "time",
-    "zone",
-    "date_order",
-    "decimal_mark",
-    "reference",
-    "quality_stream",
-    "constants",
-];
 /// Columns that hold for the row's properties and go into the tree as they are.
 const SINGLE: [&str; 6] = ["feature", "field", "formula", "unit", "stuck", "tolerance"];
 const LISTS: [&str; 5] = ["class", "same_as", "subclass_of", "equivalent_to", "fault_values"];
@@ -70,7 +57,7 @@ pub(super) fn read(text: &str, notes: &mut Notes) -> Result<Vec<Node>, BadInput>
     let mut services: Vec<Vec<Cells>> = Vec::new();
     let mut places = BTreeMap::new();
     let (mut layout, mut headings) = (0, Vec::new());
-    let mut add = |record: &Record| {
+    let add = |record: &Record| {
         if layout != record.layout {
             (layout, headings) = (record.layout, known_headings(record, notes)?);
         }
@@ -88,14 +75,7 @@ pub(super) fn read(text: &str, notes: &mut Notes) -> Result<Vec<Node>, BadInput>
         services[at].push(row);
         Ok(())
     };
-    let mut outcome = Ok(());
-    records::read(text.as_bytes(), Some(Format::Csv), true, fit, |record, flaw| {
-        if outcome.is_ok() {
-            let added = flaw.map_or_else(|| add(record), |flaw| Err(BadInput::new(flaw.reason(), "")));
-            outcome = added.map_err(|bad| BadInput { line: bad.line.or(Some(record.line)), ..bad });
-        }
-    })?;
-    outcome?;
+    records::read_all(text.as_bytes(), fit, add)?;
     services.iter().map(|rows| service(rows)).collect()
 }
 

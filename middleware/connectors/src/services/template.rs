@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use eventloom_model::{BadInput, Descriptions};
 
 use super::Collection;
+use crate::IdTemplate;
 use crate::number::Notation;
 use crate::records::{self, Fit, Record, has};
-use crate::row::Flaw;
 use crate::spelling::{listed, nearest, shown};
 use crate::tree::{Content, Node, json};
-use crate::{Format, IdTemplate};
 
 /// In bytes. Every row gets a copy.
 const MAX_TEMPLATE: usize = 16 << 10;
@@ -31,7 +30,7 @@ pub fn import_services(csv: &[u8], template: &str) -> Result<(Descriptions, Vec<
         }
     };
     let mut collection = Collection::default();
-    let mut add = |record: &Record| {
+    let add = |record: &Record| {
         if collection.services.len() + collection.amendments.len() >= MAX_SERVICES {
             return Err(BadInput::new(
                 format!("there are more than {MAX_SERVICES} services"),
@@ -40,15 +39,8 @@ pub fn import_services(csv: &[u8], template: &str) -> Result<(Descriptions, Vec<
         }
         templates.iter().try_for_each(|template| collection.add(&fill(template, record)?))
     };
-    let mut outcome = Ok(());
-    records::read(csv, Some(Format::Csv), true, fit, |record, flaw| {
-        if outcome.is_ok() {
-            outcome = flaw
-                .map_or_else(|| add(record), |flaw| Err(refused(flaw)))
-                .map_err(|bad| bad.on_line(record.line));
-        }
-    })?;
-    outcome.map(|()| collection.finish())
+    records::read_all(csv, fit, add)?;
+    Ok(collection.finish())
 }
 
 fn parse(text: &str) -> Result<(Vec<Node>, BTreeSet<String>), BadInput> {
@@ -139,12 +131,8 @@ fn filled(text: &str, record: &Record) -> Result<String, BadInput> {
 }
 
 fn cell<'a>(record: &'a Record, column: &str) -> Result<(&'a str, Notation), BadInput> {
-    match record.position(column).map_err(refused)? {
-        Some(at) => Ok((record.text(at).map_err(refused)?, record.notation(at))),
+    match record.position(column)? {
+        Some(at) => Ok((record.text(at)?, record.notation(at))),
         None => Ok(("", Notation::Plain)),
     }
-}
-
-fn refused(flaw: Flaw) -> BadInput {
-    BadInput::new(flaw.reason(), "")
 }
