@@ -7,9 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Syntax;
 use crate::syntax::Document;
-
-const SOSA: &str = "http://www.w3.org/ns/sosa/";
-const OLD_SSN: &str = "http://purl.oclc.org/NET/ssnx/ssn#";
+use crate::terms::{OLD_SSN, SOSA};
 
 /// An observation has the type, or a result. A document with none is an error.
 pub fn read_observations(bytes: &[u8], syntax: Syntax) -> Result<Vec<Observation>, BadInput> {

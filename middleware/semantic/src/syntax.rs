@@ -11,7 +11,7 @@ use oxigraph::model::{BlankNode, GraphName, NamedOrBlankNode, Quad, Term, Triple
 use rustc_hash::FxHashMap;
 
 use crate::secrets;
-use crate::terms::{BASE, BlankNodes, canonical};
+use crate::terms::{BASE, BlankNodes, canonical, relabelled};
 use crate::view::View;
 
 /// In bytes. A prefix lets a short document spell a long IRI many times.
@@ -116,28 +116,18 @@ impl<'a> Document<'a> {
         check_expansion(&text, syntax)?;
         let (mut triples, mut warnings) = (View::new(), Vec::new());
         let (mut blank_nodes, mut labels) = (BlankNodes::of(bytes), FxHashMap::default());
-        let mut relabel = |node: BlankNode| labels.entry(node).or_insert_with(|| blank_nodes.fresh()).clone();
+        let mut relabel =
+            |node: &BlankNode| labels.entry(node.clone()).or_insert_with(|| blank_nodes.fresh()).clone();
         let mut parser = syntax.parser().for_slice(&*text);
         let mut expanded = 0;
         for quad in parser.by_ref() {
-            let quad = quad.map_err(|error| syntax_error(&error, &text, syntax))?;
+            let mut quad = quad.map_err(|error| syntax_error(&error, &text, syntax))?;
             check_iris(&quad, &mut expanded)?;
-            let graph_name = if quad.graph_name.is_blank_node() {
+            if quad.graph_name.is_blank_node() {
                 warn_once(&mut warnings, "a graph that has no IRI is read as if it had no name");
-                GraphName::DefaultGraph
-            } else {
-                quad.graph_name
-            };
-            let subject = match quad.subject {
-                NamedOrBlankNode::BlankNode(node) => relabel(node).into(),
-                named => named,
-            };
-            let object = match quad.object {
-                Term::BlankNode(node) => relabel(node).into(),
-                other => other,
-            };
-            let quad = Quad { subject, predicate: quad.predicate, object, graph_name };
-            triples.set(admit(quad, &mut warnings), true);
+                quad.graph_name = GraphName::DefaultGraph;
+            }
+            triples.set(admit(relabelled(quad, &mut relabel), &mut warnings), true);
         }
         let prefixes = parser.prefixes().filter(|(_, iri)| secrets::strip(iri) == *iri);
         let prefixes = prefixes.map(|(prefix, iri)| (prefix.into(), iri.into())).collect();

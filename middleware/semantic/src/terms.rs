@@ -4,10 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use eventloom_model::{BadInput, is_iri};
 use oxigraph::model::vocab::xsd;
-use oxigraph::model::{BlankNode, GraphName, Literal, NamedNode, Term};
+use oxigraph::model::{BlankNode, GraphName, Literal, NamedNode, NamedOrBlankNode, Quad, Term};
 use spareval::ExpressionTerm;
 
 pub const EL: &str = "urn:eventloom:";
+pub const SOSA: &str = "http://www.w3.org/ns/sosa/";
+pub const OLD_SSN: &str = "http://purl.oclc.org/NET/ssnx/ssn#";
+pub const GEO: &str = "http://www.w3.org/2003/01/geo/wgs84_pos#";
 
 /// The base of documents and queries that give none.
 pub const BASE: &str = "http://eventloom.invalid/";
@@ -20,11 +23,11 @@ pub const PREFIXES: [(&str, &str); 19] = [
     ("owl", "http://www.w3.org/2002/07/owl#"),
     ("xsd", "http://www.w3.org/2001/XMLSchema#"),
     ("skos", "http://www.w3.org/2004/02/skos/core#"),
-    ("sosa", "http://www.w3.org/ns/sosa/"),
+    ("sosa", SOSA),
     ("ssn-system", "http://www.w3.org/ns/ssn/systems/"),
     ("ssn", "http://www.w3.org/ns/ssn/"),
-    ("oldssn", "http://purl.oclc.org/NET/ssnx/ssn#"),
-    ("geo", "http://www.w3.org/2003/01/geo/wgs84_pos#"),
+    ("oldssn", OLD_SSN),
+    ("geo", GEO),
     ("gsp", "http://www.opengis.net/ont/geosparql#"),
     ("dqv", "http://www.w3.org/ns/dqv#"),
     ("unit", "http://qudt.org/vocab/unit/"),
@@ -118,6 +121,17 @@ pub fn canonical(term: Term) -> Term {
         Term::Literal(literal) if literal.datatype() != xsd::STRING => ExpressionTerm::from(term).into(),
         _ => term,
     }
+}
+
+/// The quad with `label` in place of each blank subject and object.
+pub fn relabelled(mut quad: Quad, mut label: impl FnMut(&BlankNode) -> BlankNode) -> Quad {
+    if let NamedOrBlankNode::BlankNode(node) = &mut quad.subject {
+        *node = label(node);
+    }
+    if let Term::BlankNode(node) = &mut quad.object {
+        *node = label(node);
+    }
+    quad
 }
 
 /// Blank nodes that are the same whenever they are made from the same source, so that writing a

@@ -5,15 +5,12 @@ use oxigraph::model::vocab::rdf;
 use oxigraph::model::{NamedNode, NamedNodeRef};
 
 use super::nodes::{Atom, Node};
-use crate::terms::EL;
+use crate::terms::{EL, GEO, OLD_SSN as SSN, SOSA};
 
-const SOSA: &str = "http://www.w3.org/ns/sosa/";
-const SSN: &str = "http://purl.oclc.org/NET/ssnx/ssn#";
 const SAO: &str = "http://purl.oclc.org/NET/sao/";
 /// CityPulse moved SAO here, and the prefix `sao:` means this.
 const LATER_SAO: &str = "http://purl.oclc.org/NET/UNIS/sao/sao#";
 const TRAFFIC: &str = "http://www.insight-centre.org/citytraffic#";
-const GEO: &str = "http://www.w3.org/2003/01/geo/wgs84_pos#";
 /// Before the name of each value of a match.
 pub const VALUE: &str = "urn:eventloom:value:";
 

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use eventloom_model::{BadInput, NOW, Name, Row, Timestamp};
 use oxigraph::model::NamedNode;
 use spareval::QueryResults;
-use spargebra::algebra::{GraphPattern, QueryDataset};
+use spargebra::algebra::QueryDataset;
 use spargebra::term::TriplePattern;
 use spargebra::{Query, SparqlParser};
 
@@ -18,7 +18,7 @@ use super::scene::{Lookups, Scene};
 use crate::QueryError;
 use crate::sparql::dataset::Graphs;
 use crate::sparql::meter::{Meter, too_costly};
-use crate::sparql::{parse_with, parser_with};
+use crate::sparql::{parse_with, parser_with, pattern_of};
 use crate::terms::PREFIXES;
 use crate::view::View;
 
@@ -46,14 +46,6 @@ fn parser() -> SparqlParser {
 
 pub fn parse(text: &str) -> Result<Query, BadInput> {
     Ok(parse_with(parser(), text)?.0)
-}
-
-fn pattern_of(query: &mut Query) -> &mut GraphPattern {
-    let (Query::Select { pattern, .. }
-    | Query::Construct { pattern, .. }
-    | Query::Describe { pattern, .. }
-    | Query::Ask { pattern, .. }) = query;
-    pattern
 }
 
 impl Program {

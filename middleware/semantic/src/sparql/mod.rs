@@ -111,13 +111,17 @@ fn parse(snapshot: &Snapshot, text: &str) -> Result<(Query, bool), BadInput> {
 pub fn parse_with(parser: SparqlParser, text: &str) -> Result<(Query, bool), BadInput> {
     screen::check(text, MAX_QUERY_BYTES)?;
     let mut query = parser.parse_query(text).map_err(|error| syntax_error(&error, text))?;
+    let sees_live = inspect::prepare(pattern_of(&mut query))?;
+    let describes = matches!(query, Query::Describe { .. });
+    Ok((query, sees_live || describes))
+}
+
+pub fn pattern_of(query: &mut Query) -> &mut GraphPattern {
     let (Query::Select { pattern, .. }
     | Query::Construct { pattern, .. }
     | Query::Describe { pattern, .. }
-    | Query::Ask { pattern, .. }) = &mut query;
-    let sees_live = inspect::prepare(pattern)?;
-    let describes = matches!(query, Query::Describe { .. });
-    Ok((query, sees_live || describes))
+    | Query::Ask { pattern, .. }) = query;
+    pattern
 }
 
 pub fn query(

@@ -1,7 +1,7 @@
 //! SPARQL updates, applied to a draft.
 
 use eventloom_model::BadInput;
-use oxigraph::model::{BlankNode, GraphName, NamedOrBlankNode, Quad, Term};
+use oxigraph::model::{BlankNode, GraphName, Quad};
 use rustc_hash::FxHashMap;
 use spareval::DeleteInsertQuad;
 use spargebra::GraphUpdateOperation as Operation;
@@ -14,6 +14,7 @@ use super::{QueryError, inspect, parser, screen, syntax_error};
 use crate::registry::Snapshot;
 use crate::secrets;
 use crate::syntax::admit;
+use crate::terms::relabelled;
 use crate::view::View;
 
 const MAX_UPDATE_BYTES: usize = 16 << 20;
@@ -190,17 +191,9 @@ impl Run<'_> {
 fn insertions(data: Vec<term::Quad>) -> Vec<Edit> {
     // A label means a new node in each update.
     let mut labels = FxHashMap::<BlankNode, BlankNode>::default();
-    let mut fresh = |node| labels.entry(node).or_default().clone();
     let insert = |quad: term::Quad| {
-        let subject = match quad.subject {
-            NamedOrBlankNode::BlankNode(node) => fresh(node).into(),
-            named => named,
-        };
-        let object = match quad.object {
-            Term::BlankNode(node) => fresh(node).into(),
-            other => other,
-        };
-        (Quad::new(subject, quad.predicate, object, graph(quad.graph_name)), true)
+        let quad = Quad::new(quad.subject, quad.predicate, quad.object, graph(quad.graph_name));
+        (relabelled(quad, |node| labels.entry(node.clone()).or_default().clone()), true)
     };
     data.into_iter().map(insert).collect()
 }
