@@ -1,32 +1,50 @@
 //! The model that the triples amount to, kept up to date by reading again only what a write touches.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
 use eventloom_model::{BadInput, Descriptions, Name, Service, local_name};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use oxigraph::model::{NamedOrBlankNode, Quad};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::chunked::ChunkedMap;
 use crate::read::{self, Facts};
-use crate::view::View;
+use crate::view::{View, hash};
 use crate::walk::{Walk, marks};
 use crate::{Written, aliases};
 
 struct Entry {
+    node: NamedOrBlankNode,
     facts: Facts,
     /// What was looked at to read them.
     marks: Box<[u64]>,
-    /// Grows with the order of registration, and stays when earlier entries go.
+    /// Grows with the order of registration, and stays when earlier entries go. It is stored.
     rank: u64,
 }
 
+/// An entry's key. It is in the order of the ranks, which in a restored index need not be distinct.
+type Place = u64;
+
+/// A way to find entries.
+#[derive(Clone, Copy, Hash)]
+enum Clue<'a> {
+    Node(&'a NamedOrBlankNode),
+    /// Of a service, be it offered or still waiting for its leaves.
+    Id(&'a str),
+    LocalName(&'a str),
+    Mark(u64),
+}
+
+/// Each shares with the one before it all that the write between them left alone.
 #[derive(Default)]
 pub struct Index {
     /// The nodes that say something, the earliest first.
-    entries: IndexMap<Arc<NamedOrBlankNode>, Arc<Entry>, FxBuildHasher>,
-    /// The place in `entries` of each service, be it offered or still waiting for its leaves.
-    ids: FxHashMap<Name, usize>,
-    pub descriptions: Arc<Descriptions>,
+    entries: ChunkedMap<Place, Arc<Entry>>,
+    /// The hash of each clue, with each entry that has it.
+    clues: ChunkedMap<(u64, Place), ()>,
+    /// A copy of everything, so it is made only if it is asked for.
+    descriptions: OnceLock<Arc<Descriptions>>,
 }
 
 /// What to do about a description that a write breaks.
@@ -38,47 +56,69 @@ pub enum OnFlaw<'a> {
     Withdraw,
 }
 
+impl Entry {
+    fn clues(&self) -> impl Iterator<Item = Clue<'_>> {
+        let names = self.facts.id.iter().flat_map(|id| [Clue::Id(id), Clue::LocalName(local_name(id))]);
+        names.chain([Clue::Node(&self.node)]).chain(self.marks.iter().copied().map(Clue::Mark))
+    }
+}
+
 impl Index {
-    pub fn new() -> Self {
-        let mut index = Self::default();
-        index.summarise();
-        index
+    /// The entries that have a clue, the earliest first.
+    fn find(&self, clue: Clue) -> impl Iterator<Item = (Place, &Entry)> {
+        let wanted = hash(clue);
+        let found = self.clues.iter_from((wanted, 0)).take_while(move |((own, _), ())| *own == wanted);
+        let entries = found
+            .map(|((_, place), ())| (*place, &**self.entries.get(*place).expect("a clue has its entry")));
+        entries.filter(move |(_, entry)| match clue {
+            Clue::Node(node) => entry.node == *node,
+            Clue::Id(id) => entry.facts.id.as_deref() == Some(id),
+            Clue::LocalName(name) => entry.facts.id.as_deref().map(local_name) == Some(name),
+            Clue::Mark(_) => true,
+        })
+    }
+
+    /// Only a restored index can have two with one id. The later counts.
+    fn entry(&self, clue: Clue) -> Option<&Entry> {
+        self.find(clue).last().map(|(_, entry)| entry)
     }
 
     pub fn node(&self, id: &str) -> Option<&NamedOrBlankNode> {
-        self.entries.get_index(*self.ids.get(id)?).map(|(node, _)| &**node)
+        self.entry(Clue::Id(id)).map(|entry| &entry.node)
     }
 
     pub fn service(&self, id: &str) -> Option<&Service> {
-        self.entries[*self.ids.get(id)?].facts.service.as_ref()
+        self.entry(Clue::Id(id))?.facts.service.as_ref()
     }
 
     /// The id and node of each, offered or not, the earliest first.
     pub fn services(&self) -> impl Iterator<Item = (&Name, &NamedOrBlankNode)> {
-        self.entries.iter().filter_map(|(node, entry)| Some((entry.facts.id.as_ref()?, &**node)))
+        self.entries.iter().filter_map(|(_, entry)| Some((entry.facts.id.as_ref()?, &entry.node)))
     }
 
     pub fn rank(&self, node: &NamedOrBlankNode) -> Option<u64> {
-        self.entries.get(node).map(|entry| entry.rank)
+        self.entry(Clue::Node(node)).map(|entry| entry.rank)
     }
 
     /// Gives an index that was read in the stored order its stored ranks.
     pub fn rank_as(&mut self, ranks: &FxHashMap<NamedOrBlankNode, u64>) {
-        for (node, entry) in &mut self.entries {
+        for entry in self.entries.values_mut() {
             let entry = Arc::get_mut(entry).expect("a new index shares no entry");
-            entry.rank = ranks.get(&**node).copied().unwrap_or_default();
+            entry.rank = ranks.get(&entry.node).copied().unwrap_or_default();
         }
     }
 
     pub fn is_service(&self, node: &NamedOrBlankNode) -> bool {
-        self.entries.get(node).is_some_and(|entry| entry.facts.id.is_some())
+        self.entry(Clue::Node(node)).is_some_and(|entry| entry.facts.id.is_some())
     }
 
     /// The id that is `name`, or else the only one that has it as its local name.
     pub fn resolve(&self, name: &str) -> Option<&Name> {
-        let mut by_local_name = self.ids.keys().filter(|id| local_name(id) == name);
-        let exact = self.ids.get_key_value(name).map(|(id, _)| id);
-        exact.or_else(|| by_local_name.next().filter(|_| by_local_name.next().is_none()))
+        let only = || {
+            let mut found = self.find(Clue::LocalName(name));
+            found.next().filter(|_| found.next().is_none()).map(|(_, entry)| entry)
+        };
+        self.entry(Clue::Id(name)).or_else(only)?.facts.id.as_ref()
     }
 
     /// The index of `view`, which differs from this one's by `changes`.
@@ -88,17 +128,11 @@ impl Index {
         changes: &[(&Quad, bool)],
         on_flaw: OnFlaw,
     ) -> Result<(Self, Written), BadInput> {
-        let touched: FxHashSet<u64> = changes.iter().flat_map(|(triple, _)| marks(triple)).collect();
-        let mut stale: IndexSet<_, FxBuildHasher> =
-            changes.iter().map(|(triple, _)| &triple.subject).collect();
-        let dependent =
-            self.entries.iter().filter(|(_, entry)| entry.marks.iter().any(|m| touched.contains(m)));
-        stale.extend(dependent.map(|(node, _)| &**node));
-
-        let mut next = Self { entries: self.entries.clone(), ..Self::default() };
-        let (walk, mut gone) = (Walk::new(view), FxHashSet::default());
-        let mut last = self.entries.values().map(|entry| entry.rank).max().unwrap_or_default();
-        for subject in stale {
+        let mut next = Self { entries: self.entries.clone(), clues: self.clues.clone(), ..Self::default() };
+        let (mut last_place, mut last_rank) =
+            self.entries.iter().next_back().map_or((0, 0), |(place, entry)| (*place, entry.rank));
+        let (walk, mut reread) = (Walk::new(view), BTreeSet::new());
+        for subject in self.stale(changes) {
             let node = walk.node(subject.clone());
             let facts = read::facts(&node).or_else(|flaw| match on_flaw {
                 OnFlaw::Refuse(text) if !flaw.can_wait => Err(flaw.locate(&node, text)),
@@ -107,30 +141,23 @@ impl Index {
                     Ok(Facts { id: read::service_id(&node).ok(), is_candidate: true, ..Facts::default() })
                 }
             })?;
-            let marks = walk.take_marks();
-            if facts.is_empty() {
-                gone.insert(subject);
-            } else {
-                last += 1;
-                let rank = self.rank(subject).unwrap_or(last);
-                next.entries.insert(Arc::new(subject.clone()), Arc::new(Entry { facts, marks, rank }));
+            let (marks, old) = (walk.take_marks(), self.find(Clue::Node(subject)).next());
+            if let Some((place, entry)) = old {
+                next.remove(place, entry);
+                reread.insert(place);
+            }
+            if !facts.is_empty() {
+                (last_place, last_rank) = (last_place + 1, last_rank + 1);
+                let (place, rank) = old.map_or((last_place, last_rank), |(place, entry)| (place, entry.rank));
+                next.insert(place, Entry { node: subject.clone(), facts, marks, rank });
+                reread.insert(place);
             }
         }
-        next.entries.retain(|node, _| !gone.contains(&**node));
-
-        for (place, (node, entry)) in next.entries.iter().enumerate() {
-            if let Some(id) = &entry.facts.id
-                && let Some(first) = next.ids.insert(id.clone(), place)
-                && matches!(on_flaw, OnFlaw::Refuse(_))
-            {
-                let (first, _) = next.entries.get_index(first).expect("it was just visited");
-                let cause = format!("{first} and {node} both have the id \"{id}\"");
-                return Err(BadInput::new(cause, "give one of them another el:id, or remove it"));
-            }
+        if matches!(on_flaw, OnFlaw::Refuse(_)) {
+            next.check_ids(&reread)?;
         }
-        next.summarise();
-        let changed = next.descriptions.services.iter().filter(|new| self.service(&new.id) != Some(new));
-        let removed = self.descriptions.services.iter().filter(|old| next.service(&old.id).is_none());
+        let changed = next.services_at(&reread).filter(|new| self.service(&new.id) != Some(new));
+        let removed = self.services_at(&reread).filter(|old| next.service(&old.id).is_none());
         let written = Written {
             services: changed.map(|service| service.id.clone()).collect(),
             removed: removed.map(|service| service.id.clone()).collect(),
@@ -139,11 +166,53 @@ impl Index {
         Ok((next, written))
     }
 
-    fn summarise(&mut self) {
+    /// The subjects of the changes, and then the nodes whose reading looked at any of them.
+    fn stale<'a>(&'a self, changes: &[(&'a Quad, bool)]) -> IndexSet<&'a NamedOrBlankNode, FxBuildHasher> {
+        let touched: BTreeSet<u64> = changes.iter().flat_map(|(triple, _)| marks(triple)).collect();
+        let dependent: BTreeMap<Place, &Entry> =
+            touched.into_iter().flat_map(|mark| self.find(Clue::Mark(mark))).collect();
+        let subjects = changes.iter().map(|(triple, _)| &triple.subject);
+        subjects.chain(dependent.into_values().map(|entry| &entry.node)).collect()
+    }
+
+    fn insert(&mut self, place: Place, entry: Entry) {
+        entry.clues().for_each(|clue| self.clues.insert((hash(clue), place), ()));
+        self.entries.insert(place, entry.into());
+    }
+
+    fn remove(&mut self, place: Place, entry: &Entry) {
+        entry.clues().for_each(|clue| self.clues.remove((hash(clue), place)));
+        self.entries.remove(place);
+    }
+
+    fn facts_at(&self, places: &BTreeSet<Place>) -> impl Iterator<Item = &Facts> {
+        places.iter().filter_map(|place| self.entries.get(*place)).map(|entry| &entry.facts)
+    }
+
+    fn services_at(&self, places: &BTreeSet<Place>) -> impl Iterator<Item = &Service> {
+        self.facts_at(places).filter_map(|facts| facts.service.as_ref())
+    }
+
+    fn check_ids(&self, places: &BTreeSet<Place>) -> Result<(), BadInput> {
+        for id in self.facts_at(places).filter_map(|facts| facts.id.as_ref()) {
+            let mut nodes = self.find(Clue::Id(id)).map(|(_, entry)| &entry.node);
+            if let (Some(first), Some(second)) = (nodes.next(), nodes.next()) {
+                let cause = format!("{first} and {second} both have the id \"{id}\"");
+                return Err(BadInput::new(cause, "give one of them another el:id, or remove it"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn descriptions(&self) -> &Arc<Descriptions> {
+        self.descriptions.get_or_init(|| self.summary().into())
+    }
+
+    fn summary(&self) -> Descriptions {
         let mut all = Descriptions::default();
         let vocabulary = &mut all.vocabulary;
         vocabulary.equivalent = aliases::equivalent();
-        for Entry { facts, .. } in self.entries.values().map(|entry| &**entry) {
+        for facts in self.entries.iter().map(|(_, entry)| &entry.facts) {
             all.services.extend(facts.service.clone());
             for (name, feature) in &facts.features {
                 let known = vocabulary.features.entry(name.clone()).or_default();
@@ -154,6 +223,6 @@ impl Index {
             vocabulary.equivalent.extend(facts.equivalent.iter().cloned());
             vocabulary.subclasses.extend(facts.subclasses.iter().cloned());
         }
-        self.descriptions = Arc::new(all);
+        all
     }
 }

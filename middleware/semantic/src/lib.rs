@@ -7,6 +7,7 @@
 //! read again (`index`, `read`), and only a sound draft is published (`registry`).
 
 mod aliases;
+mod chunked;
 mod continuous;
 mod index;
 mod observations;

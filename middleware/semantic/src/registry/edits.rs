@@ -26,9 +26,11 @@ impl Registry {
         let document = Document::of(write::triples(descriptions));
         self.write("", &[], |before, draft| {
             let mut amended = Vec::new();
-            for service in before.index.descriptions.amended(descriptions)? {
-                let node = before.index.node(&service.id).expect("a service that is offered has a node");
-                write::constants(node.clone(), &service, &mut amended);
+            if !descriptions.amendments.is_empty() {
+                for service in before.index.descriptions().amended(descriptions)? {
+                    let node = before.index.node(&service.id).expect("a service that is offered has a node");
+                    write::constants(node.clone(), &service, &mut amended);
+                }
             }
             replace::merge(draft, &before.index, &Document::of(amended).triples);
             replace::merge(draft, &before.index, &document.triples);

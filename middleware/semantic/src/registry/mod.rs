@@ -82,8 +82,7 @@ impl Default for Registry {
 
 impl Registry {
     pub fn new() -> Self {
-        let empty =
-            Snapshot { view: View::new().into(), index: Index::new().into(), prefixes: Arc::default() };
+        let empty = Snapshot { view: View::new().into(), index: Arc::default(), prefixes: Arc::default() };
         let writer = Writer { views: vec![Arc::downgrade(&empty.view)], ..Writer::default() };
         Self { current: empty.into(), writer: writer.into() }
     }
@@ -95,7 +94,7 @@ impl Registry {
     ) -> Result<(Self, Vec<String>), BadInput> {
         let records::Contents { view, ranks, prefixes } = records::read(records)?;
         let changes: Vec<_> = view.added().map(|quad| (quad, true)).collect();
-        let (mut index, written) = Index::new().after(&view, &changes, OnFlaw::Withdraw)?;
+        let (mut index, written) = Index::default().after(&view, &changes, OnFlaw::Withdraw)?;
         index.rank_as(&ranks);
         let all = Snapshot { view: view.settled().into(), index: index.into(), prefixes: prefixes.into() };
         let writer =
@@ -145,7 +144,8 @@ impl Registry {
 
     /// Everything that is registered. The same `Arc` until a write changes a triple.
     pub fn descriptions(&self) -> Arc<Descriptions> {
-        lock(&self.current).index.descriptions.clone()
+        let index = lock(&self.current).index.clone();
+        index.descriptions().clone()
     }
 
     /// As Turtle: the service with this id or unique local name, its properties and its features.

@@ -105,3 +105,20 @@ fn readers_never_see_half_a_write() {
     });
     assert_eq!(services(&registry)[1].declared[Metric::Price], Some(100.0));
 }
+
+#[test]
+fn services_that_come_one_by_one_are_those_that_come_at_once() {
+    let service = |n: usize| format!(":s{n} sosa:observes :heat; sosa:isHostedBy :pole{} .", n % 7);
+    let (one_by_one, at_once) = (Registry::new(), loaded(&(0..600).map(service).collect::<String>()));
+    for n in 0..600 {
+        assert_eq!(load(&one_by_one, &service(n)).unwrap().services, [format!("urn:t:s{n}").into()]);
+    }
+    for registry in [&one_by_one, &at_once] {
+        assert_eq!(registry.remove("s3").unwrap().unwrap().removed, ["urn:t:s3".into()]);
+        let renamed = registry.update("INSERT DATA { :pole3 el:name 'mast' }").unwrap().services;
+        assert!(
+            renamed.iter().map(ToString::to_string).eq((10..600).step_by(7).map(|n| format!("urn:t:s{n}")))
+        );
+    }
+    assert_eq!(one_by_one.descriptions(), at_once.descriptions());
+}
