@@ -12,7 +12,7 @@ use crate::chunked::ChunkedMap;
 use crate::read::{self, Facts};
 use crate::view::{View, hash};
 use crate::walk::{Walk, marks};
-use crate::{Written, aliases};
+use crate::{Written, aliases, subclasses};
 
 struct Entry {
     node: NamedOrBlankNode,
@@ -155,6 +155,9 @@ impl Index {
         }
         if matches!(on_flaw, OnFlaw::Refuse(_)) {
             next.check_ids(&reread)?;
+            if !next.subclasses_at(&reread).is_subset(&self.subclasses_at(&reread)) {
+                subclasses::check(&next.descriptions().vocabulary.subclasses)?;
+            }
         }
         let changed = next.services_at(&reread).filter(|new| self.service(&new.id) != Some(new));
         let removed = self.services_at(&reread).filter(|old| next.service(&old.id).is_none());
@@ -191,6 +194,10 @@ impl Index {
 
     fn services_at(&self, places: &BTreeSet<Place>) -> impl Iterator<Item = &Service> {
         self.facts_at(places).filter_map(|facts| facts.service.as_ref())
+    }
+
+    fn subclasses_at(&self, places: &BTreeSet<Place>) -> BTreeSet<&(Name, Name)> {
+        self.facts_at(places).flat_map(|facts| &facts.subclasses).collect()
     }
 
     fn check_ids(&self, places: &BTreeSet<Place>) -> Result<(), BadInput> {

@@ -18,6 +18,7 @@ mod registry;
 mod replace;
 mod secrets;
 mod sparql;
+mod subclasses;
 mod syntax;
 mod terms;
 mod view;

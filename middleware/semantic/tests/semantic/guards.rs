@@ -115,3 +115,15 @@ fn passwords_are_neither_kept_nor_shown() {
     assert!(!everything.contains("sesame"), "{everything}");
     assert_mentions(warnings.concat(), &["passwords"]);
 }
+
+#[test]
+fn a_hierarchy_may_have_cycles_but_not_any_height() {
+    let chain = |links: std::ops::Range<usize>| -> String {
+        links.map(|n| format!(":c{n} rdfs:subClassOf :c{} .", n + 1)).collect()
+    };
+    let refusal = ["more than 1000 subclass statements", "urn:t:c"];
+    assert_mentions(load(&Registry::new(), &chain(0..100_000)).unwrap_err(), &refusal);
+    let registry = loaded(&(chain(0..999) + ":c999 rdfs:subClassOf :c0 ."));
+    assert_mentions(load(&registry, &chain(999..1_000)).unwrap_err(), &refusal);
+    assert_eq!(registry.descriptions().vocabulary.subclasses.len(), 1_000);
+}
