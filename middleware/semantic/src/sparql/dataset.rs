@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 
 use eventloom_model::BadInput;
+use oxigraph::model::vocab::rdf;
 use oxigraph::model::{GraphName, GraphNameRef, NamedNode, NamedNodeRef, NamedOrBlankNode, Term, Triple};
 use rustc_hash::FxHashSet;
 use spareval::{InternalQuad, QueryableDataset};
@@ -41,6 +42,8 @@ pub struct Graphs<'a> {
     /// Those that `GRAPH` can reach, if it cannot reach all.
     named: Option<Rc<BTreeSet<NamedNode>>>,
     live: Option<&'a Live>,
+    /// A further predicate whose triples are found under `rdf:type`.
+    also_type: Option<Term>,
 }
 
 type Found<'a> = Box<dyn Iterator<Item = (Triple, Option<Term>)> + 'a>;
@@ -52,7 +55,13 @@ fn iri(term: &Term) -> Option<NamedNodeRef<'_>> {
 impl<'a> Graphs<'a> {
     /// The default graph is the merge of all graphs, and of `live`.
     pub fn all(view: &'a View, meter: &'a Meter, live: Option<&'a Live>) -> Self {
-        Self { view, meter, default: None, named: None, live }
+        Self { view, meter, default: None, named: None, live, also_type: None }
+    }
+
+    /// For `matching`, in which `a` finds a class however it was given. JSON and CSV store theirs as
+    /// `el:class`: a stored type such as `sosa:Sensor` would make the feature a service.
+    pub fn for_selection(view: &'a View, meter: &'a Meter) -> Self {
+        Self { also_type: Some(terms::expand("el:class").into()), ..Self::all(view, meter, None) }
     }
 
     /// The default graph is the unnamed one.
@@ -64,7 +73,7 @@ impl<'a> Graphs<'a> {
     pub fn chosen(view: &'a View, meter: &'a Meter, dataset: QueryDataset) -> Self {
         let default = Some(Rc::new(dataset.default.into_iter().map(GraphName::from).collect()));
         let named = dataset.named.map(|named| Rc::new(named.into_iter().collect()));
-        Self { view, meter, default, named, live: None }
+        Self { default, named, ..Self::all(view, meter, None) }
     }
 
     /// For a continuous query, whose `FROM` adds to the unnamed graph.
@@ -75,7 +84,7 @@ impl<'a> Graphs<'a> {
         };
         let named = dataset.and_then(|dataset| dataset.named.as_ref()).filter(|graphs| !graphs.is_empty());
         let named = named.map(|named| Rc::new(named.iter().cloned().collect()));
-        Self { view, meter, default: from.map(graphs).map(Rc::new), named, live: None }
+        Self { default: from.map(graphs).map(Rc::new), named, ..Self::all(view, meter, None) }
     }
 
     pub fn reachable(&self) -> &BTreeSet<NamedNode> {
@@ -132,8 +141,12 @@ impl<'a> QueryableDataset<'a> for Graphs<'a> {
         let meter = self.meter;
         meter.step();
         let terms = [subject, predicate, object].map(|held| held.map(Held::term));
-        let found = self.find(terms, graph_name.map(|name| name.map(Held::term)));
-        found.into_iter().flatten().map(move |(triple, graph)| {
+        let graph = graph_name.map(|name| name.map(Held::term));
+        let also_type = self.also_type.as_ref().filter(|_| terms[1].and_then(iri) == Some(rdf::TYPE));
+        let classes = also_type.and_then(|other| self.find([terms[0], Some(other), terms[2]], graph));
+        let typed = |(triple, graph): (Triple, _)| (Triple { predicate: rdf::TYPE.into(), ..triple }, graph);
+        let found = self.find(terms, graph).into_iter().flatten();
+        found.chain(classes.into_iter().flatten().map(typed)).map(move |(triple, graph)| {
             Ok(InternalQuad {
                 subject: meter.hold(triple.subject.into()),
                 predicate: meter.hold(triple.predicate.into()),

@@ -158,7 +158,8 @@ pub fn select_features(snapshot: &Snapshot, variable: &str, group: &str) -> Resu
         if let Query::Select { pattern: GraphPattern::Project { inner, .. }, .. } = &query {
             inner.on_in_scope_variable(|other| is_bound |= other.as_str() == variable);
         }
-        let results = meter.evaluator().prepare(&query).execute(Graphs::all(&snapshot.view, meter, None))?;
+        let results =
+            meter.evaluator().prepare(&query).execute(Graphs::for_selection(&snapshot.view, meter))?;
         let (QueryResults::Solutions(solutions), true) = (results, is_bound) else {
             let cause = format!("the SPARQL pattern does not bind ?{variable}");
             return Err(BadInput::new(cause, format!("use ?{variable} for the features to choose")).into());

@@ -40,6 +40,10 @@ fn loaded(turtle: &str) -> Registry {
     registry
 }
 
+fn put(registry: &Registry, json: &str) -> Written {
+    registry.put(&eventloom_connectors::read_services(json.as_bytes(), None).unwrap().0).unwrap()
+}
+
 fn services(registry: &Registry) -> Vec<Service> {
     registry.descriptions().services.clone()
 }

@@ -73,3 +73,15 @@ fn a_syntax_error_points_at_its_spot() {
     assert_eq!(error.line, Some(2));
     assert_mentions(ask(&Registry::new(), "ASK { ?s a nope:X }").unwrap_err(), &["prefix"]);
 }
+
+#[test]
+fn a_selection_finds_a_class_from_json_as_a_type() {
+    let registry = loaded(":park a :School . :School rdfs:subClassOf :Site .");
+    put(&registry, r#"{"id": "a", "feature": "hill", "class": ["urn:t:School", "Old"], "observes": "v"}"#);
+    let select = |pattern| registry.select_features("f", pattern).unwrap().join(" ");
+    assert_eq!(select("?f a :School"), "hill urn:t:park");
+    assert_eq!(select("?f a/rdfs:subClassOf+ :Site"), "hill urn:t:park");
+    assert_eq!(select("?f a 'Old'"), "hill");
+    assert_eq!(select("?f el:class :School"), "hill");
+    assert_eq!(ask(&registry, "SELECT ?f { ?f a :School }").unwrap(), ["f", "urn:t:park"]);
+}
