@@ -11,7 +11,7 @@ use crate::records::{Fit, NESTED_PREFIX, Record, has};
 use crate::router::Route;
 use crate::routing::{self, Meaning, time_at};
 use crate::row::Flaw;
-use crate::spelling::{listed, nearest, shown};
+use crate::spelling::{composed, listed, nearest, shown};
 use crate::{Format, IdTemplate, Router, Row};
 
 /// Of one value, in bytes. Logs count their values and not their bytes, and matches copy them.
@@ -36,7 +36,7 @@ pub fn read_events(
 
 #[inline]
 pub(crate) fn id(text: &str) -> NonZeroU64 {
-    NonZeroU64::new(fingerprint(text.as_bytes()) as u64).unwrap_or(NonZeroU64::MIN)
+    NonZeroU64::new(fingerprint(composed(text).as_bytes()) as u64).unwrap_or(NonZeroU64::MIN)
 }
 
 /// One record, whose service is known. `convert` is given the position and the value of each field that is
@@ -168,7 +168,7 @@ fn read_value(record: &Record, at: usize, route: &Route, value: &mut Value) -> R
         None if text.eq_ignore_ascii_case("false") => *value = Value::Bool(false),
         // CSV has no other way to write null.
         None if notation != Notation::Plain && text.eq_ignore_ascii_case("null") => {}
-        None => *value = Value::text(text),
+        None => *value = Value::text(composed(text)),
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use eventloom_model::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::spelling::composed;
 use crate::time::Zone;
 
 /// The fields that hold the time, unless a service names another.
@@ -69,7 +70,7 @@ impl Router {
 
     /// The error is a cause and its remedy, worded to follow the name.
     pub(crate) fn route(&self, name: &str) -> Result<&Route, &'static str> {
-        match self.0.by_name.get(name) {
+        match self.0.by_name.get(name).or_else(|| self.0.by_name.get(&*composed(name))) {
             Some(Some(at)) => Ok(&self.0.routes[*at]),
             Some(None) => Err("is the local name of several services; give the whole IRI"),
             None => Err(

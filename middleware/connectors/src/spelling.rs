@@ -7,11 +7,22 @@ const SHOWN: usize = 80;
 /// How many names a message lists.
 const LISTED: usize = 12;
 
+/// In Unicode's form NFC. Cheap enough for every row.
+#[inline]
+pub(crate) fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { eventloom_model::composed(text) }
+}
+
+/// And however their accents are written.
 pub(crate) fn same_ignoring_case(a: &str, b: &str) -> bool {
     fn lower(text: &str) -> impl Iterator<Item = char> {
         text.chars().flat_map(char::to_lowercase)
     }
-    if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { lower(a).eq(lower(b)) }
+    if a.is_ascii() && b.is_ascii() {
+        a.eq_ignore_ascii_case(b)
+    } else {
+        lower(&composed(a)).eq(lower(&composed(b)))
+    }
 }
 
 /// The most similar candidate, if it is similar enough to be what was meant.

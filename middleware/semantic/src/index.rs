@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use eventloom_model::{BadInput, Descriptions, Name, Service, local_name};
+use eventloom_model::{BadInput, Descriptions, Name, Service, composed, local_name};
 use indexmap::IndexSet;
 use oxigraph::model::{NamedOrBlankNode, Quad};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -114,6 +114,7 @@ impl Index {
 
     /// The id that is `name`, or else the only one that has it as its local name.
     pub fn resolve(&self, name: &str) -> Option<&Name> {
+        let name = &*composed(name);
         let only = || {
             let mut found = self.find(Clue::LocalName(name));
             found.next().filter(|_| found.next().is_none()).map(|(_, entry)| entry)

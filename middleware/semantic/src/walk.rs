@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::rc::Rc;
 
-use eventloom_model::Name;
+use eventloom_model::{Name, composed};
 use indexmap::IndexMap;
 use oxigraph::model::{self as ox, NamedOrBlankNode};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -252,10 +252,11 @@ impl<'a> Node<'a> {
         self.all("rdf:type").any(|class| class.key().is_some_and(|class| class == key))
     }
 
-    /// The name that it stands for in the model.
+    /// The name that it stands for in the model, where accents have one spelling.
     pub fn name(&self) -> Option<Name> {
-        let given = self.all("el:name").filter_map(|name| name.text().map(Name::from)).min();
-        given.or_else(|| self.text().or(self.iri()).map(Name::from))
+        let name = |text: &str| Name::from(composed(text));
+        let given = self.all("el:name").filter_map(|given| given.text().map(name)).min();
+        given.or_else(|| self.text().or(self.iri()).map(name))
     }
 
     pub fn warn(&self, warning: String) {

@@ -8,7 +8,7 @@ use crate::records::Record;
 use crate::router::Route;
 use crate::routing::unrouted;
 use crate::row::Flaw;
-use crate::spelling::{same_ignoring_case, shown};
+use crate::spelling::{composed, same_ignoring_case, shown};
 use crate::time::{self, Zone};
 use crate::tree::Node;
 use crate::{Router, Row, events};
@@ -40,7 +40,7 @@ pub(super) struct Field {
 impl Field {
     pub(super) fn new(name: &str, node: &Node, unit: Option<&str>) -> Self {
         let (text, notation) = node.value().map(|(text, notation)| (text.to_owned(), notation)).unzip();
-        let (name, notation) = (name.to_owned(), notation.unwrap_or_default());
+        let (name, notation) = (composed(name).into_owned(), notation.unwrap_or_default());
         Self { name, feature: None, text, notation, scaling: Scaling::of(unit) }
     }
 

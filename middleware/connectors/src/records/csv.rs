@@ -11,6 +11,7 @@ use super::{Cells, Fit, Record, too_long};
 use crate::encoding::{MAX_ROW, Window};
 use crate::number::{Evidence, Notation, UNSETTLED};
 use crate::row::Flaw;
+use crate::spelling::composed;
 use crate::typography::MINUSES;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -109,11 +110,11 @@ fn limited(text: &str) -> &str {
 /// Files that were joined repeat their header, perhaps with the columns in another order.
 #[inline]
 fn adopts_header(record: &mut Record, fit: impl Fn(&[String]) -> Fit) -> bool {
-    let first = record.cells.get(0);
-    if !record.names.iter().take(HEADER_PROBE).any(|name| name == first && !name.is_empty()) {
+    let first = composed(record.cells.get(0));
+    if !record.names.iter().take(HEADER_PROBE).any(|name| **name == *first && !name.is_empty()) {
         return false;
     }
-    let names: Vec<String> = record.cells.iter().map(str::to_owned).collect();
+    let names: Vec<String> = record.cells.iter().map(|name| composed(name).into()).collect();
     if names == record.names {
         return true;
     }
@@ -149,7 +150,8 @@ fn find_header(text: &str, fit: impl Fn(&[String]) -> Fit) -> Result<Option<Head
         let blank = rest[..length].chars().all(|c| c.is_whitespace() || ",;|\"".contains(c));
         for separator in SEPARATORS.into_iter().filter(|_| !blank) {
             let row = split(rest, separator, &mut cells);
-            let names: Vec<String> = cells.iter().take(MAX_COLUMNS + 1).map(str::to_owned).collect();
+            let names: Vec<String> =
+                cells.iter().take(MAX_COLUMNS + 1).map(|name| composed(name).into()).collect();
             let (width, end) = (names.len(), at + row.bytes);
             let verdict = if width > MAX_COLUMNS || end > MAX_ROW {
                 let cause =
@@ -216,7 +218,7 @@ fn trailing_commas(rows: &str, header: &Header) -> usize {
     preview(rows, header.separator, |row, cells| {
         if cells.width() > 0
             && let Some(surplus) = cells.spans.len().checked_sub(header.cells)
-            && header.names.first().is_none_or(|name| name != cells.get(0))
+            && header.names.first().is_none_or(|name| **name != *composed(cells.get(0)))
         {
             let own = (surplus, surplus > 0 && may_have_decimal_comma(row));
             least = Some(least.map_or(own, |least| own.min(least)));

@@ -123,7 +123,7 @@ fn address(node: &Node) -> Result<Name, BadInput> {
     let bad =
         |cause: &str, remedy| BadInput::new(format!("`quality_stream` {cause}"), remedy).on_line(node.line);
     let not_a_url = || bad("is not a URL", "write it like mqtt://broker.example/quality");
-    let url = node.name().map_err(|_| not_a_url())?;
+    let url = node.exact_name().map_err(|_| not_a_url())?;
     let (_, rest) = url.split_once("://").ok_or_else(not_a_url)?;
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let is_port = |text: &str| text.ends_with(']') || text.bytes().all(|byte| byte.is_ascii_digit());
@@ -141,8 +141,8 @@ fn address(node: &Node) -> Result<Name, BadInput> {
             "remove it: anyone who can list the services can read this address",
         ));
     }
-    if authority.is_empty() || url.contains(' ') || !eventloom_model::is_iri(&url) {
+    if authority.is_empty() || url.contains(' ') || !eventloom_model::is_iri(url) {
         return Err(not_a_url());
     }
-    Ok(url)
+    Ok(url.into())
 }

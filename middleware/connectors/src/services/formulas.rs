@@ -7,7 +7,7 @@ use eventloom_model::{BadInput, Constants, Formula, Value, constant};
 
 use super::node::{Content, Node};
 use crate::number::{self, Notation};
-use crate::spelling::shown;
+use crate::spelling::{composed, shown};
 
 pub(super) fn formula(node: &Node) -> Result<Arc<Formula>, BadInput> {
     let formula = parse_formula(node.scalar()?.0).map(Arc::new);
@@ -38,15 +38,14 @@ pub(super) fn constants(node: &Node) -> Result<Constants, BadInput> {
             BadInput::new(format!("the constant `{}` {complaint}", shown(&pair.key)), remedy)
                 .on_line(pair.line)
         };
-        let (text, notation) = (pair.name()?, pair.scalar()?.1);
-        let mut value =
-            constant(&pair.key, &text).map_err(|form| bad("is misnamed", &format!("give {form}")))?;
+        let (key, text, notation) = (composed(&pair.key), pair.name()?, pair.scalar()?.1);
+        let mut value = constant(&key, &text).map_err(|form| bad("is misnamed", &format!("give {form}")))?;
         let is_whole = text.bytes().all(|byte| byte.is_ascii_digit());
         if notation != Notation::Plain && !is_whole {
             let local = number::parse(&text, notation).map_err(|complaint| pair.refused(complaint))?;
             value = local.map_or(value, Value::number);
         }
-        if constants.insert(pair.key.as_str().into(), value).is_some() {
+        if constants.insert(key.into(), value).is_some() {
             return Err(bad("is given twice", "remove one of them"));
         }
     }

@@ -5,7 +5,7 @@ use eventloom_model::{BadInput, DecimalMark, Duration, Name};
 
 use super::Notes;
 use crate::number::{self, Notation};
-use crate::spelling::shown;
+use crate::spelling::{composed, shown};
 pub(super) use crate::tree::{Content, Node};
 
 /// The longest name, in bytes.
@@ -78,6 +78,11 @@ impl Node {
     }
 
     pub(super) fn name(&self) -> Result<Name, BadInput> {
+        self.exact_name().map(|name| composed(name).into())
+    }
+
+    /// With its accents as they were written.
+    pub(super) fn exact_name(&self) -> Result<&str, BadInput> {
         match self.scalar()?.0 {
             "" => Err(self.bad("is empty", "give a name, or leave the key out")),
             name if name.len() > MAX_NAME => {
@@ -86,7 +91,7 @@ impl Node {
             name if name.contains(char::is_control) => {
                 Err(self.bad("holds a control character", "remove it"))
             }
-            name => Ok(name.into()),
+            name => Ok(name),
         }
     }
 

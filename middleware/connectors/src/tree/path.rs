@@ -5,7 +5,7 @@ use std::rc::Rc;
 use eventloom_model::BadInput;
 
 use super::{Content, Node};
-use crate::spelling::{same_ignoring_case, shown};
+use crate::spelling::{composed, same_ignoring_case, shown};
 
 const MAX_STEPS: usize = 32;
 
@@ -107,8 +107,9 @@ impl Path {
                 Step::Index(index) => items().nth(*index).into_iter().collect(),
                 Step::Each => items().collect(),
                 Step::Where(key, wanted) => {
-                    let is_wanted =
-                        |member: &Place| member.node.value().is_some_and(|(text, _)| text == wanted);
+                    let is_wanted = |member: &Place| {
+                        member.node.value().is_some_and(|(text, _)| composed(text) == composed(wanted))
+                    };
                     items().filter(|place| place.members(key).iter().any(is_wanted)).collect()
                 }
             };

@@ -1,5 +1,6 @@
 //! The readers, on generated input.
 
+mod accents;
 mod csv;
 mod events;
 mod formulas;

@@ -66,7 +66,7 @@ fn read<'a>(owner: &Node<'a>) -> Result<(Option<Pattern>, Vec<Node<'a>>), Flaw> 
 
 impl<'a> Tree<'a> {
     fn of_owner(&mut self, owner: &Node<'a>) -> Result<Option<Pattern>, Flaw> {
-        if let Some(text) = owner.get("el:pattern", value::text)? {
+        if let Some(text) = owner.get("el:pattern", value::exact_text)? {
             if owner.has("el:observes") {
                 return Err(Flaw::new("it has both el:pattern and el:observes", "make it two services"));
             }

@@ -1,7 +1,7 @@
 //! Requests in CES.
 
 use eventloom_language::parse_requests;
-use eventloom_model::{BadInput, Request, local_name};
+use eventloom_model::{BadInput, Request, composed, local_name};
 
 use super::{Flaw, pattern, quality, value};
 use crate::aliases::warn_of_unknown;
@@ -39,9 +39,9 @@ fn parse_one(what: &str, text: &str) -> Result<Request, Flaw> {
 }
 
 fn read(node: &Node) -> Result<Request, Flaw> {
-    let mut request = match (node.get("el:request", value::text)?, node.iri()) {
+    let mut request = match (node.get("el:request", value::exact_text)?, node.iri()) {
         (Some(text), _) => parse_one("el:request", &text)?,
-        (None, Some(iri)) => Request::new(local_name(iri), pattern::of_request(node)?),
+        (None, Some(iri)) => Request::new(&composed(local_name(iri)), pattern::of_request(node)?),
         (None, None) => return Err(Flaw::new("it has no name", "give it an IRI")),
     };
     // A query is kept as its text, which has its clauses.

@@ -1,6 +1,6 @@
 //! Services.
 
-use eventloom_model::{DateOrder, DecimalMark, FeatureFacts, Metric, Name, Offer, Service};
+use eventloom_model::{DateOrder, DecimalMark, FeatureFacts, Metric, Name, Offer, Service, composed};
 
 use super::{Flaw, feature, mapping, metric_key, observed, pattern, quality, value};
 use crate::walk::Node;
@@ -32,7 +32,7 @@ pub fn is_source_of_another(node: &Node) -> bool {
 }
 
 pub fn service_id(node: &Node) -> Result<Name, Flaw> {
-    let id = node.get("el:id", value::text)?.or(node.iri().map(Name::from));
+    let id = node.get("el:id", value::text)?.or(node.iri().map(|iri| composed(iri).into()));
     id.ok_or_else(|| Flaw::new("it has no id", "give it an IRI, or an el:id"))
 }
 
@@ -56,7 +56,7 @@ pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Ser
         date_order: node.get("el:dateOrder", date_order)?,
         decimal_mark: node.get("el:decimalMark", decimal_mark)?,
         reference: node.get("el:reference", value::boolean)?.unwrap_or_default(),
-        quality_stream: node.get("el:qualityStream", value::text)?,
+        quality_stream: node.get("el:qualityStream", value::exact_text)?,
         constants: mapping::constants(node)?,
     };
     let names = service.observed().iter().flat_map(|one| [&one.property, &one.feature]);

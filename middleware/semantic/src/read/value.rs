@@ -1,7 +1,7 @@
 //! Literals and quantities. An error of a literal says what it should have been.
 
 use eventloom_language::parse_duration;
-use eventloom_model::{Duration, Name, Unit};
+use eventloom_model::{Duration, Name, Unit, composed};
 
 use super::Flaw;
 use crate::walk::Node;
@@ -20,6 +20,11 @@ pub fn boolean(node: &Node) -> Result<bool, &'static str> {
 }
 
 pub fn text(node: &Node) -> Result<Name, &'static str> {
+    exact_text(node).map(|text| composed(&text).into())
+}
+
+/// With its accents as they were written: for an address, and for what may hold SPARQL.
+pub fn exact_text(node: &Node) -> Result<Name, &'static str> {
     node.text().or(node.iri()).filter(|text| !text.is_empty()).map(Name::from).ok_or("text in quotes")
 }
 

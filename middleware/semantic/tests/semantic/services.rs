@@ -171,3 +171,15 @@ fn byte_order_marks_and_relative_iris_are_read() {
 fn an_empty_document_gets_a_warning() {
     assert_mentions(load(&Registry::new(), "").unwrap().warnings.concat(), &["no triples"]);
 }
+
+#[test]
+fn names_have_composed_accents_and_the_triples_stay_as_they_were() {
+    let turtle = ":gård el:timeField 'målt'; el:observes [ el:property 'nivå'; el:feature :å ] . :å a :Blå .
+        [] el:id 'på'; el:observes :mål; el:feature [ el:name 'små'; el:class 'Grå' ] .";
+    let registry = loaded(&turtle.replace('å', "a\u{30a}"));
+    assert_eq!(registry.descriptions(), loaded(turtle).descriptions());
+    assert!(!dump(&registry).concat().contains('å'));
+    assert_eq!(put(&registry, r#"{"id": "på", "observes": "v"}"#).services, ["på".into()]);
+    assert!(registry.remove("ga\u{30a}rd").unwrap().is_some());
+    assert_eq!(ids(&registry), ["på"]);
+}
