@@ -28,11 +28,14 @@ pub async fn persist<T, F: Future<Output = io::Result<T>>>(
 ) -> io::Result<T> {
     let (mut attempts, mut made) = (FuturesUnordered::new(), 0_u32);
     let (mut wait, mut pause) = (FIRST_WAIT, FIRST_PAUSE);
-    let mut refusal = None;
+    let (mut refusal, began) = (None, Instant::now());
     let asking = async {
         let mut due = pin!(sleep(wait));
         loop {
-            attempts.push(once(LIFETIME, attempt(made)));
+            // After a freeze this runs before the timeout does, when the broker may no longer know a repeat.
+            if made == 0 || began.elapsed() < patience {
+                attempts.push(once(LIFETIME, attempt(made)));
+            }
             made = made.wrapping_add(1);
             let mut is_refused = false;
             loop {
@@ -90,5 +93,16 @@ mod tests {
         });
         assert_eq!(answer.await.unwrap(), 0);
         assert!(made <= 4, "{made} attempts");
+    }
+
+    #[tokio::test]
+    async fn one_that_was_frozen_for_longer_than_its_patience_does_not_try_again() {
+        let (patience, mut made) = (FIRST_WAIT * 2, 0);
+        let asking = persist(patience, |_| {
+            made += 1;
+            std::future::pending::<io::Result<()>>()
+        });
+        let (answer, ()) = tokio::join!(biased; asking, async { std::thread::sleep(patience) });
+        assert_eq!((answer.unwrap_err().kind(), made), (ErrorKind::TimedOut, 1));
     }
 }
