@@ -69,8 +69,8 @@ impl Fences {
     pub fn admit(&mut self, position: u64, deed: &Deed, documents: &[Change]) -> bool {
         self.position = position;
         let counts = match deed {
-            Deed::Readings | Deed::Restored | Deed::Write { steward: None } => true,
-            Deed::Write { steward: Some(claim) } => *claim == self.steward.claim,
+            _ if self.is_superseded(deed) => false,
+            Deed::Readings | Deed::Restored | Deed::Write { .. } => true,
             Deed::Steward { token } => self.steward.claim(*token, position),
             Deed::Claim { leases } => {
                 let mut granted = false;
@@ -81,7 +81,11 @@ impl Fences {
                 granted
             }
             // One from beyond the journal's end rests on entries that the broker has lost.
-            Deed::Commit(commit) => commit.through < position && self.commit(commit),
+            Deed::Commit(commit) if commit.through >= position => false,
+            Deed::Commit(commit) => {
+                self.commit(commit);
+                true
+            }
         };
         for change in documents.iter().filter(|_| counts) {
             if let Change::Clear { stream } = change {
@@ -94,10 +98,16 @@ impl Fences {
         counts
     }
 
-    fn commit(&mut self, commit: &Commit) -> bool {
-        if !self.is_current(commit.claim, commit.partitions.iter().copied()) {
-            return false;
+    /// Whether it was sent under a claim that is no longer the latest, and so is void whatever it holds.
+    pub fn is_superseded(&self, deed: &Deed) -> bool {
+        match deed {
+            Deed::Write { steward: Some(claim) } => *claim != self.steward.claim,
+            Deed::Commit(commit) => !self.is_current(commit.claim, commit.partitions.iter().copied()),
+            _ => false,
         }
+    }
+
+    fn commit(&mut self, commit: &Commit) {
         let marks = commit.marks.clone().map(Arc::new);
         for partition in &commit.partitions {
             let post = &mut self.posts[usize::from(*partition)];
@@ -105,7 +115,6 @@ impl Fences {
             marks.iter().for_each(|marks| post.marks = marks.clone());
             post.needed = commit.needed.unwrap_or(post.needed);
         }
-        true
     }
 
     pub fn is_current(&self, claim: u64, mut partitions: impl Iterator<Item = u16>) -> bool {

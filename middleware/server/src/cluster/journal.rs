@@ -17,11 +17,12 @@ use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 
 use super::entry::{Deed, Entry, Section, Topic};
+use super::fences::Fences;
 use crate::wall_clock;
 
 /// Longer than the broker takes to elect a leader, and well within the time for which it knows a repeat.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
-/// An entry is stored within so long after its first part, or never. So younger parts are not purged.
+/// An entry is stored within so long after its first part, unless its author freezes. Younger parts are not purged.
 pub(super) const PARTS_MARGIN: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_secs(1);
 /// Damage does not heal, and each new attempt reads the journal up to it.
@@ -51,6 +52,19 @@ pub(super) struct Fetched {
     pub entry: Entry,
     pub documents: Vec<Change>,
     pub appends: Vec<Change>,
+    /// Why it has no changes, if their parts have been purged.
+    purged: Option<io::Error>,
+}
+
+impl Fetched {
+    /// Call it before the fences admit it. An author that was frozen may name parts that are long gone, which
+    /// does no harm if the entry is void.
+    pub fn whole_or_void(mut self, fences: &Fences) -> io::Result<Self> {
+        match self.purged.take() {
+            Some(error) if !fences.is_superseded(&self.entry.deed) => Err(error),
+            _ => Ok(self),
+        }
+    }
 }
 
 impl Section {
@@ -202,11 +216,15 @@ impl Journal {
         let entry = Entry::decode(&bytes).map_err(at)?;
         let (mut documents, mut appends) = (Vec::new(), Vec::new());
         let wanted = move |topic| topic == Topic::Documents || (topic == Topic::Streams && with_streams);
-        for (topic, bytes) in self.load_all(&entry, wanted).await.map_err(at)? {
+        let (sections, purged) = match self.load_all(&entry, wanted).await.map_err(at) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (Vec::new(), Some(error)),
+            loaded => (loaded?, None),
+        };
+        for (topic, bytes) in sections {
             let changes = Change::read_all(&bytes).map_err(at)?;
             if topic == Topic::Documents { documents.extend(changes) } else { appends.extend(changes) }
         }
-        Ok(Fetched { position, entry, documents, appends })
+        Ok(Fetched { position, entry, documents, appends, purged })
     }
 }
 

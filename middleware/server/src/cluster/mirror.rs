@@ -115,7 +115,7 @@ impl Mirror {
         for fetched in
             std::iter::once(first).chain(std::iter::from_fn(|| more.try_recv().ok())).take(MOST_ENTRIES)
         {
-            let fetched = fetched?;
+            let fetched = fetched?.whole_or_void(&inner.fences)?;
             wakes |= self.ledger().note(fetched.position, &fetched.entry);
             let Some(Fetched { documents, appends, .. }) = inner.take(fetched)? else { continue };
             changes += documents.len() + appends.len();

@@ -20,6 +20,8 @@ mod heritage;
 mod inquiry;
 mod intake;
 mod journal;
+#[cfg(test)]
+mod journal_tests;
 mod leases;
 mod ledger;
 mod marks;

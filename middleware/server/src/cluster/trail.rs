@@ -83,9 +83,13 @@ impl Trail {
             while let Some(next) = entries.recv().await
                 && let Some(trail) = own.upgrade()
             {
-                let next =
-                    next.inspect_err(|error| tracing::error!("the journal cannot be followed: {error}"));
-                trail.position.send_replace(next.ok().map(|fetched| trail.lock().push(fetched)));
+                let pushed = next.and_then(|fetched| trail.lock().push(fetched));
+                if let Err(error) = &pushed {
+                    tracing::error!("the journal cannot be followed: {error}");
+                    trail.position.send_replace(None);
+                    return;
+                }
+                trail.position.send_replace(pushed.ok());
             }
         });
         let (own, journal) = (Arc::downgrade(&trail), journal.clone());
@@ -129,14 +133,15 @@ impl Trail {
 }
 
 impl Inner {
-    fn push(&mut self, Fetched { position, entry, documents, .. }: Fetched) -> u64 {
+    fn push(&mut self, fetched: Fetched) -> io::Result<u64> {
+        let Fetched { position, entry, documents, .. } = fetched.whole_or_void(&self.latest.fences)?;
         let counts = self.latest.apply(position, &entry.deed, &documents);
         let has_marks = matches!(&entry.deed, Deed::Commit(commit) if commit.marks.is_some());
         self.steps.push_back(Arc::new(Step { position, entry, documents, counts, seen: Instant::now() }));
         if counts && has_marks {
             self.forget();
         }
-        position
+        Ok(position)
     }
 
     fn forget(&mut self) {
