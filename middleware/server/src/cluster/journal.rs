@@ -30,8 +30,8 @@ const PAUSE_AFTER_DAMAGE: Duration = Duration::from_secs(30);
 /// A section this small travels in its entry, which saves a round trip. So do a batch's, if all are together.
 const LARGEST_INLINE: usize = 4 << 10;
 const LEAST_DEFLATED: usize = 2 << 10;
-/// Anything larger is stored as it is, so a section that inflates to more is damaged.
-const LARGEST_INFLATED: u64 = 1 << 30;
+/// Nothing larger is stored deflated, so a section that inflates to more is damaged.
+pub(super) const LARGEST_INFLATED: u64 = 1 << 30;
 /// To have waited so long for the broker is to have been stalled.
 pub(super) const STALL: Duration = Duration::from_secs(1);
 /// So many entries are being fetched ahead of the one in hand.
@@ -144,7 +144,7 @@ impl Journal {
     }
 
     /// Stores the large sections as parts, and leaves out the empty ones.
-    pub async fn stow(&self, mut sections: Vec<Section>, is_batch: bool) -> io::Result<Vec<Section>> {
+    async fn stow(&self, mut sections: Vec<Section>, is_batch: bool) -> io::Result<Vec<Section>> {
         sections.retain(|section| section.size > 0);
         let total: usize = sections.iter().map(|section| section.size).sum();
         let stow = async |mut section: Section| {
@@ -170,16 +170,7 @@ impl Journal {
                 outcome => break outcome?,
             }
         };
-        if !section.deflated {
-            return Ok(bytes);
-        }
-        let mut inflated = Vec::new();
-        if DeflateDecoder::new(&bytes[..]).take(LARGEST_INFLATED + 1).read_to_end(&mut inflated)? as u64
-            > LARGEST_INFLATED
-        {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "a section inflates to more than 1 GiB"));
-        }
-        Ok(inflated.into())
+        if section.deflated { inflate(&bytes, LARGEST_INFLATED) } else { Ok(bytes) }
     }
 
     /// The sections of an entry that are `wanted`, in their order.
@@ -228,6 +219,15 @@ impl Journal {
     }
 }
 
+fn inflate(bytes: &[u8], most: u64) -> io::Result<Bytes> {
+    let mut inflated = Vec::new();
+    if DeflateDecoder::new(bytes).take(most + 1).read_to_end(&mut inflated)? as u64 > most {
+        let why = format!("a section inflates to more than {most} bytes");
+        return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+    }
+    Ok(inflated.into())
+}
+
 /// Runs several fetches at a time, and gives their results in order, up to the first error.
 pub(super) fn fetch_ahead<T: Send + 'static>(
     fetches: impl Stream<Item = impl Future<Output = io::Result<T>> + Send + 'static> + Send + 'static,
@@ -248,4 +248,22 @@ pub(super) fn fetch_ahead<T: Send + 'static>(
         }
     });
     receiver
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Change, Section, Topic, inflate, io};
+
+    #[test]
+    fn a_section_inflates_up_to_the_limit_and_no_further() {
+        let changes = [Change::Clear { stream: "s".repeat(100_000) }];
+        let deflated = Section::of_changes(Topic::Documents, &changes).inline;
+        let whole = inflate(&deflated, 200_000).unwrap();
+        assert_eq!(Change::read_all(&whole).unwrap(), changes);
+        assert_eq!(inflate(&deflated, whole.len() as u64).unwrap(), whole);
+        assert_eq!(
+            inflate(&deflated, whole.len() as u64 - 1).unwrap_err().kind(),
+            io::ErrorKind::InvalidData
+        );
+    }
 }

@@ -42,7 +42,9 @@ async fn an_entry_whose_parts_are_gone_is_passed_over_only_if_it_is_void() {
     };
     let (former, latest) = (claim(1).await, claim(2).await);
     assert_eq!(is_reached(commit_too_late(&broker, former).await).await, [true; 2]);
+    assert!(mirror.snapshot().is_ok());
 
     commit_too_late(&broker, latest).await;
     assert_eq!(is_reached(claim(3).await).await, [false; 2]);
+    assert!(mirror.snapshot().is_err());
 }

@@ -46,6 +46,10 @@ pub(super) struct Progress {
     pub is_lost: bool,
 }
 
+fn lost() -> io::Error {
+    io::Error::other("this gateway has lost the journal")
+}
+
 impl Mirror {
     /// It follows the journal for as long as it is kept.
     pub async fn start(journal: &Journal, config: &Config) -> io::Result<Arc<Self>> {
@@ -66,7 +70,9 @@ impl Mirror {
             while let Some(first) = entries.blocking_recv()
                 && let Some(mirror) = own.upgrade()
             {
-                if let Err(error) = mirror.apply(first, &mut entries) {
+                // Kept until the loss is known, since the storage is then behind the fences.
+                let mut inner = mirror.lock();
+                if let Err(error) = mirror.apply(&mut inner, first, &mut entries) {
                     tracing::error!("this gateway cannot follow the journal, and reads it anew: {error}");
                     return mirror.progress.send_modify(|progress| progress.is_lost = true);
                 }
@@ -98,20 +104,26 @@ impl Mirror {
     pub async fn until(&self, holds: impl Fn(&Progress) -> bool) -> io::Result<Progress> {
         let mut progress = self.progress.subscribe();
         let reached = progress.wait_for(|progress| holds(progress) || progress.is_lost).await;
-        reached
-            .ok()
-            .map(|one| *one)
-            .filter(holds)
-            .ok_or_else(|| io::Error::other("this gateway has lost the journal"))
+        reached.ok().map(|one| *one).filter(holds).ok_or_else(lost)
+    }
+
+    /// It blocks.
+    pub fn snapshot(&self) -> io::Result<Snapshot> {
+        let inner = self.lock();
+        if self.progress.borrow().is_lost {
+            return Err(lost());
+        }
+        let totals = self.ledger().totals.clone();
+        Snapshot::take(inner.fences.clone(), totals, &self.storage)
     }
 
     fn apply(
         &self,
+        inner: &mut Inner,
         first: io::Result<Fetched>,
         more: &mut mpsc::Receiver<io::Result<Fetched>>,
     ) -> io::Result<()> {
-        let (mut inner, mut batch, mut changes) = (self.lock(), Batch::default(), 0);
-        let mut wakes = false;
+        let (mut batch, mut changes, mut wakes) = (Batch::default(), 0, false);
         for fetched in
             std::iter::once(first).chain(std::iter::from_fn(|| more.try_recv().ok())).take(MOST_ENTRIES)
         {

@@ -16,7 +16,6 @@ use tokio::time::sleep;
 use super::journal::{Journal, PARTS_MARGIN};
 use super::mirror::Mirror;
 use super::shelf::Shelf;
-use super::snapshot::Snapshot;
 use crate::{Driver, wall_clock};
 
 pub(super) const ROUND: Duration = Duration::from_secs(1);
@@ -108,11 +107,7 @@ impl Keeper {
         let (weight, before) = (self.mirror.ledger().totals.weight, shelf.listed.len());
         let (mut has_changed, age) = (false, self.limits.age.as_millis() as i64);
         if self.is_snapshot_due(&shelf, entries.last, weight) {
-            let snapshot = block_in_place(|| {
-                let inner = self.mirror.lock();
-                let totals = self.mirror.ledger().totals.clone();
-                Snapshot::take(inner.fences.clone(), totals, &self.mirror.storage)
-            })?;
+            let snapshot = block_in_place(|| self.mirror.snapshot())?;
             shelf.add(snapshot.store(&self.journal).await?);
             (has_changed, self.taken) = (true, Instant::now());
         }

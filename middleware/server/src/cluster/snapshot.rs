@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 
 use super::entry::{Section, Topic};
 use super::fences::Fences;
-use super::journal::{Journal, PATIENCE};
+use super::journal::{Journal, LARGEST_INFLATED, PATIENCE};
 use super::ledger::Totals;
 use super::shelf::Listed;
 
@@ -50,6 +50,9 @@ impl Snapshot {
                 record.clear();
                 change.write(&mut record);
                 encoder.write_all(&record)?;
+            }
+            if encoder.total_in() > LARGEST_INFLATED {
+                return Err(io::Error::other("a snapshot holds 1 GiB at most: delete services or requests"));
             }
             encoder.finish()
         })?;
