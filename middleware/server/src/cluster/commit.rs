@@ -10,13 +10,17 @@ use super::following::is_workers;
 use crate::durability::Outgoing;
 use crate::durability::stored::BACKLOG;
 
+pub(super) fn is_backlog(change: &Change) -> bool {
+    matches!(change, Change::Put { table, .. } if table == BACKLOG)
+}
+
 /// Deferred readings are in the log already, so they stay with the worker, in its `scratch` file.
 pub(super) fn sections(outgoing: Outgoing, scratch: &Storage) -> io::Result<Vec<Section>> {
     let (mut documents, mut appends, mut backlog) = (Vec::new(), Vec::new(), Batch::default());
     let mut has_deleted = false;
     for change in outgoing.changes {
         match &change {
-            Change::Put { table, .. } if table == BACKLOG => backlog.change(change),
+            _ if is_backlog(&change) => backlog.change(change),
             Change::Put { table, .. } if is_workers(table) => documents.push(change),
             Change::Put { .. } => {}
             Change::Append { .. } => appends.push(change),

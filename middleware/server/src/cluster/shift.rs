@@ -54,6 +54,8 @@ pub(super) struct Shift<'a> {
     /// Whether any gateway has appended since the last sweep, and whether that must not wait.
     is_unswept: bool,
     is_sweep_urgent: bool,
+    /// Whether the scratch file has been written since the last sweep.
+    has_spilled: bool,
     began: Instant,
     swept: Instant,
     committed: Instant,
@@ -75,8 +77,6 @@ impl<'a> Shift<'a> {
             group.through,
             Instant::now(),
         );
-        let (is_awaited, is_unswept, is_sweep_urgent) = (false, false, false);
-        let (swept, committed) = (now, now);
         Self {
             worker,
             trail,
@@ -86,12 +86,13 @@ impl<'a> Shift<'a> {
             marks,
             pacing,
             position,
-            is_awaited,
-            is_unswept,
-            is_sweep_urgent,
+            is_awaited: false,
+            is_unswept: false,
+            is_sweep_urgent: false,
+            has_spilled: false,
             began: now,
-            swept,
-            committed,
+            swept: now,
+            committed: now,
         }
     }
 
@@ -261,8 +262,9 @@ impl<'a> Shift<'a> {
         });
         let (outgoing, clock, backlog) = (core.pending.take(), core.node.now().0, core.node.has_backlog());
         drop(core);
+        self.has_spilled |= outgoing.changes.iter().any(commit::is_backlog);
         let sections = commit::sections(outgoing, &self.driver.storage)?;
-        if sweeps {
+        if sweeps && std::mem::take(&mut self.has_spilled) {
             // Only a checkpoint lets the scratch file use its space again.
             self.driver.storage.checkpoint(wall_clock(), &[])?;
         }
