@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eventloom_model::Timestamp;
-use eventloom_storage::jetstream::Span;
+use eventloom_storage::jetstream::{Bytes, Span};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::sleep;
 
@@ -18,7 +18,7 @@ use super::entry::{Commit, Deed, Topic};
 use super::following::concerns_workers;
 use super::marks::Marks;
 use super::pacing::{Pacing, Tick};
-use super::trail::{Trail, lost};
+use super::trail::{Step, Trail, lost};
 use super::warm_up::{Delivery, Group, Warm, deliver, orders, readings};
 use super::worker::Worker;
 use super::{Order, commit};
@@ -106,13 +106,7 @@ impl<'a> Shift<'a> {
         chores.spawn(self.driver.clone().keep_resuming());
         let (mut committing, mut asking) = (None, None::<JoinHandle<io::Result<(Span, Timestamp)>>>);
         while self.position < until {
-            if !self
-                .trail
-                .lock()
-                .latest
-                .fences
-                .is_current(self.group.claim, self.group.partitions.iter().copied())
-            {
+            if self.is_fenced() {
                 return Ok(Ending::Fenced);
             }
             self.worker.report(&self.driver, || self.lag());
@@ -155,6 +149,11 @@ impl<'a> Shift<'a> {
         self.trail.reach(position).await?;
         let counts = self.trail.lock().between(position - 1, position).all(|step| step.counts);
         Ok(if counts { Ending::Finished } else { Ending::Fenced })
+    }
+
+    fn is_fenced(&self) -> bool {
+        let Group { claim, partitions, .. } = self.group;
+        !self.trail.lock().latest.fences.is_current(*claim, partitions.iter().copied())
     }
 
     /// For how long the next entry has been waiting for this shift.
@@ -210,20 +209,8 @@ impl<'a> Shift<'a> {
         if step.counts && !is_own {
             self.driver.follow(&step.documents)?;
         }
-        let orders = orders(&sections)?;
-        self.is_awaited |= orders.iter().any(|order| !matches!(order, Order::Refused { .. }));
         if !sections.is_empty() {
-            let (mut tally, count) = (Tally::default(), self.marks.note(step.position, &step.entry));
-            let pressed = self.driver.drive(|core, now| {
-                core.position = step.position;
-                orders.into_iter().for_each(|order| core.obey(now, order, |_| true));
-                let (rows, strays) = readings(&sections, core.node.catalog(), &mut core.shapes)?;
-                tally.unrouted = strays;
-                core.admit_stored(now, rows, &mut tally);
-                io::Result::Ok(core.node.pressed_count())
-            })?;
-            let bytes = sections.iter().map(|(_, bytes)| bytes.len() as u64).sum();
-            self.worker.count(count, bytes, &tally, pressed);
+            self.feed(&step, &sections)?;
         }
         if step.counts && step.documents.iter().any(concerns_workers) {
             (self.is_awaited, self.is_sweep_urgent) = (true, true);
@@ -239,6 +226,24 @@ impl<'a> Shift<'a> {
         self.worker.roster.accounts.reach(self.position);
         self.worker.count_time(began.elapsed());
         Ok(None)
+    }
+
+    /// Has the node obey an entry's orders, and then take its readings.
+    fn feed(&mut self, step: &Step, sections: &[(Topic, Bytes)]) -> io::Result<()> {
+        let orders = orders(sections)?;
+        self.is_awaited |= orders.iter().any(|order| !matches!(order, Order::Refused { .. }));
+        let (mut tally, count) = (Tally::default(), self.marks.note(step.position, &step.entry));
+        let pressed = self.driver.drive(|core, now| {
+            core.position = step.position;
+            orders.into_iter().for_each(|order| core.obey(now, order, |_| true));
+            let (rows, strays) = readings(sections, core.node.catalog(), &mut core.shapes)?;
+            tally.unrouted = strays;
+            core.admit_stored(now, rows, &mut tally);
+            io::Result::Ok(core.node.pressed_count())
+        })?;
+        let bytes = sections.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+        self.worker.count(count, bytes, &tally, pressed);
+        Ok(())
     }
 
     fn is_sweep_due(&self) -> bool {
