@@ -76,16 +76,7 @@ impl Batch {
 
     #[inline]
     pub fn note(&mut self, fact: Fact) {
-        let out = &mut self.facts;
-        match fact {
-            Fact::Arrival(time) => record::write(out, ARRIVAL, |to| _ = to.number(time.0 as u64)),
-            Fact::Reading(logged) => record::write(out, READING, |to| logged.write(to)),
-            Fact::Given { request, key, end, number, row } => record::write(out, GIVEN, |to| {
-                to.text(request).optional(key).number(end.0 as u64).number(number);
-                row.into_iter().for_each(|(row, plan)| _ = to.number(row).number(plan.into()));
-            }),
-            Fact::Deleted { request } => record::write(out, DELETED, |to| _ = to.text(request)),
-        }
+        fact.write(&mut self.facts);
     }
 
     /// For what has already happened in memory: it stays in the batch until it has been stored.
@@ -109,6 +100,22 @@ impl Batch {
         self.changes.append(&mut later.changes);
         self.facts.append(&mut later.facts);
         self
+    }
+}
+
+impl Fact<'_> {
+    /// The reverse of [`read_facts`](crate::read_facts).
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Arrival(time) => record::write(out, ARRIVAL, |to| _ = to.number(time.0 as u64)),
+            Self::Reading(logged) => record::write(out, READING, |to| logged.write(to)),
+            Self::Given { request, key, end, number, row } => record::write(out, GIVEN, |to| {
+                to.text(request).optional(key).number(end.0 as u64).number(number);
+                row.into_iter().for_each(|(row, plan)| _ = to.number(row).number(plan.into()));
+            }),
+            Self::Deleted { request } => record::write(out, DELETED, |to| _ = to.text(request)),
+        }
     }
 }
 

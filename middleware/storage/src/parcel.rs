@@ -5,13 +5,13 @@ use std::io;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::batch::{Batch, Fact, FactReader};
+use crate::batch::{Fact, FactReader};
 use crate::record;
 
 pub fn pack<'a>(facts: impl Iterator<Item = Fact<'a>>) -> String {
-    let mut batch = Batch::default();
-    facts.for_each(|fact| batch.note(fact));
-    STANDARD.encode(batch.facts)
+    let mut bytes = Vec::new();
+    facts.for_each(|fact| fact.write(&mut bytes));
+    STANDARD.encode(bytes)
 }
 
 pub fn unpack(text: &str, visit: impl FnMut(Fact)) -> io::Result<()> {
@@ -19,7 +19,7 @@ pub fn unpack(text: &str, visit: impl FnMut(Fact)) -> io::Result<()> {
     read_facts(&bytes, visit)
 }
 
-/// Takes what [`Batch::into_parts`] gave, or several of those in a row.
+/// Takes any number of facts, as [`Fact::write`] spells them.
 pub fn read_facts(bytes: &[u8], mut visit: impl FnMut(Fact)) -> io::Result<()> {
     let (mut rest, mut body, mut reader) = (bytes, Vec::new(), FactReader::new());
     while !rest.is_empty() {

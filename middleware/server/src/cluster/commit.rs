@@ -48,11 +48,11 @@ pub(super) fn sections(outgoing: Outgoing, scratch: &Storage) -> io::Result<Vec<
 
 /// The matches that no deletion of their request follows.
 fn surviving(facts: &[u8]) -> io::Result<Vec<u8>> {
-    let mut by_request: BTreeMap<String, Batch> = BTreeMap::new();
+    let mut by_request: BTreeMap<String, Vec<u8>> = BTreeMap::new();
     read_facts(facts, |fact| match fact {
-        Fact::Given { request, .. } => by_request.entry(request.to_owned()).or_default().note(fact),
+        Fact::Given { request, .. } => fact.write(by_request.entry(request.to_owned()).or_default()),
         Fact::Deleted { request } => _ = by_request.remove(request),
         Fact::Arrival(_) | Fact::Reading(_) => {}
     })?;
-    Ok(by_request.into_values().flat_map(|batch| batch.into_parts().0).collect())
+    Ok(by_request.into_values().flatten().collect())
 }

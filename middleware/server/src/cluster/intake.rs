@@ -1,13 +1,13 @@
 //! A gateway's way into the log. Whatever comes while one batch is being appended shares the next.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_model::{Reading, ServiceId};
 use eventloom_node::Fate;
-use eventloom_storage::{Batch, Fact, Logged};
+use eventloom_storage::Logged;
 use tokio::sync::{mpsc, oneshot};
 
+use super::bundle::Bundle;
 use super::entry::{Deed, Section, Topic};
 use super::journal::Journal;
 use super::pressure::{PAUSE, refusal, refusal_from};
@@ -17,15 +17,8 @@ use crate::{Denied, Driver, Tally, Unstored};
 /// No further call joins a batch of this size.
 const LARGEST_BATCH: usize = 4 << 20;
 
-/// One partition's readings.
-struct Part {
-    facts: Vec<u8>,
-    count: u64,
-    newest: i64,
-}
-
 struct Posting {
-    parts: BTreeMap<u16, Part>,
+    bundle: Bundle,
     refusals: Vec<Order>,
     receipt: oneshot::Sender<Result<(), Unstored>>,
 }
@@ -37,51 +30,36 @@ impl Intake {
     pub fn start(journal: Journal) -> Self {
         let (sender, mut line) = mpsc::unbounded_channel::<Posting>();
         tokio::spawn(async move {
-            while let Some(Posting { mut parts, mut refusals, receipt }) = line.recv().await {
+            while let Some(Posting { mut bundle, mut refusals, receipt }) = line.recv().await {
                 let mut receipts = vec![receipt];
-                while parts.values().map(|part| part.facts.len()).sum::<usize>() < LARGEST_BATCH
+                while bundle.bytes() < LARGEST_BATCH
                     && let Ok(next) = line.try_recv()
                 {
                     receipts.push(next.receipt);
                     refusals.extend(next.refusals);
-                    for (partition, more) in next.parts {
-                        let part = parts.entry(partition).or_insert_with(Part::new);
-                        part.facts.extend(more.facts);
-                        (part.count, part.newest) = (part.count + more.count, part.newest.max(more.newest));
-                    }
+                    bundle.append(next.bundle);
                 }
-                let sections = parts.into_iter().map(|(partition, Part { facts, count, newest })| Section {
-                    rows: Some((count, newest)),
-                    ..Section::new(Topic::Readings(partition), facts)
-                });
                 let refusals = (!refusals.is_empty()).then(|| {
                     Section::new(Topic::Orders, serde_json::to_vec(&refusals).expect("it is plain data"))
                 });
-                let outcome = journal.append(Deed::Readings, sections.chain(refusals).collect()).await;
+                let outcome =
+                    journal.append(Deed::Readings, bundle.into_sections().chain(refusals).collect()).await;
                 let outcome = outcome.map(drop).map_err(|error| Unstored::Cluster(error.to_string()));
                 // Those who have waited behind a failure have waited long enough.
-                let behind = std::iter::from_fn(|| line.try_recv().ok()).take(if outcome.is_err() {
-                    usize::MAX
-                } else {
-                    0
-                });
-                receipts.extend(behind.map(|posting| posting.receipt));
+                if outcome.is_err() {
+                    receipts
+                        .extend(std::iter::from_fn(|| line.try_recv().ok()).map(|posting| posting.receipt));
+                }
                 receipts.into_iter().for_each(|receipt| _ = receipt.send(outcome.clone()));
             }
         });
         Self(sender)
     }
 
-    fn post(&self, parts: BTreeMap<u16, Part>, refusal: Option<Order>) -> Result<(), Unstored> {
+    fn post(&self, bundle: Bundle, refusal: Option<Order>) -> Result<(), Unstored> {
         let (receipt, stored) = oneshot::channel();
-        _ = self.0.send(Posting { parts, refusals: refusal.into_iter().collect(), receipt });
+        _ = self.0.send(Posting { bundle, refusals: refusal.into_iter().collect(), receipt });
         stored.blocking_recv().unwrap_or_else(|_| Err(Unstored::Cluster("this gateway is stopping".into())))
-    }
-}
-
-impl Part {
-    fn new() -> Self {
-        Self { facts: Vec::new(), count: 0, newest: i64::MIN }
     }
 }
 
@@ -95,14 +73,14 @@ impl Gateway {
         tally: &mut Tally,
     ) -> Result<(), Denied> {
         let pressure = self.pressure();
-        let (batches, refusal) = driver.drive(|core, now| {
+        let (bundle, refusal) = driver.drive(|core, now| {
             let services = pressure.refuses(&core.node, &rows, cannot_wait);
             let refusal = (!services.is_empty()).then(|| {
                 let refused: Vec<_> = rows.extract_if(.., |row| services.contains(&row.0)).collect();
                 core.node.count_refused(now, refused.iter().map(|row| row.0));
                 refusal(&core.node, &refused)
             });
-            let mut batches: BTreeMap<u16, (Batch, Part)> = BTreeMap::new();
+            let mut bundle = Bundle::default();
             for (id, reading, line) in rows {
                 // A worker coerces the values by its own requests, so it gets them as they were sent.
                 if let Err(rejection) = core.node.check(now, id, &mut reading.clone()) {
@@ -111,26 +89,18 @@ impl Gateway {
                 }
                 let (catalog, partition) = (core.node.catalog(), core.node.partition(id));
                 let (service, shape) = (&catalog.entry(id).id, core.shapes.of(catalog, id));
-                let (batch, part) =
-                    batches.entry(partition).or_insert_with(|| (Batch::default(), Part::new()));
-                batch.note(Fact::Reading(Logged {
-                    service,
-                    shape,
-                    accepted: true,
-                    reading: &reading,
-                    places: &[],
-                }));
-                (part.count, part.newest) = (part.count + 1, part.newest.max(reading.time.0));
+                bundle.add(
+                    partition,
+                    None,
+                    Logged { service, shape, accepted: true, reading: &reading, places: &[] },
+                );
                 tally.accepted += 1;
             }
-            (batches, refusal)
+            (bundle, refusal)
         });
-        let part = |(partition, (batch, part)): (u16, (Batch, Part))| {
-            (partition, Part { facts: batch.into_parts().0, ..part })
-        };
         let is_refused = refusal.is_some();
-        if is_refused || !batches.is_empty() {
-            self.intake.post(batches.into_iter().map(part).collect(), refusal)?;
+        if is_refused || bundle.readings() > 0 {
+            self.intake.post(bundle, refusal)?;
         }
         if is_refused { Err(Denied::Busy(PAUSE)) } else { Ok(()) }
     }
@@ -138,6 +108,6 @@ impl Gateway {
     /// Tells the workers that the link by which these services' readings come is not being read.
     pub(crate) fn post_pause(&self, driver: &Driver, services: &[ServiceId]) -> Result<(), Unstored> {
         let refusal = refusal_from(&driver.core().node, services.iter().map(|id| (*id, None)));
-        self.intake.post(BTreeMap::new(), Some(refusal))
+        self.intake.post(Bundle::default(), Some(refusal))
     }
 }

@@ -10,6 +10,7 @@
 mod accounts;
 mod anchors;
 mod attendance;
+mod bundle;
 mod commit;
 mod entry;
 mod eras;

@@ -8,9 +8,10 @@ use std::io;
 
 use eventloom_model::Timestamp;
 use eventloom_node::Share;
-use eventloom_storage::{Batch, Change, Fact, Logged, Storage, unpack};
+use eventloom_storage::{Change, Fact, Logged, Storage, unpack};
 use tokio::runtime::Handle;
 
+use super::bundle::Bundle;
 use super::entry::{Commit, Deed, Mark, Section, Topic};
 use super::fences::Fences;
 use super::heritage::Heritage;
@@ -38,15 +39,8 @@ pub(super) struct Transcript<'a> {
     bytes: u64,
     /// By service: its partition and its shape.
     services: BTreeMap<String, (u16, u32)>,
-    /// The readings for the next entry, by partition.
-    parts: BTreeMap<u16, Part>,
-}
-
-struct Part {
-    facts: Batch,
-    count: u64,
-    newest: i64,
-    arrival: Option<Timestamp>,
+    /// The readings for the next entry.
+    bundle: Bundle,
 }
 
 pub(super) fn overtaken() -> io::Error {
@@ -56,8 +50,8 @@ pub(super) fn overtaken() -> io::Error {
 /// Its methods block.
 impl<'a> Transcript<'a> {
     pub fn new(journal: &'a Journal, storage: &'a Storage, base: u64, revision: u64) -> Self {
-        let (bytes, services, parts) = Default::default();
-        Self { journal, storage, base, position: base, revision, bytes, services, parts }
+        let (bytes, services, bundle) = Default::default();
+        Self { journal, storage, base, position: base, revision, bytes, services, bundle }
     }
 
     /// Gives the snapshot, and what the operator should know.
@@ -160,25 +154,15 @@ impl<'a> Transcript<'a> {
     /// Gives its cursor, unless its service is gone or has changed.
     fn gather(&mut self, arrival: Option<Timestamp>, logged: Logged) -> Option<u64> {
         let (partition, _) = self.services.get(logged.service).filter(|(_, shape)| *shape == logged.shape)?;
-        let empty = || Part { facts: Batch::default(), count: 0, newest: i64::MIN, arrival: None };
-        let part = self.parts.entry(*partition).or_insert_with(empty);
-        if std::mem::replace(&mut part.arrival, arrival) != arrival {
-            arrival.into_iter().for_each(|time| part.facts.note(Fact::Arrival(time)));
-        }
-        part.facts.note(Fact::Reading(logged));
-        (part.count, part.newest) = (part.count + 1, part.newest.max(logged.reading.time.0));
-        Some(cursor(self.position + 1, part.count))
+        Some(cursor(self.position + 1, self.bundle.add(*partition, arrival, logged)))
     }
 
     fn is_full(&self) -> bool {
-        self.parts.values().map(|part| part.count).sum::<u64>() >= ENTRY_FACTS
+        self.bundle.readings() >= ENTRY_FACTS
     }
 
     fn append_readings(&mut self, deed: Deed) -> io::Result<()> {
-        let sections = std::mem::take(&mut self.parts).into_iter().map(|(partition, part)| Section {
-            rows: Some((part.count, part.newest)),
-            ..Section::new(Topic::Readings(partition), part.facts.into_parts().0)
-        });
+        let sections = std::mem::take(&mut self.bundle).into_sections();
         self.append(deed, sections.collect())
     }
 
@@ -208,22 +192,17 @@ impl<'a> Transcript<'a> {
         heritage: &Heritage,
         deleted: &BTreeMap<String, u64>,
     ) -> io::Result<()> {
-        let (mut facts, mut count) = (Batch::default(), 0);
-        let append = |own: &mut Self, facts: Batch| {
-            own.append(Deed::Commit(commit.clone()), vec![Section::new(Topic::Given, facts.into_parts().0)])
+        let (mut facts, mut count) = (Vec::new(), 0);
+        let append = |own: &mut Self, facts: Vec<u8>| {
+            own.append(Deed::Commit(commit.clone()), vec![Section::new(Topic::Given, facts)])
         };
         self.scan(|own, position, fact| {
             let Fact::Given { request, key, end, number, row } = fact else { return Ok(()) };
             if deleted.get(request).is_some_and(|deleted| position < *deleted) {
                 return Ok(());
             }
-            facts.note(Fact::Given {
-                request,
-                key,
-                end,
-                number: heritage.renumber(request, key, number),
-                row,
-            });
+            let number = heritage.renumber(request, key, number);
+            Fact::Given { request, key, end, number, row }.write(&mut facts);
             count += 1;
             if count % ENTRY_FACTS == 0 { append(own, std::mem::take(&mut facts)) } else { Ok(()) }
         })?;
