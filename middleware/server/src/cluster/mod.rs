@@ -39,8 +39,6 @@ mod restoring;
 mod retention;
 mod revision;
 mod roster;
-#[cfg(test)]
-mod roster_tests;
 mod serving;
 mod shelf;
 mod shift;

@@ -1,14 +1,15 @@
-//! This process as a member of the cluster: it sends heartbeats, hears the others', and keeps the lease
-//! table. No process is appointed to write that table. The senior one does, by compare-and-swap.
+//! This process as a member of the cluster: what it says of itself, and what it knows of the others.
 
-use std::io;
+mod heartbeats;
+mod table;
+#[cfg(test)]
+mod tests;
+
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use async_nats::connection::State as Connection;
 use eventloom_model::Timestamp;
 use eventloom_storage::jetstream::Broker;
-use futures_util::StreamExt;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -17,15 +18,12 @@ use super::accounts::Accounts;
 use super::attendance::{Attendance, BEATS_PER_LEASE};
 use super::leases::{Lease, Leases, Table};
 use super::report::{Heartbeat, Report, new_session};
-use super::revision::Reviser;
 use super::view::View;
 use crate::config::Role;
 use crate::wall_clock;
 
 pub(super) const SUBJECT: &str = "heartbeats";
 const LONGEST_LEAVE: Duration = Duration::from_secs(5);
-/// For one round of reading and writing the table.
-const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const NEWS_KEPT: usize = 64;
 
 pub(crate) struct Roster {
@@ -208,123 +206,5 @@ impl Shared {
             (beat.worker == Some(true) && table.leases.partitions.iter().flatten().any(is_own))
                 || (beat.gateway == Some(true) && table.leases.steward.iter().any(is_own))
         })
-    }
-
-    async fn keep_beating(self: Arc<Self>) {
-        while !self.state().own.has_left {
-            self.beat().await;
-            _ = timeout(self.interval(), self.urgent.notified()).await;
-        }
-    }
-
-    async fn beat(&self) {
-        let beat = {
-            let State { own, attendance, table, failed, reported } = &mut *self.state();
-            let is_stalled = !own.report.partitions.is_empty() && reported.elapsed() > self.lease;
-            own.stalled_ms = if is_stalled { reported.elapsed().as_millis() as u64 } else { 0 };
-            own.revision = table.revision;
-            own.is_hindered = failed.is_some_and(|(time, _)| time.elapsed() < self.lease);
-            if attendance.hear(Instant::now(), own.clone()) {
-                self.stirred.notify_one();
-            }
-            own.clone()
-        };
-        // The client would keep it, and send it when it is no longer true.
-        if self.broker.client().connection_state() == Connection::Connected {
-            let bytes = beat.encode(self.broker.largest()).into();
-            _ = timeout(self.interval(), self.broker.client().publish(self.broker.subject(SUBJECT), bytes))
-                .await;
-        }
-    }
-
-    async fn keep_listening(self: Arc<Self>) {
-        loop {
-            if let Ok(mut messages) = self.broker.client().subscribe(self.broker.subject(SUBJECT)).await {
-                self.urgent.notify_one();
-                while let Some(message) = messages.next().await {
-                    match serde_json::from_slice::<Heartbeat>(&message.payload) {
-                        Ok(beat) if !beat.session.is_empty() => self.hear(beat),
-                        _ => tracing::warn!("a message on {} is not a heartbeat", message.subject),
-                    }
-                }
-            }
-            sleep(self.interval()).await;
-        }
-    }
-
-    fn hear(&self, beat: Heartbeat) {
-        let State { attendance, table, .. } = &mut *self.state();
-        if beat.session == self.session {
-            attendance.hear_echo(Instant::now());
-            return self.stirred.notify_one();
-        }
-        if attendance.member(&beat.session).is_none() {
-            self.urgent.notify_one();
-        }
-        let is_ahead = beat.revision > table.revision;
-        if attendance.hear(Instant::now(), beat) || is_ahead {
-            self.stirred.notify_one();
-        }
-    }
-
-    async fn keep_table(self: Arc<Self>) {
-        let (mut reviser, mut read) = (Reviser::default(), None);
-        loop {
-            let round = timeout(LONGEST_ROUND, self.round(&mut reviser, &mut read)).await;
-            if let Err(error) = round.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-                let mut state = self.state();
-                if !state.own.is_hindered {
-                    tracing::warn!("the lease table cannot be read or written: {error}");
-                }
-                state.own.is_hindered = true;
-                (state.failed, read) = (Some((Instant::now(), state.attendance.listened())), None);
-            }
-            _ = timeout(self.interval(), self.stirred.notified()).await;
-        }
-    }
-
-    /// `read` is when the table was last read, unless it is in doubt.
-    async fn round(&self, reviser: &mut Reviser, read: &mut Option<Instant>) -> io::Result<()> {
-        let (is_behind, partitions) = {
-            let State { attendance, table, .. } = &*self.state();
-            (
-                attendance.live().any(|member| member.beat.revision > table.revision),
-                table.leases.partitions.len(),
-            )
-        };
-        if is_behind || read.is_none_or(|read| read.elapsed() >= self.lease / 2) {
-            Table::read(&self.broker, partitions).await?.into_iter().for_each(|table| self.adopt(table));
-            *read = Some(Instant::now());
-        }
-        let next = {
-            let State { attendance, table, failed, own, .. } = &*self.state();
-            // A server that was cut off from the rest of the broker echoed our heartbeats all the while.
-            // So after a failure, as after the start, the others get time to be heard.
-            let trusted = failed.map_or(self.interval(), |(_, listened)| listened + 2 * self.interval());
-            let may_write = attendance.listened() >= trusted && attendance.senior() == Some(&own.session);
-            reviser.revise(table, attendance, &self.session).filter(|_| may_write)
-        };
-        let Some(next) = next else { return Ok(()) };
-        match next.write(&self.broker).await? {
-            Some(written) => self.adopt(written),
-            None => *read = None,
-        }
-        Ok(())
-    }
-
-    fn adopt(&self, table: Table) {
-        let mut state = self.state();
-        if table.revision <= state.table.revision {
-            return;
-        }
-        tracing::info!(token = table.token, "{}", table.news);
-        table.leases.holders().for_each(|holder| state.attendance.expect(Instant::now(), holder));
-        self.leases
-            .send_if_modified(|leases| std::mem::replace(leases, table.leases.clone()) != table.leases);
-        if table.author == self.session {
-            _ = self.news.send(table.news.clone());
-            self.urgent.notify_one();
-        }
-        state.table = table;
     }
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use eventloom_storage::jetstream::Broker;
 
-use super::leases::Table;
-use super::{Leases, NodeState, PartitionLoad, Report, Roster};
+use crate::cluster::leases::Table;
+use crate::cluster::{Leases, NodeState, PartitionLoad, Report, Roster};
 use crate::config::Role;
 use crate::nats_cluster::NatsCluster;
 
