@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use eventloom_model::BadInput;
 
-/// Of the folder, of the documents that the server keeps in it, and of backups.
+/// Of the folder, of the documents that the server keeps in it, and of backups. A cluster has a number of
+/// its own and the same records and documents, so a change to those raises both.
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const LOG_FOLDER: &str = "log";

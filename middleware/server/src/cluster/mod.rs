@@ -6,6 +6,9 @@
 //! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `shelf`, which
 //! `retention` keeps filled. The workers' `pressure` has the gateways refuse readings. Each process keeps
 //! `accounts` of its load, and an `inquiry` adds up their `statement`s.
+//!
+//! The format's number is stored once, in the cluster's layout, and checked on joining. It stands for entries,
+//! orders, snapshots, the shelf and the lease table, and for the records and documents inside them.
 
 mod accounts;
 mod anchors;
@@ -16,6 +19,8 @@ mod entry;
 mod eras;
 mod fences;
 mod following;
+#[cfg(test)]
+mod format_tests;
 mod gateway;
 mod heritage;
 mod inquiry;

@@ -181,7 +181,8 @@ fn check_stream(found: &Config, wanted: &Config, replicas: Option<usize>) -> Res
         None => Ok(()),
         Some((setting, _)) => Err(BadInput::new(
             format!("the broker has a stream {name} whose `{setting}` is not what a cluster needs"),
-            "undo the change to that stream or, if it is another program's, set another `name` in [cluster]",
+            "if a newer version made it, run that one; if it is another program's, set another `name` in \
+             [cluster]; otherwise undo the change to that stream",
         )),
     }
 }
