@@ -9,6 +9,8 @@ use super::entry::{Deed, Entry};
 use super::leases::Table;
 use super::shelf::Shelf;
 use super::snapshot::Snapshot;
+use crate::config::ClusterSection;
+use crate::nats_cluster::NatsCluster;
 
 #[track_caller]
 fn expect_kept<T: Serialize + DeserializeOwned>(text: &str) {
@@ -68,4 +70,16 @@ fn the_lease_table_stays_as_it_is() {
         r#"{"leases": {"partitions": [{"holder": "a~1", "token": 1}, null], "steward": null},
             "token": 2, "author": "a~1", "news": "words"}"#,
     );
+}
+
+#[tokio::test]
+async fn the_format_is_stored_and_a_newer_one_is_refused() {
+    let nats = NatsCluster::single();
+    let cluster = ClusterSection { url: Some(nats.url(0).try_into().unwrap()), ..ClusterSection::default() };
+    let (broker, _) = cluster.connect().await.unwrap();
+    let (revision, layout) = broker.get("layout").await.unwrap().unwrap();
+    assert_eq!(layout, r#"{"format":1,"partitions":32}"#);
+    broker.swap("layout", revision, r#"{"format":2,"partitions":32}"#.into()).await.unwrap().unwrap();
+    let cause = cluster.connect().await.err().expect("it is refused").cause;
+    assert!(cause.contains("format"), "{cause}");
 }
