@@ -3,7 +3,7 @@
 //! None of it is an operator's state: that is rebuilt from the log. Services go by name, since their
 //! numbers do not last.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use eventloom_model::{Figure, Metrics, Name, QualityUpdate, Reading, ServiceId, Timestamp};
@@ -11,6 +11,7 @@ use eventloom_planner::Mode;
 use smallvec::SmallVec;
 
 use crate::alarm::clearing_name;
+use crate::former::Former;
 use crate::intake::Fate;
 use crate::node::Node;
 
@@ -34,6 +35,8 @@ pub struct SourceCheckpoint {
     pub interrupted: bool,
     pub absences: VecDeque<Range<Timestamp>>,
     pub pacing: Option<crate::Pacing>,
+    /// Until its first reading: when it was registered. A cluster's journal has that by itself.
+    pub registered: Option<Timestamp>,
     /// Only from a node that has a share.
     pub extent: Option<crate::Extent>,
 }
@@ -55,8 +58,16 @@ pub struct InstanceCheckpoint {
     /// The event time that its clock has reached.
     pub reached: Timestamp,
     pub matches: u64,
+    pub former: Former,
     /// Its latest change of plan, for those who follow it. Only from a node that has a share.
     pub turn: Option<crate::PlanChange>,
+}
+
+/// The checkpoints that a restart could not work out from older ones.
+#[derive(Default)]
+pub(crate) struct Stale {
+    pub sources: BTreeSet<ServiceId>,
+    pub instances: BTreeSet<usize>,
 }
 
 /// By column, a value's number among all that its log has taken, from 1. Zero if it was not taken.
@@ -91,6 +102,22 @@ impl Node {
         }
     }
 
+    /// One whose checkpoint is to be stored with the readings and outputs so far.
+    pub fn poll_stale_source(&mut self) -> Option<ServiceId> {
+        self.stale.sources.pop_first()
+    }
+
+    /// The same for an instance that is held here, by its request and key.
+    pub fn poll_stale_instance(&mut self) -> Option<(Name, Option<Name>)> {
+        loop {
+            let id = self.stale.instances.pop_first()?;
+            let address = self.instances.get_mut(id).map(|one| (one.request.clone(), one.key.clone()));
+            if let Some(address) = address.filter(|(request, key)| self.holds(request, key)) {
+                return Some(address);
+            }
+        }
+    }
+
     pub fn source_checkpoint(&self, id: ServiceId) -> SourceCheckpoint {
         let source = &self.sources[id.index()];
         let postdated = self.postdated.values().flatten().filter(|(service, _)| *service == id);
@@ -111,6 +138,9 @@ impl Node {
             interrupted: source.interrupted,
             absences: source.absences.clone(),
             pacing: source.pacing.as_deref().copied(),
+            registered: Some(source.registered).filter(|time| {
+                self.share.is_none() && *time != Timestamp::MIN && source.latest == Timestamp::MIN
+            }),
             extent: self.share.as_ref().map(|_| self.extent(id)),
         }
     }
@@ -148,6 +178,7 @@ impl Node {
             settled: self.settled(id),
             reached: instance.closed.max(running.unwrap_or(Timestamp::MIN)),
             matches: instance.matches,
+            former: self.former(id),
             turn: self.share.as_ref().and(instance.course.turns.back()).map(|turn| turn.change.clone()),
         }
     }

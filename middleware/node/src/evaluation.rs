@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use eventloom_engine::{Detection, Outlet, Silence, Spoiled};
 use eventloom_model::{Feature, Feed, Reading, ServiceId, Strategy, Timestamp};
 
-use crate::instance::Epoch;
 use crate::node::{Node, Pace};
 use crate::output::{Match, NoticeKind, Output};
 use crate::warm_up::recall;
@@ -20,14 +19,16 @@ impl Node {
         let time = reading.time;
         for position in 0..self.sources[service.index()].readers.len() {
             let id = self.sources[service.index()].readers[position];
-            let instance = &mut self.instances[id];
-            let reads = |epoch: &Epoch| epoch.reads(service);
-            if time <= instance.closed {
-                instance.note_late(service, reading);
+            if time <= self.instances[id].closed {
+                self.instances[id].note_late(service, reading);
+                if Some(time) < self.instances[id].unknown_before {
+                    self.report_unknown_plans(id, time);
+                }
             }
+            let instance = &mut self.instances[id];
             // The engine notices a late reading by itself, but only for the circuit that is open.
             if time < instance.epochs[instance.active].from
-                && instance.epochs.range(..instance.active).any(reads)
+                && instance.epochs.range(..instance.active).any(|epoch| epoch.reads(service))
             {
                 instance.reopen_at(time);
             }
@@ -36,7 +37,7 @@ impl Node {
                 || instance.clock.newest == Timestamp::MIN
                 || instance.rewind.is_some()
                 || instance.epochs.len() > 1;
-            if instance.epochs.range(instance.active..).any(reads) {
+            if instance.evaluates(service) {
                 instance.catch_up(self.now);
                 instance.clock.observe(time, self.now);
             }
@@ -163,7 +164,7 @@ impl Node {
         let next = instance.epochs.get(instance.active + 1).map_or(wanted, |next| next.from);
         let wanted = wanted.min(due).min(next).max(floor);
         let oldest = wanted.max(instance.closed - instance.horizon);
-        let active = instance.epochs.partition_point(|epoch| epoch.from <= oldest).saturating_sub(1);
+        let active = instance.epoch_at(oldest);
         self.relief.is_stale |= std::mem::replace(&mut instance.active, active) != active;
         let epoch = &instance.epochs[instance.active];
         // A circuit that lacks some of its past could invent a match, such as an absence.
@@ -297,14 +298,17 @@ impl Node {
     /// Drops the plans that no late reading can reach any more.
     #[inline]
     fn forget_epochs(&mut self, id: usize) {
-        let instance = &mut self.instances[id];
-        let oldest = instance.closed - instance.horizon;
+        let oldest = self.instances[id].closed - self.instances[id].horizon;
         while self.instances[id].active > 0 && self.instances[id].epochs[1].from <= oldest {
-            let instance = &mut self.instances[id];
-            instance.active -= 1;
-            let gone = instance.epochs.pop_front().map(|epoch| epoch.sources).unwrap_or_default();
-            self.stop_reading(id, gone.into_iter().collect());
+            self.drop_oldest_epoch(id);
         }
+    }
+
+    pub(crate) fn drop_oldest_epoch(&mut self, id: usize) {
+        let instance = &mut self.instances[id];
+        instance.active = instance.active.saturating_sub(1);
+        let gone = instance.epochs.pop_front().map(|epoch| epoch.sources).unwrap_or_default();
+        self.stop_reading(id, gone.into_iter().collect());
     }
 
     /// Takes the instance off the readers of those of these services that none of its epochs has.

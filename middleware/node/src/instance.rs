@@ -51,6 +51,8 @@ pub(crate) struct Instance {
     pub rewind: Option<Timestamp>,
     /// The feeds that have been replaced, the latest last.
     pub former: Vec<Feed>,
+    /// A restart has not put back the plans that it had before this time.
+    pub unknown_before: Option<Timestamp>,
 
     pub clock: Clock,
     /// The last closed instant.
@@ -109,6 +111,11 @@ pub(crate) struct Record {
     ok: Duration,
 }
 
+/// ` at KEY` for a notice, or nothing.
+pub(crate) fn at_key(key: &Option<Name>) -> String {
+    key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default()
+}
+
 impl Epoch {
     pub fn new(from: Timestamp, number: u32, plan: &Plan) -> Self {
         let (brief, circuit) = (plan.brief.clone(), plan.circuit.clone());
@@ -152,6 +159,7 @@ impl Instance {
             away: None,
             rewind: None,
             former: Vec::new(),
+            unknown_before: None,
             clock: Clock::new(),
             closed: Timestamp::MIN,
             scheduled: Timestamp::MAX,
@@ -184,6 +192,17 @@ impl Instance {
     /// The times at which an epoch's matches end.
     pub fn stretch(&self, index: usize) -> Range<Timestamp> {
         self.epochs[index].from..self.epochs.get(index + 1).map_or(Timestamp::MAX, |next| next.from)
+    }
+
+    /// The epoch that is in force at a time, or else the oldest.
+    pub fn epoch_at(&self, time: Timestamp) -> usize {
+        self.epochs.partition_point(|epoch| epoch.from <= time).saturating_sub(1)
+    }
+
+    /// Whether its open circuit or a coming one takes a service's readings.
+    #[inline]
+    pub fn evaluates(&self, service: ServiceId) -> bool {
+        self.epochs.range(self.active..).any(|epoch| epoch.reads(service))
     }
 
     /// Since when, without a break, this has been true of its epochs.

@@ -59,6 +59,12 @@ impl<T> Series<T> {
         Self { entries: VecDeque::new(), dropped: (0, Timestamp::MIN), newest: Timestamp::MIN }
     }
 
+    /// The entries are sorted.
+    pub fn of(dropped: (u64, Timestamp), entries: Vec<(Timestamp, T)>) -> Self {
+        let newest = entries.last().map_or(Timestamp::MIN, |(time, _)| *time);
+        Self { entries: entries.into(), dropped, newest }
+    }
+
     #[inline]
     fn insert(&mut self, time: Timestamp, entry: T) {
         if self.newest <= time {

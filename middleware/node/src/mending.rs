@@ -26,6 +26,7 @@ impl Node {
         if source.checks.is_empty() && source.interrupted && self.catalog.can_serve(id, None) {
             source.interrupted = false;
             source.note_return(back);
+            self.stale.sources.insert(id);
         }
     }
 
@@ -39,6 +40,7 @@ impl Node {
         // A reading that was under way when its source went down does not end the interruption.
         source.interrupted = source.health.down;
         source.note_return(back);
+        self.stale.sources.insert(id);
         let last = source.log.last();
         let readers = source.readers.clone();
         if readers.is_empty() || !self.is_overtaken(id, last) {
@@ -67,10 +69,14 @@ impl Node {
         let log = |service: ServiceId| &self.sources[service.index()].log;
         let away = epoch.sources.iter().filter(|service| !self.catalog.can_serve(**service, None));
         let feeds = epoch.circuit.feeds().into_iter();
-        let faulty = feeds.filter(|feed| self.catalog.entry(feed.service).faulty[feed.column]).map(|feed| {
-            (feed.service, log(feed.service).columns[feed.column].last().unwrap_or(Timestamp::MIN))
-        });
-        let last = |id: ServiceId| self.sources[id.index()].answered().max(self.relief.newest_deferred(id));
+        let faulty = feeds
+            .filter(|feed| self.catalog.entry(feed.service).faulty[feed.column])
+            .map(|feed| (feed.service, log(feed.service).columns[feed.column].last_before(Timestamp::MAX)));
+        let last = |id: ServiceId| {
+            // A worker's warm-up may have put back none of its readings.
+            let answered = self.sources[id.index()].answered().max(log(id).whole_since(0).previous());
+            answered.max(self.relief.newest_deferred(id))
+        };
         away.map(|service| (*service, last(*service))).chain(faulty).collect()
     }
 

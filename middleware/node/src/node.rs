@@ -10,6 +10,7 @@ use eventloom_model::{Duration, Name, QualityUpdate, Request, ServiceId, Timesta
 use eventloom_planner::Catalog;
 
 use crate::alarm::{AlarmChange, as_its_owners};
+use crate::checkpoint::Stale;
 use crate::instance::Instances;
 use crate::load_monitor::{LoadMonitor, Sampling};
 use crate::output::{Notice, NoticeKind, Output};
@@ -54,6 +55,8 @@ pub struct Node {
     pub(crate) slide_ends: Timestamp,
     /// By service number.
     pub(crate) sources: Vec<Source>,
+    /// The services that have been removed, by their marks.
+    pub(crate) removed: BTreeMap<u64, ServiceId>,
     pub(crate) requests: BTreeMap<Name, Running>,
     pub(crate) instances: Instances,
     /// The instances that may have instants to close.
@@ -92,6 +95,7 @@ pub struct Node {
     /// None for a node that is alone.
     pub(crate) share: Option<Box<crate::Share>>,
     pub(crate) outputs: VecDeque<Output>,
+    pub(crate) stale: Stale,
     pub(crate) detections: Vec<Detection>,
     /// The instances whose alarms may have changed.
     pub(crate) stirred: Vec<usize>,
@@ -131,6 +135,7 @@ impl Node {
             load_monitor: settings.sampling.map(|sampling| Box::new(LoadMonitor::new(sampling, now))),
             slide_ends: settings.sampling.map_or(Timestamp::MAX, |sampling| now + sampling.slide),
             sources: Vec::new(),
+            removed: BTreeMap::new(),
             requests: BTreeMap::new(),
             instances: Instances::default(),
             ready: Vec::new(),
@@ -154,6 +159,7 @@ impl Node {
             forwarding: Default::default(),
             share: None,
             outputs: VecDeque::new(),
+            stale: Stale::default(),
             detections: Vec::new(),
             stirred: Vec::new(),
             alarm_changes: VecDeque::new(),
@@ -301,6 +307,11 @@ impl Node {
 
     pub(crate) fn notify(&mut self, kind: NoticeKind, subject: Name, detail: String) {
         self.outputs.push_back(Output::Notice(Box::new(Notice { time: self.now, kind, subject, detail })));
+    }
+
+    /// By request and key.
+    pub(crate) fn all_instances(&self) -> Vec<usize> {
+        self.requests.values().flat_map(|running| running.instances.values()).copied().collect()
     }
 
     pub(crate) fn names(&self, services: &[ServiceId]) -> Vec<Name> {

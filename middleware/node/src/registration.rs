@@ -43,6 +43,7 @@ impl Node {
             let mut source = Source::new(service, self.least_retention(), self.now);
             // It was not there for whatever has been read so far.
             source.interrupted = self.latest != Timestamp::MIN;
+            source.registered = if source.interrupted { now } else { Timestamp::MIN };
             self.sources.push(source);
             self.place_source(id);
             if let Some(import) = expected.get(&self.catalog.entry(id).id) {
@@ -53,6 +54,7 @@ impl Node {
             self.resume_complex(id);
         }
         changes.edited.iter().for_each(|id| self.redescribe(*id));
+        self.mark_removed(&changes.removed);
         changes.removed.iter().for_each(|id| self.spread(*id, Cause::Removal, false, None));
         for name in self.requests.keys().cloned().collect::<Vec<_>>() {
             self.refresh(&name, &changes);

@@ -1,6 +1,6 @@
 //! Going on where a stopped node left off.
 //!
-//! Instances start on their stored members, the logs are filled without evaluating anything, and
+//! Instances start on their stored members and `former` plans, the logs are filled without evaluating anything, and
 //! each instance is then evaluated again from its checkpoint, as it would be for a late reading.
 
 use std::collections::BTreeMap;
@@ -17,6 +17,7 @@ use crate::late::can_shift;
 use crate::log::{Log, Series};
 use crate::node::{Node, Running, Settings};
 use crate::output::{Cause, NoticeKind, Output, PlanChange};
+use crate::remains::Remains;
 use crate::share::{Share, Warming};
 
 /// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
@@ -29,7 +30,7 @@ pub struct Taken {
 /// Call its methods in the order in which they are written here.
 pub struct Restart {
     pub(crate) node: Node,
-    /// By instance.
+    /// By instance. Here `replanned` is the time from which its plans have been put back.
     pub(crate) checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
     pub(crate) warming: Warming,
 }
@@ -41,12 +42,13 @@ impl Restart {
         share: Option<Share>,
         now: Timestamp,
         units: impl IntoIterator<Item = ((Name, Name), Unit)>,
+        remains: Vec<Remains>,
         descriptions: &Descriptions,
     ) -> Self {
         let mut node = Node::new(settings, now);
         node.share = share.map(Box::new);
         node.catalog.restore_units(units);
-        node.handle_descriptions(now, descriptions);
+        node.describe_after(remains, descriptions);
         Self { node, checkpoints: BTreeMap::new(), warming: Warming::default() }
     }
 
@@ -117,17 +119,21 @@ impl Restart {
         });
         let plan = match (plan, &stored) {
             (Ok(plan), _) => plan,
-            (Err(reasons), Some(_)) => return node.report_no_instance(name, key.as_ref(), &reasons),
+            (Err(reasons), Some((stored, _))) => {
+                node.report_no_instance(name, key.as_ref(), &reasons);
+                return node.give_up_former(stored);
+            }
             (Err(_), None) => return,
         };
         let said = node.outputs.len();
         let id = node.start(name, key.clone(), plan, (node.settings.stopwatch)());
         node.adopt(name, key, id);
-        let Some((stored, taken)) = stored else { return };
+        let Some((mut stored, taken)) = stored else { return };
         // Its plan and its state are no news, unless its members are gone.
         node.outputs.truncate(said);
         let (record, mut number) = (node.plan_record(id, Cause::Removal), stored.plan);
-        if record.members != stored.members {
+        let is_same = record.members == stored.members;
+        if !is_same {
             number += 1;
             let change = PlanChange { number, before: stored.members.clone(), ..record };
             node.outputs.push_back(Output::Plan(Box::new(change)));
@@ -135,6 +141,9 @@ impl Restart {
         let instance = &mut node.instances[id];
         (instance.epochs[0].number, instance.epochs[0].from) = (number, stored.edited);
         (instance.born, instance.edited, instance.matches) = (stored.born, stored.edited, stored.matches);
+        if !instance.is_dormant {
+            stored.replanned = node.restore_former(id, &stored, is_same);
+        }
         self.checkpoints.insert(id, (stored, taken));
     }
 
@@ -146,6 +155,9 @@ impl Restart {
     /// In the order of their arrival, with the places that [`Node::handle_stored_reading`] gave.
     pub fn reading(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, places: &[u64]) {
         let (node, time) = (&mut self.node, reading.time);
+        if arrival < node.sources[id.index()].registered {
+            return;
+        }
         let began_anew =
             node.counts(id).iter().zip(places).any(|(count, place)| (1..=*count).contains(place));
         let source = &mut node.sources[id.index()];
@@ -213,7 +225,10 @@ impl Restart {
         let stored =
             |reader| self.checkpoints.get(reader).map_or(Timestamp::MIN, |(stored, _)| stored.reached);
         let readers = self.node.sources[id.index()].readers.iter();
-        let awake = readers.filter(|reader| !self.node.instances[**reader].is_dormant);
+        let awake = readers.filter(|reader| {
+            let instance = &self.node.instances[**reader];
+            !instance.is_dormant && instance.evaluates(id)
+        });
         awake.map(|reader| stored(reader).max(self.node.instances[*reader].closed)).max()
     }
 
@@ -239,42 +254,19 @@ impl Restart {
             node.sources[id.index()].health.heard = heard;
             node.set_alarm(id);
         }
-        let ids: Vec<usize> =
-            node.requests.values().flat_map(|one| one.instances.values()).copied().collect();
+        let ids = node.all_instances();
         // The circuits that are open have seen none of the log.
         ids.iter().for_each(|id| node.instances[*id].outlet = None);
         node.engine.clear();
         let has_backlog = (0..node.sources.len() as u32).any(|id| node.relief.is_owed(ServiceId(id)));
         for id in ids {
-            node.start_reading(id, &node.instances[id].last_epoch().sources.clone());
-            let stored = checkpoints.get(&id).map(|(stored, _)| stored);
-            let instance = &mut node.instances[id];
-            if instance.is_dormant {
-                instance.course = Default::default();
+            if node.instances[id].is_dormant {
+                node.instances[id].course = Default::default();
                 node.trouble(id, Cause::Quality, None);
                 continue;
             }
-            let reached = instance.closed.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
-            instance.clock.resume(reached, now);
-            instance.closed = reached;
-            let closed = node.closed(id);
-            // What it passed over, before it was born or under another plan, stays passed over.
-            let instance = &mut node.instances[id];
-            let settled = stored.map_or(closed, |stored| stored.settled.max(closed - instance.horizon));
-            // A late reading may have shifted the windows that count since they were answered.
-            let shifts = instance.plan.brief.pattern.query().is_some_and(can_shift);
-            let settled =
-                instance.answers.last().filter(|_| shifts).map_or(settled, |last| settled.max(last));
-            let from = if instance.is_query() { settled.next() } else { Timestamp::MIN };
-            (instance.closed, instance.rewind) = (settled, Some(from));
-            node.drain(id, Timestamp::MIN, false);
-            let instance = &mut node.instances[id];
-            instance.closed = closed;
-            instance.rewind_to(settled.next());
-            // The plan that it was started with here is no change of plan.
-            (instance.trigger, instance.course) = Default::default();
-            node.trouble(id, Cause::Quality, None);
-            node.make_ready(id);
+            let stored = checkpoints.get(&id).map(|(stored, _)| stored);
+            let settled = node.resume_instance(id, now, stored);
             if let Some(stored) = stored.filter(|one| warming.had_backlog && one.settled < settled) {
                 let detail = format!(
                     "its worker stopped with a backlog that reaches further back than can be evaluated again: \
@@ -293,6 +285,41 @@ impl Restart {
             }
         }
         node
+    }
+}
+
+impl Node {
+    /// Sets its clock going, and has it evaluated again. Gives the instant after which it owes matches.
+    fn resume_instance(
+        &mut self,
+        id: usize,
+        now: Timestamp,
+        stored: Option<&InstanceCheckpoint>,
+    ) -> Timestamp {
+        self.resume_former(id);
+        self.start_reading(id, &self.instances[id].last_epoch().sources.clone());
+        let instance = &mut self.instances[id];
+        let reached = instance.closed.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
+        instance.clock.resume(reached, now);
+        instance.closed = reached;
+        let closed = self.closed(id);
+        // What it passed over, before it was born or under another plan, stays passed over.
+        let instance = &mut self.instances[id];
+        let settled = stored.map_or(closed, |stored| stored.settled.max(closed - instance.horizon));
+        // A late reading may have shifted the windows that count since they were answered.
+        let shifts = instance.plan.brief.pattern.query().is_some_and(can_shift);
+        let settled = instance.answers.last().filter(|_| shifts).map_or(settled, |last| settled.max(last));
+        let from = if instance.is_query() { settled.next() } else { Timestamp::MIN };
+        (instance.closed, instance.rewind) = (settled, Some(from));
+        self.drain(id, Timestamp::MIN, false);
+        let instance = &mut self.instances[id];
+        instance.closed = closed;
+        instance.rewind_to(settled.next());
+        // The plan that it was started with here is no change of plan.
+        (instance.trigger, instance.course) = Default::default();
+        self.trouble(id, Cause::Quality, None);
+        self.make_ready(id);
+        settled
     }
 }
 

@@ -49,6 +49,10 @@ pub(crate) struct Source {
     pub status_time: Timestamp,
     pub reported: Box<Metrics<Option<Figure>>>,
     pub measured: Box<Metrics<Option<Figure>>>,
+    /// Any reading under its name that came before this was another service's.
+    pub registered: Timestamp,
+    /// Once it has been removed, that of its [`Remains`](crate::Remains).
+    pub mark: Option<u64>,
 }
 
 /// What one column's values must be.
@@ -100,6 +104,8 @@ impl Source {
             status_time: Timestamp::MIN,
             reported: Box::default(),
             measured: Box::default(),
+            registered: Timestamp::MIN,
+            mark: None,
         }
     }
 
@@ -107,6 +113,15 @@ impl Source {
     #[inline]
     pub fn last_word(&self) -> Timestamp {
         self.latest.max(self.excused)
+    }
+
+    /// A standby that has said nothing before it takes over was away until then, so others' readings warm it.
+    /// False if that is no news.
+    pub fn note_cold_start(&mut self, column: usize, from: Timestamp) -> bool {
+        let last = self.log.columns[column].last_before(from);
+        let is_cold = last == Timestamp::MIN && last < from && self.absences.is_empty() && !self.interrupted;
+        self.absences.extend(is_cold.then_some(Timestamp::MIN..from));
+        is_cold
     }
 
     pub fn note_return(&mut self, back: Timestamp) {

@@ -52,6 +52,7 @@ impl Node {
         self.note_cold_standbys(id, from);
         old.members.iter().for_each(|member| _ = self.sources[member.index()].holders.remove(&id));
         self.enlist(id);
+        self.stale.instances.insert(id);
         PlanChange {
             number,
             takeover: Some(from).filter(|from| *from != Timestamp::MIN),
@@ -62,14 +63,11 @@ impl Node {
         }
     }
 
-    /// A standby that has said nothing before it takes over was away until then, so others' readings warm it.
     fn note_cold_standbys(&mut self, id: usize, from: Timestamp) {
         for feed in self.instances[id].plan.circuit.feeds() {
             let source = &mut self.sources[feed.service.index()];
-            let last = source.log.columns[feed.column].last_before(from);
-            let is_unheard = last == Timestamp::MIN && last < from;
-            if is_unheard && source.readers.is_empty() && source.absences.is_empty() && !source.interrupted {
-                source.absences.push_back(Timestamp::MIN..from);
+            if source.readers.is_empty() && source.note_cold_start(feed.column, from) {
+                self.stale.sources.insert(feed.service);
             }
         }
     }
@@ -121,19 +119,24 @@ impl Node {
         if self.instances[id].is_dormant {
             return;
         }
-        let mut heard = (Timestamp::MIN, Timestamp::MIN);
-        for service in services {
-            let source = &mut self.sources[service.index()];
-            if !source.readers.contains(&id) {
-                source.readers.push(id);
-            }
-            heard = heard.max((source.latest, source.health.heard));
-        }
+        self.add_reader(id, services);
         if self.is_live() {
-            self.instances[id].clock.observe(heard.0, heard.1);
+            let sources = services.iter().map(|service| &self.sources[service.index()]);
+            if let Some((latest, heard)) = sources.map(|source| (source.latest, source.health.heard)).max() {
+                self.instances[id].clock.observe(latest, heard);
+            }
             self.await_progress(id, services);
             self.relief.is_stale = true;
             self.hold(id);
+        }
+    }
+
+    pub(crate) fn add_reader(&mut self, id: usize, services: &[ServiceId]) {
+        for service in services {
+            let readers = &mut self.sources[service.index()].readers;
+            if !readers.contains(&id) {
+                readers.push(id);
+            }
         }
     }
 

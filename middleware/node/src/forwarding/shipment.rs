@@ -30,6 +30,7 @@ pub struct Opening {
     pub pasts: Vec<Past>,
 }
 
+#[derive(Clone)]
 pub struct Past {
     /// How many values came before these, by which `per N` counts its blocks, and the time of the last.
     pub dropped: (u64, Timestamp),

@@ -49,6 +49,7 @@ impl Node {
         (source.health.silent, source.health.probation) = (stored.silent, stored.probation);
         (source.interrupted, source.absences) = (stored.interrupted, stored.absences);
         source.health.steady_at = stored.steady_at;
+        source.registered = stored.registered.unwrap_or(Timestamp::MIN);
         source.health.cut_off = stored.cut_off.map(|since| since.max(source.health.heard));
         for (column, (check, faulty)) in source.checks.iter_mut().zip(stored.faulty).enumerate() {
             check.faulty = faulty;

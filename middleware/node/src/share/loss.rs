@@ -42,6 +42,7 @@ impl Restart {
                 continue;
             };
             let (from, lasts) = (whole + epoch.reach.time, epoch.reach.landmark < whole);
+            (0..node.instances[id].epoch_at(from)).for_each(|_| node.drop_oldest_epoch(id));
             let instance = &mut node.instances[id];
             // This is stored with its checkpoint, and so holds for its next holder too.
             instance.edited = instance.edited.max(from);

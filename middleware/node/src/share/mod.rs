@@ -49,7 +49,12 @@ impl Share {
         &self.read
     }
 
-    fn home(&self, request: &str, key: &Option<Name>) -> u16 {
+    pub fn holds(&self, partition: u16) -> bool {
+        self.held.contains(&partition)
+    }
+
+    /// An instance's partition.
+    pub fn home(&self, request: &str, key: &Option<Name>) -> u16 {
         let request = owner(request).unwrap_or(request);
         partition(key.as_ref().or(self.anchors.get(request)).map_or(request, |one| one), self.partitions)
     }

@@ -10,6 +10,7 @@ mod measuring;
 mod overload;
 mod progress;
 mod replanning;
+mod restarts;
 mod rig;
 mod simulation;
 mod states;

@@ -28,7 +28,7 @@ pub struct Rig {
     pub node: Node,
     pace: Pace,
     pub now: Timestamp,
-    descriptions: Descriptions,
+    pub descriptions: Descriptions,
     /// How long a search takes that the node hands out.
     pub search_time: Duration,
     pub searches: VecDeque<(Timestamp, Box<Search>)>,

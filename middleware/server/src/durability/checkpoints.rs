@@ -10,7 +10,7 @@ use eventloom_storage::{Change, Fact};
 
 use super::stored::{
     self, ALIVE, INSTANCES, REQUESTS, SERVER, SOURCES, Stamp, StoredInstance, StoredRequest, StoredSource,
-    UNITS, instance_key, plans_stream, source_key,
+    UNITS, instance_key, plans_stream, remains_key, source_key,
 };
 use crate::Stream;
 use crate::driver::Core;
@@ -137,17 +137,20 @@ impl Core {
     /// Call it once all outputs have been published.
     pub(crate) fn store_stale(&mut self) {
         let mut changes = Vec::new();
+        self.checkpoints.sources.extend(std::iter::from_fn(|| self.node.poll_stale_source()));
+        self.checkpoints.instances.extend(std::iter::from_fn(|| self.node.poll_stale_instance()));
         while let Some(id) = self.checkpoints.sources.pop_first() {
             changes.extend(self.source_change(id));
         }
         while let Some(name) = self.checkpoints.requests.pop_first() {
             for instance in self.node.instance_checkpoints(&name) {
-                changes.extend(self.instance_change(instance));
+                changes.extend(self.instance_changes(instance));
             }
         }
         while let Some((name, key)) = self.checkpoints.instances.pop_first() {
-            changes
-                .extend(self.node.instance_checkpoint(&name, &key).and_then(|one| self.instance_change(one)));
+            if let Some(instance) = self.node.instance_checkpoint(&name, &key) {
+                changes.extend(self.instance_changes(instance));
+            }
         }
         changes.into_iter().for_each(|change| self.pending.batch().change(change));
     }
@@ -170,7 +173,8 @@ impl Core {
         for name in self.histories.keys().cloned().collect::<Vec<_>>() {
             for instance in self.node.instance_checkpoints(&name) {
                 present.insert((INSTANCES, instance_key(&instance.request, &instance.key)));
-                changes.extend(self.instance_change(instance));
+                present.extend(self.remains_of(&instance).into_iter().map(|(address, _)| address));
+                changes.extend(self.instance_changes(instance));
             }
         }
         let gone = self.checkpoints.stored.keys().filter(|one| one.0 != UNITS && !present.contains(*one));
@@ -186,6 +190,34 @@ impl Core {
         let source = StoredSource::of(self.node.source_checkpoint(id), self.shapes.of(catalog, id));
         let position = self.node.share().map(|_| self.position.to_string());
         self.checkpoints.put((SOURCES, source_key(&self.node, id)), stored::text(&source), position)
+    }
+
+    /// Each with its mark.
+    fn remains_of(&self, instance: &InstanceCheckpoint) -> Vec<(Address, u64)> {
+        let home = || self.node.share().map(|share| share.home(&instance.request, &instance.key));
+        let marks = instance.former.remains().into_iter();
+        marks.map(|mark| ((SOURCES, remains_key(mark, home())), mark)).collect()
+    }
+
+    /// With the remains that it needs, unless those are stored: they never change.
+    fn instance_changes(&mut self, instance: InstanceCheckpoint) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for (address, mark) in self.remains_of(&instance) {
+            if !self.checkpoints.stored.contains_key(&address) {
+                let (id, remains) = self.node.remains(mark);
+                let source = StoredSource::of(
+                    self.node.source_checkpoint(id),
+                    self.shapes.of(self.node.catalog(), id),
+                );
+                changes.extend(self.checkpoints.put(
+                    address,
+                    stored::text(&source.with_remains(remains)),
+                    None,
+                ));
+            }
+        }
+        changes.extend(self.instance_change(instance));
+        changes
     }
 
     fn instance_change(&mut self, instance: InstanceCheckpoint) -> Option<Change> {

@@ -5,13 +5,14 @@ use std::io;
 use std::sync::Arc;
 
 use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp, Unit};
-use eventloom_node::{Extent, Node, Pace, Restart, Settings, Share};
+use eventloom_node::{Extent, Node, Pace, Remains, Restart, Settings, Share};
 use eventloom_semantic::{Continuous, Registry};
 use eventloom_storage::{Fact, Storage, read_facts};
 
 use super::stored::{
     ALARMS, ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
     StoredRequest, StoredSource, UNITS, damaged, instance_key, parse, plans_stream, source_key,
+    split_remains_key,
 };
 use super::{Checkpoints, Documents, Shapes};
 use crate::clock::Clock;
@@ -100,12 +101,20 @@ impl Recovery {
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let units = documents.table(UNITS).map(|(key, code)| Ok((parse(key, key)?, Unit::new(code))));
         let (units, is_alone) = (units.collect::<io::Result<Vec<_>>>()?, share.is_none());
+        let is_own = |key: &&str| {
+            let partition = split_remains_key(key).and_then(|(_, partition)| partition);
+            share.as_ref().zip(partition).is_some_and(|(share, partition)| share.holds(partition))
+        };
+        let own_remains = own.table(SOURCES).map(|(key, _)| key).filter(is_own);
+        let own_remains = own_remains.map(|key| (SOURCES, key.to_owned())).collect();
+        let is_gateway = share.as_ref().is_some_and(|share| share.read().is_empty());
+        let remains = if is_gateway { Vec::new() } else { remains([own, documents])? };
         let mut recovery = Self {
-            restart: Restart::new(settings(config), share, now, units, &registry.descriptions()),
+            restart: Restart::new(settings(config), share, now, units, remains, &registry.descriptions()),
             shapes: Shapes::default(),
             registry: registry.into(),
             histories: BTreeMap::new(),
-            own: Vec::new(),
+            own: own_remains,
             extents: Vec::new(),
             alarms: own.table(ALARMS).map(|(id, text)| (id.to_owned(), text.to_owned())).collect(),
             news: Vec::new(),
@@ -210,6 +219,16 @@ impl Recovery {
             (Checkpoints::of(own.into_iter()), documents.get(SERVER, OUTPUTS_OFF).is_none());
         Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, alarms, news, position: 0 })
     }
+}
+
+/// Each once. The node lets go of those that its instances do not need.
+fn remains(documents: [&Documents; 2]) -> io::Result<Vec<Remains>> {
+    let all = documents.into_iter().flat_map(|one| one.table(SOURCES));
+    let texts: BTreeMap<_, _> =
+        all.filter_map(|(key, text)| Some((split_remains_key(key)?.0, (key, text)))).collect();
+    let parsed =
+        texts.into_values().map(|(key, text)| Ok(StoredSource::parse(key.trim(), text)?.0.remains()));
+    parsed.filter_map(Result::transpose).collect()
 }
 
 /// Oldest first, each with its seniority and its anchor.

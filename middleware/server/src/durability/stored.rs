@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use std::io;
 
 use eventloom_model::{
-    BadInput, Duration, Figure, Metric, Metrics, Name, Origin, QualityUpdate, Request, ServiceId, Status,
-    Timestamp,
+    BadInput, Duration, Figure, Metric, Metrics, Name, Observed, Origin, QualityUpdate, Request, ServiceId,
+    Status, Timestamp, Unit, Value,
 };
 use eventloom_node::{
-    Cause, Extent, Import, InstanceCheckpoint, Node, Pacing, PlanChange, Progress, SourceCheckpoint, Taken,
+    Cause, Extent, Former, FormerFeed, FormerPlan, Import, InstanceCheckpoint, Node, Pacing, Past,
+    PlanChange, Progress, Remains, SourceCheckpoint, Taken,
 };
 use eventloom_planner::{Mode, Step};
 use serde::de::DeserializeOwned;
@@ -23,7 +24,10 @@ pub(crate) const REQUESTS: &str = "requests";
 /// [`StoredInstance`] with its [`Stamp`] on a second line, by [`instance_key`].
 pub(crate) const INSTANCES: &str = "instances";
 /// [`StoredSource`], by [`source_key`]. In a cluster, a second line has the journal's position at which it was taken.
+/// That of a removed service goes by [`remains_key`].
 pub(crate) const SOURCES: &str = "sources";
+/// Begins such a key.
+const REMAINS: &str = "\nremains ";
 /// A unit's code, by the JSON array of property and feature.
 pub(crate) const UNITS: &str = "units";
 /// By id.
@@ -59,9 +63,35 @@ pub(crate) struct StoredInstance {
     settled: i64,
     reached: i64,
     matches: u64,
+    /// The latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_plans: Vec<StoredPlan>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_feeds: Vec<StoredFeed>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unknown_before: Option<i64>,
     /// In a cluster, how it came to its plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     turn: Option<StoredTurn>,
+}
+
+/// By how it differs from the next.
+#[derive(Serialize, Deserialize)]
+struct StoredPlan {
+    from: i64,
+    number: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    members: Vec<Name>,
+    feeds: Vec<StoredFeed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFeed {
+    signal: String,
+    service: Name,
+    column: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    remains: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +137,27 @@ pub(crate) struct StoredSource {
     /// In a cluster: the time of its latest reading, and by column how many values have counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extent: Option<(i64, Vec<u64>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    registered: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    remains: Option<StoredRemains>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredRemains {
+    mark: u64,
+    service: Name,
+    columns: Vec<StoredColumn>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredColumn {
+    property: Name,
+    feature: Name,
+    unit: Option<String>,
+    /// How many values came before these, and the time of the last.
+    dropped: (u64, i64),
+    values: Vec<(i64, serde_json::Value)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -144,6 +195,17 @@ pub(crate) fn plans_stream(request: &str) -> String {
 pub(crate) fn source_key(node: &Node, id: ServiceId) -> String {
     let name = &node.catalog().entry(id).id;
     node.share().map_or_else(|| name.to_string(), |_| format!("{name}\n{}", node.partition(id)))
+}
+
+/// In a cluster, each partition whose instances need them has its own copy, and deletes that by itself.
+pub(crate) fn remains_key(mark: u64, partition: Option<u16>) -> String {
+    partition.map_or_else(|| format!("{REMAINS}{mark}"), |partition| format!("{REMAINS}{mark}\n{partition}"))
+}
+
+/// None if it is no such key.
+pub(crate) fn split_remains_key(key: &str) -> Option<(u64, Option<u16>)> {
+    let mut parts = key.strip_prefix(REMAINS)?.split('\n');
+    Some((parts.next()?.parse().ok()?, parts.next().and_then(|partition| partition.parse().ok())))
 }
 
 /// No request's name holds a line break.
@@ -196,6 +258,13 @@ impl StoredInstance {
     }
 
     pub fn of(instance: InstanceCheckpoint) -> Self {
+        let Former { plans, feeds, unknown_before } = instance.former;
+        let plan = |FormerPlan { from, number, members, feeds }| StoredPlan {
+            from: from.0,
+            number,
+            members,
+            feeds: StoredFeed::of(feeds),
+        };
         Self {
             members: instance.members,
             plan: instance.plan,
@@ -205,6 +274,9 @@ impl StoredInstance {
             settled: instance.settled.0,
             reached: instance.reached.0,
             matches: instance.matches,
+            former_plans: plans.into_iter().map(plan).collect(),
+            former_feeds: StoredFeed::of(feeds),
+            unknown_before: unknown_before.map(|time| time.0),
             turn: instance.turn.map(|turn| StoredTurn {
                 time: turn.time.0,
                 takeover: turn.takeover.map(|time| time.0),
@@ -234,6 +306,12 @@ impl StoredInstance {
                 micros: turn.micros,
             })
         };
+        let plan = |StoredPlan { from, number, members, feeds }| FormerPlan {
+            from: Timestamp(from),
+            number,
+            members,
+            feeds: StoredFeed::feeds(feeds),
+        };
         InstanceCheckpoint {
             turn: self.turn.and_then(turn),
             request: request.clone(),
@@ -246,7 +324,57 @@ impl StoredInstance {
             settled: Timestamp(self.settled),
             reached: Timestamp(self.reached),
             matches: self.matches,
+            former: Former {
+                plans: self.former_plans.into_iter().map(plan).collect(),
+                feeds: StoredFeed::feeds(self.former_feeds),
+                unknown_before: self.unknown_before.map(Timestamp),
+            },
         }
+    }
+}
+
+impl StoredFeed {
+    fn of(feeds: Vec<FormerFeed>) -> Vec<Self> {
+        let stored =
+            |FormerFeed { signal, service, column, remains }| Self { signal, service, column, remains };
+        feeds.into_iter().map(stored).collect()
+    }
+
+    fn feeds(stored: Vec<Self>) -> Vec<FormerFeed> {
+        let feed =
+            |Self { signal, service, column, remains }| FormerFeed { signal, service, column, remains };
+        stored.into_iter().map(feed).collect()
+    }
+}
+
+impl StoredColumn {
+    fn of((observed, Past { dropped, values }): (Observed, Past)) -> Self {
+        let json = |value| match value {
+            Value::Bool(truth) => truth.into(),
+            Value::Text(text) => text.as_str().into(),
+            other => serde_json::Value::from(other.as_number()),
+        };
+        Self {
+            unit: observed.unit.map(|unit| unit.code().into()),
+            property: observed.property,
+            feature: observed.feature,
+            dropped: (dropped.0, dropped.1.0),
+            values: values.into_iter().map(|(time, value)| (time.0, json(value))).collect(),
+        }
+    }
+
+    fn column(self) -> (Observed, Past) {
+        let value = |json| match json {
+            serde_json::Value::Bool(truth) => Value::Bool(truth),
+            serde_json::Value::String(text) => Value::text(text),
+            other => other.as_f64().map_or(Value::Unknown, Value::number),
+        };
+        let values = self.values.into_iter().map(|(time, json)| (Timestamp(time), value(json))).collect();
+        let observed = Observed {
+            unit: self.unit.as_deref().map(Unit::new),
+            ..Observed::new(&self.property, &self.feature)
+        };
+        (observed, Past { dropped: (self.dropped.0, Timestamp(self.dropped.1)), values })
     }
 }
 
@@ -317,6 +445,8 @@ impl StoredSource {
             postdated: source.postdated.iter().map(StoredUpdate::of).collect(),
             down: source.down,
             extent: source.extent.map(|extent| (extent.latest.0, extent.counts.into_vec())),
+            registered: source.registered.map(|time| time.0),
+            remains: None,
             status_time: source.status_time.0,
             silent: source.silent,
             cut_off: source.cut_off.map(|time| time.0),
@@ -332,6 +462,18 @@ impl StoredSource {
                 import: import.map(|import| (import.seniority, import.imports, import.timeout.0)),
             }),
         }
+    }
+
+    /// For the checkpoint of a removed service.
+    pub fn with_remains(self, Remains { mark, service, columns, .. }: Remains) -> Self {
+        let columns = columns.into_iter().map(StoredColumn::of).collect();
+        Self { remains: Some(StoredRemains { mark, service, columns }), ..self }
+    }
+
+    pub fn remains(mut self) -> Option<Remains> {
+        let StoredRemains { mark, service, columns } = self.remains.take()?;
+        let columns = columns.into_iter().map(StoredColumn::column).collect();
+        Some(Remains { mark, service, columns, absences: self.checkpoint().absences })
     }
 
     pub fn checkpoint(self) -> SourceCheckpoint {
@@ -351,6 +493,7 @@ impl StoredSource {
             extent: self
                 .extent
                 .map(|(latest, counts)| Extent { latest: Timestamp(latest), counts: counts.into() }),
+            registered: self.registered.map(Timestamp),
             status_time: Timestamp(self.status_time),
             silent: self.silent,
             cut_off: self.cut_off.map(Timestamp),
