@@ -9,7 +9,7 @@ use eventloom_engine::{Detection, Engine, Prefilter};
 use eventloom_model::{Duration, Name, QualityUpdate, Request, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 
-use crate::alarm::{AlarmChange, as_its_owners};
+use crate::alarm::{AlarmChange, as_its_owners, clearing_name};
 use crate::checkpoint::Stale;
 use crate::instance::Instances;
 use crate::load_monitor::{LoadMonitor, Sampling};
@@ -82,8 +82,8 @@ pub struct Node {
     pub(crate) patient_until: Timestamp,
     /// Gives out seniorities and tickets.
     pub(crate) counter: u32,
-    /// No running request is junior to this.
-    pub(crate) youngest: u32,
+    /// No running request that names a stream is junior to this.
+    pub(crate) youngest_follower: u32,
     /// How many signals all instances read.
     pub(crate) signals: usize,
     /// Whether any service is a reference for others.
@@ -151,7 +151,7 @@ impl Node {
             end: Timestamp::MAX,
             patient_until: Timestamp::MIN,
             counter: 0,
-            youngest: 0,
+            youngest_follower: 0,
             signals: 0,
             has_references: false,
             expected: BTreeMap::new(),
@@ -312,6 +312,20 @@ impl Node {
     /// By request and key.
     pub(crate) fn all_instances(&self) -> Vec<usize> {
         self.requests.values().flat_map(|running| running.instances.values()).copied().collect()
+    }
+
+    /// By key. None if there is no such request.
+    pub(crate) fn instances_of(&self, request: &str) -> impl Iterator<Item = usize> + use<'_> {
+        self.requests.get(request).into_iter().flat_map(|running| running.instances.values()).copied()
+    }
+
+    /// With those of its `clear when` pattern.
+    pub(crate) fn instances_serving(&self, request: &str) -> impl Iterator<Item = usize> + use<'_> {
+        self.instances_of(request).chain(self.instances_of(&clearing_name(request)))
+    }
+
+    pub(crate) fn find_instance(&self, request: &str, key: &Option<Name>) -> Option<usize> {
+        self.requests.get(request)?.instances.get(key).copied()
     }
 
     pub(crate) fn names(&self, services: &[ServiceId]) -> Vec<Name> {

@@ -238,7 +238,8 @@ impl Node {
         let ids: Vec<usize> =
             self.requests.values().flat_map(|running| running.instances.values().copied()).collect();
         self.signals = 0;
-        self.youngest = self.requests.values().map(|running| running.seniority).max().unwrap_or_default();
+        let followers = self.requests.values().filter(|running| running.request.names_a_stream());
+        self.youngest_follower = followers.map(|running| running.seniority).max().unwrap_or_default();
         self.retain_for(&ids);
     }
 

@@ -15,7 +15,7 @@ use crate::alarm::{CLEARING_SENIORITY, clearing_request};
 use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
 use crate::late::can_shift;
 use crate::log::{Log, Series};
-use crate::node::{Node, Running, Settings};
+use crate::node::{Node, Settings};
 use crate::output::{Cause, NoticeKind, Output, PlanChange};
 use crate::remains::Remains;
 use crate::share::{Share, Warming};
@@ -87,9 +87,7 @@ impl Restart {
         let clearing = clearing_request(&request).map(|clearing| (clearing, CLEARING_SENIORITY));
         for (request, seniority) in [(request, seniority)].into_iter().chain(clearing) {
             let (name, request) = (request.name.clone(), Arc::new(request));
-            let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
-            self.node.requests.insert(name.clone(), running);
-            self.node.youngest = self.node.youngest.max(seniority);
+            self.node.enter_request(request.clone(), seniority);
             let selected: Vec<_> = (self.node.catalog.instances(&request).into_iter())
                 .map(|(key, feature)| (stored(&name, &key, self.node.holds(&name, &key)), key, feature))
                 .collect();

@@ -124,19 +124,19 @@ impl Node {
             return Err(Rejected::Outdated);
         }
         self.approve(&draft).map_err(Rejected::Refused)?;
-        if !self.requests.contains_key(&draft.request.name) {
-            self.prune_anchors(&draft.request.name);
-        }
-        self.set_anchor(&draft.request, None);
-        self.put_in_force(draft);
+        self.put_in_force(draft, None);
         Ok(())
     }
 
-    pub(crate) fn put_in_force(&mut self, draft: Draft) {
+    pub(crate) fn put_in_force(&mut self, draft: Draft, anchor: Option<Name>) {
         let Draft { request, seniority, instances: attempts, clearing, .. } = draft;
-        // Only a junior could come to reuse it, and so to need more.
-        let is_plain_addition =
-            clearing.is_none() && !self.requests.contains_key(&request.name) && self.youngest < seniority;
+        let is_new = !self.requests.contains_key(&request.name);
+        if is_new {
+            self.prune_anchors(&request.name);
+        }
+        self.set_anchor(&request, anchor);
+        // Only a junior that names a stream could come to read it, and so to need more.
+        let is_plain_addition = is_new && self.youngest_follower < seniority;
         self.run(request.clone(), seniority, attempts);
         match clearing {
             Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
@@ -144,7 +144,7 @@ impl Node {
         }
         if is_plain_addition {
             self.extend_relief(&request);
-            self.retain_for(&Vec::from_iter(self.requests[&request.name].instances.values().copied()));
+            self.retain_for(&Vec::from_iter(self.instances_serving(&request.name)));
         } else {
             self.refresh_followers(seniority);
             self.review_retention();
@@ -152,11 +152,21 @@ impl Node {
         self.settle(false);
     }
 
-    fn run(&mut self, request: Arc<Request>, seniority: u32, attempts: Vec<Attempt>) {
-        self.youngest = self.youngest.max(seniority);
+    /// With no instances yet. Gives those of the request that it replaces.
+    pub(crate) fn enter_request(
+        &mut self,
+        request: Arc<Request>,
+        seniority: u32,
+    ) -> BTreeMap<Option<Name>, usize> {
+        if request.names_a_stream() {
+            self.youngest_follower = self.youngest_follower.max(seniority);
+        }
         let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
-        let mut former =
-            self.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default();
+        self.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default()
+    }
+
+    fn run(&mut self, request: Arc<Request>, seniority: u32, attempts: Vec<Attempt>) {
+        let mut former = self.enter_request(request.clone(), seniority);
         for attempt in attempts {
             let started = (self.settings.stopwatch)().saturating_sub(attempt.micros);
             let plan = match (&attempt.choices, &attempt.outcome) {

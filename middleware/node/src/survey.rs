@@ -15,10 +15,6 @@ impl Node {
         instances.map(|(key, id)| (key, self.instances[*id].state()))
     }
 
-    pub(crate) fn find_instance(&self, request: &str, key: &Option<Name>) -> Option<usize> {
-        self.requests.get(request)?.instances.get(key).copied()
-    }
-
     /// The request of each instance that has the service as a member.
     pub fn users(&self, id: ServiceId) -> impl Iterator<Item = &str> {
         let requests =

@@ -199,7 +199,9 @@ impl Node {
     /// Half of what its latency bound leaves, since the time in the backlog is only foreseen.
     pub(super) fn patience(&self, request: &Request) -> Duration {
         let worst = || {
-            self.instances_of(request).map(|id| self.plain_quality(id)[Metric::Latency]).fold(0.0, f64::max)
+            self.instances_of(&request.name)
+                .map(|id| self.plain_quality(id)[Metric::Latency])
+                .fold(0.0, f64::max)
         };
         match (request.overload, latency_bound(request)) {
             (Some(Overload::Refuse), _) => Duration::ZERO,
@@ -221,11 +223,7 @@ impl Node {
             let streams = self.instances[id].last_epoch().sources.len() as f64;
             (bound / self.plain_quality(id)[Metric::Completeness]).powf(1.0 / streams) + COMPLETENESS_MARGIN
         };
-        self.instances_of(request).map(of_instance).fold(LEAST_KEPT, f64::max).min(1.0)
-    }
-
-    fn instances_of(&self, request: &Request) -> impl Iterator<Item = usize> {
-        self.requests.get(&request.name).into_iter().flat_map(|running| running.instances.values()).copied()
+        self.instances_of(&request.name).map(of_instance).fold(LEAST_KEPT, f64::max).min(1.0)
     }
 
     pub(super) fn wants_newest_first(&self, escalation: &Escalation) -> bool {

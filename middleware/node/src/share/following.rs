@@ -13,14 +13,10 @@ impl Node {
     /// Starts or edits a request that another node has approved. It is never refused.
     pub fn follow_request(&mut self, now: Timestamp, request: Request, seniority: u32, anchor: Option<Name>) {
         self.move_to(now);
-        if !self.requests.contains_key(&request.name) {
-            self.prune_anchors(&request.name);
-        }
-        self.set_anchor(&request, anchor);
         self.counter = self.counter.max(seniority);
         let mut draft = self.draft_as(request, usize::MAX, Some(seniority)).0;
         draft.search(&Options::default());
-        self.put_in_force(draft);
+        self.put_in_force(draft, anchor);
     }
 
     /// It does nothing for a source that is watched here.
