@@ -8,6 +8,7 @@ use eventloom_model::{Duration, Evaluator, Feature, Name, Timestamp};
 use eventloom_planner::Changes;
 use rustc_hash::FxHashSet;
 
+use crate::instance::at_key;
 use crate::node::Node;
 use crate::output::NoticeKind;
 
@@ -92,7 +93,7 @@ impl Node {
             .map_or((1, end), |run| (run.count + 1, run.first));
         *run = Some(Failures { count, first, last: end, why });
         if let Some(complaint) = instance.answers.complaint().filter(|_| count.is_power_of_two()) {
-            let at = instance.key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default();
+            let at = at_key(&instance.key);
             let request = instance.request.clone();
             self.notify(NoticeKind::Gap, request, format!("rows are missing{at}: {complaint}"));
         }
@@ -100,9 +101,8 @@ impl Node {
 
     /// The requests that read this one's matches as a stream.
     pub fn followers(&self, request: &str) -> Vec<Name> {
-        let instances = self.requests.get(request).into_iter().flat_map(|running| running.instances.values());
-        let holders = instances.flat_map(|id| {
-            let offered = self.instances[*id].offered;
+        let holders = self.instances_of(request).flat_map(|id| {
+            let offered = self.instances[id].offered;
             self.sources[offered.index()].holders.iter().filter(move |holder| {
                 self.instances[**holder].plan.brief.signals().any(|signal| {
                     matches!(&signal.feature, Feature::Matches { service, .. } if *service == self.catalog.entry(offered).id)

@@ -10,7 +10,6 @@ use eventloom_model::{Figure, Metrics, Name, QualityUpdate, Reading, ServiceId, 
 use eventloom_planner::Mode;
 use smallvec::SmallVec;
 
-use crate::alarm::clearing_name;
 use crate::former::Former;
 use crate::intake::Fate;
 use crate::node::Node;
@@ -152,14 +151,13 @@ impl Node {
 
     /// Of all the instances that serve a request, and are held here. Take them only when no output is waiting.
     pub fn instance_checkpoints(&mut self, request: &str) -> Vec<InstanceCheckpoint> {
-        let running = [request, &clearing_name(request)].map(|name| self.requests.get(name));
-        let all = running.iter().flatten().flat_map(|one| &one.instances);
-        let ids: Vec<usize> = all.filter(|(key, _)| self.holds(request, key)).map(|(_, id)| *id).collect();
+        let is_held = |id: &usize| self.holds(request, &self.instances[*id].key);
+        let ids: Vec<usize> = self.instances_serving(request).filter(is_held).collect();
         ids.into_iter().map(|id| self.checkpoint(id)).collect()
     }
 
     pub fn instance_checkpoint(&mut self, request: &str, key: &Option<Name>) -> Option<InstanceCheckpoint> {
-        Some(self.checkpoint(*self.requests.get(request)?.instances.get(key)?))
+        Some(self.checkpoint(self.find_instance(request, key)?))
     }
 
     fn checkpoint(&mut self, id: usize) -> InstanceCheckpoint {

@@ -3,15 +3,15 @@
 //! One mechanism serves plan changes, failover and late readings: open a circuit again from the log,
 //! and give out the matches whose ends have not been given out before.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use eventloom_engine::{Detection, Outlet, Silence, Spoiled};
 use eventloom_model::{Feature, Feed, Reading, ServiceId, Strategy, Timestamp};
 
+use crate::instance::at_key;
 use crate::node::{Node, Pace};
 use crate::output::{Match, NoticeKind, Output};
-use crate::warm_up::recall;
+use crate::warm_up::{recall, stand_ins};
 
 impl Node {
     /// Tells the instances that read a service of a live reading.
@@ -98,9 +98,8 @@ impl Node {
         let when = if is_patient { when.min(self.patient_until) } else { when };
         let silences = instance.held.iter().flat_map(|(_, silences)| silences).map(|silence| silence.through);
         let when = silences.filter(|through| *through > self.now).fold(when, Timestamp::min);
-        if when < instance.scheduled && due <= self.end {
-            instance.scheduled = when;
-            self.agenda.push(Reverse((when, id)));
+        if due <= self.end {
+            self.schedule(id, when);
         }
     }
 
@@ -188,10 +187,8 @@ impl Node {
         // With no time of its own yet, a new instance would take a stand-in's old matches for news.
         let is_unborn = !speak && self.settings.pace == Pace::Live && instance.clock.newest == Timestamp::MIN;
         let adapts = epoch.brief.strategy != Strategy::Never && !is_unborn;
-        let stand_ins = |feed: &Feed| {
-            let former = instance.former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
-            former.chain(self.catalog.feeds(&feed.signal)).take_while(|_| adapts).collect()
-        };
+        let stand_ins =
+            |feed: &Feed| if adapts { stand_ins(&self.catalog, &instance.former, feed) } else { Vec::new() };
         let outlet =
             self.engine.open(&epoch.circuit, epoch.brief.engine, (id, instance.lane), from, |wanted| {
                 let own = wanted.service();
@@ -215,7 +212,7 @@ impl Node {
         }
         instance.held.retain(|(held, _)| held.end < from);
         if speak && wanted > Timestamp::MIN.next() && oldest.max(warm) > wanted {
-            let at = instance.key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default();
+            let at = at_key(&instance.key);
             let until = oldest.max(warm);
             let detail = format!(
                 "the log does not reach back far enough{at}: matches from {wanted} to {until} may be missing"

@@ -55,6 +55,6 @@ impl Node {
         if !is_news {
             self.outputs.truncate(said);
         }
-        self.sources[id.index()].readers.clone().into_iter().for_each(|reader| self.make_ready(reader));
+        self.wake_readers(id);
     }
 }

@@ -65,7 +65,7 @@ impl Node {
         self.prefilter_counts().dropped
     }
 
-    pub fn stream_prefiltered(&self, service: ServiceId) -> u64 {
+    pub(crate) fn stream_prefiltered(&self, service: ServiceId) -> u64 {
         self.engine.prefiltered_of(service)
     }
 
@@ -184,9 +184,8 @@ impl Node {
         } else {
             source.log.append(reading, source.latest, &source.retention);
         }
-        let source = &mut self.sources[id.index()];
-        if std::mem::take(&mut source.awaited) {
-            source.readers.clone().into_iter().for_each(|reader| self.make_ready(reader));
+        if std::mem::take(&mut self.sources[id.index()].awaited) {
+            self.wake_readers(id);
         }
     }
 

@@ -12,7 +12,7 @@ use eventloom_model::{
 };
 
 use crate::answers::QUIET;
-use crate::instance::{Epoch, Instance};
+use crate::instance::{Epoch, Instance, at_key};
 use crate::node::Node;
 use crate::output::NoticeKind;
 
@@ -177,7 +177,7 @@ impl Node {
         let count = run.map_or(1, |(count, ..)| count + 1);
         let more = if count > 1 { format!(" ({count} such cases so far)") } else { String::new() };
         let words = format!("the reading of {time} came late: {why}{more}");
-        let at = instance.key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default();
+        let at = at_key(&instance.key);
         let (request, detail) = (instance.request.clone(), format!("rows may be missing{at}: {words}"));
         instance.late.slights = Some((count, self.now, words));
         if count.is_power_of_two() {

@@ -39,7 +39,7 @@ impl Node {
             let health = &mut self.sources[id.index()].health;
             (health.heard, health.cut_off) = (self.now, None);
             // An alarm may be waiting to clear.
-            self.sources[id.index()].readers.clone().into_iter().for_each(|reader| self.make_ready(reader));
+            self.wake_readers(id);
         }
         self.settle(false);
     }

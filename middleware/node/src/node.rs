@@ -305,6 +305,19 @@ impl Node {
         }
     }
 
+    pub(crate) fn wake_readers(&mut self, service: ServiceId) {
+        self.sources[service.index()].readers.clone().into_iter().for_each(|reader| self.make_ready(reader));
+    }
+
+    /// Puts an instance on the agenda, unless it is there sooner.
+    #[inline]
+    pub(crate) fn schedule(&mut self, id: usize, when: Timestamp) {
+        if when < self.instances[id].scheduled {
+            self.instances[id].scheduled = when;
+            self.agenda.push(Reverse((when, id)));
+        }
+    }
+
     pub(crate) fn notify(&mut self, kind: NoticeKind, subject: Name, detail: String) {
         self.outputs.push_back(Output::Notice(Box::new(Notice { time: self.now, kind, subject, detail })));
     }

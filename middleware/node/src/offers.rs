@@ -21,8 +21,7 @@ pub struct Offered {
 impl Node {
     /// Sorted by key. Take them only when no output is waiting: their progress covers all that has been given.
     pub fn offers(&mut self, request: &str) -> Vec<Offered> {
-        let ids = self.requests.get(request).into_iter().flat_map(|running| running.instances.values());
-        let ids: Vec<usize> = ids.copied().collect();
+        let ids: Vec<usize> = self.instances_of(request).collect();
         let offered = |id| {
             let (progress, instance) = (self.progress(id), &self.instances[id]);
             Offered {

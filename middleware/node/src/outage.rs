@@ -15,9 +15,7 @@ impl Node {
     pub fn handle_outage(&mut self, now: Timestamp) {
         let (stopped, now) = (self.now, now.max(self.now));
         self.excuse_sources(now, now - stopped);
-        let ids: Vec<usize> =
-            self.requests.values().flat_map(|one| one.instances.values()).copied().collect();
-        for id in ids {
+        for id in self.all_instances() {
             let instance = &mut self.instances[id];
             let reached = instance.clock.closed(stopped);
             instance.clock.resume(reached, now);

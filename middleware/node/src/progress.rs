@@ -67,7 +67,7 @@ impl Node {
         pacing.progress = Progress { through, confirmed };
         for reader in source.readers.clone() {
             let instance = &mut self.instances[reader];
-            if instance.epochs.range(instance.active..).any(|epoch| epoch.reads(id)) {
+            if instance.evaluates(id) {
                 instance.clock.observe(confirmed, self.now);
                 self.make_ready(reader);
             }

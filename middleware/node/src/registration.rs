@@ -218,16 +218,9 @@ impl Node {
             most: (self.settings.log_budget / columns.max(1)).max(LEAST_SHARE),
             ..self.least_retention()
         };
-        let instances = || {
-            self.requests
-                .values()
-                .flat_map(|running| running.instances.values())
-                .map(|id| &self.instances[*id])
-        };
-        let mut recalled = vec![false; self.sources.len()];
-        instances()
-            .flat_map(|instance| &instance.former)
-            .for_each(|feed| recalled[feed.service.index()] = true);
+        let (ids, mut recalled) = (self.all_instances(), vec![false; self.sources.len()]);
+        let former = ids.iter().flat_map(|id| &self.instances[*id].former);
+        former.for_each(|feed| recalled[feed.service.index()] = true);
         for ((source, id), recalled) in self.sources.iter_mut().zip((0..).map(ServiceId)).zip(recalled) {
             source.retention = Retention { pinned: source.retention.pinned, ..least };
             source.checks.iter_mut().for_each(|check| (check.calculated, check.worded) = (false, false));
@@ -235,8 +228,6 @@ impl Node {
                 source.log = Log::new(source.checks.len());
             }
         }
-        let ids: Vec<usize> =
-            self.requests.values().flat_map(|running| running.instances.values().copied()).collect();
         self.signals = 0;
         let followers = self.requests.values().filter(|running| running.request.names_a_stream());
         self.youngest_follower = followers.map(|running| running.seniority).max().unwrap_or_default();

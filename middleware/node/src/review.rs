@@ -114,13 +114,7 @@ impl Node {
         if instance.trigger.is_some() {
             self.troubled.insert((instance.seniority, id));
         }
-        for member in instance.plan.members.clone() {
-            self.sources[member.index()]
-                .readers
-                .clone()
-                .into_iter()
-                .for_each(|reader| self.make_ready(reader));
-        }
+        instance.plan.members.clone().into_iter().for_each(|member| self.wake_readers(member));
         if search.version == self.catalog.version() {
             // Its new members were not yet its own when news of them came.
             if let Verdict::Change(..) = verdict {

@@ -12,8 +12,8 @@ const MOST_SIGNALS: usize = 1_000_000;
 impl Node {
     /// Ask before drafting a request: one that is too large would hold the node while it is planned.
     pub fn check_room(&self, request: &Request) -> Result<(), BadInput> {
-        let (name, running) = (&request.name, self.requests.get(&request.name));
-        if running.is_none() && self.requests.len() >= MOST_REQUESTS {
+        let name = &request.name;
+        if !self.requests.contains_key(name) && self.requests.len() >= MOST_REQUESTS {
             let remedy = "stop some, or let `for each` stand for those that are alike";
             return Err(BadInput::new(format!("{MOST_REQUESTS} requests are running already"), remedy));
         }
@@ -26,8 +26,8 @@ impl Node {
             );
             return Err(BadInput::new(cause, "select fewer features, or shorten the pattern"));
         }
-        let own = running.into_iter().flat_map(|running| running.instances.values());
-        let freed: usize = own.map(|id| self.instances[*id].plan.brief.breadth()).sum();
+        let freed: usize =
+            self.instances_serving(name).map(|id| self.instances[id].plan.brief.breadth()).sum();
         if signals > freed && self.signals + (signals - freed) > MOST_SIGNALS {
             let cause = format!("with \"{name}\", the requests would read more than {MOST_SIGNALS} signals");
             return Err(BadInput::new(cause, "stop some, or run it on another server"));

@@ -48,8 +48,7 @@ impl Node {
 
     /// Sorted by key.
     pub fn instances(&self, request: &str) -> impl Iterator<Item = InstanceStatus<'_>> {
-        let ids = self.requests.get(request).into_iter().flat_map(|running| running.instances.values());
-        ids.map(|id| self.status(*id))
+        self.instances_of(request).map(|id| self.status(id))
     }
 
     pub fn instance(&self, request: &str, key: &Option<Name>) -> Option<InstanceStatus<'_>> {

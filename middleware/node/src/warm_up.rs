@@ -4,11 +4,17 @@ use std::ops::Range;
 
 use eventloom_engine::{Need, Recalled, Wanted};
 use eventloom_model::{Feed, Reading, ServiceId, Timestamp, Value};
+use eventloom_planner::Catalog;
 
 use crate::log::Series;
 use crate::source::Source;
 
-/// `stand_ins` gives the feeds that may fill the holes in a feed's past, the first choice first.
+/// The feeds that may fill the holes in a feed's past, the first choice first.
+pub(crate) fn stand_ins(catalog: &Catalog, former: &[Feed], feed: &Feed) -> Vec<Feed> {
+    let former = former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
+    former.chain(catalog.feeds(&feed.signal)).collect()
+}
+
 pub(crate) fn recall(
     sources: &[Source],
     stand_ins: impl Fn(&Feed) -> Vec<Feed>,

@@ -1,7 +1,8 @@
 //! A `clear when` pattern runs as a hidden request, so that it is planned and adapted like any other.
 
-use eventloom_model::{Clear, EngineKind, Feature, Name, Request};
+use eventloom_model::{Clear, EngineKind, Feature, Request};
 
+use crate::instance::at_key;
 use crate::output::{Cause, Notice, NoticeKind, Output};
 
 /// No request's own name can hold a NUL.
@@ -37,18 +38,17 @@ pub(crate) fn clearing_request(request: &Request) -> Option<Request> {
 /// Turns news of a hidden request into a notice about its owner.
 #[inline]
 pub(crate) fn as_its_owners(output: Output) -> Option<Output> {
-    let at = |key: &Option<Name>| key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default();
     let (name, time, detail) = match &output {
         Output::Plan(plan) if owner(&plan.request).is_some() => {
             if plan.cause == Cause::Initial {
                 return None;
             }
             let (members, cause) = (plan.members.join(", "), plan.cause.name());
-            (&plan.request, plan.time, format!("{} now runs on {members} ({cause})", at(&plan.key)))
+            (&plan.request, plan.time, format!("{} now runs on {members} ({cause})", at_key(&plan.key)))
         }
         Output::State(change) if owner(&change.request).is_some() => {
             let why = if change.detail.is_empty() { String::new() } else { format!(": {}", change.detail) };
-            (&change.request, change.time, format!("{} is {}{why}", at(&change.key), change.state.name()))
+            (&change.request, change.time, format!("{} is {}{why}", at_key(&change.key), change.state.name()))
         }
         Output::Notice(notice) if owner(&notice.subject).is_some() => {
             (&notice.subject, notice.time, format!(": {}", notice.detail.replace(SUFFIX, "")))

@@ -8,7 +8,6 @@ mod record;
 mod watch;
 mod witness;
 
-use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 pub(crate) use clearing::{CLEARING_SENIORITY, as_its_owners, clearing_name, clearing_request, owner};
@@ -52,7 +51,7 @@ impl Node {
     /// The first acknowledgement stands. None if there is no such alarm.
     pub fn acknowledge(&mut self, now: Timestamp, alarm: u128, by: Name) -> Option<Alarm> {
         let known = self.alarms().find(|known| known.id == alarm)?;
-        let id = self.instance_of(&known.request, &known.key)?;
+        let id = self.find_instance(&known.request, &known.key)?;
         let (instance, unsaid) = (&mut self.instances[id], &mut VecDeque::new());
         let changes = if instance.is_dormant { unsaid } else { &mut self.alarm_changes };
         instance.watch_mut()?.acknowledge(alarm, by, now, changes)
@@ -60,7 +59,7 @@ impl Node {
 
     /// Takes an alarm from before a restart, once its request runs.
     pub fn restore_alarm(&mut self, alarm: Alarm) {
-        let id = self.instance_of(&alarm.request, &alarm.key);
+        let id = self.find_instance(&alarm.request, &alarm.key);
         let Some(id) = id.filter(|id| self.instances[*id].watch().is_some()) else {
             return Watch::holding(alarm).end(self.now, Ending::Removed, &mut self.alarm_changes);
         };
@@ -72,7 +71,7 @@ impl Node {
 
     /// For one whose instance runs elsewhere.
     pub fn follow_alarm(&mut self, alarm: Alarm) {
-        let id = self.instance_of(&alarm.request, &alarm.key).filter(|id| self.instances[*id].is_dormant);
+        let id = self.find_instance(&alarm.request, &alarm.key).filter(|id| self.instances[*id].is_dormant);
         if let Some(watch) = id.and_then(|id| self.instances[id].watch_mut()) {
             watch.follow(alarm);
         }
@@ -86,10 +85,6 @@ impl Node {
                 watch.forget(|alarm| alarms.contains(&alarm));
             }
         }
-    }
-
-    fn instance_of(&self, request: &str, key: &Option<Name>) -> Option<usize> {
-        self.requests.get(request)?.instances.get(key).copied()
     }
 
     /// Brings an instance in line with its request, which may have been edited.
@@ -233,9 +228,8 @@ impl Node {
         }
         let when = if live { instance.clock.closes(due) } else { due }.max(self.now.next());
         let when = if is_past { self.patient_until } else { when };
-        if when < instance.scheduled && due <= self.end {
-            instance.scheduled = when;
-            self.agenda.push(Reverse((when, id)));
+        if due <= self.end {
+            self.schedule(id, when);
         }
     }
 }

@@ -18,7 +18,7 @@ impl Node {
             if deadline > instance.closed {
                 return deadline;
             }
-            let epoch = instance.epochs.partition_point(|epoch| epoch.from <= deadline).saturating_sub(1);
+            let epoch = instance.epoch_at(deadline);
             let mut until = deadline;
             for source in instance.epochs[epoch].sources.iter().map(|service| &self.sources[service.index()])
             {

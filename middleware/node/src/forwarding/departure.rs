@@ -9,7 +9,7 @@ use eventloom_model::{Circuit, Feed, Name, Pattern, Signal};
 use super::shipment::{Opening, Past, numbered};
 use super::{Away, MOST_VALUES};
 use crate::node::Node;
-use crate::warm_up::{converted_value, recall};
+use crate::warm_up::{converted_value, recall, stand_ins};
 
 /// So many more values of each signal go along, so that a slightly late reading does not end the stay.
 const SPARE_VALUES: usize = 256;
@@ -36,10 +36,7 @@ impl Node {
                 Ok(false)
             };
         }
-        let stand_ins = |feed: &Feed| {
-            let former = instance.former.iter().filter(|other| other.signal == feed.signal).cloned();
-            former.chain(self.catalog.feeds(&feed.signal)).collect()
-        };
+        let stand_ins = |feed: &Feed| stand_ins(&self.catalog, &instance.former, feed);
         if feeds.iter().any(|feed| recall(&self.sources, stand_ins, Wanted::Values(feed, need)).pieced) {
             return Err("its windows still hold a stand-in's readings");
         }

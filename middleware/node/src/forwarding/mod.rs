@@ -71,7 +71,7 @@ impl Node {
 
     pub fn stop_forwarding(&mut self, request: &Name) {
         self.forwarding.wishes.remove(request);
-        self.numbers_of(request).into_iter().for_each(|id| self.take_back(id));
+        Vec::from_iter(self.instances_of(request)).into_iter().for_each(|id| self.take_back(id));
     }
 
     /// The peers that take instances now.
@@ -123,7 +123,7 @@ impl Node {
             wishes.map(|(request, wish)| (request.clone(), wish.share, hosts(wish))).collect();
         let mut room = MOST_VALUES;
         for (request, share, hosts) in wishes {
-            let all = self.numbers_of(&request);
+            let all: Vec<usize> = self.instances_of(&request).collect();
             let total = (all.len() as f64 * share).ceil() as usize;
             let away = || all.iter().filter_map(|id| self.instances[*id].away.as_ref());
             let there = away().filter(|away| away.host == *host).count();
@@ -149,15 +149,6 @@ impl Node {
         if wish.hindrance.replace(why.to_owned()).as_deref() != Some(why) {
             self.notify(NoticeKind::Forwarding, request.clone(), format!("an instance runs here, as {why}"));
         }
-    }
-
-    fn numbers_of(&self, request: &str) -> Vec<usize> {
-        self.requests
-            .get(request)
-            .into_iter()
-            .flat_map(|running| running.instances.values())
-            .copied()
-            .collect()
     }
 
     fn guests_of(&self, host: &str) -> Vec<usize> {

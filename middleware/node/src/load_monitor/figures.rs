@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use eventloom_model::ServiceId;
 
 use super::{LoadMonitor, Rates};
-use crate::alarm::{clearing_name, owner};
+use crate::alarm::owner;
 use crate::node::Node;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -102,11 +102,9 @@ impl Node {
     }
 
     /// The services whose readings its present plans take, those of `clear when` too. Sorted.
-    pub fn request_sources(&self, request: &str) -> Vec<ServiceId> {
-        let running = [request, &clearing_name(request)].map(|name| self.requests.get(name));
-        let instances = running.into_iter().flatten().flat_map(|running| running.instances.values());
-        let mut sources: Vec<ServiceId> =
-            instances.flat_map(|id| &self.instances[*id].last_epoch().sources).copied().collect();
+    pub(super) fn request_sources(&self, request: &str) -> Vec<ServiceId> {
+        let plans = self.instances_serving(request).map(|id| self.instances[id].last_epoch());
+        let mut sources: Vec<ServiceId> = plans.flat_map(|epoch| &epoch.sources).copied().collect();
         sources.sort_unstable();
         sources.dedup();
         sources

@@ -99,8 +99,10 @@ impl Node {
         match target {
             Target::Stream(name) => self.catalog.find(name).into_iter().collect(),
             Target::Request(name) => {
-                let ids = self.requests.get(name).into_iter().flat_map(|running| running.instances.values());
-                let awake = ids.map(|id| &self.instances[*id]).filter(|instance| !instance.is_dormant);
+                let awake = self
+                    .instances_of(name)
+                    .map(|id| &self.instances[id])
+                    .filter(|instance| !instance.is_dormant);
                 let streams = awake.flat_map(|instance| &instance.last_epoch().sources);
                 streams.copied().collect::<BTreeSet<_>>().into_iter().collect()
             }
@@ -109,10 +111,11 @@ impl Node {
 
     /// The instances that have a present or a coming plan with this stream.
     pub(super) fn evaluators(&self, stream: ServiceId) -> impl Iterator<Item = usize> {
-        self.sources[stream.index()].readers.iter().copied().filter(move |id| {
-            let instance = &self.instances[*id];
-            instance.epochs.range(instance.active..).any(|epoch| epoch.reads(stream))
-        })
+        self.sources[stream.index()]
+            .readers
+            .iter()
+            .copied()
+            .filter(move |id| self.instances[*id].evaluates(stream))
     }
 
     /// Why an operator's escalation has less effect than it might seem to. Empty if it has not.

@@ -30,9 +30,8 @@ impl Node {
     }
 
     pub fn request_account(&self, name: &str) -> (Load, Ledger) {
-        let ids = self.requests.get(name).into_iter().flat_map(|running| running.instances.values());
         let mut is_counted = BTreeMap::new();
-        for instance in ids.map(|id| &self.instances[*id]) {
+        for instance in self.instances_of(name).map(|id| &self.instances[id]) {
             for id in &instance.last_epoch().sources {
                 is_counted.entry(*id).or_insert(!instance.is_dormant || self.is_gateway());
             }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use eventloom_model::{ServiceId, Timestamp};
 
+use crate::instance::at_key;
 use crate::output::NoticeKind;
 use crate::restart::Restart;
 
@@ -23,8 +24,10 @@ impl Restart {
     /// After [`Self::end_log`]. `losses` are by partition.
     pub fn lose(&mut self, losses: &BTreeMap<u16, Loss>) {
         let node = &mut self.node;
-        let ids = node.requests.values().flat_map(|one| one.instances.values()).copied();
-        for id in ids.filter(|id| !node.instances[*id].is_dormant).collect::<Vec<_>>() {
+        for id in node.all_instances() {
+            if node.instances[id].is_dormant {
+                continue;
+            }
             let epoch = node.instances[id].last_epoch();
             let whole_since = |service: &ServiceId| {
                 let source = &node.sources[service.index()];
@@ -47,7 +50,7 @@ impl Restart {
             // This is stored with its checkpoint, and so holds for its next holder too.
             instance.edited = instance.edited.max(from);
             instance.epochs[0].from = instance.epochs[0].from.max(from);
-            let at = instance.key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default();
+            let at = at_key(&instance.key);
             let more = if lasts { ", and a window from a stated time goes on without them" } else { "" };
             let detail = format!(
                 "retention has dropped readings that it needs{at}: matches before {from} may be missing{more}"

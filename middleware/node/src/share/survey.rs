@@ -84,10 +84,8 @@ impl Node {
 
     /// By partition, the time of the oldest reading that a successor would need. Take the checkpoints after this.
     pub fn needs_of_successor(&mut self) -> BTreeMap<u16, Timestamp> {
-        let ids: Vec<usize> =
-            self.requests.values().flat_map(|one| one.instances.values()).copied().collect();
         let mut needs = BTreeMap::new();
-        for id in ids {
+        for id in self.all_instances() {
             let instance = &mut self.instances[id];
             if instance.is_dormant || instance.clock.newest == Timestamp::MIN {
                 continue;
