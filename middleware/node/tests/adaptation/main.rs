@@ -12,6 +12,7 @@ mod progress;
 mod replanning;
 mod restarts;
 mod rig;
+mod room;
 mod simulation;
 mod states;
 mod world;
