@@ -9,6 +9,7 @@
 mod aliases;
 mod chunked;
 mod continuous;
+mod expansion;
 mod index;
 mod observations;
 mod read;

@@ -10,20 +10,14 @@ use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser, RdfSyntaxError};
 use oxigraph::model::{BlankNode, GraphName, NamedOrBlankNode, Quad, Term, Triple};
 use rustc_hash::FxHashMap;
 
-use crate::secrets;
 use crate::terms::{BASE, BlankNodes, canonical, relabelled};
 use crate::view::View;
+use crate::{expansion, secrets};
 
 /// In bytes. A prefix lets a short document spell a long IRI many times.
 const MAX_IRI: usize = 8 << 10;
 /// Of all the IRIs in a document, written out.
 const MAX_EXPANDED: usize = 1 << 30;
-/// JSON-LD contexts are processed by recursion.
-const MAX_JSON_DEPTH: usize = 64;
-/// The longest declaration of an XML entity, in bytes.
-const MAX_ENTITY: usize = 512;
-/// How many XML entities may be built from another.
-const MAX_NESTED_ENTITIES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -113,7 +107,12 @@ impl<'a> Document<'a> {
 
     pub fn parse(bytes: &'a [u8], syntax: Syntax) -> Result<Self, BadInput> {
         let text = decode(bytes)?;
-        check_expansion(&text, syntax)?;
+        let checked = match syntax {
+            Syntax::RdfXml => expansion::check_xml(&text),
+            Syntax::JsonLd => expansion::check_json(&text),
+            _ => Ok(()),
+        };
+        checked.map_err(|(error, bytes)| point(error, &text, bytes))?;
         let (mut triples, mut warnings) = (View::new(), Vec::new());
         let (mut blank_nodes, mut labels) = (BlankNodes::of(bytes), FxHashMap::default());
         let mut relabel =
@@ -172,41 +171,6 @@ fn check_iris(quad: &Quad, expanded: &mut usize) -> Result<(), BadInput> {
     if *expanded > MAX_EXPANDED {
         let cause = "with its prefixes written out, the document is larger than 1 GiB";
         return Err(BadInput::new(cause, "send it in parts"));
-    }
-    Ok(())
-}
-
-/// Refuses the small documents that would exhaust a parser's stack or memory.
-fn check_expansion(text: &str, syntax: Syntax) -> Result<(), BadInput> {
-    if syntax == Syntax::RdfXml {
-        let mut nested = 0;
-        for (at, word) in text.match_indices("!ENTITY") {
-            let declaration = text[at..].split('<').next().unwrap_or_default();
-            let declaration = declaration.split("]>").next().unwrap_or_default().trim_end();
-            let references = declaration.matches('&').count();
-            nested += references;
-            if references > 1 || nested > MAX_NESTED_ENTITIES || declaration.len() > MAX_ENTITY {
-                let cause = "this XML entity is too long, or is built from too many others";
-                return Err(point(BadInput::new(cause, "write its text out"), text, at..at + word.len()));
-            }
-        }
-    }
-    if syntax == Syntax::JsonLd {
-        let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
-        for (at, byte) in text.bytes().enumerate() {
-            match byte {
-                _ if escaped => escaped = false,
-                b'\\' => escaped = true,
-                b'"' => quoted = !quoted,
-                b'{' | b'[' if !quoted => depth += 1,
-                b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            if depth > MAX_JSON_DEPTH {
-                let cause = format!("this is nested deeper than {MAX_JSON_DEPTH}");
-                return Err(point(BadInput::new(cause, "list the nodes under @graph"), text, at..at + 1));
-            }
-        }
     }
     Ok(())
 }

@@ -88,6 +88,24 @@ fn documents_that_would_exhaust_a_parser_are_refused() {
 }
 
 #[test]
+fn xml_tags_are_limited_in_attributes_and_namespaces() {
+    let load = |body: String| {
+        let root = "rdf:RDF xmlns:rdf='http://www.w3.org/1999/02/22-rdf-syntax-ns#' xmlns:e='http://e/'";
+        Registry::new().load(format!("<{root}>\n{body}</rdf:RDF>").as_bytes(), Syntax::RdfXml).map(drop)
+    };
+    let tag = |name: &str, count: usize| {
+        let attributes: String = (0..count).map(|n| format!(" {name}{n}='http://e/'")).collect();
+        format!("<e:Thing{attributes}></e:Thing>")
+    };
+    load(tag("e:p", 1000)).unwrap();
+    assert_mentions(load(tag("e:p", 1001)).unwrap_err(), &["1000 attributes", "line 2"]);
+    load(tag("xmlns:n", 998).repeat(3)).unwrap();
+    assert_mentions(load(tag("xmlns:n", 999)).unwrap_err(), &["1000 namespaces"]);
+    let nested = nest("<e:Thing xmlns:n='http://e/'><e:p>", "</e:p></e:Thing>", 999);
+    assert_mentions(load(nested).unwrap_err(), &["1000 namespaces"]);
+}
+
+#[test]
 fn passwords_are_neither_kept_nor_shown() {
     let address = "amqp://ann:sesame@bus.invalid";
     let grounding =
