@@ -66,8 +66,11 @@ pub(super) fn read(
             record.line += 1;
             continue;
         }
-        window.advance(row.bytes);
         let (width, cells) = (record.cells.width(), record.cells.spans.len());
+        let may_be_shifted = separator == b','
+            && cells > header_cells + trailing
+            && may_have_inner_comma(&visible[..row.bytes]);
+        window.advance(row.bytes);
         if row.bad_quote {
             let reason = format!(
                 "a quote is not closed within {MAX_LINES} lines, or text follows it; \
@@ -80,7 +83,7 @@ pub(super) fn read(
             header_cells = cells;
         } else if width > record.names.len() {
             each(&record, Some(too_many(width, record.names.len(), separator, "")));
-        } else if separator == b',' && cells > header_cells + trailing {
+        } else if may_be_shifted {
             let otherwise = ", or else end the header and the rows with the same number of commas";
             each(&record, Some(too_many(cells, header_cells, separator, otherwise)));
         } else {
@@ -226,6 +229,12 @@ fn trailing_commas(rows: &str, header: &Header) -> usize {
         if least == Some((0, false)) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     least.map_or(0, |(surplus, is_doubtful)| if is_doubtful { 0 } else { surplus })
+}
+
+/// Whether one of its commas looks like part of a number or a sentence.
+#[cold]
+fn may_have_inner_comma(row: &str) -> bool {
+    may_have_decimal_comma(row) || row.trim_end().contains(", ")
 }
 
 fn may_have_decimal_comma(row: &str) -> bool {

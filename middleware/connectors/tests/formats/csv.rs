@@ -160,6 +160,7 @@ fn trailing_separators_are_no_fields() {
         ("service,time,v\na,1767225600,12,", "2 12"),
         ("service,time,v\na,1,12,\n\na,2\nservice,time,v\na,3,1.5,", "2 12 | 4 unknown | 6 1.5"),
         ("service,time,v\na,1,1\nservice,time,v,,\na,2,2,,", "2 1 | 4 2"),
+        ("service,time,v\na,1767225600,12\na,1767225601,13,\na,1767225602,1.5,,", "2 12 | 3 13 | 4 1.5"),
         ("service;time;v\na;1;1\na;2;2;;", "2 1 | 3 2"),
     ] {
         assert_eq!(outline(text), expected, "{text}");
