@@ -148,7 +148,11 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
         }
         Action::List { json: true } => return Ok(show::document(&client.get(&["escalations"])?)?),
         Action::List { json: false } => {
-            return table(show::items(&client.get(&["escalations"])?["escalations"]));
+            let reply = client.get(&["escalations"])?;
+            for node in show::items(&reply["unanswered"]).iter().map(show::text) {
+                eprintln!("warning: {node} has not answered, so its controller's escalations are missing");
+            }
+            return table(show::items(&reply["escalations"]));
         }
         Action::Pause { id } => one(Method::POST, id, &["pause"]),
         Action::Resume { id } => one(Method::POST, id, &["resume"]),
