@@ -11,6 +11,7 @@ mod expr;
 mod formula;
 mod name;
 mod observation;
+mod offer_id;
 mod overload;
 mod pattern;
 mod place;
@@ -34,6 +35,7 @@ pub use expr::{Aggregate, Binary, Expr, Feature, Function, Signal, Unary, Window
 pub use formula::{Builtin, Formula, Term, Variable};
 pub use name::{composed, is_combining, is_iri, local_name};
 pub use observation::Observation;
+pub use offer_id::{offer_id, offered_request};
 pub use overload::{Overload, Priority};
 pub use pattern::{Condition, Label, Operand, Operation, Operator, Pattern, Role};
 pub use place::{Area, Place, Point, Selection};

@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use eventloom_model::{Circuit, Conversion, Feature, Feed, Name, ServiceId, Signal, Timestamp, Unit};
+use eventloom_model::{
+    Circuit, Conversion, Feature, Feed, Name, ServiceId, Signal, Timestamp, Unit, offered_request,
+};
 
 use crate::checkpoint::InstanceCheckpoint;
 use crate::instance::{Epoch, at_key};
@@ -169,7 +171,7 @@ impl Node {
         let is_gone = |member: &&Name| {
             let is_known =
                 self.catalog.find(member).is_some() || feeds.iter().any(|one| one.service == **member);
-            !is_known && !member.starts_with("request/")
+            !is_known && offered_request(member).is_none()
         };
         lost.extend(stored.members.iter().filter(is_gone).cloned());
         self.report_lost_readings(stored, lost);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use eventloom_model::{
     Descriptions, Feature, Metrics, Name, Origin, QualityUpdate, Request, Status, Timestamp, Unit,
+    offered_request,
 };
 use eventloom_planner::Mode;
 
@@ -48,9 +49,8 @@ impl Node {
             };
             for signal in brief.signals() {
                 if let Feature::Matches { service, .. } = &signal.feature
-                    && let Some(name) =
-                        service.strip_prefix("request/").and_then(|rest| rest.split('/').next())
-                    && let Some(running) = self.requests.get(name)
+                    && let Some((name, _)) = offered_request(service)
+                    && let Some(running) = self.requests.get(&*name)
                     && found.insert(running.seniority, running.request.clone()).is_none()
                 {
                     rest.push(&running.request);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Request, ServiceId, Timestamp};
+use eventloom_model::{Name, Request, ServiceId, Timestamp, offer_id};
 use eventloom_planner::{Brief, Choices, Explanation, Found, Options, Plan, Reason, Refusal, Shortfall};
 
 use crate::alarm::{CLEARING_SENIORITY, clearing_name, clearing_request, owner};
@@ -311,7 +311,7 @@ impl Node {
     }
 
     fn new_offer(&mut self, request: &Name, key: Option<&Name>, plan: &Plan, seniority: u32) -> ServiceId {
-        let name = key.map_or_else(|| format!("request/{request}"), |key| format!("request/{request}/{key}"));
+        let name = offer_id(request, key.map(|key| &**key));
         self.sources.push(Source::new(None, self.least_retention(), self.now));
         let offered = self.catalog.offer(name.into(), &plan.brief.pattern, seniority);
         self.engine.name_service(offered, self.catalog.entry(offered).id.clone());

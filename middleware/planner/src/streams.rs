@@ -4,15 +4,12 @@ use std::sync::Arc;
 
 use eventloom_model::{
     Circuit, Duration, EVERYTHING, Expr, Extent, Feature, Member, MemberLabel, Name, Pattern, ServiceId,
-    Signal, Window, composed, is_iri, local_name,
+    Signal, Window, composed, is_iri, local_name, offer_id,
 };
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK};
 use crate::diagnosis::{ALIKE, likeness};
 use crate::refusal::Reason;
-
-/// How the id begins under which a running request is offered.
-const REQUEST: &str = "request/";
 
 fn refuse(name: &str, why: impl Into<String>) -> Reason {
     Reason::Stream { name: name.into(), why: why.into() }
@@ -33,23 +30,26 @@ fn unescaped(text: &str) -> String {
 impl Catalog {
     /// A service, or else each instance of a request.
     fn streams_named(&self, name: &str) -> Vec<ServiceId> {
-        let instances = |request: &str| -> Vec<ServiceId> {
-            let (whole, keyed) = (format!("{REQUEST}{request}"), format!("{REQUEST}{request}/"));
-            // It has no `for each`, so what looks like its instances are requests with `/` in their names.
-            if let Some(provider) = self.outputs.get(&*whole) {
-                return vec![provider.service];
-            }
-            let own = self.outputs.range(Name::from(&*keyed)..).take_while(|(id, _)| id.starts_with(&keyed));
-            own.map(|(_, provider)| provider.service).collect()
-        };
         if let Some(request) = name.strip_prefix("urn:eventloom:request:") {
-            return instances(&unescaped(request));
+            return self.instances_named(&unescaped(request));
         }
         if let Some(id) = name.strip_prefix("urn:eventloom:service:") {
             return self.find(&unescaped(id)).into_iter().collect();
         }
         let plain = || self.find(local_name(name)).filter(|id| !is_iri(&self.entry(*id).id));
-        self.find(name).or_else(plain).map_or_else(|| instances(local_name(name)), |id| vec![id])
+        self.find(name).or_else(plain).map_or_else(|| self.instances_named(local_name(name)), |id| vec![id])
+    }
+
+    /// Those of the request of that name, or else the one that is called `NAME/KEY`.
+    fn instances_named(&self, name: &str) -> Vec<ServiceId> {
+        let one = |request, key| self.outputs.get(&*offer_id(request, key)).map(|provider| provider.service);
+        let keyed = offer_id(name, Some(""));
+        let own = self.outputs.range(Name::from(&*keyed)..).take_while(|(id, _)| id.starts_with(&keyed));
+        let mut found: Vec<_> = own.map(|(_, provider)| provider.service).chain(one(name, None)).collect();
+        if found.is_empty() {
+            found.extend(name.match_indices('/').find_map(|(at, _)| one(&name[..at], Some(&name[at + 1..]))));
+        }
+        found
     }
 
     /// The signals that a property of a stream stands for.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{Digest, SHA256, digest};
-use eventloom_model::BadInput;
+use eventloom_model::{BadInput, offered_request};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -99,10 +99,10 @@ impl Caller {
         !self.is_limited() || self.may_use(&format!("services/{id}"))
     }
 
-    /// A plan's member may be a request that it reuses, called `request/NAME` or `request/NAME/KEY`.
+    /// A plan's member may be a request that it reuses.
     pub fn may_see_member(&self, id: &str) -> bool {
-        match id.strip_prefix("request/") {
-            Some(rest) => self.may_use_request(rest.split('/').next().unwrap_or_default()),
+        match offered_request(id) {
+            Some((name, _)) => self.may_use_request(&name),
             None => self.may_use_service(id),
         }
     }

@@ -17,9 +17,14 @@ export function requestHref(name: string, key?: string | null): string {
 }
 
 /** A running request is offered to others as the service `request/NAME` or `request/NAME/KEY`. */
+export function offerId(name: string, key: string | null): string {
+  const escaped = name.replaceAll("%", "%25").replaceAll("/", "%2F");
+  return `request/${escaped}${key === null ? "" : `/${key}`}`;
+}
+
 export function serviceHref(id: string): string {
   const [, name, key] = /^request\/([^/]+)(?:\/(.*))?$/s.exec(id) ?? [];
-  return name ? requestHref(name, key) : href("services", id);
+  return name ? requestHref(decode(name), key) : href("services", id);
 }
 
 export function go(target: string): void {

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use eventloom_model::{Content, Item, Marked, Name, Observed, Shape, Signal, Timestamp, Value, local_name};
+use eventloom_model::{
+    Content, Item, Marked, Name, Observed, Shape, Signal, Timestamp, Value, local_name, offered_request,
+};
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNode, Term};
 use rustc_hash::FxHashMap;
@@ -47,10 +49,11 @@ impl Lifter {
 impl Origin {
     fn of(snapshot: &Snapshot, item: &Item, column: Option<usize>) -> Self {
         let (node, signal) = (snapshot.index.node(&item.service), &item.signal);
-        let sensor: Term = match (node, item.service.strip_prefix("request/")) {
+        let sensor: Term = match (node, offered_request(&item.service)) {
             (Some(node), _) => node.clone().into(),
-            (None, Some(request)) => {
-                NamedNode::new_unchecked(format!("{EL}request:{}", escaped(request, "/"))).into()
+            (None, Some((request, key))) => {
+                let key = key.map(|key| format!("/{}", escaped(key, "/"))).unwrap_or_default();
+                NamedNode::new_unchecked(format!("{EL}request:{}{key}", escaped(&request, ""))).into()
             }
             (None, None) => terms::node("service", &item.service).into(),
         };

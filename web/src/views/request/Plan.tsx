@@ -6,14 +6,14 @@ import { SensorChoice, Strike } from "../../demo/Strike";
 import { useDemo } from "../../demo/useDemo";
 import { PlanGraph } from "../../graph/PlanGraph";
 import { Card } from "../../parts/Card";
-import { href } from "../../shell/address";
+import { href, offerId } from "../../shell/address";
 import { useSession } from "../../shell/session";
 import { Members } from "./Members";
 
 export function Plan({ name, instance: { key, plan, explanation } }: { name: string; instance: Instance }) {
   const statuses = useStatuses();
   const demo = useDemo();
-  const focus = `request/${name}${key === null ? "" : `/${key}`}`;
+  const focus = offerId(name, key);
   const link = !useSession().limited && (
     <a class="small" href={href("hierarchy", undefined, { focus })}>
       Show in the hierarchy
