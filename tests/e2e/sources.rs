@@ -242,7 +242,7 @@ fn what_is_shown_of_a_source_can_be_put_back() {
     subscribe(&server, "all", "city/+");
     let mut shown = server.get("/api/v1/sources/all");
     shown["topic"] = "town/+".into();
-    put(&server, "sources/all", shown);
+    server.put("/api/v1/sources/all", shown);
     assert_eq!(server.get("/api/v1/sources/all")["topic"], "town/+");
 }
 
