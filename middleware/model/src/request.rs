@@ -74,7 +74,7 @@ impl Request {
     }
 
     /// Those of its pattern, and then those of `clear when`.
-    fn signals(&self) -> impl Iterator<Item = &Signal> {
+    pub fn signals(&self) -> impl Iterator<Item = &Signal> {
         let clearing = if let Some(Clear::When(pattern)) = &self.clear { Some(pattern) } else { None };
         self.pattern.signals().chain(clearing.into_iter().flat_map(Pattern::signals))
     }

@@ -127,6 +127,6 @@ impl Node {
             .map(|(name, running)| (running.seniority, name.clone()))
             .collect();
         followers.sort();
-        followers.iter().for_each(|(_, name)| self.refresh(name, &Changes::default()));
+        followers.iter().for_each(|(_, name)| _ = self.refresh(name, &Changes::default()));
     }
 }

@@ -88,6 +88,8 @@ pub struct Node {
     pub(crate) signals: usize,
     /// Whether any service is a reference for others.
     pub(crate) has_references: bool,
+    /// Of all services. They share the log's budget.
+    pub(crate) columns: usize,
     /// The services that the next descriptions will bring from other servers.
     pub(crate) expected: BTreeMap<Name, crate::Import>,
     pub(crate) relief: Relief,
@@ -154,6 +156,7 @@ impl Node {
             youngest_follower: 0,
             signals: 0,
             has_references: false,
+            columns: 0,
             expected: BTreeMap::new(),
             relief: Relief::new(&settings),
             forwarding: Default::default(),

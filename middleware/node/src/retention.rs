@@ -61,12 +61,8 @@ impl Node {
     /// Sets what each log keeps, and what each column must hold, from the instances that could use it.
     pub(crate) fn review_retention(&mut self) {
         self.review_relief();
-        let columns: usize =
-            self.catalog.services().map(|(_, service)| service.observed().len().max(1)).sum();
-        let least = Retention {
-            most: (self.settings.log_budget / columns.max(1)).max(LEAST_SHARE),
-            ..self.least_retention()
-        };
+        self.columns = self.catalog.services().map(|(_, service)| service.observed().len().max(1)).sum();
+        let least = Retention { most: self.log_share(), ..self.least_retention() };
         let (ids, mut recalled) = (self.all_instances(), vec![false; self.sources.len()]);
         let former = ids.iter().flat_map(|id| &self.instances[*id].former);
         former.for_each(|feed| recalled[feed.service.index()] = true);
@@ -83,10 +79,35 @@ impl Node {
         self.retain_for(&ids);
     }
 
+    /// The same, when simple services were added, and instances have started or have gained candidates.
+    pub(crate) fn extend_retention(&mut self, added: &[ServiceId], started: &[usize], kept: &[usize]) {
+        let most = self.log_share();
+        let services = added.iter().filter_map(|id| self.catalog.entry(*id).service.as_ref());
+        self.columns += services.map(|service| service.observed().len()).sum::<usize>();
+        if self.log_share() != most {
+            return self.review_retention();
+        }
+        self.relief.is_stale = true;
+        added.iter().for_each(|id| self.sources[id.index()].retention.most = most);
+        self.retain_for(started);
+        self.keep_for(kept);
+    }
+
+    /// In readings for each column. It falls in steps of at most 3%, so that few new services change all logs.
+    fn log_share(&self) -> usize {
+        let columns = self.columns.max(1);
+        let step = 1 << columns.ilog2().saturating_sub(5);
+        (self.settings.log_budget / columns.next_multiple_of(step)).max(LEAST_SHARE)
+    }
+
     /// Adds what these instances need. For a new request that is enough, and spares a look at all the others.
     pub(crate) fn retain_for(&mut self, ids: &[usize]) {
+        self.signals += ids.iter().map(|id| self.instances[*id].plan.brief.breadth()).sum::<usize>();
+        self.keep_for(ids);
+    }
+
+    fn keep_for(&mut self, ids: &[usize]) {
         for instance in ids.iter().map(|id| &self.instances[*id]) {
-            self.signals += instance.plan.brief.breadth();
             let needed = Reach { time: instance.reach.time + instance.silence, ..instance.reach };
             for service in &instance.candidates {
                 let reach = &mut self.sources[service.index()].retention.reach;

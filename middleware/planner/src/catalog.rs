@@ -1,6 +1,7 @@
 //! The services that plans can be made of, with their present quality.
 
 mod describe;
+mod extend;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +10,8 @@ use eventloom_model::{
     Circuit, EngineKind, Feature, Figure, Metric, Metrics, Name, Origin, Pattern, Quality, Service,
     ServiceId, Signal, Unit,
 };
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use self::describe::Changes;
 use crate::hierarchy::Hierarchy;
@@ -21,6 +23,10 @@ pub struct Catalog {
     /// What a search reads of each entry, packed so that ten thousand fit in the cache.
     pub(crate) summaries: Vec<Summary>,
     ids: FxHashMap<Name, ServiceId>,
+    /// The registered services, in the order of their ids.
+    ranked: Vec<ServiceId>,
+    /// The complex ones, the earliest registered first.
+    pub(crate) complex: Vec<ServiceId>,
     /// None where several IRIs end in the name.
     local_ids: FxHashMap<Name, Option<ServiceId>>,
     pub(crate) names: Names,
@@ -29,7 +35,7 @@ pub struct Catalog {
     /// By id, the complex services and running requests, as providers of their own matches.
     pub(crate) outputs: BTreeMap<Name, Provider>,
     /// A signal keeps its first unit, so that removing a service never changes what a threshold means.
-    pub(crate) units: FxHashMap<(Name, Name), Unit>,
+    pub(crate) units: IndexMap<(Name, Name), Unit, FxBuildHasher>,
     /// The units in which complex services have the signals that no simple one delivers.
     pub(crate) borrowed_units: FxHashMap<(Name, Name), Unit>,
     pub(crate) selected: BTreeMap<(Name, Name), Vec<Name>>,
@@ -179,8 +185,8 @@ impl Catalog {
         self.set_standing(id, Standing::Removed);
     }
 
-    /// The unit of each signal that has ever had one, by property and feature, in no order.
-    pub fn units(&self) -> impl Iterator<Item = (&(Name, Name), &Unit)> {
+    /// The unit of each signal that has ever had one, by property and feature, the earliest first.
+    pub fn units(&self) -> impl ExactSizeIterator<Item = (&(Name, Name), &Unit)> {
         self.units.iter()
     }
 

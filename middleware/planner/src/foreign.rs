@@ -40,9 +40,9 @@ impl Catalog {
     }
 
     /// With no sensor of its own, a request that names no unit could otherwise reuse nothing that does.
-    pub(crate) fn borrow_units(&mut self, order: &[ServiceId]) {
+    pub(crate) fn borrow_units(&mut self) {
         let mut units = FxHashMap::default();
-        for service in order.iter().filter_map(|id| self.entry(*id).service.as_deref()) {
+        for service in self.complex.iter().filter_map(|id| self.entry(*id).service.as_deref()) {
             let Offer::Matches(pattern) = &service.offer else { continue };
             for signal in pattern.signals() {
                 if let Some(unit) = &signal.unit

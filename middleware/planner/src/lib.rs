@@ -32,6 +32,7 @@ pub use eventloom_search::{Method, Options};
 pub use excerpt::{Excerpt, Focus, Link, Stack};
 pub use explain::{Branch, Explanation, MemberReport};
 pub use hierarchy::Hierarchy;
+pub use names::Scope;
 pub use plan::Plan;
 pub use refusal::{Reason, Refusal};
 pub use shortfall::Shortfall;

@@ -8,6 +8,7 @@ use eventloom_model::{
 };
 
 use crate::catalog::{Catalog, Provider};
+use crate::names::{Facts, Scope};
 use crate::refusal::Reason;
 use crate::streams::check_counts;
 
@@ -146,12 +147,21 @@ impl Catalog {
     }
 
     fn selection<'a>(&'a self, selection: &'a Selection, variable: &str) -> impl Iterator<Item = &'a Name> {
+        self.selection_among(self.names.facts.iter(), selection, variable)
+    }
+
+    fn selection_among<'a>(
+        &'a self,
+        features: impl Iterator<Item = (&'a Name, &'a Facts)>,
+        selection: &'a Selection,
+        variable: &str,
+    ) -> impl Iterator<Item = &'a Name> {
         let class = selection.class.as_ref().map(|class| self.names.terms.resolve(class));
         let matching: Option<BTreeSet<Name>> = selection.matching.as_ref().map(|pattern| {
             let chosen = self.selected.get(&(variable.into(), pattern.clone()));
             chosen.into_iter().flatten().map(|name| self.names.features.resolve(name)).collect()
         });
-        let passes = self.names.facts.iter().filter(move |(feature, facts)| {
+        let passes = features.filter(move |(feature, facts)| {
             class.as_ref().is_none_or(|class| facts.classes.contains(class))
                 && selection
                     .area
@@ -189,15 +199,29 @@ impl Catalog {
     /// variable stands for. Sorted by key. Without `for each` there is one, which has neither.
     pub fn instances(&self, request: &Request) -> Vec<(Option<Name>, Option<Name>)> {
         let Some(each) = &request.each else { return vec![(None, None)] };
-        let properties: BTreeSet<Name> =
-            variable_signals(&request.pattern).map(|s| self.names.terms.resolve(&s.property)).collect();
         // Nothing is known of a feature that only complex services mention, so it passes no test.
         let unknown: BTreeSet<&Name> = (self.hierarchy.features())
             .filter(|feature| {
                 each.selection == Selection::default() && !self.names.facts.contains_key(*feature)
             })
             .collect();
-        let selected = self.selection(&each.selection, &each.variable).chain(unknown);
+        self.keyed(request, self.selection(&each.selection, &each.variable).chain(unknown))
+    }
+
+    /// Those of [`Self::instances`] that are at the features in a scope.
+    pub fn instances_in(&self, request: &Request, scope: &Scope) -> Vec<(Option<Name>, Option<Name>)> {
+        let Some(each) = &request.each else { return Vec::new() };
+        let features = scope.features.iter().filter_map(|feature| self.names.facts.get_key_value(feature));
+        self.keyed(request, self.selection_among(features, &each.selection, &each.variable))
+    }
+
+    fn keyed<'a>(
+        &self,
+        request: &Request,
+        selected: impl Iterator<Item = &'a Name>,
+    ) -> Vec<(Option<Name>, Option<Name>)> {
+        let properties: BTreeSet<Name> =
+            variable_signals(&request.pattern).map(|s| self.names.terms.resolve(&s.property)).collect();
         let complete = selected.filter(|feature| properties.iter().all(|p| self.is_observed(p, feature)));
         let mut found: Vec<_> = complete
             .map(|feature| (Some(self.names.features.short(feature)), Some(feature.clone())))

@@ -36,6 +36,16 @@ enum Clue<'a> {
     Mark(u64),
 }
 
+/// A point in a registry's history.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Revision {
+    /// How many writes have changed a triple.
+    writes: u64,
+    /// How often a node has come to say something else, or nothing.
+    edits: u64,
+    last_place: Place,
+}
+
 /// Each shares with the one before it all that the write between them left alone.
 #[derive(Default)]
 pub struct Index {
@@ -43,6 +53,7 @@ pub struct Index {
     entries: ChunkedMap<Place, Arc<Entry>>,
     /// The hash of each clue, with each entry that has it.
     clues: ChunkedMap<(u64, Place), ()>,
+    pub revision: Revision,
     /// A copy of everything, so it is made only if it is asked for.
     descriptions: OnceLock<Arc<Descriptions>>,
 }
@@ -130,8 +141,8 @@ impl Index {
         on_flaw: OnFlaw,
     ) -> Result<(Self, Written), BadInput> {
         let mut next = Self { entries: self.entries.clone(), clues: self.clues.clone(), ..Self::default() };
-        let (mut last_place, mut last_rank) =
-            self.entries.iter().next_back().map_or((0, 0), |(place, entry)| (*place, entry.rank));
+        let Revision { writes, mut edits, mut last_place } = self.revision;
+        let mut last_rank = self.entries.iter().next_back().map_or(0, |(_, entry)| entry.rank);
         let (walk, mut reread) = (Walk::new(view), BTreeSet::new());
         for subject in self.stale(changes) {
             let node = walk.node(subject.clone());
@@ -144,6 +155,7 @@ impl Index {
             })?;
             let (marks, old) = (walk.take_marks(), self.find(Clue::Node(subject)).next());
             if let Some((place, entry)) = old {
+                edits += u64::from(entry.facts != facts);
                 next.remove(place, entry);
                 reread.insert(place);
             }
@@ -154,6 +166,7 @@ impl Index {
                 reread.insert(place);
             }
         }
+        next.revision = Revision { writes: writes + 1, edits, last_place };
         if matches!(on_flaw, OnFlaw::Refuse(_)) {
             next.check_ids(&reread)?;
             if !next.subclasses_at(&reread).is_subset(&self.subclasses_at(&reread)) {
@@ -213,14 +226,21 @@ impl Index {
     }
 
     pub fn descriptions(&self) -> &Arc<Descriptions> {
-        self.descriptions.get_or_init(|| self.summary().into())
+        self.descriptions.get_or_init(|| {
+            let mut all = self.summary(0);
+            all.vocabulary.equivalent.extend(aliases::equivalent());
+            all.into()
+        })
     }
 
-    fn summary(&self) -> Descriptions {
+    pub fn added_since(&self, earlier: Revision) -> Option<Descriptions> {
+        (self.revision.edits == earlier.edits).then(|| self.summary(earlier.last_place + 1))
+    }
+
+    fn summary(&self, from: Place) -> Descriptions {
         let mut all = Descriptions::default();
         let vocabulary = &mut all.vocabulary;
-        vocabulary.equivalent = aliases::equivalent();
-        for facts in self.entries.iter().map(|(_, entry)| &entry.facts) {
+        for facts in self.entries.iter_from(from).map(|(_, entry)| &entry.facts) {
             all.services.extend(facts.service.clone());
             for (name, feature) in &facts.features {
                 let known = vocabulary.features.entry(name.clone()).or_default();

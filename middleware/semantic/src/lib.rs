@@ -27,6 +27,7 @@ mod walk;
 mod write;
 
 pub use continuous::{Continuous, read_queries};
+pub use index::Revision;
 pub use observations::read_observations;
 pub use read::read_requests;
 pub use reader::Reader;

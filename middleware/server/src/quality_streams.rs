@@ -23,6 +23,7 @@ const LONGEST_MESSAGE: usize = 1 << 20;
 pub(crate) async fn follow(driver: Arc<Driver>, allowed: AllowedHosts) {
     let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
     loop {
+        let started = tokio::time::Instant::now();
         let wanted = block_in_place(|| driver.core().node.quality_streams());
         let unwanted = listeners.extract_if(.., |stream, _| !wanted.contains(stream));
         unwanted.for_each(|(_, listener)| listener.abort());
@@ -32,6 +33,8 @@ pub(crate) async fn follow(driver: Arc<Driver>, allowed: AllowedHosts) {
                 tasks.spawn(listen(driver.clone(), service.clone(), allowed.check(address)))
             });
         }
+        // It looks at every service, so a run of registrations must not have it do that for each.
+        tokio::time::sleep(started.elapsed().saturating_mul(50).min(PAUSE)).await;
         driver.reconfigured.notified().await;
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use eventloom_model::{BadInput, Name, Request, ServiceId};
 use eventloom_node::{Node, Rejected};
 use eventloom_planner::{Mode, Options};
-use eventloom_semantic::{Registry, Written};
+use eventloom_semantic::{Registry, Revision, Written};
 
 use crate::cluster::Order;
 use crate::documents::{self, Kind};
@@ -52,7 +52,7 @@ impl Driver {
         change: impl FnOnce(&Registry) -> Result<Written, BadInput>,
     ) -> Result<Written, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
-        let (before, orders) = (self.registry.descriptions(), Cell::default());
+        let (before, orders) = (self.registry.revision(), Cell::default());
         let store = |records| {
             self.drive(|core, _| core.store_queries());
             self.put_with(REGISTRY, records, orders.take()).map_err(Denied::from)
@@ -60,7 +60,10 @@ impl Driver {
         let mut stopped = None;
         let checked = |draft: &Registry| -> Result<Written, Denied> {
             let written = change(draft)?;
-            let reshaped = self.core().node.catalog().reshaped_by(&draft.descriptions());
+            let reshaped = match draft.added_since(before) {
+                Some(added) => self.core().node.catalog().reshaped_by(&added),
+                None => self.core().node.catalog().reshaped_by(&draft.descriptions()),
+            };
             orders.set(ends(&self.core().node, &reshaped, &written.removed));
             // Or a backlog could begin between the check and the change.
             stopped = (!reshaped.is_empty()).then(|| self.routing.stop());
@@ -69,8 +72,8 @@ impl Driver {
             Ok(written)
         };
         let mut written = self.registry.transact(checked, store)?;
-        if !Arc::ptr_eq(&before, &self.registry.descriptions()) {
-            self.redescribe(&mut written, stopped);
+        if self.registry.revision() != before {
+            self.redescribe(before, &mut written, stopped);
             // The write itself is on disk. What follows from it would be worked out again after a restart.
             _ = self.flush();
             self.reconfigured.notify_one();
@@ -79,8 +82,13 @@ impl Driver {
     }
 
     /// Brings the node in line with a write to the registry. Routing may be `stopped` already.
-    pub(crate) fn redescribe(self: &Arc<Self>, written: &mut Written, stopped: Option<Stopped>) {
-        let descriptions = self.registry.descriptions();
+    pub(crate) fn redescribe(
+        self: &Arc<Self>,
+        before: Revision,
+        written: &mut Written,
+        stopped: Option<Stopped>,
+    ) {
+        let added = self.registry.added_since(before).ok_or_else(|| self.registry.descriptions());
         let (wanted, mut selected) = (self.core().node.selections(), Selected::default());
         for selection in wanted {
             match self.select(vec![selection]) {
@@ -93,7 +101,10 @@ impl Driver {
         let _stopped = stopped.unwrap_or_else(|| self.routing.stop());
         self.drive(|core, now| {
             selected.hand_to(&mut core.node);
-            core.node.handle_descriptions(now, &descriptions);
+            match &added {
+                Ok(added) => core.node.handle_additions(now, added, || self.registry.descriptions()),
+                Err(all) => core.node.handle_descriptions(now, all),
+            }
             core.store_services(written.services.iter().chain(&written.removed));
             // Again, for the windows that closed while the write was being stored.
             core.store_queries();

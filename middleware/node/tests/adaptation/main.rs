@@ -1,5 +1,6 @@
 //! Adaptation and failover, against the real node in virtual time.
 
+mod additions;
 mod alarms;
 mod columns;
 mod field_faults;

@@ -131,8 +131,8 @@ impl Rig {
     pub fn register(&mut self, json: &str) {
         let read = read_services(json.as_bytes(), Some(Format::Json)).expect(json);
         assert!(read.1.is_empty(), "{:?}", read.1);
-        self.descriptions.extend(read.0);
-        self.node.handle_descriptions(self.now, &self.descriptions);
+        self.descriptions.extend(read.0.clone());
+        self.node.handle_additions(self.now, &read.0, || Box::new(self.descriptions.clone()));
         self.collect();
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use eventloom_model::{Descriptions, Metric, Name, Offer, Service, ServiceId, local_name};
 
 use super::{Catalog, Entry, Provider, features_of};
-use crate::names::Names;
+use crate::names::{Names, Scope};
 
 /// What a new set of descriptions changed. A service that now delivers something else is removed,
 /// and added under a new number.
@@ -17,6 +17,8 @@ pub struct Changes {
     pub removed: Vec<ServiceId>,
     /// The features whose signals have gained or lost a source.
     pub features: BTreeSet<Name>,
+    /// Only if simple services were added, and all other names mean what they did.
+    pub scope: Option<Scope>,
 }
 
 impl Catalog {
@@ -68,7 +70,7 @@ impl Catalog {
     }
 
     /// A figure that has been reported or measured stays, unless the declared one has changed.
-    fn declare(&mut self, id: ServiceId, service: &Service) {
+    pub(super) fn declare(&mut self, id: ServiceId, service: &Service) {
         let before = self.entries[id.index()].service.replace(Arc::new(service.clone()));
         for metric in Metric::ALL {
             let declared = Entry::declared(service, metric);
@@ -84,23 +86,7 @@ impl Catalog {
     fn index(&mut self, order: &[ServiceId], touched: &mut BTreeSet<Name>) {
         let before = std::mem::take(&mut self.providers);
         self.local_ids.clear();
-        for &id in order {
-            let entry = &self.entries[id.index()];
-            self.local_ids
-                .entry(local_name(&entry.id).into())
-                .and_modify(|known| *known = None)
-                .or_insert(Some(id));
-            for (column, observed) in entry.service.iter().flat_map(|s| s.observed()).enumerate() {
-                for property in self.names.with_wider(&observed.property) {
-                    let key = (property, self.names.features.resolve(&observed.feature));
-                    if let Some(unit) = &observed.unit {
-                        self.units.entry(key.clone()).or_insert_with(|| unit.clone());
-                    }
-                    let provider = Provider { service: id, column, unit: observed.unit.clone() };
-                    self.providers.entry(key).or_default().push(provider);
-                }
-            }
-        }
+        order.iter().for_each(|id| self.index_service(*id));
         let services = |providers: &[Provider]| providers.iter().map(|p| p.service).collect::<Vec<_>>();
         for (one, other) in [(&before, &self.providers), (&self.providers, &before)] {
             let differ = one
@@ -108,8 +94,35 @@ impl Catalog {
                 .filter(|(key, list)| other.get(*key).is_none_or(|o| services(o) != services(list)));
             touched.extend(differ.map(|(key, _)| key.1.clone()));
         }
-        self.borrow_units(order);
-        for &id in order {
+        let is_complex = |id: &ServiceId| self.entry(*id).service.iter().any(|one| one.observed().is_empty());
+        self.complex = order.iter().copied().filter(is_complex).collect();
+        self.classify_complex(touched);
+        self.ranked = order.to_vec();
+        self.ranked.sort_by_key(|id| &self.entries[id.index()].id);
+        self.rank_from(0);
+    }
+
+    pub(super) fn index_service(&mut self, id: ServiceId) {
+        let entry = &self.entries[id.index()];
+        self.local_ids
+            .entry(local_name(&entry.id).into())
+            .and_modify(|known| *known = None)
+            .or_insert(Some(id));
+        for (column, observed) in entry.service.iter().flat_map(|s| s.observed()).enumerate() {
+            for property in self.names.with_wider(&observed.property) {
+                let key = (property, self.names.features.resolve(&observed.feature));
+                if let Some(unit) = &observed.unit {
+                    self.units.entry(key.clone()).or_insert_with(|| unit.clone());
+                }
+                let provider = Provider { service: id, column, unit: observed.unit.clone() };
+                self.providers.entry(key).or_default().push(provider);
+            }
+        }
+    }
+
+    pub(super) fn classify_complex(&mut self, touched: &mut BTreeSet<Name>) {
+        self.borrow_units();
+        for id in self.complex.clone() {
             let Some(Offer::Matches(written)) = self.entry(id).service.as_deref().map(|s| &s.offer) else {
                 continue;
             };
@@ -120,8 +133,11 @@ impl Catalog {
                 self.classify(id, Some(pattern));
             }
         }
-        let mut sorted = order.to_vec();
-        sorted.sort_by_key(|id| &self.entries[id.index()].id);
-        sorted.iter().zip(0..).for_each(|(id, rank)| self.summaries[id.index()].rank = rank);
+    }
+
+    pub(super) fn rank_from(&mut self, first: usize) {
+        for (id, rank) in self.ranked[first..].iter().zip(first as u32..) {
+            self.summaries[id.index()].rank = rank;
+        }
     }
 }

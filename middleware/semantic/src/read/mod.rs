@@ -33,7 +33,7 @@ pub struct Flaw {
     pub can_wait: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Facts {
     pub id: Option<Name>,
     pub service: Option<Service>,

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use eventloom_model::{BadInput, Descriptions, Name};
 use rustc_hash::FxHashSet;
 
-use crate::index::{Index, OnFlaw};
+use crate::index::{Index, OnFlaw, Revision};
 use crate::reader::Reader;
 use crate::records::{self, Record};
 use crate::terms::PREFIXES;
@@ -146,6 +146,16 @@ impl Registry {
     pub fn descriptions(&self) -> Arc<Descriptions> {
         let index = lock(&self.current).index.clone();
         index.descriptions().clone()
+    }
+
+    /// It changes with every write that changes a triple.
+    pub fn revision(&self) -> Revision {
+        lock(&self.current).index.revision
+    }
+
+    /// What has been described since. None if an earlier description has changed or gone.
+    pub fn added_since(&self, earlier: Revision) -> Option<Descriptions> {
+        self.snapshot().index.added_since(earlier)
     }
 
     /// As Turtle: the service with this id or unique local name, its properties and its features.

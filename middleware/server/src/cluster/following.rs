@@ -61,8 +61,9 @@ impl Driver {
         let _changing = self.changing.lock().expect("no change panics");
         self.drive(|core, _| core.store_queries());
         let records = puts.map(|(key, text)| (key.to_owned(), text.map(str::to_owned))).collect();
+        let before = self.registry.revision();
         let mut written = self.registry.follow(records).map_err(|error| damaged(REGISTRY, error.cause))?;
-        self.redescribe(&mut written, None);
+        self.redescribe(before, &mut written, None);
         Ok(())
     }
 

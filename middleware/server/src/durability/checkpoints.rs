@@ -125,12 +125,11 @@ impl Core {
             }
         }
         // A unit is never changed or removed.
-        let count = self.node.catalog().units().count();
-        if std::mem::replace(&mut self.checkpoints.units, count) != count {
-            for (signal, unit) in self.node.catalog().units() {
-                let change = self.checkpoints.put((UNITS, stored::text(signal)), unit.code().into(), None);
-                change.into_iter().for_each(|change| self.pending.batch().change(change));
-            }
+        let units = self.node.catalog().units();
+        let stored = std::mem::replace(&mut self.checkpoints.units, units.len());
+        for (signal, unit) in units.skip(stored) {
+            let change = self.checkpoints.put((UNITS, stored::text(signal)), unit.code().into(), None);
+            change.into_iter().for_each(|change| self.pending.batch().change(change));
         }
     }
 

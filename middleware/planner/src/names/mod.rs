@@ -1,10 +1,16 @@
 //! Which names mean the same feature or the same property.
 
+mod extend;
+mod places;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Descriptions, Name, Place, Point, is_iri, local_name};
+use eventloom_model::{Descriptions, Name, Place, is_iri, local_name};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::extend::Scope;
+use self::places::Places;
 
 /// Each group of names that mean one thing goes by the first of them to be registered.
 #[derive(Default)]
@@ -16,6 +22,8 @@ pub(crate) struct Names {
     pub facts: BTreeMap<Name, Facts>,
     /// By a term's chosen name, the terms just above it.
     wider: FxHashMap<Name, Vec<Name>>,
+    /// Of those at one place, only the first.
+    places: Places,
 }
 
 #[derive(Default)]
@@ -30,6 +38,8 @@ pub(crate) struct Synonyms {
     chosen: FxHashMap<Name, Name>,
     /// The local names that IRIs of different meanings end in.
     shared: BTreeMap<Name, Vec<Name>>,
+    /// The names in the services' own signals. They come before all others, so no later one takes their place.
+    observed: FxHashSet<Name>,
 }
 
 #[derive(Default)]
@@ -37,6 +47,8 @@ struct Grouping {
     names: Vec<Name>,
     numbers: FxHashMap<Name, usize>,
     sets: UnionFind<usize>,
+    /// How many of the first names are in the services' own signals.
+    observed: usize,
 }
 
 impl Grouping {
@@ -67,7 +79,8 @@ impl Grouping {
             !agree
         });
         let mut firsts = vec![None; self.names.len()];
-        let mut synonyms = Synonyms::default();
+        let observed = self.names[..self.observed].iter().cloned().collect();
+        let mut synonyms = Synonyms { observed, ..Synonyms::default() };
         for (number, name) in self.names.iter().enumerate() {
             let first = firsts[self.sets.find_mut(number)].get_or_insert(name);
             synonyms.chosen.insert(name.clone(), (*first).clone());
@@ -112,18 +125,24 @@ impl Names {
             features.add(&observed.feature);
             terms.add(&observed.property);
         }
-        let mut places: Vec<(Place, &Name)> = Vec::new();
+        (features.observed, terms.observed) = (features.names.len(), terms.names.len());
+        let mut places = Places::default();
         for (name, facts) in &vocabulary.features {
             features.add(name);
-            places.extend(facts.place.map(|place| (place, name)));
+            if let Some(place) = facts.place {
+                match places.twin(place) {
+                    Some((_, twin)) => features.join(twin, name),
+                    None => places.insert(place, name.clone()),
+                }
+            }
             facts.classes.iter().for_each(|class| _ = terms.add(class));
         }
-        join_same_places(places, &mut features);
         vocabulary.same.iter().for_each(|(a, b)| features.join(a, b));
         vocabulary.equivalent.iter().for_each(|(a, b)| terms.join(a, b));
         vocabulary.subclasses.iter().for_each(|(a, b)| _ = (terms.add(a), terms.add(b)));
 
-        let mut names = Self { features: features.finish(), terms: terms.finish(), ..Self::default() };
+        let mut names =
+            Self { features: features.finish(), terms: terms.finish(), places, ..Self::default() };
         for (narrow, wide) in &vocabulary.subclasses {
             names.wider.entry(names.terms.resolve(narrow)).or_default().push(names.terms.resolve(wide));
         }
@@ -156,20 +175,5 @@ impl Names {
             next += 1;
         }
         found
-    }
-}
-
-/// Compares each place only with those whose start lies in the same or a neighbouring cell of a fine grid.
-fn join_same_places(places: Vec<(Place, &Name)>, features: &mut Grouping) {
-    let cell = |degrees: f64| (degrees / (2.0 * Point::TOLERANCE)).floor() as i64;
-    let mut grid: FxHashMap<(i64, i64), Vec<(Place, &Name)>> = FxHashMap::default();
-    for (place, name) in places {
-        let (row, column) = (cell(place.start.latitude.0), cell(place.start.longitude.0));
-        let around = (-1..=1).flat_map(|up| (-1..=1).map(move |right| (row + up, column + right)));
-        let mut neighbours = around.filter_map(|key| grid.get(&key)).flatten();
-        match neighbours.find(|(other, _)| other.is_same(place)) {
-            Some((_, twin)) => features.join(twin, name),
-            None => grid.entry((row, column)).or_default().push((place, name)),
-        }
     }
 }
