@@ -42,8 +42,8 @@ fn expect_the_plant(server: &Server) {
         let mut reply = server.get(&format!("/api/v1/{list}"));
         reply[list].as_array_mut().unwrap().iter_mut().map(|one| one[key].take()).collect()
     };
-    assert_eq!(names("services", "id"), json!(["probe", "spare", "0042", "meter"]));
-    assert_eq!(names("requests", "name"), json!(["flood", "hot", "visit"]));
+    assert_eq!(names("services", "id"), json!(["probe", "spare", "0042", "meter", "gauge"]));
+    assert_eq!(names("requests", "name"), json!(["flood", "hot", "visit", "wet"]));
     let kept = ["mappings", "sources", "subscriptions"].map(|list| names(list, "name"));
     assert_eq!(kept, [json!(["vendor"]), json!(["feed"]), json!(["pager"])]);
     let probe = server.get("/api/v1/services/probe")["live"].take();
@@ -81,6 +81,10 @@ fn expect_the_plant(server: &Server) {
     assert_eq!(server.get("/api/v1/requests/flood")["matches"], 0);
     assert_eq!(server.send(Method::DELETE, "/api/v1/escalations/1", JSON, "").0, 204);
     assert_eq!(server.matches("flood", 1)[0]["evidence"][0]["value"], 7);
+
+    // A window reaches back to a service that has been removed.
+    server.post("/api/v1/events", "text/csv", "service,time,rain\ngauge,2026-01-01T08:01:00Z,5");
+    assert_eq!(server.matches("wet", 1)[0]["values"]["total"], 12);
     server.post("/api/v1/requests", TEXT, "detect warm: heat@lab > 20");
 }
 

@@ -34,7 +34,7 @@ pub struct SourceCheckpoint {
     pub interrupted: bool,
     pub absences: VecDeque<Range<Timestamp>>,
     pub pacing: Option<crate::Pacing>,
-    /// Until its first reading: when it was registered. A cluster's journal has that by itself.
+    /// Readings that came before this were another's of its name. A cluster's journal has that by itself.
     pub registered: Option<Timestamp>,
     /// Only from a node that has a share.
     pub extent: Option<crate::Extent>,
@@ -137,9 +137,8 @@ impl Node {
             interrupted: source.interrupted,
             absences: source.absences.clone(),
             pacing: source.pacing.as_deref().copied(),
-            registered: Some(source.registered).filter(|time| {
-                self.share.is_none() && *time != Timestamp::MIN && source.latest == Timestamp::MIN
-            }),
+            registered: Some(source.registered)
+                .filter(|time| self.share.is_none() && *time != Timestamp::MIN),
             extent: self.share.as_ref().map(|_| self.extent(id)),
         }
     }

@@ -187,8 +187,9 @@ impl Node {
         // With no time of its own yet, a new instance would take a stand-in's old matches for news.
         let is_unborn = !speak && self.settings.pace == Pace::Live && instance.clock.newest == Timestamp::MIN;
         let adapts = epoch.brief.strategy != Strategy::Never && !is_unborn;
-        let stand_ins =
-            |feed: &Feed| if adapts { stand_ins(&self.catalog, &instance.former, feed) } else { Vec::new() };
+        let stand_ins = |feed: &Feed| {
+            if adapts { stand_ins(&self.catalog, instance, instance.active, feed) } else { Vec::new() }
+        };
         let outlet =
             self.engine.open(&epoch.circuit, epoch.brief.engine, (id, instance.lane), from, |wanted| {
                 let own = wanted.service();

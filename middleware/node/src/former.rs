@@ -15,6 +15,9 @@ use crate::instance::{Epoch, at_key};
 use crate::node::Node;
 use crate::output::NoticeKind;
 
+/// They are stored again with each change of plan, so their number is bounded.
+const MOST_PLANS: usize = 32;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Former {
     /// Those of its present pattern that a late reading can still reach, the latest first.
@@ -100,7 +103,8 @@ impl Node {
         let instance = &self.instances[id];
         let (epochs, edited) = (&instance.epochs, instance.edited);
         let pairs = epochs.iter().rev().skip(1).zip(epochs.iter().rev());
-        let plans = pairs.take_while(|(epoch, _)| epoch.from >= edited);
+        let plans = pairs.take_while(|(epoch, _)| epoch.from >= edited).take(MOST_PLANS);
+        let oldest = epochs[epochs.len().saturating_sub(MOST_PLANS + 1)].from.max(edited);
         let is_removed = |service: &ServiceId| self.sources[service.index()].mark.is_some();
         let replaced =
             instance.former.iter().filter(|feed| !is_removed(&feed.service) || self.reaches(id, feed));
@@ -110,7 +114,7 @@ impl Node {
         Former {
             plans: plans.map(|(epoch, next)| self.former_plan(epoch, next)).collect(),
             feeds: replaced.chain(removed).map(|feed| self.former_feed(feed)).collect(),
-            unknown_before: (epochs[0].from < edited).then_some(edited).max(instance.unknown_before),
+            unknown_before: (epochs[0].from < oldest).then_some(oldest).max(instance.unknown_before),
         }
     }
 
@@ -161,13 +165,19 @@ impl Node {
     ) -> Timestamp {
         let Former { plans, feeds, unknown_before } = &stored.former;
         let present = self.instances[id].last_epoch().clone();
+        let is_removed_member = |feed: &Feed| {
+            self.sources[feed.service.index()].mark.is_some()
+                && present.reads(feed.service)
+                && present.circuit.feeds().contains(&feed)
+        };
         let mut signals = Signals::new();
         if !plans.is_empty() || !feeds.is_empty() {
             let all =
                 present.brief.signals().chain(present.circuit.feeds().into_iter().map(|feed| &feed.signal));
             signals.extend(all.map(|signal| (signal_key(signal), signal)));
         }
-        let (former, mut lost) = self.restored_feeds(feeds, &signals);
+        let (mut former, mut lost) = self.restored_feeds(feeds, &signals);
+        former.retain(|feed| !is_removed_member(feed));
         let is_gone = |member: &&Name| {
             let is_known =
                 self.catalog.find(member).is_some() || feeds.iter().any(|one| one.service == **member);

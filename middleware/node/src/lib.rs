@@ -10,6 +10,7 @@ mod checkpoint;
 mod clock;
 mod columns;
 mod course;
+mod ended;
 mod evaluation;
 mod former;
 mod forwarding;

@@ -11,6 +11,7 @@ use eventloom_planner::Catalog;
 
 use crate::alarm::{AlarmChange, as_its_owners, clearing_name};
 use crate::checkpoint::Stale;
+use crate::ended::Ended;
 use crate::instance::Instances;
 use crate::load_monitor::{LoadMonitor, Sampling};
 use crate::output::{Notice, NoticeKind, Output};
@@ -88,6 +89,7 @@ pub struct Node {
     pub(crate) signals: usize,
     /// Whether any service is a reference for others.
     pub(crate) has_references: bool,
+    pub(crate) ended: Ended,
     /// Of all services. They share the log's budget.
     pub(crate) columns: usize,
     /// The services that the next descriptions will bring from other servers.
@@ -156,6 +158,7 @@ impl Node {
             youngest_follower: 0,
             signals: 0,
             has_references: false,
+            ended: Ended::default(),
             columns: 0,
             expected: BTreeMap::new(),
             relief: Relief::new(&settings),

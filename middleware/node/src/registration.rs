@@ -205,6 +205,8 @@ impl Node {
         }
         refreshed.has_replaced |= !former.is_empty();
         for (key, id) in former {
+            let instance = &self.instances[id];
+            instance.emitted.iter().for_each(|end| self.ended.note(name, &key, *end, instance.horizon));
             self.retire(id);
             let detail = format!("{} is no longer selected, or lacks a signal", key.unwrap_or_default());
             self.notify(NoticeKind::NoInstance, name.clone(), detail);

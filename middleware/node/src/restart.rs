@@ -9,7 +9,7 @@ use std::sync::Arc;
 use eventloom_model::{
     Descriptions, Duration, Evaluator, Name, Reading, Request, ServiceId, Timestamp, Unit, Value,
 };
-use eventloom_planner::Catalog;
+use eventloom_planner::{Catalog, Plan, Reason};
 
 use crate::alarm::{CLEARING_SENIORITY, clearing_request};
 use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
@@ -33,6 +33,18 @@ pub struct Restart {
     /// By instance. Here `replanned` is the time from which its plans have been put back.
     pub(crate) checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
     pub(crate) warming: Warming,
+    /// Only if there are remains.
+    registered: Descriptions,
+    /// The latest arrival so far. The clock may have been set back since.
+    arrived: Timestamp,
+}
+
+/// An instance that is to be started.
+struct Entrant {
+    key: Option<Name>,
+    feature: Option<Name>,
+    stored: Option<(InstanceCheckpoint, Taken)>,
+    plan: Result<Plan, Vec<Reason>>,
 }
 
 impl Restart {
@@ -48,8 +60,15 @@ impl Restart {
         let mut node = Node::new(settings, now);
         node.share = share.map(Box::new);
         node.catalog.restore_units(units);
+        let registered = if remains.is_empty() { Descriptions::default() } else { descriptions.clone() };
         node.describe_after(remains, descriptions);
-        Self { node, checkpoints: BTreeMap::new(), warming: Warming::default() }
+        Self {
+            node,
+            checkpoints: BTreeMap::new(),
+            warming: Warming::default(),
+            registered,
+            arrived: Timestamp::MIN,
+        }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -93,28 +112,61 @@ impl Restart {
                 .collect();
             let staying = selected.iter().filter(|(stored, ..)| stored.is_some()).count();
             let mut room = 0..self.node.most_instances(&request).saturating_sub(staying);
-            for (stored, key, feature) in selected {
-                if stored.is_some() || room.next().is_some() {
-                    self.instance(&request, feature.as_ref(), stored, key);
-                }
-            }
+            let admitted =
+                selected.into_iter().filter(|(stored, ..)| stored.is_some() || room.next().is_some());
+            let entrant = |(stored, key, feature): (Option<(InstanceCheckpoint, Taken)>, _, Option<Name>)| {
+                let plan = self.plan(&request, feature.as_ref(), stored.as_ref().map(|(stored, _)| stored));
+                Entrant { key, feature, stored, plan }
+            };
+            let mut entrants: Vec<_> = admitted.map(entrant).collect();
+            self.plan_on_remains(&request, &mut entrants);
+            entrants.into_iter().for_each(|entrant| self.instance(&name, entrant));
         }
     }
 
-    fn instance(
-        &mut self,
+    fn plan(
+        &self,
         request: &Request,
         feature: Option<&Name>,
-        stored: Option<(InstanceCheckpoint, Taken)>,
-        key: Option<Name>,
-    ) {
-        let (node, name) = (&mut self.node, &request.name);
-        let brief = node.catalog.brief(request, feature, node.requests[name].seniority).map(Arc::new);
-        let plan = brief.map_err(|reason| vec![reason]).and_then(|brief| {
-            let former =
-                stored.as_ref().and_then(|(stored, _)| node.catalog.plan_of(&brief, &stored.members));
-            former.map_or_else(|| node.compose(&brief, &[]), Ok)
+        stored: Option<&InstanceCheckpoint>,
+    ) -> Result<Plan, Vec<Reason>> {
+        let (catalog, seniority) = (&self.node.catalog, self.node.requests[&request.name].seniority);
+        let brief = Arc::new(catalog.brief(request, feature, seniority).map_err(|reason| vec![reason])?);
+        let former = stored.and_then(|stored| catalog.plan_of(&brief, &stored.members));
+        former.map_or_else(|| self.node.compose(&brief, &[]), Ok)
+    }
+
+    /// One whose signal has no service left goes on as it did: blind, but with its past and its other signals.
+    fn plan_on_remains(&mut self, request: &Request, entrants: &mut [Entrant]) {
+        let (node, mut removed) = (&mut self.node, BTreeMap::new());
+        let unplanned = entrants.iter().filter(|one| one.plan.is_err()).filter_map(|one| one.stored.as_ref());
+        for (stored, _) in unplanned {
+            // Of two that have had one name, the later is the member.
+            let feeds = stored.former.feeds.iter().filter(|feed| stored.members.contains(&feed.service));
+            removed.extend(
+                feeds.filter_map(|feed| Some((feed.service.clone(), *node.removed.get(&feed.remains?)?))),
+            );
+        }
+        if removed.is_empty() {
+            return;
+        }
+        let (removed, seniority) =
+            (Vec::from_iter(removed.into_values()), node.requests[&request.name].seniority);
+        node.catalog.with_removed(&removed, &self.registered, |catalog| {
+            for entrant in entrants.iter_mut().filter(|one| one.plan.is_err()) {
+                let brief = catalog.brief(request, entrant.feature.as_ref(), seniority).ok().map(Arc::new);
+                let former = brief.zip(entrant.stored.as_ref());
+                if let Some(plan) =
+                    former.and_then(|(brief, (stored, _))| catalog.plan_of(&brief, &stored.members))
+                {
+                    entrant.plan = Ok(plan);
+                }
+            }
         });
+    }
+
+    fn instance(&mut self, name: &Name, Entrant { key, stored, plan, .. }: Entrant) {
+        let node = &mut self.node;
         let plan = match (plan, &stored) {
             (Ok(plan), _) => plan,
             (Err(reasons), Some((stored, _))) => {
@@ -153,7 +205,8 @@ impl Restart {
     /// In the order of their arrival, with the places that [`Node::handle_stored_reading`] gave.
     pub fn reading(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, places: &[u64]) {
         let (node, time) = (&mut self.node, reading.time);
-        if arrival < node.sources[id.index()].registered {
+        self.arrived = self.arrived.max(arrival);
+        if self.arrived < node.sources[id.index()].registered {
             return;
         }
         let began_anew =
@@ -205,8 +258,9 @@ impl Restart {
         number: u64,
         row: Option<(u64, u32)>,
     ) {
-        let Some(id) = self.node.requests.get(request).and_then(|running| running.instances.get(key)) else {
-            return;
+        let Some(running) = self.node.requests.get(request) else { return };
+        let Some(id) = running.instances.get(key) else {
+            return self.node.ended.note(request, key, end, self.node.least_retention().lateness);
         };
         let instance = &mut self.node.instances[*id];
         if instance.is_dormant {
@@ -232,6 +286,7 @@ impl Restart {
 
     /// The matches so far were those of an earlier request of this name.
     pub fn forget_given(&mut self, request: &str) {
+        self.node.ended.forget(request);
         for id in self.node.requests.get(request).into_iter().flat_map(|running| running.instances.values()) {
             let instance = &mut self.node.instances[*id];
             (instance.closed, instance.emitted, instance.answers) =
@@ -242,7 +297,9 @@ impl Restart {
 
     /// The node has been away for `outage`, unless it is new. Its next [`Node::handle_time`] gives out what it owes.
     pub fn finish(self, now: Timestamp, outage: Option<Duration>) -> Node {
-        let Self { mut node, checkpoints, warming } = self;
+        let Self { mut node, checkpoints, warming, .. } = self;
+        // Or, if the clock has been set back, the next restart would take the coming readings for another's.
+        node.sources.iter_mut().for_each(|source| source.registered = source.registered.min(now));
         let latest =
             |&(id, heard): &(ServiceId, Timestamp)| (id, heard.max(node.sources[id.index()].health.heard));
         let heard: Vec<_> = warming.heard.iter().map(latest).collect();
@@ -270,6 +327,16 @@ impl Restart {
                     "its worker stopped with a backlog that reaches further back than can be evaluated again: \
                      matches from {} to {settled} may be missing",
                     stored.settled
+                );
+                node.notify(NoticeKind::Gap, stored.request.clone(), detail);
+            }
+            let was_being_edited = |one: &&InstanceCheckpoint| {
+                one.former.unknown_before == Some(one.edited) && one.settled.next() < one.edited
+            };
+            if let Some(stored) = stored.filter(was_being_edited) {
+                let detail = format!(
+                    "the server stopped just after it was edited: the old pattern's last matches before {} may be missing",
+                    stored.edited
                 );
                 node.notify(NoticeKind::Gap, stored.request.clone(), detail);
             }

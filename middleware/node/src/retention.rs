@@ -73,6 +73,7 @@ impl Node {
                 source.log = Log::new(source.checks.len());
             }
         }
+        self.ended.forget_before(self.event_time() - least.lateness);
         self.signals = 0;
         let followers = self.requests.values().filter(|running| running.request.names_a_stream());
         self.youngest_follower = followers.map(|running| running.seniority).max().unwrap_or_default();

@@ -229,6 +229,7 @@ impl Node {
     fn end_request(&mut self, name: &str) -> bool {
         let Some(running) = self.requests.remove(name) else { return false };
         running.instances.into_values().for_each(|id| self.retire(id));
+        self.ended.forget(name);
         true
     }
 
@@ -242,8 +243,9 @@ impl Node {
         let seniority = self.requests[request].seniority;
         let offered = self.new_offer(request, key.as_ref(), &plan, seniority);
         let is_dormant = !self.is_to_run(request, &key);
+        let emitted = self.ended.take(request, &key).into_iter().collect();
         let instance = Instance::new(request.clone(), key, seniority, offered, plan, self.now);
-        let id = self.instances.insert(Instance { is_dormant, ..instance });
+        let id = self.instances.insert(Instance { is_dormant, emitted, ..instance });
         self.instances[id].born = self.event_time();
         self.watch(id);
         self.enlist(id);

@@ -1,18 +1,26 @@
 //! Reading the log back for a circuit that is being opened.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use eventloom_engine::{Need, Recalled, Wanted};
 use eventloom_model::{Feed, Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::Catalog;
 
+use crate::instance::Instance;
 use crate::log::Series;
 use crate::source::Source;
 
-/// The feeds that may fill the holes in a feed's past, the first choice first.
-pub(crate) fn stand_ins(catalog: &Catalog, former: &[Feed], feed: &Feed) -> Vec<Feed> {
-    let former = former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
-    former.chain(catalog.feeds(&feed.signal)).collect()
+/// The feeds that may fill the holes in the past of an epoch's feed, the first choice first. Later plans
+/// leave the order as it is, or evaluating the epoch again would find matches in another sensor's past.
+pub(crate) fn stand_ins(catalog: &Catalog, instance: &Instance, epoch: usize, feed: &Feed) -> Vec<Feed> {
+    let last_read = |feed: &Feed| instance.epochs.range(..=epoch).rposition(|one| one.reads(feed.service));
+    let is_later =
+        |feed: &Feed| last_read(feed).is_none() && instance.epochs.iter().any(|one| one.reads(feed.service));
+    let former = instance.former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
+    let (later, mut earlier): (Vec<_>, Vec<_>) = former.partition(is_later);
+    earlier.sort_by_key(|feed| Reverse(last_read(feed)));
+    earlier.into_iter().chain(catalog.feeds(&feed.signal)).chain(later).collect()
 }
 
 pub(crate) fn recall(

@@ -2,6 +2,7 @@
 
 mod describe;
 mod extend;
+mod removed;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

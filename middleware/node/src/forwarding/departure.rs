@@ -36,7 +36,7 @@ impl Node {
                 Ok(false)
             };
         }
-        let stand_ins = |feed: &Feed| stand_ins(&self.catalog, &instance.former, feed);
+        let stand_ins = |feed: &Feed| stand_ins(&self.catalog, instance, instance.epochs.len() - 1, feed);
         if feeds.iter().any(|feed| recall(&self.sources, stand_ins, Wanted::Values(feed, need)).pieced) {
             return Err("its windows still hold a stand-in's readings");
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use eventloom_model::{Duration, Name, Reading, Timestamp, Value};
 use eventloom_node::{
     Door, Due, Fate, InstanceCheckpoint, Measure, NoticeKind, Pace, Parcel, Places, Remains, Restart,
-    Settings, Share, SourceCheckpoint, Taken, Target,
+    Settings, Share, SourceCheckpoint, State, Taken, Target,
 };
 use eventloom_planner::Mode;
 use rand::rngs::StdRng;
@@ -124,8 +124,9 @@ impl Driver {
         }
         let (share, rig) = ((self.life == Life::Worker).then(|| Share::new(1, [0].into())), &self.rig);
         let remains = self.remains.values().cloned().collect();
+        let units = rig.node.catalog().units().map(|(signal, unit)| (signal.clone(), unit.clone()));
         let mut restart =
-            Restart::new(Settings::new(Pace::Live), share, rig.now, [], remains, &rig.descriptions);
+            Restart::new(Settings::new(Pace::Live), share, rig.now, units, remains, &rig.descriptions);
         let mut extents = Vec::new();
         for (name, (stored, position)) in &self.sources {
             let Some(id) = restart.catalog().find(name) else { continue };
@@ -204,8 +205,9 @@ fn the_readings_of_a_service_that_was_registered_again_still_count() {
 
 #[test]
 fn the_readings_of_a_removed_service_keep_their_unit() {
-    let with_unit =
-        |id, quality, unit| sensor(id, quality).replacen('{', &format!(r#"{{"unit": "{unit}", "#), 1);
+    let with_unit = |id, quality, unit| {
+        sensor(id, quality).replace(r#""v""#, &format!(r#"{{"v": {{"unit": "{unit}"}}}}"#))
+    };
     for life in LIVES {
         let mut driver = Driver::new(life, &[with_unit("a2", 0.9, "m"), with_unit("a1", 0.99, "km")], TOTAL);
         driver.send(10, "a1", 2.0);
@@ -274,6 +276,67 @@ fn a_service_that_has_not_spoken_gets_no_past_from_an_earlier_one_of_its_name() 
 }
 
 #[test]
+fn a_service_that_has_spoken_gets_no_past_from_an_earlier_one_of_its_name() {
+    let both = r#"{"id": "a1", "feature": "a", "observes": ["v", "w"]}"#;
+    for life in LIVES {
+        let mut driver = Driver::new(life, &[both.into()], "detect idle: w@a > 99");
+        let send = |driver: &mut Driver, second, values: [Option<f64>; 2]| {
+            let values = values.map(|value| value.map_or(Value::Unknown, Value::number));
+            driver.rig.go(second);
+            driver.post("a1", Reading::at(reading(second, 0.0).time, values));
+        };
+        send(&mut driver, 10, [Some(100.0), None]);
+        driver.remove("a1");
+        driver.rig.register(both);
+        driver.rig.submit(&TOTAL.replace("80%", "0%"));
+        send(&mut driver, 20, [None, Some(1.0)]);
+        driver.sweep();
+        driver.restart();
+        send(&mut driver, 30, [Some(1.0), None]);
+        assert_eq!(driver.totals(), [(30, 1.0)], "{life:?}");
+    }
+}
+
+#[test]
+fn an_instance_whose_signal_has_no_service_left_goes_on() {
+    let requests = format!("{TOTAL}\ndetect either: any(v@a > 5, v@b > 5)");
+    for life in LIVES {
+        let mut driver = Driver::new(life, &[sensor("a1", 0.99), sensor("b1", 0.99)], &requests);
+        driver.send(10, "a1", 8.0);
+        driver.remove("a1");
+        for second in [20, 30] {
+            driver.restart();
+            driver.send(second, "b1", 9.0);
+            driver.sweep();
+        }
+        assert_eq!(
+            (driver.rig.state("either"), driver.instances["total"].0.former.feeds.len()),
+            (State::Blind, 1)
+        );
+        driver.register("a2", 0.99);
+        driver.send(40, "a2", 6.0);
+        assert_eq!(driver.rig.ends("either"), [10, 20, 30, 40], "{life:?}");
+        assert_eq!(driver.totals(), [(10, 8.0), (40, 14.0)], "{life:?}");
+        assert_eq!(driver.gaps(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_backlog_doubles_no_match_of_an_instance_that_had_lost_its_service() {
+    for (life, request) in LIVES.into_iter().flat_map(|life| [(life, ": v@a"), (life, " for each $f: v@$f")])
+    {
+        let mut driver = Driver::new(life, &[sensor("a1", 0.99)], &format!("detect r{request} > 5"));
+        driver.send(10, "a1", 8.0);
+        driver.send(20, "a1", 8.0);
+        driver.remove("a1");
+        driver.restart();
+        driver.register("a2", 0.99);
+        [10, 20, 30].into_iter().for_each(|second| driver.send(second, "a2", 8.0));
+        assert_eq!(driver.rig.ends("r"), [10, 20, 30], "{life:?} {request}");
+    }
+}
+
+#[test]
 fn a_former_plan_evaluates_its_backlog() {
     let mut driver = Driver::new(Life::Server, &sensors(), "detect r: v@a > 5 require accuracy >= 80%");
     driver.send(10, "a1", 0.0);
@@ -322,15 +385,40 @@ fn what_cannot_be_put_back_is_reported_as_a_gap() {
         assert_eq!(driver.gaps().len(), 1, "{:?}", driver.gaps());
         driver.gaps()[0].to_owned()
     };
-    let with_no_source = gap(|driver| ["a2", "a1"].into_iter().for_each(|service| driver.remove(service)));
-    assert!(with_no_source.contains("without the readings of removed services (a1)"), "{with_no_source}");
-    let before_its_checkpoint = gap(|driver| driver.rig.remove("a1"));
-    assert_eq!(before_its_checkpoint, with_no_source);
+    let unstored = gap(|driver| driver.rig.remove("a1"));
+    assert!(unstored.contains("without the readings of removed services (a1)"), "{unstored}");
+    let many_plans_ago = gap(|driver| {
+        for (second, [good, bad]) in (20..60).zip([["a2", "a1"], ["a1", "a2"]].into_iter().cycle()) {
+            driver.report(good, 0.99);
+            driver.report(bad, 0.5);
+            driver.send(second, good, 1.0);
+        }
+        assert_eq!(driver.instances["total"].0.former.plans.len(), 32);
+    });
+    assert!(many_plans_ago.contains("came late"), "{many_plans_ago}");
     let before_an_edit = gap(|driver| {
         driver.rig.submit("detect total: v@a > 5");
         driver.commit();
     });
     assert!(before_an_edit.starts_with("the reading of 2026-01-01T00:00:04Z came late"), "{before_an_edit}");
+}
+
+#[test]
+fn an_edit_that_a_restart_cuts_short_is_reported_as_a_gap() {
+    for (pause, ends, gaps) in [(0, vec![], 1), (20, vec![10], 0)] {
+        let mut driver = Driver::new(Life::Server, &sensors(), "detect r: v@a > 5 wait 10s");
+        driver.send(10, "a1", 9.0);
+        driver.rig.submit("detect r: v@a < 5 wait 10s");
+        driver.rig.until(10 + pause);
+        driver.sweep();
+        driver.restart();
+        assert_eq!(
+            (driver.rig.until(60).ends("r"), driver.gaps().len()),
+            (ends, gaps),
+            "{:?}",
+            driver.gaps()
+        );
+    }
 }
 
 type Found = (Name, i64, Vec<(Name, Value)>);
@@ -341,19 +429,28 @@ fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
     let others = "detect mean: avg(v@a over 45s) as mean require accuracy >= 80%
         detect rise: v@a > prev(v@a, 3) require accuracy >= 80%
         detect reusing: seq(v@a > 5, v@b > 5, v@b < 5) within 60s require accuracy >= 80%";
-    let mut driver = Driver::new(life, &sensors(), &format!("{TOTAL}\n{THEN}\n{others}"));
+    // A bandwidth that is still being measured at a restart must not decide between two plans.
+    let requests = format!("{TOTAL}\n{THEN}\n{others}").replace("80%", "80% prefer accuracy 1");
+    let mut driver = Driver::new(life, &sensors(), &requests);
     let (standbys_speak, mut served) = (rng.gen_bool(0.5), Vec::new());
     for second in (10..400).step_by(10) {
         driver.rig.go(second - 1);
-        let (service, quality) = (["a1", "a2", "a3"][rng.gen_range(0..3)], [0.5, 0.99][rng.gen_range(0..2)]);
+        let (service, flaw) = [("a1", 0.0), ("a2", 0.05), ("a3", 0.1)][rng.gen_range(0..3)];
+        let quality = [0.4, 0.99][rng.gen_range(0..2)] - flaw;
         let is_there = |driver: &Driver, service: &str| driver.rig.node.catalog().find(service).is_some();
-        match rng.gen_range(0..6) {
-            _ if !is_there(&driver, service) => driver.register(service, quality),
-            0 if driver.rig.descriptions.services.len() > 2 => {
+        let act = match rng.gen_range(0..6) {
+            _ if !is_there(&driver, service) => "comes",
+            0 if driver.rig.descriptions.services.len() > 2 => "goes",
+            1..3 => "reports",
+            _ => "stays",
+        };
+        match act {
+            "comes" => driver.register(service, quality),
+            "goes" => {
                 served.retain(|(_, member)| *member != service);
                 driver.remove(service);
             }
-            1..3 => driver.report(service, quality),
+            "reports" => driver.report(service, quality),
             _ => {}
         }
         for service in ["a1", "a2", "a3", "b1"] {
@@ -365,7 +462,7 @@ fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
             served.extend((users > 3 || service == "b1").then_some((second, service)));
         }
         let members = ["total", "then", "mean", "rise", "reusing"].map(|request| driver.rig.members(request));
-        story.push(format!("{second}: {service} {quality}, {members:?}"));
+        story.push(format!("{second}: {service} {act} {quality}, {members:?}"));
         if rng.gen_bool(0.3) {
             driver.sweep();
         }
@@ -389,18 +486,21 @@ fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
 #[test]
 fn restarts_among_removals_takeovers_and_late_readings_change_no_match() {
     let mut failures = Vec::new();
-    for seed in 0..60 {
+    for seed in 0..std::env::var("EVENTLOOM_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
         let mut story = Vec::new();
         let expected = live(Life::Unbroken, seed, &mut story);
         assert_eq!(expected.iter().map(|one| &one.0).collect::<BTreeSet<_>>().len(), 5, "seed {seed}");
         for life in [Life::Server, Life::Worker] {
-            let found = live(life, seed, &mut Vec::new());
+            let mut own = Vec::new();
+            let found = live(life, seed, &mut own);
             if found != expected {
                 let only = |these: &[Found], those: &[Found]| {
                     Vec::from_iter(these.iter().filter(|one| !those.contains(one)).take(4).cloned())
                 };
                 let (lost, invented) = (only(&expected, &found), only(&found, &expected));
-                let story = if failures.len() < 3 { story.join("\n") } else { String::new() };
+                let same = story.iter().zip(&own).take_while(|(one, other)| one == other).count();
+                let story =
+                    format!("{}\nbut: {:?}", story[..story.len().min(same + 1)].join("\n"), own.get(same));
                 failures
                     .push(format!("{life:?}, seed {seed}: lost {lost:?} and invented {invented:?}\n{story}"));
             }

@@ -107,8 +107,7 @@ impl Recovery {
         };
         let own_remains = own.table(SOURCES).map(|(key, _)| key).filter(is_own);
         let own_remains = own_remains.map(|key| (SOURCES, key.to_owned())).collect();
-        let is_gateway = share.as_ref().is_some_and(|share| share.read().is_empty());
-        let remains = if is_gateway { Vec::new() } else { remains([own, documents])? };
+        let remains = remains([own, documents])?;
         let mut recovery = Self {
             restart: Restart::new(settings(config), share, now, units, remains, &registry.descriptions()),
             shapes: Shapes::default(),
