@@ -33,6 +33,7 @@ mod output;
 pub mod placement;
 mod progress;
 mod quality;
+mod refresh;
 mod registration;
 mod relief;
 mod remains;
