@@ -17,15 +17,15 @@ impl Node {
     /// Tells the instances that read a service of a live reading.
     pub(crate) fn observe(&mut self, service: ServiceId, reading: &Reading) {
         let time = reading.time;
+        if time < self.unknown_before {
+            self.report_unknown_plans(service, time);
+        }
         for position in 0..self.sources[service.index()].readers.len() {
             let id = self.sources[service.index()].readers[position];
-            if time <= self.instances[id].closed {
-                self.instances[id].note_late(service, reading);
-                if Some(time) < self.instances[id].unknown_before {
-                    self.report_unknown_plans(id, time);
-                }
-            }
             let instance = &mut self.instances[id];
+            if time <= instance.closed {
+                instance.note_late(service, reading);
+            }
             // The engine notices a late reading by itself, but only for the circuit that is open.
             if time < instance.epochs[instance.active].from
                 && instance.epochs.range(..instance.active).any(|epoch| epoch.reads(service))

@@ -199,6 +199,7 @@ impl Node {
         let is_whole = instance.epochs.len() > plans.len();
         (instance.former, instance.unknown_before) =
             (former, if is_whole { *unknown_before } else { Some(known) });
+        self.unknown_before = self.unknown_before.max(instance.unknown_before.unwrap_or(Timestamp::MIN));
         // The oldest stands in for any that are not known.
         if known > stored.settled - instance.horizon {
             instance.epochs[0].from = stored.edited;
@@ -295,7 +296,21 @@ impl Node {
 
     /// Says once that late readings come for a time whose plans a restart has not put back.
     #[cold]
-    pub(crate) fn report_unknown_plans(&mut self, id: usize, time: Timestamp) {
+    pub(crate) fn report_unknown_plans(&mut self, service: ServiceId, time: Timestamp) {
+        let source = &self.sources[service.index()];
+        let has_read = |id: &&usize| self.instances[**id].former.iter().any(|feed| feed.service == service);
+        let concerned = source.readers.iter().chain(source.watchers.iter().filter(has_read)).copied();
+        let is_unknown = |id: &usize| {
+            time <= self.instances[*id].closed && Some(time) < self.instances[*id].unknown_before
+        };
+        concerned
+            .filter(is_unknown)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.report_late(id, time));
+    }
+
+    fn report_late(&mut self, id: usize, time: Timestamp) {
         let instance = &mut self.instances[id];
         let Some(known) = instance.unknown_before.take() else { return };
         let (request, at) = (instance.request.clone(), at_key(&instance.key));

@@ -90,6 +90,8 @@ pub struct Node {
     /// Whether any service is a reference for others.
     pub(crate) has_references: bool,
     pub(crate) ended: Ended,
+    /// The latest time before which a restart has not put back some instance's plans.
+    pub(crate) unknown_before: Timestamp,
     /// Of all services. They share the log's budget.
     pub(crate) columns: usize,
     /// The services that the next descriptions will bring from other servers.
@@ -159,6 +161,7 @@ impl Node {
             signals: 0,
             has_references: false,
             ended: Ended::default(),
+            unknown_before: Timestamp::MIN,
             columns: 0,
             expected: BTreeMap::new(),
             relief: Relief::new(&settings),

@@ -400,6 +400,13 @@ fn what_cannot_be_put_back_is_reported_as_a_gap() {
         driver.rig.submit("detect total: v@a > 5");
         driver.commit();
     });
+    let of_a_former_member = gap(|driver| {
+        driver.report("a2", 0.99);
+        driver.report("a1", 0.5);
+        driver.rig.submit("detect total: v@a > 5");
+        driver.commit();
+    });
+    assert!(of_a_former_member.contains("came late"), "{of_a_former_member}");
     assert!(before_an_edit.starts_with("the reading of 2026-01-01T00:00:04Z came late"), "{before_an_edit}");
 }
 
