@@ -1,6 +1,6 @@
 //! What the node does, as lines for a person to read.
 
-use eventloom_model::{Duration, Name, Timestamp};
+use eventloom_model::{Duration, Name, Timestamp, Value};
 use eventloom_node::{Cause, Match, Output, PlanChange};
 use eventloom_planner::Catalog;
 
@@ -32,8 +32,15 @@ fn instance(request: &Name, key: Option<&Name>) -> String {
     key.map_or_else(|| request.to_string(), |key| format!("{request} at {key}"))
 }
 
+/// Without the last digits, which show only how floats are added.
+fn rounded(value: &Value) -> Value {
+    let number = value.as_number().and_then(|number| format!("{number:.13e}").parse().ok());
+    number.map_or_else(|| value.clone(), Value::number)
+}
+
 fn of_match(found: &Match, catalog: &Catalog) -> String {
-    let values: String = found.values.iter().map(|(label, value)| format!("{label} {value}, ")).collect();
+    let values: String =
+        found.values.iter().map(|(label, value)| format!("{label} {}, ", rounded(value))).collect();
     let mut sources: Vec<&str> =
         found.evidence.iter().map(|evidence| &*catalog.entry(evidence.service).id).collect();
     sources.sort_unstable();
