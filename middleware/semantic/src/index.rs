@@ -169,8 +169,8 @@ impl Index {
         next.revision = Revision { writes: writes + 1, edits, last_place };
         if matches!(on_flaw, OnFlaw::Refuse(_)) {
             next.check_ids(&reread)?;
-            if !next.subclasses_at(&reread).is_subset(&self.subclasses_at(&reread)) {
-                subclasses::check(&next.descriptions().vocabulary.subclasses)?;
+            if !next.relations_at(&reread).is_subset(&self.relations_at(&reread)) {
+                subclasses::check(&next.descriptions().vocabulary)?;
             }
         }
         let changed = next.services_at(&reread).filter(|new| self.service(&new.id) != Some(new));
@@ -210,8 +210,11 @@ impl Index {
         self.facts_at(places).filter_map(|facts| facts.service.as_ref())
     }
 
-    fn subclasses_at(&self, places: &BTreeSet<Place>) -> BTreeSet<&(Name, Name)> {
-        self.facts_at(places).flat_map(|facts| &facts.subclasses).collect()
+    /// The pairs of terms that are related there, each with whether they are equivalent.
+    fn relations_at(&self, places: &BTreeSet<Place>) -> BTreeSet<(&(Name, Name), bool)> {
+        let subclasses = self.facts_at(places).flat_map(|facts| &facts.subclasses);
+        let equivalent = self.facts_at(places).flat_map(|facts| &facts.equivalent);
+        subclasses.map(|pair| (pair, false)).chain(equivalent.map(|pair| (pair, true))).collect()
     }
 
     fn check_ids(&self, places: &BTreeSet<Place>) -> Result<(), BadInput> {

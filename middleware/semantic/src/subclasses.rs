@@ -3,25 +3,37 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{BadInput, Name};
-use indexmap::IndexMap;
+use eventloom_model::{BadInput, Vocabulary, local_name};
+use indexmap::IndexSet;
+use petgraph::unionfind::UnionFind;
 use rustc_hash::FxBuildHasher;
 
 /// The statements that lead up from one term, at any height.
 const MAX_ABOVE: usize = 1_000;
 
-/// `pairs` are of a term and a wider one. They may form cycles.
-pub fn check(pairs: &BTreeSet<(Name, Name)>) -> Result<(), BadInput> {
-    let mut wider = IndexMap::<&Name, Vec<usize>, FxBuildHasher>::default();
-    for (narrow, wide) in pairs {
-        let entry = wider.entry(wide);
-        let number = entry.index();
-        entry.or_default();
-        wider.entry(narrow).or_default().push(number);
+/// The statements may form cycles. Those that say the same in other names count as one.
+pub fn check(vocabulary: &Vocabulary) -> Result<(), BadInput> {
+    let pairs = vocabulary.subclasses.iter().chain(&vocabulary.equivalent);
+    let terms: IndexSet<&str, FxBuildHasher> = pairs.flat_map(|(a, b)| [&**a, &**b]).collect();
+    let number = |term: &str| terms.get_index_of(term);
+    let mut meanings = UnionFind::new(terms.len());
+    // A plain name may stand for any IRI that ends in it, depending on what else is registered.
+    let endings = terms.iter().map(|term| (*term, local_name(term)));
+    for (a, b) in vocabulary.equivalent.iter().map(|(a, b)| (&**a, &**b)).chain(endings) {
+        if let (Some(a), Some(b)) = (number(a), number(b)) {
+            meanings.union(a, b);
+        }
     }
-    // By term, the last one from which it was reached.
-    let (mut reached_from, mut open) = (vec![usize::MAX; wider.len()], Vec::new());
-    for (start, name) in wider.keys().enumerate() {
+    let meanings = meanings.into_labeling();
+    let meaning = |term: &str| meanings[number(term).expect("every term is numbered")];
+    let mut wider = vec![BTreeSet::new(); terms.len()];
+    for (narrow, wide) in &vocabulary.subclasses {
+        wider[meaning(narrow)].insert(meaning(wide));
+    }
+
+    // By meaning, the last one from which it was reached.
+    let (mut reached_from, mut open) = (vec![usize::MAX; terms.len()], Vec::new());
+    for (start, name) in terms.iter().enumerate() {
         let mut above = 0;
         open.push(start);
         while let Some(term) = open.pop() {
@@ -30,7 +42,9 @@ pub fn check(pairs: &BTreeSet<(Name, Name)>) -> Result<(), BadInput> {
                 open.extend(&wider[term]);
             }
             if above > MAX_ABOVE {
-                let cause = format!("more than {MAX_ABOVE} subclass statements lead up from \"{name:.200}\"");
+                let cause = format!(
+                    "more than {MAX_ABOVE} subclass statements lead up from \"{name:.200}\" and its equivalents"
+                );
                 return Err(BadInput::new(cause, "leave out the levels that no request names"));
             }
         }

@@ -21,7 +21,7 @@ pub(crate) struct Names {
     /// By a feature's chosen name.
     pub facts: BTreeMap<Name, Facts>,
     /// By a term's chosen name, the terms just above it.
-    wider: FxHashMap<Name, Vec<Name>>,
+    wider: FxHashMap<Name, BTreeSet<Name>>,
     /// Of those at one place, only the first.
     places: Places,
 }
@@ -144,12 +144,12 @@ impl Names {
         let mut names =
             Self { features: features.finish(), terms: terms.finish(), places, ..Self::default() };
         for (narrow, wide) in &vocabulary.subclasses {
-            names.wider.entry(names.terms.resolve(narrow)).or_default().push(names.terms.resolve(wide));
+            names.wider.entry(names.terms.resolve(narrow)).or_default().insert(names.terms.resolve(wide));
         }
         // A plain property name asks for any property that is called so.
         for (ending, meanings) in &names.terms.shared {
             for meaning in meanings {
-                names.wider.entry(meaning.clone()).or_default().push(names.terms.resolve(ending));
+                names.wider.entry(meaning.clone()).or_default().insert(names.terms.resolve(ending));
             }
         }
         names.facts = names.features.chosen.values().map(|name| (name.clone(), Facts::default())).collect();

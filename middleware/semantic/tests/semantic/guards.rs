@@ -145,3 +145,24 @@ fn a_hierarchy_may_have_cycles_but_not_any_height() {
     assert_mentions(load(&registry, &chain(999..1_000)).unwrap_err(), &refusal);
     assert_eq!(registry.descriptions().vocabulary.subclasses.len(), 1_000);
 }
+
+#[test]
+fn a_hierarchy_is_as_high_as_it_is_with_its_synonyms_joined() {
+    let each = |count: usize, line: fn(usize) -> String| (0..count).map(line).collect::<String>();
+    let steps = each(1_001, |n| format!(":c{n} rdfs:subClassOf :d{n} ."));
+    let joints: [fn(usize) -> String; 3] = [
+        |n| format!(":d{n} owl:equivalentClass :c{} .", n + 1),
+        |n| format!(":c{} owl:sameAs :d{n} .", n + 1),
+        |n| format!(":e{n} el:equivalentTo 'd{n}', 'c{}' .", n + 1),
+    ];
+    for joint in joints {
+        let (refusal, all) = (["more than 1000 subclass statements"], each(1_000, joint));
+        for (first, second) in [(&steps, &all), (&all, &steps)] {
+            assert_mentions(load(&loaded(first), second).unwrap_err(), &refusal);
+        }
+        let registry = loaded(&(each(999, joint) + &steps));
+        assert_eq!(registry.descriptions().vocabulary.subclasses.len(), 1_001);
+    }
+    let repeated = each(2_000, |n| format!(":v{n} owl:equivalentClass :v; rdfs:subClassOf :w ."));
+    assert_eq!(loaded(&repeated).descriptions().vocabulary.subclasses.len(), 2_000);
+}
