@@ -1,6 +1,6 @@
 //! No row is lost or doubled when windows are evaluated again.
 
-use eventloom_model::{Reading, Value};
+use eventloom_model::{Duration, Reading, Value};
 use eventloom_node::{Fate, NoticeKind, Pace};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -130,4 +130,20 @@ fn a_window_that_explodes_is_reported_and_the_next_is_answered() {
         assert!(notice.kind == NoticeKind::Gap && notice.detail.contains(cause), "{notice:?}");
         assert!(rig.node.instances("q").all(|status| status.detail.contains("00:00:20Z got no answer")));
     }
+}
+
+#[test]
+fn a_window_of_too_many_values_is_reported_and_the_next_is_answered() {
+    let mut rig =
+        Rig::running("SELECT ?v FROM STREAM <b> [RANGE 300s TUMBLING] { ?o sosa:hasSimpleResult ?v }");
+    for time in (0..=200_000).map(|number| at(0) + Duration(number)) {
+        assert_eq!(rig.send(time, "b", Reading::at(time, [Value::number(1.0)])), Fate::Accepted);
+    }
+    rig.read("b", 300, &[2.0]);
+    assert_eq!(rig.until(600).rows("q"), ["300..600 v=2"]);
+    let [notice] = &rig.notices[..] else { panic!("{:?}", rig.notices) };
+    assert!(
+        notice.kind == NoticeKind::Gap && notice.detail.contains("more than 200000 values"),
+        "{notice:?}"
+    );
 }
