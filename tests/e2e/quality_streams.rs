@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::program::{Server, eventually};
 use crate::town::{JSON, TEXT};
@@ -74,4 +74,30 @@ fn a_host_that_is_not_allowed_gets_no_connection_and_the_operator_a_notice() {
     let remedy = format!("--allow-host {address}");
     eventually("the notice", || server.get("/api/v1/notices").to_string().contains(&remedy).then_some(()));
     assert!(listener.accept().is_err());
+}
+
+#[test]
+fn each_failure_of_a_stream_is_told_and_so_is_its_return() {
+    let (listener, address) = mock();
+    let server = Server::start(&["--allow-host", &address]);
+    describe(&server, &address, "main", "quay", 0.99);
+    server.post("/api/v1/requests", TEXT, "detect slow: speed@quay < 20");
+    let told = |words: &[&str]| {
+        let notices = eventually("the notice", || {
+            Some(server.notices("quality_stream")).filter(|notices| notices.len() >= words.len())
+        });
+        let says = |(notice, word): (&Value, &&str)| notice["detail"].as_str().unwrap().contains(word);
+        assert!(notices.len() == words.len() && notices.iter().zip(words).all(says), "{notices:?}");
+    };
+    // The server hangs up on it, perhaps before it is all written.
+    let overflow = |feed: &mut TcpStream| _ = feed.write_all(&vec![b'x'; (1 << 20) + 1]);
+
+    let (_, mut first) = subscriber(&listener);
+    overflow(&mut first);
+    told(&["fails"]);
+    let (_, mut second) = subscriber(&listener);
+    second.write_all(b"data: {\"accuracy\": 0.95}\n\n").unwrap();
+    told(&["fails", "works again"]);
+    overflow(&mut second);
+    told(&["fails", "works again", "fails"]);
 }

@@ -8,11 +8,12 @@ use eventloom_connectors::Format;
 use eventloom_model::Name;
 use reqwest::Url;
 use tokio::task::{AbortHandle, JoinSet, block_in_place};
+use tokio::time::Instant;
 
 use crate::config::AllowedHosts;
 use crate::{Denied, Driver, outbound};
 
-/// The pause before connecting again. It doubles with each failure in a row, up to the longest.
+/// The pause before connecting again. It doubles with each early failure in a row, up to the longest.
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A stream that sends nothing for this long, not even a comment, is opened again.
@@ -23,7 +24,7 @@ const LONGEST_MESSAGE: usize = 1 << 20;
 pub(crate) async fn follow(driver: Arc<Driver>, allowed: AllowedHosts) {
     let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
     loop {
-        let started = tokio::time::Instant::now();
+        let started = Instant::now();
         let wanted = block_in_place(|| driver.core().node.quality_streams());
         let unwanted = listeners.extract_if(.., |stream, _| !wanted.contains(stream));
         unwanted.for_each(|(_, listener)| listener.abort());
@@ -46,14 +47,17 @@ async fn listen(driver: Arc<Driver>, service: Name, url: Result<Url, String>) {
     };
     let (mut pause, mut trouble) = (PAUSE, None);
     loop {
-        let outcome = read(&driver, &service, url.clone()).await.err();
-        pause = if outcome.is_some() { LONGEST_PAUSE.min(pause * 2) } else { PAUSE };
-        match &outcome {
-            Some(why) if outcome != trouble => {
-                report(&driver, &service, &format!("its quality stream fails: {why}"))
+        let opened = Instant::now();
+        let works = || {
+            if trouble.take().is_some() {
+                report(&driver, &service, "its quality stream works again");
             }
-            None if trouble.is_some() => report(&driver, &service, "its quality stream works again"),
-            _ => {}
+        };
+        let outcome = read(&driver, &service, url.clone(), works).await.err();
+        let is_futile = outcome.is_some() && opened.elapsed() < LONGEST_PAUSE;
+        pause = if is_futile { LONGEST_PAUSE.min(pause * 2) } else { PAUSE };
+        if let Some(why) = outcome.as_ref().filter(|_| outcome != trouble) {
+            report(&driver, &service, &format!("its quality stream fails: {why}"));
         }
         trouble = outcome;
         tokio::time::sleep(pause).await;
@@ -61,7 +65,8 @@ async fn listen(driver: Arc<Driver>, service: Name, url: Result<Url, String>) {
 }
 
 /// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
-async fn read(driver: &Arc<Driver>, service: &str, url: Url) -> Result<(), String> {
+/// It calls `works` after each whole message, as a stream that is well never ends.
+async fn read(driver: &Arc<Driver>, service: &str, url: Url, mut works: impl FnMut()) -> Result<(), String> {
     let client = outbound::client(&url).read_timeout(QUIET).build();
     let request = client
         .map_err(outbound::cause)?
@@ -77,7 +82,12 @@ async fn read(driver: &Arc<Driver>, service: &str, url: Url) -> Result<(), Strin
         (kind.starts_with("text/event-stream"), kind.contains("ndjson") || kind.contains("jsonl"));
     let format = if events || lines { Some(Format::Json) } else { Format::from_media_type(kind) };
     let (mut unread, mut message) = (Vec::new(), Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(outbound::cause)? {
+    // Silence is no failure: the next attempt shows whether the other side is still there.
+    let end_if_quiet = |error: reqwest::Error| match error.is_timeout() && (events || lines) {
+        true => Ok(None),
+        false => Err(outbound::cause(error)),
+    };
+    while let Some(chunk) = response.chunk().await.or_else(end_if_quiet)? {
         unread.extend_from_slice(&chunk);
         let whole = unread
             .iter()
@@ -88,13 +98,14 @@ async fn read(driver: &Arc<Driver>, service: &str, url: Url) -> Result<(), Strin
             message.extend(if events { line.strip_prefix(b"data:").unwrap_or_default() } else { line });
             if lines || line.trim_ascii().is_empty() {
                 apply(driver, service, &std::mem::take(&mut message), format)?;
+                works();
             }
         }
         if unread.len() + message.len() > LONGEST_MESSAGE {
             return Err("it sends a message of more than 1 MiB".to_owned());
         }
     }
-    apply(driver, service, if events { &message } else { &unread }, format)
+    apply(driver, service, if events { &message } else { &unread }, format).map(|()| works())
 }
 
 fn apply(driver: &Arc<Driver>, service: &str, message: &[u8], format: Option<Format>) -> Result<(), String> {
