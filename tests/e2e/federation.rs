@@ -50,7 +50,9 @@ fn region_a_reuses_b_and_c_and_loses_nothing_when_c_is_killed() {
     assert_eq!(each(&found[0]["evidence"], "service").iter().filter(|id| REUSING.contains(id)).count(), 2);
     assert_eq!((&found[0]["plan"], &found[found.len() - 1]["plan"]), (&json!(1), &json!(2)));
     assert_eq!(each(&json!(a.notices("peer_down")), "subject"), ["peers/west"]);
-    assert!(each(&a.get("/api/v1/overview")["attention"], "subject").contains(&"peers/west"));
+    let attention = &a.get("/api/v1/overview")["attention"];
+    let mut concerns = each(attention, "kind").into_iter().zip(each(attention, "subject"));
+    assert!(concerns.any(|concern| concern == ("peer", "west")), "{attention}");
     assert_eq!([a.notices("down"), a.notices("gap")], [[], []].map(Vec::<serde_json::Value>::from));
 }
 

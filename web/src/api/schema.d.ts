@@ -1050,11 +1050,11 @@ export interface components {
             key: string | null;
             kind: components["schemas"]["ConcernKind"];
             since: components["schemas"]["Time"] | null;
-            /** @description The name of a request, a source, a subscription, a cluster or a node, or a service's id. */
+            /** @description The name of a request, a source, a peer, a subscription, a cluster or a node, or a service's id. */
             subject: string;
         };
         /** @enum {string} */
-        ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "silent" | "lagging" | "source" | "subscription" | "down" | "faulty";
+        ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "silent" | "lagging" | "source" | "peer" | "subscription" | "down" | "faulty";
         Consignment: {
             /**
              * Format: int64

@@ -36,6 +36,7 @@ const LOOKS: Record<string, Look> = {
   cleared: { word: "Cleared", tone: "neutral", shape: SHAPES.ring },
   alarm: { word: "Alarm", tone: "bad", shape: SHAPES.diamond },
   storage: { word: "Storage", tone: "bad", shape: SHAPES.cross },
+  peer: { word: "Peer down", tone: "bad", shape: SHAPES.cross },
   subscription: { word: "Undelivered", tone: "warn", shape: SHAPES.triangle },
   escalation: { word: "Overload", tone: "warn", shape: SHAPES.triangle },
   starting: { word: "Starting", tone: "warn", shape: SHAPES.half },

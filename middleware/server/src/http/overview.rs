@@ -60,6 +60,7 @@ enum ConcernKind {
     Silent,
     Lagging,
     Source,
+    Peer,
     Subscription,
     Down,
     Faulty,
@@ -68,7 +69,7 @@ enum ConcernKind {
 #[derive(Serialize, ToSchema)]
 struct Concern {
     kind: ConcernKind,
-    /// The name of a request, a source, a subscription, a cluster or a node, or a service's id.
+    /// The name of a request, a source, a peer, a subscription, a cluster or a node, or a service's id.
     subject: String,
     /// The instance that `detail` and `since` speak of.
     #[schema(required, value_type = Option<String>)]
@@ -129,8 +130,9 @@ pub(super) async fn show(
                 ));
             }
             for peer in driver.peers.all() {
-                let (name, live) = (format!("peers/{}", peer.name), peer.shown().live);
-                let concern = || Concern::new(ConcernKind::Source, &name, live.services, &live.detail, None);
+                let live = peer.shown().live;
+                let concern =
+                    || Concern::new(ConcernKind::Peer, &peer.name, live.services, &live.detail, None);
                 attention.extend(live.is_down().then(concern));
             }
             for status in outbox.list().iter().filter(|status| status["live"]["status"] == "failing") {
