@@ -1,7 +1,7 @@
 import createClient from "openapi-fetch";
 import type { paths } from "./schema";
 import { token } from "./token";
-import type { Problem } from "./types";
+import type { Plain, Problem } from "./types";
 
 /** Addresses are relative to the page, so that a proxy may put the server under any path. */
 export const api = createClient<paths, `application/${string}json`>({
@@ -32,9 +32,9 @@ export class Failure extends Error {
 type Outcome<Data> = { data?: Data; error?: Problem | string; response: Response };
 
 /** The body of a successful reply. Any other reply is thrown as a `Failure`. */
-export async function answer<Data>(call: Promise<Outcome<Data>>): Promise<Data> {
+export async function answer<Data>(call: Promise<Outcome<Data>>): Promise<Plain<Data>> {
   const { data, error, response } = await call;
-  if (response.ok) return data as Data;
+  if (response.ok) return data as Plain<Data>;
   if (typeof error === "object" && error.detail) throw new Failure(error);
   // Only something between us and the server answers without a problem document.
   const { status } = response;

@@ -918,6 +918,9 @@ export interface components {
             acknowledged: number;
             raised: number;
         };
+        AlarmEntry: components["schemas"]["AlarmTransition"] | (components["schemas"]["CloudEvent"] & {
+            data: components["schemas"]["AlarmTransition"];
+        });
         AlarmList: {
             alarms: components["schemas"]["Alarm"][];
             /**
@@ -927,9 +930,13 @@ export interface components {
             total: number;
         };
         AlarmPage: {
-            alarms: components["schemas"]["AlarmTransition"][];
-            /** Format: int64 */
+            alarms: components["schemas"]["AlarmEntry"][];
+            /**
+             * Format: int64
+             * @description How many entries after the given cursor are no longer kept.
+             */
             missed: number;
+            /** @description The cursor to go on from. */
             next: string;
         };
         /** @enum {string} */
@@ -988,6 +995,17 @@ export interface components {
             /** @description `quiet`, `pattern`, `edited` or `removed` */
             cause: string;
             time: components["schemas"]["Time"];
+        };
+        /** @description What is put around an entry with `format=cloudevents`. */
+        CloudEvent: {
+            datacontenttype: string;
+            id: string;
+            /** @description The stream's path. */
+            source: string;
+            specversion: string;
+            subject?: string;
+            time: components["schemas"]["Time"];
+            type: string;
         };
         Cluster: {
             broker: components["schemas"]["ClusterBroker"];
@@ -1526,8 +1544,11 @@ export interface components {
                 [key: string]: components["schemas"]["Scalar"];
             };
         };
+        MatchEntry: components["schemas"]["Match"] | (components["schemas"]["CloudEvent"] & {
+            data: components["schemas"]["Match"];
+        });
         MatchPage: {
-            matches: components["schemas"]["Match"][];
+            matches: components["schemas"]["MatchEntry"][];
             /**
              * Format: int64
              * @description How many entries after the given cursor are no longer kept.
@@ -1582,11 +1603,18 @@ export interface components {
             /** @description Such as `down`, `up`, `fault`, `gap` or `no_instance`. */
             type: string;
         };
+        NoticeEntry: components["schemas"]["News"] | (components["schemas"]["CloudEvent"] & {
+            data: components["schemas"]["News"];
+        });
         NoticePage: {
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description How many entries after the given cursor are no longer kept.
+             */
             missed: number;
+            /** @description The cursor to go on from. */
             next: string;
-            notices: components["schemas"]["News"][];
+            notices: components["schemas"]["NoticeEntry"][];
         };
         /** @description Text is the property in a list, and the field in an object. */
         Observation: string | components["schemas"]["ObservationDetails"];
@@ -1843,11 +1871,18 @@ export interface components {
                 [key: string]: components["schemas"]["Scalar"];
             };
         };
+        ReadingEntry: components["schemas"]["Reading"] | (components["schemas"]["CloudEvent"] & {
+            data: components["schemas"]["Reading"];
+        });
         ReadingPage: {
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description How many entries after the given cursor are no longer kept.
+             */
             missed: number;
+            /** @description The cursor to go on from. */
             next: string;
-            readings: components["schemas"]["Reading"][];
+            readings: components["schemas"]["ReadingEntry"][];
         };
         /** @description Why there is no plan. Its `kind` says which other fields it has. */
         Reason: {

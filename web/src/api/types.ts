@@ -7,7 +7,15 @@ type Json<Operation> = Operation extends {
 }
   ? Body
   : never;
-type Got<Path extends keyof paths> = Json<paths[Path]["get"]>;
+/** The dashboard never asks for CloudEvents, so its pages hold none. */
+export type Plain<Body> = Body extends { next: string; missed: number }
+  ? {
+      [Field in keyof Body]: Body[Field] extends (infer Entry)[]
+        ? Exclude<Entry, Schemas["CloudEvent"]>[]
+        : Body[Field];
+    }
+  : Body;
+type Got<Path extends keyof paths> = Plain<Json<paths[Path]["get"]>>;
 type Posted<Path extends keyof paths> = Json<paths[Path]["post"]>;
 type Schemas = components["schemas"];
 

@@ -19,7 +19,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::{Api, Problem, header};
 use crate::caller::Caller;
 use crate::outputs::{Envelope, Lens};
-use crate::wire::{io_schemas, schemas};
+use crate::wire::{io_schemas, page_schemas};
 use crate::{Page, Stream};
 
 const USUAL_PAGE: usize = 1_000;
@@ -71,7 +71,7 @@ pub(super) async fn catalog(State(api): State<Api>, caller: Caller) -> Result<Js
     get,
     path = "/api/v1/services/{id}/readings",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((io_schemas::ReadingPage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::ReadingPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn readings(
     State(api): State<Api>,
@@ -95,7 +95,7 @@ pub(super) async fn readings(
     get,
     path = "/api/v1/requests/{name}/matches",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((schemas::MatchPage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::MatchPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn matches(
     State(api): State<Api>,
@@ -112,7 +112,7 @@ pub(super) async fn matches(
     get,
     path = "/api/v1/requests/{name}/alarms",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((io_schemas::AlarmPage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::AlarmPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn alarms(
     State(api): State<Api>,
@@ -129,7 +129,7 @@ pub(super) async fn alarms(
     get,
     path = "/api/v1/notices",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((schemas::NoticePage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::NoticePage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn notices(
     State(api): State<Api>,

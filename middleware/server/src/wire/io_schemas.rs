@@ -65,13 +65,6 @@ pub struct AlarmTransition {
 }
 
 #[derive(ToSchema)]
-pub struct AlarmPage {
-    pub alarms: Vec<AlarmTransition>,
-    pub next: String,
-    pub missed: u64,
-}
-
-#[derive(ToSchema)]
 pub struct Reading {
     pub service: String,
     pub time: Time,
@@ -80,13 +73,6 @@ pub struct Reading {
     pub start: Option<Time>,
     /// By field.
     pub values: BTreeMap<String, Scalar>,
-}
-
-#[derive(ToSchema)]
-pub struct ReadingPage {
-    pub readings: Vec<Reading>,
-    pub next: String,
-    pub missed: u64,
 }
 
 #[derive(ToSchema)]

@@ -6,6 +6,7 @@ pub(crate) mod escalations;
 pub mod io_schemas;
 mod matches;
 mod news;
+pub mod page_schemas;
 mod plans;
 pub mod schemas;
 

@@ -202,24 +202,6 @@ pub struct SetAsideCount {
     pub examples: Vec<String>,
 }
 
-#[derive(ToSchema)]
-pub struct MatchPage {
-    #[schema(value_type = Vec<super::matches::WireMatch>)]
-    pub matches: Vec<serde_json::Value>,
-    /// The cursor to go on from.
-    pub next: String,
-    /// How many entries after the given cursor are no longer kept.
-    pub missed: u64,
-}
-
-#[derive(ToSchema)]
-pub struct NoticePage {
-    #[schema(value_type = Vec<super::news::News>)]
-    pub notices: Vec<serde_json::Value>,
-    pub next: String,
-    pub missed: u64,
-}
-
 /// Why there is no plan. Its `kind` says which other fields it has.
 #[derive(ToSchema)]
 pub struct Reason {
