@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eventloom_connectors::{decode_text, import_services, read_services};
 use eventloom_model::{BadInput, Descriptions, Name, Request};
-use eventloom_semantic::Registry;
+use eventloom_semantic::{Registry, check_hierarchy};
 use eventloom_server::documents::{self, Kind};
 
 use crate::files::{self, warn};
@@ -146,6 +146,7 @@ fn report(path: &Path, warnings: Result<Vec<String>, BadInput>) -> Result<(), Ba
     warnings.map(|warnings| warn(path, warnings)).map_err(|error| error.in_file(path.display()))
 }
 
+/// As a registry would, with its limits on the hierarchy.
 fn add(all: &mut Descriptions, more: Descriptions) -> Result<(), BadInput> {
     let amended = all.amended(&more)?;
     let mut amended: BTreeMap<_, _> = amended.into_iter().map(|one| (one.id.clone(), one)).collect();
@@ -153,7 +154,7 @@ fn add(all: &mut Descriptions, more: Descriptions) -> Result<(), BadInput> {
         amended.remove(&service.id).into_iter().for_each(|new| *service = new);
     }
     all.extend(more);
-    Ok(())
+    check_hierarchy(all)
 }
 
 fn selections(

@@ -52,6 +52,25 @@ fn a_broken_file_is_named_with_its_line_cause_and_remedy() {
 }
 
 #[test]
+fn plain_files_have_the_limits_on_a_hierarchy_that_a_registry_has() {
+    let related = |property: String, relation: &str, other: String| {
+        let observes = json!({&property: {"field": "v", relation: [other]}});
+        json!({"id": property, "feature": "x", "observes": observes}).to_string() + "\n"
+    };
+    let chain = (0..1_001).map(|n| related(format!("p{n}"), "subclass_of", format!("p{}", n + 1)));
+    let numbered = ["speed", "count"].into_iter().flat_map(|wide| {
+        (0..1_001)
+            .map(move |n| related(format!("urn:t:{wide}/{n}"), "equivalent_to", format!("urn:t:{wide}")))
+    });
+    let cases: [(String, _); 2] =
+        [(chain.collect(), "1000 subclass statements"), (numbered.collect(), "1000 last parts")];
+    for (services, limit) in cases {
+        let (status, message) = failure(("s.jsonl", &services), ("r.loom", REQUEST), "compose");
+        assert!(status == 2 && message.contains("s.jsonl") && message.contains(limit), "{status}, {message}");
+    }
+}
+
+#[test]
 fn a_request_with_no_plan_says_why() {
     for (request, words) in [
         ("detect a: vv@x > 1", "Did you mean v@x?"),

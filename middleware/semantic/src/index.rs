@@ -33,6 +33,10 @@ enum Clue<'a> {
     /// Of a service, be it offered or still waiting for its leaves.
     Id(&'a str),
     LocalName(&'a str),
+    /// A property or a class.
+    Term(&'a str),
+    /// The local name of a term that has an equivalent.
+    Ending(&'a str),
     Mark(u64),
 }
 
@@ -70,7 +74,11 @@ pub enum OnFlaw<'a> {
 impl Entry {
     fn clues(&self) -> impl Iterator<Item = Clue<'_>> {
         let names = self.facts.id.iter().flat_map(|id| [Clue::Id(id), Clue::LocalName(local_name(id))]);
-        names.chain([Clue::Node(&self.node)]).chain(self.marks.iter().copied().map(Clue::Mark))
+        let equivalent = self.facts.equivalent.iter().flat_map(|(a, b)| [a, b]);
+        (names.chain([Clue::Node(&self.node)]))
+            .chain(self.facts.terms().map(|term| Clue::Term(term)))
+            .chain(equivalent.map(|term| Clue::Ending(local_name(term))))
+            .chain(self.marks.iter().copied().map(Clue::Mark))
     }
 }
 
@@ -85,7 +93,7 @@ impl Index {
             Clue::Node(node) => entry.node == *node,
             Clue::Id(id) => entry.facts.id.as_deref() == Some(id),
             Clue::LocalName(name) => entry.facts.id.as_deref().map(local_name) == Some(name),
-            Clue::Mark(_) => true,
+            Clue::Term(_) | Clue::Ending(_) | Clue::Mark(_) => true,
         })
     }
 
@@ -169,8 +177,8 @@ impl Index {
         next.revision = Revision { writes: writes + 1, edits, last_place };
         if matches!(on_flaw, OnFlaw::Refuse(_)) {
             next.check_ids(&reread)?;
-            if !next.relations_at(&reread).is_subset(&self.relations_at(&reread)) {
-                subclasses::check(&next.descriptions().vocabulary)?;
+            if next.may_have_more_above(self, &reread) {
+                subclasses::check_hierarchy(next.descriptions())?;
             }
         }
         let changed = next.services_at(&reread).filter(|new| self.service(&new.id) != Some(new));
@@ -208,6 +216,19 @@ impl Index {
 
     fn services_at(&self, places: &BTreeSet<Place>) -> impl Iterator<Item = &Service> {
         self.facts_at(places).filter_map(|facts| facts.service.as_ref())
+    }
+
+    /// Whether a write at these places can have put more terms above another. Most cannot, and need no check.
+    fn may_have_more_above(&self, before: &Self, places: &BTreeSet<Place>) -> bool {
+        let (old, new) = (before.relations_at(places), self.relations_at(places));
+        let shares_an_ending = |term: &Name| {
+            before.find(Clue::Term(term)).next().is_none()
+                && self.find(Clue::Ending(local_name(term))).next().is_some()
+        };
+        // Without an equivalence, IRIs of one meaning may come to have two.
+        !new.is_subset(&old)
+            || old.difference(&new).any(|(_, is_equivalence)| *is_equivalence)
+            || self.facts_at(places).flat_map(Facts::terms).any(shares_an_ending)
     }
 
     /// The pairs of terms that are related there, each with whether they are equivalent.

@@ -34,6 +34,7 @@ pub use reader::Reader;
 pub use records::Record;
 pub use registry::{Registry, Written};
 pub use sparql::{Answer, Dataset, QueryError, ServiceFigures};
+pub use subclasses::check_hierarchy;
 pub use syntax::Syntax;
 pub use terms::node_text;
 pub use write::{write_plan, write_request};

@@ -3,51 +3,92 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{BadInput, Vocabulary, local_name};
+use eventloom_model::{BadInput, Descriptions, is_iri, local_name};
 use indexmap::IndexSet;
 use petgraph::unionfind::UnionFind;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 /// The statements that lead up from one term, at any height.
 const MAX_ABOVE: usize = 1_000;
+/// An ending that IRIs of different meanings share is a term above each of them, and so above their equivalents.
+const MAX_SHARED_ENDINGS: usize = 1_000;
 
 /// The statements may form cycles. Those that say the same in other names count as one.
-pub fn check(vocabulary: &Vocabulary) -> Result<(), BadInput> {
+pub fn check_hierarchy(descriptions: &Descriptions) -> Result<(), BadInput> {
+    let vocabulary = &descriptions.vocabulary;
+    if vocabulary.subclasses.is_empty() && vocabulary.equivalent.is_empty() {
+        return Ok(());
+    }
     let pairs = vocabulary.subclasses.iter().chain(&vocabulary.equivalent);
-    let terms: IndexSet<&str, FxBuildHasher> = pairs.flat_map(|(a, b)| [&**a, &**b]).collect();
-    let number = |term: &str| terms.get_index_of(term);
+    let mut terms: IndexSet<&str, FxBuildHasher> = pairs.flat_map(|(a, b)| [&**a, &**b]).collect();
+    let related = terms.len();
+    let properties = descriptions.services.iter().flat_map(|s| s.observed()).map(|one| &one.property);
+    let classes = vocabulary.features.values().flat_map(|facts| &facts.classes);
+    terms.extend(properties.chain(classes).map(|term| &**term));
+    let number = |term: &str| terms.get_index_of(term).expect("every term is numbered");
+
     let mut meanings = UnionFind::new(terms.len());
+    for (a, b) in &vocabulary.equivalent {
+        meanings.union(number(a), number(b));
+    }
+    let shared = shared_endings(terms.iter().map(|term| (*term, meanings.find_mut(number(term)))));
     // A plain name may stand for any IRI that ends in it, depending on what else is registered.
-    let endings = terms.iter().map(|term| (*term, local_name(term)));
-    for (a, b) in vocabulary.equivalent.iter().map(|(a, b)| (&**a, &**b)).chain(endings) {
-        if let (Some(a), Some(b)) = (number(a), number(b)) {
-            meanings.union(a, b);
+    for (own, term) in terms.iter().enumerate().take(related) {
+        if let Some(plain) = terms.get_index_of(local_name(term)).filter(|plain| *plain < related) {
+            meanings.union(own, plain);
         }
     }
     let meanings = meanings.into_labeling();
-    let meaning = |term: &str| meanings[number(term).expect("every term is numbered")];
-    let mut wider = vec![BTreeSet::new(); terms.len()];
+    let meaning = |term: &str| meanings[number(term)];
+    let (mut wider, mut endings) = (vec![BTreeSet::new(); related], vec![BTreeSet::new(); related]);
     for (narrow, wide) in &vocabulary.subclasses {
         wider[meaning(narrow)].insert(meaning(wide));
     }
+    for term in vocabulary.equivalent.iter().flat_map(|(a, b)| [a, b]).filter(|term| is_iri(term)) {
+        endings[meaning(term)].extend(shared.get(local_name(term)).copied());
+    }
 
     // By meaning, the last one from which it was reached.
-    let (mut reached_from, mut open) = (vec![usize::MAX; terms.len()], Vec::new());
-    for (start, name) in terms.iter().enumerate() {
-        let mut above = 0;
+    let (mut reached_from, mut open) = (vec![usize::MAX; related], Vec::new());
+    for (start, name) in terms.iter().enumerate().take(related) {
+        let (mut statements, mut shared) = (0, 0);
         open.push(start);
         while let Some(term) = open.pop() {
-            if std::mem::replace(&mut reached_from[term], start) != start {
-                above += wider[term].len();
-                open.extend(&wider[term]);
+            if std::mem::replace(&mut reached_from[term], start) == start {
+                continue;
             }
-            if above > MAX_ABOVE {
-                let cause = format!(
-                    "more than {MAX_ABOVE} subclass statements lead up from \"{name:.200}\" and its equivalents"
-                );
-                return Err(BadInput::new(cause, "leave out the levels that no request names"));
+            (statements, shared) = (statements + wider[term].len(), shared + endings[term].len());
+            if statements > MAX_ABOVE {
+                return Err(too_high(name));
             }
+            if let Some(example) = endings[term].first().filter(|_| shared > MAX_SHARED_ENDINGS) {
+                return Err(too_many_endings(name, example));
+            }
+            open.extend(&wider[term]);
         }
     }
     Ok(())
+}
+
+/// The local names that IRIs of different meanings end in.
+fn shared_endings<'a>(terms: impl Iterator<Item = (&'a str, usize)>) -> FxHashSet<&'a str> {
+    let mut firsts = FxHashMap::default();
+    let endings = terms.filter(|(term, _)| is_iri(term)).map(|(iri, meaning)| (local_name(iri), meaning));
+    let differing = endings.filter(|(ending, meaning)| firsts.entry(*ending).or_insert(*meaning) != meaning);
+    differing.map(|(ending, _)| ending).collect()
+}
+
+fn too_high(term: &str) -> BadInput {
+    BadInput::new(
+        format!("more than {MAX_ABOVE} subclass statements lead up from \"{term:.200}\" and its equivalents"),
+        "leave out the levels that no request names",
+    )
+}
+
+fn too_many_endings(term: &str, example: &str) -> BadInput {
+    let cause = format!(
+        "the equivalents of \"{term:.200}\" and of what is above it have more than {MAX_SHARED_ENDINGS} last \
+         parts that unrelated IRIs have too, such as \"{example:.200}\""
+    );
+    BadInput::new(cause, "describe those IRIs as subclasses of what they have in common, not as equivalents")
 }

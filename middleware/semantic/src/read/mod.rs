@@ -51,6 +51,12 @@ impl Facts {
             && self.features.is_empty()
             && [&self.same, &self.equivalent, &self.subclasses].iter().all(|pairs| pairs.is_empty())
     }
+
+    /// The properties that its service observes, and the classes of its features.
+    pub fn terms(&self) -> impl Iterator<Item = &Name> {
+        let properties = self.service.iter().flat_map(Service::observed).map(|observed| &observed.property);
+        properties.chain(self.features.iter().flat_map(|(_, facts)| &facts.classes))
+    }
 }
 
 pub fn facts(node: &Node) -> Result<Facts, Flaw> {

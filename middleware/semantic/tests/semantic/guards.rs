@@ -166,3 +166,46 @@ fn a_hierarchy_is_as_high_as_it_is_with_its_synonyms_joined() {
     let repeated = each(2_000, |n| format!(":v{n} owl:equivalentClass :v; rdfs:subClassOf :w ."));
     assert_eq!(loaded(&repeated).descriptions().vocabulary.subclasses.len(), 2_000);
 }
+
+const TOO_MANY_ENDINGS: [&str; 2] = ["more than 1000 last parts", "subclasses"];
+
+/// IRIs like `<urn:t:speed/17>`, each related to the property that it is of.
+fn numbered(property: &str, relation: &str, count: usize) -> String {
+    (0..count).map(|n| format!("<urn:t:{property}/{n}> {relation} :{property} .")).collect()
+}
+
+fn equivalents(property: &str, count: usize) -> String {
+    numbered(property, "owl:equivalentProperty", count)
+}
+
+#[test]
+fn equivalents_are_limited_only_where_unrelated_iris_end_as_they_do() {
+    let registry = loaded(&equivalents("speed", 3_000));
+    load(&registry, &numbered("count", "rdfs:subClassOf", 1_000)).unwrap();
+    for one_more in [
+        "<urn:t:count/2000> rdfs:subClassOf :count .",
+        "<urn:t:count/2000> owl:equivalentProperty :count .",
+        ":s a el:Service; el:observes <urn:t:count/2000>; el:feature 'ring' .",
+        ":ring a el:Feature; el:class <urn:t:road/2000> .",
+    ] {
+        assert_mentions(load(&registry, one_more).unwrap_err(), &TOO_MANY_ENDINGS);
+    }
+    load(&registry, ":s a el:Service; el:observes <urn:t:count/7>; el:feature 'ring' .").unwrap();
+    assert_eq!(services(&registry).len(), 1);
+
+    let advised = ["speed", "count"].map(|property| numbered(property, "rdfs:subClassOf", 3_000));
+    assert_eq!(loaded(&advised.concat()).descriptions().vocabulary.subclasses.len(), 6_000);
+}
+
+#[test]
+fn shared_endings_add_up_through_a_hierarchy() {
+    let registry = loaded(&(equivalents("speed", 600) + &equivalents("motion", 600)));
+    assert_mentions(load(&registry, ":speed rdfs:subClassOf :motion .").unwrap_err(), &TOO_MANY_ENDINGS);
+}
+
+#[test]
+fn endings_are_counted_when_an_equivalence_goes() {
+    let joint = "<urn:t:speed> <http://www.w3.org/2002/07/owl#equivalentProperty> <urn:t:pace> .";
+    let registry = loaded(&(equivalents("speed", 1_001) + &equivalents("pace", 1_001) + joint));
+    assert_mentions(registry.update(&format!("DELETE DATA {{ {joint} }}")).unwrap_err(), &TOO_MANY_ENDINGS);
+}
