@@ -16,31 +16,25 @@ const MAX_SHARED_ENDINGS: usize = 1_000;
 /// The statements may form cycles. Those that say the same in other names count as one.
 pub fn check_hierarchy(descriptions: &Descriptions) -> Result<(), BadInput> {
     let vocabulary = &descriptions.vocabulary;
-    if vocabulary.subclasses.is_empty() && vocabulary.equivalent.is_empty() {
-        return Ok(());
-    }
     let pairs = vocabulary.subclasses.iter().chain(&vocabulary.equivalent);
-    let mut terms: IndexSet<&str, FxBuildHasher> = pairs.flat_map(|(a, b)| [&**a, &**b]).collect();
-    let related = terms.len();
-    let properties = descriptions.services.iter().flat_map(|s| s.observed()).map(|one| &one.property);
-    let classes = vocabulary.features.values().flat_map(|facts| &facts.classes);
-    terms.extend(properties.chain(classes).map(|term| &**term));
-    let number = |term: &str| terms.get_index_of(term).expect("every term is numbered");
+    let terms: IndexSet<&str, FxBuildHasher> = pairs.flat_map(|(a, b)| [&**a, &**b]).collect();
+    let number = |term: &str| terms.get_index_of(term).expect("every related term is numbered");
 
     let mut meanings = UnionFind::new(terms.len());
     for (a, b) in &vocabulary.equivalent {
         meanings.union(number(a), number(b));
     }
-    let shared = shared_endings(terms.iter().map(|term| (*term, meanings.find_mut(number(term)))));
+    let all = terms.iter().copied().chain(terms_in_use(descriptions));
+    let shared = shared_endings(all, |iri| terms.get_index_of(iri).map(|own| meanings.find_mut(own)));
     // A plain name may stand for any IRI that ends in it, depending on what else is registered.
-    for (own, term) in terms.iter().enumerate().take(related) {
-        if let Some(plain) = terms.get_index_of(local_name(term)).filter(|plain| *plain < related) {
+    for (own, term) in terms.iter().enumerate() {
+        if let Some(plain) = terms.get_index_of(local_name(term)) {
             meanings.union(own, plain);
         }
     }
     let meanings = meanings.into_labeling();
     let meaning = |term: &str| meanings[number(term)];
-    let (mut wider, mut endings) = (vec![BTreeSet::new(); related], vec![BTreeSet::new(); related]);
+    let (mut wider, mut endings) = (vec![BTreeSet::new(); terms.len()], vec![BTreeSet::new(); terms.len()]);
     for (narrow, wide) in &vocabulary.subclasses {
         wider[meaning(narrow)].insert(meaning(wide));
     }
@@ -49,19 +43,20 @@ pub fn check_hierarchy(descriptions: &Descriptions) -> Result<(), BadInput> {
     }
 
     // By meaning, the last one from which it was reached.
-    let (mut reached_from, mut open) = (vec![usize::MAX; related], Vec::new());
-    for (start, name) in terms.iter().enumerate().take(related) {
-        let (mut statements, mut shared) = (0, 0);
+    let (mut reached_from, mut open) = (vec![usize::MAX; terms.len()], Vec::new());
+    for (start, name) in terms.iter().enumerate() {
+        let (mut statements, mut endings_above) = (0, 0);
         open.push(start);
         while let Some(term) = open.pop() {
             if std::mem::replace(&mut reached_from[term], start) == start {
                 continue;
             }
-            (statements, shared) = (statements + wider[term].len(), shared + endings[term].len());
+            statements += wider[term].len();
             if statements > MAX_ABOVE {
                 return Err(too_high(name));
             }
-            if let Some(example) = endings[term].first().filter(|_| shared > MAX_SHARED_ENDINGS) {
+            endings_above += endings[term].len();
+            if let Some(example) = endings[term].first().filter(|_| endings_above > MAX_SHARED_ENDINGS) {
                 return Err(too_many_endings(name, example));
             }
             open.extend(&wider[term]);
@@ -70,10 +65,21 @@ pub fn check_hierarchy(descriptions: &Descriptions) -> Result<(), BadInput> {
     Ok(())
 }
 
-/// The local names that IRIs of different meanings end in.
-fn shared_endings<'a>(terms: impl Iterator<Item = (&'a str, usize)>) -> FxHashSet<&'a str> {
+/// The properties that are observed, and the classes of features.
+fn terms_in_use(descriptions: &Descriptions) -> impl Iterator<Item = &str> {
+    let properties = descriptions.services.iter().flat_map(|s| s.observed()).map(|one| &one.property);
+    let classes = descriptions.vocabulary.features.values().flat_map(|facts| &facts.classes);
+    properties.chain(classes).map(|term| &**term)
+}
+
+/// The local names that IRIs of different meanings end in. IRIs that no statement relates have none, which
+/// sets them apart from all that have one.
+fn shared_endings<'a>(
+    terms: impl Iterator<Item = &'a str>,
+    mut meaning: impl FnMut(&str) -> Option<usize>,
+) -> FxHashSet<&'a str> {
     let mut firsts = FxHashMap::default();
-    let endings = terms.filter(|(term, _)| is_iri(term)).map(|(iri, meaning)| (local_name(iri), meaning));
+    let endings = terms.filter(|term| is_iri(term)).map(|iri| (local_name(iri), meaning(iri)));
     let differing = endings.filter(|(ending, meaning)| firsts.entry(*ending).or_insert(*meaning) != meaning);
     differing.map(|(ending, _)| ending).collect()
 }
