@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::num::NonZeroU64;
 
-use eventloom_model::{BadInput, Reading, Timestamp, Value, Values, fingerprint};
+use eventloom_model::{BadInput, Reading, Timestamp, Timing, Value, Values, fingerprint};
 
 use crate::derived::Workings;
 use crate::number::{self, Notation};
@@ -118,7 +118,9 @@ impl Meaning for Events<'_> {
     #[inline]
     fn item(&self, record: &Record, route: &Route, positions: &Positions) -> Result<Reading, Flaw> {
         let end = record.filled(positions.end).or(positions.time);
-        let time = time_at(record, end, route)?.or(self.arrival).ok_or_else(|| no_time(route))?;
+        let stated = time_at(record, end, route)?;
+        let timing = if stated.is_some() { Timing::Stated } else { Timing::Arrival };
+        let time = stated.or(self.arrival).ok_or_else(|| no_time(route))?;
         let start = time_at(record, positions.start, route)?.unwrap_or(time);
         if let Some(at) = positions.start.filter(|_| start > time) {
             return Err(record.flaw(
@@ -137,7 +139,7 @@ impl Meaning for Events<'_> {
         if !positions.workings.is_empty() {
             positions.workings.derive(route, &mut values, |at| value_at(record, at, route))?;
         }
-        Ok(Reading { start, time, id, values })
+        Ok(Reading { start, time, timing, id, values })
     }
 }
 

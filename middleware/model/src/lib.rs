@@ -43,7 +43,7 @@ pub use quality::{Bound, Figure, Metric, Metrics, Origin, Quality, QualityUpdate
 pub use query::{
     Content, EVERYTHING, Evaluator, Extent, Item, Marked, NOW, Query, Question, Report, Row, StreamWindow,
 };
-pub use reading::{Reading, Value, Values};
+pub use reading::{Reading, Timing, Value, Values};
 pub use request::{Clear, Each, Request, Strategy};
 pub use service::{Descriptions, FeatureFacts, Observed, Offer, Service, Validity, Vocabulary};
 pub use shape::{Shape, fingerprint};

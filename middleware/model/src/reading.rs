@@ -60,12 +60,25 @@ impl Hash for Value {
 
 pub type Values = SmallVec<[Value; 2]>;
 
+/// Where a reading's time comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timing {
+    /// Its sender gave it.
+    #[default]
+    Stated,
+    /// Its sender gave none, so it is taken from the arrival.
+    Arrival,
+    /// It is taken from the arrival, but the reading had waited at a broker for an unknown time.
+    Uncertain,
+}
+
 /// One row from a simple service, or one match from a complex one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
     /// Equal to `time`, except for a complex service's match.
     pub start: Timestamp,
     pub time: Timestamp,
+    pub timing: Timing,
     /// The fingerprint of the row's `id` field, if it has one.
     pub id: Option<std::num::NonZeroU64>,
     /// One for each of [`Service::columns`](crate::Service::columns), in the service's own units.
@@ -75,7 +88,7 @@ pub struct Reading {
 impl Reading {
     #[inline]
     pub fn at(time: Timestamp, values: impl IntoIterator<Item = Value>) -> Self {
-        let mut reading = Self { start: time, time, id: None, values: Values::new() };
+        let mut reading = Self { start: time, time, timing: Timing::Stated, id: None, values: Values::new() };
         values.into_iter().for_each(|value| reading.values.push(value));
         reading
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::num::NonZeroU64;
 
-use eventloom_model::{Reading, Timestamp, Value, Values};
+use eventloom_model::{Reading, Timestamp, Timing, Value, Values};
 
 use crate::record::{self, Fields, Writer};
 
@@ -16,6 +16,10 @@ const DELETED: u8 = 5;
 const PUT: u8 = 6;
 const APPEND: u8 = 7;
 const CLEAR: u8 = 8;
+
+// The flags of a reading.
+const ACCEPTED: u64 = 1;
+const UNCERTAIN_TIME: u64 = 2;
 
 /// Stored whole or not at all.
 #[derive(Default)]
@@ -122,8 +126,13 @@ impl Fact<'_> {
 impl Logged<'_> {
     #[inline]
     fn write(&self, to: &mut Writer) {
-        let Reading { start, time, id, values } = self.reading;
-        to.text(self.service).number(self.shape.into()).number(self.accepted.into());
+        let Reading { start, time, timing, id, values } = self.reading;
+        let flags = match (self.accepted, timing) {
+            (false, _) => 0,
+            (true, Timing::Uncertain) => ACCEPTED | UNCERTAIN_TIME,
+            (true, _) => ACCEPTED,
+        };
+        to.text(self.service).number(self.shape.into()).number(flags);
         to.number(time.0 as u64).number(time.0.wrapping_sub(start.0) as u64);
         to.number(id.map_or(0, NonZeroU64::get)).number(values.len() as u64);
         for value in values {
@@ -169,7 +178,9 @@ impl FactReader {
     }
 
     fn logged<'a>(&'a mut self, mut from: Fields<'a>) -> io::Result<Logged<'a>> {
-        let (service, shape, accepted) = (from.text()?, from.number()? as u32, from.number()? != 0);
+        let (service, shape, flags) = (from.text()?, from.number()? as u32, from.number()?);
+        let accepted = flags & ACCEPTED != 0;
+        let timing = if flags & UNCERTAIN_TIME != 0 { Timing::Uncertain } else { Timing::Stated };
         let time = Timestamp(from.number()? as i64);
         let start = Timestamp(time.0.wrapping_sub(from.number()? as i64));
         let (id, mut values) = (NonZeroU64::new(from.number()?), Values::new());
@@ -183,7 +194,7 @@ impl FactReader {
                 _ => return Err(Fields::malformed()),
             });
         }
-        self.reading = Reading { start, time, id, values };
+        self.reading = Reading { start, time, timing, id, values };
         self.places.clear();
         while !from.0.is_empty() {
             self.places.push(from.number()?);

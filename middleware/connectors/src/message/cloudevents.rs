@@ -39,6 +39,7 @@ pub(super) fn open(outer: &Envelope, attribute: impl Fn(&str) -> Option<String>)
     Ok(Envelope {
         variables: outer.variables.iter().cloned().chain(offered).collect(),
         time: attribute("time").map(parse).transpose()?.or(outer.time),
+        states_time: attribute("time").is_some(),
         id: Some(format!("{source}\n{id}")),
         service: attribute("subject").or(Some(source)),
     })

@@ -14,7 +14,7 @@ mod sosa;
 mod topic;
 mod units;
 
-use eventloom_model::{BadInput, Observation, Reading, Timestamp};
+use eventloom_model::{BadInput, Observation, Reading, Timestamp, Timing};
 
 use crate::row::Flaw;
 use crate::tree::{self, Node};
@@ -60,6 +60,8 @@ struct Envelope {
     service: Option<String>,
     /// The time of records that give none.
     time: Option<Timestamp>,
+    /// Whether `time` is the sender's own, and not the arrival.
+    states_time: bool,
     /// Tells a repeated message from a new one.
     id: Option<String>,
 }
@@ -162,7 +164,13 @@ impl Reader<'_> {
                 Ok(mut sample) => {
                     sample.id =
                         sample.id.or_else(|| envelope.id.as_ref().map(|id| format!("{id}\n{number}")));
-                    sample.into_row(self.router, envelope.time)
+                    let mut row = sample.into_row(self.router, envelope.time);
+                    if envelope.states_time
+                        && let Row::Routed { item, .. } = &mut row
+                    {
+                        item.timing = Timing::Stated;
+                    }
+                    row
                 }
                 Err((line, flaw)) => flaw.on_line(line),
             });

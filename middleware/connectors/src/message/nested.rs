@@ -111,7 +111,7 @@ impl<'a> Record<'a, '_> {
         }
         let time = mapping.time.as_ref().map(|rule| self.time(rule, &service)).transpose()?;
         let id = mapping.id.as_ref().map(|path| self.text(path)).transpose()?.flatten().map(str::to_owned);
-        Ok(Sample { line: node.line, service, time, id, fields, derived: None })
+        Ok(Sample { line: node.line, service, time, id, fields, ..Sample::default() })
     }
 
     fn own_fields(&self) -> Result<Vec<Field>, Flaw> {

@@ -44,9 +44,9 @@ fn entity_samples(
             line,
             service: service.clone(),
             time: time.map_err(|flaw| (line, flaw))?,
-            id: None,
             fields,
             derived,
+            ..Sample::default()
         })
     };
     let attributes =

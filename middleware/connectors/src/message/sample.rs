@@ -1,6 +1,6 @@
 //! What one service measured at one time, as a payload names it, and its fitting to that service.
 
-use eventloom_model::{Name, Observed, Reading, Timestamp, Value, local_name};
+use eventloom_model::{Name, Observed, Reading, Timestamp, Timing, Value, local_name};
 
 use super::units::Scaling;
 use crate::number::Notation;
@@ -19,6 +19,8 @@ pub(super) struct Sample {
     pub service: String,
     /// Without it, the time is among the fields or is the envelope's.
     pub time: Option<Timestamp>,
+    /// Says whether `time` is the sender's own, or counts from the arrival.
+    pub timing: Timing,
     pub id: Option<String>,
     pub fields: Vec<Field>,
     /// If set, the reading keeps only the values that formulas give (true), or only the others (false).
@@ -140,6 +142,9 @@ impl Sample {
             Ok(())
         };
         let mut reading = events::reading(&record, router, route, self.time.or(otherwise), convert)?;
+        if self.time.is_some() {
+            reading.timing = self.timing;
+        }
         reading.id = self.id.as_deref().map(events::id);
         for (column, value) in reading.values.iter_mut().enumerate() {
             if self.derived.is_some_and(|derived| derived != route.is_derived(column)) {

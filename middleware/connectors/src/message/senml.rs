@@ -1,6 +1,6 @@
 //! SenML in JSON (RFC 8428).
 
-use eventloom_model::Timestamp;
+use eventloom_model::{Timestamp, Timing};
 
 use super::sample::{Field, Sample};
 use super::units::tidy;
@@ -95,8 +95,17 @@ fn sample(record: &Node, bases: &Bases, reader: &Reader, envelope: &Envelope) ->
         let (own, base) = (number(Some(value))?, bases.number(&format!("b{key}"))?);
         field.text = Some(if base == 0.0 { own } else { tidy(own, base) }.to_string());
     }
-    let time = time(bases.number("bt")? + number(record.member("t"))?, envelope.time)?;
-    Ok(Sample { line: record.line, service, time: Some(time), fields: vec![field], ..Sample::default() })
+    let seconds = bases.number("bt")? + number(record.member("t"))?;
+    let timing = if seconds < RELATIVE && !envelope.states_time { Timing::Arrival } else { Timing::Stated };
+    let time = time(seconds, envelope.time)?;
+    Ok(Sample {
+        line: record.line,
+        service,
+        time: Some(time),
+        timing,
+        fields: vec![field],
+        ..Sample::default()
+    })
 }
 
 fn time(seconds: f64, now: Option<Timestamp>) -> Result<Timestamp, Flaw> {

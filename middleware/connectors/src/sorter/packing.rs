@@ -50,7 +50,7 @@ pub(super) fn unpack(time: Timestamp, bytes: &mut &[u8]) -> Option<Reading> {
     fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
         bytes.split_off(..N)?.try_into().ok()
     }
-    let mut reading = Reading { start: time, time, id: None, values: Default::default() };
+    let mut reading = Reading::at(time, []);
     loop {
         match *bytes.split_off_first()? {
             END => return Some(reading),

@@ -17,7 +17,10 @@ fn any_budget_gives_the_order_of_a_stable_sort() {
         ];
         let values = (0..roll(4)).map(|_| values[roll(5)].clone()).collect();
         let (start, time) = (Timestamp(times[roll(5)]), Timestamp(times[roll(5)]));
-        (ServiceId([0, 1, u32::MAX][roll(3)]), Reading { start, time, id: NonZeroU64::new(arrival), values })
+        (
+            ServiceId([0, 1, u32::MAX][roll(3)]),
+            Reading { start, id: NonZeroU64::new(arrival), values, ..Reading::at(time, []) },
+        )
     };
     // With no budget every reading is a run: this many need merges of merges, and one more at the end.
     let input: Vec<_> = (0..2_047).map(&mut generate).collect();

@@ -56,7 +56,7 @@ impl Sought {
 struct Seen(HashSet<u64>, RandomState);
 
 impl Seen {
-    fn is_first(&mut self, Reading { start, time, id, values }: &Reading) -> bool {
+    fn is_first(&mut self, Reading { start, time, id, values, .. }: &Reading) -> bool {
         self.0.insert(id.map_or_else(|| self.1.hash_one((start, time, &values[..])), |id| id.get()))
     }
 }
