@@ -1,0 +1,145 @@
+//! Units of measure, and conversions between them.
+
+mod spelling;
+mod table;
+
+use std::fmt;
+
+use crate::Name;
+use spelling::Known;
+use table::zero;
+
+/// A unit under its UCUM code. One that we do not know converts only to itself.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Unit(Name);
+
+/// `value * factor + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Conversion {
+    factor: crate::Number,
+    offset: crate::Number,
+}
+
+impl Unit {
+    /// From any spelling that [`Unit::known`] takes. Any other text is a unit of its own.
+    pub fn new(spelling: &str) -> Self {
+        Self::known(spelling).unwrap_or_else(|| Self(spelling.trim().into()))
+    }
+
+    /// From a symbol, a registry's code or IRI, or a name in words.
+    pub fn known(spelling: &str) -> Option<Self> {
+        spelling::find(spelling).map(|known| Self(known.code.into()))
+    }
+
+    /// Whether a person may mean a known unit by this text. That includes `C` and `KWh`, but not `L2`.
+    pub fn is_spelling(text: &str) -> bool {
+        !spelling::is_registry_code(text) && !spelling::candidates(text).is_empty()
+    }
+
+    /// The symbols that a request may write after a number.
+    pub fn spellings() -> impl Iterator<Item = &'static str> {
+        let units = table::QUANTITIES.iter().copied().flatten();
+        let symbols =
+            units.flat_map(|(code, others, ..)| std::iter::once(*code).chain(others.split_whitespace()));
+        symbols.filter(|symbol| !symbol.starts_with('1'))
+    }
+
+    pub fn code(&self) -> &str {
+        &self.0
+    }
+
+    /// None if the two measure different things.
+    pub fn conversion_to(&self, target: &Self) -> Option<Conversion> {
+        if self == target {
+            return Some(Conversion::NONE);
+        }
+        Conversion::between(spelling::find(&self.0)?, spelling::find(&target.0)?)
+    }
+
+    /// The conversion from a unit as a device spells it. What this unit measures settles a spelling with
+    /// several meanings, so `C` is Celsius for a temperature and coulomb for a charge.
+    pub fn conversion_from(&self, spelling: &str) -> Option<Conversion> {
+        if *self.0 == *spelling {
+            return Some(Conversion::NONE);
+        }
+        let (sources, targets) = (spelling::candidates(spelling), spelling::candidates(&self.0));
+        sources.iter().find_map(|from| targets.iter().find_map(|to| Conversion::between(*from, *to)))
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Conversion {
+    pub const NONE: Self =
+        Self { factor: ordered_float::OrderedFloat(1.0), offset: ordered_float::OrderedFloat(0.0) };
+
+    fn between(from: Known, to: Known) -> Option<Self> {
+        (from.quantity == to.quantity).then(|| Self {
+            factor: (from.size / to.size).into(),
+            offset: ((zero(from.code) - zero(to.code)) / to.size).into(),
+        })
+    }
+
+    #[inline]
+    pub fn is_none(self) -> bool {
+        self.factor.0 == 1.0 && self.offset.0 == 0.0
+    }
+
+    pub fn factor_and_offset(self) -> (f64, f64) {
+        (self.factor.0, self.offset.0)
+    }
+
+    /// Keeps 12 digits, so that 68 °F is exactly 20 °C and does not pass `> 20`.
+    pub fn apply(self, value: f64) -> f64 {
+        let scaled = value * self.factor.0;
+        let magnitude = scaled.abs().max(self.offset.abs());
+        let grain = 10f64.powi(11 - magnitude.log10().floor().clamp(-400.0, 400.0) as i32);
+        let exact = scaled + self.offset.0;
+        if self.is_none() || !grain.is_normal() { exact } else { (exact * grain).round() / grain }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Unit;
+
+    #[test]
+    fn the_spellings_of_registries_and_loggers_convert() {
+        for (value, spelling, target, expected) in [
+            (68.0, "http://qudt.org/1.1/vocab/unit#DegreeFahrenheit", "Cel", 20.0),
+            (36.0, "http://qudt.org/vocab/unit#KilometerPerHour", "m/s", 10.0),
+            (2.0, "http://qudt.org/vocab/unit#Kilowatthour", "J", 7.2e6),
+            (36.0, "http://www.ontology-of-units-of-measure.org/resource/om-2/kilometrePerHour", "m/s", 10.0),
+            (20.0, "Deg C", "K", 293.15),
+            (68.0, "degrees Fahrenheit", "Cel", 20.0),
+            (68.0, "F", "C", 20.0),
+            (3600.0, "C", "Ah", 1.0),
+            (100.0, "ft3/s", "m3/s", 2.831_684_659_2),
+            (1.0, "cubic feet per second", "L/s", 28.316_846_592),
+            (10.0, "meters/second", "km/h", 36.0),
+            (500.0, "W/m^2", "kW/m2", 0.5),
+            (2.0, "KWh", "Wh", 2000.0),
+            (0.07, "/", "%", 7.0),
+            (0.5, "C62", "%", 50.0),
+            (7.0, "C62", "count", 7.0),
+            (-70.0, "dBm", "dBW", -100.0),
+            (1.0, "kvarh", "vars", 3.6e6),
+            (1500.0, "D46", "kVA", 1.5),
+            (1.0, "furlong", "furlong", 1.0),
+        ] {
+            let conversion = Unit::new(target).conversion_from(spelling);
+            assert_eq!(conversion.map(|one| one.apply(value)), Some(expected), "{spelling}");
+        }
+    }
+
+    #[test]
+    fn a_spelling_is_never_taken_for_another_size_or_quantity() {
+        for (spelling, target) in [("mPa", "Pa"), ("MV", "V"), ("kVA", "kW"), ("dBm", "dB"), ("S", "s")] {
+            assert_eq!(Unit::new(target).conversion_from(spelling), None, "{spelling}");
+        }
+    }
+}
