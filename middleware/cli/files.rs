@@ -16,8 +16,12 @@ pub fn unwritable(path: &Path, error: &io::Error) -> BadInput {
     BadInput::new(format!("cannot be written: {error}"), REMEDY).in_file(path.display())
 }
 
+/// In lower case. That of `data.csv.gz` is `csv`.
 pub fn extension(path: &Path) -> String {
-    path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default()
+    match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()) {
+        Some(last) if last == "gz" => extension(&path.with_extension("")),
+        last => last.unwrap_or_default(),
+    }
 }
 
 pub fn is_standard_input(path: &Path) -> bool {
@@ -44,4 +48,19 @@ pub fn read(path: &Path) -> Result<Vec<u8>, BadInput> {
 
 pub fn warn(path: &Path, warnings: impl IntoIterator<Item = String>) {
     warnings.into_iter().for_each(|warning| eprintln!("warning: {}: {warning}", path.display()));
+}
+
+/// The content decides for a file with no telling extension.
+pub fn media_type(path: &Path) -> &'static str {
+    match extension(path).as_str() {
+        "csv" | "tsv" | "tab" => "text/csv",
+        "json" | "jsonl" | "ndjson" => "application/json",
+        "ttl" | "n3" => "text/turtle",
+        "nt" => "application/n-triples",
+        "rdf" | "owl" => "application/rdf+xml",
+        "senml" => "application/senml+json",
+        "rq" | "sparql" | "rspql" | "csparql" => "application/sparql-query",
+        "jsonld" => "application/ld+json",
+        _ => "application/octet-stream",
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use eventloom_connectors::{decode_text, import_services, read_services};
+use eventloom_connectors::{import_services, read_services};
 use eventloom_model::{BadInput, Descriptions, Name, Request};
 use eventloom_semantic::{Registry, check_hierarchy};
 use eventloom_server::documents::{self, Kind};
@@ -130,7 +130,7 @@ impl InputFiles {
     ) -> Result<(), BadInput> {
         for [template, table] in self.import.as_chunks().0 {
             let bytes = files::read(template)?;
-            let text = decode_text(&bytes).map_err(|error| error.in_file(template.display()))?;
+            let text = eventloom_text::decode(&bytes).map_err(|error| error.in_file(template.display()))?;
             let (more, warnings) = import_services(&files::read(table)?, &text).map_err(|error| {
                 let file = if error.file.is_some() { template } else { table };
                 error.in_file(file.display())

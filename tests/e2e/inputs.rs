@@ -82,7 +82,7 @@ fn every_format_gives_a_reading_in_the_unit_of_the_service() {
         (JSON, r#"{"type": "Notification", "data": [{"id": "urn:ngsi-ld:Probe:probe-7", "type": "Probe",
             "temperature": {"type": "Property", "value": 68, "unitCode": "FAH", "observedAt": "TIME"}}]}"#.to_owned()),
         ("text/turtle", r#"@prefix sosa: <http://www.w3.org/ns/sosa/> . @prefix qudt: <http://qudt.org/schema/qudt/> .
-            [] a sosa:Observation; sosa:madeBySensor <http://example.org/probe-7>; sosa:observedProperty <http://example.org/temperature>;
+            [] a sosa:Observation; sosa:madeBySensor <urn:ngsi-ld:Probe:probe-7>; sosa:observedProperty <http://example.org/temperature>;
             sosa:phenomenonTime [ <http://www.w3.org/2006/time#inXSDDateTimeStamp> "TIME" ]; sosa:resultTime "2020-01-01T00:00:00Z";
             sosa:hasResult [ qudt:numericValue 68; qudt:unit <http://qudt.org/vocab/unit/DEG_F> ] ."#.to_owned()),
         ("application/ld+json", r#"{"@context": {"@vocab": "http://www.w3.org/ns/sosa/"}, "@type": "Observation", "madeBySensor": "probe-7",

@@ -107,15 +107,14 @@ fn every_way_of_saving_gives_the_same_matches() {
     let tables =
         |change: fn(&str) -> String| CSV.map(|text| if text == REQUEST { text.into() } else { change(text) });
     let marked = |text: &str| format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
-    let ways: [(Files, &str); 12] = [
+    let ways: [(Files, &str); 11] = [
         (all(CSV, marked), "utf-8"),
         (all(JSON, marked), "utf-16le"),
-        (all(CSV, str::to_owned), "utf-16be"),
-        (all(JSON, str::to_owned), "windows-1252"),
-        (tables(|text| text.replace(',', ";").replace('.', ",")), "windows-1252"),
+        (all(CSV, marked), "utf-16be"),
+        (tables(|text| text.replace(',', ";").replace('.', ",")), "utf-8"),
         (
             tables(|text| text.replace(',', "\t").replace("2026-01-13T", "13.01.2026 ").replace('Z', "")),
-            "utf-16le",
+            "utf-8",
         ),
         (tables(|text| text.replace("2026-01-13T0", "1/13/2026 ").replace('Z', "\u{202F}AM")), "utf-8"),
         (tables(|text| text.replace("2026-01-13T", "20260113").replace([':', 'Z'], "")), "utf-8"),
@@ -142,8 +141,30 @@ fn every_way_of_saving_gives_the_same_matches() {
 }
 
 #[test]
-fn a_charset_counts_unless_the_bytes_show_another() {
-    for (charset, label) in [("macintosh", "macintosh"), ("utf-8", "ISO-8859-1"), ("utf-16be", "\"UTF-16\"")]
+fn only_csv_may_be_in_a_code_page_that_it_does_not_declare() {
+    let run_with = |files: [&str; 4]| {
+        let folder = folder(&[]);
+        save(&files.map(str::to_owned), "windows-1252", folder.path());
+        std::fs::write(folder.path().join("request"), REQUEST).unwrap();
+        ["request", "requests"].map(|request| {
+            let output = run(
+                folder.path(),
+                &format!("run --services services --request {request} --qos qos --events events"),
+            );
+            (outline(&json_lines(&output.stdout)), String::from_utf8(output.stderr).unwrap())
+        })
+    };
+    let [(matches, said), (_, refusal)] = run_with(CSV);
+    assert_eq!(matches, MATCHES, "{said}");
+    assert!(refusal.contains("requests, line 2: this is not valid UTF-8"), "{refusal}");
+    let [(_, refusal), _] = run_with(JSON);
+    assert!(refusal.contains("services, line 1: this is not valid UTF-8"), "{refusal}");
+}
+
+#[test]
+fn a_declared_charset_counts() {
+    for (charset, label) in
+        [("macintosh", "macintosh"), ("windows-1252", "ISO-8859-1"), ("utf-16le", "\"UTF-16\"")]
     {
         let media_type = format!("text/plain; Charset={label}");
         assert_eq!(by_http(&CSV.map(str::to_owned), charset, &media_type, 2).0, MATCHES, "{label}");

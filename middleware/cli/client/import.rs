@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use eventloom_connectors::decode_text;
 use reqwest::Method;
 
 use super::{Client, json, show, with_query};
@@ -27,7 +26,8 @@ pub struct Arguments {
 
 pub fn main(client: &Client, arguments: &Arguments) -> Result<(), Failure> {
     let template = read(&arguments.template)?;
-    let template = decode_text(&template).map_err(|bad| bad.in_file(arguments.template.display()))?;
+    let template =
+        eventloom_text::decode(&template).map_err(|bad| bad.in_file(arguments.template.display()))?;
     let call = with_query(client.call(Method::POST, &["imports"]), "template", &template)?;
     let call = with_query(call, "dry_run", &arguments.dry_run.to_string())?;
     let reply = json(call.header("content-type", "text/csv").body(read(&arguments.csv)?))?;

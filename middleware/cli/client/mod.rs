@@ -70,7 +70,8 @@ impl Client {
         amend: impl FnOnce(Vec<u8>) -> Vec<u8>,
     ) -> Result<Value, Failure> {
         let bytes = files::read(path)?;
-        let call = self.call(method, segments).header(CONTENT_TYPE, media_type(path)).body(amend(bytes));
+        let call =
+            self.call(method, segments).header(CONTENT_TYPE, files::media_type(path)).body(amend(bytes));
         let reply = json(call).map_err(|failure| failure.in_file(path))?;
         show::warnings(path, &reply);
         Ok(reply)
@@ -134,19 +135,4 @@ fn broken(error: reqwest::Error) -> Failure {
     let server = error.url().map_or("the server".to_owned(), |url| url.origin().ascii_serialization());
     let remedy = "check that it is running, and check --server and --ca-file";
     io::Error::other(format!("no answer from {server}: {cause}\n  help: {remedy}")).into()
-}
-
-/// The server works out for itself what has no telling extension.
-fn media_type(path: &Path) -> &'static str {
-    match files::extension(path).as_str() {
-        "csv" | "tsv" | "tab" => "text/csv",
-        "json" | "jsonl" | "ndjson" => "application/json",
-        "ttl" | "n3" => "text/turtle",
-        "nt" => "application/n-triples",
-        "rdf" | "owl" => "application/rdf+xml",
-        "senml" => "application/senml+json",
-        "rq" | "sparql" | "rspql" | "csparql" => "application/sparql-query",
-        "jsonld" => "application/ld+json",
-        _ => "application/octet-stream",
-    }
 }

@@ -7,9 +7,9 @@ use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
-use super::{Client, Connection, json, media_type, show, with_query};
+use super::{Client, Connection, json, show, with_query};
 use crate::failure::Failure;
-use crate::files::{open, unreadable};
+use crate::files::{media_type, open, unreadable};
 
 /// JSON Lines go in calls of about this many bytes.
 const BATCH: usize = 1 << 20;
@@ -28,6 +28,12 @@ pub struct Arguments {
     /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
     #[arg(long, value_name = "TEMPLATE", conflicts_with = "qos")]
     service_id: Option<String>,
+    /// The name of a mapping that is stored on the server
+    #[arg(long, value_name = "NAME", conflicts_with = "qos")]
+    mapping: Option<String>,
+    /// For a mapping that takes a topic apart
+    #[arg(long, value_name = "TOPIC", requires = "mapping")]
+    topic: Option<String>,
     /// Send each file whole, as this media type
     #[arg(long, value_name = "TYPE")]
     content_type: Option<String>,
@@ -56,8 +62,11 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
 fn publish(client: &Client, arguments: &Arguments, path: &Path, totals: &mut Totals) -> Result<(), Failure> {
     let post = |body: Vec<u8>, media_type: &str| {
         let mut call = client.call(Method::POST, &[if arguments.qos.is_some() { "qos" } else { "events" }]);
-        if let Some(template) = &arguments.service_id {
-            call = with_query(call, "service_id", template)?;
+        let Arguments { service_id, mapping, topic, .. } = arguments;
+        for (name, value) in [("service_id", service_id), ("mapping", mapping), ("topic", topic)] {
+            if let Some(value) = value {
+                call = with_query(call, name, value)?;
+            }
         }
         json(call.header(CONTENT_TYPE, media_type).body(body)).map_err(|failure| failure.in_file(path))
     };

@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use eventloom_connectors::{Format, IdTemplate, Router, read_services};
-use eventloom_model::{Offer, QualityUpdate, Reading, Service, ServiceId, Status, Timestamp, Value};
+use eventloom_connectors::{Format, Router, read_services};
+use eventloom_model::{
+    Descriptions, Offer, QualityUpdate, Reading, Service, ServiceId, Status, Timestamp, Value,
+};
 use eventloom_server::Tally;
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
@@ -14,6 +16,7 @@ use serde_json::{Value as Json, json};
 use super::publish::Totals;
 use super::{Client, Connection, json, show};
 use crate::failure::Failure;
+use crate::run::event_files::ReadOptions;
 use crate::run::recording::Recording;
 
 /// Rows that are due together go in calls of about this many bytes.
@@ -24,15 +27,14 @@ const QOS: usize = 1;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input. ID=FILE gives one file its --service-id
+    /// Readings, in any order: CSV, JSON, JSON Lines or any other format that a server reads. `-` is standard input. ID=FILE gives one file its --service-id, and MAPPING.json=FILE its --mapping
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Quality updates, to be sent among them
     #[arg(long, value_name = "FILE", num_args = 1..)]
     qos: Vec<PathBuf>,
-    /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
-    #[arg(long, value_name = "TEMPLATE")]
-    service_id: Option<String>,
+    #[command(flatten)]
+    reading: ReadOptions,
     /// How many times faster than they were recorded, or `max`. The rows keep their own times
     #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = speed)]
     speed: f64,
@@ -56,12 +58,12 @@ struct Sender<'a> {
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
     let client = arguments.connection.open()?;
-    let services = services(&client)?;
-    let router = Router::new((0..).map(ServiceId).zip(&services));
+    let Descriptions { services, vocabulary, .. } = descriptions(&client)?;
+    let synonyms = vocabulary.same.iter().chain(&vocabulary.equivalent).map(|(own, other)| (other, own));
+    let router = Router::new((0..).map(ServiceId).zip(&services)).with_synonyms(synonyms);
     let Recording { readings, updates, events, qos, .. } =
-        Recording::read(&arguments.files, &arguments.qos, &router, template.as_ref())?;
+        Recording::read(&arguments.files, &arguments.qos, &router, &arguments.reading)?;
     let totals = [unsent(&events), unsent(&qos)];
     let mut sender = Sender {
         client: &client,
@@ -88,13 +90,13 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 /// Only its service can say which field holds a row's time, and in which zone.
-fn services(client: &Client) -> Result<Vec<Service>, Failure> {
+fn descriptions(client: &Client) -> Result<Descriptions, Failure> {
     let mut described = show::items(&client.get(&["services"])?["services"]).to_vec();
     if described.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Descriptions::default());
     }
     described.iter_mut().filter_map(Json::as_object_mut).for_each(|service| _ = service.remove("live"));
-    Ok(read_services(Json::from(described).to_string().as_bytes(), Some(Format::Json))?.0.services)
+    Ok(read_services(Json::from(described).to_string().as_bytes(), Some(Format::Json))?.0)
 }
 
 /// The rows that were set aside as the files were read.
@@ -106,7 +108,9 @@ fn unsent(tally: &Tally) -> Totals {
 }
 
 fn row(service: &Service, time: Option<Timestamp>) -> Json {
-    json!({"service": service.id, service.time_field.as_deref().unwrap_or("time"): time.map(|time| time.to_string())})
+    // A service that builds its time from several fields reads `time` where those are missing.
+    let field = service.time_field.as_deref().filter(|field| !field.contains('{')).unwrap_or("time");
+    json!({"service": service.id, field: time.map(|time| time.to_string())})
 }
 
 fn reading_row(service: &Service, reading: &Reading) -> Json {

@@ -3,7 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use eventloom_connectors::decode_text;
 use eventloom_semantic::read_queries;
 use reqwest::Method;
 use serde_json::Value;
@@ -91,7 +90,7 @@ fn show_started(requests: &[Value]) -> io::Result<()> {
 /// Names a query after its file, as `run` does. None if it needs no name, or has a fault for the server to point at.
 fn with_heading(bytes: &[u8], file: &Path) -> Option<String> {
     let stem = files::stem(file)?;
-    let text = decode_text(bytes).ok().filter(|text| eventloom_language::is_query(text))?;
+    let text = eventloom_text::decode(bytes).ok().filter(|text| eventloom_language::is_query(text))?;
     let named = read_queries(&text, Some(&*stem)).ok()?;
     (named != read_queries(&text, None).ok()?)
         .then(|| named.iter().map(|query| format!("{query}\n")).collect())

@@ -1,5 +1,6 @@
 //! `eventloom run`: recorded events, replayed in event time through the server's own node.
 
+pub mod event_files;
 mod recall;
 pub mod recording;
 mod transcript;
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use eventloom_connectors::{IdTemplate, Router};
+use eventloom_connectors::Router;
 use eventloom_model::Timestamp;
 use eventloom_node::{Node, Pace, Prefilter, Settings};
 use eventloom_semantic::Continuous;
@@ -19,6 +20,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::failure::Failure;
 use crate::files::unwritable;
 use crate::inputs::{InputFiles, Inputs};
+use event_files::ReadOptions;
 use recall::Recall;
 use recording::Recording;
 use transcript::Transcript;
@@ -30,15 +32,14 @@ const PROGRESS_STEP: u64 = 1 << 14;
 pub struct Arguments {
     #[command(flatten)]
     inputs: InputFiles,
-    /// Readings, in any order: CSV, JSON or JSON Lines. `-` is standard input. ID=FILE gives one file its --service-id
+    /// Readings, in any order: CSV, JSON, JSON Lines or any other format that a server reads. `-` is standard input. ID=FILE gives one file its --service-id, and MAPPING.json=FILE its --mapping
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     events: Vec<PathBuf>,
     /// Quality updates, in the same formats
     #[arg(long, value_name = "FILE", num_args = 1..)]
     qos: Vec<PathBuf>,
-    /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
-    #[arg(long, value_name = "TEMPLATE")]
-    service_id: Option<String>,
+    #[command(flatten)]
+    reading: ReadOptions,
     /// What is kept from the engine. `exact` changes no match; `sampled` can miss some, and says how many
     #[arg(long, value_name = "MODE", default_value = "exact", value_parser = prefilter())]
     prefilter: Prefilter,
@@ -48,7 +49,6 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    let template = arguments.service_id.as_deref().map(IdTemplate::parse).transpose()?;
     let inputs = arguments.inputs.read()?;
     let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
     let mut node = start(&inputs, arguments.prefilter)?;
@@ -56,9 +56,9 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let mut recall = is_sampled.then(|| start(&inputs, Prefilter::Exact)).transpose()?.map(Recall::new);
     let create = |path: &PathBuf| File::create(path).map_err(|error| unwritable(path, &error));
     let report = arguments.report.as_ref().map(create).transpose()?;
-    let router = Router::new(node.catalog().services());
+    let router = Router::new(node.catalog().services()).with_synonyms(node.catalog().synonyms());
     let Recording { readings, updates, mut events, qos, count } =
-        Recording::read(&arguments.events, &arguments.qos, &router, template.as_ref())?;
+        Recording::read(&arguments.events, &arguments.qos, &router, &arguments.reading)?;
     let mut readings = readings.finish()?.peekable();
     let first_reading = readings.peek().and_then(|row| row.as_ref().ok()).map(|(_, reading)| reading.time);
     let first_update = updates.iter().find_map(|(.., update)| update.time);

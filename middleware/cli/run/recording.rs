@@ -1,14 +1,14 @@
 //! The files of readings and quality updates, put into the order of time.
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use eventloom_connectors::{
-    Format, IdTemplate, IdleFormulas, Router, Row, Sorter, read_events, read_updates,
-};
-use eventloom_model::{BadInput, QualityUpdate, ServiceId, Timestamp};
+use eventloom_connectors::{Format, IdleFormulas, Reader, Router, Row, Sorter, read_updates};
+use eventloom_model::{QualityUpdate, ServiceId, Timestamp};
 use eventloom_server::Tally;
+use eventloom_server::documents::observations;
 
+use super::event_files::{EventFile, ReadOptions};
 use super::progress;
 use crate::failure::Failure;
 use crate::files;
@@ -28,28 +28,25 @@ impl Recording {
         event_files: &[PathBuf],
         qos_files: &[PathBuf],
         router: &Router,
-        template: Option<&IdTemplate>,
+        options: &ReadOptions,
     ) -> Result<Self, Failure> {
         let (events, qos) = Default::default();
         let mut recording = Self { readings: Sorter::new(), count: 0, updates: Vec::new(), events, qos };
-        // In the order of their names, so that the order on the command line never matters.
-        let mut event_files =
-            event_files.iter().map(|path| with_own_id(path)).collect::<Result<Vec<_>, _>>()?;
-        event_files.sort_by(|a, b| a.0.cmp(&b.0));
+        let (event_files, template) = (options.files(event_files)?, options.template()?);
         let (mut qos_files, mut idle) = (qos_files.to_vec(), IdleFormulas::default());
         qos_files.sort();
         let size = event_files
             .iter()
-            .filter_map(|(path, _)| path.metadata().ok())
+            .filter_map(|file| file.path.metadata().ok())
             .map(|metadata| metadata.len())
             .sum();
         let progress = progress("reading", size);
-        for (path, own) in &event_files {
-            let template = own.as_ref().or(template);
+        for EventFile { path, mapping } in &event_files {
             let (origin, mut spilled) = (format!("{}, ", path.display()), Ok(()));
-            let (input, format) = open(path)?;
+            let (input, reader) =
+                (progress.wrap_read(files::open(path)?), Reader { router, mapping, observations });
             let outcome =
-                read_events(progress.wrap_read(input), format, router, template, None, |row| match row {
+                reader.read_file(input, files::media_type(path), options.topic.as_deref(), |row| match row {
                     Row::Routed { service, item, .. } if spilled.is_ok() => {
                         recording.count += 1;
                         idle.note(router, service, &item);
@@ -66,29 +63,19 @@ impl Recording {
         progress.finish_and_clear();
         idle.warnings(router).iter().for_each(|warning| eprintln!("warning: {warning}"));
         for path in &qos_files {
-            let ((input, format), origin) = (open(path)?, format!("{}, ", path.display()));
-            let outcome = read_updates(input, format, router, template, |row| match row {
-                Row::Routed { service, item, .. } => {
-                    recording.updates.push((item.time.unwrap_or(Timestamp::MIN), service, item))
-                }
-                Row::SetAside(row) => recording.qos.set_aside(&row, &origin),
-            });
+            let (format, origin) =
+                (Format::from_extension(&files::extension(path)), format!("{}, ", path.display()));
+            let outcome =
+                read_updates(files::open(path)?, format, router, template.as_ref(), |row| match row {
+                    Row::Routed { service, item, .. } => {
+                        recording.updates.push((item.time.unwrap_or(Timestamp::MIN), service, item))
+                    }
+                    Row::SetAside(row) => recording.qos.set_aside(&row, &origin),
+                });
             outcome.map_err(|error| error.in_file(path.display()))?;
         }
         recording.qos.accepted = recording.updates.len() as u64;
         recording.updates.sort_by_key(|(time, service, _)| (*time, *service));
         Ok(recording)
     }
-}
-
-/// `ID=FILE` gives a file a service-id template of its own. A path that exists is taken as it is.
-fn with_own_id(argument: &Path) -> Result<(PathBuf, Option<IdTemplate>), BadInput> {
-    match argument.to_str().and_then(|text| text.split_once('=')).filter(|_| !argument.exists()) {
-        Some((id, path)) => Ok((path.into(), Some(IdTemplate::parse(id)?))),
-        None => Ok((argument.to_owned(), None)),
-    }
-}
-
-fn open(path: &Path) -> Result<(impl Read, Option<Format>), BadInput> {
-    Ok((files::open(path)?, Format::from_extension(&files::extension(path))))
 }

@@ -9,9 +9,12 @@ use crate::derived::Workings;
 use crate::number::{self, Notation};
 use crate::records::{Fit, NESTED_PREFIX, Record, has};
 use crate::router::Route;
-use crate::routing::{self, Meaning, time_at};
+use crate::routing::{self, Meaning};
 use crate::row::Flaw;
+use crate::row_units::RowUnits;
 use crate::spelling::{composed, listed, nearest, shown};
+use crate::time::TimeColumn;
+use crate::window::Window;
 use crate::{Format, IdTemplate, Router, Row};
 
 /// Of one value, in bytes. Logs count their values and not their bytes, and matches copy them.
@@ -29,6 +32,19 @@ pub fn read_events(
     arrival: Option<Timestamp>,
     sink: impl FnMut(Row<Reading>),
 ) -> Result<(), BadInput> {
+    let input = Window::open(input, |head| Ok(Format::charset(format, head)))?;
+    read_rows(input, format, router, template, arrival, sink)
+}
+
+/// As [`read_events`], for text.
+pub(crate) fn read_rows(
+    input: Window,
+    format: Option<Format>,
+    router: &Router,
+    template: Option<&IdTemplate>,
+    arrival: Option<Timestamp>,
+    sink: impl FnMut(Row<Reading>),
+) -> Result<(), BadInput> {
     let plain = IdTemplate::plain();
     let templates: Vec<_> = template.into_iter().chain([&plain]).collect();
     routing::read(input, format, router, &templates, &Events { router, arrival }, sink)
@@ -39,27 +55,19 @@ pub(crate) fn id(text: &str) -> NonZeroU64 {
     NonZeroU64::new(fingerprint(composed(text).as_bytes()) as u64).unwrap_or(NonZeroU64::MIN)
 }
 
-/// One record, whose service is known. `convert` is given the position and the value of each field that is
-/// read, and the column that it fills, if any. Formulas are worked out from what it leaves.
+/// One record, whose service is known. `values` has the position of each column's field. `convert` is given
+/// the position and the value of each field that is read, and the column that it fills, if any. Formulas
+/// are worked out from what it leaves.
 pub(crate) fn reading(
     record: &Record,
     router: &Router,
     route: &Route,
+    values: Vec<Option<usize>>,
     arrival: Option<Timestamp>,
     convert: impl Fn(usize, Option<usize>, &mut Value) -> Result<(), Flaw>,
 ) -> Result<Reading, Flaw> {
     let events = Events { router, arrival };
-    let mut positions = events.locate(record, route, &[])?;
-    let workings = std::mem::take(&mut positions.workings);
-    let mut reading = events.item(record, route, &positions)?;
-    for (column, (value, at)) in reading.values.iter_mut().zip(positions.values).enumerate() {
-        at.map(|at| convert(at, Some(column), value)).transpose()?;
-    }
-    workings.derive(route, &mut reading.values, |at| {
-        let mut value = value_at(record, at, route)?;
-        convert(at, None, &mut value).map(|()| value)
-    })?;
-    Ok(reading)
+    events.reading(record, route, &events.positions(record, route, values, &[])?, convert)
 }
 
 struct Events<'a> {
@@ -68,12 +76,15 @@ struct Events<'a> {
 }
 
 struct Positions {
-    time: Option<usize>,
-    start: Option<usize>,
-    end: Option<usize>,
+    time: Option<TimeColumn>,
+    start: Option<(usize, TimeColumn)>,
+    end: Option<TimeColumn>,
     id: Option<usize>,
+    /// The fields that name the service.
+    naming: Vec<usize>,
     values: Vec<Option<usize>>,
     workings: Workings,
+    units: RowUnits,
 }
 
 const NAME_THE_TIME: &str =
@@ -86,6 +97,8 @@ impl Meaning for Events<'_> {
     fn fit(&self, header: &[String]) -> Fit {
         if self.router.time_fields().chain(["end"]).any(|field| has(header, field)) {
             Fit::Sure
+        } else if header.len() > 1 && header.iter().any(|name| TimeColumn::is_usual_heading(name)) {
+            Fit::Likely
         } else if self.arrival.is_some() {
             Fit::Possible
         } else {
@@ -97,55 +110,96 @@ impl Meaning for Events<'_> {
     }
 
     fn locate(&self, record: &Record, route: &Route, naming: &[usize]) -> Result<Positions, Flaw> {
-        let time = record.first_of(route.time_fields())?;
-        let bound = |name| if route.complex { record.position(name) } else { Ok(None) };
         let column = |name: &str| {
             // In our own matches a label may share its name with a field such as `state`.
             let nested = route.complex.then(|| format!("{NESTED_PREFIX}{name}"));
             record.first_of(nested.as_deref().into_iter().chain([name]))
         };
-        let mut values = route.columns.iter().map(|name| column(name)).collect::<Result<Vec<_>, _>>()?;
-        let has_a_role = |at: usize| naming.contains(&at) || time == Some(at);
-        let workings = Workings::locate(record, route, &mut values, has_a_role)?;
-        if !route.complex && values.iter().all(Option::is_none) && workings.is_empty() {
-            return Err(no_mapped_field(record, route));
-        }
-        let is_free = |at: &usize| !has_a_role(*at) && !values.contains(&Some(*at)) && !workings.reads(*at);
-        let id = record.position("id")?.filter(is_free);
-        Ok(Positions { time, start: bound("start")?, end: bound("end")?, id, values, workings })
+        let values = route.columns.iter().map(|name| column(name)).collect::<Result<_, _>>()?;
+        self.positions(record, route, values, naming)
     }
 
     #[inline]
     fn item(&self, record: &Record, route: &Route, positions: &Positions) -> Result<Reading, Flaw> {
-        let end = record.filled(positions.end).or(positions.time);
-        let stated = time_at(record, end, route)?;
-        let timing = if stated.is_some() { Timing::Stated } else { Timing::Arrival };
-        let time = stated.or(self.arrival).ok_or_else(|| no_time(route))?;
-        let start = time_at(record, positions.start, route)?.unwrap_or(time);
-        if let Some(at) = positions.start.filter(|_| start > time) {
-            return Err(record.flaw(
-                "bad time",
-                at,
-                &format!("is after the end, {time}; exchange or correct them"),
-            ));
-        }
-        let id = record.filled(positions.id).map(|at| record.text(at)).transpose()?.map(id);
-        let mut values = Values::from_elem(Value::Unknown, positions.values.len());
-        for (value, at) in values.iter_mut().zip(&positions.values) {
-            if let Some(at) = at {
-                read_value(record, *at, route, value)?;
-            }
-        }
-        if !positions.workings.is_empty() {
-            positions.workings.derive(route, &mut values, |at| value_at(record, at, route))?;
-        }
-        Ok(Reading { start, time, timing, id, values })
+        self.reading(record, route, positions, |_, _, _| Ok(()))
     }
 }
 
-fn value_at(record: &Record, at: usize, route: &Route) -> Result<Value, Flaw> {
-    let mut value = Value::Unknown;
-    read_value(record, at, route, &mut value).map(|()| value)
+impl Events<'_> {
+    fn positions(
+        &self,
+        record: &Record,
+        route: &Route,
+        mut values: Vec<Option<usize>>,
+        naming: &[usize],
+    ) -> Result<Positions, Flaw> {
+        let time = TimeColumn::find(record, route, &|at| naming.contains(&at) || values.contains(&Some(at)))?;
+        let has_a_role = |at: usize| naming.contains(&at) || time.as_ref().is_some_and(|time| time.holds(at));
+        let workings = Workings::locate(record, route, &mut values, has_a_role)?;
+        if !route.complex && values.iter().all(Option::is_none) && workings.is_empty() {
+            return Err(no_mapped_field(record, route));
+        }
+        let is_taken = |at: usize| has_a_role(at) || values.contains(&Some(at)) || workings.reads(at);
+        if time.is_none() && !route.complex {
+            TimeColumn::require_none(record, &is_taken)?;
+        }
+        let bound = |name| {
+            let at = if route.complex { record.position(name)? } else { None };
+            Ok::<_, Flaw>(at.map(|at| (at, TimeColumn::at(record, at))))
+        };
+        let id = record.position("id")?.filter(|at| !is_taken(*at));
+        let units = RowUnits::locate(record, self.router, route, &values, &workings, &is_taken)?;
+        let (start, end) = (bound("start")?, bound("end")?.map(|(_, end)| end));
+        Ok(Positions { time, start, end, id, naming: naming.to_vec(), values, workings, units })
+    }
+
+    #[inline]
+    fn reading(
+        &self,
+        record: &Record,
+        route: &Route,
+        positions: &Positions,
+        convert: impl Fn(usize, Option<usize>, &mut Value) -> Result<(), Flaw>,
+    ) -> Result<Reading, Flaw> {
+        let Positions { naming, workings, units, .. } = positions;
+        let is_value =
+            |at| positions.values.contains(&Some(at)) || naming.contains(&at) || workings.reads(at);
+        let mut stated = match &positions.end {
+            Some(end) => end.read(record, &route.times, &|_| true)?,
+            None => None,
+        };
+        if let (None, Some(column)) = (stated, &positions.time) {
+            stated = column.read(record, &route.times, &is_value)?;
+        }
+        let timing = if stated.is_some() { Timing::Stated } else { Timing::Arrival };
+        let time = stated.or(self.arrival).ok_or_else(|| no_time(route))?;
+        let mut start = time;
+        if let Some((at, column)) = &positions.start {
+            start = column.read(record, &route.times, &|_| true)?.unwrap_or(time);
+            if start > time {
+                let complaint = format!("is after the end, {time}; exchange or correct them");
+                return Err(record.flaw("bad time", *at, &complaint));
+            }
+        }
+        let id = record.filled(positions.id).map(|at| record.text(at)).transpose()?.map(id);
+        let mut values = Values::from_elem(Value::Unknown, positions.values.len());
+        for (column, (value, at)) in values.iter_mut().zip(&positions.values).enumerate() {
+            if let Some(at) = *at {
+                read_value(record, at, route, value)?;
+                convert(at, Some(column), value)?;
+                units.convert(record, self.router, route, at, Some(column), value)?;
+            }
+        }
+        if !workings.is_empty() {
+            workings.derive(route, &mut values, |at| {
+                let mut value = Value::Unknown;
+                read_value(record, at, route, &mut value)?;
+                convert(at, None, &mut value)?;
+                units.convert(record, self.router, route, at, None, &mut value).map(|()| value)
+            })?;
+        }
+        Ok(Reading { start, time, timing, id, values })
+    }
 }
 
 /// Writes in place: moving a value out of a `Result` stalls the processor on every field.
@@ -176,7 +230,7 @@ fn read_value(record: &Record, at: usize, route: &Route, value: &mut Value) -> R
 }
 
 fn no_time(route: &Route) -> Flaw {
-    let field = if route.complex { "end" } else { route.time_fields().next().unwrap_or_default() };
+    let field = if route.complex { "end" } else { route.own_time_field().unwrap_or("time") };
     Flaw::new("no time", format!("field `{}` is missing or empty; {NAME_THE_TIME}", shown(field)))
 }
 

@@ -1,5 +1,7 @@
 //! Telling CSV from JSON.
 
+use eventloom_text::Charset;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Csv,
@@ -28,6 +30,14 @@ impl Format {
             "csv" | "tab-separated-values" => Some(Self::Csv),
             "json" | "jsonl" | "ndjson" | "jsonlines" | "json-lines" => Some(Self::Json),
             _ => None,
+        }
+    }
+
+    /// The charset of rows that declare none. With no format, their first bytes give it.
+    pub(crate) fn charset(format: Option<Self>, bytes: &[u8]) -> Charset {
+        match format.unwrap_or_else(|| Self::sniff(&eventloom_text::head(bytes))) {
+            Self::Csv => Charset::DETECTED,
+            Self::Json => Charset::UTF_8,
         }
     }
 

@@ -4,16 +4,18 @@
 //! and `updates` give the text its meaning. `message` reads the formats that are not rows, most of them
 //! by way of a `tree`.
 
+mod bindings;
 mod derived;
-mod encoding;
 mod events;
 mod format;
+pub mod gzip;
 mod message;
 mod number;
 mod records;
 mod router;
 mod routing;
 mod row;
+mod row_units;
 mod services;
 mod sorter;
 mod spelling;
@@ -21,10 +23,12 @@ mod template;
 mod time;
 mod tree;
 mod typography;
+mod units;
 mod updates;
+mod window;
 
+pub use bindings::{Bindings, Bound};
 pub use derived::IdleFormulas;
-pub use encoding::{decode_text, heed_charset};
 pub use events::read_events;
 pub use format::Format;
 pub use message::{Mapping, Message, Reader, excerpt};

@@ -1,15 +1,14 @@
-//! What events and quality updates share: finding a row's service, and reading its time.
+//! What events and quality updates share: finding each row's service.
 
-use std::io::Read;
-
-use eventloom_model::{BadInput, Timestamp};
+use eventloom_model::BadInput;
 use rustc_hash::FxHashMap;
 
-use crate::records::{self, Fit, Record, has};
+use crate::records::{self, Columns, Expected, Fit, Record, has};
 use crate::router::Route;
 use crate::row::Flaw;
 use crate::spelling::{listed, shown};
-use crate::{Format, IdTemplate, Router, Row, SetAside, SetAsideKind, time};
+use crate::window::Window;
+use crate::{Format, IdTemplate, Router, Row};
 
 const NAME_THE_SERVICE: &str =
     "name the service in a field `service`, or build its id from other fields with --service-id";
@@ -29,7 +28,7 @@ pub(crate) trait Meaning {
 
 /// The first of `templates` whose fields exist names a row's service.
 pub(crate) fn read<M: Meaning>(
-    input: impl Read,
+    input: Window,
     format: Option<Format>,
     router: &Router,
     templates: &[&IdTemplate],
@@ -42,29 +41,35 @@ pub(crate) fn read<M: Meaning>(
     };
     let mut namer = Namer::new(router, templates);
     let mut located = FxHashMap::default();
-    records::read(input, format, router.states_marks(), fit, |record, flaw| {
-        let line = record.line;
-        sink(match flaw.map_or_else(|| namer.route(record), Err) {
-            Err(flaw) => flaw.on_line(line),
-            Ok(Err(complaint)) => unrouted(&namer.last_id, complaint, line),
-            Ok(Ok(route)) => {
-                let locate = || (record.layout, meaning.locate(record, route, &namer.positions));
-                let known = located.entry(route.service).or_insert_with(locate);
-                if known.0 != record.layout {
-                    *known = locate();
+    let (columns, may_state_mark) = (Columns::Named(&fit), router.states_marks());
+    records::read(
+        input,
+        format,
+        &Expected { columns, has_readings: true, may_state_mark },
+        &mut |record, flaw| {
+            let line = record.line;
+            sink(match flaw.map_or_else(|| namer.route(record), Err) {
+                Err(flaw) => flaw.on_line(line),
+                Ok(Err(complaint)) => unrouted(&namer.last_id, complaint, line),
+                Ok(Ok(route)) => {
+                    let locate = || (record.layout, meaning.locate(record, route, &namer.positions));
+                    let known = located.entry(route.service).or_insert_with(locate);
+                    if known.0 != record.layout {
+                        *known = locate();
+                    }
+                    match known.1.as_ref().map_err(Flaw::clone).and_then(|at| meaning.item(record, route, at))
+                    {
+                        Ok(item) => Row::Routed { service: route.service, item, line },
+                        Err(flaw) => flaw.on_line(line),
+                    }
                 }
-                match known.1.as_ref().map_err(Flaw::clone).and_then(|at| meaning.item(record, route, at)) {
-                    Ok(item) => Row::Routed { service: route.service, item, line },
-                    Err(flaw) => flaw.on_line(line),
-                }
-            }
-        });
-    })
+            });
+        },
+    )
 }
 
 pub(crate) fn unrouted<T>(name: &str, complaint: &str, line: usize) -> Row<T> {
-    let reason = ["`", &shown(name), "` ", complaint].concat();
-    Row::SetAside(SetAside { kind: SetAsideKind::Unrouted, line, topic: "unknown service", reason })
+    Flaw::unrouted(["`", &shown(name), "` ", complaint].concat()).on_line(line)
 }
 
 fn choose<'a>(templates: &[&'a IdTemplate], names: &[String]) -> Result<&'a IdTemplate, String> {
@@ -131,27 +136,4 @@ impl<'a> Namer<'a> {
         self.chosen = Some((record.layout, template));
         Ok(template)
     }
-}
-
-/// Nothing if the field is missing or empty.
-#[inline]
-pub(crate) fn time_at(record: &Record, at: Option<usize>, route: &Route) -> Result<Option<Timestamp>, Flaw> {
-    let Some(at) = at else { return Ok(None) };
-    let text = record.text(at)?;
-    if text.is_empty() {
-        return Ok(None);
-    }
-    let parse = |text: &str| time::parse(text, &route.zone, route.date_order);
-    let alone = parse(text);
-    // Loggers often put the date and the time of day in two columns. `7.05` alone would be Unix seconds.
-    let is_short = text.len() <= "07.05.00".len();
-    if (is_short || (alone.is_err() && time::is_time_of_day(text)))
-        && let Some(date) = record.filled(record.position("date")?).filter(|date| *date != at)
-    {
-        let joined = parse(&format!("{} {text}", record.text(date)?));
-        return joined.map(Some).map_err(|complaint| {
-            record.flaw("bad time", date, &format!("with `{}` {complaint}", shown(text)))
-        });
-    }
-    alone.map(Some).map_err(|complaint| record.flaw("bad time", at, complaint))
 }

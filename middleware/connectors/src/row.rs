@@ -26,7 +26,18 @@ pub enum SetAsideKind {
     Unrouted,
 }
 
-/// Why a row is invalid: a topic and a reason. Boxed, so that the results of good rows stay small.
+impl<T> Row<T> {
+    /// The same row, said to be on another line.
+    pub(crate) fn on_line(mut self, other: usize) -> Self {
+        let (Self::Routed { line, .. } | Self::SetAside(SetAside { line, .. })) = &mut self;
+        *line = other;
+        self
+    }
+}
+
+const UNKNOWN_SERVICE: &str = "unknown service";
+
+/// Why a row is set aside: a topic and a reason. Boxed, so that the results of good rows stay small.
 #[derive(Clone, Debug)]
 pub(crate) struct Flaw(Box<(&'static str, String)>);
 
@@ -36,9 +47,15 @@ impl Flaw {
         Self(Box::new((topic, reason.into())))
     }
 
+    /// The row names a service that is not registered.
+    pub(crate) fn unrouted(reason: String) -> Self {
+        Self::new(UNKNOWN_SERVICE, reason)
+    }
+
     pub(crate) fn on_line<T>(self, line: usize) -> Row<T> {
         let (topic, reason) = *self.0;
-        Row::SetAside(SetAside { kind: SetAsideKind::Invalid, line, topic, reason })
+        let kind = if topic == UNKNOWN_SERVICE { SetAsideKind::Unrouted } else { SetAsideKind::Invalid };
+        Row::SetAside(SetAside { kind, line, topic, reason })
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use eventloom_text::DAMAGE;
+
 /// How many bytes of a value a message shows.
 const SHOWN: usize = 80;
 /// How many names a message lists.
@@ -35,10 +37,11 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
 
 /// Short, and with nothing that a terminal would obey.
 pub(crate) fn shown(text: &str) -> Cow<'_, str> {
-    if text.len() <= SHOWN && !text.contains(char::is_control) {
+    if text.len() <= SHOWN && !text.contains(|c: char| c.is_control() || c == DAMAGE) {
         return text.into();
     }
-    let head = text[..text.floor_char_boundary(SHOWN)].replace(char::is_control, " ");
+    let head =
+        text[..text.floor_char_boundary(SHOWN)].replace(char::is_control, " ").replace(DAMAGE, "\u{FFFD}");
     (head + if text.len() > SHOWN { "…" } else { "" }).into()
 }
 

@@ -1,4 +1,4 @@
-//! Service ids that are put together from a row's fields.
+//! Service ids, names and times that are put together from a row's fields.
 
 use eventloom_model::BadInput;
 
@@ -42,6 +42,11 @@ impl IdTemplate {
     /// The field `service`, as it is.
     pub(crate) fn plain() -> Self {
         Self { parts: vec![(String::new(), "service".to_owned())], tail: String::new() }
+    }
+
+    /// The text of a template that has these fields with spaces between them.
+    pub(crate) fn joining<'a>(fields: impl Iterator<Item = &'a str>) -> String {
+        fields.map(|field| format!("{{{field}}}")).collect::<Vec<_>>().join(" ")
     }
 
     /// The field, if the template is nothing else.

@@ -6,9 +6,11 @@ use eventloom_model::{BadInput, Metric, Metrics, QualityUpdate, Status};
 
 use crate::records::{Fit, Record, has};
 use crate::router::Route;
-use crate::routing::{self, Meaning, time_at};
+use crate::routing::{self, Meaning};
 use crate::row::Flaw;
 use crate::spelling::listed;
+use crate::time::TimeColumn;
+use crate::window::Window;
 use crate::{Format, IdTemplate, Router, Row, number};
 
 /// Like [`read_events`](crate::read_events), but a row needs no time, and the template is used only where
@@ -22,15 +24,16 @@ pub fn read_updates(
 ) -> Result<(), BadInput> {
     let plain = IdTemplate::plain();
     let templates: Vec<_> = [&plain].into_iter().chain(template).collect();
+    let input = Window::open(input, |head| Ok(Format::charset(format, head)))?;
     routing::read(input, format, router, &templates, &Updates, sink)
 }
 
 struct Updates;
 
 struct Positions {
-    time: Option<usize>,
+    time: Option<TimeColumn>,
     status: Option<usize>,
-    progress: Option<usize>,
+    progress: Option<(usize, TimeColumn)>,
     figures: Metrics<Option<usize>>,
     /// Fields that were surely meant as a metric. To ignore them would hide a loss of quality.
     misspelled: Vec<(usize, Metric)>,
@@ -65,8 +68,8 @@ impl Meaning for Updates {
                 misspelled.extend(near.map(|at| (at, metric)));
             }
         }
-        let time = record.first_of(route.time_fields())?;
-        let (status, progress) = (record.position("status")?, record.position("progress")?);
+        let (time, status) = (TimeColumn::find(record, route, &|_| false)?, record.position("status")?);
+        let progress = record.position("progress")?.map(|at| (at, TimeColumn::at(record, at)));
         Ok(Positions { time, status, progress, figures, misspelled })
     }
 
@@ -77,8 +80,11 @@ impl Meaning for Updates {
             let complaint = format!("is not under a metric's name; rename the field to `{}`", metric.field());
             return Err(record.flaw("unknown metric", *at, &complaint));
         }
-        let mut update =
-            QualityUpdate { time: time_at(record, positions.time, route)?, ..Default::default() };
+        let time_in = |column: Option<&TimeColumn>| {
+            column.map_or(Ok(None), |column| column.read(record, &route.times, &|_| false))
+        };
+        let (progress_at, progress) = positions.progress.as_ref().map(|(at, column)| (*at, column)).unzip();
+        let mut update = QualityUpdate { time: time_in(positions.time.as_ref())?, ..Default::default() };
         for metric in Metric::ALL {
             if let Some(at) = record.filled(positions.figures[metric]) {
                 let figure =
@@ -94,11 +100,11 @@ impl Meaning for Updates {
                 _ => return Err(record.flaw("bad status", at, "is not a status; write `up` or `down`")),
             });
         }
-        if let Some(at) = record.filled(positions.progress).filter(|_| !route.complex) {
+        if let Some(at) = record.filled(progress_at).filter(|_| !route.complex) {
             let complaint = "is for a service that has a `pattern`; a sensor's readings show its progress";
             return Err(record.flaw("bad progress", at, complaint));
         }
-        update.progress = time_at(record, positions.progress, route)?;
+        update.progress = time_in(progress)?;
         if update.status.is_none() && update.progress.is_none() && update.figures == Metrics::default() {
             let reason = format!("the row reports nothing; give one of {}", listed(reportable()));
             return Err(Flaw::new("nothing reported", reason));

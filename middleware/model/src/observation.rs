@@ -6,7 +6,8 @@ pub struct Observation {
     pub sensor: Option<String>,
     pub time: Option<String>,
     pub property: Option<String>,
-    pub feature: Option<String>,
+    /// Its feature of interest and, if that is a sample, what it is a sample of.
+    pub features: Vec<String>,
     pub value: Option<String>,
     pub unit: Option<String>,
     /// Its own IRI, for messages.

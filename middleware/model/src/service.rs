@@ -16,8 +16,11 @@ pub struct Service {
     /// The time between readings. Three periods of silence count as failure.
     pub period: Option<Duration>,
     pub declared: Metrics<Option<f64>>,
-    /// The field that holds the time, if it is not `time` or `timestamp`.
+    /// The field that holds the time, if it is not `time` or `timestamp`; or a template of several, such as
+    /// `{Date} {Clock}`.
     pub time_field: Option<Name>,
+    /// How its times are written: a pattern of `strptime`, or the unit of a count.
+    pub time_format: Option<Name>,
     /// The zone of times that give none: an IANA name or an offset. UTC by default.
     pub zone: Option<Name>,
     /// Settles dates such as `03/04/26`.
@@ -102,6 +105,7 @@ impl Service {
             period: None,
             declared: Metrics::default(),
             time_field: None,
+            time_format: None,
             zone: None,
             date_order: None,
             decimal_mark: None,

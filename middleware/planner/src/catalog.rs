@@ -207,6 +207,11 @@ impl Catalog {
     }
 
     /// Changes whenever the descriptions do, which outdates any [`Choices`](crate::Choices).
+    /// Each name of a feature or a property, with the one that stands for all that mean the same.
+    pub fn synonyms(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        self.names.features.pairs().chain(self.names.terms.pairs())
+    }
+
     pub fn version(&self) -> u64 {
         self.version
     }

@@ -34,7 +34,7 @@ const PLACE: [&str; 8] = [
     "gsp:asWKT",
 ];
 /// Besides the metrics, these are given whole, so that a new value replaces the old.
-const SINGLE: [&str; 11] = [
+const SINGLE: [&str; 12] = [
     "el:field",
     "el:formula",
     "el:constant",
@@ -42,6 +42,7 @@ const SINGLE: [&str; 11] = [
     "el:unit",
     "el:period",
     "el:timeField",
+    "el:timeFormat",
     "el:zone",
     "el:dateOrder",
     "el:decimalMark",

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::ops::Range;
 
-use encoding_rs::{Encoding, UTF_8};
 use eventloom_model::BadInput;
 use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser, RdfSyntaxError};
 use oxigraph::model::{BlankNode, GraphName, NamedOrBlankNode, Quad, Term, Triple};
@@ -106,7 +105,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn parse(bytes: &'a [u8], syntax: Syntax) -> Result<Self, BadInput> {
-        let text = decode(bytes)?;
+        let text = eventloom_text::decode(bytes)?;
         let checked = match syntax {
             Syntax::RdfXml => expansion::check_xml(&text),
             Syntax::JsonLd => expansion::check_json(&text),
@@ -141,15 +140,6 @@ impl<'a> Document<'a> {
 /// Points at some bytes of a text, and shows none of its passwords.
 pub fn point(error: BadInput, text: &str, bytes: Range<usize>) -> BadInput {
     error.at(&secrets::mask(text), bytes)
-}
-
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).ok_or_else(|| {
-        let sound = &bytes[..Encoding::utf8_valid_up_to(bytes)];
-        BadInput::new(format!("this is not {} text", encoding.name()), "save the file as UTF-8")
-            .on_line(sound.iter().filter(|byte| **byte == b'\n').count() + 1)
-    })
 }
 
 /// `expanded` counts the bytes of the document's IRIs so far.

@@ -17,7 +17,7 @@ pub(crate) fn document(body: &[u8]) -> Result<Value, BadInput> {
             "split it",
         ));
     }
-    let text = eventloom_connectors::decode_text(body)?;
+    let text = eventloom_text::decode(body)?;
     serde_json::from_str(&eventloom_connectors::straighten(&text)).map_err(|error| {
         BadInput::new(
             format!("this is not valid JSON: {error}"),

@@ -1,8 +1,9 @@
 //! Telling what a file or a request body holds, and reading it as that.
 
-use eventloom_connectors::{Format, decode_text, read_services};
-use eventloom_model::{BadInput, Request};
+use eventloom_connectors::{Format, Mapping, read_services};
+use eventloom_model::{BadInput, Observation, Request};
 use eventloom_semantic::{Registry, Syntax, Written};
+use eventloom_text::decode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -12,9 +13,6 @@ pub enum Kind {
     /// Continuous SPARQL.
     Query,
 }
-
-/// How much of a document is looked at to tell its kind.
-const SNIFFED: usize = 4_096;
 
 impl Kind {
     pub fn of_file(extension: &str, bytes: &[u8]) -> Self {
@@ -33,8 +31,7 @@ impl Kind {
 
     /// `curl --data` sends a type that means nothing, and JSON-LD is often saved as `.json`.
     fn choose(syntax: Option<Syntax>, format: Option<Format>, bytes: &[u8]) -> Self {
-        let head = String::from_utf8_lossy(&bytes[..bytes.len().min(SNIFFED)])
-            .replace(['\0', '\u{feff}', '\u{fffd}'], "");
+        let head = eventloom_text::head(bytes);
         let first = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
         let first = first.unwrap_or_default().to_lowercase();
         let starts = |openings: &[&str]| openings.iter().any(|opening| first.starts_with(opening));
@@ -76,10 +73,19 @@ pub fn requests(
     unnamed: Option<&str>,
 ) -> Result<(Vec<Request>, Vec<String>), BadInput> {
     // A query may come as plain text, and may begin as Turtle does.
-    let is_query = decode_text(bytes).is_ok_and(|text| eventloom_language::is_query(&text));
+    let is_query = decode(bytes).is_ok_and(|text| eventloom_language::is_query(&text));
     match if is_query { Kind::Query } else { kind } {
-        Kind::Query => Ok((eventloom_semantic::read_queries(&decode_text(bytes)?, unnamed)?, Vec::new())),
+        Kind::Query => Ok((eventloom_semantic::read_queries(&decode(bytes)?, unnamed)?, Vec::new())),
         Kind::Rdf(syntax) => eventloom_semantic::read_requests(bytes, syntax),
-        Kind::Plain(_) => Ok((eventloom_language::parse_requests(&decode_text(bytes)?)?, Vec::new())),
+        Kind::Plain(_) => Ok((eventloom_language::parse_requests(&decode(bytes)?)?, Vec::new())),
     }
+}
+
+/// The observations of a body with an RDF media type.
+pub fn observations(body: &[u8], media_type: &str) -> Result<Vec<Observation>, BadInput> {
+    eventloom_semantic::read_observations(body, Syntax::from_media_type(media_type).unwrap_or(Syntax::Turtle))
+}
+
+pub fn mapping(bytes: &[u8]) -> Result<Mapping, BadInput> {
+    Mapping::from_json(&crate::definitions::document(bytes)?)
 }

@@ -74,6 +74,7 @@ impl Driver {
         let mut written = self.registry.transact(checked, store)?;
         if self.registry.revision() != before {
             self.redescribe(before, &mut written, stopped);
+            self.inputs().bindings.forget(self, &written.removed);
             // The write itself is on disk. What follows from it would be worked out again after a restart.
             _ = self.flush();
             self.reconfigured.notify_one();

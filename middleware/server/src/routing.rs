@@ -48,9 +48,12 @@ impl Driver {
     /// It lacks the services that the caller may not post to, so rows for those are refused in the same
     /// words as rows for a service that does not exist. The core must not be held.
     pub(crate) fn router(&self, caller: &Caller) -> HeldRouter<'_> {
+        let bindings = &self.inputs().bindings;
         let build = || {
             let core = self.core();
-            Router::new(core.node.catalog().services().filter(|(_, one)| caller.may_use_service(&one.id)))
+            let catalog = core.node.catalog();
+            let router = Router::new(catalog.services().filter(|(_, one)| caller.may_use_service(&one.id)));
+            router.with_synonyms(catalog.synonyms()).with_bindings(bindings.shared())
         };
         let held = self.routing.hold();
         let router = if caller.may_use("services/*") { held.get_or_init(build).clone() } else { build() };

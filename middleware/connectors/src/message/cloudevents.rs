@@ -2,16 +2,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use eventloom_model::Reading;
 
 use super::kind::Kind;
-use super::sample::bad_time;
-use super::{Envelope, MAX_NAME, Reader, Sink};
+use super::payload::Payload;
+use super::sample::time_of;
+use super::{Envelope, MAX_NAME, Message, Sink};
 use crate::row::Flaw;
 use crate::spelling::shown;
-use crate::time::{self, Zone};
 use crate::tree::{Content, Node};
-use crate::{Row, SetAside};
 
 fn broken(reason: impl Into<String>) -> Flaw {
     Flaw::new("broken CloudEvent", reason)
@@ -30,9 +28,7 @@ pub(super) fn open(outer: &Envelope, attribute: impl Fn(&str) -> Option<String>)
     if !version.starts_with("1.") {
         return Err(broken(format!("version `{}` is unknown; send 1.0", shown(&version))));
     }
-    let parse = |text: String| {
-        time::parse(&text, &Zone::UTC, None).map_err(|complaint| bad_time("time", &text, complaint))
-    };
+    let parse = |text: String| time_of("time", &text, None);
     let offered = ["source", "subject", "type"]
         .into_iter()
         .filter_map(|name| Some((format!("ce-{name}"), attribute(name)?)));
@@ -50,35 +46,29 @@ pub(super) fn unescape(value: &str) -> String {
     percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned()
 }
 
-impl Reader<'_> {
-    /// One event in structured mode.
-    pub(super) fn event(&self, event: &Node, outer: &Envelope, sink: Sink) {
-        if let Err(flaw) = self.data(event, outer, sink) {
-            sink(flaw.on_line(event.line));
-        }
-    }
-
-    fn data(&self, event: &Node, outer: &Envelope, sink: Sink) -> Result<(), Flaw> {
-        let envelope = open(outer, |name| event.text_of(name).map(str::to_owned))?;
-        let media_type = event.text_of("datacontenttype").unwrap_or_default();
-        let bytes = match (event.member("data"), event.text_of("data_base64")) {
-            (_, Some(encoded)) => STANDARD
+/// One event in structured mode.
+pub(super) fn read(event: &Node, outer: Payload, sink: Sink) -> Result<(), Flaw> {
+    let envelope = open(outer.envelope(), |name| event.text_of(name).map(str::to_owned))?;
+    let (payload, media_type) =
+        (outer.within(&envelope), event.text_of("datacontenttype").unwrap_or_default());
+    // Lines within the data mean nothing in the message.
+    let mut relined = |row: crate::Row<_>| sink(row.on_line(event.line));
+    let outcome = match (event.member("data"), event.text_of("data_base64")) {
+        (_, Some(encoded)) => {
+            let body = &STANDARD
                 .decode(encoded)
-                .map_err(|_| broken("`data_base64` is not Base64; encode it again"))?,
-            (Some(Node { content: Content::Text(text, _), .. }), _) => text.as_bytes().to_vec(),
-            (Some(data @ Node { content: Content::List(_) | Content::Map(_), .. }), _) => {
-                self.trees(std::slice::from_ref(data), Kind::of_data(media_type, data), &envelope, sink);
-                return Ok(());
-            }
-            _ => return Err(broken("the event has no `data`; put the readings there")),
-        };
-        // Lines within the data mean nothing in the message.
-        let mut relined = |mut row: Row<Reading>| {
-            let (Row::Routed { line, .. } | Row::SetAside(SetAside { line, .. })) = &mut row;
-            *line = event.line;
-            sink(row)
-        };
-        self.payload(&bytes, media_type, &envelope, &mut relined)
-            .map_err(|bad| broken(format!("in its data: {}; {}", bad.cause, bad.remedy)))
-    }
+                .map_err(|_| broken("`data_base64` is not Base64; encode it again"))?;
+            let text = Message { body, media_type, ..Message::default() }.text();
+            text.and_then(|text| payload.read(&text, media_type, &mut relined))
+        }
+        (Some(Node { content: Content::Text(text, _), .. }), _) => {
+            payload.read(text, media_type, &mut relined)
+        }
+        (Some(data @ Node { content: Content::List(_) | Content::Map(_), .. }), _) => {
+            payload.trees(std::slice::from_ref(data), Kind::of_data(media_type, data), sink);
+            Ok(())
+        }
+        _ => return Err(broken("the event has no `data`; put the readings there")),
+    };
+    outcome.map_err(|bad| broken(format!("in its data: {}; {}", bad.cause, bad.remedy)))
 }

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use eventloom_model::BadInput;
+use eventloom_model::{BadInput, Name, Unit};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::Envelope;
 use super::topic::TopicTemplate;
-use super::{Sink, units};
-use crate::records::{self, Fit, complaint, has};
+use crate::IdTemplate;
+use crate::records::complaint;
 use crate::spelling::shown;
 use crate::time::{self, Zone};
 use crate::tree::path::Path;
-use crate::tree::{Content, Node};
-use crate::{Format, IdTemplate};
 
 const MAX_FIELDS: usize = 1_000;
 
@@ -34,8 +33,10 @@ pub struct Mapping {
 
 #[derive(Clone, Debug)]
 pub(super) struct TimeRule {
-    pub path: Path,
-    pub format: Option<String>,
+    /// One, unless there is a template.
+    pub paths: Vec<Path>,
+    pub template: Option<IdTemplate>,
+    pub format: Option<Name>,
     pub zone: Option<Zone>,
 }
 
@@ -63,9 +64,16 @@ struct Written {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a path or an object")]
 struct WrittenTime {
-    path: String,
+    path: WrittenPaths,
     format: Option<String>,
     zone: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a path, or a list of paths")]
+enum WrittenPaths {
+    One(String),
+    Several(Vec<String>),
 }
 
 #[derive(Deserialize)]
@@ -82,9 +90,9 @@ fn written<T: DeserializeOwned>(what: &str, value: &Value) -> Result<T, BadInput
     T::deserialize(value).map_err(|error| BadInput::new(format!("in {what}: {}", complaint(&error)), remedy))
 }
 
-/// A text stands for an object with that path.
+/// A text or a list stands for an object with that path.
 fn rule<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T, BadInput> {
-    let value = if value.is_string() { &json!({"path": value}) } else { value };
+    let value = if value.is_string() || value.is_array() { &json!({"path": value}) } else { value };
     written(&format!("`{}`", shown(key)), value)
 }
 
@@ -106,11 +114,13 @@ impl Mapping {
         .with_placeholders()
     }
 
-    /// Only names the service, from fields whose names are not paths.
-    pub fn of_service(template: &str) -> Result<Self, BadInput> {
+    /// The same, except that this template names the service, from fields whose names are not paths.
+    pub fn with_service(mut self, template: &str) -> Result<Self, BadInput> {
         let template = IdTemplate::parse(template)?;
-        let placeholders = template.fields().map(|name| (name.to_owned(), Path::key(name))).collect();
-        Ok(Self { service: Some(template), placeholders, ..Self::default() })
+        self.service = None;
+        self = self.with_placeholders()?;
+        self.placeholders.extend(template.fields().map(|name| (name.to_owned(), Path::key(name))));
+        Ok(Self { service: Some(template), ..self })
     }
 
     fn with_placeholders(self) -> Result<Self, BadInput> {
@@ -120,6 +130,10 @@ impl Mapping {
         let placeholders =
             names.map(|name| Ok((name.to_owned(), Path::parse(name)?))).collect::<Result<_, BadInput>>()?;
         Ok(Self { placeholders, ..self })
+    }
+
+    pub fn names_service(&self) -> bool {
+        self.service.is_some()
     }
 
     pub fn needs_topic(&self) -> bool {
@@ -134,52 +148,28 @@ impl Mapping {
     pub(super) fn is_flat(&self) -> bool {
         !self.has_paths()
             && self.topic.is_none()
-            && self.placeholders.iter().all(|(name, path)| path.column() == Some(name))
+            && self.placeholders.iter().all(|(name, path)| path.is_key(name))
     }
 
     pub(super) fn variables(&self, topic: Option<&str>) -> Result<Vec<(String, String)>, BadInput> {
-        self.topic.as_ref().map_or(Ok(Vec::new()), |template| template.variables(topic))
+        let in_service =
+            |name: &str| self.service.as_ref().is_some_and(|id| id.fields().any(|one| one == name));
+        self.topic.as_ref().map_or(Ok(Vec::new()), |template| template.variables(topic, in_service))
     }
 
-    /// The rows of CSV, as objects. Those that cannot be cut into fields go to `sink`.
-    pub(super) fn table(&self, csv: &[u8], sink: Sink) -> Result<Vec<Node>, BadInput> {
-        let paths =
-            self.fields.iter().map(|field| &field.path).chain(self.time.iter().map(|time| &time.path));
-        let columns: Vec<_> = paths.chain(self.placeholders.values()).filter_map(Path::column).collect();
-        let fit = |header: &[String]| match columns.iter().any(|column| has(header, column)) {
-            true => Fit::Sure,
-            false => Fit::Possible,
-        };
-        let mut rows = Vec::new();
-        records::read(csv, Some(Format::Csv), true, fit, |record, flaw| {
-            let line = record.line;
-            if let Some(flaw) = flaw {
-                return sink(flaw.on_line(line));
-            }
-            let cell = |at: usize| {
-                let content =
-                    Content::Text(record.text(at).unwrap_or_default().to_owned(), record.notation(at));
-                Node { key: record.names[at].clone(), line, content }
-            };
-            rows.push(Node {
-                key: String::new(),
-                line,
-                content: Content::Map((0..record.width()).map(cell).collect()),
-            });
-        })?;
-        Ok(rows)
+    /// All that it reads from a record.
+    pub(super) fn paths<'a>(&'a self, envelope: &'a Envelope) -> impl Iterator<Item = &'a Path> {
+        let placeholders = self.placeholders.iter().filter(|(name, _)| envelope.variable(name).is_none());
+        (self.fields.iter().map(|field| &field.path))
+            .chain(self.time.iter().flat_map(|time| &time.paths))
+            .chain(&self.id)
+            .chain(placeholders.map(|(_, path)| path))
     }
 }
 
 fn time_rule(value: &Value) -> Result<TimeRule, BadInput> {
     let WrittenTime { path, format, zone: name } = rule("time", value)?;
-    if let Some(format) = format.as_deref().filter(|format| !time::is_format(format)) {
-        let cause = format!("the time format `{}` does not give a date", shown(format));
-        return Err(BadInput::new(
-            cause,
-            "write it like %d/%m/%Y %H:%M:%S, or s, ms, us or ns for a count since 1970",
-        ));
-    }
+    format.as_deref().map(time::check_format).transpose()?;
     let zone = name.as_deref().map(Zone::new);
     if let (Some(name), Some(Zone::Unknown)) = (name, &zone) {
         let cause = format!("`{}` is not a known time zone", shown(&name));
@@ -188,7 +178,16 @@ fn time_rule(value: &Value) -> Result<TimeRule, BadInput> {
             "give an IANA name such as Europe/Copenhagen, or an offset such as +01:00",
         ));
     }
-    Ok(TimeRule { path: Path::parse(&path)?, format, zone })
+    let text = match path {
+        WrittenPaths::One(text) => text,
+        WrittenPaths::Several(paths) => IdTemplate::joining(paths.iter().map(String::as_str)),
+    };
+    let template = Some(IdTemplate::named("time", &text)?).filter(|template| !template.parts.is_empty());
+    let paths = match &template {
+        Some(template) => template.fields().map(Path::parse).collect::<Result<_, _>>()?,
+        None => vec![Path::parse(&text)?],
+    };
+    Ok(TimeRule { paths, template, format: format.map(Name::from), zone })
 }
 
 fn field_rule(name: &str, value: &Value) -> Result<FieldRule, BadInput> {
@@ -197,7 +196,10 @@ fn field_rule(name: &str, value: &Value) -> Result<FieldRule, BadInput> {
     if scale == Some(0.0) {
         return bad("a scale of 0 would hide every value".to_owned(), "leave it out, or give a factor");
     }
-    if let Some(unit) = unit.as_deref().filter(|unit| !unit.contains('{') && units::known(unit).is_none()) {
+    if let Some(unit) = unit
+        .as_deref()
+        .filter(|unit| !unit.contains('{') && Unit::known(unit).is_none() && !Unit::is_spelling(unit))
+    {
         return bad(
             format!("the unit `{}` is unknown", shown(unit)),
             "give a UCUM code such as Cel, or use `scale` and `offset`",

@@ -33,28 +33,38 @@ impl TopicTemplate {
         self.template.fields().any(|field| field == name)
     }
 
-    /// A name takes the text up to what follows it in the template, and never a `/`.
-    pub(super) fn variables(&self, topic: Option<&str>) -> Result<Vec<(String, String)>, BadInput> {
+    /// A name takes the text up to what follows it in the template. If the topic has more levels than the
+    /// template, the last name that is `in_service` takes them, since a device's name may hold a `/`.
+    pub(super) fn variables(
+        &self,
+        topic: Option<&str>,
+        in_service: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, String)>, BadInput> {
         let Some(topic) = topic else {
             let cause = format!("the mapping needs a topic like `{}`", shown(&self.text));
             return Err(BadInput::new(cause, "give it as `topic`"));
         };
-        self.split(topic).ok_or_else(|| {
-            let cause =
-                format!("the topic `{}` is not like the mapping's `{}`", shown(topic), shown(&self.text));
-            BadInput::new(cause, "correct the mapping, or narrow the subscription")
-        })
+        self.split(topic, self.template.parts.iter().rposition(|(_, name)| in_service(name))).ok_or_else(
+            || {
+                let cause =
+                    format!("the topic `{}` is not like the mapping's `{}`", shown(topic), shown(&self.text));
+                BadInput::new(cause, "correct the mapping, or narrow the subscription")
+            },
+        )
     }
 
-    fn split(&self, topic: &str) -> Option<Vec<(String, String)>> {
+    fn split(&self, topic: &str, long: Option<usize>) -> Option<Vec<(String, String)>> {
         let (parts, mut variables) = (&self.template.parts, Vec::new());
+        let surplus = topic.matches('/').count().checked_sub(self.text.matches('/').count())?;
         let mut rest = topic.strip_suffix(&self.template.tail)?;
         for (at, (before, name)) in parts.iter().enumerate() {
             rest = rest.strip_prefix(before)?;
+            let slashes = if long == Some(at) { surplus } else { 0 };
+            let skipped = rest.match_indices('/').take(slashes).last().map_or(0, |(at, _)| at + 1);
+            let next = parts.get(at + 1).map(|(next, _)| rest[skipped..].find(next));
             let value;
-            (value, rest) =
-                rest.split_at(parts.get(at + 1).map_or(Some(rest.len()), |(next, _)| rest.find(next))?);
-            if value.is_empty() || value.contains('/') {
+            (value, rest) = rest.split_at(next.map_or(Some(rest.len()), |found| Some(skipped + found?))?);
+            if value.is_empty() || value.matches('/').count() != slashes {
                 return None;
             }
             variables.push((name.clone(), value.to_owned()));

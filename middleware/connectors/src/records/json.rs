@@ -2,17 +2,17 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::Read;
 
 use eventloom_model::BadInput;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Record, too_long};
-use crate::encoding::{MAX_ROW, Window};
+use super::preview::Preview;
+use super::{Each, Record, too_long};
 use crate::row::Flaw;
 use crate::spelling::shown;
 use crate::typography::straighten;
+use crate::window::{MAX_ROW, Window};
 
 /// The fields of the object `values` are also given, under names with this prefix.
 pub(crate) const NESTED_PREFIX: &str = "values.";
@@ -20,11 +20,8 @@ pub(crate) const NESTED_PREFIX: &str = "values.";
 const OPENING: usize = 200;
 const BROKEN: &str = "broken JSON";
 
-pub(super) fn read(
-    mut window: Window<impl Read>,
-    mut each: impl FnMut(&Record, Option<Flaw>),
-) -> Result<(), BadInput> {
-    let mut record = Record { line: 1, layout: 1, ..Record::default() };
+pub(super) fn read(mut window: Window, preview: Preview, each: Each) -> Result<(), BadInput> {
+    let mut record = Record { line: 1, layout: 1, preview, ..Record::default() };
     let (mut in_array, mut indent, mut line_start) = (false, 0, true);
     // After one failure, a row's end is found before it is parsed. Else every broken row might be read
     // to the end of the window.
@@ -48,8 +45,10 @@ pub(super) fn read(
                     if damaged { fill_typed(&mut record, visible, error) } else { Err(error) }
                 }) {
                     Ok(length) => {
-                        each(&record, None);
-                        record.line += line_breaks(&text[..length]);
+                        let lines = line_breaks(&text[..length]);
+                        record.is_damaged = window.is_damaged();
+                        each(&record, record.damaged_name());
+                        record.line += lines;
                         window.advance(length);
                         last_broken = false;
                     }
@@ -228,7 +227,7 @@ impl Frame {
     }
 
     /// Moves past the row, however long, and counts its line breaks.
-    fn skip(&mut self, window: &mut Window<impl Read>) -> Result<usize, BadInput> {
+    fn skip(&mut self, window: &mut Window) -> Result<usize, BadInput> {
         let mut lines = 0;
         loop {
             let text = window.ahead()?;

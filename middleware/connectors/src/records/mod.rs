@@ -1,20 +1,26 @@
 //! Cuts CSV and JSON into rows of named text, so that one reader serves both.
 
 mod csv;
+mod header;
+pub(crate) mod heading;
 mod json;
+mod preview;
 mod split;
 
-use std::io::Read;
-
 use eventloom_model::{BadInput, DecimalMark};
+use eventloom_text::DAMAGE;
 
-use crate::Format;
-use crate::encoding::{MAX_ROW, Window};
 use crate::number::Notation;
 use crate::row::Flaw;
 use crate::spelling::{same_ignoring_case, shown};
+use crate::window::{MAX_ROW, Window};
+use crate::{Format, time};
+use heading::Heading;
+use preview::Preview;
 
 pub(crate) use json::{NESTED_PREFIX, complaint};
+
+const BAD_BYTE: &str = "is not valid UTF-8, or not in the declared charset; correct the one or the other";
 
 /// One row. A reader fills the same record again and again, so rows allocate nothing.
 #[derive(Default)]
@@ -25,11 +31,16 @@ pub(crate) struct Record {
     pub line: usize,
     /// In CSV, where `names` stand.
     pub header_line: usize,
+    /// For each column of a CSV file. Empty for any other input.
+    pub headings: Vec<Heading>,
     cells: Cells,
     /// For each column of a CSV file.
     notations: Vec<Notation>,
     /// The positions of JSON objects and arrays.
     nested: Vec<usize>,
+    /// Whether a cell may hold a bad byte.
+    is_damaged: bool,
+    preview: Preview,
 }
 
 #[derive(Default)]
@@ -42,36 +53,58 @@ struct Cells {
 pub(crate) enum Fit {
     Sure,
     /// Taken if no row is sure.
+    Likely,
+    /// Taken if no row is likely. It may be data that lacks a header.
     Possible,
     Unfit(BadInput),
 }
 
-/// Calls `each` for every row, with the flaw of one that cannot be cut into fields.
-///
-/// Unless `may_state_mark`, no number will be read by a service's `decimal_mark`, which saves a search.
+/// How the columns of a CSV file are known.
+#[derive(Clone, Copy)]
+pub(crate) enum Columns<'a> {
+    /// By a header, which is the row that fits best.
+    Named(&'a dyn Fn(&[String]) -> Fit),
+    /// By position. There are at least `count`, and `time` is that of the time.
+    Numbered { count: usize, time: Option<usize> },
+}
+
+/// What a reader expects of a CSV file.
+pub(crate) struct Expected<'a> {
+    pub columns: Columns<'a>,
+    /// Whether its rows have times, and its header may have a row of units.
+    pub has_readings: bool,
+    /// False saves a search, if no number will be read by a service's `decimal_mark`.
+    pub may_state_mark: bool,
+}
+
+/// Is given every row, with the flaw of one that cannot be cut into fields.
+pub(crate) type Each<'a> = &'a mut dyn FnMut(&Record, Option<Flaw>);
+
 pub(crate) fn read(
-    input: impl Read,
+    mut window: Window,
     format: Option<Format>,
-    may_state_mark: bool,
-    header: impl Fn(&[String]) -> Fit,
-    each: impl FnMut(&Record, Option<Flaw>),
+    expected: &Expected,
+    each: Each,
 ) -> Result<(), BadInput> {
-    let mut window = Window::open(input)?;
     let start = window.ahead()?;
     match format.unwrap_or_else(|| Format::sniff(start)) {
-        Format::Csv => csv::read(window, may_state_mark, header, each),
-        Format::Json => json::read(window, each),
+        Format::Csv => csv::read(window, expected, each),
+        Format::Json => {
+            let preview = Preview::new(start, None);
+            json::read(window, preview, each)
+        }
     }
 }
 
 /// For a CSV file that is taken whole or not at all: the first fault is the error, with its line.
 pub(crate) fn read_all(
-    csv: &[u8],
+    csv: &str,
     header: impl Fn(&[String]) -> Fit,
     mut each: impl FnMut(&Record) -> Result<(), BadInput>,
 ) -> Result<(), BadInput> {
     let mut outcome = Ok(());
-    read(csv, Some(Format::Csv), true, header, |record, flaw| {
+    let expected = Expected { columns: Columns::Named(&header), has_readings: false, may_state_mark: true };
+    csv::read(Window::of(csv), &expected, &mut |record, flaw| {
         if outcome.is_ok() {
             let taken = flaw.map_or_else(|| each(record), |flaw| Err(flaw.into()));
             outcome = taken.map_err(|bad| BadInput { line: bad.line.or(Some(record.line)), ..bad });
@@ -80,8 +113,16 @@ pub(crate) fn read_all(
     outcome
 }
 
+/// Whether [`Record::position`] would find this field among these.
 pub(crate) fn has(names: &[String], name: &str) -> bool {
-    names.iter().any(|one| same_ignoring_case(one, name))
+    let any = |name| names.iter().any(|one| heading::is_named(one, name));
+    any(name) || numbered(name).is_some_and(|(name, _)| any(name))
+}
+
+/// The name and the number of `Temp[1]`, which is the second field of that name.
+fn numbered(name: &str) -> Option<(&str, usize)> {
+    let (name, number) = name.strip_suffix(']')?.rsplit_once('[')?;
+    Some((name, number.parse().ok()?))
 }
 
 fn too_long() -> Flaw {
@@ -97,29 +138,65 @@ impl Record {
         self.nested.extend(text.is_none().then_some(self.names.len()));
         self.names.push(name.to_owned());
         self.notations.push(notation);
+        self.is_damaged |= text.is_some_and(|text| text.contains(DAMAGE));
         self.cells.push(text.unwrap_or("…"));
     }
 
-    /// How many fields there are up to the last that is not empty.
-    pub(crate) fn width(&self) -> usize {
-        self.cells.width()
+    /// The field of this name; else of this name in another case; else the column whose heading is this
+    /// name with a unit or a zone. `Temp[1]` is the second of several.
+    pub(crate) fn position(&self, name: &str) -> Result<Option<usize>, Flaw> {
+        let all = || 0..self.names.len();
+        let is_alike = |at: &usize, name: &str| same_ignoring_case(&self.names[*at], name);
+        let is_short = |at: &usize, name: &str| {
+            let short = self.headings.get(*at).and_then(|heading| heading.short.as_deref());
+            short.is_some_and(|short| same_ignoring_case(short, name))
+        };
+        let only = |fits: &dyn Fn(&usize) -> bool| {
+            let mut found = all().filter(fits);
+            match (found.next(), found.next()) {
+                (Some(first), Some(second)) => Err(self.repeated(name, first, second)),
+                (only, _) => Ok(only),
+            }
+        };
+        if let Some(at) = only(&|at| self.names[*at] == name)? {
+            Ok(Some(at))
+        } else if let Some(at) = only(&|at| is_alike(at, name))? {
+            Ok(Some(at))
+        } else if let Some((name, number)) = numbered(name) {
+            Ok(all().filter(|at| is_alike(at, name) || is_short(at, name)).nth(number))
+        } else if all().any(|at| is_short(&at, name)) {
+            // `Flow (IN)` beside `Flow (OUT)` is not a flow in inches.
+            only(&|at| is_short(at, name) || same_ignoring_case(heading::split(&self.names[*at]).0, name))
+        } else {
+            Ok(None)
+        }
     }
 
-    /// The field of this name or, failing that, of this name in another case.
-    pub(crate) fn position(&self, name: &str) -> Result<Option<usize>, Flaw> {
-        let tests: [fn(&str, &str) -> bool; 2] = [|a, b| a == b, same_ignoring_case];
-        for same in tests {
-            let mut found = (0..self.names.len()).filter(|at| same(&self.names[*at], name));
-            match (found.next(), found.next()) {
-                (None, _) => {}
-                (only, None) => return Ok(only),
-                _ => {
-                    let reason = format!("two fields are named `{}`; rename or remove one", shown(name));
-                    return Err(Flaw::new("repeated field", reason));
-                }
-            }
-        }
-        Ok(None)
+    #[cold]
+    fn repeated(&self, name: &str, first: usize, second: usize) -> Flaw {
+        let (name, first, second) = (shown(name), shown(&self.names[first]), shown(&self.names[second]));
+        let reason = if first == second {
+            format!(
+                "two fields are named `{name}`; read the first as `{name}[0]`, or the second as `{name}[1]`"
+            )
+        } else {
+            format!(
+                "both `{first}` and `{second}` may be `{name}`; give the whole name of one in the service"
+            )
+        };
+        Flaw::new("repeated field", reason)
+    }
+
+    /// A field whose name has a bad byte would be passed over without a word.
+    #[inline]
+    fn damaged_name(&self) -> Option<Flaw> {
+        let name = self.is_damaged.then(|| self.names.iter().find(|name| name.contains(DAMAGE)))??;
+        Some(Flaw::new("bad encoding", format!("the name `{}` {BAD_BYTE}", shown(name))))
+    }
+
+    /// What the first rows of the input have under this field's name.
+    pub(crate) fn times_in_column(&self, at: usize) -> time::Evidence {
+        self.preview.times(&self.names[at])
     }
 
     /// The first of these fields that exists.
@@ -136,7 +213,16 @@ impl Record {
         if !self.nested.is_empty() && self.nested.contains(&at) {
             return Err(self.flaw("nested value", at, "is an object or an array; give a single value"));
         }
-        Ok(self.cells.get(at))
+        let text = self.cells.get(at);
+        if self.is_damaged && text.contains(DAMAGE) {
+            return Err(self.flaw("bad encoding", at, BAD_BYTE));
+        }
+        Ok(text)
+    }
+
+    /// As [`Self::text`], whatever the field holds.
+    pub(crate) fn cell(&self, at: usize) -> &str {
+        self.cells.get(at)
     }
 
     /// The position, if there is one and the field is not empty.

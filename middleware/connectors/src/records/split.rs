@@ -5,6 +5,7 @@
 
 use super::Cells;
 use crate::typography::DOUBLE_QUOTES;
+use crate::window::{line_length, past_break};
 
 /// Bounds what two stray quotes can swallow, and how often a line is scanned.
 pub(super) const MAX_LINES: usize = 100;
@@ -114,14 +115,4 @@ fn split_quoted(text: &str, separator: u8, cells: &mut Cells) -> Option<Split> {
             Some(_) => return None,
         }
     }
-}
-
-/// The length of the first line with its break, if it has one.
-pub(super) fn line_length(text: &str) -> Option<usize> {
-    memchr::memchr2(b'\n', b'\r', text.as_bytes()).map(|end| past_break(text.as_bytes(), end))
-}
-
-#[inline]
-fn past_break(bytes: &[u8], at: usize) -> usize {
-    if bytes[at..].starts_with(b"\r\n") { at + 2 } else { bytes.len().min(at + 1) }
 }

@@ -7,16 +7,17 @@ use eventloom_model::{
 
 use super::node::{Content, Node};
 use super::{Notes, formulas, property};
-use crate::number;
 use crate::spelling::shown;
-use crate::time::Zone;
+use crate::time::{self, Zone};
+use crate::{IdTemplate, number};
 
 /// The keys that hold for the whole service, and are columns in CSV too.
-pub(super) const OF_SERVICE: [&str; 10] = [
+pub(super) const OF_SERVICE: [&str; 11] = [
     "id",
     "pattern",
     "period",
     "time",
+    "time_format",
     "zone",
     "date_order",
     "decimal_mark",
@@ -78,7 +79,8 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
         offer,
         period: entries.read("period", Node::duration)?,
         declared: entries.read("qos", |qos| declared(qos, notes))?.unwrap_or_default(),
-        time_field: entries.read("time", Node::name)?,
+        time_field: entries.read("time", time_field)?,
+        time_format: entries.read("time_format", time_format)?,
         zone: entries.read("zone", zone)?,
         date_order: entries.read("date_order", |node| node.choice(DateOrder::named))?,
         decimal_mark,
@@ -107,6 +109,25 @@ fn declared(qos: &Node, notes: &mut Notes) -> Result<Metrics<Option<f64>>, BadIn
         })?;
     }
     Ok(figures)
+}
+
+/// A list of fields stands for the template that joins them with spaces.
+fn time_field(node: &Node) -> Result<Name, BadInput> {
+    let name = match &node.content {
+        Content::List(fields) => {
+            let fields = fields.iter().map(Node::name).collect::<Result<Vec<_>, _>>()?;
+            IdTemplate::joining(fields.iter().map(|field| &**field)).into()
+        }
+        _ => node.name()?,
+    };
+    IdTemplate::named("time", &name).map_err(|bad| bad.on_line(node.line))?;
+    Ok(name)
+}
+
+fn time_format(node: &Node) -> Result<Name, BadInput> {
+    let format = node.name()?;
+    time::check_format(&format).map_err(|bad| bad.on_line(node.line))?;
+    Ok(format)
 }
 
 fn zone(node: &Node) -> Result<Name, BadInput> {

@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 
 use eventloom_model::{BadInput, Constants, Descriptions, Name, Service, Vocabulary};
 
+use crate::Format;
 use crate::spelling::shown;
 use crate::tree::{self, Node};
-use crate::{Format, decode_text};
 
 pub use template::import_services;
 pub use write::service_to_json;
@@ -23,7 +23,7 @@ const MAX_WARNINGS: usize = 100;
 
 /// The services in the order given, and warnings about what was ignored.
 pub fn read_services(bytes: &[u8], format: Option<Format>) -> Result<(Descriptions, Vec<String>), BadInput> {
-    let text = decode_text(bytes)?;
+    let text = Format::charset(format, bytes).decode(bytes)?;
     let mut collection = Collection::default();
     match format.unwrap_or_else(|| Format::sniff(&text)) {
         Format::Csv => {

@@ -75,7 +75,7 @@ pub(super) fn read(text: &str, notes: &mut Notes) -> Result<Vec<Node>, BadInput>
         services[at].push(row);
         Ok(())
     };
-    records::read_all(text.as_bytes(), fit, add)?;
+    records::read_all(text, fit, add)?;
     services.iter().map(|rows| service(rows)).collect()
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{BadInput, Descriptions};
+use eventloom_text::Charset;
 
 use super::Collection;
 use crate::IdTemplate;
@@ -39,7 +40,7 @@ pub fn import_services(csv: &[u8], template: &str) -> Result<(Descriptions, Vec<
         }
         templates.iter().try_for_each(|template| collection.add(&fill(template, record)?))
     };
-    records::read_all(csv, fit, add)?;
+    records::read_all(&Charset::DETECTED.decode(csv)?, fit, add)?;
     Ok(collection.finish())
 }
 

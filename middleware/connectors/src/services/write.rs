@@ -19,6 +19,7 @@ pub fn service_to_json(service: &Service, vocabulary: &Vocabulary) -> Value {
     entries.extend([
         ("period", json!(service.period.map(|period| period.to_string()))),
         ("time", json!(service.time_field)),
+        ("time_format", json!(service.time_format)),
         ("zone", json!(service.zone)),
         ("date_order", json!(service.date_order.map(DateOrder::name))),
         ("decimal_mark", json!(service.decimal_mark.map(DecimalMark::name))),

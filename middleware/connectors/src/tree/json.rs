@@ -12,6 +12,8 @@ use crate::records::complaint;
 use crate::typography::straighten;
 
 const MAX_DEPTH: usize = 16;
+/// Enough to see the keys of an object in a list.
+const OUTLINE_DEPTH: usize = 3;
 
 /// Calls `each` for every top-level value, or for its items if it is an array.
 pub(crate) fn items(text: &str, each: &mut impl FnMut(Node) -> Result<(), BadInput>) -> Result<(), BadInput> {
@@ -32,10 +34,41 @@ pub(crate) fn read(text: &str) -> Result<Vec<Node>, BadInput> {
     source.values().map(|value| source.node(String::new(), value?, 0)).collect()
 }
 
-/// The first top-level value, or its first item if it is an array, as keys and the text of their values.
-pub(crate) fn first_object(text: &str) -> Vec<(String, &RawValue)> {
+/// The first top-level object, or the first in an array, with only its upper levels and the first item of
+/// each list. None if it is broken, or if its keys are not `wanted`.
+pub(crate) fn outline(text: &str, wanted: impl FnOnce(&[&str]) -> bool) -> Option<Node> {
     let mut parser = serde_json::Deserializer::from_str(text.trim_start().trim_start_matches('['));
-    Pairs::deserialize(&mut parser).map_or_else(|_| Vec::new(), |pairs| pairs.0)
+    let Pairs(pairs) = Pairs::deserialize(&mut parser).ok()?;
+    let keys: Vec<_> = pairs.iter().map(|(key, _)| &**key).collect();
+    wanted(&keys).then(|| Node { key: String::new(), line: 1, content: upper_members(pairs, OUTLINE_DEPTH) })
+}
+
+fn upper_members(pairs: Vec<(String, &RawValue)>, levels: usize) -> Content {
+    let node = |(key, value)| Node { key, line: 1, content: upper_levels(value, levels - 1) };
+    Content::Map(pairs.into_iter().map(node).collect())
+}
+
+fn upper_levels(value: &RawValue, levels: usize) -> Content {
+    let text = value.get();
+    let first_item = || <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(&text[1..])).ok();
+    match text.as_bytes().first() {
+        Some(b'{' | b'[') if levels == 0 => Content::Map(Vec::new()),
+        Some(b'{') => {
+            serde_json::from_str(text).map_or(Content::Null, |Pairs(all)| upper_members(all, levels))
+        }
+        Some(b'[') => {
+            let node = |item| Node { key: String::new(), line: 1, content: upper_levels(item, levels - 1) };
+            Content::List(first_item().map(node).into_iter().collect())
+        }
+        _ => Content::Text(text.trim_matches('"').to_owned(), Notation::Plain),
+    }
+}
+
+/// Whether a text that starts with `[` is a title such as `[Header]`, and no array.
+pub(crate) fn is_bracketed_text(text: &str) -> bool {
+    let inside = text[1..].trim_start();
+    inside.starts_with(char::is_alphabetic)
+        && !["true", "false", "null"].iter().any(|word| inside.starts_with(word))
 }
 
 struct Source<'a> {

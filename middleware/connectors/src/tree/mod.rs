@@ -27,6 +27,11 @@ pub(crate) enum Content {
 }
 
 impl Node {
+    /// One value on the first line.
+    pub(crate) fn text(key: String, text: String) -> Self {
+        Self { key, line: 1, content: Content::Text(text, Notation::Plain) }
+    }
+
     /// A single value counts as a list of one.
     pub(crate) fn items(&self) -> &[Self] {
         match &self.content {

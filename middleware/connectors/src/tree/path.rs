@@ -1,5 +1,6 @@
 //! Paths into a tree, such as `data.samples[0].value` or `param[@name=no2]`.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use eventloom_model::BadInput;
@@ -13,6 +14,8 @@ const MAX_STEPS: usize = 32;
 pub(crate) struct Path {
     pub text: String,
     steps: Vec<Step>,
+    /// Whether it ends in `~`, and so gives the key of what it finds.
+    gives_key: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +26,8 @@ enum Step {
     Key(String),
     Index(usize),
     Each,
+    /// The members of an object, whatever their keys.
+    Any,
     /// The items whose key has this value.
     Where(String, String),
 }
@@ -41,7 +46,9 @@ impl Path {
                 "write it like data.samples[0].value, and a key with dots or brackets like ['pm2.5']";
             BadInput::new(format!("the path `{}` {cause}", shown(text)), remedy)
         };
-        let (mut steps, mut rest) = (Vec::new(), text.trim());
+        let whole = text.trim();
+        let before_key = if whole == "~" { Some("") } else { whole.strip_suffix(".~") };
+        let (mut steps, mut rest) = (Vec::new(), before_key.unwrap_or(whole));
         while !rest.is_empty() {
             let step;
             (step, rest) = match rest.strip_prefix('[') {
@@ -53,6 +60,7 @@ impl Path {
                         ("", _) => return Err(bad("has an empty key")),
                         ("$", after) => (Step::Root, after),
                         ("^", after) => (Step::Parent, after),
+                        ("*", after) => (Step::Any, after),
                         (key, after) => (Step::Key(key.to_owned()), after),
                     }
                 }
@@ -60,14 +68,23 @@ impl Path {
             steps.push(step);
         }
         match steps.len() {
-            0 => Err(bad("is empty")),
-            1..=MAX_STEPS => Ok(Self { text: text.to_owned(), steps }),
+            0 if before_key.is_none() => Err(bad("is empty")),
+            0..=MAX_STEPS => Ok(Self { text: text.to_owned(), steps, gives_key: before_key.is_some() }),
             _ => Err(bad(&format!("has more than {MAX_STEPS} steps"))),
         }
     }
 
     pub(crate) fn key(key: &str) -> Self {
-        Self { text: key.to_owned(), steps: vec![Step::Key(key.to_owned())] }
+        Self { text: key.to_owned(), steps: vec![Step::Key(key.to_owned())], gives_key: false }
+    }
+
+    pub(crate) fn gives_key(&self) -> bool {
+        self.gives_key
+    }
+
+    /// Whether it is just this key.
+    pub(crate) fn is_key(&self, name: &str) -> bool {
+        matches!(&self.steps[..], [Step::Key(key)] if key == name && !self.gives_key)
     }
 
     /// The node above `from` that decides what it finds, if it starts by going up.
@@ -83,12 +100,19 @@ impl Path {
         place.map(|place| place.node)
     }
 
-    /// The key that it starts with, which in CSV is a column.
-    pub(crate) fn column(&self) -> Option<&str> {
-        match &self.steps[0] {
-            Step::Key(key) => Some(key),
+    /// In CSV, the column of a path such as `[2]`.
+    pub(crate) fn position(&self) -> Option<usize> {
+        if let [Step::Index(at)] = self.steps[..] { Some(at) } else { None }
+    }
+
+    /// In CSV, what its column may be called. A dot there is part of the name.
+    pub(crate) fn column_names(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let unquoted = match &self.steps[..] {
+            [Step::Key(key)] | [Step::Root, Step::Key(key)] => Some(Cow::from(key)),
+            [Step::Key(key), Step::Index(number)] => Some(format!("{key}[{number}]").into()),
             _ => None,
-        }
+        };
+        [Cow::from(self.text.trim())].into_iter().chain(unquoted.filter(|name| *name != self.text))
     }
 
     pub(crate) fn select<'a>(&self, from: &Place<'a>) -> Vec<Place<'a>> {
@@ -106,6 +130,7 @@ impl Path {
                 Step::Key(key) => items().flat_map(|place| place.members(key)).collect(),
                 Step::Index(index) => items().nth(*index).into_iter().collect(),
                 Step::Each => items().collect(),
+                Step::Any => items().flat_map(|place| place.any_members()).collect(),
                 Step::Where(key, wanted) => {
                     let is_wanted = |member: &Place| {
                         member.node.value().is_some_and(|(text, _)| composed(text) == composed(wanted))
@@ -150,6 +175,15 @@ impl<'a> Place<'a> {
     pub(crate) fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
         let parent = self.parent.clone();
         self.node.items().iter().map(move |node| Self { node, parent: parent.clone() })
+    }
+
+    /// Single values beside objects or lists describe the whole, and are left out.
+    fn any_members(&self) -> Vec<Self> {
+        let (members, parent) = (self.node.members(), Rc::new(self.clone()));
+        let is_nested = |node: &&Node| matches!(node.content, Content::Map(_) | Content::List(_));
+        let has_nested = members.iter().any(|node| is_nested(&node));
+        let chosen = members.iter().filter(|node| !has_nested || is_nested(node));
+        chosen.map(|node| Self { node, parent: Some(parent.clone()) }).collect()
     }
 
     /// The exact spelling wins over another letter case.

@@ -6,9 +6,12 @@ mod events;
 mod formulas;
 mod imports;
 mod json;
+mod loggers;
 mod messages;
 mod services;
+mod site;
 mod sorter;
+mod standards;
 mod times;
 mod updates;
 

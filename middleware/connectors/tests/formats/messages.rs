@@ -65,7 +65,7 @@ fn a_mapping_finds_service_time_and_values() {
     let on = |topic| outline(VENDOR, Message { topic, ..message(UPLINK) });
     assert_eq!(on(Some("acme/1/up")), "p1 60 55 20 | bad time | no time | not a number | p1 86400 55 -");
     assert!(on(Some("acme/2/up")).starts_with("unknown service"));
-    assert!(on(Some("acme/1/2/up")).contains("is not like"));
+    assert!(on(Some("acme/1/down")).contains("is not like"));
     assert!(on(None).contains("needs a topic"));
     assert_eq!(
         outline(VENDOR, Message { topic: Some("acme/1/up"), ..message(r#"{"other": 1}"#) }),
@@ -102,7 +102,7 @@ fn nested_lists_reach_their_parents() {
 fn a_mapping_reads_csv_as_people_save_it() {
     let json = r#"{"service": "00{Nr}", "time": {"path": "Tid", "zone": "+01:00"}, "fields": {"speed": {"path": "Fart", "unit": "m/s"}}}"#;
     let body = "Export\n\nNr;Tid;Fart\n42;01.01.2026 01:05;2,5\n42;01.01.2026 01:06;1;1\n";
-    assert_eq!(outline(json, message(body)), "too many fields | 0042 300 9");
+    assert_eq!(outline(json, message(body)), "0042 300 9 | too many fields");
 }
 
 const FEED: &str = r#"<?xml version="1.0"?><f:feed xmlns:f="urn:x"><!-- </a> -->
@@ -197,7 +197,7 @@ fn ngsi_ld_gives_a_reading_for_each_attribute() {
 fn a_mapping_that_cannot_work_is_refused() {
     for (json, cause) in [
         (r#"{"feilds": {}}"#, "unknown field"),
-        (r#"{"fields": {"t": {"path": "a", "unit": "degrees"}}}"#, "is unknown"),
+        (r#"{"fields": {"t": {"path": "a", "unit": "furlongs"}}}"#, "is unknown"),
         (r#"{"fields": {"t": {"path": "a", "scale": 0}}}"#, "scale of 0"),
         (r#"{"fields": {"t": "a..b"}}"#, "empty key"),
         (r#"{"fields": {"t": "a[?(@.n=='x')]"}}"#, "bracket"),
@@ -211,9 +211,9 @@ fn a_mapping_that_cannot_work_is_refused() {
 
 #[test]
 fn an_excerpt_is_short_and_shows_the_spot() {
-    assert_eq!(excerpt(b"a,b\r\n1,\x1b2\r\n3,4", 2, ""), "1, 2");
+    assert_eq!(excerpt("a,b\r\n1,\x1b2\r\n3,4", 2, ""), "1, 2");
     let long = format!("[{}{{\"time\": \"soon\"}}]", "{\"time\": 1},".repeat(500));
-    let shown = excerpt(long.as_bytes(), 1, "field `time`: `soon` is not a time");
+    let shown = excerpt(&long, 1, "field `time`: `soon` is not a time");
     assert!(shown.contains("soon") && shown.len() <= 200);
 }
 
@@ -239,7 +239,9 @@ fn damaged_messages_never_panic() {
         _ = reader.read(&Message { body, topic: Some("acme/1/up"), ..message("") }, |row| {
             if let Row::SetAside(row) = row {
                 assert!(
-                    !row.reason.is_empty() && excerpt(body, row.line, &row.reason).chars().count() <= 200
+                    !row.reason.is_empty()
+                        && excerpt(&String::from_utf8_lossy(body), row.line, &row.reason).chars().count()
+                            <= 200
                 );
             }
         });

@@ -99,6 +99,10 @@ impl Synonyms {
         self.chosen.get(name)
     }
 
+    pub fn pairs(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        self.chosen.iter()
+    }
+
     /// An unknown IRI stands for the plain name that it ends in, if that is known, and else for itself.
     pub fn resolve(&self, name: &Name) -> Name {
         let plain = || self.get(local_name(name)).filter(|chosen| !is_iri(chosen));

@@ -6,9 +6,10 @@ use super::{Flaw, feature, mapping, metric_key, observed, pattern, quality, valu
 use crate::walk::Node;
 
 /// The terms that belong on a service, besides the metrics.
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "el:period",
     "el:timeField",
+    "el:timeFormat",
     "el:zone",
     "el:dateOrder",
     "el:decimalMark",
@@ -52,6 +53,7 @@ pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Ser
         period: node.get("el:period", value::duration)?,
         declared: quality::declared(node)?,
         time_field: node.get("el:timeField", value::text)?,
+        time_format: node.get("el:timeFormat", value::text)?,
         zone: node.get("el:zone", zone)?,
         date_order: node.get("el:dateOrder", date_order)?,
         decimal_mark: node.get("el:decimalMark", decimal_mark)?,

@@ -62,6 +62,7 @@ fn service(service: &Service, triples: &mut Vec<Triple>) {
     about.say("rdf:type", [expand("el:Service")]);
     about.say("el:period", duration(service.period));
     about.say("el:timeField", text(&service.time_field));
+    about.say("el:timeFormat", text(&service.time_format));
     about.say("el:zone", text(&service.zone));
     about.say("el:dateOrder", service.date_order.map(|order| Literal::from(order.name())));
     about.say("el:decimalMark", service.decimal_mark.map(|mark| Literal::from(mark.name())));

@@ -95,6 +95,7 @@ impl Dice {
                 self.maybe(|dice| dice.share() + f64::from(metric == Metric::Security))
             }),
             time_field: self.maybe(Self::name),
+            time_format: self.maybe(|_| "%d/%m/%Y".into()),
             zone: self.maybe(|_| "+01:00".into()),
             date_order: self.maybe(|_| eventloom_model::DateOrder::MonthFirst),
             decimal_mark: self.maybe(|_| eventloom_model::DecimalMark::Comma),

@@ -22,7 +22,7 @@ use super::journal::{Journal, PATIENCE};
 use super::mirror::Mirror;
 use crate::clock::Clock;
 use crate::durability::{Documents, Outgoing, Recovery};
-use crate::inputs::SET_ASIDE;
+use crate::inputs::{BINDINGS, SET_ASIDE};
 use crate::{Config, Driver, Stream, Unstored, wall_clock};
 
 /// A call waits so long to see all that was acknowledged before it. Then it is answered from what there is.
@@ -105,7 +105,9 @@ impl Gateway {
                 Change::Append { stream, .. } if *stream == Stream::Notices.to_string() => {
                     notices.push(change)
                 }
-                Change::Put { table, .. } if table == SET_ASIDE => documents.push(change),
+                Change::Put { table, .. } if table == SET_ASIDE || table == BINDINGS => {
+                    documents.push(change)
+                }
                 // The rest is what it has done in following others.
                 _ if !self.is_steward() => {}
                 Change::Put { table, .. } if !is_workers(table) => documents.push(change),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use eventloom_connectors::{decode_text, straighten};
+use eventloom_connectors::straighten;
 use eventloom_model::BadInput;
 use serde::Deserialize;
 use toml::Spanned;
@@ -43,7 +43,7 @@ impl Config {
             std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
         let overrides = variables.iter().filter_map(|(name, value)| Override::new(name, value)).collect();
         let bytes = bytes.unwrap_or_default();
-        let config = decode_text(&bytes).and_then(|text| {
+        let config = eventloom_text::decode(&bytes).and_then(|text| {
             // Only broken TOML is straightened, which leaves multi-line strings alone.
             let text = if DeTable::parse(&text).is_ok() { text.clone() } else { straighten(&text) };
             parse(&text, overrides)

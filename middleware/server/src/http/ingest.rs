@@ -4,24 +4,25 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Query, State};
+use axum::extract::{RawQuery, State};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use eventloom_connectors::{Format, Mapping, Message};
 use eventloom_model::BadInput;
-use serde::Deserialize;
+use eventloom_text::{Charset, form_fields};
 use serde_json::Value;
 
 use super::mime::as_file;
 use super::{Api, Problem, header};
 use crate::caller::Caller;
-use crate::definitions::document;
 use crate::wire::{io_schemas, schemas};
-use crate::{Driver, wall_clock};
+use crate::{Driver, documents, wall_clock};
 
-#[derive(Deserialize, utoipa::IntoParams)]
+const PARAMETERS: [&str; 3] = ["service_id", "mapping", "topic"];
+
+/// Senders such as Orion-LD and ChirpStack append parameters of their own, so others are ignored.
+#[derive(Default, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
 pub(super) struct Routing {
     /// Builds each row's service from its fields, as in `traffic-{REPORT_ID}`.
     service_id: Option<String>,
@@ -32,15 +33,41 @@ pub(super) struct Routing {
 }
 
 impl Routing {
-    fn mapping(&self, driver: &Driver) -> Result<Arc<Mapping>, BadInput> {
-        match (&self.mapping, &self.service_id) {
-            (Some(_), Some(_)) => Err(BadInput::new(
-                "both `mapping` and `service_id` are given",
-                "name the service in the mapping",
-            )),
-            (Some(name), None) => driver.mapping(name),
-            (None, Some(template)) => Mapping::of_service(template).map(Arc::new),
-            (None, None) => Ok(Arc::default()),
+    /// A misspelling of one of ours is refused, since the body would then be read in another way.
+    fn of(query: Option<String>) -> Result<Self, BadInput> {
+        let mut routing = Self::default();
+        for (name, value) in form_fields(query.unwrap_or_default().as_bytes(), Charset::UTF_8)? {
+            let parameter = match &*name {
+                "service_id" => &mut routing.service_id,
+                "mapping" => &mut routing.mapping,
+                "topic" => &mut routing.topic,
+                _ => {
+                    let is_near =
+                        |own: &&str| name.len() < 20 && strsim::osa_distance(own, &name.to_lowercase()) < 2;
+                    let Some(meant) = PARAMETERS.into_iter().find(is_near) else { continue };
+                    let cause = format!("the parameter `{name}` is unknown");
+                    return Err(BadInput::new(cause, format!("did you mean `{meant}`?")));
+                }
+            };
+            if parameter.replace(value).is_some() {
+                return Err(BadInput::new(format!("the parameter `{name}` is given twice"), "remove one"));
+            }
+        }
+        Ok(routing)
+    }
+
+    /// `is_preview` lets `mapping` be a mapping's JSON.
+    fn mapping(&self, driver: &Driver, is_preview: bool) -> Result<Arc<Mapping>, BadInput> {
+        let mapping = match self.mapping.as_deref() {
+            Some(json) if is_preview && json.trim_start().starts_with('{') => {
+                documents::mapping(json.as_bytes())?.into()
+            }
+            Some(name) => driver.mapping(name)?,
+            None => Arc::default(),
+        };
+        match &self.service_id {
+            Some(template) => Arc::unwrap_or_clone(mapping).with_service(template).map(Arc::new),
+            None => Ok(mapping),
         }
     }
 
@@ -68,6 +95,7 @@ impl Routing {
         (schemas::Rows = "application/json"),
         (String = "application/x-ndjson"),
         (String = "text/csv"),
+        (String = "application/x-www-form-urlencoded"),
         (String = "application/xml"),
         (String = "application/senml+json"),
         (String = "application/cloudevents+json"),
@@ -80,12 +108,13 @@ impl Routing {
 pub(super) async fn events(
     State(api): State<Api>,
     caller: Caller,
-    Query(routing): Query<Routing>,
+    RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
     api.call(move |driver| {
-        let mapping = routing.mapping(driver)?;
+        let routing = Routing::of(query)?;
+        let mapping = routing.mapping(driver, false)?;
         let tally = routing
             .with_message(&headers, &body, |message| driver.post_message(&caller, message, &mapping))?;
         Ok(Json(tally.to_json()))
@@ -103,15 +132,13 @@ pub(super) async fn events(
 )]
 pub(super) async fn preview(
     State(api): State<Api>,
-    Query(routing): Query<Routing>,
+    RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
     api.call(move |driver| {
-        let mapping = match routing.mapping.as_deref().filter(|text| text.trim_start().starts_with('{')) {
-            Some(json) => Mapping::from_json(&document(json.as_bytes())?)?.into(),
-            None => routing.mapping(driver)?,
-        };
+        let routing = Routing::of(query)?;
+        let mapping = routing.mapping(driver, true)?;
         Ok(Json(routing.with_message(&headers, &body, |message| driver.preview(message, &mapping))?))
     })
     .await

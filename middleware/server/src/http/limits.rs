@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::{Api, Problem, header};
+use super::{Api, Problem, header, mime};
 use crate::caller::Caller;
 use crate::config::Limits;
 
@@ -61,10 +61,11 @@ pub(super) async fn enforce(State(api): State<Api>, request: Request, next: Next
         );
     }
     // A route that is open to anyone takes no body, so strangers cannot fill the memory.
-    let body = match receive(if caller.is_some() { body } else { Body::empty() }, limits).await {
-        Ok(body) => body,
-        Err(problem) => return problem.into_response(),
-    };
+    let body =
+        match receive(if caller.is_some() { body } else { Body::empty() }, &parts.headers, limits).await {
+            Ok(body) => body,
+            Err(problem) => return problem.into_response(),
+        };
     let response = next.run(Request::from_parts(parts, body)).await;
     match header(response.headers(), CONTENT_TYPE).starts_with("text/event-stream") {
         true => feed(&api, response),
@@ -82,7 +83,7 @@ pub(super) async fn close_if_unread(request: Request, next: Next) -> Response {
     }
 }
 
-async fn receive(body: Body, limits: &Limits) -> Result<Body, Problem> {
+async fn receive(body: Body, headers: &HeaderMap, limits: &Limits) -> Result<Body, Problem> {
     let too_large = || {
         let detail = format!("the body is larger than {} bytes", limits.body);
         Problem::new(
@@ -99,7 +100,14 @@ async fn receive(body: Body, limits: &Limits) -> Result<Body, Problem> {
         let earned = limits.client_timeout + Duration::from_secs_f64(bytes.len() as f64 / SLOWEST_UPLOAD);
         match timeout(earned.saturating_sub(began.elapsed()).min(limits.client_timeout), chunks.next()).await
         {
-            Ok(None) => return Ok(bytes.into()),
+            Ok(None) => {
+                let content = mime::unpacked(headers, bytes, limits.body)?;
+                return if content.len() as u64 > limits.body {
+                    Err(too_large())
+                } else {
+                    Ok(content.into())
+                };
+            }
             Ok(Some(Ok(chunk))) if (bytes.len() + chunk.len()) as u64 > limits.body => {
                 return Err(too_large());
             }

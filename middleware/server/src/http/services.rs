@@ -6,7 +6,7 @@ use axum::extract::{Path, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use eventloom_connectors::{decode_text, service_to_json, straighten};
+use eventloom_connectors::{service_to_json, straighten};
 use eventloom_model::{BadInput, Service, ServiceId, Vocabulary, local_name};
 use eventloom_node::Node;
 use eventloom_planner::Mode;
@@ -126,7 +126,8 @@ pub(super) async fn replace(
 
 /// A JSON description may leave its id to the address, and may be a reply of ours sent back.
 fn with_id(body: Bytes, id: &str) -> Bytes {
-    let json = decode_text(&body).ok().and_then(|text| serde_json::from_str(&straighten(&text)).ok());
+    let json =
+        eventloom_text::decode(&body).ok().and_then(|text| serde_json::from_str(&straighten(&text)).ok());
     let Some(Value::Object(mut description)) = json else { return body };
     let is_ours = description.remove("live").is_some();
     if !is_ours && description.keys().any(|key| key.eq_ignore_ascii_case("id") || key.starts_with('@')) {

@@ -8,9 +8,10 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use eventloom_model::{BadInput, Timestamp};
 use eventloom_semantic::{Dataset, ServiceFigures};
+use eventloom_text::{Charset, form_fields};
 
 use super::access::Access;
-use super::mime::{self, MediaType};
+use super::mime;
 use super::{Api, Problem, header, services};
 use crate::caller::{Caller, Role};
 use crate::{Driver, wall_clock};
@@ -62,12 +63,12 @@ pub(super) async fn by_post(
     call: Parts,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    let (mut parameters, media_type) =
-        (parameters(&call.uri)?, MediaType(header(&call.headers, CONTENT_TYPE)));
-    match &*media_type.essence() {
-        "application/sparql-query" => parameters.push(("query".into(), media_type.decode(&body)?)),
-        "application/sparql-update" => parameters.push(("update".into(), media_type.decode(&body)?)),
-        "application/x-www-form-urlencoded" => parameters.extend(mime::form(&body, media_type)?),
+    let (mut parameters, media_type) = (parameters(&call.uri)?, header(&call.headers, CONTENT_TYPE));
+    let charset = mime::charset(media_type)?;
+    match &*mime::essence(media_type) {
+        "application/sparql-query" => parameters.push(("query".into(), charset.decode(&body)?.into())),
+        "application/sparql-update" => parameters.push(("update".into(), charset.decode(&body)?.into())),
+        "application/x-www-form-urlencoded" => parameters.extend(form_fields(&body, charset)?),
         other => {
             let remedy = "send application/sparql-query, application/sparql-update, or a form";
             let detail = format!("\"{other}\" is not SPARQL");
@@ -78,7 +79,7 @@ pub(super) async fn by_post(
 }
 
 pub(super) fn parameters(uri: &Uri) -> Result<Parameters, Problem> {
-    mime::form(uri.query().unwrap_or_default().as_bytes(), MediaType(""))
+    Ok(form_fields(uri.query().unwrap_or_default().as_bytes(), Charset::UTF_8)?)
 }
 
 /// Other parameters are ignored, as clients add their own, such as `format`.

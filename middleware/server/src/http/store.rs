@@ -1,7 +1,5 @@
 //! The SPARQL 1.1 Graph Store Protocol.
 
-use std::borrow::Cow;
-
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, LOCATION};
@@ -11,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use eventloom_model::BadInput;
 use eventloom_semantic::{Registry, Syntax, Written};
 
-use super::mime::{self, MediaType, Part};
+use super::mime::{self, Part};
 use super::{Api, Problem, header, services, sparql, stored};
 use crate::caller::Caller;
 use crate::documents::Kind;
@@ -27,7 +25,7 @@ enum Target {
     Store,
 }
 
-type Document<'a> = (Cow<'a, [u8]>, Syntax);
+type Document = (Bytes, Syntax);
 
 /// Read a graph, or with no parameter every graph
 #[utoipa::path(get, path = "/store", tag = "registry",
@@ -61,7 +59,7 @@ pub(super) async fn write(State(api): State<Api>, call: Parts, body: Bytes) -> R
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     api.write(move |driver| {
-        let documents = documents(&body, MediaType(header(&call.headers, CONTENT_TYPE)))?;
+        let documents = documents(body, header(&call.headers, CONTENT_TYPE))?;
         let documents: Vec<_> = documents.iter().map(|(bytes, syntax)| (&**bytes, *syntax)).collect();
         let (mut is_new, mut location) = (false, None);
         let written = driver.write(|draft| {
@@ -152,18 +150,18 @@ fn unused_name(registry: &Registry, store: &str) -> Result<String, BadInput> {
     Ok(format!("{store}/{number}"))
 }
 
-fn documents<'a>(body: &'a [u8], media_type: MediaType<'a>) -> Result<Vec<Document<'a>>, Problem> {
-    if media_type.essence() == "multipart/form-data" {
+fn documents(body: Bytes, media_type: &str) -> Result<Vec<Document>, Problem> {
+    if mime::essence(media_type) == "multipart/form-data" {
         mime::parts(body, media_type)?.into_iter().map(document).collect()
     } else {
-        Ok(vec![document(Part { media_type, file_name: "", body })?])
+        Ok(vec![document(Part { media_type: media_type.to_owned(), file_name: String::new(), body })?])
     }
 }
 
-fn document(Part { media_type, file_name, body }: Part<'_>) -> Result<Document<'_>, Problem> {
-    let essence = media_type.essence();
+fn document(Part { media_type, file_name, body }: Part) -> Result<Document, Problem> {
+    let (essence, body) = (mime::essence(&media_type), mime::in_utf8(&media_type, body)?);
     let extension = file_name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let syntax = match (Syntax::from_media_type(&essence), Kind::of_file(extension, body)) {
+    let syntax = match (Syntax::from_media_type(&essence), Kind::of_file(extension, &body)) {
         (Some(syntax), _) => syntax,
         (_, Kind::Rdf(syntax)) if UNTYPED.contains(&&*essence) || !extension.is_empty() => syntax,
         (_, Kind::Rdf(syntax @ Syntax::JsonLd)) if essence == "application/json" => syntax,
@@ -175,7 +173,5 @@ fn document(Part { media_type, file_name, body }: Part<'_>) -> Result<Document<'
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail, remedy));
         }
     };
-    // The parser reads UTF-8, and UTF-16 by its byte-order mark.
-    let is_other = media_type.charset().is_some_and(|name| !name.to_lowercase().starts_with("utf"));
-    Ok((if is_other { media_type.decode(body)?.into_bytes().into() } else { body.into() }, syntax))
+    Ok((body, syntax))
 }

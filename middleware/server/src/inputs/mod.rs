@@ -1,5 +1,6 @@
 //! Every way in for readings: stored mappings, the sources that we connect to, and what is set aside.
 
+mod bindings;
 mod definition;
 mod intake;
 mod mqtt;
@@ -21,6 +22,8 @@ use tokio::sync::Notify;
 
 use crate::definitions::check_name;
 use crate::{Config, Denied, Driver, lock};
+pub(crate) use bindings::BINDINGS;
+use bindings::StoredBindings;
 pub(crate) use definition::Definition;
 pub(crate) use posting::Posting;
 pub(crate) use set_aside::{Entry, SET_ASIDE};
@@ -33,6 +36,7 @@ const SOURCES: &str = "input_sources";
 const DELIVERED: &str = "input_services";
 
 pub(crate) struct Inputs {
+    pub bindings: StoredBindings,
     mappings: Mutex<BTreeMap<String, (Value, Arc<Mapping>)>>,
     sources: Mutex<BTreeMap<String, Arc<Source>>>,
     /// Held while a mapping or a source is checked and stored.
@@ -73,6 +77,7 @@ impl Driver {
                     }
                 };
             Inputs {
+                bindings: StoredBindings::load(self),
                 mappings: Mutex::new(self.kept(MAPPINGS).into_iter().filter_map(mapping).collect()),
                 sources: Mutex::new(self.kept(SOURCES).into_iter().filter_map(source).collect()),
                 editing: Mutex::default(),
@@ -92,6 +97,8 @@ impl Driver {
                 Some((mapping, json)) => mappings.insert(key.to_owned(), (json, mapping)),
                 None => mappings.remove(key),
             };
+        } else if table == BINDINGS {
+            self.inputs().bindings.follow(key, json());
         } else if table == SET_ASIDE {
             let mut latest = lock(&self.inputs().set_aside);
             *latest = json().and_then(|entry| entry["number"].as_u64()).unwrap_or(0).max(*latest);

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use eventloom_connectors::{IdleFormulas, Mapping, Message, Reader, Router, Row, SetAside, SetAsideKind};
-use eventloom_model::{BadInput, Observation, Reading, ServiceId};
-use eventloom_semantic::Syntax;
+use eventloom_model::{BadInput, Reading, ServiceId};
 use serde_json::{Map, Value, json};
 
 use crate::caller::Caller;
+use crate::documents::observations;
 use crate::{Denied, Driver, Tally, measures, wall_clock, wire};
 
 /// How many readings, and how many rows that are set aside, a preview shows.
@@ -22,10 +22,6 @@ pub(crate) struct Posting<'a> {
     lines: usize,
     rows: Vec<(ServiceId, Reading, usize)>,
     tally: Tally,
-}
-
-fn observations(body: &[u8], media_type: &str) -> Result<Vec<Observation>, BadInput> {
-    eventloom_semantic::read_observations(body, Syntax::from_media_type(media_type).unwrap_or(Syntax::Turtle))
 }
 
 impl<'a> Posting<'a> {
@@ -78,6 +74,7 @@ impl<'a> Posting<'a> {
     /// The readings, and the list of what was set aside, are on disk when this returns.
     pub fn store(self, driver: &Arc<Driver>, origin: &str, cannot_wait: bool) -> Result<Tally, Denied> {
         let Self { rows, mut tally, messages, .. } = self;
+        driver.inputs().bindings.store_new(driver);
         if !rows.is_empty() {
             let began = Instant::now();
             driver.post_readings(rows, cannot_wait, &mut tally)?;
@@ -114,7 +111,8 @@ impl Driver {
 
     /// What [`Self::post_message`] would make of a message.
     pub(crate) fn preview(self: &Arc<Self>, message: Message, mapping: &Mapping) -> Result<Value, BadInput> {
-        let router = self.router(&Caller::local());
+        let held = self.router(&Caller::local());
+        let router = held.clone().with_bindings(held.bindings().trial());
         let (mut routed, mut set_aside, mut read) = (Vec::new(), Vec::new(), 0);
         let refused = |line, topic, reason: &str| json!({"line": line, "cause": topic, "reason": reason});
         Reader { router: &router, mapping, observations }.read(&message, |row| {

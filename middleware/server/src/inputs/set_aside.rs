@@ -1,5 +1,6 @@
 //! The stored list of the latest rows that were set aside.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_connectors::{Message, excerpt};
@@ -58,12 +59,14 @@ impl Driver {
             reason: cut(reason),
             excerpt: String::new(),
         };
-        let mut entries = Vec::new();
+        let (mut entries, mut texts) = (Vec::new(), BTreeMap::new());
         for row in tally.listed() {
-            let (before, message) =
-                messages[messages.partition_point(|(before, _)| *before < row.line).saturating_sub(1)];
+            let at = messages.partition_point(|(before, _)| *before < row.line).saturating_sub(1);
+            let ((before, message), text) = (messages[at], texts.entry(at));
+            let text =
+                text.or_insert_with(|| message.text().unwrap_or_else(|_| eventloom_text::head(message.body)));
             let line = row.line - before;
-            let (topic, excerpt) = (message.topic.map(cut), excerpt(message.body, line, &row.reason));
+            let (topic, excerpt) = (message.topic.map(cut), excerpt(text, line, &row.reason));
             entries.push(Entry { topic, line: Some(line), excerpt, ..entry(row.topic, &row.reason) });
         }
         for (topic, count, _) in tally.topics() {

@@ -194,8 +194,15 @@ pub struct Mapping {
 #[derive(ToSchema)]
 #[serde(untagged)]
 pub enum TimeRule {
+    /// A path, or a template of paths such as `{Date} {Clock}`.
     Path(String),
-    Details { path: String, format: Option<String>, zone: Option<String> },
+    /// Their values are joined with spaces.
+    Paths(Vec<String>),
+    Details {
+        path: String,
+        format: Option<String>,
+        zone: Option<String>,
+    },
 }
 
 #[derive(ToSchema)]

@@ -21,8 +21,10 @@ pub struct Description {
     pub pattern: Option<String>,
     /// Such as `5m`.
     pub period: Option<String>,
-    /// The field that holds a reading's time.
+    /// The field that holds a reading's time, or a template such as `{Date} {Clock}`.
     pub time: Option<String>,
+    /// A strptime pattern; `s`, `ms`, `us` or `ns` since 1970; or `spreadsheet`.
+    pub time_format: Option<String>,
     pub zone: Option<String>,
     /// `dmy`, `mdy` or `ymd`, for dates such as 03/04/26.
     pub date_order: Option<String>,

@@ -1,19 +1,22 @@
 //! SenML in JSON (RFC 8428).
 
+mod series;
+
 use eventloom_model::{Timestamp, Timing};
 
-use super::sample::{Field, Sample};
-use super::units::tidy;
-use super::{Envelope, MAX_NAME, Outcome, Reader};
+use super::MAX_NAME;
+use super::naming::Naming;
+use super::sample::{Field, Outcome, Sample};
 use crate::row::Flaw;
 use crate::spelling::shown;
 use crate::tree::Node;
+use crate::units::tidy;
+use series::{Names, Series};
 
 /// A time below this many seconds counts from now.
 const RELATIVE: f64 = (1 << 28) as f64;
 /// The end of the year 9999.
 const LAST_SECOND: f64 = 253_402_300_799.0;
-const SEPARATORS: [char; 2] = [':', '/'];
 
 /// Each base field as it was last given. One that is broken spoils all that rely on it.
 #[derive(Default)]
@@ -35,7 +38,7 @@ impl<'a> Bases<'a> {
     }
 }
 
-pub(super) fn samples(pack: &Node, reader: &Reader, envelope: &Envelope) -> Vec<Outcome> {
+pub(super) fn samples(pack: &Node, naming: Naming) -> Vec<Outcome> {
     let (mut bases, mut samples) = (Bases::default(), Vec::new());
     for record in pack.items() {
         for (key, base) in BASES.iter().zip(&mut bases.0) {
@@ -45,7 +48,7 @@ pub(super) fn samples(pack: &Node, reader: &Reader, envelope: &Envelope) -> Vec<
         if !members.is_empty() && members.iter().all(|member| BASES.contains(&member.key.as_str())) {
             continue;
         }
-        match sample(record, &bases, reader, envelope) {
+        match sample(record, &bases, naming) {
             Ok(sample) => sample.join(&mut samples),
             Err(flaw) => samples.push(Err((record.line, flaw))),
         }
@@ -65,7 +68,7 @@ fn number(node: Option<&Node>) -> Result<f64, Flaw> {
     number.ok_or_else(|| broken(format!("field `{key}`: `{}` is not a number; correct it", shown(text))))
 }
 
-fn sample(record: &Node, bases: &Bases, reader: &Reader, envelope: &Envelope) -> Result<Sample, Flaw> {
+fn sample(record: &Node, bases: &Bases, naming: Naming) -> Result<Sample, Flaw> {
     if let Some(member) = record.members().iter().find(|member| member.key.ends_with('_')) {
         return Err(broken(format!(
             "field `{}` must be understood, and is unknown; leave it out",
@@ -81,31 +84,41 @@ fn sample(record: &Node, bases: &Bases, reader: &Reader, envelope: &Envelope) ->
     {
         return Err(broken(format!("version {version} is unknown; send version 10")));
     }
-    let (key, value) =
-        (["v", "vb", "vs", "s", "vd"].into_iter().find_map(|key| Some((key, record.member(key)?))))
-            .ok_or_else(|| broken("the record has no value; give it `v`, `vb`, `vs` or `s`".to_owned()))?;
-    let (service, name) = names(
-        bases.text("bn").unwrap_or_default(),
-        record.text_of("n").unwrap_or_default(),
-        reader,
-        envelope,
-    )?;
-    let mut field = Field::new(&name, value, record.text_of("u").or(bases.text("bu")));
-    if let "v" | "s" = key {
-        let (own, base) = (number(Some(value))?, bases.number(&format!("b{key}"))?);
-        field.text = Some(if base == 0.0 { own } else { tidy(own, base) }.to_string());
-    }
-    let seconds = bases.number("bt")? + number(record.member("t"))?;
+    let names =
+        Names { base: bases.text("bn").unwrap_or_default(), own: record.text_of("n").unwrap_or_default() };
+    let series = Series::of(names, naming)?;
+    let field = |key: &str| {
+        let Some(value) = record.member(key) else { return Ok(None) };
+        let mut field = Field::new("", value, record.text_of("u").or(bases.text("bu")));
+        if let "v" | "s" = key {
+            let (own, base) = (number(Some(value))?, bases.number(&format!("b{key}"))?);
+            field.text = Some(if base == 0.0 { own } else { tidy(own, base) }.to_string());
+        }
+        Ok::<_, Flaw>(Some(field))
+    };
+    let value = ["v", "vb", "vs", "vd"].into_iter().find_map(|key| field(key).transpose()).transpose()?;
+    let fields = match (value, field("s")?) {
+        (None, None) => {
+            return Err(broken("the record has no value; give it `v`, `vb`, `vs` or `s`".to_owned()));
+        }
+        (None, Some(sum)) => vec![series.place_sum(sum, naming)?.ok_or_else(|| series.unread_sum())?],
+        (Some(value), None) => vec![series.place_value(value, naming)?],
+        (Some(value), Some(sum)) => {
+            match (series.place_value(value, naming)?, series.place_sum(sum, naming)?) {
+                // The service reads the sum in the value's place.
+                (value, Some(sum))
+                    if sum.column.is_some() && series.is_in_column(&value, sum.column, naming) =>
+                {
+                    vec![sum]
+                }
+                (value, sum) => [value].into_iter().chain(sum).collect(),
+            }
+        }
+    };
+    let (seconds, envelope) = (bases.number("bt")? + number(record.member("t"))?, naming.envelope);
     let timing = if seconds < RELATIVE && !envelope.states_time { Timing::Arrival } else { Timing::Stated };
-    let time = time(seconds, envelope.time)?;
-    Ok(Sample {
-        line: record.line,
-        service,
-        time: Some(time),
-        timing,
-        fields: vec![field],
-        ..Sample::default()
-    })
+    let time = Some(time(seconds, envelope.time)?);
+    Ok(Sample { line: record.line, service: series.service, time, timing, fields, ..Sample::default() })
 }
 
 fn time(seconds: f64, now: Option<Timestamp>) -> Result<Timestamp, Flaw> {
@@ -122,22 +135,4 @@ fn time(seconds: f64, now: Option<Timestamp>) -> Result<Timestamp, Flaw> {
             "the time is relative, and it is unknown when the message was sent; give `bt`",
         )),
     }
-}
-
-/// The service and the field: of the ways to cut the name in two, the first that gives a service.
-fn names(base: &str, name: &str, reader: &Reader, envelope: &Envelope) -> Result<(String, String), Flaw> {
-    let whole = [base, name].concat();
-    let at_base = (!base.is_empty()).then(|| (base.trim_end_matches([':', '/', '.', '-', '_']), name));
-    let mut cuts = Vec::new();
-    for (device, field) in at_base.into_iter().chain(whole.rsplit_once(SEPARATORS)).chain([(&*whole, "")]) {
-        let service = reader.renamed(device, envelope)?;
-        // Where the service comes from elsewhere, the whole name is the field's.
-        cuts.push((
-            service.clone(),
-            if field.is_empty() && service != device { name } else { field }.to_owned(),
-        ));
-    }
-    cuts.extend(envelope.service.clone().map(|service| (service, name.to_owned())));
-    let known = cuts.iter().position(|(service, _)| reader.router.find(service).is_some());
-    Ok(cuts.swap_remove(known.unwrap_or(0)))
 }

@@ -1,0 +1,58 @@
+//! The files of readings that a command is given, and how each is to be read.
+
+use std::path::{Path, PathBuf};
+
+use eventloom_connectors::{IdTemplate, Mapping};
+use eventloom_model::BadInput;
+use eventloom_server::documents;
+
+use crate::files;
+
+#[derive(clap::Args)]
+pub struct ReadOptions {
+    /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
+    #[arg(long, value_name = "TEMPLATE")]
+    service_id: Option<String>,
+    /// A JSON mapping that says where the files keep the service, the time and the values
+    #[arg(long, value_name = "FILE")]
+    mapping: Option<PathBuf>,
+    /// For a mapping that takes a topic apart
+    #[arg(long, value_name = "TOPIC")]
+    pub topic: Option<String>,
+}
+
+pub struct EventFile {
+    pub path: PathBuf,
+    pub mapping: Mapping,
+}
+
+impl ReadOptions {
+    pub fn template(&self) -> Result<Option<IdTemplate>, BadInput> {
+        self.service_id.as_deref().map(IdTemplate::parse).transpose()
+    }
+
+    /// In the order of their names, so that the order on the command line never matters.
+    pub fn files(&self, arguments: &[PathBuf]) -> Result<Vec<EventFile>, BadInput> {
+        let shared = self.mapping.as_deref().map(mapping).transpose()?.unwrap_or_default();
+        let file = |argument: &PathBuf| {
+            // A path that exists is taken as it is.
+            let prefixed =
+                argument.to_str().and_then(|text| text.split_once('=')).filter(|_| !argument.exists());
+            let (mapping, id) = match prefixed {
+                Some((own, _)) if files::extension(own.as_ref()) == "json" => (mapping(own.as_ref())?, None),
+                Some((id, _)) => (shared.clone(), Some(id)),
+                None => (shared.clone(), self.service_id.as_deref()),
+            };
+            let id = id.or(self.service_id.as_deref().filter(|_| !mapping.names_service()));
+            let mapping = if let Some(id) = id { mapping.with_service(id)? } else { mapping };
+            Ok(EventFile { path: prefixed.map_or(argument.clone(), |(_, path)| path.into()), mapping })
+        };
+        let mut files = arguments.iter().map(file).collect::<Result<Vec<_>, BadInput>>()?;
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(files)
+    }
+}
+
+fn mapping(path: &Path) -> Result<Mapping, BadInput> {
+    documents::mapping(&files::read(path)?).map_err(|error| error.in_file(path.display()))
+}

@@ -1,0 +1,141 @@
+//! The units that rows state: in a column's heading, in a row of units, or in a field beside the value.
+
+use std::cell::RefCell;
+
+use eventloom_model::{Conversion, Unit, Value};
+
+use crate::Router;
+use crate::derived::Workings;
+use crate::records::Record;
+use crate::router::Route;
+use crate::row::Flaw;
+use crate::units::Stated;
+
+/// Endings of the name of a field that holds a unit.
+const UNIT_FIELDS: [&str; 3] = ["unit", "units", "uom"];
+
+/// For one service, in one layout.
+#[derive(Default)]
+pub(crate) struct RowUnits(Vec<Entry>);
+
+struct Entry {
+    /// The value's position, and the column that it fills.
+    value: (usize, Option<usize>),
+    origin: Origin,
+}
+
+enum Origin {
+    Heading(Conversion),
+    Field {
+        at: usize,
+        /// Whether it cannot be the unit of some other field.
+        is_certain: bool,
+        /// The last spelling and its conversion, since looking one up costs more than the rest of a row.
+        last: RefCell<(String, Conversion)>,
+    },
+}
+
+/// The name of the field whose unit this one holds: `temp` for `temp_unit`, and empty for `unit`.
+fn owner(name: &str) -> Option<&str> {
+    let stem = |ending: &&str| {
+        let (stem, rest) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
+        rest.eq_ignore_ascii_case(ending).then(|| stem.trim_end_matches(['_', ' ', '-', '.']))
+    };
+    UNIT_FIELDS.iter().find_map(stem)
+}
+
+fn conversion(
+    stated: &Stated,
+    record: &Record,
+    router: &Router,
+    route: &Route,
+    (at, column): (usize, Option<usize>),
+) -> Result<Conversion, Flaw> {
+    let input = || route.formula_fields().find(|name| record.position(name).is_ok_and(|one| one == Some(at)));
+    let field = column.map(|column| &route.columns[column]).or_else(input);
+    stated.conversion(router, route, field.map_or(&*record.names[at], |field| field), column)
+}
+
+impl RowUnits {
+    /// `values` has the position of each column's field, and `is_taken` tells all that have a role.
+    pub(crate) fn locate(
+        record: &Record,
+        router: &Router,
+        route: &Route,
+        values: &[Option<usize>],
+        workings: &Workings,
+        is_taken: &dyn Fn(usize) -> bool,
+    ) -> Result<Self, Flaw> {
+        let all = || 0..record.names.len();
+        let fields =
+            all().filter_map(|at| Some((at, owner(&record.names[at])?))).filter(|(at, _)| !is_taken(*at));
+        let fields: Vec<_> = fields.collect();
+        if route.complex
+            || (fields.is_empty() && record.headings.iter().all(|heading| heading.unit.is_none()))
+        {
+            return Ok(Self::default());
+        }
+        let columns = values.iter().enumerate().filter_map(|(column, at)| Some(((*at)?, Some(column))));
+        let read: Vec<_> =
+            columns.chain(all().filter(|at| workings.reads(*at)).map(|at| (at, None))).collect();
+        let mut entries = Vec::new();
+        for &value in &read {
+            let name = &record.names[value.0];
+            let own =
+                fields.iter().find(|(_, owner)| owner.eq_ignore_ascii_case(name)).map(|(at, _)| (*at, true));
+            let shared =
+                fields.iter().find(|(_, owner)| owner.is_empty() && read.len() == 1).map(|(unit, _)| {
+                    (*unit, name.eq_ignore_ascii_case("value") || all().all(|at| at == *unit || is_taken(at)))
+                });
+            let heading = record.headings.get(value.0).and_then(|heading| heading.unit.as_ref());
+            let origin = match (heading, own.or(shared)) {
+                (Some(stated), _) => Origin::Heading(conversion(stated, record, router, route, value)?),
+                (None, Some((at, is_certain))) => {
+                    Origin::Field { at, is_certain, last: RefCell::new((String::new(), Conversion::NONE)) }
+                }
+                (None, None) => continue,
+            };
+            if !matches!(origin, Origin::Heading(conversion) if conversion.is_none()) {
+                entries.push(Entry { value, origin });
+            }
+        }
+        Ok(Self(entries))
+    }
+
+    /// Puts the value of the field at `at` into the service's unit.
+    #[inline]
+    pub(crate) fn convert(
+        &self,
+        record: &Record,
+        router: &Router,
+        route: &Route,
+        at: usize,
+        column: Option<usize>,
+        value: &mut Value,
+    ) -> Result<(), Flaw> {
+        let Some(entry) = self.0.iter().find(|entry| entry.value == (at, column)) else { return Ok(()) };
+        if let Some(number) = value.as_number() {
+            *value = Value::number(entry.conversion(record, router, route)?.apply(number));
+        }
+        Ok(())
+    }
+}
+
+impl Entry {
+    fn conversion(&self, record: &Record, router: &Router, route: &Route) -> Result<Conversion, Flaw> {
+        let (at, is_certain, last) = match &self.origin {
+            Origin::Heading(conversion) => return Ok(*conversion),
+            Origin::Field { at, is_certain, last } => (*at, *is_certain, last),
+        };
+        let (spelling, mut last) = (record.text(at).unwrap_or_default(), last.borrow_mut());
+        if last.0 != spelling {
+            // A field `unit` may also name a flat or a machine, most often by a letter or a number.
+            let is_certain = is_certain && spelling.len() > 1;
+            let stated = Stated { spelling: spelling.to_owned(), is_certain };
+            let found =
+                Unit::is_spelling(spelling).then(|| conversion(&stated, record, router, route, self.value));
+            *last = (stated.spelling, found.transpose()?.unwrap_or(Conversion::NONE));
+        }
+        Ok(last.1)
+    }
+}
