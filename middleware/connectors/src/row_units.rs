@@ -28,11 +28,21 @@ enum Origin {
     Heading(Conversion),
     Field {
         at: usize,
-        /// Whether it cannot be the unit of some other field.
-        is_certain: bool,
+        owner: Owner,
         /// The last spelling and its conversion, since looking one up costs more than the rest of a row.
         last: RefCell<(String, Conversion)>,
     },
+}
+
+/// How sure it is that a field gives the unit of a value.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    /// It is named after the value.
+    Named,
+    /// It is named `unit`, and the row has no other value.
+    Only,
+    /// It may be the unit of a field that the service does not read.
+    Possible,
 }
 
 /// The name of the field whose unit this one holds: `temp` for `temp_unit`, and empty for `unit`.
@@ -81,17 +91,21 @@ impl RowUnits {
         let mut entries = Vec::new();
         for &value in &read {
             let name = &record.names[value.0];
-            let own =
-                fields.iter().find(|(_, owner)| owner.eq_ignore_ascii_case(name)).map(|(at, _)| (*at, true));
+            let own = fields
+                .iter()
+                .find(|(_, owner)| owner.eq_ignore_ascii_case(name))
+                .map(|(at, _)| (*at, Owner::Named));
             let shared =
                 fields.iter().find(|(_, owner)| owner.is_empty() && read.len() == 1).map(|(unit, _)| {
-                    (*unit, name.eq_ignore_ascii_case("value") || all().all(|at| at == *unit || is_taken(at)))
+                    let is_only =
+                        name.eq_ignore_ascii_case("value") || all().all(|at| at == *unit || is_taken(at));
+                    (*unit, if is_only { Owner::Only } else { Owner::Possible })
                 });
             let heading = record.headings.get(value.0).and_then(|heading| heading.unit.as_ref());
             let origin = match (heading, own.or(shared)) {
                 (Some(stated), _) => Origin::Heading(conversion(stated, record, router, route, value)?),
-                (None, Some((at, is_certain))) => {
-                    Origin::Field { at, is_certain, last: RefCell::new((String::new(), Conversion::NONE)) }
+                (None, Some((at, owner))) => {
+                    Origin::Field { at, owner, last: RefCell::new((String::new(), Conversion::NONE)) }
                 }
                 (None, None) => continue,
             };
@@ -123,17 +137,17 @@ impl RowUnits {
 
 impl Entry {
     fn conversion(&self, record: &Record, router: &Router, route: &Route) -> Result<Conversion, Flaw> {
-        let (at, is_certain, last) = match &self.origin {
+        let (at, owner, last) = match &self.origin {
             Origin::Heading(conversion) => return Ok(*conversion),
-            Origin::Field { at, is_certain, last } => (*at, *is_certain, last),
+            Origin::Field { at, owner, last } => (*at, *owner, last),
         };
         let (spelling, mut last) = (record.text(at).unwrap_or_default(), last.borrow_mut());
         if last.0 != spelling {
             // A field `unit` may also name a flat or a machine, most often by a letter or a number.
-            let is_certain = is_certain && spelling.len() > 1;
+            let is_certain = owner == Owner::Named || (owner == Owner::Only && spelling.len() > 1);
+            let is_unit = (owner == Owner::Named && !spelling.is_empty()) || Unit::is_spelling(spelling);
             let stated = Stated { spelling: spelling.to_owned(), is_certain };
-            let found =
-                Unit::is_spelling(spelling).then(|| conversion(&stated, record, router, route, self.value));
+            let found = is_unit.then(|| conversion(&stated, record, router, route, self.value));
             *last = (stated.spelling, found.transpose()?.unwrap_or(Conversion::NONE));
         }
         Ok(last.1)

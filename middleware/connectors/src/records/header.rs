@@ -171,8 +171,7 @@ impl Header {
         }
         let mut below = rows(limited(&text[self.span.end..]), self.separator).peekable();
         let is_format = |cell: &String| matches!(cell.trim_start_matches(char::is_numeric), "s" | "d" | "n");
-        let has_no_data =
-            |cells: &[String]| !cells.iter().any(|c| starts_as_number(c) && !Unit::is_spelling(c));
+        let has_no_data = |cells: &[String]| cells.iter().all(|cell| !is_data(cell));
         let mut taken = Vec::new();
         if self.separator == b'\t'
             && let Some(formats) = below.next_if(|(_, cells)| cells.len() > 1 && cells.iter().all(is_format))
@@ -182,17 +181,19 @@ impl Header {
         } else if self.dialect == Dialect::Toa5 {
             taken.extend(below.take(2).take_while(|(_, cells)| has_no_data(cells)));
             self.units = taken.first().map(|(_, cells)| cells.clone()).unwrap_or_default();
-        } else if let Some((row, cells)) = below.next_if(|(_, cells)| has_no_data(cells)) {
-            let data: Vec<_> = below.take(UNIT_PROBE).map(|(_, cells)| cells).collect();
-            if are_units(&cells, &data) {
+        } else if let Some((row, cells)) = below.next() {
+            // Most files have neither, and should not pay for the search.
+            let above = rows(&text[..self.span.start], self.separator).last().map(|(_, cells)| cells);
+            let may_be_units = cells.iter().any(|cell| !starts_as_number(cell) && is_unit(cell));
+            let probed = if may_be_units || above.is_some() { UNIT_PROBE } else { 0 };
+            let mut data: Vec<_> = below.take(probed).map(|(_, cells)| cells).collect();
+            if may_be_units && are_units(&cells, &data) {
                 self.units = cells.clone();
                 taken.push((row, cells));
+            } else if let Some(above) = above.filter(|above| above.len() <= self.names.len()) {
+                data.insert(0, cells);
+                self.add_row_above(above, &data);
             }
-        } else if let Some((_, above)) = rows(&text[..self.span.start], self.separator).last()
-            && above.len() <= self.names.len()
-            && has_no_data(&above)
-        {
-            self.add_row_above(above, &below.take(UNIT_PROBE).map(|(_, cells)| cells).collect::<Vec<_>>());
         }
         for (row, _) in taken {
             (self.span.end, self.next_line) = (self.span.end + row.bytes, self.next_line + row.lines);
@@ -246,12 +247,21 @@ fn is_unit(cell: &str) -> bool {
     Unit::is_spelling(unbracketed(cell))
 }
 
-/// Whether some cell is a unit with a number below it, and none comes again as data.
+fn is_data(cell: &str) -> bool {
+    starts_as_number(cell) && !is_unit(cell)
+}
+
+/// Whether some cell is a unit with a number below it, in a row that cannot be data: it lacks the time that
+/// the next row has, or else it has no number and nothing in common with that row.
 fn are_units(cells: &[String], data: &[Vec<String>]) -> bool {
     let below = |at: usize| data.iter().filter_map(move |row| row.get(at));
-    let mut filled = cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
-    filled.clone().any(|(at, cell)| is_unit(cell) && below(at).any(|value| starts_as_number(value)))
-        && filled.all(|(at, cell)| below(at).next() != Some(cell))
+    let filled = || cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
+    let lacks_time = |(at, time): (usize, &String)| {
+        time::has_date(time) && cells.get(at).is_none_or(|cell| !cell.contains(|c: char| c.is_ascii_digit()))
+    };
+    filled().any(|(at, cell)| is_unit(cell) && below(at).any(|value| starts_as_number(value)))
+        && (data.first().is_some_and(|next| next.iter().enumerate().any(lacks_time))
+            || filled().all(|(at, cell)| !is_data(cell) && below(at).next() != Some(cell)))
 }
 
 impl Cells {

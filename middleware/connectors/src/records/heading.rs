@@ -6,7 +6,7 @@ use crate::spelling::same_ignoring_case;
 use crate::time::{self, StatedZone};
 use crate::units::Stated;
 
-const BRACKETS: [char; 4] = ['(', ')', '[', ']'];
+const BRACKETS: [char; 6] = ['(', ')', '[', ']', '（', '）'];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Heading {
@@ -43,7 +43,7 @@ pub(crate) fn split(name: &str) -> (&str, impl Iterator<Item = &str> + Clone) {
 }
 
 pub(super) fn unbracketed(cell: &str) -> &str {
-    let inside = cell.strip_prefix(['(', '[']).and_then(|rest| rest.strip_suffix([')', ']']));
+    let inside = cell.strip_prefix(['(', '[', '（']).and_then(|rest| rest.strip_suffix([')', ']', '）']));
     inside.unwrap_or(cell).trim()
 }
 

@@ -3,7 +3,7 @@
 use eventloom_model::{DateOrder, Timestamp};
 use jiff::civil::Time;
 
-use super::count::DAYS_OR_SECONDS;
+use super::count::{self, DAYS_OR_SECONDS};
 use super::{Conventions, Parsed, Stamp, StatedZone, Zone, clock, has_date, is_time_of_day, stated_zone};
 use crate::IdTemplate;
 use crate::records::heading::{self, Heading};
@@ -161,7 +161,12 @@ impl TimeColumn {
     fn paired(&self, record: &Record, date: usize, clock: usize, with: &Conventions) -> Result<Stamp, Flaw> {
         let (day, time) = (record.text(date)?, record.text(clock)?);
         let as_one_text = || with.stamp_in_order(&format!("{day} {time}"), self.order);
-        let stamp = match self.cell(record, date, with) {
+        let alone = match self.cell(record, date, with) {
+            // Seconds would need no time of day beside them.
+            Err(DAYS_OR_SECONDS) if let Some(days) = count::days(day) => days.map(Stamp::Local),
+            alone => alone,
+        };
+        let stamp = match alone {
             Ok(Stamp::Local(local)) if local.time() == Time::midnight() => Stamp::on(local.date(), time),
             Ok(_) => as_one_text(),
             Err(complaint) => as_one_text().map_err(|_| complaint),

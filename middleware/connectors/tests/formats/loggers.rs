@@ -110,6 +110,7 @@ fn a_date_and_a_time_of_day_in_two_columns_are_one_time() {
         "a 02:00 temp=1",
     );
 
+    assert_read(TEMP, "Date,Time,temp\n46053,07:05,1", "a 07:05 temp=1");
     let daily = "Day;Sunrise;temp\n2026-01-31;08:14;1\n";
     assert_read(&timed(r#""Day""#), daily, "bad time");
     assert!(
@@ -158,6 +159,8 @@ fn a_row_of_units_converts_its_columns() {
     for header in [
         "time,temp\n,°F",
         "Logger 7\ntime,temp\n[UTC],[Deg F]",
+        "time,temp,n\nUTC,°F,1",
+        "time,temp（°F）",
         ",°F\ntime,temp",
         ",temp\ntime,°F",
         "time,Temp (°F)",
@@ -167,9 +170,10 @@ fn a_row_of_units_converts_its_columns() {
     }
     assert_read(
         TEMP,
-        "time,temp,unit\n2026-01-31 07:05,68,degF\n2026-01-31 07:06,1,kg",
+        "time,temp,unit\n2026-01-31 07:05,68,FAH\n2026-01-31 07:06,1,kg",
         "a 07:05 temp=20 | wrong unit",
     );
+    assert_eq!(Site::logger(TEMP).post(r#"{"temp": 68, "tempUnit": "Réaumur"}"#), "wrong unit");
     assert_eq!(Site::logger(TEMP).post(r#"{"temp": 68, "temp_unit": "F", "rh": 5}"#), "a 12:00 temp=20");
 }
 

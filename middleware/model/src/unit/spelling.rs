@@ -65,9 +65,9 @@ pub(super) fn candidates(spelling: &str) -> Vec<Known> {
     }
 }
 
-/// Whether it is only a code such as `FR` or `L2`, which people do not write for a unit.
+/// Whether it is only a short code such as `FR` or `L2`, which people write for other things.
 pub(super) fn is_registry_code(spelling: &str) -> bool {
-    spelling.len() <= 3
+    (spelling.len() < 3 || spelling.contains(|c: char| c.is_ascii_digit()))
         && spelling.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
         && INDEX.symbols.contains_key(spelling)
         && (spelling == "1" || !INDEX.folded.contains_key(&folded(spelling)))
