@@ -16,6 +16,7 @@ mod dashboard;
 mod data_folder;
 mod delivery;
 mod demo;
+mod directions;
 mod engines;
 mod examples;
 mod export;

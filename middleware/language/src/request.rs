@@ -44,8 +44,8 @@ pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Reques
     Ok(request)
 }
 
-const EACH_FORM: &str =
-    "write `for each $road in CLASS within 50 m of (56.15, 10.2) matching { ... }:`, in that order";
+const EACH_FORM: &str = "write `for each $road in CLASS within 50 m of (56.15, 10.2), (56.16, 10.2) either way matching { ... }:`, \
+     with any of these tests in that order";
 
 pub fn each(cursor: &mut Cursor) -> Parsed<Each> {
     cursor.expect("each", EACH_FORM)?;

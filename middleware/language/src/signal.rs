@@ -68,8 +68,8 @@ fn any_feature(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Feature> {
         return Ok(Feature::At { place: place(cursor)?, metres: None });
     }
     if cursor.eat("[") {
-        const SET: &str =
-            "write [each in CLASS within 50 m of (56.15, 10.2) matching { ... }], in that order";
+        const SET: &str = "write [each in CLASS within 50 m of (56.15, 10.2), (56.16, 10.2) either way matching { ... }], \
+             with any of these tests in that order";
         cursor.expect("each", SET)?;
         let selection = selection(cursor, "feature")?;
         cursor.expect("]", SET)?;
@@ -125,7 +125,12 @@ pub fn selection(cursor: &mut Cursor, variable: &str) -> Parsed<Selection> {
             }
             path.push(point(cursor)?);
         }
-        selection.area = Some(Area { path, metres });
+        let either_way = cursor.eat("either");
+        if either_way {
+            cursor.expect("way", "write `either way` after the route's last point")?;
+        }
+        // A circle has no direction, so the words add nothing to it.
+        selection.area = Some(Area { either_way: either_way && path.len() > 1, path, metres });
     }
     if cursor.eat("matching") {
         selection.matching = Some(sparql::group(cursor, variable)?);

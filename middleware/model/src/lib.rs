@@ -19,6 +19,7 @@ mod quality;
 mod query;
 mod reading;
 mod request;
+mod route;
 mod service;
 mod shape;
 mod stage;

@@ -1,5 +1,6 @@
 //! Where features are, and ways to choose among them.
 
+use crate::route::Route;
 use crate::{Name, Number};
 
 const METRES_PER_DEGREE: f64 = 6_371_008.8 * std::f64::consts::PI / 180.0;
@@ -18,11 +19,13 @@ pub struct Place {
     pub end: Option<Point>,
 }
 
-/// Everything within `metres` of a path. A path of one point makes a circle.
+/// Everything within `metres` of a path. A path of one point makes a circle, and a longer one a route.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Area {
     pub path: Vec<Point>,
     pub metres: Number,
+    /// Whether a route also holds the segments that do not run its way. False for a circle.
+    pub either_way: bool,
 }
 
 /// The features that pass every test given. With none given, all features.
@@ -43,7 +46,7 @@ impl Point {
         Self { latitude: latitude.into(), longitude: longitude.into() }
     }
 
-    fn is_same(self, other: Self) -> bool {
+    pub(crate) fn is_same(self, other: Self) -> bool {
         (self.latitude - other.latitude).abs() <= Self::TOLERANCE
             && (self.longitude - other.longitude).abs() <= Self::TOLERANCE
     }
@@ -57,14 +60,28 @@ impl Point {
         (2.0 * haversine.sqrt().min(1.0).asin()).to_degrees() * METRES_PER_DEGREE
     }
 
-    /// The nearest point of the segment is found on a flat map, which is exact enough for a city.
-    fn metres_to_segment(self, from: Self, to: Self) -> f64 {
+    /// The metres east and north from here to `other`, on a flat map, which is exact enough for a city.
+    pub(crate) fn offset_to(self, other: Self) -> [f64; 2] {
+        let east = self.degrees_east_to(other) * self.latitude.to_radians().cos();
+        [east, other.latitude.0 - self.latitude.0].map(|degrees| degrees * METRES_PER_DEGREE)
+    }
+
+    fn degrees_east_to(self, other: Self) -> f64 {
+        (other.longitude.0 - self.longitude.0 + 540.0).rem_euclid(360.0) - 180.0
+    }
+
+    /// The point of a segment that is nearest to this one, and how far along it that lies, from 0 to 1.
+    pub(crate) fn project(self, from: Self, to: Self) -> (Self, f64) {
         let squeeze = self.latitude.to_radians().cos();
-        let east = |p: Self| (p.longitude.0 - from.longitude.0 + 540.0).rem_euclid(360.0) - 180.0;
+        let east = |p: Self| from.degrees_east_to(p);
         let north = |p: Self| p.latitude.0 - from.latitude.0;
         let dot = |a: Self, b: Self| east(a) * east(b) * squeeze * squeeze + north(a) * north(b);
         let share = if dot(to, to) > 0.0 { (dot(self, to) / dot(to, to)).clamp(0.0, 1.0) } else { 0.0 };
-        self.metres_to(Self::new(from.latitude.0 + share * north(to), from.longitude.0 + share * east(to)))
+        (Self::new(from.latitude.0 + share * north(to), from.longitude.0 + share * east(to)), share)
+    }
+
+    fn metres_to_segment(self, from: Self, to: Self) -> f64 {
+        self.metres_to(self.project(from, to).0)
     }
 }
 
@@ -89,8 +106,8 @@ impl Place {
 }
 
 impl Area {
-    /// A circle holds what touches it. A route holds what lies along it from end to end, so that a
-    /// road that only crosses it is left out.
+    /// A circle holds what touches it. A route holds a point that is near it, and a segment that is near
+    /// it at both ends and, unless `either_way` is set, runs its way.
     pub fn holds(&self, place: Place) -> bool {
         if let [centre] = self.path[..] {
             return place.metres_to(Place { start: centre, end: None }) <= self.metres.0;
@@ -98,6 +115,14 @@ impl Area {
         let on_route = |point: Point| {
             self.path.windows(2).any(|leg| point.metres_to_segment(leg[0], leg[1]) <= self.metres.0)
         };
-        on_route(place.start) && place.end.is_none_or(on_route)
+        if !on_route(place.start) || !place.end.is_none_or(on_route) {
+            return false;
+        }
+        match place.end {
+            Some(end) if !self.either_way && !end.is_same(place.start) => {
+                Route::new(&self.path, self.metres.0).is_none_or(|route| route.leads(place.start, end))
+            }
+            _ => true,
+        }
     }
 }

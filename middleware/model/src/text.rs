@@ -67,6 +67,9 @@ impl Display for Selection {
         }
         if let Some(area) = &self.area {
             write!(f, " within {} m of {}", area.metres, list(area.path.iter()))?;
+            if area.either_way {
+                f.write_str(" either way")?;
+            }
         }
         self.matching.as_ref().map_or(Ok(()), |pattern| write!(f, " matching {{{pattern}}}"))
     }

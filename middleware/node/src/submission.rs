@@ -191,9 +191,9 @@ impl Node {
         let (key, reasons) = match attempts.first() {
             _ if attempts.iter().any(|attempt| attempt.outcome.is_ok()) => return None,
             Some(first) => (first.key.clone(), self.reasons(first)),
-            // On a server its features may be registered later, unless a name looks mistyped.
+            // On a server its features may be registered later, unless it looks mistaken.
             None => match self.catalog.no_instances(request) {
-                reason if self.is_live() && !reason.suggests_a_spelling() => return None,
+                reason if self.is_live() && !reason.suggests_a_mistake() => return None,
                 reason => (None, vec![reason]),
             },
         };

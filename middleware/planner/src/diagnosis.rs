@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Bound, Feature, Name, Origin, Quality, Request, ServiceId, Signal, Utility, local_name,
+    Area, Bound, Each, Feature, Name, Origin, Quality, Request, Selection, ServiceId, Signal, Utility,
+    local_name,
 };
 
 use crate::catalog::Catalog;
@@ -79,6 +80,13 @@ impl Catalog {
 
     pub(crate) fn unobserved(&self, wanted: &Signal) -> Reason {
         let property = self.names.terms.resolve(&wanted.property);
+        if let Feature::Among(selection) = &wanted.feature
+            && let Some(reason) = wrong_way(selection, |either| {
+                self.pooled(&property, &either).map(|feature| self.names.features.short(feature)).collect()
+            })
+        {
+            return reason;
+        }
         let (name, place) = match &wanted.feature {
             Feature::Named(name) => (Some(name), self.names.facts.get(name).and_then(|facts| facts.place)),
             Feature::At { place, .. } => (None, Some(**place)),
@@ -124,6 +132,16 @@ impl Catalog {
             return self.unobserved(signal);
         }
         let selection = request.each.as_ref().map(|each| each.selection.clone()).unwrap_or_default();
+        let keys = |selection| {
+            let each = request.each.clone().map(|each| Each { selection, ..each });
+            self.instances(&Request { each, ..request.clone() })
+                .into_iter()
+                .filter_map(|(key, _)| key)
+                .collect()
+        };
+        if let Some(reason) = wrong_way(&selection, keys) {
+            return reason;
+        }
         let classes: BTreeSet<&Name> = self.names.facts.values().flat_map(|facts| &facts.classes).collect();
         let unknown =
             selection.class.as_ref().filter(|class| !classes.contains(&self.names.terms.resolve(class)));
@@ -155,6 +173,13 @@ impl Catalog {
         limiting.truncate(SHOWN);
         Reason::OutOfReach { bound, best, limiting }
     }
+}
+
+/// For a selection that finds nothing: the reason, if that is only for the direction of its route.
+fn wrong_way(selection: &Selection, select: impl FnOnce(Selection) -> Vec<Name>) -> Option<Reason> {
+    let area = selection.area.clone().map(|area| Area { either_way: true, ..area })?;
+    let features = select(Selection { area: Some(area), ..selection.clone() });
+    (!features.is_empty()).then(|| Reason::WrongWay { selection: selection.to_string(), features })
 }
 
 /// From 0 to 1.

@@ -31,6 +31,11 @@ pub enum Reason {
         selection: String,
         spellings: Vec<String>,
     },
+    /// A route selects nothing, and would select these features with `either way`.
+    WrongWay {
+        selection: String,
+        features: Vec<Name>,
+    },
     WrongUnit {
         signal: String,
         wanted: String,
@@ -84,6 +89,7 @@ impl Reason {
             Self::Unobserved { .. } => "unobserved",
             Self::Ambiguous { .. } => "ambiguous",
             Self::NoFeatures { .. } => "no_features",
+            Self::WrongWay { .. } => "wrong_way",
             Self::WrongUnit { .. } => "wrong_unit",
             Self::NotReusable { .. } => "not_reusable",
             Self::Down { .. } => "down",
@@ -95,9 +101,13 @@ impl Reason {
         }
     }
 
-    /// Whether a name is so like a known one that it is probably mistyped.
-    pub fn suggests_a_spelling(&self) -> bool {
-        matches!(self, Self::Unobserved { spellings, .. } | Self::NoFeatures { spellings, .. } if !spellings.is_empty())
+    /// Whether the request is probably mistaken, as opposed to waiting for services that are yet to come.
+    pub fn suggests_a_mistake(&self) -> bool {
+        match self {
+            Self::Unobserved { spellings, .. } | Self::NoFeatures { spellings, .. } => !spellings.is_empty(),
+            Self::WrongWay { .. } => true,
+            _ => false,
+        }
     }
 }
 
@@ -127,6 +137,12 @@ impl fmt::Display for Reason {
                     guess(spellings)
                 )
             }
+            Self::WrongWay { features, .. } => write!(
+                f,
+                "No feature runs the way of the route. These lie along it in another direction: {}. \
+                 Reverse the route's points, or add `either way` after them.",
+                list(features)
+            ),
             Self::WrongUnit { signal, wanted, offered } => write!(
                 f,
                 "{signal} is delivered in {}, which cannot be converted to {wanted}. Change the threshold's unit.",

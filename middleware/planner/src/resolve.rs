@@ -93,9 +93,7 @@ impl Catalog {
         Ok(match &signal.feature {
             Feature::Variable(_) => bound.into_iter().cloned().collect(),
             Feature::Stream(_) | Feature::Fixed { .. } | Feature::Matches { .. } => Vec::new(),
-            Feature::Among(selection) => {
-                self.selection(selection, "feature").filter(|f| observed(f)).cloned().collect()
-            }
+            Feature::Among(selection) => self.pooled(property, selection).cloned().collect(),
             Feature::At { place, metres } => {
                 let near =
                     self.nearest(property, **place).into_iter().find(|(feature, distance)| match metres {
@@ -146,6 +144,15 @@ impl Catalog {
         found
     }
 
+    /// The features that `property@[each …]` stands for.
+    pub(crate) fn pooled<'a>(
+        &'a self,
+        property: &'a Name,
+        selection: &'a Selection,
+    ) -> impl Iterator<Item = &'a Name> {
+        self.selection(selection, "feature").filter(|feature| self.is_observed(property, feature))
+    }
+
     fn selection<'a>(&'a self, selection: &'a Selection, variable: &str) -> impl Iterator<Item = &'a Name> {
         self.selection_among(self.names.facts.iter(), selection, variable)
     }
@@ -178,10 +185,7 @@ impl Catalog {
             Pattern::Condition(condition) => {
                 let size = |signal: &Signal| match &signal.feature {
                     Feature::Among(selection) => {
-                        let property = self.names.terms.resolve(&signal.property);
-                        self.selection(selection, "feature")
-                            .filter(|f| self.is_observed(&property, f))
-                            .count()
+                        self.pooled(&self.names.terms.resolve(&signal.property), selection).count()
                     }
                     _ => 1,
                 };

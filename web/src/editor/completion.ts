@@ -9,6 +9,7 @@ const PROPERTY = new RegExp(`(${NAME})@$`, "u");
 /** Where only a few words can follow. */
 const FIXED: [RegExp, string[]][] = [
   [/\b(?:require|prefer)\s+(?:[^\n]*,\s*)?$/i, METRICS],
+  [/\)\s*either\s+$/i, ["way"]],
   [/\badapt\s+$/i, STRATEGIES],
   [/\bpriority\s+$/i, PRIORITIES],
   [/\boverload\s+$/i, RELIEFS],

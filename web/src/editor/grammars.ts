@@ -17,7 +17,7 @@ export const PRIORITIES = words("critical high normal low");
 export const RELIEFS = words("refuse forward defer shed");
 export const KEYWORDS =
   words(`detect for each in within where as and or not no over every per since start of from to matching
-  nearest require prefer adapt improve by wait clear after when priority overload`);
+  either way nearest require prefer adapt improve by wait clear after when priority overload`);
 const SPARQL_KEYWORDS =
   words(`SELECT ASK CONSTRUCT DESCRIBE PREFIX BASE WHERE FROM NAMED GRAPH OPTIONAL UNION MINUS FILTER
   BIND VALUES DISTINCT AS GROUP ORDER BY HAVING ASC DESC LIMIT OFFSET EXISTS NOT IN COUNT SUM AVG MIN MAX SAMPLE STR REGEX`);

@@ -28,6 +28,14 @@ fn spellings_that_mean_the_same() {
         ("sum(v@x over 1h every 60m)", "sum(v@x per 1h)"),
         ("sum(v@x since \"2020-01-01T01:00:00+01:00\")", "sum(v@x since \"2020-01-01T00:00:00Z\")"),
         ("v@NEAREST((1,2)to(3,-4),1.1km)", "v@nearest((1, 2) to (3, -4), 1100 m)"),
+        (
+            "avg(v@[each within 5 m of (1,2),(3,4) EITHER Way] over 5m)",
+            "avg(v@[each within 5 m of (1, 2), (3, 4) either way] over 5m)",
+        ),
+        (
+            "avg(v@[each within 5 m of (1, 2) either way] over 5m)",
+            "avg(v@[each within 5 m of (1, 2)] over 5m)",
+        ),
         ("all(seq(v@a, v@b), v@c for 1h) within 0ms", "all(seq(v@a, v@b), v@c for 1h) within 0s"),
     ] {
         assert_eq!(parse_pattern(written).unwrap_or_else(|error| panic!("{error}")).to_string(), plain);

@@ -68,8 +68,10 @@ impl Generator {
     fn selection(&mut self, variable: &str) -> Selection {
         Selection {
             class: self.maybe(|g| g.pick(NAMES).into()),
-            area: self
-                .maybe(|g| Area { path: (0..=g.below(3)).map(|_| g.point()).collect(), metres: 7.5.into() }),
+            area: self.maybe(|g| {
+                let path: Vec<_> = (0..=g.below(3)).map(|_| g.point()).collect();
+                Area { either_way: path.len() > 1 && g.below(2) == 0, path, metres: 7.5.into() }
+            }),
             matching: self.maybe(|_| format!(" {{ ?{variable} <urn:a#b> '}}' }} # }}\n").into()),
         }
     }

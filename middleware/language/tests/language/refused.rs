@@ -23,6 +23,7 @@ fn near_spellings() {
     check_patterns(&[
         ("seq(v@a, v@b) «withn» 5m", "`within`?"),
         ("«sqe»(v@a, v@b)", "`seq`?"),
+        ("avg(v@[each within 5 m of (1, 2), (3, 4) «eihter» way] over 5m)", "`either`?"),
         ("«agv»(v@a over 5m)", "`avg`?"),
         ("avg(v@a «ovre» 5m)", "`over`?"),
         ("v@a > 1 «requires» price < 1", "`require`?"),

@@ -136,7 +136,9 @@ fn for_each_selects_by_class_distance_route_and_query() {
     assert_eq!(keys("in Road"), "cross far north south");
     assert_eq!(keys("in Street"), "cross");
     assert_eq!(keys("within 100 m of (56.005, 10)"), "cross north south");
-    assert_eq!(keys("within 50 m of (56, 10), (56.01, 10)"), "mast north south");
+    assert_eq!(keys("within 50 m of (56, 10), (56.01, 10)"), "mast north");
+    assert_eq!(keys("within 50 m of (56.01, 10), (56, 10)"), "mast south");
+    assert_eq!(keys("within 50 m of (56, 10), (56.01, 10) either way"), "mast north south");
     assert_eq!(keys("in Road matching { ?f ?p ?o }"), "far");
 }
 
@@ -153,5 +155,18 @@ fn for_each_takes_in_features_that_are_registered_later() {
 #[test]
 fn an_aggregate_pools_the_selected_features() {
     let text = "avg(speed@[each in Road within 50 m of (56, 10), (56.01, 10)] over 10m) < 20";
-    assert_eq!(plan(&city(), text), "north-1 south-1");
+    assert_eq!(plan(&city(), text), "north-1");
+    assert_eq!(plan(&city(), &text.replace(")]", ") either way]")), "north-1 south-1");
+}
+
+#[test]
+fn a_route_against_the_only_road_is_refused_with_a_hint() {
+    let route = "within 50 m of (56.11, 10), (56.1, 10)";
+    for text in [format!(": avg(speed@[each {route}] over 10m)"), format!(" for each $f {route}: speed@$f")] {
+        let mut node = Rig::new(Pace::Live, &city()).node;
+        let refused = node.submit(node.now(), request(&format!("detect r{text}"))).unwrap_err();
+        let expected = Reason::WrongWay { selection: format!(" {route}"), features: vec!["far".into()] };
+        assert_eq!(refused.reasons, [expected]);
+        assert!(refused.to_string().contains("`either way`"), "{refused}");
+    }
 }

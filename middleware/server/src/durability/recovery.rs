@@ -1,6 +1,6 @@
 //! Reading what is stored back into a registry and a node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use eventloom_storage::{Fact, Storage, read_facts};
 use super::stored::{
     ALARMS, ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
     StoredRequest, StoredSource, UNITS, damaged, instance_key, parse, plans_stream, source_key,
-    split_remains_key,
+    split_instance_key, split_remains_key,
 };
 use super::{Checkpoints, Documents, Shapes};
 use crate::clock::Clock;
@@ -122,6 +122,7 @@ impl Recovery {
         let pick = |is_held| if is_held { own } else { documents };
         recovery.restore_sources(pick)?;
         recovery.restore_requests(documents, pick)?;
+        recovery.report_unselected(own);
         // So that any that have become stale are deleted.
         for table in [SOURCES, INSTANCES].into_iter().filter(|_| is_alone) {
             recovery.own.extend(own.table(table).map(|(key, _)| (table, key.to_owned())));
@@ -174,6 +175,22 @@ impl Recovery {
             });
         }
         failure.map_or(Ok(()), Err)
+    }
+
+    /// Announces each stored instance of a `for each` whose feature the request no longer selects.
+    fn report_unselected(&mut self, documents: &Documents) {
+        let node = self.restart.node();
+        let mut selected = BTreeMap::new();
+        for (address, _) in documents.table(INSTANCES) {
+            let (name, key) = split_instance_key(address);
+            let Some(request) = node.request(&name).filter(|_| node.holds(&name, &key)) else { continue };
+            let keys: &BTreeSet<_> = selected.entry(name.clone()).or_insert_with(|| {
+                node.catalog().instances(request).into_iter().filter_map(|(key, _)| key).collect()
+            });
+            if let Some(key) = key.filter(|key| !keys.contains(key)) {
+                self.news.push(("no_instance", format!("{name} no longer selects {key}")));
+            }
+        }
     }
 
     pub fn read_histories(&mut self, storage: &Storage) -> io::Result<()> {

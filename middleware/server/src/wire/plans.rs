@@ -101,6 +101,7 @@ pub(crate) fn reason(reason: &Reason) -> Value {
         Reason::NoFeatures { selection, spellings } => {
             json!({"selection": selection.trim(), "spellings": spellings})
         }
+        Reason::WrongWay { selection, .. } => json!({"selection": selection.trim()}),
         Reason::WrongUnit { signal, wanted, offered } => {
             json!({"signal": signal, "wanted": wanted, "offered": offered})
         }
