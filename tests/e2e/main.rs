@@ -21,6 +21,7 @@ mod engines;
 mod examples;
 mod export;
 mod federation;
+mod filters;
 mod formulas;
 mod forwarding;
 mod inputs;

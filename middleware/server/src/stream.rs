@@ -57,6 +57,17 @@ impl Stream {
         }
     }
 
+    /// Whether this field of its entries is a time.
+    pub(crate) fn is_time(&self, field: &str) -> bool {
+        let times: &[&str] = match self {
+            Self::Readings(_) => &["time", "start"],
+            Self::Matches(_) => &["start", "end"],
+            Self::Alarms(_) => &["time", "raised", "last", "acknowledged.time", "cleared.time"],
+            Self::Notices => &["time", "decided"],
+        };
+        times.contains(&field)
+    }
+
     /// The route that reads it.
     pub(crate) fn path(&self) -> String {
         let (family, name) = match self {

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 
-use eventloom_model::{BadInput, Expr, Value as Scalar, fingerprint};
+use eventloom_model::{BadInput, fingerprint};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::{Driver, Stream, wire};
-
-const LONGEST_FILTER: usize = 4_096;
+use super::filter::Filter;
+use crate::{Driver, Stream};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -21,7 +20,7 @@ pub(crate) enum Envelope {
 
 pub(crate) struct Lens {
     stream: Stream,
-    filter: Option<Expr>,
+    filter: Option<Filter>,
     envelope: Envelope,
 }
 
@@ -37,28 +36,13 @@ pub(super) struct Message {
 
 impl Lens {
     pub fn new(stream: Stream, filter: Option<&str>, envelope: Envelope) -> Result<Self, BadInput> {
-        if filter.is_some_and(|filter| filter.len() > LONGEST_FILTER) {
-            return Err(BadInput::new(
-                format!("the filter is longer than {LONGEST_FILTER} bytes"),
-                "shorten it",
-            ));
-        }
-        let filter = filter.map(eventloom_language::parse_filter).transpose();
-        Ok(Self { stream, filter: filter.map_err(|error| error.in_file("filter"))?, envelope })
+        let filter = filter.map(|text| Filter::parse(stream.clone(), text)).transpose()?;
+        Ok(Self { stream, filter, envelope })
     }
 
-    /// A misspelt field would pass nothing, in silence.
+    /// Refuses a filter that would pass nothing, in silence.
     pub fn check(&self, driver: &Driver) -> Result<(), BadInput> {
-        let Some(filter) = &self.filter else { return Ok(()) };
-        let (known, mut unknown) = (driver.fields(&self.stream), None);
-        filter.visit(&mut |term| match term {
-            Expr::Label(name) if !known.iter().any(|field| **field == **name) => unknown = Some(name),
-            _ => {}
-        });
-        unknown.map_or(Ok(()), |name| {
-            let cause = format!("the entries of {} have no field `{name}`", self.stream);
-            Err(BadInput::new(cause, format!("put text in quotes, or use one of {}", known.join(", "))))
-        })
+        self.filter.as_ref().map_or(Ok(()), |filter| filter.check(&driver.fields(&self.stream)))
     }
 
     /// For a page or a live feed. None if the filter does not pass it.
@@ -95,8 +79,7 @@ impl Lens {
 
     fn passed(&self, entry: &str) -> Option<Value> {
         let document: Value = serde_json::from_str(entry).ok()?;
-        let passes = |filter| eventloom_engine::holds(filter, |name| field(&document, name));
-        self.filter.as_ref().is_none_or(passes).then_some(document)
+        self.filter.as_ref().is_none_or(|filter| filter.passes(&document)).then_some(document)
     }
 
     fn cloud_event(&self, id: &str, data: Value) -> Value {
@@ -123,10 +106,4 @@ impl Lens {
         event["data"] = data;
         event
     }
-}
-
-/// A key may hold dots itself, as `pm2.5` does.
-fn field(document: &Value, name: &str) -> Scalar {
-    let inner = || name.split_once('.').and_then(|(outer, inner)| document.get(outer)?.get(inner));
-    document.get(name).or_else(inner).map_or(Scalar::Unknown, wire::scalar)
 }

@@ -4,6 +4,7 @@
 //! a connection of its own, so a slow one delays nobody else.
 
 mod courier;
+mod filter;
 mod lens;
 mod mqtt;
 mod nats;
