@@ -56,4 +56,5 @@ mod tokens;
 mod town;
 mod trials;
 mod tutorial;
+mod unknown_keys;
 mod views;

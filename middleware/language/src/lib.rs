@@ -27,6 +27,7 @@ use std::collections::BTreeSet;
 use eventloom_model::{BadInput, Duration, Expr, Feature, Formula, Pattern, Request};
 
 use cursor::Cursor;
+pub use hint::{near, shown};
 pub use query::{ParsedQuery, is_query, parse_queries};
 pub use translation::{Export, Target, stage_query};
 

@@ -38,11 +38,3 @@ pub(crate) fn check_name<T>(name: &str, others: &BTreeMap<String, T>) -> Result<
         false => Err(BadInput::new(format!("there are already {MOST}, which is the limit"), "delete one")),
     }
 }
-
-/// Drops what a reply adds to a definition, so that one can be edited and sent back.
-pub(crate) fn without_status(mut json: Value) -> Value {
-    if let Some(members) = json.as_object_mut() {
-        members.retain(|key, _| key != "name" && key != "live");
-    }
-    json
-}

@@ -17,7 +17,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Api, Problem, about, guard, header, problem};
+use super::{Api, Problem, about, guard, header, keys, problem};
 use crate::caller::Caller;
 use crate::cluster::{PATIENCE, Roster};
 use crate::{Config, Unstored, measures};
@@ -126,6 +126,7 @@ pub(crate) fn worker_routes(config: Arc<Config>, roster: Arc<Roster>) -> Router 
         .route("/healthz", get(about::health))
         .route("/metrics", get(metrics))
         .route("/api/v1/cluster", get(async move || Json(viewed.view())))
+        .route_layer(middleware::from_fn(keys::refuse_unknown))
         .fallback(elsewhere)
         .layer(middleware::map_response(problem::for_every_error))
         .layer(middleware::from_fn_with_state(config, guard::admit))

@@ -15,6 +15,7 @@ mod hierarchy;
 mod history;
 mod ingest;
 mod inputs;
+mod keys;
 mod limits;
 mod load;
 mod mime;
@@ -23,6 +24,7 @@ mod overview;
 mod peers;
 mod problem;
 mod requests;
+mod schema;
 mod services;
 mod sparql;
 mod status;
@@ -63,7 +65,8 @@ pub(crate) struct Api {
     demo: Option<Arc<Demo>>,
 }
 
-/// Every route is registered here, so that it is in the OpenAPI document. Its role is in `access.rs`.
+/// Every route is registered here, so that it is in the OpenAPI document, which also decides
+/// the keys that it takes. Its role is in `access.rs`.
 fn documented(is_demo: bool) -> OpenApiRouter<Api> {
     let own = OpenApiRouter::new();
     (if is_demo { own.routes(routes!(demo::show, demo::act)) } else { own })
@@ -133,6 +136,7 @@ impl Api {
 
     fn handlers(&self) -> Router<Self> {
         Router::from(documented(self.demo.is_some()))
+            .layer(middleware::from_fn(keys::refuse_unknown))
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::map_response(problem::for_every_error))
     }

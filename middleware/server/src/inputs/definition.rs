@@ -11,7 +11,6 @@ use utoipa::ToSchema;
 
 use crate::Config;
 use crate::config::{Broker, Protocol};
-use crate::definitions::without_status;
 
 const REMEDY: &str = r#"write {"broker": NAME, "topic": FILTER} or {"url": ADDRESS, "every": "30s"}"#;
 /// In milliseconds.
@@ -47,8 +46,7 @@ pub(super) enum Link {
 
 impl Definition {
     pub fn from_json(json: Value) -> Result<Self, BadInput> {
-        serde_json::from_value(without_status(json))
-            .map_err(|error| BadInput::new(format!("in the source: {error}"), REMEDY))
+        serde_json::from_value(json).map_err(|error| BadInput::new(format!("in the source: {error}"), REMEDY))
     }
 
     /// Asked again at every start, since the configuration may have changed.

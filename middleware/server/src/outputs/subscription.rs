@@ -7,7 +7,6 @@ use utoipa::ToSchema;
 
 use super::sink::Destination;
 use super::{Envelope, Lens};
-use crate::definitions::without_status;
 use crate::{Config, Driver, Stream};
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -41,7 +40,7 @@ pub(crate) struct Subscription {
 
 impl Subscription {
     pub fn from_json(json: Value) -> Result<Self, BadInput> {
-        serde_json::from_value(without_status(json)).map_err(|error| {
+        serde_json::from_value(json).map_err(|error| {
             let remedy = r#"send JSON such as {"stream": "notices", "url": "https://..."}"#;
             BadInput::new(format!("in the subscription: {error}"), remedy)
         })

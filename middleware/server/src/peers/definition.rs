@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::definitions::without_status;
 use crate::wildcard;
 
 const TIMEOUTS: RangeInclusive<Duration> = Duration::seconds(1)..=Duration::seconds(300);
@@ -41,7 +40,7 @@ impl Definition {
         if !json.is_object() {
             return Err(BadInput::new("a peer is one object", REMEDY));
         }
-        let definition: Self = serde_json::from_value(without_status(json))
+        let definition: Self = serde_json::from_value(json)
             .map_err(|error| BadInput::new(format!("in the peer: {error}"), REMEDY))?;
         check_names(&definition.import)?;
         match eventloom_language::parse_duration(&definition.timeout) {
