@@ -40,6 +40,7 @@ mod prefilters;
 mod program;
 mod quality_streams;
 mod queries;
+mod readers;
 mod readme;
 mod receiver;
 mod regions;

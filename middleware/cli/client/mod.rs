@@ -59,23 +59,20 @@ impl Client {
 
     /// Sends a file or, for `-`, standard input. The server's warnings go to standard error.
     pub fn upload(&self, method: Method, segments: &[&str], path: &Path) -> Result<Value, Failure> {
-        self.upload_with(method, segments, path, |bytes| bytes)
+        upload(self.call(method, segments), path, |bytes| bytes)
     }
+}
 
-    fn upload_with(
-        &self,
-        method: Method,
-        segments: &[&str],
-        path: &Path,
-        amend: impl FnOnce(Vec<u8>) -> Vec<u8>,
-    ) -> Result<Value, Failure> {
-        let bytes = files::read(path)?;
-        let call =
-            self.call(method, segments).header(CONTENT_TYPE, files::media_type(path)).body(amend(bytes));
-        let reply = json(call).map_err(|failure| failure.in_file(path))?;
-        show::warnings(path, &reply);
-        Ok(reply)
-    }
+/// Sends a file as the body of a call, once `amend` has seen it.
+fn upload(
+    call: RequestBuilder,
+    path: &Path,
+    amend: impl FnOnce(Vec<u8>) -> Vec<u8>,
+) -> Result<Value, Failure> {
+    let call = call.header(CONTENT_TYPE, files::media_type(path)).body(amend(files::read(path)?));
+    let reply = json(call).map_err(|failure| failure.in_file(path))?;
+    show::warnings(path, &reply);
+    Ok(reply)
 }
 
 /// Waits for as long as the server says that it is busy. A refusal becomes a failure with its exit status.

@@ -7,7 +7,7 @@ use eventloom_semantic::read_queries;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::{Connection, send, show};
+use super::{Connection, send, show, upload, with_query};
 use crate::failure::Failure;
 use crate::files;
 
@@ -29,6 +29,9 @@ enum Action {
     Add {
         /// In the request language, continuous SPARQL or RDF. `-` is standard input
         file: PathBuf,
+        /// Also edit the running requests of the same names, all or none
+        #[arg(long)]
+        replace: bool,
     },
     /// List the requests and their states
     List {
@@ -58,10 +61,13 @@ enum Action {
 pub fn main(arguments: Arguments) -> Result<(), Failure> {
     let client = arguments.connection.open()?;
     match arguments.action {
-        Action::Add { file } => {
-            let reply = client.upload_with(Method::POST, &["requests"], &file, |bytes| {
-                with_heading(&bytes, &file).map_or(bytes, String::into_bytes)
-            })?;
+        Action::Add { file, replace } => {
+            let mut call = client.call(Method::POST, &["requests"]);
+            if replace {
+                call = with_query(call, "replace", "true")?;
+            }
+            let reply =
+                upload(call, &file, |bytes| with_heading(&bytes, &file).map_or(bytes, String::into_bytes))?;
             show_started(reply.get("requests").map_or(std::slice::from_ref(&reply), show::items))?;
         }
         Action::List { json: true } => show::document(&client.get(&["requests"])?)?,

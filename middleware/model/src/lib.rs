@@ -43,6 +43,7 @@ pub use place::{Area, Place, Point, Selection};
 pub use quality::{Bound, Figure, Metric, Metrics, Origin, Quality, QualityUpdate, Status};
 pub use query::{
     Content, EVERYTHING, Evaluator, Extent, Item, Marked, NOW, Query, Question, Report, Row, StreamWindow,
+    VALUE_PREFIX,
 };
 pub use reading::{Reading, Timing, Value, Values};
 pub use request::{Clear, Each, Request, Strategy};

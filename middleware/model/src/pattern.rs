@@ -258,6 +258,11 @@ impl Pattern {
         names
     }
 
+    /// The names of the values that its matches can have: its labels, or a query's variables. Sorted.
+    pub fn values(&self) -> Vec<Name> {
+        self.query().map_or_else(|| self.labels(), |query| query.variables.clone())
+    }
+
     pub fn has_labels(&self) -> bool {
         match self {
             Self::Condition(condition) => condition.label.is_some(),

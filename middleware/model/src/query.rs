@@ -1,11 +1,15 @@
 //! Continuous SPARQL: a query as a leaf of a pattern, and what passes between its windows and its evaluator.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::{Duration, Name, Shape, Signal, Stage, StageQuery, Timestamp, Value};
 
 /// The property of a signal that stands for all that a stream delivers.
 pub const EVERYTHING: &str = "*";
+
+/// What comes before the name of a match's value, in the predicate by which a query reads it.
+pub const VALUE_PREFIX: &str = "urn:eventloom:value:";
 
 /// The function that stands for `NOW()` in [`Query::sparql`]. The evaluator gives it [`Question::now`].
 pub const NOW: &str = "urn:eventloom:now";
@@ -19,6 +23,8 @@ pub struct Query {
     pub report: Report,
     /// The names that its rows can have values for. Sorted.
     pub variables: Vec<Name>,
+    /// The values of matches that it reads, each as `el:value:NAME`.
+    pub values_read: BTreeSet<Name>,
     /// The graphs that it names with `FROM` and `FROM NAMED`.
     pub graphs: Vec<Name>,
 }

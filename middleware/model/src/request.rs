@@ -73,10 +73,15 @@ impl Request {
         }
     }
 
-    /// Those of its pattern, and then those of `clear when`.
-    pub fn signals(&self) -> impl Iterator<Item = &Signal> {
+    /// Its own, and then that of `clear when`.
+    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         let clearing = if let Some(Clear::When(pattern)) = &self.clear { Some(pattern) } else { None };
-        self.pattern.signals().chain(clearing.into_iter().flat_map(Pattern::signals))
+        std::iter::once(&self.pattern).chain(clearing)
+    }
+
+    /// Those of its [patterns](Self::patterns).
+    pub fn signals(&self) -> impl Iterator<Item = &Signal> {
+        self.patterns().flat_map(Pattern::signals)
     }
 
     /// Whether it reads a service or a request by its name.

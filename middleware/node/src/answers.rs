@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_engine::Failure;
-use eventloom_model::{Duration, Evaluator, Feature, Name, Timestamp};
-use eventloom_planner::Changes;
+use eventloom_model::{Duration, Evaluator, Name, Timestamp};
+use eventloom_planner::{Changes, Reader, Schemas};
 use rustc_hash::FxHashSet;
 
 use crate::instance::at_key;
@@ -99,24 +99,18 @@ impl Node {
         }
     }
 
-    /// The requests that read this one's matches as a stream.
+    /// What the streams of the services and the running requests hold.
+    pub fn schemas(&self) -> Schemas<'_> {
+        Schemas::new(&self.catalog, |name| self.request(name).map(Arc::as_ref))
+    }
+
+    /// The other requests that read this one's matches as a stream, whether or not they have an instance yet.
     pub fn followers(&self, request: &str) -> Vec<Name> {
-        let holders = self.instances_of(request).flat_map(|id| {
-            let offered = self.instances[id].offered;
-            self.sources[offered.index()].holders.iter().filter(move |holder| {
-                self.instances[**holder].plan.brief.signals().any(|signal| {
-                    matches!(&signal.feature, Feature::Matches { service, .. } if *service == self.catalog.entry(offered).id)
-                })
-            })
-        });
-        let name = |id: &usize| {
-            let request = &self.instances[*id].request;
-            crate::alarm::owner(request).map_or_else(|| request.clone(), Name::from)
-        };
-        let mut names: Vec<Name> = holders.map(name).collect();
-        names.sort();
-        names.dedup();
-        names
+        let schemas = self.schemas();
+        let others = self.requests().filter(|other| *other.name != *request);
+        let readers =
+            others.filter(|other| Reader::new(other).reads_request(&schemas, |name| name == request));
+        readers.map(|reader| reader.name.clone()).collect()
     }
 
     /// A request that names a stream follows that stream's edits and instances. Oldest first, as one may read another.

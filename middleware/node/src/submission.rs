@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_model::{Name, Request, ServiceId, Timestamp, offer_id};
-use eventloom_planner::{Brief, Choices, Explanation, Found, Options, Plan, Reason, Refusal, Shortfall};
+use eventloom_planner::{
+    Brief, Choices, Explanation, Found, Options, Plan, Reader, Reason, Refusal, Shortfall,
+};
 
 use crate::alarm::{CLEARING_SENIORITY, clearing_name, clearing_request, owner};
 use crate::instance::{Instance, Trigger};
@@ -53,12 +55,39 @@ impl Draft {
 impl Node {
     /// Starts a request, or edits the one of that name, searching here and now.
     pub fn submit(&mut self, now: Timestamp, request: Request) -> Result<(), Refusal> {
-        let mut draft = self.draft(request);
-        draft.search(&Options::default());
+        let draft = self.searched(request, None);
         self.install(now, draft).map_err(|rejected| match rejected {
             Rejected::Refused(refusal) => refusal,
             Rejected::Outdated => unreachable!("nothing has changed since the draft"),
         })
+    }
+
+    /// Edits running requests at one instant, all or none, searching here and now. Give the oldest first.
+    pub fn edit_together(&mut self, now: Timestamp, requests: &[&Request]) -> Result<(), Refusal> {
+        self.move_to(now);
+        let mut formers = Vec::new();
+        let outcome = requests.iter().try_for_each(|&request| {
+            let draft = self.searched(request.clone(), None);
+            self.approve(&draft)?;
+            formers.extend(self.request(&request.name).cloned());
+            self.put_in_force(draft, None);
+            Ok(())
+        });
+        if outcome.is_err() {
+            for former in formers {
+                let draft = self.searched(Request::clone(&former), None);
+                self.put_in_force(draft, None);
+            }
+        }
+        self.settle(false);
+        outcome
+    }
+
+    /// A draft whose search is done. `rank` is as for [`Self::draft_as`].
+    pub(crate) fn searched(&mut self, request: Request, rank: Option<u32>) -> Draft {
+        let mut draft = self.draft_as(request, usize::MAX, rank).0;
+        draft.search(&Options::default());
+        draft
     }
 
     pub fn draft(&mut self, request: Request) -> Draft {
@@ -111,7 +140,10 @@ impl Node {
     fn approve(&self, draft: &Draft) -> Result<(), Refusal> {
         let mut parts = [draft].into_iter().chain(draft.clearing.as_deref());
         let refusal = parts.find_map(|part| self.refusal(&part.request, &part.instances));
-        refusal.map_or(Ok(()), |refusal| Err(Refusal { request: draft.request.name.clone(), ..refusal }))
+        if let Some(refusal) = refusal {
+            return Err(Refusal { request: draft.request.name.clone(), ..refusal });
+        }
+        Reader::new(&draft.request).check(&self.schemas())
     }
 
     /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
@@ -125,9 +157,12 @@ impl Node {
         }
         self.approve(&draft).map_err(Rejected::Refused)?;
         self.put_in_force(draft, None);
+        self.settle(false);
         Ok(())
     }
 
+    /// Call `settle` once all the requests of one change are in force. Before that, a reader that is yet
+    /// to be edited would be planned again on a stream that it cannot read.
     pub(crate) fn put_in_force(&mut self, draft: Draft, anchor: Option<Name>) {
         let Draft { request, seniority, instances: attempts, clearing, .. } = draft;
         let is_new = !self.requests.contains_key(&request.name);
@@ -149,7 +184,6 @@ impl Node {
             self.refresh_followers(seniority);
             self.review_retention();
         }
-        self.settle(false);
     }
 
     /// With no instances yet. Gives those of the request that it replaces.

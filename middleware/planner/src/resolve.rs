@@ -41,9 +41,7 @@ impl Catalog {
             firsts.push(resolved.len());
             if let Feature::Stream(name) = &signal.feature {
                 let found = self.resolve_stream(name, signal)?;
-                let is_pooled = matches!(term, Expr::Query(_))
-                    || matches!(&*term, Expr::Aggregate(a) if !a.function.is_paired());
-                if found.len() > 1 && !is_pooled {
+                if found.len() > 1 && !is_pooling(term) {
                     let meanings = found.iter().map(|signal| signal.feature.to_string().into()).collect();
                     return Err(Reason::Ambiguous { name: name.clone(), meanings });
                 }
@@ -299,6 +297,11 @@ fn align_units(pattern: &mut Pattern) {
             }
         });
     }
+}
+
+/// Whether one of a term's signals may stand for several.
+pub(crate) fn is_pooling(term: &Expr) -> bool {
+    matches!(term, Expr::Query(_)) || matches!(term, Expr::Aggregate(one) if !one.function.is_paired())
 }
 
 pub(crate) fn variable_signals(pattern: &Pattern) -> impl Iterator<Item = &Signal> {

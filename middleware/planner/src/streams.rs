@@ -11,6 +11,8 @@ use crate::catalog::{Catalog, FIRST_REQUEST_RANK};
 use crate::diagnosis::{ALIKE, likeness};
 use crate::refusal::Reason;
 
+const SERVICE_PREFIX: &str = "urn:eventloom:service:";
+
 fn refuse(name: &str, why: impl Into<String>) -> Reason {
     Reason::Stream { name: name.into(), why: why.into() }
 }
@@ -27,17 +29,46 @@ fn unescaped(text: &str) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
+/// What the name of a stream stands for.
+pub(crate) enum Named {
+    Service(ServiceId),
+    /// `NAME` or `NAME/KEY`, whether or not such a request runs.
+    Request(String),
+    Nothing,
+}
+
+/// The local name that a service must have for this stream to be its own.
+pub(crate) fn service_name(stream: &str) -> String {
+    let id = stream.strip_prefix(SERVICE_PREFIX).map_or_else(|| stream.to_owned(), unescaped);
+    local_name(&id).to_owned()
+}
+
+/// The reason for reading a value that is not among the `known`.
+pub(crate) fn no_value(stream: &str, value: &str, known: &[Name]) -> Reason {
+    let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+    refuse(stream, format!("has no value named {value}. It has {known}."))
+}
+
 impl Catalog {
-    /// A service, or else each instance of a request.
-    fn streams_named(&self, name: &str) -> Vec<ServiceId> {
+    /// A service comes before a request of the same name.
+    pub(crate) fn named(&self, name: &str) -> Named {
         if let Some(request) = name.strip_prefix("urn:eventloom:request:") {
-            return self.instances_named(&unescaped(request));
+            return Named::Request(unescaped(request));
         }
-        if let Some(id) = name.strip_prefix("urn:eventloom:service:") {
-            return self.find(&unescaped(id)).into_iter().collect();
+        if let Some(id) = name.strip_prefix(SERVICE_PREFIX) {
+            return self.find(&unescaped(id)).map_or(Named::Nothing, Named::Service);
         }
         let plain = || self.find(local_name(name)).filter(|id| !is_iri(&self.entry(*id).id));
-        self.find(name).or_else(plain).map_or_else(|| self.instances_named(local_name(name)), |id| vec![id])
+        self.find(name).or_else(plain).map_or_else(|| Named::Request(local_name(name).into()), Named::Service)
+    }
+
+    /// A service, or else each instance of a request.
+    fn streams_named(&self, name: &str) -> Vec<ServiceId> {
+        match self.named(name) {
+            Named::Service(id) => vec![id],
+            Named::Request(name) => self.instances_named(&name),
+            Named::Nothing => Vec::new(),
+        }
     }
 
     /// Those of the request of that name, or else the one that is called `NAME/KEY`.
@@ -76,13 +107,12 @@ impl Catalog {
 
     fn matches_of(&self, id: ServiceId, pattern: &Pattern, signal: &Signal) -> Result<Signal, Reason> {
         let service = self.entry(id).id.clone();
-        let values = pattern.query().map_or_else(|| pattern.labels(), |query| query.variables.clone());
+        let values = pattern.values();
         // A query's variables stay as SPARQL has them.
         let value =
             values.iter().find(|value| **value == signal.property || composed(value) == *signal.property);
         if *signal.property != *EVERYTHING && value.is_none() {
-            let known = if values.is_empty() { "none".into() } else { values.join(", ") };
-            return Err(refuse(&service, format!("has no value named {}. It has {known}.", signal.property)));
+            return Err(no_value(&service, &signal.property, &values));
         }
         if signal.unit.is_some() {
             return Err(refuse(&service, "gives values that have no unit. Leave the unit out."));
@@ -94,7 +124,7 @@ impl Catalog {
         })
     }
 
-    fn columns_of(&self, id: ServiceId, signal: &Signal) -> Result<Vec<Signal>, Reason> {
+    pub(crate) fn columns_of(&self, id: ServiceId, signal: &Signal) -> Result<Vec<Signal>, Reason> {
         let (entry, wanted) = (self.entry(id), self.names.terms.resolve(&signal.property));
         let observed = entry.service.as_ref().map_or(&[][..], |service| service.observed());
         let columns = observed.iter().enumerate().filter(|(_, observed)| {

@@ -3,7 +3,7 @@
 use eventloom_model::{BadInput, Name};
 use eventloom_planner::Refusal;
 
-use crate::Unstored;
+use crate::{BrokenReader, Unstored};
 
 #[derive(Debug)]
 pub enum Denied {
@@ -13,6 +13,8 @@ pub enum Denied {
     Taken(Name),
     /// These requests read the matches of the one that was to be deleted.
     Followed(Vec<Name>),
+    /// The change would break these readers of a stream.
+    Breaks(Vec<BrokenReader>),
     /// The change would void so many deferred readings of this service.
     Backlogged(Name, u64),
     Unstored(Unstored),
@@ -39,6 +41,7 @@ impl std::fmt::Display for Denied {
             Self::NoPlan(refusal) => refusal.fmt(f),
             Self::Taken(name) => write!(f, "a different request is running as \"{name}\""),
             Self::Followed(_) => f.write_str("other requests read this one's matches"),
+            Self::Breaks(readers) => write!(f, "this would break {}", BrokenReader::listed(readers)),
             Self::Backlogged(service, readings) => {
                 write!(f, "\"{service}\" has {readings} deferred readings, which this change would void")
             }

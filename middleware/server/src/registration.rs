@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use eventloom_model::{BadInput, Name, Request, ServiceId};
 use eventloom_node::{Node, Rejected};
-use eventloom_planner::{Mode, Options};
+use eventloom_planner::{Mode, Options, Reader};
 use eventloom_semantic::{Registry, Revision, Written};
 
 use crate::cluster::Order;
 use crate::documents::{self, Kind};
 use crate::driver::Core;
 use crate::durability::{REGISTRY, REQUESTS, request_text};
+use crate::readers::{Readers, schemas_with};
 use crate::routing::Stopped;
-use crate::{Denied, Driver, Unstored};
+use crate::{BrokenReader, Denied, Driver, Unstored};
 
 /// What SPARQL selections have chosen: each one's variable, its text and its features.
 #[derive(Default)]
@@ -34,6 +35,10 @@ fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
     }
 }
 
+fn require_none(broken: Vec<BrokenReader>) -> Result<(), Denied> {
+    if broken.is_empty() { Ok(()) } else { Err(Denied::Breaks(broken)) }
+}
+
 /// A reshaped service keeps its mode, which its next worker may not have known.
 fn ends(node: &Node, reshaped: &[ServiceId], removed: &[Name]) -> Vec<Order> {
     let catalog = node.catalog();
@@ -46,10 +51,20 @@ impl Driver {
         self.write(|registry| documents::register(registry, bytes, kind))
     }
 
-    /// Every way of writing to the registry goes through here, and plans again what it affects.
+    /// Writes to the registry, unless that would break a reader of a service.
     pub(crate) fn write(
         self: &Arc<Self>,
         change: impl FnOnce(&Registry) -> Result<Written, BadInput>,
+    ) -> Result<Written, Denied> {
+        self.write_with(change, require_none)
+    }
+
+    /// Every way of writing to the registry goes through here, and plans again what it affects. `judge`
+    /// is given the readers that the change would break.
+    pub(crate) fn write_with(
+        self: &Arc<Self>,
+        change: impl FnOnce(&Registry) -> Result<Written, BadInput>,
+        judge: impl FnOnce(Vec<BrokenReader>) -> Result<(), Denied>,
     ) -> Result<Written, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         let (before, orders) = (self.registry.revision(), Cell::default());
@@ -60,6 +75,10 @@ impl Driver {
         let mut stopped = None;
         let checked = |draft: &Registry| -> Result<Written, Denied> {
             let written = change(draft)?;
+            let readers = Readers::load(self);
+            let broken =
+                readers.broken_by_services(&self.core().node, &written.services, || draft.descriptions());
+            judge(broken)?;
             let reshaped = match draft.added_since(before) {
                 Some(added) => self.core().node.catalog().reshaped_by(&added),
                 None => self.core().node.catalog().reshaped_by(&draft.descriptions()),
@@ -159,28 +178,71 @@ impl Driver {
     pub fn submit(self: &Arc<Self>, requests: &[Request], edit: bool) -> Result<bool, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         self.flush()?;
-        let (mut started, mut edited) = (Vec::new(), Vec::new());
-        let outcome = requests.iter().try_for_each(|request| {
-            let running = self.core().node.request(&request.name).cloned();
-            match &running {
-                Some(running) if **running == *request => return Ok(()),
+        let mut changed = Vec::new();
+        for request in requests {
+            let core = self.core();
+            match core.node.request(&request.name) {
+                Some(running) if **running == *request => {}
                 Some(_) if !edit => return Err(Denied::Taken(request.name.clone())),
-                _ => self.install(request)?,
+                _ => changed.push((core.node.seniority(&request.name), request)),
             }
-            match running {
-                Some(former) => edited.push(former),
-                None => started.push(&request.name),
-            }
-            Ok(())
-        });
-        let outcome = outcome.and_then(|()| Ok(self.flush()?));
-        if outcome.is_err() {
-            started.iter().rev().for_each(|name| self.stop(name));
-            edited.iter().for_each(|former| _ = self.install(former));
-            _ = self.flush();
         }
+        // A request reads only older ones, so in this order each finds its streams as they will be.
+        changed.sort_by_key(|(seniority, _)| seniority.unwrap_or(u32::MAX));
+        let changed: Vec<&Request> = changed.into_iter().map(|(_, request)| request).collect();
+        require_none(self.broken_by(&changed)?)?;
+        let formers: Vec<_> =
+            changed.iter().map_while(|one| self.core().node.request(&one.name).cloned()).collect();
+        if !formers.is_empty() && changed.len() > 1 {
+            // Now, so that a stream is not edited only to be put back when its reader is refused.
+            let core = self.core();
+            let schemas = schemas_with(&core.node, &changed);
+            changed.iter().try_for_each(|one| Reader::new(one).check(&schemas)).map_err(Denied::NoPlan)?;
+        }
+        let (edits, additions) = changed.split_at(formers.len());
+        let mut started = Vec::new();
+        let outcome = self.edit(edits).and_then(|()| {
+            let start =
+                |request: &&Request| self.install(request).map(|()| started.push(request.name.clone()));
+            let outcome = additions.iter().try_for_each(start).and_then(|()| Ok(self.flush()?));
+            if outcome.is_err() {
+                started.iter().rev().for_each(|name| self.stop(name));
+                _ = self.edit(&Vec::from_iter(formers.iter().map(Arc::as_ref)));
+                _ = self.flush();
+            }
+            outcome
+        });
         self.reconfigured.notify_one();
         outcome.map(|()| !started.is_empty())
+    }
+
+    /// Edits running requests, all or none. Several change at one instant and in one commit, so that no
+    /// reading falls between the edit of a stream and that of its reader. The node is held for their searches.
+    fn edit(self: &Arc<Self>, requests: &[&Request]) -> Result<(), Denied> {
+        if requests.len() < 2 {
+            return requests.iter().try_for_each(|request| self.install(request));
+        }
+        let texts = requests.iter().map(|request| request_text(request)).collect::<Result<Vec<_>, _>>()?;
+        let selected = self.select(requests.iter().flat_map(|one| one.sparql_selections()).collect())?;
+        self.drive(|core, now| {
+            selected.hand_to(&mut core.node);
+            core.node.edit_together(now, requests).map_err(Denied::NoPlan)?;
+            requests.iter().zip(texts).for_each(|(request, text)| core.store_request(&request.name, text));
+            Ok(())
+        })
+    }
+
+    /// The readers that starting or editing these requests would break. Hold `changing` for it.
+    pub(crate) fn broken_by(&self, changed: &[&Request]) -> Result<Vec<BrokenReader>, BadInput> {
+        for request in changed {
+            // The instances of an edit may depend on a new selection, and must be few enough to look at.
+            if self.core().node.request(&request.name).is_some() {
+                self.select(request.sparql_selections())?.hand_to(&mut self.core().node);
+                self.core().node.check_room(request)?;
+            }
+        }
+        let readers = Readers::load(self);
+        Ok(readers.broken_by_requests(&self.core().node, changed))
     }
 
     fn install(self: &Arc<Self>, request: &Request) -> Result<(), Denied> {

@@ -107,7 +107,7 @@ impl Driver {
     /// Those that a filter can test.
     pub(crate) fn fields(&self, stream: &Stream) -> Vec<String> {
         let core = self.core();
-        let labels = |name: &str| core.node.request(name).map(|request| request.pattern.labels());
+        let labels = |name: &str| core.node.request(name).map(|request| request.pattern.values());
         let catalog = core.node.catalog();
         let (fixed, values): (&str, Option<Vec<Name>>) = match stream {
             Stream::Readings(id) => {

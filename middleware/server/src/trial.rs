@@ -14,8 +14,8 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::Driver;
 use crate::wire::{self, Time};
+use crate::{BrokenReader, Driver};
 
 const INSTANCES_SHOWN: usize = 10;
 const MATCHES_SHOWN: usize = 100;
@@ -25,6 +25,8 @@ pub(crate) struct Prospect {
     pub total: usize,
     /// The plans of the first few.
     pub plans: Result<Vec<(Option<Name>, Explanation)>, Refusal>,
+    /// The readers that it would break, as an edit.
+    pub broken: Vec<BrokenReader>,
 }
 
 /// What a request would have fired.
@@ -55,15 +57,16 @@ impl Driver {
         let attempt = |most| {
             let (mut draft, total) = self.core().node.draft_first(request.clone(), most);
             draft.search(&Options::default());
-            Prospect { total, plans: self.core().node.foresee(&draft, INSTANCES_SHOWN) }
+            Prospect { total, plans: self.core().node.foresee(&draft, INSTANCES_SHOWN), broken: Vec::new() }
         };
         let prospect = match attempt(INSTANCES_SHOWN) {
             // One instance with a plan is enough, and it may be among the rest.
-            Prospect { total, plans: Err(_) } if total > INSTANCES_SHOWN => attempt(total),
+            Prospect { total, plans: Err(_), .. } if total > INSTANCES_SHOWN => attempt(total),
             prospect => prospect,
         };
+        let broken = self.broken_by(&[request]);
         self.core().node.forget_unused_selections();
-        Ok(prospect)
+        Ok(Prospect { broken: broken?, ..prospect })
     }
 
     /// Runs it on a node of its own, over the `stretch` before the latest reading that it could use.

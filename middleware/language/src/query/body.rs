@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use eventloom_model::{Duration, NOW, Name, Query, Report, StreamWindow};
+use eventloom_model::{Duration, NOW, Name, Query, Report, StreamWindow, VALUE_PREFIX};
 
 use super::prologue::Prologue;
 use super::{FORMS, Heading, begins_another, report, token, window};
@@ -30,9 +30,9 @@ pub(super) struct Body {
 
 impl Body {
     pub fn new(offset: usize, heading: &Heading, scope: Scope) -> Self {
-        let (sparql, signals, windows, variables, graphs) = Default::default();
+        let (sparql, signals, windows, variables, values_read, graphs) = Default::default();
         let report = heading.report.unwrap_or(Report::All);
-        let query = Query { sparql, signals, windows, report, variables, graphs };
+        let query = Query { sparql, signals, windows, report, variables, values_read, graphs };
         let (plain, compact, unused) = Default::default();
         let (every, has_report) = (heading.every, heading.report.is_some());
         Self { offset, every, has_report, scope, query, plain, compact, unused }
@@ -55,11 +55,22 @@ impl Body {
         self.keep(at, token::take(cursor));
     }
 
+    /// Notes the value of a match that the next token names, if it names one.
+    fn note_value(&mut self, cursor: &Cursor, prologue: &Prologue) {
+        if token::is_at_iri(cursor)
+            && let Ok(iri) = prologue.iri(&mut cursor.clone())
+            && let Some(value) = iri.strip_prefix(VALUE_PREFIX).filter(|value| !value.is_empty())
+        {
+            self.query.values_read.insert(value.into());
+        }
+    }
+
     pub fn read(&mut self, cursor: &mut Cursor, prologue: &Prologue) -> Parsed<()> {
         let form = self.form(cursor)?;
         let (mut depth, mut brackets, mut after_as) = (0usize, 0usize, false);
         let (mut is_projecting, mut has_group) = (form == "select", false);
         let (mut projected, mut mentioned) = (BTreeSet::new(), BTreeSet::new());
+        let mut is_template = form == "construct" && token::next(cursor) == "{";
         while !cursor.is_done() {
             let (next, is_outside) = (token::next(cursor), depth == 0 && brackets == 0);
             let is = |word: &str| next.eq_ignore_ascii_case(word);
@@ -67,6 +78,10 @@ impl Body {
                 break;
             }
             is_projecting &= !(is_outside && (is("from") || is("where") || is("{")));
+            is_template &= !(is_outside && has_group);
+            if depth > 0 && !is_template {
+                self.note_value(cursor, prologue);
+            }
             match next {
                 _ if is_outside && is("from") => self.dataset(cursor, prologue)?,
                 _ if depth > 0 && (is("window") || is("graph")) => {

@@ -1,7 +1,6 @@
 //! Taking over what other nodes have decided.
 
 use eventloom_model::{Metric, Name, Request, ServiceId, Timestamp};
-use eventloom_planner::Options;
 
 use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
 use crate::instance::Trigger;
@@ -10,13 +9,16 @@ use crate::output::Cause;
 use crate::review::Change;
 
 impl Node {
-    /// Starts or edits a request that another node has approved. It is never refused.
-    pub fn follow_request(&mut self, now: Timestamp, request: Request, seniority: u32, anchor: Option<Name>) {
+    /// Starts or edits, at one instant, requests that another node has approved. Each comes with its
+    /// seniority and its anchor. None is refused.
+    pub fn follow_requests(&mut self, now: Timestamp, requests: Vec<(Request, u32, Option<Name>)>) {
         self.move_to(now);
-        self.counter = self.counter.max(seniority);
-        let mut draft = self.draft_as(request, usize::MAX, Some(seniority)).0;
-        draft.search(&Options::default());
-        self.put_in_force(draft, anchor);
+        for (request, seniority, anchor) in requests {
+            self.counter = self.counter.max(seniority);
+            let draft = self.searched(request, Some(seniority));
+            self.put_in_force(draft, anchor);
+        }
+        self.settle(false);
     }
 
     /// It does nothing for a source that is watched here.

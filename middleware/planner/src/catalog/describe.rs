@@ -51,6 +51,14 @@ impl Catalog {
         changes
     }
 
+    /// A catalog with these services in place of ours, and with no running requests.
+    pub fn with_descriptions(&self, descriptions: &Descriptions) -> Self {
+        let mut other =
+            Self { units: self.units.clone(), selected: self.selected.clone(), ..Self::default() };
+        other.describe(descriptions);
+        other
+    }
+
     /// The services that [`Catalog::describe`] would take for new ones, since they would deliver something else.
     pub fn reshaped_by(&self, descriptions: &Descriptions) -> Vec<ServiceId> {
         let reshaped = |service: &Service| {

@@ -1,6 +1,6 @@
 //! The vocabularies that items are lifted to: SOSA, and the older SSN and SAO.
 
-use eventloom_model::Shape;
+use eventloom_model::{Shape, VALUE_PREFIX};
 use oxigraph::model::vocab::rdf;
 use oxigraph::model::{NamedNode, NamedNodeRef};
 
@@ -11,8 +11,6 @@ const SAO: &str = "http://purl.oclc.org/NET/sao/";
 /// CityPulse moved SAO here, and the prefix `sao:` means this.
 const LATER_SAO: &str = "http://purl.oclc.org/NET/UNIS/sao/sao#";
 const TRAFFIC: &str = "http://www.insight-centre.org/citytraffic#";
-/// Before the name of each value of a match.
-pub const VALUE: &str = "urn:eventloom:value:";
 
 /// One thing that is said of an item.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +68,7 @@ pub fn can_say(predicate: NamedNodeRef, object: Option<&NamedNode>) -> bool {
         return object
             .is_none_or(|class| classes.iter().any(|(namespace, name)| is(class.as_str(), namespace, name)));
     }
-    predicate.as_str().starts_with(VALUE)
+    predicate.as_str().starts_with(VALUE_PREFIX)
         || PREDICATES.iter().any(|(_, namespace, name)| is(predicate.as_str(), namespace, name))
 }
 

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use eventloom_model::{
-    Content, Item, Marked, Name, Observed, Shape, Signal, Timestamp, Value, local_name, offered_request,
+    Content, Item, Marked, Name, Observed, Shape, Signal, Timestamp, VALUE_PREFIX, Value, local_name,
+    offered_request,
 };
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNode, Term};
 use rustc_hash::FxHashMap;
 
-use super::dialect::{Dialect, Fact, VALUE};
+use super::dialect::{Dialect, Fact};
 use super::nodes::{Atom, LIFTED, Node};
 use super::recent::Recent;
 use crate::read::observed_nodes;
@@ -130,8 +131,9 @@ fn nodes(origin: &Origin, dialect: &Dialect, item: &Item) -> Vec<Node> {
             facts.push((Fact::Start, Atom::new(date_time(*start))));
             facts.push((Fact::StartMillis, Atom::new(Literal::from(start.0))));
             let mut node = dialect.node(Atom::iri(iri), std::slice::from_ref(&dialect.of_match), &facts);
-            let said =
-                |(name, value): &(Name, Value)| Some((Atom::iri(format!("{VALUE}{name}")), literal(value)?));
+            let said = |(name, value): &(Name, Value)| {
+                Some((Atom::iri(format!("{VALUE_PREFIX}{name}")), literal(value)?))
+            };
             node.says.extend(values.iter().filter_map(said));
             return vec![node];
         }

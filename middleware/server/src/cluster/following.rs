@@ -13,7 +13,6 @@ use crate::durability::stored::{
     ALARMS, ESCALATIONS, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
     StoredRequest, StoredSource, damaged, parse, split_instance_key,
 };
-use crate::registration::Selected;
 use crate::{Driver, Stream};
 
 /// A document's key and, unless it has been deleted, its text.
@@ -40,7 +39,7 @@ impl Driver {
             let mut puts = run.iter().map(|(_, put)| *put);
             match run[0].0 {
                 REGISTRY => self.follow_registry(puts)?,
-                REQUESTS => puts.try_for_each(|put| self.follow_request(put))?,
+                REQUESTS => self.follow_requests(&Vec::from_iter(puts))?,
                 ESCALATIONS => self.drive(|core, _| puts.try_for_each(|put| core.follow_escalation(put)))?,
                 // A worker watches every source that its instances could use by itself.
                 SOURCES if self.gateway().is_none() => {}
@@ -67,27 +66,43 @@ impl Driver {
         Ok(())
     }
 
-    fn follow_request(self: &Arc<Self>, (name, stored): Put) -> io::Result<()> {
+    fn follow_requests(self: &Arc<Self>, puts: &[Put]) -> io::Result<()> {
         let _changing = self.changing.lock().expect("no change panics");
-        let Some(stored) = stored else {
-            self.stop(name);
-            return Ok(());
-        };
-        let StoredRequest { text, seniority, anchor } = parse(name, stored)?;
-        for request in eventloom_language::parse_requests(&text).map_err(|error| damaged(name, error))? {
-            // The steward has just made the same selections, but within a time limit that might pass here.
-            let selected = self.select(request.sparql_selections()).unwrap_or_else(|error| {
-                self.announce("no_instance", name, &format!("it selects no features: {error}"));
-                Selected::default()
-            });
-            let name = request.name.clone();
-            self.drive(|core, now| {
-                selected.hand_to(&mut core.node);
-                core.node.follow_request(now, request, seniority, anchor.clone());
-                core.store_request(&name, text.clone());
-            });
-            self.requests.write().expect("no reader panics").insert(name);
+        for run in puts.chunk_by(|a, b| a.1.is_some() && b.1.is_some()) {
+            match run {
+                [(name, None)] => self.stop(name),
+                _ => self.follow_stored(run.iter().filter_map(|(name, stored)| Some((*name, (*stored)?))))?,
+            }
         }
+        Ok(())
+    }
+
+    /// All at one instant, as they may be the edits of a stream and of its readers.
+    fn follow_stored<'a>(
+        self: &Arc<Self>,
+        stored: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> io::Result<()> {
+        let (mut requests, mut texts, mut selections) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, stored) in stored {
+            let StoredRequest { text, seniority, anchor } = parse(name, stored)?;
+            for request in eventloom_language::parse_requests(&text).map_err(|error| damaged(name, error))? {
+                // The steward has just made the same selections, but within a time limit that might pass here.
+                match self.select(request.sparql_selections()) {
+                    Ok(selected) => selections.push(selected),
+                    Err(error) => {
+                        self.announce("no_instance", name, &format!("it selects no features: {error}"))
+                    }
+                }
+                texts.push((request.name.clone(), text.clone()));
+                requests.push((request, seniority, anchor.clone()));
+            }
+        }
+        self.drive(|core, now| {
+            selections.into_iter().for_each(|selected| selected.hand_to(&mut core.node));
+            core.node.follow_requests(now, requests);
+            texts.iter().for_each(|(name, text)| core.store_request(name, text.clone()));
+        });
+        self.requests.write().expect("no reader panics").extend(texts.into_iter().map(|(name, _)| name));
         Ok(())
     }
 

@@ -96,12 +96,18 @@ impl From<Denied> for Problem {
             Denied::Taken(_) => Self::new(
                 StatusCode::CONFLICT,
                 denied.to_string(),
-                "choose another name, or edit that one with PUT /api/v1/requests/NAME",
+                "choose another name, or edit that one with PUT /api/v1/requests/NAME or with `?replace=true`",
             ),
             Denied::Followed(names) => Self::new(
                 StatusCode::CONFLICT,
                 format!("other requests read this one's matches as a stream: {}", names.join(", ")),
                 "stop or edit those first",
+            ),
+            Denied::Breaks(_) => Self::new(
+                StatusCode::CONFLICT,
+                denied.to_string(),
+                "edit or delete those readers first; requests that read each other can be edited together, \
+                 with POST /api/v1/requests?replace=true",
             ),
             Denied::Backlogged(..) => Self::new(
                 StatusCode::CONFLICT,

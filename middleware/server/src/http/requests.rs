@@ -28,6 +28,13 @@ pub(super) struct Length {
     brief: Option<bool>,
 }
 
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Replacing {
+    /// Edit the running requests of the same names, all or none.
+    replace: Option<bool>,
+}
+
 /// List the requests
 #[utoipa::path(
     get,
@@ -82,16 +89,18 @@ pub(super) async fn show(
 #[utoipa::path(
     post,
     path = "/api/v1/requests",
+    params(Replacing),
     request_body(content((String = "text/plain"), (String = "application/sparql-query"), (String = "text/turtle"))),
     responses((status = 200, body = schemas::Submitted), (status = 201, body = schemas::Submitted)),
 )]
 pub(super) async fn submit(
     State(api): State<Api>,
     caller: Caller,
+    Query(Replacing { replace }): Query<Replacing>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    accept(api, caller, None, headers, body).await
+    accept(api, caller, None, replace == Some(true), headers, body).await
 }
 
 /// Start or edit one request
@@ -108,13 +117,14 @@ pub(super) async fn replace(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    accept(api, caller, Some(name), headers, body).await
+    accept(api, caller, Some(name), true, headers, body).await
 }
 
 async fn accept(
     api: Api,
     caller: Caller,
     name: Option<String>,
+    may_edit: bool,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
@@ -129,7 +139,7 @@ async fn accept(
             return Err(BadInput::new(cause, "make the names agree, or POST it to /api/v1/requests").into());
         }
         may_submit(&caller, &requests)?;
-        let is_new = driver.submit(&requests, name.is_some()).map_err(|denied| screened(denied, &caller))?;
+        let is_new = driver.submit(&requests, may_edit).map_err(|denied| screened(denied, &caller))?;
         warnings.extend(requests.iter().flat_map(|request| driver.registry.reader().missing_graphs(request)));
         let status = stored(is_new);
         let core = driver.core();
@@ -195,6 +205,7 @@ fn screened(mut denied: Denied, caller: &Caller) -> Denied {
     match &mut denied {
         Denied::NoPlan(refusal) => screen(refusal, caller),
         Denied::Followed(names) => names.retain(|name| caller.may_use_request(name)),
+        Denied::Breaks(readers) => readers.retain(|reader| reader.is_visible_to(caller)),
         _ => {}
     }
     denied

@@ -9,7 +9,7 @@ use axum::extract::{Query, State};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use eventloom_model::{BadInput, Duration, Name, Request};
-use eventloom_planner::Explanation;
+use eventloom_planner::{Explanation, Reason, Refusal};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
@@ -19,7 +19,7 @@ use crate::caller::Caller;
 use crate::documents::{self, Kind};
 use crate::trial::Replay;
 use crate::wire::{self, WireBound, schemas};
-use crate::{Driver, wall_clock};
+use crate::{BrokenReader, Driver, wall_clock};
 
 const MOST_REQUESTS: usize = 20;
 /// For all the requests of one call.
@@ -143,7 +143,13 @@ fn try_one(
     stretch: Option<Duration>,
     deadline: Instant,
 ) -> Result<TriedRequest, BadInput> {
-    let prospect = driver.foresee(request)?;
+    let mut prospect = driver.foresee(request)?;
+    if !prospect.broken.is_empty() {
+        prospect.broken.retain(|reader| reader.is_visible_to(caller));
+        let why = format!("cannot change so: this would break {}.", BrokenReader::listed(&prospect.broken));
+        let reasons = vec![Reason::Stream { name: request.name.clone(), why }];
+        prospect.plans = Err(Refusal { request: request.name.clone(), key: None, reasons });
+    }
     let feasible = prospect.plans.is_ok();
     let (plans, reasons) = match prospect.plans {
         Ok(plans) => (plans, Vec::new()),

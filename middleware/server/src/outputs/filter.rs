@@ -38,6 +38,21 @@ impl Filter {
         names
     }
 
+    /// The texts of its tests of the form `key == "north"`.
+    pub fn wanted_keys(&self) -> Vec<&str> {
+        let mut keys = Vec::new();
+        self.written.visit(&mut |node| {
+            if let Expr::Binary(Binary::Equal, left, right) = node
+                && let (Expr::Label(name), Expr::Constant(Scalar::Text(key)))
+                | (Expr::Constant(Scalar::Text(key)), Expr::Label(name)) = (&**left, &**right)
+                && &**name == "key"
+            {
+                keys.push(key.as_str());
+            }
+        });
+        keys
+    }
+
     /// Refuses a field that is not among the `known`, and a time that is used as anything but a time.
     pub fn check(&self, known: &[String]) -> Result<(), BadInput> {
         if let Some(name) = self.fields().into_iter().find(|name| !known.iter().any(|one| **one == ***name)) {

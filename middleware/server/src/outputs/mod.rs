@@ -24,6 +24,7 @@ use tokio::task::{AbortHandle, spawn_blocking};
 
 use crate::{Config, Denied, Driver, Stream, Unstored, lock};
 use courier::{Courier, Progress};
+pub(crate) use filter::Filter;
 pub(crate) use lens::{Envelope, Lens};
 pub(crate) use subscription::Subscription;
 pub use webhook::SigningKey;
@@ -115,6 +116,8 @@ impl Outbox {
             let remedy = format!("use up to {LONGEST_NAME} ASCII letters, digits, `-`, `_` and `.`");
             return Err(BadInput::new("this is not a name for a subscription", remedy).into());
         }
+        // Or an edit could take away a field between the check and the storing.
+        let _changing = lock(&self.driver.changing);
         let latest = subscription.check(&self.driver, &self.config)?;
         let mut running = self.running();
         let former = running.get(name);

@@ -7,7 +7,7 @@ use eventloom_language::parse_pattern;
 use eventloom_model::{Descriptions, Metrics, Name, Offer as Kind, Pattern, Service, ServiceId, Unit};
 use eventloom_node::{Import, Node};
 use eventloom_planner::Catalog;
-use eventloom_semantic::Written;
+use eventloom_semantic::{Registry, Written};
 
 use super::Peer;
 use super::frames::{self, Frame, Offer};
@@ -174,12 +174,19 @@ fn register(driver: &Arc<Driver>, new: Vec<(Service, Import)>) -> Result<(), Den
     if new.is_empty() {
         return Ok(());
     }
-    driver.write(|registry| {
+    let put = |registry: &Registry| {
         let services = new.iter().map(|(service, _)| service.clone()).collect();
         let written = registry.put(&Descriptions { services, ..Descriptions::default() })?;
         let mut core = driver.core();
         new.into_iter().for_each(|(service, import)| core.node.expect_import(service.id, import));
         Ok(written)
+    };
+    // An edit on another server cannot be refused.
+    driver.write_with(put, |broken| {
+        for reader in broken {
+            driver.announce("broken_reader", reader.name(), &format!("an edit on a peer breaks {reader}"));
+        }
+        Ok(())
     })?;
     Ok(())
 }
