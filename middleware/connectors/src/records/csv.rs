@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::header::{Header, MAX_COLUMNS};
 use super::preview::{Preview, each_row};
 use super::split::{MAX_LINES, has_curly_quote, split};
-use super::{Columns, Each, Expected, Fit, Record, too_long};
+use super::{Columns, Each, Expected, Fit, Record, too_long, unit_rows};
 use crate::number::{Evidence, Notation, UNSETTLED};
 use crate::row::Flaw;
 use crate::spelling::{composed, listed};
@@ -28,7 +28,7 @@ pub(super) fn read(mut window: Window, expected: &Expected, each: Each) -> Resul
     let Some(mut header) = found else { return Ok(()) };
     let mut record = Record::default();
     if expected.has_readings && !header.written.is_empty() {
-        header.add_units(start);
+        unit_rows::add(&mut header, start);
         for line in header.rows_above(start) {
             record.line = line;
             each(&record, Some(Flaw::new("no header", "the row stands above the header; move it below")));
@@ -61,7 +61,7 @@ pub(super) fn read(mut window: Window, expected: &Expected, each: Each) -> Resul
         let (width, cells) = (record.cells.width(), record.cells.spans.len());
         if let Some(mut next) = repeated_header(&record, &header, expected, row.bytes, row.lines) {
             if expected.has_readings {
-                next.add_units(text);
+                unit_rows::add(&mut next, text);
             }
             if next.written == header.written && next.units.is_empty() {
                 (next.names, next.units) = (header.names, header.units);

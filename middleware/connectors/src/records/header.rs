@@ -1,10 +1,10 @@
-//! Finds the header of a CSV file, its separator, and the rows of units that loggers add to it.
+//! Finds the header of a CSV file and its separator.
 
 use std::collections::BTreeMap;
 
-use eventloom_model::{BadInput, Unit};
+use eventloom_model::BadInput;
 
-use super::heading::{Heading, unbracketed};
+use super::heading::Heading;
 use super::split::{Split, split};
 use super::{Cells, Fit};
 use crate::spelling::composed;
@@ -16,8 +16,6 @@ const SEPARATORS: [u8; 4] = *b",|\t;";
 /// How many rows that are neither blank nor comments are searched for the header.
 const MAX_TITLE_ROWS: usize = 50;
 pub(super) const MAX_COLUMNS: usize = 10_000;
-/// How many rows are searched for a number below a unit.
-const UNIT_PROBE: usize = 20;
 
 #[derive(Clone, Default)]
 pub(super) struct Header {
@@ -62,7 +60,7 @@ impl Dialect {
 }
 
 /// The rows of a text, each with its cells.
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = (Split, Vec<String>)> {
+pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = (Split, Vec<String>)> {
     let (mut rest, mut cells) = (text, Cells::default());
     std::iter::from_fn(move || {
         let row = (!rest.is_empty()).then(|| split(rest, separator, &mut cells))?;
@@ -71,43 +69,65 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (Split, Vec<String>)>
     })
 }
 
-fn starts_as_number(cell: &str) -> bool {
-    cell.trim_start_matches(['-', '+', '−', '.']).starts_with(|c: char| c.is_ascii_digit())
+/// One row, cut by one separator.
+struct Candidate {
+    fit: Fit,
+    header: Header,
+}
+
+impl Candidate {
+    fn is_sure(&self) -> bool {
+        matches!(self.fit, Fit::Sure)
+    }
+
+    fn rank(&self) -> (u8, usize) {
+        let fit = match self.fit {
+            Fit::Sure => 3,
+            Fit::Likely => 2,
+            Fit::Possible => 1,
+            Fit::Unfit(_) => 0,
+        };
+        (fit, self.header.names.len())
+    }
+
+    /// In a tie the earlier row wins, and within a row the later separator.
+    fn beats(&self, earlier: &Self) -> bool {
+        let is_same_row = self.header.line == earlier.header.line && self.header.names.len() > 1;
+        self.rank() > earlier.rank() || (is_same_row && self.rank() == earlier.rank())
+    }
+
+    fn into_header(self) -> Result<Header, BadInput> {
+        match self.fit {
+            Fit::Sure | Fit::Likely => Ok(self.header),
+            Fit::Possible => Ok(Header { is_known: false, ..self.header }),
+            Fit::Unfit(fault) => Err(fault.on_line(self.header.line)),
+        }
+    }
 }
 
 impl Header {
     /// The first row that is sure to be the header; else the widest of those that fit best.
     pub fn find(text: &str, fit: &dyn Fn(&[String]) -> Fit) -> Result<Option<Self>, BadInput> {
         let (visible, mut cells) = (limited(text), Cells::default());
-        let mut best: Option<((u8, usize), usize, Result<Self, BadInput>)> = None;
+        let mut best: Option<Candidate> = None;
         let (mut at, mut line, mut tried) = (0, 1, 0);
-        while at < visible.len() && tried < MAX_TITLE_ROWS && !matches!(best, Some(((3, _), ..))) {
+        while at < visible.len() && tried < MAX_TITLE_ROWS && !best.as_ref().is_some_and(Candidate::is_sure) {
             let rest = &visible[at..];
             let length = line_length(rest).unwrap_or(rest.len());
             let is_blank = rest[..length].chars().all(|c| c.is_whitespace() || ",;|\"".contains(c));
             for separator in SEPARATORS.into_iter().filter(|_| !is_blank) {
                 let row = split(rest, separator, &mut cells);
                 let header = Self::of(&cells, separator, at..at + row.bytes, line, row.lines);
-                let width = header.names.len();
-                let verdict = if width > MAX_COLUMNS || header.span.end > MAX_ROW {
+                let verdict = if header.names.len() > MAX_COLUMNS || header.span.end > MAX_ROW {
                     let cause =
                         format!("the header is past the limit of {MAX_COLUMNS} columns or {MAX_ROW} bytes");
                     Fit::Unfit(BadInput::new(cause, "check that this is CSV, and leave out unused columns"))
                 } else {
                     fit(&header.names)
                 };
-                let (rank, found) = match verdict {
-                    Fit::Sure => (3, Ok(header)),
-                    Fit::Likely => (2, Ok(header)),
-                    Fit::Possible => (1, Ok(Self { is_known: false, ..header })),
-                    Fit::Unfit(fault) => (0, Err(fault.on_line(line))),
-                };
-                let rank = (rank, width);
-                let is_better = |(other, its_line, _): &(_, _, _)| {
-                    rank > *other || (rank == *other && *its_line == line && width > 1)
-                };
-                if best.as_ref().is_none_or(is_better) {
-                    best = Some((rank, line, found));
+                let candidate = Candidate { fit: verdict, header };
+                if best.as_ref().is_none_or(|other| candidate.beats(other)) {
+                    best = Some(candidate);
                 }
             }
             (at, line) = (at + length, line + 1);
@@ -117,7 +137,7 @@ impl Header {
             let cause = format!("the first {MAX_ROW} bytes hold no header");
             return Err(BadInput::new(cause, "remove the blank rows"));
         }
-        best.map(|(.., found)| found).transpose()
+        best.map(Candidate::into_header).transpose()
     }
 
     pub fn of(cells: &Cells, separator: u8, span: std::ops::Range<usize>, line: usize, lines: usize) -> Self {
@@ -161,61 +181,6 @@ impl Header {
         Self { names, cells: width, separator, is_known: true, span, next_line, ..Self::default() }
     }
 
-    /// Takes in the rows around the names that describe the columns. `text` is what `span` refers to.
-    pub fn add_units(&mut self, text: &str) {
-        if rows(text, self.separator)
-            .next()
-            .is_some_and(|(_, title)| title.first().is_some_and(|t| t == "TOA5"))
-        {
-            self.dialect = Dialect::Toa5;
-        }
-        let mut below = rows(limited(&text[self.span.end..]), self.separator).peekable();
-        let is_format = |cell: &String| matches!(cell.trim_start_matches(char::is_numeric), "s" | "d" | "n");
-        let has_no_data = |cells: &[String]| cells.iter().all(|cell| !is_data(cell));
-        let mut taken = Vec::new();
-        if self.separator == b'\t'
-            && let Some(formats) = below.next_if(|(_, cells)| cells.len() > 1 && cells.iter().all(is_format))
-        {
-            self.dialect = Dialect::Rdb;
-            taken.push(formats);
-        } else if self.dialect == Dialect::Toa5 {
-            taken.extend(below.take(2).take_while(|(_, cells)| has_no_data(cells)));
-            self.units = taken.first().map(|(_, cells)| cells.clone()).unwrap_or_default();
-        } else if let Some((row, cells)) = below.next() {
-            // Most files have neither, and should not pay for the search.
-            let above = rows(&text[..self.span.start], self.separator).last().map(|(_, cells)| cells);
-            let may_be_units = cells.iter().any(|cell| !starts_as_number(cell) && is_unit(cell));
-            let probed = if may_be_units || above.is_some() { UNIT_PROBE } else { 0 };
-            let mut data: Vec<_> = below.take(probed).map(|(_, cells)| cells).collect();
-            if may_be_units && are_units(&cells, &data) {
-                self.units = cells.clone();
-                taken.push((row, cells));
-            } else if let Some(above) = above.filter(|above| above.len() <= self.names.len()) {
-                data.insert(0, cells);
-                self.add_row_above(above, &data);
-            }
-        }
-        for (row, _) in taken {
-            (self.span.end, self.next_line) = (self.span.end + row.bytes, self.next_line + row.lines);
-        }
-    }
-
-    /// The row above holds the units, or else the names of the columns whose heading is only a unit.
-    fn add_row_above(&mut self, above: Vec<String>, data: &[Vec<String>]) {
-        let named = || above.iter().zip(&self.names).skip(1).filter(|(above, _)| !above.is_empty());
-        let mostly = |count: usize| count * 2 >= named().count();
-        if are_units(&self.names, data) && mostly(named().filter(|(_, own)| is_unit(own)).count()) {
-            self.units = vec![String::new(); self.names.len()];
-            for ((name, unit), above) in self.names.iter_mut().zip(&mut self.units).zip(above) {
-                if is_unit(name) && !above.is_empty() {
-                    *unit = std::mem::replace(name, above);
-                }
-            }
-        } else if are_units(&above, data) && mostly(named().filter(|(above, _)| is_unit(above)).count()) {
-            self.units = above;
-        }
-    }
-
     pub fn headings(&self) -> Vec<Heading> {
         let heading = |(at, name): (usize, &String)| {
             let mut heading = Heading::new(name, self.units.get(at).map_or("", String::as_str));
@@ -241,27 +206,6 @@ impl Header {
         }
         lines
     }
-}
-
-fn is_unit(cell: &str) -> bool {
-    Unit::is_spelling(unbracketed(cell))
-}
-
-fn is_data(cell: &str) -> bool {
-    starts_as_number(cell) && !is_unit(cell)
-}
-
-/// Whether some cell is a unit with a number below it, in a row that cannot be data: it lacks the time that
-/// the next row has, or else it has no number and nothing in common with that row.
-fn are_units(cells: &[String], data: &[Vec<String>]) -> bool {
-    let below = |at: usize| data.iter().filter_map(move |row| row.get(at));
-    let filled = || cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
-    let lacks_time = |(at, time): (usize, &String)| {
-        time::has_date(time) && cells.get(at).is_none_or(|cell| !cell.contains(|c: char| c.is_ascii_digit()))
-    };
-    filled().any(|(at, cell)| is_unit(cell) && below(at).any(|value| starts_as_number(value)))
-        && (data.first().is_some_and(|next| next.iter().enumerate().any(lacks_time))
-            || filled().all(|(at, cell)| !is_data(cell) && below(at).next() != Some(cell)))
 }
 
 impl Cells {

@@ -6,6 +6,7 @@ pub(crate) mod heading;
 mod json;
 mod preview;
 mod split;
+mod unit_rows;
 
 use eventloom_model::{BadInput, DecimalMark};
 use eventloom_text::DAMAGE;
