@@ -206,12 +206,12 @@ impl Catalog {
         self.selected.retain(|selection, _| kept.contains(selection));
     }
 
-    /// Changes whenever the descriptions do, which outdates any [`Choices`](crate::Choices).
     /// Each name of a feature or a property, with the one that stands for all that mean the same.
     pub fn synonyms(&self) -> impl Iterator<Item = (&Name, &Name)> {
         self.names.features.pairs().chain(self.names.terms.pairs())
     }
 
+    /// Changes whenever the descriptions do, which outdates any [`Choices`](crate::Choices).
     pub fn version(&self) -> u64 {
         self.version
     }
