@@ -42,6 +42,7 @@ fn a_unit_counts_in_every_vocabulary() {
         "sosa:hasResult [qudt:numericValue 68; qudt:unit <http://qudt.org/1.1/vocab/unit#DegreeFahrenheit>]",
         r#"sosa:hasResult [qudt:value 68; qudt:hasUnit [qudt:ucumCode "[degF]"]]"#,
         "sosa:hasResult [om:hasNumericalValue 68; :measurementUnit unit:DEG_F]",
+        "sosa:hasSimpleResult 68; sosa:hasResult [qudt:numericValue 68; :unitMeasure unit:DEG_F]",
         "sosa:hasSimpleResult 68; qudt:hasUnit unit:DEG_F",
         "sosa:hasSimpleResult 68 . :temperature qudt:hasUnit unit:DEG_F",
     ] {

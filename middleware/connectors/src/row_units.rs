@@ -9,10 +9,11 @@ use crate::derived::Workings;
 use crate::records::Record;
 use crate::router::Route;
 use crate::row::Flaw;
-use crate::units::Stated;
+use crate::units::{Certainty, Stated};
 
 /// Endings of the name of a field that holds a unit.
-const UNIT_FIELDS: [&str; 3] = ["unit", "units", "uom"];
+const UNIT_FIELDS: [&str; 6] =
+    ["unit", "units", "uom", "unitcode", "unit_of_measurement", "unitofmeasurement"];
 
 /// For one service, in one layout.
 #[derive(Default)]
@@ -39,7 +40,7 @@ enum Origin {
 enum Owner {
     /// It is named after the value.
     Named,
-    /// It is named `unit`, and the row has no other value.
+    /// It is named `unit`, and the row has no other value, or has one such field after each.
     Only,
     /// It may be the unit of a field that the service does not read.
     Possible,
@@ -101,6 +102,10 @@ impl RowUnits {
                         name.eq_ignore_ascii_case("value") || all().all(|at| at == *unit || is_taken(at));
                     (*unit, if is_only { Owner::Only } else { Owner::Possible })
                 });
+            let is_next = |(unit, owner): &&(usize, &str)| owner.is_empty() && *unit == value.0 + 1;
+            let repeats = fields.iter().filter(|(_, owner)| owner.is_empty()).count() > 1;
+            let next = fields.iter().find(is_next).filter(|_| repeats).map(|(unit, _)| (*unit, Owner::Only));
+            let shared = if repeats { next } else { shared };
             let heading = record.headings.get(value.0).and_then(|heading| heading.unit.as_ref());
             let origin = match (heading, own.or(shared)) {
                 (Some(stated), _) => Origin::Heading(conversion(stated, record, router, route, value)?),
@@ -141,14 +146,18 @@ impl Entry {
             Origin::Heading(conversion) => return Ok(*conversion),
             Origin::Field { at, owner, last } => (*at, *owner, last),
         };
-        let (spelling, mut last) = (record.text(at).unwrap_or_default(), last.borrow_mut());
+        let spelling = if record.is_nested(at) { "" } else { record.text(at)? };
+        let mut last = last.borrow_mut();
         if last.0 != spelling {
-            // A field `unit` may also name a flat or a machine, most often by a letter or a number.
-            let is_certain = owner == Owner::Named || (owner == Owner::Only && spelling.len() > 1);
-            let is_unit = (owner == Owner::Named && !spelling.is_empty()) || Unit::is_spelling(spelling);
-            let stated = Stated { spelling: spelling.to_owned(), is_certain };
-            let found = is_unit.then(|| conversion(&stated, record, router, route, self.value));
-            *last = (stated.spelling, found.transpose()?.unwrap_or(Conversion::NONE));
+            // A field `unit` may also name a flat or a machine.
+            let stated = match owner {
+                Owner::Named => Some(Stated::certain(spelling)).filter(|_| !spelling.is_empty()),
+                _ if !Unit::is_spelling(spelling) => None,
+                Owner::Only => Some(Stated::noted(spelling)),
+                Owner::Possible => Some(Stated { certainty: Certainty::Possible, ..Stated::noted(spelling) }),
+            };
+            let found = stated.map(|stated| conversion(&stated, record, router, route, self.value));
+            *last = (spelling.to_owned(), found.transpose()?.unwrap_or(Conversion::NONE));
         }
         Ok(last.1)
     }

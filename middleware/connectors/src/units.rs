@@ -12,14 +12,34 @@ use crate::spelling::shown;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Stated {
     pub spelling: String,
-    /// False if the text may mean something else, as in the heading `Voltage (A)`. It then counts only if
-    /// it converts.
-    pub is_certain: bool,
+    pub certainty: Certainty,
+}
+
+/// How sure it is that a text is the value's unit. That decides what happens if it does not convert.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Certainty {
+    /// The value is set aside.
+    Certain,
+    /// The value is set aside, unless the service's unit is unknown and so may be the same.
+    Likely,
+    /// It is taken for no unit, as in the heading `Voltage (A)`.
+    Possible,
 }
 
 impl Stated {
     pub(crate) fn certain(spelling: &str) -> Self {
-        Self { spelling: spelling.to_owned(), is_certain: true }
+        Self { spelling: spelling.to_owned(), certainty: Certainty::Certain }
+    }
+
+    /// A known spelling that stands where other things may stand too.
+    pub(crate) fn noted(spelling: &str) -> Self {
+        let is_initials = spelling.len() < 3 && spelling.bytes().all(|byte| byte.is_ascii_uppercase());
+        // `Rain (day)` and `Cars (count)` say how the value was summed up.
+        let is_word = ["s", "count"].iter().any(|unit| Unit::new(unit).conversion_from(spelling).is_some());
+        let is_doubtful =
+            is_initials || is_word || (spelling.len() < 2 && spelling != "%") || spelling == "in";
+        let certainty = if is_doubtful { Certainty::Possible } else { Certainty::Likely };
+        Self { spelling: spelling.to_owned(), certainty }
     }
 
     /// The conversion for the service's field of this name. `column` is None for one that only formulas read.
@@ -40,8 +60,13 @@ impl Stated {
                 }
             },
         };
+        let is_ignored = || match self.certainty {
+            Certainty::Certain => false,
+            Certainty::Likely => !Unit::is_spelling(target.code()),
+            Certainty::Possible => true,
+        };
         let conversion = target.conversion_from(&self.spelling);
-        conversion.or((!self.is_certain).then_some(Conversion::NONE)).ok_or_else(|| {
+        conversion.or_else(|| is_ignored().then_some(Conversion::NONE)).ok_or_else(|| {
             let (field, stated, target) = (shown(field), shown(&self.spelling), shown(target.code()));
             let reason =
                 format!("field `{field}`: `{stated}` does not convert to {whose} `{target}`; {remedy}");

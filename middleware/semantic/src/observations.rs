@@ -116,7 +116,12 @@ impl Graph {
         let sampled = feature.map(|feature| self.objects(feature, "isSampleOf")).into_iter().flatten();
         let features =
             feature.into_iter().chain(sampled).chain(inherited(&["hasUltimateFeatureOfInterest"])?);
-        let (value, mut unit) = self.result(inherited(RESULTS)?)?;
+        let (mut value, mut unit) = self.result(inherited(RESULTS)?)?;
+        // A simple result may stand beside a full one, which has the unit.
+        if let (None, (full @ Some(_), stated @ Some(_))) = (&unit, self.result(inherited(&["hasResult"])?)?)
+        {
+            (value, unit) = (full, stated);
+        }
         if unit.is_none() {
             let holders = levels.iter().flatten().copied().chain(property);
             unit = holders.filter_map(|holder| self.unit(holder).transpose()).next().transpose()?;
@@ -155,10 +160,9 @@ impl Graph {
     fn unit(&self, holder: &Term) -> Result<Option<String>, BadInput> {
         let is_about_units = |name: &&String| {
             let name = name.to_lowercase();
-            name.ends_with("unit")
-                || name.ends_with("units")
+            name.starts_with("unit")
                 || name.contains("unitof")
-                || name.ends_with("uom")
+                || ["unit", "units", "uom"].iter().any(|end| name.ends_with(end))
         };
         let other = self.0.get(holder).and_then(|about| about.keys().filter(is_about_units).min());
         let other = other.map(|name| self.object(holder, &[name])).transpose()?.flatten();

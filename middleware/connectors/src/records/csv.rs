@@ -117,7 +117,10 @@ fn repeated_header(
     bytes: usize,
     lines: usize,
 ) -> Option<Header> {
-    let (first, Columns::Named(fit)) = (composed(record.cells.get(0)), expected.columns) else { return None };
+    let Columns::Named(fit) = expected.columns else { return None };
+    // The first column may have no name.
+    let first =
+        composed(Some(record.cells.get(0)).filter(|cell| !cell.is_empty()).unwrap_or(record.cells.get(1)));
     if !last.written.iter().take(HEADER_PROBE).any(|name| **name == *first && !name.is_empty()) {
         return None;
     }
@@ -129,7 +132,7 @@ fn repeated_header(
 #[cold]
 fn no_rows(header: &Header) -> Flaw {
     let reason = format!(
-        "[{}] is no header with rows below it; send JSON, or CSV with a header, or use a mapping",
+        "[{}] is no header with rows below it; send a plain number such as 21.5, JSON, or CSV with a header, or use a mapping",
         listed(&header.names)
     );
     Flaw::new("no header", reason)

@@ -52,7 +52,8 @@ impl Dialect {
     #[inline]
     pub fn is_comment(self, first: &str) -> bool {
         match self {
-            Self::Plain => false,
+            // InfluxDB puts these before each of its tables.
+            Self::Plain => matches!(first, "#group" | "#datatype" | "#default"),
             Self::Toa5 => first == "TOA5",
             Self::Rdb => first.starts_with('#'),
         }
@@ -80,14 +81,17 @@ impl Candidate {
         matches!(self.fit, Fit::Sure)
     }
 
-    fn rank(&self) -> (u8, usize) {
+    fn rank(&self) -> (u8, bool, usize) {
         let fit = match self.fit {
             Fit::Sure => 3,
             Fit::Likely => 2,
             Fit::Possible => 1,
             Fit::Unfit(_) => 0,
         };
-        (fit, self.header.names.len())
+        // A lone `#` heads a column of row numbers.
+        let is_comment =
+            self.header.names.first().is_some_and(|first| first.starts_with('#') && first != "#");
+        (fit, !is_comment, self.header.names.len())
     }
 
     /// In a tie the earlier row wins, and within a row the later separator.

@@ -211,7 +211,7 @@ impl Record {
     /// Without padding. Empty if the field is missing or null.
     #[inline]
     pub(crate) fn text(&self, at: usize) -> Result<&str, Flaw> {
-        if !self.nested.is_empty() && self.nested.contains(&at) {
+        if self.is_nested(at) {
             return Err(self.flaw("nested value", at, "is an object or an array; give a single value"));
         }
         let text = self.cells.get(at);
@@ -219,6 +219,12 @@ impl Record {
             return Err(self.flaw("bad encoding", at, BAD_BYTE));
         }
         Ok(text)
+    }
+
+    /// Whether the field is an object or an array.
+    #[inline]
+    pub(crate) fn is_nested(&self, at: usize) -> bool {
+        !self.nested.is_empty() && self.nested.contains(&at)
     }
 
     /// As [`Self::text`], whatever the field holds.

@@ -4,10 +4,10 @@ use crate::records::{Record, heading};
 use crate::row::Flaw;
 use crate::spelling::shown;
 
-use super::{has_date, is_time_of_day};
+use super::{has_date, is_time_of_day, time_of_day_cell};
 
 /// What loggers and spreadsheets call the time of day.
-const NAMES: &str = "time clock hour hhmm hhmmss zeit uhrzeit tid tidspunkt klokken klokkeslæt kl klockan \
+const NAMES: &str = "time clock hour hr hrmn hhmm hhmmss zeit uhrzeit tid tidspunkt klokken klokkeslæt kl klockan \
     tijd heure hora ora orario godzina czas čas aika время 时间 時間 時刻";
 /// Words that may stand beside one of those without changing its meaning.
 const QUALIFIERS: &str = "of day local standard utc gmt lst";
@@ -35,7 +35,11 @@ pub(super) fn beside_date(
         let is_plain = |word: &String| is_among(NAMES, word) || is_among(QUALIFIERS, word);
         mentions_time(at) && words(&record.names[*at]).iter().all(is_plain)
     };
-    let is_whole_time = |at: &usize| record.text(*at).is_ok_and(|text| has_date(text) || text.len() > 9);
+    let is_whole_time = |at: &usize| {
+        record
+            .text(*at)
+            .is_ok_and(|text| (has_date(text) || text.len() > 9) && time_of_day_cell(text).is_none())
+    };
     let is_clock = |at: &usize| is_named_time(at) && (shows_a_clock(at) || !is_whole_time(at));
     let neighbours = [date + 1, date.wrapping_sub(1)].into_iter().filter(|at| free().any(|one| one == *at));
     let mut named = free().filter(is_clock);

@@ -4,7 +4,10 @@ use eventloom_model::{DateOrder, Timestamp};
 use jiff::civil::Time;
 
 use super::count::{self, DAYS_OR_SECONDS};
-use super::{Conventions, Parsed, Stamp, StatedZone, Zone, clock, has_date, is_time_of_day, stated_zone};
+use super::{
+    Conventions, Parsed, Stamp, StatedZone, Zone, clock, has_date, is_time_of_day, stated_zone,
+    time_of_day_cell,
+};
 use crate::IdTemplate;
 use crate::records::heading::{self, Heading};
 use crate::records::{Record, has};
@@ -13,7 +16,8 @@ use crate::row::Flaw;
 use crate::spelling::shown;
 
 /// Headings that are taken for the time in CSV that lacks the service's own, in order of preference.
-const USUAL_NAMES: [&str; 5] = ["timestamp", "datetime", "dateandtime", "time", "date"];
+const USUAL_NAMES: [&str; 8] =
+    ["timestamp", "datetime", "dateandtime", "time", "date", "ts", "epoch", "unixtime"];
 /// Headings of a column that gives each row's zone. The first is the US Geological Survey's.
 const ZONE_NAMES: [&str; 5] = ["tzcd", "tz", "timezone", "utcoffset", "gmtoffset"];
 /// A time that is no longer than this, in bytes, may be only a time of day.
@@ -31,10 +35,17 @@ pub(crate) struct TimeColumn {
     order: Option<DateOrder>,
     /// The column that gives each row's zone, and its place among [`ZONE_NAMES`].
     zone_column: Option<(usize, usize)>,
+    /// The column that says AM or PM.
+    half_column: Option<usize>,
 }
 
 fn letters(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Whether it is a share of a day such as `0.25`, which may also be 00:25.
+fn is_share(text: &str) -> bool {
+    (text.starts_with("0.") || text.starts_with("0,")) && count::decimals(text) == 2
 }
 
 /// Its place among [`USUAL_NAMES`], for a heading such as `Date/Time (UTC+1)` or `timestamp_utc`.
@@ -83,9 +94,11 @@ impl TimeColumn {
         }
         let names = record.names.iter().take(record.headings.len()).map(|name| letters(name));
         let zone_column = names
+            .clone()
             .enumerate()
             .find_map(|(at, name)| Some((at, ZONE_NAMES.iter().position(|one| *one == name)?)));
-        Self { fields, template, zone, order, zone_column }
+        let half_column = names.into_iter().position(|name| name == "ampm");
+        Self { fields, template, zone, order, zone_column, half_column }
     }
 
     pub(crate) fn holds(&self, at: usize) -> bool {
@@ -109,10 +122,13 @@ impl TimeColumn {
             },
             None if text.is_empty() => return Ok(None),
             None => match conventions.stamp_in_order(text, self.order) {
-                Ok(stamp) if text.len() > SHORT && !stamp.is_midnight() => (stamp, None),
+                Ok(stamp) if text.len() > SHORT && !stamp.is_midnight() && !stamp.is_on_day_zero() => {
+                    (stamp, None)
+                }
                 _ => self.completed(record, conventions, is_value)?,
             },
         };
+        let stamp = self.half_column.map_or(stamp, |half| stamp.in_half_of_day(record.cell(half)));
         let time = match stamp {
             Stamp::Local(_) if self.zone.is_some() || self.zone_column.is_some() || partner.is_some() => {
                 self.zone(record, conventions, partner).and_then(|zone| stamp.in_zone(&zone))
@@ -141,7 +157,9 @@ impl TimeColumn {
     ) -> Result<(Stamp, Option<usize>), Flaw> {
         let at = self.fields[0];
         let (text, alone) = (record.text(at)?, self.cell(record, at, conventions));
-        let may_be_clock = is_time_of_day(text) || (text.len() <= SHORT && conventions.format.is_none());
+        let is_short = text.len() <= SHORT && conventions.format.is_none();
+        let may_be_clock =
+            is_short || is_time_of_day(text) || time_of_day_cell(text).is_some() || is_share(text);
         let is_date = || !text.contains(':') || record.times_in_column(at).has_only_dates();
         // Alone, `0705` would be Unix seconds, and `07.05.00` a date.
         let date = may_be_clock.then(|| clock::beside_clock(record, at)).flatten();
@@ -167,6 +185,12 @@ impl TimeColumn {
             alone => alone,
         };
         let stamp = match alone {
+            // Beside a count of days, `0.25` is a quarter of one.
+            Ok(Stamp::Local(local))
+                if local.time() == Time::midnight() && !has_date(day) && is_share(time) =>
+            {
+                Stamp::on(local.date(), &format!("{time}0"))
+            }
             Ok(Stamp::Local(local)) if local.time() == Time::midnight() => Stamp::on(local.date(), time),
             Ok(_) => as_one_text(),
             Err(complaint) => as_one_text().map_err(|_| complaint),

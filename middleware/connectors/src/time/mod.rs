@@ -22,7 +22,8 @@ pub(crate) use zone::{StatedZone, Zone, stated_zone};
 /// The error is a cause and its remedy, worded to follow the value.
 type Parsed<T> = Result<T, &'static str>;
 
-const OUT_OF_RANGE: &str = "is outside the years 0001 to 9999; a number must be Unix seconds or milliseconds";
+const OUT_OF_RANGE: &str = "is outside the years 0001 to 9999; \
+    for a count in another unit than seconds or milliseconds, set the service's `time_format` to `us` or `ns`";
 const DATE_OR_SECONDS: &str = "may be a date or Unix seconds; \
     for a date set the service's `date_order` to `ymd`, and for seconds add `.0`";
 const OTHER_FORMAT: &str =
@@ -88,15 +89,38 @@ impl Stamp {
         if clock.is_empty() {
             return Err("has no time of day; fill it in");
         }
+        if let Some(time) = time_of_day_cell(clock) {
+            return Ok(Self::Local(date.to_datetime(time)));
+        }
         // Loggers write 07:05 as the number 705.
         let padding =
             if clock.len() == 3 && clock.bytes().all(|byte| byte.is_ascii_digit()) { "0" } else { "" };
         unformatted(&format!("{date} {padding}{clock}"), None)
     }
 
+    /// For a time on the twelve-hour clock whose `AM` or `PM` stands apart.
+    fn in_half_of_day(self, half: &str) -> Self {
+        let Self::Local(local) = self else { return self };
+        let hour = match half.chars().next() {
+            Some('a' | 'A') => local.hour() % 12,
+            Some('p' | 'P') => local.hour() % 12 + 12,
+            _ => return self,
+        };
+        local.with().hour(hour).build().map_or(self, Self::Local)
+    }
+
     #[inline]
     fn is_midnight(self) -> bool {
         matches!(self, Self::Local(local) if local.time() == Time::midnight())
+    }
+
+    /// Whether it lies on the day from which Unix or a spreadsheet counts, as a time of day alone does.
+    #[inline]
+    fn is_on_day_zero(self) -> bool {
+        match self {
+            Self::Instant(milliseconds) => (0..1_000).contains(&milliseconds),
+            Self::Local(local) => (1899..=1904).contains(&local.year()),
+        }
     }
 
     #[inline]
@@ -119,6 +143,19 @@ impl From<Written> for Stamp {
 #[inline]
 fn since_1970(local: DateTime, offset: i32) -> i64 {
     local.duration_since(EPOCH).as_millis() as i64 - i64::from(offset) * 1_000
+}
+
+/// A time of day as a spreadsheet saves it without its format: as a share of a day, or on its day zero.
+fn time_of_day_cell(text: &str) -> Option<Time> {
+    let stamp = match count::number(&text.replace(',', ".")) {
+        // `0.30` is as likely to be half past midnight.
+        Some(0.0..1.0) if count::decimals(text) != 2 => {
+            Stamp::Local(count::days(&text.replace(',', "."))?.ok()?)
+        }
+        Some(_) => return None,
+        None => general(text, None).ok()?.into(),
+    };
+    if let (Stamp::Local(local), true) = (stamp, stamp.is_on_day_zero()) { Some(local.time()) } else { None }
 }
 
 fn unformatted(text: &str, order: Option<DateOrder>) -> Parsed<Stamp> {

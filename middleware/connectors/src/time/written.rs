@@ -11,7 +11,8 @@ const DAY_OR_MONTH: &str =
 const OTHER_ORDER: &str =
     "is not on the calendar in the service's `date_order`; correct the one or the other";
 const SHORT_YEAR: &str = "has no four-digit year; set the service's `date_order` to `dmy`, `mdy` or `ymd`";
-const NOT_A_TIME: &str = "is not a time; write it like 2026-01-31T07:05:00Z, or as Unix seconds";
+const NOT_A_TIME: &str = "is not a time; write it like 2026-01-31T07:05:00Z or as Unix seconds, \
+    or describe it by the service's `time` and `time_format`";
 const BAD_OFFSET: &str = "does not end in a known offset; write Z or an offset such as +01:00, \
     or leave it out and set the service's `zone`";
 const MONTHS: &str = "january february march april may june july august september october november december";
@@ -127,7 +128,7 @@ impl<'a> Cursor<'a> {
 
     fn clock(&mut self, date: Date) -> Parsed<DateTime> {
         let mut hour = small(self.digits(2))?;
-        let mark = [":", "."].into_iter().find(|mark| self.eat(mark)).unwrap_or_default();
+        let mark = [":", ".", "h"].into_iter().find(|mark| self.eat(mark)).unwrap_or_default();
         let pair = |digits: &str| if digits.len() == 2 { small(digits) } else { Err(NOT_A_TIME) };
         let minute = pair(self.digits(2))?;
         let (mut second, mut milliseconds) = (0, 0);
@@ -139,7 +140,10 @@ impl<'a> Cursor<'a> {
             }
         }
         self.skip(&[' ']);
-        if let Some(half) = ["am", "a.m.", "pm", "p.m."].into_iter().find(|half| self.eat(half)) {
+        if let Some(half) = ["am", "a.m.", "pm", "p.m.", "a", "p"]
+            .into_iter()
+            .find(|half| (half.len() > 1 || self.0.len() == 1) && self.eat(half))
+        {
             if !(1..=12).contains(&hour) {
                 return Err(NO_SUCH_TIME);
             }

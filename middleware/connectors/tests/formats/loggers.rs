@@ -111,6 +111,21 @@ fn a_date_and_a_time_of_day_in_two_columns_are_one_time() {
     );
 
     assert_read(TEMP, "Date,Time,temp\n46053,07:05,1", "a 07:05 temp=1");
+    for (header, row) in [
+        ("Date,Time", "46053,0.75"),
+        ("Date,Time", "2026-01-31,0.750000001"),
+        ("Date,Time", "1/31/2026,12/30/1899 18:00"),
+        ("Date,HrMn", "2026-01-31,1800"),
+        ("Date,Time,AM/PM", "2026-01-31,06:00:00,PM"),
+        ("Date,Time", "1/31/2026,6:00 p"),
+        ("Date,Heure", "31/01/2026,18h00"),
+        ("ts", "1769882400000"),
+    ] {
+        assert_read(TEMP, &format!("{header},temp\n{row},1"), "a 18:00 temp=1");
+    }
+    let spreadsheet = format!(r#"{TEMP}, "time_format": "spreadsheet""#);
+    assert_read(&spreadsheet, "Date,Time,temp\n46053,0.5,1\n46053,0.75,2", "a 12:00 temp=1 | a 18:00 temp=2");
+    assert_read(TEMP, "Date,Time,temp\n31.01.2026,0.30,1", "a 00:30 temp=1");
     let daily = "Day;Sunrise;temp\n2026-01-31;08:14;1\n";
     assert_read(&timed(r#""Day""#), daily, "bad time");
     assert!(
@@ -164,6 +179,9 @@ fn a_row_of_units_converts_its_columns() {
         ",°F\ntime,temp",
         ",temp\ntime,°F",
         "time,Temp (°F)",
+        "time,Temp (*F) c:1",
+        "time,Temp - °F",
+        "time,Temp in °F",
         "time,\"Temp, °F (LGR S/N: 1, SEN S/N: 2)\"",
     ] {
         assert_read(TEMP, &format!("{header}\n2026-01-31 07:05,68\n"), "a 07:05 temp=20");
@@ -173,6 +191,10 @@ fn a_row_of_units_converts_its_columns() {
         "time,temp,unit\n2026-01-31 07:05,68,FAH\n2026-01-31 07:06,1,kg",
         "a 07:05 temp=20 | wrong unit",
     );
+    assert_read(TEMP, "time,temp (ppb)\n2026-01-31 07:05,68", "wrong unit");
+    assert_read(TEMP, "time,rh,Unit,temp,Unit\n2026-01-31 07:05,50,%,68,°F", "a 07:05 temp=20");
+    assert_eq!(Site::logger(TEMP).post(r#"{"temp": "68", "unit_of_measurement": "°F"}"#), "a 12:00 temp=20");
+    assert_eq!(Site::logger(TEMP).file(b"{\"time\": 5, \"temp\": 68, \"unit\": \"\xB0F\"}"), "bad encoding");
     assert_eq!(Site::logger(TEMP).post(r#"{"temp": 68, "tempUnit": "Réaumur"}"#), "wrong unit");
     assert_eq!(Site::logger(TEMP).post(r#"{"temp": 68, "temp_unit": "F", "rh": 5}"#), "a 12:00 temp=20");
 }
@@ -181,8 +203,15 @@ fn a_row_of_units_converts_its_columns() {
 fn what_only_looks_like_a_unit_changes_nothing() {
     let named =
         |field: &str, unit: &str| format!(r#""observes": {{"x": {{"field": "{field}", "unit": "{unit}"}}}}"#);
-    for (field, unit) in [("Voltage (A)", "V"), ("Speed (FR)", "km/h"), ("RH (1)", "%"), ("Wait (min)", "s")]
-    {
+    for (field, unit) in [
+        ("Voltage (A)", "V"),
+        ("Speed (FR)", "km/h"),
+        ("RH (1)", "%"),
+        ("Wait (min)", "s"),
+        ("Rain (day)", "mm"),
+        ("Gas Meter", "km"),
+        ("NO2 (ppb)", "ppbv"),
+    ] {
         assert_read(
             &named(field, unit),
             &format!("time,{field}\n2026-01-31 07:05,5"),
@@ -211,6 +240,14 @@ fn an_rdb_file_is_read_with_its_zone_codes() {
     assert_eq!(site.file(rows.concat()), expected);
     let plain = "a 2025-11-02T05:30 1_00060=100 | a 2025-11-02T06:30 1_00060=200";
     assert_read(r#""observes": {"flow": "1_00060"}"#, &rows.concat(), plain);
+}
+
+#[test]
+fn the_tables_of_an_influxdb_export_are_joined() {
+    let table = |minute| {
+        format!("#datatype,string,dateTime,double\n,result,_time,temp\n,r,2026-01-31T07:0{minute}:00Z,1\n\n")
+    };
+    assert_read(TEMP, &(table(5) + &table(6)), "a 07:05 temp=1 | a 07:06 temp=1");
 }
 
 #[test]
