@@ -18,8 +18,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use eventloom_model::BadInput;
+use eventloom_retry::{Policy, retry_after};
 use reqwest::blocking::{RequestBuilder, Response};
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, StatusCode, Url};
 use serde_json::Value;
 
@@ -27,9 +28,9 @@ use crate::failure::Failure;
 use crate::files;
 use connection::Connection;
 
-/// How often a call is repeated while the server answers 429, and the longest pause in seconds.
+/// How often a call is repeated while the server answers 429.
 const RETRIES: usize = 30;
-const LONGEST_PAUSE: u64 = 10;
+const RETRYING: Policy = Policy { first: Duration::from_millis(250), longest: Duration::from_secs(1) };
 /// Routes that the server's remedies name, and the commands that call them.
 const COMMANDS: [(&str, &str); 2] = [
     ("PUT /api/v1/requests/NAME", "eventloom requests edit NAME FILE"),
@@ -77,7 +78,7 @@ fn upload(
 
 /// Waits for as long as the server says that it is busy. A refusal becomes a failure with its exit status.
 pub fn send(mut call: RequestBuilder) -> Result<Response, Failure> {
-    let mut retries = 0..RETRIES;
+    let (mut retries, mut backoff) = (0..RETRIES, RETRYING.backoff());
     loop {
         let again = call.try_clone();
         let response = call.send().map_err(broken)?;
@@ -88,8 +89,7 @@ pub fn send(mut call: RequestBuilder) -> Result<Response, Failure> {
         let Some(again) = again.filter(|_| is_busy && retries.next().is_some()) else {
             return Err(refusal(response));
         };
-        let pause = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        std::thread::sleep(Duration::from_secs(pause.unwrap_or(1).min(LONGEST_PAUSE)));
+        std::thread::sleep(backoff.delay(retry_after(|name| response.headers().get(name)?.to_str().ok())));
         call = again;
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use eventloom_retry::Policy;
 use reqwest::Method;
 use reqwest::blocking::Response;
 use reqwest::header::ACCEPT;
@@ -11,9 +12,7 @@ use reqwest::header::ACCEPT;
 use super::{Connection, json, send, show, with_query};
 use crate::failure::Failure;
 
-/// The pause before connecting again. It doubles with each failure in a row, up to the longest.
-const PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const RECONNECTING: Policy = Policy { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,7 +37,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let mut cursor =
         if arguments.after == "now" { show::text(&first["next"]) } else { arguments.after.clone() };
     eprintln!("watching {} after cursor {cursor}", arguments.request);
-    let (mut left, mut pause) = (arguments.count.map_or(u64::MAX, NonZeroU64::get), PAUSE);
+    let (mut left, mut backoff) = (arguments.count.map_or(u64::MAX, NonZeroU64::get), RECONNECTING.backoff());
     loop {
         match send(call().header(ACCEPT, "text/event-stream").header("last-event-id", &cursor)) {
             Ok(feed) => {
@@ -47,14 +46,12 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
                     return Ok(());
                 }
                 eprintln!("warning: the feed has ended; resuming after cursor {cursor}");
-                pause = PAUSE;
+                backoff.reset();
             }
-            Err(Failure::Io(error)) if error.kind() != io::ErrorKind::PermissionDenied => {
-                pause = LONGEST_PAUSE.min(pause * 2)
-            }
+            Err(Failure::Io(error)) if error.kind() != io::ErrorKind::PermissionDenied => {}
             Err(failure) => return Err(failure),
         }
-        std::thread::sleep(pause);
+        std::thread::sleep(backoff.delay(Duration::ZERO));
     }
 }
 
@@ -69,9 +66,12 @@ fn print(feed: Response, cursor: &mut String, left: &mut u64) -> io::Result<()> 
             None if line.is_empty() => {
                 if kind == "missed" {
                     eprintln!("warning: {data} matches were missed: the server no longer keeps them");
-                } else if !id.is_empty() {
+                } else if !data.is_empty() {
                     writeln!(io::stdout(), "{data}")?;
-                    (*cursor, *left) = (id, *left - 1);
+                    *left -= 1;
+                }
+                if !id.is_empty() {
+                    *cursor = id;
                 }
                 if *left == 0 {
                     break;

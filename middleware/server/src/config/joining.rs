@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use async_nats::{Client, ConnectErrorKind, ConnectOptions};
 use eventloom_model::BadInput;
+use eventloom_retry::{Policy, Retry};
 use eventloom_storage::jetstream::Broker;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
 
 use super::ClusterSection;
 
@@ -15,7 +15,10 @@ const FORMAT: u32 = 1;
 const USUAL_PARTITIONS: u16 = 32;
 /// For a broker that is being started at the same time, and again for an election.
 const PATIENCE: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(100);
+/// The delays are short, as the whole process waits for the broker.
+const RETRYING: Policy = Policy { first: Duration::from_millis(25), longest: Duration::from_millis(200) };
+/// The first attempts after a lost connection go to the broker's other servers, with no delay.
+const IMMEDIATE_ATTEMPTS: usize = 3;
 /// A connection that hangs is dropped after three of these.
 const PING: Duration = Duration::from_secs(1);
 const HANDSHAKE: Duration = Duration::from_secs(2);
@@ -49,8 +52,9 @@ impl ClusterSection {
         // The other servers that a broker tells of are hosts that the operator never named.
         let options = ConnectOptions::new().name("eventloom").ignore_discovered_servers();
         let options = options.ping_interval(PING).connection_timeout(HANDSHAKE).max_reconnects(None);
-        let options =
-            options.reconnect_delay_callback(|attempts| PAUSE * attempts.saturating_sub(3).min(2) as u32);
+        let options = options.reconnect_delay_callback(|attempts| {
+            RETRYING.delay_after(attempts.saturating_sub(IMMEDIATE_ATTEMPTS))
+        });
         let mut options = match (&self.username, &self.password, &self.token, &self.credentials) {
             (None, None, None, None) => options,
             (Some(name), Some(password), None, None) => {
@@ -87,25 +91,17 @@ impl ClusterSection {
     async fn layout(&self, broker: &Broker) -> Result<Vec<u8>, BadInput> {
         let ours = Layout { format: FORMAT, partitions: self.partitions.unwrap_or(USUAL_PARTITIONS) };
         let ours = serde_json::to_vec(&ours).expect("numbers have a JSON form");
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            let outcome = match broker.get("layout").await {
-                Ok(Some((_, stored))) => return Ok(stored.into()),
-                Ok(None) => broker.swap("layout", 0, ours.clone().into()).await,
-                Err(error) => Err(error),
-            };
-            match outcome {
-                Ok(Some(_)) => return Ok(ours),
-                Err(error) if Instant::now() > deadline => {
-                    let cause = format!("the cluster's layout cannot be read or stored: {error}");
-                    return Err(BadInput::new(
-                        cause,
-                        "check the broker's log, and what this user may publish to",
-                    ));
-                }
-                _ => sleep(PAUSE).await,
+        let agree = || async {
+            if let Some((_, stored)) = broker.get("layout").await? {
+                return Ok(stored.into());
             }
-        }
+            let stored = broker.swap("layout", 0, ours.clone().into()).await?;
+            stored.map(|_| ours.clone()).ok_or_else(|| std::io::Error::other("another process is storing it"))
+        };
+        RETRYING.run(PATIENCE, agree, |_| Retry::SOON).await.map_err(|error| {
+            let cause = format!("the cluster's layout cannot be read or stored: {error}");
+            BadInput::new(cause, "check the broker's log, and what this user may publish to")
+        })
     }
 
     fn check(&self, layout: &[u8]) -> Result<u16, BadInput> {
@@ -127,31 +123,24 @@ impl ClusterSection {
 }
 
 async fn reach(urls: &[String], options: ConnectOptions) -> Result<Client, BadInput> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let error = match options.clone().connect(urls).await {
-            Ok(client) => return Ok(client),
-            Err(error) => error,
-        };
-        let (cause, remedy) = match error.kind() {
-            ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => (
-                "the broker refuses this login",
-                "check `username` and `password`, `token` or `credentials` in [cluster]",
-            ),
-            _ if is_about_tls(&error) => (
-                "TLS with the broker fails",
-                "check that it has TLS, and check `ca`, `certificate` and `key` in [cluster]",
-            ),
-            _ if Instant::now() > deadline => {
-                ("the broker cannot be reached", "start nats-server there, or correct the address")
-            }
-            _ => {
-                sleep(PAUSE).await;
-                continue;
-            }
-        };
-        return Err(BadInput::new(format!("{cause}: {error}"), remedy));
-    }
+    let diagnose = |error: &async_nats::ConnectError| match error.kind() {
+        ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => (
+            Retry::Never,
+            "the broker refuses this login",
+            "check `username` and `password`, `token` or `credentials` in [cluster]",
+        ),
+        _ if is_about_tls(error) => (
+            Retry::Never,
+            "TLS with the broker fails",
+            "check that it has TLS, and check `ca`, `certificate` and `key` in [cluster]",
+        ),
+        _ => (Retry::SOON, "the broker cannot be reached", "start nats-server there, or correct the address"),
+    };
+    let connected = RETRYING.run(PATIENCE, || options.clone().connect(urls), |error| diagnose(error).0).await;
+    connected.map_err(|error| {
+        let (_, cause, remedy) = diagnose(&error);
+        BadInput::new(format!("{cause}: {error}"), remedy)
+    })
 }
 
 /// The client reports a failed handshake as it does any other failure of the socket.

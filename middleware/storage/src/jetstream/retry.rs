@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::time::Duration;
 
+use eventloom_retry::{Policy, Retry};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, timeout};
@@ -13,9 +14,8 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// Each attempt that is still unanswered after the longest wait adds this much to the next.
 const CROWDING: Duration = Duration::from_millis(100);
-/// After a refusal, which costs the broker next to nothing. It doubles.
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// After a refusal, which costs the broker next to nothing.
+const AFTER_REFUSAL: Policy = Policy { first: Duration::from_millis(1), longest: Duration::from_millis(50) };
 /// By then an attempt is taken for lost.
 const LIFETIME: Duration = Duration::from_secs(30);
 
@@ -27,7 +27,7 @@ pub async fn persist<T, F: Future<Output = io::Result<T>>>(
     mut attempt: impl FnMut(u32) -> F,
 ) -> io::Result<T> {
     let (mut attempts, mut made) = (FuturesUnordered::new(), 0_u32);
-    let (mut wait, mut pause) = (FIRST_WAIT, FIRST_PAUSE);
+    let (mut wait, mut backoff) = (FIRST_WAIT, AFTER_REFUSAL.backoff());
     let (mut refusal, began) = (None, Instant::now());
     let asking = async {
         let mut due = pin!(sleep(wait));
@@ -43,19 +43,17 @@ pub async fn persist<T, F: Future<Output = io::Result<T>>>(
                     biased;
                     Some(outcome) = attempts.next() => match outcome {
                         Err(error) if error.kind() == ErrorKind::TimedOut => {}
-                        Err(error) if !is_final(&error) => {
+                        Err(error) if let Retry::After(least) = classify(&error) => {
                             (refusal, is_refused) = (Some(error), true);
-                            due.as_mut().reset(Instant::now() + pause);
+                            due.as_mut().reset(Instant::now() + backoff.delay(least));
                         }
                         outcome => return outcome,
                     },
                     () = &mut due => break,
                 }
             }
-            (wait, pause) = match is_refused {
-                true => (FIRST_WAIT, LONGEST_PAUSE.min(pause * 2)),
-                false => ((LONGEST_WAIT + CROWDING * attempts.len() as u32).min(wait * 2), pause),
-            };
+            let longest = LONGEST_WAIT + CROWDING * attempts.len() as u32;
+            wait = if is_refused { FIRST_WAIT } else { longest.min(wait * 2) };
             due.as_mut().reset(Instant::now() + wait);
         }
     };
@@ -69,8 +67,11 @@ pub async fn once<T>(limit: Duration, attempt: impl Future<Output = io::Result<T
     timeout(limit, attempt).await.unwrap_or_else(|_| Err(silence()))
 }
 
-fn is_final(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput)
+fn classify(error: &io::Error) -> Retry {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::InvalidInput => Retry::Never,
+        _ => Retry::SOON,
+    }
 }
 
 fn silence() -> io::Error {
