@@ -35,16 +35,22 @@ pub struct Client {
 
 impl Broker {
     pub fn mosquitto() -> Self {
-        Self::new(Protocol::Mqtt)
+        Self::mosquitto_with("max_queued_messages 0")
+    }
+
+    /// With its defaults, and these lines of settings. They may add listeners beside the plain one.
+    pub fn mosquitto_with(settings: &str) -> Self {
+        Self::new(Protocol::Mqtt, settings)
     }
 
     pub fn nats() -> Self {
-        Self::new(Protocol::Nats)
+        Self::new(Protocol::Nats, "")
     }
 
-    fn new(protocol: Protocol) -> Self {
+    fn new(protocol: Protocol, settings: &str) -> Self {
         let port = free_port();
-        let settings = format!("listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n");
+        // Started by root, it would change to a user who cannot read the test's files.
+        let settings = format!("user root\nlistener {port} 127.0.0.1\nallow_anonymous true\n{settings}\n");
         let mut broker =
             Self { protocol, port, folder: folder(&[("mosquitto.conf", &settings)]), process: None };
         broker.start();
@@ -81,15 +87,21 @@ impl Broker {
     }
 
     pub fn client(&self) -> Client {
+        self.client_as("")
+    }
+
+    /// With an id, an MQTT client takes over that id's session, and the broker ends its other connection.
+    pub fn client_as(&self, id: &str) -> Client {
         let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         stream.set_nodelay(true).unwrap();
         let mut client = Client { protocol: self.protocol, stream: BufReader::new(stream) };
         match self.protocol {
             Protocol::Mqtt => {
-                // Version 3.1.1, a clean session, no keep-alive and no id.
-                client.send_packet(0x10, &[&text("MQTT"), &[4, 2, 0, 0], &text("")]);
-                assert_eq!(client.packet(), (0x20, vec![0, 0]));
+                // Version 3.1.1, no keep-alive, and with no id a clean session.
+                let is_clean = u8::from(id.is_empty());
+                client.send_packet(0x10, &[&text("MQTT"), &[4, is_clean << 1, 0, 0], &text(id)]);
+                assert_eq!(client.packet(), (0x20, vec![1 - is_clean, 0]));
             }
             Protocol::Nats => client.send_and_ping(b"CONNECT {\"verbose\":false,\"headers\":true}\r\n"),
         }
@@ -122,6 +134,13 @@ impl Client {
     /// MQTT only.
     pub fn publish_retained(&mut self, topic: &str, payload: &str) {
         self.publish_as(0x33, topic, payload);
+    }
+
+    /// MQTT only. Returns once the broker has them all.
+    pub fn publish_at_qos_0(&mut self, topic: &str, payloads: impl Iterator<Item = String>) {
+        payloads.for_each(|payload| self.send_packet(0x30, &[&text(topic), payload.as_bytes()]));
+        self.send_packet(0xC0, &[]);
+        assert_eq!(self.packet().0, 0xD0);
     }
 
     fn publish_as(&mut self, kind: u8, topic: &str, payload: &str) {

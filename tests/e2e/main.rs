@@ -1,7 +1,10 @@
 //! Tests that use the real binary as its users do.
 
 mod alarms;
+mod broker_logins;
+mod broker_losses;
 mod brokers;
+mod certificates;
 mod citybench;
 mod client;
 mod cluster;
@@ -36,6 +39,7 @@ mod outputs;
 mod overload;
 mod pages;
 mod peers;
+mod polling;
 mod prefilters;
 mod program;
 mod quality_streams;

@@ -1,6 +1,7 @@
 //! Streams and subscriptions, against real brokers and a real HTTP receiver.
 
 use std::io::{BufRead, BufReader};
+use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use base64::Engine;
@@ -275,4 +276,84 @@ fn jetstream_acknowledges_each_match_and_stores_a_repeat_once() {
     subscribe(&server, "bus?after=0", &subscription);
     status(&server, "bus", |status| status["backlog"] == 0);
     assert_eq!(ask("$JS.API.STREAM.INFO.CITY", "")["state"]["messages"], 5);
+}
+
+#[test]
+fn jetstream_keeps_the_messages_of_every_subscription_and_every_server() {
+    let broker = Broker::nats();
+    broker.client().request("$JS.API.STREAM.CREATE.CITY", r#"{"name": "CITY", "subjects": ["city.>"]}"#);
+    let stored = || {
+        let info = broker.client().request("$JS.API.STREAM.INFO.CITY", "");
+        serde_json::from_str::<Value>(&info).unwrap()["state"]["messages"].take()
+    };
+    let replay = |server: &Server, name: &str, topic: &str| {
+        let subscription =
+            json!({"stream": "requests/hot", "broker": "bus", "topic": topic, "jetstream": true});
+        subscribe(server, &format!("{name}?after=0"), &subscription);
+        status(server, name, |status| status["backlog"] == 0);
+        stored()
+    };
+    let [mut east, west] = [(); 2].map(|()| server(&broker.config("bus"), &[]));
+    for server in [&east, &west] {
+        (0..5).for_each(|second| send(server, "lab", second, 31));
+        server.matches("hot", 5);
+    }
+    assert_eq!(replay(&east, "archive", "city.all"), 5);
+    assert_eq!(replay(&east, "pager", "city.all"), 10);
+    assert_eq!(replay(&west, "archive", "city.all"), 15);
+    assert_eq!(replay(&east, "archive", "city.other"), 20);
+    east.restart();
+    assert_eq!(replay(&east, "archive", "city.other"), 20);
+    east.send(Method::DELETE, "/api/v1/subscriptions/archive", JSON, "");
+    assert_eq!(replay(&east, "archive", "city.other"), 25);
+}
+
+#[test]
+fn a_webhook_is_left_alone_for_as_long_as_it_asks() {
+    let dated = ["date: Sun, 06 Nov 1994 08:49:37 GMT", "retry-after: Sun, 06 Nov 1994 08:49:39 GMT"];
+    let receivers = [(429, &["retry-after: 2"][..]), (503, &dated), (429, &["retry-after: 3600"])].map(
+        |(status, headers)| {
+            let receiver = Receiver::answering(200);
+            receiver.reply("/hook", status, headers, "");
+            (receiver, status)
+        },
+    );
+    let server = server("", &receivers.each_ref().map(|(receiver, _)| receiver));
+    for (number, (receiver, _)) in receivers.iter().enumerate() {
+        subscribe(&server, &format!("s{number}"), &json!({"stream": "services/lab", "url": receiver.url()}));
+    }
+    send(&server, "lab", 0, 31);
+    for (receiver, status) in &receivers[..2] {
+        let calls = receiver.answered(*status, 2);
+        assert!(calls[1].time - calls[0].time >= Duration::from_secs(2));
+    }
+    // Five failures would take hours, so a long wait is announced at once.
+    let notice = &notices(&server, "subscription_failing", 1)[0];
+    assert!(notice["subject"] == "s2" && notice["detail"].as_str().unwrap().contains("3600 s"), "{notice}");
+    assert_eq!(receivers[2].0.calls().len(), 1);
+}
+
+#[test]
+fn a_live_feed_that_breaks_before_its_first_entry_skips_none() {
+    let server = server("", &[]);
+    send(&server, "lab", 0, 31);
+    server.matches("hot", 1);
+    let paths =
+        ["services/lab/readings?after=now", "requests/hot/matches?after=now", "requests/hot/matches?last=1"];
+    let paths = paths.map(|path| format!("/api/v1/{path}"));
+    let first_ids = paths.each_ref().map(|path| {
+        let feed = server.call(Method::GET, path).header("accept", "text/event-stream").send().unwrap();
+        let mut opening =
+            BufReader::new(feed).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+        opening.find_map(|line| Some(line.strip_prefix("id: ")?.to_owned())).expect("it opens with an id")
+    });
+    (1..=3).for_each(|second| send(&server, "lab", second, 31 + second));
+    server.matches("hot", 4);
+    for ((path, id), heat) in paths.iter().zip(first_ids).zip([32, 32, 31]) {
+        assert_eq!(
+            crate::routes::live(&server, path, &id).next().unwrap().1["values"]["heat"],
+            heat,
+            "{path}"
+        );
+    }
 }

@@ -25,13 +25,29 @@ fn describe(server: &Server, address: &str, id: &str, feature: &str, accuracy: f
 
 /// The path that was asked for, and the feed.
 fn subscriber(listener: &TcpListener) -> (String, TcpStream) {
+    let (head, stream) = accept(listener);
+    (head[0].split(' ').nth(1).unwrap().to_owned(), stream)
+}
+
+/// The lines of the call's head, and the feed.
+fn accept(listener: &TcpListener) -> (Vec<String>, TcpStream) {
     let (mut stream, _) = eventually("a subscriber", || listener.accept().ok());
     stream.set_nonblocking(false).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     let head: Vec<_> =
         BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n").unwrap();
-    (head[0].split(' ').nth(1).unwrap().to_owned(), stream)
+    (head, stream)
+}
+
+#[test]
+fn a_stream_that_breaks_is_resumed_after_its_last_whole_event() {
+    let (listener, address) = mock();
+    let server = Server::start(&["--allow-host", &address]);
+    describe(&server, &address, "main", "quay", 0.99);
+    server.post("/api/v1/requests", TEXT, "detect slow: speed@quay < 20");
+    accept(&listener).1.write_all(b"id: 7\ndata: {\"accuracy\": 0.9}\n\nid: 8\ndata: {").unwrap();
+    assert!(accept(&listener).0.contains(&"last-event-id: 7".to_owned()));
 }
 
 #[test]

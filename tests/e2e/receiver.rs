@@ -1,12 +1,14 @@
-//! A webhook's receiver on loopback, whose answers the test chooses.
+//! An HTTP server on loopback, whose answers the test chooses: a webhook's receiver, or an address to poll.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use serde_json::Value;
+use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::program::eventually;
 
@@ -19,14 +21,20 @@ pub struct Call {
     pub headers: BTreeMap<String, String>,
     pub body: String,
     pub answer: u16,
+    pub time: Instant,
 }
 
 #[derive(Clone)]
 pub struct Receiver {
     pub host: String,
     answer: Arc<AtomicU16>,
+    /// By path. They count before `answer`.
+    replies: Arc<Mutex<BTreeMap<String, Reply>>>,
     calls: Arc<Mutex<Vec<Call>>>,
 }
+
+/// A status, lines of headers, and a body.
+type Reply = (u16, String, Vec<u8>);
 
 impl Call {
     pub fn json(&self) -> Value {
@@ -36,20 +44,39 @@ impl Call {
 
 impl Receiver {
     pub fn answering(status: u16) -> Self {
+        Self::start(status, None)
+    }
+
+    pub fn with_tls(status: u16, tls: ServerConfig) -> Self {
+        Self::start(status, Some(Arc::new(tls)))
+    }
+
+    fn start(status: u16, tls: Option<Arc<ServerConfig>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let host = listener.local_addr().unwrap().to_string();
-        let receiver = Self { host, answer: Arc::new(status.into()), calls: Arc::default() };
+        let receiver =
+            Self { host, answer: Arc::new(status.into()), replies: Arc::default(), calls: Arc::default() };
         let shared = receiver.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().map_while(Result::ok) {
-                let (receiver, mut stream) = (shared.clone(), BufReader::new(stream));
-                std::thread::spawn(move || while receiver.serve(&mut stream).is_some() {});
+                let (receiver, tls) = (shared.clone(), tls.clone());
+                std::thread::spawn(move || match tls {
+                    Some(tls) => {
+                        receiver.serve_all(StreamOwned::new(ServerConnection::new(tls).unwrap(), stream))
+                    }
+                    None => receiver.serve_all(stream),
+                });
             }
         });
         receiver
     }
 
-    fn serve(&self, stream: &mut BufReader<TcpStream>) -> Option<()> {
+    fn serve_all(&self, stream: impl Read + Write) {
+        let mut stream = BufReader::new(stream);
+        while self.serve(&mut stream).is_some() {}
+    }
+
+    fn serve(&self, stream: &mut BufReader<impl Read + Write>) -> Option<()> {
         let mut lines = stream.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let path = lines.next()?.split(' ').nth(1)?.to_owned();
         let header =
@@ -57,15 +84,18 @@ impl Receiver {
         let headers: BTreeMap<_, _> = lines.filter_map(header).collect();
         let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         stream.read_exact(&mut body).ok()?;
-        let answer = self.answer.load(Ordering::SeqCst);
+        let usual = || (self.answer.load(Ordering::SeqCst), "location: /moved\r\n".to_owned(), Vec::new());
+        let (answer, head, content) = self.replies.lock().unwrap().get(&path).cloned().unwrap_or_else(usual);
         self.calls.lock().unwrap().push(Call {
             path,
             headers,
             body: String::from_utf8(body).unwrap(),
             answer,
+            time: Instant::now(),
         });
-        let reply = format!("HTTP/1.1 {answer} X\r\nlocation: /moved\r\ncontent-length: 0\r\n\r\n");
-        if answer == SILENCE { Some(()) } else { stream.get_mut().write_all(reply.as_bytes()).ok() }
+        let reply = format!("HTTP/1.1 {answer} X\r\n{head}content-length: {}\r\n\r\n", content.len());
+        let reply = [reply.into_bytes(), content].concat();
+        if answer == SILENCE { Some(()) } else { stream.get_mut().write_all(&reply).ok() }
     }
 
     pub fn url(&self) -> String {
@@ -74,6 +104,12 @@ impl Receiver {
 
     pub fn answer(&self, status: u16) {
         self.answer.store(status, Ordering::SeqCst);
+    }
+
+    /// From now on, answers calls to one path in this way.
+    pub fn reply(&self, path: &str, status: u16, headers: &[&str], body: impl Into<Vec<u8>>) {
+        let head = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
+        self.replies.lock().unwrap().insert(path.to_owned(), (status, head, body.into()));
     }
 
     pub fn calls(&self) -> Vec<Call> {

@@ -17,8 +17,12 @@ pub fn live(server: &Server, path: &str, resume: &str) -> impl Iterator<Item = (
     let mut lines =
         BufReader::new(call.send().unwrap().error_for_status().unwrap()).lines().map(Result::unwrap);
     std::iter::from_fn(move || {
-        let id = lines.find_map(|line| Some(line.strip_prefix("id: ")?.to_owned()))?;
-        Some((id, serde_json::from_str(lines.next()?.strip_prefix("data: ")?).unwrap()))
+        loop {
+            let id = lines.find_map(|line| Some(line.strip_prefix("id: ")?.to_owned()))?;
+            if let Some(data) = lines.next()?.strip_prefix("data: ") {
+                return Some((id, serde_json::from_str(data).unwrap()));
+            }
+        }
     })
 }
 

@@ -37,7 +37,7 @@ fn subscribe(server: &Server, name: &str, filter: &str) {
 }
 
 /// Waits until a source's status has this value, and gives the whole of it.
-fn until(server: &Server, source: &str, key: &str, value: impl Into<Value>) -> Value {
+pub fn until(server: &Server, source: &str, key: &str, value: impl Into<Value>) -> Value {
     let value = value.into();
     let live = || server.get(&format!("/api/v1/sources/{source}"))["live"].take();
     eventually(&format!("{key} {value} of {source}"), || Some(live()).filter(|live| live[key] == value))

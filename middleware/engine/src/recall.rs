@@ -76,6 +76,20 @@ impl Reach {
         }
     }
 
+    /// How far before the start of a match its readings can lie, as those of a sliding window do.
+    pub fn before_start(pattern: &Pattern) -> Self {
+        let of_one = |condition: &Condition| {
+            let whole = Self::of(&Pattern::Condition(condition.clone()));
+            let less = |inside: Duration| Duration(whole.time.0 - inside.0);
+            // A window that closes, and a `for`, lie within the match.
+            match condition.closing_window() {
+                Some(_) => Self { time: less(Self::of_condition(condition).time), ..Self::NONE },
+                None => Self { time: less(condition.hold.unwrap_or_default()), ..whole },
+            }
+        };
+        pattern.conditions().into_iter().map(of_one).fold(Self::NONE, Self::with)
+    }
+
     fn of_condition(condition: &Condition) -> Self {
         let mut reach = Self::NONE;
         condition.expr.visit(&mut |term| {

@@ -3,9 +3,10 @@
 //! One mechanism serves plan changes, failover and late readings: open a circuit again from the log,
 //! and give out the matches whose ends have not been given out before.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-use eventloom_engine::{Detection, Outlet, Silence, Spoiled};
+use eventloom_engine::{Detection, Outlet, Reach, Silence, Spoiled};
 use eventloom_model::{Feature, Feed, Reading, ServiceId, Strategy, Timestamp};
 
 use crate::instance::at_key;
@@ -239,9 +240,14 @@ impl Node {
             instance.first_match(end, row, plan);
             return;
         }
+        let lead = LazyCell::new(|| Reach::before_start(&epoch.brief.pattern));
+        let mut services = epoch.sources.iter().chain(evidence.iter().map(|one| &one.service));
+        let uncertain_time =
+            services.any(|service| self.sources[service.index()].log.is_uncertain(start, end, || *lead));
         let (request, key, state) = (instance.request.clone(), instance.key.clone(), instance.state_at(end));
+        let recovered = end < on_time;
         let found =
-            Match { request, key, start, end, row, values, evidence, state, plan, recovered: end < on_time };
+            Match { request, key, start, end, row, values, evidence, state, plan, recovered, uncertain_time };
         self.emit(id, found, silences);
     }
 

@@ -47,6 +47,7 @@ mod status;
 mod submission;
 mod survey;
 mod takeover;
+mod uncertain;
 mod warm_up;
 
 pub use alarm::{Alarm, AlarmChange, Ending, Transition};

@@ -6,9 +6,11 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 
 use eventloom_engine::Reach;
-use eventloom_model::{Duration, Reading, Timestamp, Value};
+use eventloom_model::{Duration, Reading, Timestamp, Timing, Value};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
+
+use crate::uncertain::UncertainTimes;
 
 /// However old they are, so many readings stay, for comparing a service with its equivalents.
 pub(crate) const FEWEST_KEPT: usize = 20;
@@ -32,6 +34,7 @@ pub(crate) struct Log {
     pub matches: Series<Reading>,
     ids: FxHashSet<NonZeroU64>,
     id_order: VecDeque<(Timestamp, NonZeroU64)>,
+    uncertain: UncertainTimes,
 }
 
 /// Sorted by time, and within one instant by arrival.
@@ -133,6 +136,7 @@ impl Log {
             forgotten: Timestamp::MIN,
             ids: FxHashSet::default(),
             id_order: VecDeque::new(),
+            uncertain: UncertainTimes::default(),
         }
     }
 
@@ -168,6 +172,9 @@ impl Log {
     #[inline]
     pub fn append(&mut self, mut reading: Reading, newest: Timestamp, retention: &Retention) {
         let time = reading.time;
+        if reading.timing == Timing::Uncertain {
+            self.uncertain.note(time, self.last());
+        }
         if self.columns.is_empty() {
             self.matches.insert(time, reading);
         } else {
@@ -225,6 +232,13 @@ impl Log {
             (first < position).then(|| column.entries[first].0)
         });
         earlier.fold(since, Timestamp::min)
+    }
+
+    /// Whether a match from `start` to `end` can rest on a reading whose time is uncertain. `lead` gives how
+    /// far before its start the match reads.
+    #[inline]
+    pub fn is_uncertain(&self, start: Timestamp, end: Timestamp, lead: impl FnOnce() -> Reach) -> bool {
+        !self.uncertain.is_empty() && self.uncertain.overlaps(self.needed_since(lead(), start), end)
     }
 
     /// The earliest time from which it has everything, and `earlier` readings more.

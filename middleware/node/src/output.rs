@@ -30,6 +30,8 @@ pub struct Match {
     pub plan: u32,
     /// Found after its instant had closed: from a late reading, or in a dead source's silent stretch.
     pub recovered: bool,
+    /// It rests on a reading that had no time of its own and had waited at a broker.
+    pub uncertain_time: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,6 @@
 //! Accepting connections, with or without TLS, and seeing that no client holds one for nothing.
 
 use std::io::{self, IoSlice};
-use std::path::Path;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -20,11 +19,9 @@ use tokio::time::{Sleep, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::Config;
-use crate::config::Tls;
+use crate::config::{Tls, pem};
 
 /// To close on a client that is still sending would reset the connection, and lose it our refusal.
 const LINGER: Duration = Duration::from_secs(2);
@@ -100,21 +97,7 @@ impl Listener {
 }
 
 fn acceptor(tls: &Tls) -> Result<TlsAcceptor, BadInput> {
-    // The parser's own errors may quote a line of the key.
-    let unusable = |path: &Path, what: &str, error| {
-        match error {
-            pem::Error::Io(error) => {
-                BadInput::new(format!("cannot be opened: {error}"), "check the path and its permissions")
-            }
-            _ => BadInput::new(format!("holds no {what}"), "give a PEM file that has no passphrase"),
-        }
-        .in_file(path.display())
-    };
-    let chain = (CertificateDer::pem_file_iter(&tls.certificate).and_then(Iterator::collect))
-        .and_then(|chain: Vec<_>| if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) })
-        .map_err(|error| unusable(&tls.certificate, "certificate", error))?;
-    let key =
-        PrivateKeyDer::from_pem_file(&tls.key).map_err(|error| unusable(&tls.key, "private key", error))?;
+    let (chain, key) = (pem::certificates(&tls.certificate)?, pem::private_key(&tls.key)?);
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))

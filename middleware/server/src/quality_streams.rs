@@ -6,22 +6,24 @@ use std::time::Duration;
 
 use eventloom_connectors::Format;
 use eventloom_model::Name;
-use reqwest::Url;
+use eventloom_retry::Policy;
+use reqwest::header::HeaderValue;
+use reqwest::{RequestBuilder, Url};
 use tokio::task::{AbortHandle, JoinSet, block_in_place};
 use tokio::time::Instant;
 
-use crate::config::AllowedHosts;
-use crate::{Denied, Driver, outbound};
+use crate::outbound::{self, Failure};
+use crate::{Config, Denied, Driver};
 
-/// The pause before connecting again. It doubles with each early failure in a row, up to the longest.
-const PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const RECONNECTING: Policy = Policy { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+/// The longest that a change of the services in use goes unnoticed.
+const LONGEST_REST: Duration = Duration::from_secs(1);
 /// A stream that sends nothing for this long, not even a comment, is opened again.
 const QUIET: Duration = Duration::from_secs(300);
 const LONGEST_MESSAGE: usize = 1 << 20;
 
 /// Keeps one listener for each stream that the node wants, for ever.
-pub(crate) async fn follow(driver: Arc<Driver>, allowed: AllowedHosts) {
+pub(crate) async fn follow(driver: Arc<Driver>, config: Arc<Config>) {
     let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
     loop {
         let started = Instant::now();
@@ -31,21 +33,21 @@ pub(crate) async fn follow(driver: Arc<Driver>, allowed: AllowedHosts) {
         while tasks.try_join_next().is_some() {}
         for stream in wanted {
             listeners.entry(stream).or_insert_with_key(|(service, address)| {
-                tasks.spawn(listen(driver.clone(), service.clone(), allowed.check(address)))
+                tasks.spawn(listen(driver.clone(), config.clone(), service.clone(), address.clone()))
             });
         }
         // It looks at every service, so a run of registrations must not have it do that for each.
-        tokio::time::sleep(started.elapsed().saturating_mul(50).min(PAUSE)).await;
+        tokio::time::sleep(started.elapsed().saturating_mul(50).min(LONGEST_REST)).await;
         driver.reconfigured.notified().await;
     }
 }
 
-async fn listen(driver: Arc<Driver>, service: Name, url: Result<Url, String>) {
-    let url = match url {
+async fn listen(driver: Arc<Driver>, config: Arc<Config>, service: Name, address: Name) {
+    let url = match config.server.allow_hosts.check(&address) {
         Ok(url) => url,
         Err(why) => return report(&driver, &service, &format!("its quality stream is not read: {why}")),
     };
-    let (mut pause, mut trouble) = (PAUSE, None);
+    let (mut backoff, mut trouble, mut last_id) = (RECONNECTING.backoff(), None, Vec::new());
     loop {
         let opened = Instant::now();
         let works = || {
@@ -53,35 +55,52 @@ async fn listen(driver: Arc<Driver>, service: Name, url: Result<Url, String>) {
                 report(&driver, &service, "its quality stream works again");
             }
         };
-        let outcome = read(&driver, &service, url.clone(), works).await.err();
-        let is_futile = outcome.is_some() && opened.elapsed() < LONGEST_PAUSE;
-        pause = if is_futile { LONGEST_PAUSE.min(pause * 2) } else { PAUSE };
+        let reading =
+            async { read(&driver, &service, call(&url, &config, &last_id)?, &mut last_id, works).await };
+        let (outcome, retry_after) =
+            reading.await.err().map(|failure| (failure.why, failure.retry_after)).unzip();
+        if outcome.is_none() {
+            backoff.reset();
+        }
         if let Some(why) = outcome.as_ref().filter(|_| outcome != trouble) {
             report(&driver, &service, &format!("its quality stream fails: {why}"));
         }
         trouble = outcome;
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(backoff.reconnect_delay(opened.elapsed(), retry_after.unwrap_or_default())).await;
     }
+}
+
+/// With the id of the last event that was read, so that the other side can send what came since.
+fn call(url: &Url, config: &Config, last_id: &[u8]) -> Result<RequestBuilder, String> {
+    let client =
+        outbound::client(url, &config.outbound).read_timeout(QUIET).build().map_err(outbound::cause)?;
+    let call =
+        client.get(url.clone()).header("accept", "text/event-stream, application/x-ndjson, application/json");
+    Ok(match HeaderValue::from_bytes(last_id) {
+        Ok(id) if !id.is_empty() => call.header("last-event-id", id),
+        _ => call,
+    })
 }
 
 /// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
 /// It calls `works` after each whole message, as a stream that is well never ends.
-async fn read(driver: &Arc<Driver>, service: &str, url: Url, mut works: impl FnMut()) -> Result<(), String> {
-    let client = outbound::client(&url).read_timeout(QUIET).build();
-    let request = client
-        .map_err(outbound::cause)?
-        .get(url)
-        .header("accept", "text/event-stream, application/x-ndjson, application/json");
-    let mut response = request.send().await.map_err(outbound::cause)?;
+async fn read(
+    driver: &Arc<Driver>,
+    service: &str,
+    call: RequestBuilder,
+    last_id: &mut Vec<u8>,
+    mut works: impl FnMut(),
+) -> Result<(), Failure> {
+    let mut response = call.send().await.map_err(outbound::cause)?;
     if !response.status().is_success() {
-        return Err(format!("it answers {}", response.status()));
+        return Err(Failure::refused(&response, format!("it answers {}", response.status())));
     }
     let kind =
         response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
     let (events, lines) =
         (kind.starts_with("text/event-stream"), kind.contains("ndjson") || kind.contains("jsonl"));
     let format = if events || lines { Some(Format::Json) } else { Format::from_media_type(kind) };
-    let (mut unread, mut message) = (Vec::new(), Vec::new());
+    let (mut unread, mut message, mut id) = (Vec::new(), Vec::new(), last_id.clone());
     // Silence is no failure: the next attempt shows whether the other side is still there.
     let end_if_quiet = |error: reqwest::Error| match error.is_timeout() && (events || lines) {
         true => Ok(None),
@@ -96,16 +115,23 @@ async fn read(driver: &Arc<Driver>, service: &str, url: Url, mut works: impl FnM
             .map_or(0, |end| end + 1);
         for line in unread.drain(..whole).as_slice().split_inclusive(|byte| *byte == b'\n') {
             message.extend(if events { line.strip_prefix(b"data:").unwrap_or_default() } else { line });
+            if let Some(value) = line.strip_prefix(b"id:").filter(|_| events) {
+                id = value.trim_ascii().to_vec();
+            }
             if lines || line.trim_ascii().is_empty() {
+                // Also past a message that cannot be read, which would otherwise come again for ever.
+                last_id.clone_from(&id);
                 apply(driver, service, &std::mem::take(&mut message), format)?;
                 works();
             }
         }
         if unread.len() + message.len() > LONGEST_MESSAGE {
-            return Err("it sends a message of more than 1 MiB".to_owned());
+            return Err("it sends a message of more than 1 MiB".into());
         }
     }
-    apply(driver, service, if events { &message } else { &unread }, format).map(|()| works())
+    apply(driver, service, if events { &message } else { &unread }, format)?;
+    works();
+    Ok(())
 }
 
 fn apply(driver: &Arc<Driver>, service: &str, message: &[u8], format: Option<Format>) -> Result<(), String> {

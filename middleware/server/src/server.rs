@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use crate::clock::Clock;
 use crate::demo::Demo;
 use crate::durability::Committer;
+use crate::inputs::Supervisor;
 use crate::listener::Listener;
 use crate::outputs::Outbox;
 use crate::{Config, Dashboard, Driver, Watcher, http, measures, quality_streams};
@@ -65,9 +66,8 @@ impl Server {
         let _committer = self.committer;
         let mut background = JoinSet::new();
         background.spawn(self.driver.clone().keep_time());
-        background.spawn(crate::inputs::follow(self.driver.clone(), self.config.clone()));
-        background
-            .spawn(quality_streams::follow(self.driver.clone(), self.config.server.allow_hosts.clone()));
+        let sources = Supervisor::start(self.driver.clone(), self.config.clone());
+        background.spawn(quality_streams::follow(self.driver.clone(), self.config.clone()));
         background.spawn(measures::keep_up());
         background.spawn(self.driver.clone().keep_resuming());
         background.spawn(crate::load::keep_history(self.driver.clone()));
@@ -87,6 +87,7 @@ impl Server {
             self.demo,
         );
         self.listener.serve(api.routes(), stop, stopping).await;
+        sources.stop().await;
         driver.stop_peers().await;
         tokio::task::block_in_place(|| outbox.stop());
         Ok(())

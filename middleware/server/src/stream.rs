@@ -7,11 +7,11 @@ use eventloom_model::Name;
 
 use crate::Driver;
 
-const OF_MATCHES: &str = "id request key start end state plan recovered";
+const OF_MATCHES: &str = "id request key start end state plan recovered uncertain_time";
 const OF_ALARMS: &str = "id alarm type time request key state raised last count \
                          acknowledged.by acknowledged.time cleared.cause cleared.time";
 const OF_NOTICES: &str = "type time subject detail request key state plan decided cause step micros";
-const OF_READINGS: &str = "service time start";
+const OF_READINGS: &str = "service time start uncertain_time";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stream {

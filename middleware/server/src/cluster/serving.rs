@@ -119,11 +119,11 @@ impl Serving {
         duties.spawn(crate::load::keep_history(driver.clone()));
         duties.spawn(name_the_workers(driver.clone(), self.roster.clone()));
         duties.spawn(follow_purges(self.journal.clone(), mirror.clone()));
+        let sources = claim.map(|_| crate::inputs::Supervisor::start(driver.clone(), self.config.clone()));
         if claim.is_some() {
             let limits = self.config.storage.limits();
             duties.spawn(Keeper::new(self.journal.clone(), mirror.clone(), driver.clone(), limits).run());
-            duties.spawn(crate::inputs::follow(driver.clone(), self.config.clone()));
-            duties.spawn(quality_streams::follow(driver.clone(), self.config.server.allow_hosts.clone()));
+            duties.spawn(quality_streams::follow(driver.clone(), self.config.clone()));
             duties.spawn(outbox.clone().keep_saving());
             duties.spawn(gateway.clone().answer_relayed(api.clone().relayed_routes()));
         }
@@ -136,6 +136,11 @@ impl Serving {
             () = gateway.failed.notified() => Ok(()),
             seen = mirror.until(|progress| claim.is_some_and(|claim| claim != progress.steward)) => seen.map(drop),
         };
+        // A steward that has been replaced lets go of the sources at once.
+        let is_stopping = *stopped.borrow();
+        if let Some(sources) = sources.filter(|_| is_stopping) {
+            sources.stop().await;
+        }
         duties.abort_all();
         let saving = tokio::task::spawn_blocking(move || outbox.stop());
         _ = timeout(FAREWELL, saving).await;

@@ -15,8 +15,9 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use super::Config;
 
 const PREFIX: &str = "EVENTLOOM_";
-/// The sections that hold one table for each name. Their keys are single words.
+/// The sections that hold one table for each name. Their keys are single words, or among `COMPOUND_KEYS`.
 const NAMED: [&str; 4] = ["tokens", "brokers", "peers", "signing"];
+const COMPOUND_KEYS: [&str; 2] = ["client_id", "queue_size"];
 /// A variable that overrides one of these holds the secret itself.
 const SECRET_KEYS: [&str; 3] = ["secret", "password", "token"];
 
@@ -135,7 +136,9 @@ impl<'a> Override<'a> {
     fn new(variable: &'a str, text: &'a str) -> Option<Self> {
         let name = variable.strip_prefix(PREFIX)?.to_lowercase();
         let (section, key) = name.split_once('_').filter(|(section, _)| is_section(section))?;
-        let path = match key.rsplit_once('_').filter(|_| NAMED.contains(&section)) {
+        let compound =
+            COMPOUND_KEYS.iter().find_map(|last| Some((key.strip_suffix(last)?.strip_suffix('_')?, *last)));
+        let path = match compound.or(key.rsplit_once('_')).filter(|_| NAMED.contains(&section)) {
             Some((entry, key)) => vec![section, entry, key],
             None => vec![section, key],
         };

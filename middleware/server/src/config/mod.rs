@@ -6,7 +6,9 @@ mod hosts;
 mod joining;
 mod load;
 mod monitor;
+mod outbound;
 mod peers;
+pub(crate) mod pem;
 pub(crate) mod quantity;
 mod secret;
 
@@ -21,10 +23,11 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::caller::Token;
 use crate::durability::StorageSection;
-pub use brokers::{Broker, Protocol};
+pub use brokers::{Broker, MqttVersion, Protocol};
 pub use cluster::{BrokerUrls, ClusterSection, Role, node_name};
 pub use hosts::AllowedHosts;
 pub use monitor::MonitorSection;
+pub use outbound::OutboundSection;
 pub use peers::PeerSection;
 pub use secret::Secret;
 
@@ -41,6 +44,7 @@ pub struct Config {
     pub cluster: ClusterSection,
     pub overload: OverloadSection,
     pub tls: Option<Tls>,
+    pub outbound: OutboundSection,
     pub limits: Limits,
     pub log: Log,
     pub tokens: BTreeMap<String, Token>,

@@ -220,7 +220,9 @@ async fn reply(
     let (is_live, is_readings) =
         (header(headers, ACCEPT).contains("text/event-stream"), matches!(stream, Stream::Readings(_)));
     let reader = Arc::new(Reader { caller, stream, lens, key: paging.key });
-    let first = match paging.last {
+    // A feed that is resumed has had its latest entries, and must now skip none.
+    let last = paging.last.filter(|_| !is_live || resumed.is_empty());
+    let first = match last {
         Some(_) if paging.limit.is_some() => {
             Err(BadInput::new("both `last` and `limit` are given", "leave one out"))?
         }
@@ -238,7 +240,12 @@ async fn reply(
     }
     if is_live {
         let (sender, receiver) = mpsc::channel(USUAL_PAGE);
-        tokio::spawn(follow(api, reader, first, sender));
+        let start = match first.entries.first() {
+            Some((cursor, _)) if last.is_some() => cursor - 1,
+            None if first.missed == 0 => first.next,
+            _ => after,
+        };
+        tokio::spawn(follow(api, reader, start, first, sender));
         return Ok(Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default()).into_response());
     }
     let entries: Vec<&str> = first.entries.iter().map(|(_, entry)| &**entry).collect();
@@ -248,16 +255,18 @@ async fn reply(
 }
 
 /// Each subscriber reads the feed at its own pace, so a slow one delays nobody else.
+/// `start` is the cursor from which `current` goes on.
 async fn follow(
     api: Api,
     reader: Arc<Reader>,
+    start: u64,
     mut current: Page,
     sender: mpsc::Sender<Result<Event, Infallible>>,
 ) {
     let (mut news, mut stopped) = (api.driver.news.subscribe(), api.stopped.clone());
     let sending = async {
-        // Some clients show nothing until the first byte comes.
-        sender.send(Ok(Event::default().comment("open"))).await.ok()?;
+        // An id with no data is no event, but a client that reconnects before the first event resumes from it.
+        sender.send(Ok(Event::default().comment("open").id(start.to_string()))).await.ok()?;
         loop {
             if current.missed > 0 {
                 sender

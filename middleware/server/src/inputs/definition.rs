@@ -4,17 +4,20 @@ use std::time::Duration;
 
 use eventloom_connectors::Mapping;
 use eventloom_model::BadInput;
-use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::polling::Polled;
 use crate::Config;
 use crate::config::{Broker, Protocol};
 
 const REMEDY: &str = r#"write {"broker": NAME, "topic": FILTER} or {"url": ADDRESS, "every": "30s"}"#;
 /// In milliseconds.
 const INTERVALS: std::ops::RangeInclusive<i64> = 100..=86_400_000;
+/// How many pages one poll reads, unless the source says, and what it may say.
+const USUAL_PAGES: u32 = 1_000;
+const PAGES: std::ops::RangeInclusive<u32> = 1..=100_000;
 const LONGEST_TOPIC: usize = 1_024;
 
 /// Either `broker` and `topic`, or `url` and `every`.
@@ -32,6 +35,9 @@ pub(crate) struct Definition {
     url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     every: Option<String>,
+    /// The most pages that one poll reads. 1,000 unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pages: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mapping: Option<String>,
     /// Counts before what a message says of itself.
@@ -41,7 +47,7 @@ pub(crate) struct Definition {
 
 pub(super) enum Link {
     Broker { broker: Broker, topic: String },
-    Polling { url: Url, every: Duration },
+    Polling(Polled),
 }
 
 impl Definition {
@@ -52,6 +58,10 @@ impl Definition {
     /// Asked again at every start, since the configuration may have changed.
     pub(super) fn link(&self, config: &Config) -> Result<Link, BadInput> {
         match (&self.broker, &self.topic, &self.url, &self.every) {
+            (Some(_), ..) if self.pages.is_some() => Err(BadInput::new(
+                "`pages` is for a polled source, and this one has a broker",
+                "leave it out",
+            )),
             (Some(name), Some(topic), None, None) => {
                 let broker = config.brokers.get(name).cloned().ok_or_else(|| {
                     BadInput::new(
@@ -79,7 +89,11 @@ impl Definition {
                 let every = every.ok_or_else(|| {
                     BadInput::new("`every` is not a duration from 100ms to 1d", "write it like 30s")
                 })?;
-                Ok(Link::Polling { url, every: Duration::from_millis(every.0 as u64) })
+                let pages = Some(self.pages.unwrap_or(USUAL_PAGES)).filter(|pages| PAGES.contains(pages));
+                let pages = pages.ok_or_else(|| {
+                    BadInput::new("`pages` is not a number from 1 to 100000", "correct it, or leave it out")
+                })?;
+                Ok(Link::Polling(Polled { url, every: Duration::from_millis(every.0 as u64), pages }))
             }
             _ => Err(BadInput::new("a source has either `broker` and `topic`, or `url` and `every`", REMEDY)),
         }

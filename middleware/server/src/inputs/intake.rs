@@ -1,16 +1,27 @@
 //! Handing routed readings and quality updates to the node.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use eventloom_connectors::{Format, IdTemplate, Message, Row, read_updates};
-use eventloom_model::{Reading, ServiceId, Timestamp};
+use eventloom_model::{Reading, ServiceId, Timestamp, Timing};
 use eventloom_node::{Door, Fate};
 
 use crate::caller::Caller;
 use crate::cluster::Order;
 use crate::{Denied, Driver, Tally, measures};
+
+/// Gives an id to each reading that has neither a time nor an id of its own, so that it is no duplicate of an
+/// equal one. The ids count up from a random `first`, and the same `first` gives the same ids again.
+pub(super) fn assign_ids(rows: &mut [(ServiceId, Reading, usize)], first: u64) {
+    for (number, (_, reading, _)) in (0..).zip(rows) {
+        if reading.timing != Timing::Stated && reading.id.is_none() {
+            reading.id = NonZeroU64::new(first.wrapping_add(number));
+        }
+    }
+}
 
 impl Driver {
     /// Takes routed readings, each with its line. They are on disk when this returns. Hold the router
@@ -21,6 +32,7 @@ impl Driver {
         cannot_wait: bool,
         tally: &mut Tally,
     ) -> Result<(), Denied> {
+        assign_ids(&mut rows, crate::random());
         rows.sort_by_key(|(_, reading, _)| reading.time);
         if let Some(gateway) = self.gateway() {
             return gateway.post_readings(self, rows, cannot_wait, tally);

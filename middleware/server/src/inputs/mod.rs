@@ -1,13 +1,18 @@
 //! Every way in for readings: stored mappings, the sources that we connect to, and what is set aside.
 
 mod bindings;
+mod continuity;
 mod definition;
+mod holes;
 mod intake;
+mod loss;
 mod mqtt;
 mod nats;
 mod onboarding;
+mod pagination;
 mod polling;
 mod posting;
+mod received;
 mod set_aside;
 mod source;
 mod supervision;
@@ -20,18 +25,20 @@ use eventloom_model::BadInput;
 use serde_json::Value;
 use tokio::sync::Notify;
 
+use crate::brokers::{BrokerUser, configured_client_id};
 use crate::definitions::check_name;
 use crate::{Config, Denied, Driver, lock};
 pub(crate) use bindings::BINDINGS;
 use bindings::StoredBindings;
+use continuity::CONTINUITY;
 pub(crate) use definition::Definition;
 pub(crate) use posting::Posting;
 pub(crate) use set_aside::{Entry, SET_ASIDE};
 use source::Source;
-pub(crate) use supervision::follow;
+pub(crate) use supervision::Supervisor;
 
 const MAPPINGS: &str = "mappings";
-const SOURCES: &str = "input_sources";
+pub(crate) const SOURCES: &str = "input_sources";
 /// The services that each source has delivered for.
 const DELIVERED: &str = "input_services";
 
@@ -63,19 +70,19 @@ impl Driver {
                     None
                 }
             };
-            let delivered = self.kept(DELIVERED);
-            let source =
-                |(name, json): (String, Value)| match Source::restore(&name, &json, delivered.get(&name)) {
-                    Ok(source) => Some((name, Arc::new(source))),
-                    Err(error) => {
-                        self.announce(
-                            "source_down",
-                            &name,
-                            &format!("its stored form cannot be read: {error}"),
-                        );
-                        None
-                    }
-                };
+            let (delivered, records) = (self.kept(DELIVERED), self.kept(CONTINUITY));
+            let source = |(name, json): (String, Value)| match Source::restore(
+                &name,
+                &json,
+                delivered.get(&name),
+                records.get(&name),
+            ) {
+                Ok(source) => Some((name, Arc::new(source))),
+                Err(error) => {
+                    self.announce("source_down", &name, &format!("its stored form cannot be read: {error}"));
+                    None
+                }
+            };
             Inputs {
                 bindings: StoredBindings::load(self),
                 mappings: Mutex::new(self.kept(MAPPINGS).into_iter().filter_map(mapping).collect()),
@@ -175,6 +182,7 @@ impl Driver {
         let _editing = lock(&inputs.editing);
         check_name(name, &lock(&inputs.sources))?;
         definition.link(config)?;
+        configured_client_id(self, config, definition.broker.as_deref(), BrokerUser::Source(name))?;
         if let Some(mapping) = &definition.mapping {
             definition.check_mapping(&*self.mapping(mapping)?)?;
         }
@@ -192,7 +200,7 @@ impl Driver {
     pub(crate) fn delete_source(self: &Arc<Self>, name: &str) -> Result<bool, Denied> {
         let inputs = self.inputs();
         let _editing = lock(&inputs.editing);
-        self.commit(|core, _| [SOURCES, DELIVERED].map(|table| core.keep(table, name, None)))?;
+        self.commit(|core, _| [SOURCES, DELIVERED, CONTINUITY].map(|table| core.keep(table, name, None)))?;
         let existed = lock(&inputs.sources).remove(name).is_some();
         inputs.edited.notify_one();
         Ok(existed)

@@ -7,10 +7,13 @@ use std::time::Duration;
 use async_nats::{ConnectOptions, Event, Message};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
+use tokio::task::block_in_place;
 
-use super::source::{BATCH, Received, Source, Trouble};
-use crate::Driver;
+use super::loss::Loss;
+use super::received::Received;
+use super::source::{BATCH, Source, Trouble};
 use crate::config::Broker;
+use crate::{Driver, brokers};
 
 /// How many messages may wait for the disk. The client drops any more, and says so.
 const WAITING: usize = 65_536;
@@ -41,7 +44,7 @@ pub(super) async fn receive(
         }
         async {}
     });
-    let client = broker.connect_nats(options).await.map_err(Trouble::Broker)?;
+    let client = brokers::nats::connect(broker, options).await.map_err(Trouble::Broker)?;
     let messages =
         client.subscribe(subject.to_owned()).await.map_err(|error| Trouble::Own(error.to_string()))?;
     let mut batches = messages.map(received).ready_chunks(BATCH);
@@ -55,18 +58,15 @@ pub(super) async fn receive(
     if let Ok(trouble) = events.try_recv() {
         return Err(trouble);
     }
-    source.work(driver);
-    let mut told = None::<tokio::time::Instant>;
+    block_in_place(|| {
+        source.continuity.handle_connected(driver, Some(Loss::CoreNats));
+        source.continuity.handle_subscribed(driver, None)
+    })?;
+    source.work(driver, None);
     loop {
         tokio::select! {
             biased;
-            Some(()) = drops.recv() => {
-                if told.is_none_or(|told| told.elapsed().as_secs() >= 60) {
-                    told = Some(tokio::time::Instant::now());
-                    let detail = "messages come faster than they are stored, and some are lost";
-                    tokio::task::block_in_place(|| driver.announce("source_loss", &format!("sources/{}", source.name), detail));
-                }
-            }
+            Some(()) = drops.recv() => block_in_place(|| source.continuity.report(driver, &Loss::BufferFull)),
             Some(batch) = batches.next() => drop(source.store(driver, &batch, true).await?),
             trouble = events.recv() => return Err(trouble.unwrap_or(Trouble::Broker("the connection has closed".to_owned()))),
         }

@@ -1,62 +1,186 @@
-//! Fetching an address again and again.
+//! Fetching an address again and again, with all its pages.
 
+use std::collections::HashSet;
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::CONTENT_TYPE;
+use eventloom_model::fingerprint;
+use flate2::read::MultiGzDecoder;
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_TYPE, LINK};
 use reqwest::{Client, Url};
-use tokio::time::MissedTickBehavior;
+use tokio::task::block_in_place;
+use tokio::time::{MissedTickBehavior, sleep};
 
-use super::source::{Received, Source, Trouble};
-use crate::{Driver, outbound, wall_clock};
+use super::pagination::{Continuation, continuation};
+use super::received::Received;
+use super::source::{Source, Trouble};
+use crate::outbound::{self, Failure};
+use crate::{Config, Driver, wall_clock};
 
-/// For one whole reply.
+/// For one page.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Of one page, both as it is sent and unpacked.
 const LARGEST_REPLY: usize = 16 << 20;
+/// How often in a row a page is asked for again after a `Retry-After`, before the poll is given up.
+const MOST_DEFERRALS: u32 = 5;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// Runs for ever. `url` has been checked against the allowed hosts.
-pub(super) async fn poll(driver: &Arc<Driver>, source: &Source, url: &Url, every: Duration) {
-    let client = match outbound::client(url).timeout(PATIENCE).build() {
+pub(super) struct Polled {
+    /// It has been checked against the allowed hosts.
+    pub url: Url,
+    pub every: Duration,
+    /// The most pages that one poll reads.
+    pub pages: u32,
+}
+
+struct Poller<'a> {
+    driver: &'a Arc<Driver>,
+    source: &'a Source,
+    polled: &'a Polled,
+    client: Client,
+}
+
+/// Runs for ever.
+pub(super) async fn poll(driver: &Arc<Driver>, source: &Source, polled: &Polled, config: &Config) {
+    let client = match outbound::client(&polled.url, &config.outbound).timeout(PATIENCE).build() {
         Ok(client) => client,
-        Err(error) => return source.fail(driver, failed(error)),
+        Err(error) => return source.fail(driver, Trouble::Own(outbound::cause(error))),
     };
-    let mut ticks = tokio::time::interval(every);
+    let (poller, mut announced) = (Poller { driver, source, polled, client }, None);
+    let mut ticks = tokio::time::interval(polled.every);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        match async { source.store(driver, &[fetch(&client, url).await?], false).await }.await {
-            Ok(None) => source.work(driver),
-            // Such as an error page that is sent with status 200.
-            Ok(Some(cause)) => {
-                source.fail(driver, Trouble::Own(format!("its reply cannot be read: {cause}")))
+        match poller.read_pages().await {
+            Ok(unread) => {
+                if let Some(detail) = unread.as_ref().filter(|_| unread != announced) {
+                    block_in_place(|| source.continuity.announce_loss(driver, detail));
+                }
+                source.work(driver, unread.as_deref());
+                announced = unread;
             }
             Err(trouble) => source.fail(driver, trouble),
         }
     }
 }
 
-async fn fetch(client: &Client, url: &Url) -> Result<Received, Trouble> {
-    let mut response = client.get(url.clone()).send().await.map_err(failed)?;
-    let status = response.status();
-    if !status.is_success() {
-        let hint = if status.is_redirection() {
-            "; redirects are not followed, so give the final address"
-        } else {
-            ""
-        };
-        return Err(Trouble::Own(format!("it answers {status}{hint}")));
-    }
-    let media_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let (media_type, mut body) = (media_type.unwrap_or_default().to_owned(), Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_REPLY {
-            return Err(Trouble::Own(format!("its reply is larger than {} MiB", LARGEST_REPLY >> 20)));
+impl Poller<'_> {
+    /// Stores one page after another. Gives the reason if any are left unread.
+    async fn read_pages(&self) -> Result<Option<String>, Trouble> {
+        let (mut url, mut visited, mut unread) = (self.polled.url.clone(), HashSet::new(), None);
+        loop {
+            visited.insert(fingerprint(url.as_str().as_bytes()));
+            let on_page = |why: String| match visited.len() {
+                1 => Trouble::Own(why),
+                number => Trouble::Own(format!("on page {number}, {why}")),
+            };
+            let (page, Continuation { next, unreachable }) = self.fetch_patiently(&url, on_page).await?;
+            // Such as an error page that is sent with status 200.
+            if let Some(cause) = self.source.store(self.driver, &[page], false).await? {
+                return Err(on_page(format!("its reply cannot be read: {cause}")));
+            }
+            unread = unread.or(unreachable.map(|key| {
+                format!(
+                    "`{key:.100}` tells of more data, which is not fetched; ask for all of it in one reply"
+                )
+            }));
+            let Some(next) = next else { return Ok(unread) };
+            // An address is never quoted, as it may hold a token.
+            let why = match url.join(&next) {
+                Err(_) => "its link is no address; ask for all in one reply".to_owned(),
+                Ok(next) if next.origin() != url.origin() || next.authority().contains('@') => format!(
+                    "its link leads to another origin, {:.200}, or holds credentials; poll the origin that the links name",
+                    next.origin().ascii_serialization()
+                ),
+                Ok(next) if visited.contains(&fingerprint(next.as_str().as_bytes())) => {
+                    "its link leads back to a page that has been read; check the other server's paging"
+                        .to_owned()
+                }
+                Ok(_) if visited.len() >= self.polled.pages as usize => {
+                    format!("a poll reads no more than {}; raise `pages`, or ask for less", self.polled.pages)
+                }
+                Ok(next) => {
+                    url = next;
+                    continue;
+                }
+            };
+            return Ok(Some(format!("a next page is not read, as {why}")));
         }
     }
-    Ok(Received { body: body.into(), media_type, arrival: Some(wall_clock()), ..Received::default() })
+
+    /// Waits as long as `Retry-After` says, and then goes on with the same page: under a rate limit, a poll that
+    /// began again would never reach the last.
+    async fn fetch_patiently(
+        &self,
+        url: &Url,
+        trouble: impl Fn(String) -> Trouble,
+    ) -> Result<(Received, Continuation), Trouble> {
+        let mut deferrals = 0;
+        loop {
+            let Failure { why, retry_after } = match self.fetch(url).await {
+                Ok(page) => return Ok(page),
+                Err(failure) => failure,
+            };
+            if !retry_after.is_zero() {
+                self.source.fail(self.driver, trouble(why.clone()));
+                sleep(retry_after).await;
+                deferrals += 1;
+            }
+            if retry_after.is_zero() || *url == self.polled.url || deferrals > MOST_DEFERRALS {
+                return Err(trouble(why));
+            }
+        }
+    }
+
+    async fn fetch(&self, url: &Url) -> Result<(Received, Continuation), Failure> {
+        let call = self.client.get(url.clone()).header(ACCEPT_ENCODING, "gzip");
+        let mut response = call.send().await.map_err(outbound::cause)?;
+        let status = response.status();
+        if !status.is_success() {
+            let hint = if status.is_redirection() {
+                "; redirects are not followed, so give the final address"
+            } else {
+                ""
+            };
+            return Err(Failure::refused(&response, format!("it answers {status}{hint}")));
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(outbound::cause)? {
+            body.extend_from_slice(&chunk);
+            check_size(&body)?;
+        }
+        let values =
+            |name| response.headers().get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+        block_in_place(|| {
+            let body = unpacked(body)?;
+            let continuation = continuation(values(LINK), &body);
+            let media_type = values(CONTENT_TYPE).next().unwrap_or_default().to_owned();
+            let page = Received {
+                body: body.into(),
+                media_type,
+                arrival: Some(wall_clock()),
+                ..Received::default()
+            };
+            Ok((page, continuation))
+        })
+    }
 }
 
-fn failed(error: reqwest::Error) -> Trouble {
-    Trouble::Own(outbound::cause(error))
+/// The link to the next page may be inside, so this cannot be left to the reader of messages.
+fn unpacked(body: Vec<u8>) -> Result<Vec<u8>, String> {
+    if !body.starts_with(&GZIP_MAGIC) {
+        return Ok(body);
+    }
+    let mut plain = Vec::new();
+    let read = MultiGzDecoder::new(&body[..]).take(LARGEST_REPLY as u64 + 1).read_to_end(&mut plain);
+    read.map_err(|error| format!("its reply is broken gzip: {error}"))?;
+    check_size(&plain).map(|()| plain)
+}
+
+fn check_size(body: &[u8]) -> Result<(), String> {
+    if body.len() > LARGEST_REPLY {
+        return Err(format!("its reply is larger than {} MiB", LARGEST_REPLY >> 20));
+    }
+    Ok(())
 }

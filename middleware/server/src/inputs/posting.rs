@@ -67,8 +67,9 @@ impl<'a> Posting<'a> {
         self.tally.set_aside(&SetAside { kind: SetAsideKind::Invalid, line, topic, reason }, "");
     }
 
-    pub fn services(&self) -> impl Iterator<Item = ServiceId> {
-        self.rows.iter().map(|row| row.0)
+    /// The readings so far, each with its service and its line.
+    pub fn rows(&mut self) -> &mut [(ServiceId, Reading, usize)] {
+        &mut self.rows
     }
 
     /// The readings, and the list of what was set aside, are on disk when this returns.

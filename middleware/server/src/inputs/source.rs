@@ -2,21 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use axum::body::Bytes;
 use eventloom_connectors::Message;
-use eventloom_model::{Name, ServiceId, Timestamp};
+use eventloom_model::{Name, ServiceId, Timestamp, Timing};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::task::block_in_place;
 
+use super::continuity::Continuity;
+use super::intake::assign_ids;
+use super::received::{Delivery, LARGEST_MESSAGE, Received};
 use super::{DELIVERED, Definition, Posting};
 use crate::caller::Caller;
 use crate::cluster::Order;
 use crate::{Denied, Driver, lock, wall_clock};
 
-/// Of a message from a broker, in bytes.
-pub(super) const LARGEST_MESSAGE: usize = 1 << 20;
 /// How many messages go to disk together, at most.
 pub(super) const BATCH: usize = 100;
 
@@ -25,7 +27,9 @@ pub(super) struct Source {
     pub definition: Definition,
     /// Names its session at an MQTT broker, which queues messages while we are away.
     pub session: String,
+    pub continuity: Continuity,
     status: Mutex<Status>,
+    is_stopped: watch::Sender<bool>,
 }
 
 #[derive(Default)]
@@ -34,6 +38,8 @@ struct Status {
     detail: Option<String>,
     since: Option<Timestamp>,
     last_message: Option<Timestamp>,
+    /// The latest arrival that a stored reading has taken as its time.
+    last_stamp: Timestamp,
     messages: u64,
     /// Accepted, duplicate, invalid and unrouted.
     rows: [u64; 4],
@@ -59,26 +65,6 @@ pub(super) enum Trouble {
     Own(String),
 }
 
-#[derive(Default)]
-pub(super) struct Received {
-    pub body: Bytes,
-    /// Of a message that is too large. Its body is then only its start.
-    pub oversize: Option<usize>,
-    pub topic: Option<String>,
-    pub media_type: String,
-    pub headers: Vec<(String, String)>,
-    /// None for a retained message, which may be of any age.
-    pub arrival: Option<Timestamp>,
-}
-
-impl Received {
-    pub fn from_broker(topic: &str, body: Bytes) -> Self {
-        let oversize = Some(body.len()).filter(|size| *size > LARGEST_MESSAGE);
-        let body = if oversize.is_some() { Bytes::copy_from_slice(&body[..1_024]) } else { body };
-        Self { body, oversize, topic: Some(topic.to_owned()), arrival: Some(wall_clock()), ..Self::default() }
-    }
-}
-
 impl Source {
     /// In place of `earlier`, it goes on with the same session if it asks for the same messages.
     pub fn new(name: &str, definition: Definition, earlier: Option<&Self>) -> Self {
@@ -86,22 +72,62 @@ impl Source {
         let earlier = earlier.filter(|earlier| asks(&earlier.definition) == asks(&definition));
         let session = earlier.map_or_else(new_session, |earlier| earlier.session.clone());
         let services = earlier.map(|earlier| lock(&earlier.status).services.clone()).unwrap_or_default();
+        let record = earlier.map(|earlier| earlier.continuity.to_stored());
+        Self::assemble(name, definition, session, record.as_ref(), Status { services, ..Status::default() })
+    }
+
+    /// `services` and `record` are its other stored documents.
+    pub fn restore(
+        name: &str,
+        stored: &Value,
+        services: Option<&Value>,
+        record: Option<&Value>,
+    ) -> serde_json::Result<Self> {
+        let services = services.map(BTreeSet::deserialize).transpose()?.unwrap_or_default();
+        let (definition, session) =
+            (Definition::deserialize(&stored["definition"])?, String::deserialize(&stored["session"])?);
+        Ok(Self::assemble(
+            name,
+            definition,
+            session,
+            record,
+            Status { services, is_saved: true, ..Status::default() },
+        ))
+    }
+
+    fn assemble(
+        name: &str,
+        definition: Definition,
+        session: String,
+        record: Option<&Value>,
+        status: Status,
+    ) -> Self {
         Self {
             name: name.to_owned(),
             definition,
+            continuity: Continuity::new(name, &session, record),
             session,
-            status: Status { services, ..Status::default() }.into(),
+            status: status.into(),
+            is_stopped: watch::Sender::new(false),
         }
     }
 
-    pub fn restore(name: &str, stored: &Value, services: Option<&Value>) -> serde_json::Result<Self> {
-        let services = services.map(BTreeSet::deserialize).transpose()?.unwrap_or_default();
-        Ok(Self {
-            name: name.to_owned(),
-            definition: Definition::deserialize(&stored["definition"])?,
-            session: String::deserialize(&stored["session"])?,
-            status: Status { services, is_saved: true, ..Status::default() }.into(),
-        })
+    /// Asks its task to finish.
+    pub fn stop(&self) {
+        self.is_stopped.send_replace(true);
+    }
+
+    pub async fn stopped(&self) {
+        _ = self.is_stopped.subscribe().wait_for(|is_stopped| *is_stopped).await;
+    }
+
+    /// None if the source is stopped first.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.stopped() => None,
+            outcome = work => Some(outcome),
+        }
     }
 
     pub fn to_stored(&self) -> Value {
@@ -140,8 +166,11 @@ impl Source {
         batch: &[Received],
         mut cannot_wait: bool,
     ) -> Result<Option<String>, Trouble> {
+        // A refusal may take some of the readings, which the next attempt must know as duplicates.
+        let first_id = crate::random();
+        let earliest = self.next_instant().await;
         loop {
-            let pause = match self.offer(driver, batch, cannot_wait) {
+            let pause = match self.offer(driver, batch, first_id, earliest, cannot_wait) {
                 Ok(unreadable) => return Ok(unreadable),
                 Err(Denied::Busy(pause)) => pause,
                 Err(Denied::Unstored(error)) => return Err(Trouble::Own(error.to_string())),
@@ -173,10 +202,23 @@ impl Source {
         }
     }
 
+    /// The earliest arrival time for the next batch. An instant is evaluated once, so a reading that joined one
+    /// of the last batch would miss its match.
+    async fn next_instant(&self) -> Timestamp {
+        let last = lock(&self.status).last_stamp;
+        if last == wall_clock() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        // The clock may have been set back.
+        last.next().min(wall_clock())
+    }
+
     fn offer(
         &self,
         driver: &Arc<Driver>,
         batch: &[Received],
+        first_id: u64,
+        earliest: Timestamp,
         cannot_wait: bool,
     ) -> Result<Option<String>, Denied> {
         block_in_place(|| {
@@ -184,10 +226,11 @@ impl Source {
             let mapping = mapping?.unwrap_or_default();
             let router = driver.router(&Caller::local());
             let (mut posting, mut unreadable) = (Posting::new(&router, &mapping), None);
-            for Received { body, oversize, topic, media_type, headers, arrival } in batch {
+            for Received { body, oversize, topic, media_type, headers, arrival, delivery } in batch {
+                let before = posting.rows().len();
+                let arrival = arrival.map(|arrival| arrival.max(earliest));
                 let media_type = self.definition.content_type.as_ref().unwrap_or(media_type);
-                let message =
-                    Message { body, media_type, topic: topic.as_deref(), headers, arrival: *arrival };
+                let message = Message { body, media_type, topic: topic.as_deref(), headers, arrival };
                 match oversize {
                     Some(size) => {
                         let reason = format!(
@@ -197,14 +240,24 @@ impl Source {
                     }
                     None => unreadable = posting.add(message).err().map(|error| error.cause).or(unreadable),
                 }
+                if topic.is_some() {
+                    self.continuity.check_delivery(driver, *delivery, &mut posting.rows()[before..]);
+                }
             }
-            self.learn(driver, posting.services());
+            assign_ids(posting.rows(), first_id);
+            let stamped = posting.rows().iter().filter(|(_, reading, _)| reading.timing != Timing::Stated);
+            let last_stamp = stamped.map(|(_, reading, _)| reading.time).max();
+            self.learn(driver, posting.rows().iter().map(|row| row.0));
             let tally = posting.store(driver, &format!("sources/{}", self.name), cannot_wait)?;
+            if let Some(Received { arrival: Some(arrival), delivery: Delivery::Live, .. }) = batch.last() {
+                self.continuity.handle_live_message(*arrival);
+            }
             metrics::counter!("eventloom_source_messages_total", "source" => self.name.clone())
                 .increment(batch.len() as u64);
             let mut status = lock(&self.status);
             (status.messages, status.last_message) =
                 (status.messages + batch.len() as u64, Some(wall_clock()));
+            status.last_stamp = last_stamp.unwrap_or(status.last_stamp);
             let counts = [tally.accepted, tally.duplicate, tally.invalid, tally.unrouted];
             status.rows.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
             Ok(unreadable)
@@ -222,8 +275,9 @@ impl Source {
         }
     }
 
-    /// So that a broker that is still away after our restart is not charged to its sensors either.
-    pub fn save_services(&self, driver: &Arc<Driver>) {
+    /// Stores what a restart needs to know. With its services, a broker that is still away then is not charged to them.
+    pub fn save(&self, driver: &Arc<Driver>, is_last: bool) {
+        self.continuity.save(driver, is_last);
         let mut status = lock(&self.status);
         if !std::mem::replace(&mut status.is_saved, true) {
             let services = json!(status.services);
@@ -271,11 +325,12 @@ impl Source {
         })
     }
 
-    pub fn work(&self, driver: &Arc<Driver>) {
+    /// Sets it `up`. `caveat` says what it cannot receive even so.
+    pub fn work(&self, driver: &Arc<Driver>, caveat: Option<&str>) {
         if lock(&self.status).state != State::Up {
             self.end_incidents(driver, "it delivers again");
-            self.enter(State::Up, None);
         }
+        self.enter(State::Up, caveat);
     }
 
     pub fn end_incidents(&self, driver: &Arc<Driver>, detail: &str) {
@@ -299,7 +354,5 @@ impl Source {
 
 /// 23 letters and digits, which every MQTT broker must take as an id.
 fn new_session() -> String {
-    let mut bytes = [0; 8];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
-    format!("eventloom{:014x}", u64::from_le_bytes(bytes) >> 8)
+    format!("eventloom{:014x}", crate::random() >> 8)
 }

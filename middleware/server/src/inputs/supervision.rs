@@ -4,76 +4,143 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use eventloom_model::BadInput;
+use eventloom_retry::Policy;
+use tokio::sync::oneshot;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{sleep, timeout};
 
 use super::definition::Link;
 use super::source::{Source, Trouble};
 use super::{mqtt, nats, polling};
-use crate::config::Protocol;
+use crate::brokers::{BrokerUser, configured_client_id};
+use crate::config::{Broker, Protocol};
 use crate::{Config, Driver, lock};
 
-/// The pause before connecting again. It doubles with each failure in a row, up to the longest.
-const PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const RECONNECTING: Policy = Policy { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
 const TICK: Duration = Duration::from_secs(1);
+/// How long the sources that are stopped get to store and acknowledge what they have received.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Runs for ever.
-pub(crate) async fn follow(driver: Arc<Driver>, config: Arc<Config>) {
+/// Runs the sources. Dropping it cuts them off.
+pub(crate) struct Supervisor {
+    stop: oneshot::Sender<()>,
+    task: JoinSet<()>,
+}
+
+type Running = (Arc<Source>, JoinSet<()>);
+
+impl Supervisor {
+    pub fn start(driver: Arc<Driver>, config: Arc<Config>) -> Self {
+        let ((stop, stopped), mut task) = (oneshot::channel(), JoinSet::new());
+        task.spawn(supervise(driver, config, stopped));
+        Self { stop, task }
+    }
+
+    /// Lets the sources finish, so that no broker repeats what has been stored.
+    pub async fn stop(mut self) {
+        _ = self.stop.send(());
+        _ = timeout(STOP_TIMEOUT + TICK, self.task.join_next()).await;
+    }
+}
+
+async fn supervise(driver: Arc<Driver>, config: Arc<Config>, mut stopped: oneshot::Receiver<()>) {
     let inputs = block_in_place(|| driver.inputs());
-    let mut running = BTreeMap::<String, (Arc<Source>, JoinSet<()>)>::new();
-    let mut farewells = JoinSet::new();
+    let (mut running, mut farewells) = (BTreeMap::<String, Running>::new(), JoinSet::new());
     loop {
         let wanted = lock(&inputs.sources).clone();
         let is_wanted =
             |source: &Arc<Source>| wanted.get(&source.name).is_some_and(|one| Arc::ptr_eq(one, source));
-        let unwanted: Vec<_> = running.extract_if(.., |_, (source, _)| !is_wanted(source)).collect();
-        for (name, (source, mut task)) in unwanted {
-            task.shutdown().await;
+        let unwanted = running.extract_if(.., |_, (source, _)| !is_wanted(source)).map(|(_, one)| one);
+        for source in stop_all(unwanted.collect()).await {
             source.end_incidents(&driver, "its source has been changed or deleted");
-            let goes_on = wanted.get(&name).is_some_and(|next| next.session == source.session);
+            let goes_on = wanted.get(&source.name).is_some_and(|next| next.session == source.session);
             if let Ok(Link::Broker { broker, .. }) = source.definition.link(&config)
                 && broker.protocol == Protocol::Mqtt
                 && !goes_on
                 && block_in_place(|| driver.outputs_enabled())
             {
-                farewells.spawn(async move { mqtt::end_session(&broker, &source.session).await });
+                // A configured id may be the next source's too, whose session must not be the one that ends.
+                if broker.client_id.is_some() {
+                    end_session(broker, source).await;
+                } else {
+                    farewells.spawn(end_session(broker, source));
+                }
             }
         }
         while farewells.try_join_next().is_some() {}
         for (name, source) in wanted {
-            block_in_place(|| source.save_services(&driver));
+            block_in_place(|| source.save(&driver, false));
             running.entry(name).or_insert_with(|| {
                 let mut task = JoinSet::new();
                 task.spawn(run(driver.clone(), source.clone(), config.clone()));
                 (source, task)
             });
         }
-        _ = timeout(TICK, inputs.edited.notified()).await;
+        tokio::select! {
+            _ = timeout(TICK, inputs.edited.notified()) => {}
+            _ = &mut stopped => break,
+        }
+    }
+    for source in stop_all(running.into_values().collect()).await {
+        block_in_place(|| source.save(&driver, true));
+    }
+}
+
+async fn stop_all(running: Vec<Running>) -> Vec<Arc<Source>> {
+    running.iter().for_each(|(source, _)| source.stop());
+    let (deadline, mut sources) = (tokio::time::Instant::now() + STOP_TIMEOUT, Vec::new());
+    for (source, mut task) in running {
+        _ = tokio::time::timeout_at(deadline, task.join_next()).await;
+        task.shutdown().await;
+        sources.push(source);
+    }
+    sources
+}
+
+/// Else the broker would queue messages for a source that is gone.
+async fn end_session(broker: Broker, source: Arc<Source>) {
+    let configured = broker.client_id.as_ref().map(|id| BrokerUser::Source(&source.name).client_id(id));
+    let session = configured.as_ref().unwrap_or(&source.session);
+    if let Err(why) = mqtt::end_session(&broker, session).await {
+        tracing::warn!(session, "the session of a deleted source stays at its broker: {why}");
     }
 }
 
 async fn run(driver: Arc<Driver>, source: Arc<Source>, config: Arc<Config>) {
+    let misconfigured = |error: BadInput| Trouble::Own(format!("{}; {}", error.cause, error.remedy));
     let (broker, topic) = match source.definition.link(&config) {
         Ok(Link::Broker { broker, topic }) => (broker, topic),
-        Ok(Link::Polling { url, every }) => return polling::poll(&driver, &source, &url, every).await,
-        Err(error) => {
-            return source.fail(&driver, Trouble::Own(format!("{}; {}", error.cause, error.remedy)));
+        Ok(Link::Polling(polled)) => {
+            source.unless_stopped(polling::poll(&driver, &source, &polled, &config)).await;
+            return;
         }
+        Err(error) => return source.fail(&driver, misconfigured(error)),
     };
     while broker.protocol == Protocol::Mqtt && !block_in_place(|| driver.outputs_enabled()) {
         source.pause("a restored copy would take the original's session; turn its outputs on");
-        sleep(TICK).await;
+        let Some(()) = source.unless_stopped(sleep(TICK)).await else { return };
     }
-    let mut pause = PAUSE;
+    let mut subscriber = mqtt::Subscriber::new(&driver, &source, &broker, &topic);
+    let (section, user) = (source.definition.broker.as_deref(), BrokerUser::Source(&source.name));
+    let mut backoff = RECONNECTING.backoff();
     loop {
         let began = Instant::now();
-        let Err(trouble) = match broker.protocol {
-            Protocol::Mqtt => mqtt::receive(&driver, &source, &broker, &topic).await,
-            Protocol::Nats => nats::receive(&driver, &source, &broker, &topic).await,
+        let trouble = match broker.protocol {
+            Protocol::Mqtt => {
+                match block_in_place(|| configured_client_id(&driver, &config, section, user)) {
+                    Ok(id) => subscriber.receive(id.as_deref()).await.err(),
+                    Err(error) => Some(misconfigured(error)),
+                }
+            }
+            Protocol::Nats => source
+                .unless_stopped(nats::receive(&driver, &source, &broker, &topic))
+                .await
+                .and_then(Result::err),
         };
+        let Some(trouble) = trouble else { return };
         source.fail(&driver, trouble);
-        pause = if began.elapsed() > LONGEST_PAUSE { PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
-        sleep(pause).await;
+        let delay = backoff.reconnect_delay(began.elapsed(), Duration::ZERO);
+        let Some(()) = source.unless_stopped(sleep(delay)).await else { return };
     }
 }

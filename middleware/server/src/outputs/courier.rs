@@ -4,17 +4,19 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use eventloom_model::Timestamp;
+use eventloom_retry::Policy;
 use metrics::counter;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::lens::Message;
 use super::sink::{Destination, Sink};
 use super::{Lens, Subscription};
+use crate::brokers::{BrokerUser, configured_client_id};
+use crate::outbound::Failure;
 use crate::{Config, Driver, Stream, lock, wall_clock};
 
 const PAGE: usize = 256;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const RETRYING: Policy = Policy { first: Duration::from_millis(200), longest: Duration::from_secs(30) };
 /// So many failures in a row cause a notice.
 const TOLERATED: u32 = 5;
 pub(super) const FAILING: &str = "subscription_failing";
@@ -36,6 +38,7 @@ pub(super) struct Progress {
 
 pub(super) struct Courier {
     pub name: String,
+    pub instance: u64,
     pub subscription: Subscription,
     pub driver: Arc<Driver>,
     pub config: Arc<Config>,
@@ -72,9 +75,9 @@ impl Courier {
                 match self.deliver(&batch, &mut sink, &mut told).await {
                     Ok(()) if self.progress().cursor == before => {}
                     Ok(()) => continue,
-                    Err(why) => {
+                    Err(failure) => {
                         sink = None;
-                        tokio::time::sleep(self.fail(&batch, why, &mut told)).await;
+                        tokio::time::sleep(self.fail(&batch, failure, &mut told)).await;
                         continue;
                     }
                 }
@@ -128,7 +131,7 @@ impl Courier {
         Some(batch)
     }
 
-    async fn deliver(&self, batch: &Batch, sink: &mut Option<Sink>, told: &mut Told) -> Result<(), String> {
+    async fn deliver(&self, batch: &Batch, sink: &mut Option<Sink>, told: &mut Told) -> Result<(), Failure> {
         let mut rest = &batch.messages[..];
         while !rest.is_empty() {
             if !self.driver.outputs_enabled() {
@@ -136,10 +139,7 @@ impl Courier {
             }
             let sink = match sink {
                 Some(sink) => sink,
-                None => {
-                    let destination = Destination::of(&self.subscription, &self.config);
-                    sink.insert(destination.map_err(|error| error.to_string())?.connect().await?)
-                }
+                None => sink.insert(self.connect().await?),
             };
             let count = sink.send(rest).await?;
             let mut progress = self.progress();
@@ -156,8 +156,17 @@ impl Courier {
         Ok(())
     }
 
+    async fn connect(&self) -> Result<Sink, String> {
+        let destination =
+            Destination::of(&self.subscription, &self.config).map_err(|error| error.to_string())?;
+        let (broker, user) = (self.subscription.broker.as_deref(), BrokerUser::Subscription(&self.name));
+        let client_id = block_in_place(|| configured_client_id(&self.driver, &self.config, broker, user));
+        let sender = format!("{}\0{}", self.name, self.instance);
+        destination.connect(&self.config, client_id.map_err(|error| error.to_string())?, sender).await
+    }
+
     /// Gives the pause before the next attempt.
-    fn fail(&self, batch: &Batch, why: String, told: &mut Told) -> Duration {
+    fn fail(&self, batch: &Batch, Failure { why, retry_after }: Failure, told: &mut Told) -> Duration {
         let mut progress = self.progress();
         progress.failures = progress.failures.saturating_add(1);
         progress.last_error = Some((wall_clock(), why.clone()));
@@ -168,12 +177,15 @@ impl Courier {
         // A notice about a subscription never causes another, so notices cannot feed on themselves.
         let waits =
             batch.messages.iter().any(|message| message.cursor > cursor && !message.is_about_a_subscription);
-        if failures >= TOLERATED && waits && !std::mem::replace(&mut told.failing, true) {
-            self.announce(
-                FAILING,
-                &format!("{failures} deliveries in a row have failed, and it keeps trying: {why}"),
-            );
+        let is_put_off = retry_after > RETRYING.longest;
+        if (failures >= TOLERATED || is_put_off) && waits && !std::mem::replace(&mut told.failing, true) {
+            let detail = if is_put_off {
+                format!("its receiver has asked it to wait for {} s: {why}", retry_after.as_secs())
+            } else {
+                format!("{failures} deliveries in a row have failed, and it keeps trying: {why}")
+            };
+            self.announce(FAILING, &detail);
         }
-        FIRST_PAUSE.saturating_mul(2u32.saturating_pow(failures - 1)).min(LONGEST_PAUSE)
+        RETRYING.delay_after(failures as usize).max(retry_after)
     }
 }

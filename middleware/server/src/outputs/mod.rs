@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, spawn_blocking};
 
+use crate::brokers::{BrokerUser, configured_client_id};
 use crate::{Config, Denied, Driver, Stream, Unstored, lock};
 use courier::{Courier, Progress};
 pub(crate) use filter::Filter;
@@ -55,6 +56,9 @@ struct Stored {
     subscription: Subscription,
     cursor: u64,
     missed: u64,
+    /// Random. Tells its messages from those of any other subscription of this name, here or on another server.
+    #[serde(default)]
+    instance: u64,
 }
 
 impl Drop for Running {
@@ -100,6 +104,7 @@ impl Outbox {
         let progress = Arc::new(Mutex::new(progress));
         let courier = Courier {
             name: name.to_owned(),
+            instance: stored.instance,
             subscription: stored.subscription.clone(),
             driver: self.driver.clone(),
             config: self.config.clone(),
@@ -120,6 +125,8 @@ impl Outbox {
         let _changing = lock(&self.driver.changing);
         let latest = subscription.check(&self.driver, &self.config)?;
         let mut running = self.running();
+        let (broker, user) = (subscription.broker.as_deref(), BrokerUser::Subscription(name));
+        configured_client_id(&self.driver, &self.config, broker, user)?;
         let former = running.get(name);
         if former.is_none() && running.len() >= MOST_SUBSCRIPTIONS {
             let cause = format!("there are {MOST_SUBSCRIPTIONS} subscriptions already");
@@ -128,7 +135,8 @@ impl Outbox {
         let place = former.filter(|former| former.stored.subscription.stream == subscription.stream);
         let place = place.map(Running::progress);
         let cursor = after.or(place.as_ref().map(|place| place.cursor)).unwrap_or(latest).min(latest);
-        let stored = Stored { subscription, cursor, missed: place.map_or(0, |place| place.missed) };
+        let instance = former.map_or_else(crate::random, |former| former.stored.instance);
+        let stored = Stored { subscription, cursor, missed: place.map_or(0, |place| place.missed), instance };
         self.driver.keep(SUBSCRIPTIONS, name, Some(&json!(stored)))?;
         let is_new = running.remove(name).is_none();
         running.insert(name.to_owned(), self.launch(name, stored));

@@ -1,13 +1,13 @@
 //! Publishing to MQTT, at QoS 1.
 
-use rumqttc::{AsyncClient, PublishOptions};
 use tokio::task::JoinSet;
 
 use super::lens::Message;
+use crate::brokers::mqtt::{self, Client, Session};
 use crate::config::Broker;
 
 pub(super) struct Mqtt {
-    client: AsyncClient,
+    client: Client,
     topic: String,
     /// Runs the connection until its first error, which it returns.
     connection: JoinSet<String>,
@@ -15,17 +15,15 @@ pub(super) struct Mqtt {
 
 impl Mqtt {
     /// It never connects again by itself: the cursor says what to repeat, and not the client's session.
-    pub fn new(broker: &Broker, topic: &str, window: usize) -> Result<Self, String> {
-        // The broker would end another connection with the same id. It need not take more than 23 bytes.
-        let mut nonce = [0; 8];
-        aws_lc_rs::rand::fill(&mut nonce).map_err(|error| error.to_string())?;
-        let options = broker.mqtt_options(&format!("evloom{:016x}", u64::from_le_bytes(nonce)))?;
-        let (client, mut events) = AsyncClient::builder(options).capacity(window).build();
+    pub fn new(broker: &Broker, topic: &str, client_id: Option<String>) -> Result<Self, String> {
+        // A broker need not take an id of more than 23 bytes.
+        let client_id = client_id.unwrap_or_else(|| format!("evloom{:016x}", crate::random()));
+        let (client, mut events) = mqtt::open(broker, &client_id, Session::Clean)?;
         let mut connection = JoinSet::new();
         connection.spawn(async move {
             loop {
-                if let Err(error) = events.poll().await {
-                    return error.to_string();
+                if let Err(why) = events.next().await {
+                    return why;
                 }
             }
         });
@@ -33,21 +31,19 @@ impl Mqtt {
     }
 
     pub async fn send(&mut self, messages: &[Message]) -> Result<(), String> {
-        let acknowledged = async {
-            let mut receipts = Vec::new();
-            for Message { body, .. } in messages {
-                let options = PublishOptions::at_least_once();
-                receipts
-                    .push(self.client.publish_tracked(self.topic.clone(), body.clone(), options).await.ok()?);
-            }
+        let publish = |one: &Message| self.client.publish(&self.topic, one.body.clone(), one.media_type);
+        let receipts: Vec<_> = messages.iter().map(publish).collect();
+        let verdict = async {
             for receipt in receipts {
-                receipt.wait_completion_async().await.ok()?;
+                if let Err(why) = receipt.await? {
+                    return Some(Err(why));
+                }
             }
-            Some(())
+            Some(Ok(()))
         };
         tokio::select! {
             biased;
-            Some(()) = acknowledged => Ok(()),
+            Some(verdict) = verdict => verdict,
             ended = self.connection.join_next() => Err(ended.and_then(Result::ok).unwrap_or_default()),
         }
     }

@@ -8,17 +8,20 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use async_nats::{Client, ConnectOptions, Event, HeaderMap, StatusCode, Subscriber};
+use eventloom_model::fingerprint;
 use serde_json::Value;
 use tokio_stream::StreamExt;
 
 use super::lens::Message;
 use crate::config::Broker;
-use crate::lock;
+use crate::{brokers, lock};
 
 pub(super) struct Nats {
     client: Client,
     subject: String,
     jetstream: bool,
+    /// Tells this subscription from all others.
+    sender: String,
     inbox: String,
     answers: Subscriber,
     /// What the server has objected to, such as a subject that we may not use.
@@ -26,7 +29,12 @@ pub(super) struct Nats {
 }
 
 impl Nats {
-    pub async fn connect(broker: &Broker, subject: &str, jetstream: bool) -> Result<Self, String> {
+    pub async fn connect(
+        broker: &Broker,
+        subject: &str,
+        jetstream: bool,
+        sender: String,
+    ) -> Result<Self, String> {
         let objection = Arc::<Mutex<_>>::default();
         let noted = objection.clone();
         let options = ConnectOptions::new().event_callback(move |event| {
@@ -35,10 +43,17 @@ impl Nats {
             }
             async {}
         });
-        let client = broker.connect_nats(options).await?;
+        let client = brokers::nats::connect(broker, options).await?;
         let inbox = client.new_inbox();
         let answers = client.subscribe(format!("{inbox}.>")).await.map_err(|error| error.to_string())?;
-        Ok(Self { client, subject: subject.to_owned(), jetstream, inbox, answers, objection })
+        Ok(Self { client, subject: subject.to_owned(), jetstream, sender, inbox, answers, objection })
+    }
+
+    /// A stream drops a message whose id it has lately seen on any subject, from anyone. So the id is the same
+    /// only when the same subscription sends the same body to the same subject again.
+    fn message_id(&self, message: &Message) -> String {
+        let delivery = format!("{}\0{}\0{}", self.sender, self.subject, message.body);
+        format!("{}-{:016x}", message.id, fingerprint(delivery.as_bytes()) as u64)
     }
 
     pub async fn send(&mut self, message: &Message) -> Result<(), String> {
@@ -46,7 +61,7 @@ impl Nats {
         let before = connections(&self.client);
         let (reply, marker) = (format!("{}.{}", self.inbox, message.id), format!("{}.marker", self.inbox));
         let mut headers = HeaderMap::new();
-        headers.insert("Nats-Msg-Id", message.id.as_str());
+        headers.insert("Nats-Msg-Id", self.message_id(message));
         headers.insert("Content-Type", message.media_type);
         let body = message.body.clone().into();
         let sent =

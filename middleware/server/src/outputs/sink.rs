@@ -12,6 +12,7 @@ use super::webhook::Webhook;
 use super::{SigningKey, Subscription};
 use crate::Config;
 use crate::config::{Broker, Protocol};
+use crate::outbound::Failure;
 
 /// For connecting, and for each delivery.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -70,14 +71,20 @@ impl<'a> Destination<'a> {
         }
     }
 
-    pub async fn connect(self) -> Result<Sink, String> {
+    /// `client_id` is for MQTT, if one is configured. `sender` tells this subscription from all others.
+    pub async fn connect(
+        self,
+        config: &Config,
+        client_id: Option<String>,
+        sender: String,
+    ) -> Result<Sink, String> {
         match self {
-            Self::Webhook(url, key) => Webhook::new(url, key.cloned()).map(Sink::Webhook),
+            Self::Webhook(url, key) => Webhook::new(url, key.cloned(), &config.outbound).map(Sink::Webhook),
             Self::Broker { broker, topic, .. } if broker.protocol == Protocol::Mqtt => {
-                Mqtt::new(broker, topic, MQTT_WINDOW).map(Sink::Mqtt)
+                Mqtt::new(broker, topic, client_id).map(Sink::Mqtt)
             }
             Self::Broker { broker, topic, jetstream } => {
-                patiently(Nats::connect(broker, topic, jetstream)).await.map(Sink::Nats)
+                patiently(Nats::connect(broker, topic, jetstream, sender)).await.map(Sink::Nats)
             }
         }
     }
@@ -104,19 +111,19 @@ fn check_topic(topic: &str, protocol: Protocol) -> Result<(), BadInput> {
 
 impl Sink {
     /// Delivers the first few of these, and says how many.
-    pub async fn send(&mut self, messages: &[Message]) -> Result<usize, String> {
+    pub async fn send(&mut self, messages: &[Message]) -> Result<usize, Failure> {
         match self {
             Self::Webhook(webhook) => patiently(webhook.send(&messages[0])).await.map(|()| 1),
-            Self::Nats(nats) => patiently(nats.send(&messages[0])).await.map(|()| 1),
+            Self::Nats(nats) => Ok(patiently(nats.send(&messages[0])).await.map(|()| 1)?),
             Self::Mqtt(mqtt) => {
                 let window = &messages[..messages.len().min(MQTT_WINDOW)];
-                patiently(mqtt.send(window)).await.map(|()| window.len())
+                Ok(patiently(mqtt.send(window)).await.map(|()| window.len())?)
             }
         }
     }
 }
 
-async fn patiently<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+async fn patiently<T, E: From<String>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let outcome = tokio::time::timeout(PATIENCE, work).await;
-    outcome.unwrap_or_else(|_| Err(format!("there was no answer in {} s", PATIENCE.as_secs())))
+    outcome.unwrap_or_else(|_| Err(format!("there was no answer in {} s", PATIENCE.as_secs()).into()))
 }

@@ -11,8 +11,9 @@ use serde::{Deserialize, Deserializer, de};
 use tokio::time::{Instant, timeout_at};
 
 use super::lens::Message;
-use crate::config::Secret;
-use crate::{outbound, wall_clock};
+use crate::config::{OutboundSection, Secret};
+use crate::outbound::{self, Failure};
+use crate::wall_clock;
 
 const SHORTEST_KEY: usize = 24;
 /// A reply is read so far and for so long, so that its connection can be used again.
@@ -54,12 +55,12 @@ impl SigningKey {
 }
 
 impl Webhook {
-    pub fn new(url: Url, key: Option<SigningKey>) -> Result<Self, String> {
-        let client = tokio::task::block_in_place(|| outbound::client(&url).build());
+    pub fn new(url: Url, key: Option<SigningKey>, trusted: &OutboundSection) -> Result<Self, String> {
+        let client = tokio::task::block_in_place(|| outbound::client(&url, trusted).build());
         Ok(Self { client: client.map_err(outbound::cause)?, url, key })
     }
 
-    pub async fn send(&self, message: &Message) -> Result<(), String> {
+    pub async fn send(&self, message: &Message) -> Result<(), Failure> {
         let seconds = wall_clock().0 / 1_000;
         let mut request = (self.client.post(self.url.clone()))
             .header(CONTENT_TYPE, message.media_type)
@@ -72,9 +73,12 @@ impl Webhook {
         match response.status() {
             status if status.is_success() => {}
             status if status.is_redirection() => {
-                return Err(format!("it answers {status}, which is never followed"));
+                return Err(Failure::refused(
+                    &response,
+                    format!("it answers {status}, which is never followed"),
+                ));
             }
-            status => return Err(format!("it answers {status}")),
+            status => return Err(Failure::refused(&response, format!("it answers {status}"))),
         }
         let mut read = 0;
         let deadline = Instant::now() + REPLY_PATIENCE;

@@ -64,6 +64,8 @@ struct StoredMatch {
     start: String,
     end: String,
     values: Map<String, Value>,
+    #[serde(default)]
+    uncertain_time: bool,
 }
 
 impl Export {
@@ -240,9 +242,9 @@ fn offer(request: &Name, seniority: u32, offered: &Offered, pattern: Option<&Pat
 
 /// None for a match of an instance or a pattern that is gone.
 fn delivered(stored: &str, offers: &[Offered]) -> Option<Delivered> {
-    let StoredMatch { key, start, end, values } = serde_json::from_str(stored).ok()?;
+    let StoredMatch { key, start, end, values, uncertain_time } = serde_json::from_str(stored).ok()?;
     let offered = &offers[offers.binary_search_by(|offered| offered.key.cmp(&key)).ok()?];
     let millis = |time: String| time.parse().ok().map(jiff::Timestamp::as_millisecond);
     let (start, end) = (millis(start)?, millis(end)?);
-    (end >= offered.since.0).then_some(Delivered { offer: offered.id.0, start, end, values })
+    (end >= offered.since.0).then_some(Delivered { offer: offered.id.0, start, end, values, uncertain_time })
 }

@@ -4,30 +4,29 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use eventloom_retry::Policy;
 use tokio::task::block_in_place;
 
 use super::import::Session;
 use super::link::{LARGEST_MESSAGE, Link};
 use super::{Frame, Peer};
 use crate::Driver;
+use crate::outbound::Failure;
 
-/// The pause before connecting again. It doubles with each failure in a row, up to the longest.
-const PAUSE: Duration = Duration::from_millis(125);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const RECONNECTING: Policy = Policy { first: Duration::from_millis(125), longest: Duration::from_secs(4) };
 
 /// Runs for ever.
 pub(super) async fn follow(driver: Arc<Driver>, peer: Arc<Peer>, link: Link) {
-    let mut pause = PAUSE;
+    let mut backoff = RECONNECTING.backoff();
     loop {
         let began = Instant::now();
-        let Err(why) = read(&driver, &peer, &link).await;
+        let Err(Failure { why, retry_after }) = read(&driver, &peer, &link).await;
         block_in_place(|| peer.fail(&driver, why));
-        pause = if began.elapsed() > LONGEST_PAUSE { PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(backoff.reconnect_delay(began.elapsed(), retry_after)).await;
     }
 }
 
-async fn read(driver: &Arc<Driver>, peer: &Peer, link: &Link) -> Result<Infallible, String> {
+async fn read(driver: &Arc<Driver>, peer: &Peer, link: &Link) -> Result<Infallible, Failure> {
     let (mut session, following) = block_in_place(|| Session::resume(driver, peer));
     let body = serde_json::to_vec(&following).expect("it is plain data");
     let (mut response, mut line) = (link.post("offers", body).await?, Vec::new());
@@ -43,7 +42,9 @@ async fn read(driver: &Arc<Driver>, peer: &Peer, link: &Link) -> Result<Infallib
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
             line.extend_from_slice(piece);
             if line.len() > LARGEST_MESSAGE {
-                return Err(format!("it sends more than {} MiB at once; import less", LARGEST_MESSAGE >> 20));
+                return Err(
+                    format!("it sends more than {} MiB at once; import less", LARGEST_MESSAGE >> 20).into()
+                );
             }
             if line.ends_with(b"\n")
                 && let Some(data) = std::mem::take(&mut line).strip_prefix(b"data:")

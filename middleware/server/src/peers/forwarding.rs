@@ -78,7 +78,8 @@ async fn carry(Host { driver, peer }: &Host, link: &Link) -> Result<Infallible, 
                 let shipments = shipments.into_iter().map(WireShipment::of).collect();
                 serde_json::to_vec(&Consignment { owner: owner.clone(), lease_ms, leaving, shipments })
             });
-            let reply = link.whole(link.post("guests", body.expect("it is plain data")).await?).await?;
+            let response = link.post("guests", body.expect("it is plain data")).await;
+            let reply = link.whole(response.map_err(|failure| failure.why)?).await?;
             let refused = block_in_place(|| take_answers(driver, peer, link, &asked, &reply))?;
             refused.iter().for_each(|ticket| _ = there.remove(ticket));
             peer.live.send_modify(|live| (live.forwarded, live.refusal) = (Some(there.len()), String::new()));

@@ -69,6 +69,8 @@ pub(crate) struct Delivered {
     pub end: i64,
     #[schema(value_type = BTreeMap<String, Scalar>)]
     pub values: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncertain_time: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use eventloom_model::{Metrics, Name, QualityUpdate, Reading, Status, Timestamp};
+use eventloom_model::{Metrics, Name, QualityUpdate, Reading, Status, Timestamp, Timing};
 use eventloom_node::{Fate, Progress};
 use serde_json::{Value, json};
 
@@ -181,6 +181,7 @@ fn reading(found: &Delivered, labels: &[Name]) -> Reading {
     let values = labels.iter().map(|label| found.values.get(&**label).map(wire::scalar).unwrap_or_default());
     Reading {
         start: Timestamp(found.start.min(found.end)),
+        timing: if found.uncertain_time { Timing::Uncertain } else { Timing::Stated },
         // An instance has one match for each end.
         id: NonZeroU64::new(found.end.cast_unsigned() ^ (1 << 63)),
         ..Reading::at(Timestamp(found.end), values)

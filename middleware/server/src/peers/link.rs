@@ -8,8 +8,9 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Response, Url};
 
 use super::Definition;
-use crate::config::{PeerSection, Secret};
-use crate::{Config, outbound};
+use crate::Config;
+use crate::config::{OutboundSection, PeerSection, Secret};
+use crate::outbound::{self, Failure};
 
 /// Of one frame, or one reply.
 pub(super) const LARGEST_MESSAGE: usize = 64 << 20;
@@ -45,10 +46,12 @@ impl Link {
                 return Err(bad(format!("it has no address; give a `url`, or configure [peers.{name}]")));
             }
         };
-        let mut builder = outbound::client(&section.url);
-        if let Some(certificates) = &section.certificates {
-            builder = builder.tls_certs_only(certificates.clone());
-        }
+        let builder = match &section.certificates {
+            Some(own) => {
+                outbound::client(&section.url, &OutboundSection::default()).tls_certs_only(own.clone())
+            }
+            None => outbound::client(&section.url, &config.outbound),
+        };
         let client =
             builder.build().map_err(|error| bad(format!("{}; give it a `ca`", outbound::cause(error))))?;
         let timeout = Duration::from_millis(definition.timeout().0 as u64);
@@ -56,7 +59,7 @@ impl Link {
     }
 
     /// Posts JSON to a route under `/api/v1`.
-    pub async fn post(&self, route: &str, body: Vec<u8>) -> Result<Response, String> {
+    pub async fn post(&self, route: &str, body: Vec<u8>) -> Result<Response, Failure> {
         let mut url = self.base.clone();
         url.path_segments_mut().expect("an http URL has a path").pop_if_empty().extend(["api", "v1", route]);
         let mut call = self.client.post(url).header(CONTENT_TYPE, "application/json").body(body);
@@ -90,7 +93,7 @@ impl Link {
         tokio::time::timeout(self.timeout, step).await.map_err(late)?.map_err(outbound::cause)
     }
 
-    async fn refusal(&self, mut response: Response) -> String {
+    async fn refusal(&self, mut response: Response) -> Failure {
         let (status, body) = (response.status(), self.chunk(&mut response).await.ok().flatten());
         let problem: serde_json::Value =
             serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default();
@@ -101,7 +104,7 @@ impl Link {
             404 | 405 => "; check that its address is that of an Eventloom server",
             _ => "",
         };
-        format!("it answers {status}{}{remedy}", detail.unwrap_or_default())
+        Failure::refused(&response, format!("it answers {status}{}{remedy}", detail.unwrap_or_default()))
     }
 
     /// A peer's own words, fit for our log.

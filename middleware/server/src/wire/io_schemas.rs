@@ -71,6 +71,9 @@ pub struct Reading {
     /// Only for a complex service's match.
     #[schema(nullable = false)]
     pub start: Option<Time>,
+    /// True if it had no time of its own and had waited at a broker.
+    #[schema(nullable = false)]
+    pub uncertain_time: Option<bool>,
     /// By field.
     pub values: BTreeMap<String, Scalar>,
 }
@@ -237,6 +240,7 @@ pub struct SourceStatus {
     pub topic: Option<String>,
     pub url: Option<String>,
     pub every: Option<String>,
+    pub pages: Option<u32>,
     pub mapping: Option<String>,
     pub content_type: Option<String>,
     pub live: SourceLive,

@@ -1,6 +1,6 @@
 //! A match or a reading. There can be millions, so they are written without building a JSON tree.
 
-use eventloom_model::{Name, Reading, Service, Value};
+use eventloom_model::{Name, Reading, Service, Timing, Value};
 use eventloom_node::Match;
 use eventloom_planner::Catalog;
 use serde::{Serialize, Serializer};
@@ -26,6 +26,10 @@ pub(crate) struct WireMatch<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     recovered: bool,
+    /// It rests on a reading that had no time of its own and had waited at a broker.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    uncertain_time: bool,
     evidence: Vec<WireEvidence<'a>>,
 }
 
@@ -45,6 +49,8 @@ struct WireReading<'a> {
     time: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     start: Option<Time>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    uncertain_time: bool,
     #[serde(serialize_with = "labels")]
     values: &'a [(Name, Value)],
 }
@@ -75,7 +81,14 @@ pub(crate) fn reading(service: &Service, columns: &[Name], reading: &Reading) ->
     let values = columns.iter().cloned().zip(reading.values.iter().cloned());
     let values: Vec<_> = values.filter(|(_, value)| value.is_known()).collect();
     let start = service.observed().is_empty().then_some(Time(reading.start));
-    let wire = WireReading { service: &service.id, time: Time(reading.time), start, values: &values };
+    let uncertain_time = reading.timing == Timing::Uncertain;
+    let wire = WireReading {
+        service: &service.id,
+        time: Time(reading.time),
+        start,
+        uncertain_time,
+        values: &values,
+    };
     serde_json::to_string(&wire).expect("a reading is plain data")
 }
 
@@ -97,6 +110,7 @@ pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
         state: found.state.into(),
         plan: found.plan,
         recovered: found.recovered,
+        uncertain_time: found.uncertain_time,
         evidence: evidence.collect(),
     };
     serde_json::to_writer(out, &wire).expect("a match is plain data, and memory takes any write");
