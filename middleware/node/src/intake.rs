@@ -75,6 +75,10 @@ impl Node {
 
     #[inline]
     fn take_reading(&mut self, now: Timestamp, id: ServiceId, mut reading: Reading) -> Fate {
+        // Only between instants: a late one would be matched on its first readings, and never again.
+        if let Some(time) = self.unswept.take_if(|time| *time != reading.time) {
+            self.sweep(time);
+        }
         if self.catalog.standing(id) == Standing::Removed {
             return Fate::Unrouted;
         }
@@ -105,7 +109,7 @@ impl Node {
         }
         self.log(id, reading, counts && mode != Mode::Excluded);
         if self.is_live() {
-            self.sweep(time);
+            self.unswept = Some(time);
         }
         match fault {
             Some(rejection) if !has_values => Fate::SetAside(rejection),

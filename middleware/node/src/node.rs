@@ -75,6 +75,8 @@ pub struct Node {
     pub(crate) update_time: Option<Timestamp>,
     /// The time of the reading at which instants were last closed within a batch.
     pub(crate) swept: Timestamp,
+    /// The time of the batch's last reading so far.
+    pub(crate) unswept: Option<Timestamp>,
     /// The time of the latest accepted reading.
     pub(crate) latest: Timestamp,
     /// Where a replay's readings ended. Event time goes no further.
@@ -153,6 +155,7 @@ impl Node {
             unpostponed: 0,
             update_time: None,
             swept: Timestamp::MIN,
+            unswept: None,
             latest: Timestamp::MIN,
             end: Timestamp::MAX,
             patient_until: Timestamp::MIN,
@@ -194,6 +197,7 @@ impl Node {
     /// and at [`Node::poll_timeout`].
     pub fn handle_time(&mut self, now: Timestamp) {
         self.move_to(now);
+        self.unswept = None;
         self.settle(true);
     }
 

@@ -1,6 +1,6 @@
 //! Quality that the node measures where nobody publishes any.
 
-use eventloom_model::{Duration, Metric, Origin};
+use eventloom_model::{Duration, Metric, Origin, Reading, Value};
 use eventloom_node::{Cause, Fate, NoticeKind};
 
 use crate::rig::{Rig, at, periodic, reading, sensor};
@@ -8,6 +8,19 @@ use crate::rig::{Rig, at, periodic, reading, sensor};
 fn figure(rig: &Rig, service: &str, metric: Metric) -> (f64, Origin) {
     let figure = rig.node.catalog().entry(rig.id(service)).figures[metric];
     ((figure.value * 100.0).round() / 100.0, figure.origin)
+}
+
+#[test]
+fn a_measurement_in_the_middle_of_a_late_instant_leaves_no_reading_out_of_its_match() {
+    let mut rig = Rig::live(&[sensor("f-one", 0.9)], "detect total: sum(v@f over 1h) as total");
+    rig.send(0, "f-one", 0.0);
+    rig.until(10);
+    for number in 1..=50 {
+        rig.post("f-one", Reading { id: std::num::NonZeroU64::new(number), ..reading(1, 1.0) });
+    }
+    rig.until(11);
+    let totals: Vec<_> = rig.matches.iter().map(|found| found.values[0].1.clone()).collect();
+    assert_eq!(totals, [0.0, 50.0].map(Value::number));
 }
 
 #[test]
