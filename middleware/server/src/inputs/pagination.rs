@@ -44,9 +44,8 @@ pub(super) struct Continuation {
 }
 
 /// `links` are the values of the reply's `Link` headers.
-pub(super) fn continuation<'a>(mut links: impl Iterator<Item = &'a str>, body: &[u8]) -> Continuation {
-    let text = String::from_utf8_lossy(body);
-    let text = text.trim_start_matches('\u{feff}').trim_start();
+pub(super) fn continuation<'a>(mut links: impl Iterator<Item = &'a str>, body: &str) -> Continuation {
+    let text = body.trim_start();
     let in_body = match text.bytes().next() {
         Some(b'{') => serde_json::from_str(text).map(|document| in_json(&document)).unwrap_or_default(),
         Some(b'<') => Continuation { next: in_xml(text), unreachable: None },
@@ -149,7 +148,7 @@ mod tests {
             (r#"</p>; title="x; rel=next"; rel="next-archive""#, None),
             ("", None),
         ] {
-            assert_eq!(continuation([header].into_iter(), b"[]").next.as_deref(), next, "{header}");
+            assert_eq!(continuation([header].into_iter(), "[]").next.as_deref(), next, "{header}");
         }
     }
 
@@ -160,12 +159,12 @@ mod tests {
             r#"{"@odata.nextLink": "/n?a&b", "has_more": true}"#,
             r#"{"links": [{"rel": "self", "href": "/s"}, {"rel": "next", "href": "/n?a&b"}]}"#,
             r#"{"_links": {"next": {"href": "/n?a&b"}}}"#,
-            "\u{feff} {\"links\": {\"next\": \"/n?a&b\"}}",
+            r#" {"links": {"next": "/n?a&b"}}"#,
             r#"{"result": {"records": [1], "_links": {"next": "/n?a&b"}}}"#,
             r#"<feed xmlns="http://www.w3.org/2005/Atom"><link rel="next" href="/n?a&amp;b"/></feed>"#,
         ] {
             let expected = Continuation { next: Some("/n?a&b".into()), unreachable: None };
-            assert_eq!(continuation(std::iter::empty(), body.as_bytes()), expected, "{body}");
+            assert_eq!(continuation(std::iter::empty(), body), expected, "{body}");
         }
     }
 
@@ -180,7 +179,7 @@ mod tests {
             (r#"{"result": {"records": [], "_links": {"next": "/n"}}}"#, None),
         ] {
             let expected = Continuation { next: None, unreachable: key.map(Into::into) };
-            assert_eq!(continuation(std::iter::empty(), body.as_bytes()), expected, "{body}");
+            assert_eq!(continuation(std::iter::empty(), body), expected, "{body}");
         }
     }
 }

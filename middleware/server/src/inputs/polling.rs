@@ -1,12 +1,12 @@
 //! Fetching an address again and again, with all its pages.
 
 use std::collections::HashSet;
-use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
+use eventloom_connectors::gzip;
 use eventloom_model::fingerprint;
-use flate2::read::MultiGzDecoder;
+use eventloom_text::Charset;
 use reqwest::header::{ACCEPT_ENCODING, CONTENT_TYPE, LINK};
 use reqwest::{Client, Url};
 use tokio::task::block_in_place;
@@ -24,7 +24,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 16 << 20;
 /// How often in a row a page is asked for again after a `Retry-After`, before the poll is given up.
 const MOST_DEFERRALS: u32 = 5;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub(super) struct Polled {
     /// It has been checked against the allowed hosts.
@@ -153,9 +152,16 @@ impl Poller<'_> {
         let values =
             |name| response.headers().get_all(name).into_iter().filter_map(|value| value.to_str().ok());
         block_in_place(|| {
-            let body = unpacked(body)?;
-            let continuation = continuation(values(LINK), &body);
+            // The link to the next page may be inside, so this cannot be left to the reader of messages.
+            if gzip::is_packed(&body) {
+                body = gzip::unpack(&body, LARGEST_REPLY).map_err(|error| error.cause)?;
+                check_size(&body)?;
+            }
             let media_type = values(CONTENT_TYPE).next().unwrap_or_default().to_owned();
+            // The reader reports a body that is no text.
+            let charset = Charset::of_media_type(&media_type).ok().flatten().unwrap_or(Charset::UTF_8);
+            let continuation =
+                continuation(values(LINK), &charset.decode_marking_damage(&body).unwrap_or_default());
             let page = Received {
                 body: body.into(),
                 media_type,
@@ -165,17 +171,6 @@ impl Poller<'_> {
             Ok((page, continuation))
         })
     }
-}
-
-/// The link to the next page may be inside, so this cannot be left to the reader of messages.
-fn unpacked(body: Vec<u8>) -> Result<Vec<u8>, String> {
-    if !body.starts_with(&GZIP_MAGIC) {
-        return Ok(body);
-    }
-    let mut plain = Vec::new();
-    let read = MultiGzDecoder::new(&body[..]).take(LARGEST_REPLY as u64 + 1).read_to_end(&mut plain);
-    read.map_err(|error| format!("its reply is broken gzip: {error}"))?;
-    check_size(&plain).map(|()| plain)
 }
 
 fn check_size(body: &[u8]) -> Result<(), String> {
