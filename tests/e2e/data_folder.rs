@@ -23,8 +23,8 @@ fn a_second_server_and_a_newer_format_are_refused() {
     let mut server = Server::start(&[]);
     assert!(refusal(&server, "serve --listen 127.0.0.1:0").contains("in use by another server"));
     server.kill();
-    std::fs::write(server.folder.path().join("eventloom-data/format"), "2\n").unwrap();
-    assert!(refusal(&server, "serve --listen 127.0.0.1:0").contains("has format 2"));
+    std::fs::write(server.folder.path().join("eventloom-data/format"), "3\n").unwrap();
+    assert!(refusal(&server, "serve --listen 127.0.0.1:0").contains("has format 3"));
 }
 
 #[cfg(target_os = "linux")]

@@ -90,7 +90,10 @@ fn expect_the_plant(server: &Server) {
 
 #[test]
 fn a_data_folder_of_format_1_opens_whole() {
-    expect_the_plant(&Server::start_in(format_1(), &["--config", "keep.toml", "--data", "folder"]));
+    let mut server = Server::start_in(format_1(), &["--config", "keep.toml", "--data", "folder"]);
+    assert_eq!(std::fs::read_to_string(server.folder.path().join("folder/format")).unwrap(), "2\n");
+    server.restart();
+    expect_the_plant(&server);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use eventloom_model::BadInput;
 
 /// Of the folder, of the documents that the server keeps in it, and of backups. A cluster has a number of
 /// its own and the same records and documents, so a change to those raises both.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const LOG_FOLDER: &str = "log";
 pub(crate) const STATE_FILE: &str = "state.redb";
@@ -64,7 +64,8 @@ pub(crate) fn refuse_newer(what: &str, format: u32) -> Result<(), BadInput> {
     Err(BadInput::new(cause, "use the newer version that wrote it"))
 }
 
-/// Marks a new folder, and checks an old one.
+/// Marks a new folder, and checks an old one. Format 2 only adds to format 1, so such a folder needs just the
+/// new mark, which keeps an older version from misreading what is added.
 pub(crate) fn check_format(folder: &Path) -> Result<(), BadInput> {
     if !holds_data(folder) {
         return mark(folder).map_err(|error| unusable(folder, &error));
@@ -76,7 +77,8 @@ pub(crate) fn check_format(folder: &Path) -> Result<(), BadInput> {
             format!("{what} has no readable `format` file: it is not ours, or its restore did not finish");
         BadInput::new(cause, "choose a new folder with --data")
     })?;
-    refuse_newer(&what, format)
+    refuse_newer(&what, format)?;
+    if format < FORMAT { mark(folder).map_err(|error| unusable(folder, &error)) } else { Ok(()) }
 }
 
 pub(crate) fn mark(folder: &Path) -> io::Result<()> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ClusterSection;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const USUAL_PARTITIONS: u16 = 32;
 /// For a broker that is being started at the same time, and again for an election.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -89,14 +89,18 @@ impl ClusterSection {
     }
 
     async fn layout(&self, broker: &Broker) -> Result<Vec<u8>, BadInput> {
-        let ours = Layout { format: FORMAT, partitions: self.partitions.unwrap_or(USUAL_PARTITIONS) };
-        let ours = serde_json::to_vec(&ours).expect("numbers have a JSON form");
         let agree = || async {
-            if let Some((_, stored)) = broker.get("layout").await? {
-                return Ok(stored.into());
-            }
-            let stored = broker.swap("layout", 0, ours.clone().into()).await?;
-            stored.map(|_| ours.clone()).ok_or_else(|| std::io::Error::other("another process is storing it"))
+            let (revision, partitions) = match broker.get("layout").await? {
+                None => (0, self.partitions.unwrap_or(USUAL_PARTITIONS)),
+                Some((revision, stored)) => match serde_json::from_slice(&stored) {
+                    // Format 2 only adds to format 1. The new number keeps older versions from joining.
+                    Ok(Layout { format: 1, partitions }) => (revision, partitions),
+                    _ => return Ok(stored.into()),
+                },
+            };
+            let ours = serde_json::to_vec(&Layout { format: FORMAT, partitions })?;
+            let stored = broker.swap("layout", revision, ours.clone().into()).await?;
+            stored.map(|_| ours).ok_or_else(|| std::io::Error::other("another process is storing it"))
         };
         RETRYING.run(PATIENCE, agree, |_| Retry::SOON).await.map_err(|error| {
             let cause = format!("the cluster's layout cannot be read or stored: {error}");
