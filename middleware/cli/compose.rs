@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use clap::ValueEnum;
-use eventloom_language::{Export, Target};
+use eventloom_export::{Export, Target};
 use eventloom_model::{BadInput, Name, Observed, Request};
 use eventloom_planner::{Catalog, Found, Method, Options, Plan, Reason, Refusal};
 use eventloom_server::{stopwatch, wall_clock, wire};

@@ -1,8 +1,8 @@
 //! What the node does, as lines for a person to read.
 
 use eventloom_model::{Duration, Name, Timestamp, Value};
-use eventloom_node::{Cause, Match, Output, PlanChange};
 use eventloom_planner::Catalog;
+use eventloom_runtime::{Cause, Match, Output, PlanChange};
 
 pub fn line(output: &Output, catalog: &Catalog) -> Option<String> {
     let (time, kind, text): (Timestamp, &str, String) = match output {

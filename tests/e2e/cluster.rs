@@ -11,13 +11,13 @@ use crate::program::{Server, eventually, folder, now};
 use crate::receiver::Receiver;
 use crate::town::{JSON, TEXT};
 
-/// The steward, another gateway, and two workers.
+/// The leader, another gateway, and two workers.
 fn cluster(nats: &NatsCluster, config: &str) -> [Server; 4] {
-    let steward = Server::join(nats, "a", "gateway", config);
-    eventually("a steward", || steward.log().contains("becomes the steward").then_some(()));
+    let leader = Server::join(nats, "a", "gateway", config);
+    eventually("a steward", || leader.log().contains("becomes the steward").then_some(()));
     let [b, c, d] = [("b", "gateway"), ("c", "worker"), ("d", "worker")]
         .map(|(name, role)| Server::join(nats, name, role, config));
-    [steward, b, c, d]
+    [leader, b, c, d]
 }
 
 fn until(server: &Server, path: &str, pointer: &str, value: impl Into<Value>) -> Value {
@@ -107,7 +107,7 @@ fn of_two_conflicting_requests_at_two_gateways_one_wins() {
 }
 
 #[test]
-fn a_steward_that_was_frozen_cannot_undo_its_successors_change() {
+fn a_leader_that_was_frozen_cannot_undo_its_successors_change() {
     let nats = NatsCluster::single();
     let [a, b, _c, _d] = cluster(&nats, "");
     describe(&a);
@@ -130,7 +130,7 @@ fn a_steward_that_was_frozen_cannot_undo_its_successors_change() {
 }
 
 #[test]
-fn a_change_that_is_larger_than_a_message_reaches_the_steward_and_comes_back() {
+fn a_change_that_is_larger_than_a_message_reaches_the_leader_and_comes_back() {
     let nats = NatsCluster::with(1, "max_payload: 65536");
     let [a, b, _c, _d] = cluster(&nats, "");
     let id = |number: u32| format!("{}-{number}", "long".repeat(50));
@@ -164,7 +164,7 @@ fn a_relayed_call_keeps_its_callers_limits() {
 }
 
 #[test]
-fn a_source_and_a_subscription_run_once_and_move_with_the_steward() {
+fn a_source_and_a_subscription_run_once_and_move_with_the_leader() {
     let (nats, bus, receiver) = (NatsCluster::single(), Broker::nats(), Receiver::answering(200));
     let config = format!("[server]\nallow_hosts = [\"{}\"]\n{}", receiver.host, bus.config("city"));
     let [mut a, b, _c, _d] = cluster(&nats, &config);

@@ -53,37 +53,37 @@ fn a_worker_is_killed() {
 }
 
 #[test]
-fn a_gateway_is_killed_and_then_the_steward() {
+fn a_gateway_is_killed_and_then_the_leader() {
     let (_turn, brokers, mut rig) = cluster(&["w1", "w2"]);
     rig.load();
-    let (steward, failures) = (rig.steward(), rig.senders.failures());
-    rig.kill(if steward == "g1" { "g2" } else { "g1" });
+    let (leader, failures) = (rig.leader(), rig.senders.failures());
+    rig.kill(if leader == "g1" { "g2" } else { "g1" });
     rig.await_matches();
     assert!(rig.senders.failures() > failures, "no sender has met the dead gateway");
 
     rig.join("g3", "gateway", &brokers.urls());
     rig.await_matches();
-    assert_eq!(rig.steward(), steward);
-    rig.kill(&steward);
+    assert_eq!(rig.leader(), leader);
+    rig.kill(&leader);
     rig.await_matches();
-    assert_eq!(rig.steward(), "g3");
+    assert_eq!(rig.leader(), "g3");
     rig.await_matches();
     rig.expect_the_matches_of_run();
 }
 
 #[test]
-fn a_steward_that_is_also_a_worker_is_killed() {
+fn a_leader_that_is_also_a_worker_is_killed() {
     let (_turn, brokers, mut rig) = (Turn::take(), NatsCluster::of_three(), Rig::new());
     let mut names = vec!["a", "b", "c"];
     names.iter().for_each(|name| rig.join(name, "both", &brokers.urls()));
     rig.load();
     rig.await_workers(&names);
     rig.await_matches();
-    let steward = rig.steward();
-    rig.kill(&steward);
-    names.retain(|name| *name != steward);
+    let leader = rig.leader();
+    rig.kill(&leader);
+    names.retain(|name| *name != leader);
     rig.await_workers(&names);
-    assert_ne!(rig.steward(), steward);
+    assert_ne!(rig.leader(), leader);
     rig.await_matches();
     rig.expect_the_matches_of_run();
 }

@@ -88,7 +88,7 @@ impl Server {
         server
     }
 
-    /// A node of the cluster on these brokers. The first gateway to join is the steward.
+    /// A node of the cluster on these brokers. The first gateway to join is the leader.
     pub fn join(nats: &NatsCluster, name: &str, role: &str, config: &str) -> Self {
         let arguments = ["--cluster", &nats.urls(), "--role", role, "--node", name, "--config", "node.toml"];
         Self::start_in(folder(&[("node.toml", config)]), &arguments)

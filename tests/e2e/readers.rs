@@ -151,9 +151,9 @@ fn a_rename_loses_no_match() {
     let server = started(Server::start(&[]), &[]);
     rename_under_load(&server, &server);
     let nats = NatsCluster::single();
-    let [steward, _worker, door] = [("a", "gateway"), ("b", "worker"), ("c", "gateway")]
+    let [leader, _worker, door] = [("a", "gateway"), ("b", "worker"), ("c", "gateway")]
         .map(|(name, role)| Server::join(&nats, name, role, ""));
-    rename_under_load(&started(steward, &[]), &door);
+    rename_under_load(&started(leader, &[]), &door);
 }
 
 const CHAIN: [&str; 3] = [FAST, READER, "detect last: w@stream(reader) > 60 as x"];
@@ -173,7 +173,7 @@ fn requests_that_read_each_other_are_edited_together() {
 #[test]
 fn a_cluster_judges_edits_as_one_server_does() {
     let (nats, config) = (NatsCluster::single(), "[server]\nallow_hosts = [\"127.0.0.1\"]");
-    let _steward = Server::join(&nats, "first", "gateway", config);
+    let _leader = Server::join(&nats, "first", "gateway", config);
     let _worker = Server::join(&nats, "back", "worker", config);
     let gateway = started(Server::join(&nats, "second", "gateway", config), &CHAIN);
     edit_a_chain(&gateway);

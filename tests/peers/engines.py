@@ -64,7 +64,7 @@ def output_of(*command: str | Path) -> str:
 
 def bench(*arguments: str | Path) -> str:
     cargo = os.environ.get("CARGO", "cargo")
-    target = ["-p", "eventloom-node", "--bench", "throughput"]
+    target = ["-p", "eventloom-runtime", "--bench", "throughput"]
     return output_of(cargo, "bench", "-q", *target, *arguments)
 
 

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
 use eventloom_connectors::Format;
 use eventloom_model::{BadInput, Duration, Timestamp};
-use eventloom_node::Output;
+use eventloom_runtime::Output;
 use eventloom_server::demo::Demo;
 use eventloom_server::documents::{self, Kind};
 use eventloom_server::{Config, Denied, Driver, Server, Watcher, wall_clock};

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use eventloom_connectors::Router;
 use eventloom_model::Timestamp;
-use eventloom_node::{Node, Pace, Prefilter, Settings};
+use eventloom_runtime::{Node, Pace, Prefilter, Settings};
 use eventloom_semantic::Continuous;
 use eventloom_server::stopwatch;
 use indicatif::{ProgressBar, ProgressStyle};

@@ -1,6 +1,6 @@
 //! What `--prefilter sampled` has cost: a second node replays the same input, and misses nothing.
 
-use eventloom_node::{Node, Output};
+use eventloom_runtime::{Node, Output};
 
 pub struct Recall {
     pub node: Node,

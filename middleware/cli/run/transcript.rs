@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use eventloom_model::{Name, Timestamp};
-use eventloom_node::{Alarm, AlarmChange, Cause, Node, NoticeKind, Output, PlanChange, State};
+use eventloom_runtime::{Alarm, AlarmChange, Cause, Node, NoticeKind, Output, PlanChange, State};
 use eventloom_server::{Tally, wire};
 use serde_json::{Value, json};
 

@@ -27,4 +27,4 @@ pub use event::{Detection, Evidence, Silence};
 pub use graph::{Engine, Failure, Outlet, Spoiled};
 pub use lane::Lane;
 pub use prefilter::{Prefilter, Prefiltered};
-pub use recall::{Need, Reach, Recalled, Wanted};
+pub use recall::{Lookback, Need, Recalled, Wanted};

@@ -44,7 +44,7 @@ pub struct Recalled {
 
 /// The past that a match ending at any one instant can depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reach {
+pub struct Lookback {
     pub time: Duration,
     /// So many more readings before that.
     pub readings: usize,
@@ -52,7 +52,7 @@ pub struct Reach {
     pub landmark: Timestamp,
 }
 
-impl Reach {
+impl Lookback {
     pub const NONE: Self = Self { time: Duration::ZERO, readings: 0, landmark: Timestamp::MAX };
 
     pub fn of(pattern: &Pattern) -> Self {
@@ -91,7 +91,7 @@ impl Reach {
     }
 
     fn of_condition(condition: &Condition) -> Self {
-        let mut reach = Self::NONE;
+        let mut lookback = Self::NONE;
         condition.expr.visit(&mut |term| {
             let mut own = Self::NONE;
             match term {
@@ -118,9 +118,9 @@ impl Reach {
                 }),
                 _ => {}
             }
-            reach = reach.with(own);
+            lookback = lookback.with(own);
         });
-        Self { time: reach.time + condition.hold.unwrap_or_default(), ..reach }
+        Self { time: lookback.time + condition.hold.unwrap_or_default(), ..lookback }
     }
 
     /// Enough for both.
@@ -142,10 +142,10 @@ impl Reach {
 impl Need {
     /// What a condition needs to give all its events that end at `from` or later.
     pub(crate) fn of(condition: &Condition, from: Timestamp) -> Self {
-        let reach = Reach::of_condition(condition);
+        let lookback = Lookback::of_condition(condition);
         match condition.closing_window() {
             Some(Window::Blocks(size)) => Self { since: from, earlier: 0, block: Some(size) },
-            _ => Self { since: reach.since(from), earlier: reach.readings, block: None },
+            _ => Self { since: lookback.since(from), earlier: lookback.readings, block: None },
         }
     }
 }

@@ -20,7 +20,7 @@ mod query;
 mod request;
 mod signal;
 mod sparql;
-mod translation;
+pub mod translation;
 
 use std::collections::BTreeSet;
 
@@ -29,7 +29,7 @@ use eventloom_model::{BadInput, Duration, Expr, Feature, Formula, Pattern, Reque
 use cursor::Cursor;
 pub use hint::{near, shown};
 pub use query::{ParsedQuery, is_query, parse_queries};
-pub use translation::{Export, Target, stage_query};
+pub use translation::stage_query;
 
 /// One request or more, each with a name of its own. If they are continuous queries, their SPARQL is not checked.
 pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {

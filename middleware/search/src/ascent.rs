@@ -44,11 +44,11 @@ impl Ascent {
         goal: f64,
         effort: Effort,
     ) -> f64 {
-        let meter = region.market.meter;
+        let budget = region.market.budget;
         for &slot in relaxation.slots.iter().filter(|&&slot| relaxation.is_shared(slot)) {
             duals.rewards[slot] = duals.rewards[slot].max(0.0);
         }
-        meter.add(relaxation.size());
+        budget.add(relaxation.size());
         let mut bound = relaxation.evaluate(duals);
         let (mut best, mut best_charges) = (bound, duals.charges);
         self.keep(relaxation, duals);
@@ -63,13 +63,13 @@ impl Ascent {
         let patience = if relaxation.slots.is_empty() && relaxation.rows == 1 { 1 } else { effort.patience };
         let mut failures = 0;
         for _ in 0..effort.passes {
-            if best >= goal || meter.is_spent() {
+            if best >= goal || budget.is_spent() {
                 break;
             }
             if !self.step(region, relaxation, duals, &mut charging, best + stride - bound) {
                 break;
             }
-            meter.add(relaxation.size());
+            budget.add(relaxation.size());
             bound = relaxation.evaluate(duals);
             if bound > best {
                 if bound - best > 0.5 * stride {
@@ -94,7 +94,7 @@ impl Ascent {
                 .zip(&self.best_rewards)
                 .for_each(|(&slot, &kept)| duals.rewards[slot] = kept);
             duals.charges = best_charges;
-            meter.add(relaxation.size());
+            budget.add(relaxation.size());
             relaxation.evaluate(duals);
         }
         best
@@ -161,6 +161,6 @@ impl Ascent {
 pub fn first_duals(region: &Region, relaxation: &Relaxation) -> Duals {
     let mut rewards = vec![0.0; region.market.layout.slots];
     relaxation.spread(&mut rewards, |member| relaxation.value(member));
-    region.market.meter.add(relaxation.size());
+    region.market.budget.add(relaxation.size());
     Duals { rewards, charges: [0.0; ROWS] }
 }

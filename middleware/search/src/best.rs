@@ -42,9 +42,9 @@ impl<'a> Best<'a> {
 
     /// Keeps the cover if it meets the bounds and is better.
     pub fn offer(&mut self, region: &Region, cover: &Cover) {
-        let Market { problem, layout, meter, losses, .. } = self.market;
+        let Market { problem, layout, budget, losses, .. } = self.market;
         let members = || cover.members.iter().map(|&member| &region.members[member]);
-        meter.add(4 * cover.members.len());
+        budget.add(4 * cover.members.len());
 
         // Summing losses, unlike taking the logarithm of a product, keeps a small cost's digits.
         let mut cost = members().fold(0.0, |sum, member| sum + problem.candidates[member.candidate].penalty);
@@ -64,7 +64,7 @@ impl<'a> Best<'a> {
         let changes = members().filter(|member| member.is_change).count();
         let mut ranks: Vec<u32> = members().map(|member| member.rank).collect();
         ranks.sort_unstable();
-        meter.add_sort(ranks.len());
+        budget.add_sort(ranks.len());
         let tied = self.picks.is_some() && cost >= self.cost - tolerance(self.cost);
         if tied && (changes, ranks.len(), &ranks) >= (self.changes, self.ranks.len(), &self.ranks) {
             return;

@@ -23,7 +23,7 @@ impl Question {
             (Self::Below { metric, level }, true) => {
                 for position in 0..state.unsettled().len() {
                     let members = region.members_of(state.unsettled()[position]);
-                    region.market.meter.add(members.len());
+                    region.market.budget.add(members.len());
                     members
                         .filter(|&m| region.members[m].levels[metric] >= level)
                         .for_each(|m| state.ban_member(m));
@@ -48,7 +48,7 @@ impl Question {
 
     /// Asks first about what the bound knows least of. The relaxation must have been evaluated at these duals.
     pub fn choose(state: &State, relaxation: &Relaxation, duals: &Duals) -> Option<Self> {
-        state.region.market.meter.add(relaxation.size());
+        state.region.market.budget.add(relaxation.size());
         level(state, relaxation)
             .or_else(|| shared_class(relaxation))
             .or_else(|| part(state, relaxation, duals))

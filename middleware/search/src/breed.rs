@@ -47,7 +47,7 @@ impl<'a> Nursery<'a> {
                 layout.holders(slot).filter(|&part| !guide.state.is_banned(part)).collect();
             let size = |part: usize| layout.parts[part].slots.len();
             parts.sort_by(|&a, &b| scores[a].total_cmp(&scores[b]).then(size(b).cmp(&size(a))));
-            region.market.meter.add_sort(parts.len());
+            region.market.budget.add_sort(parts.len());
             parts
         };
         let options: Vec<Vec<usize>> = (0..layout.slots).map(ranked).collect();
@@ -126,7 +126,7 @@ impl<'a> Nursery<'a> {
                 *charge += pressure * 10_f64.powf(rng.gen_range(-1.0..2.0));
             }
         }
-        self.region.market.meter.add(3 * cover.members.len());
+        self.region.market.budget.add(3 * cover.members.len());
         guide
     }
 
@@ -170,7 +170,7 @@ impl CrossoverOp<Cover> for Breeder<'_, '_> {
                 unlike.push((part, member));
             }
         }
-        nursery.region.market.meter.add(50 + 4 * layout.slots);
+        nursery.region.market.budget.add(50 + 4 * layout.slots);
         // Each graft leaves holes that the next ones fill, until both parents' parts end at the same
         // slots. A sub-plan that keeps growing is cut short, and its edge is mended.
         let mut grafts = rng.gen_range(1..=unlike.len().max(1));
@@ -236,7 +236,7 @@ impl FitnessFunction<Cover, i64> for Breeder<'_, '_> {
     /// Meeting the bounds comes first; then the cost or, failing that, how far off they are; then the ties.
     fn fitness_of(&self, cover: &Cover) -> i64 {
         let region = self.0.region;
-        region.market.meter.add(4 * cover.members.len());
+        region.market.budget.add(4 * cover.members.len());
         let overload = overload(&region.load(&cover.members));
         let badness = if overload > 0.0 { overload } else { region.cost(&cover.members) };
         let changes = cover.members.iter().filter(|&&member| region.members[member].is_change).count();

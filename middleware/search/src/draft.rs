@@ -58,7 +58,7 @@ impl<'a> Draft<'a> {
         self.slots.fill((0, false));
         self.holes.clear();
         self.holes.extend((0..self.layout.slots).rev());
-        self.region.market.meter.add(20 + self.layout.slots);
+        self.region.market.budget.add(20 + self.layout.slots);
     }
 
     /// Starts again from the parts that are taken, each with its first live member.
@@ -119,7 +119,7 @@ impl<'a> Draft<'a> {
         let class = &mut self.classes[placed.class];
         *class = (class.0 + 1, if class.0 == 0 { member } else { class.1 });
         placed.slots().for_each(|slot| self.slots[slot] = (self.slots[slot].0 + 1, !placed.overlaps));
-        self.region.market.meter.add(4 + placed.slots.len());
+        self.region.market.budget.add(4 + placed.slots.len());
     }
 
     pub fn remove(&mut self, part: usize) {
@@ -134,7 +134,7 @@ impl<'a> Draft<'a> {
                 self.holes.push(slot);
             }
         }
-        self.region.market.meter.add(4 + placed.slots.len());
+        self.region.market.budget.add(4 + placed.slots.len());
     }
 
     /// Adds the part in place of those that it may not share a slot with, and of those that it may
@@ -143,7 +143,7 @@ impl<'a> Draft<'a> {
         let layout = self.layout;
         for slot in layout.parts[part].slots() {
             if !self.is_empty(slot) {
-                self.region.market.meter.add(layout.holders(slot).len() / 2);
+                self.region.market.budget.add(layout.holders(slot).len() / 2);
                 for other in layout.holders(slot).filter(|&other| other != part) {
                     let may_share = || layout.parts[part].overlaps && layout.parts[other].overlaps;
                     if self.picked[other] && (!may_share() || evict(other)) {
@@ -159,7 +159,7 @@ impl<'a> Draft<'a> {
     pub fn hand_over(&mut self, class: usize, member: usize) {
         let layout = self.layout;
         for slot in layout.parts_of(class).flat_map(|part| layout.parts[part].slots()) {
-            self.region.market.meter.add(if self.is_empty(slot) { 1 } else { layout.holders(slot).len() });
+            self.region.market.budget.add(if self.is_empty(slot) { 1 } else { layout.holders(slot).len() });
             if !self.is_empty(slot) {
                 layout.holders(slot).for_each(|other| self.remove(other));
             }
@@ -188,8 +188,8 @@ impl<'a> Draft<'a> {
         self.parts.retain(|&part| self.picked[part]);
         self.parts.sort_unstable();
         self.parts.dedup();
-        region.market.meter.add_sort(self.parts.len());
-        region.market.meter.add(40 + 2 * self.parts.len());
+        region.market.budget.add_sort(self.parts.len());
+        region.market.budget.add(40 + 2 * self.parts.len());
         let mut members: Vec<usize> =
             self.parts.iter().map(|&part| self.classes[layout.parts[part].class].1).collect();
         members.dedup();

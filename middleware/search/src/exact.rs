@@ -22,14 +22,14 @@ const STEPS_PER_GUESS: u64 = 5;
 /// Returns whether the search came to its end, which proves `best`.
 pub fn search<'a>(market: &'a Market<'a>, best: &mut Best<'a>) -> bool {
     for written_off in market.write_offs() {
-        if market.meter.is_spent() {
+        if market.budget.is_spent() {
             return false;
         }
         if best.admits(market.offset(written_off)) {
             Tree::new(&Region::new(market, written_off), best).search();
         }
     }
-    !market.meter.is_spent()
+    !market.budget.is_spent()
 }
 
 struct Tree<'t, 'a> {
@@ -81,14 +81,14 @@ impl<'t, 'a> Tree<'t, 'a> {
     }
 
     fn search(&mut self) {
-        let meter = self.state.region.market.meter;
+        let budget = self.state.region.market.budget;
         let mut forks: Vec<Fork> = Vec::new();
         let mut effort = Effort::ROOT;
-        while !meter.is_spent() {
-            let before = meter.steps();
+        while !budget.is_spent() {
+            let before = budget.steps();
             let question = self.visit(std::mem::replace(&mut effort, Effort::NODE));
             if self.tied {
-                self.tie_steps.0 = self.tie_steps.0.saturating_sub(meter.steps() - before);
+                self.tie_steps.0 = self.tie_steps.0.saturating_sub(budget.steps() - before);
             }
             if let Some(question) = question {
                 let Duals { rewards, charges } = &self.duals[0];
@@ -116,9 +116,9 @@ impl<'t, 'a> Tree<'t, 'a> {
 
     /// Narrows the node until it is pruned, or solved, or has to be split.
     fn visit(&mut self, effort: Effort) -> Option<Question> {
-        let meter = self.state.region.market.meter;
+        let budget = self.state.region.market.budget;
         let mut ascended_at = usize::MAX;
-        while !meter.is_spent() && (!self.tied || self.wants_ties()) && self.state.propagate() {
+        while !budget.is_spent() && (!self.tied || self.wants_ties()) && self.state.propagate() {
             let paid = &self.state.paid;
             if overload(&paid.load) > 0.0 || !self.best.admits(paid.cost + paid.levels.iter().sum::<f64>()) {
                 break;
@@ -208,7 +208,7 @@ impl<'t, 'a> Tree<'t, 'a> {
             // A bound above the dearest cover shows that there is none.
             return (f64::INFINITY, 1.01 * most + 1e-6);
         }
-        self.state.region.market.meter.add(self.relaxation.size());
+        self.state.region.market.budget.add(self.relaxation.size());
         let bar = if levels_are_final { grain::bar(&self.relaxation, best) } else { best - tolerance(best) };
         (bar, if self.wants_ties() { best + tolerance(best) + f64::MIN_POSITIVE } else { bar })
     }
@@ -217,7 +217,7 @@ impl<'t, 'a> Tree<'t, 'a> {
         let market = self.state.region.market;
         if self.best.cost + tolerance(self.best.cost) < self.tie_steps.1 {
             let steps = TIE_STEPS + TIE_STEPS_PER_ENTRY * market.size() as u64;
-            self.tie_steps = (steps.min(market.meter.left() / 3), self.best.cost);
+            self.tie_steps = (steps.min(market.budget.left() / 3), self.best.cost);
         }
         self.tie_steps.0 > 0
     }
@@ -288,8 +288,8 @@ impl<'t, 'a> Tree<'t, 'a> {
         others.sort_unstable();
         ranks.extend(others.iter().take(self.best.ranks.len().saturating_sub(ranks.len())));
         ranks.sort_unstable();
-        state.region.market.meter.add(state.layout.classes());
-        state.region.market.meter.add_sort(ranks.len() + others.len());
+        state.region.market.budget.add(state.layout.classes());
+        state.region.market.budget.add_sort(ranks.len() + others.len());
         ranks
     }
 
@@ -311,9 +311,9 @@ impl<'t, 'a> Tree<'t, 'a> {
 
     /// Rounds the relaxation's choice to a cover, if it is time to or `now`.
     fn guess(&mut self, objective: Objective, now: bool) {
-        let meter = self.state.region.market.meter;
-        let before = meter.steps();
-        if (now || before >= self.next_guess) && !meter.is_spent() {
+        let budget = self.state.region.market.budget;
+        let before = budget.steps();
+        if (now || before >= self.next_guess) && !budget.is_spent() {
             let guide = Guide::new(&self.state, &self.duals[index(objective)], objective);
             if let Some(cover) = guide.round(&self.relaxation, &mut self.draft) {
                 self.best.offer(self.state.region, &cover);
@@ -324,7 +324,7 @@ impl<'t, 'a> Tree<'t, 'a> {
             {
                 self.best.offer(self.state.region, &cover);
             }
-            self.next_guess = meter.steps() + STEPS_PER_GUESS * (meter.steps() - before);
+            self.next_guess = budget.steps() + STEPS_PER_GUESS * (budget.steps() - before);
         }
     }
 }

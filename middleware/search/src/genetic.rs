@@ -25,15 +25,15 @@ const PATIENCE: usize = 15;
 const RESTARTS: usize = 4;
 
 pub fn search<'a>(market: &'a Market<'a>, best: &mut Best<'a>, seed: u64) {
-    let meter = market.meter;
+    let budget = market.budget;
     let mut rng = Prng::seed_from_u64(seed);
-    let end = meter.steps() + meter.left();
-    let regions = market.write_offs().take_while(|_| !meter.is_spent()).map(|set| Region::new(market, set));
+    let end = budget.steps() + budget.left();
+    let regions = market.write_offs().take_while(|_| !budget.is_spent()).map(|set| Region::new(market, set));
     let regions: Vec<Region> = regions.filter(|region| State::new(region).propagate()).collect();
     for (done, region) in regions.iter().enumerate() {
-        let share = end.saturating_sub(meter.steps()) / (regions.len() - done) as u64;
-        meter.stop_at(meter.steps() + share);
-        if best.admits(region.offset) && !meter.is_spent() {
+        let share = end.saturating_sub(budget.steps()) / (regions.len() - done) as u64;
+        budget.stop_at(budget.steps() + share);
+        if best.admits(region.offset) && !budget.is_spent() {
             search_region(region, best, &mut rng);
         }
     }
@@ -69,7 +69,7 @@ fn search_region(region: &Region, best: &mut Best, rng: &mut Prng) {
     founders.extend(best.picks().and_then(|picks| nursery.adopt(picks, rng)));
 
     let mut fruitless = 0;
-    while fruitless < RESTARTS && !region.market.meter.is_spent() {
+    while fruitless < RESTARTS && !region.market.budget.is_spent() {
         let before = best.cost;
         evolve(region, Breeder(&nursery), std::mem::take(&mut founders), best, rng);
         fruitless = if best.cost < before { 0 } else { fruitless + 1 };
@@ -78,10 +78,10 @@ fn search_region(region: &Region, best: &mut Best, rng: &mut Prng) {
 
 /// Breeds one population until it converges.
 fn evolve(region: &Region, breeder: Breeder, mut newcomers: Vec<Cover>, best: &mut Best, rng: &mut Prng) {
-    let (meter, slots) = (region.market.meter, region.market.layout.slots);
+    let (budget, slots) = (region.market.budget, region.market.layout.slots);
     // In a large problem, founding a whole population would leave nothing for breeding.
-    let reserve = meter.left() / 2;
-    let births = (0..2 * POPULATION).take_while(|_| meter.left() > reserve);
+    let reserve = budget.left() / 2;
+    let births = (0..2 * POPULATION).take_while(|_| budget.left() > reserve);
     newcomers.extend(births.filter_map(|_| breeder.0.spawn(rng)).take(POPULATION));
 
     let selector = TournamentSelector::new(1.0, 2, 2, 1.0, false);
@@ -98,10 +98,10 @@ fn evolve(region: &Region, breeder: Breeder, mut newcomers: Vec<Cover>, best: &m
         ranked.sort_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.members.cmp(&b.1.members)));
         ranked.dedup_by(|a, b| a.1.members == b.1.members);
         ranked.truncate(POPULATION);
-        meter.add_sort(2 * ranked.len());
+        budget.add_sort(2 * ranked.len());
         let (Some(&(highest, _)), Some(&(lowest, _))) = (ranked.first(), ranked.last()) else { return };
         (record, stale) = if highest > record { (highest, 0) } else { (record, stale + 1) };
-        if stale > PATIENCE + slots || meter.is_spent() {
+        if stale > PATIENCE + slots || budget.is_spent() {
             return;
         }
 
@@ -109,8 +109,8 @@ fn evolve(region: &Region, breeder: Breeder, mut newcomers: Vec<Cover>, best: &m
         let average = breeder.average(&fitness);
         let population = EvaluatedPopulation::new(Rc::new(covers), fitness, highest, lowest, average);
         for mut parents in selector.select_from(&population, rng) {
-            meter.add(250 + parents[0].parts.len());
-            if meter.is_spent() {
+            budget.add(250 + parents[0].parts.len());
+            if budget.is_spent() {
                 break;
             }
             let child = match rng.gen_bool(CROSSOVER_RATE) && parents[0] != parents[1] {

@@ -47,7 +47,7 @@ impl<'a> Guide<'a> {
     /// The class's cheapest live member, and its price.
     #[inline]
     pub fn cheapest(&self, class: usize) -> Option<(usize, f64)> {
-        self.state.region.market.meter.add(3 * self.state.region.members_of(class).len());
+        self.state.region.market.budget.add(3 * self.state.region.members_of(class).len());
         let priced = self.state.live_members(class).map(|member| (member, self.price(member)));
         priced.reduce(|best, next| if next.1 < best.1 { next } else { best })
     }
@@ -62,7 +62,7 @@ impl<'a> Guide<'a> {
             // A class with several parts may well fill the others too.
             self.cheapest(placed.class)?.1 * placed.slots.len() as f64 / layout.span(placed.class) as f64
         };
-        self.state.region.market.meter.add(4 + 2 * placed.slots.len());
+        self.state.region.market.budget.add(4 + 2 * placed.slots.len());
         let empty = placed.slots().filter(|&slot| draft.is_empty(slot));
         let (reward, count) =
             empty.fold((0.0, 0), |(sum, count), slot| (sum + self.rewards[slot], count + 1));
@@ -77,7 +77,7 @@ impl<'a> Guide<'a> {
         options: impl Fn(usize) -> I,
         mut noise: impl FnMut() -> f64,
     ) -> bool {
-        let (layout, meter) = (self.state.layout, self.state.region.market.meter);
+        let (layout, budget) = (self.state.layout, self.state.region.market.budget);
         let mut evictions = 0;
         while let Some(slot) = draft.hole() {
             let mut best: Option<(f64, usize, usize)> = None;
@@ -88,15 +88,15 @@ impl<'a> Guide<'a> {
                     best = Some((score, count, part));
                 }
             }
-            meter.add(options(slot).size_hint().1.unwrap_or(0));
+            budget.add(options(slot).size_hint().1.unwrap_or(0));
             let part = best.map(|(_, _, part)| part).or_else(|| {
                 evictions += 1;
                 let allowed = || layout.holders(slot).filter(|&part| !self.state.is_banned(part));
-                meter.add(layout.holders(slot).len());
+                budget.add(layout.holders(slot).len());
                 // Taking turns keeps two parts from pushing each other out for ever.
                 allowed().nth((evictions + noise().to_bits() as usize % 1024) % allowed().count().max(1))
             });
-            let Some(part) = part.filter(|_| evictions <= EVICTIONS + layout.slots && !meter.is_spent())
+            let Some(part) = part.filter(|_| evictions <= EVICTIONS + layout.slots && !budget.is_spent())
             else {
                 return false;
             };
@@ -128,7 +128,7 @@ impl<'a> Guide<'a> {
             }
         }
         chosen.sort_by(|a, b| a.0.total_cmp(&b.0));
-        region.market.meter.add_sort(chosen.len());
+        region.market.budget.add_sort(chosen.len());
         for (_, part, member) in chosen {
             if layout.parts[part].slots().all(|slot| draft.is_empty(slot) || self.state.is_filled(slot))
                 && draft.fits(part)

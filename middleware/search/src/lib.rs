@@ -6,13 +6,13 @@ mod ascent;
 mod best;
 mod branch;
 mod breed;
+mod budget;
 mod draft;
 mod exact;
 mod genetic;
 mod grain;
 mod guide;
 mod layout;
-mod meter;
 mod narrow;
 mod problem;
 mod region;
@@ -23,7 +23,7 @@ mod tune;
 pub use problem::{Candidate, Method, Options, Outcome, Part, Pick, Problem};
 
 use best::Best;
-use meter::Meter;
+use budget::StepBudget;
 use region::Market;
 
 /// The steps that [`Method::Exact`] may take.
@@ -37,27 +37,27 @@ const STEPS_PER_ENTRY: u64 = 500;
 
 /// Finds the best cover that meets the bounds. The same problem and options give the same outcome.
 pub fn solve(problem: &Problem, options: &Options) -> Outcome {
-    let meter = Meter::default();
-    let market = Market::new(problem, &meter);
+    let budget = StepBudget::default();
+    let market = Market::new(problem, &budget);
     let mut best = Best::new(&market);
     let allowance = market.size() as u64 * STEPS_PER_ENTRY;
     let total = options.budget.unwrap_or(u64::MAX);
 
     let mut proven = false;
     if options.method != Method::Genetic {
-        meter.stop_at(match options.method {
+        budget.stop_at(match options.method {
             Method::Exact => options.budget.unwrap_or(EXACT_STEPS + allowance),
             _ => total.min(AUTO_STEPS + allowance),
         });
         proven = exact::search(&market, &mut best);
     }
     let genetic = match options.method {
-        Method::Auto => !proven && meter.steps() < total,
+        Method::Auto => !proven && budget.steps() < total,
         method => method == Method::Genetic,
     };
     if genetic {
-        meter.stop_at(options.budget.unwrap_or(meter.steps() + GENETIC_STEPS + allowance));
+        budget.stop_at(options.budget.unwrap_or(budget.steps() + GENETIC_STEPS + allowance));
         genetic::search(&market, &mut best, options.seed);
     }
-    Outcome { picks: best.into_picks(), proven, genetic, steps: meter.steps().min(total) }
+    Outcome { picks: best.into_picks(), proven, genetic, steps: budget.steps().min(total) }
 }

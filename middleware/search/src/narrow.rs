@@ -8,7 +8,7 @@ use crate::state::State;
 /// every cover breaks one. `shares` is a buffer with an entry for each slot.
 pub fn by_bounds(state: &mut State, relaxation: &Relaxation, shares: &mut [f64]) -> bool {
     for row in 0..relaxation.rows {
-        state.region.market.meter.add(2 * relaxation.size());
+        state.region.market.budget.add(2 * relaxation.size());
         let weight = |member| relaxation.weight(member, row);
         let slack = relaxation.room[row] - relaxation.spread(shares, weight) + 1e-15;
         if slack < 0.0 {
@@ -32,7 +32,7 @@ pub fn by_levels(state: &mut State, relaxation: &Relaxation, floors: &mut [f64])
     let members = &state.region.members;
     let top = relaxation.members.iter().fold([0.0; 2], |top, &member| highest(top, members[member].levels));
     for (metric, level) in state.paid.levels.iter_mut().enumerate().filter(|(m, level)| top[*m] > **level) {
-        state.region.market.meter.add(relaxation.size());
+        state.region.market.budget.add(relaxation.size());
         relaxation.slots.iter().for_each(|&slot| floors[slot] = f64::INFINITY);
         for item in &relaxation.items {
             let least = Relaxation::least(item, |member| members[relaxation.members[member]].levels[metric]);
@@ -58,7 +58,7 @@ pub fn by_reduced_cost(
     objective: Objective,
     gap: f64,
 ) {
-    state.region.market.meter.add(relaxation.size());
+    state.region.market.budget.add(relaxation.size());
     for item in &relaxation.items {
         let allowed = gap + item.share() + item.reward;
         for index in item.members.clone() {

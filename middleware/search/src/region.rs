@@ -10,8 +10,8 @@ use eventloom_model::{Bound, Metric, Metrics, Utility};
 
 use crate::Problem;
 use crate::best::tolerance;
+use crate::budget::StepBudget;
 use crate::layout::Layout;
-use crate::meter::Meter;
 
 /// How many metrics add up, once probabilities are logarithms.
 pub const ROWS: usize = 6;
@@ -30,7 +30,7 @@ const RIVALS: usize = 32;
 pub struct Market<'a> {
     pub problem: &'a Problem,
     pub layout: Layout<'a>,
-    pub meter: &'a Meter,
+    pub budget: &'a StepBudget,
     /// For each candidate. A probability's loss is not capped here.
     pub losses: Vec<Metrics<f64>>,
     /// The candidates that meet the bounds alone, by class.
@@ -65,7 +65,7 @@ pub struct Member {
 }
 
 impl<'a> Market<'a> {
-    pub fn new(problem: &'a Problem, meter: &'a Meter) -> Self {
+    pub fn new(problem: &'a Problem, budget: &'a StepBudget) -> Self {
         let layout = Layout::new(problem);
         let rates = &problem.utility.rates;
         let mut rooms = Metrics([f64::INFINITY; 8]);
@@ -95,7 +95,7 @@ impl<'a> Market<'a> {
                 }
                 most += worst;
             }
-            meter.add(3 * eligible.len());
+            budget.add(3 * eligible.len());
             if rooms[metric].is_finite() && most > 0.0 && most * (1.0 + 1e-9) + 1e-9 > rooms[metric] {
                 binding.push((metric, rooms[metric]));
             }
@@ -104,8 +104,8 @@ impl<'a> Market<'a> {
                 must_lose |= if least >= Utility::TOTAL_LOSS { bit(metric) } else { 0 };
             }
         }
-        meter.add(4 * (losses.len() + layout.cells));
-        Self { problem, layout, meter, losses, eligible, rooms: binding, may_lose, must_lose }
+        budget.add(4 * (losses.len() + layout.cells));
+        Self { problem, layout, budget, losses, eligible, rooms: binding, may_lose, must_lose }
     }
 
     pub fn size(&self) -> usize {
@@ -171,8 +171,8 @@ impl<'a> Region<'a> {
                     members.push(*member);
                 }
             }
-            market.meter.add_sort(order.len());
-            market.meter.add(10 * class.len() + order.len() * RIVALS.min(members.len() - start));
+            market.budget.add_sort(order.len());
+            market.budget.add(10 * class.len() + order.len() * RIVALS.min(members.len() - start));
         }
         starts.resize(market.layout.classes() + 1, members.len());
         Self { market, offset: market.offset(written_off), rows: market.rooms.len(), members, starts }

@@ -113,7 +113,7 @@ impl Relaxation {
                 }
                 self.parts.push((part, start..self.cells.len()));
             }
-            region.market.meter.add(region.members_of(class).len() + layout.parts_of(class).len());
+            region.market.budget.add(region.members_of(class).len() + layout.parts_of(class).len());
             self.items.push(Item {
                 class,
                 open: state.is_open(class),
@@ -124,7 +124,7 @@ impl Relaxation {
                 reward: 0.0,
             });
         }
-        region.market.meter.add(2 * self.size());
+        region.market.budget.add(2 * self.size());
         self.room = state.paid.load.map(|load| 1.0 - load);
         if let Objective::Load(row) = objective {
             // More than any cover needs, since an objective is not also charged for.

@@ -79,7 +79,7 @@ impl<'a> State<'a> {
             taken_parts: 0,
         };
         let slot = |slot| Slot { filled: false, live_parts: layout.holders(slot).len() as u32 };
-        region.market.meter.add(layout.slots + layout.parts.len());
+        region.market.budget.add(layout.slots + layout.parts.len());
         Self {
             region,
             layout,
@@ -159,7 +159,7 @@ impl<'a> State<'a> {
         for slot in placed.slots() {
             if !std::mem::replace(&mut self.slots[slot].filled, true) {
                 self.trail.push(Change::Filled(slot));
-                self.region.market.meter.add(layout.holders(slot).len());
+                self.region.market.budget.add(layout.holders(slot).len());
                 for other in
                     layout.holders(slot).filter(|&other| !(placed.overlaps && layout.parts[other].overlaps))
                 {
@@ -174,7 +174,7 @@ impl<'a> State<'a> {
         self.parts[part] = status;
         self.classes[placed.class].live_parts -= 1;
         self.trail.push(Change::Part(part));
-        self.region.market.meter.add(4 + 2 * placed.slots.len());
+        self.region.market.budget.add(4 + 2 * placed.slots.len());
         for slot in placed.slots() {
             self.slots[slot].live_parts -= 1;
             if self.slots[slot].live_parts <= 1 && !self.slots[slot].filled {
@@ -218,7 +218,7 @@ impl<'a> State<'a> {
                     }
                 }
             }
-            self.region.market.meter.add(2 + layout.parts_of(index).len());
+            self.region.market.budget.add(2 + layout.parts_of(index).len());
             if self.classes[index].open {
                 let Class { live_members, live_parts, taken_parts, .. } = self.classes[index];
                 if live_members == 0 || live_parts + taken_parts == 0 {

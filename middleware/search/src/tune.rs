@@ -34,9 +34,9 @@ impl Tuning<'_> {
     fn repair(&mut self) {
         let broken = self.load.map(|load| if load > 1.0 { 1.0 } else { 0.0 });
         let swaps = self.swaps(|old, new| {
-            let relief: f64 =
+            let overload: f64 =
                 (0..broken.len()).map(|row| broken[row] * (old.weights[row] - new.weights[row])).sum();
-            (relief > 0.0).then(|| (self.cost(new) - self.cost(old)) / relief)
+            (overload > 0.0).then(|| (self.cost(new) - self.cost(old)) / overload)
         });
         for (_, position, member) in swaps {
             let load = self.load_with(position, member);
@@ -78,14 +78,14 @@ impl Tuning<'_> {
         let mut swaps = Vec::new();
         for (position, &old) in self.members.iter().enumerate() {
             let class = region.members[old].class;
-            region.market.meter.add(4 * region.members_of(class).len());
+            region.market.budget.add(4 * region.members_of(class).len());
             for new in self.state.live_members(class).filter(|&new| new != old) {
                 swaps.extend(
                     score(&region.members[old], &region.members[new]).map(|score| (score, position, new)),
                 );
             }
         }
-        region.market.meter.add_sort(swaps.len());
+        region.market.budget.add_sort(swaps.len());
         swaps.sort_by(|a, b| a.0.total_cmp(&b.0));
         swaps
     }

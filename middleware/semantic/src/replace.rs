@@ -67,16 +67,16 @@ fn part(triple: &Quad) -> Option<NamedOrBlankNode> {
 
 /// Where the triples of a part that has come loose are removed.
 #[derive(Clone, Copy, PartialEq)]
-enum Reach {
+enum Lookback {
     AllGraphs,
     /// Only in the graph that referred to it: a change to one graph leaves the others alone.
     SameGraph,
 }
 
 /// Removes quads, and then the parts that nothing refers to any more, except those to `keep`.
-fn cut(draft: &mut View, mut quads: Vec<Quad>, reach: Reach, keep: impl Fn(&NamedOrBlankNode) -> bool) {
+fn cut(draft: &mut View, mut quads: Vec<Quad>, reach: Lookback, keep: impl Fn(&NamedOrBlankNode) -> bool) {
     while !quads.is_empty() {
-        let within = |quad: &Quad| (reach == Reach::SameGraph).then(|| quad.graph_name.clone());
+        let within = |quad: &Quad| (reach == Lookback::SameGraph).then(|| quad.graph_name.clone());
         let parts: IndexSet<_> = quads.iter().filter_map(|quad| Some((part(quad)?, within(quad)))).collect();
         quads.into_iter().for_each(|quad| draft.set(quad, false));
         let loose = parts.iter().filter(|(part, _)| !keep(part) && !draft.is_object(part));
@@ -89,7 +89,7 @@ fn cut(draft: &mut View, mut quads: Vec<Quad>, reach: Reach, keep: impl Fn(&Name
 }
 
 pub fn remove(draft: &mut View, index: &Index, service: &NamedOrBlankNode) {
-    cut(draft, draft.about(service), Reach::AllGraphs, |part| index.is_service(part));
+    cut(draft, draft.about(service), Lookback::AllGraphs, |part| index.is_service(part));
 }
 
 /// After an update: removes the blank nodes that it cut loose, and the parts of what it deleted whole.
@@ -99,7 +99,7 @@ pub fn tidy(draft: &mut View, earlier: &View, index: &Index) {
     let mut gone: FxHashSet<_> = removed.iter().map(|triple| triple.subject.clone()).collect();
     gone.retain(|subject| !draft.is_subject(subject));
     removed.retain(|triple| triple.object.is_blank_node() || gone.contains(&triple.subject));
-    cut(draft, removed, Reach::SameGraph, |part| index.is_service(part));
+    cut(draft, removed, Lookback::SameGraph, |part| index.is_service(part));
 }
 
 /// Takes the requests out of a document, with their leaves, which only pose as services.
@@ -121,7 +121,7 @@ pub fn drop_requests(document: &mut Document) {
         }
     }
     let triples = nodes.iter().flat_map(|node| document.triples.about(node)).collect();
-    cut(&mut document.triples, triples, Reach::AllGraphs, |_| false);
+    cut(&mut document.triples, triples, Lookback::AllGraphs, |_| false);
 }
 
 /// Adds a document's triples, in place of what they say again.
@@ -160,14 +160,14 @@ pub fn merge(draft: &mut View, index: &Index, document: &View) {
         }));
     }
     // A part that the document refers to without describing it is described elsewhere.
-    cut(draft, old, Reach::AllGraphs, |part| {
+    cut(draft, old, Lookback::AllGraphs, |part| {
         index.is_service(part) || (document.is_object(part) && !document.is_subject(part))
     });
     // A property that no other service observes may move to another feature, or change its class.
     properties.retain(|property| document.is_object(property) && !draft.is_object(property));
     let mut moved: Vec<_> = properties.into_iter().flat_map(|property| draft.about(property)).collect();
     moved.retain(|triple| walk.node(triple.subject.clone()).has(&key_of(triple)));
-    cut(draft, moved, Reach::AllGraphs, |_| false);
+    cut(draft, moved, Lookback::AllGraphs, |_| false);
     document.added().for_each(|triple| draft.set(triple.clone(), true));
 }
 

@@ -1,7 +1,7 @@
 //! Storing the node's alarms, and giving them back to it after a restart.
 
 use eventloom_model::{Name, Timestamp};
-use eventloom_node::{Alarm, Ending, Transition};
+use eventloom_runtime::{Alarm, Ending, Transition};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ impl Core {
             return tracing::error!(id, "a stored alarm cannot be read");
         };
         // A worker that is behind may not have come to another's request yet.
-        let is_known = self.node.share().is_none() || self.node.request(&alarm.request).is_some();
+        let is_known = self.node.assignment().is_none() || self.node.request(&alarm.request).is_some();
         match is_known && self.node.holds(&alarm.request, &alarm.key) {
             true => self.node.restore_alarm(alarm),
             false => self.node.follow_alarm(alarm),

@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use eventloom_model::{BadInput, Name, Timestamp};
-use eventloom_node::{Due, Node, Output, Search};
 use eventloom_planner::Catalog;
+use eventloom_runtime::{Due, Node, Output, Search};
 use eventloom_semantic::Registry;
 use eventloom_storage::{Change, Fact, Storage};
 use serde_json::Value;
@@ -189,7 +189,7 @@ impl Driver {
         let mut core = self.core();
         let now = if core.pending.refusal.is_some() { core.node.now() } else { self.clock.now() };
         let (began, mut matches) = (Instant::now(), 0);
-        let due = core.node.poll_parcel(now);
+        let due = core.node.poll_spilled_batch(now);
         let result = act(&mut core, now);
         core.node.handle_time(now);
         let (mut buffer, timer) = (Vec::new(), core.node.time_outputs());
@@ -208,7 +208,7 @@ impl Driver {
         core.store_escalations();
         core.store_stale();
         core.node.handle_effort(began.elapsed().as_micros() as u64);
-        if matches!(due, Due::At(_)) && core.node.poll_parcel(now) < due {
+        if matches!(due, Due::At(_)) && core.node.poll_spilled_batch(now) < due {
             self.backlogged.notify_one();
         }
         if core.node.poll_timeout() < core.wakes {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eventloom_model::Timestamp;
-use eventloom_node::{Ledger, Load};
+use eventloom_runtime::{Ledger, Load};
 use serde::Serialize;
 use tokio::time::MissedTickBehavior;
 use utoipa::ToSchema;

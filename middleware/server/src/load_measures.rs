@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use eventloom_node::{Load, Node};
+use eventloom_runtime::{Load, Node};
 use metrics::{counter, describe_counter};
 
 type Figure = fn(&Load) -> Option<f64>;
@@ -16,7 +16,10 @@ const GAUGES: [(&str, &str, Figure); 4] = [
 
 /// Sets the counters, and gives the gauges as text: the recorder would keep a name's series for ever.
 pub(crate) fn survey(node: &Node, named: usize) -> String {
-    crate::measures::survey_relief(node.ledger(), node.escalations().filter(|one| one.is_automatic).count());
+    crate::measures::survey_overload(
+        node.ledger(),
+        node.escalations().filter(|one| one.is_automatic).count(),
+    );
     let counts = node.prefilter_counts();
     count_prefiltered(counts.dropped, [counts.intervals_found, counts.intervals_missed]);
     let streams = node.catalog().services().map(|(id, service)| (&*service.id, node.stream_load(id)));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use eventloom_node::{Ledger, Node, Output, State};
+use eventloom_runtime::{Ledger, Node, Output, State};
 use metrics::{Counter, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
@@ -108,7 +108,7 @@ pub(crate) fn count_rows(kind: &'static str, tally: &Tally) {
 }
 
 /// With the number of the controller's escalations.
-pub(crate) fn survey_relief(ledger: Ledger, escalations: usize) {
+pub(crate) fn survey_overload(ledger: Ledger, escalations: usize) {
     let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = ledger;
     counter!("eventloom_readings_received_total").absolute(received);
     gauge!("eventloom_readings_deferred").set(deferred as f64);

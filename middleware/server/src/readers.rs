@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use eventloom_model::{Descriptions, Name, Request, local_name};
-use eventloom_node::Node;
 use eventloom_planner::{Reader, Schema, Schemas};
+use eventloom_runtime::Node;
 use serde::Deserialize;
 
 use crate::caller::Caller;

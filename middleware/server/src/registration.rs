@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use eventloom_model::{BadInput, Name, Request, ServiceId};
-use eventloom_node::{Node, Rejected};
 use eventloom_planner::{Mode, Options, Reader};
+use eventloom_runtime::{Node, Rejected};
 use eventloom_semantic::{Registry, Revision, Written};
 
 use crate::cluster::Order;
@@ -238,7 +238,7 @@ impl Driver {
             // The instances of an edit may depend on a new selection, and must be few enough to look at.
             if self.core().node.request(&request.name).is_some() {
                 self.select(request.sparql_selections())?.hand_to(&mut self.core().node);
-                self.core().node.check_room(request)?;
+                self.core().node.check_quota(request)?;
             }
         }
         let readers = Readers::load(self);
@@ -249,7 +249,7 @@ impl Driver {
         let (text, selected) = (request_text(request)?, self.select(request.sparql_selections())?);
         let mut draft = self.drive(|core, _| {
             selected.hand_to(&mut core.node);
-            core.node.check_room(request).map(|()| core.node.draft(request.clone()))
+            core.node.check_quota(request).map(|()| core.node.draft(request.clone()))
         })?;
         draft.search(&Options::default());
         let inherited = self.gateway().and_then(|gateway| gateway.inherited_anchor(&request.name));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use eventloom_connectors::{SetAside, SetAsideKind};
-use eventloom_node::Fate;
+use eventloom_runtime::Fate;
 use serde_json::{Value, json};
 
 #[derive(Clone, Debug, Default)]

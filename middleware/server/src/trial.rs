@@ -7,8 +7,8 @@ use std::time::Instant;
 use eventloom_model::{
     BadInput, Duration, Evaluator, Name, Question, Request, Row, Stage, StageQuery, Timestamp,
 };
-use eventloom_node::{Node, NoticeKind, Output};
 use eventloom_planner::{Explanation, Options, Refusal};
+use eventloom_runtime::{Node, NoticeKind, Output};
 use eventloom_semantic::Continuous;
 use serde::Serialize;
 use serde_json::Value;
@@ -52,7 +52,7 @@ impl Driver {
     pub(crate) fn foresee(self: &Arc<Self>, request: &Request) -> Result<Prospect, BadInput> {
         let _changing = self.changing.lock().expect("no change panics");
         self.select(request.sparql_selections())?.hand_to(&mut self.core().node);
-        let room = self.core().node.check_room(request);
+        let room = self.core().node.check_quota(request);
         room.inspect_err(|_| self.core().node.forget_unused_selections())?;
         let attempt = |most| {
             let (mut draft, total) = self.core().node.draft_first(request.clone(), most);
@@ -123,9 +123,9 @@ impl Driver {
     fn understudy(&self, request: &Request, deadline: Instant) -> Result<Node, BadInput> {
         let (descriptions, core) = (self.registry.descriptions(), self.core());
         let followed = if request.names_a_stream() { core.node.followed(request) } else { Vec::new() };
-        let likeness = core.node.likeness();
+        let catalog_snapshot = core.node.catalog_snapshot();
         drop(core);
-        let mut node = likeness.replay(&descriptions);
+        let mut node = catalog_snapshot.replay(&descriptions);
         node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));
         for request in followed.iter().map(Arc::as_ref).chain([request]) {
             self.select(request.sparql_selections())?.hand_to(&mut node);

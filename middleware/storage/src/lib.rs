@@ -12,13 +12,13 @@ mod copying;
 mod folder;
 pub mod jetstream;
 mod log;
-mod parcel;
 mod record;
+mod spilled_batch;
 mod state;
 mod storage;
 
 pub use backup::restore;
 pub use batch::{Batch, Change, Fact, Logged};
-pub use parcel::{pack, read_facts, unpack};
+pub use spilled_batch::{pack, read_facts, unpack};
 pub use state::Entries;
 pub use storage::{Retention, Storage};

@@ -119,12 +119,12 @@ impl Rig {
         });
     }
 
-    /// Waits until a living gateway is the steward.
-    pub fn steward(&self) -> String {
+    /// Waits until a living gateway is the leader.
+    pub fn leader(&self) -> String {
         eventually("a steward", || {
             let view = self.view();
-            let mut stewards = nodes(&view).filter(|node| node["steward"] == true).map(name_of);
-            stewards.find(|name| self.subscribers.contains_key(name))
+            let mut leaders = nodes(&view).filter(|node| node["steward"] == true).map(name_of);
+            leaders.find(|name| self.subscribers.contains_key(name))
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use eventloom_language::{parse_pattern, parse_requests};
 use eventloom_model::{Descriptions, Metric, Observed, Offer, Reading, Service, ServiceId, Timestamp, Value};
-use eventloom_node::{Node, Output, Pace, Settings};
+use eventloom_runtime::{Node, Output, Pace, Settings};
 use rand::rngs::StdRng;
 use rand::seq::index::sample;
 use rand::{Rng, SeedableRng};

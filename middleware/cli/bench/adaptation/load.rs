@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use eventloom_language::parse_pattern;
 use eventloom_model::{Descriptions, Offer, Reading, Service, ServiceId, Value};
-use eventloom_node::{Node, Output, Pace, Search, Settings};
+use eventloom_runtime::{Node, Output, Pace, Search, Settings};
 use eventloom_server::{INLINE_STEPS, stopwatch, wall_clock};
 use rand::rngs::StdRng;
 use rand::seq::index::sample;

@@ -1,7 +1,7 @@
 //! Running a day under one strategy, and judging the result without taking the node's word for it.
 
 use eventloom_model::{Name, ServiceId, Strategy, Timestamp};
-use eventloom_node::{Node, Output, Pace, Settings};
+use eventloom_runtime::{Node, Output, Pace, Settings};
 use eventloom_server::stopwatch;
 
 use super::day::{Day, accuracy_update, submit};

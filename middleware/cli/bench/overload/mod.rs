@@ -14,7 +14,7 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use eventloom_language::parse_requests;
 use eventloom_model::{Descriptions, Observed, Offer, Service, Timestamp};
-use eventloom_node::{Node, Settings};
+use eventloom_runtime::{Node, Settings};
 use eventloom_semantic::Continuous;
 
 use super::plots::Plots;

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 
 use cpu_time::ThreadTime;
 use eventloom_model::{Duration, Reading, ServiceId, Timestamp, Value};
-use eventloom_node::{Node, Output, Pace, Sampling, Settings};
+use eventloom_runtime::{Node, Output, Pace, Sampling, Settings};
 use eventloom_server::{fine_stopwatch, wire};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};

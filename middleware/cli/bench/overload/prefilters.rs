@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use cpu_time::ThreadTime;
 use eventloom_model::{Name, Reading, ServiceId, Timestamp, Value};
-use eventloom_node::{Node, Output, Pace, Prefilter, Settings};
+use eventloom_runtime::{Node, Output, Pace, Prefilter, Settings};
 
 use super::fire::{self, FIRE_SECONDS, RULES, SECONDS, SENSORS};
 use super::{median, start};

@@ -1,18 +1,13 @@
-//! Patterns in other languages: whole plans for other engines, and the stages of `engine sparql`.
+//! Expressions and patterns in other languages: the stages of `engine sparql`, and the parts that the
+//! exporters share with them.
 //!
 //! A translation means what the pattern means, or is refused.
 
-mod cqels;
-mod export;
-mod expression;
-mod filter;
-mod flink;
-mod form;
-mod rsp;
-mod sparql;
+pub mod expression;
+pub mod filter;
+pub mod form;
+pub mod sparql;
 mod stage;
-mod threshold;
 
-pub use export::{Export, Target};
 pub use stage::stage_query;
 pub(crate) use stage::{Obstacle, condition_obstacle, operation_obstacle};

@@ -206,7 +206,8 @@ impl Hoister<'_> {
         most: usize,
     ) -> Option<Vec<Vec<Option<Term>>>> {
         let query = Query::Select { dataset: None, pattern, base_iri: self.frame.base_iri().cloned() };
-        let (evaluator, scene) = (self.scene.meter.evaluator(), Scene { tables: &self.tables, ..self.scene });
+        let (evaluator, scene) =
+            (self.scene.limiter.evaluator(), Scene { tables: &self.tables, ..self.scene });
         let QueryResults::Solutions(solutions) = evaluator.prepare(&query).execute(scene).ok()? else {
             return None;
         };

@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use eventloom_language::{ParsedQuery, parse_queries};
 use eventloom_model::{BadInput, Evaluator, Question, Request, Row, Stage, StageQuery};
 
-use crate::sparql::meter::{self, STACK_BYTES};
+use crate::sparql::limiter::{self, STACK_BYTES};
 use crate::syntax::point;
 use crate::{Reader, Registry};
 use program::Program;
@@ -88,9 +88,9 @@ pub fn read_queries(text: &str, unnamed: Option<&str>) -> Result<Vec<Request>, B
     let check = |parsed: ParsedQuery| {
         let plain = format!("{}\n{}", parsed.prologue, parsed.body);
         let query = parsed.request.pattern.query().expect("it was read as a query");
-        let checked = meter::run(|meter| {
+        let checked = limiter::run(|limiter| {
             program::parse(&plain)?;
-            Program::new(query).map_err(|error| BadInput { line: None, ..error })?.try_out(meter)
+            Program::new(query).map_err(|error| BadInput { line: None, ..error })?.try_out(limiter)
         });
         match checked {
             Ok(()) => Ok(parsed.request),

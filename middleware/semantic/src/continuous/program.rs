@@ -17,7 +17,7 @@ use super::rows::{Builder, row};
 use super::scene::{Lookups, Scene};
 use crate::QueryError;
 use crate::sparql::dataset::Graphs;
-use crate::sparql::meter::{Meter, too_costly};
+use crate::sparql::limiter::{Limiter, too_costly};
 use crate::sparql::{parse_with, parser_with, pattern_of};
 use crate::terms::PREFIXES;
 use crate::view::View;
@@ -79,15 +79,15 @@ impl Program {
     }
 
     /// Finds the faults that show only in a run, such as a function that does not exist.
-    pub fn try_out(&self, meter: &Meter) -> Result<(), QueryError> {
-        self.run(&View::new(), meter, &[], Timestamp::default()).map(drop)
+    pub fn try_out(&self, limiter: &Limiter) -> Result<(), QueryError> {
+        self.run(&View::new(), limiter, &[], Timestamp::default()).map(drop)
     }
 
     /// If the meter stops it, the program stays as it was.
-    pub fn hoist(&mut self, view: &View, meter: &Meter) {
+    pub fn hoist(&mut self, view: &View, limiter: &Limiter) {
         let (graphs, lookups) =
-            (Graphs::with_unnamed(view, meter, self.dataset.as_ref()), RefCell::default());
-        let scene = Scene { meter, graphs: &graphs, lookups: &lookups, tables: &[], windows: &[] };
+            (Graphs::with_unnamed(view, limiter, self.dataset.as_ref()), RefCell::default());
+        let scene = Scene { limiter, graphs: &graphs, lookups: &lookups, tables: &[], windows: &[] };
         let (is_mixed, mut query) = (self.graphs.contains(&None), self.query.clone());
         let mut hoister = Hoister { scene, is_mixed, frame: &self.query, tables: Vec::new() };
         hoister.hoist(pattern_of(&mut query));
@@ -102,19 +102,20 @@ impl Program {
     pub fn run(
         &self,
         view: &View,
-        meter: &Meter,
+        limiter: &Limiter,
         windows: &[(Option<Atom>, Nodes)],
         now: Timestamp,
     ) -> Result<Vec<Row>, QueryError> {
         self.lookups.borrow_mut().age(LOOKUPS);
-        let graphs = Graphs::with_unnamed(view, meter, self.dataset.as_ref());
-        let scene = Scene { meter, graphs: &graphs, lookups: &self.lookups, tables: &self.tables, windows };
+        let graphs = Graphs::with_unnamed(view, limiter, self.dataset.as_ref());
+        let scene = Scene { limiter, graphs: &graphs, lookups: &self.lookups, tables: &self.tables, windows };
         let now = date_time(now);
-        let evaluator =
-            meter.evaluator().with_custom_function(NamedNode::new_unchecked(NOW), move |_| Some(now.clone()));
+        let evaluator = limiter
+            .evaluator()
+            .with_custom_function(NamedNode::new_unchecked(NOW), move |_| Some(now.clone()));
         let solutions = match evaluator.prepare(&self.query).execute(scene)? {
             QueryResults::Solutions(solutions) => solutions,
-            QueryResults::Boolean(true) => return Ok(vec![row(meter, std::iter::empty())]),
+            QueryResults::Boolean(true) => return Ok(vec![row(limiter, std::iter::empty())]),
             _ => return Ok(Vec::new()),
         };
         let names: Vec<Name> =
@@ -123,13 +124,13 @@ impl Program {
         for solution in solutions {
             let solution = solution?;
             match &mut builder {
-                Some(builder) => builder.build(meter, &solution, &mut rows),
+                Some(builder) => builder.build(limiter, &solution, &mut rows),
                 None => {
                     let bound = names
                         .iter()
                         .zip(solution.values())
                         .filter_map(|(name, term)| Some((name, term.as_ref()?)));
-                    rows.push(row(meter, bound));
+                    rows.push(row(limiter, bound));
                 }
             }
             if rows.len() > MOST_ROWS {

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use spareval::{ExpressionTerm, QuerySolution};
 use spargebra::term::{TermPattern, TriplePattern};
 
-use crate::sparql::meter::{COPY_BYTES, Meter, size};
+use crate::sparql::limiter::{COPY_BYTES, Limiter, size};
 
 /// Makes each distinct triple of a `CONSTRUCT` a row. The evaluator would name blank nodes at random.
 pub struct Builder<'a> {
@@ -24,12 +24,12 @@ impl<'a> Builder<'a> {
         Self { template, names, given: FxHashSet::default(), solutions: FxHashMap::default() }
     }
 
-    pub fn build(&mut self, meter: &Meter, solution: &QuerySolution, rows: &mut Vec<Row>) {
+    pub fn build(&mut self, limiter: &Limiter, solution: &QuerySolution, rows: &mut Vec<Row>) {
         let ends = || self.template.iter().flat_map(|triple| [&triple.subject, &triple.object]);
         let bound =
             |end: &TermPattern| if let TermPattern::Variable(v) = end { solution.get(v) } else { None };
         let key: String = ends().filter_map(bound).map(Term::to_string).collect();
-        meter.charge(key.len());
+        limiter.charge(key.len());
         let repeat = *self.solutions.entry(key.clone()).and_modify(|count| *count += 1).or_default();
         let term = |end: &TermPattern| match end {
             TermPattern::NamedNode(iri) => Some(iri.clone().into()),
@@ -45,17 +45,17 @@ impl<'a> Builder<'a> {
             if let [Some(subject), Some(predicate @ Term::NamedNode(_)), Some(object)] = &terms
                 && !subject.is_literal()
             {
-                let row = row(meter, self.names.iter().zip([subject, predicate, object]));
+                let row = row(limiter, self.names.iter().zip([subject, predicate, object]));
                 rows.extend(self.given.insert(row.fingerprint).then_some(row));
             }
         }
     }
 }
 
-pub fn row<'a>(meter: &Meter, bound: impl Iterator<Item = (&'a Name, &'a Term)>) -> Row {
+pub fn row<'a>(limiter: &Limiter, bound: impl Iterator<Item = (&'a Name, &'a Term)>) -> Row {
     let (mut spelled, mut values) = (Vec::new(), Vec::new());
     for (name, term) in bound {
-        meter.charge(COPY_BYTES + size(term));
+        limiter.charge(COPY_BYTES + size(term));
         let parts = match term {
             Term::NamedNode(iri) => ["<", iri.as_str(), ""],
             Term::BlankNode(node) => ["_", node.as_str(), ""],

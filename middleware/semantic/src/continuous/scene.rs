@@ -11,7 +11,7 @@ use spareval::{ExpressionTerm, InternalQuad, QueryableDataset};
 use super::nodes::{Atom, LIFTED, Nodes};
 use super::recent::Recent;
 use crate::sparql::dataset::Graphs;
-use crate::sparql::meter::{COPY_BYTES, Meter, size};
+use crate::sparql::limiter::{COPY_BYTES, Limiter, size};
 use crate::terms::canonical;
 
 /// How the predicates begin under which a table's columns are found.
@@ -26,7 +26,7 @@ pub type Lookups = Recent<([Option<Atom>; 3], Option<Option<Atom>>), Rc<[Quad]>>
 
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
-    pub meter: &'a Meter,
+    pub limiter: &'a Limiter,
     pub graphs: &'a Graphs<'a>,
     pub lookups: &'a RefCell<Lookups>,
     pub tables: &'a [Nodes],
@@ -41,13 +41,13 @@ pub fn column(table: usize, column: usize) -> NamedNode {
 impl<'a> Scene<'a> {
     fn hold(&self, atom: Atom) -> Counted<'a> {
         let bytes = COPY_BYTES + if atom.is_shared() { 0 } else { size(atom.term()) };
-        self.meter.charge(bytes);
-        Counted { atom, bytes, meter: self.meter }
+        self.limiter.charge(bytes);
+        Counted { atom, bytes, limiter: self.limiter }
     }
 
     /// For a term that outlives the evaluation.
     pub fn keep(&self, term: Term) -> Atom {
-        self.meter.charge(2 * COPY_BYTES + size(&term));
+        self.limiter.charge(2 * COPY_BYTES + size(&term));
         Atom::new(term)
     }
 
@@ -65,7 +65,7 @@ impl<'a> Scene<'a> {
                 .find(wanted.map(|atom| atom.map(Atom::term)), graph.map(|name| name.map(Atom::term)));
             let quad = |(triple, graph): (oxigraph::model::Triple, Option<Term>)| {
                 // Never given back, as the lookups keep it.
-                self.meter.charge(4 * COPY_BYTES + size(&triple.object));
+                self.limiter.charge(4 * COPY_BYTES + size(&triple.object));
                 let terms = [triple.subject.into(), triple.predicate.into(), triple.object];
                 let mut given = wanted.into_iter();
                 let atoms = terms
@@ -77,7 +77,7 @@ impl<'a> Scene<'a> {
                 (atoms.each_ref().map(Atom::rank), graph.as_ref().map(Atom::rank))
             });
             let quads: Rc<[Quad]> = quads.into();
-            self.meter.charge(4 * COPY_BYTES);
+            self.limiter.charge(4 * COPY_BYTES);
             self.lookups.borrow_mut().put(key, quads.clone(), 1 + quads.len());
             quads
         })
@@ -107,7 +107,7 @@ impl<'a> QueryableDataset<'a> for Scene<'a> {
                 graph_name: graph.map(|g| self.hold(g.clone())),
             }));
         };
-        let step = || self.meter.step();
+        let step = || self.limiter.step();
         step();
         if let Some(table) = self.table(wanted[1]) {
             table.find(wanted, step, |atoms| keep(atoms, None));
@@ -164,25 +164,25 @@ impl<'a> QueryableDataset<'a> for Scene<'a> {
 pub struct Counted<'a> {
     atom: Atom,
     bytes: usize,
-    meter: &'a Meter,
+    limiter: &'a Limiter,
 }
 
 impl Clone for Counted<'_> {
     fn clone(&self) -> Self {
-        self.meter.charge(self.bytes);
+        self.limiter.charge(self.bytes);
         Self { atom: self.atom.clone(), ..*self }
     }
 }
 
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.meter.release(self.bytes);
+        self.limiter.release(self.bytes);
     }
 }
 
 impl PartialEq for Counted<'_> {
     fn eq(&self, other: &Self) -> bool {
-        self.meter.step();
+        self.limiter.step();
         self.atom == other.atom
     }
 }
@@ -191,7 +191,7 @@ impl Eq for Counted<'_> {}
 
 impl Hash for Counted<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.meter.step();
+        self.limiter.step();
         self.atom.hash(state);
     }
 }

@@ -14,7 +14,7 @@ use super::recent::Recent;
 use super::share::Share;
 use crate::index::Index;
 use crate::registry::Snapshot;
-use crate::sparql::meter::{self, MAX_TIME};
+use crate::sparql::limiter::{self, MAX_TIME};
 
 /// For one window, or one static part. Unlike time, this ends a run at the same point on every machine.
 const MOST_STEPS: u32 = 20_000_000;
@@ -102,7 +102,8 @@ impl Caches {
         }
         self.widest = self.widest.max(windows.iter().map(Vec::len).sum());
         self.lifter.lifted.age(FEWEST_LIFTED.max(2 * self.widest));
-        let rows = meter::here(time, MOST_STEPS, |meter| program.run(&snapshot.view, meter, &graphs, *now));
+        let rows =
+            limiter::here(time, MOST_STEPS, |limiter| program.run(&snapshot.view, limiter, &graphs, *now));
         let rows: Arc<[Row]> = rows.map_err(in_words)?.into();
         self.answers.age(ANSWER_ROWS);
         self.answers.put(asked, rows.clone(), ROWS_AN_ANSWER + rows.len());
@@ -121,8 +122,8 @@ impl Caches {
         }
         let mut program = Program::new(&question.query).map_err(in_words)?;
         // A static part that is too large by itself may still be cheap to join with a window.
-        _ = meter::here(time, MOST_STEPS, |meter| {
-            program.hoist(&snapshot.view, meter);
+        _ = limiter::here(time, MOST_STEPS, |limiter| {
+            program.hoist(&snapshot.view, limiter);
             Ok(())
         });
         let program = Rc::new(program);

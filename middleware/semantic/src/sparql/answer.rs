@@ -9,7 +9,7 @@ use oxigraph::sparql::results::{QueryResultsFormat, QueryResultsSerializer};
 use spareval::QueryResults;
 
 use super::QueryError;
-use super::meter::too_costly;
+use super::limiter::too_costly;
 use crate::Syntax;
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;

@@ -11,8 +11,8 @@ use rustc_hash::FxHashSet;
 use spareval::{InternalQuad, QueryableDataset};
 use spargebra::algebra::QueryDataset;
 
+use super::limiter::{Held, Limiter};
 use super::live::Live;
-use super::meter::{Held, Meter};
 use crate::terms::{self, canonical};
 use crate::view::{View, as_subject, graph_term};
 
@@ -36,7 +36,7 @@ impl Dataset {
 /// The evaluator is never told of `FROM`: it would repeat a triple that stands in two of the graphs.
 pub struct Graphs<'a> {
     view: &'a View,
-    meter: &'a Meter,
+    limiter: &'a Limiter,
     /// Those that make up the default graph, if not all do.
     default: Option<Rc<FxHashSet<GraphName>>>,
     /// Those that `GRAPH` can reach, if it cannot reach all.
@@ -54,37 +54,37 @@ fn iri(term: &Term) -> Option<NamedNodeRef<'_>> {
 
 impl<'a> Graphs<'a> {
     /// The default graph is the merge of all graphs, and of `live`.
-    pub fn all(view: &'a View, meter: &'a Meter, live: Option<&'a Live>) -> Self {
-        Self { view, meter, default: None, named: None, live, also_type: None }
+    pub fn all(view: &'a View, limiter: &'a Limiter, live: Option<&'a Live>) -> Self {
+        Self { view, limiter, default: None, named: None, live, also_type: None }
     }
 
     /// For `matching`, in which `a` finds a class however it was given. JSON and CSV store theirs as
     /// `el:class`: a stored type such as `sosa:Sensor` would make the feature a service.
-    pub fn for_selection(view: &'a View, meter: &'a Meter) -> Self {
-        Self { also_type: Some(terms::expand("el:class").into()), ..Self::all(view, meter, None) }
+    pub fn for_selection(view: &'a View, limiter: &'a Limiter) -> Self {
+        Self { also_type: Some(terms::expand("el:class").into()), ..Self::all(view, limiter, None) }
     }
 
     /// The default graph is the unnamed one.
-    pub fn apart(view: &'a View, meter: &'a Meter) -> Self {
+    pub fn apart(view: &'a View, limiter: &'a Limiter) -> Self {
         let default = Some(Rc::new(FxHashSet::from_iter([GraphName::DefaultGraph])));
-        Self { default, ..Self::all(view, meter, None) }
+        Self { default, ..Self::all(view, limiter, None) }
     }
 
-    pub fn chosen(view: &'a View, meter: &'a Meter, dataset: QueryDataset) -> Self {
+    pub fn chosen(view: &'a View, limiter: &'a Limiter, dataset: QueryDataset) -> Self {
         let default = Some(Rc::new(dataset.default.into_iter().map(GraphName::from).collect()));
         let named = dataset.named.map(|named| Rc::new(named.into_iter().collect()));
-        Self { default, named, ..Self::all(view, meter, None) }
+        Self { default, named, ..Self::all(view, limiter, None) }
     }
 
     /// For a continuous query, whose `FROM` adds to the unnamed graph.
-    pub fn with_unnamed(view: &'a View, meter: &'a Meter, dataset: Option<&QueryDataset>) -> Self {
+    pub fn with_unnamed(view: &'a View, limiter: &'a Limiter, dataset: Option<&QueryDataset>) -> Self {
         let from = dataset.map(|dataset| &dataset.default).filter(|graphs| !graphs.is_empty());
         let graphs = |from: &Vec<NamedNode>| {
             from.iter().cloned().map(GraphName::from).chain([GraphName::DefaultGraph]).collect()
         };
         let named = dataset.and_then(|dataset| dataset.named.as_ref()).filter(|graphs| !graphs.is_empty());
         let named = named.map(|named| Rc::new(named.iter().cloned().collect()));
-        Self { default: from.map(graphs).map(Rc::new), named, ..Self::all(view, meter, None) }
+        Self { default: from.map(graphs).map(Rc::new), named, ..Self::all(view, limiter, None) }
     }
 
     pub fn reachable(&self) -> &BTreeSet<NamedNode> {
@@ -96,15 +96,15 @@ impl<'a> Graphs<'a> {
         let [subject, predicate, object] = terms;
         let subject = subject.map_or(Some(None), |term| as_subject(term).map(Some))?;
         let predicate = predicate.map_or(Some(None), |term| iri(term).map(Some))?;
-        let (view, meter) = (self.view, self.meter);
+        let (view, limiter) = (self.view, self.limiter);
         let quads = |graph: Option<GraphNameRef>| {
             let subject = subject.as_ref().map(NamedOrBlankNode::as_ref);
-            view.quads(subject, predicate, object.map(Term::as_ref), graph).inspect(move |_| meter.step())
+            view.quads(subject, predicate, object.map(Term::as_ref), graph).inspect(move |_| limiter.step())
         };
         let unnamed = |triple| (triple, None);
         Some(match (graph, self.default.clone()) {
             (Some(None), None) => {
-                let live = self.live.map(|live| live.matching(terms, meter)).into_iter().flatten();
+                let live = self.live.map(|live| live.matching(terms, limiter)).into_iter().flatten();
                 Box::new(view.merged(quads(None)).chain(live).map(unnamed))
             }
             (Some(None), Some(graphs)) if graphs.len() <= 1 => {
@@ -138,8 +138,8 @@ impl<'a> QueryableDataset<'a> for Graphs<'a> {
         object: Option<&Held<'a>>,
         graph_name: Option<Option<&Held<'a>>>,
     ) -> impl Iterator<Item = Result<InternalQuad<Held<'a>>, Infallible>> + use<'a> {
-        let meter = self.meter;
-        meter.step();
+        let limiter = self.limiter;
+        limiter.step();
         let terms = [subject, predicate, object].map(|held| held.map(Held::term));
         let graph = graph_name.map(|name| name.map(Held::term));
         let also_type = self.also_type.as_ref().filter(|_| terms[1].and_then(iri) == Some(rdf::TYPE));
@@ -148,16 +148,16 @@ impl<'a> QueryableDataset<'a> for Graphs<'a> {
         let found = self.find(terms, graph).into_iter().flatten();
         found.chain(classes.into_iter().flatten().map(typed)).map(move |(triple, graph)| {
             Ok(InternalQuad {
-                subject: meter.hold(triple.subject.into()),
-                predicate: meter.hold(triple.predicate.into()),
-                object: meter.hold(triple.object),
-                graph_name: graph.map(|graph| meter.hold(graph)),
+                subject: limiter.hold(triple.subject.into()),
+                predicate: limiter.hold(triple.predicate.into()),
+                object: limiter.hold(triple.object),
+                graph_name: graph.map(|graph| limiter.hold(graph)),
             })
         })
     }
 
     fn internal_named_graphs(&self) -> impl Iterator<Item = Result<Held<'a>, Infallible>> + use<'a> {
-        let names = self.reachable().iter().map(|name| Ok(self.meter.hold(name.clone().into())));
+        let names = self.reachable().iter().map(|name| Ok(self.limiter.hold(name.clone().into())));
         names.collect::<Vec<_>>().into_iter()
     }
 
@@ -166,7 +166,7 @@ impl<'a> QueryableDataset<'a> for Graphs<'a> {
     }
 
     fn internalize_term(&self, term: Term) -> Result<Held<'a>, Infallible> {
-        Ok(self.meter.hold(canonical(term)))
+        Ok(self.limiter.hold(canonical(term)))
     }
 
     fn externalize_term(&self, held: Held<'a>) -> Result<Term, Infallible> {

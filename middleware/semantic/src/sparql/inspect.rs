@@ -9,8 +9,8 @@ use spargebra::algebra::{
 };
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
+use super::limiter::{MAX_SEPARATOR, REPLACEMENT, TEXT};
 use super::live::is_live_term;
-use super::meter::{MAX_SEPARATOR, REPLACEMENT, TEXT};
 use crate::terms::expand;
 
 /// The rows that `VALUES` and `UNION` may multiply to. Empty rows pass the meter unseen.

@@ -5,7 +5,7 @@ use oxigraph::model::vocab::{rdf, xsd};
 use oxigraph::model::{Literal, NamedNode, NamedOrBlankNode, Quad, Term, Triple};
 use rustc_hash::FxHashMap;
 
-use super::meter::Meter;
+use super::limiter::Limiter;
 use crate::index::Index;
 use crate::read::metric_key;
 use crate::terms::{self, EL, canonical, expand, shorten};
@@ -62,7 +62,7 @@ impl Live {
     pub fn matching<'a>(
         &'a self,
         [subject, predicate, object]: [Option<&Term>; 3],
-        meter: &'a Meter,
+        limiter: &'a Limiter,
     ) -> impl Iterator<Item = Triple> + use<'a> {
         let predicate = predicate.and_then(|term| NamedNode::try_from(term.clone()).ok());
         let can_match = predicate.as_ref().is_none_or(|iri| *iri == rdf::TYPE || is_live_term(iri));
@@ -75,7 +75,7 @@ impl Live {
         let (subject, object) = wanted.unwrap_or_default();
         let key = predicate.filter(|_| !places.is_empty()).map(|iri| shorten(iri.as_str()));
         places.flat_map(move |place| self.triples(place, metric, key.as_deref())).filter(move |triple| {
-            meter.step();
+            limiter.step();
             subject.as_ref().is_none_or(|subject| subject.as_ref() == triple.subject.as_ref().into())
                 && object.as_ref().is_none_or(|object| *object == triple.object)
         })

@@ -4,8 +4,8 @@
 pub mod answer;
 pub mod dataset;
 mod inspect;
+pub mod limiter;
 mod live;
-pub mod meter;
 mod screen;
 mod update;
 
@@ -27,8 +27,8 @@ use crate::syntax::point;
 use crate::terms::BASE;
 use crate::walk::Walk;
 use dataset::Graphs;
+use limiter::Limiter;
 use live::Live;
-use meter::Meter;
 
 const MAX_QUERY_BYTES: usize = 1 << 20;
 
@@ -132,7 +132,7 @@ pub fn query(
     live: impl FnOnce() -> (Vec<ServiceFigures>, Timestamp) + Send,
 ) -> Result<Answer, QueryError> {
     let given = dataset.parse()?;
-    meter::run(|meter| {
+    limiter::run(|limiter| {
         let (mut query, sees_live) = parse(snapshot, text)?;
         let (Query::Select { dataset, .. }
         | Query::Construct { dataset, .. }
@@ -142,16 +142,16 @@ pub fn query(
         let live = (sees_live && dataset.is_none()).then(live);
         let live = live.map(|(figures, now)| Live::new(&snapshot.index, figures, now));
         let graphs = match dataset {
-            Some(dataset) => Graphs::chosen(&snapshot.view, meter, dataset),
-            None => Graphs::all(&snapshot.view, meter, live.as_ref()),
+            Some(dataset) => Graphs::chosen(&snapshot.view, limiter, dataset),
+            None => Graphs::all(&snapshot.view, limiter, live.as_ref()),
         };
-        answer::write(meter.evaluator().prepare(&query).execute(graphs)?, accept)
+        answer::write(limiter.evaluator().prepare(&query).execute(graphs)?, accept)
     })
 }
 
 pub fn select_features(snapshot: &Snapshot, variable: &str, group: &str) -> Result<Vec<Name>, BadInput> {
     let lines = group.split('\n').count();
-    let select = |meter: &Meter| {
+    let select = |limiter: &Limiter| {
         let (query, _) = parse(snapshot, &format!("SELECT ?{variable} {{\n{group}\n}}"))
             .map_err(|error| BadInput { line: error.line.map(|line| (line - 1).clamp(1, lines)), ..error })?;
         let mut is_bound = false;
@@ -159,7 +159,7 @@ pub fn select_features(snapshot: &Snapshot, variable: &str, group: &str) -> Resu
             inner.on_in_scope_variable(|other| is_bound |= other.as_str() == variable);
         }
         let results =
-            meter.evaluator().prepare(&query).execute(Graphs::for_selection(&snapshot.view, meter))?;
+            limiter.evaluator().prepare(&query).execute(Graphs::for_selection(&snapshot.view, limiter))?;
         let (QueryResults::Solutions(solutions), true) = (results, is_bound) else {
             let cause = format!("the SPARQL pattern does not bind ?{variable}");
             return Err(BadInput::new(cause, format!("use ?{variable} for the features to choose")).into());
@@ -171,5 +171,5 @@ pub fn select_features(snapshot: &Snapshot, variable: &str, group: &str) -> Resu
         }
         Ok(names.into_iter().collect())
     };
-    Ok(meter::run(select)?)
+    Ok(limiter::run(select)?)
 }

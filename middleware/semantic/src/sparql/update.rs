@@ -9,7 +9,7 @@ use spargebra::algebra::{GraphPattern, GraphTarget, QueryDataset};
 use spargebra::term::{self, GraphNamePattern, NamedNodePattern, TriplePattern, Variable};
 
 use super::dataset::{Dataset, Graphs};
-use super::meter::{self, Meter};
+use super::limiter::{self, Limiter};
 use super::{QueryError, inspect, parser, screen, syntax_error};
 use crate::registry::Snapshot;
 use crate::secrets;
@@ -24,7 +24,7 @@ type Edit = (Quad, bool);
 
 struct Run<'a> {
     draft: &'a mut View,
-    meter: &'a Meter,
+    limiter: &'a Limiter,
     base: Option<&'a str>,
     /// From the protocol's parameters.
     using: Option<QueryDataset>,
@@ -41,10 +41,10 @@ pub fn update(
 ) -> Result<Vec<String>, BadInput> {
     let needs_sources = screen::check(text, MAX_UPDATE_BYTES)?.needs_sources;
     let using = using.parse()?;
-    Ok(meter::run(|meter| {
+    Ok(limiter::run(|limiter| {
         let update = parser(snapshot).parse_update(text).map_err(|error| syntax_error(&error, text))?;
         let base = update.base_iri.as_deref();
-        let mut run = Run { draft, meter, base, using, needs_sources, warnings: Vec::new() };
+        let mut run = Run { draft, limiter, base, using, needs_sources, warnings: Vec::new() };
         update.operations.into_iter().try_for_each(|operation| run.apply(operation))?;
         Ok(run.warnings)
     })?)
@@ -87,7 +87,7 @@ fn no_such(graph: &GraphName) -> QueryError {
 
 impl Run<'_> {
     fn apply(&mut self, operation: Operation) -> Result<(), QueryError> {
-        self.meter.check();
+        self.limiter.check();
         if let Some((from, to)) = transfer(&operation).filter(|_| self.needs_sources) {
             // Otherwise a misspelt source would empty the target of a COPY.
             if !self.draft.has_graph(&from) {
@@ -95,7 +95,7 @@ impl Run<'_> {
             }
             self.draft.create(&to);
             let copies = self.draft.within(&from).map(|quad| Quad { graph_name: to.clone(), ..quad });
-            let edits = copies.map(|quad| (self.meter.keep_quad(quad), true)).collect();
+            let edits = copies.map(|quad| (self.limiter.keep_quad(quad), true)).collect();
             self.edit(edits);
             return Ok(());
         }
@@ -117,14 +117,14 @@ impl Run<'_> {
                 inspect::prepare(&mut pattern)?;
                 let graphs = self.graphs(using)?;
                 let (evaluator, base) =
-                    (self.meter.evaluator(), self.base.and_then(|base| base.parse().ok()));
+                    (self.limiter.evaluator(), self.base.and_then(|base| base.parse().ok()));
                 let prepared = evaluator.prepare_delete_insert(delete, insert, base, None, &pattern);
                 let edits = prepared.execute(graphs)?.map(|edit| match edit? {
-                    DeleteInsertQuad::Delete(quad) => Ok((self.meter.keep_quad(quad), false)),
+                    DeleteInsertQuad::Delete(quad) => Ok((self.limiter.keep_quad(quad), false)),
                     DeleteInsertQuad::Insert(quad) if quad.graph_name.is_blank_node() => {
                         Err(BadInput::new("a blank node cannot name a graph", "use an IRI").into())
                     }
-                    DeleteInsertQuad::Insert(quad) => Ok((self.meter.keep_quad(quad), true)),
+                    DeleteInsertQuad::Insert(quad) => Ok((self.limiter.keep_quad(quad), true)),
                 });
                 let edits = edits.collect::<Result<_, QueryError>>()?;
                 self.edit(edits);
@@ -150,8 +150,8 @@ impl Run<'_> {
             return Err(BadInput::new(cause, "name the graphs in one place"));
         }
         Ok(match using.or_else(|| self.using.clone()) {
-            Some(using) => Graphs::chosen(self.draft, self.meter, using),
-            None => Graphs::apart(self.draft, self.meter),
+            Some(using) => Graphs::chosen(self.draft, self.limiter, using),
+            None => Graphs::apart(self.draft, self.limiter),
         })
     }
 
@@ -169,7 +169,7 @@ impl Run<'_> {
             GraphTarget::AllGraphs => named().chain([GraphName::DefaultGraph]).collect(),
         };
         for graph in graphs {
-            self.meter.step();
+            self.limiter.step();
             if !silent && !self.draft.has_graph(&graph) {
                 return Err(no_such(&graph));
             }
@@ -182,7 +182,7 @@ impl Run<'_> {
         // Within one operation, all deletions come before all insertions.
         edits.sort_by_key(|(_, inserted)| *inserted);
         for (quad, inserted) in edits {
-            self.meter.step();
+            self.limiter.step();
             self.draft.set(admit(quad, &mut self.warnings), inserted);
         }
     }

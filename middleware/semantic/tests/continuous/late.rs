@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use eventloom_model::{Evaluator, Question, Reading, Row, Stage, StageQuery, Value};
-use eventloom_node::{Fate, NoticeKind, Pace};
+use eventloom_runtime::{Fate, NoticeKind, Pace};
 use eventloom_semantic::Continuous;
 
 use crate::{Rig, SERVICES, at};

@@ -1,7 +1,7 @@
 //! What a query sees: observations, and the loaded graphs.
 
 use eventloom_model::{Reading, Value};
-use eventloom_node::Pace;
+use eventloom_runtime::Pace;
 
 use crate::oracle::sorted;
 use crate::{Rig, at};

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use eventloom_connectors::{Format, read_services};
 use eventloom_language::{is_query, parse_requests};
 use eventloom_model::{Duration, Reading, Timestamp, Value};
-use eventloom_node::{Fate, Match, Node, Notice, Output, Pace, PlanChange, Settings};
+use eventloom_runtime::{Fate, Match, Node, Notice, Output, Pace, PlanChange, Settings};
 use eventloom_semantic::{Continuous, Registry, Syntax, read_queries};
 
 /// Tests count seconds from 2026-01-01T00:00:00Z.

@@ -1,7 +1,7 @@
 //! The engine against the manual's definition: every instant in turn, and a new store for each window.
 
 use eventloom_model::Timestamp;
-use eventloom_node::Pace;
+use eventloom_runtime::Pace;
 use oxigraph::io::RdfFormat;
 use oxigraph::model::Term;
 use oxigraph::sparql::{QueryResults, SparqlEvaluator};

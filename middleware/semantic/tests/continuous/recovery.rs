@@ -1,7 +1,7 @@
 //! No row is lost or doubled when windows are evaluated again.
 
 use eventloom_model::{Duration, Reading, Value};
-use eventloom_node::{Fate, NoticeKind, Pace};
+use eventloom_runtime::{Fate, NoticeKind, Pace};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};

@@ -1,7 +1,7 @@
 //! What a window can be on, and how the two engines read each other.
 
 use eventloom_model::{Reading, Value};
-use eventloom_node::Pace;
+use eventloom_runtime::Pace;
 
 use crate::oracle::sorted;
 use crate::{Rig, SERVICES, at};

@@ -32,12 +32,12 @@ impl Accounts {
         books.gateway.replace(gateway.clone()).inspect(|before| books.former.carry(&before.core()));
     }
 
-    pub fn begin_shift(&self, worker: &Arc<Driver>, position: u64) {
+    pub fn begin_epoch(&self, worker: &Arc<Driver>, position: u64) {
         self.books().worker = Some(worker.clone());
         self.reach(position);
     }
 
-    pub fn end_shift(&self) {
+    pub fn end_epoch(&self) {
         self.reach(0);
         let books = &mut *self.books();
         books.worker.take().inspect(|before| books.former.carry(&before.core()));
@@ -69,7 +69,7 @@ impl Roster {
         let wanted = if named > 0 { Wanted::Everything } else { Wanted::Totals };
         let Statement { total, streams, requests, intervals, escalations, .. } =
             self.accounts.statement(&wanted);
-        measures::survey_relief(total.ledger, escalations.iter().filter(|one| one.is_automatic).count());
+        measures::survey_overload(total.ledger, escalations.iter().filter(|one| one.is_automatic).count());
         load_measures::count_prefiltered(total.ledger.prefiltered, intervals);
         let [streams, requests] =
             [&streams, &requests].map(|all| all.iter().map(|(name, one)| (&**name, one.load)));

@@ -24,7 +24,7 @@ pub(super) fn sections(outgoing: Outgoing, scratch: &Storage) -> io::Result<Vec<
             Change::Put { table, .. } if is_workers(table) => documents.push(change),
             Change::Put { .. } => {}
             Change::Append { .. } => appends.push(change),
-            // The steward has cleared it already. What was found before that goes with it.
+            // The leader has cleared it already. What was found before that goes with it.
             Change::Clear { stream } => {
                 has_deleted = true;
                 appends.retain(

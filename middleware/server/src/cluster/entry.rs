@@ -26,12 +26,14 @@ pub(super) enum Deed {
     Readings,
     /// Readings from a single server's log, with their arrivals and places. Only a warm-up reads them.
     Restored,
-    /// From a gateway. The steward's counts only while the `steward` entry at this position is the latest.
+    /// From a gateway. The leader's counts only while the `steward` entry at this position is the latest.
     Write {
-        steward: Option<u64>,
+        #[serde(rename = "steward")]
+        leader: Option<u64>,
     },
     /// A gateway begins to make the changes, under the lease with this token.
-    Steward {
+    #[serde(rename = "steward")]
+    Leader {
         token: u64,
     },
     /// A worker begins to run these partitions, each under the lease with that token.

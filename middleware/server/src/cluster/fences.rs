@@ -16,7 +16,8 @@ use super::entry::{Commit, Deed, Mark};
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Fences {
     pub position: u64,
-    pub steward: Tenure,
+    #[serde(rename = "steward")]
+    pub leader: Tenure,
     /// By partition.
     pub posts: Vec<Post>,
     /// By stream, where it was last cleared.
@@ -58,7 +59,7 @@ impl Fences {
         let posts = vec![Post::default(); partitions.into()];
         Self {
             position: 0,
-            steward: Tenure::default(),
+            leader: Tenure::default(),
             posts,
             cleared: BTreeMap::new(),
             anchors: Anchors::default(),
@@ -71,7 +72,7 @@ impl Fences {
         let counts = match deed {
             _ if self.is_superseded(deed) => false,
             Deed::Readings | Deed::Restored | Deed::Write { .. } => true,
-            Deed::Steward { token } => self.steward.claim(*token, position),
+            Deed::Leader { token } => self.leader.claim(*token, position),
             Deed::Claim { leases } => {
                 let mut granted = false;
                 for (partition, token) in leases {
@@ -101,7 +102,7 @@ impl Fences {
     /// Whether it was sent under a claim that is no longer the latest, and so is void whatever it holds.
     pub fn is_superseded(&self, deed: &Deed) -> bool {
         match deed {
-            Deed::Write { steward: Some(claim) } => *claim != self.steward.claim,
+            Deed::Write { leader: Some(claim) } => *claim != self.leader.claim,
             Deed::Commit(commit) => !self.is_current(commit.claim, commit.partitions.iter().copied()),
             _ => false,
         }
@@ -193,13 +194,13 @@ mod tests {
     }
 
     #[test]
-    fn only_the_latest_steward_changes_anything() {
-        let write = |claim| Deed::Write { steward: Some(claim) };
+    fn only_the_latest_leader_changes_anything() {
+        let write = |claim| Deed::Write { leader: Some(claim) };
         let deeds = [
-            Deed::Steward { token: 4 },
-            Deed::Steward { token: 5 },
+            Deed::Leader { token: 4 },
+            Deed::Leader { token: 5 },
             write(1),
-            Deed::Steward { token: 4 },
+            Deed::Leader { token: 4 },
             write(2),
         ];
         assert_eq!(verdicts(&deeds).0, [true, true, false, false, true]);
@@ -208,7 +209,7 @@ mod tests {
     #[test]
     fn matches_found_before_a_deletion_are_not_those_of_a_later_request() {
         let mut fences = Fences::new(1);
-        fences.admit(7, &Deed::Write { steward: None }, &[Change::Clear { stream: "requests/jam".into() }]);
+        fences.admit(7, &Deed::Write { leader: None }, &[Change::Clear { stream: "requests/jam".into() }]);
         assert_eq!([6, 7].map(|through| fences.is_outdated("requests/jam", through)), [true, false]);
     }
 }

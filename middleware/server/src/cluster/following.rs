@@ -86,7 +86,7 @@ impl Driver {
         for (name, stored) in stored {
             let StoredRequest { text, seniority, anchor } = parse(name, stored)?;
             for request in eventloom_language::parse_requests(&text).map_err(|error| damaged(name, error))? {
-                // The steward has just made the same selections, but within a time limit that might pass here.
+                // The leader has just made the same selections, but within a time limit that might pass here.
                 match self.select(request.sparql_selections()) {
                     Ok(selected) => selections.push(selected),
                     Err(error) => {

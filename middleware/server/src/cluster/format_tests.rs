@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Order;
 use super::entry::{Deed, Entry};
 use super::leases::Table;
-use super::shelf::Shelf;
+use super::manifest::SnapshotManifest;
 use super::snapshot::Snapshot;
 use crate::config::ClusterSection;
 use crate::nats_cluster::NatsCluster;
@@ -48,7 +48,7 @@ fn orders_stay_as_they_are() {
 }
 
 #[test]
-fn snapshots_and_their_shelf_stay_as_they_are() {
+fn snapshots_and_their_manifest_stay_as_they_are() {
     expect_kept::<Snapshot>(
         r#"{"fences": {"position": 1, "steward": {"token": 2, "claim": 3},
                        "posts": [{"tenure": {"token": 4, "claim": 5}, "through": 6, "clock": 7, "backlog": true,
@@ -58,7 +58,7 @@ fn snapshots_and_their_shelf_stay_as_they_are() {
             "totals": {"weight": 12, "time": 13, "ends": [{"after": 14, "floor": 15}]},
             "cursors": {"notices": 16}}"#,
     );
-    expect_kept::<Shelf>(
+    expect_kept::<SnapshotManifest>(
         r#"{"listed": [{"position": 1, "time": 2, "weight": 3, "size": 4, "runs": [[5, 6]]}],
             "spent": 7, "is_restoring": false}"#,
     );

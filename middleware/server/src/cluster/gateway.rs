@@ -1,6 +1,6 @@
 //! A gateway: a driver whose instances are all dormant, over a mirror of the journal.
 //!
-//! The steward's driver makes changes as a single server's does, first in memory and then in the journal. So
+//! The leader's driver makes changes as a single server's does, first in memory and then in the journal. So
 //! whenever a gateway gains or loses that lease, or a write of its fails, it gets a new driver from the mirror.
 
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eventloom_model::Name;
-use eventloom_node::Share;
+use eventloom_runtime::PartitionAssignment;
 use eventloom_storage::Change;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
@@ -35,7 +35,7 @@ pub(crate) struct Gateway {
     pub roster: Arc<Roster>,
     pub(super) intake: Intake,
     pub(super) mirror: Arc<Mirror>,
-    /// If it is the steward's, the position of its claim.
+    /// If it is the leader's, the position of its claim.
     pub(super) claim: Option<u64>,
     /// Signals that its driver has stopped writing.
     pub(super) failed: Notify,
@@ -47,7 +47,7 @@ impl Gateway {
         let (gateway, runtime) = (Arc::new(self), Handle::current());
         let (mut mirror, storage) = (gateway.mirror.lock(), &gateway.mirror.storage);
         let (documents, share) =
-            (Documents::load(storage)?, Share::new(gateway.journal.partitions, [].into()));
+            (Documents::load(storage)?, PartitionAssignment::new(gateway.journal.partitions, [].into()));
         let mut recovery = Recovery::begin(config, Some(share), wall_clock(), &documents, &documents)?;
         recovery.read_histories(storage)?;
         recovery.note_extents(u64::MAX);
@@ -64,7 +64,7 @@ impl Gateway {
         Ok(driver)
     }
 
-    pub fn is_steward(&self) -> bool {
+    pub fn is_leader(&self) -> bool {
         self.claim.is_some()
     }
 
@@ -89,7 +89,7 @@ impl Gateway {
             let outcome =
                 runtime.block_on(self.write(outgoing)).map_err(|why| Unstored::Cluster(why.to_string()));
             // Any other gateway has changed nothing in memory.
-            if let (Err(why), true) = (&outcome, self.is_steward()) {
+            if let (Err(why), true) = (&outcome, self.is_leader()) {
                 tracing::warn!("this gateway takes up its stewardship anew: {why}");
                 driver.retire(why.clone());
                 self.failed.notify_one();
@@ -109,7 +109,7 @@ impl Gateway {
                     documents.push(change)
                 }
                 // The rest is what it has done in following others.
-                _ if !self.is_steward() => {}
+                _ if !self.is_leader() => {}
                 Change::Put { table, .. } if !is_workers(table) => documents.push(change),
                 Change::Clear { .. } => documents.push(change),
                 Change::Put { .. } | Change::Append { .. } => {}
@@ -125,11 +125,11 @@ impl Gateway {
             Section::of_changes(Topic::Streams, &notices),
             Section::new(Topic::Orders, orders),
         ];
-        let position = self.journal.append(Deed::Write { steward: self.claim }, sections).await?;
+        let position = self.journal.append(Deed::Write { leader: self.claim }, sections).await?;
         if let Some(claim) = self.claim {
             let seen =
                 timeout(PATIENCE, self.mirror.until(|progress| progress.position >= position)).await??;
-            if seen.steward != claim {
+            if seen.leader != claim {
                 return Err(io::Error::other("another gateway has become the steward"));
             }
         }

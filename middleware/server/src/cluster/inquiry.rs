@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eventloom_model::{Name, ServiceId};
-use eventloom_node::Escalation;
+use eventloom_runtime::Escalation;
 use eventloom_storage::jetstream::Broker;
 use futures_util::StreamExt;
 use futures_util::future::join_all;

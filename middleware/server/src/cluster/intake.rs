@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use eventloom_model::{Reading, ServiceId};
-use eventloom_node::Fate;
+use eventloom_runtime::Fate;
 use eventloom_storage::Logged;
 use tokio::sync::{mpsc, oneshot};
 

@@ -1,4 +1,4 @@
-//! The lease table: who may run each partition, and who is the steward.
+//! The lease table: who may run each partition, and who is the leader.
 
 use std::io;
 
@@ -18,7 +18,8 @@ pub(crate) struct Lease {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Leases {
     pub partitions: Vec<Option<Lease>>,
-    pub steward: Option<Lease>,
+    #[serde(rename = "steward")]
+    pub leader: Option<Lease>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,16 +38,13 @@ pub(super) struct Table {
 
 impl Leases {
     pub(super) fn holders(&self) -> impl Iterator<Item = &str> {
-        self.partitions.iter().chain([&self.steward]).flatten().map(|lease| &*lease.holder)
+        self.partitions.iter().chain([&self.leader]).flatten().map(|lease| &*lease.holder)
     }
 }
 
 impl Table {
     pub fn vacant(partitions: u16) -> Self {
-        Self {
-            leases: Leases { partitions: vec![None; partitions.into()], steward: None },
-            ..Self::default()
-        }
+        Self { leases: Leases { partitions: vec![None; partitions.into()], leader: None }, ..Self::default() }
     }
 
     pub async fn read(broker: &Broker, partitions: usize) -> io::Result<Option<Self>> {

@@ -11,7 +11,7 @@ use super::entry::Deed;
 use super::fences::Fences;
 use super::journal::{Fetched, Journal};
 use super::ledger::Ledger;
-use super::shelf::Shelf;
+use super::manifest::SnapshotManifest;
 use super::snapshot::Snapshot;
 use crate::{Config, Driver, wall_clock};
 
@@ -31,7 +31,7 @@ pub(super) struct Mirror {
 
 pub(super) struct Inner {
     pub fences: Fences,
-    /// The one that is kept up to date. If it is the steward's, with the position of its claim.
+    /// The one that is kept up to date. If it is the leader's, with the position of its claim.
     pub driver: Option<(Arc<Driver>, Option<u64>)>,
 }
 
@@ -40,8 +40,8 @@ pub(super) struct Progress {
     pub position: u64,
     /// The position that all workers have acted on.
     pub through: u64,
-    /// That of the steward's claim.
-    pub steward: u64,
+    /// That of the leader's claim.
+    pub leader: u64,
     /// Whether it can go no further, and a new mirror is needed.
     pub is_lost: bool,
 }
@@ -54,7 +54,8 @@ impl Mirror {
     /// It follows the journal for as long as it is kept.
     pub async fn start(journal: &Journal, config: &Config) -> io::Result<Arc<Self>> {
         // From the oldest, so as to have every entry of the streams that can still be had.
-        let mut snapshot = Snapshot::load(journal, Shelf::open(&journal.broker).await?.oldest()).await?;
+        let mut snapshot =
+            Snapshot::load(journal, SnapshotManifest::open(&journal.broker).await?.oldest()).await?;
         let storage = Storage::scratch(config.storage.limits())?;
         tokio::task::block_in_place(|| snapshot.put_into(&storage))?;
         let Snapshot { fences, totals, .. } = snapshot;
@@ -155,7 +156,7 @@ impl Progress {
         Self {
             position: fences.position,
             through: fences.through(),
-            steward: fences.steward.claim,
+            leader: fences.leader.claim,
             is_lost: false,
         }
     }
@@ -173,10 +174,10 @@ impl Inner {
                 |change| !matches!(change, Change::Append { stream, .. } if fences.is_outdated(stream, commit.through)),
             );
         }
-        // A steward that has been superseded has made changes of its own that will never count.
-        self.driver.take_if(|(_, claim)| claim.is_some_and(|claim| claim != fences.steward.claim));
+        // A leader that has been superseded has made changes of its own that will never count.
+        self.driver.take_if(|(_, claim)| claim.is_some_and(|claim| claim != fences.leader.claim));
         if let Some((driver, claim)) = &self.driver {
-            if !matches!(deed, Deed::Write { steward: Some(author) } if Some(*author) == *claim) {
+            if !matches!(deed, Deed::Write { leader: Some(author) } if Some(*author) == *claim) {
                 driver.follow(&fetched.documents)?;
             }
             let readings = fetched.entry.parts().filter_map(|(_, part)| part.rows).map(|rows| rows.0).sum();

@@ -2,27 +2,26 @@
 //!
 //! All that happens is an `entry` of one `journal`, which every process follows. The `roster` says who should do
 //! what, and the `fences` say whose entries count. A `gateway` appends readings (`intake`), answers from a `mirror`,
-//! and has the steward make changes (`relay`). A `worker` runs the instances of its partitions, one `shift` after
+//! and has the leader make changes (`relay`). A `worker` runs the instances of its partitions, one `assignment_epoch` after
 //! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `shelf`, which
 //! `retention` keeps filled. The workers' `pressure` has the gateways refuse readings. Each process keeps
 //! `accounts` of its load, and an `inquiry` adds up their `statement`s.
 //!
 //! The format's number is stored once, in the cluster's layout, and checked on joining. It stands for entries,
-//! orders, snapshots, the shelf and the lease table, and for the records and documents inside them.
+//! orders, snapshots, the manifest and the lease table, and for the records and documents inside them.
 
 mod accounts;
 mod anchors;
+mod assignment_epoch;
 mod attendance;
 mod bundle;
 mod commit;
 mod entry;
-mod eras;
 mod fences;
 mod following;
 #[cfg(test)]
 mod format_tests;
 mod gateway;
-mod heritage;
 mod inquiry;
 mod intake;
 mod journal;
@@ -30,9 +29,11 @@ mod journal;
 mod journal_tests;
 mod leases;
 mod ledger;
+mod manifest;
 mod marks;
-mod meter;
+mod migration;
 mod mirror;
+mod mode_history;
 mod orders;
 mod pacing;
 mod pressure;
@@ -40,13 +41,12 @@ mod process;
 mod readings;
 mod relay;
 mod report;
+mod reporter;
 mod restoring;
 mod retention;
 mod revision;
 mod roster;
 mod serving;
-mod shelf;
-mod shift;
 mod snapshot;
 mod statement;
 mod trail;

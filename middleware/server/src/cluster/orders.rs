@@ -63,7 +63,7 @@ impl Order {
 impl Core {
     /// Passes it on with the next batch. A server that is alone has nobody to pass it to.
     pub(crate) fn order(&mut self, order: impl FnOnce(&Self) -> Order) {
-        if self.node.share().is_some() {
+        if self.node.assignment().is_some() {
             let order = order(self);
             self.pending.order(order);
         }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use eventloom_model::{Name, Reading, ServiceId};
-use eventloom_node::Node;
+use eventloom_runtime::Node;
 use serde::{Deserialize, Serialize};
 
 use super::report::Heartbeat;

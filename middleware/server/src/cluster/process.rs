@@ -47,7 +47,7 @@ impl Process {
         if cluster.role.is_worker() {
             let (journal, roster, config) = (journal.clone(), roster.clone(), config.clone());
             let worker =
-                Worker { journal, roster, config, stopped: stopped.clone(), meter: Default::default() };
+                Worker { journal, roster, config, stopped: stopped.clone(), reporter: Default::default() };
             let runtime = Handle::current();
             roles.spawn_blocking(super::vital(move || runtime.block_on(worker.run(works))));
         }
@@ -103,7 +103,7 @@ async fn announce(mut news: broadcast::Receiver<String>, journal: Journal) {
         let text = wire::announcement("cluster", "cluster", time, &detail).to_string();
         let notice =
             Section::of_changes(Topic::Streams, &[eventloom_storage::Change::Append { stream, time, text }]);
-        if let Err(error) = journal.append(Deed::Write { steward: None }, vec![notice]).await {
+        if let Err(error) = journal.append(Deed::Write { leader: None }, vec![notice]).await {
             tracing::warn!("a notice cannot be stored: {error}");
         }
     }

@@ -1,4 +1,4 @@
-//! Carrying a call from any gateway to the steward, and its reply back, through the broker.
+//! Carrying a call from any gateway to the leader, and its reply back, through the broker.
 
 use std::io;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use super::journal::PATIENCE;
 use crate::caller::Caller;
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
-/// No change takes the steward as long.
+/// No change takes the leader as long.
 const LONGEST_CALL: Duration = Duration::from_secs(300);
 
 /// A line of JSON before the body. A body that is too large for one message is in the stream of parts.
@@ -76,7 +76,7 @@ impl Gateway {
         Ok((head, headers.into_iter().filter_map(header).collect(), body.into()))
     }
 
-    /// While there is no steward it waits, for as long as its `patience` lasts. A call that may have been
+    /// While there is no leader it waits, for as long as its `patience` lasts. A call that may have been
     /// delivered is never sent again.
     pub async fn relay(
         &self,
@@ -88,7 +88,7 @@ impl Gateway {
         let head = Call { method: call.method.to_string(), uri: call.uri.to_string(), caller };
         let (sealed, began) = (self.seal(head, &call.headers, body).await?, Instant::now());
         loop {
-            let claim = self.mirror.progress.borrow().steward;
+            let claim = self.mirror.progress.borrow().leader;
             let request = async_nats::Request::new().payload(sealed.clone()).timeout(Some(LONGEST_CALL));
             let reply = tokio::select! {
                 reply = self.journal.broker.client().send_request(self.address(claim), request) => reply,
@@ -113,11 +113,11 @@ impl Gateway {
         }
     }
 
-    /// Ready once no reply is to be expected from the steward with this claim.
+    /// Ready once no reply is to be expected from the leader with this claim.
     async fn abandoned(&self, claim: u64, patience: Duration) -> &'static str {
         let mut answered = Instant::now();
         loop {
-            if timeout(RETRY_EVERY * 5, self.mirror.until(|progress| progress.steward != claim)).await.is_ok()
+            if timeout(RETRY_EVERY * 5, self.mirror.until(|progress| progress.leader != claim)).await.is_ok()
             {
                 // One that has handed over may still be replying.
                 sleep(RETRY_EVERY * 10).await;
@@ -131,7 +131,7 @@ impl Gateway {
         }
     }
 
-    /// Runs for ever, in the steward.
+    /// Runs for ever, in the leader.
     pub(super) async fn answer_relayed(self: Arc<Self>, routes: Router) {
         let (client, address) = (self.journal.broker.client(), self.address(self.claim.unwrap_or(0)));
         let Ok(mut calls) = client.subscribe(address).await else { return self.failed.notify_one() };

@@ -11,7 +11,7 @@ use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
 use super::journal::{Journal, PATIENCE};
-use super::shelf::Shelf;
+use super::manifest::SnapshotManifest;
 use super::transcript::Transcript;
 use crate::Config;
 
@@ -36,24 +36,25 @@ pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Ve
         let cause = format!("the cluster {name} has processes that are running");
         return Err(BadInput::new(cause, "restore into a cluster of another `name` in [cluster]"));
     }
-    let (shelf, base) =
-        (Shelf::read(&broker).await.map_err(failed)?, broker.span().await.map_err(failed)?.last);
-    let is_empty = shelf.is_restoring || (shelf.revision == 0 && base == 0);
+    let (manifest, base) =
+        (SnapshotManifest::read(&broker).await.map_err(failed)?, broker.span().await.map_err(failed)?.last);
+    let is_empty = manifest.is_restoring || (manifest.revision == 0 && base == 0);
     let begun = match is_empty {
-        true => Shelf { is_restoring: true, ..shelf }.write(&broker).await.map_err(failed)?,
+        true => SnapshotManifest { is_restoring: true, ..manifest }.write(&broker).await.map_err(failed)?,
         false => None,
     };
-    let Some(shelf) = begun else {
+    let Some(manifest) = begun else {
         let cause = format!("the cluster {name} already holds data");
         return Err(BadInput::new(cause, "restore into a cluster of another `name` in [cluster]"));
     };
     let journal = Journal::new(broker, partitions);
     let filling = async {
-        let transcript = Transcript::new(&journal, &storage, base, shelf.revision);
+        let transcript = Transcript::new(&journal, &storage, base, manifest.revision);
         let (snapshot, remarks) = block_in_place(|| transcript.write(config))?;
         let listed = vec![snapshot.store(&journal).await?];
-        let whole =
-            Shelf { listed, spent: base, is_restoring: false, ..shelf }.write(&journal.broker).await?;
+        let whole = SnapshotManifest { listed, spent: base, is_restoring: false, ..manifest }
+            .write(&journal.broker)
+            .await?;
         whole.map(|_| remarks).ok_or_else(super::transcript::overtaken)
     };
     filling.await.map_err(failed)
@@ -70,7 +71,7 @@ async fn is_alive(broker: &Broker, lease: Duration) -> bool {
 pub(super) async fn refuse_half_restored(broker: &Broker) -> Result<(), BadInput> {
     let began = Instant::now();
     loop {
-        let Err(error) = Shelf::open(broker).await else { return Ok(()) };
+        let Err(error) = SnapshotManifest::open(broker).await else { return Ok(()) };
         let remedy = match error.kind() {
             io::ErrorKind::ResourceBusy => "wait for `eventloom restore` to end, or run it again",
             _ if began.elapsed() > PATIENCE => "check the broker's log",

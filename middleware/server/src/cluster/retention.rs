@@ -1,6 +1,6 @@
-//! The steward's care of the journal: it stores snapshots, and purges what lies before the oldest.
+//! The leader's care of the journal: it stores snapshots, and purges what lies before the oldest.
 //!
-//! A snapshot is taken off the shelf a little before its entries go, for the sake of those who have just begun
+//! A snapshot is taken off the manifest a little before its entries go, for the sake of those who have just begun
 //! to read them.
 
 use std::collections::VecDeque;
@@ -14,8 +14,8 @@ use tokio::task::block_in_place;
 use tokio::time::sleep;
 
 use super::journal::{Journal, PARTS_MARGIN};
+use super::manifest::SnapshotManifest;
 use super::mirror::Mirror;
-use super::shelf::Shelf;
 use crate::{Driver, wall_clock};
 
 pub(super) const ROUND: Duration = Duration::from_secs(1);
@@ -75,7 +75,7 @@ impl Keeper {
         Self { journal, mirror, driver, limits, parts, bases, pending, spent, taken: Instant::now(), warned }
     }
 
-    /// For ever. A former steward that has yet to learn of its successor does no harm by going on.
+    /// For ever. A former leader that has yet to learn of its successor does no harm by going on.
     pub async fn run(mut self) {
         let mut complained = None;
         loop {
@@ -94,37 +94,37 @@ impl Keeper {
 
     async fn round(&mut self) -> io::Result<()> {
         let broker = self.journal.broker.clone();
-        let (mut shelf, parts) = (Shelf::open(&broker).await?, broker.parts_span().await?);
+        let (mut manifest, parts) = (SnapshotManifest::open(&broker).await?, broker.parts_span().await?);
         // In this order: an entry that names a settled part is in the span, and so comes into the ledger.
-        let settled = aged(&mut self.parts, parts.last, PARTS_MARGIN);
+        let committed_watermark = aged(&mut self.parts, parts.last, PARTS_MARGIN);
         let entries = broker.span().await?;
         self.mirror.until(|progress| progress.position >= entries.last).await?;
         let stored = entries.bytes + parts.bytes;
         metrics::gauge!("eventloom_storage_log_bytes").set(stored as f64);
         let needed = block_in_place(|| self.review_needs());
-        let is_tidy = self.purge(&shelf, [entries, parts], settled, needed).await?;
+        let is_tidy = self.purge(&manifest, [entries, parts], committed_watermark, needed).await?;
 
-        let (weight, before) = (self.mirror.ledger().totals.weight, shelf.listed.len());
+        let (weight, before) = (self.mirror.ledger().totals.weight, manifest.listed.len());
         let (mut has_changed, age) = (false, self.limits.age.as_millis() as i64);
-        if self.is_snapshot_due(&shelf, entries.last, weight) {
+        if self.is_snapshot_due(&manifest, entries.last, weight) {
             let snapshot = block_in_place(|| self.mirror.snapshot())?;
-            shelf.add(snapshot.store(&self.journal).await?);
+            manifest.add(snapshot.store(&self.journal).await?);
             (has_changed, self.taken) = (true, Instant::now());
         }
         // The ledger knows nothing of the parts that no entry names.
         let mut is_bloated = is_tidy && before > 1 && stored > self.budget();
-        while let Some(next) = shelf.listed.get(1)
+        while let Some(next) = manifest.listed.get(1)
             && (std::mem::take(&mut is_bloated)
-                || shelf.bytes(weight) > self.budget()
+                || manifest.bytes(weight) > self.budget()
                 || (next.position <= needed && wall_clock().0 - next.time > age))
         {
-            shelf.listed.remove(0);
+            manifest.listed.remove(0);
             has_changed = true;
         }
-        let start = shelf.for_a_worker().position;
-        shelf.spent = shelf.spent.max(self.spent);
-        if has_changed || shelf.for_a_worker().position != start {
-            shelf.write(&broker).await?;
+        let start = manifest.for_a_worker().position;
+        manifest.spent = manifest.spent.max(self.spent);
+        if has_changed || manifest.for_a_worker().position != start {
+            manifest.write(&broker).await?;
         }
         Ok(())
     }
@@ -141,8 +141,8 @@ impl Keeper {
     }
 
     /// Snapshots never take more room than the entries between them, except to let those expire.
-    fn is_snapshot_due(&self, shelf: &Shelf, last: u64, weight: u64) -> bool {
-        let newest = shelf.newest();
+    fn is_snapshot_due(&self, manifest: &SnapshotManifest, last: u64, weight: u64) -> bool {
+        let newest = manifest.newest();
         let (entries, bytes) = (last.saturating_sub(newest.position), weight.saturating_sub(newest.weight));
         let is_long = entries >= MOST_ENTRIES || bytes >= self.budget() / u64::from(FEWEST_STRETCHES);
         let stretch = self.limits.age / FEWEST_STRETCHES;
@@ -156,16 +156,17 @@ impl Keeper {
     /// True if all that lies before the oldest snapshot was gone already.
     async fn purge(
         &mut self,
-        shelf: &Shelf,
+        manifest: &SnapshotManifest,
         [entries, parts]: [Span; 2],
-        settled: Option<u64>,
+        committed_watermark: Option<u64>,
         needed: u64,
     ) -> io::Result<bool> {
-        let oldest = shelf.oldest().position;
+        let oldest = manifest.oldest().position;
         let Some(base) = aged(&mut self.bases, oldest, GRACE) else { return Ok(false) };
-        let snapshots = shelf.listed.iter().flat_map(|listed| listed.chunks());
+        let snapshots = manifest.listed.iter().flat_map(|listed| listed.chunks());
         let named = snapshots.chain(self.mirror.ledger().lowest_chunk(base)).min().unwrap_or(u64::MAX);
-        let parts_before = settled.map_or(0, |settled| named.min(settled + 1));
+        let parts_before =
+            committed_watermark.map_or(0, |committed_watermark| named.min(committed_watermark + 1));
         if base >= entries.first.max(1) && base > needed && is_time(&mut self.warned, COMPLAINT_EVERY) {
             let detail = "the journal is at its size limit, and has dropped readings that a window still needs, \
                           or that no worker has evaluated: matches that rest on them may be missing after a \

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use eventloom_node::placement::{Partition, Placer, Reason, Standing, Wish, Worker};
+use eventloom_runtime::placement::{Partition, Placer, Reason, Standing, Wish, Worker};
 
 use super::attendance::{Attendance, Presence};
 use super::leases::{Lease, Table};
@@ -23,7 +23,7 @@ impl Reviser {
     pub fn revise(&mut self, table: &Table, attendance: &Attendance, author: &str) -> Option<Table> {
         let mut next = Table { token: table.token + 1, author: author.to_owned(), ..table.clone() };
         let mut clauses = self.move_partitions(&mut next, attendance);
-        clauses.extend(appoint_steward(&mut next, attendance));
+        clauses.extend(appoint_leader(&mut next, attendance));
         (!clauses.is_empty()).then(|| Table { news: clauses.join("; "), ..next })
     }
 
@@ -104,7 +104,7 @@ fn workers(table: &Table, attendance: &Attendance) -> Vec<Worker> {
     sessions.into_iter().filter_map(worker).collect()
 }
 
-fn appoint_steward(table: &mut Table, attendance: &Attendance) -> Option<String> {
+fn appoint_leader(table: &mut Table, attendance: &Attendance) -> Option<String> {
     let is_fit = |beat: &&Heartbeat| {
         beat.gateway == Some(true)
             && !beat.is_leaving
@@ -115,7 +115,7 @@ fn appoint_steward(table: &mut Table, attendance: &Attendance) -> Option<String>
         .map(|member| &member.beat)
         .filter(is_fit)
         .min_by_key(|beat| (beat.is_hindered, beat.since));
-    let cause = match table.leases.steward.as_ref().map(|lease| &*lease.holder) {
+    let cause = match table.leases.leader.as_ref().map(|lease| &*lease.holder) {
         None => heir.map(|_| String::new())?,
         Some(holder) => {
             let is_leaving = attendance.member(holder).is_some_and(|member| member.beat.is_leaving);
@@ -125,7 +125,7 @@ fn appoint_steward(table: &mut Table, attendance: &Attendance) -> Option<String>
             format!("steward {} {}; ", name_of(holder), departure(holder, attendance))
         }
     };
-    table.leases.steward = heir.map(|heir| Lease { holder: heir.session.clone(), token: table.token });
+    table.leases.leader = heir.map(|heir| Lease { holder: heir.session.clone(), token: table.token });
     Some(match heir {
         Some(heir) => format!("{cause}gateway {} becomes the steward", heir.name()),
         None => format!("{cause}no gateway can take its place"),

@@ -46,9 +46,9 @@ impl Serving {
         }
     }
 
-    /// Of the steward's lease, if this gateway has it. One that is cut off lets go of the sources by itself.
+    /// Of the leader's lease, if this gateway has it. One that is cut off lets go of the sources by itself.
     fn token(&self) -> Option<u64> {
-        let lease = self.roster.leases().borrow().steward.clone();
+        let lease = self.roster.leases().borrow().leader.clone();
         lease
             .filter(|lease| lease.holder == self.roster.session() && self.roster.is_heard())
             .map(|lease| lease.token)
@@ -79,10 +79,10 @@ impl Serving {
     /// None if a later lease has been claimed already.
     async fn claim(&self, mirror: &Mirror, token: u64) -> io::Result<Option<u64>> {
         while self.token() == Some(token) && !*self.stopped.borrow() {
-            match self.journal.append(Deed::Steward { token }, Vec::new()).await {
+            match self.journal.append(Deed::Leader { token }, Vec::new()).await {
                 Ok(position) => {
                     let seen = mirror.until(|progress| progress.position >= position).await?;
-                    return Ok((seen.steward == position).then_some(position));
+                    return Ok((seen.leader == position).then_some(position));
                 }
                 Err(error) => tracing::warn!("this gateway cannot yet act as the steward: {error}"),
             }
@@ -91,7 +91,7 @@ impl Serving {
         Ok(None)
     }
 
-    /// For as long as it has the steward's lease, or has not.
+    /// For as long as it has the leader's lease, or has not.
     async fn serve_a_term(&self, mirror: &Arc<Mirror>) -> io::Result<()> {
         let (mut stopped, token) = (self.stopped.clone(), self.token());
         let claim = if let Some(token) = token { self.claim(mirror, token).await? } else { None };
@@ -134,9 +134,9 @@ impl Serving {
             () = self.until_token_is_not(token) => Ok(()),
             _ = stopped.wait_for(|stopped| *stopped) => Ok(()),
             () = gateway.failed.notified() => Ok(()),
-            seen = mirror.until(|progress| claim.is_some_and(|claim| claim != progress.steward)) => seen.map(drop),
+            seen = mirror.until(|progress| claim.is_some_and(|claim| claim != progress.leader)) => seen.map(drop),
         };
-        // A steward that has been replaced lets go of the sources at once.
+        // A leader that has been replaced lets go of the sources at once.
         let is_stopping = *stopped.borrow();
         if let Some(sources) = sources.filter(|_| is_stopping) {
             sources.stop().await;

@@ -15,7 +15,7 @@ use super::entry::{Section, Topic};
 use super::fences::Fences;
 use super::journal::{Journal, LARGEST_INFLATED, PATIENCE};
 use super::ledger::Totals;
-use super::shelf::Listed;
+use super::manifest::Listed;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {

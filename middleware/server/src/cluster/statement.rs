@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use eventloom_model::Name;
-use eventloom_node::{Ledger, Load, Node};
+use eventloom_runtime::{Ledger, Load, Node};
 use serde::{Deserialize, Serialize};
 
 use super::Wanted;

@@ -16,8 +16,8 @@ use super::entry::{Deed, Entry};
 use super::fences::Fences;
 use super::journal::{Fetched, Journal};
 use super::ledger::Totals;
+use super::manifest::SnapshotManifest;
 use super::retention::ROUND;
-use super::shelf::Shelf;
 use super::snapshot::Snapshot;
 use crate::Driver;
 use crate::durability::Documents;
@@ -69,9 +69,9 @@ impl Standing {
 impl Trail {
     /// It follows the journal for as long as it is kept.
     pub async fn start(journal: &Journal) -> io::Result<Arc<Self>> {
-        let shelf = Shelf::open(&journal.broker).await?;
+        let manifest = SnapshotManifest::open(&journal.broker).await?;
         let Snapshot { fences, totals, documents, .. } =
-            Snapshot::load(journal, shelf.for_a_worker()).await?;
+            Snapshot::load(journal, manifest.for_a_worker()).await?;
         let mut oldest = Standing { fences, documents: Documents::default() };
         documents.iter().for_each(|change| oldest.documents.apply(change));
         let position = oldest.fences.position;

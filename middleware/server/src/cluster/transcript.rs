@@ -7,18 +7,18 @@ use std::collections::BTreeMap;
 use std::io;
 
 use eventloom_model::Timestamp;
-use eventloom_node::Share;
+use eventloom_runtime::PartitionAssignment;
 use eventloom_storage::{Change, Fact, Logged, Storage, unpack};
 use tokio::runtime::Handle;
 
 use super::bundle::Bundle;
 use super::entry::{Commit, Deed, Mark, Section, Topic};
 use super::fences::Fences;
-use super::heritage::Heritage;
 use super::journal::Journal;
 use super::ledger::Totals;
+use super::manifest::SnapshotManifest;
+use super::migration::Migration;
 use super::readings::cursor;
-use super::shelf::Shelf;
 use super::snapshot::Snapshot;
 use crate::durability::stored::{ALIVE, BACKLOG, SERVER, parse};
 use crate::durability::{Documents, Recovery};
@@ -57,17 +57,17 @@ impl<'a> Transcript<'a> {
     /// Gives the snapshot, and what the operator should know.
     pub fn write(mut self, config: &Config) -> io::Result<(Snapshot, Vec<String>)> {
         let (partitions, documents) = (self.journal.partitions, Documents::load(self.storage)?);
-        let share = Some(Share::new(partitions, [].into()));
+        let share = Some(PartitionAssignment::new(partitions, [].into()));
         let Recovery { restart, mut shapes, .. } =
             Recovery::begin(config, share, wall_clock(), &documents, &documents)?;
         for (id, service) in restart.catalog().services() {
             let place = (restart.node().partition(id), shapes.of(restart.catalog(), id));
             self.services.insert(service.id.to_string(), place);
         }
-        let mut heritage = Heritage::new(self.storage.all_documents()?, cursor(self.base + 1, 0))?;
-        let (cursors, mut remarks) = (self.write_streams()?, Vec::from_iter(heritage.remark_on_peers()));
+        let mut migration = Migration::new(self.storage.all_documents()?, cursor(self.base + 1, 0))?;
+        let (cursors, mut remarks) = (self.write_streams()?, Vec::from_iter(migration.remark_on_peers()));
         self.write_notices(&remarks)?;
-        let (arrival, deleted) = self.write_log(&mut heritage)?;
+        let (arrival, deleted) = self.write_log(&mut migration)?;
         let alive = documents.get(SERVER, ALIVE).map(|time| parse::<i64>(ALIVE, time)).transpose()?;
         let marks = (0..partitions).map(|one| (one, Mark { after: self.base, ..Mark::START })).collect();
         let commit = Commit {
@@ -76,11 +76,11 @@ impl<'a> Transcript<'a> {
             partitions: (0..partitions).collect(),
             through: self.position,
             clock: arrival.map(|time| time.0).max(alive).unwrap_or(wall_clock().0),
-            backlog: heritage.had_backlog,
+            backlog: migration.had_backlog,
             marks: Some(marks),
             needed: Some(self.base),
         };
-        self.write_given(&commit, &heritage, &deleted)?;
+        self.write_given(&commit, &migration, &deleted)?;
         self.write_backlog()?;
         if self.bytes > config.storage.log_size.saturating_add(config.storage.history_size) / 2 {
             remarks.push(
@@ -92,21 +92,21 @@ impl<'a> Transcript<'a> {
         let mut fences = Fences::new(partitions);
         fences.position = self.base;
         let totals = Totals { time: wall_clock().0, ..Totals::new(partitions) };
-        Ok((Snapshot { fences, totals, cursors, documents: heritage.documents(commit.through)? }, remarks))
+        Ok((Snapshot { fences, totals, cursors, documents: migration.documents(commit.through)? }, remarks))
     }
 
     fn append(&mut self, deed: Deed, sections: Vec<Section>) -> io::Result<()> {
         self.bytes += sections.iter().map(|section| section.size as u64).sum::<u64>();
         self.position += 1;
         Handle::current().block_on(async {
-            let is_alone = Shelf::read(&self.journal.broker).await?.revision == self.revision
+            let is_alone = SnapshotManifest::read(&self.journal.broker).await?.revision == self.revision
                 && self.journal.append(deed, sections).await? == self.position;
             is_alone.then_some(()).ok_or_else(overtaken)
         })
     }
 
     fn append_to_streams(&mut self, appends: &[Change]) -> io::Result<()> {
-        self.append(Deed::Write { steward: None }, vec![Section::of_changes(Topic::Streams, appends)])
+        self.append(Deed::Write { leader: None }, vec![Section::of_changes(Topic::Streams, appends)])
     }
 
     /// Gives each stream's cursor before its first entry.
@@ -169,14 +169,14 @@ impl<'a> Transcript<'a> {
     /// Gives the last arrival and, by request, the log's position at its last deletion.
     fn write_log(
         &mut self,
-        heritage: &mut Heritage,
+        migration: &mut Migration,
     ) -> io::Result<(Option<Timestamp>, BTreeMap<String, u64>)> {
         let (mut arrival, mut deleted) = (None, BTreeMap::new());
         self.scan(|own, position, fact| {
             match fact {
                 Fact::Arrival(time) => arrival = Some(time),
                 Fact::Reading(logged) if arrival.is_some() => {
-                    own.gather(arrival, logged).inspect(|cursor| heritage.note(&logged, position, *cursor));
+                    own.gather(arrival, logged).inspect(|cursor| migration.note(&logged, position, *cursor));
                 }
                 Fact::Deleted { request } => _ = deleted.insert(request.to_owned(), position),
                 Fact::Reading(_) | Fact::Given { .. } => {}
@@ -189,7 +189,7 @@ impl<'a> Transcript<'a> {
     fn write_given(
         &mut self,
         commit: &Commit,
-        heritage: &Heritage,
+        migration: &Migration,
         deleted: &BTreeMap<String, u64>,
     ) -> io::Result<()> {
         let (mut facts, mut count) = (Vec::new(), 0);
@@ -201,7 +201,7 @@ impl<'a> Transcript<'a> {
             if deleted.get(request).is_some_and(|deleted| position < *deleted) {
                 return Ok(());
             }
-            let number = heritage.renumber(request, key, number);
+            let number = migration.renumber(request, key, number);
             Fact::Given { request, key, end, number, row }.write(&mut facts);
             count += 1;
             if count % ENTRY_FACTS == 0 { append(own, std::mem::take(&mut facts)) } else { Ok(()) }

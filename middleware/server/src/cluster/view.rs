@@ -47,7 +47,8 @@ pub(crate) struct NodeView {
     pub role: NodeRole,
     pub state: NodeState,
     /// Whether it is the gateway that makes all changes, and runs the sources and subscriptions.
-    pub steward: bool,
+    #[serde(rename = "steward")]
+    pub leader: bool,
     pub version: String,
     /// When it started or, if it is silent, when it was last heard.
     pub since: Time,
@@ -94,7 +95,7 @@ type Figure = fn(&NodeView) -> f64;
 
 const OF_A_NODE: [(&str, &str, Figure); 8] = [
     ("up", "1 while the node is heard and ready", |node| u8::from(node.state == NodeState::Up).into()),
-    ("steward", "1 for the gateway that is the steward", |node| u8::from(node.steward).into()),
+    ("steward", "1 for the gateway that is the steward", |node| u8::from(node.leader).into()),
     ("partitions", "Partitions that the node runs", |node| node.partitions.len() as f64),
     ("instances", "Instances that the node runs", |node| node.instances as f64),
     ("readings_total", "Readings that the node has fetched", |node| node.readings as f64),
@@ -171,7 +172,7 @@ impl NodeView {
                 [Some(false), _] | [_, Some(false)] => NodeState::Starting,
                 _ => NodeState::Up,
             },
-            steward: leases.steward.as_ref().is_some_and(|lease| lease.holder == beat.session),
+            leader: leases.leader.as_ref().is_some_and(|lease| lease.holder == beat.session),
             version: beat.version.clone(),
             since: Timestamp(if is_live { beat.since } else { silent_since }).into(),
             partitions: report.partitions.iter().map(|partition| partition.number).collect(),

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp};
-use eventloom_node::{Loss, Share};
 use eventloom_planner::Catalog;
+use eventloom_runtime::{Loss, PartitionAssignment};
 use eventloom_storage::{Fact, Storage, read_facts};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 
 use super::Order;
 use super::entry::{Deed, Mark, Topic};
-use super::eras::Eras;
 use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
+use super::mode_history::ModeHistory;
 use super::trail::{Step, Trail, lost};
 use crate::clock::Clock;
 use crate::durability::{Recovery, Shapes};
@@ -104,16 +104,21 @@ fn cut_to(base: u64, ends: &[Mark], starts: &mut BTreeMap<u16, Mark>, evaluated:
 }
 
 /// From the orders among these steps, up to a position.
-async fn eras(journal: &Journal, steps: &[Arc<Step>], through: u64, catalog: &Catalog) -> io::Result<Eras> {
+async fn mode_history(
+    journal: &Journal,
+    steps: &[Arc<Step>],
+    through: u64,
+    catalog: &Catalog,
+) -> io::Result<ModeHistory> {
     let has_orders = |step: &Step| step.entry.sections.iter().any(|one| one.topic == Topic::Orders);
     let steps: Vec<_> =
         steps.iter().filter(|step| step.position <= through && has_orders(step)).cloned().collect();
     let mut deliveries = deliver(journal, stream::iter(steps), |_, topic| topic == Topic::Orders);
-    let mut eras = Eras::default();
+    let mut mode_history = ModeHistory::default();
     while let Some((step, sections)) = deliveries.recv().await.transpose()? {
-        orders(&sections)?.into_iter().for_each(|order| eras.note(step.position, order, catalog));
+        orders(&sections)?.into_iter().for_each(|order| mode_history.note(step.position, order, catalog));
     }
-    Ok(eras)
+    Ok(mode_history)
 }
 
 /// It reads the partitions that it needs, and `also` these.
@@ -133,10 +138,10 @@ pub(super) async fn warm_up(
     let skips = posts().any(|post| post.through < group.through);
     let now =
         Timestamp(posts().map(|post| post.clock).chain(skips.then_some(before.time)).max().unwrap_or(0));
-    let share = Share::new(journal.partitions, group.partitions.clone());
+    let share = PartitionAssignment::new(journal.partitions, group.partitions.clone());
     let mut recovery = Recovery::begin(config, Some(share), now, &then.documents, &latest.documents)?;
     recovery.restart.read_also(also);
-    let read = recovery.restart.node().share().map(|share| share.read().clone()).unwrap_or_default();
+    let read = recovery.restart.node().assignment().map(|share| share.read().clone()).unwrap_or_default();
 
     let is_held = |partition: &u16| group.partitions.contains(partition);
     let mark = |one: &u16| match is_held(one) {
@@ -159,7 +164,7 @@ pub(super) async fn warm_up(
         return Err(lost());
     }
 
-    let eras = eras(journal, &steps, group.through, recovery.restart.catalog()).await?;
+    let mode_history = mode_history(journal, &steps, group.through, recovery.restart.catalog()).await?;
     let (through, held, from) = (group.through, group.partitions.clone(), starts.clone());
     let mut deliveries =
         deliver(journal, stream::iter(steps), move |step, topic| match (topic, &step.entry.deed) {
@@ -194,7 +199,7 @@ pub(super) async fn warm_up(
             marks.note(step.position, &step.entry);
             let (rows, _) = readings(&sections, restart.catalog(), &mut recovery.shapes)?;
             for (id, reading) in rows {
-                if let Some(mode) = eras.mode(step.position, id, restart.catalog()) {
+                if let Some(mode) = mode_history.mode(step.position, id, restart.catalog()) {
                     restart.sent_reading(arrival, id, reading, mode);
                 }
             }
@@ -213,7 +218,10 @@ pub(super) async fn warm_up(
     let scratch = Storage::scratch(config.storage.limits())?.into();
     let driver = Driver::assemble(scratch, recovered, None, Clock::new(Some(now.min(wall_clock()))), None);
     driver.drive(|core, now| {
-        core.node.defer_inherited(now).into_iter().for_each(|parcel| core.store_parcel(parcel));
+        core.node
+            .defer_inherited(now)
+            .into_iter()
+            .for_each(|spilled_batch| core.store_spilled_batch(spilled_batch));
         for (position, order) in
             owed.into_iter().filter(|(_, order)| !matches!(order, Order::Acknowledge { .. }))
         {

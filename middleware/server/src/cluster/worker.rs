@@ -9,10 +9,10 @@ use eventloom_model::Timestamp;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use super::assignment_epoch::{AssignmentEpoch, Ending};
 use super::entry::Deed;
 use super::journal::Journal;
-use super::meter::Meter;
-use super::shift::{Ending, Shift};
+use super::reporter::Reporter;
 use super::trail::Trail;
 use super::warm_up::{Group, warm_up};
 use super::{Leases, Roster};
@@ -26,7 +26,7 @@ pub(super) struct Worker {
     pub roster: Arc<Roster>,
     pub config: Arc<Config>,
     pub stopped: watch::Receiver<bool>,
-    pub meter: Mutex<Meter>,
+    pub reporter: Mutex<Reporter>,
 }
 
 /// Tokens by partition.
@@ -133,7 +133,8 @@ impl Worker {
             metrics::histogram!("eventloom_cluster_warm_up_seconds").record(seconds);
             self.report_soon();
             let until = groups.keys().next().copied().unwrap_or(u64::MAX);
-            let ending = Shift::new(self, trail, &group, warm).run(until, self.called_off(held)).await?;
+            let ending =
+                AssignmentEpoch::new(self, trail, &group, warm).run(until, self.called_off(held)).await?;
             let is_called_off = *self.stopped.borrow() || self.held(&self.roster.leases().borrow()) != *held;
             if is_called_off || !matches!(ending, Ending::Finished) {
                 return Ok(ending);

@@ -18,7 +18,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use eventloom_node::{Pace, Prefilter, Settings};
+use eventloom_runtime::{Pace, Prefilter, Settings};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::caller::Token;

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use eventloom_model::Duration;
-use eventloom_node::Sampling;
+use eventloom_runtime::Sampling;
 use serde::Deserialize;
 
 use super::quantity;

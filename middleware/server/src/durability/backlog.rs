@@ -1,6 +1,6 @@
 //! Deferred readings on their way to disk and back.
 //!
-//! A parcel is a document. It is deleted in the same batch that logs its readings and their matches,
+//! A spilled batch is a document. It is deleted in the same batch that logs its readings and their matches,
 //! so a crash can neither lose nor repeat it.
 
 use std::collections::BTreeMap;
@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eventloom_model::{Reading, ServiceId, Timestamp};
-use eventloom_node::{Door, Due, Fate, Parcel, Restart};
 use eventloom_planner::Catalog;
+use eventloom_runtime::{Door, Due, Fate, Restart, SpilledBatch};
 use eventloom_storage::{Fact, Logged, Storage, pack, unpack};
 
 use super::Shapes;
@@ -29,7 +29,7 @@ type Readings = Vec<(ServiceId, Reading)>;
 /// By ticket.
 #[derive(Default)]
 pub(crate) struct AtHand {
-    parcels: BTreeMap<u64, Readings>,
+    spilled_batches: BTreeMap<u64, Readings>,
     readings: usize,
     /// How many have ever been deferred.
     pub total: u64,
@@ -40,25 +40,25 @@ fn key(ticket: u64) -> String {
 }
 
 /// The queue's number, a space, and the readings. Those of a service that is gone are left out.
-fn read(ticket: u64, text: &str, catalog: &Catalog, shapes: &mut Shapes) -> io::Result<Parcel> {
+fn read(ticket: u64, text: &str, catalog: &Catalog, shapes: &mut Shapes) -> io::Result<SpilledBatch> {
     let (queue, facts) = text.split_once(' ').unwrap_or_default();
     let queue = queue.parse().map_err(io::Error::other)?;
-    let mut parcel = Parcel { ticket, queue, arrival: Timestamp::MIN, readings: Vec::new() };
+    let mut spilled_batch = SpilledBatch { ticket, queue, arrival: Timestamp::MIN, readings: Vec::new() };
     unpack(facts, |fact| match fact {
-        Fact::Arrival(time) => parcel.arrival = time,
+        Fact::Arrival(time) => spilled_batch.arrival = time,
         Fact::Reading(logged) => {
             let id = catalog.find(logged.service).filter(|id| shapes.of(catalog, *id) == logged.shape);
-            parcel.readings.extend(id.map(|id| (id, logged.reading.clone())));
+            spilled_batch.readings.extend(id.map(|id| (id, logged.reading.clone())));
         }
         _ => {}
     })?;
-    Ok(parcel)
+    Ok(spilled_batch)
 }
 
 pub(super) fn recover(storage: &Storage, restart: &mut Restart, shapes: &mut Shapes) -> io::Result<()> {
     storage.visit_documents(BACKLOG, |key, text| {
-        let parcel = read(key.parse().map_err(io::Error::other)?, text, restart.catalog(), shapes)?;
-        restart.parcel(&parcel);
+        let spilled_batch = read(key.parse().map_err(io::Error::other)?, text, restart.catalog(), shapes)?;
+        restart.spilled_batch(&spilled_batch);
         Ok(())
     })
 }
@@ -108,17 +108,21 @@ impl Core {
         count: impl FnMut(&Fate, T),
     ) -> (u64, Option<eventloom_model::Duration>) {
         while self.node.is_nearly_drained()
-            && let Due::Parcel(ticket) = self.node.poll_parcel(now)
+            && let Due::SpilledBatch(ticket) = self.node.poll_spilled_batch(now)
             && self.resume_at_hand(now, ticket)
         {}
         let admission = self.node.admit(now, rows, door);
-        let deferred = admission.deferred.iter().map(|parcel| parcel.readings.len() as u64).sum();
-        admission.deferred.into_iter().for_each(|parcel| self.store_parcel(parcel));
+        let deferred =
+            admission.deferred.iter().map(|spilled_batch| spilled_batch.readings.len() as u64).sum();
+        admission.deferred.into_iter().for_each(|spilled_batch| self.store_spilled_batch(spilled_batch));
         self.take_readings(now, admission.taken, count);
         (deferred, admission.retry_after)
     }
 
-    pub(crate) fn store_parcel(&mut self, Parcel { ticket, queue, arrival, readings }: Parcel) {
+    pub(crate) fn store_spilled_batch(
+        &mut self,
+        SpilledBatch { ticket, queue, arrival, readings }: SpilledBatch,
+    ) {
         let catalog = self.node.catalog();
         let logged = readings.iter().map(|(id, reading)| {
             let (service, shape) = (&*catalog.entry(*id).id, self.shapes.of(catalog, *id));
@@ -129,13 +133,13 @@ impl Core {
         self.at_hand.total += readings.len() as u64;
         if self.at_hand.readings + readings.len() <= MOST_AT_HAND {
             self.at_hand.readings += readings.len();
-            self.at_hand.parcels.insert(ticket, readings);
+            self.at_hand.spilled_batches.insert(ticket, readings);
         }
     }
 
-    /// False if the parcel is only on disk.
+    /// False if the spilled batch is only on disk.
     fn resume_at_hand(&mut self, now: Timestamp, ticket: u64) -> bool {
-        let Some(readings) = self.at_hand.parcels.remove(&ticket) else { return false };
+        let Some(readings) = self.at_hand.spilled_batches.remove(&ticket) else { return false };
         self.at_hand.readings -= readings.len();
         self.resume(now, ticket, readings);
         true
@@ -183,9 +187,9 @@ impl Driver {
     fn resume_some(self: &Arc<Self>) -> io::Result<Duration> {
         let began = Instant::now();
         while began.elapsed() < STRETCH {
-            let due = self.drive(|core, now| match core.node.poll_parcel(now) {
+            let due = self.drive(|core, now| match core.node.poll_spilled_batch(now) {
                 _ if core.pending.refusal.is_some() => Some(Due::At(Timestamp::MAX)),
-                Due::Parcel(ticket) if core.resume_at_hand(now, ticket) => None,
+                Due::SpilledBatch(ticket) if core.resume_at_hand(now, ticket) => None,
                 Due::Slice => {
                     core.node.catch_up(now);
                     None
@@ -194,14 +198,14 @@ impl Driver {
             });
             match due {
                 None | Some(Due::Slice) => {}
-                Some(Due::Parcel(ticket)) => self.resume_from_disk(ticket)?,
+                Some(Due::SpilledBatch(ticket)) => self.resume_from_disk(ticket)?,
                 Some(Due::At(time)) => {
                     return Ok(
                         Duration::from_millis((time - self.clock.now()).0.max(1) as u64).min(LONGEST_SLEEP)
                     );
                 }
             }
-            // Whoever waits for the core gets it before the next parcel.
+            // Whoever waits for the core gets it before the next spilled batch.
             std::thread::yield_now();
         }
         Ok(Duration::ZERO)
@@ -219,8 +223,8 @@ impl Driver {
         let text = text.ok_or_else(|| io::Error::other(format!("parcel {ticket} is missing")))?;
         self.drive(|core, now| {
             if core.pending.refusal.is_none() {
-                let parcel = read(ticket, &text, core.node.catalog(), &mut core.shapes)?;
-                core.resume(now, ticket, parcel.readings);
+                let spilled_batch = read(ticket, &text, core.node.catalog(), &mut core.shapes)?;
+                core.resume(now, ticket, spilled_batch.readings);
             }
             Ok(())
         })

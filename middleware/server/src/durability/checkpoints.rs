@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 
 use eventloom_model::{Name, ServiceId};
-use eventloom_node::{InstanceCheckpoint, Output};
+use eventloom_runtime::{InstanceCheckpoint, Output};
 use eventloom_storage::{Change, Fact};
 
 use super::stored::{
     self, ALIVE, INSTANCES, REQUESTS, SERVER, SOURCES, Stamp, StoredInstance, StoredRequest, StoredSource,
-    UNITS, instance_key, plans_stream, remains_key, source_key,
+    UNITS, instance_key, plans_stream, removed_log_key, source_key,
 };
 use crate::Stream;
 use crate::driver::Core;
@@ -172,7 +172,7 @@ impl Core {
         for name in self.histories.keys().cloned().collect::<Vec<_>>() {
             for instance in self.node.instance_checkpoints(&name) {
                 present.insert((INSTANCES, instance_key(&instance.request, &instance.key)));
-                present.extend(self.remains_of(&instance).into_iter().map(|(address, _)| address));
+                present.extend(self.removed_log_of(&instance).into_iter().map(|(address, _)| address));
                 changes.extend(self.instance_changes(instance));
             }
         }
@@ -187,30 +187,30 @@ impl Core {
         let name = &catalog.entry(id).id;
         catalog.find(name).filter(|present| *present == id && self.node.speaks_for(id))?;
         let source = StoredSource::of(self.node.source_checkpoint(id), self.shapes.of(catalog, id));
-        let position = self.node.share().map(|_| self.position.to_string());
+        let position = self.node.assignment().map(|_| self.position.to_string());
         self.checkpoints.put((SOURCES, source_key(&self.node, id)), stored::text(&source), position)
     }
 
     /// Each with its mark.
-    fn remains_of(&self, instance: &InstanceCheckpoint) -> Vec<(Address, u64)> {
-        let home = || self.node.share().map(|share| share.home(&instance.request, &instance.key));
-        let marks = instance.former.remains().into_iter();
-        marks.map(|mark| ((SOURCES, remains_key(mark, home())), mark)).collect()
+    fn removed_log_of(&self, instance: &InstanceCheckpoint) -> Vec<(Address, u64)> {
+        let home = || self.node.assignment().map(|share| share.home(&instance.request, &instance.key));
+        let marks = instance.former.removed_log().into_iter();
+        marks.map(|mark| ((SOURCES, removed_log_key(mark, home())), mark)).collect()
     }
 
     /// With the remains that it needs, unless those are stored: they never change.
     fn instance_changes(&mut self, instance: InstanceCheckpoint) -> Vec<Change> {
         let mut changes = Vec::new();
-        for (address, mark) in self.remains_of(&instance) {
+        for (address, mark) in self.removed_log_of(&instance) {
             if !self.checkpoints.stored.contains_key(&address) {
-                let (id, remains) = self.node.remains(mark);
+                let (id, removed_log) = self.node.removed_log(mark);
                 let source = StoredSource::of(
                     self.node.source_checkpoint(id),
                     self.shapes.of(self.node.catalog(), id),
                 );
                 changes.extend(self.checkpoints.put(
                     address,
-                    stored::text(&source.with_remains(remains)),
+                    stored::text(&source.with_removed_log(removed_log)),
                     None,
                 ));
             }

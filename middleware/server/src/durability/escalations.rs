@@ -3,7 +3,7 @@
 use std::io;
 
 use eventloom_model::{BadInput, Timestamp};
-use eventloom_node::{Escalation, Node};
+use eventloom_runtime::{Escalation, Node};
 use serde::{Deserialize, Serialize};
 
 use super::Documents;

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
-use eventloom_node::Node;
+use eventloom_runtime::Node;
 use eventloom_storage::Fact;
 
 use super::Shapes;

@@ -3,8 +3,8 @@
 use std::io;
 
 use eventloom_model::{Reading, Service, ServiceId, Timestamp};
-use eventloom_node::{Fate, Rejection};
 use eventloom_planner::Catalog;
+use eventloom_runtime::{Fate, Rejection};
 use eventloom_storage::{Fact, Logged};
 
 use crate::cluster::Sought;
@@ -49,7 +49,7 @@ impl Core {
     ) {
         let mut arrival = Some(Fact::Arrival(now));
         self.node.begin_batch();
-        if self.node.share().is_some() {
+        if self.node.assignment().is_some() {
             // They come from the log.
             return rows.into_iter().for_each(|(id, reading, origin)| {
                 count(&self.node.handle_reading(now, id, reading), origin)

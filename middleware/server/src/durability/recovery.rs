@@ -5,14 +5,14 @@ use std::io;
 use std::sync::Arc;
 
 use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp, Unit};
-use eventloom_node::{Extent, Node, Pace, Remains, Restart, Settings, Share};
+use eventloom_runtime::{Extent, Node, Pace, PartitionAssignment, RemovedLog, Restart, Settings};
 use eventloom_semantic::{Continuous, Registry};
 use eventloom_storage::{Fact, Storage, read_facts};
 
 use super::stored::{
     ALARMS, ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
     StoredRequest, StoredSource, UNITS, damaged, instance_key, parse, plans_stream, source_key,
-    split_instance_key, split_remains_key,
+    split_instance_key, split_removed_log_key,
 };
 use super::{Checkpoints, Documents, Shapes};
 use crate::clock::Clock;
@@ -90,7 +90,7 @@ impl Recovery {
     /// The checkpoints and alarms of what the node holds are taken from `own`, and all else from `documents`.
     pub fn begin(
         config: &Config,
-        share: Option<Share>,
+        share: Option<PartitionAssignment>,
         now: Timestamp,
         documents: &Documents,
         own: &Documents,
@@ -102,18 +102,18 @@ impl Recovery {
         let units = documents.table(UNITS).map(|(key, code)| Ok((parse(key, key)?, Unit::new(code))));
         let (units, is_alone) = (units.collect::<io::Result<Vec<_>>>()?, share.is_none());
         let is_own = |key: &&str| {
-            let partition = split_remains_key(key).and_then(|(_, partition)| partition);
+            let partition = split_removed_log_key(key).and_then(|(_, partition)| partition);
             share.as_ref().zip(partition).is_some_and(|(share, partition)| share.holds(partition))
         };
-        let own_remains = own.table(SOURCES).map(|(key, _)| key).filter(is_own);
-        let own_remains = own_remains.map(|key| (SOURCES, key.to_owned())).collect();
-        let remains = remains([own, documents])?;
+        let own_removed_log = own.table(SOURCES).map(|(key, _)| key).filter(is_own);
+        let own_removed_log = own_removed_log.map(|key| (SOURCES, key.to_owned())).collect();
+        let removed_log = removed_log([own, documents])?;
         let mut recovery = Self {
-            restart: Restart::new(settings(config), share, now, units, remains, &registry.descriptions()),
+            restart: Restart::new(settings(config), share, now, units, removed_log, &registry.descriptions()),
             shapes: Shapes::default(),
             registry: registry.into(),
             histories: BTreeMap::new(),
-            own: own_remains,
+            own: own_removed_log,
             extents: Vec::new(),
             alarms: own.table(ALARMS).map(|(id, text)| (id.to_owned(), text.to_owned())).collect(),
             news: Vec::new(),
@@ -238,12 +238,12 @@ impl Recovery {
 }
 
 /// Each once. The node lets go of those that its instances do not need.
-fn remains(documents: [&Documents; 2]) -> io::Result<Vec<Remains>> {
+fn removed_log(documents: [&Documents; 2]) -> io::Result<Vec<RemovedLog>> {
     let all = documents.into_iter().flat_map(|one| one.table(SOURCES));
     let texts: BTreeMap<_, _> =
-        all.filter_map(|(key, text)| Some((split_remains_key(key)?.0, (key, text)))).collect();
+        all.filter_map(|(key, text)| Some((split_removed_log_key(key)?.0, (key, text)))).collect();
     let parsed =
-        texts.into_values().map(|(key, text)| Ok(StoredSource::parse(key.trim(), text)?.0.remains()));
+        texts.into_values().map(|(key, text)| Ok(StoredSource::parse(key.trim(), text)?.0.removed_log()));
     parsed.filter_map(Result::transpose).collect()
 }
 

@@ -9,11 +9,11 @@ use eventloom_model::{
     BadInput, Duration, Figure, Metric, Metrics, Name, Observed, Origin, QualityUpdate, Request, ServiceId,
     Status, Timestamp, Unit, Value,
 };
-use eventloom_node::{
-    Cause, Extent, Former, FormerFeed, FormerPlan, Import, InstanceCheckpoint, Node, Pacing, Past,
-    PlanChange, Progress, Remains, SourceCheckpoint, Taken,
-};
 use eventloom_planner::{Mode, Step};
+use eventloom_runtime::{
+    Cause, Extent, Import, InstanceCheckpoint, Node, Pacing, Past, PastFeed, PastPlan, PlanChange,
+    PlanHistory, Progress, RemovedLog, SourceCheckpoint, Taken,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,10 +24,10 @@ pub(crate) const REQUESTS: &str = "requests";
 /// [`StoredInstance`] with its [`Stamp`] on a second line, by [`instance_key`].
 pub(crate) const INSTANCES: &str = "instances";
 /// [`StoredSource`], by [`source_key`]. In a cluster, a second line has the journal's position at which it was taken.
-/// That of a removed service goes by [`remains_key`].
+/// That of a removed service goes by [`removed_log_key`].
 pub(crate) const SOURCES: &str = "sources";
 /// Begins such a key.
-const REMAINS: &str = "\nremains ";
+const REMOVED_LOGS: &str = "\nremains ";
 /// A unit's code, by the JSON array of property and feature.
 pub(crate) const UNITS: &str = "units";
 /// By id.
@@ -60,7 +60,8 @@ pub(crate) struct StoredInstance {
     born: i64,
     edited: i64,
     replanned: i64,
-    settled: i64,
+    #[serde(rename = "settled")]
+    committed_watermark: i64,
     reached: i64,
     matches: u64,
     /// The latest first.
@@ -91,7 +92,8 @@ struct StoredFeed {
     service: Name,
     column: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    remains: Option<u64>,
+    #[serde(rename = "remains")]
+    removed_log: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -140,11 +142,12 @@ pub(crate) struct StoredSource {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     registered: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    remains: Option<StoredRemains>,
+    #[serde(rename = "remains")]
+    removed_log: Option<StoredRemovedLog>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredRemains {
+struct StoredRemovedLog {
     mark: u64,
     service: Name,
     columns: Vec<StoredColumn>,
@@ -194,17 +197,20 @@ pub(crate) fn plans_stream(request: &str) -> String {
 /// In a cluster it names the partition too. A service that is given another feature has two workers for a time.
 pub(crate) fn source_key(node: &Node, id: ServiceId) -> String {
     let name = &node.catalog().entry(id).id;
-    node.share().map_or_else(|| name.to_string(), |_| format!("{name}\n{}", node.partition(id)))
+    node.assignment().map_or_else(|| name.to_string(), |_| format!("{name}\n{}", node.partition(id)))
 }
 
 /// In a cluster, each partition whose instances need them has its own copy, and deletes that by itself.
-pub(crate) fn remains_key(mark: u64, partition: Option<u16>) -> String {
-    partition.map_or_else(|| format!("{REMAINS}{mark}"), |partition| format!("{REMAINS}{mark}\n{partition}"))
+pub(crate) fn removed_log_key(mark: u64, partition: Option<u16>) -> String {
+    partition.map_or_else(
+        || format!("{REMOVED_LOGS}{mark}"),
+        |partition| format!("{REMOVED_LOGS}{mark}\n{partition}"),
+    )
 }
 
 /// None if it is no such key.
-pub(crate) fn split_remains_key(key: &str) -> Option<(u64, Option<u16>)> {
-    let mut parts = key.strip_prefix(REMAINS)?.split('\n');
+pub(crate) fn split_removed_log_key(key: &str) -> Option<(u64, Option<u16>)> {
+    let mut parts = key.strip_prefix(REMOVED_LOGS)?.split('\n');
     Some((parts.next()?.parse().ok()?, parts.next().and_then(|partition| partition.parse().ok())))
 }
 
@@ -258,8 +264,8 @@ impl StoredInstance {
     }
 
     pub fn of(instance: InstanceCheckpoint) -> Self {
-        let Former { plans, feeds, unknown_before } = instance.former;
-        let plan = |FormerPlan { from, number, members, feeds }| StoredPlan {
+        let PlanHistory { plans, feeds, unknown_before } = instance.former;
+        let plan = |PastPlan { from, number, members, feeds }| StoredPlan {
             from: from.0,
             number,
             members,
@@ -271,7 +277,7 @@ impl StoredInstance {
             born: instance.born.0,
             edited: instance.edited.0,
             replanned: instance.replanned.0,
-            settled: instance.settled.0,
+            committed_watermark: instance.committed_watermark.0,
             reached: instance.reached.0,
             matches: instance.matches,
             former_plans: plans.into_iter().map(plan).collect(),
@@ -306,7 +312,7 @@ impl StoredInstance {
                 micros: turn.micros,
             })
         };
-        let plan = |StoredPlan { from, number, members, feeds }| FormerPlan {
+        let plan = |StoredPlan { from, number, members, feeds }| PastPlan {
             from: Timestamp(from),
             number,
             members,
@@ -321,10 +327,10 @@ impl StoredInstance {
             born: Timestamp(self.born),
             edited: Timestamp(self.edited),
             replanned: Timestamp(self.replanned),
-            settled: Timestamp(self.settled),
+            committed_watermark: Timestamp(self.committed_watermark),
             reached: Timestamp(self.reached),
             matches: self.matches,
-            former: Former {
+            former: PlanHistory {
                 plans: self.former_plans.into_iter().map(plan).collect(),
                 feeds: StoredFeed::feeds(self.former_feeds),
                 unknown_before: self.unknown_before.map(Timestamp),
@@ -334,15 +340,15 @@ impl StoredInstance {
 }
 
 impl StoredFeed {
-    fn of(feeds: Vec<FormerFeed>) -> Vec<Self> {
+    fn of(feeds: Vec<PastFeed>) -> Vec<Self> {
         let stored =
-            |FormerFeed { signal, service, column, remains }| Self { signal, service, column, remains };
+            |PastFeed { signal, service, column, removed_log }| Self { signal, service, column, removed_log };
         feeds.into_iter().map(stored).collect()
     }
 
-    fn feeds(stored: Vec<Self>) -> Vec<FormerFeed> {
+    fn feeds(stored: Vec<Self>) -> Vec<PastFeed> {
         let feed =
-            |Self { signal, service, column, remains }| FormerFeed { signal, service, column, remains };
+            |Self { signal, service, column, removed_log }| PastFeed { signal, service, column, removed_log };
         stored.into_iter().map(feed).collect()
     }
 }
@@ -446,7 +452,7 @@ impl StoredSource {
             down: source.down,
             extent: source.extent.map(|extent| (extent.latest.0, extent.counts.into_vec())),
             registered: source.registered.map(|time| time.0),
-            remains: None,
+            removed_log: None,
             status_time: source.status_time.0,
             silent: source.silent,
             cut_off: source.cut_off.map(|time| time.0),
@@ -465,15 +471,15 @@ impl StoredSource {
     }
 
     /// For the checkpoint of a removed service.
-    pub fn with_remains(self, Remains { mark, service, columns, .. }: Remains) -> Self {
+    pub fn with_removed_log(self, RemovedLog { mark, service, columns, .. }: RemovedLog) -> Self {
         let columns = columns.into_iter().map(StoredColumn::of).collect();
-        Self { remains: Some(StoredRemains { mark, service, columns }), ..self }
+        Self { removed_log: Some(StoredRemovedLog { mark, service, columns }), ..self }
     }
 
-    pub fn remains(mut self) -> Option<Remains> {
-        let StoredRemains { mark, service, columns } = self.remains.take()?;
+    pub fn removed_log(mut self) -> Option<RemovedLog> {
+        let StoredRemovedLog { mark, service, columns } = self.removed_log.take()?;
         let columns = columns.into_iter().map(StoredColumn::column).collect();
-        Some(Remains { mark, service, columns, absences: self.checkpoint().absences })
+        Some(RemovedLog { mark, service, columns, absences: self.checkpoint().absences })
     }
 
     pub fn checkpoint(self) -> SourceCheckpoint {

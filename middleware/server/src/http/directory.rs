@@ -7,8 +7,8 @@ use axum::extract::{Query, State};
 use eventloom_model::{
     BadInput, Metric, Name, Offer, Origin, Service, ServiceId, Timestamp, Vocabulary, local_name,
 };
-use eventloom_node::Node;
 use eventloom_planner::Mode;
+use eventloom_runtime::Node;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

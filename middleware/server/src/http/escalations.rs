@@ -5,7 +5,7 @@ use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use eventloom_model::{BadInput, Timestamp};
-use eventloom_node::{Declined, Escalation, Node, Target};
+use eventloom_runtime::{Declined, Escalation, Node, Target};
 use serde::Serialize;
 use utoipa::ToSchema;
 

@@ -18,7 +18,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::{Api, Problem, header};
 use crate::caller::Caller;
-use crate::outputs::{Envelope, Lens};
+use crate::outputs::{EntryEncoder, Envelope};
 use crate::wire::{io_schemas, page_schemas};
 use crate::{Page, Stream};
 
@@ -48,7 +48,7 @@ pub(super) struct Paging {
 struct Reader {
     caller: Caller,
     stream: Stream,
-    lens: Lens,
+    encoder: EntryEncoder,
     key: Option<String>,
 }
 
@@ -196,7 +196,7 @@ impl Reader {
         if !self.key.as_ref().is_none_or(is_of) {
             return None;
         }
-        Some(match self.lens.view(cursor, self.caller.screen(self.stream.kind(), entry)?)? {
+        Some(match self.encoder.view(cursor, self.caller.screen(self.stream.kind(), entry)?)? {
             Cow::Owned(changed) => changed.into(),
             Cow::Borrowed(_) => entry.clone(),
         })
@@ -216,10 +216,11 @@ async fn reply(
     let resumed = header(headers, HeaderName::from_static("last-event-id"));
     let after =
         cursor(if resumed.is_empty() { paging.after.as_deref().unwrap_or_default() } else { resumed })?;
-    let lens = Lens::new(stream.clone(), paging.filter.as_deref(), paging.format.unwrap_or_default())?;
+    let encoder =
+        EntryEncoder::new(stream.clone(), paging.filter.as_deref(), paging.format.unwrap_or_default())?;
     let (is_live, is_readings) =
         (header(headers, ACCEPT).contains("text/event-stream"), matches!(stream, Stream::Readings(_)));
-    let reader = Arc::new(Reader { caller, stream, lens, key: paging.key });
+    let reader = Arc::new(Reader { caller, stream, encoder, key: paging.key });
     // A feed that is resumed has had its latest entries, and must now skip none.
     let last = paging.last.filter(|_| !is_live || resumed.is_empty());
     let first = match last {
@@ -236,7 +237,7 @@ async fn reply(
     };
     if paging.filter.is_some() {
         let reader = reader.clone();
-        api.call(move |driver| Ok(reader.lens.check(driver)?)).await?;
+        api.call(move |driver| Ok(reader.encoder.check(driver)?)).await?;
     }
     if is_live {
         let (sender, receiver) = mpsc::channel(USUAL_PAGE);

@@ -1,4 +1,4 @@
-//! What the routes need in a cluster: fresh state, the steward for changes, and a driver that may be replaced.
+//! What the routes need in a cluster: fresh state, the leader for changes, and a driver that may be replaced.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +22,7 @@ use crate::caller::Caller;
 use crate::cluster::{PATIENCE, Roster};
 use crate::{Config, Unstored, measures};
 
-/// An overview is given without the steward's part after so long.
+/// An overview is given without the leader's part after so long.
 const BRIEFLY: Duration = Duration::from_millis(500);
 
 #[derive(PartialEq)]
@@ -30,8 +30,8 @@ enum Way {
     /// It says nothing on the cluster's state, or must answer when the broker does not.
     AtOnce,
     Here,
-    Steward,
-    /// The steward's, if there is one.
+    Leader,
+    /// The leader's, if there is one.
     Rather,
     Unavailable(&'static str, &'static str),
 }
@@ -55,7 +55,7 @@ fn way(request: &Request, route: &str) -> Way {
         "/sparql" if header(request.headers(), CONTENT_TYPE).starts_with("application/sparql-query") => {
             Way::Here
         }
-        _ if !reads || is_under("/api/v1/sources") || is_under("/api/v1/subscriptions") => Way::Steward,
+        _ if !reads || is_under("/api/v1/sources") || is_under("/api/v1/subscriptions") => Way::Leader,
         _ => Way::Here,
     }
 }
@@ -70,11 +70,11 @@ pub(super) async fn direct(State(api): State<Api>, request: Request, next: Next)
         (Way::Unavailable(detail, remedy), _) => {
             Problem::new(StatusCode::CONFLICT, detail, remedy).into_response()
         }
-        (way @ (Way::Steward | Way::Rather), Some(caller)) if !gateway.is_steward() => {
+        (way @ (Way::Leader | Way::Rather), Some(caller)) if !gateway.is_leader() => {
             let (call, body) = request.into_parts();
             let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
             let reply = gateway.relay(&call, caller, body.clone(), PATIENCE);
-            if way == Way::Steward {
+            if way == Way::Leader {
                 let unstored = |error: std::io::Error| Problem::from(Unstored::Cluster(error.to_string()));
                 return reply.await.map_err(unstored).into_response();
             }

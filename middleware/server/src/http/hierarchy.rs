@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::extract::{Query, State};
 use eventloom_model::{BadInput, ServiceId, Shape};
-use eventloom_node::Node;
 use eventloom_planner::{Focus, Link, Stack};
+use eventloom_runtime::Node;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use eventloom_model::Name;
-use eventloom_node::Stage;
+use eventloom_runtime::Stage;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
@@ -62,7 +62,7 @@ pub(super) async fn show(
         let (core, key) = (driver.core(), key.map(Name::from));
         let request = core.node.request(&name).filter(|_| caller.may_use_request(&name)).cloned();
         let request = request.ok_or_else(|| Problem::not_found("request", &name))?;
-        let course = core.node.course(&name, &key).ok_or_else(|| {
+        let timeline = core.node.timeline(&name, &key).ok_or_else(|| {
             let detail = match &key {
                 Some(key) => format!("the request has no instance \"{key}\""),
                 None => "the request has an instance for each feature".to_owned(),
@@ -71,14 +71,14 @@ pub(super) async fn show(
         })?;
         let tree = |circuit| core.node.catalog().tree(circuit);
         let trees: Vec<_> =
-            course.turns.iter().map(|turn| (turn.old.as_deref().map(tree), tree(&turn.new))).collect();
+            timeline.turns.iter().map(|turn| (turn.old.as_deref().map(tree), tree(&turn.new))).collect();
         drop(core);
-        let changes = course.turns.iter().zip(trees).map(|(turn, (old, new))| Adaptation {
+        let changes = timeline.turns.iter().zip(trees).map(|(turn, (old, new))| Adaptation {
             change: wire::plan_change(&turn.change),
             old: old.map(|old| json!(wire::branch(&old))),
             new: json!(wire::branch(&new)),
         });
-        let (bounds, points) = (wire::bounds(&request.bounds), course.stages.iter().map(point).collect());
+        let (bounds, points) = (wire::bounds(&request.bounds), timeline.stages.iter().map(point).collect());
         let mut reply = json!(History { bounds, points, changes: changes.collect() });
         caller.redact(&mut reply);
         Ok(Json(reply))

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Query, State};
-use eventloom_node::{Ledger, Load, Node};
+use eventloom_runtime::{Ledger, Load, Node};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

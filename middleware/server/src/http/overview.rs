@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::{Query, State};
 use eventloom_model::{BadInput, Name, Timestamp};
-use eventloom_node::{Alarm, Node, State as RequestState};
+use eventloom_runtime::{Alarm, Node, State as RequestState};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};

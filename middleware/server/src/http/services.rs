@@ -8,8 +8,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use eventloom_connectors::{service_to_json, straighten};
 use eventloom_model::{BadInput, Service, ServiceId, Vocabulary, local_name};
-use eventloom_node::Node;
 use eventloom_planner::Mode;
+use eventloom_runtime::Node;
 use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use eventloom_model::{BadInput, Name, Request};
-use eventloom_node::{InstanceStatus, Node, State};
+use eventloom_runtime::{InstanceStatus, Node, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::IntoParams;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use eventloom_connectors::{Format, IdTemplate, Message, Row, read_updates};
 use eventloom_model::{Reading, ServiceId, Timestamp, Timing};
-use eventloom_node::{Door, Fate};
+use eventloom_runtime::{Door, Fate};
 
 use crate::caller::Caller;
 use crate::cluster::Order;

@@ -3,9 +3,9 @@
 //! The stored stream is the queue, and a subscription is only a cursor into it. Each has a task and
 //! a connection of its own, so a slow one delays nobody else.
 
-mod courier;
+mod delivery;
+mod encoder;
 mod filter;
-mod lens;
 mod mqtt;
 mod nats;
 mod sink;
@@ -24,9 +24,9 @@ use tokio::task::{AbortHandle, spawn_blocking};
 
 use crate::brokers::{BrokerUser, configured_client_id};
 use crate::{Config, Denied, Driver, Stream, Unstored, lock};
-use courier::{Courier, Progress};
+use delivery::{DeliveryTask, Progress};
+pub(crate) use encoder::{EntryEncoder, Envelope};
 pub(crate) use filter::Filter;
-pub(crate) use lens::{Envelope, Lens};
 pub(crate) use subscription::Subscription;
 pub use webhook::SigningKey;
 
@@ -75,7 +75,7 @@ impl Running {
 
 /// Its methods block.
 impl Outbox {
-    /// For a gateway that leaves them to the steward.
+    /// For a gateway that leaves them to the leader.
     pub fn idle(driver: Arc<Driver>, config: Arc<Config>) -> Arc<Self> {
         Arc::new(Self { driver, config, running: Mutex::default(), runtime: Handle::current() })
     }
@@ -88,7 +88,7 @@ impl Outbox {
                 Ok(stored) => _ = outbox.running().insert(name.clone(), outbox.launch(&name, stored)),
                 Err(error) => {
                     let detail = format!("it cannot be read, and nothing is sent: {error}; put it again");
-                    outbox.driver.announce(courier::FAILING, &name, &detail);
+                    outbox.driver.announce(delivery::FAILING, &name, &detail);
                 }
             }
         }
@@ -102,7 +102,7 @@ impl Outbox {
     fn launch(&self, name: &str, stored: Stored) -> Running {
         let progress = Progress { cursor: stored.cursor, missed: stored.missed, ..Progress::default() };
         let progress = Arc::new(Mutex::new(progress));
-        let courier = Courier {
+        let delivery = DeliveryTask {
             name: name.to_owned(),
             instance: stored.instance,
             subscription: stored.subscription.clone(),
@@ -110,7 +110,7 @@ impl Outbox {
             config: self.config.clone(),
             progress: progress.clone(),
         };
-        Running { stored, progress, task: self.runtime.spawn(courier.run()).abort_handle() }
+        Running { stored, progress, task: self.runtime.spawn(delivery.run()).abort_handle() }
     }
 
     /// With no `after`, an edited subscription keeps its place in its stream, and a new one starts at

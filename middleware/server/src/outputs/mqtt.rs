@@ -2,7 +2,7 @@
 
 use tokio::task::JoinSet;
 
-use super::lens::Message;
+use super::encoder::Message;
 use crate::brokers::mqtt::{self, Client, Session};
 use crate::config::Broker;
 

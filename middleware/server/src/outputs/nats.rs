@@ -12,7 +12,7 @@ use eventloom_model::fingerprint;
 use serde_json::Value;
 use tokio_stream::StreamExt;
 
-use super::lens::Message;
+use super::encoder::Message;
 use crate::config::Broker;
 use crate::{brokers, lock};
 

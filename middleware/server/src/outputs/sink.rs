@@ -5,7 +5,7 @@ use std::time::Duration;
 use eventloom_model::BadInput;
 use reqwest::Url;
 
-use super::lens::Message;
+use super::encoder::Message;
 use super::mqtt::Mqtt;
 use super::nats::Nats;
 use super::webhook::Webhook;

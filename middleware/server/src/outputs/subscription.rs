@@ -6,7 +6,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::sink::Destination;
-use super::{Envelope, Lens};
+use super::{EntryEncoder, Envelope};
 use crate::{Config, Driver, Stream};
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -46,8 +46,8 @@ impl Subscription {
         })
     }
 
-    pub(super) fn lens(&self) -> Result<Lens, BadInput> {
-        Lens::new(self.stream.clone(), self.filter.as_deref(), self.format)
+    pub(super) fn encoder(&self) -> Result<EntryEncoder, BadInput> {
+        EntryEncoder::new(self.stream.clone(), self.filter.as_deref(), self.format)
     }
 
     /// Gives its stream's latest cursor.
@@ -56,7 +56,7 @@ impl Subscription {
         let page = driver.read(&self.stream, u64::MAX, 0).filter(|_| is_listed).ok_or_else(|| {
             BadInput::new(format!("there is no stream \"{}\"", self.stream), "list them at /api/v1/streams")
         })?;
-        self.lens()?.check(driver)?;
+        self.encoder()?.check(driver)?;
         Destination::of(self, config)?;
         Ok(page.next)
     }

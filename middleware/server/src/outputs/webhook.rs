@@ -10,7 +10,7 @@ use reqwest::{Client, Url};
 use serde::{Deserialize, Deserializer, de};
 use tokio::time::{Instant, timeout_at};
 
-use super::lens::Message;
+use super::encoder::Message;
 use crate::config::{OutboundSection, Secret};
 use crate::outbound::{self, Failure};
 use crate::wall_clock;

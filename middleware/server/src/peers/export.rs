@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eventloom_model::{Name, Pattern, Quality};
-use eventloom_node::{Offered, Progress};
+use eventloom_runtime::{Offered, Progress};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;

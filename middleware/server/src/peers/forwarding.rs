@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use eventloom_node::Dispatch;
+use eventloom_runtime::Dispatch;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use eventloom_model::BadInput;
-use eventloom_node::{Answer, Guest};
+use eventloom_runtime::{Answer, Guest};
 
 use super::shipments::{Answers, Consignment, WireAnswer, WireShipment};
 use crate::caller::Caller;

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use eventloom_model::{Metrics, Name, QualityUpdate, Reading, Status, Timestamp, Timing};
-use eventloom_node::{Fate, Progress};
+use eventloom_runtime::{Fate, Progress};
 use serde_json::{Value, json};
 
 use super::Peer;

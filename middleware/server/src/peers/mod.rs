@@ -100,7 +100,7 @@ impl Driver {
         }
         let peer = Peer::new(name, definition, earlier.as_deref());
         if earlier.is_none() {
-            block_in_place(|| self.check_room_for(&peer, tasks.len()))?;
+            block_in_place(|| self.check_quota_for(&peer, tasks.len()))?;
         }
         block_in_place(|| self.keep(PEERS, name, Some(&json!(peer.definition))))?;
         if let Some(mut running) = tasks.remove(name) {
@@ -110,7 +110,7 @@ impl Driver {
         Ok((peer, earlier.is_none()))
     }
 
-    fn check_room_for(&self, peer: &Peer, others: usize) -> Result<(), BadInput> {
+    fn check_quota_for(&self, peer: &Peer, others: usize) -> Result<(), BadInput> {
         if others >= MOST_PEERS {
             return Err(BadInput::new(format!("there are already {MOST_PEERS} peers"), "delete one"));
         }

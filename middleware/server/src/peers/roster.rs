@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use eventloom_language::parse_pattern;
 use eventloom_model::{Descriptions, Metrics, Name, Offer as Kind, Pattern, Service, ServiceId, Unit};
-use eventloom_node::{Import, Node};
 use eventloom_planner::Catalog;
+use eventloom_runtime::{Import, Node};
 use eventloom_semantic::{Registry, Written};
 
 use super::Peer;

@@ -4,7 +4,7 @@
 
 use eventloom_engine::{Detection, Evidence, Silence};
 use eventloom_model::{Name, ServiceId, Timestamp};
-use eventloom_node::{Answer, Opening, Past, Shipment};
+use eventloom_runtime::{Answer, Opening, Past, Shipment};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;

@@ -1,7 +1,7 @@
 //! Alarms, and their transitions.
 
 use eventloom_model::{Name, Timestamp, Value as Scalar};
-use eventloom_node::{Alarm, AlarmChange, Transition};
+use eventloom_runtime::{Alarm, AlarmChange, Transition};
 use serde_json::{Value, json};
 
 pub fn alarm(alarm: &Alarm) -> Value {

@@ -1,7 +1,7 @@
 //! The states that instances and services can be in, and how many are in each.
 
 use eventloom_model::ServiceId;
-use eventloom_node::{Node, State};
+use eventloom_runtime::{Node, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

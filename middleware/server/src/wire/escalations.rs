@@ -1,7 +1,7 @@
 //! Escalations, as they are ordered and shown.
 
 use eventloom_model::{BadInput, Duration, Name};
-use eventloom_node::{Escalation, Measure, Node, Shedding, Target};
+use eventloom_runtime::{Escalation, Measure, Node, Shedding, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;

@@ -1,8 +1,8 @@
 //! A match or a reading. There can be millions, so they are written without building a JSON tree.
 
 use eventloom_model::{Name, Reading, Service, Timing, Value};
-use eventloom_node::Match;
 use eventloom_planner::Catalog;
+use eventloom_runtime::Match;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 

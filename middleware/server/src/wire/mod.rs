@@ -14,7 +14,7 @@ pub use alarms::alarm;
 pub(crate) use alarms::{labels, scalar, transition};
 pub use census::{ServiceStatus, StateCounts, StatusCounts};
 use eventloom_model::{Figure, Metrics, Timestamp};
-use eventloom_node::State;
+use eventloom_runtime::State;
 pub use matches::write_match;
 pub(crate) use matches::{WireMatch, reading, value};
 pub(crate) use news::{WirePlanChange, announcement};

@@ -1,7 +1,7 @@
 //! Plan changes, state changes and notices.
 
 use eventloom_model::{Name, Timestamp};
-use eventloom_node::{Notice, PlanChange, StateChange};
+use eventloom_runtime::{Notice, PlanChange, StateChange};
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;

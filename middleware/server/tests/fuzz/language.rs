@@ -5,7 +5,7 @@ use std::sync::Arc;
 use eventloom_connectors::read_services;
 use eventloom_language::{parse_duration, parse_filter, parse_formula, parse_requests};
 use eventloom_model::{BadInput, Reading, Request, ServiceId, Timestamp, Value};
-use eventloom_node::{Node, Pace, Settings};
+use eventloom_runtime::{Node, Pace, Settings};
 use eventloom_semantic::{Continuous, Syntax, read_queries, read_requests, write_request};
 
 use crate::{corpus, fuzz, text};

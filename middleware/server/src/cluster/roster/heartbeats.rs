@@ -26,7 +26,7 @@ impl Shared {
             own.revision = table.revision;
             own.is_hindered = failed.is_some_and(|(time, _)| time.elapsed() < self.lease);
             if attendance.hear(Instant::now(), own.clone()) {
-                self.stirred.notify_one();
+                self.dirty.notify_one();
             }
             own.clone()
         };
@@ -57,14 +57,14 @@ impl Shared {
         let State { attendance, table, .. } = &mut *self.state();
         if beat.session == self.session {
             attendance.hear_echo(Instant::now());
-            return self.stirred.notify_one();
+            return self.dirty.notify_one();
         }
         if attendance.member(&beat.session).is_none() {
             self.urgent.notify_one();
         }
         let is_ahead = beat.revision > table.revision;
         if attendance.hear(Instant::now(), beat) || is_ahead {
-            self.stirred.notify_one();
+            self.dirty.notify_one();
         }
     }
 }

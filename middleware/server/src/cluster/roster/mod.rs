@@ -43,7 +43,7 @@ struct Shared {
     /// Signals that a heartbeat should not wait for its time.
     urgent: Notify,
     /// Signals that the table may be out of date.
-    stirred: Notify,
+    dirty: Notify,
 }
 
 struct State {
@@ -83,7 +83,7 @@ impl Roster {
             state: Mutex::new(State { own, reported: Instant::now(), attendance, table, failed: None }),
             news: broadcast::Sender::new(NEWS_KEPT),
             urgent: Notify::new(),
-            stirred: Notify::new(),
+            dirty: Notify::new(),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(shared.clone().keep_listening());
@@ -204,7 +204,7 @@ impl Shared {
         let others = attendance.live().map(|member| &member.beat);
         others.filter(|beat| beat.session != self.session && !beat.is_leaving).any(|beat| {
             (beat.worker == Some(true) && table.leases.partitions.iter().flatten().any(is_own))
-                || (beat.gateway == Some(true) && table.leases.steward.iter().any(is_own))
+                || (beat.gateway == Some(true) && table.leases.leader.iter().any(is_own))
         })
     }
 }

@@ -26,7 +26,7 @@ impl Shared {
                 state.own.is_hindered = true;
                 (state.failed, read) = (Some((Instant::now(), state.attendance.listened())), None);
             }
-            _ = timeout(self.interval(), self.stirred.notified()).await;
+            _ = timeout(self.interval(), self.dirty.notified()).await;
         }
     }
 

@@ -44,8 +44,8 @@ fn held(roster: &Roster) -> Vec<u16> {
     (0..PARTITIONS).filter(is_own).collect()
 }
 
-fn is_steward(roster: &Roster) -> bool {
-    table(roster).steward.is_some_and(|lease| lease.holder == roster.session())
+fn is_leader(roster: &Roster) -> bool {
+    table(roster).leader.is_some_and(|lease| lease.holder == roster.session())
 }
 
 fn running(roster: &Roster) -> Report {
@@ -61,7 +61,7 @@ fn states(roster: &Roster) -> Vec<NodeState> {
 async fn a_dead_process_loses_its_leases_and_its_successor_gets_greater_tokens() {
     let nats = NatsCluster::single();
     let b = ready(&nats.urls(), "b", Role::Both, SHORT).await;
-    until("b has all", || held(&b).len() == 12 && is_steward(&b)).await;
+    until("b has all", || held(&b).len() == 12 && is_leader(&b)).await;
     let a = ready(&nats.urls(), "a", Role::Both, SHORT).await;
     until("a has half", || held(&a).len() == 6).await;
     b.report(Report { lag_ms: 700, ..running(&b) });
@@ -89,7 +89,7 @@ async fn a_dead_process_loses_its_leases_and_its_successor_gets_greater_tokens()
 
     let b = ready(&nats.urls(), "b", Role::Both, SHORT).await;
     until("b is back", || held(&b).len() == 6).await;
-    assert!(states(&a) == [NodeState::Up; 2] && is_steward(&a));
+    assert!(states(&a) == [NodeState::Up; 2] && is_leader(&a));
 }
 
 #[tokio::test]
@@ -98,9 +98,9 @@ async fn leases_wait_for_readiness_and_are_passed_on_before_leaving() {
     let a = ready(&nats.urls(), "a", Role::Worker, LONG).await;
     let b = Roster::join(broker(&nats.urls()).await, "b".into(), Role::Both, LONG, PARTITIONS).await;
     until("a has all", || held(&a).len() == 12 && states(&a) == [NodeState::Up, NodeState::Starting]).await;
-    assert!(!a.has_gateway() && table(&a).steward.is_none());
+    assert!(!a.has_gateway() && table(&a).leader.is_none());
     b.set_ready(Role::Gateway);
-    until("b is the steward", || is_steward(&b) && a.has_gateway()).await;
+    until("b is the steward", || is_leader(&b) && a.has_gateway()).await;
     assert!(held(&b).is_empty());
     b.set_ready(Role::Worker);
     until("a has half", || held(&a).len() == 6).await;
@@ -108,8 +108,8 @@ async fn leases_wait_for_readiness_and_are_passed_on_before_leaving() {
     let c = ready(&nats.urls(), "c", Role::Gateway, LONG).await;
     until("b hears c", || states(&b) == [NodeState::Up; 3]).await;
     b.leave().await;
-    assert!(held(&b).is_empty() && !is_steward(&b));
-    until("b is gone", || is_steward(&c) && held(&a).len() == 12 && states(&c).len() == 2).await;
+    assert!(held(&b).is_empty() && !is_leader(&b));
+    until("b is gone", || is_leader(&c) && held(&a).len() == 12 && states(&c).len() == 2).await;
 
     let token = table(&a).partitions.iter().flatten().map(|lease| lease.token).max();
     a.leave().await;
@@ -162,9 +162,9 @@ async fn leases_move_when_a_machine_takes_the_senior_and_the_tables_leader_with_
     let stale = Table::vacant(PARTITIONS);
     assert!(stale.write(&store).await.unwrap().is_none());
     nats.kill(leader);
-    until("b has all", || held(&b).len() == 12 && is_steward(&b)).await;
+    until("b has all", || held(&b).len() == 12 && is_leader(&b)).await;
     assert_eq!(states(&a), [NodeState::Up; 2]);
     nats.restart(leader);
     until("a is given a share anew", || table(&a) == table(&b) && held(&a).len() == 6).await;
-    assert!(is_steward(&b));
+    assert!(is_leader(&b));
 }

@@ -1,0 +1,139 @@
+//! Filling the logs from readings as they were sent, up to the point at which the last holder left off.
+//!
+//! Nobody has stored what became of each, so that is worked out again. Only the recent past is read,
+//! and the checkpoints say how much came before it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use eventloom_model::{Reading, ServiceId, Timestamp};
+use eventloom_planner::Mode;
+
+use crate::checkpoint::Places;
+use crate::log::Series;
+use crate::node::Node;
+use crate::restart::Restart;
+
+/// How far a source's log had got.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extent {
+    pub latest: Timestamp,
+    /// By column, how many values it had ever taken.
+    pub counts: Places,
+}
+
+#[derive(Default)]
+pub(crate) struct Warming {
+    /// By service and column, how many values came before the first that has been put back.
+    earlier: BTreeMap<ServiceId, (Timestamp, Places)>,
+    /// When the last holder had last heard the services that it spoke for.
+    pub heard: Vec<(ServiceId, Timestamp)>,
+    /// Whether the last holder had deferred readings.
+    pub had_backlog: bool,
+    /// If so, the readings that may have been among them, with their arrivals, and their number by service.
+    unreached: Vec<(Timestamp, ServiceId, Reading, Mode)>,
+    withheld: BTreeMap<ServiceId, u64>,
+}
+
+impl Node {
+    /// A deferred reading counts, as it is in the log that a successor reads.
+    pub(crate) fn extent(&self, id: ServiceId) -> Extent {
+        let deferred = if self.overload.is_owed(id) { self.stream_ledger(id).deferred } else { 0 };
+        let counts = self.counts(id).into_iter().map(|count| count + deferred).collect();
+        Extent { latest: self.sources[id.index()].latest, counts }
+    }
+}
+
+impl Restart {
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// After the requests. The node is to be handed the readings of these partitions, beside those that it needs.
+    pub fn read_also(&mut self, partitions: &BTreeSet<u16>) {
+        let (needed, node) = (self.node.partitions_needed(), &mut self.node);
+        let Some(share) = &mut node.assignment else { return };
+        share.read.extend(needed.iter().chain(partitions));
+        node.sources.iter_mut().for_each(|source| source.is_remote = !share.read.contains(&source.partition));
+    }
+
+    /// Before the readings: whether the last holder had deferred any.
+    pub fn expect_backlog(&mut self, had_backlog: bool) {
+        self.warming.had_backlog = had_backlog;
+    }
+
+    /// In the order of their arrival, duplicates and all. Each is with the mode that its service was in then.
+    pub fn sent_reading(&mut self, arrival: Timestamp, id: ServiceId, reading: Reading, mode: Mode) {
+        if self.warming.had_backlog
+            && mode.is_evaluated()
+            && self.reached(id).is_some_and(|reached| reading.time > reached)
+        {
+            *self.warming.withheld.entry(id).or_default() += 1;
+            return self.warming.unreached.push((arrival, id, reading, mode));
+        }
+        self.put_back(arrival, id, reading, mode);
+    }
+
+    fn put_back(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, mode: Mode) {
+        let (mut places, time) = (self.node.counts(id), reading.time);
+        let source = &mut self.node.sources[id.index()];
+        source.checks.iter().zip(&mut reading.values).for_each(|(check, value)| check.coerce(value));
+        let is_in_time = time >= source.latest - self.node.settings.lateness && source.log.reaches(time);
+        if !is_in_time || !source.log.first_sight(&reading) {
+            return;
+        }
+        for (column, place) in places.iter_mut().enumerate() {
+            let is_sound = source.checks.get_mut(column).is_none_or(|check| {
+                let value = reading.values.get(column).filter(|value| value.is_known());
+                value.is_some_and(|value| check.fault(value, time).is_none())
+            });
+            *place = if mode.is_evaluated() && is_sound { *place + 1 } else { 0 };
+        }
+        self.reading(arrival, id, reading, &places);
+    }
+
+    /// Call it when the readings have been put back that had come when this was taken.
+    pub fn extent(&mut self, id: ServiceId, extent: &Extent) {
+        if !self.node.reads(id) {
+            return self.node.sources[id.index()].latest = extent.latest;
+        }
+        let counts = extent.counts.iter().zip(self.node.counts(id));
+        let withheld = self.warming.withheld.get(&id).copied().unwrap_or(0);
+        let earlier = counts.map(|(all, here)| all.saturating_sub(here + withheld)).collect();
+        self.warming.earlier.insert(id, (extent.latest, earlier));
+    }
+
+    /// `floor` gives a partition's latest time among the readings that were not put back.
+    pub fn end_log(&mut self, floor: impl Fn(u16) -> Timestamp) {
+        // The matches that have been given since may show that their readers had got further.
+        for (arrival, id, reading, mode) in std::mem::take(&mut self.warming.unreached) {
+            self.sent_reading(arrival, id, reading, mode);
+        }
+        let backlog = std::mem::take(&mut self.warming.unreached).into_iter();
+        self.node.inherit(backlog.map(|(_, id, reading, _)| (id, reading)).collect());
+        let deferred: BTreeMap<_, _> = self.node.overload.earliest_deferred().collect();
+        for (id, (latest, earlier)) in std::mem::take(&mut self.warming.earlier) {
+            let source = &mut self.node.sources[id.index()];
+            let latest = deferred.get(&id).map_or(latest, |earliest| latest.min(earliest.previous()));
+            let floor = floor(source.partition).min(latest);
+            source.latest = source.latest.max(latest);
+            self.node.latest = self.node.latest.max(latest);
+            let log = &mut source.log;
+            let columns = log.columns.iter_mut().zip(&earlier);
+            let mut unread = columns.map(|(column, count)| put_before(column, *count, floor)).max();
+            if log.columns.is_empty() {
+                unread = earlier.first().map(|count| put_before(&mut log.matches, *count, floor));
+            }
+            log.forget_through(unread.unwrap_or(Timestamp::MIN));
+        }
+    }
+}
+
+/// Gives the latest time that those values can have had.
+fn put_before<T>(series: &mut Series<T>, count: u64, floor: Timestamp) -> Timestamp {
+    if count == 0 {
+        return Timestamp::MIN;
+    }
+    let last = series.entries.front().map_or(floor, |(first, _)| first.previous().min(floor));
+    series.dropped = (series.dropped.0 + count, series.dropped.1.max(last));
+    last
+}

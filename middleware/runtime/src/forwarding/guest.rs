@@ -1,0 +1,119 @@
+//! Another server's instance, as its host runs it: one circuit and its logs, apart from the host's own node.
+
+use eventloom_engine::{Engine, Lane, Lookback, Outlet, Spoiled};
+use eventloom_model::{
+    Circuit, Conversion, Duration, EngineKind, Feed, Operand, Operation, Pattern, Reading, ServiceId, Signal,
+    Timestamp, Value,
+};
+
+use super::shipment::{Answer, Opening, Past, numbered};
+use crate::log::{Log, Retention};
+use crate::source::Source;
+use crate::warm_up::recall;
+
+/// Beyond its windows, so many values of each signal are kept for late readings, however old they are.
+const KEPT_FOR_LATENESS: usize = 1_024;
+
+pub struct Guest {
+    engine: Engine,
+    circuit: Circuit,
+    lookback: Lookback,
+    /// By signal.
+    sources: Vec<Source>,
+    outlet: Option<Outlet>,
+    watermark: Timestamp,
+}
+
+/// Errors are worded to follow "as".
+impl Guest {
+    pub fn new(Opening { pattern, from, pasts }: Opening) -> Result<Self, &'static str> {
+        let (pattern, signals) = (pattern.canonical(), (0..pasts.len()).map(numbered).collect::<Vec<_>>());
+        let circuit = wired(&pattern, &signals).ok_or("its pattern has a signal that came with no past")?;
+        let (lookback, watermark) = (Lookback::of(&pattern), from.previous());
+        let retention =
+            Retention { lookback, lateness: Duration::MAX, most: KEPT_FOR_LATENESS, pinned: Timestamp::MIN };
+        let source = |Past { dropped, values }| {
+            let mut source = Source { log: Log::new(1), ..Source::new(None, retention, watermark) };
+            source.log.columns[0].dropped = dropped;
+            values
+                .into_iter()
+                .for_each(|(time, value)| source.log.append(Reading::at(time, [value]), time, &retention));
+            source
+        };
+        let sources = pasts.into_iter().map(source).collect();
+        let mut guest =
+            Self { engine: Engine::default(), circuit, lookback, sources, outlet: None, watermark };
+        guest.open(from).map_err(|_| "the log does not yet reach back far enough")?;
+        Ok(guest)
+    }
+
+    /// After an error it is of no more use.
+    pub fn take(
+        &mut self,
+        readings: Vec<(u32, Timestamp, Value)>,
+        through: Timestamp,
+    ) -> Result<Answer, &'static str> {
+        for (signal, time, value) in readings {
+            let source = self.sources.get_mut(signal as usize).ok_or("a reading came for no signal of it")?;
+            let reading = Reading::at(time, [value]);
+            self.engine.handle_reading(ServiceId(signal), &reading);
+            source.retention.pinned = self.lookback.since(self.watermark);
+            source.log.append(reading, time, &source.retention);
+        }
+        self.watermark = self.watermark.max(through);
+        let (mut detections, mut redone) = (Vec::new(), Timestamp::MAX);
+        while let Some(outlet) = &self.outlet {
+            let Err(Spoiled(time)) = self.engine.drain(outlet, self.watermark, &mut detections) else {
+                break;
+            };
+            redone = redone.min(time).min(self.watermark.next());
+            self.open(redone)?;
+        }
+        while self.engine.poll_woken().is_some() {}
+        let due = self.outlet.as_ref().map_or(Timestamp::MAX, |outlet| self.engine.due(outlet));
+        Ok(Answer { detections, redone, due })
+    }
+
+    /// How many values it holds.
+    pub fn size(&self) -> usize {
+        self.sources.iter().map(|source| source.log.columns[0].entries.len()).sum()
+    }
+
+    fn open(&mut self, from: Timestamp) -> Result<(), &'static str> {
+        let mut whole = self.sources.iter().map(|source| source.log.whole_since(self.lookback.readings));
+        if whole.any(|whole| whole > self.lookback.since(from)) {
+            return Err("a reading came later than its peer can make good");
+        }
+        let outlet = self.engine.open(&self.circuit, EngineKind::Native, (0, Lane::SHARED), from, |wanted| {
+            recall(&self.sources, |_| Vec::new(), wanted)
+        });
+        self.outlet.replace(outlet).into_iter().for_each(|old| self.engine.close(old));
+        Ok(())
+    }
+}
+
+/// Each signal is the one column of the service that has its number.
+fn wired(pattern: &Pattern, signals: &[Signal]) -> Option<Circuit> {
+    let feed = |signal: &Signal| {
+        let service = ServiceId(signals.binary_search(signal).ok()? as u32);
+        Some(Feed { signal: signal.clone(), service, column: 0, conversion: Conversion::NONE, through: None })
+    };
+    Some(match pattern {
+        Pattern::Condition(condition) => Circuit::Condition(
+            condition.clone(),
+            condition.signals().into_iter().map(feed).collect::<Option<_>>()?,
+        ),
+        Pattern::Operation(Operation { operator, operands, within, filter }) => {
+            let operand = |one: &Operand<Pattern>| {
+                Some(Operand { role: one.role, pattern: wired(&one.pattern, signals)? })
+            };
+            let operands = operands.iter().map(operand).collect::<Option<_>>()?;
+            Circuit::Operation(Operation {
+                operator: *operator,
+                operands,
+                within: *within,
+                filter: filter.clone(),
+            })
+        }
+    })
+}

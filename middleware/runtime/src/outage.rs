@@ -1,0 +1,48 @@
+//! Time in which the node could take no readings. It is nobody else's fault, and proves no absence.
+
+use eventloom_engine::Silence;
+use eventloom_model::{Duration, ServiceId, Timestamp};
+
+use crate::node::Node;
+
+/// A sender that backs off tries again within about as long as it has been failing. So the node waits
+/// for as long as it was away, within these limits.
+const LEAST_PATIENCE: Duration = Duration::seconds(2);
+const MOST_PATIENCE: Duration = Duration::seconds(60);
+
+impl Node {
+    /// Goes on at `now`, having been handed nothing since its own time. Every clock stood still meanwhile.
+    pub fn handle_outage(&mut self, now: Timestamp) {
+        let (stopped, now) = (self.now, now.max(self.now));
+        self.excuse_sources(now, now - stopped);
+        for id in self.all_instances() {
+            let instance = &mut self.instances[id];
+            let reached = instance.clock.watermark(stopped);
+            instance.clock.resume(reached, now);
+            self.make_ready(id);
+        }
+    }
+
+    /// Every source gets three periods from now, and the gap in its readings is not measured.
+    pub(crate) fn excuse_sources(&mut self, now: Timestamp, outage: Duration) {
+        self.now = now;
+        self.patient_until = self.patient_until.max(now + outage.clamp(LEAST_PATIENCE, MOST_PATIENCE));
+        for id in (0..self.sources.len() as u32).map(ServiceId) {
+            let source = &mut self.sources[id.index()];
+            if source.latest != Timestamp::MIN && !source.health.silent {
+                source.excused = source.last_word() + (now - source.health.heard);
+            }
+            // A link that was lost before is still lost.
+            source.health.cut_off =
+                Some(now).filter(|_| source.health.is_cut_off()).or(source.health.cut_off);
+            source.health.heard = now;
+            self.set_alarm(id);
+        }
+    }
+
+    /// Whether a reading that was sent during an outage may yet break this silence.
+    #[inline]
+    pub(crate) fn awaits_backlog(&self, silence: Silence) -> bool {
+        self.now < self.patient_until && self.sources[silence.service.index()].latest < silence.through
+    }
+}

@@ -1,0 +1,225 @@
+//! Alarms: one for each run of matches, whatever the sensors and the network do.
+
+use eventloom_model::Status;
+use eventloom_runtime::{Alarm, Ending, NoticeKind, Pace, Settings, Transition};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use crate::rig::{Rig, at, periodic, reading, seconds, sensor};
+
+const AFTER: &str = "detect r: v@a > 0 clear after 15s";
+const WHEN: &str = "detect r: v@a > 0 clear when v@b > 0";
+
+/// Raised, last, count and cleared.
+type Summary = (i64, i64, u64, Option<i64>);
+
+fn alarms(rig: &Rig) -> Vec<Summary> {
+    let summary = |alarm: &Alarm| {
+        (
+            seconds(alarm.raised),
+            seconds(alarm.last),
+            alarm.count,
+            alarm.cleared.map(|(time, _)| seconds(time)),
+        )
+    };
+    let mut all: Vec<_> = rig.node.alarms().map(summary).collect();
+    all.sort_unstable();
+    all
+}
+
+/// When each such transition came out.
+fn told(rig: &Rig, transition: Transition) -> Vec<i64> {
+    let changes = rig.alarms.iter().filter(|(_, change)| change.transition == transition);
+    changes.map(|(time, _)| seconds(*time)).collect()
+}
+
+fn pair() -> [String; 2] {
+    [sensor("a1", 1.0), sensor("b1", 1.0)]
+}
+
+#[test]
+fn a_run_of_matches_is_one_alarm_that_clears_in_silence() {
+    for pace in [Pace::Live, Pace::Replay] {
+        let mut rig = Rig::with(Settings::new(pace), &pair(), AFTER);
+        [0, 10, 25, 50].into_iter().for_each(|second| _ = rig.send(second, "a1", 1.0));
+        assert_eq!(alarms(rig.until(100)), [(0, 25, 3, Some(40)), (50, 50, 1, Some(65))]);
+        assert_eq!([Transition::Raised, Transition::Cleared].map(|one| told(&rig, one)), [[0, 50], [40, 65]]);
+        assert_eq!(rig.alarms[0].1.alarm.id, rig.matches[0].id());
+    }
+}
+
+#[test]
+fn a_dead_sensor_does_not_clear_an_alarm_even_before_its_death_shows() {
+    for pace in [Pace::Live, Pace::Replay] {
+        let mut rig = Rig::with(Settings::new(pace), &[periodic("a1", 1.0)], AFTER);
+        rig.send(0, "a1", 1.0);
+        assert_eq!(alarms(rig.until(500)), [(0, 0, 1, None)]);
+        [510, 520, 530].into_iter().for_each(|second| _ = rig.send(second, "a1", 0.0));
+        assert_eq!(alarms(rig.until(530)), [(0, 0, 1, Some(525))]);
+    }
+}
+
+#[test]
+fn a_missed_reading_puts_the_clearing_off() {
+    for (value, expected) in [(1.0, (0, 20, 2, None)), (0.0, (0, 0, 1, Some(20)))] {
+        let mut rig = Rig::live(&[periodic("a1", 1.0)], AFTER);
+        rig.send(0, "a1", 1.0);
+        rig.send(20, "a1", value);
+        assert_eq!(alarms(rig.until(21)), [expected]);
+    }
+}
+
+#[test]
+fn the_quiet_time_starts_again_when_a_source_says_that_it_is_back() {
+    let mut rig = Rig::live(&pair(), AFTER);
+    rig.send(0, "a1", 1.0);
+    rig.go(5).announce("a1", Status::Down);
+    rig.go(100).announce("a1", Status::Up);
+    assert_eq!(alarms(rig.until(110)), [(0, 0, 1, None)]);
+    assert_eq!(told(rig.until(200), Transition::Cleared).len(), 1);
+}
+
+#[test]
+fn a_lost_link_does_not_clear_an_alarm() {
+    let mut rig = Rig::live(&pair(), AFTER);
+    let behind = [rig.id("a1")];
+    rig.send(0, "a1", 1.0);
+    rig.go(5).node.handle_link_lost(at(5), &behind);
+    rig.go(20).node.handle_link_restored(at(20), &behind);
+    assert_eq!(told(rig.until(100), Transition::Cleared), [35]);
+}
+
+#[test]
+fn after_an_outage_an_alarm_waits_for_the_backlog() {
+    for (backlog, expected) in [(None, (0, 0, 1, Some(15))), (Some(14), (0, 14, 2, Some(29)))] {
+        let mut rig = Rig::live(&pair(), AFTER);
+        rig.send(0, "a1", 1.0);
+        rig.until(10).now = at(40);
+        rig.node.handle_outage(at(40));
+        assert_eq!(alarms(rig.until(60)), [(0, 0, 1, None)]);
+        backlog.map(|second| rig.post("a1", reading(second, 1.0)));
+        assert_eq!(alarms(rig.until(100)), [expected]);
+    }
+}
+
+#[test]
+fn an_alarm_lasts_through_a_failover() {
+    let mut rig = Rig::live(&[periodic("a1", 0.99), periodic("a2", 0.9)], AFTER);
+    rig.send(0, "a1", 1.0);
+    (0..10).for_each(|step| _ = rig.send(step * 10, "a2", f64::from(step <= 5)));
+    assert_eq!(alarms(rig.until(90)), [(0, 50, 6, Some(65))]);
+}
+
+#[test]
+fn a_late_match_joins_its_run_or_is_an_alarm_of_its_own() {
+    let mut rig = Rig::live(&pair(), AFTER);
+    rig.send(100, "a1", 1.0);
+    rig.send(200, "a1", 1.0);
+    for second in [105, 190, 20] {
+        rig.go(201).post("a1", reading(second, 1.0));
+    }
+    assert_eq!(
+        alarms(rig.until(202)),
+        [(20, 20, 1, Some(35)), (100, 105, 2, Some(115)), (200, 200, 2, None)]
+    );
+}
+
+#[test]
+fn a_late_clearing_match_splits_the_run() {
+    let mut rig = Rig::live(&pair(), WHEN);
+    [10, 20, 40, 50].into_iter().for_each(|second| _ = rig.send(second, "a1", 1.0));
+    for second in [5, 30, 50] {
+        rig.go(60).post("b1", reading(second, 1.0));
+    }
+    assert_eq!(alarms(rig.until(61)), [(10, 20, 2, Some(30)), (40, 50, 2, None)]);
+}
+
+#[test]
+fn recorded_data_give_the_alarms_of_the_definition_however_they_arrive() {
+    for seed in 0..200 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let mut draw =
+            |odds| (0..40).map(|step| step * 5).filter(|_| random.gen_bool(odds)).collect::<Vec<i64>>();
+        let (raises, clears) = (draw(0.3), draw(0.2));
+        for request in [AFTER, WHEN] {
+            let mut expected: Vec<Summary> = Vec::new();
+            for &time in &raises {
+                let clear = clears.iter().copied().find(|clear| *clear > time);
+                let end = if request == AFTER { Some(time + 15) } else { clear };
+                match expected.last_mut().filter(|last| last.3.is_none_or(|end| end >= time)) {
+                    Some(last) => *last = (last.0, time, last.2 + 1, end),
+                    None => expected.push((time, time, 1, end)),
+                }
+            }
+            for as_one_batch in [false, true] {
+                let mut rig = Rig::live(&pair(), request);
+                for second in 0..200 {
+                    rig.go(if as_one_batch { 200 } else { second });
+                    for (service, times) in [("a1", &raises), ("b1", &clears)] {
+                        times.contains(&second).then(|| rig.post(service, reading(second, 1.0)));
+                    }
+                }
+                assert_eq!(alarms(rig.until(300)), expected, "seed {seed}: {request}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_clearing_pattern_is_bound_planned_and_adapted_but_not_shown() {
+    let services = [sensor("a1", 0.99), sensor("a2", 0.9), sensor("b1", 1.0)];
+    let mut rig = Rig::live(&services, "detect r for each $f: v@$f > 5 clear when v@$f < 2");
+    rig.submit("detect same: v@a < 2");
+    rig.send(1, "a1", 9.0);
+    rig.send(2, "b1", 9.0);
+    rig.go(3).announce("a1", Status::Down);
+    rig.send(4, "a2", 3.0);
+    rig.send(5, "a2", 1.0);
+    assert_eq!(alarms(rig.until(6)), [(1, 1, 1, Some(5)), (2, 2, 1, None)]);
+    assert_eq!((rig.node.requests().count(), rig.matches.len(), rig.members("same")), (2, 3, "a2".into()));
+    assert!(rig.plans.iter().all(|plan| ["r", "same"].contains(&&*plan.request)));
+    assert_eq!(rig.noticed(NoticeKind::Clearing), [("r", 3)]);
+    assert!(!rig.try_submit("detect lost: v@a > 0 clear when v@nowhere > 0"));
+}
+
+#[test]
+fn one_clearing_pattern_can_serve_all_features() {
+    let mut rig = Rig::live(&pair(), "detect r for each $f: v@$f > 5 clear when v@b == 0");
+    rig.send(1, "a1", 9.0);
+    rig.send(2, "b1", 9.0);
+    rig.send(3, "b1", 0.0);
+    assert_eq!(alarms(rig.until(4)), [(1, 1, 1, Some(3)), (2, 2, 1, Some(3))]);
+}
+
+#[test]
+fn an_edit_keeps_an_alarm_and_a_deletion_ends_it() {
+    let ending =
+        |rig: &Rig| rig.alarms.iter().rev().find_map(|(_, change)| change.alarm.cleared).map(|end| end.1);
+    let mut rig = Rig::live(&pair(), WHEN);
+    rig.send(0, "a1", 1.0);
+    rig.go(5).submit(AFTER);
+    rig.send(6, "b1", 1.0);
+    assert_eq!((alarms(rig.until(20)), ending(&rig)), (vec![(0, 0, 1, Some(15))], Some(Ending::Quiet)));
+    rig.send(30, "a1", 1.0);
+    rig.go(31).submit("detect r: v@a > 0");
+    assert_eq!((alarms(&rig), told(&rig, Transition::Cleared)), (vec![], vec![15, 31]));
+    rig.submit(WHEN);
+    rig.send(40, "a1", 1.0);
+    rig.go(41).delete("r");
+    assert_eq!((ending(&rig), rig.node.operators()), (Some(Ending::Removed), 0));
+}
+
+#[test]
+fn a_restored_alarm_keeps_its_acknowledgement_and_is_not_raised_again() {
+    let mut before = Rig::live(&pair(), AFTER);
+    before.send(0, "a1", 1.0);
+    let id = before.until(1).matches[0].id();
+    before.node.acknowledge(at(1), id, "first".into());
+    let alarm = before.node.acknowledge(at(2), id, "second".into()).unwrap();
+    assert_eq!(alarm.acknowledged, Some(("first".into(), at(1))));
+
+    let mut rig = Rig::live(&pair(), AFTER);
+    rig.node.restore_alarm(alarm);
+    rig.send(5, "a1", 1.0);
+    assert_eq!((alarms(rig.until(30)), told(&rig, Transition::Raised)), (vec![(0, 5, 2, Some(20))], vec![]));
+}

@@ -1,0 +1,19 @@
+//! Adaptation and failover, against the real node in virtual time.
+
+mod additions;
+mod alarms;
+mod columns;
+mod field_faults;
+mod history;
+mod links;
+mod load;
+mod measuring;
+mod overload;
+mod progress;
+mod quota;
+mod replanning;
+mod restarts;
+mod rig;
+mod simulation;
+mod states;
+mod world;

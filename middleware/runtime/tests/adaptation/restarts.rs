@@ -1,0 +1,531 @@
+//! A node that is built anew from what it has stored must go on as one that has never stopped.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use eventloom_model::{Duration, Name, Reading, Timestamp, Value};
+use eventloom_planner::Mode;
+use eventloom_runtime::{
+    Door, Due, Fate, InstanceCheckpoint, Measure, NoticeKind, Pace, PartitionAssignment, Places, RemovedLog,
+    Restart, Settings, SourceCheckpoint, SpilledBatch, State, Taken, Target,
+};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use crate::rig::{Rig, accuracy, complex, reading, seconds, sensor};
+
+const TOTAL: &str = r#"detect total: sum(v@a since "2026-01-01T00:00:00Z") as total require accuracy >= 80%"#;
+const THEN: &str = "detect then: seq(v@a > 5, v@b > 5) within 60s require accuracy >= 80%";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Life {
+    Unbroken,
+    /// It stores what became of each reading.
+    Server,
+    /// It has the readings as they were sent, and none of a service that has been removed.
+    Worker,
+}
+
+const LIVES: [Life; 3] = [Life::Unbroken, Life::Server, Life::Worker];
+
+/// Stores a checkpoint only when it must, as a driver does between its sweeps.
+struct Driver {
+    rig: Rig,
+    life: Life,
+    log: Vec<(Timestamp, Name, Reading, Places)>,
+    /// Each with the log's length at that time.
+    sources: BTreeMap<Name, (SourceCheckpoint, usize)>,
+    instances: BTreeMap<Name, (InstanceCheckpoint, Taken)>,
+    removed_log: BTreeMap<u64, RemovedLog>,
+    spilled_batches: Vec<(Name, SpilledBatch)>,
+}
+
+impl Driver {
+    fn new(life: Life, services: &[String], requests: &str) -> Self {
+        let (log, sources, instances, removed_log, spilled_batches) = Default::default();
+        let mut driver = Self {
+            rig: Rig::live(services, requests),
+            life,
+            log,
+            sources,
+            instances,
+            removed_log,
+            spilled_batches,
+        };
+        driver.sweep();
+        driver.restart();
+        driver
+    }
+
+    fn store_source(&mut self, name: &str) {
+        if let Some(id) = self.rig.node.catalog().find(name) {
+            self.sources.insert(name.into(), (self.rig.node.source_checkpoint(id), self.log.len()));
+        }
+    }
+
+    fn store_instance(&mut self, request: &Name) {
+        let Some(stored) = self.rig.node.instance_checkpoint(request, &None) else { return };
+        for mark in stored.former.removed_log() {
+            self.removed_log.entry(mark).or_insert_with(|| self.rig.node.removed_log(mark).1);
+        }
+        let taken = Taken { time: self.rig.now, given: self.rig.matches.len() as u64 };
+        self.instances.insert(request.clone(), (stored, taken));
+    }
+
+    fn sweep(&mut self) {
+        let services = self.rig.descriptions.services.clone();
+        services.iter().for_each(|service| self.store_source(&service.id));
+        let requests: Vec<_> = self.rig.node.requests().cloned().collect();
+        requests.iter().for_each(|request| self.store_instance(&request.name));
+        let needed: BTreeSet<_> =
+            self.instances.values().flat_map(|(one, _)| one.former.removed_log()).collect();
+        self.removed_log.retain(|mark, _| needed.contains(mark));
+    }
+
+    fn commit(&mut self) {
+        self.rig.advance(self.rig.now + Duration(10));
+        while let Some(id) = self.rig.node.poll_stale_source() {
+            self.store_source(&self.rig.node.catalog().entry(id).id.clone());
+        }
+        while let Some((request, _)) = self.rig.node.poll_stale_instance() {
+            self.store_instance(&request);
+        }
+    }
+
+    fn post(&mut self, service: &str, reading: Reading) -> Fate {
+        let (now, id) = (self.rig.now, self.rig.id(service));
+        let (fate, places) = self.rig.node.handle_stored_reading(now, id, reading.clone());
+        if fate == Fate::Accepted {
+            self.log.push((now, service.into(), reading, places));
+        }
+        self.commit();
+        fate
+    }
+
+    /// It is late if its second has passed.
+    fn send(&mut self, second: i64, service: &str, value: f64) {
+        self.rig.go(second);
+        assert_eq!(self.post(service, reading(second, value)), Fate::Accepted, "{:?}", self.life);
+    }
+
+    fn register(&mut self, service: &str, accuracy: f64) {
+        self.rig.register(&sensor(service, accuracy));
+        self.store_source(service);
+        self.commit();
+    }
+
+    fn remove(&mut self, service: &str) {
+        self.rig.remove(service);
+        let earlier = self.log.iter_mut().filter(|logged| self.life == Life::Worker && &*logged.1 == service);
+        earlier.for_each(|logged| logged.1 = Name::default());
+        self.commit();
+    }
+
+    fn report(&mut self, service: &str, value: f64) {
+        self.rig.update(service, accuracy(value, None));
+        self.store_source(service);
+        self.commit();
+    }
+
+    fn restart(&mut self) {
+        if self.life == Life::Unbroken {
+            return;
+        }
+        let (share, rig) =
+            ((self.life == Life::Worker).then(|| PartitionAssignment::new(1, [0].into())), &self.rig);
+        let removed_log = self.removed_log.values().cloned().collect();
+        let units = rig.node.catalog().units().map(|(signal, unit)| (signal.clone(), unit.clone()));
+        let mut restart =
+            Restart::new(Settings::new(Pace::Live), share, rig.now, units, removed_log, &rig.descriptions);
+        let mut extents = Vec::new();
+        for (name, (stored, position)) in &self.sources {
+            let Some(id) = restart.catalog().find(name) else { continue };
+            extents.extend(stored.extent.clone().map(|extent| (*position, id, extent)));
+            restart.source(id, stored.clone());
+        }
+        let mut requests: Vec<_> =
+            rig.node.requests().map(|one| (rig.node.seniority(&one.name), one)).collect();
+        requests.sort_by_key(|(seniority, _)| *seniority);
+        for (seniority, request) in requests {
+            let stored = &mut |name: &Name, _: &Option<Name>, _| self.instances.get(name).cloned();
+            restart.request((**request).clone(), seniority.unwrap(), None, stored);
+        }
+        restart.begin_log();
+        for position in 0..=self.log.len() {
+            extents
+                .iter()
+                .filter(|one| one.0 == position)
+                .for_each(|(_, id, extent)| restart.extent(*id, extent));
+            let Some((arrival, name, reading, places)) = self.log.get(position) else { break };
+            match restart.catalog().find(name) {
+                Some(id) if self.life == Life::Worker => {
+                    restart.sent_reading(*arrival, id, reading.clone(), Mode::Normal)
+                }
+                Some(id) => restart.reading(*arrival, id, reading.clone(), places),
+                None => {}
+            }
+        }
+        for (found, number) in rig.matches.iter().zip(1..) {
+            restart.given(&found.request, &found.key, found.end, number, None);
+        }
+        for (name, spilled_batch) in &mut self.spilled_batches {
+            spilled_batch.readings.iter_mut().for_each(|(id, _)| *id = restart.catalog().find(name).unwrap());
+            restart.spilled_batch(spilled_batch);
+        }
+        restart.end_log(|_| Timestamp::MIN);
+        self.rig.node = restart.finish(rig.now, Some(Duration::ZERO));
+        self.commit();
+    }
+
+    fn totals(&self) -> Vec<(i64, f64)> {
+        let own = self.rig.matches.iter().filter(|found| &*found.request == "total");
+        own.map(|found| (seconds(found.end), found.values[0].1.as_number().unwrap())).collect()
+    }
+
+    fn gaps(&self) -> Vec<&str> {
+        let gaps = self.rig.notices.iter().filter(|notice| notice.kind == NoticeKind::Gap);
+        gaps.map(|notice| &*notice.detail).collect()
+    }
+}
+
+/// The stand-in `a2` is below the bound.
+fn sensors() -> [String; 3] {
+    [sensor("a1", 0.99), sensor("a2", 0.5), sensor("b1", 0.99)]
+}
+
+#[test]
+fn the_readings_of_a_service_that_was_registered_again_still_count() {
+    for life in LIVES {
+        let mut driver = Driver::new(life, &sensors(), &format!("{TOTAL}\n{THEN}"));
+        driver.send(10, "a1", 8.0);
+        driver.remove("a1");
+        driver.send(20, "a2", 2.0);
+        driver.register("a1", 0.99);
+        driver.send(30, "a1", 1.0);
+        driver.restart();
+        driver.send(40, "b1", 9.0);
+        driver.restart();
+        driver.send(15, "b1", 9.0);
+        driver.send(50, "a1", 4.0);
+        assert_eq!(driver.rig.ends("then"), [40, 15], "{life:?}");
+        assert_eq!(driver.totals(), [(10, 8.0), (20, 10.0), (30, 11.0), (50, 15.0)], "{life:?}");
+        assert_eq!(driver.gaps(), [""; 0]);
+    }
+}
+
+#[test]
+fn the_readings_of_a_removed_service_keep_their_unit() {
+    let with_unit = |id, quality, unit| {
+        sensor(id, quality).replace(r#""v""#, &format!(r#"{{"v": {{"unit": "{unit}"}}}}"#))
+    };
+    for life in LIVES {
+        let mut driver = Driver::new(life, &[with_unit("a2", 0.9, "m"), with_unit("a1", 0.99, "km")], TOTAL);
+        driver.send(10, "a1", 2.0);
+        driver.remove("a1");
+        driver.restart();
+        driver.send(20, "a2", 5.0);
+        assert_eq!(driver.totals(), [(10, 2_000.0), (20, 2_005.0)], "{life:?}");
+    }
+}
+
+#[test]
+fn a_late_reading_is_evaluated_by_the_plan_of_its_time() {
+    for life in LIVES {
+        let mut driver = Driver::new(life, &sensors(), "detect r: v@a > 5 require accuracy >= 80%");
+        driver.send(20, "a1", 0.0);
+        driver.report("a2", 0.99);
+        driver.report("a1", 0.5);
+        driver.send(30, "a2", 0.0);
+        driver.sweep();
+        driver.restart();
+        driver.send(10, "a1", 9.0);
+        driver.send(15, "a2", 9.0);
+        assert_eq!((driver.rig.ends("r"), driver.rig.matches[0].plan), (vec![10], 1), "{life:?}");
+    }
+}
+
+#[test]
+fn a_former_plan_may_have_had_another_shape() {
+    let services =
+        [sensor("a1", 0.95), sensor("b1", 0.95), complex("x1", "seq(v@a > 5, v@b > 5) within 60s", 0.99)];
+    for life in LIVES {
+        let mut driver = Driver::new(life, &services, THEN);
+        assert_eq!(driver.rig.members("then"), "x1");
+        let mut post = |start, end| {
+            let found =
+                Reading { start: reading(start, 0.0).time, ..Reading::at(reading(end, 0.0).time, []) };
+            driver.rig.go(end);
+            driver.post("x1", found);
+            driver.report("x1", 0.5);
+            driver.sweep();
+            driver.restart();
+        };
+        post(15, 20);
+        post(5, 10);
+        assert_eq!(
+            (driver.rig.members("then"), driver.rig.ends("then")),
+            ("a1 b1".into(), vec![20, 10]),
+            "{life:?}"
+        );
+    }
+}
+
+#[test]
+fn a_service_that_has_not_spoken_gets_no_past_from_an_earlier_one_of_its_name() {
+    for life in LIVES {
+        let mut driver = Driver::new(life, &sensors(), "detect total: sum(v@a per 2) as total");
+        driver.send(10, "a1", 1.0);
+        driver.remove("a2");
+        driver.remove("a1");
+        driver.register("a1", 0.99);
+        driver.restart();
+        driver.send(20, "a1", 2.0);
+        driver.send(30, "a1", 4.0);
+        assert_eq!(driver.totals(), [(30, 6.0)], "{life:?}");
+    }
+}
+
+#[test]
+fn a_service_that_has_spoken_gets_no_past_from_an_earlier_one_of_its_name() {
+    let both = r#"{"id": "a1", "feature": "a", "observes": ["v", "w"]}"#;
+    for life in LIVES {
+        let mut driver = Driver::new(life, &[both.into()], "detect idle: w@a > 99");
+        let send = |driver: &mut Driver, second, values: [Option<f64>; 2]| {
+            let values = values.map(|value| value.map_or(Value::Unknown, Value::number));
+            driver.rig.go(second);
+            driver.post("a1", Reading::at(reading(second, 0.0).time, values));
+        };
+        send(&mut driver, 10, [Some(100.0), None]);
+        driver.remove("a1");
+        driver.rig.register(both);
+        driver.rig.submit(&TOTAL.replace("80%", "0%"));
+        send(&mut driver, 20, [None, Some(1.0)]);
+        driver.sweep();
+        driver.restart();
+        send(&mut driver, 30, [Some(1.0), None]);
+        assert_eq!(driver.totals(), [(30, 1.0)], "{life:?}");
+    }
+}
+
+#[test]
+fn an_instance_whose_signal_has_no_service_left_goes_on() {
+    let requests = format!("{TOTAL}\ndetect either: any(v@a > 5, v@b > 5)");
+    for life in LIVES {
+        let mut driver = Driver::new(life, &[sensor("a1", 0.99), sensor("b1", 0.99)], &requests);
+        driver.send(10, "a1", 8.0);
+        driver.remove("a1");
+        for second in [20, 30] {
+            driver.restart();
+            driver.send(second, "b1", 9.0);
+            driver.sweep();
+        }
+        assert_eq!(
+            (driver.rig.state("either"), driver.instances["total"].0.former.feeds.len()),
+            (State::Blind, 1)
+        );
+        driver.register("a2", 0.99);
+        driver.send(40, "a2", 6.0);
+        assert_eq!(driver.rig.ends("either"), [10, 20, 30, 40], "{life:?}");
+        assert_eq!(driver.totals(), [(10, 8.0), (40, 14.0)], "{life:?}");
+        assert_eq!(driver.gaps(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_backlog_doubles_no_match_of_an_instance_that_had_lost_its_service() {
+    for (life, request) in LIVES.into_iter().flat_map(|life| [(life, ": v@a"), (life, " for each $f: v@$f")])
+    {
+        let mut driver = Driver::new(life, &[sensor("a1", 0.99)], &format!("detect r{request} > 5"));
+        driver.send(10, "a1", 8.0);
+        driver.send(20, "a1", 8.0);
+        driver.remove("a1");
+        driver.restart();
+        driver.register("a2", 0.99);
+        [10, 20, 30].into_iter().for_each(|second| driver.send(second, "a2", 8.0));
+        assert_eq!(driver.rig.ends("r"), [10, 20, 30], "{life:?} {request}");
+    }
+}
+
+#[test]
+fn a_former_plan_evaluates_its_backlog() {
+    let mut driver = Driver::new(Life::Server, &sensors(), "detect r: v@a > 5 require accuracy >= 80%");
+    driver.send(10, "a1", 0.0);
+    let (deferral, rig) = (Measure::Defer { newest_first: false, rate: Some(0) }, driver.rig.go(20));
+    rig.node.escalate(rig.now, Target::Stream("a1".into()), deferral).unwrap();
+    let admission = rig.node.admit(rig.now, vec![(rig.id("a1"), reading(20, 9.0), ())], Door::default());
+    driver
+        .spilled_batches
+        .extend(admission.deferred.into_iter().map(|spilled_batch| ("a1".into(), spilled_batch)));
+    driver.report("a2", 0.99);
+    driver.report("a1", 0.5);
+    driver.send(30, "a2", 9.0);
+    driver.restart();
+    let (mut spilled_batch, rig) = (driver.spilled_batches.remove(0).1, driver.rig.go(40));
+    assert_eq!(
+        (rig.node.poll_spilled_batch(rig.now), rig.ends("r")),
+        (Due::SpilledBatch(spilled_batch.ticket), vec![])
+    );
+    rig.node.resume(rig.now, spilled_batch.ticket, &mut spilled_batch.readings);
+    driver.post("a1", spilled_batch.readings.remove(0).1);
+    assert_eq!(driver.rig.until(41).ends("r"), [20, 30]);
+    assert_eq!(driver.gaps(), [""; 0]);
+}
+
+#[test]
+fn a_removed_log_is_kept_only_while_a_window_or_a_late_reading_can_reach_it() {
+    let mut driver = Driver::new(Life::Server, &sensors(), "detect r: v@a > prev(v@a, 2)");
+    driver.send(10, "a1", 1.0);
+    driver.remove("a1");
+    let mut kept = Vec::new();
+    for second in [20, 6_000, 6_010, 12_000] {
+        driver.send(second, "a2", second as f64);
+        driver.sweep();
+        driver.restart();
+        kept.push(driver.removed_log.len());
+    }
+    assert_eq!((kept, driver.rig.ends("r")), (vec![1, 1, 1, 0], vec![6_000, 6_010, 12_000]));
+}
+
+#[test]
+fn what_cannot_be_put_back_is_reported_as_a_gap() {
+    let gap = |act: fn(&mut Driver)| {
+        let mut driver = Driver::new(Life::Server, &sensors(), TOTAL);
+        driver.send(10, "a1", 1.0);
+        act(&mut driver);
+        driver.restart();
+        driver.send(5, "b1", 1.0);
+        if driver.rig.node.catalog().find("a1").is_some() {
+            [4, 5].into_iter().for_each(|second| driver.send(second, "a1", 1.0));
+        }
+        assert_eq!(driver.gaps().len(), 1, "{:?}", driver.gaps());
+        driver.gaps()[0].to_owned()
+    };
+    let unstored = gap(|driver| driver.rig.remove("a1"));
+    assert!(unstored.contains("without the readings of removed services (a1)"), "{unstored}");
+    let many_plans_ago = gap(|driver| {
+        for (second, [good, bad]) in (20..60).zip([["a2", "a1"], ["a1", "a2"]].into_iter().cycle()) {
+            driver.report(good, 0.99);
+            driver.report(bad, 0.5);
+            driver.send(second, good, 1.0);
+        }
+        assert_eq!(driver.instances["total"].0.former.plans.len(), 32);
+    });
+    assert!(many_plans_ago.contains("came late"), "{many_plans_ago}");
+    let before_an_edit = gap(|driver| {
+        driver.rig.submit("detect total: v@a > 5");
+        driver.commit();
+    });
+    let of_a_former_member = gap(|driver| {
+        driver.report("a2", 0.99);
+        driver.report("a1", 0.5);
+        driver.rig.submit("detect total: v@a > 5");
+        driver.commit();
+    });
+    assert!(of_a_former_member.contains("came late"), "{of_a_former_member}");
+    assert!(before_an_edit.starts_with("the reading of 2026-01-01T00:00:04Z came late"), "{before_an_edit}");
+}
+
+#[test]
+fn an_edit_that_a_restart_cuts_short_is_reported_as_a_gap() {
+    for (pause, ends, gaps) in [(0, vec![], 1), (20, vec![10], 0)] {
+        let mut driver = Driver::new(Life::Server, &sensors(), "detect r: v@a > 5 wait 10s");
+        driver.send(10, "a1", 9.0);
+        driver.rig.submit("detect r: v@a < 5 wait 10s");
+        driver.rig.until(10 + pause);
+        driver.sweep();
+        driver.restart();
+        assert_eq!(
+            (driver.rig.until(60).ends("r"), driver.gaps().len()),
+            (ends, gaps),
+            "{:?}",
+            driver.gaps()
+        );
+    }
+}
+
+type Found = (Name, i64, Vec<(Name, Value)>);
+
+/// The sensors of `a` disagree, so a match shows which of them it rests on.
+fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let others = "detect mean: avg(v@a over 45s) as mean require accuracy >= 80%
+        detect rise: v@a > prev(v@a, 3) require accuracy >= 80%
+        detect reusing: seq(v@a > 5, v@b > 5, v@b < 5) within 60s require accuracy >= 80%";
+    // A bandwidth that is still being measured at a restart must not decide between two plans.
+    let requests = format!("{TOTAL}\n{THEN}\n{others}").replace("80%", "80% prefer accuracy 1");
+    let mut driver = Driver::new(life, &sensors(), &requests);
+    let (standbys_speak, mut served) = (rng.gen_bool(0.5), Vec::new());
+    for second in (10..400).step_by(10) {
+        driver.rig.go(second - 1);
+        let (service, flaw) = [("a1", 0.0), ("a2", 0.05), ("a3", 0.1)][rng.gen_range(0..3)];
+        let quality = [0.4, 0.99][rng.gen_range(0..2)] - flaw;
+        let is_there = |driver: &Driver, service: &str| driver.rig.node.catalog().find(service).is_some();
+        let act = match rng.gen_range(0..6) {
+            _ if !is_there(&driver, service) => "comes",
+            0 if driver.rig.descriptions.services.len() > 2 => "goes",
+            1..3 => "reports",
+            _ => "stays",
+        };
+        match act {
+            "comes" => driver.register(service, quality),
+            "goes" => {
+                served.retain(|(_, member)| *member != service);
+                driver.remove(service);
+            }
+            "reports" => driver.report(service, quality),
+            _ => {}
+        }
+        for service in ["a1", "a2", "a3", "b1"] {
+            let Some(id) = driver.rig.node.catalog().find(service) else { continue };
+            let users = driver.rig.node.users(id).count();
+            if users > 0 || standbys_speak {
+                driver.send(second + i64::from(service == "b1"), service, f64::from(rng.gen_range(0..10)));
+            }
+            served.extend((users > 3 || service == "b1").then_some((second, service)));
+        }
+        let members = ["total", "then", "mean", "rise", "reusing"].map(|request| driver.rig.members(request));
+        story.push(format!("{second}: {service} {act} {quality}, {members:?}"));
+        if rng.gen_bool(0.3) {
+            driver.sweep();
+        }
+        if rng.gen_bool(0.3) {
+            story.push("restart".into());
+            driver.restart();
+        }
+        if rng.gen_bool(0.3) {
+            let (second, service) = served.swap_remove(rng.gen_range(0..served.len()));
+            story.push(format!("late: {} {service}", second - 3));
+            driver.send(second - 3, service, f64::from(rng.gen_range(0..10)));
+        }
+    }
+    assert_eq!(driver.gaps(), [""; 0], "{life:?}, seed {seed}");
+    let mut found: Vec<_> =
+        driver.rig.matches.into_iter().map(|one| (one.request, seconds(one.end), one.values)).collect();
+    found.sort();
+    found
+}
+
+#[test]
+fn restarts_among_removals_takeovers_and_late_readings_change_no_match() {
+    let mut failures = Vec::new();
+    for seed in 0..std::env::var("EVENTLOOM_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
+        let mut story = Vec::new();
+        let expected = live(Life::Unbroken, seed, &mut story);
+        assert_eq!(expected.iter().map(|one| &one.0).collect::<BTreeSet<_>>().len(), 5, "seed {seed}");
+        for life in [Life::Server, Life::Worker] {
+            let mut own = Vec::new();
+            let found = live(life, seed, &mut own);
+            if found != expected {
+                let only = |these: &[Found], those: &[Found]| {
+                    Vec::from_iter(these.iter().filter(|one| !those.contains(one)).take(4).cloned())
+                };
+                let (lost, invented) = (only(&expected, &found), only(&found, &expected));
+                let same = story.iter().zip(&own).take_while(|(one, other)| one == other).count();
+                let story =
+                    format!("{}\nbut: {:?}", story[..story.len().min(same + 1)].join("\n"), own.get(same));
+                failures
+                    .push(format!("{life:?}, seed {seed}: lost {lost:?} and invented {invented:?}\n{story}"));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}

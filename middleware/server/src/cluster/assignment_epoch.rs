@@ -1,0 +1,307 @@
+//! One node's work on a fixed set of partitions: it is handed the journal, and commits what it makes of it.
+//!
+//! A shift can be dropped at any moment. The next goes on from its last commit that counted.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use eventloom_model::Timestamp;
+use eventloom_storage::jetstream::{Bytes, Span};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::sleep;
+
+use super::entry::{Commit, Deed, Topic};
+use super::following::concerns_workers;
+use super::marks::Marks;
+use super::pacing::{Pacing, Tick};
+use super::trail::{Step, Trail, lost};
+use super::warm_up::{Delivery, Group, Warm, deliver, orders, readings};
+use super::worker::Worker;
+use super::{Order, commit};
+use crate::{Driver, Tally, Unstored, wall_clock};
+
+/// All checkpoints are brought up to date this often. A successor has at most so much to do again.
+const SWEEP_EVERY: Duration = Duration::from_secs(2);
+/// Every process reads every commit, so a busy worker lets its matches gather for so long.
+const COMMIT_GAP: Duration = Duration::from_millis(4);
+/// Searches and deferred readings give their outputs on other threads.
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+pub(super) enum Ending {
+    /// All that it has done is committed.
+    Finished,
+    /// Its claim no longer holds, or may not.
+    Fenced,
+    /// A change has made it need the readings of these partitions.
+    Needs(BTreeSet<u16>),
+}
+
+pub(super) struct AssignmentEpoch<'a> {
+    worker: &'a Worker,
+    trail: &'a Arc<Trail>,
+    group: &'a Group,
+    driver: Arc<Driver>,
+    read: BTreeSet<u16>,
+    marks: Marks,
+    pacing: Pacing,
+    position: u64,
+    /// Whether a gateway is waiting to see what has become of an entry.
+    is_awaited: bool,
+    /// Whether any gateway has appended since the last sweep, and whether that must not wait.
+    is_unswept: bool,
+    is_sweep_urgent: bool,
+    /// Whether the scratch file has been written since the last sweep.
+    has_spilled: bool,
+    began: Instant,
+    swept: Instant,
+    committed: Instant,
+}
+
+async fn finished<T>(task: &mut Option<JoinHandle<io::Result<T>>>) -> io::Result<T> {
+    let Some(handle) = task else { return pending().await };
+    let outcome = handle.await;
+    *task = None;
+    outcome?
+}
+
+impl<'a> AssignmentEpoch<'a> {
+    pub fn new(worker: &'a Worker, trail: &'a Arc<Trail>, group: &'a Group, warm: Warm) -> Self {
+        let Warm { driver, read, marks } = warm;
+        worker.roster.accounts.begin_epoch(&driver, group.through);
+        let (pacing, position, now) = (
+            Pacing::new(driver.clock.now(), group.watched_since).open_since(worker.roster.open_since()),
+            group.through,
+            Instant::now(),
+        );
+        Self {
+            worker,
+            trail,
+            group,
+            driver,
+            read,
+            marks,
+            pacing,
+            position,
+            is_awaited: false,
+            is_unswept: false,
+            is_sweep_urgent: false,
+            has_spilled: false,
+            began: now,
+            swept: now,
+            committed: now,
+        }
+    }
+
+    /// Works until it has been handed the entry at `until`, or is `called_off`. It blocks its thread meanwhile.
+    pub async fn run(mut self, until: u64, called_off: impl Future<Output = ()>) -> io::Result<Ending> {
+        let (journal, read) = (&self.worker.journal, self.read.clone());
+        let mut deliveries = deliver(journal, self.trail.clone().after(self.position), move |_, topic| {
+            topic == Topic::Orders || matches!(topic, Topic::Readings(partition) if read.contains(&partition))
+        });
+        let (mut chores, mut called_off) = (JoinSet::new(), pin!(called_off));
+        chores.spawn(self.driver.clone().keep_resuming());
+        let (mut committing, mut asking) = (None, None::<JoinHandle<io::Result<(Span, Timestamp)>>>);
+        while self.position < until {
+            if self.is_fenced() {
+                return Ok(Ending::Fenced);
+            }
+            self.worker.report(&self.driver, || self.lag());
+            let (due, has_news) = self.driver.look();
+            let mut pause = LOOK_EVERY;
+            if committing.is_none() && (has_news || self.is_awaited || self.is_sweep_due()) {
+                match COMMIT_GAP.checked_sub(self.committed.elapsed()) {
+                    Some(rest) => pause = rest,
+                    None => committing = self.commit(false)?,
+                }
+            }
+            if asking.is_none() && deliveries.is_empty() {
+                match self.pacing.time_to_ask(due) {
+                    Duration::ZERO => asking = Some(self.ask()),
+                    rest => pause = pause.min(rest),
+                }
+            }
+            tokio::select! {
+                biased;
+                () = &mut called_off => break,
+                stored = finished(&mut committing) => if stored.is_err() { return Ok(Ending::Fenced) },
+                answer = finished(&mut asking) => self.take_answer(answer),
+                delivery = deliveries.recv() => {
+                    if let Some(needed) = self.take(delivery.ok_or_else(lost)??)? {
+                        return Ok(Ending::Needs(needed));
+                    }
+                }
+                () = sleep(pause) => {}
+            }
+        }
+        chores.abort_all();
+        self.finish(committing).await
+    }
+
+    async fn finish(&mut self, mut committing: Option<JoinHandle<io::Result<u64>>>) -> io::Result<Ending> {
+        if committing.is_some() && finished(&mut committing).await.is_err() {
+            return Ok(Ending::Fenced);
+        }
+        let Ok(position) = finished(&mut self.commit(true)?).await else { return Ok(Ending::Fenced) };
+        self.trail.reach(position).await?;
+        let counts = self.trail.lock().between(position - 1, position).all(|step| step.counts);
+        Ok(if counts { Ending::Finished } else { Ending::Fenced })
+    }
+
+    fn is_fenced(&self) -> bool {
+        let Group { claim, partitions, .. } = self.group;
+        !self.trail.lock().latest.fences.is_current(*claim, partitions.iter().copied())
+    }
+
+    /// For how long the next entry has been waiting for this shift.
+    fn lag(&self) -> Duration {
+        let next = self.trail.lock().between(self.position, u64::MAX).next().map(|step| step.seen);
+        next.map_or(Duration::ZERO, |seen| seen.max(self.began).elapsed())
+    }
+
+    fn ask(&mut self) -> JoinHandle<io::Result<(Span, Timestamp)>> {
+        let (broker, time) = (self.worker.journal.broker.clone(), self.pacing.ask());
+        tokio::spawn(async move { Ok((broker.span().await?, time)) })
+    }
+
+    fn take_answer(&mut self, answer: io::Result<(Span, Timestamp)>) {
+        // While no gateway takes readings, a silence says nothing of the sensors.
+        if let (Ok((span, time)), true) = (answer, self.worker.roster.has_gateway()) {
+            self.pacing.hear();
+            self.pacing.promise(span.last, time);
+            self.redeem();
+            self.pacing.rest();
+        }
+    }
+
+    fn redeem(&mut self) {
+        if let Some(tick) = self.pacing.redeem(self.position) {
+            self.advance(tick);
+            self.driver.drive(|_, _| ());
+        }
+    }
+
+    fn advance(&mut self, Tick { now, ends_outage }: Tick) {
+        let mut core = self.driver.core();
+        if ends_outage {
+            core.node.handle_outage(now);
+            // Or a successor would charge it to the sensors.
+            self.is_sweep_urgent = true;
+        }
+        self.driver.clock.hold(Some(now));
+    }
+
+    /// Hands one entry to the node. Gives the partitions that it needs from then on, if they are more than it reads.
+    fn take(&mut self, (step, sections): Delivery) -> io::Result<Option<BTreeSet<u16>>> {
+        let (began, is_gateways) =
+            (Instant::now(), matches!(step.entry.deed, Deed::Readings | Deed::Write { .. }));
+        self.position = step.position;
+        if is_gateways && step.counts {
+            self.pacing.hear();
+            let tick = self.pacing.arrive(&step.entry);
+            self.advance(tick);
+            self.is_unswept = true;
+        }
+        let is_own = matches!(&step.entry.deed, Deed::Commit(commit) if commit.claim == self.group.claim);
+        if step.counts && !is_own {
+            self.driver.follow(&step.documents)?;
+        }
+        if !sections.is_empty() {
+            self.feed(&step, &sections)?;
+        }
+        if step.counts && step.documents.iter().any(concerns_workers) {
+            (self.is_awaited, self.is_sweep_urgent) = (true, true);
+            let needed = self.driver.core().node.partitions_needed();
+            if !needed.is_subset(&self.read) {
+                return Ok(Some(needed));
+            }
+        }
+        self.redeem();
+        if is_gateways {
+            self.pacing.rest();
+        }
+        self.worker.roster.accounts.reach(self.position);
+        self.worker.count_time(began.elapsed());
+        Ok(None)
+    }
+
+    /// Has the node obey an entry's orders, and then take its readings.
+    fn feed(&mut self, step: &Step, sections: &[(Topic, Bytes)]) -> io::Result<()> {
+        let orders = orders(sections)?;
+        self.is_awaited |= orders.iter().any(|order| !matches!(order, Order::Refused { .. }));
+        let (mut tally, count) = (Tally::default(), self.marks.note(step.position, &step.entry));
+        let pressed = self.driver.drive(|core, now| {
+            core.position = step.position;
+            orders.into_iter().for_each(|order| core.obey(now, order, |_| true));
+            let (rows, strays) = readings(sections, core.node.catalog(), &mut core.shapes)?;
+            tally.unrouted = strays;
+            core.admit_stored(now, rows, &mut tally);
+            io::Result::Ok(core.node.pressed_count())
+        })?;
+        let bytes = sections.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+        self.worker.count(count, bytes, &tally, pressed);
+        Ok(())
+    }
+
+    fn is_sweep_due(&self) -> bool {
+        self.is_sweep_urgent || self.swept.elapsed() >= SWEEP_EVERY
+    }
+
+    /// None if there is nothing to tell. The `last` of a shift always has.
+    fn commit(&mut self, last: bool) -> io::Result<Option<JoinHandle<io::Result<u64>>>> {
+        let (began, sweeps) = (Instant::now(), last || self.is_sweep_due());
+        let mut is_owed = last | std::mem::take(&mut self.is_awaited);
+        let mut core = self.driver.core();
+        core.position = self.position;
+        let mut needed = None;
+        let marks = sweeps.then(|| {
+            let needs = core.node.needs_of_successor();
+            core.sweep().into_iter().for_each(|change| core.pending.batch().change(change));
+            (self.swept, self.is_sweep_urgent) = (began, false);
+            is_owed |= std::mem::take(&mut self.is_unswept);
+            needed = Some(self.marks.needed(self.position, &needs));
+            self.marks.advance(self.position, &needs, self.worker.config.node.lateness)
+        });
+        let (outgoing, clock, backlog) = (core.pending.take(), core.node.now().0, core.node.has_backlog());
+        drop(core);
+        self.has_spilled |= outgoing.changes.iter().any(commit::is_backlog);
+        let sections = commit::sections(outgoing, &self.driver.storage)?;
+        if sweeps && std::mem::take(&mut self.has_spilled) {
+            // Only a checkpoint lets the scratch file use its space again.
+            self.driver.storage.checkpoint(wall_clock(), &[])?;
+        }
+        self.worker.count_time(began.elapsed());
+        if sections.is_empty() && !is_owed {
+            return Ok(None);
+        }
+        self.committed = began;
+        let (claim, partitions) = (self.group.claim, self.group.partitions.iter().copied().collect());
+        let deed =
+            Deed::Commit(Commit { claim, partitions, through: self.position, clock, backlog, marks, needed });
+        let journal = self.worker.journal.clone();
+        Ok(Some(tokio::spawn(async move {
+            let stored = journal.append(deed, sections).await;
+            stored.inspect_err(|error| {
+                tracing::warn!("a commit has failed, and will be worked out again: {error}")
+            })
+        })))
+    }
+}
+
+impl Drop for AssignmentEpoch<'_> {
+    fn drop(&mut self) {
+        self.worker.roster.accounts.end_epoch();
+        self.driver.retire(Unstored::Cluster("the shift has ended".into()));
+    }
+}
+
+impl Driver {
+    /// When the node next has something to do, and whether it has anything to commit.
+    fn look(&self) -> (Timestamp, bool) {
+        let core = self.core();
+        (core.node.poll_timeout(), core.pending.is_wanted())
+    }
+}
