@@ -61,7 +61,7 @@ fn mqtt_works_in_both_versions_over_tls_and_websockets() {
         }
     }
     let url = format!("url = 'mqtts://127.0.0.1:{tls}'");
-    assert!(refusal(&url).contains("UnknownIssuer"));
+    assert!(refusal(&url).contains("give that authority's as `ca`"));
     assert!(!refusal(&authority.fill(&format!("{url}\nca = '@/ca.pem'"))).contains("UnknownIssuer"));
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The commands that need no server share its [`documents`], [`Tally`] and [`wire`] forms.
 
+mod advice;
 mod alarms;
 mod brokers;
 mod caller;

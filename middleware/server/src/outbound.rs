@@ -44,5 +44,5 @@ pub(crate) fn client(url: &Url, section: &OutboundSection) -> ClientBuilder {
 pub(crate) fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    cause.map_or_else(|| error.to_string(), ToString::to_string)
+    crate::advice::with_advice(cause.unwrap_or(&error))
 }

@@ -180,7 +180,7 @@ impl FactReader {
     fn logged<'a>(&'a mut self, mut from: Fields<'a>) -> io::Result<Logged<'a>> {
         let (service, shape, flags) = (from.text()?, from.number()? as u32, from.number()?);
         let accepted = flags & ACCEPTED != 0;
-        let timing = if flags & UNCERTAIN_TIME != 0 { Timing::Uncertain } else { Timing::Stated };
+        let timing = if accepted && flags & UNCERTAIN_TIME != 0 { Timing::Uncertain } else { Timing::Stated };
         let time = Timestamp(from.number()? as i64);
         let start = Timestamp(time.0.wrapping_sub(from.number()? as i64));
         let (id, mut values) = (NonZeroU64::new(from.number()?), Values::new());

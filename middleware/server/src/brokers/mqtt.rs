@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use {rumqttc as v3, rumqttc_v5 as v5};
 
 use super::KEEP_ALIVE;
+use crate::advice::with_advice;
 use crate::config::{Broker, MqttVersion};
 
 /// The protocol's own limit. A packet past the client's would break the connection, again at every attempt.
@@ -204,7 +205,7 @@ impl Connection {
     pub async fn next(&mut self) -> Result<Event, String> {
         loop {
             return Ok(either!(&mut *self, events, api => {
-                match events.poll().await.map_err(|error| error.to_string())? {
+                match events.poll().await.map_err(with_advice)? {
                     api::Event::Incoming(api::Packet::ConnAck(answer)) => {
                         Event::Connected { has_session: answer.session_present }
                     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_nats::{Client, ConnectOptions};
 
 use super::KEEP_ALIVE;
+use crate::advice::with_advice;
 use crate::config::Broker;
 
 /// Adds the broker's address, credentials and certificates to `options`, and connects.
@@ -25,5 +26,5 @@ pub(crate) async fn connect(broker: &Broker, options: ConnectOptions) -> Result<
     let options = options.ping_interval(Duration::from_secs(KEEP_ALIVE.into()));
     let address =
         broker.websocket.clone().unwrap_or_else(|| format!("nats://{}:{}", broker.host, broker.port));
-    options.connect(address).await.map_err(|error| error.to_string())
+    options.connect(address).await.map_err(with_advice)
 }

@@ -78,8 +78,8 @@ async fn the_format_is_stored_and_a_newer_one_is_refused() {
     let cluster = ClusterSection { url: Some(nats.url(0).try_into().unwrap()), ..ClusterSection::default() };
     let (broker, _) = cluster.connect().await.unwrap();
     let (revision, layout) = broker.get("layout").await.unwrap().unwrap();
-    assert_eq!(layout, r#"{"format":1,"partitions":32}"#);
-    broker.swap("layout", revision, r#"{"format":2,"partitions":32}"#.into()).await.unwrap().unwrap();
+    assert_eq!(layout, r#"{"format":2,"partitions":32}"#);
+    broker.swap("layout", revision, r#"{"format":3,"partitions":32}"#.into()).await.unwrap().unwrap();
     let cause = cluster.connect().await.err().expect("it is refused").cause;
     assert!(cause.contains("format"), "{cause}");
 }

@@ -9,7 +9,7 @@ use eventloom_model::{Reading, ServiceId, Timestamp, Timing};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::holes::{HoleDetector, Known};
+use super::holes::{HISTORY, HoleDetector, Known};
 use super::loss::Loss;
 use super::received::Delivery;
 use super::source::Trouble;
@@ -152,7 +152,8 @@ impl Continuity {
                 let core = driver.core();
                 let period =
                     core.node.catalog().entry(*id).service.as_ref().and_then(|service| service.period);
-                Known { period, last_reading: core.node.last_reading(*id) }
+                let stored = core.node.recent_readings(*id, HISTORY).into_iter().map(|one| one.time);
+                Known { period, history: stored.chain(core.node.last_reading(*id)).collect() }
             };
             if reading.timing == Timing::Stated {
                 let hole = lock(&self.holes).handle_reading(*id, reading.time, known);

@@ -6,6 +6,8 @@ use eventloom_model::{Duration, ServiceId, Timestamp};
 
 /// So many intervals in a row, none more than twice another, make a service with no declared period steady.
 const STEADY_INTERVALS: u32 = 8;
+/// How many of a service's stored readings it takes to see that.
+pub(super) const HISTORY: usize = STEADY_INTERVALS as usize + 1;
 
 /// Holds one small entry for each service that the source has delivered for.
 #[derive(Default)]
@@ -18,7 +20,8 @@ pub(super) struct HoleDetector {
 /// What is known of a service from elsewhere.
 pub(super) struct Known {
     pub period: Option<Duration>,
-    pub last_reading: Option<Timestamp>,
+    /// The times of its latest stored readings, in order.
+    pub history: Vec<Timestamp>,
 }
 
 struct Series {
@@ -27,6 +30,16 @@ struct Series {
     interruptions: u64,
     /// How many intervals of like length have come in a row, and the shortest and the longest of them.
     run: (u32, Duration, Duration),
+}
+
+impl Series {
+    fn extend(&mut self, time: Timestamp) {
+        let ((count, shortest, longest), interval) = (self.run, time - self.last);
+        if interval > Duration::ZERO {
+            let run = (count.saturating_add(1), shortest.min(interval), longest.max(interval));
+            (self.last, self.run) = (time, if run.2 <= run.1 * 2 { run } else { (1, interval, interval) });
+        }
+    }
 }
 
 impl HoleDetector {
@@ -42,10 +55,12 @@ impl HoleDetector {
         time: Timestamp,
         known: impl Fn() -> Known,
     ) -> Option<Timestamp> {
-        let series = self.series.entry(id).or_insert_with(|| Series {
-            last: known().last_reading.unwrap_or(time),
-            interruptions: 0,
-            run: Default::default(),
+        let series = self.series.entry(id).or_insert_with(|| {
+            let history = known().history;
+            let last = history.first().copied().unwrap_or(time);
+            let mut series = Series { last, interruptions: 0, run: Default::default() };
+            history.into_iter().for_each(|time| series.extend(time));
+            series
         });
         let (previous, interval) = (series.last, time - series.last);
         if interval < Duration::ZERO {
@@ -56,9 +71,8 @@ impl HoleDetector {
         if interval == Duration::ZERO {
             return None;
         }
-        let (count, shortest, longest) = series.run;
-        let run = (count.saturating_add(1), shortest.min(interval), longest.max(interval));
-        (series.last, series.run) = (time, if run.2 <= run.1 * 2 { run } else { (1, interval, interval) });
+        let (count, _, longest) = series.run;
+        series.extend(time);
         let is_hole = || match known().period {
             Some(period) => interval * 2 > period * 3,
             None => count >= STEADY_INTERVALS && interval >= longest * 2,
@@ -72,8 +86,8 @@ mod tests {
     use super::*;
 
     /// The holes among readings at these times. A negative time stands for an interruption.
-    fn holes(period: Option<i64>, last_reading: Option<i64>, times: &[i64]) -> Vec<(i64, i64)> {
-        let known = || Known { period: period.map(Duration), last_reading: last_reading.map(Timestamp) };
+    fn holes(period: Option<i64>, history: &[i64], times: &[i64]) -> Vec<(i64, i64)> {
+        let known = || Known { period: period.map(Duration), history: history.iter().copied().map(Timestamp).collect() };
         let (mut detector, mut found) = (HoleDetector::default(), Vec::new());
         for &time in times {
             if time < 0 {
@@ -87,13 +101,19 @@ mod tests {
 
     #[test]
     fn a_missed_period_counts_only_across_an_interruption() {
-        assert_eq!(holes(Some(10), None, &[0, 50, -1, 61, 100, -1, 61, 120]), [(100, 120)]);
-        assert_eq!(holes(Some(10), Some(5), &[-1, 40, 50]), [(5, 40)]);
+        assert_eq!(holes(Some(10), &[], &[0, 50, -1, 61, 100, -1, 61, 120]), [(100, 120)]);
+        assert_eq!(holes(Some(10), &[5], &[-1, 40, 50]), [(5, 40)]);
     }
 
     #[test]
     fn with_no_period_the_series_must_have_been_steady() {
-        assert_eq!(holes(None, None, &[0, 10, 21, 30, 40, 50, 60, 70, 80, -1, 120]), [(80, 120)]);
-        assert_eq!(holes(None, None, &[0, 10, 11, 30, 40, 50, 60, 70, 80, -1, 120]), []);
+        assert_eq!(holes(None, &[], &[0, 10, 21, 30, 40, 50, 60, 70, 80, -1, 120]), [(80, 120)]);
+        assert_eq!(holes(None, &[], &[0, 10, 11, 30, 40, 50, 60, 70, 80, -1, 120]), []);
+    }
+
+    #[test]
+    fn a_rate_that_was_steady_before_a_restart_counts() {
+        assert_eq!(holes(None, &[0, 10, 21, 30, 40, 50, 60, 70, 80], &[-1, 120]), [(80, 120)]);
+        assert_eq!(holes(None, &[0, 10, 21, 30, 40, 50, 60, 70, 80], &[-1, 90]), []);
     }
 }

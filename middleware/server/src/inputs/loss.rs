@@ -55,8 +55,9 @@ impl Loss {
             ),
             Self::BufferFull => "messages come faster than they are stored, and some are lost".to_owned(),
             Self::Hole { service, from, to } => format!(
-                "{service} has no readings between {from} and {to}, around a time in which the broker had to \
-                 queue them, so it may have dropped these and other services' messages; check its queue's limit"
+                "{service} has no readings between {from} and {to}, around a time in which the broker was away \
+                 or had to queue them, so these and other services' messages may be lost; check that devices \
+                 resend after an outage, the broker's queue limit, and how often it saves its sessions"
             ),
         })
     }

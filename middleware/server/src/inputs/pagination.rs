@@ -33,6 +33,11 @@ const MORE: [&str; 8] = [
     "nextCursor",
     "next_cursor",
 ];
+/// Keys for the number of pages, of records in all, and of records on a page.
+const PAGES: [&str; 7] = ["total_pages", "totalPages", "last_page", "lastPage", "page_count", "pageCount", "pages"];
+const TOTAL: [&str; 7] =
+    ["total", "total_count", "totalCount", "totalResults", "totalElements", "numberMatched", "found"];
+const PAGE_SIZE: [&str; 6] = ["per_page", "perPage", "page_size", "pageSize", "limit", "numberReturned"];
 
 /// What a page says of the pages after it.
 #[derive(Debug, Default, PartialEq)]
@@ -41,6 +46,8 @@ pub(super) struct Continuation {
     pub next: Option<String>,
     /// The key that tells of further data which cannot be fetched that way.
     pub unreachable: Option<String>,
+    /// The key whose count shows that it is one of several pages.
+    pub count: Option<&'static str>,
 }
 
 /// `links` are the values of the reply's `Link` headers.
@@ -48,13 +55,14 @@ pub(super) fn continuation<'a>(mut links: impl Iterator<Item = &'a str>, body: &
     let text = body.trim_start();
     let in_body = match text.bytes().next() {
         Some(b'{') => serde_json::from_str(text).map(|document| in_json(&document)).unwrap_or_default(),
-        Some(b'<') => Continuation { next: in_xml(text), unreachable: None },
+        Some(b'<') => Continuation { next: in_xml(text), ..Continuation::default() },
         _ => Continuation::default(),
     };
     match links.find_map(in_header) {
         Some(next) => Continuation {
             next: Some(next.to_owned()),
             unreachable: in_body.unreachable.filter(|key| !MORE.contains(&key.as_str())),
+            ..in_body
         },
         None => in_body,
     }
@@ -101,14 +109,23 @@ fn in_json(document: &Value) -> Continuation {
     let named = NEXT.iter().find_map(|pointer| address(document.pointer(pointer)?));
     let next = named.or_else(|| listed.next().map(str::to_owned));
     let is_set = |value: &Value| *value == true || value.as_str().is_some_and(|token| !token.is_empty());
+    let holders = [document, &document["meta"], &document["pagination"], &document["paging"], &document["page"]];
     let token = || {
-        let holders = [document, &document["meta"], &document["pagination"], &document["paging"]];
         let more = MORE.into_iter().find(|key| holders.iter().any(|holder| is_set(&holder[key])));
         let named = || NEXT.iter().find(|pointer| document.pointer(pointer).is_some_and(is_set));
         more.or_else(|| Some(&named()?[1..])).filter(|_| next.is_none())
     };
     let unreachable = nested_link(document).or_else(token).map(str::to_owned);
-    Continuation { next, unreachable }
+    Continuation { next, unreachable, count: holders.into_iter().find_map(count_of_several) }
+}
+
+fn count_of_several(holder: &Value) -> Option<&'static str> {
+    let number = |keys: &[&'static str]| keys.iter().find_map(|key| Some((*key, holder[key].as_u64()?)));
+    match number(&PAGES) {
+        Some((key, pages)) => (pages > 1).then_some(key),
+        // A `total` alone may be a meter's reading.
+        None => number(&TOTAL).zip(number(&PAGE_SIZE)).filter(|(total, size)| total.1 > size.1).map(|(total, _)| total.0),
+    }
 }
 
 /// A key such as `Observations@iot.nextLink`, by which an expanded list goes on.
@@ -163,7 +180,7 @@ mod tests {
             r#"{"result": {"records": [1], "_links": {"next": "/n?a&b"}}}"#,
             r#"<feed xmlns="http://www.w3.org/2005/Atom"><link rel="next" href="/n?a&amp;b"/></feed>"#,
         ] {
-            let expected = Continuation { next: Some("/n?a&b".into()), unreachable: None };
+            let expected = Continuation { next: Some("/n?a&b".into()), ..Continuation::default() };
             assert_eq!(continuation(std::iter::empty(), body), expected, "{body}");
         }
     }
@@ -178,8 +195,21 @@ mod tests {
             (r#"{"links": {"next": null}, "has_more": false, "nextPageToken": ""}"#, None),
             (r#"{"result": {"records": [], "_links": {"next": "/n"}}}"#, None),
         ] {
-            let expected = Continuation { next: None, unreachable: key.map(Into::into) };
+            let expected = Continuation { unreachable: key.map(Into::into), ..Continuation::default() };
             assert_eq!(continuation(std::iter::empty(), body), expected, "{body}");
+        }
+    }
+
+    #[test]
+    fn counts_show_that_a_page_is_one_of_several() {
+        for (body, key) in [
+            (r#"{"page": 1, "per_page": 3, "total": 9, "total_pages": 3}"#, Some("total_pages")),
+            (r#"{"meta": {"limit": 100, "found": 101}}"#, Some("found")),
+            (r#"{"page": {"totalPages": 2}}"#, Some("totalPages")),
+            (r#"{"per_page": 3, "total": 3, "total_pages": 1}"#, None),
+            (r#"{"total": 4711, "phases": [1, 2, 3]}"#, None),
+        ] {
+            assert_eq!(continuation(std::iter::empty(), body).count, key, "{body}");
         }
     }
 }

@@ -74,12 +74,14 @@ impl Poller<'_> {
                 1 => Trouble::Own(why),
                 number => Trouble::Own(format!("on page {number}, {why}")),
             };
-            let (page, Continuation { next, unreachable }) = self.fetch_patiently(&url, on_page).await?;
+            let (page, Continuation { next, unreachable, count }) = self.fetch_patiently(&url, on_page).await?;
             // Such as an error page that is sent with status 200.
             if let Some(cause) = self.source.store(self.driver, &[page], false).await? {
                 return Err(on_page(format!("its reply cannot be read: {cause}")));
             }
-            unread = unread.or(unreachable.map(|key| {
+            // The last of the pages that links have led to still shows the count.
+            let unlinked = count.filter(|_| visited.len() == 1 && next.is_none()).map(str::to_owned);
+            unread = unread.or(unreachable.or(unlinked).map(|key| {
                 format!(
                     "`{key:.100}` tells of more data, which is not fetched; ask for all of it in one reply"
                 )

@@ -7,7 +7,7 @@ use eventloom_model::Timestamp;
 use crate::wall_clock;
 
 /// Of a message from a broker, in bytes.
-pub(super) const LARGEST_MESSAGE: usize = 1 << 20;
+const LARGEST_MESSAGE: usize = 1 << 20;
 
 /// How a message has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,8 +23,8 @@ pub(super) enum Delivery {
 #[derive(Default)]
 pub(super) struct Received {
     pub body: Bytes,
-    /// Of a message that is too large. Its body is then only its start.
-    pub oversize: Option<usize>,
+    /// The kind of fault and the reason, if it cannot be read at all. Its body is then only its start.
+    pub refusal: Option<(&'static str, String)>,
     pub topic: Option<String>,
     pub media_type: String,
     pub headers: Vec<(String, String)>,
@@ -35,12 +35,20 @@ pub(super) struct Received {
 
 impl Received {
     pub fn from_broker(topic: &str, body: Bytes) -> Self {
-        // Damaged gzip stays as it is, and is then set aside as no text.
-        let content = gzip::is_packed(&body).then(|| gzip::unpack(&body, LARGEST_MESSAGE).ok()).flatten();
-        let body = content.map_or(body, Bytes::from);
-        let oversize = Some(body.len()).filter(|size| *size > LARGEST_MESSAGE);
-        let body = if oversize.is_some() { Bytes::copy_from_slice(&body[..1_024]) } else { body };
-        Self { body, oversize, topic: Some(topic.to_owned()), arrival: Some(wall_clock()), ..Self::default() }
+        let content = match gzip::is_packed(&body) {
+            true => gzip::unpack(&body, LARGEST_MESSAGE).map(Bytes::from),
+            false => Ok(body.clone()),
+        };
+        let start = |bytes: &[u8]| Bytes::copy_from_slice(&bytes[..bytes.len().min(1_024)]);
+        let (body, refusal) = match content {
+            Ok(content) if content.len() <= LARGEST_MESSAGE => (content, None),
+            Ok(content) => {
+                let reason = format!("it has over {LARGEST_MESSAGE} bytes; send it in parts");
+                (start(&content), Some(("message too large", reason)))
+            }
+            Err(error) => (start(&body), Some(("unreadable message", error.cause))),
+        };
+        Self { body, refusal, topic: Some(topic.to_owned()), arrival: Some(wall_clock()), ..Self::default() }
     }
 
     /// The bytes that it holds.
@@ -58,12 +66,15 @@ mod tests {
 
     #[test]
     fn a_message_in_gzip_is_unpacked_up_to_the_limit() {
-        let received = |content: &[u8]| {
+        let packed = |content: &[u8]| {
             let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
             packer.write_all(content).unwrap();
-            Received::from_broker("in", packer.finish().unwrap().into())
+            packer.finish().unwrap()
         };
-        assert_eq!(received(b"21.5").body, "21.5");
-        assert_eq!(received(&vec![b' '; 8 * LARGEST_MESSAGE]).oversize, Some(LARGEST_MESSAGE + 1));
+        let received = |body: &[u8]| Received::from_broker("in", body.to_vec().into());
+        assert_eq!(received(&packed(b"21.5")).body, "21.5");
+        let bomb = packed(&vec![b' '; 8 * LARGEST_MESSAGE]);
+        assert_eq!(received(&bomb).refusal.unwrap().0, "message too large");
+        assert!(received(&packed(b"21.5")[..12]).refusal.unwrap().1.contains("cut off"));
     }
 }

@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 
 use super::continuity::Continuity;
 use super::intake::assign_ids;
-use super::received::{Delivery, LARGEST_MESSAGE, Received};
+use super::received::{Delivery, Received};
 use super::{DELIVERED, Definition, Posting};
 use crate::caller::Caller;
 use crate::cluster::Order;
@@ -226,18 +226,13 @@ impl Source {
             let mapping = mapping?.unwrap_or_default();
             let router = driver.router(&Caller::local());
             let (mut posting, mut unreadable) = (Posting::new(&router, &mapping), None);
-            for Received { body, oversize, topic, media_type, headers, arrival, delivery } in batch {
+            for Received { body, refusal, topic, media_type, headers, arrival, delivery } in batch {
                 let before = posting.rows().len();
                 let arrival = arrival.map(|arrival| arrival.max(earliest));
                 let media_type = self.definition.content_type.as_ref().unwrap_or(media_type);
                 let message = Message { body, media_type, topic: topic.as_deref(), headers, arrival };
-                match oversize {
-                    Some(size) => {
-                        let reason = format!(
-                            "it has {size} bytes, and the limit is {LARGEST_MESSAGE}; send it in parts"
-                        );
-                        posting.refuse(message, "message too large", reason)
-                    }
+                match refusal {
+                    Some((kind, reason)) => posting.refuse(message, kind, reason.clone()),
                     None => unreadable = posting.add(message).err().map(|error| error.cause).or(unreadable),
                 }
                 if topic.is_some() {

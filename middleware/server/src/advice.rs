@@ -1,0 +1,29 @@
+//! What to do about a connection that fails, which the libraries' errors do not say.
+
+/// By a part of the error's text. The clients of MQTT, NATS and HTTP each wrap the same TLS errors in their own types.
+const ADVICE: [(&str, &str); 8] = [
+    ("UnknownIssuer", "its certificate is not from a trusted authority; give that authority's as `ca`"),
+    (
+        "CaUsedAsEndEntity",
+        "it shows an authority's own certificate; give it one with `basicConstraints=CA:FALSE`",
+    ),
+    (
+        "UnsupportedCertVersion",
+        "its certificate is X.509 v1; issue it again with a `subjectAltName`, which makes it v3",
+    ),
+    ("not valid for", "its certificate needs the host of the address as a `subjectAltName`"),
+    ("CertificateRequired", "it wants a client certificate; for a broker, set `certificate` and `key`"),
+    ("UnknownCA", "it does not trust the authority of the client `certificate`"),
+    ("onnection reset", SCHEME),
+    ("Incorrect packet format", SCHEME),
+];
+const SCHEME: &str = "if this lasts, check that the address has the scheme of that port: plain, TLS or WebSocket";
+
+/// The error's text, with the advice for it if there is any.
+pub(crate) fn with_advice(error: impl ToString) -> String {
+    let text = error.to_string();
+    match ADVICE.iter().find(|(sign, _)| text.contains(sign)) {
+        Some((_, advice)) => format!("{text}: {advice}"),
+        None => text,
+    }
+}
