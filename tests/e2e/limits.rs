@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use reqwest::Method;
 
-use crate::program::{Server, eventually};
+use crate::program::{Server, eventually, now};
 
 fn register(server: &Server, roads: Range<usize>) {
     let rows: String = roads.map(|road| format!("s{road},speed,road{road}\n")).collect();
@@ -93,4 +93,42 @@ fn the_reply_to_an_empty_graph_is_documented() {
         let (status, _) = server.send(Method::POST, path, "text/turtle", "");
         assert!(document["paths"][route]["post"]["responses"][status.to_string()].is_object(), "{status}");
     }
+}
+
+#[test]
+fn a_batch_that_is_stored_in_parts_gives_every_window_once() {
+    let server = Server::start(&[]);
+    register(&server, 0..30);
+    server.post(
+        "/api/v1/requests",
+        "text/plain",
+        "detect r for each $road: avg(speed@$road over 1d every 1m)",
+    );
+    for day in [1, 2] {
+        let rows: String = (0..30).map(|n| format!("s{n},2026-01-0{day}T00:00:01Z,1\n")).collect();
+        let tally = server.post("/api/v1/events", "text/csv", &format!("service,time,speed\n{rows}"));
+        assert_eq!(tally["accepted"], 30);
+    }
+    let count = || server.get("/api/v1/requests?brief=true")["requests"][0]["matches"].as_u64();
+    assert_eq!(eventually("all windows", || count().filter(|count| *count >= 30 * 1_440)), 30 * 1_440);
+}
+
+#[test]
+fn a_pause_of_the_process_is_no_silence() {
+    let server = Server::start(&[]);
+    server.post("/api/v1/services", "text/csv", "id,observes,period\nflow,v,1s\n");
+    server.post(
+        "/api/v1/requests",
+        "text/plain",
+        "detect silent: seq(v@flow, no v@flow for 3s)\ndetect all: v@flow",
+    );
+    let send = |time| server.post("/api/v1/events", "text/csv", &format!("service,time,v\nflow,{time},1\n"));
+    let start = now();
+    send(start);
+    server.signal("STOP");
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    server.signal("CONT");
+    (1..=4).for_each(|second| _ = send(start + 1_000 * second));
+    server.matches("all", 5);
+    assert_eq!((server.matches("silent", 0), server.notices("down")), (vec![], vec![]));
 }

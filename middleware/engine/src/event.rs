@@ -1,5 +1,6 @@
 //! What flows between operators, and what comes out of the graph.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_model::{Name, ServiceId, Timestamp, Value};
@@ -79,7 +80,27 @@ pub struct Detection {
     pub values: Vec<(Name, Value)>,
     /// Oldest first.
     pub evidence: Vec<Evidence>,
+    /// How many more readings it rests on.
+    pub evidence_omitted: u32,
     pub silences: Vec<Silence>,
+}
+
+/// Of each signal, a match's evidence has at most this many readings from its start, and as many from its end.
+const EVIDENCE_AT_EACH_END: usize = 16;
+
+impl Detection {
+    fn cap_evidence(&mut self) {
+        let mut totals = BTreeMap::<&str, (usize, usize)>::new();
+        self.evidence.iter().for_each(|one| totals.entry(&one.signal).or_default().0 += 1);
+        let is_kept = |one: &&Evidence| {
+            totals.get_mut(&*one.signal).is_some_and(|(total, seen)| {
+                *seen += 1;
+                *seen <= EVIDENCE_AT_EACH_END || *total - *seen < EVIDENCE_AT_EACH_END
+            })
+        };
+        let kept: Vec<_> = self.evidence.iter().filter(is_kept).cloned().collect();
+        (self.evidence_omitted, self.evidence) = ((self.evidence.len() - kept.len()) as u32, kept);
+    }
 }
 
 /// A name by its number, so that events can be copied without counting references.
@@ -111,12 +132,15 @@ impl Words {
 
     pub fn spell_out(&self, event: &Event) -> Detection {
         let (start, end) = (event.start, event.end);
-        let mut detection =
-            Detection { start, end, row: 0, values: Vec::new(), evidence: Vec::new(), silences: Vec::new() };
+        let (values, evidence, silences) = Default::default();
+        let mut detection = Detection { start, end, row: 0, values, evidence, evidence_omitted: 0, silences };
         self.collect(&event.trace, &mut Vec::new(), &mut detection);
         if detection.evidence.len() > 1 {
             detection.evidence.sort_by(|a, b| (a.time, &a.signal).cmp(&(b.time, &b.signal)));
             detection.evidence.dedup();
+        }
+        if detection.evidence.len() > 2 * EVIDENCE_AT_EACH_END {
+            detection.cap_evidence();
         }
         detection
     }

@@ -56,7 +56,29 @@ impl ServiceId {
     }
 }
 
+impl Feed {
+    /// Visits its service, and every one that the circuit behind it names.
+    pub fn visit_services(&self, visitor: &mut dyn FnMut(ServiceId)) {
+        visitor(self.service);
+        self.through.iter().for_each(|inner| inner.visit_services(visitor));
+    }
+}
+
 impl Circuit {
+    /// Visits every service that it names, with the running requests that it reuses.
+    pub fn visit_services(&self, visitor: &mut dyn FnMut(ServiceId)) {
+        match self {
+            Self::Condition(_, feeds) => feeds.iter().for_each(|feed| feed.visit_services(visitor)),
+            Self::Member(member) => {
+                visitor(member.service);
+                member.inner.iter().for_each(|inner| inner.visit_services(visitor));
+            }
+            Self::Operation(operation) => {
+                operation.operands.iter().for_each(|operand| operand.pattern.visit_services(visitor))
+            }
+        }
+    }
+
     /// The longest that one of its events can be.
     pub fn span(&self) -> Duration {
         match self {

@@ -167,11 +167,28 @@ impl Catalog {
         }
     }
 
-    /// Offers a running request as a complex service, to the requests of a later `seniority`.
-    pub fn offer(&mut self, name: Name, pattern: &Pattern, seniority: u32) -> ServiceId {
-        let id = self.add(name, FIRST_REQUEST_RANK + seniority);
+    /// Offers a running request as a complex service, to the requests of a later `seniority`. It takes the
+    /// number of `free`, a withdrawn offer that nothing names any more.
+    pub fn offer(
+        &mut self,
+        name: Name,
+        pattern: &Pattern,
+        seniority: u32,
+        free: Option<ServiceId>,
+    ) -> ServiceId {
+        let added = self.add(name, FIRST_REQUEST_RANK + seniority);
+        if let Some(free) = free {
+            self.entries.swap_remove(free.index());
+            self.summaries.swap_remove(free.index());
+        }
+        let id = free.unwrap_or(added);
         self.classify(id, Some(pattern.clone()));
         id
+    }
+
+    /// Changes the [`Self::version`].
+    pub fn outdate_choices(&mut self) {
+        self.version += 1;
     }
 
     pub fn set_circuit(&mut self, id: ServiceId, circuit: Arc<Circuit>, engine: EngineKind) {

@@ -10,7 +10,7 @@ fn read(name: &str, offers: &[&str], label: &str, property: &str) -> Vec<String>
     let mut catalog = Catalog::default();
     let offered = Condition::new(Expr::Signal(Signal::new("heat", "lab"))).labelled(label.into());
     for id in offers {
-        catalog.offer((*id).into(), &Pattern::Condition(offered.clone()), 0);
+        catalog.offer((*id).into(), &Pattern::Condition(offered.clone()), 0, None);
     }
     let signals =
         vec![Signal { property: property.into(), feature: Feature::Stream(name.into()), unit: None }];

@@ -119,12 +119,11 @@ impl Node {
 
     pub fn source_checkpoint(&self, id: ServiceId) -> SourceCheckpoint {
         let source = &self.sources[id.index()];
-        let postdated = self.postdated.values().flatten().filter(|(service, _)| *service == id);
         SourceCheckpoint {
             mode: self.catalog.mode(id),
             reported: *source.reported,
             measured: *source.measured,
-            postdated: postdated.map(|(_, update)| update.clone()).collect(),
+            postdated: self.postdated.of(id).cloned().collect(),
             down: source.health.down,
             status_time: source.status_time,
             // A lost link is not its fault, and is tried anew after a restart. In a cluster, another process does that.

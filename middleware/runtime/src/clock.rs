@@ -90,6 +90,15 @@ impl Clock {
         }
     }
 
+    /// Has every instant close this much later.
+    pub fn postpone(&mut self, delay: Duration) {
+        self.open
+            .iter_mut()
+            .chain(&mut self.base)
+            .for_each(|instant| instant.closes = instant.closes + delay);
+        self.hold.iter_mut().for_each(|hold| hold.patient.postpone(delay));
+    }
+
     /// The last instant that has closed by waiting.
     #[inline]
     pub fn watermark(&mut self, now: Timestamp) -> Timestamp {

@@ -230,7 +230,7 @@ impl Node {
         if instance.late.is_pending() && !instance.admits(&detection) {
             return;
         }
-        let Detection { start, end, row, values, evidence, silences } = detection;
+        let Detection { start, end, row, values, evidence, evidence_omitted, silences } = detection;
         let epoch = &instance.epochs[instance.active];
         if end < epoch.from || end < instance.watermark - instance.horizon.max(instance.watermark - on_time) {
             return;
@@ -246,8 +246,20 @@ impl Node {
             services.any(|service| self.sources[service.index()].log.is_uncertain(start, end, || *lead));
         let (request, key, state) = (instance.request.clone(), instance.key.clone(), instance.state_at(end));
         let recovered = end < on_time;
-        let found =
-            Match { request, key, start, end, row, values, evidence, state, plan, recovered, uncertain_time };
+        let found = Match {
+            request,
+            key,
+            start,
+            end,
+            row,
+            values,
+            evidence,
+            evidence_omitted,
+            state,
+            plan,
+            recovered,
+            uncertain_time,
+        };
         self.emit(id, found, silences);
     }
 

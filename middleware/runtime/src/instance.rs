@@ -11,7 +11,9 @@ use eventloom_planner::{Brief, Plan};
 use crate::alarm::Duty;
 use crate::answers::Answers;
 use crate::clock::Clock;
+use crate::fan_out::Hop;
 use crate::late::Late;
+use crate::offer_pool::Offer;
 use crate::output::{Cause, Match, State};
 use crate::overload::Strain;
 use crate::timeline::Timeline;
@@ -21,7 +23,7 @@ pub(crate) struct Instance {
     pub key: Option<Name>,
     pub seniority: u32,
     /// What it is offered to later requests as.
-    pub offered: ServiceId,
+    pub offered: Offer,
     pub plan: Plan,
     /// Each member's quality when it joined.
     pub baseline: BTreeMap<ServiceId, Quality>,
@@ -30,6 +32,8 @@ pub(crate) struct Instance {
     /// The candidates' columns that it calculates with (true) or compares with text (false).
     pub columns: Vec<(ServiceId, usize, bool)>,
     pub lookback: Lookback,
+    /// The hopping window of which one reading can close the most.
+    pub hop: Option<Hop>,
     /// The longest that a candidate can be silent before that is noticed.
     pub silence: Duration,
     /// How far back a stretch can be evaluated again.
@@ -140,7 +144,7 @@ impl Instance {
         request: Name,
         key: Option<Name>,
         seniority: u32,
-        offered: ServiceId,
+        offered: Offer,
         plan: Plan,
         now: Timestamp,
     ) -> Self {
@@ -155,6 +159,7 @@ impl Instance {
             candidates: Vec::new(),
             columns: Vec::new(),
             lookback: Lookback::NONE,
+            hop: None,
             silence: Duration::ZERO,
             horizon: Duration::ZERO,
             epochs: VecDeque::from([epoch]),
@@ -316,6 +321,14 @@ impl Instances {
 
     pub fn count(&self) -> usize {
         self.slots.len() - self.vacant.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Instance> {
+        self.slots.iter().flatten()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Instance> {
+        self.slots.iter_mut().flatten()
     }
 
     pub fn remove(&mut self, id: usize) -> Instance {

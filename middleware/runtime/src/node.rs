@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use eventloom_engine::{Detection, Engine, Prefilter};
-use eventloom_model::{Duration, Name, QualityUpdate, Request, ServiceId, Timestamp};
+use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 
 use crate::alarm::{AlarmChange, as_its_owners, clearing_name};
@@ -14,8 +14,10 @@ use crate::checkpoint::Stale;
 use crate::ended::Ended;
 use crate::instance::Instances;
 use crate::load_monitor::{LoadMonitor, Sampling};
+use crate::offer_pool::OfferPool;
 use crate::output::{Notice, NoticeKind, Output};
 use crate::overload::OverloadControl;
+use crate::postdated::Postdated;
 use crate::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,11 +68,7 @@ pub struct Node {
     pub(crate) triggered: BTreeSet<(u32, usize)>,
     pub(crate) agenda: BinaryHeap<Reverse<(Timestamp, usize)>>,
     pub(crate) alarms: BinaryHeap<Reverse<(Timestamp, ServiceId)>>,
-    /// Updates that are dated ahead of the clock.
-    pub(crate) postdated: BTreeMap<Timestamp, Vec<(ServiceId, QualityUpdate)>>,
-    /// How many that holds, and how many have found no room.
-    pub(crate) postponed: usize,
-    pub(crate) unpostponed: usize,
+    pub(crate) postdated: Postdated,
     /// The time of the updates that have come since the last review.
     pub(crate) update_time: Option<Timestamp>,
     /// The time of the reading at which instants were last closed within a batch.
@@ -83,8 +81,11 @@ pub struct Node {
     pub(crate) end: Timestamp,
     /// Until when readings that were sent during an outage of ours are waited for.
     pub(crate) patient_until: Timestamp,
-    /// Gives out seniorities and tickets.
+    /// The highest seniority number so far.
     pub(crate) counter: u32,
+    /// That of the latest search.
+    pub(crate) last_ticket: u64,
+    pub(crate) offer_pool: OfferPool,
     /// No running request that names a stream is junior to this.
     pub(crate) youngest_follower: u32,
     /// How many signals all instances read.
@@ -150,9 +151,7 @@ impl Node {
             triggered: BTreeSet::new(),
             agenda: BinaryHeap::new(),
             alarms: BinaryHeap::new(),
-            postdated: BTreeMap::new(),
-            postponed: 0,
-            unpostponed: 0,
+            postdated: Postdated::default(),
             update_time: None,
             swept: Timestamp::MIN,
             unswept: None,
@@ -160,6 +159,8 @@ impl Node {
             end: Timestamp::MAX,
             patient_until: Timestamp::MIN,
             counter: 0,
+            last_ticket: 0,
+            offer_pool: OfferPool::default(),
             youngest_follower: 0,
             signals: 0,
             has_references: false,
@@ -199,6 +200,10 @@ impl Node {
         self.move_to(now);
         self.unswept = None;
         self.settle(true);
+        // An output may name an offer.
+        if self.offer_pool.is_due(self.instances.count()) && self.outputs.is_empty() {
+            self.offer_pool.collect(&self.instances, &mut self.catalog);
+        }
     }
 
     /// Ends a replay's readings: the clock stops at the latest. Updates may still follow.
@@ -211,7 +216,7 @@ impl Node {
     /// When [`Node::handle_time`] next has something to do. `Timestamp::MAX` for never.
     #[inline]
     pub fn poll_timeout(&self) -> Timestamp {
-        let postdated = self.postdated.first_key_value().map(|(time, _)| *time);
+        let postdated = self.postdated.next_time();
         let timers =
             [self.agenda.peek().map(|entry| entry.0.0), self.alarms.peek().map(|entry| entry.0.0), postdated];
         timers.into_iter().flatten().fold(self.overload.wakes, Timestamp::min)

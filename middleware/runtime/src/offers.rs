@@ -1,6 +1,6 @@
 //! Running requests as other servers see them.
 
-use eventloom_model::{Name, Pattern, Quality, ServiceId, Timestamp};
+use eventloom_model::{Name, Pattern, Quality, Timestamp};
 
 use crate::node::Node;
 use crate::output::State;
@@ -9,7 +9,7 @@ use crate::progress::Progress;
 /// One instance, as of now.
 pub struct Offered {
     /// It changes with the pattern.
-    pub id: ServiceId,
+    pub serial: u32,
     pub key: Option<Name>,
     /// The matches that end before this were those of an earlier pattern.
     pub since: Timestamp,
@@ -25,11 +25,11 @@ impl Node {
         let offered = |id| {
             let (progress, instance) = (self.progress(id), &self.instances[id]);
             Offered {
-                id: instance.offered,
+                serial: instance.offered.serial,
                 key: instance.key.clone(),
                 since: instance.edited,
                 is_blind: instance.state() == State::Blind,
-                quality: *self.catalog.quality(instance.offered),
+                quality: *self.catalog.quality(instance.offered.id),
                 progress,
             }
         };

@@ -9,8 +9,37 @@ use crate::node::Node;
 /// for as long as it was away, within these limits.
 const LEAST_PATIENCE: Duration = Duration::seconds(2);
 const MOST_PATIENCE: Duration = Duration::seconds(60);
+/// A driver that watches for stalls calls well within this, so a longer gap between its calls is one.
+pub const LONGEST_GAP: Duration = Duration(500);
 
 impl Node {
+    /// Call it before all else that is handed in at `now`. If the process has stalled since the last call, the
+    /// clocks that wait for readings have stood still for that long.
+    ///
+    /// Unlike an outage it only postpones, so that frequent stalls never hide a dead sensor.
+    #[inline]
+    pub fn handle_wakeup(&mut self, now: Timestamp) {
+        let stall = now - (self.now + LONGEST_GAP);
+        if stall > Duration::ZERO {
+            self.postpone_deadlines(stall);
+        }
+    }
+
+    fn postpone_deadlines(&mut self, stall: Duration) {
+        self.patient_until = match self.now < self.patient_until {
+            true => self.patient_until + stall,
+            false => self.now + stall + LONGEST_GAP + stall.min(LEAST_PATIENCE),
+        };
+        self.now = self.now + stall;
+        for source in self.sources.iter_mut().filter(|source| !source.health.silent) {
+            if source.latest != Timestamp::MIN {
+                source.excused = source.last_word() + stall + LONGEST_GAP;
+            }
+            source.health.heard = source.health.heard + stall;
+        }
+        self.instances.iter_mut().for_each(|instance| instance.clock.postpone(stall));
+    }
+
     /// Goes on at `now`, having been handed nothing since its own time. Every clock stood still meanwhile.
     pub fn handle_outage(&mut self, now: Timestamp) {
         let (stopped, now) = (self.now, now.max(self.now));

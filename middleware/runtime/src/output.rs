@@ -25,6 +25,8 @@ pub struct Match {
     pub row: u64,
     pub values: Vec<(Name, Value)>,
     pub evidence: Vec<Evidence>,
+    /// How many more readings it rests on.
+    pub evidence_omitted: u32,
     pub state: State,
     /// The number of the plan that found it.
     pub plan: u32,

@@ -6,13 +6,12 @@ use eventloom_planner::{Entry, Standing};
 use crate::estimator::agreement;
 use crate::node::Node;
 use crate::output::{Cause, NoticeKind};
+use crate::postdated::MOST_POSTDATED;
 
 /// Accuracy is published once this many readings have been compared with a reference.
 const FEWEST_COMPARED: u32 = 10;
 /// A measured figure that moves by less than this share is not worth a review of any plan.
 const NOTICEABLE: f64 = 0.005;
-/// Quality updates that are dated in the future, and wait for their time.
-const MOST_POSTPONED: usize = 100_000;
 
 impl Node {
     /// An update that is dated ahead of the clock waits for its time.
@@ -25,25 +24,20 @@ impl Node {
     }
 
     pub(crate) fn postpone(&mut self, time: Timestamp, id: ServiceId, update: QualityUpdate) {
-        if self.postponed < MOST_POSTPONED {
-            self.postponed += 1;
-            return self.postdated.entry(time).or_default().push((id, update));
-        }
-        self.unpostponed += 1;
-        if self.unpostponed.is_power_of_two() {
+        if let Err(dropped) = self.postdated.push(time, id, update)
+            && dropped.is_power_of_two()
+        {
             let detail = format!(
-                "its quality update for {time} is dropped, as {MOST_POSTPONED} wait for their time already \
-                 ({} dropped so far). Check the senders' clocks.",
-                self.unpostponed
+                "its quality update for {time} is dropped, as {MOST_POSTDATED} wait for their time already \
+                 ({dropped} dropped so far). Check the senders' clocks."
             );
             self.notify(NoticeKind::Gap, self.catalog.entry(id).id.clone(), detail);
         }
     }
 
     pub(crate) fn apply_postdated(&mut self) {
-        while let Some(entry) = self.postdated.first_entry().filter(|entry| *entry.key() <= self.now) {
-            self.postponed -= entry.get().len();
-            entry.remove().iter().for_each(|(id, update)| self.apply(*id, update));
+        while let Some((id, update)) = self.postdated.pop_due(self.now) {
+            self.apply(id, &update);
         }
     }
 

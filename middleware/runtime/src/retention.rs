@@ -7,6 +7,7 @@ use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Expr, ServiceId, Timestamp, Value};
 use eventloom_planner::{Brief, Standing};
 
+use crate::fan_out::Hop;
 use crate::health::SILENT_PERIODS;
 use crate::log::{Log, Retention};
 use crate::node::Node;
@@ -32,7 +33,7 @@ impl Node {
         let patience = instance.candidates.iter().filter_map(|id| self.sources[id.index()].patience());
         instance.silence = patience.fold(instance.silence, Duration::max);
         instance.horizon = instance.silence + log_lateness(self.settings.lateness);
-        instance.lookback = Lookback::of(&brief.pattern);
+        (instance.lookback, instance.hop) = (Lookback::of(&brief.pattern), Hop::of(&brief.pattern));
         self.instances[id].columns = self.typed_columns(brief);
     }
 

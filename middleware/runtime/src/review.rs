@@ -21,8 +21,17 @@ pub struct Searched(Box<Search>, Verdict);
 
 impl Search {
     pub fn run(self: Box<Self>) -> Searched {
-        let verdict = self.adaptation.run(None);
-        Searched(self, verdict)
+        let verdict = self.verdict();
+        self.end(Some(verdict))
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.adaptation.run(None)
+    }
+
+    /// With None the search has failed, and the instance goes on with the plan that it has.
+    pub fn end(self: Box<Self>, verdict: Option<Verdict>) -> Searched {
+        Searched(self, verdict.unwrap_or(Verdict::Keep))
     }
 }
 
@@ -93,8 +102,8 @@ impl Node {
         let started = (self.settings.stopwatch)();
         let adaptation = self.catalog.adaptation(plan, &self.suspects(id));
         let verdict = adaptation.run(self.settings.inline_steps);
-        self.counter += 1;
-        let (ticket, version) = (u64::from(self.counter), self.catalog.version());
+        self.last_ticket += 1;
+        let (ticket, version) = (self.last_ticket, self.catalog.version());
         let search = Search { instance: id, ticket, version, trigger, adaptation, started };
         if let Verdict::Undecided = verdict {
             self.instances[id].searching = Some(ticket);
@@ -235,7 +244,7 @@ impl Node {
     /// Brings the complex service that an instance is offered as up to date.
     pub(crate) fn offer(&mut self, id: usize, trigger: Trigger, replanned: bool) {
         let instance = &self.instances[id];
-        let (offered, figures) = (instance.offered, instance.plan.figures(&self.catalog));
+        let (offered, figures) = (instance.offered.id, instance.plan.figures(&self.catalog));
         let standing = if instance.state() == State::Blind { Standing::Down } else { Standing::Steady };
         let changed = standing != self.catalog.standing(offered)
             || figures.iter().any(|(metric, figure)| figure.value != self.catalog.quality(offered)[metric]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Request, ServiceId, Timestamp, offer_id};
+use eventloom_model::{Name, Request, Timestamp, offer_id};
 use eventloom_planner::{
     Brief, Choices, Explanation, Found, Options, Plan, Reader, Reason, Refusal, Shortfall,
 };
@@ -11,6 +11,7 @@ use eventloom_planner::{
 use crate::alarm::{CLEARING_SENIORITY, clearing_name, clearing_request, owner};
 use crate::instance::{Instance, Trigger};
 use crate::node::{Node, Running};
+use crate::offer_pool::Offer;
 use crate::output::{Cause, NoticeKind, Output, PlanChange};
 use crate::review::Change;
 use crate::source::Source;
@@ -346,16 +347,21 @@ impl Node {
         }
     }
 
-    fn new_offer(&mut self, request: &Name, key: Option<&Name>, plan: &Plan, seniority: u32) -> ServiceId {
-        let name = offer_id(request, key.map(|key| &**key));
-        self.sources.push(Source::new(None, self.least_retention(), self.now));
-        let offered = self.catalog.offer(name.into(), &plan.brief.pattern, seniority);
-        self.engine.name_service(offered, self.catalog.entry(offered).id.clone());
-        offered
+    fn new_offer(&mut self, request: &Name, key: Option<&Name>, plan: &Plan, seniority: u32) -> Offer {
+        let (name, (serial, free)) = (offer_id(request, key.map(|key| &**key)), self.offer_pool.allocate());
+        let id = self.catalog.offer(name.into(), &plan.brief.pattern, seniority, free);
+        let source = Source::new(None, self.least_retention(), self.now);
+        match self.sources.get_mut(id.index()) {
+            Some(former) => *former = source,
+            None => self.sources.push(source),
+        }
+        self.engine.name_service(id, self.catalog.entry(id).id.clone());
+        Offer { id, serial }
     }
 
-    fn withdraw_offer(&mut self, offered: ServiceId) {
+    fn withdraw_offer(&mut self, Offer { id: offered, .. }: Offer) {
         self.catalog.withdraw(offered);
+        self.offer_pool.withdraw(offered);
         self.spread(offered, Cause::Removal, false, None);
     }
 }

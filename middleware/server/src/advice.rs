@@ -17,7 +17,8 @@ const ADVICE: [(&str, &str); 8] = [
     ("onnection reset", SCHEME),
     ("Incorrect packet format", SCHEME),
 ];
-const SCHEME: &str = "if this lasts, check that the address has the scheme of that port: plain, TLS or WebSocket";
+const SCHEME: &str =
+    "if this lasts, check that the address has the scheme of that port: plain, TLS or WebSocket";
 
 /// The error's text, with the advice for it if there is any.
 pub(crate) fn with_advice(error: impl ToString) -> String {

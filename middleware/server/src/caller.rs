@@ -85,6 +85,11 @@ impl Caller {
         Some(Self { name: Some(name.as_str().into()), role: token.role, streams: token.streams.clone() })
     }
 
+    /// The patterns of the streams that it is limited to.
+    pub fn streams(&self) -> Option<Arc<[String]>> {
+        self.streams.clone()
+    }
+
     pub fn is_limited(&self) -> bool {
         self.streams.is_some()
     }

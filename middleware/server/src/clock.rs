@@ -22,6 +22,10 @@ impl Clock {
         self.0.store(time.map_or(RUNNING, |time| time.0), Relaxed);
     }
 
+    pub fn is_running(&self) -> bool {
+        self.0.load(Relaxed) == RUNNING
+    }
+
     pub fn now(&self) -> Timestamp {
         match self.0.load(Relaxed) {
             RUNNING => wall_clock(),

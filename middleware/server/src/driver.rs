@@ -1,13 +1,14 @@
 //! Gives the node the wall clock, and carries its outputs to where they are read.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use eventloom_model::{BadInput, Name, Timestamp};
 use eventloom_planner::Catalog;
-use eventloom_runtime::{Due, Node, Output, Search};
+use eventloom_runtime::{Due, LONGEST_GAP, Node, Output, Search};
 use eventloom_semantic::Registry;
 use eventloom_storage::{Change, Fact, Storage};
 use serde_json::Value;
@@ -26,8 +27,8 @@ use crate::{Config, Stream, logs, measures, wire};
 pub const INLINE_STEPS: u64 = 600_000;
 /// How many plan changes a request's status shows.
 pub(crate) const PLANS_KEPT: usize = 100;
-/// The timer looks at the clock at least this often, in case that has been set forward.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// The timer looks at the clock at least this often, so that the node can tell a stall from a quiet time.
+const LONGEST_SLEEP: Duration = Duration::from_millis(LONGEST_GAP.0 as u64 / 2);
 
 /// Sees every output as it happens. It must not block.
 pub type Watcher = Box<dyn Fn(&Output, &Catalog) + Send + Sync>;
@@ -189,6 +190,10 @@ impl Driver {
         let mut core = self.core();
         let now = if core.pending.refusal.is_some() { core.node.now() } else { self.clock.now() };
         let (began, mut matches) = (Instant::now(), 0);
+        // In a cluster, the journal tells the time.
+        if self.gateway.is_none() && self.clock.is_running() {
+            core.node.handle_wakeup(now);
+        }
         let due = core.node.poll_spilled_batch(now);
         let result = act(&mut core, now);
         core.node.handle_time(now);
@@ -221,7 +226,8 @@ impl Driver {
     fn search(self: &Arc<Self>, search: Box<Search>) {
         let driver = self.clone();
         self.runtime.spawn_blocking(move || {
-            let searched = search.run();
+            let verdict = catch_unwind(AssertUnwindSafe(|| search.verdict()));
+            let searched = search.end(verdict.inspect_err(|_| tracing::error!("a search has failed")).ok());
             driver.drive(|core, now| core.node.handle_search(now, searched));
         });
     }

@@ -1,21 +1,28 @@
 //! The router that rows are read with, and the lock that keeps a row from going to a stale service.
 
+use std::collections::HashMap;
 use std::ops::Deref;
-use std::sync::{OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use eventloom_connectors::Router;
 
-use crate::Driver;
 use crate::caller::Caller;
+use crate::{Driver, lock};
 
 /// A router covers all services. It is built when a row needs it, so that a run of registrations builds one.
 #[derive(Default)]
-pub(crate) struct Routing(RwLock<OnceLock<Router>>);
+pub(crate) struct Routing(RwLock<Routers>);
+
+/// By the streams that a token is limited to. There are no more of those than the configuration has tokens.
+#[derive(Default)]
+pub(crate) struct Routers(Mutex<HashMap<Option<Arc<[String]>>, LazyRouter>>);
+
+type LazyRouter = Arc<OnceLock<Router>>;
 
 /// No service comes, goes or changes while this lives.
-pub(crate) type Held<'a> = RwLockReadGuard<'a, OnceLock<Router>>;
+pub(crate) type Held<'a> = RwLockReadGuard<'a, Routers>;
 /// No row is routed while this lives.
-pub(crate) type Stopped<'a> = RwLockWriteGuard<'a, OnceLock<Router>>;
+pub(crate) type Stopped<'a> = RwLockWriteGuard<'a, Routers>;
 
 /// Keep it from parsing rows until they are handed in.
 pub(crate) struct HeldRouter<'a> {
@@ -31,7 +38,7 @@ impl Routing {
     /// For a change to the services, after which the router is built anew.
     pub fn stop(&self) -> Stopped<'_> {
         let mut stopped = self.0.write().expect("no reader panics");
-        stopped.take();
+        *stopped = Routers::default();
         stopped
     }
 }
@@ -56,7 +63,8 @@ impl Driver {
             router.with_synonyms(catalog.synonyms()).with_bindings(bindings.shared())
         };
         let held = self.routing.hold();
-        let router = if caller.may_use("services/*") { held.get_or_init(build).clone() } else { build() };
-        HeldRouter { router, _held: held }
+        let streams = caller.streams().filter(|_| !caller.may_use("services/*"));
+        let router = lock(&held.0).entry(streams).or_default().clone();
+        HeldRouter { router: router.get_or_init(build).clone(), _held: held }
     }
 }

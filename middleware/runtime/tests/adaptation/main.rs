@@ -2,6 +2,7 @@
 
 mod additions;
 mod alarms;
+mod bounded_memory;
 mod columns;
 mod field_faults;
 mod history;
@@ -15,5 +16,6 @@ mod replanning;
 mod restarts;
 mod rig;
 mod simulation;
+mod stalls;
 mod states;
 mod world;

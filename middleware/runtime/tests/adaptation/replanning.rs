@@ -124,6 +124,19 @@ fn news_that_comes_during_a_search_is_acted_on_after_it() {
     assert_eq!((rig.until(30).members("r"), rig.ends("r")), ("a3".into(), vec![12]));
 }
 
+#[test]
+fn after_a_search_has_failed_the_plan_in_force_goes_on_and_is_called_degraded() {
+    let settings = Settings { inline_steps: Some(1), ..Settings::new(Pace::Live) };
+    let services = [sensor("a1", 0.99), sensor("a2", 0.98), sensor("a3", 0.97)];
+    let mut rig = Rig::with(settings, &services, "detect r: v@a > 0 require accuracy >= 90%");
+    rig.search_time = Duration::seconds(5);
+    degrade(&mut rig, 10, "a1", 0.5);
+    rig.send(12, "a1", 1.0);
+    let (_, search) = rig.until(12).searches.pop_front().unwrap();
+    rig.node.handle_search(rig.now, search.end(None));
+    assert_eq!((rig.until(13).ends("r"), rig.state("r")), (vec![12], State::Degraded));
+}
+
 /// `outer` reuses `inner`, which does not ask much of its own sources.
 fn nested() -> Rig {
     let services = ["a1", "b1", "c1"].map(|id| sensor(id, 0.99));

@@ -54,7 +54,7 @@ impl SnapshotManifest {
         Ok(Self { revision, ..manifest.ok_or_else(damaged)? })
     }
 
-    /// For a process that is to serve. Once there is a shelf, no restore can begin.
+    /// For a process that is to serve. Once there is a manifest, no restore can begin.
     pub async fn open(broker: &Broker) -> io::Result<Self> {
         let mut manifest = Self::read(broker).await?;
         if manifest.revision == 0 {

@@ -3,7 +3,7 @@
 //! All that happens is an `entry` of one `journal`, which every process follows. The `roster` says who should do
 //! what, and the `fences` say whose entries count. A `gateway` appends readings (`intake`), answers from a `mirror`,
 //! and has the leader make changes (`relay`). A `worker` runs the instances of its partitions, one `assignment_epoch` after
-//! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `shelf`, which
+//! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `manifest`, which
 //! `retention` keeps filled. The workers' `pressure` has the gateways refuse readings. Each process keeps
 //! `accounts` of its load, and an `inquiry` adds up their `statement`s.
 //!

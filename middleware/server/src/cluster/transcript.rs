@@ -34,7 +34,7 @@ pub(super) struct Transcript<'a> {
     /// The journal's last position before it began, and now.
     base: u64,
     position: u64,
-    /// The shelf's, for as long as no other restore has begun.
+    /// The manifest's, for as long as no other restore has begun.
     revision: u64,
     bytes: u64,
     /// By service: its partition and its shape.

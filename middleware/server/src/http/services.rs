@@ -1,5 +1,7 @@
 //! Registering, showing and removing services, and what an operator decides about them.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
@@ -7,7 +9,7 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use eventloom_connectors::{service_to_json, straighten};
-use eventloom_model::{BadInput, Service, ServiceId, Vocabulary, local_name};
+use eventloom_model::{BadInput, Figure, Metrics, Service, ServiceId, Vocabulary, local_name};
 use eventloom_planner::Mode;
 use eventloom_runtime::Node;
 use eventloom_semantic::{Registry, Written};
@@ -39,9 +41,11 @@ pub(super) async fn list(State(api): State<Api>, caller: Caller) -> Result<Json<
         let (descriptions, core) = (driver.registry.descriptions(), driver.core());
         let services =
             core.node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
-        let services =
-            services.map(|(id, service)| summary(&core.node, id, service, &descriptions.vocabulary));
-        Ok(Json(json!({"services": services.collect::<Vec<_>>()})))
+        let summaries: Vec<_> = services.filter_map(|(id, _)| Summary::of(&core.node, id)).collect();
+        // Readings wait for the core, and writing JSON takes far longer than copying.
+        drop(core);
+        let services: Vec<_> = summaries.iter().map(|one| one.to_json(&descriptions.vocabulary)).collect();
+        Ok(Json(Value::from_iter([("services", Value::Array(services))])))
     })
     .await
 }
@@ -198,14 +202,32 @@ pub(super) fn mode_name(mode: Mode) -> &'static str {
 }
 
 /// Its description, with all that is not part of one under `live`.
-fn summary(node: &Node, id: ServiceId, service: &Service, vocabulary: &Vocabulary) -> Value {
-    let mut form = service_to_json(service, vocabulary);
-    form["live"] = json!({
-        "status": node.condition(id),
-        "mode": mode_name(node.catalog().mode(id)),
-        "figures": wire::figures(&node.catalog().entry(id).figures, wall_clock()),
-    });
-    form
+/// A service's description, and a copy of its live state.
+struct Summary {
+    service: Arc<Service>,
+    status: &'static str,
+    mode: Mode,
+    figures: Metrics<Figure>,
+}
+
+impl Summary {
+    /// None for a running request.
+    fn of(node: &Node, id: ServiceId) -> Option<Self> {
+        let (entry, mode) = (node.catalog().entry(id), node.catalog().mode(id));
+        Some(Self {
+            service: entry.service.clone()?,
+            status: node.condition(id),
+            mode,
+            figures: entry.figures,
+        })
+    }
+
+    fn to_json(&self, vocabulary: &Vocabulary) -> Value {
+        let mut form = service_to_json(&self.service, vocabulary);
+        let figures = wire::figures(&self.figures, wall_clock());
+        form["live"] = json!({"status": self.status, "mode": mode_name(self.mode), "figures": figures});
+        form
+    }
 }
 
 /// Another token's service is not found, just as one that does not exist.
@@ -217,10 +239,8 @@ fn find(node: &Node, caller: &Caller, name: &str) -> Result<ServiceId, Problem> 
 fn details(driver: &Driver, caller: &Caller, name: &str) -> Result<Json<Value>, Problem> {
     let (descriptions, core) = (driver.registry.descriptions(), driver.core());
     let id = find(&core.node, caller, name)?;
-    let service = core.node.catalog().entry(id).service.as_deref();
-    let service = service.ok_or_else(|| Problem::not_found("service", name))?;
-    let (mut form, status) =
-        (summary(&core.node, id, service, &descriptions.vocabulary), core.node.service(id));
+    let summary = Summary::of(&core.node, id).ok_or_else(|| Problem::not_found("service", name))?;
+    let (mut form, status) = (summary.to_json(&descriptions.vocabulary), core.node.service(id));
     form["live"]["last_reading"] = status.last_reading.map(|time| time.to_string()).into();
     // It tells of the readings of other services.
     form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();

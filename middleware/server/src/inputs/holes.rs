@@ -87,7 +87,10 @@ mod tests {
 
     /// The holes among readings at these times. A negative time stands for an interruption.
     fn holes(period: Option<i64>, history: &[i64], times: &[i64]) -> Vec<(i64, i64)> {
-        let known = || Known { period: period.map(Duration), history: history.iter().copied().map(Timestamp).collect() };
+        let known = || Known {
+            period: period.map(Duration),
+            history: history.iter().copied().map(Timestamp).collect(),
+        };
         let (mut detector, mut found) = (HoleDetector::default(), Vec::new());
         for &time in times {
             if time < 0 {

@@ -29,7 +29,7 @@ impl Driver {
     pub(crate) fn post_readings(
         self: &Arc<Self>,
         mut rows: Vec<(ServiceId, Reading, usize)>,
-        cannot_wait: bool,
+        mut cannot_wait: bool,
         tally: &mut Tally,
     ) -> Result<(), Denied> {
         assign_ids(&mut rows, crate::random());
@@ -37,15 +37,24 @@ impl Driver {
         if let Some(gateway) = self.gateway() {
             return gateway.post_readings(self, rows, cannot_wait, tally);
         }
-        let count = rows.len();
-        self.waiting.fetch_add(count, Relaxed);
-        let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
-        let pause = self.commit(|core, now| {
-            let waiting = leave_line.take().map_or(0, |leave| leave());
-            core.admit(now, rows, Door { waiting, cannot_wait, is_stored: false }, tally)
-        });
-        leave_line.map(|leave| leave());
-        pause?.map_or(Ok(()), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
+        while !rows.is_empty() {
+            let count = rows.len();
+            self.waiting.fetch_add(count, Relaxed);
+            let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
+            let pause = self.commit(|core, now| {
+                let waiting = leave_line.take().map_or(0, |leave| leave());
+                let rest = rows.split_off(core.node.first_part(&rows));
+                let part = std::mem::replace(&mut rows, rest);
+                core.admit(now, part, Door { waiting, cannot_wait, is_stored: false }, tally)
+            });
+            leave_line.map(|leave| leave());
+            if let Some(pause) = pause? {
+                return Err(Denied::Busy(Duration::from_millis(pause.0 as u64)));
+            }
+            // A batch that has been begun is not refused while there is room to defer it.
+            cannot_wait = true;
+        }
+        Ok(())
     }
 
     /// Takes quality updates. With `only`, those for any other service are refused.

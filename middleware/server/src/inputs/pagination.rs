@@ -34,7 +34,8 @@ const MORE: [&str; 8] = [
     "next_cursor",
 ];
 /// Keys for the number of pages, of records in all, and of records on a page.
-const PAGES: [&str; 7] = ["total_pages", "totalPages", "last_page", "lastPage", "page_count", "pageCount", "pages"];
+const PAGES: [&str; 7] =
+    ["total_pages", "totalPages", "last_page", "lastPage", "page_count", "pageCount", "pages"];
 const TOTAL: [&str; 7] =
     ["total", "total_count", "totalCount", "totalResults", "totalElements", "numberMatched", "found"];
 const PAGE_SIZE: [&str; 6] = ["per_page", "perPage", "page_size", "pageSize", "limit", "numberReturned"];
@@ -109,7 +110,8 @@ fn in_json(document: &Value) -> Continuation {
     let named = NEXT.iter().find_map(|pointer| address(document.pointer(pointer)?));
     let next = named.or_else(|| listed.next().map(str::to_owned));
     let is_set = |value: &Value| *value == true || value.as_str().is_some_and(|token| !token.is_empty());
-    let holders = [document, &document["meta"], &document["pagination"], &document["paging"], &document["page"]];
+    let holders =
+        [document, &document["meta"], &document["pagination"], &document["paging"], &document["page"]];
     let token = || {
         let more = MORE.into_iter().find(|key| holders.iter().any(|holder| is_set(&holder[key])));
         let named = || NEXT.iter().find(|pointer| document.pointer(pointer).is_some_and(is_set));
@@ -124,7 +126,10 @@ fn count_of_several(holder: &Value) -> Option<&'static str> {
     match number(&PAGES) {
         Some((key, pages)) => (pages > 1).then_some(key),
         // A `total` alone may be a meter's reading.
-        None => number(&TOTAL).zip(number(&PAGE_SIZE)).filter(|(total, size)| total.1 > size.1).map(|(total, _)| total.0),
+        None => number(&TOTAL)
+            .zip(number(&PAGE_SIZE))
+            .filter(|(total, size)| total.1 > size.1)
+            .map(|(total, _)| total.0),
     }
 }
 

@@ -74,7 +74,8 @@ impl Poller<'_> {
                 1 => Trouble::Own(why),
                 number => Trouble::Own(format!("on page {number}, {why}")),
             };
-            let (page, Continuation { next, unreachable, count }) = self.fetch_patiently(&url, on_page).await?;
+            let (page, Continuation { next, unreachable, count }) =
+                self.fetch_patiently(&url, on_page).await?;
             // Such as an error page that is sent with status 200.
             if let Some(cause) = self.source.store(self.driver, &[page], false).await? {
                 return Err(on_page(format!("its reply cannot be read: {cause}")));

@@ -126,8 +126,8 @@ impl Export {
             let (seniority, offers) =
                 (core.node.seniority(&request).unwrap_or_default(), core.node.offers(&request));
             for offered in &offers {
-                present.insert(offered.id.0);
-                self.told.entry(offered.id.0).or_insert_with(|| {
+                present.insert(offered.serial);
+                self.told.entry(offered.serial).or_insert_with(|| {
                     let pattern = core.node.offered_pattern(&request, &offered.key);
                     frame.offers.push(offer(&request, seniority, offered, pattern.as_ref()));
                     None
@@ -170,7 +170,7 @@ impl Export {
             entries.next_back().map_or(place.checksum, |(_, text)| crc32fast::hash(text.as_bytes()));
         self.places.insert(seen.request.clone(), place);
         if missed {
-            seen.offers.iter().for_each(|offered| _ = self.told.insert(offered.id.0, None));
+            seen.offers.iter().for_each(|offered| _ = self.told.insert(offered.serial, None));
         }
         let cursor = format!("{}-{}-{}", place.seniority, place.count, place.checksum);
         Some(Page { request: seen.request.clone(), cursor, missed, matches })
@@ -195,9 +195,9 @@ impl Export {
     /// None if it is as before.
     fn report(&mut self, offered: &Offered) -> Option<Report> {
         let Offered { progress, is_blind, quality, .. } = *offered;
-        let before = self.told.insert(offered.id.0, Some((progress, is_blind, quality))).flatten();
+        let before = self.told.insert(offered.serial, Some((progress, is_blind, quality))).flatten();
         (before != Some((progress, is_blind, quality))).then(|| Report {
-            offer: offered.id.0,
+            offer: offered.serial,
             through: progress.through.0,
             confirmed: progress.confirmed.0,
             blind: is_blind,
@@ -230,7 +230,7 @@ fn offer(request: &Name, seniority: u32, offered: &Offered, pattern: Option<&Pat
         .filter_map(|signal| Some((signal.to_string(), signal.unit.as_ref()?.code().to_owned())))
         .collect();
     Offer {
-        number: offered.id.0,
+        number: offered.serial,
         request: request.clone(),
         key: offered.key.clone(),
         seniority,
@@ -246,5 +246,11 @@ fn delivered(stored: &str, offers: &[Offered]) -> Option<Delivered> {
     let offered = &offers[offers.binary_search_by(|offered| offered.key.cmp(&key)).ok()?];
     let millis = |time: String| time.parse().ok().map(jiff::Timestamp::as_millisecond);
     let (start, end) = (millis(start)?, millis(end)?);
-    (end >= offered.since.0).then_some(Delivered { offer: offered.id.0, start, end, values, uncertain_time })
+    (end >= offered.since.0).then_some(Delivered {
+        offer: offered.serial,
+        start,
+        end,
+        values,
+        uncertain_time,
+    })
 }

@@ -83,6 +83,8 @@ pub(crate) struct WireDetection {
     /// As a shipment's readings.
     #[schema(value_type = Vec<Vec<Scalar>>)]
     evidence: Vec<(u32, i64, Value)>,
+    #[serde(default)]
+    evidence_omitted: u32,
     /// Each a signal's number, and the instant up to which it was silent.
     #[schema(value_type = Vec<Vec<i64>>)]
     silences: Vec<(u32, i64)>,
@@ -124,13 +126,15 @@ impl WireShipment {
 
 impl WireAnswer {
     pub fn of(answer: Result<Answer, &str>) -> Self {
-        let detection = |Detection { start, end, values, evidence, silences, .. }| WireDetection {
-            start: start.0,
-            end: end.0,
-            values: values.into_iter().map(|(label, one)| (label, value(&one))).collect(),
-            evidence: evidence.iter().map(|one| (one.service.0, one.time.0, value(&one.value))).collect(),
-            silences: silences.iter().map(|one| (one.service.0, one.through.0)).collect(),
-        };
+        let detection =
+            |Detection { start, end, values, evidence, evidence_omitted, silences, .. }| WireDetection {
+                start: start.0,
+                end: end.0,
+                values: values.into_iter().map(|(label, one)| (label, value(&one))).collect(),
+                evidence: evidence.iter().map(|one| (one.service.0, one.time.0, value(&one.value))).collect(),
+                evidence_omitted,
+                silences: silences.iter().map(|one| (one.service.0, one.through.0)).collect(),
+            };
         match answer {
             Ok(Answer { detections, redone, due }) => Self::Found {
                 matches: detections.into_iter().map(detection).collect(),
@@ -155,6 +159,7 @@ impl WireAnswer {
             row: 0,
             values: one.values.into_iter().map(|(label, one)| (label, scalar(&one))).collect(),
             evidence: one.evidence.into_iter().map(evidence).collect(),
+            evidence_omitted: one.evidence_omitted,
             silences: one.silences.into_iter().map(silence).collect(),
         };
         match self {

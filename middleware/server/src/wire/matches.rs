@@ -31,6 +31,10 @@ pub(crate) struct WireMatch<'a> {
     #[schema(required = false)]
     uncertain_time: bool,
     evidence: Vec<WireEvidence<'a>>,
+    /// How many more readings it rests on, past the limit for each signal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = u32, required = false)]
+    evidence_omitted: Option<u32>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -112,6 +116,7 @@ pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
         recovered: found.recovered,
         uncertain_time: found.uncertain_time,
         evidence: evidence.collect(),
+        evidence_omitted: Some(found.evidence_omitted).filter(|count| *count > 0),
     };
     serde_json::to_writer(out, &wire).expect("a match is plain data, and memory takes any write");
 }

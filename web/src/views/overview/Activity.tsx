@@ -24,6 +24,8 @@ const OTHER_NOTICES: Record<string, string> = {
   peer_down: "down",
   peer_up: "up",
   gap: "degraded",
+  source_loss: "degraded",
+  broken_reader: "degraded",
   escalation: "overloaded",
 };
 

@@ -46,7 +46,7 @@ export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
   );
 }
 
-export function Evidence({ match: { evidence } }: { match: Match }) {
+export function Evidence({ match: { evidence, evidence_omitted } }: { match: Match }) {
   if (evidence.length === 0)
     return <p class="muted">No single reading stands behind this match, or your token does not cover it.</p>;
   return (
@@ -69,6 +69,7 @@ export function Evidence({ match: { evidence } }: { match: Match }) {
           , by <ServiceLink id={service} />
         </li>
       ))}
+      {evidence_omitted && <li class="muted">{evidence_omitted} more in between are left out.</li>}
     </ul>
   );
 }

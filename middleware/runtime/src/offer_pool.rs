@@ -1,0 +1,63 @@
+//! The service numbers that instances are offered under, and their reuse once nothing names them.
+
+use eventloom_model::ServiceId;
+use eventloom_planner::Catalog;
+use rustc_hash::FxHashSet;
+
+use crate::instance::Instances;
+
+/// A collection looks at every instance, so it waits for one withdrawn offer for each so many of them.
+const INSTANCES_PER_OFFER: usize = 8;
+const FEWEST_COLLECTED: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Offer {
+    pub id: ServiceId,
+    /// Tells it from the earlier offers of that number.
+    pub serial: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct OfferPool {
+    /// Plans, past and present, may still name these.
+    withdrawn: Vec<ServiceId>,
+    /// How many of them the last collection had to leave.
+    survivors: usize,
+    free: Vec<ServiceId>,
+    serial: u32,
+}
+
+impl OfferPool {
+    /// A serial number for a new offer, and a free service number if there is one.
+    pub fn allocate(&mut self) -> (u32, Option<ServiceId>) {
+        self.serial = self.serial.wrapping_add(1);
+        (self.serial, self.free.pop())
+    }
+
+    pub fn withdraw(&mut self, id: ServiceId) {
+        self.withdrawn.push(id);
+    }
+
+    #[inline]
+    pub fn is_due(&self, instances: usize) -> bool {
+        self.withdrawn.len() >= 2 * self.survivors + FEWEST_COLLECTED.max(instances / INSTANCES_PER_OFFER)
+    }
+
+    /// Frees the withdrawn offers that no instance names.
+    pub fn collect(&mut self, instances: &Instances, catalog: &mut Catalog) {
+        let mut named = FxHashSet::default();
+        for instance in instances.iter() {
+            named.extend(instance.candidates.iter().chain(&instance.plan.members));
+            let turns = instance.timeline.turns.iter().flat_map(|turn| turn.old.iter().chain([&turn.new]));
+            let circuits = instance.epochs.iter().map(|epoch| &epoch.circuit).chain(turns);
+            for circuit in circuits.chain([&instance.plan.circuit]) {
+                circuit.visit_services(&mut |id| _ = named.insert(id));
+            }
+            instance.former.iter().for_each(|feed| feed.visit_services(&mut |id| _ = named.insert(id)));
+        }
+        self.free.extend(self.withdrawn.extract_if(.., |id| !named.contains(id)));
+        self.survivors = self.withdrawn.len();
+        // A search that is under way may have one among its choices.
+        catalog.outdate_choices();
+    }
+}

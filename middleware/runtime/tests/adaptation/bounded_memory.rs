@@ -1,0 +1,85 @@
+//! What must not grow with the requests that have been, or with the output of one batch.
+
+use eventloom_model::ServiceId;
+
+use crate::rig::{Rig, reading, sensor};
+
+const DAY: i64 = 86_400;
+
+fn fleet(size: usize, requests: &str) -> Rig {
+    let service = |n| format!(r#"{{"id": "s{n}", "class": "S", "observes": "v"}}"#);
+    Rig::live(&Vec::from_iter((0..size).map(service)), requests)
+}
+
+#[test]
+fn deleted_requests_give_their_service_numbers_back() {
+    let mut rig = fleet(50, "detect kept: v@s0 > 1");
+    for second in 0..40 {
+        rig.go(second).submit("detect r for each $s in S: v@$s > 1\ndetect again for each $s in S: v@$s > 1");
+        rig.send(second, "s1", 2.0);
+        rig.until(second).delete("r");
+        rig.delete("again");
+    }
+    rig.register(&sensor("z", 0.9));
+    assert!(rig.id("z") < ServiceId(300), "{:?}", rig.id("z"));
+    assert_eq!((rig.ends("r"), rig.ends("again")), (Vec::from_iter(0..40), Vec::from_iter(0..40)));
+}
+
+#[test]
+fn a_deleted_request_keeps_its_name_in_the_plans_that_once_reused_it() {
+    let mut rig =
+        fleet(100, "detect first: all(v@s0, v@s1) within 1m\ndetect second: all(v@s0, v@s1) within 1m");
+    let reused = rig.members("second");
+    rig.delete("first");
+    for second in 0..5 {
+        rig.go(second).submit("detect r for each $s in S: v@$s > 5");
+        rig.until(second).delete("r");
+    }
+    let mut named = Vec::new();
+    let first = rig.node.timeline("second", &None).unwrap().turns.pop_front().unwrap();
+    first.new.visit_services(&mut |id| named.push(rig.node.catalog().entry(id).id.to_string()));
+    assert!(
+        reused.contains("first") && named.iter().any(|name| name.contains("first")),
+        "{reused}: {named:?}"
+    );
+}
+
+/// The lengths of the parts of a batch of the services with these numbers, each at its second.
+fn parts(rig: &mut Rig, rows: impl IntoIterator<Item = (usize, i64)>) -> Vec<usize> {
+    let row = |(n, second)| (rig.id(&format!("s{n}")), reading(second, 1.0), ());
+    let (mut rows, mut lengths) = (Vec::from_iter(rows.into_iter().map(row)), Vec::new());
+    while !rows.is_empty() {
+        lengths.push(rig.node.first_part(&rows));
+        for (id, reading, ()) in rows.drain(..lengths[lengths.len() - 1]) {
+            rig.node.handle_reading(rig.now, id, reading);
+        }
+    }
+    lengths
+}
+
+#[test]
+fn a_batch_is_cut_by_the_windows_that_it_closes() {
+    let mut rig = fleet(30, "detect r for each $s in S: avg(v@$s over 1d every 1m)");
+    assert_eq!(parts(&mut rig, (0..30).map(|n| (n, -3 * DAY))), [30]);
+    assert_eq!(parts(&mut rig, (0..30).map(|n| (n, -2 * DAY))), [14, 14, 2]);
+    assert_eq!(parts(&mut rig, (1..5_000).map(|second| (0, second - 2 * DAY))), [4_999]);
+}
+
+#[test]
+fn the_readings_of_one_instant_that_a_request_reads_stay_together() {
+    let requests =
+        "detect r for each $s in S: avg(v@$s over 1d every 1m)\ndetect pair: all(v@s3, v@s20) within 1m";
+    let mut rig = fleet(30, requests);
+    parts(&mut rig, (0..30).map(|n| (n, -3 * DAY)));
+    assert_eq!(parts(&mut rig, (0..30).map(|n| (n, -2 * DAY))), [21, 9]);
+}
+
+#[test]
+fn evidence_keeps_both_ends_of_each_signal_and_counts_the_rest() {
+    let mut rig = fleet(2, "detect r: seq(repeat(100, v@s0 > 0), v@s1 > 0) within 1h");
+    (0..100).for_each(|second| _ = rig.send(second, "s0", second as f64 + 1.0));
+    rig.send(100, "s1", 1.0);
+    let found = &rig.until(101).matches[0];
+    let seconds: Vec<_> = found.evidence.iter().map(|one| crate::rig::seconds(one.time)).collect();
+    assert_eq!((seconds, found.evidence_omitted), (Vec::from_iter((0..16).chain(84..=100)), 68));
+}

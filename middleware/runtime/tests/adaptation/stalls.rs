@@ -1,0 +1,47 @@
+//! Time that the server itself loses.
+
+use eventloom_model::Duration;
+use eventloom_runtime::{LONGEST_GAP, NoticeKind};
+
+use crate::rig::{Rig, at, periodic, reading, seconds};
+
+fn rig() -> Rig {
+    let pattern = "detect r: seq(v@a > 0, no v@b > 0 for 25s)";
+    let mut rig = Rig::live(&[periodic("a1", 0.9), periodic("b1", 0.9)], pattern);
+    rig.send(0, "b1", 1.0);
+    rig.send(1, "a1", 1.0);
+    rig
+}
+
+/// The process stands still for so many seconds, and then runs for one.
+fn stall(rig: &mut Rig, length: i64) {
+    rig.node.handle_time(rig.now);
+    rig.now = rig.now + Duration::seconds(length) + LONGEST_GAP;
+    rig.node.handle_wakeup(rig.now);
+    rig.advance(rig.now + LONGEST_GAP);
+}
+
+#[test]
+fn readings_that_waited_out_a_stall_are_no_silence_in_whichever_order_they_come() {
+    let mut rig = rig();
+    stall(rig.go(2), 60);
+    for service in ["a1", "b1"] {
+        (1..=6).for_each(|step| _ = rig.post(service, reading(step * 10, 1.0)));
+        rig.advance(rig.now + LONGEST_GAP);
+    }
+    rig.until(70);
+    assert_eq!((rig.ends("r"), rig.noticed(NoticeKind::Down)), (vec![], vec![]));
+}
+
+#[test]
+fn stalls_put_off_a_true_silence_by_their_length_and_never_hide_it() {
+    let mut rig = rig();
+    rig.go(2);
+    while rig.now < at(100) {
+        stall(&mut rig, 1);
+    }
+    assert_eq!(rig.ends("r"), [26]);
+    assert!((48..=56).contains(&seconds(rig.delivered[0])), "{}", seconds(rig.delivered[0]));
+    let down = rig.noticed(NoticeKind::Down);
+    assert!(matches!(down[..], [("b1", 56..=62), ("a1", 58..=64)]), "{down:?}");
+}
