@@ -24,6 +24,7 @@ impl Node {
         for position in 0..self.sources[service.index()].readers.len() {
             let id = self.sources[service.index()].readers[position];
             let instance = &mut self.instances[id];
+            self.unswept_inputs += instance.plan.brief.breadth();
             if time <= instance.watermark {
                 instance.note_late(service, reading);
             }

@@ -11,6 +11,9 @@ use crate::node::Node;
 /// A sensor's clock may be this far ahead of ours.
 const MOST_AHEAD: Duration = Duration::seconds(300);
 
+/// Each use of a reading in a pattern waits in the engine until it is evaluated.
+const MOST_UNSWEPT_INPUTS: usize = 250_000;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     Accepted,
@@ -195,11 +198,11 @@ impl Node {
         }
     }
 
-    /// A batch of recorded data can span more than the logs keep, so it is evaluated as it goes in.
+    /// A batch can span more than the logs keep, or fill the engine's memory, so it is evaluated as it goes in.
     fn sweep(&mut self, time: Timestamp) {
         let moved = (time - self.swept).0.saturating_abs() > self.settings.lateness.0 / 8;
-        if moved || !self.triggered.is_empty() {
-            self.swept = time;
+        if moved || !self.triggered.is_empty() || self.unswept_inputs > MOST_UNSWEPT_INPUTS {
+            (self.swept, self.unswept_inputs) = (time, 0);
             self.settle(false);
         }
     }

@@ -75,6 +75,8 @@ pub struct Node {
     pub(crate) swept: Timestamp,
     /// The time of the batch's last reading so far.
     pub(crate) unswept: Option<Timestamp>,
+    /// The readings since instants were last closed, each times the signals of the instances that read it.
+    pub(crate) unswept_inputs: usize,
     /// The time of the latest accepted reading.
     pub(crate) latest: Timestamp,
     /// Where a replay's readings ended. Event time goes no further.
@@ -155,6 +157,7 @@ impl Node {
             update_time: None,
             swept: Timestamp::MIN,
             unswept: None,
+            unswept_inputs: 0,
             latest: Timestamp::MIN,
             end: Timestamp::MAX,
             patient_until: Timestamp::MIN,
@@ -198,7 +201,7 @@ impl Node {
     /// and at [`Node::poll_timeout`].
     pub fn handle_time(&mut self, now: Timestamp) {
         self.move_to(now);
-        self.unswept = None;
+        (self.unswept, self.unswept_inputs) = (None, 0);
         self.settle(true);
         // An output may name an offer.
         if self.offer_pool.is_due(self.instances.count()) && self.outputs.is_empty() {

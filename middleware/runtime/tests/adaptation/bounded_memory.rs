@@ -1,8 +1,9 @@
 //! What must not grow with the requests that have been, or with the output of one batch.
 
-use eventloom_model::ServiceId;
+use eventloom_model::{Duration, Reading, ServiceId, Value};
+use eventloom_runtime::Output;
 
-use crate::rig::{Rig, reading, sensor};
+use crate::rig::{Rig, at, reading, seconds, sensor};
 
 const DAY: i64 = 86_400;
 
@@ -80,6 +81,19 @@ fn evidence_keeps_both_ends_of_each_signal_and_counts_the_rest() {
     (0..100).for_each(|second| _ = rig.send(second, "s0", second as f64 + 1.0));
     rig.send(100, "s1", 1.0);
     let found = &rig.until(101).matches[0];
-    let seconds: Vec<_> = found.evidence.iter().map(|one| crate::rig::seconds(one.time)).collect();
+    let seconds: Vec<_> = found.evidence.iter().map(|one| seconds(one.time)).collect();
     assert_eq!((seconds, found.evidence_omitted), (Vec::from_iter((0..16).chain(84..=100)), 68));
+}
+
+#[test]
+fn a_wide_pattern_is_evaluated_while_a_large_batch_goes_in() {
+    let mut rig = fleet(1, "detect r: repeat(1000, v@s0 > 0) within 1h");
+    let id = rig.id("s0");
+    for step in 0..1_600 {
+        rig.node.handle_reading(rig.now, id, Reading::at(at(-60) + Duration(step), [Value::number(1.0)]));
+    }
+    let early =
+        std::iter::from_fn(|| rig.node.poll_output()).filter(|one| matches!(one, Output::Match(_))).count();
+    assert!(early > 300, "{early}");
+    assert_eq!(early + rig.until(1).matches.len(), 601);
 }
