@@ -17,11 +17,11 @@ pub fn is_combining(character: char) -> bool {
 
 /// Whether a name is an IRI. Plain names may hold `:` and `/` too, so a known form of scheme is needed.
 pub fn is_iri(name: &str) -> bool {
-    name.starts_with("urn:")
-        || name.starts_with("tag:")
-        || name.split_once(":/").is_some_and(|(scheme, _)| {
-            !scheme.is_empty() && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b))
-        })
+    let length = name.bytes().take_while(|b| b.is_ascii_alphanumeric() || b"+-.".contains(b)).count();
+    match name.as_bytes().split_at(length) {
+        (b"urn" | b"tag", [b':', ..]) => true,
+        (scheme, rest) => !scheme.is_empty() && rest.starts_with(b":/"),
+    }
 }
 
 /// The last part of an IRI, or the whole of a plain name.

@@ -58,15 +58,18 @@ impl Series {
         }
         let at_base =
             (!names.base.is_empty()).then(|| (names.base.trim_end_matches(BASE_ENDINGS), names.own));
-        let mut cuts = Vec::new();
+        let (is_known, mut first) = (|cut: &Self| naming.router.find(&cut.service).is_some(), None);
         for (device, field) in at_base.into_iter().chain(whole.rsplit_once(SEPARATORS)).chain([(&*whole, "")])
         {
             let (service, has_own_name) = (naming.renamed(device, None)?, !names.own.is_empty());
-            cuts.push(Self { service, field: field.to_owned(), unplaced: None, has_own_name });
+            let cut = Self { service, field: field.to_owned(), unplaced: None, has_own_name };
+            if is_known(&cut) {
+                return Ok(cut);
+            }
+            first.get_or_insert(cut);
         }
-        cuts.extend(naming.envelope.service.clone().map(|service| Self::within(service, names, naming)));
-        let known = cuts.iter().position(|cut| naming.router.find(&cut.service).is_some());
-        Ok(cuts.swap_remove(known.unwrap_or(0)))
+        let within = naming.envelope.service.clone().map(|service| Self::within(service, names, naming));
+        Ok(within.filter(is_known).or(first).expect("the whole name is one cut"))
     }
 
     /// For a service that a topic or an envelope gives. The field is the longest part of the name that it reads.
