@@ -107,7 +107,7 @@ impl<'a> Subscriber<'a> {
                 News::Message(message, receipt, taken) => {
                     has_qos_0 |= receipt.is_none() && message.arrival.is_some();
                     if !receipt.is_some_and(|receipt| self.unacknowledged.remove(&receipt)) {
-                        batch.push(message);
+                        batch.push(*message);
                     }
                     receipts.extend(receipt);
                     room.push(taken);

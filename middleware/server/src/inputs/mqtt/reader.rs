@@ -27,7 +27,7 @@ pub(super) enum News {
         may_have_queue: bool,
     },
     /// With the room that it takes.
-    Message(Received, Option<Receipt>, OwnedSemaphorePermit),
+    Message(Box<Received>, Option<Receipt>, OwnedSemaphorePermit),
     /// The messages that had waited at the broker have all come.
     CaughtUp,
 }
@@ -114,7 +114,7 @@ impl<F: FnMut(Loss)> Reader<F> {
             None => self.at_most_once.clone().try_acquire_many_owned(size).ok(),
         };
         match room {
-            Some(room) => _ = self.news.send(News::Message(message, receipt, room)),
+            Some(room) => _ = self.news.send(News::Message(message.into(), receipt, room)),
             None => (self.report)(Loss::BufferFull),
         }
     }
