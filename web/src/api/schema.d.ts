@@ -1172,8 +1172,10 @@ export interface components {
             quality_stream?: string | null;
             reference?: boolean | null;
             same_as?: components["schemas"]["Names"] | null;
-            /** @description The field that holds a reading's time. */
+            /** @description The field that holds a reading's time, or a template such as `{Date} {Clock}`. */
             time?: string | null;
+            /** @description A strptime pattern; `s`, `ms`, `us` or `ns` since 1970; or `spreadsheet`. */
+            time_format?: string | null;
             zone?: string | null;
         };
         Descriptions: components["schemas"]["Description"] | components["schemas"]["Description"][];
@@ -1182,6 +1184,8 @@ export interface components {
             end: number;
             /** @description As a shipment's readings. */
             evidence: components["schemas"]["Scalar"][][];
+            /** Format: int32 */
+            evidence_omitted?: number;
             /** @description Each a signal's number, and the instant up to which it was silent. */
             silences: number[][];
             /** Format: int64 */
@@ -1531,6 +1535,11 @@ export interface components {
         Match: {
             end: components["schemas"]["Time"];
             evidence: components["schemas"]["Evidence"][];
+            /**
+             * Format: int32
+             * @description How many more readings it rests on, past the limit for each signal.
+             */
+            evidence_omitted?: number;
             /** @description Depends only on request, key and end, and for a query on its row. */
             id: string;
             key: string | null;
@@ -1540,6 +1549,8 @@ export interface components {
             request: string;
             start: components["schemas"]["Time"];
             state: components["schemas"]["State"];
+            /** @description It rests on a reading that had no time of its own and had waited at a broker. */
+            uncertain_time?: boolean;
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
@@ -1677,6 +1688,7 @@ export interface components {
             offer: number;
             /** Format: int64 */
             start: number;
+            uncertain_time?: boolean;
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
@@ -1866,6 +1878,8 @@ export interface components {
             /** @description Only for a complex service's match. */
             start?: components["schemas"]["Time"];
             time: components["schemas"]["Time"];
+            /** @description True if it had no time of its own and had waited at a broker. */
+            uncertain_time?: boolean;
             /** @description By field. */
             values: {
                 [key: string]: components["schemas"]["Scalar"];
@@ -2077,6 +2091,11 @@ export interface components {
             content_type?: string | null;
             every?: string | null;
             mapping?: string | null;
+            /**
+             * Format: int32
+             * @description The most pages that one poll reads. 1,000 unless given.
+             */
+            pages?: number | null;
             /** @description An MQTT topic filter or a NATS subject. */
             topic?: string | null;
             url?: string | null;
@@ -2114,6 +2133,8 @@ export interface components {
             live: components["schemas"]["SourceLive"];
             mapping?: string | null;
             name: string;
+            /** Format: int32 */
+            pages?: number | null;
             topic?: string | null;
             url?: string | null;
         };
@@ -2223,7 +2244,7 @@ export interface components {
          * @description RFC 3339, in UTC.
          */
         Time: string;
-        TimeRule: string | {
+        TimeRule: string | string[] | {
             format?: string | null;
             path: string;
             zone?: string | null;
@@ -2761,6 +2782,7 @@ export interface operations {
                 "application/ld+json": string;
                 "application/senml+json": string;
                 "application/x-ndjson": string;
+                "application/x-www-form-urlencoded": string;
                 "application/xml": string;
                 "text/csv": string;
                 "text/turtle": string;
@@ -3451,7 +3473,10 @@ export interface operations {
     };
     post_requests: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Edit the running requests of the same names, all or none. */
+                replace?: boolean;
+            };
             header?: never;
             path?: never;
             cookie?: never;
