@@ -180,3 +180,26 @@ fn a_query_with_no_heading_is_added_under_the_name_of_its_file() {
     assert!(output.status.success(), "{output:?}");
     assert_eq!(server.get("/api/v1/requests/Q1")["members"], json!(["a"]));
 }
+
+#[test]
+fn instances_that_wait_for_their_turn_give_each_row_once_across_a_kill() {
+    let mut server = Server::start(&[]);
+    let for_all = |line: &dyn Fn(u32) -> String| String::from_iter((0..300).map(line));
+    let services = for_all(&|n| format!("s{n},S,v\n"));
+    server.post("/api/v1/services", "text/csv", &format!("id,class,observes\n{services}"));
+    let query = "REGISTER RSTREAM <q> FOR EACH $s IN S AS SELECT ?v FROM NAMED WINDOW <w> ON v@$s [RANGE PT1M STEP PT1M]
+        WHERE { WINDOW <w> { ?o sosa:hasSimpleResult ?v } }";
+    server.post("/api/v1/requests", SPARQL, query);
+    for minute in 0..4 {
+        let rows = for_all(&|n| format!("s{n},2026-01-01T00:0{minute}:01Z,{n}\n"));
+        server.post("/api/v1/events", "text/csv", &format!("service,time,v\n{rows}"));
+        if minute == 2 {
+            server.kill();
+            server.restart();
+        }
+    }
+    let matches = server.matches("q", 900);
+    let mut distinct = ids(&matches);
+    distinct.dedup();
+    assert_eq!((matches.len(), distinct.len()), (900, 900));
+}

@@ -38,6 +38,7 @@ impl Node {
             let has_work = instance.scheduled != Timestamp::MAX
                 || instance.clock.newest == Timestamp::MIN
                 || instance.rewind.is_some()
+                || instance.is_queued
                 || instance.epochs.len() > 1;
             if instance.evaluates(service) {
                 instance.catch_up(self.now);
@@ -70,7 +71,7 @@ impl Node {
     #[inline]
     pub(crate) fn evaluate(&mut self, id: usize) {
         let Some(instance) = self.instances.get_mut(id) else { return };
-        instance.is_ready = false;
+        (instance.is_ready, instance.is_queued) = (false, false);
         if instance.searching.is_some() || instance.is_dormant {
             return;
         }
@@ -102,6 +103,34 @@ impl Node {
         let when = silences.filter(|through| *through > self.now).fold(when, Timestamp::min);
         if due <= self.end {
             self.schedule(id, when);
+        }
+    }
+
+    /// Queues a ready instance if it is a query's, and so little behind that a restart could make up for it.
+    pub(crate) fn queue_query(&mut self, id: usize) -> bool {
+        if !self.instances.get_mut(id).is_some_and(|instance| instance.is_query()) {
+            return false;
+        }
+        let (owed, watermark) = (self.owed(id), self.watermark(id));
+        if owed > watermark || (watermark - owed) * 8 > self.settings.lateness {
+            return false;
+        }
+        let instance = &mut self.instances[id];
+        instance.is_ready = false;
+        if !std::mem::replace(&mut instance.is_queued, true) {
+            self.queued_queries.push_back(id);
+        }
+        true
+    }
+
+    pub fn has_queued_queries(&self) -> bool {
+        !self.queued_queries.is_empty()
+    }
+
+    /// Evaluates the instance that has been queued for longest.
+    pub fn answer_queued_query(&mut self) {
+        if let Some(id) = self.queued_queries.pop_front() {
+            self.evaluate_round(&[id]);
         }
     }
 

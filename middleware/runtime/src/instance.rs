@@ -64,6 +64,8 @@ pub(crate) struct Instance {
     /// When, by the node's clock, it is next on the agenda.
     pub scheduled: Timestamp,
     pub is_ready: bool,
+    /// Whether it waits for the driver to have time for its query.
+    pub is_queued: bool,
     /// Whether another node runs it.
     pub is_dormant: bool,
     /// The ends of the matches given out within the horizon, sorted.
@@ -176,6 +178,7 @@ impl Instance {
             watermark: Timestamp::MIN,
             scheduled: Timestamp::MAX,
             is_ready: false,
+            is_queued: false,
             is_dormant: false,
             emitted: VecDeque::new(),
             answers: Answers::default(),
@@ -286,7 +289,7 @@ impl Instance {
     /// A live instance with nothing to do is not evaluated, though its instants close all the same.
     #[inline]
     pub fn catch_up(&mut self, now: Timestamp) {
-        let is_here = self.away.is_none() && self.searching.is_none();
+        let is_here = self.away.is_none() && self.searching.is_none() && !self.is_queued;
         if !self.is_ready && self.scheduled > now && is_here && self.rewind.is_none() {
             self.watermark = self.watermark.max(self.clock.watermark(now));
         }

@@ -41,6 +41,9 @@ pub struct Settings {
     pub backlog_size: u64,
     /// An adaptation that takes more search steps than this is handed out as an [`Output::Search`].
     pub inline_steps: Option<u64>,
+    /// If more instances than this are due at once, the continuous queries among them are queued for
+    /// [`Node::answer_queued_query`].
+    pub inline_queries: usize,
     /// Microseconds since any fixed moment. Only ever reported, and never decided on.
     pub stopwatch: fn() -> u64,
     pub prefilter: Prefilter,
@@ -64,6 +67,8 @@ pub struct Node {
     pub(crate) instances: Instances,
     /// The instances that may have instants to close.
     pub(crate) ready: Vec<usize>,
+    /// Those of them that wait for the driver to have time.
+    pub(crate) queued_queries: VecDeque<usize>,
     /// The instances with a trigger, by seniority, so that a reused one is settled before its users.
     pub(crate) triggered: BTreeSet<(u32, usize)>,
     pub(crate) agenda: BinaryHeap<Reverse<(Timestamp, usize)>>,
@@ -129,6 +134,7 @@ impl Settings {
             capacity: None,
             backlog_size: 1 << 30,
             inline_steps: None,
+            inline_queries: usize::MAX,
             stopwatch: || 0,
             prefilter: Prefilter::default(),
             sampling: None,
@@ -150,6 +156,7 @@ impl Node {
             requests: BTreeMap::new(),
             instances: Instances::default(),
             ready: Vec::new(),
+            queued_queries: VecDeque::new(),
             triggered: BTreeSet::new(),
             agenda: BinaryHeap::new(),
             alarms: BinaryHeap::new(),
@@ -302,10 +309,10 @@ impl Node {
             // The order of the output then does not depend on the order of one instant's input.
             let mut ready = std::mem::take(&mut self.ready);
             ready.sort_unstable();
-            match self.load_monitor.as_mut().is_some_and(|monitor| monitor.times_round()) {
-                true => self.evaluate_timed(&ready),
-                false => ready.iter().for_each(|id| self.evaluate(*id)),
+            if ready.len() > self.settings.inline_queries {
+                ready.retain(|id| !self.queue_query(*id));
             }
+            self.evaluate_round(&ready);
             ready.clear();
             ready.append(&mut self.ready);
             self.ready = ready;
@@ -315,6 +322,15 @@ impl Node {
         }
         if !self.dirty.is_empty() {
             self.review_alarms();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn evaluate_round(&mut self, ids: &[usize]) {
+        if !ids.is_empty() && self.load_monitor.as_mut().is_some_and(|monitor| monitor.times_round()) {
+            self.evaluate_timed(ids);
+        } else {
+            ids.iter().for_each(|id| self.evaluate(*id));
         }
     }
 

@@ -25,6 +25,10 @@ use crate::{Config, Stream, logs, measures, wire};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 pub const INLINE_STEPS: u64 = 600_000;
+/// If more instances are due at once, those of continuous queries take turns with other work.
+pub(crate) const INLINE_QUERIES: usize = 8;
+/// How long such a turn is, to within one answer.
+const QUERY_TURN: Duration = Duration::from_millis(10);
 /// How many plan changes a request's status shows.
 pub(crate) const PLANS_KEPT: usize = 100;
 /// The timer looks at the clock at least this often, so that the node can tell a stall from a quiet time.
@@ -216,7 +220,7 @@ impl Driver {
         if matches!(due, Due::At(_)) && core.node.poll_spilled_batch(now) < due {
             self.backlogged.notify_one();
         }
-        if core.node.poll_timeout() < core.wakes {
+        if core.timeout() < core.wakes {
             self.rescheduled.notify_one();
         }
         self.pulse.count_work(now, matches, began.elapsed());
@@ -238,7 +242,14 @@ impl Driver {
             let wakes = tokio::task::block_in_place(|| {
                 self.drive(|core, now| {
                     core.node.handle_time(now);
-                    core.wakes = core.node.poll_timeout();
+                    let began = Instant::now();
+                    while core.node.has_queued_queries()
+                        && core.pending.refusal.is_none()
+                        && began.elapsed() < QUERY_TURN
+                    {
+                        core.node.answer_queued_query();
+                    }
+                    core.wakes = core.timeout();
                     if core.pending.refusal.is_some() { Timestamp::MAX } else { core.wakes }
                 })
             });
@@ -249,6 +260,12 @@ impl Driver {
 }
 
 impl Core {
+    /// When the timer next has work. It pauses between two turns of queries, so that waiting calls get the core.
+    fn timeout(&self) -> Timestamp {
+        let next_turn = self.node.has_queued_queries().then(|| wall_clock().next());
+        self.node.poll_timeout().min(next_turn.unwrap_or(Timestamp::MAX))
+    }
+
     fn publish(&mut self, output: &Output, buffer: &mut Vec<u8>) {
         self.heed(output);
         let news = match output {

@@ -34,7 +34,7 @@ impl Cluster {
         cluster
     }
 
-    fn committed_watermark(workers: usize) -> Self {
+    fn settled(workers: usize) -> Self {
         let mut cluster = Self::new(workers, 32);
         assert_eq!(cluster.run(100).len(), 32);
         cluster
@@ -108,7 +108,7 @@ fn are_all(moves: &[Move], reason: Reason) -> bool {
 
 #[test]
 fn a_newcomer_gets_its_share_at_once_and_nothing_else_moves() {
-    let mut cluster = Cluster::committed_watermark(1);
+    let mut cluster = Cluster::settled(1);
     for count in 2..=9 {
         cluster.join();
         let moves = cluster.step();
@@ -121,7 +121,7 @@ fn a_newcomer_gets_its_share_at_once_and_nothing_else_moves() {
 
 #[test]
 fn only_the_partitions_of_a_dead_or_leaving_worker_move() {
-    let mut cluster = Cluster::committed_watermark(4);
+    let mut cluster = Cluster::settled(4);
     cluster.kill_last();
     let moves = cluster.step();
     assert!(are_all(&moves, Reason::Orphaned));
@@ -135,7 +135,7 @@ fn only_the_partitions_of_a_dead_or_leaving_worker_move() {
 
 #[test]
 fn a_restarted_worker_gets_just_what_it_had() {
-    let mut cluster = Cluster::committed_watermark(2);
+    let mut cluster = Cluster::settled(2);
     let had = cluster.held(1);
     cluster.workers[1].standing = Standing::Doubtful;
     cluster.join();
@@ -148,7 +148,7 @@ fn a_restarted_worker_gets_just_what_it_had() {
 
 #[test]
 fn an_idle_cluster_is_evened_by_instances() {
-    let mut cluster = Cluster::committed_watermark(2);
+    let mut cluster = Cluster::settled(2);
     let crowded = cluster.held(0)[..8].to_vec();
     crowded.iter().for_each(|&at| cluster.partitions[at].instances = 100);
     assert_eq!(cluster.run(50), []);
@@ -158,7 +158,7 @@ fn an_idle_cluster_is_evened_by_instances() {
 
 #[test]
 fn partitions_that_read_each_other_come_together_and_stay_so() {
-    let mut cluster = Cluster::committed_watermark(2);
+    let mut cluster = Cluster::settled(2);
     (0..32).step_by(2).for_each(|at| cluster.partitions[at].reads = vec![at as u16 + 1]);
     let are_paired = |cluster: &Cluster| (0..32).step_by(2).all(|at| cluster.are_together(at, at + 1));
     assert!(are_all(&cluster.run(600), Reason::Gathered));
@@ -173,7 +173,7 @@ fn partitions_that_read_each_other_come_together_and_stay_so() {
 
 #[test]
 fn a_chain_through_all_partitions_is_cut_in_few_places() {
-    let mut cluster = Cluster::committed_watermark(1);
+    let mut cluster = Cluster::settled(1);
     (0..31).for_each(|at| cluster.partitions[at].reads = vec![at as u16 + 1]);
     cluster.join();
     assert_eq!(cluster.step().len(), 16);
@@ -182,7 +182,7 @@ fn a_chain_through_all_partitions_is_cut_in_few_places() {
 
 #[test]
 fn a_group_is_split_only_when_it_overloads_its_worker() {
-    let mut cluster = Cluster::committed_watermark(2);
+    let mut cluster = Cluster::settled(2);
     let (a, b) = (cluster.held(0)[0], cluster.held(0)[1]);
     cluster.partitions[a].reads = vec![b as u16];
     (cluster.demand[a], cluster.demand[b]) = (0.3, 0.3);
@@ -196,7 +196,7 @@ fn a_group_is_split_only_when_it_overloads_its_worker() {
 
 #[test]
 fn only_a_lasting_overload_is_forwarded_and_only_to_where_there_is_room() {
-    let mut cluster = Cluster::committed_watermark(2);
+    let mut cluster = Cluster::settled(2);
     for (first, second, seconds) in
         [(0.8, 0.0, 600), (0.1, 0.0, 60), (1.5, 0.0, 12), (0.1, 0.7, 60), (1.0, 0.7, 600)]
     {
@@ -212,7 +212,7 @@ fn only_a_lasting_overload_is_forwarded_and_only_to_where_there_is_room() {
 
 #[test]
 fn a_lagging_worker_is_helped_unless_it_is_catching_up() {
-    let mut cluster = Cluster::committed_watermark(2);
+    let mut cluster = Cluster::settled(2);
     for lag in (0..100).rev() {
         cluster.workers[0].lag = Duration::from_secs(lag);
         assert_eq!(cluster.step(), []);
@@ -224,7 +224,7 @@ fn a_lagging_worker_is_helped_unless_it_is_catching_up() {
 #[test]
 fn a_lag_that_follows_one_partition_is_not_passed_back_and_forth() {
     for culprit in 0..32 {
-        let (mut cluster, mut moves) = (Cluster::committed_watermark(2), 0);
+        let (mut cluster, mut moves) = (Cluster::settled(2), 0);
         for _ in 0..3000 {
             for (at, worker) in cluster.workers.iter_mut().enumerate() {
                 worker.lag =
@@ -238,7 +238,7 @@ fn a_lag_that_follows_one_partition_is_not_passed_back_and_forth() {
 
 #[test]
 fn a_pin_holds_against_overload_and_newcomers_while_it_lasts() {
-    let mut cluster = Cluster::committed_watermark(2);
+    let mut cluster = Cluster::settled(2);
     let pinned = cluster.held(0)[..8].to_vec();
     pinned
         .iter()
@@ -253,7 +253,7 @@ fn a_pin_holds_against_overload_and_newcomers_while_it_lasts() {
 
 #[test]
 fn a_wish_to_spread_is_granted_once() {
-    let mut cluster = Cluster::committed_watermark(3);
+    let mut cluster = Cluster::settled(3);
     let wished = cluster.held(0)[..9].to_vec();
     wished.iter().for_each(|&at| cluster.partitions[at].wish = Some(Wish::Spread));
     assert_eq!(cluster.run(3).len(), 6);

@@ -11,6 +11,7 @@ mod load;
 mod measuring;
 mod overload;
 mod progress;
+mod queued_queries;
 mod quota;
 mod replanning;
 mod restarts;

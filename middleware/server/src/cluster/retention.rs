@@ -96,13 +96,13 @@ impl Keeper {
         let broker = self.journal.broker.clone();
         let (mut manifest, parts) = (SnapshotManifest::open(&broker).await?, broker.parts_span().await?);
         // In this order: an entry that names a settled part is in the span, and so comes into the ledger.
-        let committed_watermark = aged(&mut self.parts, parts.last, PARTS_MARGIN);
+        let settled = aged(&mut self.parts, parts.last, PARTS_MARGIN);
         let entries = broker.span().await?;
         self.mirror.until(|progress| progress.position >= entries.last).await?;
         let stored = entries.bytes + parts.bytes;
         metrics::gauge!("eventloom_storage_log_bytes").set(stored as f64);
         let needed = block_in_place(|| self.review_needs());
-        let is_tidy = self.purge(&manifest, [entries, parts], committed_watermark, needed).await?;
+        let is_tidy = self.purge(&manifest, [entries, parts], settled, needed).await?;
 
         let (weight, before) = (self.mirror.ledger().totals.weight, manifest.listed.len());
         let (mut has_changed, age) = (false, self.limits.age.as_millis() as i64);
@@ -158,15 +158,14 @@ impl Keeper {
         &mut self,
         manifest: &SnapshotManifest,
         [entries, parts]: [Span; 2],
-        committed_watermark: Option<u64>,
+        settled: Option<u64>,
         needed: u64,
     ) -> io::Result<bool> {
         let oldest = manifest.oldest().position;
         let Some(base) = aged(&mut self.bases, oldest, GRACE) else { return Ok(false) };
         let snapshots = manifest.listed.iter().flat_map(|listed| listed.chunks());
         let named = snapshots.chain(self.mirror.ledger().lowest_chunk(base)).min().unwrap_or(u64::MAX);
-        let parts_before =
-            committed_watermark.map_or(0, |committed_watermark| named.min(committed_watermark + 1));
+        let parts_before = settled.map_or(0, |settled| named.min(settled + 1));
         if base >= entries.first.max(1) && base > needed && is_time(&mut self.warned, COMPLAINT_EVERY) {
             let detail = "the journal is at its size limit, and has dropped readings that a window still needs, \
                           or that no worker has evaluated: matches that rest on them may be missing after a \

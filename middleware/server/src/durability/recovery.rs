@@ -16,6 +16,7 @@ use super::stored::{
 };
 use super::{Checkpoints, Documents, Shapes};
 use crate::clock::Clock;
+use crate::driver::INLINE_QUERIES;
 use crate::driver::{History, PLANS_KEPT};
 use crate::{Config, INLINE_STEPS, Stream, stopwatch};
 
@@ -50,8 +51,10 @@ pub(crate) struct Recovered {
     pub position: u64,
 }
 
-fn settings(config: &Config) -> Settings {
+fn settings(config: &Config, is_alone: bool) -> Settings {
     Settings {
+        // A worker has no timer that would answer them.
+        inline_queries: if is_alone { INLINE_QUERIES } else { usize::MAX },
         inline_steps: Some(INLINE_STEPS),
         stopwatch,
         lateness: config.node.lateness,
@@ -109,7 +112,14 @@ impl Recovery {
         let own_removed_log = own_removed_log.map(|key| (SOURCES, key.to_owned())).collect();
         let removed_log = removed_log([own, documents])?;
         let mut recovery = Self {
-            restart: Restart::new(settings(config), share, now, units, removed_log, &registry.descriptions()),
+            restart: Restart::new(
+                settings(config, share.is_none()),
+                share,
+                now,
+                units,
+                removed_log,
+                &registry.descriptions(),
+            ),
             shapes: Shapes::default(),
             registry: registry.into(),
             histories: BTreeMap::new(),
