@@ -28,6 +28,7 @@ mod filters;
 mod formulas;
 mod forwarding;
 mod inputs;
+mod kept_readings;
 mod kills;
 mod limits;
 mod nats_cluster;

@@ -186,3 +186,16 @@ fn the_release_archive_works_away_from_the_checkout() {
     assert_eq!(server.get("/")["version"], version);
     assert!(server.folder.path().join("eventloom-data/format").exists());
 }
+
+#[test]
+fn readings_of_format_1_outlast_an_edit() {
+    let mut server = Server::start_in(format_1(), &["--config", "keep.toml", "--data", "folder"]);
+    let before = server.get("/api/v1/services/0042/readings")["readings"].take();
+    assert_eq!(before[0]["values"], json!({"door": "open"}));
+    let mut service = server.get("/api/v1/services/0042");
+    service =
+        json!({"feature": service["feature"], "observes": ["latch", {"property": "door", "field": "state"}]});
+    server.put("/api/v1/services/0042", service);
+    server.restart();
+    assert_eq!(server.get("/api/v1/services/0042/readings")["readings"], before);
+}

@@ -33,6 +33,7 @@ pub struct SourceCheckpoint {
     pub faulty: Vec<bool>,
     pub interrupted: bool,
     pub absences: VecDeque<Range<Timestamp>>,
+    pub unobserved: crate::Unobserved,
     pub pacing: Option<crate::Pacing>,
     /// Readings that came before this were another's of its name. A cluster's journal has that by itself.
     pub registered: Option<Timestamp>,
@@ -138,6 +139,7 @@ impl Node {
             faulty: self.catalog.entry(id).faulty.clone(),
             interrupted: source.interrupted,
             absences: source.absences.clone(),
+            unobserved: source.unobserved.clone(),
             pacing: source.pacing.as_deref().copied(),
             registered: Some(source.registered)
                 .filter(|time| self.assignment.is_none() && *time != Timestamp::MIN),

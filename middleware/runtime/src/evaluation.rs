@@ -12,6 +12,7 @@ use eventloom_model::{Feature, Feed, Reading, ServiceId, Strategy, Timestamp};
 use crate::instance::at_key;
 use crate::node::{Node, Pace};
 use crate::output::{Match, NoticeKind, Output};
+use crate::unobserved::is_unobserved;
 use crate::warm_up::{recall, stand_ins};
 
 impl Node {
@@ -295,6 +296,11 @@ impl Node {
 
     #[inline]
     fn emit(&mut self, id: usize, found: Match, silences: Vec<Silence>) {
+        let instance = &self.instances[id];
+        if silences.iter().any(|one| is_unobserved(&self.catalog, &self.sources, instance, found.start, *one))
+        {
+            return;
+        }
         let adapts = |node: &Self| {
             let brief = &node.instances[id].plan.brief;
             brief.strategy != Strategy::Never

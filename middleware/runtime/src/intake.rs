@@ -95,6 +95,7 @@ impl Node {
         let (time, mode) = (reading.time, self.catalog.mode(id));
         let mut fault = None;
         if mode == Mode::Maintenance {
+            self.sources[id.index()].unobserved.note_reading(time);
             reading.values.clear();
         } else {
             fault = self.monitor(id, &mut reading);

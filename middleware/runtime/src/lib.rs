@@ -51,6 +51,7 @@ mod survey;
 mod takeover;
 mod timeline;
 mod uncertain;
+mod unobserved;
 mod warm_up;
 
 pub use alarm::{Alarm, AlarmChange, Ending, Transition};
@@ -77,3 +78,4 @@ pub use review::{Search, Searched};
 pub use status::{InstanceStatus, ServiceStatus};
 pub use submission::{Draft, Rejected};
 pub use timeline::{Stage, Timeline, Turn};
+pub use unobserved::Unobserved;

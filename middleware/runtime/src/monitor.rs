@@ -15,9 +15,15 @@ impl Node {
         self.move_to(now);
         let before = self.catalog.mode(id);
         self.catalog.set_mode(id, mode);
+        let (earliest, latest) = self.event_times(id);
         let source = &mut self.sources[id.index()];
+        if mode == Mode::Maintenance && mode != before {
+            source.unobserved.begin_maintenance(earliest.next());
+        }
         source.interrupted |= matches!(mode, Mode::Excluded | Mode::Maintenance);
         if before == Mode::Maintenance && mode != before {
+            let kept = source.retention.lookback.time + source.retention.lateness;
+            source.unobserved.end_maintenance(latest.next(), kept);
             source.health.heard = self.now;
             source.estimator = Default::default();
             self.set_alarm(id);
@@ -27,6 +33,35 @@ impl Node {
         let watchers: Vec<usize> = source.watchers.iter().chain(&source.readers).copied().collect();
         watchers.into_iter().for_each(|watcher| self.trigger(watcher, Cause::Operator, None));
         self.settle(false);
+    }
+
+    /// The earliest and the latest event time that this moment has for a source and its readers. Neither is
+    /// the node's own time if the data are delayed or recorded.
+    fn event_times(&mut self, id: ServiceId) -> (Timestamp, Timestamp) {
+        let source = &self.sources[id.index()];
+        if !self.is_live() {
+            return (self.now, self.now);
+        }
+        let own = if source.latest == Timestamp::MIN {
+            self.event_time()
+        } else {
+            source.last_word() + (self.now - source.health.heard)
+        };
+        let (mut earliest, mut latest) = (own, own);
+        for reader in &source.readers {
+            let instance = &mut self.instances[*reader];
+            let closed = instance.clock.watermark(self.now).max(instance.watermark);
+            if closed.max(instance.clock.newest) != Timestamp::MIN {
+                earliest = earliest.min(closed.max(instance.clock.newest));
+                latest = latest.max(instance.clock.newest).max(closed + instance.clock.wait);
+            }
+        }
+        (earliest.max(source.latest), latest)
+    }
+
+    /// Whether a service may have sent readings after this time that were stored, but kept from its log.
+    pub fn has_unlogged_readings(&self, id: ServiceId, after: Timestamp) -> bool {
+        !self.catalog.mode(id).is_evaluated() || self.sources[id.index()].unobserved.ends_after(after)
     }
 
     pub(crate) fn set_status(&mut self, id: ServiceId, status: Status, from: Option<Timestamp>) {

@@ -10,6 +10,7 @@ use crate::estimator::QualityEstimator;
 use crate::health::Health;
 use crate::log::{FEWEST_KEPT, Log, Retention};
 use crate::progress::Pacing;
+use crate::unobserved::Unobserved;
 
 /// In this order, so that what every reading touches lies together.
 #[repr(C)]
@@ -43,6 +44,7 @@ pub(crate) struct Source {
     pub understudies: Vec<ServiceId>,
     /// Its interruptions, oldest first: from just after its last word to its return.
     pub absences: VecDeque<Range<Timestamp>>,
+    pub unobserved: Unobserved,
     /// When its timer is set for.
     pub alarm: Timestamp,
     /// The time of the last update that gave a status.
@@ -100,6 +102,7 @@ impl Source {
             watchers: BTreeSet::new(),
             understudies: Vec::new(),
             absences: VecDeque::new(),
+            unobserved: Unobserved::default(),
             alarm: Timestamp::MAX,
             status_time: Timestamp::MIN,
             reported: Box::default(),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use eventloom_model::{BadInput, Name, Request, ServiceId};
+use eventloom_model::{BadInput, Descriptions, Name, Request, ServiceId};
 use eventloom_planner::{Mode, Options, Reader};
 use eventloom_runtime::{Node, Rejected};
 use eventloom_semantic::{Registry, Revision, Written};
@@ -11,7 +11,7 @@ use eventloom_semantic::{Registry, Revision, Written};
 use crate::cluster::Order;
 use crate::documents::{self, Kind};
 use crate::driver::Core;
-use crate::durability::{REGISTRY, REQUESTS, request_text};
+use crate::durability::{LAYOUTS, Layout, REGISTRY, REQUESTS, layout_documents, request_text};
 use crate::readers::{Readers, schemas_with};
 use crate::routing::Stopped;
 use crate::{BrokenReader, Denied, Driver, Unstored};
@@ -68,9 +68,12 @@ impl Driver {
     ) -> Result<Written, Denied> {
         let _changing = self.changing.lock().expect("no change panics");
         let (before, orders) = (self.registry.revision(), Cell::default());
-        let store = |records| {
+        let layouts = Cell::<Vec<(Name, Option<String>)>>::default();
+        let store = |records: Vec<(String, Option<String>)>| {
             self.drive(|core, _| core.store_queries());
-            self.put_with(REGISTRY, records, orders.take()).map_err(Denied::from)
+            let layouts = layouts.take().into_iter().map(|(id, text)| (LAYOUTS, id.to_string(), text));
+            let records = records.into_iter().map(|(key, text)| (REGISTRY, key, text));
+            self.put_with(layouts.chain(records), orders.take()).map_err(Denied::from)
         };
         let mut stopped = None;
         let checked = |draft: &Registry| -> Result<Written, Denied> {
@@ -79,10 +82,16 @@ impl Driver {
             let broken =
                 readers.broken_by_services(&self.core().node, &written.services, || draft.descriptions());
             judge(broken)?;
-            let reshaped = match draft.added_since(before) {
-                Some(added) => self.core().node.catalog().reshaped_by(&added),
-                None => self.core().node.catalog().reshaped_by(&draft.descriptions()),
+            let compare = |descriptions: &Descriptions| {
+                let node = &self.core().node;
+                (node.catalog().reshaped_by(descriptions), Layout::replaced_by(node, descriptions))
             };
+            let (reshaped, replaced) = match draft.added_since(before) {
+                Some(added) => compare(&added),
+                None => compare(&draft.descriptions()),
+            };
+            let documents = layout_documents(&self.storage, replaced, &written.removed);
+            layouts.set(documents.map_err(|error| Unstored::Disk(error.to_string()))?);
             orders.set(ends(&self.core().node, &reshaped, &written.removed));
             // Or a backlog could begin between the check and the change.
             stopped = (!reshaped.is_empty()).then(|| self.routing.stop());

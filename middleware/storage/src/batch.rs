@@ -56,6 +56,8 @@ pub struct Logged<'a> {
     pub service: &'a str,
     /// Tells what the service's columns meant at the time.
     pub shape: u32,
+    /// Tells what they were called. Zero in format 1.
+    pub naming: u32,
     /// False if it only showed that its sensor is broken.
     pub accepted: bool,
     pub reading: &'a Reading,
@@ -132,7 +134,7 @@ impl Logged<'_> {
             (true, Timing::Uncertain) => ACCEPTED | UNCERTAIN_TIME,
             (true, _) => ACCEPTED,
         };
-        to.text(self.service).number(self.shape.into()).number(flags);
+        to.text(self.service).number(u64::from(self.naming) << 32 | u64::from(self.shape)).number(flags);
         to.number(time.0 as u64).number(time.0.wrapping_sub(start.0) as u64);
         to.number(id.map_or(0, NonZeroU64::get)).number(values.len() as u64);
         for value in values {
@@ -178,7 +180,8 @@ impl FactReader {
     }
 
     fn logged<'a>(&'a mut self, mut from: Fields<'a>) -> io::Result<Logged<'a>> {
-        let (service, shape, flags) = (from.text()?, from.number()? as u32, from.number()?);
+        let (service, layout, flags) = (from.text()?, from.number()?, from.number()?);
+        let (shape, naming) = (layout as u32, (layout >> 32) as u32);
         let accepted = flags & ACCEPTED != 0;
         let timing = if accepted && flags & UNCERTAIN_TIME != 0 { Timing::Uncertain } else { Timing::Stated };
         let time = Timestamp(from.number()? as i64);
@@ -199,7 +202,7 @@ impl FactReader {
         while !from.0.is_empty() {
             self.places.push(from.number()?);
         }
-        Ok(Logged { service, shape, accepted, reading: &self.reading, places: &self.places })
+        Ok(Logged { service, shape, naming, accepted, reading: &self.reading, places: &self.places })
     }
 }
 

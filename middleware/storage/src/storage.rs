@@ -255,6 +255,11 @@ impl Storage {
         self.log.span()
     }
 
+    /// The positions of the log's segments, oldest first. Each begins with a commit.
+    pub fn segments(&self) -> Vec<Range<u64>> {
+        self.log.segments().clone()
+    }
+
     /// Shows the facts that end after a position, each with the position of its end, while `visit` gives true.
     pub fn facts(&self, after: u64, mut visit: impl FnMut(u64, Fact) -> bool) -> io::Result<()> {
         let mut reader = FactReader::new();

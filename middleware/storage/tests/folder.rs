@@ -17,7 +17,14 @@ fn batch(time: i64) -> Batch {
         Reading { start: Timestamp(-1), id: 7.try_into().ok(), ..Reading::at(Timestamp(time), values) };
     let mut batch = Batch::default();
     let places = &[300, 0, 1, 1];
-    batch.note(Fact::Reading(Logged { service: "a", shape: 5, accepted: true, reading: &reading, places }));
+    batch.note(Fact::Reading(Logged {
+        service: "a",
+        shape: 5,
+        naming: 0,
+        accepted: true,
+        reading: &reading,
+        places,
+    }));
     batch.change(Change::Append { stream: "s".into(), time: Timestamp(time), text: time.to_string() });
     batch
 }

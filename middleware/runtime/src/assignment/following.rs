@@ -46,6 +46,7 @@ impl Node {
         (source.health.down, source.status_time) = (stored.down, stored.status_time);
         (source.health.silent, source.health.probation) = (stored.silent, stored.probation);
         (source.interrupted, source.absences) = (stored.interrupted, stored.absences);
+        source.unobserved = stored.unobserved;
         source.health.steady_at = stored.steady_at;
         source.registered = stored.registered.unwrap_or(Timestamp::MIN);
         source.health.cut_off = stored.cut_off.map(|since| since.max(source.health.heard));

@@ -8,6 +8,7 @@ mod field_faults;
 mod history;
 mod links;
 mod load;
+mod maintenance;
 mod measuring;
 mod overload;
 mod progress;

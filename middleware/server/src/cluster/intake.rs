@@ -89,10 +89,11 @@ impl Gateway {
                 }
                 let (catalog, partition) = (core.node.catalog(), core.node.partition(id));
                 let (service, shape) = (&catalog.entry(id).id, core.shapes.of(catalog, id));
+                let naming = core.shapes.naming(catalog, id);
                 bundle.add(
                     partition,
                     None,
-                    Logged { service, shape, accepted: true, reading: &reading, places: &[] },
+                    Logged { service, shape, naming, accepted: true, reading: &reading, places: &[] },
                 );
                 tally.accepted += 1;
             }

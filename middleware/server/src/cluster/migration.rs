@@ -65,6 +65,12 @@ impl Migration {
 
     /// Takes the log's readings in their order, each with its position there and its cursor in the journal.
     pub fn note(&mut self, logged: &Logged, position: u64, cursor: u64) {
+        let subscriptions = self.cursors.get_mut(logged.service).into_iter().flat_map(BTreeMap::values_mut);
+        subscriptions.filter(|(old, _)| position <= *old).for_each(|(_, new)| *new = cursor);
+    }
+
+    /// Counts a reading in its service's present shape.
+    pub fn note_extent(&mut self, logged: &Logged) {
         if !self.extents.contains_key(logged.service) {
             self.extents.insert(logged.service.into(), (i64::MIN, vec![0; logged.places.len()]));
         }
@@ -75,8 +81,6 @@ impl Migration {
         }
         *latest = logged.reading.time.0.max(*latest);
         counts.iter_mut().zip(logged.places).for_each(|(count, place)| *count = (*count).max(*place));
-        let subscriptions = self.cursors.get_mut(logged.service).into_iter().flat_map(BTreeMap::values_mut);
-        subscriptions.filter(|(old, _)| position <= *old).for_each(|(_, new)| *new = cursor);
     }
 
     /// A worker's numbers must be higher than all of these. So every stamp becomes 0, and a match's number

@@ -63,7 +63,7 @@ pub(crate) use journal::PATIENCE;
 pub(crate) use leases::Leases;
 pub(crate) use orders::Order;
 pub use process::Process;
-pub(crate) use readings::{Effort, Sought};
+pub(crate) use readings::Effort;
 pub(crate) use report::{PartitionLoad, Report};
 pub use restoring::restore_cluster;
 pub(crate) use roster::Roster;

@@ -2,14 +2,13 @@
 //!
 //! They are as they were sent: only the workers know which were too late, or came twice.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
-use eventloom_model::{Reading, Service};
+use eventloom_model::Reading;
 use eventloom_storage::{Fact, Logged, read_facts};
 use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
@@ -18,7 +17,8 @@ use tokio::time::timeout;
 use super::Gateway;
 use super::entry::{Entry, Topic};
 use super::journal::PATIENCE;
-use crate::{Page, wire};
+use crate::Page;
+use crate::durability::{Layouts, Listed};
 
 /// A cursor is an entry's position, and in so many bits more the reading's number in its partition's section.
 const NUMBER_BITS: u32 = 24;
@@ -33,22 +33,9 @@ pub(crate) struct Effort {
     pub bytes: usize,
 }
 
-/// A service, with where and in what form its readings are logged.
-pub(crate) struct Sought {
-    pub service: Arc<Service>,
-    pub partition: u16,
-    pub shape: u32,
-}
-
 /// Numbers count from 1.
 pub(super) fn cursor(position: u64, number: u64) -> u64 {
     (position << NUMBER_BITS) + number
-}
-
-impl Sought {
-    fn is(&self, logged: &Logged) -> bool {
-        (logged.service, logged.shape, logged.accepted) == (&*self.service.id, self.shape, true)
-    }
 }
 
 /// Tells repeats as a node does: by their `id` or, with none, by all that they say.
@@ -64,24 +51,30 @@ impl Seen {
 /// Its methods block.
 impl Gateway {
     /// A page may end early, even empty. `missed` is 1 if any reading of the partition is gone.
-    pub(crate) fn readings(&self, sought: &Sought, after: u64, limit: usize) -> io::Result<Page> {
-        let (positions, start, end) = {
-            let mut ledger = self.mirror.ledger();
-            let lane = ledger.lane(sought.partition);
+    pub(crate) fn readings(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
+        // A service that was given another feature has readings in several partitions.
+        let (partitions, mut positions, mut start, mut end) =
+            (layouts.partitions(), BTreeSet::<u64>::new(), 0, 0);
+        let mut ledger = self.mirror.ledger();
+        for partition in &partitions {
+            let lane = ledger.lane(*partition);
             lane.is_watched = true;
             let past = |position: u64| if position == 0 { 0 } else { cursor(position + 1, 0) };
             let first = lane.positions.partition_point(|position| past(*position) <= after);
-            let positions: Vec<_> = lane.positions.range(first..).take(PAGE.entries).copied().collect();
-            (positions, past(lane.purged), past(*lane.positions.back().unwrap_or(&lane.purged)))
-        };
+            positions.extend(lane.positions.range(first..).take(PAGE.entries));
+            start = start.max(past(lane.purged));
+            end = end.max(past(*lane.positions.back().unwrap_or(&lane.purged)));
+        }
+        drop(ledger);
+        let positions: Vec<_> = positions.into_iter().take(PAGE.entries).collect();
         // A cursor past the end is from a gateway that is further on.
         let next = if after == u64::MAX { end } else { after.max(start) };
         let mut page = Page { entries: Vec::new(), next, missed: u64::from(after < start) };
         if limit == 0 {
             return Ok(page);
         }
-        let (columns, mut seen) = (sought.service.columns(), Seen::default());
-        self.scan(&positions, &[sought.partition].into(), PAGE.bytes, |position, facts| {
+        let mut seen = Seen::default();
+        self.scan(&positions, &partitions, PAGE.bytes, |position, facts| {
             let Some(facts) = facts else {
                 // It has just been purged. What is missed comes before a page's entries.
                 if page.entries.is_empty() {
@@ -89,19 +82,21 @@ impl Gateway {
                 }
                 return Ok(page.entries.is_empty());
             };
-            let mut own = cursor(position, 0);
-            read_facts(facts, |fact| {
-                let Fact::Reading(logged) = fact else { return };
-                own += 1;
-                if page.entries.len() < limit
-                    && sought.is(&logged)
-                    && seen.is_first(logged.reading)
-                    && own > after
-                {
-                    page.entries.push((own, wire::reading(&sought.service, &columns, logged.reading).into()));
-                    page.next = own;
-                }
-            })?;
+            let mut found = Vec::new();
+            for section in facts.values() {
+                let mut own = cursor(position, 0);
+                read_facts(section, |fact| {
+                    let Fact::Reading(logged) = fact else { return };
+                    own += 1;
+                    let listed = layouts.find(&logged).filter(|listed| seen.is_first(&listed.reading));
+                    found.extend(listed.filter(|_| own > after).map(|listed| (own, listed)));
+                })?;
+            }
+            found.sort_by_key(|(own, _)| *own);
+            for (own, listed) in found.iter().take(limit - page.entries.len()) {
+                page.entries.push((*own, layouts.show(listed)));
+                page.next = *own;
+            }
             if page.entries.len() < limit {
                 page.next = cursor(position + 1, 0);
             }
@@ -111,15 +106,17 @@ impl Gateway {
     }
 
     /// Those that came last, in the order of their times.
-    pub(crate) fn latest_readings(&self, sought: &Sought, count: usize) -> io::Result<Vec<Reading>> {
+    pub(crate) fn latest_readings<'a>(
+        &self,
+        layouts: &'a Layouts,
+        count: usize,
+    ) -> io::Result<Vec<Listed<'a>>> {
         let (mut found, mut seen) = (Vec::new(), Seen::default());
-        self.look_back(&[sought.partition].into(), PAGE, |logged| {
-            if sought.is(logged) && seen.is_first(logged.reading) {
-                found.push(logged.reading.clone());
-            }
+        self.look_back(&layouts.partitions(), PAGE, |logged| {
+            found.extend(layouts.find(logged).filter(|listed| seen.is_first(&listed.reading)));
             found.len() < count
         })?;
-        found.sort_by_key(|reading| reading.time);
+        found.sort_by_key(|listed| listed.reading.time);
         found.drain(..found.len().saturating_sub(count));
         Ok(found)
     }
@@ -141,29 +138,36 @@ impl Gateway {
         self.scan(&positions, partitions, effort.bytes, |_, facts| {
             let mut goes_on = facts.is_some();
             shown += 1;
-            read_facts(facts.unwrap_or_default(), |fact| {
-                if let Fact::Reading(logged) = fact {
-                    goes_on &= visit(&logged);
-                }
-            })?;
+            for section in facts.into_iter().flat_map(BTreeMap::values) {
+                read_facts(section, |fact| {
+                    if let Fact::Reading(logged) = fact {
+                        goes_on &= visit(&logged);
+                    }
+                })?;
+            }
             Ok(goes_on)
         })?;
         Ok(shown == all.len())
     }
 
-    /// Shows each entry's facts, or None if it is gone, while `visit` gives true and the bytes last.
+    /// Shows each entry's facts by partition, or None if it is gone, while `visit` gives true and the bytes last.
     fn scan(
         &self,
         positions: &[u64],
         partitions: &BTreeSet<u16>,
         mut bytes: usize,
-        mut visit: impl FnMut(u64, Option<&[u8]>) -> io::Result<bool>,
+        mut visit: impl FnMut(u64, Option<&BTreeMap<u16, Vec<u8>>>) -> io::Result<bool>,
     ) -> io::Result<()> {
         let fetch = |position: u64| async move {
             let entry = Entry::decode(&self.journal.broker.entry(position, PATIENCE).await?)?;
             let wanted = |topic| matches!(topic, Topic::Readings(one) if partitions.contains(&one));
-            let sections = self.journal.load_all(&entry, wanted).await?;
-            io::Result::Ok(sections.iter().map(|(_, bytes)| &bytes[..]).collect::<Vec<_>>().concat())
+            let mut facts = BTreeMap::<u16, Vec<u8>>::new();
+            for (topic, bytes) in self.journal.load_all(&entry, wanted).await? {
+                if let Topic::Readings(partition) = topic {
+                    facts.entry(partition).or_default().extend_from_slice(&bytes);
+                }
+            }
+            io::Result::Ok(facts)
         };
         let mut fetched = pin!(stream::iter(positions.iter().copied().map(fetch)).buffered(FETCHES_AT_ONCE));
         for position in positions {
@@ -172,8 +176,8 @@ impl Gateway {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => None,
                 facts => Some(facts?),
             };
-            bytes = bytes.saturating_sub(facts.as_ref().map_or(0, Vec::len));
-            if !visit(*position, facts.as_deref())? || bytes == 0 {
+            bytes = bytes.saturating_sub(facts.iter().flat_map(BTreeMap::values).map(Vec::len).sum());
+            if !visit(*position, facts.as_ref())? || bytes == 0 {
                 break;
             }
         }

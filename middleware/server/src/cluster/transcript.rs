@@ -151,9 +151,9 @@ impl<'a> Transcript<'a> {
         outcome
     }
 
-    /// Gives its cursor, unless its service is gone or has changed.
+    /// Gives its cursor, unless its service is gone.
     fn gather(&mut self, arrival: Option<Timestamp>, logged: Logged) -> Option<u64> {
-        let (partition, _) = self.services.get(logged.service).filter(|(_, shape)| *shape == logged.shape)?;
+        let (partition, _) = self.services.get(logged.service)?;
         Some(cursor(self.position + 1, self.bundle.add(*partition, arrival, logged)))
     }
 
@@ -176,6 +176,9 @@ impl<'a> Transcript<'a> {
             match fact {
                 Fact::Arrival(time) => arrival = Some(time),
                 Fact::Reading(logged) if arrival.is_some() => {
+                    if own.services.get(logged.service).is_some_and(|(_, shape)| *shape == logged.shape) {
+                        migration.note_extent(&logged);
+                    }
                     own.gather(arrival, logged).inspect(|cursor| migration.note(&logged, position, *cursor));
                 }
                 Fact::Deleted { request } => _ = deleted.insert(request.to_owned(), position),

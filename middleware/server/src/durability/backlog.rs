@@ -126,7 +126,8 @@ impl Core {
         let catalog = self.node.catalog();
         let logged = readings.iter().map(|(id, reading)| {
             let (service, shape) = (&*catalog.entry(*id).id, self.shapes.of(catalog, *id));
-            Fact::Reading(Logged { service, shape, accepted: true, reading, places: &[] })
+            let naming = self.shapes.naming(catalog, *id);
+            Fact::Reading(Logged { service, shape, naming, accepted: true, reading, places: &[] })
         });
         let text = format!("{queue} {}", pack([Fact::Arrival(arrival)].into_iter().chain(logged)));
         self.put(BACKLOG, &key(ticket), Some(text));

@@ -75,19 +75,18 @@ impl Driver {
         table: &str,
         documents: impl IntoIterator<Item = (String, Option<String>)>,
     ) -> Result<(), Unstored> {
-        self.put_with(table, documents, Vec::new())
+        self.put_with(documents.into_iter().map(|(key, text)| (table, key, text)), Vec::new())
     }
 
-    /// In a cluster, the orders take effect in the same step.
-    pub(crate) fn put_with(
+    /// Each document comes with its table. In a cluster, the orders take effect in the same step.
+    pub(crate) fn put_with<'a>(
         self: &Arc<Self>,
-        table: &str,
-        documents: impl IntoIterator<Item = (String, Option<String>)>,
+        documents: impl IntoIterator<Item = (&'a str, String, Option<String>)>,
         orders: Vec<crate::cluster::Order>,
     ) -> Result<(), Unstored> {
         self.commit(|core, _| {
             orders.into_iter().for_each(|order| core.order(|_| order));
-            for (key, text) in documents {
+            for (table, key, text) in documents {
                 core.pending.batch().propose(Change::Put { table: table.into(), key, text });
             }
         })

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
 use eventloom_runtime::Node;
-use eventloom_storage::Fact;
+use eventloom_storage::{Fact, Storage};
 
-use super::Shapes;
+use super::{Layouts, Listed, Shapes};
 use crate::cluster::{Effort, Gateway};
-use crate::{Driver, Page, Stream, wire};
+use crate::{Driver, Page, Stream};
 
 /// The search for the latest entries that pass a test looks at no more than so many.
 const DEEPEST_SEARCH: u64 = 50_000;
 const LARGEST_STEP: u64 = 2_000;
-/// A replay reads no more than so much of the log, and takes no more than so many readings from it.
+/// A replay or a search reads no more than so much of the log. A replay takes no more than so many readings from it.
 const REPLAYED_BYTES: u64 = 64 << 20;
 const REPLAYED_READINGS: usize = 500_000;
 /// In a cluster, each is a call to the broker.
@@ -59,21 +59,45 @@ impl Driver {
         Some(Page { entries, next, missed: 0 })
     }
 
-    /// A single server's are from the node's memory, since the log on disk has no index by service.
     fn latest_readings(&self, name: &str, count: usize) -> Option<Vec<Arc<str>>> {
-        let sought = self.seek(name)?;
-        let readings = if let Some(gateway) = self.gateway() {
-            let found = gateway.latest_readings(&sought, count);
-            found
+        let shown = self.layouts(name)?.and_then(|layouts| {
+            let found = match self.gateway() {
+                Some(gateway) => gateway.latest_readings(&layouts, count)?,
+                None => self.latest_logged(name, &layouts, count)?,
+            };
+            Ok(found.iter().map(|listed| layouts.show(listed)).collect())
+        });
+        Some(
+            shown
                 .inspect_err(|error| tracing::error!(service = name, "cannot be read: {error}"))
-                .unwrap_or_default()
-        } else {
-            let core = self.core();
-            core.node.recent_readings(core.node.catalog().find(name)?, count)
-        };
-        let service = sought.service;
-        let columns = service.columns();
-        Some(readings.iter().map(|reading| wire::reading(&service, &columns, reading).into()).collect())
+                .unwrap_or_default(),
+        )
+    }
+
+    /// From the node's memory where that has them all, since the log on disk has no index by service.
+    fn latest_logged<'a>(
+        &self,
+        name: &str,
+        layouts: &'a Layouts,
+        count: usize,
+    ) -> io::Result<Vec<Listed<'a>>> {
+        let core = self.core();
+        let Some(id) = core.node.catalog().find(name) else { return Ok(Vec::new()) };
+        let recent = core.node.recent_readings(id, count);
+        let is_full = recent.len() == count;
+        let since = recent.first().filter(|_| is_full).map_or(Timestamp::MIN, |reading| reading.time);
+        let has_others = core.node.has_unlogged_readings(id, since)
+            || layouts.was_renamed()
+            || (layouts.has_changed() && !is_full);
+        drop(core);
+        let mut found = if has_others { search_log(&self.storage, layouts, count)? } else { VecDeque::new() };
+        found.make_contiguous().sort_by_key(|listed| listed.reading.time);
+        let oldest = found.front().map_or(Timestamp::MAX, |listed| listed.reading.time);
+        let earlier = recent.into_iter().rev().filter(|reading| reading.time < oldest);
+        for reading in earlier.take(count - found.len()) {
+            found.push_front(layouts.present(reading));
+        }
+        Ok(found.into())
     }
 
     /// The logged readings that another node's requests could use, over the `stretch` before the latest of
@@ -96,7 +120,10 @@ impl Driver {
     fn found_in_journal(&self, gateway: &Gateway, node: &Node) -> io::Result<Found> {
         let (catalog, mut shapes, mut readings) = (node.catalog(), Shapes::default(), Vec::new());
         let candidates = catalog.services().filter(|(id, _)| node.is_candidate(*id));
-        let partitions = candidates.filter_map(|(_, one)| Some(self.seek(&one.id)?.partition)).collect();
+        let core = self.core();
+        let own = candidates.filter_map(|(_, one)| core.node.catalog().find(&one.id));
+        let partitions = own.map(|id| core.node.partition(id)).collect();
+        drop(core);
         let effort = Effort { entries: REPLAYED_ENTRIES, bytes: REPLAYED_BYTES as usize };
         let is_all = gateway.look_back(&partitions, effort, |logged| {
             let id = catalog.find(logged.service).filter(|id| node.is_candidate(*id));
@@ -130,4 +157,27 @@ impl Driver {
         })?;
         Ok((readings.into(), cut.or((start > span.start).then_some(Timestamp::MAX))))
     }
+}
+
+/// The last `count` readings of a service in the recent part of the log, in the order of their arrival.
+fn search_log<'a>(storage: &Storage, layouts: &'a Layouts, count: usize) -> io::Result<VecDeque<Listed<'a>>> {
+    let (floor, mut found) = (storage.span().end.saturating_sub(REPLAYED_BYTES), VecDeque::new());
+    for segment in storage.segments().into_iter().rev().take_while(|segment| segment.end > floor) {
+        let (wanted, mut own) = (count - found.len(), VecDeque::new());
+        if wanted == 0 {
+            break;
+        }
+        storage.facts(segment.start, |position, fact| {
+            if let Fact::Reading(logged) = fact
+                && position <= segment.end
+            {
+                own.extend(layouts.find(&logged));
+                own.drain(..own.len().saturating_sub(wanted));
+            }
+            position < segment.end
+        })?;
+        own.append(&mut found);
+        found = own;
+    }
+    Ok(found)
 }

@@ -10,6 +10,7 @@ mod documents;
 mod escalations;
 mod keeping;
 mod latest;
+mod layouts;
 mod readings;
 mod recovery;
 pub(crate) mod stored;
@@ -24,10 +25,11 @@ pub(crate) use documents::Documents;
 pub(crate) use escalations::StoredEscalation;
 use eventloom_storage::Retention;
 pub use keeping::{Unstored, restore};
+pub(crate) use layouts::{Layout, Layouts, Listed, layout_documents};
 pub(crate) use readings::Shapes;
 pub(crate) use recovery::{Recovered, Recovery, recover};
 use serde::Deserialize;
-pub(crate) use stored::{REGISTRY, REQUESTS, plans_stream, request_text};
+pub(crate) use stored::{LAYOUTS, REGISTRY, REQUESTS, plans_stream, request_text};
 
 use crate::config::quantity;
 

@@ -1,22 +1,27 @@
 //! Readings on their way into the event log, and out of it as a stream.
 
 use std::io;
+use std::sync::Arc;
 
 use eventloom_model::{Reading, Service, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 use eventloom_runtime::{Fate, Rejection};
 use eventloom_storage::{Fact, Logged};
 
-use crate::cluster::Sought;
+use super::{Layout, Layouts};
 use crate::driver::Core;
-use crate::{Driver, Page, wire};
+use crate::{Driver, Page};
 
 /// By service number. A service that delivers something else gets a new number.
 #[derive(Default)]
-pub(crate) struct Shapes(Vec<Option<u32>>);
+pub(crate) struct Shapes {
+    shapes: Vec<Option<u32>>,
+    /// Each with the description that it is of, since a service keeps its number when a field is renamed.
+    namings: Vec<Option<(Arc<Service>, u32)>>,
+}
 
-/// A checksum of what a service's columns mean. Readings of another shape are not this service's.
-fn shape(service: &Service) -> u32 {
+/// A checksum of what a service's columns mean. Readings of another shape are listed, but not evaluated.
+pub(super) fn shape(service: &Service) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     let mut add = |text: &str| [text.as_bytes(), &[0]].into_iter().for_each(|bytes| hasher.update(bytes));
     for observed in service.observed() {
@@ -29,13 +34,29 @@ fn shape(service: &Service) -> u32 {
     hasher.finalize()
 }
 
+/// A checksum of what a service's columns are called, in three bytes. Never zero.
+pub(super) fn naming(service: &Service) -> u32 {
+    (crc32fast::hash(service.columns().join("\0").as_bytes()) >> 8).max(1)
+}
+
 impl Shapes {
     #[inline]
-    pub fn of(&mut self, catalog: &Catalog, id: ServiceId) -> u32 {
-        if self.0.len() <= id.index() {
-            self.0.resize(id.index() + 1, None);
+    pub fn naming(&mut self, catalog: &Catalog, id: ServiceId) -> u32 {
+        let Some(service) = &catalog.entry(id).service else { return 0 };
+        if self.namings.len() <= id.index() {
+            self.namings.resize(id.index() + 1, None);
         }
-        *self.0[id.index()].get_or_insert_with(|| catalog.entry(id).service.as_deref().map_or(0, shape))
+        let known = &mut self.namings[id.index()];
+        known.take_if(|(described, _)| !Arc::ptr_eq(described, service));
+        known.get_or_insert_with(|| (service.clone(), naming(service))).1
+    }
+
+    #[inline]
+    pub fn of(&mut self, catalog: &Catalog, id: ServiceId) -> u32 {
+        if self.shapes.len() <= id.index() {
+            self.shapes.resize(id.index() + 1, None);
+        }
+        *self.shapes[id.index()].get_or_insert_with(|| catalog.entry(id).service.as_deref().map_or(0, shape))
     }
 }
 
@@ -65,6 +86,7 @@ impl Core {
                 batch.note(Fact::Reading(Logged {
                     service,
                     shape,
+                    naming: self.shapes.naming(catalog, id),
                     accepted,
                     reading: &reading,
                     places: &places,
@@ -77,31 +99,36 @@ impl Core {
 }
 
 impl Driver {
-    pub(super) fn seek(&self, name: &str) -> Option<Sought> {
+    /// None if there is no such service.
+    pub(super) fn layouts(&self, name: &str) -> Option<io::Result<Layouts>> {
         let core = self.core();
         let id = core.node.catalog().find(name)?;
         let service = core.node.catalog().entry(id).service.clone()?;
-        Some(Sought { shape: shape(&service), service, partition: core.node.partition(id) })
+        let partition = core.node.assignment().map(|_| core.node.partition(id));
+        drop(core);
+        Some(Layouts::load(&self.storage, service.id.clone(), Layout::of(&service, partition)))
     }
 
     /// A cursor is a position in the log, so `missed` can only be 1, for "perhaps some".
     pub(super) fn readings(&self, name: &str, after: u64, limit: usize) -> Option<io::Result<Page>> {
-        let sought = self.seek(name)?;
-        if let Some(gateway) = self.gateway() {
-            return Some(gateway.readings(&sought, after, limit));
-        }
-        let Sought { service, shape, .. } = sought;
-        let (span, columns) = (self.storage.span(), service.columns());
+        Some(self.layouts(name)?.and_then(|layouts| match self.gateway() {
+            Some(gateway) => gateway.readings(&layouts, after, limit),
+            None => self.logged_readings(&layouts, after, limit),
+        }))
+    }
+
+    fn logged_readings(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
+        let span = self.storage.span();
         let start = after.clamp(span.start, span.end);
         let mut page = Page { entries: Vec::new(), next: start, missed: u64::from(after < span.start) };
         if limit == 0 || start == span.end {
-            return Some(Ok(page));
+            return Ok(page);
         }
         let scanned = self.storage.facts(start, |position, fact| {
             if let Fact::Reading(logged) = fact
-                && (logged.service, logged.shape, logged.accepted) == (&*service.id, shape, true)
+                && let Some(listed) = layouts.find(&logged)
             {
-                page.entries.push((position, wire::reading(&service, &columns, logged.reading).into()));
+                page.entries.push((position, layouts.show(&listed)));
             }
             page.next = position;
             page.entries.len() < limit
@@ -109,6 +136,6 @@ impl Driver {
         if page.entries.len() < limit {
             page.next = page.next.max(span.end);
         }
-        Some(scanned.map(|()| page))
+        scanned.map(|()| page)
     }
 }

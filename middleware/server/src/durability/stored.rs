@@ -1,9 +1,10 @@
-//! The documents of format 1. Times are milliseconds since 1970.
+//! The stored documents. Times are milliseconds since 1970.
 //!
 //! Every name here is part of that format. To change one, raise the folder's format.
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 
 use eventloom_model::{
     BadInput, Duration, Figure, Metric, Metrics, Name, Observed, Origin, QualityUpdate, Request, ServiceId,
@@ -12,7 +13,7 @@ use eventloom_model::{
 use eventloom_planner::{Mode, Step};
 use eventloom_runtime::{
     Cause, Extent, Import, InstanceCheckpoint, Node, Pacing, Past, PastFeed, PastPlan, PlanChange,
-    PlanHistory, Progress, RemovedLog, SourceCheckpoint, Taken,
+    PlanHistory, Progress, RemovedLog, SourceCheckpoint, Taken, Unobserved,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ pub(crate) const SOURCES: &str = "sources";
 const REMOVED_LOGS: &str = "\nremains ";
 /// A unit's code, by the JSON array of property and feature.
 pub(crate) const UNITS: &str = "units";
+/// The former [`Layout`](super::Layout)s of a service, oldest first, by its id.
+pub(crate) const LAYOUTS: &str = "layouts";
 /// By id.
 pub(crate) const ALARMS: &str = "alarms";
 /// Deferred readings, by ticket.
@@ -134,6 +137,10 @@ pub(crate) struct StoredSource {
     faulty: Vec<bool>,
     interrupted: bool,
     absences: Vec<(i64, i64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unobserved: Vec<(i64, i64)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    maintenance: Option<(i64, i64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pacing: Option<StoredPacing>,
     /// In a cluster: the time of its latest reading, and by column how many values have counted.
@@ -244,6 +251,14 @@ pub(crate) fn request_text(request: &Request) -> Result<String, BadInput> {
 
 pub(crate) fn text(document: &impl Serialize) -> String {
     serde_json::to_string(document).expect("a stored document is plain data")
+}
+
+fn ends(stretch: &Range<Timestamp>) -> (i64, i64) {
+    (stretch.start.0, stretch.end.0)
+}
+
+fn stretch(&(start, end): &(i64, i64)) -> Range<Timestamp> {
+    Timestamp(start)..Timestamp(end)
 }
 
 fn by_name<T, U>(metrics: &Metrics<Option<T>>, form: impl Fn(&T) -> U) -> BTreeMap<String, U> {
@@ -461,7 +476,9 @@ impl StoredSource {
             steady_at: source.steady_at.map(|time| time.0),
             faulty: source.faulty,
             interrupted: source.interrupted,
-            absences: source.absences.iter().map(|away| (away.start.0, away.end.0)).collect(),
+            absences: source.absences.iter().map(ends).collect(),
+            unobserved: source.unobserved.stretches().iter().map(ends).collect(),
+            maintenance: source.unobserved.maintenance().map(ends),
             pacing: source.pacing.map(|Pacing { progress, import }| StoredPacing {
                 through: progress.through.0,
                 confirmed: progress.confirmed.0,
@@ -508,7 +525,11 @@ impl StoredSource {
             steady_at: self.steady_at.map(Timestamp),
             faulty: self.faulty,
             interrupted: self.interrupted,
-            absences: self.absences.iter().map(|(start, end)| Timestamp(*start)..Timestamp(*end)).collect(),
+            absences: self.absences.iter().map(stretch).collect(),
+            unobserved: Unobserved::new(
+                self.unobserved.iter().map(stretch).collect(),
+                self.maintenance.as_ref().map(stretch),
+            ),
             pacing: self.pacing.map(|StoredPacing { through, confirmed, import }| Pacing {
                 progress: Progress { through: Timestamp(through), confirmed: Timestamp(confirmed) },
                 import: import.map(|(seniority, imports, timeout)| Import {

@@ -76,6 +76,9 @@ pub struct Reading {
     pub uncertain_time: Option<bool>,
     /// By field.
     pub values: BTreeMap<String, Scalar>,
+    /// By field, the unit that it had then. Only for the fields that an edit has since given another.
+    #[schema(nullable = false)]
+    pub units: Option<BTreeMap<String, String>>,
 }
 
 #[derive(ToSchema)]

@@ -1,6 +1,8 @@
 //! A match or a reading. There can be millions, so they are written without building a JSON tree.
 
-use eventloom_model::{Name, Reading, Service, Timing, Value};
+use std::collections::BTreeMap;
+
+use eventloom_model::{Name, Reading, Timing, Value};
 use eventloom_planner::Catalog;
 use eventloom_runtime::Match;
 use serde::{Serialize, Serializer};
@@ -57,6 +59,8 @@ struct WireReading<'a> {
     uncertain_time: bool,
     #[serde(serialize_with = "labels")]
     values: &'a [(Name, Value)],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    units: BTreeMap<&'a str, &'a str>,
 }
 
 struct Scalar<'a>(&'a Value);
@@ -81,18 +85,19 @@ fn labels<S: Serializer>(values: &[(Name, Value)], serializer: S) -> Result<S::O
 }
 
 /// `columns` are the service's. Only a complex service's match has a `start`.
-pub(crate) fn reading(service: &Service, columns: &[Name], reading: &Reading) -> String {
+pub(crate) fn reading(
+    service: &str,
+    is_complex: bool,
+    columns: &[Name],
+    units: BTreeMap<&str, &str>,
+    reading: &Reading,
+) -> String {
     let values = columns.iter().cloned().zip(reading.values.iter().cloned());
     let values: Vec<_> = values.filter(|(_, value)| value.is_known()).collect();
-    let start = service.observed().is_empty().then_some(Time(reading.start));
+    let start = is_complex.then_some(Time(reading.start));
     let uncertain_time = reading.timing == Timing::Uncertain;
-    let wire = WireReading {
-        service: &service.id,
-        time: Time(reading.time),
-        start,
-        uncertain_time,
-        values: &values,
-    };
+    let wire =
+        WireReading { service, time: Time(reading.time), start, uncertain_time, values: &values, units };
     serde_json::to_string(&wire).expect("a reading is plain data")
 }
 

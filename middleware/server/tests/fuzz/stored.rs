@@ -19,8 +19,14 @@ fn batch() -> Batch {
     let values = [Value::number(1.5), Value::Unknown, Value::Bool(true), Value::text("é")];
     let (reading, mut batch) = (Reading::at(Timestamp(5), values), Batch::default());
     batch.note(Fact::Arrival(Timestamp(6)));
-    let logged =
-        Logged { service: "a", shape: 5, accepted: true, reading: &reading, places: &[300, 0, 1, 1] };
+    let logged = Logged {
+        service: "a",
+        shape: 5,
+        naming: 9,
+        accepted: true,
+        reading: &reading,
+        places: &[300, 0, 1, 1],
+    };
     batch.note(Fact::Reading(logged));
     batch.note(Fact::Given { request: "r", key: Some("k"), end: Timestamp(5), number: 1, row: Some((2, 3)) });
     batch.note(Fact::Deleted { request: "r" });
