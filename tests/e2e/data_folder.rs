@@ -119,3 +119,72 @@ fn a_backup_restores_with_its_outputs_off() {
     copy.restart();
     assert_eq!(copy.get("/api/v1/outputs")["enabled"], true);
 }
+
+/// Starts a server on a copy of a stopped one's data folder, with one file changed.
+fn start_damaged(origin: &Server, file: &str, bytes: &[u8]) -> Server {
+    let copy = folder(&[]);
+    let data = origin.folder.path().join("eventloom-data");
+    assert!(Command::new("cp").arg("-r").args([&data, copy.path()]).status().unwrap().success());
+    std::fs::write(copy.path().join("eventloom-data").join(file), bytes).unwrap();
+    Server::start_in(copy, &[])
+}
+
+fn stored(server: &Server, file: &str) -> Vec<u8> {
+    std::fs::read(server.folder.path().join("eventloom-data").join(file)).unwrap()
+}
+
+fn readings(server: &Server) -> usize {
+    server.get("/api/v1/services/a/readings")["readings"].as_array().unwrap().len()
+}
+
+const SEGMENT: &str = "log/00000000000000000000.log";
+
+#[test]
+fn a_flipped_bit_anywhere_in_the_folder_loses_nothing() {
+    let mut origin = server_with(&[], "detect r: x@a > 0");
+    (0..3).for_each(|time| _ = post(&origin, &row("a", time, 1)));
+    origin.restart();
+    (3..6).for_each(|time| _ = post(&origin, &row("a", time, 1)));
+    let matches = origin.matches("r", 6);
+    origin.kill();
+    for file in [SEGMENT, "state.redb"] {
+        let sound = stored(&origin, file);
+        let used: Vec<_> = (0..sound.len()).filter(|byte| !matches!(sound[*byte], 0 | 0xff)).collect();
+        for &byte in used.iter().rev().step_by(used.len() / 10) {
+            let mut bytes = sound.clone();
+            bytes[byte] ^= 1 << (byte % 8);
+            let server = start_damaged(&origin, file, &bytes);
+            post(&server, &row("a", 6, 1));
+            let after = server.matches("r", 7);
+            assert_eq!(
+                (&after[..6], after.len(), readings(&server)),
+                (&matches[..], 7, 7),
+                "{file}, byte {byte}"
+            );
+            assert!(file != SEGMENT || server.notices("storage_damage").len() == 1, "byte {byte}");
+        }
+    }
+}
+
+#[test]
+fn a_lost_record_is_named_and_neither_invents_nor_doubles_a_match() {
+    let mut origin = server_with(&[], "detect r: x@a > 0\ndetect silent: seq(x@a, no x@a for 90s)");
+    [(0, 1), (60, 77), (120, 1)].into_iter().for_each(|(time, x)| _ = post(&origin, &row("a", time, x)));
+    origin.matches("r", 3);
+    origin.kill();
+    let mut bytes = stored(&origin, SEGMENT);
+    // The second reading's value, and the request's name in the mark of the last match.
+    let value = bytes.windows(8).position(|word| word == 77f64.to_le_bytes()).unwrap();
+    let mark = bytes.windows(4).rposition(|start| start == b"\x04\x01r\0").unwrap();
+    [value, mark + 2].into_iter().for_each(|byte| bytes[byte] ^= 0xff);
+    let server = start_damaged(&origin, SEGMENT, &bytes);
+    post(&server, &row("a", 180, 1));
+    assert_eq!(server.matches("r", 4)[3]["end"], "2001-09-09T01:49:40Z");
+    assert_eq!((server.matches("silent", 0).len(), readings(&server)), (0, 3));
+    let notices = server.notices("storage_damage");
+    assert!(
+        notices[0]["detail"].as_str().unwrap().contains(r#"a reading of the service "a""#),
+        "{notices:?}"
+    );
+    assert_eq!(notices.len(), 2);
+}

@@ -209,9 +209,16 @@ impl Restart {
         if self.arrived < node.sources[id.index()].registered {
             return;
         }
-        let began_anew =
-            node.counts(id).iter().zip(places).any(|(count, place)| (1..=*count).contains(place));
+        let counts = node.counts(id);
+        let began_anew = counts.iter().zip(places).any(|(count, place)| (1..=*count).contains(place));
         let source = &mut node.sources[id.index()];
+        for ((column, count), place) in source.log.columns.iter_mut().zip(counts).zip(places) {
+            if let Some(last) = column.last().filter(|_| *place > count + 1) {
+                // Damage has cost the values in between. They still count, and their time was no silence.
+                column.dropped.0 += place - count - 1;
+                source.unobserved.add(last.next()..time);
+            }
+        }
         if began_anew {
             // The service had been deleted, and was registered again.
             (source.log, source.latest) = (Log::new(source.checks.len()), Timestamp::MIN);

@@ -9,7 +9,7 @@ use eventloom_model::BadInput;
 use redb::{ReadTransaction, ReadableTable};
 
 use crate::batch::Change;
-use crate::folder::{self, FORMAT, LOG_FOLDER, STATE_FILE};
+use crate::folder::{self, FORMAT, LOG_FOLDER, SNAPSHOT_FILE, STATE_FILE};
 use crate::log::segment_path;
 use crate::record::{self, Fields, Writer};
 use crate::state::{DOCUMENTS, ENTRIES, HEADS, MARKS, State, Tables, plain};
@@ -110,6 +110,7 @@ pub fn restore(mut backup: impl BufRead, folder: &Path, changes: &[Change]) -> R
     fill(backup, folder, changes).map_err(|error| {
         _ = fs::remove_dir_all(folder.join(LOG_FOLDER));
         _ = fs::remove_file(folder.join(STATE_FILE));
+        _ = fs::remove_file(folder.join(SNAPSHOT_FILE));
         match error.kind() {
             io::ErrorKind::InvalidData => {
                 BadInput::new(format!("the backup is damaged: {error}"), "use another copy of it")

@@ -1,5 +1,6 @@
 //! What is stored together, and how the log spells it.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::num::NonZeroU64;
 
@@ -16,6 +17,7 @@ const DELETED: u8 = 5;
 const PUT: u8 = 6;
 const APPEND: u8 = 7;
 const CLEAR: u8 = 8;
+const HEAD: u8 = 9;
 
 // The flags of a reading.
 const ACCEPTED: u64 = 1;
@@ -75,7 +77,39 @@ pub enum Change {
     Clear { stream: String },
 }
 
+/// What a record of the log asks of the database.
+pub(crate) enum Step {
+    Change(Change),
+    /// The stream's last cursor is at least this. So the loss of an entry moves no later commit's cursors.
+    Head {
+        stream: String,
+        last: u64,
+    },
+}
+
 impl Batch {
+    /// Its changes as the log spells them, between the heads of their streams. `last` gives a stream's last cursor.
+    pub(crate) fn write_changes(&self, out: &mut Vec<u8>, last: impl Fn(&str) -> u64) {
+        let mut heads = BTreeMap::new();
+        for (change, _) in &self.changes {
+            match change {
+                Change::Append { stream, .. } => {
+                    *heads.entry(stream).or_insert_with(|| {
+                        let last = last(stream);
+                        Step::write_head(out, stream, last);
+                        last
+                    }) += 1;
+                }
+                Change::Clear { stream } => _ = heads.insert(stream, 0),
+                Change::Put { .. } => {}
+            }
+            change.write(out);
+        }
+        for (stream, last) in heads.into_iter().filter(|(_, last)| *last > 0) {
+            Step::write_head(out, stream, last);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.facts.is_empty() && self.changes.is_empty()
     }
@@ -247,4 +281,35 @@ impl Change {
             _ => return Ok(None),
         }))
     }
+}
+
+impl Step {
+    pub fn write_head(out: &mut Vec<u8>, stream: &str, last: u64) {
+        record::write(out, HEAD, |to| _ = to.text(stream).number(last));
+    }
+
+    /// None for a record of another kind.
+    pub fn read(body: &[u8]) -> io::Result<Option<Self>> {
+        let mut from = Fields(body);
+        if from.byte()? == HEAD {
+            return Ok(Some(Self::Head { stream: from.text()?.into(), last: from.number()? }));
+        }
+        Ok(Change::read(body)?.map(Self::Change))
+    }
+}
+
+/// What a damaged record seems to have been.
+pub(crate) fn guess_content(body: &[u8]) -> Option<String> {
+    const LONGEST_NAME: usize = 200;
+    let mut from = Fields(body);
+    let kind = from.byte().ok()?;
+    let mut name = || from.text().ok().filter(|name| name.len() <= LONGEST_NAME);
+    Some(match kind {
+        ARRIVAL => "the arrival time of some readings".to_owned(),
+        READING => format!("a reading of the service {:?}", name()?),
+        GIVEN => format!("the mark of a match of the request {:?}", name()?),
+        PUT => format!("a change to the {:?} document {:?}", name()?, name().unwrap_or("?")),
+        APPEND => format!("an entry of the stream {:?}", name()?),
+        _ => return None,
+    })
 }

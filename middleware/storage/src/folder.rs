@@ -13,6 +13,9 @@ pub(crate) const FORMAT: u32 = 2;
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const LOG_FOLDER: &str = "log";
 pub(crate) const STATE_FILE: &str = "state.redb";
+pub(crate) const DRAFT_STATE_FILE: &str = "state.new";
+pub(crate) const DAMAGED_STATE_FILE: &str = "state.damaged";
+pub(crate) const SNAPSHOT_FILE: &str = "snapshot";
 
 /// A server that has just been killed may take a moment to let go.
 const LOCK_ATTEMPTS: u32 = 40;
@@ -65,20 +68,25 @@ pub(crate) fn refuse_newer(what: &str, format: u32) -> Result<(), BadInput> {
 }
 
 /// Marks a new folder, and checks an old one. Format 2 only adds to format 1, so such a folder needs just the
-/// new mark, which keeps an older version from misreading what is added.
-pub(crate) fn check_format(folder: &Path) -> Result<(), BadInput> {
+/// new mark, which keeps an older version from misreading what is added. True if the mark was damaged.
+pub(crate) fn check_format(folder: &Path) -> Result<bool, BadInput> {
+    let renew = || mark(folder).map_err(|error| unusable(folder, &error));
     if !holds_data(folder) {
-        return mark(folder).map_err(|error| unusable(folder, &error));
+        return renew().map(|()| false);
     }
     let what = format!("the data folder {}", folder.display());
     let format = fs::read_to_string(folder.join(FORMAT_FILE)).ok().and_then(|text| text.trim().parse().ok());
+    let has_size_of_mark = fs::metadata(folder.join(FORMAT_FILE)).is_ok_and(|file| file.len() == 2);
+    if format.is_none() && has_size_of_mark && folder.join(STATE_FILE).exists() {
+        return renew().map(|()| true);
+    }
     let format = format.ok_or_else(|| {
         let cause =
             format!("{what} has no readable `format` file: it is not ours, or its restore did not finish");
         BadInput::new(cause, "choose a new folder with --data")
     })?;
     refuse_newer(&what, format)?;
-    if format < FORMAT { mark(folder).map_err(|error| unusable(folder, &error)) } else { Ok(()) }
+    if format < FORMAT { renew().map(|()| false) } else { Ok(false) }
 }
 
 pub(crate) fn mark(folder: &Path) -> io::Result<()> {

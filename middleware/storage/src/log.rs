@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::batch::COMMIT;
+use crate::batch::{COMMIT, guess_content};
+use crate::damage::{Damage, DamageReport};
 use crate::folder;
-use crate::record::{self, damaged};
+use crate::record::{self, HEADER};
+use crate::salvage::{self, Piece};
 
 const READ_BUFFER: u64 = 64 << 10;
 
@@ -20,6 +22,9 @@ pub(crate) struct Log {
     segments: Mutex<Vec<Range<u64>>>,
     /// The last segment's file, unless a write to it has failed.
     tail: Mutex<Option<File>>,
+    /// Where the last segment's file ended when it was opened.
+    written: u64,
+    damage: Mutex<DamageReport>,
 }
 
 /// Nothing that these locks guard is ever left half changed.
@@ -44,22 +49,25 @@ impl Log {
             }
         }
         segments.sort_by_key(|segment| segment.start);
-        if let Some(pair) = segments.windows(2).find(|pair| pair[0].end != pair[1].start) {
-            return Err(damaged(format!("the log has a hole at position {}", pair[0].end)));
+        let mut damage = DamageReport::default();
+        for index in 1..segments.len() {
+            let (end, next) = (segments[index - 1].end, segments[index].start);
+            segments[index - 1].end = end.min(next);
+            if end < next {
+                damage.note(Damage::lost(end..next, None));
+            }
         }
-        let last = segments.pop().unwrap_or(0..0);
-        let (log, mut end) =
-            (Self { folder, segments: Mutex::default(), tail: Mutex::default() }, last.start);
-        let scanned = log.scan_segment(&last, last.start, &mut |position, body| {
-            end = if body == [COMMIT] { position } else { end };
-            Ok(true)
-        });
-        match scanned {
-            Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
-            _ => segments.push(last.start..end),
+        let Range { start, end: written } = segments.pop().unwrap_or(0..0);
+        let bytes = if start < written { fs::read(segment_path(&folder, start))? } else { Vec::new() };
+        let size = committed_size(&bytes);
+        segments.push(start..start + size as u64);
+        if !is_torn(&bytes[size..]) {
+            damage.note(Damage::lost(
+                start + size as u64..written,
+                bytes[size..].get(HEADER..).and_then(guess_content),
+            ));
         }
-        *lock(&log.segments) = segments;
-        Ok(log)
+        Ok(Self { folder, segments: segments.into(), tail: Mutex::default(), written, damage: damage.into() })
     }
 
     /// One that stays empty.
@@ -68,7 +76,30 @@ impl Log {
             folder: PathBuf::new(),
             segments: std::iter::once(0..0).collect::<Vec<_>>().into(),
             tail: Mutex::default(),
+            written: 0,
+            damage: Mutex::default(),
         }
+    }
+
+    /// Call it before the first write, with a position that the log is known to have reached.
+    pub fn keep_through(&mut self, position: u64) {
+        let (mut segments, written) = (self.segments(), self.written);
+        let Some(last) = segments.last_mut().filter(|last| last.end < position) else { return };
+        last.end = position.min(written);
+        if written < position {
+            // A position never changes its meaning, so the log goes on after what is missing.
+            segments.pop_if(|last| last.is_empty());
+            segments.push(position..position);
+            self.note(Damage::lost(written..position, None));
+        }
+    }
+
+    pub fn note(&self, damage: Damage) {
+        self.damage().note(damage);
+    }
+
+    pub fn damage(&self) -> MutexGuard<'_, DamageReport> {
+        lock(&self.damage)
     }
 
     pub fn segments(&self) -> MutexGuard<'_, Vec<Range<u64>>> {
@@ -155,7 +186,16 @@ impl Log {
         folder::sync(&self.folder)
     }
 
-    /// Shows each record from a position on, with the position after it, while `visit` gives true.
+    /// The position itself if a record begins there, or else the start of its segment.
+    pub fn align(&self, position: u64) -> io::Result<u64> {
+        let segment = self.segments().iter().find(|segment| segment.contains(&position)).cloned();
+        let Some(segment) = segment else { return Ok(position) };
+        let is_record = record::read(&mut self.input(&segment, position)?, &mut Vec::new()).is_ok();
+        Ok(if is_record { position } else { segment.start })
+    }
+
+    /// Shows each record from a position on, with the position after it, while `visit` gives true. It reports
+    /// the damage that it meets, and reads on.
     pub fn scan(&self, from: u64, mut visit: impl FnMut(u64, &[u8]) -> io::Result<bool>) -> io::Result<()> {
         let segments: Vec<_> = self.segments().iter().filter(|segment| segment.end > from).cloned().collect();
         for segment in segments {
@@ -175,17 +215,87 @@ impl Log {
         if position >= segment.end {
             return Ok(true);
         }
-        let (mut file, length, mut body) = (self.file(segment)?, segment.end - position, Vec::new());
-        file.seek(SeekFrom::Start(position - segment.start))?;
-        let mut input = BufReader::with_capacity(length.min(READ_BUFFER) as usize, file.take(length));
+        let (mut input, mut body) = (self.input(segment, position)?, Vec::new());
         while position < segment.end {
-            position += record::read(&mut input, &mut body).map_err(|error| {
-                io::Error::new(error.kind(), format!("{error} at position {position} of the log"))
-            })?;
+            position += match record::read(&mut input, &mut body) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    return self.salvage(segment, position, visit);
+                }
+                size => size?,
+            };
             if !visit(position, &body)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
+
+    /// Scans the rest of a segment, from a damaged record on.
+    #[cold]
+    fn salvage(
+        &self,
+        segment: &Range<u64>,
+        mut position: u64,
+        visit: &mut impl FnMut(u64, &[u8]) -> io::Result<bool>,
+    ) -> io::Result<bool> {
+        let mut rest = Vec::new();
+        self.input(segment, position)?.read_to_end(&mut rest)?;
+        for (size, piece) in salvage::pieces(&rest) {
+            let start = position;
+            position += size as u64;
+            let goes_on = match piece {
+                Piece::Intact(body) => visit(position, body)?,
+                Piece::Corrected(body) => {
+                    self.note(Damage::Corrected(start));
+                    visit(position, &body)?
+                }
+                Piece::Lost(bytes) => {
+                    self.note(Damage::lost(start..position, bytes.get(HEADER..).and_then(guess_content)));
+                    true
+                }
+            };
+            if !goes_on {
+                return Ok(false);
+            }
+        }
+        if position < segment.end {
+            self.note(Damage::lost(position..segment.end, None));
+        }
+        Ok(true)
+    }
+
+    fn input(&self, segment: &Range<u64>, position: u64) -> io::Result<impl Read + use<>> {
+        let (mut file, length) = (self.file(segment)?, segment.end - position);
+        file.seek(SeekFrom::Start(position - segment.start))?;
+        Ok(BufReader::with_capacity(length.min(READ_BUFFER) as usize, file.take(length)))
+    }
+}
+
+/// How much of the last segment its whole commits take, damaged or not.
+fn committed_size(bytes: &[u8]) -> usize {
+    let mut mark = Vec::new();
+    record::write(&mut mark, COMMIT, |_| ());
+    // An unfinished write does not end in a commit's mark with one wrong byte.
+    let ending = &bytes[bytes.len().saturating_sub(mark.len())..];
+    if ending.iter().zip(&mark).filter(|(found, expected)| found == expected).count() + 1 >= mark.len() {
+        return bytes.len();
+    }
+    let (mut position, mut committed) = (0, 0);
+    for (size, piece) in salvage::pieces(bytes) {
+        position += size;
+        if matches!(piece, Piece::Intact([COMMIT])) {
+            committed = position;
+        }
+    }
+    committed
+}
+
+/// Whether what follows the last commit looks like an unfinished write: records, the last cut short or zeroed.
+fn is_torn(bytes: &[u8]) -> bool {
+    let is_cut_short = |(_, piece)| match piece {
+        Piece::Intact(_) => true,
+        Piece::Corrected(_) => false,
+        Piece::Lost(bytes) => salvage::declared_size(bytes).is_none(),
+    };
+    bytes.last() == Some(&0) || salvage::pieces(bytes).all(is_cut_short)
 }

@@ -4,7 +4,7 @@
 
 use std::io::{self, Read};
 
-const HEADER: usize = 8;
+pub(crate) const HEADER: usize = 8;
 
 /// Writes one record's body.
 pub(crate) struct Writer<'a>(&'a mut Vec<u8>);

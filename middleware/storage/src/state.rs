@@ -1,6 +1,7 @@
 //! The database of documents and streams, as of some position in the log.
 
 use std::collections::BTreeMap;
+use std::panic::catch_unwind;
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
@@ -8,8 +9,9 @@ use std::{fs, io};
 use eventloom_model::Timestamp;
 use redb::{Database, Durability, ReadTransaction, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
-use crate::batch::Change;
-use crate::folder::{self, STATE_FILE};
+use crate::batch::{Change, Step};
+use crate::folder::{self, DRAFT_STATE_FILE, STATE_FILE};
+use crate::record::damaged;
 
 /// By table and key.
 pub(crate) const DOCUMENTS: TableDefinition<(&str, &str), &str> = TableDefinition::new("documents");
@@ -42,26 +44,42 @@ pub(crate) struct Tables<'a> {
 pub(crate) fn plain(error: redb::Error) -> io::Error {
     match error {
         redb::Error::Io(error) => error,
-        redb::Error::Corrupted(why) => crate::record::damaged(why),
+        redb::Error::Corrupted(why) => damaged(why),
         other => io::Error::other(other.to_string()),
     }
 }
 
 impl State {
+    /// Damage is `InvalidData`.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        let open = |path: &Path| {
-            let database = Database::builder().set_cache_size(CACHE_BYTES).create(path);
-            database.map(Self).map_err(|error| plain(error.into()))
-        };
-        let (path, draft) = (folder.join(STATE_FILE), folder.join("state.new"));
+        let path = folder.join(STATE_FILE);
         if !path.exists() {
             // A file that was killed while being set up must never be taken for a damaged one.
-            fs::write(&draft, [])?;
-            open(&draft)?.write(true, |_| Ok(()))?;
-            fs::rename(&draft, &path)?;
+            drop(Self::draft(folder)?);
+            fs::rename(folder.join(DRAFT_STATE_FILE), &path)?;
             folder::sync(folder)?;
         }
-        open(&path)
+        // Unless it is asked to, redb checks its checksums only after a crash. It trusts parts of its header
+        // before it does.
+        let opened = catch_unwind(|| {
+            Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).open(&path)
+        });
+        match opened.map_err(|_| damaged("its header is malformed"))?.map_err(redb::Error::from) {
+            Ok(database) => Ok(Self(database)),
+            Err(redb::Error::Io(error)) if error.raw_os_error().is_some() => Err(error),
+            Err(error @ redb::Error::DatabaseAlreadyOpen) => Err(plain(error)),
+            Err(error) => Err(damaged(error.to_string())),
+        }
+    }
+
+    /// An empty one, in [`DRAFT_STATE_FILE`].
+    pub fn draft(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(DRAFT_STATE_FILE);
+        fs::write(&path, [])?;
+        let database = Database::builder().set_cache_size(CACHE_BYTES).create(path);
+        let state = Self(database.map_err(|error| plain(error.into()))?);
+        state.write(true, |_| Ok(()))?;
+        Ok(state)
     }
 
     /// In a file that has no name, and so goes with the process however that ends.
@@ -173,6 +191,10 @@ impl State {
             let (entries, mut found, mut bytes) = (all.open_table(ENTRIES)?, Entries::new(), 0);
             for row in entries.range((stream, after + 1)..=(stream, last))?.take(limit) {
                 let (key, entry) = row?;
+                // A page has no hole, so that the next can say how many entries damage has cost.
+                if found.last().is_some_and(|(before, _)| before + 1 != key.value().1) {
+                    break;
+                }
                 found.push((key.value().1, entry.value().1.into()));
                 bytes += entry.value().1.len();
                 if bytes > PAGE_BYTES {
@@ -185,6 +207,23 @@ impl State {
 }
 
 impl Tables<'_> {
+    pub fn replay(&mut self, steps: &[Step], position: u64) -> Result<(), redb::Error> {
+        let mut changes = Vec::new();
+        for step in steps {
+            match step {
+                Step::Change(change) => changes.push(change),
+                Step::Head { stream, last } => {
+                    self.apply(changes.drain(..), position)?;
+                    let (known, bytes) = self.heads.get(stream.as_str())?.map_or((0, 0), |head| head.value());
+                    if known < *last {
+                        self.heads.insert(stream.as_str(), (*last, bytes))?;
+                    }
+                }
+            }
+        }
+        self.apply(changes.into_iter(), position).map(drop)
+    }
+
     /// Gives the last cursor of each stream that has changed, which is 0 for one that is gone.
     pub fn apply<'c>(
         &mut self,

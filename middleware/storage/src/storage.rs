@@ -13,18 +13,17 @@ use std::time::Duration;
 use eventloom_model::{BadInput, Timestamp};
 
 use crate::batch::{Batch, COMMIT, Change, Fact, FactReader};
-use crate::folder::{self, LOG_FOLDER};
+use crate::damage::Damage;
+use crate::folder::{self, FORMAT_FILE, LOG_FOLDER, SNAPSHOT_FILE};
 use crate::log::{Log, lock};
-use crate::record::{self, damaged};
-use crate::state::{APPLIED, Entries, State, Tables};
+use crate::state::{Entries, State, Tables};
+use crate::{record, replay, snapshot};
 
 /// The log is dropped a segment at a time, so it is kept in at least so many.
 const FEWEST_SEGMENTS: u32 = 8;
 const LARGEST_SEGMENT: u64 = 16 << 20;
 /// After a failure, writing goes on only once there is this much room, lest it fail again at once.
 const HEADROOM: u64 = 1 << 20;
-/// Catching up applies about so many changes at a time.
-const CATCH_UP_STEP: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
@@ -47,6 +46,8 @@ pub struct Storage {
     pub(crate) lasts: Mutex<BTreeMap<String, u64>>,
     /// Up to this position, the state needs nothing from the log after a crash.
     synced: AtomicU64,
+    /// The position of the snapshot. The log after it is needed to rebuild the state.
+    covered: AtomicU64,
     _lock: Option<File>,
 }
 
@@ -54,31 +55,79 @@ impl Storage {
     /// Creates the folder, or recovers it from however the last server ended.
     pub fn open(folder: &Path, retention: Retention) -> Result<Self, BadInput> {
         let held = folder::lock(folder)?;
-        folder::check_format(folder)?;
-        Self::open_held(folder, retention, Some(held)).map_err(|error| folder::unusable(folder, &error))
+        let was_damaged = folder::check_format(folder)?;
+        let storage = Self::open_held(folder, retention, Some(held))
+            .map_err(|error| folder::unusable(folder, &error))?;
+        if was_damaged {
+            storage.log.note(Damage::Rewritten(FORMAT_FILE));
+        }
+        Ok(storage)
     }
 
     /// Streams and documents that are stored elsewhere too. It has no log, and ends with the process.
     pub fn scratch(retention: Retention) -> io::Result<Self> {
         let (state, log) = (Some(State::scratch()?).into(), Log::none());
-        let (behind, lasts, synced) = Default::default();
-        Ok(Self { folder: None, retention, log, state, behind, lasts, synced, _lock: None })
+        let (behind, lasts, synced, covered) = Default::default();
+        Ok(Self { folder: None, retention, log, state, behind, lasts, synced, covered, _lock: None })
     }
 
     /// With no `held` lock, the caller has it.
     pub(crate) fn open_held(folder: &Path, retention: Retention, held: Option<File>) -> io::Result<Self> {
+        let mut log = Log::open(folder.join(LOG_FOLDER))?;
+        let (covered, is_snapshot_damaged) = match snapshot::read(folder, |_| Ok(())) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => (0, true),
+            position => (position?.unwrap_or(0), false),
+        };
+        let state = replay::open_state(folder, &mut log, covered)?;
         let storage = Self {
             folder: Some(folder.into()),
             retention,
-            log: Log::open(folder.join(LOG_FOLDER))?,
-            state: Some(State::open(folder)?).into(),
+            log,
+            state: Some(state).into(),
             behind: Mutex::default(),
             lasts: Mutex::default(),
             synced: AtomicU64::new(0),
+            covered: covered.into(),
             _lock: held,
         };
         storage.catch_up()?;
+        if is_snapshot_damaged {
+            storage.log.note(Damage::Rewritten(SNAPSHOT_FILE));
+        }
+        storage.cover(if is_snapshot_damaged { u64::MAX } else { storage.span().start });
         Ok(storage)
+    }
+
+    /// Renews the snapshot if it is from before a position. On a full disk it cannot, and retention must still
+    /// make room, so a failure only means that the next call tries again.
+    fn cover(&self, position: u64) {
+        if let Some(folder) = self.folder.as_ref().filter(|_| self.covered.load(SeqCst) < position)
+            && let Ok(covered) = self.with_state(|state| snapshot::write(folder, state))
+        {
+            self.covered.store(covered, SeqCst);
+        }
+    }
+
+    /// The damage that has been found since the last call. Damage to the log is found when that part is read.
+    pub fn take_damage(&self) -> Vec<Damage> {
+        let mut found = self.log.damage().take();
+        for damage in &mut found {
+            let Damage::Lost { positions, after, before, .. } = damage else { continue };
+            let start = self.segments().iter().map(|one| one.start).rfind(|start| *start < positions.start);
+            // Without these times it is still worth reporting.
+            _ = self.facts(start.unwrap_or(0), |position, fact| {
+                if let Fact::Arrival(time) = fact {
+                    *if position <= positions.start { &mut *after } else { &mut *before } = Some(time);
+                }
+                before.is_none() && position < positions.end.saturating_add(LARGEST_SEGMENT)
+            });
+        }
+        found
+    }
+
+    /// Whether any part of the log that has been read was beyond repair.
+    pub fn has_lost_records(&self) -> bool {
+        self.log.damage().has_losses()
     }
 
     /// Words an error from reading this folder for the person who starts the server.
@@ -94,22 +143,8 @@ impl Storage {
     /// Applies what the log has and the state lacks.
     fn catch_up(&self) -> io::Result<()> {
         self.with_state(|state| {
-            let (applied, span) = (state.mark(APPLIED)?.unwrap_or(0), self.log.span());
-            if !(span.start..=span.end).contains(&applied) {
-                let cause = format!("its database is at position {applied}, but its log spans {span:?}");
-                return Err(damaged(cause));
-            }
-            self.log.repair()?;
-            let mut changes = Vec::new();
-            self.log.scan(applied, |position, body| {
-                changes.extend(Change::read(body)?);
-                if body == [COMMIT] && (changes.len() >= CATCH_UP_STEP || position == span.end) {
-                    state.write(true, |tables| tables.apply(changes.iter(), position).map(drop))?;
-                    changes.clear();
-                }
-                Ok(true)
-            })?;
-            self.synced.store(span.end, SeqCst);
+            replay::catch_up(state, &self.log)?;
+            self.synced.store(self.span().end, SeqCst);
             *lock(&self.lasts) = state.lasts()?;
             Ok(())
         })
@@ -185,7 +220,7 @@ impl Storage {
         {
             self.log.roll()?;
         }
-        batch.changes.iter().for_each(|(change, _)| change.write(&mut rest));
+        batch.write_changes(&mut rest, |stream| self.last(stream));
         record::write(&mut rest, COMMIT, |_| ());
         self.log.append([&batch.facts, &rest])
     }
@@ -218,6 +253,7 @@ impl Storage {
         if !last.is_empty() && self.since_begun(&last)? > self.retention.age / FEWEST_SEGMENTS {
             self.log.roll()?;
         }
+        self.cover(self.span().start);
         loop {
             let oldest = self.log.segments()[0].clone();
             let forced = self.is_oversized();
@@ -239,6 +275,7 @@ impl Storage {
             if !forced && !needed.is_empty() {
                 return Ok(robbed);
             }
+            self.cover(oldest.end);
             self.log.drop_oldest()?;
             robbed.append(&mut needed);
         }
@@ -264,12 +301,7 @@ impl Storage {
     pub fn facts(&self, after: u64, mut visit: impl FnMut(u64, Fact) -> bool) -> io::Result<()> {
         let mut reader = FactReader::new();
         // A position from outside may lie inside a record.
-        let from = match self.log.scan(after, |_, _| Ok(false)) {
-            Ok(()) => after,
-            Err(_) => {
-                self.log.segments().iter().map(|one| one.start).rfind(|start| *start <= after).unwrap_or(0)
-            }
-        };
+        let from = self.log.align(after)?;
         self.log.scan(from, |position, body| {
             Ok(position <= after || reader.read(body)?.is_none_or(|fact| visit(position, fact)))
         })

@@ -180,6 +180,9 @@ impl Driver {
 
     fn check_point(&self, documents: &[Change], needs: &BTreeMap<&str, Timestamp>) -> io::Result<()> {
         self.storage.checkpoint(wall_clock(), documents)?;
+        for damage in self.storage.take_damage() {
+            self.announce("storage_damage", "server", &damage.to_string());
+        }
         self.expire(needs)
     }
 

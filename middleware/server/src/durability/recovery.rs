@@ -8,6 +8,7 @@ use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp, Unit};
 use eventloom_runtime::{Extent, Node, Pace, PartitionAssignment, RemovedLog, Restart, Settings};
 use eventloom_semantic::{Continuous, Registry};
 use eventloom_storage::{Fact, Storage, read_facts};
+use serde::Deserialize;
 
 use super::stored::{
     ALARMS, ALIVE, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
@@ -22,6 +23,18 @@ use crate::{Config, INLINE_STEPS, Stream, stopwatch};
 
 /// How many readings are kept in memory for lateness alone, at some 40 bytes each.
 const LOG_BUDGET: usize = 1_000_000;
+
+/// After damage to the log, so many of each request's stored matches are kept from being given again.
+const RECALLED_MATCHES: u64 = 100_000;
+/// How many entries of a stream are read at a time.
+const PAGE: usize = 1_000;
+
+/// What tells a pattern's stored match from the others of its request.
+#[derive(Deserialize)]
+struct GivenMatch {
+    key: Option<Name>,
+    end: String,
+}
 
 /// A node that has its services and requests, and is yet to be handed the log.
 pub(crate) struct Recovery {
@@ -74,6 +87,10 @@ pub(crate) fn recover(storage: &Storage, config: &Config, clock: &Clock) -> io::
     recovery.read_histories(storage)?;
     let alive = documents.get(SERVER, ALIVE).map(|time| parse(ALIVE, time).map(Timestamp)).transpose()?;
     let stopped = replay(storage, &mut recovery.restart, &mut recovery.shapes)?.max(alive);
+    if storage.has_lost_records() {
+        recovery.recall_matches(storage)?;
+    }
+    recovery.news.extend(storage.take_damage().iter().map(|damage| ("storage_damage", damage.to_string())));
     super::backlog::recover(storage, &mut recovery.restart, &mut recovery.shapes)?;
     let now = clock.now();
     recovery.news.extend(
@@ -214,6 +231,21 @@ impl Recovery {
         Ok(())
     }
 
+    /// Takes the latest stored matches as given, in case the log has lost the mark of one.
+    fn recall_matches(&mut self, storage: &Storage) -> io::Result<()> {
+        for request in self.histories.keys() {
+            let stream = Stream::Matches(request.clone()).to_string();
+            let last = storage.last(&stream);
+            visit_entries(storage, &stream, last.saturating_sub(RECALLED_MATCHES), |text| {
+                let GivenMatch { key, end } = parse(&stream, text)?;
+                let end: jiff::Timestamp = end.parse().map_err(|error| damaged(&stream, error))?;
+                self.restart.given(request, &key, Timestamp(end.as_millisecond()), 0, None);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
     /// Takes a stretch of a single server's log that a restore has moved into a cluster.
     pub fn put_back(&mut self, facts: &[u8]) -> io::Result<()> {
         let mut arrival = None;
@@ -244,6 +276,21 @@ impl Recovery {
         let (checkpoints, outputs_enabled) =
             (Checkpoints::of(own.into_iter()), documents.get(SERVER, OUTPUTS_OFF).is_none());
         Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, alarms, news, position: 0 })
+    }
+}
+
+/// Shows the entries of a stream that are kept after a cursor.
+fn visit_entries(
+    storage: &Storage,
+    stream: &str,
+    mut after: u64,
+    mut visit: impl FnMut(&str) -> io::Result<()>,
+) -> io::Result<()> {
+    loop {
+        let page = storage.entries(stream, after, storage.last(stream), PAGE)?;
+        let Some((last, _)) = page.last() else { return Ok(()) };
+        after = *last;
+        page.iter().try_for_each(|(_, text)| visit(text))?;
     }
 }
 
@@ -285,9 +332,9 @@ fn take_fact(fact: Fact, arrival: &mut Option<Timestamp>, restart: &mut Restart,
         Fact::Arrival(time) => *arrival = Some(time),
         Fact::Reading(logged) => {
             let id = restart.catalog().find(logged.service);
-            if let Some((id, arrival)) =
-                id.filter(|id| shapes.of(restart.catalog(), *id) == logged.shape).zip(*arrival)
-            {
+            if let Some(id) = id.filter(|id| shapes.of(restart.catalog(), *id) == logged.shape) {
+                // Only damage leaves a reading without an arrival.
+                let arrival = arrival.unwrap_or(logged.reading.time);
                 restart.reading(arrival, id, logged.reading.clone(), logged.places);
             }
         }

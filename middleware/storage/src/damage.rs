@@ -1,0 +1,118 @@
+//! What has been found damaged in a data folder, in words for its operator.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Range;
+
+use eventloom_model::Timestamp;
+
+use crate::folder::{DAMAGED_STATE_FILE, STATE_FILE};
+
+/// So many places in the log are reported one by one.
+const MOST_PLACES: usize = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Damage {
+    /// One bit of the log's record at this position has flipped.
+    Corrected(u64),
+    /// These positions of the log cannot be read.
+    Lost {
+        positions: Range<u64>,
+        /// What their first bytes seem to say.
+        content: Option<String>,
+        /// The nearest arrivals of readings.
+        after: Option<Timestamp>,
+        before: Option<Timestamp>,
+    },
+    /// The log is damaged in more places than are reported.
+    Widespread,
+    /// The database has been built anew, from a log that may have lost its beginning to retention.
+    Database { cause: String, is_whole: bool },
+    /// This file held nothing of its own, and has been written anew.
+    Rewritten(&'static str),
+}
+
+/// Reports each damage once, however often it is read.
+#[derive(Default)]
+pub(crate) struct DamageReport {
+    places: BTreeSet<u64>,
+    unreported: Vec<Damage>,
+    has_losses: bool,
+}
+
+impl Damage {
+    pub(crate) fn lost(positions: Range<u64>, content: Option<String>) -> Self {
+        Self::Lost { positions, content, after: None, before: None }
+    }
+}
+
+impl DamageReport {
+    pub fn note(&mut self, damage: Damage) {
+        self.has_losses |= matches!(damage, Damage::Lost { .. });
+        let place = match &damage {
+            Damage::Corrected(position) => *position,
+            Damage::Lost { positions, .. } => positions.start,
+            _ => return self.unreported.push(damage),
+        };
+        if self.places.len() <= MOST_PLACES && self.places.insert(place) {
+            self.unreported.push(if self.places.len() > MOST_PLACES { Damage::Widespread } else { damage });
+        }
+    }
+
+    pub fn take(&mut self) -> Vec<Damage> {
+        std::mem::take(&mut self.unreported)
+    }
+
+    pub fn has_losses(&self) -> bool {
+        self.has_losses
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Corrected(position) => write!(
+                f,
+                "the log is damaged in one bit of the record at position {position}; \
+                 its checksum has corrected that, and nothing is lost"
+            )?,
+            Self::Lost { positions: Range { start, end }, content, after, before } => {
+                write!(
+                    f,
+                    "the log is damaged from position {start} to {end}, and these {} bytes are lost",
+                    end - start
+                )?;
+                if let Some(content) = content {
+                    write!(f, "; they seem to begin with {content}")?;
+                }
+                match (after, before) {
+                    (Some(after), Some(before)) => write!(f, "; they were stored from {after} to {before}")?,
+                    (Some(after), None) => write!(f, "; they were stored at {after} or later")?,
+                    (None, Some(before)) => write!(f, "; they were stored by {before}")?,
+                    (None, None) => {}
+                }
+                write!(f, "; matches that rest on them may be missing or wrong")?;
+            }
+            Self::Widespread => {
+                write!(f, "the log is damaged in more than {MOST_PLACES} places, and more may be lost")?
+            }
+            Self::Database { cause, is_whole } => {
+                write!(f, "{STATE_FILE} is damaged ({cause}), and has been rebuilt from the log; ")?;
+                if !is_whole {
+                    write!(
+                        f,
+                        "the matches, alarms and notices from before the log's oldest segment are lost; "
+                    )?;
+                }
+                write!(
+                    f,
+                    "measured figures may be older; the old file, if any, is kept as {DAMAGED_STATE_FILE}"
+                )?;
+            }
+            Self::Rewritten(file) => {
+                write!(f, "the file `{file}` was damaged, and has been written anew; nothing is lost")?;
+            }
+        }
+        write!(f, "; check the disk")
+    }
+}

@@ -1,0 +1,78 @@
+//! Reading on through damaged records.
+
+use crate::record::HEADER;
+
+/// In a longer record, other damage would too often pass for one flipped bit.
+const LONGEST_CORRECTED: usize = 64 << 10;
+/// Of CRC-32, with its bits reversed.
+const POLYNOMIAL: u32 = 0xedb8_8320;
+
+pub(crate) enum Piece<'a> {
+    /// A record's body.
+    Intact(&'a [u8]),
+    /// The body of a record in which one bit had flipped.
+    Corrected(Vec<u8>),
+    /// Everything up to the next intact record.
+    Lost(&'a [u8]),
+}
+
+/// Splits bytes that begin at a record. Each piece comes with its size.
+pub(crate) fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = (usize, Piece<'_>)> {
+    std::iter::from_fn(move || {
+        let (size, piece) = if bytes.is_empty() {
+            return None;
+        } else if let Some(body) = intact(bytes) {
+            (HEADER + body.len(), Piece::Intact(body))
+        } else if let Some(body) = corrected(bytes) {
+            (HEADER + body.len(), Piece::Corrected(body))
+        } else {
+            // Its own length comes first, so that no part of its body is taken for a record.
+            let mut starts = declared_size(bytes).into_iter().chain(1..bytes.len());
+            let size = starts.find(|start| intact(&bytes[*start..]).is_some()).unwrap_or(bytes.len());
+            (size, Piece::Lost(&bytes[..size]))
+        };
+        bytes = &bytes[size..];
+        Some((size, piece))
+    })
+}
+
+/// The size that the first record states for itself, if the bytes hold as much.
+pub(crate) fn declared_size(bytes: &[u8]) -> Option<usize> {
+    body(bytes, header(bytes)?.0).map(|body| HEADER + body.len())
+}
+
+/// The length and the checksum.
+fn header(bytes: &[u8]) -> Option<(u32, u32)> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    Some((u32::from_le_bytes(*length), u32::from_le_bytes(*rest.first_chunk()?)))
+}
+
+fn body(bytes: &[u8], length: u32) -> Option<&[u8]> {
+    bytes[HEADER..].get(..length as usize).filter(|body| !body.is_empty())
+}
+
+fn intact(bytes: &[u8]) -> Option<&[u8]> {
+    let (length, checksum) = header(bytes)?;
+    body(bytes, length).filter(|body| crc32fast::hash(body) == checksum)
+}
+
+/// Each single flipped bit changes a CRC in a way of its own, which tells where it is.
+fn corrected(bytes: &[u8]) -> Option<Vec<u8>> {
+    let (length, checksum) = header(bytes)?;
+    let mut other_lengths = (0..u32::BITS).filter_map(|bit| body(bytes, length ^ (1 << bit)));
+    if let Some(body) = other_lengths.find(|body| crc32fast::hash(body) == checksum) {
+        return Some(body.to_vec());
+    }
+    let mut body = body(bytes, length)?.to_vec();
+    let syndrome = crc32fast::hash(&body) ^ checksum;
+    if syndrome.is_power_of_two() {
+        return Some(body);
+    }
+    let mut effect = 1;
+    let bit = (0..body.len() * 8).rev().take_while(|_| body.len() <= LONGEST_CORRECTED).find(|_| {
+        effect = (effect >> 1) ^ if effect & 1 == 1 { POLYNOMIAL } else { 0 };
+        effect == syndrome
+    })?;
+    body[bit / 8] ^= 1 << (bit % 8);
+    Some(body)
+}
