@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::nats_cluster::NatsCluster;
 use crate::program::{Server, eventually, now};
 
 const SERVICES: &str = r#"{"id": "a", "feature": "a", "observes": ["x"]}
@@ -172,4 +173,77 @@ fn plans_modes_reports_and_units_survive() {
     assert_eq!(server.matches("hot", 1)[0]["end"], "2001-09-09T01:46:50Z");
     server.post("/api/v1/qos", "application/json", r#"{"service": "dear", "status": "down"}"#);
     assert_eq!(server.get("/api/v1/requests/hot")["plan"], 3);
+}
+
+/// Takes a request through a change of plan and a broken bound. Gives a reader of its history, without the present.
+fn make_history(server: &Server) -> impl Fn(&Server) -> Value + use<> {
+    let service =
+        |id, accuracy| json!({"id": id, "feature": "a", "observes": "x", "qos": {"accuracy": accuracy}});
+    server.post(
+        "/api/v1/services",
+        "application/json",
+        &json!([service("a", 0.99), service("b", 0.95)]).to_string(),
+    );
+    server.post(
+        "/api/v1/requests",
+        "text/plain",
+        "detect r: seq(x@a > 0, x@a < 0) within 1m require accuracy >= 90%",
+    );
+    let history = |server: &Server| {
+        let mut history = server.get("/api/v1/requests/r/history");
+        history["points"].as_array_mut().unwrap().pop();
+        history
+    };
+    for (service, accuracy, state) in [("a", 0.5, "ok"), ("b", 0.8, "degraded")] {
+        server.post(
+            "/api/v1/qos",
+            "application/json",
+            &json!({"service": service, "accuracy": accuracy}).to_string(),
+        );
+        eventually("the change", || {
+            let request = server.get("/api/v1/requests/r");
+            (request["plan"] == 2 && request["state"] == state).then_some(())
+        });
+    }
+    history
+}
+
+#[test]
+fn history_and_time_within_bounds_survive() {
+    let mut server = Server::start(&[]);
+    let history = make_history(&server);
+    assert_eq!(server.send(Method::DELETE, "/api/v1/services/a", "", "").0, 204);
+    let before = history(&server);
+    assert_eq!(before["changes"].as_array().unwrap().len(), 2);
+    for _ in 0..2 {
+        server.restart();
+        assert_eq!(history(&server), before);
+        let satisfied = server.get("/api/v1/requests/r")["instances"][0]["satisfied"].as_f64().unwrap();
+        assert!(0.0 < satisfied && satisfied < 1.0, "{satisfied}");
+    }
+}
+
+#[test]
+fn a_new_gateway_has_the_history() {
+    let nats = NatsCluster::single();
+    let first = Server::join(&nats, "first", "gateway", "");
+    let _worker = Server::join(&nats, "worker", "worker", "");
+    let history = make_history(&first);
+    let after = history(&Server::join(&nats, "second", "gateway", ""));
+    let causes: Value =
+        after["changes"].as_array().unwrap().iter().map(|one| one["change"]["cause"].clone()).collect();
+    assert_eq!((causes, &after["points"][0]["state"]), (json!(["initial", "quality"]), &json!("ok")));
+}
+
+#[test]
+fn measured_figures_survive() {
+    let mut server = Server::start(&[]);
+    server.put("/api/v1/services/a", json!({"observes": "x", "period": "1m"}));
+    post(&server, &(0..=10).map(|n| row("a", n * 120, 1) + "\n").collect::<String>());
+    let completeness =
+        |server: &Server| server.get("/api/v1/services/a")["live"]["figures"]["completeness"].take();
+    let before = completeness(&server);
+    server.restart();
+    let after = completeness(&server);
+    assert_eq!((&after["value"], &after["time"]), (&json!(0.5), &before["time"]));
 }

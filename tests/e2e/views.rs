@@ -181,10 +181,11 @@ fn a_history_shows_the_bound_breaking_and_the_plan_that_mends_it() {
         "text/csv",
         &format!("service,time,accuracy\n{}", (0..600).map(report).collect::<String>()),
     );
-    assert_eq!(server.get(path)["points"].as_array().unwrap().len(), 500);
+    let before = server.get(path);
+    assert_eq!(before["points"].as_array().unwrap().len(), 500);
     server.restart();
     let history = server.get(path);
-    assert_eq!((&history["points"][0]["plan"], &history["changes"]), (&json!(2), &json!([])));
+    assert_eq!((&history["points"][0], &history["changes"]), (&before["points"][0], &before["changes"]));
 }
 
 #[test]

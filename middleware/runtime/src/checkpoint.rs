@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
-use eventloom_model::{Figure, Metrics, Name, QualityUpdate, Reading, ServiceId, Timestamp};
+use eventloom_model::{Figure, Metrics, Name, Quality, QualityUpdate, Reading, ServiceId, Timestamp};
 use eventloom_planner::Mode;
 use smallvec::SmallVec;
 
@@ -19,6 +19,8 @@ pub struct SourceCheckpoint {
     pub mode: Mode,
     pub reported: Metrics<Option<Figure>>,
     pub measured: Metrics<Option<Figure>>,
+    /// What those were measured from.
+    pub blocks: Vec<crate::Block>,
     pub postdated: Vec<QualityUpdate>,
     /// By its own word, as of `status_time`.
     pub down: bool,
@@ -48,6 +50,10 @@ pub struct InstanceCheckpoint {
     pub key: Option<Name>,
     /// Sorted.
     pub members: Vec<Name>,
+    /// Each member's quality when it joined, in the same order. Empty in format 1.
+    pub baseline: Vec<Quality>,
+    /// None in format 1.
+    pub compliance: Option<crate::Compliance>,
     pub plan: u32,
     pub born: Timestamp,
     /// From when its present pattern counts, and from when its present plan does.
@@ -68,6 +74,8 @@ pub struct InstanceCheckpoint {
 pub(crate) struct Stale {
     pub sources: BTreeSet<ServiceId>,
     pub instances: BTreeSet<usize>,
+    /// The instances whose timelines have something new to store.
+    pub timelines: BTreeSet<usize>,
 }
 
 /// By column, a value's number among all that its log has taken, from 1. Zero if it was not taken.
@@ -125,6 +133,7 @@ impl Node {
             reported: *source.reported,
             measured: *source.measured,
             postdated: self.postdated.of(id).cloned().collect(),
+            blocks: source.estimator.blocks(),
             down: source.health.down,
             status_time: source.status_time,
             // A lost link is not its fault, and is tried anew after a restart. In a cluster, another process does that.
@@ -168,10 +177,16 @@ impl Node {
         // The clock of an instance that waits for nothing is left out, so that its checkpoint stays the same.
         let running = (instance.scheduled != Timestamp::MAX).then(|| instance.clock.watermark(self.now));
         let instance = &self.instances[id];
+        let mut members = instance.plan.members.clone();
+        members.sort_by_key(|member| &self.catalog.entry(*member).id);
+        let joined =
+            |member: &ServiceId| *instance.baseline.get(member).unwrap_or(self.catalog.quality(*member));
         InstanceCheckpoint {
             request: instance.request.clone(),
             key: instance.key.clone(),
-            members: self.sorted_names(&instance.plan.members),
+            members: self.names(&members),
+            baseline: members.iter().map(joined).collect(),
+            compliance: Some(instance.compliance),
             plan: instance.last_epoch().number,
             born: instance.born,
             edited: instance.edited,

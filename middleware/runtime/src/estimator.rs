@@ -22,8 +22,9 @@ pub(crate) struct QualityEstimator {
     pub excused: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Block {
+/// What has been counted of a service's readings over some twenty periods.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Block {
     periods: i64,
     /// The periods that lay in a silence long enough to count as failure.
     lost: i64,
@@ -34,7 +35,33 @@ struct Block {
     delay: i64,
 }
 
+impl Block {
+    /// In an order that is part of the stored format.
+    pub fn counts(self) -> [i64; 7] {
+        [self.periods, self.lost, self.readings, self.valid, self.span, self.timed, self.delay]
+    }
+
+    pub fn from_counts([periods, lost, readings, valid, span, timed, delay]: [i64; 7]) -> Self {
+        Self { periods, lost, readings, valid, span, timed, delay }
+    }
+}
+
 impl QualityEstimator {
+    /// The finished blocks that the next figures will cover, the latest first. The unfinished one is not
+    /// stored, or every reading would change its source's checkpoint.
+    pub fn blocks(&self) -> Vec<Block> {
+        self.past.iter().take(BLOCKS - 1).copied().collect()
+    }
+
+    /// Whether it has yet to give any figures.
+    pub fn is_new(&self) -> bool {
+        self.past.is_empty()
+    }
+
+    pub fn restore(&mut self, blocks: Vec<Block>) {
+        self.past = blocks.into();
+    }
+
     /// Counts a reading that came `gap` after the one before, and `delay` after its own time.
     /// True when that completes a block.
     #[inline]

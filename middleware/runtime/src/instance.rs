@@ -11,6 +11,7 @@ use eventloom_planner::{Brief, Plan};
 use crate::alarm::Duty;
 use crate::answers::Answers;
 use crate::clock::Clock;
+use crate::compliance::Compliance;
 use crate::fan_out::Hop;
 use crate::late::Late;
 use crate::offer_pool::Offer;
@@ -86,7 +87,7 @@ pub(crate) struct Instance {
     pub searching: Option<u64>,
     /// Its states over event time, oldest first. Never empty.
     pub states: VecDeque<(Timestamp, State)>,
-    pub record: Record,
+    pub compliance: Compliance,
     pub timeline: Timeline,
     pub strain: Strain,
 }
@@ -108,13 +109,6 @@ pub(crate) struct Trigger {
     pub cause: Cause,
     /// The event time from which the news holds.
     pub from: Timestamp,
-}
-
-/// For how long, by the node's clock, the bounds have held.
-pub(crate) struct Record {
-    began: Timestamp,
-    since: Timestamp,
-    ok: Duration,
 }
 
 /// ` at KEY` for a notice, or nothing.
@@ -191,13 +185,13 @@ impl Instance {
             searching: None,
             strain: Strain::default(),
             states: VecDeque::from([(Timestamp::MIN, State::Ok)]),
-            record: Record { began: now, since: now, ok: Duration::ZERO },
+            compliance: Compliance::new(now),
             timeline: Timeline::default(),
         }
     }
 
     pub fn begin(&mut self, now: Timestamp) {
-        self.record = Record { began: now, since: now, ok: Duration::ZERO };
+        self.compliance = Compliance::new(now).change(now, self.state() == State::Ok);
     }
 
     pub fn last_epoch(&self) -> &Epoch {
@@ -241,25 +235,13 @@ impl Instance {
 
     /// `from` is event time, and `now` the node's clock.
     pub fn set_state(&mut self, state: State, from: Timestamp, now: Timestamp) {
-        self.record = Record { ok: self.time_ok(now), since: now, ..self.record };
+        self.compliance = self.compliance.change(now, state == State::Ok);
         while self.states.pop_back_if(|(since, _)| *since >= from).is_some() {}
         if self.states.back().is_none_or(|(_, last)| *last != state) {
             self.states.push_back((from, state));
         }
         while self.states.get(1).is_some_and(|(since, _)| *since < self.watermark - self.horizon) {
             self.states.pop_front();
-        }
-    }
-
-    fn time_ok(&self, now: Timestamp) -> Duration {
-        self.record.ok + if self.state() == State::Ok { now - self.record.since } else { Duration::ZERO }
-    }
-
-    /// The share of its life in which it has been `ok`.
-    pub fn satisfied(&self, now: Timestamp) -> f64 {
-        match (now - self.record.began).0 {
-            0 => f64::from(self.state() == State::Ok),
-            life => self.time_ok(now).0 as f64 / life as f64,
         }
     }
 

@@ -9,6 +9,7 @@ use crate::health::SILENT_PERIODS;
 use crate::intake::Rejection;
 use crate::node::Node;
 use crate::output::{Cause, NoticeKind};
+use crate::source::Source;
 
 impl Node {
     pub fn handle_mode(&mut self, now: Timestamp, id: ServiceId, mode: Mode) {
@@ -230,7 +231,16 @@ impl Node {
             && time > source.excused
             && (time > before || source.health.period.is_none());
         if is_new && source.estimator.count(time - before, source.health.period, valid, delay) {
+            // Latency and bandwidth move with nearly every block, and can wait for the next sweep.
+            let shares = |source: &Source| {
+                let shares = [Metric::Accuracy, Metric::Availability, Metric::Completeness];
+                (source.estimator.is_new(), shares.map(|metric| source.measured[metric].map(|one| one.value)))
+            };
+            let before = shares(source);
             self.measure(id, time);
+            if shares(&self.sources[id.index()]) != before {
+                self.stale.sources.insert(id);
+            }
         }
         if live && !self.sources[id.index()].understudies.is_empty() {
             self.outlive(id, time);

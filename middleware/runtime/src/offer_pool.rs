@@ -5,6 +5,7 @@ use eventloom_planner::Catalog;
 use rustc_hash::FxHashSet;
 
 use crate::instance::Instances;
+use crate::timeline::PlanTree;
 
 /// A collection looks at every instance, so it waits for one withdrawn offer for each so many of them.
 const INSTANCES_PER_OFFER: usize = 8;
@@ -49,7 +50,8 @@ impl OfferPool {
         for instance in instances.iter() {
             named.extend(instance.candidates.iter().chain(&instance.plan.members));
             let turns = instance.timeline.turns.iter().flat_map(|turn| turn.old.iter().chain([&turn.new]));
-            let circuits = instance.epochs.iter().map(|epoch| &epoch.circuit).chain(turns);
+            let circuits =
+                instance.epochs.iter().map(|epoch| &epoch.circuit).chain(turns.filter_map(PlanTree::circuit));
             for circuit in circuits.chain([&instance.plan.circuit]) {
                 circuit.visit_services(&mut |id| _ = named.insert(id));
             }

@@ -17,7 +17,7 @@ use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
 use crate::late::can_shift;
 use crate::log::{Log, Series};
 use crate::node::{Node, Settings};
-use crate::output::{Cause, NoticeKind, Output, PlanChange};
+use crate::output::{Cause, NoticeKind, Output, PlanChange, State};
 use crate::removed_log::RemovedLog;
 
 /// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
@@ -191,6 +191,10 @@ impl Restart {
         let instance = &mut node.instances[id];
         (instance.epochs[0].number, instance.epochs[0].from) = (number, stored.edited);
         (instance.born, instance.edited, instance.matches) = (stored.born, stored.edited, stored.matches);
+        for (member, quality) in &mut instance.baseline {
+            let place = stored.members.binary_search(&node.catalog.entry(*member).id);
+            *quality = *place.ok().and_then(|place| stored.baseline.get(place)).unwrap_or(quality);
+        }
         if !instance.is_dormant {
             stored.replanned = node.restore_former(id, &stored, is_same);
         }
@@ -323,6 +327,10 @@ impl Restart {
         node.engine.clear();
         let has_backlog = (0..node.sources.len() as u32).any(|id| node.overload.is_owed(ServiceId(id)));
         for id in ids {
+            if let Some(compliance) = checkpoints.get(&id).and_then(|(stored, _)| stored.compliance) {
+                let (instance, stopped) = (&mut node.instances[id], now - outage.unwrap_or_default());
+                instance.compliance = compliance.resume(stopped, now, instance.state() == State::Ok);
+            }
             if node.instances[id].is_dormant {
                 node.instances[id].timeline = Default::default();
                 node.trigger(id, Cause::Quality, None);

@@ -195,7 +195,7 @@ impl Node {
         if let Some((started, mut record)) = record {
             self.evaluate_after(id, |node| {
                 record.micros = (node.settings.stopwatch)().saturating_sub(started);
-                node.note_turn(id, &record, old);
+                node.note_turn(id, &record, old.map(Into::into));
                 Output::Plan(Box::new(record))
             });
         } else if has_filled || !self.instances[id].held.is_empty() {

@@ -71,7 +71,7 @@ impl Node {
             plan_number: instance.last_epoch().number,
             members: self.sorted_names(&instance.plan.members),
             matches: instance.matches,
-            satisfied: instance.satisfied(self.now),
+            satisfied: instance.compliance.share(self.now),
         }
     }
 

@@ -1,12 +1,13 @@
-//! An instance's recent past: its quality over time, and each plan that it has had. Only ever shown.
+//! An instance's recent past: its quality over time, and each plan that it has had. Only ever shown and stored.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use eventloom_model::{Circuit, Duration, Name, Quality, Timestamp};
+use eventloom_planner::{Branch, Catalog};
 
 use crate::node::Node;
-use crate::output::{PlanChange, State};
+use crate::output::{Cause, PlanChange, State};
 
 /// All instances share so many stages, of 80 bytes each.
 const BUDGET: usize = 400_000;
@@ -21,6 +22,8 @@ const CALM: Duration = Duration::seconds(10);
 pub struct Timeline {
     pub stages: VecDeque<Stage>,
     pub turns: VecDeque<Turn>,
+    /// How many of the last stages and turns have not been handed out for storing.
+    unstored: (usize, usize),
 }
 
 /// What held from a time of the node's clock until the next stage.
@@ -35,11 +38,97 @@ pub struct Stage {
 #[derive(Clone)]
 pub struct Turn {
     pub change: PlanChange,
-    pub old: Option<Arc<Circuit>>,
-    pub new: Arc<Circuit>,
+    pub old: Option<PlanTree>,
+    pub new: PlanTree,
+}
+
+/// A plan, as far as it is needed to show it.
+#[derive(Clone)]
+pub enum PlanTree {
+    Circuit(Arc<Circuit>),
+    /// From before a restart. Its services may be gone.
+    Restored(Arc<Branch>),
+}
+
+impl PlanTree {
+    pub fn circuit(&self) -> Option<&Arc<Circuit>> {
+        if let Self::Circuit(circuit) = self { Some(circuit) } else { None }
+    }
+
+    pub fn branch(&self, catalog: &Catalog) -> Arc<Branch> {
+        match self {
+            Self::Circuit(circuit) => Arc::new(catalog.tree(circuit)),
+            Self::Restored(branch) => branch.clone(),
+        }
+    }
+}
+
+impl From<Arc<Circuit>> for PlanTree {
+    fn from(circuit: Arc<Circuit>) -> Self {
+        Self::Circuit(circuit)
+    }
+}
+
+impl Timeline {
+    /// `kept` is how many stages an instance may have.
+    fn push_stage(&mut self, stage: Stage, kept: usize) {
+        // One place is left for the present.
+        self.stages.drain(..self.stages.len().saturating_sub(kept - 2));
+        self.stages.push_back(stage);
+    }
+
+    fn push_turn(&mut self, turn: Turn, kept: usize) {
+        self.turns.drain(..self.turns.len().saturating_sub(kept / STAGES_PER_TURN - 1));
+        self.turns.push_back(turn);
+    }
+
+    fn take_unstored(&mut self) -> Self {
+        let (stages, turns) = std::mem::take(&mut self.unstored);
+        Self {
+            stages: self.stages.range(self.stages.len().saturating_sub(stages)..).copied().collect(),
+            turns: self.turns.range(self.turns.len().saturating_sub(turns)..).cloned().collect(),
+            unstored: (0, 0),
+        }
+    }
 }
 
 impl Node {
+    /// What has been added to the timeline of an instance that runs here, with its request and key.
+    pub fn poll_timeline(&mut self) -> Option<(Name, Option<Name>, Timeline)> {
+        loop {
+            let id = self.stale.timelines.pop_first()?;
+            let Some(instance) = self.instances.get_mut(id) else { continue };
+            let (request, key, added) =
+                (instance.request.clone(), instance.key.clone(), instance.timeline.take_unstored());
+            if !(added.stages.is_empty() && added.turns.is_empty()) && self.holds(&request, &key) {
+                return Some((request, key, added));
+            }
+        }
+    }
+
+    /// How many stages and turns a request's instances can keep together.
+    pub fn timeline_capacity(&self, request: &str) -> usize {
+        self.instances_of(request).map(|_| self.stages_kept() + self.stages_kept() / STAGES_PER_TURN).sum()
+    }
+
+    /// Puts back what [`Node::poll_timeline`] gave, in its order, before the node is handed anything else.
+    pub fn restore_timeline(
+        &mut self,
+        request: &str,
+        key: &Option<Name>,
+        stages: Vec<Stage>,
+        turns: Vec<Turn>,
+    ) {
+        let Some(id) = self.find_instance(request, key) else { return };
+        let (kept, timeline) = (self.stages_kept(), &mut self.instances[id].timeline);
+        if turns.first().is_some_and(|turn| turn.change.cause == Cause::Initial) {
+            // What came before was an earlier instance's of this key.
+            *timeline = Timeline::default();
+        }
+        stages.into_iter().for_each(|stage| timeline.push_stage(stage, kept));
+        turns.into_iter().for_each(|turn| timeline.push_turn(turn, kept));
+    }
+
     /// Its last stage is the present. None if there is no such instance.
     pub fn timeline(&self, request: &str, key: &Option<Name>) -> Option<Timeline> {
         let id = self.find_instance(request, key)?;
@@ -72,28 +161,31 @@ impl Node {
         }
         let (stage, kept) = (self.stage(id), self.stages_kept());
         let instance = &mut self.instances[id];
-        let (bounds, stages) = (&instance.plan.brief.bounds, &mut instance.timeline.stages);
-        let is_news = stages.back().is_none_or(|last| {
+        let (bounds, timeline) = (&instance.plan.brief.bounds, &mut instance.timeline);
+        let matters = timeline.stages.back().is_none_or(|last| {
             (last.plan, last.state) != (stage.plan, stage.state)
                 || bounds.iter().any(|bound| last.quality[bound.metric] != stage.quality[bound.metric])
-                || (last.quality != stage.quality && stage.time - last.time >= CALM)
         });
-        if is_news {
-            // One place is left for the present.
-            stages.drain(..stages.len().saturating_sub(kept - 2));
-            stages.push_back(stage);
+        let has_drifted = |last: &Stage| last.quality != stage.quality && stage.time - last.time >= CALM;
+        if matters || timeline.stages.back().is_some_and(has_drifted) {
+            timeline.push_stage(stage, kept);
+            timeline.unstored.0 += 1;
+            // Among many instances, mere drift waits to be stored with the next stage that matters.
+            if matters || kept == MOST_STAGES {
+                self.stale.timelines.insert(id);
+            }
         }
     }
 
-    pub(crate) fn note_turn(&mut self, id: usize, change: &PlanChange, old: Option<Arc<Circuit>>) {
+    pub(crate) fn note_turn(&mut self, id: usize, change: &PlanChange, old: Option<PlanTree>) {
         if !self.is_live() {
             return;
         }
         self.note_stage(id);
-        let kept = self.stages_kept() / STAGES_PER_TURN;
-        let instance = &mut self.instances[id];
-        let turns = &mut instance.timeline.turns;
-        turns.drain(..turns.len().saturating_sub(kept - 1));
-        turns.push_back(Turn { change: change.clone(), old, new: instance.plan.circuit.clone() });
+        let (kept, instance) = (self.stages_kept(), &mut self.instances[id]);
+        let turn = Turn { change: change.clone(), old, new: instance.plan.circuit.clone().into() };
+        instance.timeline.push_turn(turn, kept);
+        instance.timeline.unstored.1 += 1;
+        self.stale.timelines.insert(id);
     }
 }

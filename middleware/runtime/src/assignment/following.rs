@@ -47,6 +47,7 @@ impl Node {
         (source.health.silent, source.health.probation) = (stored.silent, stored.probation);
         (source.interrupted, source.absences) = (stored.interrupted, stored.absences);
         source.unobserved = stored.unobserved;
+        source.estimator.restore(stored.blocks);
         source.health.steady_at = stored.steady_at;
         source.registered = stored.registered.unwrap_or(Timestamp::MIN);
         source.health.cut_off = stored.cut_off.map(|since| since.max(source.health.heard));
@@ -91,7 +92,7 @@ impl Node {
             while let Some(last) = turns.pop_back_if(|last| last.change.number >= turn.number) {
                 own = Some(last.old);
             }
-            self.note_turn(id, &turn, own.unwrap_or(Some(old)));
+            self.note_turn(id, &turn, own.unwrap_or(Some(old.into())));
         }
     }
 }

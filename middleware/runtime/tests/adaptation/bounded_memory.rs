@@ -38,7 +38,11 @@ fn a_deleted_request_keeps_its_name_in_the_plans_that_once_reused_it() {
     }
     let mut named = Vec::new();
     let first = rig.node.timeline("second", &None).unwrap().turns.pop_front().unwrap();
-    first.new.visit_services(&mut |id| named.push(rig.node.catalog().entry(id).id.to_string()));
+    first
+        .new
+        .circuit()
+        .unwrap()
+        .visit_services(&mut |id| named.push(rig.node.catalog().entry(id).id.to_string()));
     assert!(
         reused.contains("first") && named.iter().any(|name| name.contains("first")),
         "{reused}: {named:?}"

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Duration, Name, Reading, Timestamp, Value};
+use eventloom_model::{Duration, Metric, Name, Reading, Timestamp, Value};
 use eventloom_planner::Mode;
 use eventloom_runtime::{
     Door, Due, Fate, InstanceCheckpoint, Measure, NoticeKind, Pace, PartitionAssignment, Places, RemovedLog,
@@ -11,7 +11,7 @@ use eventloom_runtime::{
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::rig::{Rig, accuracy, complex, reading, seconds, sensor};
+use crate::rig::{Rig, accuracy, complex, periodic, reading, seconds, sensor};
 
 const TOTAL: &str = r#"detect total: sum(v@a since "2026-01-01T00:00:00Z") as total require accuracy >= 80%"#;
 const THEN: &str = "detect then: seq(v@a > 5, v@b > 5) within 60s require accuracy >= 80%";
@@ -528,4 +528,34 @@ fn restarts_among_removals_takeovers_and_late_readings_change_no_match() {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn the_member_that_has_worsened_since_it_joined_is_blamed() {
+    let services = [sensor("a1", 0.99), sensor("a2", 0.98), sensor("b1", 0.99), sensor("b2", 0.98)];
+    for life in LIVES {
+        let mut driver = Driver::new(life, &services, THEN);
+        driver.report("a1", 0.85);
+        driver.sweep();
+        driver.restart();
+        driver.report("b1", 0.93);
+        assert_eq!(driver.rig.plans.last().unwrap().critical, ["a1", "b1"].map(Name::from), "{life:?}");
+    }
+}
+
+#[test]
+fn time_within_bounds_and_measuring_go_on() {
+    let services = [periodic("a1", 0.99)];
+    let outcomes = LIVES.map(|life| {
+        let mut driver = Driver::new(life, &services, TOTAL);
+        // The 20 periods of the first block have one long silence, and those of the second none.
+        (0..=20).filter(|n| !(5..10).contains(n)).for_each(|n| driver.send(n * 10, "a1", 1.0));
+        driver.sweep();
+        driver.restart();
+        (21..=41).for_each(|n| driver.send(n * 10, "a1", 1.0));
+        let instance = driver.rig.node.instances("total").next().unwrap();
+        [instance.satisfied, instance.figures[Metric::Availability].value]
+            .map(|share| (share * 100.0).round())
+    });
+    assert_eq!(outcomes, [[93.0, 88.0]; 3]);
 }

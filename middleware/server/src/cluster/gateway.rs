@@ -51,7 +51,8 @@ impl Gateway {
         let mut recovery = Recovery::begin(config, Some(share), wall_clock(), &documents, &documents)?;
         recovery.read_histories(storage)?;
         recovery.note_extents(u64::MAX);
-        let recovered = recovery.finish(wall_clock(), None, &documents)?;
+        let mut recovered = recovery.finish(wall_clock(), None, &documents)?;
+        crate::durability::restore_timelines(storage, &mut recovered.node)?;
         let driver =
             Driver::assemble(storage.clone(), recovered, None, Clock::new(None), Some(gateway.clone()));
         // Whatever it has worked out in starting is no news.

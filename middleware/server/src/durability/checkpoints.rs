@@ -12,6 +12,7 @@ use super::stored::{
     self, ALIVE, INSTANCES, REQUESTS, SERVER, SOURCES, Stamp, StoredInstance, StoredRequest, StoredSource,
     UNITS, instance_key, plans_stream, removed_log_key, source_key,
 };
+use super::timelines::{self, timeline_stream};
 use crate::Stream;
 use crate::driver::Core;
 
@@ -73,7 +74,10 @@ impl Core {
             Output::Notice(notice) => {
                 self.checkpoints.sources.extend(self.node.catalog().find(&notice.subject))
             }
-            Output::Match(_) | Output::State(_) | Output::Search(_) => {}
+            Output::State(change) => {
+                self.checkpoints.instances.insert((change.request.clone(), change.key.clone()));
+            }
+            Output::Match(_) | Output::Search(_) => {}
         }
     }
 
@@ -94,7 +98,7 @@ impl Core {
         self.histories.remove(name);
         self.put(REQUESTS, name, None);
         let streams = [Stream::Matches(name.into()).to_string(), Stream::Alarms(name.into()).to_string()];
-        for stream in streams.into_iter().chain([plans_stream(name)]) {
+        for stream in streams.into_iter().chain([plans_stream(name), timeline_stream(name)]) {
             self.pending.batch().change(Change::Clear { stream });
         }
         self.pending.batch().note(Fact::Deleted { request: name });
@@ -149,6 +153,11 @@ impl Core {
         while let Some((name, key)) = self.checkpoints.instances.pop_first() {
             if let Some(instance) = self.node.instance_checkpoint(&name, &key) {
                 changes.extend(self.instance_changes(instance));
+            }
+        }
+        while let Some((request, key, added)) = self.node.poll_timeline() {
+            if self.histories.contains_key(&request) {
+                changes.push(timelines::append(&self.node, &request, key, added));
             }
         }
         changes.into_iter().for_each(|change| self.pending.batch().change(change));

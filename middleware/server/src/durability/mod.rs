@@ -14,6 +14,7 @@ mod layouts;
 mod readings;
 mod recovery;
 pub(crate) mod stored;
+mod timelines;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -30,6 +31,7 @@ pub(crate) use readings::Shapes;
 pub(crate) use recovery::{Recovered, Recovery, recover};
 use serde::Deserialize;
 pub(crate) use stored::{LAYOUTS, REGISTRY, REQUESTS, plans_stream, request_text};
+pub(crate) use timelines::restore_timelines;
 
 use crate::config::quantity;
 

@@ -103,7 +103,9 @@ pub(crate) fn recover(storage: &Storage, config: &Config, clock: &Clock) -> io::
     // With nothing to go on from, it is a new server, and has not been away.
     let outage =
         stopped.map(|stopped| now - stopped).or((!recovery.histories.is_empty()).then(Default::default));
-    recovery.finish(now, outage, &documents)
+    let mut recovered = recovery.finish(now, outage, &documents)?;
+    super::restore_timelines(storage, &mut recovered.node)?;
+    Ok(recovered)
 }
 
 impl Recovery {
@@ -280,7 +282,7 @@ impl Recovery {
 }
 
 /// Shows the entries of a stream that are kept after a cursor.
-fn visit_entries(
+pub(super) fn visit_entries(
     storage: &Storage,
     stream: &str,
     mut after: u64,

@@ -7,13 +7,13 @@ use std::io;
 use std::ops::Range;
 
 use eventloom_model::{
-    BadInput, Duration, Figure, Metric, Metrics, Name, Observed, Origin, QualityUpdate, Request, ServiceId,
-    Status, Timestamp, Unit, Value,
+    BadInput, Duration, Figure, Metric, Metrics, Name, Observed, Origin, Quality, QualityUpdate, Request,
+    ServiceId, Status, Timestamp, Unit, Value,
 };
 use eventloom_planner::{Mode, Step};
 use eventloom_runtime::{
-    Cause, Extent, Import, InstanceCheckpoint, Node, Pacing, Past, PastFeed, PastPlan, PlanChange,
-    PlanHistory, Progress, RemovedLog, SourceCheckpoint, Taken, Unobserved,
+    Block, Cause, Compliance, Extent, Import, InstanceCheckpoint, Node, Pacing, Past, PastFeed, PastPlan,
+    PlanChange, PlanHistory, Progress, RemovedLog, SourceCheckpoint, Taken, Unobserved,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -77,7 +77,16 @@ pub(crate) struct StoredInstance {
     /// In a cluster, how it came to its plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     turn: Option<StoredTurn>,
+    /// By member, its quality when it joined.
+    #[serde(default)]
+    baseline: Vec<StoredQuality>,
+    /// As [`Compliance::parts`] gives it.
+    #[serde(default)]
+    compliance: Option<(i64, bool, i64, i64)>,
 }
+
+/// In the order of [`Metric::ALL`]. JSON has no infinity, so that is null.
+pub(super) type StoredQuality = [Option<f64>; 8];
 
 /// By how it differs from the next.
 #[derive(Serialize, Deserialize)]
@@ -100,7 +109,7 @@ struct StoredFeed {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredTurn {
+pub(super) struct StoredTurn {
     time: i64,
     takeover: Option<i64>,
     cause: String,
@@ -124,6 +133,9 @@ pub(crate) struct StoredSource {
     /// By the metric's JSON name: its value and its time.
     reported: BTreeMap<String, (f64, Option<i64>)>,
     measured: BTreeMap<String, (f64, Option<i64>)>,
+    /// As [`Block::counts`] gives them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    blocks: Vec<[i64; 7]>,
     postdated: Vec<StoredUpdate>,
     down: bool,
     status_time: i64,
@@ -253,6 +265,14 @@ pub(crate) fn text(document: &impl Serialize) -> String {
     serde_json::to_string(document).expect("a stored document is plain data")
 }
 
+pub(super) fn quality(quality: &Quality) -> StoredQuality {
+    quality.0.map(|value| value.is_finite().then_some(value))
+}
+
+pub(super) fn quality_of(stored: StoredQuality) -> Quality {
+    Metrics(stored.map(|value| value.unwrap_or(f64::INFINITY)))
+}
+
 fn ends(stretch: &Range<Timestamp>) -> (i64, i64) {
     (stretch.start.0, stretch.end.0)
 }
@@ -298,35 +318,16 @@ impl StoredInstance {
             former_plans: plans.into_iter().map(plan).collect(),
             former_feeds: StoredFeed::of(feeds),
             unknown_before: unknown_before.map(|time| time.0),
-            turn: instance.turn.map(|turn| StoredTurn {
-                time: turn.time.0,
-                takeover: turn.takeover.map(|time| time.0),
-                cause: turn.cause.name().into(),
-                step: turn.step.map(|step| step.name().into()),
-                critical: turn.critical,
-                before: turn.before,
-                micros: turn.micros,
-            }),
+            turn: instance.turn.map(StoredTurn::of),
+            baseline: instance.baseline.iter().map(quality).collect(),
+            compliance: instance
+                .compliance
+                .map(Compliance::parts)
+                .map(|(since, is_ok, life, ok)| (since.0, is_ok, life.0, ok.0)),
         }
     }
 
     pub fn checkpoint(self, request: &Name, key: &Option<Name>) -> InstanceCheckpoint {
-        let steps = [Step::Local, Step::Recompose, Step::Parent, Step::Global];
-        let turn = |turn: StoredTurn| {
-            Some(PlanChange {
-                request: request.clone(),
-                key: key.clone(),
-                number: self.plan,
-                takeover: turn.takeover.map(Timestamp),
-                time: Timestamp(turn.time),
-                cause: Cause::ALL.into_iter().find(|cause| cause.name() == turn.cause)?,
-                step: steps.into_iter().find(|step| Some(step.name()) == turn.step.as_deref()),
-                critical: turn.critical,
-                before: turn.before,
-                members: self.members.clone(),
-                micros: turn.micros,
-            })
-        };
         let plan = |StoredPlan { from, number, members, feeds }| PastPlan {
             from: Timestamp(from),
             number,
@@ -334,7 +335,11 @@ impl StoredInstance {
             feeds: StoredFeed::feeds(feeds),
         };
         InstanceCheckpoint {
-            turn: self.turn.and_then(turn),
+            turn: self.turn.and_then(|turn| turn.change(request, key, self.plan, self.members.clone())),
+            baseline: self.baseline.into_iter().map(quality_of).collect(),
+            compliance: self.compliance.map(|(since, is_ok, life, ok)| {
+                Compliance::from_parts((Timestamp(since), is_ok, Duration(life), Duration(ok)))
+            }),
             request: request.clone(),
             key: key.clone(),
             members: self.members,
@@ -351,6 +356,44 @@ impl StoredInstance {
                 unknown_before: self.unknown_before.map(Timestamp),
             },
         }
+    }
+}
+
+impl StoredTurn {
+    pub fn of(turn: PlanChange) -> Self {
+        Self {
+            time: turn.time.0,
+            takeover: turn.takeover.map(|time| time.0),
+            cause: turn.cause.name().into(),
+            step: turn.step.map(|step| step.name().into()),
+            critical: turn.critical,
+            before: turn.before,
+            micros: turn.micros,
+        }
+    }
+
+    /// `number` and `members` are those of the plan that it led to.
+    pub fn change(
+        self,
+        request: &Name,
+        key: &Option<Name>,
+        number: u32,
+        members: Vec<Name>,
+    ) -> Option<PlanChange> {
+        let steps = [Step::Local, Step::Recompose, Step::Parent, Step::Global];
+        Some(PlanChange {
+            request: request.clone(),
+            key: key.clone(),
+            number,
+            takeover: self.takeover.map(Timestamp),
+            time: Timestamp(self.time),
+            cause: Cause::ALL.into_iter().find(|cause| cause.name() == self.cause)?,
+            step: steps.into_iter().find(|step| Some(step.name()) == self.step.as_deref()),
+            critical: self.critical,
+            before: self.before,
+            members,
+            micros: self.micros,
+        })
     }
 }
 
@@ -463,6 +506,7 @@ impl StoredSource {
             mode: StoredMode::of(source.mode),
             reported: by_name(&source.reported, figure),
             measured: by_name(&source.measured, figure),
+            blocks: source.blocks.into_iter().map(Block::counts).collect(),
             postdated: source.postdated.iter().map(StoredUpdate::of).collect(),
             down: source.down,
             extent: source.extent.map(|extent| (extent.latest.0, extent.counts.into_vec())),
@@ -511,6 +555,7 @@ impl StoredSource {
             mode: self.mode.mode(),
             reported: figures(&self.reported, Origin::Reported),
             measured: figures(&self.measured, Origin::Measured),
+            blocks: self.blocks.into_iter().map(Block::from_counts).collect(),
             postdated: self.postdated.iter().map(StoredUpdate::update).collect(),
             down: self.down,
             extent: self

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use eventloom_model::Name;
-use eventloom_runtime::Stage;
+use eventloom_runtime::{PlanTree, Stage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
@@ -21,7 +21,7 @@ pub(super) struct Instance {
     key: Option<String>,
 }
 
-/// Since the server started, oldest first.
+/// Oldest first.
 #[derive(Serialize, ToSchema)]
 struct History {
     bounds: Vec<WireBound>,
@@ -69,9 +69,9 @@ pub(super) async fn show(
             };
             Problem::new(StatusCode::NOT_FOUND, detail, "pass the `key` of one of its `instances`")
         })?;
-        let tree = |circuit| core.node.catalog().tree(circuit);
+        let tree = |tree: &PlanTree| tree.branch(core.node.catalog());
         let trees: Vec<_> =
-            timeline.turns.iter().map(|turn| (turn.old.as_deref().map(tree), tree(&turn.new))).collect();
+            timeline.turns.iter().map(|turn| (turn.old.as_ref().map(tree), tree(&turn.new))).collect();
         drop(core);
         let changes = timeline.turns.iter().zip(trees).map(|(turn, (old, new))| Adaptation {
             change: wire::plan_change(&turn.change),
