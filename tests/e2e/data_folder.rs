@@ -188,3 +188,21 @@ fn a_lost_record_is_named_and_neither_invents_nor_doubles_a_match() {
     );
     assert_eq!(notices.len(), 2);
 }
+
+#[test]
+fn a_lost_match_is_missed_and_the_others_keep_their_cursors() {
+    let mut origin = server_with(&[], "detect r: x@a > 0");
+    for time in 0..3 {
+        post(&origin, &row("a", time, 1));
+        origin.matches("r", time as usize + 1);
+    }
+    let matches = origin.matches("r", 3);
+    origin.kill();
+    let (mut bytes, id) = (stored(&origin, SEGMENT), matches[1]["id"].as_str().unwrap().as_bytes());
+    let place = bytes.windows(id.len()).position(|text| text == id).unwrap();
+    bytes[place] ^= 0xff;
+    // Or the database might have its own copy.
+    std::fs::remove_file(origin.folder.path().join("eventloom-data/state.redb")).unwrap();
+    let page = start_damaged(&origin, SEGMENT, &bytes).get("/api/v1/requests/r/matches");
+    assert_eq!(page, json!({"matches": [matches[0], matches[2]], "next": "3", "missed": 1}));
+}

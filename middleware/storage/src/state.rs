@@ -191,10 +191,6 @@ impl State {
             let (entries, mut found, mut bytes) = (all.open_table(ENTRIES)?, Entries::new(), 0);
             for row in entries.range((stream, after + 1)..=(stream, last))?.take(limit) {
                 let (key, entry) = row?;
-                // A page has no hole, so that the next can say how many entries damage has cost.
-                if found.last().is_some_and(|(before, _)| before + 1 != key.value().1) {
-                    break;
-                }
                 found.push((key.value().1, entry.value().1.into()));
                 bytes += entry.value().1.len();
                 if bytes > PAGE_BYTES {

@@ -127,7 +127,9 @@ impl Driver {
         let mut entries = self.storage.entries(stream, after, last, limit.max(1))?;
         let start = entries.first().map_or(last, |(first, _)| first - 1);
         entries.truncate(limit);
-        Ok(Page { next: start + entries.len() as u64, entries, missed: start.saturating_sub(after) })
+        // Damage can leave holes within a page, and retention one before it.
+        let next = entries.last().map_or(start, |(last, _)| *last);
+        Ok(Page { next, missed: next.saturating_sub(after) - entries.len() as u64, entries })
     }
 
     /// Stores a small document, or with None deletes it. It is on disk when this returns, and after an
