@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::nats_cluster::NatsCluster;
 use crate::program::{Server, folder, run};
-use crate::restarts::{post, row, server_with};
+use crate::restarts::{post, row};
 
 /// Each one's values, with its units if it states any. It reads by pages of two, and from the end.
 fn listed(server: &Server) -> Value {
@@ -69,22 +69,36 @@ fn readings_outlast_edits_on_every_gateway() {
     assert_eq!([listed(&second), listed(&first)], [expected.clone(), expected]);
 }
 
-#[test]
-fn maintenance_keeps_readings_and_matches_no_absence_across_restarts() {
-    let mut server =
-        server_with(&[], "detect silent: seq(x@a, no x@a for 1m) clear when x@a\ndetect any: x@a");
+/// `restart` ends and starts the process that evaluates, in the middle of the maintenance and after it.
+fn expect_maintenance(server: &mut Server, mut restart: impl FnMut(&mut Server)) {
+    server.put("/api/v1/services/a", json!({"feature": "a", "observes": "x"}));
+    let requests = "detect silent: seq(x@a, no x@a for 1m) clear when x@a\ndetect any: x@a";
+    server.post("/api/v1/requests", "text/plain", requests);
     let set_mode = |server: &Server, mode| server.put("/api/v1/services/a/mode", json!({"mode": mode}));
-    post(&server, &row("a", 0, 0));
-    set_mode(&server, "maintenance");
-    post(&server, &row("a", 100, 1));
-    server.restart();
-    post(&server, &row("a", 200, 2));
-    set_mode(&server, "normal");
-    server.restart();
-    post(&server, &[row("a", 300, 3), row("a", 400, 4)].join("\n"));
-    assert_eq!(listed(&server), json!([{"x": 0}, {"x": 1}, {"x": 2}, {"x": 3}, {"x": 4}]));
+    post(server, &row("a", 0, 0));
+    set_mode(server, "maintenance");
+    post(server, &row("a", 100, 1));
+    restart(server);
+    post(server, &row("a", 200, 2));
+    set_mode(server, "normal");
+    restart(server);
+    post(server, &[row("a", 300, 3), row("a", 400, 4)].join("\n"));
+    assert_eq!(listed(server), json!([{"x": 0}, {"x": 1}, {"x": 2}, {"x": 3}, {"x": 4}]));
     assert_eq!(server.matches("any", 3).len(), 3);
     // Only the silence after the reading at 300 s was the sensor's own.
     let silent = server.matches("silent", 1);
     assert_eq!((silent.len(), &silent[0]["end"]), (1, &json!("2001-09-09T01:52:40Z")));
+}
+
+#[test]
+fn maintenance_keeps_readings_and_matches_no_absence_across_restarts() {
+    expect_maintenance(&mut Server::start(&[]), Server::restart);
+}
+
+#[test]
+fn maintenance_keeps_readings_and_matches_no_absence_across_takeovers() {
+    let (nats, config) = (NatsCluster::single(), "[cluster]\nlease = \"3s\"");
+    let mut gateway = Server::join(&nats, "front", "gateway", config);
+    let mut worker = Server::join(&nats, "worker", "worker", config);
+    expect_maintenance(&mut gateway, |_| worker.restart());
 }

@@ -94,7 +94,9 @@ pub(crate) fn is_unobserved(
     Silence { service, through }: Silence,
 ) -> bool {
     let is_in_maintenance = |id: ServiceId| catalog.mode(id) == Mode::Maintenance;
-    if !is_in_maintenance(service) && sources[service.index()].unobserved.stretches.is_empty() {
+    let has_holes =
+        |id: ServiceId| is_in_maintenance(id) || !sources[id.index()].unobserved.stretches.is_empty();
+    if !has_holes(service) && !instance.former.iter().any(|feed| has_holes(feed.service)) {
         return false;
     }
     let unobserved =
@@ -103,13 +105,21 @@ pub(crate) fn is_unobserved(
     let Some(length) = longest_absence(&epoch.brief.pattern) else { return false };
     let from = if length == Duration::MAX { start } else { start.max(through - length) };
     let mut holes = unobserved(service, &[from.next()..through.next()]);
+    let feeds: Vec<_> = epoch.circuit.feeds().into_iter().filter(|feed| feed.service == service).collect();
+    // A service that was registered or edited later has the past of those that it replaced, holes and all.
+    let source = &sources[service.index()];
+    for feed in &feeds {
+        let first = source.log.columns[feed.column].entries.front().map_or(Timestamp::MAX, |(time, _)| *time);
+        let inherited = [from.next()..through.next().min(source.registered).min(first)];
+        let replaced = instance.former.iter().filter(|other| other.signal == feed.signal);
+        holes.extend(replaced.flat_map(|other| unobserved(other.service, &inherited)));
+    }
     // Where another plan was in force, its own members have answered for the time.
     holes.retain(|hole| {
         (instance.epoch_at(hole.start)..=instance.epoch_at(hole.end.previous()))
             .any(|index| instance.epochs[index].reads(service))
     });
-    let Some(first) = holes.first().map(|hole| hole.start) else { return false };
-    let feeds: Vec<_> = epoch.circuit.feeds().into_iter().filter(|feed| feed.service == service).collect();
+    let Some(first) = holes.iter().map(|hole| hole.start).min() else { return false };
     if feeds.is_empty() || epoch.brief.strategy == Strategy::Never {
         return true;
     }

@@ -65,3 +65,15 @@ fn a_stand_in_that_was_in_maintenance_too_has_observed_nothing() {
     rig.go(11).set_mode("a2", Mode::Normal);
     assert_eq!(rig.until(200).ends("r"), [0; 0]);
 }
+
+#[test]
+fn a_sensor_that_replaces_one_in_maintenance_has_not_been_silent() {
+    for registered in [10, 100] {
+        let mut rig = Rig::live(&[sensor("a1", 0.9)], SILENT);
+        rig.send(0, "a1", 1.0);
+        rig.go(5).set_mode("a1", Mode::Maintenance);
+        rig.go(registered).register(&sensor("a2", 0.9));
+        rig.send(120, "a2", 1.0);
+        assert_eq!(rig.until(200).ends("r"), [150], "registered at {registered}");
+    }
+}
