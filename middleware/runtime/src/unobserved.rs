@@ -106,13 +106,13 @@ pub(crate) fn is_unobserved(
     let from = if length == Duration::MAX { start } else { start.max(through - length) };
     let mut holes = unobserved(service, &[from.next()..through.next()]);
     let feeds: Vec<_> = epoch.circuit.feeds().into_iter().filter(|feed| feed.service == service).collect();
-    // A service that was registered or edited later has the past of those that it replaced, holes and all.
+    // A service that was registered or edited later has the past of the one that it replaced, holes and all.
     let source = &sources[service.index()];
     for feed in &feeds {
         let first = source.log.columns[feed.column].entries.front().map_or(Timestamp::MAX, |(time, _)| *time);
         let inherited = [from.next()..through.next().min(source.registered).min(first)];
-        let replaced = instance.former.iter().filter(|other| other.signal == feed.signal);
-        holes.extend(replaced.flat_map(|other| unobserved(other.service, &inherited)));
+        let replaced = instance.former.iter().rfind(|other| other.signal == feed.signal);
+        holes.extend(replaced.into_iter().flat_map(|other| unobserved(other.service, &inherited)));
     }
     // Where another plan was in force, its own members have answered for the time.
     holes.retain(|hole| {
@@ -126,8 +126,12 @@ pub(crate) fn is_unobserved(
     // A plan that is dated back into a hole has its past pieced together from its stand-ins' logs.
     feeds.into_iter().any(|feed| {
         let was_there = |other: &Feed| {
-            let last = sources[other.service.index()].log.columns[other.column].last();
-            last.is_some_and(|last| last >= first || catalog.can_serve(other.service, Some(other.column)))
+            let source = &sources[other.service.index()];
+            // Until its next reading was due, it had missed nothing.
+            let due = source.log.columns[other.column]
+                .last()
+                .map(|last| last + source.health.period.unwrap_or_default());
+            due.is_some_and(|due| due >= first || catalog.can_serve(other.service, Some(other.column)))
         };
         let others = stand_ins(catalog, instance, instance.epoch_at(through), feed).into_iter();
         let others = others.filter(|other| other.service != service && was_there(other));
