@@ -51,7 +51,7 @@ pub struct PastFeed {
 type Signals<'a> = BTreeMap<String, &'a Signal>;
 
 impl PlanHistory {
-    /// The marks of the remains that are to be stored with it.
+    /// The marks of the removed logs that are to be stored with it.
     pub fn removed_log(&self) -> BTreeSet<u64> {
         let feeds = self.plans.iter().flat_map(|plan| &plan.feeds).chain(&self.feeds);
         feeds.filter_map(|feed| feed.removed_log).collect()
@@ -209,7 +209,7 @@ impl Node {
         known
     }
 
-    /// With them, the services that are gone and have left no remains.
+    /// With them, the services that are gone and have left no log.
     fn restored_feeds(&self, stored: &[PastFeed], signals: &Signals) -> (Vec<Feed>, BTreeSet<Name>) {
         let (mut feeds, mut lost) = (Vec::new(), BTreeSet::new());
         for (one, signal) in stored.iter().filter_map(|one| Some((one, signals.get(&one.signal)?))) {

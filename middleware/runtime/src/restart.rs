@@ -33,7 +33,7 @@ pub struct Restart {
     /// By instance. Here `replanned` is the time from which its plans have been put back.
     pub(crate) checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
     pub(crate) warming: Warming,
-    /// Only if there are remains.
+    /// Only if there are removed logs.
     registered: Descriptions,
     /// The latest arrival so far. The clock may have been set back since.
     arrived: Timestamp,

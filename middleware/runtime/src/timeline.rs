@@ -137,7 +137,7 @@ impl Node {
         Some(timeline)
     }
 
-    /// Since when, by the node's clock, an instance has been in its state, as far as its course goes back.
+    /// Since when, by the node's clock, an instance has been in its state, as far as its timeline goes back.
     pub fn state_since(&self, request: &str, key: &Option<Name>) -> Option<Timestamp> {
         let instance = &self.instances[self.find_instance(request, key)?];
         let stages = instance.timeline.stages.iter().rev();
@@ -154,7 +154,7 @@ impl Node {
         (BUDGET / self.instances.count()).clamp(FEWEST_STAGES, MOST_STAGES)
     }
 
-    /// It comes before any takeover, so that the course shows what the old plan had come to.
+    /// It comes before any takeover, so that the timeline shows what the old plan had come to.
     pub(crate) fn note_stage(&mut self, id: usize) {
         if !self.is_live() {
             return;

@@ -207,7 +207,7 @@ impl Core {
         marks.map(|mark| ((SOURCES, removed_log_key(mark, home())), mark)).collect()
     }
 
-    /// With the remains that it needs, unless those are stored: they never change.
+    /// With the removed logs that it needs, unless those are stored: they never change.
     fn instance_changes(&mut self, instance: InstanceCheckpoint) -> Vec<Change> {
         let mut changes = Vec::new();
         for (address, mark) in self.removed_log_of(&instance) {

@@ -26,6 +26,7 @@ const OTHER_NOTICES: Record<string, string> = {
   gap: "degraded",
   source_loss: "degraded",
   broken_reader: "degraded",
+  storage_damage: "degraded",
   escalation: "overloaded",
 };
 

@@ -48,7 +48,7 @@ export function Changes({ history, query }: { history: Polled<History>; query: U
     <Card flush title="Changes of plan" note="open one to compare the old and the new">
       <Loaded from={history}>
         {({ changes }) => {
-          if (changes.length === 0) return <Empty title="No change since the server started" />;
+          if (changes.length === 0) return <Empty title="No change of plan yet" />;
           const rows = changes.toReversed();
           const at = rows.findIndex(({ change }) => change.plan === open);
           const offset = at >= 0 ? at - (at % PAGE) : (moved ?? 0);
