@@ -15,6 +15,7 @@ mod cluster_nodes;
 mod cluster_overload;
 mod cluster_restore;
 mod cluster_storage;
+mod cluster_verdicts;
 mod dashboard;
 mod data_folder;
 mod delivery;

@@ -56,7 +56,7 @@ mod unobserved;
 mod warm_up;
 
 pub use alarm::{Alarm, AlarmChange, Ending, Transition};
-pub use assignment::{Extent, Holding, Loss, PartitionAssignment};
+pub use assignment::{Extent, Holding, Loss, PartitionAssignment, Verdict};
 pub use catalog_snapshot::CatalogSnapshot;
 pub use checkpoint::{InstanceCheckpoint, Places, SourceCheckpoint};
 pub use compliance::Compliance;

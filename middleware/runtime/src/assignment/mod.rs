@@ -8,6 +8,7 @@ mod accounts;
 mod following;
 mod loss;
 mod survey;
+mod verdict;
 mod warming;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use eventloom_model::{Name, Request, ServiceId, fingerprint, local_name};
 pub use loss::Loss;
 pub use survey::Holding;
+pub use verdict::Verdict;
 pub use warming::Extent;
 pub(crate) use warming::Warming;
 

@@ -1,13 +1,14 @@
 //! Filling the logs from readings as they were sent, up to the point at which the last holder left off.
 //!
-//! Nobody has stored what became of each, so that is worked out again. Only the recent past is read,
-//! and the checkpoints say how much came before it.
+//! Each comes with the verdict that was stored for it. Only the recent past is read, and the checkpoints say
+//! how much came before it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Reading, ServiceId, Timestamp};
+use eventloom_model::{Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::Mode;
 
+use super::Verdict;
 use crate::checkpoint::Places;
 use crate::log::Series;
 use crate::node::Node;
@@ -29,9 +30,31 @@ pub(crate) struct Warming {
     pub heard: Vec<(ServiceId, Timestamp)>,
     /// Whether the last holder had deferred readings.
     pub had_backlog: bool,
-    /// If so, the readings that may have been among them, with their arrivals, and their number by service.
-    unreached: Vec<(Timestamp, ServiceId, Reading, Mode)>,
+    /// If so, the readings that may have been among them, and their number by service.
+    unreached: Vec<SentReading>,
     withheld: BTreeMap<ServiceId, u64>,
+}
+
+struct SentReading {
+    arrival: Timestamp,
+    id: ServiceId,
+    reading: Reading,
+    mode: Mode,
+    verdict: Option<Verdict>,
+}
+
+impl SentReading {
+    /// Gives what is to be deferred anew, without the values that have been found faulty.
+    fn into_backlog(self) -> Option<(ServiceId, Reading)> {
+        let Self { id, mut reading, verdict, .. } = self;
+        if let Some(Verdict::Partial(dropped)) = &verdict {
+            let values = reading.values.iter_mut().enumerate();
+            values
+                .filter(|(column, _)| dropped.contains(column))
+                .for_each(|(_, value)| *value = Value::Unknown);
+        }
+        (verdict != Some(Verdict::Faulty)).then_some((id, reading))
+    }
 }
 
 impl Node {
@@ -61,30 +84,51 @@ impl Restart {
         self.warming.had_backlog = had_backlog;
     }
 
-    /// In the order of their arrival, duplicates and all. Each is with the mode that its service was in then.
-    pub fn sent_reading(&mut self, arrival: Timestamp, id: ServiceId, reading: Reading, mode: Mode) {
-        if self.warming.had_backlog
-            && mode.is_evaluated()
-            && self.reached(id).is_some_and(|reached| reading.time > reached)
-        {
-            *self.warming.withheld.entry(id).or_default() += 1;
-            return self.warming.unreached.push((arrival, id, reading, mode));
+    /// In the order of their arrival, each with the mode that its service was in then, and with its verdict. One that
+    /// has none is judged here: no worker had read it, or one that stored no verdicts.
+    pub fn sent_reading(
+        &mut self,
+        arrival: Timestamp,
+        id: ServiceId,
+        reading: Reading,
+        mode: Mode,
+        verdict: Option<Verdict>,
+    ) {
+        if !matches!(verdict, Some(Verdict::SetAside | Verdict::Duplicate)) {
+            self.put_back_or_withhold(SentReading { arrival, id, reading, mode, verdict });
         }
-        self.put_back(arrival, id, reading, mode);
     }
 
-    fn put_back(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, mode: Mode) {
+    fn put_back_or_withhold(&mut self, sent: SentReading) {
+        if self.warming.had_backlog
+            && sent.mode.is_evaluated()
+            && self.reached(sent.id).is_some_and(|reached| sent.reading.time > reached)
+        {
+            let counts = sent.verdict != Some(Verdict::Faulty);
+            *self.warming.withheld.entry(sent.id).or_default() += u64::from(counts);
+            return self.warming.unreached.push(sent);
+        }
+        self.put_back(sent);
+    }
+
+    fn put_back(&mut self, SentReading { arrival, id, mut reading, mode, verdict }: SentReading) {
         let (mut places, time) = (self.node.counts(id), reading.time);
         let source = &mut self.node.sources[id.index()];
         source.checks.iter().zip(&mut reading.values).for_each(|(check, value)| check.coerce(value));
         let is_in_time = time >= source.latest - self.node.settings.lateness && source.log.reaches(time);
-        if !is_in_time || !source.log.first_sight(&reading) {
+        let is_taken = match verdict {
+            None => is_in_time && source.log.first_sight(&reading),
+            Some(Verdict::Deferred) => source.log.first_sight(&reading),
+            Some(_) => true,
+        };
+        if !is_taken {
             return;
         }
         for (column, place) in places.iter_mut().enumerate() {
+            let decided = verdict.as_ref().and_then(|verdict| verdict.keeps(column));
             let is_sound = source.checks.get_mut(column).is_none_or(|check| {
                 let value = reading.values.get(column).filter(|value| value.is_known());
-                value.is_some_and(|value| check.fault(value, time).is_none())
+                value.is_some_and(|value| decided.unwrap_or_else(|| check.fault(value, time).is_none()))
             });
             *place = if mode.is_evaluated() && is_sound { *place + 1 } else { 0 };
         }
@@ -105,11 +149,11 @@ impl Restart {
     /// `floor` gives a partition's latest time among the readings that were not put back.
     pub fn end_log(&mut self, floor: impl Fn(u16) -> Timestamp) {
         // The matches that have been given since may show that their readers had got further.
-        for (arrival, id, reading, mode) in std::mem::take(&mut self.warming.unreached) {
-            self.sent_reading(arrival, id, reading, mode);
+        for sent in std::mem::take(&mut self.warming.unreached) {
+            self.put_back_or_withhold(sent);
         }
         let backlog = std::mem::take(&mut self.warming.unreached).into_iter();
-        self.node.inherit(backlog.map(|(_, id, reading, _)| (id, reading)).collect());
+        self.node.inherit(backlog.filter_map(SentReading::into_backlog).collect());
         let deferred: BTreeMap<_, _> = self.node.overload.earliest_deferred().collect();
         for (id, (latest, earlier)) in std::mem::take(&mut self.warming.earlier) {
             let source = &mut self.node.sources[id.index()];

@@ -6,7 +6,7 @@ use eventloom_model::{Duration, Metric, Name, Reading, Timestamp, Value};
 use eventloom_planner::Mode;
 use eventloom_runtime::{
     Door, Due, Fate, InstanceCheckpoint, Measure, NoticeKind, Pace, PartitionAssignment, Places, RemovedLog,
-    Restart, Settings, SourceCheckpoint, SpilledBatch, State, Taken, Target,
+    Restart, Settings, SourceCheckpoint, SpilledBatch, State, Taken, Target, Verdict,
 };
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -158,7 +158,7 @@ impl Driver {
             let Some((arrival, name, reading, places)) = self.log.get(position) else { break };
             match restart.catalog().find(name) {
                 Some(id) if self.life == Life::Worker => {
-                    restart.sent_reading(*arrival, id, reading.clone(), Mode::Normal)
+                    restart.sent_reading(*arrival, id, reading.clone(), Mode::Normal, Some(Verdict::Accepted))
                 }
                 Some(id) => restart.reading(*arrival, id, reading.clone(), places),
                 None => {}

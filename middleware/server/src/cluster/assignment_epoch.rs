@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eventloom_model::Timestamp;
+use eventloom_runtime::Verdict;
 use eventloom_storage::jetstream::{Bytes, Span};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::sleep;
@@ -19,9 +20,10 @@ use super::following::concerns_workers;
 use super::marks::Marks;
 use super::pacing::{Pacing, Tick};
 use super::trail::{Step, Trail, lost};
+use super::verdicts::PendingVerdicts;
 use super::warm_up::{Delivery, Group, Warm, deliver, orders, readings};
 use super::worker::Worker;
-use super::{Order, commit};
+use super::{Order, admission, commit};
 use crate::{Driver, Tally, Unstored, wall_clock};
 
 /// All checkpoints are brought up to date this often. A successor has at most so much to do again.
@@ -47,6 +49,7 @@ pub(super) struct AssignmentEpoch<'a> {
     driver: Arc<Driver>,
     read: BTreeSet<u16>,
     marks: Marks,
+    verdicts: PendingVerdicts,
     pacing: Pacing,
     position: u64,
     /// Whether a gateway is waiting to see what has become of an entry.
@@ -84,6 +87,7 @@ impl<'a> AssignmentEpoch<'a> {
             driver,
             read,
             marks,
+            verdicts: PendingVerdicts::after(position),
             pacing,
             position,
             is_awaited: false,
@@ -112,7 +116,8 @@ impl<'a> AssignmentEpoch<'a> {
             self.worker.report(&self.driver, || self.lag());
             let (due, has_news) = self.driver.look();
             let mut pause = LOOK_EVERY;
-            if committing.is_none() && (has_news || self.is_awaited || self.is_sweep_due()) {
+            let is_wanted = has_news || self.is_awaited || self.verdicts.is_full();
+            if committing.is_none() && (is_wanted || self.is_sweep_due()) {
                 match COMMIT_GAP.checked_sub(self.committed.elapsed()) {
                     Some(rest) => pause = rest,
                     None => committing = self.commit(false)?,
@@ -129,7 +134,7 @@ impl<'a> AssignmentEpoch<'a> {
                 () = &mut called_off => break,
                 stored = finished(&mut committing) => if stored.is_err() { return Ok(Ending::Fenced) },
                 answer = finished(&mut asking) => self.take_answer(answer),
-                delivery = deliveries.recv() => {
+                delivery = deliveries.recv(), if !self.verdicts.is_full() => {
                     if let Some(needed) = self.take(delivery.ok_or_else(lost)??)? {
                         return Ok(Ending::Needs(needed));
                     }
@@ -233,14 +238,18 @@ impl<'a> AssignmentEpoch<'a> {
         let orders = orders(sections)?;
         self.is_awaited |= orders.iter().any(|order| !matches!(order, Order::Refused { .. }));
         let (mut tally, count) = (Tally::default(), self.marks.note(step.position, &step.entry));
-        let pressed = self.driver.drive(|core, now| {
+        let (verdicts, pressed) = self.driver.drive(|core, now| {
             core.position = step.position;
             orders.into_iter().for_each(|order| core.obey(now, order, |_| true));
-            let (rows, strays) = readings(sections, core.node.catalog(), &mut core.shapes)?;
-            tally.unrouted = strays;
-            core.admit_stored(now, rows, &mut tally);
-            io::Result::Ok(core.node.pressed_count())
+            let (rows, strays) = readings(step.position, sections, core.node.catalog(), &mut core.shapes)?;
+            tally.unrouted = strays.len() as u64;
+            let mut verdicts = admission::admit(core, now, rows, &mut tally);
+            verdicts.extend(strays.into_iter().map(|address| (address, Verdict::SetAside)));
+            io::Result::Ok((verdicts, core.node.pressed_count()))
         })?;
+        // The gateways show a rejected reading until they hear of it.
+        self.is_awaited |= verdicts.iter().any(|(_, verdict)| verdict.is_rejection());
+        self.verdicts.record(verdicts);
         let bytes = sections.iter().map(|(_, bytes)| bytes.len() as u64).sum();
         self.worker.count(count, bytes, &tally, pressed);
         Ok(())
@@ -268,19 +277,22 @@ impl<'a> AssignmentEpoch<'a> {
         let (outgoing, clock, backlog) = (core.pending.take(), core.node.now().0, core.node.has_backlog());
         drop(core);
         self.has_spilled |= outgoing.changes.iter().any(commit::is_backlog);
-        let sections = commit::sections(outgoing, &self.driver.storage)?;
+        let mut sections = commit::sections(outgoing, &self.driver.storage)?;
         if sweeps && std::mem::take(&mut self.has_spilled) {
             // Only a checkpoint lets the scratch file use its space again.
             self.driver.storage.checkpoint(wall_clock(), &[])?;
         }
         self.worker.count_time(began.elapsed());
-        if sections.is_empty() && !is_owed {
+        if sections.is_empty() && self.verdicts.is_empty() && !is_owed {
             return Ok(None);
         }
         self.committed = began;
         let (claim, partitions) = (self.group.claim, self.group.partitions.iter().copied().collect());
-        let deed =
-            Deed::Commit(Commit { claim, partitions, through: self.position, clock, backlog, marks, needed });
+        let (through, foreign) = (self.position, self.read.difference(&self.group.partitions).copied());
+        let (judged, verdicts) = self.verdicts.take(through, foreign.collect());
+        sections.extend(verdicts);
+        let judged = Some(judged);
+        let deed = Deed::Commit(Commit { claim, partitions, through, clock, backlog, marks, needed, judged });
         let journal = self.worker.journal.clone();
         Ok(Some(tokio::spawn(async move {
             let stored = journal.append(deed, sections).await;

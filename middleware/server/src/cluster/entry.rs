@@ -1,6 +1,6 @@
 //! An entry of the journal: a line of JSON, and then the bytes of its small sections.
 //!
-//! Every name here is part of format 1. Times are milliseconds since 1970.
+//! Every name here is part of the stored format. Times are milliseconds since 1970.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -44,7 +44,7 @@ pub(super) enum Deed {
 }
 
 /// What a worker has made of the journal since its last commit.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Commit {
     /// It counts only while the claim at this position is the latest for all of its partitions.
     pub claim: u64,
@@ -60,6 +60,19 @@ pub(super) struct Commit {
     /// With the marks: no window needs a reading up to this position. Those before are for late readings' sake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needed: Option<u64>,
+    /// None if it has no verdicts, as in format 1 and in a restored backup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Judged>,
+}
+
+/// The readings that a commit has verdicts on. Each was accepted, unless its [`Topic::Verdicts`] says otherwise.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Judged {
+    /// They are those after this position, up to the commit's `through`.
+    pub after: u64,
+    /// The partitions that were read beside the commit's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub foreign: Vec<u16>,
 }
 
 /// Where a warm-up begins.
@@ -84,6 +97,8 @@ pub(super) enum Topic {
     Streams,
     /// Facts on the matches that have been given out, for a worker that takes over.
     Given,
+    /// A JSON array of [`Run`](super::verdicts::Run)s, for the gateways and for a worker that takes over.
+    Verdicts,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

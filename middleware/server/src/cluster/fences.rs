@@ -156,15 +156,7 @@ mod tests {
     use super::{Change, Commit, Deed, Fences};
 
     fn commit(claim: u64, partitions: &[u16], through: u64) -> Deed {
-        Deed::Commit(Commit {
-            claim,
-            partitions: partitions.into(),
-            through,
-            clock: 0,
-            backlog: false,
-            marks: None,
-            needed: None,
-        })
+        Deed::Commit(Commit { claim, partitions: partitions.into(), through, ..Commit::default() })
     }
 
     fn verdicts(deeds: &[Deed]) -> (Vec<bool>, Fences) {

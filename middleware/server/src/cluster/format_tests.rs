@@ -1,4 +1,4 @@
-//! Format 1, spelt out. The released archive has no snapshot, and only some of the deeds and orders.
+//! The stored format, spelt out. The released archive has no snapshot, and only some of the deeds and orders.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,6 +9,7 @@ use super::entry::{Deed, Entry};
 use super::leases::Table;
 use super::manifest::SnapshotManifest;
 use super::snapshot::Snapshot;
+use super::verdicts::Run;
 use crate::config::ClusterSection;
 use crate::nats_cluster::NatsCluster;
 
@@ -32,6 +33,20 @@ fn entries_stay_as_they_are() {
             {"commit": {"claim": 5, "partitions": [3], "through": 6, "clock": 7, "backlog": false,
                         "marks": {"3": {"after": 8, "floor": -9}}, "needed": 10}}]"#,
     );
+}
+
+#[test]
+fn verdicts_stay_as_they_are() {
+    expect_kept::<Entry>(
+        r#"{"time": 1, "sections": [{"topic": "verdicts", "size": 2}],
+            "deed": {"commit": {"claim": 3, "partitions": [4], "through": 6, "clock": 7, "backlog": false,
+                                "judged": {"after": 5, "foreign": [8]}}}}"#,
+    );
+    for verdict in [r#"{"partial": [0]}"#, r#""deferred""#, r#""faulty""#, r#""duplicate""#, r#""set_aside""#]
+    {
+        let first = r#"{"position": 1, "partition": 2, "number": 3}"#;
+        expect_kept::<Run>(&format!(r#"{{"first": {first}, "count": 4, "verdict": {verdict}}}"#));
+    }
 }
 
 #[test]

@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 
 use super::entry::{Deed, Entry, Section, Topic};
 use super::fences::Fences;
+use super::verdicts::Run;
 use crate::wall_clock;
 
 /// Longer than the broker takes to elect a leader, and well within the time for which it knows a repeat.
@@ -52,6 +53,7 @@ pub(super) struct Fetched {
     pub entry: Entry,
     pub documents: Vec<Change>,
     pub appends: Vec<Change>,
+    pub verdicts: Vec<Run>,
     /// Why it has no changes, if their parts have been purged.
     purged: Option<io::Error>,
 }
@@ -83,6 +85,11 @@ impl Section {
     pub fn of_changes(topic: Topic, changes: &[Change]) -> Self {
         let mut bytes = Vec::new();
         changes.iter().for_each(|change| change.write(&mut bytes));
+        Self::compressed(topic, bytes)
+    }
+
+    /// Deflates the bytes, if there are enough to make that worthwhile.
+    pub fn compressed(topic: Topic, bytes: Vec<u8>) -> Self {
         if bytes.len() < LEAST_DEFLATED || bytes.len() as u64 > LARGEST_INFLATED {
             return Self::new(topic, bytes);
         }
@@ -205,17 +212,22 @@ impl Journal {
         let (position, bytes) = next?;
         let at = |error| self.explain(&format!("entry {position} of the journal"), error);
         let entry = Entry::decode(&bytes).map_err(at)?;
-        let (mut documents, mut appends) = (Vec::new(), Vec::new());
-        let wanted = move |topic| topic == Topic::Documents || (topic == Topic::Streams && with_streams);
+        let (mut documents, mut appends, mut verdicts) = (Vec::new(), Vec::new(), Vec::new());
+        let wanted = move |topic| {
+            topic == Topic::Documents || (with_streams && matches!(topic, Topic::Streams | Topic::Verdicts))
+        };
         let (sections, purged) = match self.load_all(&entry, wanted).await.map_err(at) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => (Vec::new(), Some(error)),
             loaded => (loaded?, None),
         };
         for (topic, bytes) in sections {
-            let changes = Change::read_all(&bytes).map_err(at)?;
-            if topic == Topic::Documents { documents.extend(changes) } else { appends.extend(changes) }
+            match topic {
+                Topic::Verdicts => verdicts.extend(Run::decode_all(&bytes).map_err(at)?),
+                Topic::Documents => documents.extend(Change::read_all(&bytes).map_err(at)?),
+                _ => appends.extend(Change::read_all(&bytes).map_err(at)?),
+            }
         }
-        Ok(Fetched { position, entry, documents, appends, purged })
+        Ok(Fetched { position, entry, documents, appends, verdicts, purged })
     }
 }
 

@@ -13,15 +13,7 @@ use crate::nats_cluster::NatsCluster;
 async fn commit_too_late(broker: &Broker, claim: u64) -> u64 {
     let chunks = broker.store("part".into(), PATIENCE).await.unwrap();
     broker.purge(0, u64::MAX).await.unwrap();
-    let commit = Commit {
-        claim,
-        partitions: vec![0],
-        through: 0,
-        clock: 0,
-        backlog: false,
-        marks: None,
-        needed: None,
-    };
+    let commit = Commit { claim, partitions: vec![0], ..Commit::default() };
     let sections = vec![Section { chunks, ..Section::new(Topic::Documents, Vec::new()) }];
     let entry = Entry { time: 0, stalled: false, deed: Deed::Commit(commit), sections };
     broker.append(entry.encode(), PATIENCE).await.unwrap()

@@ -6,9 +6,12 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, Mark};
+use super::verdicts::Run;
 
 /// About what the broker stores for a message, and an entry for a section, beside their contents.
 const OVERHEAD: u64 = 100;
+/// So many runs of rejected readings are remembered, in equal shares for the partitions. The oldest go first.
+const MOST_REJECTED_RUNS: usize = 1 << 19;
 
 /// Of all entries up to some position. Every process comes to the same.
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,6 +39,16 @@ pub(super) struct Lane {
     pub purged: u64,
     /// Whether a reader has asked since the last one came.
     pub is_watched: bool,
+    /// The readings that the partition's holder has rejected, in the journal's order.
+    rejected: VecDeque<Run>,
+}
+
+impl Lane {
+    /// The runs of rejected readings in one entry, in their order.
+    pub fn rejected(&self, position: u64) -> Vec<Run> {
+        let start = self.rejected.partition_point(|run| run.first.position < position);
+        self.rejected.range(start..).take_while(|run| run.first.position == position).cloned().collect()
+    }
 }
 
 impl Totals {
@@ -77,6 +90,17 @@ impl Ledger {
         is_awaited
     }
 
+    /// Takes the verdicts of a commit that counts, by the holder of these partitions.
+    pub fn note_verdicts(&mut self, held: &[u16], mut runs: Vec<Run>) {
+        runs.retain(|run| run.verdict.is_rejection() && held.contains(&run.first.partition));
+        let most = MOST_REJECTED_RUNS / self.lanes.len();
+        for run in runs {
+            let rejected = &mut self.lane(run.first.partition).rejected;
+            rejected.drain(..rejected.len().saturating_sub(most - 1));
+            rejected.push_back(run);
+        }
+    }
+
     pub fn lane(&mut self, partition: u16) -> &mut Lane {
         &mut self.lanes[usize::from(partition)]
     }
@@ -90,6 +114,7 @@ impl Ledger {
     pub fn forget(&mut self, through: u64) {
         while self.chunks.pop_front_if(|(position, _)| *position <= through).is_some() {}
         for lane in &mut self.lanes {
+            while lane.rejected.pop_front_if(|run| run.first.position <= through).is_some() {}
             while let Some(position) = lane.positions.pop_front_if(|position| *position <= through) {
                 lane.purged = position;
             }

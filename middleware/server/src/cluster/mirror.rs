@@ -130,7 +130,12 @@ impl Mirror {
         {
             let fetched = fetched?.whole_or_void(&inner.fences)?;
             wakes |= self.ledger().note(fetched.position, &fetched.entry);
-            let Some(Fetched { documents, appends, .. }) = inner.take(fetched)? else { continue };
+            let Some(Fetched { entry, documents, appends, verdicts, .. }) = inner.take(fetched)? else {
+                continue;
+            };
+            if let Deed::Commit(commit) = &entry.deed {
+                self.ledger().note_verdicts(&commit.partitions, verdicts);
+            }
             changes += documents.len() + appends.len();
             wakes |= !documents.is_empty() || !appends.is_empty();
             documents.into_iter().chain(appends).for_each(|change| batch.change(change));

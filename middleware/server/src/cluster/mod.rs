@@ -11,6 +11,7 @@
 //! orders, snapshots, the manifest and the lease table, and for the records and documents inside them.
 
 mod accounts;
+mod admission;
 mod anchors;
 mod assignment_epoch;
 mod attendance;
@@ -51,6 +52,7 @@ mod snapshot;
 mod statement;
 mod trail;
 mod transcript;
+mod verdicts;
 mod view;
 mod warm_up;
 mod worker;

@@ -1,6 +1,6 @@
 //! Reading services' readings out of the journal, in a gateway.
 //!
-//! They are as they were sent: only the workers know which were too late, or came twice.
+//! They are as they were sent. One that a worker rejects is left out once that worker's commit has come.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use super::Gateway;
 use super::entry::{Entry, Topic};
 use super::journal::PATIENCE;
+use super::verdicts::{Address, Run};
 use crate::Page;
 use crate::durability::{Layouts, Listed};
 
@@ -46,6 +47,22 @@ impl Seen {
     fn is_first(&mut self, Reading { start, time, id, values, .. }: &Reading) -> bool {
         self.0.insert(id.map_or_else(|| self.1.hash_one((start, time, &values[..])), |id| id.get()))
     }
+}
+
+/// Copies a section's facts. Its `rejected` readings are marked as not accepted, and so keep their cursors.
+fn copy_marking_rejected(section: &[u8], rejected: &[Run], facts: &mut Vec<u8>) -> io::Result<()> {
+    let Some(mut address) = rejected.first().map(|run| Address { number: 0, ..run.first }) else {
+        facts.extend_from_slice(section);
+        return Ok(());
+    };
+    read_facts(section, |mut fact| {
+        if let Fact::Reading(logged) = &mut fact {
+            address.number += 1;
+            let begun = &rejected[..rejected.partition_point(|run| run.first <= address)];
+            logged.accepted &= !begun.last().is_some_and(|run| run.contains(address));
+        }
+        fact.write(facts);
+    })
 }
 
 /// Its methods block.
@@ -140,7 +157,7 @@ impl Gateway {
             shown += 1;
             for section in facts.into_iter().flat_map(BTreeMap::values) {
                 read_facts(section, |fact| {
-                    if let Fact::Reading(logged) = fact {
+                    if let Fact::Reading(logged @ Logged { accepted: true, .. }) = fact {
                         goes_on &= visit(&logged);
                     }
                 })?;
@@ -164,7 +181,8 @@ impl Gateway {
             let mut facts = BTreeMap::<u16, Vec<u8>>::new();
             for (topic, bytes) in self.journal.load_all(&entry, wanted).await? {
                 if let Topic::Readings(partition) = topic {
-                    facts.entry(partition).or_default().extend_from_slice(&bytes);
+                    let rejected = self.mirror.ledger().lane(partition).rejected(position);
+                    copy_marking_rejected(&bytes, &rejected, facts.entry(partition).or_default())?;
                 }
             }
             io::Result::Ok(facts)

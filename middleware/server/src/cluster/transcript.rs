@@ -79,6 +79,7 @@ impl<'a> Transcript<'a> {
             backlog: migration.had_backlog,
             marks: Some(marks),
             needed: Some(self.base),
+            judged: None,
         };
         self.write_given(&commit, &migration, &deleted)?;
         self.write_backlog()?;

@@ -18,6 +18,7 @@ use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
 use super::mode_history::ModeHistory;
 use super::trail::{Step, Trail, lost};
+use super::verdicts::{Address, Run, VerdictIndex};
 use crate::clock::Clock;
 use crate::durability::{Recovery, Shapes};
 use crate::{Config, Driver, Stream as Named, wall_clock};
@@ -40,6 +41,8 @@ pub(super) struct Warm {
     pub marks: Marks,
 }
 
+pub(super) type Row = (ServiceId, Reading, Address);
+
 /// A step, with some of its sections.
 pub(super) type Delivery = (Arc<Step>, Vec<(Topic, Bytes)>);
 
@@ -58,24 +61,28 @@ pub(super) fn deliver(
     }))
 }
 
-/// A batch's readings in the order of their times. With them, how many are for a service that is gone or has changed.
+/// A batch's readings in the order of their times, and apart from them those for a service that is gone or has changed.
 pub(super) fn readings(
+    position: u64,
     sections: &[(Topic, Bytes)],
     catalog: &Catalog,
     shapes: &mut Shapes,
-) -> io::Result<(Vec<(ServiceId, Reading)>, u64)> {
-    let (mut rows, mut strays) = (Vec::new(), 0);
-    for (_, bytes) in sections.iter().filter(|(topic, _)| matches!(topic, Topic::Readings(_))) {
+) -> io::Result<(Vec<Row>, Vec<Address>)> {
+    let (mut rows, mut strays) = (Vec::new(), Vec::new());
+    for (topic, bytes) in sections {
+        let Topic::Readings(partition) = *topic else { continue };
+        let mut address = Address { position, partition, number: 0 };
         read_facts(bytes, |fact| {
             if let Fact::Reading(logged) = fact {
+                address.number += 1;
                 match catalog.find(logged.service).filter(|id| shapes.of(catalog, *id) == logged.shape) {
-                    Some(id) => rows.push((id, logged.reading.clone())),
-                    None => strays += 1,
+                    Some(id) => rows.push((id, logged.reading.clone(), address)),
+                    None => strays.push(address),
                 }
             }
         })?;
     }
-    rows.sort_by_key(|(_, reading)| reading.time);
+    rows.sort_by_key(|(_, reading, _)| reading.time);
     Ok((rows, strays))
 }
 
@@ -119,6 +126,29 @@ async fn mode_history(
         orders(&sections)?.into_iter().for_each(|order| mode_history.note(step.position, order, catalog));
     }
     Ok(mode_history)
+}
+
+/// From the commits among these steps, for a worker that holds some partitions and reads others too.
+async fn verdict_index(
+    journal: &Journal,
+    steps: &[Arc<Step>],
+    held: &BTreeSet<u16>,
+    read: &BTreeSet<u16>,
+) -> io::Result<VerdictIndex> {
+    let is_wanted = |step: &&Arc<Step>| match &step.entry.deed {
+        Deed::Commit(commit) => step.counts && commit.partitions.iter().any(|one| read.contains(one)),
+        _ => false,
+    };
+    let steps: Vec<_> = steps.iter().filter(is_wanted).cloned().collect();
+    let mut deliveries = deliver(journal, stream::iter(steps), |_, topic| topic == Topic::Verdicts);
+    let mut index = VerdictIndex::new(held.clone());
+    while let Some((step, sections)) = deliveries.recv().await.transpose()? {
+        if let Deed::Commit(commit) = &step.entry.deed {
+            let runs = sections.first().map(|(_, bytes)| Run::decode_all(bytes)).transpose()?;
+            index.add(commit, runs.unwrap_or_default());
+        }
+    }
+    Ok(index)
 }
 
 /// It reads the partitions that it needs, and `also` these.
@@ -165,6 +195,7 @@ pub(super) async fn warm_up(
     }
 
     let mode_history = mode_history(journal, &steps, group.through, recovery.restart.catalog()).await?;
+    let verdicts = verdict_index(journal, &steps, &group.partitions, &read).await?;
     let (through, held, from) = (group.through, group.partitions.clone(), starts.clone());
     let mut deliveries =
         deliver(journal, stream::iter(steps), move |step, topic| match (topic, &step.entry.deed) {
@@ -197,10 +228,10 @@ pub(super) async fn warm_up(
             sections.iter().try_for_each(|(_, facts)| recovery.put_back(facts))?;
         } else if step.position <= through {
             marks.note(step.position, &step.entry);
-            let (rows, _) = readings(&sections, restart.catalog(), &mut recovery.shapes)?;
-            for (id, reading) in rows {
+            let (rows, _) = readings(step.position, &sections, restart.catalog(), &mut recovery.shapes)?;
+            for (id, reading, address) in rows {
                 if let Some(mode) = mode_history.mode(step.position, id, restart.catalog()) {
-                    restart.sent_reading(arrival, id, reading, mode);
+                    restart.sent_reading(arrival, id, reading, mode, verdicts.get(address));
                 }
             }
             owed.extend(orders(&sections)?.into_iter().map(|order| (step.position, order)));

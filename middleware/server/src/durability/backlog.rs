@@ -25,6 +25,8 @@ const STRETCH: Duration = Duration::from_millis(20);
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 type Readings = Vec<(ServiceId, Reading)>;
+/// Readings, each with where it came from.
+type Rows<T> = Vec<(ServiceId, Reading, T)>;
 
 /// By ticket.
 #[derive(Default)]
@@ -72,41 +74,20 @@ impl Core {
         door: Door,
         tally: &mut Tally,
     ) -> Option<eventloom_model::Duration> {
-        let (deferred, pause) = self.pass_gate(now, rows, door, |fate, line| tally.count_line(fate, line));
+        let (taken, deferred, pause) = self.pass_gate(now, rows, door);
+        self.take_readings(now, taken, |fate, line| tally.count_line(fate, line));
         tally.accepted += deferred;
         tally.prefiltered += self.node.prefilter_counts().in_batch;
         pause
     }
 
-    /// The same for readings from a cluster's log, none of which can be refused any more. Those of services
-    /// that another worker speaks for are not counted.
-    pub(crate) fn admit_stored(
+    /// Gives the readings to hand to the node now, the number of those that it has deferred, and the pause.
+    pub(crate) fn pass_gate<T>(
         &mut self,
         now: Timestamp,
-        rows: Vec<(ServiceId, Reading)>,
-        tally: &mut Tally,
-    ) {
-        let own = |(id, reading)| (id, reading, Some(id).filter(|id| self.node.speaks_for(*id)));
-        let (rows, mut others) = (rows.into_iter().map(own).collect(), Vec::new());
-        let door = Door { is_stored: true, ..Door::default() };
-        self.pass_gate(now, rows, door, |fate, id: Option<ServiceId>| match (fate, id) {
-            (_, None) => {}
-            (Fate::Accepted | Fate::Duplicate, _) => tally.count(fate, String::new),
-            (_, Some(id)) => others.push((fate.clone(), id)),
-        });
-        others
-            .iter()
-            .for_each(|(fate, id)| tally.count(fate, || self.node.catalog().entry(*id).id.to_string()));
-    }
-
-    /// Gives the number of those that it has deferred, and the pause.
-    fn pass_gate<T>(
-        &mut self,
-        now: Timestamp,
-        rows: Vec<(ServiceId, Reading, T)>,
+        rows: Rows<T>,
         door: Door,
-        count: impl FnMut(&Fate, T),
-    ) -> (u64, Option<eventloom_model::Duration>) {
+    ) -> (Rows<T>, u64, Option<eventloom_model::Duration>) {
         while self.node.is_nearly_drained()
             && let Due::SpilledBatch(ticket) = self.node.poll_spilled_batch(now)
             && self.resume_at_hand(now, ticket)
@@ -115,8 +96,7 @@ impl Core {
         let deferred =
             admission.deferred.iter().map(|spilled_batch| spilled_batch.readings.len() as u64).sum();
         admission.deferred.into_iter().for_each(|spilled_batch| self.store_spilled_batch(spilled_batch));
-        self.take_readings(now, admission.taken, count);
-        (deferred, admission.retry_after)
+        (admission.taken, deferred, admission.retry_after)
     }
 
     pub(crate) fn store_spilled_batch(
