@@ -12,6 +12,7 @@ mod cluster_changes;
 mod cluster_faults;
 mod cluster_flags;
 mod cluster_nodes;
+mod cluster_outages;
 mod cluster_overload;
 mod cluster_restore;
 mod cluster_storage;

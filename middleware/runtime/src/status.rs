@@ -59,7 +59,7 @@ impl Node {
         let instance = &self.instances[id];
         InstanceStatus {
             key: instance.key.clone(),
-            state: instance.state(),
+            state: self.shown_state(id),
             detail: [Some(self.complaint(id)).filter(|text| !text.is_empty()), instance.answers.complaint()]
                 .into_iter()
                 .chain([instance.late.complaint()])
@@ -129,6 +129,9 @@ impl Node {
     }
 
     pub(crate) fn complaint(&self, id: usize) -> String {
+        if self.is_unassigned(id) {
+            return "no worker is running it, so its matches wait".to_owned();
+        }
         let plan = &self.instances[id].plan;
         let (dead, quality) = (self.sorted_names(&plan.dead_members(&self.catalog)), self.quality(id));
         if !dead.is_empty() {

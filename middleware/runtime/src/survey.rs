@@ -12,7 +12,7 @@ impl Node {
     /// Of a request's instances, sorted by key.
     pub fn states(&self, request: &str) -> impl Iterator<Item = (&Option<Name>, State)> {
         let instances = self.requests.get(request).into_iter().flat_map(|running| &running.instances);
-        instances.map(|(key, id)| (key, self.instances[*id].state()))
+        instances.map(|(key, id)| (key, self.shown_state(*id)))
     }
 
     /// The request of each instance that has the service as a member.

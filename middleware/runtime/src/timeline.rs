@@ -139,14 +139,15 @@ impl Node {
 
     /// Since when, by the node's clock, an instance has been in its state, as far as its timeline goes back.
     pub fn state_since(&self, request: &str, key: &Option<Name>) -> Option<Timestamp> {
-        let instance = &self.instances[self.find_instance(request, key)?];
-        let stages = instance.timeline.stages.iter().rev();
-        stages.take_while(|stage| stage.state == instance.state()).last().map(|stage| stage.time)
+        let id = self.find_instance(request, key)?;
+        let stages = self.instances[id].timeline.stages.iter().rev();
+        stages.take_while(|stage| stage.state == self.shown_state(id)).last().map(|stage| stage.time)
     }
 
     fn stage(&self, id: usize) -> Stage {
         let instance = &self.instances[id];
-        let (state, quality) = (self.judge(id), self.quality(id));
+        let state = if self.is_unassigned(id) { State::Blind } else { self.judge(id) };
+        let quality = self.quality(id);
         Stage { time: self.now, plan: instance.last_epoch().number, state, quality }
     }
 

@@ -1,11 +1,14 @@
 //! Taking over what other nodes have decided.
 
+use std::collections::BTreeSet;
+
 use eventloom_model::{Metric, Name, Request, ServiceId, Timestamp};
 
+use crate::alarm::owner;
 use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
 use crate::instance::Trigger;
 use crate::node::Node;
-use crate::output::Cause;
+use crate::output::{Cause, State, StateChange};
 use crate::review::Change;
 
 impl Node {
@@ -19,6 +22,37 @@ impl Node {
             self.put_in_force(draft, anchor);
         }
         self.settle(false);
+    }
+
+    /// Takes the partitions that no worker runs, and gives the changes of state that users will see. Their instances
+    /// are shown as blind. No plan changes for that, since another plan would not help.
+    pub fn follow_unassigned(&mut self, now: Timestamp, partitions: BTreeSet<u16>) -> Vec<StateChange> {
+        self.move_to(now);
+        let ids = self.all_instances().into_iter().filter(|id| owner(&self.instances[*id].request).is_none());
+        let before: Vec<_> = ids.map(|id| (id, self.shown_state(id))).collect();
+        if let Some(share) = &mut self.assignment {
+            share.unassigned = partitions;
+        }
+        let mut changes = Vec::new();
+        for (id, before) in before {
+            let state = self.shown_state(id);
+            if state != before {
+                self.note_stage(id);
+                let (request, key) = (self.instances[id].request.clone(), self.instances[id].key.clone());
+                changes.push(StateChange { request, key, time: self.now, state, detail: self.complaint(id) });
+            }
+        }
+        changes
+    }
+
+    pub(crate) fn is_unassigned(&self, id: usize) -> bool {
+        let instance = &self.instances[id];
+        self.assignment.as_ref().is_some_and(|share| share.is_unassigned(&instance.request, &instance.key))
+    }
+
+    /// An instance's state as users see it.
+    pub(crate) fn shown_state(&self, id: usize) -> State {
+        if self.is_unassigned(id) { State::Blind } else { self.instances[id].state() }
     }
 
     /// It does nothing for a source that is watched here.

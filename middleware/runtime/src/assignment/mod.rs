@@ -34,6 +34,8 @@ pub struct PartitionAssignment {
     read: BTreeSet<u16>,
     /// By request, the feature that places it if it has no `for each`. An edit keeps it, so that no edit moves an instance.
     anchors: BTreeMap<Name, Name>,
+    /// Those that no worker runs. Only a gateway is told of them.
+    unassigned: BTreeSet<u16>,
 }
 
 /// The hash is part of a cluster's stored format.
@@ -44,7 +46,7 @@ fn partition(feature: &str, partitions: u16) -> u16 {
 impl PartitionAssignment {
     /// With none held, the node only shows what others do.
     pub fn new(partitions: u16, held: BTreeSet<u16>) -> Self {
-        Self { partitions, read: held.clone(), held, anchors: BTreeMap::new() }
+        Self { partitions, read: held.clone(), held, anchors: BTreeMap::new(), unassigned: BTreeSet::new() }
     }
 
     pub fn read(&self) -> &BTreeSet<u16> {
@@ -53,6 +55,11 @@ impl PartitionAssignment {
 
     pub fn holds(&self, partition: u16) -> bool {
         self.held.contains(&partition)
+    }
+
+    /// Whether no worker runs such an instance.
+    pub(crate) fn is_unassigned(&self, request: &str, key: &Option<Name>) -> bool {
+        !self.unassigned.is_empty() && self.unassigned.contains(&self.home(request, key))
     }
 
     /// An instance's partition.

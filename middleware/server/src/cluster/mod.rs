@@ -17,6 +17,7 @@ mod assignment_epoch;
 mod attendance;
 mod bundle;
 mod commit;
+mod coverage;
 mod entry;
 mod fences;
 mod following;

@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{sleep, timeout};
 
+use super::coverage::Coverage;
 use super::entry::Deed;
 use super::intake::Intake;
 use super::journal::Journal;
@@ -114,6 +115,9 @@ impl Serving {
             self.dashboard.clone(),
             None,
         );
+        let mut coverage = Coverage::new(self.journal.partitions, self.config.cluster.lease);
+        coverage.update(gateway, &driver);
+        duties.spawn(coverage.keep_updating(gateway.clone(), driver.clone()));
         duties.spawn(mirror.clone().keep_trimming());
         duties.spawn(driver.clone().keep_time());
         duties.spawn(crate::load::keep_history(driver.clone()));
