@@ -41,6 +41,13 @@ pub(super) enum Deed {
         leases: Vec<(u16, u64)>,
     },
     Commit(Commit),
+    /// The parts before this number are about to be purged. Any later entry that names one of them is void.
+    Purge {
+        before: u64,
+    },
+    /// What readers put in place of such an entry. It is never stored.
+    #[serde(skip)]
+    Expired,
 }
 
 /// What a worker has made of the journal since its last commit.
@@ -141,6 +148,11 @@ impl Entry {
                 (section.size <= rest.len()).then(|| rest.split_to(section.size)).ok_or_else(cut)?;
         }
         Ok(entry)
+    }
+
+    /// The lowest number among the parts that it names.
+    pub fn lowest_chunk(&self) -> Option<u64> {
+        self.sections.iter().flat_map(|section| &section.chunks).min().copied()
     }
 
     /// Its sections of readings, each with its partition.

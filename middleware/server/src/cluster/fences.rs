@@ -10,7 +10,7 @@ use eventloom_storage::Change;
 use serde::{Deserialize, Serialize};
 
 use super::anchors::Anchors;
-use super::entry::{Commit, Deed, Mark};
+use super::entry::{Commit, Deed, Entry, Mark};
 
 /// As of one position.
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub(super) struct Fences {
     /// By stream, where it was last cleared.
     cleared: BTreeMap<String, u64>,
     pub anchors: Anchors,
+    /// From here on, no entry may name a part before this number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    purged_before: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -63,6 +66,7 @@ impl Fences {
             posts,
             cleared: BTreeMap::new(),
             anchors: Anchors::default(),
+            purged_before: None,
         }
     }
 
@@ -72,6 +76,11 @@ impl Fences {
         let counts = match deed {
             _ if self.is_superseded(deed) => false,
             Deed::Readings | Deed::Restored | Deed::Write { .. } => true,
+            Deed::Expired => false,
+            Deed::Purge { before } => {
+                self.purged_before = self.purged_before.max(Some(*before));
+                true
+            }
             Deed::Leader { token } => self.leader.claim(*token, position),
             Deed::Claim { leases } => {
                 let mut granted = false;
@@ -106,6 +115,11 @@ impl Fences {
             Deed::Commit(commit) => !self.is_current(commit.claim, commit.partitions.iter().copied()),
             _ => false,
         }
+    }
+
+    /// Whether it has come after the purge of one of its parts was announced, and so is void.
+    pub fn is_expired(&self, entry: &Entry) -> bool {
+        entry.lowest_chunk().zip(self.purged_before).is_some_and(|(lowest, before)| lowest < before)
     }
 
     fn commit(&mut self, commit: &Commit) {

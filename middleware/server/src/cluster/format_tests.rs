@@ -29,7 +29,7 @@ fn entries_stay_as_they_are() {
     );
     expect_kept::<Vec<Deed>>(
         r#"["restored", {"write": {"steward": null}}, {"write": {"steward": 1}}, {"steward": {"token": 2}},
-            {"claim": {"leases": [[3, 4]]}},
+            {"claim": {"leases": [[3, 4]]}}, {"purge": {"before": 11}},
             {"commit": {"claim": 5, "partitions": [3], "through": 6, "clock": 7, "backlog": false,
                         "marks": {"3": {"after": 8, "floor": -9}}, "needed": 10}}]"#,
     );
@@ -68,7 +68,7 @@ fn snapshots_and_their_manifest_stay_as_they_are() {
         r#"{"fences": {"position": 1, "steward": {"token": 2, "claim": 3},
                        "posts": [{"tenure": {"token": 4, "claim": 5}, "through": 6, "clock": 7, "backlog": true,
                                   "marks": {"0": {"after": 8, "floor": 9}}, "needed": 10}],
-                       "cleared": {"requests/r": 11},
+                       "cleared": {"requests/r": 11}, "purged_before": 17,
                        "anchors": {"running": {"s": "lab"}, "deleted": {"r": ["gate", 11]}}},
             "totals": {"weight": 12, "time": 13, "ends": [{"after": 14, "floor": 15}]},
             "cursors": {"notices": 16}}"#,

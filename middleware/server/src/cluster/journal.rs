@@ -23,8 +23,10 @@ use crate::wall_clock;
 
 /// Longer than the broker takes to elect a leader, and well within the time for which it knows a repeat.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
-/// An entry is stored within so long after its first part, unless its author freezes. Younger parts are not purged.
+/// Younger parts are not purged, so an entry that is stored within so long after its first part has not expired.
 pub(super) const PARTS_MARGIN: Duration = Duration::from_secs(45);
+/// An append that has taken longer is never confirmed. It is short of the margin, as two clocks measure them.
+const LONGEST_APPEND: Duration = Duration::from_secs(40);
 const PAUSE: Duration = Duration::from_secs(1);
 /// Damage does not heal, and each new attempt reads the journal up to it.
 const PAUSE_AFTER_DAMAGE: Duration = Duration::from_secs(30);
@@ -59,9 +61,18 @@ pub(super) struct Fetched {
 }
 
 impl Fetched {
-    /// Call it before the fences admit it. An author that was frozen may name parts that are long gone, which
-    /// does no harm if the entry is void.
+    /// Call it before the fences admit it. An entry that was held up on its way may name parts that are long
+    /// gone. It is then emptied, whether or not this process could still fetch them, so that all readers agree.
     pub fn whole_or_void(mut self, fences: &Fences) -> io::Result<Self> {
+        if fences.is_expired(&self.entry) {
+            let (position, entry) =
+                (self.position, Entry { deed: Deed::Expired, sections: Vec::new(), ..self.entry });
+            tracing::warn!(
+                "entry {position} of the journal came too late, and is void; it was never confirmed"
+            );
+            let (documents, appends, verdicts) = Default::default();
+            return Ok(Self { position, entry, documents, appends, verdicts, purged: None });
+        }
         match self.purged.take() {
             Some(error) if !fences.is_superseded(&self.entry.deed) => Err(error),
             _ => Ok(self),
@@ -132,7 +143,7 @@ impl Journal {
 
     /// Gives its position. After an error it may or may not have been stored, but never in part.
     pub async fn append(&self, deed: Deed, sections: Vec<Section>) -> io::Result<u64> {
-        let (mut began, is_batch) = (Instant::now(), matches!(deed, Deed::Readings));
+        let (began, began_at, is_batch) = (Instant::now(), wall_clock(), matches!(deed, Deed::Readings));
         let sections = self.stow(sections, is_batch).await;
         if began.elapsed() > STALL || sections.is_err() {
             self.note_stall();
@@ -142,10 +153,18 @@ impl Journal {
             return Err(io::Error::new(io::ErrorKind::TimedOut, "its parts took too long to store"));
         }
         let entry = Entry { time, stalled: is_batch && self.is_stalled.swap(false, Relaxed), deed, sections };
-        began = Instant::now();
+        let sent = Instant::now();
         let position = self.broker.append(entry.encode(), PATIENCE).await;
-        if began.elapsed() > STALL || position.is_err() {
+        if sent.elapsed() > STALL || position.is_err() {
             self.note_stall();
+        }
+        // The monotonic clock stands still while a machine is suspended.
+        let took = began.elapsed().max(Duration::from_millis((wall_clock() - began_at).0.max(0) as u64));
+        if entry.lowest_chunk().is_some() && took > LONGEST_APPEND {
+            return Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                "its parts may have expired before it was stored",
+            ));
         }
         position
     }

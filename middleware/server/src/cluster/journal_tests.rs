@@ -4,7 +4,9 @@ use eventloom_storage::jetstream::Broker;
 
 use super::entry::{Commit, Deed, Entry, Section, Topic};
 use super::journal::{Journal, PATIENCE};
+use super::manifest::SnapshotManifest;
 use super::mirror::Mirror;
+use super::retention::purge_with_parts;
 use super::trail::Trail;
 use crate::Config;
 use crate::nats_cluster::NatsCluster;
@@ -39,4 +41,40 @@ async fn an_entry_whose_parts_are_gone_is_passed_over_only_if_it_is_void() {
     commit_too_late(&broker, latest).await;
     assert_eq!(is_reached(claim(3).await).await, [false; 2]);
     assert!(mirror.snapshot().is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_is_overtaken_by_the_purge_of_its_parts_is_void_and_stops_nobody() {
+    let nats = NatsCluster::single();
+    let broker = Broker::open(async_nats::connect(nats.url(0)).await.unwrap(), "test", None).await.unwrap();
+    let journal = Journal::new(broker.clone(), 1);
+    let trail = Trail::start(&journal).await.unwrap();
+    let mirror = Mirror::start(&journal, &Config::default()).await.unwrap();
+    let prepare = async |deed, topic| {
+        let chunks = broker.store("part".into(), PATIENCE).await.unwrap();
+        let sections = vec![Section { chunks, ..Section::new(topic, Vec::new()) }];
+        Entry { time: 0, stalled: false, deed, sections }.encode()
+    };
+    let delayed = [
+        prepare(Deed::Readings, Topic::Readings(0)).await,
+        prepare(Deed::Write { leader: None }, Topic::Documents).await,
+    ];
+    let in_time = prepare(Deed::Readings, Topic::Readings(0)).await;
+    let first = broker.append(in_time, PATIENCE).await.unwrap();
+    let former = SnapshotManifest::open(&broker).await.unwrap();
+
+    purge_with_parts(&journal, &mirror, &mut former.clone(), 0, 4).await.unwrap();
+    assert_eq!(broker.parts_span().await.unwrap().first, 3, "the part of a stored entry stays");
+    assert!(former.write(&broker).await.unwrap().is_none(), "no earlier snapshot can still be listed");
+    let mut last = first;
+    for entry in delayed {
+        last = broker.append(entry, PATIENCE).await.unwrap();
+    }
+    mirror.until(|progress| progress.position >= last).await.unwrap();
+    assert_eq!(mirror.ledger().lane(0).positions, [first]);
+    for trail in [trail, Trail::start(&journal).await.unwrap()] {
+        trail.reach(last).await.unwrap();
+        let counts: Vec<_> = trail.lock().between(0, last).map(|step| step.counts).collect();
+        assert_eq!(counts, [true, true, false, false]);
+    }
 }

@@ -77,9 +77,9 @@ impl Ledger {
     /// Takes the next entry, void or not. True if a reader may be waiting for its readings.
     pub fn note(&mut self, position: u64, entry: &Entry) -> bool {
         self.totals.add(position, entry);
-        if let Some(lowest) = entry.sections.iter().flat_map(|section| &section.chunks).min() {
-            while self.chunks.pop_back_if(|(_, chunk)| *chunk >= *lowest).is_some() {}
-            self.chunks.push_back((position, *lowest));
+        if let Some(lowest) = entry.lowest_chunk() {
+            while self.chunks.pop_back_if(|(_, chunk)| *chunk >= lowest).is_some() {}
+            self.chunks.push_back((position, lowest));
         }
         let mut is_awaited = false;
         for (partition, _) in entry.parts() {

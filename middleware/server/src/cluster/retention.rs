@@ -13,6 +13,7 @@ use eventloom_storage::jetstream::Span;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
+use super::entry::Deed;
 use super::journal::{Journal, PARTS_MARGIN};
 use super::manifest::SnapshotManifest;
 use super::mirror::Mirror;
@@ -51,6 +52,27 @@ pub(super) async fn follow_purges(journal: Journal, mirror: Arc<Mirror>) {
         }
         sleep(ROUND).await;
     }
+}
+
+/// Purges the entries up to `base`, and those of the parts `before` a number that no later entry names. No
+/// snapshot in the `manifest` may have one of them.
+///
+/// A write that names such a part may still be on its way to the broker, for any length of time. So both kinds of
+/// write are fenced off first: a new revision of the manifest fails a snapshot's, and an entry voids an entry's.
+pub(super) async fn purge_with_parts(
+    journal: &Journal,
+    mirror: &Mirror,
+    manifest: &mut SnapshotManifest,
+    base: u64,
+    before: u64,
+) -> io::Result<()> {
+    // If another has changed it, the next round sees how.
+    let Some(renewed) = manifest.clone().write(&journal.broker).await? else { return Ok(()) };
+    *manifest = renewed;
+    let fence = journal.append(Deed::Purge { before }, Vec::new()).await?;
+    mirror.until(|progress| progress.position >= fence).await?;
+    let named = mirror.ledger().lowest_chunk(base).unwrap_or(u64::MAX);
+    journal.broker.purge(base + 1, before.min(named)).await
 }
 
 /// Notes a value, and gives the latest one that is at least of this age.
@@ -102,7 +124,7 @@ impl Keeper {
         let stored = entries.bytes + parts.bytes;
         metrics::gauge!("eventloom_storage_log_bytes").set(stored as f64);
         let needed = block_in_place(|| self.review_needs());
-        let is_tidy = self.purge(&manifest, [entries, parts], settled, needed).await?;
+        let is_tidy = self.purge(&mut manifest, [entries, parts], settled, needed).await?;
 
         let (weight, before) = (self.mirror.ledger().totals.weight, manifest.listed.len());
         let (mut has_changed, age) = (false, self.limits.age.as_millis() as i64);
@@ -156,7 +178,7 @@ impl Keeper {
     /// True if all that lies before the oldest snapshot was gone already.
     async fn purge(
         &mut self,
-        manifest: &SnapshotManifest,
+        manifest: &mut SnapshotManifest,
         [entries, parts]: [Span; 2],
         settled: Option<u64>,
         needed: u64,
@@ -172,8 +194,10 @@ impl Keeper {
                           takeover; raise storage.log_size";
             block_in_place(|| self.driver.announce("retention", "storage", detail));
         }
-        if base >= entries.first.max(1) || parts_before > parts.first.max(1) {
-            self.journal.broker.purge(base + 1, parts_before).await?;
+        if parts_before > parts.first.max(1) {
+            purge_with_parts(&self.journal, &self.mirror, manifest, base, parts_before).await?;
+        } else if base >= entries.first.max(1) {
+            self.journal.broker.purge(base + 1, 0).await?;
         }
         Ok(oldest < entries.first && named <= parts.first)
     }
