@@ -1,11 +1,17 @@
 //! What a cluster says and does while some of its own processes are away.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc;
+use std::thread::{scope, sleep};
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::cluster_storage::{join, settle};
 use crate::nats_cluster::NatsCluster;
-use crate::program::{Server, eventually};
-use crate::town::each;
+use crate::program::{Server, eventually, now};
+use crate::town::{JSON, TEXT, each};
 
 const SHORT_LEASE: &str = "lease = \"1s\"";
 
@@ -36,4 +42,66 @@ fn a_request_that_no_worker_runs_is_blind_wherever_its_state_is_shown() {
     eventually("both notices", || {
         each(&json!(gateway.notices("state")), "state").ends_with(&["blind", "ok"]).then_some(())
     });
+}
+
+/// Stamps a reading of the service five times a second until `stop`, and posts them in that order.
+fn keep_sending(gateway: &Server, service: &str, stop: &AtomicBool) {
+    let (stamps, queue) = mpsc::channel();
+    scope(|scope| {
+        scope.spawn(move || {
+            while !stop.load(SeqCst) && stamps.send(now()).is_ok() {
+                sleep(Duration::from_millis(200));
+            }
+        });
+        for time in queue {
+            let row = json!({"service": service, "time": time, "v": 5}).to_string();
+            // It has no driver for a moment as it loses the leadership.
+            eventually("the gateway", || {
+                (gateway.send(reqwest::Method::POST, "/api/v1/events", JSON, &row).0 == 200).then_some(())
+            });
+        }
+    });
+}
+
+/// Freezes the gateway that `flow` sends to, while `command` sends to another, or to the same.
+fn freeze_under_punctual_sensors(frozen: &Server, other: &Server) {
+    let services = ["command", "flow"].map(|id| json!({"id": id, "observes": ["v"], "period": "700ms"}));
+    let stop = AtomicBool::new(false);
+    other.post("/api/v1/services", JSON, &json!(services).to_string());
+    other.post("/api/v1/requests", TEXT, "detect r: seq(v@command > 0, no v@flow > 2 for 1500ms)");
+    let stopped = scope(|scope| {
+        scope.spawn(|| keep_sending(frozen, "flow", &stop));
+        scope.spawn(|| keep_sending(other, "command", &stop));
+        sleep(Duration::from_secs(1));
+        frozen.signal("STOP");
+        sleep(Duration::from_secs(5));
+        frozen.signal("CONT");
+        sleep(Duration::from_secs(3));
+        stop.store(true, SeqCst);
+        eventloom_model::Timestamp(now() as i64)
+    });
+    // Now they are silent indeed, and that is the first that is heard of it.
+    other.post("/api/v1/events", JSON, &json!({"service": "command", "time": now(), "v": 5}).to_string());
+    let down = eventually("both sensors", || Some(other.notices("down")).filter(|down| down.len() >= 2));
+    let absences = other.matches("r", 1);
+    for time in each(&json!(down), "time").into_iter().chain(each(&json!(absences), "end")) {
+        assert!(
+            time.trim_end_matches('Z') > stopped.to_string().trim_end_matches('Z'),
+            "{down:?} {absences:?}"
+        );
+    }
+}
+
+#[test]
+fn a_frozen_gateway_proves_no_absence_and_kills_no_sensor() {
+    let nats = NatsCluster::single();
+    let (gateway, _worker) = (join(&nats, "gateway", ""), join(&nats, "worker", ""));
+    freeze_under_punctual_sensors(&gateway, &gateway);
+}
+
+#[test]
+fn a_node_that_freezes_while_another_goes_on_proves_no_absence_and_kills_no_sensor() {
+    let nats = NatsCluster::single();
+    let (other, frozen) = (join(&nats, "both", ""), join(&nats, "both", ""));
+    freeze_under_punctual_sensors(&frozen, &other);
 }

@@ -139,10 +139,15 @@ impl Node {
     }
 
     pub(super) fn note_refusal(&mut self, id: ServiceId, oldest: Timestamp, pause: Duration) {
+        self.await_readings(id, oldest, self.now + pause + GRACE);
+    }
+
+    /// A stream's readings from the time `oldest` on may yet come, `until` a time of the node's clock.
+    pub(super) fn await_readings(&mut self, id: ServiceId, oldest: Timestamp, until: Timestamp) {
         let oldest = oldest.max(self.sources[id.index()].latest - self.settings.lateness);
         let refused = &mut self.overload.owing.entry(id).or_default().refused;
         let last = refused.keys().next_back().filter(|_| refused.len() >= MOST_REFUSALS);
-        refused.insert(last.map_or(oldest, |last| oldest.min(*last)), self.now + pause + GRACE);
+        refused.insert(last.map_or(oldest, |last| oldest.min(*last)), until);
         if refused.len() > MOST_REFUSALS {
             refused.pop_last();
         }

@@ -52,4 +52,25 @@ impl Node {
         }
         self.hold_readers(refused.iter().map(|one| one.0));
     }
+
+    /// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on
+    /// to `now`. Up to `until` their silence proves no absence, and is not held against them.
+    pub fn handle_stall(&mut self, now: Timestamp, services: &[ServiceId], until: Timestamp) {
+        // One that had been given up before must not keep its stand-ins' readers waiting.
+        let live = services.iter().copied().filter(|id| !self.sources[id.index()].health.silent);
+        let live: Vec<_> = live.collect();
+        for &id in &live {
+            let source = &mut self.sources[id.index()];
+            if source.latest != Timestamp::MIN {
+                source.excused = source.excused.max(source.latest + (now - source.health.heard));
+            }
+            // The silence before the stall was real, so no clock is set back.
+            let mut reached = source.latest;
+            for reader in &source.readers {
+                reached = reached.max(self.instances[*reader].clock.watermark(self.now));
+            }
+            self.await_readings(id, reached.next(), until);
+        }
+        self.hold_readers(live.into_iter());
+    }
 }

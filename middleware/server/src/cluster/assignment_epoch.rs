@@ -19,6 +19,7 @@ use super::entry::{Commit, Deed, Topic};
 use super::following::concerns_workers;
 use super::marks::Marks;
 use super::pacing::{Pacing, Tick};
+use super::stalls::Routes;
 use super::trail::{Step, Trail, lost};
 use super::verdicts::PendingVerdicts;
 use super::warm_up::{Delivery, Group, Warm, deliver, orders, readings};
@@ -32,6 +33,8 @@ const SWEEP_EVERY: Duration = Duration::from_secs(2);
 const COMMIT_GAP: Duration = Duration::from_millis(4);
 /// Searches and deferred readings give their outputs on other threads.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// While a gateway is stalled, the node is told so this often. It is well within a stall's patience.
+const RENEW_STALLS_EVERY: eventloom_model::Duration = eventloom_model::Duration(250);
 
 pub(super) enum Ending {
     /// All that it has done is committed.
@@ -51,6 +54,9 @@ pub(super) struct AssignmentEpoch<'a> {
     marks: Marks,
     verdicts: PendingVerdicts,
     pacing: Pacing,
+    routes: Routes,
+    /// By the node's clock, when it was last told of stalled gateways.
+    told_of_stalls: Timestamp,
     position: u64,
     /// Whether a gateway is waiting to see what has become of an entry.
     is_awaited: bool,
@@ -73,7 +79,9 @@ async fn finished<T>(task: &mut Option<JoinHandle<io::Result<T>>>) -> io::Result
 
 impl<'a> AssignmentEpoch<'a> {
     pub fn new(worker: &'a Worker, trail: &'a Arc<Trail>, group: &'a Group, warm: Warm) -> Self {
-        let Warm { driver, read, marks } = warm;
+        let Warm { driver, read, marks, routes } = warm;
+        // One that froze before this process started has sent it no heartbeat.
+        routes.gateways().for_each(|gateway| worker.prober.stalls().watch(gateway, wall_clock()));
         worker.roster.accounts.begin_epoch(&driver, group.through);
         let (pacing, position, now) = (
             Pacing::new(driver.clock.now(), group.watched_since).open_since(worker.roster.open_since()),
@@ -89,6 +97,8 @@ impl<'a> AssignmentEpoch<'a> {
             marks,
             verdicts: PendingVerdicts::after(position),
             pacing,
+            routes,
+            told_of_stalls: Timestamp::MIN,
             position,
             is_awaited: false,
             is_unswept: false,
@@ -174,7 +184,9 @@ impl<'a> AssignmentEpoch<'a> {
 
     fn take_answer(&mut self, answer: io::Result<(Span, Timestamp)>) {
         // While no gateway takes readings, a silence says nothing of the sensors.
-        if let (Ok((span, time)), true) = (answer, self.worker.roster.has_gateway()) {
+        if let Ok((span, time)) = answer
+            && self.worker.prober.stalls().is_any_answering(time)
+        {
             self.pacing.hear();
             self.pacing.promise(span.last, time);
             self.redeem();
@@ -191,6 +203,17 @@ impl<'a> AssignmentEpoch<'a> {
 
     fn advance(&mut self, Tick { now, ends_outage }: Tick) {
         let mut core = self.driver.core();
+        if now - self.told_of_stalls >= RENEW_STALLS_EVERY {
+            let stalls = self.worker.prober.stalls().between(core.node.now(), now);
+            for stall in stalls {
+                let services = core.node.catalog().services().map(|(id, _)| id);
+                let waiting =
+                    services.filter(|id| core.node.reads(*id) && self.routes.may_use(*id, stall.gateway));
+                let waiting: Vec<_> = waiting.collect();
+                core.node.handle_stall(now, &waiting, now + stall.patience);
+                self.told_of_stalls = now;
+            }
+        }
         if ends_outage {
             core.node.handle_outage(now);
             // Or a successor would charge it to the sensors.
@@ -242,6 +265,7 @@ impl<'a> AssignmentEpoch<'a> {
             core.position = step.position;
             orders.into_iter().for_each(|order| core.obey(now, order, |_| true));
             let (rows, strays) = readings(step.position, sections, core.node.catalog(), &mut core.shapes)?;
+            self.routes.note(step.entry.gateway, rows.iter().map(|row| row.0));
             tally.unrouted = strays.len() as u64;
             let mut verdicts = admission::admit(core, now, rows, &mut tally);
             verdicts.extend(strays.into_iter().map(|address| (address, Verdict::SetAside)));

@@ -8,6 +8,9 @@ use std::io;
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 
+/// Tells a gateway's process from all others, and from its own earlier runs.
+pub(super) type GatewayId = u64;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
     /// By its author's clock.
@@ -15,6 +18,9 @@ pub(super) struct Entry {
     /// Whether its author has just been unable to append. The silence before it proves nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stalled: bool,
+    /// Of a batch: the [`GatewayId`] of its author.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<GatewayId>,
     pub deed: Deed,
     pub sections: Vec<Section>,
 }

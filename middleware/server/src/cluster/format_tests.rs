@@ -22,7 +22,7 @@ fn expect_kept<T: Serialize + DeserializeOwned>(text: &str) {
 #[test]
 fn entries_stay_as_they_are() {
     expect_kept::<Entry>(
-        r#"{"time": 1, "stalled": true, "deed": "readings", "sections": [
+        r#"{"time": 1, "stalled": true, "gateway": 8, "deed": "readings", "sections": [
             {"topic": {"readings": 2}, "rows": [3, 4], "size": 5, "chunks": [6]},
             {"topic": "documents", "deflated": true, "size": 7},
             {"topic": "orders", "size": 1}, {"topic": "streams", "size": 1}, {"topic": "given", "size": 1}]}"#,

@@ -16,7 +16,7 @@ use futures_util::future::try_join_all;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 
-use super::entry::{Deed, Entry, Section, Topic};
+use super::entry::{Deed, Entry, GatewayId, Section, Topic};
 use super::fences::Fences;
 use super::verdicts::Run;
 use crate::wall_clock;
@@ -44,6 +44,8 @@ const AHEAD: usize = 32;
 pub(super) struct Journal {
     pub broker: Broker,
     pub partitions: u16,
+    /// What its batches are signed with.
+    pub gateway: Option<GatewayId>,
     is_stalled: Arc<AtomicBool>,
     /// When something that it holds could last not be understood.
     damaged: Arc<Mutex<Option<Instant>>>,
@@ -112,7 +114,7 @@ impl Section {
 
 impl Journal {
     pub fn new(broker: Broker, partitions: u16) -> Self {
-        Self { broker, partitions, is_stalled: Arc::default(), damaged: Arc::default() }
+        Self { broker, partitions, gateway: None, is_stalled: Arc::default(), damaged: Arc::default() }
     }
 
     /// Words an error from reading `what`.
@@ -152,7 +154,8 @@ impl Journal {
         if began.elapsed() > PATIENCE {
             return Err(io::Error::new(io::ErrorKind::TimedOut, "its parts took too long to store"));
         }
-        let entry = Entry { time, stalled: is_batch && self.is_stalled.swap(false, Relaxed), deed, sections };
+        let stalled = is_batch && self.is_stalled.swap(false, Relaxed);
+        let entry = Entry { time, stalled, gateway: self.gateway.filter(|_| is_batch), deed, sections };
         let sent = Instant::now();
         let position = self.broker.append(entry.encode(), PATIENCE).await;
         if sent.elapsed() > STALL || position.is_err() {

@@ -17,7 +17,7 @@ async fn commit_too_late(broker: &Broker, claim: u64) -> u64 {
     broker.purge(0, u64::MAX).await.unwrap();
     let commit = Commit { claim, partitions: vec![0], ..Commit::default() };
     let sections = vec![Section { chunks, ..Section::new(Topic::Documents, Vec::new()) }];
-    let entry = Entry { time: 0, stalled: false, deed: Deed::Commit(commit), sections };
+    let entry = Entry { time: 0, stalled: false, gateway: None, deed: Deed::Commit(commit), sections };
     broker.append(entry.encode(), PATIENCE).await.unwrap()
 }
 
@@ -53,7 +53,7 @@ async fn a_write_that_is_overtaken_by_the_purge_of_its_parts_is_void_and_stops_n
     let prepare = async |deed, topic| {
         let chunks = broker.store("part".into(), PATIENCE).await.unwrap();
         let sections = vec![Section { chunks, ..Section::new(topic, Vec::new()) }];
-        Entry { time: 0, stalled: false, deed, sections }.encode()
+        Entry { time: 0, stalled: false, gateway: None, deed, sections }.encode()
     };
     let delayed = [
         prepare(Deed::Readings, Topic::Readings(0)).await,

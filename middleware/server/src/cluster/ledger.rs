@@ -134,7 +134,7 @@ mod tests {
             let part = Section { chunks: vec![chunk], ..Section::new(Topic::Readings(0), Vec::new()) };
             ledger.note(
                 position,
-                &Entry { time: 0, stalled: false, deed: Deed::Readings, sections: vec![part] },
+                &Entry { time: 0, stalled: false, gateway: None, deed: Deed::Readings, sections: vec![part] },
             );
         }
         assert_eq!([2, 3, 4].map(|after| ledger.lowest_chunk(after)), [Some(1), Some(4), None]);

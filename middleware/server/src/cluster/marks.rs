@@ -99,7 +99,7 @@ mod tests {
                 Section { rows: Some((each, position * 100)), ..Section::new(Topic::Readings(0), vec![0]) };
             marks.note(
                 position as u64,
-                &Entry { time: 0, stalled: false, deed: Deed::Readings, sections: vec![part] },
+                &Entry { time: 0, stalled: false, gateway: None, deed: Deed::Readings, sections: vec![part] },
             );
         }
         marks.advance(10, &[(0, Timestamp(need))].into(), Duration(lateness))[&0]

@@ -107,7 +107,7 @@ mod tests {
     use super::{Entry, Pacing, Tick, Timestamp};
 
     fn batch(time: i64, stalled: bool) -> Entry {
-        Entry { time, stalled, deed: Deed::Readings, sections: Vec::new() }
+        Entry { time, stalled, gateway: None, deed: Deed::Readings, sections: Vec::new() }
     }
 
     #[test]

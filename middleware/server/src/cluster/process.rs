@@ -13,6 +13,8 @@ use tokio::time::timeout;
 use super::Roster;
 use super::entry::{Deed, Section, Topic};
 use super::journal::Journal;
+use super::probing::Prober;
+use super::report::gateway_id;
 use super::serving::Serving;
 use super::worker::Worker;
 use crate::listener::Listener;
@@ -39,15 +41,23 @@ impl Process {
         super::restoring::refuse_half_restored(&broker).await?;
         let name = cluster.node.clone().unwrap_or_else(|| format!("{}:{}", host_name(), listener.port()));
         let roster = Roster::join(broker.clone(), name, cluster.role, cluster.lease, partitions).await;
-        let (journal, mut roles) = (Journal::new(broker, partitions), JoinSet::new());
+        let (mut journal, mut roles) = (Journal::new(broker, partitions), JoinSet::new());
+        journal.gateway = gateway_id(roster.session());
         tokio::spawn(announce(roster.news(), journal.clone()));
         tokio::spawn(super::inquiry::keep_answering(journal.broker.clone(), roster.clone(), config.clone()));
         let ((stopping, stopped), (serves, mut routes)) = (watch::channel(false), watch::channel(None));
         let (works, mut is_working) = watch::channel(!cluster.role.is_worker());
         if cluster.role.is_worker() {
             let (journal, roster, config) = (journal.clone(), roster.clone(), config.clone());
-            let worker =
-                Worker { journal, roster, config, stopped: stopped.clone(), reporter: Default::default() };
+            let prober = Prober::start(journal.broker.clone(), roster.clone());
+            let worker = Worker {
+                journal,
+                roster,
+                prober,
+                config,
+                stopped: stopped.clone(),
+                reporter: Default::default(),
+            };
             let runtime = Handle::current();
             roles.spawn_blocking(super::vital(move || runtime.block_on(worker.run(works))));
         }

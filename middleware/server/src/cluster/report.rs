@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::entry::GatewayId;
 use super::pressure::Pressed;
 
 /// What a worker is doing.
@@ -70,6 +71,11 @@ pub(super) struct Heartbeat {
 /// A session is its node's name, then a random suffix.
 pub(super) fn name_of(session: &str) -> &str {
     session.rsplit_once('~').map_or(session, |(name, _)| name)
+}
+
+/// The random suffix of a session.
+pub(super) fn gateway_id(session: &str) -> Option<GatewayId> {
+    GatewayId::from_str_radix(session.rsplit_once('~')?.1, 16).ok()
 }
 
 pub(super) fn new_session(name: &str) -> String {

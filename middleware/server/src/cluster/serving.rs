@@ -14,6 +14,7 @@ use super::entry::Deed;
 use super::intake::Intake;
 use super::journal::Journal;
 use super::mirror::Mirror;
+use super::probing::answer_probes;
 use super::retention::{Keeper, follow_purges};
 use super::{Gateway, Roster};
 use crate::config::{Config, Role};
@@ -118,6 +119,7 @@ impl Serving {
         let mut coverage = Coverage::new(self.journal.partitions, self.config.cluster.lease);
         coverage.update(gateway, &driver);
         duties.spawn(coverage.keep_updating(gateway.clone(), driver.clone()));
+        duties.spawn(answer_probes(self.journal.clone(), driver.clone()));
         duties.spawn(mirror.clone().keep_trimming());
         duties.spawn(driver.clone().keep_time());
         duties.spawn(crate::load::keep_history(driver.clone()));

@@ -17,6 +17,7 @@ use super::entry::{Deed, Mark, Topic};
 use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
 use super::mode_history::ModeHistory;
+use super::stalls::Routes;
 use super::trail::{Step, Trail, lost};
 use super::verdicts::{Address, Run, VerdictIndex};
 use crate::clock::Clock;
@@ -39,6 +40,7 @@ pub(super) struct Warm {
     pub driver: Arc<Driver>,
     pub read: BTreeSet<u16>,
     pub marks: Marks,
+    pub routes: Routes,
 }
 
 pub(super) type Row = (ServiceId, Reading, Address);
@@ -206,6 +208,7 @@ pub(super) async fn warm_up(
             _ => false,
         });
     let (mut marks, mut owed) = (Marks::new(&starts, journal.partitions), Vec::new());
+    let mut routes = Routes::default();
     recovery.restart.expect_backlog(posts().any(|post| post.backlog));
     recovery.restart.begin_log();
     while let Some((step, sections)) = deliveries.recv().await.transpose()? {
@@ -229,6 +232,7 @@ pub(super) async fn warm_up(
         } else if step.position <= through {
             marks.note(step.position, &step.entry);
             let (rows, _) = readings(step.position, &sections, restart.catalog(), &mut recovery.shapes)?;
+            routes.note(step.entry.gateway, rows.iter().map(|row| row.0));
             for (id, reading, address) in rows {
                 if let Some(mode) = mode_history.mode(step.position, id, restart.catalog()) {
                     restart.sent_reading(arrival, id, reading, mode, verdicts.get(address));
@@ -261,5 +265,5 @@ pub(super) async fn warm_up(
             });
         }
     });
-    Ok(Warm { driver, read, marks })
+    Ok(Warm { driver, read, marks, routes })
 }

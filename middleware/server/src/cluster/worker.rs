@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use super::assignment_epoch::{AssignmentEpoch, Ending};
 use super::entry::Deed;
 use super::journal::Journal;
+use super::probing::Prober;
 use super::reporter::Reporter;
 use super::trail::Trail;
 use super::warm_up::{Group, warm_up};
@@ -24,6 +25,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct Worker {
     pub journal: Journal,
     pub roster: Arc<Roster>,
+    pub prober: Prober,
     pub config: Arc<Config>,
     pub stopped: watch::Receiver<bool>,
     pub reporter: Mutex<Reporter>,

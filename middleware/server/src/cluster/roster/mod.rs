@@ -16,8 +16,9 @@ use tokio::time::{sleep, timeout};
 
 use super::accounts::Accounts;
 use super::attendance::{Attendance, BEATS_PER_LEASE};
+use super::entry::GatewayId;
 use super::leases::{Lease, Leases, Table};
-use super::report::{Heartbeat, Report, new_session};
+use super::report::{Heartbeat, Report, gateway_id, new_session};
 use super::view::View;
 use crate::config::Role;
 use crate::wall_clock;
@@ -138,11 +139,9 @@ impl Roster {
         self.shared.state().attendance.is_hearing(Instant::now())
     }
 
-    /// Whether a ready one is being heard.
-    pub fn has_gateway(&self) -> bool {
-        (self.shared.state().attendance.live()).any(|member| {
-            member.beat.gateway == Some(true) && member.last_heard.elapsed() < member.beat.lease
-        })
+    /// The live ones that are ready.
+    pub(super) fn gateways(&self) -> Vec<GatewayId> {
+        self.gather(|beat| gateway_id(&beat.session).filter(|_| beat.gateway == Some(true)))
     }
 
     /// When the oldest live gateway started. Before that, there may have been none.

@@ -98,9 +98,9 @@ async fn leases_wait_for_readiness_and_are_passed_on_before_leaving() {
     let a = ready(&nats.urls(), "a", Role::Worker, LONG).await;
     let b = Roster::join(broker(&nats.urls()).await, "b".into(), Role::Both, LONG, PARTITIONS).await;
     until("a has all", || held(&a).len() == 12 && states(&a) == [NodeState::Up, NodeState::Starting]).await;
-    assert!(!a.has_gateway() && table(&a).leader.is_none());
+    assert!(a.gateways().is_empty() && table(&a).leader.is_none());
     b.set_ready(Role::Gateway);
-    until("b is the steward", || is_leader(&b) && a.has_gateway()).await;
+    until("b is the steward", || is_leader(&b) && a.gateways().len() == 1).await;
     assert!(held(&b).is_empty());
     b.set_ready(Role::Worker);
     until("a has half", || held(&a).len() == 6).await;

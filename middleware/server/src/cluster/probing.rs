@@ -1,0 +1,100 @@
+//! Asking each gateway whether it can take readings.
+//!
+//! Heartbeats would not do. They are too far apart for a fast sensor, they go on while a gateway's work is stuck, and
+//! they cannot tell a frozen gateway from one that has ended.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_nats::connection::State as Connection;
+use async_nats::{Request, RequestErrorKind};
+use axum::body::Bytes;
+use eventloom_storage::jetstream::Broker;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::task::{JoinSet, block_in_place};
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::Roster;
+use super::entry::GatewayId;
+use super::journal::Journal;
+use super::stalls::Stalls;
+use crate::{Driver, wall_clock};
+
+const PROBE_EVERY: Duration = Duration::from_millis(100);
+/// A probe that is unanswered for so long is sent again.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A worker's probes. They end when it is dropped.
+pub(super) struct Prober {
+    stalls: Arc<Mutex<Stalls>>,
+    _task: JoinSet<()>,
+}
+
+fn subject(broker: &Broker, gateway: GatewayId) -> String {
+    broker.subject(&format!("probe.{gateway:x}"))
+}
+
+fn lock(stalls: &Mutex<Stalls>) -> MutexGuard<'_, Stalls> {
+    stalls.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+}
+
+impl Prober {
+    pub fn start(broker: Broker, roster: Arc<Roster>) -> Self {
+        let (stalls, mut task) = (Arc::<Mutex<Stalls>>::default(), JoinSet::new());
+        task.spawn(keep_probing(broker, roster, stalls.clone()));
+        Self { stalls, _task: task }
+    }
+
+    pub fn stalls(&self) -> MutexGuard<'_, Stalls> {
+        lock(&self.stalls)
+    }
+}
+
+/// Has at most one probe under way for each gateway.
+async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Stalls>>) {
+    let probe = |gateway| {
+        let (client, subject) = (broker.client().clone(), subject(&broker, gateway));
+        async move { (gateway, client.send_request(subject, Request::new().timeout(Some(PROBE_TIMEOUT))).await) }
+    };
+    let (mut probes, mut asked, mut rounds) =
+        (FuturesUnordered::new(), BTreeSet::new(), interval(PROBE_EVERY));
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            // Without a connection the client would queue them.
+            _ = rounds.tick() => if broker.client().connection_state() == Connection::Connected {
+                let (live, now) = (roster.gateways(), wall_clock());
+                let mut stalls = lock(&stalls);
+                live.iter().for_each(|gateway| stalls.watch(*gateway, now));
+                let due = live.into_iter().chain(stalls.watched(now)).filter(|gateway| asked.insert(*gateway));
+                probes.extend(due.map(probe));
+            },
+            Some((gateway, outcome)) = probes.next() => {
+                asked.remove(&gateway);
+                match outcome.map_err(|error| error.kind()) {
+                    Ok(_) => lock(&stalls).note_answer(gateway, wall_clock()),
+                    Err(RequestErrorKind::NoResponders) => lock(&stalls).note_disconnected(gateway, wall_clock()),
+                    Err(_) => {}
+                }
+            }
+        }
+    }
+}
+
+/// Runs for ever, in a gateway. Each answer first takes the locks that a reading has to pass.
+pub(super) async fn answer_probes(journal: Journal, driver: Arc<Driver>) {
+    let (client, Some(gateway)) = (journal.broker.client(), journal.gateway) else { return };
+    // It fails only if the client has been closed.
+    let Ok(mut probes) = client.subscribe(subject(&journal.broker, gateway)).await else { return };
+    while let Some(probe) = probes.next().await {
+        block_in_place(|| {
+            drop(driver.routing.hold());
+            drop(driver.core());
+        });
+        if let Some(reply) = probe.reply {
+            _ = client.publish(reply, Bytes::new()).await;
+        }
+    }
+}
