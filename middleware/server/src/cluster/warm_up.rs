@@ -168,8 +168,11 @@ pub(super) async fn warm_up(
     };
     let posts = || group.partitions.iter().map(|one| &latest.fences.posts[usize::from(*one)]);
     let skips = posts().any(|post| post.through < group.through);
-    let now =
-        Timestamp(posts().map(|post| post.clock).chain(skips.then_some(before.time)).max().unwrap_or(0));
+    // A new cluster's clock begins with its journal. All time before that would count as an outage.
+    let founded =
+        trail.lock().between(0, 1).next().filter(|_| group.through == 0).map(|step| step.entry.time);
+    let clocks = posts().map(|post| post.clock).chain(skips.then_some(before.time));
+    let now = Timestamp(clocks.chain(founded.map(|time| time.min(wall_clock().0))).max().unwrap_or(0));
     let share = PartitionAssignment::new(journal.partitions, group.partitions.clone());
     let mut recovery = Recovery::begin(config, Some(share), now, &then.documents, &latest.documents)?;
     recovery.restart.read_also(also);
