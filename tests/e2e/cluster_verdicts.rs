@@ -77,3 +77,24 @@ fn values_are_not_judged_again_by_a_range_that_was_declared_later() {
         gateway.matches("total", 3).iter().map(|one| one["values"]["total"].clone()).collect();
     assert_eq!(totals, [1, 9, 29]);
 }
+
+#[test]
+fn a_duplicate_stays_one_when_a_warm_up_no_longer_reads_its_original() {
+    let (nats, settings) = (NatsCluster::single(), SETTINGS.replace("1h", "10s"));
+    let (gateway, mut worker) = (join(&nats, "gateway", &settings), join(&nats, "worker", &settings));
+    settle(&gateway, "detect total: sum(x@a over 1m) as total");
+    for (id, second, x) in [("one", 0, 1), ("two", 1_000, 2), ("one", 1_001, 100), ("three", 1_002, 4)] {
+        post(
+            &gateway,
+            &json!({"service": "a", "id": id, "time": 1_767_225_600 + second, "x": x}).to_string(),
+        );
+    }
+    gateway.matches("total", 3);
+    // Its last commit moves the start of a warm-up past the first reading.
+    worker.terminate();
+    worker.exit_status();
+
+    worker.restart();
+    post(&gateway, &json!({"service": "a", "time": 1_767_226_603, "x": 8}).to_string());
+    assert_eq!(gateway.matches("total", 4)[3]["values"]["total"], 14);
+}
