@@ -74,7 +74,8 @@ fn freeze_under_punctual_sensors(frozen: &Server, other: &Server) {
         scope.spawn(|| keep_sending(other, "command", &stop));
         sleep(Duration::from_secs(1));
         frozen.signal("STOP");
-        sleep(Duration::from_secs(5));
+        // For longer than a lease and the patience after a takeover together.
+        sleep(Duration::from_secs(7));
         frozen.signal("CONT");
         sleep(Duration::from_secs(3));
         stop.store(true, SeqCst);

@@ -325,7 +325,7 @@ impl Restart {
         // The circuits that are open have seen none of the log.
         ids.iter().for_each(|id| node.instances[*id].outlet = None);
         node.engine.clear();
-        let has_backlog = (0..node.sources.len() as u32).any(|id| node.overload.is_owed(ServiceId(id)));
+        let has_backlog = node.has_backlog();
         for id in ids {
             if let Some(compliance) = checkpoints.get(&id).and_then(|(stored, _)| stored.compliance) {
                 let (instance, stopped) = (&mut node.instances[id], now - outage.unwrap_or_default());

@@ -170,6 +170,17 @@ impl Restart {
             log.forget_through(unread.unwrap_or(Timestamp::MIN));
         }
     }
+
+    /// After [`Self::end_log`]. It does what [`Node::handle_stall`] does, before the instances' clocks start.
+    pub fn expect_stalled(&mut self, services: &[ServiceId], until: Timestamp) {
+        for &id in services {
+            let source = &self.node.sources[id.index()];
+            if !source.health.silent {
+                let reached = self.reached(id).unwrap_or(Timestamp::MIN).max(source.latest);
+                self.node.await_readings(id, reached.next(), until);
+            }
+        }
+    }
 }
 
 /// Gives the latest time that those values can have had.

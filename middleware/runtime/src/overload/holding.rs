@@ -143,7 +143,7 @@ impl Node {
     }
 
     /// A stream's readings from the time `oldest` on may yet come, `until` a time of the node's clock.
-    pub(super) fn await_readings(&mut self, id: ServiceId, oldest: Timestamp, until: Timestamp) {
+    pub(crate) fn await_readings(&mut self, id: ServiceId, oldest: Timestamp, until: Timestamp) {
         let oldest = oldest.max(self.sources[id.index()].latest - self.settings.lateness);
         let refused = &mut self.overload.owing.entry(id).or_default().refused;
         let last = refused.keys().next_back().filter(|_| refused.len() >= MOST_REFUSALS);

@@ -80,8 +80,6 @@ async fn finished<T>(task: &mut Option<JoinHandle<io::Result<T>>>) -> io::Result
 impl<'a> AssignmentEpoch<'a> {
     pub fn new(worker: &'a Worker, trail: &'a Arc<Trail>, group: &'a Group, warm: Warm) -> Self {
         let Warm { driver, read, marks, routes } = warm;
-        // One that froze before this process started has sent it no heartbeat.
-        routes.gateways().for_each(|gateway| worker.prober.stalls().watch(gateway, wall_clock()));
         worker.roster.accounts.begin_epoch(&driver, group.through);
         let (pacing, position, now) = (
             Pacing::new(driver.clock.now(), group.watched_since).open_since(worker.roster.open_since()),
@@ -206,10 +204,7 @@ impl<'a> AssignmentEpoch<'a> {
         if now - self.told_of_stalls >= RENEW_STALLS_EVERY {
             let stalls = self.worker.prober.stalls().between(core.node.now(), now);
             for stall in stalls {
-                let services = core.node.catalog().services().map(|(id, _)| id);
-                let waiting =
-                    services.filter(|id| core.node.reads(*id) && self.routes.may_use(*id, stall.gateway));
-                let waiting: Vec<_> = waiting.collect();
+                let waiting = self.routes.services_using(stall.gateway, &core.node);
                 core.node.handle_stall(now, &waiting, now + stall.patience);
                 self.told_of_stalls = now;
             }

@@ -23,8 +23,8 @@ use super::stalls::Stalls;
 use crate::{Driver, wall_clock};
 
 const PROBE_EVERY: Duration = Duration::from_millis(100);
-/// A probe that is unanswered for so long is sent again.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A probe is given up after so long, which bounds the number that are under way.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A worker's probes. They end when it is dropped.
 pub(super) struct Prober {
@@ -52,14 +52,13 @@ impl Prober {
     }
 }
 
-/// Has at most one probe under way for each gateway.
+/// A probe does not wait for the one before, so a long round trip is not taken for a stall.
 async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Stalls>>) {
     let probe = |gateway| {
         let (client, subject) = (broker.client().clone(), subject(&broker, gateway));
         async move { (gateway, client.send_request(subject, Request::new().timeout(Some(PROBE_TIMEOUT))).await) }
     };
-    let (mut probes, mut asked, mut rounds) =
-        (FuturesUnordered::new(), BTreeSet::new(), interval(PROBE_EVERY));
+    let (mut probes, mut rounds) = (FuturesUnordered::new(), interval(PROBE_EVERY));
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
@@ -68,13 +67,17 @@ async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Sta
                 let (live, now) = (roster.gateways(), wall_clock());
                 let mut stalls = lock(&stalls);
                 live.iter().for_each(|gateway| stalls.watch(*gateway, now));
-                let due = live.into_iter().chain(stalls.watched(now)).filter(|gateway| asked.insert(*gateway));
-                probes.extend(due.map(probe));
+                let due: BTreeSet<_> = live.into_iter().chain(stalls.watched(now)).collect();
+                probes.extend(due.into_iter().map(probe));
             },
             Some((gateway, outcome)) = probes.next() => {
-                asked.remove(&gateway);
                 match outcome.map_err(|error| error.kind()) {
-                    Ok(_) => lock(&stalls).note_answer(gateway, wall_clock()),
+                    Ok(_) => {
+                        let stall = lock(&stalls).note_answer(gateway, wall_clock());
+                        if let Some(length) = stall {
+                            tracing::warn!("a gateway has not answered for {length}, and matches may have waited");
+                        }
+                    }
                     Err(RequestErrorKind::NoResponders) => lock(&stalls).note_disconnected(gateway, wall_clock()),
                     Err(_) => {}
                 }

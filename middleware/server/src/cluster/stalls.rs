@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use eventloom_model::{Duration, ServiceId, Timestamp};
+use eventloom_runtime::Node;
 
 use super::entry::GatewayId;
 
@@ -76,13 +77,16 @@ impl Stalls {
         self.0.iter().filter(move |(_, history)| now < history.open().end).map(|(gateway, _)| *gateway)
     }
 
-    pub fn note_answer(&mut self, gateway: GatewayId, now: Timestamp) {
-        let Some(history) = self.0.get_mut(&gateway) else { return };
-        if now - history.answered > TOLERANCE {
+    /// Gives the length of the stall that this ends, if it ends one.
+    pub fn note_answer(&mut self, gateway: GatewayId, now: Timestamp) -> Option<Duration> {
+        let history = self.0.get_mut(&gateway)?;
+        let stall = Some(now - history.answered).filter(|length| *length > TOLERANCE);
+        if stall.is_some() {
             history.past.drain(..history.past.len().saturating_sub(MOST_STALLS - 1));
             history.past.push_back(history.answered..history.open().end.min(now));
         }
         (history.answered, history.has_answered, history.disconnected) = (now, true, None);
+        stall
     }
 
     pub fn note_disconnected(&mut self, gateway: GatewayId, now: Timestamp) {
@@ -107,6 +111,11 @@ impl Stalls {
             Some(Stall { gateway: *gateway, patience: length.clamp(LEAST_PATIENCE, MOST_PATIENCE) })
         };
         self.0.iter().filter_map(stall).collect()
+    }
+
+    /// The stalls whose readings a worker may still have been waiting for at this time.
+    pub fn recent(&self, time: Timestamp) -> Vec<Stall> {
+        self.between(time - MOST_PATIENCE, time)
     }
 }
 
@@ -151,8 +160,14 @@ impl Routes {
         }
     }
 
+    /// The services that a node reads, and whose readings may be waiting at a gateway.
+    pub fn services_using(&self, gateway: GatewayId, node: &Node) -> Vec<ServiceId> {
+        let services = node.catalog().services().map(|(id, _)| id);
+        services.filter(|id| node.reads(*id) && self.may_use(*id, gateway)).collect()
+    }
+
     /// A service that has not been heard may use any.
-    pub fn may_use(&self, service: ServiceId, gateway: GatewayId) -> bool {
+    fn may_use(&self, service: ServiceId, gateway: GatewayId) -> bool {
         self.used.get(service.index()).is_none_or(|used| *used == 0 || used & self.bits(gateway) != 0)
     }
 }
@@ -182,7 +197,7 @@ mod tests {
         let live = met(&stalls);
         assert_eq!(live, [None, Some(Duration(1_000)), Some(Duration(2_000))]);
         assert!(!stalls.is_any_answering(Timestamp(1_400)));
-        stalls.note_answer(7, Timestamp(3_500));
+        assert_eq!(stalls.note_answer(7, Timestamp(3_500)), Some(Duration(2_500)));
         assert_eq!(met(&stalls), live);
         assert_eq!(patience(&stalls, 3_500, 3_700), None);
         assert!(stalls.is_any_answering(Timestamp(3_700)));

@@ -17,6 +17,7 @@ use super::entry::{Deed, Mark, Topic};
 use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
 use super::mode_history::ModeHistory;
+use super::probing::Prober;
 use super::stalls::Routes;
 use super::trail::{Step, Trail, lost};
 use super::verdicts::{Address, Run, VerdictIndex};
@@ -157,6 +158,7 @@ async fn verdict_index(
 pub(super) async fn warm_up(
     journal: &Journal,
     trail: &Trail,
+    prober: &Prober,
     config: &Config,
     group: &Group,
     also: &BTreeSet<u16>,
@@ -247,6 +249,13 @@ pub(super) async fn warm_up(
     recovery.note_extents(u64::MAX);
     let floor = |partition| Timestamp(starts.get(&partition).map_or(i64::MIN, |mark| mark.floor));
     recovery.restart.end_log(floor);
+    // A gateway that froze before this process started has sent it no heartbeat.
+    routes.gateways().for_each(|gateway| prober.stalls().watch(gateway, wall_clock()));
+    let stalls = prober.stalls().recent(now);
+    for stall in stalls {
+        let waiting = routes.services_using(stall.gateway, recovery.restart.node());
+        recovery.restart.expect_stalled(&waiting, now + stall.patience);
+    }
     recovery.restart.lose(&losses);
     recovery.number_matches_from(through << NUMBERING);
 

@@ -128,7 +128,7 @@ impl Worker {
             }
             let (through, partitions) = groups.pop_first().expect("some were granted");
             let (group, began) = (Group { claim, partitions, through, watched_since }, Instant::now());
-            let warm = warm_up(&self.journal, trail, &self.config, &group, also).await?;
+            let warm = warm_up(&self.journal, trail, &self.prober, &self.config, &group, also).await?;
             let (partitions, reads, seconds) =
                 (group.partitions.len(), warm.read.len(), began.elapsed().as_secs_f64());
             tracing::info!(partitions, reads, position = through, seconds, "warmed up");
