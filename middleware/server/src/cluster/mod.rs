@@ -7,6 +7,9 @@
 //! `retention` keeps filled. The workers' `pressure` has the gateways refuse readings. Each process keeps
 //! `accounts` of its load, and an `inquiry` adds up their `statement`s.
 //!
+//! A worker's commits hold its `verdicts` on readings, so that a warm-up need not judge them again. Workers find a
+//! gateway's `stalls` by `probing` it, and gateways follow the workers' `coverage` of the partitions.
+//!
 //! The format's number is stored once, in the cluster's layout, and checked on joining. It stands for entries,
 //! orders, snapshots, the manifest and the lease table, and for the records and documents inside them.
 
