@@ -184,7 +184,13 @@ fn a_source_and_a_subscription_run_once_and_move_with_the_leader() {
     publish(32);
     let values =
         |matches: Vec<Value>| Value::from_iter(matches.iter().map(|one| one["evidence"][0]["value"].clone()));
-    assert_eq!(values(receiver.answered(200, 2).iter().map(|call| call.json()).collect()), json!([31, 32]));
+    // The new leader repeats a delivery whose cursor the old one had not yet stored.
+    let delivered = eventually("both deliveries", || {
+        let mut entries: Vec<_> = receiver.answered(200, 2).iter().map(|call| call.json()).collect();
+        entries.dedup_by_key(|entry| entry["id"].clone());
+        (entries.len() > 1).then_some(entries)
+    });
+    assert_eq!(values(delivered), json!([31, 32]));
     assert_eq!(values(b.matches("hot", 2)), json!([31, 32]));
 }
 

@@ -1,6 +1,6 @@
 //! One node's work on a fixed set of partitions: it is handed the journal, and commits what it makes of it.
 //!
-//! A shift can be dropped at any moment. The next goes on from its last commit that counted.
+//! An epoch can be dropped at any moment. The next goes on from its last commit that counted.
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -169,7 +169,7 @@ impl<'a> AssignmentEpoch<'a> {
         !self.trail.lock().latest.fences.is_current(*claim, partitions.iter().copied())
     }
 
-    /// For how long the next entry has been waiting for this shift.
+    /// For how long the next entry has been waiting for this epoch.
     fn lag(&self) -> Duration {
         let next = self.trail.lock().between(self.position, u64::MAX).next().map(|step| step.seen);
         next.map_or(Duration::ZERO, |seen| seen.max(self.began).elapsed())
@@ -278,7 +278,7 @@ impl<'a> AssignmentEpoch<'a> {
         self.is_sweep_urgent || self.swept.elapsed() >= SWEEP_EVERY
     }
 
-    /// None if there is nothing to tell. The `last` of a shift always has.
+    /// None if there is nothing to tell. The `last` of an epoch always has.
     fn commit(&mut self, last: bool) -> io::Result<Option<JoinHandle<io::Result<u64>>>> {
         let (began, sweeps) = (Instant::now(), last || self.is_sweep_due());
         let mut is_owed = last | std::mem::take(&mut self.is_awaited);
@@ -325,7 +325,7 @@ impl<'a> AssignmentEpoch<'a> {
 impl Drop for AssignmentEpoch<'_> {
     fn drop(&mut self) {
         self.worker.roster.accounts.end_epoch();
-        self.driver.retire(Unstored::Cluster("the shift has ended".into()));
+        self.driver.retire(Unstored::Cluster("the assignment epoch has ended".into()));
     }
 }
 

@@ -1,4 +1,4 @@
-//! A worker: it claims the partitions that are leased to it, and runs one shift after another on them.
+//! A worker: it claims the partitions that are leased to it, and runs one assignment epoch after another on them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
