@@ -1387,7 +1387,7 @@ export interface components {
             text: string;
             wholes: number;
         };
-        /** @description Since the server started, oldest first. */
+        /** @description Oldest first. */
         History: {
             bounds: components["schemas"]["Bound"][];
             changes: components["schemas"]["Adaptation"][];
@@ -1880,6 +1880,10 @@ export interface components {
             time: components["schemas"]["Time"];
             /** @description True if it had no time of its own and had waited at a broker. */
             uncertain_time?: boolean;
+            /** @description By field, the unit that it had then. Only for the fields that an edit has since given another. */
+            units?: {
+                [key: string]: string;
+            };
             /** @description By field. */
             values: {
                 [key: string]: components["schemas"]["Scalar"];
