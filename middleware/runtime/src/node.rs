@@ -88,6 +88,8 @@ pub struct Node {
     pub(crate) end: Timestamp,
     /// Until when readings that were sent during an outage of ours are waited for.
     pub(crate) patient_until: Timestamp,
+    /// Whether those wait on connections that were opened during a stall, and so are read in any order.
+    pub(crate) is_backlog_unordered: bool,
     /// The highest seniority number so far.
     pub(crate) counter: u32,
     /// That of the latest search.
@@ -168,6 +170,7 @@ impl Node {
             latest: Timestamp::MIN,
             end: Timestamp::MAX,
             patient_until: Timestamp::MIN,
+            is_backlog_unordered: false,
             counter: 0,
             last_ticket: 0,
             offer_pool: OfferPool::default(),

@@ -26,10 +26,12 @@ impl Node {
     }
 
     fn postpone_deadlines(&mut self, stall: Duration) {
-        self.patient_until = match self.now < self.patient_until {
-            true => self.patient_until + stall,
-            false => self.now + stall + LONGEST_GAP + stall.min(LEAST_PATIENCE),
-        };
+        if self.now < self.patient_until {
+            self.patient_until = self.patient_until + stall;
+        } else {
+            self.patient_until = self.now + stall + LONGEST_GAP + stall.min(LEAST_PATIENCE);
+            self.is_backlog_unordered = true;
+        }
         self.now = self.now + stall;
         for source in self.sources.iter_mut().filter(|source| !source.health.silent) {
             if source.latest != Timestamp::MIN {
@@ -54,7 +56,7 @@ impl Node {
 
     /// Every source gets three periods from now, and the gap in its readings is not measured.
     pub(crate) fn excuse_sources(&mut self, now: Timestamp, outage: Duration) {
-        self.now = now;
+        (self.now, self.is_backlog_unordered) = (now, false);
         self.patient_until = self.patient_until.max(now + outage.clamp(LEAST_PATIENCE, MOST_PATIENCE));
         for id in (0..self.sources.len() as u32).map(ServiceId) {
             let source = &mut self.sources[id.index()];
@@ -72,6 +74,7 @@ impl Node {
     /// Whether a reading that was sent during an outage may yet break this silence.
     #[inline]
     pub(crate) fn awaits_backlog(&self, silence: Silence) -> bool {
-        self.now < self.patient_until && self.sources[silence.service.index()].latest < silence.through
+        self.now < self.patient_until
+            && (self.is_backlog_unordered || self.sources[silence.service.index()].latest < silence.through)
     }
 }

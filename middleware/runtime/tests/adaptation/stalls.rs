@@ -45,3 +45,17 @@ fn stalls_put_off_a_true_silence_by_their_length_and_never_hide_it() {
     let down = rig.noticed(NoticeKind::Down);
     assert!(matches!(down[..], [("b1", 56..=62), ("a1", 58..=64)]), "{down:?}");
 }
+
+#[test]
+fn a_backlog_that_is_read_out_of_order_invents_no_absence_and_no_low_count() {
+    let requests = "detect r: seq(v@a > 0, no v@a > 0 for 15s)\ndetect few: count(v@a per 20s) < 2";
+    let mut rig = Rig::live(&[periodic("a1", 0.9)], requests);
+    rig.send(0, "a1", 1.0);
+    stall(rig.go(2), 60);
+    for second in [10, 50, 20, 60, 30, 40] {
+        rig.post("a1", reading(second, 1.0));
+        rig.advance(rig.now + Duration(50));
+    }
+    assert_eq!((rig.until(70).ends("r"), rig.ends("few")), (vec![], vec![]));
+    assert_eq!(rig.until(100).ends("r"), [75]);
+}
