@@ -81,7 +81,11 @@ fn the_size_limits_hold_and_say_what_they_cost() {
     let config = "[storage]\nlog_size = \"64KiB\"\nhistory_size = \"64KiB\"";
     let mut server = Server::start_in(folder(&[("c.toml", config)]), &["--config", "c.toml"]);
     server.post("/api/v1/services", "application/json", r#"{"id": "a", "feature": "a", "observes": ["x"]}"#);
-    server.post("/api/v1/requests", "text/plain", "detect all: x@a > 0\ndetect long: avg(x@a over 1d) > 5");
+    server.post(
+        "/api/v1/requests",
+        "text/plain",
+        "detect all: x@a > 0\ndetect long: count(x@a over 1d) < 900",
+    );
     (0..20).for_each(|batch| _ = post(&server, &rows(batch * 50..batch * 50 + 50, 1)));
     let notice = eventually("a notice", || server.notices("retention").pop());
     assert!(notice["detail"].as_str().unwrap().contains("a window still needs (a)"), "{notice}");
@@ -90,10 +94,14 @@ fn the_size_limits_hold_and_say_what_they_cost() {
         (page["next"] == "1000" && page["missed"] != 0).then_some(page)
     });
     assert_eq!(page["missed"].as_u64().unwrap() + page["matches"].as_array().unwrap().len() as u64, 1000);
-    // An average over what is left must not pass for one over the whole window.
+    // A count of what is left must not pass for one over the whole window.
     server.restart();
     post(&server, &row("a", 1000, 1));
     eventually("a gap", || server.notices("gap").pop().filter(|gap| gap["subject"] == "long"));
+    let count =
+        |request: &str| server.get(&format!("/api/v1/requests/{request}/matches?after=now"))["next"].take();
+    eventually("the next match", || (count("all") == "1001").then_some(()));
+    assert_eq!(count("long"), "899");
 }
 
 #[test]

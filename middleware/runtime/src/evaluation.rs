@@ -272,6 +272,10 @@ impl Node {
             return;
         }
         let lead = LazyCell::new(|| Lookback::before_start(&epoch.brief.pattern));
+        // A window that lacks its first readings would give a wrong value. Opening it has raised a `gap` notice.
+        if end - epoch.lookback.time < instance.log_begins && start - lead.time < instance.log_begins {
+            return;
+        }
         let mut services = epoch.sources.iter().chain(evidence.iter().map(|one| &one.service));
         let uncertain_time =
             services.any(|service| self.sources[service.index()].log.is_uncertain(start, end, || *lead));

@@ -58,6 +58,8 @@ pub(crate) struct Instance {
     pub former: Vec<Feed>,
     /// A restart has not put back the plans that it had before this time.
     pub unknown_before: Option<Timestamp>,
+    /// A restart has not put back all the readings from before this time.
+    pub log_begins: Timestamp,
 
     pub clock: Clock,
     /// The last closed instant.
@@ -168,6 +170,7 @@ impl Instance {
             rewind: None,
             former: Vec::new(),
             unknown_before: None,
+            log_begins: Timestamp::MIN,
             clock: Clock::new(),
             watermark: Timestamp::MIN,
             scheduled: Timestamp::MAX,

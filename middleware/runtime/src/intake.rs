@@ -9,7 +9,7 @@ use eventloom_planner::{Mode, Standing};
 use crate::node::Node;
 
 /// A sensor's clock may be this far ahead of ours.
-const MOST_AHEAD: Duration = Duration::seconds(300);
+pub(crate) const MOST_AHEAD: Duration = Duration::seconds(300);
 
 /// Each use of a reading in a pattern waits in the engine until it is evaluated.
 const MOST_UNSWEPT_INPUTS: usize = 250_000;

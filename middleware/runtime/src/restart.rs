@@ -14,6 +14,7 @@ use eventloom_planner::{Catalog, Plan, Reason};
 use crate::alarm::{CLEARING_SENIORITY, clearing_request};
 use crate::assignment::{PartitionAssignment, Warming};
 use crate::checkpoint::{InstanceCheckpoint, SourceCheckpoint};
+use crate::intake::MOST_AHEAD;
 use crate::late::can_shift;
 use crate::log::{Log, Series};
 use crate::node::{Node, Settings};
@@ -37,6 +38,8 @@ pub struct Restart {
     registered: Descriptions,
     /// The latest arrival so far. The clock may have been set back since.
     arrived: Timestamp,
+    /// That of the oldest reading in the log.
+    first_arrival: Option<Timestamp>,
 }
 
 /// An instance that is to be started.
@@ -68,6 +71,7 @@ impl Restart {
             warming: Warming::default(),
             registered,
             arrived: Timestamp::MIN,
+            first_arrival: None,
         }
     }
 
@@ -210,6 +214,11 @@ impl Restart {
     pub fn reading(&mut self, arrival: Timestamp, id: ServiceId, mut reading: Reading, places: &[u64]) {
         let (node, time) = (&mut self.node, reading.time);
         self.arrived = self.arrived.max(arrival);
+        // What a single server has dropped came before all that it has kept, of whichever service.
+        let dropped_until = match node.assignment {
+            None => time.previous().min(*self.first_arrival.get_or_insert(arrival) + MOST_AHEAD),
+            Some(_) => time.previous(),
+        };
         if self.arrived < node.sources[id.index()].registered {
             return;
         }
@@ -241,12 +250,12 @@ impl Restart {
             return source.log.forget(source.latest.max(time), &source.retention);
         }
         if source.checks.is_empty() {
-            count_from(&mut source.log.matches, places[0], time);
+            count_from(&mut source.log.matches, places[0], dropped_until);
         }
         for ((column, value), place) in source.log.columns.iter_mut().zip(&mut reading.values).zip(places) {
             match place {
                 0 => *value = Value::Unknown,
-                _ => count_from(column, *place, time),
+                _ => count_from(column, *place, dropped_until),
             }
         }
         source.log.append(reading, source.latest, &source.retention);
@@ -384,6 +393,10 @@ impl Node {
         self.resume_former(id);
         self.start_reading(id, &self.instances[id].last_epoch().sources.clone());
         let instance = &mut self.instances[id];
+        if self.assignment.is_none() {
+            let logs = instance.last_epoch().sources.iter().map(|service| &self.sources[service.index()].log);
+            instance.log_begins = logs.map(|log| log.whole_since(0)).max().unwrap_or(Timestamp::MIN);
+        }
         let reached = instance.watermark.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
         instance.clock.resume(reached, now);
         instance.watermark = reached;
@@ -414,8 +427,8 @@ impl Node {
 }
 
 /// Notes that retention has dropped the values before the first that is put back.
-fn count_from<T>(series: &mut Series<T>, place: u64, time: Timestamp) {
+fn count_from<T>(series: &mut Series<T>, place: u64, dropped_until: Timestamp) {
     if series.entries.is_empty() && place > 1 {
-        series.dropped = (place - 1, time.previous());
+        series.dropped = (place - 1, dropped_until);
     }
 }
