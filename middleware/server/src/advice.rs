@@ -11,7 +11,10 @@ const ADVICE: [(&str, &str); 8] = [
         "UnsupportedCertVersion",
         "its certificate is X.509 v1; issue it again with a `subjectAltName`, which makes it v3",
     ),
-    ("not valid for", "its certificate needs the host of the address as a `subjectAltName`"),
+    (
+        "not valid for",
+        "its certificate needs the host of the address as a `subjectAltName`, with `DNS:` or `IP:`",
+    ),
     ("CertificateRequired", "it wants a client certificate; for a broker, set `certificate` and `key`"),
     ("UnknownCA", "it does not trust the authority of the client `certificate`"),
     ("onnection reset", SCHEME),
