@@ -48,6 +48,7 @@ impl Node {
             if has_work {
                 self.make_ready(id);
             }
+            self.limit_stall(id);
         }
     }
 

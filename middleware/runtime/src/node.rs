@@ -88,8 +88,8 @@ pub struct Node {
     pub(crate) end: Timestamp,
     /// Until when readings that were sent during an outage of ours are waited for.
     pub(crate) patient_until: Timestamp,
-    /// Whether those wait on connections that were opened during a stall, and so are read in any order.
-    pub(crate) is_backlog_unordered: bool,
+    /// If that is for stalls: when the first of them ended.
+    pub(crate) stalling_since: Option<Timestamp>,
     /// The highest seniority number so far.
     pub(crate) counter: u32,
     /// That of the latest search.
@@ -170,7 +170,7 @@ impl Node {
             latest: Timestamp::MIN,
             end: Timestamp::MAX,
             patient_until: Timestamp::MIN,
-            is_backlog_unordered: false,
+            stalling_since: None,
             counter: 0,
             last_ticket: 0,
             offer_pool: OfferPool::default(),

@@ -26,11 +26,15 @@ impl Node {
     }
 
     fn postpone_deadlines(&mut self, stall: Duration) {
-        if self.now < self.patient_until {
+        let (resumed, is_patient) = (self.now + stall + LONGEST_GAP, self.now < self.patient_until);
+        if is_patient {
             self.patient_until = self.patient_until + stall;
         } else {
-            self.patient_until = self.now + stall + LONGEST_GAP + stall.min(LEAST_PATIENCE);
-            self.is_backlog_unordered = true;
+            self.stalling_since = Some(resumed);
+        }
+        // Or stalls that keep coming would hold an absence back for ever.
+        if self.stalling_since.is_some_and(|since| resumed - since < MOST_PATIENCE) {
+            self.patient_until = self.patient_until.max(resumed + stall.min(LEAST_PATIENCE));
         }
         self.now = self.now + stall;
         for source in self.sources.iter_mut().filter(|source| !source.health.silent) {
@@ -56,7 +60,7 @@ impl Node {
 
     /// Every source gets three periods from now, and the gap in its readings is not measured.
     pub(crate) fn excuse_sources(&mut self, now: Timestamp, outage: Duration) {
-        (self.now, self.is_backlog_unordered) = (now, false);
+        (self.now, self.stalling_since) = (now, None);
         self.patient_until = self.patient_until.max(now + outage.clamp(LEAST_PATIENCE, MOST_PATIENCE));
         for id in (0..self.sources.len() as u32).map(ServiceId) {
             let source = &mut self.sources[id.index()];
@@ -71,10 +75,12 @@ impl Node {
         }
     }
 
-    /// Whether a reading that was sent during an outage may yet break this silence.
+    /// Whether a reading that was sent during an outage may yet break this silence. After a stall the waiting
+    /// connections are read in any order, so a later reading proves nothing.
     #[inline]
     pub(crate) fn awaits_backlog(&self, silence: Silence) -> bool {
         self.now < self.patient_until
-            && (self.is_backlog_unordered || self.sources[silence.service.index()].latest < silence.through)
+            && (self.stalling_since.is_some()
+                || self.sources[silence.service.index()].latest < silence.through)
     }
 }

@@ -177,7 +177,7 @@ impl Restart {
             let source = &self.node.sources[id.index()];
             if !source.health.silent {
                 let reached = self.reached(id).unwrap_or(Timestamp::MIN).max(source.latest);
-                self.node.await_readings(id, reached.next(), until);
+                self.node.await_stalled(id, reached.next(), until);
             }
         }
     }

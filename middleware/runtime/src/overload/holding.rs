@@ -142,8 +142,34 @@ impl Node {
         self.await_readings(id, oldest, self.now + pause + GRACE);
     }
 
+    /// [`Self::await_readings`], for those that may be waiting at a stalled gateway.
+    pub(crate) fn await_stalled(&mut self, id: ServiceId, oldest: Timestamp, until: Timestamp) {
+        self.overload.stalled_until = self.overload.stalled_until.max(until);
+        self.await_readings(id, oldest, until);
+    }
+
+    /// The earliest instant that a stall may keep open, if there is one. Recorded data can run far ahead through
+    /// another gateway, and a worker that takes over evaluates only as far back as a late reading can reach.
+    #[inline]
+    fn stall_floor(&self, newest: Timestamp) -> Timestamp {
+        if self.now < self.overload.stalled_until {
+            newest - Duration(self.settings.lateness.0 / 2)
+        } else {
+            Timestamp::MIN
+        }
+    }
+
+    /// Has the holds reviewed if a stall keeps this instance too far behind.
+    #[inline]
+    pub(crate) fn limit_stall(&mut self, id: usize) {
+        let clock = &self.instances[id].clock;
+        if clock.watermark_cap < self.stall_floor(clock.newest).previous() {
+            self.overload.wakes = self.now;
+        }
+    }
+
     /// A stream's readings from the time `oldest` on may yet come, `until` a time of the node's clock.
-    pub(crate) fn await_readings(&mut self, id: ServiceId, oldest: Timestamp, until: Timestamp) {
+    fn await_readings(&mut self, id: ServiceId, oldest: Timestamp, until: Timestamp) {
         let oldest = oldest.max(self.sources[id.index()].latest - self.settings.lateness);
         let refused = &mut self.overload.owing.entry(id).or_default().refused;
         let last = refused.keys().next_back().filter(|_| refused.len() >= MOST_REFUSALS);
@@ -212,7 +238,7 @@ impl Node {
         }
     }
 
-    /// Its clock's `ceiling` and `owed`.
+    /// Its clock's `watermark_cap` and `owed`.
     fn holds_on(&self, id: usize) -> (Timestamp, Timestamp) {
         let instance = &self.instances[id];
         let (mut earliest, mut owed) = (Timestamp::MAX, Timestamp::MAX);
@@ -229,7 +255,9 @@ impl Node {
             }
             // A refused sender may never try again, so nothing waits for it that could do without.
             let refused = stream.refused.keys().next().filter(|_| !is_monotone(instance));
-            earliest = earliest.min(refused.copied().unwrap_or(Timestamp::MAX));
+            earliest = earliest.min(
+                refused.map_or(Timestamp::MAX, |oldest| self.stall_floor(instance.clock.newest).max(*oldest)),
+            );
         }
         (if earliest == Timestamp::MAX { earliest } else { earliest.previous() }, owed)
     }

@@ -78,6 +78,8 @@ pub(crate) struct OverloadControl {
     strained: BTreeSet<usize>,
     /// The streams whose stored readings would rather have been refused, and until when at least.
     pressed: BTreeMap<ServiceId, Timestamp>,
+    /// Until when readings are awaited from a stalled gateway.
+    stalled_until: Timestamp,
     /// Whether any stream's completeness is lowered.
     has_losses: bool,
 }
@@ -106,6 +108,7 @@ impl OverloadControl {
             held: BTreeSet::new(),
             strained: BTreeSet::new(),
             pressed: BTreeMap::new(),
+            stalled_until: Timestamp::MIN,
             has_losses: false,
         }
     }

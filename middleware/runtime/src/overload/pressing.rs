@@ -69,7 +69,7 @@ impl Node {
             for reader in &source.readers {
                 reached = reached.max(self.instances[*reader].clock.watermark(self.now));
             }
-            self.await_readings(id, reached.next(), until);
+            self.await_stalled(id, reached.next(), until);
         }
         self.hold_readers(live.into_iter());
     }

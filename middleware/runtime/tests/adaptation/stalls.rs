@@ -3,7 +3,7 @@
 use eventloom_model::Duration;
 use eventloom_runtime::{LONGEST_GAP, NoticeKind};
 
-use crate::rig::{Rig, at, periodic, reading, seconds};
+use crate::rig::{Rig, at, periodic, reading, seconds, sensor};
 
 fn rig() -> Rig {
     let pattern = "detect r: seq(v@a > 0, no v@b > 0 for 25s)";
@@ -41,7 +41,7 @@ fn stalls_put_off_a_true_silence_by_their_length_and_never_hide_it() {
         stall(&mut rig, 1);
     }
     assert_eq!(rig.ends("r"), [26]);
-    assert!((48..=56).contains(&seconds(rig.delivered[0])), "{}", seconds(rig.delivered[0]));
+    assert!((60..=70).contains(&seconds(rig.delivered[0])), "{}", seconds(rig.delivered[0]));
     let down = rig.noticed(NoticeKind::Down);
     assert!(matches!(down[..], [("b1", 56..=62), ("a1", 58..=64)]), "{down:?}");
 }
@@ -58,4 +58,20 @@ fn a_backlog_that_is_read_out_of_order_invents_no_absence_and_no_low_count() {
     }
     assert_eq!((rig.until(70).ends("r"), rig.ends("few")), (vec![], vec![]));
     assert_eq!(rig.until(100).ends("r"), [75]);
+}
+
+#[test]
+fn a_stalled_gateway_holds_recorded_data_back_no_further_than_a_takeover_can_reach() {
+    let mut rig = Rig::live(&[sensor("a1", 0.9)], "detect r: sum(v@a per 10m)");
+    rig.post("a1", reading(-36_000, 1.0));
+    let id = rig.until(0).id("a1");
+    rig.node.handle_stall(rig.now, &[id], at(60));
+    for step in 1..=30 {
+        rig.post("a1", reading(step * 600 - 36_000, 1.0));
+        rig.advance(rig.now + Duration(1));
+        let stored = rig.node.instance_checkpoint("r", &None).unwrap();
+        let lag = at(step * 600 - 36_000) - stored.committed_watermark;
+        assert!(lag <= Duration::seconds(1_801), "{lag} at {step}");
+    }
+    assert_eq!(rig.ends("r").len(), 26);
 }
