@@ -109,7 +109,10 @@ fn each_reading_is_counted_once_whoever_reads_or_refuses_it() {
     eventually("a sample", || g.get("/api/v1/load")["history"].get(0).cloned());
 
     b.signal("STOP");
-    assert_eq!(["/api/v1/load", ESCALATIONS].map(|path| g.get(path)["unanswered"][0].take()), ["b"; 2]);
+    // A signal takes effect only once the process is next scheduled.
+    for path in ["/api/v1/load", ESCALATIONS] {
+        assert_eq!(eventually("a silent worker", || g.get(path)["unanswered"].get(0).cloned()), "b");
+    }
     let (status, reply) = g.send(Method::PUT, "/api/v1/services/m0/mode", JSON, r#"{"mode": "excluded"}"#);
     assert!(status == 503 && reply.to_string().contains("backlog"), "{status} {reply}");
 }
