@@ -43,6 +43,11 @@ fn letters(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// Whether its [`letters`] are this ASCII word. It runs for each service of each call, so it allocates nothing.
+fn spells(name: &str, word: &str) -> bool {
+    name.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase()).eq(word.chars())
+}
+
 /// Whether it is a share of a day such as `0.25`, which may also be 00:25.
 fn is_share(text: &str) -> bool {
     (text.starts_with("0.") || text.starts_with("0,")) && count::decimals(text) == 2
@@ -92,12 +97,12 @@ impl TimeColumn {
             });
             (zone, order) = (zone.or(heading.zone), order.or(heading.order));
         }
-        let names = record.names.iter().take(record.headings.len()).map(|name| letters(name));
+        let names = record.names.iter().take(record.headings.len());
         let zone_column = names
             .clone()
             .enumerate()
-            .find_map(|(at, name)| Some((at, ZONE_NAMES.iter().position(|one| *one == name)?)));
-        let half_column = names.into_iter().position(|name| name == "ampm");
+            .find_map(|(at, name)| Some((at, ZONE_NAMES.iter().position(|one| spells(name, one))?)));
+        let half_column = names.into_iter().position(|name| spells(name, "ampm"));
         Self { fields, template, zone, order, zone_column, half_column }
     }
 
