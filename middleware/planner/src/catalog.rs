@@ -186,11 +186,6 @@ impl Catalog {
         id
     }
 
-    /// Changes the [`Self::version`].
-    pub fn outdate_choices(&mut self) {
-        self.version += 1;
-    }
-
     pub fn set_circuit(&mut self, id: ServiceId, circuit: Arc<Circuit>, engine: EngineKind) {
         let entry = &mut self.entries[id.index()];
         (entry.circuit, entry.engine) = (Some(circuit), engine);

@@ -215,7 +215,7 @@ impl Node {
         self.settle(true);
         // An output may name an offer.
         if self.offer_pool.is_due(self.instances.count()) && self.outputs.is_empty() {
-            self.offer_pool.collect(&self.instances, &mut self.catalog);
+            self.offer_pool.collect(&self.instances);
         }
     }
 

@@ -1,7 +1,6 @@
 //! The service numbers that instances are offered under, and their reuse once nothing names them.
 
 use eventloom_model::ServiceId;
-use eventloom_planner::Catalog;
 use rustc_hash::FxHashSet;
 
 use crate::instance::Instances;
@@ -26,9 +25,15 @@ pub(crate) struct OfferPool {
     survivors: usize,
     free: Vec<ServiceId>,
     serial: u32,
+    collections: u64,
 }
 
 impl OfferPool {
+    /// How often it has freed numbers. A search that began before the last time may have one among its choices.
+    pub fn collections(&self) -> u64 {
+        self.collections
+    }
+
     /// A serial number for a new offer, and a free service number if there is one.
     pub fn allocate(&mut self) -> (u32, Option<ServiceId>) {
         self.serial = self.serial.wrapping_add(1);
@@ -45,7 +50,7 @@ impl OfferPool {
     }
 
     /// Frees the withdrawn offers that no instance names.
-    pub fn collect(&mut self, instances: &Instances, catalog: &mut Catalog) {
+    pub fn collect(&mut self, instances: &Instances) {
         let mut named = FxHashSet::default();
         for instance in instances.iter() {
             named.extend(instance.candidates.iter().chain(&instance.plan.members));
@@ -59,7 +64,6 @@ impl OfferPool {
         }
         self.free.extend(self.withdrawn.extract_if(.., |id| !named.contains(id)));
         self.survivors = self.withdrawn.len();
-        // A search that is under way may have one among its choices.
-        catalog.outdate_choices();
+        self.collections += 1;
     }
 }

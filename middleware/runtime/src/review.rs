@@ -11,7 +11,7 @@ use crate::output::{Cause, Output, State, StateChange};
 pub struct Search {
     instance: usize,
     ticket: u64,
-    version: u64,
+    version: (u64, u64),
     trigger: Trigger,
     adaptation: Adaptation,
     started: u64,
@@ -103,7 +103,7 @@ impl Node {
         let adaptation = self.catalog.adaptation(plan, &self.suspects(id));
         let verdict = adaptation.run(self.settings.inline_steps);
         self.last_ticket += 1;
-        let (ticket, version) = (self.last_ticket, self.catalog.version());
+        let (ticket, version) = (self.last_ticket, self.choices_version());
         let search = Search { instance: id, ticket, version, trigger, adaptation, started };
         if let Verdict::Undecided = verdict {
             self.instances[id].searching = Some(ticket);
@@ -124,7 +124,7 @@ impl Node {
             self.triggered.insert((instance.seniority, id));
         }
         instance.plan.members.clone().into_iter().for_each(|member| self.wake_readers(member));
-        if search.version == self.catalog.version() {
+        if search.version == self.choices_version() {
             // Its new members were not yet its own when news of them came.
             if let Verdict::Change(..) = verdict {
                 self.trigger(id, search.trigger.cause, None);
@@ -136,6 +136,11 @@ impl Node {
         // Before the next search, or a steady flow of news would hold its matches back for ever.
         self.evaluate(id);
         self.settle(false);
+    }
+
+    /// Changes whenever a service number in a search's choices may have come to mean something else.
+    fn choices_version(&self) -> (u64, u64) {
+        (self.catalog.version(), self.offer_pool.collections())
     }
 
     fn obey(&mut self, search: Search, verdict: &Verdict) {

@@ -1,5 +1,6 @@
 //! What must not grow with the requests that have been, or with the output of one batch.
 
+use eventloom_language::parse_requests;
 use eventloom_model::{Duration, Reading, ServiceId, Value};
 use eventloom_runtime::Output;
 
@@ -47,6 +48,17 @@ fn a_deleted_request_keeps_its_name_in_the_plans_that_once_reused_it() {
         reused.contains("first") && named.iter().any(|name| name.contains("first")),
         "{reused}: {named:?}"
     );
+}
+
+#[test]
+fn freeing_numbers_does_not_outdate_a_draft() {
+    let mut rig = fleet(100, "detect r for each $s in S: v@$s > 1");
+    rig.delete("r");
+    let mut draft = rig.node.draft(parse_requests("detect next: v@s0 > 1").unwrap().remove(0));
+    draft.search(&Default::default());
+    assert!(rig.until(1).node.install(at(2), draft).is_ok());
+    rig.register(&sensor("z", 0.9));
+    assert_eq!(rig.id("z"), ServiceId(200));
 }
 
 /// The lengths of the parts of a batch of the services with these numbers, each at its second.
