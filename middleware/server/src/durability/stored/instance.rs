@@ -1,0 +1,215 @@
+//! An instance's checkpoint, as it is stored.
+
+use std::io;
+
+use eventloom_model::{Duration, Metrics, Name, Quality, Timestamp};
+use eventloom_planner::Step;
+use eventloom_runtime::{
+    Cause, Compliance, InstanceCheckpoint, PastFeed, PastPlan, PlanChange, PlanHistory, Taken,
+};
+use serde::{Deserialize, Serialize};
+
+use super::parse;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredInstance {
+    members: Vec<Name>,
+    plan: u32,
+    born: i64,
+    edited: i64,
+    replanned: i64,
+    #[serde(rename = "settled")]
+    committed_watermark: i64,
+    reached: i64,
+    matches: u64,
+    /// The latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_plans: Vec<StoredPlan>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_feeds: Vec<StoredFeed>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unknown_before: Option<i64>,
+    /// In a cluster, how it came to its plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    turn: Option<StoredTurn>,
+    /// By member, its quality when it joined.
+    #[serde(default)]
+    baseline: Vec<StoredQuality>,
+    /// As [`Compliance::parts`] gives it.
+    #[serde(default)]
+    compliance: Option<(i64, bool, i64, i64)>,
+}
+
+/// In the order of [`Metric::ALL`]. JSON has no infinity, so that is null.
+pub(in crate::durability) type StoredQuality = [Option<f64>; 8];
+
+/// By how it differs from the next.
+#[derive(Serialize, Deserialize)]
+struct StoredPlan {
+    from: i64,
+    number: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    members: Vec<Name>,
+    feeds: Vec<StoredFeed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFeed {
+    signal: String,
+    service: Name,
+    column: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "remains")]
+    removed_log: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::durability) struct StoredTurn {
+    time: i64,
+    takeover: Option<i64>,
+    cause: String,
+    step: Option<String>,
+    critical: Vec<Name>,
+    before: Vec<Name>,
+    micros: u64,
+}
+
+/// Apart from the rest, since it changes even when nothing has happened to the instance.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub time: i64,
+    pub given: u64,
+}
+
+pub(in crate::durability) fn quality(quality: &Quality) -> StoredQuality {
+    quality.0.map(|value| value.is_finite().then_some(value))
+}
+
+pub(in crate::durability) fn quality_of(stored: StoredQuality) -> Quality {
+    Metrics(stored.map(|value| value.unwrap_or(f64::INFINITY)))
+}
+
+impl StoredInstance {
+    pub fn parse(key: &str, text: &str) -> io::Result<(Self, Stamp)> {
+        let (instance, stamp) = text.split_once('\n').unwrap_or_default();
+        Ok((parse(key, instance)?, parse(key, stamp)?))
+    }
+
+    pub fn of(instance: InstanceCheckpoint) -> Self {
+        let PlanHistory { plans, feeds, unknown_before } = instance.former;
+        let plan = |PastPlan { from, number, members, feeds }| StoredPlan {
+            from: from.0,
+            number,
+            members,
+            feeds: StoredFeed::of(feeds),
+        };
+        Self {
+            members: instance.members,
+            plan: instance.plan,
+            born: instance.born.0,
+            edited: instance.edited.0,
+            replanned: instance.replanned.0,
+            committed_watermark: instance.committed_watermark.0,
+            reached: instance.reached.0,
+            matches: instance.matches,
+            former_plans: plans.into_iter().map(plan).collect(),
+            former_feeds: StoredFeed::of(feeds),
+            unknown_before: unknown_before.map(|time| time.0),
+            turn: instance.turn.map(StoredTurn::of),
+            baseline: instance.baseline.iter().map(quality).collect(),
+            compliance: instance
+                .compliance
+                .map(Compliance::parts)
+                .map(|(since, is_ok, life, ok)| (since.0, is_ok, life.0, ok.0)),
+        }
+    }
+
+    pub fn checkpoint(self, request: &Name, key: &Option<Name>) -> InstanceCheckpoint {
+        let plan = |StoredPlan { from, number, members, feeds }| PastPlan {
+            from: Timestamp(from),
+            number,
+            members,
+            feeds: StoredFeed::feeds(feeds),
+        };
+        InstanceCheckpoint {
+            turn: self.turn.and_then(|turn| turn.change(request, key, self.plan, self.members.clone())),
+            baseline: self.baseline.into_iter().map(quality_of).collect(),
+            compliance: self.compliance.map(|(since, is_ok, life, ok)| {
+                Compliance::from_parts((Timestamp(since), is_ok, Duration(life), Duration(ok)))
+            }),
+            request: request.clone(),
+            key: key.clone(),
+            members: self.members,
+            plan: self.plan,
+            born: Timestamp(self.born),
+            edited: Timestamp(self.edited),
+            replanned: Timestamp(self.replanned),
+            committed_watermark: Timestamp(self.committed_watermark),
+            reached: Timestamp(self.reached),
+            matches: self.matches,
+            former: PlanHistory {
+                plans: self.former_plans.into_iter().map(plan).collect(),
+                feeds: StoredFeed::feeds(self.former_feeds),
+                unknown_before: self.unknown_before.map(Timestamp),
+            },
+        }
+    }
+}
+
+impl StoredTurn {
+    pub fn of(turn: PlanChange) -> Self {
+        Self {
+            time: turn.time.0,
+            takeover: turn.takeover.map(|time| time.0),
+            cause: turn.cause.name().into(),
+            step: turn.step.map(|step| step.name().into()),
+            critical: turn.critical,
+            before: turn.before,
+            micros: turn.micros,
+        }
+    }
+
+    /// `number` and `members` are those of the plan that it led to.
+    pub fn change(
+        self,
+        request: &Name,
+        key: &Option<Name>,
+        number: u32,
+        members: Vec<Name>,
+    ) -> Option<PlanChange> {
+        let steps = [Step::Local, Step::Recompose, Step::Parent, Step::Global];
+        Some(PlanChange {
+            request: request.clone(),
+            key: key.clone(),
+            number,
+            takeover: self.takeover.map(Timestamp),
+            time: Timestamp(self.time),
+            cause: Cause::ALL.into_iter().find(|cause| cause.name() == self.cause)?,
+            step: steps.into_iter().find(|step| Some(step.name()) == self.step.as_deref()),
+            critical: self.critical,
+            before: self.before,
+            members,
+            micros: self.micros,
+        })
+    }
+}
+
+impl StoredFeed {
+    fn of(feeds: Vec<PastFeed>) -> Vec<Self> {
+        let stored =
+            |PastFeed { signal, service, column, removed_log }| Self { signal, service, column, removed_log };
+        feeds.into_iter().map(stored).collect()
+    }
+
+    fn feeds(stored: Vec<Self>) -> Vec<PastFeed> {
+        let feed =
+            |Self { signal, service, column, removed_log }| PastFeed { signal, service, column, removed_log };
+        stored.into_iter().map(feed).collect()
+    }
+}
+
+impl Stamp {
+    pub fn taken(self) -> Taken {
+        Taken { time: Timestamp(self.time), given: self.given }
+    }
+}
