@@ -1,15 +1,13 @@
 //! Polled addresses whose replies come in pages, packed, or under a rate limit.
 
-use std::io::Write;
 use std::time::Duration;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use crate::outputs::{reading, server};
 use crate::program::{Server, eventually};
 use crate::receiver::Receiver;
+use crate::senders::gzip;
 use crate::sources::until;
 
 /// With one reading, and this link to the next page.
@@ -26,25 +24,19 @@ fn poll(site: &Receiver, others: &[&Receiver], pages: Option<u32>) -> Server {
     server
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
-
 #[test]
 fn pages_are_followed_by_header_and_by_body_even_when_packed() {
     let site = Receiver::answering(404);
     site.reply("/all", 200, &["link: </all>; rel=first", r#"link: <?page=2>; rel="next""#], page(1, None));
     let absolute = format!("http://{}/third", site.host);
-    site.reply("/all?page=2", 200, &["content-encoding: gzip"], gzip(page(2, Some(&absolute)).as_bytes()));
+    site.reply("/all?page=2", 200, &["content-encoding: gzip"], gzip(&page(2, Some(&absolute))));
     site.reply("/third", 200, &[], page(3, None));
     let server = poll(&site, &[], None);
     let live = until(&server, "in", "status", "up");
     assert_eq!([&live["accepted"], &live["detail"]], [&json!(3), &Value::Null]);
     assert!(server.notices("source_loss").is_empty());
 
-    site.reply("/third", 200, &["content-encoding: gzip"], gzip(&vec![b' '; 17 << 20]));
+    site.reply("/third", 200, &["content-encoding: gzip"], gzip(&" ".repeat(17 << 20)));
     assert_eq!(
         until(&server, "in", "status", "down")["detail"],
         "on page 3, its reply is larger than 16 MiB"

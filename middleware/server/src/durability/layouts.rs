@@ -138,9 +138,8 @@ impl Layouts {
     /// As JSON. It states each unit that the column of that name no longer has.
     pub fn show(&self, Listed { reading, layout }: &Listed) -> Arc<str> {
         let has_changed = |column, unit| self.present.unit(column).is_some_and(|present| present != unit);
-        let units =
-            layout.columns.iter().zip(&layout.units).take(if self.has_changed() { usize::MAX } else { 0 });
-        let units = units.filter(|(column, unit)| has_changed(column, *unit));
+        let units = layout.columns.iter().zip(&layout.units);
+        let units = units.filter(|(column, unit)| self.has_changed() && has_changed(column, *unit));
         let units = units.filter_map(|(column, unit)| Some((&**column, unit.as_deref()?))).collect();
         wire::reading(&self.service, layout.units.is_empty(), &layout.columns, units, reading).into()
     }

@@ -17,8 +17,7 @@ use super::stored::{
 };
 use super::{Checkpoints, Documents, Shapes};
 use crate::clock::Clock;
-use crate::driver::INLINE_QUERIES;
-use crate::driver::{History, PLANS_KEPT};
+use crate::driver::{History, INLINE_QUERIES, PLANS_KEPT};
 use crate::{Config, INLINE_STEPS, Stream, stopwatch};
 
 /// How many readings are kept in memory for lateness alone, at some 40 bytes each.
