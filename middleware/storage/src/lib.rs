@@ -7,10 +7,11 @@
 //! Damage costs only the records that it touches (`salvage`), a damaged database is built anew (`replay`),
 //! and both are reported as [`Damage`].
 //!
-//! A cluster has no data folder, and keeps everything in [`jetstream`].
+//! A cluster has no data folder, and keeps everything on a [`broker`], which is [`jetstream`] outside of tests.
 
 mod backup;
 mod batch;
+pub mod broker;
 mod copying;
 mod damage;
 mod folder;

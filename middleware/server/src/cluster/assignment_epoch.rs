@@ -7,13 +7,13 @@ use std::future::pending;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eventloom_model::Timestamp;
 use eventloom_runtime::Verdict;
-use eventloom_storage::jetstream::{Bytes, Span};
+use eventloom_storage::broker::{Bytes, Span};
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::entry::{Commit, Deed, Topic};
 use super::following::concerns_workers;

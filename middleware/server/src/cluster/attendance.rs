@@ -4,7 +4,8 @@
 //! that is cut off, frozen or newly started does not take its own deafness for the others' death.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 use super::report::Heartbeat;
 

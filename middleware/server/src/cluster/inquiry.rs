@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use eventloom_model::{Name, ServiceId};
 use eventloom_runtime::Escalation;
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -66,8 +66,8 @@ pub(crate) struct Findings {
 }
 
 /// A node's name may hold what a subject may not.
-fn address(broker: &Broker, session: &str) -> String {
-    broker.subject(&format!("statement.{}", session.rsplit('~').next().unwrap_or_default()))
+fn address(session: &str) -> String {
+    format!("statement.{}", session.rsplit('~').next().unwrap_or_default())
 }
 
 /// Runs for ever, in every process.
@@ -75,14 +75,13 @@ pub(super) async fn keep_answering(broker: Broker, roster: Arc<Roster>, config: 
     let stated = config.overload.capacity.map(u32::from);
     let capacity = config.cluster.role.is_worker().then_some(Capacity { stated });
     loop {
-        if let Ok(mut messages) = broker.client().subscribe(address(&broker, roster.session())).await {
+        if let Ok(mut messages) = broker.subscribe(&address(roster.session())).await {
             while let Some(message) = messages.next().await {
-                if let (Ok(question), Some(reply)) = (serde_json::from_slice(&message.payload), message.reply)
-                {
+                if let Ok(question) = serde_json::from_slice(&message.payload) {
                     let (broker, roster) = (broker.clone(), roster.clone());
                     tokio::spawn(async move {
                         let answer = answer(roster, question, capacity, broker.largest()).await;
-                        _ = broker.client().publish(reply, answer.into()).await;
+                        _ = broker.reply(message, answer.into()).await;
                     });
                 }
             }
@@ -121,14 +120,13 @@ impl Gateway {
         let question = Question { wanted, position };
         let bytes = serde_json::to_vec(&question).expect("it is plain data");
         let members = self.roster.gather(|beat| Some((beat.session.clone(), beat.report.reads.clone())));
-        let asked = members
-            .iter()
-            .map(|(session, _)| broker.client().request(address(broker, session), bytes.clone().into()));
-        let replies = join_all(asked.map(|reply| timeout(PATIENCE, reply)).collect::<Vec<_>>()).await;
+        let ask =
+            async |session: &str| broker.request(&address(session), bytes.clone().into(), PATIENCE).await;
+        let replies = join_all(members.iter().map(|(session, _)| ask(session)).collect::<Vec<_>>()).await;
         let (mut findings, mut capacities) = (Findings::default(), Vec::new());
         for ((session, reads), reply) in members.iter().zip(replies) {
-            let (name, reply) = (name_of(session).to_owned(), reply.ok().and_then(Result::ok));
-            let answer = reply.and_then(|reply| serde_json::from_slice::<Answer>(&reply.payload).ok());
+            let (name, reply) = (name_of(session).to_owned(), reply.ok());
+            let answer = reply.and_then(|reply| serde_json::from_slice::<Answer>(&reply).ok());
             if answer.as_ref().is_none_or(|answer| answer.is_behind) {
                 findings.doubtful.push((name.clone(), reads.clone()));
             }

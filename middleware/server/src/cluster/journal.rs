@@ -4,17 +4,18 @@ use std::io::{self, Read, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::body::Bytes;
 use eventloom_storage::Change;
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use futures_util::future::try_join_all;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::entry::{Deed, Entry, GatewayId, Section, Topic};
 use super::fences::Fences;
@@ -215,10 +216,7 @@ impl Journal {
 
     /// Every entry after a position, for as long as the receiver is kept. It ends with its first error.
     pub fn follow(&self, after: u64, with_streams: bool) -> mpsc::Receiver<io::Result<Fetched>> {
-        let entries = stream::unfold(self.broker.follow(after), |mut follower| async move {
-            Some((follower.next().await, follower))
-        });
-        let journal = self.clone();
+        let (entries, journal) = (self.broker.follow(after), self.clone());
         fetch_ahead(entries.map(move |next| journal.clone().fetch(next, with_streams)))
     }
 
@@ -271,6 +269,7 @@ pub(super) fn fetch_ahead<T: Send + 'static>(
         let mut results = Box::pin(fetches.buffered(AHEAD));
         loop {
             let next = tokio::select! {
+                biased;
                 next = results.next() => next,
                 () = sender.closed() => None,
             };

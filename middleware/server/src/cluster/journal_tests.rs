@@ -1,6 +1,9 @@
-//! Mirrors and trails that follow a journal on a real nats-server.
+//! Mirrors and trails that follow a journal.
 
-use eventloom_storage::jetstream::Broker;
+use std::sync::Arc;
+
+use eventloom_storage::broker::Broker;
+use eventloom_storage::broker::memory::MemoryBroker;
 
 use super::entry::{Commit, Deed, Entry, Section, Topic};
 use super::journal::{Journal, PATIENCE};
@@ -9,7 +12,6 @@ use super::mirror::Mirror;
 use super::retention::purge_with_parts;
 use super::trail::Trail;
 use crate::Config;
-use crate::nats_cluster::NatsCluster;
 
 /// As a worker that has been frozen since it stored the commit's part.
 async fn commit_too_late(broker: &Broker, claim: u64) -> u64 {
@@ -23,8 +25,7 @@ async fn commit_too_late(broker: &Broker, claim: u64) -> u64 {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_entry_whose_parts_are_gone_is_passed_over_only_if_it_is_void() {
-    let nats = NatsCluster::single();
-    let broker = Broker::open(async_nats::connect(nats.url(0)).await.unwrap(), "test", None).await.unwrap();
+    let broker: Broker = Arc::new(MemoryBroker::default().connect());
     let journal = Journal::new(broker.clone(), 1);
     let trail = Trail::start(&journal).await.unwrap();
     let mirror = Mirror::start(&journal, &Config::default()).await.unwrap();
@@ -45,8 +46,7 @@ async fn an_entry_whose_parts_are_gone_is_passed_over_only_if_it_is_void() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_that_is_overtaken_by_the_purge_of_its_parts_is_void_and_stops_nobody() {
-    let nats = NatsCluster::single();
-    let broker = Broker::open(async_nats::connect(nats.url(0)).await.unwrap(), "test", None).await.unwrap();
+    let broker: Broker = Arc::new(MemoryBroker::default().connect());
     let journal = Journal::new(broker.clone(), 1);
     let trail = Trail::start(&journal).await.unwrap();
     let mirror = Mirror::start(&journal, &Config::default()).await.unwrap();

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
 use serde::{Deserialize, Serialize};
 
 const KEY: &str = "leases";

@@ -3,9 +3,10 @@
 //! In a silence it moves on only once the broker has confirmed that nothing had been appended. A time in which
 //! nothing could have been is an outage, and is charged to no sensor.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eventloom_model::Timestamp;
+use tokio::time::Instant;
 
 use super::entry::Entry;
 use super::journal::STALL;

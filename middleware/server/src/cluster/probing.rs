@@ -4,13 +4,12 @@
 //! they cannot tell a frozen gateway from one that has ended.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use async_nats::connection::State as Connection;
-use async_nats::{Request, RequestErrorKind};
 use axum::body::Bytes;
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::task::{JoinSet, block_in_place};
@@ -32,8 +31,8 @@ pub(super) struct Prober {
     _task: JoinSet<()>,
 }
 
-fn subject(broker: &Broker, gateway: GatewayId) -> String {
-    broker.subject(&format!("probe.{gateway:x}"))
+fn topic(gateway: GatewayId) -> String {
+    format!("probe.{gateway:x}")
 }
 
 fn lock(stalls: &Mutex<Stalls>) -> MutexGuard<'_, Stalls> {
@@ -55,15 +54,16 @@ impl Prober {
 /// A probe does not wait for the one before, so a long round trip is not taken for a stall.
 async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Stalls>>) {
     let probe = |gateway| {
-        let (client, subject) = (broker.client().clone(), subject(&broker, gateway));
-        async move { (gateway, client.send_request(subject, Request::new().timeout(Some(PROBE_TIMEOUT))).await) }
+        let broker = broker.clone();
+        async move { (gateway, broker.request(&topic(gateway), Bytes::new(), PROBE_TIMEOUT).await) }
     };
     let (mut probes, mut rounds) = (FuturesUnordered::new(), interval(PROBE_EVERY));
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
+            biased;
             // Without a connection the client would queue them.
-            _ = rounds.tick() => if broker.client().connection_state() == Connection::Connected {
+            _ = rounds.tick() => if broker.is_connected() {
                 let (live, now) = (roster.gateways(), wall_clock());
                 let mut stalls = lock(&stalls);
                 live.iter().for_each(|gateway| stalls.watch(*gateway, now));
@@ -78,7 +78,7 @@ async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Sta
                             tracing::warn!("a gateway has not answered for {length}, and matches may have waited");
                         }
                     }
-                    Err(RequestErrorKind::NoResponders) => lock(&stalls).note_disconnected(gateway, wall_clock()),
+                    Err(ErrorKind::NotFound) => lock(&stalls).note_disconnected(gateway, wall_clock()),
                     Err(_) => {}
                 }
             }
@@ -88,16 +88,14 @@ async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Sta
 
 /// Runs for ever, in a gateway. Each answer first takes the locks that a reading has to pass.
 pub(super) async fn answer_probes(journal: Journal, driver: Arc<Driver>) {
-    let (client, Some(gateway)) = (journal.broker.client(), journal.gateway) else { return };
+    let Some(gateway) = journal.gateway else { return };
     // It fails only if the client has been closed.
-    let Ok(mut probes) = client.subscribe(subject(&journal.broker, gateway)).await else { return };
+    let Ok(mut probes) = journal.broker.subscribe(&topic(gateway)).await else { return };
     while let Some(probe) = probes.next().await {
         block_in_place(|| {
             drop(driver.routing.hold());
             drop(driver.core());
         });
-        if let Some(reply) = probe.reply {
-            _ = client.publish(reply, Bytes::new()).await;
-        }
+        _ = journal.broker.reply(probe, Bytes::new()).await;
     }
 }

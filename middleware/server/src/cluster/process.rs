@@ -38,9 +38,9 @@ impl Process {
         measures::start();
         let cluster = &config.cluster;
         let (broker, partitions) = cluster.connect().await?;
-        super::restoring::refuse_half_restored(&broker).await?;
+        super::restoring::refuse_half_restored(&broker, &cluster.name).await?;
         let name = cluster.node.clone().unwrap_or_else(|| format!("{}:{}", host_name(), listener.port()));
-        let roster = Roster::join(broker.clone(), name, cluster.role, cluster.lease, partitions).await;
+        let roster = Roster::join(broker.clone(), &name, cluster, partitions);
         let (mut journal, mut roles) = (Journal::new(broker, partitions), JoinSet::new());
         journal.gateway = gateway_id(roster.session());
         tokio::spawn(announce(roster.news(), journal.clone()));

@@ -2,9 +2,8 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use async_nats::RequestErrorKind;
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
 use axum::http::header::AUTHORIZATION;
@@ -16,7 +15,7 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Gateway;
 use super::journal::PATIENCE;
@@ -44,7 +43,7 @@ struct Call {
 
 impl Gateway {
     fn address(&self, claim: u64) -> String {
-        self.journal.broker.subject(&format!("steward.{claim}"))
+        format!("steward.{claim}")
     }
 
     async fn seal(&self, head: impl Serialize, headers: &HeaderMap, body: Bytes) -> io::Result<Bytes> {
@@ -89,22 +88,20 @@ impl Gateway {
         let (sealed, began) = (self.seal(head, &call.headers, body).await?, Instant::now());
         loop {
             let claim = self.mirror.progress.borrow().leader;
-            let request = async_nats::Request::new().payload(sealed.clone()).timeout(Some(LONGEST_CALL));
+            let address = self.address(claim);
             let reply = tokio::select! {
-                reply = self.journal.broker.client().send_request(self.address(claim), request) => reply,
+                reply = self.journal.broker.request(&address, sealed.clone(), LONGEST_CALL) => reply,
                 why = self.abandoned(claim, patience) => return Err(io::Error::other(why)),
             };
             match reply {
                 Ok(reply) => {
-                    let (status, headers, body) = self.unseal::<u16>(reply.payload).await?;
+                    let (status, headers, body) = self.unseal::<u16>(reply).await?;
                     let mut response =
                         Response::builder().status(status).body(body).map_err(io::Error::other)?;
                     *response.headers_mut() = headers;
                     return Ok(response);
                 }
-                Err(error) if error.kind() != RequestErrorKind::NoResponders => {
-                    return Err(io::Error::other(error));
-                }
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 Err(_) if began.elapsed() >= patience => {
                     return Err(io::Error::other("no gateway is the steward"));
                 }
@@ -133,18 +130,16 @@ impl Gateway {
 
     /// Runs for ever, in the leader.
     pub(super) async fn answer_relayed(self: Arc<Self>, routes: Router) {
-        let (client, address) = (self.journal.broker.client(), self.address(self.claim.unwrap_or(0)));
-        let Ok(mut calls) = client.subscribe(address).await else { return self.failed.notify_one() };
+        let (broker, address) = (&self.journal.broker, self.address(self.claim.unwrap_or(0)));
+        let Ok(mut calls) = broker.subscribe(&address).await else { return self.failed.notify_one() };
         while let Some(message) = calls.next().await {
-            let (gateway, routes, client) = (self.clone(), routes.clone(), client.clone());
+            let (gateway, routes) = (self.clone(), routes.clone());
             tokio::spawn(async move {
-                let reply = gateway.answer(routes, message.payload).await.unwrap_or_else(|error| {
+                let reply = gateway.answer(routes, message.payload.clone()).await.unwrap_or_else(|error| {
                     tracing::warn!("a relayed call cannot be answered: {error}");
                     Bytes::new()
                 });
-                if let Some(address) = message.reply {
-                    _ = client.publish(address, reply).await;
-                }
+                _ = gateway.journal.broker.reply(message, reply).await;
             });
         }
     }

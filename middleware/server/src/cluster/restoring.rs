@@ -1,14 +1,14 @@
 //! Moving a single server's backup into an empty cluster. Nothing of it can be served until the last step.
 
 use std::io::{self, BufRead};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eventloom_model::BadInput;
 use eventloom_storage::Storage;
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
 use futures_util::StreamExt;
 use tokio::task::block_in_place;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::journal::{Journal, PATIENCE};
 use super::manifest::SnapshotManifest;
@@ -27,7 +27,7 @@ pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Ve
         Storage::open(folder.path(), config.storage.limits())
     })?;
     let (broker, partitions) = config.cluster.connect().await?;
-    let name = broker.name().to_owned();
+    let name = &config.cluster.name;
     let failed = |error: io::Error| {
         let cause = format!("the restore into the cluster {name} has not finished: {error}");
         BadInput::new(cause, "run it again; until then the cluster serves nothing")
@@ -62,13 +62,13 @@ pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Ve
 
 /// Whether any process gives a heartbeat within a lease.
 async fn is_alive(broker: &Broker, lease: Duration) -> bool {
-    let beats = broker.client().subscribe(broker.subject(super::roster::SUBJECT)).await;
+    let beats = broker.subscribe(super::roster::SUBJECT).await;
     let Ok(mut beats) = beats else { return false };
     timeout(lease, beats.next()).await.is_ok_and(|beat| beat.is_some())
 }
 
 /// For a process that is about to join.
-pub(super) async fn refuse_half_restored(broker: &Broker) -> Result<(), BadInput> {
+pub(super) async fn refuse_half_restored(broker: &Broker, name: &str) -> Result<(), BadInput> {
     let began = Instant::now();
     loop {
         let Err(error) = SnapshotManifest::open(broker).await else { return Ok(()) };
@@ -80,9 +80,6 @@ pub(super) async fn refuse_half_restored(broker: &Broker) -> Result<(), BadInput
                 continue;
             }
         };
-        return Err(BadInput::new(
-            format!("the cluster {} cannot be joined: {error}", broker.name()),
-            remedy,
-        ));
+        return Err(BadInput::new(format!("the cluster {name} cannot be joined: {error}"), remedy));
     }
 }

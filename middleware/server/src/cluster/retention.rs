@@ -6,12 +6,12 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eventloom_storage::Retention;
-use eventloom_storage::jetstream::Span;
+use eventloom_storage::broker::Span;
 use tokio::task::block_in_place;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::entry::Deed;
 use super::journal::{Journal, PARTS_MARGIN};

@@ -6,11 +6,11 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
 
 use eventloom_storage::Change;
 use futures_util::{Stream, stream};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::entry::{Deed, Entry};
 use super::fences::Fences;

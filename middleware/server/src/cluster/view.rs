@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::time::Instant;
 
-use async_nats::connection::State as Connection;
 use eventloom_model::Timestamp;
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
 use serde::Serialize;
+use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::attendance::{Attendance, Member};
@@ -105,21 +104,26 @@ const OF_A_NODE: [(&str, &str, Figure); 8] = [
 ];
 
 impl View {
-    pub(super) fn new(broker: &Broker, own: &Heartbeat, attendance: &Attendance, leases: &Leases) -> Self {
+    pub(super) fn new(
+        cluster: &str,
+        broker: &Broker,
+        own: &Heartbeat,
+        attendance: &Attendance,
+        leases: &Leases,
+    ) -> Self {
         let mut nodes: Vec<_> =
             attendance.shown().map(|member| NodeView::new(member, attendance, leases)).collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let running: BTreeSet<_> = nodes.iter().flat_map(|node| &node.partitions).collect();
-        let (client, partitions) = (broker.client(), leases.partitions.len());
-        let connected =
-            client.connection_state() == Connection::Connected && attendance.is_hearing(Instant::now());
-        let server = client.server_info();
+        let partitions = leases.partitions.len();
+        let connected = broker.is_connected() && attendance.is_hearing(Instant::now());
+        let (server, version) = broker.server();
         Self {
-            name: broker.name().to_owned(),
+            name: cluster.to_owned(),
             node: own.name().to_owned(),
             partitions,
             unassigned: (0..partitions as u16).filter(|number| !running.contains(number)).collect(),
-            broker: BrokerView { server: server.server_name, version: server.version, connected },
+            broker: BrokerView { server, version, connected },
             nodes,
         }
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use async_nats::{Client, ConnectErrorKind, ConnectOptions};
 use eventloom_model::BadInput;
 use eventloom_retry::{Policy, Retry};
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
+use eventloom_storage::jetstream::JetStream;
 use serde::{Deserialize, Serialize};
 
 use super::ClusterSection;
@@ -37,7 +38,7 @@ impl ClusterSection {
         let urls = self.url.as_ref().map(|urls| urls.0.as_slice()).unwrap_or_default();
         let joining = async {
             let client = reach(urls, self.options(urls).await?).await?;
-            let broker = Broker::open(client, &self.name, self.replicas.map(usize::from)).await?;
+            let broker = JetStream::open(client, &self.name, self.replicas.map(usize::from)).await?;
             let partitions = self.check(&self.layout(&broker).await?)?;
             Ok((broker, partitions))
         };

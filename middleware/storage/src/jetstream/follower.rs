@@ -2,24 +2,23 @@
 //! missing, because it was lost or there was no room for it, is fetched by its position.
 
 use std::collections::BTreeMap;
+use std::future::pending;
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::task::Context;
 use std::time::{Duration, Instant};
 
-use async_nats::Message;
 use async_nats::header::NATS_SEQUENCE;
+use async_nats::{Client, Message};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use futures_util::stream::{self, FuturesUnordered};
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::retry::once;
 use super::stream::Stream;
-use super::{Broker, subject};
+use crate::broker::Follower;
 
 /// How many entries, and how many bytes, may wait for their turn.
 const AHEAD: u64 = 4_096;
@@ -34,59 +33,31 @@ const PROBING: Duration = Duration::from_secs(5);
 /// No broker is started again within so short a silence.
 const BRIEF: Duration = Duration::from_secs(1);
 
-/// Its task ends when it is dropped.
-pub struct Follower {
-    entries: mpsc::Receiver<(u64, Bytes)>,
-    task: JoinHandle<()>,
-    has_diverged: Arc<AtomicBool>,
-    position: u64,
-}
-
-impl Broker {
-    pub fn follow(&self, after: u64) -> Follower {
-        let (sender, entries) = mpsc::channel(HANDED_OVER);
-        let has_diverged = Arc::<AtomicBool>::default();
-        let task = tokio::spawn(follow(self.clone(), after, sender, has_diverged.clone()));
-        Follower { entries, task, has_diverged, position: after }
-    }
-}
-
-impl Follower {
-    /// In order and with no gap, through any outage. It is cancel-safe. `NotFound` means that the next entry has
-    /// been purged, and `UnexpectedEof` that the broker has lost entries which it had given out.
-    pub async fn next(&mut self) -> io::Result<(u64, Bytes)> {
-        let entry = self.entries.recv().await.ok_or_else(|| {
-            if self.has_diverged.load(SeqCst) {
-                let why = format!("the broker has lost entry {} of the journal", self.position);
-                return io::Error::new(ErrorKind::UnexpectedEof, why);
-            }
-            io::Error::new(
-                ErrorKind::NotFound,
-                format!("the journal no longer holds entry {}", self.position + 1),
-            )
-        })?;
-        self.position = entry.0;
-        Ok(entry)
-    }
-}
-
-impl Drop for Follower {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-async fn follow(
-    broker: Broker,
-    after: u64,
-    sender: mpsc::Sender<(u64, Bytes)>,
-    has_diverged: Arc<AtomicBool>,
-) {
-    let journal = &broker.0.journal;
-    // It fails only if the client has been closed, and then nothing more can be heard at all.
-    let Ok(mut pushes) = broker.client().subscribe(subject(&broker.0.name, "pushed")).await else {
-        return sender.closed().await;
+/// Follows the `journal`, whose new entries are pushed on the subject `pushed`, until the follower is dropped.
+pub fn start(client: Client, pushed: String, journal: Stream, after: u64) -> Follower {
+    let ((sender, mut entries), mut task) = (mpsc::channel(HANDED_OVER), JoinSet::new());
+    task.spawn(async move {
+        let (kind, why) = follow(client, pushed, &journal, after, &sender).await;
+        while sender.send(Err(io::Error::new(kind, why.clone()))).await.is_ok() {}
+    });
+    let next = move |context: &mut Context| {
+        // The task lives as long as this closure.
+        let _task = &task;
+        entries.poll_recv(context)
     };
+    stream::poll_fn(next).boxed()
+}
+
+/// Gives why it can go no further.
+async fn follow(
+    client: Client,
+    pushed: String,
+    journal: &Stream,
+    after: u64,
+    sender: &mpsc::Sender<io::Result<(u64, Bytes)>>,
+) -> (ErrorKind, String) {
+    // It fails only if the client has been closed, and then nothing more can be heard at all.
+    let Ok(mut pushes) = client.subscribe(pushed).await else { return pending().await };
     let mut window = Window::after(after);
     let (mut fetches, mut probes) = (FuturesUnordered::new(), FuturesUnordered::new());
     let mut ticks = interval(TICK);
@@ -99,7 +70,8 @@ async fn follow(
             && (std::mem::take(&mut is_short) || (window.is_ready() && seen.elapsed() > BRIEF))
         {
             if !still_has(journal, entry).await {
-                return has_diverged.store(true, SeqCst);
+                let why = format!("the broker has lost entry {} of the journal", entry.0);
+                return (ErrorKind::UnexpectedEof, why);
             }
             *seen = Instant::now();
         }
@@ -110,8 +82,8 @@ async fn follow(
         }
         tokio::select! {
             room = sender.reserve(), if window.is_ready() => match room {
-                Ok(room) => room.send(witness.insert((window.take(), Instant::now())).0.clone()),
-                Err(_) => return,
+                Ok(room) => room.send(Ok(witness.insert((window.take(), Instant::now())).0.clone())),
+                Err(_) => break,
             },
             Some(push) = pushes.next() => if let Some(position) = position_of(&push) {
                 window.offer(position, push.payload);
@@ -137,6 +109,7 @@ async fn follow(
             },
         }
     }
+    (ErrorKind::NotFound, format!("the journal no longer holds entry {}", window.next))
 }
 
 /// A broker that loses its latest writes, as in a power cut, gives their positions to other entries.

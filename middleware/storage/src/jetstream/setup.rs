@@ -10,10 +10,11 @@ use eventloom_model::BadInput;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::journal::DUPLICATE_WINDOW;
 use super::retry::once;
 use super::stream::{Answer, Stream};
-use super::{Broker, Shared, subject};
+use super::values::Values;
+use super::{DUPLICATE_WINDOW, JetStream, subject};
+use crate::broker::Broker;
 
 /// The first with direct gets and republishing.
 const OLDEST: (u32, u32) = (2, 9);
@@ -25,10 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(25);
 const ATTEMPT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(100);
 
-impl Broker {
+impl JetStream {
     /// Any number of processes may do this at once. Without `replicas`, new streams get 3 if the broker is
     /// clustered, and else 1.
-    pub async fn open(client: Client, name: &str, replicas: Option<usize>) -> Result<Self, BadInput> {
+    pub async fn open(client: Client, name: &str, replicas: Option<usize>) -> Result<Broker, BadInput> {
         check_name(name)?;
         let server = client.server_info();
         check_server(&server)?;
@@ -60,16 +61,8 @@ impl Broker {
 
         let author = client.new_inbox().rsplit('.').next().unwrap_or_default().to_owned();
         let (name, largest) = (name.to_owned(), server.max_payload - HEADROOM);
-        Ok(Self(Arc::new(Shared {
-            client,
-            name,
-            journal,
-            parts,
-            values,
-            largest,
-            author,
-            appends: 0.into(),
-        })))
+        let values = Values(values);
+        Ok(Arc::new(Self { client, name, journal, parts, values, largest, author, appends: 0.into() }))
     }
 }
 

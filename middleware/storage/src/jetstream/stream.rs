@@ -19,19 +19,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::retry::{once, persist};
+use crate::broker::Span;
 
 /// For a question that is asked only once.
 pub const BRIEFLY: Duration = Duration::from_millis(500);
 const PURGING: Duration = Duration::from_secs(10);
 
-/// The positions that a stream holds. If it is empty, `first` is `last + 1`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub first: u64,
-    pub last: u64,
-    pub bytes: u64,
-}
-
+#[derive(Clone)]
 pub struct Stream {
     client: Client,
     pub name: String,

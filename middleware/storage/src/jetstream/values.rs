@@ -9,26 +9,26 @@ use async_nats::jetstream::ErrorCode;
 use bytes::Bytes;
 use serde_json::json;
 
-use super::Broker;
 use super::retry::once;
-use super::stream::BRIEFLY;
+use super::stream::{BRIEFLY, Stream};
 
 const SWAPPING: Duration = Duration::from_secs(1);
 /// The second is what newer brokers say while the winner is still being replicated.
 const OVERTAKEN: [ErrorCode; 2] =
     [ErrorCode::STREAM_WRONG_LAST_SEQUENCE, ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT];
 
-impl Broker {
+pub struct Values(pub Stream);
+
+impl Values {
     /// The revision and the value. From the leader, in one brief attempt.
     pub async fn get(&self, key: &str) -> io::Result<Option<(u64, Bytes)>> {
-        once(BRIEFLY, self.0.values.leaders_message(&json!({"last_by_subj": self.key_subject(key)}))).await
+        once(BRIEFLY, self.0.leaders_message(&json!({"last_by_subj": self.key_subject(key)}))).await
     }
 
     /// Gives the new revision, or None if the key is no longer at `revision`. With 0, it must not exist.
     /// It does not wait for an election, and after an error the value may or may not have been stored.
     pub async fn swap(&self, key: &str, revision: u64, value: Bytes) -> io::Result<Option<u64>> {
-        self.check_size(&value)?;
-        let (values, subject) = (&self.0.values, self.key_subject(key));
+        let (values, subject) = (&self.0, self.key_subject(key));
         // A clustered 2.9 compares a key's revision before it replicates, so two rivals can both pass. The
         // bucket's last revision is compared after. Hence: look, and write only if no key has changed since.
         let swapping = async {
@@ -52,6 +52,6 @@ impl Broker {
     }
 
     fn key_subject(&self, key: &str) -> String {
-        format!("$KV.{}.{key}", self.0.name)
+        self.0.subject.replace('>', key)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use eventloom_storage::jetstream::{Broker, Bytes};
+use eventloom_storage::broker::{Broker, Bytes};
 use futures_util::future::join_all;
 use tokio::task::block_in_place;
 

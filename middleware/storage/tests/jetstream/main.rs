@@ -10,7 +10,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions};
-use eventloom_storage::jetstream::{Broker, Bytes, Follower};
+use eventloom_storage::broker::{Broker, Bytes, Follower};
+use eventloom_storage::jetstream::JetStream;
+use futures_util::StreamExt;
 use futures_util::future::join_all;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -25,7 +27,7 @@ async fn connect(urls: &str) -> Client {
 }
 
 async fn open(urls: &str) -> Broker {
-    Broker::open(connect(urls).await, "test", None).await.unwrap()
+    JetStream::open(connect(urls).await, "test", None).await.unwrap()
 }
 
 /// No two stretches of it are alike, so a chunk out of place shows.
@@ -49,7 +51,7 @@ async fn append_many(broker: &Broker, count: u64, size: usize) -> Entries {
 }
 
 async fn next(follower: &mut Follower) -> std::io::Result<(u64, Bytes)> {
-    tokio::time::timeout(PATIENCE, follower.next()).await.expect("the follower goes on")
+    tokio::time::timeout(PATIENCE, follower.next()).await.ok().flatten().expect("the follower goes on")
 }
 
 async fn expect(follower: &mut Follower, entries: &Entries) {

@@ -1,13 +1,17 @@
 //! Brokers and streams that a cluster cannot use.
 
 use async_nats::jetstream::stream::Config;
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::jetstream::JetStream;
 
 use crate::nats_cluster::NatsCluster;
 use crate::{PATIENCE, answered, connect, open};
 
 async fn complaint(nats: &NatsCluster, name: &str, replicas: Option<usize>) -> String {
-    Broker::open(connect(&nats.urls()).await, name, replicas).await.err().expect("it is refused").to_string()
+    JetStream::open(connect(&nats.urls()).await, name, replicas)
+        .await
+        .err()
+        .expect("it is refused")
+        .to_string()
 }
 
 #[tokio::test]
@@ -28,7 +32,8 @@ async fn an_unfit_broker_is_refused_with_the_remedy() {
 #[tokio::test]
 async fn streams_that_differ_are_refused() {
     let nats = NatsCluster::single();
-    let jetstream = async_nats::jetstream::new(open(&nats.urls()).await.client().clone());
+    open(&nats.urls()).await;
+    let jetstream = async_nats::jetstream::new(connect(&nats.urls()).await);
     assert!(complaint(&nats, "test", Some(3)).await.contains("`replicas` is 3"));
     let parts = jetstream.get_stream("test-parts").await.unwrap().cached_info().config.clone();
     jetstream.update_stream(Config { max_messages: 10, ..parts }).await.unwrap();
@@ -39,9 +44,9 @@ async fn streams_that_differ_are_refused() {
 async fn clusters_of_different_names_share_nothing() {
     let nats = NatsCluster::single();
     let ours = open(&nats.urls()).await;
-    let theirs = Broker::open(ours.client().clone(), "other", None).await.unwrap();
+    let theirs = JetStream::open(connect(&nats.urls()).await, "other", None).await.unwrap();
     for broker in [ours, theirs] {
-        broker.client().publish(broker.subject("journal"), "core".into()).await.unwrap();
+        broker.publish("journal", "core".into()).await.unwrap();
         assert_eq!(broker.append("first".into(), PATIENCE).await.unwrap(), 1);
         assert_eq!(answered(async || broker.get("key").await).await, None);
         assert_eq!(broker.swap("key", 0, "value".into()).await.unwrap(), Some(1));

@@ -1,10 +1,14 @@
-//! What holds on one server.
+//! What holds on one server, and on the broker in memory that stands for one.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::ConnectOptions;
-use eventloom_storage::jetstream::{Broker, Bytes, Span};
+use eventloom_storage::broker::memory::{Link, MemoryBroker};
+use eventloom_storage::broker::{Broker, Bytes, Span, Store};
+use eventloom_storage::jetstream::JetStream;
+use futures_util::StreamExt;
 
 use crate::nats_cluster::NatsCluster;
 use crate::{Entries, PATIENCE, answered, append_many, expect, filler, next, open};
@@ -42,7 +46,7 @@ async fn a_follower_that_gets_no_push_still_finds_each_entry() {
         r#"authorization { users: [{ user: deaf, password: p, permissions: { subscribe: "_INBOX.>" } }] }"#;
     let nats = NatsCluster::with(1, users);
     let client = ConnectOptions::with_user_and_password("deaf".into(), "p".into()).connect(nats.url(0));
-    let broker = Broker::open(client.await.unwrap(), "test", None).await.unwrap();
+    let broker = JetStream::open(client.await.unwrap(), "test", None).await.unwrap();
     let mut follower = broker.follow(0);
     for position in 1..=3 {
         broker.append(filler(position, 8), PATIENCE).await.unwrap();
@@ -57,7 +61,7 @@ async fn a_follower_outlasts_a_restart_and_an_append_does_not_outlast_its_patien
     let mut follower = broker.follow(0);
     expect(&mut follower, &append_many(&broker, 1, 8).await).await;
     nats.kill(0);
-    while broker.client().connection_state() == async_nats::connection::State::Connected {
+    while broker.is_connected() {
         tokio::task::yield_now().await;
     }
     let error = broker.append("lost".into(), Duration::from_millis(200)).await.unwrap_err();
@@ -97,7 +101,11 @@ async fn any_size_is_stored_within_the_brokers_limit_on_a_message() {
 #[tokio::test]
 async fn a_purge_drops_only_what_lies_before_it() {
     let nats = NatsCluster::single();
-    let broker = open(&nats.urls()).await;
+    check_purges(open(&nats.urls()).await).await;
+    check_purges(Arc::new(MemoryBroker::default().connect())).await;
+}
+
+async fn check_purges(broker: Broker) {
     let spans = async || {
         let both = answered(async || Ok([broker.span().await?, broker.parts_span().await?])).await;
         both.map(|Span { first, last, bytes }| (first, last, bytes > 0))
@@ -127,4 +135,38 @@ async fn a_purge_drops_only_what_lies_before_it() {
     assert_eq!(broker.entry(17, Duration::from_millis(200)).await.unwrap_err().kind(), ErrorKind::TimedOut);
     let (early, position) = tokio::join!(broker.entry(17, PATIENCE), broker.append("next".into(), PATIENCE));
     assert_eq!((position.unwrap(), early.unwrap()), (17, "next".into()));
+}
+
+#[tokio::test]
+async fn values_and_messages_behave_alike_on_both_back_ends() {
+    let nats = NatsCluster::single();
+    for broker in [open(&nats.urls()).await, Arc::new(MemoryBroker::default().connect())] {
+        assert_eq!(broker.swap("key", 0, "first".into()).await.unwrap(), Some(1));
+        assert_eq!(broker.swap("key", 0, "rival".into()).await.unwrap(), None);
+        assert_eq!(broker.swap("key", 1, "second".into()).await.unwrap(), Some(2));
+        assert_eq!(answered(async || broker.get("key").await).await, Some((2, "second".into())));
+
+        let ask = || broker.request("topic", "question".into(), PATIENCE);
+        assert_eq!(ask().await.unwrap_err().kind(), ErrorKind::NotFound);
+        let mut messages = broker.subscribe("topic").await.unwrap();
+        let answer = async {
+            let message = messages.next().await.unwrap();
+            assert_eq!(message.payload, "question");
+            broker.reply(message, "answer".into()).await.unwrap();
+        };
+        assert_eq!(tokio::join!(ask(), answer).0.unwrap(), "answer");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_append_is_stored_at_once_later_or_never_as_its_link_has_failed() {
+    for (link, stored) in [(Link::LosingReplies, [1, 1]), (Link::Stalled, [0, 1]), (Link::Cut, [0, 0])] {
+        let memory = MemoryBroker::default();
+        let (writer, reader): (_, Broker) = (memory.connect(), Arc::new(memory.connect()));
+        writer.set_link(link);
+        assert!(Store::append(&writer, "entry".into(), PATIENCE).await.is_err());
+        let during = reader.span().await.unwrap().last;
+        writer.set_link(Link::Up);
+        assert_eq!([during, reader.span().await.unwrap().last], stored, "{link:?}");
+    }
 }

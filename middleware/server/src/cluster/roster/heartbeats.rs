@@ -1,11 +1,9 @@
 //! Sending this process's heartbeats, and hearing everyone's.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use async_nats::connection::State as Connection;
 use futures_util::StreamExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{SUBJECT, Shared, State};
 use crate::cluster::report::Heartbeat;
@@ -31,21 +29,20 @@ impl Shared {
             own.clone()
         };
         // The client would keep it, and send it when it is no longer true.
-        if self.broker.client().connection_state() == Connection::Connected {
+        if self.broker.is_connected() {
             let bytes = beat.encode(self.broker.largest()).into();
-            _ = timeout(self.interval(), self.broker.client().publish(self.broker.subject(SUBJECT), bytes))
-                .await;
+            _ = timeout(self.interval(), self.broker.publish(SUBJECT, bytes)).await;
         }
     }
 
     pub(super) async fn keep_listening(self: Arc<Self>) {
         loop {
-            if let Ok(mut messages) = self.broker.client().subscribe(self.broker.subject(SUBJECT)).await {
+            if let Ok(mut messages) = self.broker.subscribe(SUBJECT).await {
                 self.urgent.notify_one();
                 while let Some(message) = messages.next().await {
                     match serde_json::from_slice::<Heartbeat>(&message.payload) {
                         Ok(beat) if !beat.session.is_empty() => self.hear(beat),
-                        _ => tracing::warn!("a message on {} is not a heartbeat", message.subject),
+                        _ => tracing::warn!("a message among the heartbeats is not one"),
                     }
                 }
             }

@@ -6,13 +6,13 @@ mod table;
 mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eventloom_model::Timestamp;
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::accounts::Accounts;
 use super::attendance::{Attendance, BEATS_PER_LEASE};
@@ -20,7 +20,7 @@ use super::entry::GatewayId;
 use super::leases::{Lease, Leases, Table};
 use super::report::{Heartbeat, Report, gateway_id, new_session};
 use super::view::View;
-use crate::config::Role;
+use crate::config::{ClusterSection, Role};
 use crate::wall_clock;
 
 pub(super) const SUBJECT: &str = "heartbeats";
@@ -36,6 +36,8 @@ pub(crate) struct Roster {
 
 struct Shared {
     broker: Broker,
+    /// The name of the cluster.
+    cluster: String,
     session: String,
     lease: Duration,
     state: Mutex<State>,
@@ -58,15 +60,10 @@ struct State {
 
 impl Roster {
     /// It is a member until it leaves or is dropped.
-    pub async fn join(
-        broker: Broker,
-        name: String,
-        role: Role,
-        lease: Duration,
-        partitions: u16,
-    ) -> Arc<Self> {
+    pub fn join(broker: Broker, name: &str, section: &ClusterSection, partitions: u16) -> Arc<Self> {
+        let (role, lease) = (section.role, section.lease);
         let own = Heartbeat {
-            session: new_session(&name),
+            session: new_session(name),
             version: env!("CARGO_PKG_VERSION").into(),
             since: wall_clock().0,
             lease,
@@ -78,6 +75,7 @@ impl Roster {
         attendance.hear(Instant::now(), own.clone());
         let shared = Arc::new(Shared {
             broker,
+            cluster: section.name.clone(),
             session: own.session.clone(),
             lease,
             leases: watch::Sender::new(table.leases.clone()),
@@ -172,14 +170,20 @@ impl Roster {
         shared.state().own.has_left = true;
         let farewell = async {
             shared.beat().await;
-            _ = shared.broker.client().flush().await;
+            _ = shared.broker.flush().await;
         };
         _ = timeout(shared.interval(), farewell).await;
     }
 
     pub fn view(&self) -> View {
         let state = self.shared.state();
-        View::new(&self.shared.broker, &state.own, &state.attendance, &state.table.leases)
+        View::new(
+            &self.shared.cluster,
+            &self.shared.broker,
+            &state.own,
+            &state.attendance,
+            &state.table.leases,
+        )
     }
 
     /// The cluster's metrics, as Prometheus text to add to the others.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use eventloom_storage::jetstream::Broker;
+use eventloom_storage::broker::Broker;
+use eventloom_storage::jetstream::JetStream;
 
 use crate::cluster::leases::Table;
 use crate::cluster::{Leases, NodeState, PartitionLoad, Report, Roster};
-use crate::config::Role;
+use crate::config::{ClusterSection, Role};
 use crate::nats_cluster::NatsCluster;
 
 const PARTITIONS: u16 = 12;
@@ -16,11 +17,20 @@ const SHORT: Duration = Duration::from_millis(1500);
 const LONG: Duration = Duration::from_secs(6);
 
 async fn broker(url: &str) -> Broker {
-    Broker::open(async_nats::connect(url).await.unwrap(), "test", None).await.unwrap()
+    JetStream::open(async_nats::connect(url).await.unwrap(), "test", None).await.unwrap()
+}
+
+async fn join(url: &str, name: &str, role: Role, lease: Duration) -> Arc<Roster> {
+    Roster::join(
+        broker(url).await,
+        name,
+        &ClusterSection { role, lease, ..ClusterSection::default() },
+        PARTITIONS,
+    )
 }
 
 async fn ready(url: &str, name: &str, role: Role, lease: Duration) -> Arc<Roster> {
-    let roster = Roster::join(broker(url).await, name.into(), role, lease, PARTITIONS).await;
+    let roster = join(url, name, role, lease).await;
     roster.set_ready(role);
     roster
 }
@@ -96,7 +106,7 @@ async fn a_dead_process_loses_its_leases_and_its_successor_gets_greater_tokens()
 async fn leases_wait_for_readiness_and_are_passed_on_before_leaving() {
     let nats = NatsCluster::single();
     let a = ready(&nats.urls(), "a", Role::Worker, LONG).await;
-    let b = Roster::join(broker(&nats.urls()).await, "b".into(), Role::Both, LONG, PARTITIONS).await;
+    let b = join(&nats.urls(), "b", Role::Both, LONG).await;
     until("a has all", || held(&a).len() == 12 && states(&a) == [NodeState::Up, NodeState::Starting]).await;
     assert!(a.gateways().is_empty() && table(&a).leader.is_none());
     b.set_ready(Role::Gateway);
