@@ -17,7 +17,7 @@ use eventloom_model::{BadInput, Duration, Timestamp};
 use eventloom_runtime::Output;
 use eventloom_server::demo::Demo;
 use eventloom_server::documents::{self, Kind};
-use eventloom_server::{Config, Denied, Driver, Server, Watcher, wall_clock};
+use eventloom_server::{Config, Denied, LocalClient, Server, Watcher, wall_clock};
 use tokio::sync::oneshot;
 
 use crate::failure::Failure;
@@ -71,14 +71,14 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
             }
             bound => bound,
         }?;
-        let (driver, stop) = (server.driver(), serve::stop_signal()?);
+        let (client, stop) = (server.client(), serve::stop_signal()?);
         stage.say(format!("{introduction}\nIts sensors degrade, die and come back. Ctrl-C ends the demo.\n"));
-        stage.live_through_the_past(&driver)?;
+        stage.live_through_the_past(&client)?;
         stage.say(format!("\nDashboard: {}/\n", server.url()?));
-        let ticks = stage.every(period, &driver, Stage::step);
-        let bursts = stage.every(BURST_EVERY, &driver, |stage, driver, now| {
+        let ticks = stage.every(period, &client, Stage::step);
+        let bursts = stage.every(BURST_EVERY, &client, |stage, client, now| {
             let rows = stage.city().burst(now, BURST_EVERY, BURST_BATCH);
-            post(driver, &rows)
+            post(client, &rows)
         });
         let stop = async {
             tokio::select! {
@@ -142,46 +142,46 @@ impl Stage {
     }
 
     /// The server sees it all as if it had been running then, so that no chart starts empty.
-    fn live_through_the_past(&self, driver: &Arc<Driver>) -> Result<(), Denied> {
+    fn live_through_the_past(&self, client: &LocalClient) -> Result<(), Denied> {
         let (services, period) = {
             let city = self.city();
             (city.services(), city.scenario.period())
         };
-        driver.register(services.as_bytes(), Kind::Plain(Some(Format::Json)))?;
+        client.register(services.as_bytes(), Kind::Plain(Some(Format::Json)))?;
         for text in REQUESTS {
-            driver.submit(&documents::requests(text.as_bytes(), Kind::Plain(None), None)?.0, false)?;
+            client.submit(&documents::requests(text.as_bytes(), Kind::Plain(None), None)?.0)?;
         }
         let mut time = self.begins;
         while time < wall_clock() {
-            driver.hold_clock(Some(time));
-            self.step(driver, time)?;
+            client.hold_clock(Some(time));
+            self.step(client, time)?;
             time = time + period;
         }
-        driver.hold_clock(None);
+        client.hold_clock(None);
         Ok(())
     }
 
     /// Posts what the city's services say, as any other sender would.
-    fn step(&self, driver: &Arc<Driver>, now: Timestamp) -> Result<(), Denied> {
+    fn step(&self, client: &LocalClient, now: Timestamp) -> Result<(), Denied> {
         let moment = self.city().step(now);
         let story = moment.story.iter().filter(|_| now >= self.told_from);
         story.for_each(|told| self.say(narration::dated(now, "city", told)));
-        driver.post_updates(moment.updates.as_bytes(), Some(Format::Json), None)?;
-        post(driver, &moment.readings)
+        client.post_updates(moment.updates.as_bytes())?;
+        post(client, &moment.readings)
     }
 
     /// At each multiple of the period, until it fails.
     async fn every(
         &self,
         period: Duration,
-        driver: &Arc<Driver>,
-        act: fn(&Self, &Arc<Driver>, Timestamp) -> Result<(), Denied>,
+        client: &LocalClient,
+        act: fn(&Self, &LocalClient, Timestamp) -> Result<(), Denied>,
     ) -> Denied {
         loop {
-            let (now, stage, driver) = (wall_clock(), self.clone(), driver.clone());
+            let (now, stage, client) = (wall_clock(), self.clone(), client.clone());
             let next = now.floor(period) + period;
             tokio::time::sleep(std::time::Duration::from_millis((next - now).0 as u64)).await;
-            let acted = tokio::task::spawn_blocking(move || act(&stage, &driver, next)).await;
+            let acted = tokio::task::spawn_blocking(move || act(&stage, &client, next)).await;
             if let Err(error) = acted.expect("the city does not panic") {
                 return error;
             }
@@ -189,8 +189,8 @@ impl Stage {
     }
 }
 
-fn post(driver: &Arc<Driver>, rows: &str) -> Result<(), Denied> {
-    match (!rows.is_empty()).then(|| driver.post_events(rows.as_bytes())) {
+fn post(client: &LocalClient, rows: &str) -> Result<(), Denied> {
+    match (!rows.is_empty()).then(|| client.post_events(rows.as_bytes())) {
         // The city's sensors do not try again.
         None | Some(Ok(_) | Err(Denied::Busy(_))) => Ok(()),
         Some(Err(denied)) => Err(denied),

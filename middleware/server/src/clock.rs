@@ -1,11 +1,11 @@
 //! The driver's clock. It is the wall clock, except while a demo lives through its past, and in a cluster's worker.
 
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Instant, SystemTime};
 
 use eventloom_model::Timestamp;
-
-use crate::{Driver, wall_clock};
 
 const RUNNING: i64 = i64::MIN;
 
@@ -34,10 +34,17 @@ impl Clock {
     }
 }
 
-impl Driver {
-    /// Moves a demo's clock on to a time of the past. With None it is the wall clock from then on.
-    pub fn hold_clock(&self, time: Option<Timestamp>) {
-        self.sample_load();
-        self.clock.hold(time);
-    }
+pub fn wall_clock() -> Timestamp {
+    Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64))
+}
+
+/// Microseconds since it was first read.
+pub fn stopwatch() -> u64 {
+    fine_stopwatch() / 1_000
+}
+
+/// In nanoseconds.
+pub fn fine_stopwatch() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_nanos() as u64
 }

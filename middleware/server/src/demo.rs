@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::wire::Time;
 
 pub struct Demo {
-    /// The server's clock stands at this time until [`Driver::hold_clock`](crate::Driver::hold_clock) moves it.
+    /// The server's clock stands at this time until [`LocalClient::hold_clock`](crate::LocalClient::hold_clock) moves it.
     pub begins: Timestamp,
     /// Carries out the action, if there is one.
     pub controls: Box<dyn Fn(Option<Action>) -> Result<Scene, BadInput> + Send + Sync>,

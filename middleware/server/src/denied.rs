@@ -2,8 +2,9 @@
 
 use eventloom_model::{BadInput, Name};
 use eventloom_planner::Refusal;
+use std::fmt;
 
-use crate::{BrokenReader, Unstored};
+use crate::BrokenReader;
 
 #[derive(Debug)]
 pub enum Denied {
@@ -47,6 +48,23 @@ impl std::fmt::Display for Denied {
             }
             Self::Unstored(error) => error.fmt(f),
             Self::Busy(_) => f.write_str("input outruns capacity"),
+        }
+    }
+}
+
+/// A write cannot be taken, for this reason. The call may be repeated.
+#[derive(Clone, Debug)]
+pub enum Unstored {
+    Disk(String),
+    /// It may have been stored all the same.
+    Cluster(String),
+}
+
+impl fmt::Display for Unstored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Disk(why) => write!(f, "the data folder cannot be written: {why}"),
+            Self::Cluster(why) => write!(f, "the cluster has not confirmed the call: {why}"),
         }
     }
 }

@@ -3,36 +3,42 @@
 //! The commands that need no server share its [`documents`], [`Tally`] and [`wire`] forms.
 
 mod advice;
-mod alarms;
+
 mod brokers;
 mod caller;
 mod clock;
 mod cluster;
 pub mod config;
+mod control;
 mod definitions;
+mod delivery;
 pub mod demo;
 mod denied;
 pub mod documents;
-mod driver;
 mod durability;
 mod http;
+mod ingest;
 mod inputs;
+mod jobs;
 mod listener;
 mod load;
 mod load_measures;
+mod local;
 pub mod logs;
 mod measures;
 #[cfg(test)]
 #[path = "../../../tests/e2e/nats_cluster.rs"]
 mod nats_cluster;
 mod outbound;
-mod outputs;
+mod parts;
+mod views;
+mod worker;
+
 mod peers;
 mod pulse;
 mod quality_streams;
 mod readers;
-mod registration;
-mod routing;
+
 mod server;
 mod stream;
 mod tally;
@@ -40,14 +46,17 @@ mod trial;
 mod wildcard;
 pub mod wire;
 
+pub use clock::{fine_stopwatch, stopwatch, wall_clock};
 pub use cluster::{Process, restore_cluster};
 pub use config::Config;
-pub use denied::Denied;
-pub use driver::{Driver, INLINE_STEPS, Watcher, fine_stopwatch, stopwatch, wall_clock};
-pub use durability::{Unstored, restore};
+pub use denied::{Denied, Unstored};
+pub use durability::restore;
 pub use http::{Dashboard, openapi};
+pub use local::LocalClient;
 pub use readers::BrokenReader;
 pub use server::Server;
+pub use worker::{INLINE_STEPS, Watcher};
+
 use stream::{Page, Stream};
 pub use tally::Tally;
 
@@ -56,6 +65,12 @@ fn random() -> u64 {
     let mut bytes = [0; 8];
     aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
     u64::from_le_bytes(bytes)
+}
+
+/// Ends the process. After a broken invariant, to go on would be to fail in silence.
+fn stop_after_fault() -> ! {
+    eprintln!("error: stopping after an internal fault");
+    std::process::exit(1)
 }
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

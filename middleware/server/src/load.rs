@@ -1,7 +1,7 @@
 //! The load of the last few minutes, a sample a second.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use eventloom_model::Timestamp;
@@ -10,8 +10,9 @@ use serde::Serialize;
 use tokio::time::MissedTickBehavior;
 use utoipa::ToSchema;
 
-use crate::Driver;
-use crate::cluster::{Findings, Wanted};
+use crate::cluster::{Findings, Gateway, Wanted};
+use crate::lock;
+use crate::worker::Driver;
 
 const SAMPLES: usize = 300;
 
@@ -35,8 +36,8 @@ pub(crate) struct Sample {
 }
 
 #[derive(Default)]
-pub(crate) struct History {
-    pub samples: VecDeque<Sample>,
+struct History {
+    samples: VecDeque<Sample>,
     /// With how many readings had been deferred by then.
     last: Option<(Timestamp, Ledger, u64)>,
 }
@@ -69,32 +70,48 @@ impl History {
     }
 }
 
-impl Driver {
-    pub(crate) fn sample_load(&self) {
-        let core = self.core();
-        let (ledger, deferred, load) =
-            (core.node.ledger(), core.at_hand.total, core.node.limited(core.node.load()));
-        drop(core);
-        self.load.lock().expect("nothing here panics").add(self.clock.now(), ledger, deferred, load);
-    }
+pub(crate) struct LoadHistory {
+    driver: Arc<Driver>,
+    gateway: Option<Arc<Gateway>>,
+    history: Mutex<History>,
 }
 
-/// Runs for ever.
-pub(crate) async fn keep_history(driver: Arc<Driver>) {
-    let mut ticks = tokio::time::interval(Duration::from_secs(1));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        ticks.tick().await;
-        let Some(gateway) = driver.gateway() else {
-            tokio::task::block_in_place(|| driver.sample_load());
-            continue;
-        };
-        let Findings { sum, unanswered, .. } = gateway.inquire(Wanted::Totals).await;
-        // Or the counts of one that answers again would seem to be all of one second.
-        if unanswered.is_empty() {
-            let ledger = Ledger { deferred: sum.total.load.backlog, ..sum.total.ledger };
-            let mut history = driver.load.lock().expect("nothing here panics");
-            history.add(driver.clock.now(), ledger, sum.deferrals, sum.total.load);
+impl LoadHistory {
+    pub fn new(driver: Arc<Driver>, gateway: Option<Arc<Gateway>>) -> Arc<Self> {
+        Arc::new(Self { driver, gateway, history: Mutex::default() })
+    }
+
+    /// Oldest first.
+    pub fn samples(&self) -> Vec<Sample> {
+        lock(&self.history).samples.iter().cloned().collect()
+    }
+
+    /// Takes a sample of a single server's load.
+    pub fn sample(&self) {
+        let core = self.driver.core();
+        let (ledger, deferred, load) =
+            (core.node().ledger(), core.deferrals(), core.node().limited(core.node().load()));
+        drop(core);
+        lock(&self.history).add(self.driver.clock().now(), ledger, deferred, load);
+    }
+
+    /// Takes a sample every second, for ever.
+    pub async fn run(self: Arc<Self>) {
+        let mut ticks = tokio::time::interval(Duration::from_secs(1));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            let Some(gateway) = &self.gateway else {
+                tokio::task::block_in_place(|| self.sample());
+                continue;
+            };
+            let Findings { sum, unanswered, .. } = gateway.inquire(Wanted::Totals).await;
+            // Or the counts of one that answers again would seem to be all of one second.
+            if unanswered.is_empty() {
+                let ledger = Ledger { deferred: sum.total.load.backlog, ..sum.total.ledger };
+                let mut history = lock(&self.history);
+                history.add(self.driver.clock().now(), ledger, sum.deferrals, sum.total.load);
+            }
         }
     }
 }

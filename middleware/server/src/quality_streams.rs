@@ -12,8 +12,12 @@ use reqwest::{RequestBuilder, Url};
 use tokio::task::{AbortHandle, JoinSet, block_in_place};
 use tokio::time::Instant;
 
+use crate::caller::Caller;
+use crate::control::Control;
+use crate::ingest::Ingest;
 use crate::outbound::{self, Failure};
-use crate::{Config, Denied, Driver};
+use crate::worker::Driver;
+use crate::{Config, Denied};
 
 const RECONNECTING: Policy = Policy { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 /// The longest that a change of the services in use goes unnoticed.
@@ -22,51 +26,139 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 const QUIET: Duration = Duration::from_secs(300);
 const LONGEST_MESSAGE: usize = 1 << 20;
 
-/// Keeps one listener for each stream that the node wants, for ever.
-pub(crate) async fn follow(driver: Arc<Driver>, config: Arc<Config>) {
-    let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
-    loop {
-        let started = Instant::now();
-        let wanted = block_in_place(|| driver.core().node.quality_streams());
-        let unwanted = listeners.extract_if(.., |stream, _| !wanted.contains(stream));
-        unwanted.for_each(|(_, listener)| listener.abort());
-        while tasks.try_join_next().is_some() {}
-        for stream in wanted {
-            listeners.entry(stream).or_insert_with_key(|(service, address)| {
-                tasks.spawn(listen(driver.clone(), config.clone(), service.clone(), address.clone()))
-            });
-        }
-        // It looks at every service, so a run of registrations must not have it do that for each.
-        tokio::time::sleep(started.elapsed().saturating_mul(50).min(LONGEST_REST)).await;
-        driver.reconfigured.notified().await;
-    }
+#[derive(Clone)]
+pub(crate) struct QualityStreams {
+    driver: Arc<Driver>,
+    control: Arc<Control>,
+    ingest: Arc<Ingest>,
+    config: Arc<Config>,
 }
 
-async fn listen(driver: Arc<Driver>, config: Arc<Config>, service: Name, address: Name) {
-    let url = match config.server.allow_hosts.check(&address) {
-        Ok(url) => url,
-        Err(why) => return report(&driver, &service, &format!("its quality stream is not read: {why}")),
-    };
-    let (mut backoff, mut trouble, mut last_id) = (RECONNECTING.backoff(), None, Vec::new());
-    loop {
-        let opened = Instant::now();
-        let works = || {
-            if trouble.take().is_some() {
-                report(&driver, &service, "its quality stream works again");
+impl QualityStreams {
+    pub fn new(driver: Arc<Driver>, control: Arc<Control>, ingest: Arc<Ingest>, config: Arc<Config>) -> Self {
+        Self { driver, control, ingest, config }
+    }
+
+    /// Keeps one listener for each stream that the node wants, for ever.
+    pub(crate) async fn run(self) {
+        let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
+        loop {
+            let started = Instant::now();
+            let wanted = block_in_place(|| self.driver.core().node().quality_streams());
+            let unwanted = listeners.extract_if(.., |stream, _| !wanted.contains(stream));
+            unwanted.for_each(|(_, listener)| listener.abort());
+            while tasks.try_join_next().is_some() {}
+            for stream in wanted {
+                listeners.entry(stream).or_insert_with_key(|(service, address)| {
+                    tasks.spawn(self.clone().listen(service.clone(), address.clone()))
+                });
             }
+            // It looks at every service, so a run of registrations must not have it do that for each.
+            tokio::time::sleep(started.elapsed().saturating_mul(50).min(LONGEST_REST)).await;
+            self.control.until_reconfigured().await;
+        }
+    }
+
+    async fn listen(self, service: Name, address: Name) {
+        let url = match self.config.server.allow_hosts.check(&address) {
+            Ok(url) => url,
+            Err(why) => return self.report(&service, &format!("its quality stream is not read: {why}")),
         };
-        let reading =
-            async { read(&driver, &service, call(&url, &config, &last_id)?, &mut last_id, works).await };
-        let (outcome, retry_after) =
-            reading.await.err().map(|failure| (failure.why, failure.retry_after)).unzip();
-        if outcome.is_none() {
-            backoff.reset();
+        let (mut backoff, mut trouble, mut last_id) = (RECONNECTING.backoff(), None, Vec::new());
+        loop {
+            let opened = Instant::now();
+            let works = || {
+                if trouble.take().is_some() {
+                    self.report(&service, "its quality stream works again");
+                }
+            };
+            let reading =
+                async { self.read(&service, call(&url, &self.config, &last_id)?, &mut last_id, works).await };
+            let (outcome, retry_after) =
+                reading.await.err().map(|failure| (failure.why, failure.retry_after)).unzip();
+            if outcome.is_none() {
+                backoff.reset();
+            }
+            if let Some(why) = outcome.as_ref().filter(|_| outcome != trouble) {
+                self.report(&service, &format!("its quality stream fails: {why}"));
+            }
+            trouble = outcome;
+            tokio::time::sleep(backoff.reconnect_delay(opened.elapsed(), retry_after.unwrap_or_default()))
+                .await;
         }
-        if let Some(why) = outcome.as_ref().filter(|_| outcome != trouble) {
-            report(&driver, &service, &format!("its quality stream fails: {why}"));
+    }
+
+    /// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
+    /// It calls `works` after each whole message, as a stream that is well never ends.
+    async fn read(
+        &self,
+        service: &str,
+        call: RequestBuilder,
+        last_id: &mut Vec<u8>,
+        mut works: impl FnMut(),
+    ) -> Result<(), Failure> {
+        let mut response = call.send().await.map_err(outbound::cause)?;
+        if !response.status().is_success() {
+            return Err(Failure::refused(&response, format!("it answers {}", response.status())));
         }
-        trouble = outcome;
-        tokio::time::sleep(backoff.reconnect_delay(opened.elapsed(), retry_after.unwrap_or_default())).await;
+        let kind =
+            response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let (events, lines) =
+            (kind.starts_with("text/event-stream"), kind.contains("ndjson") || kind.contains("jsonl"));
+        let format = if events || lines { Some(Format::Json) } else { Format::from_media_type(kind) };
+        let (mut unread, mut message, mut id) = (Vec::new(), Vec::new(), last_id.clone());
+        // Silence is no failure: the next attempt shows whether the other side is still there.
+        let end_if_quiet = |error: reqwest::Error| match error.is_timeout() && (events || lines) {
+            true => Ok(None),
+            false => Err(outbound::cause(error)),
+        };
+        while let Some(chunk) = response.chunk().await.or_else(end_if_quiet)? {
+            unread.extend_from_slice(&chunk);
+            let whole = unread
+                .iter()
+                .rposition(|byte| *byte == b'\n')
+                .filter(|_| events || lines)
+                .map_or(0, |end| end + 1);
+            for line in unread.drain(..whole).as_slice().split_inclusive(|byte| *byte == b'\n') {
+                message.extend(if events { line.strip_prefix(b"data:").unwrap_or_default() } else { line });
+                if let Some(value) = line.strip_prefix(b"id:").filter(|_| events) {
+                    id = value.trim_ascii().to_vec();
+                }
+                if lines || line.trim_ascii().is_empty() {
+                    // Also past a message that cannot be read, which would otherwise come again for ever.
+                    last_id.clone_from(&id);
+                    self.apply(service, &std::mem::take(&mut message), format)?;
+                    works();
+                }
+            }
+            if unread.len() + message.len() > LONGEST_MESSAGE {
+                return Err("it sends a message of more than 1 MiB".into());
+            }
+        }
+        self.apply(service, if events { &message } else { &unread }, format)?;
+        works();
+        Ok(())
+    }
+
+    fn apply(&self, service: &str, message: &[u8], format: Option<Format>) -> Result<(), String> {
+        if message.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        let tally =
+            block_in_place(|| self.ingest.post_updates(&Caller::local(), message, format, Some(service)))
+                .map_err(|denied| match denied {
+                    Denied::Bad(error) => error.cause,
+                    other => other.to_string(),
+                })?;
+        // A stream may be shared, so updates for other services are no fault. They are just not its to give.
+        if let Some((_, _, [why, ..])) = tally.topics().last().filter(|_| tally.invalid > 0) {
+            self.report(service, &format!("an update from its quality stream was set aside: {why}"));
+        }
+        Ok(())
+    }
+
+    fn report(&self, service: &str, detail: &str) {
+        block_in_place(|| self.driver.announce("quality_stream", service, detail));
     }
 }
 
@@ -80,78 +172,4 @@ fn call(url: &Url, config: &Config, last_id: &[u8]) -> Result<RequestBuilder, St
         Ok(id) if !id.is_empty() => call.header("last-event-id", id),
         _ => call,
     })
-}
-
-/// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
-/// It calls `works` after each whole message, as a stream that is well never ends.
-async fn read(
-    driver: &Arc<Driver>,
-    service: &str,
-    call: RequestBuilder,
-    last_id: &mut Vec<u8>,
-    mut works: impl FnMut(),
-) -> Result<(), Failure> {
-    let mut response = call.send().await.map_err(outbound::cause)?;
-    if !response.status().is_success() {
-        return Err(Failure::refused(&response, format!("it answers {}", response.status())));
-    }
-    let kind =
-        response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (events, lines) =
-        (kind.starts_with("text/event-stream"), kind.contains("ndjson") || kind.contains("jsonl"));
-    let format = if events || lines { Some(Format::Json) } else { Format::from_media_type(kind) };
-    let (mut unread, mut message, mut id) = (Vec::new(), Vec::new(), last_id.clone());
-    // Silence is no failure: the next attempt shows whether the other side is still there.
-    let end_if_quiet = |error: reqwest::Error| match error.is_timeout() && (events || lines) {
-        true => Ok(None),
-        false => Err(outbound::cause(error)),
-    };
-    while let Some(chunk) = response.chunk().await.or_else(end_if_quiet)? {
-        unread.extend_from_slice(&chunk);
-        let whole = unread
-            .iter()
-            .rposition(|byte| *byte == b'\n')
-            .filter(|_| events || lines)
-            .map_or(0, |end| end + 1);
-        for line in unread.drain(..whole).as_slice().split_inclusive(|byte| *byte == b'\n') {
-            message.extend(if events { line.strip_prefix(b"data:").unwrap_or_default() } else { line });
-            if let Some(value) = line.strip_prefix(b"id:").filter(|_| events) {
-                id = value.trim_ascii().to_vec();
-            }
-            if lines || line.trim_ascii().is_empty() {
-                // Also past a message that cannot be read, which would otherwise come again for ever.
-                last_id.clone_from(&id);
-                apply(driver, service, &std::mem::take(&mut message), format)?;
-                works();
-            }
-        }
-        if unread.len() + message.len() > LONGEST_MESSAGE {
-            return Err("it sends a message of more than 1 MiB".into());
-        }
-    }
-    apply(driver, service, if events { &message } else { &unread }, format)?;
-    works();
-    Ok(())
-}
-
-fn apply(driver: &Arc<Driver>, service: &str, message: &[u8], format: Option<Format>) -> Result<(), String> {
-    if message.trim_ascii().is_empty() {
-        return Ok(());
-    }
-    let tally =
-        block_in_place(|| driver.post_updates(message, format, Some(service))).map_err(
-            |denied| match denied {
-                Denied::Bad(error) => error.cause,
-                other => other.to_string(),
-            },
-        )?;
-    // A stream may be shared, so updates for other services are no fault. They are just not its to give.
-    if let Some((_, _, [why, ..])) = tally.topics().last().filter(|_| tally.invalid > 0) {
-        report(driver, service, &format!("an update from its quality stream was set aside: {why}"));
-    }
-    Ok(())
-}
-
-fn report(driver: &Driver, service: &str, detail: &str) {
-    block_in_place(|| driver.announce("quality_stream", service, detail));
 }

@@ -9,9 +9,10 @@ use eventloom_planner::{Reader, Schema, Schemas};
 use eventloom_runtime::Node;
 use serde::Deserialize;
 
+use crate::Stream;
 use crate::caller::Caller;
-use crate::outputs::{Filter, SUBSCRIPTIONS, Subscription};
-use crate::{Driver, Stream};
+use crate::delivery::{Filter, SUBSCRIPTIONS, Subscription};
+use crate::worker::Driver;
 
 /// A reader that would stop working, or go on with values of another meaning.
 #[derive(Debug)]

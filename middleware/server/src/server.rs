@@ -4,23 +4,26 @@ use std::io;
 use std::sync::Arc;
 
 use eventloom_model::BadInput;
+use eventloom_storage::Storage;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::clock::Clock;
 use crate::demo::Demo;
-use crate::durability::Committer;
+use crate::durability::recover;
 use crate::inputs::Supervisor;
+use crate::jobs::Jobs;
 use crate::listener::Listener;
-use crate::outputs::Outbox;
-use crate::{Config, Dashboard, Driver, Watcher, http, measures, quality_streams};
+use crate::parts::Parts;
+use crate::worker::{CommitThread, Committer, Driver, Resumer};
+use crate::{Config, Dashboard, LocalClient, Watcher, http, measures};
 
 /// It needs tokio's multi-threaded runtime.
 pub struct Server {
     listener: Listener,
-    driver: Arc<Driver>,
+    parts: Parts,
     config: Arc<Config>,
-    committer: Committer,
+    committer: CommitThread,
     dashboard: Dashboard,
     demo: Option<Demo>,
 }
@@ -37,11 +40,17 @@ impl Server {
     async fn open(config: Config, watcher: Option<Watcher>, demo: Option<Demo>) -> Result<Self, BadInput> {
         let listener = Listener::bind(&config).await?;
         measures::start();
-        let driver = Driver::open(&config, watcher, Clock::new(demo.as_ref().map(|demo| demo.begins)))?;
-        let committer = Committer::start(&driver).map_err(|error| driver.storage.unusable(&error))?;
+        let clock = Clock::new(demo.as_ref().map(|demo| demo.begins));
+        let storage = Arc::new(Storage::open(&config.storage.data, config.storage.limits())?);
+        let recovered = recover(&storage, &config, &clock).map_err(|error| storage.unusable(&error))?;
+        let (registry, outputs_enabled) = (recovered.registry.clone(), recovered.outputs_enabled);
+        let driver = Driver::new(storage.clone(), recovered, watcher, clock, Jobs::default());
+        let parts = Parts::new(driver, registry, outputs_enabled, None);
+        let committer = CommitThread::start(Committer::new(parts.driver.clone()))
+            .map_err(|error| storage.unusable(&error))?;
         Ok(Self {
             listener,
-            driver,
+            parts,
             config: Arc::new(config),
             committer,
             dashboard: Dashboard::default(),
@@ -57,38 +66,32 @@ impl Server {
         self.listener.url()
     }
 
-    pub fn driver(&self) -> Arc<Driver> {
-        self.driver.clone()
+    pub fn client(&self) -> LocalClient {
+        LocalClient::new(self.parts.clone())
     }
 
     /// Serves until `stop`, and then finishes the calls that are under way.
     pub async fn run(self, stop: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
         let _committer = self.committer;
-        let mut background = JoinSet::new();
-        background.spawn(self.driver.clone().keep_time());
-        let sources = Supervisor::start(self.driver.clone(), self.config.clone());
-        background.spawn(quality_streams::follow(self.driver.clone(), self.config.clone()));
+        let (parts, mut background) = (self.parts, JoinSet::new());
+        background.spawn(parts.driver.clone().keep_time());
+        let sources = Supervisor::start(parts.inputs.clone(), self.config.clone());
+        background.spawn(parts.quality_streams(self.config.clone()).run());
         background.spawn(measures::keep_up());
-        background.spawn(self.driver.clone().keep_resuming());
-        background.spawn(crate::load::keep_history(self.driver.clone()));
-        let outbox = Outbox::start(self.driver.clone(), self.config.clone());
+        background.spawn(Resumer::new(parts.driver.clone()).run());
+        background.spawn(parts.load.clone().run());
+        let outbox = parts.outbox(self.config.clone());
+        outbox.start();
         background.spawn(outbox.clone().keep_saving());
-        let driver = self.driver.clone();
-        let host = self.driver.clone();
-        background.spawn(async move { host.peers.guests.keep_sweeping().await });
-        driver.start_peers(&self.config).await;
+        let (peers, host) = (parts.peers.clone(), parts.peers.clone());
+        background.spawn(async move { host.guests().keep_sweeping().await });
+        peers.start(&self.config).await;
         let (stopping, stopped) = watch::channel(false);
-        let api = http::Api::new(
-            self.driver,
-            self.config,
-            outbox.clone(),
-            stopped,
-            self.dashboard.into(),
-            self.demo,
-        );
+        let api =
+            http::Api::new(parts, self.config, outbox.clone(), stopped, self.dashboard.into(), self.demo);
         self.listener.serve(api.routes(), stop, stopping).await;
         sources.stop().await;
-        driver.stop_peers().await;
+        peers.stop().await;
         tokio::task::block_in_place(|| outbox.stop());
         Ok(())
     }

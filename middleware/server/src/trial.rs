@@ -9,13 +9,16 @@ use eventloom_model::{
 };
 use eventloom_planner::{Explanation, Options, Refusal};
 use eventloom_runtime::{Node, NoticeKind, Output};
-use eventloom_semantic::Continuous;
+use eventloom_semantic::{Continuous, Registry};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::BrokenReader;
+use crate::control::{Control, Selected};
+use crate::views::Streams;
 use crate::wire::{self, Time};
-use crate::{BrokenReader, Driver};
+use crate::worker::Driver;
 
 const INSTANCES_SHOWN: usize = 10;
 const MATCHES_SHOWN: usize = 100;
@@ -47,30 +50,50 @@ pub(crate) struct Replay {
     matches: Vec<Value>,
 }
 
-impl Driver {
+pub(crate) struct Trials {
+    driver: Arc<Driver>,
+    registry: Arc<Registry>,
+    control: Arc<Control>,
+    streams: Arc<Streams>,
+}
+
+impl Trials {
+    pub fn new(
+        driver: Arc<Driver>,
+        registry: Arc<Registry>,
+        control: Arc<Control>,
+        streams: Arc<Streams>,
+    ) -> Arc<Self> {
+        Arc::new(Self { driver, registry, control, streams })
+    }
+
     /// The verdict is the one that submitting it would give.
-    pub(crate) fn foresee(self: &Arc<Self>, request: &Request) -> Result<Prospect, BadInput> {
-        let _changing = self.changing.lock().expect("no change panics");
-        self.select(request.sparql_selections())?.hand_to(&mut self.core().node);
-        let room = self.core().node.check_quota(request);
-        room.inspect_err(|_| self.core().node.forget_unused_selections())?;
+    pub fn foresee(&self, request: &Request) -> Result<Prospect, BadInput> {
+        let _changing = self.control.lock();
+        Selected::of(&self.registry, request.sparql_selections())?.hand_to(self.driver.core().node_mut());
+        let room = self.driver.core().node().check_quota(request);
+        room.inspect_err(|_| self.driver.core().node_mut().forget_unused_selections())?;
         let attempt = |most| {
-            let (mut draft, total) = self.core().node.draft_first(request.clone(), most);
+            let (mut draft, total) = self.driver.core().node_mut().draft_first(request.clone(), most);
             draft.search(&Options::default());
-            Prospect { total, plans: self.core().node.foresee(&draft, INSTANCES_SHOWN), broken: Vec::new() }
+            Prospect {
+                total,
+                plans: self.driver.core().node().foresee(&draft, INSTANCES_SHOWN),
+                broken: Vec::new(),
+            }
         };
         let prospect = match attempt(INSTANCES_SHOWN) {
             // One instance with a plan is enough, and it may be among the rest.
             Prospect { total, plans: Err(_), .. } if total > INSTANCES_SHOWN => attempt(total),
             prospect => prospect,
         };
-        let broken = self.broken_by(&[request]);
-        self.core().node.forget_unused_selections();
+        let broken = self.control.broken_by(&[request]);
+        self.driver.core().node_mut().forget_unused_selections();
         Ok(Prospect { broken: broken?, ..prospect })
     }
 
     /// Runs it on a node of its own, over the `stretch` before the latest reading that it could use.
-    pub(crate) fn replay(
+    pub fn replay(
         &self,
         request: &Request,
         stretch: Duration,
@@ -80,8 +103,11 @@ impl Driver {
             return Ok(Replay::default());
         }
         let mut node = self.understudy(request, deadline)?;
-        let (readings, complete) =
-            self.logged(&node, stretch).map_err(|error| self.storage.unusable(&error))?;
+        let (readings, complete) = self
+            .streams
+            .readings()
+            .logged(&node, stretch)
+            .map_err(|error| self.driver.storage().unusable(&error))?;
         let from = readings.first().map(|(_, reading)| reading.time);
         let mut replay = Replay { from: from.map(Time::from), complete, ..Replay::default() };
         let (mut latest, mut has_gaps) = (VecDeque::new(), false);
@@ -121,14 +147,14 @@ impl Driver {
 
     /// A node like ours that runs only this request, and those whose matches it reads.
     fn understudy(&self, request: &Request, deadline: Instant) -> Result<Node, BadInput> {
-        let (descriptions, core) = (self.registry.descriptions(), self.core());
-        let followed = if request.names_a_stream() { core.node.followed(request) } else { Vec::new() };
-        let catalog_snapshot = core.node.catalog_snapshot();
+        let (descriptions, core) = (self.registry.descriptions(), self.driver.core());
+        let followed = if request.names_a_stream() { core.node().followed(request) } else { Vec::new() };
+        let catalog_snapshot = core.node().catalog_snapshot();
         drop(core);
         let mut node = catalog_snapshot.replay(&descriptions);
         node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));
         for request in followed.iter().map(Arc::as_ref).chain([request]) {
-            self.select(request.sparql_selections())?.hand_to(&mut node);
+            Selected::of(&self.registry, request.sparql_selections())?.hand_to(&mut node);
             let request = Request { clear: None, ..request.clone() };
             if node.submit(Timestamp::MIN, request.clone()).is_err() {
                 // Its bounds may be met only by reusing a request that does not run here.

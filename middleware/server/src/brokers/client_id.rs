@@ -3,9 +3,10 @@
 
 use eventloom_model::BadInput;
 
+use crate::Config;
+use crate::delivery::SUBSCRIPTIONS;
 use crate::inputs::SOURCES;
-use crate::outputs::SUBSCRIPTIONS;
-use crate::{Config, Driver};
+use crate::worker::Driver;
 
 /// A source or a subscription, by its name.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,7 +6,8 @@ use tokio::sync::watch;
 
 use super::statement::Statement;
 use super::{Roster, Wanted};
-use crate::{Driver, load_measures, measures};
+use crate::worker::Driver;
+use crate::{load_measures, measures, stop_after_fault};
 
 #[derive(Default)]
 pub(super) struct Accounts {
@@ -24,7 +25,7 @@ struct Books {
 
 impl Accounts {
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+        self.books.lock().unwrap_or_else(|_| stop_after_fault())
     }
 
     pub fn begin_term(&self, gateway: &Arc<Driver>) {
@@ -58,7 +59,7 @@ impl Accounts {
             let own = Statement::of(&driver.core(), wanted);
             statement.add(&own, wanted);
         }
-        books.worker.iter().for_each(|driver| statement.note_escalations(&driver.core().node));
+        books.worker.iter().for_each(|driver| statement.note_escalations(driver.core().node()));
         statement
     }
 }

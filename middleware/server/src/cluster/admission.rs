@@ -6,7 +6,7 @@ use eventloom_runtime::{Door, Fate, Node, Rejection, Verdict};
 use super::verdicts::Address;
 use super::warm_up::Row;
 use crate::Tally;
-use crate::driver::Core;
+use crate::worker::Core;
 
 /// Gives the verdict on each reading that was not simply accepted. None can be refused any more.
 pub(super) fn admit(
@@ -19,7 +19,7 @@ pub(super) fn admit(
     let mut verdicts: Vec<_> = rows.iter().map(|(.., address)| (*address, Verdict::Deferred)).collect();
     let rows = rows.into_iter().enumerate().map(|(index, (id, reading, _))| (id, reading, index)).collect();
     let (taken, ..) = core.pass_gate(now, rows, Door { is_stored: true, ..Door::default() });
-    let node = &mut core.node;
+    let node = core.node_mut();
     node.begin_batch();
     for (id, reading, index) in taken {
         let (fate, verdict) = Verdict::decide(node, now, id, reading);

@@ -16,7 +16,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, sleep};
 
 use super::entry::{Commit, Deed, Topic};
-use super::following::concerns_workers;
+use super::following::{Follower, concerns_workers};
 use super::marks::Marks;
 use super::pacing::{Pacing, Tick};
 use super::stalls::Routes;
@@ -25,7 +25,8 @@ use super::verdicts::PendingVerdicts;
 use super::warm_up::{Delivery, Group, Warm, deliver, orders, readings};
 use super::worker::Worker;
 use super::{Order, admission, commit};
-use crate::{Driver, Tally, Unstored, wall_clock};
+use crate::worker::{Driver, Resumer};
+use crate::{Tally, Unstored, wall_clock};
 
 /// All checkpoints are brought up to date this often. A successor has at most so much to do again.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
@@ -50,6 +51,7 @@ pub(super) struct AssignmentEpoch<'a> {
     trail: &'a Arc<Trail>,
     group: &'a Group,
     driver: Arc<Driver>,
+    follower: Follower,
     read: BTreeSet<u16>,
     marks: Marks,
     verdicts: PendingVerdicts,
@@ -79,10 +81,11 @@ async fn finished<T>(task: &mut Option<JoinHandle<io::Result<T>>>) -> io::Result
 
 impl<'a> AssignmentEpoch<'a> {
     pub fn new(worker: &'a Worker, trail: &'a Arc<Trail>, group: &'a Group, warm: Warm) -> Self {
-        let Warm { driver, read, marks, routes } = warm;
+        let Warm { follower, read, marks, routes } = warm;
+        let driver = follower.driver().clone();
         worker.roster.accounts.begin_epoch(&driver, group.through);
         let (pacing, position, now) = (
-            Pacing::new(driver.clock.now(), group.watched_since).open_since(worker.roster.open_since()),
+            Pacing::new(driver.clock().now(), group.watched_since).open_since(worker.roster.open_since()),
             group.through,
             Instant::now(),
         );
@@ -91,6 +94,7 @@ impl<'a> AssignmentEpoch<'a> {
             trail,
             group,
             driver,
+            follower,
             read,
             marks,
             verdicts: PendingVerdicts::after(position),
@@ -115,14 +119,17 @@ impl<'a> AssignmentEpoch<'a> {
             topic == Topic::Orders || matches!(topic, Topic::Readings(partition) if read.contains(&partition))
         });
         let (mut chores, mut called_off) = (JoinSet::new(), pin!(called_off));
-        chores.spawn(self.driver.clone().keep_resuming());
+        chores.spawn(Resumer::new(self.driver.clone()).run());
         let (mut committing, mut asking) = (None, None::<JoinHandle<io::Result<(Span, Timestamp)>>>);
         while self.position < until {
             if self.is_fenced() {
                 return Ok(Ending::Fenced);
             }
             self.worker.report(&self.driver, || self.lag());
-            let (due, has_news) = self.driver.look();
+            let (due, has_news) = {
+                let core = self.driver.core();
+                (core.node().poll_timeout(), core.has_pending())
+            };
             let mut pause = LOOK_EVERY;
             let is_wanted = has_news || self.is_awaited || self.verdicts.is_full();
             if committing.is_none() && (is_wanted || self.is_sweep_due()) {
@@ -202,19 +209,19 @@ impl<'a> AssignmentEpoch<'a> {
     fn advance(&mut self, Tick { now, ends_outage }: Tick) {
         let mut core = self.driver.core();
         if now - self.told_of_stalls >= RENEW_STALLS_EVERY {
-            let stalls = self.worker.prober.stalls().between(core.node.now(), now);
+            let stalls = self.worker.prober.stalls().between(core.node().now(), now);
             for stall in stalls {
-                let waiting = self.routes.services_using(stall.gateway, &core.node);
-                core.node.handle_stall(now, &waiting, now + stall.patience);
+                let waiting = self.routes.services_using(stall.gateway, core.node());
+                core.node_mut().handle_stall(now, &waiting, now + stall.patience);
                 self.told_of_stalls = now;
             }
         }
         if ends_outage {
-            core.node.handle_outage(now);
+            core.node_mut().handle_outage(now);
             // Or a successor would charge it to the sensors.
             self.is_sweep_urgent = true;
         }
-        self.driver.clock.hold(Some(now));
+        self.driver.clock().hold(Some(now));
     }
 
     /// Hands one entry to the node. Gives the partitions that it needs from then on, if they are more than it reads.
@@ -230,14 +237,14 @@ impl<'a> AssignmentEpoch<'a> {
         }
         let is_own = matches!(&step.entry.deed, Deed::Commit(commit) if commit.claim == self.group.claim);
         if step.counts && !is_own {
-            self.driver.follow(&step.documents)?;
+            self.follower.follow(&step.documents)?;
         }
         if !sections.is_empty() {
             self.feed(&step, &sections)?;
         }
         if step.counts && step.documents.iter().any(concerns_workers) {
             (self.is_awaited, self.is_sweep_urgent) = (true, true);
-            let needed = self.driver.core().node.partitions_needed();
+            let needed = self.driver.core().node().partitions_needed();
             if !needed.is_subset(&self.read) {
                 return Ok(Some(needed));
             }
@@ -257,14 +264,15 @@ impl<'a> AssignmentEpoch<'a> {
         self.is_awaited |= orders.iter().any(|order| !matches!(order, Order::Refused { .. }));
         let (mut tally, count) = (Tally::default(), self.marks.note(step.position, &step.entry));
         let (verdicts, pressed) = self.driver.drive(|core, now| {
-            core.position = step.position;
-            orders.into_iter().for_each(|order| core.obey(now, order, |_| true));
-            let (rows, strays) = readings(step.position, sections, core.node.catalog(), &mut core.shapes)?;
+            core.set_position(step.position);
+            orders.into_iter().for_each(|order| order.apply(core, now, |_| true));
+            let (node, shapes) = core.node_and_shapes();
+            let (rows, strays) = readings(step.position, sections, node.catalog(), shapes)?;
             self.routes.note(step.entry.gateway, rows.iter().map(|row| row.0));
             tally.unrouted = strays.len() as u64;
             let mut verdicts = admission::admit(core, now, rows, &mut tally);
             verdicts.extend(strays.into_iter().map(|address| (address, Verdict::SetAside)));
-            io::Result::Ok((verdicts, core.node.pressed_count()))
+            io::Result::Ok((verdicts, core.node().pressed_count()))
         })?;
         // The gateways show a rejected reading until they hear of it.
         self.is_awaited |= verdicts.iter().any(|(_, verdict)| verdict.is_rejection());
@@ -283,23 +291,24 @@ impl<'a> AssignmentEpoch<'a> {
         let (began, sweeps) = (Instant::now(), last || self.is_sweep_due());
         let mut is_owed = last | std::mem::take(&mut self.is_awaited);
         let mut core = self.driver.core();
-        core.position = self.position;
+        core.set_position(self.position);
         let mut needed = None;
         let marks = sweeps.then(|| {
-            let needs = core.node.needs_of_successor();
-            core.sweep().into_iter().for_each(|change| core.pending.batch().change(change));
+            let needs = core.node_mut().needs_of_successor();
+            core.store_sweep();
             (self.swept, self.is_sweep_urgent) = (began, false);
             is_owed |= std::mem::take(&mut self.is_unswept);
             needed = Some(self.marks.needed(self.position, &needs));
             self.marks.advance(self.position, &needs, self.worker.config.node.lateness)
         });
-        let (outgoing, clock, backlog) = (core.pending.take(), core.node.now().0, core.node.has_backlog());
+        let (outgoing, clock, backlog) =
+            (core.take_pending(), core.node().now().0, core.node().has_backlog());
         drop(core);
         self.has_spilled |= outgoing.changes.iter().any(commit::is_backlog);
-        let mut sections = commit::sections(outgoing, &self.driver.storage)?;
+        let mut sections = commit::sections(outgoing, self.driver.storage())?;
         if sweeps && std::mem::take(&mut self.has_spilled) {
             // Only a checkpoint lets the scratch file use its space again.
-            self.driver.storage.checkpoint(wall_clock(), &[])?;
+            self.driver.storage().checkpoint(wall_clock(), &[])?;
         }
         self.worker.count_time(began.elapsed());
         if sections.is_empty() && self.verdicts.is_empty() && !is_owed {
@@ -326,13 +335,5 @@ impl Drop for AssignmentEpoch<'_> {
     fn drop(&mut self) {
         self.worker.roster.accounts.end_epoch();
         self.driver.retire(Unstored::Cluster("the assignment epoch has ended".into()));
-    }
-}
-
-impl Driver {
-    /// When the node next has something to do, and whether it has anything to commit.
-    fn look(&self) -> (Timestamp, bool) {
-        let core = self.core();
-        (core.node.poll_timeout(), core.pending.is_wanted())
     }
 }

@@ -7,8 +7,8 @@ use eventloom_storage::{Batch, Change, Fact, Storage, read_facts};
 
 use super::entry::{Section, Topic};
 use super::following::is_workers;
-use crate::durability::Outgoing;
 use crate::durability::stored::BACKLOG;
+use crate::worker::Outgoing;
 
 pub(super) fn is_backlog(change: &Change) -> bool {
     matches!(change, Change::Put { table, .. } if table == BACKLOG)

@@ -8,7 +8,8 @@ use tokio::task::block_in_place;
 use tokio::time::sleep;
 
 use super::Gateway;
-use crate::{Driver, Stream, wire};
+use crate::worker::Driver;
+use crate::{Stream, wire};
 
 /// The heartbeats are looked at this often.
 const ROUND: Duration = Duration::from_millis(50);
@@ -74,7 +75,7 @@ impl Coverage {
         self.shown.clone_from(&unassigned);
         block_in_place(|| {
             driver.drive(|core, now| {
-                let changes = core.node.follow_unassigned(now, unassigned);
+                let changes = core.node_mut().follow_unassigned(now, unassigned);
                 for change in changes.iter().filter(|_| gateway.is_leader()) {
                     core.append(&Stream::Notices, wire::state_change(change).to_string());
                 }

@@ -16,14 +16,17 @@ use tokio::time::timeout;
 
 use super::Roster;
 use super::entry::{Deed, Section, Topic};
-use super::following::{concerns_workers, is_workers};
+use super::following::{Follower, concerns_workers, is_workers};
 use super::intake::Intake;
 use super::journal::{Journal, PATIENCE};
 use super::mirror::Mirror;
 use crate::clock::Clock;
-use crate::durability::{Documents, Outgoing, Recovery};
-use crate::inputs::{BINDINGS, SET_ASIDE};
-use crate::{Config, Driver, Stream, Unstored, wall_clock};
+use crate::durability::{Documents, Recovery};
+use crate::ingest::{BINDINGS, SET_ASIDE};
+use crate::jobs::Jobs;
+use crate::parts::Parts;
+use crate::worker::{Driver, Outgoing};
+use crate::{Config, Stream, Unstored, wall_clock};
 
 /// A call waits so long to see all that was acknowledged before it. Then it is answered from what there is.
 const FRESHNESS: Duration = Duration::from_secs(1);
@@ -42,8 +45,8 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    /// A driver that is as the mirror is, and that the mirror keeps so.
-    pub(super) fn drive(self, config: &Config) -> io::Result<Arc<Driver>> {
+    /// The parts of a server, with a driver that is as the mirror is, and that the mirror keeps so.
+    pub(super) fn drive(self, config: &Config) -> io::Result<Parts> {
         let (gateway, runtime) = (Arc::new(self), Handle::current());
         let (mut mirror, storage) = (gateway.mirror.lock(), &gateway.mirror.storage);
         let (documents, share) =
@@ -53,16 +56,17 @@ impl Gateway {
         recovery.note_extents(u64::MAX);
         let mut recovered = recovery.finish(wall_clock(), None, &documents)?;
         crate::durability::restore_timelines(storage, &mut recovered.node)?;
-        let driver =
-            Driver::assemble(storage.clone(), recovered, None, Clock::new(None), Some(gateway.clone()));
+        let (registry, outputs_enabled) = (recovered.registry.clone(), recovered.outputs_enabled);
+        let driver = Driver::new(storage.clone(), recovered, None, Clock::new(None), Jobs::default());
         // Whatever it has worked out in starting is no news.
-        drop(driver.core().pending.take());
+        drop(driver.core().take_pending());
         gateway.roster.accounts.begin_term(&driver);
-        mirror.driver = Some((driver.clone(), gateway.claim));
+        let parts = Parts::new(driver.clone(), registry, outputs_enabled, Some(gateway.clone()));
+        mirror.follower = Some((Follower::of_gateway(&parts), gateway.claim));
         let (own, writer) = (driver.clone(), gateway.clone());
         let write = super::vital(move || writer.keep_writing(&own, &runtime));
         std::thread::Builder::new().name("committer".into()).spawn(write)?;
-        Ok(driver)
+        Ok(parts)
     }
 
     pub fn is_leader(&self) -> bool {

@@ -16,7 +16,8 @@ use tokio::time::{sleep, timeout};
 use super::report::name_of;
 use super::statement::{InForce, Statement};
 use super::{Gateway, Roster};
-use crate::{Config, Denied, Driver, Unstored};
+use crate::worker::Driver;
+use crate::{Config, Denied, Unstored};
 
 /// A worker that is behind gets so long to act on what the asker has seen. Then it answers from what there is.
 const CATCHING_UP: Duration = Duration::from_millis(500);
@@ -149,7 +150,8 @@ impl Gateway {
     pub(crate) fn require_no_backlog(&self, driver: &Driver, services: &[ServiceId]) -> Result<(), Denied> {
         for services in services.chunks(MOST_LISTED) {
             let (names, partitions): (Vec<_>, Vec<_>) = {
-                let node = &driver.core().node;
+                let core = driver.core();
+                let node = core.node();
                 services.iter().map(|id| (node.catalog().entry(*id).id.clone(), node.partition(*id))).unzip()
             };
             let Findings { sum, doubtful, .. } =

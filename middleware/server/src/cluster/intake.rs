@@ -12,7 +12,8 @@ use super::entry::{Deed, Section, Topic};
 use super::journal::Journal;
 use super::pressure::{PAUSE, refusal, refusal_from};
 use super::{Gateway, Order};
-use crate::{Denied, Driver, Tally, Unstored};
+use crate::worker::Driver;
+use crate::{Denied, Tally, Unstored};
 
 /// No further call joins a batch of this size.
 const LARGEST_BATCH: usize = 4 << 20;
@@ -74,22 +75,23 @@ impl Gateway {
     ) -> Result<(), Denied> {
         let pressure = self.pressure();
         let (bundle, refusal) = driver.drive(|core, now| {
-            let services = pressure.refuses(&core.node, &rows, cannot_wait);
+            let services = pressure.refuses(core.node(), &rows, cannot_wait);
             let refusal = (!services.is_empty()).then(|| {
                 let refused: Vec<_> = rows.extract_if(.., |row| services.contains(&row.0)).collect();
-                core.node.count_refused(now, refused.iter().map(|row| row.0));
-                refusal(&core.node, &refused)
+                core.node_mut().count_refused(now, refused.iter().map(|row| row.0));
+                refusal(core.node(), &refused)
             });
             let mut bundle = Bundle::default();
             for (id, reading, line) in rows {
                 // A worker coerces the values by its own requests, so it gets them as they were sent.
-                if let Err(rejection) = core.node.check(now, id, &mut reading.clone()) {
+                if let Err(rejection) = core.node_mut().check(now, id, &mut reading.clone()) {
                     tally.count_line(&Fate::SetAside(rejection), line);
                     continue;
                 }
-                let (catalog, partition) = (core.node.catalog(), core.node.partition(id));
-                let (service, shape) = (&catalog.entry(id).id, core.shapes.of(catalog, id));
-                let naming = core.shapes.naming(catalog, id);
+                let (node, shapes) = core.node_and_shapes();
+                let (catalog, partition) = (node.catalog(), node.partition(id));
+                let (service, shape) = (&catalog.entry(id).id, shapes.of(catalog, id));
+                let naming = shapes.naming(catalog, id);
                 bundle.add(
                     partition,
                     None,
@@ -108,7 +110,7 @@ impl Gateway {
 
     /// Tells the workers that the link by which these services' readings come is not being read.
     pub(crate) fn post_pause(&self, driver: &Driver, services: &[ServiceId]) -> Result<(), Unstored> {
-        let refusal = refusal_from(&driver.core().node, services.iter().map(|id| (*id, None)));
+        let refusal = refusal_from(driver.core().node(), services.iter().map(|id| (*id, None)));
         self.intake.post(Bundle::default(), Some(refusal))
     }
 }

@@ -7,10 +7,10 @@ use eventloom_model::Name;
 use eventloom_storage::{Change, Logged};
 use serde_json::{Value, json};
 
+use crate::delivery::SUBSCRIPTIONS;
 use crate::durability::stored::{
     self, BACKLOG, INSTANCES, SOURCES, Stamp, StoredInstance, StoredSource, instance_key, parse,
 };
-use crate::outputs::SUBSCRIPTIONS;
 use crate::peers::{PEER_CURSORS, PEERS, prefix_of_imports};
 use crate::{Stream, wall_clock};
 

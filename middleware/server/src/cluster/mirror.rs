@@ -9,11 +9,12 @@ use tokio::sync::{mpsc, watch};
 
 use super::entry::Deed;
 use super::fences::Fences;
+use super::following::Follower;
 use super::journal::{Fetched, Journal};
 use super::ledger::Ledger;
 use super::manifest::SnapshotManifest;
 use super::snapshot::Snapshot;
-use crate::{Config, Driver, wall_clock};
+use crate::{Config, stop_after_fault, wall_clock};
 
 /// So many entries, or changes, are written at a time.
 const MOST_ENTRIES: usize = 256;
@@ -32,7 +33,7 @@ pub(super) struct Mirror {
 pub(super) struct Inner {
     pub fences: Fences,
     /// The one that is kept up to date. If it is the leader's, with the position of its claim.
-    pub driver: Option<(Arc<Driver>, Option<u64>)>,
+    pub follower: Option<(Follower, Option<u64>)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -64,7 +65,7 @@ impl Mirror {
             storage: storage.into(),
             ledger: Ledger::after(totals).into(),
             progress: watch::Sender::new(Progress::of(&fences)),
-            inner: Mutex::new(Inner { fences, driver: None }),
+            inner: Mutex::new(Inner { fences, follower: None }),
         });
         let own = Arc::downgrade(&mirror);
         tokio::task::spawn_blocking(super::vital(move || {
@@ -83,7 +84,7 @@ impl Mirror {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+        self.inner.lock().unwrap_or_else(|_| stop_after_fault())
     }
 
     /// Applies the retention of streams, for ever.
@@ -98,7 +99,7 @@ impl Mirror {
     }
 
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+        self.ledger.lock().unwrap_or_else(|_| stop_after_fault())
     }
 
     /// Waits until this holds. An error if it never will.
@@ -145,11 +146,7 @@ impl Mirror {
         }
         self.storage.commit(&batch)?;
         self.storage.health()?;
-        inner
-            .driver
-            .iter()
-            .filter(|_| wakes)
-            .for_each(|(driver, _)| driver.news.send_modify(|count| *count += 1));
+        inner.follower.iter().filter(|_| wakes).for_each(|(follower, _)| follower.driver().signal_commit());
         self.progress
             .send_modify(|old| *old = Progress { is_lost: old.is_lost, ..Progress::of(&inner.fences) });
         Ok(())
@@ -180,15 +177,15 @@ impl Inner {
             );
         }
         // A leader that has been superseded has made changes of its own that will never count.
-        self.driver.take_if(|(_, claim)| claim.is_some_and(|claim| claim != fences.leader.claim));
-        if let Some((driver, claim)) = &self.driver {
+        self.follower.take_if(|(_, claim)| claim.is_some_and(|claim| claim != fences.leader.claim));
+        if let Some((follower, claim)) = &self.follower {
             if !matches!(deed, Deed::Write { leader: Some(author) } if Some(*author) == *claim) {
-                driver.follow(&fetched.documents)?;
+                follower.follow(&fetched.documents)?;
             }
             let readings = fetched.entry.parts().filter_map(|(_, part)| part.rows).map(|rows| rows.0).sum();
             let matches =
-                if fetched.appends.is_empty() { 0 } else { driver.follow_streams(&fetched.appends) };
-            driver.pulse.count_elsewhere(wall_clock(), readings, matches);
+                if fetched.appends.is_empty() { 0 } else { follower.follow_streams(&fetched.appends) };
+            follower.driver().pulse().count_elsewhere(wall_clock(), readings, matches);
         }
         Ok(Some(fetched))
     }

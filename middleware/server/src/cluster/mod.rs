@@ -65,6 +65,8 @@ mod worker;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::stop_after_fault;
+
 pub(crate) use gateway::Gateway;
 pub(crate) use inquiry::{Findings, Wanted};
 pub(crate) use journal::PATIENCE;
@@ -80,5 +82,5 @@ pub(crate) use view::{NodeState, View};
 
 /// Work without which the process would seem alive, and do nothing.
 fn vital(work: impl FnOnce() + Send) -> impl FnOnce() + Send {
-    || catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| crate::Driver::stop_after_fault())
+    || catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| stop_after_fault())
 }

@@ -4,8 +4,8 @@ use eventloom_model::{Duration, Name, QualityUpdate, Timestamp};
 use eventloom_planner::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::driver::Core;
 use crate::durability::stored::{StoredMode, StoredUpdate};
+use crate::worker::Core;
 
 /// Every name here is part of format 1.
 #[derive(Serialize, Deserialize)]
@@ -47,45 +47,23 @@ pub(crate) enum Order {
 }
 
 impl Order {
-    pub fn update(service: Name, update: &QualityUpdate) -> Self {
-        Self::Update { service, update: StoredUpdate::of(update) }
-    }
-
-    pub fn mode(service: Name, mode: Mode, former: Mode) -> Self {
-        Self::Mode { service, mode: StoredMode::of(mode), former: StoredMode::of(former) }
-    }
-
-    pub fn anew(service: Name, mode: Mode) -> Self {
-        Self::Anew { service, mode: StoredMode::of(mode) }
-    }
-}
-
-impl Core {
-    /// Passes it on with the next batch. A server that is alone has nobody to pass it to.
-    pub(crate) fn order(&mut self, order: impl FnOnce(&Self) -> Order) {
-        if self.node.assignment().is_some() {
-            let order = order(self);
-            self.pending.order(order);
-        }
-    }
-
-    /// As far as it concerns the services that are read here, and the partitions that are `wanted`.
-    pub(crate) fn obey(&mut self, now: Timestamp, order: Order, wanted: impl Fn(u16) -> bool) {
-        let node = &mut self.node;
+    /// Carries it out as far as it concerns the services that are read here, and the partitions that are `wanted`.
+    pub fn apply(self, core: &mut Core, now: Timestamp, wanted: impl Fn(u16) -> bool) {
+        let node = core.node_mut();
         let find = |name: &Name| {
             node.catalog().find(name).filter(|id| node.reads(*id) && wanted(node.partition(*id)))
         };
-        match order {
+        match self {
             Order::Update { service, update } => {
                 if let Some(id) = find(&service) {
                     node.handle_update(now, id, update.update());
-                    self.checkpoints.touch(id);
+                    core.touch(id);
                 }
             }
             Order::Mode { service, mode, .. } | Order::Anew { service, mode } => {
                 if let Some(id) = find(&service) {
                     node.handle_mode(now, id, mode.mode());
-                    self.checkpoints.touch(id);
+                    core.touch(id);
                 }
             }
             Order::Acknowledge { alarm, by } => {
@@ -106,5 +84,17 @@ impl Core {
                 }
             }
         }
+    }
+
+    pub fn update(service: Name, update: &QualityUpdate) -> Self {
+        Self::Update { service, update: StoredUpdate::of(update) }
+    }
+
+    pub fn mode(service: Name, mode: Mode, former: Mode) -> Self {
+        Self::Mode { service, mode: StoredMode::of(mode), former: StoredMode::of(former) }
+    }
+
+    pub fn anew(service: Name, mode: Mode) -> Self {
+        Self::Anew { service, mode: StoredMode::of(mode) }
     }
 }

@@ -19,7 +19,9 @@ use super::Roster;
 use super::entry::GatewayId;
 use super::journal::Journal;
 use super::stalls::Stalls;
-use crate::{Driver, wall_clock};
+use crate::ingest::Routing;
+use crate::worker::Driver;
+use crate::{stop_after_fault, wall_clock};
 
 const PROBE_EVERY: Duration = Duration::from_millis(100);
 /// A probe is given up after so long, which bounds the number that are under way.
@@ -36,7 +38,7 @@ fn topic(gateway: GatewayId) -> String {
 }
 
 fn lock(stalls: &Mutex<Stalls>) -> MutexGuard<'_, Stalls> {
-    stalls.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+    stalls.lock().unwrap_or_else(|_| stop_after_fault())
 }
 
 impl Prober {
@@ -87,13 +89,13 @@ async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Sta
 }
 
 /// Runs for ever, in a gateway. Each answer first takes the locks that a reading has to pass.
-pub(super) async fn answer_probes(journal: Journal, driver: Arc<Driver>) {
+pub(super) async fn answer_probes(journal: Journal, driver: Arc<Driver>, routing: Arc<Routing>) {
     let Some(gateway) = journal.gateway else { return };
     // It fails only if the client has been closed.
     let Ok(mut probes) = journal.broker.subscribe(&topic(gateway)).await else { return };
     while let Some(probe) = probes.next().await {
         block_in_place(|| {
-            drop(driver.routing.hold());
+            drop(routing.hold());
             drop(driver.core());
         });
         _ = journal.broker.reply(probe, Bytes::new()).await;

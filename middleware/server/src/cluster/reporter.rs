@@ -8,7 +8,8 @@ use tokio::time::Instant;
 use super::pressure::Pressed;
 use super::worker::Worker;
 use super::{PartitionLoad, Report};
-use crate::{Driver, Tally, measures};
+use crate::worker::Driver;
+use crate::{Tally, measures};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 /// The gateways go on taking readings until they hear that they should not.
@@ -76,12 +77,12 @@ impl Worker {
         }
         reporter.reported = Some(Instant::now());
         let (lag_ms, mut core) = (lag().as_millis() as u64, driver.core());
-        let seconds = std::mem::take(&mut reporter.busy).as_secs_f64().max(core.node.take_work());
+        let seconds = std::mem::take(&mut reporter.busy).as_secs_f64().max(core.node_mut().take_work());
         // A controller keeps time to spare, which would hide that the worker needs help.
-        let busy = if core.node.is_overloaded() { 1.0 } else { (seconds / elapsed.as_secs_f64()).min(1.0) };
-        let pressed = Pressed::of(&mut core.node);
-        (reporter.pressed, reporter.is_urgent) = (core.node.pressed_count(), false);
-        let (node, holdings) = (&core.node, core.node.holdings());
+        let busy = if core.node().is_overloaded() { 1.0 } else { (seconds / elapsed.as_secs_f64()).min(1.0) };
+        let pressed = Pressed::of(core.node_mut());
+        (reporter.pressed, reporter.is_urgent) = (core.node().pressed_count(), false);
+        let (node, holdings) = (core.node(), core.node().holdings());
         let (work, count) =
             (holdings.values().map(|holding| holding.work).sum::<f64>(), holdings.len() as f64);
         let partitions = holdings.into_iter().map(|(number, holding)| PartitionLoad {

@@ -17,7 +17,8 @@ use super::entry::Deed;
 use super::journal::{Journal, PARTS_MARGIN};
 use super::manifest::SnapshotManifest;
 use super::mirror::Mirror;
-use crate::{Driver, wall_clock};
+use crate::wall_clock;
+use crate::worker::Driver;
 
 pub(super) const ROUND: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(2);

@@ -18,8 +18,8 @@ use super::probing::answer_probes;
 use super::retention::{Keeper, follow_purges};
 use super::{Gateway, Roster};
 use crate::config::{Config, Role};
-use crate::outputs::Outbox;
-use crate::{Dashboard, Driver, Unstored, http, quality_streams};
+use crate::worker::Driver;
+use crate::{Dashboard, Unstored, http};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// The outbox gets so long to store its cursors.
@@ -74,7 +74,7 @@ impl Serving {
         while outcome.is_ok() && !*self.stopped.borrow() {
             outcome = self.serve_a_term(&mirror).await;
         }
-        mirror.lock().driver = None;
+        mirror.lock().follower = None;
         outcome
     }
 
@@ -100,16 +100,16 @@ impl Serving {
         let (journal, roster) = (self.journal.clone(), self.roster.clone());
         let (intake, failed) = (Intake::start(journal.clone()), Notify::new());
         let gateway = Gateway { journal, roster, intake, mirror: mirror.clone(), claim, failed };
-        let driver = block_in_place(|| gateway.drive(&self.config))?;
-        let gateway = driver.gateway().expect("it has just been given one");
+        let parts = block_in_place(|| gateway.drive(&self.config))?;
+        let (driver, gateway) = (&parts.driver, parts.gateway.as_ref().expect("it has just been given one"));
 
         let (mut duties, (ending, ended)) = (JoinSet::new(), watch::channel(false));
-        let outbox = match claim {
-            Some(_) => block_in_place(|| Outbox::start(driver.clone(), self.config.clone())),
-            None => Outbox::idle(driver.clone(), self.config.clone()),
-        };
+        let outbox = parts.outbox(self.config.clone());
+        if claim.is_some() {
+            block_in_place(|| outbox.start());
+        }
         let api = http::Api::new(
-            driver.clone(),
+            parts.clone(),
             self.config.clone(),
             outbox.clone(),
             ended,
@@ -117,19 +117,20 @@ impl Serving {
             None,
         );
         let mut coverage = Coverage::new(self.journal.partitions, self.config.cluster.lease);
-        coverage.update(gateway, &driver);
+        coverage.update(gateway, driver);
         duties.spawn(coverage.keep_updating(gateway.clone(), driver.clone()));
-        duties.spawn(answer_probes(self.journal.clone(), driver.clone()));
+        duties.spawn(answer_probes(self.journal.clone(), driver.clone(), parts.routing.clone()));
         duties.spawn(mirror.clone().keep_trimming());
         duties.spawn(driver.clone().keep_time());
-        duties.spawn(crate::load::keep_history(driver.clone()));
+        duties.spawn(parts.load.clone().run());
         duties.spawn(name_the_workers(driver.clone(), self.roster.clone()));
         duties.spawn(follow_purges(self.journal.clone(), mirror.clone()));
-        let sources = claim.map(|_| crate::inputs::Supervisor::start(driver.clone(), self.config.clone()));
+        let sources =
+            claim.map(|_| crate::inputs::Supervisor::start(parts.inputs.clone(), self.config.clone()));
         if claim.is_some() {
             let limits = self.config.storage.limits();
             duties.spawn(Keeper::new(self.journal.clone(), mirror.clone(), driver.clone(), limits).run());
-            duties.spawn(quality_streams::follow(driver.clone(), self.config.clone()));
+            duties.spawn(parts.quality_streams(self.config.clone()).run());
             duties.spawn(outbox.clone().keep_saving());
             duties.spawn(gateway.clone().answer_relayed(api.clone().relayed_routes()));
         }
@@ -163,10 +164,14 @@ async fn name_the_workers(driver: Arc<Driver>, roster: Arc<Roster>) {
         let workers = roster.workers();
         block_in_place(|| {
             driver.drive(|core, now| {
-                let gone: Vec<_> =
-                    core.node.hosts().filter(|host| !workers.contains(&host.to_string())).cloned().collect();
-                gone.iter().for_each(|host| _ = core.node.handle_host_lost(now, host));
-                workers.iter().for_each(|name| core.node.handle_host(&name.as_str().into()));
+                let gone: Vec<_> = core
+                    .node()
+                    .hosts()
+                    .filter(|host| !workers.contains(&host.to_string()))
+                    .cloned()
+                    .collect();
+                gone.iter().for_each(|host| _ = core.node_mut().handle_host_lost(now, host));
+                workers.iter().for_each(|name| core.node_mut().handle_host(&name.as_str().into()));
             })
         });
         sleep(PAUSE / 4).await;

@@ -7,8 +7,8 @@ use eventloom_runtime::{Ledger, Load, Node};
 use serde::{Deserialize, Serialize};
 
 use super::Wanted;
-use crate::driver::Core;
 use crate::durability::StoredEscalation;
+use crate::worker::Core;
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Load")]
@@ -94,11 +94,12 @@ impl Account {
 }
 
 impl Statement {
-    pub(super) fn of(Core { node, at_hand, .. }: &Core, wanted: &Wanted) -> Self {
+    pub(super) fn of(core: &Core, wanted: &Wanted) -> Self {
+        let node = core.node();
         let counts = node.prefilter_counts();
         let mut statement = Self {
             total: node.total_account().into(),
-            deferrals: at_hand.total,
+            deferrals: core.deferrals(),
             intervals: [counts.intervals_found, counts.intervals_missed],
             ..Self::default()
         };
@@ -148,8 +149,8 @@ impl Statement {
     /// Adds the counts of a node that is being dropped, and forgets what that no longer knows.
     pub(super) fn carry(&mut self, core: &Core) {
         self.add(&Self::of(core, &Wanted::Everything), &Wanted::Everything);
-        self.streams.retain(|name, _| core.node.catalog().find(name).is_some());
-        self.requests.retain(|name, _| core.node.request(name).is_some());
+        self.streams.retain(|name, _| core.node().catalog().find(name).is_some());
+        self.requests.retain(|name, _| core.node().request(name).is_some());
         let accounts = self.streams.values_mut().chain(self.requests.values_mut());
         accounts.chain([&mut self.total]).for_each(Account::close);
     }

@@ -19,8 +19,8 @@ use super::ledger::Totals;
 use super::manifest::SnapshotManifest;
 use super::retention::ROUND;
 use super::snapshot::Snapshot;
-use crate::Driver;
 use crate::durability::Documents;
+use crate::stop_after_fault;
 
 pub(super) struct Trail {
     inner: Mutex<Inner>,
@@ -113,7 +113,7 @@ impl Trail {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(|_| Driver::stop_after_fault())
+        self.inner.lock().unwrap_or_else(|_| stop_after_fault())
     }
 
     pub async fn reach(&self, position: u64) -> io::Result<()> {

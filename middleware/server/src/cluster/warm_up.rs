@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 
 use super::Order;
 use super::entry::{Deed, Mark, Topic};
+use super::following::Follower;
 use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
 use super::mode_history::ModeHistory;
@@ -23,7 +24,9 @@ use super::trail::{Step, Trail, lost};
 use super::verdicts::{Address, Run, VerdictIndex};
 use crate::clock::Clock;
 use crate::durability::{Recovery, Shapes};
-use crate::{Config, Driver, Stream as Named, wall_clock};
+use crate::jobs::Jobs;
+use crate::worker::Driver;
+use crate::{Config, Stream as Named, wall_clock};
 
 /// A match's number only has to rise from holder to holder, so each position has room for this many bits of them.
 const NUMBERING: u32 = 24;
@@ -38,7 +41,7 @@ pub(super) struct Group {
 }
 
 pub(super) struct Warm {
-    pub driver: Arc<Driver>,
+    pub follower: Follower,
     pub read: BTreeSet<u16>,
     pub marks: Marks,
     pub routes: Routes,
@@ -260,22 +263,24 @@ pub(super) async fn warm_up(
     recovery.number_matches_from(through << NUMBERING);
 
     let outage = (through > 0).then_some(Duration::ZERO);
-    let mut recovered = recovery.finish(now, outage, &then.documents)?;
-    recovered.position = through;
+    let recovered = recovery.finish(now, outage, &then.documents)?;
+    let registry = recovered.registry.clone();
     let scratch = Storage::scratch(config.storage.limits())?.into();
-    let driver = Driver::assemble(scratch, recovered, None, Clock::new(Some(now.min(wall_clock()))), None);
+    let driver =
+        Driver::new(scratch, recovered, None, Clock::new(Some(now.min(wall_clock()))), Jobs::default());
     driver.drive(|core, now| {
-        core.node
+        core.set_position(through);
+        core.node_mut()
             .defer_inherited(now)
             .into_iter()
             .for_each(|spilled_batch| core.store_spilled_batch(spilled_batch));
         for (position, order) in
             owed.into_iter().filter(|(_, order)| !matches!(order, Order::Acknowledge { .. }))
         {
-            core.obey(now, order, |partition| {
+            order.apply(core, now, |partition| {
                 obeyed.get(&partition).is_some_and(|obeyed| position > *obeyed)
             });
         }
     });
-    Ok(Warm { driver, read, marks, routes })
+    Ok(Warm { follower: Follower::of_worker(driver, registry), read, marks, routes })
 }

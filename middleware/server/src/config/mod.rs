@@ -23,6 +23,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::caller::Token;
 use crate::durability::StorageSection;
+
 pub use brokers::{Broker, MqttVersion, Protocol};
 pub use cluster::{BrokerUrls, ClusterSection, Role, node_name};
 pub use hosts::AllowedHosts;
@@ -50,7 +51,7 @@ pub struct Config {
     pub tokens: BTreeMap<String, Token>,
     pub brokers: BTreeMap<String, Broker>,
     pub peers: BTreeMap<String, PeerSection>,
-    pub signing: BTreeMap<String, crate::outputs::SigningKey>,
+    pub signing: BTreeMap<String, crate::delivery::SigningKey>,
 }
 
 #[derive(Debug, Deserialize)]

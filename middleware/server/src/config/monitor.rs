@@ -7,7 +7,7 @@ use eventloom_runtime::Sampling;
 use serde::Deserialize;
 
 use super::quantity;
-use crate::driver::fine_stopwatch;
+use crate::fine_stopwatch;
 
 const SHORTEST_SLIDE: Duration = Duration(10);
 const MOST_SLIDES: i64 = 1_000;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Documents;
 use super::stored::{self, ESCALATIONS, LAST_ESCALATION, SERVER};
-use crate::driver::Core;
 use crate::wire::escalations::Order;
+use crate::worker::Pending;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredEscalation {
@@ -18,19 +18,17 @@ pub(crate) struct StoredEscalation {
     since: i64,
 }
 
-impl Core {
-    /// Takes a document that another process has stored or, with None, deleted.
-    pub(crate) fn follow_escalation(&mut self, (key, text): (&str, Option<&str>)) -> io::Result<()> {
-        self.node.follow_escalation(stored::parse(key, key)?, text.map(|text| read(key, text)).transpose()?);
-        Ok(())
-    }
+/// Takes a document that another process has stored or, with None, deleted.
+pub(crate) fn follow(node: &mut Node, (key, text): (&str, Option<&str>)) -> io::Result<()> {
+    node.follow_escalation(stored::parse(key, key)?, text.map(|text| read(key, text)).transpose()?);
+    Ok(())
+}
 
-    pub(crate) fn store_escalations(&mut self) {
-        while let Some((id, escalation)) = self.node.poll_escalation() {
-            let text = escalation.map(|one| stored::text(&StoredEscalation::of(one)));
-            self.put(ESCALATIONS, &id.to_string(), text);
-            self.put(SERVER, LAST_ESCALATION, Some(self.node.last_escalation().to_string()));
-        }
+pub(crate) fn store(node: &mut Node, pending: &mut Pending) {
+    while let Some((id, escalation)) = node.poll_escalation() {
+        let text = escalation.map(|one| stored::text(&StoredEscalation::of(one)));
+        pending.put(ESCALATIONS, &id.to_string(), text);
+        pending.put(SERVER, LAST_ESCALATION, Some(node.last_escalation().to_string()));
     }
 }
 

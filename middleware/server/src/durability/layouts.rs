@@ -12,7 +12,7 @@ use eventloom_runtime::Node;
 use eventloom_storage::{Logged, Storage};
 use serde::{Deserialize, Serialize};
 
-use super::readings::{naming, shape};
+use super::shapes::{naming, shape};
 use super::stored::{self, LAYOUTS};
 use crate::wire;
 

@@ -1,39 +1,34 @@
-//! Keeping the node's life in the data folder, and taking it up again from there.
-//!
-//! All that is done under one hold of the core joins one batch (`keeping`, `checkpoints`). One thread
-//! stores the batches, outside that hold (`committing`). `recovery` reads it all back.
+//! The stored forms of the node's state, and the `recovery` that reads them back.
 
-mod backlog;
-mod checkpoints;
-mod committing;
+pub(crate) mod alarms;
+pub(crate) mod backlog;
 mod documents;
-mod escalations;
-mod keeping;
-mod latest;
+pub(crate) mod escalations;
 mod layouts;
-mod readings;
 mod recovery;
+mod shapes;
 pub(crate) mod stored;
-mod timelines;
+pub(crate) mod timelines;
 
-use std::path::PathBuf;
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use backlog::AtHand;
-pub(crate) use checkpoints::Checkpoints;
-pub(crate) use committing::{Committer, Outgoing, Pending};
+use crate::config::quantity;
+use eventloom_model::BadInput;
+use eventloom_storage::{Change, Retention};
+use serde::Deserialize;
+
+use stored::{OUTPUTS_OFF, SERVER};
+
 pub(crate) use documents::Documents;
 pub(crate) use escalations::StoredEscalation;
-use eventloom_storage::Retention;
-pub use keeping::{Unstored, restore};
+
 pub(crate) use layouts::{Layout, Layouts, Listed, layout_documents};
-pub(crate) use readings::Shapes;
 pub(crate) use recovery::{Recovered, Recovery, recover};
-use serde::Deserialize;
+pub(crate) use shapes::Shapes;
 pub(crate) use stored::{LAYOUTS, REGISTRY, REQUESTS, plans_stream, request_text};
 pub(crate) use timelines::restore_timelines;
-
-use crate::config::quantity;
 
 /// The section `[storage]`.
 #[derive(Debug, Deserialize)]
@@ -59,4 +54,10 @@ impl StorageSection {
     pub(crate) fn limits(&self) -> Retention {
         Retention { age: self.retention, log_bytes: self.log_size, stream_bytes: self.history_size }
     }
+}
+
+/// Makes a new data folder from a backup. Its outputs are off, since the original may still be running.
+pub fn restore(backup: impl BufRead, folder: &Path) -> Result<(), BadInput> {
+    let off = Change::Put { table: SERVER.into(), key: OUTPUTS_OFF.into(), text: Some(String::new()) };
+    eventloom_storage::restore(backup, folder, &[off])
 }

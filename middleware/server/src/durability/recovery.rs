@@ -1,6 +1,6 @@
 //! Reading what is stored back into a registry and a node.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ use super::stored::{
     StoredRequest, StoredSource, UNITS, damaged, instance_key, parse, plans_stream, source_key,
     split_instance_key, split_removed_log_key,
 };
-use super::{Checkpoints, Documents, Shapes};
+use super::{Documents, Shapes};
 use crate::clock::Clock;
-use crate::driver::{History, INLINE_QUERIES, PLANS_KEPT};
+use crate::worker::{Checkpoints, History, INLINE_QUERIES, PLANS_KEPT};
 use crate::{Config, INLINE_STEPS, Stream, stopwatch};
 
 /// How many readings are kept in memory for lateness alone, at some 40 bytes each.
@@ -59,8 +59,6 @@ pub(crate) struct Recovered {
     pub alarms: Vec<(String, String)>,
     /// Each a notice's type and its detail.
     pub news: Vec<(&'static str, String)>,
-    /// In a cluster's journal.
-    pub position: u64,
 }
 
 fn settings(config: &Config, is_alone: bool) -> Settings {
@@ -226,8 +224,9 @@ impl Recovery {
             let stream = plans_stream(request);
             let last = storage.last(&stream);
             let plans = storage.entries(&stream, last.saturating_sub(PLANS_KEPT as u64), last, PLANS_KEPT)?;
-            history.matches = storage.last(&Stream::Matches(request.clone()).to_string());
-            history.plans = plans.iter().map(|(_, plan)| parse(&stream, plan)).collect::<io::Result<_>>()?;
+            let matches = storage.last(&Stream::Matches(request.clone()).to_string());
+            let plans = plans.iter().map(|(_, plan)| parse(&stream, plan)).collect::<io::Result<_>>()?;
+            *history = History::new(matches, plans);
         }
         Ok(())
     }
@@ -255,7 +254,7 @@ impl Recovery {
 
     /// For a worker, which does not know how many there have been.
     pub fn number_matches_from(&mut self, number: u64) {
-        self.histories.values_mut().for_each(|history| history.matches = number);
+        self.histories.values_mut().for_each(|history| *history = History::new(number, VecDeque::new()));
     }
 
     /// Call it when the readings up to this position of the journal have been put back.
@@ -276,7 +275,7 @@ impl Recovery {
         super::escalations::recover(documents, &mut node)?;
         let (checkpoints, outputs_enabled) =
             (Checkpoints::of(own.into_iter()), documents.get(SERVER, OUTPUTS_OFF).is_none());
-        Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, alarms, news, position: 0 })
+        Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, alarms, news })
     }
 }
 

@@ -36,12 +36,12 @@ struct StoredChange {
 type StoredBranch = (String, Vec<Name>, usize);
 
 /// It is no [`Stream`](crate::Stream), since nobody reads it by cursor.
-pub(super) fn timeline_stream(request: &str) -> String {
+pub(crate) fn timeline_stream(request: &str) -> String {
     format!("timeline/{request}")
 }
 
 /// The change that stores what has been `added` to an instance's timeline.
-pub(super) fn append(node: &Node, request: &str, key: Option<Name>, added: Timeline) -> Change {
+pub(crate) fn append(node: &Node, request: &str, key: Option<Name>, added: Timeline) -> Change {
     let point = |stage: &Stage| {
         (stage.time.0, stage.plan, stage.state.name().to_owned(), stored::quality(&stage.quality))
     };

@@ -12,10 +12,15 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Api, Problem, guard, header};
+use super::limits::Quotas;
+use super::{Dashboard, Problem, blocking, guard, header};
 use crate::caller::{Caller, Role};
+use crate::cluster::Gateway;
+use crate::demo::Demo;
+use crate::inputs::Inputs;
 use crate::wire::Time;
-use crate::{load_measures, measures, wall_clock};
+use crate::worker::Driver;
+use crate::{Config, load_measures, measures, wall_clock};
 
 const METHODS: [&str; 5] = ["GET", "HEAD", "POST", "PUT", "DELETE"];
 
@@ -47,22 +52,28 @@ struct Identity {
 
 /// Name the server, its version and the caller. A browser gets the dashboard
 #[utoipa::path(get, path = "/", responses((status = 200, content((Index = "application/json"), (String = "text/html")))))]
-pub(super) async fn index(State(api): State<Api>, headers: HeaderMap) -> Result<Response, Problem> {
+pub(super) async fn index(
+    State(gateway): State<Option<Arc<Gateway>>>,
+    State(config): State<Arc<Config>>,
+    State(dashboard): State<Arc<Dashboard>>,
+    State(demo): State<Option<Arc<Demo>>>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
     if header(&headers, ACCEPT).contains("text/html") {
-        return api.file("index.html".into(), headers).await;
+        return super::dashboard::file(dashboard, "index.html".into(), headers).await;
     }
-    let caller = if api.config.tokens.is_empty() {
+    let caller = if config.tokens.is_empty() {
         Some(Caller::local())
     } else {
-        guard::identify(&api.config, &headers).ok()
+        guard::identify(&config, &headers).ok()
     };
     let index = Index {
         name: "Eventloom",
         version: env!("CARGO_PKG_VERSION"),
         openapi: "/openapi.json",
         time: wall_clock().into(),
-        demo: api.demo.is_some(),
-        cluster: api.driver.roster().is_some(),
+        demo: demo.is_some(),
+        cluster: gateway.is_some(),
         caller: caller.map(|caller| Identity {
             limited: caller.is_limited(),
             name: caller.name,
@@ -81,17 +92,24 @@ pub(super) async fn health() -> &'static str {
 
 /// Give the metrics, for Prometheus
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
-pub(super) async fn prometheus(State(api): State<Api>) -> Result<Response, Problem> {
-    metrics::gauge!("eventloom_live_feeds").set(api.quotas.open_feeds(&api.config.limits));
-    let named = api.config.monitor.named;
-    api.call(move |driver| {
-        measures::survey(&driver.core().node);
-        let load = match driver.roster() {
+pub(super) async fn prometheus(
+    State(driver): State<Arc<Driver>>,
+    State(gateway): State<Option<Arc<Gateway>>>,
+    State(inputs): State<Arc<Inputs>>,
+    State(config): State<Arc<Config>>,
+    State(quotas): State<Arc<Quotas>>,
+) -> Result<Response, Problem> {
+    metrics::gauge!("eventloom_live_feeds").set(quotas.open_feeds(&config.limits));
+    let named = config.monitor.named;
+    blocking(move || {
+        measures::survey(driver.core().node());
+        let roster = gateway.as_ref().map(|gateway| &gateway.roster);
+        let survey = match roster {
             Some(roster) => roster.survey_load(named),
-            None => load_measures::survey(&driver.core().node, named),
+            None => load_measures::survey(driver.core().node(), named),
         };
-        let nodes = driver.roster().map(|roster| roster.measure()).unwrap_or_default();
-        Ok(exposition(measures::render() + &load + &driver.survey_sources() + &nodes))
+        let nodes = roster.map(|roster| roster.measure()).unwrap_or_default();
+        Ok(exposition(measures::render() + &survey + &inputs.survey_sources() + &nodes))
     })
     .await
 }

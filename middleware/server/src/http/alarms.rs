@@ -1,5 +1,7 @@
 //! Listing and acknowledging alarms.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
@@ -9,10 +11,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Api, Problem};
+use super::{Problem, blocking};
 use crate::caller::Caller;
 use crate::cluster::Order;
 use crate::wire::io_schemas;
+use crate::worker::Driver;
 use crate::{Stream, wire};
 
 const STATES: [&str; 4] = ["active", "raised", "acknowledged", "cleared"];
@@ -44,7 +47,7 @@ pub(super) fn may_see(caller: &Caller, alarm: &Alarm) -> bool {
 #[utoipa::path(get, path = "/api/v1/alarms", params(Selection),
     responses((status = 200, body = io_schemas::AlarmList)))]
 pub(super) async fn list(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
     caller: Caller,
     Query(Selection { state, request, limit }): Query<Selection>,
 ) -> Result<Json<Value>, Problem> {
@@ -52,9 +55,9 @@ pub(super) async fn list(
         let cause = format!("\"{state}\" is not a state of an alarm");
         return Err(BadInput::new(cause, format!("write one of {}", STATES.join(", "))).into());
     }
-    api.call(move |driver| {
+    blocking(move || {
         let core = driver.core();
-        let is_unknown = |name: &&String| core.node.request(name).is_none() && !caller.is_limited();
+        let is_unknown = |name: &&String| core.node().request(name).is_none() && !caller.is_limited();
         if let Some(name) = request.as_ref().filter(is_unknown) {
             return Err(Problem::not_found("request", name));
         }
@@ -64,7 +67,7 @@ pub(super) async fn list(
                 && request.as_deref().is_none_or(|request| *request == *alarm.request)
                 && may_see(&caller, alarm)
         };
-        let mut alarms: Vec<_> = core.node.alarms().filter(is_wanted).cloned().collect();
+        let mut alarms: Vec<_> = core.node().alarms().filter(is_wanted).cloned().collect();
         drop(core);
         alarms.sort_by_key(|alarm| std::cmp::Reverse(alarm.raised));
         let shown: Vec<_> = alarms.iter().take(limit.unwrap_or(USUAL_LIST)).map(wire::alarm).collect();
@@ -78,7 +81,7 @@ pub(super) async fn list(
     request_body = Option<Acknowledgement>,
     responses((status = 200, body = io_schemas::Alarm, description = "The first acknowledgement stands")))]
 pub(super) async fn acknowledge(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
     caller: Caller,
     Path(id): Path<String>,
     body: Bytes,
@@ -96,12 +99,12 @@ pub(super) async fn acknowledge(
         (Some(person), Some(token)) => format!("{person} ({token})"),
         (person, token) => person.as_deref().or(token).unwrap_or("local").to_owned(),
     };
-    api.call(move |driver| {
+    blocking(move || {
         let alarm = driver.commit(|core, now| {
             let number = u128::from_str_radix(&id, 16).ok()?;
-            core.node.alarms().find(|alarm| alarm.id == number && may_see(&caller, alarm))?;
+            core.node().alarms().find(|alarm| alarm.id == number && may_see(&caller, alarm))?;
             core.order(|_| Order::Acknowledge { alarm: id.clone(), by: by.as_str().into() });
-            core.node.acknowledge(now, number, by.into())
+            core.node_mut().acknowledge(now, number, by.into())
         })?;
         Ok(Json(wire::alarm(&alarm.ok_or_else(|| Problem::not_found("alarm", &id))?)))
     })

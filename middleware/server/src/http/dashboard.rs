@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
@@ -16,7 +16,7 @@ use eventloom_model::fingerprint;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::{Api, Problem, header};
+use super::{Problem, blocking, header};
 
 /// The editor and the charts set styles of their own. Nothing else is inline, and nothing comes from elsewhere.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; \
@@ -92,22 +92,23 @@ fn gzip(bytes: &[u8]) -> Bytes {
     encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("memory takes any write").into()
 }
 
-impl Api {
-    pub(super) async fn file(&self, path: String, headers: HeaderMap) -> Result<Response, Problem> {
-        let dashboard = self.dashboard.clone();
-        let missing =
-            || Problem::new(StatusCode::NOT_FOUND, "the dashboard has no such file", "load the page again");
-        self.call(move |_| dashboard.reply(&path, &headers).ok_or_else(missing)).await
-    }
+pub(super) async fn file(
+    dashboard: Arc<Dashboard>,
+    path: String,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let missing =
+        || Problem::new(StatusCode::NOT_FOUND, "the dashboard has no such file", "load the page again");
+    blocking(move || dashboard.reply(&path, &headers).ok_or_else(missing)).await
 }
 
 /// Give one of the dashboard's files
 #[utoipa::path(get, path = "/assets/{file}", params(("file" = String, Path)),
     responses((status = 200, content((String = "*/*"))), (status = 304)))]
 pub(super) async fn asset(
-    State(api): State<Api>,
-    Path(file): Path<String>,
+    State(dashboard): State<Arc<Dashboard>>,
+    Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    api.file(format!("assets/{file}"), headers).await
+    file(dashboard, format!("assets/{name}"), headers).await
 }

@@ -9,13 +9,15 @@ use eventloom_model::{
 };
 use eventloom_planner::Mode;
 use eventloom_runtime::Node;
+use eventloom_semantic::Registry;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::words::Words;
-use super::{Api, Problem, services};
+use super::{Problem, blocking, services};
 use crate::caller::Caller;
 use crate::wire::{ServiceStatus, StatusCounts, Time, schemas};
+use crate::worker::Driver;
 
 const USUAL_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 20_000;
@@ -110,14 +112,14 @@ impl ServiceKind {
 /// Search the services, and give a short row for each
 #[utoipa::path(get, path = "/api/v1/directory", params(Selection), responses((status = 200, body = Directory)))]
 pub(super) async fn list(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(registry): State<Arc<Registry>>,
     caller: Caller,
     Query(wanted): Query<Selection>,
 ) -> Result<Json<Directory>, Problem> {
     let (words, statuses) = (Words::new(wanted.q.as_deref())?, statuses(wanted.status.as_deref())?);
-    api.call(move |driver| {
-        let (descriptions, mut found) =
-            (driver.registry.descriptions(), glances(&driver.core().node, &caller));
+    blocking(move || {
+        let (descriptions, mut found) = (registry.descriptions(), glances(driver.core().node(), &caller));
         let (vocabulary, mut counts) = (&descriptions.vocabulary, StatusCounts::default());
         found.retain(|one| {
             wanted.used.is_none_or(|used| used == (one.users > 0))

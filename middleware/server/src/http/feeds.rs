@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{FromRef, Path, Query, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName};
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -13,13 +13,15 @@ use axum::response::{IntoResponse, Response};
 use eventloom_model::BadInput;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Api, Problem, header};
+use super::{Api, Problem, blocking, header};
 use crate::caller::Caller;
-use crate::outputs::{EntryEncoder, Envelope};
+use crate::delivery::{EntryEncoder, Envelope};
+use crate::views::Streams;
 use crate::wire::{io_schemas, page_schemas};
+use crate::worker::Driver;
 use crate::{Page, Stream};
 
 const USUAL_PAGE: usize = 1_000;
@@ -44,6 +46,18 @@ pub(super) struct Paging {
     format: Option<Envelope>,
 }
 
+/// What a feed needs of the server.
+pub(super) struct Feeds {
+    streams: Arc<Streams>,
+    stopped: watch::Receiver<bool>,
+}
+
+impl FromRef<Api> for Feeds {
+    fn from_ref(api: &Api) -> Self {
+        Self { streams: FromRef::from_ref(api), stopped: FromRef::from_ref(api) }
+    }
+}
+
 /// One caller's view of one stream.
 struct Reader {
     caller: Caller,
@@ -54,11 +68,14 @@ struct Reader {
 
 /// List the streams that can be read and subscribed to
 #[utoipa::path(get, path = "/api/v1/streams", responses((status = 200, body = io_schemas::StreamList)))]
-pub(super) async fn catalog(State(api): State<Api>, caller: Caller) -> Result<Json<Value>, Problem> {
-    api.call(move |driver| {
-        let streams = driver.streams().into_iter().filter(|stream| caller.may_use(&stream.to_string()));
-        let described = streams.map(|stream| {
-            let (name, fields) = (stream.to_string(), driver.fields(&stream));
+pub(super) async fn catalog(
+    State(streams): State<Arc<Streams>>,
+    caller: Caller,
+) -> Result<Json<Value>, Problem> {
+    blocking(move || {
+        let visible = streams.list().into_iter().filter(|stream| caller.may_use(&stream.to_string()));
+        let described = visible.map(|stream| {
+            let (name, fields) = (stream.to_string(), streams.fields(&stream));
             json!({"name": name, "kind": stream.kind(), "path": stream.path(), "fields": fields})
         });
         Ok(Json(json!({"streams": described.collect::<Vec<_>>()})))
@@ -74,20 +91,21 @@ pub(super) async fn catalog(State(api): State<Api>, caller: Caller) -> Result<Js
     responses((status = 200, content((page_schemas::ReadingPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn readings(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(feeds): State<Feeds>,
     caller: Caller,
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     // A token names a service by its whole id, and a call may use its local name.
-    let whole = api.call(move |driver| {
+    let whole = blocking(move || {
         let core = driver.core();
-        let catalog = core.node.catalog();
+        let catalog = core.node().catalog();
         Ok(catalog.find(&id).map_or_else(|| id.into(), |found| catalog.entry(found).id.clone()))
     });
     let stream = Stream::Readings(whole.await?);
-    reply(api, caller, stream, paging, &headers).await
+    reply(feeds, caller, stream, paging, &headers).await
 }
 
 /// Read a request's matches, oldest first
@@ -98,13 +116,13 @@ pub(super) async fn readings(
     responses((status = 200, content((page_schemas::MatchPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn matches(
-    State(api): State<Api>,
+    State(feeds): State<Feeds>,
     caller: Caller,
     Path(name): Path<String>,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    reply(api, caller, Stream::Matches(name.into()), paging, &headers).await
+    reply(feeds, caller, Stream::Matches(name.into()), paging, &headers).await
 }
 
 /// Read the transitions of a request's alarms, oldest first
@@ -115,13 +133,13 @@ pub(super) async fn matches(
     responses((status = 200, content((page_schemas::AlarmPage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn alarms(
-    State(api): State<Api>,
+    State(feeds): State<Feeds>,
     caller: Caller,
     Path(name): Path<String>,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    reply(api, caller, Stream::Alarms(name.into()), paging, &headers).await
+    reply(feeds, caller, Stream::Alarms(name.into()), paging, &headers).await
 }
 
 /// Read plan changes, state changes and notices, oldest first
@@ -132,12 +150,12 @@ pub(super) async fn alarms(
     responses((status = 200, content((page_schemas::NoticePage = "application/json"), (String = "text/event-stream")))),
 )]
 pub(super) async fn notices(
-    State(api): State<Api>,
+    State(feeds): State<Feeds>,
     caller: Caller,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    reply(api, caller, Stream::Notices, paging, &headers).await
+    reply(feeds, caller, Stream::Notices, paging, &headers).await
 }
 
 pub(super) fn cursor(text: &str) -> Result<u64, BadInput> {
@@ -163,11 +181,11 @@ fn unknown(stream: &Stream) -> Problem {
 }
 
 impl Reader {
-    async fn page(self: &Arc<Self>, api: &Api, after: u64, limit: usize) -> Result<Page, Problem> {
-        let reader = self.clone();
-        api.call(move |driver| {
+    async fn page(self: &Arc<Self>, feeds: &Feeds, after: u64, limit: usize) -> Result<Page, Problem> {
+        let (reader, streams) = (self.clone(), feeds.streams.clone());
+        blocking(move || {
             let mut page =
-                driver.read(&reader.stream, after, limit).ok_or_else(|| unknown(&reader.stream))?;
+                streams.read(&reader.stream, after, limit).ok_or_else(|| unknown(&reader.stream))?;
             page.entries.retain_mut(|(cursor, entry)| {
                 reader.view(*cursor, entry).map(|seen| *entry = seen).is_some()
             });
@@ -176,11 +194,11 @@ impl Reader {
         .await
     }
 
-    async fn latest(self: &Arc<Self>, api: &Api, after: u64, count: usize) -> Result<Page, Problem> {
-        let reader = self.clone();
-        api.call(move |driver| {
+    async fn latest(self: &Arc<Self>, feeds: &Feeds, after: u64, count: usize) -> Result<Page, Problem> {
+        let (reader, streams) = (self.clone(), feeds.streams.clone());
+        blocking(move || {
             let page =
-                driver.read_latest(&reader.stream, after, count, |cursor, entry| reader.view(cursor, entry));
+                streams.read_latest(&reader.stream, after, count, |cursor, entry| reader.view(cursor, entry));
             page.ok_or_else(|| unknown(&reader.stream))
         })
         .await
@@ -204,7 +222,7 @@ impl Reader {
 }
 
 async fn reply(
-    api: Api,
+    feeds: Feeds,
     caller: Caller,
     stream: Stream,
     paging: Paging,
@@ -232,12 +250,12 @@ async fn reply(
             "for readings, `last` gives one page, and takes no cursor",
             "ask for the page alone, and go on from its `next` without `last`",
         ))?,
-        Some(count) => reader.latest(&api, after, count.min(MOST_LATEST)).await?,
-        None => reader.page(&api, after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?,
+        Some(count) => reader.latest(&feeds, after, count.min(MOST_LATEST)).await?,
+        None => reader.page(&feeds, after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?,
     };
     if paging.filter.is_some() {
-        let reader = reader.clone();
-        api.call(move |driver| Ok(reader.encoder.check(driver)?)).await?;
+        let (reader, streams) = (reader.clone(), feeds.streams.clone());
+        blocking(move || Ok(reader.encoder.check(&streams)?)).await?;
     }
     if is_live {
         let (sender, receiver) = mpsc::channel(USUAL_PAGE);
@@ -246,7 +264,7 @@ async fn reply(
             None if first.missed == 0 => first.next,
             _ => after,
         };
-        tokio::spawn(follow(api, reader, start, first, sender));
+        tokio::spawn(follow(feeds, reader, start, first, sender));
         return Ok(Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default()).into_response());
     }
     let entries: Vec<&str> = first.entries.iter().map(|(_, entry)| &**entry).collect();
@@ -258,13 +276,13 @@ async fn reply(
 /// Each subscriber reads the feed at its own pace, so a slow one delays nobody else.
 /// `start` is the cursor from which `current` goes on.
 async fn follow(
-    api: Api,
+    feeds: Feeds,
     reader: Arc<Reader>,
     start: u64,
     mut current: Page,
     sender: mpsc::Sender<Result<Event, Infallible>>,
 ) {
-    let (mut news, mut stopped) = (api.driver.news.subscribe(), api.stopped.clone());
+    let (mut news, mut stopped) = (feeds.streams.watch(), feeds.stopped.clone());
     let sending = async {
         // An id with no data is no event, but a client that reconnects before the first event resumes from it.
         sender.send(Ok(Event::default().comment("open").id(start.to_string()))).await.ok()?;
@@ -281,10 +299,10 @@ async fn follow(
             news.mark_unchanged();
             let after = current.next;
             // Every commit wakes every feed, and most have nothing for this one.
-            while api.driver.surely_ends_at(&reader.stream, after) {
+            while feeds.streams.surely_ends_at(&reader.stream, after) {
                 news.changed().await.ok()?;
             }
-            current = reader.page(&api, after, USUAL_PAGE).await.ok()?;
+            current = reader.page(&feeds, after, USUAL_PAGE).await.ok()?;
             if current.next == after {
                 news.changed().await.ok()?;
             }

@@ -17,9 +17,9 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Api, Problem, about, guard, header, keys, problem};
+use super::{Problem, about, guard, header, keys, problem};
 use crate::caller::Caller;
-use crate::cluster::{PATIENCE, Roster};
+use crate::cluster::{Gateway, PATIENCE, Roster};
 use crate::{Config, Unstored, measures};
 
 /// An overview is given without the leader's part after so long.
@@ -61,9 +61,13 @@ fn way(request: &Request, route: &str) -> Way {
 }
 
 /// It comes after the guard, and after the body has been received.
-pub(super) async fn direct(State(api): State<Api>, request: Request, next: Next) -> Response {
+pub(super) async fn direct(
+    State(gateway): State<Option<Arc<Gateway>>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let route = request.extensions().get::<MatchedPath>();
-    let (Some(gateway), Some(route)) = (api.driver.gateway(), route) else { return next.run(request).await };
+    let (Some(gateway), Some(route)) = (&gateway, route) else { return next.run(request).await };
     let (way, caller) = (way(&request, route.as_str()), request.extensions().get::<Caller>().cloned());
     match (way, caller) {
         (Way::AtOnce, _) => next.run(request).await,

@@ -1,5 +1,7 @@
 //! The reuse hierarchy, a part at a time.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Query, State};
 use eventloom_model::{BadInput, ServiceId, Shape};
@@ -10,8 +12,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::directory::ServiceKind;
 use super::words::Words;
-use super::{Api, Problem};
+use super::{Problem, blocking};
 use crate::wire::ServiceStatus;
+use crate::worker::Driver;
 
 const USUAL_NODES: usize = 60;
 const MOST_NODES: usize = 500;
@@ -85,16 +88,16 @@ struct HierarchyEdge {
 /// Show what can be built from what: around a focus or a search, or else the running plans
 #[utoipa::path(get, path = "/api/v1/hierarchy", params(Selection), responses((status = 200, body = Hierarchy)))]
 pub(super) async fn show(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
     Query(wanted): Query<Selection>,
 ) -> Result<Json<Hierarchy>, Problem> {
     let words = Words::new(wanted.q.as_deref())?;
     if wanted.focus.is_some() && !words.is_empty() {
         return Err(BadInput::new("both `focus` and `q` are given", "leave one out").into());
     }
-    api.call(move |driver| {
+    blocking(move || {
         let (core, passes) = (driver.core(), |text: &str| words.are_in(text));
-        let (node, catalog) = (&core.node, core.node.catalog());
+        let (node, catalog) = (core.node(), core.node().catalog());
         let focus = match wanted.focus.as_deref() {
             Some(name) => Focus::On(catalog.find(name).map_or(name, |id| &catalog.entry(id).id)),
             None if words.is_empty() => Focus::Plans,

@@ -1,5 +1,7 @@
 //! An instance's quality against its bounds over time, with each change of plan.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
@@ -9,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Api, Problem};
+use super::{Problem, blocking};
 use crate::caller::Caller;
 use crate::wire::{self, Time, WireBound, WireState};
+use crate::worker::Driver;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -53,23 +56,23 @@ struct Adaptation {
 #[utoipa::path(get, path = "/api/v1/requests/{name}/history", params(("name" = String, Path), Instance),
     responses((status = 200, body = History)))]
 pub(super) async fn show(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
     caller: Caller,
     Path(name): Path<String>,
     Query(Instance { key }): Query<Instance>,
 ) -> Result<Json<Value>, Problem> {
-    api.call(move |driver| {
+    blocking(move || {
         let (core, key) = (driver.core(), key.map(Name::from));
-        let request = core.node.request(&name).filter(|_| caller.may_use_request(&name)).cloned();
+        let request = core.node().request(&name).filter(|_| caller.may_use_request(&name)).cloned();
         let request = request.ok_or_else(|| Problem::not_found("request", &name))?;
-        let timeline = core.node.timeline(&name, &key).ok_or_else(|| {
+        let timeline = core.node().timeline(&name, &key).ok_or_else(|| {
             let detail = match &key {
                 Some(key) => format!("the request has no instance \"{key}\""),
                 None => "the request has an instance for each feature".to_owned(),
             };
             Problem::new(StatusCode::NOT_FOUND, detail, "pass the `key` of one of its `instances`")
         })?;
-        let tree = |tree: &PlanTree| tree.branch(core.node.catalog());
+        let tree = |tree: &PlanTree| tree.branch(core.node().catalog());
         let trees: Vec<_> =
             timeline.turns.iter().map(|turn| (turn.old.as_ref().map(tree), tree(&turn.new))).collect();
         drop(core);

@@ -13,10 +13,12 @@ use eventloom_text::{Charset, form_fields};
 use serde_json::Value;
 
 use super::mime::as_file;
-use super::{Api, Problem, header};
+use super::{Problem, blocking, header};
 use crate::caller::Caller;
+use crate::ingest::Ingest;
+use crate::inputs::Inputs;
 use crate::wire::{io_schemas, schemas};
-use crate::{Driver, documents, wall_clock};
+use crate::{documents, wall_clock};
 
 const PARAMETERS: [&str; 3] = ["service_id", "mapping", "topic"];
 
@@ -57,12 +59,12 @@ impl Routing {
     }
 
     /// `is_preview` lets `mapping` be a mapping's JSON.
-    fn mapping(&self, driver: &Driver, is_preview: bool) -> Result<Arc<Mapping>, BadInput> {
+    fn mapping(&self, inputs: &Inputs, is_preview: bool) -> Result<Arc<Mapping>, BadInput> {
         let mapping = match self.mapping.as_deref() {
             Some(json) if is_preview && json.trim_start().starts_with('{') => {
                 documents::mapping(json.as_bytes())?.into()
             }
-            Some(name) => driver.mapping(name)?,
+            Some(name) => inputs.mapping(name)?,
             None => Arc::default(),
         };
         match &self.service_id {
@@ -106,17 +108,18 @@ impl Routing {
     responses((status = 200, body = schemas::Counts)),
 )]
 pub(super) async fn events(
-    State(api): State<Api>,
+    State(ingest): State<Arc<Ingest>>,
+    State(inputs): State<Arc<Inputs>>,
     caller: Caller,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
-    api.call(move |driver| {
+    blocking(move || {
         let routing = Routing::of(query)?;
-        let mapping = routing.mapping(driver, false)?;
+        let mapping = routing.mapping(&inputs, false)?;
         let tally = routing
-            .with_message(&headers, &body, |message| driver.post_message(&caller, message, &mapping))?;
+            .with_message(&headers, &body, |message| ingest.post_message(&caller, message, &mapping))?;
         Ok(Json(tally.to_json()))
     })
     .await
@@ -131,15 +134,16 @@ pub(super) async fn events(
     responses((status = 200, body = io_schemas::Preview)),
 )]
 pub(super) async fn preview(
-    State(api): State<Api>,
+    State(ingest): State<Arc<Ingest>>,
+    State(inputs): State<Arc<Inputs>>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
-    api.call(move |driver| {
+    blocking(move || {
         let routing = Routing::of(query)?;
-        let mapping = routing.mapping(driver, true)?;
-        Ok(Json(routing.with_message(&headers, &body, |message| driver.preview(message, &mapping))?))
+        let mapping = routing.mapping(&inputs, true)?;
+        Ok(Json(routing.with_message(&headers, &body, |message| ingest.preview(message, &mapping))?))
     })
     .await
 }
@@ -156,12 +160,12 @@ pub(super) async fn preview(
     responses((status = 200, body = schemas::Counts)),
 )]
 pub(super) async fn updates(
-    State(api): State<Api>,
+    State(ingest): State<Arc<Ingest>>,
     caller: Caller,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
     let body = as_file(&headers, body)?;
     let format = Format::from_media_type(header(&headers, CONTENT_TYPE));
-    api.call(move |driver| Ok(Json(driver.post_updates_as(&caller, &body, format, None)?.to_json()))).await
+    blocking(move || Ok(Json(ingest.post_updates(&caller, &body, format, None)?.to_json()))).await
 }

@@ -1,5 +1,7 @@
 //! Imports, mappings, sources and the list of what was set aside.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
@@ -9,9 +11,12 @@ use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::mime::as_file;
-use super::{Api, Problem, deleted, stored};
+use super::{Problem, blocking, deleted, stored};
+use crate::Config;
+use crate::control::Control;
 use crate::definitions::document;
-use crate::inputs::{Definition, Entry};
+use crate::ingest::{Entry, Ingest};
+use crate::inputs::{Definition, Inputs};
 use crate::wire::io_schemas::{ImportReport, Mapping, MappingList, SourceList, SourceStatus};
 
 type Reply = Result<Json<Value>, Problem>;
@@ -46,34 +51,36 @@ pub(super) struct SetAsideList {
 /// Import services from any CSV through a template
 #[utoipa::path(post, path = "/api/v1/imports", params(Import), request_body(content((String = "text/csv"))), responses((status = 200, body = ImportReport)))]
 pub(super) async fn import(
-    State(api): State<Api>,
+    State(control): State<Arc<Control>>,
     Query(import): Query<Import>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Reply {
     let body = as_file(&headers, body)?;
-    api.call(move |driver| Ok(Json(driver.import(&body, &import.template, import.dry_run == Some(true))?)))
-        .await
+    blocking(move || {
+        Ok(Json(crate::control::import(&control, &body, &import.template, import.dry_run == Some(true))?))
+    })
+    .await
 }
 
 /// List the mappings
 #[utoipa::path(get, path = "/api/v1/mappings", responses((status = 200, body = MappingList)))]
-pub(super) async fn mappings(State(api): State<Api>) -> Reply {
+pub(super) async fn mappings(State(inputs): State<Arc<Inputs>>) -> Reply {
     let named = |(name, mut mapping): (String, Value)| {
         mapping["name"] = name.into();
         mapping
     };
-    api.call(move |driver| {
-        Ok(Json(json!({"mappings": Value::from_iter(driver.mappings().into_iter().map(named))})))
+    blocking(move || {
+        Ok(Json(json!({"mappings": Value::from_iter(inputs.mappings().into_iter().map(named))})))
     })
     .await
 }
 
 /// Show a mapping
 #[utoipa::path(get, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), responses((status = 200, body = Mapping)))]
-pub(super) async fn mapping(State(api): State<Api>, Path(name): Path<String>) -> Reply {
-    api.call(move |driver| {
-        driver.mappings().remove(&name).map(Json).ok_or_else(|| Problem::not_found("mapping", &name))
+pub(super) async fn mapping(State(inputs): State<Arc<Inputs>>, Path(name): Path<String>) -> Reply {
+    blocking(move || {
+        inputs.mappings().remove(&name).map(Json).ok_or_else(|| Problem::not_found("mapping", &name))
     })
     .await
 }
@@ -81,18 +88,18 @@ pub(super) async fn mapping(State(api): State<Api>, Path(name): Path<String>) ->
 /// Store a mapping
 #[utoipa::path(put, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), request_body = Mapping, responses((status = 200, body = Mapping), (status = 201, body = Mapping)))]
 pub(super) async fn put_mapping(
-    State(api): State<Api>,
+    State(inputs): State<Arc<Inputs>>,
     Path(name): Path<String>,
     body: Bytes,
 ) -> Result<(StatusCode, Json<Value>), Problem> {
     let json = document(&body)?;
-    api.call(move |driver| Ok((stored(driver.put_mapping(&name, json.clone())?), Json(json)))).await
+    blocking(move || Ok((stored(inputs.put_mapping(&name, json.clone())?), Json(json)))).await
 }
 
 /// Delete a mapping that no source uses
 #[utoipa::path(delete, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), responses((status = 204)))]
 pub(super) async fn delete_mapping(
-    State(api): State<Api>,
+    State(inputs): State<Arc<Inputs>>,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
     let in_use = |user| {
@@ -102,20 +109,20 @@ pub(super) async fn delete_mapping(
             "change or delete that source first",
         )
     };
-    api.call(move |driver| deleted(driver.delete_mapping(&name)?.map_err(in_use)?, "mapping", &name)).await
+    blocking(move || deleted(inputs.delete_mapping(&name)?.map_err(in_use)?, "mapping", &name)).await
 }
 
 /// List the sources and their status
 #[utoipa::path(get, path = "/api/v1/sources", responses((status = 200, body = SourceList)))]
-pub(super) async fn sources(State(api): State<Api>) -> Reply {
-    api.call(|driver| Ok(Json(json!({"sources": Value::from_iter(driver.sources().into_values())})))).await
+pub(super) async fn sources(State(inputs): State<Arc<Inputs>>) -> Reply {
+    blocking(move || Ok(Json(json!({"sources": Value::from_iter(inputs.sources().into_values())})))).await
 }
 
 /// Show a source, with its status under `live`
 #[utoipa::path(get, path = "/api/v1/sources/{name}", params(("name" = String, Path)), responses((status = 200, body = SourceStatus)))]
-pub(super) async fn source(State(api): State<Api>, Path(name): Path<String>) -> Reply {
-    api.call(move |driver| {
-        driver.sources().remove(&name).map(Json).ok_or_else(|| Problem::not_found("source", &name))
+pub(super) async fn source(State(inputs): State<Arc<Inputs>>, Path(name): Path<String>) -> Reply {
+    blocking(move || {
+        inputs.sources().remove(&name).map(Json).ok_or_else(|| Problem::not_found("source", &name))
     })
     .await
 }
@@ -123,14 +130,15 @@ pub(super) async fn source(State(api): State<Api>, Path(name): Path<String>) -> 
 /// Store a source, and start it
 #[utoipa::path(put, path = "/api/v1/sources/{name}", params(("name" = String, Path)), request_body = Definition, responses((status = 200, body = SourceStatus), (status = 201, body = SourceStatus)))]
 pub(super) async fn put_source(
-    State(api): State<Api>,
+    State(inputs): State<Arc<Inputs>>,
+    State(config): State<Arc<Config>>,
     Path(name): Path<String>,
     body: Bytes,
 ) -> Result<(StatusCode, Json<Value>), Problem> {
-    let (definition, config) = (Definition::from_json(document(&body)?)?, api.config.clone());
-    api.call(move |driver| {
-        let status = stored(driver.put_source(&name, definition, &config)?);
-        Ok((status, Json(driver.sources().remove(&name).unwrap_or_default())))
+    let definition = Definition::from_json(document(&body)?)?;
+    blocking(move || {
+        let status = stored(inputs.put_source(&name, definition, &config)?);
+        Ok((status, Json(inputs.sources().remove(&name).unwrap_or_default())))
     })
     .await
 }
@@ -138,25 +146,25 @@ pub(super) async fn put_source(
 /// Stop and delete a source
 #[utoipa::path(delete, path = "/api/v1/sources/{name}", params(("name" = String, Path)), responses((status = 204)))]
 pub(super) async fn delete_source(
-    State(api): State<Api>,
+    State(inputs): State<Arc<Inputs>>,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    api.call(move |driver| deleted(driver.delete_source(&name)?, "source", &name)).await
+    blocking(move || deleted(inputs.delete_source(&name)?, "source", &name)).await
 }
 
 /// List what was set aside, the latest first
 #[utoipa::path(get, path = "/api/v1/set-aside", params(Selection), responses((status = 200, body = SetAsideList)))]
 pub(super) async fn set_aside(
-    State(api): State<Api>,
+    State(ingest): State<Arc<Ingest>>,
     Query(wanted): Query<Selection>,
 ) -> Result<Json<SetAsideList>, Problem> {
-    api.call(move |driver| {
+    blocking(move || {
         let is_wanted = |entry: &Entry| {
             wanted.origin.as_ref().is_none_or(|origin| *origin == entry.origin)
                 && wanted.cause.as_ref().is_none_or(|cause| *cause == entry.cause)
                 && wanted.before.is_none_or(|before| entry.number < before)
         };
-        let entries = driver.set_aside_entries().into_iter().filter(is_wanted);
+        let entries = ingest.set_aside().entries().into_iter().filter(is_wanted);
         Ok(Json(SetAsideList { set_aside: entries.take(wanted.limit.unwrap_or(100)).collect() }))
     })
     .await

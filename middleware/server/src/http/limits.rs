@@ -14,7 +14,8 @@ use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::{Api, Problem, header, mime};
+use super::{Problem, header, mime};
+use crate::Config;
 use crate::caller::Caller;
 use crate::config::Limits;
 
@@ -48,12 +49,17 @@ impl Quotas {
     }
 }
 
-pub(super) async fn enforce(State(api): State<Api>, request: Request, next: Next) -> Response {
-    let limits = &api.config.limits;
+pub(super) async fn enforce(
+    State(config): State<Arc<Config>>,
+    State(quotas): State<Arc<Quotas>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let limits = &config.limits;
     let (parts, body) = request.into_parts();
     let caller = parts.extensions.get::<Caller>();
     if let Some(token) = caller.and_then(|caller| caller.name.clone())
-        && !api.quotas.take_call(token, limits.calls_per_second.get().into(), Instant::now())
+        && !quotas.take_call(token, limits.calls_per_second.get().into(), Instant::now())
     {
         return busy(
             format!("a token may make {} calls a second", limits.calls_per_second),
@@ -68,7 +74,7 @@ pub(super) async fn enforce(State(api): State<Api>, request: Request, next: Next
         };
     let response = next.run(Request::from_parts(parts, body)).await;
     match header(response.headers(), CONTENT_TYPE).starts_with("text/event-stream") {
-        true => feed(&api, response),
+        true => feed(&config, &quotas, response),
         false => response,
     }
 }
@@ -123,9 +129,9 @@ async fn receive(body: Body, headers: &HeaderMap, limits: &Limits) -> Result<Bod
     }
 }
 
-fn feed(api: &Api, response: Response) -> Response {
-    let Ok(place) = api.quotas.feeds.clone().try_acquire_owned() else {
-        return busy(format!("{} live feeds are open", api.config.limits.live_feeds), "live_feeds");
+fn feed(config: &Config, quotas: &Quotas, response: Response) -> Response {
+    let Ok(place) = quotas.feeds.clone().try_acquire_owned() else {
+        return busy(format!("{} live feeds are open", config.limits.live_feeds), "live_feeds");
     };
     response.map(|body| Body::from_stream(body.into_data_stream().inspect(move |_| _ = &place)))
 }

@@ -1,16 +1,19 @@
 //! Input, capacity and backlog, and where each reading went.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Query, State};
 use eventloom_runtime::{Ledger, Load, Node};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Api, Problem};
-use crate::cluster::{Account, Findings, Wanted};
-use crate::load::Sample;
-use crate::wall_clock;
+use super::{Problem, blocking};
+use crate::cluster::{Account, Findings, Gateway, Wanted};
+use crate::load::{LoadHistory, Sample};
 use crate::wire::escalations::WireEscalation;
+use crate::worker::Driver;
+use crate::{Config, wall_clock};
 
 const USUAL_LIST: usize = 100;
 const LONGEST_LIST: usize = 1_000;
@@ -195,24 +198,25 @@ fn report(
     }
 }
 
-impl Api {
-    /// None on a single server.
-    pub(super) async fn inquire(&self, wanted: Wanted) -> Option<Findings> {
-        Some(self.driver.gateway()?.inquire(wanted).await)
-    }
+/// None on a single server.
+pub(super) async fn inquire(gateway: Option<&Gateway>, wanted: Wanted) -> Option<Findings> {
+    Some(gateway?.inquire(wanted).await)
 }
 
 /// Show input, capacity and backlog for each stream and request, and where their readings went
 #[utoipa::path(get, path = "/api/v1/load", params(Selection), responses((status = 200, body = LoadReport)))]
 pub(super) async fn show(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(gateway): State<Option<Arc<Gateway>>>,
+    State(load): State<Arc<LoadHistory>>,
+    State(config): State<Arc<Config>>,
     Query(Selection { limit }): Query<Selection>,
 ) -> Result<Json<LoadReport>, Problem> {
-    let (limit, stated) = (limit.unwrap_or(USUAL_LIST).min(LONGEST_LIST), api.config.overload.capacity);
-    let findings = api.inquire(Wanted::Everything).await;
-    api.call(move |driver| {
-        let history = driver.load.lock().expect("nothing here panics").samples.iter().cloned().collect();
-        Ok(Json(report(&driver.core().node, findings.as_ref(), limit, stated.map(u32::from), history)))
+    let (limit, stated) = (limit.unwrap_or(USUAL_LIST).min(LONGEST_LIST), config.overload.capacity);
+    let findings = inquire(gateway.as_deref(), Wanted::Everything).await;
+    blocking(move || {
+        let history = load.samples();
+        Ok(Json(report(driver.core().node(), findings.as_ref(), limit, stated.map(u32::from), history)))
     })
     .await
 }

@@ -38,24 +38,68 @@ mod words;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, FromRef};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::{Router, middleware};
+use eventloom_semantic::Registry;
 use tokio::sync::watch;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::Config;
+use crate::cluster::Gateway;
+use crate::control::Control;
+use crate::delivery::{Outbox, OutputSwitch};
 use crate::demo::Demo;
-use crate::outputs::Outbox;
-use crate::{Config, Driver};
+use crate::ingest::Ingest;
+use crate::inputs::Inputs;
+use crate::load::LoadHistory;
+use crate::parts::Parts;
+use crate::peers::Peers;
+use crate::trial::Trials;
+use crate::views::Streams;
+use crate::worker::Driver;
+use problem::Problem;
+
 pub use dashboard::Dashboard;
 pub(crate) use gateway::{changing_routes, worker_routes};
 pub use openapi::whole as openapi;
-use problem::Problem;
 
+/// The state of the routes. A handler is given only the parts that it names.
 #[derive(Clone)]
 pub(crate) struct Api {
-    driver: Arc<Driver>,
+    parts: Parts,
+    config: Arc<Config>,
+    outbox: Arc<Outbox>,
+    turns: turns::Turns,
+    quotas: Arc<limits::Quotas>,
+    stopped: watch::Receiver<bool>,
+    dashboard: Arc<Dashboard>,
+    demo: Option<Arc<Demo>>,
+}
+
+macro_rules! extractable {
+    ($($($field:ident).+: $part:ty,)*) => {$(
+        impl FromRef<Api> for $part {
+            fn from_ref(api: &Api) -> Self {
+                api$(.$field)+.clone()
+            }
+        }
+    )*};
+}
+
+extractable! {
+    parts.driver: Arc<Driver>,
+    parts.gateway: Option<Arc<Gateway>>,
+    parts.registry: Arc<Registry>,
+    parts.ingest: Arc<Ingest>,
+    parts.inputs: Arc<Inputs>,
+    parts.control: Arc<Control>,
+    parts.streams: Arc<Streams>,
+    parts.switch: Arc<OutputSwitch>,
+    parts.trials: Arc<Trials>,
+    parts.peers: Arc<Peers>,
+    parts.load: Arc<LoadHistory>,
     config: Arc<Config>,
     outbox: Arc<Outbox>,
     turns: turns::Turns,
@@ -123,15 +167,18 @@ fn documented(is_demo: bool) -> OpenApiRouter<Api> {
 
 impl Api {
     pub(crate) fn new(
-        driver: Arc<Driver>,
+        parts: Parts,
         config: Arc<Config>,
         outbox: Arc<Outbox>,
         stopped: watch::Receiver<bool>,
         dashboard: Arc<Dashboard>,
         demo: Option<Demo>,
     ) -> Self {
-        let (turns, quotas) = (turns::Turns::new(&config), Arc::new(limits::Quotas::new(&config.limits)));
-        Self { driver, config, outbox, turns, quotas, stopped, dashboard, demo: demo.map(Arc::new) }
+        let (turns, quotas) = (
+            turns::Turns::new(&config, parts.registry.clone()),
+            Arc::new(limits::Quotas::new(&config.limits)),
+        );
+        Self { parts, config, outbox, turns, quotas, stopped, dashboard, demo: demo.map(Arc::new) }
     }
 
     fn handlers(&self) -> Router<Self> {
@@ -156,15 +203,13 @@ impl Api {
     pub(crate) fn relayed_routes(self) -> Router {
         self.handlers().with_state(self)
     }
+}
 
-    /// The driver blocks, so it is called off the threads that serve connections.
-    async fn call<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        let driver = self.driver.clone();
-        tokio::task::spawn_blocking(move || work(&driver)).await.unwrap_or_else(|_| Err(Problem::internal()))
-    }
+/// Runs work that blocks off the threads that serve connections.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Problem::internal()))
 }
 
 fn stored(is_new: bool) -> StatusCode {

@@ -1,6 +1,6 @@
 //! The OpenAPI document: the handlers' own annotations, and what they all share.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use axum::Json;
 use axum::extract::State;
@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
-use super::Api;
 use super::access::Access;
+use crate::demo::Demo;
 use crate::wire::schemas;
 
 #[derive(OpenApi)]
@@ -41,8 +41,8 @@ fn describe(is_demo: bool) -> Value {
 
 /// Describe every route
 #[utoipa::path(get, path = "/openapi.json", responses((status = 200, body = Object)))]
-pub(super) async fn document(State(api): State<Api>) -> Json<&'static Value> {
-    Json(if api.demo.is_some() { &OF_DEMO } else { &OF_SERVER })
+pub(super) async fn document(State(demo): State<Option<Arc<Demo>>>) -> Json<&'static Value> {
+    Json(if demo.is_some() { &OF_DEMO } else { &OF_SERVER })
 }
 
 fn complete(operation: &mut Value, method: &str, route: &str) {

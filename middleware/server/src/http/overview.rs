@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Query, State};
@@ -11,11 +12,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Api, Problem, alarms};
+use super::{Problem, alarms, blocking};
 use crate::caller::{Caller, Role};
-use crate::cluster::{NodeState, View};
+use crate::cluster::{Gateway, NodeState, View};
+use crate::delivery::Outbox;
+use crate::inputs::Inputs;
+use crate::peers::Peers;
 use crate::pulse::Sample;
 use crate::wire::{ServiceStatus, StateCounts, StatusCounts, Time};
+use crate::worker::Driver;
 
 const MOST_OF_A_KIND: usize = 20;
 /// From this far behind the journal, a worker needs attention.
@@ -97,28 +102,38 @@ impl Concern {
 /// Count the requests, services and alarms by state, and list what needs attention
 #[utoipa::path(get, path = "/api/v1/overview", params(Since), responses((status = 200, body = Overview)))]
 pub(super) async fn show(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(gateway): State<Option<Arc<Gateway>>>,
+    State(inputs): State<Arc<Inputs>>,
+    State(peers): State<Arc<Peers>>,
+    State(outbox): State<Arc<Outbox>>,
     caller: Caller,
     Query(Since { since }): Query<Since>,
 ) -> Result<Json<Overview>, Problem> {
     let since = since.as_deref().map_or(Ok(Timestamp::MIN), time)?;
-    let outbox = api.outbox.clone();
-    api.call(move |driver| {
-        let (core, now, mut attention) = (driver.core(), driver.clock.now(), Vec::new());
-        let requests = survey_requests(&core.node, &caller, &mut attention);
-        let services = survey_services(&core.node, &caller, &mut attention);
-        let alarms = survey_alarms(&core.node, &caller, &mut attention);
-        if let Some(refusal) = &core.pending.refusal {
+
+    blocking(move || {
+        let (core, now, mut attention) = (driver.core(), driver.clock().now(), Vec::new());
+        let requests = survey_requests(core.node(), &caller, &mut attention);
+        let services = survey_services(core.node(), &caller, &mut attention);
+        let alarms = survey_alarms(core.node(), &caller, &mut attention);
+        if let Some(refusal) = core.refusal() {
             let detail = refusal.to_string();
-            attention.push(Concern::new(ConcernKind::Storage, "storage", 1, &detail, Some(core.node.now())));
+            attention.push(Concern::new(
+                ConcernKind::Storage,
+                "storage",
+                1,
+                &detail,
+                Some(core.node().now()),
+            ));
         }
         drop(core);
-        if let Some(roster) = driver.roster() {
-            survey_cluster(&roster.view(), &caller, &mut attention);
+        if let Some(gateway) = gateway {
+            survey_cluster(&gateway.roster.view(), &caller, &mut attention);
         }
         if caller.role.includes(Role::Operator) && !caller.is_limited() {
             for (name, source) in
-                driver.sources().iter().filter(|(_, source)| source["live"]["status"] == "down")
+                inputs.sources().iter().filter(|(_, source)| source["live"]["status"] == "down")
             {
                 let (kind, live) = (ConcernKind::Source, &source["live"]);
                 attention.push(Concern::listed(
@@ -129,7 +144,7 @@ pub(super) async fn show(
                     &live["since"],
                 ));
             }
-            for peer in driver.peers.all() {
+            for peer in peers.all() {
                 let live = peer.shown().live;
                 let concern =
                     || Concern::new(ConcernKind::Peer, &peer.name, live.services, &live.detail, None);
@@ -152,7 +167,7 @@ pub(super) async fn show(
         attention.retain(|concern| {
             *shown.entry(concern.kind).and_modify(|count| *count += 1).or_insert(1) <= MOST_OF_A_KIND
         });
-        let history = if caller.is_limited() { Vec::new() } else { driver.pulse.samples(since, now) };
+        let history = if caller.is_limited() { Vec::new() } else { driver.pulse().samples(since, now) };
         Ok(Json(Overview { time: now.into(), requests, services, alarms, attention, history }))
     })
     .await

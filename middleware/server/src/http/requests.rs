@@ -1,5 +1,7 @@
 //! Starting, showing, editing and deleting requests.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
@@ -12,11 +14,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::status::{Selection, details, summary};
-use super::{Api, Problem, header, stored};
+use super::{Problem, blocking, header, stored};
 use crate::Denied;
 use crate::caller::Caller;
+use crate::control::Control;
+use crate::delivery::Outbox;
 use crate::documents::{self, Kind};
 use crate::wire::schemas;
+use crate::worker::Driver;
 
 const BRIEF_MEMBERS: usize = 10;
 
@@ -43,14 +48,14 @@ pub(super) struct Replacing {
     responses((status = 200, body = schemas::RequestList)),
 )]
 pub(super) async fn list(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
     caller: Caller,
     Query(Length { brief }): Query<Length>,
 ) -> Result<Json<Value>, Problem> {
     let most = if brief == Some(true) { BRIEF_MEMBERS } else { usize::MAX };
-    api.call(move |driver| {
+    blocking(move || {
         let core = driver.core();
-        let requests = core.node.requests().filter(|request| caller.may_use_request(&request.name));
+        let requests = core.node().requests().filter(|request| caller.may_use_request(&request.name));
         let requests: Vec<Value> = requests.map(|request| summary(&core, &caller, request, most)).collect();
         Ok(Json(json!({ "requests": requests })))
     })
@@ -65,15 +70,15 @@ pub(super) async fn list(
     responses((status = 200, content((schemas::RequestDetails = "application/json"), (String = "text/turtle")))),
 )]
 pub(super) async fn show(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
     caller: Caller,
     Path(name): Path<String>,
     Query(selection): Query<Selection>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    api.call(move |driver| {
+    blocking(move || {
         let core = driver.core();
-        let request = core.node.request(&name).filter(|_| caller.may_use_request(&name));
+        let request = core.node().request(&name).filter(|_| caller.may_use_request(&name));
         let request = request.ok_or_else(|| Problem::not_found("request", &name))?;
         Ok(match header(&headers, ACCEPT).contains("text/turtle") {
             true => {
@@ -94,13 +99,14 @@ pub(super) async fn show(
     responses((status = 200, body = schemas::Submitted), (status = 201, body = schemas::Submitted)),
 )]
 pub(super) async fn submit(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(control): State<Arc<Control>>,
     caller: Caller,
     Query(Replacing { replace }): Query<Replacing>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    accept(api, caller, None, replace == Some(true), headers, body).await
+    accept(driver, control, caller, None, replace == Some(true), headers, body).await
 }
 
 /// Start or edit one request
@@ -111,24 +117,26 @@ pub(super) async fn submit(
     responses((status = 200, body = schemas::RequestDetails), (status = 201, body = schemas::RequestDetails)),
 )]
 pub(super) async fn replace(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(control): State<Arc<Control>>,
     caller: Caller,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    accept(api, caller, Some(name), true, headers, body).await
+    accept(driver, control, caller, Some(name), true, headers, body).await
 }
 
 async fn accept(
-    api: Api,
+    driver: Arc<Driver>,
+    control: Arc<Control>,
     caller: Caller,
     name: Option<String>,
     may_edit: bool,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
-    api.call(move |driver| {
+    blocking(move || {
         let body = super::mime::as_file(&headers, body)?;
         let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
         let (requests, mut warnings) = documents::requests(&body, kind, name.as_deref())?;
@@ -139,8 +147,8 @@ async fn accept(
             return Err(BadInput::new(cause, "make the names agree, or POST it to /api/v1/requests").into());
         }
         may_submit(&caller, &requests)?;
-        let is_new = driver.submit(&requests, may_edit).map_err(|denied| screened(denied, &caller))?;
-        warnings.extend(requests.iter().flat_map(|request| driver.registry.reader().missing_graphs(request)));
+        let is_new = control.submit(&requests, may_edit).map_err(|denied| screened(denied, &caller))?;
+        warnings.extend(requests.iter().flat_map(|request| control.registry().reader().missing_graphs(request)));
         let status = stored(is_new);
         let core = driver.core();
         let mut reply = match &requests[..] {
@@ -162,14 +170,14 @@ async fn accept(
     responses((status = 204)),
 )]
 pub(super) async fn remove(
-    State(api): State<Api>,
+    State(control): State<Arc<Control>>,
+    State(outbox): State<Arc<Outbox>>,
     caller: Caller,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    let outbox = api.outbox.clone();
-    api.call(move |driver| {
+    blocking(move || {
         match caller.may_use_request(&name)
-            && driver.delete(&name).map_err(|denied| screened(denied, &caller))?
+            && control.delete(&name).map_err(|denied| screened(denied, &caller))?
         {
             true => {
                 outbox.rewind(&name);

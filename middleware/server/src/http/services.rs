@@ -16,11 +16,13 @@ use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 
 use super::mime::as_file;
-use super::{Api, Problem, directory, header, stored};
+use super::{Problem, blocking, directory, header, stored};
 use crate::caller::Caller;
+use crate::control::Control;
 use crate::documents::{self, Kind};
 use crate::wire::schemas;
-use crate::{Denied, Driver, wall_clock, wire};
+use crate::worker::Driver;
+use crate::{Denied, wall_clock, wire};
 
 const MOST_STAND_INS: usize = 100;
 const MODES: [(&str, Mode); 4] = [
@@ -36,12 +38,16 @@ const MODES: [(&str, Mode); 4] = [
     path = "/api/v1/services",
     responses((status = 200, body = schemas::ServiceList)),
 )]
-pub(super) async fn list(State(api): State<Api>, caller: Caller) -> Result<Json<Value>, Problem> {
-    api.call(move |driver| {
-        let (descriptions, core) = (driver.registry.descriptions(), driver.core());
+pub(super) async fn list(
+    State(driver): State<Arc<Driver>>,
+    State(registry): State<Arc<Registry>>,
+    caller: Caller,
+) -> Result<Json<Value>, Problem> {
+    blocking(move || {
+        let (descriptions, core) = (registry.descriptions(), driver.core());
         let services =
-            core.node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
-        let summaries: Vec<_> = services.filter_map(|(id, _)| Summary::of(&core.node, id)).collect();
+            core.node().catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
+        let summaries: Vec<_> = services.filter_map(|(id, _)| Summary::of(core.node(), id)).collect();
         // Readings wait for the core, and writing JSON takes far longer than copying.
         drop(core);
         let services: Vec<_> = summaries.iter().map(|one| one.to_json(&descriptions.vocabulary)).collect();
@@ -57,17 +63,18 @@ pub(super) async fn list(State(api): State<Api>, caller: Caller) -> Result<Json<
     responses((status = 200, content((schemas::Description = "application/json"), (String = "text/turtle")))),
 )]
 pub(super) async fn show(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(registry): State<Arc<Registry>>,
     caller: Caller,
     Path(id): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    api.call(move |driver| {
-        find(&driver.core().node, &caller, &id)?;
+    blocking(move || {
+        find(driver.core().node(), &caller, &id)?;
         if !header(&headers, ACCEPT).contains("text/turtle") {
-            return Ok(details(driver, &caller, &id)?.into_response());
+            return Ok(details(&driver, &registry, &caller, &id)?.into_response());
         }
-        let turtle = driver.registry.describe(&id).ok_or_else(|| Problem::not_found("service", &id))?;
+        let turtle = registry.describe(&id).ok_or_else(|| Problem::not_found("service", &id))?;
         Ok(([(CONTENT_TYPE, "text/turtle")], turtle).into_response())
     })
     .await
@@ -88,13 +95,13 @@ pub(super) async fn show(
     responses((status = 200, body = schemas::Changes), (status = 201, body = schemas::Changes)),
 )]
 pub(super) async fn register(
-    State(api): State<Api>,
+    State(control): State<Arc<Control>>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
     let body = as_file(&headers, body)?;
     let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
-    let written = api.call(move |driver| Ok(driver.register(&body, kind)?)).await?;
+    let written = blocking(move || Ok(control.register(&body, kind)?)).await?;
     let status = stored(!written.services.is_empty());
     Ok((status, changes(&written)).into_response())
 }
@@ -107,22 +114,23 @@ pub(super) async fn register(
     responses((status = 200, body = schemas::Changes), (status = 201, body = schemas::Changes)),
 )]
 pub(super) async fn replace(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(control): State<Arc<Control>>,
     Path(id): Path<String>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Problem> {
     let body = as_file(&headers, body)?;
     let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
-    api.call(move |driver| {
+    blocking(move || {
         let (body, trial) = (with_id(body, &id), Registry::new());
         documents::register(&trial, &body, kind)?;
         if !matches!(&trial.descriptions().services[..], [only] if *only.id == id || local_name(&only.id) == id) {
             let cause = format!("the body must describe just the service \"{id}\"");
             return Err(BadInput::new(cause, "make the ids agree, or POST it to /api/v1/services").into());
         }
-        let existed = driver.core().node.catalog().find(&id).is_some();
-        let written = driver.register(&body, kind)?;
+        let existed = driver.core().node().catalog().find(&id).is_some();
+        let written = control.register(&body, kind)?;
         Ok((stored(!existed), changes(&written)).into_response())
     })
     .await
@@ -147,10 +155,13 @@ fn with_id(body: Bytes, id: &str) -> Bytes {
     path = "/api/v1/services/{id}",
     responses((status = 204), (status = 200, body = schemas::Changes, description = "Others changed with it")),
 )]
-pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Result<Response, Problem> {
-    api.call(move |driver| {
+pub(super) async fn remove(
+    State(control): State<Arc<Control>>,
+    Path(id): Path<String>,
+) -> Result<Response, Problem> {
+    blocking(move || {
         let mut existed = false;
-        let written = driver
+        let written = control
             .write(|registry| Ok(registry.remove(&id)?.inspect(|_| existed = true).unwrap_or_default()));
         match written {
             Err(Denied::Bad(error)) => Err(Problem::of_input(StatusCode::CONFLICT, error)),
@@ -173,7 +184,9 @@ pub(super) async fn remove(State(api): State<Api>, Path(id): Path<String>) -> Re
     responses((status = 200, body = schemas::Description)),
 )]
 pub(super) async fn set_mode(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(registry): State<Arc<Registry>>,
+    State(control): State<Arc<Control>>,
     caller: Caller,
     Path(id): Path<String>,
     body: Bytes,
@@ -185,10 +198,10 @@ pub(super) async fn set_mode(
             r#"send {"mode": MODE} with "normal", "pinned", "excluded" or "maintenance""#,
         )
     })?;
-    api.call(move |driver| {
-        find(&driver.core().node, &caller, &id)?;
-        driver.set_mode(&id, mode)?;
-        details(driver, &caller, &id)
+    blocking(move || {
+        find(driver.core().node(), &caller, &id)?;
+        control.set_mode(&id, mode)?;
+        details(&driver, &registry, &caller, &id)
     })
     .await
 }
@@ -236,20 +249,25 @@ fn find(node: &Node, caller: &Caller, name: &str) -> Result<ServiceId, Problem> 
     found.ok_or_else(|| Problem::not_found("service", name))
 }
 
-fn details(driver: &Driver, caller: &Caller, name: &str) -> Result<Json<Value>, Problem> {
-    let (descriptions, core) = (driver.registry.descriptions(), driver.core());
-    let id = find(&core.node, caller, name)?;
-    let summary = Summary::of(&core.node, id).ok_or_else(|| Problem::not_found("service", name))?;
-    let (mut form, status) = (summary.to_json(&descriptions.vocabulary), core.node.service(id));
+fn details(
+    driver: &Driver,
+    registry: &Registry,
+    caller: &Caller,
+    name: &str,
+) -> Result<Json<Value>, Problem> {
+    let (descriptions, core) = (registry.descriptions(), driver.core());
+    let id = find(core.node(), caller, name)?;
+    let summary = Summary::of(core.node(), id).ok_or_else(|| Problem::not_found("service", name))?;
+    let (mut form, status) = (summary.to_json(&descriptions.vocabulary), core.node().service(id));
     form["live"]["last_reading"] = status.last_reading.map(|time| time.to_string()).into();
     // It tells of the readings of other services.
     form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();
     let users = status.used_by.iter().filter(|(request, _)| caller.may_use_request(request));
     form["live"]["used_by"] = users.map(|(request, key)| json!({"request": request, "key": key})).collect();
     let stand_ins =
-        core.node.catalog().stand_ins(id).into_iter().map(|other| (other, core.node.public_id(other)));
+        core.node().catalog().stand_ins(id).into_iter().map(|other| (other, core.node().public_id(other)));
     let stand_ins = stand_ins.filter(|(_, name)| caller.may_see_member(name)).take(MOST_STAND_INS).map(|(other, name)| {
-        json!({"id": name, "status": core.node.condition(other), "accuracy": directory::accuracy(&core.node, other)})
+        json!({"id": name, "status": core.node().condition(other), "accuracy": directory::accuracy(core.node(), other)})
     });
     form["live"]["stand_ins"] = stand_ins.collect();
     Ok(Json(form))

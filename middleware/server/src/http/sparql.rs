@@ -1,5 +1,7 @@
 //! The SPARQL 1.1 Protocol.
 
+use std::sync::Arc;
+
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -11,10 +13,12 @@ use eventloom_semantic::{Dataset, ServiceFigures};
 use eventloom_text::{Charset, form_fields};
 
 use super::access::Access;
-use super::mime;
-use super::{Api, Problem, header, services};
+use super::turns::Turns;
+use super::{Problem, header, mime, services};
 use crate::caller::{Caller, Role};
-use crate::{Driver, wall_clock};
+use crate::control::Control;
+use crate::wall_clock;
+use crate::worker::Driver;
 
 const QUERY: [&str; 3] = ["query", "default-graph-uri", "named-graph-uri"];
 const UPDATE: [&str; 3] = ["update", "using-graph-uri", "using-named-graph-uri"];
@@ -29,18 +33,24 @@ type Parameters = Vec<(String, String)>;
         ("named-graph-uri" = Option<Vec<String>>, Query),
     ),
     responses((status = 200, description = "The answer, in the form that `Accept` chooses")))]
-pub(super) async fn by_get(State(api): State<Api>, caller: Caller, call: Parts) -> Result<Response, Problem> {
+pub(super) async fn by_get(
+    State(driver): State<Arc<Driver>>,
+    State(control): State<Arc<Control>>,
+    State(turns): State<Turns>,
+    caller: Caller,
+    call: Parts,
+) -> Result<Response, Problem> {
     let parameters = parameters(&call.uri)?;
     if parameters.is_empty() {
-        let endpoint = api.address(&call, "/sparql");
-        return api
-            .read(caller, &call, move |_, reader, accept| Ok(reader.service_description(&endpoint, accept)?))
+        let endpoint = turns.address(&call, "/sparql");
+        return turns
+            .read(caller, &call, move |reader, accept| Ok(reader.service_description(&endpoint, accept)?))
             .await;
     }
     if parameters.iter().any(|(name, _)| name == "update") {
         return Err(BadInput::new("an update cannot be sent with GET", "POST it").into());
     }
-    perform(api, caller, call, parameters).await
+    perform(driver, control, turns, caller, call, parameters).await
 }
 
 /// Run a SPARQL query or update
@@ -58,7 +68,9 @@ pub(super) async fn by_get(State(api): State<Api>, caller: Caller, call: Parts) 
     )),
     responses((status = 200, description = "The answer, or the services that the update changed")))]
 pub(super) async fn by_post(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(control): State<Arc<Control>>,
+    State(turns): State<Turns>,
     caller: Caller,
     call: Parts,
     body: Bytes,
@@ -75,7 +87,7 @@ pub(super) async fn by_post(
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail, remedy));
         }
     }
-    perform(api, caller, call, parameters).await
+    perform(driver, control, turns, caller, call, parameters).await
 }
 
 pub(super) fn parameters(uri: &Uri) -> Result<Parameters, Problem> {
@@ -83,7 +95,14 @@ pub(super) fn parameters(uri: &Uri) -> Result<Parameters, Problem> {
 }
 
 /// Other parameters are ignored, as clients add their own, such as `format`.
-async fn perform(api: Api, caller: Caller, call: Parts, parameters: Parameters) -> Result<Response, Problem> {
+async fn perform(
+    driver: Arc<Driver>,
+    control: Arc<Control>,
+    turns: Turns,
+    caller: Caller,
+    call: Parts,
+    parameters: Parameters,
+) -> Result<Response, Problem> {
     let values = |wanted: &str| -> Vec<String> {
         parameters.iter().filter(|(name, _)| name == wanted).map(|(_, value)| value.clone()).collect()
     };
@@ -103,17 +122,19 @@ async fn perform(api: Api, caller: Caller, call: Parts, parameters: Parameters) 
     let dataset = Dataset { default: graphs(own[1]), named: graphs(own[2]) };
     if is_update {
         Access::Whole(Role::Admin).admit(&caller)?;
-        let written = api.write(move |driver| Ok(driver.write(|draft| draft.update_using(&text, &dataset))?));
+        let written = turns.write(move || Ok(control.write(|draft| draft.update_using(&text, &dataset))?));
         return Ok(services::changes(&written.await?).into_response());
     }
-    api.read(caller.clone(), &call, move |driver, reader, accept| {
-        Ok(reader.query(&text, &dataset, accept, || figures(driver, &caller))?)
-    })
-    .await
+    turns
+        .read(caller.clone(), &call, move |reader, accept| {
+            Ok(reader.query(&text, &dataset, accept, || figures(&driver, &caller))?)
+        })
+        .await
 }
 
 fn figures(driver: &Driver, caller: &Caller) -> (Vec<ServiceFigures>, Timestamp) {
-    let node = &driver.core().node;
+    let core = driver.core();
+    let node = core.node();
     let seen = node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
     let figures = seen.map(|(id, service)| ServiceFigures {
         id: service.id.clone(),

@@ -11,8 +11,8 @@ use utoipa::IntoParams;
 
 use super::words::Words;
 use crate::caller::Caller;
-use crate::driver::Core;
 use crate::wire::{StateCounts, WireState};
+use crate::worker::{Core, History};
 use crate::{wall_clock, wire};
 
 /// More instances than this are shown without their explanations.
@@ -45,20 +45,20 @@ pub(super) fn worst(node: &Node, request: &str) -> (Option<Name>, State, String)
 /// It names no more than `most` members.
 pub(super) fn summary(core: &Core, caller: &Caller, request: &Request, most: usize) -> Value {
     let mut members = BTreeSet::new();
-    for instance in core.node.instances(&request.name) {
+    for instance in core.node().instances(&request.name) {
         members.extend(instance.members);
         if members.len() >= most {
             break;
         }
     }
-    let (_, state, detail) = worst(&core.node, &request.name);
+    let (_, state, detail) = worst(core.node(), &request.name);
     let mut reply = json!({
         "name": request.name,
         "state": state.name(),
         "detail": detail,
         "members": members.iter().take(most).collect::<Vec<_>>(),
-        "matches": core.histories.get(&request.name).map_or(0, |history| history.matches),
-        "states": StateCounts::of(&core.node, &request.name),
+        "matches": core.history(&request.name).map_or(0, History::matches),
+        "states": StateCounts::of(core.node(), &request.name),
     });
     caller.redact(&mut reply);
     reply
@@ -71,7 +71,7 @@ pub(super) fn details(
     request: &Request,
     wanted: &Selection,
 ) -> Result<Value, BadInput> {
-    let (node, catalog, now) = (&core.node, core.node.catalog(), wall_clock());
+    let (node, catalog, now) = (core.node(), core.node().catalog(), wall_clock());
     let keys = wanted.keys(node, &request.name)?;
     let page = keys.iter().skip(wanted.offset.unwrap_or(0)).take(wanted.limit.unwrap_or(usize::MAX));
     let instances: Vec<InstanceStatus> = page.filter_map(|key| node.instance(&request.name, key)).collect();
@@ -101,8 +101,7 @@ pub(super) fn details(
     (reply["each"], reply["alarms"]) = (request.each.is_some().into(), request.clear.is_some().into());
     (reply["bounds"], reply["total"]) = (json!(wire::bounds(&request.bounds)), keys.len().into());
     reply["instances"] = instances.iter().map(form).collect();
-    reply["plans"] =
-        core.histories.get(&request.name).iter().flat_map(|history| history.plans.iter().cloned()).collect();
+    reply["plans"] = core.history(&request.name).into_iter().flat_map(History::plans).cloned().collect();
     caller.redact(&mut reply);
     Ok(reply)
 }

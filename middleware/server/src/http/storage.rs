@@ -1,6 +1,7 @@
 //! Backups, and the switch that keeps a restored copy from speaking.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use axum::Json;
 use axum::body::{Body, Bytes};
@@ -13,7 +14,9 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use utoipa::ToSchema;
 
-use super::{Api, Problem};
+use super::{Problem, blocking};
+use crate::delivery::OutputSwitch;
+use crate::worker::Driver;
 
 /// How many chunks of a backup may wait for the client.
 const CHUNKS_AHEAD: usize = 4;
@@ -41,10 +44,10 @@ impl Write for Chunks {
 /// Give a copy of the data folder as of now, for `eventloom restore`
 #[utoipa::path(get, path = "/api/v1/backup",
     responses((status = 200, description = "The backup", content_type = "application/octet-stream")))]
-pub(super) async fn backup(State(api): State<Api>) -> Response {
+pub(super) async fn backup(State(driver): State<Arc<Driver>>) -> Response {
     let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
     tokio::task::spawn_blocking(move || {
-        if let Err(error) = api.driver.storage.back_up(Chunks(sender.clone())) {
+        if let Err(error) = driver.storage().back_up(Chunks(sender.clone())) {
             tracing::warn!("a backup was cut short: {error}");
             // It breaks the connection, so that the client cannot take a part for the whole.
             _ = sender.blocking_send(Err(error));
@@ -60,19 +63,22 @@ pub(super) async fn backup(State(api): State<Api>) -> Response {
 /// Tell whether subscriptions are being delivered
 #[utoipa::path(get, path = "/api/v1/outputs",
     responses((status = 200, description = "The switch", body = Outputs)))]
-pub(super) async fn outputs(State(api): State<Api>) -> Json<Outputs> {
-    Json(Outputs { enabled: api.driver.outputs_enabled() })
+pub(super) async fn outputs(State(switch): State<Arc<OutputSwitch>>) -> Json<Outputs> {
+    Json(Outputs { enabled: switch.is_on() })
 }
 
 /// Turn delivery on or off. A restored copy starts with it off
 #[utoipa::path(put, path = "/api/v1/outputs", request_body = Outputs,
     responses((status = 200, description = "The switch", body = Outputs)))]
-pub(super) async fn switch_outputs(State(api): State<Api>, body: Bytes) -> Result<Json<Outputs>, Problem> {
+pub(super) async fn switch_outputs(
+    State(switch): State<Arc<OutputSwitch>>,
+    body: Bytes,
+) -> Result<Json<Outputs>, Problem> {
     let wanted: Outputs = serde_json::from_slice(&body).map_err(|_| {
         BadInput::new(
             "the body does not say what is wanted",
             r#"send {"enabled": true} or {"enabled": false}"#,
         )
     })?;
-    api.call(move |driver| Ok(driver.enable_outputs(wanted.enabled).map(|()| Json(wanted))?)).await
+    blocking(move || Ok(switch.turn(wanted.enabled).map(|()| Json(wanted))?)).await
 }

@@ -1,5 +1,7 @@
 //! The SPARQL 1.1 Graph Store Protocol.
 
+use std::sync::Arc;
+
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, LOCATION};
@@ -10,8 +12,10 @@ use eventloom_model::BadInput;
 use eventloom_semantic::{Registry, Syntax, Written};
 
 use super::mime::{self, Part};
-use super::{Api, Problem, header, services, sparql, stored};
+use super::turns::Turns;
+use super::{Problem, header, services, sparql, stored};
 use crate::caller::Caller;
+use crate::control::Control;
 use crate::documents::Kind;
 use crate::wall_clock;
 
@@ -31,16 +35,21 @@ type Document = (Bytes, Syntax);
 #[utoipa::path(get, path = "/store", tag = "registry",
     params(("graph" = Option<String>, Query), ("default" = Option<String>, Query)),
     responses((status = 200, description = "RDF, in the syntax that `Accept` chooses"), (status = 404)))]
-pub(super) async fn read(State(api): State<Api>, caller: Caller, call: Parts) -> Result<Response, Problem> {
-    let target = target(&api, &call)?;
-    api.read(caller, &call, move |_, reader, accept| match target {
-        Target::Store => Ok(reader.dataset(accept)?),
-        Target::Graph(name) if reader.has_graph(name.as_deref())? => {
-            Ok(reader.graph(name.as_deref(), accept)?)
-        }
-        Target::Graph(_) => Err(no_such_graph()),
-    })
-    .await
+pub(super) async fn read(
+    State(turns): State<Turns>,
+    caller: Caller,
+    call: Parts,
+) -> Result<Response, Problem> {
+    let target = target(&turns, &call)?;
+    turns
+        .read(caller, &call, move |reader, accept| match target {
+            Target::Store => Ok(reader.dataset(accept)?),
+            Target::Graph(name) if reader.has_graph(name.as_deref())? => {
+                Ok(reader.graph(name.as_deref(), accept)?)
+            }
+            Target::Graph(_) => Err(no_such_graph()),
+        })
+        .await
 }
 
 /// Replace a graph (PUT), or add to it (POST)
@@ -49,8 +58,13 @@ pub(super) async fn read(State(api): State<Api>, caller: Caller, call: Parts) ->
     request_body(content = String, content_type = "text/turtle"),
     responses((status = 200, description = "The services that it changed"), (status = 201, description = "The graph is new"),
         (status = 204, description = "The body of a POST was empty")))]
-pub(super) async fn write(State(api): State<Api>, call: Parts, body: Bytes) -> Result<Response, Problem> {
-    let (target, store) = (target(&api, &call)?, api.address(&call, "/store"));
+pub(super) async fn write(
+    State(control): State<Arc<Control>>,
+    State(turns): State<Turns>,
+    call: Parts,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let (target, store) = (target(&turns, &call)?, turns.address(&call, "/store"));
     let replaces = call.method == Method::PUT;
     if replaces && matches!(target, Target::Store) {
         return Err(needs_graph());
@@ -58,50 +72,62 @@ pub(super) async fn write(State(api): State<Api>, call: Parts, body: Bytes) -> R
     if !replaces && body.is_empty() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    api.write(move |driver| {
-        let documents = documents(body, header(&call.headers, CONTENT_TYPE))?;
-        let documents: Vec<_> = documents.iter().map(|(bytes, syntax)| (&**bytes, *syntax)).collect();
-        let (mut is_new, mut location) = (false, None);
-        let written = driver.write(|draft| {
-            let name = match target {
-                Target::Graph(name) => name,
-                Target::Store => match documents[..] {
-                    [(bytes, syntax @ (Syntax::TriG | Syntax::NQuads))] => return draft.load(bytes, syntax),
-                    _ => Some(location.insert(unused_name(draft, &store)?).clone()),
-                },
-            };
-            is_new = !draft.reader().has_graph(name.as_deref())?;
-            let fill = if replaces { Registry::replace_graph } else { Registry::add_to_graph };
-            fill(draft, name.as_deref(), &documents)
-        })?;
-        let status = stored(is_new);
-        Ok((status, location.map(|name| [(LOCATION, name)]), services::changes(&written)).into_response())
-    })
-    .await
+    turns
+        .write(move || {
+            let documents = documents(body, header(&call.headers, CONTENT_TYPE))?;
+            let documents: Vec<_> = documents.iter().map(|(bytes, syntax)| (&**bytes, *syntax)).collect();
+            let (mut is_new, mut location) = (false, None);
+            let written = control.write(|draft| {
+                let name = match target {
+                    Target::Graph(name) => name,
+                    Target::Store => match documents[..] {
+                        [(bytes, syntax @ (Syntax::TriG | Syntax::NQuads))] => {
+                            return draft.load(bytes, syntax);
+                        }
+                        _ => Some(location.insert(unused_name(draft, &store)?).clone()),
+                    },
+                };
+                is_new = !draft.reader().has_graph(name.as_deref())?;
+                let fill = if replaces { Registry::replace_graph } else { Registry::add_to_graph };
+                fill(draft, name.as_deref(), &documents)
+            })?;
+            let status = stored(is_new);
+            Ok((status, location.map(|name| [(LOCATION, name)]), services::changes(&written)).into_response())
+        })
+        .await
 }
 
 /// Remove a graph, or empty the unnamed one
 #[utoipa::path(delete, path = "/store", tag = "registry",
     params(("graph" = Option<String>, Query), ("default" = Option<String>, Query)),
     responses((status = 200, description = "The services that it removed"), (status = 404)))]
-pub(super) async fn remove(State(api): State<Api>, call: Parts) -> Result<Response, Problem> {
-    let Target::Graph(name) = target(&api, &call)? else { return Err(needs_graph()) };
-    api.write(move |driver| {
-        let mut existed = false;
-        let written = driver.write(|draft| {
-            existed = draft.reader().has_graph(name.as_deref())?;
-            if existed { draft.drop_graph(name.as_deref()) } else { Ok(Written::default()) }
-        })?;
-        existed.then(|| services::changes(&written).into_response()).ok_or_else(no_such_graph)
-    })
-    .await
+pub(super) async fn remove(
+    State(control): State<Arc<Control>>,
+    State(turns): State<Turns>,
+    call: Parts,
+) -> Result<Response, Problem> {
+    let Target::Graph(name) = target(&turns, &call)? else { return Err(needs_graph()) };
+    turns
+        .write(move || {
+            let mut existed = false;
+            let written = control.write(|draft| {
+                existed = draft.reader().has_graph(name.as_deref())?;
+                if existed { draft.drop_graph(name.as_deref()) } else { Ok(Written::default()) }
+            })?;
+            existed.then(|| services::changes(&written).into_response()).ok_or_else(no_such_graph)
+        })
+        .await
 }
 
 /// Read the graph whose name is this URL
 #[utoipa::path(get, path = "/store/{*path}", tag = "registry", params(("*path" = String, Path)),
     responses((status = 200, description = "RDF, in the syntax that `Accept` chooses"), (status = 404)))]
-pub(super) async fn read_here(api: State<Api>, caller: Caller, call: Parts) -> Result<Response, Problem> {
-    read(api, caller, call).await
+pub(super) async fn read_here(
+    State(turns): State<Turns>,
+    caller: Caller,
+    call: Parts,
+) -> Result<Response, Problem> {
+    read(State(turns), caller, call).await
 }
 
 /// Replace (PUT) or add to (POST) the graph whose name is this URL
@@ -109,26 +135,35 @@ pub(super) async fn read_here(api: State<Api>, caller: Caller, call: Parts) -> R
     request_body(content = String, content_type = "text/turtle"),
     responses((status = 200, description = "The services that it changed"), (status = 201, description = "The graph is new"),
         (status = 204, description = "The body of a POST was empty")))]
-pub(super) async fn write_here(api: State<Api>, call: Parts, body: Bytes) -> Result<Response, Problem> {
-    write(api, call, body).await
+pub(super) async fn write_here(
+    State(control): State<Arc<Control>>,
+    State(turns): State<Turns>,
+    call: Parts,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    write(State(control), State(turns), call, body).await
 }
 
 /// Remove the graph whose name is this URL
 #[utoipa::path(delete, path = "/store/{*path}", tag = "registry", params(("*path" = String, Path)),
     responses((status = 200, description = "The services that it removed"), (status = 404)))]
-pub(super) async fn remove_here(api: State<Api>, call: Parts) -> Result<Response, Problem> {
-    remove(api, call).await
+pub(super) async fn remove_here(
+    State(control): State<Arc<Control>>,
+    State(turns): State<Turns>,
+    call: Parts,
+) -> Result<Response, Problem> {
+    remove(State(control), State(turns), call).await
 }
 
 /// A misspelt parameter is refused, or the call would go to another graph.
-fn target(api: &Api, call: &Parts) -> Result<Target, Problem> {
+fn target(turns: &Turns, call: &Parts) -> Result<Target, Problem> {
     match (call.uri.path(), &sparql::parameters(&call.uri)?[..]) {
         ("/store", []) => Ok(Target::Store),
         ("/store", [(key, name)]) if key == "graph" => Ok(Target::Graph(Some(name.clone()))),
         ("/store", [(key, value)]) if key == "default" && ["", "true"].contains(&&**value) => {
             Ok(Target::Graph(None))
         }
-        (path, []) => Ok(Target::Graph(Some(api.address(call, path)))),
+        (path, []) => Ok(Target::Graph(Some(turns.address(call, path)))),
         _ => Err(needs_graph()),
     }
 }

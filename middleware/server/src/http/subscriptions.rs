@@ -1,5 +1,7 @@
 //! Creating, showing and deleting subscriptions.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
@@ -9,9 +11,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::IntoParams;
 
-use super::{Api, Problem, deleted, feeds, stored};
+use super::{Problem, blocking, deleted, feeds, stored};
 use crate::definitions::document;
-use crate::outputs::Subscription;
+use crate::delivery::{Outbox, Subscription};
 use crate::wire::io_schemas;
 
 const LARGEST_BODY: usize = 1 << 14;
@@ -27,17 +29,18 @@ pub(super) struct Start {
 /// List the subscriptions, each with its status
 #[utoipa::path(get, path = "/api/v1/subscriptions",
     responses((status = 200, body = io_schemas::SubscriptionList)))]
-pub(super) async fn list(State(api): State<Api>) -> Result<Json<Value>, Problem> {
-    let outbox = api.outbox.clone();
-    api.call(move |_| Ok(Json(json!({"subscriptions": outbox.list()})))).await
+pub(super) async fn list(State(outbox): State<Arc<Outbox>>) -> Result<Json<Value>, Problem> {
+    blocking(move || Ok(Json(json!({"subscriptions": outbox.list()})))).await
 }
 
 /// Show a subscription's cursor, backlog and last error
 #[utoipa::path(get, path = "/api/v1/subscriptions/{name}",
     params(("name" = String, Path)), responses((status = 200, body = io_schemas::SubscriptionStatus)))]
-pub(super) async fn show(State(api): State<Api>, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
-    let outbox = api.outbox.clone();
-    api.call(move |_| outbox.show(&name).map(Json).ok_or_else(|| Problem::not_found("subscription", &name)))
+pub(super) async fn show(
+    State(outbox): State<Arc<Outbox>>,
+    Path(name): Path<String>,
+) -> Result<Json<Value>, Problem> {
+    blocking(move || outbox.show(&name).map(Json).ok_or_else(|| Problem::not_found("subscription", &name)))
         .await
 }
 
@@ -46,7 +49,7 @@ pub(super) async fn show(State(api): State<Api>, Path(name): Path<String>) -> Re
     params(("name" = String, Path), Start), request_body = Subscription,
     responses((status = 201, body = io_schemas::SubscriptionStatus), (status = 200, body = io_schemas::SubscriptionStatus)))]
 pub(super) async fn put(
-    State(api): State<Api>,
+    State(outbox): State<Arc<Outbox>>,
     Path(name): Path<String>,
     Query(start): Query<Start>,
     body: Bytes,
@@ -57,8 +60,8 @@ pub(super) async fn put(
         );
     }
     let subscription = Subscription::from_json(document(&body)?)?;
-    let (outbox, after) = (api.outbox.clone(), start.after.as_deref().map(feeds::cursor).transpose()?);
-    api.call(move |_| {
+    let after = start.after.as_deref().map(feeds::cursor).transpose()?;
+    blocking(move || {
         let status = stored(outbox.put(&name, subscription, after)?);
         Ok((status, Json(outbox.show(&name).unwrap_or_default())))
     })
@@ -68,7 +71,9 @@ pub(super) async fn put(
 /// Delete a subscription
 #[utoipa::path(delete, path = "/api/v1/subscriptions/{name}",
     params(("name" = String, Path)), responses((status = 204, description = "Deleted")))]
-pub(super) async fn remove(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    let outbox = api.outbox.clone();
-    api.call(move |_| deleted(outbox.delete(&name)?, "subscription", &name)).await
+pub(super) async fn remove(
+    State(outbox): State<Arc<Outbox>>,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Problem> {
+    blocking(move || deleted(outbox.delete(&name)?, "subscription", &name)).await
 }

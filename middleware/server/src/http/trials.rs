@@ -10,16 +10,19 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use eventloom_model::{BadInput, Duration, Name, Request};
 use eventloom_planner::{Explanation, Reason, Refusal};
+use eventloom_semantic::Registry;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Api, Problem, header, requests};
+use super::turns::Turns;
+use super::{Problem, header, requests};
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
-use crate::trial::Replay;
+use crate::trial::{Replay, Trials};
 use crate::wire::{self, WireBound, schemas};
-use crate::{BrokenReader, Driver, wall_clock};
+use crate::worker::Driver;
+use crate::{BrokenReader, wall_clock};
 
 const MOST_REQUESTS: usize = 20;
 /// For all the requests of one call.
@@ -91,7 +94,10 @@ struct TriedInstance {
     request_body(content((String = "text/plain"), (String = "application/sparql-query"), (String = "text/turtle"))),
     responses((status = 200, body = Trial, description = "Also for a mistake in the text, or a request with no plan")))]
 pub(super) async fn run(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
+    State(registry): State<Arc<Registry>>,
+    State(trials): State<Arc<Trials>>,
+    State(turns): State<Turns>,
     caller: Caller,
     Query(Extent { replay }): Query<Extent>,
     headers: HeaderMap,
@@ -100,26 +106,29 @@ pub(super) async fn run(
     let body = super::mime::as_file(&headers, body)?;
     let stretch = replay.as_deref().map(eventloom_language::parse_duration).transpose();
     let stretch = stretch.map_err(|error| error.in_file("replay"))?;
-    api.in_turn(move |driver| {
-        let deadline = Instant::now() + LONGEST_REPLAY;
-        let tried = match read(&body, header(&headers, CONTENT_TYPE)) {
-            Ok((requests, mut warnings)) => {
-                requests::may_submit(&caller, &requests)?;
-                warnings.extend(
-                    requests.iter().flat_map(|request| driver.registry.reader().missing_graphs(request)),
-                );
-                let tried =
-                    requests.iter().map(|request| try_one(driver, &caller, request, stretch, deadline));
-                tried.collect::<Result<_, _>>().map(|requests| Trial { error: None, warnings, requests })
-            }
-            Err(error) => Err(error),
-        };
-        let mut reply =
-            json!(tried.unwrap_or_else(|error| Trial { error: Some(mistake(error)), ..Trial::default() }));
-        caller.redact(&mut reply);
-        Ok(Json(reply))
-    })
-    .await
+    turns
+        .in_turn(move || {
+            let deadline = Instant::now() + LONGEST_REPLAY;
+            let tried = match read(&body, header(&headers, CONTENT_TYPE)) {
+                Ok((requests, mut warnings)) => {
+                    requests::may_submit(&caller, &requests)?;
+                    warnings.extend(
+                        requests.iter().flat_map(|request| registry.reader().missing_graphs(request)),
+                    );
+                    let tried = requests
+                        .iter()
+                        .map(|request| try_one(&driver, &trials, &caller, request, stretch, deadline));
+                    tried.collect::<Result<_, _>>().map(|requests| Trial { error: None, warnings, requests })
+                }
+                Err(error) => Err(error),
+            };
+            let mut reply = json!(
+                tried.unwrap_or_else(|error| Trial { error: Some(mistake(error)), ..Trial::default() })
+            );
+            caller.redact(&mut reply);
+            Ok(Json(reply))
+        })
+        .await
 }
 
 fn read(body: &[u8], media_type: &str) -> Result<(Vec<Request>, Vec<String>), BadInput> {
@@ -137,13 +146,14 @@ fn mistake(BadInput { line, spot, cause, remedy, .. }: BadInput) -> Mistake {
 }
 
 fn try_one(
-    driver: &Arc<Driver>,
+    driver: &Driver,
+    trials: &Trials,
     caller: &Caller,
     request: &Request,
     stretch: Option<Duration>,
     deadline: Instant,
 ) -> Result<TriedRequest, BadInput> {
-    let mut prospect = driver.foresee(request)?;
+    let mut prospect = trials.foresee(request)?;
     if !prospect.broken.is_empty() {
         prospect.broken.retain(|reader| reader.is_visible_to(caller));
         let why = format!("cannot change so: this would break {}.", BrokenReader::listed(&prospect.broken));
@@ -166,11 +176,11 @@ fn try_one(
     };
     let replay = stretch
         .filter(|_| !plans.is_empty())
-        .map(|stretch| driver.replay(request, stretch, deadline))
+        .map(|stretch| trials.replay(request, stretch, deadline))
         .transpose()?;
     Ok(TriedRequest {
         name: request.name.clone(),
-        exists: driver.requests.read().expect("no writer panics").contains(&request.name),
+        exists: driver.has_request(&request.name),
         feasible,
         reasons,
         bounds: wire::bounds(&request.bounds),

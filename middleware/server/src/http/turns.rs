@@ -9,12 +9,12 @@ use axum::http::StatusCode;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, HOST, VARY};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use eventloom_semantic::{Answer, QueryError, Reader};
+use eventloom_semantic::{Answer, QueryError, Reader, Registry};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Api, Problem, header};
+use super::{Problem, blocking, header};
+use crate::Config;
 use crate::caller::Caller;
-use crate::{Config, Driver};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// An answer of more bytes keeps its turn until it has been sent.
@@ -24,6 +24,8 @@ const LARGE_ANSWER: usize = 1 << 20;
 pub(super) struct Turns {
     reads: Arc<Semaphore>,
     writes: Arc<Semaphore>,
+    registry: Arc<Registry>,
+    scheme: &'static str,
 }
 
 struct Sending {
@@ -38,9 +40,68 @@ impl AsRef<[u8]> for Sending {
 }
 
 impl Turns {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, registry: Arc<Registry>) -> Self {
         let reads = Semaphore::new(config.limits.sparql_queries.get() as usize);
-        Self { reads: reads.into(), writes: Semaphore::new(1).into() }
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        Self { reads: reads.into(), writes: Semaphore::new(1).into(), registry, scheme }
+    }
+
+    /// Lets `work` answer from what the caller may see, in a form that the call accepts.
+    pub(super) async fn read(
+        &self,
+        caller: Caller,
+        call: &Parts,
+        work: impl FnOnce(&Reader, Option<&str>) -> Result<Answer, Problem> + Send + 'static,
+    ) -> Result<Response, Problem> {
+        let accept: Vec<_> =
+            call.headers.get_all(ACCEPT).iter().filter_map(|line| line.to_str().ok()).collect();
+        let accept = accept.join(",");
+        // The work takes the turn along, as it goes on when the client hangs up.
+        let turn = take(&self.reads).await?;
+        let registry = self.registry.clone();
+        blocking(move || {
+            let mut reader = registry.reader();
+            if caller.is_limited() {
+                reader = reader.limited_to(|id| caller.may_use_service(id));
+            }
+            let Answer { media_type, body } = work(&reader, Some(&accept))?;
+            let body =
+                Bytes::from_owner(Sending { _turn: (body.len() > LARGE_ANSWER).then_some(turn), body });
+            Ok(([(CONTENT_TYPE, media_type), (VARY, "accept")], body).into_response())
+        })
+        .await
+    }
+
+    /// For other costly work that changes nothing.
+    pub(super) async fn in_turn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        Self::holding(take(&self.reads).await?, work).await
+    }
+
+    pub(super) async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        Self::holding(take(&self.writes).await?, work).await
+    }
+
+    async fn holding<T: Send + 'static>(
+        turn: OwnedSemaphorePermit,
+        work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        blocking(move || {
+            let _turn = turn;
+            work()
+        })
+        .await
+    }
+
+    /// The URL by which this caller reaches a path.
+    pub(super) fn address(&self, call: &Parts, path: &str) -> String {
+        let host = call.uri.authority().map_or(header(&call.headers, HOST), |authority| authority.as_str());
+        format!("{}://{host}{path}", self.scheme)
     }
 }
 
@@ -52,67 +113,6 @@ async fn take(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
             format!("other SPARQL calls and trials kept this one waiting for {} s", LONGEST_WAIT.as_secs());
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail, "try again, with fewer at once")
     })
-}
-
-impl Api {
-    /// Lets `work` answer from what the caller may see, in a form that the call accepts.
-    pub(super) async fn read(
-        &self,
-        caller: Caller,
-        call: &Parts,
-        work: impl FnOnce(&Driver, &Reader, Option<&str>) -> Result<Answer, Problem> + Send + 'static,
-    ) -> Result<Response, Problem> {
-        let accept: Vec<_> =
-            call.headers.get_all(ACCEPT).iter().filter_map(|line| line.to_str().ok()).collect();
-        let accept = accept.join(",");
-        // The work takes the turn along, as it goes on when the client hangs up.
-        let turn = take(&self.turns.reads).await?;
-        self.call(move |driver| {
-            let mut reader = driver.registry.reader();
-            if caller.is_limited() {
-                reader = reader.limited_to(|id| caller.may_use_service(id));
-            }
-            let Answer { media_type, body } = work(driver, &reader, Some(&accept))?;
-            let body =
-                Bytes::from_owner(Sending { _turn: (body.len() > LARGE_ANSWER).then_some(turn), body });
-            Ok(([(CONTENT_TYPE, media_type), (VARY, "accept")], body).into_response())
-        })
-        .await
-    }
-
-    /// For other costly work that changes nothing.
-    pub(super) async fn in_turn<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        self.holding(take(&self.turns.reads).await?, work).await
-    }
-
-    pub(super) async fn write<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        self.holding(take(&self.turns.writes).await?, work).await
-    }
-
-    async fn holding<T: Send + 'static>(
-        &self,
-        turn: OwnedSemaphorePermit,
-        work: impl FnOnce(&Arc<Driver>) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        self.call(move |driver| {
-            let _turn = turn;
-            work(driver)
-        })
-        .await
-    }
-
-    /// The URL by which this caller reaches a path.
-    pub(super) fn address(&self, call: &Parts, path: &str) -> String {
-        let scheme = if self.config.tls.is_some() { "https" } else { "http" };
-        let host = call.uri.authority().map_or(header(&call.headers, HOST), |authority| authority.as_str());
-        format!("{scheme}://{host}{path}")
-    }
 }
 
 impl From<QueryError> for Problem {

@@ -1,5 +1,7 @@
 //! The names that a request can use, for an editor to complete.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Query, State};
 use eventloom_model::{Feature, Name, written_term};
@@ -8,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::words::Words;
-use super::{Api, Problem};
+use super::{Problem, blocking};
 use crate::caller::Caller;
+use crate::worker::Driver;
 
 const USUAL_TERMS: usize = 50;
 const MOST_TERMS: usize = 1_000;
@@ -59,7 +62,7 @@ struct Term {
 /// List the properties, features or classes that the registered sensors observe
 #[utoipa::path(get, path = "/api/v1/vocabulary", params(Selection), responses((status = 200, body = Vocabulary)))]
 pub(super) async fn list(
-    State(api): State<Api>,
+    State(driver): State<Arc<Driver>>,
     caller: Caller,
     Query(wanted): Query<Selection>,
 ) -> Result<Json<Vocabulary>, Problem> {
@@ -69,9 +72,9 @@ pub(super) async fn list(
         Kind::Feature => TermKind::Feature,
         Kind::Class => TermKind::Class,
     };
-    api.call(move |driver| {
+    blocking(move || {
         let core = driver.core();
-        let catalog = core.node.catalog();
+        let catalog = core.node().catalog();
         let mut terms =
             catalog.terms(kind, property.as_ref(), |id| caller.may_use_service(&catalog.entry(id).id));
         drop(core);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use eventloom_model::{Reading, ServiceId, Timestamp, Timing};
@@ -13,7 +13,8 @@ use super::holes::{HISTORY, HoleDetector, Known};
 use super::loss::Loss;
 use super::received::Delivery;
 use super::source::Trouble;
-use crate::{Driver, lock, wall_clock};
+use crate::worker::Driver;
+use crate::{lock, wall_clock};
 
 /// By the source's name, a [`Record`].
 pub(super) const CONTINUITY: &str = "input_continuity";
@@ -87,7 +88,7 @@ impl Continuity {
     /// Stores that there is now something to lose. Announces `weakness`, and gives it in words.
     pub fn handle_subscribed(
         &self,
-        driver: &Arc<Driver>,
+        driver: &Driver,
         weakness: Option<Loss>,
     ) -> Result<Option<String>, Trouble> {
         let detail = weakness.as_ref().and_then(|loss| self.describe(loss));
@@ -111,7 +112,7 @@ impl Continuity {
     }
 
     /// Notes that some publisher uses QoS 0.
-    pub fn handle_qos_0(&self, driver: &Arc<Driver>) {
+    pub fn handle_qos_0(&self, driver: &Driver) {
         let record = self.record();
         if !record.has_qos_0 {
             lock(&self.state).record = Some(Record { has_qos_0: true, ..record });
@@ -151,14 +152,14 @@ impl Continuity {
             let known = || {
                 let core = driver.core();
                 let period =
-                    core.node.catalog().entry(*id).service.as_ref().and_then(|service| service.period);
-                let stored = core.node.recent_readings(*id, HISTORY).into_iter().map(|one| one.time);
-                Known { period, history: stored.chain(core.node.last_reading(*id)).collect() }
+                    core.node().catalog().entry(*id).service.as_ref().and_then(|service| service.period);
+                let stored = core.node().recent_readings(*id, HISTORY).into_iter().map(|one| one.time);
+                Known { period, history: stored.chain(core.node().last_reading(*id)).collect() }
             };
             if reading.timing == Timing::Stated {
                 let hole = lock(&self.holes).handle_reading(*id, reading.time, known);
                 if let Some(from) = hole {
-                    let service = driver.core().node.catalog().entry(*id).id.clone();
+                    let service = driver.core().node().catalog().entry(*id).id.clone();
                     self.report(driver, &Loss::Hole { service, from, to: reading.time });
                 }
             } else if delivery == Delivery::Stale {
@@ -215,7 +216,7 @@ impl Continuity {
     }
 
     /// Stores the record if it has changed, without waiting for the disk. An old one only widens a notice's stretch.
-    pub fn save(&self, driver: &Arc<Driver>, at_once: bool) {
+    pub fn save(&self, driver: &Driver, at_once: bool) {
         let mut state = lock(&self.state);
         let (Some(record), Some((saved, when))) = (state.record.clone(), &state.saved) else { return };
         if record != *saved && (at_once || when.elapsed() >= SAVING_PERIOD) {

@@ -12,8 +12,9 @@ use tokio::task::block_in_place;
 use super::loss::Loss;
 use super::received::Received;
 use super::source::{BATCH, Source, Trouble};
+use crate::brokers;
 use crate::config::Broker;
-use crate::{Driver, brokers};
+use crate::inputs::Inputs;
 
 /// How many messages may wait for the disk. The client drops any more, and says so.
 const WAITING: usize = 65_536;
@@ -23,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One connection, until it fails.
 pub(super) async fn receive(
-    driver: &Arc<Driver>,
+    inputs: &Arc<Inputs>,
     source: &Source,
     broker: &Broker,
     subject: &str,
@@ -59,15 +60,15 @@ pub(super) async fn receive(
         return Err(trouble);
     }
     block_in_place(|| {
-        source.continuity.handle_connected(driver, Some(Loss::CoreNats));
-        source.continuity.handle_subscribed(driver, None)
+        source.continuity.handle_connected(&inputs.driver, Some(Loss::CoreNats));
+        source.continuity.handle_subscribed(&inputs.driver, None)
     })?;
-    source.work(driver, None);
+    source.work(inputs, None);
     loop {
         tokio::select! {
             biased;
-            Some(()) = drops.recv() => block_in_place(|| source.continuity.report(driver, &Loss::BufferFull)),
-            Some(batch) = batches.next() => drop(source.store(driver, &batch, true).await?),
+            Some(()) = drops.recv() => block_in_place(|| source.continuity.report(&inputs.driver, &Loss::BufferFull)),
+            Some(batch) = batches.next() => drop(source.store(inputs, &batch, true).await?),
             trouble = events.recv() => return Err(trouble.unwrap_or(Trouble::Broker("the connection has closed".to_owned()))),
         }
     }

@@ -1,7 +1,6 @@
 //! Fetching an address again and again, with all its pages.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use eventloom_connectors::gzip;
@@ -15,8 +14,9 @@ use tokio::time::{MissedTickBehavior, sleep};
 use super::pagination::{Continuation, continuation};
 use super::received::Received;
 use super::source::{Source, Trouble};
+use crate::inputs::Inputs;
 use crate::outbound::{self, Failure};
-use crate::{Config, Driver, wall_clock};
+use crate::{Config, wall_clock};
 
 /// For one page.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -34,19 +34,19 @@ pub(super) struct Polled {
 }
 
 struct Poller<'a> {
-    driver: &'a Arc<Driver>,
+    inputs: &'a Inputs,
     source: &'a Source,
     polled: &'a Polled,
     client: Client,
 }
 
 /// Runs for ever.
-pub(super) async fn poll(driver: &Arc<Driver>, source: &Source, polled: &Polled, config: &Config) {
+pub(super) async fn poll(inputs: &Inputs, source: &Source, polled: &Polled, config: &Config) {
     let client = match outbound::client(&polled.url, &config.outbound).timeout(PATIENCE).build() {
         Ok(client) => client,
-        Err(error) => return source.fail(driver, Trouble::Own(outbound::cause(error))),
+        Err(error) => return source.fail(inputs, Trouble::Own(outbound::cause(error))),
     };
-    let (poller, mut announced) = (Poller { driver, source, polled, client }, None);
+    let (poller, mut announced) = (Poller { inputs, source, polled, client }, None);
     let mut ticks = tokio::time::interval(polled.every);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -54,12 +54,12 @@ pub(super) async fn poll(driver: &Arc<Driver>, source: &Source, polled: &Polled,
         match poller.read_pages().await {
             Ok(unread) => {
                 if let Some(detail) = unread.as_ref().filter(|_| unread != announced) {
-                    block_in_place(|| source.continuity.announce_loss(driver, detail));
+                    block_in_place(|| source.continuity.announce_loss(&inputs.driver, detail));
                 }
-                source.work(driver, unread.as_deref());
+                source.work(inputs, unread.as_deref());
                 announced = unread;
             }
-            Err(trouble) => source.fail(driver, trouble),
+            Err(trouble) => source.fail(inputs, trouble),
         }
     }
 }
@@ -77,7 +77,7 @@ impl Poller<'_> {
             let (page, Continuation { next, unreachable, count }) =
                 self.fetch_patiently(&url, on_page).await?;
             // Such as an error page that is sent with status 200.
-            if let Some(cause) = self.source.store(self.driver, &[page], false).await? {
+            if let Some(cause) = self.source.store(self.inputs, &[page], false).await? {
                 return Err(on_page(format!("its reply cannot be read: {cause}")));
             }
             // The last of the pages that links have led to still shows the count.
@@ -125,7 +125,7 @@ impl Poller<'_> {
                 Err(failure) => failure,
             };
             if !retry_after.is_zero() {
-                self.source.fail(self.driver, trouble(why.clone()));
+                self.source.fail(self.inputs, trouble(why.clone()));
                 sleep(retry_after).await;
                 deferrals += 1;
             }

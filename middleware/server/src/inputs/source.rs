@@ -1,7 +1,7 @@
 //! One source while it runs: its status, its incidents, and the storing of what it receives.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use eventloom_connectors::Message;
@@ -12,12 +12,13 @@ use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 use super::continuity::Continuity;
-use super::intake::assign_ids;
 use super::received::{Delivery, Received};
-use super::{DELIVERED, Definition, Posting};
+use super::{DELIVERED, Definition};
 use crate::caller::Caller;
 use crate::cluster::Order;
-use crate::{Denied, Driver, lock, wall_clock};
+use crate::ingest::{Posting, assign_ids};
+use crate::inputs::Inputs;
+use crate::{Denied, lock, wall_clock};
 
 /// How many messages go to disk together, at most.
 pub(super) const BATCH: usize = 100;
@@ -162,7 +163,7 @@ impl Source {
     /// While input outruns capacity it waits, and so pauses its link, unless that `cannot_wait`.
     pub async fn store(
         &self,
-        driver: &Arc<Driver>,
+        inputs: &Inputs,
         batch: &[Received],
         mut cannot_wait: bool,
     ) -> Result<Option<String>, Trouble> {
@@ -170,7 +171,7 @@ impl Source {
         let first_id = crate::random();
         let earliest = self.next_instant().await;
         loop {
-            let pause = match self.offer(driver, batch, first_id, earliest, cannot_wait) {
+            let pause = match self.offer(inputs, batch, first_id, earliest, cannot_wait) {
                 Ok(unreadable) => return Ok(unreadable),
                 Err(Denied::Busy(pause)) => pause,
                 Err(Denied::Unstored(error)) => return Err(Trouble::Own(error.to_string())),
@@ -178,9 +179,9 @@ impl Source {
                 Err(other) => unreachable!("readings are never denied as {other:?}"),
             };
             let services: Vec<_> = lock(&self.status).seen.iter().copied().collect();
-            let is_critical = |id: &_| match driver.gateway() {
-                Some(_) => driver.core().node.is_vital(*id),
-                None => driver.core().node.is_critical(*id),
+            let is_critical = |id: &_| match &inputs.gateway {
+                Some(_) => inputs.driver.core().node().is_vital(*id),
+                None => inputs.driver.core().node().is_critical(*id),
             };
             // A critical reading may be next in line at the broker.
             if block_in_place(|| services.iter().any(is_critical))
@@ -188,13 +189,13 @@ impl Source {
             {
                 continue;
             }
-            block_in_place(|| match driver.gateway() {
+            block_in_place(|| match &inputs.gateway {
                 Some(gateway) => {
-                    gateway.post_pause(driver, &services).map_err(|why| Trouble::Own(why.to_string()))
+                    gateway.post_pause(&inputs.driver, &services).map_err(|why| Trouble::Own(why.to_string()))
                 }
                 None => {
                     let pause = eventloom_model::Duration(pause.as_millis() as i64);
-                    driver.drive(|core, now| core.node.handle_pause(now, &services, pause));
+                    inputs.driver.drive(|core, now| core.node_mut().handle_pause(now, &services, pause));
                     Ok(())
                 }
             })?;
@@ -215,16 +216,16 @@ impl Source {
 
     fn offer(
         &self,
-        driver: &Arc<Driver>,
+        inputs: &Inputs,
         batch: &[Received],
         first_id: u64,
         earliest: Timestamp,
         cannot_wait: bool,
     ) -> Result<Option<String>, Denied> {
         block_in_place(|| {
-            let mapping = self.definition.mapping.as_deref().map(|name| driver.mapping(name)).transpose();
+            let mapping = self.definition.mapping.as_deref().map(|name| inputs.mapping(name)).transpose();
             let mapping = mapping?.unwrap_or_default();
-            let router = driver.router(&Caller::local());
+            let router = inputs.ingest.routing().router(&Caller::local());
             let (mut posting, mut unreadable) = (Posting::new(&router, &mapping), None);
             for Received { body, refusal, topic, media_type, headers, arrival, delivery } in batch {
                 let before = posting.rows().len();
@@ -236,14 +237,14 @@ impl Source {
                     None => unreadable = posting.add(message).err().map(|error| error.cause).or(unreadable),
                 }
                 if topic.is_some() {
-                    self.continuity.check_delivery(driver, *delivery, &mut posting.rows()[before..]);
+                    self.continuity.check_delivery(&inputs.driver, *delivery, &mut posting.rows()[before..]);
                 }
             }
             assign_ids(posting.rows(), first_id);
             let stamped = posting.rows().iter().filter(|(_, reading, _)| reading.timing != Timing::Stated);
             let last_stamp = stamped.map(|(_, reading, _)| reading.time).max();
-            self.learn(driver, posting.rows().iter().map(|row| row.0));
-            let tally = posting.store(driver, &format!("sources/{}", self.name), cannot_wait)?;
+            self.learn(inputs, posting.rows().iter().map(|row| row.0));
+            let tally = inputs.ingest.store(posting, &format!("sources/{}", self.name), cannot_wait)?;
             if let Some(Received { arrival: Some(arrival), delivery: Delivery::Live, .. }) = batch.last() {
                 self.continuity.handle_live_message(*arrival);
             }
@@ -259,11 +260,11 @@ impl Source {
         })
     }
 
-    fn learn(&self, driver: &Driver, services: impl Iterator<Item = ServiceId>) {
+    fn learn(&self, inputs: &Inputs, services: impl Iterator<Item = ServiceId>) {
         let mut status = lock(&self.status);
         for id in services {
             if status.seen.insert(id)
-                && status.services.insert(driver.core().node.catalog().entry(id).id.clone())
+                && status.services.insert(inputs.driver.core().node().catalog().entry(id).id.clone())
             {
                 status.is_saved = false;
             }
@@ -271,13 +272,13 @@ impl Source {
     }
 
     /// Stores what a restart needs to know. With its services, a broker that is still away then is not charged to them.
-    pub fn save(&self, driver: &Arc<Driver>, is_last: bool) {
-        self.continuity.save(driver, is_last);
+    pub fn save(&self, inputs: &Inputs, is_last: bool) {
+        self.continuity.save(&inputs.driver, is_last);
         let mut status = lock(&self.status);
         if !std::mem::replace(&mut status.is_saved, true) {
             let services = json!(status.services);
             drop(status);
-            driver.drive(|core, _| core.keep(DELIVERED, &self.name, Some(&services)));
+            inputs.driver.drive(|core, _| core.keep(DELIVERED, &self.name, Some(&services)));
         }
     }
 
@@ -302,47 +303,47 @@ impl Source {
     }
 
     /// An incident is announced once, however many sources share it and however often they try again.
-    pub fn fail(&self, driver: &Arc<Driver>, trouble: Trouble) {
+    pub fn fail(&self, inputs: &Inputs, trouble: Trouble) {
         let (subject, why) = match (trouble, &self.definition.broker) {
             (Trouble::Broker(why), Some(broker)) => (format!("brokers/{broker}"), why),
             (Trouble::Broker(why) | Trouble::Own(why), _) => (format!("sources/{}", self.name), why),
         };
         block_in_place(|| {
-            let mut outages = lock(&driver.inputs().outages);
+            let mut outages = lock(&inputs.outages);
             if !outages.contains_key(&subject) {
-                driver.announce("source_down", &subject, &format!("no readings come from it: {why}"));
+                inputs.driver.announce("source_down", &subject, &format!("no readings come from it: {why}"));
             }
             outages.entry(subject).or_default().insert(self.name.clone());
             drop(outages);
             if self.enter(State::Down, Some(&why)) != State::Down {
-                self.tell_node(driver, false);
+                self.tell_node(inputs, false);
             }
         })
     }
 
     /// Sets it `up`. `caveat` says what it cannot receive even so.
-    pub fn work(&self, driver: &Arc<Driver>, caveat: Option<&str>) {
+    pub fn work(&self, inputs: &Inputs, caveat: Option<&str>) {
         if lock(&self.status).state != State::Up {
-            self.end_incidents(driver, "it delivers again");
+            self.end_incidents(inputs, "it delivers again");
         }
         self.enter(State::Up, caveat);
     }
 
-    pub fn end_incidents(&self, driver: &Arc<Driver>, detail: &str) {
+    pub fn end_incidents(&self, inputs: &Inputs, detail: &str) {
         block_in_place(|| {
-            self.tell_node(driver, true);
-            let mut outages = lock(&driver.inputs().outages);
+            self.tell_node(inputs, true);
+            let mut outages = lock(&inputs.outages);
             let ended = outages.extract_if(.., |_, sources| sources.remove(&self.name) && sources.is_empty());
-            ended.for_each(|(subject, _)| driver.announce("source_up", &subject, detail));
+            ended.for_each(|(subject, _)| inputs.driver.announce("source_up", &subject, detail));
         })
     }
 
-    fn tell_node(&self, driver: &Arc<Driver>, up: bool) {
+    fn tell_node(&self, inputs: &Inputs, up: bool) {
         let names = lock(&self.status).services.clone();
         let order = || Order::Link { services: names.iter().cloned().collect(), up };
-        driver.drive(|core, now| {
+        inputs.driver.drive(|core, now| {
             core.order(|_| order());
-            core.obey(now, order(), |_| true);
+            order().apply(core, now, |_| true);
         });
     }
 }

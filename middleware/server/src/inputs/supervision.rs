@@ -15,7 +15,8 @@ use super::source::{Source, Trouble};
 use super::{mqtt, nats, polling};
 use crate::brokers::{BrokerUser, configured_client_id};
 use crate::config::{Broker, Protocol};
-use crate::{Config, Driver, lock};
+use crate::inputs::Inputs;
+use crate::{Config, lock};
 
 const RECONNECTING: Policy = Policy { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
 const TICK: Duration = Duration::from_secs(1);
@@ -31,9 +32,9 @@ pub(crate) struct Supervisor {
 type Running = (Arc<Source>, JoinSet<()>);
 
 impl Supervisor {
-    pub fn start(driver: Arc<Driver>, config: Arc<Config>) -> Self {
+    pub fn start(inputs: Arc<Inputs>, config: Arc<Config>) -> Self {
         let ((stop, stopped), mut task) = (oneshot::channel(), JoinSet::new());
-        task.spawn(supervise(driver, config, stopped));
+        task.spawn(supervise(inputs, config, stopped));
         Self { stop, task }
     }
 
@@ -44,8 +45,7 @@ impl Supervisor {
     }
 }
 
-async fn supervise(driver: Arc<Driver>, config: Arc<Config>, mut stopped: oneshot::Receiver<()>) {
-    let inputs = block_in_place(|| driver.inputs());
+async fn supervise(inputs: Arc<Inputs>, config: Arc<Config>, mut stopped: oneshot::Receiver<()>) {
     let (mut running, mut farewells) = (BTreeMap::<String, Running>::new(), JoinSet::new());
     loop {
         let wanted = lock(&inputs.sources).clone();
@@ -53,12 +53,12 @@ async fn supervise(driver: Arc<Driver>, config: Arc<Config>, mut stopped: onesho
             |source: &Arc<Source>| wanted.get(&source.name).is_some_and(|one| Arc::ptr_eq(one, source));
         let unwanted = running.extract_if(.., |_, (source, _)| !is_wanted(source)).map(|(_, one)| one);
         for source in stop_all(unwanted.collect()).await {
-            source.end_incidents(&driver, "its source has been changed or deleted");
+            source.end_incidents(&inputs, "its source has been changed or deleted");
             let goes_on = wanted.get(&source.name).is_some_and(|next| next.session == source.session);
             if let Ok(Link::Broker { broker, .. }) = source.definition.link(&config)
                 && broker.protocol == Protocol::Mqtt
                 && !goes_on
-                && block_in_place(|| driver.outputs_enabled())
+                && inputs.switch.is_on()
             {
                 // A configured id may be the next source's too, whose session must not be the one that ends.
                 if broker.client_id.is_some() {
@@ -70,10 +70,10 @@ async fn supervise(driver: Arc<Driver>, config: Arc<Config>, mut stopped: onesho
         }
         while farewells.try_join_next().is_some() {}
         for (name, source) in wanted {
-            block_in_place(|| source.save(&driver, false));
+            block_in_place(|| source.save(&inputs, false));
             running.entry(name).or_insert_with(|| {
                 let mut task = JoinSet::new();
-                task.spawn(run(driver.clone(), source.clone(), config.clone()));
+                task.spawn(run(inputs.clone(), source.clone(), config.clone()));
                 (source, task)
             });
         }
@@ -83,7 +83,7 @@ async fn supervise(driver: Arc<Driver>, config: Arc<Config>, mut stopped: onesho
         }
     }
     for source in stop_all(running.into_values().collect()).await {
-        block_in_place(|| source.save(&driver, true));
+        block_in_place(|| source.save(&inputs, true));
     }
 }
 
@@ -107,39 +107,39 @@ async fn end_session(broker: Broker, source: Arc<Source>) {
     }
 }
 
-async fn run(driver: Arc<Driver>, source: Arc<Source>, config: Arc<Config>) {
+async fn run(inputs: Arc<Inputs>, source: Arc<Source>, config: Arc<Config>) {
     let misconfigured = |error: BadInput| Trouble::Own(format!("{}; {}", error.cause, error.remedy));
     let (broker, topic) = match source.definition.link(&config) {
         Ok(Link::Broker { broker, topic }) => (broker, topic),
         Ok(Link::Polling(polled)) => {
-            source.unless_stopped(polling::poll(&driver, &source, &polled, &config)).await;
+            source.unless_stopped(polling::poll(&inputs, &source, &polled, &config)).await;
             return;
         }
-        Err(error) => return source.fail(&driver, misconfigured(error)),
+        Err(error) => return source.fail(&inputs, misconfigured(error)),
     };
-    while broker.protocol == Protocol::Mqtt && !block_in_place(|| driver.outputs_enabled()) {
+    while broker.protocol == Protocol::Mqtt && !inputs.switch.is_on() {
         source.pause("a restored copy would take the original's session; turn its outputs on");
         let Some(()) = source.unless_stopped(sleep(TICK)).await else { return };
     }
-    let mut subscriber = mqtt::Subscriber::new(&driver, &source, &broker, &topic);
+    let mut subscriber = mqtt::Subscriber::new(&inputs, &source, &broker, &topic);
     let (section, user) = (source.definition.broker.as_deref(), BrokerUser::Source(&source.name));
     let mut backoff = RECONNECTING.backoff();
     loop {
         let began = Instant::now();
         let trouble = match broker.protocol {
             Protocol::Mqtt => {
-                match block_in_place(|| configured_client_id(&driver, &config, section, user)) {
+                match block_in_place(|| configured_client_id(&inputs.driver, &config, section, user)) {
                     Ok(id) => subscriber.receive(id.as_deref()).await.err(),
                     Err(error) => Some(misconfigured(error)),
                 }
             }
             Protocol::Nats => source
-                .unless_stopped(nats::receive(&driver, &source, &broker, &topic))
+                .unless_stopped(nats::receive(&inputs, &source, &broker, &topic))
                 .await
                 .and_then(Result::err),
         };
         let Some(trouble) = trouble else { return };
-        source.fail(&driver, trouble);
+        source.fail(&inputs, trouble);
         let delay = backoff.reconnect_delay(began.elapsed(), Duration::ZERO);
         let Some(()) = source.unless_stopped(sleep(delay)).await else { return };
     }

@@ -1,7 +1,6 @@
 //! Telling an importer what we run: offers, then matches, then the progress that those matches make good.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eventloom_model::{Name, Pattern, Quality};
@@ -13,10 +12,12 @@ use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
 use super::frames::{self, Delivered, Following, Frame, Offer, Page, Report};
+use crate::Stream;
 use crate::caller::Caller;
-use crate::driver::Core;
+use crate::peers::Peers;
+use crate::views::Streams;
 use crate::wildcard::is_among;
-use crate::{Driver, Stream};
+use crate::worker::{Core, Driver, History};
 
 /// A frame goes out after each commit, and at least this often.
 const TICK: Duration = Duration::from_millis(100);
@@ -74,13 +75,13 @@ impl Export {
     }
 
     /// Ends when nobody listens, or when our matches cannot be stored or read. The importer then does without us.
-    pub async fn run(mut self, driver: &Arc<Driver>, frames: &mpsc::Sender<String>) -> Option<()> {
-        let mut news = driver.news.subscribe();
+    pub async fn run(mut self, peers: &Peers, frames: &mpsc::Sender<String>) -> Option<()> {
+        let mut news = peers.streams.watch();
         loop {
             // First, so that a slow reader is not sent what has gone stale.
             let place = frames.reserve().await.ok()?;
             news.mark_unchanged();
-            let (frame, held, has_more) = block_in_place(|| self.frame(driver))?;
+            let (frame, held, has_more) = block_in_place(|| self.frame(peers))?;
             place.send(serde_json::to_string(&frame).expect("a frame is plain data"));
             sleep((held * REST).clamp(SHORTEST_REST, LONGEST_REST)).await;
             if !has_more {
@@ -90,14 +91,15 @@ impl Export {
     }
 
     /// With the time for which it held the node, and whether matches are left over.
-    fn frame(&mut self, driver: &Arc<Driver>) -> Option<(Frame, Duration, bool)> {
+    fn frame(&mut self, peers: &Peers) -> Option<(Frame, Duration, bool)> {
+        let Peers { driver, streams, .. } = peers;
         let mut frame = Frame::default();
         // An idle node's clock stands still, and its progress would with it.
         driver.drive(|_, _| ());
         // The commit returns once every match that this look has counted can be read.
         let look = |core: &mut Core, _| {
             let began = Instant::now();
-            frame.imports = driver.peers.are_imported_from();
+            frame.imports = peers.are_imported_from();
             (self.look(core, &mut frame), began.elapsed())
         };
         let (seen, held) = driver.commit(look).ok()?;
@@ -106,7 +108,7 @@ impl Export {
         let share = MOST_MATCHES.div_ceil(seen.iter().filter(is_behind).count().max(1));
         let mut has_more = false;
         for one in &seen {
-            frame.pages.extend(self.page(driver, one, share));
+            frame.pages.extend(self.page(driver, streams, one, share));
             match self.places.get(&one.request) {
                 Some(place) if (place.seniority, place.count) == (one.seniority, one.given) => {
                     frame.reports.extend(one.offers.iter().filter_map(|offered| self.report(offered)));
@@ -118,22 +120,22 @@ impl Export {
     }
 
     fn look(&mut self, core: &mut Core, frame: &mut Frame) -> Vec<Seen> {
-        let names = core.node.requests().map(|request| request.name.clone());
+        let names = core.node().requests().map(|request| request.name.clone());
         let names = names
             .filter(|name| is_among(name, &self.following.requests) && self.caller.may_use_request(name));
         let (mut seen, mut present) = (Vec::new(), BTreeSet::new());
         for request in names.collect::<Vec<_>>() {
             let (seniority, offers) =
-                (core.node.seniority(&request).unwrap_or_default(), core.node.offers(&request));
+                (core.node().seniority(&request).unwrap_or_default(), core.node_mut().offers(&request));
             for offered in &offers {
                 present.insert(offered.serial);
                 self.told.entry(offered.serial).or_insert_with(|| {
-                    let pattern = core.node.offered_pattern(&request, &offered.key);
+                    let pattern = core.node().offered_pattern(&request, &offered.key);
                     frame.offers.push(offer(&request, seniority, offered, pattern.as_ref()));
                     None
                 });
             }
-            let given = core.histories.get(&request).map_or(0, |history| history.matches);
+            let given = core.history(&request).map_or(0, History::matches);
             seen.push(Seen { request, seniority, given, offers });
         }
         let ended = self.told.extract_if(.., |number, _| !present.contains(number));
@@ -144,7 +146,7 @@ impl Export {
     }
 
     /// None if there is nothing new.
-    fn page(&mut self, driver: &Driver, seen: &Seen, most: usize) -> Option<Page> {
+    fn page(&mut self, driver: &Driver, streams: &Streams, seen: &Seen, most: usize) -> Option<Page> {
         let (stream, before) =
             (Stream::Matches(seen.request.clone()), self.places.get(&seen.request).copied());
         let is_known = before.is_some() || self.following.cursors.contains_key(&*seen.request);
@@ -152,11 +154,11 @@ impl Export {
             Some(place) if place.seniority == seen.seniority && place.count == seen.given => return None,
             Some(place) if place.seniority == seen.seniority && place.count < seen.given => (place, false),
             Some(_) => (Place::start(seen), true),
-            None => self.resume(driver, &stream, seen),
+            None => self.resume(streams, &stream, seen),
         };
-        let stored = driver.read(&stream, place.count, most.min((seen.given - place.count) as usize))?;
+        let stored = streams.read(&stream, place.count, most.min((seen.given - place.count) as usize))?;
         // The request may have been replaced since the look.
-        driver.core().node.seniority(&seen.request).filter(|seniority| *seniority == seen.seniority)?;
+        driver.core().node().seniority(&seen.request).filter(|seniority| *seniority == seen.seniority)?;
         missed |= stored.missed > 0 && is_known;
         let mut entries = stored.entries.iter().filter(|(cursor, _)| *cursor <= seen.given);
         let mut matches = Vec::new();
@@ -177,12 +179,12 @@ impl Export {
     }
 
     /// Where to begin a request in this feed, and whether the importer's cursor has come to nothing.
-    fn resume(&mut self, driver: &Driver, stream: &Stream, seen: &Seen) -> (Place, bool) {
+    fn resume(&mut self, streams: &Streams, stream: &Stream, seen: &Seen) -> (Place, bool) {
         let Some(cursor) = self.following.cursors.remove(&*seen.request) else {
             return (Place::start(seen), false);
         };
         let is_ours = |place: &Place| {
-            let page = place.count.checked_sub(1).and_then(|before| driver.read(stream, before, 1));
+            let page = place.count.checked_sub(1).and_then(|before| streams.read(stream, before, 1));
             let last =
                 page.and_then(|mut page| page.entries.pop()).filter(|(cursor, _)| *cursor == place.count);
             place.seniority == seen.seniority

@@ -10,24 +10,24 @@ use tokio::task::block_in_place;
 use super::import::Session;
 use super::link::{LARGEST_MESSAGE, Link};
 use super::{Frame, Peer};
-use crate::Driver;
 use crate::outbound::Failure;
+use crate::peers::Peers;
 
 const RECONNECTING: Policy = Policy { first: Duration::from_millis(125), longest: Duration::from_secs(4) };
 
 /// Runs for ever.
-pub(super) async fn follow(driver: Arc<Driver>, peer: Arc<Peer>, link: Link) {
+pub(super) async fn follow(peers: Arc<Peers>, peer: Arc<Peer>, link: Link) {
     let mut backoff = RECONNECTING.backoff();
     loop {
         let began = Instant::now();
-        let Err(Failure { why, retry_after }) = read(&driver, &peer, &link).await;
-        block_in_place(|| peer.fail(&driver, why));
+        let Err(Failure { why, retry_after }) = read(&peers, &peer, &link).await;
+        block_in_place(|| peer.fail(&peers.driver, why));
         tokio::time::sleep(backoff.reconnect_delay(began.elapsed(), retry_after)).await;
     }
 }
 
-async fn read(driver: &Arc<Driver>, peer: &Peer, link: &Link) -> Result<Infallible, Failure> {
-    let (mut session, following) = block_in_place(|| Session::resume(driver, peer));
+async fn read(peers: &Peers, peer: &Peer, link: &Link) -> Result<Infallible, Failure> {
+    let (mut session, following) = block_in_place(|| Session::resume(peers, peer));
     let body = serde_json::to_vec(&following).expect("it is plain data");
     let (mut response, mut line) = (link.post("offers", body).await?, Vec::new());
     if response

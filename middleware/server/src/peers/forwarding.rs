@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::Peer;
 use super::link::Link;
 use super::shipments::{Answers, Consignment, WireShipment};
-use crate::Driver;
+use crate::worker::Driver;
 
 /// The pause between dispatches while something is forwarded, and while nothing is.
 const BUSY_PAUSE: Duration = Duration::from_millis(5);
@@ -29,7 +29,7 @@ struct Host {
 
 impl Host {
     fn give_up(&self) -> usize {
-        self.driver.drive(|core, now| core.node.handle_host_lost(now, &self.peer.name))
+        self.driver.drive(|core, now| core.node_mut().handle_host_lost(now, &self.peer.name))
     }
 }
 
@@ -65,7 +65,9 @@ async fn carry(Host { driver, peer }: &Host, link: &Link) -> Result<Infallible, 
     let (mut there, mut called) = (BTreeSet::new(), None::<Instant>);
     loop {
         let (Dispatch { shipments, tickets }, is_busy) = block_in_place(|| {
-            driver.drive(|core, now| (core.node.poll_dispatch(now, &peer.name), core.node.is_forwarding()))
+            driver.drive(|core, now| {
+                (core.node_mut().poll_dispatch(now, &peer.name), core.node().is_forwarding())
+            })
         });
         let before = std::mem::replace(&mut there, tickets.into_iter().collect());
         let leaving: Vec<u64> = before.difference(&there).copied().collect();
@@ -91,7 +93,7 @@ async fn carry(Host { driver, peer }: &Host, link: &Link) -> Result<Infallible, 
 
 /// Gives the tickets that were refused.
 fn take_answers(
-    driver: &Arc<Driver>,
+    driver: &Driver,
     peer: &Peer,
     link: &Link,
     asked: &[u64],
@@ -104,8 +106,11 @@ fn take_answers(
     let refused =
         asked.iter().zip(&answers).filter(|(_, answer)| answer.is_err()).map(|(ticket, _)| *ticket).collect();
     driver.drive(|core, now| {
-        core.node.handle_host(&peer.name);
-        asked.iter().zip(answers).for_each(|(ticket, answer)| core.node.handle_answer(now, *ticket, answer));
+        core.node_mut().handle_host(&peer.name);
+        asked
+            .iter()
+            .zip(answers)
+            .for_each(|(ticket, answer)| core.node_mut().handle_answer(now, *ticket, answer));
     });
     Ok(refused)
 }

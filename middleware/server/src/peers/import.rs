@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
-use std::sync::Arc;
 
 use eventloom_model::{Metrics, Name, QualityUpdate, Reading, Status, Timestamp, Timing};
 use eventloom_runtime::{Fate, Progress};
@@ -12,15 +11,16 @@ use super::Peer;
 use super::frames::{self, Delivered, Following, Frame, Page, Report};
 use super::peer::Contact;
 use super::roster::Roster;
-use crate::driver::Core;
-use crate::{Driver, Unstored, wire};
+use crate::peers::Peers;
+use crate::worker::{Core, Driver};
+use crate::{Unstored, wire};
 
 /// By the peer's name, a line break and the request's name.
 pub(crate) const CURSORS: &str = "peer_cursors";
 
 /// It lasts as long as one feed.
 pub(super) struct Session<'a> {
-    driver: &'a Arc<Driver>,
+    peers: &'a Peers,
     peer: &'a Peer,
     roster: Roster,
     /// The requests for which a cursor is stored.
@@ -41,32 +41,34 @@ fn cursor_key(peer: &Peer, request: &str) -> String {
     format!("{}\n{request}", peer.name)
 }
 
-pub(super) fn forget_cursors(driver: &Arc<Driver>, peer: &Peer) -> Result<(), Unstored> {
+pub(super) fn forget_cursors(driver: &Driver, peer: &Peer) -> Result<(), Unstored> {
     let keys: Vec<_> = cursors(driver, peer).map(|(request, _)| (cursor_key(peer, &request), None)).collect();
     driver.put(CURSORS, keys)
 }
 
 impl<'a> Session<'a> {
-    pub fn resume(driver: &'a Arc<Driver>, peer: &'a Peer) -> (Self, Following) {
-        let following =
-            Following { requests: peer.definition.import.clone(), cursors: cursors(driver, peer).collect() };
+    pub fn resume(peers: &'a Peers, peer: &'a Peer) -> (Self, Following) {
+        let following = Following {
+            requests: peer.definition.import.clone(),
+            cursors: cursors(&peers.driver, peer).collect(),
+        };
         let followed = following.cursors.keys().map(|request| request.as_str().into()).collect();
-        (Self { driver, peer, roster: Roster::default(), followed, is_losing: false }, following)
+        (Self { peers, peer, roster: Roster::default(), followed, is_losing: false }, following)
     }
 
     pub fn take(&mut self, mut frame: Frame) -> Result<(), String> {
-        let driver = self.driver;
+        let Peers { driver, control, routing, .. } = self.peers;
         self.roster.note(self.peer, &mut frame)?;
         // While this is held no service comes or goes, so no match goes to a stale one.
         let mut is_reconciled = false;
         let held = loop {
-            let held = driver.routing.hold();
-            if is_reconciled || self.roster.version == Some(driver.core().node.catalog().version()) {
+            let held = routing.hold();
+            if is_reconciled || self.roster.version == Some(driver.core().node().catalog().version()) {
                 break held;
             }
             drop(held);
             self.roster
-                .reconcile(driver, self.peer)
+                .reconcile(driver, control, self.peer)
                 .map_err(|why| format!("its offers cannot be registered: {why}"))?;
             is_reconciled = true;
         };
@@ -82,9 +84,8 @@ impl<'a> Session<'a> {
         // Progress alone is not worth a wait for the disk.
         let stored = match has_pages {
             true => driver.commit(&mut apply),
-            false => driver.drive(|core, now| {
-                core.pending.refusal.clone().map_or(Ok(()), Err).map(|()| apply(core, now))
-            }),
+            false => driver
+                .drive(|core, now| core.refusal().cloned().map_or(Ok(()), Err).map(|()| apply(core, now))),
         };
         drop(held);
         gaps.iter().for_each(|detail| self.peer.announce(driver, "gap", detail));
@@ -102,9 +103,9 @@ impl<'a> Session<'a> {
                 // As after a failure, the stretch is then given to our own sensors.
                 let of_request = self.roster.iter().filter(|listed| listed.offer.request == page.request);
                 for id in of_request.filter_map(|listed| listed.service) {
-                    core.node.handle_import_status(now, id, Status::Down, false);
+                    core.node_mut().handle_import_status(now, id, Status::Down, false);
                 }
-                core.node.handle_time(now);
+                core.node_mut().handle_time(now);
                 gaps.push(format!(
                     "it no longer has all the matches of {:.200} that we had not read: where no sensor here stands in, matches may be missing",
                     page.request
@@ -124,7 +125,7 @@ impl<'a> Session<'a> {
         }
         rows.sort_by_key(|(_, reading, ())| reading.time);
         let (mut taken, mut lost) = (0, None);
-        core.node.wave_through(now, &rows);
+        core.node_mut().wave_through(now, &rows);
         core.take_readings(now, rows, |fate, ()| match fate {
             Fate::Accepted => taken += 1,
             Fate::SetAside(why) => lost = Some(why.to_string()),
@@ -145,16 +146,16 @@ impl<'a> Session<'a> {
             listed.offer.qos.clone_from(qos);
         }
         let Some(id) = listed.service else { return };
-        let (stated, known) = (frames::figures(&listed.offer.qos), *core.node.catalog().quality(id));
+        let (stated, known) = (frames::figures(&listed.offer.qos), *core.node().catalog().quality(id));
         // A figure that was never known stays assumed.
         let figures = Metrics::from_fn(|metric| {
             stated[metric].filter(|value| *value != metric.assumed() || *value != known[metric])
         });
-        let standing = core.node.catalog().standing(id);
+        let standing = core.node().catalog().standing(id);
         if report.qos.is_some() {
-            core.node.handle_update(now, id, QualityUpdate { figures, ..QualityUpdate::default() });
+            core.node_mut().handle_update(now, id, QualityUpdate { figures, ..QualityUpdate::default() });
         }
-        core.node.handle_import_status(
+        core.node_mut().handle_import_status(
             now,
             id,
             if report.blind { Status::Down } else { Status::Up },
@@ -162,9 +163,9 @@ impl<'a> Session<'a> {
         );
         let progress =
             Progress { through: Timestamp(report.through), confirmed: Timestamp(report.confirmed) };
-        core.node.handle_progress(now, id, progress);
-        if report.qos.is_some() || standing != core.node.catalog().standing(id) {
-            core.checkpoints.touch(id);
+        core.node_mut().handle_progress(now, id, progress);
+        if report.qos.is_some() || standing != core.node().catalog().standing(id) {
+            core.touch(id);
         }
     }
 

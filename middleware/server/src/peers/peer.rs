@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use utoipa::ToSchema;
 
 use super::Definition;
-use crate::Driver;
+use crate::worker::Driver;
 
 pub(crate) struct Peer {
     pub name: Name,
@@ -120,14 +120,14 @@ impl Peer {
     }
 
     /// Its services fail with it, in one incident, and their users are planned again.
-    pub(super) fn fail(&self, driver: &Arc<Driver>, why: String) {
+    pub(super) fn fail(&self, driver: &Driver, why: String) {
         if !self.live.borrow().is_reported {
             self.announce(driver, "peer_down", &why);
         }
         driver.drive(|core, now| {
-            for (id, _) in self.services(core.node.catalog()) {
-                core.node.handle_import_status(now, id, Status::Down, false);
-                core.checkpoints.touch(id);
+            for (id, _) in self.services(core.node().catalog()) {
+                core.node_mut().handle_import_status(now, id, Status::Down, false);
+                core.touch(id);
             }
         });
         self.enter(Contact::Down, why);

@@ -1,7 +1,6 @@
 //! A peer's offers, and the services that stand for them in our registry.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use eventloom_language::parse_pattern;
 use eventloom_model::{Descriptions, Metrics, Name, Offer as Kind, Pattern, Service, ServiceId, Unit};
@@ -11,7 +10,9 @@ use eventloom_semantic::{Registry, Written};
 
 use super::Peer;
 use super::frames::{self, Frame, Offer};
-use crate::{Denied, Driver};
+use crate::Denied;
+use crate::control::Control;
+use crate::worker::Driver;
 
 const MOST_IMPORTED: usize = 10_000;
 /// Those that are skipped take memory too.
@@ -80,11 +81,11 @@ impl Roster {
     }
 
     /// Brings the registry in line with the offers.
-    pub fn reconcile(&mut self, driver: &Arc<Driver>, peer: &Peer) -> Result<(), Denied> {
+    pub fn reconcile(&mut self, driver: &Driver, control: &Control, peer: &Peer) -> Result<(), Denied> {
         let (imports, timeout) = (self.imports, peer.definition.timeout());
         let import = |listed: &Listed| Import { seniority: listed.offer.seniority, imports, timeout };
         let core = driver.core();
-        let (node, (wanted, skipped)) = (&core.node, self.choose(core.node.catalog()));
+        let (node, (wanted, skipped)) = (core.node(), self.choose(core.node().catalog()));
         let present = peer.services(node.catalog());
         let stays = |(id, name): &(ServiceId, Name)| {
             wanted.get(name).is_some_and(|listed| !node.could_feed_itself(*id, import(listed)))
@@ -98,17 +99,17 @@ impl Roster {
         let version = node.catalog().version() + u64::from(!gone.is_empty()) + u64::from(!new.is_empty());
         drop(core);
 
-        unregister(driver, gone)?;
-        register(driver, new)?;
+        unregister(control, gone)?;
+        register(driver, control, new)?;
         driver.drive(|core, _| {
             for listed in self.listed.values_mut() {
                 let before = listed.service;
-                listed.service = listed.find(&core.node).filter(|_| chosen.contains(&listed.offer.number));
+                listed.service = listed.find(core.node()).filter(|_| chosen.contains(&listed.offer.number));
                 if let Some(id) =
                     listed.service.filter(|_| self.version.is_none() || listed.service != before)
                 {
-                    core.node.handle_import(id, import(listed));
-                    core.checkpoints.touch(id);
+                    core.node_mut().handle_import(id, import(listed));
+                    core.touch(id);
                 }
             }
             // If somebody else has written meanwhile, the catalog is beyond this, and all is looked at again.
@@ -170,7 +171,7 @@ fn misread_unit(pattern: &Pattern, offer: &Offer, catalog: &Catalog) -> Option<S
     })
 }
 
-fn register(driver: &Arc<Driver>, new: Vec<(Service, Import)>) -> Result<(), Denied> {
+fn register(driver: &Driver, control: &Control, new: Vec<(Service, Import)>) -> Result<(), Denied> {
     if new.is_empty() {
         return Ok(());
     }
@@ -178,11 +179,11 @@ fn register(driver: &Arc<Driver>, new: Vec<(Service, Import)>) -> Result<(), Den
         let services = new.iter().map(|(service, _)| service.clone()).collect();
         let written = registry.put(&Descriptions { services, ..Descriptions::default() })?;
         let mut core = driver.core();
-        new.into_iter().for_each(|(service, import)| core.node.expect_import(service.id, import));
+        new.into_iter().for_each(|(service, import)| core.node_mut().expect_import(service.id, import));
         Ok(written)
     };
     // An edit on another server cannot be refused.
-    driver.write_with(put, |broken| {
+    control.write_with(put, |broken| {
         for reader in broken {
             driver.announce("broken_reader", reader.name(), &format!("an edit on a peer breaks {reader}"));
         }
@@ -191,11 +192,11 @@ fn register(driver: &Arc<Driver>, new: Vec<(Service, Import)>) -> Result<(), Den
     Ok(())
 }
 
-pub(super) fn unregister(driver: &Arc<Driver>, services: BTreeSet<Name>) -> Result<(), Denied> {
+pub(super) fn unregister(control: &Control, services: BTreeSet<Name>) -> Result<(), Denied> {
     if services.is_empty() {
         return Ok(());
     }
-    driver.write(|registry| {
+    control.write(|registry| {
         let mut all = Written::default();
         for id in &services {
             all.removed.extend(registry.remove(id)?.into_iter().flat_map(|written| written.removed));

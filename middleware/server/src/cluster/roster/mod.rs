@@ -21,7 +21,7 @@ use super::leases::{Lease, Leases, Table};
 use super::report::{Heartbeat, Report, gateway_id, new_session};
 use super::view::View;
 use crate::config::{ClusterSection, Role};
-use crate::wall_clock;
+use crate::{stop_after_fault, wall_clock};
 
 pub(super) const SUBJECT: &str = "heartbeats";
 const LONGEST_LEAVE: Duration = Duration::from_secs(5);
@@ -194,7 +194,7 @@ impl Roster {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(|_| crate::Driver::stop_after_fault())
+        self.state.lock().unwrap_or_else(|_| stop_after_fault())
     }
 
     fn interval(&self) -> Duration {

@@ -13,15 +13,15 @@ use tokio::time::{sleep, timeout};
 
 use super::loss::Loss;
 use super::source::{BATCH, Source, Trouble};
-use crate::Driver;
 use crate::brokers::mqtt::{self, Client, Event, Session};
 use crate::config::Broker;
+use crate::inputs::Inputs;
 use queue::{BrokerQueue, GRACE};
 use reader::{News, PATIENCE, Reader, Receipt};
 
 /// One source's subscription, across its connections.
 pub(super) struct Subscriber<'a> {
-    driver: &'a Arc<Driver>,
+    inputs: &'a Arc<Inputs>,
     source: &'a Arc<Source>,
     broker: &'a Broker,
     topic: &'a str,
@@ -31,13 +31,13 @@ pub(super) struct Subscriber<'a> {
 }
 
 impl<'a> Subscriber<'a> {
-    pub fn new(driver: &'a Arc<Driver>, source: &'a Arc<Source>, broker: &'a Broker, topic: &'a str) -> Self {
-        Self { driver, source, broker, topic, unacknowledged: HashSet::new() }
+    pub fn new(inputs: &'a Arc<Inputs>, source: &'a Arc<Source>, broker: &'a Broker, topic: &'a str) -> Self {
+        Self { inputs, source, broker, topic, unacknowledged: HashSet::new() }
     }
 
     /// Runs one connection, until it fails or the source is stopped.
     pub async fn receive(&mut self, configured_id: Option<&str>) -> Result<(), Trouble> {
-        let (driver, source) = (self.driver.clone(), self.source.clone());
+        let (inputs, source) = (self.inputs.clone(), self.source.clone());
         // Under an id that is not ours alone, the broker may have a session with other subscriptions.
         if let Some(id) = configured_id.filter(|_| !source.continuity.has_subscribed()) {
             end_session(self.broker, id).await.map_err(Trouble::Broker)?;
@@ -53,13 +53,13 @@ impl<'a> Subscriber<'a> {
             self.unacknowledged.clear();
         }
         block_in_place(|| {
-            source.continuity.handle_connected(&driver, (!has_session).then_some(Loss::Session))
+            source.continuity.handle_connected(&inputs.driver, (!has_session).then_some(Loss::Session))
         });
 
         let report = move |loss| {
             if let Some(detail) = source.continuity.describe(&loss) {
-                let (driver, source) = (driver.clone(), source.clone());
-                spawn_blocking(move || source.continuity.announce_loss(&driver, &detail));
+                let (inputs, source) = (inputs.clone(), source.clone());
+                spawn_blocking(move || source.continuity.announce_loss(&inputs.driver, &detail));
             }
         };
         let queue = BrokerQueue::new(self.broker.queue_size, has_session, Instant::now());
@@ -95,7 +95,7 @@ impl<'a> Subscriber<'a> {
 
     /// Stores the messages among `news`, and then acknowledges them.
     async fn take(&mut self, client: &Client, news: Vec<News>) -> Result<(), Trouble> {
-        let (driver, source) = (self.driver, self.source);
+        let (inputs, source) = (self.inputs, self.source);
         let (mut batch, mut receipts, mut room) = (Vec::new(), Vec::new(), Vec::new());
         let (mut subscribed, mut has_caught_up, mut has_qos_0) = (None, false, false);
         for one in news {
@@ -115,21 +115,21 @@ impl<'a> Subscriber<'a> {
             }
         }
         if has_qos_0 {
-            block_in_place(|| source.continuity.handle_qos_0(driver));
+            block_in_place(|| source.continuity.handle_qos_0(&inputs.driver));
         }
         if !batch.is_empty() {
             // A pause holds back nothing that comes at QoS 0, and only fills our buffer.
-            source.store(driver, &batch, has_qos_0).await?;
+            source.store(inputs, &batch, has_qos_0).await?;
         }
         self.unacknowledged.extend(receipts.into_iter().filter(|one| !client.acknowledge(one.packet_id)));
         if let Some((is_at_least_once, may_have_queue)) = subscribed {
             let weakness = (!is_at_least_once).then_some(Loss::GrantedQos0);
-            let detail = block_in_place(|| source.continuity.handle_subscribed(driver, weakness))?;
+            let detail = block_in_place(|| source.continuity.handle_subscribed(&inputs.driver, weakness))?;
             // What is published once the source is up must not be taken for the queue.
             if may_have_queue {
                 sleep(GRACE).await;
             }
-            source.work(driver, detail.as_deref());
+            source.work(inputs, detail.as_deref());
         }
         if has_caught_up {
             source.continuity.handle_caught_up();

@@ -1,4 +1,4 @@
-//! Reading a stream, or the event log, from its recent end.
+//! Reading the event log from its recent end.
 
 use std::collections::VecDeque;
 use std::io;
@@ -8,13 +8,10 @@ use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
 use eventloom_runtime::Node;
 use eventloom_storage::{Fact, Storage};
 
-use super::{Layouts, Listed, Shapes};
 use crate::cluster::{Effort, Gateway};
-use crate::{Driver, Page, Stream};
+use crate::durability::{Layouts, Listed, Shapes};
+use crate::views::Readings;
 
-/// The search for the latest entries that pass a test looks at no more than so many.
-const DEEPEST_SEARCH: u64 = 50_000;
-const LARGEST_STEP: u64 = 2_000;
 /// A replay or a search reads no more than so much of the log. A replay takes no more than so many readings from it.
 const REPLAYED_BYTES: u64 = 64 << 20;
 const REPLAYED_READINGS: usize = 500_000;
@@ -24,44 +21,10 @@ const REPLAYED_ENTRIES: usize = 10_000;
 /// Readings as they were found, and the latest time that any other can have, if there are others.
 type Found = (Vec<(ServiceId, Reading)>, Option<Timestamp>);
 
-impl Driver {
-    /// The last `count` entries after a cursor that `view` passes, as it shows them. None if the stream's
-    /// service or request does not exist.
-    pub(crate) fn read_latest(
-        &self,
-        stream: &Stream,
-        after: u64,
-        count: usize,
-        view: impl Fn(u64, &Arc<str>) -> Option<Arc<str>>,
-    ) -> Option<Page> {
-        let next = self.read(stream, u64::MAX, 0)?.next;
-        let seen = |(cursor, entry): (u64, Arc<str>)| Some((cursor, view(cursor, &entry)?));
-        if let Stream::Readings(id) = stream {
-            let entries = self.latest_readings(id, count)?.into_iter().map(|entry| (next, entry));
-            return Some(Page { entries: entries.filter_map(seen).collect(), next, missed: 0 });
-        }
-        let floor = after.max(next.saturating_sub(DEEPEST_SEARCH));
-        let (mut entries, mut end, mut step) = (Vec::new(), next, count as u64);
-        while end > floor && entries.len() < count {
-            let (start, mut found) = (end.saturating_sub(step).max(floor), Vec::new());
-            // A page of large entries ends early, and one of trimmed entries begins late.
-            let mut cursor = start;
-            while cursor < end {
-                let page = self.read(stream, cursor, (end - cursor) as usize)?;
-                found.extend(page.entries.into_iter().filter(|(own, _)| *own <= end));
-                cursor = if page.next > cursor { page.next } else { end };
-            }
-            end = if found.is_empty() { floor } else { start };
-            entries.extend(found.into_iter().rev().filter_map(seen).take(count - entries.len()));
-            step = (step * 4).min(LARGEST_STEP);
-        }
-        entries.reverse();
-        Some(Page { entries, next, missed: 0 })
-    }
-
-    fn latest_readings(&self, name: &str, count: usize) -> Option<Vec<Arc<str>>> {
+impl Readings {
+    pub fn latest(&self, name: &str, count: usize) -> Option<Vec<Arc<str>>> {
         let shown = self.layouts(name)?.and_then(|layouts| {
-            let found = match self.gateway() {
+            let found = match &self.gateway {
                 Some(gateway) => gateway.latest_readings(&layouts, count)?,
                 None => self.latest_logged(name, &layouts, count)?,
             };
@@ -81,16 +44,17 @@ impl Driver {
         layouts: &'a Layouts,
         count: usize,
     ) -> io::Result<Vec<Listed<'a>>> {
-        let core = self.core();
-        let Some(id) = core.node.catalog().find(name) else { return Ok(Vec::new()) };
-        let recent = core.node.recent_readings(id, count);
+        let core = self.driver.core();
+        let Some(id) = core.node().catalog().find(name) else { return Ok(Vec::new()) };
+        let recent = core.node().recent_readings(id, count);
         let is_full = recent.len() == count;
         let since = recent.first().filter(|_| is_full).map_or(Timestamp::MIN, |reading| reading.time);
-        let has_others = core.node.has_unlogged_readings(id, since)
+        let has_others = core.node().has_unlogged_readings(id, since)
             || layouts.was_renamed()
             || (layouts.has_changed() && !is_full);
         drop(core);
-        let mut found = if has_others { search_log(&self.storage, layouts, count)? } else { VecDeque::new() };
+        let mut found =
+            if has_others { search_log(self.driver.storage(), layouts, count)? } else { VecDeque::new() };
         found.make_contiguous().sort_by_key(|listed| listed.reading.time);
         let oldest = found.front().map_or(Timestamp::MAX, |listed| listed.reading.time);
         let earlier = recent.into_iter().rev().filter(|reading| reading.time < oldest);
@@ -102,12 +66,8 @@ impl Driver {
 
     /// The logged readings that another node's requests could use, over the `stretch` before the latest of
     /// them and in the order of their times. With them, whether the bounds let it have all of those.
-    pub(crate) fn logged(
-        &self,
-        node: &Node,
-        stretch: Duration,
-    ) -> io::Result<(Vec<(ServiceId, Reading)>, bool)> {
-        let (mut readings, cut) = match self.gateway() {
+    pub fn logged(&self, node: &Node, stretch: Duration) -> io::Result<(Vec<(ServiceId, Reading)>, bool)> {
+        let (mut readings, cut) = match &self.gateway {
             Some(gateway) => self.found_in_journal(gateway, node)?,
             None => self.found_in_log(node)?,
         };
@@ -120,9 +80,9 @@ impl Driver {
     fn found_in_journal(&self, gateway: &Gateway, node: &Node) -> io::Result<Found> {
         let (catalog, mut shapes, mut readings) = (node.catalog(), Shapes::default(), Vec::new());
         let candidates = catalog.services().filter(|(id, _)| node.is_candidate(*id));
-        let core = self.core();
-        let own = candidates.filter_map(|(_, one)| core.node.catalog().find(&one.id));
-        let partitions = own.map(|id| core.node.partition(id)).collect();
+        let core = self.driver.core();
+        let own = candidates.filter_map(|(_, one)| core.node().catalog().find(&one.id));
+        let partitions = own.map(|id| core.node().partition(id)).collect();
         drop(core);
         let effort = Effort { entries: REPLAYED_ENTRIES, bytes: REPLAYED_BYTES as usize };
         let is_all = gateway.look_back(&partitions, effort, |logged| {
@@ -136,12 +96,12 @@ impl Driver {
     }
 
     fn found_in_log(&self, node: &Node) -> io::Result<Found> {
-        let (span, catalog, mut shapes) = (self.storage.span(), node.catalog(), Shapes::default());
+        let (span, catalog, mut shapes) = (self.driver.storage().span(), node.catalog(), Shapes::default());
         let start = span.end.saturating_sub(REPLAYED_BYTES).max(span.start);
         let mut readings: VecDeque<(ServiceId, Reading)> = VecDeque::new();
         // What was not read, or was dropped, is taken to be no later than this.
         let mut cut = None;
-        self.storage.facts(start, |position, fact| {
+        self.driver.storage().facts(start, |position, fact| {
             if let Fact::Reading(logged) = fact
                 && let Some(id) = catalog.find(logged.service).filter(|id| node.is_candidate(*id))
                 && shapes.of(catalog, id) == logged.shape

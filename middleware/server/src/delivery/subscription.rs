@@ -7,7 +7,8 @@ use utoipa::ToSchema;
 
 use super::sink::Destination;
 use super::{EntryEncoder, Envelope};
-use crate::{Config, Driver, Stream};
+use crate::views::Streams;
+use crate::{Config, Stream};
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object")]
@@ -51,12 +52,12 @@ impl Subscription {
     }
 
     /// Gives its stream's latest cursor.
-    pub(super) fn check(&self, driver: &Driver, config: &Config) -> Result<u64, BadInput> {
-        let is_listed = driver.streams().contains(&self.stream);
-        let page = driver.read(&self.stream, u64::MAX, 0).filter(|_| is_listed).ok_or_else(|| {
+    pub(super) fn check(&self, streams: &Streams, config: &Config) -> Result<u64, BadInput> {
+        let is_listed = streams.list().contains(&self.stream);
+        let page = streams.read(&self.stream, u64::MAX, 0).filter(|_| is_listed).ok_or_else(|| {
             BadInput::new(format!("there is no stream \"{}\"", self.stream), "list them at /api/v1/streams")
         })?;
-        self.encoder()?.check(driver)?;
+        self.encoder()?.check(streams)?;
         Destination::of(self, config)?;
         Ok(page.next)
     }

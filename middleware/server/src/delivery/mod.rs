@@ -3,13 +3,14 @@
 //! The stored stream is the queue, and a subscription is only a cursor into it. Each has a task and
 //! a connection of its own, so a slow one delays nobody else.
 
-mod delivery;
 mod encoder;
 mod filter;
 mod mqtt;
 mod nats;
 mod sink;
 mod subscription;
+mod switch;
+mod task;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -23,11 +24,16 @@ use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, spawn_blocking};
 
 use crate::brokers::{BrokerUser, configured_client_id};
-use crate::{Config, Denied, Driver, Stream, Unstored, lock};
-use delivery::{DeliveryTask, Progress};
+use crate::control::Control;
+use crate::views::Streams;
+use crate::worker::Driver;
+use crate::{Config, Denied, Stream, Unstored, lock};
+use task::{DeliveryTask, Progress};
+
 pub(crate) use encoder::{EntryEncoder, Envelope};
 pub(crate) use filter::Filter;
 pub(crate) use subscription::Subscription;
+pub(crate) use switch::OutputSwitch;
 pub use webhook::SigningKey;
 
 pub(crate) const SUBSCRIPTIONS: &str = "subscriptions";
@@ -40,6 +46,9 @@ const ROUNDS: u32 = 240;
 
 pub(crate) struct Outbox {
     driver: Arc<Driver>,
+    streams: Arc<Streams>,
+    control: Arc<Control>,
+    switch: Arc<OutputSwitch>,
     config: Arc<Config>,
     running: Mutex<BTreeMap<String, Running>>,
     runtime: Handle,
@@ -75,24 +84,35 @@ impl Running {
 
 /// Its methods block.
 impl Outbox {
-    /// For a gateway that leaves them to the leader.
-    pub fn idle(driver: Arc<Driver>, config: Arc<Config>) -> Arc<Self> {
-        Arc::new(Self { driver, config, running: Mutex::default(), runtime: Handle::current() })
+    pub fn new(
+        driver: Arc<Driver>,
+        streams: Arc<Streams>,
+        control: Arc<Control>,
+        switch: Arc<OutputSwitch>,
+        config: Arc<Config>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            driver,
+            streams,
+            control,
+            switch,
+            config,
+            running: Mutex::default(),
+            runtime: Handle::current(),
+        })
     }
 
-    /// Takes up the stored subscriptions where they left off.
-    pub fn start(driver: Arc<Driver>, config: Arc<Config>) -> Arc<Self> {
-        let outbox = Self::idle(driver, config);
-        for (name, document) in outbox.driver.kept(SUBSCRIPTIONS) {
+    /// Takes up the stored subscriptions where they left off. In a cluster, only the leader does.
+    pub fn start(&self) {
+        for (name, document) in self.driver.kept(SUBSCRIPTIONS) {
             match serde_json::from_value(document) {
-                Ok(stored) => _ = outbox.running().insert(name.clone(), outbox.launch(&name, stored)),
+                Ok(stored) => _ = self.running().insert(name.clone(), self.launch(&name, stored)),
                 Err(error) => {
                     let detail = format!("it cannot be read, and nothing is sent: {error}; put it again");
-                    outbox.driver.announce(delivery::FAILING, &name, &detail);
+                    self.driver.announce(task::FAILING, &name, &detail);
                 }
             }
         }
-        outbox
     }
 
     fn running(&self) -> MutexGuard<'_, BTreeMap<String, Running>> {
@@ -107,6 +127,8 @@ impl Outbox {
             instance: stored.instance,
             subscription: stored.subscription.clone(),
             driver: self.driver.clone(),
+            streams: self.streams.clone(),
+            switch: self.switch.clone(),
             config: self.config.clone(),
             progress: progress.clone(),
         };
@@ -122,8 +144,8 @@ impl Outbox {
             return Err(BadInput::new("this is not a name for a subscription", remedy).into());
         }
         // Or an edit could take away a field between the check and the storing.
-        let _changing = lock(&self.driver.changing);
-        let latest = subscription.check(&self.driver, &self.config)?;
+        let _changing = self.control.lock();
+        let latest = subscription.check(&self.streams, &self.config)?;
         let mut running = self.running();
         let (broker, user) = (subscription.broker.as_deref(), BrokerUser::Subscription(name));
         configured_client_id(&self.driver, &self.config, broker, user)?;
@@ -177,7 +199,7 @@ impl Outbox {
         let (progress, subscription) = (running.progress(), &running.stored.subscription);
         let backlog = self.backlog(running);
         let status = match backlog {
-            _ if !self.driver.outputs_enabled() => "paused",
+            _ if !self.switch.is_on() => "paused",
             None => "no_stream",
             _ if progress.failures > 0 => "failing",
             _ => "ok",
@@ -199,7 +221,7 @@ impl Outbox {
 
     fn backlog(&self, running: &Running) -> Option<u64> {
         let (stream, progress) = (&running.stored.subscription.stream, running.progress());
-        let latest = self.driver.read(stream, u64::MAX, 0)?.next;
+        let latest = self.streams.read(stream, u64::MAX, 0)?.next;
         Some(match stream {
             // To count them would mean reading the log of all services.
             Stream::Readings(_) => progress.waiting as u64,

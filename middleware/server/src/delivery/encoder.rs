@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::filter::Filter;
-use crate::{Driver, Stream};
+use crate::Stream;
+use crate::views::Streams;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -41,8 +42,8 @@ impl EntryEncoder {
     }
 
     /// Refuses a filter that would pass nothing, in silence.
-    pub fn check(&self, driver: &Driver) -> Result<(), BadInput> {
-        self.filter.as_ref().map_or(Ok(()), |filter| filter.check(&driver.fields(&self.stream)))
+    pub fn check(&self, streams: &Streams) -> Result<(), BadInput> {
+        self.filter.as_ref().map_or(Ok(()), |filter| filter.check(&streams.fields(&self.stream)))
     }
 
     /// For a page or a live feed. None if the filter does not pass it.

@@ -12,8 +12,11 @@ use super::encoder::Message;
 use super::sink::{Destination, Sink};
 use super::{EntryEncoder, Subscription};
 use crate::brokers::{BrokerUser, configured_client_id};
+use crate::delivery::OutputSwitch;
 use crate::outbound::Failure;
-use crate::{Config, Driver, Stream, lock, wall_clock};
+use crate::views::Streams;
+use crate::worker::Driver;
+use crate::{Config, Stream, lock, wall_clock};
 
 const PAGE: usize = 256;
 const RETRYING: Policy = Policy { first: Duration::from_millis(200), longest: Duration::from_secs(30) };
@@ -41,6 +44,8 @@ pub(super) struct DeliveryTask {
     pub instance: u64,
     pub subscription: Subscription,
     pub driver: Arc<Driver>,
+    pub streams: Arc<Streams>,
+    pub switch: Arc<OutputSwitch>,
     pub config: Arc<Config>,
     pub progress: Arc<Mutex<Progress>>,
 }
@@ -65,11 +70,11 @@ impl DeliveryTask {
             Ok(encoder) => Arc::new(encoder),
             Err(error) => return self.announce(FAILING, &format!("nothing is sent: {error}")),
         };
-        let (mut news, mut sink, mut told) = (self.driver.news.subscribe(), None, Told::default());
+        let (mut news, mut sink, mut told) = (self.streams.watch(), None, Told::default());
         loop {
             news.mark_unchanged();
             let before = self.progress().cursor;
-            if self.driver.outputs_enabled()
+            if self.switch.is_on()
                 && let Some(batch) = self.fetch(&encoder, before, &mut told).await
             {
                 match self.deliver(&batch, &mut sink, &mut told).await {
@@ -95,10 +100,10 @@ impl DeliveryTask {
     }
 
     async fn fetch(&self, encoder: &Arc<EntryEncoder>, after: u64, told: &mut Told) -> Option<Batch> {
-        let (driver, encoder, stream) =
-            (self.driver.clone(), encoder.clone(), self.subscription.stream.clone());
+        let (streams, encoder, stream) =
+            (self.streams.clone(), encoder.clone(), self.subscription.stream.clone());
         let read = spawn_blocking(move || {
-            let page = driver.read(&stream, after, PAGE)?;
+            let page = streams.read(&stream, after, PAGE)?;
             let messages = page.entries.iter().filter_map(|(cursor, entry)| encoder.message(*cursor, entry));
             Some(Batch { messages: messages.collect(), next: page.next, missed: page.missed })
         });
@@ -135,7 +140,7 @@ impl DeliveryTask {
     async fn deliver(&self, batch: &Batch, sink: &mut Option<Sink>, told: &mut Told) -> Result<(), Failure> {
         let mut rest = &batch.messages[..];
         while !rest.is_empty() {
-            if !self.driver.outputs_enabled() {
+            if !self.switch.is_on() {
                 return Ok(());
             }
             let sink = match sink {

@@ -1,14 +1,15 @@
 //! The stored list of the latest rows that were set aside.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use eventloom_connectors::{Message, excerpt};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::{Driver, Tally, lock};
+use crate::worker::Driver;
+use crate::{Tally, lock};
 
 pub(crate) const SET_ASIDE: &str = "set_aside";
 /// Each entry takes the place of the one that came this many before it.
@@ -38,20 +39,33 @@ fn cut(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST)].to_owned()
 }
 
-impl Driver {
+pub(crate) struct SetAsideList {
+    driver: Arc<Driver>,
+    /// The number of the latest entry.
+    latest: Mutex<u64>,
+}
+
+impl SetAsideList {
+    pub fn load(driver: Arc<Driver>) -> Self {
+        let list = Self { driver, latest: Mutex::default() };
+        *lock(&list.latest) = list.entries().first().map_or(0, |entry| entry.number);
+        list
+    }
+
+    /// Takes an entry that another gateway has stored.
+    pub fn follow(&self, entry: Option<Value>) {
+        let mut latest = lock(&self.latest);
+        *latest = entry.and_then(|entry| entry["number"].as_u64()).unwrap_or(0).max(*latest);
+    }
+
     /// Each of `messages` comes with the number of lines before it, as the tally has counted them.
-    pub(crate) fn list_set_aside(
-        self: &Arc<Self>,
-        origin: &str,
-        tally: &Tally,
-        messages: &[(usize, Message)],
-    ) {
+    pub fn add(&self, origin: &str, tally: &Tally, messages: &[(usize, Message)]) {
         if tally.topics().next().is_none() {
             return;
         }
         let entry = |cause: &str, reason: &str| Entry {
             number: 0,
-            time: self.clock.now().to_string(),
+            time: self.driver.clock().now().to_string(),
             origin: origin.to_owned(),
             topic: None,
             line: None,
@@ -76,12 +90,12 @@ impl Driver {
             );
         }
         let first = {
-            let mut latest = lock(&self.inputs().set_aside);
+            let mut latest = lock(&self.latest);
             let first = *latest + 1;
             *latest += entries.len() as u64;
             first
         };
-        let stored = self.commit(|core, _| {
+        let stored = self.driver.commit(|core, _| {
             for (number, entry) in (first..).zip(entries) {
                 core.keep(SET_ASIDE, &(number % KEPT).to_string(), Some(&json!(Entry { number, ..entry })));
             }
@@ -93,9 +107,13 @@ impl Driver {
     }
 
     /// The latest first.
-    pub(crate) fn set_aside_entries(&self) -> Vec<Entry> {
-        let mut entries: Vec<Entry> =
-            self.kept(SET_ASIDE).into_values().filter_map(|json| serde_json::from_value(json).ok()).collect();
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut entries: Vec<Entry> = self
+            .driver
+            .kept(SET_ASIDE)
+            .into_values()
+            .filter_map(|json| serde_json::from_value(json).ok())
+            .collect();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.number));
         entries
     }

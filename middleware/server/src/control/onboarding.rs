@@ -1,42 +1,35 @@
 //! Importing services from a table, and telling what that changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use eventloom_connectors::{import_services, service_to_json};
 use eventloom_model::{Descriptions, Name};
 use eventloom_semantic::Registry;
 use serde_json::{Map, Value, json};
 
-use crate::{Denied, Driver};
+use crate::Denied;
+use crate::control::Control;
 
-impl Driver {
-    /// Imports every row or none. A dry run makes the same write to a copy of the descriptions.
-    pub(crate) fn import(
-        self: &Arc<Self>,
-        csv: &[u8],
-        template: &str,
-        dry_run: bool,
-    ) -> Result<Value, Denied> {
-        let (incoming, mut warnings) = import_services(csv, template)?;
-        let mut report = Value::Null;
-        let mut put = |registry: &Registry| {
-            let before = registry.descriptions();
-            let written = registry.put(&incoming)?;
-            report = compare(&incoming, &before, &registry.descriptions());
-            Ok(written)
-        };
-        let written = if dry_run {
-            let copy = Registry::new();
-            copy.put(&self.registry.descriptions())?;
-            put(&copy)?
-        } else {
-            self.write(put)?
-        };
-        warnings.extend(written.warnings);
-        (report["dry_run"], report["warnings"]) = (dry_run.into(), warnings.into());
-        Ok(report)
-    }
+/// Imports every row or none. A dry run makes the same write to a copy of the descriptions.
+pub(crate) fn import(control: &Control, csv: &[u8], template: &str, dry_run: bool) -> Result<Value, Denied> {
+    let (incoming, mut warnings) = import_services(csv, template)?;
+    let mut report = Value::Null;
+    let mut put = |registry: &Registry| {
+        let before = registry.descriptions();
+        let written = registry.put(&incoming)?;
+        report = compare(&incoming, &before, &registry.descriptions());
+        Ok(written)
+    };
+    let written = if dry_run {
+        let copy = Registry::new();
+        copy.put(&control.registry().descriptions())?;
+        put(&copy)?
+    } else {
+        control.write(put)?
+    };
+    warnings.extend(written.warnings);
+    (report["dry_run"], report["warnings"]) = (dry_run.into(), warnings.into());
+    Ok(report)
 }
 
 fn forms(descriptions: &Descriptions) -> BTreeMap<&Name, Value> {

@@ -1,12 +1,12 @@
 //! Storing the node's alarms, and giving them back to it after a restart.
 
 use eventloom_model::{Name, Timestamp};
-use eventloom_runtime::{Alarm, Ending, Transition};
+use eventloom_runtime::{Alarm, Ending, Node, Transition};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::driver::Core;
 use crate::durability::stored::ALARMS;
+use crate::worker::Pending;
 use crate::{Stream, wire};
 
 /// Under the alarm's id. Times are milliseconds.
@@ -22,38 +22,35 @@ struct Stored {
     cleared: Option<(i64, String)>,
 }
 
-impl Core {
-    /// Under the same hold as the matches, so that an alarm is stored together with its cause.
-    pub fn publish_alarms(&mut self) {
-        while let Some(change) = self.node.poll_alarm() {
-            let (alarm, id) = (&change.alarm, format!("{:032x}", change.alarm.id));
-            let document = (change.transition != Transition::Forgotten).then(|| json!(Stored::of(alarm)));
-            self.keep(ALARMS, &id, document.as_ref());
-            let Some(mut entry) = wire::transition(&change) else { continue };
-            let kind = entry["type"].as_str().unwrap_or_default().to_owned();
-            metrics::counter!("eventloom_alarm_transitions_total", "type" => kind).increment(1);
-            if self.node.request(&alarm.request).is_some() {
-                self.append(&Stream::Alarms(alarm.request.clone()), entry.to_string());
-            } else {
-                // Its own stream has gone with its request.
-                entry["type"] = "alarm_removed".into();
-                self.append(&Stream::Notices, entry.to_string());
-            }
+/// Stores the alarms that have changed, in the batch of the matches, so that an alarm is stored together with its cause.
+pub(crate) fn store(node: &mut Node, pending: &mut Pending) {
+    while let Some(change) = node.poll_alarm() {
+        let (alarm, id) = (&change.alarm, format!("{:032x}", change.alarm.id));
+        let document = (change.transition != Transition::Forgotten).then(|| json!(Stored::of(alarm)));
+        pending.put(ALARMS, &id, document.as_ref().map(Value::to_string));
+        let Some(mut entry) = wire::transition(&change) else { continue };
+        let kind = entry["type"].as_str().unwrap_or_default().to_owned();
+        metrics::counter!("eventloom_alarm_transitions_total", "type" => kind).increment(1);
+        if node.request(&alarm.request).is_some() {
+            pending.append(&Stream::Alarms(alarm.request.clone()), node.now(), entry.to_string());
+        } else {
+            // Its own stream has gone with its request.
+            entry["type"] = "alarm_removed".into();
+            pending.append(&Stream::Notices, node.now(), entry.to_string());
         }
     }
+}
 
-    /// Takes a stored alarm, once the requests run.
-    pub fn restore_alarm(&mut self, id: &str, text: &str) {
-        let Some(alarm) = serde_json::from_str::<Stored>(text).ok().and_then(|stored| stored.alarm(id))
-        else {
-            return tracing::error!(id, "a stored alarm cannot be read");
-        };
-        // A worker that is behind may not have come to another's request yet.
-        let is_known = self.node.assignment().is_none() || self.node.request(&alarm.request).is_some();
-        match is_known && self.node.holds(&alarm.request, &alarm.key) {
-            true => self.node.restore_alarm(alarm),
-            false => self.node.follow_alarm(alarm),
-        }
+/// Takes a stored alarm, once the requests run.
+pub(crate) fn restore(node: &mut Node, id: &str, text: &str) {
+    let Some(alarm) = serde_json::from_str::<Stored>(text).ok().and_then(|stored| stored.alarm(id)) else {
+        return tracing::error!(id, "a stored alarm cannot be read");
+    };
+    // A worker that is behind may not have come to another's request yet.
+    let is_known = node.assignment().is_none() || node.request(&alarm.request).is_some();
+    match is_known && node.holds(&alarm.request, &alarm.key) {
+        true => node.restore_alarm(alarm),
+        false => node.follow_alarm(alarm),
     }
 }
 

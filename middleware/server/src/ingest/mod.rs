@@ -1,0 +1,161 @@
+//! Every reading and quality update comes in here: it is decoded, routed, and handed to the node or to a cluster.
+
+mod bindings;
+mod posting;
+mod preview;
+mod routing;
+mod set_aside;
+
+pub(crate) use bindings::BINDINGS;
+pub(crate) use posting::Posting;
+pub(crate) use routing::{Routing, Stopped};
+pub(crate) use set_aside::{Entry, SET_ASIDE};
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use tokio::time::Instant;
+
+use eventloom_connectors::{Format, IdTemplate, Mapping, Message, Row, read_updates};
+use eventloom_model::{Reading, ServiceId, Timestamp, Timing};
+use eventloom_runtime::{Door, Fate};
+
+use crate::caller::Caller;
+use crate::cluster::{Gateway, Order};
+use crate::worker::Driver;
+use crate::{Denied, Tally, measures};
+use set_aside::SetAsideList;
+
+/// Gives an id to each reading that has neither a time nor an id of its own, so that it is no duplicate of an
+/// equal one. The ids count up from a random `first`, and the same `first` gives the same ids again.
+pub(crate) fn assign_ids(rows: &mut [(ServiceId, Reading, usize)], first: u64) {
+    for (number, (_, reading, _)) in (0..).zip(rows) {
+        if reading.timing != Timing::Stated && reading.id.is_none() {
+            reading.id = NonZeroU64::new(first.wrapping_add(number));
+        }
+    }
+}
+
+pub(crate) struct Ingest {
+    driver: Arc<Driver>,
+    gateway: Option<Arc<Gateway>>,
+    routing: Arc<Routing>,
+    set_aside: SetAsideList,
+    /// How many readings are in line for the core.
+    waiting: AtomicUsize,
+}
+
+impl Ingest {
+    pub fn new(driver: Arc<Driver>, gateway: Option<Arc<Gateway>>, routing: Arc<Routing>) -> Arc<Self> {
+        let set_aside = SetAsideList::load(driver.clone());
+        Arc::new(Self { driver, gateway, routing, set_aside, waiting: AtomicUsize::new(0) })
+    }
+
+    pub fn routing(&self) -> &Routing {
+        &self.routing
+    }
+
+    pub fn set_aside(&self) -> &SetAsideList {
+        &self.set_aside
+    }
+
+    /// Takes one message's readings. They arrive together, so their order does not matter.
+    pub fn post_message(
+        &self,
+        caller: &Caller,
+        message: Message,
+        mapping: &Mapping,
+    ) -> Result<Tally, Denied> {
+        let router = self.routing.router(caller);
+        let mut posting = Posting::new(&router, mapping);
+        let read = posting.add(message);
+        let tally = self.store(posting, "http", false)?;
+        Ok(read.map(|()| tally)?)
+    }
+
+    /// The readings, and the list of what was set aside, are on disk when this returns.
+    pub fn store(&self, posting: Posting, origin: &str, cannot_wait: bool) -> Result<Tally, Denied> {
+        let (rows, mut tally, messages) = posting.into_parts();
+        self.routing.bindings().store_new();
+        if !rows.is_empty() {
+            let began = Instant::now();
+            self.post_readings(rows, cannot_wait, &mut tally)?;
+            // A gateway counts them when it reads them back.
+            let accepted = if self.gateway.is_none() { tally.accepted } else { 0 };
+            self.driver.pulse().count_batch(self.driver.clock().now(), accepted, began.elapsed());
+        }
+        measures::count_rows("events", &tally);
+        self.set_aside.add(origin, &tally, &messages);
+        Ok(tally)
+    }
+
+    /// Takes routed readings, each with its line. They are on disk when this returns. Hold the router
+    /// from routing them until then.
+    fn post_readings(
+        &self,
+        mut rows: Vec<(ServiceId, Reading, usize)>,
+        mut cannot_wait: bool,
+        tally: &mut Tally,
+    ) -> Result<(), Denied> {
+        assign_ids(&mut rows, crate::random());
+        rows.sort_by_key(|(_, reading, _)| reading.time);
+        if let Some(gateway) = &self.gateway {
+            return gateway.post_readings(&self.driver, rows, cannot_wait, tally);
+        }
+        while !rows.is_empty() {
+            let count = rows.len();
+            self.waiting.fetch_add(count, Relaxed);
+            let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
+            let pause = self.driver.commit(|core, now| {
+                let waiting = leave_line.take().map_or(0, |leave| leave());
+                let rest = rows.split_off(core.node().first_part(&rows));
+                let part = std::mem::replace(&mut rows, rest);
+                core.admit(now, part, Door { waiting, cannot_wait, is_stored: false }, tally)
+            });
+            leave_line.map(|leave| leave());
+            if let Some(pause) = pause? {
+                return Err(Denied::Busy(Duration::from_millis(pause.0 as u64)));
+            }
+            // A batch that has been begun is not refused while there is room to defer it.
+            cannot_wait = true;
+        }
+        Ok(())
+    }
+
+    /// Takes quality updates. With `only`, those for any other service are refused.
+    pub fn post_updates(
+        &self,
+        caller: &Caller,
+        bytes: &[u8],
+        format: Option<Format>,
+        only: Option<&str>,
+    ) -> Result<Tally, Denied> {
+        let router = self.routing.router(caller);
+        let (mut tally, mut rows) = (Tally::default(), Vec::new());
+        let (template, only) =
+            (only.and_then(|id| IdTemplate::parse(id).ok()), only.map(|id| router.find(id)));
+        read_updates(bytes, format, &router, template.as_ref(), |row| match row {
+            Row::Routed { service, .. } if only.is_some_and(|only| only != Some(service)) => {
+                tally.unrouted += 1
+            }
+            Row::Routed { service, item, .. } => rows.push((service, item)),
+            Row::SetAside(row) => tally.set_aside(&row, ""),
+        })?;
+        rows.sort_by_key(|(_, update)| update.time.unwrap_or(Timestamp::MAX));
+        self.driver.commit(|core, now| {
+            for (service, update) in rows {
+                core.order(|core| Order::update(core.node().catalog().entry(service).id.clone(), &update));
+                if core.node().reads(service) {
+                    core.node_mut().handle_update(now, service, update);
+                    core.touch(service);
+                }
+                tally.count(&Fate::Accepted, String::new);
+            }
+        })?;
+        self.set_aside.add("qos", &tally, &[(0, Message { body: bytes, ..Message::default() })]);
+        measures::count_rows("qos", &tally);
+        Ok(tally)
+    }
+}

@@ -1,0 +1,7 @@
+//! What callers read. Nothing here changes the node.
+
+mod readings;
+mod streams;
+
+pub(crate) use readings::Readings;
+pub(crate) use streams::Streams;

@@ -1,0 +1,64 @@
+//! Reads a service's stored readings.
+
+mod latest;
+
+use std::io;
+use std::sync::Arc;
+
+use eventloom_storage::Fact;
+
+use crate::Page;
+use crate::cluster::Gateway;
+use crate::durability::{Layout, Layouts};
+use crate::worker::Driver;
+
+pub(crate) struct Readings {
+    driver: Arc<Driver>,
+    gateway: Option<Arc<Gateway>>,
+}
+
+impl Readings {
+    pub(super) fn new(driver: Arc<Driver>, gateway: Option<Arc<Gateway>>) -> Self {
+        Self { driver, gateway }
+    }
+
+    /// None if there is no such service.
+    fn layouts(&self, name: &str) -> Option<io::Result<Layouts>> {
+        let core = self.driver.core();
+        let id = core.node().catalog().find(name)?;
+        let service = core.node().catalog().entry(id).service.clone()?;
+        let partition = core.node().assignment().map(|_| core.node().partition(id));
+        drop(core);
+        Some(Layouts::load(self.driver.storage(), service.id.clone(), Layout::of(&service, partition)))
+    }
+
+    /// A cursor is a position in the log, so `missed` can only be 1, for "perhaps some".
+    pub(super) fn page(&self, name: &str, after: u64, limit: usize) -> Option<io::Result<Page>> {
+        Some(self.layouts(name)?.and_then(|layouts| match &self.gateway {
+            Some(gateway) => gateway.readings(&layouts, after, limit),
+            None => self.logged_readings(&layouts, after, limit),
+        }))
+    }
+
+    fn logged_readings(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
+        let span = self.driver.storage().span();
+        let start = after.clamp(span.start, span.end);
+        let mut page = Page { entries: Vec::new(), next: start, missed: u64::from(after < span.start) };
+        if limit == 0 || start == span.end {
+            return Ok(page);
+        }
+        let scanned = self.driver.storage().facts(start, |position, fact| {
+            if let Fact::Reading(logged) = fact
+                && let Some(listed) = layouts.find(&logged)
+            {
+                page.entries.push((position, layouts.show(&listed)));
+            }
+            page.next = position;
+            page.entries.len() < limit
+        });
+        if page.entries.len() < limit {
+            page.next = page.next.max(span.end);
+        }
+        scanned.map(|()| page)
+    }
+}

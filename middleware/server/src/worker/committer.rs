@@ -1,0 +1,192 @@
+//! Stores batches in the data folder. Whatever comes during one sync shares the next.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+use tokio::time::Instant;
+
+use eventloom_model::Timestamp;
+use eventloom_storage::{Batch, Change};
+
+use crate::worker::Driver;
+use crate::{Unstored, stop_after_fault, wall_clock};
+
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
+/// While the log is over its size, checkpoints come this often, since only they let it shrink.
+const HURRIED_CHECKPOINT: Duration = Duration::from_millis(250);
+const RETRY_EVERY: Duration = Duration::from_millis(500);
+/// So many services are named in a notice.
+const MOST_NAMED: usize = 10;
+
+/// Dropping it stores what is left, after which nothing more is taken.
+pub(crate) struct CommitThread {
+    driver: Arc<Driver>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl CommitThread {
+    pub fn start(mut committer: Committer) -> io::Result<Self> {
+        // Unless it is handled, SIGXFSZ ends a process that reaches its limit on the size of a file.
+        #[cfg(any(target_os = "linux", target_os = "macos"))]
+        drop(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::from_raw(25))?);
+        let driver = committer.driver.clone();
+        let thread = std::thread::Builder::new().name("committer".into()).spawn(move || {
+            // Without this thread every call would wait for ever.
+            if catch_unwind(AssertUnwindSafe(|| committer.run())).is_err() {
+                stop_after_fault();
+            }
+        })?;
+        Ok(Self { driver, thread: Some(thread) })
+    }
+}
+
+impl Drop for CommitThread {
+    fn drop(&mut self) {
+        self.driver.core().pending().close();
+        _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+pub(crate) struct Committer {
+    driver: Arc<Driver>,
+    /// While the folder fails: what has yet to be stored. All writes are refused meanwhile.
+    owed: Option<Batch>,
+}
+
+impl Committer {
+    pub fn new(driver: Arc<Driver>) -> Self {
+        Self { driver, owed: None }
+    }
+
+    fn run(&mut self) {
+        let mut checked = Instant::now();
+        loop {
+            let every =
+                if self.driver.storage().is_oversized() { HURRIED_CHECKPOINT } else { CHECKPOINT_EVERY };
+            let is_last =
+                self.driver.until_pending(every.saturating_sub(checked.elapsed())).pending().is_closing();
+            let with_checkpoint = is_last || checked.elapsed() >= every;
+            self.commit(with_checkpoint, is_last);
+            if with_checkpoint {
+                checked = Instant::now();
+            }
+            while self.owed.is_some() {
+                if self.driver.core().pending().is_closing() {
+                    return self.refuse_pending();
+                }
+                std::thread::sleep(RETRY_EVERY);
+                self.retry();
+            }
+            if is_last {
+                return;
+            }
+        }
+    }
+
+    /// Stores what is pending. After a failure, call [`Self::retry`] instead until that succeeds.
+    pub fn commit(&mut self, with_checkpoint: bool, is_last: bool) {
+        let mut core = self.driver.core();
+        let checkpoints = with_checkpoint.then(|| (core.sweep(), core.node_mut().needs()));
+        let (batch, receipt) = core.pending().take_batch();
+        if is_last {
+            core.pending().set_refusal(Some(Unstored::Disk("the server is stopping".into())));
+        }
+        drop(core);
+
+        let (mut outcome, mut owed) = (self.store(&batch), Batch::default());
+        if outcome.is_err() {
+            owed = batch;
+        } else {
+            _ = receipt.set(Ok(()));
+            outcome = self.driver.storage().health();
+        }
+        if let Some((documents, needs)) = checkpoints {
+            let needs = needs.iter().map(|(service, since)| (&**service, *since)).collect();
+            outcome = outcome.and_then(|()| self.check_point(&documents, &needs));
+            if outcome.is_err() {
+                documents.into_iter().for_each(|change| owed.change(change));
+            }
+        }
+        if let Err(error) = outcome {
+            let refusal = Unstored::Disk(error.to_string());
+            metrics::gauge!("eventloom_storage_failing").set(1);
+            self.driver.announce(
+                "storage_failing",
+                "storage",
+                &format!("{refusal}; calls are refused until it can"),
+            );
+            self.driver.core().pending().set_refusal(Some(refusal.clone()));
+            _ = receipt.set(Err(refusal));
+            self.owed = Some(owed);
+            self.refuse_pending();
+        }
+    }
+
+    /// Moves what is pending to what is owed, and refuses those who wait for it.
+    fn refuse_pending(&mut self) {
+        let mut core = self.driver.core();
+        let (batch, receipt) = core.pending().take_batch();
+        // The second step drops the later batch's proposals, whose callers are refused here.
+        self.owed = self.owed.take().map(|owed| owed.retry_with(batch).retry_with(Batch::default()));
+        _ = receipt.set(Err(core.refusal().expect("the folder fails").clone()));
+    }
+
+    /// Tries a failing folder again. True if it takes writes.
+    pub fn retry(&mut self) -> bool {
+        let Some(owed) = &self.owed else { return true };
+        let needs = self.driver.core().node_mut().needs();
+        // Retention may make room by itself.
+        _ = self.expire(&needs.iter().map(|(service, since)| (&**service, *since)).collect());
+        if self.driver.storage().recover().and_then(|()| self.store(owed)).is_err() {
+            self.refuse_pending();
+            return false;
+        }
+        self.owed = None;
+        let mut core = self.driver.core();
+        core.pending().set_refusal(None);
+        core.node_mut().handle_outage(wall_clock());
+        drop(core);
+        metrics::gauge!("eventloom_storage_failing").set(0);
+        self.driver.announce("storage_recovered", "storage", "the data folder can be written again");
+        self.driver.reschedule();
+        true
+    }
+
+    fn store(&self, batch: &Batch) -> io::Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let began = Instant::now();
+        self.driver.storage().commit(batch)?;
+        metrics::histogram!("eventloom_storage_commit_seconds").record(began.elapsed());
+        self.driver.signal_commit();
+        Ok(())
+    }
+
+    fn check_point(&self, documents: &[Change], needs: &BTreeMap<&str, Timestamp>) -> io::Result<()> {
+        self.driver.storage().checkpoint(wall_clock(), documents)?;
+        for damage in self.driver.storage().take_damage() {
+            self.driver.announce("storage_damage", "server", &damage.to_string());
+        }
+        self.expire(needs)
+    }
+
+    fn expire(&self, needs: &BTreeMap<&str, Timestamp>) -> io::Result<()> {
+        let robbed = self.driver.storage().expire(needs)?;
+        metrics::gauge!("eventloom_storage_log_bytes").set(self.driver.storage().log_bytes() as f64);
+        if !robbed.is_empty() {
+            let named: Vec<_> = robbed.iter().take(MOST_NAMED).map(String::as_str).collect();
+            let more = if robbed.len() > MOST_NAMED { ", …" } else { "" };
+            let detail = format!(
+                "the log is at its size limit, and has dropped readings that a window still needs ({}{more}): \
+                 after a restart, matches that rest on them would be missing; raise storage.log_size",
+                named.join(", ")
+            );
+            self.driver.announce("retention", "storage", &detail);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! Gives the node the wall clock, and carries its outputs to where they are read.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, RwLock, Weak};
+use std::time::Duration;
+use tokio::time::Instant;
+
+use eventloom_model::{Name, Timestamp};
+use eventloom_planner::Catalog;
+use eventloom_runtime::{Due, LONGEST_GAP, Node, Output, Search};
+use eventloom_storage::Storage;
+use tokio::sync::{Notify, watch};
+use tokio::task::block_in_place;
+
+use crate::clock::Clock;
+use crate::durability::Recovered;
+use crate::jobs::Jobs;
+use crate::pulse::Pulse;
+use crate::worker::{Core, Outgoing};
+use crate::{Unstored, logs, measures, stop_after_fault, wall_clock};
+
+/// About a millisecond of search. A longer one runs on another thread, while events go on.
+pub const INLINE_STEPS: u64 = 600_000;
+/// If more instances are due at once, those of continuous queries take turns with other work.
+pub(crate) const INLINE_QUERIES: usize = 8;
+/// How long such a turn is, to within one answer.
+const QUERY_TURN: Duration = Duration::from_millis(10);
+/// The timer looks at the clock at least this often, so that the node can tell a stall from a quiet time.
+const LONGEST_SLEEP: Duration = Duration::from_millis(LONGEST_GAP.0 as u64 / 2);
+
+/// Sees every output as it happens. It must not block.
+pub type Watcher = Box<dyn Fn(&Output, &Catalog) + Send + Sync>;
+
+/// The lock around the core. Its methods block.
+pub(crate) struct Driver {
+    core: Mutex<Core>,
+    /// For the searches, which hand in their results.
+    this: Weak<Self>,
+    storage: Arc<Storage>,
+    requests: Arc<RwLock<BTreeSet<Name>>>,
+    /// Counts the commits, each of which may have added to any stream.
+    commits: watch::Sender<u64>,
+    clock: Clock,
+    /// When the timer will next wake.
+    wakes: AtomicI64,
+    rescheduled: Notify,
+    /// Signals that deferred readings can be taken back.
+    backlogged: Notify,
+    pulse: Pulse,
+    watcher: Option<Watcher>,
+    jobs: Jobs,
+}
+
+impl Driver {
+    pub fn new(
+        storage: Arc<Storage>,
+        recovered: Recovered,
+        watcher: Option<Watcher>,
+        clock: Clock,
+        jobs: Jobs,
+    ) -> Arc<Self> {
+        let Recovered { node, histories, checkpoints, alarms, news, .. } = recovered;
+        let core = Core::new(node, histories, checkpoints);
+        let driver = Arc::new_cyclic(|this| Self {
+            requests: core.request_names(),
+            core: Mutex::new(core),
+            this: this.clone(),
+            storage,
+            commits: watch::Sender::default(),
+            clock,
+            wakes: Timestamp::MAX.0.into(),
+            rescheduled: Notify::new(),
+            backlogged: Notify::new(),
+            pulse: Pulse::default(),
+            watcher,
+            jobs,
+        });
+        for (kind, detail) in news {
+            driver.announce(kind, "server", &detail);
+        }
+        driver.drive(|core, _| {
+            // Before the node is asked for the matches that it owes.
+            for (id, text) in alarms {
+                crate::durability::alarms::restore(core.node_mut(), &id, &text);
+            }
+            core.store_services(std::iter::empty());
+        });
+        driver
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub fn pulse(&self) -> &Pulse {
+        &self.pulse
+    }
+
+    /// Whether a request of this name runs. It does not wait for the core.
+    pub fn has_request(&self, name: &str) -> bool {
+        self.requests.read().expect("no writer panics").contains(name)
+    }
+
+    /// It changes whenever a stream may have grown or ended.
+    pub fn watch_commits(&self) -> watch::Receiver<u64> {
+        self.commits.subscribe()
+    }
+
+    /// Wakes those who watch the commits.
+    pub fn signal_commit(&self) {
+        self.commits.send_modify(|count| *count += 1);
+    }
+
+    /// Has the timer look at the node again.
+    pub(super) fn reschedule(&self) {
+        self.rescheduled.notify_one();
+    }
+
+    pub(super) async fn until_backlogged(&self) {
+        self.backlogged.notified().await;
+    }
+
+    /// After a broken invariant the node cannot be trusted, and to go on would be to fail in silence.
+    pub fn core(&self) -> MutexGuard<'_, Core> {
+        self.core.lock().unwrap_or_else(|_| stop_after_fault())
+    }
+
+    /// One step: lets `act` hand something to the node, then carries out what the node decides.
+    pub fn drive<T>(&self, act: impl FnOnce(&mut Core, Timestamp) -> T) -> T {
+        let mut core = self.core();
+        let now = if core.refusal().is_some() { core.node().now() } else { self.clock.now() };
+        let (began, mut matches) = (Instant::now(), 0);
+        // In a cluster, the journal tells the time.
+        if core.node().assignment().is_none() && self.clock.is_running() {
+            core.node_mut().handle_wakeup(now);
+        }
+        let due = core.node().poll_spilled_batch(now);
+        let result = act(&mut core, now);
+        core.node_mut().handle_time(now);
+        let (mut buffer, timer) = (Vec::new(), core.node().time_outputs());
+        while let Some(output) = core.node_mut().poll_output() {
+            self.watcher.iter().for_each(|watcher| watcher(&output, core.node().catalog()));
+            logs::record(&output);
+            measures::record(&output);
+            matches += u64::from(matches!(output, Output::Match(_)));
+            match output {
+                Output::Search(search) => self.search(search),
+                output => core.publish(&output, &mut buffer),
+            }
+        }
+        core.node_mut().handle_timer(timer);
+        core.store_decisions();
+        core.node_mut().handle_effort(began.elapsed().as_micros() as u64);
+        if matches!(due, Due::At(_)) && core.node().poll_spilled_batch(now) < due {
+            self.backlogged.notify_one();
+        }
+        if timeout(core.node()).0 < self.wakes.load(Relaxed) {
+            self.rescheduled.notify_one();
+        }
+        self.pulse.count_work(now, matches, began.elapsed());
+        result
+    }
+
+    fn search(&self, search: Box<Search>) {
+        let driver = self.this.clone();
+        self.jobs.spawn(move || {
+            let Some(driver) = driver.upgrade() else { return };
+            let verdict = catch_unwind(AssertUnwindSafe(|| search.verdict()));
+            let searched = search.end(verdict.inspect_err(|_| tracing::error!("a search has failed")).ok());
+            driver.drive(|core, now| core.node_mut().handle_search(now, searched));
+        });
+    }
+
+    /// Fires the node's timers that are due, and gives the time of the next.
+    pub fn fire_timers(&self) -> Timestamp {
+        self.drive(|core, now| {
+            core.node_mut().handle_time(now);
+            let began = Instant::now();
+            while core.node().has_queued_queries() && core.refusal().is_none() && began.elapsed() < QUERY_TURN
+            {
+                core.node_mut().answer_queued_query();
+            }
+            let wakes = timeout(core.node());
+            self.wakes.store(wakes.0, Relaxed);
+            if core.refusal().is_some() { Timestamp::MAX } else { wakes }
+        })
+    }
+
+    /// Fires the node's timers, for ever.
+    pub async fn keep_time(self: Arc<Self>) {
+        loop {
+            let wakes = block_in_place(|| self.fire_timers());
+            let pause = Duration::from_millis((wakes - wall_clock()).0.max(0) as u64).min(LONGEST_SLEEP);
+            _ = tokio::time::timeout(pause, self.rescheduled.notified()).await;
+        }
+    }
+
+    /// Waits until something is pending. None once the driver has been retired.
+    pub fn next_outgoing(&self) -> Option<Outgoing> {
+        let mut core = self.until_pending(Duration::MAX);
+        (!core.pending().is_closing()).then(|| core.take_pending())
+    }
+
+    pub(super) fn until_pending(&self, longest: Duration) -> MutexGuard<'_, Core> {
+        let mut core = self.core();
+        let waited = core.pending().bell().wait_timeout_while(core, longest, |core| !core.has_pending());
+        waited.unwrap_or_else(|_| stop_after_fault()).0
+    }
+
+    /// Nothing more of a cluster's driver is stored, and whoever waits for that is told so.
+    pub fn retire(&self, why: Unstored) {
+        let mut core = self.core();
+        _ = core.take_pending().receipt.set(Err(why.clone()));
+        core.pending().set_refusal(Some(why));
+        core.pending().close();
+    }
+}
+
+/// When the timer next has work. It pauses between two turns of queries, so that waiting calls get the core.
+fn timeout(node: &Node) -> Timestamp {
+    let next_turn = node.has_queued_queries().then(|| wall_clock().next());
+    node.poll_timeout().min(next_turn.unwrap_or(Timestamp::MAX))
+}

@@ -1,0 +1,23 @@
+//! Runs the node, and stores what it does.
+//!
+//! The [`Driver`] is the lock around the [`Core`]. In one step it hands something to the node, and turns the node's
+//! outputs into changes in the `pending` batch. The [`Committer`] stores that batch without the lock, whole or
+//! not at all. `Driver::fire_timers`, `Committer::commit` and `Resumer::resume_some` need no thread of their own.
+
+mod checkpoints;
+mod committer;
+mod core;
+mod documents;
+mod driver;
+mod histories;
+mod pending;
+mod resumer;
+
+pub(crate) use self::core::Core;
+pub(crate) use checkpoints::Checkpoints;
+pub(crate) use committer::{CommitThread, Committer};
+pub(crate) use driver::{Driver, INLINE_QUERIES};
+pub use driver::{INLINE_STEPS, Watcher};
+pub(crate) use histories::{Histories, History, PLANS_KEPT};
+pub(crate) use pending::{Outgoing, Pending};
+pub(crate) use resumer::Resumer;

@@ -1,0 +1,111 @@
+//! The batch that the next commit will store.
+
+use std::sync::{Arc, Condvar, OnceLock};
+
+use eventloom_model::Timestamp;
+use eventloom_storage::{Batch, Change};
+
+use crate::cluster::Order;
+use crate::{Stream, Unstored};
+
+/// Set when a batch has been stored, or has failed.
+pub(crate) type Receipt = Arc<OnceLock<Result<(), Unstored>>>;
+
+/// What has happened in memory, and is not yet on disk.
+#[derive(Default)]
+pub(crate) struct Pending {
+    batch: Batch,
+    orders: Vec<Order>,
+    receipt: Receipt,
+    is_wanted: bool,
+    bell: Arc<Condvar>,
+    /// While this is set the node's time stands still, and it is handed nothing that needs storing.
+    refusal: Option<Unstored>,
+    is_closing: bool,
+}
+
+/// What was pending, on its way to a cluster's journal.
+pub(crate) struct Outgoing {
+    pub facts: Vec<u8>,
+    pub changes: Vec<Change>,
+    pub orders: Vec<Order>,
+    pub receipt: Receipt,
+}
+
+impl Pending {
+    pub fn is_wanted(&self) -> bool {
+        self.is_wanted
+    }
+
+    pub fn order(&mut self, order: Order) {
+        self.batch();
+        self.orders.push(order);
+    }
+
+    /// Why nothing can be stored at present.
+    pub fn refusal(&self) -> Option<&Unstored> {
+        self.refusal.as_ref()
+    }
+
+    pub(super) fn set_refusal(&mut self, refusal: Option<Unstored>) {
+        self.refusal = refusal;
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.is_closing
+    }
+
+    /// Makes the next commit the last.
+    pub(super) fn close(&mut self) {
+        self.is_closing = true;
+        self.batch();
+    }
+
+    /// It rings when the batch stops being empty.
+    pub(super) fn bell(&self) -> Arc<Condvar> {
+        self.bell.clone()
+    }
+
+    pub(super) fn take_batch(&mut self) -> (Batch, Receipt) {
+        self.is_wanted = false;
+        (std::mem::take(&mut self.batch), std::mem::take(&mut self.receipt))
+    }
+
+    pub(super) fn take(&mut self) -> Outgoing {
+        let (batch, receipt) = self.take_batch();
+        let (facts, changes) = batch.into_parts();
+        Outgoing { facts, changes, orders: std::mem::take(&mut self.orders), receipt }
+    }
+
+    pub fn append(&mut self, stream: &Stream, time: Timestamp, text: String) {
+        self.batch().change(Change::Append { stream: stream.to_string(), time, text });
+    }
+
+    /// Stores a document or, with None, deletes it.
+    pub fn put(&mut self, table: &str, key: &str, text: Option<String>) {
+        self.batch().change(Change::Put { table: table.into(), key: key.into(), text });
+    }
+
+    pub(super) fn extend(&mut self, changes: impl IntoIterator<Item = Change>) {
+        for change in changes {
+            self.batch().change(change);
+        }
+    }
+
+    #[inline]
+    pub fn batch(&mut self) -> &mut Batch {
+        if !std::mem::replace(&mut self.is_wanted, true) {
+            self.bell.notify_one();
+        }
+        &mut self.batch
+    }
+
+    /// For all that is pending, and so for all before it: a batch that fails joins the next.
+    pub(super) fn receipt(&mut self) -> Receipt {
+        self.batch();
+        if let Some(refusal) = self.refusal.as_ref().filter(|_| self.is_closing) {
+            return Arc::new(Err(refusal.clone()).into());
+        }
+        self.receipt.clone()
+    }
+}
