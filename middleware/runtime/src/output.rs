@@ -4,14 +4,14 @@ use eventloom_engine::Evidence;
 use eventloom_model::{Name, Timestamp, Value, fingerprint};
 use eventloom_planner::Step;
 
-use crate::review::Search;
+use crate::adaptation::Search;
 
 pub enum Output {
     Match(Match),
     Plan(Box<PlanChange>),
     State(Box<StateChange>),
     Notice(Box<Notice>),
-    /// A search too long for the event path. Its instance waits until [`Node::handle_search`](crate::Node::handle_search).
+    /// A search too long for the event path. Its instance waits until [`Node::handle_search`](Node::handle_search).
     Search(Box<Search>),
 }
 
@@ -194,5 +194,11 @@ impl NoticeKind {
             Self::Escalation => "escalation",
             Self::Forwarding => "forwarding",
         }
+    }
+}
+
+impl Output {
+    pub(crate) fn notice(time: Timestamp, kind: NoticeKind, subject: Name, detail: String) -> Self {
+        Self::Notice(Box::new(Notice { time, kind, subject, detail }))
     }
 }

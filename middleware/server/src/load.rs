@@ -89,8 +89,11 @@ impl LoadHistory {
     /// Takes a sample of a single server's load.
     pub fn sample(&self) {
         let core = self.driver.core();
-        let (ledger, deferred, load) =
-            (core.node().ledger(), core.deferrals(), core.node().limited(core.node().load()));
+        let (ledger, deferred, load) = (
+            core.node().accounts().ledger(),
+            core.deferrals(),
+            core.node().accounts().limited(core.node().accounts().load()),
+        );
         drop(core);
         lock(&self.history).add(self.driver.clock().now(), ledger, deferred, load);
     }

@@ -17,15 +17,17 @@ const GAUGES: [(&str, &str, Figure); 4] = [
 /// Sets the counters, and gives the gauges as text: the recorder would keep a name's series for ever.
 pub(crate) fn survey(node: &Node, named: usize) -> String {
     crate::measures::survey_overload(
-        node.ledger(),
-        node.escalations().filter(|one| one.is_automatic).count(),
+        node.accounts().ledger(),
+        node.accounts().escalations().filter(|one| one.is_automatic).count(),
     );
-    let counts = node.prefilter_counts();
+    let counts = node.accounts().prefilter_counts();
     count_prefiltered(counts.dropped, [counts.intervals_found, counts.intervals_missed]);
-    let streams = node.catalog().services().map(|(id, service)| (&*service.id, node.stream_load(id)));
-    let requests =
-        node.requests().filter_map(|request| Some((&*request.name, node.request_load(&request.name)?)));
-    gauges(node.load(), streams, requests, named)
+    let streams =
+        node.catalog().services().map(|(id, service)| (&*service.id, node.accounts().stream_load(id)));
+    let requests = node
+        .requests()
+        .filter_map(|request| Some((&*request.name, node.accounts().request_load(&request.name)?)));
+    gauges(node.accounts().load(), streams, requests, named)
 }
 
 pub(crate) fn count_prefiltered(dropped: u64, [found, missed]: [u64; 2]) {

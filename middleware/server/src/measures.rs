@@ -121,18 +121,20 @@ pub(crate) fn survey_overload(ledger: Ledger, escalations: usize) {
 
 /// Sets the gauges that describe the node. They are the same on all of a cluster's gateways.
 pub(crate) fn survey(node: &Node) {
-    let active = node.escalations().filter(|one| !one.is_paused && !one.is_automatic);
+    let active = node.accounts().escalations().filter(|one| !one.is_paused && !one.is_automatic);
     gauge!("eventloom_escalations", "by" => "operator").set(active.count() as f64);
     let mut states = BTreeMap::from([State::Ok, State::Degraded, State::Blind].map(|state| (state, 0)));
     for request in node.requests() {
-        let worst = node.instances(&request.name).map(|instance| instance.state).max();
+        let worst = node.status().instances(&request.name).map(|instance| instance.state).max();
         *states.entry(worst.unwrap_or(State::Blind)).or_default() += 1;
     }
     states
         .into_iter()
         .for_each(|(state, count)| gauge!("eventloom_requests", "state" => state.name()).set(count));
     let mut statuses = BTreeMap::from(STATUSES.map(|status| (status, 0)));
-    node.catalog().services().for_each(|(id, _)| *statuses.entry(node.condition(id)).or_default() += 1);
+    node.catalog()
+        .services()
+        .for_each(|(id, _)| *statuses.entry(node.status().condition(id)).or_default() += 1);
     statuses
         .into_iter()
         .for_each(|(status, count)| gauge!("eventloom_services", "status" => status).set(count));

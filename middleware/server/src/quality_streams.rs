@@ -44,7 +44,7 @@ impl QualityStreams {
         let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
         loop {
             let started = Instant::now();
-            let wanted = block_in_place(|| self.driver.core().node().quality_streams());
+            let wanted = block_in_place(|| self.driver.core().node().status().quality_streams());
             let unwanted = listeners.extract_if(.., |stream, _| !wanted.contains(stream));
             unwanted.for_each(|(_, listener)| listener.abort());
             while tasks.try_join_next().is_some() {}

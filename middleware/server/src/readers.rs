@@ -85,7 +85,7 @@ impl Readers {
 
     /// Those that would break if these requests were started or edited together.
     pub fn broken_by_requests(&self, node: &Node, changed: &[&Request]) -> Vec<BrokenReader> {
-        let (old, new) = (node.schemas(), schemas_with(node, changed));
+        let (old, new) = (node.status().schemas(), schemas_with(node, changed));
         let names: BTreeSet<&str> = changed.iter().map(|request| &*request.name).collect();
         let is_read =
             |reader: &Arc<Request>| Reader::new(reader).reads_request(&old, |name| names.contains(name));
@@ -123,7 +123,8 @@ impl Readers {
             return Vec::new();
         }
         let catalog = node.catalog().with_descriptions(&all());
-        let (old, new) = (node.schemas(), Schemas::new(&catalog, |name| node.request(name).map(Arc::as_ref)));
+        let (old, new) =
+            (node.status().schemas(), Schemas::new(&catalog, |name| node.request(name).map(Arc::as_ref)));
         let broken = requests.into_iter().filter_map(|request| {
             Some(BrokenReader::request(request, Reader::new(request).conflict_with_services(&old, &new)?))
         });

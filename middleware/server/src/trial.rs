@@ -148,8 +148,9 @@ impl Trials {
     /// A node like ours that runs only this request, and those whose matches it reads.
     fn understudy(&self, request: &Request, deadline: Instant) -> Result<Node, BadInput> {
         let (descriptions, core) = (self.registry.descriptions(), self.driver.core());
-        let followed = if request.names_a_stream() { core.node().followed(request) } else { Vec::new() };
-        let catalog_snapshot = core.node().catalog_snapshot();
+        let followed =
+            if request.names_a_stream() { core.node().status().followed(request) } else { Vec::new() };
+        let catalog_snapshot = core.node().status().catalog_snapshot();
         drop(core);
         let mut node = catalog_snapshot.replay(&descriptions);
         node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));

@@ -6,95 +6,16 @@ use std::ops::Range;
 use eventloom_engine::{Need, Wanted};
 use eventloom_model::{Circuit, Feed, Name, Pattern, Signal};
 
-use super::shipment::{Opening, Past, numbered};
-use super::{Away, MOST_VALUES};
-use crate::node::Node;
-use crate::warm_up::{converted_value, recall, stand_ins};
+use super::shipment::numbered;
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::evaluation::recall::{converted_value, recall, stand_ins};
+use crate::evaluation::remote::MOST_VALUES;
+use crate::instances::away::Opening;
+use crate::sources::log::Past;
 
 /// So many more values of each signal go along, so that a slightly late reading does not end the stay.
 const SPARE_VALUES: usize = 256;
-
-impl Node {
-    /// False if it is only a bad moment. `room` is how many values the warm-up may have.
-    pub(super) fn depart(&mut self, id: usize, host: &Name, quota: &mut usize) -> Result<bool, &'static str> {
-        self.evaluate(id);
-        let instance = &self.instances[id];
-        let is_settled =
-            instance.searching.is_none() && instance.trigger.is_none() && instance.rewind.is_none();
-        if !is_settled || instance.active + 1 != instance.epochs.len() {
-            return Ok(false);
-        }
-        let (pattern, feeds) = self.outline_for_host(id)?;
-        let (epoch, from) = (instance.last_epoch(), instance.watermark.next());
-        let need = Need { since: epoch.lookback.since(from), earlier: epoch.lookback.readings, block: None };
-        let stretches: Vec<Range<usize>> = feeds.iter().map(|feed| self.stretch_of(feed, need)).collect();
-        let size: usize = stretches.iter().map(Range::len).sum();
-        if size > *quota {
-            return if size > MOST_VALUES {
-                Err("its windows hold too many readings to send")
-            } else {
-                Ok(false)
-            };
-        }
-        let stand_ins = |feed: &Feed| stand_ins(&self.catalog, instance, instance.epochs.len() - 1, feed);
-        if feeds.iter().any(|feed| recall(&self.sources, stand_ins, Wanted::Values(feed, need)).pieced) {
-            return Err("its windows still hold a stand-in's readings");
-        }
-        *quota -= size;
-        let pasts = feeds.iter().zip(stretches).map(|(feed, stretch)| self.past_of(feed, stretch)).collect();
-        self.forwarding.tickets += 1;
-        let (ticket, opening) = (self.forwarding.tickets, Opening { pattern, from, pasts });
-        let away = Away::new(ticket, host.clone(), epoch.circuit.clone(), feeds, opening);
-        let instance = &mut self.instances[id];
-        instance.away = Some(Box::new(away));
-        instance.outlet.take().into_iter().for_each(|outlet| self.engine.close(outlet));
-        self.forwarding.away.insert(ticket, id);
-        self.overload.is_stale = true;
-        Ok(true)
-    }
-
-    /// Its pattern over numbered signals, and the feed of each.
-    fn outline_for_host(&self, id: usize) -> Result<(Pattern, Vec<Feed>), &'static str> {
-        let (instance, mut is_plain) = (&self.instances[id], true);
-        let epoch = instance.last_epoch();
-        epoch.circuit.visit_leaves(&mut |leaf| is_plain &= matches!(leaf, Circuit::Condition(..)));
-        if !is_plain {
-            return Err("another engine computes a part of it already");
-        }
-        let signals: Vec<&Signal> = epoch.brief.signals().collect();
-        let request = &self.requests[&instance.request].request;
-        let pattern = self.catalog.portable(request, instance.key.as_ref(), &epoch.brief);
-        let pattern = pattern.and_then(|pattern| with_numbers(pattern, &signals));
-        let pattern = pattern
-            .filter(|pattern| {
-                Some(pattern.canonical()) == with_numbers(epoch.brief.pattern.clone(), &signals)
-            })
-            .ok_or("it is no pattern that a peer can run")?;
-        let mut feeds: BTreeMap<&Signal, &Feed> = BTreeMap::new();
-        let agree =
-            epoch.circuit.feeds().into_iter().all(|feed| *feeds.entry(&feed.signal).or_insert(feed) == feed);
-        match agree && feeds.keys().eq(&signals) {
-            true => Ok((pattern, feeds.into_values().cloned().collect())),
-            false => Err("the requests that it reuses read one signal from different services"),
-        }
-    }
-
-    /// The places in a feed's log that go along.
-    fn stretch_of(&self, feed: &Feed, need: Need) -> Range<usize> {
-        let series = &self.sources[feed.service.index()].log.columns[feed.column];
-        let start =
-            (0..need.earlier.min(series.entries.len())).fold(need.since, |time, _| series.last_before(time));
-        series.position(start).saturating_sub(SPARE_VALUES)..series.entries.len()
-    }
-
-    fn past_of(&self, feed: &Feed, stretch: Range<usize>) -> Past {
-        let series = &self.sources[feed.service.index()].log.columns[feed.column];
-        let last = stretch.start.checked_sub(1).map_or(series.dropped.1, |last| series.entries[last].0);
-        let dropped = (series.dropped.0 + stretch.start as u64, last);
-        let values = series.entries.range(stretch).map(|(time, value)| (*time, converted_value(feed, value)));
-        Past { dropped, values: values.collect() }
-    }
-}
 
 fn with_numbers(mut pattern: Pattern, signals: &[&Signal]) -> Option<Pattern> {
     let mut is_whole = true;
@@ -109,4 +30,80 @@ fn with_numbers(mut pattern: Pattern, signals: &[&Signal]) -> Option<Pattern> {
         });
     });
     is_whole.then_some(pattern)
+}
+
+/// False if it is only a bad moment. `room` is how many values the warm-up may have.
+pub(super) fn depart(
+    cx: &mut Context,
+    evaluator: &mut Evaluator,
+    id: usize,
+    host: &Name,
+    quota: &mut usize,
+) -> Result<bool, &'static str> {
+    evaluator.evaluate(cx, id);
+    let instance = &cx.instances[id];
+    let is_settled = instance.searching.is_none() && instance.trigger.is_none() && instance.rewind.is_none();
+    if !is_settled || instance.active + 1 != instance.epochs.len() {
+        return Ok(false);
+    }
+    let (pattern, feeds) = outline_for_host(cx, id)?;
+    let (epoch, from) = (instance.last_epoch(), instance.watermark.next());
+    let need = Need { since: epoch.lookback.since(from), earlier: epoch.lookback.readings, block: None };
+    let stretches: Vec<Range<usize>> = feeds.iter().map(|feed| stretch_of(cx, feed, need)).collect();
+    let size: usize = stretches.iter().map(Range::len).sum();
+    if size > *quota {
+        return if size > MOST_VALUES {
+            Err("its windows hold too many readings to send")
+        } else {
+            Ok(false)
+        };
+    }
+    let stand_ins = |feed: &Feed| stand_ins(&cx.catalog, instance, instance.epochs.len() - 1, feed);
+    if feeds.iter().any(|feed| recall(&cx.sources, stand_ins, Wanted::Values(feed, need)).pieced) {
+        return Err("its windows still hold a stand-in's readings");
+    }
+    *quota -= size;
+    let pasts = feeds.iter().zip(stretches).map(|(feed, stretch)| past_of(cx, feed, stretch)).collect();
+    evaluator.begin_stay(cx, id, host, feeds, Opening { pattern, from, pasts });
+    Ok(true)
+}
+
+/// Its pattern over numbered signals, and the feed of each.
+fn outline_for_host(cx: &Context, id: usize) -> Result<(Pattern, Vec<Feed>), &'static str> {
+    let (instance, mut is_plain) = (&cx.instances[id], true);
+    let epoch = instance.last_epoch();
+    epoch.circuit.visit_leaves(&mut |leaf| is_plain &= matches!(leaf, Circuit::Condition(..)));
+    if !is_plain {
+        return Err("another engine computes a part of it already");
+    }
+    let signals: Vec<&Signal> = epoch.brief.signals().collect();
+    let request = &cx.requests[&instance.request].request;
+    let pattern = cx.catalog.portable(request, instance.key.as_ref(), &epoch.brief);
+    let pattern = pattern.and_then(|pattern| with_numbers(pattern, &signals));
+    let pattern = pattern
+        .filter(|pattern| Some(pattern.canonical()) == with_numbers(epoch.brief.pattern.clone(), &signals))
+        .ok_or("it is no pattern that a peer can run")?;
+    let mut feeds: BTreeMap<&Signal, &Feed> = BTreeMap::new();
+    let agree =
+        epoch.circuit.feeds().into_iter().all(|feed| *feeds.entry(&feed.signal).or_insert(feed) == feed);
+    match agree && feeds.keys().eq(&signals) {
+        true => Ok((pattern, feeds.into_values().cloned().collect())),
+        false => Err("the requests that it reuses read one signal from different services"),
+    }
+}
+
+/// The places in a feed's log that go along.
+fn stretch_of(cx: &Context, feed: &Feed, need: Need) -> Range<usize> {
+    let series = &cx.sources[feed.service].log().columns[feed.column];
+    let start =
+        (0..need.earlier.min(series.entries.len())).fold(need.since, |time, _| series.last_before(time));
+    series.position(start).saturating_sub(SPARE_VALUES)..series.entries.len()
+}
+
+fn past_of(cx: &Context, feed: &Feed, stretch: Range<usize>) -> Past {
+    let series = &cx.sources[feed.service].log().columns[feed.column];
+    let last = stretch.start.checked_sub(1).map_or(series.dropped.1, |last| series.entries[last].0);
+    let dropped = (series.dropped.0 + stretch.start as u64, last);
+    let values = series.entries.range(stretch).map(|(time, value)| (*time, converted_value(feed, value)));
+    Past { dropped, values: values.collect() }
 }

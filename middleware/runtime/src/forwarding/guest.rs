@@ -6,10 +6,13 @@ use eventloom_model::{
     Timestamp, Value,
 };
 
-use super::shipment::{Answer, Opening, Past, numbered};
-use crate::log::{Log, Retention};
-use crate::source::Source;
-use crate::warm_up::recall;
+use super::shipment::numbered;
+use crate::evaluation::recall::recall;
+use crate::evaluation::remote::Answer;
+use crate::instances::away::Opening;
+use crate::sources::SourceTable;
+use crate::sources::log::Retention;
+use crate::sources::source::Source;
 
 /// Beyond its windows, so many values of each signal are kept for late readings, however old they are.
 const KEPT_FOR_LATENESS: usize = 1_024;
@@ -19,7 +22,7 @@ pub struct Guest {
     circuit: Circuit,
     lookback: Lookback,
     /// By signal.
-    sources: Vec<Source>,
+    sources: SourceTable,
     outlet: Option<Outlet>,
     watermark: Timestamp,
 }
@@ -32,15 +35,9 @@ impl Guest {
         let (lookback, watermark) = (Lookback::of(&pattern), from.previous());
         let retention =
             Retention { lookback, lateness: Duration::MAX, most: KEPT_FOR_LATENESS, pinned: Timestamp::MIN };
-        let source = |Past { dropped, values }| {
-            let mut source = Source { log: Log::new(1), ..Source::new(None, retention, watermark) };
-            source.log.columns[0].dropped = dropped;
-            values
-                .into_iter()
-                .for_each(|(time, value)| source.log.append(Reading::at(time, [value]), time, &retention));
-            source
-        };
-        let sources = pasts.into_iter().map(source).collect();
+        let sources = SourceTable::new(
+            pasts.into_iter().map(|past| Source::with_past(past, retention, watermark)).collect(),
+        );
         let mut guest =
             Self { engine: Engine::default(), circuit, lookback, sources, outlet: None, watermark };
         guest.open(from).map_err(|_| "the log does not yet reach back far enough")?;
@@ -54,11 +51,14 @@ impl Guest {
         through: Timestamp,
     ) -> Result<Answer, &'static str> {
         for (signal, time, value) in readings {
-            let source = self.sources.get_mut(signal as usize).ok_or("a reading came for no signal of it")?;
+            if signal as usize >= self.sources.len() {
+                return Err("a reading came for no signal of it");
+            }
+            let source = &mut self.sources[ServiceId(signal)];
             let reading = Reading::at(time, [value]);
             self.engine.handle_reading(ServiceId(signal), &reading);
-            source.retention.pinned = self.lookback.since(self.watermark);
-            source.log.append(reading, time, &source.retention);
+            source.pin(self.lookback.since(self.watermark));
+            source.append_unchecked(reading);
         }
         self.watermark = self.watermark.max(through);
         let (mut detections, mut redone) = (Vec::new(), Timestamp::MAX);
@@ -76,11 +76,11 @@ impl Guest {
 
     /// How many values it holds.
     pub fn size(&self) -> usize {
-        self.sources.iter().map(|source| source.log.columns[0].entries.len()).sum()
+        self.sources.iter().map(|source| source.log().columns[0].entries.len()).sum()
     }
 
     fn open(&mut self, from: Timestamp) -> Result<(), &'static str> {
-        let mut whole = self.sources.iter().map(|source| source.log.whole_since(self.lookback.readings));
+        let mut whole = self.sources.iter().map(|source| source.log().whole_since(self.lookback.readings));
         if whole.any(|whole| whole > self.lookback.since(from)) {
             return Err("a reading came later than its peer can make good");
         }

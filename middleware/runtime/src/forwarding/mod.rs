@@ -5,38 +5,32 @@
 //! shipments, one at a time, and each answer settles the instants up to that shipment's. So whatever goes
 //! wrong, the circuit can be opened here again from the log, just after the last answer.
 
-mod away;
 mod departure;
-mod guest;
-mod shipment;
+pub(crate) mod guest;
+pub(crate) mod shipment;
 
 use std::collections::BTreeMap;
 
-use eventloom_model::{Duration, Name, Timestamp};
+use eventloom_model::{BadInput, Duration, Name, Timestamp};
 
-pub(crate) use away::Away;
-pub use guest::Guest;
-pub use shipment::{Answer, Dispatch, Opening, Past, Shipment};
-
-use crate::node::Node;
+use self::departure::depart;
+use self::shipment::Dispatch;
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::evaluation::remote::{Answer, MOST_VALUES, pin_logs};
 use crate::output::NoticeKind;
 
 /// How often the instances that are still here are looked at, and how long after a refusal.
 const PLACE_EVERY: Duration = Duration(250);
 const AFTER_REFUSAL: Duration = Duration::seconds(2);
-/// Of the warm-ups of one dispatch, and of the readings that wait for all hosts together.
-const MOST_VALUES: usize = 500_000;
 
+/// Decides which instances run on which peer.
 #[derive(Default)]
-pub(crate) struct Forwarding {
+pub(crate) struct Forwarder {
     /// By request.
     wishes: BTreeMap<Name, Wish>,
     /// The peers that take instances now, each with the time at which it is next given any.
     hosts: BTreeMap<Name, Timestamp>,
-    /// The instances that are away, by ticket.
-    away: BTreeMap<u64, usize>,
-    tickets: u64,
-    unsent: usize,
 }
 
 struct Wish {
@@ -49,110 +43,130 @@ struct Wish {
     hindrance: Option<String>,
 }
 
-impl Forwarding {
-    #[inline]
-    pub fn is_in_use(&self) -> bool {
-        !self.away.is_empty()
-    }
-}
-
-impl Node {
+impl Forwarder {
     /// A standing wish: this share of the request's instances, rounded up, goes to that host or is spread
     /// over all, and goes again after any return.
-    pub fn forward(&mut self, request: &Name, host: Option<Name>, share: f64) {
-        if self.forwarding.wishes.get(request).is_some_and(|wish| wish.host != host || wish.share > share) {
-            self.stop_forwarding(request);
+    pub fn forward(
+        &mut self,
+        cx: &mut Context,
+        evaluator: &mut Evaluator,
+        request: &Name,
+        host: Option<Name>,
+        share: f64,
+    ) {
+        if self.wishes.get(request).is_some_and(|wish| wish.host != host || wish.share > share) {
+            self.stop_forwarding(cx, evaluator, request);
         }
-        self.forwarding
-            .wishes
-            .insert(request.clone(), Wish { host, share, paused_until: None, hindrance: None });
-        self.forwarding.hosts.values_mut().for_each(|next| *next = Timestamp::MIN);
+        self.wishes.insert(request.clone(), Wish { host, share, paused_until: None, hindrance: None });
+        self.hosts.values_mut().for_each(|next| *next = Timestamp::MIN);
     }
 
-    pub fn stop_forwarding(&mut self, request: &Name) {
-        self.forwarding.wishes.remove(request);
-        Vec::from_iter(self.instances_of(request)).into_iter().for_each(|id| self.take_back(id));
+    pub fn stop_forwarding(&mut self, cx: &mut Context, evaluator: &mut Evaluator, request: &Name) {
+        self.wishes.remove(request);
+        Vec::from_iter(cx.instances_of(request)).into_iter().for_each(|id| evaluator.take_back(cx, id));
     }
 
     /// The peers that take instances now.
     pub fn hosts(&self) -> impl Iterator<Item = &Name> {
-        self.forwarding.hosts.keys()
+        self.hosts.keys()
     }
 
     /// Whether any instance runs on a peer or is meant to, so that dispatches should not be long in coming.
     pub fn is_forwarding(&self) -> bool {
-        !self.forwarding.wishes.is_empty()
+        !self.wishes.is_empty()
     }
 
     /// A peer has shown that it takes instances.
     pub fn handle_host(&mut self, host: &Name) {
-        self.forwarding.hosts.entry(host.clone()).or_insert(Timestamp::MIN);
+        self.hosts.entry(host.clone()).or_insert(Timestamp::MIN);
     }
 
     /// Takes back all that it had, and says how many that were.
-    pub fn handle_host_lost(&mut self, now: Timestamp, host: &str) -> usize {
-        self.move_to(now);
-        self.forwarding.hosts.remove(host);
-        let guests = self.guests_of(host);
-        guests.iter().for_each(|id| self.take_back(*id));
+    pub fn handle_host_lost(&mut self, cx: &mut Context, evaluator: &mut Evaluator, host: &str) -> usize {
+        self.hosts.remove(host);
+        let guests = evaluator.guests_of(cx, host);
+        guests.iter().for_each(|id| evaluator.take_back(cx, *id));
         guests.len()
     }
 
     /// Each dispatch must be answered, or its host be given up, before the next.
-    pub fn poll_dispatch(&mut self, now: Timestamp, host: &Name) -> Dispatch {
-        self.move_to(now);
-        self.settle(false);
-        if let Some(next) = self.forwarding.hosts.get_mut(host).filter(|next| **next <= self.now) {
-            *next = self.now + PLACE_EVERY;
-            self.place(host);
+    pub fn poll_dispatch(&mut self, cx: &mut Context, evaluator: &mut Evaluator, host: &Name) -> Dispatch {
+        if let Some(next) = self.hosts.get_mut(host).filter(|next| **next <= cx.now) {
+            *next = cx.now + PLACE_EVERY;
+            self.place(cx, evaluator, host);
         }
-        let guests = self.guests_of(host);
-        let shipments = guests.iter().filter_map(|id| self.shipment(*id)).collect();
-        self.pin_logs(&guests);
-        let tickets = guests.iter().filter_map(|id| Some(self.instances[*id].away.as_ref()?.ticket));
+        let guests = evaluator.guests_of(cx, host);
+        let shipments = guests.iter().filter_map(|id| evaluator.shipment(cx, *id)).collect();
+        pin_logs(cx, &guests);
+        let tickets = guests.iter().filter_map(|id| Some(cx.instances[*id].away.as_ref()?.ticket));
         Dispatch { shipments, tickets: tickets.collect() }
     }
 
+    /// The error says why the host does not run it, worded to follow "as". An answer for a stay that has ended is ignored.
+    pub fn handle_answer(
+        &mut self,
+        cx: &mut Context,
+        evaluator: &mut Evaluator,
+        ticket: u64,
+        answer: Result<Answer, String>,
+    ) {
+        if let Err((id, why)) = evaluator.take_answer(cx, ticket, answer) {
+            self.hinder(cx, &cx.instances[id].request.clone(), &why);
+        }
+    }
+
     /// Sends a host its share of each request's instances.
-    fn place(&mut self, host: &Name) {
-        self.forwarding.wishes.retain(|request, _| self.requests.contains_key(request));
-        let wishes = self.forwarding.wishes.iter().filter(|(_, wish)| wish.paused_until <= Some(self.now));
+    pub fn place(&mut self, cx: &mut Context, evaluator: &mut Evaluator, host: &Name) {
+        self.wishes.retain(|request, _| cx.requests.contains_key(request));
+        let wishes = self.wishes.iter().filter(|(_, wish)| wish.paused_until <= Some(cx.now));
         let wishes = wishes.filter(|(_, wish)| wish.host.as_ref().is_none_or(|wanted| wanted == host));
-        let hosts = |wish: &Wish| if wish.host.is_some() { 1 } else { self.forwarding.hosts.len() };
+        let hosts = |wish: &Wish| if wish.host.is_some() { 1 } else { self.hosts.len() };
         let wishes: Vec<_> =
             wishes.map(|(request, wish)| (request.clone(), wish.share, hosts(wish))).collect();
         let mut quota = MOST_VALUES;
         for (request, share, hosts) in wishes {
-            let all: Vec<usize> = self.instances_of(&request).collect();
+            let all: Vec<usize> = cx.instances_of(&request).collect();
             let total = (all.len() as f64 * share).ceil() as usize;
-            let away = || all.iter().filter_map(|id| self.instances[*id].away.as_ref());
+            let away = || all.iter().filter_map(|id| cx.instances[*id].away.as_ref());
             let there = away().filter(|away| away.host == *host).count();
             let mut wanted =
                 total.div_ceil(hosts).saturating_sub(there).min(total.saturating_sub(away().count()));
             let mut hindrance = None;
             for id in all {
-                if wanted > 0 && self.instances[id].away.is_none() {
-                    match self.depart(id, host, &mut quota) {
+                if wanted > 0 && cx.instances[id].away.is_none() {
+                    match depart(cx, evaluator, id, host, &mut quota) {
                         Ok(has_gone) => wanted -= usize::from(has_gone),
                         Err(why) => hindrance = hindrance.or(Some(why)),
                     }
                 }
             }
-            hindrance.into_iter().for_each(|why| self.hinder(&request, why));
+            hindrance.into_iter().for_each(|why| self.hinder(cx, &request, why));
         }
     }
 
     /// Says why an instance runs here, unless that has been said, and leaves the request alone for a while.
-    fn hinder(&mut self, request: &Name, why: &str) {
-        let Some(wish) = self.forwarding.wishes.get_mut(request) else { return };
-        wish.paused_until = Some(self.now + AFTER_REFUSAL);
+    pub fn hinder(&mut self, cx: &mut Context, request: &Name, why: &str) {
+        let Some(wish) = self.wishes.get_mut(request) else { return };
+        wish.paused_until = Some(cx.now + AFTER_REFUSAL);
         if wish.hindrance.replace(why.to_owned()).as_deref() != Some(why) {
-            self.notify(NoticeKind::Forwarding, request.clone(), format!("an instance runs here, as {why}"));
+            cx.notify(NoticeKind::Forwarding, request.clone(), format!("an instance runs here, as {why}"));
         }
     }
 
-    fn guests_of(&self, host: &str) -> Vec<usize> {
-        let is_there = |id: &usize| self.instances[*id].away.as_ref().is_some_and(|away| &*away.host == host);
-        self.forwarding.away.values().copied().filter(is_there).collect()
+    pub fn check_forwarding(&self, cx: &Context, peer: Option<&Name>) -> Result<(), BadInput> {
+        if self.hosts().any(|host| peer.is_none_or(|peer| peer == host)) {
+            return Ok(());
+        }
+        if cx.assignment.is_some() {
+            let cause = peer.map_or("no worker is up".into(), |peer| format!("no worker \"{peer}\" is up"));
+            return Err(BadInput::new(cause, "name one of the workers at /api/v1/cluster"));
+        }
+        let cause = peer.map_or("no peer takes instances now".into(), |peer| {
+            format!("\"{peer}\" takes no instances now")
+        });
+        Err(BadInput::new(
+            cause,
+            "add one with `eventloom peers add --forward`, or see its `refusal` at /api/v1/peers",
+        ))
     }
 }

@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use eventloom_model::{Duration, Priority, Reading, ServiceId, Timestamp, Value};
 
-use super::budget::LEAST_SHARE;
-use crate::node::Node;
-use crate::restart::Restart;
+use super::budget::Budget;
+use super::lagging::next_slice;
+use super::policy::{Order, Policies};
+use crate::context::Context;
+use crate::holds::queue::{QueueId, RateLimiter};
+use crate::load::LoadMonitor;
 
 /// The node keeps 32 bytes for each.
 const MOST_SPILLED_BATCHES: usize = 1_000_000;
@@ -30,18 +33,13 @@ pub struct SpilledBatch {
 /// What the driver is to do about the backlog. Sooner is less.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Due {
-    /// Fetch the spilled batch with this ticket for [`Node::resume`].
+    /// Fetch the spilled batch with this ticket for [`Overload::resume`](crate::Overload::resume).
     SpilledBatch(u64),
-    /// Call [`Node::catch_up`].
+    /// Call [`Overload::catch_up`](crate::Overload::catch_up).
     Slice,
     /// Ask again then, or after the next batch or escalation.
     At(Timestamp),
 }
-
-/// From the lowest bit up: newest first, two bits of priority, five of patience, and the id of an
-/// operator's escalation. Streams that cannot wait long are so never behind those that can.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct QueueId(u64);
 
 #[derive(Default)]
 pub(super) struct Backlog {
@@ -63,45 +61,18 @@ pub(super) struct Queue {
     pub priority: Priority,
     /// Whether its rate is ignored.
     pub is_overdue: bool,
-    pace: Pace,
+    pace: RateLimiter,
     /// When it last had a turn, by a count. Queues of one priority take turns.
     turn: u64,
     /// From when it goes ahead of higher priorities, so that it is never left with nothing.
     starves: Timestamp,
 }
 
-/// When a rate next lets readings go, in milliseconds.
-#[derive(Default)]
-pub(super) struct Pace(f64);
-
 struct Slip {
     ticket: u64,
     arrival: Timestamp,
     readings: usize,
     bytes: u64,
-}
-
-impl QueueId {
-    pub fn shared(priority: Priority, patience: Duration, newest_first: bool) -> Self {
-        let magnitude = u64::from(patience.0.max(1).ilog2().min(31));
-        Self(magnitude << 3 | (priority as u64) << 1 | u64::from(newest_first))
-    }
-
-    pub fn of(escalation: u64, newest_first: bool) -> Self {
-        Self(escalation << 8 | u64::from(newest_first))
-    }
-
-    fn escalation(self) -> u64 {
-        self.0 >> 8
-    }
-
-    pub fn is_an_operators(self) -> bool {
-        self.escalation() != 0
-    }
-
-    pub fn is_newest_first(self) -> bool {
-        self.0 & 1 == 1
-    }
 }
 
 impl Queue {
@@ -158,38 +129,17 @@ impl Backlog {
     }
 }
 
-impl Pace {
-    /// How many readings to let go at once.
-    pub fn size(rate: Option<u32>) -> usize {
-        rate.filter(|rate| *rate > 0).map_or(usize::MAX, |rate| rate.div_ceil(10) as usize)
-    }
-
-    pub fn last(&self) -> Timestamp {
-        Timestamp(self.0.ceil() as i64)
-    }
-
-    pub fn next(&self, now: Timestamp, rate: Option<u32>) -> Timestamp {
-        rate.map_or(now, |rate| if rate == 0 { Timestamp::MAX } else { self.last() })
-    }
-
-    pub fn spend(&mut self, now: Timestamp, readings: usize, rate: Option<u32>) {
-        let pause = rate.filter(|rate| *rate > 0).map_or(0.0, |rate| readings as f64 * 1e3 / f64::from(rate));
-        // A driver that is a little late does not lower the rate.
-        self.0 = self.0.max(now.0 as f64 - pause) + pause;
-    }
-}
-
 fn bytes(reading: &Reading) -> usize {
     let of_value = |value: &Value| 12 + if let Value::Text(text) = value { text.len() * 4 / 3 } else { 0 };
     READING_BYTES + reading.values.iter().map(of_value).sum::<usize>()
 }
 
-impl Node {
-    pub fn poll_spilled_batch(&self, now: Timestamp) -> Due {
-        let Backlog { queues, .. } = &self.overload.backlog;
+impl Backlog {
+    pub fn poll_spilled_batch(&self, cx: &Context, budget: &Budget, now: Timestamp) -> Due {
+        let queues = &self.queues;
         let turn = |(id, queue): (&QueueId, &Queue)| {
-            let paced = queue.pace.next(now, self.overload.backlog.rate(*id));
-            let free = |priority| now + self.overload.budget.wait_for_spilled_batch(now, priority);
+            let paced = queue.pace.next(now, self.rate(*id));
+            let free = |priority| now + budget.wait_for_spilled_batch(now, priority);
             let when = paced.max(free(queue.priority).min(free(Priority::High).max(queue.starves)));
             let rank = if queue.starves <= now { queue.priority.max(Priority::High) } else { queue.priority };
             let slip = &queue.slips[if id.is_newest_first() { queue.slips.len() - 1 } else { 0 }];
@@ -201,7 +151,7 @@ impl Node {
             .min()
             .map(|(when, rank, _, ticket)| (when, rank, Due::SpilledBatch(ticket)));
         let slice =
-            self.overload.next_slice(now).map(|(when, rank, _)| (when, std::cmp::Reverse(rank), Due::Slice));
+            next_slice(cx, budget, now).map(|(when, rank, _)| (when, std::cmp::Reverse(rank), Due::Slice));
         match spilled_batch.into_iter().chain(slice).min_by_key(|(when, rank, _)| (*when, *rank)) {
             Some((when, _, due)) if when <= now => due,
             next => Due::At(next.map_or(Timestamp::MAX, |(when, ..)| when)),
@@ -210,48 +160,46 @@ impl Node {
 
     /// Whether so little is deferred that it is best taken back before the next batch. Otherwise a
     /// steady sender could keep its stream in the backlog for ever.
-    pub fn is_nearly_drained(&self) -> bool {
-        let readings = self.overload.backlog.queues.values().map(|queue| queue.readings).sum::<usize>();
-        self.overload.backlog.spilled_batches > 0 && readings <= 2 * self.overload.budget.spilled_batch_size()
+    pub fn is_nearly_drained(&self, budget: &Budget) -> bool {
+        let readings = self.queues.values().map(|queue| queue.readings).sum::<usize>();
+        self.spilled_batches > 0 && readings <= 2 * budget.spilled_batch_size()
     }
 
-    /// Takes a spilled batch out of the backlog. Hand in what is left of `readings` next. They are never late.
-    pub fn resume(&mut self, now: Timestamp, ticket: u64, readings: &mut Vec<(ServiceId, Reading)>) {
-        self.move_to(now);
-        self.review_policies();
-        let kept: f64 = readings.iter().map(|(id, _)| self.overload.streams[id.index()].policy.kept).sum();
-        let fast = self.overload.budget.time_for(self.overload.budget.work_of(kept) / LEAST_SHARE);
-        if self.overload.backlog.remove(ticket, now, fast).is_none() {
-            return readings.clear();
-        }
-        readings.retain(|(id, reading)| self.note_resumed(*id, ticket, reading.time));
-        self.count_taken(readings.iter().map(|(id, _)| *id));
-        (self.overload.is_resuming, self.overload.wakes) = (true, self.now);
-    }
-
-    pub(super) fn defer(&mut self, queue: QueueId, readings: Vec<(ServiceId, Reading)>) -> Vec<SpilledBatch> {
-        let size =
-            self.overload.budget.spilled_batch_size().min(Pace::size(self.overload.backlog.rate(queue)));
+    pub fn defer(
+        &mut self,
+        cx: &mut Context,
+        load: &mut LoadMonitor,
+        budget: &Budget,
+        policies: &Policies,
+        queue: QueueId,
+        readings: Vec<(ServiceId, Reading)>,
+    ) -> Vec<SpilledBatch> {
+        let size = budget.spilled_batch_size().min(RateLimiter::size(self.rate(queue)));
         let (mut readings, mut spilled_batches) = (readings.into_iter(), Vec::new());
         while readings.len() > 0 {
-            let (ticket, readings) =
-                (self.overload.backlog.last_ticket + 1, readings.by_ref().take(size).collect());
-            spilled_batches.push(SpilledBatch { ticket, queue: queue.0, arrival: self.now, readings });
-            self.file(&spilled_batches[spilled_batches.len() - 1]);
+            let (ticket, readings) = (self.last_ticket + 1, readings.by_ref().take(size).collect());
+            spilled_batches.push(SpilledBatch { ticket, queue: queue.0, arrival: cx.now, readings });
+            self.file(cx, load, policies, &spilled_batches[spilled_batches.len() - 1]);
         }
         spilled_batches
     }
 
-    fn file(&mut self, spilled_batch: &SpilledBatch) {
+    pub fn file(
+        &mut self,
+        cx: &mut Context,
+        load: &mut LoadMonitor,
+        policies: &Policies,
+        spilled_batch: &SpilledBatch,
+    ) {
         let (id, &SpilledBatch { ticket, arrival, .. }) = (QueueId(spilled_batch.queue), spilled_batch);
         let mut priority = Priority::Low;
         for (service, reading) in &spilled_batch.readings {
-            self.note_deferred(*service, id, ticket, reading.time);
-            priority = priority.max(self.overload.streams[service.index()].policy.priority);
+            note_deferred(cx, load, *service, id, ticket, reading.time);
+            priority = priority.max(policies.streams[service.index()].policy.priority);
         }
         let readings = spilled_batch.readings.len();
         let bytes = spilled_batch.readings.iter().map(|(_, reading)| bytes(reading) as u64).sum();
-        let backlog = &mut self.overload.backlog;
+        let backlog = &mut *self;
         (backlog.last_ticket, backlog.spilled_batches, backlog.bytes) =
             (ticket, backlog.spilled_batches + 1, backlog.bytes + bytes);
         let rate = backlog.rate(id);
@@ -259,24 +207,70 @@ impl Node {
             // Else a queue that runs empty between batches would have no rate at all.
             let mut queue = Queue {
                 priority,
-                starves: self.now + FIRST_FAST,
-                pace: Pace(self.now.0 as f64),
+                starves: cx.now + FIRST_FAST,
+                pace: RateLimiter(cx.now.0 as f64),
                 ..Queue::default()
             };
-            queue.pace.spend(self.now, readings, rate);
+            queue.pace.spend(cx.now, readings, rate);
             queue
         });
         queue.slips.push_back(Slip { ticket, arrival, readings, bytes });
         (queue.readings, queue.priority) = (queue.readings + readings, queue.priority.max(priority));
-        self.overload.wakes = self.now;
+        cx.awaited.request_review(cx.now);
+    }
+
+    /// Takes a spilled batch out, and leaves those of its readings whose services are still there. False if it was not in.
+    pub fn take_out(
+        &mut self,
+        cx: &mut Context,
+        load: &mut LoadMonitor,
+        ticket: u64,
+        readings: &mut Vec<(ServiceId, Reading)>,
+        fast: Duration,
+    ) -> bool {
+        if self.remove(ticket, cx.now, fast).is_none() {
+            readings.clear();
+            return false;
+        }
+        readings.retain(|(id, reading)| cx.awaited.resume(*id, ticket, reading.time));
+        for (id, _) in readings {
+            load.handle_backlog(*id, cx.awaited.backlog_of(*id));
+        }
+        true
+    }
+
+    /// A held instance keeps its other streams' events in memory, so it is held no longer than a late reading is.
+    /// Nor does a queue keep its rate once one of its streams has a reader that wants it sooner.
+    pub fn hurry_overdue_queues(&mut self, cx: &Context, policies: &Policies) {
+        self.queues.values_mut().for_each(|queue| queue.is_overdue = false);
+        for id in cx.awaited.streams() {
+            let Some(deferred) = cx.awaited.deferred(id) else { continue };
+            let mut clocks = cx.usage.readers(id).iter().map(|id| &cx.instances[*id].clock);
+            let is_held_too_long = clocks
+                .any(|clock| clock.newest - clock.watermark_cap.max(deferred.resumed) > cx.settings.lateness);
+            let is_wanted_sooner = match policies.streams[id.index()].policy.order {
+                None => deferred.queue.is_an_operators(),
+                Some(Order::Defer(own)) => self.speed(own) > self.speed(deferred.queue),
+                Some(Order::Refuse) => false,
+            };
+            if (is_held_too_long || is_wanted_sooner)
+                && let Some(queue) = self.queues.get_mut(&deferred.queue)
+            {
+                queue.is_overdue = true;
+            }
+        }
     }
 }
 
-impl Restart {
-    /// In the order of their tickets.
-    pub fn spilled_batch(&mut self, spilled_batch: &SpilledBatch) {
-        self.node.make_room_for_streams();
-        spilled_batch.readings.iter().for_each(|(id, _)| self.node.overload.counts[id.index()].received += 1);
-        self.node.file(spilled_batch);
-    }
+pub(super) fn note_deferred(
+    cx: &mut Context,
+    load: &mut LoadMonitor,
+    id: ServiceId,
+    queue: QueueId,
+    ticket: u64,
+    time: Timestamp,
+) {
+    cx.awaited.defer(id, queue, ticket, time);
+    load.handle_backlog(id, cx.awaited.backlog_of(id));
+    cx.monitor(|monitor| monitor.hear_deferred(id, time));
 }

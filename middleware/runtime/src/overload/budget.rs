@@ -7,8 +7,8 @@ use std::num::NonZeroU32;
 
 use eventloom_model::{Duration, Metric, Priority, Request, Timestamp};
 
-use crate::Load;
-use crate::node::Node;
+use crate::context::Context;
+use crate::load::figures::Load;
 
 /// The debt up to which readings of normal priority are taken at once.
 const ALLOWANCE: f64 = 1_000.0;
@@ -18,7 +18,7 @@ const CRITICAL_ALLOWANCE: f64 = 50.0;
 const BUSY: f64 = 0.9;
 const BUSY_BESIDE_CRITICAL: f64 = 0.75;
 /// The share of the capacity that a backlog gets even if higher priorities could use it all.
-pub(super) const LEAST_SHARE: f64 = 0.1;
+pub(crate) const LEAST_SHARE: f64 = 0.1;
 const LARGEST_DEBT: f64 = 10_000.0;
 /// The work of one reading is averaged over at least so many.
 const SAMPLE: f64 = 256.0;
@@ -97,13 +97,7 @@ impl Budget {
             return;
         }
         (self.is_watchful, self.busy, self.allowance) = (false, 1.0, ALLOWANCE);
-        self.serve_too(requests);
-    }
 
-    pub fn serve_too<'a>(&mut self, requests: impl Iterator<Item = &'a Request>) {
-        if self.stated.is_some() {
-            return;
-        }
         for request in requests.filter(|one| one.priority != Priority::Normal || one.overload.is_some()) {
             (self.is_watchful, self.busy) = (true, self.busy.min(BUSY));
             if request.priority == Priority::Critical {
@@ -205,26 +199,26 @@ impl Budget {
     }
 }
 
-impl Node {
+impl Budget {
     /// The monitor's figures, with no more capacity than is stated.
     pub fn limited(&self, load: Load) -> Load {
-        let stated = self.overload.budget.stated.map(|work| work / 1e3);
+        let stated = self.stated.map(|work| work / 1e3);
         Load { seconds_each: load.seconds_each.into_iter().chain(stated).reduce(f64::max), ..load }
     }
 
     /// The seconds of work since the last call: as measured or as the stated capacity has it, whichever is more.
     pub fn take_work(&mut self) -> f64 {
-        let (stated, measured) = std::mem::take(&mut self.overload.budget.done);
+        let (stated, measured) = std::mem::take(&mut self.done);
         stated.max(measured) / 1e3
     }
 
     /// The driver has spent so long on the node and its outputs, since it last read the clock.
-    pub fn handle_effort(&mut self, micros: u64) {
-        let (budget, work) = (&mut self.overload.budget, micros as f64 / 1e3);
-        budget.done.1 += work;
-        if budget.stated.is_none() {
-            budget.sample.0 += if std::mem::take(&mut budget.has_taken) { work } else { 0.0 };
-            budget.charge(self.now, work);
+    pub fn handle_effort(&mut self, cx: &Context, micros: u64) {
+        let work = micros as f64 / 1e3;
+        self.done.1 += work;
+        if self.stated.is_none() {
+            self.sample.0 += if std::mem::take(&mut self.has_taken) { work } else { 0.0 };
+            self.charge(cx.now, work);
         }
     }
 }

@@ -1,11 +1,18 @@
 //! Starting, pausing, resuming, replacing and stopping escalations.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 
-use eventloom_model::{BadInput, Name, ServiceId, Timestamp};
+use eventloom_model::{BadInput, Duration, Name, ServiceId, Timestamp};
 
+use super::budget::Budget;
 use super::measure::{Escalation, Measure, Target};
-use crate::node::Node;
+use super::policy::streams_of;
+use super::replanning::{lighten, restore_plans};
+use crate::adaptation::Adapter;
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::forwarding::Forwarder;
 use crate::output::NoticeKind;
 
 pub(super) type Key = (Target, Slot);
@@ -39,198 +46,186 @@ pub enum Declined {
     Unfit(BadInput),
 }
 
-impl Node {
-    /// Sorted by target.
-    pub fn escalations(&self) -> impl Iterator<Item = &Escalation> {
-        self.overload.escalations.values().map(|one| &one.escalation)
-    }
+/// The controllers' ids are above this, and so above any that an operator is given.
+pub(super) const FIRST_SHARED_ID: u64 = 1_000_000_000;
 
-    pub fn escalation(&self, id: u64) -> Result<&Escalation, Declined> {
-        Ok(self.find_escalation(id)?.1)
-    }
+/// How slow the controller is to let go of one request.
+pub(super) struct Reluctance {
+    pub calm: Duration,
+    pub withdrawn: Timestamp,
+    /// After an operator has stopped one of its escalations.
+    pub not_before: Timestamp,
+}
 
-    /// The highest id that one has had.
-    pub fn last_escalation(&self) -> u64 {
-        self.overload.last_escalation
+impl Default for Reluctance {
+    fn default() -> Self {
+        Self { calm: SHORTEST_CALM, withdrawn: Timestamp::MIN, not_before: Timestamp::MIN }
     }
+}
 
-    /// An operator's escalation takes the place of the controller's on that target.
-    pub fn escalate(&mut self, now: Timestamp, target: Target, measure: Measure) -> Result<u64, Declined> {
-        self.move_to(now);
-        let target = self.identify(&target).ok_or(Declined::NoTarget(target))?;
-        if let Some(other) = self.overload.escalations.get(&(target.clone(), Slot::Operator)) {
-            return Err(Declined::Taken(other.escalation.id));
-        }
-        self.check_measure(&target, &measure)?;
-        let id = self.next_id();
-        self.obey_operator(self.new_escalation(id, target, measure), "starts");
-        Ok(id)
-    }
+/// An escalation is withdrawn once it has not been needed for so long. Each relapse doubles that.
+pub(super) const SHORTEST_CALM: Duration = Duration::seconds(5);
 
-    /// One of the controller's becomes the operator's, as it does when it is paused.
-    pub fn replace_escalation(&mut self, now: Timestamp, id: u64, measure: Measure) -> Result<(), Declined> {
-        self.move_to(now);
-        let old = self.find_escalation(id)?.1.clone();
-        self.check_measure(&old.target, &measure)?;
-        self.obey_operator(Escalation { measure, ..old }, "changes to");
-        Ok(())
-    }
+/// The escalations in force.
+#[derive(Default)]
+pub(super) struct Escalations {
+    pub in_force: BTreeMap<Key, InForce>,
+    pub last_escalation: u64,
+    /// The operators' escalations that have changed since they were stored.
+    pub unstored: BTreeSet<u64>,
+    pub reluctance: BTreeMap<Name, Reluctance>,
+    /// Whether the policies have yet to follow them.
+    pub has_changed: bool,
+}
 
-    /// What a paused deferral holds is taken back, as it is when that is stopped.
-    pub fn pause_escalation(&mut self, now: Timestamp, id: u64, is_paused: bool) -> Result<(), Declined> {
-        self.move_to(now);
-        let old = self.find_escalation(id)?.1.clone();
-        if old.is_paused != is_paused {
-            self.obey_operator(Escalation { is_paused, ..old }, if is_paused { "pauses" } else { "resumes" });
-        }
-        Ok(())
-    }
-
-    pub fn stop_escalation(&mut self, now: Timestamp, id: u64) -> Result<(), Declined> {
-        self.move_to(now);
-        let key = self.find_escalation(id)?.0.clone();
-        if key.1 != Slot::Operator {
-            self.overrule_controller(key.0.name());
-        }
-        self.withdraw_escalation(&key, "an operator stops");
-        self.review_policies();
-        Ok(())
-    }
-
-    /// An operator's escalation that is to be stored or, with None, deleted.
-    pub fn poll_escalation(&mut self) -> Option<(u64, Option<&Escalation>)> {
-        let id = self.overload.unstored.pop_first()?;
-        Some((id, self.escalations().find(|one| one.id == id)))
-    }
-
-    fn find_escalation(&self, id: u64) -> Result<(&Key, &Escalation), Declined> {
-        let mut all = self.overload.escalations.iter().map(|(key, one)| (key, &one.escalation));
+impl Escalations {
+    pub fn find_escalation(&self, id: u64) -> Result<(&Key, &Escalation), Declined> {
+        let mut all = self.in_force.iter().map(|(key, one)| (key, &one.escalation));
         all.find(|(_, one)| one.id == id).ok_or(Declined::NoEscalation(id))
     }
 
-    /// Under its whole name, if it exists.
-    pub fn identify(&self, target: &Target) -> Option<Target> {
-        match target {
-            Target::Stream(name) => {
-                let entry = self.catalog.entry(self.catalog.find(name)?);
-                entry.service.is_some().then(|| Target::Stream(entry.id.clone()))
-            }
-            Target::Request(name) => self.request(name).map(|_| target.clone()),
-        }
+    pub fn active(&self, target: Target, slot: Slot) -> Option<&Escalation> {
+        self.in_force.get(&(target, slot)).map(|one| &one.escalation).filter(|one| !one.is_paused)
     }
 
-    fn check_measure(&self, target: &Target, measure: &Measure) -> Result<(), Declined> {
-        match (target, measure) {
-            (Target::Stream(_), Measure::Forward { .. } | Measure::Replan) => {
-                Err(BadInput::new(format!("{measure} is not for a stream"), "name a request"))
-            }
-            (Target::Request(_), Measure::Forward { peer, .. }) => self.check_forwarding(peer.as_ref()),
-            _ => Ok(()),
-        }
-        .map_err(Declined::Unfit)
+    pub fn next_id(&mut self) -> u64 {
+        self.last_escalation += 1;
+        self.last_escalation
     }
 
-    pub(super) fn next_id(&mut self) -> u64 {
-        self.overload.last_escalation += 1;
-        self.overload.last_escalation
+    pub fn overrule_controller(&mut self, cx: &Context, request: &Name) {
+        self.reluctance.entry(request.clone()).or_default().not_before = cx.now + SHORTEST_CALM * 12;
     }
+}
 
-    pub(super) fn new_escalation(&self, id: u64, target: Target, measure: Measure) -> Escalation {
-        let (since, detail) = (self.now, String::new());
-        Escalation { id, target, measure, is_paused: false, is_automatic: false, since, detail }
-    }
+/// Puts escalations into effect, and takes them out of it.
+pub(super) struct Escalator<'a> {
+    pub cx: &'a mut Context,
+    pub evaluator: &'a mut Evaluator,
+    pub adapter: &'a mut Adapter,
+    pub forwarder: &'a mut Forwarder,
+    pub escalations: &'a mut Escalations,
+    pub budget: &'a Budget,
+}
 
-    fn obey_operator(&mut self, escalation: Escalation, deed: &str) {
+impl Escalator<'_> {
+    pub fn obey_operator(&mut self, escalation: Escalation, deed: &str) {
         let (target, measure) = (escalation.target.clone(), escalation.measure.clone());
         for slot in [Slot::Replan, Slot::Forward, Slot::Gate] {
             self.lift(&(target.clone(), slot));
         }
-        self.overload.unstored.insert(escalation.id);
-        let own = Escalation { is_automatic: false, since: self.now, detail: String::new(), ..escalation };
+        self.escalations.unstored.insert(escalation.id);
+        let own = Escalation { is_automatic: false, since: self.cx.now, detail: String::new(), ..escalation };
         self.impose(Slot::Operator, own);
-        self.notify(NoticeKind::Escalation, target.name().clone(), format!("an operator {deed} {measure}"));
-        self.review_policies();
+        self.cx.notify(
+            NoticeKind::Escalation,
+            target.name().clone(),
+            format!("an operator {deed} {measure}"),
+        );
     }
 
     /// In place of what is in that slot.
-    pub(super) fn impose(&mut self, slot: Slot, escalation: Escalation) {
+    pub fn impose(&mut self, slot: Slot, escalation: Escalation) {
         let key = (escalation.target.clone(), slot);
-        (self.overload.is_stale, self.overload.wakes) = (true, self.now);
+        self.escalations.has_changed = true;
+        self.cx.awaited.request_review(self.cx.now);
         let effect = |one: &Escalation| (discriminant(&one.measure), one.is_paused);
-        let present = self.overload.escalations.get_mut(&key);
+        let present = self.escalations.in_force.get_mut(&key);
         if let Some(same) = present.filter(|old| effect(&old.escalation) == effect(&escalation)) {
             let (measure, is_paused) = (escalation.measure.clone(), escalation.is_paused);
             same.escalation = escalation;
             if let (Measure::Forward { peer, share }, false) = (measure, is_paused) {
-                self.forward(key.0.name(), peer, share);
+                self.forwarder.forward(self.cx, self.evaluator, key.0.name(), peer, share);
             }
             return;
         }
         self.lift(&key);
         let name = key.0.name().clone();
-        let former = (self.streams_of(&key.0), self.overload.budget.each());
+        let former = (streams_of(self.cx, &key.0), self.budget.each());
         let mut replanned = Vec::new();
         match &escalation.measure {
             _ if escalation.is_paused => {}
-            Measure::Replan if !escalation.is_automatic => replanned = self.lighten(&name, None),
-            Measure::Forward { peer, share } => self.forward(&name, peer.clone(), *share),
+            Measure::Replan if !escalation.is_automatic => {
+                replanned = lighten(self.cx, self.evaluator, self.adapter, &name, None)
+            }
+            Measure::Forward { peer, share } => {
+                self.forwarder.forward(self.cx, self.evaluator, &name, peer.clone(), *share)
+            }
             _ => {}
         }
-        self.overload.escalations.insert(key, InForce { escalation, needed: self.now, former, replanned });
+        self.escalations.in_force.insert(key, InForce { escalation, needed: self.cx.now, former, replanned });
     }
 
     /// `deed` goes before the measure in the notice.
-    pub(super) fn withdraw_escalation(&mut self, key: &Key, deed: &str) {
+    pub fn withdraw_escalation(&mut self, key: &Key, deed: &str) {
         if let Some(old) = self.lift(key) {
-            self.overload.unstored.extend((!old.is_automatic).then_some(old.id));
-            self.notify(NoticeKind::Escalation, key.0.name().clone(), format!("{deed} {}", old.measure));
+            self.escalations.unstored.extend((!old.is_automatic).then_some(old.id));
+            self.cx.notify(NoticeKind::Escalation, key.0.name().clone(), format!("{deed} {}", old.measure));
         }
     }
 
-    pub(super) fn lift(&mut self, key: &Key) -> Option<Escalation> {
-        let InForce { escalation, replanned, .. } = self.overload.escalations.remove(key)?;
-        (self.overload.is_stale, self.overload.wakes) = (true, self.now);
-        self.restore_plans(key.0.name(), replanned);
+    pub fn lift(&mut self, key: &Key) -> Option<Escalation> {
+        let InForce { escalation, replanned, .. } = self.escalations.in_force.remove(key)?;
+        self.escalations.has_changed = true;
+        self.cx.awaited.request_review(self.cx.now);
+        restore_plans(self.cx, self.evaluator, self.adapter, key.0.name(), replanned);
         if matches!(escalation.measure, Measure::Forward { .. }) && !escalation.is_paused {
-            self.stop_forwarding(key.0.name());
+            self.forwarder.stop_forwarding(self.cx, self.evaluator, key.0.name());
         }
         Some(escalation)
     }
 
-    pub(super) fn end_orphaned_escalations(&mut self) {
-        let keys = self.overload.escalations.keys();
-        for key in keys.filter(|key| self.identify(&key.0).is_none()).cloned().collect::<Vec<_>>() {
-            match key.1 == Slot::Operator && self.assignment.is_some() && !self.holds(key.0.name(), &None) {
+    pub fn end_orphaned_escalations(&mut self) {
+        let keys = self.escalations.in_force.keys();
+        for key in keys.filter(|key| identify(self.cx, &key.0).is_none()).cloned().collect::<Vec<_>>() {
+            match key.1 == Slot::Operator
+                && self.cx.assignment.is_some()
+                && !self.cx.holds(key.0.name(), &None)
+            {
                 // Every node ends it, and one says so.
-                true => self.lift(&key).into_iter().for_each(|old| _ = self.overload.unstored.insert(old.id)),
+                true => {
+                    self.lift(&key).into_iter().for_each(|old| _ = self.escalations.unstored.insert(old.id))
+                }
                 false => self.withdraw_escalation(&key, "its deletion ends"),
             }
         }
     }
+}
 
-    /// An operator's escalation that another node has taken or, with None, stopped.
-    pub fn follow_escalation(&mut self, id: u64, escalation: Option<Escalation>) {
-        let is_it = |(key, one): &(&Key, &InForce)| key.1 == Slot::Operator && one.escalation.id == id;
-        match (escalation, self.overload.escalations.iter().find(is_it).map(|(key, _)| key.clone())) {
-            (Some(escalation), _) if self.identify(&escalation.target).is_some() => {
-                for slot in [Slot::Replan, Slot::Forward, Slot::Gate] {
-                    self.lift(&(escalation.target.clone(), slot));
-                }
-                self.impose(Slot::Operator, escalation);
-            }
-            (_, Some(key)) => _ = self.lift(&key),
-            (_, None) => {}
+/// Under its whole name, if it exists.
+pub(super) fn identify(cx: &Context, target: &Target) -> Option<Target> {
+    match target {
+        Target::Stream(name) => {
+            let entry = cx.catalog.entry(cx.catalog.find(name)?);
+            entry.service.is_some().then(|| Target::Stream(entry.id.clone()))
         }
-        self.review_policies();
+        Target::Request(name) => cx.request(name).map(|_| target.clone()),
     }
+}
 
-    /// After a restart: the operators' escalations, and what [`Node::last_escalation`] gave.
-    pub fn restore_escalations(&mut self, escalations: Vec<Escalation>, last_id: u64) {
-        self.overload.last_escalation = last_id;
-        if !escalations.is_empty() {
-            escalations.into_iter().for_each(|escalation| self.impose(Slot::Operator, escalation));
-            self.end_orphaned_escalations();
-            self.review_policies();
+pub(super) fn check_measure(
+    cx: &Context,
+    forwarder: &Forwarder,
+    target: &Target,
+    measure: &Measure,
+) -> Result<(), Declined> {
+    match (target, measure) {
+        (Target::Stream(_), Measure::Forward { .. } | Measure::Replan) => {
+            Err(BadInput::new(format!("{measure} is not for a stream"), "name a request"))
         }
+        (Target::Request(_), Measure::Forward { peer, .. }) => forwarder.check_forwarding(cx, peer.as_ref()),
+        _ => Ok(()),
     }
+    .map_err(Declined::Unfit)
+}
+
+pub(super) fn new_escalation(cx: &Context, id: u64, target: Target, measure: Measure) -> Escalation {
+    let (since, detail) = (cx.now, String::new());
+    Escalation { id, target, measure, is_paused: false, is_automatic: false, since, detail }
+}
+
+/// All controllers give one id to the same step for the same request. None for a node that is alone.
+pub(super) fn shared_id(cx: &Context, request: &str, slot: Slot) -> Option<u64> {
+    let running = cx.assignment.as_ref().and(cx.requests.get(request))?;
+    Some(FIRST_SHARED_ID + u64::from(running.seniority) * 10 + slot as u64)
 }

@@ -2,11 +2,19 @@
 
 use std::iter::Sum;
 
-use eventloom_engine::Lane;
-use eventloom_model::{Priority, ServiceId};
+use eventloom_engine::{Lane, Prefiltered};
+use eventloom_model::{Priority, ServiceId, Timestamp};
 
-use super::measure::Target;
-use crate::node::Node;
+use super::OverloadState;
+use super::backlog::{Backlog, Due};
+use super::budget::Budget;
+use super::escalation::{Declined, Escalations, identify};
+use super::measure::{Escalation, Target};
+use super::policy::{Policies, evaluators, streams_of};
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::load::LoadMonitor;
+use crate::load::figures::Load;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
@@ -48,53 +56,156 @@ impl Sum for Ledger {
     }
 }
 
-impl Node {
-    pub fn ledger(&self) -> Ledger {
-        (0..self.overload.counts.len() as u32).map(|id| self.stream_ledger(ServiceId(id))).sum()
+/// A node's load, ledger and escalations, from [`Node::accounts`](crate::Node::accounts).
+#[derive(Clone, Copy)]
+pub struct Accounts<'a> {
+    pub(super) cx: &'a Context,
+    pub(super) evaluator: &'a Evaluator,
+    pub(super) load: &'a LoadMonitor,
+    pub(super) budget: &'a Budget,
+    pub(super) backlog: &'a Backlog,
+    pub(super) policies: &'a Policies,
+    pub(super) escalations: &'a Escalations,
+    pub(super) state: &'a OverloadState,
+}
+
+impl<'a> Accounts<'a> {
+    pub fn load(self) -> Load {
+        self.load.total_load()
+    }
+
+    /// Its processing time includes the evaluation of the requests that read it.
+    pub fn stream_load(self, service: ServiceId) -> Load {
+        self.load.stream_load(self.cx, service)
+    }
+
+    /// The sum over its sources. Its processing time is their intake and its own evaluation.
+    pub fn request_load(self, request: &str) -> Option<Load> {
+        self.load.request_load(self.cx, request)
+    }
+
+    /// How many slides have ended. With each, the figures are new.
+    pub fn load_slides(self) -> u64 {
+        self.load.load_slides()
+    }
+
+    /// How often the node's processing time has moved by more than the deviation threshold.
+    pub fn load_updates(self) -> u64 {
+        self.load.load_updates()
+    }
+
+    /// The monitor's figures, with no more capacity than is stated.
+    pub fn limited(self, load: Load) -> Load {
+        self.budget.limited(load)
+    }
+
+    pub fn ledger(self) -> Ledger {
+        (0..self.policies.counts.len() as u32).map(|id| self.stream_ledger(ServiceId(id))).sum()
     }
 
     /// A reading counts as shed only if no request has evaluated it.
-    pub fn stream_ledger(&self, id: ServiceId) -> Ledger {
+    pub fn stream_ledger(self, id: ServiceId) -> Ledger {
         self.ledger_of(id, 0, 0)
     }
 
     /// Over the streams that it reads now.
-    pub fn request_ledger(&self, name: &str) -> Ledger {
-        self.request_ledger_over(name, &self.streams_of(&Target::Request(name.into())))
+    pub fn request_ledger(self, name: &str) -> Ledger {
+        self.request_ledger_over(name, &streams_of(self.cx, &Target::Request(name.into())))
     }
 
-    pub(crate) fn request_ledger_over(&self, name: &str, streams: &[ServiceId]) -> Ledger {
-        let Some(running) = self.requests.get(name) else { return Ledger::default() };
+    pub(super) fn request_ledger_over(self, name: &str, streams: &[ServiceId]) -> Ledger {
+        let Some(running) = self.cx.requests.get(name) else { return Ledger::default() };
         let lane = Lane(running.seniority);
         let of_stream = |id: ServiceId| {
-            let alone = self.overload.streams.get(id.index()).map_or(0, |stream| {
+            let alone = self.policies.streams.get(id.index()).map_or(0, |stream| {
                 let valves = stream.valves.iter().filter(|valve| valve.lane == lane);
                 valves.map(|valve| valve.flow.shed_alone).chain(stream.shed_alone.get(&lane).copied()).sum()
             });
             self.ledger_of(
                 id,
                 alone,
-                self.overload.behind(lane, id).map_or(0, |behind| behind.readings as u64),
+                self.cx.lags.behind(lane, id).map_or(0, |behind| behind.readings as u64),
             )
         };
         streams.iter().copied().map(of_stream).sum()
     }
 
     /// The highest among the requests that read it.
-    pub fn stream_priority(&self, id: ServiceId) -> Priority {
-        match self.assignment {
-            Some(_) => self.users(id).filter_map(|name| Some(self.request(name)?.priority)).max(),
-            None => self.evaluators(id).filter_map(|id| Some(self.request_of(id)?.priority)).max(),
+    pub fn stream_priority(self, id: ServiceId) -> Priority {
+        match self.cx.assignment {
+            Some(_) => self.cx.users_of(id).filter_map(|name| Some(self.cx.request(name)?.priority)).max(),
+            None => evaluators(self.cx, id).filter_map(|id| Some(self.cx.request_of(id)?.priority)).max(),
         }
         .unwrap_or_default()
     }
 
-    fn ledger_of(&self, id: ServiceId, shed_alone: u64, lacking: u64) -> Ledger {
+    fn ledger_of(self, id: ServiceId, shed_alone: u64, lacking: u64) -> Ledger {
         let Counts { received, taken, refused, shed, forwarded } =
-            self.overload.counts.get(id.index()).copied().unwrap_or_default();
-        let (shed, deferred) = (shed + shed_alone, self.overload.backlog_of(id) + lacking);
+            self.policies.counts.get(id.index()).copied().unwrap_or_default();
+        let (shed, deferred) = (shed + shed_alone, self.cx.awaited.backlog_of(id) + lacking);
         let passed = taken.saturating_sub(shed + forwarded + lacking);
         let prefiltered = self.stream_prefiltered(id).min(passed);
         Ledger { received, processed: passed - prefiltered, prefiltered, deferred, forwarded, shed, refused }
+    }
+
+    /// How many accepted readings the pre-filters have kept from the engine for good.
+    pub fn prefiltered(self) -> u64 {
+        self.prefilter_counts().dropped
+    }
+
+    fn stream_prefiltered(self, service: ServiceId) -> u64 {
+        self.evaluator.engine().prefiltered_of(service)
+    }
+
+    pub fn prefilter_counts(self) -> Prefiltered {
+        self.evaluator.engine().prefiltered()
+    }
+
+    /// How many operators the engine runs for all requests together.
+    pub fn operators(self) -> usize {
+        self.evaluator.engine().operators()
+    }
+
+    pub fn poll_spilled_batch(self, now: Timestamp) -> Due {
+        self.backlog.poll_spilled_batch(self.cx, self.budget, now)
+    }
+
+    /// Whether so little is deferred that it is best taken back before the next batch. Otherwise a
+    /// steady sender could keep its stream in the backlog for ever.
+    pub fn is_nearly_drained(self) -> bool {
+        self.backlog.is_nearly_drained(self.budget)
+    }
+
+    pub fn has_backlog(self) -> bool {
+        self.cx.awaited.earliest_deferred().next().is_some()
+    }
+
+    /// Whether a critical request reads this stream, as of the last batch.
+    pub fn is_critical(self, id: ServiceId) -> bool {
+        self.policies.is_critical_stream(id)
+    }
+
+    /// Sorted by target.
+    pub fn escalations(self) -> impl Iterator<Item = &'a Escalation> {
+        self.escalations.in_force.values().map(|one| &one.escalation)
+    }
+
+    pub fn escalation(self, id: u64) -> Result<&'a Escalation, Declined> {
+        Ok(self.escalations.find_escalation(id)?.1)
+    }
+
+    /// The highest id that one has had.
+    pub fn last_escalation(self) -> u64 {
+        self.escalations.last_escalation
+    }
+
+    /// Why an operator's escalation has less effect than it might seem to. Empty if it has not.
+    pub fn caveat(self, escalation: &Escalation) -> String {
+        self.policies.caveat(self.cx, self.backlog, escalation)
+    }
+
+    /// Under its whole name, if it exists.
+    pub fn identify(self, target: &Target) -> Option<Target> {
+        identify(self.cx, target)
     }
 }

@@ -1,167 +1,223 @@
 //! Overload control.
 //!
 //! Each batch meets the `gate`, which takes, defers or refuses it, by the `budget` of work and by each
-//! stream's `policy`. What is deferred waits on disk in the `backlog`, and the instances that need it are
-//! `holding` their clocks meanwhile. `shedding` keeps readings from the engine, as far as their `guard`
-//! allows. On a stream that others need, a request sheds or is `lagging` in `lanes` of its own.
+//! stream's `policy`. What is deferred waits on disk in the `backlog`, and holds its readers' watermarks back.
+//! `shedding` keeps readings from the engine, as far as their `guard` allows. On a stream that others need, a
+//! request sheds or is `lagging` in `lanes` of its own.
 //!
-//! All of it follows from the `escalation`s in force, which an operator or the `controller` has started.
-//! The `ledger` says where each reading went. A cluster's worker cannot refuse, and says what is `pressing`.
+//! All of it follows from the `escalation`s in force, which an `operator` or the `controller` has started.
+//! The `ledger` says where each reading went.
 
-mod backlog;
+pub(crate) mod admission;
+pub(crate) mod backlog;
 mod budget;
+pub(crate) mod cluster;
 mod controller;
-mod controllers;
-mod escalation;
-mod forwarding;
+pub(crate) mod escalation;
 mod gate;
 mod guard;
-mod holding;
-mod inheriting;
-mod lagging;
+pub(crate) mod lagging;
 mod lanes;
-mod ledger;
-mod measure;
+pub(crate) mod ledger;
+pub(crate) mod measure;
+pub(crate) mod operator;
 mod policy;
-mod pressing;
 mod replanning;
 mod shedding;
-mod strain;
+pub(crate) mod strain;
 mod worth;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use backlog::{Due, SpilledBatch};
-pub use escalation::Declined;
-use eventloom_engine::Lane;
-use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp};
-pub use gate::{Admission, Door};
-pub use ledger::Ledger;
-pub use measure::{Escalation, Measure, Shedding, Target};
-pub(crate) use strain::Strain;
+use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
+use eventloom_planner::Standing;
 
-use crate::node::{Node, Settings};
+use self::backlog::Backlog;
+use self::budget::Budget;
+use self::controller::Controller;
+use self::escalation::{Escalations, Escalator};
+use self::gate::Gate;
+use self::ledger::Accounts;
+use self::policy::Policies;
+use self::shedding::{credit_evidence, withholds};
+use self::strain::review_strain;
+use crate::adaptation::Adapter;
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::evaluation::watermark::review_holds;
+use crate::forwarding::Forwarder;
+use crate::load::LoadMonitor;
+use crate::output::{Match, NoticeKind};
+use crate::settings::Settings;
 
 /// While anything is being relieved, it is looked at this often.
 const TICK: Duration = Duration(250);
 
-pub(crate) struct OverloadControl {
-    /// When it next needs attention.
-    pub wakes: Timestamp,
-    /// Whether any reading may have to be kept from the engine.
-    pub is_selective: bool,
-    /// Whether the readings that are being handed in come from the backlog.
-    pub is_resuming: bool,
-    /// Whether plans or escalations have changed since the policies were made.
-    pub is_stale: bool,
+pub(crate) struct OverloadController {
+    budget: Budget,
+    backlog: Backlog,
+    policies: Policies,
+    escalations: Escalations,
+    state: OverloadState,
+}
+
+struct OverloadState {
     next_tick: Timestamp,
-    budget: budget::Budget,
-    escalations: BTreeMap<escalation::Key, escalation::InForce>,
-    last_escalation: u64,
-    /// The operators' escalations that have changed since they were stored.
-    unstored: BTreeSet<u64>,
-    reluctance: BTreeMap<Name, controller::Reluctance>,
-    /// By service number, like `counts`. Those are apart because every reading touches them.
-    streams: Vec<policy::Stream>,
-    counts: Vec<ledger::Counts>,
-    /// How many streams some instance evaluates.
-    read_streams: usize,
-    shedders: Vec<shedding::Shedder>,
-    backlog: backlog::Backlog,
-    /// Another worker's, until they are in the backlog.
+    /// Another worker's backlog, until it is in ours.
     inherited: Vec<(ServiceId, Reading)>,
-    lags: BTreeMap<Lane, lagging::Lag>,
-    /// The streams with readings that are known to be on their way.
-    owing: BTreeMap<ServiceId, holding::Owed>,
-    /// The instances that wait for those.
-    held: BTreeSet<usize>,
     strained: BTreeSet<usize>,
     /// The streams whose stored readings would rather have been refused, and until when at least.
     pressed: BTreeMap<ServiceId, Timestamp>,
-    /// Until when readings are awaited from a stalled gateway.
-    stalled_until: Timestamp,
-    /// Whether any stream's completeness is lowered.
-    has_losses: bool,
 }
 
-impl OverloadControl {
+/// A node's overload control, from [`Node::overload`](crate::Node::overload).
+pub struct Overload<'a> {
+    cx: &'a mut Context,
+    evaluator: &'a mut Evaluator,
+    adapter: &'a mut Adapter,
+    forwarder: &'a mut Forwarder,
+    load: &'a mut LoadMonitor,
+    budget: &'a mut Budget,
+    backlog: &'a mut Backlog,
+    policies: &'a mut Policies,
+    escalations: &'a mut Escalations,
+    state: &'a mut OverloadState,
+}
+
+impl OverloadController {
     pub fn new(settings: &Settings) -> Self {
+        let (backlog, escalations, inherited, strained, pressed) = Default::default();
+        let state = OverloadState { next_tick: Timestamp::MIN, inherited, strained, pressed };
         Self {
-            wakes: Timestamp::MAX,
-            is_selective: false,
-            is_resuming: false,
-            is_stale: true,
-            next_tick: Timestamp::MIN,
-            budget: budget::Budget::new(settings.capacity),
-            escalations: BTreeMap::new(),
-            last_escalation: 0,
-            unstored: BTreeSet::new(),
-            reluctance: BTreeMap::new(),
-            streams: Vec::new(),
-            counts: Vec::new(),
-            read_streams: 0,
-            shedders: Vec::new(),
-            backlog: backlog::Backlog::default(),
-            inherited: Vec::new(),
-            lags: BTreeMap::new(),
-            owing: BTreeMap::new(),
-            held: BTreeSet::new(),
-            strained: BTreeSet::new(),
-            pressed: BTreeMap::new(),
-            stalled_until: Timestamp::MIN,
-            has_losses: false,
+            budget: Budget::new(settings.capacity),
+            backlog,
+            policies: Policies::new(),
+            escalations,
+            state,
         }
     }
 
-    fn is_at_rest(&self) -> bool {
-        self.escalations.is_empty()
-            && self.owing.is_empty()
-            && self.lags.is_empty()
-            && self.strained.is_empty()
-            && !self.has_losses
+    /// With the parts that it acts on.
+    #[inline]
+    pub fn with<'a>(
+        &'a mut self,
+        cx: &'a mut Context,
+        evaluator: &'a mut Evaluator,
+        adapter: &'a mut Adapter,
+        forwarder: &'a mut Forwarder,
+        load: &'a mut LoadMonitor,
+    ) -> Overload<'a> {
+        let Self { budget, backlog, policies, escalations, state } = self;
+        Overload { cx, evaluator, adapter, forwarder, load, budget, backlog, policies, escalations, state }
+    }
+
+    pub fn accounts<'a>(
+        &'a self,
+        cx: &'a Context,
+        evaluator: &'a Evaluator,
+        load: &'a LoadMonitor,
+    ) -> Accounts<'a> {
+        let Self { budget, backlog, policies, escalations, state } = self;
+        Accounts { cx, evaluator, load, budget, backlog, policies, escalations, state }
+    }
+
+    pub fn handle_effort(&mut self, cx: &Context, micros: u64) {
+        self.budget.handle_effort(cx, micros);
+    }
+
+    pub fn take_work(&mut self) -> f64 {
+        self.budget.take_work()
     }
 }
 
-impl Node {
-    /// Call it when services or requests have come or gone.
-    pub(crate) fn review_overload(&mut self) {
-        let overload = &mut self.overload;
-        overload.is_stale = true;
-        overload.budget.serve(self.requests.values().map(|running| &*running.request));
-        overload.reluctance.retain(|name, _| self.requests.contains_key(name));
-        self.end_orphaned_escalations();
-        self.write_off_removed_streams();
+impl Overload<'_> {
+    fn escalator(&mut self) -> Escalator<'_> {
+        Escalator {
+            cx: self.cx,
+            evaluator: self.evaluator,
+            adapter: self.adapter,
+            forwarder: self.forwarder,
+            escalations: self.escalations,
+            budget: self.budget,
+        }
     }
 
-    /// The same, when all that has changed is that this request has begun.
-    pub(crate) fn extend_overload_control(&mut self, request: &eventloom_model::Request) {
-        self.overload.is_stale = true;
-        self.overload.budget.serve_too(std::iter::once(request));
+    fn controller(&mut self) -> Controller<'_> {
+        Controller {
+            cx: self.cx,
+            evaluator: self.evaluator,
+            adapter: self.adapter,
+            forwarder: self.forwarder,
+            escalations: self.escalations,
+            budget: self.budget,
+            policies: self.policies,
+        }
+    }
+
+    fn gate(&self) -> Gate<'_> {
+        Gate { cx: self.cx, budget: self.budget, backlog: self.backlog, policies: self.policies }
+    }
+
+    /// Call it when services or requests have come or gone.
+    pub(crate) fn review_overload(&mut self) {
+        self.policies.is_stale = true;
+        self.budget.serve(self.cx.requests.values().map(|running| &*running.request));
+        self.escalations.reluctance.retain(|name, _| self.cx.requests.contains_key(name));
+        self.escalator().end_orphaned_escalations();
+        self.write_off_removed_streams();
     }
 
     /// The timer's work. All the readings of this moment have been handed in.
     pub(crate) fn control_overload(&mut self) {
-        // They are evaluated under the holds that were made for them.
-        self.settle(false);
-        self.overload.is_resuming = false;
-        self.forget_refusals();
-        if self.overload.next_tick <= self.now {
-            self.overload.next_tick = self.now + TICK;
-            self.review_policies();
-            self.control();
-            self.review_policies();
-            self.hurry_overdue_queues();
-            self.review_strain();
+        self.cx.sources.set_resuming(false);
+        self.cx.awaited.expire(self.cx.now);
+        if self.state.next_tick <= self.cx.now {
+            self.state.next_tick = self.cx.now + TICK;
+            self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
+            self.controller().control();
+            self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
+            self.backlog.hurry_overdue_queues(self.cx, self.policies);
+            review_strain(self.cx, self.backlog, self.policies, &mut self.state.strained);
         }
-        self.review_holds();
-        self.overload.wakes =
-            if self.overload.is_at_rest() { Timestamp::MAX } else { self.overload.next_tick };
+        review_holds(self.cx);
+        self.cx.awaited.schedule_review((!self.is_at_rest()).then_some(self.state.next_tick));
     }
 
-    fn make_room_for_streams(&mut self) {
-        if self.overload.counts.len() < self.sources.len() {
-            self.overload.counts.resize_with(self.sources.len(), Default::default);
-            self.overload.streams.resize_with(self.sources.len(), Default::default);
+    fn is_at_rest(&self) -> bool {
+        self.escalations.in_force.is_empty()
+            && self.cx.awaited.is_empty()
+            && self.cx.lags.is_empty()
+            && self.state.strained.is_empty()
+            && !self.policies.has_losses
+    }
+
+    fn write_off_removed_streams(&mut self) {
+        let removed =
+            self.cx.awaited.streams().filter(|id| self.cx.catalog.standing(*id) == Standing::Removed);
+        for id in removed.collect::<Vec<_>>() {
+            let readings @ 1.. = self.cx.awaited.remove(id) else { continue };
+            let counts = &mut self.policies.counts[id.index()];
+            (counts.taken, counts.shed) = (counts.taken + readings, counts.shed + readings);
+            self.load.handle_backlog(id, 0);
+            let detail = format!("it was removed with {readings} deferred readings, which go with it");
+            self.cx.notify(NoticeKind::Escalation, self.cx.catalog.entry(id).id.clone(), detail);
+        }
+    }
+
+    /// Whether no request is to evaluate this reading here.
+    #[inline]
+    pub(crate) fn filters_out(&mut self, id: ServiceId, reading: &Reading) -> bool {
+        self.policies.is_selective && {
+            self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
+            withholds(self.cx, self.evaluator, self.budget, self.policies, id, reading)
+        }
+    }
+
+    /// Tells the shedders of a match that goes out.
+    #[inline]
+    pub(crate) fn note_match(&mut self, found: &Match) {
+        if self.policies.is_selective {
+            credit_evidence(self.cx, self.policies, found);
         }
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use eventloom_model::{Metric, Metrics, Name, Origin, Request, Strategy, Timestamp};
 use eventloom_planner::{Options, Plan};
 
-use crate::node::Node;
+use crate::adaptation::Adapter;
+use crate::context::Context;
+use crate::evaluation::Evaluator;
 use crate::output::Cause;
 
 /// A plan is worth the change if it has at most this share of the bandwidth.
@@ -13,71 +15,80 @@ const WORTHWHILE: f64 = 0.7;
 /// The controller searches on the event path, so it does so for no more instances of one request.
 const MOST_SEARCHES: usize = 256;
 
-impl Node {
-    /// Of all its instances, or only of these. Gives the keys of those that may have moved, now or
-    /// before a restart.
-    pub(super) fn lighten(&mut self, name: &Name, only: Option<&[usize]>) -> Vec<Option<Name>> {
-        let Some(running) = self.requests.get(name) else { return Vec::new() };
-        let weights = Metrics::from_fn(|metric| f64::from(metric == Metric::Bandwidth));
-        let request = Request { weights, ..Request::clone(&running.request) };
-        let has_choice = |id: &usize| {
-            let instance = &self.instances[*id];
-            instance.request == *name && instance.candidates.len() > instance.plan.members.len()
-        };
-        let ids: Vec<usize> = match only {
-            _ if request.strategy == Strategy::Never => Vec::new(),
-            Some(ids) => ids.iter().copied().filter(has_choice).take(MOST_SEARCHES).collect(),
-            None => running.instances.values().copied().filter(has_choice).collect(),
-        };
-        let mut moved = Vec::new();
-        for id in ids {
-            let started = (self.settings.stopwatch)();
-            if let Some(plan) = self.plan_anew(id, &request).filter(|plan| self.is_lighter(plan, id)) {
-                self.replace(id, plan, Cause::Overload, started);
-            } else if only.is_some() {
-                continue;
-            }
-            moved.push(self.instances[id].key.clone());
+/// Of all its instances, or only of these. Gives the keys of those that may have moved, now or
+/// before a restart.
+pub(super) fn lighten(
+    cx: &mut Context,
+    evaluator: &mut Evaluator,
+    adapter: &mut Adapter,
+    name: &Name,
+    only: Option<&[usize]>,
+) -> Vec<Option<Name>> {
+    let Some(running) = cx.requests.get(name) else { return Vec::new() };
+    let weights = Metrics::from_fn(|metric| f64::from(metric == Metric::Bandwidth));
+    let request = Request { weights, ..Request::clone(&running.request) };
+    let has_choice = |id: &usize| {
+        let instance = &cx.instances[*id];
+        instance.request == *name && instance.candidates.len() > instance.plan.members.len()
+    };
+    let ids: Vec<usize> = match only {
+        _ if request.strategy == Strategy::Never => Vec::new(),
+        Some(ids) => ids.iter().copied().filter(has_choice).take(MOST_SEARCHES).collect(),
+        None => running.instances.values().copied().filter(has_choice).collect(),
+    };
+    let mut moved = Vec::new();
+    for id in ids {
+        let started = (cx.settings.stopwatch)();
+        if let Some(plan) = plan_anew(cx, id, &request).filter(|plan| is_lighter(cx, plan, id)) {
+            adapter.replace(cx, evaluator, id, plan, Cause::Overload, started);
+        } else if only.is_some() {
+            continue;
         }
-        moved
+        moved.push(cx.instances[id].key.clone());
     }
+    moved
+}
 
-    pub(super) fn restore_plans(&mut self, name: &Name, keys: Vec<Option<Name>>) {
-        for key in keys {
-            let Some(running) = self.requests.get(name) else { return };
-            let (Some(&id), started) = (running.instances.get(&key), (self.settings.stopwatch)()) else {
-                continue;
-            };
-            match self.plan_anew(id, &running.request.clone()) {
-                Some(plan) if plan.members == self.instances[id].plan.members => {
-                    self.instances[id].plan.brief = plan.brief
-                }
-                Some(plan) => _ = self.replace(id, plan, Cause::Overload, started),
-                None => {}
+pub(super) fn restore_plans(
+    cx: &mut Context,
+    evaluator: &mut Evaluator,
+    adapter: &mut Adapter,
+    name: &Name,
+    keys: Vec<Option<Name>>,
+) {
+    for key in keys {
+        let Some(running) = cx.requests.get(name) else { return };
+        let (Some(&id), started) = (running.instances.get(&key), (cx.settings.stopwatch)()) else {
+            continue;
+        };
+        match plan_anew(cx, id, &running.request.clone()) {
+            Some(plan) if plan.members == cx.instances[id].plan.members => {
+                cx.instances[id].plan.brief = plan.brief
             }
+            Some(plan) => _ = adapter.replace(cx, evaluator, id, plan, Cause::Overload, started),
+            None => {}
         }
     }
+}
 
-    /// The best plan within the bounds, by this request's preferences.
-    fn plan_anew(&self, id: usize, request: &Request) -> Option<Plan> {
-        let instance = &self.instances[id];
-        let brief = Arc::new(instance.plan.brief.preferring(request));
-        let choices = self.catalog.choices(&brief, &instance.plan.members);
-        let found =
-            choices.search(&Options { budget: self.settings.inline_steps, ..Options::default() }).ok()?;
-        Some(choices.plan(&found, &self.catalog))
-    }
+/// The best plan within the bounds, by this request's preferences.
+fn plan_anew(cx: &Context, id: usize, request: &Request) -> Option<Plan> {
+    let instance = &cx.instances[id];
+    let brief = Arc::new(instance.plan.brief.preferring(request));
+    let choices = cx.catalog.choices(&brief, &instance.plan.members);
+    let found = choices.search(&Options { budget: cx.settings.inline_steps, ..Options::default() }).ok()?;
+    Some(choices.plan(&found, &cx.catalog))
+}
 
-    /// A service of unknown bandwidth that has never sent anything would seem the lightest of all.
-    fn is_lighter(&self, plan: &Plan, id: usize) -> bool {
-        let bandwidth = |plan: &Plan| {
-            let sources = plan.circuit.sources();
-            sources.iter().map(|source| self.catalog.quality(*source)[Metric::Bandwidth]).sum::<f64>()
-        };
-        let is_known = plan.circuit.sources().iter().all(|source| {
-            self.catalog.entry(*source).figures[Metric::Bandwidth].origin != Origin::Assumed
-                || self.sources[source.index()].latest != Timestamp::MIN
-        });
-        is_known && bandwidth(plan) < WORTHWHILE * bandwidth(&self.instances[id].plan)
-    }
+/// A service of unknown bandwidth that has never sent anything would seem the lightest of all.
+fn is_lighter(cx: &Context, plan: &Plan, id: usize) -> bool {
+    let bandwidth = |plan: &Plan| {
+        let sources = plan.circuit.sources();
+        sources.iter().map(|source| cx.catalog.quality(*source)[Metric::Bandwidth]).sum::<f64>()
+    };
+    let is_known = plan.circuit.sources().iter().all(|source| {
+        cx.catalog.entry(*source).figures[Metric::Bandwidth].origin != Origin::Assumed
+            || cx.sources[*source].latest() != Timestamp::MIN
+    });
+    is_known && bandwidth(plan) < WORTHWHILE * bandwidth(&cx.instances[id].plan)
 }

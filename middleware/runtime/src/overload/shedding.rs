@@ -7,10 +7,14 @@ use eventloom_engine::Lane;
 use eventloom_model::{Reading, ServiceId, Timestamp, Value, Values};
 use smallvec::SmallVec;
 
+use super::budget::Budget;
 use super::guard::Guard;
+use super::lagging::close_lagging_lanes;
 use super::measure::Shedding;
+use super::policy::Policies;
 use super::worth::{Kind, Spread, Worth};
-use crate::node::Node;
+use crate::context::Context;
+use crate::evaluation::Evaluator;
 use crate::output::Match;
 
 /// The share that was kept is that of about so many readings.
@@ -126,59 +130,62 @@ impl Valve {
     }
 }
 
-impl Node {
-    /// Whether no request is to evaluate this reading here. If only some are not, their lanes are closed to it.
-    pub(crate) fn withholds(&mut self, id: ServiceId, reading: &Reading) -> bool {
-        self.review_policies();
-        self.engine.open_lanes();
-        let is_newest = reading.time >= self.sources[id.index()].log.last();
-        let (lagging, overload) = (self.close_lagging_lanes(id, reading.time), &mut self.overload);
-        let stream = &mut overload.streams[id.index()];
-        if stream.policy.is_forwarded {
-            overload.counts[id.index()].forwarded += 1;
-            return false;
-        }
-        let (mut watermark, mut is_shed) = (SmallVec::<[usize; 8]>::new(), false);
-        for (place, valve) in stream.valves.iter_mut().enumerate() {
-            if self.engine.is_closed(valve.lane) {
-                continue;
-            } else if is_shed {
-                valve.guard.needs(&reading.values, false);
-            } else if valve.sheds(&mut overload.shedders[valve.shedder], self.now, &reading.values, is_newest)
-            {
-                is_shed = valve.lane == Lane::SHARED;
-                self.engine.close_lane(valve.lane);
-                watermark.push(place);
-            }
-        }
-        if is_shed || watermark.len() >= stream.policy.requests.max(1) {
-            overload.counts[id.index()].shed += 1;
-            overload.budget.refund(f64::from(stream.policy.is_read()));
-            return true;
-        }
-        watermark.iter().for_each(|place| stream.valves[*place].flow.shed_alone += 1);
-        overload.budget.refund((watermark.len() + lagging) as f64 / stream.policy.requests.max(1) as f64);
-        false
+/// Whether no request is to evaluate this reading here. If only some are not, their lanes are closed to it.
+pub(super) fn withholds(
+    cx: &mut Context,
+    evaluator: &mut Evaluator,
+    budget: &mut Budget,
+    policies: &mut Policies,
+    id: ServiceId,
+    reading: &Reading,
+) -> bool {
+    evaluator.engine_mut().open_lanes();
+    let is_newest = reading.time >= cx.sources[id].log().last();
+    let lagging = close_lagging_lanes(cx, evaluator, budget, policies, id, reading.time);
+    let stream = &mut policies.streams[id.index()];
+    if stream.policy.is_forwarded {
+        policies.counts[id.index()].forwarded += 1;
+        return false;
     }
+    let (mut closed, mut is_shed) = (SmallVec::<[usize; 8]>::new(), false);
+    for (place, valve) in stream.valves.iter_mut().enumerate() {
+        if evaluator.engine().is_closed(valve.lane) {
+            continue;
+        } else if is_shed {
+            valve.guard.needs(&reading.values, false);
+        } else if valve.sheds(&mut policies.shedders[valve.shedder], cx.now, &reading.values, is_newest) {
+            is_shed = valve.lane == Lane::SHARED;
+            evaluator.engine_mut().close_lane(valve.lane);
+            closed.push(place);
+        }
+    }
+    if is_shed || closed.len() >= stream.policy.requests.max(1) {
+        policies.counts[id.index()].shed += 1;
+        budget.refund(f64::from(stream.policy.is_read()));
+        return true;
+    }
+    closed.iter().for_each(|place| stream.valves[*place].flow.shed_alone += 1);
+    budget.refund((closed.len() + lagging) as f64 / stream.policy.requests.max(1) as f64);
+    false
+}
 
-    /// Tells the semantic shedders which readings a match rests on.
-    pub(crate) fn credit_evidence(&mut self, id: usize, found: &Match) {
-        let lane = self.instances[id].lane;
-        for evidence in &found.evidence {
-            let Some(stream) = self.overload.streams.get(evidence.service.index()) else { continue };
-            for valve in stream.valves.iter().filter(|valve| [lane, Lane::SHARED].contains(&valve.lane)) {
-                let shedder = &mut self.overload.shedders[valve.shedder];
-                if !matches!(shedder.rule, Shedding::Semantic(_)) {
-                    continue;
-                }
-                let values = self.sources[evidence.service.index()].log.columns.iter().map(|column| {
-                    let instant =
-                        || column.between(evidence.time..evidence.time.next()).map(|(_, value)| value);
-                    let value = instant().find(|value| **value == evidence.value).or(instant().next_back());
-                    value.cloned().unwrap_or_default()
-                });
-                shedder.worth.credit(valve.kind(&values.collect::<Values>()));
+/// Tells the semantic shedders which readings a match rests on.
+pub(super) fn credit_evidence(cx: &Context, policies: &mut Policies, found: &Match) {
+    let Some(id) = cx.find_instance(&found.request, &found.key) else { return };
+    let lane = cx.instances[id].lane;
+    for evidence in &found.evidence {
+        let Some(stream) = policies.streams.get(evidence.service.index()) else { continue };
+        for valve in stream.valves.iter().filter(|valve| [lane, Lane::SHARED].contains(&valve.lane)) {
+            let shedder = &mut policies.shedders[valve.shedder];
+            if !matches!(shedder.rule, Shedding::Semantic(_)) {
+                continue;
             }
+            let values = cx.sources[evidence.service].log().columns.iter().map(|column| {
+                let instant = || column.between(evidence.time..evidence.time.next()).map(|(_, value)| value);
+                let value = instant().find(|value| **value == evidence.value).or(instant().next_back());
+                value.cloned().unwrap_or_default()
+            });
+            shedder.worth.credit(valve.kind(&values.collect::<Values>()));
         }
     }
 }

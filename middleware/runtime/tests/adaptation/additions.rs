@@ -158,7 +158,11 @@ fn a_plain_addition_needs_no_look_at_the_others() {
         let (added, _) = read_services(json.as_bytes(), Some(Format::Json)).unwrap();
         rig.node.handle_additions(rig.now, &added, || -> Box<_> { panic!("{json} needed the whole") });
     }
-    let keys: Vec<_> =
-        rig.node.instances("r").map(|instance| instance.key.as_deref().unwrap().to_owned()).collect();
+    let keys: Vec<_> = rig
+        .node
+        .status()
+        .instances("r")
+        .map(|instance| instance.key.as_deref().unwrap().to_owned())
+        .collect();
     assert_eq!(keys, ["a", "b", "c"]);
 }

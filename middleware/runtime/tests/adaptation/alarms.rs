@@ -206,7 +206,7 @@ fn an_edit_keeps_an_alarm_and_a_deletion_ends_it() {
     rig.submit(WHEN);
     rig.send(40, "a1", 1.0);
     rig.go(41).delete("r");
-    assert_eq!((ending(&rig), rig.node.operators()), (Some(Ending::Removed), 0));
+    assert_eq!((ending(&rig), rig.node.accounts().operators()), (Some(Ending::Removed), 0));
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn a_deleted_request_keeps_its_name_in_the_plans_that_once_reused_it() {
         rig.until(second).delete("r");
     }
     let mut named = Vec::new();
-    let first = rig.node.timeline("second", &None).unwrap().turns.pop_front().unwrap();
+    let first = rig.node.status().timeline("second", &None).unwrap().turns.pop_front().unwrap();
     first
         .new
         .circuit()

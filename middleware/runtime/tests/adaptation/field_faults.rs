@@ -104,7 +104,7 @@ fn an_edit_keeps_the_half_match_and_a_deletion_ends_all() {
     rig.go(5).delete("r");
     rig.send(6, "b1", 50.0);
     assert_eq!(rig.until(100).ends("r"), [4]);
-    assert_eq!((rig.matches[0].start, rig.node.operators()), (at(1), 0));
+    assert_eq!((rig.matches[0].start, rig.node.accounts().operators()), (at(1), 0));
 }
 
 #[test]
@@ -168,6 +168,6 @@ fn twins_that_disagree_do_not_hide_an_event() {
         rig.send(step * 10, "a3", 0.0);
     }
     assert_eq!(rig.until(990).ends("r"), [960, 970, 980, 990]);
-    assert_eq!(rig.node.service(rig.id("a1")).agreement, Some(0.01));
-    assert_eq!((rig.plans.len(), rig.node.condition(rig.id("a1"))), (1, "up"));
+    assert_eq!(rig.node.status().service(rig.id("a1")).agreement, Some(0.01));
+    assert_eq!((rig.plans.len(), rig.node.status().condition(rig.id("a1"))), (1, "up"));
 }

@@ -68,7 +68,7 @@ fn the_logs_do_not_grow_over_a_long_run() {
             rig.send(second, id, 1.0);
         }
         if second % (DAY / 2) == DAY / 4 {
-            sizes.push((rig.node.logged(), rig.node.operators()));
+            sizes.push((rig.node.status().logged(), rig.node.accounts().operators()));
         }
     }
     assert!(sizes.iter().all(|size| *size == sizes[0] && size.0 < 1_200), "{sizes:?}");

@@ -72,12 +72,16 @@ fn the_default_step_is_cochrans() {
 #[test]
 fn rates_and_backlog_are_known_for_each_stream_and_request() {
     let mut node = node(every(261));
-    assert_eq!(node.load().capacity(), None);
+    assert_eq!(node.accounts().load().capacity(), None);
     second(&mut node, 500);
-    let rates =
-        [node.load(), node.stream_load(CALM), node.request_load("one").unwrap()].map(|load| load.input_rate);
+    let rates = [
+        node.accounts().load(),
+        node.accounts().stream_load(CALM),
+        node.accounts().request_load("one").unwrap(),
+    ]
+    .map(|load| load.input_rate);
     assert_eq!(rates, [1_100.0, 100.0, 1_000.0]);
-    assert_eq!(node.load().capacity().map(f64::round), Some(2_000.0));
+    assert_eq!(node.accounts().load().capacity().map(f64::round), Some(2_000.0));
     assert!(READ.get() < 50, "the stopwatch was read {} times", READ.get());
 
     node.handle_arrivals(node.now(), BUSY, 5_900);
@@ -86,13 +90,16 @@ fn rates_and_backlog_are_known_for_each_stream_and_request() {
         .into_iter()
         .for_each(|(id, count)| node.handle_backlog(id, count));
     second(&mut node, 500);
-    let both = node.request_load("both").unwrap();
+    let both = node.accounts().request_load("both").unwrap();
     assert_eq!((both.input_rate, both.processed_rate, both.backlog), (6_000.0, 1_100.0, 4_907));
-    assert_eq!((node.load().utilisation().round(), node.load().backlog), (3.0, 4_907));
-    assert_eq!(node.request_load("neither"), None);
+    assert_eq!((node.accounts().load().utilisation().round(), node.accounts().load().backlog), (3.0, 4_907));
+    assert_eq!(node.accounts().request_load("neither"), None);
 
     node.handle_time(Timestamp(60_000));
-    assert_eq!((node.load().input_rate, micros(node.load().seconds_each)), (0.0, 500.0));
+    assert_eq!(
+        (node.accounts().load().input_rate, micros(node.accounts().load().seconds_each)),
+        (0.0, 500.0)
+    );
 }
 
 #[test]
@@ -100,10 +107,10 @@ fn the_time_is_the_mean_of_the_scope_and_moves_only_beyond_the_threshold() {
     let mut node = node(Sampling { scope: Duration::seconds(2), deviation: 0.3, ..every(50) });
     let published = [100, 140, 110, 200, 200, 300, 300].map(|spent| {
         second(&mut node, spent);
-        micros(node.load().seconds_each)
+        micros(node.accounts().load().seconds_each)
     });
     assert_eq!(published, [100.0, 100.0, 100.0, 155.0, 155.0, 250.0, 250.0]);
-    assert_eq!((node.load_updates(), node.load_slides()), (3, 7));
+    assert_eq!((node.accounts().load_updates(), node.accounts().load_slides()), (3, 7));
 }
 
 #[test]
@@ -112,9 +119,11 @@ fn evaluation_is_charged_to_the_request_that_is_evaluated() {
     TICK.set(1_000);
     let mut node = node(Sampling { deviation: 0.0, ..every(7) });
     (0..3).for_each(|_| second(&mut node, 0));
-    let of = |request| micros(node.request_load(request).unwrap().seconds_each);
+    let of = |request| micros(node.accounts().request_load(request).unwrap().seconds_each);
     assert!((of("one") - of("both") - 1.0).abs() < 0.2, "{} and {}", of("one"), of("both"));
-    let (busy, calm) =
-        (micros(node.stream_load(BUSY).seconds_each), micros(node.stream_load(CALM).seconds_each));
+    let (busy, calm) = (
+        micros(node.accounts().stream_load(BUSY).seconds_each),
+        micros(node.accounts().stream_load(CALM).seconds_each),
+    );
     assert!((busy - 3.0).abs() < 0.2 && calm == 2.0, "{busy} and {calm}");
 }

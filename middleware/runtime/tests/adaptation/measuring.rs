@@ -66,10 +66,10 @@ fn a_value_out_of_range_a_fault_value_and_a_stuck_one_hand_over_to_the_twin() {
         }
         assert_eq!((rig.until(20).ends("r"), rig.plans[1].cause), (vec![0, 10, 20], Cause::Fault));
         assert!(rig.notices[0].detail.contains(why), "{:?}", rig.notices);
-        assert_eq!(rig.node.condition(rig.id("a1")), "faulty");
+        assert_eq!(rig.node.status().condition(rig.id("a1")), "faulty");
         rig.send(30, "a1", 3.0);
         assert_eq!(rig.noticed(NoticeKind::Up), [("a1", 30)]);
-        assert_eq!(rig.node.condition(rig.id("a1")), "recovering");
+        assert_eq!(rig.node.status().condition(rig.id("a1")), "recovering");
     }
 }
 
@@ -85,7 +85,7 @@ fn accuracy_is_measured_only_against_a_reference() {
             rig.send(step * 10, "a1", if step % 2 == 0 { 10.2 } else { 20.0 });
         }
         assert_eq!((figure(&rig, "a1", Metric::Accuracy), rig.members("r")), (accuracy, member.into()));
-        assert_eq!(rig.node.service(rig.id("a1")).agreement, Some(0.5));
+        assert_eq!(rig.node.status().service(rig.id("a1")).agreement, Some(0.5));
     }
 }
 

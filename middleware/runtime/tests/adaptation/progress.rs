@@ -128,7 +128,7 @@ fn a_whole_pattern_is_taken_only_from_an_older_request_or_a_server_that_imports_
     let mut junior = importing(&local, "far", pattern, IMPORT);
     junior.submit(&improving);
     assert_eq!(junior.members("both"), "far");
-    assert!(junior.node.could_feed_itself(junior.id("far"), Import { seniority: 8, ..IMPORT }));
+    assert!(junior.node.status().could_feed_itself(junior.id("far"), Import { seniority: 8, ..IMPORT }));
 
     for (offered, imports, members) in
         [(pattern, true, "a1 b1"), (pattern, false, "far"), ("v@b > 5", true, "a1 far")]
@@ -145,7 +145,7 @@ fn an_offers_progress_runs_on_in_silence_but_never_past_a_match_that_is_owed() {
     let progress = |rig: &mut Rig, second| {
         let now = rig.until(second).now;
         rig.node.handle_time(now);
-        let Progress { through, confirmed } = rig.node.offers("both")[0].progress;
+        let Progress { through, confirmed } = rig.node.checkpointer().offers("both")[0].progress;
         (seconds(through), Some(confirmed).filter(|time| *time != Timestamp::MIN).map(seconds))
     };
     rig.send(1, "a1", 9.0);

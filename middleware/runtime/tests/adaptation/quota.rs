@@ -56,7 +56,10 @@ fn features_that_come_past_the_limit_of_a_request_get_a_notice_and_no_instance()
     let text = "detect r for each $f: v@$f > 1 clear when repeat(999, v@f0 < 1) within 1m";
     let mut rig = Rig::live(&sensors(0..249), text);
     rig.register(&sensors(249..252).join("\n"));
-    assert_eq!((rig.node.instances("r").count(), rig.noticed(NoticeKind::NoInstance)), (250, vec![("r", 0)]));
+    assert_eq!(
+        (rig.node.status().instances("r").count(), rig.noticed(NoticeKind::NoInstance)),
+        (250, vec![("r", 0)])
+    );
     assert!(
         rig.notices[0].detail.starts_with("nothing is detected at 2 of its features"),
         "{:?}",
@@ -70,5 +73,5 @@ fn the_log_keeps_what_a_new_clear_when_pattern_needs() {
     let text = "detect r: v@a > 1 clear when avg(v@b over 1d) < 1";
     let mut rig = Rig::live(&[sensor("a1", 1.0), sensor("b1", 1.0)], text);
     (0..100).for_each(|step| _ = rig.send(step * 600, "b1", 5.0));
-    assert_eq!(rig.node.logged(), 100);
+    assert_eq!(rig.node.status().logged(), 100);
 }

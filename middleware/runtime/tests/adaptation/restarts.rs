@@ -63,7 +63,7 @@ impl Driver {
     }
 
     fn store_instance(&mut self, request: &Name) {
-        let Some(stored) = self.rig.node.instance_checkpoint(request, &None) else { return };
+        let Some(stored) = self.rig.node.checkpointer().instance_checkpoint(request, &None) else { return };
         for mark in stored.former.removed_log() {
             self.removed_log.entry(mark).or_insert_with(|| self.rig.node.removed_log(mark).1);
         }
@@ -83,10 +83,10 @@ impl Driver {
 
     fn commit(&mut self) {
         self.rig.advance(self.rig.now + Duration(10));
-        while let Some(id) = self.rig.node.poll_stale_source() {
+        while let Some(id) = self.rig.node.checkpointer().poll_stale_source() {
             self.store_source(&self.rig.node.catalog().entry(id).id.clone());
         }
-        while let Some((request, _)) = self.rig.node.poll_stale_instance() {
+        while let Some((request, _)) = self.rig.node.checkpointer().poll_stale_instance() {
             self.store_instance(&request);
         }
     }
@@ -350,8 +350,9 @@ fn a_former_plan_evaluates_its_backlog() {
     let mut driver = Driver::new(Life::Server, &sensors(), "detect r: v@a > 5 require accuracy >= 80%");
     driver.send(10, "a1", 0.0);
     let (deferral, rig) = (Measure::Defer { newest_first: false, rate: Some(0) }, driver.rig.go(20));
-    rig.node.escalate(rig.now, Target::Stream("a1".into()), deferral).unwrap();
-    let admission = rig.node.admit(rig.now, vec![(rig.id("a1"), reading(20, 9.0), ())], Door::default());
+    rig.node.at(rig.now).overload().escalate(Target::Stream("a1".into()), deferral).unwrap();
+    let rows = vec![(rig.id("a1"), reading(20, 9.0), ())];
+    let admission = rig.node.at(rig.now).overload().admit(rows, Door::default());
     driver
         .spilled_batches
         .extend(admission.deferred.into_iter().map(|spilled_batch| ("a1".into(), spilled_batch)));
@@ -361,10 +362,10 @@ fn a_former_plan_evaluates_its_backlog() {
     driver.restart();
     let (mut spilled_batch, rig) = (driver.spilled_batches.remove(0).1, driver.rig.go(40));
     assert_eq!(
-        (rig.node.poll_spilled_batch(rig.now), rig.ends("r")),
+        (rig.node.accounts().poll_spilled_batch(rig.now), rig.ends("r")),
         (Due::SpilledBatch(spilled_batch.ticket), vec![])
     );
-    rig.node.resume(rig.now, spilled_batch.ticket, &mut spilled_batch.readings);
+    rig.node.at(rig.now).overload().resume(spilled_batch.ticket, &mut spilled_batch.readings);
     driver.post("a1", spilled_batch.readings.remove(0).1);
     assert_eq!(driver.rig.until(41).ends("r"), [20, 30]);
     assert_eq!(driver.gaps(), [""; 0]);
@@ -476,7 +477,7 @@ fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
         }
         for service in ["a1", "a2", "a3", "b1"] {
             let Some(id) = driver.rig.node.catalog().find(service) else { continue };
-            let users = driver.rig.node.users(id).count();
+            let users = driver.rig.node.status().users(id).count();
             if users > 0 || standbys_speak {
                 driver.send(second + i64::from(service == "b1"), service, f64::from(rng.gen_range(0..10)));
             }
@@ -553,7 +554,7 @@ fn time_within_bounds_and_measuring_go_on() {
         driver.sweep();
         driver.restart();
         (21..=41).for_each(|n| driver.send(n * 10, "a1", 1.0));
-        let instance = driver.rig.node.instances("total").next().unwrap();
+        let instance = driver.rig.node.status().instances("total").next().unwrap();
         [instance.satisfied, instance.figures[Metric::Availability].value]
             .map(|share| (share * 100.0).round())
     });

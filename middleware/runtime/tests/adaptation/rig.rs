@@ -184,11 +184,11 @@ impl Rig {
     }
 
     pub fn members(&self, request: &str) -> String {
-        self.node.instances(request).next().expect(request).members.join(" ")
+        self.node.status().instances(request).next().expect(request).members.join(" ")
     }
 
     pub fn state(&self, request: &str) -> State {
-        self.node.instances(request).next().expect(request).state
+        self.node.status().instances(request).next().expect(request).state
     }
 
     /// In the order of delivery.

@@ -109,8 +109,8 @@ fn could_hold(rig: &Rig, world: &World, name: &str, pattern: usize, key: Option<
         let mut plans = vec![Quality::PERFECT];
         for &stream in cover {
             let pinned = of(stream).any(|id| is_pin(&id));
-            let steady =
-                of(stream).filter(|id| rig.node.condition(*id) == "up" && catalog.can_serve(*id, None));
+            let steady = of(stream)
+                .filter(|id| rig.node.status().condition(*id) == "up" && catalog.can_serve(*id, None));
             let allowed: Vec<_> = steady.filter(|id| !pinned || is_pin(id)).collect();
             plans = plans
                 .iter()
@@ -164,7 +164,7 @@ fn simulate(seed: u64, tally: &mut Tally, story: &mut Vec<String>) -> Result<(),
         told = (rig.notices.len(), rig.plans.len());
         for (number, patterns) in versions.iter().enumerate().filter(|_| rig.searches.is_empty()) {
             let (name, pattern) = (format!("r{number}"), patterns[patterns.len() - 1]);
-            for instance in rig.node.instances(&name) {
+            for instance in rig.node.status().instances(&name) {
                 let holds = instance.plan.quality(rig.node.catalog()).meets(&instance.plan.brief.bounds)
                     && instance.plan.dead_members(rig.node.catalog()).is_empty();
                 if holds != (instance.state == State::Ok)

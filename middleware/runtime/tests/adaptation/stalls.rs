@@ -69,7 +69,7 @@ fn a_stalled_gateway_holds_recorded_data_back_no_further_than_a_takeover_can_rea
     for step in 1..=30 {
         rig.post("a1", reading(step * 600 - 36_000, 1.0));
         rig.advance(rig.now + Duration(1));
-        let stored = rig.node.instance_checkpoint("r", &None).unwrap();
+        let stored = rig.node.checkpointer().instance_checkpoint("r", &None).unwrap();
         let lag = at(step * 600 - 36_000) - stored.committed_watermark;
         assert!(lag <= Duration::seconds(1_801), "{lag} at {step}");
     }

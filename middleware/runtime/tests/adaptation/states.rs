@@ -138,5 +138,8 @@ fn for_each_follows_the_features_as_they_come_and_go() {
     rig.send(7, "a1", 1.0);
     rig.go(8).remove("a1");
     assert_eq!(rig.matches.iter().map(|one| one.key.as_deref()).collect::<Vec<_>>(), [Some("b"), Some("a")]);
-    assert_eq!((rig.node.instances("r").count(), rig.noticed(NoticeKind::NoInstance)), (1, vec![("r", 8)]));
+    assert_eq!(
+        (rig.node.status().instances("r").count(), rig.noticed(NoticeKind::NoInstance)),
+        (1, vec![("r", 8)])
+    );
 }

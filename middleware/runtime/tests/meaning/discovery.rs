@@ -130,7 +130,7 @@ fn for_each_selects_by_class_distance_route_and_query() {
             rig.node.handle_selection(variable, pattern, vec!["far".into(), "mast".into(), "nowhere".into()]);
         }
         rig.submit(request);
-        rig.node.instances("r").map(|instance| instance.key.unwrap()).collect::<Vec<_>>().join(" ")
+        rig.node.status().instances("r").map(|instance| instance.key.unwrap()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(keys(""), "cross far mast north south");
     assert_eq!(keys("in Road"), "cross far north south");
@@ -146,7 +146,7 @@ fn for_each_selects_by_class_distance_route_and_query() {
 fn for_each_takes_in_features_that_are_registered_later() {
     let (mut city, mut rig) = (city(), Rig::new(Pace::Live, &city()));
     rig.submit(request("detect r for each $f: all(speed@$f < 9, vehicles@$f > 9) within 1m"));
-    assert_eq!(rig.node.instances("r").count(), 0);
+    assert_eq!(rig.node.status().instances("r").count(), 0);
     city.services.push(simple("counter", "vehicles", "far"));
     rig.node.handle_descriptions(Timestamp(0), &city);
     assert_eq!(rig.members("r"), ["counter", "far-1"]);

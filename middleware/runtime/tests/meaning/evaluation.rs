@@ -88,7 +88,12 @@ fn requests_come_and_go(pace: Pace) {
             });
             rig.node.delete(Timestamp(LATER), &number.to_string());
         }
-        assert_eq!(rig.node.operators(), 0, "seed {}: operators outlive their requests", dice.seed);
+        assert_eq!(
+            rig.node.accounts().operators(),
+            0,
+            "seed {}: operators outlive their requests",
+            dice.seed
+        );
     }
     assert!(reusing * 5 > requests, "only {reusing} of {requests} requests reuse another");
 }
@@ -189,7 +194,7 @@ fn a_sub_pattern_of_many_requests_is_computed_once() {
         rig.submit(Request::new(&limit.to_string(), parse_pattern(&text).unwrap()));
     }
     // The `seq` with its two conditions, and for each request its own condition and its `all`.
-    assert_eq!(rig.node.operators(), 3 + 50 * 2);
+    assert_eq!(rig.node.accounts().operators(), 3 + 50 * 2);
 }
 
 #[test]

@@ -155,13 +155,13 @@ fn a_peer_may_hang_for_longer_than_the_log_would_otherwise_keep_and_blocks_stay_
             1_003 => owner.forward(),
             1_004..3_000 => owner.step(now),
             5_000 => {
-                assert_eq!(owner.node.operators(), 0);
-                assert!(owner.node.offers("r")[0].progress.through < Timestamp(3_000));
+                assert_eq!(owner.node.accounts().operators(), 0);
+                assert!(owner.node.checkpointer().offers("r")[0].progress.through < Timestamp(3_000));
                 owner.lose_host(now);
             }
             _ => {}
         }
     }
-    assert!(owner.hosted > 100 && owner.node.logged() < 400);
+    assert!(owner.hosted > 100 && owner.node.status().logged() < 400);
     assert_eq!(owner.finish(6_010), home.finish(6_010));
 }

@@ -146,9 +146,14 @@ fn exact_equals_off(pace: Pace, engine: EngineKind, count: u64) {
             let (seed, off, exact) = (dice.seed, expected.get(at), found.get(at));
             panic!("seed {seed}\n{}\noff   {off:?}\nexact {exact:?}", requests.join("\n"));
         }
-        assert_eq!((off.prefiltered(), exact.prefilter_counts().stacked), (0, 0), "seed {}", dice.seed);
+        assert_eq!(
+            (off.accounts().prefiltered(), exact.accounts().prefilter_counts().stacked),
+            (0, 0),
+            "seed {}",
+            dice.seed
+        );
         fired += u64::from(!found.is_empty());
-        (dropped, readings) = (dropped + exact.prefiltered(), readings + script.len() as u64);
+        (dropped, readings) = (dropped + exact.accounts().prefiltered(), readings + script.len() as u64);
     }
     assert!(fired * 2 > count, "only {fired} cases match anything");
     // Half of the readings are those of the stand-ins.
@@ -218,7 +223,7 @@ fn replay(prefilter: Prefilter, requests: &[&str], values: &str) -> Node {
 #[test]
 fn a_reading_counts_once_and_only_if_no_operator_takes_it() {
     let counts = |requests: &[&str], values| {
-        let counts = replay(Prefilter::Exact, requests, values).prefilter_counts();
+        let counts = replay(Prefilter::Exact, requests, values).accounts().prefilter_counts();
         (counts.dropped, counts.stacked)
     };
     assert_eq!(counts(&["v@b > 1"], "0550"), (4, 0));
@@ -237,7 +242,7 @@ fn a_batch_counts_only_its_own_readings() {
     let mut batch = |readings: &[(i64, f64)]| {
         node.begin_batch();
         readings.iter().for_each(|reading| send(&mut node, reading.0, "a", *reading, 0));
-        (node.prefilter_counts().in_batch, node.prefiltered())
+        (node.accounts().prefilter_counts().in_batch, node.accounts().prefiltered())
     };
     assert_eq!(batch(&[(1, 0.0), (2, 5.0)]), (1, 1));
     assert_eq!(batch(&[(3, 5.0), (4, 0.0)]), (2, 4));
@@ -250,6 +255,6 @@ fn sampled_misses_what_starts_between_two_samples_and_counts_it() {
     assert_eq!(ends(&mut replay(Prefilter::Exact, &pattern, values)), [8, 9, 10, 11, 12]);
     let mut node = replay(Prefilter::Sampled, &pattern, values);
     assert_eq!(ends(&mut node), [10, 11, 12]);
-    let counts = node.prefilter_counts();
+    let counts = node.accounts().prefilter_counts();
     assert_eq!((counts.intervals_found, counts.intervals_missed), (3, 2));
 }

@@ -185,7 +185,7 @@ fn a_plan_is_explained_with_shares_and_stand_ins() {
     ]);
     let mut rig = Rig::new(Pace::Replay, &city);
     rig.submit(request("detect r: seq(v@a > 1, v@b > 1, v@c > 1) within 1m"));
-    let explanation = rig.node.catalog().explain(rig.node.instances("r").next().unwrap().plan);
+    let explanation = rig.node.catalog().explain(rig.node.status().instances("r").next().unwrap().plan);
     let members: Vec<_> = (explanation.members.iter())
         .map(|member| {
             (&*member.id, member.shares[Metric::Price], member.shares[Metric::Latency], &member.stand_ins)

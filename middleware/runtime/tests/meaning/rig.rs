@@ -120,7 +120,12 @@ impl Rig {
     }
 
     pub fn members(&self, request: &str) -> Vec<String> {
-        self.node.instances(request).flat_map(|instance| instance.members).map(|id| id.to_string()).collect()
+        self.node
+            .status()
+            .instances(request)
+            .flat_map(|instance| instance.members)
+            .map(|id| id.to_string())
+            .collect()
     }
 }
 

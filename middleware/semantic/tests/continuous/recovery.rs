@@ -103,14 +103,14 @@ fn a_new_query_starts_warm_and_leaves_closed_windows_alone() {
 #[test]
 fn copies_share_one_operator_and_each_gets_its_rows() {
     let mut rig = Rig::running(COUNT);
-    let operators = rig.node.operators();
+    let operators = rig.node.accounts().operators();
     rig.submit(&format!(
         "REGISTER QUERY copy AS # the same, laid out otherwise\n{}",
         COUNT.replace(' ', "\n ")
     ))
     .unwrap();
     rig.read("b", 1, &[1.0]);
-    assert_eq!(rig.node.operators(), operators);
+    assert_eq!(rig.node.accounts().operators(), operators);
     assert_eq!([rig.until(10).rows("q"), rig.rows("copy")], [["0..10 n=1"]; 2]);
     assert_eq!(rig.ids().len(), 2);
 }
@@ -128,7 +128,9 @@ fn a_window_that_explodes_is_reported_and_the_next_is_answered() {
         assert_eq!(rig.until(40).rows("q"), ["20..40 v0=1"]);
         let [notice] = &rig.notices[..] else { panic!("{:?}", rig.notices) };
         assert!(notice.kind == NoticeKind::Gap && notice.detail.contains(cause), "{notice:?}");
-        assert!(rig.node.instances("q").all(|status| status.detail.contains("00:00:20Z got no answer")));
+        assert!(
+            rig.node.status().instances("q").all(|status| status.detail.contains("00:00:20Z got no answer"))
+        );
     }
 }
 

@@ -25,8 +25,8 @@ fn a_pattern_reads_the_rows_of_a_query() {
     rig.submit(patterns).unwrap();
     assert_eq!(drive(&mut rig).rows("twice"), ["10..20 low=5"]);
     assert_eq!(rig.rows("spread"), ["10..20 top=55", "20..30 top=40"]);
-    assert_eq!(rig.node.instances("twice").next().unwrap().members, ["request/means".into()]);
-    assert_eq!(rig.node.followers("means"), ["spread".into(), "twice".into()]);
+    assert_eq!(rig.node.status().instances("twice").next().unwrap().members, ["request/means".into()]);
+    assert_eq!(rig.node.status().followers("means"), ["spread".into(), "twice".into()]);
 }
 
 const SLOW: &str = "SELECT ?by ?v FROM STREAM <slow> [RANGE 20s TUMBLING] { ?m a el:Match; sosa:madeBySensor ?by; el:value:v ?v }";
@@ -81,7 +81,7 @@ fn a_service_is_fixed_where_a_signal_is_planned() {
     let members = |stream: &str, clause: &str| {
         let mut rig = Rig::new(Pace::Replay, services);
         rig.submit(&format!("ASK FROM STREAM {stream} [NOW] {{ ?s ?p ?o }} {clause}"))?;
-        Ok::<_, String>(rig.node.instances("q").next().unwrap().members.join(" "))
+        Ok::<_, String>(rig.node.status().instances("q").next().unwrap().members.join(" "))
     };
     assert_eq!(members("speed@ring", "require accuracy >= 90%").unwrap(), "fine");
     assert_eq!(members("<urn:eventloom:service:rough>", "").unwrap(), "rough");

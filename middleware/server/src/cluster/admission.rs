@@ -37,5 +37,5 @@ pub(super) fn admit(
 fn is_late_only_here(node: &Node, id: ServiceId, fate: &Fate) -> bool {
     let Fate::SetAside(why) = fate else { return false };
     let Rejection::TooLate { time, limit } = **why else { return false };
-    node.last_reading(id).is_none_or(|latest| time >= latest - limit)
+    node.status().last_reading(id).is_none_or(|latest| time >= latest - limit)
 }

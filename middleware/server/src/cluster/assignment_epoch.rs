@@ -244,7 +244,7 @@ impl<'a> AssignmentEpoch<'a> {
         }
         if step.counts && step.documents.iter().any(concerns_workers) {
             (self.is_awaited, self.is_sweep_urgent) = (true, true);
-            let needed = self.driver.core().node().partitions_needed();
+            let needed = self.driver.core().node().status().partitions_needed();
             if !needed.is_subset(&self.read) {
                 return Ok(Some(needed));
             }
@@ -272,7 +272,7 @@ impl<'a> AssignmentEpoch<'a> {
             tally.unrouted = strays.len() as u64;
             let mut verdicts = admission::admit(core, now, rows, &mut tally);
             verdicts.extend(strays.into_iter().map(|address| (address, Verdict::SetAside)));
-            io::Result::Ok((verdicts, core.node().pressed_count()))
+            io::Result::Ok((verdicts, core.node().accounts().pressed_count()))
         })?;
         // The gateways show a rejected reading until they hear of it.
         self.is_awaited |= verdicts.iter().any(|(_, verdict)| verdict.is_rejection());
@@ -294,7 +294,7 @@ impl<'a> AssignmentEpoch<'a> {
         core.set_position(self.position);
         let mut needed = None;
         let marks = sweeps.then(|| {
-            let needs = core.node_mut().needs_of_successor();
+            let needs = core.node_mut().checkpointer().needs_of_successor();
             core.store_sweep();
             (self.swept, self.is_sweep_urgent) = (began, false);
             is_owed |= std::mem::take(&mut self.is_unswept);
@@ -302,7 +302,7 @@ impl<'a> AssignmentEpoch<'a> {
             self.marks.advance(self.position, &needs, self.worker.config.node.lateness)
         });
         let (outgoing, clock, backlog) =
-            (core.take_pending(), core.node().now().0, core.node().has_backlog());
+            (core.take_pending(), core.node().now().0, core.node().accounts().has_backlog());
         drop(core);
         self.has_spilled |= outgoing.changes.iter().any(commit::is_backlog);
         let mut sections = commit::sections(outgoing, self.driver.storage())?;

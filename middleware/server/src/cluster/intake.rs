@@ -78,7 +78,7 @@ impl Gateway {
             let services = pressure.refuses(core.node(), &rows, cannot_wait);
             let refusal = (!services.is_empty()).then(|| {
                 let refused: Vec<_> = rows.extract_if(.., |row| services.contains(&row.0)).collect();
-                core.node_mut().count_refused(now, refused.iter().map(|row| row.0));
+                core.node_mut().at(now).overload().count_refused(refused.iter().map(|row| row.0));
                 refusal(core.node(), &refused)
             });
             let mut bundle = Bundle::default();

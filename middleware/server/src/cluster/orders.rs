@@ -74,7 +74,9 @@ impl Order {
                 let services: Vec<_> = services.iter().filter_map(known).collect();
                 node.handle_refusal(now, &services, Duration(pause));
             }
-            Order::Overrule { request, escalation } => node.follow_overruling(&request, escalation),
+            Order::Overrule { request, escalation } => {
+                node.overload().follow_overruling(&request, escalation)
+            }
             Order::Link { services, up } => {
                 let services: Vec<_> = services.iter().filter_map(find).collect();
                 if up {

@@ -34,12 +34,12 @@ pub(super) struct Pressure(Vec<(Pressed, Vec<u16>)>);
 
 impl Pressed {
     pub(super) fn of(node: &mut Node) -> Option<Self> {
-        let streams = node.pressed_streams();
+        let streams = node.overload().pressed_streams();
         if streams.len() <= MOST_NAMED {
             let names = streams.iter().map(|id| node.catalog().entry(*id).id.clone());
             return (!streams.is_empty()).then(|| Self::Streams(names.collect()));
         }
-        let requests: BTreeSet<&str> = streams.iter().flat_map(|id| node.users(*id)).collect();
+        let requests: BTreeSet<&str> = streams.iter().flat_map(|id| node.status().users(*id)).collect();
         Some(match requests.len() {
             ..=MOST_NAMED => Self::Requests(requests.into_iter().map(Name::from).collect()),
             _ => Self::Everything,
@@ -65,7 +65,7 @@ impl Pressure {
         self.0.iter().filter(|(_, reads)| reads.contains(&node.partition(id))).any(|(pressed, _)| {
             match pressed {
                 Pressed::Streams(names) => names.contains(&node.catalog().entry(id).id),
-                Pressed::Requests(names) => node.users(id).any(|name| names.contains(name)),
+                Pressed::Requests(names) => node.status().users(id).any(|name| names.contains(name)),
                 Pressed::Everything => true,
             }
         })
@@ -78,15 +78,16 @@ impl Pressure {
         rows: &[(ServiceId, Reading, T)],
         cannot_wait: bool,
     ) -> BTreeSet<ServiceId> {
-        let has_orders = node.escalations().next().is_some();
+        let has_orders = node.accounts().escalations().next().is_some();
         if !has_orders && self.0.is_empty() {
             return BTreeSet::new();
         }
         let mut services: BTreeSet<_> = rows.iter().map(|row| row.0).collect();
         let any = |holds: &dyn Fn(ServiceId) -> bool| services.iter().any(|id| holds(*id));
-        let is_refused = (has_orders && any(&|id| node.is_barred(id)))
-            || (!cannot_wait && any(&|id| self.is_on(node, id)) && !any(&|id| node.is_vital(id)));
-        services.retain(|id| is_refused && (!node.is_vital(*id) || node.is_barred(*id)));
+        let is_refused = (has_orders && any(&|id| node.accounts().is_barred(id)))
+            || (!cannot_wait && any(&|id| self.is_on(node, id)) && !any(&|id| node.accounts().is_vital(id)));
+        services
+            .retain(|id| is_refused && (!node.accounts().is_vital(*id) || node.accounts().is_barred(*id)));
         services
     }
 }

@@ -79,10 +79,14 @@ impl Worker {
         let (lag_ms, mut core) = (lag().as_millis() as u64, driver.core());
         let seconds = std::mem::take(&mut reporter.busy).as_secs_f64().max(core.node_mut().take_work());
         // A controller keeps time to spare, which would hide that the worker needs help.
-        let busy = if core.node().is_overloaded() { 1.0 } else { (seconds / elapsed.as_secs_f64()).min(1.0) };
+        let busy = if core.node().accounts().is_overloaded() {
+            1.0
+        } else {
+            (seconds / elapsed.as_secs_f64()).min(1.0)
+        };
         let pressed = Pressed::of(core.node_mut());
-        (reporter.pressed, reporter.is_urgent) = (core.node().pressed_count(), false);
-        let (node, holdings) = (core.node(), core.node().holdings());
+        (reporter.pressed, reporter.is_urgent) = (core.node().accounts().pressed_count(), false);
+        let (node, holdings) = (core.node(), core.node().accounts().holdings());
         let (work, count) =
             (holdings.values().map(|holding| holding.work).sum::<f64>(), holdings.len() as f64);
         let partitions = holdings.into_iter().map(|(number, holding)| PartitionLoad {
@@ -91,11 +95,12 @@ impl Worker {
             busy: busy * if work > 0.0 { holding.work / work } else { count.recip() },
             reads: holding.reads.into_iter().collect(),
         });
-        let forwarded = node.partitions_forwarded().into_iter();
+        let forwarded = node.accounts().partitions_forwarded().into_iter();
         self.roster.report(Report {
             partitions: partitions.collect(),
             reads: node.assignment().iter().flat_map(|share| share.read()).copied().collect(),
             requests: node
+                .status()
                 .running_here()
                 .into_iter()
                 .map(|(name, count)| (name.to_string(), count))

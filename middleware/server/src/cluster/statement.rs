@@ -96,9 +96,9 @@ impl Account {
 impl Statement {
     pub(super) fn of(core: &Core, wanted: &Wanted) -> Self {
         let node = core.node();
-        let counts = node.prefilter_counts();
+        let counts = node.accounts().prefilter_counts();
         let mut statement = Self {
-            total: node.total_account().into(),
+            total: node.accounts().total_account().into(),
             deferrals: core.deferrals(),
             intervals: [counts.intervals_found, counts.intervals_missed],
             ..Self::default()
@@ -107,23 +107,24 @@ impl Statement {
             Wanted::Totals => Vec::new(),
             Wanted::Streams(names) => names.iter().filter_map(|name| node.catalog().find(name)).collect(),
             Wanted::Everything => {
-                let account = |name: &Name| (name.clone(), Account::from(node.request_account(name)));
+                let account =
+                    |name: &Name| (name.clone(), Account::from(node.accounts().request_account(name)));
                 statement.requests.extend(node.requests().map(|request| account(&request.name)));
                 node.catalog().services().map(|(id, _)| id).collect()
             }
         };
-        let streams = ids.into_iter().map(|id| (id, Account::from(node.stream_account(id))));
+        let streams = ids.into_iter().map(|id| (id, Account::from(node.accounts().stream_account(id))));
         let streams = streams.filter(|(_, account)| !account.is_blank());
         statement.streams.extend(streams.map(|(id, account)| (node.catalog().entry(id).id.clone(), account)));
         statement
     }
 
     pub(super) fn note_escalations(&mut self, node: &Node) {
-        self.escalations.extend(node.escalations().map(|one| InForce {
+        self.escalations.extend(node.accounts().escalations().map(|one| InForce {
             id: one.id,
             stored: StoredEscalation::of(one),
             is_automatic: one.is_automatic,
-            detail: if one.is_automatic { one.detail.clone() } else { node.caveat(one) },
+            detail: if one.is_automatic { one.detail.clone() } else { node.accounts().caveat(one) },
         }));
     }
 

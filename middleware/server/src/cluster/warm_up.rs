@@ -271,7 +271,9 @@ pub(super) async fn warm_up(
     driver.drive(|core, now| {
         core.set_position(through);
         core.node_mut()
-            .defer_inherited(now)
+            .at(now)
+            .overload()
+            .defer_inherited()
             .into_iter()
             .for_each(|spilled_batch| core.store_spilled_batch(spilled_batch));
         for (position, order) in

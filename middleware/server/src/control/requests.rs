@@ -115,7 +115,7 @@ impl Control {
         if self.driver.core().node().request(name).is_none() {
             return Ok(false);
         }
-        let followers = self.driver.core().node().followers(name);
+        let followers = self.driver.core().node().status().followers(name);
         if !followers.is_empty() {
             return Err(Denied::Followed(followers));
         }

@@ -19,7 +19,7 @@ use crate::worker::Core;
 use crate::{BrokenReader, Denied, Unstored};
 
 fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
-    match node.stream_ledger(id).deferred {
+    match node.accounts().stream_ledger(id).deferred {
         0 => Ok(()),
         readings => Err(Denied::Backlogged(node.catalog().entry(id).id.clone(), readings)),
     }
@@ -113,7 +113,7 @@ impl Control {
     /// Brings the node in line with a write to the registry. Routing may be `stopped` already.
     fn redescribe(&self, before: Revision, written: &mut Written, stopped: Option<Stopped>) {
         let added = self.registry.added_since(before).ok_or_else(|| self.registry.descriptions());
-        let (wanted, mut selected) = (self.driver.core().node().selections(), Vec::new());
+        let (wanted, mut selected) = (self.driver.core().node().status().selections(), Vec::new());
         for selection in wanted {
             match self.select(vec![selection]) {
                 Ok(features) => selected.push(features),

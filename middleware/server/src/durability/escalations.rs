@@ -20,15 +20,16 @@ pub(crate) struct StoredEscalation {
 
 /// Takes a document that another process has stored or, with None, deleted.
 pub(crate) fn follow(node: &mut Node, (key, text): (&str, Option<&str>)) -> io::Result<()> {
-    node.follow_escalation(stored::parse(key, key)?, text.map(|text| read(key, text)).transpose()?);
+    node.overload()
+        .follow_escalation(stored::parse(key, key)?, text.map(|text| read(key, text)).transpose()?);
     Ok(())
 }
 
 pub(crate) fn store(node: &mut Node, pending: &mut Pending) {
-    while let Some((id, escalation)) = node.poll_escalation() {
+    while let Some((id, escalation)) = node.overload().poll_escalation() {
         let text = escalation.map(|one| stored::text(&StoredEscalation::of(one)));
         pending.put(ESCALATIONS, &id.to_string(), text);
-        pending.put(SERVER, LAST_ESCALATION, Some(node.last_escalation().to_string()));
+        pending.put(SERVER, LAST_ESCALATION, Some(node.accounts().last_escalation().to_string()));
     }
 }
 
@@ -59,6 +60,6 @@ pub(super) fn recover(documents: &Documents, node: &mut Node) -> io::Result<()> 
     let escalations =
         documents.table(ESCALATIONS).map(|(key, text)| read(key, text)).collect::<io::Result<_>>()?;
     let last = documents.get(SERVER, LAST_ESCALATION).map(|last| stored::parse(LAST_ESCALATION, last));
-    node.restore_escalations(escalations, last.transpose()?.unwrap_or(0));
+    node.overload().restore_escalations(escalations, last.transpose()?.unwrap_or(0));
     Ok(())
 }

@@ -63,7 +63,7 @@ pub(crate) fn restore_timelines(storage: &Storage, node: &mut Node) -> io::Resul
     let requests: Vec<_> = node.requests().map(|request| request.name.clone()).collect();
     for request in requests {
         let stream = timeline_stream(&request);
-        let after = storage.last(&stream).saturating_sub(node.timeline_capacity(&request) as u64);
+        let after = storage.last(&stream).saturating_sub(node.status().timeline_capacity(&request) as u64);
         visit_entries(storage, &stream, after, |text| {
             let Addition { key, points, changes } = stored::parse(&stream, text)?;
             let turn = |StoredChange { plan, members, turn, old, new }| {
@@ -71,7 +71,12 @@ pub(crate) fn restore_timelines(storage: &Storage, node: &mut Node) -> io::Resul
                 Some(Turn { change, old: old.and_then(nested), new: nested(new)? })
             };
             let turns = changes.into_iter().filter_map(turn).collect();
-            node.restore_timeline(&request, &key, points.into_iter().filter_map(stage).collect(), turns);
+            node.checkpointer().restore_timeline(
+                &request,
+                &key,
+                points.into_iter().filter_map(stage).collect(),
+                turns,
+            );
             Ok(())
         })?;
     }

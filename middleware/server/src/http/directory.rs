@@ -167,8 +167,8 @@ fn glances(node: &Node, caller: &Caller) -> Vec<Glance> {
             status: ServiceStatus::of(node, id),
             mode: node.catalog().mode(id),
             accuracy: accuracy(node, id),
-            last_reading: node.last_reading(id),
-            users: node.users(id).filter(|request| caller.may_use_request(request)).count(),
+            last_reading: node.status().last_reading(id),
+            users: node.status().users(id).filter(|request| caller.may_use_request(request)).count(),
         })
     };
     visible.filter_map(glance).collect()

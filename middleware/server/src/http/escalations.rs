@@ -6,8 +6,8 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{FromRef, Path, State};
 use axum::http::StatusCode;
-use eventloom_model::{BadInput, Timestamp};
-use eventloom_runtime::{Declined, Escalation, Node, Target};
+use eventloom_model::BadInput;
+use eventloom_runtime::{Declined, Escalation, Overload, Target};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -71,7 +71,8 @@ fn number(id: &str) -> Result<u64, Problem> {
 
 /// In a cluster, the one with this id if it is the controllers'.
 async fn find_at_workers(nodes: &Nodes, id: u64) -> Result<Option<Escalation>, Problem> {
-    let is_theirs = nodes.call(move |driver| Ok(driver.core().node().is_for_controllers(id))).await?;
+    let is_theirs =
+        nodes.call(move |driver| Ok(driver.core().node().accounts().is_for_controllers(id))).await?;
     let Some(gateway) = nodes.gateway.as_ref().filter(|_| is_theirs) else { return Ok(None) };
     let findings = gateway.inquire(Wanted::Totals).await;
     match (findings.controllers().find(|one| one.id == id), findings.unanswered.first()) {
@@ -95,14 +96,15 @@ async fn shown(nodes: Nodes, escalation: Escalation) -> Reply {
 async fn change(
     nodes: &Nodes,
     id: u64,
-    act: impl FnOnce(&mut Node, Timestamp) -> Result<(), Declined> + Send + 'static,
+    act: impl FnOnce(&mut Overload) -> Result<(), Declined> + Send + 'static,
 ) -> Result<Option<Escalation>, Problem> {
     let theirs = find_at_workers(nodes, id).await?;
     let change = move |core: &mut Core, now| -> Result<_, Declined> {
-        let act = |node: &mut Node| act(node, now).map(|()| node.escalation(id).ok().cloned());
-        let Some(theirs) = theirs else { return act(core.node_mut()) };
+        let act = |overload: &mut Overload| act(overload).map(|()| overload.escalation(id).ok().cloned());
+        let mut overload = core.node_mut().at(now).overload();
+        let Some(theirs) = theirs else { return act(&mut overload) };
         let request = theirs.target.name().clone();
-        let left = core.node_mut().with_escalation(theirs, act)?;
+        let left = overload.with_escalation(theirs, act)?;
         if left.is_none() {
             core.order(|_| cluster::Order::Overrule { request, escalation: id });
         }
@@ -133,7 +135,11 @@ pub(super) async fn start(
     let order = Order::parse(&body)?;
     let (target, measure) = (order.target()?, order.measure()?);
     let start = move |core: &mut Core, now| {
-        core.node_mut().escalate(now, target, measure).and_then(|id| core.node().escalation(id).cloned())
+        core.node_mut()
+            .at(now)
+            .overload()
+            .escalate(target, measure)
+            .and_then(|id| core.node().accounts().escalation(id).cloned())
     };
     let escalation = nodes.call(|driver| Ok(driver.commit(start)??)).await?;
     Ok((StatusCode::CREATED, shown(nodes, escalation).await?))
@@ -146,7 +152,7 @@ pub(super) async fn show(State(nodes): State<Nodes>, Path(id): Path<String>) -> 
     let id = number(&id)?;
     let escalation = match find_at_workers(&nodes, id).await? {
         Some(theirs) => theirs,
-        None => nodes.call(move |driver| Ok(driver.core().node().escalation(id)?.clone())).await?,
+        None => nodes.call(move |driver| Ok(driver.core().node().accounts().escalation(id)?.clone())).await?,
     };
     shown(nodes, escalation).await
 }
@@ -157,13 +163,13 @@ pub(super) async fn show(State(nodes): State<Nodes>, Path(id): Path<String>) -> 
 pub(super) async fn replace(State(nodes): State<Nodes>, Path(id): Path<String>, body: Bytes) -> Reply {
     let (id, order) = (number(&id)?, Order::parse(&body)?);
     let (target, measure) = (order.names_a_target().then(|| order.target()).transpose()?, order.measure()?);
-    let replaced = change(&nodes, id, move |node, now| {
-        let own = &node.escalation(id)?.target;
-        if target.is_some_and(|target| node.identify(&target).as_ref() != Some(own)) {
+    let replaced = change(&nodes, id, move |overload| {
+        let own = &overload.escalation(id)?.target;
+        if target.is_some_and(|target| overload.identify(&target).as_ref() != Some(own)) {
             let cause = format!("escalation {id} is on \"{}\"", own.name());
             return Err(Declined::Unfit(BadInput::new(cause, "stop it, and start one on the other target")));
         }
-        node.replace_escalation(now, id, measure)
+        overload.replace_escalation(id, measure)
     })
     .await?;
     shown(nodes, replaced.ok_or(Declined::NoEscalation(id))?).await
@@ -174,7 +180,7 @@ pub(super) async fn replace(State(nodes): State<Nodes>, Path(id): Path<String>, 
     responses((status = 204, description = "It has stopped")))]
 pub(super) async fn stop(State(nodes): State<Nodes>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
     let id = number(&id)?;
-    change(&nodes, id, move |node, now| node.stop_escalation(now, id)).await.map(|_| StatusCode::NO_CONTENT)
+    change(&nodes, id, move |overload| overload.stop_escalation(id)).await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Pause an escalation
@@ -192,6 +198,6 @@ pub(super) async fn resume(State(nodes): State<Nodes>, Path(id): Path<String>) -
 }
 
 async fn set_paused(nodes: Nodes, id: u64, is_paused: bool) -> Reply {
-    let changed = change(&nodes, id, move |node, now| node.pause_escalation(now, id, is_paused)).await?;
+    let changed = change(&nodes, id, move |overload| overload.pause_escalation(id, is_paused)).await?;
     shown(nodes, changed.ok_or(Declined::NoEscalation(id))?).await
 }

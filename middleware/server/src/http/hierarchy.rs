@@ -104,7 +104,7 @@ pub(super) async fn show(
             None => Focus::Search(&passes),
         };
         let limit = wanted.limit.unwrap_or(USUAL_NODES).min(MOST_NODES);
-        let excerpt = catalog.excerpt(&focus, limit, |id| node.users(id).next().is_some());
+        let excerpt = catalog.excerpt(&focus, limit, |id| node.status().users(id).next().is_some());
         Ok(Json(Hierarchy {
             total: excerpt.total,
             truncated: excerpt.truncated,
@@ -121,7 +121,7 @@ fn id(shape: Shape) -> String {
 
 fn stacked(node: &Node, stack: Stack) -> HierarchyNode {
     let equivalent = |&(id, in_use): &(ServiceId, bool)| Equivalent {
-        id: node.public_id(id),
+        id: node.status().public_id(id),
         kind: ServiceKind::of(node.catalog().entry(id).service.as_deref()),
         status: ServiceStatus::of(node, id),
         in_use,

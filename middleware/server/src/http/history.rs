@@ -65,7 +65,7 @@ pub(super) async fn show(
         let (core, key) = (driver.core(), key.map(Name::from));
         let request = core.node().request(&name).filter(|_| caller.may_use_request(&name)).cloned();
         let request = request.ok_or_else(|| Problem::not_found("request", &name))?;
-        let timeline = core.node().timeline(&name, &key).ok_or_else(|| {
+        let timeline = core.node().status().timeline(&name, &key).ok_or_else(|| {
             let detail = match &key {
                 Some(key) => format!("the request has no instance \"{key}\""),
                 None => "the request has an instance for each feature".to_owned(),

@@ -154,22 +154,25 @@ fn report(
 ) -> LoadReport {
     let sum = findings.map(|findings| &findings.sum);
     let own = |load, ledger: Ledger| Account {
-        load: Load { backlog: ledger.deferred, ..node.limited(load) },
+        load: Load { backlog: ledger.deferred, ..node.accounts().limited(load) },
         ledger,
     };
     let streams = node.catalog().services().map(|(id, service)| match sum {
         Some(sum) => ((id, service), sum.streams.get(&service.id).copied().unwrap_or_default()),
-        None => ((id, service), own(node.stream_load(id), node.stream_ledger(id))),
+        None => ((id, service), own(node.accounts().stream_load(id), node.accounts().stream_ledger(id))),
     });
     let (streams, stream_count) = busiest(streams, limit);
     let streams = streams.map(|((id, service), account)| StreamLoad {
         id: service.id.to_string(),
-        priority: node.stream_priority(id).into(),
+        priority: node.accounts().stream_priority(id).into(),
         load: figures(account),
     });
     let requests = node.requests().filter_map(|one| match sum {
         Some(sum) => Some((one, sum.requests.get(&one.name).copied().unwrap_or_default())),
-        None => Some((one, own(node.request_load(&one.name)?, node.request_ledger(&one.name)))),
+        None => Some((
+            one,
+            own(node.accounts().request_load(&one.name)?, node.accounts().request_ledger(&one.name)),
+        )),
     });
     let (requests, request_count) = busiest(requests, limit);
     let requests = requests.map(|(request, account)| RequestLoad {
@@ -187,7 +190,9 @@ fn report(
             LoadState::Calm
         },
         stated_capacity: findings.map_or(stated_capacity, |findings| findings.stated_capacity),
-        total: figures(sum.map_or_else(|| own(node.load(), node.ledger()), |sum| sum.total)),
+        total: figures(
+            sum.map_or_else(|| own(node.accounts().load(), node.accounts().ledger()), |sum| sum.total),
+        ),
         streams: streams.collect(),
         stream_count,
         requests: requests.collect(),

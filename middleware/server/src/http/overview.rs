@@ -220,7 +220,8 @@ fn survey_requests(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -
             RequestState::Blind => ConcernKind::Blind,
         };
         caller.redact_dead(&mut detail);
-        let (count, since) = (*StateCounts::of(node, name).at(state), node.state_since(name, &worst));
+        let (count, since) =
+            (*StateCounts::of(node, name).at(state), node.status().state_since(name, &worst));
         attention.push(Concern { key: worst, ..Concern::new(kind, name, count, &detail, since) });
     }
     counts
@@ -233,8 +234,8 @@ fn survey_services(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -
         let status = ServiceStatus::of(node, id);
         counts.count(status);
         if status <= ServiceStatus::Faulty {
-            let users = node.users(id).filter(|request| caller.may_use_request(request)).count();
-            failed.push((status, Reverse(users), Reverse(node.last_reading(id)), &service.id));
+            let users = node.status().users(id).filter(|request| caller.may_use_request(request)).count();
+            failed.push((status, Reverse(users), Reverse(node.status().last_reading(id)), &service.id));
         }
     }
     failed.sort_unstable();

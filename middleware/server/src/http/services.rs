@@ -229,7 +229,7 @@ impl Summary {
         let (entry, mode) = (node.catalog().entry(id), node.catalog().mode(id));
         Some(Self {
             service: entry.service.clone()?,
-            status: node.condition(id),
+            status: node.status().condition(id),
             mode,
             figures: entry.figures,
         })
@@ -258,16 +258,20 @@ fn details(
     let (descriptions, core) = (registry.descriptions(), driver.core());
     let id = find(core.node(), caller, name)?;
     let summary = Summary::of(core.node(), id).ok_or_else(|| Problem::not_found("service", name))?;
-    let (mut form, status) = (summary.to_json(&descriptions.vocabulary), core.node().service(id));
+    let (mut form, status) = (summary.to_json(&descriptions.vocabulary), core.node().status().service(id));
     form["live"]["last_reading"] = status.last_reading.map(|time| time.to_string()).into();
     // It tells of the readings of other services.
     form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();
     let users = status.used_by.iter().filter(|(request, _)| caller.may_use_request(request));
     form["live"]["used_by"] = users.map(|(request, key)| json!({"request": request, "key": key})).collect();
-    let stand_ins =
-        core.node().catalog().stand_ins(id).into_iter().map(|other| (other, core.node().public_id(other)));
+    let stand_ins = core
+        .node()
+        .catalog()
+        .stand_ins(id)
+        .into_iter()
+        .map(|other| (other, core.node().status().public_id(other)));
     let stand_ins = stand_ins.filter(|(_, name)| caller.may_see_member(name)).take(MOST_STAND_INS).map(|(other, name)| {
-        json!({"id": name, "status": core.node().condition(other), "accuracy": directory::accuracy(core.node(), other)})
+        json!({"id": name, "status": core.node().status().condition(other), "accuracy": directory::accuracy(core.node(), other)})
     });
     form["live"]["stand_ins"] = stand_ins.collect();
     Ok(Json(form))

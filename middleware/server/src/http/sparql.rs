@@ -138,7 +138,7 @@ fn figures(driver: &Driver, caller: &Caller) -> (Vec<ServiceFigures>, Timestamp)
     let seen = node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
     let figures = seen.map(|(id, service)| ServiceFigures {
         id: service.id.clone(),
-        status: node.condition(id),
+        status: node.status().condition(id),
         figures: node.catalog().entry(id).figures,
     });
     (figures.collect(), wall_clock())

@@ -35,8 +35,8 @@ pub(super) struct Selection {
 
 /// The key, the state and the detail of its worst instance.
 pub(super) fn worst(node: &Node, request: &str) -> (Option<Name>, State, String) {
-    let worst = node.states(request).max_by_key(|(_, state)| *state);
-    match worst.and_then(|(key, _)| node.instance(request, key)) {
+    let worst = node.status().states(request).max_by_key(|(_, state)| *state);
+    match worst.and_then(|(key, _)| node.status().instance(request, key)) {
         Some(instance) => (instance.key, instance.state, instance.detail),
         None => (None, State::Blind, "no feature has its signals yet".to_owned()),
     }
@@ -45,7 +45,7 @@ pub(super) fn worst(node: &Node, request: &str) -> (Option<Name>, State, String)
 /// It names no more than `most` members.
 pub(super) fn summary(core: &Core, caller: &Caller, request: &Request, most: usize) -> Value {
     let mut members = BTreeSet::new();
-    for instance in core.node().instances(&request.name) {
+    for instance in core.node().status().instances(&request.name) {
         members.extend(instance.members);
         if members.len() >= most {
             break;
@@ -74,7 +74,8 @@ pub(super) fn details(
     let (node, catalog, now) = (core.node(), core.node().catalog(), wall_clock());
     let keys = wanted.keys(node, &request.name)?;
     let page = keys.iter().skip(wanted.offset.unwrap_or(0)).take(wanted.limit.unwrap_or(usize::MAX));
-    let instances: Vec<InstanceStatus> = page.filter_map(|key| node.instance(&request.name, key)).collect();
+    let instances: Vec<InstanceStatus> =
+        page.filter_map(|key| node.status().instance(&request.name, key)).collect();
     let form = |instance: &InstanceStatus| {
         let explained = (instances.len() <= MOST_EXPLAINED)
             .then(|| wire::explanation(&catalog.explain(instance.plan), now));
@@ -94,7 +95,7 @@ pub(super) fn details(
     reply["members"] =
         json!(instances.iter().flat_map(|instance| &instance.members).collect::<BTreeSet<_>>());
     reply["text"] = request.to_string().into();
-    if let Some(only) = node.instance(&request.name, &None) {
+    if let Some(only) = node.status().instance(&request.name, &None) {
         reply["plan"] = only.plan_number.into();
         reply["qos"] = wire::quality(&only.figures);
     }
@@ -114,7 +115,7 @@ impl Selection {
                 && (self.key.is_none() || self.key.as_deref() == key.as_deref())
                 && words.are_in(key.as_deref().unwrap_or_default())
         };
-        let mut found: Vec<_> = node.states(request).filter(is_wanted).collect();
+        let mut found: Vec<_> = node.status().states(request).filter(is_wanted).collect();
         if self.limit.is_some() {
             found.sort_by_key(|(_, state)| Reverse(*state));
         }

@@ -153,8 +153,9 @@ impl Continuity {
                 let core = driver.core();
                 let period =
                     core.node().catalog().entry(*id).service.as_ref().and_then(|service| service.period);
-                let stored = core.node().recent_readings(*id, HISTORY).into_iter().map(|one| one.time);
-                Known { period, history: stored.chain(core.node().last_reading(*id)).collect() }
+                let stored =
+                    core.node().status().recent_readings(*id, HISTORY).into_iter().map(|one| one.time);
+                Known { period, history: stored.chain(core.node().status().last_reading(*id)).collect() }
             };
             if reading.timing == Timing::Stated {
                 let hole = lock(&self.holes).handle_reading(*id, reading.time, known);

@@ -180,8 +180,8 @@ impl Source {
             };
             let services: Vec<_> = lock(&self.status).seen.iter().copied().collect();
             let is_critical = |id: &_| match &inputs.gateway {
-                Some(_) => inputs.driver.core().node().is_vital(*id),
-                None => inputs.driver.core().node().is_critical(*id),
+                Some(_) => inputs.driver.core().node().accounts().is_vital(*id),
+                None => inputs.driver.core().node().accounts().is_critical(*id),
             };
             // A critical reading may be next in line at the broker.
             if block_in_place(|| services.iter().any(is_critical))

@@ -125,12 +125,14 @@ impl Export {
             .filter(|name| is_among(name, &self.following.requests) && self.caller.may_use_request(name));
         let (mut seen, mut present) = (Vec::new(), BTreeSet::new());
         for request in names.collect::<Vec<_>>() {
-            let (seniority, offers) =
-                (core.node().seniority(&request).unwrap_or_default(), core.node_mut().offers(&request));
+            let (seniority, offers) = (
+                core.node().seniority(&request).unwrap_or_default(),
+                core.node_mut().checkpointer().offers(&request),
+            );
             for offered in &offers {
                 present.insert(offered.serial);
                 self.told.entry(offered.serial).or_insert_with(|| {
-                    let pattern = core.node().offered_pattern(&request, &offered.key);
+                    let pattern = core.node().status().offered_pattern(&request, &offered.key);
                     frame.offers.push(offer(&request, seniority, offered, pattern.as_ref()));
                     None
                 });

@@ -125,7 +125,7 @@ impl<'a> Session<'a> {
         }
         rows.sort_by_key(|(_, reading, ())| reading.time);
         let (mut taken, mut lost) = (0, None);
-        core.node_mut().wave_through(now, &rows);
+        core.node_mut().at(now).overload().wave_through(&rows);
         core.take_readings(now, rows, |fate, ()| match fate {
             Fate::Accepted => taken += 1,
             Fate::SetAside(why) => lost = Some(why.to_string()),

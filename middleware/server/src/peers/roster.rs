@@ -88,7 +88,7 @@ impl Roster {
         let (node, (wanted, skipped)) = (core.node(), self.choose(core.node().catalog()));
         let present = peer.services(node.catalog());
         let stays = |(id, name): &(ServiceId, Name)| {
-            wanted.get(name).is_some_and(|listed| !node.could_feed_itself(*id, import(listed)))
+            wanted.get(name).is_some_and(|listed| !node.status().could_feed_itself(*id, import(listed)))
         };
         let gone: BTreeSet<Name> =
             present.into_iter().filter(|one| !stays(one)).map(|(_, name)| name).collect();

@@ -45,7 +45,7 @@ impl ServiceStatus {
     }
 
     pub fn of(node: &Node, id: ServiceId) -> Self {
-        Self::parse(node.condition(id)).expect("every condition has a name here")
+        Self::parse(node.status().condition(id)).expect("every condition has a name here")
     }
 }
 
@@ -65,7 +65,7 @@ impl StateCounts {
     /// Of a request's instances.
     pub fn of(node: &Node, request: &str) -> Self {
         let mut counts = Self::default();
-        node.states(request).for_each(|(_, state)| *counts.at(state) += 1);
+        node.status().states(request).for_each(|(_, state)| *counts.at(state) += 1);
         counts
     }
 

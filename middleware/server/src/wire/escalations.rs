@@ -108,7 +108,7 @@ impl WireEscalation {
             Order::of(escalation);
         let reasons = match findings {
             Some(findings) => vec![findings.detail(escalation)],
-            None => vec![escalation.detail.clone(), node.caveat(escalation)],
+            None => vec![escalation.detail.clone(), node.accounts().caveat(escalation)],
         };
         Self {
             id: escalation.id,
@@ -132,10 +132,10 @@ impl WireEscalation {
     /// Oldest first.
     pub fn all(node: &Node, findings: Option<&Findings>) -> Vec<Self> {
         // A worker that is behind may not know yet that an operator has stepped in.
-        let is_left = |one: &Escalation| node.escalations().all(|own| own.target != one.target);
+        let is_left = |one: &Escalation| node.accounts().escalations().all(|own| own.target != one.target);
         let theirs: Vec<_> = findings.into_iter().flat_map(Findings::controllers).filter(is_left).collect();
         let mut all: Vec<_> =
-            node.escalations().chain(&theirs).map(|one| Self::of(one, node, findings)).collect();
+            node.accounts().escalations().chain(&theirs).map(|one| Self::of(one, node, findings)).collect();
         all.sort_by_key(|one| one.id);
         all
     }

@@ -120,22 +120,22 @@ impl Checkpoints {
     /// Those that a decision has changed. Call it once all outputs have been published.
     pub fn stale(&mut self, node: &mut Node, histories: &Histories) -> Vec<Change> {
         let mut changes = Vec::new();
-        self.sources.extend(std::iter::from_fn(|| node.poll_stale_source()));
-        self.instances.extend(std::iter::from_fn(|| node.poll_stale_instance()));
+        self.sources.extend(std::iter::from_fn(|| node.checkpointer().poll_stale_source()));
+        self.instances.extend(std::iter::from_fn(|| node.checkpointer().poll_stale_instance()));
         while let Some(id) = self.sources.pop_first() {
             changes.extend(self.source_change(node, id));
         }
         while let Some(name) = self.requests.pop_first() {
-            for instance in node.instance_checkpoints(&name) {
+            for instance in node.checkpointer().instance_checkpoints(&name) {
                 changes.extend(self.instance_changes(node, histories, instance));
             }
         }
         while let Some((name, key)) = self.instances.pop_first() {
-            if let Some(instance) = node.instance_checkpoint(&name, &key) {
+            if let Some(instance) = node.checkpointer().instance_checkpoint(&name, &key) {
                 changes.extend(self.instance_changes(node, histories, instance));
             }
         }
-        while let Some((request, key, added)) = node.poll_timeline() {
+        while let Some((request, key, added)) = node.checkpointer().poll_timeline() {
             if histories.contains_key(&request) {
                 changes.push(timelines::append(node, &request, key, added));
             }
@@ -158,7 +158,7 @@ impl Checkpoints {
             changes.extend(self.source_change(node, id));
         }
         for name in histories.keys() {
-            for instance in node.instance_checkpoints(name) {
+            for instance in node.checkpointer().instance_checkpoints(name) {
                 present.insert((INSTANCES, instance_key(&instance.request, &instance.key)));
                 present.extend(Self::removed_log_of(node, &instance).into_iter().map(|(address, _)| address));
                 changes.extend(self.instance_changes(node, histories, instance));

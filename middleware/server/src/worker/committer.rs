@@ -89,7 +89,7 @@ impl Committer {
     /// Stores what is pending. After a failure, call [`Self::retry`] instead until that succeeds.
     pub fn commit(&mut self, with_checkpoint: bool, is_last: bool) {
         let mut core = self.driver.core();
-        let checkpoints = with_checkpoint.then(|| (core.sweep(), core.node_mut().needs()));
+        let checkpoints = with_checkpoint.then(|| (core.sweep(), core.node_mut().checkpointer().needs()));
         let (batch, receipt) = core.pending().take_batch();
         if is_last {
             core.pending().set_refusal(Some(Unstored::Disk("the server is stopping".into())));
@@ -137,7 +137,7 @@ impl Committer {
     /// Tries a failing folder again. True if it takes writes.
     pub fn retry(&mut self) -> bool {
         let Some(owed) = &self.owed else { return true };
-        let needs = self.driver.core().node_mut().needs();
+        let needs = self.driver.core().node_mut().checkpointer().needs();
         // Retention may make room by itself.
         _ = self.expire(&needs.iter().map(|(service, since)| (&**service, *since)).collect());
         if self.driver.storage().recover().and_then(|()| self.store(owed)).is_err() {

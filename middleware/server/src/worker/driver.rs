@@ -141,7 +141,7 @@ impl Driver {
         if core.node().assignment().is_none() && self.clock.is_running() {
             core.node_mut().handle_wakeup(now);
         }
-        let due = core.node().poll_spilled_batch(now);
+        let due = core.node().accounts().poll_spilled_batch(now);
         let result = act(&mut core, now);
         core.node_mut().handle_time(now);
         let (mut buffer, timer) = (Vec::new(), core.node().time_outputs());
@@ -158,7 +158,7 @@ impl Driver {
         core.node_mut().handle_timer(timer);
         core.store_decisions();
         core.node_mut().handle_effort(began.elapsed().as_micros() as u64);
-        if matches!(due, Due::At(_)) && core.node().poll_spilled_batch(now) < due {
+        if matches!(due, Due::At(_)) && core.node().accounts().poll_spilled_batch(now) < due {
             self.backlogged.notify_one();
         }
         if timeout(core.node()).0 < self.wakes.load(Relaxed) {

@@ -54,11 +54,11 @@ impl Resumer {
     pub fn resume_some(&self) -> io::Result<Duration> {
         let began = Instant::now();
         while began.elapsed() < STRETCH {
-            let due = self.driver.drive(|core, now| match core.node().poll_spilled_batch(now) {
+            let due = self.driver.drive(|core, now| match core.node().accounts().poll_spilled_batch(now) {
                 _ if core.refusal().is_some() => Some(Due::At(Timestamp::MAX)),
                 Due::SpilledBatch(ticket) if core.resume_at_hand(now, ticket) => None,
                 Due::Slice => {
-                    core.node_mut().catch_up(now);
+                    core.node_mut().at(now).overload().catch_up();
                     None
                 }
                 due => Some(due),

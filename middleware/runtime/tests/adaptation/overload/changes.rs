@@ -57,11 +57,13 @@ fn the_old_plan_evaluates_its_backlog() {
             for batch in rows("a1", 0..3_000, 9.0).chunks(100) {
                 assert_eq!(server.post(batch), None);
             }
-            let backlog = server.go(3_010).rig.node.request_ledger("r").deferred;
+            let backlog = server.go(3_010).rig.node.accounts().request_ledger("r").deferred;
             assert_eq!(backlog > 100, way != "idle", "{name}, {way}");
             change(&mut server);
             server.play(&[("a2", 4_000, 9.0), ("a2", 4_010, 99.0)]);
-            escalation.into_iter().for_each(|id| _ = server.rig.node.stop_escalation(server.rig.now, id));
+            escalation
+                .into_iter()
+                .for_each(|id| _ = server.rig.node.at(server.rig.now).overload().stop_escalation(id));
             let mut ends = server.go(20_000).ends("r");
             ends.sort_unstable();
             let later: &[i64] = match name {
@@ -84,7 +86,7 @@ fn a_takeover_invents_no_absence_where_a_reading_is_deferred() {
     server.play(&[("c", 0, 1.0), ("a1", 1_000, 9.0), ("a1", 4_000, 0.0)]);
     server.go(4_500).rig.update("a1", accuracy(0.1, None));
     server.play(&[("c", 5_000, 1.0), ("a2", 9_000, 0.0)]);
-    server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+    server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
     assert_eq!(server.go(12_000).ends("r"), [7_000]);
 }
 
@@ -95,7 +97,7 @@ fn a_reading_that_comes_in_maintenance_is_never_evaluated() {
     server.rig.set_mode("a", Mode::Maintenance);
     server.play(&rows("a", 0..100, 9.0)).rig.set_mode("a", Mode::Normal);
     server.play(&[("a", 200, 9.0)]);
-    server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+    server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
     assert_eq!(server.go(1_000).ends("r"), [200]);
 }
 
@@ -104,7 +106,7 @@ fn the_backlog_of_a_deleted_service_counts_as_shed() {
     let mut server = Server::new(0, &[sensor("a", 0.9)], "detect r: v@a > 5");
     server.escalate(stream("a"), defer(0));
     server.play(&rows("a", 0..100, 9.0)).rig.remove("a");
-    let ledger = server.go(1_000).rig.node.ledger();
+    let ledger = server.go(1_000).rig.node.accounts().ledger();
     assert_eq!((ledger.received, ledger.shed, ledger.processed, ledger.deferred), (10, 10, 0, 0));
 }
 
@@ -114,7 +116,7 @@ fn a_later_request_does_not_wait_behind_what_is_held_for_another() {
     let id = server.escalate(request("r"), defer(0));
     server.play(&rows("a", 0..30, 6.0)).rig.submit("detect vital: v@a > 6 priority critical");
     assert_eq!(server.play(&[("a", 100, 9.0)]).go(1_000).ends("vital"), [100]);
-    server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+    server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
     assert_eq!(server.go(2_000).ends("r"), [0, 10, 20, 100]);
 }
 
@@ -125,12 +127,12 @@ fn the_fastest_of_the_deferred_requests_sets_the_rate_of_their_stream() {
         server.escalate(request(slow), defer(0));
         let id = server.escalate(request(fast), defer(0));
         assert_eq!(server.play(&rows("a", 0..30, 9.0)).go(1_000).ledger().deferred, 3);
-        server.rig.node.replace_escalation(server.rig.now, id, defer(100)).unwrap();
+        server.rig.node.at(server.rig.now).overload().replace_escalation(id, defer(100)).unwrap();
         assert_eq!(server.go(2_000).ends(fast).len(), 3);
         assert_eq!(server.play(&rows("a", 2_000..2_030, 9.0)).go(3_000).ends(fast).len(), 6);
         let node = &server.rig.node;
-        for one in node.escalations() {
-            assert_eq!(node.caveat(one).contains("rate of another escalation"), one.id != id);
+        for one in node.accounts().escalations() {
+            assert_eq!(node.accounts().caveat(one).contains("rate of another escalation"), one.id != id);
         }
     }
 }

@@ -52,7 +52,7 @@ fn a_critical_request_keeps_all_its_matches_beside_a_flood_of_three_times_capaci
     assert_eq!((ledger.received, refusals[0], refusals[3]), (90_000, 0, 0));
     assert!(ledger.deferred > 10_000 && ledger.refused > 10_000 && ledger.shed > 10_000, "{ledger:?}");
     assert!(ledger.processed + ledger.prefiltered <= 33_000, "{ledger:?}");
-    assert!(server.rig.node.logged() < 5_000, "{}", server.rig.node.logged());
+    assert!(server.rig.node.status().logged() < 5_000, "{}", server.rig.node.status().logged());
     assert_eq!((server.measures("vital"), server.measures("plain")), (vec![], vec![Measure::Refuse]));
 
     exact.go(120_000);
@@ -62,7 +62,7 @@ fn a_critical_request_keeps_all_its_matches_beside_a_flood_of_three_times_capaci
     assert_eq!(server.slowest("vital"), exact.slowest("vital"));
     assert_eq!(server.ends("patient"), exact.ends("patient"));
     assert!(server.end_set("lossy").is_subset(&exact.end_set("lossy")));
-    assert_eq!((server.ledger().deferred, server.rig.node.escalations().count()), (0, 0));
+    assert_eq!((server.ledger().deferred, server.rig.node.accounts().escalations().count()), (0, 0));
     assert_eq!(server.rig.noticed(NoticeKind::Gap), []);
 }
 
@@ -117,7 +117,8 @@ fn it_sheds_no_more_than_the_completeness_bound_allows() {
         "detect r: v@a > 94 require completeness >= 60% overload shed random",
     );
     assert!(flood(&mut server, 0..30, &[("a", 3_000)])[0] > 50, "the rest is back-pressure");
-    let completeness = server.rig.node.instances("r").next().unwrap().figures[Metric::Completeness].value;
+    let completeness =
+        server.rig.node.status().instances("r").next().unwrap().figures[Metric::Completeness].value;
     assert!((0.6..0.66).contains(&completeness), "{completeness}");
     assert!(server.rig.states.iter().all(|change| change.state == State::Ok));
 }
@@ -182,11 +183,11 @@ fn a_load_that_comes_and_goes_does_not_make_it_swing() {
 fn an_operator_overrules_the_controller() {
     let mut server = Server::new(CAPACITY, &sensors(&["a"]), "detect r: v@a > 94 overload shed");
     flood(&mut server, 0..5, &[("a", 3_000)]);
-    let (id, shed) = (server.rig.node.escalations().next().unwrap().id, server.ledger().shed);
-    server.rig.node.pause_escalation(server.rig.now, id, true).unwrap();
+    let (id, shed) = (server.rig.node.accounts().escalations().next().unwrap().id, server.ledger().shed);
+    server.rig.node.at(server.rig.now).overload().pause_escalation(id, true).unwrap();
     assert!(flood(&mut server, 5..10, &[("a", 3_000)])[0] > 20);
     assert!(shed > 0 && server.ledger().shed == shed);
-    assert!(server.rig.node.escalations().all(|one| one.is_paused && !one.is_automatic));
+    assert!(server.rig.node.accounts().escalations().all(|one| one.is_paused && !one.is_automatic));
 }
 
 #[test]
@@ -198,10 +199,13 @@ fn lower_requests_give_way_on_a_stream_that_a_critical_one_reads() {
         (Server::new(0, &sensors(&["a"]), requests), Server::new(400, &sensors(&["a"]), requests));
     flood(&mut exact, 0..20, &[("a", 1_000)]);
     assert_eq!(flood(&mut server, 0..20, &[("a", 1_000)]), [0]);
-    let ledger = |name| server.rig.node.request_ledger(name);
+    let ledger = |name| server.rig.node.accounts().request_ledger(name);
     assert!(ledger("patient").deferred > 5_000 && ledger("lossy").shed > 0, "{:?}", ledger("lossy"));
     for name in ["vital", "patient"] {
         assert_eq!(server.go(120_000).ends(name), exact.go(120_000).ends(name));
     }
-    assert_eq!((server.slowest("vital"), server.rig.node.escalations().count()), (exact.slowest("vital"), 0));
+    assert_eq!(
+        (server.slowest("vital"), server.rig.node.accounts().escalations().count()),
+        (exact.slowest("vital"), 0)
+    );
 }

@@ -30,7 +30,7 @@ fn deferral_gives_the_same_matches_and_none_is_late() {
             let mut server = Server::new(0, &services, &requests);
             let id = server.play(&rows[..50]).escalate(target, defer(newest_first, rate));
             assert!(server.play(&rows[50..300]).ledger().deferred > 30, "{pattern}");
-            server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+            server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
             server.play(&rows[300..]).go(30_000);
             let sorted = |server: &Server| {
                 let mut matches = server.rig.matches.clone();
@@ -51,7 +51,7 @@ fn the_newest_come_first_even_from_beyond_the_lateness_limit() {
     let id = server.escalate(request("r"), defer(true, 0));
     let rows: Vec<Row> = (0..60).map(|n| ("a", n * 1_000, 1.0)).collect();
     server.play(&rows).go(60_000);
-    server.rig.node.replace_escalation(server.rig.now, id, defer(true, 10)).unwrap();
+    server.rig.node.at(server.rig.now).overload().replace_escalation(id, defer(true, 10)).unwrap();
     assert!((29..=31).contains(&server.go(63_000).ends("r").len()), "{:?}", server.ends("r"));
     // The very newest waits for its instant to close.
     let ends = server.go(70_000).ends("r");
@@ -66,7 +66,7 @@ fn a_deferred_source_is_not_silent_and_its_delay_is_not_its_fault() {
     let rows: Vec<Row> = (0..200).flat_map(|n| [("a1", n * 100, 1.0), ("a2", n * 100, 1.0)]).collect();
     let id = server.play(&rows[..20]).escalate(stream("a1"), defer(false, 0));
     assert_eq!(server.play(&rows[20..300]).rig.state("r"), State::Degraded);
-    server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+    server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
     server.play(&rows[300..]).go(20_000);
     assert_eq!((server.rig.noticed(NoticeKind::Down), server.rig.plans.len()), (vec![], 1));
     assert_eq!((server.ends("r").len(), server.rig.state("r")), (200, State::Ok));
@@ -81,7 +81,7 @@ fn a_refused_reading_is_waited_for_but_not_for_ever() {
         let id = server.escalate(stream("b"), Measure::Refuse);
         server.play(&[("a", 0, 1.0)]);
         assert_eq!(server.go(200).post(&[("b", 200, 1.0)]), Some(Duration::seconds(1)));
-        server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+        server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
         if retries {
             assert_eq!(server.go(1_200).post(&[("b", 200, 1.0)]), None);
         }
@@ -97,7 +97,10 @@ fn a_full_backlog_refuses_and_a_deletion_ends_its_escalation() {
     (0..150).for_each(|n| _ = server.go(n).post(&[("a", n, 1.0)]));
     assert_eq!((server.ledger().deferred, server.ledger().refused), (100, 50));
     server.rig.delete("r");
-    assert_eq!((server.go(1_000).ledger().deferred, server.rig.node.escalations().count()), (0, 0));
+    assert_eq!(
+        (server.go(1_000).ledger().deferred, server.rig.node.accounts().escalations().count()),
+        (0, 0)
+    );
 }
 
 #[test]
@@ -122,9 +125,12 @@ fn a_request_that_is_deferred_does_not_delay_another_on_its_streams() {
         for rate in [0, 5] {
             let mut server = Server::new(0, &services, &requests);
             let id = server.play(&rows[..50]).escalate(request("r"), defer(false, rate));
-            assert!(server.play(&rows[50..300]).rig.node.request_ledger("r").deferred > 30, "{pattern}");
+            assert!(
+                server.play(&rows[50..300]).rig.node.accounts().request_ledger("r").deferred > 30,
+                "{pattern}"
+            );
             assert!(server.ends("r").len() < server.ends("twin").len(), "{pattern}");
-            server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+            server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
             server.play(&rows[300..]).go(30_000);
             assert_eq!(server.ends("r"), exact.ends("r"), "{pattern}, {rate}");
             assert_eq!(
@@ -132,7 +138,11 @@ fn a_request_that_is_deferred_does_not_delay_another_on_its_streams() {
                 (exact.ends("twin"), exact.slowest("twin"))
             );
             assert!(server.rig.matches.iter().all(|found| !found.recovered), "{pattern}");
-            assert_eq!(server.rig.node.operators(), exact.rig.node.operators(), "{pattern} is shared again");
+            assert_eq!(
+                server.rig.node.accounts().operators(),
+                exact.rig.node.accounts().operators(),
+                "{pattern} is shared again"
+            );
         }
     }
 }
@@ -143,7 +153,7 @@ fn a_request_lags_no_further_than_the_log_reaches() {
     let mut server = Server::with(settings, &[sensor("a", 0.9)], "detect r: v@a > 0\ndetect other: v@a > 0");
     let id = server.escalate(request("r"), defer(false, 0));
     server.play(&(0..2_000).map(|n| ("a", n * 10, 1.0)).collect::<Vec<_>>());
-    assert!((150..=200).contains(&server.rig.node.request_ledger("r").deferred));
-    server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+    assert!((150..=200).contains(&server.rig.node.accounts().request_ledger("r").deferred));
+    server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
     assert_eq!(server.go(21_000).ends("r").len(), 2_000);
 }

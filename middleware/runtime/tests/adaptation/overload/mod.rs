@@ -52,19 +52,21 @@ impl Server {
     }
 
     fn escalate(&mut self, target: Target, measure: Measure) -> u64 {
-        self.rig.node.escalate(self.rig.now, target, measure).unwrap()
+        self.rig.node.at(self.rig.now).overload().escalate(target, measure).unwrap()
     }
 
     fn go(&mut self, millis: i64) -> &mut Self {
         while self.rig.now < time(millis) {
             let now = self.rig.now;
-            while let due @ (Due::SpilledBatch(_) | Due::Slice) = self.rig.node.poll_spilled_batch(now) {
+            while let due @ (Due::SpilledBatch(_) | Due::Slice) =
+                self.rig.node.accounts().poll_spilled_batch(now)
+            {
                 let Due::SpilledBatch(ticket) = due else {
-                    self.rig.node.catch_up(now);
+                    self.rig.node.at(now).overload().catch_up();
                     continue;
                 };
                 let mut readings = self.disk.remove(&ticket).expect("it was stored").readings;
-                self.rig.node.resume(now, ticket, &mut readings);
+                self.rig.node.at(now).overload().resume(ticket, &mut readings);
                 for (id, reading) in readings {
                     let fate = self.rig.node.handle_reading(now, id, reading);
                     assert!(matches!(fate, Fate::Accepted | Fate::Duplicate), "{fate:?}");
@@ -83,7 +85,7 @@ impl Server {
         };
         let (rows, now): (Vec<_>, _) = (rows.iter().map(row).collect(), self.rig.now);
         self.sent += rows.len() as u64;
-        let admission = self.rig.node.admit(now, rows, Door::default());
+        let admission = self.rig.node.at(now).overload().admit(rows, Door::default());
         self.disk.extend(
             admission.deferred.into_iter().map(|spilled_batch| (spilled_batch.ticket, spilled_batch)),
         );
@@ -105,7 +107,7 @@ impl Server {
 
     /// It must add up, and agree with what we have seen.
     fn ledger(&self) -> Ledger {
-        let ledger = self.rig.node.ledger();
+        let ledger = self.rig.node.accounts().ledger();
         let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = ledger;
         let stored: usize = self.disk.values().map(|spilled_batch| spilled_batch.readings.len()).sum();
         assert_eq!((received, deferred), (self.sent, stored as u64));
@@ -132,7 +134,7 @@ impl Server {
     }
 
     fn measures(&self, name: &str) -> Vec<Measure> {
-        let own = self.rig.node.escalations().filter(|one| one.target == request(name));
+        let own = self.rig.node.accounts().escalations().filter(|one| one.target == request(name));
         own.map(|one| one.measure.clone()).collect()
     }
 

@@ -58,7 +58,8 @@ fn shedding_invents_no_match_and_harms_no_other_request() {
             let ids: Vec<_> =
                 targets.into_iter().map(|one| server.escalate(one, Measure::Shed(*rule))).collect();
             server.play(&rows[50..300]);
-            ids.into_iter().for_each(|id| server.rig.node.stop_escalation(server.rig.now, id).unwrap());
+            ids.into_iter()
+                .for_each(|id| server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap());
             server.play(&rows[300..]).go(30_000);
             let (found, all) = (server.end_set("r"), exact.end_set("r"));
             assert!(found.is_subset(&all), "{pattern} under {rule:?} invents {:?}", &found - &all);
@@ -111,7 +112,7 @@ fn shedding_a_stream_lowers_its_completeness_and_moves_a_request_to_a_stand_in()
         |server: &Server| server.rig.node.catalog().quality(server.rig.id("a1"))[Metric::Completeness];
     assert!((completeness(&server) - 0.5).abs() < 0.03, "{}", completeness(&server));
     assert_eq!((server.rig.members("r").as_str(), server.rig.plans[1].cause), ("a2", Cause::Quality));
-    server.rig.node.stop_escalation(server.rig.now, id).unwrap();
+    server.rig.node.at(server.rig.now).overload().stop_escalation(id).unwrap();
     assert_eq!(completeness(server.go(3_000)), 1.0);
 }
 
@@ -122,12 +123,13 @@ fn shedding_for_a_request_lowers_only_its_own_completeness() {
     let mut server = Server::new(0, &[service], &format!("detect r: {bound}\ndetect other: {bound}"));
     let id = server.escalate(request("r"), Measure::Shed(Shedding::Count { after: 3 }));
     server.play(&steady("a", 10, 400)).go(4_500);
-    let shown = |name| server.rig.node.instances(name).next().unwrap().figures[Metric::Completeness].value;
+    let shown =
+        |name| server.rig.node.status().instances(name).next().unwrap().figures[Metric::Completeness].value;
     assert_eq!((shown("r"), shown("other")), (0.75, 1.0));
     assert_eq!((server.rig.state("r"), server.rig.state("other")), (State::Degraded, State::Ok));
-    let shed = |name| server.rig.node.request_ledger(name).shed;
+    let shed = |name| server.rig.node.accounts().request_ledger(name).shed;
     assert_eq!((shed("r"), shed("other"), server.ledger().shed), (100, 0, 0));
-    server.rig.node.pause_escalation(server.rig.now, id, true).unwrap();
+    server.rig.node.at(server.rig.now).overload().pause_escalation(id, true).unwrap();
     assert_eq!(server.go(5_000).rig.state("r"), State::Ok);
 }
 

@@ -46,10 +46,10 @@ impl Readings {
     ) -> io::Result<Vec<Listed<'a>>> {
         let core = self.driver.core();
         let Some(id) = core.node().catalog().find(name) else { return Ok(Vec::new()) };
-        let recent = core.node().recent_readings(id, count);
+        let recent = core.node().status().recent_readings(id, count);
         let is_full = recent.len() == count;
         let since = recent.first().filter(|_| is_full).map_or(Timestamp::MIN, |reading| reading.time);
-        let has_others = core.node().has_unlogged_readings(id, since)
+        let has_others = core.node().status().has_unlogged_readings(id, since)
             || layouts.was_renamed()
             || (layouts.has_changed() && !is_full);
         drop(core);
@@ -79,14 +79,14 @@ impl Readings {
 
     fn found_in_journal(&self, gateway: &Gateway, node: &Node) -> io::Result<Found> {
         let (catalog, mut shapes, mut readings) = (node.catalog(), Shapes::default(), Vec::new());
-        let candidates = catalog.services().filter(|(id, _)| node.is_candidate(*id));
+        let candidates = catalog.services().filter(|(id, _)| node.status().is_candidate(*id));
         let core = self.driver.core();
         let own = candidates.filter_map(|(_, one)| core.node().catalog().find(&one.id));
         let partitions = own.map(|id| core.node().partition(id)).collect();
         drop(core);
         let effort = Effort { entries: REPLAYED_ENTRIES, bytes: REPLAYED_BYTES as usize };
         let is_all = gateway.look_back(&partitions, effort, |logged| {
-            let id = catalog.find(logged.service).filter(|id| node.is_candidate(*id));
+            let id = catalog.find(logged.service).filter(|id| node.status().is_candidate(*id));
             let id = id.filter(|id| shapes.of(catalog, *id) == logged.shape);
             readings.extend(id.map(|id| (id, logged.reading.clone())));
             readings.len() < REPLAYED_READINGS
@@ -103,7 +103,7 @@ impl Readings {
         let mut cut = None;
         self.driver.storage().facts(start, |position, fact| {
             if let Fact::Reading(logged) = fact
-                && let Some(id) = catalog.find(logged.service).filter(|id| node.is_candidate(*id))
+                && let Some(id) = catalog.find(logged.service).filter(|id| node.status().is_candidate(*id))
                 && shapes.of(catalog, id) == logged.shape
             {
                 if readings.is_empty() && start > span.start {

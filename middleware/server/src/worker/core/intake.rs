@@ -82,7 +82,7 @@ impl Core {
         let (taken, deferred, pause) = self.pass_gate(now, rows, door);
         self.take_readings(now, taken, |fate, line| tally.count_line(fate, line));
         tally.accepted += deferred;
-        tally.prefiltered += self.node.prefilter_counts().in_batch;
+        tally.prefiltered += self.node.accounts().prefilter_counts().in_batch;
         pause
     }
 
@@ -93,11 +93,11 @@ impl Core {
         rows: Rows<T>,
         door: Door,
     ) -> (Rows<T>, u64, Option<eventloom_model::Duration>) {
-        while self.node.is_nearly_drained()
-            && let Due::SpilledBatch(ticket) = self.node.poll_spilled_batch(now)
+        while self.node.accounts().is_nearly_drained()
+            && let Due::SpilledBatch(ticket) = self.node.accounts().poll_spilled_batch(now)
             && self.resume_at_hand(now, ticket)
         {}
-        let admission = self.node.admit(now, rows, door);
+        let admission = self.node.at(now).overload().admit(rows, door);
         let deferred =
             admission.deferred.iter().map(|spilled_batch| spilled_batch.readings.len() as u64).sum();
         admission.deferred.into_iter().for_each(|spilled_batch| self.store_spilled_batch(spilled_batch));
@@ -136,7 +136,7 @@ impl Core {
     }
 
     fn resume(&mut self, now: Timestamp, ticket: u64, mut readings: Readings) {
-        self.node.resume(now, ticket, &mut readings);
+        self.node.at(now).overload().resume(ticket, &mut readings);
         let rows = readings.into_iter().map(|(id, reading)| (id, reading, ())).collect();
         self.take_readings(now, rows, |fate, ()| {
             if let Fate::SetAside(why) = fate {

@@ -117,7 +117,7 @@ impl Core {
             self.names.write().expect("no reader panics").insert(name.clone());
         }
         let seniority = self.node.seniority(name).expect("the request is running");
-        let anchor = self.node.anchor(name).cloned();
+        let anchor = self.node.assignment().and_then(|share| share.anchor(name)).cloned();
         self.pending.put(REQUESTS, name, Some(stored::text(&StoredRequest { text, seniority, anchor })));
         self.checkpoints.touch_request(name);
     }

@@ -1,0 +1,48 @@
+//! Which services an instance could use, and how much of their past it needs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use eventloom_engine::Lookback;
+use eventloom_model::{Duration, Expr, ServiceId, Value};
+use eventloom_planner::Brief;
+
+use crate::context::Context;
+use crate::instances::fan_out::Hop;
+use crate::sources::health::SILENT_PERIODS;
+use crate::sources::log::Retention;
+
+pub(crate) fn find_candidates(cx: &mut Context, id: usize) {
+    find_candidates_for(cx, id, &cx.instances[id].plan.brief.clone());
+}
+
+/// Finds the services that an instance could use for a brief, and how much of their past it needs.
+pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief>) {
+    let instance = &mut cx.instances[id];
+    let before = std::mem::replace(&mut instance.candidates, cx.catalog.candidates(brief));
+    cx.usage.replace_candidates(id, &before, &instance.candidates);
+    let periods = instance.candidates.iter().filter_map(|service| cx.sources[*service].health().period);
+    // One period more, since a silence in recorded data shows only with a stand-in's next reading.
+    instance.silence = periods.max().unwrap_or_default() * (SILENT_PERIODS + 1);
+    let patience = instance.candidates.iter().filter_map(|id| cx.sources[*id].patience());
+    instance.silence = patience.fold(instance.silence, Duration::max);
+    instance.horizon = instance.silence + Retention::least(&cx.settings).lateness;
+    (instance.lookback, instance.hop) = (Lookback::of(&brief.pattern), Hop::of(&brief.pattern));
+    cx.instances[id].columns = typed_columns(cx, brief);
+}
+
+/// The columns that a brief calculates with (true) or compares with text (false).
+fn typed_columns(cx: &Context, brief: &Brief) -> Vec<(ServiceId, usize, bool)> {
+    let mut uses = BTreeSet::new();
+    for condition in brief.pattern.conditions() {
+        let mut worded = false;
+        condition.expr.visit(&mut |term| worded |= matches!(term, Expr::Constant(Value::Text(_))));
+        if worded || condition.needs_numbers() {
+            uses.extend(condition.signals().into_iter().map(|signal| (signal, !worded)));
+        }
+    }
+    let feeds =
+        uses.into_iter().flat_map(|(signal, numbers)| cx.catalog.feeds(signal).map(move |f| (f, numbers)));
+    let feeds = feeds.filter(|(feed, _)| feed.through.is_none());
+    feeds.map(|(feed, numbers)| (feed.service, feed.column, numbers)).collect()
+}

@@ -1,0 +1,140 @@
+//! Handing an instance over to a new plan.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{Duration, Metric, ServiceId, Timestamp};
+use eventloom_planner::{Entry, Plan, Step};
+
+use super::bounds::plan_record;
+use super::gap_fill::failures;
+use crate::context::Context;
+use crate::evaluation::readers::{start_reading, stop_reading};
+use crate::instances::{Epoch, Trigger};
+use crate::output::PlanChange;
+
+/// A live instant stays open at least this long, on top of the members' declared latency.
+const LEAST_WAIT: Duration = Duration(2);
+/// How many replaced feeds an instance remembers for each signal.
+const FORMER_FEEDS: usize = 8;
+
+/// A new plan, and what to record about it.
+pub(crate) struct Change {
+    pub plan: Plan,
+    pub step: Option<Step>,
+    pub critical: Vec<ServiceId>,
+    /// By the stopwatch.
+    pub started: u64,
+}
+
+/// The old plan gives the matches that end before one instant, and the new one all others.
+pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: Change) -> PlanChange {
+    let Change { plan, step, critical, .. } = change;
+    // An edit is a line that no takeover crosses: the time before it belongs to the old pattern.
+    let from = match cx.instances[id].since(|epoch| epoch.brief.pattern == plan.brief.pattern) {
+        Timestamp::MAX => trigger.from,
+        edited => silent_since(cx, id, &plan).min(trigger.from).max(edited),
+    };
+    let from = from.max(after_dropped_backlogs(cx, id, &plan));
+    let instance = &mut cx.instances[id];
+    let from = if instance.is_dormant { Timestamp::MIN } else { from };
+    let old = std::mem::replace(&mut instance.plan, plan);
+    if old.brief.pattern != instance.plan.brief.pattern {
+        instance.edited = from;
+    }
+    let kept = instance.plan.circuit.feeds();
+    for feed in old.circuit.feeds().into_iter().filter(|feed| !kept.contains(feed)) {
+        instance.former.retain(|other| other != feed);
+        let mut same =
+            (0..instance.former.len()).rev().filter(|at| instance.former[*at].signal == feed.signal);
+        same.nth(FORMER_FEEDS - 1).map(|oldest| instance.former.remove(oldest));
+        instance.former.push(feed.clone());
+    }
+    let (number, mut dropped) = (instance.last_epoch().number + 1, BTreeSet::new());
+    while let Some(epoch) = instance.epochs.pop_back_if(|epoch| epoch.from >= from) {
+        dropped.extend(epoch.sources);
+    }
+    if instance.active >= instance.epochs.len() {
+        instance.active = instance.epochs.len();
+        instance.rewind_to(from);
+    }
+    instance.epochs.push_back(Epoch::new(from, number, &instance.plan));
+    stop_reading(cx, id, dropped);
+    note_cold_standbys(cx, id, from);
+    cx.usage.replace_members(id, &old.members, &[]);
+    enlist(cx, id);
+    cx.stale.instances.insert(id);
+    PlanChange {
+        number,
+        takeover: Some(from).filter(|from| *from != Timestamp::MIN),
+        step,
+        critical: cx.names(&critical),
+        before: cx.sorted_names(&old.members),
+        ..plan_record(cx, id, trigger.cause)
+    }
+}
+
+fn note_cold_standbys(cx: &mut Context, id: usize, from: Timestamp) {
+    for feed in cx.instances[id].plan.circuit.feeds() {
+        let source = &mut cx.sources[feed.service];
+        if cx.usage.readers(feed.service).is_empty() && source.note_cold_start(feed.column, from) {
+            cx.stale.sources.insert(feed.service);
+        }
+    }
+}
+
+/// Whatever the date of the news, the old plan gets the acknowledged readings that the new one will not read.
+fn after_dropped_backlogs(cx: &Context, id: usize, new: &Plan) -> Timestamp {
+    // A fault shows in the backlog itself, and so is no news that has overtaken it.
+    let is_faulty = |service: ServiceId| {
+        let mut feeds = cx.instances[id].plan.circuit.feeds().into_iter();
+        feeds.any(|feed| feed.service == service && cx.catalog.entry(service).faulty[feed.column])
+    };
+    cx.after_backlog(id, |service| !new.circuit.sources().contains(&service) && !is_faulty(service))
+}
+
+/// Just after the last word of the failed sources that the new plan does without.
+fn silent_since(cx: &Context, id: usize, new: &Plan) -> Timestamp {
+    let instance = &cx.instances[id];
+    let kept = failures(cx, &Epoch::new(Timestamp::MIN, 0, new));
+    let gone = failures(cx, instance.last_epoch()).into_iter().filter(|failure| !kept.contains(failure));
+    let since = |(service, last): (ServiceId, Timestamp)| {
+        let after = if last == Timestamp::MIN { last } else { last.next() };
+        after.max(instance.since(|epoch| epoch.reads(service)))
+    };
+    gone.map(since).min().unwrap_or(Timestamp::MAX)
+}
+
+/// Ties an instance to the members and sources of its plan.
+pub(crate) fn enlist(cx: &mut Context, id: usize) {
+    let instance = &mut cx.instances[id];
+    let members = &instance.plan.members;
+    instance.baseline.retain(|member, _| members.contains(member));
+    for member in members {
+        instance.baseline.entry(*member).or_insert(*cx.catalog.quality(*member));
+    }
+    cx.usage.replace_members(id, &[], members);
+    let sources = instance.last_epoch().sources.clone();
+    let services = sources.iter().filter_map(|service| cx.catalog.entry(*service).service.as_deref());
+    let latency = services.map(|service| Entry::declared(service, Metric::Latency).value).fold(0.0, f64::max);
+    let asked = cx.requests.get(&instance.request).and_then(|running| running.request.wait);
+    instance.clock.wait = asked.unwrap_or(LEAST_WAIT + Duration(latency as i64));
+    start_reading(cx, id, &sources);
+    if cx.is_live() {
+        note_stand_ins(cx, id);
+    }
+}
+
+pub(crate) fn note_stand_ins(cx: &mut Context, id: usize) {
+    if cx.instances[id].is_dormant {
+        return;
+    }
+    let circuit = cx.instances[id].plan.circuit.clone();
+    for feed in circuit.feeds() {
+        let periodic = cx.sources[feed.service].health().period.is_some();
+        for other in cx.catalog.feeds(&feed.signal).take_while(|_| periodic) {
+            if other.service != feed.service {
+                cx.usage.add_stand_in(feed.service, other.service);
+            }
+        }
+    }
+}

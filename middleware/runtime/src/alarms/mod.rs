@@ -1,0 +1,236 @@
+//! Alarms: each instance's run of matches as one thing that is raised, acknowledged and cleared.
+//!
+//! Matches are gathered while instants close, and judged afterwards in the order of event time. So
+//! it does not matter whether the raising or the clearing pattern was evaluated first.
+
+pub(crate) mod record;
+mod watch;
+mod witness;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use eventloom_model::{Clear, Name, ServiceId, Timestamp};
+
+use self::record::{Alarm, AlarmChange, Ending};
+use self::watch::{REMEMBERED, Watch};
+use self::witness::quiet_until;
+use crate::clearing::{clearing_name, owner};
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::instances::{AlarmRole, Instance, Sighting};
+use crate::output::{NoticeKind, State};
+
+enum Duty {
+    Raises(Box<Watch>),
+    /// It runs a `clear when` pattern. With the ends of its latest matches, sorted.
+    Clears(VecDeque<Timestamp>),
+}
+
+#[derive(Default)]
+pub(crate) struct AlarmTable {
+    /// By instance.
+    duties: BTreeMap<usize, Duty>,
+    changes: VecDeque<AlarmChange>,
+}
+
+impl AlarmTable {
+    pub fn pop_change(&mut self) -> Option<AlarmChange> {
+        self.changes.pop_front()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Alarm> {
+        self.duties
+            .values()
+            .filter_map(|duty| if let Duty::Raises(watch) = duty { Some(watch.alarms()) } else { None })
+            .flatten()
+    }
+
+    fn watch_mut(&mut self, id: usize) -> Option<&mut Watch> {
+        if let Some(Duty::Raises(watch)) = self.duties.get_mut(&id) { Some(watch) } else { None }
+    }
+
+    /// The first acknowledgement stands. None if there is no such alarm.
+    pub fn acknowledge(&mut self, cx: &Context, now: Timestamp, alarm: u128, by: Name) -> Option<Alarm> {
+        let known = self.all().find(|known| known.id == alarm)?;
+        let id = cx.find_instance(&known.request, &known.key)?;
+        let Duty::Raises(watch) = self.duties.get_mut(&id)? else { return None };
+        let unsaid = &mut VecDeque::new();
+        watch.acknowledge(
+            alarm,
+            by,
+            now,
+            if cx.instances[id].is_dormant { unsaid } else { &mut self.changes },
+        )
+    }
+
+    /// Takes an alarm from before a restart, once its request runs.
+    pub fn restore_alarm(&mut self, cx: &mut Context, alarm: Alarm) {
+        let id = cx.find_instance(&alarm.request, &alarm.key);
+        match id.and_then(|id| Some((id, self.watch_mut(id)?))) {
+            Some((id, watch)) => {
+                watch.restore(alarm);
+                cx.mark_dirty(id);
+            }
+            None => Watch::holding(alarm).end(cx.now, Ending::Removed, &mut self.changes),
+        }
+    }
+
+    /// For one whose instance runs elsewhere.
+    pub fn follow_alarm(&mut self, cx: &Context, alarm: Alarm) {
+        let id = cx.find_instance(&alarm.request, &alarm.key).filter(|id| cx.instances[*id].is_dormant);
+        if let Some(watch) = id.and_then(|id| self.watch_mut(id)) {
+            watch.follow(alarm);
+        }
+    }
+
+    /// Those that their holders no longer keep.
+    pub fn forget_alarms(&mut self, cx: &Context, alarms: &BTreeSet<u128>) {
+        for (id, duty) in &mut self.duties {
+            if let Duty::Raises(watch) = duty
+                && cx.instances[*id].is_dormant
+            {
+                watch.forget(|alarm| alarms.contains(&alarm));
+            }
+        }
+    }
+
+    /// Brings an instance in line with its request, which may have been edited.
+    pub fn assign_duty(&mut self, cx: &mut Context, id: usize) {
+        let instance = &mut cx.instances[id];
+        let (role, duty) = match cx.requests[&instance.request].request.clear {
+            _ if owner(&instance.request).is_some() => (AlarmRole::Clears, Duty::Clears(VecDeque::new())),
+            Some(_) => (AlarmRole::Raises, Duty::Raises(Box::default())),
+            None => return self.relieve(cx, id, Ending::Edited),
+        };
+        instance.alarm_role = Some(role);
+        self.duties.entry(id).or_insert(duty);
+        cx.mark_dirty(id);
+    }
+
+    /// Ends an instance's part in alarms.
+    pub fn relieve(&mut self, cx: &mut Context, id: usize, ending: Ending) {
+        let instance = &mut cx.instances[id];
+        (instance.alarm_role, instance.sightings) = (None, Vec::new());
+        if let Some(Duty::Raises(watch)) = self.duties.remove(&id)
+            && !instance.is_dormant
+        {
+            watch.end(cx.event_time(), ending, &mut self.changes);
+        }
+    }
+
+    /// Judges the matches that have come, and the alarms whose instances have moved on.
+    pub fn review_alarms(&mut self, cx: &mut Context, evaluator: &Evaluator) {
+        let (mut due, mut clearers) = (Vec::new(), Vec::new());
+        for id in std::mem::take(&mut cx.agenda.dirty) {
+            let Some(duty) = self.duties.get_mut(&id) else { continue };
+            let sightings = std::mem::take(&mut cx.instances[id].sightings);
+            match duty {
+                Duty::Raises(watch) => {
+                    watch.unjudged.extend(sightings);
+                    due.extend((watch.is_active() || !watch.unjudged.is_empty()).then_some(id));
+                }
+                Duty::Clears(ends) if !sightings.is_empty() => {
+                    for Sighting { end, .. } in sightings {
+                        ends.insert(ends.partition_point(|other| *other < end), end);
+                    }
+                    due.extend(cleared_by(cx, id));
+                    clearers.push(id);
+                }
+                Duty::Clears(_) => {}
+            }
+        }
+        due.sort_unstable();
+        due.dedup();
+        for id in due {
+            if let Some(mut watch) = self.watch_mut(id).map(std::mem::take) {
+                self.review_watch(cx, evaluator, id, &mut watch);
+                *self.watch_mut(id).expect("it has just been taken from there") = watch;
+            }
+        }
+        for id in clearers {
+            if let Some(Duty::Clears(ends)) = self.duties.get_mut(&id) {
+                ends.drain(..ends.len().saturating_sub(REMEMBERED));
+            }
+        }
+    }
+
+    fn review_watch(&mut self, cx: &mut Context, evaluator: &Evaluator, id: usize, watch: &mut Watch) {
+        let mut changes = std::mem::take(&mut self.changes);
+        let (instance, none, was_active) = (&cx.instances[id], VecDeque::new(), watch.is_active());
+        let request = cx.requests[&instance.request].request.clone();
+        let subject = (&instance.request, &instance.key);
+        let clearer = matches!(request.clear, Some(Clear::When(_))).then(|| clearer(cx, id)).flatten();
+        let due = match &request.clear {
+            Some(Clear::After(quiet)) => {
+                let state = instance.states.back().map_or(Timestamp::MIN, |(since, _)| *since);
+                let is_cut_off = |service: &ServiceId| cx.sources[*service].health().is_cut_off();
+                let is_linked = !instance.last_epoch().sources.iter().any(is_cut_off);
+                watch.see(instance.state() != State::Blind && is_linked, state.max(instance.watermark));
+                // A match that is held back may yet prolong the run.
+                let held = instance.held.iter().map(|(held, _)| held.end.previous());
+                let watermark = held.fold(instance.watermark, Timestamp::min);
+                // So may a reading that was sent during an outage.
+                let watermark = if cx.now < cx.sources.patient_until() {
+                    watermark.min(instance.clock.newest)
+                } else {
+                    watermark
+                };
+                let rule = |since| quiet_until(cx, id, since, *quiet);
+                watch.judge_quiet(subject, *quiet, watermark, rule, &mut changes)
+            }
+            _ => {
+                let ends = match clearer.and_then(|clearer| self.duties.get(&clearer)) {
+                    Some(Duty::Clears(ends)) => ends,
+                    _ => &none,
+                };
+                // The raising pattern may still have a match to give from before the clearing one.
+                let open =
+                    instance.outlet.as_ref().map_or(Timestamp::MAX, |outlet| evaluator.engine().due(outlet));
+                watch.judge_clears(subject, ends, open.previous(), &mut changes);
+                None
+            }
+        };
+        self.changes = changes;
+        if let Some(due) = due {
+            wake_at(cx, id, due);
+        } else if clearer.is_none() && !was_active && watch.is_active() {
+            let at = cx.instances[id].key.clone().unwrap_or_default();
+            let detail = format!("nothing can clear the alarm at {at}: it lacks a signal of `clear when`");
+            cx.notify(NoticeKind::Clearing, request.name.clone(), detail);
+        }
+    }
+}
+
+/// The instances whose alarms this one's matches clear.
+fn cleared_by(cx: &Context, id: usize) -> Vec<usize> {
+    let Instance { request, key, .. } = &cx.instances[id];
+    let Some(running) = owner(request).and_then(|name| cx.requests.get(name)) else { return Vec::new() };
+    match key {
+        Some(_) => running.instances.get(key).copied().into_iter().collect(),
+        // The others are judged where they run.
+        None => running.instances.values().copied().filter(|id| !cx.instances[*id].is_dormant).collect(),
+    }
+}
+
+/// The instance that runs this one's `clear when` pattern.
+fn clearer(cx: &Context, id: usize) -> Option<usize> {
+    let Instance { request, key, .. } = &cx.instances[id];
+    let instances = &cx.requests.get(&*clearing_name(request))?.instances;
+    instances.get(key).or_else(|| instances.get(&None)).copied()
+}
+
+/// At an event time or, for `Timestamp::MAX` or one that has passed, at the instance's next reading.
+fn wake_at(cx: &mut Context, id: usize, due: Timestamp) {
+    let live = cx.is_live();
+    let instance = &mut cx.instances[id];
+    let is_past = due <= instance.watermark;
+    if due == Timestamp::MAX || (is_past && cx.now >= cx.sources.patient_until()) {
+        let sources = instance.epochs.iter().flat_map(|epoch| &epoch.sources);
+        return sources.for_each(|service| cx.usage.await_reading(*service));
+    }
+    let when = if live { instance.clock.closes(due) } else { due }.max(cx.now.next());
+    let when = if is_past { cx.sources.patient_until() } else { when };
+    if due <= cx.end {
+        cx.schedule(id, when);
+    }
+}

@@ -1,0 +1,86 @@
+//! Taking over what other nodes have decided.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{ServiceId, Timestamp};
+use eventloom_planner::Catalog;
+
+use super::InstanceCheckpoint;
+use crate::adaptation::bounds::{complaint, note_stage, note_turn, update_state};
+use crate::adaptation::takeover::{Change, take_over};
+use crate::adaptation::update_offer;
+use crate::clearing::owner;
+use crate::context::Context;
+use crate::instances::Trigger;
+use crate::output::{Cause, StateChange};
+use crate::sources::checkpoint::SourceCheckpoint;
+use crate::sources::refill::follow_latest;
+
+/// Takes the partitions that no worker runs, and gives the changes of state that users will see. Their instances
+/// are shown as blind. No plan changes for that, since another plan would not help.
+pub(crate) fn follow_unassigned(cx: &mut Context, partitions: BTreeSet<u16>) -> Vec<StateChange> {
+    let ids = cx.all_instances().into_iter().filter(|id| owner(&cx.instances[*id].request).is_none());
+    let before: Vec<_> = ids.map(|id| (id, cx.shown_state(id))).collect();
+    if let Some(share) = &mut cx.assignment {
+        share.set_unassigned(partitions);
+    }
+    let mut changes = Vec::new();
+    for (id, before) in before {
+        let state = cx.shown_state(id);
+        if state != before {
+            note_stage(cx, id);
+            let (request, key) = (cx.instances[id].request.clone(), cx.instances[id].key.clone());
+            changes.push(StateChange { request, key, time: cx.now, state, detail: complaint(cx, id) });
+        }
+    }
+    changes
+}
+
+/// It does nothing for a source that is watched here.
+pub(crate) fn follow_source(cx: &mut Context, id: ServiceId, stored: SourceCheckpoint) {
+    if cx.reads(id) {
+        return;
+    }
+    let view = |catalog: &Catalog| (catalog.standing(id), catalog.mode(id), catalog.entry(id).faulty.clone());
+    let before = view(&cx.catalog);
+    if let Some(extent) = &stored.extent {
+        follow_latest(&mut cx.sources[id], extent.latest);
+    }
+    // Their holder applies them when their time has come.
+    cx.monitor(|monitor| monitor.restore(id, SourceCheckpoint { postdated: Vec::new(), ..stored }));
+    if view(&cx.catalog) != before {
+        cx.spread(id, Cause::Quality, true, None);
+    }
+}
+
+/// It does nothing for an instance that runs here.
+pub(crate) fn follow_instance(cx: &mut Context, stored: InstanceCheckpoint) {
+    let id = cx.find_instance(&stored.request, &stored.key);
+    let Some(id) = id.filter(|id| cx.instances[*id].is_dormant) else { return };
+    cx.instances[id].matches = stored.matches;
+    let instance = &cx.instances[id];
+    let has_moved = cx.sorted_names(&instance.plan.members) != stored.members;
+    if !has_moved && instance.last_epoch().number == stored.plan {
+        return;
+    }
+    let cause = stored.turn.as_ref().map_or(Cause::Quality, |turn| turn.cause);
+    let plan = has_moved.then(|| cx.catalog.plan_of(&instance.plan.brief, &stored.members)).flatten();
+    let (old, started) = (instance.plan.circuit.clone(), (cx.settings.stopwatch)());
+    let (trigger, is_new) = (Trigger { cause, from: Timestamp::MIN }, plan.is_some());
+    note_stage(cx, id);
+    if let Some(plan) = plan {
+        take_over(cx, id, trigger, Change { plan, step: None, critical: Vec::new(), started });
+    }
+    cx.instances[id].epochs[0].number = stored.plan;
+    update_state(cx, id, Timestamp::MIN, is_new);
+    update_offer(cx, id, trigger, is_new);
+    if let Some(turn) = stored.turn {
+        // In place of any that was worked out here, as for an edit.
+        let turns = &mut cx.instances[id].timeline.turns;
+        let mut own = None;
+        while let Some(last) = turns.pop_back_if(|last| last.change.number >= turn.number) {
+            own = Some(last.old);
+        }
+        note_turn(cx, id, &turn, own.unwrap_or(Some(old.into())));
+    }
+}

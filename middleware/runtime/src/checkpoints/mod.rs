@@ -1,0 +1,261 @@
+//! What a node must have stored, beside its readings and matches, to go on after a restart.
+//!
+//! None of it is an operator's state: that is rebuilt from the log. Services go by name, since their
+//! numbers do not last.
+
+pub(crate) mod following;
+pub(crate) mod plan_history;
+
+use std::collections::BTreeMap;
+
+use eventloom_model::{Duration, Name, Quality, ServiceId, Timestamp};
+
+use self::plan_history::{PlanHistory, plan_history};
+use crate::adaptation::bounds::stages_kept;
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::evaluation::watermark::watermark;
+use crate::instances::compliance::Compliance;
+use crate::instances::timeline::{Stage, Timeline, Turn};
+use crate::output::{Cause, PlanChange, State};
+use crate::sources::checkpoint::Extent;
+use crate::sources::progress::Progress;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstanceCheckpoint {
+    /// Not always the name of a request that a user has made: a `clear when` pattern has its own.
+    pub request: Name,
+    pub key: Option<Name>,
+    /// Sorted.
+    pub members: Vec<Name>,
+    /// Each member's quality when it joined, in the same order. Empty in format 1.
+    pub baseline: Vec<Quality>,
+    /// None in format 1.
+    pub compliance: Option<Compliance>,
+    pub plan: u32,
+    pub born: Timestamp,
+    /// From when its present pattern counts, and from when its present plan does.
+    pub edited: Timestamp,
+    pub replanned: Timestamp,
+    /// Every match that ends up to this instant has been given out.
+    pub committed_watermark: Timestamp,
+    /// The event time that its clock has reached.
+    pub reached: Timestamp,
+    pub matches: u64,
+    pub former: PlanHistory,
+    /// Its latest change of plan, for those who follow it. Only from a node that has a share.
+    pub turn: Option<PlanChange>,
+}
+
+/// The checkpoint of an instance that has nothing to do is brought up to date when it is this old.
+const STALEST: Duration = Duration::seconds(60);
+
+/// One instance, as of now.
+pub struct Offered {
+    /// It changes with the pattern.
+    pub serial: u32,
+    pub key: Option<Name>,
+    /// The matches that end before this were those of an earlier pattern.
+    pub since: Timestamp,
+    pub is_blind: bool,
+    pub quality: Quality,
+    pub progress: Progress,
+}
+
+/// Gives out what a driver stores or passes on, from [`Node::checkpointer`](crate::Node::checkpointer).
+pub struct Checkpointer<'a> {
+    pub(crate) cx: &'a mut Context,
+    pub(crate) evaluator: &'a Evaluator,
+}
+
+impl Checkpointer<'_> {
+    /// One whose checkpoint is to be stored with the readings and outputs so far.
+    pub fn poll_stale_source(&mut self) -> Option<ServiceId> {
+        self.cx.stale.sources.pop_first()
+    }
+
+    /// The same for an instance that is held here, by its request and key.
+    pub fn poll_stale_instance(&mut self) -> Option<(Name, Option<Name>)> {
+        loop {
+            let id = self.cx.stale.instances.pop_first()?;
+            let address = self.cx.instances.get_mut(id).map(|one| (one.request.clone(), one.key.clone()));
+            if let Some(address) = address.filter(|(request, key)| self.cx.holds(request, key)) {
+                return Some(address);
+            }
+        }
+    }
+
+    /// Of all the instances that serve a request, and are held here. Take them only when no output is waiting.
+    pub fn instance_checkpoints(&mut self, request: &str) -> Vec<InstanceCheckpoint> {
+        let is_held = |id: &usize| self.cx.holds(request, &self.cx.instances[*id].key);
+        let ids: Vec<usize> = self.cx.instances_serving(request).filter(is_held).collect();
+        ids.into_iter().map(|id| self.checkpoint(id)).collect()
+    }
+
+    pub fn instance_checkpoint(&mut self, request: &str, key: &Option<Name>) -> Option<InstanceCheckpoint> {
+        Some(self.checkpoint(self.cx.find_instance(request, key)?))
+    }
+
+    fn checkpoint(&mut self, id: usize) -> InstanceCheckpoint {
+        let instance = &mut self.cx.instances[id];
+        // The clock of an instance that waits for nothing is left out, so that its checkpoint stays the same.
+        let running = (instance.scheduled != Timestamp::MAX).then(|| instance.clock.watermark(self.cx.now));
+        let instance = &self.cx.instances[id];
+        let mut members = instance.plan.members.clone();
+        members.sort_by_key(|member| &self.cx.catalog.entry(*member).id);
+        let joined =
+            |member: &ServiceId| *instance.baseline.get(member).unwrap_or(self.cx.catalog.quality(*member));
+        InstanceCheckpoint {
+            request: instance.request.clone(),
+            key: instance.key.clone(),
+            members: self.cx.names(&members),
+            baseline: members.iter().map(joined).collect(),
+            compliance: Some(instance.compliance),
+            plan: instance.last_epoch().number,
+            born: instance.born,
+            edited: instance.edited,
+            replanned: instance.last_epoch().from,
+            committed_watermark: self.evaluator.committed_watermark(self.cx, id),
+            reached: instance.watermark.max(running.unwrap_or(Timestamp::MIN)),
+            matches: instance.matches,
+            former: plan_history(self.cx, self.evaluator, id),
+            turn: self
+                .cx
+                .assignment
+                .as_ref()
+                .and(instance.timeline.turns.back())
+                .map(|turn| turn.change.clone()),
+        }
+    }
+
+    /// For each service that some request could use, the time of the oldest reading that a window still needs.
+    pub fn needs(&mut self) -> Vec<(Name, Timestamp)> {
+        let mut needs = Vec::new();
+        for (id, service) in self.cx.catalog.services() {
+            let source = &self.cx.sources[id];
+            let of_instance = |watcher: &usize| {
+                let instance = &mut self.cx.instances[*watcher];
+                source.log().needed_since(
+                    instance.lookback,
+                    instance.clock.watermark(self.cx.now).max(source.latest()),
+                )
+            };
+            needs.extend(
+                self.cx
+                    .usage
+                    .watchers(id)
+                    .iter()
+                    .map(of_instance)
+                    .min()
+                    .map(|since| (service.id.clone(), since)),
+            );
+        }
+        needs
+    }
+
+    /// By partition, the time of the oldest reading that a successor would need. Take the checkpoints after this.
+    pub fn needs_of_successor(&mut self) -> BTreeMap<u16, Timestamp> {
+        let mut needs = BTreeMap::new();
+        for id in self.cx.all_instances() {
+            let instance = &mut self.cx.instances[id];
+            if instance.is_dormant || instance.clock.newest == Timestamp::MIN {
+                continue;
+            }
+            if instance.clock.watermark(self.cx.now) - instance.watermark > STALEST {
+                instance.catch_up(self.cx.now);
+            }
+            let instance = &self.cx.instances[id];
+            let committed_watermark =
+                self.evaluator.committed_watermark(self.cx, id).max(instance.watermark - instance.horizon);
+            for service in &instance.candidates {
+                let source = &self.cx.sources[*service];
+                let since =
+                    source.log().needed_since(instance.lookback, committed_watermark - instance.silence);
+                if since <= source.latest() && source.latest() != Timestamp::MIN {
+                    let need = needs.entry(source.partition()).or_insert(since);
+                    *need = since.min(*need);
+                }
+            }
+        }
+        for (id, since) in self.cx.awaited.earliest_deferred() {
+            let need = needs.entry(self.cx.partition(id)).or_insert(since);
+            *need = since.min(*need);
+        }
+        needs
+    }
+
+    /// What has been added to the timeline of an instance that runs here, with its request and key.
+    pub fn poll_timeline(&mut self) -> Option<(Name, Option<Name>, Timeline)> {
+        loop {
+            let id = self.cx.stale.timelines.pop_first()?;
+            let Some(instance) = self.cx.instances.get_mut(id) else { continue };
+            let (request, key, added) =
+                (instance.request.clone(), instance.key.clone(), instance.timeline.take_unstored());
+            if !(added.stages.is_empty() && added.turns.is_empty()) && self.cx.holds(&request, &key) {
+                return Some((request, key, added));
+            }
+        }
+    }
+
+    /// Puts back what [`Node::poll_timeline`] gave, in its order, before the node is handed anything else.
+    pub fn restore_timeline(
+        &mut self,
+        request: &str,
+        key: &Option<Name>,
+        stages: Vec<Stage>,
+        turns: Vec<Turn>,
+    ) {
+        let Some(id) = self.cx.find_instance(request, key) else { return };
+        let (kept, timeline) = (stages_kept(self.cx), &mut self.cx.instances[id].timeline);
+        if turns.first().is_some_and(|turn| turn.change.cause == Cause::Initial) {
+            // What came before was an earlier instance's of this key.
+            *timeline = Timeline::default();
+        }
+        stages.into_iter().for_each(|stage| timeline.push_stage(stage, kept));
+        turns.into_iter().for_each(|turn| timeline.push_turn(turn, kept));
+    }
+
+    /// Sorted by key. Take them only when no output is waiting: their progress covers all that has been given.
+    pub fn offers(&mut self, request: &str) -> Vec<Offered> {
+        let ids: Vec<usize> = self.cx.instances_of(request).collect();
+        let offered = |id| {
+            let (progress, instance) = (self.progress(id), &self.cx.instances[id]);
+            Offered {
+                serial: instance.offered.serial,
+                key: instance.key.clone(),
+                since: instance.edited,
+                is_blind: instance.state() == State::Blind,
+                quality: *self.cx.catalog.quality(instance.offered.id),
+                progress,
+            }
+        };
+        ids.into_iter().map(offered).collect()
+    }
+
+    fn progress(&mut self, id: usize) -> Progress {
+        let (mut watermark, instance) = (watermark(self.cx, id), &self.cx.instances[id]);
+        // One that has had no reading has no clock. It keeps its server's time, unless that is a recording's.
+        if watermark == Timestamp::MIN
+            && instance.clock.newest == watermark
+            && self.cx.event_time() >= self.cx.now
+        {
+            watermark =
+                if instance.clock.hold.is_some() { watermark } else { self.cx.now - instance.clock.wait };
+        }
+        let handover = instance.epochs.get(instance.active + 1).map_or(Timestamp::MAX, |next| next.from);
+        let through = watermark.min(self.evaluator.earliest_unemitted(self.cx, id).min(handover).previous());
+        let sources = instance.last_epoch().sources.iter().map(|service| &self.cx.sources[*service]);
+        let confirmed = sources.map(|source| match source.pacing() {
+            Some(pacing) => pacing.progress.confirmed,
+            None => source.latest().previous(),
+        });
+        Progress { through, confirmed: confirmed.fold(through, Timestamp::min) }
+    }
+}
+
+/// A deferred reading counts, as it is in the log that a successor reads.
+pub(crate) fn extent(cx: &Context, id: ServiceId) -> Extent {
+    let deferred = cx.awaited.backlog_of(id);
+    let counts = cx.sources[id].places().into_iter().map(|count| count + deferred).collect();
+    Extent { latest: cx.sources[id].latest(), counts }
+}

@@ -1,0 +1,60 @@
+//! A `clear when` pattern runs as a hidden request, so that it is planned and adapted like any other.
+
+use eventloom_model::{Clear, EngineKind, Feature, Request};
+
+use crate::instances::at_key;
+use crate::output::{Cause, Notice, NoticeKind, Output};
+
+/// No request's own name can hold a NUL.
+const SUFFIX: &str = "\0clear";
+/// Junior to every request, so that none reuses a hidden one.
+pub(crate) const CLEARING_SENIORITY: u32 = (1 << 31) - 1;
+
+pub(crate) fn clearing_name(request: &str) -> String {
+    format!("{request}{SUFFIX}")
+}
+
+/// The request that a hidden one works for. None if it is not hidden.
+pub(crate) fn owner(name: &str) -> Option<&str> {
+    name.strip_suffix(SUFFIX)
+}
+
+/// It has its owner's bounds and preferences. Without the variable, one instance serves all features.
+pub(crate) fn clearing_request(request: &Request) -> Option<Request> {
+    let Some(Clear::When(pattern)) = &request.clear else { return None };
+    let mut signals = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
+    let has_variable = signals.any(|signal| matches!(signal.feature, Feature::Variable(_)));
+    Some(Request {
+        name: clearing_name(&request.name).into(),
+        each: request.each.clone().filter(|_| has_variable),
+        pattern: pattern.clone(),
+        clear: None,
+        // Only the request's own pattern has been checked for a translation.
+        engine: EngineKind::Native,
+        ..request.clone()
+    })
+}
+
+/// Turns news of a hidden request into a notice about its owner.
+#[inline]
+pub(crate) fn as_its_owners(output: Output) -> Option<Output> {
+    let (name, time, detail) = match &output {
+        Output::Plan(plan) if owner(&plan.request).is_some() => {
+            if plan.cause == Cause::Initial {
+                return None;
+            }
+            let (members, cause) = (plan.members.join(", "), plan.cause.name());
+            (&plan.request, plan.time, format!("{} now runs on {members} ({cause})", at_key(&plan.key)))
+        }
+        Output::State(change) if owner(&change.request).is_some() => {
+            let why = if change.detail.is_empty() { String::new() } else { format!(": {}", change.detail) };
+            (&change.request, change.time, format!("{} is {}{why}", at_key(&change.key), change.state.name()))
+        }
+        Output::Notice(notice) if owner(&notice.subject).is_some() => {
+            (&notice.subject, notice.time, format!(": {}", notice.detail.replace(SUFFIX, "")))
+        }
+        _ => return Some(output),
+    };
+    let (subject, detail) = (owner(name)?.into(), format!("`clear when`{detail}"));
+    Some(Output::Notice(Box::new(Notice { time, kind: NoticeKind::Clearing, subject, detail })))
+}

@@ -1,0 +1,219 @@
+//! How far an instance's event time has got, and what holds it back.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
+
+use crate::context::Context;
+use crate::instances::sensitivity::{is_monotone, is_order_free};
+use crate::sources::intake::{MOST_AHEAD, Rejection, check_values};
+use crate::sources::progress::Progress;
+use crate::sources::source::Source;
+
+/// A refused sender is waited for this much longer than it was asked to pause.
+const GRACE: Duration = Duration::seconds(4);
+
+/// The last closed instant of an instance.
+#[inline]
+pub(crate) fn watermark(cx: &mut Context, id: usize) -> Timestamp {
+    if !cx.is_live() {
+        return cx.now.min(cx.end);
+    }
+    if cx.instances[id].clock.hold.is_some() {
+        renew_hold(cx, id);
+    }
+    let instance = &mut cx.instances[id];
+    // No match waits for a member that is known to be dead.
+    let members = instance.epochs.range(instance.active..).flat_map(|epoch| &epoch.sources);
+    let living = members.filter(|service| cx.catalog.can_serve(**service, None));
+    let passed = living.map(|service| cx.sources[*service].passed()).min();
+    let waited = instance.clock.watermark(cx.now).max(instance.clock.newest - cx.settings.lateness);
+    instance.watermark.max(waited.max(passed.unwrap_or(Timestamp::MIN)).min(instance.clock.watermark_cap))
+}
+
+fn renew_hold(cx: &mut Context, id: usize) {
+    let instance = &mut cx.instances[id];
+    let members = instance.epochs.range(instance.active..).flat_map(|epoch| &epoch.sources);
+    let living = members.filter(|service| cx.catalog.can_serve(**service, None));
+    let paced = living.map(|id| &cx.sources[*id]).filter(|source| source.pacing().is_some());
+    let through = paced.map(Source::passed).min().unwrap_or(Timestamp::MAX);
+    instance.clock.hold.iter_mut().for_each(|hold| hold.through = through);
+}
+
+/// Hand in the matches that it covers first. A service that is down makes none.
+pub(crate) fn handle_progress(cx: &mut Context, id: ServiceId, progress: Progress) {
+    let Some(confirmed) = cx.sources[id].advance(cx.now, progress) else { return };
+    for reader in cx.usage.readers(id).to_vec() {
+        let instance = &mut cx.instances[reader];
+        if instance.evaluates(id) {
+            instance.clock.observe(confirmed, cx.now);
+            cx.make_ready(reader);
+        }
+    }
+}
+
+fn check_time(cx: &mut Context, id: ServiceId, time: Timestamp) -> Result<(), Box<Rejection>> {
+    if time > cx.now + MOST_AHEAD {
+        return Err(Box::new(Rejection::Ahead { time, by: time - cx.now }));
+    }
+    let source = &cx.sources[id];
+    // A stand-in that has never spoken has no time of its own to compare with.
+    let others =
+        cx.usage.watchers(id).iter().take(if source.latest() == Timestamp::MIN { usize::MAX } else { 0 });
+    let mut reached = source.latest();
+    for instance in cx.usage.readers(id).iter().chain(others) {
+        let instance = &mut cx.instances[*instance];
+        reached =
+            reached.max(instance.clock.newest).max(instance.watermark).max(instance.clock.watermark(cx.now));
+    }
+    let limit = cx.settings.lateness;
+    match time >= reached - limit && source.log().reaches(time) {
+        true => Ok(()),
+        false => Err(Box::new(Rejection::TooLate { time, limit })),
+    }
+}
+
+/// The earliest and the latest event time that this moment has for a source and its readers. Neither is
+/// the node's own time if the data are delayed or recorded.
+pub(crate) fn event_times(cx: &mut Context, id: ServiceId) -> (Timestamp, Timestamp) {
+    let source = &cx.sources[id];
+    if !cx.is_live() {
+        return (cx.now, cx.now);
+    }
+    let own = if source.latest() == Timestamp::MIN {
+        cx.event_time()
+    } else {
+        source.last_word() + (cx.now - source.health().heard)
+    };
+    let (mut earliest, mut latest) = (own, own);
+    for reader in cx.usage.readers(id) {
+        let instance = &mut cx.instances[*reader];
+        let closed = instance.clock.watermark(cx.now).max(instance.watermark);
+        if closed.max(instance.clock.newest) != Timestamp::MIN {
+            earliest = earliest.min(closed.max(instance.clock.newest));
+            latest = latest.max(instance.clock.newest).max(closed + instance.clock.wait);
+        }
+    }
+    (earliest.max(source.latest()), latest)
+}
+
+/// A stream's readings from the time `oldest` on may yet come, `until` a time of the node's clock.
+fn await_readings(cx: &mut Context, id: ServiceId, oldest: Timestamp, until: Timestamp) {
+    let oldest = oldest.max(cx.sources[id].latest() - cx.settings.lateness);
+    cx.awaited.expect(cx.now, id, oldest, until);
+}
+
+pub(crate) fn note_refusal(cx: &mut Context, id: ServiceId, oldest: Timestamp, pause: Duration) {
+    await_readings(cx, id, oldest, cx.now + pause + GRACE);
+}
+
+/// A gateway has refused these services' readings, each from that time on, or else from its next.
+pub(crate) fn handle_refusal(cx: &mut Context, refused: &[(ServiceId, Option<Timestamp>)], pause: Duration) {
+    for &(id, oldest) in refused {
+        note_refusal(cx, id, oldest.unwrap_or(cx.sources[id].latest().next()), pause);
+    }
+    hold_readers(cx, refused.iter().map(|one| one.0));
+}
+
+/// Awaits the readings that may be waiting at a stalled gateway.
+pub(crate) fn await_stalled(cx: &mut Context, id: ServiceId, oldest: Timestamp, until: Timestamp) {
+    cx.awaited.extend_stall(until);
+    await_readings(cx, id, oldest, until);
+}
+
+/// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on
+/// to `now`. Up to `until` their silence proves no absence, and is not held against them.
+pub(crate) fn handle_stall(cx: &mut Context, now: Timestamp, services: &[ServiceId], until: Timestamp) {
+    // One that had been given up before must not keep its stand-ins' readers waiting.
+    let live = services.iter().copied().filter(|id| !cx.sources[*id].health().silent);
+    let live: Vec<_> = live.collect();
+    for &id in &live {
+        cx.sources[id].excuse(now);
+        // The silence before the stall was real, so no clock is set back.
+        let mut reached = cx.sources[id].latest();
+        for reader in cx.usage.readers(id) {
+            reached = reached.max(cx.instances[*reader].clock.watermark(cx.now));
+        }
+        await_stalled(cx, id, reached.next(), until);
+    }
+    hold_readers(cx, live.into_iter());
+}
+
+/// The earliest instant that a stall may keep open, if there is one. Recorded data can run far ahead through
+/// another gateway, and a worker that takes over evaluates only as far back as a late reading can reach.
+#[inline]
+fn stall_floor(cx: &Context, newest: Timestamp) -> Timestamp {
+    if cx.awaited.is_stalled(cx.now) { newest - Duration(cx.settings.lateness.0 / 2) } else { Timestamp::MIN }
+}
+
+/// Has the holds reviewed if a stall keeps this instance too far behind.
+#[inline]
+pub(super) fn limit_stall(cx: &mut Context, id: usize) {
+    let clock = &cx.instances[id].clock;
+    if clock.watermark_cap < stall_floor(cx, clock.newest).previous() {
+        cx.awaited.request_review(cx.now);
+    }
+}
+
+pub(crate) fn hold_readers(cx: &mut Context, streams: impl Iterator<Item = ServiceId>) {
+    let readers: BTreeSet<usize> = streams.flat_map(|id| cx.usage.readers(id)).copied().collect();
+    readers.into_iter().for_each(|id| apply_holds(cx, id));
+}
+
+/// Only ever holds it further back. It is let go once the readings of this moment are in.
+pub(super) fn apply_holds(cx: &mut Context, id: usize) {
+    if !cx.awaited.is_empty() || !cx.lags.is_empty() {
+        let ((watermark_cap, owed), clock) = (holds_on(cx, id), &mut cx.instances[id].clock);
+        (clock.watermark_cap, clock.owed) = (clock.watermark_cap.min(watermark_cap), clock.owed.min(owed));
+        cx.agenda.held.insert(id);
+    }
+}
+
+pub(crate) fn review_holds(cx: &mut Context) {
+    for id in std::mem::take(&mut cx.agenda.held) {
+        if cx.instances.get_mut(id).is_none() {
+            continue;
+        }
+        let ((watermark_cap, owed), clock) = (holds_on(cx, id), &mut cx.instances[id].clock);
+        clock.owed = owed;
+        if std::mem::replace(&mut clock.watermark_cap, watermark_cap) < watermark_cap {
+            cx.make_ready(id);
+        }
+        cx.agenda.held.extend((watermark_cap.min(owed) != Timestamp::MAX).then_some(id));
+    }
+}
+
+/// Its clock's `watermark_cap` and `owed`.
+fn holds_on(cx: &Context, id: usize) -> (Timestamp, Timestamp) {
+    let instance = &cx.instances[id];
+    let (mut earliest, mut owed) = (Timestamp::MAX, Timestamp::MAX);
+    let sources = instance.epochs.range(instance.active..).flat_map(|epoch| &epoch.sources);
+    let fed = sources.clone().map(|service| cx.lags.fed(instance.lane, *service)).min();
+    earliest = earliest.min(fed.unwrap_or(Timestamp::MAX).next());
+    for &service in sources {
+        match cx.awaited.deferred(service) {
+            Some(one) if one.queue.is_newest_first() && is_order_free(instance) => {
+                owed = owed.min(one.oldest)
+            }
+            Some(one) => earliest = earliest.min(one.earliest()),
+            None => {}
+        }
+        // A refused sender may never try again, so nothing waits for it that could do without.
+        let refused = cx.awaited.oldest_refused(service).filter(|_| !is_monotone(instance));
+        earliest = earliest
+            .min(refused.map_or(Timestamp::MAX, |oldest| stall_floor(cx, instance.clock.newest).max(oldest)));
+    }
+    (if earliest == Timestamp::MAX { earliest } else { earliest.previous() }, owed)
+}
+
+/// Whether a reading's values and time would be taken. It does not count as heard.
+#[inline]
+pub(crate) fn check_reading(
+    cx: &mut Context,
+    id: ServiceId,
+    reading: &mut Reading,
+) -> Result<(), Box<Rejection>> {
+    check_values(&mut cx.sources, &cx.catalog, id, reading)?;
+    // The time of a deferred reading was judged when it came.
+    if cx.is_live() && !cx.sources.is_resuming() { check_time(cx, id, reading.time) } else { Ok(()) }
+}

@@ -1,0 +1,251 @@
+//! Changes to services, requests, alarms and peers, by an operator or as other nodes have decided.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{BadInput, Descriptions, Name, Request, ServiceId, Timestamp};
+use eventloom_planner::{Explanation, Mode, Refusal};
+
+use super::Node;
+use crate::adaptation::Searched;
+use crate::alarms::record::Alarm;
+use crate::checkpoints::InstanceCheckpoint;
+use crate::checkpoints::following::{follow_instance, follow_source, follow_unassigned};
+use crate::evaluation::remote::Answer;
+use crate::evaluation::watermark::event_times;
+use crate::forwarding::shipment::Dispatch;
+use crate::output::{Cause, StateChange};
+use crate::requests::draft::{Draft, Rejected, foresee};
+use crate::settings::{Pace, Settings};
+use crate::sources::checkpoint::SourceCheckpoint;
+use crate::sources::progress::Import;
+use crate::status::services::CatalogSnapshot;
+
+impl Node {
+    /// Replaces all that is registered, and plans again what that affects.
+    pub fn handle_descriptions(&mut self, now: Timestamp, descriptions: &Descriptions) {
+        self.move_to(now);
+        let changes = self.cx.catalog.describe(descriptions);
+        self.lifecycle().take_up(now, &changes);
+        self.end_change();
+    }
+
+    /// The same as [`Self::handle_descriptions`] with `all`, which holds `added` after what it held last time.
+    pub fn handle_additions<All: AsRef<Descriptions>>(
+        &mut self,
+        now: Timestamp,
+        added: &Descriptions,
+        all: impl FnOnce() -> All,
+    ) {
+        self.move_to(now);
+        let changes = self.cx.catalog.extend(added, all);
+        self.lifecycle().take_up(now, &changes);
+        self.end_change();
+    }
+
+    /// Takes effect with the next draft, or the next descriptions.
+    pub fn handle_selection(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
+        self.cx.catalog.select(variable, pattern, features);
+    }
+
+    /// Those of a request that was never started.
+    pub fn forget_unused_selections(&mut self) {
+        let selections = self.status().selections();
+        self.cx.catalog.keep_selections(&selections);
+    }
+
+    /// For a service that the next descriptions will add: plans are made with it at once.
+    pub fn expect_import(&mut self, service: Name, import: Import) {
+        self.cx.sources.expect_import(service, import);
+    }
+
+    pub fn handle_mode(&mut self, now: Timestamp, id: ServiceId, mode: Mode) {
+        self.move_to(now);
+        let times = event_times(&mut self.cx, id);
+        self.cx.monitor(|monitor| monitor.set_mode(id, mode, times));
+        let concerned: Vec<usize> =
+            self.cx.usage.watchers(id).iter().chain(self.cx.usage.readers(id)).copied().collect();
+        concerned.into_iter().for_each(|instance| self.cx.trigger(instance, Cause::Operator, None));
+        self.settle(false);
+    }
+
+    /// Starts a request, or edits the one of that name, searching here and now.
+    pub fn submit(&mut self, now: Timestamp, request: Request) -> Result<(), Refusal> {
+        let draft = self.manager.searched(&self.cx, request, None);
+        self.install(now, draft).map_err(|rejected| match rejected {
+            Rejected::Refused(refusal) => refusal,
+            Rejected::Outdated => unreachable!("nothing has changed since the draft"),
+        })
+    }
+
+    pub fn draft(&mut self, request: Request) -> Draft {
+        self.manager.draft_first(&self.cx, request, usize::MAX).0
+    }
+
+    /// For no more than `most` of its instances, and so not to be installed. With it, how many it has.
+    pub fn draft_first(&mut self, request: Request, most: usize) -> (Draft, usize) {
+        self.manager.draft_first(&self.cx, request, most)
+    }
+
+    /// What [`Node::install`] would say, with the first `most` plans. The services must be as they were.
+    pub fn foresee(&self, draft: &Draft, most: usize) -> Result<Vec<(Option<Name>, Explanation)>, Refusal> {
+        foresee(&self.cx, draft, most)
+    }
+
+    /// Ask before drafting a request: one that is too large would hold the node while it is planned.
+    pub fn check_quota(&self, request: &Request) -> Result<(), BadInput> {
+        self.manager.check_quota(&self.cx, request)
+    }
+
+    /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
+    /// every feature, and otherwise runs on each as well as it can. A refused edit changes nothing.
+    pub fn install(&mut self, now: Timestamp, draft: Draft) -> Result<(), Rejected> {
+        self.move_to(now);
+        self.lifecycle().install_draft(draft)?;
+        self.end_change();
+        Ok(())
+    }
+
+    /// Edits running requests at one instant, all or none, searching here and now. Give the oldest first.
+    pub fn edit_together(&mut self, now: Timestamp, requests: &[&Request]) -> Result<(), Refusal> {
+        self.move_to(now);
+        let outcome = self.lifecycle().edit_all(requests);
+        self.end_change();
+        outcome
+    }
+
+    /// False if there is no such request. Those that reuse it are planned again.
+    pub fn delete(&mut self, now: Timestamp, name: &str) -> bool {
+        self.move_to(now);
+        let existed = self.lifecycle().delete_request(name);
+        self.end_change();
+        existed
+    }
+
+    /// Call it when services or requests have come, changed or gone.
+    fn end_change(&mut self) {
+        self.overload().review_overload();
+        self.settle(false);
+    }
+
+    /// News that came during the search is acted on after it.
+    pub fn handle_search(&mut self, now: Timestamp, searched: Searched) {
+        self.move_to(now);
+        self.adapter.handle_search(&mut self.cx, &mut self.evaluator, searched);
+        self.settle(false);
+    }
+
+    /// The first acknowledgement stands. None if there is no such alarm.
+    pub fn acknowledge(&mut self, now: Timestamp, alarm: u128, by: Name) -> Option<Alarm> {
+        self.alarms.acknowledge(&self.cx, now, alarm, by)
+    }
+
+    /// For a node that holds nothing, and has just started this request.
+    pub fn move_anchor(&mut self, request: &Name, anchor: Name) {
+        if let Some(share) = &mut self.cx.assignment {
+            share.move_anchor(request, anchor);
+        }
+    }
+
+    /// Starts or edits, at one instant, requests that another node has approved. Each comes with its
+    /// seniority and its anchor. None is refused.
+    pub fn follow_requests(&mut self, now: Timestamp, requests: Vec<(Request, u32, Option<Name>)>) {
+        self.move_to(now);
+        for (request, seniority, anchor) in requests {
+            self.lifecycle().follow_request(request, seniority, anchor);
+        }
+        self.end_change();
+    }
+
+    /// Takes the partitions that no worker runs, and gives the changes of state that users will see. Their instances
+    /// are shown as blind. No plan changes for that, since another plan would not help.
+    pub fn follow_unassigned(&mut self, now: Timestamp, partitions: BTreeSet<u16>) -> Vec<StateChange> {
+        self.move_to(now);
+        follow_unassigned(&mut self.cx, partitions)
+    }
+
+    /// It does nothing for a source that is watched here.
+    pub fn follow_source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
+        follow_source(&mut self.cx, id, stored)
+    }
+
+    /// It does nothing for an instance that runs here.
+    pub fn follow_instance(&mut self, stored: InstanceCheckpoint) {
+        follow_instance(&mut self.cx, stored)
+    }
+
+    /// Takes an alarm from before a restart, once its request runs.
+    pub fn restore_alarm(&mut self, alarm: Alarm) {
+        self.alarms.restore_alarm(&mut self.cx, alarm)
+    }
+
+    /// For one whose instance runs elsewhere.
+    pub fn follow_alarm(&mut self, alarm: Alarm) {
+        self.alarms.follow_alarm(&self.cx, alarm)
+    }
+
+    /// Those that their holders no longer keep.
+    pub fn forget_alarms(&mut self, alarms: &BTreeSet<u128>) {
+        self.alarms.forget_alarms(&self.cx, alarms)
+    }
+
+    /// A standing wish: this share of the request's instances, rounded up, goes to that host or is spread
+    /// over all, and goes again after any return.
+    pub fn forward(&mut self, request: &Name, host: Option<Name>, share: f64) {
+        self.forwarder.forward(&mut self.cx, &mut self.evaluator, request, host, share)
+    }
+
+    pub fn stop_forwarding(&mut self, request: &Name) {
+        self.forwarder.stop_forwarding(&mut self.cx, &mut self.evaluator, request)
+    }
+
+    /// The peers that take instances now.
+    pub fn hosts(&self) -> impl Iterator<Item = &Name> {
+        self.forwarder.hosts()
+    }
+
+    /// Whether any instance runs on a peer or is meant to, so that dispatches should not be long in coming.
+    pub fn is_forwarding(&self) -> bool {
+        self.forwarder.is_forwarding()
+    }
+
+    /// A peer has shown that it takes instances.
+    pub fn handle_host(&mut self, host: &Name) {
+        self.forwarder.handle_host(host)
+    }
+
+    /// Takes back all that it had, and says how many that were.
+    pub fn handle_host_lost(&mut self, now: Timestamp, host: &str) -> usize {
+        self.move_to(now);
+        self.forwarder.handle_host_lost(&mut self.cx, &mut self.evaluator, host)
+    }
+
+    /// Each dispatch must be answered, or its host be given up, before the next.
+    pub fn poll_dispatch(&mut self, now: Timestamp, host: &Name) -> Dispatch {
+        self.move_to(now);
+        self.settle(false);
+        self.forwarder.poll_dispatch(&mut self.cx, &mut self.evaluator, host)
+    }
+
+    /// The error says why the host does not run it, worded to follow "as". An answer for a stay that has ended is ignored.
+    pub fn handle_answer(&mut self, now: Timestamp, ticket: u64, answer: Result<Answer, String>) {
+        self.move_to(now);
+        self.forwarder.handle_answer(&mut self.cx, &mut self.evaluator, ticket, answer)
+    }
+}
+
+impl CatalogSnapshot {
+    /// Submit requests to it at `Timestamp::MIN`, and then [`Node::begin`].
+    pub fn replay(&self, descriptions: &Descriptions) -> Node {
+        let now = Timestamp::MIN;
+        let mut node = Node::new(Settings::new(Pace::Replay), now);
+        node.cx.catalog.restore_units(self.units.iter().cloned());
+        node.handle_descriptions(now, descriptions);
+        for (name, mode, update) in &self.services {
+            if let Some(id) = node.cx.catalog.find(name) {
+                node.cx.catalog.set_mode(id, *mode);
+                node.handle_update(now, id, update.clone());
+            }
+        }
+        node
+    }
+}

@@ -1,0 +1,324 @@
+//! Readings, and what else is heard of the sources.
+
+use eventloom_model::{Duration, QualityUpdate, Reading, ServiceId, Timestamp, Value};
+use eventloom_planner::{Mode, Standing};
+use smallvec::SmallVec;
+
+use super::Node;
+use crate::adaptation::candidates::find_candidates;
+use crate::evaluation::watermark::{check_reading, handle_progress, handle_refusal, handle_stall};
+use crate::instances::fan_out::first_part;
+use crate::load::timing::Timer;
+use crate::requests::retention::review_retention;
+use crate::settings::Settings;
+use crate::sources::intake::{Fate, Rejection, append, first_sight, note_accepted, pass_over, screen};
+use crate::sources::log::Places;
+use crate::sources::progress::{Import, Pacing, Progress};
+use crate::sources::verdict::Verdict;
+
+/// Each use of a reading in a pattern waits in the engine until it is evaluated.
+const MOST_WAITING_INPUTS: usize = 250_000;
+
+/// A batch can span more than the logs keep, or fill the engine's memory, so it is evaluated as it goes in.
+pub(crate) struct Batch {
+    /// The time of the reading at which it was last evaluated.
+    evaluated: Timestamp,
+    /// The time of its last reading so far.
+    last: Option<Timestamp>,
+    /// The readings since it was last evaluated, each times the signals of the instances that read it.
+    inputs: usize,
+}
+
+impl Batch {
+    pub fn new() -> Self {
+        Self { evaluated: Timestamp::MIN, last: None, inputs: 0 }
+    }
+
+    pub fn end(&mut self) {
+        (self.last, self.inputs) = (None, 0);
+    }
+
+    /// Whether to evaluate before a reading of this time goes in.
+    #[inline]
+    fn is_due(&mut self, next: Timestamp, settings: &Settings, has_triggers: bool) -> bool {
+        let Some(time) = self.last.take_if(|time| *time != next) else { return false };
+        let has_moved = (time - self.evaluated).0.saturating_abs() > settings.lateness.0 / 8;
+        let is_due = has_moved || has_triggers || self.inputs > MOST_WAITING_INPUTS;
+        if is_due {
+            (self.evaluated, self.inputs) = (time, 0);
+        }
+        is_due
+    }
+}
+
+impl Node {
+    /// How many of these rows, which are sorted by time, to hand in before the output is stored.
+    pub fn first_part<T>(&self, rows: &[(ServiceId, Reading, T)]) -> usize {
+        first_part(&self.cx, rows)
+    }
+
+    /// Starts the count of [`Prefiltered::in_batch`] anew.
+    pub fn begin_batch(&mut self) {
+        self.evaluator.engine_mut().begin_batch();
+    }
+
+    /// In a replay, `now` is the reading's own time.
+    #[inline]
+    pub fn handle_reading(&mut self, now: Timestamp, id: ServiceId, reading: Reading) -> Fate {
+        let sample = self.load.begin_intake(id);
+        let fate = self.take_reading(now, id, reading);
+        self.load.end_intake(id, sample);
+        fate
+    }
+
+    /// [`Node::handle_reading`], for a driver that stores the reading.
+    #[inline]
+    pub fn handle_stored_reading(
+        &mut self,
+        now: Timestamp,
+        id: ServiceId,
+        reading: Reading,
+    ) -> (Fate, Places) {
+        let mut places = self.cx.sources[id].places();
+        let fate = self.handle_reading(now, id, reading);
+        for (place, after) in places.iter_mut().zip(self.cx.sources[id].places()) {
+            *place = if after > *place { after } else { 0 };
+        }
+        (fate, places)
+    }
+
+    #[inline]
+    fn take_reading(&mut self, now: Timestamp, id: ServiceId, mut reading: Reading) -> Fate {
+        // Only between instants: a late one would be matched on its first readings, and never again.
+        if self.batch.is_due(reading.time, &self.cx.settings, !self.cx.agenda.triggered.is_empty()) {
+            self.settle(false);
+        }
+        if self.cx.catalog.standing(id) == Standing::Removed {
+            return Fate::Unrouted;
+        }
+        if let Err(rejection) = self.check(now, id, &mut reading) {
+            return Fate::SetAside(rejection);
+        }
+        if !first_sight(&mut self.cx.sources, id, &reading) {
+            return Fate::Duplicate;
+        }
+        self.move_to(now);
+        let (time, mode) = (reading.time, self.cx.catalog.mode(id));
+        let fault = self.cx.monitor(|monitor| screen(monitor, id, &mut reading));
+        // A row of empty fields says nothing, not even that time has passed at its source.
+        let has_values = reading.values.iter().any(Value::is_known);
+        let counts = has_values || (self.cx.sources[id].is_complex() && mode != Mode::Maintenance);
+        if counts {
+            if self.cx.is_live() {
+                self.batch.inputs += self.evaluator.observe(&mut self.cx, id, &reading);
+            }
+            if mode != Mode::Excluded && !self.overload().filters_out(id, &reading) {
+                self.evaluator.push_reading(id, &reading);
+            }
+        }
+        if counts && mode != Mode::Excluded {
+            self.log_reading(id, reading);
+        } else {
+            pass_over(&mut self.cx.sources, id, time);
+        }
+        if self.cx.is_live() {
+            self.batch.last = Some(time);
+        }
+        match fault {
+            Some(rejection) if !has_values => Fate::SetAside(rejection),
+            _ => {
+                note_accepted(&mut self.cx.sources, time);
+                Fate::Accepted
+            }
+        }
+    }
+
+    #[inline]
+    fn log_reading(&mut self, id: ServiceId, reading: Reading) {
+        let forwarded = self.evaluator.has_stays().then(|| reading.clone());
+        self.cx.monitor(|monitor| append(monitor, id, reading));
+        for overrun in forwarded
+            .map(|reading| self.evaluator.forward_reading(&mut self.cx, id, &reading))
+            .unwrap_or_default()
+        {
+            let request = self.cx.instances[overrun].request.clone();
+            self.forwarder.hinder(&mut self.cx, &request, "its peer does not keep up");
+        }
+        if self.cx.usage.take_awaited(id) {
+            self.cx.wake_readers(id);
+        }
+    }
+
+    /// Whether a reading's values and time would be taken. It does not count as heard.
+    #[inline]
+    pub fn check(
+        &mut self,
+        now: Timestamp,
+        id: ServiceId,
+        reading: &mut Reading,
+    ) -> Result<(), Box<Rejection>> {
+        if self.cx.is_live() {
+            self.move_to(now);
+        }
+        check_reading(&mut self.cx, id, reading)
+    }
+
+    /// An update that is dated ahead of the clock waits for its time.
+    pub fn handle_update(&mut self, now: Timestamp, id: ServiceId, update: QualityUpdate) {
+        self.move_to(now);
+        match update.time {
+            Some(time) if time > self.cx.now => self.cx.monitor(|monitor| monitor.postpone(time, id, update)),
+            _ => self.apply_update(id, &update),
+        }
+    }
+
+    pub(super) fn apply_update(&mut self, id: ServiceId, update: &QualityUpdate) {
+        if self.cx.catalog.standing(id) == Standing::Removed {
+            return;
+        }
+        // The updates of one instant apply together, and apart from those of any other.
+        let time = update.time.unwrap_or(self.cx.now);
+        if self.update_time.is_some_and(|earlier| earlier != time) {
+            self.settle(false);
+        }
+        self.update_time = Some(time);
+        self.cx.monitor(|monitor| monitor.apply(id, update));
+        // A replay needs no progress, as it has all its input in order.
+        if let Some(through) = update.progress.filter(|_| self.cx.is_live()) {
+            self.take_posted_progress(id, through);
+        }
+    }
+
+    fn take_posted_progress(&mut self, id: ServiceId, through: Timestamp) {
+        if self.cx.sources[id].pacing().is_none() {
+            self.cx
+                .monitor(|monitor| monitor.set_pacing(id, Pacing { progress: Progress::NONE, import: None }));
+            for watcher in self.cx.usage.watchers(id).clone() {
+                find_candidates(&mut self.cx, watcher);
+            }
+            review_retention(&mut self.cx, &mut self.manager);
+        }
+        let known = self.cx.monitor(|monitor| monitor.hear_progress(id));
+        handle_progress(&mut self.cx, id, Progress { through, confirmed: through.max(known) });
+    }
+
+    /// Hand in the matches that it covers first. A service that is down makes none.
+    pub fn handle_progress(&mut self, now: Timestamp, id: ServiceId, progress: Progress) {
+        self.move_to(now);
+        handle_progress(&mut self.cx, id, progress)
+    }
+
+    /// The link by which these services' readings come, such as a broker, has been lost.
+    pub fn handle_link_lost(&mut self, now: Timestamp, services: &[ServiceId]) {
+        self.move_to(now);
+        self.cx.monitor(|monitor| monitor.lose_link(services));
+    }
+
+    /// Each service gets three periods to speak. One that does not is then reported by itself.
+    pub fn handle_link_restored(&mut self, now: Timestamp, services: &[ServiceId]) {
+        self.move_to(now);
+        self.cx.monitor(|monitor| monitor.restore_link(services));
+        self.settle(false);
+    }
+
+    /// For one that is there, each time its server is reached.
+    pub fn handle_import(&mut self, id: ServiceId, import: Import) {
+        self.cx.monitor(|monitor| monitor.set_import(id, import));
+    }
+
+    /// `is_news` is false where its whole server has gone or come, which is one incident.
+    pub fn handle_import_status(
+        &mut self,
+        now: Timestamp,
+        id: ServiceId,
+        status: eventloom_model::Status,
+        is_news: bool,
+    ) {
+        self.move_to(now);
+        self.cx.monitor(|monitor| monitor.set_import_status(id, status, is_news));
+    }
+
+    /// A gateway has refused these services' readings, each from that time on, or else from its next.
+    pub fn handle_refusal(
+        &mut self,
+        now: Timestamp,
+        refused: &[(ServiceId, Option<Timestamp>)],
+        pause: Duration,
+    ) {
+        self.move_to(now);
+        handle_refusal(&mut self.cx, refused, pause)
+    }
+
+    /// The link by which these services' readings come is not being read, for so long.
+    pub fn handle_pause(&mut self, now: Timestamp, services: &[ServiceId], pause: Duration) {
+        self.move_to(now);
+        handle_refusal(&mut self.cx, &services.iter().map(|id| (*id, None)).collect::<Vec<_>>(), pause);
+    }
+
+    /// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on
+    /// to `now`. Up to `until` their silence proves no absence, and is not held against them.
+    pub fn handle_stall(&mut self, now: Timestamp, services: &[ServiceId], until: Timestamp) {
+        handle_stall(&mut self.cx, now, services, until)
+    }
+
+    /// Tells the monitor of readings that have reached the driver, whatever becomes of them.
+    pub fn handle_arrivals(&mut self, now: Timestamp, service: ServiceId, count: u64) {
+        self.move_to(now);
+        self.load.handle_arrivals(service, count)
+    }
+
+    /// Tells the monitor how many of a stream's readings now wait in the driver.
+    pub fn handle_backlog(&mut self, service: ServiceId, readings: u64) {
+        self.load.handle_backlog(service, readings)
+    }
+
+    /// For what the driver does with the reading that it has just handed in, if that was a sample.
+    #[inline]
+    pub fn time_reading(&self) -> Option<Timer> {
+        self.load.time_reading()
+    }
+
+    /// For what the driver does with the outputs that are waiting, if a sample has had a part in them.
+    #[inline]
+    pub fn time_outputs(&self) -> Option<Timer> {
+        self.load.time_outputs(&self.cx)
+    }
+
+    #[inline]
+    pub fn handle_timer(&mut self, timer: Option<Timer>) {
+        self.load.handle_timer(timer)
+    }
+
+    /// The driver has spent so long on the node and its outputs, since it last read the clock.
+    pub fn handle_effort(&mut self, micros: u64) {
+        self.overload.handle_effort(&self.cx, micros)
+    }
+
+    /// The seconds of work since the last call: as measured or as the stated capacity has it, whichever is more.
+    pub fn take_work(&mut self) -> f64 {
+        self.overload.take_work()
+    }
+}
+
+impl Verdict {
+    /// Hands a reading to the node, and gives its fate with the verdict to store.
+    #[inline]
+    pub fn decide(node: &mut Node, now: Timestamp, id: ServiceId, reading: Reading) -> (Fate, Self) {
+        let known: SmallVec<[bool; 16]> = reading.values.iter().map(Value::is_known).collect();
+        let (fate, places) = node.handle_stored_reading(now, id, reading);
+        let verdict = match &fate {
+            Fate::Duplicate => Self::Duplicate,
+            Fate::SetAside(why) if matches!(**why, Rejection::Fault { .. }) => Self::Faulty,
+            Fate::SetAside(_) | Fate::Unrouted => Self::SetAside,
+            // Modes are in the journal by themselves.
+            Fate::Accepted if !node.catalog().mode(id).is_evaluated() => Self::Accepted,
+            Fate::Accepted => {
+                let columns = known.iter().zip(&places).enumerate();
+                let dropped = columns.filter(|(_, (is_known, place))| **is_known && **place == 0);
+                let dropped: Vec<_> = dropped.map(|(column, _)| column).collect();
+                if dropped.is_empty() { Self::Accepted } else { Self::Partial(dropped) }
+            }
+        };
+        (fate, verdict)
+    }
+}

@@ -1,0 +1,365 @@
+//! The node: its parts, and how time passes in it.
+
+pub(crate) mod control;
+pub(crate) mod input;
+pub(crate) mod restart;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp};
+use eventloom_planner::Catalog;
+
+use self::input::Batch;
+use crate::adaptation::Adapter;
+use crate::alarms::AlarmTable;
+use crate::alarms::record::{Alarm, AlarmChange};
+use crate::assignment::PartitionAssignment;
+use crate::checkpoints::{Checkpointer, extent};
+use crate::clearing::{as_its_owners, owner};
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::forwarding::Forwarder;
+use crate::load::LoadMonitor;
+use crate::output::{NoticeKind, Output};
+use crate::overload::ledger::Accounts;
+use crate::overload::{Overload, OverloadController};
+use crate::requests::{Lifecycle, RequestManager};
+use crate::settings::Settings;
+use crate::sources::checkpoint::{SourceCheckpoint, checkpoint_of};
+use crate::sources::removed::{RemovedLog, removed_log};
+use crate::sources::reports::LONGEST_GAP;
+use crate::status::Status;
+
+/// A pure state machine that makes every run-time decision.
+///
+/// A driver hands it input through the `handle_*` methods, and then calls, in this order:
+///
+/// 1. [`Node::handle_time`], which reviews plans, closes instants and judges alarms;
+/// 2. [`Node::poll_output`] and [`Node::poll_alarm`], until they give None;
+/// 3. [`Node::checkpointer`], for what has to be stored with those;
+/// 4. [`Node::poll_timeout`], for when to come back.
+pub struct Node {
+    cx: Context,
+    evaluator: Evaluator,
+    adapter: Adapter,
+    alarms: AlarmTable,
+    manager: RequestManager,
+    forwarder: Forwarder,
+    overload: OverloadController,
+    load: LoadMonitor,
+    batch: Batch,
+    /// The time of the updates that have come since the last review.
+    update_time: Option<Timestamp>,
+}
+
+impl Node {
+    pub fn new(settings: Settings, now: Timestamp) -> Self {
+        Self {
+            cx: Context::new(settings, now),
+            evaluator: Evaluator::new(&settings),
+            adapter: Adapter::default(),
+            alarms: AlarmTable::default(),
+            manager: RequestManager::default(),
+            forwarder: Forwarder::default(),
+            overload: OverloadController::new(&settings),
+            load: LoadMonitor::new(settings.sampling, now),
+            batch: Batch::new(),
+            update_time: None,
+        }
+    }
+
+    pub fn status(&self) -> Status<'_> {
+        Status { cx: &self.cx }
+    }
+
+    pub fn accounts(&self) -> Accounts<'_> {
+        self.overload.accounts(&self.cx, &self.evaluator, &self.load)
+    }
+
+    /// Go through [`Node::at`] for what happens at a new time.
+    #[inline]
+    pub fn overload(&mut self) -> Overload<'_> {
+        self.overload.with(
+            &mut self.cx,
+            &mut self.evaluator,
+            &mut self.adapter,
+            &mut self.forwarder,
+            &mut self.load,
+        )
+    }
+
+    pub fn checkpointer(&mut self) -> Checkpointer<'_> {
+        Checkpointer { cx: &mut self.cx, evaluator: &self.evaluator }
+    }
+
+    fn lifecycle(&mut self) -> Lifecycle<'_> {
+        let Self { cx, evaluator, adapter, alarms, manager, .. } = self;
+        Lifecycle { cx, evaluator, adapter, alarms, manager }
+    }
+
+    /// Lends the node what answers continuous queries. Call it before any is started.
+    pub fn set_evaluator(&mut self, evaluator: Arc<dyn eventloom_model::Evaluator>) {
+        self.evaluator.engine_mut().set_evaluator(evaluator);
+    }
+
+    /// Sets the clock of a replay to its first instant. Its services and requests can so be checked
+    /// before any input is read.
+    pub fn begin(&mut self, time: Timestamp) {
+        self.cx.now = time;
+        self.cx.monitor(|monitor| monitor.begin());
+        self.cx.instances.iter_mut().for_each(|instance| instance.begin(time));
+    }
+
+    /// The node at this time, for a call on one of its parts.
+    #[inline]
+    pub fn at(&mut self, now: Timestamp) -> &mut Self {
+        self.move_to(now);
+        self
+    }
+
+    /// Acts on all that has been handed in, and on the timers up to `now`. Call it after each batch,
+    /// and at [`Node::poll_timeout`].
+    pub fn handle_time(&mut self, now: Timestamp) {
+        self.move_to(now);
+        self.batch.end();
+        self.settle(true);
+        self.adapter.collect_offers(&self.cx);
+    }
+
+    /// Call it before all else that is handed in at `now`. If the process has stalled since the last call, the
+    /// clocks that wait for readings have stood still for that long.
+    ///
+    /// Unlike an outage it only postpones, so that frequent stalls never hide a dead sensor.
+    #[inline]
+    pub fn handle_wakeup(&mut self, now: Timestamp) {
+        let stall = now - (self.cx.now + LONGEST_GAP);
+        if stall > Duration::ZERO {
+            self.cx.monitor(|monitor| monitor.postpone_deadlines(stall));
+            self.cx.now = self.cx.now + stall;
+            self.cx.instances.iter_mut().for_each(|instance| instance.clock.postpone(stall));
+        }
+    }
+
+    /// Goes on at `now`, having been handed nothing since its own time. Every clock stood still meanwhile.
+    pub fn handle_outage(&mut self, now: Timestamp) {
+        let (stopped, now) = (self.cx.now, now.max(self.cx.now));
+        self.cx.now = now;
+        self.cx.monitor(|monitor| monitor.excuse_sources(now - stopped));
+        for id in self.cx.all_instances() {
+            let instance = &mut self.cx.instances[id];
+            let reached = instance.clock.watermark(stopped);
+            instance.clock.resume(reached, now);
+            self.cx.make_ready(id);
+        }
+    }
+
+    /// Ends a replay's readings: the clock stops at the latest. Updates may still follow.
+    pub fn finish(&mut self) {
+        self.give_up_waiting();
+        self.settle(true);
+        self.cx.end = self.cx.end.min(self.cx.sources.latest());
+    }
+
+    /// At the end of a replay, a source that holds matches back will never speak again.
+    fn give_up_waiting(&mut self) {
+        self.settle(true);
+        for id in self.cx.sources.ids() {
+            if self.cx.usage.is_awaited(id)
+                && self.cx.usage.readers(id).iter().any(|reader| !self.cx.instances[*reader].held.is_empty())
+            {
+                self.cx.monitor(|monitor| monitor.give_up(id));
+            }
+        }
+    }
+
+    /// When [`Node::handle_time`] next has something to do. `Timestamp::MAX` for never.
+    #[inline]
+    pub fn poll_timeout(&self) -> Timestamp {
+        let instances = self.cx.agenda.timers.peek().map(|Reverse((time, _))| *time);
+        [instances, self.cx.sources.poll_timeout(), self.cx.awaited.next_review()]
+            .into_iter()
+            .flatten()
+            .fold(Timestamp::MAX, Timestamp::min)
+    }
+
+    #[inline]
+    pub fn poll_output(&mut self) -> Option<Output> {
+        loop {
+            let output = self.cx.outputs.pop_front()?;
+            if let Output::Match(found) = &output {
+                self.overload().note_match(found);
+            }
+            if let Some(output) =
+                Some(output).filter(|output| is_ours_to_say(&self.cx, output)).and_then(as_its_owners)
+            {
+                return Some(output);
+            }
+        }
+    }
+
+    /// Take these whenever the outputs are taken.
+    #[inline]
+    pub fn poll_alarm(&mut self) -> Option<AlarmChange> {
+        self.alarms.pop_change()
+    }
+
+    pub fn has_queued_queries(&self) -> bool {
+        self.evaluator.has_queued_queries()
+    }
+
+    /// Evaluates the instance that has been queued for longest.
+    pub fn answer_queued_query(&mut self) {
+        if let Some(id) = self.evaluator.pop_queued_query() {
+            self.load.evaluate_round(&mut self.cx, &mut self.evaluator, &[id]);
+        }
+    }
+
+    /// Finishes every instant before `now`. The clock never goes back.
+    #[inline]
+    fn move_to(&mut self, now: Timestamp) {
+        if now <= self.cx.now {
+            return;
+        }
+        loop {
+            self.settle(true);
+            let next = self.poll_timeout();
+            if next >= now {
+                break;
+            }
+            self.cx.now = next.max(self.cx.now.next());
+        }
+        self.cx.now = now;
+        self.load.end_slide(&self.cx);
+    }
+
+    /// Reviews plans and closes instants. `timers` are left out while more may come for this very moment.
+    fn settle(&mut self, timers: bool) {
+        if timers {
+            self.fire_timers();
+        }
+        self.update_time = None;
+        while let Some((_, id)) = self.cx.agenda.triggered.pop_first() {
+            self.adapter.review(&mut self.cx, &mut self.evaluator, id);
+        }
+        loop {
+            let mut ready = self.evaluator.take_ready(&mut self.cx);
+            let is_last = ready.is_empty();
+            self.load.evaluate_round(&mut self.cx, &mut self.evaluator, &ready);
+            ready.clear();
+            ready.append(&mut self.cx.agenda.ready);
+            self.cx.agenda.ready = ready;
+            if is_last {
+                break;
+            }
+        }
+        self.evaluator.report_failures(&mut self.cx);
+        if !self.cx.agenda.dirty.is_empty() {
+            self.alarms.review_alarms(&mut self.cx, &self.evaluator);
+        }
+    }
+
+    #[inline]
+    fn fire_timers(&mut self) {
+        if self.cx.awaited.next_review().is_some_and(|time| time <= self.cx.now) {
+            // The readings of this moment are evaluated under the holds that were made for them.
+            self.settle(false);
+            self.overload().control_overload();
+        }
+        if self.cx.sources.poll_timeout().is_some_and(|time| time <= self.cx.now) {
+            while let Some((id, update)) = self.cx.sources.poll_postdated(self.cx.now) {
+                self.apply_update(id, &update);
+            }
+            self.cx.monitor(|monitor| monitor.fire_timers());
+        }
+        self.cx.wake_scheduled();
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.cx.catalog
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.cx.now
+    }
+
+    /// Sorted by name.
+    pub fn requests(&self) -> impl Iterator<Item = &Arc<Request>> {
+        self.cx
+            .requests
+            .values()
+            .map(|running| &running.request)
+            .filter(|request| owner(&request.name).is_none())
+    }
+
+    /// Later requests may reuse earlier ones, so they are to be restored in this order.
+    pub fn seniority(&self, request: &str) -> Option<u32> {
+        self.cx.requests.get(request).map(|running| running.seniority)
+    }
+
+    pub fn assignment(&self) -> Option<&PartitionAssignment> {
+        self.cx.assignment.as_deref()
+    }
+
+    /// Each instance's active alarm, and its latest cleared ones.
+    pub fn alarms(&self) -> impl Iterator<Item = &Alarm> {
+        self.alarms.all()
+    }
+
+    pub fn source_checkpoint(&self, id: ServiceId) -> SourceCheckpoint {
+        checkpoint_of(
+            &self.cx.sources,
+            &self.cx.catalog,
+            id,
+            self.cx.assignment.as_ref().map(|_| extent(&self.cx, id)),
+        )
+    }
+
+    /// The log with a mark that a checkpoint has just given, and the number that its service had.
+    pub fn removed_log(&self, mark: u64) -> (ServiceId, RemovedLog) {
+        removed_log(&self.cx.sources, &self.cx.catalog, mark)
+    }
+
+    pub fn request(&self, name: &str) -> Option<&Arc<Request>> {
+        self.cx.request(name)
+    }
+
+    /// Stand-ins observe the same feature, so they are in one partition. Zero for a node that is alone.
+    #[inline]
+    pub fn partition(&self, id: ServiceId) -> u16 {
+        self.cx.partition(id)
+    }
+
+    /// Whether its readings and quality updates are for this node.
+    pub fn reads(&self, id: ServiceId) -> bool {
+        self.cx.reads(id)
+    }
+
+    pub fn speaks_for(&self, id: ServiceId) -> bool {
+        self.cx.speaks_for(id)
+    }
+
+    /// Whether such an instance is this node's, be it running or not.
+    pub fn holds(&self, request: &str, key: &Option<Name>) -> bool {
+        self.cx.holds(request, key)
+    }
+}
+
+/// Several nodes may come to the same conclusion, and only one of them says so.
+#[inline]
+fn is_ours_to_say(cx: &Context, output: &Output) -> bool {
+    let Some(share) = &cx.assignment else { return true };
+    match output {
+        Output::Match(_) | Output::Search(_) => true,
+        Output::Plan(change) => cx.holds(&change.request, &change.key),
+        Output::State(change) => cx.holds(&change.request, &change.key),
+        Output::Notice(notice) => match notice.kind {
+            NoticeKind::Down | NoticeKind::Fault | NoticeKind::Up => {
+                cx.catalog.find(&notice.subject).is_some_and(|id| cx.speaks_for(id))
+            }
+            NoticeKind::NoInstance => cx.holds(&notice.subject, &None),
+            NoticeKind::Escalation => true,
+            NoticeKind::Gap | NoticeKind::Clearing | NoticeKind::Forwarding => !share.held().is_empty(),
+        },
+    }
+}

@@ -1,0 +1,448 @@
+//! Going on where a stopped node left off.
+//!
+//! Instances start on their stored members and `former` plans, the logs are filled without evaluating anything, and
+//! each instance is then evaluated again from its checkpoint, as it would be for a late reading.
+
+pub(crate) mod loss;
+mod warming;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eventloom_model::{Descriptions, Duration, Name, Reading, Request, Service, ServiceId, Timestamp, Unit};
+use eventloom_planner::{Catalog, Plan, Reason};
+
+use self::warming::Warming;
+use crate::adaptation::bounds::plan_record;
+use crate::assignment::PartitionAssignment;
+use crate::checkpoints::InstanceCheckpoint;
+use crate::checkpoints::plan_history::{give_up_former, restore_former, resume_former};
+use crate::clearing::{CLEARING_SENIORITY, clearing_request};
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::evaluation::readers::start_reading;
+use crate::evaluation::watermark::watermark;
+use crate::instances::late::can_shift;
+use crate::node::Node;
+use crate::output::{Cause, NoticeKind, Output, PlanChange, State};
+use crate::overload::backlog::SpilledBatch;
+use crate::requests::draft::{compose, report_no_instance};
+use crate::requests::quota::most_instances;
+use crate::requests::retention::review_retention;
+use crate::settings::Settings;
+use crate::sources::checkpoint::SourceCheckpoint;
+use crate::sources::intake::MOST_AHEAD;
+use crate::sources::log::Retention;
+use crate::sources::refill::{cap_registrations, put_back_reading, restore_heard};
+use crate::sources::removed::{RemovedLog, refill_removed, restore_removed};
+use crate::sources::source::Source;
+
+/// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
+#[derive(Clone, Copy)]
+pub struct Taken {
+    pub time: Timestamp,
+    pub given: u64,
+}
+
+/// Call its methods in the order in which they are written here.
+pub struct Restart {
+    node: Node,
+    /// By instance. Here `replanned` is the time from which its plans have been put back.
+    checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
+    warming: Warming,
+    /// Only if there are removed logs.
+    registered: Descriptions,
+    /// The latest arrival so far. The clock may have been set back since.
+    arrived: Timestamp,
+    /// That of the oldest reading in the log.
+    first_arrival: Option<Timestamp>,
+}
+
+/// An instance that is to be started.
+struct Entrant {
+    key: Option<Name>,
+    feature: Option<Name>,
+    stored: Option<(InstanceCheckpoint, Taken)>,
+    plan: Result<Plan, Vec<Reason>>,
+}
+
+impl Restart {
+    /// `units` are those that [`Catalog::units`] gave.
+    pub fn new(
+        settings: Settings,
+        share: Option<PartitionAssignment>,
+        now: Timestamp,
+        units: impl IntoIterator<Item = ((Name, Name), Unit)>,
+        removed_log: Vec<RemovedLog>,
+        descriptions: &Descriptions,
+    ) -> Self {
+        let mut node = Node::new(settings, now);
+        node.cx.assignment = share.map(Box::new);
+        node.cx.catalog.restore_units(units);
+        let registered = if removed_log.is_empty() { Descriptions::default() } else { descriptions.clone() };
+        describe_after(&mut node, removed_log, descriptions);
+        Self {
+            node,
+            checkpoints: BTreeMap::new(),
+            warming: Warming::default(),
+            registered,
+            arrived: Timestamp::MIN,
+            first_arrival: None,
+        }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.node.cx.catalog
+    }
+
+    pub fn evaluator(&mut self, evaluator: Arc<dyn eventloom_model::Evaluator>) {
+        self.node.set_evaluator(evaluator);
+    }
+
+    pub fn source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
+        let heard = stored.heard.filter(|_| self.node.cx.speaks_for(id));
+        self.node.cx.monitor(|monitor| monitor.restore(id, stored));
+        if let Some(heard) = heard {
+            self.node.cx.monitor(|monitor| restore_heard(monitor, id, heard));
+            self.warming.heard.push((id, heard));
+        }
+    }
+
+    pub fn selection(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
+        self.node.handle_selection(variable, pattern, features);
+    }
+
+    /// Oldest first. A request that once ran is never refused. `stored` gives an instance's checkpoint and when
+    /// that was taken, by its request, its key and whether this node holds it.
+    pub fn request(
+        &mut self,
+        request: Request,
+        seniority: u32,
+        anchor: Option<Name>,
+        stored: &mut impl FnMut(&Name, &Option<Name>, bool) -> Option<(InstanceCheckpoint, Taken)>,
+    ) {
+        if let Some(share) = &mut self.node.cx.assignment {
+            share.set_anchor(&request, anchor);
+        }
+        let clearing = clearing_request(&request).map(|clearing| (clearing, CLEARING_SENIORITY));
+        for (request, seniority) in [(request, seniority)].into_iter().chain(clearing) {
+            let (name, request) = (request.name.clone(), Arc::new(request));
+            self.node.lifecycle().restore_request(request.clone(), seniority);
+            let selected: Vec<_> = (self.node.cx.catalog.instances(&request).into_iter())
+                .map(|(key, feature)| (stored(&name, &key, self.node.cx.holds(&name, &key)), key, feature))
+                .collect();
+            let staying = selected.iter().filter(|(stored, ..)| stored.is_some()).count();
+            let mut quota = 0..most_instances(&self.node.cx, &request).saturating_sub(staying);
+            let admitted =
+                selected.into_iter().filter(|(stored, ..)| stored.is_some() || quota.next().is_some());
+            let entrant = |(stored, key, feature): (Option<(InstanceCheckpoint, Taken)>, _, Option<Name>)| {
+                let plan = self.plan(&request, feature.as_ref(), stored.as_ref().map(|(stored, _)| stored));
+                Entrant { key, feature, stored, plan }
+            };
+            let mut entrants: Vec<_> = admitted.map(entrant).collect();
+            self.plan_on_removed_logs(&request, &mut entrants);
+            entrants.into_iter().for_each(|entrant| self.instance(&name, entrant));
+        }
+    }
+
+    fn plan(
+        &self,
+        request: &Request,
+        feature: Option<&Name>,
+        stored: Option<&InstanceCheckpoint>,
+    ) -> Result<Plan, Vec<Reason>> {
+        let (catalog, seniority) = (&self.node.cx.catalog, self.node.cx.requests[&request.name].seniority);
+        let brief = Arc::new(catalog.brief(request, feature, seniority).map_err(|reason| vec![reason])?);
+        let former = stored.and_then(|stored| catalog.plan_of(&brief, &stored.members));
+        former.map_or_else(|| compose(&self.node.cx, &brief, &[]), Ok)
+    }
+
+    /// One whose signal has no service left goes on as it did: blind, but with its past and its other signals.
+    fn plan_on_removed_logs(&mut self, request: &Request, entrants: &mut [Entrant]) {
+        let (node, mut removed) = (&mut self.node, BTreeMap::new());
+        let unplanned = entrants.iter().filter(|one| one.plan.is_err()).filter_map(|one| one.stored.as_ref());
+        for (stored, _) in unplanned {
+            // Of two that have had one name, the later is the member.
+            let feeds = stored.former.feeds.iter().filter(|feed| stored.members.contains(&feed.service));
+            removed.extend(feeds.filter_map(|feed| {
+                Some((feed.service.clone(), node.cx.sources.removed(feed.removed_log?)?))
+            }));
+        }
+        if removed.is_empty() {
+            return;
+        }
+        let (removed, seniority) =
+            (Vec::from_iter(removed.into_values()), node.cx.requests[&request.name].seniority);
+        node.cx.catalog.with_removed(&removed, &self.registered, |catalog| {
+            for entrant in entrants.iter_mut().filter(|one| one.plan.is_err()) {
+                let brief = catalog.brief(request, entrant.feature.as_ref(), seniority).ok().map(Arc::new);
+                let former = brief.zip(entrant.stored.as_ref());
+                if let Some(plan) =
+                    former.and_then(|(brief, (stored, _))| catalog.plan_of(&brief, &stored.members))
+                {
+                    entrant.plan = Ok(plan);
+                }
+            }
+        });
+    }
+
+    fn instance(&mut self, name: &Name, Entrant { key, stored, plan, .. }: Entrant) {
+        let node = &mut self.node;
+        let plan = match (plan, &stored) {
+            (Ok(plan), _) => plan,
+            (Err(reasons), Some((stored, _))) => {
+                report_no_instance(&mut node.cx, name, key.as_ref(), &reasons);
+                return give_up_former(&mut node.cx, stored);
+            }
+            (Err(_), None) => return,
+        };
+        let said = node.cx.outputs.len();
+        let started = (node.cx.settings.stopwatch)();
+        let id = node.lifecycle().start(name, key.clone(), plan, started);
+        node.lifecycle().adopt(name, key, id);
+        let Some((mut stored, taken)) = stored else { return };
+        // Its plan and its state are no news, unless its members are gone.
+        node.cx.outputs.truncate(said);
+        let (record, mut number) = (plan_record(&node.cx, id, Cause::Removal), stored.plan);
+        let is_same = record.members == stored.members;
+        if !is_same {
+            number += 1;
+            let change = PlanChange { number, before: stored.members.clone(), ..record };
+            node.cx.outputs.push_back(Output::Plan(Box::new(change)));
+        }
+        let instance = &mut node.cx.instances[id];
+        (instance.epochs[0].number, instance.epochs[0].from) = (number, stored.edited);
+        (instance.born, instance.edited, instance.matches) = (stored.born, stored.edited, stored.matches);
+        for (member, quality) in &mut instance.baseline {
+            let place = stored.members.binary_search(&node.cx.catalog.entry(*member).id);
+            *quality = *place.ok().and_then(|place| stored.baseline.get(place)).unwrap_or(quality);
+        }
+        if !instance.is_dormant {
+            stored.replanned = restore_former(&mut node.cx, &mut node.evaluator, id, &stored, is_same);
+        }
+        self.checkpoints.insert(id, (stored, taken));
+    }
+
+    /// Ends the requests and begins the log.
+    pub fn begin_log(&mut self) {
+        self.node.overload().review_overload();
+        review_retention(&mut self.node.cx, &mut self.node.manager);
+    }
+
+    /// In the order of their arrival, with the places that [`Node::handle_stored_reading`] gave.
+    pub fn reading(&mut self, arrival: Timestamp, id: ServiceId, reading: Reading, places: &[u64]) {
+        let (node, time) = (&mut self.node, reading.time);
+        self.arrived = self.arrived.max(arrival);
+        // What a single server has dropped came before all that it has kept, of whichever service.
+        let dropped_until = match node.cx.assignment {
+            None => time.previous().min(*self.first_arrival.get_or_insert(arrival) + MOST_AHEAD),
+            Some(_) => time.previous(),
+        };
+        if self.arrived < node.cx.sources[id].registered() {
+            return;
+        }
+        if !put_back_reading(&mut node.cx.sources, id, reading, places, (arrival, dropped_until)) {
+            return;
+        }
+        for reader in node.cx.usage.readers(id) {
+            // A late reading that came after the checkpoint may have matches that were still owed.
+            if let Some((stored, taken)) = self.checkpoints.get_mut(reader)
+                && arrival >= taken.time
+            {
+                stored.committed_watermark =
+                    stored.committed_watermark.min(time.previous().max(stored.born).max(stored.replanned));
+            }
+        }
+    }
+
+    /// A match that has been given out, as the `number`th of its request. A query's has a row, and the plan that found it.
+    pub fn given(
+        &mut self,
+        request: &str,
+        key: &Option<Name>,
+        end: Timestamp,
+        number: u64,
+        row: Option<(u64, u32)>,
+    ) {
+        let Some(running) = self.node.cx.requests.get(request) else { return };
+        let Some(id) = running.instances.get(key) else {
+            return self.node.manager.ended_mut().note(
+                request,
+                key,
+                end,
+                Retention::least(&self.node.cx.settings).lateness,
+            );
+        };
+        let instance = &mut self.node.cx.instances[*id];
+        if instance.is_dormant {
+            return;
+        }
+        instance.watermark = instance.watermark.max(end);
+        let (row, plan) = row.unwrap_or_default();
+        instance.first_match(end, row, plan);
+        instance.matches += u64::from(self.checkpoints.get(id).is_none_or(|(_, taken)| number > taken.given));
+    }
+
+    /// The furthest that any reader of a service is known to have got. None if it has no reader.
+    fn reached(&self, id: ServiceId) -> Option<Timestamp> {
+        let stored =
+            |reader| self.checkpoints.get(reader).map_or(Timestamp::MIN, |(stored, _)| stored.reached);
+        let readers = self.node.cx.usage.readers(id).iter();
+        let awake = readers.filter(|reader| {
+            let instance = &self.node.cx.instances[**reader];
+            !instance.is_dormant && instance.evaluates(id)
+        });
+        awake.map(|reader| stored(reader).max(self.node.cx.instances[*reader].watermark)).max()
+    }
+
+    /// The matches so far were those of an earlier request of this name.
+    pub fn forget_given(&mut self, request: &str) {
+        self.node.manager.ended_mut().forget(request);
+        for id in
+            self.node.cx.requests.get(request).into_iter().flat_map(|running| running.instances.values())
+        {
+            let instance = &mut self.node.cx.instances[*id];
+            (instance.watermark, instance.emitted, instance.answers) =
+                (Timestamp::MIN, Default::default(), Default::default());
+            instance.matches = self.checkpoints.get(id).map_or(0, |(stored, _)| stored.matches);
+        }
+    }
+
+    /// In the order of their tickets.
+    pub fn spilled_batch(&mut self, spilled_batch: &SpilledBatch) {
+        self.node.overload().restore_spilled_batch(spilled_batch);
+    }
+
+    /// The node has been away for `outage`, unless it is new. Its next [`Node::handle_time`] gives out what it owes.
+    pub fn finish(self, now: Timestamp, outage: Option<Duration>) -> Node {
+        let Self { mut node, checkpoints, warming, .. } = self;
+        // Or, if the clock has been set back, the next restart would take the coming readings for another's.
+        cap_registrations(&mut node.cx.sources, now);
+        let latest =
+            |&(id, heard): &(ServiceId, Timestamp)| (id, heard.max(node.cx.sources[id].health().heard));
+        let heard: Vec<_> = warming.heard.iter().map(latest).collect();
+        if let Some(outage) = outage {
+            node.cx.now = now;
+            node.cx.monitor(|monitor| monitor.excuse_sources(outage));
+        }
+        // A takeover kept no reading out, and so buys a dead sensor no time.
+        for (id, heard) in heard {
+            node.cx.monitor(|monitor| restore_heard(monitor, id, heard));
+        }
+        let ids = node.cx.all_instances();
+        // The circuits that are open have seen none of the log.
+        ids.iter().for_each(|id| node.cx.instances[*id].outlet = None);
+        node.evaluator.engine_mut().clear();
+        let has_backlog = node.accounts().has_backlog();
+        for id in ids {
+            if let Some(compliance) = checkpoints.get(&id).and_then(|(stored, _)| stored.compliance) {
+                let (instance, stopped) = (&mut node.cx.instances[id], now - outage.unwrap_or_default());
+                instance.compliance = compliance.resume(stopped, now, instance.state() == State::Ok);
+            }
+            if node.cx.instances[id].is_dormant {
+                node.cx.instances[id].timeline = Default::default();
+                node.cx.trigger(id, Cause::Quality, None);
+                continue;
+            }
+            let stored = checkpoints.get(&id).map(|(stored, _)| stored);
+            let committed_watermark = resume_instance(&mut node.cx, &mut node.evaluator, id, now, stored);
+            if let Some(stored) =
+                stored.filter(|one| warming.had_backlog && one.committed_watermark < committed_watermark)
+            {
+                let detail = format!(
+                    "its worker stopped with a backlog that reaches further back than can be evaluated again: \
+                     matches from {} to {committed_watermark} may be missing",
+                    stored.committed_watermark
+                );
+                node.cx.notify(NoticeKind::Gap, stored.request.clone(), detail);
+            }
+            let was_being_edited = |one: &&InstanceCheckpoint| {
+                one.former.unknown_before == Some(one.edited) && one.committed_watermark.next() < one.edited
+            };
+            if let Some(stored) = stored.filter(was_being_edited) {
+                let detail = format!(
+                    "the server stopped just after it was edited: the old pattern's last matches before {} may be missing",
+                    stored.edited
+                );
+                node.cx.notify(NoticeKind::Gap, stored.request.clone(), detail);
+            }
+            if let Some(stored) =
+                stored.filter(|one| has_backlog && one.replanned > one.committed_watermark.next())
+            {
+                let detail = format!(
+                    "the server stopped before a former plan had evaluated its backlog: \
+                     matches up to {} may be missing",
+                    stored.replanned
+                );
+                node.cx.notify(NoticeKind::Gap, stored.request.clone(), detail);
+            }
+        }
+        node
+    }
+}
+
+/// Sets its clock going, and has it evaluated again. Gives the instant after which it owes matches.
+fn resume_instance(
+    cx: &mut Context,
+    evaluator: &mut Evaluator,
+    id: usize,
+    now: Timestamp,
+    stored: Option<&InstanceCheckpoint>,
+) -> Timestamp {
+    resume_former(cx, id);
+    start_reading(cx, id, &cx.instances[id].last_epoch().sources.clone());
+    let instance = &mut cx.instances[id];
+    if cx.assignment.is_none() {
+        let logs = instance.last_epoch().sources.iter().map(|service| cx.sources[*service].log());
+        instance.log_begins = logs.map(|log| log.whole_since(0)).max().unwrap_or(Timestamp::MIN);
+    }
+    let reached = instance.watermark.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
+    instance.clock.resume(reached, now);
+    instance.watermark = reached;
+    let watermark = watermark(cx, id);
+    // What it passed over, before it was born or under another plan, stays passed over.
+    let instance = &mut cx.instances[id];
+    let committed_watermark =
+        stored.map_or(watermark, |stored| stored.committed_watermark.max(watermark - instance.horizon));
+    // A late reading may have shifted the windows that count since they were answered.
+    let shifts = instance.plan.brief.pattern.query().is_some_and(can_shift);
+    let committed_watermark = instance
+        .answers
+        .last()
+        .filter(|_| shifts)
+        .map_or(committed_watermark, |last| committed_watermark.max(last));
+    let from = if instance.is_query() { committed_watermark.next() } else { Timestamp::MIN };
+    (instance.watermark, instance.rewind) = (committed_watermark, Some(from));
+    evaluator.drain(cx, id, Timestamp::MIN, false);
+    let instance = &mut cx.instances[id];
+    instance.watermark = watermark;
+    instance.rewind_to(committed_watermark.next());
+    // The plan that it was started with here is no change of plan.
+    (instance.trigger, instance.timeline) = Default::default();
+    cx.trigger(id, Cause::Quality, None);
+    cx.make_ready(id);
+    committed_watermark
+}
+
+/// For a new node: registers these descriptions, as if the services with these logs had been removed before.
+fn describe_after(node: &mut Node, logs: Vec<RemovedLog>, descriptions: &Descriptions) {
+    let (cx, mut ids) = (&mut node.cx, Vec::new());
+    for log in &logs {
+        let observed = log.columns.iter().map(|(observed, _)| observed.clone()).collect();
+        let service = Service::new(&log.service, eventloom_model::Offer::Readings(observed));
+        let source = Source::new(Some(&service), Retention::least(&cx.settings), cx.now);
+        let id =
+            cx.catalog.describe(&Descriptions { services: vec![service], ..Default::default() }).added[0];
+        cx.catalog.describe(&Descriptions::default());
+        restore_removed(&mut cx.sources, id, source, log);
+        cx.usage.add_service(id);
+        cx.place_source(id);
+        node.evaluator.engine_mut().name_service(id, cx.catalog.entry(id).id.clone());
+        ids.push(id);
+    }
+    // This empties the logs of removed services, since no instance needs any yet.
+    node.handle_descriptions(node.cx.now, descriptions);
+    for (id, log) in ids.into_iter().zip(logs) {
+        refill_removed(&mut node.cx.sources[id], log);
+    }
+}

@@ -1,0 +1,241 @@
+//! Starting, editing and deleting requests.
+
+pub(crate) mod draft;
+pub(crate) mod ended;
+pub(crate) mod quota;
+mod refresh;
+pub(crate) mod retention;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eventloom_model::{Name, Request, Timestamp};
+use eventloom_planner::{Plan, Refusal};
+
+use self::draft::{Attempt, Draft, Rejected, approve, reasons, report_no_instance};
+use self::ended::Ended;
+use self::retention::{retain_for, review_retention};
+use crate::adaptation::bounds::plan_record;
+use crate::adaptation::bounds::{note_turn, update_state};
+use crate::adaptation::candidates::find_candidates;
+use crate::adaptation::takeover::enlist;
+use crate::adaptation::{Adapter, update_offer};
+use crate::alarms::AlarmTable;
+use crate::alarms::record::Ending;
+use crate::clearing::{clearing_name, owner};
+use crate::context::Context;
+use crate::evaluation::Evaluator;
+use crate::evaluation::watermark::watermark;
+use crate::instances::table::Running;
+use crate::instances::{Instance, Trigger};
+use crate::output::{Cause, Output, PlanChange};
+
+/// What is kept of the requests beyond their instances.
+#[derive(Default)]
+pub(crate) struct RequestManager {
+    /// The highest seniority number so far.
+    counter: u32,
+    /// No running request that names a stream is junior to this.
+    youngest_follower: u32,
+    /// How many signals all instances read.
+    signals: usize,
+    /// Of all services. They share the log's budget.
+    columns: usize,
+    ended: Ended,
+}
+
+impl RequestManager {
+    pub fn ended_mut(&mut self) -> &mut Ended {
+        &mut self.ended
+    }
+}
+
+/// Starts, edits and ends requests and their instances.
+pub(crate) struct Lifecycle<'a> {
+    pub(crate) cx: &'a mut Context,
+    pub(crate) evaluator: &'a mut Evaluator,
+    pub(crate) adapter: &'a mut Adapter,
+    pub(crate) alarms: &'a mut AlarmTable,
+    pub(crate) manager: &'a mut RequestManager,
+}
+
+impl Lifecycle<'_> {
+    pub fn install_draft(&mut self, draft: Draft) -> Result<(), Rejected> {
+        let elder =
+            self.cx.requests.get(&draft.request.name).map_or(draft.seniority, |running| running.seniority);
+        if draft.version != self.cx.catalog.version() || elder != draft.seniority {
+            return Err(Rejected::Outdated);
+        }
+        approve(self.cx, &draft).map_err(Rejected::Refused)?;
+        self.put_in_force(draft, None);
+
+        Ok(())
+    }
+
+    /// Edits running requests at one instant, all or none, searching here and now. Give the oldest first.
+    pub fn edit_all(&mut self, requests: &[&Request]) -> Result<(), Refusal> {
+        let mut formers = Vec::new();
+        let outcome = requests.iter().try_for_each(|&request| {
+            let draft = self.manager.searched(self.cx, request.clone(), None);
+            approve(self.cx, &draft)?;
+            formers.extend(self.cx.request(&request.name).cloned());
+            self.put_in_force(draft, None);
+            Ok(())
+        });
+        if outcome.is_err() {
+            for former in formers {
+                let draft = self.manager.searched(self.cx, Request::clone(&former), None);
+                self.put_in_force(draft, None);
+            }
+        }
+
+        outcome
+    }
+
+    /// Starts or edits a request that another node has approved.
+    pub fn follow_request(&mut self, request: Request, seniority: u32, anchor: Option<Name>) {
+        self.manager.counter = self.manager.counter.max(seniority);
+        let draft = self.manager.searched(self.cx, request, Some(seniority));
+        self.put_in_force(draft, anchor);
+    }
+
+    /// Takes a request as it was stored, with no instances yet.
+    pub fn restore_request(&mut self, request: Arc<Request>, seniority: u32) {
+        if owner(&request.name).is_none() {
+            self.manager.counter = self.manager.counter.max(seniority);
+        }
+        self.enter_request(request, seniority);
+    }
+
+    /// Call `settle` once all the requests of one change are in force. Before that, a reader that is yet
+    /// to be edited would be planned again on a stream that it cannot read.
+    fn put_in_force(&mut self, draft: Draft, anchor: Option<Name>) {
+        let Draft { request, seniority, instances: attempts, clearing, .. } = draft;
+        let is_new = !self.cx.requests.contains_key(&request.name);
+        if let Some(share) = &mut self.cx.assignment {
+            if is_new {
+                // Those of deleted requests have stayed until their last outputs were sorted out.
+                share.retain_anchors(|name| self.cx.requests.contains_key(name));
+            }
+            share.set_anchor(&request, anchor);
+        }
+        // Only a junior that names a stream could come to read it, and so to need more.
+        let is_plain_addition = is_new && self.manager.youngest_follower < seniority;
+        self.run(request.clone(), seniority, attempts);
+        match clearing {
+            Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
+            None => _ = self.end_request(&clearing_name(&request.name)),
+        }
+        if is_plain_addition {
+            retain_for(self.cx, self.manager, &Vec::from_iter(self.cx.instances_serving(&request.name)));
+        } else {
+            self.refresh_followers(seniority);
+            review_retention(self.cx, self.manager);
+        }
+    }
+
+    /// With no instances yet. Gives those of the request that it replaces.
+    fn enter_request(&mut self, request: Arc<Request>, seniority: u32) -> BTreeMap<Option<Name>, usize> {
+        if request.names_a_stream() {
+            self.manager.youngest_follower = self.manager.youngest_follower.max(seniority);
+        }
+        let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
+        self.cx.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default()
+    }
+
+    pub fn run(&mut self, request: Arc<Request>, seniority: u32, attempts: Vec<Attempt>) {
+        let mut former = self.enter_request(request.clone(), seniority);
+        for attempt in attempts {
+            let started = (self.cx.settings.stopwatch)().saturating_sub(attempt.micros);
+            let plan = match (&attempt.choices, &attempt.outcome) {
+                (Ok((_, choices)), Ok(found)) => Some(choices.plan(found, &self.cx.catalog)),
+                (Ok((brief, _)), Err(_)) => self.cx.catalog.last_resort(brief),
+                (Err(_), _) => None,
+            };
+            let Some(plan) = plan else {
+                report_no_instance(self.cx, &request.name, attempt.key.as_ref(), &reasons(self.cx, &attempt));
+                continue;
+            };
+            let id = match former.remove(&attempt.key) {
+                Some(id) => self.adapter.replace(self.cx, self.evaluator, id, plan, Cause::Edit, started),
+                None => self.start(&request.name, attempt.key.clone(), plan, started),
+            };
+            self.adopt(&request.name, attempt.key, id);
+        }
+        former.into_values().for_each(|id| self.retire(id));
+    }
+
+    pub fn delete_request(&mut self, name: &str) -> bool {
+        if owner(name).is_some() || !self.end_request(name) {
+            return false;
+        }
+        self.end_request(&clearing_name(name));
+        review_retention(self.cx, self.manager);
+
+        true
+    }
+
+    fn end_request(&mut self, name: &str) -> bool {
+        let Some(running) = self.cx.requests.remove(name) else { return false };
+        running.instances.into_values().for_each(|id| self.retire(id));
+        self.manager.ended.forget(name);
+        true
+    }
+
+    pub fn adopt(&mut self, request: &Name, key: Option<Name>, id: usize) {
+        self.cx.requests.get_mut(request).expect("the request is running").instances.insert(key, id);
+        self.alarms.assign_duty(self.cx, id);
+    }
+
+    /// It starts warm, but gives only the matches that end from now on.
+    pub fn start(&mut self, request: &Name, key: Option<Name>, plan: Plan, started: u64) -> usize {
+        let seniority = self.cx.requests[request].seniority;
+        let offered =
+            self.adapter.new_offer(self.cx, self.evaluator, request, key.as_ref(), &plan, seniority);
+        let is_dormant = !self.cx.is_to_run(request, &key);
+        let emitted = self.manager.ended.take(request, &key).into_iter().collect();
+        let instance = Instance::new(request.clone(), key, seniority, offered, plan, self.cx.now);
+        let id = self.cx.instances.insert(Instance { is_dormant, emitted, ..instance });
+        self.cx.instances[id].born = self.cx.event_time();
+        find_candidates(self.cx, id);
+        enlist(self.cx, id);
+        let watermark = if self.cx.is_live() { watermark(self.cx, id) } else { Timestamp::MIN };
+        let instance = &mut self.cx.instances[id];
+        (instance.watermark, instance.rewind) = (watermark, Some(Timestamp::MIN));
+        // A pattern notes the matches that it passes over. For a query that would cost too much.
+        if instance.is_query() && watermark != Timestamp::MIN {
+            (instance.edited, instance.epochs[0].from) = (watermark.next(), watermark.next());
+        }
+        self.evaluator.drain(self.cx, id, Timestamp::MIN, false);
+        let micros = (self.cx.settings.stopwatch)().saturating_sub(started);
+        let record = PlanChange { micros, ..plan_record(self.cx, id, Cause::Initial) };
+        note_turn(self.cx, id, &record, None);
+        self.cx.outputs.push_back(Output::Plan(Box::new(record)));
+        update_state(self.cx, id, Timestamp::MIN, true);
+        update_offer(self.cx, id, Trigger { cause: Cause::Initial, from: Timestamp::MIN }, true);
+        // Quality may have moved while the search ran elsewhere.
+        self.cx.trigger(id, Cause::Quality, None);
+        self.cx.make_ready(id);
+        id
+    }
+
+    pub fn retire(&mut self, id: usize) {
+        self.alarms.relieve(self.cx, id, Ending::Removed);
+        self.evaluator.end_stay(self.cx, id);
+        self.adapter.withdraw_offer(self.cx, self.cx.instances[id].offered);
+        let instance = self.cx.instances.remove(id);
+        self.cx.agenda.triggered.remove(&(instance.seniority, id));
+        instance.outlet.into_iter().for_each(|outlet| self.evaluator.engine_mut().close(outlet));
+        for service in instance
+            .epochs
+            .iter()
+            .flat_map(|epoch| &epoch.sources)
+            .chain(&instance.plan.members)
+            .chain(&instance.candidates)
+        {
+            self.cx.usage.remove_reader(id, *service);
+        }
+        self.cx.usage.replace_members(id, &instance.plan.members, &[]);
+        self.cx.usage.replace_candidates(id, &instance.candidates, &[]);
+    }
+}

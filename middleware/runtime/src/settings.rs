@@ -1,0 +1,56 @@
+//! How a node is set up.
+
+use std::num::NonZeroU32;
+
+use eventloom_engine::Prefilter;
+use eventloom_model::Duration;
+
+use crate::load::sampling::Sampling;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// The node's clock is the wall clock, and each instance has an event time of its own.
+    Live,
+    /// Readings and updates come in the order of their times, and the node's clock is that time.
+    Replay,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub pace: Pace,
+    /// How late a reading may come and still be evaluated.
+    pub lateness: Duration,
+    /// How many readings all logs together may keep for lateness alone.
+    pub log_budget: usize,
+    /// How many readings a second may be evaluated. Without it, the driver's effort shows what can be.
+    pub capacity: Option<NonZeroU32>,
+    /// How many bytes of readings may be deferred.
+    pub backlog_size: u64,
+    /// An adaptation that takes more search steps than this is handed out as an [`Output::Search`].
+    pub inline_steps: Option<u64>,
+    /// If more instances than this are due at once, the continuous queries among them are queued for
+    /// [`Node::answer_queued_query`].
+    pub inline_queries: usize,
+    /// Microseconds since any fixed moment. Only ever reported, and never decided on.
+    pub stopwatch: fn() -> u64,
+    pub prefilter: Prefilter,
+    /// None if the load is not to be monitored.
+    pub sampling: Option<Sampling>,
+}
+
+impl Settings {
+    pub fn new(pace: Pace) -> Self {
+        Self {
+            pace,
+            lateness: Duration::seconds(3_600),
+            log_budget: 2_000_000,
+            capacity: None,
+            backlog_size: 1 << 30,
+            inline_steps: None,
+            inline_queries: usize::MAX,
+            stopwatch: || 0,
+            prefilter: Prefilter::default(),
+            sampling: None,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What is stored of a source, beside its readings.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use eventloom_model::{Figure, Metrics, QualityUpdate, ServiceId, Timestamp};
+use eventloom_planner::{Catalog, Mode};
+
+use super::SourceTable;
+use super::estimator::Block;
+use super::log::Places;
+use super::progress::Pacing;
+use super::unobserved::Unobserved;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceCheckpoint {
+    pub mode: Mode,
+    pub reported: Metrics<Option<Figure>>,
+    pub measured: Metrics<Option<Figure>>,
+    /// What those were measured from.
+    pub blocks: Vec<Block>,
+    pub postdated: Vec<QualityUpdate>,
+    /// By its own word, as of `status_time`.
+    pub down: bool,
+    pub status_time: Timestamp,
+    pub silent: bool,
+    /// Since when its link has been lost. Only from a node that has a share.
+    pub cut_off: Option<Timestamp>,
+    /// When it was last heard, or excused. Only from a node that has a share.
+    pub heard: Option<Timestamp>,
+    pub probation: u8,
+    pub steady_at: Option<Timestamp>,
+    pub faulty: Vec<bool>,
+    pub interrupted: bool,
+    pub absences: VecDeque<Range<Timestamp>>,
+    pub unobserved: Unobserved,
+    pub pacing: Option<Pacing>,
+    /// Readings that came before this were another's of its name. A cluster's journal has that by itself.
+    pub registered: Option<Timestamp>,
+    /// Only from a node that has a share.
+    pub extent: Option<Extent>,
+}
+
+/// How far a source's log had got.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extent {
+    pub latest: Timestamp,
+    /// By column, how many values it had ever taken.
+    pub counts: Places,
+}
+
+/// `extent` is given by a node that has a share.
+pub(crate) fn checkpoint_of(
+    sources: &SourceTable,
+    catalog: &Catalog,
+    id: ServiceId,
+    extent: Option<Extent>,
+) -> SourceCheckpoint {
+    let source = &sources[id];
+    SourceCheckpoint {
+        mode: catalog.mode(id),
+        reported: *source.reported,
+        measured: *source.measured,
+        postdated: sources.postdated.of(id).cloned().collect(),
+        blocks: source.estimator.blocks(),
+        down: source.health.down,
+        status_time: source.status_time,
+        // A lost link is not its fault, and is tried anew after a restart. In a cluster, another process does that.
+        silent: source.health.silent && (extent.is_some() || !source.health.is_cut_off()),
+        cut_off: source.health.cut_off.filter(|_| extent.is_some() && source.health.is_cut_off()),
+        heard: extent.as_ref().map(|_| source.health.heard),
+        probation: source.health.probation,
+        steady_at: source.health.steady_at,
+        faulty: catalog.entry(id).faulty.clone(),
+        interrupted: source.interrupted,
+        absences: source.absences.clone(),
+        unobserved: source.unobserved.clone(),
+        pacing: source.pacing.as_deref().copied(),
+        registered: Some(source.registered).filter(|time| extent.is_none() && *time != Timestamp::MIN),
+        extent,
+    }
+}

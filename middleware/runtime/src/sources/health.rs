@@ -1,0 +1,92 @@
+//! Whether a source is alive, and whether it can be trusted to stay so.
+
+use eventloom_model::{Duration, Timestamp};
+use eventloom_planner::Standing;
+
+/// A service with no period counts as away once its link has been lost for this long.
+pub(super) const PATIENCE: Duration = Duration::seconds(30);
+
+/// A source that is silent for this many periods is down.
+pub(crate) const SILENT_PERIODS: i64 = 3;
+/// A source that has failed is steady again after this many good readings in a row.
+const STEADY_READINGS: u8 = 3;
+/// A source with no period that says it is up again is steady after this long.
+const STEADY_TIME: Duration = Duration::seconds(60);
+
+pub(crate) struct Health {
+    pub period: Option<Duration>,
+    /// When, by the node's clock, it last had something new to say, or was registered.
+    pub heard: Timestamp,
+    pub silent: bool,
+    /// By its own word.
+    pub down: bool,
+    /// How many good readings it still owes.
+    pub probation: u8,
+    /// When it becomes steady, after saying that it is up.
+    pub steady_at: Option<Timestamp>,
+    /// Since when the link by which its readings come has been lost.
+    pub cut_off: Option<Timestamp>,
+    /// Whether it posts its progress, and so has something to say even with no period.
+    pub posts_progress: bool,
+}
+
+impl Health {
+    pub fn new(period: Option<Duration>, now: Timestamp) -> Self {
+        Self {
+            period,
+            heard: now,
+            silent: false,
+            down: false,
+            probation: 0,
+            steady_at: None,
+            cut_off: None,
+            posts_progress: false,
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        match self {
+            _ if self.silent || self.down => Standing::Down,
+            Self { probation: 1.., .. } => Standing::Probation,
+            Self { steady_at: Some(_), .. } => Standing::Recovered,
+            _ => Standing::Steady,
+        }
+    }
+
+    /// One that has been heard since has another way to us.
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off.is_some_and(|since| self.heard <= since) && !self.down
+    }
+
+    /// A reading at this very instant is still in time.
+    pub fn silence_limit(&self) -> Timestamp {
+        match (self.period, self.cut_off.filter(|_| self.is_cut_off())) {
+            _ if self.silent => Timestamp::MAX,
+            (Some(period), _) => self.heard + period * SILENT_PERIODS,
+            (None, Some(since)) => since + PATIENCE,
+            (None, None) if self.posts_progress => self.heard + PATIENCE,
+            (None, None) => Timestamp::MAX,
+        }
+    }
+
+    /// When its standing next changes if nothing is heard.
+    pub fn timer(&self) -> Timestamp {
+        self.silence_limit().min(self.steady_at.unwrap_or(Timestamp::MAX))
+    }
+
+    pub fn distrust(&mut self) {
+        self.probation = STEADY_READINGS;
+    }
+
+    /// Counts a good reading that came `gap` after the one before.
+    pub fn prove(&mut self, gap: Duration) {
+        let skipped = self.period.is_some_and(|period| gap >= period * 2);
+        self.probation = if skipped { STEADY_READINGS - 1 } else { self.probation - 1 };
+    }
+
+    /// Its own word ends a probation, and gives it three more periods to speak.
+    pub fn announce_up(&mut self, now: Timestamp) {
+        let steady_at = Some(now + self.period.map_or(STEADY_TIME, |period| period * SILENT_PERIODS));
+        *self = Self { steady_at, posts_progress: self.posts_progress, ..Self::new(self.period, now) };
+    }
+}

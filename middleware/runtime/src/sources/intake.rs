@@ -1,0 +1,144 @@
+//! What becomes of a reading.
+
+use std::fmt;
+
+use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp, Value};
+use eventloom_planner::{Catalog, Mode};
+
+use super::SourceTable;
+use super::monitor::{Monitor, field};
+
+/// A sensor's clock may be this far ahead of ours.
+pub(crate) const MOST_AHEAD: Duration = Duration::seconds(300);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Accepted,
+    Duplicate,
+    /// Its service has been removed.
+    Unrouted,
+    SetAside(Box<Rejection>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rejection {
+    NotANumber {
+        field: Name,
+        value: Value,
+    },
+    /// The sensor shows that it is broken.
+    Fault {
+        field: Name,
+        why: String,
+    },
+    Ahead {
+        time: Timestamp,
+        by: Duration,
+    },
+    TooLate {
+        time: Timestamp,
+        limit: Duration,
+    },
+}
+
+impl Rejection {
+    /// The same for all rejections of one kind, for grouping them.
+    pub fn topic(&self) -> &'static str {
+        match self {
+            Self::NotANumber { .. } => "not a number",
+            Self::Fault { .. } => "sensor fault",
+            Self::Ahead { .. } => "dated in the future",
+            Self::TooLate { .. } => "too late",
+        }
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotANumber { field, value } => {
+                write!(
+                    f,
+                    "field `{field}` holds {value}, where a number is needed; correct it or leave it empty"
+                )
+            }
+            Self::Fault { field, why } => write!(f, "field `{field}` is not valid: {why}; check the sensor"),
+            Self::Ahead { time, by } => {
+                write!(
+                    f,
+                    "its time {time} is {} s in the future; check the source's clock and time zone",
+                    by.0 / 1_000
+                )
+            }
+            Self::TooLate { time, limit } => write!(
+                f,
+                "its time {time} is too far in the past to be evaluated (the limit is {limit}, or what the log holds); \
+                 check the source's clock, or post recorded data in the order of time"
+            ),
+        }
+    }
+}
+
+/// Refuses a reading that has text wherever it should have a number. It coerces the other values.
+#[inline]
+pub(crate) fn check_values(
+    sources: &mut SourceTable,
+    catalog: &Catalog,
+    id: ServiceId,
+    reading: &mut Reading,
+) -> Result<(), Box<Rejection>> {
+    let (mut refused, mut usable) = (None, false);
+    let checks = sources[id].checks.iter().zip(reading.values.as_mut_slice());
+    for (column, (check, value)) in checks.enumerate() {
+        check.coerce(value);
+        match check.refuses(value) {
+            true => refused = refused.or(Some(column)),
+            false => usable |= value.is_known(),
+        }
+    }
+    // Beside good fields it is that field's fault alone, or one request could cost another its matches.
+    if let Some(column) = refused.filter(|_| !usable) {
+        let (field, value) = (field(catalog, id, column), reading.values[column].clone());
+        return Err(Box::new(Rejection::NotANumber { field, value }));
+    }
+    Ok(())
+}
+
+/// Notes that a reading has come. False if it has come before.
+#[inline]
+pub(crate) fn first_sight(sources: &mut SourceTable, id: ServiceId, reading: &Reading) -> bool {
+    sources[id].log.first_sight(reading)
+}
+
+/// Takes a reading as a sign of life, and blanks its values that cannot be true or do not count.
+#[inline]
+pub(crate) fn screen(monitor: &mut Monitor, id: ServiceId, reading: &mut Reading) -> Option<Box<Rejection>> {
+    if monitor.catalog.mode(id) != Mode::Maintenance {
+        return monitor.inspect(id, reading);
+    }
+    monitor.sources[id].unobserved.note_reading(reading.time);
+    reading.values.clear();
+    None
+}
+
+/// Adds a reading that counts to its source's log.
+#[inline]
+pub(crate) fn append(monitor: &mut Monitor, id: ServiceId, reading: Reading) {
+    let source = &monitor.sources[id];
+    if source.interrupted && reading.time >= source.latest && !source.is_complex() {
+        monitor.resume_simple(id, reading.time);
+    }
+    let source = &mut monitor.sources[id];
+    source.log.append(reading, source.latest, &source.retention);
+}
+
+/// Lets the log move on for a reading that does not count.
+pub(crate) fn pass_over(sources: &mut SourceTable, id: ServiceId, time: Timestamp) {
+    let source = &mut sources[id];
+    source.log.forget(source.latest.max(time), &source.retention);
+}
+
+#[inline]
+pub(crate) fn note_accepted(sources: &mut SourceTable, time: Timestamp) {
+    sources.latest = sources.latest.max(time);
+}

@@ -1,0 +1,305 @@
+//! Watching whether the sources can serve: their status, their mode, their silence and their faults.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use eventloom_model::{Duration, Metric, Name, Reading, ServiceId, Timestamp, Value};
+use eventloom_planner::{Catalog, Mode, Standing};
+
+use super::health::SILENT_PERIODS;
+use super::intake::Rejection;
+use super::quality::QualityMonitor;
+use super::source::Source;
+use super::{SourceEvent, SourceTable};
+use crate::holds::awaited::Awaited;
+use crate::output::{Cause, NoticeKind, Output};
+use crate::settings::{Pace, Settings};
+use crate::stale::Stale;
+use crate::usage::Usage;
+
+/// A property that came in this many readings in a row is expected in every one.
+const REGULAR: u8 = 10;
+
+/// Keeps the catalog's standing of each source in line with what is heard of it.
+pub(crate) struct Monitor<'a> {
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+    /// Where a replay's readings ended.
+    pub end: Timestamp,
+    pub catalog: &'a mut Catalog,
+    pub sources: &'a mut SourceTable,
+    pub usage: &'a Usage,
+    pub awaited: &'a Awaited,
+    pub outputs: &'a mut VecDeque<Output>,
+    pub stale: &'a mut Stale,
+}
+
+impl Monitor<'_> {
+    pub fn quality(&mut self) -> QualityMonitor<'_> {
+        QualityMonitor { now: self.now, catalog: self.catalog, sources: self.sources }
+    }
+
+    #[inline]
+    fn is_live(&self) -> bool {
+        self.settings.pace == Pace::Live
+    }
+
+    pub(super) fn notify(&mut self, kind: NoticeKind, subject: Name, detail: String) {
+        self.outputs.push_back(Output::notice(self.now, kind, subject, detail));
+    }
+
+    /// Declares a source dead without waiting for its timer.
+    pub fn give_up(&mut self, id: ServiceId) {
+        self.sources[id].health.silent = true;
+        self.update_standing(id, Cause::Silence, None);
+    }
+
+    /// Tells the catalog a source's standing, and the plans and the user if that has changed.
+    /// `failure` is the cause to name if it has gone down.
+    pub fn update_standing(&mut self, id: ServiceId, failure: Cause, from: Option<Timestamp>) {
+        self.set_timer(id);
+        let source = &mut self.sources[id];
+        let (before, standing) = (self.catalog.standing(id), source.health.standing());
+        if before == standing {
+            return;
+        }
+        self.catalog.set_standing(id, standing);
+        let name = self.catalog.entry(id).id.clone();
+        // A lost link is one incident, which is not reported again for each service behind it.
+        let is_news = !source.health.is_cut_off();
+        if standing == Standing::Down {
+            source.interrupted = true;
+            let detail = match failure {
+                Cause::Down => "it says that it is down".to_owned(),
+                _ if source.latest == Timestamp::MIN => {
+                    "it has not been heard from in three periods".to_owned()
+                }
+                _ => format!("it has been silent since {}", source.latest),
+            };
+            if is_news {
+                self.notify(NoticeKind::Down, name, detail);
+            }
+            return self.sources.note_change(id, failure, false, from);
+        }
+        if before == Standing::Down {
+            if is_news {
+                self.notify(NoticeKind::Up, name, "it is back".to_owned());
+            }
+            self.resume_complex(id);
+        }
+        self.sources.note_change(id, Cause::Recovery, true, from);
+    }
+
+    pub fn set_timer(&mut self, id: ServiceId) {
+        let source = &mut self.sources[id];
+        let time = source.health.timer();
+        if time < source.timer {
+            source.timer = time;
+            self.sources.timers.push(Reverse((time, id)));
+        }
+    }
+
+    /// A reading does not move its source's timer. The timer fires, finds all well, and is set again.
+    pub fn fire_timers(&mut self) {
+        while let Some(&Reverse((time, id))) = self.sources.timers.peek()
+            && time <= self.now
+        {
+            self.sources.timers.pop();
+            let source = &mut self.sources[id];
+            if source.timer != time {
+                continue;
+            }
+            source.timer = Timestamp::MAX;
+            if self.awaited.contains(id) {
+                source.health.heard = self.now;
+            }
+            let unwatched = source.is_remote
+                || self.catalog.standing(id) == Standing::Removed
+                || self.catalog.mode(id) == Mode::Maintenance;
+            if !unwatched && time <= self.end {
+                source.health.silent |= source.health.silence_limit() <= self.now;
+                source.health.steady_at.take_if(|steady| *steady <= self.now);
+                self.update_standing(id, Cause::Silence, None);
+            }
+        }
+    }
+
+    /// Takes a reading as a sign of life, and blanks its values that cannot be true.
+    #[inline]
+    pub fn inspect(&mut self, id: ServiceId, reading: &mut Reading) -> Option<Box<Rejection>> {
+        let (time, mut fault, mut heard) = (reading.time, None, self.sources[id].checks.is_empty());
+        for column in 0..self.sources[id].checks.len().min(reading.values.len()) {
+            let (source, value) = (&mut self.sources[id], &mut reading.values[column]);
+            if !value.is_known() {
+                continue;
+            }
+            heard = true;
+            let why = source.checks[column].fault(value, time);
+            if why.is_some() != source.checks[column].faulty && time >= source.latest {
+                self.set_faulty(id, column, why.as_deref(), time);
+            }
+            if let Some(why) = why {
+                *value = Value::Unknown;
+                fault = Some(Box::new(Rejection::Fault { field: field(self.catalog, id, column), why }));
+            }
+        }
+        if heard && time >= self.sources[id].latest {
+            self.hear(id, time, fault.is_none());
+            if reading.values.len() > 1 {
+                self.watch_columns(id, reading);
+            }
+        }
+        fault
+    }
+
+    pub fn set_faulty(&mut self, id: ServiceId, column: usize, why: Option<&str>, time: Timestamp) {
+        let source = &mut self.sources[id];
+        source.checks[column].faulty = why.is_some();
+        source.interrupted |= why.is_some() && source.checks.len() == 1;
+        self.catalog.set_faulty(id, column, why.is_some());
+        let (name, field) = (self.catalog.entry(id).id.clone(), field(self.catalog, id, column));
+        if let Some(why) = why {
+            self.notify(NoticeKind::Fault, name, format!("`{field}` is not valid: {why}"));
+            self.sources.note_change(id, Cause::Fault, false, Some(time));
+        } else {
+            self.sources[id].health.distrust();
+            self.notify(NoticeKind::Up, name, format!("`{field}` is valid again"));
+            self.sources.note_change(id, Cause::Recovery, true, Some(time));
+        }
+    }
+
+    /// Some properties are only sent now and then. So one that has been missing for three periods has
+    /// failed only if it used to be regular, or if a stand-in has sent it meanwhile.
+    #[inline]
+    pub fn watch_columns(&mut self, id: ServiceId, reading: &Reading) {
+        let Some(period) = self.sources[id].health.period else { return };
+        for (column, value) in reading.values.iter().enumerate() {
+            let source = &mut self.sources[id];
+            let Some(check) = source.checks.get_mut(column) else { return };
+            if value.is_known() {
+                check.streak =
+                    if check.missing.take().is_some() { 1 } else { check.streak.saturating_add(1) };
+                continue;
+            }
+            let since = *check.missing.get_or_insert(reading.time);
+            if check.faulty || reading.time - since < period * (SILENT_PERIODS - 1) {
+                continue;
+            }
+            if check.streak >= REGULAR || self.sources.is_column_overtaken(self.catalog, id, column) {
+                self.set_faulty(
+                    id,
+                    column,
+                    Some(&format!("it has been missing since {since}")),
+                    reading.time,
+                );
+            }
+        }
+    }
+
+    #[inline]
+    fn hear(&mut self, id: ServiceId, time: Timestamp, valid: bool) {
+        let (now, live) = (self.now, self.is_live());
+        let source = &mut self.sources[id];
+        let before = std::mem::replace(&mut source.latest, time).max(source.excused);
+        source.health.heard = now;
+        // Where readings are delayed or recorded, their own times can show a silence that our clock did not.
+        let limit = source.health.period.map_or(Timestamp::MAX, |period| before + period * SILENT_PERIODS);
+        source.interrupted |= time > limit && before != Timestamp::MIN && !source.checks.is_empty();
+        // One that is still far behind its stand-ins would be given up again at their next reading.
+        if source.health.silent
+            && !(live && self.sources.is_overtaken(self.catalog, id, self.overdue(id, SILENT_PERIODS - 1)))
+        {
+            let health = &mut self.sources[id].health;
+            health.silent = false;
+            health.distrust();
+        }
+        let source = &mut self.sources[id];
+        if source.health.probation > 0 {
+            if time > before {
+                source.health.prove(time - before);
+            }
+            self.update_standing(id, Cause::Silence, Some(time));
+        }
+        let source = &mut self.sources[id];
+        // Readings older than that are recorded data, and say nothing about latency.
+        let delay = (now - time).max(Duration::ZERO);
+        let delay = (live && delay <= self.settings.lateness).then_some(delay);
+        let is_new = before != Timestamp::MIN
+            && time > source.excused
+            && (time > before || source.health.period.is_none());
+        if is_new && source.estimator.count(time - before, source.health.period, valid, delay) {
+            // Latency and bandwidth move with nearly every block, and can wait for the next sweep.
+            let shares = |source: &Source| {
+                let shares = [Metric::Accuracy, Metric::Availability, Metric::Completeness];
+                (source.estimator.is_new(), shares.map(|metric| source.measured[metric].map(|one| one.value)))
+            };
+            let before = shares(source);
+            self.quality().measure(id, time);
+            if shares(&self.sources[id]) != before {
+                self.stale.sources.insert(id);
+            }
+        }
+        if live && !self.usage.stands_in_for(id).is_empty() {
+            self.outlive(id, time);
+        }
+    }
+
+    /// Recorded data come faster than the wall clock, so a stand-in's times can show a silence too.
+    fn outlive(&mut self, stand_in: ServiceId, time: Timestamp) {
+        for &id in self.usage.stands_in_for(stand_in) {
+            if !self.usage.readers(id).is_empty()
+                && time > self.overdue(id, SILENT_PERIODS)
+                && self.catalog.can_serve(id, None)
+                && !self.awaited.contains(id)
+            {
+                self.give_up(id);
+            }
+        }
+    }
+
+    /// A stand-in's reading of a later time than this shows that the source is so many periods behind.
+    fn overdue(&self, id: ServiceId, periods: i64) -> Timestamp {
+        let source = &self.sources[id];
+        let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
+        let period = source.health.period.filter(|_| source.latest != Timestamp::MIN);
+        period.map_or(Timestamp::MAX, |period| source.last_word() + period * periods + latency)
+    }
+
+    /// A simple service is back with a reading. Circuits that ran on it meanwhile get what it missed.
+    pub fn resume_simple(&mut self, id: ServiceId, back: Timestamp) {
+        // Deferred readings are not a gap, even if later updates were applied first.
+        if self.sources[id].health.down && self.sources.is_resuming {
+            return;
+        }
+        let source = &mut self.sources[id];
+        // A reading that was under way when its source went down does not end the interruption.
+        source.interrupted = source.health.down;
+        source.note_return(back);
+        self.stale.sources.insert(id);
+        let last = source.log.last();
+        if !self.usage.readers(id).is_empty() && self.sources.is_overtaken(self.catalog, id, last) {
+            self.sources.events.push_back(SourceEvent::Returned { service: id, last });
+        }
+    }
+
+    /// A complex service may be quiet for long, so it is back as soon as it can serve.
+    pub fn resume_complex(&mut self, id: ServiceId) {
+        let back = self.sources.event_time(self.settings, self.now);
+        let source = &mut self.sources[id];
+        if source.checks.is_empty() && source.interrupted && self.catalog.can_serve(id, None) {
+            source.interrupted = false;
+            source.note_return(back);
+            self.stale.sources.insert(id);
+        }
+    }
+}
+
+/// The name of a service's column.
+pub(super) fn field(catalog: &Catalog, id: ServiceId, column: usize) -> Name {
+    catalog
+        .entry(id)
+        .service
+        .as_ref()
+        .map(|service| service.columns().swap_remove(column))
+        .unwrap_or_default()
+}

@@ -1,0 +1,271 @@
+//! What the node keeps for each service.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use eventloom_engine::Lookback;
+use eventloom_model::{Duration, Figure, Metrics, Reading, Service, Timestamp};
+use smallvec::SmallVec;
+
+use super::check::Check;
+use super::estimator::QualityEstimator;
+use super::health::{Health, PATIENCE, SILENT_PERIODS};
+use super::log::{FEWEST_KEPT, Log, Past, Places, Retention};
+use super::progress::{Pacing, Progress};
+use super::unobserved::Unobserved;
+
+/// In this order, so that what every reading touches lies together.
+#[repr(C)]
+pub(crate) struct Source {
+    /// The time of its latest reading, valid or not.
+    pub(super) latest: Timestamp,
+    /// For a complex service that reports its progress.
+    pub(super) pacing: Option<Box<Pacing>>,
+    /// Up to this time of its own, any silence may have been an outage of ours.
+    pub(super) excused: Timestamp,
+    /// Whether its next good reading comes after a stretch in which it was known to be away.
+    pub(super) interrupted: bool,
+
+    /// Whether its readings go only to other nodes.
+    pub(super) is_remote: bool,
+    pub(super) partition: u16,
+    pub(super) health: Health,
+    /// By column. Empty for a complex service.
+    pub(super) checks: SmallVec<[Check; 1]>,
+    pub(super) estimator: QualityEstimator,
+    pub(super) log: Log,
+    pub(super) retention: Retention,
+
+    /// Its interruptions, oldest first: from just after its last word to its return.
+    pub(super) absences: VecDeque<Range<Timestamp>>,
+    pub(super) unobserved: Unobserved,
+    /// When its timer is set for.
+    pub(super) timer: Timestamp,
+    /// The time of the last update that gave a status.
+    pub(super) status_time: Timestamp,
+    pub(super) reported: Box<Metrics<Option<Figure>>>,
+    pub(super) measured: Box<Metrics<Option<Figure>>>,
+    /// The share of its readings that is shed for all its readers.
+    pub(super) shed: f64,
+    /// Any reading under its name that came before this was another service's.
+    pub(super) registered: Timestamp,
+    /// Once it has been removed, that of its [`RemovedLog`](crate::RemovedLog).
+    pub(super) mark: Option<u64>,
+}
+
+impl Source {
+    pub fn new(service: Option<&Service>, retention: Retention, now: Timestamp) -> Self {
+        let observed = service.map_or(&[][..], Service::observed);
+        Self {
+            latest: Timestamp::MIN,
+            pacing: None,
+            excused: Timestamp::MIN,
+            health: Health::new(service.and_then(|service| service.period), now),
+            log: Log::new(observed.len()),
+            retention,
+            estimator: QualityEstimator::default(),
+            checks: observed.iter().map(Check::new).collect(),
+            interrupted: false,
+
+            is_remote: false,
+            partition: 0,
+
+            absences: VecDeque::new(),
+            unobserved: Unobserved::default(),
+            timer: Timestamp::MAX,
+            status_time: Timestamp::MIN,
+            reported: Box::default(),
+            measured: Box::default(),
+            shed: 0.0,
+            registered: Timestamp::MIN,
+            mark: None,
+        }
+    }
+
+    /// The time from which its silence is its own.
+    #[inline]
+    pub fn last_word(&self) -> Timestamp {
+        self.latest.max(self.excused)
+    }
+
+    /// A standby that has said nothing before it takes over was away until then, so others' readings warm it.
+    /// False if that is no news.
+    pub fn note_cold_start(&mut self, column: usize, from: Timestamp) -> bool {
+        let last = self.log.columns[column].last_before(from);
+        let is_cold = last == Timestamp::MIN && last < from && self.absences.is_empty() && !self.interrupted;
+        self.absences.extend(is_cold.then_some(Timestamp::MIN..from));
+        is_cold
+    }
+
+    pub(super) fn note_return(&mut self, back: Timestamp) {
+        let oldest = back - self.retention.lookback.time - self.retention.lateness;
+        while self.absences.len() > FEWEST_KEPT
+            && self.absences.pop_front_if(|old| old.end < oldest).is_some()
+        {}
+        self.absences.push_back(self.answered().next()..back);
+    }
+
+    #[inline]
+    pub fn latest(&self) -> Timestamp {
+        self.latest
+    }
+
+    #[inline]
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    #[inline]
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    #[inline]
+    pub fn retention(&self) -> &Retention {
+        &self.retention
+    }
+
+    #[inline]
+    pub fn is_complex(&self) -> bool {
+        self.checks.is_empty()
+    }
+
+    #[inline]
+    pub fn pacing(&self) -> Option<&Pacing> {
+        self.pacing.as_deref()
+    }
+
+    #[inline]
+    pub fn interrupted(&self) -> bool {
+        self.interrupted
+    }
+
+    #[inline]
+    pub fn absences(&self) -> &VecDeque<Range<Timestamp>> {
+        &self.absences
+    }
+
+    #[inline]
+    pub fn unobserved(&self) -> &Unobserved {
+        &self.unobserved
+    }
+
+    #[inline]
+    pub fn registered(&self) -> Timestamp {
+        self.registered
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Option<u64> {
+        self.mark
+    }
+
+    #[inline]
+    pub fn partition(&self) -> u16 {
+        self.partition
+    }
+
+    #[inline]
+    pub fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
+    pub fn shed(&self) -> f64 {
+        self.shed
+    }
+
+    /// By column, how many values its log has ever taken.
+    #[inline]
+    pub fn places(&self) -> Places {
+        let Log { columns, matches, .. } = &self.log;
+        if columns.is_empty() {
+            Places::from_elem(matches.dropped.0 + matches.entries.len() as u64, 1)
+        } else {
+            columns.iter().map(|column| column.dropped.0 + column.entries.len() as u64).collect()
+        }
+    }
+
+    pub fn place(&mut self, partition: u16, is_remote: bool) {
+        (self.partition, self.is_remote) = (partition, is_remote);
+    }
+
+    /// Forgets what instances need of it, but for those that are on a peer.
+    pub fn reset_needs(&mut self, least: Retention) {
+        self.retention = Retention { pinned: self.retention.pinned, ..least };
+        for check in &mut self.checks {
+            (check.calculated, check.worded) = (false, false);
+        }
+    }
+
+    /// Has its log keep at least this much.
+    pub fn need(&mut self, lookback: Lookback) {
+        self.retention.lookback = self.retention.lookback.with(lookback);
+    }
+
+    /// Notes that some request calculates with a column, or else compares it with text.
+    pub fn need_column(&mut self, column: usize, as_numbers: bool) {
+        let check = &mut self.checks[column];
+        *(if as_numbers { &mut check.calculated } else { &mut check.worded }) = true;
+    }
+
+    /// Has its log keep all from this time on.
+    pub fn pin(&mut self, time: Timestamp) {
+        self.retention.pinned = time;
+    }
+
+    pub fn clear_log(&mut self) {
+        self.log = Log::new(self.checks.len());
+    }
+
+    /// A source of one column with this past.
+    pub fn with_past(Past { dropped, values }: Past, retention: Retention, now: Timestamp) -> Self {
+        let mut source = Self { log: Log::new(1), ..Self::new(None, retention, now) };
+        source.log.columns[0].dropped = dropped;
+        for (time, value) in values {
+            source.append_unchecked(Reading::at(time, [value]));
+        }
+        source
+    }
+
+    /// Logs a reading that another server has checked.
+    pub fn append_unchecked(&mut self, reading: Reading) {
+        let time = reading.time;
+        self.log.append(reading, time, &self.retention);
+    }
+
+    /// Does not hold its silence up to `now` against its measured quality.
+    pub fn excuse(&mut self, now: Timestamp) {
+        if self.latest != Timestamp::MIN {
+            self.excused = self.excused.max(self.latest + (now - self.health.heard));
+        }
+    }
+
+    /// Takes a report of its progress, and gives the instant that is confirmed. None if it is down, or reports none.
+    pub fn advance(&mut self, now: Timestamp, progress: Progress) -> Option<Timestamp> {
+        let pacing = self.pacing.as_mut().filter(|_| !self.health.down && !self.health.silent)?;
+        // An engine whose clock is wrong must not close our future.
+        let through = progress.through.min(now.max(self.latest)).max(pacing.progress.through);
+        pacing.progress = Progress { through, confirmed: progress.confirmed.min(through) };
+        Some(pacing.progress.confirmed)
+    }
+
+    /// The last instant about which it has no more to say.
+    #[inline]
+    pub fn passed(&self) -> Timestamp {
+        let spoken = self.latest.previous();
+        self.pacing.as_ref().map_or(spoken, |pacing| spoken.max(pacing.progress.through))
+    }
+
+    /// The last instant that nobody else need answer for if it fails.
+    pub fn answered(&self) -> Timestamp {
+        let Some(Pacing { progress, .. }) = self.pacing.as_deref() else { return self.log.last() };
+        // A sensor that has long been quiet must not send a takeover beyond our own log.
+        progress.confirmed.max(progress.through - Duration(self.retention.lateness.0 / 2))
+    }
+
+    /// How long its progress is waited for: twice the time in which its failure shows.
+    pub fn patience(&self) -> Option<Duration> {
+        let silence = self.health.period.map_or(PATIENCE, |period| period * SILENT_PERIODS);
+        Some(self.pacing.as_ref()?.import.map_or(silence, |import| import.timeout) * 2)
+    }
+}

@@ -1,0 +1,184 @@
+//! What the node can tell about its requests and services.
+
+pub(crate) mod services;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use eventloom_model::{Feature, Figure, Metrics, Name, Pattern, Request, Timestamp, offered_request};
+use eventloom_planner::{Plan, Reader, Schemas};
+
+use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures};
+use crate::clearing::{CLEARING_SENIORITY, owner};
+use crate::context::Context;
+use crate::instances::Instance;
+use crate::instances::timeline::{STAGES_PER_TURN, Timeline};
+use crate::output::State;
+
+pub struct InstanceStatus<'a> {
+    pub key: Option<Name>,
+    pub state: State,
+    /// The dead members or the broken bounds, in words.
+    pub detail: String,
+    pub plan: &'a Plan,
+    /// The plan's, with what shedding and deferral cost it.
+    pub figures: Metrics<Figure>,
+    pub plan_number: u32,
+    /// Sorted.
+    pub members: Vec<Name>,
+    pub matches: u64,
+    /// The share of its life in which it has been `ok`.
+    pub satisfied: f64,
+}
+
+/// What a node can tell of its requests and services, from [`Node::status`](crate::Node::status).
+#[derive(Clone, Copy)]
+pub struct Status<'a> {
+    pub(crate) cx: &'a Context,
+}
+
+impl<'a> Status<'a> {
+    /// Sorted by key.
+    pub fn instances(self, request: &str) -> impl Iterator<Item = InstanceStatus<'a>> {
+        self.cx.instances_of(request).map(move |id| self.instance_status(id))
+    }
+
+    pub fn instance(self, request: &str, key: &Option<Name>) -> Option<InstanceStatus<'a>> {
+        self.cx.find_instance(request, key).map(|id| self.instance_status(id))
+    }
+
+    fn instance_status(self, id: usize) -> InstanceStatus<'a> {
+        let instance = &self.cx.instances[id];
+        InstanceStatus {
+            key: instance.key.clone(),
+            state: self.cx.shown_state(id),
+            detail: [
+                Some(complaint(self.cx, id)).filter(|text| !text.is_empty()),
+                instance.answers.complaint(),
+            ]
+            .into_iter()
+            .chain([instance.late.complaint()])
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("; "),
+            figures: strained_figures(self.cx, id),
+            plan: &instance.plan,
+            plan_number: instance.last_epoch().number,
+            members: self.cx.sorted_names(&instance.plan.members),
+            matches: instance.matches,
+            satisfied: instance.compliance.share(self.cx.now),
+        }
+    }
+
+    /// Of a request's instances, sorted by key.
+    pub fn states(self, request: &str) -> impl Iterator<Item = (&'a Option<Name>, State)> {
+        let instances = self.cx.requests.get(request).into_iter().flat_map(|running| &running.instances);
+        instances.map(|(key, id)| (key, self.cx.shown_state(*id)))
+    }
+
+    /// Its last stage is the present. None if there is no such instance.
+    pub fn timeline(self, request: &str, key: &Option<Name>) -> Option<Timeline> {
+        let id = self.cx.find_instance(request, key)?;
+        let mut timeline = self.cx.instances[id].timeline.clone();
+        timeline.stages.push_back(stage(self.cx, id));
+        Some(timeline)
+    }
+
+    /// Since when, by the node's clock, an instance has been in its state, as far as its timeline goes back.
+    pub fn state_since(self, request: &str, key: &Option<Name>) -> Option<Timestamp> {
+        let id = self.cx.find_instance(request, key)?;
+        let stages = self.cx.instances[id].timeline.stages.iter().rev();
+        stages.take_while(|stage| stage.state == self.cx.shown_state(id)).last().map(|stage| stage.time)
+    }
+
+    /// How many stages and turns a request's instances can keep together.
+    pub fn timeline_capacity(self, request: &str) -> usize {
+        self.cx
+            .instances_of(request)
+            .map(|_| stages_kept(self.cx) + stages_kept(self.cx) / STAGES_PER_TURN)
+            .sum()
+    }
+
+    /// None if it cannot be put into words.
+    pub fn offered_pattern(self, request: &str, key: &Option<Name>) -> Option<Pattern> {
+        let running = self.cx.requests.get(request)?;
+        let brief = &self.cx.instances[*running.instances.get(key)?].plan.brief;
+        self.cx.catalog.portable(&running.request, key.as_ref(), brief)
+    }
+
+    /// What the streams of the services and the running requests hold.
+    pub fn schemas(self) -> Schemas<'a> {
+        Schemas::new(&self.cx.catalog, |name| self.cx.request(name).map(Arc::as_ref))
+    }
+
+    /// The other requests that read this one's matches as a stream, whether or not they have an instance yet.
+    pub fn followers(self, request: &str) -> Vec<Name> {
+        let schemas = self.schemas();
+        let others = self
+            .cx
+            .requests
+            .values()
+            .map(|running| &running.request)
+            .filter(|one| owner(&one.name).is_none())
+            .filter(|other| *other.name != *request);
+        let readers =
+            others.filter(|other| Reader::new(other).reads_request(&schemas, |name| name == request));
+        readers.map(|reader| reader.name.clone()).collect()
+    }
+
+    /// The running requests whose matches it reads as streams, and those that they read. Oldest first.
+    pub fn followed(self, request: &Request) -> Vec<Arc<Request>> {
+        let (mut found, mut rest) = (BTreeMap::new(), vec![request]);
+        while let Some(reader) = rest.pop() {
+            // Every instance reads the same streams.
+            let feature =
+                self.cx.catalog.instances(reader).into_iter().next().and_then(|(_, feature)| feature);
+            let Ok(brief) = self.cx.catalog.brief(reader, feature.as_ref(), CLEARING_SENIORITY) else {
+                continue;
+            };
+            for signal in brief.signals() {
+                if let Feature::Matches { service, .. } = &signal.feature
+                    && let Some((name, _)) = offered_request(service)
+                    && let Some(running) = self.cx.requests.get(&*name)
+                    && found.insert(running.seniority, running.request.clone()).is_none()
+                {
+                    rest.push(&running.request);
+                }
+            }
+        }
+        found.into_values().collect()
+    }
+
+    /// The SPARQL patterns by which running requests choose features, each with its variable.
+    pub fn selections(self) -> Vec<(Name, Name)> {
+        self.cx.requests.values().flat_map(|running| running.request.sparql_selections()).collect()
+    }
+
+    /// Those with a service that some instance here could use.
+    pub fn partitions_needed(self) -> BTreeSet<u16> {
+        needed_partitions(self.cx)
+    }
+
+    /// How many instances of each request run here.
+    pub fn running_here(self) -> BTreeMap<Name, usize> {
+        let mut counts = BTreeMap::new();
+        for instance in awake(self.cx).filter(|instance| owner(&instance.request).is_none()) {
+            *counts.entry(instance.request.clone()).or_default() += 1;
+        }
+        counts
+    }
+}
+
+pub(crate) fn awake(cx: &Context) -> impl Iterator<Item = &Instance> {
+    let ids = cx.requests.values().flat_map(|running| running.instances.values());
+    ids.map(|id| &cx.instances[*id]).filter(|instance| !instance.is_dormant)
+}
+
+pub(crate) fn partitions_of<'a>(cx: &Context, instance: &'a Instance) -> impl Iterator<Item = u16> {
+    let services = instance.candidates.iter().chain(&instance.last_epoch().sources);
+    services.filter(|id| cx.catalog.entry(**id).service.is_some()).map(|id| cx.partition(*id))
+}
+
+fn needed_partitions(cx: &Context) -> BTreeSet<u16> {
+    awake(cx).flat_map(|instance| partitions_of(cx, instance)).collect()
+}
