@@ -38,20 +38,18 @@ pub(crate) struct Built<'c> {
     pub wanted: Vec<(usize, Wanted<'c>)>,
 }
 
-impl Engine {
-    /// For the matches that end at `from` or later.
-    pub(crate) fn build<'c>(
-        &mut self,
-        circuit: &'c Circuit,
-        kind: EngineKind,
-        lane: Lane,
-        from: Timestamp,
-    ) -> Built<'c> {
-        let (fresh, by_shape, wanted) = Default::default();
-        let mut builder = Builder { engine: self, kind, lane, fresh, by_shape, wanted };
-        let root = builder.build(circuit, from - lead(circuit));
-        Built { root, fresh: builder.fresh, wanted: builder.wanted }
-    }
+/// For the matches that end at `from` or later.
+pub(crate) fn build<'c>(
+    engine: &mut Engine,
+    circuit: &'c Circuit,
+    kind: EngineKind,
+    lane: Lane,
+    from: Timestamp,
+) -> Built<'c> {
+    let (fresh, by_shape, wanted) = Default::default();
+    let mut builder = Builder { engine, kind, lane, fresh, by_shape, wanted };
+    let root = builder.build(circuit, from - lead(circuit));
+    Built { root, fresh: builder.fresh, wanted: builder.wanted }
 }
 
 /// How long before a match's end an event of one of its leaves can end.

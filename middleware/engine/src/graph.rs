@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::event::{Arrival, Detection, Event, Trace, Witness, Words};
 use crate::gate::Gate;
-use crate::lane::Lane;
+use crate::lane::{ClosedLanes, Lane};
 use crate::operators::{Effort, Operator, Quorum};
 use crate::prefilter::{Ledger, Prefilter, Screen};
 use crate::threshold::Entrance;
@@ -25,8 +25,7 @@ pub struct Engine {
     pub(crate) shared: FxHashMap<Shape, usize>,
     /// By service, the operators that take its readings.
     pub(crate) entrances: Vec<Vec<Entrance>>,
-    /// Sorted.
-    pub(crate) closed_lanes: Vec<Lane>,
+    closed_lanes: ClosedLanes,
     pub(crate) words: Words,
     pub(crate) evaluator: Option<Arc<dyn Evaluator>>,
     pub(crate) prefilter: Prefilter,
@@ -186,6 +185,31 @@ impl Engine {
         }
         self.ledger.end_reading(service, taken);
         self.entrances[service.index()] = entrances;
+    }
+
+    /// Gives one lane a reading that it was closed to.
+    pub fn handle_reading_in(&mut self, lane: Lane, service: ServiceId, reading: &Reading) {
+        for position in 0..self.entrances.get(service.index()).map_or(0, Vec::len) {
+            let entrance = &self.entrances[service.index()][position];
+            if entrance.lane == lane {
+                self.take(entrance.vertex as usize, service, reading);
+            }
+        }
+        self.ledger.end_reading(service, true);
+    }
+
+    /// It gets no readings until the lanes are opened.
+    pub fn close_lane(&mut self, lane: Lane) {
+        self.closed_lanes.insert(lane);
+    }
+
+    pub fn open_lanes(&mut self) {
+        self.closed_lanes.clear();
+    }
+
+    #[inline]
+    pub fn is_closed(&self, lane: Lane) -> bool {
+        self.closed_lanes.contains(lane)
     }
 
     #[inline]

@@ -1,12 +1,14 @@
-//! Opening and closing circuits.
+//! Opening and closing circuits, and which of them share operators.
 //!
 //! A circuit is first built from fresh operators and warmed from the log, since an operator that
 //! already exists cannot give its past events again. Then each fresh operator that has a twin is
 //! brought to the same instant as that twin, and replaced by it.
 
+use std::collections::BTreeSet;
+
 use eventloom_model::{Circuit, EngineKind, Timestamp};
 
-use crate::build::Built;
+use crate::build::{Built, build};
 use crate::graph::{Engine, Outlet, Vertex};
 use crate::lane::Lane;
 use crate::operators::Operator;
@@ -24,7 +26,7 @@ impl Engine {
         from: Timestamp,
         mut recall: impl FnMut(Wanted<'_>) -> Recalled,
     ) -> Outlet {
-        let Built { root, fresh, wanted } = self.build(circuit, kind, lane, from);
+        let Built { root, fresh, wanted } = build(self, circuit, kind, lane, from);
         let outlet = self.add(Operator::Outlet(number), &[root]);
         for (id, wanted) in wanted {
             let Recalled { mut readings, pieced, before } = recall(wanted);
@@ -55,6 +57,38 @@ impl Engine {
 
     pub fn close(&mut self, outlet: Outlet) {
         self.release(outlet.0);
+    }
+
+    /// False, having done nothing, if another circuit uses any of its operators.
+    pub fn move_to_lane(&mut self, outlet: &Outlet, lane: Lane) -> bool {
+        let own = self.below(outlet);
+        let mut consumers = own.iter().flat_map(|id| &self.vertices[*id].consumers);
+        if consumers.any(|(consumer, _)| !own.contains(&(*consumer as usize))) {
+            return false;
+        }
+        self.stop_sharing(outlet);
+        for (id, service) in own.iter().filter_map(|id| Some((*id, self.vertices[*id].service?))) {
+            let entrances = self.entrances[service.index()].iter_mut();
+            entrances
+                .filter(|entrance| entrance.vertex as usize == id)
+                .for_each(|entrance| entrance.lane = lane);
+        }
+        true
+    }
+
+    /// No circuit that is opened later gets any of its operators.
+    pub fn stop_sharing(&mut self, outlet: &Outlet) {
+        self.below(outlet).into_iter().for_each(|id| self.withdraw(id));
+    }
+
+    fn below(&self, outlet: &Outlet) -> BTreeSet<usize> {
+        let (mut found, mut rest) = (BTreeSet::new(), vec![outlet.0]);
+        while let Some(id) = rest.pop() {
+            if found.insert(id) {
+                rest.extend(self.vertices[id].inputs.iter().map(|input| *input as usize));
+            }
+        }
+        found
     }
 
     fn share(&mut self, id: usize) {
