@@ -3,7 +3,7 @@
 use eventloom_model::{Aggregate, Condition, Conversion, Duration, Expr, Feed, Function, Window};
 
 use super::dialect::{Sql, back, interval, sort_key};
-use super::{Writer, by_instant};
+use super::{FlinkWriter, by_instant};
 use crate::plan::{Written, refuse};
 use eventloom_language::translation::expression::{Dialect, Kind, Typed, double, truth, value};
 use eventloom_language::translation::form::Pick;
@@ -15,7 +15,7 @@ struct Readings<'a> {
     feeds: &'a [Feed],
 }
 
-impl Writer<'_> {
+impl FlinkWriter<'_> {
     pub(super) fn condition(&mut self, condition: &Condition, feeds: &[Feed], pick: Pick) -> Written {
         if let Some(feed) = feeds.iter().find(|feed| self.plan.observed(feed).formula.is_some()) {
             return refuse(

@@ -3,13 +3,13 @@
 use eventloom_model::Name;
 
 use super::dialect::{Sql, back};
-use super::{Writer, by_instant};
+use super::{FlinkWriter, by_instant};
 use crate::plan::{Written, check_width};
 use eventloom_language::translation::expression::Typed;
 use eventloom_language::translation::filter;
 use eventloom_language::translation::form::Join;
 
-impl Writer<'_> {
+impl FlinkWriter<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Written {
         check_width(join)?;
         // The blockers are numbered on from the steps.

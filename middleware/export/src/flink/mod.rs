@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS readings (
 /// How long an `id` is remembered: a node's default limit on lateness.
 const ID_MEMORY: Duration = Duration::seconds(3_600);
 
-struct Writer<'a> {
+struct FlinkWriter<'a> {
     plan: &'a Export<'a>,
     /// Column `l0` holds the first.
     labels: Vec<(Name, Kind)>,
@@ -44,7 +44,7 @@ struct Writer<'a> {
 
 pub fn write(plan: &Export) -> Written {
     let labels = plan.labels().into_iter().map(|name| (name.clone(), label_kind(plan, &name))).collect();
-    let mut writer = Writer { plan, labels, tables: Vec::new(), services: BTreeMap::new() };
+    let mut writer = FlinkWriter { plan, labels, tables: Vec::new(), services: BTreeMap::new() };
     let events = writer.events(&Form::of(plan.circuit, true))?;
     let labels = writer.each_label(|number, name, _| format!("l{number} AS {}", identifier(name)));
     let (view, tables) = (identifier(&format!("matches_{}", plan.name())), writer.tables.join(",\n"));
@@ -78,7 +78,7 @@ fn by_instant(table: &str, keys: &str) -> String {
     )
 }
 
-impl Writer<'_> {
+impl FlinkWriter<'_> {
     /// Adds a table, and gives its name.
     fn table(&mut self, kind: &str, query: String) -> String {
         let name = format!("{kind}_{}", self.tables.len() + 1);

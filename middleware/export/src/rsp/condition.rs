@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use eventloom_model::{Aggregate, Condition, Duration, Expr, Feed, Function, Name, Window};
 
-use super::{Events, Writer, observation, unless};
+use super::{Events, RspWriter, observation, unless};
 use crate::plan::{Written, refuse};
 use crate::threshold::unconverted;
 use eventloom_language::translation::expression::{Kind, Typed, truth, value};
@@ -39,7 +39,7 @@ pub fn sliding(aggregate: &Aggregate) -> Written<Duration> {
 
 const BY_COUNT: &str = "it counts readings back, however old they are, and the query's windows are of time";
 
-impl Writer<'_> {
+impl RspWriter<'_> {
     pub(super) fn condition(
         &mut self,
         condition: &Condition,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use eventloom_model::Name;
 
-use super::{Events, Writer, unless};
+use super::{Events, RspWriter, unless};
 use crate::plan::{Written, check_width};
 use eventloom_language::translation::expression::{Kind, Typed};
 use eventloom_language::translation::filter;
@@ -27,7 +27,7 @@ struct Place {
     operand: Option<String>,
 }
 
-impl Writer<'_> {
+impl RspWriter<'_> {
     pub(super) fn join(&mut self, join: &Join, end: &str) -> Written<Events> {
         check_width(join)?;
         let Rows { mut lines, rank, labels } = self.rows(join, end)?;

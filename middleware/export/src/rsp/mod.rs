@@ -22,7 +22,7 @@ const STEP: Duration = Duration::seconds(1);
 /// A reading is in no more windows than this.
 const MOST_STEPS: i64 = 60;
 
-struct Writer<'a> {
+struct RspWriter<'a> {
     plan: &'a Export<'a>,
     target: Target,
     variables: usize,
@@ -39,7 +39,7 @@ pub fn write(plan: &Export, target: Target) -> Written {
     if let Some(label) = plan.labels().iter().find(|label| !is_variable(label)) {
         return refuse(format!("the label `{label}`"), "a variable cannot have this name");
     }
-    let (mut writer, end) = (Writer { plan, target, variables: 0 }, "?match_end");
+    let (mut writer, end) = (RspWriter { plan, target, variables: 0 }, "?match_end");
     let closing = match plan.circuit {
         Circuit::Condition(condition, feeds) => Some((condition, feeds)).zip(condition.closing_window()),
         _ => None,
@@ -176,7 +176,7 @@ impl Events {
     }
 }
 
-impl Writer<'_> {
+impl RspWriter<'_> {
     fn fresh(&mut self, name: &str) -> String {
         self.variables += 1;
         format!("?{name}{}", self.variables)
