@@ -17,6 +17,7 @@ mod routing;
 mod row;
 mod row_units;
 mod services;
+mod shared_map;
 mod sorter;
 mod spelling;
 mod template;

@@ -1,13 +1,13 @@
 //! Finds a service by the name that a row gives it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use eventloom_model::{
     DecimalMark, Derivation, Input, Name, Observed, Offer, Service, ServiceId, is_iri, local_name,
 };
-use rustc_hash::FxHashMap;
 
+use crate::shared_map::SharedMap;
 use crate::spelling::{composed, same_ignoring_case};
 use crate::time::{Conventions, Zone};
 use crate::{Bindings, IdTemplate};
@@ -15,24 +15,26 @@ use crate::{Bindings, IdTemplate};
 /// The fields that hold the time, unless a service names another.
 const TIME_FIELDS: [&str; 2] = ["time", "timestamp"];
 
-/// What the readers need to know of the registered services. Clones share it.
+/// What the readers need to know of the registered services. Clones share it, and a change to one copies little.
 #[derive(Clone, Debug, Default)]
 pub struct Router {
     routes: Arc<Routes>,
     /// For a feature or a property, the name that it shares with all that mean the same.
-    synonyms: Arc<FxHashMap<Name, Name>>,
+    synonyms: Arc<SharedMap<Name, Name>>,
     bindings: Bindings,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Routes {
-    routes: Vec<Route>,
-    /// None for a local name that several services have.
-    by_name: FxHashMap<Name, Option<usize>>,
-    time_fields: BTreeSet<String>,
+    by_id: SharedMap<Name, Arc<Route>>,
+    /// Those whose ids are IRIs, in the order of their numbers.
+    by_local_name: SharedMap<Name, Vec<Arc<Route>>>,
+    /// Each with the number of services that name it.
+    time_fields: BTreeMap<String, usize>,
     /// The routes that have formulas.
-    deriving: FxHashMap<ServiceId, usize>,
-    states_marks: bool,
+    deriving: SharedMap<ServiceId, Arc<Route>>,
+    /// How many services have a `decimal_mark`.
+    marks: usize,
 }
 
 #[derive(Debug)]
@@ -53,29 +55,74 @@ pub(crate) struct Route {
 
 impl Router {
     pub fn new<'a>(services: impl IntoIterator<Item = (ServiceId, &'a Service)>) -> Self {
-        let routes: Vec<Route> = services.into_iter().map(|(id, service)| Route::new(id, service)).collect();
-        let mut by_name = FxHashMap::default();
-        for (at, route) in routes.iter().enumerate() {
-            let local = local_name(&route.name);
-            if local != &*route.name {
-                by_name.entry(local.into()).and_modify(|found| *found = None).or_insert(Some(at));
+        let mut router = Self::default();
+        for (id, service) in services {
+            router.insert(id, service);
+        }
+        router
+    }
+
+    /// Adds a service, in place of any with its id.
+    pub fn insert(&mut self, id: ServiceId, service: &Service) {
+        self.remove(&service.id);
+        let (routes, route) = (Arc::make_mut(&mut self.routes), Arc::new(Route::new(id, service)));
+        let local = local_name(&route.name);
+        if local != &*route.name {
+            let shard = routes.by_local_name.shard_mut(local);
+            let alike = shard.entry(local.into()).or_insert_with(|| Vec::with_capacity(1));
+            alike.insert(alike.partition_point(|other| other.service < id), route.clone());
+        }
+        if let Some(field) = route.own_time_field() {
+            *routes.time_fields.entry(field.to_owned()).or_default() += 1;
+        }
+        if !route.derivations.is_empty() {
+            routes.deriving.insert(id, route.clone());
+        }
+        routes.marks += usize::from(route.decimal_mark.is_some());
+        routes.by_id.insert(route.name.clone(), route);
+    }
+
+    /// Removes the service with this very id, if there is one.
+    pub fn remove(&mut self, id: &str) {
+        let routes = Arc::make_mut(&mut self.routes);
+        let Some(route) = routes.by_id.remove(id) else { return };
+        let local = local_name(id);
+        if local != id
+            && let Some(mut alike) = routes.by_local_name.remove(local)
+        {
+            alike.remove(alike.partition_point(|other| other.service < route.service));
+            if !alike.is_empty() {
+                routes.by_local_name.insert(local.into(), alike);
             }
         }
-        // A whole id wins over another service's local name.
-        by_name.extend(routes.iter().enumerate().map(|(at, route)| (route.name.clone(), Some(at))));
-        let time_fields = routes.iter().filter_map(Route::own_time_field).map(str::to_owned).collect();
-        let deriving = routes.iter().enumerate().filter(|(_, route)| !route.derivations.is_empty());
-        let deriving = deriving.map(|(at, route)| (route.service, at)).collect();
-        let states_marks = routes.iter().any(|route| route.decimal_mark.is_some());
-        let routes = Arc::new(Routes { routes, by_name, time_fields, deriving, states_marks });
-        Self { routes, ..Self::default() }
+        if let Some(field) = route.own_time_field()
+            && let Some(count @ 2..) = routes.time_fields.remove(field)
+        {
+            routes.time_fields.insert(field.to_owned(), count - 1);
+        }
+        routes.deriving.remove(&route.service);
+        routes.marks -= usize::from(route.decimal_mark.is_some());
     }
 
     /// Each pair is another name of a feature or a property, and the name that stands for all of them.
-    pub fn with_synonyms<'a>(self, pairs: impl IntoIterator<Item = (&'a Name, &'a Name)>) -> Self {
-        let pairs = pairs.into_iter().filter(|(name, chosen)| !have_one_spelling(name, chosen));
-        let synonyms = pairs.map(|(name, chosen)| (name.clone(), chosen.clone())).collect();
-        Self { synonyms: Arc::new(synonyms), ..self }
+    pub fn with_synonyms<'a>(mut self, pairs: impl IntoIterator<Item = (&'a Name, &'a Name)>) -> Self {
+        self.update_synonyms([], pairs);
+        self
+    }
+
+    /// Forgets what some `names` stand for, and then takes `pairs` as [`Self::with_synonyms`] does.
+    pub fn update_synonyms<'a>(
+        &mut self,
+        names: impl IntoIterator<Item = &'a Name>,
+        pairs: impl IntoIterator<Item = (&'a Name, &'a Name)>,
+    ) {
+        let synonyms = Arc::make_mut(&mut self.synonyms);
+        for name in names {
+            synonyms.remove(name);
+        }
+        for (name, chosen) in pairs.into_iter().filter(|(name, chosen)| !have_one_spelling(name, chosen)) {
+            synonyms.insert(name.clone(), chosen.clone());
+        }
     }
 
     /// Without this, its bindings last only as long as it does.
@@ -94,10 +141,14 @@ impl Router {
 
     /// The error is a cause and its remedy, worded to follow the name.
     pub(crate) fn route(&self, name: &str) -> Result<&Route, &'static str> {
-        let by_name = &self.routes.by_name;
-        match by_name.get(name).or_else(|| by_name.get(&*composed(name))) {
-            Some(Some(at)) => Ok(&self.routes.routes[*at]),
-            Some(None) => Err("is the local name of several services; give the whole IRI"),
+        // A whole id wins over another service's local name.
+        let named = |name: &str| {
+            let own = self.routes.by_id.get(name).map(std::slice::from_ref);
+            own.or_else(|| self.routes.by_local_name.get(name).map(Vec::as_slice))
+        };
+        match named(name).or_else(|| named(&composed(name))) {
+            Some([route]) => Ok(route),
+            Some(_) => Err("is the local name of several services; give the whole IRI"),
             None => Err(
                 "is not a registered service; describe it, or correct the id, in which letter case counts",
             ),
@@ -116,17 +167,17 @@ impl Router {
     /// None unless the service has formulas.
     #[inline]
     pub(crate) fn deriving(&self, service: ServiceId) -> Option<&Route> {
-        self.routes.deriving.get(&service).map(|at| &self.routes.routes[*at])
+        self.routes.deriving.get(&service).map(Arc::as_ref)
     }
 
     /// Whether some service has a `decimal_mark`.
     pub(crate) fn states_marks(&self) -> bool {
-        self.routes.states_marks
+        self.routes.marks > 0
     }
 
     /// Every field from which some service takes its time.
     pub(crate) fn time_fields(&self) -> impl Iterator<Item = &str> {
-        TIME_FIELDS.into_iter().chain(self.routes.time_fields.iter().map(String::as_str))
+        TIME_FIELDS.into_iter().chain(self.routes.time_fields.keys().map(String::as_str))
     }
 }
 
@@ -183,5 +234,38 @@ impl Route {
     /// The time field that the service names, or the first of several.
     pub(crate) fn own_time_field(&self) -> Option<&str> {
         self.time_field.as_deref().or_else(|| self.time_template.as_ref()?.fields().next())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn timed(id: &str, field: &str) -> Service {
+        let offer = Offer::Readings(vec![Observed::new("v", "f")]);
+        Service { time_field: Some(field.into()), ..Service::new(id, offer) }
+    }
+
+    #[test]
+    fn a_change_is_complete_and_leaves_clones_alone() {
+        let (a, b) = (timed("http://a.example/s", "at"), timed("http://b.example/s", "at"));
+        let before = Router::new([(ServiceId(0), &a), (ServiceId(1), &b)]);
+        let mut router = before.clone();
+        router.remove(&a.id);
+        assert_eq!((router.find("s"), router.find(&a.id)), (Some(ServiceId(1)), None));
+        assert!(router.time_fields().eq(["time", "timestamp", "at"]));
+        router.insert(ServiceId(2), &timed(&b.id, "when"));
+        assert_eq!(router.find("s"), Some(ServiceId(2)));
+        assert!(router.time_fields().eq(["time", "timestamp", "when"]));
+        assert_eq!((before.find("s"), before.find(&a.id)), (None, Some(ServiceId(0))));
+    }
+
+    #[test]
+    fn synonyms_can_be_withdrawn() {
+        let (hall, lobby) = (Name::from("hall"), Name::from("lobby"));
+        let mut router = Router::default().with_synonyms([(&lobby, &hall)]);
+        assert!(router.are_synonyms("hall", "lobby"));
+        router.update_synonyms([&lobby], []);
+        assert!(!router.are_synonyms("hall", "lobby"));
     }
 }
