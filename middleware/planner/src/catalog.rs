@@ -1,45 +1,50 @@
 //! The services that plans can be made of, with their present quality.
 
-mod describe;
-mod extend;
-mod removed;
+mod directory;
+mod scope;
+#[cfg(test)]
+mod tests;
+mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use eventloom_model::{
-    Circuit, EngineKind, Feature, Figure, Metric, Metrics, Name, Origin, Pattern, Quality, Service,
-    ServiceId, Signal, Unit,
+    Circuit, Delta, Descriptions, EngineKind, Feature, Figure, Metric, Metrics, Name, Offer, Origin, Pattern,
+    Quality, Request, Service, ServiceId, Signal, Unit,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
-pub use self::describe::Changes;
+use self::directory::Directory;
+pub use self::scope::Scope;
+pub use self::update::Changes;
+use self::update::{UNREGISTERED, Update};
 use crate::hierarchy::Hierarchy;
 use crate::names::Names;
+use crate::selection::{self, Instance, InstancePage, Selections};
 
 #[derive(Default)]
 pub struct Catalog {
     entries: Vec<Entry>,
     /// What a search reads of each entry, packed so that ten thousand fit in the cache.
     pub(crate) summaries: Vec<Summary>,
-    ids: FxHashMap<Name, ServiceId>,
-    /// The registered services, in the order of their ids.
-    ranked: Vec<ServiceId>,
-    /// The complex ones, the earliest registered first.
+    directory: Directory,
+    /// The complex services, the earliest registered first.
     pub(crate) complex: Vec<ServiceId>,
-    /// None where several IRIs end in the name.
-    local_ids: FxHashMap<Name, Option<ServiceId>>,
+    /// The features that their patterns name.
+    pub(crate) complex_features: BTreeSet<Name>,
     pub(crate) names: Names,
     /// By property and feature, the earliest registered first.
-    pub(crate) providers: BTreeMap<(Name, Name), Vec<Provider>>,
+    pub(crate) providers: BTreeMap<(Name, Name), SmallVec<[Provider; 1]>>,
     /// By id, the complex services and running requests, as providers of their own matches.
     pub(crate) outputs: BTreeMap<Name, Provider>,
     /// A signal keeps its first unit, so that removing a service never changes what a threshold means.
     pub(crate) units: IndexMap<(Name, Name), Unit, FxBuildHasher>,
     /// The units in which complex services have the signals that no simple one delivers.
     pub(crate) borrowed_units: FxHashMap<(Name, Name), Unit>,
-    pub(crate) selected: BTreeMap<(Name, Name), Vec<Name>>,
+    pub(crate) selections: Selections,
     pub(crate) hierarchy: Hierarchy,
     version: u64,
 }
@@ -57,6 +62,8 @@ pub struct Entry {
     pub(crate) engine: EngineKind,
     /// That of another server's request, if that could in turn reuse one of ours.
     pub(crate) seniority: Option<u32>,
+    /// Its place in the order of registration.
+    order: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +73,7 @@ pub(crate) struct Summary {
     pub mode: Mode,
     pub has_faults: bool,
     pub has_one_column: bool,
-    /// Its place among the ids. Running requests come after all others, oldest first.
+    /// It grows with the ids. Running requests come after all others, oldest first.
     pub rank: u32,
 }
 
@@ -125,9 +132,141 @@ impl Entry {
             None => Figure { value: metric.assumed(), origin: Origin::Assumed, time: None },
         }
     }
+
+    fn delivers_the_same(&self, service: &Service) -> bool {
+        match (self.service.as_deref().map(|old| &old.offer), &service.offer) {
+            (Some(Offer::Readings(old)), Offer::Readings(new)) => {
+                (old.iter().map(|o| (&o.property, &o.feature, &o.unit)))
+                    .eq(new.iter().map(|o| (&o.property, &o.feature, &o.unit)))
+            }
+            (old, new) => old == Some(new),
+        }
+    }
 }
 
 impl Catalog {
+    /// Replaces all registered services. Running requests stay.
+    pub fn describe(&mut self, descriptions: &Descriptions) -> Changes {
+        self.version += 1;
+        Update::new(self).describe(descriptions)
+    }
+
+    /// Does what [`Self::describe`] would with the descriptions that a delta leads to from the present ones.
+    /// A patch costs what it changes, unless a property or a class comes to mean something else by it.
+    pub fn apply(&mut self, delta: &Delta) -> Changes {
+        match delta {
+            Delta::Whole(descriptions) => self.describe(descriptions),
+            Delta::Partial(patch) => {
+                self.version += 1;
+                Update::new(self).patch(patch)
+            }
+        }
+    }
+
+    /// Does what [`Self::describe`] would with `all`, which holds `added` after what it held last time.
+    pub fn extend<All: AsRef<Descriptions>>(
+        &mut self,
+        added: &Descriptions,
+        all: impl FnOnce() -> All,
+    ) -> Changes {
+        let eventloom_model::Vocabulary { features, same, equivalent, subclasses } = &added.vocabulary;
+        let is_plain = |one: &Service| !one.observed().is_empty() && self.directory.get(&one.id).is_none();
+        let relates = [same, equivalent, subclasses].iter().any(|pairs| !pairs.is_empty());
+        if self.version == 0 || relates || !added.services.iter().all(is_plain) {
+            return self.describe(all().as_ref());
+        }
+        let services =
+            added.services.iter().map(|one| eventloom_model::ServiceChange::Added(one.clone().into()));
+        let features = features.iter().map(|(name, facts)| {
+            let mut facts = facts.clone();
+            if let Some(known) = self.names.stated.get(name) {
+                facts.classes.extend(known.classes.iter().cloned());
+                facts.place = facts.place.or(known.place);
+            }
+            (name.clone(), Some(facts))
+        });
+        self.apply(&Delta::Partial(eventloom_model::Patch {
+            services: services.collect(),
+            features: features.collect(),
+        }))
+    }
+
+    pub fn is_local_to(&self, request: &Request, scope: &Scope) -> bool {
+        !request.names_a_stream() && scope.spares(request, self)
+    }
+
+    pub fn keys_in<'a>(&self, scope: &'a Scope) -> impl Iterator<Item = Name> + 'a {
+        scope.keys().cloned()
+    }
+
+    /// A catalog with these services in place of ours, and with no running requests.
+    pub fn with_descriptions(&self, descriptions: &Descriptions) -> Self {
+        let mut other =
+            Self { units: self.units.clone(), selections: self.selections.clone(), ..Self::default() };
+        other.describe(descriptions);
+        other
+    }
+
+    /// Plans as if some removed services were still there, for the plans that rested on them before a
+    /// restart. `registered` is what was last described.
+    pub fn with_removed<T>(
+        &mut self,
+        removed: &[ServiceId],
+        registered: &Descriptions,
+        plan: impl FnOnce(&Self) -> T,
+    ) -> T {
+        let mut all = registered.clone();
+        all.services.extend(removed.iter().filter_map(|id| self.entry(*id).service.as_deref().cloned()));
+        let names = std::mem::replace(&mut self.names, Names::new(&all));
+        let (directory, selections) = (self.directory.clone(), self.selections.clone());
+        self.selections.forget_meanings();
+        Update::new(self).revive(removed);
+        let planned = plan(self);
+        (self.names, self.directory, self.selections) = (names, directory, selections);
+        self.providers.retain(|_, providers| {
+            providers.retain(|provider| !removed.contains(&provider.service));
+            !providers.is_empty()
+        });
+        planned
+    }
+
+    /// The services that these would replace under a new number, since they would deliver something else.
+    pub fn reshaped_by<'a>(&self, services: impl IntoIterator<Item = &'a Service>) -> Vec<ServiceId> {
+        let reshaped = |service: &Service| {
+            let (id, _) = self.directory.get(&service.id)?;
+            (!self.entry(id).delivers_the_same(service)).then_some(id)
+        };
+        services.into_iter().filter_map(reshaped).collect()
+    }
+
+    /// A request's instances, sorted by key.
+    pub fn instances(&self, request: &Request) -> Vec<Instance> {
+        self.instance_page(request, None, usize::MAX).instances
+    }
+
+    /// Those whose keys come `after` this one, among the next `limit` features.
+    pub fn instance_page(&self, request: &Request, after: Option<&Name>, limit: usize) -> InstancePage {
+        selection::page(self, request, after, limit)
+    }
+
+    /// Those at the features in a scope.
+    pub fn instances_in(&self, request: &Request, scope: &Scope) -> Vec<Instance> {
+        selection::within(self, request, scope)
+    }
+
+    /// An upper bound on their number, which costs nothing.
+    pub fn most_instances(&self, request: &Request) -> usize {
+        if request.each.is_some() { self.names.keys.len() + self.complex_features.len() } else { 1 }
+    }
+
+    /// The complex services with their patterns as written, the earliest registered first.
+    pub(crate) fn complex_offers(&self) -> impl Iterator<Item = (ServiceId, &Pattern)> {
+        self.complex.iter().filter_map(|id| match &self.entry(*id).service.as_deref()?.offer {
+            Offer::Matches(pattern) => Some((*id, pattern)),
+            Offer::Readings(_) => None,
+        })
+    }
+
     fn add(&mut self, id: Name, rank: u32) -> ServiceId {
         let figures =
             Metrics::from_fn(|m| Figure { value: m.assumed(), origin: Origin::Assumed, time: None });
@@ -140,6 +279,7 @@ impl Catalog {
             circuit: None,
             engine: EngineKind::default(),
             seniority: None,
+            order: UNREGISTERED,
         });
         self.summaries.push(Summary {
             quality: Metrics::from_fn(Metric::assumed),
@@ -210,17 +350,23 @@ impl Catalog {
 
     /// Records which features a SPARQL pattern has chosen.
     pub fn select(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
-        self.selected.insert((variable, pattern), features);
+        self.selections.insert(variable, pattern, features);
     }
 
     /// Forgets what any other pattern has chosen.
     pub fn keep_selections(&mut self, kept: &[(Name, Name)]) {
-        self.selected.retain(|selection, _| kept.contains(selection));
+        self.selections.keep(kept);
     }
 
     /// Each name of a feature or a property, with the one that stands for all that mean the same.
     pub fn synonyms(&self) -> impl Iterator<Item = (&Name, &Name)> {
         self.names.features.pairs().chain(self.names.terms.pairs())
+    }
+
+    /// Those of [`Self::synonyms`] that are among the names in a scope.
+    pub fn synonyms_in<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = (&'a Name, &'a Name)> {
+        let kinds = [&self.names.features, &self.names.terms].into_iter();
+        kinds.flat_map(|synonyms| scope.names().filter_map(|name| Some((name, synonyms.get(name)?))))
     }
 
     /// Changes whenever the descriptions do, which outdates any [`Choices`](crate::Choices).
@@ -234,7 +380,7 @@ impl Catalog {
 
     /// A registered service, by its id or by its IRI's local name where that is unique.
     pub fn find(&self, id: &str) -> Option<ServiceId> {
-        self.ids.get(id).copied().or_else(|| *self.local_ids.get(id)?)
+        self.directory.find(id)
     }
 
     /// The registered services, in the order of their numbers.
@@ -302,7 +448,7 @@ impl Catalog {
             Feature::Fixed { service, column, .. } => (all.into_iter().flatten())
                 .find(|provider| provider.column == *column && self.entry(provider.service).id == *service),
             Feature::Matches { service, .. } => self.outputs.get(service),
-            _ => return all.map_or(&[], Vec::as_slice),
+            _ => return all.map_or(&[], SmallVec::as_slice),
         };
         only.map_or(&[], std::slice::from_ref)
     }

@@ -13,7 +13,7 @@ use crate::refusal::{Reason, SHOWN};
 use crate::resolve::variable_signals;
 use crate::shortfall::Shortfall;
 
-/// From this [`catalog_snapshot`] on, a name is offered as a spelling.
+/// From this [`similarity`] on, a name is offered as a spelling.
 pub(crate) const ALIKE: f64 = 0.6;
 
 impl Catalog {
@@ -94,10 +94,8 @@ impl Catalog {
         };
         let mut similar: Vec<(f64, String)> = (self.providers.keys())
             .filter_map(|(theirs, feature)| {
-                let (alike, here) = (
-                    catalog_snapshot(&property, theirs),
-                    name.map_or(1.0, |name| catalog_snapshot(name, feature)),
-                );
+                let (alike, here) =
+                    (similarity(&property, theirs), name.map_or(1.0, |name| similarity(name, feature)));
                 // Another property of the very feature is worth showing, however it is spelled.
                 let worth = (name.is_some() && here == 1.0) || alike.min(here) >= ALIKE;
                 let feature =
@@ -147,9 +145,8 @@ impl Catalog {
         let classes: BTreeSet<&Name> = self.names.facts.values().flat_map(|facts| &facts.classes).collect();
         let unknown =
             selection.class.as_ref().filter(|class| !classes.contains(&self.names.terms.resolve(class)));
-        let similar = classes
-            .iter()
-            .filter(|class| unknown.is_some_and(|asked| catalog_snapshot(asked, class) >= ALIKE));
+        let similar =
+            classes.iter().filter(|class| unknown.is_some_and(|asked| similarity(asked, class) >= ALIKE));
         let spellings = similar.take(SHOWN).map(|class| local_name(class).to_owned()).collect();
         Reason::NoFeatures { selection: selection.to_string(), spellings }
     }
@@ -186,7 +183,7 @@ fn wrong_way(selection: &Selection, select: impl FnOnce(Selection) -> Vec<Name>)
 }
 
 /// From 0 to 1.
-pub(crate) fn catalog_snapshot(a: &str, b: &str) -> f64 {
+pub(crate) fn similarity(a: &str, b: &str) -> f64 {
     let (a, b) = (local_name(a).to_lowercase(), local_name(b).to_lowercase());
     let contained = a.len().min(b.len()) >= 4 && (a.contains(&b) || b.contains(&a));
     strsim::normalized_damerau_levenshtein(&a, &b).max(if contained { ALIKE } else { 0.0 })

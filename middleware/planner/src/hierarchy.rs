@@ -262,14 +262,6 @@ impl Hierarchy {
         self.graph.neighbors_directed(class, Direction::Incoming)
     }
 
-    /// The features of the signals at the bottom, with repeats.
-    pub(crate) fn features(&self) -> impl Iterator<Item = &Name> {
-        self.graph.node_weights().filter_map(|class| match &class.subject {
-            Subject::Signal(Signal { feature: Feature::Named(name), .. }) => Some(name),
-            _ => None,
-        })
-    }
-
     /// The complex services that are built on a signal.
     pub(crate) fn services_above(
         &self,

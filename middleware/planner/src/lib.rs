@@ -22,6 +22,7 @@ mod refusal;
 mod resolve;
 mod reuse;
 mod schema;
+mod selection;
 mod shortfall;
 mod streams;
 mod terms;
@@ -29,16 +30,19 @@ mod value_type;
 
 pub use adapt::{Adaptation, Step, Verdict};
 pub use brief::Brief;
-pub use catalog::{Catalog, Changes, Entry, Mode, Standing};
+pub use catalog::{Catalog, Changes, Entry, Mode, Scope, Standing};
 pub use choices::{Choices, Found};
 pub use eventloom_search::{Method, Options};
 pub use excerpt::{Excerpt, Focus, Link, Stack};
 pub use explain::{Branch, Explanation, MemberReport};
 pub use hierarchy::Hierarchy;
-pub use names::Scope;
 pub use plan::Plan;
 pub use readers::Reader;
 pub use refusal::{Reason, Refusal};
 pub use schema::{Schema, Schemas};
+pub use selection::{Instance, InstancePage};
 pub use shortfall::Shortfall;
 pub use terms::{Term, TermKind};
+
+/// It stores its keys' hashes, so growing it reads no name.
+type NameMap<V> = indexmap::IndexMap<eventloom_model::Name, V, rustc_hash::FxBuildHasher>;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Conversion, Expr, Feature, Feed, Name, Observed, Operator, Pattern, Place, Request, Selection, ServiceId,
-    Signal, Unit,
+    Conversion, Expr, Feature, Feed, Name, Observed, Operator, Pattern, Place, Selection, ServiceId, Signal,
+    Unit,
 };
 
 use crate::catalog::{Catalog, Provider};
-use crate::names::{Facts, Scope};
 use crate::refusal::Reason;
+use crate::selection::selects;
 use crate::streams::check_counts;
 
 impl Catalog {
@@ -106,7 +106,7 @@ impl Catalog {
                 if let Some(feature) = self.names.features.get(name) {
                     return Ok(vec![feature.clone()]);
                 }
-                let mut meanings = self.names.features.meanings(name).to_vec();
+                let mut meanings = self.names.features.meanings(name);
                 if meanings.is_empty() {
                     let service = self.find(name).and_then(|id| self.entry(id).service.as_deref());
                     let features = service.into_iter().flat_map(|service| service.observed());
@@ -127,7 +127,7 @@ impl Catalog {
     }
 
     /// Whether a simple service delivers the signal, or a complex one is built on it.
-    fn is_observed(&self, property: &Name, feature: &Name) -> bool {
+    pub(crate) fn is_observed(&self, property: &Name, feature: &Name) -> bool {
         self.providers.contains_key(&(property.clone(), feature.clone()))
             || self.hierarchy.services_above(property, feature).any(|id| self.entry(id).service.is_some())
     }
@@ -148,33 +148,9 @@ impl Catalog {
         property: &'a Name,
         selection: &'a Selection,
     ) -> impl Iterator<Item = &'a Name> {
-        self.selection(selection, "feature").filter(|feature| self.is_observed(property, feature))
-    }
-
-    fn selection<'a>(&'a self, selection: &'a Selection, variable: &str) -> impl Iterator<Item = &'a Name> {
-        self.selection_among(self.names.facts.iter(), selection, variable)
-    }
-
-    fn selection_among<'a>(
-        &'a self,
-        features: impl Iterator<Item = (&'a Name, &'a Facts)>,
-        selection: &'a Selection,
-        variable: &str,
-    ) -> impl Iterator<Item = &'a Name> {
-        let class = selection.class.as_ref().map(|class| self.names.terms.resolve(class));
-        let matching: Option<BTreeSet<Name>> = selection.matching.as_ref().map(|pattern| {
-            let chosen = self.selected.get(&(variable.into(), pattern.clone()));
-            chosen.into_iter().flatten().map(|name| self.names.features.resolve(name)).collect()
-        });
-        let passes = features.filter(move |(feature, facts)| {
-            class.as_ref().is_none_or(|class| facts.classes.contains(class))
-                && selection
-                    .area
-                    .as_ref()
-                    .is_none_or(|area| facts.place.is_some_and(|place| area.holds(place)))
-                && matching.as_ref().is_none_or(|chosen| chosen.contains(*feature))
-        });
-        passes.map(|(feature, _)| feature)
+        let selects = selects(self, selection, "feature");
+        let selected = self.names.facts.iter().filter(move |(feature, facts)| selects(feature, facts));
+        selected.map(|(feature, _)| feature).filter(|feature| self.is_observed(property, feature))
     }
 
     /// How many signals a pattern reads, at most, with its sets and repeats written out.
@@ -195,41 +171,6 @@ impl Catalog {
                 copies * operation.operands.iter().map(|one| self.breadth(&one.pattern)).sum::<usize>()
             }
         }
-    }
-
-    /// A request's instances, each with the key that its matches carry and the feature that its
-    /// variable stands for. Sorted by key. Without `for each` there is one, which has neither.
-    pub fn instances(&self, request: &Request) -> Vec<(Option<Name>, Option<Name>)> {
-        let Some(each) = &request.each else { return vec![(None, None)] };
-        // Nothing is known of a feature that only complex services mention, so it passes no test.
-        let unknown: BTreeSet<&Name> = (self.hierarchy.features())
-            .filter(|feature| {
-                each.selection == Selection::default() && !self.names.facts.contains_key(*feature)
-            })
-            .collect();
-        self.keyed(request, self.selection(&each.selection, &each.variable).chain(unknown))
-    }
-
-    /// Those of [`Self::instances`] that are at the features in a scope.
-    pub fn instances_in(&self, request: &Request, scope: &Scope) -> Vec<(Option<Name>, Option<Name>)> {
-        let Some(each) = &request.each else { return Vec::new() };
-        let features = scope.features.iter().filter_map(|feature| self.names.facts.get_key_value(feature));
-        self.keyed(request, self.selection_among(features, &each.selection, &each.variable))
-    }
-
-    fn keyed<'a>(
-        &self,
-        request: &Request,
-        selected: impl Iterator<Item = &'a Name>,
-    ) -> Vec<(Option<Name>, Option<Name>)> {
-        let properties: BTreeSet<Name> =
-            variable_signals(&request.pattern).map(|s| self.names.terms.resolve(&s.property)).collect();
-        let complete = selected.filter(|feature| properties.iter().all(|p| self.is_observed(p, feature)));
-        let mut found: Vec<_> = complete
-            .map(|feature| (Some(self.names.features.short(feature)), Some(feature.clone())))
-            .collect();
-        found.sort();
-        found
     }
 
     /// Every column that can stand in for a resolved signal, whatever state its service is in.

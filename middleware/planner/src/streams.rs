@@ -8,7 +8,7 @@ use eventloom_model::{
 };
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK};
-use crate::diagnosis::{ALIKE, catalog_snapshot};
+use crate::diagnosis::{ALIKE, similarity};
 use crate::refusal::Reason;
 
 const SERVICE_PREFIX: &str = "urn:eventloom:service:";
@@ -87,8 +87,7 @@ impl Catalog {
     pub(crate) fn resolve_stream(&self, name: &str, signal: &Signal) -> Result<Vec<Signal>, Reason> {
         let streams = self.streams_named(name);
         if streams.is_empty() {
-            let services =
-                self.services().map(|(_, service)| (catalog_snapshot(name, &service.id), &service.id));
+            let services = self.services().map(|(_, service)| (similarity(name, &service.id), &service.id));
             let nearest = services.filter(|(alike, _)| *alike >= ALIKE).max_by(|a, b| a.0.total_cmp(&b.0));
             let guess = nearest.map(|(_, id)| format!(" Did you mean {id}?")).unwrap_or_default();
             return Err(refuse(

@@ -1,6 +1,9 @@
 //! A sorted map whose copies share all that neither has changed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 
 /// A change copies one chunk, and a copy of the map one pointer for each chunk.
 const MAX_CHUNK: usize = 512;
@@ -63,6 +66,22 @@ impl<K: Ord + Copy, V: Clone> ChunkedMap<K, V> {
     pub fn iter_from(&self, key: K) -> impl Iterator<Item = &(K, V)> {
         let (number, Ok(at) | Err(at)) = self.find(key);
         self.chunks[number..].iter().flat_map(|chunk| chunk.iter()).skip(at)
+    }
+
+    /// The keys that only one of two maps has, or whose values are not the `same`. Sorted. It looks into no
+    /// chunk that they share.
+    pub fn differences(&self, other: &Self, same: impl Fn(&V, &V) -> bool) -> BTreeSet<K> {
+        let mut keys = BTreeSet::new();
+        for (one, other) in [(self, other), (other, self)] {
+            let shared: FxHashSet<_> = other.chunks.iter().map(Arc::as_ptr).collect();
+            let own = one.chunks.iter().filter(|chunk| !shared.contains(&Arc::as_ptr(chunk)));
+            for (key, value) in own.flat_map(|chunk| chunk.iter()) {
+                if !other.get(*key).is_some_and(|theirs| same(value, theirs)) {
+                    keys.insert(*key);
+                }
+            }
+        }
+        keys
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {

@@ -1,16 +1,15 @@
-//! Which names mean the same feature or the same property.
+//! Which names mean the same feature or the same property, and what is known of each feature.
 
-mod extend;
 mod places;
+mod synonyms;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Descriptions, Name, Place, is_iri, local_name};
-use petgraph::unionfind::UnionFind;
-use rustc_hash::{FxHashMap, FxHashSet};
+use eventloom_model::{Descriptions, FeatureFacts, Name, Place, Service};
+use rustc_hash::FxHashSet;
 
-pub use self::extend::Scope;
 use self::places::Places;
+use self::synonyms::{Mention, Region, Regrouped, Synonyms};
 
 /// Each group of names that mean one thing goes by the first of them to be registered.
 #[derive(Default)]
@@ -18,152 +17,187 @@ pub(crate) struct Names {
     pub features: Synonyms,
     /// Properties, and classes of features.
     pub terms: Synonyms,
-    /// By a feature's chosen name.
+    /// By a feature's chosen name, with all superclasses of its classes.
     pub facts: BTreeMap<Name, Facts>,
-    /// By a term's chosen name, the terms just above it.
-    wider: FxHashMap<Name, BTreeSet<Name>>,
-    /// Of those at one place, only the first.
+    /// The chosen name of each feature, by the key of its instances.
+    pub keys: BTreeMap<Name, Name>,
+    /// As the descriptions give them.
+    pub stated: BTreeMap<Name, Facts>,
     places: Places,
+    /// Pairs of a term and a wider one, as the descriptions give them.
+    subclasses: BTreeSet<(Name, Name)>,
+    /// By a term's chosen name, the terms just above it.
+    wider: BTreeMap<Name, BTreeSet<Name>>,
+    /// The names that have gained or lost a mention since the last [`Self::regroup`].
+    touched_features: Vec<Name>,
+    touched_terms: Vec<Name>,
 }
 
 #[derive(Default)]
 pub(crate) struct Facts {
-    /// With all their superclasses.
-    pub classes: BTreeSet<Name>,
+    /// Sorted.
+    pub classes: Box<[Name]>,
     pub place: Option<Place>,
 }
 
-#[derive(Default)]
-pub(crate) struct Synonyms {
-    chosen: FxHashMap<Name, Name>,
-    /// The local names that IRIs of different meanings end in.
-    shared: BTreeMap<Name, Vec<Name>>,
-    /// The names in the services' own signals. They come before all others, so no later one takes their place.
-    observed: FxHashSet<Name>,
-}
-
-#[derive(Default)]
-struct Grouping {
-    names: Vec<Name>,
-    numbers: FxHashMap<Name, usize>,
-    sets: UnionFind<usize>,
-    /// How many of the first names are in the services' own signals.
-    observed: usize,
-}
-
-impl Grouping {
-    fn add(&mut self, name: &Name) -> usize {
-        *self.numbers.entry(name.clone()).or_insert_with(|| {
-            self.names.push(name.clone());
-            self.sets.new_set()
-        })
-    }
-
-    fn join(&mut self, a: &Name, b: &Name) {
-        let (a, b) = (self.add(a), self.add(b));
-        self.sets.union(a, b);
-    }
-
-    /// A plain name joins the IRIs that end in it, provided that they all mean one thing.
-    fn finish(mut self) -> Synonyms {
-        let mut endings: BTreeMap<Name, Vec<usize>> = BTreeMap::new();
-        for (number, name) in self.names.iter().enumerate().filter(|(_, name)| is_iri(name)) {
-            endings.entry(local_name(name).into()).or_default().push(number);
-        }
-        endings.retain(|ending, numbers| {
-            let agree = numbers.iter().all(|number| self.sets.equiv(*number, numbers[0]));
-            if agree {
-                let plain = self.add(ending);
-                self.sets.union(plain, numbers[0]);
-            }
-            !agree
-        });
-        let mut firsts = vec![None; self.names.len()];
-        let observed = self.names[..self.observed].iter().cloned().collect();
-        let mut synonyms = Synonyms { observed, ..Synonyms::default() };
-        for (number, name) in self.names.iter().enumerate() {
-            let first = firsts[self.sets.find_mut(number)].get_or_insert(name);
-            synonyms.chosen.insert(name.clone(), (*first).clone());
-        }
-        for (ending, numbers) in endings {
-            let meanings: BTreeSet<Name> =
-                numbers.iter().map(|n| synonyms.resolve(&self.names[*n])).collect();
-            synonyms.shared.insert(ending, meanings.into_iter().collect());
-        }
-        synonyms
-    }
-}
-
-impl Synonyms {
-    pub fn get(&self, name: &str) -> Option<&Name> {
-        self.chosen.get(name)
-    }
-
-    pub fn pairs(&self) -> impl Iterator<Item = (&Name, &Name)> {
-        self.chosen.iter()
-    }
-
-    /// An unknown IRI stands for the plain name that it ends in, if that is known, and else for itself.
-    pub fn resolve(&self, name: &Name) -> Name {
-        let plain = || self.get(local_name(name)).filter(|chosen| !is_iri(chosen));
-        self.get(name).or_else(plain).unwrap_or(name).clone()
-    }
-
-    /// The shortest name that still means this chosen one alone.
-    pub fn short(&self, name: &Name) -> Name {
-        let local = local_name(name);
-        if self.get(local) == Some(name) { local.into() } else { name.clone() }
-    }
-
-    /// The different things that a plain name could mean.
-    pub fn meanings(&self, name: &str) -> &[Name] {
-        self.shared.get(name).map_or(&[], Vec::as_slice)
-    }
+/// What [`Names::regroup`] changed, if every term that stays means what it did.
+pub(crate) struct Renaming {
+    /// Every spelling of the features that were touched.
+    pub features: BTreeSet<Name>,
+    /// The names among them that stand for another chosen name now, each with the former one.
+    pub renamed: BTreeMap<Name, Name>,
+    /// The terms that are new or gone.
+    pub terms: BTreeSet<Name>,
 }
 
 impl Names {
+    /// Each service's place in the order of registration is its index.
     pub fn new(descriptions: &Descriptions) -> Self {
         let vocabulary = &descriptions.vocabulary;
-        let (mut features, mut terms) = (Grouping::default(), Grouping::default());
-        for observed in descriptions.services.iter().flat_map(|service| service.observed()) {
-            features.add(&observed.feature);
-            terms.add(&observed.property);
+        let mut names = Self { subclasses: vocabulary.subclasses.clone(), ..Self::default() };
+        for (service, order) in descriptions.services.iter().zip(0..) {
+            names.add_service(service, order);
         }
-        (features.observed, terms.observed) = (features.names.len(), terms.names.len());
-        let mut places = Places::default();
-        for (name, facts) in &vocabulary.features {
-            features.add(name);
-            if let Some(place) = facts.place {
-                match places.twin(place) {
-                    Some((_, twin)) => features.join(twin, name),
-                    None => places.insert(place, name.clone()),
-                }
-            }
-            facts.classes.iter().for_each(|class| _ = terms.add(class));
+        for (feature, facts) in &vocabulary.features {
+            names.state(feature, Some(facts));
         }
-        vocabulary.same.iter().for_each(|(a, b)| features.join(a, b));
-        vocabulary.equivalent.iter().for_each(|(a, b)| terms.join(a, b));
-        vocabulary.subclasses.iter().for_each(|(a, b)| _ = (terms.add(a), terms.add(b)));
-
-        let mut names =
-            Self { features: features.finish(), terms: terms.finish(), places, ..Self::default() };
-        for (narrow, wide) in &vocabulary.subclasses {
-            names.wider.entry(names.terms.resolve(narrow)).or_default().insert(names.terms.resolve(wide));
-        }
-        // A plain property name asks for any property that is called so.
-        for (ending, meanings) in &names.terms.shared {
-            for meaning in meanings {
-                names.wider.entry(meaning.clone()).or_default().insert(names.terms.resolve(ending));
-            }
-        }
-        names.facts = names.features.chosen.values().map(|name| (name.clone(), Facts::default())).collect();
-        for (name, facts) in &vocabulary.features {
-            let classes: Vec<Name> = facts.classes.iter().flat_map(|class| names.with_wider(class)).collect();
-            let ours = names.facts.entry(names.features.resolve(name)).or_default();
-            ours.classes.extend(classes);
-            ours.place = ours.place.or(facts.place);
-        }
+        relate(&mut names.features, &vocabulary.same, &BTreeSet::new());
+        relate(&mut names.terms, &vocabulary.equivalent, &vocabulary.subclasses);
+        (names.touched_features, names.touched_terms) = Default::default();
+        names.terms.regroup(&names.terms.whole_region(), &[]);
+        names.index_wider();
+        let all = names.features.whole_region();
+        names.regroup_features(&all);
         names
+    }
+
+    /// Like the other changes, it takes effect with [`Self::regroup`].
+    pub fn add_service(&mut self, service: &Service, order: u64) {
+        self.note_service(service, order, Synonyms::mention);
+    }
+
+    pub fn remove_service(&mut self, service: &Service, order: u64) {
+        self.note_service(service, order, Synonyms::forget);
+    }
+
+    fn note_service(&mut self, service: &Service, order: u64, note: fn(&mut Synonyms, &Name, Mention)) {
+        for (observed, column) in service.observed().iter().zip(0..) {
+            note(&mut self.features, &observed.feature, Mention::Observed { order, column });
+            note(&mut self.terms, &observed.property, Mention::Observed { order, column });
+            self.touched_features.push(observed.feature.clone());
+            self.touched_terms.push(observed.property.clone());
+        }
+    }
+
+    /// Replaces what is said of a feature.
+    pub fn state(&mut self, feature: &Name, facts: Option<&FeatureFacts>) {
+        if let Some(old) = self.stated.remove(feature) {
+            self.note_facts(feature, &old, Synonyms::forget);
+            if let Some(place) = old.place {
+                self.places.remove(place, feature);
+                self.touched_features.extend(self.places.twins(place).cloned());
+            }
+        }
+        if let Some(FeatureFacts { classes, place }) = facts {
+            let new = Facts { classes: classes.iter().cloned().collect(), place: *place };
+            self.note_facts(feature, &new, Synonyms::mention);
+            if let Some(place) = new.place {
+                self.places.insert(place, feature.clone());
+            }
+            self.stated.insert(feature.clone(), new);
+        }
+    }
+
+    fn note_facts(&mut self, feature: &Name, facts: &Facts, note: fn(&mut Synonyms, &Name, Mention)) {
+        note(&mut self.features, feature, Mention::Stated(feature.clone()));
+        for class in &facts.classes {
+            note(&mut self.terms, class, Mention::Stated(feature.clone()));
+        }
+        self.touched_features.push(feature.clone());
+        self.touched_terms.extend(facts.classes.iter().cloned());
+    }
+
+    /// Gives what [`Self::new`] would, at the cost of the groups that were touched. None if a term has come
+    /// to mean something else, which concerns all services and all features.
+    pub fn regroup(&mut self) -> Option<Renaming> {
+        let region = self.terms.region(std::mem::take(&mut self.touched_terms), |_| Vec::new());
+        let terms = self.terms.regroup(&region, &[]);
+        let touched = std::mem::take(&mut self.touched_features);
+        let region = self.feature_region(touched);
+        if terms.has_changed_sharing || !terms.renamed.is_empty() {
+            self.index_wider();
+            let mut all = self.features.whole_region();
+            all.names.extend(region.names);
+            self.regroup_features(&all);
+            return None;
+        }
+        for term in &terms.new_or_gone {
+            self.wider.remove(term);
+            self.put_under_ending(term);
+        }
+        let renamed = self.regroup_features(&region).renamed;
+        Some(Renaming { features: region.names, renamed, terms: terms.new_or_gone.into_iter().collect() })
+    }
+
+    fn feature_region(&self, touched: Vec<Name>) -> Region {
+        let mut seen = BTreeSet::new();
+        self.features.region(touched, |feature| {
+            let place = self.place_of(feature).filter(|place| seen.insert(*place));
+            place.into_iter().flat_map(|place| self.places.twins(place)).cloned().collect()
+        })
+    }
+
+    fn place_of(&self, feature: &Name) -> Option<Place> {
+        self.stated.get(feature)?.place
+    }
+
+    fn regroup_features(&mut self, region: &Region) -> Regrouped {
+        // Each is compared only with the first at a place, so that a row of near places is not one place.
+        let (mut firsts, mut twins) = (Places::default(), Vec::new());
+        for feature in &region.names {
+            let Some(place) = self.place_of(feature) else { continue };
+            let first = firsts.twins(place).next().cloned();
+            match first {
+                Some(first) => twins.push((first, feature.clone())),
+                None => firsts.insert(place, feature.clone()),
+            }
+        }
+        let regrouped = self.features.regroup(region, &twins);
+        for name in &region.names {
+            self.facts.remove(name);
+            self.keys.remove(name);
+        }
+        for name in &region.names {
+            let Some(chosen) = self.features.get(name) else { continue };
+            if chosen == name {
+                self.keys.insert(self.features.short(chosen), chosen.clone());
+            }
+            let stated = self.stated.get(name);
+            let classes = stated.into_iter().flat_map(|facts| &facts.classes);
+            let mut classes: BTreeSet<Name> = classes.flat_map(|class| self.with_wider(class)).collect();
+            let facts = self.facts.entry(chosen.clone()).or_default();
+            classes.extend(std::mem::take(&mut facts.classes));
+            facts.classes = classes.into_iter().collect();
+            facts.place = facts.place.or(stated.and_then(|facts| facts.place));
+        }
+        regrouped
+    }
+
+    fn index_wider(&mut self) {
+        self.wider.clear();
+        for (narrow, wide) in &self.subclasses {
+            self.wider.entry(self.terms.resolve(narrow)).or_default().insert(self.terms.resolve(wide));
+        }
+        for term in self.terms.pairs().map(|(term, _)| term.clone()).collect::<Vec<_>>() {
+            self.put_under_ending(&term);
+        }
+    }
+
+    /// A plain property name asks for any property that is called so.
+    fn put_under_ending(&mut self, term: &Name) {
+        if let Some(ending) = self.terms.shared_ending(term) {
+            self.wider.entry(self.terms.resolve(term)).or_default().insert(self.terms.resolve(ending));
+        }
     }
 
     /// A term, and every term above it.
@@ -179,5 +213,15 @@ impl Names {
             next += 1;
         }
         found
+    }
+}
+
+/// Takes in the pairs of names that mean the `same`, and those that are related in some `other` way.
+fn relate(synonyms: &mut Synonyms, same: &BTreeSet<(Name, Name)>, other: &BTreeSet<(Name, Name)>) {
+    for (number, name) in same.iter().chain(other).flat_map(|(a, b)| [a, b]).enumerate() {
+        synonyms.mention(name, Mention::Related(number));
+    }
+    for (a, b) in same {
+        synonyms.link(a, b);
     }
 }

@@ -10,6 +10,7 @@ mod service;
 mod value;
 
 use std::fmt;
+use std::sync::Arc;
 
 use eventloom_model::{BadInput, FeatureFacts, Name, Service, local_name};
 
@@ -36,7 +37,7 @@ pub struct Flaw {
 #[derive(Default, PartialEq)]
 pub struct Facts {
     pub id: Option<Name>,
-    pub service: Option<Service>,
+    pub service: Option<Arc<Service>>,
     /// Whether a change to another node could make it a service.
     pub is_candidate: bool,
     pub features: Vec<(Name, FeatureFacts)>,
@@ -54,7 +55,8 @@ impl Facts {
 
     /// The properties that its service observes, and the classes of its features.
     pub fn terms(&self) -> impl Iterator<Item = &Name> {
-        let properties = self.service.iter().flat_map(Service::observed).map(|observed| &observed.property);
+        let properties =
+            self.service.iter().flat_map(|one| one.observed()).map(|observed| &observed.property);
         properties.chain(self.features.iter().flat_map(|(_, facts)| &facts.classes))
     }
 }
@@ -66,7 +68,7 @@ pub fn facts(node: &Node) -> Result<Facts, Flaw> {
     let mut facts = Facts { is_candidate: poses_as_service(node), ..Facts::default() };
     if facts.is_candidate && !service::is_source_of_another(node) {
         let service = service::read(node, &mut facts.features)?;
-        (facts.id, facts.service) = (Some(service.id.clone()), Some(service));
+        (facts.id, facts.service) = (Some(service.id.clone()), Some(service.into()));
     }
     let is_named_place = node.has("el:name") && feature::place(node)?.is_some();
     if node.is_a("el:Feature") || node.has("el:class") || is_named_place {

@@ -5,7 +5,7 @@ mod edits;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use eventloom_model::{BadInput, Descriptions, Name};
+use eventloom_model::{BadInput, Delta, Descriptions, Name};
 use rustc_hash::FxHashSet;
 
 use crate::index::{Index, OnFlaw, Revision};
@@ -150,12 +150,27 @@ impl Registry {
 
     /// It changes with every write that changes a triple.
     pub fn revision(&self) -> Revision {
-        lock(&self.current).index.revision
+        Revision(lock(&self.current).index.clone())
+    }
+
+    /// What has changed since an earlier revision of this registry, or of the one that it is a draft of.
+    pub fn delta_since(&self, earlier: &Revision) -> Delta {
+        self.snapshot().index.delta_since(&earlier.0)
     }
 
     /// What has been described since. None if an earlier description has changed or gone.
     pub fn added_since(&self, earlier: Revision) -> Option<Descriptions> {
-        self.snapshot().index.added_since(earlier)
+        let Delta::Partial(patch) = self.delta_since(&earlier) else { return None };
+        let mut added = Descriptions::default();
+        for change in patch.services {
+            let eventloom_model::ServiceChange::Added(service) = change else { return None };
+            added.services.push((*service).clone());
+        }
+        for (name, facts) in patch.features {
+            let is_new = !earlier.0.states_feature(&name);
+            added.vocabulary.features.insert(name, facts.filter(|_| is_new)?);
+        }
+        Some(added)
     }
 
     /// As Turtle: the service with this id or unique local name, its properties and its features.

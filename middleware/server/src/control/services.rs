@@ -71,9 +71,9 @@ impl Control {
             let compare = |descriptions: &Descriptions| {
                 let core = self.driver.core();
                 let node = core.node();
-                (node.catalog().reshaped_by(descriptions), Layout::replaced_by(node, descriptions))
+                (node.catalog().reshaped_by(&descriptions.services), Layout::replaced_by(node, descriptions))
             };
-            let (reshaped, replaced) = match draft.added_since(before) {
+            let (reshaped, replaced) = match draft.added_since(before.clone()) {
                 Some(added) => compare(&added),
                 None => compare(&draft.descriptions()),
             };

@@ -1,9 +1,11 @@
 //! The model that the triples amount to, kept up to date by reading again only what a write touches.
 
+mod delta;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use eventloom_model::{BadInput, Descriptions, Name, Service, composed, local_name};
+use eventloom_model::{BadInput, Delta, Descriptions, FeatureFacts, Name, Service, composed, local_name};
 use indexmap::IndexSet;
 use oxigraph::model::{NamedOrBlankNode, Quad};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -37,17 +39,19 @@ enum Clue<'a> {
     Term(&'a str),
     /// The local name of a term that has an equivalent.
     Ending(&'a str),
+    /// One whose classes or place are given.
+    Feature(&'a str),
     Mark(u64),
 }
 
-/// A point in a registry's history.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Revision {
-    /// How many writes have changed a triple.
-    writes: u64,
-    /// How often a node has come to say something else, or nothing.
-    edits: u64,
-    last_place: Place,
+/// A point in a registry's history. It keeps what was registered then, so hold it only during a write.
+#[derive(Clone)]
+pub struct Revision(pub(crate) Arc<Index>);
+
+impl PartialEq for Revision {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.writes == other.0.writes
+    }
 }
 
 /// Each shares with the one before it all that the write between them left alone.
@@ -57,7 +61,9 @@ pub struct Index {
     entries: ChunkedMap<Place, Arc<Entry>>,
     /// The hash of each clue, with each entry that has it.
     clues: ChunkedMap<(u64, Place), ()>,
-    pub revision: Revision,
+    /// How many writes have changed a triple.
+    writes: u64,
+    last_place: Place,
     /// A copy of everything, so it is made only if it is asked for.
     descriptions: OnceLock<Arc<Descriptions>>,
 }
@@ -78,6 +84,7 @@ impl Entry {
         (names.chain([Clue::Node(&self.node)]))
             .chain(self.facts.terms().map(|term| Clue::Term(term)))
             .chain(equivalent.map(|term| Clue::Ending(local_name(term))))
+            .chain(self.facts.features.iter().map(|(name, _)| Clue::Feature(name)))
             .chain(self.marks.iter().copied().map(Clue::Mark))
     }
 }
@@ -93,7 +100,7 @@ impl Index {
             Clue::Node(node) => entry.node == *node,
             Clue::Id(id) => entry.facts.id.as_deref() == Some(id),
             Clue::LocalName(name) => entry.facts.id.as_deref().map(local_name) == Some(name),
-            Clue::Term(_) | Clue::Ending(_) | Clue::Mark(_) => true,
+            Clue::Term(_) | Clue::Ending(_) | Clue::Feature(_) | Clue::Mark(_) => true,
         })
     }
 
@@ -107,7 +114,7 @@ impl Index {
     }
 
     pub fn service(&self, id: &str) -> Option<&Service> {
-        self.entry(Clue::Id(id))?.facts.service.as_ref()
+        self.entry(Clue::Id(id))?.facts.service.as_deref()
     }
 
     /// The id and node of each, offered or not, the earliest first.
@@ -149,7 +156,7 @@ impl Index {
         on_flaw: OnFlaw,
     ) -> Result<(Self, Written), BadInput> {
         let mut next = Self { entries: self.entries.clone(), clues: self.clues.clone(), ..Self::default() };
-        let Revision { writes, mut edits, mut last_place } = self.revision;
+        let mut last_place = self.last_place;
         let mut last_rank = self.entries.iter().next_back().map_or(0, |(_, entry)| entry.rank);
         let (walk, mut reread) = (Walk::new(view), BTreeSet::new());
         for subject in self.stale(changes) {
@@ -163,7 +170,6 @@ impl Index {
             })?;
             let (marks, old) = (walk.take_marks(), self.find(Clue::Node(subject)).next());
             if let Some((place, entry)) = old {
-                edits += u64::from(entry.facts != facts);
                 next.remove(place, entry);
                 reread.insert(place);
             }
@@ -174,7 +180,7 @@ impl Index {
                 reread.insert(place);
             }
         }
-        next.revision = Revision { writes: writes + 1, edits, last_place };
+        (next.writes, next.last_place) = (self.writes + 1, last_place);
         if matches!(on_flaw, OnFlaw::Refuse(_)) {
             next.check_ids(&reread)?;
             if next.may_have_more_above(self, &reread) {
@@ -215,7 +221,7 @@ impl Index {
     }
 
     fn services_at(&self, places: &BTreeSet<Place>) -> impl Iterator<Item = &Service> {
-        self.facts_at(places).filter_map(|facts| facts.service.as_ref())
+        self.facts_at(places).filter_map(|facts| facts.service.as_deref())
     }
 
     /// Whether a write at these places can have put more terms above another. Most cannot, and need no check.
@@ -251,25 +257,27 @@ impl Index {
 
     pub fn descriptions(&self) -> &Arc<Descriptions> {
         self.descriptions.get_or_init(|| {
-            let mut all = self.summary(0);
+            let mut all = self.summary();
             all.vocabulary.equivalent.extend(aliases::equivalent());
             all.into()
         })
     }
 
-    pub fn added_since(&self, earlier: Revision) -> Option<Descriptions> {
-        (self.revision.edits == earlier.edits).then(|| self.summary(earlier.last_place + 1))
+    pub fn states_feature(&self, name: &str) -> bool {
+        self.entry(Clue::Feature(name)).is_some()
     }
 
-    fn summary(&self, from: Place) -> Descriptions {
+    pub fn delta_since(&self, earlier: &Self) -> Delta {
+        delta::between(earlier, self)
+    }
+
+    fn summary(&self) -> Descriptions {
         let mut all = Descriptions::default();
         let vocabulary = &mut all.vocabulary;
-        for facts in self.entries.iter_from(from).map(|(_, entry)| &entry.facts) {
-            all.services.extend(facts.service.clone());
+        for facts in self.entries.iter().map(|(_, entry)| &entry.facts) {
+            all.services.extend(facts.service.as_deref().cloned());
             for (name, feature) in &facts.features {
-                let known = vocabulary.features.entry(name.clone()).or_default();
-                known.classes.extend(feature.classes.iter().cloned());
-                known.place = feature.place.or(known.place);
+                merge(vocabulary.features.entry(name.clone()).or_default(), feature);
             }
             vocabulary.same.extend(facts.same.iter().cloned());
             vocabulary.equivalent.extend(facts.equivalent.iter().cloned());
@@ -277,4 +285,10 @@ impl Index {
         }
         all
     }
+}
+
+/// Adds what a later entry says of a feature.
+fn merge(known: &mut FeatureFacts, later: &FeatureFacts) {
+    known.classes.extend(later.classes.iter().cloned());
+    known.place = later.place.or(known.place);
 }
