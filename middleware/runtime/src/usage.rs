@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::ServiceId;
+use eventloom_model::{Feed, ServiceId};
 
 /// An index from services to instances, by their numbers.
 #[derive(Default)]
 pub(crate) struct Usage {
     services: Vec<Users>,
-    has_changed: bool,
+    /// The services whose readers, or whose readers' plans, have changed since the overload policies were made.
+    rerouted: BTreeSet<ServiceId>,
+    /// The services that some instance has let go of since their logs' retention was set.
+    released: BTreeSet<ServiceId>,
 }
 
 #[derive(Default)]
@@ -19,6 +22,8 @@ struct Users {
     holders: BTreeSet<usize>,
     watchers: BTreeSet<usize>,
     stands_in_for: Vec<ServiceId>,
+    /// How many replaced feeds of it the instances remember.
+    former_feeds: usize,
 }
 
 impl Usage {
@@ -26,9 +31,10 @@ impl Usage {
     pub fn add_service(&mut self, id: ServiceId) {
         self.services.resize_with(self.services.len().max(id.index() + 1), Users::default);
         self.services[id.index()] = Users::default();
+        self.rerouted.insert(id);
     }
 
-    /// The instances that have, or lately had, a circuit that takes its readings.
+    /// The instances that have, or lately had, a circuit that takes its readings. Sorted.
     #[inline]
     pub fn readers(&self, id: ServiceId) -> &[usize] {
         &self.services[id.index()].readers
@@ -54,15 +60,20 @@ impl Usage {
     pub fn add_reader(&mut self, instance: usize, services: &[ServiceId]) {
         for service in services {
             let readers = &mut self.services[service.index()].readers;
-            if !readers.contains(&instance) {
-                readers.push(instance);
+            // A service can have very many readers, and the newest instance usually has the highest number.
+            if let Err(place) = readers.binary_search(&instance) {
+                readers.insert(place, instance);
             }
         }
     }
 
     pub fn remove_reader(&mut self, instance: usize, service: ServiceId) {
-        self.services[service.index()].readers.retain(|reader| *reader != instance);
-        self.has_changed = true;
+        let readers = &mut self.services[service.index()].readers;
+        if let Ok(place) = readers.binary_search(&instance) {
+            readers.remove(place);
+        }
+        self.rerouted.insert(service);
+        self.released.insert(service);
     }
 
     pub fn replace_members(&mut self, instance: usize, old: &[ServiceId], new: &[ServiceId]) {
@@ -77,6 +88,7 @@ impl Usage {
     pub fn replace_candidates(&mut self, instance: usize, old: &[ServiceId], new: &[ServiceId]) {
         for service in old {
             self.services[service.index()].watchers.remove(&instance);
+            self.released.insert(*service);
         }
         for service in new {
             self.services[service.index()].watchers.insert(instance);
@@ -105,13 +117,45 @@ impl Usage {
         std::mem::take(&mut self.services[id.index()].is_awaited)
     }
 
-    /// Notes that some instance evaluates other services than before.
-    pub fn mark_changed(&mut self) {
-        self.has_changed = true;
+    pub fn remember_feeds(&mut self, feeds: &[Feed]) {
+        for feed in feeds {
+            self.services[feed.service.index()].former_feeds += 1;
+        }
+    }
+
+    pub fn forget_feeds(&mut self, feeds: &[Feed]) {
+        for feed in feeds {
+            self.services[feed.service.index()].former_feeds -= 1;
+            self.released.insert(feed.service);
+        }
+    }
+
+    /// Whether any instance reads it, or could fill a gap from it as a former member.
+    pub fn is_read_or_remembered(&self, id: ServiceId) -> bool {
+        let users = &self.services[id.index()];
+        !users.readers.is_empty() || users.former_feeds > 0
+    }
+
+    /// Has a service's retention reviewed.
+    pub fn release(&mut self, id: ServiceId) {
+        self.released.insert(id);
+    }
+
+    pub fn take_released(&mut self) -> BTreeSet<ServiceId> {
+        std::mem::take(&mut self.released)
+    }
+
+    /// Has the overload policies of these services reviewed.
+    pub fn reroute(&mut self, services: impl Iterator<Item = ServiceId>) {
+        self.rerouted.extend(services);
     }
 
     #[inline]
-    pub fn take_changed(&mut self) -> bool {
-        std::mem::take(&mut self.has_changed)
+    pub fn has_rerouted(&self) -> bool {
+        !self.rerouted.is_empty()
+    }
+
+    pub fn take_rerouted(&mut self) -> BTreeSet<ServiceId> {
+        std::mem::take(&mut self.rerouted)
     }
 }

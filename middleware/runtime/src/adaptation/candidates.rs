@@ -8,9 +8,11 @@ use eventloom_model::{Duration, Expr, ServiceId, Value};
 use eventloom_planner::Brief;
 
 use crate::context::Context;
+use crate::instances::Instance;
 use crate::instances::fan_out::Hop;
 use crate::sources::health::SILENT_PERIODS;
 use crate::sources::log::Retention;
+use crate::sources::source::Source;
 
 pub(crate) fn find_candidates(cx: &mut Context, id: usize) {
     find_candidates_for(cx, id, &cx.instances[id].plan.brief.clone());
@@ -29,9 +31,22 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
     instance.horizon = instance.silence + Retention::least(&cx.settings).lateness;
     (instance.lookback, instance.hop) = (Lookback::of(&brief.pattern), Hop::of(&brief.pattern));
     cx.instances[id].columns = typed_columns(cx, brief);
+    cx.instances.set_breadth(id, brief.breadth());
+    for service in &cx.instances[id].candidates {
+        impose_needs(&cx.instances[id], *service, &mut cx.sources[*service]);
+    }
 }
 
-/// The columns that a brief calculates with (true) or compares with text (false).
+/// Has a candidate's log keep, and its columns hold, what an instance needs.
+pub(crate) fn impose_needs(instance: &Instance, service: ServiceId, source: &mut Source) {
+    source.need(Lookback { time: instance.lookback.time + instance.silence, ..instance.lookback });
+    let first = instance.columns.partition_point(|(other, ..)| *other < service);
+    for &(_, column, as_numbers) in instance.columns[first..].iter().take_while(|(own, ..)| *own == service) {
+        source.need_column(column, as_numbers);
+    }
+}
+
+/// The columns that a brief calculates with (true) or compares with text (false). Sorted.
 fn typed_columns(cx: &Context, brief: &Brief) -> Vec<(ServiceId, usize, bool)> {
     let mut uses = BTreeSet::new();
     for condition in brief.pattern.conditions() {
@@ -44,5 +59,7 @@ fn typed_columns(cx: &Context, brief: &Brief) -> Vec<(ServiceId, usize, bool)> {
     let feeds =
         uses.into_iter().flat_map(|(signal, numbers)| cx.catalog.feeds(signal).map(move |f| (f, numbers)));
     let feeds = feeds.filter(|(feed, _)| feed.through.is_none());
-    feeds.map(|(feed, numbers)| (feed.service, feed.column, numbers)).collect()
+    let mut columns: Vec<_> = feeds.map(|(feed, numbers)| (feed.service, feed.column, numbers)).collect();
+    columns.sort_unstable();
+    columns
 }

@@ -42,6 +42,7 @@ pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: C
         instance.edited = from;
     }
     let kept = instance.plan.circuit.feeds();
+    cx.usage.forget_feeds(&instance.former);
     for feed in old.circuit.feeds().into_iter().filter(|feed| !kept.contains(feed)) {
         instance.former.retain(|other| other != feed);
         let mut same =
@@ -49,6 +50,7 @@ pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: C
         same.nth(FORMER_FEEDS - 1).map(|oldest| instance.former.remove(oldest));
         instance.former.push(feed.clone());
     }
+    cx.usage.remember_feeds(&instance.former);
     let (number, mut dropped) = (instance.last_epoch().number + 1, BTreeSet::new());
     while let Some(epoch) = instance.epochs.pop_back_if(|epoch| epoch.from >= from) {
         dropped.extend(epoch.sources);

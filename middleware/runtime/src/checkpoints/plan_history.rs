@@ -192,6 +192,7 @@ pub(crate) fn restore_former(
     let instance = &mut cx.instances[id];
     let known = instance.epochs[0].from;
     let is_whole = instance.epochs.len() > plans.len();
+    cx.usage.remember_feeds(&former);
     (instance.former, instance.unknown_before) =
         (former, if is_whole { *unknown_before } else { Some(known) });
     evaluator.note_unknown_plans(instance.unknown_before.unwrap_or(Timestamp::MIN));

@@ -251,7 +251,7 @@ impl Evaluator {
         let oldest = wanted.max(instance.watermark - instance.horizon);
         let active = instance.epoch_at(oldest);
         if std::mem::replace(&mut instance.active, active) != active {
-            cx.usage.mark_changed();
+            cx.usage.reroute(instance.sources());
         }
         let epoch = &instance.epochs[instance.active];
         // A circuit that lacks some of its past could invent a match, such as an absence.

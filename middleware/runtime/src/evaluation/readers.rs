@@ -18,14 +18,14 @@ pub(crate) fn start_reading(cx: &mut Context, id: usize, services: &[ServiceId])
             cx.instances[id].clock.observe(latest, heard);
         }
         cx.await_progress(id, services);
-        cx.usage.mark_changed();
+        cx.usage.reroute(cx.instances[id].sources());
         apply_holds(cx, id);
     }
 }
 
 /// Takes the instance off the readers of those of these services that none of its epochs has.
 pub(crate) fn stop_reading(cx: &mut Context, id: usize, mut services: BTreeSet<ServiceId>) {
-    cx.usage.mark_changed();
+    cx.usage.reroute(cx.instances[id].sources());
     let epochs = &cx.instances[id].epochs;
     services.retain(|service| epochs.iter().all(|epoch| !epoch.reads(*service)));
     for service in services {

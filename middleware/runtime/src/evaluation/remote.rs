@@ -69,7 +69,7 @@ impl Evaluator {
             self.engine.close(outlet);
         }
         self.stays.away.insert(self.stays.tickets, id);
-        cx.usage.mark_changed();
+        cx.usage.reroute(cx.instances[id].sources());
     }
 
     /// For one that has been logged. Gives the instances that it has taken back, as their hosts do not keep up.
@@ -172,7 +172,7 @@ impl Evaluator {
     pub fn end_stay(&mut self, cx: &mut Context, id: usize) -> Option<Timestamp> {
         let (from, away) = (cx.instances[id].away_from()?, cx.instances[id].away.take()?);
         self.stays.away.remove(&away.ticket);
-        cx.usage.mark_changed();
+        cx.usage.reroute(cx.instances[id].sources());
         self.stays.unsent -= away.unsent.len();
         pin(cx, away.feeds.iter().map(|feed| feed.service).collect());
         Some(from)

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use eventloom_engine::Lane;
-use eventloom_model::{Duration, Priority, ServiceId, Timestamp};
+use eventloom_model::{Duration, Name, Priority, ServiceId, Timestamp};
 
 use super::queue::RateLimiter;
 
 #[derive(Default)]
 pub(crate) struct Lag {
+    pub request: Name,
     pub priority: Priority,
     pub patience: Duration,
     /// An operator's. With one, it lags even if there is capacity.
@@ -55,6 +56,10 @@ impl Lags {
 
     pub fn remove(&mut self, lane: Lane) -> Option<Lag> {
         self.0.remove(&lane)
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &Name> {
+        self.0.values().map(|lag| &lag.request)
     }
 
     /// Those that are behind on some stream.

@@ -43,6 +43,8 @@ pub(crate) struct Instance {
     pub candidates: Vec<ServiceId>,
     /// The candidates' columns that it calculates with (true) or compares with text (false).
     pub columns: Vec<(ServiceId, usize, bool)>,
+    /// How many signals it counts for in the quota.
+    breadth: usize,
     pub lookback: Lookback,
     /// The hopping window of which one reading can close the most.
     pub hop: Option<Hop>,
@@ -169,6 +171,7 @@ impl Instance {
             candidates: Vec::new(),
             columns: Vec::new(),
             lookback: Lookback::NONE,
+            breadth: 0,
             hop: None,
             silence: Duration::ZERO,
             horizon: Duration::ZERO,
@@ -264,6 +267,11 @@ impl Instance {
     /// If it is away, the instant from which it would be evaluated here again.
     pub fn away_from(&self) -> Option<Timestamp> {
         self.away.as_ref().map(|away| away.unanswered().min(self.watermark.next()))
+    }
+
+    /// Those of all its epochs. Some may come twice.
+    pub fn sources(&self) -> impl Iterator<Item = ServiceId> {
+        self.epochs.iter().flat_map(|epoch| &epoch.sources).copied()
     }
 
     pub fn is_query(&self) -> bool {

@@ -19,6 +19,7 @@ pub(crate) struct Running {
 pub(crate) struct Instances {
     slots: Vec<Option<Instance>>,
     vacant: Vec<usize>,
+    signals: usize,
 }
 
 impl Instances {
@@ -27,6 +28,16 @@ impl Instances {
         self.slots.resize_with(self.slots.len().max(id + 1), || None);
         self.slots[id] = Some(instance);
         id
+    }
+
+    /// How many signals all instances read.
+    pub fn signals(&self) -> usize {
+        self.signals
+    }
+
+    pub fn set_breadth(&mut self, id: usize, breadth: usize) {
+        let before = std::mem::replace(&mut self[id].breadth, breadth);
+        self.signals = self.signals - before + breadth;
     }
 
     pub fn count(&self) -> usize {
@@ -42,6 +53,7 @@ impl Instances {
     }
 
     pub fn remove(&mut self, id: usize) -> Instance {
+        self.set_breadth(id, 0);
         self.vacant.push(id);
         self.slots[id].take().expect("the instance is running")
     }

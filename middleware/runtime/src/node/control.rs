@@ -15,8 +15,11 @@ use crate::evaluation::watermark::event_times;
 use crate::forwarding::shipment::Dispatch;
 use crate::output::{Cause, StateChange};
 use crate::requests::draft::{Draft, Rejected, foresee};
+use crate::requests::quota::check_quota;
+use crate::requests::retention::review_retention;
 use crate::settings::{Pace, Settings};
 use crate::sources::checkpoint::SourceCheckpoint;
+use crate::sources::log::Retention;
 use crate::sources::progress::Import;
 use crate::status::services::CatalogSnapshot;
 
@@ -93,7 +96,7 @@ impl Node {
 
     /// Ask before drafting a request: one that is too large would hold the node while it is planned.
     pub fn check_quota(&self, request: &Request) -> Result<(), BadInput> {
-        self.manager.check_quota(&self.cx, request)
+        check_quota(&self.cx, request)
     }
 
     /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
@@ -123,8 +126,18 @@ impl Node {
 
     /// Call it when services or requests have come, changed or gone.
     fn end_change(&mut self) {
-        self.overload().review_overload();
+        self.follow_change();
         self.settle(false);
+    }
+
+    /// Brings retention and overload control in line with the services and requests.
+    pub(super) fn follow_change(&mut self) {
+        review_retention(&mut self.cx);
+        self.manager
+            .ended_mut()
+            .forget_before(self.cx.event_time() - Retention::least(&self.cx.settings).lateness);
+        self.overload.serve(self.manager.ranked());
+        self.overload().review_overload();
     }
 
     /// News that came during the search is acted on after it.

@@ -9,7 +9,6 @@ use crate::adaptation::candidates::find_candidates;
 use crate::evaluation::watermark::{check_reading, handle_progress, handle_refusal, handle_stall};
 use crate::instances::fan_out::first_part;
 use crate::load::timing::Timer;
-use crate::requests::retention::review_retention;
 use crate::settings::Settings;
 use crate::sources::intake::{Fate, Rejection, append, first_sight, note_accepted, pass_over, screen};
 use crate::sources::log::Places;
@@ -196,7 +195,6 @@ impl Node {
             for watcher in self.cx.usage.watchers(id).clone() {
                 find_candidates(&mut self.cx, watcher);
             }
-            review_retention(&mut self.cx, &mut self.manager);
         }
         let known = self.cx.monitor(|monitor| monitor.hear_progress(id));
         handle_progress(&mut self.cx, id, Progress { through, confirmed: through.max(known) });

@@ -92,13 +92,13 @@ impl Budget {
         }
     }
 
-    pub fn serve<'a>(&mut self, requests: impl Iterator<Item = &'a Request>) {
+    pub fn serve<'a>(&mut self, ranked: impl Iterator<Item = &'a Request>) {
         if self.stated.is_some() {
             return;
         }
         (self.is_watchful, self.busy, self.allowance) = (false, 1.0, ALLOWANCE);
 
-        for request in requests.filter(|one| one.priority != Priority::Normal || one.overload.is_some()) {
+        for request in ranked {
             (self.is_watchful, self.busy) = (true, self.busy.min(BUSY));
             if request.priority == Priority::Critical {
                 let own = latency_bound(request)

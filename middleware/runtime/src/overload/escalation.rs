@@ -74,8 +74,8 @@ pub(super) struct Escalations {
     /// The operators' escalations that have changed since they were stored.
     pub unstored: BTreeSet<u64>,
     pub reluctance: BTreeMap<Name, Reluctance>,
-    /// Whether the policies have yet to follow them.
-    pub has_changed: bool,
+    /// The targets whose escalations the policies have yet to follow.
+    pub changed: BTreeSet<Target>,
 }
 
 impl Escalations {
@@ -127,7 +127,7 @@ impl Escalator<'_> {
     /// In place of what is in that slot.
     pub fn impose(&mut self, slot: Slot, escalation: Escalation) {
         let key = (escalation.target.clone(), slot);
-        self.escalations.has_changed = true;
+        self.escalations.changed.insert(key.0.clone());
         self.cx.awaited.request_review(self.cx.now);
         let effect = |one: &Escalation| (discriminant(&one.measure), one.is_paused);
         let present = self.escalations.in_force.get_mut(&key);
@@ -166,7 +166,7 @@ impl Escalator<'_> {
 
     pub fn lift(&mut self, key: &Key) -> Option<Escalation> {
         let InForce { escalation, replanned, .. } = self.escalations.in_force.remove(key)?;
-        self.escalations.has_changed = true;
+        self.escalations.changed.insert(key.0.clone());
         self.cx.awaited.request_review(self.cx.now);
         restore_plans(self.cx, self.evaluator, self.adapter, key.0.name(), replanned);
         if matches!(escalation.measure, Measure::Forward { .. }) && !escalation.is_paused {

@@ -19,13 +19,17 @@ fn can_close(lane: Lane) -> bool {
 }
 
 /// A request lags on the streams that cannot be deferred for its sake.
-pub(super) fn review_lags(cx: &mut Context, policies: &mut Policies, wishes: &BTreeMap<Name, Wish>) {
+pub(super) fn review_lags<'a>(
+    cx: &mut Context,
+    policies: &mut Policies,
+    wishes: impl Iterator<Item = (&'a Name, &'a Wish)>,
+) {
     let mut former = std::mem::take(&mut cx.lags);
-    policies.streams.iter_mut().for_each(|stream| stream.lagging.clear());
-    for (name, wish) in wishes.iter().filter(|(name, _)| cx.request(name).is_some()).collect::<Vec<_>>() {
+    for (name, wish) in wishes {
         let mut lag = former.remove(wish.lane).unwrap_or_default();
         let mut streams: BTreeMap<ServiceId, bool> = lag.behind.keys().map(|id| (*id, false)).collect();
-        (lag.priority, lag.patience, lag.rate) = (wish.priority, wish.patience, None);
+        (lag.request, lag.priority, lag.patience, lag.rate) =
+            (name.clone(), wish.priority, wish.patience, None);
         if let Some(escalation) = &wish.escalation {
             for id in streams_of(cx, &Target::Request(name.clone())) {
                 let policy = &policies.streams[id.index()].policy;
@@ -42,6 +46,7 @@ pub(super) fn review_lags(cx: &mut Context, policies: &mut Policies, wishes: &BT
         }
         for (id, may_begin) in &streams {
             policies.streams[id.index()].lagging.push((wish.lane, *may_begin));
+            policies.treated.insert(*id);
         }
         if !streams.is_empty() {
             cx.lags.insert(wish.lane, lag);
@@ -49,27 +54,27 @@ pub(super) fn review_lags(cx: &mut Context, policies: &mut Policies, wishes: &BT
     }
 }
 
-pub(super) fn assign_lanes(
+pub(super) fn assign_lane(
     cx: &mut Context,
     evaluator: &mut Evaluator,
     policies: &Policies,
-    wishes: &BTreeMap<Name, Wish>,
+    id: usize,
+    wish: &Wish,
 ) {
-    let all = cx.requests.iter().flat_map(|(name, one)| one.instances.values().map(move |id| (name, *id)));
-    for (wish, id) in all.map(|(name, id)| (&wishes[name], id)).collect::<Vec<_>>() {
-        let instance = &cx.instances[id];
-        let streams = || instance.last_epoch().sources.iter().map(|id| &policies.streams[id.index()]);
-        let lane =
-            match streams().any(|one| one.valves.first().is_some_and(|valve| valve.lane == Lane::SHARED)) {
-                _ if wish.shedder.is_some() || cx.lags.get(wish.lane).is_some() => wish.lane,
-                true if needs_whole_past(instance) => Lane(THINNED | wish.lane.0),
-                true => Lane(THINNED),
-                false => Lane::SHARED,
-            };
-        if lane != instance.lane {
-            let has_company = streams().any(|one| one.policy.requests > 1);
-            change_lane(cx, evaluator, id, lane, has_company);
-        }
+    let instance = &cx.instances[id];
+    let streams = || instance.last_epoch().sources.iter().map(|id| &policies.streams[id.index()]);
+    let lane = if wish.shedder.is_some() || cx.lags.get(wish.lane).is_some() {
+        wish.lane
+    } else if !streams().any(|one| one.valves.first().is_some_and(|valve| valve.lane == Lane::SHARED)) {
+        Lane::SHARED
+    } else if needs_whole_past(instance) {
+        Lane(THINNED | wish.lane.0)
+    } else {
+        Lane(THINNED)
+    };
+    if lane != instance.lane {
+        let has_company = streams().any(|one| one.policy.requests > 1);
+        change_lane(cx, evaluator, id, lane, has_company);
     }
 }
 

@@ -29,7 +29,7 @@ mod worth;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
+use eventloom_model::{Duration, Reading, Request, ServiceId, Timestamp};
 use eventloom_planner::Standing;
 
 use self::backlog::Backlog;
@@ -91,7 +91,7 @@ impl OverloadController {
         Self {
             budget: Budget::new(settings.capacity),
             backlog,
-            policies: Policies::new(),
+            policies: Policies::default(),
             escalations,
             state,
         }
@@ -119,6 +119,11 @@ impl OverloadController {
     ) -> Accounts<'a> {
         let Self { budget, backlog, policies, escalations, state } = self;
         Accounts { cx, evaluator, load, budget, backlog, policies, escalations, state }
+    }
+
+    /// Takes the requests that state a priority or an `overload` clause.
+    pub fn serve<'a>(&mut self, ranked: impl Iterator<Item = &'a Request>) {
+        self.budget.serve(ranked);
     }
 
     pub fn handle_effort(&mut self, cx: &Context, micros: u64) {
@@ -160,11 +165,13 @@ impl Overload<'_> {
 
     /// Call it when services or requests have come or gone.
     pub(crate) fn review_overload(&mut self) {
-        self.policies.is_stale = true;
-        self.budget.serve(self.cx.requests.values().map(|running| &*running.request));
         self.escalations.reluctance.retain(|name, _| self.cx.requests.contains_key(name));
         self.escalator().end_orphaned_escalations();
         self.write_off_removed_streams();
+        // Now, while that costs only what this change has touched.
+        if self.cx.is_live() {
+            self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
+        }
     }
 
     /// The timer's work. All the readings of this moment have been handed in.

@@ -11,7 +11,7 @@ use super::backlog::Backlog;
 use super::budget::{Rate, latency_bound};
 use super::escalation::{Escalations, Slot};
 use super::guard::Guard;
-use super::lanes::{assign_lanes, review_lags};
+use super::lanes::{assign_lane, review_lags};
 use super::ledger::Counts;
 use super::measure::{Escalation, Measure, Target};
 use super::shedding::{Shedder, Valve};
@@ -21,6 +21,9 @@ use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::holds::queue::QueueId;
 use crate::instances::sensitivity::is_order_free;
+
+/// For how long readings are deferred where neither a latency bound nor `overload defer` says.
+const USUAL_PATIENCE: Duration = Duration::seconds(1);
 
 #[derive(Default)]
 pub(crate) struct Stream {
@@ -83,6 +86,7 @@ impl Policy {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Policies {
     /// By service number, like `counts`. Those are apart because every reading touches them.
     pub streams: Vec<Stream>,
@@ -94,15 +98,13 @@ pub(super) struct Policies {
     pub is_selective: bool,
     /// Whether any stream's completeness is lowered.
     pub has_losses: bool,
+    /// The streams on which readings are shed, forwarded or lagged behind, or lately were.
+    pub treated: BTreeSet<ServiceId>,
+    /// Whether a lag has ended.
     pub is_stale: bool,
 }
 
 impl Policies {
-    pub fn new() -> Self {
-        let (streams, counts, read_streams, shedders, is_selective, has_losses) = Default::default();
-        Self { streams, counts, read_streams, shedders, is_selective, has_losses, is_stale: true }
-    }
-
     #[inline]
     pub fn review_policies(
         &mut self,
@@ -111,11 +113,17 @@ impl Policies {
         backlog: &mut Backlog,
         escalations: &mut Escalations,
     ) {
-        if cx.usage.take_changed()
-            | std::mem::take(&mut escalations.has_changed)
-            | std::mem::take(&mut self.is_stale)
-        {
-            self.make_policies(cx, evaluator, backlog, escalations);
+        if cx.usage.has_rerouted() || !escalations.changed.is_empty() || self.is_stale {
+            let mut streams = cx.usage.take_rerouted();
+            for target in std::mem::take(&mut escalations.changed) {
+                match target {
+                    Target::Stream(name) => streams.extend(cx.catalog.find(&name)),
+                    Target::Request(name) => {
+                        streams.extend(cx.instances_serving(&name).flat_map(|id| cx.instances[id].sources()))
+                    }
+                }
+            }
+            self.make_policies(cx, evaluator, backlog, escalations, streams);
         }
     }
 
@@ -126,19 +134,33 @@ impl Policies {
         }
     }
 
+    /// For these streams, and for those that are treated.
     fn make_policies(
         &mut self,
         cx: &mut Context,
         evaluator: &mut Evaluator,
         backlog: &mut Backlog,
         escalations: &Escalations,
+        mut streams: BTreeSet<ServiceId>,
     ) {
         self.make_room_for_streams(cx);
-
+        streams.append(&mut self.treated);
+        self.is_stale = false;
         let former = self.make_shedders(backlog, escalations);
+        let escalated = escalations.in_force.keys().filter_map(|(target, _)| match target {
+            Target::Request(name) => Some(name),
+            Target::Stream(_) => None,
+        });
+        let lagging = cx.lags.requests().chain(escalated).filter(|name| cx.request(name).is_some());
+        let lagging: BTreeSet<Name> = lagging.cloned().collect();
+        let readers = streams.iter().flat_map(|id| cx.usage.readers(*id)).copied();
+        let instances: BTreeSet<usize> =
+            readers.chain(lagging.iter().flat_map(|name| cx.instances_of(name))).collect();
+        let names: BTreeSet<&Name> =
+            instances.iter().map(|id| &cx.instances[*id].request).chain(&lagging).collect();
         let wishes: BTreeMap<Name, Wish> =
-            cx.requests.keys().map(|name| (name.clone(), self.wish(cx, escalations, name))).collect();
-        for id in cx.sources.ids() {
+            names.into_iter().map(|name| (name.clone(), self.wish(cx, escalations, name))).collect();
+        for &id in &streams {
             let own = escalations.active(Target::Stream(cx.catalog.entry(id).id.clone()), Slot::Operator);
             let own = own.filter(|own| cx.catalog.find(own.target.name()) == Some(id));
             let (policy, mut valves) =
@@ -151,16 +173,22 @@ impl Policies {
                     None => *stream.shed_alone.entry(old.lane).or_default() += old.flow.shed_alone,
                 }
             }
-            (stream.policy, stream.valves) = (policy, valves);
+            self.read_streams =
+                self.read_streams + usize::from(policy.is_read()) - usize::from(stream.policy.is_read());
+            if !valves.is_empty() || policy.is_forwarded || cx.sources[id].shed() > 0.0 {
+                self.treated.insert(id);
+            }
+            (stream.policy, stream.valves, stream.lagging) = (policy, valves, Vec::new());
         }
-        review_lags(cx, self, &wishes);
-
-        self.read_streams = self.streams.iter().filter(|stream| stream.policy.is_read()).count();
-        self.is_selective = !cx.lags.is_empty()
-            || self.streams.iter().any(|one| !one.valves.is_empty() || one.policy.is_forwarded);
+        review_lags(cx, self, lagging.iter().map(|name| (name, &wishes[name])));
+        let mut treated = self.treated.iter().map(|id| &self.streams[id.index()]);
+        self.is_selective =
+            !cx.lags.is_empty() || treated.any(|one| !one.valves.is_empty() || one.policy.is_forwarded);
         evaluator.engine_mut().open_lanes();
         self.rank_queues(cx, backlog);
-        assign_lanes(cx, evaluator, self, &wishes);
+        for id in instances {
+            assign_lane(cx, evaluator, self, id, &wishes[&cx.instances[id].request]);
+        }
     }
 
     /// Gives the escalations of the former shedders.
@@ -284,6 +312,11 @@ impl Policies {
         }
     }
 
+    /// Whether a critical request reads this stream, as of the last batch.
+    pub fn is_critical_stream(&self, id: ServiceId) -> bool {
+        self.streams.get(id.index()).is_some_and(|stream| stream.policy.priority == Priority::Critical)
+    }
+
     /// Why an operator's escalation has less effect than it might seem to. Empty if it has not.
     pub fn caveat(&self, cx: &Context, backlog: &Backlog, escalation: &Escalation) -> String {
         let streams = streams_of(cx, &escalation.target);
@@ -359,14 +392,4 @@ pub(crate) fn patience(cx: &Context, request: &Request) -> Duration {
 fn wants_newest_first(cx: &Context, escalation: &Escalation) -> bool {
     let request = cx.request(escalation.target.name());
     request.is_some_and(|request| request.overload == Some(Overload::Defer { newest_first: true }))
-}
-
-/// For how long readings are deferred where neither a latency bound nor `overload defer` says.
-const USUAL_PATIENCE: Duration = Duration::seconds(1);
-
-impl Policies {
-    /// Whether a critical request reads this stream, as of the last batch.
-    pub fn is_critical_stream(&self, id: ServiceId) -> bool {
-        self.streams.get(id.index()).is_some_and(|stream| stream.policy.priority == Priority::Critical)
-    }
 }

@@ -22,14 +22,15 @@ pub(super) fn review_strain(
     strained: &mut BTreeSet<usize>,
 ) {
     let mut instances = std::mem::take(strained);
-    for id in (0..policies.streams.len() as u32).map(ServiceId) {
+    instances.extend(cx.awaited.streams().flat_map(|id| cx.usage.readers(id)));
+    for &id in &policies.treated {
         let lost = 1.0 - kept(policies, id, Lane::SHARED);
         let (stream, before) = (&policies.streams[id.index()], cx.sources[id].shed());
         let is_relieved = !stream.valves.is_empty() || !stream.lagging.is_empty();
         if (lost - before).abs() >= NOTICEABLE || (lost == 0.0) != (before == 0.0) {
             cx.monitor(|monitor| monitor.quality().set_shed(id, lost));
         }
-        if is_relieved || cx.awaited.contains(id) {
+        if is_relieved {
             instances.extend(cx.usage.readers(id));
         }
     }
@@ -45,7 +46,7 @@ pub(super) fn review_strain(
         strained.extend((strain != Strain::default()).then_some(id));
     }
 
-    policies.has_losses = cx.sources.iter().any(|source| source.shed() > 0.0);
+    policies.has_losses = policies.treated.iter().any(|id| cx.sources[*id].shed() > 0.0);
 }
 
 fn kept(policies: &Policies, id: ServiceId, lane: Lane) -> f64 {

@@ -9,12 +9,11 @@ pub(crate) mod retention;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Request, Timestamp};
+use eventloom_model::{Name, Priority, Request, Timestamp};
 use eventloom_planner::{Plan, Refusal};
 
 use self::draft::{Attempt, Draft, Rejected, approve, reasons, report_no_instance};
 use self::ended::Ended;
-use self::retention::{retain_for, review_retention};
 use crate::adaptation::bounds::plan_record;
 use crate::adaptation::bounds::{note_turn, update_state};
 use crate::adaptation::candidates::find_candidates;
@@ -37,14 +36,16 @@ pub(crate) struct RequestManager {
     counter: u32,
     /// No running request that names a stream is junior to this.
     youngest_follower: u32,
-    /// How many signals all instances read.
-    signals: usize,
-    /// Of all services. They share the log's budget.
-    columns: usize,
+    /// The requests that state a priority or an `overload` clause.
+    ranked: BTreeMap<Name, Arc<Request>>,
     ended: Ended,
 }
 
 impl RequestManager {
+    pub fn ranked(&self) -> impl Iterator<Item = &Request> {
+        self.ranked.values().map(Arc::as_ref)
+    }
+
     pub fn ended_mut(&mut self) -> &mut Ended {
         &mut self.ended
     }
@@ -119,25 +120,23 @@ impl Lifecycle<'_> {
             }
             share.set_anchor(&request, anchor);
         }
-        // Only a junior that names a stream could come to read it, and so to need more.
-        let is_plain_addition = is_new && self.manager.youngest_follower < seniority;
         self.run(request.clone(), seniority, attempts);
         match clearing {
             Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
             None => _ = self.end_request(&clearing_name(&request.name)),
         }
-        if is_plain_addition {
-            retain_for(self.cx, self.manager, &Vec::from_iter(self.cx.instances_serving(&request.name)));
-        } else {
-            self.refresh_followers(seniority);
-            review_retention(self.cx, self.manager);
-        }
+        self.refresh_followers(seniority);
     }
 
     /// With no instances yet. Gives those of the request that it replaces.
     fn enter_request(&mut self, request: Arc<Request>, seniority: u32) -> BTreeMap<Option<Name>, usize> {
         if request.names_a_stream() {
             self.manager.youngest_follower = self.manager.youngest_follower.max(seniority);
+        }
+        if request.priority != Priority::Normal || request.overload.is_some() {
+            self.manager.ranked.insert(request.name.clone(), request.clone());
+        } else {
+            self.manager.ranked.remove(&request.name);
         }
         let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
         self.cx.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default()
@@ -170,8 +169,6 @@ impl Lifecycle<'_> {
             return false;
         }
         self.end_request(&clearing_name(name));
-        review_retention(self.cx, self.manager);
-
         true
     }
 
@@ -179,6 +176,7 @@ impl Lifecycle<'_> {
         let Some(running) = self.cx.requests.remove(name) else { return false };
         running.instances.into_values().for_each(|id| self.retire(id));
         self.manager.ended.forget(name);
+        self.manager.ranked.remove(name);
         true
     }
 
@@ -195,8 +193,10 @@ impl Lifecycle<'_> {
         let is_dormant = !self.cx.is_to_run(request, &key);
         let emitted = self.manager.ended.take(request, &key).into_iter().collect();
         let instance = Instance::new(request.clone(), key, seniority, offered, plan, self.cx.now);
-        let id = self.cx.instances.insert(Instance { is_dormant, emitted, ..instance });
-        self.cx.instances[id].born = self.cx.event_time();
+        let id = self.cx.instances.insert(instance);
+        let born = self.cx.event_time();
+        let instance = &mut self.cx.instances[id];
+        (instance.is_dormant, instance.emitted, instance.born) = (is_dormant, emitted, born);
         find_candidates(self.cx, id);
         enlist(self.cx, id);
         let watermark = if self.cx.is_live() { watermark(self.cx, id) } else { Timestamp::MIN };
@@ -225,17 +225,14 @@ impl Lifecycle<'_> {
         self.adapter.withdraw_offer(self.cx, self.cx.instances[id].offered);
         let instance = self.cx.instances.remove(id);
         self.cx.agenda.triggered.remove(&(instance.seniority, id));
-        instance.outlet.into_iter().for_each(|outlet| self.evaluator.engine_mut().close(outlet));
-        for service in instance
-            .epochs
-            .iter()
-            .flat_map(|epoch| &epoch.sources)
-            .chain(&instance.plan.members)
-            .chain(&instance.candidates)
-        {
-            self.cx.usage.remove_reader(id, *service);
+        for service in instance.sources() {
+            self.cx.usage.remove_reader(id, service);
         }
+        self.cx.usage.forget_feeds(&instance.former);
         self.cx.usage.replace_members(id, &instance.plan.members, &[]);
         self.cx.usage.replace_candidates(id, &instance.candidates, &[]);
+        if let Some(outlet) = instance.outlet {
+            self.evaluator.engine_mut().close(outlet);
+        }
     }
 }

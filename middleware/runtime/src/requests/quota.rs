@@ -2,7 +2,6 @@
 
 use eventloom_model::{BadInput, Clear, Request};
 
-use super::RequestManager;
 use crate::context::Context;
 
 const MOST_REQUESTS: usize = 100_000;
@@ -10,30 +9,28 @@ const MOST_REQUESTS: usize = 100_000;
 const MOST_SIGNALS_EACH: usize = 250_000;
 const MOST_SIGNALS: usize = 1_000_000;
 
-impl RequestManager {
-    /// Ask before drafting a request: one that is too large would hold the node while it is planned.
-    pub fn check_quota(&self, cx: &Context, request: &Request) -> Result<(), BadInput> {
-        let name = &request.name;
-        if !cx.requests.contains_key(name) && cx.requests.len() >= MOST_REQUESTS {
-            let remedy = "stop some, or let `for each` stand for those that are alike";
-            return Err(BadInput::new(format!("{MOST_REQUESTS} requests are running already"), remedy));
-        }
-        let instances = cx.catalog.instances(request).len().max(1);
-        let signals = breadth(cx, request).saturating_mul(instances);
-        if signals > MOST_SIGNALS_EACH {
-            let cause = format!(
-                "\"{name}\" would read {signals} signals, with its instances, sets and repeats written out, \
-                 and the limit is {MOST_SIGNALS_EACH}"
-            );
-            return Err(BadInput::new(cause, "select fewer features, or shorten the pattern"));
-        }
-        let freed: usize = cx.instances_serving(name).map(|id| cx.instances[id].plan.brief.breadth()).sum();
-        if signals > freed && self.signals + (signals - freed) > MOST_SIGNALS {
-            let cause = format!("with \"{name}\", the requests would read more than {MOST_SIGNALS} signals");
-            return Err(BadInput::new(cause, "stop some, or run it on another server"));
-        }
-        Ok(())
+/// Ask before drafting a request: one that is too large would hold the node while it is planned.
+pub(crate) fn check_quota(cx: &Context, request: &Request) -> Result<(), BadInput> {
+    let name = &request.name;
+    if !cx.requests.contains_key(name) && cx.requests.len() >= MOST_REQUESTS {
+        let remedy = "stop some, or let `for each` stand for those that are alike";
+        return Err(BadInput::new(format!("{MOST_REQUESTS} requests are running already"), remedy));
     }
+    let instances = cx.catalog.instances(request).len().max(1);
+    let signals = breadth(cx, request).saturating_mul(instances);
+    if signals > MOST_SIGNALS_EACH {
+        let cause = format!(
+            "\"{name}\" would read {signals} signals, with its instances, sets and repeats written out, \
+                 and the limit is {MOST_SIGNALS_EACH}"
+        );
+        return Err(BadInput::new(cause, "select fewer features, or shorten the pattern"));
+    }
+    let freed: usize = cx.instances_serving(name).map(|id| cx.instances[id].plan.brief.breadth()).sum();
+    if signals > freed && cx.instances.signals() + (signals - freed) > MOST_SIGNALS {
+        let cause = format!("with \"{name}\", the requests would read more than {MOST_SIGNALS} signals");
+        return Err(BadInput::new(cause, "stop some, or run it on another server"));
+    }
+    Ok(())
 }
 
 /// How many instances a request may come to have, as features are registered.

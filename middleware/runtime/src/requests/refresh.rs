@@ -9,19 +9,15 @@ use eventloom_planner::{Brief, Changes, Scope};
 use super::Lifecycle;
 use super::draft::{compose, report_no_instance};
 use super::quota::{most_instances, report_over_quota};
-use super::retention::{extend_retention, review_retention};
 use crate::adaptation::candidates::find_candidates;
 use crate::adaptation::takeover::note_stand_ins;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::output::{Cause, NoticeKind};
-use crate::sources::log::Retention;
 
 /// What became of them.
 #[derive(Default)]
 pub(crate) struct Refreshed {
-    pub started: Vec<usize>,
-    pub kept: Vec<usize>,
     /// Whether any has ended, or has another pattern.
     pub has_replaced: bool,
 }
@@ -41,7 +37,6 @@ impl Lifecycle<'_> {
                     self.refresh(&name, changes);
                 }
                 self.refresh_followers(0);
-                review_retention(self.cx, self.manager);
             }
         }
     }
@@ -52,19 +47,14 @@ impl Lifecycle<'_> {
             let is_local = self.cx.catalog.is_local_to(&running.request, scope);
             (!is_local || running.request.each.is_some()).then(|| (running.request.clone(), is_local))
         });
-        let (mut started, mut kept, mut has_replaced) = (Vec::new(), Vec::new(), false);
+        let mut has_replaced = false;
         for (request, is_local) in concerned.collect::<Vec<_>>() {
             let refreshed = (is_local.then(|| self.refresh_within(&request, scope, changes)).flatten())
                 .unwrap_or_else(|| self.refresh(&request.name, changes));
-            started.extend(refreshed.started);
-            kept.extend(refreshed.kept);
             has_replaced |= refreshed.has_replaced || request.names_a_stream();
         }
         if has_replaced {
             self.refresh_followers(0);
-            review_retention(self.cx, self.manager);
-        } else {
-            extend_retention(self.cx, self.manager, &changes.added, &started, &kept);
         }
     }
 
@@ -112,13 +102,12 @@ impl Lifecycle<'_> {
             let id = match (former.remove(&key), brief) {
                 (Some(id), brief) => {
                     refreshed.has_replaced |= self.refresh_instance(id, brief.ok(), changes, started);
-                    refreshed.kept.push(id);
                     id
                 }
                 (None, brief) => {
                     match brief.map_err(|reason| vec![reason]).and_then(|brief| compose(self.cx, &brief, &[]))
                     {
-                        Ok(plan) => *refreshed.started.push_mut(self.start(name, key.clone(), plan, started)),
+                        Ok(plan) => self.start(name, key.clone(), plan, started),
                         Err(reasons) => {
                             if feature.is_some_and(|feature| changes.features.contains(&feature)) {
                                 report_no_instance(self.cx, name, key.as_ref(), &reasons);
@@ -176,6 +165,9 @@ impl Lifecycle<'_> {
 
     /// A request that names a stream follows that stream's edits and instances. Oldest first, as one may read another.
     pub fn refresh_followers(&mut self, after: u32) {
+        if self.manager.youngest_follower <= after {
+            return;
+        }
         let junior = self.cx.requests.iter().filter(|(_, running)| running.seniority > after);
         let mut followers: Vec<(u32, Name)> = junior
             .filter(|(_, running)| running.request.names_a_stream())
@@ -187,10 +179,9 @@ impl Lifecycle<'_> {
 }
 
 fn add_sources(cx: &mut Context, evaluator: &mut Evaluator, now: Timestamp, added: &[ServiceId]) {
-    let least = Retention::least(&cx.settings);
     for &id in added {
         cx.usage.add_service(id);
-        cx.monitor(|monitor| monitor.add(now, id, least));
+        cx.monitor(|monitor| monitor.add(now, id));
         cx.place_source(id);
         evaluator.engine_mut().name_service(id, cx.catalog.entry(id).id.clone());
     }
@@ -200,6 +191,7 @@ fn add_sources(cx: &mut Context, evaluator: &mut Evaluator, now: Timestamp, adde
 pub(crate) fn mark_removed(cx: &mut Context, services: &[ServiceId]) {
     for &id in services {
         cx.monitor(|monitor| monitor.mark_removed(id));
+        cx.usage.release(id);
         // Those that have replaced it still have it as a candidate.
         cx.stale.instances.extend(cx.usage.readers(id).iter().chain(cx.usage.watchers(id)));
     }

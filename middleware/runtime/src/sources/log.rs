@@ -267,7 +267,7 @@ pub struct Past {
 }
 
 /// However many services share the log's budget, each may keep this many readings for lateness.
-pub(crate) const LEAST_SHARE: usize = 256;
+pub(super) const LEAST_SHARE: usize = 256;
 
 /// By column, a value's number among all that its log has taken, from 1. Zero if it was not taken.
 /// `per N` counts its blocks by these.

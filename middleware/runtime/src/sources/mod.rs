@@ -29,6 +29,7 @@ use eventloom_engine::Silence;
 use eventloom_model::{Name, QualityUpdate, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 
+use self::log::LEAST_SHARE;
 use self::postdated::Postdated;
 use self::progress::Import;
 use self::source::Source;
@@ -69,6 +70,10 @@ pub(crate) struct SourceTable {
     expected: BTreeMap<Name, Import>,
     /// The highest seniority among the imports so far.
     import_seniority: u32,
+    /// Of all registered services. They share the logs' budget.
+    columns: usize,
+    /// How many readings each column may keep for lateness alone.
+    log_share: usize,
     events: VecDeque<SourceEvent>,
 }
 
@@ -86,6 +91,8 @@ impl SourceTable {
             is_resuming: false,
             expected: BTreeMap::new(),
             import_seniority: 0,
+            columns: 0,
+            log_share: LEAST_SHARE,
             events: VecDeque::new(),
         }
     }
@@ -107,6 +114,17 @@ impl SourceTable {
         match self.sources.get_mut(id.index()) {
             Some(former) => *former = source,
             None => self.sources.push(source),
+        }
+    }
+
+    /// Divides a budget of readings among the columns. A share falls in steps of at most 3%, so that few new
+    /// services change all logs.
+    pub fn share_log_budget(&mut self, budget: usize) {
+        let columns = self.columns.max(1);
+        let step = 1 << columns.ilog2().saturating_sub(5);
+        let share = (budget / columns.next_multiple_of(step)).max(LEAST_SHARE);
+        if std::mem::replace(&mut self.log_share, share) != share {
+            self.sources.iter_mut().for_each(|source| source.retention.most = share);
         }
     }
 

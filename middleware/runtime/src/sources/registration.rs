@@ -15,12 +15,14 @@ use crate::output::Cause;
 
 impl Monitor<'_> {
     /// For a service that the catalog has just added. `now` is the driver's time.
-    pub fn add(&mut self, now: Timestamp, id: ServiceId, retention: Retention) {
+    pub fn add(&mut self, now: Timestamp, id: ServiceId) {
+        let retention = Retention { most: self.sources.log_share, ..Retention::least(self.settings) };
         let entry = self.catalog.entry(id);
         let mut source = Source::new(entry.service.as_deref(), retention, self.now);
         // It was not there for whatever has been read so far.
         source.interrupted = self.sources.latest != Timestamp::MIN;
         source.registered = if source.interrupted { now } else { Timestamp::MIN };
+        self.sources.columns += source.checks.len().max(1);
         self.sources.insert(id, source);
         self.sources.has_references |= entry.service.as_ref().is_some_and(|service| service.reference);
         if let Some(import) = self.sources.expected.remove(&entry.id) {
@@ -36,8 +38,8 @@ impl Monitor<'_> {
         self.sources.has_references |= service.reference;
         let source = &mut self.sources[id];
         for (check, observed) in source.checks.iter_mut().zip(service.observed()) {
-            let faulty = std::mem::replace(check, Check::new(observed)).faulty;
-            check.faulty = faulty;
+            let old = std::mem::replace(check, Check::new(observed));
+            (check.faulty, check.calculated, check.worded) = (old.faulty, old.calculated, old.worded);
         }
         if source.health.period != service.period {
             (source.health.period, source.health.heard, source.health.silent) =
@@ -62,6 +64,7 @@ impl Monitor<'_> {
         let kept: Vec<_> = source.log.columns.iter().map(|one| (one.dropped.0, one.entries.len())).collect();
         let mark = FxBuildHasher.hash_one((&self.catalog.entry(id).id, self.now.0, source.latest.0, kept));
         source.mark = Some(mark);
+        self.sources.columns -= self.sources[id].checks.len().max(1);
         self.sources.removed.insert(mark, id);
     }
 

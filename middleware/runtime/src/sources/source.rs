@@ -190,8 +190,8 @@ impl Source {
     }
 
     /// Forgets what instances need of it, but for those that are on a peer.
-    pub fn reset_needs(&mut self, least: Retention) {
-        self.retention = Retention { pinned: self.retention.pinned, ..least };
+    pub fn forget_needs(&mut self) {
+        self.retention.lookback = Lookback::NONE;
         for check in &mut self.checks {
             (check.calculated, check.worded) = (false, false);
         }

@@ -28,7 +28,6 @@ use crate::output::{Cause, NoticeKind, Output, PlanChange, State};
 use crate::overload::backlog::SpilledBatch;
 use crate::requests::draft::{compose, report_no_instance};
 use crate::requests::quota::most_instances;
-use crate::requests::retention::review_retention;
 use crate::settings::Settings;
 use crate::sources::checkpoint::SourceCheckpoint;
 use crate::sources::intake::MOST_AHEAD;
@@ -225,8 +224,7 @@ impl Restart {
 
     /// Ends the requests and begins the log.
     pub fn begin_log(&mut self) {
-        self.node.overload().review_overload();
-        review_retention(&mut self.node.cx, &mut self.node.manager);
+        self.node.follow_change();
     }
 
     /// In the order of their arrival, with the places that [`Node::handle_stored_reading`] gave.
@@ -440,9 +438,10 @@ fn describe_after(node: &mut Node, logs: Vec<RemovedLog>, descriptions: &Descrip
         node.evaluator.engine_mut().name_service(id, cx.catalog.entry(id).id.clone());
         ids.push(id);
     }
-    // This empties the logs of removed services, since no instance needs any yet.
     node.handle_descriptions(node.cx.now, descriptions);
     for (id, log) in ids.into_iter().zip(logs) {
         refill_removed(&mut node.cx.sources[id], log);
+        // To be emptied again if no instance comes to need it.
+        node.cx.usage.release(id);
     }
 }
