@@ -95,7 +95,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
             .for_each(|(when, service, update)| node.handle_update(*when, *service, update.clone()));
         node.finish();
     }
-    let counts = node.prefilter_counts();
+    let counts = node.accounts().prefilter_counts();
     events.prefiltered = counts.dropped + counts.stacked;
     transcript.expected = recall.map(Recall::expected);
     progress.finish_and_clear();

@@ -153,8 +153,9 @@ impl Transcript {
     }
 
     fn report(&self, node: &Node, requests: &[Name], events: &Tally, qos: &Tally) -> Value {
-        let instances =
-            requests.iter().flat_map(|name| node.instances(name).map(move |instance| (name, instance)));
+        let instances = requests
+            .iter()
+            .flat_map(|name| node.status().instances(name).map(move |instance| (name, instance)));
         let instances = instances.map(|(name, instance)| {
             let plans =
                 self.plans.as_ref().and_then(|plans| plans.get(&(name.clone(), instance.key.clone())));

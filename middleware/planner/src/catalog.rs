@@ -383,9 +383,13 @@ impl Catalog {
         self.directory.find(id)
     }
 
-    /// The registered services, in the order of their numbers.
     pub fn services(&self) -> impl Iterator<Item = (ServiceId, &Service)> {
-        let numbered = self.entries.iter().zip((0..).map(ServiceId));
+        self.services_from(ServiceId(0))
+    }
+
+    /// Those of the services whose numbers are at least this, in order.
+    pub fn services_from(&self, first: ServiceId) -> impl Iterator<Item = (ServiceId, &Service)> {
+        let numbered = self.entries.iter().skip(first.index()).zip((first.0..).map(ServiceId));
         let present = numbered.filter(|(_, id)| self.standing(*id) != Standing::Removed);
         present.filter_map(|(entry, id)| Some((id, entry.service.as_deref()?)))
     }

@@ -2,8 +2,10 @@
 
 use std::fmt::Write;
 
-use eventloom_runtime::{Load, Node};
+use eventloom_runtime::Load;
 use metrics::{counter, describe_counter};
+
+use crate::worker::Driver;
 
 type Figure = fn(&Load) -> Option<f64>;
 
@@ -15,19 +17,32 @@ const GAUGES: [(&str, &str, Figure); 4] = [
 ];
 
 /// Sets the counters, and gives the gauges as text: the recorder would keep a name's series for ever.
-pub(crate) fn survey(node: &Node, named: usize) -> String {
+pub(crate) fn survey(driver: &Driver, named: usize) -> String {
+    let core = driver.core();
+    let node = core.node();
     crate::measures::survey_overload(
         node.accounts().ledger(),
         node.accounts().escalations().filter(|one| one.is_automatic).count(),
     );
     let counts = node.accounts().prefilter_counts();
     count_prefiltered(counts.dropped, [counts.intervals_found, counts.intervals_missed]);
-    let streams =
-        node.catalog().services().map(|(id, service)| (&*service.id, node.accounts().stream_load(id)));
-    let requests = node
-        .requests()
-        .filter_map(|request| Some((&*request.name, node.accounts().request_load(&request.name)?)));
-    gauges(node.accounts().load(), streams, requests, named)
+    let total = node.accounts().load();
+    drop(core);
+    let (mut streams, mut requests) = (Vec::new(), Vec::new());
+    if named > 0 {
+        driver.scan_services(|node, id, service| {
+            streams.push((service.id.clone(), node.accounts().stream_load(id)))
+        });
+        driver.scan(driver.requests(), |node, one| {
+            requests.extend(node.accounts().request_load(&one.name).map(|load| (one.name.clone(), load)))
+        });
+    }
+    gauges(
+        total,
+        streams.iter().map(|(id, load)| (&**id, *load)),
+        requests.iter().map(|(name, load)| (&**name, *load)),
+        named,
+    )
 }
 
 pub(crate) fn count_prefiltered(dropped: u64, [found, missed]: [u64; 2]) {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use eventloom_runtime::{Ledger, Node, Output, State};
+use eventloom_runtime::{Ledger, Output, State};
 use metrics::{Counter, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use crate::Tally;
+use crate::worker::Driver;
 
 const BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 /// A histogram keeps each sample until it is sorted into its bucket.
@@ -120,21 +121,25 @@ pub(crate) fn survey_overload(ledger: Ledger, escalations: usize) {
 }
 
 /// Sets the gauges that describe the node. They are the same on all of a cluster's gateways.
-pub(crate) fn survey(node: &Node) {
-    let active = node.accounts().escalations().filter(|one| !one.is_paused && !one.is_automatic);
-    gauge!("eventloom_escalations", "by" => "operator").set(active.count() as f64);
+pub(crate) fn survey(driver: &Driver) {
+    let active = driver
+        .core()
+        .node()
+        .accounts()
+        .escalations()
+        .filter(|one| !one.is_paused && !one.is_automatic)
+        .count();
+    gauge!("eventloom_escalations", "by" => "operator").set(active as f64);
     let mut states = BTreeMap::from([State::Ok, State::Degraded, State::Blind].map(|state| (state, 0)));
-    for request in node.requests() {
-        let worst = node.status().instances(&request.name).map(|instance| instance.state).max();
+    for request in driver.requests() {
+        let worst = driver.states(&request.name).into_iter().map(|(_, state)| state).max();
         *states.entry(worst.unwrap_or(State::Blind)).or_default() += 1;
     }
     states
         .into_iter()
         .for_each(|(state, count)| gauge!("eventloom_requests", "state" => state.name()).set(count));
     let mut statuses = BTreeMap::from(STATUSES.map(|status| (status, 0)));
-    node.catalog()
-        .services()
-        .for_each(|(id, _)| *statuses.entry(node.status().condition(id)).or_default() += 1);
+    driver.scan_services(|node, id, _| *statuses.entry(node.status().condition(id)).or_default() += 1);
     statuses
         .into_iter()
         .for_each(|(status, count)| gauge!("eventloom_services", "status" => status).set(count));

@@ -1,6 +1,6 @@
 //! Listening to the quality streams of the services in use and of their stand-ins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,7 +44,7 @@ impl QualityStreams {
         let (mut listeners, mut tasks) = (BTreeMap::<(Name, Name), AbortHandle>::new(), JoinSet::new());
         loop {
             let started = Instant::now();
-            let wanted = block_in_place(|| self.driver.core().node().status().quality_streams());
+            let wanted = block_in_place(|| self.wanted());
             let unwanted = listeners.extract_if(.., |stream, _| !wanted.contains(stream));
             unwanted.for_each(|(_, listener)| listener.abort());
             while tasks.try_join_next().is_some() {}
@@ -57,6 +57,18 @@ impl QualityStreams {
             tokio::time::sleep(started.elapsed().saturating_mul(50).min(LONGEST_REST)).await;
             self.control.until_reconfigured().await;
         }
+    }
+
+    /// The services that an instance could use, each with the address of its quality stream.
+    fn wanted(&self) -> BTreeSet<(Name, Name)> {
+        let mut wanted = BTreeSet::new();
+        self.driver.scan_services(|node, id, service| {
+            if let Some(address) = service.quality_stream.as_ref().filter(|_| node.status().is_candidate(id))
+            {
+                wanted.insert((service.id.clone(), address.clone()));
+            }
+        });
+        wanted
     }
 
     async fn listen(self, service: Name, address: Name) {

@@ -225,6 +225,14 @@ impl Storage {
         self.log.append([&batch.facts, &rest])
     }
 
+    /// Stores documents that bypass the log. A crash may lose them until the next [`Self::checkpoint`].
+    pub fn put_unlogged(&self, documents: &[Change]) -> io::Result<()> {
+        if documents.is_empty() {
+            return Ok(());
+        }
+        self.write_state(false, |tables| tables.apply(documents.iter(), self.log.last().end).map(drop))
+    }
+
     /// Syncs the database, and trims the streams. `documents` bypass the log, so a crash may lose them.
     pub fn checkpoint(&self, now: Timestamp, documents: &[Change]) -> io::Result<()> {
         let (end, age) = (self.log.last().end, self.retention.age.as_millis() as i64);

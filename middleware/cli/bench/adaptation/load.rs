@@ -102,7 +102,7 @@ pub fn long_search() -> String {
         &format!("detect hard: {} require accuracy >= 90% prefer price 1 adapt global", all_slow(0..roads)),
     );
     submit(&mut node, &format!("detect other: speed@{roads} < 30"));
-    let member = node.instances("hard").next().expect("it is running").plan.members[0];
+    let member = node.status().instances("hard").next().expect("it is running").plan.members[0];
     let (began, mut adapted) = (stopwatch(), Vec::new());
     node.handle_update(wall_clock(), member, accuracy_update(None, 0.5));
     let searches = collect(&mut node, &mut adapted);

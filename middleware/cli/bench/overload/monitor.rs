@@ -168,13 +168,13 @@ fn track(bits: &[bool], step: u32, deviation: f64, frame: (i64, i64)) -> Trackin
         operator.take(Timestamp(micros as i64 / 1_000), *bit, delay * 1_000);
         let truth = (usual + 2_500) as f64 / 1e3;
         if event % 20 == 0
-            && let Some(published) = operator.node.load().seconds_each.map(|seconds| seconds * 1e3)
+            && let Some(published) = operator.node.accounts().load().seconds_each.map(|seconds| seconds * 1e3)
         {
             errors.push(100.0 * (published - truth).abs() / truth);
             times.extend((event < 12_000).then_some((event as f64, truth, published)));
         }
     }
-    let (matches, updates) = (operator.matches, operator.node.load_updates());
+    let (matches, updates) = (operator.matches, operator.node.accounts().load_updates());
     let error = errors.iter().sum::<f64>() / errors.len() as f64;
     Tracking { step, deviation, frame, matches, updates, error, times }
 }

@@ -143,7 +143,7 @@ fn trial(
         collect(&mut node);
         times.push(began.elapsed().as_secs_f64());
         if once || times.iter().sum::<f64>() >= LEAST_SECONDS {
-            let (matches, prefiltered) = (matches.into_iter().collect(), node.prefiltered());
+            let (matches, prefiltered) = (matches.into_iter().collect(), node.accounts().prefiltered());
             return Trial { seconds: median(times), matches, prefiltered };
         }
     }

@@ -130,27 +130,21 @@ impl Checkpointer<'_> {
 
     /// For each service that some request could use, the time of the oldest reading that a window still needs.
     pub fn needs(&mut self) -> Vec<(Name, Timestamp)> {
-        let mut needs = Vec::new();
-        for (id, service) in self.cx.catalog.services() {
-            let source = &self.cx.sources[id];
-            let of_instance = |watcher: &usize| {
-                let instance = &mut self.cx.instances[*watcher];
-                source.log().needed_since(
-                    instance.lookback,
-                    instance.clock.watermark(self.cx.now).max(source.latest()),
-                )
-            };
-            needs.extend(
-                self.cx
-                    .usage
-                    .watchers(id)
-                    .iter()
-                    .map(of_instance)
-                    .min()
-                    .map(|since| (service.id.clone(), since)),
-            );
-        }
-        needs
+        let services: Vec<_> =
+            self.cx.catalog.services().map(|(id, service)| (id, service.id.clone())).collect();
+        services.into_iter().filter_map(|(id, name)| Some((name, self.needs_of(id)?))).collect()
+    }
+
+    /// The same for one service.
+    pub fn needs_of(&mut self, id: ServiceId) -> Option<Timestamp> {
+        let source = &self.cx.sources[id];
+        let of_instance = |watcher: &usize| {
+            let instance = &mut self.cx.instances[*watcher];
+            source
+                .log()
+                .needed_since(instance.lookback, instance.clock.watermark(self.cx.now).max(source.latest()))
+        };
+        self.cx.usage.watchers(id).iter().map(of_instance).min()
     }
 
     /// By partition, the time of the oldest reading that a successor would need. Take the checkpoints after this.

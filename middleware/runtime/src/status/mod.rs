@@ -5,6 +5,8 @@ pub(crate) mod services;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
 use eventloom_model::{Feature, Figure, Metrics, Name, Pattern, Request, Timestamp, offered_request};
 use eventloom_planner::{Plan, Reader, Schemas};
 
@@ -72,8 +74,28 @@ impl<'a> Status<'a> {
 
     /// Of a request's instances, sorted by key.
     pub fn states(self, request: &str) -> impl Iterator<Item = (&'a Option<Name>, State)> {
-        let instances = self.cx.requests.get(request).into_iter().flat_map(|running| &running.instances);
-        instances.map(|(key, id)| (key, self.cx.shown_state(*id)))
+        self.states_after(request, None)
+    }
+
+    /// Like [`Self::states`], from the instance that follows a key.
+    pub fn states_after(
+        self,
+        request: &str,
+        last: Option<&Option<Name>>,
+    ) -> impl Iterator<Item = (&'a Option<Name>, State)> + use<'a> {
+        let after = (last.map_or(Unbounded, Excluded), Unbounded);
+        let instances =
+            self.cx.requests.get(request).map(|running| running.instances.range::<Option<Name>, _>(after));
+        instances.into_iter().flatten().map(|(key, id)| (key, self.cx.shown_state(*id)))
+    }
+
+    /// The request and the key of the instance that follows another, those of `clear when` patterns included.
+    pub fn instance_after(self, last: Option<&(Name, Option<Name>)>) -> Option<(Name, Option<Name>)> {
+        let from = last.map_or(Unbounded, |(request, _)| Included(request));
+        self.cx.requests.range::<Name, _>((from, Unbounded)).find_map(|(request, _)| {
+            let last = last.filter(|(own, _)| own == request).map(|(_, key)| key);
+            Some((request.clone(), self.states_after(request, last).next()?.0.clone()))
+        })
     }
 
     /// Its last stage is the present. None if there is no such instance.

@@ -55,14 +55,6 @@ impl<'a> Status<'a> {
         }
     }
 
-    /// The quality streams to listen to: those of members and their stand-ins. Each with its service's id.
-    pub fn quality_streams(self) -> Vec<(Name, Name)> {
-        let wanted = self.cx.catalog.services().filter(|(id, _)| !self.cx.usage.watchers(*id).is_empty());
-        wanted
-            .filter_map(|(_, service)| Some((service.id.clone(), service.quality_stream.clone()?)))
-            .collect()
-    }
-
     /// How many values and matches all logs hold together.
     pub fn logged(self) -> usize {
         let logs = self.cx.sources.iter().map(|source| source.log());

@@ -24,7 +24,9 @@ pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Ve
     })?;
     let storage = block_in_place(|| {
         crate::restore(backup, folder.path())?;
-        Storage::open(folder.path(), config.storage.limits())
+        let storage = Storage::open(folder.path(), config.storage.limits())?;
+        crate::worker::recover_staged(&storage).map_err(|error| storage.unusable(&error))?;
+        Ok::<_, BadInput>(storage)
     })?;
     let (broker, partitions) = config.cluster.connect().await?;
     let name = &config.cluster.name;

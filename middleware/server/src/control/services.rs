@@ -15,7 +15,7 @@ use crate::durability::stored::damaged;
 use crate::durability::{LAYOUTS, Layout, REGISTRY, layout_documents};
 use crate::ingest::Stopped;
 use crate::readers::Readers;
-use crate::worker::Core;
+use crate::worker::{Core, StagedWrite};
 use crate::{BrokenReader, Denied, Unstored};
 
 fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
@@ -53,13 +53,17 @@ impl Control {
         judge: impl FnOnce(Vec<BrokenReader>) -> Result<(), Denied>,
     ) -> Result<Written, Denied> {
         let _changing = self.lock();
-        let (before, orders) = (self.registry.revision(), Cell::default());
+        let (before, orders) = (self.registry.revision(), Cell::<Vec<Order>>::default());
         let layouts = Cell::<Vec<(Name, Option<String>)>>::default();
         let store = |records: Vec<(String, Option<String>)>| {
-            self.driver.drive(|core, _| core.store_queries());
-            let layouts = layouts.take().into_iter().map(|(id, text)| (LAYOUTS, id.to_string(), text));
-            let records = records.into_iter().map(|(key, text)| (REGISTRY, key, text));
-            self.driver.put_with(layouts.chain(records), orders.take()).map_err(Denied::from)
+            let layouts = layouts.take().into_iter().map(|(id, text)| (LAYOUTS.into(), id.to_string(), text));
+            let records = records.into_iter().map(|(key, text)| (REGISTRY.into(), key, text));
+            let seal = |core: &mut Core| {
+                core.store_queries();
+                orders.take().into_iter().for_each(|order| core.order(|_| order));
+            };
+            StagedWrite::store(&self.driver, layouts.chain(records).collect(), seal)?.finish(&self.driver);
+            Ok(())
         };
         let mut stopped = None;
         let checked = |draft: &Registry| -> Result<Written, Denied> {

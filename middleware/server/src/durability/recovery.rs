@@ -79,6 +79,7 @@ fn settings(config: &Config, is_alone: bool) -> Settings {
 
 /// For a single server, from its data folder.
 pub(crate) fn recover(storage: &Storage, config: &Config, clock: &Clock) -> io::Result<Recovered> {
+    crate::worker::recover_staged(storage)?;
     let documents = Documents::load(storage)?;
     let mut recovery = Recovery::begin(config, None, clock.now(), &documents, &documents)?;
     recovery.read_histories(storage)?;

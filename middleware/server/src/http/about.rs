@@ -102,11 +102,11 @@ pub(super) async fn prometheus(
     metrics::gauge!("eventloom_live_feeds").set(quotas.open_feeds(&config.limits));
     let named = config.monitor.named;
     blocking(move || {
-        measures::survey(driver.core().node());
+        measures::survey(&driver);
         let roster = gateway.as_ref().map(|gateway| &gateway.roster);
         let survey = match roster {
             Some(roster) => roster.survey_load(named),
-            None => load_measures::survey(driver.core().node(), named),
+            None => load_measures::survey(&driver, named),
         };
         let nodes = roster.map(|roster| roster.measure()).unwrap_or_default();
         Ok(exposition(measures::render() + &survey + &inputs.survey_sources() + &nodes))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Query, State};
+use axum::response::Response;
 use eventloom_model::{
     BadInput, Metric, Name, Offer, Origin, Service, ServiceId, Timestamp, Vocabulary, local_name,
 };
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::words::Words;
-use super::{Problem, blocking, services};
+use super::{Problem, respond, services};
 use crate::caller::Caller;
 use crate::wire::{ServiceStatus, StatusCounts, Time, schemas};
 use crate::worker::Driver;
@@ -116,10 +117,10 @@ pub(super) async fn list(
     State(registry): State<Arc<Registry>>,
     caller: Caller,
     Query(wanted): Query<Selection>,
-) -> Result<Json<Directory>, Problem> {
+) -> Result<Response, Problem> {
     let (words, statuses) = (Words::new(wanted.q.as_deref())?, statuses(wanted.status.as_deref())?);
-    blocking(move || {
-        let (descriptions, mut found) = (registry.descriptions(), glances(driver.core().node(), &caller));
+    respond(move || {
+        let (descriptions, mut found) = (registry.descriptions(), glances(&driver, &caller));
         let (vocabulary, mut counts) = (&descriptions.vocabulary, StatusCounts::default());
         found.retain(|one| {
             wanted.used.is_none_or(|used| used == (one.users > 0))
@@ -159,19 +160,21 @@ pub(super) fn accuracy(node: &Node, id: ServiceId) -> Option<f64> {
     (figure.origin != Origin::Assumed).then_some(figure.value)
 }
 
-fn glances(node: &Node, caller: &Caller) -> Vec<Glance> {
-    let visible = node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
-    let glance = |(id, _): (ServiceId, _)| {
-        Some(Glance {
-            service: node.catalog().entry(id).service.clone()?,
-            status: ServiceStatus::of(node, id),
-            mode: node.catalog().mode(id),
-            accuracy: accuracy(node, id),
-            last_reading: node.status().last_reading(id),
-            users: node.status().users(id).filter(|request| caller.may_use_request(request)).count(),
-        })
-    };
-    visible.filter_map(glance).collect()
+fn glances(driver: &Driver, caller: &Caller) -> Vec<Glance> {
+    let mut glances = Vec::new();
+    driver.scan_services(|node, id, service| {
+        if caller.may_use_service(&service.id) {
+            glances.push(Glance {
+                service: service.clone(),
+                status: ServiceStatus::of(node, id),
+                mode: node.catalog().mode(id),
+                accuracy: accuracy(node, id),
+                last_reading: node.status().last_reading(id),
+                users: node.status().users(id).filter(|request| caller.may_use_request(request)).count(),
+            });
+        }
+    });
+    glances
 }
 
 fn searched(service: &Service, vocabulary: &Vocabulary) -> String {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Api, Problem, blocking, header};
+use super::{Api, Problem, blocking, header, respond};
 use crate::caller::Caller;
 use crate::delivery::{EntryEncoder, Envelope};
 use crate::views::Streams;
@@ -71,8 +71,8 @@ struct Reader {
 pub(super) async fn catalog(
     State(streams): State<Arc<Streams>>,
     caller: Caller,
-) -> Result<Json<Value>, Problem> {
-    blocking(move || {
+) -> Result<Response, Problem> {
+    respond(move || {
         let visible = streams.list().into_iter().filter(|stream| caller.may_use(&stream.to_string()));
         let described = visible.map(|stream| {
             let (name, fields) = (stream.to_string(), streams.fields(&stream));

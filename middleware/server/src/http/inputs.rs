@@ -6,12 +6,13 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::mime::as_file;
-use super::{Problem, blocking, deleted, stored};
+use super::{Problem, blocking, deleted, respond, stored};
 use crate::Config;
 use crate::control::Control;
 use crate::definitions::document;
@@ -55,9 +56,9 @@ pub(super) async fn import(
     Query(import): Query<Import>,
     headers: HeaderMap,
     body: Bytes,
-) -> Reply {
+) -> Result<Response, Problem> {
     let body = as_file(&headers, body)?;
-    blocking(move || {
+    respond(move || {
         Ok(Json(crate::control::import(&control, &body, &import.template, import.dry_run == Some(true))?))
     })
     .await

@@ -132,11 +132,7 @@ fn figures(Account { load, ledger }: Account) -> LoadFigures {
 }
 
 /// The first `limit`, and how many there are in all.
-fn busiest<T>(
-    all: impl Iterator<Item = (T, Account)>,
-    limit: usize,
-) -> (impl Iterator<Item = (T, Account)>, usize) {
-    let mut all: Vec<_> = all.collect();
+fn busiest<T>(mut all: Vec<(T, Account)>, limit: usize) -> (impl Iterator<Item = (T, Account)>, usize) {
     all.sort_by(|(_, Account { load: a, .. }), (_, Account { load: b, .. })| {
         b.backlog.cmp(&a.backlog).then(b.input_rate.total_cmp(&a.input_rate))
     });
@@ -146,33 +142,42 @@ fn busiest<T>(
 
 /// In a cluster, the node gives only the names and priorities.
 fn report(
-    node: &Node,
+    driver: &Driver,
     findings: Option<&Findings>,
     limit: usize,
     stated_capacity: Option<u32>,
     history: Vec<Sample>,
 ) -> LoadReport {
     let sum = findings.map(|findings| &findings.sum);
-    let own = |load, ledger: Ledger| Account {
+    let own = |node: &Node, load, ledger: Ledger| Account {
         load: Load { backlog: ledger.deferred, ..node.accounts().limited(load) },
         ledger,
     };
-    let streams = node.catalog().services().map(|(id, service)| match sum {
-        Some(sum) => ((id, service), sum.streams.get(&service.id).copied().unwrap_or_default()),
-        None => ((id, service), own(node.accounts().stream_load(id), node.accounts().stream_ledger(id))),
+    let mut streams = Vec::new();
+    driver.scan_services(|node, id, service| {
+        let account = match sum {
+            Some(sum) => sum.streams.get(&service.id).copied().unwrap_or_default(),
+            None => own(node, node.accounts().stream_load(id), node.accounts().stream_ledger(id)),
+        };
+        streams.push(((service.id.clone(), node.accounts().stream_priority(id)), account));
     });
     let (streams, stream_count) = busiest(streams, limit);
-    let streams = streams.map(|((id, service), account)| StreamLoad {
-        id: service.id.to_string(),
-        priority: node.accounts().stream_priority(id).into(),
+    let streams = streams.map(|((id, priority), account)| StreamLoad {
+        id: id.to_string(),
+        priority: priority.into(),
         load: figures(account),
     });
-    let requests = node.requests().filter_map(|one| match sum {
-        Some(sum) => Some((one, sum.requests.get(&one.name).copied().unwrap_or_default())),
-        None => Some((
-            one,
-            own(node.accounts().request_load(&one.name)?, node.accounts().request_ledger(&one.name)),
-        )),
+    let mut requests = Vec::new();
+    driver.scan(driver.requests(), |node, request| {
+        let name = &request.name;
+        let account = match sum {
+            Some(sum) => Some(sum.requests.get(name).copied().unwrap_or_default()),
+            None => node
+                .accounts()
+                .request_load(name)
+                .map(|load| own(node, load, node.accounts().request_ledger(name))),
+        };
+        requests.extend(account.map(|account| (request, account)));
     });
     let (requests, request_count) = busiest(requests, limit);
     let requests = requests.map(|(request, account)| RequestLoad {
@@ -181,7 +186,12 @@ fn report(
         overload: request.overload.map(|clause| clause.to_string()),
         load: figures(account),
     });
+    let core = driver.core();
+    let node = core.node();
     let escalations = WireEscalation::all(node, findings);
+    let total =
+        sum.map_or_else(|| own(node, node.accounts().load(), node.accounts().ledger()), |sum| sum.total);
+    drop(core);
     LoadReport {
         time: wall_clock().to_string(),
         state: if escalations.iter().any(WireEscalation::is_automatic) {
@@ -190,9 +200,7 @@ fn report(
             LoadState::Calm
         },
         stated_capacity: findings.map_or(stated_capacity, |findings| findings.stated_capacity),
-        total: figures(
-            sum.map_or_else(|| own(node.accounts().load(), node.accounts().ledger()), |sum| sum.total),
-        ),
+        total: figures(total),
         streams: streams.collect(),
         stream_count,
         requests: requests.collect(),
@@ -221,7 +229,7 @@ pub(super) async fn show(
     let findings = inquire(gateway.as_deref(), Wanted::Everything).await;
     blocking(move || {
         let history = load.samples();
-        Ok(Json(report(driver.core().node(), findings.as_ref(), limit, stated.map(u32::from), history)))
+        Ok(Json(report(&driver, findings.as_ref(), limit, stated.map(u32::from), history)))
     })
     .await
 }

@@ -40,6 +40,7 @@ use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, FromRef};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::{Router, middleware};
 use eventloom_semantic::Registry;
 use tokio::sync::watch;
@@ -210,6 +211,13 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Problem::internal()))
+}
+
+/// Like [`blocking`], and also encodes the reply there, since it may be long.
+async fn respond<T: IntoResponse>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<Response, Problem> {
+    blocking(|| work().map(IntoResponse::into_response)).await
 }
 
 fn stored(is_new: bool) -> StatusCode {

@@ -113,9 +113,10 @@ pub(super) async fn show(
     let since = since.as_deref().map_or(Ok(Timestamp::MIN), time)?;
 
     blocking(move || {
-        let (core, now, mut attention) = (driver.core(), driver.clock().now(), Vec::new());
-        let requests = survey_requests(core.node(), &caller, &mut attention);
-        let services = survey_services(core.node(), &caller, &mut attention);
+        let (now, mut attention) = (driver.clock().now(), Vec::new());
+        let requests = survey_requests(&driver, &caller, &mut attention);
+        let services = survey_services(&driver, &caller, &mut attention);
+        let core = driver.core();
         let alarms = survey_alarms(core.node(), &caller, &mut attention);
         if let Some(refusal) = core.refusal() {
             let detail = refusal.to_string();
@@ -209,10 +210,13 @@ fn survey_cluster(cluster: &View, caller: &Caller, attention: &mut Vec<Concern>)
     }
 }
 
-fn survey_requests(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -> StateCounts {
+fn survey_requests(driver: &Driver, caller: &Caller, attention: &mut Vec<Concern>) -> StateCounts {
     let mut counts = StateCounts::default();
-    for name in node.requests().map(|request| &request.name).filter(|name| caller.may_use_request(name)) {
-        let (worst, state, mut detail) = super::status::worst(node, name);
+    for name in
+        driver.requests().iter().map(|request| &request.name).filter(|name| caller.may_use_request(name))
+    {
+        let states = driver.states(name);
+        let (worst, state, mut detail) = super::status::worst(driver, name, &states);
         *counts.at(state) += 1;
         let kind = match state {
             RequestState::Ok => continue,
@@ -221,23 +225,30 @@ fn survey_requests(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -
         };
         caller.redact_dead(&mut detail);
         let (count, since) =
-            (*StateCounts::of(node, name).at(state), node.status().state_since(name, &worst));
+            (*StateCounts::of(&states).at(state), driver.core().node().status().state_since(name, &worst));
         attention.push(Concern { key: worst, ..Concern::new(kind, name, count, &detail, since) });
     }
     counts
 }
 
-fn survey_services(node: &Node, caller: &Caller, attention: &mut Vec<Concern>) -> StatusCounts {
+fn survey_services(driver: &Driver, caller: &Caller, attention: &mut Vec<Concern>) -> StatusCounts {
     let (mut counts, mut failed) = (StatusCounts::default(), Vec::new());
-    for (id, service) in node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id))
-    {
+    driver.scan_services(|node, id, service| {
+        if !caller.may_use_service(&service.id) {
+            return;
+        }
         let status = ServiceStatus::of(node, id);
         counts.count(status);
         if status <= ServiceStatus::Faulty {
             let users = node.status().users(id).filter(|request| caller.may_use_request(request)).count();
-            failed.push((status, Reverse(users), Reverse(node.status().last_reading(id)), &service.id));
+            failed.push((
+                status,
+                Reverse(users),
+                Reverse(node.status().last_reading(id)),
+                service.id.clone(),
+            ));
         }
-    }
+    });
     failed.sort_unstable();
     for of_a_status in failed.chunk_by(|a, b| a.0 == b.0) {
         for (status, Reverse(users), Reverse(last), id) in of_a_status.iter().take(MOST_OF_A_KIND) {

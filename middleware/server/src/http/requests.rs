@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::status::{Selection, details, summary};
-use super::{Problem, blocking, header, stored};
+use super::{Problem, blocking, header, respond, stored};
 use crate::Denied;
 use crate::caller::Caller;
 use crate::control::Control;
@@ -51,13 +51,13 @@ pub(super) async fn list(
     State(driver): State<Arc<Driver>>,
     caller: Caller,
     Query(Length { brief }): Query<Length>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Response, Problem> {
     let most = if brief == Some(true) { BRIEF_MEMBERS } else { usize::MAX };
-    blocking(move || {
-        let core = driver.core();
-        let requests = core.node().requests().filter(|request| caller.may_use_request(&request.name));
-        let requests: Vec<Value> = requests.map(|request| summary(&core, &caller, request, most)).collect();
-        Ok(Json(json!({ "requests": requests })))
+    respond(move || {
+        let requests = driver.requests().into_iter().filter(|request| caller.may_use_request(&request.name));
+        let requests: Vec<Value> =
+            requests.map(|request| summary(&driver, &caller, &request, most)).collect();
+        Ok(Json(Value::from_iter([("requests", requests)])))
     })
     .await
 }
@@ -77,14 +77,13 @@ pub(super) async fn show(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     blocking(move || {
-        let core = driver.core();
-        let request = core.node().request(&name).filter(|_| caller.may_use_request(&name));
-        let request = request.ok_or_else(|| Problem::not_found("request", &name))?;
+        let request = driver.core().node().request(&name).filter(|_| caller.may_use_request(&name)).cloned();
+        let request = &request.ok_or_else(|| Problem::not_found("request", &name))?;
         Ok(match header(&headers, ACCEPT).contains("text/turtle") {
             true => {
                 ([(CONTENT_TYPE, "text/turtle")], eventloom_semantic::write_request(request)).into_response()
             }
-            false => Json(details(&core, &caller, request, &selection)?).into_response(),
+            false => Json(details(&driver, &caller, request, &selection)?).into_response(),
         })
     })
     .await
@@ -150,11 +149,11 @@ async fn accept(
         let is_new = control.submit(&requests, may_edit).map_err(|denied| screened(denied, &caller))?;
         warnings.extend(requests.iter().flat_map(|request| control.registry().reader().missing_graphs(request)));
         let status = stored(is_new);
-        let core = driver.core();
+
         let mut reply = match &requests[..] {
-            [only] => details(&core, &caller, only, &Selection::default())?,
+            [only] => details(&driver, &caller, only, &Selection::default())?,
             several => {
-                json!({"requests": several.iter().map(|request| summary(&core, &caller, request, usize::MAX)).collect::<Vec<_>>()})
+                json!({"requests": several.iter().map(|request| summary(&driver, &caller, request, usize::MAX)).collect::<Vec<_>>()})
             }
         };
         reply["warnings"] = warnings.into();

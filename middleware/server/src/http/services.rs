@@ -16,7 +16,7 @@ use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 
 use super::mime::as_file;
-use super::{Problem, blocking, directory, header, stored};
+use super::{Problem, blocking, directory, header, respond, stored};
 use crate::caller::Caller;
 use crate::control::Control;
 use crate::documents::{self, Kind};
@@ -42,14 +42,14 @@ pub(super) async fn list(
     State(driver): State<Arc<Driver>>,
     State(registry): State<Arc<Registry>>,
     caller: Caller,
-) -> Result<Json<Value>, Problem> {
-    blocking(move || {
-        let (descriptions, core) = (registry.descriptions(), driver.core());
-        let services =
-            core.node().catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
-        let summaries: Vec<_> = services.filter_map(|(id, _)| Summary::of(core.node(), id)).collect();
-        // Readings wait for the core, and writing JSON takes far longer than copying.
-        drop(core);
+) -> Result<Response, Problem> {
+    respond(move || {
+        let (descriptions, mut summaries) = (registry.descriptions(), Vec::new());
+        driver.scan_services(|node, id, service| {
+            if caller.may_use_service(&service.id) {
+                summaries.extend(Summary::of(node, id));
+            }
+        });
         let services: Vec<_> = summaries.iter().map(|one| one.to_json(&descriptions.vocabulary)).collect();
         Ok(Json(Value::from_iter([("services", Value::Array(services))])))
     })
@@ -101,9 +101,11 @@ pub(super) async fn register(
 ) -> Result<Response, Problem> {
     let body = as_file(&headers, body)?;
     let kind = Kind::of_body(header(&headers, CONTENT_TYPE), &body);
-    let written = blocking(move || Ok(control.register(&body, kind)?)).await?;
-    let status = stored(!written.services.is_empty());
-    Ok((status, changes(&written)).into_response())
+    respond(move || {
+        let written = control.register(&body, kind)?;
+        Ok((stored(!written.services.is_empty()), changes(&written)))
+    })
+    .await
 }
 
 /// Add or replace one service

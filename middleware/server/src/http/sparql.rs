@@ -133,13 +133,12 @@ async fn perform(
 }
 
 fn figures(driver: &Driver, caller: &Caller) -> (Vec<ServiceFigures>, Timestamp) {
-    let core = driver.core();
-    let node = core.node();
-    let seen = node.catalog().services().filter(|(_, service)| caller.may_use_service(&service.id));
-    let figures = seen.map(|(id, service)| ServiceFigures {
-        id: service.id.clone(),
-        status: node.status().condition(id),
-        figures: node.catalog().entry(id).figures,
+    let mut figures = Vec::new();
+    driver.scan_services(|node, id, service| {
+        if caller.may_use_service(&service.id) {
+            let (status, entry) = (node.status().condition(id), node.catalog().entry(id));
+            figures.push(ServiceFigures { id: service.id.clone(), status, figures: entry.figures });
+        }
     });
-    (figures.collect(), wall_clock())
+    (figures, wall_clock())
 }

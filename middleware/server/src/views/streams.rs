@@ -44,11 +44,9 @@ impl Streams {
     }
 
     pub fn list(&self) -> Vec<Stream> {
-        let (core, mut streams) = (self.driver.core(), vec![Stream::Notices]);
-        streams.extend(
-            core.node().catalog().services().map(|(_, service)| Stream::Readings(service.id.clone())),
-        );
-        for request in core.node().requests() {
+        let mut streams = vec![Stream::Notices];
+        self.driver.scan_services(|_, _, service| streams.push(Stream::Readings(service.id.clone())));
+        for request in self.driver.requests() {
             streams.push(Stream::Matches(request.name.clone()));
             streams.extend(request.clear.as_ref().map(|_| Stream::Alarms(request.name.clone())));
         }

@@ -1,6 +1,6 @@
 //! The states that instances and services can be in, and how many are in each.
 
-use eventloom_model::ServiceId;
+use eventloom_model::{Name, ServiceId};
 use eventloom_runtime::{Node, State};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -63,9 +63,9 @@ impl StatusCounts {
 
 impl StateCounts {
     /// Of a request's instances.
-    pub fn of(node: &Node, request: &str) -> Self {
+    pub fn of(states: &[(Option<Name>, State)]) -> Self {
         let mut counts = Self::default();
-        node.status().states(request).for_each(|(_, state)| *counts.at(state) += 1);
+        states.iter().for_each(|(_, state)| *counts.at(*state) += 1);
         counts
     }
 

@@ -3,25 +3,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Bound::{Excluded, Unbounded};
 
 use eventloom_model::{Name, ServiceId};
 use eventloom_runtime::{InstanceCheckpoint, Node, Output};
 use eventloom_storage::Change;
 
-use crate::durability::Shapes;
 use crate::durability::stored::{
-    self, ALIVE, INSTANCES, SERVER, SOURCES, Stamp, StoredInstance, StoredSource, UNITS, instance_key,
-    removed_log_key, source_key,
+    self, INSTANCES, SOURCES, Stamp, StoredInstance, StoredSource, UNITS, instance_key, removed_log_key,
+    source_key,
 };
-use crate::durability::timelines;
+use crate::durability::{Shapes, timelines};
 use crate::worker::{Histories, History};
 
-type Address = (&'static str, String);
+pub(super) type Address = (&'static str, String);
+
+#[derive(Default)]
+struct Stored {
+    /// Of its text.
+    hash: u64,
+    /// The last sweep during which it was in use.
+    used: u64,
+}
 
 #[derive(Default)]
 pub(crate) struct Checkpoints {
-    /// A hash of each as it was last stored.
-    stored: BTreeMap<Address, u64>,
+    stored: BTreeMap<Address, Stored>,
+    /// Counts the sweeps that have begun.
+    sweeps: u64,
     hasher: RandomState,
     units: usize,
     shapes: Shapes,
@@ -36,7 +45,7 @@ pub(crate) struct Checkpoints {
 impl Checkpoints {
     /// With those that the folder holds, so that any that have become stale are deleted.
     pub fn of(stored: impl Iterator<Item = Address>) -> Self {
-        Self { stored: stored.map(|address| (address, 0)).collect(), ..Self::default() }
+        Self { stored: stored.map(|address| (address, Stored::default())).collect(), ..Self::default() }
     }
 
     pub fn touch(&mut self, service: ServiceId) {
@@ -55,13 +64,14 @@ impl Checkpoints {
     pub fn outdate(&mut self, request: &str) {
         let from = self.stored.range_mut((INSTANCES, request.to_owned())..);
         from.take_while(|((table, key), _)| *table == INSTANCES && key.starts_with(request))
-            .for_each(|(_, hash)| *hash = 0);
+            .for_each(|(_, stored)| stored.hash = 0);
     }
 
     /// None if `text` is as it was.
     fn put(&mut self, (table, key): Address, mut text: String, stamp: Option<String>) -> Option<Change> {
         let hash = self.hasher.hash_one(&text);
-        if self.stored.insert((table, key.clone()), hash) == Some(hash) {
+        let before = self.stored.insert((table, key.clone()), Stored { hash, used: self.sweeps });
+        if before.is_some_and(|before| before.hash == hash) {
             return None;
         }
         text.extend(stamp.map(|stamp| format!("\n{stamp}")));
@@ -143,34 +153,24 @@ impl Checkpoints {
         changes
     }
 
-    /// Whatever has changed since it was last stored.
-    pub fn sweep(&mut self, node: &mut Node, histories: &Histories) -> Vec<Change> {
-        let alive = Some(node.now().0.to_string());
-        let mut changes = vec![Change::Put { table: SERVER.into(), key: ALIVE.into(), text: alive }];
-        let services = node
-            .catalog()
-            .services()
-            .filter(|(id, _)| node.speaks_for(*id))
-            .map(|(id, _)| (id, source_key(node, id)));
-        let mut present = BTreeSet::new();
-        for (id, name) in services {
-            present.insert((SOURCES, name));
-            changes.extend(self.source_change(node, id));
-        }
-        for name in histories.keys() {
-            for instance in node.checkpointer().instance_checkpoints(name) {
-                present.insert((INSTANCES, instance_key(&instance.request, &instance.key)));
-                present.extend(Self::removed_log_of(node, &instance).into_iter().map(|(address, _)| address));
-                changes.extend(self.instance_changes(node, histories, instance));
-            }
-        }
-        let gone = self.stored.keys().filter(|one| one.0 != UNITS && !present.contains(*one));
-        let gone: Vec<Address> = gone.cloned().collect();
-        changes.extend(gone.into_iter().filter_map(|address| self.delete(address)));
-        changes
+    /// From here on, a checkpoint counts as unused until it is looked at again.
+    pub(super) fn begin_sweep(&mut self) {
+        self.sweeps += 1;
     }
 
-    fn source_change(&mut self, node: &Node, id: ServiceId) -> Option<Change> {
+    /// The stored checkpoint that follows an address.
+    pub(super) fn address_after(&self, address: &Address) -> Option<Address> {
+        self.stored.range((Excluded(address), Unbounded)).next().map(|(next, _)| next.clone())
+    }
+
+    /// Deletes a checkpoint that has not been looked at since the sweep began.
+    pub(super) fn delete_if_unused(&mut self, address: &Address) -> Option<Change> {
+        let is_unused = address.0 != UNITS && self.stored.get(address)?.used < self.sweeps;
+        is_unused.then(|| self.delete(address.clone()))?
+    }
+
+    /// None if it is as it was stored.
+    pub(super) fn source_change(&mut self, node: &Node, id: ServiceId) -> Option<Change> {
         let catalog = node.catalog();
         let name = &catalog.entry(id).id;
         catalog.find(name).filter(|present| *present == id && node.speaks_for(id))?;
@@ -187,7 +187,7 @@ impl Checkpoints {
     }
 
     /// With the removed logs that it needs, unless those are stored: they never change.
-    fn instance_changes(
+    pub(super) fn instance_changes(
         &mut self,
         node: &Node,
         histories: &Histories,
@@ -195,7 +195,9 @@ impl Checkpoints {
     ) -> Vec<Change> {
         let mut changes = Vec::new();
         for (address, mark) in Self::removed_log_of(node, &instance) {
-            if !self.stored.contains_key(&address) {
+            if let Some(stored) = self.stored.get_mut(&address) {
+                stored.used = self.sweeps;
+            } else {
                 let (id, removed_log) = node.removed_log(mark);
                 let source = StoredSource::of(node.source_checkpoint(id), self.shapes.of(node.catalog(), id));
                 changes.extend(self.put(address, stored::text(&source.with_removed_log(removed_log)), None));

@@ -11,12 +11,15 @@ use tokio::time::Instant;
 use eventloom_model::Timestamp;
 use eventloom_storage::{Batch, Change};
 
+use super::sweep::Sweep;
 use crate::worker::Driver;
 use crate::{Unstored, stop_after_fault, wall_clock};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
 /// While the log is over its size, checkpoints come this often, since only they let it shrink.
 const HURRIED_CHECKPOINT: Duration = Duration::from_millis(250);
+/// A checkpoint looks at so many things with each commit.
+const SWEEP_STEPS: usize = 512;
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 /// So many services are named in a notice.
 const MOST_NAMED: usize = 10;
@@ -54,11 +57,13 @@ pub(crate) struct Committer {
     driver: Arc<Driver>,
     /// While the folder fails: what has yet to be stored. All writes are refused meanwhile.
     owed: Option<Batch>,
+    /// The checkpoint that is under way.
+    sweep: Option<Sweep>,
 }
 
 impl Committer {
     pub fn new(driver: Arc<Driver>) -> Self {
-        Self { driver, owed: None }
+        Self { driver, owed: None, sweep: None }
     }
 
     fn run(&mut self) {
@@ -66,11 +71,12 @@ impl Committer {
         loop {
             let every =
                 if self.driver.storage().is_oversized() { HURRIED_CHECKPOINT } else { CHECKPOINT_EVERY };
-            let is_last =
-                self.driver.until_pending(every.saturating_sub(checked.elapsed())).pending().is_closing();
+            let pause =
+                if self.sweep.is_some() { Duration::ZERO } else { every.saturating_sub(checked.elapsed()) };
+            let is_last = self.driver.until_pending(pause).pending().is_closing();
             let with_checkpoint = is_last || checked.elapsed() >= every;
             self.commit(with_checkpoint, is_last);
-            if with_checkpoint {
+            if with_checkpoint && self.sweep.is_none() {
                 checked = Instant::now();
             }
             while self.owed.is_some() {
@@ -86,10 +92,14 @@ impl Committer {
         }
     }
 
-    /// Stores what is pending. After a failure, call [`Self::retry`] instead until that succeeds.
+    /// Stores what is pending, and a slice of the checkpoint that is under way or that `with_checkpoint` begins.
+    /// After a failure, call [`Self::retry`] instead until that succeeds.
     pub fn commit(&mut self, with_checkpoint: bool, is_last: bool) {
-        let mut core = self.driver.core();
-        let checkpoints = with_checkpoint.then(|| (core.sweep(), core.node_mut().checkpointer().needs()));
+        if is_last || (with_checkpoint && self.sweep.is_none()) {
+            self.sweep = Some(Sweep::default());
+        }
+        let (mut core, steps) = (self.driver.core(), if is_last { usize::MAX } else { SWEEP_STEPS });
+        let documents = self.sweep.as_mut().map(|sweep| core.sweep(sweep, steps));
         let (batch, receipt) = core.pending().take_batch();
         if is_last {
             core.pending().set_refusal(Some(Unstored::Disk("the server is stopping".into())));
@@ -103,9 +113,8 @@ impl Committer {
             _ = receipt.set(Ok(()));
             outcome = self.driver.storage().health();
         }
-        if let Some((documents, needs)) = checkpoints {
-            let needs = needs.iter().map(|(service, since)| (&**service, *since)).collect();
-            outcome = outcome.and_then(|()| self.check_point(&documents, &needs));
+        if let Some(documents) = documents {
+            outcome = outcome.and_then(|()| self.check_point(&documents));
             if outcome.is_err() {
                 documents.into_iter().for_each(|change| owed.change(change));
             }
@@ -120,7 +129,7 @@ impl Committer {
             );
             self.driver.core().pending().set_refusal(Some(refusal.clone()));
             _ = receipt.set(Err(refusal));
-            self.owed = Some(owed);
+            (self.owed, self.sweep) = (Some(owed), None);
             self.refuse_pending();
         }
     }
@@ -166,12 +175,16 @@ impl Committer {
         Ok(())
     }
 
-    fn check_point(&self, documents: &[Change], needs: &BTreeMap<&str, Timestamp>) -> io::Result<()> {
+    /// Stores a slice of the checkpoint. After the last, it syncs them all and lets the log shrink.
+    fn check_point(&mut self, documents: &[Change]) -> io::Result<()> {
+        let Some(sweep) = self.sweep.take_if(|sweep| sweep.is_done()) else {
+            return self.driver.storage().put_unlogged(documents);
+        };
         self.driver.storage().checkpoint(wall_clock(), documents)?;
         for damage in self.driver.storage().take_damage() {
             self.driver.announce("storage_damage", "server", &damage.to_string());
         }
-        self.expire(needs)
+        self.expire(&sweep.needs())
     }
 
     fn expire(&self, needs: &BTreeMap<&str, Timestamp>) -> io::Result<()> {

@@ -31,18 +31,8 @@ impl Driver {
         table: &str,
         documents: impl IntoIterator<Item = (String, Option<String>)>,
     ) -> Result<(), Unstored> {
-        self.put_with(documents.into_iter().map(|(key, text)| (table, key, text)), Vec::new())
-    }
-
-    /// Each document comes with its table. In a cluster, the orders take effect in the same step.
-    pub fn put_with<'a>(
-        &self,
-        documents: impl IntoIterator<Item = (&'a str, String, Option<String>)>,
-        orders: Vec<crate::cluster::Order>,
-    ) -> Result<(), Unstored> {
         self.commit(|core, _| {
-            orders.into_iter().for_each(|order| core.order(|_| order));
-            for (table, key, text) in documents {
+            for (key, text) in documents {
                 core.pending().batch().propose(Change::Put { table: table.into(), key, text });
             }
         })

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, RwLock, Weak};
+use std::sync::{Arc, RwLock, Weak};
 use std::time::Duration;
-use tokio::time::Instant;
 
 use eventloom_model::{Name, Timestamp};
 use eventloom_planner::Catalog;
@@ -14,13 +13,15 @@ use eventloom_runtime::{Due, LONGEST_GAP, Node, Output, Search};
 use eventloom_storage::Storage;
 use tokio::sync::{Notify, watch};
 use tokio::task::block_in_place;
+use tokio::time::Instant;
 
+use super::lock::{CoreGuard, CoreLock};
 use crate::clock::Clock;
 use crate::durability::Recovered;
 use crate::jobs::Jobs;
 use crate::pulse::Pulse;
 use crate::worker::{Core, Outgoing};
-use crate::{Unstored, logs, measures, stop_after_fault, wall_clock};
+use crate::{Unstored, logs, measures, wall_clock};
 
 /// About a millisecond of search. A longer one runs on another thread, while events go on.
 pub const INLINE_STEPS: u64 = 600_000;
@@ -36,7 +37,7 @@ pub type Watcher = Box<dyn Fn(&Output, &Catalog) + Send + Sync>;
 
 /// The lock around the core. Its methods block.
 pub(crate) struct Driver {
-    core: Mutex<Core>,
+    core: CoreLock,
     /// For the searches, which hand in their results.
     this: Weak<Self>,
     storage: Arc<Storage>,
@@ -66,7 +67,7 @@ impl Driver {
         let core = Core::new(node, histories, checkpoints);
         let driver = Arc::new_cyclic(|this| Self {
             requests: core.request_names(),
-            core: Mutex::new(core),
+            core: CoreLock::new(core),
             this: this.clone(),
             storage,
             commits: watch::Sender::default(),
@@ -127,9 +128,8 @@ impl Driver {
         self.backlogged.notified().await;
     }
 
-    /// After a broken invariant the node cannot be trusted, and to go on would be to fail in silence.
-    pub fn core(&self) -> MutexGuard<'_, Core> {
-        self.core.lock().unwrap_or_else(|_| stop_after_fault())
+    pub fn core(&self) -> CoreGuard<'_> {
+        self.core.lock()
     }
 
     /// One step: lets `act` hand something to the node, then carries out what the node decides.
@@ -208,10 +208,10 @@ impl Driver {
         (!core.pending().is_closing()).then(|| core.take_pending())
     }
 
-    pub(super) fn until_pending(&self, longest: Duration) -> MutexGuard<'_, Core> {
+    pub(super) fn until_pending(&self, longest: Duration) -> CoreGuard<'_> {
         let mut core = self.core();
-        let waited = core.pending().bell().wait_timeout_while(core, longest, |core| !core.has_pending());
-        waited.unwrap_or_else(|_| stop_after_fault()).0
+        core.wait_for_pending(longest);
+        core
     }
 
     /// Nothing more of a cluster's driver is stored, and whoever waits for that is told so.

@@ -10,8 +10,12 @@ mod core;
 mod documents;
 mod driver;
 mod histories;
+mod lock;
 mod pending;
 mod resumer;
+mod scan;
+mod staging;
+mod sweep;
 
 pub(crate) use self::core::Core;
 pub(crate) use checkpoints::Checkpoints;
@@ -21,3 +25,4 @@ pub use driver::{INLINE_STEPS, Watcher};
 pub(crate) use histories::{Histories, History, PLANS_KEPT};
 pub(crate) use pending::{Outgoing, Pending};
 pub(crate) use resumer::Resumer;
+pub(crate) use staging::{StagedWrite, recover_staged};

@@ -1,6 +1,7 @@
 //! The batch that the next commit will store.
 
-use std::sync::{Arc, Condvar, OnceLock};
+use parking_lot::Condvar;
+use std::sync::{Arc, OnceLock};
 
 use eventloom_model::Timestamp;
 use eventloom_storage::{Batch, Change};

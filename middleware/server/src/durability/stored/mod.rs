@@ -39,6 +39,8 @@ pub(crate) const BACKLOG: &str = "backlog";
 pub(crate) const ESCALATIONS: &str = "escalations";
 /// In [`SERVER`]: the highest id that an escalation has had.
 pub(crate) const LAST_ESCALATION: &str = "last escalation";
+/// The parts of a large write, until they are in their places.
+pub(crate) const STAGED: &str = "staged";
 pub(crate) const SERVER: &str = "server";
 /// In [`SERVER`]: a time at which it was still running.
 pub(crate) const ALIVE: &str = "alive";

@@ -10,6 +10,7 @@ use eventloom_runtime::{Node, Output};
 use eventloom_storage::{Change, Fact};
 use serde_json::Value;
 
+use super::sweep::Sweep;
 use super::{Histories, History, Outgoing, Pending};
 use crate::cluster::Order;
 use crate::durability::stored::StoredRequest;
@@ -145,14 +146,21 @@ impl Core {
         self.pending.extend(self.checkpoints.of_services(&self.node, services));
     }
 
-    /// The checkpoints that have changed since they were last stored.
-    pub(super) fn sweep(&mut self) -> Vec<Change> {
-        self.checkpoints.sweep(&mut self.node, &self.histories)
+    /// Goes on with a sweep for at most so many steps, and gives the checkpoints to store.
+    pub(super) fn sweep(&mut self, sweep: &mut Sweep, steps: usize) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for _ in 0..steps {
+            if sweep.is_done() {
+                break;
+            }
+            changes.extend(sweep.advance(&mut self.checkpoints, &mut self.node, &self.histories));
+        }
+        changes
     }
 
-    /// Adds those checkpoints to what is pending.
+    /// Adds all checkpoints that have changed to what is pending.
     pub fn store_sweep(&mut self) {
-        let changes = self.sweep();
+        let changes = self.sweep(&mut Sweep::default(), usize::MAX);
         self.pending.extend(changes);
     }
 
