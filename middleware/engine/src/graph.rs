@@ -155,9 +155,28 @@ impl Engine {
 
     #[inline]
     pub fn handle_reading(&mut self, service: ServiceId, reading: &Reading) {
+        let is_taken = self.offer(service, reading);
+        self.ledger.end_reading(service, is_taken);
+    }
+
+    /// The same for a reading that other engines get too. It never counts as dropped here. Gives whether any
+    /// operator has taken it, or still may.
+    pub(crate) fn share_reading(&mut self, service: ServiceId, reading: &Reading) -> bool {
+        let is_kept = self.offer(service, reading) || self.ledger.is_current_stacked();
+        self.ledger.end_reading(service, true);
+        is_kept
+    }
+
+    pub(crate) fn takes(&self, service: ServiceId) -> bool {
+        self.entrances.get(service.index()).is_some_and(|entrances| !entrances.is_empty())
+    }
+
+    /// Whether any operator takes it.
+    #[inline]
+    fn offer(&mut self, service: ServiceId, reading: &Reading) -> bool {
         // Taken out for the while, so that the graph can change under it.
         let Some(entrances) = self.entrances.get_mut(service.index()).map(std::mem::take) else {
-            return self.ledger.end_reading(service, false);
+            return false;
         };
         let (time, values, mut taken) = (reading.time, reading.values.as_slice(), false);
         for Entrance { vertex, lane, threshold } in &entrances {
@@ -183,8 +202,8 @@ impl Engine {
                 _ => taken |= self.take(*vertex as usize, service, reading),
             }
         }
-        self.ledger.end_reading(service, taken);
         self.entrances[service.index()] = entrances;
+        taken
     }
 
     /// Gives one lane a reading that it was closed to.
@@ -262,6 +281,13 @@ impl Engine {
         }
         let vertex = &self.vertices[outlet.0];
         if vertex.spoiled { Err(Spoiled(vertex.due)) } else { Ok(()) }
+    }
+
+    /// Does all the work of [`Self::drain`] but for giving out the matches.
+    pub(crate) fn prepare(&mut self, outlet: &Outlet, until: Timestamp) {
+        if self.due(outlet) <= until {
+            self.advance(self.vertices[outlet.0].inputs[0] as usize, until.min(Timestamp::MAX.previous()));
+        }
     }
 
     /// How many operators there are, outlets aside.

@@ -19,6 +19,7 @@ mod open;
 mod operators;
 mod prefilter;
 mod recall;
+mod shards;
 mod threshold;
 mod window;
 
@@ -28,3 +29,4 @@ pub use graph::{Engine, Failure, Outlet, Spoiled};
 pub use lane::Lane;
 pub use prefilter::{Prefilter, Prefiltered};
 pub use recall::{Lookback, Need, Recalled, Wanted};
+pub use shards::{MOST_SHARDS, ShardedEngine, ShardedOutlet};

@@ -29,8 +29,12 @@ pub struct Settings {
     /// An adaptation that takes more search steps than this is handed out as an [`Output::Search`].
     pub inline_steps: Option<u64>,
     /// If more instances than this are due at once, the continuous queries among them are queued for
-    /// [`Node::answer_queued_query`].
+    /// [`Node::run_queued`].
     pub inline_queries: usize,
+    /// If more timers of sources, or of instances, than this are due at once, the rest are queued too.
+    pub inline_timers: usize,
+    /// How many operator graphs share the circuits, and so how many cores costly ones can use.
+    pub shards: usize,
     /// Microseconds since any fixed moment. Only ever reported, and never decided on.
     pub stopwatch: fn() -> u64,
     pub prefilter: Prefilter,
@@ -48,6 +52,8 @@ impl Settings {
             backlog_size: 1 << 30,
             inline_steps: None,
             inline_queries: usize::MAX,
+            inline_timers: usize::MAX,
+            shards: 1,
             stopwatch: || 0,
             prefilter: Prefilter::default(),
             sampling: None,

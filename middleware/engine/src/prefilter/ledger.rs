@@ -17,6 +17,18 @@ pub struct Prefiltered {
     pub intervals_missed: u64,
 }
 
+impl std::iter::Sum for Prefiltered {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            dropped: a.dropped + b.dropped,
+            in_batch: a.in_batch + b.in_batch,
+            stacked: a.stacked + b.stacked,
+            intervals_found: a.intervals_found + b.intervals_found,
+            intervals_missed: a.intervals_missed + b.intervals_missed,
+        })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Ledger {
     dropped: u64,
@@ -62,6 +74,11 @@ impl Ledger {
         });
         self.entries[ticket.0 as usize].holders += 1;
         ticket
+    }
+
+    /// Whether a stack holds the current reading.
+    pub fn is_current_stacked(&self) -> bool {
+        self.current.is_some()
     }
 
     /// Every condition has seen the current reading.

@@ -167,7 +167,7 @@ impl Adapter {
         let id = cx.catalog.offer(name.into(), &plan.brief.pattern, seniority, free);
         cx.sources.insert(id, Source::new(None, Retention::least(&cx.settings), cx.now));
         cx.usage.add_service(id);
-        evaluator.engine_mut().name_service(id, cx.catalog.entry(id).id.clone());
+        evaluator.engine_mut().name_service(id, &cx.catalog.entry(id).id);
         Offer { id, serial }
     }
 

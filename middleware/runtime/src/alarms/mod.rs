@@ -45,6 +45,10 @@ impl AlarmTable {
             .flatten()
     }
 
+    pub fn is_active(&self, id: usize) -> bool {
+        matches!(self.duties.get(&id), Some(Duty::Raises(watch)) if watch.is_active())
+    }
+
     fn watch_mut(&mut self, id: usize) -> Option<&mut Watch> {
         if let Some(Duty::Raises(watch)) = self.duties.get_mut(&id) { Some(watch) } else { None }
     }

@@ -158,16 +158,16 @@ impl Context {
         }
     }
 
-    /// Makes the instances ready whose time on the agenda has come.
+    /// Takes an instance whose time on the agenda has come.
     #[inline]
-    pub fn wake_scheduled(&mut self) {
-        while let Some(&Reverse((time, id))) = self.agenda.timers.peek()
-            && time <= self.now
-        {
+    pub fn pop_scheduled(&mut self) -> Option<usize> {
+        loop {
+            let Reverse((time, id)) =
+                *self.agenda.timers.peek().filter(|Reverse((time, _))| *time <= self.now)?;
             self.agenda.timers.pop();
             if let Some(instance) = self.instances.get_mut(id).filter(|instance| instance.scheduled == time) {
                 instance.scheduled = Timestamp::MAX;
-                self.make_ready(id);
+                return Some(id);
             }
         }
     }

@@ -12,8 +12,8 @@ pub(crate) mod watermark;
 
 use std::collections::VecDeque;
 
-use eventloom_engine::{Detection, Engine, Failure, Outlet, Spoiled};
-use eventloom_model::{Feed, Reading, ServiceId, Strategy, Timestamp};
+use eventloom_engine::{Detection, Failure, ShardedEngine, ShardedOutlet, Spoiled};
+use eventloom_model::{Feed, Priority, Reading, ServiceId, Strategy, Timestamp};
 
 use self::emission::{accept, emit};
 use self::readers::forget_epochs;
@@ -28,9 +28,9 @@ use crate::settings::{Pace, Settings};
 
 /// Runs the instances' circuits on the engine.
 pub(crate) struct Evaluator {
-    engine: Engine,
-    /// The ready instances that wait for the driver to have time for their queries.
-    queued_queries: VecDeque<usize>,
+    engine: ShardedEngine,
+    /// The ready instances that wait for the driver to have time.
+    queued: VecDeque<usize>,
     stays: Stays,
     /// The latest time before which a restart has not put back some instance's plans.
     unknown_before: Timestamp,
@@ -40,10 +40,14 @@ pub(crate) struct Evaluator {
 
 impl Evaluator {
     pub fn new(settings: &Settings) -> Self {
-        let (queued_queries, stays, detections) = Default::default();
+        let (queued, stays, detections) = Default::default();
         Self {
-            engine: Engine::new(settings.prefilter),
-            queued_queries,
+            engine: ShardedEngine::new(
+                settings.prefilter,
+                settings.shards,
+                settings.sampling.map_or(|| 0, |sampling| sampling.stopwatch),
+            ),
+            queued,
             stays,
             unknown_before: Timestamp::MIN,
             detections,
@@ -51,12 +55,12 @@ impl Evaluator {
     }
 
     #[inline]
-    pub fn engine(&self) -> &Engine {
+    pub fn engine(&self) -> &ShardedEngine {
         &self.engine
     }
 
     #[inline]
-    pub fn engine_mut(&mut self) -> &mut Engine {
+    pub fn engine_mut(&mut self) -> &mut ShardedEngine {
         &mut self.engine
     }
 
@@ -64,12 +68,52 @@ impl Evaluator {
         self.unknown_before = self.unknown_before.max(before);
     }
 
-    pub fn has_queued_queries(&self) -> bool {
-        !self.queued_queries.is_empty()
+    pub fn has_queued(&self) -> bool {
+        !self.queued.is_empty()
     }
 
-    pub fn pop_queued_query(&mut self) -> Option<usize> {
-        self.queued_queries.pop_front()
+    /// Takes the instances that have been queued for longest: one for each shard.
+    pub fn pop_queued(&mut self) -> Vec<usize> {
+        self.queued.drain(..self.queued.len().min(self.engine.shards())).collect()
+    }
+
+    /// Makes the instances ready whose time on the agenda has come. Of very many, those that can wait are queued.
+    #[inline]
+    pub fn wake_scheduled(&mut self, cx: &mut Context) {
+        let mut woken = 0;
+        while let Some(id) = cx.pop_scheduled() {
+            woken += 1;
+            let can_wait = |cx: &Context| {
+                cx.request_of(id).is_some_and(|request| request.priority != Priority::Critical)
+            };
+            if woken <= cx.settings.inline_timers
+                || cx.instances[id].is_ready
+                || !can_wait(cx)
+                || !self.queue(cx, id)
+            {
+                cx.make_ready(id);
+            }
+        }
+    }
+
+    /// Has the engine's shards do, side by side, the work that evaluating these instances will ask of them. Gives
+    /// those that it was done for, each with its share of the time.
+    #[inline]
+    pub fn prepare(&mut self, cx: &mut Context, ids: &[usize]) -> Vec<(usize, u64)> {
+        if !self.engine.wants_preparing(ids.len()) {
+            return Vec::new();
+        }
+        let mut plain = Vec::new();
+        for &id in ids {
+            if cx.instances.get_mut(id).is_some_and(|instance| instance.only_drains()) {
+                plain.push((id, watermark(cx, id)));
+            }
+        }
+        let outlets: Vec<_> = plain
+            .iter()
+            .filter_map(|(id, until)| Some((cx.instances[*id].outlet.as_ref()?, *until)))
+            .collect();
+        plain.iter().map(|(id, _)| *id).zip(self.engine.prepare(&outlets)).collect()
     }
 
     /// Tells the instances that read a service of a live reading. Gives the number of signals that they read together.
@@ -126,7 +170,9 @@ impl Evaluator {
         let mut ready = std::mem::take(&mut cx.agenda.ready);
         ready.sort_unstable();
         if ready.len() > cx.settings.inline_queries {
-            ready.retain(|id| !self.queue_query(cx, *id));
+            ready.retain(|id| {
+                !(cx.instances.get_mut(*id).is_some_and(|one| one.is_query()) && self.queue(cx, *id))
+            });
         }
         ready
     }
@@ -169,11 +215,8 @@ impl Evaluator {
         }
     }
 
-    /// Queues a ready instance if it is a query's, and so little behind that a restart could make up for it.
-    fn queue_query(&mut self, cx: &mut Context, id: usize) -> bool {
-        if !cx.instances.get_mut(id).is_some_and(|instance| instance.is_query()) {
-            return false;
-        }
+    /// Queues an instance if it has work, and is so little behind that a restart could make up for it.
+    fn queue(&mut self, cx: &mut Context, id: usize) -> bool {
         let (owed, watermark) = (self.earliest_unemitted(cx, id), watermark(cx, id));
         if owed > watermark || (watermark - owed) * 8 > cx.settings.lateness {
             return false;
@@ -181,7 +224,7 @@ impl Evaluator {
         let instance = &mut cx.instances[id];
         instance.is_ready = false;
         if !std::mem::replace(&mut instance.is_queued, true) {
-            self.queued_queries.push_back(id);
+            self.queued.push_back(id);
         }
         true
     }
@@ -222,7 +265,8 @@ impl Evaluator {
             if let Some(spared) = spared {
                 floor = spared.end;
                 let instance = &mut cx.instances[id];
-                let has_work = |outlet: &mut Outlet| self.engine.due(outlet).min(until.next()) < spared.end;
+                let has_work =
+                    |outlet: &mut ShardedOutlet| self.engine.due(outlet).min(until.next()) < spared.end;
                 // Closed first, or its successor would share its operators, and bring them through the stretch.
                 if let Some(outlet) = instance.outlet.take_if(has_work) {
                     self.engine.close(outlet);
@@ -278,8 +322,15 @@ impl Evaluator {
         let stand_ins = |feed: &Feed| {
             if adapts { stand_ins(&cx.catalog, instance, instance.active, feed) } else { Vec::new() }
         };
-        let outlet =
-            self.engine.open(&epoch.circuit, epoch.brief.engine, (id, instance.lane), from, |wanted| {
+        // Its own sensor, and not one that all instances of its request read, so that those spread over the shards.
+        let anchor = epoch.sources.iter().copied().min_by_key(|service| cx.usage.readers(*service).len());
+        let anchor = anchor.unwrap_or(instance.offered.id);
+        let outlet = self.engine.open(
+            (&epoch.circuit, anchor),
+            epoch.brief.engine,
+            (id, instance.lane),
+            from,
+            |wanted| {
                 let own = wanted.service();
                 let fed = cx.lags.fed(instance.lane, own);
                 let mut recalled = recall(&cx.sources, stand_ins, wanted);
@@ -295,7 +346,8 @@ impl Evaluator {
                     .readings
                     .truncate(recalled.readings.partition_point(|(_, reading)| reading.time <= fed));
                 recalled
-            });
+            },
+        );
         if let Some(old) = instance.outlet.replace(outlet) {
             self.engine.close(old);
         }

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use eventloom_engine::{Lane, Lookback, Outlet, Silence};
+use eventloom_engine::{Lane, Lookback, ShardedOutlet, Silence};
 use eventloom_model::{Circuit, Duration, Feed, Name, Quality, ServiceId, Timestamp, Value};
 use eventloom_planner::{Brief, Plan};
 
@@ -61,7 +61,7 @@ pub(crate) struct Instance {
     pub epochs: VecDeque<Epoch>,
     /// The epoch whose circuit is open. Later ones have not begun.
     pub active: usize,
-    pub outlet: Option<Outlet>,
+    pub outlet: Option<ShardedOutlet>,
     pub lane: Lane,
     /// In place of the outlet, while a peer runs its circuit.
     pub away: Option<Box<Away>>,
@@ -80,7 +80,7 @@ pub(crate) struct Instance {
     /// When, by the node's clock, it is next on the agenda.
     pub scheduled: Timestamp,
     pub is_ready: bool,
-    /// Whether it waits for the driver to have time for its query.
+    /// Whether it waits for the driver to have time.
     pub is_queued: bool,
     /// Whether another node runs it.
     pub is_dormant: bool,
@@ -272,6 +272,13 @@ impl Instance {
     /// Those of all its epochs. Some may come twice.
     pub fn sources(&self) -> impl Iterator<Item = ServiceId> {
         self.epochs.iter().flat_map(|epoch| &epoch.sources).copied()
+    }
+
+    /// Whether its next evaluation will do no more than drain its open circuit up to its watermark.
+    pub fn only_drains(&self) -> bool {
+        let is_steady =
+            self.rewind.is_none() && !self.late.is_pending() && self.active + 1 == self.epochs.len();
+        is_steady && self.outlet.is_some() && self.searching.is_none() && !self.is_dormant
     }
 
     pub fn is_query(&self) -> bool {

@@ -103,9 +103,19 @@ impl LoadMonitor {
 
     #[inline]
     pub fn evaluate_round(&mut self, cx: &mut Context, evaluator: &mut Evaluator, ids: &[usize]) {
-        if !ids.is_empty() && self.sampler.as_mut().is_some_and(|monitor| monitor.times_round()) {
+        if let Some(sampler) = &mut self.sampler {
+            // The engine's work on readings that it had put aside is in no sample of their intake.
+            let nanos = evaluator.engine_mut().take_flush_nanos();
+            sampler.rounds.1 += nanos;
+            sampler.slide.driver += nanos as f64 / f64::from(sampler.sampling.step.get());
+        }
+        if ids.is_empty() {
+            return;
+        }
+        if self.sampler.as_mut().is_some_and(|sampler| sampler.times_round()) {
             self.evaluate_timed(cx, evaluator, ids);
         } else {
+            evaluator.prepare(cx, ids);
             ids.iter().for_each(|id| evaluator.evaluate(cx, *id));
         }
     }
@@ -119,6 +129,10 @@ impl LoadMonitor {
         let began = stopwatch();
         // The stopwatch, if it has been read since the last evaluation.
         let mut last = Some(began);
+        for (id, nanos) in evaluator.prepare(cx, ready) {
+            monitor.charge(&cx.instances[id].request, nanos);
+            last = None;
+        }
         for few in ready.chunks(stride) {
             let chosen = monitor.rounds.0 % few.len();
             for (position, id) in few.iter().enumerate() {

@@ -15,6 +15,7 @@ use crate::evaluation::watermark::event_times;
 use crate::forwarding::shipment::Dispatch;
 use crate::output::{Cause, StateChange};
 use crate::requests::draft::{Draft, Rejected, foresee};
+use crate::requests::installation::Installation;
 use crate::requests::quota::check_quota;
 use crate::requests::retention::review_retention;
 use crate::settings::{Pace, Settings};
@@ -80,13 +81,28 @@ impl Node {
         })
     }
 
+    /// A draft with all its instances.
     pub fn draft(&mut self, request: Request) -> Draft {
-        self.manager.draft_first(&self.cx, request, usize::MAX).0
+        let mut draft = self.begin_draft(request);
+        self.extend_draft(&mut draft, usize::MAX);
+        draft
+    }
+
+    /// A draft with no instances yet.
+    pub fn begin_draft(&mut self, request: Request) -> Draft {
+        self.manager.begin_draft(&self.cx, request, None)
+    }
+
+    /// Gives a draft its instances among the next `limit` features. True once it has all.
+    pub fn extend_draft(&self, draft: &mut Draft, limit: usize) -> bool {
+        draft.extend(&self.cx, limit)
     }
 
     /// For no more than `most` of its instances, and so not to be installed. With it, how many it has.
     pub fn draft_first(&mut self, request: Request, most: usize) -> (Draft, usize) {
-        self.manager.draft_first(&self.cx, request, most)
+        let mut draft = self.begin_draft(request);
+        let total = draft.sample(&self.cx, most);
+        (draft, total)
     }
 
     /// What [`Node::install`] would say, with the first `most` plans. The services must be as they were.
@@ -102,10 +118,36 @@ impl Node {
     /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
     /// every feature, and otherwise runs on each as well as it can. A refused edit changes nothing.
     pub fn install(&mut self, now: Timestamp, draft: Draft) -> Result<(), Rejected> {
-        self.move_to(now);
-        self.lifecycle().install_draft(draft)?;
-        self.end_change();
+        let mut installation = self.begin_install(now, draft)?;
+        self.continue_install(now, &mut installation, usize::MAX);
         Ok(())
+    }
+
+    /// The first step of [`Node::install`]. Change no service or request until it has been continued to its end.
+    pub fn begin_install(&mut self, now: Timestamp, draft: Draft) -> Result<Installation, Rejected> {
+        self.move_to(now);
+        self.lifecycle().accept(draft)
+    }
+
+    /// Starts, edits or ends up to `limit` instances. True once the whole request is in force.
+    pub fn continue_install(
+        &mut self,
+        now: Timestamp,
+        installation: &mut Installation,
+        limit: usize,
+    ) -> bool {
+        self.move_to(now);
+        let is_done = self.lifecycle().continue_installation(installation, limit);
+        self.end_change();
+        is_done
+    }
+
+    /// Ends up to `limit` instances of a request that is about to be deleted. False once it has found no more.
+    pub fn shrink(&mut self, now: Timestamp, name: &str, limit: usize) -> bool {
+        self.move_to(now);
+        let has_more = self.lifecycle().shrink(name, limit);
+        self.end_change();
+        has_more
     }
 
     /// Edits running requests at one instant, all or none, searching here and now. Give the oldest first.

@@ -56,9 +56,15 @@ impl Node {
         first_part(&self.cx, rows)
     }
 
-    /// Starts the count of [`Prefiltered::in_batch`] anew.
+    /// Starts the count that [`Node::end_batch`] gives anew.
     pub fn begin_batch(&mut self) {
         self.evaluator.engine_mut().begin_batch();
+    }
+
+    /// Gives how many of the readings since [`Node::begin_batch`] the pre-filters have dropped.
+    pub fn end_batch(&mut self) -> u64 {
+        self.evaluator.engine_mut().flush();
+        self.evaluator.engine().prefiltered().in_batch
     }
 
     /// In a replay, `now` is the reading's own time.

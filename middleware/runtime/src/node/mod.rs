@@ -100,7 +100,7 @@ impl Node {
 
     /// Lends the node what answers continuous queries. Call it before any is started.
     pub fn set_evaluator(&mut self, evaluator: Arc<dyn eventloom_model::Evaluator>) {
-        self.evaluator.engine_mut().set_evaluator(evaluator);
+        self.evaluator.engine_mut().set_evaluator(&evaluator);
     }
 
     /// Sets the clock of a replay to its first instant. Its services and requests can so be checked
@@ -124,7 +124,10 @@ impl Node {
         self.move_to(now);
         self.batch.end();
         self.settle(true);
-        self.adapter.collect_offers(&self.cx);
+        // A draft that is being installed may name any offer.
+        if !self.manager.is_installing() {
+            self.adapter.collect_offers(&self.cx);
+        }
     }
 
     /// Call it before all else that is handed in at `now`. If the process has stalled since the last call, the
@@ -204,15 +207,17 @@ impl Node {
         self.alarms.pop_change()
     }
 
-    pub fn has_queued_queries(&self) -> bool {
-        self.evaluator.has_queued_queries()
+    /// Whether some work has been put off, so that input need not wait for it.
+    pub fn has_queued(&self) -> bool {
+        self.evaluator.has_queued() || self.cx.sources.has_overdue_timers()
     }
 
-    /// Evaluates the instance that has been queued for longest.
-    pub fn answer_queued_query(&mut self) {
-        if let Some(id) = self.evaluator.pop_queued_query() {
-            self.load.evaluate_round(&mut self.cx, &mut self.evaluator, &[id]);
-        }
+    /// Does a little of that work, the oldest first.
+    pub fn run_queued(&mut self) {
+        self.cx.monitor(|monitor| monitor.fire_overdue_timer());
+        let ids = self.evaluator.pop_queued();
+        self.load.evaluate_round(&mut self.cx, &mut self.evaluator, &ids);
+        self.settle(false);
     }
 
     /// Finishes every instant before `now`. The clock never goes back.
@@ -235,6 +240,7 @@ impl Node {
 
     /// Reviews plans and closes instants. `timers` are left out while more may come for this very moment.
     fn settle(&mut self, timers: bool) {
+        self.evaluator.engine_mut().flush();
         if timers {
             self.fire_timers();
         }
@@ -272,7 +278,7 @@ impl Node {
             }
             self.cx.monitor(|monitor| monitor.fire_timers());
         }
-        self.cx.wake_scheduled();
+        self.evaluator.wake_scheduled(&mut self.cx);
     }
 
     pub fn catalog(&self) -> &Catalog {

@@ -18,7 +18,10 @@ pub struct Draft {
     pub(super) seniority: u32,
     pub(super) version: u64,
     stopwatch: fn() -> u64,
+    /// Sorted by key.
     pub(super) instances: Vec<Attempt>,
+    /// Where the instances that it lacks begin: at the start, or after a key. None if it lacks none.
+    rest: Option<Option<Name>>,
     /// Of its `clear when` pattern.
     pub(super) clearing: Option<Box<Draft>>,
 }
@@ -47,47 +50,68 @@ impl Draft {
             attempt.micros += (self.stopwatch)() - started;
         }
     }
+
+    /// Adds the instances among the next `limit` features. True once it has all.
+    pub(crate) fn extend(&mut self, cx: &Context, limit: usize) -> bool {
+        if let Some(after) = self.rest.take() {
+            let page = cx.catalog.instance_page(&self.request, after.as_ref(), limit);
+            self.rest = page.next.map(Some);
+            self.attempt(cx, page.instances);
+        }
+        self.clearing.as_mut().is_none_or(|clearing| clearing.extend(cx, limit)) && self.rest.is_none()
+    }
+
+    /// Adds only its first `most` instances, and gives the number of all.
+    pub(crate) fn sample(&mut self, cx: &Context, most: usize) -> usize {
+        if let Some(clearing) = &mut self.clearing {
+            clearing.sample(cx, most);
+        }
+        let mut all = cx.catalog.instances(&self.request);
+        let total = all.len();
+        all.truncate(most);
+        self.attempt(cx, all);
+        total
+    }
+
+    fn attempt(&mut self, cx: &Context, instances: Vec<(Option<Name>, Option<Name>)>) {
+        let running = cx.requests.get(&self.request.name);
+        for (key, feature) in instances {
+            let started = (self.stopwatch)();
+            let instance = running.and_then(|running| running.instances.get(&key));
+            let current = instance.map_or(&[][..], |id| &cx.instances[*id].plan.members);
+            let brief = cx.catalog.brief(&self.request, feature.as_ref(), self.seniority).map(Arc::new);
+            let choices = brief.map(|brief| (brief.clone(), cx.catalog.choices(&brief, current)));
+            let (outcome, micros) = (Err(Shortfall::Undecided), (self.stopwatch)() - started);
+            self.instances.push(Attempt { key, choices, outcome, micros });
+        }
+    }
 }
 
 impl RequestManager {
-    /// A draft whose search is done. `rank` is as for [`Self::draft_as`].
+    /// A whole draft whose search is done. `rank` is as for [`Self::begin_draft`].
     pub fn searched(&mut self, cx: &Context, request: Request, rank: Option<u32>) -> Draft {
-        let mut draft = self.draft_as(cx, request, usize::MAX, rank).0;
+        let mut draft = self.begin_draft(cx, request, rank);
+        draft.extend(cx, usize::MAX);
         draft.search(&Options::default());
         draft
     }
 
-    /// For no more than `most` of its instances, and so not to be installed. With it, how many it has.
-    pub fn draft_first(&mut self, cx: &Context, request: Request, most: usize) -> (Draft, usize) {
-        self.draft_as(cx, request, most, None)
-    }
-
-    /// A request that is new here gets this seniority, or the lowest.
-    fn draft_as(&mut self, cx: &Context, request: Request, most: usize, rank: Option<u32>) -> (Draft, usize) {
+    /// With no instances yet. A request that is new here gets this seniority, or the lowest.
+    pub fn begin_draft(&mut self, cx: &Context, request: Request, rank: Option<u32>) -> Draft {
         let clearing =
-            clearing_request(&request).map(|clearing| Box::new(self.draft_first(cx, clearing, most).0));
+            clearing_request(&request).map(|clearing| Box::new(self.begin_draft(cx, clearing, None)));
         self.counter = self.counter.max(cx.sources.import_seniority()) + 1;
-        let running = cx.requests.get(&request.name);
         let newest =
             if owner(&request.name).is_some() { CLEARING_SENIORITY } else { rank.unwrap_or(self.counter) };
-        let seniority = running.map_or(newest, |running| running.seniority);
-        let attempt = |(key, feature): (Option<Name>, Option<Name>)| {
-            let started = (cx.settings.stopwatch)();
-            let instance = running.and_then(|running| running.instances.get(&key));
-            let current = instance.map_or(&[][..], |id| &cx.instances[*id].plan.members);
-            let brief = cx.catalog.brief(&request, feature.as_ref(), seniority).map(Arc::new);
-            let choices = brief.map(|brief| (brief.clone(), cx.catalog.choices(&brief, current)));
-            Attempt {
-                key,
-                choices,
-                outcome: Err(Shortfall::Undecided),
-                micros: (cx.settings.stopwatch)() - started,
-            }
-        };
-        let all = cx.catalog.instances(&request);
-        let (total, instances) = (all.len(), all.into_iter().take(most).map(attempt).collect());
-        let (version, stopwatch) = (cx.catalog.version(), cx.settings.stopwatch);
-        (Draft { request: Arc::new(request), seniority, version, stopwatch, instances, clearing }, total)
+        Draft {
+            seniority: cx.requests.get(&request.name).map_or(newest, |running| running.seniority),
+            request: Arc::new(request),
+            version: cx.catalog.version(),
+            stopwatch: cx.settings.stopwatch,
+            instances: Vec::new(),
+            rest: Some(None),
+            clearing,
+        }
     }
 }
 

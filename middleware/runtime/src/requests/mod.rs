@@ -2,6 +2,7 @@
 
 pub(crate) mod draft;
 pub(crate) mod ended;
+pub(crate) mod installation;
 pub(crate) mod quota;
 mod refresh;
 pub(crate) mod retention;
@@ -12,8 +13,9 @@ use std::sync::Arc;
 use eventloom_model::{Name, Priority, Request, Timestamp};
 use eventloom_planner::{Plan, Refusal};
 
-use self::draft::{Attempt, Draft, Rejected, approve, reasons, report_no_instance};
+use self::draft::{Draft, Rejected, approve};
 use self::ended::Ended;
+use self::installation::Installation;
 use crate::adaptation::bounds::plan_record;
 use crate::adaptation::bounds::{note_turn, update_state};
 use crate::adaptation::candidates::find_candidates;
@@ -39,11 +41,16 @@ pub(crate) struct RequestManager {
     /// The requests that state a priority or an `overload` clause.
     ranked: BTreeMap<Name, Arc<Request>>,
     ended: Ended,
+    is_installing: bool,
 }
 
 impl RequestManager {
     pub fn ranked(&self) -> impl Iterator<Item = &Request> {
         self.ranked.values().map(Arc::as_ref)
+    }
+
+    pub fn is_installing(&self) -> bool {
+        self.is_installing
     }
 
     pub fn ended_mut(&mut self) -> &mut Ended {
@@ -61,16 +68,15 @@ pub(crate) struct Lifecycle<'a> {
 }
 
 impl Lifecycle<'_> {
-    pub fn install_draft(&mut self, draft: Draft) -> Result<(), Rejected> {
+    /// Begins to install a draft, unless it is outdated or refused.
+    pub fn accept(&mut self, draft: Draft) -> Result<Installation, Rejected> {
         let elder =
             self.cx.requests.get(&draft.request.name).map_or(draft.seniority, |running| running.seniority);
         if draft.version != self.cx.catalog.version() || elder != draft.seniority {
             return Err(Rejected::Outdated);
         }
         approve(self.cx, &draft).map_err(Rejected::Refused)?;
-        self.put_in_force(draft, None);
-
-        Ok(())
+        Ok(self.begin_installation(draft, None))
     }
 
     /// Edits running requests at one instant, all or none, searching here and now. Give the oldest first.
@@ -111,25 +117,12 @@ impl Lifecycle<'_> {
     /// Call `settle` once all the requests of one change are in force. Before that, a reader that is yet
     /// to be edited would be planned again on a stream that it cannot read.
     fn put_in_force(&mut self, draft: Draft, anchor: Option<Name>) {
-        let Draft { request, seniority, instances: attempts, clearing, .. } = draft;
-        let is_new = !self.cx.requests.contains_key(&request.name);
-        if let Some(share) = &mut self.cx.assignment {
-            if is_new {
-                // Those of deleted requests have stayed until their last outputs were sorted out.
-                share.retain_anchors(|name| self.cx.requests.contains_key(name));
-            }
-            share.set_anchor(&request, anchor);
-        }
-        self.run(request.clone(), seniority, attempts);
-        match clearing {
-            Some(draft) => self.run(draft.request, draft.seniority, draft.instances),
-            None => _ = self.end_request(&clearing_name(&request.name)),
-        }
-        self.refresh_followers(seniority);
+        let mut installation = self.begin_installation(draft, anchor);
+        self.continue_installation(&mut installation, usize::MAX);
     }
 
-    /// With no instances yet. Gives those of the request that it replaces.
-    fn enter_request(&mut self, request: Arc<Request>, seniority: u32) -> BTreeMap<Option<Name>, usize> {
+    /// It has the instances of the request that it replaces, if any.
+    fn enter_request(&mut self, request: Arc<Request>, seniority: u32) {
         if request.names_a_stream() {
             self.manager.youngest_follower = self.manager.youngest_follower.max(seniority);
         }
@@ -138,30 +131,23 @@ impl Lifecycle<'_> {
         } else {
             self.manager.ranked.remove(&request.name);
         }
-        let running = Running { request: request.clone(), seniority, instances: BTreeMap::new() };
-        self.cx.requests.insert(request.name.clone(), running).map(|old| old.instances).unwrap_or_default()
+        let instances = self.cx.requests.remove(&request.name).map(|old| old.instances).unwrap_or_default();
+        self.cx.requests.insert(request.name.clone(), Running { request, seniority, instances });
     }
 
-    pub fn run(&mut self, request: Arc<Request>, seniority: u32, attempts: Vec<Attempt>) {
-        let mut former = self.enter_request(request.clone(), seniority);
-        for attempt in attempts {
-            let started = (self.cx.settings.stopwatch)().saturating_sub(attempt.micros);
-            let plan = match (&attempt.choices, &attempt.outcome) {
-                (Ok((_, choices)), Ok(found)) => Some(choices.plan(found, &self.cx.catalog)),
-                (Ok((brief, _)), Err(_)) => self.cx.catalog.last_resort(brief),
-                (Err(_), _) => None,
-            };
-            let Some(plan) = plan else {
-                report_no_instance(self.cx, &request.name, attempt.key.as_ref(), &reasons(self.cx, &attempt));
-                continue;
-            };
-            let id = match former.remove(&attempt.key) {
-                Some(id) => self.adapter.replace(self.cx, self.evaluator, id, plan, Cause::Edit, started),
-                None => self.start(&request.name, attempt.key.clone(), plan, started),
-            };
-            self.adopt(&request.name, attempt.key, id);
+    /// Ends up to `limit` instances of a request that is about to be deleted. False once it has found no more.
+    pub fn shrink(&mut self, name: &str, limit: usize) -> bool {
+        // The end of an active alarm is told differently once its request is gone.
+        let ids = self.cx.instances_serving(name).filter(|id| !self.alarms.is_active(*id));
+        let ids: Vec<usize> = ids.take(limit).collect();
+        for &id in &ids {
+            let Instance { request, key, .. } = &self.cx.instances[id];
+            if let Some(running) = self.cx.requests.get_mut(request) {
+                running.instances.remove(key);
+            }
+            self.retire(id);
         }
-        former.into_values().for_each(|id| self.retire(id));
+        ids.len() == limit
     }
 
     pub fn delete_request(&mut self, name: &str) -> bool {

@@ -16,6 +16,10 @@ pub(crate) fn check_quota(cx: &Context, request: &Request) -> Result<(), BadInpu
         let remedy = "stop some, or let `for each` stand for those that are alike";
         return Err(BadInput::new(format!("{MOST_REQUESTS} requests are running already"), remedy));
     }
+    let at_most = breadth(cx, request).saturating_mul(cx.catalog.most_instances(request).max(1));
+    if at_most <= MOST_SIGNALS_EACH && cx.instances.signals() + at_most <= MOST_SIGNALS {
+        return Ok(());
+    }
     let instances = cx.catalog.instances(request).len().max(1);
     let signals = breadth(cx, request).saturating_mul(instances);
     if signals > MOST_SIGNALS_EACH {

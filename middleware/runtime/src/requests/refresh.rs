@@ -183,7 +183,7 @@ fn add_sources(cx: &mut Context, evaluator: &mut Evaluator, now: Timestamp, adde
         cx.usage.add_service(id);
         cx.monitor(|monitor| monitor.add(now, id));
         cx.place_source(id);
-        evaluator.engine_mut().name_service(id, cx.catalog.entry(id).id.clone());
+        evaluator.engine_mut().name_service(id, &cx.catalog.entry(id).id);
     }
 }
 

@@ -55,6 +55,8 @@ pub(crate) struct SourceTable {
     /// The services that have been removed, by their marks.
     removed: BTreeMap<u64, ServiceId>,
     timers: BinaryHeap<Reverse<(Timestamp, ServiceId)>>,
+    /// The sources whose timers have come due in too great a number to be fired at once.
+    overdue: VecDeque<ServiceId>,
     postdated: Postdated,
     /// The time of the latest accepted reading.
     latest: Timestamp,
@@ -83,6 +85,7 @@ impl SourceTable {
             sources,
             removed: BTreeMap::new(),
             timers: BinaryHeap::new(),
+            overdue: VecDeque::new(),
             postdated: Postdated::default(),
             latest: Timestamp::MIN,
             patient_until: Timestamp::MIN,
@@ -163,6 +166,10 @@ impl SourceTable {
     #[inline]
     pub fn poll_timeout(&self) -> Option<Timestamp> {
         self.timers.peek().map(|Reverse((time, _))| *time).into_iter().chain(self.postdated.next_time()).min()
+    }
+
+    pub fn has_overdue_timers(&self) -> bool {
+        !self.overdue.is_empty()
     }
 
     #[inline]

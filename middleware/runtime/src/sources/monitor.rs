@@ -101,26 +101,42 @@ impl Monitor<'_> {
 
     /// A reading does not move its source's timer. The timer fires, finds all well, and is set again.
     pub fn fire_timers(&mut self) {
+        let mut fired = 0;
         while let Some(&Reverse((time, id))) = self.sources.timers.peek()
             && time <= self.now
         {
             self.sources.timers.pop();
-            let source = &mut self.sources[id];
-            if source.timer != time {
+            if self.sources[id].timer != time {
                 continue;
             }
-            source.timer = Timestamp::MAX;
-            if self.awaited.contains(id) {
-                source.health.heard = self.now;
+            fired += 1;
+            if fired <= self.settings.inline_timers {
+                self.fire_timer(id);
+            } else {
+                self.sources.overdue.push_back(id);
             }
-            let unwatched = source.is_remote
-                || self.catalog.standing(id) == Standing::Removed
-                || self.catalog.mode(id) == Mode::Maintenance;
-            if !unwatched && time <= self.end {
-                source.health.silent |= source.health.silence_limit() <= self.now;
-                source.health.steady_at.take_if(|steady| *steady <= self.now);
-                self.update_standing(id, Cause::Silence, None);
-            }
+        }
+    }
+
+    pub fn fire_overdue_timer(&mut self) {
+        if let Some(id) = self.sources.overdue.pop_front() {
+            self.fire_timer(id);
+        }
+    }
+
+    fn fire_timer(&mut self, id: ServiceId) {
+        let source = &mut self.sources[id];
+        let time = std::mem::replace(&mut source.timer, Timestamp::MAX);
+        if self.awaited.contains(id) {
+            source.health.heard = self.now;
+        }
+        let unwatched = source.is_remote
+            || self.catalog.standing(id) == Standing::Removed
+            || self.catalog.mode(id) == Mode::Maintenance;
+        if !unwatched && time <= self.end {
+            source.health.silent |= source.health.silence_limit() <= self.now;
+            source.health.steady_at.take_if(|steady| *steady <= self.now);
+            self.update_standing(id, Cause::Silence, None);
         }
     }
 

@@ -18,6 +18,7 @@ mod replanning;
 mod restarts;
 mod rig;
 mod simulation;
+mod slices;
 mod stalls;
 mod states;
 mod world;

@@ -33,8 +33,8 @@ fn post_to_all(rig: &mut Rig, second: i64, value: f64) {
 fn queries_wait_for_their_turn_and_patterns_do_not() {
     let mut rig = rig();
     assert_eq!((rig.ends("plain").len(), rig.ends("q").len()), (10, 0));
-    while rig.node.has_queued_queries() {
-        rig.node.answer_queued_query();
+    while rig.node.has_queued() {
+        rig.node.run_queued();
     }
     assert_eq!(rig.until(2).ends("q"), [-9_990; 10]);
 }

@@ -15,3 +15,4 @@ mod prefilters;
 mod quality;
 mod reuse;
 mod rig;
+mod shards;

@@ -14,7 +14,7 @@ use crate::rig::{declaring, described, request, semantic_engine, sensors, simple
 
 const LATER: i64 = 10_000;
 
-enum Step {
+pub enum Step {
     /// From the feature's own sensor, or from its stand-in.
     Reading(String, Row),
     Submit(Box<Request>),
@@ -23,8 +23,12 @@ enum Step {
 }
 
 fn node(pace: Pace, prefilter: Prefilter) -> Node {
+    node_with(Settings { prefilter, ..Settings::new(pace) })
+}
+
+pub fn node_with(settings: Settings) -> Node {
     let spare = |feature| declaring(simple(&format!("spare-{feature}"), "v", feature), Metric::Price, 20.0);
-    let mut node = Node::new(Settings { prefilter, ..Settings::new(pace) }, Timestamp(0));
+    let mut node = Node::new(settings, Timestamp(0));
     node.set_evaluator(semantic_engine());
     node.handle_descriptions(Timestamp(0), &described([sensors(), FEATURES.map(spare).to_vec()].concat()));
     node
@@ -72,7 +76,7 @@ fn pattern(dice: &mut Dice) -> Pattern {
 }
 
 /// Requests that share operators, come and go, and raise alarms. Sensors die, and readings come late.
-fn script(dice: &mut Dice, pace: Pace, engine: EngineKind) -> Vec<(i64, Step)> {
+pub fn script(dice: &mut Dice, pace: Pace, engine: EngineKind) -> Vec<(i64, Step)> {
     let (whole, mut steps) = (pattern(dice), Vec::new());
     for number in 0..4 {
         let pattern = if dice.chance(0.4) { whole.clone() } else { dice.relative(&whole).1 };
@@ -104,7 +108,7 @@ fn script(dice: &mut Dice, pace: Pace, engine: EngineKind) -> Vec<(i64, Step)> {
 }
 
 /// Every match and change of an alarm, with the moment at which it was given out.
-fn play(node: &mut Node, script: &[(i64, Step)]) -> Vec<String> {
+pub fn play(node: &mut Node, script: &[(i64, Step)]) -> Vec<String> {
     let (mut told, mut steps) = (Vec::new(), script.iter().zip(1..).peekable());
     for now in (0..100).chain([LATER]) {
         while let Some(((_, step), number)) = steps.next_if(|((when, _), _)| *when <= now) {

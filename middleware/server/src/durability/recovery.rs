@@ -23,6 +23,8 @@ use crate::{Config, INLINE_STEPS, Stream, stopwatch};
 /// How many readings are kept in memory for lateness alone, at some 40 bytes each.
 const LOG_BUDGET: usize = 1_000_000;
 
+/// If more timers are due at once, the rest take turns with other work.
+const INLINE_TIMERS: usize = 256;
 /// After damage to the log, so many of each request's stored matches are kept from being given again.
 const RECALLED_MATCHES: u64 = 100_000;
 /// How many entries of a stream are read at a time.
@@ -65,6 +67,8 @@ fn settings(config: &Config, is_alone: bool) -> Settings {
     Settings {
         // A worker has no timer that would answer them.
         inline_queries: if is_alone { INLINE_QUERIES } else { usize::MAX },
+        inline_timers: if is_alone { INLINE_TIMERS } else { usize::MAX },
+        shards: std::thread::available_parallelism().map_or(1, usize::from),
         inline_steps: Some(INLINE_STEPS),
         stopwatch,
         lateness: config.node.lateness,

@@ -183,9 +183,8 @@ impl Driver {
         self.drive(|core, now| {
             core.node_mut().handle_time(now);
             let began = Instant::now();
-            while core.node().has_queued_queries() && core.refusal().is_none() && began.elapsed() < QUERY_TURN
-            {
-                core.node_mut().answer_queued_query();
+            while core.node().has_queued() && core.refusal().is_none() && began.elapsed() < QUERY_TURN {
+                core.node_mut().run_queued();
             }
             let wakes = timeout(core.node());
             self.wakes.store(wakes.0, Relaxed);
@@ -225,6 +224,6 @@ impl Driver {
 
 /// When the timer next has work. It pauses between two turns of queries, so that waiting calls get the core.
 fn timeout(node: &Node) -> Timestamp {
-    let next_turn = node.has_queued_queries().then(|| wall_clock().next());
+    let next_turn = node.has_queued().then(|| wall_clock().next());
     node.poll_timeout().min(next_turn.unwrap_or(Timestamp::MAX))
 }

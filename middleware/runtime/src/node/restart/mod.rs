@@ -435,7 +435,7 @@ fn describe_after(node: &mut Node, logs: Vec<RemovedLog>, descriptions: &Descrip
         restore_removed(&mut cx.sources, id, source, log);
         cx.usage.add_service(id);
         cx.place_source(id);
-        node.evaluator.engine_mut().name_service(id, cx.catalog.entry(id).id.clone());
+        node.evaluator.engine_mut().name_service(id, &cx.catalog.entry(id).id);
         ids.push(id);
     }
     node.handle_descriptions(node.cx.now, descriptions);

@@ -82,7 +82,7 @@ impl Core {
         let (taken, deferred, pause) = self.pass_gate(now, rows, door);
         self.take_readings(now, taken, |fate, line| tally.count_line(fate, line));
         tally.accepted += deferred;
-        tally.prefiltered += self.node.accounts().prefilter_counts().in_batch;
+        tally.prefiltered += self.node.end_batch();
         pause
     }
 
