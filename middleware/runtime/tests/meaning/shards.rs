@@ -30,8 +30,10 @@ fn three_shards_give_what_one_gives() {
             let [expected, found] = [&mut one, &mut three].map(|node| {
                 // An alarm waits to clear while its pattern may have a match to give, and how soon that is ruled out
                 // depends on which operators are shared. So only the matches are compared with their moments.
-                let told = play(node, &script).into_iter().filter(|line| !line.contains("transition: Counted"));
-                let timeless = |line: String| line.find("AlarmChange").map_or(line.clone(), |at| line[at..].into());
+                let told =
+                    play(node, &script).into_iter().filter(|line| !line.contains("transition: Counted"));
+                let timeless =
+                    |line: String| line.find("AlarmChange").map_or(line.clone(), |at| line[at..].into());
                 let mut told: Vec<String> = told.map(timeless).collect();
                 told.sort();
                 told

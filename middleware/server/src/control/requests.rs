@@ -11,7 +11,11 @@ use super::{Control, require_none};
 use crate::durability::stored::{StoredRequest, damaged, parse};
 use crate::durability::{REQUESTS, request_text};
 use crate::readers::{Readers, schemas_with};
+use crate::worker::Core;
 use crate::{BrokenReader, Denied};
+
+/// So many instances are drafted, installed or ended in one hold of the core.
+const SLICE: usize = 128;
 
 /// A stored request's name and, unless it has been deleted, its document.
 type Put<'a> = (&'a str, Option<&'a str>);
@@ -93,20 +97,39 @@ impl Control {
         let (text, selected) = (request_text(request)?, self.select(request.sparql_selections())?);
         let mut draft = self.driver.drive(|core, _| {
             selected.hand_to(core.node_mut());
-            core.node().check_quota(request).map(|()| core.node_mut().draft(request.clone()))
+            core.node().check_quota(request).map(|()| core.node_mut().begin_draft(request.clone()))
         })?;
+        while !self.driver.core().node().extend_draft(&mut draft, SLICE) {}
         draft.search(&Options::default());
         let inherited = self.gateway.as_ref().and_then(|gateway| gateway.inherited_anchor(&request.name));
-        self.driver.drive(|core, now| match core.node_mut().install(now, draft) {
-            Ok(()) => {
-                inherited.into_iter().for_each(|anchor| core.node_mut().move_anchor(&request.name, anchor));
-                core.store_request(&request.name, text);
-
-                Ok(())
+        let (mut installation, mut text) = (None, Some(text));
+        let (mut draft, is_new) = (Some(draft), !self.driver.has_request(&request.name));
+        let mut step = |core: &mut Core, now| {
+            if let Some(draft) = draft.take() {
+                installation = Some(core.node_mut().begin_install(now, draft)?);
+                if let Some(anchor) = inherited.clone() {
+                    core.node_mut().move_anchor(&request.name, anchor);
+                }
             }
-            Err(Rejected::Refused(refusal)) => Err(Denied::NoPlan(refusal)),
-            Err(Rejected::Outdated) => unreachable!("nothing else changes services or requests meanwhile"),
-        })
+            let is_done =
+                installation.as_mut().is_none_or(|one| core.node_mut().continue_install(now, one, SLICE));
+            // A new request's matches need their stream at once. An edit is stored last, or a crash would leave the
+            // instances that it has not reached to go on under the new pattern from the old one's checkpoints.
+            if let Some(text) = text.take_if(|_| is_new || is_done) {
+                core.store_request(&request.name, text);
+            }
+            Ok(is_done)
+        };
+        loop {
+            match self.driver.drive(&mut step) {
+                Ok(false) => {}
+                Ok(true) => return Ok(()),
+                Err(Rejected::Refused(refusal)) => return Err(Denied::NoPlan(refusal)),
+                Err(Rejected::Outdated) => {
+                    unreachable!("nothing else changes services or requests meanwhile")
+                }
+            }
+        }
     }
 
     /// False if there is no such request.
@@ -167,6 +190,7 @@ impl Control {
     }
 
     fn stop(&self, name: &str) {
+        while self.driver.drive(|core, now| core.node_mut().shrink(now, name, SLICE)) {}
         self.driver.drive(|core, now| {
             core.node_mut().delete(now, name);
             core.erase_request(name);

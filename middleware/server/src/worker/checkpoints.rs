@@ -52,10 +52,6 @@ impl Checkpoints {
         self.sources.insert(service);
     }
 
-    pub fn touch_request(&mut self, name: &Name) {
-        self.requests.insert(name.clone());
-    }
-
     pub fn set_position(&mut self, position: u64) {
         self.position = position;
     }

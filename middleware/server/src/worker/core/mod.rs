@@ -120,7 +120,6 @@ impl Core {
         let seniority = self.node.seniority(name).expect("the request is running");
         let anchor = self.node.assignment().and_then(|share| share.anchor(name)).cloned();
         self.pending.put(REQUESTS, name, Some(stored::text(&StoredRequest { text, seniority, anchor })));
-        self.checkpoints.touch_request(name);
     }
 
     pub fn erase_request(&mut self, name: &str) {
