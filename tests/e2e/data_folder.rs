@@ -1,9 +1,10 @@
 //! The data folder: its lock, its format, a full disk, retention and backups.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::program::{Server, eventually, folder, run};
 use crate::restarts::{post, row, server_with};
@@ -76,17 +77,116 @@ fn a_full_disk_is_refused_and_loses_nothing() {
     assert_eq!(server.get("/api/v1/services")["services"].as_array().unwrap().len(), 2);
 }
 
+/// With both limits at this size, and the services `a` and `b`.
+fn limited_server(size: &str) -> Server {
+    let config = format!("[storage]\nlog_size = \"{size}\"\nhistory_size = \"{size}\"");
+    let server = Server::start_in(folder(&[("c.toml", &config)]), &["--config", "c.toml"]);
+    for id in ["a", "b"] {
+        server.put(&format!("/api/v1/services/{id}"), json!({"feature": id, "observes": ["x"]}));
+    }
+    server
+}
+
+/// Readings of `a` that compress badly.
+fn noisy_rows(times: std::ops::Range<u64>) -> String {
+    times.map(|time| row("a", time, 1 + (time.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 12)) + "\n").collect()
+}
+
+fn history_files(server: &Server) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(server.folder.path().join("eventloom-data/history")).unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn a_flood_of_matches_evicts_no_reading() {
+    let mut server = limited_server("64KiB");
+    let floods: String = (0..20).map(|number| format!("detect flood{number}: x@a > {number}\n")).collect();
+    server.post("/api/v1/requests", "text/plain", &(floods + "detect long: count(x@b over 1d) == 2"));
+    post(&server, &row("b", 0, 1));
+    // The matches take about a hundred times `log_size`.
+    for batch in 0..20 {
+        post(&server, &rows(batch * 50..batch * 50 + 50, 99));
+    }
+    eventually("trimmed matches and a short log", || {
+        let is_trimmed = server.get("/api/v1/requests/flood0/matches?limit=1")["missed"] != 0;
+        (is_trimmed && !server.folder.path().join("eventloom-data").join(SEGMENT).exists()).then_some(())
+    });
+    server.restart();
+    post(&server, &[row("a", 1000, 99), row("b", 1000, 1)].join("\n"));
+    assert_eq!(server.matches("long", 1).len(), 1);
+    let page = server.get("/api/v1/services/a/readings?limit=10000");
+    assert_eq!((page["readings"].as_array().unwrap().len(), &page["missed"]), (1001, &json!(0)));
+    assert_eq!(server.get("/api/v1/requests/flood0")["matches"], 1001);
+    assert_eq!([server.notices("retention"), server.notices("gap")].concat(), Vec::<Value>::new());
+}
+
+#[test]
+fn compacted_readings_keep_their_cursors_and_serve_last_and_trials() {
+    let mut server = limited_server("64KiB");
+    // The latest by time is not the last to come.
+    for (time, x) in [(50, 3), (10, 1), (20, 2)] {
+        post(&server, &row("b", time, x));
+    }
+    let answers = |server: &Server| {
+        let trial = server.post("/api/v1/trials?replay=35s", "text/plain", "detect t: x@b > 0");
+        let list = |query: &str| server.get(&format!("/api/v1/services/b/readings?{query}"));
+        let (first, replay) = (list("limit=1"), &trial["requests"][0]["replay"]);
+        let rest = list(&format!("after={}", first["next"].as_str().unwrap()));
+        json!([first, rest["readings"], list("last=2")["readings"], [replay["count"], replay["complete"]]])
+    };
+    let before = answers(&server);
+    let values = |list: &Value| {
+        Value::from_iter(list.as_array().unwrap().iter().map(|one| one["values"]["x"].clone()))
+    };
+    assert_eq!(
+        [values(&before[1]), values(&before[2]), before[3].clone()],
+        [json!([1, 2]), json!([2, 3]), json!([2, true])]
+    );
+    for batch in 0..3 {
+        post(&server, &rows(batch * 500..batch * 500 + 500, 1));
+    }
+    eventually("a short log", || {
+        (!server.folder.path().join("eventloom-data").join(SEGMENT).exists()).then_some(())
+    });
+    assert_eq!(answers(&server), before);
+    server.restart();
+    assert_eq!(answers(&server), before);
+}
+
+#[test]
+fn a_lost_block_of_the_history_is_named_and_doubles_no_match() {
+    let mut server = limited_server("1MiB");
+    server.post("/api/v1/requests", "text/plain", "detect r: x@b > 0");
+    post(&server, &noisy_rows(0..4_096));
+    post(&server, &row("b", 0, 1));
+    server.matches("r", 1);
+    let path = eventually("a file", || {
+        let is_compacted = !server.folder.path().join("eventloom-data").join(SEGMENT).exists();
+        history_files(&server).pop().filter(|_| is_compacted)
+    });
+    server.kill();
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[1_000] ^= 0xff;
+    std::fs::write(path, bytes).unwrap();
+    server.restart();
+    post(&server, &row("b", 1, 1));
+    assert_eq!((server.matches("r", 2).len(), readings(&server)), (2, 0));
+    let notices = server.notices("storage_damage");
+    assert!(
+        notices[0]["detail"].as_str().unwrap().contains(r#"4096 readings of the service "a""#),
+        "{notices:?}"
+    );
+}
+
 #[test]
 fn the_size_limits_hold_and_say_what_they_cost() {
-    let config = "[storage]\nlog_size = \"64KiB\"\nhistory_size = \"64KiB\"";
-    let mut server = Server::start_in(folder(&[("c.toml", config)]), &["--config", "c.toml"]);
-    server.post("/api/v1/services", "application/json", r#"{"id": "a", "feature": "a", "observes": ["x"]}"#);
+    let mut server = limited_server("4KiB");
     server.post(
         "/api/v1/requests",
         "text/plain",
         "detect all: x@a > 0\ndetect long: count(x@a over 1d) < 900",
     );
-    (0..20).for_each(|batch| _ = post(&server, &rows(batch * 50..batch * 50 + 50, 1)));
+    (0..20).for_each(|batch| _ = post(&server, &noisy_rows(batch * 50..batch * 50 + 50)));
     let notice = eventually("a notice", || server.notices("retention").pop());
     assert!(notice["detail"].as_str().unwrap().contains("a window still needs (a)"), "{notice}");
     let page = eventually("a trimmed history", || {

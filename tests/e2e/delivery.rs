@@ -89,7 +89,7 @@ fn a_graceful_stop_repeats_nothing() {
 #[test]
 fn a_subscriber_that_falls_behind_retention_is_reported_once_and_gets_the_rest() {
     let pager = Receiver::answering(200);
-    let server = server("[storage]\nhistory_size = \"64KiB\"\n", &[&pager]);
+    let server = server("[storage]\nhistory_size = \"8KiB\"\n", &[&pager]);
     subscribe(&server, "pager", &json!({"stream": "requests/hot", "url": pager.url()}));
     server.send(Method::PUT, "/api/v1/outputs", JSON, r#"{"enabled": false}"#);
     let rows: Vec<_> = (31..531).map(|heat| reading("lab", heat, heat)).collect();

@@ -18,8 +18,8 @@ const INSTANTS_IN_A_BATCH: u64 = 5;
 const STEP_SECONDS: u64 = 60;
 const HEADER: &str = "service,time,x\n";
 
-/// Small enough for the log's oldest segments to be dropped on the way.
-const CONFIG: &str = "[storage]\nlog_size = \"1MiB\"\n[limits]\ncalls_per_second = 1000000\n";
+/// Small enough for kills to fall into compactions.
+const CONFIG: &str = "[storage]\nlog_size = \"256KiB\"\n[limits]\ncalls_per_second = 1000000\n";
 
 const PATTERNS: [(&str, &str); 9] = [
     ("plain", "x@a# > 96"),

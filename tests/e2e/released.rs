@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::nats_cluster::NatsCluster;
-use crate::program::{Server, eventually, folder, json_lines, run};
+use crate::program::{Server, eventloom, eventually, folder, json_lines, run};
 use crate::town::{JSON, TEXT};
 
 /// The longest there is, since the archives are older than the usual one.
@@ -92,7 +93,39 @@ fn expect_the_plant(server: &Server) {
 fn a_data_folder_of_format_1_opens_whole() {
     let mut server = Server::start_in(format_1(), &["--config", "keep.toml", "--data", "folder"]);
     assert_eq!(std::fs::read_to_string(server.folder.path().join("folder/format")).unwrap(), "2\n");
+    assert!(!server.folder.path().join("folder/log/00000000000000000000.log").exists());
     server.restart();
+    expect_the_plant(&server);
+}
+
+#[test]
+fn a_migration_that_fails_or_is_killed_can_be_run_again() {
+    let folder = format_1();
+    let serve = ["serve", "--listen", "127.0.0.1:0", "--config", "keep.toml", "--data", "folder"];
+    // A folder in the place of the new mark's draft stops it at the last step of format 1.
+    let obstacle = folder.path().join("folder/format.new");
+    std::fs::create_dir(&obstacle).unwrap();
+    assert!(!run(folder.path(), &serve.join(" ")).status.success());
+    assert_eq!(std::fs::read_to_string(folder.path().join("folder/format")).unwrap(), "1\n");
+    assert_eq!(std::fs::read_dir(folder.path().join("folder/history")).unwrap().count(), 1);
+    std::fs::remove_dir(obstacle).unwrap();
+    for millis in (0..40).step_by(2) {
+        let mut server = eventloom(folder.path()).args(serve).stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(Duration::from_millis(millis));
+        server.kill().and_then(|()| server.wait()).unwrap();
+    }
+    let server = Server::start_in(folder, &serve[3..]);
+    assert_eq!(server.notices("storage_damage"), Vec::<Value>::new());
+    expect_the_plant(&server);
+}
+
+#[test]
+fn a_backup_of_format_1_moves_into_a_cluster_whole() {
+    let (folder, nats) = (format_1(), NatsCluster::single());
+    let restore = run(folder.path(), &format!("restore backup --config keep.toml --cluster {}", nats.urls()));
+    assert!(restore.status.success(), "{restore:?}");
+    let server = Server::start_in(folder, &["--config", "keep.toml", "--cluster", &nats.urls()]);
+    eventually("a worker", || (server.get("/api/v1/cluster")["unassigned"] == json!([])).then_some(()));
     expect_the_plant(&server);
 }
 

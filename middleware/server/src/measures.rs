@@ -39,7 +39,7 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     describe_histogram!("eventloom_http_call_seconds", "The time from a call's headers to its reply's");
     describe_gauge!("eventloom_http_connections", "Open connections");
     describe_histogram!("eventloom_storage_commit_seconds", "The time to store one batch");
-    describe_gauge!("eventloom_storage_log_bytes", "The size of the event log");
+    describe_gauge!("eventloom_storage_log_bytes", "The size of the stored readings and the log");
     describe_gauge!("eventloom_storage_failing", "1 while the data folder cannot be written");
     describe_counter!(
         "eventloom_sparql_refused_total",

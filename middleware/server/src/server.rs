@@ -15,7 +15,7 @@ use crate::inputs::Supervisor;
 use crate::jobs::Jobs;
 use crate::listener::Listener;
 use crate::parts::Parts;
-use crate::worker::{CommitThread, Committer, Driver, Resumer};
+use crate::worker::{CommitThread, Committer, CompactionThread, Driver, Resumer};
 use crate::{Config, Dashboard, LocalClient, Watcher, http, measures};
 
 /// It needs tokio's multi-threaded runtime.
@@ -23,7 +23,8 @@ pub struct Server {
     listener: Listener,
     parts: Parts,
     config: Arc<Config>,
-    committer: CommitThread,
+    /// In this order, since compaction ends when the committer has.
+    threads: (CommitThread, CompactionThread),
     dashboard: Dashboard,
     demo: Option<Demo>,
 }
@@ -46,16 +47,12 @@ impl Server {
         let (registry, outputs_enabled) = (recovered.registry.clone(), recovered.outputs_enabled);
         let driver = Driver::new(storage.clone(), recovered, watcher, clock, Jobs::default());
         let parts = Parts::new(driver, registry, outputs_enabled, None);
-        let committer = CommitThread::start(Committer::new(parts.driver.clone()))
-            .map_err(|error| storage.unusable(&error))?;
-        Ok(Self {
-            listener,
-            parts,
-            config: Arc::new(config),
-            committer,
-            dashboard: Dashboard::default(),
-            demo,
-        })
+        let unusable = |error| storage.unusable(&error);
+        let (compaction, retention) =
+            CompactionThread::start(parts.driver.clone(), storage.clone()).map_err(unusable)?;
+        let committer = Committer::new(parts.driver.clone()).with_retention(retention);
+        let threads = (CommitThread::start(committer).map_err(unusable)?, compaction);
+        Ok(Self { listener, parts, config: Arc::new(config), threads, dashboard: Dashboard::default(), demo })
     }
 
     pub fn with_dashboard(self, dashboard: Dashboard) -> Self {
@@ -72,7 +69,7 @@ impl Server {
 
     /// Serves until `stop`, and then finishes the calls that are under way.
     pub async fn run(self, stop: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
-        let _committer = self.committer;
+        let _threads = self.threads;
         let (parts, mut background) = (self.parts, JoinSet::new());
         background.spawn(parts.driver.clone().keep_time());
         let sources = Supervisor::start(parts.inputs.clone(), self.config.clone());

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::num::NonZeroU64;
 
+use eventloom_history::Logged;
+use eventloom_history::record::{self, Fields, Writer};
 use eventloom_model::{Reading, Timestamp, Timing, Value, Values};
-
-use crate::record::{self, Fields, Writer};
 
 // The kinds of record. Like the tags of values below, these numbers are the stored format.
 pub(crate) const COMMIT: u8 = 1;
@@ -31,7 +31,7 @@ pub struct Batch {
     pub(crate) changes: Vec<(Change, bool)>,
 }
 
-/// What only the log holds, for as long as its retention lasts.
+/// What is kept in its order of arrival, for as long as the retention of readings lasts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fact<'a> {
     /// When the readings that follow came.
@@ -51,20 +51,6 @@ pub enum Fact<'a> {
     Deleted {
         request: &'a str,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Logged<'a> {
-    pub service: &'a str,
-    /// Tells what the service's columns meant at the time.
-    pub shape: u32,
-    /// Tells what they were called. Zero in format 1.
-    pub naming: u32,
-    /// False if it only showed that its sensor is broken.
-    pub accepted: bool,
-    pub reading: &'a Reading,
-    /// By column, the value's number among all that have counted, from 1. Zero if it did not count.
-    pub places: &'a [u64],
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -149,7 +135,7 @@ impl Fact<'_> {
     pub fn write(self, out: &mut Vec<u8>) {
         match self {
             Self::Arrival(time) => record::write(out, ARRIVAL, |to| _ = to.number(time.0 as u64)),
-            Self::Reading(logged) => record::write(out, READING, |to| logged.write(to)),
+            Self::Reading(logged) => record::write(out, READING, |to| write_reading(&logged, to)),
             Self::Given { request, key, end, number, row } => record::write(out, GIVEN, |to| {
                 to.text(request).optional(key).number(end.0 as u64).number(number);
                 row.into_iter().for_each(|(row, plan)| _ = to.number(row).number(plan.into()));
@@ -159,29 +145,27 @@ impl Fact<'_> {
     }
 }
 
-impl Logged<'_> {
-    #[inline]
-    fn write(&self, to: &mut Writer) {
-        let Reading { start, time, timing, id, values } = self.reading;
-        let flags = match (self.accepted, timing) {
-            (false, _) => 0,
-            (true, Timing::Uncertain) => ACCEPTED | UNCERTAIN_TIME,
-            (true, _) => ACCEPTED,
+#[inline]
+fn write_reading(logged: &Logged, to: &mut Writer) {
+    let Reading { start, time, timing, id, values } = logged.reading;
+    let flags = match (logged.accepted, timing) {
+        (false, _) => 0,
+        (true, Timing::Uncertain) => ACCEPTED | UNCERTAIN_TIME,
+        (true, _) => ACCEPTED,
+    };
+    to.text(logged.service).number(u64::from(logged.naming) << 32 | u64::from(logged.shape)).number(flags);
+    to.number(time.0 as u64).number(time.0.wrapping_sub(start.0) as u64);
+    to.number(id.map_or(0, NonZeroU64::get)).number(values.len() as u64);
+    for value in values {
+        match value {
+            Value::Unknown => to.number(0),
+            Value::Bool(false) => to.number(1),
+            Value::Bool(true) => to.number(2),
+            Value::Number(number) => to.number(3).word(number.0.to_bits()),
+            Value::Text(text) => to.number(4).text(text),
         };
-        to.text(self.service).number(u64::from(self.naming) << 32 | u64::from(self.shape)).number(flags);
-        to.number(time.0 as u64).number(time.0.wrapping_sub(start.0) as u64);
-        to.number(id.map_or(0, NonZeroU64::get)).number(values.len() as u64);
-        for value in values {
-            match value {
-                Value::Unknown => to.number(0),
-                Value::Bool(false) => to.number(1),
-                Value::Bool(true) => to.number(2),
-                Value::Number(number) => to.number(3).word(number.0.to_bits()),
-                Value::Text(text) => to.number(4).text(text),
-            };
-        }
-        self.places.iter().for_each(|place| _ = to.number(*place));
     }
+    logged.places.iter().for_each(|place| _ = to.number(*place));
 }
 
 /// Reads facts, and owns what they borrow.

@@ -1,14 +1,15 @@
 //! What has been found damaged in a data folder, in words for its operator.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
+use eventloom_history::FileDamage;
 use eventloom_model::Timestamp;
 
-use crate::folder::{DAMAGED_STATE_FILE, STATE_FILE};
+use crate::folder::{DAMAGED_STATE_FILE, HISTORY_FOLDER, STATE_FILE};
 
-/// So many places in the log are reported one by one.
+/// So many places are reported one by one.
 const MOST_PLACES: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,10 +25,12 @@ pub enum Damage {
         after: Option<Timestamp>,
         before: Option<Timestamp>,
     },
-    /// The log is damaged in more places than are reported.
+    /// In a file of the history.
+    History(FileDamage),
+    /// The folder is damaged in more places than are reported.
     Widespread,
-    /// The database has been built anew, from a log that may have lost its beginning to retention.
-    Database { cause: String, is_whole: bool },
+    /// The database has been built anew.
+    Database { cause: String },
     /// This file held nothing of its own, and has been written anew.
     Rewritten(&'static str),
 }
@@ -35,7 +38,10 @@ pub enum Damage {
 /// Reports each damage once, however often it is read.
 #[derive(Default)]
 pub(crate) struct DamageReport {
-    places: BTreeSet<u64>,
+    /// Each a file of the history and an offset, or an empty name and a position of the log.
+    places: BTreeSet<(String, u64)>,
+    /// Those in the log, by position.
+    losses: BTreeMap<u64, Damage>,
     unreported: Vec<Damage>,
     has_losses: bool,
 }
@@ -48,10 +54,21 @@ impl Damage {
 
 impl DamageReport {
     pub fn note(&mut self, damage: Damage) {
-        self.has_losses |= matches!(damage, Damage::Lost { .. });
+        self.has_losses |= matches!(
+            damage,
+            Damage::Lost { .. } | Damage::History(FileDamage::Lost { .. } | FileDamage::Earlier { .. })
+        );
         let place = match &damage {
-            Damage::Corrected(position) => *position,
-            Damage::Lost { positions, .. } => positions.start,
+            Damage::Corrected(position) | Damage::History(FileDamage::Earlier { cursor: position, .. }) => {
+                (String::new(), *position)
+            }
+            Damage::Lost { positions, .. } => {
+                self.losses.insert(positions.start, damage.clone());
+                (String::new(), positions.start)
+            }
+            Damage::History(
+                FileDamage::Harmless { file, offset } | FileDamage::Lost { file, offset, .. },
+            ) => (file.clone(), *offset),
             _ => return self.unreported.push(damage),
         };
         if self.places.len() <= MOST_PLACES && self.places.insert(place) {
@@ -61,6 +78,15 @@ impl DamageReport {
 
     pub fn take(&mut self) -> Vec<Damage> {
         std::mem::take(&mut self.unreported)
+    }
+
+    /// The first losses in this part of the log, each with its position.
+    pub fn losses_in(&self, positions: Range<u64>) -> Vec<(u64, Damage)> {
+        self.losses
+            .range(positions)
+            .take(MOST_PLACES)
+            .map(|(start, damage)| (*start, damage.clone()))
+            .collect()
     }
 
     pub fn has_losses(&self) -> bool {
@@ -93,22 +119,26 @@ impl fmt::Display for Damage {
                 }
                 write!(f, "; matches that rest on them may be missing or wrong")?;
             }
-            Self::Widespread => {
-                write!(f, "the log is damaged in more than {MOST_PLACES} places, and more may be lost")?
-            }
-            Self::Database { cause, is_whole } => {
-                write!(f, "{STATE_FILE} is damaged ({cause}), and has been rebuilt from the log; ")?;
-                if !is_whole {
-                    write!(
-                        f,
-                        "the matches, alarms and notices from before the log's oldest segment are lost; "
-                    )?;
-                }
-                write!(
-                    f,
-                    "measured figures may be older; the old file, if any, is kept as {DAMAGED_STATE_FILE}"
-                )?;
-            }
+            Self::History(FileDamage::Harmless { file, offset }) => write!(
+                f,
+                "{HISTORY_FOLDER}/{file} is damaged at byte {offset}; its checksum or its second index has made \
+                 up for that, and nothing is lost"
+            )?,
+            Self::History(FileDamage::Lost { file, offset, content }) => write!(
+                f,
+                "{HISTORY_FOLDER}/{file} is damaged at byte {offset}, and has lost {content}; \
+                 matches that rest on lost readings may be missing or wrong"
+            )?,
+            Self::History(FileDamage::Earlier { description, .. }) => return f.write_str(description),
+            Self::Widespread => write!(
+                f,
+                "the data folder is damaged in more than {MOST_PLACES} places, and more may be lost"
+            )?,
+            Self::Database { cause } => write!(
+                f,
+                "{STATE_FILE} is damaged ({cause}), and has been rebuilt from the snapshot and the log; \
+                 measured figures may be older; the old file, if any, is kept as {DAMAGED_STATE_FILE}"
+            )?,
             Self::Rewritten(file) => {
                 write!(f, "the file `{file}` was damaged, and has been written anew; nothing is lost")?;
             }

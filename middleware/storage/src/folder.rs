@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use eventloom_history::sync_folder;
 use eventloom_model::BadInput;
 
 /// Of the folder, of the documents that the server keeps in it, and of backups. A cluster has a number of
@@ -12,6 +13,7 @@ use eventloom_model::BadInput;
 pub(crate) const FORMAT: u32 = 2;
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const LOG_FOLDER: &str = "log";
+pub(crate) const HISTORY_FOLDER: &str = "history";
 pub(crate) const STATE_FILE: &str = "state.redb";
 pub(crate) const DRAFT_STATE_FILE: &str = "state.new";
 pub(crate) const DAMAGED_STATE_FILE: &str = "state.damaged";
@@ -55,7 +57,7 @@ pub(crate) fn lock(folder: &Path) -> Result<File, BadInput> {
 }
 
 pub(crate) fn holds_data(folder: &Path) -> bool {
-    [FORMAT_FILE, LOG_FOLDER, STATE_FILE].iter().any(|name| folder.join(name).exists())
+    [FORMAT_FILE, LOG_FOLDER, HISTORY_FOLDER, STATE_FILE].iter().any(|name| folder.join(name).exists())
 }
 
 pub(crate) fn refuse_newer(what: &str, format: u32) -> Result<(), BadInput> {
@@ -67,38 +69,31 @@ pub(crate) fn refuse_newer(what: &str, format: u32) -> Result<(), BadInput> {
     Err(BadInput::new(cause, "use the newer version that wrote it"))
 }
 
-/// Marks a new folder, and checks an old one. Format 2 only adds to format 1, so such a folder needs just the
-/// new mark, which keeps an older version from misreading what is added. True if the mark was damaged.
-pub(crate) fn check_format(folder: &Path) -> Result<bool, BadInput> {
-    let renew = || mark(folder).map_err(|error| unusable(folder, &error));
+/// Marks a new folder, and gives the format of an old one. None if the mark was damaged, and has been renewed.
+pub(crate) fn check_format(folder: &Path) -> Result<Option<u32>, BadInput> {
+    let renew = || mark(folder, FORMAT).map_err(|error| unusable(folder, &error));
     if !holds_data(folder) {
-        return renew().map(|()| false);
+        return renew().map(|()| Some(FORMAT));
     }
     let what = format!("the data folder {}", folder.display());
     let format = fs::read_to_string(folder.join(FORMAT_FILE)).ok().and_then(|text| text.trim().parse().ok());
     let has_size_of_mark = fs::metadata(folder.join(FORMAT_FILE)).is_ok_and(|file| file.len() == 2);
     if format.is_none() && has_size_of_mark && folder.join(STATE_FILE).exists() {
-        return renew().map(|()| true);
+        return renew().map(|()| None);
     }
     let format = format.ok_or_else(|| {
         let cause =
             format!("{what} has no readable `format` file: it is not ours, or its restore did not finish");
         BadInput::new(cause, "choose a new folder with --data")
     })?;
-    refuse_newer(&what, format)?;
-    if format < FORMAT { renew().map(|()| false) } else { Ok(false) }
+    refuse_newer(&what, format).map(|()| Some(format))
 }
 
-pub(crate) fn mark(folder: &Path) -> io::Result<()> {
+pub(crate) fn mark(folder: &Path, format: u32) -> io::Result<()> {
     let draft = folder.join("format.new");
     let mut file = File::create(&draft)?;
-    writeln!(file, "{FORMAT}")?;
+    writeln!(file, "{format}")?;
     file.sync_all()?;
     fs::rename(draft, folder.join(FORMAT_FILE))?;
-    sync(folder)
-}
-
-/// Makes the folder's list of files durable. Only Unix can open a folder for that.
-pub(crate) fn sync(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    sync_folder(folder)
 }

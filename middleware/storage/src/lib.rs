@@ -1,10 +1,13 @@
-//! The data folder: the event log, streams and small documents.
+//! The data folder: readings, streams and small documents.
 //!
 //! A [`Batch`] is stored by one append to the log and one `fdatasync` (`log`). Its changes to streams
 //! and documents then go into a database (`state`), which is synced only now and then, and after a
 //! crash catches up from the log. It knows nothing of the node, nor of what a document means.
 //!
-//! Damage costs only the records that it touches (`salvage`), a damaged database is built anew (`replay`),
+//! The log is short. Away from the commits, [`Storage::compact`] moves the readings of its sealed segments
+//! (`facts`) and the older entries of streams (`stream_files`) into compressed history files.
+//!
+//! Damage costs only the records or blocks that it touches, a damaged database is built anew (`replay`),
 //! and both are reported as [`Damage`].
 //!
 //! A cluster has no data folder, and keeps everything on a [`broker`], which is [`jetstream`] outside of tests.
@@ -12,22 +15,27 @@
 mod backup;
 mod batch;
 pub mod broker;
-mod copying;
 mod damage;
+mod database;
+mod facts;
 mod folder;
 pub mod jetstream;
 mod log;
-mod record;
+mod migration;
 mod replay;
-mod salvage;
+mod retention;
+mod rows;
 mod snapshot;
 mod spilled_batch;
 mod state;
 mod storage;
+mod stream_files;
+mod tail_index;
 
 pub use backup::restore;
-pub use batch::{Batch, Change, Fact, Logged};
+pub use batch::{Batch, Change, Fact};
 pub use damage::Damage;
+pub use eventloom_history::{Logged, Needs, Order, Selection, Stored};
+pub use retention::Retention;
 pub use spilled_batch::{pack, read_facts, unpack};
-pub use state::Entries;
-pub use storage::{Retention, Storage};
+pub use storage::{Entries, Storage};

@@ -3,16 +3,18 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use eventloom_history::record::{self, HEADER};
+use eventloom_history::salvage::{self, Piece};
+use eventloom_history::{Reporter, sync_folder};
+use eventloom_model::Timestamp;
 
 use crate::batch::{COMMIT, guess_content};
 use crate::damage::{Damage, DamageReport};
-use crate::folder;
-use crate::record::{self, HEADER};
-use crate::salvage::{self, Piece};
 
 const READ_BUFFER: u64 = 64 << 10;
 
@@ -24,7 +26,7 @@ pub(crate) struct Log {
     tail: Mutex<Option<File>>,
     /// Where the last segment's file ended when it was opened.
     written: u64,
-    damage: Mutex<DamageReport>,
+    damage: Arc<Mutex<DamageReport>>,
 }
 
 /// Nothing that these locks guard is ever left half changed.
@@ -67,7 +69,13 @@ impl Log {
                 bytes[size..].get(HEADER..).and_then(guess_content),
             ));
         }
-        Ok(Self { folder, segments: segments.into(), tail: Mutex::default(), written, damage: damage.into() })
+        Ok(Self {
+            folder,
+            segments: segments.into(),
+            tail: Mutex::default(),
+            written,
+            damage: Arc::new(damage.into()),
+        })
     }
 
     /// One that stays empty.
@@ -77,7 +85,7 @@ impl Log {
             segments: std::iter::once(0..0).collect::<Vec<_>>().into(),
             tail: Mutex::default(),
             written: 0,
-            damage: Mutex::default(),
+            damage: Arc::default(),
         }
     }
 
@@ -98,12 +106,24 @@ impl Log {
         self.damage().note(damage);
     }
 
+    /// Adds damage in the history to the same report.
+    pub fn reporter(&self) -> Reporter {
+        let report = self.damage.clone();
+        Arc::new(move |damage| lock(&report).note(Damage::History(damage)))
+    }
+
     pub fn damage(&self) -> MutexGuard<'_, DamageReport> {
         lock(&self.damage)
     }
 
     pub fn segments(&self) -> MutexGuard<'_, Vec<Range<u64>>> {
         lock(&self.segments)
+    }
+
+    /// The segments that are no longer written to, oldest first.
+    pub fn sealed(&self) -> Vec<Range<u64>> {
+        let segments = self.segments();
+        segments[..segments.len() - 1].to_vec()
     }
 
     pub fn last(&self) -> Range<u64> {
@@ -119,9 +139,14 @@ impl Log {
         File::open(segment_path(&self.folder, segment.start))
     }
 
-    /// How long ago it was last written to.
-    pub fn age(&self, segment: &Range<u64>) -> io::Result<Duration> {
-        Ok(self.file(segment)?.metadata()?.modified()?.elapsed().unwrap_or_default())
+    /// From when it was begun, as far as the file system says, until it was last written to.
+    pub fn written(&self, segment: &Range<u64>) -> io::Result<RangeInclusive<Timestamp>> {
+        let stamp = |time: SystemTime| {
+            Timestamp(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64)
+        };
+        let file = self.file(segment)?.metadata()?;
+        let last = stamp(file.modified()?);
+        Ok(file.created().map_or(last, stamp).min(last)..=last)
     }
 
     /// Opens the last segment for writing, without whatever a crash or a failed write left at its end.
@@ -129,10 +154,13 @@ impl Log {
         let (last, mut options) = (self.last(), File::options());
         let mut file =
             options.write(true).create(true).truncate(false).open(segment_path(&self.folder, last.start))?;
-        file.set_len(last.end - last.start)?;
+        // Even to the same length, this would renew the segment's age.
+        if file.metadata()?.len() != last.end - last.start {
+            file.set_len(last.end - last.start)?;
+        }
         file.seek(SeekFrom::End(0))?;
         file.sync_all()?;
-        folder::sync(&self.folder)?;
+        sync_folder(&self.folder)?;
         Ok(file)
     }
 
@@ -179,19 +207,41 @@ impl Log {
     }
 
     pub fn drop_oldest(&self) -> io::Result<()> {
+        // Commits need the list, and freeing a file takes a while. That happens when the file is closed.
         let mut segments = self.segments();
+        let file = self.file(&segments[0]);
         fs::remove_file(segment_path(&self.folder, segments[0].start))?;
         segments.remove(0);
-        drop(segments);
-        folder::sync(&self.folder)
+        drop((segments, file));
+        sync_folder(&self.folder)
     }
 
-    /// The position itself if a record begins there, or else the start of its segment.
-    pub fn align(&self, position: u64) -> io::Result<u64> {
-        let segment = self.segments().iter().find(|segment| segment.contains(&position)).cloned();
-        let Some(segment) = segment else { return Ok(position) };
-        let is_record = record::read(&mut self.input(&segment, position)?, &mut Vec::new()).is_ok();
-        Ok(if is_record { position } else { segment.start })
+    /// The start of the last segment that does not begin after a position.
+    pub fn segment_start(&self, position: u64) -> u64 {
+        self.segments().iter().map(|segment| segment.start).rfind(|start| *start <= position).unwrap_or(0)
+    }
+
+    /// The body of the record at these positions of a segment's file. None if it is lost.
+    pub fn record(
+        &self,
+        mut file: &File,
+        segment: &Range<u64>,
+        positions: Range<u64>,
+    ) -> io::Result<Option<Vec<u8>>> {
+        let mut bytes = vec![0; (positions.end - positions.start) as usize];
+        file.seek(SeekFrom::Start(positions.start - segment.start))?;
+        file.read_exact(&mut bytes)?;
+        Ok(match salvage::first(&bytes) {
+            Some(Piece::Intact(body)) => Some(body.to_vec()),
+            Some(Piece::Corrected(body)) => {
+                self.note(Damage::Corrected(positions.start));
+                Some(body)
+            }
+            Some(Piece::Lost(_)) | None => {
+                self.note(Damage::lost(positions, bytes.get(HEADER..).and_then(guess_content)));
+                None
+            }
+        })
     }
 
     /// Shows each record from a position on, with the position after it, while `visit` gives true. It reports
@@ -206,7 +256,8 @@ impl Log {
         Ok(())
     }
 
-    fn scan_segment(
+    /// Like [`Self::scan`] within one segment, and tells whether `visit` always gave true.
+    pub fn scan_segment(
         &self,
         segment: &Range<u64>,
         mut position: u64,

@@ -1,46 +1,39 @@
 //! Bringing the database up to the log's end, or building it anew from the snapshot and the log.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::{fs, io};
 
-use crate::batch::{COMMIT, Change, Step};
+use eventloom_history::record::damaged;
+use eventloom_history::sync_folder;
+
+use crate::batch::{COMMIT, Step};
 use crate::damage::Damage;
-use crate::folder::{self, DAMAGED_STATE_FILE, DRAFT_STATE_FILE, STATE_FILE};
+use crate::folder::{DAMAGED_STATE_FILE, DRAFT_STATE_FILE, HISTORY_FOLDER, STATE_FILE};
 use crate::log::Log;
-use crate::record::damaged;
-use crate::snapshot;
-use crate::state::{APPLIED, State};
+use crate::state::{APPLIED, State, plain};
+use crate::stream_files::file_name;
+use crate::{rows, snapshot};
 
 /// About so many steps are applied at a time.
 const STEPS_AT_ONCE: usize = 10_000;
 /// No log gets this far.
 const LAST_POSITION: u64 = 1 << 62;
 
-/// Applies the log's changes after a position. `select` may leave a step out, or put others before it.
-fn replay(
-    state: &State,
-    log: &Log,
-    from: u64,
-    mut select: impl FnMut(u64, Step, &mut Vec<Step>),
-) -> io::Result<()> {
+/// Applies what the log has and the database lacks.
+pub(crate) fn catch_up(state: &State, log: &Log) -> io::Result<()> {
+    log.repair()?;
+    let from = state.mark(APPLIED)?.unwrap_or(0);
     let mut steps = Vec::new();
     log.scan(from, |position, body| {
         if let Some(step) = Step::read(body)? {
-            select(position, step, &mut steps);
+            steps.push(step);
         } else if body == [COMMIT] && steps.len() >= STEPS_AT_ONCE {
             state.write(true, |tables| tables.replay(&std::mem::take(&mut steps), position))?;
         }
         Ok(true)
     })?;
-    let end = log.span().end;
-    if from < end { state.write(true, |tables| tables.replay(&steps, end)) } else { Ok(()) }
-}
-
-/// Applies what the log has and the database lacks.
-pub(crate) fn catch_up(state: &State, log: &Log) -> io::Result<()> {
-    log.repair()?;
-    replay(state, log, state.mark(APPLIED)?.unwrap_or(0), |_, step, steps| steps.push(step))
+    // Even with no steps, since this also creates any table that is missing.
+    state.write(true, |tables| tables.replay(&steps, log.span().end))
 }
 
 /// Opens the database, or rebuilds it if it is damaged or is behind the log's beginning. `covered` is the position
@@ -54,7 +47,7 @@ pub(crate) fn open_state(folder: &Path, log: &mut Log, covered: u64) -> io::Resu
     let cause = match opened {
         Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
         Err(error) => error.to_string(),
-        Ok(_) if !existed && !log.span().is_empty() => "it is missing".to_owned(),
+        Ok(_) if !existed && log.span().end.max(covered) > 0 => "it is missing".to_owned(),
         Ok((_, applied)) if applied < start && covered >= start => "it is older than the log".to_owned(),
         Ok((state, applied)) => {
             if applied < start {
@@ -73,44 +66,24 @@ pub(crate) fn open_state(folder: &Path, log: &mut Log, covered: u64) -> io::Resu
     }
     log.keep_through(covered);
     rebuild(folder, log, covered)?;
-    log.note(Damage::Database { cause, is_whole: start == 0 });
+    log.note(Damage::Database { cause });
     State::open(folder)
 }
 
 /// The damaged file stays in place until the new one is whole, so this can be interrupted and run again.
 fn rebuild(folder: &Path, log: &Log, covered: u64) -> io::Result<()> {
-    let (state, start) = (State::draft(folder)?, log.span().start);
-    let (mut documents, mut heads) = (Vec::new(), Vec::new());
+    let state = State::draft(folder)?;
     if covered > 0 {
-        snapshot::read(folder, |step| {
-            if matches!(step, Step::Head { .. }) { &mut heads } else { &mut documents }.push(step);
-            if documents.len() >= STEPS_AT_ONCE {
-                state.write(true, |tables| tables.replay(&std::mem::take(&mut documents), start))?;
-            }
-            Ok(())
+        state.write(true, |tables| {
+            snapshot::read(folder, |body| rows::insert(body, tables).map_err(plain))?;
+            // Retention may have dropped files since the snapshot.
+            let history = folder.join(HISTORY_FOLDER);
+            Ok(tables.files.retain(|_, (number, ..)| history.join(file_name(number)).exists())?)
         })?;
     }
-    state.write(true, |tables| tables.replay(&documents, start))?;
-    // Before the snapshot, an entry's cursor is known only once the log has stated one of its stream.
-    let mut numbered = BTreeSet::new();
-    replay(&state, log, start, |position, step, steps| {
-        let is_wanted = match &step {
-            _ if position > covered => {
-                steps.append(&mut heads);
-                true
-            }
-            Step::Change(Change::Put { .. }) => false,
-            Step::Change(Change::Append { stream, .. }) => start == 0 || numbered.contains(stream),
-            Step::Head { stream, .. } | Step::Change(Change::Clear { stream }) => {
-                numbered.insert(stream.clone());
-                true
-            }
-        };
-        steps.extend(is_wanted.then_some(step));
-    })?;
-    state.write(true, |tables| tables.replay(&heads, log.span().end))?;
+    catch_up(&state, log)?;
     drop(state);
     fs::rename(folder.join(STATE_FILE), folder.join(DAMAGED_STATE_FILE))?;
     fs::rename(folder.join(DRAFT_STATE_FILE), folder.join(STATE_FILE))?;
-    folder::sync(folder)
+    sync_folder(folder)
 }

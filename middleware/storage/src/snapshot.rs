@@ -1,16 +1,16 @@
-//! A second copy of the documents and the streams' last cursors. With the log after it, it can replace the
-//! database. It is renewed only when retention is about to drop a part of that log.
+//! A second copy of the database. With the log after it, it can replace that, so the log before it can go.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufReader};
 use std::path::Path;
 
+use eventloom_history::record::{self, Fields};
+use eventloom_history::sync_folder;
 use redb::{ReadTransaction, ReadableTable};
 
-use crate::batch::{COMMIT, Change, Step};
-use crate::folder::{self, SNAPSHOT_FILE};
-use crate::record::{self, Fields};
-use crate::state::{APPLIED, DOCUMENTS, HEADS, MARKS, State, plain};
+use crate::folder::SNAPSHOT_FILE;
+use crate::rows::{END, RecordOutput};
+use crate::state::{APPLIED, MARKS, State, plain};
 
 /// Gives the position in the log as of which it is written.
 pub(crate) fn write(folder: &Path, state: &State) -> io::Result<u64> {
@@ -18,33 +18,26 @@ pub(crate) fn write(folder: &Path, state: &State) -> io::Result<u64> {
     let written = fill(&draft, &state.snapshot()?).map_err(plain);
     let position = written.inspect_err(|_| _ = fs::remove_file(&draft))?;
     fs::rename(draft, folder.join(SNAPSHOT_FILE))?;
-    folder::sync(folder).map(|()| position)
+    sync_folder(folder).map(|()| position)
 }
 
 fn fill(path: &Path, all: &ReadTransaction) -> Result<u64, redb::Error> {
     let position = all.open_table(MARKS)?.get(APPLIED)?.map_or(0, |mark| mark.value());
-    let (mut out, mut bytes) = (BufWriter::new(File::create(path)?), Vec::new());
-    for row in all.open_table(DOCUMENTS)?.iter()? {
-        let (address, text) = row?;
-        let (table, key) = address.value();
-        Change::Put { table: table.into(), key: key.into(), text: Some(text.value().into()) }
-            .write(&mut bytes);
-        out.write_all(&bytes)?;
-        bytes.clear();
-    }
-    for row in all.open_table(HEADS)?.iter()? {
-        let (stream, head) = row?;
-        Step::write_head(&mut bytes, stream.value(), head.value().0);
-    }
-    record::write(&mut bytes, COMMIT, |to| _ = to.number(position));
-    out.write_all(&bytes)?;
-    out.flush()?;
-    out.get_ref().sync_all()?;
+    let file = File::create(path)?;
+    let mut output = RecordOutput::new(&file, String::new());
+    output.rows(all)?;
+    output.record(END, |to| _ = to.number(position))?;
+    file.sync_all()?;
     Ok(position)
 }
 
-/// Shows what it holds, and gives its position. None if there is no snapshot.
-pub(crate) fn read(folder: &Path, mut visit: impl FnMut(Step) -> io::Result<()>) -> io::Result<Option<u64>> {
+/// Zero if there is none.
+pub(crate) fn size(folder: &Path) -> u64 {
+    fs::metadata(folder.join(SNAPSHOT_FILE)).map_or(0, |file| file.len())
+}
+
+/// Shows the record of each row, and gives its position. None if there is no snapshot.
+pub(crate) fn read(folder: &Path, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Option<u64>> {
     let file = match File::open(folder.join(SNAPSHOT_FILE)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?,
@@ -53,8 +46,8 @@ pub(crate) fn read(folder: &Path, mut visit: impl FnMut(Step) -> io::Result<()>)
     loop {
         record::read(&mut input, &mut body)?;
         match body.split_first() {
-            Some((&COMMIT, position)) => return Fields(position).number().map(Some),
-            _ => visit(Step::read(&body)?.ok_or_else(Fields::malformed)?)?,
+            Some((&END, position)) => return Fields(position).number().map(Some),
+            _ => visit(&body)?,
         }
     }
 }

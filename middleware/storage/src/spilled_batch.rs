@@ -4,9 +4,9 @@ use std::io;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use eventloom_history::record;
 
 use crate::batch::{Fact, FactReader};
-use crate::record;
 
 pub fn pack<'a>(facts: impl Iterator<Item = Fact<'a>>) -> String {
     let mut bytes = Vec::new();

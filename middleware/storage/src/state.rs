@@ -3,34 +3,35 @@
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
 use std::path::Path;
-use std::sync::Arc;
 use std::{fs, io};
 
+use eventloom_history::record::damaged;
+use eventloom_history::sync_folder;
 use eventloom_model::Timestamp;
 use redb::{Database, Durability, ReadTransaction, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
 use crate::batch::{Change, Step};
-use crate::folder::{self, DRAFT_STATE_FILE, STATE_FILE};
-use crate::record::damaged;
+use crate::folder::{DRAFT_STATE_FILE, STATE_FILE};
 
 /// By table and key.
 pub(crate) const DOCUMENTS: TableDefinition<(&str, &str), &str> = TableDefinition::new("documents");
-/// By stream and cursor: when it was added, and its text.
+/// The streams' tails, by stream and cursor: when it was added, and its text.
 pub(crate) const ENTRIES: TableDefinition<(&str, u64), (i64, &str)> = TableDefinition::new("entries");
-/// By stream: its last cursor, and the size of the entries that are kept.
+/// By stream: its last cursor, and the size of its tail.
 pub(crate) const HEADS: TableDefinition<&str, (u64, u64)> = TableDefinition::new("heads");
+/// The streams' history files, by stream and last cursor: its number, its size, and its oldest and newest time.
+pub(crate) const FILES: TableDefinition<(&str, u64), (u64, u64, i64, i64)> = TableDefinition::new("files");
 pub(crate) const MARKS: TableDefinition<&str, u64> = TableDefinition::new("marks");
 /// The position in the log up to which its changes have been applied.
 pub(crate) const APPLIED: &str = "applied";
+/// The position after which a restart reads the facts back.
+pub(crate) const FIRST_NEEDED: &str = "first needed";
+/// The number of the latest history file of a stream.
+pub(crate) const LAST_FILE: &str = "last file";
 
 const CACHE_BYTES: usize = 16 << 20;
 /// One trim removes at most so many entries, since commits wait for it.
 const MOST_TRIMMED: usize = 200_000;
-/// A page ends once it holds so much text.
-const PAGE_BYTES: usize = 8 << 20;
-
-/// Each with its cursor.
-pub type Entries = Vec<(u64, Arc<str>)>;
 
 pub(crate) struct State(Database);
 
@@ -38,6 +39,7 @@ pub(crate) struct Tables<'a> {
     pub documents: Table<'a, (&'static str, &'static str), &'static str>,
     pub entries: Table<'a, (&'static str, u64), (i64, &'static str)>,
     pub heads: Table<'a, &'static str, (u64, u64)>,
+    pub files: Table<'a, (&'static str, u64), (u64, u64, i64, i64)>,
     pub marks: Table<'a, &'static str, u64>,
 }
 
@@ -57,7 +59,7 @@ impl State {
             // A file that was killed while being set up must never be taken for a damaged one.
             drop(Self::draft(folder)?);
             fs::rename(folder.join(DRAFT_STATE_FILE), &path)?;
-            folder::sync(folder)?;
+            sync_folder(folder)?;
         }
         // Unless it is asked to, redb checks its checksums only after a crash. It trusts parts of its header
         // before it does.
@@ -103,6 +105,7 @@ impl State {
                 documents: transaction.open_table(DOCUMENTS)?,
                 entries: transaction.open_table(ENTRIES)?,
                 heads: transaction.open_table(HEADS)?,
+                files: transaction.open_table(FILES)?,
                 marks: transaction.open_table(MARKS)?,
             })?;
             transaction.commit()?;
@@ -115,7 +118,7 @@ impl State {
         self.0.begin_read().map_err(|error| plain(error.into()))
     }
 
-    fn read<T>(&self, work: impl FnOnce(&ReadTransaction) -> Result<T, redb::Error>) -> io::Result<T> {
+    pub fn read<T>(&self, work: impl FnOnce(&ReadTransaction) -> Result<T, redb::Error>) -> io::Result<T> {
         work(&self.snapshot()?).map_err(plain)
     }
 
@@ -170,36 +173,6 @@ impl State {
             Ok(puts)
         })
     }
-
-    pub fn all_entries(
-        &self,
-        mut visit: impl FnMut(&str, u64, Timestamp, &str) -> io::Result<()>,
-    ) -> io::Result<()> {
-        self.read(|all| {
-            for row in all.open_table(ENTRIES)?.iter()? {
-                let (key, entry) = row?;
-                let ((stream, cursor), (time, text)) = (key.value(), entry.value());
-                visit(stream, cursor, Timestamp(time), text).map_err(redb::Error::Io)?;
-            }
-            Ok(())
-        })
-    }
-
-    /// Those after one cursor, up to and including another.
-    pub fn entries(&self, stream: &str, after: u64, last: u64, limit: usize) -> io::Result<Entries> {
-        self.read(|all| {
-            let (entries, mut found, mut bytes) = (all.open_table(ENTRIES)?, Entries::new(), 0);
-            for row in entries.range((stream, after + 1)..=(stream, last))?.take(limit) {
-                let (key, entry) = row?;
-                found.push((key.value().1, entry.value().1.into()));
-                bytes += entry.value().1.len();
-                if bytes > PAGE_BYTES {
-                    break;
-                }
-            }
-            Ok(found)
-        })
-    }
 }
 
 impl Tables<'_> {
@@ -247,6 +220,7 @@ impl Tables<'_> {
                 Change::Clear { stream } => {
                     let stream = stream.as_str();
                     self.entries.retain_in((stream, 0)..=(stream, u64::MAX), |_, _| false)?;
+                    self.files.retain_in((stream, 0)..=(stream, u64::MAX), |_, _| false)?;
                     heads.insert(stream, (0, 0));
                 }
             }
@@ -263,27 +237,68 @@ impl Tables<'_> {
 
     /// Drops the entries from before a time, and the oldest of the largest streams until all fit the budget.
     pub fn trim(&mut self, before: Timestamp, budget: u64) -> Result<(), redb::Error> {
-        let heads =
-            self.heads.iter()?.map(|row| row.map(|(name, head)| (name.value().to_owned(), head.value())));
-        let mut heads = heads.collect::<Result<Vec<_>, _>>()?;
-        heads.sort_by_key(|(_, (_, bytes))| *bytes);
+        let mut sizes = BTreeMap::new();
+        for row in self.heads.iter()? {
+            let (stream, head) = row?;
+            sizes.insert(stream.value().to_owned(), head.value().1);
+        }
+        for row in self.files.iter()? {
+            let (key, file) = row?;
+            if let Some(size) = sizes.get_mut(key.value().0) {
+                *size = size.saturating_add(file.value().1);
+            }
+        }
+        let mut sizes = Vec::from_iter(sizes);
+        sizes.sort_by_key(|(_, size)| *size);
         let (mut left, mut allowance) = (budget, MOST_TRIMMED);
-        for (index, (stream, (last, before_trim))) in heads.iter().enumerate() {
-            let (stream, share) = (stream.as_str(), left / (heads.len() - index) as u64);
-            let (mut bytes, mut cut) = (*before_trim, None);
-            for row in self.entries.range((stream, 0)..=(stream, *last))?.take(allowance) {
-                let (key, entry) = row?;
-                let (time, text) = entry.value();
-                if time >= before.0 && bytes <= share {
-                    break;
-                }
-                (bytes, cut, allowance) = (bytes - text.len() as u64, Some(key.value().1), allowance - 1);
+        for (index, (stream, size)) in sizes.iter().enumerate() {
+            let share = left / (sizes.len() - index) as u64;
+            if !self.trim_files(stream, before, size.saturating_sub(share))? {
+                self.trim_tail(stream, before, share, &mut allowance)?;
             }
-            if let Some(cut) = cut {
-                self.entries.retain_in((stream, 0)..=(stream, cut), |_, _| false)?;
-                self.heads.insert(stream, (*last, bytes))?;
+            left -= share.min(*size);
+        }
+        Ok(())
+    }
+
+    /// Drops a stream's files from before a time, and at least `excess` bytes of them. True if any is left.
+    fn trim_files(&mut self, stream: &str, before: Timestamp, mut excess: u64) -> Result<bool, redb::Error> {
+        loop {
+            let oldest = self.files.range((stream, 0)..=(stream, u64::MAX))?.next().transpose()?;
+            let Some((last, (_, size, _, newest))) = oldest.map(|(key, file)| (key.value().1, file.value()))
+            else {
+                return Ok(false);
+            };
+            if newest >= before.0 && excess == 0 {
+                return Ok(true);
             }
-            left -= bytes.min(share);
+            self.files.remove((stream, last))?;
+            excess = excess.saturating_sub(size);
+        }
+    }
+
+    /// Drops the tail's entries from before a time, and the oldest until the rest fit `share`.
+    fn trim_tail(
+        &mut self,
+        stream: &str,
+        before: Timestamp,
+        share: u64,
+        allowance: &mut usize,
+    ) -> Result<(), redb::Error> {
+        let (last, mut bytes) = self.heads.get(stream)?.map_or((0, 0), |head| head.value());
+        let mut cut = None;
+        for row in self.entries.range((stream, 0)..=(stream, last))?.take(*allowance) {
+            let (key, entry) = row?;
+            let (time, text) = entry.value();
+            if time >= before.0 && bytes <= share {
+                break;
+            }
+            (bytes, cut) = (bytes.saturating_sub(text.len() as u64), Some(key.value().1));
+            *allowance -= 1;
+        }
+        if let Some(cut) = cut {
+            self.entries.retain_in((stream, 0)..=(stream, cut), |_, _| false)?;
+            self.heads.insert(stream, (last, bytes))?;
         }
         Ok(())
     }

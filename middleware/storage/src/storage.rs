@@ -1,74 +1,81 @@
-//! An open data folder. One thread writes to it, and any may read.
+//! An open data folder. One thread commits to it, one compacts and expires, and any may read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, PoisonError, RwLock};
-use std::time::Duration;
 
+use eventloom_history::{Needs, ReadingHistory, Selection, Stored, record};
 use eventloom_model::{BadInput, Timestamp};
 
-use crate::batch::{Batch, COMMIT, Change, Fact, FactReader};
+use crate::batch::{Batch, COMMIT, Change, Fact};
 use crate::damage::Damage;
-use crate::folder::{self, FORMAT_FILE, LOG_FOLDER, SNAPSHOT_FILE};
-use crate::log::{Log, lock};
-use crate::state::{Entries, State, Tables};
-use crate::{record, replay, snapshot};
+use crate::database::Database;
+use crate::facts::Facts;
+use crate::folder::{self, FORMAT, FORMAT_FILE, HISTORY_FOLDER, LOG_FOLDER, SNAPSHOT_FILE};
+use crate::log::Log;
+use crate::retention::Retention;
+use crate::state::{APPLIED, FIRST_NEEDED, State};
+use crate::stream_files::StreamFiles;
+use crate::{backup, migration, replay, snapshot};
 
-/// The log is dropped a segment at a time, so it is kept in at least so many.
-const FEWEST_SEGMENTS: u32 = 8;
-const LARGEST_SEGMENT: u64 = 16 << 20;
 /// After a failure, writing goes on only once there is this much room, lest it fail again at once.
 const HEADROOM: u64 = 1 << 20;
+/// A page ends once it holds so much text.
+const PAGE_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Retention {
-    pub age: Duration,
-    pub log_bytes: u64,
-    /// For the text of all streams together.
-    pub stream_bytes: u64,
-}
+/// Each with its cursor.
+pub type Entries = Vec<(u64, Arc<str>)>;
 
 pub struct Storage {
     /// None for a scratch copy.
     folder: Option<PathBuf>,
     retention: Retention,
-    pub(crate) log: Log,
-    /// None if it could not be opened again after a failure.
-    state: RwLock<Option<State>>,
-    /// Why the state is behind the log, if it is.
-    behind: Mutex<Option<String>>,
-    /// Each stream's last cursor. A reader that is up to date need not touch the database.
-    pub(crate) lasts: Mutex<BTreeMap<String, u64>>,
-    /// Up to this position, the state needs nothing from the log after a crash.
-    synced: AtomicU64,
-    /// The position of the snapshot. The log after it is needed to rebuild the state.
+    facts: Facts,
+    database: Database,
+    stream_files: StreamFiles,
+    /// The position of the snapshot. The log after it is needed to rebuild the database.
     covered: AtomicU64,
+    /// A restart needs no fact up to this position.
+    first_needed: AtomicU64,
     _lock: Option<File>,
 }
 
+/// Opening.
 impl Storage {
-    /// Creates the folder, or recovers it from however the last server ended.
+    /// Creates the folder, or recovers it from however the last server ended. It migrates one of format 1.
     pub fn open(folder: &Path, retention: Retention) -> Result<Self, BadInput> {
         let held = folder::lock(folder)?;
-        let was_damaged = folder::check_format(folder)?;
-        let storage = Self::open_held(folder, retention, Some(held))
-            .map_err(|error| folder::unusable(folder, &error))?;
-        if was_damaged {
-            storage.log.note(Damage::Rewritten(FORMAT_FILE));
+        let (format, unusable) = (folder::check_format(folder)?, |error| folder::unusable(folder, &error));
+        let storage = Self::open_held(folder, retention, Some(held)).map_err(unusable)?;
+        match format {
+            None => storage.log().note(Damage::Rewritten(FORMAT_FILE)),
+            Some(FORMAT) => {}
+            Some(_) => migration::migrate(&storage, folder).map_err(unusable)?,
         }
         Ok(storage)
     }
 
-    /// Streams and documents that are stored elsewhere too. It has no log, and ends with the process.
+    /// Streams and documents that are stored elsewhere too. It has no log and no history, and ends with the process.
     pub fn scratch(retention: Retention) -> io::Result<Self> {
-        let (state, log) = (Some(State::scratch()?).into(), Log::none());
-        let (behind, lasts, synced, covered) = Default::default();
-        Ok(Self { folder: None, retention, log, state, behind, lasts, synced, covered, _lock: None })
+        let (log, database) = (Log::none(), Database::new(None, State::scratch()?));
+        let stream_files = StreamFiles::none(log.reporter());
+        let history = ReadingHistory::none(log.reporter());
+        let (facts, (covered, first_needed)) = (Facts::new(log, history), Default::default());
+        Ok(Self {
+            folder: None,
+            retention,
+            facts,
+            database,
+            stream_files,
+            covered,
+            first_needed,
+            _lock: None,
+        })
     }
 
     /// With no `held` lock, the caller has it.
@@ -78,113 +85,63 @@ impl Storage {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => (0, true),
             position => (position?.unwrap_or(0), false),
         };
-        let state = replay::open_state(folder, &mut log, covered)?;
+        let history = ReadingHistory::open(folder.join(HISTORY_FOLDER), log.reporter())?;
+        let database = Database::new(Some(folder.into()), replay::open_state(folder, &mut log, covered)?);
+        log.keep_through(history.stretches().last().map_or(0, |newest| newest.cursors().end));
+        database.catch_up(&log)?;
         let storage = Self {
             folder: Some(folder.into()),
             retention,
-            log,
-            state: Some(state).into(),
-            behind: Mutex::default(),
-            lasts: Mutex::default(),
-            synced: AtomicU64::new(0),
+            stream_files: StreamFiles::open(&folder.join(HISTORY_FOLDER), &database, log.reporter())?,
+            facts: Facts::new(log, history),
             covered: covered.into(),
+            first_needed: database.read(|state| state.mark(FIRST_NEEDED))?.unwrap_or(0).into(),
+            database,
             _lock: held,
         };
-        storage.catch_up()?;
         if is_snapshot_damaged {
-            storage.log.note(Damage::Rewritten(SNAPSHOT_FILE));
+            storage.log().note(Damage::Rewritten(SNAPSHOT_FILE));
+            // On a full disk it cannot be, and compaction writes it later.
+            _ = storage.write_snapshot(folder);
         }
-        storage.cover(if is_snapshot_damaged { u64::MAX } else { storage.span().start });
         Ok(storage)
     }
 
-    /// Renews the snapshot if it is from before a position. On a full disk it cannot, and retention must still
-    /// make room, so a failure only means that the next call tries again.
-    fn cover(&self, position: u64) {
-        if let Some(folder) = self.folder.as_ref().filter(|_| self.covered.load(SeqCst) < position)
-            && let Ok(covered) = self.with_state(|state| snapshot::write(folder, state))
-        {
-            self.covered.store(covered, SeqCst);
-        }
+    fn log(&self) -> &Log {
+        self.facts.log()
     }
 
     /// The damage that has been found since the last call. Damage to the log is found when that part is read.
     pub fn take_damage(&self) -> Vec<Damage> {
-        let mut found = self.log.damage().take();
+        let mut found = self.log().damage().take();
         for damage in &mut found {
-            let Damage::Lost { positions, after, before, .. } = damage else { continue };
-            let start = self.segments().iter().map(|one| one.start).rfind(|start| *start < positions.start);
-            // Without these times it is still worth reporting.
-            _ = self.facts(start.unwrap_or(0), |position, fact| {
-                if let Fact::Arrival(time) = fact {
-                    *if position <= positions.start { &mut *after } else { &mut *before } = Some(time);
-                }
-                before.is_none() && position < positions.end.saturating_add(LARGEST_SEGMENT)
-            });
+            self.facts.date(damage);
         }
         found
     }
 
-    /// Whether any part of the log that has been read was beyond repair.
+    /// Whether anything that has been read was beyond repair.
     pub fn has_lost_records(&self) -> bool {
-        self.log.damage().has_losses()
+        self.log().damage().has_losses()
     }
 
     /// Words an error from reading this folder for the person who starts the server.
     pub fn unusable(&self, error: &io::Error) -> BadInput {
         folder::unusable(&self.folder.clone().unwrap_or_else(std::env::temp_dir), error)
     }
+}
 
-    pub(crate) fn with_state<T>(&self, work: impl FnOnce(&State) -> io::Result<T>) -> io::Result<T> {
-        let state = self.state.read().unwrap_or_else(PoisonError::into_inner);
-        work(state.as_ref().ok_or_else(|| io::Error::other("its database is closed after a failed write"))?)
-    }
-
-    /// Applies what the log has and the state lacks.
-    fn catch_up(&self) -> io::Result<()> {
-        self.with_state(|state| {
-            replay::catch_up(state, &self.log)?;
-            self.synced.store(self.span().end, SeqCst);
-            *lock(&self.lasts) = state.lasts()?;
-            Ok(())
-        })
-    }
-
-    /// The database refuses everything after one failed write, until it is opened again.
-    fn reopen(&self) -> io::Result<()> {
-        let Some(folder) = &self.folder else { return Ok(()) };
-        let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
-        *state = None;
-        *state = Some(State::open(folder)?);
-        Ok(())
-    }
-
-    pub(crate) fn write_state<T>(
-        &self,
-        durable: bool,
-        work: impl FnOnce(&mut Tables) -> Result<T, redb::Error>,
-    ) -> io::Result<T> {
-        self.health()?;
-        self.with_state(|state| state.write(durable, work)).inspect_err(|error| {
-            *lock(&self.behind) = Some(error.to_string());
-            // For the sake of readers. If it fails, `recover` tries again.
-            _ = self.reopen();
-        })
-    }
-
+/// For the thread that commits.
+impl Storage {
     /// An error if the last commit is safe in the log but not yet readable.
     pub fn health(&self) -> io::Result<()> {
-        lock(&self.behind).clone().map_or(Ok(()), |why| Err(io::Error::other(why)))
+        self.database.health()
     }
 
     /// Call it after any failure, until it succeeds.
     pub fn recover(&self) -> io::Result<()> {
-        self.log.probe(HEADROOM)?;
-        if self.health().is_err() {
-            self.catch_up().inspect_err(|_| _ = self.reopen())?;
-            *lock(&self.behind) = None;
-        }
-        Ok(())
+        self.log().probe(HEADROOM)?;
+        if self.health().is_err() { self.database.catch_up(self.log()) } else { Ok(()) }
     }
 
     /// The batch is on disk if this succeeds, and none of it otherwise.
@@ -201,8 +158,8 @@ impl Storage {
             return Ok(());
         }
         // It is stored, come what may. A failure from here on shows in `health`.
-        let changed = self.write_state(false, |tables| tables.apply(changes, self.log.last().end));
-        let mut lasts = lock(&self.lasts);
+        let changed = self.database.write(false, |tables| tables.apply(changes, self.log().last().end));
+        let mut lasts = self.database.lasts();
         for (stream, last) in changed.unwrap_or_default() {
             match lasts.get_mut(stream) {
                 _ if last == 0 => _ = lasts.remove(stream),
@@ -214,15 +171,13 @@ impl Storage {
     }
 
     fn append(&self, batch: &Batch) -> io::Result<()> {
-        let (last, mut rest) = (self.log.last(), Vec::new());
-        if last.end - last.start
-            > (self.retention.log_bytes / u64::from(FEWEST_SEGMENTS)).min(LARGEST_SEGMENT)
-        {
-            self.log.roll()?;
+        let (last, mut rest) = (self.log().last(), Vec::new());
+        if last.end - last.start > self.retention.segment_bytes() {
+            self.log().roll()?;
         }
         batch.write_changes(&mut rest, |stream| self.last(stream));
         record::write(&mut rest, COMMIT, |_| ());
-        self.log.append([&batch.facts, &rest])
+        self.log().append([&batch.facts, &rest])
     }
 
     /// Stores documents that bypass the log. A crash may lose them until the next [`Self::checkpoint`].
@@ -230,89 +185,146 @@ impl Storage {
         if documents.is_empty() {
             return Ok(());
         }
-        self.write_state(false, |tables| tables.apply(documents.iter(), self.log.last().end).map(drop))
+        self.database.write(false, |tables| tables.apply(documents.iter(), self.log().last().end).map(drop))
     }
 
-    /// Syncs the database, and trims the streams. `documents` bypass the log, so a crash may lose them.
+    /// Syncs the database, trims the streams, and seals an old segment. `documents` bypass the log, so a crash may
+    /// lose them.
     pub fn checkpoint(&self, now: Timestamp, documents: &[Change]) -> io::Result<()> {
-        let (end, age) = (self.log.last().end, self.retention.age.as_millis() as i64);
-        self.write_state(true, |tables| {
-            tables.apply(documents.iter(), end)?;
-            tables.trim(now - eventloom_model::Duration(age), self.retention.stream_bytes)
+        let last = self.log().last();
+        self.database.write(true, |tables| {
+            tables.apply(documents.iter(), last.end)?;
+            tables.marks.insert(FIRST_NEEDED, self.first_needed.load(SeqCst))?;
+            tables.trim(self.retention.cutoff(now), self.retention.stream_bytes)
         })?;
-        self.synced.store(end, SeqCst);
+        if !last.is_empty() && now - *self.log().written(&last)?.start() > self.retention.file_span() {
+            self.log().roll()?;
+        }
         Ok(())
     }
 
-    /// Whether the log is over its size, so that [`Self::expire`] is due.
-    pub fn is_oversized(&self) -> bool {
-        self.log_bytes() > self.retention.log_bytes
+    /// For a scratch copy that has no streams yet. Their entries up to these cursors count as dropped.
+    pub fn begin_streams(&self, lasts: &BTreeMap<String, u64>) -> io::Result<()> {
+        self.database.write(false, |tables| {
+            for (stream, last) in lasts {
+                tables.heads.insert(stream.as_str(), (*last, 0))?;
+            }
+            Ok(())
+        })?;
+        self.database.lasts().clone_from(lasts);
+        Ok(())
+    }
+}
+
+/// For one other thread. Commits go on meanwhile.
+impl Storage {
+    /// Moves sealed segments and long streams into the history, and drops what that replaces. After an error
+    /// nothing is lost, and it can be called again.
+    pub fn compact(&self, now: Timestamp) -> io::Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        // Each step can make room for the others, so none waits for another's success.
+        let steps = [
+            self.stream_files.sweep(&self.database),
+            self.facts.compact(&self.retention),
+            self.stream_files.compact(&self.database, &self.retention),
+            self.shorten_log(folder, now),
+        ];
+        steps.into_iter().collect()
     }
 
+    /// Drops the segments that are compacted and applied, once they are worth a new snapshot.
+    fn shorten_log(&self, folder: &Path, now: Timestamp) -> io::Result<()> {
+        let applied = self.database.read(|state| state.mark(APPLIED))?.unwrap_or(0);
+        let (through, covered) = (self.facts.compacted().min(applied), self.covered.load(SeqCst));
+        self.facts.drop_log(through.min(covered))?;
+        let is_due = match self.log().sealed().first().filter(|oldest| oldest.end <= through) {
+            // So snapshots never cost more writing than the log itself.
+            Some(oldest) => {
+                through - oldest.start >= snapshot::size(folder)
+                    || now - *self.log().written(oldest)?.end() > self.retention.file_span()
+            }
+            None => false,
+        };
+        if is_due || covered < self.log().span().start { self.release_log(folder, through) } else { Ok(()) }
+    }
+
+    fn release_log(&self, folder: &Path, through: u64) -> io::Result<()> {
+        // A snapshot must list no file that a crash could take off the database's list.
+        self.database.write(true, |_| Ok(()))?;
+        // On a full disk there can be no snapshot, and the log must still make room.
+        let written = self.write_snapshot(folder);
+        self.facts.drop_log(through).and(written)
+    }
+
+    fn write_snapshot(&self, folder: &Path) -> io::Result<()> {
+        self.covered.store(self.database.read(|state| snapshot::write(folder, state))?, SeqCst);
+        Ok(())
+    }
+
+    /// Seals the log, and copies all its facts into the history.
+    pub(crate) fn compact_whole_log(&self) -> io::Result<()> {
+        if !self.log().last().is_empty() {
+            self.log().roll()?;
+        }
+        self.facts.compact(&self.retention)
+    }
+
+    /// Follows [`Self::compact_whole_log`], before any commit.
+    pub(crate) fn release_whole_log(&self, folder: &Path) -> io::Result<()> {
+        self.stream_files.compact(&self.database, &self.retention)?;
+        self.release_log(folder, self.facts.compacted())
+    }
+
+    /// Drops the oldest readings that are past a limit. Those in `needs` outlive the age limit but not the size
+    /// limit: it returns the services that lost any.
+    pub fn expire(&self, now: Timestamp, needs: &Needs) -> io::Result<BTreeSet<String>> {
+        self.first_needed.store(self.facts.first_needed(needs, self.retention.replayed_readings())?, SeqCst);
+        self.facts.expire(&self.retention, now, needs)
+    }
+}
+
+/// For any thread.
+impl Storage {
+    /// Writes all that has been committed so far. Commits go on meanwhile.
+    pub fn back_up(&self, out: impl Write) -> io::Result<()> {
+        backup::write(&self.facts, &self.database, &self.stream_files, out)
+    }
+
+    /// The size of the compressed readings, which [`Retention::log_bytes`] bounds.
+    pub fn reading_bytes(&self) -> u64 {
+        self.facts.bytes()
+    }
+
+    /// The size of the log.
     pub fn log_bytes(&self) -> u64 {
-        let span = self.log.span();
+        let span = self.log().span();
         span.end - span.start
     }
 
-    /// Drops the log's oldest segments. `needs` gives, for each service, the time from which its readings
-    /// are still needed. Those outlive the age limit but not the size limit: it returns the services that lost any.
-    pub fn expire(&self, needs: &BTreeMap<&str, Timestamp>) -> io::Result<BTreeSet<String>> {
-        let (mut robbed, last) = (BTreeSet::new(), self.log.last());
-        if !last.is_empty() && self.since_begun(&last)? > self.retention.age / FEWEST_SEGMENTS {
-            self.log.roll()?;
-        }
-        self.cover(self.span().start);
-        loop {
-            let oldest = self.log.segments()[0].clone();
-            let forced = self.is_oversized();
-            let is_spare = oldest != self.log.last() && oldest.end <= self.synced.load(SeqCst);
-            if !is_spare || !(forced || self.log.age(&oldest)? > self.retention.age) {
-                return Ok(robbed);
-            }
-            let mut needed = BTreeSet::new();
-            self.facts(oldest.start, |position, fact| {
-                if let Fact::Reading(logged) = fact
-                    && position <= oldest.end
-                    && needs.get(logged.service).is_some_and(|since| logged.reading.time >= *since)
-                    && !needed.contains(logged.service)
-                {
-                    needed.insert(logged.service.to_owned());
-                }
-                position < oldest.end && (forced || needed.is_empty())
-            })?;
-            if !forced && !needed.is_empty() {
-                return Ok(robbed);
-            }
-            self.cover(oldest.end);
-            self.log.drop_oldest()?;
-            robbed.append(&mut needed);
-        }
-    }
-
-    /// How long ago a segment was begun or, where the file system does not say, last written to.
-    fn since_begun(&self, segment: &Range<u64>) -> io::Result<Duration> {
-        let file = self.log.file(segment)?.metadata()?;
-        Ok(file.created().or_else(|_| file.modified())?.elapsed().unwrap_or_default())
-    }
-
-    /// The positions that the log holds.
+    /// The positions whose facts are kept. A reading's cursor is the position of its end.
     pub fn span(&self) -> Range<u64> {
-        self.log.span()
+        self.facts.span()
     }
 
-    /// The positions of the log's segments, oldest first. Each begins with a commit.
-    pub fn segments(&self) -> Vec<Range<u64>> {
-        self.log.segments().clone()
+    /// The position after which a restart must read the facts back, as of the last [`Self::expire`].
+    pub fn first_needed(&self) -> u64 {
+        self.first_needed.load(SeqCst)
     }
 
-    /// Shows the facts that end after a position, each with the position of its end, while `visit` gives true.
-    pub fn facts(&self, after: u64, mut visit: impl FnMut(u64, Fact) -> bool) -> io::Result<()> {
-        let mut reader = FactReader::new();
-        // A position from outside may lie inside a record.
-        let from = self.log.align(after)?;
-        self.log.scan(from, |position, body| {
-            Ok(position <= after || reader.read(body)?.is_none_or(|fact| visit(position, fact)))
-        })
+    /// Shows the facts that end after a position in their order of arrival, each with the position of its end, while
+    /// `visit` gives true. An arrival may have the position of its first reading. `visit` must not read facts itself.
+    pub fn facts(&self, after: u64, visit: impl FnMut(u64, Fact) -> bool) -> io::Result<()> {
+        self.facts.replay(after, visit)
+    }
+
+    /// Shows the selected readings of some services while `visit` gives true. `visit` must not read facts itself.
+    pub fn readings(
+        &self,
+        services: &BTreeSet<&str>,
+        selection: &Selection,
+        visit: impl FnMut(Stored) -> bool,
+    ) -> io::Result<()> {
+        self.facts.select(services, selection, visit)
     }
 
     /// A table's keys and documents, sorted.
@@ -331,24 +343,68 @@ impl Storage {
         table: &str,
         visit: impl FnMut(&str, &str) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.with_state(|state| state.documents(table, visit))
+        self.database.read(|state| state.documents(table, visit))
     }
 
     pub fn document(&self, table: &str, key: &str) -> io::Result<Option<String>> {
-        self.with_state(|state| state.document(table, key))
+        self.database.read(|state| state.document(table, key))
+    }
+
+    /// Of every table, as the changes that would store them.
+    pub fn all_documents(&self) -> io::Result<Vec<Change>> {
+        self.database.read(State::all_documents)
     }
 
     /// The cursor of a stream's last entry, kept or not. They count from 1.
     pub fn last(&self, stream: &str) -> u64 {
-        lock(&self.lasts).get(stream).copied().unwrap_or(0)
+        self.database.lasts().get(stream).copied().unwrap_or(0)
+    }
+
+    /// Each stream's last cursor.
+    pub fn lasts(&self) -> BTreeMap<String, u64> {
+        self.database.lasts().clone()
+    }
+
+    /// Shows a stream's selected entries while `visit` gives true, each with its cursor and the time it was added.
+    pub fn select_entries(
+        &self,
+        stream: &str,
+        selection: &Selection,
+        visit: impl FnMut(u64, Timestamp, &str) -> bool,
+    ) -> io::Result<()> {
+        if selection.cursors.is_empty() {
+            return Ok(());
+        }
+        self.database.read(|state| state.read(|all| self.stream_files.select(all, stream, selection, visit)))
     }
 
     /// The entries that are kept after a cursor. It gives none only if none is kept up to `last`.
     pub fn entries(&self, stream: &str, after: u64, last: u64, limit: usize) -> io::Result<Entries> {
-        if after >= last {
-            return Ok(Entries::new());
+        let (mut entries, mut bytes) = (Entries::new(), 0);
+        if after >= last || limit == 0 {
+            return Ok(entries);
         }
-        let entries = self.with_state(|state| state.entries(stream, after, last, limit))?;
+        let selection = Selection { cursors: after + 1..=last, ..Selection::ALL };
+        self.select_entries(stream, &selection, |cursor, _, text| {
+            entries.push((cursor, text.into()));
+            bytes += text.len();
+            entries.len() < limit && bytes <= PAGE_BYTES
+        })?;
         if entries.is_empty() { self.health().map(|()| entries) } else { Ok(entries) }
+    }
+
+    /// Shows every entry that is kept, in order, with its stream, its cursor and its time.
+    pub fn visit_entries(
+        &self,
+        mut visit: impl FnMut(&str, u64, Timestamp, &str) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.lasts().keys().try_for_each(|stream| {
+            let mut outcome = Ok(());
+            self.select_entries(stream, &Selection::ALL, |cursor, time, text| {
+                outcome = visit(stream, cursor, time, text);
+                outcome.is_ok()
+            })?;
+            outcome
+        })
     }
 }

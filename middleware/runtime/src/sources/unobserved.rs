@@ -58,11 +58,6 @@ impl Unobserved {
         }
     }
 
-    /// Whether any stretch that is over ended after this time.
-    pub(crate) fn ends_after(&self, time: Timestamp) -> bool {
-        self.stretches.iter().any(|stretch| stretch.end > time)
-    }
-
     /// Whether it has no stretch that is over.
     pub(crate) fn is_empty(&self) -> bool {
         self.stretches.is_empty()

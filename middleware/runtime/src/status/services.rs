@@ -100,11 +100,6 @@ impl<'a> Status<'a> {
         latest
     }
 
-    /// Whether a service may have sent readings after this time that were stored, but kept from its log.
-    pub fn has_unlogged_readings(self, id: ServiceId, after: Timestamp) -> bool {
-        !self.cx.catalog.mode(id).is_evaluated() || self.cx.sources[id].unobserved().ends_after(after)
-    }
-
     /// Whether it could now be resting on a request that may use it. It must then be registered anew.
     pub fn could_feed_itself(self, id: ServiceId, import: Import) -> bool {
         let mut briefs = self

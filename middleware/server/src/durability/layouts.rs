@@ -105,18 +105,17 @@ impl Layouts {
         self.former.iter().chain([&self.present])
     }
 
+    pub fn service(&self) -> &str {
+        &self.service
+    }
+
     /// In a cluster, those that hold its readings.
     pub fn partitions(&self) -> BTreeSet<u16> {
         self.all().filter_map(|layout| layout.partition).collect()
     }
 
-    pub fn has_changed(&self) -> bool {
+    fn has_changed(&self) -> bool {
         !self.former.is_empty()
-    }
-
-    /// Whether its present columns have had other names.
-    pub fn was_renamed(&self) -> bool {
-        self.former.iter().any(|one| one.shape == self.present.shape && one.naming != self.present.naming)
     }
 
     /// None unless it is an accepted reading of this service.
@@ -128,11 +127,6 @@ impl Layouts {
         // Format 1 logged no naming, and its readings are older than any other.
         let layout = alike().find(|layout| layout.naming == logged.naming).or_else(|| alike().next())?;
         Some(Listed { reading: logged.reading.clone(), layout })
-    }
-
-    /// For a reading in the present layout.
-    pub fn present(&self, reading: Reading) -> Listed<'_> {
-        Listed { reading, layout: &self.present }
     }
 
     /// As JSON. It states each unit that the column of that name no longer has.

@@ -321,11 +321,11 @@ fn requests(documents: &Documents) -> io::Result<Vec<(u32, Option<Name>, Request
     Ok(requests)
 }
 
-/// Puts the whole log back, and gives the time of its last arrival.
+/// Puts back the recent readings and all that a window needs, and gives the time of the last arrival.
 fn replay(storage: &Storage, restart: &mut Restart, shapes: &mut Shapes) -> io::Result<Option<Timestamp>> {
     let mut arrival = None;
     restart.begin_log();
-    storage.facts(storage.span().start, |_, fact| {
+    storage.facts(storage.first_needed(), |_, fact| {
         take_fact(fact, &mut arrival, restart, shapes);
         true
     })?;

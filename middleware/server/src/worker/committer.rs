@@ -1,28 +1,24 @@
 //! Stores batches in the data folder. Whatever comes during one sync shares the next.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 use std::thread::JoinHandle;
 use std::time::Duration;
 use tokio::time::Instant;
 
-use eventloom_model::Timestamp;
 use eventloom_storage::{Batch, Change};
 
 use super::sweep::Sweep;
 use crate::worker::Driver;
+use crate::worker::compactor::WindowNeeds;
 use crate::{Unstored, stop_after_fault, wall_clock};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
-/// While the log is over its size, checkpoints come this often, since only they let it shrink.
-const HURRIED_CHECKPOINT: Duration = Duration::from_millis(250);
 /// A checkpoint looks at so many things with each commit.
 const SWEEP_STEPS: usize = 512;
 const RETRY_EVERY: Duration = Duration::from_millis(500);
-/// So many services are named in a notice.
-const MOST_NAMED: usize = 10;
 
 /// Dropping it stores what is left, after which nothing more is taken.
 pub(crate) struct CommitThread {
@@ -59,22 +55,29 @@ pub(crate) struct Committer {
     owed: Option<Batch>,
     /// The checkpoint that is under way.
     sweep: Option<Sweep>,
+    /// Tells the thread that drops old readings which of them are needed.
+    retention: Option<SyncSender<WindowNeeds>>,
 }
 
 impl Committer {
     pub fn new(driver: Arc<Driver>) -> Self {
-        Self { driver, owed: None, sweep: None }
+        Self { driver, owed: None, sweep: None, retention: None }
+    }
+
+    pub fn with_retention(self, retention: SyncSender<WindowNeeds>) -> Self {
+        Self { retention: Some(retention), ..self }
     }
 
     fn run(&mut self) {
         let mut checked = Instant::now();
         loop {
-            let every =
-                if self.driver.storage().is_oversized() { HURRIED_CHECKPOINT } else { CHECKPOINT_EVERY };
-            let pause =
-                if self.sweep.is_some() { Duration::ZERO } else { every.saturating_sub(checked.elapsed()) };
+            let pause = if self.sweep.is_some() {
+                Duration::ZERO
+            } else {
+                CHECKPOINT_EVERY.saturating_sub(checked.elapsed())
+            };
             let is_last = self.driver.until_pending(pause).pending().is_closing();
-            let with_checkpoint = is_last || checked.elapsed() >= every;
+            let with_checkpoint = is_last || checked.elapsed() >= CHECKPOINT_EVERY;
             self.commit(with_checkpoint, is_last);
             if with_checkpoint && self.sweep.is_none() {
                 checked = Instant::now();
@@ -148,7 +151,7 @@ impl Committer {
         let Some(owed) = &self.owed else { return true };
         let needs = self.driver.core().node_mut().checkpointer().needs();
         // Retention may make room by itself.
-        _ = self.expire(&needs.iter().map(|(service, since)| (&**service, *since)).collect());
+        self.expire(needs.into_iter().collect());
         if self.driver.storage().recover().and_then(|()| self.store(owed)).is_err() {
             self.refuse_pending();
             return false;
@@ -184,22 +187,14 @@ impl Committer {
         for damage in self.driver.storage().take_damage() {
             self.driver.announce("storage_damage", "server", &damage.to_string());
         }
-        self.expire(&sweep.needs())
+        self.expire(sweep.into_needs());
+        Ok(())
     }
 
-    fn expire(&self, needs: &BTreeMap<&str, Timestamp>) -> io::Result<()> {
-        let robbed = self.driver.storage().expire(needs)?;
-        metrics::gauge!("eventloom_storage_log_bytes").set(self.driver.storage().log_bytes() as f64);
-        if !robbed.is_empty() {
-            let named: Vec<_> = robbed.iter().take(MOST_NAMED).map(String::as_str).collect();
-            let more = if robbed.len() > MOST_NAMED { ", …" } else { "" };
-            let detail = format!(
-                "the log is at its size limit, and has dropped readings that a window still needs ({}{more}): \
-                 after a restart, matches that rest on them would be missing; raise storage.log_size",
-                named.join(", ")
-            );
-            self.driver.announce("retention", "storage", &detail);
+    fn expire(&self, needs: WindowNeeds) {
+        if let Some(retention) = &self.retention {
+            // If it is busy, the next checkpoint tells it.
+            _ = retention.try_send(needs);
         }
-        Ok(())
     }
 }

@@ -6,6 +6,7 @@
 
 mod checkpoints;
 mod committer;
+mod compactor;
 mod core;
 mod documents;
 mod driver;
@@ -20,6 +21,7 @@ mod sweep;
 pub(crate) use self::core::Core;
 pub(crate) use checkpoints::Checkpoints;
 pub(crate) use committer::{CommitThread, Committer};
+pub(crate) use compactor::CompactionThread;
 pub(crate) use driver::{Driver, INLINE_QUERIES};
 pub use driver::{INLINE_STEPS, Watcher};
 pub(crate) use histories::{Histories, History, PLANS_KEPT};

@@ -37,8 +37,8 @@ impl Sweep {
         matches!(self.next, Next::Done)
     }
 
-    pub fn needs(&self) -> BTreeMap<&str, Timestamp> {
-        self.needs.iter().map(|(service, since)| (&**service, *since)).collect()
+    pub fn into_needs(self) -> BTreeMap<Name, Timestamp> {
+        self.needs
     }
 
     /// Looks at one more service, instance or stored checkpoint, and gives what is to be stored for it.

@@ -5,7 +5,7 @@ mod latest;
 use std::io;
 use std::sync::Arc;
 
-use eventloom_storage::Fact;
+use eventloom_storage::Selection;
 
 use crate::Page;
 use crate::cluster::Gateway;
@@ -47,18 +47,17 @@ impl Readings {
         if limit == 0 || start == span.end {
             return Ok(page);
         }
-        let scanned = self.driver.storage().facts(start, |position, fact| {
-            if let Fact::Reading(logged) = fact
-                && let Some(listed) = layouts.find(&logged)
-            {
-                page.entries.push((position, layouts.show(&listed)));
+        let selection = Selection { cursors: start + 1..=span.end, ..Selection::ALL };
+        let read = self.driver.storage().readings(&[layouts.service()].into(), &selection, |stored| {
+            if let Some(listed) = layouts.find(&stored.logged) {
+                page.entries.push((stored.cursor, layouts.show(&listed)));
             }
-            page.next = position;
+            page.next = stored.cursor;
             page.entries.len() < limit
         });
         if page.entries.len() < limit {
-            page.next = page.next.max(span.end);
+            page.next = span.end;
         }
-        scanned.map(|()| page)
+        read.map(|()| page)
     }
 }

@@ -4,20 +4,20 @@
 
 use std::io::{self, Read};
 
-pub(crate) const HEADER: usize = 8;
+pub const HEADER: usize = 8;
 
 /// Writes one record's body.
-pub(crate) struct Writer<'a>(&'a mut Vec<u8>);
+pub struct Writer<'a>(&'a mut Vec<u8>);
 
 /// The rest of one record's body.
-pub(crate) struct Fields<'a>(pub &'a [u8]);
+pub struct Fields<'a>(pub &'a [u8]);
 
-pub(crate) fn damaged(what: impl Into<String>) -> io::Error {
+pub fn damaged(what: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what.into())
 }
 
 #[inline]
-pub(crate) fn write(out: &mut Vec<u8>, kind: u8, fields: impl FnOnce(&mut Writer)) {
+pub fn write(out: &mut Vec<u8>, kind: u8, fields: impl FnOnce(&mut Writer)) {
     let start = out.len();
     out.extend_from_slice(&[0; HEADER]);
     out.push(kind);
@@ -28,7 +28,7 @@ pub(crate) fn write(out: &mut Vec<u8>, kind: u8, fields: impl FnOnce(&mut Writer
 }
 
 /// Reads the next record into `body`, and gives its whole size. What is cut short or altered is `InvalidData`.
-pub(crate) fn read(input: &mut impl Read, body: &mut Vec<u8>) -> io::Result<u64> {
+pub fn read(input: &mut impl Read, body: &mut Vec<u8>) -> io::Result<u64> {
     let mut header = [[0; 4]; 2];
     input.read_exact(header.as_flattened_mut()).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => damaged("it ends too soon"),
@@ -43,7 +43,17 @@ pub(crate) fn read(input: &mut impl Read, body: &mut Vec<u8>) -> io::Result<u64>
     Ok(HEADER as u64 + u64::from(length))
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    pub(crate) fn new(out: &'a mut Vec<u8>) -> Self {
+        Self(out)
+    }
+
+    /// Bytes with no length, as the last field.
+    pub(crate) fn rest(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
     /// Seven bits to a byte, the lowest first.
     #[inline]
     pub fn number(&mut self, mut number: u64) -> &mut Self {

@@ -7,7 +7,7 @@ const LONGEST_CORRECTED: usize = 64 << 10;
 /// Of CRC-32, with its bits reversed.
 const POLYNOMIAL: u32 = 0xedb8_8320;
 
-pub(crate) enum Piece<'a> {
+pub enum Piece<'a> {
     /// A record's body.
     Intact(&'a [u8]),
     /// The body of a record in which one bit had flipped.
@@ -17,27 +17,32 @@ pub(crate) enum Piece<'a> {
 }
 
 /// Splits bytes that begin at a record. Each piece comes with its size.
-pub(crate) fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = (usize, Piece<'_>)> {
+pub fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = (usize, Piece<'_>)> {
     std::iter::from_fn(move || {
-        let (size, piece) = if bytes.is_empty() {
-            return None;
-        } else if let Some(body) = intact(bytes) {
-            (HEADER + body.len(), Piece::Intact(body))
-        } else if let Some(body) = corrected(bytes) {
-            (HEADER + body.len(), Piece::Corrected(body))
-        } else {
-            // Its own length comes first, so that no part of its body is taken for a record.
-            let mut starts = declared_size(bytes).into_iter().chain(1..bytes.len());
-            let size = starts.find(|start| intact(&bytes[*start..]).is_some()).unwrap_or(bytes.len());
-            (size, Piece::Lost(&bytes[..size]))
+        let piece = first(bytes)?;
+        let size = match &piece {
+            Piece::Intact(body) => HEADER + body.len(),
+            Piece::Corrected(body) => HEADER + body.len(),
+            Piece::Lost(_) => {
+                // Its own length comes first, so that no part of its body is taken for a record.
+                let mut starts = declared_size(bytes).into_iter().chain(1..bytes.len());
+                starts.find(|start| intact(&bytes[*start..]).is_some()).unwrap_or(bytes.len())
+            }
         };
+        let piece = if let Piece::Lost(_) = piece { Piece::Lost(&bytes[..size]) } else { piece };
         bytes = &bytes[size..];
         Some((size, piece))
     })
 }
 
+/// The record that the bytes begin with, or else all of them as lost. None if there are none.
+pub fn first(bytes: &[u8]) -> Option<Piece<'_>> {
+    let sound = intact(bytes).map(Piece::Intact).or_else(|| corrected(bytes).map(Piece::Corrected));
+    sound.or((!bytes.is_empty()).then_some(Piece::Lost(bytes)))
+}
+
 /// The size that the first record states for itself, if the bytes hold as much.
-pub(crate) fn declared_size(bytes: &[u8]) -> Option<usize> {
+pub fn declared_size(bytes: &[u8]) -> Option<usize> {
     body(bytes, header(bytes)?.0).map(|body| HEADER + body.len())
 }
 

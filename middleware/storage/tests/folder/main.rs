@@ -1,15 +1,21 @@
 //! The data folder after crashes, damage and the passing of time.
 
-use std::collections::BTreeMap;
+mod history;
+mod model;
+
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use eventloom_model::{Reading, Timestamp, Value};
 use eventloom_storage::{Batch, Change, Damage, Fact, Logged, Retention, Storage};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const ROOMY: Retention = Retention { age: DAY, log_bytes: 1 << 30, stream_bytes: 1 << 30 };
+
+fn now() -> Timestamp {
+    Timestamp(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64)
+}
 
 fn batch(time: i64) -> Batch {
     let values = [Value::number(1.5), Value::Unknown, Value::Bool(true), Value::text("é")];
@@ -32,17 +38,18 @@ fn batch(time: i64) -> Batch {
 fn times(storage: &Storage, after: u64) -> Vec<i64> {
     let mut times = Vec::new();
     let visit = |_, fact: Fact| {
-        let Fact::Reading(logged) = fact else { panic!("only readings were stored") };
-        times.push(logged.reading.time.0);
+        if let Fact::Reading(logged) = fact {
+            times.push(logged.reading.time.0);
+        }
         true
     };
     storage.facts(after, visit).unwrap();
     times
 }
 
-fn segments(folder: &Path) -> Vec<PathBuf> {
+fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
     let mut paths: Vec<_> =
-        fs::read_dir(folder.join("log")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        fs::read_dir(folder.join(part)).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
 }
@@ -51,7 +58,7 @@ fn segments(folder: &Path) -> Vec<PathBuf> {
 fn the_bytes_of_the_log_stay_as_they_are() {
     let folder = tempfile::tempdir().unwrap();
     Storage::open(folder.path(), ROOMY).unwrap().commit(&batch(2)).unwrap();
-    let bytes = fs::read(&segments(folder.path())[0]).unwrap();
+    let bytes = fs::read(&files(folder.path(), "log")[0]).unwrap();
     let reading = b"\x03\x01a\x05\x01\x02\x03\x07\x04\x03\0\0\0\0\0\0\xf8\x3f\x00\x02\x04\x02\xc3\xa9\xac\x02\x00\x01\x01";
     assert_eq!((bytes[0] as usize, &bytes[8..8 + reading.len()]), (reading.len(), &reading[..]));
     assert!(bytes.windows(6).any(|entry| entry == b"\x07\x01s\x02\x012"));
@@ -67,7 +74,7 @@ fn a_commit_that_is_cut_anywhere_is_left_out_whole() {
     let first = storage.span().end as usize;
     storage.commit(&batch(2)).unwrap();
     drop(storage);
-    let segment = segments(folder.path()).remove(0);
+    let segment = files(folder.path(), "log").remove(0);
     let whole = fs::read(&segment).unwrap();
     for cut in first..whole.len() {
         fs::write(&state, &empty_state).unwrap();
@@ -98,8 +105,9 @@ struct Image(Vec<(PathBuf, Vec<u8>)>);
 impl Image {
     /// As `kill -9` would leave them, if the storage is still open.
     fn of(folder: &Path) -> Self {
-        let files = ["format", "state.redb", "snapshot"].map(|name| folder.join(name));
-        let paths = files.into_iter().filter(|path| path.exists()).chain(segments(folder));
+        let single = ["format", "state.redb", "snapshot"].map(|name| folder.join(name));
+        let paths = single.into_iter().filter(|path| path.exists());
+        let paths = paths.chain(files(folder, "log")).chain(files(folder, "history"));
         Self(
             paths
                 .map(|path| (path.strip_prefix(folder).unwrap().to_owned(), fs::read(&path).unwrap()))
@@ -111,14 +119,22 @@ impl Image {
         &self.0.iter().find(|(path, _)| path.starts_with(file)).unwrap().1
     }
 
-    /// Opens a copy in which the first file of this name or folder is damaged.
-    fn open(&self, file: &str, damage: impl FnOnce(&mut Vec<u8>)) -> (Storage, tempfile::TempDir) {
-        let (folder, mut damage) = (tempfile::tempdir().unwrap(), Some(damage));
-        fs::create_dir(folder.path().join("log")).unwrap();
-        for (path, mut bytes) in self.0.clone() {
-            damage.take_if(|_| path.starts_with(file)).into_iter().for_each(|damage| damage(&mut bytes));
+    fn copy(&self) -> tempfile::TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        for part in ["log", "history"] {
+            fs::create_dir(folder.path().join(part)).unwrap();
+        }
+        for (path, bytes) in &self.0 {
             fs::write(folder.path().join(path), bytes).unwrap();
         }
+        folder
+    }
+
+    /// Opens a copy in which the first file of this name or folder is damaged.
+    fn open(&self, file: &str, damage: impl FnOnce(&mut Vec<u8>)) -> (Storage, tempfile::TempDir) {
+        let mut image = Self(self.0.clone());
+        damage(&mut image.0.iter_mut().find(|(path, _)| path.starts_with(file)).unwrap().1);
+        let folder = image.copy();
         (Storage::open(folder.path(), ROOMY).unwrap(), folder)
     }
 }
@@ -171,7 +187,7 @@ fn a_log_that_ends_before_its_database_goes_on_after_the_hole() {
 }
 
 #[test]
-fn a_damaged_database_is_rebuilt_though_retention_has_dropped_the_start_of_the_log() {
+fn a_damaged_database_is_rebuilt_whole_though_compaction_has_dropped_the_start_of_the_log() {
     let folder = tempfile::tempdir().unwrap();
     let storage = Storage::open(folder.path(), Retention { log_bytes: 400, ..ROOMY }).unwrap();
     let mut first = batch(1);
@@ -179,11 +195,11 @@ fn a_damaged_database_is_rebuilt_though_retention_has_dropped_the_start_of_the_l
     storage.commit(&first).unwrap();
     (2..9).for_each(|time| storage.commit(&batch(time)).unwrap());
     storage.checkpoint(Timestamp(1), &[]).unwrap();
-    storage.expire(&BTreeMap::new()).unwrap();
+    storage.compact(now()).unwrap();
     storage.commit(&batch(9)).unwrap();
-    let (logged, killed) = (times(&storage, 0), Image::of(folder.path()));
+    assert!(storage.log_bytes() < storage.span().end / 2);
+    let killed = Image::of(folder.path());
     drop(storage);
-    assert!(logged[0] > 1);
     let mut rebuilt = 0;
     for image in [killed, Image::of(folder.path())] {
         let state = image.bytes("state.redb");
@@ -193,8 +209,8 @@ fn a_damaged_database_is_rebuilt_though_retention_has_dropped_the_start_of_the_l
         for (file, byte) in bytes.map(|byte| ("state.redb", byte)).chain(others) {
             let (storage, _folder) = image.open(file, |bytes| bytes[byte] ^= 1 << ((byte + 5) % 8));
             let damage = storage.take_damage();
-            let is_rebuilt = matches!(damage[..], [Damage::Database { is_whole: false, .. }]);
-            let kept = (if is_rebuilt { logged[0] } else { 1 }..10).map(|time| (time as u64, time));
+            let is_rebuilt = matches!(damage[..], [Damage::Database { .. }]);
+            let kept = (1..10).map(|time| (time as u64, time));
             assert_eq!(entries(&storage), Vec::from_iter(kept), "byte {byte} of {file}");
             assert_eq!(storage.document("t", "k").unwrap().as_deref(), Some("document"));
             assert!(file == "state.redb" || damage == [Damage::Rewritten(file)]);
@@ -210,31 +226,4 @@ fn a_position_inside_a_record_reads_on_from_that_record() {
     let storage = Storage::open(folder.path(), ROOMY).unwrap();
     (1..4).for_each(|time| storage.commit(&batch(time)).unwrap());
     assert_eq!(times(&storage, storage.span().end / 3 + 5), [2, 3]);
-}
-
-#[test]
-fn what_a_window_needs_outlives_the_age_limit_and_is_named_at_the_size_limit() {
-    let folder = tempfile::tempdir().unwrap();
-    // Every commit fills a segment.
-    let storage = Storage::open(folder.path(), Retention { log_bytes: 400, ..ROOMY }).unwrap();
-    (1..5).for_each(|time| storage.commit(&batch(time)).unwrap());
-    for segment in segments(folder.path()) {
-        fs::File::options()
-            .write(true)
-            .open(segment)
-            .unwrap()
-            .set_modified(SystemTime::now() - DAY * 2)
-            .unwrap();
-    }
-    let needs = BTreeMap::from([("a", Timestamp(3))]);
-    storage.expire(&needs).unwrap();
-    assert_eq!(times(&storage, 0), [1, 2, 3, 4], "the database still depends on them");
-    storage.checkpoint(Timestamp(DAY.as_millis() as i64 + 2), &[]).unwrap();
-    assert!(storage.expire(&needs).unwrap().is_empty());
-    assert_eq!((times(&storage, 0), storage.entries("s", 0, 9, 1).unwrap()[0].0), (vec![3, 4], 2));
-
-    (5..12).for_each(|time| storage.commit(&batch(time)).unwrap());
-    storage.checkpoint(Timestamp(0), &[]).unwrap();
-    assert_eq!(Vec::from_iter(storage.expire(&needs).unwrap()), ["a"]);
-    assert!(storage.log_bytes() <= 400);
 }

@@ -1,0 +1,59 @@
+//! How much a data folder keeps, and the sizes of its parts that follow from that.
+
+use eventloom_model::{Duration, Timestamp};
+
+/// Whole files are dropped, so none takes more than this part of a limit.
+const FEWEST_FILES: u64 = 8;
+const LARGEST_SEGMENT: u64 = 8 << 20;
+/// A stream's entries move into files once they have so much text, at most so much of it at a time. Commits wait
+/// while the database lets go of them.
+const LONGEST_TAIL: u64 = 512 << 10;
+const LARGEST_STREAM_FILE: u64 = 2 << 20;
+/// No reading takes less of the log.
+const SMALLEST_READING: u64 = 32;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub age: std::time::Duration,
+    /// For the compressed readings.
+    pub log_bytes: u64,
+    /// For all streams together, as they are stored.
+    pub stream_bytes: u64,
+}
+
+impl Retention {
+    fn duration(&self) -> Duration {
+        Duration(self.age.as_millis().try_into().unwrap_or(i64::MAX))
+    }
+
+    /// What came before this time has expired.
+    pub(crate) fn cutoff(&self, now: Timestamp) -> Timestamp {
+        now - self.duration()
+    }
+
+    /// All that a file holds came within so long.
+    pub(crate) fn file_span(&self) -> Duration {
+        Duration(self.duration().0 / FEWEST_FILES as i64)
+    }
+
+    pub(crate) fn reading_file_bytes(&self) -> u64 {
+        self.log_bytes / FEWEST_FILES
+    }
+
+    pub(crate) fn segment_bytes(&self) -> u64 {
+        self.reading_file_bytes().min(LARGEST_SEGMENT)
+    }
+
+    pub(crate) fn stream_file_text(&self) -> u64 {
+        (self.stream_bytes / FEWEST_FILES).clamp(1, LARGEST_STREAM_FILE)
+    }
+
+    pub(crate) fn tail_text(&self) -> u64 {
+        self.stream_file_text().min(LONGEST_TAIL)
+    }
+
+    /// A restart reads back at least so many of the latest readings: as many as would fit uncompressed.
+    pub(crate) fn replayed_readings(&self) -> u64 {
+        self.log_bytes / SMALLEST_READING
+    }
+}
