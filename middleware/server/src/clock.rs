@@ -35,6 +35,10 @@ impl Clock {
 }
 
 pub fn wall_clock() -> Timestamp {
+    #[cfg(test)]
+    if let Some(time) = crate::simulation::wall_clock() {
+        return time;
+    }
     Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64))
 }
 
@@ -46,5 +50,7 @@ pub fn stopwatch() -> u64 {
 /// In nanoseconds.
 pub fn fine_stopwatch() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64
+    let start = *START;
+    // It stands still while tokio's time is paused.
+    tokio::time::Instant::now().into_std().saturating_duration_since(start).as_nanos() as u64
 }

@@ -40,6 +40,8 @@ mod quality_streams;
 mod readers;
 
 mod server;
+#[cfg(test)]
+mod simulation;
 mod stream;
 mod tally;
 mod trial;
@@ -62,6 +64,10 @@ pub use tally::Tally;
 
 /// Random bits from the system.
 fn random() -> u64 {
+    #[cfg(test)]
+    if let Some(bits) = simulation::random() {
+        return bits;
+    }
     let mut bytes = [0; 8];
     aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
     u64::from_le_bytes(bytes)
@@ -69,8 +75,20 @@ fn random() -> u64 {
 
 /// Ends the process. After a broken invariant, to go on would be to fail in silence.
 fn stop_after_fault() -> ! {
+    // The other tests in the process go on.
+    if cfg!(test) {
+        panic!("stopping after an internal fault");
+    }
     eprintln!("error: stopping after an internal fault");
     std::process::exit(1)
+}
+
+/// Does work that may block, from a task. A runtime with one thread has no other to hand its tasks to meanwhile.
+fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
+    match tokio::runtime::Handle::current().runtime_flavor() {
+        tokio::runtime::RuntimeFlavor::CurrentThread => work(),
+        _ => tokio::task::block_in_place(work),
+    }
 }
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

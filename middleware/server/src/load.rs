@@ -108,7 +108,7 @@ impl LoadHistory {
                 tokio::task::block_in_place(|| self.sample());
                 continue;
             };
-            let Findings { sum, unanswered, .. } = gateway.inquire(Wanted::Totals).await;
+            let Findings { sum, unanswered, .. } = gateway.inquiry().inquire(Wanted::Totals).await;
             // Or the counts of one that answers again would seem to be all of one second.
             if unanswered.is_empty() {
                 let ledger = Ledger { deferred: sum.total.load.backlog, ..sum.total.ledger };

@@ -1,21 +1,25 @@
 //! Puts the parts of a server together. Each is given only the others that it needs.
 
+use std::io;
 use std::sync::Arc;
 
 use eventloom_semantic::Registry;
 
 use crate::Config;
+use crate::clock::Clock;
 use crate::cluster::Gateway;
 use crate::control::Control;
 use crate::delivery::{Outbox, OutputSwitch};
+use crate::durability::recover;
 use crate::ingest::{Ingest, Routing};
 use crate::inputs::Inputs;
+use crate::jobs::Jobs;
 use crate::load::LoadHistory;
 use crate::peers::Peers;
 use crate::quality_streams::QualityStreams;
 use crate::trial::Trials;
 use crate::views::Streams;
-use crate::worker::Driver;
+use crate::worker::{Driver, LocalStore, Watcher};
 
 /// A single server has one set for its whole life, and a gateway one for each term.
 #[derive(Clone)]
@@ -36,13 +40,18 @@ pub(crate) struct Parts {
 }
 
 impl Parts {
-    /// It starts no task.
-    pub fn new(
-        driver: Arc<Driver>,
-        registry: Arc<Registry>,
-        outputs_enabled: bool,
+    /// Goes on from what the store holds. It starts no task.
+    pub fn recover(
+        storage: Arc<dyn LocalStore>,
+        config: &Config,
+        watcher: Option<Watcher>,
+        clock: Clock,
         gateway: Option<Arc<Gateway>>,
-    ) -> Self {
+    ) -> io::Result<Self> {
+        let recovered =
+            recover(&*storage, config, gateway.as_ref().map(|gateway| gateway.assignment()), &clock)?;
+        let (registry, outputs_enabled) = (recovered.registry.clone(), recovered.outputs_enabled);
+        let driver = Driver::new(storage, recovered, watcher, clock, Jobs::default());
         let routing = Routing::new(driver.clone());
         let ingest = Ingest::new(driver.clone(), gateway.clone(), routing.clone());
         let control = Control::new(driver.clone(), gateway.clone(), registry.clone(), routing.clone());
@@ -52,7 +61,7 @@ impl Parts {
         let trials = Trials::new(driver.clone(), registry.clone(), control.clone(), streams.clone());
         let peers = Peers::new(driver.clone(), control.clone(), routing.clone(), streams.clone());
         let load = LoadHistory::new(driver.clone(), gateway.clone());
-        Self {
+        Ok(Self {
             driver,
             gateway,
             registry,
@@ -65,7 +74,7 @@ impl Parts {
             trials,
             peers,
             load,
-        }
+        })
     }
 
     pub fn outbox(&self, config: Arc<Config>) -> Arc<Outbox> {

@@ -10,12 +10,10 @@ use tokio::task::JoinSet;
 
 use crate::clock::Clock;
 use crate::demo::Demo;
-use crate::durability::recover;
 use crate::inputs::Supervisor;
-use crate::jobs::Jobs;
 use crate::listener::Listener;
 use crate::parts::Parts;
-use crate::worker::{CommitThread, Committer, CompactionThread, Driver, Resumer};
+use crate::worker::{CommitThread, Committer, CompactionThread, Resumer};
 use crate::{Config, Dashboard, LocalClient, Watcher, http, measures};
 
 /// It needs tokio's multi-threaded runtime.
@@ -43,11 +41,8 @@ impl Server {
         measures::start();
         let clock = Clock::new(demo.as_ref().map(|demo| demo.begins));
         let storage = Arc::new(Storage::open(&config.storage.data, config.storage.limits())?);
-        let recovered = recover(&storage, &config, &clock).map_err(|error| storage.unusable(&error))?;
-        let (registry, outputs_enabled) = (recovered.registry.clone(), recovered.outputs_enabled);
-        let driver = Driver::new(storage.clone(), recovered, watcher, clock, Jobs::default());
-        let parts = Parts::new(driver, registry, outputs_enabled, None);
         let unusable = |error| storage.unusable(&error);
+        let parts = Parts::recover(storage.clone(), &config, watcher, clock, None).map_err(unusable)?;
         let (compaction, retention) =
             CompactionThread::start(parts.driver.clone(), storage.clone()).map_err(unusable)?;
         let committer = Committer::new(parts.driver.clone()).with_retention(retention);

@@ -115,6 +115,15 @@ impl Batch {
         self.changes.push((change, true));
     }
 
+    /// Its facts, as the log spells them.
+    pub fn facts(&self) -> &[u8] {
+        &self.facts
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().map(|(change, _)| change)
+    }
+
     /// Its facts, as the log spells them, and its changes.
     pub fn into_parts(self) -> (Vec<u8>, Vec<Change>) {
         (self.facts, self.changes.into_iter().map(|(change, _)| change).collect())

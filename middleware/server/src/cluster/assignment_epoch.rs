@@ -133,9 +133,9 @@ impl<'a> AssignmentEpoch<'a> {
             let mut pause = LOOK_EVERY;
             let is_wanted = has_news || self.is_awaited || self.verdicts.is_full();
             if committing.is_none() && (is_wanted || self.is_sweep_due()) {
-                match COMMIT_GAP.checked_sub(self.committed.elapsed()) {
-                    Some(rest) => pause = rest,
-                    None => committing = self.commit(false)?,
+                match COMMIT_GAP.saturating_sub(self.committed.elapsed()) {
+                    Duration::ZERO => committing = self.commit(false)?,
+                    rest => pause = rest,
                 }
             }
             if asking.is_none() && deliveries.is_empty() {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use eventloom_storage::{Batch, Change, Fact, Storage, read_facts};
+use eventloom_storage::{Batch, Change, Fact, read_facts};
 
 use super::entry::{Section, Topic};
 use super::following::is_workers;
 use crate::durability::stored::BACKLOG;
+use crate::worker::LocalStore;
 use crate::worker::Outgoing;
 
 pub(super) fn is_backlog(change: &Change) -> bool {
@@ -15,7 +16,7 @@ pub(super) fn is_backlog(change: &Change) -> bool {
 }
 
 /// Deferred readings are in the log already, so they stay with the worker, in its `scratch` file.
-pub(super) fn sections(outgoing: Outgoing, scratch: &Storage) -> io::Result<Vec<Section>> {
+pub(super) fn sections(outgoing: Outgoing, scratch: &dyn LocalStore) -> io::Result<Vec<Section>> {
     let (mut documents, mut appends, mut backlog) = (Vec::new(), Vec::new(), Batch::default());
     let mut has_deleted = false;
     for change in outgoing.changes {

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::block_in_place;
 use tokio::time::sleep;
 
 use super::Gateway;
+use crate::block_in_place;
 use crate::worker::Driver;
 use crate::{Stream, wire};
 
@@ -62,11 +62,11 @@ impl Coverage {
     /// Brings the driver up to date with the heartbeats. The leader announces each change of state.
     pub fn update(&mut self, gateway: &Gateway, driver: &Arc<Driver>) {
         // A worker whose work is stuck goes on sending its last report.
-        let reports = gateway.roster.gather(|beat| {
+        let reports = gateway.roster().gather(|beat| {
             let partitions = beat.report.partitions.iter().filter(|_| beat.stalled_ms == 0);
             beat.worker.map(|_| partitions.map(|partition| partition.number).collect::<Vec<_>>())
         });
-        let is_heard = gateway.roster.is_heard();
+        let is_heard = gateway.roster().is_heard();
         let running = reports.iter().flatten().copied().filter(|_| is_heard).collect();
         let unassigned = self.review(&running, !reports.is_empty());
         if unassigned == self.shown {

@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
+use super::Roster;
+use super::mirror::Mirror;
 use super::report::name_of;
 use super::statement::{InForce, Statement};
-use super::{Gateway, Roster};
 use crate::worker::Driver;
 use crate::{Config, Denied, Unstored};
 
@@ -115,9 +116,19 @@ async fn answer(
     tokio::task::spawn_blocking(encode).await.unwrap_or_default()
 }
 
-impl Gateway {
+pub(crate) struct Inquiry {
+    broker: Broker,
+    roster: Arc<Roster>,
+    mirror: Arc<Mirror>,
+}
+
+impl Inquiry {
+    pub(super) fn new(broker: Broker, roster: Arc<Roster>, mirror: Arc<Mirror>) -> Self {
+        Self { broker, roster, mirror }
+    }
+
     pub async fn inquire(&self, wanted: Wanted) -> Findings {
-        let (broker, position) = (&self.journal.broker, self.mirror.progress.borrow().position);
+        let (broker, position) = (&self.broker, self.mirror.progress.borrow().position);
         let question = Question { wanted, position };
         let bytes = serde_json::to_vec(&question).expect("it is plain data");
         let members = self.roster.gather(|beat| Some((beat.session.clone(), beat.report.reads.clone())));

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use eventloom_model::{Reading, ServiceId};
 use eventloom_runtime::Fate;
 use eventloom_storage::Logged;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::bundle::Bundle;
 use super::entry::{Deed, Section, Topic};
 use super::journal::Journal;
-use super::pressure::{PAUSE, refusal, refusal_from};
-use super::{Gateway, Order};
-use crate::worker::Driver;
+use super::pressure::{PAUSE, Pressure, refusal, refusal_from};
+use super::{Order, Roster};
+use crate::worker::{Driver, Receipt, wait_for};
 use crate::{Denied, Tally, Unstored};
 
 /// No further call joins a batch of this size.
@@ -21,14 +21,26 @@ const LARGEST_BATCH: usize = 4 << 20;
 struct Posting {
     bundle: Bundle,
     refusals: Vec<Order>,
-    receipt: oneshot::Sender<Result<(), Unstored>>,
+    receipt: Promise,
 }
 
-pub(super) struct Intake(mpsc::UnboundedSender<Posting>);
+/// A receipt that is refused if it is dropped unset.
+struct Promise(Receipt);
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        self.0.get_or_init(|| Err(Unstored::Cluster("this gateway is stopping".into())));
+    }
+}
+
+pub(crate) struct Intake {
+    line: mpsc::UnboundedSender<Posting>,
+    roster: Arc<Roster>,
+}
 
 impl Intake {
     /// Each posting has a caller who waits for it, which is what bounds the line.
-    pub fn start(journal: Journal) -> Self {
+    pub(super) fn start(journal: Journal, roster: Arc<Roster>) -> Self {
         let (sender, mut line) = mpsc::unbounded_channel::<Posting>();
         tokio::spawn(async move {
             while let Some(Posting { mut bundle, mut refusals, receipt }) = line.recv().await {
@@ -51,20 +63,24 @@ impl Intake {
                     receipts
                         .extend(std::iter::from_fn(|| line.try_recv().ok()).map(|posting| posting.receipt));
                 }
-                receipts.into_iter().for_each(|receipt| _ = receipt.send(outcome.clone()));
+                for receipt in receipts {
+                    _ = receipt.0.set(outcome.clone());
+                }
             }
         });
-        Self(sender)
+        Self { line: sender, roster }
     }
 
     fn post(&self, bundle: Bundle, refusal: Option<Order>) -> Result<(), Unstored> {
-        let (receipt, stored) = oneshot::channel();
-        _ = self.0.send(Posting { bundle, refusals: refusal.into_iter().collect(), receipt });
-        stored.blocking_recv().unwrap_or_else(|_| Err(Unstored::Cluster("this gateway is stopping".into())))
+        let stored = Receipt::default();
+        _ = self.line.send(Posting {
+            bundle,
+            refusals: refusal.into_iter().collect(),
+            receipt: Promise(stored.clone()),
+        });
+        wait_for(&stored)
     }
-}
 
-impl Gateway {
     /// Checks what can be checked without a service's past, and returns once the rest is in the log.
     pub(crate) fn post_readings(
         &self,
@@ -73,7 +89,7 @@ impl Gateway {
         cannot_wait: bool,
         tally: &mut Tally,
     ) -> Result<(), Denied> {
-        let pressure = self.pressure();
+        let pressure = Pressure::among(&self.roster);
         let (bundle, refusal) = driver.drive(|core, now| {
             let services = pressure.refuses(core.node(), &rows, cannot_wait);
             let refusal = (!services.is_empty()).then(|| {
@@ -103,7 +119,7 @@ impl Gateway {
         });
         let is_refused = refusal.is_some();
         if is_refused || bundle.readings() > 0 {
-            self.intake.post(bundle, refusal)?;
+            self.post(bundle, refusal)?;
         }
         if is_refused { Err(Denied::Busy(PAUSE)) } else { Ok(()) }
     }
@@ -111,6 +127,6 @@ impl Gateway {
     /// Tells the workers that the link by which these services' readings come is not being read.
     pub(crate) fn post_pause(&self, driver: &Driver, services: &[ServiceId]) -> Result<(), Unstored> {
         let refusal = refusal_from(driver.core().node(), services.iter().map(|id| (*id, None)));
-        self.intake.post(Bundle::default(), Some(refusal))
+        self.post(Bundle::default(), Some(refusal))
     }
 }

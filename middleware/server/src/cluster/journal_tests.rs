@@ -11,7 +11,7 @@ use super::manifest::SnapshotManifest;
 use super::mirror::Mirror;
 use super::retention::purge_with_parts;
 use super::trail::Trail;
-use crate::Config;
+use crate::simulation::MemoryStore;
 
 /// As a worker that has been frozen since it stored the commit's part.
 async fn commit_too_late(broker: &Broker, claim: u64) -> u64 {
@@ -28,7 +28,7 @@ async fn an_entry_whose_parts_are_gone_is_passed_over_only_if_it_is_void() {
     let broker: Broker = Arc::new(MemoryBroker::default().connect());
     let journal = Journal::new(broker.clone(), 1);
     let trail = Trail::start(&journal).await.unwrap();
-    let mirror = Mirror::start(&journal, &Config::default()).await.unwrap();
+    let mirror = Mirror::start(&journal, Arc::new(MemoryStore::default())).await.unwrap();
     let claim =
         async |token| journal.append(Deed::Claim { leases: vec![(0, token)] }, Vec::new()).await.unwrap();
     let is_reached = async |position| {
@@ -49,7 +49,7 @@ async fn a_write_that_is_overtaken_by_the_purge_of_its_parts_is_void_and_stops_n
     let broker: Broker = Arc::new(MemoryBroker::default().connect());
     let journal = Journal::new(broker.clone(), 1);
     let trail = Trail::start(&journal).await.unwrap();
-    let mirror = Mirror::start(&journal, &Config::default()).await.unwrap();
+    let mirror = Mirror::start(&journal, Arc::new(MemoryStore::default())).await.unwrap();
     let prepare = async |deed, topic| {
         let chunks = broker.store("part".into(), PATIENCE).await.unwrap();
         let sections = vec![Section { chunks, ..Section::new(topic, Vec::new()) }];

@@ -4,7 +4,8 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use eventloom_storage::{Batch, Change, Storage};
+use eventloom_storage::broker::Broker;
+use eventloom_storage::{Batch, Change};
 use tokio::sync::{mpsc, watch};
 
 use super::entry::Deed;
@@ -14,15 +15,20 @@ use super::journal::{Fetched, Journal};
 use super::ledger::Ledger;
 use super::manifest::SnapshotManifest;
 use super::snapshot::Snapshot;
-use crate::{Config, stop_after_fault, wall_clock};
+use crate::block_in_place;
+use crate::worker::LocalStore;
+use crate::{stop_after_fault, wall_clock};
 
 /// So many entries, or changes, are written at a time.
 const MOST_ENTRIES: usize = 256;
 const MOST_CHANGES: usize = 20_000;
 const TRIM_EVERY: Duration = Duration::from_secs(5);
+/// A call waits so long to see all that was acknowledged before it. Then it is answered from what there is.
+const FRESHNESS: Duration = Duration::from_secs(1);
 
 pub(super) struct Mirror {
-    pub storage: Arc<Storage>,
+    broker: Broker,
+    pub storage: Arc<dyn LocalStore>,
     /// Held while entries are applied, so that the storage is then as of the fences' position.
     inner: Mutex<Inner>,
     /// Apart, so that its readers need not wait for those. It may be taken while `inner` is held.
@@ -52,34 +58,42 @@ fn lost() -> io::Error {
 }
 
 impl Mirror {
-    /// It follows the journal for as long as it is kept.
-    pub async fn start(journal: &Journal, config: &Config) -> io::Result<Arc<Self>> {
+    /// Fills an empty storage, and follows the journal for as long as it is kept.
+    pub async fn start(journal: &Journal, storage: Arc<dyn LocalStore>) -> io::Result<Arc<Self>> {
         // From the oldest, so as to have every entry of the streams that can still be had.
         let mut snapshot =
             Snapshot::load(journal, SnapshotManifest::open(&journal.broker).await?.oldest()).await?;
-        let storage = Storage::scratch(config.storage.limits())?;
-        tokio::task::block_in_place(|| snapshot.put_into(&storage))?;
+
+        block_in_place(|| snapshot.put_into(&*storage))?;
         let Snapshot { fences, totals, .. } = snapshot;
         let mut entries = journal.follow(fences.position, true);
         let mirror = Arc::new(Self {
-            storage: storage.into(),
+            broker: journal.broker.clone(),
+            storage,
             ledger: Ledger::after(totals).into(),
             progress: watch::Sender::new(Progress::of(&fences)),
             inner: Mutex::new(Inner { fences, follower: None }),
         });
         let own = Arc::downgrade(&mirror);
-        tokio::task::spawn_blocking(super::vital(move || {
-            while let Some(first) = entries.blocking_recv()
+        tokio::spawn(async move {
+            while let Some(first) = entries.recv().await
                 && let Some(mirror) = own.upgrade()
             {
-                // Kept until the loss is known, since the storage is then behind the fences.
-                let mut inner = mirror.lock();
-                if let Err(error) = mirror.apply(&mut inner, first, &mut entries) {
-                    tracing::error!("this gateway cannot follow the journal, and reads it anew: {error}");
-                    return mirror.progress.send_modify(|progress| progress.is_lost = true);
+                let mut is_lost = false;
+                block_in_place(super::vital(|| {
+                    // Kept until the loss is known, since the storage is then behind the fences.
+                    let mut inner = mirror.lock();
+                    if let Err(error) = mirror.apply(&mut inner, first, &mut entries) {
+                        tracing::error!("this gateway cannot follow the journal, and reads it anew: {error}");
+                        mirror.progress.send_modify(|progress| progress.is_lost = true);
+                        is_lost = true;
+                    }
+                }));
+                if is_lost {
+                    return;
                 }
             }
-        }));
+        });
         Ok(mirror)
     }
 
@@ -91,7 +105,7 @@ impl Mirror {
     pub async fn keep_trimming(self: Arc<Self>) {
         loop {
             tokio::time::sleep(TRIM_EVERY).await;
-            if let Err(error) = tokio::task::block_in_place(|| self.storage.checkpoint(wall_clock(), &[])) {
+            if let Err(error) = block_in_place(|| self.storage.checkpoint(wall_clock(), &[])) {
                 tracing::error!("this gateway's scratch file cannot be written: {error}");
                 return self.progress.send_modify(|progress| progress.is_lost = true);
             }
@@ -109,6 +123,15 @@ impl Mirror {
         reached.ok().map(|one| *one).filter(holds).ok_or_else(lost)
     }
 
+    /// Waits until it has all that the journal has now, unless the broker does not answer.
+    pub async fn catch_up(&self) {
+        let fresh = async {
+            let last = self.broker.span().await?.last;
+            self.until(|progress| progress.position >= last).await
+        };
+        _ = tokio::time::timeout(FRESHNESS, fresh).await;
+    }
+
     /// It blocks.
     pub fn snapshot(&self) -> io::Result<Snapshot> {
         let inner = self.lock();
@@ -116,7 +139,7 @@ impl Mirror {
             return Err(lost());
         }
         let totals = self.ledger().totals.clone();
-        Snapshot::take(inner.fences.clone(), totals, &self.storage)
+        Snapshot::take(inner.fences.clone(), totals, &*self.storage)
     }
 
     fn apply(

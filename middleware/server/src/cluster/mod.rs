@@ -26,6 +26,7 @@ mod fences;
 mod following;
 #[cfg(test)]
 mod format_tests;
+mod frontend;
 mod gateway;
 mod inquiry;
 mod intake;
@@ -36,6 +37,7 @@ mod leases;
 mod ledger;
 mod manifest;
 mod marks;
+mod membership;
 mod migration;
 mod mirror;
 mod mode_history;
@@ -53,6 +55,8 @@ mod retention;
 mod revision;
 mod roster;
 mod serving;
+#[cfg(test)]
+mod simulated;
 mod snapshot;
 mod stalls;
 mod statement;
@@ -62,6 +66,7 @@ mod verdicts;
 mod view;
 mod warm_up;
 mod worker;
+mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -77,6 +82,8 @@ pub(crate) use readings::Effort;
 pub(crate) use report::{PartitionLoad, Report};
 pub use restoring::restore_cluster;
 pub(crate) use roster::Roster;
+#[cfg(test)]
+pub(crate) use simulated::SimulatedCluster;
 pub(crate) use statement::Account;
 pub(crate) use view::{NodeState, View};
 

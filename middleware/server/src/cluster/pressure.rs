@@ -11,7 +11,7 @@ use eventloom_runtime::Node;
 use serde::{Deserialize, Serialize};
 
 use super::report::Heartbeat;
-use super::{Gateway, Order};
+use super::{Order, Roster};
 
 /// While a worker is further behind than this, the gateways refuse the readings that it would have to read.
 const LONGEST_LAG: Duration = Duration::from_secs(10);
@@ -54,13 +54,11 @@ impl Pressed {
     }
 }
 
-impl Gateway {
-    pub(super) fn pressure(&self) -> Pressure {
-        Pressure(self.roster.gather(Pressed::by))
-    }
-}
-
 impl Pressure {
+    pub fn among(roster: &Roster) -> Self {
+        Self(roster.gather(Pressed::by))
+    }
+
     fn is_on(&self, node: &Node, id: ServiceId) -> bool {
         self.0.iter().filter(|(_, reads)| reads.contains(&node.partition(id))).any(|(pressed, _)| {
             match pressed {

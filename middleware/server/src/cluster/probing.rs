@@ -12,13 +12,14 @@ use axum::body::Bytes;
 use eventloom_storage::broker::Broker;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::task::{JoinSet, block_in_place};
+use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::Roster;
 use super::entry::GatewayId;
 use super::journal::Journal;
 use super::stalls::Stalls;
+use crate::block_in_place;
 use crate::ingest::Routing;
 use crate::worker::Driver;
 use crate::{stop_after_fault, wall_clock};

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use eventloom_model::Reading;
@@ -14,9 +15,9 @@ use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::Gateway;
 use super::entry::{Entry, Topic};
-use super::journal::PATIENCE;
+use super::journal::{Journal, PATIENCE};
+use super::mirror::Mirror;
 use super::verdicts::{Address, Run};
 use crate::Page;
 use crate::durability::{Layouts, Listed};
@@ -66,9 +67,18 @@ fn copy_marking_rejected(section: &[u8], rejected: &[Run], facts: &mut Vec<u8>) 
 }
 
 /// Its methods block.
-impl Gateway {
+pub(crate) struct JournalReadings {
+    journal: Journal,
+    mirror: Arc<Mirror>,
+}
+
+impl JournalReadings {
+    pub(super) fn new(journal: Journal, mirror: Arc<Mirror>) -> Self {
+        Self { journal, mirror }
+    }
+
     /// A page may end early, even empty. `missed` is 1 if any reading of the partition is gone.
-    pub(crate) fn readings(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
+    pub(crate) fn page(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
         // A service that was given another feature has readings in several partitions.
         let (partitions, mut positions, mut start, mut end) =
             (layouts.partitions(), BTreeSet::<u64>::new(), 0, 0);
@@ -123,11 +133,7 @@ impl Gateway {
     }
 
     /// Those that came last, in the order of their times.
-    pub(crate) fn latest_readings<'a>(
-        &self,
-        layouts: &'a Layouts,
-        count: usize,
-    ) -> io::Result<Vec<Listed<'a>>> {
+    pub(crate) fn latest<'a>(&self, layouts: &'a Layouts, count: usize) -> io::Result<Vec<Listed<'a>>> {
         let (mut found, mut seen) = (Vec::new(), Seen::default());
         self.look_back(&layouts.partitions(), PAGE, |logged| {
             found.extend(layouts.find(logged).filter(|listed| seen.is_first(&listed.reading)));

@@ -10,6 +10,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Request};
 use axum::response::Response;
+use eventloom_storage::broker::Broker;
 use futures_util::StreamExt;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -17,8 +18,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Gateway;
 use super::journal::PATIENCE;
+use super::mirror::Mirror;
 use crate::caller::Caller;
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
@@ -41,14 +42,23 @@ struct Call {
     caller: Caller,
 }
 
-impl Gateway {
+#[derive(Clone)]
+pub(crate) struct Relay {
+    broker: Broker,
+    mirror: Arc<Mirror>,
+}
+
+impl Relay {
+    pub(super) fn new(broker: Broker, mirror: Arc<Mirror>) -> Self {
+        Self { broker, mirror }
+    }
+
     fn address(&self, claim: u64) -> String {
         format!("steward.{claim}")
     }
 
     async fn seal(&self, head: impl Serialize, headers: &HeaderMap, body: Bytes) -> io::Result<Bytes> {
-        let (broker, headers) =
-            (&self.journal.broker, headers.iter().filter(|(name, _)| *name != AUTHORIZATION));
+        let (broker, headers) = (&self.broker, headers.iter().filter(|(name, _)| *name != AUTHORIZATION));
         let headers = headers.map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
         let mut envelope = Envelope { head, headers, chunks: Vec::new() };
         let mut bytes = serde_json::to_vec(&envelope)?;
@@ -67,7 +77,7 @@ impl Gateway {
         let body = if chunks.is_empty() {
             bytes.slice(end + 1..)
         } else {
-            self.journal.broker.load(&chunks, PATIENCE).await?
+            self.broker.load(&chunks, PATIENCE).await?
         };
         let header = |(name, value): (String, Vec<u8>)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
@@ -77,7 +87,7 @@ impl Gateway {
 
     /// While there is no leader it waits, for as long as its `patience` lasts. A call that may have been
     /// delivered is never sent again.
-    pub async fn relay(
+    pub async fn send(
         &self,
         call: &Parts,
         caller: Caller,
@@ -90,7 +100,7 @@ impl Gateway {
             let claim = self.mirror.progress.borrow().leader;
             let address = self.address(claim);
             let reply = tokio::select! {
-                reply = self.journal.broker.request(&address, sealed.clone(), LONGEST_CALL) => reply,
+                reply = self.broker.request(&address, sealed.clone(), LONGEST_CALL) => reply,
                 why = self.abandoned(claim, patience) => return Err(io::Error::other(why)),
             };
             match reply {
@@ -120,7 +130,7 @@ impl Gateway {
                 sleep(RETRY_EVERY * 10).await;
                 return "the steward has changed during the call";
             }
-            if self.journal.broker.span().await.is_ok() {
+            if self.broker.span().await.is_ok() {
                 answered = Instant::now();
             } else if answered.elapsed() >= patience {
                 return "the broker does not answer";
@@ -128,18 +138,18 @@ impl Gateway {
         }
     }
 
-    /// Runs for ever, in the leader.
-    pub(super) async fn answer_relayed(self: Arc<Self>, routes: Router) {
-        let (broker, address) = (&self.journal.broker, self.address(self.claim.unwrap_or(0)));
-        let Ok(mut calls) = broker.subscribe(&address).await else { return self.failed.notify_one() };
+    /// Answers the calls that are relayed to the leader with this claim, for ever.
+    pub(super) async fn keep_answering(self, claim: u64, routes: Router) {
+        // It fails only if the connection has been closed, and then the lease ends too.
+        let Ok(mut calls) = self.broker.subscribe(&self.address(claim)).await else { return };
         while let Some(message) = calls.next().await {
-            let (gateway, routes) = (self.clone(), routes.clone());
+            let (relay, routes) = (self.clone(), routes.clone());
             tokio::spawn(async move {
-                let reply = gateway.answer(routes, message.payload.clone()).await.unwrap_or_else(|error| {
+                let reply = relay.answer(routes, message.payload.clone()).await.unwrap_or_else(|error| {
                     tracing::warn!("a relayed call cannot be answered: {error}");
                     Bytes::new()
                 });
-                _ = gateway.journal.broker.reply(message, reply).await;
+                _ = relay.broker.reply(message, reply).await;
             });
         }
     }
@@ -149,7 +159,7 @@ impl Gateway {
         let request = Request::builder().method(&*method).uri(uri).extension(caller).body(body);
         let mut request = request.map_err(io::Error::other)?;
         *request.headers_mut() = headers;
-        self.catch_up().await;
+        self.mirror.catch_up().await;
         let Ok(response) = TowerToHyperService::new(routes).call(request).await;
         let (head, body) = response.into_parts();
         let body = to_bytes(body, usize::MAX).await.map_err(io::Error::other)?;

@@ -79,9 +79,7 @@ pub(super) fn gateway_id(session: &str) -> Option<GatewayId> {
 }
 
 pub(super) fn new_session(name: &str) -> String {
-    let mut random = [0; 8];
-    aws_lc_rs::rand::fill(&mut random).expect("the system has randomness");
-    format!("{name}~{:016x}", u64::from_le_bytes(random))
+    format!("{name}~{:016x}", crate::random())
 }
 
 impl Report {

@@ -7,13 +7,13 @@ use eventloom_model::BadInput;
 use eventloom_storage::Storage;
 use eventloom_storage::broker::Broker;
 use futures_util::StreamExt;
-use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::journal::{Journal, PATIENCE};
 use super::manifest::SnapshotManifest;
 use super::transcript::Transcript;
 use crate::Config;
+use crate::block_in_place;
 
 const PAUSE: Duration = Duration::from_millis(200);
 

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use eventloom_storage::Retention;
 use eventloom_storage::broker::Span;
-use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 
 use super::entry::Deed;
 use super::journal::{Journal, PARTS_MARGIN};
 use super::manifest::SnapshotManifest;
 use super::mirror::Mirror;
+use crate::block_in_place;
 use crate::wall_clock;
 use crate::worker::Driver;
 

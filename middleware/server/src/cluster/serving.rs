@@ -1,45 +1,60 @@
-//! Keeping a gateway's routes on a driver that fits its lease.
+//! Keeping a gateway's frontend on a driver that fits its lease.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use tokio::sync::{Notify, watch};
-use tokio::task::{JoinSet, block_in_place};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::coverage::Coverage;
 use super::entry::Deed;
-use super::intake::Intake;
+use super::following::Follower;
 use super::journal::Journal;
 use super::mirror::Mirror;
 use super::probing::answer_probes;
 use super::retention::{Keeper, follow_purges};
+use super::writer::Writer;
 use super::{Gateway, Roster};
+use crate::Unstored;
+use crate::block_in_place;
+use crate::clock::Clock;
 use crate::config::{Config, Role};
-use crate::worker::Driver;
-use crate::{Dashboard, Unstored, http};
+use crate::parts::Parts;
+use crate::worker::{Driver, Scratch};
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// The outbox gets so long to store its cursors.
-const FAREWELL: Duration = Duration::from_secs(2);
 
-pub(super) struct Serving {
+/// What a gateway offers to the outside.
+pub(super) trait Frontend: Send + Sync {
+    /// What it keeps during one term.
+    type Term: Send;
+
+    /// Begins to take calls, and to hand what is pending in the driver to the writer. A leader has a `claim`.
+    fn open(&self, parts: &Parts, writer: Arc<Writer>, claim: Option<u64>) -> io::Result<Self::Term>;
+
+    /// Ends a term. The driver can still write.
+    fn close(&self, term: Self::Term, is_stopping: bool) -> impl Future<Output = ()> + Send;
+
+    /// Takes no calls until the next term.
+    fn withdraw(&self);
+}
+
+pub(super) struct Serving<F> {
     pub journal: Journal,
     pub roster: Arc<Roster>,
     pub config: Arc<Config>,
-    pub dashboard: Arc<Dashboard>,
-    /// None while it has no driver.
-    pub routes: watch::Sender<Option<Router>>,
+    pub scratch: Scratch,
+    pub frontend: F,
     pub stopped: watch::Receiver<bool>,
 }
 
-impl Serving {
+impl<F: Frontend> Serving<F> {
     /// Until it is stopped.
     pub async fn run(self) {
         while let Err(error) = self.serve_from_a_mirror().await {
-            self.routes.send_replace(None);
+            self.frontend.withdraw();
             tracing::error!("this gateway starts anew: {error}");
             let mut stopped = self.stopped.clone();
             if timeout(self.journal.pause_after(&error), stopped.wait_for(|stopped| *stopped)).await.is_ok() {
@@ -69,7 +84,7 @@ impl Serving {
 
     async fn serve_from_a_mirror(&self) -> io::Result<()> {
         let last = self.journal.broker.span().await?.last;
-        let mirror = Mirror::start(&self.journal, &self.config).await?;
+        let mirror = Mirror::start(&self.journal, (self.scratch)(self.config.storage.limits())?).await?;
         let mut outcome = mirror.until(|progress| progress.position >= last).await.map(drop);
         while outcome.is_ok() && !*self.stopped.borrow() {
             outcome = self.serve_a_term(&mirror).await;
@@ -93,66 +108,52 @@ impl Serving {
         Ok(None)
     }
 
+    /// The parts of a server, with a driver that is as the mirror is, and that the mirror keeps so.
+    fn recover(&self, mirror: &Mirror, gateway: Arc<Gateway>, claim: Option<u64>) -> io::Result<Parts> {
+        let mut inner = mirror.lock();
+        let parts =
+            Parts::recover(mirror.storage.clone(), &self.config, None, Clock::new(None), Some(gateway))?;
+        // Whatever it has worked out in starting is no news.
+        drop(parts.driver.core().take_pending());
+        self.roster.accounts.begin_term(&parts.driver);
+        inner.follower = Some((Follower::of_gateway(&parts), claim));
+        Ok(parts)
+    }
+
     /// For as long as it has the leader's lease, or has not.
     async fn serve_a_term(&self, mirror: &Arc<Mirror>) -> io::Result<()> {
         let (mut stopped, token) = (self.stopped.clone(), self.token());
         let claim = if let Some(token) = token { self.claim(mirror, token).await? } else { None };
-        let (journal, roster) = (self.journal.clone(), self.roster.clone());
-        let (intake, failed) = (Intake::start(journal.clone()), Notify::new());
-        let gateway = Gateway { journal, roster, intake, mirror: mirror.clone(), claim, failed };
-        let parts = block_in_place(|| gateway.drive(&self.config))?;
-        let (driver, gateway) = (&parts.driver, parts.gateway.as_ref().expect("it has just been given one"));
-
-        let (mut duties, (ending, ended)) = (JoinSet::new(), watch::channel(false));
-        let outbox = parts.outbox(self.config.clone());
-        if claim.is_some() {
-            block_in_place(|| outbox.start());
-        }
-        let api = http::Api::new(
-            parts.clone(),
-            self.config.clone(),
-            outbox.clone(),
-            ended,
-            self.dashboard.clone(),
-            None,
-        );
+        let gateway =
+            Arc::new(Gateway::new(&self.journal, self.roster.clone(), mirror.clone(), claim.is_some()));
+        let writer = Arc::new(Writer::new(self.journal.clone(), self.roster.clone(), mirror.clone(), claim));
+        let parts = block_in_place(|| self.recover(mirror, gateway.clone(), claim))?;
+        let (driver, mut duties) = (&parts.driver, JoinSet::new());
         let mut coverage = Coverage::new(self.journal.partitions, self.config.cluster.lease);
-        coverage.update(gateway, driver);
-        duties.spawn(coverage.keep_updating(gateway.clone(), driver.clone()));
+        coverage.update(&gateway, driver);
+        duties.spawn(coverage.keep_updating(gateway, driver.clone()));
         duties.spawn(answer_probes(self.journal.clone(), driver.clone(), parts.routing.clone()));
         duties.spawn(mirror.clone().keep_trimming());
         duties.spawn(driver.clone().keep_time());
-        duties.spawn(parts.load.clone().run());
         duties.spawn(name_the_workers(driver.clone(), self.roster.clone()));
         duties.spawn(follow_purges(self.journal.clone(), mirror.clone()));
-        let sources =
-            claim.map(|_| crate::inputs::Supervisor::start(parts.inputs.clone(), self.config.clone()));
         if claim.is_some() {
             let limits = self.config.storage.limits();
             duties.spawn(Keeper::new(self.journal.clone(), mirror.clone(), driver.clone(), limits).run());
-            duties.spawn(parts.quality_streams(self.config.clone()).run());
-            duties.spawn(outbox.clone().keep_saving());
-            duties.spawn(gateway.clone().answer_relayed(api.clone().relayed_routes()));
         }
-        self.routes.send_replace(Some(api.routes()));
+        let term = self.frontend.open(&parts, writer.clone(), claim)?;
         self.roster.set_ready(Role::Gateway);
 
         let outcome = tokio::select! {
+            biased;
             () = self.until_token_is_not(token) => Ok(()),
             _ = stopped.wait_for(|stopped| *stopped) => Ok(()),
-            () = gateway.failed.notified() => Ok(()),
+            () = writer.until_failed() => Ok(()),
             seen = mirror.until(|progress| claim.is_some_and(|claim| claim != progress.leader)) => seen.map(drop),
         };
-        // A leader that has been replaced lets go of the sources at once.
         let is_stopping = *stopped.borrow();
-        if let Some(sources) = sources.filter(|_| is_stopping) {
-            sources.stop().await;
-        }
-        duties.abort_all();
-        let saving = tokio::task::spawn_blocking(move || outbox.stop());
-        _ = timeout(FAREWELL, saving).await;
-        // Its live feeds end, and their readers resume at the next driver.
-        ending.send_replace(true);
+        self.frontend.close(term, is_stopping).await;
+        drop(duties);
         block_in_place(|| driver.retire(Unstored::Cluster("the steward is changing".into())));
         outcome
     }

@@ -5,17 +5,18 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use eventloom_storage::{Batch, Change, Storage};
+use eventloom_storage::{Batch, Change};
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use serde::{Deserialize, Serialize};
-use tokio::task::block_in_place;
 
 use super::entry::{Section, Topic};
 use super::fences::Fences;
 use super::journal::{Journal, LARGEST_INFLATED, PATIENCE};
 use super::ledger::Totals;
 use super::manifest::Listed;
+use crate::block_in_place;
+use crate::worker::LocalStore;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
@@ -29,12 +30,12 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// The storage must be as of the fences' position, and stay so meanwhile.
-    pub fn take(fences: Fences, totals: Totals, storage: &Storage) -> io::Result<Self> {
+    pub fn take(fences: Fences, totals: Totals, storage: &dyn LocalStore) -> io::Result<Self> {
         Ok(Self { fences, totals, cursors: storage.lasts(), documents: storage.all_documents()? })
     }
 
     /// Fills an empty storage.
-    pub fn put_into(&mut self, storage: &Storage) -> io::Result<()> {
+    pub fn put_into(&mut self, storage: &dyn LocalStore) -> io::Result<()> {
         let mut batch = Batch::default();
         self.documents.drain(..).for_each(|change| batch.change(change));
         storage.commit(&batch)?;

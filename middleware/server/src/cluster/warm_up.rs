@@ -8,7 +8,7 @@ use axum::body::Bytes;
 use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 use eventloom_runtime::{Loss, PartitionAssignment};
-use eventloom_storage::{Fact, Storage, read_facts};
+use eventloom_storage::{Fact, read_facts};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 
@@ -26,6 +26,7 @@ use crate::clock::Clock;
 use crate::durability::{Recovery, Shapes};
 use crate::jobs::Jobs;
 use crate::worker::Driver;
+use crate::worker::LocalStore;
 use crate::{Config, Stream as Named, wall_clock};
 
 /// A match's number only has to rise from holder to holder, so each position has room for this many bits of them.
@@ -163,6 +164,7 @@ pub(super) async fn warm_up(
     trail: &Trail,
     prober: &Prober,
     config: &Config,
+    scratch: Arc<dyn LocalStore>,
     group: &Group,
     also: &BTreeSet<u16>,
 ) -> io::Result<Warm> {
@@ -265,7 +267,7 @@ pub(super) async fn warm_up(
     let outage = (through > 0).then_some(Duration::ZERO);
     let recovered = recovery.finish(now, outage, &then.documents)?;
     let registry = recovered.registry.clone();
-    let scratch = Storage::scratch(config.storage.limits())?.into();
+
     let driver =
         Driver::new(scratch, recovered, None, Clock::new(Some(now.min(wall_clock()))), Jobs::default());
     driver.drive(|core, now| {

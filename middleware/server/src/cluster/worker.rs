@@ -19,6 +19,7 @@ use super::warm_up::{Group, warm_up};
 use super::{Leases, Roster};
 use crate::config::{Config, Role};
 use crate::wall_clock;
+use crate::worker::Scratch;
 
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -27,6 +28,7 @@ pub(super) struct Worker {
     pub roster: Arc<Roster>,
     pub prober: Prober,
     pub config: Arc<Config>,
+    pub scratch: Scratch,
     pub stopped: watch::Receiver<bool>,
     pub reporter: Mutex<Reporter>,
 }
@@ -61,6 +63,7 @@ impl Worker {
     async fn called_off(&self, held: &Held) {
         let (mut leases, mut stopped) = (self.roster.leases(), self.stopped.clone());
         tokio::select! {
+            biased;
             _ = leases.wait_for(|leases| self.held(leases) != *held) => {}
             _ = stopped.wait_for(|stopped| *stopped) => {}
         }
@@ -128,7 +131,9 @@ impl Worker {
             }
             let (through, partitions) = groups.pop_first().expect("some were granted");
             let (group, began) = (Group { claim, partitions, through, watched_since }, Instant::now());
-            let warm = warm_up(&self.journal, trail, &self.prober, &self.config, &group, also).await?;
+            let scratch = (self.scratch)(self.config.storage.limits())?;
+            let warm =
+                warm_up(&self.journal, trail, &self.prober, &self.config, scratch, &group, also).await?;
             let (partitions, reads, seconds) =
                 (group.partitions.len(), warm.read.len(), began.elapsed().as_secs_f64());
             tracing::info!(partitions, reads, position = through, seconds, "warmed up");

@@ -88,7 +88,7 @@ impl Control {
             stopped = (!reshaped.is_empty()).then(|| self.routing.stop());
             self.gateway
                 .iter()
-                .try_for_each(|gateway| gateway.require_no_backlog(&self.driver, &reshaped))?;
+                .try_for_each(|gateway| gateway.inquiry().require_no_backlog(&self.driver, &reshaped))?;
             reshaped.into_iter().try_for_each(|id| require_no_backlog(self.driver.core().node(), id))?;
             Ok(written)
         };
@@ -144,7 +144,7 @@ impl Control {
         let _changing = self.lock();
         if let Some(gateway) = self.gateway.as_ref().filter(|_| !mode.is_evaluated()) {
             let id = self.driver.core().node().catalog().find(service);
-            gateway.require_no_backlog(&self.driver, id.as_slice())?;
+            gateway.inquiry().require_no_backlog(&self.driver, id.as_slice())?;
         }
         let set = |core: &mut Core, now, mode| {
             let id = core.node().catalog().find(service)?;

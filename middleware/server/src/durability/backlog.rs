@@ -8,10 +8,11 @@ use std::io;
 use eventloom_model::Timestamp;
 use eventloom_planner::Catalog;
 use eventloom_runtime::{Restart, SpilledBatch};
-use eventloom_storage::{Fact, Storage, unpack};
+use eventloom_storage::{Fact, unpack};
 
 use super::Shapes;
 use super::stored::BACKLOG;
+use crate::worker::LocalStore;
 
 pub(crate) fn key(ticket: u64) -> String {
     format!("{ticket:020}")
@@ -38,8 +39,12 @@ pub(crate) fn read(
     Ok(spilled_batch)
 }
 
-pub(super) fn recover(storage: &Storage, restart: &mut Restart, shapes: &mut Shapes) -> io::Result<()> {
-    storage.visit_documents(BACKLOG, |key, text| {
+pub(super) fn recover(
+    storage: &dyn LocalStore,
+    restart: &mut Restart,
+    shapes: &mut Shapes,
+) -> io::Result<()> {
+    storage.visit_documents(BACKLOG, &mut |key, text| {
         let spilled_batch = read(key.parse().map_err(io::Error::other)?, text, restart.catalog(), shapes)?;
         restart.spilled_batch(&spilled_batch);
         Ok(())

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use eventloom_storage::{Change, Storage};
+use eventloom_storage::Change;
 
 use super::stored::{ALARMS, ESCALATIONS, INSTANCES, REGISTRY, REQUESTS, SERVER, SOURCES, UNITS};
+use crate::worker::LocalStore;
 
 const TABLES: [&str; 8] = [REGISTRY, UNITS, SOURCES, REQUESTS, INSTANCES, ALARMS, ESCALATIONS, SERVER];
 
@@ -17,11 +18,11 @@ type Table = BTreeMap<Arc<str>, Arc<str>>;
 pub(crate) struct Documents(BTreeMap<&'static str, Arc<Table>>);
 
 impl Documents {
-    pub fn load(storage: &Storage) -> io::Result<Self> {
+    pub fn load(storage: &dyn LocalStore) -> io::Result<Self> {
         let mut documents = Self::default();
         for name in TABLES {
             let mut table = Table::new();
-            storage.visit_documents(name, |key, text| Ok(_ = table.insert(key.into(), text.into())))?;
+            storage.visit_documents(name, &mut |key, text| Ok(_ = table.insert(key.into(), text.into())))?;
             documents.0.insert(name, table.into());
         }
         Ok(documents)

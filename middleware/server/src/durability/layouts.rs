@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use eventloom_model::{Descriptions, Name, Reading, Service, Unit};
 use eventloom_runtime::Node;
-use eventloom_storage::{Logged, Storage};
+use eventloom_storage::Logged;
 use serde::{Deserialize, Serialize};
 
 use super::shapes::{naming, shape};
 use super::stored::{self, LAYOUTS};
 use crate::wire;
+use crate::worker::LocalStore;
 
 /// A service keeps so many former layouts. Going back to an earlier one adds none.
 const MOST_LAYOUTS: usize = 1_000;
@@ -69,13 +70,13 @@ impl Layout {
     }
 }
 
-fn load(storage: &Storage, service: &str) -> io::Result<Vec<Layout>> {
+fn load(storage: &dyn LocalStore, service: &str) -> io::Result<Vec<Layout>> {
     storage.document(LAYOUTS, service)?.map_or(Ok(Vec::new()), |text| stored::parse(service, &text))
 }
 
 /// The documents of [`LAYOUTS`] to store for a write to the registry. None deletes one.
 pub(crate) fn layout_documents(
-    storage: &Storage,
+    storage: &dyn LocalStore,
     replaced: Vec<(Name, Layout)>,
     removed: &[Name],
 ) -> io::Result<Vec<(Name, Option<String>)>> {
@@ -97,7 +98,7 @@ pub(crate) fn layout_documents(
 }
 
 impl Layouts {
-    pub fn load(storage: &Storage, service: Name, present: Layout) -> io::Result<Self> {
+    pub fn load(storage: &dyn LocalStore, service: Name, present: Layout) -> io::Result<Self> {
         Ok(Self { former: load(storage, &service)?, service, present })
     }
 

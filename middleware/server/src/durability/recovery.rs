@@ -7,7 +7,7 @@ use std::sync::Arc;
 use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp, Unit};
 use eventloom_runtime::{Extent, Node, Pace, PartitionAssignment, RemovedLog, Restart, Settings};
 use eventloom_semantic::{Continuous, Registry};
-use eventloom_storage::{Fact, Storage, read_facts};
+use eventloom_storage::{Fact, read_facts};
 use serde::Deserialize;
 
 use super::stored::{
@@ -17,6 +17,7 @@ use super::stored::{
 };
 use super::{Documents, Shapes};
 use crate::clock::Clock;
+use crate::worker::LocalStore;
 use crate::worker::{Checkpoints, History, INLINE_QUERIES, PLANS_KEPT};
 use crate::{Config, INLINE_STEPS, Stream, stopwatch};
 
@@ -81,12 +82,37 @@ fn settings(config: &Config, is_alone: bool) -> Settings {
     }
 }
 
-/// For a single server, from its data folder.
-pub(crate) fn recover(storage: &Storage, config: &Config, clock: &Clock) -> io::Result<Recovered> {
-    crate::worker::recover_staged(storage)?;
+/// Goes on from what a store holds: a single server from its data folder, or a gateway, with a `share`, from its mirror.
+pub(crate) fn recover(
+    storage: &dyn LocalStore,
+    config: &Config,
+    share: Option<PartitionAssignment>,
+    clock: &Clock,
+) -> io::Result<Recovered> {
+    let is_alone = share.is_none();
+    if is_alone {
+        crate::worker::recover_staged(storage)?;
+    }
     let documents = Documents::load(storage)?;
-    let mut recovery = Recovery::begin(config, None, clock.now(), &documents, &documents)?;
+    let mut recovery = Recovery::begin(config, share, clock.now(), &documents, &documents)?;
     recovery.read_histories(storage)?;
+    let stopped = if is_alone { read_log(storage, &documents, &mut recovery)? } else { None };
+    recovery.note_extents(u64::MAX);
+    let now = clock.now();
+    // With nothing to go on from, it is a new server, and has not been away.
+    let has_run = is_alone && !recovery.histories.is_empty();
+    let outage = stopped.map(|stopped| now - stopped).or(has_run.then(Default::default));
+    let mut recovered = recovery.finish(now, outage, &documents)?;
+    super::restore_timelines(storage, &mut recovered.node)?;
+    Ok(recovered)
+}
+
+/// Puts a single server's log and backlog back, and gives the time at which it last ran.
+fn read_log(
+    storage: &dyn LocalStore,
+    documents: &Documents,
+    recovery: &mut Recovery,
+) -> io::Result<Option<Timestamp>> {
     let alive = documents.get(SERVER, ALIVE).map(|time| parse(ALIVE, time).map(Timestamp)).transpose()?;
     let stopped = replay(storage, &mut recovery.restart, &mut recovery.shapes)?.max(alive);
     if storage.has_lost_records() {
@@ -94,7 +120,6 @@ pub(crate) fn recover(storage: &Storage, config: &Config, clock: &Clock) -> io::
     }
     recovery.news.extend(storage.take_damage().iter().map(|damage| ("storage_damage", damage.to_string())));
     super::backlog::recover(storage, &mut recovery.restart, &mut recovery.shapes)?;
-    let now = clock.now();
     recovery.news.extend(
         stopped.map(|stopped| ("restart", format!("the server is back; it last ran at about {stopped}"))),
     );
@@ -102,12 +127,7 @@ pub(crate) fn recover(storage: &Storage, config: &Config, clock: &Clock) -> io::
         let detail = r#"outputs are off; turn them on with PUT /api/v1/outputs and {"enabled": true}"#;
         recovery.news.push(("outputs", detail.to_owned()));
     }
-    // With nothing to go on from, it is a new server, and has not been away.
-    let outage =
-        stopped.map(|stopped| now - stopped).or((!recovery.histories.is_empty()).then(Default::default));
-    let mut recovered = recovery.finish(now, outage, &documents)?;
-    super::restore_timelines(storage, &mut recovered.node)?;
-    Ok(recovered)
+    Ok(stopped)
 }
 
 impl Recovery {
@@ -224,7 +244,7 @@ impl Recovery {
         }
     }
 
-    pub fn read_histories(&mut self, storage: &Storage) -> io::Result<()> {
+    fn read_histories(&mut self, storage: &dyn LocalStore) -> io::Result<()> {
         for (request, history) in &mut self.histories {
             let stream = plans_stream(request);
             let last = storage.last(&stream);
@@ -237,7 +257,7 @@ impl Recovery {
     }
 
     /// Takes the latest stored matches as given, in case the log has lost the mark of one.
-    fn recall_matches(&mut self, storage: &Storage) -> io::Result<()> {
+    fn recall_matches(&mut self, storage: &dyn LocalStore) -> io::Result<()> {
         for request in self.histories.keys() {
             let stream = Stream::Matches(request.clone()).to_string();
             let last = storage.last(&stream);
@@ -286,7 +306,7 @@ impl Recovery {
 
 /// Shows the entries of a stream that are kept after a cursor.
 pub(super) fn visit_entries(
-    storage: &Storage,
+    storage: &dyn LocalStore,
     stream: &str,
     mut after: u64,
     mut visit: impl FnMut(&str) -> io::Result<()>,
@@ -322,12 +342,15 @@ fn requests(documents: &Documents) -> io::Result<Vec<(u32, Option<Name>, Request
 }
 
 /// Puts back the recent readings and all that a window needs, and gives the time of the last arrival.
-fn replay(storage: &Storage, restart: &mut Restart, shapes: &mut Shapes) -> io::Result<Option<Timestamp>> {
+fn replay(
+    storage: &dyn LocalStore,
+    restart: &mut Restart,
+    shapes: &mut Shapes,
+) -> io::Result<Option<Timestamp>> {
     let mut arrival = None;
     restart.begin_log();
-    storage.facts(storage.first_needed(), |_, fact| {
+    storage.needed_facts(&mut |fact| {
         take_fact(fact, &mut arrival, restart, shapes);
-        true
     })?;
     Ok(arrival)
 }

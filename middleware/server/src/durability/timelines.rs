@@ -6,11 +6,12 @@ use std::sync::Arc;
 use eventloom_model::{Name, Timestamp};
 use eventloom_planner::{Branch, Catalog};
 use eventloom_runtime::{Node, PlanTree, Stage, State, Timeline, Turn};
-use eventloom_storage::{Change, Storage};
+use eventloom_storage::Change;
 use serde::{Deserialize, Serialize};
 
 use super::recovery::visit_entries;
 use super::stored::{self, StoredQuality, StoredTurn};
+use crate::worker::LocalStore;
 
 /// What has been added to one instance's timeline. Its names are part of the stored format.
 #[derive(Serialize, Deserialize)]
@@ -59,7 +60,7 @@ pub(crate) fn append(node: &Node, request: &str, key: Option<Name>, added: Timel
 }
 
 /// Gives a node that has just been recovered its instances' timelines back.
-pub(crate) fn restore_timelines(storage: &Storage, node: &mut Node) -> io::Result<()> {
+pub(crate) fn restore_timelines(storage: &dyn LocalStore, node: &mut Node) -> io::Result<()> {
     let requests: Vec<_> = node.requests().map(|request| request.name.clone()).collect();
     for request in requests {
         let stream = timeline_stream(&request);

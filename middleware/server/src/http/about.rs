@@ -103,7 +103,7 @@ pub(super) async fn prometheus(
     let named = config.monitor.named;
     blocking(move || {
         measures::survey(&driver);
-        let roster = gateway.as_ref().map(|gateway| &gateway.roster);
+        let roster = gateway.as_ref().map(|gateway| gateway.roster());
         let survey = match roster {
             Some(roster) => roster.survey_load(named),
             None => load_measures::survey(&driver, named),

@@ -74,7 +74,7 @@ async fn find_at_workers(nodes: &Nodes, id: u64) -> Result<Option<Escalation>, P
     let is_theirs =
         nodes.call(move |driver| Ok(driver.core().node().accounts().is_for_controllers(id))).await?;
     let Some(gateway) = nodes.gateway.as_ref().filter(|_| is_theirs) else { return Ok(None) };
-    let findings = gateway.inquire(Wanted::Totals).await;
+    let findings = gateway.inquiry().inquire(Wanted::Totals).await;
     match (findings.controllers().find(|one| one.id == id), findings.unanswered.first()) {
         (None, Some(name)) => {
             Err(Unstored::Cluster(format!("{name} has not said which escalations it has")).into())

@@ -77,7 +77,7 @@ pub(super) async fn direct(
         (way @ (Way::Leader | Way::Rather), Some(caller)) if !gateway.is_leader() => {
             let (call, body) = request.into_parts();
             let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
-            let reply = gateway.relay(&call, caller, body.clone(), PATIENCE);
+            let reply = gateway.relay().send(&call, caller, body.clone(), PATIENCE);
             if way == Way::Leader {
                 let unstored = |error: std::io::Error| Problem::from(Unstored::Cluster(error.to_string()));
                 return reply.await.map_err(unstored).into_response();

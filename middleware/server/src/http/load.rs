@@ -213,7 +213,7 @@ fn report(
 
 /// None on a single server.
 pub(super) async fn inquire(gateway: Option<&Gateway>, wanted: Wanted) -> Option<Findings> {
-    Some(gateway?.inquire(wanted).await)
+    Some(gateway?.inquiry().inquire(wanted).await)
 }
 
 /// Show input, capacity and backlog for each stream and request, and where their readings went

@@ -130,7 +130,7 @@ pub(super) async fn show(
         }
         drop(core);
         if let Some(gateway) = gateway {
-            survey_cluster(&gateway.roster.view(), &caller, &mut attention);
+            survey_cluster(&gateway.roster().view(), &caller, &mut attention);
         }
         if caller.role.includes(Role::Operator) && !caller.is_limited() {
             for (name, source) in

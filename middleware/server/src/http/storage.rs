@@ -47,7 +47,9 @@ impl Write for Chunks {
 pub(super) async fn backup(State(driver): State<Arc<Driver>>) -> Response {
     let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
     tokio::task::spawn_blocking(move || {
-        if let Err(error) = driver.storage().back_up(Chunks(sender.clone())) {
+        if let Err(error) =
+            driver.storage().folder().and_then(|folder| folder.back_up(Chunks(sender.clone())))
+        {
             tracing::warn!("a backup was cut short: {error}");
             // It breaks the connection, so that the client cannot take a part for the whole.
             _ = sender.blocking_send(Err(error));

@@ -102,7 +102,7 @@ impl Ingest {
         assign_ids(&mut rows, crate::random());
         rows.sort_by_key(|(_, reading, _)| reading.time);
         if let Some(gateway) = &self.gateway {
-            return gateway.post_readings(&self.driver, rows, cannot_wait, tally);
+            return gateway.intake().post_readings(&self.driver, rows, cannot_wait, tally);
         }
         while !rows.is_empty() {
             let count = rows.len();

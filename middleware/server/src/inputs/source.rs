@@ -190,9 +190,10 @@ impl Source {
                 continue;
             }
             block_in_place(|| match &inputs.gateway {
-                Some(gateway) => {
-                    gateway.post_pause(&inputs.driver, &services).map_err(|why| Trouble::Own(why.to_string()))
-                }
+                Some(gateway) => gateway
+                    .intake()
+                    .post_pause(&inputs.driver, &services)
+                    .map_err(|why| Trouble::Own(why.to_string())),
                 None => {
                     let pause = eventloom_model::Duration(pause.as_millis() as i64);
                     inputs.driver.drive(|core, now| core.node_mut().handle_pause(now, &services, pause));

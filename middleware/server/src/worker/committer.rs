@@ -44,7 +44,7 @@ impl CommitThread {
 
 impl Drop for CommitThread {
     fn drop(&mut self) {
-        self.driver.core().pending().close();
+        self.driver.close();
         _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -57,11 +57,13 @@ pub(crate) struct Committer {
     sweep: Option<Sweep>,
     /// Tells the thread that drops old readings which of them are needed.
     retention: Option<SyncSender<WindowNeeds>>,
+    /// When it last took a checkpoint.
+    checked: Instant,
 }
 
 impl Committer {
     pub fn new(driver: Arc<Driver>) -> Self {
-        Self { driver, owed: None, sweep: None, retention: None }
+        Self { driver, owed: None, sweep: None, retention: None, checked: Instant::now() }
     }
 
     pub fn with_retention(self, retention: SyncSender<WindowNeeds>) -> Self {
@@ -69,35 +71,35 @@ impl Committer {
     }
 
     fn run(&mut self) {
-        let mut checked = Instant::now();
-        loop {
-            let pause = if self.sweep.is_some() {
-                Duration::ZERO
-            } else {
-                CHECKPOINT_EVERY.saturating_sub(checked.elapsed())
-            };
-            let is_last = self.driver.until_pending(pause).pending().is_closing();
-            let with_checkpoint = is_last || checked.elapsed() >= CHECKPOINT_EVERY;
-            self.commit(with_checkpoint, is_last);
-            if with_checkpoint && self.sweep.is_none() {
-                checked = Instant::now();
-            }
-            while self.owed.is_some() {
-                if self.driver.core().pending().is_closing() {
-                    return self.refuse_pending();
-                }
+        while self.round() {
+            if self.owed.is_some() {
                 std::thread::sleep(RETRY_EVERY);
-                self.retry();
-            }
-            if is_last {
-                return;
+            } else if self.sweep.is_none() {
+                drop(self.driver.until_pending(self.time_to_checkpoint()));
             }
         }
     }
 
+    fn time_to_checkpoint(&self) -> Duration {
+        CHECKPOINT_EVERY.saturating_sub(self.checked.elapsed())
+    }
+
+    /// Stores or refuses all that is pending, and takes a checkpoint if one is due. False if it was the last round.
+    pub fn round(&mut self) -> bool {
+        let is_last = self.driver.core().pending().is_closing();
+        if self.retry() {
+            let with_checkpoint = is_last || self.time_to_checkpoint().is_zero();
+            self.commit(with_checkpoint, is_last);
+            if with_checkpoint && self.sweep.is_none() {
+                self.checked = Instant::now();
+            }
+        }
+        !is_last
+    }
+
     /// Stores what is pending, and a slice of the checkpoint that is under way or that `with_checkpoint` begins.
     /// After a failure, call [`Self::retry`] instead until that succeeds.
-    pub fn commit(&mut self, with_checkpoint: bool, is_last: bool) {
+    fn commit(&mut self, with_checkpoint: bool, is_last: bool) {
         if is_last || (with_checkpoint && self.sweep.is_none()) {
             self.sweep = Some(Sweep::default());
         }
@@ -147,7 +149,7 @@ impl Committer {
     }
 
     /// Tries a failing folder again. True if it takes writes.
-    pub fn retry(&mut self) -> bool {
+    fn retry(&mut self) -> bool {
         let Some(owed) = &self.owed else { return true };
         let needs = self.driver.core().node_mut().checkpointer().needs();
         // Retention may make room by itself.

@@ -17,7 +17,7 @@ impl Driver {
             Some(refusal) => Err(refusal.clone()),
             None => Ok((act(core, now), core.pending().receipt())),
         })?;
-        receipt.wait().clone().map(|()| result)
+        super::wait_for(&receipt).map(|()| result)
     }
 
     /// Waits until all that has happened is on disk.

@@ -10,16 +10,16 @@ use std::time::Duration;
 use eventloom_model::{Name, Timestamp};
 use eventloom_planner::Catalog;
 use eventloom_runtime::{Due, LONGEST_GAP, Node, Output, Search};
-use eventloom_storage::Storage;
 use tokio::sync::{Notify, watch};
-use tokio::task::block_in_place;
 use tokio::time::Instant;
 
 use super::lock::{CoreGuard, CoreLock};
+use crate::block_in_place;
 use crate::clock::Clock;
 use crate::durability::Recovered;
 use crate::jobs::Jobs;
 use crate::pulse::Pulse;
+use crate::worker::LocalStore;
 use crate::worker::{Core, Outgoing};
 use crate::{Unstored, logs, measures, wall_clock};
 
@@ -40,7 +40,7 @@ pub(crate) struct Driver {
     core: CoreLock,
     /// For the searches, which hand in their results.
     this: Weak<Self>,
-    storage: Arc<Storage>,
+    storage: Arc<dyn LocalStore>,
     requests: Arc<RwLock<BTreeSet<Name>>>,
     /// Counts the commits, each of which may have added to any stream.
     commits: watch::Sender<u64>,
@@ -57,7 +57,7 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub fn new(
-        storage: Arc<Storage>,
+        storage: Arc<dyn LocalStore>,
         recovered: Recovered,
         watcher: Option<Watcher>,
         clock: Clock,
@@ -92,8 +92,8 @@ impl Driver {
         driver
     }
 
-    pub fn storage(&self) -> &Storage {
-        &self.storage
+    pub fn storage(&self) -> &dyn LocalStore {
+        &*self.storage
     }
 
     pub fn clock(&self) -> &Clock {
@@ -211,6 +211,11 @@ impl Driver {
         let mut core = self.core();
         core.wait_for_pending(longest);
         core
+    }
+
+    /// Makes the next commit the last.
+    pub fn close(&self) {
+        self.core().pending().close();
     }
 
     /// Nothing more of a cluster's driver is stored, and whoever waits for that is told so.

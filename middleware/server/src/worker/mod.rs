@@ -16,6 +16,7 @@ mod pending;
 mod resumer;
 mod scan;
 mod staging;
+mod store;
 mod sweep;
 
 pub(crate) use self::core::Core;
@@ -25,6 +26,9 @@ pub(crate) use compactor::CompactionThread;
 pub(crate) use driver::{Driver, INLINE_QUERIES};
 pub use driver::{INLINE_STEPS, Watcher};
 pub(crate) use histories::{Histories, History, PLANS_KEPT};
-pub(crate) use pending::{Outgoing, Pending};
+pub(crate) use pending::{Outgoing, Pending, Receipt, wait_for};
 pub(crate) use resumer::Resumer;
 pub(crate) use staging::{StagedWrite, recover_staged};
+#[cfg(test)]
+pub(crate) use store::VisitDocument;
+pub(crate) use store::{LocalStore, Scratch, scratch_file};

@@ -12,6 +12,15 @@ use crate::{Stream, Unstored};
 /// Set when a batch has been stored, or has failed.
 pub(crate) type Receipt = Arc<OnceLock<Result<(), Unstored>>>;
 
+/// Blocks until a receipt is set.
+pub(crate) fn wait_for(receipt: &Receipt) -> Result<(), Unstored> {
+    #[cfg(test)]
+    if let Some(outcome) = crate::simulation::wait_for(receipt) {
+        return outcome;
+    }
+    receipt.wait().clone()
+}
+
 /// What has happened in memory, and is not yet on disk.
 #[derive(Default)]
 pub(crate) struct Pending {

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use eventloom_model::Timestamp;
 use eventloom_runtime::Due;
 
+use crate::block_in_place;
 use crate::durability::backlog::key;
 use crate::durability::stored::BACKLOG;
 use crate::worker::Driver;
@@ -30,7 +31,7 @@ impl Resumer {
     pub async fn run(self) {
         let (mut stretch, mut has_complained) = (None, false);
         loop {
-            let pause = tokio::task::block_in_place(|| {
+            let pause = block_in_place(|| {
                 let pause = self.resume_some().unwrap_or_else(|error| {
                     if !std::mem::replace(&mut has_complained, true) {
                         let detail =
@@ -40,7 +41,7 @@ impl Resumer {
                     LONGEST_SLEEP
                 });
                 let receipt = pause.is_zero().then(|| self.driver.core().pending().receipt());
-                std::mem::replace(&mut stretch, receipt).inspect(|before| _ = before.wait());
+                std::mem::replace(&mut stretch, receipt).inspect(|before| _ = super::wait_for(before));
                 pause
             });
             match pause.is_zero() {

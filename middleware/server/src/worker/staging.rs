@@ -5,12 +5,12 @@
 
 use std::io;
 
-use eventloom_storage::{Batch, Change, Storage};
+use eventloom_storage::{Batch, Change};
 
 use super::Driver;
 use crate::Unstored;
 use crate::durability::stored::{self, STAGED};
-use crate::worker::Core;
+use crate::worker::{Core, LocalStore};
 
 /// A commit of about so many bytes delays the readings behind it by a few milliseconds.
 const PART_BYTES: usize = 128 << 10;
@@ -62,10 +62,10 @@ impl StagedWrite {
 }
 
 /// Finishes or drops the write that was under way when the folder was last used.
-pub(crate) fn recover_staged(storage: &Storage) -> io::Result<()> {
+pub(crate) fn recover_staged(storage: &dyn LocalStore) -> io::Result<()> {
     let is_sealed = storage.document(STAGED, SEAL)?.is_some();
     let mut batch = Batch::default();
-    storage.visit_documents(STAGED, |key, text| {
+    storage.visit_documents(STAGED, &mut |key, text| {
         if is_sealed && key != SEAL {
             stored::parse::<Vec<Document>>(key, text)?.into_iter().for_each(|one| batch.change(change(one)));
         }
@@ -118,6 +118,7 @@ fn queue(driver: &Driver, documents: impl Iterator<Item = Document>) {
 
 #[cfg(test)]
 mod tests {
+    use eventloom_storage::Storage;
 
     use std::sync::Arc;
     use std::time::Duration;
@@ -141,11 +142,11 @@ mod tests {
             (0..DOCUMENTS).map(document).collect::<Vec<Document>>()
         };
         let storage = open();
-        let recovered = crate::durability::recover(&storage, &config, &clock).unwrap();
+        let recovered = crate::durability::recover(&*storage, &config, None, &clock).unwrap();
         let driver = Driver::new(storage, recovered, None, clock, Jobs::new(0));
         let mut committer = Committer::new(driver.clone());
         queue(&driver, documents("a").into_iter());
-        committer.commit(false, false);
+        committer.round();
         let is_acknowledged = std::thread::scope(|threads| {
             let writer = threads.spawn(|| {
                 StagedWrite::store(&driver, documents("b"), |_| ()).map(|write| write.finish(&driver))
@@ -154,14 +155,14 @@ mod tests {
                 while !driver.until_pending(Duration::from_millis(10)).has_pending() && !writer.is_finished()
                 {
                 }
-                committer.commit(false, false);
+                committer.round();
             }
             driver.retire(Unstored::Disk("it has crashed".into()));
             writer.join().unwrap().is_ok()
         });
         drop((committer, driver));
         let storage = open();
-        crate::durability::recover(&storage, &config, &Clock::new(None)).unwrap();
+        crate::durability::recover(&*storage, &config, None, &Clock::new(None)).unwrap();
         assert_eq!(storage.documents(STAGED).unwrap(), []);
         (is_acknowledged, storage.documents(TABLE).unwrap())
     }

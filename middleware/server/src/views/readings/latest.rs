@@ -28,8 +28,8 @@ impl Readings {
     pub fn latest(&self, name: &str, count: usize) -> Option<Vec<Arc<str>>> {
         let shown = self.layouts(name)?.and_then(|layouts| {
             let found = match &self.gateway {
-                Some(gateway) => gateway.latest_readings(&layouts, count)?,
-                None => latest_stored(self.driver.storage(), &layouts, count)?,
+                Some(gateway) => gateway.readings().latest(&layouts, count)?,
+                None => latest_stored(self.driver.storage().folder()?, &layouts, count)?,
             };
             Ok(found.iter().map(|listed| layouts.show(listed)).collect())
         });
@@ -45,7 +45,7 @@ impl Readings {
     pub fn logged(&self, node: &Node, stretch: Duration) -> io::Result<(Vec<(ServiceId, Reading)>, bool)> {
         let (mut readings, cut) = match &self.gateway {
             Some(gateway) => self.found_in_journal(gateway, node)?,
-            None => found_in_history(self.driver.storage(), node, stretch)?,
+            None => found_in_history(self.driver.storage().folder()?, node, stretch)?,
         };
         let from = readings.iter().map(|(_, reading)| reading.time).max().unwrap_or(Timestamp::MIN) - stretch;
         readings.retain(|(_, reading)| reading.time >= from);
@@ -60,7 +60,7 @@ impl Readings {
         let own = candidates.filter_map(|(_, one)| core.node().catalog().find(&one.id));
         let partitions = own.map(|id| core.node().partition(id)).collect();
         drop(core);
-        let is_all = gateway.look_back(&partitions, REPLAY_EFFORT, |logged| {
+        let is_all = gateway.readings().look_back(&partitions, REPLAY_EFFORT, |logged| {
             let id = catalog.find(logged.service).filter(|id| node.status().is_candidate(*id));
             let id = id.filter(|id| shapes.of(catalog, *id) == logged.shape);
             readings.extend(id.map(|id| (id, logged.reading.clone())));

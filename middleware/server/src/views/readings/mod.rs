@@ -35,26 +35,27 @@ impl Readings {
     /// A cursor is a position in the log, so `missed` can only be 1, for "perhaps some".
     pub(super) fn page(&self, name: &str, after: u64, limit: usize) -> Option<io::Result<Page>> {
         Some(self.layouts(name)?.and_then(|layouts| match &self.gateway {
-            Some(gateway) => gateway.readings(&layouts, after, limit),
+            Some(gateway) => gateway.readings().page(&layouts, after, limit),
             None => self.logged_readings(&layouts, after, limit),
         }))
     }
 
     fn logged_readings(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
-        let span = self.driver.storage().span();
+        let span = self.driver.storage().folder()?.span();
         let start = after.clamp(span.start, span.end);
         let mut page = Page { entries: Vec::new(), next: start, missed: u64::from(after < span.start) };
         if limit == 0 || start == span.end {
             return Ok(page);
         }
         let selection = Selection { cursors: start + 1..=span.end, ..Selection::ALL };
-        let read = self.driver.storage().readings(&[layouts.service()].into(), &selection, |stored| {
-            if let Some(listed) = layouts.find(&stored.logged) {
-                page.entries.push((stored.cursor, layouts.show(&listed)));
-            }
-            page.next = stored.cursor;
-            page.entries.len() < limit
-        });
+        let read =
+            self.driver.storage().folder()?.readings(&[layouts.service()].into(), &selection, |stored| {
+                if let Some(listed) = layouts.find(&stored.logged) {
+                    page.entries.push((stored.cursor, layouts.show(&listed)));
+                }
+                page.next = stored.cursor;
+                page.entries.len() < limit
+            });
         if page.entries.len() < limit {
             page.next = span.end;
         }

@@ -1,0 +1,141 @@
+//! What must hold of a run, given a run of the same case with no faults.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use eventloom_model::Timestamp;
+use serde_json::Value;
+
+use super::case::{ALARM, Act, Case, Fault, LONGEST_WINDOW, PERIOD, TICK, Tick, time_of};
+use super::clients::Operator;
+use super::reader::{Match, Reader};
+use crate::Stream;
+
+/// Matches are compared up to here. The sensors send on until all of those have come.
+pub(super) const LAST_COMPARED: Tick = 100;
+
+/// What the clients of a run know.
+pub(super) struct Outcome {
+    pub operator: Operator,
+    pub reader: Reader,
+}
+
+/// A match: the tick of its end, its key and its values.
+type Found = (Tick, Option<String>, String);
+
+fn tick_of(time: &str) -> Tick {
+    let time = Timestamp(time.parse::<jiff::Timestamp>().expect("it is a time").as_millisecond());
+    ((time - time_of(0)).0 / TICK.as_millis() as i64) as Tick
+}
+
+impl Outcome {
+    fn matches(&self, request: &str) -> Vec<Match> {
+        self.reader.entries(&Stream::Matches(request.into()))
+    }
+
+    /// Those that do not depend on when a change to their request took effect in the run `faulty`.
+    fn comparable(&self, case: &Case, request: &str, faulty: &Self) -> BTreeSet<Found> {
+        let steps = case.faults.iter().map(|(_, _, fault, _)| match fault {
+            Fault::ClockStep(step) | Fault::ClockExcursion(step) => {
+                step.unsigned_abs().div_ceil(TICK.as_millis() as u64) as Tick
+            }
+            _ => 0,
+        });
+        let margin = LONGEST_WINDOW + PERIOD + steps.sum::<Tick>();
+        // A reading that its sender had to repeat may come after the change, and is evaluated by the pattern of its time.
+        let is_replaced =
+            |(_, act): &(_, Act)| matches!(act, Act::Replace(place) if case.request(*place) == request);
+        let since = |due: Tick| {
+            if case.acts.iter().any(is_replaced) { 0 } else { due.saturating_sub(LONGEST_WINDOW) }
+        };
+        let doubtful = faulty
+            .operator
+            .changes
+            .get(request)
+            .map_or(0..0, |change| since(change.start)..change.end + margin);
+        let found =
+            self.matches(request).into_iter().map(|one| (tick_of(&one.end), one.key, one.values.to_string()));
+        found.filter(|(end, ..)| *end <= LAST_COMPARED && !doubtful.contains(end)).collect()
+    }
+
+    /// What a reader could still be waiting for.
+    pub fn check_complete(&self, case: &Case, faultless: &Self) -> Result<(), String> {
+        if !self.operator.is_done() {
+            return Err("a call of the operator's has never succeeded".into());
+        }
+        for &request in &case.requests {
+            let (expected, found) =
+                (faultless.comparable(case, request, self), self.comparable(case, request, self));
+            let lost: Vec<_> = expected.difference(&found).collect();
+            if lost.len() > self.reader.missed(&Stream::Matches(request.into())) {
+                return Err(format!("{request} has lost {lost:?}"));
+            }
+        }
+        let is_told = self.notices().iter().any(|notice| notice["type"] == "set_aside")
+            || self.reader.missed(&Stream::Notices) > 0;
+        if self.operator.has_accepted_invalid && !is_told {
+            return Err("an acknowledged reading has been set aside with no notice".into());
+        }
+        Ok(())
+    }
+
+    /// What no further waiting could mend.
+    pub fn check_sound(&self, case: &Case, faultless: &Self) -> Result<(), String> {
+        for &request in &case.requests {
+            let mut instants = BTreeSet::new();
+            if let Some(twice) = self
+                .matches(request)
+                .into_iter()
+                .find(|one| !instants.insert((one.key.clone(), one.end.clone())))
+            {
+                return Err(format!("{request} has doubled its match at tick {}", tick_of(&twice.end)));
+            }
+            let (expected, found) =
+                (faultless.comparable(case, request, self), self.comparable(case, request, self));
+            let invented: Vec<_> = found.difference(&expected).collect();
+            if !invented.is_empty() {
+                return Err(format!("{request} has invented {invented:?}"));
+            }
+        }
+        self.check_alarms()
+    }
+
+    /// Where a run of matches is split depends on when they came. But each match counts in exactly one alarm.
+    fn check_alarms(&self) -> Result<(), String> {
+        let mut transitions = BTreeSet::new();
+        let stream: Vec<Value> = self.reader.entries(&Stream::Alarms(ALARM.into()));
+        if let Some(twice) = stream.iter().find(|one| !transitions.insert(one["id"].to_string())) {
+            return Err(format!("an alarm has doubled its transition {twice}"));
+        }
+        if self.reader.missed(&Stream::Matches(ALARM.into()))
+            + self.reader.missed(&Stream::Alarms(ALARM.into()))
+            > 0
+        {
+            return Ok(());
+        }
+        let matches = self.matches(ALARM);
+        let mut uncounted = BTreeMap::<_, i64>::new();
+        for one in &matches {
+            *uncounted.entry(one.key.clone()).or_default() += 1;
+        }
+        for (id, alarm) in self.reader.alarms() {
+            if !matches.iter().any(|one| one.id == id) || !transitions.contains(&format!("\"{id}-raised\"")) {
+                return Err(format!("the alarm {alarm} has no match, or was never raised"));
+            }
+            *uncounted.entry(alarm["key"].as_str().map(Into::into)).or_default() -=
+                alarm["count"].as_i64().unwrap_or(0);
+        }
+        if uncounted.values().any(|count| *count != 0) {
+            return Err(format!("so many matches count in no alarm: {uncounted:?}"));
+        }
+        Ok(())
+    }
+
+    /// How many matches it has read.
+    pub fn count_matches(&self, case: &Case) -> usize {
+        case.requests.iter().map(|request| self.matches(request).len()).sum()
+    }
+
+    fn notices(&self) -> Vec<Value> {
+        self.reader.entries(&Stream::Notices)
+    }
+}

@@ -1,0 +1,1 @@
+//! Faults that the simulator has found, each as its smallest case.
