@@ -163,42 +163,6 @@ impl Catalog {
         }
     }
 
-    /// Does what [`Self::describe`] would with `all`, which holds `added` after what it held last time.
-    pub fn extend<All: AsRef<Descriptions>>(
-        &mut self,
-        added: &Descriptions,
-        all: impl FnOnce() -> All,
-    ) -> Changes {
-        let eventloom_model::Vocabulary { features, same, equivalent, subclasses } = &added.vocabulary;
-        let is_plain = |one: &Service| !one.observed().is_empty() && self.directory.get(&one.id).is_none();
-        let relates = [same, equivalent, subclasses].iter().any(|pairs| !pairs.is_empty());
-        if self.version == 0 || relates || !added.services.iter().all(is_plain) {
-            return self.describe(all().as_ref());
-        }
-        let services =
-            added.services.iter().map(|one| eventloom_model::ServiceChange::Added(one.clone().into()));
-        let features = features.iter().map(|(name, facts)| {
-            let mut facts = facts.clone();
-            if let Some(known) = self.names.stated.get(name) {
-                facts.classes.extend(known.classes.iter().cloned());
-                facts.place = facts.place.or(known.place);
-            }
-            (name.clone(), Some(facts))
-        });
-        self.apply(&Delta::Partial(eventloom_model::Patch {
-            services: services.collect(),
-            features: features.collect(),
-        }))
-    }
-
-    pub fn is_local_to(&self, request: &Request, scope: &Scope) -> bool {
-        !request.names_a_stream() && scope.spares(request, self)
-    }
-
-    pub fn keys_in<'a>(&self, scope: &'a Scope) -> impl Iterator<Item = Name> + 'a {
-        scope.keys().cloned()
-    }
-
     /// A catalog with these services in place of ours, and with no running requests.
     pub fn with_descriptions(&self, descriptions: &Descriptions) -> Self {
         let mut other =

@@ -24,6 +24,10 @@ impl Scope {
         self.features.iter()
     }
 
+    pub fn has_key(&self, key: &str) -> bool {
+        self.features.contains(key)
+    }
+
     /// Those of features, properties and classes.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.features.iter().chain(&self.terms)

@@ -22,7 +22,7 @@ pub(crate) struct Names {
     /// The chosen name of each feature, by the key of its instances.
     pub keys: BTreeMap<Name, Name>,
     /// As the descriptions give them.
-    pub stated: BTreeMap<Name, Facts>,
+    stated: BTreeMap<Name, Facts>,
     places: Places,
     /// Pairs of a term and a wider one, as the descriptions give them.
     subclasses: BTreeSet<(Name, Name)>,

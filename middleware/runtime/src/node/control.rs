@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{BadInput, Descriptions, Name, Request, ServiceId, Timestamp};
-use eventloom_planner::{Explanation, Mode, Refusal};
+use eventloom_model::{BadInput, Delta, Descriptions, Name, Request, ServiceId, Timestamp};
+use eventloom_planner::{Changes, Explanation, Mode, Refusal};
 
 use super::Node;
 use crate::adaptation::Searched;
@@ -33,17 +33,14 @@ impl Node {
         self.end_change();
     }
 
-    /// The same as [`Self::handle_descriptions`] with `all`, which holds `added` after what it held last time.
-    pub fn handle_additions<All: AsRef<Descriptions>>(
-        &mut self,
-        now: Timestamp,
-        added: &Descriptions,
-        all: impl FnOnce() -> All,
-    ) {
+    /// Takes a write to the registry, at the cost of what it changes. The node must have been given all that
+    /// was registered before it, by [`Self::handle_descriptions`] and then by deltas.
+    pub fn handle_delta(&mut self, now: Timestamp, delta: &Delta) -> Changes {
         self.move_to(now);
-        let changes = self.cx.catalog.extend(added, all);
+        let changes = self.cx.catalog.apply(delta);
         self.lifecycle().take_up(now, &changes);
         self.end_change();
+        changes
     }
 
     /// Takes effect with the next draft, or the next descriptions.

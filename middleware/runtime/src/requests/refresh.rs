@@ -1,10 +1,10 @@
 //! Bringing a request's instances in line with the catalog.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use eventloom_model::{Name, Request, ServiceId, Timestamp};
-use eventloom_planner::{Brief, Changes, Scope};
+use eventloom_planner::{Brief, Changes, Reader, Schemas, Scope};
 
 use super::Lifecycle;
 use super::draft::{compose, report_no_instance};
@@ -13,67 +13,56 @@ use crate::adaptation::candidates::find_candidates;
 use crate::adaptation::takeover::note_stand_ins;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
+use crate::instances::table::Running;
 use crate::output::{Cause, NoticeKind};
 
-/// What became of them.
-#[derive(Default)]
-pub(crate) struct Refreshed {
-    /// Whether any has ended, or has another pattern.
-    pub has_replaced: bool,
-}
-
 impl Lifecycle<'_> {
+    /// Brings the sources and the instances in line with changes to the catalog.
     pub fn take_up(&mut self, now: Timestamp, changes: &Changes) {
         add_sources(self.cx, self.evaluator, now, &changes.added);
-        match &changes.scope {
-            Some(scope) => self.take_up_within(scope, changes),
-            None => {
-                for id in &changes.edited {
-                    self.cx.monitor(|monitor| monitor.redescribe(*id));
-                }
-                mark_removed(self.cx, &changes.removed);
-                changes.removed.iter().for_each(|id| self.cx.spread(*id, Cause::Removal, false, None));
-                for name in self.cx.requests.keys().cloned().collect::<Vec<_>>() {
-                    self.refresh(&name, changes);
-                }
-                self.refresh_followers(0);
+        for id in &changes.edited {
+            self.cx.monitor(|monitor| monitor.redescribe(*id));
+        }
+        mark_removed(self.cx, &changes.removed);
+        changes.removed.iter().for_each(|id| self.cx.spread(*id, Cause::Removal, false, None));
+        let watchers = changes.edited.iter().flat_map(|id| self.cx.usage.watchers(*id));
+        for id in watchers.copied().collect::<BTreeSet<_>>() {
+            reconsider(self.cx, id);
+        }
+
+        let mut changed = BTreeSet::new();
+        for (request, scope) in concerned(self.cx, changes) {
+            let within = scope.and_then(|scope| self.refresh_within(&request, scope, changes));
+            if within.unwrap_or_else(|| self.refresh(&request.name, changes)) {
+                changed.insert(request.name.clone());
             }
         }
-    }
-
-    /// Looks only at the instances that added services can concern.
-    fn take_up_within(&mut self, scope: &Scope, changes: &Changes) {
-        let concerned = self.cx.requests.values().filter_map(|running| {
-            let is_local = self.cx.catalog.is_local_to(&running.request, scope);
-            (!is_local || running.request.each.is_some()).then(|| (running.request.clone(), is_local))
-        });
-        let mut has_replaced = false;
-        for (request, is_local) in concerned.collect::<Vec<_>>() {
-            let refreshed = (is_local.then(|| self.refresh_within(&request, scope, changes)).flatten())
-                .unwrap_or_else(|| self.refresh(&request.name, changes));
-            has_replaced |= refreshed.has_replaced || request.names_a_stream();
-        }
-        if has_replaced {
+        if changes.scope.is_none() {
             self.refresh_followers(0);
+        } else if !changed.is_empty() {
+            self.refresh_readers_of(changed);
         }
     }
 
-    fn refresh(&mut self, name: &Name, changes: &Changes) -> Refreshed {
-        let Some(running) = self.cx.requests.get_mut(name) else { return Refreshed::default() };
+    /// True if an instance has started, has ended or has another pattern, which concerns the request's readers.
+    fn refresh(&mut self, name: &Name, changes: &Changes) -> bool {
+        let Some(running) = self.cx.requests.get_mut(name) else { return false };
         let (request, former) = (running.request.clone(), std::mem::take(&mut running.instances));
         self.refresh_some(&request, former, self.cx.catalog.instances(&request), changes)
     }
 
     /// Only those at the features in a scope. None if it may be short of room, which all share.
-    fn refresh_within(&mut self, request: &Request, scope: &Scope, changes: &Changes) -> Option<Refreshed> {
+    fn refresh_within(&mut self, request: &Request, scope: &Scope, changes: &Changes) -> Option<bool> {
+        if scope.keys().next().is_none() {
+            return Some(false);
+        }
         let (selected, most) =
             (self.cx.catalog.instances_in(request, scope), most_instances(self.cx, request));
         let instances = &mut self.cx.requests.get_mut(&request.name)?.instances;
-        if instances.len() + selected.len() > most {
+        if instances.len() + selected.len() >= most {
             return None;
         }
-        let former =
-            self.cx.catalog.keys_in(scope).filter_map(|key| instances.remove_entry(&Some(key))).collect();
+        let former = scope.keys().filter_map(|key| instances.remove_entry(&Some(key.clone()))).collect();
         Some(self.refresh_some(request, former, selected, changes))
     }
 
@@ -84,9 +73,9 @@ impl Lifecycle<'_> {
         mut former: BTreeMap<Option<Name>, usize>,
         selected: Vec<(Option<Name>, Option<Name>)>,
         changes: &Changes,
-    ) -> Refreshed {
+    ) -> bool {
         let (name, seniority) = (&request.name, self.cx.requests[&request.name].seniority);
-        let (mut refreshed, mut left_out) = (Refreshed::default(), Vec::new());
+        let (mut has_changed, mut left_out) = (false, Vec::new());
         let staying = selected.iter().filter(|(key, _)| former.contains_key(key)).count();
         let mut quota = most_instances(self.cx, request).saturating_sub(staying);
         for (key, feature) in selected {
@@ -101,13 +90,16 @@ impl Lifecycle<'_> {
             let brief = self.cx.catalog.brief(request, feature.as_ref(), seniority).map(Arc::new);
             let id = match (former.remove(&key), brief) {
                 (Some(id), brief) => {
-                    refreshed.has_replaced |= self.refresh_instance(id, brief.ok(), changes, started);
+                    has_changed |= self.refresh_instance(id, brief.ok(), changes, started);
                     id
                 }
                 (None, brief) => {
                     match brief.map_err(|reason| vec![reason]).and_then(|brief| compose(self.cx, &brief, &[]))
                     {
-                        Ok(plan) => self.start(name, key.clone(), plan, started),
+                        Ok(plan) => {
+                            has_changed = true;
+                            self.start(name, key.clone(), plan, started)
+                        }
                         Err(reasons) => {
                             if feature.is_some_and(|feature| changes.features.contains(&feature)) {
                                 report_no_instance(self.cx, name, key.as_ref(), &reasons);
@@ -122,7 +114,7 @@ impl Lifecycle<'_> {
         if left_out.iter().any(|feature| changes.features.contains(feature)) {
             report_over_quota(self.cx, request, left_out.len());
         }
-        refreshed.has_replaced |= !former.is_empty();
+        has_changed |= !former.is_empty();
         for (key, id) in former {
             let instance = &self.cx.instances[id];
             instance
@@ -133,7 +125,7 @@ impl Lifecycle<'_> {
             let detail = format!("{} is no longer selected, or lacks a signal", key.unwrap_or_default());
             self.cx.notify(NoticeKind::NoInstance, name.clone(), detail);
         }
-        refreshed
+        has_changed
     }
 
     /// True if it has been given another pattern.
@@ -151,14 +143,8 @@ impl Lifecycle<'_> {
             self.adapter.replace(self.cx, self.evaluator, id, plan, Cause::Registration, started);
             return true;
         }
-        let is_candidate =
-            |edited: &ServiceId| self.cx.instances[id].candidates.binary_search(edited).is_ok();
-        if plan.brief.mentions_any(&changes.features) || changes.edited.iter().any(is_candidate) {
-            find_candidates(self.cx, id);
-            if self.cx.is_live() {
-                note_stand_ins(self.cx, id);
-            }
-            self.cx.trigger(id, Cause::Registration, None);
+        if plan.brief.mentions_any(&changes.features) {
+            reconsider(self.cx, id);
         }
         false
     }
@@ -168,14 +154,53 @@ impl Lifecycle<'_> {
         if self.manager.youngest_follower <= after {
             return;
         }
-        let junior = self.cx.requests.iter().filter(|(_, running)| running.seniority > after);
-        let mut followers: Vec<(u32, Name)> = junior
-            .filter(|(_, running)| running.request.names_a_stream())
-            .map(|(name, running)| (running.seniority, name.clone()))
-            .collect();
-        followers.sort();
-        followers.iter().for_each(|(_, name)| _ = self.refresh(name, &Changes::default()));
+        for follower in followers(self.cx, after) {
+            self.refresh(&follower.name, &Changes::default());
+        }
     }
+
+    /// Only those that read the `changed` requests, directly or through others.
+    fn refresh_readers_of(&mut self, mut changed: BTreeSet<Name>) {
+        for follower in followers(self.cx, 0) {
+            let schemas = Schemas::new(&self.cx.catalog, |name| self.cx.request(name).map(Arc::as_ref));
+            let is_reader = Reader::new(&follower).reads_request(&schemas, |name| changed.contains(name));
+            drop(schemas);
+            if is_reader && self.refresh(&follower.name, &Changes::default()) {
+                changed.insert(follower.name.clone());
+            }
+        }
+    }
+}
+
+/// The requests that changes may concern, each with a scope if only its instances there are concerned.
+fn concerned<'a>(cx: &Context, changes: &'a Changes) -> Vec<(Arc<Request>, Option<&'a Scope>)> {
+    let concerned = cx.requests.values().filter_map(|Running { request, instances, .. }| {
+        let scope = changes.scope.as_ref().filter(|scope| scope.spares(request, &cx.catalog));
+        // Instances keep the former meaning of a name while nothing delivers its present one.
+        let scope = scope.filter(|scope| {
+            let mut outside = instances.iter().filter(|(key, _)| !key.iter().any(|key| scope.has_key(key)));
+            outside.next().is_none_or(|(_, id)| !cx.instances[*id].plan.brief.mentions_any(&changes.features))
+        });
+        (scope.is_none() || request.each.is_some()).then(|| (request.clone(), scope))
+    });
+    concerned.collect()
+}
+
+/// The requests that name a stream and are junior to `after`, oldest first.
+fn followers(cx: &Context, after: u32) -> Vec<Arc<Request>> {
+    let is_follower = |running: &&Running| running.seniority > after && running.request.names_a_stream();
+    let mut followers: Vec<_> = cx.requests.values().filter(is_follower).collect();
+    followers.sort_by_key(|running| (running.seniority, &running.request.name));
+    followers.into_iter().map(|running| running.request.clone()).collect()
+}
+
+/// For an instance whose candidates have come, gone or been edited.
+fn reconsider(cx: &mut Context, id: usize) {
+    find_candidates(cx, id);
+    if cx.is_live() {
+        note_stand_ins(cx, id);
+    }
+    cx.trigger(id, Cause::Registration, None);
 }
 
 fn add_sources(cx: &mut Context, evaluator: &mut Evaluator, now: Timestamp, added: &[ServiceId]) {

@@ -1,9 +1,9 @@
 //! Adaptation and failover, against the real node in virtual time.
 
-mod additions;
 mod alarms;
 mod bounded_memory;
 mod columns;
+mod deltas;
 mod field_faults;
 mod history;
 mod links;

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use eventloom_connectors::{Format, read_services};
 use eventloom_language::parse_requests;
 use eventloom_model::{
-    Descriptions, Duration, Metric, QualityUpdate, Reading, ServiceId, Status, Timestamp, Value,
+    Delta, Descriptions, Duration, Metric, Patch, QualityUpdate, Reading, Service, ServiceChange, ServiceId,
+    Status, Timestamp, Value, Vocabulary,
 };
 use eventloom_planner::Mode;
 use eventloom_runtime::{
@@ -131,14 +132,27 @@ impl Rig {
     pub fn register(&mut self, json: &str) {
         let read = read_services(json.as_bytes(), Some(Format::Json)).expect(json);
         assert!(read.1.is_empty(), "{:?}", read.1);
+        let is_complex = |service: &Service| service.observed().is_empty();
+        let mut all = self.descriptions.services.iter().chain(&read.0.services);
+        let is_plain = read.0.vocabulary == Vocabulary::default() && !all.any(is_complex);
         self.descriptions.extend(read.0.clone());
-        self.node.handle_additions(self.now, &read.0, || Box::new(self.descriptions.clone()));
-        self.collect();
+        let added = read.0.services.into_iter().map(|service| ServiceChange::Added(service.into()));
+        self.change(is_plain.then(|| added.collect()));
     }
 
     pub fn remove(&mut self, service: &str) {
+        let is_plain = self.descriptions.services.iter().all(|known| !known.observed().is_empty());
         self.descriptions.services.retain(|known| &*known.id != service);
-        self.node.handle_descriptions(self.now, &self.descriptions);
+        self.change(is_plain.then(|| vec![ServiceChange::Removed(service.into())]));
+    }
+
+    /// Hands the node a patch or, without one, all descriptions.
+    fn change(&mut self, services: Option<Vec<ServiceChange>>) {
+        let delta = match services {
+            Some(services) => Delta::Partial(Patch { services, ..Patch::default() }),
+            None => Delta::Whole(self.descriptions.clone().into()),
+        };
+        self.node.handle_delta(self.now, &delta);
         self.collect();
     }
 

@@ -263,10 +263,6 @@ impl Index {
         })
     }
 
-    pub fn states_feature(&self, name: &str) -> bool {
-        self.entry(Clue::Feature(name)).is_some()
-    }
-
     pub fn delta_since(&self, earlier: &Self) -> Delta {
         delta::between(earlier, self)
     }

@@ -158,21 +158,6 @@ impl Registry {
         self.snapshot().index.delta_since(&earlier.0)
     }
 
-    /// What has been described since. None if an earlier description has changed or gone.
-    pub fn added_since(&self, earlier: Revision) -> Option<Descriptions> {
-        let Delta::Partial(patch) = self.delta_since(&earlier) else { return None };
-        let mut added = Descriptions::default();
-        for change in patch.services {
-            let eventloom_model::ServiceChange::Added(service) = change else { return None };
-            added.services.push((*service).clone());
-        }
-        for (name, facts) in patch.features {
-            let is_new = !earlier.0.states_feature(&name);
-            added.vocabulary.features.insert(name, facts.filter(|_| is_new)?);
-        }
-        Some(added)
-    }
-
     /// As Turtle: the service with this id or unique local name, its properties and its features.
     pub fn describe(&self, id: &str) -> Option<String> {
         let now = self.snapshot();

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io;
 
-use eventloom_model::{BadInput, Descriptions, Name, ServiceId};
+use eventloom_model::{BadInput, Name, ServiceId};
 use eventloom_planner::Mode;
 use eventloom_runtime::Node;
 use eventloom_semantic::{Registry, Revision, Written};
@@ -72,14 +72,13 @@ impl Control {
             let broken = readers
                 .broken_by_services(self.driver.core().node(), &written.services, || draft.descriptions());
             judge(broken)?;
-            let compare = |descriptions: &Descriptions| {
+            let delta = draft.delta_since(&before);
+            let (reshaped, replaced) = {
                 let core = self.driver.core();
-                let node = core.node();
-                (node.catalog().reshaped_by(&descriptions.services), Layout::replaced_by(node, descriptions))
-            };
-            let (reshaped, replaced) = match draft.added_since(before.clone()) {
-                Some(added) => compare(&added),
-                None => compare(&draft.descriptions()),
+                (
+                    core.node().catalog().reshaped_by(delta.services()),
+                    Layout::replaced_by(core.node(), &delta),
+                )
             };
             let documents = layout_documents(self.driver.storage(), replaced, &written.removed);
             layouts.set(documents.map_err(|error| Unstored::Disk(error.to_string()))?);
@@ -116,7 +115,7 @@ impl Control {
 
     /// Brings the node in line with a write to the registry. Routing may be `stopped` already.
     fn redescribe(&self, before: Revision, written: &mut Written, stopped: Option<Stopped>) {
-        let added = self.registry.added_since(before).ok_or_else(|| self.registry.descriptions());
+        let delta = self.registry.delta_since(&before);
         let (wanted, mut selected) = (self.driver.core().node().status().selections(), Vec::new());
         for selection in wanted {
             match self.select(vec![selection]) {
@@ -129,10 +128,7 @@ impl Control {
         let _stopped = stopped.unwrap_or_else(|| self.routing.stop());
         self.driver.drive(|core, now| {
             selected.into_iter().for_each(|features| features.hand_to(core.node_mut()));
-            match &added {
-                Ok(added) => core.node_mut().handle_additions(now, added, || self.registry.descriptions()),
-                Err(all) => core.node_mut().handle_descriptions(now, all),
-            }
+            core.node_mut().handle_delta(now, &delta);
             core.store_services(written.services.iter().chain(&written.removed));
             // Again, for the windows that closed while the write was being stored.
             core.store_queries();

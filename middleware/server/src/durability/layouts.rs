@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use eventloom_model::{Descriptions, Name, Reading, Service, Unit};
+use eventloom_model::{Delta, Name, Reading, Service, Unit};
 use eventloom_runtime::Node;
 use eventloom_storage::Logged;
 use serde::{Deserialize, Serialize};
@@ -55,14 +55,14 @@ impl Layout {
     }
 
     /// Of the services that these descriptions would give another layout, each with its id.
-    pub fn replaced_by(node: &Node, descriptions: &Descriptions) -> Vec<(Name, Self)> {
+    pub fn replaced_by(node: &Node, delta: &Delta) -> Vec<(Name, Self)> {
         let replaced = |new: &Service| {
             let id = node.catalog().find(&new.id)?;
             let old = node.catalog().entry(id).service.as_deref().filter(|old| old.id == new.id)?;
             let differs = old.offer != new.offer && (shape(old), naming(old)) != (shape(new), naming(new));
             differs.then(|| (old.id.clone(), Self::of(old, node.assignment().map(|_| node.partition(id)))))
         };
-        descriptions.services.iter().filter_map(replaced).collect()
+        delta.services().filter_map(replaced).collect()
     }
 
     fn unit(&self, column: &Name) -> Option<&Option<String>> {

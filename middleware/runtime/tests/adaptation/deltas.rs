@@ -1,4 +1,4 @@
-//! Taking in only what a write has added gives what taking in the whole registry does.
+//! Taking in only what a write has changed gives what taking in the whole registry does.
 
 use eventloom_connectors::{Format, read_services};
 use eventloom_model::{Request, Status};
@@ -8,9 +8,9 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::rig::{Rig, complex, sensor};
+use crate::rig::{Rig, complex};
 
-const REQUESTS: [&str; 12] = [
+const REQUESTS: [&str; 14] = [
     "v@f0 > 5",
     "all(v@f1 > 5, v@f2 > 5) within 20s",
     "v@s3 > 5",
@@ -23,6 +23,8 @@ const REQUESTS: [&str; 12] = [
     "for each $f in Road: v@$f > 5 km/h",
     "for each $f within 2 km of (56, 10): v@$f > 5",
     "count(v@stream(s1) over 20s) > 1",
+    "count(a@stream(r13) over 20s) > 1",
+    "for each $f: v@$f > 3 as a",
 ];
 
 /// Mostly plain, or else an IRI that ends in it.
@@ -92,28 +94,24 @@ fn compare(seed: u64) -> usize {
     let (mut rng, registry, requests) = (StdRng::seed_from_u64(seed), Registry::new(), requests());
     let mut rigs = [(); 2].map(|()| Rig::new(Settings::new(Pace::Live)));
     let (mut ids, mut quick) = (Vec::<String>::new(), 0);
+    for rig in &mut rigs {
+        rig.node.handle_descriptions(rig.now, &registry.descriptions());
+    }
     for second in 1..=40 {
         let before = registry.revision();
         for _ in 0..if rng.gen_ratio(1, 5) { 2 } else { 1 } {
-            let id = format!("s{}", rng.gen_range(0..200) % (second * 5));
+            let id = format!("s{}", rng.gen_range(0..200) % (second + 3));
             let json = description(&mut rng, &id);
             registry.put(&read_services(json.as_bytes(), Some(Format::Json)).expect(&json).0).expect(&json);
             ids.push(id);
         }
-        if rng.gen_ratio(1, 20) {
-            registry.remove(&ids[0]).unwrap();
+        if rng.gen_ratio(1, 3) {
+            registry.remove(ids.choose(&mut rng).unwrap()).unwrap();
         }
         let [whole, partial] = rigs.each_mut().map(|rig| rig.go(second));
         whole.node.handle_descriptions(whole.now, &registry.descriptions());
-        if let Some(added) = registry.added_since(before) {
-            quick += 1;
-            partial.node.handle_additions(partial.now, &added, || {
-                quick -= 1;
-                registry.descriptions()
-            });
-        } else {
-            partial.node.handle_descriptions(partial.now, &registry.descriptions());
-        }
+        let changes = partial.node.handle_delta(partial.now, &registry.delta_since(&before));
+        quick += usize::from(changes.scope.is_some());
         assert_eq!(meanings(partial, &requests), meanings(whole, &requests), "seed {seed} at {second}");
 
         let (request, is_down) = (requests.choose(&mut rng).unwrap(), rng.gen_ratio(1, 4));
@@ -143,26 +141,8 @@ fn compare(seed: u64) -> usize {
 }
 
 #[test]
-fn additions_give_what_the_whole_registry_gives() {
+fn deltas_give_what_the_whole_registry_gives() {
     let seeds = std::env::var("EVENTLOOM_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
     let quick: usize = (0..seeds).map(compare).sum();
-    assert!(quick as u64 > seeds * 8, "only {quick} writes were additions");
-}
-
-#[test]
-fn a_plain_addition_needs_no_look_at_the_others() {
-    let mut rig = Rig::live(&[sensor("a1", 0.9)], "detect r for each $f: v@$f > 5");
-    let located = r#"{"id": "c1", "feature": "http://a.example/c", "class": "Road", "location": [56, 10],
-        "observes": ["v", "w"]}"#;
-    for json in [&sensor("a2", 0.9), &sensor("b1", 0.9), located, &located.replace("c1", "c2")] {
-        let (added, _) = read_services(json.as_bytes(), Some(Format::Json)).unwrap();
-        rig.node.handle_additions(rig.now, &added, || -> Box<_> { panic!("{json} needed the whole") });
-    }
-    let keys: Vec<_> = rig
-        .node
-        .status()
-        .instances("r")
-        .map(|instance| instance.key.as_deref().unwrap().to_owned())
-        .collect();
-    assert_eq!(keys, ["a", "b", "c"]);
+    assert!(quick as u64 > seeds * 20, "only {quick} writes had a scope");
 }
