@@ -6,7 +6,9 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use eventloom_export::{Export, Target};
 use eventloom_model::{BadInput, Name, Observed, Request};
-use eventloom_planner::{Catalog, Found, Method, Options, Plan, Reason, Refusal};
+use eventloom_planner::{
+    Brief, Catalog, Choices, Explanation, Found, Method, Options, Plan, Reason, Refusal,
+};
 use eventloom_server::{stopwatch, wall_clock, wire};
 use serde_json::json;
 
@@ -80,7 +82,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
             .map(|(key, feature)| (key, compose(&catalog, request, feature.as_ref(), &options)))
             .collect();
         if outcomes.is_empty() {
-            outcomes.push((None, Err(vec![catalog.no_instances(request)])));
+            outcomes.push((None, Err(vec![Reason::no_instances(&catalog, request)])));
         }
         for (key, outcome) in outcomes {
             match outcome {
@@ -146,9 +148,10 @@ fn compose(
     options: &Options,
 ) -> Result<Composed, Vec<Reason>> {
     let started = stopwatch();
-    let brief = Arc::new(catalog.brief(request, feature, 0).map_err(|reason| vec![reason])?);
-    let choices = catalog.choices(&brief, &[]);
-    let found = choices.search(options).map_err(|shortfall| catalog.reasons(&choices, &shortfall))?;
+    let brief = Arc::new(Brief::new(catalog, request, feature, 0).map_err(|reason| vec![reason])?);
+    let choices = Choices::new(catalog, &brief, &[]);
+    let found =
+        choices.search(options).map_err(|shortfall| Reason::all_for(catalog, &choices, &shortfall))?;
     Ok(Composed { plan: choices.plan(&found, catalog), found, micros: stopwatch() - started })
 }
 
@@ -165,7 +168,8 @@ fn present(
         let (pattern, quality) = (&plan.brief.pattern, plan.quality(catalog));
         return eventloom_semantic::write_plan(request, key, pattern, &plan.circuit, name_of, &quality);
     }
-    let (explanation, search) = (catalog.explain(plan), if found.genetic { "genetic" } else { "exact" });
+    let (explanation, search) =
+        (Explanation::new(catalog, plan), if found.genetic { "genetic" } else { "exact" });
     if !arguments.json {
         let at = key.map(|key| format!(" at {key}")).unwrap_or_default();
         let rank = if found.proven { "proven optimal" } else { "the best found" };

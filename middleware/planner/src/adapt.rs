@@ -1,14 +1,12 @@
 //! What to change in a running plan. Each step frees more of it, and searches what is free.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use eventloom_model::{Bound, Quality, ServiceId, Strategy, Utility};
 use eventloom_search::{Candidate, Options, Part, Pick, Problem, solve};
 use petgraph::stable_graph::NodeIndex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::brief::Brief;
 use crate::catalog::{Catalog, Mode, Standing};
 use crate::choices::{Choices, DEAD_PENALTY, Found, PROBATION_PENALTY, Way};
 use crate::plan::{Plan, Source, Use};
@@ -68,20 +66,20 @@ impl Step {
     }
 }
 
-impl Catalog {
+impl Adaptation {
     /// `suspects` are the members to blame if a bound is broken. Dead and displaced ones are added here.
-    pub fn adaptation(&self, plan: &Plan, suspects: &[ServiceId]) -> Adaptation {
-        let mut choices = self.choices(&plan.brief, &plan.members);
-        let mut critical = plan.dead_members(self);
+    pub fn new(catalog: &Catalog, plan: &Plan, suspects: &[ServiceId]) -> Self {
+        let mut choices = Choices::new(catalog, &plan.brief, &plan.members);
+        let mut critical = plan.dead_members(catalog);
         let mut penalty = DEAD_PENALTY * critical.len() as f64;
         for &id in &critical {
-            let kept = plan.uses.iter().filter(|one| one.service() == id && !one.is_alive(self));
+            let kept = plan.uses.iter().filter(|one| one.service() == id && !one.is_alive(catalog));
             let (parts, ways) = kept.map(|one| (one.part.clone(), Way::Kept(one.clone()))).unzip();
             let class = choices.class(parts, ways, None);
-            choices.add(self, id, class, &plan.members);
+            choices.add(catalog, id, class, &plan.members);
             choices.problem.candidates.last_mut().into_iter().for_each(|dead| dead.penalty = DEAD_PENALTY);
         }
-        for one in plan.uses.iter().filter(|one| self.mode(one.service()) != Mode::Pinned) {
+        for one in plan.uses.iter().filter(|one| catalog.mode(one.service()) != Mode::Pinned) {
             if one.part.slots.iter().any(|slot| choices.pinned[*slot as usize])
                 && !critical.contains(&one.service())
             {
@@ -89,10 +87,10 @@ impl Catalog {
                 penalty += DEAD_PENALTY;
             }
         }
-        let quality = plan.quality(self);
+        let quality = plan.quality(catalog);
         if penalty == 0.0 && quality.meets(&plan.brief.bounds) {
             for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services) {
-                if self.standing(*id) == Standing::Recovered && !candidate.current {
+                if catalog.standing(*id) == Standing::Recovered && !candidate.current {
                     candidate.penalty = PROBATION_PENALTY;
                 }
             }
@@ -100,63 +98,13 @@ impl Catalog {
         let suspects: Vec<_> = suspects.iter().filter(|id| !critical.contains(id)).copied().collect();
         critical.extend(suspects);
         let parents = match plan.brief.strategy {
-            Strategy::Incremental => self.parents(plan, &critical, &choices),
+            Strategy::Incremental => parents(catalog, plan, &critical, &choices),
             _ => Vec::new(),
         };
         let uses = plan.uses.iter().map(|one| (one.service(), one.part.clone())).collect();
-        Adaptation { choices, critical, uses, penalty, quality, parents }
+        Self { choices, critical, uses, penalty, quality, parents }
     }
 
-    /// A plan of simple services that can serve now and are `fit`, whatever the bounds. `current` are sorted.
-    pub fn plain_plan(
-        &self,
-        brief: &Arc<Brief>,
-        current: &[ServiceId],
-        fit: impl Fn(ServiceId) -> bool,
-    ) -> Option<Plan> {
-        let admits = |id, column: Option<usize>| column.is_some() && self.can_serve(id, column) && fit(id);
-        let mut choices = self.gather(brief, current, admits);
-        choices.problem.utility = choices.weigh(&brief.weights);
-        choices.problem.utility = choices.nearness(&brief.bounds);
-        choices.problem.bounds.clear();
-        let picks = solve(&choices.problem, &Options::default()).picks?;
-        Some(choices.plan(&Found { picks, proven: false, genetic: false }, self))
-    }
-
-    /// Climbs the hierarchy from the critical nodes, through the classes that can serve this request.
-    fn parents(&self, plan: &Plan, critical: &[ServiceId], choices: &Choices) -> Vec<Vec<u32>> {
-        let mut usable: FxHashMap<NodeIndex, usize> = FxHashMap::default();
-        for candidate in &choices.problem.candidates {
-            usable.extend(choices.origins[candidate.class].map(|origin| (origin, candidate.class)));
-        }
-        let uses_of = |id: ServiceId| plan.uses.iter().filter(move |one| one.service() == id);
-        let blamed: Vec<&Use> = critical.iter().flat_map(|id| uses_of(*id)).collect();
-        let touches =
-            |part: &&Part| blamed.iter().any(|one| part.slots.binary_search(&one.part.slots[0]).is_ok());
-        let mut level: Vec<NodeIndex> = (blamed.iter())
-            .filter_map(|one| match &one.source {
-                Source::Feed(feed) => self.hierarchy.class_of_signal(&feed.signal),
-                Source::Member(_, member) => {
-                    self.hierarchy.class_of_pattern(self.entry(member.service).pattern.as_ref()?)
-                }
-            })
-            .collect();
-        let related: FxHashSet<NodeIndex> = choices.origins.iter().flatten().copied().collect();
-        let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
-        while !level.is_empty() && found.len() < MOST_PARENTS {
-            let above = level.iter().flat_map(|class| self.hierarchy.parents(*class));
-            level = above.filter(|class| related.contains(class) && seen.insert(*class)).collect();
-            let classes = level.iter().filter_map(|class| usable.get(class));
-            let parts = classes.flat_map(|class| &choices.problem.classes[*class]).filter(touches);
-            let nearest: BTreeSet<_> = parts.map(|part| (part.slots.len(), &part.slots)).collect();
-            found.extend(nearest.into_iter().map(|(_, slots)| slots.clone()));
-        }
-        found.truncate(MOST_PARENTS);
-        found
-    }
-}
-
-impl Adaptation {
     /// With a `budget`, gives up once its searches together have taken that many steps.
     pub fn run(&self, mut budget: Option<u64>) -> Verdict {
         match self.decide(&mut budget) {
@@ -333,4 +281,36 @@ impl Adaptation {
             genetic: outcome.genetic,
         }))
     }
+}
+
+/// Climbs the hierarchy from the critical nodes, through the classes that can serve this request.
+fn parents(catalog: &Catalog, plan: &Plan, critical: &[ServiceId], choices: &Choices) -> Vec<Vec<u32>> {
+    let mut usable: FxHashMap<NodeIndex, usize> = FxHashMap::default();
+    for candidate in &choices.problem.candidates {
+        usable.extend(choices.origins[candidate.class].map(|origin| (origin, candidate.class)));
+    }
+    let uses_of = |id: ServiceId| plan.uses.iter().filter(move |one| one.service() == id);
+    let blamed: Vec<&Use> = critical.iter().flat_map(|id| uses_of(*id)).collect();
+    let touches =
+        |part: &&Part| blamed.iter().any(|one| part.slots.binary_search(&one.part.slots[0]).is_ok());
+    let mut level: Vec<NodeIndex> = (blamed.iter())
+        .filter_map(|one| match &one.source {
+            Source::Feed(feed) => catalog.hierarchy.class_of_signal(&feed.signal),
+            Source::Member(_, member) => {
+                catalog.hierarchy.class_of_pattern(catalog.entry(member.service).pattern.as_ref()?)
+            }
+        })
+        .collect();
+    let related: FxHashSet<NodeIndex> = choices.origins.iter().flatten().copied().collect();
+    let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
+    while !level.is_empty() && found.len() < MOST_PARENTS {
+        let above = level.iter().flat_map(|class| catalog.hierarchy.parents(*class));
+        level = above.filter(|class| related.contains(class) && seen.insert(*class)).collect();
+        let classes = level.iter().filter_map(|class| usable.get(class));
+        let parts = classes.flat_map(|class| &choices.problem.classes[*class]).filter(touches);
+        let nearest: BTreeSet<_> = parts.map(|part| (part.slots.len(), &part.slots)).collect();
+        found.extend(nearest.into_iter().map(|(_, slots)| slots.clone()));
+    }
+    found.truncate(MOST_PARENTS);
+    found
 }

@@ -7,6 +7,8 @@ use eventloom_model::{Bound, EngineKind, Metrics, Name, Pattern, Request, Signal
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK, features_of};
 use crate::outline::Outline;
 use crate::refusal::Reason;
+use crate::resolve::resolve;
+use crate::streams::check_seniority;
 
 pub struct Brief {
     /// Resolved and canonical.
@@ -26,12 +28,21 @@ pub struct Brief {
     pub(crate) seniority: u32,
 }
 
-impl Catalog {
+fn weights(request: &Request) -> Metrics<f64> {
+    if request.weights.iter().all(|(_, weight)| *weight == 0.0) { Metrics([1.0; 8]) } else { request.weights }
+}
+
+impl Brief {
     /// `feature` is what the `for each` variable stands for. An instance reuses only running requests
     /// of a lower `seniority`, so none can come to depend on itself.
-    pub fn brief(&self, request: &Request, feature: Option<&Name>, seniority: u32) -> Result<Brief, Reason> {
-        let pattern = self.resolve(&request.pattern, feature)?;
-        pattern.signals().try_for_each(|signal| self.check_seniority(signal, seniority))?;
+    pub fn new(
+        catalog: &Catalog,
+        request: &Request,
+        feature: Option<&Name>,
+        seniority: u32,
+    ) -> Result<Self, Reason> {
+        let pattern = resolve(catalog, &request.pattern, feature)?;
+        pattern.signals().try_for_each(|signal| check_seniority(catalog, signal, seniority))?;
         let mut signals: BTreeMap<Signal, Vec<u32>> = BTreeMap::new();
         pattern
             .signals()
@@ -43,7 +54,7 @@ impl Catalog {
         }
         // A reused request changes its sources as it likes. One that limits its own changes cannot rest on that.
         let reuses = matches!(request.strategy, Strategy::Incremental | Strategy::Global);
-        Ok(Brief {
+        Ok(Self {
             outline: Outline::new(&pattern),
             pattern,
             bounds: request.bounds.clone(),
@@ -57,13 +68,7 @@ impl Catalog {
             seniority,
         })
     }
-}
 
-fn weights(request: &Request) -> Metrics<f64> {
-    if request.weights.iter().all(|(_, weight)| *weight == 0.0) { Metrics([1.0; 8]) } else { request.weights }
-}
-
-impl Brief {
     /// The same, but with this request's `prefer`.
     pub fn preferring(&self, request: &Request) -> Self {
         Self {

@@ -2,6 +2,7 @@
 
 mod directory;
 mod scope;
+mod signals;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use eventloom_model::{
     Circuit, Delta, Descriptions, EngineKind, Feature, Figure, Metric, Metrics, Name, Offer, Origin, Pattern,
-    Quality, Request, Service, ServiceId, Signal, Unit,
+    Quality, Request, Service, ServiceId, Unit,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -22,6 +23,7 @@ pub use self::scope::Scope;
 pub use self::update::Changes;
 use self::update::{UNREGISTERED, Update};
 use crate::hierarchy::Hierarchy;
+use crate::memo::Memos;
 use crate::names::Names;
 use crate::selection::{self, Instance, InstancePage, Selections};
 
@@ -46,6 +48,7 @@ pub struct Catalog {
     pub(crate) borrowed_units: FxHashMap<(Name, Name), Unit>,
     pub(crate) selections: Selections,
     pub(crate) hierarchy: Hierarchy,
+    pub(crate) memos: Memos,
     version: u64,
 }
 
@@ -186,6 +189,7 @@ impl Catalog {
         self.selections.forget_meanings();
         Update::new(self).revive(removed);
         let planned = plan(self);
+        self.memos = Memos::default();
         (self.names, self.directory, self.selections) = (names, directory, selections);
         self.providers.retain(|_, providers| {
             providers.retain(|provider| !removed.contains(&provider.service));
@@ -314,11 +318,13 @@ impl Catalog {
 
     /// Records which features a SPARQL pattern has chosen.
     pub fn select(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
+        self.memos = Memos::default();
         self.selections.insert(variable, pattern, features);
     }
 
     /// Forgets what any other pattern has chosen.
     pub fn keep_selections(&mut self, kept: &[(Name, Name)]) {
+        self.memos = Memos::default();
         self.selections.keep(kept);
     }
 
@@ -363,10 +369,6 @@ impl Catalog {
         &self.entries[id.index()]
     }
 
-    pub(crate) fn entry_mut(&mut self, id: ServiceId) -> &mut Entry {
-        &mut self.entries[id.index()]
-    }
-
     #[inline]
     pub fn quality(&self, id: ServiceId) -> &Quality {
         &self.summaries[id.index()].quality
@@ -399,6 +401,11 @@ impl Catalog {
         self.summaries[id.index()].standing = standing;
     }
 
+    /// Marks a complex service as a request of this seniority on a server that may reuse ours.
+    pub fn set_seniority(&mut self, id: ServiceId, seniority: Option<u32>) {
+        self.entries[id.index()].seniority = seniority;
+    }
+
     pub fn set_mode(&mut self, id: ServiceId, mode: Mode) {
         self.summaries[id.index()].mode = mode;
     }
@@ -407,18 +414,6 @@ impl Catalog {
         let columns = &mut self.entries[id.index()].faulty;
         columns[column] = faulty;
         self.summaries[id.index()].has_faults = columns.contains(&true);
-    }
-
-    pub(crate) fn providers_of(&self, signal: &Signal) -> &[Provider] {
-        let all =
-            signal.feature.name().and_then(|at| self.providers.get(&(signal.property.clone(), at.clone())));
-        let only = match &signal.feature {
-            Feature::Fixed { service, column, .. } => (all.into_iter().flatten())
-                .find(|provider| provider.column == *column && self.entry(provider.service).id == *service),
-            Feature::Matches { service, .. } => self.outputs.get(service),
-            _ => return all.map_or(&[], SmallVec::as_slice),
-        };
-        only.map_or(&[], std::slice::from_ref)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::labels;
 use crate::plan::{Plan, Use};
 use crate::reuse::{Placement, placements};
 use crate::shortfall::Shortfall;
+use crate::streams::upstream;
 
 /// It borrows nothing from the catalog, so it can be searched on another thread.
 pub struct Choices {
@@ -50,126 +51,141 @@ pub struct Found {
 pub(crate) const PROBATION_PENALTY: f64 = 1e3;
 pub(crate) const DEAD_PENALTY: f64 = 1e6;
 
-impl Catalog {
+impl Plan {
+    /// The plan nearest to the bounds, for a request that must run although none meets them. Where a
+    /// signal has no live source, it waits on a dead one.
+    pub fn last_resort(catalog: &Catalog, brief: &Arc<Brief>) -> Option<Plan> {
+        let mut choices = gather(catalog, brief, &[], |_, _| true);
+        for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services) {
+            candidate.penalty += if catalog.can_serve(*id, None) { 0.0 } else { DEAD_PENALTY };
+        }
+        choices.problem.utility = choices.weigh(&brief.weights);
+        let (bounds, utility) = (Vec::new(), choices.nearness(&brief.bounds));
+        let outcome = solve(&Problem { bounds, utility, ..choices.problem.clone() }, &Options::default());
+        Some(choices.plan(&Found::from(outcome)?, catalog))
+    }
+
+    /// A plan of just these services, whatever state they are in, as one that ran before a restart.
+    pub fn of_members(catalog: &Catalog, brief: &Arc<Brief>, members: &[Name]) -> Option<Plan> {
+        let mut choices = gather(catalog, brief, &[], |id, _| members.contains(&catalog.entry(id).id));
+        choices.problem.utility = choices.weigh(&brief.weights);
+        let within = solve(&choices.problem, &Options::default());
+        let unbounded =
+            || solve(&Problem { bounds: Vec::new(), ..choices.problem.clone() }, &Options::default());
+        Some(choices.plan(&Found::from(within).or_else(|| Found::from(unbounded()))?, catalog))
+    }
+
+    /// A plan of simple services that can serve now and are `fit`, whatever the bounds. `current` are sorted.
+    pub fn plain(
+        catalog: &Catalog,
+        brief: &Arc<Brief>,
+        current: &[ServiceId],
+        fit: impl Fn(ServiceId) -> bool,
+    ) -> Option<Plan> {
+        let admits = |id, column: Option<usize>| column.is_some() && catalog.can_serve(id, column) && fit(id);
+        let mut choices = gather(catalog, brief, current, admits);
+        choices.problem.utility = choices.weigh(&brief.weights);
+        choices.problem.utility = choices.nearness(&brief.bounds);
+        choices.problem.bounds.clear();
+        let picks = solve(&choices.problem, &Options::default()).picks?;
+        Some(choices.plan(&Found { picks, proven: false, genetic: false }, catalog))
+    }
+}
+
+pub(crate) fn gather(
+    catalog: &Catalog,
+    brief: &Arc<Brief>,
+    current: &[ServiceId],
+    admits: impl Fn(ServiceId, Option<usize>) -> bool,
+) -> Choices {
+    let utility = Utility { rates: Metrics::default() };
+    let (slots, bounds) = (brief.slots.len(), brief.bounds.clone());
+    let problem = Problem { slots, classes: Vec::new(), candidates: Vec::new(), bounds, utility };
+    let (ways, origins, services, pinned) = Default::default();
+    let mut choices = Choices { brief: brief.clone(), problem, ways, origins, services, pinned };
+
+    // A service with several columns may feed several signals, and is paid for once.
+    let mut versatile: BTreeMap<ServiceId, Vec<u32>> = BTreeMap::new();
+    let mut features = BTreeMap::new();
+    brief.signals().for_each(|signal| *features.entry(signal.feature.name()).or_insert(0) += 1);
+    for (signal, slots) in &brief.signals {
+        let class = choices.feed_class(slots);
+        // One column can feed two signals of a feature: in two units, or as a property and a wider one.
+        let alone = features[&signal.feature.name()] == 1;
+        for provider in catalog.providers_of(signal) {
+            let id = provider.service;
+            if !admits(id, Some(provider.column)) || provider.conversion(signal).is_none() {
+                continue;
+            }
+            if alone && catalog.summaries[id.index()].has_one_column {
+                choices.add(catalog, id, class, current);
+            } else {
+                versatile.entry(id).or_default().extend(slots);
+            }
+        }
+    }
+    let mut classes = BTreeMap::new();
+    for (id, mut slots) in versatile {
+        slots.sort_unstable();
+        slots.dedup();
+        let class = *classes.entry(slots).or_insert_with_key(|slots| choices.feed_class(slots));
+        choices.add(catalog, id, class, current);
+    }
+
+    for origin in catalog.hierarchy.made_of(&brief.outline.atoms()) {
+        let Some((pattern, outline)) = catalog.hierarchy.pattern(origin) else { continue };
+        let places = placements(pattern, outline, &brief.outline);
+        let services = catalog.hierarchy.class(origin).services.iter().copied();
+        let services = services.filter(|id| {
+            catalog.summaries[id.index()].rank < brief.rank
+                && admits(*id, None)
+                && !brief.could_feed(outline, || catalog.entry(*id).seniority)
+        });
+        // Under a narrower window, labels decide which operators of an offer merge.
+        let regroups = brief.outline.root().labelled && (!outline.is_flat() || outline.root().filtered);
+        if regroups || places.iter().any(|place| place.needs_labels(&brief.outline)) {
+            for id in services {
+                let offered = catalog.entry(id).pattern.as_ref().unwrap_or(pattern);
+                let mut places = places.clone();
+                if regroups {
+                    let mut own = placements(offered, outline, &brief.outline);
+                    own.retain(|place| !places.contains(place));
+                    places.extend(own);
+                }
+                let labelled = places.iter().filter_map(|place| {
+                    let needed = place.pattern(&brief.pattern, &brief.outline);
+                    Some((place.clone(), labels::delivered(&needed, offered, place.span)?))
+                });
+                if let Some(class) = choices.placed_class(origin, labelled) {
+                    choices.add(catalog, id, class, current);
+                }
+            }
+        } else if let Some(class) = choices.placed_class(origin, places.into_iter().map(|p| (p, Vec::new())))
+        {
+            services.for_each(|id| choices.add(catalog, id, class, current));
+        }
+    }
+    choices
+}
+
+impl Choices {
     /// The services that can serve now. `current` are the members of the running plan, sorted.
-    pub fn choices(&self, brief: &Arc<Brief>, current: &[ServiceId]) -> Choices {
-        let mut choices = self.gather(brief, current, |id, column| self.can_serve(id, column));
-        choices.obey_pins(self);
+    pub fn new(catalog: &Catalog, brief: &Arc<Brief>, current: &[ServiceId]) -> Self {
+        let mut choices = gather(catalog, brief, current, |id, column| catalog.can_serve(id, column));
+        choices.obey_pins(catalog);
         choices.problem.utility = choices.weigh(&brief.weights);
         choices
     }
 
     /// The services that could serve, whatever state they are in. Sorted.
-    pub fn candidates(&self, brief: &Arc<Brief>) -> Vec<ServiceId> {
-        let mut services = self.gather(brief, &[], |_, _| true).services;
-        self.upstream(&brief.pattern, &mut services);
+    pub fn candidates(catalog: &Catalog, brief: &Arc<Brief>) -> Vec<ServiceId> {
+        let mut services = gather(catalog, brief, &[], |_, _| true).services;
+        upstream(catalog, &brief.pattern, &mut services);
         services.sort();
         services.dedup();
         services
     }
 
-    /// The plan nearest to the bounds, for a request that must run although none meets them. Where a
-    /// signal has no live source, it waits on a dead one.
-    pub fn last_resort(&self, brief: &Arc<Brief>) -> Option<Plan> {
-        let mut choices = self.gather(brief, &[], |_, _| true);
-        for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services) {
-            candidate.penalty += if self.can_serve(*id, None) { 0.0 } else { DEAD_PENALTY };
-        }
-        choices.problem.utility = choices.weigh(&brief.weights);
-        let (bounds, utility) = (Vec::new(), choices.nearness(&brief.bounds));
-        let outcome = solve(&Problem { bounds, utility, ..choices.problem.clone() }, &Options::default());
-        Some(choices.plan(&Found::from(outcome)?, self))
-    }
-
-    /// A plan of just these services, whatever state they are in, as one that ran before a restart.
-    pub fn plan_of(&self, brief: &Arc<Brief>, members: &[Name]) -> Option<Plan> {
-        let mut choices = self.gather(brief, &[], |id, _| members.contains(&self.entry(id).id));
-        choices.problem.utility = choices.weigh(&brief.weights);
-        let within = solve(&choices.problem, &Options::default());
-        let unbounded =
-            || solve(&Problem { bounds: Vec::new(), ..choices.problem.clone() }, &Options::default());
-        Some(choices.plan(&Found::from(within).or_else(|| Found::from(unbounded()))?, self))
-    }
-
-    pub(crate) fn gather(
-        &self,
-        brief: &Arc<Brief>,
-        current: &[ServiceId],
-        admits: impl Fn(ServiceId, Option<usize>) -> bool,
-    ) -> Choices {
-        let utility = Utility { rates: Metrics::default() };
-        let (slots, bounds) = (brief.slots.len(), brief.bounds.clone());
-        let problem = Problem { slots, classes: Vec::new(), candidates: Vec::new(), bounds, utility };
-        let (ways, origins, services, pinned) = Default::default();
-        let mut choices = Choices { brief: brief.clone(), problem, ways, origins, services, pinned };
-
-        // A service with several columns may feed several signals, and is paid for once.
-        let mut versatile: BTreeMap<ServiceId, Vec<u32>> = BTreeMap::new();
-        let mut features = BTreeMap::new();
-        brief.signals().for_each(|signal| *features.entry(signal.feature.name()).or_insert(0) += 1);
-        for (signal, slots) in &brief.signals {
-            let class = choices.feed_class(slots);
-            // One column can feed two signals of a feature: in two units, or as a property and a wider one.
-            let alone = features[&signal.feature.name()] == 1;
-            for provider in self.providers_of(signal) {
-                let id = provider.service;
-                if !admits(id, Some(provider.column)) || provider.conversion(signal).is_none() {
-                    continue;
-                }
-                if alone && self.summaries[id.index()].has_one_column {
-                    choices.add(self, id, class, current);
-                } else {
-                    versatile.entry(id).or_default().extend(slots);
-                }
-            }
-        }
-        let mut classes = BTreeMap::new();
-        for (id, mut slots) in versatile {
-            slots.sort_unstable();
-            slots.dedup();
-            let class = *classes.entry(slots).or_insert_with_key(|slots| choices.feed_class(slots));
-            choices.add(self, id, class, current);
-        }
-
-        for origin in self.hierarchy.made_of(&brief.outline.atoms()) {
-            let Some((pattern, outline)) = self.hierarchy.pattern(origin) else { continue };
-            let places = placements(pattern, outline, &brief.outline);
-            let services = self.hierarchy.class(origin).services.iter().copied();
-            let services = services.filter(|id| {
-                self.summaries[id.index()].rank < brief.rank
-                    && admits(*id, None)
-                    && !brief.could_feed(outline, || self.entry(*id).seniority)
-            });
-            // Under a narrower window, labels decide which operators of an offer merge.
-            let regroups = brief.outline.root().labelled && (!outline.is_flat() || outline.root().filtered);
-            if regroups || places.iter().any(|place| place.needs_labels(&brief.outline)) {
-                for id in services {
-                    let offered = self.entry(id).pattern.as_ref().unwrap_or(pattern);
-                    let mut places = places.clone();
-                    if regroups {
-                        let mut own = placements(offered, outline, &brief.outline);
-                        own.retain(|place| !places.contains(place));
-                        places.extend(own);
-                    }
-                    let labelled = places.iter().filter_map(|place| {
-                        let needed = place.pattern(&brief.pattern, &brief.outline);
-                        Some((place.clone(), labels::delivered(&needed, offered, place.span)?))
-                    });
-                    if let Some(class) = choices.placed_class(origin, labelled) {
-                        choices.add(self, id, class, current);
-                    }
-                }
-            } else if let Some(class) =
-                choices.placed_class(origin, places.into_iter().map(|p| (p, Vec::new())))
-            {
-                services.for_each(|id| choices.add(self, id, class, current));
-            }
-        }
-        choices
-    }
-}
-
-impl Choices {
     pub(crate) fn class(&mut self, parts: Vec<Part>, ways: Vec<Way>, origin: Option<NodeIndex>) -> usize {
         self.problem.classes.push(parts);
         self.ways.push(ways);

@@ -73,143 +73,150 @@ impl Walk {
     }
 }
 
-impl Catalog {
+impl Excerpt {
     /// At most `limit` classes. `is_member` tells whether any running plan has a service.
-    pub fn excerpt(&self, focus: &Focus, limit: usize, is_member: impl Fn(ServiceId) -> bool) -> Excerpt {
+    pub fn new(
+        catalog: &Catalog,
+        focus: &Focus,
+        limit: usize,
+        is_member: impl Fn(ServiceId) -> bool,
+    ) -> Self {
         let mut walk = Walk { limit, chosen: Vec::new(), seen: BTreeSet::new(), truncated: false };
-        let hits: Vec<_> = self.hierarchy.classes().filter(|class| self.is_hit(*class, focus)).collect();
+        let hits: Vec<_> =
+            catalog.hierarchy.classes().filter(|class| is_hit(catalog, *class, focus)).collect();
         if let Focus::Plans = focus {
-            for class in self.by_interest() {
-                self.spread(&mut walk, VecDeque::from([(class, Heading::Down)]));
+            for class in by_interest(catalog) {
+                spread(catalog, &mut walk, VecDeque::from([(class, Heading::Down)]));
                 if walk.truncated {
                     break;
                 }
             }
         } else {
             let starts = hits.iter().flat_map(|class| [(*class, Heading::Down), (*class, Heading::Up)]);
-            self.spread(&mut walk, starts.collect());
+            spread(catalog, &mut walk, starts.collect());
         }
         let shown = BTreeSet::from_iter(walk.chosen.iter().copied());
-        let stack = |class: &NodeIndex| self.stack(*class, hits.binary_search(class).is_ok(), &is_member);
-        Excerpt {
-            total: self.hierarchy.classes().count(),
+        let stack = |class: &NodeIndex| stack(catalog, *class, hits.binary_search(class).is_ok(), &is_member);
+        Self {
+            total: catalog.hierarchy.classes().count(),
             truncated: walk.truncated,
             classes: walk.chosen.iter().map(stack).collect(),
-            links: walk.chosen.iter().flat_map(|whole| self.links(*whole, &shown)).collect(),
+            links: walk.chosen.iter().flat_map(|whole| links(catalog, *whole, &shown)).collect(),
         }
     }
+}
 
-    fn is_hit(&self, class: NodeIndex, focus: &Focus) -> bool {
-        let ids = || self.deliverers(class).map(|id| &*self.entry(id).id);
-        match (focus, self.hierarchy.class(class)) {
-            (Focus::Plans, _) => false,
-            (Focus::On(name), own) => {
-                let is_instance = |rest: &str| name.starts_with("request/") && rest.starts_with(['/', '\0']);
-                u128::from_str_radix(name, 16) == Ok(own.shape.0)
-                    || ids()
-                        .filter_map(|id| id.strip_prefix(name))
-                        .any(|rest| rest.is_empty() || is_instance(rest))
-            }
-            (Focus::Search(passes), own) => {
-                ids().any(passes)
-                    || matches!(&own.subject, Subject::Signal(signal) if passes(&signal.to_string()))
+fn is_hit(catalog: &Catalog, class: NodeIndex, focus: &Focus) -> bool {
+    let ids = || deliverers(catalog, class).map(|id| &*catalog.entry(id).id);
+    match (focus, catalog.hierarchy.class(class)) {
+        (Focus::Plans, _) => false,
+        (Focus::On(name), own) => {
+            let is_instance = |rest: &str| name.starts_with("request/") && rest.starts_with(['/', '\0']);
+            u128::from_str_radix(name, 16) == Ok(own.shape.0)
+                || ids()
+                    .filter_map(|id| id.strip_prefix(name))
+                    .any(|rest| rest.is_empty() || is_instance(rest))
+        }
+        (Focus::Search(passes), own) => {
+            ids().any(passes)
+                || matches!(&own.subject, Subject::Signal(signal) if passes(&signal.to_string()))
+        }
+    }
+}
+
+/// The requests take turns, so that the instances of one `for each` do not crowd out the others.
+fn by_interest(catalog: &Catalog) -> Vec<NodeIndex> {
+    let mut turns: BTreeMap<u32, usize> = BTreeMap::new();
+    let mut rank = |class: NodeIndex| {
+        let mut services = catalog.hierarchy.class(class).services.iter();
+        let Some((id, circuit)) = services.find_map(|id| Some((id, catalog.entry(*id).circuit.as_ref()?)))
+        else {
+            return (1, false, class);
+        };
+        let (turn, mut reuses) = (turns.entry(catalog.summaries[id.index()].rank).or_default(), false);
+        visit_members(circuit, &mut |leaf| reuses |= matches!(leaf, Circuit::Member(_)));
+        *turn += 2;
+        (*turn - 2, !reuses, class)
+    };
+    let patterns = catalog.hierarchy.classes().filter(|class| catalog.hierarchy.pattern(*class).is_some());
+    let mut ranked: Vec<_> = patterns.map(&mut rank).collect();
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(.., class)| class).collect()
+}
+
+/// The nearest first.
+fn spread(catalog: &Catalog, walk: &mut Walk, mut waiting: VecDeque<(NodeIndex, Heading)>) {
+    while let Some((class, heading)) = waiting.pop_front().filter(|_| !walk.truncated) {
+        if !walk.admit(class, heading) {
+            continue;
+        }
+        match heading {
+            Heading::Up => waiting.extend(catalog.hierarchy.parents(class).map(|whole| (whole, heading))),
+            Heading::Down => {
+                let used = drawn_on(catalog, class).into_iter().map(|(part, _)| part);
+                waiting.extend(used.chain(catalog.hierarchy.children(class)).map(|part| (part, heading)));
             }
         }
     }
+}
 
-    /// The requests take turns, so that the instances of one `for each` do not crowd out the others.
-    fn by_interest(&self) -> Vec<NodeIndex> {
-        let mut turns: BTreeMap<u32, usize> = BTreeMap::new();
-        let mut rank = |class: NodeIndex| {
-            let mut services = self.hierarchy.class(class).services.iter();
-            let Some((id, circuit)) = services.find_map(|id| Some((id, self.entry(*id).circuit.as_ref()?)))
-            else {
-                return (1, false, class);
-            };
-            let (turn, mut reuses) = (turns.entry(self.summaries[id.index()].rank).or_default(), false);
-            visit_members(circuit, &mut |leaf| reuses |= matches!(leaf, Circuit::Member(_)));
-            *turn += 2;
-            (*turn - 2, !reuses, class)
-        };
-        let patterns = self.hierarchy.classes().filter(|class| self.hierarchy.pattern(*class).is_some());
-        let mut ranked: Vec<_> = patterns.map(&mut rank).collect();
-        ranked.sort_unstable();
-        ranked.into_iter().map(|(.., class)| class).collect()
-    }
+fn deliverers(catalog: &Catalog, class: NodeIndex) -> impl Iterator<Item = ServiceId> {
+    let class = catalog.hierarchy.class(class);
+    let sensors = match &class.subject {
+        Subject::Signal(signal) => catalog.providers_of(signal),
+        Subject::Pattern(..) => &[],
+    };
+    sensors.iter().map(|provider| provider.service).chain(class.services.iter().copied())
+}
 
-    /// The nearest first.
-    fn spread(&self, walk: &mut Walk, mut waiting: VecDeque<(NodeIndex, Heading)>) {
-        while let Some((class, heading)) = waiting.pop_front().filter(|_| !walk.truncated) {
-            if !walk.admit(class, heading) {
-                continue;
+/// What the running requests of a class take from other classes, and by which service.
+fn drawn_on(catalog: &Catalog, class: NodeIndex) -> BTreeSet<(NodeIndex, ServiceId)> {
+    let (mut found, services) = (BTreeSet::new(), &catalog.hierarchy.class(class).services);
+    for circuit in services.iter().filter_map(|id| catalog.entry(*id).circuit.as_ref()) {
+        visit_members(circuit, &mut |leaf| match leaf {
+            Circuit::Condition(_, feeds) => {
+                found.extend((feeds.iter()).filter_map(|feed| {
+                    Some((catalog.hierarchy.class_of_signal(&feed.signal)?, feed.service))
+                }))
             }
-            match heading {
-                Heading::Up => waiting.extend(self.hierarchy.parents(class).map(|whole| (whole, heading))),
-                Heading::Down => {
-                    let used = self.drawn_on(class).into_iter().map(|(part, _)| part);
-                    waiting.extend(used.chain(self.hierarchy.children(class)).map(|part| (part, heading)));
-                }
+            Circuit::Member(member) => {
+                let pattern = catalog.entry(member.service).pattern.as_ref();
+                let part = pattern.and_then(|pattern| catalog.hierarchy.class_of_pattern(pattern));
+                found.extend(part.filter(|part| *part != class).map(|part| (part, member.service)));
             }
-        }
+            Circuit::Operation(_) => {}
+        });
     }
+    found
+}
 
-    fn deliverers(&self, class: NodeIndex) -> impl Iterator<Item = ServiceId> {
-        let class = self.hierarchy.class(class);
-        let sensors = match &class.subject {
-            Subject::Signal(signal) => self.providers_of(signal),
-            Subject::Pattern(..) => &[],
-        };
-        sensors.iter().map(|provider| provider.service).chain(class.services.iter().copied())
-    }
+fn stack(catalog: &Catalog, class: NodeIndex, is_hit: bool, is_member: impl Fn(ServiceId) -> bool) -> Stack {
+    let own = catalog.hierarchy.class(class);
+    let (is_signal, text) = match &own.subject {
+        Subject::Signal(signal) => (true, signal.to_string()),
+        Subject::Pattern(pattern, _) => (false, pattern.to_string()),
+    };
+    // A sensor may be a member for another of its signals.
+    let feeds = |id| own.wholes.iter().any(|whole| drawn_on(catalog, *whole).contains(&(class, id)));
+    let in_use = |id| catalog.entry(id).circuit.is_some() || (is_member(id) && (!is_signal || feeds(id)));
+    let mut services: Vec<_> = deliverers(catalog, class).map(|id| (id, in_use(id))).collect();
+    services.sort_by_key(|(id, in_use)| (!in_use, catalog.summaries[id.index()].rank, *id));
+    services.dedup();
+    let (parts, wholes) =
+        (catalog.hierarchy.children(class).count(), catalog.hierarchy.parents(class).count());
+    Stack { shape: own.shape, is_signal, text, is_hit, services, parts, wholes }
+}
 
-    /// What the running requests of a class take from other classes, and by which service.
-    fn drawn_on(&self, class: NodeIndex) -> BTreeSet<(NodeIndex, ServiceId)> {
-        let (mut found, services) = (BTreeSet::new(), &self.hierarchy.class(class).services);
-        for circuit in services.iter().filter_map(|id| self.entry(*id).circuit.as_ref()) {
-            visit_members(circuit, &mut |leaf| match leaf {
-                Circuit::Condition(_, feeds) => {
-                    found.extend((feeds.iter()).filter_map(|feed| {
-                        Some((self.hierarchy.class_of_signal(&feed.signal)?, feed.service))
-                    }))
-                }
-                Circuit::Member(member) => {
-                    let pattern = self.entry(member.service).pattern.as_ref();
-                    let part = pattern.and_then(|pattern| self.hierarchy.class_of_pattern(pattern));
-                    found.extend(part.filter(|part| *part != class).map(|part| (part, member.service)));
-                }
-                Circuit::Operation(_) => {}
-            });
-        }
-        found
-    }
-
-    fn stack(&self, class: NodeIndex, is_hit: bool, is_member: impl Fn(ServiceId) -> bool) -> Stack {
-        let own = self.hierarchy.class(class);
-        let (is_signal, text) = match &own.subject {
-            Subject::Signal(signal) => (true, signal.to_string()),
-            Subject::Pattern(pattern, _) => (false, pattern.to_string()),
-        };
-        // A sensor may be a member for another of its signals.
-        let feeds = |id| own.wholes.iter().any(|whole| self.drawn_on(*whole).contains(&(class, id)));
-        let in_use = |id| self.entry(id).circuit.is_some() || (is_member(id) && (!is_signal || feeds(id)));
-        let mut services: Vec<_> = self.deliverers(class).map(|id| (id, in_use(id))).collect();
-        services.sort_by_key(|(id, in_use)| (!in_use, self.summaries[id.index()].rank, *id));
-        services.dedup();
-        let (parts, wholes) = (self.hierarchy.children(class).count(), self.hierarchy.parents(class).count());
-        Stack { shape: own.shape, is_signal, text, is_hit, services, parts, wholes }
-    }
-
-    fn links(&self, whole: NodeIndex, shown: &BTreeSet<NodeIndex>) -> Vec<Link> {
-        let used: BTreeSet<_> = self.drawn_on(whole).into_iter().map(|(part, _)| part).collect();
-        let direct: BTreeSet<_> = self.hierarchy.children(whole).collect();
-        let link = |part: &NodeIndex| Link {
-            whole: self.hierarchy.class(whole).shape,
-            part: self.hierarchy.class(*part).shape,
-            in_use: used.contains(part),
-            is_direct: direct.contains(part),
-        };
-        used.union(&direct).filter(|part| shown.contains(part)).map(link).collect()
-    }
+fn links(catalog: &Catalog, whole: NodeIndex, shown: &BTreeSet<NodeIndex>) -> Vec<Link> {
+    let used: BTreeSet<_> = drawn_on(catalog, whole).into_iter().map(|(part, _)| part).collect();
+    let direct: BTreeSet<_> = catalog.hierarchy.children(whole).collect();
+    let link = |part: &NodeIndex| Link {
+        whole: catalog.hierarchy.class(whole).shape,
+        part: catalog.hierarchy.class(*part).shape,
+        in_use: used.contains(part),
+        is_direct: direct.contains(part),
+    };
+    used.union(&direct).filter(|part| shown.contains(part)).map(link).collect()
 }
 
 /// Unlike [`Circuit::visit_leaves`], it does not look into a reused request.

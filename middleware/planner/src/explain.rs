@@ -6,6 +6,7 @@ use std::fmt;
 use eventloom_model::{Circuit, Figure, Metrics, Name, Origin, Role, Utility};
 
 use crate::catalog::Catalog;
+use crate::choices::Choices;
 use crate::plan::Plan;
 use crate::refusal::{list, rounded};
 
@@ -32,10 +33,10 @@ pub struct MemberReport {
     pub stand_ins: Vec<Name>,
 }
 
-impl Catalog {
-    pub fn explain(&self, plan: &Plan) -> Explanation {
-        let (choices, quality) = (self.choices(&plan.brief, &plan.members), plan.quality(self));
-        let losses: Vec<Metrics<f64>> = (plan.members.iter().map(|id| self.quality(*id)))
+impl Explanation {
+    pub fn new(catalog: &Catalog, plan: &Plan) -> Self {
+        let (choices, quality) = (Choices::new(catalog, &plan.brief, &plan.members), plan.quality(catalog));
+        let losses: Vec<Metrics<f64>> = (plan.members.iter().map(|id| catalog.quality(*id)))
             .map(|own| {
                 Metrics::from_fn(|metric| match metric.is_bottleneck() && own[metric] != quality[metric] {
                     true => 0.0,
@@ -46,47 +47,47 @@ impl Catalog {
         let totals: Metrics<f64> = Metrics::from_fn(|metric| losses.iter().map(|loss| loss[metric]).sum());
         let report = |(id, loss): (&_, &Metrics<f64>)| {
             let mut stand_ins: Vec<_> =
-                plan.stand_ins(*id, &choices).iter().map(|s| self.entry(*s).id.clone()).collect();
+                plan.stand_ins(*id, &choices).iter().map(|s| catalog.entry(*s).id.clone()).collect();
             stand_ins.sort();
             let shares = Metrics::from_fn(|m| if totals[m] > 0.0 { loss[m] / totals[m] } else { 0.0 });
             MemberReport {
-                id: self.entry(*id).id.clone(),
-                figures: self.entry(*id).figures,
+                id: catalog.entry(*id).id.clone(),
+                figures: catalog.entry(*id).figures,
                 shares,
                 stand_ins,
             }
         };
         let mut members: Vec<_> = plan.members.iter().zip(&losses).map(report).collect();
         members.sort_by(|a, b| a.id.cmp(&b.id));
-        let tree = self.tree(&plan.circuit);
-        Explanation { tree, figures: plan.figures(self), utility: choices.utility().of(&quality), members }
+        let tree = Branch::new(catalog, &plan.circuit);
+        Self { tree, figures: plan.figures(catalog), utility: choices.utility().of(&quality), members }
     }
+}
 
-    pub fn tree(&self, circuit: &Circuit) -> Branch {
-        self.branch(circuit, Role::Present)
-    }
-
-    fn branch(&self, circuit: &Circuit, role: Role) -> Branch {
-        let (text, services, operands) = match circuit {
-            Circuit::Condition(condition, feeds) => {
-                let services: BTreeSet<_> = feeds.iter().map(|feed| feed.service).collect();
-                (condition.to_string(), Vec::from_iter(services), Vec::new())
-            }
-            Circuit::Member(member) => (member.covers.to_string(), vec![member.service], Vec::new()),
-            Circuit::Operation(operation) => {
-                let operands = operation.operands.iter().map(|o| self.branch(&o.pattern, o.role)).collect();
-                (operation.around("…"), Vec::new(), operands)
-            }
-        };
-        Branch {
-            text: role.around(text),
-            services: services.iter().map(|id| self.entry(*id).id.clone()).collect(),
-            operands,
+fn branch(catalog: &Catalog, circuit: &Circuit, role: Role) -> Branch {
+    let (text, services, operands) = match circuit {
+        Circuit::Condition(condition, feeds) => {
+            let services: BTreeSet<_> = feeds.iter().map(|feed| feed.service).collect();
+            (condition.to_string(), Vec::from_iter(services), Vec::new())
         }
+        Circuit::Member(member) => (member.covers.to_string(), vec![member.service], Vec::new()),
+        Circuit::Operation(operation) => {
+            let operands = operation.operands.iter().map(|o| branch(catalog, &o.pattern, o.role)).collect();
+            (operation.around("…"), Vec::new(), operands)
+        }
+    };
+    Branch {
+        text: role.around(text),
+        services: services.iter().map(|id| catalog.entry(*id).id.clone()).collect(),
+        operands,
     }
 }
 
 impl Branch {
+    pub fn new(catalog: &Catalog, circuit: &Circuit) -> Self {
+        branch(catalog, circuit, Role::Present)
+    }
+
     fn write(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
         let arrow = if self.services.is_empty() { "" } else { "  <-  " };
         writeln!(f, "{}{arrow}{}", self.text, self.services.join(", "))?;

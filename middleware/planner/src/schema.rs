@@ -9,7 +9,8 @@ use eventloom_model::{
 };
 
 use crate::catalog::Catalog;
-use crate::streams::Named;
+use crate::resolve::spell_out;
+use crate::streams::{Named, columns_of, stream_named};
 use crate::value_type::ValueType;
 
 /// By name, in Unicode's form NFC.
@@ -105,7 +106,7 @@ impl<'a> Schemas<'a> {
     }
 
     pub(crate) fn producer(&self, stream: &str) -> Option<Producer<'a>> {
-        match self.catalog.named(stream) {
+        match stream_named(self.catalog, stream) {
             Named::Service(id) => Some(match &self.catalog.entry(id).service.as_deref()?.offer {
                 Offer::Readings(_) => Producer::Simple(id),
                 Offer::Matches(pattern) => Producer::Complex(pattern),
@@ -136,7 +137,7 @@ impl<'a> Schemas<'a> {
             .map(|one| (local_name(&one.property).into(), ValueType::in_unit(one.unit.as_ref())))
             .collect();
         let columns =
-            self.catalog.columns_of(id, &Signal { unit: None, ..signal.clone() }).unwrap_or_default();
+            columns_of(self.catalog, id, &Signal { unit: None, ..signal.clone() }).unwrap_or_default();
         if !columns.is_empty() && *signal.property != *EVERYTHING {
             let mut read = ValueType::default();
             for own in columns.iter().map(|column| column.unit.as_ref()) {
@@ -182,7 +183,7 @@ impl<'a> Schemas<'a> {
         if !written.has_labels() {
             return values;
         }
-        let resolved = self.catalog.spell_out(written, bound).unwrap_or_else(|_| written.clone());
+        let resolved = spell_out(self.catalog, written, bound).unwrap_or_else(|_| written.clone());
         for (written, resolved) in written.conditions().into_iter().zip(resolved.conditions()) {
             let Some(label) = &written.label else { continue };
             let own = values.entry(composed(&label.name).into()).or_default();

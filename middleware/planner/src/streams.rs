@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use eventloom_model::{
-    Circuit, Duration, EVERYTHING, Expr, Extent, Feature, Member, MemberLabel, Name, Pattern, ServiceId,
-    Signal, Window, composed, is_iri, local_name, offer_id,
+    EVERYTHING, Expr, Extent, Feature, Name, Pattern, ServiceId, Signal, Window, composed, is_iri,
+    local_name, offer_id,
 };
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK};
@@ -49,145 +49,131 @@ pub(crate) fn no_value(stream: &str, value: &str, known: &[Name]) -> Reason {
     refuse(stream, format!("has no value named {value}. It has {known}."))
 }
 
-impl Catalog {
-    /// A service comes before a request of the same name.
-    pub(crate) fn named(&self, name: &str) -> Named {
-        if let Some(request) = name.strip_prefix("urn:eventloom:request:") {
-            return Named::Request(unescaped(request));
-        }
-        if let Some(id) = name.strip_prefix(SERVICE_PREFIX) {
-            return self.find(&unescaped(id)).map_or(Named::Nothing, Named::Service);
-        }
-        let plain = || self.find(local_name(name)).filter(|id| !is_iri(&self.entry(*id).id));
-        self.find(name).or_else(plain).map_or_else(|| Named::Request(local_name(name).into()), Named::Service)
+/// A service comes before a request of the same name.
+pub(crate) fn stream_named(catalog: &Catalog, name: &str) -> Named {
+    if let Some(request) = name.strip_prefix("urn:eventloom:request:") {
+        return Named::Request(unescaped(request));
     }
-
-    /// A service, or else each instance of a request.
-    fn streams_named(&self, name: &str) -> Vec<ServiceId> {
-        match self.named(name) {
-            Named::Service(id) => vec![id],
-            Named::Request(name) => self.instances_named(&name),
-            Named::Nothing => Vec::new(),
-        }
+    if let Some(id) = name.strip_prefix(SERVICE_PREFIX) {
+        return catalog.find(&unescaped(id)).map_or(Named::Nothing, Named::Service);
     }
+    let plain = || catalog.find(local_name(name)).filter(|id| !is_iri(&catalog.entry(*id).id));
+    catalog.find(name).or_else(plain).map_or_else(|| Named::Request(local_name(name).into()), Named::Service)
+}
 
-    /// Those of the request of that name, or else the one that is called `NAME/KEY`.
-    fn instances_named(&self, name: &str) -> Vec<ServiceId> {
-        let one = |request, key| self.outputs.get(&*offer_id(request, key)).map(|provider| provider.service);
-        let keyed = offer_id(name, Some(""));
-        let own = self.outputs.range(Name::from(&*keyed)..).take_while(|(id, _)| id.starts_with(&keyed));
-        let mut found: Vec<_> = own.map(|(_, provider)| provider.service).chain(one(name, None)).collect();
-        if found.is_empty() {
-            found.extend(name.match_indices('/').find_map(|(at, _)| one(&name[..at], Some(&name[at + 1..]))));
-        }
-        found
+/// A service, or else each instance of a request.
+fn streams_named(catalog: &Catalog, name: &str) -> Vec<ServiceId> {
+    match stream_named(catalog, name) {
+        Named::Service(id) => vec![id],
+        Named::Request(name) => instances_named(catalog, &name),
+        Named::Nothing => Vec::new(),
     }
+}
 
-    /// The signals that a property of a stream stands for.
-    pub(crate) fn resolve_stream(&self, name: &str, signal: &Signal) -> Result<Vec<Signal>, Reason> {
-        let streams = self.streams_named(name);
-        if streams.is_empty() {
-            let services = self.services().map(|(_, service)| (similarity(name, &service.id), &service.id));
-            let nearest = services.filter(|(alike, _)| *alike >= ALIKE).max_by(|a, b| a.0.total_cmp(&b.0));
-            let guess = nearest.map(|(_, id)| format!(" Did you mean {id}?")).unwrap_or_default();
-            return Err(refuse(
-                name,
-                format!("is neither a service nor a request that was started earlier.{guess}"),
-            ));
-        }
-        let mut found = Vec::new();
-        for id in streams {
-            found.extend(match &self.entry(id).pattern {
-                Some(pattern) => vec![self.matches_of(id, pattern, signal)?],
-                None => self.columns_of(id, signal)?,
-            });
-        }
-        Ok(found)
+/// Those of the request of that name, or else the one that is called `NAME/KEY`.
+fn instances_named(catalog: &Catalog, name: &str) -> Vec<ServiceId> {
+    let one = |request, key| catalog.outputs.get(&*offer_id(request, key)).map(|provider| provider.service);
+    let keyed = offer_id(name, Some(""));
+    let own = catalog.outputs.range(Name::from(&*keyed)..).take_while(|(id, _)| id.starts_with(&keyed));
+    let mut found: Vec<_> = own.map(|(_, provider)| provider.service).chain(one(name, None)).collect();
+    if found.is_empty() {
+        found.extend(name.match_indices('/').find_map(|(at, _)| one(&name[..at], Some(&name[at + 1..]))));
     }
+    found
+}
 
-    fn matches_of(&self, id: ServiceId, pattern: &Pattern, signal: &Signal) -> Result<Signal, Reason> {
-        let service = self.entry(id).id.clone();
-        let values = pattern.values();
-        // A query's variables stay as SPARQL has them.
-        let value =
-            values.iter().find(|value| **value == signal.property || composed(value) == *signal.property);
-        if *signal.property != *EVERYTHING && value.is_none() {
-            return Err(no_value(&service, &signal.property, &values));
-        }
-        if signal.unit.is_some() {
-            return Err(refuse(&service, "gives values that have no unit. Leave the unit out."));
-        }
-        Ok(Signal {
-            property: value.unwrap_or(&signal.property).clone(),
-            feature: Feature::Matches { service, pattern: Arc::new(pattern.clone()) },
-            unit: None,
-        })
-    }
-
-    pub(crate) fn columns_of(&self, id: ServiceId, signal: &Signal) -> Result<Vec<Signal>, Reason> {
-        let (entry, wanted) = (self.entry(id), self.names.terms.resolve(&signal.property));
-        let observed = entry.service.as_ref().map_or(&[][..], |service| service.observed());
-        let columns = observed.iter().enumerate().filter(|(_, observed)| {
-            *signal.property == *EVERYTHING || self.names.with_wider(&observed.property).contains(&wanted)
+/// The signals that a property of a stream stands for.
+pub(crate) fn resolve_stream(catalog: &Catalog, name: &str, signal: &Signal) -> Result<Vec<Signal>, Reason> {
+    let streams = streams_named(catalog, name);
+    if streams.is_empty() {
+        let likely = catalog.memos.likely_services.get_or(&name.into(), || {
+            let ids = catalog.services().map(|(_, service)| (similarity(name, &service.id), &service.id));
+            let nearest = ids.filter(|(alike, _)| *alike >= ALIKE).max_by(|a, b| a.0.total_cmp(&b.0));
+            nearest.map(|(_, id)| id.clone())
         });
-        let fixed: Vec<Signal> = columns
-            .map(|(column, observed)| {
-                let (service, feature) = (entry.id.clone(), self.names.features.resolve(&observed.feature));
-                Signal {
-                    property: self.names.terms.resolve(&observed.property),
-                    feature: Feature::Fixed { service, feature, column },
-                    unit: signal.unit.clone().or_else(|| observed.unit.clone()),
-                }
-            })
-            .collect();
-        if fixed.is_empty() {
-            let known: Vec<&str> = observed.iter().map(|observed| local_name(&observed.property)).collect();
-            let why = format!("does not observe {}. It has {}.", signal.property, known.join(", "));
-            return Err(refuse(&entry.id, why));
-        }
-        Ok(fixed)
+        let guess = likely.map(|id| format!(" Did you mean {id}?")).unwrap_or_default();
+        return Err(refuse(
+            name,
+            format!("is neither a service nor a request that was started earlier.{guess}"),
+        ));
     }
-
-    /// A request reads only earlier ones, so none can come to depend on itself.
-    pub(crate) fn check_seniority(&self, signal: &Signal, seniority: u32) -> Result<(), Reason> {
-        let is_junior = |id: ServiceId| self.summaries[id.index()].rank >= FIRST_REQUEST_RANK + seniority;
-        match (&signal.feature, self.providers_of(signal)) {
-            (Feature::Matches { service, .. }, [provider]) if is_junior(provider.service) => Err(refuse(
-                service,
-                "was not started before this request. Remove this one, and start it anew.",
-            )),
-            _ => Ok(()),
-        }
+    let mut found = Vec::new();
+    for id in streams {
+        found.extend(match &catalog.entry(id).pattern {
+            Some(pattern) => vec![matches_of(catalog, id, pattern, signal)?],
+            None => columns_of(catalog, id, signal)?,
+        });
     }
+    Ok(found)
+}
 
-    /// What gives the matches of a complex service or a running request, with all their values.
-    pub(crate) fn output(&self, id: ServiceId) -> Option<Arc<Circuit>> {
-        let entry = self.entry(id);
-        let label = |(name, column): (Name, usize)| MemberLabel { ours: name.clone(), theirs: name, column };
-        let columns = entry.service.iter().flat_map(|service| service.columns());
-        let inner = entry.circuit.as_ref().map(|circuit| Box::new((**circuit).clone()));
-        let labels = columns.zip(0..).map(label).collect();
-        let member = Member {
-            service: id,
-            covers: entry.id.clone(),
-            span: Duration::MAX,
-            labels,
-            inner,
-            engine: entry.engine,
-        };
-        entry.pattern.is_some().then(|| Arc::new(Circuit::Member(member)))
+fn matches_of(
+    catalog: &Catalog,
+    id: ServiceId,
+    pattern: &Pattern,
+    signal: &Signal,
+) -> Result<Signal, Reason> {
+    let service = catalog.entry(id).id.clone();
+    let values = pattern.values();
+    // A query's variables stay as SPARQL has them.
+    let value = values.iter().find(|value| **value == signal.property || composed(value) == *signal.property);
+    if *signal.property != *EVERYTHING && value.is_none() {
+        return Err(no_value(&service, &signal.property, &values));
     }
+    if signal.unit.is_some() {
+        return Err(refuse(&service, "gives values that have no unit. Leave the unit out."));
+    }
+    Ok(Signal {
+        property: value.unwrap_or(&signal.property).clone(),
+        feature: Feature::Matches { service, pattern: Arc::new(pattern.clone()) },
+        unit: None,
+    })
+}
 
-    /// The services that the requests which a pattern reads could rest on.
-    pub(crate) fn upstream(&self, pattern: &Pattern, found: &mut Vec<ServiceId>) {
-        for signal in pattern.signals() {
-            let Feature::Matches { pattern, .. } = &signal.feature else { continue };
-            for provider in self.providers_of(signal) {
-                let Some(circuit) = &self.entry(provider.service).circuit else { continue };
-                found.extend(circuit.sources());
-                found.extend(pattern.signals().flat_map(|inner| self.providers_of(inner)).map(|p| p.service));
-                self.upstream(pattern, found);
+pub(crate) fn columns_of(catalog: &Catalog, id: ServiceId, signal: &Signal) -> Result<Vec<Signal>, Reason> {
+    let (entry, wanted) = (catalog.entry(id), catalog.names.terms.resolve(&signal.property));
+    let observed = entry.service.as_ref().map_or(&[][..], |service| service.observed());
+    let columns = observed.iter().enumerate().filter(|(_, observed)| {
+        *signal.property == *EVERYTHING || catalog.names.with_wider(&observed.property).contains(&wanted)
+    });
+    let fixed: Vec<Signal> = columns
+        .map(|(column, observed)| {
+            let (service, feature) = (entry.id.clone(), catalog.names.features.resolve(&observed.feature));
+            Signal {
+                property: catalog.names.terms.resolve(&observed.property),
+                feature: Feature::Fixed { service, feature, column },
+                unit: signal.unit.clone().or_else(|| observed.unit.clone()),
             }
+        })
+        .collect();
+    if fixed.is_empty() {
+        let known: Vec<&str> = observed.iter().map(|observed| local_name(&observed.property)).collect();
+        let why = format!("does not observe {}. It has {}.", signal.property, known.join(", "));
+        return Err(refuse(&entry.id, why));
+    }
+    Ok(fixed)
+}
+
+/// A request reads only earlier ones, so none can come to depend on itself.
+pub(crate) fn check_seniority(catalog: &Catalog, signal: &Signal, seniority: u32) -> Result<(), Reason> {
+    let is_junior = |id: ServiceId| catalog.summaries[id.index()].rank >= FIRST_REQUEST_RANK + seniority;
+    match (&signal.feature, catalog.providers_of(signal)) {
+        (Feature::Matches { service, .. }, [provider]) if is_junior(provider.service) => {
+            Err(refuse(service, "was not started before this request. Remove this one, and start it anew."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The services that the requests which a pattern reads could rest on.
+pub(crate) fn upstream(catalog: &Catalog, pattern: &Pattern, found: &mut Vec<ServiceId>) {
+    for signal in pattern.signals() {
+        let Feature::Matches { pattern, .. } = &signal.feature else { continue };
+        for provider in catalog.providers_of(signal) {
+            let Some(circuit) = &catalog.entry(provider.service).circuit else { continue };
+            found.extend(circuit.sources());
+            found.extend(pattern.signals().flat_map(|inner| catalog.providers_of(inner)).map(|p| p.service));
+            upstream(catalog, pattern, found);
         }
     }
 }

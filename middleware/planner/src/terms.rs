@@ -23,18 +23,18 @@ pub struct Term {
     pub unit: Option<Unit>,
 }
 
-impl Catalog {
+impl Term {
     /// Those of the `visible` services. With a `property`, only what goes with it.
-    pub fn terms(
-        &self,
+    pub fn list(
+        catalog: &Catalog,
         kind: TermKind,
         property: Option<&Name>,
         visible: impl Fn(ServiceId) -> bool,
-    ) -> Vec<Term> {
-        let wanted = property.map(|property| self.names.terms.resolve(property));
+    ) -> Vec<Self> {
+        let wanted = property.map(|property| catalog.names.terms.resolve(property));
         let mut observers: BTreeMap<&Name, Vec<ServiceId>> = BTreeMap::new();
         let mut units: BTreeMap<&Name, BTreeMap<&Unit, usize>> = BTreeMap::new();
-        for (signal @ (property, feature), providers) in &self.providers {
+        for (signal @ (property, feature), providers) in &catalog.providers {
             let mut seen =
                 providers.iter().map(|provider| provider.service).filter(|id| visible(*id)).peekable();
             if wanted.as_ref().is_some_and(|wanted| wanted != property) || seen.peek().is_none() {
@@ -42,18 +42,18 @@ impl Catalog {
             }
             let name = if kind == TermKind::Property { property } else { feature };
             observers.entry(name).or_default().extend(seen);
-            if let Some(unit) = self.units.get(signal).filter(|_| name == property || wanted.is_some()) {
+            if let Some(unit) = catalog.units.get(signal).filter(|_| name == property || wanted.is_some()) {
                 *units.entry(name).or_default().entry(unit).or_default() += 1;
             }
         }
         if kind == TermKind::Class {
-            return self.classes_of(observers.into_keys());
+            return classes_of(catalog, observers.into_keys());
         }
-        let term = |(name, services): (&Name, Vec<ServiceId>)| Term {
+        let term = |(name, services): (&Name, Vec<ServiceId>)| Self {
             name: if kind == TermKind::Feature {
-                self.names.features.short(name)
+                catalog.names.features.short(name)
             } else {
-                self.names.terms.short(name)
+                catalog.names.terms.short(name)
             },
             count: BTreeSet::from_iter(services).len(),
             unit: (units.get(name).into_iter().flatten())
@@ -62,30 +62,15 @@ impl Catalog {
         };
         observers.into_iter().map(term).collect()
     }
+}
 
-    fn classes_of<'a>(&self, features: impl Iterator<Item = &'a Name>) -> Vec<Term> {
-        let mut counts: BTreeMap<&Name, usize> = BTreeMap::new();
-        for facts in features.filter_map(|feature| self.names.facts.get(feature)) {
-            facts.classes.iter().for_each(|class| *counts.entry(class).or_default() += 1);
-        }
-        counts
-            .into_iter()
-            .map(|(class, count)| Term { name: self.names.terms.short(class), count, unit: None })
-            .collect()
+fn classes_of<'a>(catalog: &Catalog, features: impl Iterator<Item = &'a Name>) -> Vec<Term> {
+    let mut counts: BTreeMap<&Name, usize> = BTreeMap::new();
+    for facts in features.filter_map(|feature| catalog.names.facts.get(feature)) {
+        facts.classes.iter().for_each(|class| *counts.entry(class).or_default() += 1);
     }
-
-    /// The other sensors that deliver any of this one's signals, or the complex services and running
-    /// requests that deliver its pattern. Sorted by id.
-    pub fn stand_ins(&self, id: ServiceId) -> Vec<ServiceId> {
-        let entry = self.entry(id);
-        let feeds = (0..entry.faulty.len()).flat_map(|column| self.equivalents(id, column));
-        let class = entry.pattern.as_ref().and_then(|pattern| self.hierarchy.class_of_pattern(pattern));
-        let stacked =
-            class.into_iter().flat_map(|class| self.hierarchy.class(class).services.iter().copied());
-        let mut found: Vec<_> =
-            feeds.map(|feed| feed.service).chain(stacked).filter(|other| *other != id).collect();
-        found.sort_by_key(|other| (&self.entry(*other).id, *other));
-        found.dedup();
-        found
-    }
+    counts
+        .into_iter()
+        .map(|(class, count)| Term { name: catalog.names.terms.short(class), count, unit: None })
+        .collect()
 }

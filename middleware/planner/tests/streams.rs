@@ -3,7 +3,7 @@
 use eventloom_model::{
     Aggregate, Condition, Duration, Expr, Feature, Function, Pattern, Request, Signal, Window, offer_id,
 };
-use eventloom_planner::Catalog;
+use eventloom_planner::{Brief, Catalog};
 
 /// The streams that an aggregate over `property@stream(name)` takes, each with the value that it reads.
 fn read(name: &str, offers: &[&str], label: &str, property: &str) -> Vec<String> {
@@ -16,7 +16,7 @@ fn read(name: &str, offers: &[&str], label: &str, property: &str) -> Vec<String>
         vec![Signal { property: property.into(), feature: Feature::Stream(name.into()), unit: None }];
     let sum = Aggregate { function: Function::Sum, signals, window: Window::Sliding(Duration::seconds(60)) };
     let request = Request::new("sum", Pattern::Condition(Condition::new(Expr::Aggregate(sum))));
-    let brief = catalog.brief(&request, None, 1).unwrap();
+    let brief = Brief::new(&catalog, &request, None, 1).unwrap();
     brief.signals().map(|signal| format!("{} {}", signal.property, signal.feature)).collect()
 }
 

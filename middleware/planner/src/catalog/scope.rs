@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use eventloom_model::{Feature, Name, Request, ServiceId, Signal, local_name};
 
 use super::Catalog;
-use crate::streams::{Named, service_name};
+use crate::streams::{Named, service_name, stream_named};
 
 /// The names whose meaning, sources or facts may have changed. All others are as they were.
 #[derive(Debug, Default)]
@@ -54,7 +54,7 @@ impl Scope {
                 }
                 Feature::Stream(name) => {
                     !self.services.contains(&*service_name(name))
-                        && match catalog.named(name) {
+                        && match stream_named(catalog, name) {
                             Named::Service(id) => self.spares_features_of(id, catalog),
                             Named::Request(_) | Named::Nothing => true,
                         }

@@ -1,5 +1,6 @@
 //! Applying the deltas of a registry's writes gives the catalog that describing all of it does.
 
+use crate::Brief;
 use eventloom_connectors::{Format, read_services};
 use eventloom_model::{Observed, Patch, ServiceChange};
 use eventloom_semantic::Registry;
@@ -118,7 +119,7 @@ fn contents(catalog: &Catalog) -> Vec<String> {
 /// By key, the pattern of each instance and the columns that could feed it.
 fn meanings(catalog: &Catalog, request: &Request) -> BTreeMap<Option<Name>, String> {
     let meaning = |(key, feature): Instance| {
-        let brief = catalog.brief(request, feature.as_ref(), 0).ok();
+        let brief = Brief::new(catalog, request, feature.as_ref(), 0).ok();
         let feeds = brief.iter().flat_map(|brief| brief.signals()).flat_map(|signal| catalog.feeds(signal));
         (key, format!("{:?} {:?}", brief.as_ref().map(|brief| &brief.pattern), Vec::from_iter(feeds)))
     };
@@ -221,4 +222,26 @@ fn a_write_to_one_sensor_concerns_only_its_feature() {
         ["http://a.example/2/room", "room"]
     );
     assert_eq!(keys(Write::Remove("s0".into())), ["http://a.example/0/room", "room"]);
+}
+
+#[test]
+fn a_set_follows_writes_and_selections() {
+    let text = "detect all_of: avg(v@[each] over 1m) > 1
+        detect some_of: avg(v@[each matching { ?feature a 'Room' }] over 1m) > 1";
+    let (requests, mut catalog) = (eventloom_language::parse_requests(text).unwrap(), Catalog::default());
+    let (variable, pattern) = requests[1].sparql_selections().remove(0);
+    let breadth =
+        |catalog: &Catalog, at: usize| Brief::new(catalog, &requests[at], None, 0).unwrap().breadth();
+    let mut features = Vec::new();
+    for id in ["a", "b"] {
+        let service = Service::new(id, Offer::Readings(vec![Observed::new("v", id)]));
+        let services = vec![ServiceChange::Added(service.into())];
+        catalog.apply(&Delta::Partial(Patch { services, ..Patch::default() }));
+        features.push(Name::from(id));
+        assert_eq!(breadth(&catalog, 0), features.len());
+    }
+    for count in [1, 2] {
+        catalog.select(variable.clone(), pattern.clone(), features[..count].to_vec());
+        assert_eq!(breadth(&catalog, 1), count);
+    }
 }

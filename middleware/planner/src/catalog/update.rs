@@ -6,9 +6,12 @@ use std::sync::Arc;
 use eventloom_model::{
     Descriptions, Feature, Metric, Name, Offer, Patch, Service, ServiceChange, ServiceId, local_name,
 };
+use rustc_hash::FxHashMap;
 
 use super::{Catalog, Entry, Provider, Scope, features_of};
+use crate::memo::Memos;
 use crate::names::{Names, Renaming};
+use crate::resolve::resolve;
 
 /// The place in the order of registration of a service that is not registered.
 pub(super) const UNREGISTERED: u64 = u64::MAX;
@@ -37,6 +40,7 @@ pub(super) struct Update<'a> {
 
 impl<'a> Update<'a> {
     pub fn new(catalog: &'a mut Catalog) -> Self {
+        catalog.memos = Memos::default();
         Self { catalog, changes: Changes::default(), former: BTreeMap::new() }
     }
 
@@ -258,17 +262,31 @@ impl<'a> Update<'a> {
         }
     }
 
+    /// With no sensor of its own, a request that names no unit could otherwise reuse nothing that does.
+    fn borrow_units(&mut self) {
+        let (catalog, mut units) = (&*self.catalog, FxHashMap::default());
+        for signal in catalog.complex_offers().flat_map(|(_, written)| written.signals()) {
+            if let Some(unit) = &signal.unit
+                && let Some(key) = catalog.key_of(signal).filter(|key| !catalog.providers.contains_key(key))
+            {
+                units.entry(key).or_insert_with(|| unit.clone());
+            }
+        }
+        self.catalog.borrowed_units = units;
+    }
+
     /// Resolves the patterns of the complex services again. True if any means something else now.
     fn classify_complex(&mut self) -> bool {
-        self.catalog.borrow_units();
+        self.borrow_units();
         let mut has_changed = false;
         for id in self.catalog.complex.clone() {
             let Offer::Matches(written) = &self.service(id).offer else { continue };
-            let pattern = self.catalog.resolve(written, None).unwrap_or_else(|_| written.canonical());
+            let pattern = resolve(self.catalog, written, None).unwrap_or_else(|_| written.canonical());
             let former = self.catalog.entry(id).pattern.as_ref();
             if former != Some(&pattern) {
                 self.changes.features.extend(former.into_iter().chain([&pattern]).flat_map(features_of));
                 self.catalog.classify(id, Some(pattern));
+                self.catalog.memos = Memos::default();
                 has_changed = true;
             }
         }

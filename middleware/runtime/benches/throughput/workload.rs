@@ -9,7 +9,7 @@ use eventloom_engine::{Engine, Lane, Recalled};
 use eventloom_model::{
     Descriptions, Observed, Offer, Reading, Request, Service, ServiceId, Timestamp, Value,
 };
-use eventloom_planner::{Catalog, Options};
+use eventloom_planner::{Brief, Catalog, Choices, Options};
 use eventloom_runtime::{Node, Output, Pace, Settings};
 
 #[derive(Clone, Copy)]
@@ -69,9 +69,10 @@ impl Workload {
         catalog.describe(&self.descriptions);
         for request in &self.requests {
             for (_, feature) in catalog.instances(request) {
-                let brief =
-                    Arc::new(catalog.brief(request, feature.as_ref(), 0).expect("its names are known"));
-                let choices = catalog.choices(&brief, &[]);
+                let brief = Arc::new(
+                    Brief::new(&catalog, request, feature.as_ref(), 0).expect("its names are known"),
+                );
+                let choices = Choices::new(&catalog, &brief, &[]);
                 let plan =
                     choices.plan(&choices.search(&Options::default()).expect("it has a plan"), &catalog);
                 outlets.push(engine.open(

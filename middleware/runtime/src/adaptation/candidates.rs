@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Expr, ServiceId, Value};
-use eventloom_planner::Brief;
+use eventloom_planner::{Brief, Choices};
 
 use crate::context::Context;
 use crate::instances::Instance;
@@ -21,7 +21,7 @@ pub(crate) fn find_candidates(cx: &mut Context, id: usize) {
 /// Finds the services that an instance could use for a brief, and how much of their past it needs.
 pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief>) {
     let instance = &mut cx.instances[id];
-    let before = std::mem::replace(&mut instance.candidates, cx.catalog.candidates(brief));
+    let before = std::mem::replace(&mut instance.candidates, Choices::candidates(&cx.catalog, brief));
     cx.usage.replace_candidates(id, &before, &instance.candidates);
     let periods = instance.candidates.iter().filter_map(|service| cx.sources[*service].health().period);
     // One period more, since a silence in recorded data shows only with a stand-in's next reading.

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use eventloom_model::{ServiceId, Strategy, Timestamp};
+use eventloom_planner::Plan;
 
 use crate::context::Context;
 use crate::evaluation::readers::{start_reading, stop_reading};
@@ -38,7 +39,7 @@ pub(super) fn fill_gaps(cx: &mut Context, id: usize) -> bool {
         let instance = &cx.instances[id];
         let (epoch, whole) = (&instance.epochs[index], instance.stretch(index));
         let cover = first_hole(cx, id, index).and_then(|hole| {
-            let plan = cx.catalog.plain_plan(&epoch.brief, &epoch.sources, |s| is_fit(&cx.sources[s]))?;
+            let plan = Plan::plain(&cx.catalog, &epoch.brief, &epoch.sources, |s| is_fit(&cx.sources[s]))?;
             Some((Epoch::new(hole.start, epoch.number, &plan), hole.end))
         });
         let Some((cover, end)) = cover else {

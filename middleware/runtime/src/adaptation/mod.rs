@@ -72,7 +72,7 @@ impl Adapter {
             return conclude(cx, evaluator, id, trigger, None);
         }
         let started = (cx.settings.stopwatch)();
-        let adaptation = cx.catalog.adaptation(plan, &suspects(cx, id));
+        let adaptation = Adaptation::new(&cx.catalog, plan, &suspects(cx, id));
         let verdict = adaptation.run(cx.settings.inline_steps);
         self.last_ticket += 1;
         let (ticket, version) = (self.last_ticket, self.choices_version(cx));

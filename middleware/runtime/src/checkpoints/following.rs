@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{ServiceId, Timestamp};
-use eventloom_planner::Catalog;
+use eventloom_planner::{Catalog, Plan};
 
 use super::InstanceCheckpoint;
 use crate::adaptation::bounds::{complaint, note_stage, note_turn, update_state};
@@ -64,7 +64,8 @@ pub(crate) fn follow_instance(cx: &mut Context, stored: InstanceCheckpoint) {
         return;
     }
     let cause = stored.turn.as_ref().map_or(Cause::Quality, |turn| turn.cause);
-    let plan = has_moved.then(|| cx.catalog.plan_of(&instance.plan.brief, &stored.members)).flatten();
+    let plan =
+        has_moved.then(|| Plan::of_members(&cx.catalog, &instance.plan.brief, &stored.members)).flatten();
     let (old, started) = (instance.plan.circuit.clone(), (cx.settings.stopwatch)());
     let (trigger, is_new) = (Trigger { cause, from: Timestamp::MIN }, plan.is_some());
     note_stage(cx, id);

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use eventloom_model::{
     Circuit, Conversion, Feature, Feed, Name, ServiceId, Signal, Timestamp, Unit, offered_request,
 };
+use eventloom_planner::Plan;
 
 use super::InstanceCheckpoint;
 use crate::context::Context;
@@ -232,11 +233,11 @@ fn restored_feed(cx: &Context, stored: &PastFeed, signal: &Signal) -> Option<Fee
 fn restored_epoch(cx: &Context, plan: &PastPlan, next: &Epoch, signals: &Signals) -> Option<Epoch> {
     let (feeds, lost) = restored_feeds(cx, &plan.feeds, signals);
     // Simple services answer for a complex member that is gone, as they do while it is away.
-    let plain = || cx.catalog.plain_plan(&next.brief, &next.sources, |_| true);
+    let plain = || Plan::plain(&cx.catalog, &next.brief, &next.sources, |_| true);
     let mut circuit = match &plan.members[..] {
         _ if !lost.is_empty() => return None,
         [] => next.circuit.clone(),
-        members => cx.catalog.plan_of(&next.brief, members).or_else(plain)?.circuit,
+        members => Plan::of_members(&cx.catalog, &next.brief, members).or_else(plain)?.circuit,
     };
     replace_feeds(Arc::make_mut(&mut circuit), &feeds.iter().map(|feed| (&feed.signal, feed)).collect());
     let (from, number, sources) = (plan.from, plan.number, circuit.sources());

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use eventloom_engine::{Need, Wanted};
 use eventloom_model::{Circuit, Feed, Name, Pattern, Signal};
+use eventloom_planner::portable_pattern;
 
 use super::shipment::numbered;
 use crate::context::Context;
@@ -78,7 +79,7 @@ fn outline_for_host(cx: &Context, id: usize) -> Result<(Pattern, Vec<Feed>), &'s
     }
     let signals: Vec<&Signal> = epoch.brief.signals().collect();
     let request = &cx.requests[&instance.request].request;
-    let pattern = cx.catalog.portable(request, instance.key.as_ref(), &epoch.brief);
+    let pattern = portable_pattern(&cx.catalog, request, instance.key.as_ref(), &epoch.brief);
     let pattern = pattern.and_then(|pattern| with_numbers(pattern, &signals));
     let pattern = pattern
         .filter(|pattern| Some(pattern.canonical()) == with_numbers(epoch.brief.pattern.clone(), &signals))

@@ -56,7 +56,7 @@ impl PlanTree {
 
     pub fn branch(&self, catalog: &Catalog) -> Arc<Branch> {
         match self {
-            Self::Circuit(circuit) => Arc::new(catalog.tree(circuit)),
+            Self::Circuit(circuit) => Arc::new(Branch::new(catalog, circuit)),
             Self::Restored(branch) => branch.clone(),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use eventloom_model::{Metric, Metrics, Name, Origin, Request, Strategy, Timestamp};
-use eventloom_planner::{Options, Plan};
+use eventloom_planner::{Choices, Options, Plan};
 
 use crate::adaptation::Adapter;
 use crate::context::Context;
@@ -75,7 +75,7 @@ pub(super) fn restore_plans(
 fn plan_anew(cx: &Context, id: usize, request: &Request) -> Option<Plan> {
     let instance = &cx.instances[id];
     let brief = Arc::new(instance.plan.brief.preferring(request));
-    let choices = cx.catalog.choices(&brief, &instance.plan.members);
+    let choices = Choices::new(&cx.catalog, &brief, &instance.plan.members);
     let found = choices.search(&Options { budget: cx.settings.inline_steps, ..Options::default() }).ok()?;
     Some(choices.plan(&found, &cx.catalog))
 }

@@ -79,8 +79,9 @@ impl Draft {
             let started = (self.stopwatch)();
             let instance = running.and_then(|running| running.instances.get(&key));
             let current = instance.map_or(&[][..], |id| &cx.instances[*id].plan.members);
-            let brief = cx.catalog.brief(&self.request, feature.as_ref(), self.seniority).map(Arc::new);
-            let choices = brief.map(|brief| (brief.clone(), cx.catalog.choices(&brief, current)));
+            let brief =
+                Brief::new(&cx.catalog, &self.request, feature.as_ref(), self.seniority).map(Arc::new);
+            let choices = brief.map(|brief| (brief.clone(), Choices::new(&cx.catalog, &brief, current)));
             let (outcome, micros) = (Err(Shortfall::Undecided), (self.stopwatch)() - started);
             self.instances.push(Attempt { key, choices, outcome, micros });
         }
@@ -124,7 +125,7 @@ pub(crate) fn foresee(
     approve(cx, draft)?;
     let explained = |attempt: &Attempt| {
         let ((_, choices), found) = (attempt.choices.as_ref().ok()?, attempt.outcome.as_ref().ok()?);
-        Some((attempt.key.clone(), cx.catalog.explain(&choices.plan(found, &cx.catalog))))
+        Some((attempt.key.clone(), Explanation::new(&cx.catalog, &choices.plan(found, &cx.catalog))))
     };
     Ok(draft.instances.iter().filter_map(explained).take(most).collect())
 }
@@ -143,7 +144,7 @@ fn refusal(cx: &Context, request: &Request, attempts: &[Attempt]) -> Option<Refu
         _ if attempts.iter().any(|attempt| attempt.outcome.is_ok()) => return None,
         Some(first) => (first.key.clone(), reasons(cx, first)),
         // On a server its features may be registered later, unless it looks mistaken.
-        None => match cx.catalog.no_instances(request) {
+        None => match Reason::no_instances(&cx.catalog, request) {
             reason if cx.is_live() && !reason.suggests_a_mistake() => return None,
             reason => (None, vec![reason]),
         },
@@ -154,7 +155,7 @@ fn refusal(cx: &Context, request: &Request, attempts: &[Attempt]) -> Option<Refu
 pub(crate) fn reasons(cx: &Context, attempt: &Attempt) -> Vec<Reason> {
     match (&attempt.choices, &attempt.outcome) {
         (Err(reason), _) => vec![reason.clone()],
-        (Ok((_, choices)), Err(shortfall)) => cx.catalog.reasons(choices, shortfall),
+        (Ok((_, choices)), Err(shortfall)) => Reason::all_for(&cx.catalog, choices, shortfall),
         (Ok(_), Ok(_)) => Vec::new(),
     }
 }
@@ -167,11 +168,10 @@ pub(crate) fn report_no_instance(cx: &mut Context, request: &Name, key: Option<&
 
 /// The best plan or, for an instance that must run, the nearest.
 pub(crate) fn compose(cx: &Context, brief: &Arc<Brief>, current: &[ServiceId]) -> Result<Plan, Vec<Reason>> {
-    let choices = cx.catalog.choices(brief, current);
+    let choices = Choices::new(&cx.catalog, brief, current);
     match choices.search(&Options::default()) {
         Ok(found) => Ok(choices.plan(&found, &cx.catalog)),
-        Err(shortfall) => {
-            cx.catalog.last_resort(brief).ok_or_else(|| cx.catalog.reasons(&choices, &shortfall))
-        }
+        Err(shortfall) => Plan::last_resort(&cx.catalog, brief)
+            .ok_or_else(|| Reason::all_for(&cx.catalog, &choices, &shortfall)),
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Bound;
 use std::vec;
 
 use eventloom_model::Name;
+use eventloom_planner::Plan;
 
 use super::Lifecycle;
 use super::draft::{Attempt, Draft, reasons, report_no_instance};
@@ -73,7 +74,7 @@ impl Lifecycle<'_> {
         let planned = attempt.and_then(|attempt| {
             let plan = match (&attempt.choices, &attempt.outcome) {
                 (Ok((_, choices)), Ok(found)) => Some(choices.plan(found, &self.cx.catalog)),
-                (Ok((brief, _)), Err(_)) => self.cx.catalog.last_resort(brief),
+                (Ok((brief, _)), Err(_)) => Plan::last_resort(&self.cx.catalog, brief),
                 (Err(_), _) => None,
             };
             if plan.is_none() {

@@ -87,7 +87,7 @@ impl Lifecycle<'_> {
                 quota -= 1;
             }
             let started = (self.cx.settings.stopwatch)();
-            let brief = self.cx.catalog.brief(request, feature.as_ref(), seniority).map(Arc::new);
+            let brief = Brief::new(&self.cx.catalog, request, feature.as_ref(), seniority).map(Arc::new);
             let id = match (former.remove(&key), brief) {
                 (Some(id), brief) => {
                     has_changed |= self.refresh_instance(id, brief.ok(), changes, started);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use eventloom_model::{Feature, Figure, Metrics, Name, Pattern, Request, Timestamp, offered_request};
-use eventloom_planner::{Plan, Reader, Schemas};
+use eventloom_planner::{Brief, Plan, Reader, Schemas, portable_pattern};
 
 use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures};
 use crate::clearing::{CLEARING_SENIORITY, owner};
@@ -125,7 +125,7 @@ impl<'a> Status<'a> {
     pub fn offered_pattern(self, request: &str, key: &Option<Name>) -> Option<Pattern> {
         let running = self.cx.requests.get(request)?;
         let brief = &self.cx.instances[*running.instances.get(key)?].plan.brief;
-        self.cx.catalog.portable(&running.request, key.as_ref(), brief)
+        portable_pattern(&self.cx.catalog, &running.request, key.as_ref(), brief)
     }
 
     /// What the streams of the services and the running requests hold.
@@ -155,7 +155,7 @@ impl<'a> Status<'a> {
             // Every instance reads the same streams.
             let feature =
                 self.cx.catalog.instances(reader).into_iter().next().and_then(|(_, feature)| feature);
-            let Ok(brief) = self.cx.catalog.brief(reader, feature.as_ref(), CLEARING_SENIORITY) else {
+            let Ok(brief) = Brief::new(&self.cx.catalog, reader, feature.as_ref(), CLEARING_SENIORITY) else {
                 continue;
             };
             for signal in brief.signals() {

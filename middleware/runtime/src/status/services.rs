@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use eventloom_model::{Metrics, Name, Origin, QualityUpdate, Reading, ServiceId, Timestamp, Unit, Value};
-use eventloom_planner::{Mode, Standing};
+use eventloom_planner::{Mode, Standing, would_bar};
 
 use super::Status;
 use crate::clearing::owner;
@@ -108,7 +108,7 @@ impl<'a> Status<'a> {
             .watchers(id)
             .union(self.cx.usage.holders(id))
             .map(|user| &self.cx.instances[*user].plan.brief);
-        briefs.any(|brief| self.cx.catalog.would_bar(id, import.bar(), brief))
+        briefs.any(|brief| would_bar(&self.cx.catalog, id, import.bar(), brief))
     }
 
     pub fn catalog_snapshot(self) -> CatalogSnapshot {

@@ -2,6 +2,7 @@
 
 use eventloom_connectors::{Format, read_services};
 use eventloom_model::{Request, Status};
+use eventloom_planner::Brief;
 use eventloom_runtime::{Pace, Settings};
 use eventloom_semantic::Registry;
 use rand::rngs::StdRng;
@@ -80,7 +81,7 @@ fn meanings(rig: &Rig, requests: &[Request]) -> Vec<String> {
     let mut found = vec![format!("{:?}", Vec::from_iter(catalog.units()))];
     for request in requests {
         for (key, feature) in catalog.instances(request) {
-            let brief = catalog.brief(request, feature.as_ref(), u32::MAX / 4);
+            let brief = Brief::new(catalog, request, feature.as_ref(), u32::MAX / 4);
             let feeds =
                 brief.map(|brief| brief.signals().flat_map(|one| catalog.feeds(one)).collect::<Vec<_>>());
             found.push(format!("{} {key:?} {feeds:?}", request.name));

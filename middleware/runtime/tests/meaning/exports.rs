@@ -10,7 +10,7 @@ use eventloom_language::parse_pattern;
 use eventloom_model::{
     BadInput, Duration, Metric, Observed, Offer, Reading, Request, Service, Timestamp, Unit, Validity, Value,
 };
-use eventloom_planner::{Catalog, Options};
+use eventloom_planner::{Brief, Catalog, Choices, Options};
 use eventloom_runtime::{Match, Pace};
 use eventloom_semantic::{node_text, read_queries};
 
@@ -24,7 +24,8 @@ const END: i64 = 3_000;
 fn export(target: Target, services: &[Service], request: &Request) -> Result<String, BadInput> {
     let mut catalog = Catalog::default();
     catalog.describe(&described(services.to_vec()));
-    let choices = catalog.choices(&Arc::new(catalog.brief(request, None, 0).ok().unwrap()), &[]);
+    let choices =
+        Choices::new(&catalog, &Arc::new(Brief::new(&catalog, request, None, 0).ok().unwrap()), &[]);
     let plan = choices.plan(&choices.search(&Options::default()).ok().unwrap(), &catalog);
     let service = |id| (id, catalog.entry(id).service.as_deref().unwrap());
     target.write(&[Export {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use eventloom_model::{Bound, Metric, Metrics, Offer, Quality, Request, Service};
-use eventloom_planner::{Catalog, Method, Mode, Options};
+use eventloom_planner::{Brief, Catalog, Choices, Method, Mode, Options};
 
 use crate::generated::{Dice, FEATURES, cases};
 use crate::rig::{described, sensors, simple};
@@ -105,14 +105,15 @@ fn the_exact_search_finds_the_best_of_all_member_sets() {
         }
         let mut catalog = Catalog::default();
         let ids = catalog.describe(&described(services.clone())).added;
-        let choices = catalog.choices(&Arc::new(catalog.brief(&request, None, 1).unwrap()), &[]);
+        let choices =
+            Choices::new(&catalog, &Arc::new(Brief::new(&catalog, &request, None, 1).unwrap()), &[]);
         let found = choices.search(&exact).ok().inspect(|found| assert!(found.proven));
         let cost =
             found.map(|found| choices.utility().cost(&choices.plan(&found, &catalog).quality(&catalog)));
 
         // A set is a plan if the pattern can be covered when all other services are out of use.
         let unbounded = Request { bounds: Vec::new(), ..request.clone() };
-        let unbounded = Arc::new(catalog.brief(&unbounded, None, 1).unwrap());
+        let unbounded = Arc::new(Brief::new(&catalog, &unbounded, None, 1).unwrap());
         let mut best: Option<f64> = None;
         for set in 1..1u32 << ids.len() {
             let members: Vec<_> = ids.iter().filter(|id| set >> id.index() & 1 == 1).collect();
@@ -122,7 +123,7 @@ fn the_exact_search_finds_the_best_of_all_member_sets() {
                 for id in &ids {
                     catalog.set_mode(*id, if members.contains(&id) { Mode::Normal } else { Mode::Excluded });
                 }
-                best = catalog.choices(&unbounded, &[]).search(&exact).map_or(best, |_| Some(cost));
+                best = Choices::new(&catalog, &unbounded, &[]).search(&exact).map_or(best, |_| Some(cost));
             }
         }
         let agree = cost.zip(best).map_or(cost == best, |(cost, best)| (cost - best).abs() < 1e-9);

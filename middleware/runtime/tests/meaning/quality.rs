@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eventloom_language::parse_pattern;
 use eventloom_model::{Descriptions, Metric, Name, Observed, Offer, Origin, Service, Unit};
-use eventloom_planner::{Catalog, Options, Reason, Standing};
+use eventloom_planner::{Brief, Catalog, Choices, Explanation, Options, Reason, Standing};
 use eventloom_runtime::Pace;
 
 use crate::rig::{Rig, declaring, described, plan, refusal, request, sensors, simple};
@@ -137,9 +137,11 @@ fn a_refusal_names_the_complex_services_that_cannot_be_reused() {
 }
 
 fn reasons(catalog: &Catalog, text: &str, options: &Options) -> Vec<Reason> {
-    let brief = Arc::new(catalog.brief(&request(&format!("detect r: {text}")), None, 1).unwrap());
-    let choices = catalog.choices(&brief, &[]);
-    choices.search(options).map_or_else(|shortfall| catalog.reasons(&choices, &shortfall), |_| Vec::new())
+    let brief = Arc::new(Brief::new(catalog, &request(&format!("detect r: {text}")), None, 1).unwrap());
+    let choices = Choices::new(catalog, &brief, &[]);
+    choices
+        .search(options)
+        .map_or_else(|shortfall| Reason::all_for(catalog, &choices, &shortfall), |_| Vec::new())
 }
 
 #[test]
@@ -185,7 +187,8 @@ fn a_plan_is_explained_with_shares_and_stand_ins() {
     ]);
     let mut rig = Rig::new(Pace::Replay, &city);
     rig.submit(request("detect r: seq(v@a > 1, v@b > 1, v@c > 1) within 1m"));
-    let explanation = rig.node.catalog().explain(rig.node.status().instances("r").next().unwrap().plan);
+    let explanation =
+        Explanation::new(rig.node.catalog(), rig.node.status().instances("r").next().unwrap().plan);
     let members: Vec<_> = (explanation.members.iter())
         .map(|member| {
             (&*member.id, member.shares[Metric::Price], member.shares[Metric::Latency], &member.stand_ins)

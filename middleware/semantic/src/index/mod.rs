@@ -117,6 +117,12 @@ impl Index {
         self.entry(Clue::Id(id))?.facts.service.as_deref()
     }
 
+    /// The services that have this id or local name.
+    pub fn called(&self, name: &str) -> impl Iterator<Item = &Service> {
+        let found = self.find(Clue::Id(name)).chain(self.find(Clue::LocalName(name)));
+        found.filter_map(|(_, entry)| entry.facts.service.as_deref())
+    }
+
     /// The id and node of each, offered or not, the earliest first.
     pub fn services(&self) -> impl Iterator<Item = (&Name, &NamedOrBlankNode)> {
         self.entries.iter().filter_map(|(_, entry)| Some((entry.facts.id.as_ref()?, &entry.node)))

@@ -1,5 +1,7 @@
 //! The kinds of write: documents, descriptions, removals, SPARQL updates and whole graphs.
 
+use std::collections::BTreeMap;
+
 use eventloom_model::{BadInput, Descriptions};
 use oxigraph::model::{GraphName, Quad};
 
@@ -27,7 +29,10 @@ impl Registry {
         self.write("", &[], |before, draft| {
             let mut amended = Vec::new();
             if !descriptions.amendments.is_empty() {
-                for service in before.index.descriptions().amended(descriptions)? {
+                let named = descriptions.amendments.iter().flat_map(|(name, _)| before.index.called(name));
+                let by_id: BTreeMap<_, _> = named.map(|service| (&service.id, service)).collect();
+                let services = by_id.into_values().cloned().collect();
+                for service in (Descriptions { services, ..Descriptions::default() }).amended(descriptions)? {
                     let node = before.index.node(&service.id).expect("a service that is offered has a node");
                     write::constants(node.clone(), &service, &mut amended);
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Query, State};
 use eventloom_model::{BadInput, ServiceId, Shape};
-use eventloom_planner::{Focus, Link, Stack};
+use eventloom_planner::{Excerpt, Focus, Link, Stack};
 use eventloom_runtime::Node;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -104,7 +104,7 @@ pub(super) async fn show(
             None => Focus::Search(&passes),
         };
         let limit = wanted.limit.unwrap_or(USUAL_NODES).min(MOST_NODES);
-        let excerpt = catalog.excerpt(&focus, limit, |id| node.status().users(id).next().is_some());
+        let excerpt = Excerpt::new(catalog, &focus, limit, |id| node.status().users(id).next().is_some());
         Ok(Json(Hierarchy {
             total: excerpt.total,
             truncated: excerpt.truncated,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use eventloom_model::{BadInput, Name, Request};
+use eventloom_planner::Explanation;
 use eventloom_runtime::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -87,7 +88,8 @@ pub(super) fn details(
         (page.len() <= MOST_EXPLAINED, BTreeSet::new(), Vec::new());
     driver.scan(page, |node, key| {
         let Some(instance) = node.status().instance(&request.name, key) else { return };
-        let explained = is_explained.then(|| wire::explanation(&node.catalog().explain(instance.plan), now));
+        let explained =
+            is_explained.then(|| wire::explanation(&Explanation::new(node.catalog(), instance.plan), now));
         instances.push(json!({
                     "key": instance.key,
                     "state": instance.state.name(),

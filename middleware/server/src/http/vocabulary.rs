@@ -75,8 +75,9 @@ pub(super) async fn list(
     blocking(move || {
         let core = driver.core();
         let catalog = core.node().catalog();
-        let mut terms =
-            catalog.terms(kind, property.as_ref(), |id| caller.may_use_service(&catalog.entry(id).id));
+        let mut terms = eventloom_planner::Term::list(catalog, kind, property.as_ref(), |id| {
+            caller.may_use_service(&catalog.entry(id).id)
+        });
         drop(core);
         terms.retain(|term| words.are_in(&term.name));
         terms.sort_by_cached_key(|term| (!words.begin(&term.name), term.name.clone()));

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_model::{Descriptions, Duration, Name, Reading, Request, Service, ServiceId, Timestamp, Unit};
-use eventloom_planner::{Catalog, Plan, Reason};
+use eventloom_planner::{Brief, Catalog, Plan, Reason};
 
 use self::warming::Warming;
 use crate::adaptation::bounds::plan_record;
@@ -151,8 +151,9 @@ impl Restart {
         stored: Option<&InstanceCheckpoint>,
     ) -> Result<Plan, Vec<Reason>> {
         let (catalog, seniority) = (&self.node.cx.catalog, self.node.cx.requests[&request.name].seniority);
-        let brief = Arc::new(catalog.brief(request, feature, seniority).map_err(|reason| vec![reason])?);
-        let former = stored.and_then(|stored| catalog.plan_of(&brief, &stored.members));
+        let brief =
+            Arc::new(Brief::new(catalog, request, feature, seniority).map_err(|reason| vec![reason])?);
+        let former = stored.and_then(|stored| Plan::of_members(catalog, &brief, &stored.members));
         former.map_or_else(|| compose(&self.node.cx, &brief, &[]), Ok)
     }
 
@@ -174,10 +175,11 @@ impl Restart {
             (Vec::from_iter(removed.into_values()), node.cx.requests[&request.name].seniority);
         node.cx.catalog.with_removed(&removed, &self.registered, |catalog| {
             for entrant in entrants.iter_mut().filter(|one| one.plan.is_err()) {
-                let brief = catalog.brief(request, entrant.feature.as_ref(), seniority).ok().map(Arc::new);
+                let brief =
+                    Brief::new(catalog, request, entrant.feature.as_ref(), seniority).ok().map(Arc::new);
                 let former = brief.zip(entrant.stored.as_ref());
                 if let Some(plan) =
-                    former.and_then(|(brief, (stored, _))| catalog.plan_of(&brief, &stored.members))
+                    former.and_then(|(brief, (stored, _))| Plan::of_members(catalog, &brief, &stored.members))
                 {
                     entrant.plan = Ok(plan);
                 }
