@@ -15,7 +15,7 @@ pub(crate) struct Event {
 }
 
 /// An event in an operator's inbox, with the operand that it came from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Arrival {
     pub port: usize,
     pub event: Event,

@@ -97,6 +97,14 @@ impl Vertex {
         }
     }
 
+    /// A copy of the events in its inbox up to an instant, in the order in which it will take them.
+    pub fn waiting(&self, until: Timestamp) -> Vec<Arrival> {
+        let mut arrivals: Vec<_> =
+            self.inbox.iter().filter(|arrival| arrival.event.end <= until).cloned().collect();
+        arrivals.sort_by_key(|arrival| arrival.event.end);
+        arrivals
+    }
+
     /// Notes that it has taken every instant up to `time`.
     #[inline]
     pub fn pass(&mut self, time: Timestamp) {

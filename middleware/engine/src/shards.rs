@@ -10,7 +10,10 @@ use eventloom_model::{Circuit, EngineKind, Evaluator, Name, Reading, ServiceId, 
 use rayon::prelude::*;
 
 use crate::prefilter::Ledger;
-use crate::{Detection, Engine, Failure, Lane, Outlet, Prefilter, Prefiltered, Recalled, Spoiled, Wanted};
+use crate::{
+    Detection, Engine, Failure, Lane, Outlet, Prefetch, Prefetched, Prefilter, Prefiltered, Recalled,
+    Spoiled, Wanted,
+};
 
 /// A set of shards is one byte.
 pub const MOST_SHARDS: usize = u8::BITS as usize;
@@ -254,6 +257,17 @@ impl ShardedEngine {
             shares[place] = (nanos as f64 * wall as f64 / work.max(1) as f64) as u64;
         }
         shares
+    }
+
+    /// None if the outlet is no query's, or draining it up to `until` would ask nothing.
+    pub fn prefetch(&mut self, outlet: &ShardedOutlet, until: Timestamp) -> Option<Prefetch> {
+        self.flush();
+        Prefetch::of(&mut self.shards[outlet.shard], &outlet.outlet, until)
+    }
+
+    /// The outlet must run the query that the answers were asked for.
+    pub fn deliver(&mut self, outlet: &ShardedOutlet, answers: Prefetched) {
+        answers.deliver(&mut self.shards[outlet.shard], &outlet.outlet);
     }
 
     /// As [`Engine::drain`].

@@ -93,6 +93,7 @@ pub struct Marked {
 }
 
 /// One evaluation that is asked for.
+#[derive(Clone)]
 pub struct Question {
     pub query: Arc<Query>,
     /// What `NOW()` gives.

@@ -31,6 +31,7 @@ pub use alarms::record::{Alarm, AlarmChange, Ending, Transition};
 pub use assignment::PartitionAssignment;
 pub use checkpoints::plan_history::{PastFeed, PastPlan, PlanHistory};
 pub use checkpoints::{Checkpointer, InstanceCheckpoint, Offered};
+pub use evaluation::queries::{QueryAnswers, QueryJob};
 pub use evaluation::remote::{Answer, Shipment};
 pub use eventloom_engine::{MOST_SHARDS, Prefilter, Prefiltered};
 pub use forwarding::guest::Guest;

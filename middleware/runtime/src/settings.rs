@@ -33,6 +33,8 @@ pub struct Settings {
     pub inline_queries: usize,
     /// If more timers of sources, or of instances, than this are due at once, the rest are queued too.
     pub inline_timers: usize,
+    /// Whether continuous queries are answered by jobs from [`Node::poll_query_job`](crate::Node::poll_query_job).
+    pub query_jobs: bool,
     /// How many operator graphs share the circuits, and so how many cores costly ones can use.
     pub shards: usize,
     /// Microseconds since any fixed moment. Only ever reported, and never decided on.
@@ -53,6 +55,7 @@ impl Settings {
             inline_steps: None,
             inline_queries: usize::MAX,
             inline_timers: usize::MAX,
+            query_jobs: false,
             shards: 1,
             stopwatch: || 0,
             prefilter: Prefilter::default(),

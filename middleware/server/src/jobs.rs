@@ -39,8 +39,17 @@ impl Jobs {
     }
 
     pub fn spawn(&self, job: impl FnOnce() + Send + 'static) {
+        self.add(|waiting| waiting.push_back(Box::new(job)));
+    }
+
+    /// Ahead of those that wait.
+    pub fn spawn_first(&self, job: impl FnOnce() + Send + 'static) {
+        self.add(|waiting| waiting.push_front(Box::new(job)));
+    }
+
+    fn add(&self, push: impl FnOnce(&mut VecDeque<Job>)) {
         let mut queue = lock(&self.queue);
-        queue.waiting.push_back(Box::new(job));
+        push(&mut queue.waiting);
         if queue.threads < self.most_threads {
             queue.threads += 1;
             let pool = self.clone();

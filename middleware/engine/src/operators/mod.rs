@@ -6,7 +6,7 @@ mod correlated;
 mod effort;
 mod filter;
 mod inlet;
-mod query;
+pub(crate) mod query;
 mod quorum;
 mod relay;
 mod sequence;

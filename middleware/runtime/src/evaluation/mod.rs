@@ -5,6 +5,7 @@
 
 mod absence;
 mod emission;
+pub(crate) mod queries;
 pub(crate) mod readers;
 pub(crate) mod recall;
 pub(crate) mod remote;
@@ -16,6 +17,7 @@ use eventloom_engine::{Detection, Failure, ShardedEngine, ShardedOutlet, Spoiled
 use eventloom_model::{Feed, Priority, Reading, ServiceId, Strategy, Timestamp};
 
 use self::emission::{accept, emit};
+use self::queries::QueryJobs;
 use self::readers::forget_epochs;
 use self::recall::{recall, stand_ins};
 use self::remote::Stays;
@@ -31,6 +33,7 @@ pub(crate) struct Evaluator {
     engine: ShardedEngine,
     /// The ready instances that wait for the driver to have time.
     queued: VecDeque<usize>,
+    jobs: QueryJobs,
     stays: Stays,
     /// The latest time before which a restart has not put back some instance's plans.
     unknown_before: Timestamp,
@@ -40,7 +43,7 @@ pub(crate) struct Evaluator {
 
 impl Evaluator {
     pub fn new(settings: &Settings) -> Self {
-        let (queued, stays, detections) = Default::default();
+        let (queued, jobs, stays, detections) = Default::default();
         Self {
             engine: ShardedEngine::new(
                 settings.prefilter,
@@ -48,6 +51,7 @@ impl Evaluator {
                 settings.sampling.map_or(|| 0, |sampling| sampling.stopwatch),
             ),
             queued,
+            jobs,
             stays,
             unknown_before: Timestamp::MIN,
             detections,
@@ -73,8 +77,10 @@ impl Evaluator {
     }
 
     /// Takes the instances that have been queued for longest: one for each shard.
-    pub fn pop_queued(&mut self) -> Vec<usize> {
-        self.queued.drain(..self.queued.len().min(self.engine.shards())).collect()
+    pub fn pop_queued(&mut self, cx: &mut Context) -> Vec<usize> {
+        let mut ids: Vec<_> = self.queued.drain(..self.queued.len().min(self.engine.shards())).collect();
+        ids.retain(|id| !(cx.settings.query_jobs && self.waits_for_job(cx, *id)));
+        ids
     }
 
     /// Makes the instances ready whose time on the agenda has come. Of very many, those that can wait are queued.
@@ -83,12 +89,12 @@ impl Evaluator {
         let mut woken = 0;
         while let Some(id) = cx.pop_scheduled() {
             woken += 1;
-            let can_wait = |cx: &Context| {
+            let is_ordinary = |cx: &Context| {
                 cx.request_of(id).is_some_and(|request| request.priority != Priority::Critical)
             };
             if woken <= cx.settings.inline_timers
                 || cx.instances[id].is_ready
-                || !can_wait(cx)
+                || !is_ordinary(cx)
                 || !self.queue(cx, id)
             {
                 cx.make_ready(id);
@@ -174,11 +180,20 @@ impl Evaluator {
                 !(cx.instances.get_mut(*id).is_some_and(|one| one.is_query()) && self.queue(cx, *id))
             });
         }
+        if cx.settings.query_jobs {
+            ready.retain(|id| !self.waits_for_job(cx, *id));
+        }
         ready
     }
 
     #[inline]
     pub fn evaluate(&mut self, cx: &mut Context, id: usize) {
+        self.evaluate_through(cx, id, Timestamp::MAX);
+    }
+
+    /// Closes an instance's instants up to its watermark, but none after `limit`.
+    #[inline]
+    fn evaluate_through(&mut self, cx: &mut Context, id: usize, limit: Timestamp) {
         let Some(instance) = cx.instances.get_mut(id) else { return };
         (instance.is_ready, instance.is_queued) = (false, false);
         if instance.searching.is_some() || instance.is_dormant {
@@ -189,6 +204,7 @@ impl Evaluator {
         let (watermark, live) =
             (if is_away { cx.instances[id].watermark } else { watermark(cx, id) }, cx.is_live());
         let instance = &mut cx.instances[id];
+        let watermark = watermark.min(limit.max(instance.watermark));
         let on_time = if live { instance.watermark.next().min(instance.clock.owed) } else { watermark };
         instance.watermark = watermark;
         self.drain(cx, id, on_time, true);
@@ -215,10 +231,15 @@ impl Evaluator {
         }
     }
 
-    /// Queues an instance if it has work, and is so little behind that a restart could make up for it.
+    /// Whether an instance has work, and is so little behind that a restart could make up for it.
+    fn can_wait(&self, cx: &mut Context, id: usize) -> bool {
+        let (earliest, watermark) = (self.earliest_unemitted(cx, id), watermark(cx, id));
+        earliest <= watermark && (watermark - earliest) * 8 <= cx.settings.lateness
+    }
+
+    /// False if it cannot wait.
     fn queue(&mut self, cx: &mut Context, id: usize) -> bool {
-        let (owed, watermark) = (self.earliest_unemitted(cx, id), watermark(cx, id));
-        if owed > watermark || (watermark - owed) * 8 > cx.settings.lateness {
+        if !self.can_wait(cx, id) {
             return false;
         }
         let instance = &mut cx.instances[id];

@@ -19,6 +19,7 @@ use crate::checkpoints::{Checkpointer, extent};
 use crate::clearing::{as_its_owners, owner};
 use crate::context::Context;
 use crate::evaluation::Evaluator;
+use crate::evaluation::queries::{QueryAnswers, QueryJob};
 use crate::forwarding::Forwarder;
 use crate::load::LoadMonitor;
 use crate::output::{NoticeKind, Output};
@@ -207,6 +208,17 @@ impl Node {
         self.alarms.pop_change()
     }
 
+    /// Take these whenever the outputs are taken.
+    #[inline]
+    pub fn poll_query_job(&mut self) -> Option<QueryJob> {
+        self.evaluator.poll_job()
+    }
+
+    pub fn handle_answers(&mut self, now: Timestamp, answers: QueryAnswers) {
+        self.move_to(now);
+        self.evaluator.take_answers(&mut self.cx, answers);
+    }
+
     /// Whether some work has been put off, so that input need not wait for it.
     pub fn has_queued(&self) -> bool {
         self.evaluator.has_queued() || self.cx.sources.has_overdue_timers()
@@ -215,7 +227,7 @@ impl Node {
     /// Does a little of that work, the oldest first.
     pub fn run_queued(&mut self) {
         self.cx.monitor(|monitor| monitor.fire_overdue_timer());
-        let ids = self.evaluator.pop_queued();
+        let ids = self.evaluator.pop_queued(&mut self.cx);
         self.load.evaluate_round(&mut self.cx, &mut self.evaluator, &ids);
         self.settle(false);
     }

@@ -2,7 +2,7 @@
 //!
 //! Items are lifted to RDF (`lift`), the part of a query that no window can change is evaluated once
 //! (`hoist`), and oxigraph's evaluator runs the rest over both (`scene`, `program`). All that happens
-//! on one thread, whose stack no screened query can fill (`worker`).
+//! on threads whose stacks no screened query can fill (`worker`).
 
 mod dialect;
 mod hoist;
@@ -18,42 +18,63 @@ mod worker;
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use eventloom_language::{ParsedQuery, parse_queries};
 use eventloom_model::{BadInput, Evaluator, Question, Request, Row, Stage, StageQuery};
 
-use crate::sparql::limiter::{self, STACK_BYTES};
+use crate::sparql::limiter::{self, MAX_TIME, STACK_BYTES};
 use crate::syntax::point;
 use crate::{Reader, Registry};
 use program::Program;
+use share::Shares;
 use worker::Worker;
 
+const LIVE_TIME: Duration = Duration::from_secs(2);
+
 type Answer = Result<Arc<[Row]>, String>;
+/// To a worker and back.
+type Line = (SyncSender<Question>, Receiver<Answer>);
 
 /// Answers with the registry as it is at that moment.
 pub struct Continuous {
     registry: Arc<Registry>,
-    is_live: bool,
-    /// To the worker and back. The first question starts it, and it ends when these are dropped.
-    line: Mutex<Option<(SyncSender<Question>, Receiver<Answer>)>>,
+    /// None in a replay.
+    shares: Option<Mutex<Shares>>,
+    /// The idle workers, the last to have answered on top. A question that finds none starts one, so that a slow
+    /// answer holds up no other. They end when these are dropped.
+    idle: Mutex<Vec<Line>>,
 }
 
 impl Continuous {
     /// For a replay, which takes as long as it takes.
     pub fn new(registry: Arc<Registry>) -> Self {
-        Self { registry, is_live: false, line: Mutex::default() }
+        Self { registry, shares: None, idle: Mutex::default() }
     }
 
     /// For a server, of whose time a costly query gets only a share.
     pub fn live(registry: Arc<Registry>) -> Self {
-        Self { is_live: true, ..Self::new(registry) }
+        Self { shares: Some(Mutex::default()), ..Self::new(registry) }
     }
 
-    fn start(&self) -> std::io::Result<(SyncSender<Question>, Receiver<Answer>)> {
+    fn ask_worker(&self, question: Question) -> Answer {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let line = idle().pop();
+        let (ask, answers) = match line {
+            Some(open) => open,
+            None => self.start().map_err(|error| format!("no thread could be started: {error}"))?,
+        };
+        let answer = ask.send(question).ok().and_then(|()| answers.recv().ok());
+        idle().extend(answer.is_some().then_some((ask, answers)));
+        answer.unwrap_or_else(|| Err("the SPARQL engine failed on it".into()))
+    }
+
+    fn start(&self) -> std::io::Result<Line> {
         let ((ask, questions), (reply, answers)) = (sync_channel(1), sync_channel(1));
-        let (registry, is_live) = (self.registry.clone(), self.is_live);
+        let (registry, time) =
+            (self.registry.clone(), if self.shares.is_some() { LIVE_TIME } else { MAX_TIME });
         std::thread::Builder::new().name("continuous".into()).stack_size(STACK_BYTES).spawn(move || {
-            let mut worker = Worker::new(is_live);
+            let mut worker = Worker::new(time);
             for question in questions {
                 let answer = worker.answer(&registry.reader().0, &question);
                 _ = reply.send(answer);
@@ -70,14 +91,13 @@ impl Evaluator for Continuous {
     }
 
     fn answer(&self, question: Question) -> Answer {
-        let mut line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
-        let (ask, answers) = match line.take() {
-            Some(open) => open,
-            None => self.start().map_err(|error| format!("no thread could be started: {error}"))?,
-        };
-        let answer = ask.send(question).ok().and_then(|()| answers.recv().ok());
-        *line = answer.is_some().then_some((ask, answers));
-        answer.unwrap_or_else(|| Err("the SPARQL engine failed on it".into()))
+        let Some(shares) = &self.shares else { return self.ask_worker(question) };
+        let shares = || shares.lock().unwrap_or_else(PoisonError::into_inner);
+        let (query, began) = (question.query.clone(), Instant::now());
+        shares().admit(&query)?;
+        let answer = self.ask_worker(question);
+        shares().charge(&query, began.elapsed(), answer.as_ref().ok().map(|rows| rows.len()));
+        answer
     }
 }
 

@@ -1,8 +1,10 @@
-//! A costly query's share of a server's time. Nothing else is evaluated while it is.
+//! A costly query's share of a server's time.
 
 use std::time::{Duration, Instant};
 
-use eventloom_model::{Extent, Query};
+use eventloom_model::{Extent, Query, Shape};
+
+use super::recent::Recent;
 
 /// An answer is free up to this long, or up to a quarter of the query's step.
 const FREE: Duration = Duration::from_millis(50);
@@ -12,19 +14,46 @@ const ROW: Duration = Duration::from_micros(2);
 const MOST_CREDIT: f64 = 5.0;
 /// The share of passing time that it earns as credit.
 const SHARE: f64 = 0.1;
+/// What one generation of the cache holds.
+const SHARES: usize = 10_000;
+
+/// The instances of a `for each` have one share, and the same text on other windows has its own.
+#[derive(Default)]
+pub struct Shares(Recent<Shape, Share>);
+
+impl Shares {
+    pub fn admit(&mut self, query: &Query) -> Result<(), String> {
+        self.update(query, |share| share.admit(Instant::now()))
+    }
+
+    /// An evaluation that gave no `rows` has failed, and none of it is free.
+    pub fn charge(&mut self, query: &Query, took: Duration, rows: Option<usize>) {
+        self.update(query, |share| share.charge(query, took, rows));
+    }
+
+    fn update<T>(&mut self, query: &Query, change: impl FnOnce(&mut Share) -> T) -> T {
+        let windows: Vec<_> = query.windows.iter().map(|window| (&window.graph, window.extent)).collect();
+        let account = Shape::of(&(&query.sparql, windows));
+        let mut share = self.0.get(&account).unwrap_or(Share::new(Instant::now()));
+        let result = change(&mut share);
+        self.0.put(account, share, 1);
+        self.0.age(SHARES);
+        result
+    }
+}
 
 #[derive(Clone, Copy)]
-pub struct Share {
+struct Share {
     credit: f64,
     at: Instant,
 }
 
 impl Share {
-    pub fn new(now: Instant) -> Self {
+    fn new(now: Instant) -> Self {
         Self { credit: MOST_CREDIT, at: now }
     }
 
-    pub fn admit(&mut self, now: Instant) -> Result<(), String> {
+    fn admit(&mut self, now: Instant) -> Result<(), String> {
         self.credit = (self.credit + SHARE * (now - self.at).as_secs_f64()).min(MOST_CREDIT);
         self.at = now;
         match self.credit > 0.0 {
@@ -35,8 +64,7 @@ impl Share {
         }
     }
 
-    /// An evaluation that gave no `rows` has failed, and none of it is free.
-    pub fn charge(&mut self, query: &Query, took: Duration, rows: Option<usize>) {
+    fn charge(&mut self, query: &Query, took: Duration, rows: Option<usize>) {
         let steps = query.windows.iter().filter_map(|window| match window.extent {
             Extent::Hopping { step, .. } => Some(Duration::from_millis(step.0 as u64) / 4),
             _ => None,

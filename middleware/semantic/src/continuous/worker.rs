@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use eventloom_model::{BadInput, NOW, Question, Row, Shape};
 
@@ -11,25 +11,22 @@ use super::lift::Lifter;
 use super::nodes::{Atom, Nodes};
 use super::program::Program;
 use super::recent::Recent;
-use super::share::Share;
 use crate::index::Index;
 use crate::registry::Snapshot;
-use crate::sparql::limiter::{self, MAX_TIME};
+use crate::sparql::limiter;
 
 /// For one window, or one static part. Unlike time, this ends a run at the same point on every machine.
 const MOST_STEPS: u32 = 20_000_000;
-const LIVE_TIME: Duration = Duration::from_secs(2);
 // What one generation of each cache holds.
 const PROGRAM_ROWS: usize = 500_000;
 const ROWS_A_PROGRAM: usize = 1_000;
 const ANSWER_ROWS: usize = 10_000;
 const ROWS_AN_ANSWER: usize = 20;
 const FEWEST_LIFTED: usize = 2_000;
-const SHARES: usize = 10_000;
 
 pub struct Worker {
-    /// None in a replay.
-    shares: Option<Recent<Shape, Share>>,
+    /// The most for one answer.
+    time: Duration,
     /// That of the registry for which the caches hold.
     index: Option<Arc<Index>>,
     caches: Caches,
@@ -46,8 +43,8 @@ struct Caches {
 }
 
 impl Worker {
-    pub fn new(is_live: bool) -> Self {
-        Self { shares: is_live.then(Recent::default), index: None, caches: Caches::default() }
+    pub fn new(time: Duration) -> Self {
+        Self { time, index: None, caches: Caches::default() }
     }
 
     pub fn answer(&mut self, snapshot: &Snapshot, question: &Question) -> Answer {
@@ -60,19 +57,7 @@ impl Worker {
         }
         let query = &question.query;
         let key = Shape::of(&(&query.sparql, query.windows.iter().map(|w| &w.graph).collect::<Vec<_>>()));
-        let Some(shares) = &mut self.shares else {
-            return self.caches.answer(snapshot, key, question, MAX_TIME);
-        };
-        // The instances of a `for each` have one share, and the same text on other windows has its own.
-        let account = Shape::of(&(key, query.windows.iter().map(|w| w.extent).collect::<Vec<_>>()));
-        let began = Instant::now();
-        let mut share = shares.get(&account).unwrap_or(Share::new(began));
-        share.admit(began)?;
-        let answer = self.caches.answer(snapshot, key, question, LIVE_TIME);
-        share.charge(query, began.elapsed(), answer.as_ref().ok().map(|rows| rows.len()));
-        shares.put(account, share, 1);
-        shares.age(SHARES);
-        answer
+        self.caches.answer(snapshot, key, question, self.time)
     }
 }
 

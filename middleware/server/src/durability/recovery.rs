@@ -70,6 +70,7 @@ fn settings(config: &Config, is_alone: bool) -> Settings {
         inline_queries: if is_alone { INLINE_QUERIES } else { usize::MAX },
         inline_timers: if is_alone { INLINE_TIMERS } else { usize::MAX },
         shards: std::thread::available_parallelism().map_or(1, usize::from),
+        query_jobs: is_alone,
         inline_steps: Some(INLINE_STEPS),
         stopwatch,
         lateness: config.node.lateness,

@@ -14,6 +14,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::lock::{CoreGuard, CoreLock};
+use super::queries::Queries;
 use crate::block_in_place;
 use crate::clock::Clock;
 use crate::durability::Recovered;
@@ -47,12 +48,13 @@ pub(crate) struct Driver {
     clock: Clock,
     /// When the timer will next wake.
     wakes: AtomicI64,
-    rescheduled: Notify,
+    rescheduled: Arc<Notify>,
     /// Signals that deferred readings can be taken back.
     backlogged: Notify,
     pulse: Pulse,
     watcher: Option<Watcher>,
     jobs: Jobs,
+    queries: Queries,
 }
 
 impl Driver {
@@ -65,6 +67,7 @@ impl Driver {
     ) -> Arc<Self> {
         let Recovered { node, histories, checkpoints, alarms, news, .. } = recovered;
         let core = Core::new(node, histories, checkpoints);
+        let rescheduled = Arc::new(Notify::new());
         let driver = Arc::new_cyclic(|this| Self {
             requests: core.request_names(),
             core: CoreLock::new(core),
@@ -73,7 +76,8 @@ impl Driver {
             commits: watch::Sender::default(),
             clock,
             wakes: Timestamp::MAX.0.into(),
-            rescheduled: Notify::new(),
+            queries: Queries::new(jobs.clone(), rescheduled.clone()),
+            rescheduled,
             backlogged: Notify::new(),
             pulse: Pulse::default(),
             watcher,
@@ -144,6 +148,9 @@ impl Driver {
         let due = core.node().accounts().poll_spilled_batch(now);
         let result = act(&mut core, now);
         core.node_mut().handle_time(now);
+        if core.refusal().is_none() {
+            self.queries.exchange(core.node_mut(), now, QUERY_TURN);
+        }
         let (mut buffer, timer) = (Vec::new(), core.node().time_outputs());
         while let Some(output) = core.node_mut().poll_output() {
             self.watcher.iter().for_each(|watcher| watcher(&output, core.node().catalog()));
@@ -170,7 +177,7 @@ impl Driver {
 
     fn search(&self, search: Box<Search>) {
         let driver = self.this.clone();
-        self.jobs.spawn(move || {
+        self.jobs.spawn_first(move || {
             let Some(driver) = driver.upgrade() else { return };
             let verdict = catch_unwind(AssertUnwindSafe(|| search.verdict()));
             let searched = search.end(verdict.inspect_err(|_| tracing::error!("a search has failed")).ok());

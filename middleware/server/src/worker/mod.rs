@@ -13,6 +13,7 @@ mod driver;
 mod histories;
 mod lock;
 mod pending;
+mod queries;
 mod resumer;
 mod scan;
 mod staging;

@@ -9,6 +9,7 @@ use eventloom_model::{Duration, Extent, Marked, Timestamp};
 use crate::event::Trace;
 
 /// A window of time has one. A window that counts has one for each property.
+#[derive(Clone)]
 pub(super) struct Lane {
     pub window: usize,
     extent: Extent,

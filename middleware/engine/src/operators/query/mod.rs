@@ -9,8 +9,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use eventloom_model::{
-    Content, Evaluator, Extent, Feed, Item, Marked, Query, Question, Report, Row, ServiceId, StreamWindow,
-    Timestamp, fingerprint,
+    Content, Evaluator, Extent, Feed, Item, Marked, Query, Question, Report, Row, ServiceId, Shape,
+    StreamWindow, Timestamp, fingerprint,
 };
 use rustc_hash::FxHashMap;
 
@@ -19,7 +19,19 @@ use lane::Lane;
 
 /// The most that one window may hold.
 const MOST_ITEMS: u64 = 200_000;
+/// Each holds a copy of its windows.
+const MOST_QUESTIONS: usize = 16;
 
+pub(crate) type Answer = Result<Arc<[Row]>, String>;
+
+/// Tells a question from the others of its query.
+pub(crate) fn key(question: &Question) -> Shape {
+    let contents =
+        question.windows.iter().map(|items| Vec::from_iter(items.iter().map(|marked| marked.shape)));
+    Shape::of(&(question.now, Vec::from_iter(contents)))
+}
+
+#[derive(Clone)]
 pub(crate) struct Querying {
     query: Arc<Query>,
     evaluator: Option<Arc<dyn Evaluator>>,
@@ -34,6 +46,10 @@ pub(crate) struct Querying {
     last: Timestamp,
     /// The answer to what the windows show, if it is known and will be needed.
     standing: Option<Arc<[Row]>>,
+    /// The answers that have been worked out ahead, by their questions.
+    pub prefetched: FxHashMap<Shape, Answer>,
+    /// Only in a copy that finds out what the original will ask.
+    asked: Option<Vec<Question>>,
     /// The instants that have got no answer, each with the reason.
     pub failures: Vec<(Timestamp, String)>,
 }
@@ -72,6 +88,8 @@ impl Querying {
             timer: Timestamp::MAX,
             last: Timestamp::MIN,
             standing: None,
+            prefetched: FxHashMap::default(),
+            asked: None,
             failures: Vec::new(),
         }
     }
@@ -121,6 +139,27 @@ impl Querying {
             self.lanes.iter().map(|lane| lane.timer(now, losses)).fold(Timestamp::MAX, Timestamp::min);
     }
 
+    /// What it would ask in taking these arrivals, which are sorted, up to `until`. With that, the instant that it has
+    /// got to, which is earlier if there is too much to ask at once.
+    pub fn questions(
+        &self,
+        mut arrivals: &[Arrival],
+        until: Timestamp,
+        words: &Words,
+    ) -> (Vec<Question>, Timestamp) {
+        let mut copy = Self { asked: Some(Vec::new()), prefetched: FxHashMap::default(), ..self.clone() };
+        loop {
+            let now = arrivals.first().map_or(Timestamp::MAX, |arrival| arrival.event.end).min(copy.timer);
+            if now > until || copy.asked.as_ref().is_some_and(|asked| asked.len() >= MOST_QUESTIONS) {
+                return (copy.asked.unwrap_or_default(), until.min(now.previous()));
+            }
+            let (instant, rest) =
+                arrivals.split_at(arrivals.partition_point(|arrival| arrival.event.end == now));
+            copy.step(now, instant, words, &mut Vec::new());
+            arrivals = rest;
+        }
+    }
+
     fn shown(&self) -> Vec<Range<u64>> {
         self.lanes.iter().map(|lane| lane.shown.clone()).collect()
     }
@@ -145,7 +184,7 @@ impl Querying {
         (Arc::new(Marked::new(item)), trace)
     }
 
-    fn answer(&self, now: Timestamp, shown: &[Range<u64>]) -> Result<Arc<[Row]>, String> {
+    fn answer(&mut self, now: Timestamp, shown: &[Range<u64>]) -> Answer {
         if shown.iter().all(Range::is_empty) {
             return Ok(Arc::default());
         }
@@ -157,8 +196,17 @@ impl Querying {
             }
             window.extend(lane.items(numbers).map(|(marked, _)| marked.clone()));
         }
-        let evaluator = self.evaluator.as_ref().ok_or("this node has no semantic engine")?;
-        evaluator.answer(Question { query: self.query.clone(), now, windows })
+        let question = Question { query: self.query.clone(), now, windows };
+        if let Some(asked) = &mut self.asked {
+            asked.push(question);
+            return Ok(Arc::default());
+        }
+        if !self.prefetched.is_empty()
+            && let Some(answer) = self.prefetched.remove(&key(&question))
+        {
+            return answer;
+        }
+        self.evaluator.as_ref().ok_or("this node has no semantic engine")?.answer(question)
     }
 
     /// The rows to report, now that the windows no longer show what they did `before`.
