@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Condition, Conversion, Duration, EngineKind, Name, Operation, Signal};
+use crate::{Condition, Conversion, Duration, EngineKind, Name, Operand, Operation, Pattern, Signal};
 
 /// A service's number in one catalog. Numbers are dense, and one is never given to another name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,6 +65,28 @@ impl Feed {
 }
 
 impl Circuit {
+    /// With no complex members. None if a signal has no feed.
+    pub fn plain(pattern: &Pattern, feed: &impl Fn(&Signal) -> Option<Feed>) -> Option<Self> {
+        Some(match pattern {
+            Pattern::Condition(condition) => Self::Condition(
+                condition.clone(),
+                condition.signals().into_iter().map(feed).collect::<Option<_>>()?,
+            ),
+            Pattern::Operation(Operation { operator, operands, within, filter }) => {
+                let wired = |one: &Operand<Pattern>| {
+                    Some(Operand { role: one.role, pattern: Self::plain(&one.pattern, feed)? })
+                };
+                let operands = operands.iter().map(wired).collect::<Option<_>>()?;
+                Self::Operation(Operation {
+                    operator: *operator,
+                    operands,
+                    within: *within,
+                    filter: filter.clone(),
+                })
+            }
+        })
+    }
+
     /// Visits every service that it names, with the running requests that it reuses.
     pub fn visit_services(&self, visitor: &mut dyn FnMut(ServiceId)) {
         match self {

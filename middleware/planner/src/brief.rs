@@ -7,12 +7,13 @@ use eventloom_model::{Bound, EngineKind, Metrics, Name, Pattern, Request, Signal
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK, features_of};
 use crate::outline::Outline;
 use crate::refusal::Reason;
-use crate::resolve::resolve;
+use crate::resolve::{Meanings, spell_out_as};
 use crate::streams::check_seniority;
 
 pub struct Brief {
     /// Resolved and canonical.
     pub pattern: Pattern,
+    pub meanings: Meanings,
     pub bounds: Vec<Bound>,
     pub(crate) weights: Metrics<f64>,
     pub strategy: Strategy,
@@ -41,7 +42,29 @@ impl Brief {
         feature: Option<&Name>,
         seniority: u32,
     ) -> Result<Self, Reason> {
-        let pattern = resolve(catalog, &request.pattern, feature)?;
+        Self::resolved(catalog, request, feature, seniority, None)
+    }
+
+    /// The brief of an earlier time, by the [`Self::meanings`] that it had.
+    pub fn former(
+        catalog: &Catalog,
+        request: &Request,
+        feature: Option<&Name>,
+        seniority: u32,
+        meanings: &[(u32, Name)],
+    ) -> Result<Self, Reason> {
+        Self::resolved(catalog, request, feature, seniority, Some(meanings))
+    }
+
+    fn resolved(
+        catalog: &Catalog,
+        request: &Request,
+        feature: Option<&Name>,
+        seniority: u32,
+        former: Option<&[(u32, Name)]>,
+    ) -> Result<Self, Reason> {
+        let (pattern, meanings) = spell_out_as(catalog, &request.pattern, feature, former)?;
+        let pattern = pattern.canonical();
         pattern.signals().try_for_each(|signal| check_seniority(catalog, signal, seniority))?;
         let mut signals: BTreeMap<Signal, Vec<u32>> = BTreeMap::new();
         pattern
@@ -57,6 +80,7 @@ impl Brief {
         Ok(Self {
             outline: Outline::new(&pattern),
             pattern,
+            meanings,
             bounds: request.bounds.clone(),
             weights: weights(request),
             strategy: request.strategy,
@@ -73,6 +97,7 @@ impl Brief {
     pub fn preferring(&self, request: &Request) -> Self {
         Self {
             pattern: self.pattern.clone(),
+            meanings: self.meanings.clone(),
             bounds: self.bounds.clone(),
             weights: weights(request),
             outline: Outline::new(&self.pattern),

@@ -41,6 +41,7 @@ pub use hierarchy::Hierarchy;
 pub use plan::Plan;
 pub use readers::Reader;
 pub use refusal::{Reason, Refusal};
+pub use resolve::Meanings;
 pub use schema::{Schema, Schemas};
 pub use selection::{Instance, InstancePage};
 pub use shortfall::Shortfall;

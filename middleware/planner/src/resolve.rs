@@ -9,6 +9,19 @@ use crate::diagnosis::unobserved;
 use crate::refusal::Reason;
 use crate::streams::{check_counts, resolve_stream};
 
+/// The features that a pattern's signals have been taken to mean, each with its signal's place in the pattern as it
+/// was written. Sorted. Variables and streams are left out.
+pub type Meanings = Vec<(u32, Name)>;
+
+struct Resolver<'a> {
+    catalog: &'a Catalog,
+    bound: Option<&'a Name>,
+    /// Those that hold in place of what the catalog says now.
+    former: Option<&'a [(u32, Name)]>,
+    meanings: Meanings,
+    place: u32,
+}
+
 /// The canonical pattern with every signal under its chosen names and in a definite unit.
 /// `bound` is the feature that the `for each` variable stands for.
 pub(crate) fn resolve(catalog: &Catalog, pattern: &Pattern, bound: Option<&Name>) -> Result<Pattern, Reason> {
@@ -21,64 +34,96 @@ pub(crate) fn spell_out(
     pattern: &Pattern,
     bound: Option<&Name>,
 ) -> Result<Pattern, Reason> {
+    spell_out_as(catalog, pattern, bound, None).map(|(pattern, _)| pattern)
+}
+
+/// The same, with the meanings that it has found or been given.
+pub(crate) fn spell_out_as(
+    catalog: &Catalog,
+    pattern: &Pattern,
+    bound: Option<&Name>,
+    former: Option<&[(u32, Name)]>,
+) -> Result<(Pattern, Meanings), Reason> {
+    let mut resolver = Resolver { catalog, bound, former, meanings: Vec::new(), place: 0 };
     let (mut pattern, mut failure) = (pattern.clone(), None);
     pattern.visit_conditions_mut(&mut |condition| {
         condition.visit_terms_mut(&mut |term| {
             // Wording a failure searches all signals for a likely spelling.
             if failure.is_none() {
-                failure = resolve_term(catalog, term, bound).err();
+                failure = resolver.resolve_term(term).err();
             }
         });
     });
     align_units(&mut pattern);
-    failure.map_or(Ok(pattern), Err)
+    resolver.meanings.sort_unstable();
+    failure.map_or(Ok((pattern, resolver.meanings)), Err)
 }
 
-fn resolve_term(catalog: &Catalog, term: &mut Expr, bound: Option<&Name>) -> Result<(), Reason> {
-    // With, for each signal as it was written, where those that it stands for begin.
-    let (mut resolved, mut firsts) = (Vec::new(), Vec::new());
-    for signal in term.own_signals() {
-        firsts.push(resolved.len());
-        if let Feature::Stream(name) = &signal.feature {
-            let found = resolve_stream(catalog, name, signal)?;
-            if found.len() > 1 && !is_pooling(term) {
-                let meanings = found.iter().map(|signal| signal.feature.to_string().into()).collect();
-                return Err(Reason::Ambiguous { name: name.clone(), meanings });
-            }
-            resolved.extend(found);
-            continue;
-        }
-        let property = catalog.names.terms.resolve(&signal.property);
-        let features = features_meant(catalog, signal, &property, bound)?;
-        if features.is_empty() {
-            return Err(unobserved(catalog, signal));
-        }
-        resolved.extend(features.into_iter().map(|feature| {
-            let key = (property.clone(), feature);
-            let unit = signal.unit.clone().or_else(|| catalog.usual_unit(&key).cloned());
-            Signal { property: key.0, feature: Feature::Named(key.1), unit }
-        }));
-    }
-    match term {
-        Expr::Aggregate(aggregate) => {
-            // Pooled readings must be in one unit.
-            let unit = resolved.iter().find_map(|signal| signal.unit.clone());
-            if !aggregate.function.is_paired() {
-                resolved.iter_mut().for_each(|signal| signal.unit = unit.clone());
-            }
-            aggregate.signals = resolved;
-        }
-        Expr::Query(query) => {
+impl Resolver<'_> {
+    fn resolve_term(&mut self, term: &mut Expr) -> Result<(), Reason> {
+        let catalog = self.catalog;
+        // With, for each signal as it was written, where those that it stands for begin.
+        let (mut resolved, mut firsts) = (Vec::new(), Vec::new());
+        for signal in term.own_signals() {
             firsts.push(resolved.len());
-            for window in &mut query.windows {
-                window.signals =
-                    window.signals.iter().flat_map(|old| firsts[*old]..firsts[old + 1]).collect();
+            if let Feature::Stream(name) = &signal.feature {
+                let found = resolve_stream(catalog, name, signal)?;
+                if found.len() > 1 && !is_pooling(term) {
+                    let meanings = found.iter().map(|signal| signal.feature.to_string().into()).collect();
+                    return Err(Reason::Ambiguous { name: name.clone(), meanings });
+                }
+                resolved.extend(found);
+                continue;
             }
-            query.signals = resolved;
+            let property = catalog.names.terms.resolve(&signal.property);
+            let features = self.next_features(signal, &property)?;
+            if features.is_empty() {
+                return Err(unobserved(catalog, signal));
+            }
+            resolved.extend(features.into_iter().map(|feature| {
+                let key = (property.clone(), feature);
+                let unit = signal.unit.clone().or_else(|| catalog.usual_unit(&key).cloned());
+                Signal { property: key.0, feature: Feature::Named(key.1), unit }
+            }));
         }
-        _ => term.own_signals_mut().swap_with_slice(&mut resolved),
+        match term {
+            Expr::Aggregate(aggregate) => {
+                // Pooled readings must be in one unit.
+                let unit = resolved.iter().find_map(|signal| signal.unit.clone());
+                if !aggregate.function.is_paired() {
+                    resolved.iter_mut().for_each(|signal| signal.unit = unit.clone());
+                }
+                aggregate.signals = resolved;
+            }
+            Expr::Query(query) => {
+                firsts.push(resolved.len());
+                for window in &mut query.windows {
+                    window.signals =
+                        window.signals.iter().flat_map(|old| firsts[*old]..firsts[old + 1]).collect();
+                }
+                query.signals = resolved;
+            }
+            _ => term.own_signals_mut().swap_with_slice(&mut resolved),
+        }
+        check_counts(term)
     }
-    check_counts(term)
+
+    fn next_features(&mut self, signal: &Signal, property: &Name) -> Result<Vec<Name>, Reason> {
+        if matches!(signal.feature, Feature::Variable(_)) {
+            return features_meant(self.catalog, signal, property, self.bound);
+        }
+        let place = self.place;
+        self.place += 1;
+        let features = match self.former {
+            Some(former) => {
+                let own = former[former.partition_point(|(other, _)| *other < place)..].iter();
+                own.take_while(|(other, _)| *other == place).map(|(_, feature)| feature.clone()).collect()
+            }
+            None => features_meant(self.catalog, signal, property, self.bound)?,
+        };
+        self.meanings.extend(features.iter().map(|feature| (place, feature.clone())));
+        Ok(features)
+    }
 }
 
 fn features_meant(

@@ -29,6 +29,7 @@ mod usage;
 pub use adaptation::{Search, Searched};
 pub use alarms::record::{Alarm, AlarmChange, Ending, Transition};
 pub use assignment::PartitionAssignment;
+pub use checkpoints::past_pattern::PastPattern;
 pub use checkpoints::plan_history::{PastFeed, PastPlan, PlanHistory};
 pub use checkpoints::{Checkpointer, InstanceCheckpoint, Offered};
 pub use evaluation::queries::{QueryAnswers, QueryJob};

@@ -46,6 +46,14 @@ pub(crate) fn impose_needs(instance: &Instance, service: ServiceId, source: &mut
     }
 }
 
+/// Has a log keep what an instance's earlier patterns need for a late reading of their time.
+pub(crate) fn impose_former_needs(instance: &Instance, service: ServiceId, source: &mut Source) {
+    let former = instance.epochs.iter().take_while(|epoch| epoch.from < instance.edited);
+    for epoch in former.filter(|epoch| epoch.reads(service)) {
+        source.need(Lookback { time: epoch.lookback.time + instance.silence, ..epoch.lookback });
+    }
+}
+
 /// The columns that a brief calculates with (true) or compares with text (false). Sorted.
 fn typed_columns(cx: &Context, brief: &Brief) -> Vec<(ServiceId, usize, bool)> {
     let mut uses = BTreeSet::new();

@@ -40,7 +40,7 @@ pub(super) fn fill_gaps(cx: &mut Context, id: usize) -> bool {
         let (epoch, whole) = (&instance.epochs[index], instance.stretch(index));
         let cover = first_hole(cx, id, index).and_then(|hole| {
             let plan = Plan::plain(&cx.catalog, &epoch.brief, &epoch.sources, |s| is_fit(&cx.sources[s]))?;
-            Some((Epoch::new(hole.start, epoch.number, &plan), hole.end))
+            Some((Epoch::new(hole.start, epoch.number, epoch.request.clone(), &plan), hole.end))
         });
         let Some((cover, end)) = cover else {
             index += 1;

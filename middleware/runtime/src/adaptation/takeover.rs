@@ -10,7 +10,7 @@ use super::gap_fill::failures;
 use crate::context::Context;
 use crate::evaluation::readers::{start_reading, stop_reading};
 use crate::instances::{Epoch, Trigger};
-use crate::output::PlanChange;
+use crate::output::{Cause, PlanChange};
 
 /// A live instant stays open at least this long, on top of the members' declared latency.
 const LEAST_WAIT: Duration = Duration(2);
@@ -38,9 +38,14 @@ pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: C
     let instance = &mut cx.instances[id];
     let from = if instance.is_dormant { Timestamp::MIN } else { from };
     let old = std::mem::replace(&mut instance.plan, plan);
-    if old.brief.pattern != instance.plan.brief.pattern {
+    let is_other_pattern = old.brief.pattern != instance.plan.brief.pattern;
+    if is_other_pattern {
         instance.edited = from;
     }
+    // While an edit is being installed, an instance that it has yet to reach adapts under the old text.
+    let edit =
+        cx.requests.get(&instance.request).filter(|_| is_other_pattern || trigger.cause == Cause::Edit);
+    let request = edit.map_or(&instance.last_epoch().request, |running| &running.request).clone();
     let kept = instance.plan.circuit.feeds();
     cx.usage.forget_feeds(&instance.former);
     for feed in old.circuit.feeds().into_iter().filter(|feed| !kept.contains(feed)) {
@@ -59,7 +64,7 @@ pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: C
         instance.active = instance.epochs.len();
         instance.rewind_to(from);
     }
-    instance.epochs.push_back(Epoch::new(from, number, &instance.plan));
+    instance.epochs.push_back(Epoch::new(from, number, request, &instance.plan));
     stop_reading(cx, id, dropped);
     note_cold_standbys(cx, id, from);
     cx.usage.replace_members(id, &old.members, &[]);
@@ -97,7 +102,7 @@ fn after_dropped_backlogs(cx: &Context, id: usize, new: &Plan) -> Timestamp {
 /// Just after the last word of the failed sources that the new plan does without.
 fn silent_since(cx: &Context, id: usize, new: &Plan) -> Timestamp {
     let instance = &cx.instances[id];
-    let kept = failures(cx, &Epoch::new(Timestamp::MIN, 0, new));
+    let kept = failures(cx, &Epoch::new(Timestamp::MIN, 0, instance.last_epoch().request.clone(), new));
     let gone = failures(cx, instance.last_epoch()).into_iter().filter(|failure| !kept.contains(failure));
     let since = |(service, last): (ServiceId, Timestamp)| {
         let after = if last == Timestamp::MIN { last } else { last.next() };

@@ -4,6 +4,7 @@
 //! numbers do not last.
 
 pub(crate) mod following;
+pub(crate) mod past_pattern;
 pub(crate) mod plan_history;
 
 use std::collections::BTreeMap;

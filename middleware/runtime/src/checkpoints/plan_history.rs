@@ -6,12 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use eventloom_engine::Lookback;
 use eventloom_model::{
     Circuit, Conversion, Feature, Feed, Name, ServiceId, Signal, Timestamp, Unit, offered_request,
 };
-use eventloom_planner::Plan;
+use eventloom_planner::{Brief, Plan};
+use rustc_hash::FxHashSet;
 
 use super::InstanceCheckpoint;
+use super::past_pattern::{PastPattern, can_be_stored, differing, has_other_pattern};
+use crate::adaptation::candidates::impose_former_needs;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::instances::{Epoch, at_key};
@@ -22,11 +26,11 @@ const MOST_PLANS: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PlanHistory {
-    /// Those of its present pattern that a late reading can still reach, the latest first.
+    /// Those that a late reading can still reach, the latest first.
     pub plans: Vec<PastPlan>,
     /// Those that have been replaced or removed, the latest last.
     pub feeds: Vec<PastFeed>,
-    /// Before this time it had plans that are not among those, as for an earlier pattern.
+    /// Before this time it had plans that are not among those.
     pub unknown_before: Option<Timestamp>,
 }
 
@@ -35,7 +39,8 @@ pub struct PlanHistory {
 pub struct PastPlan {
     pub from: Timestamp,
     pub number: u32,
-    /// Empty if it has the same complex members.
+    pub pattern: Option<PastPattern>,
+    /// Empty if it has the same complex members or, for another pattern, none.
     pub members: Vec<Name>,
     pub feeds: Vec<PastFeed>,
 }
@@ -50,7 +55,7 @@ pub struct PastFeed {
 }
 
 /// By [`signal_key`].
-type Signals<'a> = BTreeMap<String, &'a Signal>;
+type Signals = BTreeMap<String, Signal>;
 
 impl PlanHistory {
     /// The marks of the removed logs that are to be stored with it.
@@ -101,10 +106,11 @@ fn replace_feeds(circuit: &mut Circuit, feeds: &BTreeMap<&Signal, &Feed>) {
 
 pub(crate) fn plan_history(cx: &Context, evaluator: &Evaluator, id: usize) -> PlanHistory {
     let instance = &cx.instances[id];
-    let (epochs, edited) = (&instance.epochs, instance.edited);
+    let epochs = &instance.epochs;
     let pairs = epochs.iter().rev().skip(1).zip(epochs.iter().rev());
-    let plans = pairs.take_while(|(epoch, _)| epoch.from >= edited).take(MOST_PLANS);
-    let oldest = epochs[epochs.len().saturating_sub(MOST_PLANS + 1)].from.max(edited);
+    let plans = pairs.take_while(|(epoch, next)| can_be_stored(epoch, next)).take(MOST_PLANS);
+    let plans: Vec<_> = plans.map(|(epoch, next)| former_plan(cx, epoch, next)).collect();
+    let oldest = epochs[epochs.len() - 1 - plans.len()].from;
     let is_removed = |service: &ServiceId| cx.sources[*service].mark().is_some();
     let replaced =
         instance.former.iter().filter(|feed| !is_removed(&feed.service) || reaches(cx, evaluator, id, feed));
@@ -112,7 +118,7 @@ pub(crate) fn plan_history(cx: &Context, evaluator: &Evaluator, id: usize) -> Pl
     let present = if last.sources.iter().any(is_removed) { last.circuit.feeds() } else { Vec::new() };
     let removed = present.into_iter().filter(|feed| is_removed(&feed.service));
     PlanHistory {
-        plans: plans.map(|(epoch, next)| former_plan(cx, epoch, next)).collect(),
+        plans,
         feeds: replaced.chain(removed).map(|feed| former_feed(cx, feed)).collect(),
         unknown_before: (epochs[0].from < oldest).then_some(oldest).max(instance.unknown_before),
     }
@@ -121,15 +127,27 @@ pub(crate) fn plan_history(cx: &Context, evaluator: &Evaluator, id: usize) -> Pl
 fn former_plan(cx: &Context, epoch: &Epoch, next: &Epoch) -> PastPlan {
     let is_complex = |member: &ServiceId| cx.sources[*member].is_complex();
     let complex = |epoch: &Epoch| members(&epoch.circuit).into_iter().filter(is_complex);
-    let (names, theirs) = match complex(epoch).eq(complex(next)) {
-        true => (Vec::new(), next.circuit.feeds()),
-        false => (cx.names(&Vec::from_iter(BTreeSet::from_iter(members(&epoch.circuit)))), Vec::new()),
+    let is_other = has_other_pattern(epoch, next);
+    let is_like_next =
+        if is_other { complex(epoch).next().is_none() } else { complex(epoch).eq(complex(next)) };
+    let (names, theirs) = if is_like_next {
+        (Vec::new(), next.circuit.feeds())
+    } else {
+        (cx.names(&Vec::from_iter(BTreeSet::from_iter(members(&epoch.circuit)))), Vec::new())
     };
-    let own = epoch.circuit.feeds().into_iter().enumerate();
-    let changed = own.filter(|(place, feed)| theirs.get(*place) != Some(feed));
-    let changed: BTreeMap<_, _> = changed.map(|(_, feed)| (&feed.signal, feed)).collect();
+    let own = epoch.circuit.feeds();
+    let (own, theirs) = differing(&own, &theirs);
+    let theirs: FxHashSet<_> = theirs.iter().collect();
+    let changed: BTreeMap<_, _> =
+        own.iter().filter(|feed| !theirs.contains(feed)).map(|feed| (&feed.signal, feed)).collect();
     let feeds = changed.into_values().map(|feed| former_feed(cx, feed)).collect();
-    PastPlan { from: epoch.from, number: epoch.number, members: names, feeds }
+    PastPlan {
+        from: epoch.from,
+        number: epoch.number,
+        pattern: PastPattern::of(epoch, next),
+        members: names,
+        feeds,
+    }
 }
 
 fn former_feed(cx: &Context, Feed { signal, service, column, .. }: &Feed) -> PastFeed {
@@ -157,22 +175,33 @@ pub(crate) fn reaches(cx: &Context, evaluator: &Evaluator, id: usize, feed: &Fee
 pub(crate) fn restore_former(
     cx: &mut Context,
     evaluator: &mut Evaluator,
-    id: usize,
+    (id, feature): (usize, Option<&Name>),
     stored: &InstanceCheckpoint,
     is_same: bool,
 ) -> Timestamp {
     let PlanHistory { plans, feeds, unknown_before } = &stored.former;
     let present = cx.instances[id].last_epoch().clone();
+    let mut signals = Signals::new();
+    if !plans.is_empty() || !feeds.is_empty() {
+        learn_signals(&mut signals, &present.brief);
+        let reused = present.circuit.feeds().into_iter().map(|feed| &feed.signal);
+        signals.extend(reused.map(|signal| (signal_key(signal), signal.clone())));
+    }
+    cx.instances[id].epochs[0].from = stored.replanned;
+    for plan in plans.iter().take_while(|_| is_same) {
+        let Some(epoch) = restored_epoch(cx, plan, (id, feature), &mut signals) else { break };
+        cx.usage.add_reader(id, &epoch.sources);
+        cx.instances[id].epochs.push_front(epoch);
+    }
+    for service in BTreeSet::from_iter(cx.instances[id].sources()) {
+        impose_former_needs(&cx.instances[id], service, &mut cx.sources[service]);
+    }
+
     let is_removed_member = |feed: &Feed| {
         cx.sources[feed.service].mark().is_some()
             && present.reads(feed.service)
             && present.circuit.feeds().contains(&feed)
     };
-    let mut signals = Signals::new();
-    if !plans.is_empty() || !feeds.is_empty() {
-        let all = present.brief.signals().chain(present.circuit.feeds().into_iter().map(|feed| &feed.signal));
-        signals.extend(all.map(|signal| (signal_key(signal), signal)));
-    }
     let (mut former, mut lost) = restored_feeds(cx, feeds, &signals);
     former.retain(|feed| !is_removed_member(feed));
     let is_gone = |member: &&Name| {
@@ -182,14 +211,6 @@ pub(crate) fn restore_former(
     lost.extend(stored.members.iter().filter(is_gone).cloned());
     report_lost_readings(cx, stored, lost);
 
-    cx.instances[id].epochs[0].from = stored.replanned;
-    for plan in plans.iter().take_while(|_| is_same) {
-        let Some(epoch) = restored_epoch(cx, plan, &cx.instances[id].epochs[0], &signals) else {
-            break;
-        };
-        cx.usage.add_reader(id, &epoch.sources);
-        cx.instances[id].epochs.push_front(epoch);
-    }
     let instance = &mut cx.instances[id];
     let known = instance.epochs[0].from;
     let is_whole = instance.epochs.len() > plans.len();
@@ -197,9 +218,9 @@ pub(crate) fn restore_former(
     (instance.former, instance.unknown_before) =
         (former, if is_whole { *unknown_before } else { Some(known) });
     evaluator.note_unknown_plans(instance.unknown_before.unwrap_or(Timestamp::MIN));
-    // The oldest stands in for any that are not known.
+    // The oldest stands in for any of the present pattern's that are not known.
     if known > stored.committed_watermark - instance.horizon {
-        instance.epochs[0].from = stored.edited;
+        instance.epochs[0].from = known.min(stored.edited);
     }
     instance.active = instance.epoch_at(stored.committed_watermark.next());
     known
@@ -230,18 +251,47 @@ fn restored_feed(cx: &Context, stored: &PastFeed, signal: &Signal) -> Option<Fee
     Some(Feed { signal: signal.clone(), service, column, conversion, through: None })
 }
 
-fn restored_epoch(cx: &Context, plan: &PastPlan, next: &Epoch, signals: &Signals) -> Option<Epoch> {
+fn learn_signals(signals: &mut Signals, brief: &Brief) {
+    signals.extend(brief.signals().map(|signal| (signal_key(signal), signal.clone())));
+}
+
+/// The epoch before the oldest that an instance has.
+fn restored_epoch(
+    cx: &Context,
+    plan: &PastPlan,
+    (id, feature): (usize, Option<&Name>),
+    signals: &mut Signals,
+) -> Option<Epoch> {
+    let (instance, from, number) = (&cx.instances[id], plan.from, plan.number);
+    let next = &instance.epochs[0];
+    let mut epoch = Epoch { from, number, ..next.clone() };
+    if let Some(pattern) = &plan.pattern {
+        (epoch.request, epoch.brief) = pattern.restore(&cx.catalog, next, feature, instance.seniority)?;
+        epoch.lookback = Lookback::of(&epoch.brief.pattern);
+        learn_signals(signals, &epoch.brief);
+    }
     let (feeds, lost) = restored_feeds(cx, &plan.feeds, signals);
+    let feeds: BTreeMap<_, _> = feeds.iter().map(|feed| (&feed.signal, feed)).collect();
+    let is_other = has_other_pattern(&epoch, next);
     // Simple services answer for a complex member that is gone, as they do while it is away.
-    let plain = || Plan::plain(&cx.catalog, &next.brief, &next.sources, |_| true);
-    let mut circuit = match &plan.members[..] {
-        _ if !lost.is_empty() => return None,
+    let plain = || Plan::plain(&cx.catalog, &epoch.brief, &next.sources, |_| true);
+    epoch.circuit = match &plan.members[..] {
+        _ if !lost.is_empty() || (plan.pattern.is_some() && feeds.len() < plan.feeds.len()) => return None,
+        [] if is_other => {
+            let theirs: BTreeMap<_, _> =
+                next.circuit.feeds().into_iter().map(|feed| (&feed.signal, feed)).collect();
+            let feed = |signal: &Signal| feeds.get(signal).or(theirs.get(signal)).copied().cloned();
+            Arc::new(Circuit::plain(&epoch.brief.pattern, &feed)?)
+        }
         [] => next.circuit.clone(),
-        members => Plan::of_members(&cx.catalog, &next.brief, members).or_else(plain)?.circuit,
+        members => Plan::of_members(&cx.catalog, &epoch.brief, members).or_else(plain)?.circuit,
     };
-    replace_feeds(Arc::make_mut(&mut circuit), &feeds.iter().map(|feed| (&feed.signal, feed)).collect());
-    let (from, number, sources) = (plan.from, plan.number, circuit.sources());
-    Some(Epoch { from, number, brief: next.brief.clone(), lookback: next.lookback, circuit, sources })
+    replace_feeds(Arc::make_mut(&mut epoch.circuit), &feeds);
+    epoch.sources = epoch.circuit.sources();
+    // A worker reads the partitions that the present patterns need. Another's readings would seem to be absent.
+    (!is_other
+        || epoch.sources.iter().all(|service| cx.reads(*service) || cx.sources[*service].mark().is_some()))
+    .then_some(epoch)
 }
 
 /// Once the logs have been filled: what its former plans have left on its clock and its sources.

@@ -45,6 +45,9 @@ pub(super) fn forget_epochs(cx: &mut Context, id: usize) {
 pub(crate) fn drop_oldest_epoch(cx: &mut Context, id: usize) {
     let instance = &mut cx.instances[id];
     instance.active = instance.active.saturating_sub(1);
-    let gone = instance.epochs.pop_front().map(|epoch| epoch.sources).unwrap_or_default();
-    stop_reading(cx, id, gone.into_iter().collect());
+    let Some(gone) = instance.epochs.pop_front() else { return };
+    if gone.from < instance.edited {
+        gone.sources.iter().for_each(|service| cx.usage.release(*service));
+    }
+    stop_reading(cx, id, gone.sources.into_iter().collect());
 }

@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use eventloom_engine::{Lane, Lookback, ShardedOutlet, Silence};
-use eventloom_model::{Circuit, Duration, Feed, Name, Quality, ServiceId, Timestamp, Value};
+use eventloom_model::{Circuit, Duration, Feed, Name, Quality, Request, ServiceId, Timestamp, Value};
 use eventloom_planner::{Brief, Plan};
 
 use self::answers::Answers;
@@ -113,6 +113,8 @@ pub(crate) struct Instance {
 pub(crate) struct Epoch {
     pub from: Timestamp,
     pub number: u32,
+    /// As it was written when the brief was made.
+    pub request: Arc<Request>,
     pub brief: Arc<Brief>,
     pub lookback: Lookback,
     pub circuit: Arc<Circuit>,
@@ -133,11 +135,12 @@ pub(crate) fn at_key(key: &Option<Name>) -> String {
 }
 
 impl Epoch {
-    pub fn new(from: Timestamp, number: u32, plan: &Plan) -> Self {
+    pub fn new(from: Timestamp, number: u32, request: Arc<Request>, plan: &Plan) -> Self {
         let (brief, circuit) = (plan.brief.clone(), plan.circuit.clone());
         Self {
             from,
             number,
+            request,
             lookback: Lookback::of(&brief.pattern),
             brief,
             sources: circuit.sources(),
@@ -153,16 +156,16 @@ impl Epoch {
 
 impl Instance {
     pub fn new(
-        request: Name,
+        request: &Arc<Request>,
         key: Option<Name>,
         seniority: u32,
         offered: Offer,
         plan: Plan,
         now: Timestamp,
     ) -> Self {
-        let epoch = Epoch::new(Timestamp::MIN, 1, &plan);
+        let epoch = Epoch::new(Timestamp::MIN, 1, request.clone(), &plan);
         Self {
-            request,
+            request: request.name.clone(),
             key,
             seniority,
             offered,

@@ -178,7 +178,8 @@ impl Lifecycle<'_> {
             self.adapter.new_offer(self.cx, self.evaluator, request, key.as_ref(), &plan, seniority);
         let is_dormant = !self.cx.is_to_run(request, &key);
         let emitted = self.manager.ended.take(request, &key).into_iter().collect();
-        let instance = Instance::new(request.clone(), key, seniority, offered, plan, self.cx.now);
+        let instance =
+            Instance::new(&self.cx.requests[request].request, key, seniority, offered, plan, self.cx.now);
         let id = self.cx.instances.insert(instance);
         let born = self.cx.event_time();
         let instance = &mut self.cx.instances[id];

@@ -411,36 +411,87 @@ fn what_cannot_be_put_back_is_reported_as_a_gap() {
         assert_eq!(driver.instances["total"].0.former.plans.len(), 32);
     });
     assert!(many_plans_ago.contains("came late"), "{many_plans_ago}");
-    let before_an_edit = gap(|driver| {
-        driver.rig.submit("detect total: v@a > 5");
-        driver.commit();
-    });
-    let of_a_former_member = gap(|driver| {
-        driver.report("a2", 0.99);
-        driver.report("a1", 0.5);
-        driver.rig.submit("detect total: v@a > 5");
-        driver.commit();
-    });
-    assert!(of_a_former_member.contains("came late"), "{of_a_former_member}");
-    assert!(before_an_edit.starts_with("the reading of 2026-01-01T00:00:04Z came late"), "{before_an_edit}");
 }
 
 #[test]
-fn an_edit_that_a_restart_cuts_short_is_reported_as_a_gap() {
-    for (pause, ends, gaps) in [(0, vec![], 1), (20, vec![10], 0)] {
-        let mut driver = Driver::new(Life::Server, &sensors(), "detect r: v@a > 5 wait 10s");
+fn an_edit_that_a_restart_cuts_short_loses_no_match() {
+    for (life, pause) in LIVES.into_iter().flat_map(|life| [(life, 0), (life, 20)]) {
+        let mut driver = Driver::new(life, &sensors(), "detect r: v@a > 5 wait 10s");
         driver.send(10, "a1", 9.0);
         driver.rig.submit("detect r: v@a < 5 wait 10s");
         driver.rig.until(10 + pause);
         driver.sweep();
         driver.restart();
-        assert_eq!(
-            (driver.rig.until(60).ends("r"), driver.gaps().len()),
-            (ends, gaps),
-            "{:?}",
-            driver.gaps()
-        );
+        assert_eq!(driver.rig.until(60).ends("r"), [10], "{life:?}");
+        assert_eq!(driver.gaps(), [""; 0]);
     }
+}
+
+#[test]
+fn a_late_reading_is_evaluated_by_the_pattern_of_its_time() {
+    for life in LIVES {
+        let mut driver = Driver::new(life, &sensors(), "detect r: v@a > 5");
+        let edits =
+            ["seq(v@b > 5, v@a > 5) within 60s", "seq(v@b > 5, v@a > 5) within 60s wait 1s", "v@b < 5"];
+        for (edit, second) in edits.into_iter().zip([100, 200, 300]) {
+            driver.send(second, "a1", 0.0);
+            driver.send(second, "b1", 5.0);
+            driver.rig.submit(&format!("detect r: {edit}"));
+            driver.commit();
+            driver.restart();
+        }
+        driver.send(400, "b1", 5.0);
+        driver.sweep();
+        driver.restart();
+        for second in [50, 150, 250, 350] {
+            driver.send(second - 20, "b1", 1.0);
+            driver.send(second - 10, "b1", 9.0);
+            driver.send(second, "a1", 9.0);
+        }
+        assert_eq!(driver.rig.ends("r"), [50, 150, 250, 330], "{life:?}");
+        assert_eq!(driver.gaps(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_late_reading_is_evaluated_with_the_set_of_its_time() {
+    let road = |id: &str| format!(r#"{{"id": "{id}", "class": "Road", "observes": "v"}}"#);
+    for life in LIVES {
+        let request = "detect total: sum(v@[each Road] over 15s) as total";
+        let mut driver = Driver::new(life, &[road("a"), road("c")], request);
+        driver.send(10, "c", 1.0);
+        driver.send(100, "a", 2.0);
+        driver.rig.register(&road("b"));
+        driver.store_source("b");
+        driver.send(110, "c", 4.0);
+        driver.send(200, "a", 8.0);
+        driver.remove("c");
+        driver.send(300, "a", 16.0);
+        driver.sweep();
+        driver.restart();
+        for (second, service) in [(15, "b"), (20, "a"), (120, "b")] {
+            driver.send(second, service, 100.0);
+        }
+        assert_eq!(driver.totals()[5..], [(20, 101.0), (120, 104.0)], "{life:?}");
+        assert_eq!(driver.gaps(), [""; 0]);
+    }
+}
+
+#[test]
+fn an_earlier_pattern_that_read_matches_is_reported_as_a_gap() {
+    let mut driver =
+        Driver::new(Life::Server, &sensors(), "detect high: v@a > 5 as v\ndetect r: v@stream(high) > 7");
+    driver.send(10, "a1", 1.0);
+    driver.rig.submit("detect r: v@a > 7");
+    driver.send(20, "a1", 1.0);
+    driver.sweep();
+    driver.restart();
+    driver.send(5, "a1", 9.0);
+    assert!(
+        driver.gaps()[0].starts_with("the reading of 2026-01-01T00:00:05Z came late"),
+        "{:?}",
+        driver.gaps()
+    );
 }
 
 type Found = (Name, i64, Vec<(Name, Value)>);
@@ -485,6 +536,12 @@ fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
         }
         let members = ["total", "then", "mean", "rise", "reusing"].map(|request| driver.rig.members(request));
         story.push(format!("{second}: {service} {act} {quality}, {members:?}"));
+        if rng.gen_bool(0.1) {
+            let edit = format!("detect mean: avg(v@a over {}s) as mean", rng.gen_range(20..90));
+            driver.rig.submit(&format!("{edit} require accuracy >= 80% prefer accuracy 1"));
+            driver.commit();
+            story.push(edit);
+        }
         if rng.gen_bool(0.3) {
             driver.sweep();
         }

@@ -187,7 +187,7 @@ impl Restart {
         });
     }
 
-    fn instance(&mut self, name: &Name, Entrant { key, stored, plan, .. }: Entrant) {
+    fn instance(&mut self, name: &Name, Entrant { key, feature, stored, plan }: Entrant) {
         let node = &mut self.node;
         let plan = match (plan, &stored) {
             (Ok(plan), _) => plan,
@@ -219,7 +219,8 @@ impl Restart {
             *quality = *place.ok().and_then(|place| stored.baseline.get(place)).unwrap_or(quality);
         }
         if !instance.is_dormant {
-            stored.replanned = restore_former(&mut node.cx, &mut node.evaluator, id, &stored, is_same);
+            stored.replanned =
+                restore_former(&mut node.cx, &mut node.evaluator, (id, feature.as_ref()), &stored, is_same);
         }
         self.checkpoints.insert(id, (stored, taken));
     }
@@ -357,7 +358,8 @@ impl Restart {
                 node.cx.notify(NoticeKind::Gap, stored.request.clone(), detail);
             }
             let was_being_edited = |one: &&InstanceCheckpoint| {
-                one.former.unknown_before == Some(one.edited) && one.committed_watermark.next() < one.edited
+                node.cx.instances[id].unknown_before == Some(one.edited)
+                    && one.committed_watermark.next() < one.edited
             };
             if let Some(stored) = stored.filter(was_being_edited) {
                 let detail = format!(

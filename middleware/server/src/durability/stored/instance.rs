@@ -5,7 +5,7 @@ use std::io;
 use eventloom_model::{Duration, Metrics, Name, Quality, Timestamp};
 use eventloom_planner::Step;
 use eventloom_runtime::{
-    Cause, Compliance, InstanceCheckpoint, PastFeed, PastPlan, PlanChange, PlanHistory, Taken,
+    Cause, Compliance, InstanceCheckpoint, PastFeed, PastPattern, PastPlan, PlanChange, PlanHistory, Taken,
 };
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,9 @@ pub(in crate::durability) type StoredQuality = [Option<f64>; 8];
 struct StoredPlan {
     from: i64,
     number: u32,
+    /// The fields of a [`PastPattern`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pattern: Option<(Option<String>, Vec<(u32, Name)>)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     members: Vec<Name>,
     feeds: Vec<StoredFeed>,
@@ -97,7 +100,8 @@ impl StoredInstance {
 
     pub fn of(instance: InstanceCheckpoint) -> Self {
         let PlanHistory { plans, feeds, unknown_before } = instance.former;
-        let plan = |PastPlan { from, number, members, feeds }| StoredPlan {
+        let plan = |PastPlan { from, number, pattern, members, feeds }| StoredPlan {
+            pattern: pattern.map(|pattern| (pattern.request, pattern.meanings)),
             from: from.0,
             number,
             members,
@@ -125,7 +129,8 @@ impl StoredInstance {
     }
 
     pub fn checkpoint(self, request: &Name, key: &Option<Name>) -> InstanceCheckpoint {
-        let plan = |StoredPlan { from, number, members, feeds }| PastPlan {
+        let plan = |StoredPlan { from, number, pattern, members, feeds }| PastPlan {
+            pattern: pattern.map(|(request, meanings)| PastPattern { request, meanings }),
             from: Timestamp(from),
             number,
             members,
