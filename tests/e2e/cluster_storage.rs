@@ -191,3 +191,13 @@ fn every_gateway_serves_readings_under_the_same_cursors() {
     let replay = &tried["requests"][0]["replay"];
     assert_eq!((&replay["count"], &replay["complete"]), (&json!(3), &json!(true)), "{replay}");
 }
+
+#[test]
+fn a_batch_that_is_stored_in_parts_gives_every_window_once() {
+    let broker = NatsCluster::single();
+    let server = join(&broker, "both", "");
+    settle(&server, "detect r: avg(x@a over 1d every 1m)");
+    post(&server, &String::from_iter((0..=30).map(|day| row("a", day * 86_400, 1) + "\n")));
+    let count = || server.get("/api/v1/requests?brief=true")["requests"][0]["matches"].as_u64();
+    assert_eq!(eventually("all windows", || count().filter(|count| *count >= 30 * 1_440)), 30 * 1_440);
+}

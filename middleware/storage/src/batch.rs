@@ -100,6 +100,10 @@ impl Batch {
         self.facts.is_empty() && self.changes.is_empty()
     }
 
+    pub fn count_changes(&self) -> usize {
+        self.changes.len()
+    }
+
     #[inline]
     pub fn note(&mut self, fact: Fact) {
         fact.write(&mut self.facts);

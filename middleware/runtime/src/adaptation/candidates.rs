@@ -29,7 +29,8 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
     let patience = instance.candidates.iter().filter_map(|id| cx.sources[*id].patience());
     instance.silence = patience.fold(instance.silence, Duration::max);
     instance.horizon = instance.silence + Retention::least(&cx.settings).lateness;
-    (instance.lookback, instance.hop) = (Lookback::of(&brief.pattern), Hop::of(&brief.pattern));
+    instance.lookback = Lookback::of(&brief.pattern);
+    cx.instances.set_hop(id, Hop::of(&brief.pattern));
     cx.instances[id].columns = typed_columns(cx, brief);
     cx.instances.set_breadth(id, brief.breadth());
     for service in &cx.instances[id].candidates {

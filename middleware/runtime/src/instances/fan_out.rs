@@ -44,7 +44,14 @@ impl Hop {
 
 /// How many of these rows, which are sorted by time, to hand in before the output is stored.
 pub(crate) fn first_part<T>(cx: &Context, rows: &[(ServiceId, Reading, T)]) -> usize {
-    let readers = |row: &(ServiceId, Reading, T)| cx.usage.readers(row.0).iter().copied();
+    if !cx.instances.has_hops() {
+        return rows.len();
+    }
+    // A gateway runs no instance, so it counts all that could use a service, and only the windows within the batch.
+    let readers = |row: &(ServiceId, Reading, T)| {
+        let watchers = cx.assignment.is_some().then(|| cx.usage.watchers(row.0));
+        cx.usage.readers(row.0).iter().chain(watchers.into_iter().flatten()).copied()
+    };
     let (mut newest, mut windows) = (FxHashMap::default(), 0);
     let is_full = |row: &(ServiceId, Reading, T)| {
         for id in readers(row) {

@@ -47,7 +47,7 @@ pub(crate) struct Instance {
     breadth: usize,
     pub lookback: Lookback,
     /// The hopping window of which one reading can close the most.
-    pub hop: Option<Hop>,
+    hop: Option<Hop>,
     /// The longest that a candidate can be silent before that is noticed.
     pub silence: Duration,
     /// How far back a stretch can be evaluated again.

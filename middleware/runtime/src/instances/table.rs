@@ -6,6 +6,7 @@ use std::sync::Arc;
 use eventloom_model::{Name, Request};
 
 use super::Instance;
+use super::fan_out::Hop;
 
 pub(crate) struct Running {
     pub request: Arc<Request>,
@@ -20,6 +21,8 @@ pub(crate) struct Instances {
     slots: Vec<Option<Instance>>,
     vacant: Vec<usize>,
     signals: usize,
+    /// How many have a hopping window.
+    hopping: usize,
 }
 
 impl Instances {
@@ -40,6 +43,15 @@ impl Instances {
         self.signals = self.signals - before + breadth;
     }
 
+    pub fn has_hops(&self) -> bool {
+        self.hopping > 0
+    }
+
+    pub fn set_hop(&mut self, id: usize, hop: Option<Hop>) {
+        let before = std::mem::replace(&mut self[id].hop, hop);
+        self.hopping = self.hopping - usize::from(before.is_some()) + usize::from(hop.is_some());
+    }
+
     pub fn count(&self) -> usize {
         self.slots.len() - self.vacant.len()
     }
@@ -54,6 +66,7 @@ impl Instances {
 
     pub fn remove(&mut self, id: usize) -> Instance {
         self.set_breadth(id, 0);
+        self.set_hop(id, None);
         self.vacant.push(id);
         self.slots[id].take().expect("the instance is running")
     }

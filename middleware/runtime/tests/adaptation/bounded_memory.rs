@@ -2,7 +2,7 @@
 
 use eventloom_language::parse_requests;
 use eventloom_model::{Duration, Reading, ServiceId, Value};
-use eventloom_runtime::Output;
+use eventloom_runtime::{Output, Pace, PartitionAssignment, Restart, Settings};
 
 use crate::rig::{Rig, at, reading, seconds, sensor};
 
@@ -80,6 +80,18 @@ fn a_batch_is_cut_by_the_windows_that_it_closes() {
     assert_eq!(parts(&mut rig, (0..30).map(|n| (n, -3 * DAY))), [30]);
     assert_eq!(parts(&mut rig, (0..30).map(|n| (n, -2 * DAY))), [14, 14, 2]);
     assert_eq!(parts(&mut rig, (1..5_000).map(|second| (0, second - 2 * DAY))), [4_999]);
+}
+
+#[test]
+fn a_gateway_cuts_a_batch_by_the_windows_within_it() {
+    let mut rig = fleet(1, "detect r: v@s0");
+    let gateway = Some(PartitionAssignment::new(4, [].into()));
+    let restart =
+        Restart::new(Settings::new(Pace::Live), gateway, rig.now, [], Vec::new(), &rig.descriptions);
+    rig.node = restart.finish(rig.now, None);
+    rig.submit("detect r: avg(v@s0 over 1d every 1m)");
+    let rows = Vec::from_iter((-30..0).map(|day| (rig.id("s0"), reading(day * DAY, 1.0), ())));
+    assert_eq!(rig.node.first_part(&rows), 15);
 }
 
 #[test]

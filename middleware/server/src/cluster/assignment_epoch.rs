@@ -126,9 +126,9 @@ impl<'a> AssignmentEpoch<'a> {
                 return Ok(Ending::Fenced);
             }
             self.worker.report(&self.driver, || self.lag());
-            let (due, has_news) = {
+            let (due, has_news, is_full) = {
                 let core = self.driver.core();
-                (core.node().poll_timeout(), core.has_pending())
+                (core.node().poll_timeout(), core.has_pending(), core.is_pending_full())
             };
             let mut pause = LOOK_EVERY;
             let is_wanted = has_news || self.is_awaited || self.verdicts.is_full();
@@ -149,7 +149,7 @@ impl<'a> AssignmentEpoch<'a> {
                 () = &mut called_off => break,
                 stored = finished(&mut committing) => if stored.is_err() { return Ok(Ending::Fenced) },
                 answer = finished(&mut asking) => self.take_answer(answer),
-                delivery = deliveries.recv(), if !self.verdicts.is_full() => {
+                delivery = deliveries.recv(), if !is_full && !self.verdicts.is_full() => {
                     if let Some(needed) = self.take(delivery.ok_or_else(lost)??)? {
                         return Ok(Ending::Needs(needed));
                     }

@@ -24,9 +24,18 @@ use eventloom_runtime::{Door, Fate};
 
 use crate::caller::Caller;
 use crate::cluster::{Gateway, Order};
-use crate::worker::Driver;
+use crate::worker::{Core, Driver};
 use crate::{Denied, Tally, measures};
 use set_aside::SetAsideList;
+
+/// Routed readings, each with its line.
+type Rows = Vec<(ServiceId, Reading, usize)>;
+
+/// Takes the first rows, as many as can be evaluated before their matches must be stored.
+fn take_part(core: &Core, rows: &mut Rows) -> Rows {
+    let rest = rows.split_off(core.node().first_part(rows));
+    std::mem::replace(rows, rest)
+}
 
 /// Gives an id to each reading that has neither a time nor an id of its own, so that it is no duplicate of an
 /// equal one. The ids count up from a random `first`, and the same `first` gives the same ids again.
@@ -91,37 +100,35 @@ impl Ingest {
         Ok(tally)
     }
 
-    /// Takes routed readings, each with its line. They are on disk when this returns. Hold the router
+    /// The readings are on disk when this returns. Hold the router
     /// from routing them until then.
-    fn post_readings(
-        &self,
-        mut rows: Vec<(ServiceId, Reading, usize)>,
-        mut cannot_wait: bool,
-        tally: &mut Tally,
-    ) -> Result<(), Denied> {
+    fn post_readings(&self, mut rows: Rows, mut cannot_wait: bool, tally: &mut Tally) -> Result<(), Denied> {
         assign_ids(&mut rows, crate::random());
         rows.sort_by_key(|(_, reading, _)| reading.time);
-        if let Some(gateway) = &self.gateway {
-            return gateway.intake().post_readings(&self.driver, rows, cannot_wait, tally);
-        }
         while !rows.is_empty() {
-            let count = rows.len();
-            self.waiting.fetch_add(count, Relaxed);
-            let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
-            let pause = self.driver.commit(|core, now| {
-                let waiting = leave_line.take().map_or(0, |leave| leave());
-                let rest = rows.split_off(core.node().first_part(&rows));
-                let part = std::mem::replace(&mut rows, rest);
-                core.admit(now, part, Door { waiting, cannot_wait, is_stored: false }, tally)
-            });
-            leave_line.map(|leave| leave());
-            if let Some(pause) = pause? {
-                return Err(Denied::Busy(Duration::from_millis(pause.0 as u64)));
+            if let Some(gateway) = &self.gateway {
+                let part = take_part(&self.driver.core(), &mut rows);
+                gateway.intake().post_readings(&self.driver, part, cannot_wait, tally)?;
+            } else {
+                self.admit_part(&mut rows, cannot_wait, tally)?;
             }
             // A batch that has been begun is not refused while there is room to defer it.
             cannot_wait = true;
         }
         Ok(())
+    }
+
+    fn admit_part(&self, rows: &mut Rows, cannot_wait: bool, tally: &mut Tally) -> Result<(), Denied> {
+        let count = rows.len();
+        self.waiting.fetch_add(count, Relaxed);
+        let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
+        let pause = self.driver.commit(|core, now| {
+            let waiting = leave_line.take().map_or(0, |leave| leave());
+            let part = take_part(core, rows);
+            core.admit(now, part, Door { waiting, cannot_wait, is_stored: false }, tally)
+        });
+        leave_line.map(|leave| leave());
+        pause?.map_or(Ok(()), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
     }
 
     /// Takes quality updates. With `only`, those for any other service are refused.

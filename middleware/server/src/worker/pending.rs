@@ -9,6 +9,8 @@ use eventloom_storage::{Batch, Change};
 use crate::cluster::Order;
 use crate::{Stream, Unstored};
 
+const MOST_CHANGES: usize = 20_000;
+
 /// Set when a batch has been stored, or has failed.
 pub(crate) type Receipt = Arc<OnceLock<Result<(), Unstored>>>;
 
@@ -45,6 +47,11 @@ pub(crate) struct Outgoing {
 impl Pending {
     pub fn is_wanted(&self) -> bool {
         self.is_wanted
+    }
+
+    /// Whether it should be stored before more is added.
+    pub fn is_full(&self) -> bool {
+        self.batch.count_changes() >= MOST_CHANGES
     }
 
     pub fn order(&mut self, order: Order) {

@@ -72,6 +72,10 @@ impl Core {
         self.pending.is_wanted()
     }
 
+    pub fn is_pending_full(&self) -> bool {
+        self.pending.is_full()
+    }
+
     /// Takes what is pending, for a cluster's journal.
     pub fn take_pending(&mut self) -> Outgoing {
         self.pending.take()
