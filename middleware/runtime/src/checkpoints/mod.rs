@@ -192,7 +192,7 @@ impl Checkpointer<'_> {
         }
     }
 
-    /// Puts back what [`Node::poll_timeline`] gave, in its order, before the node is handed anything else.
+    /// Puts back what [`Self::poll_timeline`] gave, in its order, before the node is handed anything else.
     pub fn restore_timeline(
         &mut self,
         request: &str,

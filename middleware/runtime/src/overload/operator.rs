@@ -107,7 +107,7 @@ impl Overload<'_> {
         self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
     }
 
-    /// After a restart: the operators' escalations, and what [`Node::last_escalation`] gave.
+    /// After a restart: the operators' escalations, and what [`Accounts::last_escalation`](crate::Accounts::last_escalation) gave.
     pub fn restore_escalations(&mut self, escalations: Vec<Escalation>, last_id: u64) {
         self.escalations.last_escalation = last_id;
         if !escalations.is_empty() {

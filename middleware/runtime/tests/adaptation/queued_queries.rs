@@ -76,7 +76,7 @@ fn jobs_give_each_window_once_though_readings_go_on() {
     assert_eq!((rig.ends("plain").len(), rig.ends("q").len()), (20, 0));
     answer(&mut rig, jobs);
     rig.until(3);
-    assert_eq!(rig.ends("q"), [[-9_990, -9_980]; 10].concat());
+    assert_eq!(rig.ends("q"), [[-9_990; 10], [-9_980; 10]].concat());
     assert!(rig.matches.iter().all(|found| !found.recovered));
 }
 

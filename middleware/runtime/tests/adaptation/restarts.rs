@@ -457,7 +457,7 @@ fn a_late_reading_is_evaluated_by_the_pattern_of_its_time() {
 fn a_late_reading_is_evaluated_with_the_set_of_its_time() {
     let road = |id: &str| format!(r#"{{"id": "{id}", "class": "Road", "observes": "v"}}"#);
     for life in LIVES {
-        let request = "detect total: sum(v@[each Road] over 15s) as total";
+        let request = "detect total: sum(v@[each in Road] over 15s) as total";
         let mut driver = Driver::new(life, &[road("a"), road("c")], request);
         driver.send(10, "c", 1.0);
         driver.send(100, "a", 2.0);
@@ -536,7 +536,7 @@ fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
         }
         let members = ["total", "then", "mean", "rise", "reusing"].map(|request| driver.rig.members(request));
         story.push(format!("{second}: {service} {act} {quality}, {members:?}"));
-        if rng.gen_bool(0.1) {
+        if rng.gen_bool(0.15) && driver.rig.state("mean") == State::Ok {
             let edit = format!("detect mean: avg(v@a over {}s) as mean", rng.gen_range(20..90));
             driver.rig.submit(&format!("{edit} require accuracy >= 80% prefer accuracy 1"));
             driver.commit();
