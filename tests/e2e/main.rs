@@ -32,6 +32,7 @@ mod forwarding;
 mod inputs;
 mod kept_readings;
 mod kills;
+mod large_writes;
 mod limits;
 mod nats_cluster;
 mod observations;

@@ -110,22 +110,25 @@ impl Readers {
     /// then be registered.
     pub fn broken_by_services(
         &self,
-        node: &Node,
+        driver: &Driver,
         written: &[Name],
         all: impl FnOnce() -> Arc<Descriptions>,
     ) -> Vec<BrokenReader> {
         let names: BTreeSet<&str> = written.iter().map(|id| local_name(id)).collect();
         let is_written =
             |stream: &Stream| matches!(stream, Stream::Readings(id) if names.contains(local_name(id)));
-        let requests: Vec<_> =
-            node.requests().filter(|one| Reader::new(one).may_read_service(&names)).collect();
+        let mut requests = driver.requests();
+        requests.retain(|one| Reader::new(one).may_read_service(&names));
         if requests.is_empty() && !self.0.iter().any(|one| one.filter.is_some() && is_written(&one.stream)) {
             return Vec::new();
         }
-        let catalog = node.catalog().with_descriptions(&all());
+        // Only the units and the selections are copied while the core is held.
+        let empty = driver.core().node().catalog().with_descriptions(&Descriptions::default());
+        let (catalog, core) = (empty.with_descriptions(&all()), driver.core());
+        let node = core.node();
         let (old, new) =
             (node.status().schemas(), Schemas::new(&catalog, |name| node.request(name).map(Arc::as_ref)));
-        let broken = requests.into_iter().filter_map(|request| {
+        let broken = requests.iter().filter_map(|request| {
             Some(BrokenReader::request(request, Reader::new(request).conflict_with_services(&old, &new)?))
         });
         broken.chain(self.broken(&old, &new, is_written)).collect()

@@ -96,7 +96,7 @@ pub(super) async fn answer_probes(journal: Journal, driver: Arc<Driver>, routing
     let Ok(mut probes) = journal.broker.subscribe(&topic(gateway)).await else { return };
     while let Some(probe) = probes.next().await {
         block_in_place(|| {
-            drop(routing.hold());
+            routing.wait_for_pause();
             drop(driver.core());
         });
         _ = journal.broker.reply(probe, Bytes::new()).await;

@@ -1,5 +1,6 @@
 //! The only writer of services and requests. It checks a change, stores it, and then hands it to the node.
 
+mod impact;
 mod onboarding;
 mod requests;
 mod selected;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use eventloom_model::{Delta, Name, Reading, Service, Unit};
+use eventloom_model::{Name, Reading, Service, Unit};
 use eventloom_runtime::Node;
 use eventloom_storage::Logged;
 use serde::{Deserialize, Serialize};
@@ -54,15 +54,12 @@ impl Layout {
         Self { shape, naming, columns: service.columns(), units: units.collect(), partition }
     }
 
-    /// Of the services that these descriptions would give another layout, each with its id.
-    pub fn replaced_by(node: &Node, delta: &Delta) -> Vec<(Name, Self)> {
-        let replaced = |new: &Service| {
-            let id = node.catalog().find(&new.id)?;
-            let old = node.catalog().entry(id).service.as_deref().filter(|old| old.id == new.id)?;
-            let differs = old.offer != new.offer && (shape(old), naming(old)) != (shape(new), naming(new));
-            differs.then(|| (old.id.clone(), Self::of(old, node.assignment().map(|_| node.partition(id)))))
-        };
-        delta.services().filter_map(replaced).collect()
+    /// The layout that a service has now, if this description would give it another.
+    pub fn replaced_by(node: &Node, new: &Service) -> Option<Self> {
+        let id = node.catalog().find(&new.id)?;
+        let old = node.catalog().entry(id).service.as_deref().filter(|old| old.id == new.id)?;
+        let differs = old.offer != new.offer && (shape(old), naming(old)) != (shape(new), naming(new));
+        differs.then(|| Self::of(old, node.assignment().map(|_| node.partition(id))))
     }
 
     fn unit(&self, column: &Name) -> Option<&Option<String>> {

@@ -8,7 +8,7 @@ mod set_aside;
 
 pub(crate) use bindings::BINDINGS;
 pub(crate) use posting::Posting;
-pub(crate) use routing::{Routing, Stopped};
+pub(crate) use routing::Routing;
 pub(crate) use set_aside::{Entry, SET_ASIDE};
 
 use std::num::NonZeroU64;
@@ -16,11 +16,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use tokio::time::Instant;
 
-use eventloom_connectors::{Format, IdTemplate, Mapping, Message, Row, read_updates};
-use eventloom_model::{Reading, ServiceId, Timestamp, Timing};
+use eventloom_connectors::{Format, IdTemplate, Mapping, Message, Router, Row, read_updates};
+use eventloom_model::{BadInput, QualityUpdate, Reading, ServiceId, Timestamp, Timing};
 use eventloom_runtime::{Door, Fate};
+use tokio::time::Instant;
 
 use crate::caller::Caller;
 use crate::cluster::{Gateway, Order};
@@ -58,6 +58,8 @@ pub(crate) struct Ingest {
 
 impl Ingest {
     pub fn new(driver: Arc<Driver>, gateway: Option<Arc<Gateway>>, routing: Arc<Routing>) -> Arc<Self> {
+        // Now, so that the first reading does not wait for it.
+        routing.router(&Caller::local());
         let set_aside = SetAsideList::load(driver.clone());
         Arc::new(Self { driver, gateway, routing, set_aside, waiting: AtomicUsize::new(0) })
     }
@@ -77,11 +79,12 @@ impl Ingest {
         message: Message,
         mapping: &Mapping,
     ) -> Result<Tally, Denied> {
-        let router = self.routing.router(caller);
-        let mut posting = Posting::new(&router, mapping);
-        let read = posting.add(message);
-        let tally = self.store(posting, "http", false)?;
-        Ok(read.map(|()| tally)?)
+        self.routing.route(caller, |router, hold| {
+            let mut posting = Posting::new(router, mapping);
+            let read = posting.add(message);
+            hold.check(posting.rows().iter().map(|row| row.0))?;
+            Ok(self.store(posting, "http", false).and_then(|tally| Ok(read.map(|()| tally)?)))
+        })
     }
 
     /// The readings, and the list of what was set aside, are on disk when this returns.
@@ -139,18 +142,20 @@ impl Ingest {
         format: Option<Format>,
         only: Option<&str>,
     ) -> Result<Tally, Denied> {
-        let router = self.routing.router(caller);
-        let (mut tally, mut rows) = (Tally::default(), Vec::new());
-        let (template, only) =
-            (only.and_then(|id| IdTemplate::parse(id).ok()), only.map(|id| router.find(id)));
-        read_updates(bytes, format, &router, template.as_ref(), |row| match row {
-            Row::Routed { service, .. } if only.is_some_and(|only| only != Some(service)) => {
-                tally.unrouted += 1
-            }
-            Row::Routed { service, item, .. } => rows.push((service, item)),
-            Row::SetAside(row) => tally.set_aside(&row, ""),
-        })?;
-        rows.sort_by_key(|(_, update)| update.time.unwrap_or(Timestamp::MAX));
+        let tally =
+            self.routing.route(caller, |router, hold| match read_quality(router, bytes, format, only) {
+                Ok((rows, tally)) => {
+                    hold.check(rows.iter().map(|row| row.0))?;
+                    Ok(self.store_updates(rows, tally))
+                }
+                Err(error) => Ok(Err(error.into())),
+            })?;
+        self.set_aside.add("qos", &tally, &[(0, Message { body: bytes, ..Message::default() })]);
+        measures::count_rows("qos", &tally);
+        Ok(tally)
+    }
+
+    fn store_updates(&self, rows: Updates, mut tally: Tally) -> Result<Tally, Denied> {
         self.driver.commit(|core, now| {
             for (service, update) in rows {
                 core.order(|core| Order::update(core.node().catalog().entry(service).id.clone(), &update));
@@ -161,8 +166,26 @@ impl Ingest {
                 tally.count(&Fate::Accepted, String::new);
             }
         })?;
-        self.set_aside.add("qos", &tally, &[(0, Message { body: bytes, ..Message::default() })]);
-        measures::count_rows("qos", &tally);
         Ok(tally)
     }
+}
+
+type Updates = Vec<(ServiceId, QualityUpdate)>;
+
+/// Routes quality updates, and sorts them by time. The tally has the rows that are set aside.
+fn read_quality(
+    router: &Router,
+    bytes: &[u8],
+    format: Option<Format>,
+    only: Option<&str>,
+) -> Result<(Updates, Tally), BadInput> {
+    let (mut tally, mut rows) = (Tally::default(), Vec::new());
+    let (template, only) = (only.and_then(|id| IdTemplate::parse(id).ok()), only.map(|id| router.find(id)));
+    read_updates(bytes, format, router, template.as_ref(), |row| match row {
+        Row::Routed { service, .. } if only.is_some_and(|only| only != Some(service)) => tally.unrouted += 1,
+        Row::Routed { service, item, .. } => rows.push((service, item)),
+        Row::SetAside(row) => tally.set_aside(&row, ""),
+    })?;
+    rows.sort_by_key(|(_, update)| update.time.unwrap_or(Timestamp::MAX));
+    Ok((rows, tally))
 }

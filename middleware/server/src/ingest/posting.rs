@@ -17,7 +17,7 @@ pub(crate) struct Posting<'a> {
 }
 
 impl<'a> Posting<'a> {
-    /// Hold the router until it is stored.
+    /// Keep the router's hold until it is stored.
     pub fn new(router: &'a Router, mapping: &'a Mapping) -> Self {
         let reader = Reader { router, mapping, observations };
         Self { reader, messages: Vec::new(), lines: 0, rows: Vec::new(), tally: Tally::default() }

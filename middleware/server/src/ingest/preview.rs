@@ -15,7 +15,7 @@ const PREVIEWED: usize = 1_000;
 impl Ingest {
     /// What [`Self::post_message`] would make of a message.
     pub fn preview(&self, message: Message, mapping: &Mapping) -> Result<Value, BadInput> {
-        let held = self.routing.router(&Caller::local());
+        let (held, _hold) = self.routing.router(&Caller::local());
         let router = held.clone().with_bindings(held.bindings().trial());
         let (mut routed, mut set_aside, mut read) = (Vec::new(), Vec::new(), 0);
         let refused = |line, topic, reason: &str| json!({"line": line, "cause": topic, "reason": reason});

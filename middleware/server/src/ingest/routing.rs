@@ -1,80 +1,205 @@
-//! The router that rows are read with, and the lock that keeps a row from going to a stale service.
+//! The routers that rows are read with, kept in line with the node's services without making readers wait.
+//!
+//! A reader takes a copy of the current router. Only a service that is removed or reshaped makes that copy wrong,
+//! so a writer first pauses those services: it waits for the readers from before, and later readers wait for it
+//! only if they have a row for one of them.
 
-use std::collections::HashMap;
-use std::ops::Deref;
-use std::sync::{Arc, Mutex, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use eventloom_connectors::Router;
+use eventloom_model::{Name, ServiceId};
+use eventloom_planner::Changes;
 
 use super::bindings::StoredBindings;
 use crate::caller::Caller;
 use crate::lock;
 use crate::worker::Driver;
 
-/// A router covers all services. It is built when a row needs it, so that a run of registrations builds one.
+/// The streams that a token is limited to. There are no more of those than the configuration has tokens.
+type Limit = Option<Arc<[String]>>;
+
 pub(crate) struct Routing {
     driver: Arc<Driver>,
     bindings: StoredBindings,
-    routers: RwLock<Routers>,
+    current: Mutex<Current>,
+    /// Held while a router is built or brought up to date.
+    building: Mutex<()>,
 }
 
-/// By the streams that a token is limited to. There are no more of those than the configuration has tokens.
-#[derive(Default)]
-pub(crate) struct Routers(Mutex<HashMap<Option<Arc<[String]>>, LazyRouter>>);
+struct Current {
+    /// Each with a caller who is limited so.
+    routers: HashMap<Limit, (Caller, Router)>,
+    paused: Option<Arc<Paused>>,
+    /// Each reader has a clone of the sender, so the receiver learns when all are done.
+    readers: (Sender<Infallible>, Receiver<Infallible>),
+}
 
-type LazyRouter = Arc<OnceLock<Router>>;
+pub(crate) struct Paused {
+    services: HashSet<ServiceId>,
+    ended: OnceLock<()>,
+}
 
-/// No service comes, goes or changes while this lives.
-pub(crate) type Held<'a> = RwLockReadGuard<'a, Routers>;
-/// No row is routed while this lives.
-pub(crate) type Stopped<'a> = RwLockWriteGuard<'a, Routers>;
+/// Ends when it is dropped.
+pub(crate) struct Pause<'a>(&'a Routing);
 
-/// Keep it from parsing rows until they are handed in.
-pub(crate) struct HeldRouter<'a> {
-    router: Router,
-    _held: Held<'a>,
+/// While it lives, no service is removed or reshaped but those that are paused.
+pub(crate) struct Hold {
+    paused: Option<Arc<Paused>>,
+    _reader: Sender<Infallible>,
+}
+
+impl Hold {
+    /// An error if one of the services is paused. Drop the hold before waiting for that.
+    pub fn check(&self, services: impl IntoIterator<Item = ServiceId>) -> Result<(), Arc<Paused>> {
+        match &self.paused {
+            Some(paused) if services.into_iter().any(|id| paused.services.contains(&id)) => {
+                Err(paused.clone())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Paused {
+    pub fn wait(&self) {
+        self.ended.wait();
+    }
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        if let Some(paused) = lock(&self.0.current).paused.take() {
+            _ = paused.ended.set(());
+        }
+    }
+}
+
+impl Current {
+    fn hold(&self) -> Hold {
+        Hold { paused: self.paused.clone(), _reader: self.readers.0.clone() }
+    }
 }
 
 impl Routing {
+    /// It has no router yet.
     pub fn new(driver: Arc<Driver>) -> Arc<Self> {
-        Arc::new(Self { bindings: StoredBindings::load(driver.clone()), driver, routers: RwLock::default() })
+        let current = Mutex::new(Current { routers: HashMap::new(), paused: None, readers: channel() });
+        Arc::new(Self {
+            bindings: StoredBindings::load(driver.clone()),
+            driver,
+            current,
+            building: Mutex::default(),
+        })
     }
 
     pub fn bindings(&self) -> &StoredBindings {
         &self.bindings
     }
 
-    /// It lacks the services that the caller may not post to, so rows for those are refused in the same
+    pub fn hold(&self) -> Hold {
+        lock(&self.current).hold()
+    }
+
+    /// Waits until the pause that is under way, if any, has ended.
+    pub fn wait_for_pause(&self) {
+        let paused = lock(&self.current).paused.clone();
+        if let Some(paused) = paused {
+            paused.wait();
+        }
+    }
+
+    /// The router lacks the services that the caller may not post to, so rows for those are refused in the same
     /// words as rows for a service that does not exist. The core must not be held.
-    pub fn router(&self, caller: &Caller) -> HeldRouter<'_> {
-        let build = || {
-            let core = self.driver.core();
-            let catalog = core.node().catalog();
-            let router = Router::new(catalog.services().filter(|(_, one)| caller.may_use_service(&one.id)));
-            router.with_synonyms(catalog.synonyms()).with_bindings(self.bindings.shared())
+    pub fn router(&self, caller: &Caller) -> (Router, Hold) {
+        let limit = caller.streams().filter(|_| !caller.may_use("services/*"));
+        let existing = || {
+            let current = lock(&self.current);
+            current.routers.get(&limit).map(|(_, router)| (router.clone(), current.hold()))
         };
-        let held = self.hold();
-        let streams = caller.streams().filter(|_| !caller.may_use("services/*"));
-        let router = lock(&held.0).entry(streams).or_default().clone();
-        HeldRouter { router: router.get_or_init(build).clone(), _held: held }
+        existing().unwrap_or_else(|| {
+            let _building = lock(&self.building);
+            if existing().is_none() {
+                let router = self.build(caller);
+                lock(&self.current).routers.insert(limit.clone(), (caller.clone(), router));
+            }
+            existing().expect("no router is ever dropped")
+        })
     }
 
-    pub fn hold(&self) -> Held<'_> {
-        self.routers.read().expect("no writer panics")
+    /// Has `hand_in` route rows and hand them to the node. If it finds a service paused, it runs again afterwards.
+    pub fn route<T>(
+        &self,
+        caller: &Caller,
+        mut hand_in: impl FnMut(&Router, &Hold) -> Result<T, Arc<Paused>>,
+    ) -> T {
+        loop {
+            let (router, hold) = self.router(caller);
+            let outcome = hand_in(&router, &hold);
+            drop(hold);
+            match outcome {
+                Ok(result) => return result,
+                Err(paused) => paused.wait(),
+            }
+        }
     }
 
-    /// For a change to the services, after which the router is built anew.
-    pub fn stop(&self) -> Stopped<'_> {
-        let mut stopped = self.routers.write().expect("no reader panics");
-        *stopped = Routers::default();
-        stopped
+    /// Once this returns, nothing is handed in for these services. There is one pause at a time.
+    pub fn pause(&self, services: HashSet<ServiceId>) -> Pause<'_> {
+        if !services.is_empty() {
+            let mut current = lock(&self.current);
+            current.paused = Some(Arc::new(Paused { services, ended: OnceLock::new() }));
+            let (_, earlier) = std::mem::replace(&mut current.readers, channel());
+            drop(current);
+            _ = earlier.recv();
+        }
+        Pause(self)
     }
-}
 
-impl Deref for HeldRouter<'_> {
-    type Target = Router;
+    /// Brings the routers in line with changes that the node has taken.
+    pub fn update(&self, changes: &[Changes]) {
+        let _building = lock(&self.building);
+        let mut routers = lock(&self.current).routers.clone();
+        for (caller, router) in routers.values_mut() {
+            if changes.iter().any(|one| one.scope.is_none()) {
+                *router = self.build(caller);
+            } else {
+                changes.iter().for_each(|one| self.amend(router, caller, one));
+            }
+        }
+        // The old ones are freed without the lock.
+        std::mem::swap(&mut lock(&self.current).routers, &mut routers);
+    }
 
-    fn deref(&self) -> &Router {
-        &self.router
+    fn amend(&self, router: &mut Router, caller: &Caller, changes: &Changes) {
+        let core = self.driver.core();
+        let catalog = core.node().catalog();
+        let removed: Vec<_> = changes.removed.iter().map(|id| catalog.entry(*id).id.clone()).collect();
+        let written = changes.added.iter().chain(&changes.edited);
+        let written: Vec<_> =
+            written.filter_map(|id| Some((*id, catalog.entry(*id).service.clone()?))).collect();
+        if let Some(scope) = &changes.scope {
+            router.update_synonyms(scope.names(), catalog.synonyms_in(scope));
+        }
+        drop(core);
+        for name in removed {
+            router.remove(&name);
+        }
+        for (id, service) in written.iter().filter(|(_, service)| caller.may_use_service(&service.id)) {
+            router.insert(*id, service);
+        }
+    }
+
+    fn build(&self, caller: &Caller) -> Router {
+        let mut services = Vec::new();
+        self.driver.scan_services(|_, id, service| services.push((id, service.clone())));
+        let copied = |(name, chosen): (&Name, &Name)| (name.clone(), chosen.clone());
+        let synonyms: Vec<_> = self.driver.core().node().catalog().synonyms().map(copied).collect();
+        let visible = services.iter().filter(|(_, service)| caller.may_use_service(&service.id));
+        Router::new(visible.map(|(id, service)| (*id, &**service)))
+            .with_synonyms(synonyms.iter().map(|(name, chosen)| (name, chosen)))
+            .with_bindings(self.bindings.shared())
     }
 }

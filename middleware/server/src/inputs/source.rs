@@ -226,26 +226,39 @@ impl Source {
         block_in_place(|| {
             let mapping = self.definition.mapping.as_deref().map(|name| inputs.mapping(name)).transpose();
             let mapping = mapping?.unwrap_or_default();
-            let router = inputs.ingest.routing().router(&Caller::local());
-            let (mut posting, mut unreadable) = (Posting::new(&router, &mapping), None);
-            for Received { body, refusal, topic, media_type, headers, arrival, delivery } in batch {
-                let before = posting.rows().len();
-                let arrival = arrival.map(|arrival| arrival.max(earliest));
-                let media_type = self.definition.content_type.as_ref().unwrap_or(media_type);
-                let message = Message { body, media_type, topic: topic.as_deref(), headers, arrival };
-                match refusal {
-                    Some((kind, reason)) => posting.refuse(message, kind, reason.clone()),
-                    None => unreadable = posting.add(message).err().map(|error| error.cause).or(unreadable),
-                }
-                if topic.is_some() {
-                    self.continuity.check_delivery(&inputs.driver, *delivery, &mut posting.rows()[before..]);
-                }
-            }
-            assign_ids(posting.rows(), first_id);
-            let stamped = posting.rows().iter().filter(|(_, reading, _)| reading.timing != Timing::Stated);
-            let last_stamp = stamped.map(|(_, reading, _)| reading.time).max();
-            self.learn(inputs, posting.rows().iter().map(|row| row.0));
-            let tally = inputs.ingest.store(posting, &format!("sources/{}", self.name), cannot_wait)?;
+            let (tally, unreadable, last_stamp) =
+                inputs.ingest.routing().route(&Caller::local(), |router, hold| {
+                    let (mut posting, mut unreadable) = (Posting::new(router, &mapping), None);
+                    for Received { body, refusal, topic, media_type, headers, arrival, delivery } in batch {
+                        let before = posting.rows().len();
+                        let arrival = arrival.map(|arrival| arrival.max(earliest));
+                        let media_type = self.definition.content_type.as_ref().unwrap_or(media_type);
+                        let message = Message { body, media_type, topic: topic.as_deref(), headers, arrival };
+                        match refusal {
+                            Some((kind, reason)) => posting.refuse(message, kind, reason.clone()),
+                            None => {
+                                unreadable =
+                                    posting.add(message).err().map(|error| error.cause).or(unreadable)
+                            }
+                        }
+                        hold.check(posting.rows()[before..].iter().map(|row| row.0))?;
+                        if topic.is_some() {
+                            self.continuity.check_delivery(
+                                &inputs.driver,
+                                *delivery,
+                                &mut posting.rows()[before..],
+                            );
+                        }
+                    }
+                    assign_ids(posting.rows(), first_id);
+                    let stamped =
+                        posting.rows().iter().filter(|(_, reading, _)| reading.timing != Timing::Stated);
+                    let last_stamp = stamped.map(|(_, reading, _)| reading.time).max();
+                    self.learn(inputs, posting.rows().iter().map(|row| row.0));
+                    let tally = inputs.ingest.store(posting, &format!("sources/{}", self.name), cannot_wait);
+                    Ok((tally, unreadable, last_stamp))
+                });
+            let tally = tally?;
             if let Some(Received { arrival: Some(arrival), delivery: Delivery::Live, .. }) = batch.last() {
                 self.continuity.handle_live_message(*arrival);
             }

@@ -59,18 +59,24 @@ impl<'a> Session<'a> {
     pub fn take(&mut self, mut frame: Frame) -> Result<(), String> {
         let Peers { driver, control, routing, .. } = self.peers;
         self.roster.note(self.peer, &mut frame)?;
-        // While this is held no service comes or goes, so no match goes to a stale one.
-        let mut is_reconciled = false;
+        // While this is held none of its services goes, so no match goes to a stale one.
+        let (mut is_reconciled, mut is_fresh) = (false, false);
         let held = loop {
             let held = routing.hold();
-            if is_reconciled || self.roster.version == Some(driver.core().node().catalog().version()) {
+            if let Err(paused) = held.check(self.roster.iter().filter_map(|listed| listed.service)) {
+                drop(held);
+                paused.wait();
+                is_fresh = false;
+                continue;
+            }
+            if is_fresh || self.roster.version == Some(driver.core().node().catalog().version()) {
                 break held;
             }
             drop(held);
             self.roster
                 .reconcile(driver, control, self.peer)
                 .map_err(|why| format!("its offers cannot be registered: {why}"))?;
-            is_reconciled = true;
+            (is_reconciled, is_fresh) = (true, true);
         };
         let mut gaps = Vec::new();
         let has_pages = !frame.pages.is_empty();
