@@ -33,7 +33,8 @@ fn no_reading_is_lost_while_its_service_is_reshaped() {
         let sender = scope.spawn(|| {
             let mut sent = 0;
             while !is_done.load(SeqCst) {
-                let rows = ids.iter().map(|id| json!({"service": id, "time": 1_000_000_000 + sent, "x": sent}));
+                let rows =
+                    ids.iter().map(|id| json!({"service": id, "time": 1_000_000_000 + sent, "x": sent}));
                 let counts = server.post("/api/v1/events", JSON, &Value::from_iter(rows).to_string());
                 assert_eq!(counts["accepted"], 2, "{counts}");
                 sent += 1;
@@ -48,7 +49,8 @@ fn no_reading_is_lost_while_its_service_is_reshaped() {
     });
     for id in ids {
         let page = server.get(&format!("/api/v1/services/{id}/readings?limit=10000"));
-        let values = page["readings"].as_array().unwrap().iter().map(|one| one["values"]["x"].as_f64().unwrap());
+        let values =
+            page["readings"].as_array().unwrap().iter().map(|one| one["values"]["x"].as_f64().unwrap());
         assert!(values.eq((0..sent.min(10_000)).map(f64::from)), "{page}");
     }
 }

@@ -122,7 +122,8 @@ impl Control {
         };
         loop {
             match self.driver.drive(&mut step) {
-                Ok(false) => {}
+                // Or the slices would pile up into one commit, ahead of the readings. A failure shows in the last.
+                Ok(false) => _ = self.driver.flush(),
                 Ok(true) => return Ok(()),
                 Err(Rejected::Refused(refusal)) => return Err(Denied::NoPlan(refusal)),
                 Err(Rejected::Outdated) => {
@@ -190,7 +191,9 @@ impl Control {
     }
 
     fn stop(&self, name: &str) {
-        while self.driver.drive(|core, now| core.node_mut().shrink(now, name, SLICE)) {}
+        while self.driver.drive(|core, now| core.node_mut().shrink(now, name, SLICE)) {
+            _ = self.driver.flush();
+        }
         self.driver.drive(|core, now| {
             core.node_mut().delete(now, name);
             core.erase_request(name);
