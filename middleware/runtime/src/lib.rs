@@ -52,7 +52,7 @@ pub use overload::admission::{Admission, Door};
 pub use overload::backlog::{Due, SpilledBatch};
 pub use overload::cluster::Holding;
 pub use overload::escalation::Declined;
-pub use overload::ledger::{Accounts, Ledger};
+pub use overload::ledger::{Accounts, Ledger, RequestStreams};
 pub use overload::measure::{Escalation, Measure, Shedding, Target};
 pub use requests::draft::{Draft, Rejected};
 pub use requests::installation::Installation;

@@ -33,9 +33,9 @@ pub(crate) fn survey(driver: &Driver, named: usize) -> String {
         driver.scan_services(|node, id, service| {
             streams.push((service.id.clone(), node.accounts().stream_load(id)))
         });
-        driver.scan(driver.requests(), |node, one| {
-            requests.extend(node.accounts().request_load(&one.name).map(|load| (one.name.clone(), load)))
-        });
+        requests.extend(
+            driver.requests().iter().map(|one| (one.name.clone(), driver.request_figures(&one.name).0)),
+        );
     }
     gauges(
         total,

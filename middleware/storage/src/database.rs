@@ -1,10 +1,12 @@
 //! The database while it is in use: it outlives a failed write, and knows each stream's last cursor.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 
+use crate::folder::STATE_FILE;
 use crate::log::{Log, lock};
 use crate::replay;
 use crate::state::{State, Tables};
@@ -45,6 +47,13 @@ impl Database {
             // For the sake of readers. If it fails, `catch_up` tries again.
             _ = self.reopen();
         })
+    }
+
+    /// Has the disk take what has been written so far, while writes go on. A durable write then holds them up only
+    /// for the rest.
+    pub fn write_back(&self) -> io::Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        File::options().write(true).open(folder.join(STATE_FILE))?.sync_data()
     }
 
     pub fn lasts(&self) -> MutexGuard<'_, BTreeMap<String, u64>> {

@@ -224,6 +224,7 @@ impl Storage {
         let Some(folder) = &self.folder else { return Ok(()) };
         // Each step can make room for the others, so none waits for another's success.
         let steps = [
+            self.database.write_back(),
             self.stream_files.sweep(&self.database),
             self.facts.compact(&self.retention),
             self.stream_files.compact(&self.database, &self.retention),
@@ -250,6 +251,7 @@ impl Storage {
 
     fn release_log(&self, folder: &Path, through: u64) -> io::Result<()> {
         // A snapshot must list no file that a crash could take off the database's list.
+        self.database.write_back()?;
         self.database.write(true, |_| Ok(()))?;
         // On a full disk there can be no snapshot, and the log must still make room.
         let written = self.write_snapshot(folder);

@@ -114,10 +114,17 @@ impl LoadMonitor {
 }
 
 /// The services whose readings its present plans take, those of `clear when` too. Sorted.
-pub(super) fn request_sources(cx: &Context, request: &str) -> Vec<ServiceId> {
+fn request_sources(cx: &Context, request: &str) -> Vec<ServiceId> {
     let plans = cx.instances_serving(request).map(|id| cx.instances[id].last_epoch());
     let mut sources: Vec<ServiceId> = plans.flat_map(|epoch| &epoch.sources).copied().collect();
     sources.sort_unstable();
     sources.dedup();
     sources
+}
+
+/// The requests whose present plans take a service's readings, for `clear when` too.
+pub(super) fn requests_reading(cx: &Context, service: ServiceId) -> BTreeSet<&str> {
+    let readers = cx.usage.readers(service).iter().map(|id| &cx.instances[*id]);
+    let present = readers.filter(|instance| instance.last_epoch().sources.contains(&service));
+    present.map(|instance| owner(&instance.request).unwrap_or(&instance.request)).collect()
 }

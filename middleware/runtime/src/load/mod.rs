@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use eventloom_model::{Name, ServiceId, Timestamp};
 
-use self::figures::request_sources;
+use self::figures::requests_reading;
 use self::sampling::{Average, Sampling};
 use crate::context::Context;
 
@@ -60,11 +60,16 @@ impl LoadMonitor {
         if monitor.slide.samples > 0 {
             monitor.renew_totals(now);
             monitor.requests.retain(|name, _| cx.requests.contains_key(name));
+            let mut readings_of = BTreeMap::<&str, u64>::new();
+            for (id, stream) in
+                (0..).map(ServiceId).zip(&monitor.streams).filter(|(_, stream)| stream.readings > 0)
+            {
+                for request in requests_reading(cx, id) {
+                    *readings_of.entry(request).or_default() += stream.readings;
+                }
+            }
             for (name, evaluation) in &mut monitor.requests {
-                let sources = request_sources(cx, name);
-                let streams = sources.iter().filter_map(|service| monitor.streams.get(service.index()));
-                let readings: u64 = streams.map(|stream| stream.readings).sum();
-                if readings > 0 {
+                if let Some(&readings) = readings_of.get(&**name) {
                     let nanos = std::mem::take(&mut evaluation.nanos) * f64::from(sampling.step.get());
                     evaluation.average.add_slide(now, nanos / readings as f64, &sampling);
                 }

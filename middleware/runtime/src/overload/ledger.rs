@@ -1,9 +1,10 @@
 //! Where each reading went.
 
+use std::collections::BTreeSet;
 use std::iter::Sum;
 
 use eventloom_engine::{Lane, Prefiltered};
-use eventloom_model::{Priority, ServiceId, Timestamp};
+use eventloom_model::{Name, Priority, ServiceId, Timestamp};
 
 use super::OverloadState;
 use super::backlog::{Backlog, Due};
@@ -11,6 +12,7 @@ use super::budget::Budget;
 use super::escalation::{Declined, Escalations, identify};
 use super::measure::{Escalation, Target};
 use super::policy::{Policies, evaluators, streams_of};
+use crate::clearing::clearing_name;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::load::LoadMonitor;
@@ -113,6 +115,27 @@ impl<'a> Accounts<'a> {
         self.request_ledger_over(name, &streams_of(self.cx, &Target::Request(name.into())))
     }
 
+    /// Adds the streams of one of a request's instances, and of the `clear when` instance that serves it.
+    pub fn gather_streams(self, request: &str, key: &Option<Name>, streams: &mut RequestStreams) {
+        let clearing = clearing_name(request);
+        for (name, key) in [(request, key), (&clearing, key), (&clearing, &None)] {
+            let Some(instance) = self.cx.find_instance(name, key).map(|id| &self.cx.instances[id]) else {
+                continue;
+            };
+            let sources = &instance.last_epoch().sources;
+            streams.planned.extend(sources);
+            if name == request && !instance.is_dormant {
+                streams.read.extend(sources);
+            }
+        }
+    }
+
+    /// [`Self::request_load`] and [`Self::request_ledger`], for a request too large to look at in one go.
+    pub fn request_figures(self, request: &str, streams: RequestStreams) -> (Load, Ledger) {
+        let (planned, read) = (Vec::from_iter(streams.planned), Vec::from_iter(streams.read));
+        (self.load.request_load_over(request, &planned), self.request_ledger_over(request, &read))
+    }
+
     pub(super) fn request_ledger_over(self, name: &str, streams: &[ServiceId]) -> Ledger {
         let Some(running) = self.cx.requests.get(name) else { return Ledger::default() };
         let lane = Lane(running.seniority);
@@ -208,4 +231,13 @@ impl<'a> Accounts<'a> {
     pub fn identify(self, target: &Target) -> Option<Target> {
         identify(self.cx, target)
     }
+}
+
+/// The streams of a request, as [`Accounts::gather_streams`] finds them.
+#[derive(Default)]
+pub struct RequestStreams {
+    /// By any of its plans.
+    planned: BTreeSet<ServiceId>,
+    /// By the instances of its own pattern that run here.
+    read: BTreeSet<ServiceId>,
 }

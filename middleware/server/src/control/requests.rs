@@ -15,7 +15,7 @@ use crate::worker::Core;
 use crate::{BrokenReader, Denied};
 
 /// So many instances are drafted, installed or ended in one hold of the core.
-const SLICE: usize = 128;
+const SLICE: usize = 32;
 
 /// A stored request's name and, unless it has been deleted, its document.
 type Put<'a> = (&'a str, Option<&'a str>);

@@ -19,7 +19,7 @@ use crate::worker::{Core, StagedWrite};
 use crate::{BrokenReader, Denied, Unstored};
 
 /// The node takes so many services in one step.
-const SLICE: usize = 256;
+const SLICE: usize = 128;
 
 fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
     match node.accounts().stream_ledger(id).deferred {

@@ -1,6 +1,7 @@
 //! Streams going out: their catalog, a page at a time, or live as server-sent events.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Api, Problem, blocking, header, respond};
+use super::{Api, Problem, blocking, encoded, header, respond};
 use crate::caller::Caller;
 use crate::delivery::{EntryEncoder, Envelope};
 use crate::views::Streams;
@@ -76,9 +77,9 @@ pub(super) async fn catalog(
         let visible = streams.list().into_iter().filter(|stream| caller.may_use(&stream.to_string()));
         let described = visible.map(|stream| {
             let (name, fields) = (stream.to_string(), streams.fields(&stream));
-            json!({"name": name, "kind": stream.kind(), "path": stream.path(), "fields": fields})
+            encoded(&json!({"name": name, "kind": stream.kind(), "path": stream.path(), "fields": fields}))
         });
-        Ok(Json(json!({"streams": described.collect::<Vec<_>>()})))
+        Ok(Json(BTreeMap::from([("streams", described.collect::<Vec<_>>())])))
     })
     .await
 }

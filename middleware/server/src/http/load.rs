@@ -168,17 +168,16 @@ fn report(
         load: figures(account),
     });
     let mut requests = Vec::new();
-    driver.scan(driver.requests(), |node, request| {
-        let name = &request.name;
+    for request in driver.requests() {
         let account = match sum {
-            Some(sum) => Some(sum.requests.get(name).copied().unwrap_or_default()),
-            None => node
-                .accounts()
-                .request_load(name)
-                .map(|load| own(node, load, node.accounts().request_ledger(name))),
+            Some(sum) => sum.requests.get(&request.name).copied().unwrap_or_default(),
+            None => {
+                let (load, ledger) = driver.request_figures(&request.name);
+                own(driver.core().node(), load, ledger)
+            }
         };
-        requests.extend(account.map(|account| (request, account)));
-    });
+        requests.push((request, account));
+    }
     let (requests, request_count) = busiest(requests, limit);
     let requests = requests.map(|(request, account)| RequestLoad {
         name: request.name.to_string(),

@@ -43,6 +43,8 @@ use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, middleware};
 use eventloom_semantic::Registry;
+use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -218,6 +220,12 @@ async fn respond<T: IntoResponse>(
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<Response, Problem> {
     blocking(|| work().map(IntoResponse::into_response)).await
+}
+
+/// Encodes an item of a long list at once. As a tree it takes many times the memory, and freeing a million trees
+/// stalls the other threads that use the same part of the allocator.
+fn encoded(item: &Value) -> Box<RawValue> {
+    serde_json::value::to_raw_value(item).expect("a value is JSON")
 }
 
 fn stored(is_new: bool) -> StatusCode {

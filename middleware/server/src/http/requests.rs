@@ -147,17 +147,18 @@ async fn accept(
         }
         may_submit(&caller, &requests)?;
         let is_new = control.submit(&requests, may_edit).map_err(|denied| screened(denied, &caller))?;
-        warnings.extend(requests.iter().flat_map(|request| control.registry().reader().missing_graphs(request)));
+        warnings
+            .extend(requests.iter().flat_map(|request| control.registry().reader().missing_graphs(request)));
         let status = stored(is_new);
 
-        let mut reply = match &requests[..] {
-            [only] => details(&driver, &caller, only, &Selection::default())?,
-            several => {
-                json!({"requests": several.iter().map(|request| summary(&driver, &caller, request, usize::MAX)).collect::<Vec<_>>()})
-            }
-        };
-        reply["warnings"] = warnings.into();
-        Ok((status, Json(reply)).into_response())
+        if let [only] = &requests[..] {
+            let mut reply = details(&driver, &caller, only, &Selection::default())?;
+            reply.request["warnings"] = warnings.into();
+            return Ok((status, Json(reply)).into_response());
+        }
+        let summaries: Vec<_> =
+            requests.iter().map(|request| summary(&driver, &caller, request, usize::MAX)).collect();
+        Ok((status, Json(json!({"requests": summaries, "warnings": warnings}))).into_response())
     })
     .await
 }

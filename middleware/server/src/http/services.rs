@@ -1,5 +1,6 @@
 //! Registering, showing and removing services, and what an operator decides about them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
@@ -16,7 +17,7 @@ use eventloom_semantic::{Registry, Written};
 use serde_json::{Value, json};
 
 use super::mime::as_file;
-use super::{Problem, blocking, directory, header, respond, stored};
+use super::{Problem, blocking, directory, encoded, header, respond, stored};
 use crate::caller::Caller;
 use crate::control::Control;
 use crate::documents::{self, Kind};
@@ -50,8 +51,9 @@ pub(super) async fn list(
                 summaries.extend(Summary::of(node, id));
             }
         });
-        let services: Vec<_> = summaries.iter().map(|one| one.to_json(&descriptions.vocabulary)).collect();
-        Ok(Json(Value::from_iter([("services", Value::Array(services))])))
+        let services: Vec<_> =
+            summaries.iter().map(|one| encoded(&one.to_json(&descriptions.vocabulary))).collect();
+        Ok(Json(BTreeMap::from([("services", services)])))
     })
     .await
 }

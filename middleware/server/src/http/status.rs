@@ -6,10 +6,12 @@ use std::collections::BTreeSet;
 use eventloom_model::{BadInput, Name, Request};
 use eventloom_planner::Explanation;
 use eventloom_runtime::State;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use utoipa::IntoParams;
 
+use super::encoded;
 use super::words::Words;
 use crate::caller::Caller;
 use crate::wire::{StateCounts, WireState};
@@ -74,13 +76,21 @@ fn summary_of(driver: &Driver, caller: &Caller, request: &Request, states: &Stat
     reply
 }
 
+/// A request with some of its instances.
+#[derive(Serialize)]
+pub(super) struct Details {
+    #[serde(flatten)]
+    pub request: Value,
+    instances: Vec<Box<RawValue>>,
+}
+
 /// Its members are those of the instances that it shows.
 pub(super) fn details(
     driver: &Driver,
     caller: &Caller,
     request: &Request,
     wanted: &Selection,
-) -> Result<Value, BadInput> {
+) -> Result<Details, BadInput> {
     let (states, now) = (driver.states(&request.name), wall_clock());
     let keys = wanted.keys(&states)?;
     let page = keys.iter().skip(wanted.offset.unwrap_or(0)).take(wanted.limit.unwrap_or(usize::MAX));
@@ -90,17 +100,19 @@ pub(super) fn details(
         let Some(instance) = node.status().instance(&request.name, key) else { return };
         let explained =
             is_explained.then(|| wire::explanation(&Explanation::new(node.catalog(), instance.plan), now));
-        instances.push(json!({
-                    "key": instance.key,
-                    "state": instance.state.name(),
-                    "detail": instance.detail,
-                    "plan": instance.plan_number,
-                    "members": instance.members,
-                    "qos": wire::quality(&instance.figures),
-                    "matches": instance.matches,
-                    "satisfied": instance.satisfied,
-                    "explanation": explained,
-        }));
+        let mut form = json!({
+                            "key": instance.key,
+                            "state": instance.state.name(),
+                            "detail": instance.detail,
+                            "plan": instance.plan_number,
+                            "members": instance.members,
+                            "qos": wire::quality(&instance.figures),
+                            "matches": instance.matches,
+                            "satisfied": instance.satisfied,
+                            "explanation": explained,
+        });
+        caller.redact(&mut form);
+        instances.push(encoded(&form));
         members.extend(instance.members);
     });
     let mut reply = summary_of(driver, caller, request, &states, 0);
@@ -116,9 +128,9 @@ pub(super) fn details(
 
     reply["plans"] = core.history(&request.name).into_iter().flat_map(History::plans).cloned().collect();
     drop(core);
-    reply["instances"] = instances.into();
+
     caller.redact(&mut reply);
-    Ok(reply)
+    Ok(Details { request: reply, instances })
 }
 
 impl Selection {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use eventloom_model::{Name, Request, Service, ServiceId};
-use eventloom_runtime::{Node, State};
+use eventloom_runtime::{Ledger, Load, Node, RequestStreams, State};
 
 use super::Driver;
 
@@ -35,6 +35,15 @@ impl Driver {
             from = ServiceId(id.0 + 1);
             core.yield_if_due();
         }
+    }
+
+    /// A request's load, and where its readings went.
+    pub fn request_figures(&self, request: &str) -> (Load, Ledger) {
+        let mut streams = RequestStreams::default();
+        self.scan(&self.states(request), |node, (key, _)| {
+            node.accounts().gather_streams(request, key, &mut streams)
+        });
+        self.core().node().accounts().request_figures(request, streams)
     }
 
     /// The running requests, by name.
