@@ -1,7 +1,7 @@
 """Measures the server's throughput on one core and on two, under generated loads that its engine limits.
 
 The senders have both cores, and their bodies are prepared beforehand. The command fails if the two runs of a load
-find different numbers of matches, or if two cores give less than the target.
+find different matches, or if two cores give less than the target.
 """
 
 import argparse
@@ -10,6 +10,8 @@ import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from itertools import chain
 from pathlib import Path
 
 from load import BODIES, Server, instants, post, post_events
@@ -17,6 +19,7 @@ from load import BODIES, Server, instants, post, post_events
 TARGET = 1.6
 SENSORS = 200
 SENDERS = 2
+START = 1_700_000_005
 # In a batch, each of a sender's sensors has this many readings.
 INSTANTS = 10
 EACH = "detect r{n} for each $road in Road: "
@@ -35,8 +38,25 @@ LOADS = {
 }
 
 
-def run(binary: Path, cores: set[int], load: tuple[str, int, int]) -> tuple[float, int]:
-    """Gives the readings a second, and the number of matches."""
+def matches(server: Server, request: str, before: int) -> list[str]:
+    """The ids of those that end before a time. Later windows close as the clock runs on."""
+    connection, after, found = server.connect(), 0, []
+    while True:
+        path = f"/api/v1/requests/{request}/matches?after={after}&limit=10000"
+        connection.request("GET", path)
+        page = json.load(connection.getresponse())
+        if not page["matches"]:
+            return found
+        after = page["next"]
+        for match in page["matches"]:
+            if datetime.fromisoformat(match["end"]).timestamp() < before:
+                found.append(match["id"])
+
+
+def run(
+    binary: Path, cores: set[int], load: tuple[str, int, int]
+) -> tuple[float, list[str]]:
+    """Gives the readings a second, and the matches."""
     form, requests, steps = load
     share, everywhere = SENSORS // SENDERS, os.sched_getaffinity(0)
     prepared = [instants(range(n * share, (n + 1) * share)) for n in range(SENDERS)]
@@ -57,7 +77,7 @@ def run(binary: Path, cores: set[int], load: tuple[str, int, int]) -> tuple[floa
                 connection = server.connect()
                 for first in range(0, steps, INSTANTS):
                     parts = (
-                        str(1_700_000_005 + at).encode().join(prepared[sender][at % BODIES])
+                        str(START + at).encode().join(prepared[sender][at % BODIES])
                         for at in range(first, first + INSTANTS)
                     )
                     post_events(connection, b"".join(parts))
@@ -69,7 +89,9 @@ def run(binary: Path, cores: set[int], load: tuple[str, int, int]) -> tuple[floa
             while server.cpu_seconds() - busy > 0.02:
                 ended, busy = time.perf_counter(), server.cpu_seconds()
                 time.sleep(0.1)
-            return SENSORS * steps / (ended - began), server.matches()
+            last = START + steps - 1
+            found = [matches(server, f"r{n}", last) for n in range(requests)]
+            return SENSORS * steps / (ended - began), sorted(chain(*found))
 
 
 def main() -> None:
@@ -82,9 +104,9 @@ def main() -> None:
     for name, load in LOADS.items():
         (one, expected), (two, found) = (run(binary, set(cores[:n]), load) for n in (1, 2))
         if found != expected:
-            raise SystemExit(f"{name}: {expected} matches on one core, {found} on two")
+            raise SystemExit(f"{name}: the matches on one core and on two differ")
         ratios.append(two / one)
-        print(f"| {name} | {found:,} | {one:,.0f} | {two:,.0f} | {two / one:.2f} |")
+        print(f"| {name} | {len(found):,} | {one:,.0f} | {two:,.0f} | {two / one:.2f} |")
     raise SystemExit(min(ratios) < TARGET)
 
 
