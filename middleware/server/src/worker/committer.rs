@@ -16,8 +16,9 @@ use crate::worker::compactor::WindowNeeds;
 use crate::{Unstored, stop_after_fault, wall_clock};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
-/// A checkpoint looks at so many things with each commit.
-const SWEEP_STEPS: usize = 512;
+/// With each commit a checkpoint looks at so many things, or for so long, which the next commit waits for.
+const SWEEP_STEPS: usize = 2_048;
+const SWEEP_TIME: Duration = Duration::from_millis(1);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 /// Dropping it stores what is left, after which nothing more is taken.
@@ -103,8 +104,9 @@ impl Committer {
         if is_last || (with_checkpoint && self.sweep.is_none()) {
             self.sweep = Some(Sweep::default());
         }
-        let (mut core, steps) = (self.driver.core(), if is_last { usize::MAX } else { SWEEP_STEPS });
-        let documents = self.sweep.as_mut().map(|sweep| core.sweep(sweep, steps));
+        let (mut core, began) = (self.driver.core(), Instant::now());
+        let goes_on = |steps| is_last || (steps < SWEEP_STEPS && began.elapsed() < SWEEP_TIME);
+        let documents = self.sweep.as_mut().map(|sweep| core.sweep(sweep, goes_on));
         let (batch, receipt) = core.pending().take_batch();
         if is_last {
             core.pending().set_refusal(Some(Unstored::Disk("the server is stopping".into())));

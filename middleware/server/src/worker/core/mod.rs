@@ -149,21 +149,21 @@ impl Core {
         self.pending.extend(self.checkpoints.of_services(&self.node, services));
     }
 
-    /// Goes on with a sweep for at most so many steps, and gives the checkpoints to store.
-    pub(super) fn sweep(&mut self, sweep: &mut Sweep, steps: usize) -> Vec<Change> {
+    /// Goes on with a sweep while `goes_on` allows it after so many steps, and gives the checkpoints to store.
+    pub(super) fn sweep(&mut self, sweep: &mut Sweep, goes_on: impl Fn(usize) -> bool) -> Vec<Change> {
         let mut changes = Vec::new();
-        for _ in 0..steps {
-            if sweep.is_done() {
+        for steps in 1.. {
+            changes.extend(sweep.advance(&mut self.checkpoints, &mut self.node, &self.histories));
+            if sweep.is_done() || !goes_on(steps) {
                 break;
             }
-            changes.extend(sweep.advance(&mut self.checkpoints, &mut self.node, &self.histories));
         }
         changes
     }
 
     /// Adds all checkpoints that have changed to what is pending.
     pub fn store_sweep(&mut self) {
-        let changes = self.sweep(&mut Sweep::default(), usize::MAX);
+        let changes = self.sweep(&mut Sweep::default(), |_| true);
         self.pending.extend(changes);
     }
 
