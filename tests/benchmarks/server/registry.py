@@ -143,7 +143,9 @@ def main() -> None:
             f"| {name} | {took:.1f} s | {len(delays):,} | {statistics.median(delays):.1f} ms | {max(delays):.0f} ms |"
         )
     worst = max(1_000 * (seen - due) for due, seen in samples)
-    print(f"Worst delay: {worst:.0f} ms (target: {TARGET_MS}). Peak memory: {memory} MB")
+    print(
+        f"Worst delay: {worst:.0f} ms (target: {TARGET_MS}). Peak memory: {memory} MB"
+    )
     raise SystemExit(worst >= TARGET_MS)
 
 

@@ -203,3 +203,38 @@ impl Routing {
             .with_bindings(self.bindings.shared())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::clock::Clock;
+    use crate::parts::Parts;
+
+    #[test]
+    fn a_pause_waits_for_earlier_readers_and_holds_up_only_its_own_services() {
+        let config = Config::default();
+        let storage = eventloom_storage::Storage::scratch(config.storage.limits()).unwrap();
+        let routing =
+            Parts::recover(Arc::new(storage), &config, None, Clock::new(None), None).unwrap().routing;
+        let (paused, other, order) = (ServiceId(0), ServiceId(1), Mutex::new(Vec::new()));
+        let earlier = routing.hold();
+        std::thread::scope(|threads| {
+            let writer = threads.spawn(|| {
+                let _pause = routing.pause([paused].into());
+                lock(&order).push("paused");
+            });
+            while routing.hold().check([paused]).is_ok() && !writer.is_finished() {
+                std::thread::yield_now();
+            }
+            let later = routing.hold();
+            assert!(later.check([other]).is_ok() && earlier.check([paused]).is_ok());
+            let pause = later.check([other, paused]).expect_err("the pause is under way");
+            lock(&order).push("handed in");
+            drop(earlier);
+            pause.wait();
+        });
+        assert_eq!(*lock(&order), ["handed in", "paused"]);
+        assert!(routing.hold().check([paused]).is_ok());
+    }
+}
