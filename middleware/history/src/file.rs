@@ -53,7 +53,8 @@ pub struct HistoryFile {
 /// A file during a query.
 pub(crate) struct OpenFile<'a> {
     owner: &'a HistoryFile,
-    file: File,
+    /// None if it is missing.
+    file: Option<File>,
     /// Where the first block begins.
     data: u64,
     pub index: BlockIndex,
@@ -116,7 +117,7 @@ impl HistoryFile {
         let copy = open.index.to_record();
         let offset = bytes.saturating_sub(copy.len() as u64 + TRAILER);
         let ending = [&copy[..], &(copy.len() as u32).to_le_bytes()].concat();
-        if !own.is_damaged() && read_at(&open.file, offset, bytes)? != ending {
+        if !own.is_damaged() && open.read_at(offset, bytes)? != ending {
             own.report(FileDamage::Harmless { file: own.name(), offset });
         }
         own.summary = open.index.summary(bytes);
@@ -143,23 +144,33 @@ impl HistoryFile {
 
     /// Takes it out of its folder. It can be read until this value is dropped, which frees its space.
     pub fn discard(&self) -> io::Result<()> {
+        self.is_discarded.store(true, SeqCst);
         match fs::rename(&self.path, self.path.with_extension(DISCARDED)) {
-            Ok(()) => self.is_discarded.store(true, SeqCst),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             // A new name can take room.
-            Err(_) => fs::remove_file(&self.path)?,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => fs::remove_file(&self.path),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
-    /// Its bytes, for a copy.
-    pub fn contents(&self) -> io::Result<File> {
-        File::open(&self.path)
-            .or_else(|error| File::open(self.path.with_extension(DISCARDED)).map_err(|_| error))
+    /// Its bytes, for a copy. None if it is missing, which is reported.
+    pub fn contents(&self) -> io::Result<Option<File>> {
+        for path in [&self.path, &self.path.with_extension(DISCARDED)] {
+            match File::open(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                opened => return opened.map(Some),
+            }
+        }
+        if !self.is_discarded.load(SeqCst) {
+            let content = "all that it held, since it is missing".into();
+            self.report(FileDamage::Lost { file: self.name(), offset: 0, content });
+        }
+        Ok(None)
     }
 
     pub(crate) fn read(&self) -> io::Result<OpenFile<'_>> {
-        let file = self.contents()?;
+        let Some(file) = self.contents()? else {
+            return Ok(OpenFile { owner: self, file: None, data: 0, index: unreadable_index() });
+        };
         let parse = |offset, size| {
             let mut body = Vec::new();
             let read = record::read(&mut &read_at(&file, offset, size)?[..], &mut body);
@@ -177,7 +188,7 @@ impl HistoryFile {
             });
         }
         let (data, index) = found.unwrap_or_else(|| (0, unreadable_index()));
-        Ok(OpenFile { owner: self, file, data, index })
+        Ok(OpenFile { owner: self, file: Some(file), data, index })
     }
 
     /// Shows the selected entries while `visit` gives true, and tells whether it always did.
@@ -209,6 +220,10 @@ fn unreadable_index() -> BlockIndex {
 }
 
 impl OpenFile<'_> {
+    fn read_at(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+        self.file.as_ref().map_or(Ok(Vec::new()), |file| read_at(file, offset, size))
+    }
+
     /// None if the block is lost.
     pub fn decode<T>(
         &self,
@@ -216,7 +231,7 @@ impl OpenFile<'_> {
         decode: impl FnOnce(&[u8]) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
         let offset = self.data + block.offset;
-        let bytes = read_at(&self.file, offset, block.size)?;
+        let bytes = self.read_at(offset, block.size)?;
         let decoded = match salvage::first(&bytes) {
             Some(Piece::Intact(body)) => decode(&body[1..]).ok(),
             Some(Piece::Corrected(body)) => {

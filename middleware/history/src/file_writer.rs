@@ -50,6 +50,11 @@ impl FileWriter {
         Self { stream: stream.into(), ..Self::default() }
     }
 
+    /// Makes room for so many readings.
+    pub fn reserve(&mut self, readings: usize) {
+        self.readings.reserve(readings);
+    }
+
     pub fn add_reading(&mut self, stored: Stored) {
         self.readings.add(stored);
     }

@@ -16,7 +16,7 @@ use crate::{
 
 const EXTENSION: &str = "readings";
 /// A merged file has no more rows than this, since a replay holds a whole file in memory.
-const MOST_MERGED_ROWS: u64 = 250_000;
+const MOST_MERGED_ROWS: u64 = 100_000;
 
 /// By source, the time from which its readings are still needed.
 pub type Needs<'a> = BTreeMap<&'a str, Timestamp>;

@@ -66,6 +66,13 @@ fn append<T: Clone>(all: &mut Vec<T>, more: &[T]) -> Range<u32> {
 }
 
 impl ReadingSet {
+    /// Makes room for so many rows of one value. Growing step by step would leave as much again in the allocator.
+    pub fn reserve(&mut self, rows: usize) {
+        self.rows.reserve(rows);
+        self.values.reserve(rows);
+        self.places.reserve(rows);
+    }
+
     /// Gives the number by which rows name this source.
     pub fn add_source(&mut self, name: &str) -> u32 {
         self.sources.get_index_of(name).unwrap_or_else(|| self.sources.insert_full(name.into()).0) as u32

@@ -43,9 +43,8 @@ pub(crate) fn write(
         copy(file, segment.end - segment.start, &mut output, LOG_BYTES, |to| _ = to.number(segment.start))?;
     }
     for file in files {
-        copy(file.contents()?, file.summary().bytes, &mut output, HISTORY_BYTES, |to| {
-            _ = to.text(&file.name())
-        })?;
+        let Some(contents) = file.contents()? else { continue };
+        copy(contents, file.summary().bytes, &mut output, HISTORY_BYTES, |to| _ = to.text(&file.name()))?;
     }
     output.record(END, |_| ())
 }

@@ -12,7 +12,7 @@ use eventloom_model::Timestamp;
 use crate::batch::{Fact, FactReader};
 use crate::damage::Damage;
 use crate::log::Log;
-use crate::retention::Retention;
+use crate::retention::{Retention, SMALLEST_READING};
 use crate::tail_index::TailIndex;
 
 /// The search for the arrival that follows some damage goes no further.
@@ -160,6 +160,7 @@ impl Facts {
     /// A segment's facts and losses after a position.
     fn contents(&self, segment: &Range<u64>, after: u64) -> io::Result<FileWriter> {
         let (mut contents, mut reader) = (FileWriter::new(ReadingHistory::ENTRIES), FactReader::new());
+        contents.reserve(((segment.end - segment.start) / SMALLEST_READING) as usize);
         let mut arrival = None;
         self.log.scan_segment(segment, after.max(segment.start), &mut |cursor, body| {
             match reader.read(body) {

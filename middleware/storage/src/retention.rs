@@ -4,13 +4,14 @@ use eventloom_model::{Duration, Timestamp};
 
 /// Whole files are dropped, so none takes more than this part of a limit.
 const FEWEST_FILES: u64 = 8;
-const LARGEST_SEGMENT: u64 = 8 << 20;
+/// Compaction and replay hold a segment's readings in memory.
+const LARGEST_SEGMENT: u64 = 4 << 20;
 /// A stream's entries move into files once they have so much text, at most so much of it at a time. Commits wait
 /// while the database lets go of them.
 const LONGEST_TAIL: u64 = 512 << 10;
 const LARGEST_STREAM_FILE: u64 = 2 << 20;
 /// No reading takes less of the log.
-const SMALLEST_READING: u64 = 32;
+pub(crate) const SMALLEST_READING: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {

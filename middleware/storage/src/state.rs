@@ -29,7 +29,8 @@ pub(crate) const FIRST_NEEDED: &str = "first needed";
 /// The number of the latest history file of a stream.
 pub(crate) const LAST_FILE: &str = "last file";
 
-const CACHE_BYTES: usize = 16 << 20;
+/// Small, since the system caches the file too, and each thread that fills this one keeps as much in its allocator.
+const CACHE_BYTES: usize = 4 << 20;
 /// One trim removes at most so many entries, since commits wait for it.
 const MOST_TRIMMED: usize = 200_000;
 

@@ -237,8 +237,8 @@ impl Storage {
     fn shorten_log(&self, folder: &Path, now: Timestamp) -> io::Result<()> {
         let applied = self.database.read(|state| state.mark(APPLIED))?.unwrap_or(0);
         let (through, covered) = (self.facts.compacted().min(applied), self.covered.load(SeqCst));
-        self.facts.drop_log(through.min(covered))?;
-        let is_due = match self.log().sealed().first().filter(|oldest| oldest.end <= through) {
+        let oldest = self.log().sealed().into_iter().next().filter(|oldest| oldest.end <= through);
+        let is_due = match &oldest {
             // So snapshots never cost more writing than the log itself.
             Some(oldest) => {
                 through - oldest.start >= snapshot::size(folder)
@@ -246,15 +246,22 @@ impl Storage {
             }
             None => false,
         };
-        if is_due || covered < self.log().span().start { self.release_log(folder, through) } else { Ok(()) }
+        if is_due || covered < self.log().span().start {
+            self.release_log(folder, through)
+        } else if oldest.is_some_and(|oldest| oldest.end <= covered) {
+            self.release_log(folder, through.min(covered))
+        } else {
+            Ok(())
+        }
     }
 
+    /// Drops the log up to a position that the history and the database have reached.
     fn release_log(&self, folder: &Path, through: u64) -> io::Result<()> {
-        // A snapshot must list no file that a crash could take off the database's list.
         self.database.write_back()?;
+        // After a crash the database must need none of it, and must list every file that the snapshot does.
         self.database.write(true, |_| Ok(()))?;
         // On a full disk there can be no snapshot, and the log must still make room.
-        let written = self.write_snapshot(folder);
+        let written = if self.covered.load(SeqCst) < through { self.write_snapshot(folder) } else { Ok(()) };
         self.facts.drop_log(through).and(written)
     }
 

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import random
 import statistics
 import tempfile
 import time
@@ -13,12 +14,12 @@ from load import Server, post
 
 FIELDS = ["avgSpeed", "vehicleCount", "avgMeasuredTime"]
 REQUEST = b"detect slow for each $road: avgSpeed@$road < 30 as speed"
-SEGMENT_BYTES = 8 << 20
+SEGMENT_BYTES = 4 << 20
 QUERIES = 200
 
 
 def read_batches(folder: Path) -> tuple[list[str], list[bytes]]:
-    """The sensors, and for each instant the readings of all, as the city's feed gave them."""
+    """The sensors, and for each instant the readings of all, in a random order."""
     sensors, instants = set(), defaultdict(list)
     for path in sorted(folder.glob("*.csv")):
         with path.open() as file:
@@ -26,6 +27,8 @@ def read_batches(folder: Path) -> tuple[list[str], list[bytes]]:
                 sensors.add(row["REPORT_ID"])
                 cells = [row["REPORT_ID"], row["TIMESTAMP"] + "Z"]
                 instants[cells[1]].append(",".join(cells + [row[f] for f in FIELDS]))
+    for rows in instants.values():
+        random.Random(rows[0]).shuffle(rows)
     header = ",".join(["service", "time", *FIELDS])
     batches = ("\n".join([header, *instants[at]]) for at in sorted(instants))
     return sorted(sensors), [batch.encode() for batch in batches]

@@ -101,6 +101,10 @@ impl Committer {
     /// Stores what is pending, and a slice of the checkpoint that is under way or that `with_checkpoint` begins.
     /// After a failure, call [`Self::retry`] instead until that succeeds.
     fn commit(&mut self, with_checkpoint: bool, is_last: bool) {
+        if is_last {
+            // A notice of what retention drops could no longer be stored.
+            self.retention = None;
+        }
         if is_last || (with_checkpoint && self.sweep.is_none()) {
             self.sweep = Some(Sweep::default());
         }

@@ -120,6 +120,19 @@ fn a_loss_in_the_log_is_still_named_once_it_is_compacted() {
 }
 
 #[test]
+fn a_file_that_vanishes_is_named_and_holds_up_neither_retention_nor_a_backup() {
+    let folder = tempfile::tempdir().unwrap();
+    let storage = filled(folder.path(), TIGHT, 1..5);
+    settle(&storage);
+    fs::remove_file(&files(folder.path(), "history")[0]).unwrap();
+    assert_eq!(times(&storage, 0), [2, 3, 4]);
+    assert!(matches!(&storage.take_damage()[..], [one] if one.to_string().contains("missing")));
+    storage.back_up(Vec::new()).unwrap();
+    storage.expire(now() + TWO_DAYS, &BTreeMap::from([("a", Timestamp(3))])).unwrap();
+    assert_eq!(times(&storage, 0), [3, 4]);
+}
+
+#[test]
 fn a_failed_compaction_loses_nothing_and_is_made_up_for() {
     let folder = tempfile::tempdir().unwrap();
     let storage = filled(folder.path(), Retention { stream_bytes: 32, ..TIGHT }, 1..10);
