@@ -89,7 +89,9 @@ def main() -> None:
             register(server, sensors)
             readings = fill(server, plain, batches)
             each = size(plain, "history/*.readings") / readings
-            print(f"{readings:,} readings of {len(FIELDS)} values: {each:.2f} bytes each")
+            print(
+                f"{readings:,} readings of {len(FIELDS)} values: {each:.2f} bytes each"
+            )
             for query in ["limit=10000", "limit=100", "last=100"]:
                 paths = [f"services/{id}/readings?{query}" for id in sensors[:QUERIES]]
                 print(f"  one sensor, {query}: {median_ms(server, paths):.1f} ms")
@@ -99,7 +101,9 @@ def main() -> None:
             fill(server, matched, batches)
             matches = server.matches()
             more = size(matched, "history/*") - size(plain, "history/*")
-            print(f"{matches:,} matches: {more / matches:.1f} bytes each, with their marks")
+            print(
+                f"{matches:,} matches: {more / matches:.1f} bytes each, with their marks"
+            )
 
 
 if __name__ == "__main__":
