@@ -83,7 +83,7 @@ impl Bench {
             let page = times.of("instance_page", || catalog.instance_page(request, after.as_ref(), SLICE));
             for (key, feature) in page.instances {
                 let brief = times.of("brief", || Brief::new(catalog, request, feature.as_ref(), 1));
-                let brief = Arc::new(brief.ok().expect("its signals are observed"));
+                let brief = Arc::new(brief.expect("its signals are observed"));
                 let choices = times.of("choices", || Choices::new(catalog, &brief, &[]));
                 times.of("search", || choices.search(&Options::default()).is_ok());
                 times.of("candidates", || Choices::candidates(catalog, &brief));

@@ -21,7 +21,7 @@ pub struct Brief {
     pub(crate) margin: Option<f64>,
     pub(crate) outline: Outline,
     /// Its distinct signals, each with its slots.
-    pub(crate) signals: Vec<(Signal, Vec<u32>)>,
+    pub(crate) signals: Box<[(Signal, Vec<u32>)]>,
     /// By slot, the place of its signal in `signals`.
     pub(crate) slots: Vec<usize>,
     /// It may use the services that rank before this.

@@ -136,7 +136,7 @@ impl Entry {
         }
     }
 
-    fn delivers_the_same(&self, service: &Service) -> bool {
+    pub(crate) fn delivers_the_same(&self, service: &Service) -> bool {
         match (self.service.as_deref().map(|old| &old.offer), &service.offer) {
             (Some(Offer::Readings(old)), Offer::Readings(new)) => {
                 (old.iter().map(|o| (&o.property, &o.feature, &o.unit)))

@@ -4,14 +4,15 @@
 //! there exactly where no longer path leads to the part. So the graph depends only on which classes exist,
 //! and not on the order in which they came and went.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use eventloom_model::{
     Condition, Expr, Feature, Name, Operand, Operation, Operator, Pattern, ServiceId, Shape, Signal,
 };
 use petgraph::Direction;
 use petgraph::stable_graph::{NodeIndex, StableDiGraph};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use crate::outline::Outline;
 use crate::reuse::placements;
@@ -19,11 +20,12 @@ use crate::reuse::placements;
 #[derive(Default)]
 pub struct Hierarchy {
     graph: StableDiGraph<Class, ()>,
-    classes: FxHashMap<Shape, NodeIndex>,
+    /// Not a hash map, which would grow in one long step.
+    classes: BTreeMap<Shape, NodeIndex>,
     /// By condition, the classes that hold it. A whole holds every condition of its part.
-    holding: FxHashMap<Shape, Vec<Posting>>,
+    holding: BTreeMap<Shape, SmallVec<[Posting; 1]>>,
     /// The same, but each class under one of its conditions only.
-    led_by: FxHashMap<Shape, Vec<Posting>>,
+    led_by: BTreeMap<Shape, SmallVec<[Posting; 1]>>,
 }
 
 /// A class, with a bit set for each of its conditions. The bits rule out most classes unseen.
@@ -104,7 +106,7 @@ impl Hierarchy {
             .collect();
         let rarest = atoms
             .iter()
-            .map(|atom| self.holding.get(atom).map_or(&[][..], Vec::as_slice))
+            .map(|atom| self.holding.get(atom).map_or(&[][..], SmallVec::as_slice))
             .min_by_key(|l| l.len());
         let ours = bits(&atoms);
         let wholes: Vec<NodeIndex> = (rarest.unwrap_or_default().iter())
@@ -121,7 +123,7 @@ impl Hierarchy {
         let class = self.graph.add_node(Class { shape, subject, services: vec![service], parts, wholes });
         self.classes.insert(shape, class);
         atoms.iter().for_each(|atom| self.holding.entry(*atom).or_default().push((ours, class)));
-        let leader = atoms.iter().min_by_key(|atom| self.led_by.get(atom).map_or(0, Vec::len));
+        let leader = atoms.iter().min_by_key(|atom| self.led_by.get(atom).map_or(0, SmallVec::len));
         self.led_by.entry(*leader.expect("a pattern has a condition")).or_default().push((ours, class));
         self.link(class);
     }

@@ -30,6 +30,7 @@ impl Outline {
     pub fn new(pattern: &Pattern) -> Self {
         let mut outline = Self { nodes: Vec::new() };
         outline.add(pattern, Role::Present, false, 0);
+        outline.nodes.shrink_to_fit();
         outline
     }
 

@@ -89,6 +89,7 @@ impl Choices {
 impl Plan {
     fn new(brief: Arc<Brief>, mut uses: Vec<Use>, catalog: &Catalog) -> Self {
         uses.sort_by(|a, b| a.part.cmp(&b.part));
+        uses.shrink_to_fit();
         let mut wiring =
             Wiring { brief: &brief, feeds: vec![None; brief.slots.len()], members: BTreeMap::new() };
         for one in &mut uses {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use eventloom_model::{
-    EVERYTHING, Feature, Name, Offer, Pattern, Request, ServiceId, Signal, composed, local_name,
+    EVERYTHING, Feature, Name, Offer, Pattern, Request, ServiceChange, ServiceId, Signal, composed,
+    local_name,
 };
 
 use crate::catalog::Catalog;
@@ -103,6 +104,15 @@ impl<'a> Schemas<'a> {
             }
             Offer::Matches(pattern) => self.values(pattern, None),
         }))
+    }
+
+    /// Whether a change certainly leaves a service's schema as it is, as an edit of its quality does.
+    pub fn is_kept_by(&self, change: &ServiceChange) -> bool {
+        let ServiceChange::Replaced(new) = change else { return false };
+        let old = self.catalog.find(&new.id).map(|id| self.catalog.entry(id));
+        old.is_some_and(|old| {
+            old.delivers_the_same(new) && old.service.iter().all(|old| old.columns() == new.columns())
+        })
     }
 
     pub(crate) fn producer(&self, stream: &str) -> Option<Producer<'a>> {

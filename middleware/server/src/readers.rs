@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use eventloom_model::{Descriptions, Name, Request, local_name};
+use eventloom_model::{Delta, Descriptions, Name, Request, local_name};
 use eventloom_planner::{Reader, Schema, Schemas};
 use eventloom_runtime::Node;
 use serde::Deserialize;
@@ -112,6 +112,7 @@ impl Readers {
         &self,
         driver: &Driver,
         written: &[Name],
+        delta: &Delta,
         all: impl FnOnce() -> Arc<Descriptions>,
     ) -> Vec<BrokenReader> {
         let names: BTreeSet<&str> = written.iter().map(|id| local_name(id)).collect();
@@ -120,6 +121,10 @@ impl Readers {
         let mut requests = driver.requests();
         requests.retain(|one| Reader::new(one).may_read_service(&names));
         if requests.is_empty() && !self.0.iter().any(|one| one.filter.is_some() && is_written(&one.stream)) {
+            return Vec::new();
+        }
+        let is_kept = |change| driver.core().node().status().schemas().is_kept_by(change);
+        if matches!(delta, Delta::Partial(patch) if patch.services.iter().all(is_kept)) {
             return Vec::new();
         }
         // Only the units and the selections are copied while the core is held.

@@ -61,7 +61,7 @@ fn sensor(term_iris: u32) -> impl Strategy<Value = String> {
     ];
     let observes = collection::btree_map(spelt(&["v", "w"], term_iris), detail, 1..3).prop_map(|all| {
         let one = |((name, detail), field)| {
-            format!(r#""{name}": {{"field": "c{field}"{}{detail}}}"#, if detail == "" { "" } else { ", " })
+            format!(r#""{name}": {{"field": "c{field}"{}{detail}}}"#, if str::is_empty(detail) { "" } else { ", " })
         };
         all.into_iter().zip(0..).map(one).collect::<Vec<_>>().join(", ")
     });
@@ -244,4 +244,16 @@ fn a_set_follows_writes_and_selections() {
         catalog.select(variable.clone(), pattern.clone(), features[..count].to_vec());
         assert_eq!(breadth(&catalog, 1), count);
     }
+}
+
+#[test]
+fn only_an_edit_of_what_a_service_delivers_can_change_its_schema() {
+    let service = |observed| Service::new("s", Offer::Readings(vec![observed]));
+    let (plain, mut catalog) = (Observed::new("v", "f"), Catalog::default());
+    catalog.describe(&Descriptions { services: vec![service(plain.clone())], ..Descriptions::default() });
+    let schemas = crate::Schemas::new(&catalog, |_| None);
+    let is_kept = |new: Service| schemas.is_kept_by(&ServiceChange::Replaced(new.into()));
+    assert!(is_kept(Service { reference: true, ..service(plain.clone()) }));
+    assert!(!is_kept(service(Observed { field: Some("other".into()), ..plain })));
+    assert!(!is_kept(service(Observed::new("w", "f"))));
 }

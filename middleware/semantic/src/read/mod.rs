@@ -79,6 +79,7 @@ pub fn facts(node: &Node) -> Result<Facts, Flaw> {
         let others = keys.iter().flat_map(|key| node.all(key));
         others.filter_map(|other| Some((node.name()?, other.name()?))).collect()
     };
+    facts.features.shrink_to_fit();
     facts.same = pairs(&["el:sameAs", "owl:sameAs"]);
     facts.equivalent = pairs(&["el:equivalentTo", "owl:sameAs"]);
     facts.subclasses = pairs(&["el:kindOf"]);

@@ -125,6 +125,7 @@ fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Off
         // A SOSA document may well mention a sensor without describing it.
         return Err(if node.is_a("el:Service") { flaw } else { flaw.waiting() });
     }
+    all.shrink_to_fit();
     Ok(Offer::Readings(all))
 }
 

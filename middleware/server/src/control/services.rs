@@ -54,8 +54,10 @@ impl Control {
         let checked = |draft: &Registry| -> Result<_, Denied> {
             let written = change(draft)?;
             let readers = Readers::load(&self.driver);
-            judge(readers.broken_by_services(&self.driver, &written.services, || draft.descriptions()))?;
             let delta = draft.delta_since(&before);
+            judge(
+                readers.broken_by_services(&self.driver, &written.services, &delta, || draft.descriptions()),
+            )?;
             let impact = Impact::of(&self.driver, &delta, &written.removed);
             let layouts = layout_documents(self.driver.storage(), impact.layouts, &written.removed);
             documents.set(layouts.map_err(|error| Unstored::Disk(error.to_string()))?);
