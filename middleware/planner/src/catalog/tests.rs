@@ -61,7 +61,10 @@ fn sensor(term_iris: u32) -> impl Strategy<Value = String> {
     ];
     let observes = collection::btree_map(spelt(&["v", "w"], term_iris), detail, 1..3).prop_map(|all| {
         let one = |((name, detail), field)| {
-            format!(r#""{name}": {{"field": "c{field}"{}{detail}}}"#, if str::is_empty(detail) { "" } else { ", " })
+            format!(
+                r#""{name}": {{"field": "c{field}"{}{detail}}}"#,
+                if str::is_empty(detail) { "" } else { ", " }
+            )
         };
         all.into_iter().zip(0..).map(one).collect::<Vec<_>>().join(", ")
     });
