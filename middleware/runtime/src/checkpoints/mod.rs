@@ -42,6 +42,8 @@ pub struct InstanceCheckpoint {
     pub committed_watermark: Timestamp,
     /// The event time that its clock has reached.
     pub reached: Timestamp,
+    /// Whether a match that waits on a silence is so old that a restart might not find it again.
+    pub is_held_back: bool,
     pub matches: u64,
     pub former: PlanHistory,
     /// Its latest change of plan, for those who follow it. Only from a node that has a share.
@@ -118,6 +120,7 @@ impl Checkpointer<'_> {
             replanned: instance.last_epoch().from,
             committed_watermark: self.evaluator.committed_watermark(self.cx, id),
             reached: instance.watermark.max(running.unwrap_or(Timestamp::MIN)),
+            is_held_back: instance.is_held_back,
             matches: instance.matches,
             former: plan_history(self.cx, self.evaluator, id),
             turn: self

@@ -213,6 +213,7 @@ impl Evaluator {
                 emit(cx, id, held, silences);
             }
         }
+        note_held_back(cx, id);
         forget_epochs(cx, id);
         cx.mark_dirty(id);
 
@@ -405,6 +406,17 @@ impl Evaluator {
         let held = instance.clock.watermark_cap.max(instance.born).max(instance.last_epoch().from);
         let committed_watermark = instance.watermark.min(self.earliest_unemitted(cx, id).previous());
         if cx.assignment.is_some() { committed_watermark.min(held) } else { committed_watermark }
+    }
+}
+
+/// Has the checkpoint stored at once when a held match nears the horizon, so that a restart can report its loss.
+#[inline]
+fn note_held_back(cx: &mut Context, id: usize) {
+    let instance = &mut cx.instances[id];
+    let is_old = |end| end < instance.watermark - eventloom_model::Duration(instance.horizon.0 / 2);
+    let is_held_back = instance.held.iter().any(|(held, _)| is_old(held.end));
+    if std::mem::replace(&mut instance.is_held_back, is_held_back) != is_held_back {
+        cx.stale.instances.insert(id);
     }
 }
 

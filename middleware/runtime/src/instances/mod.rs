@@ -91,6 +91,8 @@ pub(crate) struct Instance {
     pub late: Late,
     /// Matches that rest on the silence of a source that may be dead.
     pub held: Vec<(Match, Vec<Silence>)>,
+    /// Whether one of those is so old that a restart might not find it again.
+    pub is_held_back: bool,
     pub matches: u64,
     pub alarm_role: Option<AlarmRole>,
     /// Its matches that the alarms have yet to hear of.
@@ -199,6 +201,7 @@ impl Instance {
             answers: Answers::default(),
             late: Late::new(),
             held: Vec::new(),
+            is_held_back: false,
             matches: 0,
             alarm_role: None,
             sightings: Vec::new(),

@@ -617,3 +617,20 @@ fn time_within_bounds_and_measuring_go_on() {
     });
     assert_eq!(outcomes, [[93.0, 88.0]; 3]);
 }
+
+#[test]
+fn a_match_that_is_held_further_back_than_a_restart_reaches_is_reported_as_a_gap() {
+    let request = "detect r: seq(v@a > 5, no v@b > 5 for 20s) within 30s";
+    for life in [Life::Server, Life::Worker] {
+        let mut driver = Driver::new(life, &[sensor("a1", 0.99), periodic("b1", 0.99)], request);
+        // Recorded data come at once, so the silent sensor is not yet taken for dead.
+        driver.post("b1", reading(-20_000, 0.0));
+        for second in (-19_990..0).step_by(1_000) {
+            driver.post("a1", reading(second, if second == -19_990 { 9.0 } else { 0.0 }));
+        }
+        assert_eq!(driver.rig.ends("r"), [0; 0]);
+        driver.restart();
+        let gaps = driver.gaps();
+        assert!(gaps.iter().any(|gap| gap.contains("waiting on a silence")), "{life:?}: {gaps:?}");
+    }
+}

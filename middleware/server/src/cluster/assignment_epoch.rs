@@ -231,8 +231,10 @@ impl<'a> AssignmentEpoch<'a> {
         self.position = step.position;
         if is_gateways && step.counts {
             self.pacing.hear();
-            let tick = self.pacing.arrive(&step.entry);
-            self.advance(tick);
+            if step.entry.is_input() {
+                let tick = self.pacing.arrive(&step.entry);
+                self.advance(tick);
+            }
             self.is_unswept = true;
         }
         let is_own = matches!(&step.entry.deed, Deed::Commit(commit) if commit.claim == self.group.claim);
@@ -289,6 +291,7 @@ impl<'a> AssignmentEpoch<'a> {
     /// None if there is nothing to tell. The `last` of an epoch always has.
     fn commit(&mut self, last: bool) -> io::Result<Option<JoinHandle<io::Result<u64>>>> {
         let (began, sweeps) = (Instant::now(), last || self.is_sweep_due());
+        self.worker.complain(&self.driver, last);
         let mut is_owed = last | std::mem::take(&mut self.is_awaited);
         let mut core = self.driver.core();
         core.set_position(self.position);

@@ -15,7 +15,7 @@ pub(super) type GatewayId = u64;
 pub(super) struct Entry {
     /// By its author's clock.
     pub time: i64,
-    /// Whether its author has just been unable to append. The silence before it proves nothing.
+    /// Whether its author has just been unable to append, or has had its clock stepped forward. The silence before it proves nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stalled: bool,
     /// Of a batch: the [`GatewayId`] of its author.
@@ -154,6 +154,16 @@ impl Entry {
                 (section.size <= rest.len()).then(|| rest.split_to(section.size)).ok_or_else(cut)?;
         }
         Ok(entry)
+    }
+
+    /// Whether it brings the workers something from a gateway, and so moves their clocks. A notice alone does not: it may
+    /// come from any process, or get ahead of readings that have been kept waiting.
+    pub fn is_input(&self) -> bool {
+        match self.deed {
+            Deed::Readings => true,
+            Deed::Write { .. } => self.sections.iter().any(|section| section.topic != Topic::Streams),
+            _ => false,
+        }
     }
 
     /// The lowest number among the parts that it names.

@@ -1,11 +1,13 @@
 //! A gateway's way into the log. Whatever comes while one batch is being appended shares the next.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use eventloom_model::{Reading, ServiceId};
 use eventloom_runtime::Fate;
 use eventloom_storage::Logged;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::bundle::Bundle;
 use super::entry::{Deed, Section, Topic};
@@ -13,10 +15,12 @@ use super::journal::Journal;
 use super::pressure::{PAUSE, Pressure, refusal, refusal_from};
 use super::{Order, Roster};
 use crate::worker::{Driver, Receipt, wait_for};
-use crate::{Denied, Tally, Unstored};
+use crate::{Denied, Tally, Unstored, lock};
 
 /// No further call joins a batch of this size.
 const LARGEST_BATCH: usize = 4 << 20;
+/// An append that has been under way for so long holds up the readings behind it.
+const SLOW_APPEND: Duration = Duration::from_millis(100);
 
 struct Posting {
     bundle: Bundle,
@@ -36,12 +40,16 @@ impl Drop for Promise {
 pub(crate) struct Intake {
     line: mpsc::UnboundedSender<Posting>,
     roster: Arc<Roster>,
+    /// Since when the batch that is being appended has been under way.
+    appending: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Intake {
     /// Each posting has a caller who waits for it, which is what bounds the line.
     pub(super) fn start(journal: Journal, roster: Arc<Roster>) -> Self {
         let (sender, mut line) = mpsc::unbounded_channel::<Posting>();
+        let appending = Arc::<Mutex<Option<Instant>>>::default();
+        let own = appending.clone();
         tokio::spawn(async move {
             while let Some(Posting { mut bundle, mut refusals, receipt }) = line.recv().await {
                 let mut receipts = vec![receipt];
@@ -55,8 +63,10 @@ impl Intake {
                 let refusals = (!refusals.is_empty()).then(|| {
                     Section::new(Topic::Orders, serde_json::to_vec(&refusals).expect("it is plain data"))
                 });
+                *lock(&own) = Some(Instant::now());
                 let outcome =
                     journal.append(Deed::Readings, bundle.into_sections().chain(refusals).collect()).await;
+                *lock(&own) = None;
                 let outcome = outcome.map(drop).map_err(|error| Unstored::Cluster(error.to_string()));
                 // Those who have waited behind a failure have waited long enough.
                 if outcome.is_err() {
@@ -68,7 +78,12 @@ impl Intake {
                 }
             }
         });
-        Self { line: sender, roster }
+        Self { line: sender, roster, appending }
+    }
+
+    /// Whether a reading that came now would wait behind an append that is slow to end.
+    pub(super) fn is_held_up(&self) -> bool {
+        lock(&self.appending).is_some_and(|since| since.elapsed() >= SLOW_APPEND)
     }
 
     fn post(&self, bundle: Bundle, refusal: Option<Order>) -> Result<(), Unstored> {

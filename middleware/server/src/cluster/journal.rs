@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::Bytes;
+use eventloom_model::Timestamp;
 use eventloom_storage::Change;
 use eventloom_storage::broker::Broker;
 use flate2::Compression;
@@ -38,6 +39,8 @@ const LEAST_DEFLATED: usize = 2 << 10;
 pub(super) const LARGEST_INFLATED: u64 = 1 << 30;
 /// To have waited so long for the broker is to have been stalled.
 pub(super) const STALL: Duration = Duration::from_secs(1);
+/// The wall clock has been stepped if it gains so much on the monotonic one.
+const LEAST_STEP: Duration = Duration::from_millis(250);
 /// So many entries are being fetched ahead of the one in hand.
 const AHEAD: usize = 32;
 
@@ -48,6 +51,8 @@ pub(super) struct Journal {
     /// What its batches are signed with.
     pub gateway: Option<GatewayId>,
     is_stalled: Arc<AtomicBool>,
+    /// When, by both clocks, it last stamped an entry that moves the workers' clocks.
+    stamped: Arc<Mutex<(Instant, Timestamp)>>,
     /// When something that it holds could last not be understood.
     damaged: Arc<Mutex<Option<Instant>>>,
 }
@@ -115,7 +120,14 @@ impl Section {
 
 impl Journal {
     pub fn new(broker: Broker, partitions: u16) -> Self {
-        Self { broker, partitions, gateway: None, is_stalled: Arc::default(), damaged: Arc::default() }
+        Self {
+            broker,
+            partitions,
+            gateway: None,
+            is_stalled: Arc::default(),
+            stamped: Arc::new((Instant::now(), wall_clock()).into()),
+            damaged: Arc::default(),
+        }
     }
 
     /// Words an error from reading `what`.
@@ -156,7 +168,8 @@ impl Journal {
             return Err(io::Error::new(io::ErrorKind::TimedOut, "its parts took too long to store"));
         }
         let stalled = is_batch && self.is_stalled.swap(false, Relaxed);
-        let entry = Entry { time, stalled, gateway: self.gateway.filter(|_| is_batch), deed, sections };
+        let mut entry = Entry { time, stalled, gateway: self.gateway.filter(|_| is_batch), deed, sections };
+        entry.stalled |= entry.is_input() && self.has_clock_jumped(Timestamp(time));
         let sent = Instant::now();
         let position = self.broker.append(entry.encode(), PATIENCE).await;
         if sent.elapsed() > STALL || position.is_err() {
@@ -171,6 +184,13 @@ impl Journal {
             ));
         }
         position
+    }
+
+    /// Whether the wall clock has been stepped forward since the last call. A worker that reads the journal later
+    /// could not tell that from a silence.
+    fn has_clock_jumped(&self, time: Timestamp) -> bool {
+        let (instant, before) = std::mem::replace(&mut *crate::lock(&self.stamped), (Instant::now(), time));
+        (time - before).0 > (instant.elapsed() + LEAST_STEP).as_millis() as i64
     }
 
     /// Stores the large sections as parts, and leaves out the empty ones.

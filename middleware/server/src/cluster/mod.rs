@@ -10,6 +10,9 @@
 //! A worker's commits hold its `verdicts` on readings, so that a warm-up need not judge them again. Workers find a
 //! gateway's `stalls` by `probing` it, and gateways follow the workers' `coverage` of the partitions.
 //!
+//! A process gets both roles from its `membership`. They reach the outside only through the broker's traits, a scratch
+//! store and a gateway's `frontend`, so the simulator runs them unchanged (`simulated`).
+//!
 //! The format's number is stored once, in the cluster's layout, and checked on joining. It stands for entries,
 //! orders, snapshots, the manifest and the lease table, and for the records and documents inside them.
 

@@ -24,6 +24,8 @@ pub(super) struct Pacing {
     /// When the worker last heard from the broker, or was last busy with what it had heard.
     heard: Instant,
     asked: Instant,
+    /// Whether it has heard nothing since it last asked.
+    is_unanswered: bool,
     /// A step of the clock that begins before this time may span an outage.
     doubted_until: Timestamp,
     /// Before this time the worker could not tell whether a silence was an outage.
@@ -43,6 +45,7 @@ impl Pacing {
             promise: None,
             heard: Instant::now(),
             asked: Instant::now(),
+            is_unanswered: false,
             doubted_until: Timestamp::MIN,
             watched_since,
         }
@@ -61,7 +64,7 @@ impl Pacing {
     }
 
     pub fn rest(&mut self) {
-        self.heard = Instant::now();
+        (self.heard, self.is_unanswered) = (Instant::now(), false);
     }
 
     /// For an entry of a gateway's. One whose clock is fast takes nobody into the future.
@@ -80,14 +83,14 @@ impl Pacing {
         let (wall, idle) = (wall_clock(), ASK_EVERY.saturating_sub(self.asked.elapsed()));
         match self.promise {
             Some(_) => ASK_EVERY,
-            None if due <= self.now || self.heard < self.asked => idle,
+            None if due <= self.now || self.is_unanswered => idle,
             None => Duration::from_millis((due - wall).0.max(0) as u64).min(idle),
         }
     }
 
     /// Gives the time that the answer will hold for.
     pub fn ask(&mut self) -> Timestamp {
-        self.asked = Instant::now();
+        (self.asked, self.is_unanswered) = (Instant::now(), true);
         wall_clock()
     }
 

@@ -15,10 +15,10 @@ use futures_util::stream::FuturesUnordered;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::Roster;
 use super::entry::GatewayId;
 use super::journal::Journal;
 use super::stalls::Stalls;
+use super::{Gateway, Roster};
 use crate::block_in_place;
 use crate::ingest::Routing;
 use crate::worker::Driver;
@@ -90,11 +90,20 @@ async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Sta
 }
 
 /// Runs for ever, in a gateway. Each answer first takes the locks that a reading has to pass.
-pub(super) async fn answer_probes(journal: Journal, driver: Arc<Driver>, routing: Arc<Routing>) {
-    let Some(gateway) = journal.gateway else { return };
+pub(super) async fn answer_probes(
+    journal: Journal,
+    gateway: Arc<Gateway>,
+    driver: Arc<Driver>,
+    routing: Arc<Routing>,
+) {
+    let Some(id) = journal.gateway else { return };
     // It fails only if the client has been closed.
-    let Ok(mut probes) = journal.broker.subscribe(&topic(gateway)).await else { return };
+    let Ok(mut probes) = journal.broker.subscribe(&topic(id)).await else { return };
     while let Some(probe) = probes.next().await {
+        // Messages may pass while appends do not.
+        if gateway.intake().is_held_up() {
+            continue;
+        }
         block_in_place(|| {
             routing.wait_for_pause();
             drop(driver.core());

@@ -55,7 +55,8 @@ impl Worker {
 
     pub fn report_soon(&self) {
         let mut reporter = self.reporter();
-        (reporter.reported, reporter.busy) = (None, Duration::ZERO);
+        // The last notice may have been in a commit that did not count.
+        (reporter.reported, reporter.complained, reporter.busy) = (None, None, Duration::ZERO);
     }
 
     pub fn report_idle(&self) {
@@ -112,19 +113,19 @@ impl Worker {
             pressed,
             shed: forwarded.map(|(partition, node)| (partition, node.map(|name| name.to_string()))).collect(),
         });
-        drop(core);
-        reporter.complain(driver);
     }
-}
 
-impl Reporter {
-    /// Their senders were told that they had been accepted.
-    fn complain(&mut self, driver: &Driver) {
-        if self.set_aside.is_empty() || self.complained.is_some_and(|time| time.elapsed() < COMPLAIN_EVERY) {
+    /// Tells of the readings that have been set aside, since their senders were told that they had been accepted.
+    /// Call it before each commit, so that the first of them is never stored without its notice.
+    pub fn complain(&self, driver: &Driver, is_last_commit: bool) {
+        let mut reporter = self.reporter();
+        let is_due =
+            is_last_commit || reporter.complained.is_none_or(|time| time.elapsed() >= COMPLAIN_EVERY);
+        if reporter.set_aside.is_empty() || !is_due {
             return;
         }
-        self.complained = Some(Instant::now());
-        for (topic, (count, first)) in std::mem::take(&mut self.set_aside) {
+        reporter.complained = Some(Instant::now());
+        for (topic, (count, first)) in std::mem::take(&mut reporter.set_aside) {
             let detail = format!(
                 "{count} acknowledged readings have been set aside ({topic}); the first was from {first}"
             );

@@ -131,8 +131,8 @@ impl<F: Frontend> Serving<F> {
         let (driver, mut duties) = (&parts.driver, JoinSet::new());
         let mut coverage = Coverage::new(self.journal.partitions, self.config.cluster.lease);
         coverage.update(&gateway, driver);
-        duties.spawn(coverage.keep_updating(gateway, driver.clone()));
-        duties.spawn(answer_probes(self.journal.clone(), driver.clone(), parts.routing.clone()));
+        duties.spawn(coverage.keep_updating(gateway.clone(), driver.clone()));
+        duties.spawn(answer_probes(self.journal.clone(), gateway, driver.clone(), parts.routing.clone()));
         duties.spawn(mirror.clone().keep_trimming());
         duties.spawn(driver.clone().keep_time());
         duties.spawn(name_the_workers(driver.clone(), self.roster.clone()));

@@ -74,7 +74,7 @@ impl Call {
         WAIT.set(None);
         match outcome {
             Ok(tally) => Some(Taken { accepted: tally.accepted, duplicates: tally.duplicate }),
-            Err(Denied::Unstored(_) | Denied::Busy(_)) => None,
+            Err(Denied::Unstored(_) | Denied::Busy(_) | Denied::NoPlan(_)) => None,
             Err(denied) => panic!("{self:?} is denied: {denied:?}"),
         }
     }

@@ -34,6 +34,9 @@ pub(super) const SENSORS: [&str; 4] = ["a1", "a2", "b1", "b2"];
 /// The request that raises alarms.
 pub(super) const ALARM: &str = "alarm";
 
+/// The requests whose matches rest on a silence.
+const ABSENCES: [&str; 4] = ["absence", "held", "tumbling", "each"];
+
 /// Each a name, and what follows it in a request. An edit puts another number for `#`.
 const REQUESTS: [(&str, &str); 10] = [
     ("threshold", ": v@a > #"),
@@ -118,6 +121,27 @@ impl Case {
         hasher.finish() % 10
     }
 
+    /// By how much all steps together move clocks.
+    pub fn clock_steps(&self) -> Duration {
+        let steps = self.faults.iter().map(|(_, _, fault, _)| match fault {
+            Fault::ClockStep(step) | Fault::ClockExcursion(step) => step.unsigned_abs(),
+            _ => 0,
+        });
+        Duration::from_millis(steps.sum())
+    }
+
+    /// Whether the manual lets a request conclude a false absence: a worker that is catching up cannot tell a silence
+    /// from the difference between two gateways' clocks.
+    pub fn may_see_false_absence(&self, request: &str) -> bool {
+        let is_clock = |(_, _, fault, _): &(_, _, Fault, _)| {
+            matches!(fault, Fault::ClockStep(_) | Fault::ClockExcursion(_))
+        };
+        ABSENCES.contains(&request)
+            && self.roles.iter().filter(|role| role.is_gateway()).count() > 1
+            && !self.clock_steps().is_zero()
+            && !self.faults.iter().all(is_clock)
+    }
+
     pub fn request(&self, place: usize) -> &'static str {
         self.requests[place % self.requests.len()]
     }
@@ -128,7 +152,13 @@ impl Case {
 
     pub fn of_cluster() -> impl Strategy<Value = Self> {
         let slow = (1..300_u64).prop_map(|delay| Link::Slow(Duration::from_millis(delay)));
-        let link = prop_oneof![slow, Just(Link::LosingReplies), Just(Link::Stalled), Just(Link::Cut)];
+        let link = prop_oneof![
+            slow,
+            Just(Link::LosingReplies),
+            Just(Link::Stalled),
+            Just(Link::StalledOneWay),
+            Just(Link::Cut)
+        ];
         let faults = prop_oneof![3 => link.prop_map(Fault::Link), 1 => any::<u8>().prop_map(Fault::Takeover)];
         let layouts: &[&[Role]] =
             &[&[Both], &[Both, Both], &[Gateway, Worker, Worker], &[Gateway, Both, Worker]];
@@ -180,7 +210,9 @@ pub(super) fn sensor_text(name: &str, accuracy: u8) -> String {
 }
 
 /// Its `wait` is longer than a slow link's delay, as a user's must be.
-pub(super) fn request_text(name: &str, threshold: u8) -> String {
+pub(super) fn request_text(name: &str, is_edited: bool) -> String {
+    // By the time of an edit the bound may be out of reach, and the edit would be refused.
+    let (threshold, bound) = if is_edited { ("3", "") } else { ("5", "require accuracy >= 80%") };
     let (_, text) = REQUESTS.iter().find(|(own, _)| *own == name).expect("there is such a request");
-    format!("detect {name}{} require accuracy >= 80% wait 500ms", text.replace('#', &threshold.to_string()))
+    format!("detect {name}{} {bound} wait 500ms", text.replace('#', threshold))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use eventloom_model::Timestamp;
 use serde_json::Value;
 
-use super::case::{ALARM, Act, Case, Fault, LONGEST_WINDOW, PERIOD, TICK, Tick, time_of};
+use super::case::{ALARM, Act, Case, LONGEST_WINDOW, PERIOD, TICK, Tick, time_of};
 use super::clients::Operator;
 use super::reader::{Match, Reader};
 use crate::Stream;
@@ -34,24 +34,19 @@ impl Outcome {
 
     /// Those that do not depend on when a change to their request took effect in the run `faulty`.
     fn comparable(&self, case: &Case, request: &str, faulty: &Self) -> BTreeSet<Found> {
-        let steps = case.faults.iter().map(|(_, _, fault, _)| match fault {
-            Fault::ClockStep(step) | Fault::ClockExcursion(step) => {
-                step.unsigned_abs().div_ceil(TICK.as_millis() as u64) as Tick
-            }
-            _ => 0,
-        });
-        let margin = LONGEST_WINDOW + PERIOD + steps.sum::<Tick>();
-        // A reading that its sender had to repeat may come after the change, and is evaluated by the pattern of its time.
+        let margin = LONGEST_WINDOW + PERIOD + case.clock_steps().div_duration_f64(TICK).ceil() as Tick;
+        // An edit takes effect at its instance's own time, which stands still during an outage.
+        let is_edit = |notice: &&Value| notice["request"] == request && notice["cause"] == "edit";
         let is_replaced =
             |(_, act): &(_, Act)| matches!(act, Act::Replace(place) if case.request(*place) == request);
-        let since = |due: Tick| {
-            if case.acts.iter().any(is_replaced) { 0 } else { due.saturating_sub(LONGEST_WINDOW) }
-        };
-        let doubtful = faulty
-            .operator
-            .changes
-            .get(request)
-            .map_or(0..0, |change| since(change.start)..change.end + margin);
+        let doubtful = faulty.operator.changes.get(request).map_or(0..0, |change| {
+            let notices = faulty.notices();
+            let edits =
+                notices.iter().filter(is_edit).filter_map(|notice| notice["time"].as_str()).map(tick_of);
+            let is_unknown = case.acts.iter().any(is_replaced) || faulty.reader.missed(&Stream::Notices) > 0;
+            let since = if is_unknown { 0 } else { edits.fold(change.start, Tick::min) };
+            since.saturating_sub(2 * PERIOD)..change.end + margin
+        });
         let found =
             self.matches(request).into_iter().map(|one| (tick_of(&one.end), one.key, one.values.to_string()));
         found.filter(|(end, ..)| *end <= LAST_COMPARED && !doubtful.contains(end)).collect()
@@ -66,13 +61,18 @@ impl Outcome {
             let (expected, found) =
                 (faultless.comparable(case, request, self), self.comparable(case, request, self));
             let lost: Vec<_> = expected.difference(&found).collect();
-            if lost.len() > self.reader.missed(&Stream::Matches(request.into())) {
+            // The one loss that the manual permits here is of an edit's open instants.
+            let is_gap = |notice: &Value| notice["type"] == "gap" && notice["subject"] == request;
+            let is_told = || self.operator.changes.contains_key(request) && self.notices().iter().any(is_gap);
+            if lost.len() > self.reader.missed(&Stream::Matches(request.into())) && !is_told() {
                 return Err(format!("{request} has lost {lost:?}"));
             }
         }
-        let is_told = self.notices().iter().any(|notice| notice["type"] == "set_aside")
-            || self.reader.missed(&Stream::Notices) > 0;
-        if self.operator.has_accepted_invalid && !is_told {
+        let is_told = || {
+            self.notices().iter().any(|notice| notice["type"] == "set_aside")
+                || self.reader.missed(&Stream::Notices) > 0
+        };
+        if self.operator.has_accepted_invalid && !is_told() {
             return Err("an acknowledged reading has been set aside with no notice".into());
         }
         Ok(())
@@ -92,7 +92,7 @@ impl Outcome {
             let (expected, found) =
                 (faultless.comparable(case, request, self), self.comparable(case, request, self));
             let invented: Vec<_> = found.difference(&expected).collect();
-            if !invented.is_empty() {
+            if !invented.is_empty() && !case.may_see_false_absence(request) {
                 return Err(format!("{request} has invented {invented:?}"));
             }
         }

@@ -82,7 +82,7 @@ impl Operator {
     /// It begins by registering the sensors and making the requests.
     pub fn new(case: &Case) -> Self {
         let sensors = SENSORS.map(|name| sensor_text(name, if name.ends_with('1') { 99 } else { 95 }));
-        let requests: Vec<_> = case.requests.iter().map(|name| request_text(name, 5)).collect();
+        let requests: Vec<_> = case.requests.iter().map(|name| request_text(name, false)).collect();
         let queue = [(Call::Register(sensors.join("\n")), None), (Call::Submit(requests.join("\n")), None)];
         Self {
             gateway: 0,
@@ -128,7 +128,7 @@ impl Operator {
                 if matches!(act, Act::Replace(_)) {
                     self.queue.push_back((Call::Delete(name), Some(name)));
                 }
-                return self.queue.push_back((Call::Submit(request_text(name, 3)), Some(name)));
+                return self.queue.push_back((Call::Submit(request_text(name, true)), Some(name)));
             }
             Act::Report(sensor, accuracy) => {
                 Call::Update(format!(r#"{{"service": "{sensor}", "accuracy": "{accuracy}%"}}"#))

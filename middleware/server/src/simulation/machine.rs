@@ -12,7 +12,11 @@ use tokio::time::{Instant, advance, sleep_until};
 
 use super::case::{TICK, Tick, time_of};
 
+/// Virtual time passes only while every task waits. One that looks at the clock so often in a tick never will.
+const MOST_LOOKS: u32 = 20_000;
+
 thread_local! {
+    static LOOKS: Cell<u32> = const { Cell::new(0) };
     /// The wall clock of the machine that is running: what it showed, at which instant of its runtime.
     static CLOCK: Cell<Option<(Timestamp, Instant)>> = const { Cell::new(None) };
     static DRAWS: Cell<u64> = const { Cell::new(0) };
@@ -22,7 +26,9 @@ thread_local! {
 
 /// The wall clock of the machine that this thread is running, if it is running one.
 pub(crate) fn wall_clock() -> Option<Timestamp> {
-    CLOCK.get().map(|(time, then)| time + eventloom_model::Duration(then.elapsed().as_millis() as i64))
+    let (time, then) = CLOCK.get()?;
+    assert!(LOOKS.replace(LOOKS.get() + 1) != MOST_LOOKS, "a task spins until time passes");
+    Some(time + eventloom_model::Duration(then.elapsed().as_millis() as i64))
 }
 
 /// What stands for random bits while this thread is running a machine. No two are alike.
@@ -74,6 +80,7 @@ impl Machine {
     }
 
     fn set_clock(&self) -> Running {
+        LOOKS.set(0);
         let time = time_of(self.started.0) + eventloom_model::Duration(self.skew);
         Running(CLOCK.replace(Some((time, self.started.1))))
     }

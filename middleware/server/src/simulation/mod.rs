@@ -44,6 +44,10 @@ const EARLIEST_END: Tick = LAST_COMPARED + 2 * PERIOD;
 /// What has not come by then is lost. It is longer than a server waits for anything.
 const LATEST_END: Tick = 1_000;
 const READ_EVERY: Tick = 10;
+/// A failed case is made smaller in at most so many runs.
+const MOST_SHRINKS: u32 = 100;
+/// After so many failed seeds, the rest are not run.
+const MOST_FAILURES: usize = 20;
 
 /// Runs a case until it `is_over`, or for as long as any may last.
 fn run(case: &Case, is_over: impl Fn(&Outcome) -> bool) -> Outcome {
@@ -67,7 +71,9 @@ fn run(case: &Case, is_over: impl Fn(&Outcome) -> bool) -> Outcome {
             for driver in world.drivers() {
                 outcome.reader.read(case, driver.storage());
             }
-            if now >= EARLIEST_END && is_over(&outcome) {
+            // Looking costs more as the streams grow.
+            let is_due = now < 2 * EARLIEST_END || now % (10 * READ_EVERY) == 0;
+            if now >= EARLIEST_END && is_due && is_over(&outcome) {
                 break;
             }
         }
@@ -97,15 +103,13 @@ fn seeds() -> Range<u64> {
 
 fn runner(seed: u64) -> TestRunner {
     let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
-    TestRunner::new_with_rng(
-        Config { failure_persistence: None, max_shrink_iters: 200, ..Config::default() },
-        rng,
-    )
+    let usual = Config::default();
+    let max_shrink_iters = usual.max_shrink_iters.min(MOST_SHRINKS);
+    TestRunner::new_with_rng(Config { failure_persistence: None, max_shrink_iters, ..usual }, rng)
 }
 
 /// Runs one case for each seed. It shrinks each that fails, and gives up after a few.
 fn run_seeds(cases: impl Strategy<Value = Case>) {
-    const MOST_FAILURES: usize = 8;
     let (seeds, matches) = (seeds(), Cell::new(0));
     let fail = |seed| {
         let mut runner = runner(seed);
@@ -125,20 +129,18 @@ fn run_seeds(cases: impl Strategy<Value = Case>) {
             aborted => format!("EVENTLOOM_SEED={seed}: {aborted}"),
         })
     };
-    let failures: Vec<_> = seeds.clone().filter_map(fail).take(MOST_FAILURES).collect();
-    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    let failures = seeds.clone().filter_map(fail).inspect(|failure| println!("{failure}"));
+    assert_eq!(failures.take(MOST_FAILURES).count(), 0, "seeds have failed");
     assert!(seeds.end - seeds.start < 10 || matches.get() > 0, "there was nothing to compare");
     println!("the seeds {seeds:?} have passed, with {} matches", matches.get());
 }
 
 #[test]
-#[ignore = "its findings are being fixed"]
 fn a_single_server_gives_the_same_matches_under_faults() {
     run_seeds(Case::of_single_server());
 }
 
 #[test]
-#[ignore = "its findings are being fixed"]
 fn a_cluster_gives_the_same_matches_under_faults() {
     run_seeds(Case::of_cluster());
 }

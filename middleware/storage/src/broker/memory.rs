@@ -29,6 +29,8 @@ pub enum Link {
     LosingReplies,
     /// Nothing passes. All that was sent arrives when the link is back, even if its sender has ended.
     Stalled,
+    /// The same, but new entries still reach the process, so it goes on working.
+    StalledOneWay,
     /// There is no connection. Nothing passes, and nothing is kept for later.
     Cut,
 }
@@ -108,7 +110,7 @@ impl State {
     fn send(&mut self, connection: usize, packet: impl FnOnce(&mut Self) + Send + 'static) {
         match &mut self.links[connection] {
             (Link::Cut, _) => {}
-            (Link::Stalled, held) => held.push(Box::new(packet)),
+            (Link::Stalled | Link::StalledOneWay, held) => held.push(Box::new(packet)),
             _ => packet(self),
         }
     }

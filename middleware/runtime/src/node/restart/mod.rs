@@ -347,11 +347,16 @@ impl Restart {
             }
             let stored = checkpoints.get(&id).map(|(stored, _)| stored);
             let committed_watermark = resume_instance(&mut node.cx, &mut node.evaluator, id, now, stored);
-            if let Some(stored) =
-                stored.filter(|one| warming.had_backlog && one.committed_watermark < committed_watermark)
-            {
+            if let Some(stored) = stored.filter(|one| {
+                (warming.had_backlog || one.is_held_back) && one.committed_watermark < committed_watermark
+            }) {
+                let cause = if stored.is_held_back {
+                    "it stopped with matches waiting on a silence"
+                } else {
+                    "its worker stopped with a backlog"
+                };
                 let detail = format!(
-                    "its worker stopped with a backlog that reaches further back than can be evaluated again: \
+                    "{cause} that reaches further back than can be evaluated again: \
                      matches from {} to {committed_watermark} may be missing",
                     stored.committed_watermark
                 );
@@ -400,6 +405,7 @@ fn resume_instance(
     }
     let reached = instance.watermark.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
     instance.clock.resume(reached, now);
+    instance.is_held_back = stored.is_some_and(|stored| stored.is_held_back);
     instance.watermark = reached;
     let watermark = watermark(cx, id);
     // What it passed over, before it was born or under another plan, stays passed over.

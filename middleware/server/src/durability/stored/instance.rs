@@ -21,6 +21,8 @@ pub(crate) struct StoredInstance {
     #[serde(rename = "settled")]
     committed_watermark: i64,
     reached: i64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    held_back: bool,
     matches: u64,
     /// The latest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -115,6 +117,7 @@ impl StoredInstance {
             replanned: instance.replanned.0,
             committed_watermark: instance.committed_watermark.0,
             reached: instance.reached.0,
+            held_back: instance.is_held_back,
             matches: instance.matches,
             former_plans: plans.into_iter().map(plan).collect(),
             former_feeds: StoredFeed::of(feeds),
@@ -151,6 +154,7 @@ impl StoredInstance {
             replanned: Timestamp(self.replanned),
             committed_watermark: Timestamp(self.committed_watermark),
             reached: Timestamp(self.reached),
+            is_held_back: self.held_back,
             matches: self.matches,
             former: PlanHistory {
                 plans: self.former_plans.into_iter().map(plan).collect(),
