@@ -61,13 +61,14 @@ fn of_plan(change: &PlanChange) -> String {
     let only_in = |ours: &[Name], theirs: &[Name]| {
         ours.iter().filter(|member| !theirs.contains(member)).cloned().collect::<Vec<_>>().join(", ")
     };
-    let swap = match change.before == change.members {
-        true => "keeps its members".to_owned(),
-        false => format!(
+    let swap = if change.before == change.members {
+        "keeps its members".to_owned()
+    } else {
+        format!(
             "{} -> {}",
             only_in(&change.before, &change.members),
             only_in(&change.members, &change.before)
-        ),
+        )
     };
     let step = change.step.map(|step| format!("{} step, ", step.name())).unwrap_or_default();
     format!("{name}: {swap} ({}, {step}{} µs)", change.cause.name(), change.micros)

@@ -95,9 +95,12 @@ fn every_other_sparql_example_is_accepted() {
 
 fn request_files(folder: &Path) -> Vec<String> {
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let files = paths.flat_map(|path| match path.is_dir() {
-        true => request_files(&path),
-        false => vec![path.strip_prefix(ROOT).unwrap().display().to_string()],
+    let files = paths.flat_map(|path| {
+        if path.is_dir() {
+            request_files(&path)
+        } else {
+            vec![path.strip_prefix(ROOT).unwrap().display().to_string()]
+        }
     });
     files.filter(|name| name.ends_with(".loom") || name.ends_with(".rq")).collect()
 }

@@ -53,11 +53,10 @@ pub fn main(client: &Client, arguments: &Arguments) -> Result<(), Failure> {
     }
     let counts =
         format!("{} added, {} changed, {} left as they are", added.len(), changed.len(), unchanged.len());
-    match arguments.dry_run {
-        true => {
-            eprintln!("the first row gives {}\na dry run, so nothing was stored: {counts}", reply["example"])
-        }
-        false => eprintln!("{counts}"),
+    if arguments.dry_run {
+        eprintln!("the first row gives {}\na dry run, so nothing was stored: {counts}", reply["example"])
+    } else {
+        eprintln!("{counts}")
     }
     Ok(())
 }

@@ -164,9 +164,10 @@ impl City {
             let all = self.providers.iter().zip(&self.troubles).enumerate();
             all.filter(|(_, (provider, _))| provider.subject == *subject).collect::<Vec<_>>()
         };
-        let subject = match turn.is_multiple_of(2) {
-            true => on_routes.choose(&mut self.random).map(|road| Subject::Road(*road)),
-            false => self.providers.choose(&mut self.random).map(|provider| provider.subject.clone()),
+        let subject = if turn.is_multiple_of(2) {
+            on_routes.choose(&mut self.random).map(|road| Subject::Road(*road))
+        } else {
+            self.providers.choose(&mut self.random).map(|provider| provider.subject.clone())
         };
         let Some(subject) = subject.filter(|subject| !self.touched.contains(subject)) else { return };
         let services = of_subject(&subject);

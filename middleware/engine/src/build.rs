@@ -192,9 +192,10 @@ impl<'c> Builder<'_, 'c> {
             return self.join(operation, &operation.operands, &inputs);
         };
         let last = inputs.len() - 1;
-        let steps = match last == 1 && operation.filter.is_none() {
-            true => inputs[0],
-            false => self.join(operation, &operation.operands[..last], &inputs[..last]),
+        let steps = if last == 1 && operation.filter.is_none() {
+            inputs[0]
+        } else {
+            self.join(operation, &operation.operands[..last], &inputs[..last])
         };
         let (inputs, silent) = ([steps, inputs[last]], operation.operands[last].pattern.sources());
         if self.kind == EngineKind::Sparql {

@@ -192,9 +192,10 @@ impl Export<'_> {
 
     /// The reading in a field that holds `raw`.
     pub(super) fn reading<D: Dialect>(&self, feed: &Feed, raw: &str) -> Typed {
-        match self.is_numeric(feed) {
-            true => Typed::new(D::as_number(raw), Kind::Number),
-            false => Typed::new(raw, Kind::Any),
+        if self.is_numeric(feed) {
+            Typed::new(D::as_number(raw), Kind::Number)
+        } else {
+            Typed::new(raw, Kind::Any)
         }
     }
 

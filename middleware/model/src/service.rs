@@ -130,9 +130,10 @@ impl Service {
                 let column = |one: &Observed| {
                     let is_alike = |other: &&Observed| other.column().eq_ignore_ascii_case(one.column());
                     // Its value is not that of the field or the other formula with this name.
-                    match one.formula.is_some() && observed.iter().filter(is_alike).count() > 1 {
-                        true => format!("{}@{}", one.property, one.feature).into(),
-                        false => one.column().into(),
+                    if one.formula.is_some() && observed.iter().filter(is_alike).count() > 1 {
+                        format!("{}@{}", one.property, one.feature).into()
+                    } else {
+                        one.column().into()
                     }
                 };
                 observed.iter().map(column).collect()

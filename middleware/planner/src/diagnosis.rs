@@ -167,9 +167,8 @@ fn out_of_reach(catalog: &Catalog, bound: Bound, members: &[ServiceId]) -> Reaso
     let best = Quality::fold(members.iter().map(|id| catalog.quality(*id)))[metric];
     let mut limiting: Vec<_> =
         members.iter().map(|id| (catalog.entry(*id).id.clone(), catalog.quality(*id)[metric])).collect();
-    limiting.retain(|(_, value)| match metric.is_bottleneck() {
-        true => !bound.holds(*value),
-        false => Utility::loss(metric, *value) > 0.0,
+    limiting.retain(|(_, value)| {
+        if metric.is_bottleneck() { !bound.holds(*value) } else { Utility::loss(metric, *value) > 0.0 }
     });
     limiting.sort_by(|a, b| {
         Utility::loss(metric, b.1).total_cmp(&Utility::loss(metric, a.1)).then(a.0.cmp(&b.0))

@@ -38,9 +38,12 @@ impl Explanation {
         let (choices, quality) = (Choices::new(catalog, &plan.brief, &plan.members), plan.quality(catalog));
         let losses: Vec<Metrics<f64>> = (plan.members.iter().map(|id| catalog.quality(*id)))
             .map(|own| {
-                Metrics::from_fn(|metric| match metric.is_bottleneck() && own[metric] != quality[metric] {
-                    true => 0.0,
-                    false => Utility::loss(metric, own[metric]),
+                Metrics::from_fn(|metric| {
+                    if metric.is_bottleneck() && own[metric] != quality[metric] {
+                        0.0
+                    } else {
+                        Utility::loss(metric, own[metric])
+                    }
                 })
             })
             .collect();
@@ -125,9 +128,10 @@ impl fmt::Display for Explanation {
                     origin.name()
                 )?;
             }
-            match member.stand_ins.is_empty() {
-                true => writeln!(f, "  no stand-in")?,
-                false => writeln!(f, "  stand-ins: {}", list(&member.stand_ins))?,
+            if member.stand_ins.is_empty() {
+                writeln!(f, "  no stand-in")?
+            } else {
+                writeln!(f, "  stand-ins: {}", list(&member.stand_ins))?
             }
         }
         Ok(())

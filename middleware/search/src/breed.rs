@@ -133,9 +133,10 @@ impl<'a> Nursery<'a> {
     /// Moves one bottleneck level to some member's, and chooses again wherever that matters.
     fn shift_level(&self, guide: &mut Guide, draft: &mut Draft, cover: &Cover, rng: &mut impl Rng) {
         let (metric, members) = (rng.gen_range(0..2), &self.region.members);
-        guide.levels[metric] = match rng.gen_bool(0.5) {
-            true => members.choose(rng).map_or(0.0, |member| member.levels[metric]),
-            false => guide.levels[metric] * rng.gen_range(0.7..1.0),
+        guide.levels[metric] = if rng.gen_bool(0.5) {
+            members.choose(rng).map_or(0.0, |member| member.levels[metric])
+        } else {
+            guide.levels[metric] * rng.gen_range(0.7..1.0)
         };
         for (part, member) in cover.uses(self.region) {
             if members[member].excess(&guide.levels) > 0.0 {

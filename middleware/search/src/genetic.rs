@@ -113,9 +113,10 @@ fn evolve(region: &Region, breeder: Breeder, mut newcomers: Vec<Cover>, best: &m
             if budget.is_spent() {
                 break;
             }
-            let child = match rng.gen_bool(CROSSOVER_RATE) && parents[0] != parents[1] {
-                true => breeder.crossover(parents, rng).pop(),
-                false => parents.pop().map(|parent| breeder.mutate(parent, rng)),
+            let child = if rng.gen_bool(CROSSOVER_RATE) && parents[0] != parents[1] {
+                breeder.crossover(parents, rng).pop()
+            } else {
+                parents.pop().map(|parent| breeder.mutate(parent, rng))
             };
             newcomers.extend(child);
         }

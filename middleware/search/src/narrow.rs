@@ -15,9 +15,10 @@ pub fn by_bounds(state: &mut State, relaxation: &Relaxation, shares: &mut [f64])
             return false;
         }
         for item in relaxation.items.iter().filter(|item| item.members.clone().any(|m| weight(m) > slack)) {
-            let counted = match item.open {
-                true => Relaxation::least(item, weight),
-                false => relaxation.cells_of(item).iter().map(|&slot| shares[slot as usize]).sum(),
+            let counted = if item.open {
+                Relaxation::least(item, weight)
+            } else {
+                relaxation.cells_of(item).iter().map(|&slot| shares[slot as usize]).sum()
             };
             for member in item.members.clone().filter(|&member| weight(member) - counted > slack) {
                 state.ban_member(relaxation.members[member]);

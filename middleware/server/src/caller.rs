@@ -209,11 +209,12 @@ fn streams<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<[Str
         pattern == "notices" || named.is_some_and(wildcard::is_valid)
     };
     let patterns = Vec::<String>::deserialize(deserializer)?;
-    match !patterns.is_empty() && patterns.iter().all(is_stream) {
-        true => Ok(Some(patterns.into())),
-        false => Err(de::Error::custom(
+    if !patterns.is_empty() && patterns.iter().all(is_stream) {
+        Ok(Some(patterns.into()))
+    } else {
+        Err(de::Error::custom(
             "this is not a list of streams; write services/ID, requests/NAME, alarms/NAME or notices, \
-             where a name may end in *",
-        )),
+         where a name may end in *",
+        ))
     }
 }

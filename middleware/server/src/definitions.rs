@@ -33,8 +33,9 @@ pub(crate) fn check_name<T>(name: &str, others: &BTreeMap<String, T>) -> Result<
             "use up to 64 letters, digits, dots, hyphens and underscores",
         ));
     }
-    match others.len() < MOST || others.contains_key(name) {
-        true => Ok(()),
-        false => Err(BadInput::new(format!("there are already {MOST}, which is the limit"), "delete one")),
+    if others.len() < MOST || others.contains_key(name) {
+        Ok(())
+    } else {
+        Err(BadInput::new(format!("there are already {MOST}, which is the limit"), "delete one"))
     }
 }

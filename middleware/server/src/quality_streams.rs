@@ -120,9 +120,8 @@ impl QualityStreams {
         let format = if events || lines { Some(Format::Json) } else { Format::from_media_type(kind) };
         let (mut unread, mut message, mut id) = (Vec::new(), Vec::new(), last_id.clone());
         // Silence is no failure: the next attempt shows whether the other side is still there.
-        let end_if_quiet = |error: reqwest::Error| match error.is_timeout() && (events || lines) {
-            true => Ok(None),
-            false => Err(outbound::cause(error)),
+        let end_if_quiet = |error: reqwest::Error| {
+            if error.is_timeout() && (events || lines) { Ok(None) } else { Err(outbound::cause(error)) }
         };
         while let Some(chunk) = response.chunk().await.or_else(end_if_quiet)? {
             unread.extend_from_slice(&chunk);

@@ -67,6 +67,11 @@ impl Trials {
         Arc::new(Self { driver, registry, control, streams })
     }
 
+    /// A warning for each graph that a query names and that is not loaded.
+    pub fn missing_graphs(&self, request: &Request) -> Vec<String> {
+        self.registry.reader().missing_graphs(request)
+    }
+
     /// The verdict is the one that submitting it would give.
     pub fn foresee(&self, request: &Request) -> Result<Prospect, BadInput> {
         let _changing = self.control.lock();

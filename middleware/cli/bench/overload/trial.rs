@@ -163,11 +163,10 @@ impl Outcome {
 }
 
 fn accepted(response: Response) -> io::Result<Response> {
-    match response.status().is_success() {
-        true => Ok(response),
-        false => {
-            Err(io::Error::other(format!("the server refuses: {}", response.text().unwrap_or_default())))
-        }
+    if response.status().is_success() {
+        Ok(response)
+    } else {
+        Err(io::Error::other(format!("the server refuses: {}", response.text().unwrap_or_default())))
     }
 }
 

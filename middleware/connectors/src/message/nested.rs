@@ -105,9 +105,12 @@ impl Source for Branch<'_, '_> {
     }
 
     fn find(&self, path: &Path) -> Result<Option<Found<'_>>, Flaw> {
-        Ok(self.node(path)?.map(|node| match path.gives_key() {
-            true => Found { text: Some(&node.key), notation: Notation::Plain, unit: None },
-            false => found(node),
+        Ok(self.node(path)?.map(|node| {
+            if path.gives_key() {
+                Found { text: Some(&node.key), notation: Notation::Plain, unit: None }
+            } else {
+                found(node)
+            }
         }))
     }
 

@@ -146,9 +146,10 @@ impl Quorum {
         start: Timestamp,
         chosen: &[Option<&'a Event>],
     ) -> Option<&'a Event> {
-        match self.starts[port] >= start {
-            true => self.events[port].iter().rev().find(|event| event.start >= start),
-            false => chosen.get(port).copied().flatten(),
+        if self.starts[port] >= start {
+            self.events[port].iter().rev().find(|event| event.start >= start)
+        } else {
+            chosen.get(port).copied().flatten()
         }
     }
 

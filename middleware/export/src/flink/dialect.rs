@@ -19,9 +19,10 @@ impl Dialect for Sql {
     /// A literal is of a fixed width, and would be padded to that of another.
     fn quote(text: &str) -> String {
         let is_plain = |c: char| c == ' ' || (c.is_ascii_graphic() && !"\\;".contains(c));
-        let literal = match text.chars().all(is_plain) {
-            true => format!("'{}'", text.replace('\'', "''")),
-            false => format!("U&'{}'", escaped(text, |c| is_plain(c) && c != '\'')),
+        let literal = if text.chars().all(is_plain) {
+            format!("'{}'", text.replace('\'', "''"))
+        } else {
+            format!("U&'{}'", escaped(text, |c| is_plain(c) && c != '\''))
         };
         format!("CAST({literal} AS STRING)")
     }
@@ -77,9 +78,12 @@ impl Dialect for Sql {
 
 /// With each other character as a backslash and four hexadecimal digits.
 fn escaped(text: &str, stays: impl Fn(char) -> bool) -> String {
-    let spelled = text.chars().map(|c| match stays(c) {
-        true => c.to_string(),
-        false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\{unit:04X}")).collect(),
+    let spelled = text.chars().map(|c| {
+        if stays(c) {
+            c.to_string()
+        } else {
+            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\{unit:04X}")).collect()
+        }
     });
     spelled.collect()
 }

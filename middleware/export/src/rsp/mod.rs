@@ -135,9 +135,12 @@ pub fn observation(
     // A description may give a property a node of its own, even a blank one. Its local name is always there.
     let terms = |observed: &Observed| {
         let signal = (plan.signal_of)(observed);
-        let term = |own: &Name, resolved: &Name, by_node: &str, by_name: &str| match is_iri(own) {
-            true => format!("{by_name} {}", Sparql::quote(local_name(resolved))),
-            false => format!("{by_node} {}", (plan.node)("name", own)),
+        let term = |own: &Name, resolved: &Name, by_node: &str, by_name: &str| {
+            if is_iri(own) {
+                format!("{by_name} {}", Sparql::quote(local_name(resolved)))
+            } else {
+                format!("{by_node} {}", (plan.node)("name", own))
+            }
         };
         let feature = signal.feature.name().unwrap_or(&observed.feature);
         [

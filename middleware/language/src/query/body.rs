@@ -44,9 +44,10 @@ impl Body {
         self.plain.extend(std::iter::repeat_n(' ', gap));
         self.plain.push_str(token);
         self.compact.push_str(if gap > 0 { " " } else { "" });
-        match token.eq_ignore_ascii_case("now") {
-            true => self.compact.push_str(&format!("<{NOW}>")),
-            false => self.compact.push_str(token),
+        if token.eq_ignore_ascii_case("now") {
+            self.compact.push_str(&format!("<{NOW}>"))
+        } else {
+            self.compact.push_str(token)
         }
     }
 

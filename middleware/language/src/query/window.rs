@@ -22,15 +22,17 @@ const UNITS: [(&[&str], i64); 5] = [
 /// A signal, or a service or request by its name.
 pub fn stream(cursor: &mut Cursor, prologue: &Prologue, scope: &mut Scope) -> Parsed<Signal> {
     let mut ahead = cursor.clone();
-    let name = match token::is_at_iri(cursor) {
-        true => name_by_iri(&mut ahead, prologue)?,
-        false => name::name(&mut ahead, "a stream", "name a service as <id>, or a signal as speed@ring")?,
+    let name = if token::is_at_iri(cursor) {
+        name_by_iri(&mut ahead, prologue)?
+    } else {
+        name::name(&mut ahead, "a stream", "name a service as <id>, or a signal as speed@ring")?
     };
     *cursor = ahead;
     if cursor.is_adjacent() && cursor.eat("@") {
-        let feature = match token::is_at_iri(cursor) {
-            true => Feature::Named(name_by_iri(cursor, prologue)?),
-            false => signal::feature(cursor, scope)?,
+        let feature = if token::is_at_iri(cursor) {
+            Feature::Named(name_by_iri(cursor, prologue)?)
+        } else {
+            signal::feature(cursor, scope)?
         };
         return Ok(Signal { property: name, feature, unit: None });
     }

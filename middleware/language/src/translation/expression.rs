@@ -76,9 +76,10 @@ pub fn fits(expr: &Expr) -> bool {
                 let side = |side: &Expr, is_right: bool| {
                     let (depth, terms) = measure(side);
                     let continues = connects && matches!(side, Expr::Binary(own, ..) if own == operator);
-                    let copies = match side.is_test() && !connects {
-                        true => 12,
-                        false => 1 + usize::from(is_right && *operator == Binary::Divide),
+                    let copies = if side.is_test() && !connects {
+                        12
+                    } else {
+                        1 + usize::from(is_right && *operator == Binary::Divide)
                     };
                     (depth + usize::from(!continues), terms.saturating_mul(copies))
                 };

@@ -135,10 +135,7 @@ impl Adapter {
         }
         find_candidates_for(cx, id, &plan.brief.clone());
         // What the old pattern has had its say on is not judged again by the new.
-        let from = match cx.is_live() {
-            true => cx.present(id).max(watermark(cx, id).next()),
-            false => cx.now,
-        };
+        let from = if cx.is_live() { cx.present(id).max(watermark(cx, id).next()) } else { cx.now };
         let unheard = cx.instances[id].candidates.iter().filter(|_| cx.present(id) == Timestamp::MIN);
         let heard = unheard.map(|service| cx.sources[*service].latest().next()).fold(from, Timestamp::max);
         let trigger =

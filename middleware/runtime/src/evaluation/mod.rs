@@ -273,9 +273,10 @@ impl Evaluator {
             let pause = spared.as_ref().map_or(until, |spared| spared.start.previous());
             let Some(outlet) = &instance.outlet else { return };
             if let Err(Spoiled(time)) = self.engine.drain(outlet, pause, &mut self.detections) {
-                match instance.late.explains(time) {
-                    true => instance.reopen_at(time.min(until.next())),
-                    false => instance.rewind_to(time.min(until.next())),
+                if instance.late.explains(time) {
+                    instance.reopen_at(time.min(until.next()))
+                } else {
+                    instance.rewind_to(time.min(until.next()))
                 }
                 continue;
             }

@@ -67,9 +67,10 @@ fn check_time(cx: &mut Context, id: ServiceId, time: Timestamp) -> Result<(), Bo
             reached.max(instance.clock.newest).max(instance.watermark).max(instance.clock.watermark(cx.now));
     }
     let limit = cx.settings.lateness;
-    match time >= reached - limit && source.log().reaches(time) {
-        true => Ok(()),
-        false => Err(Box::new(Rejection::TooLate { time, limit })),
+    if time >= reached - limit && source.log().reaches(time) {
+        Ok(())
+    } else {
+        Err(Box::new(Rejection::TooLate { time, limit }))
     }
 }
 

@@ -87,9 +87,10 @@ fn outline_for_host(cx: &Context, id: usize) -> Result<(Pattern, Vec<Feed>), &'s
     let mut feeds: BTreeMap<&Signal, &Feed> = BTreeMap::new();
     let agree =
         epoch.circuit.feeds().into_iter().all(|feed| *feeds.entry(&feed.signal).or_insert(feed) == feed);
-    match agree && feeds.keys().eq(&signals) {
-        true => Ok((pattern, feeds.into_values().cloned().collect())),
-        false => Err("the requests that it reuses read one signal from different services"),
+    if agree && feeds.keys().eq(&signals) {
+        Ok((pattern, feeds.into_values().cloned().collect()))
+    } else {
+        Err("the requests that it reuses read one signal from different services")
     }
 }
 

@@ -339,7 +339,6 @@ pub(crate) enum AlarmRole {
 }
 
 /// A match, as far as alarms need it.
-
 pub(crate) struct Sighting {
     pub end: Timestamp,
     pub id: u128,

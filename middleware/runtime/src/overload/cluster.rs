@@ -40,9 +40,10 @@ impl<'a> Accounts<'a> {
 
     pub fn stream_account(self, id: ServiceId) -> (Load, Ledger) {
         let ledger = self.stream_ledger(id);
-        match self.cx.speaks_for(id) || self.is_gateway() {
-            true => self.account(self.load.stream_load(self.cx, id), ledger, ledger.deferred),
-            false => (Load { backlog: ledger.deferred, ..Load::default() }, Ledger::default()),
+        if self.cx.speaks_for(id) || self.is_gateway() {
+            self.account(self.load.stream_load(self.cx, id), ledger, ledger.deferred)
+        } else {
+            (Load { backlog: ledger.deferred, ..Load::default() }, Ledger::default())
         }
     }
 

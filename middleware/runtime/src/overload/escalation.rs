@@ -178,15 +178,12 @@ impl Escalator<'_> {
     pub fn end_orphaned_escalations(&mut self) {
         let keys = self.escalations.in_force.keys();
         for key in keys.filter(|key| identify(self.cx, &key.0).is_none()).cloned().collect::<Vec<_>>() {
-            match key.1 == Slot::Operator
-                && self.cx.assignment.is_some()
-                && !self.cx.holds(key.0.name(), &None)
-            {
-                // Every node ends it, and one says so.
-                true => {
-                    self.lift(&key).into_iter().for_each(|old| _ = self.escalations.unstored.insert(old.id))
-                }
-                false => self.withdraw_escalation(&key, "its deletion ends"),
+            let is_anothers = key.1 == Slot::Operator && !self.cx.holds(key.0.name(), &None);
+            // Every node ends it, and one says so.
+            if !is_anothers {
+                self.withdraw_escalation(&key, "its deletion ends");
+            } else if let Some(old) = self.lift(&key) {
+                self.escalations.unstored.insert(old.id);
             }
         }
     }

@@ -51,12 +51,13 @@ impl<'a> Gate<'a> {
     pub fn pressure(self, id: ServiceId, demand: Demand) -> Option<Pressure> {
         let (budget, policy) = (&self.budget, &self.policies.streams[id.index()].policy);
         let queue = self.cx.awaited.queue_of(id);
-        let fits = || match budget.is_watchful {
-            true => {
+        let fits = || {
+            if budget.is_watchful {
                 budget.debt(self.cx.now) + demand.batch
                     <= budget.limit(policy.priority, is_modest(self.cx, self.budget, self.policies, id))
+            } else {
+                demand.line <= LONGEST_LINE
             }
-            false => demand.line <= LONGEST_LINE,
         };
         let is_exempt = !policy.is_read() || policy.priority == Priority::Critical || policy.order.is_some();
         if is_exempt || queue.map_or_else(fits, QueueId::is_an_operators) {
@@ -80,9 +81,12 @@ impl<'a> Gate<'a> {
     pub fn way(self, id: ServiceId, demand: Demand, insists: bool) -> Way {
         let (policy, queue) = (&self.policies.streams[id.index()].policy, self.cx.awaited.queue_of(id));
         // A stream stays in its queue until that has none of its readings, so none can overtake another.
-        let defer = |usual: QueueId| match self.backlog.has_room(self.cx.settings.backlog_size) {
-            true => Way::Defer(queue.unwrap_or(usual)),
-            false => Way::Refuse,
+        let defer = |usual: QueueId| {
+            if self.backlog.has_room(self.cx.settings.backlog_size) {
+                Way::Defer(queue.unwrap_or(usual))
+            } else {
+                Way::Refuse
+            }
         };
         match (policy.order, self.pressure(id, demand)) {
             (Some(Order::Refuse), _) => Way::Refuse,

@@ -270,9 +270,10 @@ impl Policies {
             order: own.and_then(order_of).or_else(mildest),
             patience: wishes().map(|wish| wish.patience).min().unwrap_or_default(),
             newest_first: !names.is_empty() && escalations().all(wants_newest) && is_order_free(),
-            grace: match wishes().any(|wish| wish.shedder.is_some() && wish.patience > Duration::ZERO) {
-                true => wishes().map(|wish| wish.grace).min().unwrap_or_default(),
-                false => Duration::ZERO,
+            grace: if wishes().any(|wish| wish.shedder.is_some() && wish.patience > Duration::ZERO) {
+                wishes().map(|wish| wish.grace).min().unwrap_or_default()
+            } else {
+                Duration::ZERO
             },
             kept: escalations()
                 .map(|one| one.and_then(|one| one.measure.kept()).unwrap_or(1.0))

@@ -91,10 +91,7 @@ pub(crate) fn check_values(
     let checks = sources[id].checks.iter().zip(reading.values.as_mut_slice());
     for (column, (check, value)) in checks.enumerate() {
         check.coerce(value);
-        match check.refuses(value) {
-            true => refused = refused.or(Some(column)),
-            false => usable |= value.is_known(),
-        }
+        if check.refuses(value) { refused = refused.or(Some(column)) } else { usable |= value.is_known() }
     }
     // Beside good fields it is that field's fault alone, or one request could cost another its matches.
     if let Some(column) = refused.filter(|_| !usable) {

@@ -196,7 +196,7 @@ pub(crate) fn awake(cx: &Context) -> impl Iterator<Item = &Instance> {
     ids.map(|id| &cx.instances[*id]).filter(|instance| !instance.is_dormant)
 }
 
-pub(crate) fn partitions_of<'a>(cx: &Context, instance: &'a Instance) -> impl Iterator<Item = u16> {
+pub(crate) fn partitions_of(cx: &Context, instance: &Instance) -> impl Iterator<Item = u16> {
     let services = instance.candidates.iter().chain(&instance.last_epoch().sources);
     services.filter(|id| cx.catalog.entry(**id).service.is_some()).map(|id| cx.partition(*id))
 }

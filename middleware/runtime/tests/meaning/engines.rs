@@ -175,14 +175,13 @@ fn words_truths_and_overflows_agree() {
     let mut fired = 0;
     for mut dice in cases(500) {
         // The comparison with a word keeps the node from setting words aside.
-        let text = match dice.chance(0.5) {
-            true => {
-                format!("any({} as x, v@a == \"\")", mixed_expression(&mut dice, &["v@a", "prev(v@a)"], 2))
-            }
-            false => format!(
+        let text = if dice.chance(0.5) {
+            format!("any({} as x, v@a == \"\")", mixed_expression(&mut dice, &["v@a", "prev(v@a)"], 2))
+        } else {
+            format!(
                 "seq(v@a as x, v@a as y) within 3ms where {}",
                 mixed_expression(&mut dice, &["x", "y"], 2)
-            ),
+            )
         };
         let Ok(pattern) = parse_pattern(&text) else { continue };
         let values: Vec<Value> = (0..20).map(|_| mixed_value(&mut dice)).collect();

@@ -112,9 +112,12 @@ fn requests_come_and_go_live() {
 pub fn disordered(dice: &mut Dice, services_keep_order: bool) -> (Vec<Row>, Vec<Row>) {
     let (mut arrivals, most) = (dice.trace(), dice.pick(&[2, 8, 40]));
     let lags = FEATURES.map(|_| dice.number(0..=most));
-    arrivals.sort_by_cached_key(|row| match services_keep_order {
-        true => row.time + lags[FEATURES.iter().position(|feature| *feature == row.feature).unwrap()],
-        false => row.time + dice.number(0..=most),
+    arrivals.sort_by_cached_key(|row| {
+        if services_keep_order {
+            row.time + lags[FEATURES.iter().position(|feature| *feature == row.feature).unwrap()]
+        } else {
+            row.time + dice.number(0..=most)
+        }
     });
     let mut trace = arrivals.clone();
     trace.sort_by_key(|row| row.time);

@@ -189,11 +189,12 @@ impl Hoister<'_> {
         };
         let triples = atoms.iter().filter(|atom| subject(atom).is_some());
         let lifted: FxHashSet<_> = triples.filter(is_unmatched).map(subject).collect();
-        let confine = |atom: GraphPattern| match lifted.contains(&subject(&atom)) {
-            true => {
+        let confine = |atom: GraphPattern| {
+            if lifted.contains(&subject(&atom)) {
                 GraphPattern::Graph { name: NamedNode::new_unchecked(WINDOWS).into(), inner: Box::new(atom) }
+            } else {
+                atom
             }
-            false => atom,
         };
         atoms.into_iter().map(confine).collect()
     }

@@ -56,11 +56,10 @@ impl Share {
     fn admit(&mut self, now: Instant) -> Result<(), String> {
         self.credit = (self.credit + SHARE * (now - self.at).as_secs_f64()).min(MOST_CREDIT);
         self.at = now;
-        match self.credit > 0.0 {
-            true => Ok(()),
-            false => {
-                Err("it has used up its share of the server's time; narrow it, or lengthen its step".into())
-            }
+        if self.credit > 0.0 {
+            Ok(())
+        } else {
+            Err("it has used up its share of the server's time; narrow it, or lengthen its step".into())
         }
     }
 

@@ -57,9 +57,12 @@ fn read<'a>(owner: &Node<'a>) -> Result<(Option<Pattern>, Vec<Node<'a>>), Flaw> 
     let mut tree = Tree { path: Vec::new(), scope: 0, nodes: 0, unapplied: Vec::new() };
     let pattern = tree.of_owner(owner)?;
     // The language has the last word on what a pattern may be.
-    let checked = pattern.map(|pattern| match owner.has("el:pattern") {
-        true => Ok(pattern),
-        false => parse_pattern(&pattern.to_string()).map_err(|error| Flaw::of_language("its pattern", error)),
+    let checked = pattern.map(|pattern| {
+        if owner.has("el:pattern") {
+            Ok(pattern)
+        } else {
+            parse_pattern(&pattern.to_string()).map_err(|error| Flaw::of_language("its pattern", error))
+        }
     });
     Ok((checked.transpose()?, tree.unapplied))
 }

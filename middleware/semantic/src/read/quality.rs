@@ -132,9 +132,10 @@ pub fn bounds(request: &Node) -> Result<Vec<Bound>, Flaw> {
             on.warn(format!("{on} is not a metric of quality, so the constraint on it is not enforced"));
             continue;
         };
-        let (right, wrong) = match metric.higher_is_better() {
-            true => ("emvo:greaterThan", "emvo:lessThan"),
-            false => ("emvo:lessThan", "emvo:greaterThan"),
+        let (right, wrong) = if metric.higher_is_better() {
+            ("emvo:greaterThan", "emvo:lessThan")
+        } else {
+            ("emvo:lessThan", "emvo:greaterThan")
         };
         let remedy = format!("give it ces:hasExpression [ {right} NUMBER ]");
         let expressions: Vec<_> = constraint.all("ces:hasExpression").collect();

@@ -61,9 +61,10 @@ impl Rig {
 
     /// JSON, or Turtle.
     fn register(&mut self, services: &str) {
-        match services.starts_with('{') {
-            true => self.registry.put(&read_services(services.as_bytes(), Some(Format::Json)).unwrap().0),
-            false => self.registry.load(services.as_bytes(), Syntax::Turtle),
+        if services.starts_with('{') {
+            self.registry.put(&read_services(services.as_bytes(), Some(Format::Json)).unwrap().0)
+        } else {
+            self.registry.load(services.as_bytes(), Syntax::Turtle)
         }
         .unwrap();
         self.node.handle_descriptions(self.node.now(), &self.registry.descriptions());

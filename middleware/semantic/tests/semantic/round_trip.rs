@@ -85,9 +85,10 @@ impl Dice {
         observed.sort_by_key(|one| (one.property.clone(), one.feature.clone()));
         observed.dedup_by_key(|one| (one.property.clone(), one.feature.clone()));
         let pattern = r#"seq(a@0042 > 1.5 as x, no b@"hal ø", c@<urn:t:x> == "on") within 5m"#;
-        let offer = match observed.is_empty() {
-            true => Offer::Matches(parse_pattern(pattern).unwrap()),
-            false => Offer::Readings(observed),
+        let offer = if observed.is_empty() {
+            Offer::Matches(parse_pattern(pattern).unwrap())
+        } else {
+            Offer::Readings(observed)
         };
         Service {
             period: self.maybe(Self::duration),

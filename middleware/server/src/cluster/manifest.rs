@@ -63,9 +63,10 @@ impl SnapshotManifest {
                 None => Self::read(broker).await?,
             };
         }
-        match manifest.is_restoring {
-            true => Err(io::Error::new(io::ErrorKind::ResourceBusy, "a restore into it has not finished")),
-            false => Ok(manifest),
+        if manifest.is_restoring {
+            Err(io::Error::new(io::ErrorKind::ResourceBusy, "a restore into it has not finished"))
+        } else {
+            Ok(manifest)
         }
     }
 

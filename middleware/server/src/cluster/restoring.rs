@@ -41,9 +41,10 @@ pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Ve
     let (manifest, base) =
         (SnapshotManifest::read(&broker).await.map_err(failed)?, broker.span().await.map_err(failed)?.last);
     let is_empty = manifest.is_restoring || (manifest.revision == 0 && base == 0);
-    let begun = match is_empty {
-        true => SnapshotManifest { is_restoring: true, ..manifest }.write(&broker).await.map_err(failed)?,
-        false => None,
+    let begun = if is_empty {
+        SnapshotManifest { is_restoring: true, ..manifest }.write(&broker).await.map_err(failed)?
+    } else {
+        None
     };
     let Some(manifest) = begun else {
         let cause = format!("the cluster {name} already holds data");

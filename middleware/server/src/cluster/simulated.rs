@@ -42,10 +42,12 @@ struct Host {
     frontend: SimulatedFrontend,
 }
 
+/// Those of one term, and a signal to their writer.
+type TermParts = (Parts, Arc<Notify>);
+
 #[derive(Clone, Default)]
 struct SimulatedFrontend {
-    /// Those of the term that is under way, and a signal to their writer.
-    parts: Arc<Mutex<Option<(Parts, Arc<Notify>)>>>,
+    parts: Arc<Mutex<Option<TermParts>>>,
 }
 
 impl SimulatedCluster {

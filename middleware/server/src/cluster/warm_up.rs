@@ -186,9 +186,12 @@ pub(super) async fn warm_up(
     let read = recovery.restart.node().assignment().map(|share| share.read().clone()).unwrap_or_default();
 
     let is_held = |partition: &u16| group.partitions.contains(partition);
-    let mark = |one: &u16| match is_held(one) {
-        true => latest.fences.mark(*one),
-        false => latest.fences.mark(*one).min(then.fences.mark(*one)),
+    let mark = |one: &u16| {
+        if is_held(one) {
+            latest.fences.mark(*one)
+        } else {
+            latest.fences.mark(*one).min(then.fences.mark(*one))
+        }
     };
     let mut starts: BTreeMap<u16, Mark> = read.iter().map(|one| (*one, mark(one))).collect();
     let losses = cut_to(base, &before.ends, &mut starts, posts().map(|post| post.through).min().unwrap_or(0));

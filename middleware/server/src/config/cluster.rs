@@ -127,11 +127,12 @@ impl TryFrom<String> for BrokerUrls {
 }
 
 pub fn node_name(text: &str) -> Result<String, &'static str> {
-    match (1..=64).contains(&text.len())
+    if (1..=64).contains(&text.len())
         && text.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.:".contains(&c))
     {
-        true => Ok(text.to_owned()),
-        false => Err("this cannot name a node; use 1 to 64 letters, digits, `-`, `_`, `.` and `:`"),
+        Ok(text.to_owned())
+    } else {
+        Err("this cannot name a node; use 1 to 64 letters, digits, `-`, `_`, `.` and `:`")
     }
 }
 

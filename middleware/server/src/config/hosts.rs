@@ -17,12 +17,13 @@ impl AllowedHosts {
         let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("its address is not an http or https URL")?;
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
-        match self.0.iter().any(|allowed| allowed.0 == host && (allowed.1.is_none() || allowed.1 == port)) {
-            true => Ok(url),
-            false => Err(format!(
+        if self.0.iter().any(|allowed| allowed.0 == host && (allowed.1.is_none() || allowed.1 == port)) {
+            Ok(url)
+        } else {
+            Err(format!(
                 "its host is not allowed; start the server with --allow-host {host}:{}",
                 port.unwrap_or_default()
-            )),
+            ))
         }
     }
 }

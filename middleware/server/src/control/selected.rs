@@ -5,7 +5,6 @@ use eventloom_runtime::Node;
 use eventloom_semantic::Registry;
 
 /// What SPARQL selections have chosen: each one's variable, its text and its features.
-
 pub(crate) struct Selected(Vec<(Name, Name, Vec<Name>)>);
 
 impl Selected {

@@ -48,9 +48,10 @@ pub(crate) fn restore(node: &mut Node, id: &str, text: &str) {
     };
     // A worker that is behind may not have come to another's request yet.
     let is_known = node.assignment().is_none() || node.request(&alarm.request).is_some();
-    match is_known && node.holds(&alarm.request, &alarm.key) {
-        true => node.restore_alarm(alarm),
-        false => node.follow_alarm(alarm),
+    if is_known && node.holds(&alarm.request, &alarm.key) {
+        node.restore_alarm(alarm)
+    } else {
+        node.follow_alarm(alarm)
     }
 }
 

@@ -73,9 +73,10 @@ pub(super) async fn enforce(
             Err(problem) => return problem.into_response(),
         };
     let response = next.run(Request::from_parts(parts, body)).await;
-    match header(response.headers(), CONTENT_TYPE).starts_with("text/event-stream") {
-        true => feed(&config, &quotas, response),
-        false => response,
+    if header(response.headers(), CONTENT_TYPE).starts_with("text/event-stream") {
+        feed(&config, &quotas, response)
+    } else {
+        response
     }
 }
 

@@ -79,11 +79,10 @@ pub(super) async fn show(
     blocking(move || {
         let request = driver.core().node().request(&name).filter(|_| caller.may_use_request(&name)).cloned();
         let request = &request.ok_or_else(|| Problem::not_found("request", &name))?;
-        Ok(match header(&headers, ACCEPT).contains("text/turtle") {
-            true => {
-                ([(CONTENT_TYPE, "text/turtle")], eventloom_semantic::write_request(request)).into_response()
-            }
-            false => Json(details(&driver, &caller, request, &selection)?).into_response(),
+        Ok(if header(&headers, ACCEPT).contains("text/turtle") {
+            ([(CONTENT_TYPE, "text/turtle")], eventloom_semantic::write_request(request)).into_response()
+        } else {
+            Json(details(&driver, &caller, request, &selection)?).into_response()
         })
     })
     .await
@@ -176,14 +175,13 @@ pub(super) async fn remove(
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
     blocking(move || {
-        match caller.may_use_request(&name)
+        if caller.may_use_request(&name)
             && control.delete(&name).map_err(|denied| screened(denied, &caller))?
         {
-            true => {
-                outbox.rewind(&name);
-                Ok(StatusCode::NO_CONTENT)
-            }
-            false => Err(Problem::not_found("request", &name)),
+            outbox.rewind(&name);
+            Ok(StatusCode::NO_CONTENT)
+        } else {
+            Err(Problem::not_found("request", &name))
         }
     })
     .await

@@ -10,7 +10,6 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use eventloom_model::{BadInput, Duration, Name, Request};
 use eventloom_planner::{Explanation, Reason, Refusal};
-use eventloom_semantic::Registry;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
@@ -95,7 +94,6 @@ struct TriedInstance {
     responses((status = 200, body = Trial, description = "Also for a mistake in the text, or a request with no plan")))]
 pub(super) async fn run(
     State(driver): State<Arc<Driver>>,
-    State(registry): State<Arc<Registry>>,
     State(trials): State<Arc<Trials>>,
     State(turns): State<Turns>,
     caller: Caller,
@@ -112,9 +110,7 @@ pub(super) async fn run(
             let tried = match read(&body, header(&headers, CONTENT_TYPE)) {
                 Ok((requests, mut warnings)) => {
                     requests::may_submit(&caller, &requests)?;
-                    warnings.extend(
-                        requests.iter().flat_map(|request| registry.reader().missing_graphs(request)),
-                    );
+                    warnings.extend(requests.iter().flat_map(|request| trials.missing_graphs(request)));
                     let tried = requests
                         .iter()
                         .map(|request| try_one(&driver, &trials, &caller, request, stretch, deadline));

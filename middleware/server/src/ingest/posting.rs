@@ -3,6 +3,7 @@
 use eventloom_connectors::{Mapping, Message, Reader, Router, Row, SetAside, SetAsideKind};
 use eventloom_model::{BadInput, Reading, ServiceId};
 
+use super::Rows;
 use crate::Tally;
 use crate::documents::observations;
 
@@ -12,7 +13,7 @@ pub(crate) struct Posting<'a> {
     /// Each message, after the number of lines of those before it. Its own are counted on from there.
     messages: Vec<(usize, Message<'a>)>,
     lines: usize,
-    rows: Vec<(ServiceId, Reading, usize)>,
+    rows: Rows,
     tally: Tally,
 }
 
@@ -60,7 +61,7 @@ impl<'a> Posting<'a> {
     }
 
     /// The readings, their tally so far, and the messages.
-    pub(super) fn into_parts(self) -> (Vec<(ServiceId, Reading, usize)>, Tally, Vec<(usize, Message<'a>)>) {
+    pub(super) fn into_parts(self) -> (Rows, Tally, Vec<(usize, Message<'a>)>) {
         (self.rows, self.tally, self.messages)
     }
 

@@ -100,12 +100,13 @@ impl Definition {
     }
 
     pub(super) fn check_mapping(&self, mapping: &Mapping) -> Result<(), BadInput> {
-        match self.url.is_some() && mapping.needs_topic() {
-            true => Err(BadInput::new(
+        if self.url.is_some() && mapping.needs_topic() {
+            Err(BadInput::new(
                 "the mapping needs a topic, and a polled source has none",
                 "use a mapping without `topic` for that source",
-            )),
-            false => Ok(()),
+            ))
+        } else {
+            Ok(())
         }
     }
 }
@@ -123,12 +124,13 @@ fn check_topic(topic: &str, protocol: Protocol) -> Result<(), BadInput> {
             )
         }
     };
-    match is_valid
+    if is_valid
         && topic.len() <= LONGEST_TOPIC
         && !topic.contains(['{', '}'])
         && !topic.contains(char::is_control)
     {
-        true => Ok(()),
-        false => Err(BadInput::new("`topic` is not something that the broker can be asked for", remedy)),
+        Ok(())
+    } else {
+        Err(BadInput::new("`topic` is not something that the broker can be asked for", remedy))
     }
 }

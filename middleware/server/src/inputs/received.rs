@@ -35,9 +35,10 @@ pub(super) struct Received {
 
 impl Received {
     pub fn from_broker(topic: &str, body: Bytes) -> Self {
-        let content = match gzip::is_packed(&body) {
-            true => gzip::unpack(&body, LARGEST_MESSAGE).map(Bytes::from),
-            false => Ok(body.clone()),
+        let content = if gzip::is_packed(&body) {
+            gzip::unpack(&body, LARGEST_MESSAGE).map(Bytes::from)
+        } else {
+            Ok(body.clone())
         };
         let start = |bytes: &[u8]| Bytes::copy_from_slice(&bytes[..bytes.len().min(1_024)]);
         let (body, refusal) = match content {

@@ -55,11 +55,12 @@ impl Definition {
 }
 
 pub(super) fn check_names(names: &[String]) -> Result<(), BadInput> {
-    match names.len() <= MOST_NAMES && names.iter().all(|name| wildcard::is_valid(name)) {
-        true => Ok(()),
-        false => Err(BadInput::new(
+    if names.len() <= MOST_NAMES && names.iter().all(|name| wildcard::is_valid(name)) {
+        Ok(())
+    } else {
+        Err(BadInput::new(
             "`import` is not a list of requests' names",
             format!("give up to {MOST_NAMES}, each of which may end in *"),
-        )),
+        ))
     }
 }

@@ -72,9 +72,10 @@ impl Guests {
         let answers = shipments.into_iter().map(answer).collect();
         let taken = Room { guests: guests.len(), values: guests.values().map(Guest::size).sum() };
         let mut parties = lock(&self.0);
-        match guests.is_empty() {
-            true => parties.remove(&owner),
-            false => parties.insert(owner, Party { guests, taken, leaves: Instant::now() + lease }),
+        if guests.is_empty() {
+            parties.remove(&owner)
+        } else {
+            parties.insert(owner, Party { guests, taken, leaves: Instant::now() + lease })
         };
         Ok(Answers { answers })
     }

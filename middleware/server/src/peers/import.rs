@@ -88,10 +88,10 @@ impl<'a> Session<'a> {
             }
         };
         // Progress alone is not worth a wait for the disk.
-        let stored = match has_pages {
-            true => driver.commit(&mut apply),
-            false => driver
-                .drive(|core, now| core.refusal().cloned().map_or(Ok(()), Err).map(|()| apply(core, now))),
+        let stored = if has_pages {
+            driver.commit(&mut apply)
+        } else {
+            driver.drive(|core, now| core.refusal().cloned().map_or(Ok(()), Err).map(|()| apply(core, now)))
         };
         drop(held);
         gaps.iter().for_each(|detail| self.peer.announce(driver, "gap", detail));

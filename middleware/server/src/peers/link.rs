@@ -67,10 +67,7 @@ impl Link {
             call = call.bearer_auth(token.expose().trim());
         }
         let response = self.in_time(call.send()).await?;
-        match response.status().is_success() {
-            true => Ok(response),
-            false => Err(self.refusal(response).await),
-        }
+        if response.status().is_success() { Ok(response) } else { Err(self.refusal(response).await) }
     }
 
     pub async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, String> {

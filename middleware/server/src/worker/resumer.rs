@@ -44,9 +44,10 @@ impl Resumer {
                 std::mem::replace(&mut stretch, receipt).inspect(|before| _ = super::wait_for(before));
                 pause
             });
-            match pause.is_zero() {
-                true => tokio::task::yield_now().await,
-                false => _ = tokio::time::timeout(pause, self.driver.until_backlogged()).await,
+            if pause.is_zero() {
+                tokio::task::yield_now().await
+            } else {
+                _ = tokio::time::timeout(pause, self.driver.until_backlogged()).await;
             }
         }
     }

@@ -112,9 +112,10 @@ impl Querying {
             for (Arrival { port, event }, arrival) in same.iter().zip(0..) {
                 let (marked, trace) = self.item(*port, event, arrival, words);
                 for &lane in &self.ports[*port].2 {
-                    match self.lanes[lane].counts() {
-                        true => counted[lane].push((marked.clone(), trace.clone())),
-                        false => _ = self.lanes[lane].add(marked.clone(), trace.clone()),
+                    if self.lanes[lane].counts() {
+                        counted[lane].push((marked.clone(), trace.clone()))
+                    } else {
+                        _ = self.lanes[lane].add(marked.clone(), trace.clone());
                     }
                 }
             }

@@ -41,9 +41,10 @@ impl Joining {
         let needed = operation.needed().min(steps);
         let labelled: Vec<(Role, Option<&Name>)> =
             operands.iter().map(|(role, circuit)| (*role, circuit.and_then(Circuit::label))).collect();
-        let stage = match ordered || filter.is_some() {
-            true => Stage::Join { operands: labelled, needed, ordered, within, filter },
-            false => Stage::Quorum { needed, operands: steps, within },
+        let stage = if ordered || filter.is_some() {
+            Stage::Join { operands: labelled, needed, ordered, within, filter }
+        } else {
+            Stage::Quorum { needed, operands: steps, within }
         };
         let mut silent = Vec::new();
         let ports = operands.iter().enumerate().map(|(port, (role, circuit))| {

@@ -3,7 +3,7 @@
 use std::io;
 
 use eventloom_model::{Duration, Metrics, Name, Quality, Timestamp};
-use eventloom_planner::Step;
+use eventloom_planner::{Meanings, Step};
 use eventloom_runtime::{
     Cause, Compliance, InstanceCheckpoint, PastFeed, PastPattern, PastPlan, PlanChange, PlanHistory, Taken,
 };
@@ -52,7 +52,7 @@ struct StoredPlan {
     number: u32,
     /// The fields of a [`PastPattern`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pattern: Option<(Option<String>, Vec<(u32, Name)>)>,
+    pattern: Option<(Option<String>, Meanings)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     members: Vec<Name>,
     feeds: Vec<StoredFeed>,
