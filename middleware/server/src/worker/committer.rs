@@ -60,11 +60,20 @@ pub(crate) struct Committer {
     retention: Option<SyncSender<WindowNeeds>>,
     /// When it last took a checkpoint.
     checked: Instant,
+    /// After a slice of a checkpoint it only commits, for twice as long as that took, or senders would fall behind.
+    next_slice: Instant,
 }
 
 impl Committer {
     pub fn new(driver: Arc<Driver>) -> Self {
-        Self { driver, owed: None, sweep: None, retention: None, checked: Instant::now() }
+        Self {
+            driver,
+            owed: None,
+            sweep: None,
+            retention: None,
+            checked: Instant::now(),
+            next_slice: Instant::now(),
+        }
     }
 
     pub fn with_retention(self, retention: SyncSender<WindowNeeds>) -> Self {
@@ -77,6 +86,8 @@ impl Committer {
                 std::thread::sleep(RETRY_EVERY);
             } else if self.sweep.is_none() {
                 drop(self.driver.until_pending(self.time_to_checkpoint()));
+            } else {
+                drop(self.driver.until_pending(self.next_slice.saturating_duration_since(Instant::now())));
             }
         }
     }
@@ -110,7 +121,9 @@ impl Committer {
         }
         let (mut core, began) = (self.driver.core(), Instant::now());
         let goes_on = |steps| is_last || (steps < SWEEP_STEPS && began.elapsed() < SWEEP_TIME);
-        let documents = self.sweep.as_mut().map(|sweep| core.sweep(sweep, goes_on));
+        let is_due = is_last || began >= self.next_slice;
+        let documents = self.sweep.as_mut().filter(|_| is_due).map(|sweep| core.sweep(sweep, goes_on));
+        let swept = began.elapsed();
         let (batch, receipt) = core.pending().take_batch();
         if is_last {
             core.pending().set_refusal(Some(Unstored::Disk("the server is stopping".into())));
@@ -125,7 +138,9 @@ impl Committer {
             outcome = self.driver.storage().health();
         }
         if let Some(documents) = documents {
+            let storing = Instant::now();
             outcome = outcome.and_then(|()| self.check_point(&documents));
+            self.next_slice = Instant::now() + (swept + storing.elapsed()) * 2;
             if outcome.is_err() {
                 documents.into_iter().for_each(|change| owed.change(change));
             }
