@@ -5,6 +5,7 @@
 
 mod absence;
 mod emission;
+pub(crate) mod namesakes;
 pub(crate) mod queries;
 pub(crate) mod readers;
 pub(crate) mod recall;
@@ -17,6 +18,7 @@ use eventloom_engine::{Detection, Failure, ShardedEngine, ShardedOutlet, Spoiled
 use eventloom_model::{Feed, Priority, Reading, ServiceId, Strategy, Timestamp};
 
 use self::emission::{accept, emit};
+use self::namesakes::{Namesakes, has_read_namesake};
 use self::queries::QueryJobs;
 use self::readers::forget_epochs;
 use self::recall::{recall, stand_ins};
@@ -137,8 +139,10 @@ impl Evaluator {
                 instance.note_late(service, reading);
             }
             // The engine notices a late reading by itself, but only for the circuit that is open.
-            if time < instance.epochs[instance.active].from
-                && instance.epochs.range(..instance.active).any(|epoch| epoch.reads(service))
+            if (time < instance.epochs[instance.active].from
+                && instance.epochs.range(..instance.active).any(|epoch| epoch.reads(service)))
+                || (time < instance.last_epoch().from
+                    && has_read_namesake(&cx.catalog, instance, service, time))
             {
                 instance.reopen_at(time);
             }
@@ -345,6 +349,7 @@ impl Evaluator {
         let stand_ins = |feed: &Feed| {
             if adapts { stand_ins(&cx.catalog, instance, instance.active, feed) } else { Vec::new() }
         };
+        let namesakes = Namesakes::of(&cx.catalog, instance);
         // Its own sensor, and not one that all instances of its request read, so that those spread over the shards.
         let anchor = epoch.sources.iter().copied().min_by_key(|service| cx.usage.readers(*service).len());
         let anchor = anchor.unwrap_or(instance.offered.id);
@@ -356,7 +361,8 @@ impl Evaluator {
             |wanted| {
                 let own = wanted.service();
                 let fed = cx.lags.fed(instance.lane, own);
-                let mut recalled = recall(&cx.sources, stand_ins, wanted);
+                let mut recalled =
+                    recall(&cx.sources, stand_ins, |feed| namesakes.others(&cx.catalog, feed), wanted);
                 // No stand-in speaks for a time whose readings are only deferred.
                 let deferred = cx.awaited.newest_deferred(own);
                 if deferred != Timestamp::MIN {

@@ -26,6 +26,7 @@ pub(crate) fn stand_ins(catalog: &Catalog, instance: &Instance, epoch: usize, fe
 pub(crate) fn recall(
     sources: &SourceTable,
     stand_ins: impl Fn(&Feed) -> Vec<Feed>,
+    namesakes: impl Fn(&Feed) -> Vec<Feed>,
     wanted: Wanted<'_>,
 ) -> Recalled {
     match wanted {
@@ -37,7 +38,7 @@ pub(crate) fn recall(
             }
         }
         Wanted::Values(feed, need @ Need { block: None, .. }) => {
-            pieced_together(sources, stand_ins, feed, need)
+            pieced_together(sources, stand_ins, &namesakes(feed), feed, need)
         }
         Wanted::Values(feed, Need { since, block: Some(size), .. }) => {
             let (series, size) = (series(sources, feed), u64::from(size));
@@ -70,6 +71,7 @@ pub(crate) fn converted_value(feed: &Feed, value: &Value) -> Value {
 fn pieced_together(
     sources: &SourceTable,
     stand_ins: impl Fn(&Feed) -> Vec<Feed>,
+    namesakes: &[Feed],
     feed: &Feed,
     need: Need,
 ) -> Recalled {
@@ -89,6 +91,15 @@ fn pieced_together(
         }
     }
     readings.sort_by_key(|(_, reading)| reading.time);
+    for other in namesakes {
+        // A reading that was sent again after an edit is in both logs.
+        let is_new =
+            |time: &Timestamp| readings.binary_search_by_key(time, |(_, reading)| reading.time).is_err();
+        let entries = series(sources, other).between(start..Timestamp::MAX).filter(|(time, _)| is_new(time));
+        let added: Vec<_> = entries.map(|entry| converted(other, entry)).collect();
+        readings.extend(added);
+        readings.sort_by_key(|(_, reading)| reading.time);
+    }
     let older = &readings[..readings.partition_point(|(_, r)| r.time < need.since)];
     let spare: usize =
         older.chunk_by(|a, b| a.1.time == b.1.time).rev().skip(need.earlier).map(<[_]>::len).sum();

@@ -10,6 +10,7 @@ use eventloom_planner::portable_pattern;
 use super::shipment::numbered;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
+use crate::evaluation::namesakes::Namesakes;
 use crate::evaluation::recall::{converted_value, recall, stand_ins};
 use crate::evaluation::remote::MOST_VALUES;
 use crate::instances::away::Opening;
@@ -60,7 +61,9 @@ pub(super) fn depart(
         };
     }
     let stand_ins = |feed: &Feed| stand_ins(&cx.catalog, instance, instance.epochs.len() - 1, feed);
-    if feeds.iter().any(|feed| recall(&cx.sources, stand_ins, Wanted::Values(feed, need)).pieced) {
+    let namesakes = Namesakes::of(&cx.catalog, instance);
+    let namesakes = |feed: &Feed| namesakes.others(&cx.catalog, feed);
+    if feeds.iter().any(|feed| recall(&cx.sources, stand_ins, namesakes, Wanted::Values(feed, need)).pieced) {
         return Err("its windows still hold a stand-in's readings");
     }
     *quota -= size;

@@ -85,7 +85,7 @@ impl Guest {
             return Err("a reading came later than its peer can make good");
         }
         let outlet = self.engine.open(&self.circuit, EngineKind::Native, (0, Lane::SHARED), from, |wanted| {
-            recall(&self.sources, |_| Vec::new(), wanted)
+            recall(&self.sources, |_| Vec::new(), |_| Vec::new(), wanted)
         });
         self.outlet.replace(outlet).into_iter().for_each(|old| self.engine.close(old));
         Ok(())

@@ -213,6 +213,41 @@ fn the_readings_of_a_service_that_was_registered_again_still_count() {
 }
 
 #[test]
+fn an_edit_of_a_services_fields_hides_none_of_its_readings() {
+    let service = |observes: &str| format!(r#"{{"id": "a1", "feature": "a", "observes": {observes}}}"#);
+    let edits = [(r#"{"v": {"unit": "m"}, "w": "w"}"#, 1.0), (r#"{"v": {"unit": "km"}}"#, 0.001)];
+    for (life, (edit, scale)) in LIVES.into_iter().flat_map(|life| edits.map(|edit| (life, edit))) {
+        let request = "detect total: sum(v@a over 10m) as total";
+        let mut driver = Driver::new(life, &[service(r#"{"v": {"unit": "m"}}"#)], request);
+        for (second, value) in [(10, 1_000.0), (20, 2_000.0), (30, 4_000.0)] {
+            driver.send(second, "a1", value);
+        }
+        driver.rig.register(&service(edit));
+        let earlier = driver.log.iter_mut().map(|logged| &mut logged.1);
+        earlier.for_each(|name| *name = Name::default());
+        driver.store_source("a1");
+        driver.commit();
+        let send = |driver: &mut Driver, second, value: f64| {
+            driver.rig.go(second);
+            let values = [Value::number(value * scale), Value::Unknown];
+            let columns = if scale == 1.0 { 2 } else { 1 };
+            driver.post("a1", Reading::at(reading(second, 0.0).time, values.into_iter().take(columns)));
+        };
+        // A late reading, one that is sent again, and after a restart the same.
+        for (second, value) in [(15, 100_000.0), (20, 2_000.0), (40, 8_000.0)] {
+            send(&mut driver, second, value);
+        }
+        driver.restart();
+        for (second, value) in [(25, 200_000.0), (30, 4_000.0), (50, 16_000.0)] {
+            send(&mut driver, second, value);
+        }
+        let expected = [(15, 101_000.0), (40, 115_000.0), (25, 303_000.0), (50, 331_000.0)];
+        assert_eq!(driver.totals()[3..], expected, "{life:?} {edit}");
+        assert_eq!(driver.gaps(), [""; 0]);
+    }
+}
+
+#[test]
 fn the_readings_of_a_removed_service_keep_their_unit() {
     let with_unit = |id, quality, unit| {
         sensor(id, quality).replace(r#""v""#, &format!(r#"{{"v": {{"unit": "{unit}"}}}}"#))
