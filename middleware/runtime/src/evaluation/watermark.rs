@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
 
 use crate::context::Context;
+use crate::holds::awaited::Expected;
 use crate::instances::sensitivity::{is_monotone, is_order_free};
 use crate::sources::intake::{MOST_AHEAD, Rejection, check_values};
 use crate::sources::progress::Progress;
@@ -98,14 +99,14 @@ pub(crate) fn event_times(cx: &mut Context, id: ServiceId) -> (Timestamp, Timest
     (earliest.max(source.latest()), latest)
 }
 
-/// A stream's readings from the time `oldest` on may yet come, `until` a time of the node's clock.
-fn await_readings(cx: &mut Context, id: ServiceId, oldest: Timestamp, until: Timestamp) {
+/// A stream's readings from the time `oldest` on may yet come.
+fn await_readings(cx: &mut Context, id: ServiceId, oldest: Timestamp, expected: Expected) {
     let oldest = oldest.max(cx.sources[id].latest() - cx.settings.lateness);
-    cx.awaited.expect(cx.now, id, oldest, until);
+    cx.awaited.expect(cx.now, id, oldest, expected);
 }
 
 pub(crate) fn note_refusal(cx: &mut Context, id: ServiceId, oldest: Timestamp, pause: Duration) {
-    await_readings(cx, id, oldest, cx.now + pause + GRACE);
+    await_readings(cx, id, oldest, Expected { until: cx.now + pause + GRACE, is_stalled: false });
 }
 
 /// A gateway has refused these services' readings, each from that time on, or else from its next.
@@ -119,7 +120,7 @@ pub(crate) fn handle_refusal(cx: &mut Context, refused: &[(ServiceId, Option<Tim
 /// Awaits the readings that may be waiting at a stalled gateway.
 pub(crate) fn await_stalled(cx: &mut Context, id: ServiceId, oldest: Timestamp, until: Timestamp) {
     cx.awaited.extend_stall(until);
-    await_readings(cx, id, oldest, until);
+    await_readings(cx, id, oldest, Expected { until, is_stalled: true });
 }
 
 /// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on

@@ -15,8 +15,16 @@ const MOST_REFUSALS: usize = 1_024;
 #[derive(Default)]
 struct Outstanding {
     deferred: Option<Deferred>,
-    /// By the time of each refused batch's oldest reading, until when it is waited for.
-    refused: BTreeMap<Timestamp, Timestamp>,
+    /// By the time of its oldest reading, each batch that has been refused or may be waiting at a stalled gateway.
+    refused: BTreeMap<Timestamp, Expected>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Expected {
+    /// By the node's clock.
+    pub until: Timestamp,
+    /// A stalled gateway's readings come in any number of batches, so none of them ends the wait.
+    pub is_stalled: bool,
 }
 
 pub(crate) struct Deferred {
@@ -115,11 +123,13 @@ impl Awaited {
         true
     }
 
-    /// A stream's readings from the time `oldest` on may yet come, `until` a time of the node's clock.
-    pub fn expect(&mut self, now: Timestamp, id: ServiceId, oldest: Timestamp, until: Timestamp) {
+    /// A stream's readings from the time `oldest` on may yet come.
+    pub fn expect(&mut self, now: Timestamp, id: ServiceId, oldest: Timestamp, expected: Expected) {
         let refused = &mut self.streams.entry(id).or_default().refused;
         let last = refused.keys().next_back().filter(|_| refused.len() >= MOST_REFUSALS);
-        refused.insert(last.map_or(oldest, |last| oldest.min(*last)), until);
+        let known = refused.entry(last.map_or(oldest, |last| oldest.min(*last))).or_insert(expected);
+        known.until = known.until.max(expected.until);
+        known.is_stalled |= expected.is_stalled;
         if refused.len() > MOST_REFUSALS {
             refused.pop_last();
         }
@@ -138,7 +148,9 @@ impl Awaited {
     /// Takes a reading that may be the oldest of a refused batch.
     #[inline]
     pub fn note_retry(&mut self, now: Timestamp, id: ServiceId, time: Timestamp) {
-        if self.streams.get_mut(&id).is_some_and(|stream| stream.refused.remove(&time).is_some()) {
+        let Some(stream) = self.streams.get_mut(&id) else { return };
+        if stream.refused.get(&time).is_some_and(|expected| !expected.is_stalled) {
+            stream.refused.remove(&time);
             self.request_review(now);
         }
     }
@@ -146,7 +158,7 @@ impl Awaited {
     /// Stops waiting for the refused senders that have had their time.
     pub fn expire(&mut self, now: Timestamp) {
         self.streams.retain(|_, stream| {
-            stream.refused.retain(|_, until| *until > now);
+            stream.refused.retain(|_, expected| expected.until > now);
             stream.deferred.is_some() || !stream.refused.is_empty()
         });
     }

@@ -1,6 +1,6 @@
 //! Time that the server itself loses.
 
-use eventloom_model::Duration;
+use eventloom_model::{Duration, Reading, Value};
 use eventloom_runtime::{LONGEST_GAP, NoticeKind};
 
 use crate::rig::{Rig, at, periodic, reading, seconds, sensor};
@@ -74,4 +74,21 @@ fn a_stalled_gateway_holds_recorded_data_back_no_further_than_a_takeover_can_rea
         assert!(lag <= Duration::seconds(1_801), "{lag} at {step}");
     }
     assert_eq!(rig.ends("r").len(), 26);
+}
+
+#[test]
+fn the_first_of_a_stalled_gateways_readings_does_not_end_the_wait_for_the_others() {
+    let request = "detect r: seq(v@a > 0, no v@b > 0 for 5s)";
+    for first in 0..4 {
+        let mut rig = Rig::live(&[sensor("a1", 0.99), sensor("b1", 0.99)], request);
+        rig.send(0, "b1", 1.0);
+        let id = rig.id("b1");
+        rig.node.handle_stall(rig.now, &[id], at(60));
+        rig.send(10, "a1", 1.0);
+        rig.until(20);
+        // One of these times is the very first that is awaited.
+        rig.post("b1", Reading::at(at(0) + Duration(first), [Value::number(2.0)]));
+        rig.until(21).post("b1", reading(12, 1.0));
+        assert_eq!(rig.until(70).ends("r"), [0; 0], "{first}");
+    }
 }
