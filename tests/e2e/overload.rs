@@ -267,14 +267,16 @@ fn the_benchmark_finds_deferral_exact_and_draws_its_plot() {
 }
 
 #[test]
-fn a_restart_before_an_edit_has_taken_over_says_what_may_be_missing() {
+fn a_restart_before_an_edit_has_taken_over_loses_no_match_of_the_backlog() {
     let mut server = server("", "detect r: v@a == 9");
-    escalate(&server, json!({"stream": "a", "strategy": "defer", "rate": 0}));
+    let deferral = escalate(&server, json!({"stream": "a", "strategy": "defer", "rate": 0}));
     assert_eq!(offer(&server, "a", 0..30), 200);
     server.restart();
     assert_eq!(notices(&server, "gap"), [] as [Value; 0]);
     assert_eq!(server.send(Method::PUT, "/api/v1/requests/r", "text/plain", "detect r: v@a == 8").0, 200);
     server.restart();
-    let gap = eventually("a gap notice", || notices(&server, "gap").pop());
-    assert!(gap["subject"] == "r" && gap["detail"].as_str().unwrap().contains("backlog"), "{gap}");
+    stop(&server, &deferral);
+    let matches = server.matches("r", 3);
+    assert!(matches.iter().all(|found| found["evidence"][0]["value"] == 9), "{matches:?}");
+    assert_eq!((matches.len(), notices(&server, "gap")), (3, Vec::new()));
 }
