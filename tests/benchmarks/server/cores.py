@@ -30,7 +30,8 @@ WHERE {{ WINDOW <w> {{ ?o sosa:hasSimpleResult ?v }} }} HAVING (AVG(?v) < 40)"""
 LOADS = {
     "Moving medians": (EACH + "median(speed@$road over {length}m) < 20", 40, 1_500),
     "Sequences with `where`": (
-        EACH + "seq(speed@$road as a, speed@$road as b) within {length}s where a - b > 98",
+        EACH
+        + "seq(speed@$road as a, speed@$road as b) within {length}s where a - b > 98",
         8,
         1_000,
     ),
@@ -40,7 +41,8 @@ LOADS = {
 
 def matches(server: Server, request: str, before: int) -> list[str]:
     """The ids of those that end before a time. Later windows close as the clock runs on."""
-    connection, after, found = server.connect(), 0, []
+    connection, after = server.connect(), 0
+    found: list[str] = []
     while True:
         path = f"/api/v1/requests/{request}/matches?after={after}&limit=10000"
         connection.request("GET", path)
@@ -102,11 +104,15 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|")
     ratios = []
     for name, load in LOADS.items():
-        (one, expected), (two, found) = (run(binary, set(cores[:n]), load) for n in (1, 2))
+        (one, expected), (two, found) = (
+            run(binary, set(cores[:n]), load) for n in (1, 2)
+        )
         if found != expected:
             raise SystemExit(f"{name}: the matches on one core and on two differ")
         ratios.append(two / one)
-        print(f"| {name} | {len(found):,} | {one:,.0f} | {two:,.0f} | {two / one:.2f} |")
+        print(
+            f"| {name} | {len(found):,} | {one:,.0f} | {two:,.0f} | {two / one:.2f} |"
+        )
     raise SystemExit(min(ratios) < TARGET)
 
 
