@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::{DAY, Image, now};
 
-/// A few commits fill a segment or a stream's file. Nothing here calls `expire`, or fills the streams.
+/// A few commits fill a segment or a stream's file. Nothing here calls `expire`.
 const SMALL: Retention = Retention { age: DAY, log_bytes: 4_000, stream_bytes: 80_000 };
 const NAMES: [&str; 3] = ["a", "ab", "b"];
 
@@ -177,7 +177,15 @@ impl Model {
 fn take_step(step: Step, storage: &Storage, folder: &TempDir, model: &mut Model) -> Option<TempDir> {
     match step {
         Step::Commit(writes) => model.commit(storage, writes),
-        Step::Checkpoint => storage.checkpoint(now(), &[]).unwrap(),
+        Step::Checkpoint => {
+            // Uncompressed, they would be over their limit, and the checkpoint would rightly trim them.
+            if model.streams.values().flatten().map(|text| text.len() as u64).sum::<u64>()
+                > SMALL.stream_bytes
+            {
+                storage.compact(now()).unwrap();
+            }
+            storage.checkpoint(now(), &[]).unwrap();
+        }
         Step::Compact => storage.compact(now()).unwrap(),
         Step::Kill => return Some(Image::of(folder.path()).copy()),
         Step::KillInCompaction(bits) => {
