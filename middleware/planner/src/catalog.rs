@@ -37,6 +37,9 @@ pub struct Catalog {
     pub(crate) complex: Vec<ServiceId>,
     /// The features that their patterns name.
     pub(crate) complex_features: BTreeSet<Name>,
+    /// While their patterns are resolved, only simple services count as observers. Otherwise a pattern's meaning
+    /// would depend on the one that it had before.
+    is_classifying: bool,
     pub(crate) names: Names,
     /// By property and feature, the earliest registered first.
     pub(crate) providers: BTreeMap<(Name, Name), SmallVec<[Provider; 1]>>,
@@ -238,25 +241,31 @@ impl Catalog {
     fn add(&mut self, id: Name, rank: u32) -> ServiceId {
         let figures =
             Metrics::from_fn(|m| Figure { value: m.assumed(), origin: Origin::Assumed, time: None });
-        self.entries.push(Entry {
-            id,
-            service: None,
-            figures,
-            faulty: Vec::new(),
-            pattern: None,
-            circuit: None,
-            engine: EngineKind::default(),
-            seniority: None,
-            order: UNREGISTERED,
-        });
-        self.summaries.push(Summary {
-            quality: Metrics::from_fn(Metric::assumed),
-            standing: Standing::Steady,
-            mode: Mode::Normal,
-            has_faults: false,
-            has_one_column: false,
-            rank,
-        });
+        eventloom_model::push_entry(
+            &mut self.entries,
+            Entry {
+                id,
+                service: None,
+                figures,
+                faulty: Vec::new(),
+                pattern: None,
+                circuit: None,
+                engine: EngineKind::default(),
+                seniority: None,
+                order: UNREGISTERED,
+            },
+        );
+        eventloom_model::push_entry(
+            &mut self.summaries,
+            Summary {
+                quality: Metrics::from_fn(Metric::assumed),
+                standing: Standing::Steady,
+                mode: Mode::Normal,
+                has_faults: false,
+                has_one_column: false,
+                rank,
+            },
+        );
         ServiceId(self.entries.len() as u32 - 1)
     }
 

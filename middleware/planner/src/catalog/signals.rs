@@ -27,7 +27,11 @@ impl Catalog {
     /// Whether a simple service delivers the signal, or a complex one is built on it.
     pub(crate) fn is_observed(&self, property: &Name, feature: &Name) -> bool {
         self.providers.contains_key(&(property.clone(), feature.clone()))
-            || self.hierarchy.services_above(property, feature).any(|id| self.entry(id).service.is_some())
+            || (!self.is_classifying
+                && self
+                    .hierarchy
+                    .services_above(property, feature)
+                    .any(|id| self.entry(id).service.is_some()))
     }
 
     /// The features at which a property is observed, with their distance from a place, nearest first.

@@ -139,52 +139,57 @@ fn paged(catalog: &Catalog, request: &Request, limit: usize) -> Vec<Instance> {
     all
 }
 
+fn check_deltas(steps: &[Vec<Write>], size: usize) -> Result<(), TestCaseError> {
+    let (registry, requests) = (Registry::new(), eventloom_language::parse_requests(REQUESTS).unwrap());
+    let mut catalogs = [(); 3].map(|()| Catalog::default());
+    for catalog in &mut catalogs {
+        catalog.describe(&registry.descriptions());
+    }
+    let [whole, patched, sliced] = &mut catalogs;
+    for writes in steps {
+        let revision = registry.revision();
+        writes.iter().for_each(|write| perform(&registry, write));
+        let before: Vec<_> = requests.iter().map(|request| meanings(patched, request)).collect();
+        let delta = registry.delta_since(&revision);
+        let (expected, changes) = (whole.describe(&registry.descriptions()), patched.apply(&delta));
+        for slice in delta.into_slices(size) {
+            sliced.apply(&slice);
+        }
+        prop_assert_eq!(contents(patched), contents(whole));
+        prop_assert_eq!(contents(sliced), contents(whole));
+        prop_assert!(patched.units().eq(whole.units()));
+        prop_assert_eq!(patched.hierarchy.listing(), whole.hierarchy.listing());
+        prop_assert_eq!(
+            (&changes.added, &changes.edited, &changes.removed, &changes.features),
+            (&expected.added, &expected.edited, &expected.removed, &expected.features)
+        );
+
+        for (request, mut before) in requests.iter().zip(before) {
+            let (mut after, all) = (meanings(patched, request), patched.instances(request));
+            prop_assert_eq!(&after, &meanings(whole, request));
+            prop_assert_eq!(&paged(patched, request, size), &all);
+            prop_assert!(all.len() <= patched.most_instances(request));
+            let Some(scope) = changes.scope.as_ref().filter(|it| it.spares(request, patched)) else {
+                continue;
+            };
+            let is_inside = |key: &Option<Name>| scope.keys().any(|own| key.as_ref() == Some(own));
+            let inside: Vec<_> = all.into_iter().filter(|(key, _)| is_inside(key)).collect();
+            prop_assert_eq!(patched.instances_in(request, scope), inside);
+            before.retain(|key, _| !is_inside(key));
+            after.retain(|key, _| !is_inside(key));
+            prop_assert_eq!(before, after, "{} changed outside the scope", request.name);
+        }
+    }
+    Ok(())
+}
+
 proptest! {
     #[test]
     fn deltas_give_what_the_whole_registry_gives(
         steps in select(&[1, 20, 70][..]).prop_flat_map(|iris| collection::vec(collection::vec(write(iris), 1..4), 1..25)),
         size in 1..4usize,
     ) {
-        let (registry, requests) = (Registry::new(), eventloom_language::parse_requests(REQUESTS).unwrap());
-        let mut catalogs = [(); 3].map(|()| Catalog::default());
-        for catalog in &mut catalogs {
-            catalog.describe(&registry.descriptions());
-        }
-        let [whole, patched, sliced] = &mut catalogs;
-        for writes in &steps {
-            let revision = registry.revision();
-            writes.iter().for_each(|write| perform(&registry, write));
-            let before: Vec<_> = requests.iter().map(|request| meanings(patched, request)).collect();
-            let delta = registry.delta_since(&revision);
-            let (expected, changes) = (whole.describe(&registry.descriptions()), patched.apply(&delta));
-            for slice in delta.into_slices(size) {
-                sliced.apply(&slice);
-            }
-            prop_assert_eq!(contents(patched), contents(whole));
-            prop_assert_eq!(contents(sliced), contents(whole));
-            prop_assert!(patched.units().eq(whole.units()));
-            prop_assert_eq!(patched.hierarchy.listing(), whole.hierarchy.listing());
-            prop_assert_eq!(
-                (&changes.added, &changes.edited, &changes.removed, &changes.features),
-                (&expected.added, &expected.edited, &expected.removed, &expected.features)
-            );
-
-            for (request, mut before) in requests.iter().zip(before) {
-                let (mut after, all) = (meanings(patched, request), patched.instances(request));
-                prop_assert_eq!(&after, &meanings(whole, request));
-                prop_assert_eq!(&paged(patched, request, size), &all);
-                prop_assert!(all.len() <= patched.most_instances(request));
-                let Some(scope) = changes.scope.as_ref().filter(|it| it.spares(request, patched)) else {
-                    continue;
-                };
-                let is_inside = |key: &Option<Name>| scope.keys().any(|own| key.as_ref() == Some(own));
-                let inside: Vec<_> = all.into_iter().filter(|(key, _)| is_inside(key)).collect();
-                prop_assert_eq!(patched.instances_in(request, scope), inside);
-                before.retain(|key, _| !is_inside(key));
-                after.retain(|key, _| !is_inside(key));
-                prop_assert_eq!(before, after, "{} changed outside the scope", request.name);
-            }
-        }
+        check_deltas(&steps, size)?;
     }
 
     #[test]
@@ -259,4 +264,18 @@ fn only_an_edit_of_what_a_service_delivers_can_change_its_schema() {
     assert!(is_kept(Service { reference: true, ..service(plain.clone()) }));
     assert!(!is_kept(service(Observed { field: Some("other".into()), ..plain })));
     assert!(!is_kept(service(Observed::new("w", "f"))));
+}
+
+#[test]
+fn a_complex_service_follows_a_change_in_what_a_last_part_means() {
+    let sensor = |id: &str, feature: &str, more: &str| {
+        Write::Put(format!(r#"{{"id": "{id}", "feature": "{feature}", {more} "observes": ["v"]}}"#))
+    };
+    let steps = [
+        vec![sensor("s0", "http://b.example/f0", r#""class": "Road","#)],
+        vec![Write::Put(r#"{"id": "s2", "pattern": "v@f0 > 5"}"#.into()), Write::Remove("s0".into())],
+        vec![sensor("http://a.example/s0", "http://a.example/f0", "")],
+        vec![sensor("s0", "f1", "")],
+    ];
+    check_deltas(&steps, 1).unwrap();
 }

@@ -277,6 +277,7 @@ impl<'a> Update<'a> {
 
     /// Resolves the patterns of the complex services again. True if any means something else now.
     fn classify_complex(&mut self) -> bool {
+        (self.catalog.is_classifying, self.catalog.memos) = (true, Memos::default());
         self.borrow_units();
         let mut has_changed = false;
         for id in self.catalog.complex.clone() {
@@ -286,10 +287,10 @@ impl<'a> Update<'a> {
             if former != Some(&pattern) {
                 self.changes.features.extend(former.into_iter().chain([&pattern]).flat_map(features_of));
                 self.catalog.classify(id, Some(pattern));
-                self.catalog.memos = Memos::default();
                 has_changed = true;
             }
         }
+        (self.catalog.is_classifying, self.catalog.memos) = (false, Memos::default());
         let patterns = self.catalog.complex.iter().filter_map(|id| self.catalog.entry(*id).pattern.as_ref());
         let named =
             patterns.flat_map(|pattern| pattern.signals()).filter_map(|signal| match &signal.feature {
