@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Circuit, EngineKind, Timestamp};
+use eventloom_model::{Circuit, EngineKind, Timestamp, push_entry};
 
 use crate::build::{Built, build};
 use crate::graph::{Engine, Outlet, Vertex};
@@ -118,7 +118,7 @@ impl Engine {
     pub(crate) fn add(&mut self, operator: Operator, inputs: &[usize]) -> usize {
         let id = self.vacant.pop().unwrap_or(self.vertices.len());
         if id == self.vertices.len() {
-            self.vertices.push(Vertex::new(Operator::Vacant));
+            push_entry(&mut self.vertices, Vertex::new(Operator::Vacant));
         }
         self.vertices[id].operator = operator;
         for (port, input) in inputs.iter().enumerate() {

@@ -29,7 +29,9 @@ struct Users {
 impl Usage {
     /// Takes a new service, under a new number or a reused one.
     pub fn add_service(&mut self, id: ServiceId) {
-        self.services.resize_with(self.services.len().max(id.index() + 1), Users::default);
+        while self.services.len() <= id.index() {
+            eventloom_model::push_entry(&mut self.services, Users::default());
+        }
         self.services[id.index()] = Users::default();
         self.rerouted.insert(id);
     }

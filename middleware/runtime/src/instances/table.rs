@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Request};
+use eventloom_model::{Name, Request, push_entry};
 
 use super::Instance;
 use super::fan_out::Hop;
@@ -28,7 +28,9 @@ pub(crate) struct Instances {
 impl Instances {
     pub fn insert(&mut self, instance: Instance) -> usize {
         let id = self.vacant.pop().unwrap_or(self.slots.len());
-        self.slots.resize_with(self.slots.len().max(id + 1), || None);
+        if id == self.slots.len() {
+            push_entry(&mut self.slots, None);
+        }
         self.slots[id] = Some(instance);
         id
     }
