@@ -26,7 +26,7 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::ops::{Index, IndexMut};
 
 use eventloom_engine::Silence;
-use eventloom_model::{Name, QualityUpdate, ServiceId, Timestamp};
+use eventloom_model::{Name, QualityUpdate, ServiceId, Timestamp, push_entry};
 use eventloom_planner::Catalog;
 
 use self::log::LEAST_SHARE;
@@ -116,7 +116,7 @@ impl SourceTable {
     pub fn insert(&mut self, id: ServiceId, source: Source) {
         match self.sources.get_mut(id.index()) {
             Some(former) => *former = source,
-            None => self.sources.push(source),
+            None => push_entry(&mut self.sources, source),
         }
     }
 
@@ -197,7 +197,7 @@ impl SourceTable {
     #[inline]
     pub fn awaits_backlog(&self, now: Timestamp, silence: Silence) -> bool {
         now < self.patient_until
-            && (self.stalling_since.is_some() || self[silence.service].latest < silence.through)
+            && (self.stalling_since.is_some() || self[silence.service].log.last() < silence.through)
     }
 
     /// Whether an equivalent of a service has logged a reading after this time.

@@ -49,3 +49,14 @@ fn readings_that_wait_behind_a_slow_append_are_no_silence() {
         ..Case::default()
     });
 }
+
+#[test]
+fn an_invalid_reading_after_an_outage_does_not_show_that_its_backlog_has_come() {
+    check(&Case {
+        values: 93,
+        requests: vec!["each"],
+        acts: vec![(31, Act::Invalid("a2", Flaw::OutOfRange)), (36, Act::Invalid("a1", Flaw::OutOfRange))],
+        faults: vec![(32, 0, Fault::Crash(0), 4), (32, 0, Fault::FullDisk, 5)],
+        ..Case::default()
+    });
+}
