@@ -45,7 +45,16 @@ fn of_match(found: &Match, catalog: &Catalog) -> String {
         found.evidence.iter().map(|evidence| &*catalog.entry(evidence.service).id).collect();
     sources.sort_unstable();
     sources.dedup();
-    let recovered = if found.recovered { " (recovered from the log)" } else { "" };
+    if found.is_withdrawn() {
+        return format!("{}: withdrawn", instance(&found.request, found.key.as_ref()));
+    }
+    let recovered = if found.revision > 1 {
+        " (corrected)"
+    } else if found.recovered {
+        " (recovered from the log)"
+    } else {
+        ""
+    };
     format!(
         "{}: {values}from {}{recovered}",
         instance(&found.request, found.key.as_ref()),

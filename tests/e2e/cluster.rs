@@ -258,7 +258,7 @@ fn a_reading_that_only_a_worker_finds_fault_with_is_told_of() {
         server.post("/api/v1/events", JSON, r#"{"service": "probe", "time": 1767225600, "heat": "warm"}"#)["invalid"],
         1
     );
-    heat(&server, "hall", 10_000, 31);
+    heat(&server, "hall", 1_000_000, 31);
     assert_eq!(heat(&server, "probe", 0, 31)["accepted"], 1);
     let notice = eventually("a notice", || server.notices("set_aside").into_iter().next());
     assert!(notice["detail"].as_str().unwrap().contains("(too late); the first was from probe"), "{notice}");

@@ -43,12 +43,12 @@ fn a_reading_that_was_accepted_still_counts_under_a_shorter_lateness() {
     post(&gateway, &row("a", 1_800, 1));
     gateway.matches("total", 1);
     post(&gateway, &row("a", 0, 2));
-    gateway.matches("total", 2);
+    gateway.matches("total", 3);
 
     worker.kill();
     let _successor = join(&nats, "worker", &SETTINGS.replace("1h", "1m"));
     post(&gateway, &row("a", 1_900, 4));
-    assert_eq!(gateway.matches("total", 3)[2]["values"]["total"], 7);
+    assert_eq!(gateway.matches("total", 4)[3]["values"]["total"], 7);
 }
 
 #[test]

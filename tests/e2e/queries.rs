@@ -151,7 +151,7 @@ fn a_kill_after_a_write_to_a_graph_answers_no_window_again() {
 }
 
 #[test]
-fn a_late_reading_for_a_window_that_an_earlier_plan_answered_is_reported() {
+fn a_late_reading_adds_its_row_to_a_window_from_before_a_takeover() {
     for restarts in [false, true] {
         let mut server = server_with(&[], "detect unused: x@b > 99");
         let twin = r#"{"id": "twin", "feature": "a", "observes": ["x"]}"#;
@@ -166,10 +166,10 @@ fn a_late_reading_for_a_window_that_an_earlier_plan_answered_is_reported() {
         post(&server, &row("b", 21, 5));
         server.matches("both", 3);
         restarts.then(|| server.restart());
-        assert!(server.notices("gap").is_empty());
         post(&server, &row("b", 5, 6));
-        let notice = eventually("a notice", || server.notices("gap").pop());
-        assert!(notice["detail"].as_str().unwrap().contains("an earlier plan has answered"), "{notice}");
+        let is_added = |entry: &Value| entry["values"]["v"] == 6;
+        eventually("its row", || server.matches("both", 0).into_iter().find(is_added));
+        assert!(server.notices("gap").is_empty());
     }
 }
 

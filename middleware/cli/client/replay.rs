@@ -63,7 +63,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let synonyms = vocabulary.same.iter().chain(&vocabulary.equivalent).map(|(own, other)| (other, own));
     let router = Router::new((0..).map(ServiceId).zip(&services)).with_synonyms(synonyms);
     let Recording { readings, updates, events, qos, .. } =
-        Recording::read(&arguments.files, &arguments.qos, &router, &arguments.reading)?;
+        Recording::read(&arguments.files, &arguments.qos, &router, &arguments.reading, false)?;
     let totals = [unsent(&events), unsent(&qos)];
     let mut sender = Sender {
         client: &client,

@@ -3,6 +3,7 @@
 pub mod event_files;
 mod recall;
 pub mod recording;
+mod rehearsal;
 mod transcript;
 
 use std::fs::File;
@@ -14,7 +15,7 @@ use eventloom_connectors::Router;
 use eventloom_model::Timestamp;
 use eventloom_runtime::{Node, Pace, Prefilter, Settings};
 use eventloom_semantic::Continuous;
-use eventloom_server::stopwatch;
+use eventloom_server::{Config, stopwatch};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Failure;
@@ -23,6 +24,7 @@ use crate::inputs::{InputFiles, Inputs};
 use event_files::ReadOptions;
 use recall::Recall;
 use recording::Recording;
+use rehearsal::rehearse;
 use transcript::Transcript;
 
 /// The progress bar moves once in this many readings.
@@ -43,6 +45,9 @@ pub struct Arguments {
     /// What is kept from the engine. `exact` changes no match; `sampled` can miss some, and says how many
     #[arg(long, value_name = "MODE", default_value = "exact", value_parser = prefilter())]
     prefilter: Prefilter,
+    /// Take the rows in the order of their files, as a server would, and print its corrections too
+    #[arg(long, conflicts_with = "prefilter")]
+    arrival_order: bool,
     /// Write counts, plans and the share of time in which the bounds held, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -51,16 +56,23 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let inputs = arguments.inputs.read()?;
     let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
-    let mut node = start(&inputs, arguments.prefilter)?;
+    let pace = if arguments.arrival_order { Pace::Live } else { Pace::Replay };
+    let mut node = start(&inputs, arguments.prefilter, pace)?;
     let is_sampled = arguments.prefilter == Prefilter::Sampled;
-    let mut recall = is_sampled.then(|| start(&inputs, Prefilter::Exact)).transpose()?.map(Recall::new);
+    let mut recall = is_sampled.then(|| start(&inputs, Prefilter::Exact, pace)).transpose()?.map(Recall::new);
     let create = |path: &PathBuf| File::create(path).map_err(|error| unwritable(path, &error));
     let report = arguments.report.as_ref().map(create).transpose()?;
     let router = Router::new(node.catalog().services()).with_synonyms(node.catalog().synonyms());
-    let Recording { readings, updates, mut events, qos, count } =
-        Recording::read(&arguments.events, &arguments.qos, &router, &arguments.reading)?;
+    let Recording { readings, unsorted, updates, mut events, qos, count } = Recording::read(
+        &arguments.events,
+        &arguments.qos,
+        &router,
+        &arguments.reading,
+        arguments.arrival_order,
+    )?;
     let mut readings = readings.finish()?.peekable();
     let first_reading = readings.peek().and_then(|row| row.as_ref().ok()).map(|(_, reading)| reading.time);
+    let first_reading = first_reading.or(unsorted.first().map(|(_, reading)| reading.time));
     let first_update = updates.iter().find_map(|(.., update)| update.time);
     let begins = first_reading.into_iter().chain(first_update).min().unwrap_or_default();
     let mut updates =
@@ -68,7 +80,10 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     node.begin(begins);
     recall.iter_mut().for_each(|recall| recall.node.begin(begins));
     let (mut transcript, progress) =
-        (Transcript::new(begins, report.is_some()), progress("replaying", count));
+        (Transcript::new(begins, report.is_some(), pace), progress("replaying", count));
+    if arguments.arrival_order {
+        rehearse(&mut node, unsorted, &mut updates, (&mut events, &mut transcript))?;
+    }
     for (row, done) in readings.zip(1u64..) {
         let (service, reading) = row?;
         let time = reading.time;
@@ -99,14 +114,19 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     events.prefiltered = counts.dropped + counts.stacked;
     transcript.expected = recall.map(Recall::expected);
     progress.finish_and_clear();
-    transcript.take(&mut node)?;
+    transcript.take_through(&mut node, Timestamp::MAX)?;
     Ok(transcript.conclude(&node, &names, &events, &qos, report)?)
 }
 
 /// Plans every request before any event is read, so that a mistake shows at once.
-fn start(inputs: &Inputs, prefilter: Prefilter) -> Result<Node, Failure> {
+fn start(inputs: &Inputs, prefilter: Prefilter, pace: Pace) -> Result<Node, Failure> {
     let now = Timestamp::MIN;
-    let mut node = Node::new(Settings { stopwatch, prefilter, ..Settings::new(Pace::Replay) }, now);
+    let mut settings = Settings { stopwatch, prefilter, ..Settings::new(pace) };
+    if pace == Pace::Live {
+        // Memory stands in for a server's disk.
+        (settings.lateness, settings.log_budget) = (Config::default().lateness(), usize::MAX);
+    }
+    let mut node = Node::new(settings, now);
     node.set_evaluator(Arc::new(Continuous::new(inputs.registry.clone().unwrap_or_default())));
     inputs
         .selections

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use eventloom_connectors::{Format, IdleFormulas, Reader, Router, Row, Sorter, read_updates};
-use eventloom_model::{QualityUpdate, ServiceId, Timestamp};
+use eventloom_model::{QualityUpdate, Reading, ServiceId, Timestamp};
 use eventloom_server::Tally;
 use eventloom_server::documents::observations;
 
@@ -15,6 +15,8 @@ use crate::files;
 
 pub struct Recording {
     pub readings: Sorter,
+    /// In their place, if they are to stay in the order of their rows.
+    pub unsorted: Vec<(ServiceId, Reading)>,
     /// How many readings there are.
     pub count: u64,
     /// Sorted. One with no time holds from the start.
@@ -29,9 +31,17 @@ impl Recording {
         qos_files: &[PathBuf],
         router: &Router,
         options: &ReadOptions,
+        keeps_order: bool,
     ) -> Result<Self, Failure> {
         let (events, qos) = Default::default();
-        let mut recording = Self { readings: Sorter::new(), count: 0, updates: Vec::new(), events, qos };
+        let mut recording = Self {
+            readings: Sorter::new(),
+            unsorted: Vec::new(),
+            count: 0,
+            updates: Vec::new(),
+            events,
+            qos,
+        };
         let (event_files, template) = (options.files(event_files)?, options.template()?);
         let (mut qos_files, mut idle) = (qos_files.to_vec(), IdleFormulas::default());
         qos_files.sort();
@@ -50,7 +60,11 @@ impl Recording {
                     Row::Routed { service, item, .. } if spilled.is_ok() => {
                         recording.count += 1;
                         idle.note(router, service, &item);
-                        spilled = recording.readings.push(service, item);
+                        if keeps_order {
+                            recording.unsorted.push((service, item));
+                        } else {
+                            spilled = recording.readings.push(service, item);
+                        }
                     }
                     Row::Routed { .. } => {}
                     Row::SetAside(row) => recording.events.set_aside(&row, &origin),

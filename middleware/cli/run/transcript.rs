@@ -5,7 +5,9 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use eventloom_model::{Name, Timestamp};
-use eventloom_runtime::{Alarm, AlarmChange, Cause, Node, NoticeKind, Output, PlanChange, State};
+use eventloom_runtime::{
+    Alarm, AlarmChange, Cause, FinalMatches, Node, NoticeKind, Output, Pace, PlanChange, State,
+};
 use eventloom_server::{Tally, wire};
 use serde_json::{Value, json};
 
@@ -18,8 +20,11 @@ const MOST_WARNINGS: u64 = 10;
 
 pub struct Transcript {
     begins: Timestamp,
+    /// None if corrections are printed as they come.
+    outputs: Option<FinalMatches>,
     lines: Vec<u8>,
     matches: u64,
+    corrections: u64,
     /// How many matches there are, if the pre-filter may have missed some.
     pub expected: Option<u64>,
     changes: u64,
@@ -34,12 +39,14 @@ pub struct Transcript {
 type Instance = (Name, Option<Name>);
 
 impl Transcript {
-    pub fn new(begins: Timestamp, reporting: bool) -> Self {
+    pub fn new(begins: Timestamp, reporting: bool, pace: Pace) -> Self {
         let plans = reporting.then(BTreeMap::new);
         Self {
             begins,
+            outputs: (pace == Pace::Replay).then(FinalMatches::default),
             lines: Vec::new(),
             matches: 0,
+            corrections: 0,
             expected: None,
             changes: 0,
             warnings: 0,
@@ -51,7 +58,16 @@ impl Transcript {
 
     #[inline]
     pub fn take(&mut self, node: &mut Node) -> io::Result<()> {
-        while let Some(output) = node.poll_output() {
+        self.take_through(node, node.now())
+    }
+
+    /// Takes the outputs that nothing after this time can correct.
+    #[inline]
+    pub fn take_through(&mut self, node: &mut Node, time: Timestamp) -> io::Result<()> {
+        self.outputs.iter_mut().for_each(|outputs| outputs.take_from(node));
+        while let Some(output) =
+            self.outputs.as_mut().map_or_else(|| node.poll_output(), |outputs| outputs.pop(time))
+        {
             self.record(output, node);
             if self.lines.len() >= CHUNK {
                 self.flush()?;
@@ -70,7 +86,8 @@ impl Transcript {
             Output::Match(found) => {
                 wire::write_match(found, node.catalog(), &mut self.lines);
                 self.lines.push(b'\n');
-                self.matches += 1;
+                self.matches += u64::from(found.revision == 1);
+                self.corrections += u64::from(found.revision > 1);
                 return;
             }
             Output::Plan(change) => {
@@ -136,6 +153,9 @@ impl Transcript {
             self.matches,
             self.changes
         );
+        if self.corrections > 0 {
+            eprintln!("corrections: {}", self.corrections);
+        }
         if let Some((expected, recall)) = self.expected.zip(self.recall()) {
             let (found, percent) = (self.matches, (recall * 1e3).floor() / 10.0);
             eprintln!("the sampled pre-filter found {found} of {expected} matches: a recall of {percent}%");

@@ -80,6 +80,8 @@ struct Positions {
     start: Option<(usize, TimeColumn)>,
     end: Option<TimeColumn>,
     id: Option<usize>,
+    /// Of a complex service's correction: `revision` and `withdrawn`.
+    correction: [Option<usize>; 2],
     /// The fields that name the service.
     naming: Vec<usize>,
     values: Vec<Option<usize>>,
@@ -150,7 +152,15 @@ impl Events<'_> {
         let id = record.position("id")?.filter(|at| !is_taken(*at));
         let units = RowUnits::locate(record, self.router, route, &values, &workings, &is_taken)?;
         let (start, end) = (bound("start")?, bound("end")?.map(|(_, end)| end));
-        Ok(Positions { time, start, end, id, naming: naming.to_vec(), values, workings, units })
+        let own = |name| {
+            Ok::<_, Flaw>(if route.complex {
+                record.position(name)?.filter(|at| !is_taken(*at))
+            } else {
+                None
+            })
+        };
+        let correction = [own("revision")?, own("withdrawn")?];
+        Ok(Positions { time, start, end, id, correction, naming: naming.to_vec(), values, workings, units })
     }
 
     #[inline]
@@ -168,7 +178,8 @@ impl Events<'_> {
             Some(end) => end.read(record, &route.times, &|_| true)?,
             None => None,
         };
-        if let (None, Some(column)) = (stated, &positions.time) {
+        let ignores_clock = self.arrival.is_some() && route.ignores_clock;
+        if let (None, Some(column), false) = (stated, &positions.time, ignores_clock) {
             stated = column.read(record, &route.times, &is_value)?;
         }
         let timing = if stated.is_some() { Timing::Stated } else { Timing::Arrival };
@@ -198,7 +209,17 @@ impl Events<'_> {
                 units.convert(record, self.router, route, at, None, &mut value).map(|()| value)
             })?;
         }
-        Ok(Reading { start, time, timing, id, values })
+        let mut reading = Reading { start, time, timing, id, values };
+        if let Some(at) = record.filled(positions.correction[0]) {
+            let (mut revision, mut withdrawn) = Default::default();
+            read_value(record, at, route, &mut revision)?;
+            positions.correction[1].map(|at| read_value(record, at, route, &mut withdrawn)).transpose()?;
+            reading.revise(
+                revision.as_number().map_or(1, |number| number as u32),
+                withdrawn == Value::Bool(true),
+            );
+        }
+        Ok(reading)
     }
 }
 

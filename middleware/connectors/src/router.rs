@@ -33,6 +33,8 @@ struct Routes {
     time_fields: BTreeMap<String, usize>,
     /// The routes that have formulas.
     deriving: SharedMap<ServiceId, Arc<Route>>,
+    /// Those whose readings are dated at their arrival.
+    unclocked: SharedMap<ServiceId, ()>,
     /// How many services have a `decimal_mark`.
     marks: usize,
 }
@@ -50,8 +52,13 @@ pub(crate) struct Route {
     /// Set if the service builds its time from several fields.
     pub time_template: Option<IdTemplate>,
     pub decimal_mark: Option<DecimalMark>,
+    /// Whether a reading is dated at its arrival, if it has one.
+    pub ignores_clock: bool,
     time_field: Option<Name>,
 }
+
+/// As the `time` of a service or a mapping, it has the device's clock ignored.
+pub(crate) const ARRIVAL: &str = "arrival";
 
 impl Router {
     pub fn new<'a>(services: impl IntoIterator<Item = (ServiceId, &'a Service)>) -> Self {
@@ -78,6 +85,9 @@ impl Router {
         if !route.derivations.is_empty() {
             routes.deriving.insert(id, route.clone());
         }
+        if route.ignores_clock {
+            routes.unclocked.insert(id, ());
+        }
         routes.marks += usize::from(route.decimal_mark.is_some());
         routes.by_id.insert(route.name.clone(), route);
     }
@@ -101,6 +111,7 @@ impl Router {
             routes.time_fields.insert(field.to_owned(), count - 1);
         }
         routes.deriving.remove(&route.service);
+        routes.unclocked.remove(&route.service);
         routes.marks -= usize::from(route.decimal_mark.is_some());
     }
 
@@ -170,6 +181,11 @@ impl Router {
         self.routes.deriving.get(&service).map(Arc::as_ref)
     }
 
+    #[inline]
+    pub(crate) fn ignores_clock(&self, service: ServiceId) -> bool {
+        self.routes.unclocked.get(&service).is_some()
+    }
+
     /// Whether some service has a `decimal_mark`.
     pub(crate) fn states_marks(&self) -> bool {
         self.routes.marks > 0
@@ -190,7 +206,9 @@ impl Route {
     fn new(id: ServiceId, service: &Service) -> Self {
         let time_template = service.time_field.as_deref().and_then(|text| IdTemplate::parse(text).ok());
         let time_template = time_template.filter(|template| !template.parts.is_empty());
+        let ignores_clock = service.time_field.as_deref() == Some(ARRIVAL);
         Self {
+            ignores_clock,
             service: id,
             name: service.id.clone(),
             columns: service.columns(),
@@ -204,7 +222,7 @@ impl Route {
                 format: service.time_format.clone(),
             },
             decimal_mark: service.decimal_mark,
-            time_field: service.time_field.clone().filter(|_| time_template.is_none()),
+            time_field: service.time_field.clone().filter(|_| time_template.is_none() && !ignores_clock),
             time_template,
         }
     }

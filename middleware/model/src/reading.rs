@@ -92,4 +92,30 @@ impl Reading {
         values.into_iter().for_each(|value| reading.values.push(value));
         reading
     }
+
+    /// Makes a complex service's match a later revision of the one with its `id`, or the withdrawal of that.
+    ///
+    /// The revision goes into the highest bits of the id, so that it is no duplicate. A withdrawal has no instant
+    /// between its start and its end.
+    pub fn revise(&mut self, revision: u32, is_withdrawn: bool) {
+        let bits = u64::from(revision.saturating_sub(1)) << ID_BITS;
+        self.id = self.id.and_then(|id| std::num::NonZeroU64::new(id.get() ^ bits));
+        if is_withdrawn {
+            self.start = self.time.next();
+        }
+    }
+
+    #[inline]
+    pub fn is_withdrawal(&self) -> bool {
+        self.start > self.time
+    }
+
+    /// Whether both are revisions of one match.
+    pub fn is_same_match(&self, other: &Self) -> bool {
+        let differences = self.id.zip(other.id).map(|(a, b)| a.get() ^ b.get());
+        self.time == other.time && differences.is_some_and(|bits| bits.trailing_zeros() >= ID_BITS)
+    }
 }
+
+/// So many of an id's bits are the same in all revisions of a match.
+const ID_BITS: u32 = 48;

@@ -5,6 +5,7 @@ use eventloom_model::{Name, Timestamp, Value, fingerprint};
 use eventloom_planner::Step;
 
 use crate::adaptation::Search;
+use crate::instances::emitted::Mark;
 
 pub enum Output {
     Match(Match),
@@ -23,6 +24,10 @@ pub struct Match {
     pub end: Timestamp,
     /// Tells a query's row from the others of its instant. Zero for a pattern's match.
     pub row: u64,
+    /// From 1. A later one replaces the earlier, which had the same id.
+    pub revision: u32,
+    /// Of its start and its values. Zero for a withdrawal, which has neither.
+    pub digest: u32,
     pub values: Vec<(Name, Value)>,
     pub evidence: Vec<Evidence>,
     /// How many more readings it rests on.
@@ -111,6 +116,8 @@ pub enum NoticeKind {
     Down,
     Fault,
     Up,
+    /// A source's clock is steadily off, or no longer is.
+    Clock,
     /// The log did not reach far enough back, or a query hit a limit, so matches in a stated stretch may be missing.
     Gap,
     /// A feature of a `for each` has no instance, or no longer has one.
@@ -124,6 +131,15 @@ pub enum NoticeKind {
 }
 
 impl Match {
+    pub fn is_withdrawn(&self) -> bool {
+        self.digest == 0
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark { end: self.end, row: self.row, revision: self.revision, digest: self.digest }
+    }
+
     /// Depends only on request, key, end and row, so a match that is found twice has one id.
     pub fn id(&self) -> u128 {
         let key = self.key.as_deref().map(str::as_bytes);
@@ -188,6 +204,7 @@ impl NoticeKind {
             Self::Down => "down",
             Self::Fault => "fault",
             Self::Up => "up",
+            Self::Clock => "clock",
             Self::Gap => "gap",
             Self::NoInstance => "no_instance",
             Self::Clearing => "clearing",

@@ -20,6 +20,9 @@ pub struct Settings {
     pub pace: Pace,
     /// How late a reading may come and still be evaluated.
     pub lateness: Duration,
+    /// Whether the driver stores readings and matches, and runs the jobs from
+    /// [`Node::poll_history_job`](crate::Node::poll_history_job). Memory is then only a cache.
+    pub has_history: bool,
     /// How many readings all logs together may keep for lateness alone.
     pub log_budget: usize,
     /// How many readings a second may be evaluated. Without it, the driver's effort shows what can be.
@@ -44,11 +47,28 @@ pub struct Settings {
     pub sampling: Option<Sampling>,
 }
 
+/// With a store to ask, memory holds readings for so long, and so many of each instance's matches.
+const LONGEST_CACHED: Duration = Duration::seconds(3_600);
+const MOST_REMEMBERED: usize = 256;
+
 impl Settings {
+    /// How late a reading may come and still be evaluated from memory.
+    #[inline]
+    pub fn cached(&self) -> Duration {
+        if self.has_history { self.lateness.min(LONGEST_CACHED) } else { self.lateness }
+    }
+
+    /// How many of its matches an instance remembers.
+    #[inline]
+    pub(crate) fn most_remembered(&self) -> usize {
+        if self.has_history { MOST_REMEMBERED } else { usize::MAX }
+    }
+
     pub fn new(pace: Pace) -> Self {
         Self {
             pace,
             lateness: Duration::seconds(3_600),
+            has_history: false,
             log_budget: 2_000_000,
             capacity: None,
             backlog_size: 1 << 30,

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Instant, SystemTime};
 
-use eventloom_model::Timestamp;
+use eventloom_model::{Duration, Timestamp};
 
 const RUNNING: i64 = i64::MIN;
 
@@ -34,12 +34,47 @@ impl Clock {
     }
 }
 
-pub fn wall_clock() -> Timestamp {
-    #[cfg(test)]
-    if let Some(time) = crate::simulation::wall_clock() {
-        return time;
+/// The system's clock, but one that never goes back. After a step back it runs a twentieth slow, until the two meet.
+pub(crate) struct SteadyClock {
+    /// The most by which the system's clock has been ahead of the slowed monotonic one, and of the true one.
+    lead: AtomicI64,
+    full_lead: AtomicI64,
+}
+
+impl SteadyClock {
+    pub const fn new() -> Self {
+        Self { lead: AtomicI64::new(i64::MIN), full_lead: AtomicI64::new(i64::MIN) }
     }
-    Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64))
+
+    /// Both are in milliseconds. Gives the time, and how far that is behind what it would be without the steps back.
+    pub fn read(&self, system: i64, monotonic: i64) -> (Timestamp, Duration) {
+        let follow =
+            |lead: &AtomicI64, base: i64| base + lead.fetch_max(system - base, Relaxed).max(system - base);
+        let time = follow(&self.lead, monotonic - monotonic / 20);
+        (Timestamp(time), Duration((follow(&self.full_lead, monotonic) - time).max(0)))
+    }
+}
+
+fn read_clock() -> (Timestamp, Duration) {
+    static CLOCK: SteadyClock = SteadyClock::new();
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    #[cfg(test)]
+    if let Some(reading) = crate::simulation::read_clock() {
+        return reading;
+    }
+    // In this order, so that a pause in between cannot take the clock ahead.
+    let system = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
+    CLOCK.read(system, START.elapsed().as_millis() as i64)
+}
+
+/// It never goes back.
+pub fn wall_clock() -> Timestamp {
+    read_clock().0
+}
+
+/// How far [`wall_clock`] is behind what it would show, had the system's clock never been set back.
+pub(crate) fn setback() -> Duration {
+    read_clock().1
 }
 
 /// Microseconds since it was first read.

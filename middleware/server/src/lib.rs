@@ -44,6 +44,7 @@ mod server;
 mod simulation;
 mod stream;
 mod tally;
+mod timeliness;
 mod trial;
 mod wildcard;
 pub mod wire;

@@ -27,6 +27,7 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     describe_gauge!("eventloom_readings_deferred", "Those of them that wait on disk");
     describe_gauge!("eventloom_escalations", "Active escalations, by who started them");
     describe_counter!("eventloom_matches_total", "Matches of all requests");
+    describe_counter!("eventloom_corrections_total", "Revisions and withdrawals of matches");
     describe_counter!("eventloom_notices_total", "Notices, but for changes of plan and state");
     describe_counter!(
         "eventloom_adaptations_total",
@@ -80,7 +81,11 @@ pub(crate) async fn keep_up() {
 
 pub(crate) fn record(output: &Output) {
     match output {
-        Output::Match(_) => MATCHES.increment(1),
+        Output::Match(found) if found.revision == 1 => MATCHES.increment(1),
+        Output::Match(found) => {
+            let kind = if found.is_withdrawn() { "withdrawal" } else { "revision" };
+            counter!("eventloom_corrections_total", "kind" => kind).increment(1);
+        }
         Output::Plan(change) => {
             let (cause, step) = (change.cause.name(), change.step.map_or("none", |step| step.name()));
             counter!("eventloom_adaptations_total", "cause" => cause, "step" => step).increment(1);

@@ -13,7 +13,7 @@ use crate::demo::Demo;
 use crate::inputs::Supervisor;
 use crate::listener::Listener;
 use crate::parts::Parts;
-use crate::worker::{CommitThread, Committer, CompactionThread, Resumer};
+use crate::worker::{CommitThread, Committer, CompactionThread, Resumer, run_history_jobs};
 use crate::{Config, Dashboard, LocalClient, Watcher, http, measures};
 
 /// It needs tokio's multi-threaded runtime.
@@ -71,6 +71,9 @@ impl Server {
         background.spawn(parts.quality_streams(self.config.clone()).run());
         background.spawn(measures::keep_up());
         background.spawn(Resumer::new(parts.driver.clone()).run());
+        if parts.gateway.is_none() {
+            background.spawn(run_history_jobs(parts.driver.clone()));
+        }
         background.spawn(parts.load.clone().run());
         let outbox = parts.outbox(self.config.clone());
         outbox.start();

@@ -8,7 +8,7 @@ use eventloom_model::{
     BadInput, Duration, Evaluator, Name, Question, Request, Row, Stage, StageQuery, Timestamp,
 };
 use eventloom_planner::{Explanation, Options, Refusal};
-use eventloom_runtime::{Node, NoticeKind, Output};
+use eventloom_runtime::{FinalMatches, Node, NoticeKind, Output};
 use eventloom_semantic::{Continuous, Registry};
 use serde::Serialize;
 use serde_json::Value;
@@ -116,8 +116,10 @@ impl Trials {
         let from = readings.first().map(|(_, reading)| reading.time);
         let mut replay = Replay { from: from.map(Time::from), complete, ..Replay::default() };
         let (mut latest, mut has_gaps) = (VecDeque::new(), false);
-        let mut collect = |node: &mut Node| {
-            while let Some(output) = node.poll_output() {
+        let mut outputs = FinalMatches::default();
+        let mut collect = |node: &mut Node, now| {
+            outputs.take_from(node);
+            while let Some(output) = outputs.pop(now) {
                 match output {
                     Output::Match(found) if found.request == request.name => {
                         replay.count += 1;
@@ -136,11 +138,12 @@ impl Trials {
                 break;
             }
             (replay.readings, replay.to) = (replay.readings + 1, Some(reading.time.into()));
-            node.handle_reading(reading.time, id, reading);
-            collect(&mut node);
+            let time = reading.time;
+            node.handle_reading(time, id, reading);
+            collect(&mut node, time);
         }
         node.finish();
-        collect(&mut node);
+        collect(&mut node, Timestamp::MAX);
         replay.complete &= !has_gaps;
         for found in latest {
             let mut line = Vec::new();

@@ -37,20 +37,26 @@ pub enum Fact<'a> {
     /// When the readings that follow came.
     Arrival(Timestamp),
     Reading(Logged<'a>),
-    /// A match has been given out, as the `number`th of its request. Since this follows the readings
-    /// that it rests on, it is kept for as long as they could give it again.
-    Given {
-        request: &'a str,
-        key: Option<&'a str>,
-        end: Timestamp,
-        number: u64,
-        /// For a query: which row of that instant it was, and the number of the plan that found it.
-        row: Option<(u64, u32)>,
-    },
+    /// Since this follows the readings that it rests on, it is kept for as long as they could give it again.
+    Given(Given<'a>),
     /// The matches so far were not those of any later request of this name.
     Deleted {
         request: &'a str,
     },
+}
+
+/// The mark of a match or a correction that has been given out, as the `number`th of its request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Given<'a> {
+    pub request: &'a str,
+    pub key: Option<&'a str>,
+    pub end: Timestamp,
+    pub number: u64,
+    /// For a query, which row of that instant it was.
+    pub row: u64,
+    /// Both are zero in a mark that format 1 has written.
+    pub revision: u32,
+    pub digest: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -149,10 +155,12 @@ impl Fact<'_> {
         match self {
             Self::Arrival(time) => record::write(out, ARRIVAL, |to| _ = to.number(time.0 as u64)),
             Self::Reading(logged) => record::write(out, READING, |to| write_reading(&logged, to)),
-            Self::Given { request, key, end, number, row } => record::write(out, GIVEN, |to| {
-                to.text(request).optional(key).number(end.0 as u64).number(number);
-                row.into_iter().for_each(|(row, plan)| _ = to.number(row).number(plan.into()));
-            }),
+            Self::Given(Given { request, key, end, number, row, revision, digest }) => {
+                record::write(out, GIVEN, |to| {
+                    to.text(request).optional(key).number(end.0 as u64).number(number);
+                    to.number(row).number(revision.into()).number(digest.into());
+                })
+            }
             Self::Deleted { request } => record::write(out, DELETED, |to| _ = to.text(request)),
         }
     }
@@ -181,6 +189,23 @@ fn write_reading(logged: &Logged, to: &mut Writer) {
     logged.places.iter().for_each(|place| _ = to.number(*place));
 }
 
+fn given(mut from: Fields) -> io::Result<Given> {
+    let (request, key, end, number) =
+        (from.text()?, from.optional()?, Timestamp(from.number()? as i64), from.number()?);
+    let mut more = || (!from.0.is_empty()).then(|| from.number()).transpose();
+    let (row, revision, digest) = (more()?, more()?, more()?);
+    let (revision, digest) = revision.zip(digest).unwrap_or_default();
+    Ok(Given {
+        request,
+        key,
+        end,
+        number,
+        row: row.unwrap_or(0),
+        revision: revision as u32,
+        digest: digest as u32,
+    })
+}
+
 /// Reads facts, and owns what they borrow.
 pub(crate) struct FactReader {
     reading: Reading,
@@ -198,13 +223,7 @@ impl FactReader {
         Ok(Some(match from.byte()? {
             ARRIVAL => Fact::Arrival(Timestamp(from.number()? as i64)),
             READING => Fact::Reading(self.logged(from)?),
-            GIVEN => Fact::Given {
-                request: from.text()?,
-                key: from.optional()?,
-                end: Timestamp(from.number()? as i64),
-                number: from.number()?,
-                row: if from.0.is_empty() { None } else { Some((from.number()?, from.number()? as u32)) },
-            },
+            GIVEN => Fact::Given(given(from)?),
             DELETED => Fact::Deleted { request: from.text()? },
             _ => return Ok(None),
         }))

@@ -1,8 +1,8 @@
 //! Readings and the other facts: first in the log, and in the history once their segment is sealed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use eventloom_history::record::HEADER;
@@ -17,6 +17,9 @@ use crate::tail_index::TailIndex;
 
 /// The search for the arrival that follows some damage goes no further.
 const LONGEST_SEARCH: u64 = 16 << 20;
+
+/// The history files a mark under the end of its match, and the deletion of a request under this time.
+const DELETIONS: Timestamp = Timestamp(0);
 
 pub(crate) struct Facts {
     log: Log,
@@ -130,6 +133,33 @@ impl Facts {
         Ok(())
     }
 
+    /// Shows, in order, the marks of the matches that end at these times, and the deletions of requests.
+    pub fn marks(&self, ends: RangeInclusive<Timestamp>, mut visit: impl FnMut(Fact)) -> io::Result<()> {
+        let (_held, stretches) = (self.hold_log(), self.history.stretches());
+        let mut reader = FactReader::new();
+        for stretch in stretches.iter() {
+            let mut entries = BTreeMap::new();
+            for times in [ends.clone(), DELETIONS..=DELETIONS] {
+                let selection = Selection { times, ..Selection::ALL };
+                stretch.file().entries(&selection, |entry| {
+                    entries.insert(entry.cursor, entry.bytes);
+                    true
+                })?;
+            }
+            for bytes in entries.values() {
+                reader.read(bytes)?.into_iter().for_each(&mut visit);
+            }
+        }
+        self.scan_log(self.end_of(&stretches), |_, fact| {
+            match fact {
+                Fact::Given(given) if ends.contains(&given.end) => visit(fact),
+                Fact::Deleted { .. } => visit(fact),
+                _ => {}
+            }
+            true
+        })
+    }
+
     /// Adds the nearest arrivals to a loss in the log.
     pub fn date(&self, damage: &mut Damage) {
         let Damage::Lost { positions, after, before, .. } = damage else { return };
@@ -171,7 +201,10 @@ impl Facts {
                     let arrival = arrival.unwrap_or(logged.reading.time);
                     contents.add_reading(Stored { cursor, arrival, logged });
                 }
-                Ok(Some(_)) => contents.add_entry(Entry { cursor, time: Timestamp(0), bytes: body.to_vec() }),
+                Ok(Some(fact)) => {
+                    let time = if let Fact::Given(given) = fact { given.end } else { DELETIONS };
+                    contents.add_entry(Entry { cursor, time, bytes: body.to_vec() });
+                }
                 Err(_) => self.log.note(Damage::lost(cursor - (HEADER + body.len()) as u64..cursor, None)),
             }
             Ok(true)

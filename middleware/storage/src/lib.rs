@@ -33,7 +33,7 @@ mod stream_files;
 mod tail_index;
 
 pub use backup::restore;
-pub use batch::{Batch, Change, Fact};
+pub use batch::{Batch, Change, Fact, Given};
 pub use damage::Damage;
 pub use eventloom_history::{Logged, Needs, Order, Selection, Stored};
 pub use retention::Retention;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -334,6 +334,20 @@ impl Storage {
         visit: impl FnMut(Stored) -> bool,
     ) -> io::Result<()> {
         self.facts.select(services, selection, visit)
+    }
+
+    /// Shows, in order, the marks of the matches that end at these times, and the deletions of requests.
+    pub fn marks(&self, ends: RangeInclusive<Timestamp>, visit: impl FnMut(Fact)) -> io::Result<()> {
+        self.facts.marks(ends, visit)
+    }
+
+    /// A time by which all the readings that retention has dropped had come. None if it has dropped none.
+    pub fn dropped_before(&self) -> io::Result<Option<Timestamp>> {
+        let Some(start) = Some(self.span().start).filter(|start| *start > 0) else { return Ok(None) };
+        Ok(Some(match self.facts.history().stretches().first() {
+            Some(oldest) => *oldest.file().summary().logged.start(),
+            None => *self.log().written(&(start..self.log().span().end))?.start(),
+        }))
     }
 
     /// A table's keys and documents, sorted.

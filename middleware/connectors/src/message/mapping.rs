@@ -11,6 +11,7 @@ use super::Envelope;
 use super::topic::TopicTemplate;
 use crate::IdTemplate;
 use crate::records::complaint;
+use crate::router::ARRIVAL;
 use crate::spelling::shown;
 use crate::time::{self, Zone};
 use crate::tree::path::Path;
@@ -24,6 +25,8 @@ pub struct Mapping {
     pub(super) service: Option<IdTemplate>,
     pub(super) records: Option<Path>,
     pub(super) time: Option<TimeRule>,
+    /// Whether a reading is dated at its arrival, if it has one.
+    pub(super) ignores_clock: bool,
     pub(super) id: Option<Path>,
     /// If there are none, a record's own fields are taken.
     pub(super) fields: Vec<FieldRule>,
@@ -106,7 +109,8 @@ impl Mapping {
             topic: topic.as_deref().map(TopicTemplate::parse).transpose()?,
             service: service.as_deref().map(IdTemplate::parse).transpose()?,
             records: records.as_deref().map(Path::parse).transpose()?,
-            time: time.as_ref().map(time_rule).transpose()?,
+            time: time.as_ref().filter(|time| **time != ARRIVAL).map(time_rule).transpose()?,
+            ignores_clock: time.as_ref().is_some_and(|time| *time == ARRIVAL),
             id: id.as_deref().map(Path::parse).transpose()?,
             fields: fields.iter().map(|(name, value)| field_rule(name, value)).collect::<Result<_, _>>()?,
             placeholders: BTreeMap::new(),

@@ -22,7 +22,7 @@ mod topic;
 use std::borrow::Cow;
 use std::io::Read;
 
-use eventloom_model::{BadInput, Observation, Reading, Timestamp};
+use eventloom_model::{BadInput, Observation, Reading, Timestamp, Timing};
 
 use crate::{Router, Row};
 use payload::Payload;
@@ -80,6 +80,15 @@ impl<'a> Message<'a> {
 impl Reader<'_> {
     /// Hands every reading to `sink`, or why it is none. Only a message that cannot be used at all is an error.
     pub fn read(&self, message: &Message, mut sink: impl FnMut(Row<Reading>)) -> Result<(), BadInput> {
+        let mut sink = |mut row: Row<Reading>| {
+            if let (Row::Routed { service, item, .. }, Some(arrival)) = (&mut row, message.arrival)
+                && (self.mapping.ignores_clock || self.router.ignores_clock(*service))
+            {
+                (item.start, item.time, item.timing) =
+                    (arrival - (item.time - item.start), arrival, Timing::Arrival);
+            }
+            sink(row)
+        };
         let variables = self.mapping.variables(message.topic)?;
         let mut envelope = Envelope { variables, time: message.arrival, ..Envelope::default() };
         let attribute = |name: &str| {

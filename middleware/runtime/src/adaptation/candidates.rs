@@ -29,6 +29,7 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
     let patience = instance.candidates.iter().filter_map(|id| cx.sources[*id].patience());
     instance.silence = patience.fold(instance.silence, Duration::max);
     instance.horizon = instance.silence + Retention::least(&cx.settings).lateness;
+    instance.retention = instance.horizon.max(instance.silence + cx.settings.lateness);
     instance.lookback = Lookback::of(&brief.pattern);
     cx.instances.set_hop(id, Hop::of(&brief.pattern));
     cx.instances[id].columns = typed_columns(cx, brief);

@@ -50,7 +50,10 @@ pub(super) fn fill_gaps(cx: &mut Context, id: usize) -> bool {
         let Some(old) = instance.epochs.remove(index) else { break };
         if index <= instance.active {
             instance.active = index;
-            instance.rewind_to(cover.from.min(instance.watermark.next()));
+            instance.reopen_at(cover.from);
+        }
+        if cover.from <= instance.evaluated {
+            instance.rewind_to(cover.from);
         }
         let sources: BTreeSet<_> = old.sources.iter().copied().collect();
         let before = (whole.start < cover.from).then(|| old.clone());

@@ -63,7 +63,13 @@ impl Adapter {
             return;
         };
         let Some(trigger) = instance.trigger.take() else { return };
-        let (pins, plan) = (std::mem::take(&mut instance.look_at_pins), &cx.instances[id].plan);
+        let pins = std::mem::take(&mut instance.look_at_pins);
+        evaluator.catch_up(cx, id, Timestamp::MAX);
+        if cx.is_live() && trigger.cause != Cause::Quality {
+            // It may have been waiting for a source that has now failed.
+            cx.make_ready(id);
+        }
+        let plan = &cx.instances[id].plan;
         let content = judge(cx, id) == State::Ok && !pins && !plan.brief.improves();
         // Its holder's decision will come. Until then it only needs a plan whose members exist.
         let is_gone = |member: &ServiceId| cx.catalog.standing(*member) == Standing::Removed;

@@ -8,7 +8,9 @@ use eventloom_planner::{Entry, Plan, Step};
 use super::bounds::plan_record;
 use super::gap_fill::failures;
 use crate::context::Context;
+use crate::evaluation::counting::carry_counts;
 use crate::evaluation::readers::{start_reading, stop_reading};
+use crate::evaluation::watermark::watermark;
 use crate::instances::{Epoch, Trigger};
 use crate::output::{Cause, PlanChange};
 
@@ -62,9 +64,13 @@ pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: C
     }
     if instance.active >= instance.epochs.len() {
         instance.active = instance.epochs.len();
+        instance.reopen_at(from);
+    }
+    if from <= instance.evaluated {
         instance.rewind_to(from);
     }
     instance.epochs.push_back(Epoch::new(from, number, request, &instance.plan));
+    carry_counts(cx, id);
     stop_reading(cx, id, dropped);
     note_cold_standbys(cx, id, from);
     cx.usage.replace_members(id, &old.members, &[]);
@@ -123,8 +129,12 @@ pub(crate) fn enlist(cx: &mut Context, id: usize) {
     let sources = instance.last_epoch().sources.clone();
     let services = sources.iter().filter_map(|service| cx.catalog.entry(*service).service.as_deref());
     let latency = services.map(|service| Entry::declared(service, Metric::Latency).value).fold(0.0, f64::max);
-    let asked = cx.requests.get(&instance.request).and_then(|running| running.request.wait);
-    instance.clock.wait = asked.unwrap_or(LEAST_WAIT + Duration(latency as i64));
+    instance.stated_wait = cx.requests.get(&instance.request).and_then(|running| running.request.wait);
+    instance.least_wait = LEAST_WAIT + Duration(latency as i64);
+    if cx.is_live() {
+        // For the wait, which follows from the members.
+        watermark(cx, id);
+    }
     start_reading(cx, id, &sources);
     if cx.is_live() {
         note_stand_ins(cx, id);

@@ -17,7 +17,9 @@ use self::witness::quiet_until;
 use crate::clearing::{clearing_name, owner};
 use crate::context::Context;
 use crate::evaluation::Evaluator;
-use crate::instances::{AlarmRole, Instance, Sighting};
+use crate::evaluation::watermark::closes;
+use crate::instances::emitted::Mark;
+use crate::instances::{AlarmRole, Effect, Instance, Sighting};
 use crate::output::{NoticeKind, State};
 
 enum Duty {
@@ -72,6 +74,10 @@ impl AlarmTable {
         let id = cx.find_instance(&alarm.request, &alarm.key);
         match id.and_then(|id| Some((id, self.watch_mut(id)?))) {
             Some((id, watch)) => {
+                // The matches of a clearing pattern are not stored, and this one may yet be withdrawn.
+                if let (Some((end, Ending::Pattern)), Some(clearer)) = (alarm.cleared, clearer(cx, id)) {
+                    cx.instances[clearer].emitted.record(Mark { end, row: 0, revision: 1, digest: 1 });
+                }
                 watch.restore(alarm);
                 cx.mark_dirty(id);
             }
@@ -134,10 +140,23 @@ impl AlarmTable {
                     due.extend((watch.is_active() || !watch.unjudged.is_empty()).then_some(id));
                 }
                 Duty::Clears(ends) if !sightings.is_empty() => {
-                    for Sighting { end, .. } in sightings {
-                        ends.insert(ends.partition_point(|other| *other < end), end);
+                    let mut withdrawn = Vec::new();
+                    for Sighting { end, effect, .. } in sightings {
+                        match (effect, ends.binary_search(&end)) {
+                            (Effect::Withdraws, place) => {
+                                withdrawn.push(end);
+                                _ = place.map(|place| ends.remove(place));
+                            }
+                            (_, Err(place)) => ends.insert(place, end),
+                            (_, Ok(_)) => {}
+                        }
                     }
-                    due.extend(cleared_by(cx, id));
+                    for raiser in cleared_by(cx, id) {
+                        if let Some(Duty::Raises(watch)) = self.duties.get_mut(&raiser) {
+                            withdrawn.iter().for_each(|end| watch.reinstate(*end, &mut self.changes));
+                        }
+                        due.push(raiser);
+                    }
                     clearers.push(id);
                 }
                 Duty::Clears(_) => {}
@@ -147,6 +166,14 @@ impl AlarmTable {
         due.dedup();
         for id in due {
             if let Some(mut watch) = self.watch_mut(id).map(std::mem::take) {
+                let is_correction = |one: &mut Sighting| one.effect != Effect::Adds;
+                let corrections: Vec<_> = watch.unjudged.extract_if(.., is_correction).collect();
+                if !corrections.is_empty() {
+                    self.review_watch(cx, evaluator, id, &mut watch);
+                }
+                for one in corrections {
+                    watch.correct(&one, &mut cx.instances[id].emitted, &mut self.changes);
+                }
                 self.review_watch(cx, evaluator, id, &mut watch);
                 *self.watch_mut(id).expect("it has just been taken from there") = watch;
             }
@@ -170,9 +197,10 @@ impl AlarmTable {
                 let is_cut_off = |service: &ServiceId| cx.sources[*service].health().is_cut_off();
                 let is_linked = !instance.last_epoch().sources.iter().any(is_cut_off);
                 watch.see(instance.state() != State::Blind && is_linked, state.max(instance.watermark));
-                // A match that is held back may yet prolong the run.
-                let held = instance.held.iter().map(|(held, _)| held.end.previous());
-                let watermark = held.fold(instance.watermark, Timestamp::min);
+                // A match that is held back, or that a correction finds, may yet prolong the run.
+                let held =
+                    instance.held.iter().map(|held| held.found.end).chain(instance.corrections.earliest());
+                let watermark = held.map(Timestamp::previous).fold(instance.watermark, Timestamp::min);
                 // So may a reading that was sent during an outage.
                 let watermark = if cx.now < cx.sources.patient_until() {
                     watermark.min(instance.clock.newest)
@@ -188,8 +216,9 @@ impl AlarmTable {
                     _ => &none,
                 };
                 // The raising pattern may still have a match to give from before the clearing one.
-                let open =
-                    instance.outlet.as_ref().map_or(Timestamp::MAX, |outlet| evaluator.engine().due(outlet));
+                let open = evaluator
+                    .earliest_open(cx, id)
+                    .min(instance.corrections.earliest().unwrap_or(Timestamp::MAX));
                 watch.judge_clears(subject, ends, open.previous(), &mut changes);
                 None
             }
@@ -225,15 +254,13 @@ fn clearer(cx: &Context, id: usize) -> Option<usize> {
 
 /// At an event time or, for `Timestamp::MAX` or one that has passed, at the instance's next reading.
 fn wake_at(cx: &mut Context, id: usize, due: Timestamp) {
-    let live = cx.is_live();
-    let instance = &mut cx.instances[id];
+    let instance = &cx.instances[id];
     let is_past = due <= instance.watermark;
     if due == Timestamp::MAX || (is_past && cx.now >= cx.sources.patient_until()) {
         let sources = instance.epochs.iter().flat_map(|epoch| &epoch.sources);
         return sources.for_each(|service| cx.usage.await_reading(*service));
     }
-    let when = if live { instance.clock.closes(due) } else { due }.max(cx.now.next());
-    let when = if is_past { cx.sources.patient_until() } else { when };
+    let when = if is_past { cx.sources.patient_until() } else { closes(cx, id, due) };
     if due <= cx.end {
         cx.schedule(id, when);
     }

@@ -31,6 +31,8 @@ pub enum Ending {
     Edited,
     /// The request or the instance is gone.
     Removed,
+    /// Late readings have withdrawn all its matches.
+    Withdrawn,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +47,7 @@ pub enum Transition {
     Raised,
     Acknowledged,
     Cleared,
-    /// Its count has grown.
+    /// Its count, its last match or its values have changed.
     Counted,
     /// It is cleared, and the node no longer keeps it.
     Forgotten,
@@ -67,7 +69,7 @@ impl Alarm {
 }
 
 impl Ending {
-    pub const ALL: [Self; 4] = [Self::Quiet, Self::Pattern, Self::Edited, Self::Removed];
+    pub const ALL: [Self; 5] = [Self::Quiet, Self::Pattern, Self::Edited, Self::Removed, Self::Withdrawn];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -75,6 +77,7 @@ impl Ending {
             Self::Pattern => "pattern",
             Self::Edited => "edited",
             Self::Removed => "removed",
+            Self::Withdrawn => "withdrawn",
         }
     }
 }

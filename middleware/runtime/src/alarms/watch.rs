@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use eventloom_model::{Duration, Name, Timestamp};
 
 use super::record::{Alarm, AlarmChange, Ending, Transition};
-use crate::instances::Sighting;
+use crate::instances::emitted::Emitted;
+use crate::instances::{Effect, Sighting, successor_id};
 
 /// How many cleared alarms an instance keeps.
 const CLEARED_KEPT: usize = 20;
@@ -92,6 +93,56 @@ impl Watch {
         }
     }
 
+    /// Takes a revision or a withdrawal, once the new matches that came with it have been judged. `emitted` has the
+    /// matches that stand.
+    pub(super) fn correct(&mut self, one: &Sighting, emitted: &mut Emitted, out: &mut Changes) {
+        let mut alarms = self.cleared.iter_mut().chain(&mut self.active);
+        let Some(alarm) = alarms.find(|alarm| alarm.count > 0 && one.end <= alarm.last) else { return };
+        if one.effect == Effect::Revises {
+            if one.end == alarm.raised && alarm.values != one.values {
+                alarm.values = one.values.clone();
+                out.push_back(alarm.after(Transition::Counted));
+            }
+            return;
+        }
+        // It may belong to an alarm that has been forgotten.
+        if one.end < alarm.raised && alarm.count == 1 {
+            return;
+        }
+        alarm.count -= 1;
+        if let Ok(place) = self.recent.binary_search_by_key(&one.end, |other| other.end) {
+            self.recent.remove(place);
+        }
+        let is_known = alarm.raised > emitted.forgotten();
+        let mut standing = emitted.within(alarm.raised..=alarm.last).filter(|mark| !mark.is_withdrawn());
+        if let Some(first) = standing.next() {
+            alarm.last = standing.last().unwrap_or(first).end;
+            alarm.raised = if is_known { first.end } else { alarm.raised };
+        }
+        match &mut alarm.cleared {
+            None if alarm.count == 0 => {
+                let time = alarm.last;
+                return self.clear(time, Ending::Withdrawn, out);
+            }
+            Some((_, ending)) if alarm.count == 0 => *ending = Ending::Withdrawn,
+            _ => {}
+        }
+        out.push_back(alarm.after(Transition::Counted));
+    }
+
+    /// Raises the latest alarm again if the match that cleared it, at this time, has been withdrawn.
+    pub(super) fn reinstate(&mut self, time: Timestamp, out: &mut Changes) {
+        let was_cleared = |alarm: &&mut Alarm| alarm.cleared == Some((time, Ending::Pattern));
+        let Some(old) = self.cleared.back_mut().filter(was_cleared).filter(|_| self.active.is_none()) else {
+            return;
+        };
+        let alarm = Alarm { id: successor_id(old.id, 0), acknowledged: None, cleared: None, ..old.clone() };
+        // Its matches count in the new one.
+        old.count = 0;
+        out.extend([old.after(Transition::Counted), alarm.after(Transition::Raised)]);
+        self.active = Some(alarm);
+    }
+
     /// For `clear after`. `quiet_until` gives the end of a quiet time from its start. Returns when
     /// the active alarm is due to clear.
     pub(super) fn judge_quiet(
@@ -176,10 +227,12 @@ impl Watch {
         one: Sighting,
         out: &mut Changes,
     ) {
-        // Nothing is retracted, so a late match that is still in force needs a new alarm.
+        // A clearing is not taken back, so a late match that is still in force needs a new alarm.
         let is_over = own.0 <= watermark;
         let reaches = |alarm: &Alarm| own.0 >= alarm.raised;
-        let was_in = |alarm: &Alarm| is_over && alarm.cleared.is_some_and(|(end, _)| one.end <= end);
+        let was_in = |alarm: &Alarm| {
+            is_over && alarm.count > 0 && alarm.cleared.is_some_and(|(end, _)| one.end <= end)
+        };
         let is_full = self.cleared.len() >= CLEARED_KEPT;
         if is_full && is_over && self.cleared.front().is_some_and(|oldest| !reaches(oldest)) {
             // It may belong to an alarm that has been forgotten.

@@ -57,7 +57,7 @@ pub(crate) fn follow_source(cx: &mut Context, id: ServiceId, stored: SourceCheck
 pub(crate) fn follow_instance(cx: &mut Context, stored: InstanceCheckpoint) {
     let id = cx.find_instance(&stored.request, &stored.key);
     let Some(id) = id.filter(|id| cx.instances[*id].is_dormant) else { return };
-    cx.instances[id].matches = stored.matches;
+    (cx.instances[id].matches, cx.instances[id].revisions) = (stored.matches, stored.revisions);
     let instance = &cx.instances[id];
     let has_moved = cx.sorted_names(&instance.plan.members) != stored.members;
     if !has_moved && instance.last_epoch().number == stored.plan {

@@ -15,6 +15,7 @@ use self::plan_history::{PlanHistory, plan_history};
 use crate::adaptation::bounds::stages_kept;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
+use crate::evaluation::counting::CountShift;
 use crate::evaluation::watermark::watermark;
 use crate::instances::compliance::Compliance;
 use crate::instances::timeline::{Stage, Timeline, Turn};
@@ -42,10 +43,14 @@ pub struct InstanceCheckpoint {
     pub committed_watermark: Timestamp,
     /// The event time that its clock has reached.
     pub reached: Timestamp,
-    /// Whether a match that waits on a silence is so old that a restart might not find it again.
-    pub is_held_back: bool,
+    /// It gives no match that ends up to this instant, unless a late reading bears on that. None in format 1.
+    pub started: Option<Timestamp>,
+    /// Up to this instant, the matches were an earlier instance's.
+    pub inherited: Timestamp,
     pub matches: u64,
+    pub revisions: u64,
     pub former: PlanHistory,
+    pub count_shifts: Vec<CountShift>,
     /// Its latest change of plan, for those who follow it. Only from a node that has a share.
     pub turn: Option<PlanChange>,
 }
@@ -100,9 +105,10 @@ impl Checkpointer<'_> {
     }
 
     fn checkpoint(&mut self, id: usize) -> InstanceCheckpoint {
-        let instance = &mut self.cx.instances[id];
+        self.evaluator.catch_up(self.cx, id, self.cx.instances[id].clock.newest);
         // The clock of an instance that waits for nothing is left out, so that its checkpoint stays the same.
-        let running = (instance.scheduled != Timestamp::MAX).then(|| instance.clock.watermark(self.cx.now));
+        let is_running = self.cx.is_live() && self.cx.instances[id].scheduled != Timestamp::MAX;
+        let running = is_running.then(|| watermark(self.cx, id));
         let instance = &self.cx.instances[id];
         let mut members = instance.plan.members.clone();
         members.sort_by_key(|member| &self.cx.catalog.entry(*member).id);
@@ -120,8 +126,11 @@ impl Checkpointer<'_> {
             replanned: instance.last_epoch().from,
             committed_watermark: self.evaluator.committed_watermark(self.cx, id),
             reached: instance.watermark.max(running.unwrap_or(Timestamp::MIN)),
-            is_held_back: instance.is_held_back,
+            started: Some(instance.started),
+            inherited: instance.inherited,
+            revisions: instance.revisions,
             matches: instance.matches,
+            count_shifts: instance.count_shifts.clone(),
             former: plan_history(self.cx, self.evaluator, id),
             turn: self
                 .cx
@@ -143,7 +152,7 @@ impl Checkpointer<'_> {
     pub fn needs_of(&mut self, id: ServiceId) -> Option<Timestamp> {
         let source = &self.cx.sources[id];
         let of_instance = |watcher: &usize| {
-            let instance = &mut self.cx.instances[*watcher];
+            let instance = &self.cx.instances[*watcher];
             source
                 .log()
                 .needed_since(instance.lookback, instance.clock.watermark(self.cx.now).max(source.latest()))
@@ -155,12 +164,12 @@ impl Checkpointer<'_> {
     pub fn needs_of_successor(&mut self) -> BTreeMap<u16, Timestamp> {
         let mut needs = BTreeMap::new();
         for id in self.cx.all_instances() {
-            let instance = &mut self.cx.instances[id];
+            let instance = &self.cx.instances[id];
             if instance.is_dormant || instance.clock.newest == Timestamp::MIN {
                 continue;
             }
             if instance.clock.watermark(self.cx.now) - instance.watermark > STALEST {
-                instance.catch_up(self.cx.now);
+                self.evaluator.catch_up(self.cx, id, Timestamp::MAX);
             }
             let instance = &self.cx.instances[id];
             let committed_watermark =
@@ -237,8 +246,11 @@ impl Checkpointer<'_> {
             && instance.clock.newest == watermark
             && self.cx.event_time() >= self.cx.now
         {
-            watermark =
-                if instance.clock.hold.is_some() { watermark } else { self.cx.now - instance.clock.wait };
+            watermark = if instance.clock.hold.is_some() {
+                watermark
+            } else {
+                self.cx.now - instance.stated_wait.unwrap_or(instance.least_wait)
+            };
         }
         let handover = instance.epochs.get(instance.active + 1).map_or(Timestamp::MAX, |next| next.from);
         let through = watermark.min(self.evaluator.earliest_unemitted(self.cx, id).min(handover).previous());

@@ -22,7 +22,7 @@ use crate::instances::{Epoch, at_key};
 use crate::output::NoticeKind;
 
 /// They are stored again with each change of plan, so their number is bounded.
-const MOST_PLANS: usize = 32;
+pub(crate) const MOST_PLANS: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PlanHistory {
@@ -66,7 +66,7 @@ impl PlanHistory {
 }
 
 /// This is part of the stored format.
-fn signal_key(Signal { property, feature, unit }: &Signal) -> String {
+pub(crate) fn signal_key(Signal { property, feature, unit }: &Signal) -> String {
     let stream = match feature {
         Feature::Fixed { service, column, .. } => format!(" {service} {column}"),
         _ => String::new(),
@@ -160,7 +160,7 @@ pub(crate) fn reaches(cx: &Context, evaluator: &Evaluator, id: usize, feed: &Fee
     let log = |feed: &Feed| cx.sources[feed.service].log();
     let Some(last) = log(feed).columns[feed.column].last() else { return false };
     let instance = &cx.instances[id];
-    let (lookback, end) = (instance.lookback, evaluator.committed_watermark(cx, id) - instance.horizon);
+    let (lookback, end) = (instance.lookback, evaluator.committed_watermark(cx, id) - instance.retention);
     let counts_back_to_it = |heir: &Feed| {
         let series = &log(heir).columns[heir.column];
         let earlier = series.dropped.0 + series.position(lookback.since(end)) as u64;
@@ -174,7 +174,6 @@ pub(crate) fn reaches(cx: &Context, evaluator: &Evaluator, id: usize, feed: &Fee
 /// which its plans are those that it had.
 pub(crate) fn restore_former(
     cx: &mut Context,
-    evaluator: &mut Evaluator,
     (id, feature): (usize, Option<&Name>),
     stored: &InstanceCheckpoint,
     is_same: bool,
@@ -217,9 +216,8 @@ pub(crate) fn restore_former(
     cx.usage.remember_feeds(&former);
     (instance.former, instance.unknown_before) =
         (former, if is_whole { *unknown_before } else { Some(known) });
-    evaluator.note_unknown_plans(instance.unknown_before.unwrap_or(Timestamp::MIN));
     // The oldest stands in for any of the present pattern's that are not known.
-    if known > stored.committed_watermark - instance.horizon {
+    if known > stored.committed_watermark - instance.retention {
         instance.epochs[0].from = known.min(stored.edited);
     }
     instance.active = instance.epoch_at(stored.committed_watermark.next());

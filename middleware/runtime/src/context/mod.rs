@@ -5,7 +5,7 @@ mod triggers;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use eventloom_model::{Name, Request, ServiceId, Timestamp};
+use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 
 use crate::assignment::PartitionAssignment;
@@ -25,6 +25,8 @@ use crate::usage::Usage;
 pub(crate) struct Context {
     pub settings: Settings,
     pub now: Timestamp,
+    /// How far the wall clock has been set back. Sensors whose clocks have not are that much ahead.
+    pub setback: Duration,
     /// Where a replay's readings ended. Event time goes no further.
     pub end: Timestamp,
     /// None for a node that is alone.
@@ -48,6 +50,7 @@ impl Context {
         Self {
             settings,
             now,
+            setback: Duration::ZERO,
             end,
             assignment: None,
             catalog,

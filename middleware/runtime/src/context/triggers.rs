@@ -75,7 +75,6 @@ impl Context {
     pub fn trigger(&mut self, id: usize, cause: Cause, from: Option<Timestamp>) {
         let from = from.unwrap_or_else(|| self.present(id));
         let instance = &mut self.instances[id];
-        instance.catch_up(self.now);
         let earlier = instance.trigger.unwrap_or(Trigger { cause, from });
         instance.trigger = Some(Trigger { cause: cause.min(earlier.cause), from: from.min(earlier.from) });
         instance.look_at_pins |= cause == Cause::Operator;
@@ -120,7 +119,7 @@ impl Context {
             let reading = (0..instance.epochs.len()).filter(|index| instance.epochs[*index].reads(id));
             let missed = reading.map(|index| instance.stretch(index)).find(|times| times.end > last.next());
             if let Some(times) = missed.filter(|_| instance.plan.brief.strategy != Strategy::Never) {
-                instance.rewind_to(times.start.max(last.next()).min(instance.watermark.next()));
+                instance.rewind_to(times.start.max(last.next()));
                 self.make_ready(reader);
             }
         }

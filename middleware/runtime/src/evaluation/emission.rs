@@ -1,61 +1,76 @@
-//! Turning the engine's detections into matches, each once.
+//! Turning the engine's detections into matches and corrections.
 
 use std::cell::LazyCell;
 
-use eventloom_engine::{Detection, Lookback, Silence};
+use eventloom_engine::{Detection, Failure, Lookback, Silence};
 use eventloom_model::{Feature, Strategy, Timestamp};
 
 use super::absence::{is_doubtful, is_premature, is_unobserved};
 use crate::context::Context;
-use crate::instances::{AlarmRole, Sighting};
-use crate::output::{Match, Output};
+use crate::instances::emitted::{Mark, digest};
+use crate::instances::{AlarmRole, Held, Sighting, at_key};
+use crate::output::{Match, NoticeKind, Output};
 
+/// Takes a detection of the open circuit, or of a peer's.
 #[inline]
-pub(super) fn accept(cx: &mut Context, id: usize, detection: Detection, on_time: Timestamp, speak: bool) {
+pub(super) fn accept_live(cx: &mut Context, id: usize, detection: Detection, on_time: Timestamp) {
     let instance = &mut cx.instances[id];
-    if instance.late.is_pending() && !instance.admits(&detection) {
-        return;
-    }
-    let Detection { start, end, row, values, evidence, evidence_omitted, silences } = detection;
-    let epoch = &instance.epochs[instance.active];
-    if end < epoch.from || end < instance.watermark - instance.horizon.max(instance.watermark - on_time) {
-        return;
-    }
-    let plan = epoch.number;
-    if !speak {
-        instance.first_match(end, row, plan);
-        return;
-    }
-    let lead = LazyCell::new(|| Lookback::before_start(&epoch.brief.pattern));
+    let (epoch, Detection { start, end, .. }) = (&instance.epochs[instance.active], &detection);
+    // Any other match of a past instant is a correction's to give.
+    let is_new = *end > instance.evaluated
+        || (epoch.is_filter() && !instance.corrections.covers(*end) && instance.emitted.has_none_at(*end));
     // A window that lacks its first readings would give a wrong value. Opening it has raised a `gap` notice.
-    if end - epoch.lookback.time < instance.log_begins && start - lead.time < instance.log_begins {
+    let is_partial = epoch.lookback.since(*end) < instance.log_begins
+        && Lookback::before_start(&epoch.brief.pattern).since(*start) < instance.log_begins;
+    if is_new && !is_partial && *end >= epoch.from {
+        accept(cx, id, detection, None, on_time);
+    }
+}
+
+/// `before` is what has been given out for its instant and row. One that ends before `on_time` is marked as recovered.
+#[inline]
+pub(super) fn accept(
+    cx: &mut Context,
+    id: usize,
+    detection: Detection,
+    before: Option<Mark>,
+    on_time: Timestamp,
+) {
+    let instance = &cx.instances[id];
+    let Detection { start, end, row, values, evidence, evidence_omitted, silences } = detection;
+    // Of a clearing match, only the end matters.
+    let digest = if instance.alarm_role == Some(AlarmRole::Clears) { 1 } else { digest(start, &values) };
+    if before.is_some_and(|mark| !mark.differs_from(digest)) {
         return;
     }
+    let epoch = &instance.epochs[instance.epoch_at(end)];
+    let lead = LazyCell::new(|| Lookback::before_start(&epoch.brief.pattern));
     let mut services = epoch.sources.iter().chain(evidence.iter().map(|one| &one.service));
     let uncertain_time =
         services.any(|service| cx.sources[*service].log().is_uncertain(start, end, || *lead));
-    let (request, key, state) = (instance.request.clone(), instance.key.clone(), instance.state_at(end));
-    let recovered = end < on_time;
     let found = Match {
-        request,
-        key,
+        request: instance.request.clone(),
+        key: instance.key.clone(),
         start,
         end,
         row,
+        revision: before.map_or(1, |mark| mark.revision + 1),
+        digest,
         values,
         evidence,
         evidence_omitted,
-        state,
-        plan,
-        recovered,
+        state: instance.state_at(end),
+        plan: epoch.number,
+        recovered: end < on_time,
         uncertain_time,
     };
-    emit(cx, id, found, silences);
+    emit(cx, id, Held { found, silences, replaces: before.is_some_and(|mark| !mark.is_withdrawn()) });
 }
 
+/// Gives a match out, unless it rests on a silence that is in doubt.
 #[inline]
-pub(super) fn emit(cx: &mut Context, id: usize, found: Match, silences: Vec<Silence>) {
-    let instance = &cx.instances[id];
+pub(super) fn emit(cx: &mut Context, id: usize, held: Held) {
+    let (instance, Held { found, silences, .. }) = (&cx.instances[id], &held);
     if silences.iter().any(|one| is_unobserved(&cx.catalog, &cx.sources, instance, found.start, *one)) {
         return;
     }
@@ -64,30 +79,74 @@ pub(super) fn emit(cx: &mut Context, id: usize, found: Match, silences: Vec<Sile
         brief.strategy != Strategy::Never
             && brief.signals().any(|s| !matches!(s.feature, Feature::Fixed { .. }))
     };
-    let doubts = |silence| {
-        is_premature(cx, silence)
-            || cx.sources.awaits_backlog(cx.now, silence)
-            || cx.instances[id].away.as_ref().is_some_and(|away| away.may_break(silence))
-            || (is_doubtful(cx, id, silence) && adapts())
+    let doubts = |silence: &&Silence| {
+        is_premature(cx, **silence)
+            || cx.sources.awaits_backlog(cx.now, **silence)
+            || (is_doubtful(cx, id, **silence) && adapts())
     };
-    if let Some(doubt) = silences.iter().find(|silence| doubts(**silence)) {
+    if let Some(doubt) = silences.iter().find(doubts) {
         cx.usage.await_reading(doubt.service);
-        return cx.instances[id].held.push((found, silences));
+        return cx.instances[id].held.push(held);
     }
+    give(cx, id, held.found, held.replaces);
+}
+
+/// Takes back a match that no longer holds.
+pub(super) fn withdraw(cx: &mut Context, id: usize, mark: Mark) {
+    if !mark.differs_from(0) {
+        return;
+    }
+    let (instance, Mark { end, row, revision, .. }) = (&cx.instances[id], mark);
+    let found = Match {
+        request: instance.request.clone(),
+        key: instance.key.clone(),
+        start: end,
+        end,
+        row,
+        revision: revision + 1,
+        digest: 0,
+        values: Vec::new(),
+        evidence: Vec::new(),
+        evidence_omitted: 0,
+        state: instance.state_at(end),
+        plan: instance.epochs[instance.epoch_at(end)].number,
+        recovered: false,
+        uncertain_time: false,
+    };
+    give(cx, id, found, true);
+}
+
+/// `replaces` is whether an earlier revision of it stands.
+#[inline]
+fn give(cx: &mut Context, id: usize, found: Match, replaces: bool) {
     let instance = &mut cx.instances[id];
-    if instance.first_match(found.end, found.row, found.plan) {
-        instance.matches += 1;
-        if let Some(role) = instance.alarm_role {
-            instance.sightings.push(Sighting {
-                end: found.end,
-                id: found.id(),
-                values: found.values.clone(),
-            });
-            cx.agenda.dirty.push(id);
-            if role == AlarmRole::Clears {
-                return;
-            }
+    instance.emitted.record(found.mark());
+    *(if found.revision == 1 { &mut instance.matches } else { &mut instance.revisions }) += 1;
+    if let Some(role) = instance.alarm_role {
+        instance.sightings.push(Sighting::of(&found, replaces));
+        cx.agenda.dirty.push(id);
+        if role == AlarmRole::Clears {
+            return;
         }
-        cx.outputs.push_back(Output::Match(found));
     }
+    cx.outputs.push_back(Output::Match(found));
+}
+
+pub(super) fn report_failure(cx: &mut Context, id: usize, Failure { end, why, .. }: Failure) {
+    let Some(instance) = cx.instances.get_mut(id) else { return };
+    if let Some(complaint) = instance.failures.add(end, why) {
+        let (request, at) = (instance.request.clone(), at_key(&instance.key));
+        cx.notify(NoticeKind::Gap, request, format!("rows are missing{at}: {complaint}"));
+    }
+}
+
+/// Says that the windows of the instants from `first` to `last` lack readings.
+pub(super) fn report_gap(cx: &mut Context, id: usize, first: Timestamp, last: Timestamp) {
+    let (request, at) = (cx.instances[id].request.clone(), at_key(&cx.instances[id].key));
+    let which = match (first <= Timestamp::MIN.next(), last >= Timestamp::MAX.previous()) {
+        (_, true) => "a window from a stated time gives no match".to_owned(),
+        (true, _) => format!("matches up to {last} may be missing"),
+        _ => format!("matches from {first} to {last} may be missing"),
+    };
+    cx.notify(NoticeKind::Gap, request, format!("the log does not reach back far enough{at}: {which}"));
 }

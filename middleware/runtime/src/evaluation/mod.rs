@@ -1,11 +1,17 @@
 //! Closing an instance's instants and giving out its matches.
 //!
-//! One mechanism serves plan changes, failover and late readings: open a circuit again from the log,
-//! and give out the matches whose ends have not been given out before.
+//! An instance's open circuit only moves forward. Instants that it has passed are evaluated again by the
+//! `corrector`, whether a late reading, a change of plan or a restart calls for that.
 
 mod absence;
+mod correction;
+mod corrector;
+pub(crate) mod counting;
 mod emission;
+pub(crate) mod jobs;
+mod lateness;
 pub(crate) mod namesakes;
+pub(crate) mod progress;
 pub(crate) mod queries;
 pub(crate) mod readers;
 pub(crate) mod recall;
@@ -14,21 +20,25 @@ pub(crate) mod watermark;
 
 use std::collections::VecDeque;
 
-use eventloom_engine::{Detection, Failure, ShardedEngine, ShardedOutlet, Spoiled};
-use eventloom_model::{Feed, Priority, Reading, ServiceId, Strategy, Timestamp};
+use std::sync::Arc;
 
-use self::emission::{accept, emit};
-use self::namesakes::{Namesakes, has_read_namesake};
+use eventloom_engine::{Detection, ShardedEngine, Spoiled};
+use eventloom_model::{Feed, Priority, Reading, ServiceId, Timestamp};
+
+use self::corrector::{Corrector, take_answer};
+use self::counting::{count_late, count_shift};
+use self::emission::{accept_live, emit, report_failure, report_gap};
+use self::jobs::{HistoryAnswer, HistoryJob};
+use self::lateness::note_late;
+use self::namesakes::Namesakes;
 use self::queries::QueryJobs;
-use self::readers::forget_epochs;
-use self::recall::{recall, stand_ins};
+use self::readers::{forget_epochs, pin_sources, unpin_sources};
+use self::recall::{recall, stand_ins, warm_from, whole_since};
 use self::remote::Stays;
-use self::watermark::{limit_stall, watermark};
+use self::watermark::{closes, limit_stall, watermark};
 use crate::context::Context;
-use crate::instances::at_key;
-use crate::instances::late::end_late;
-use crate::output::NoticeKind;
 use crate::settings::{Pace, Settings};
+use crate::sources::delay::Timeliness;
 
 /// Runs the instances' circuits on the engine.
 pub(crate) struct Evaluator {
@@ -37,8 +47,9 @@ pub(crate) struct Evaluator {
     queued: VecDeque<usize>,
     jobs: QueryJobs,
     stays: Stays,
-    /// The latest time before which a restart has not put back some instance's plans.
-    unknown_before: Timestamp,
+    corrector: Corrector,
+    /// The latest instant that any instance has evaluated.
+    furthest: Timestamp,
     /// A buffer, kept to spare allocations.
     detections: Vec<Detection>,
 }
@@ -55,7 +66,8 @@ impl Evaluator {
             queued,
             jobs,
             stays,
-            unknown_before: Timestamp::MIN,
+            corrector: Corrector::default(),
+            furthest: Timestamp::MIN,
             detections,
         }
     }
@@ -70,8 +82,20 @@ impl Evaluator {
         &mut self.engine
     }
 
-    pub fn note_unknown_plans(&mut self, before: Timestamp) {
-        self.unknown_before = self.unknown_before.max(before);
+    pub fn set_evaluator(&mut self, evaluator: Arc<dyn eventloom_model::Evaluator>) {
+        self.engine.set_evaluator(&evaluator);
+        self.corrector.set_evaluator(evaluator);
+    }
+
+    #[inline]
+    pub fn poll_history_job(&mut self) -> Option<HistoryJob> {
+        self.corrector.poll_job()
+    }
+
+    pub fn take_history(&mut self, cx: &mut Context, answer: HistoryAnswer) {
+        let id = answer.ticket.instance;
+        take_answer(cx, answer, Timestamp::MAX);
+        cx.make_ready(id);
     }
 
     pub fn has_queued(&self) -> bool {
@@ -124,44 +148,100 @@ impl Evaluator {
         plain.iter().map(|(id, _)| *id).zip(self.engine.prepare(&outlets)).collect()
     }
 
-    /// Tells the instances that read a service of a live reading. Gives the number of signals that they read together.
-    pub fn observe(&mut self, cx: &mut Context, service: ServiceId, reading: &Reading) -> usize {
-        let mut inputs = 0;
-        let time = reading.time;
-        if time < self.unknown_before {
-            report_unknown_plans(cx, service, time);
+    /// Has the readers of a service close the instants that have passed, before a reading of it is looked at that
+    /// may be late.
+    #[inline]
+    pub fn expect_late(&mut self, cx: &mut Context, service: ServiceId, time: Timestamp) {
+        for position in 0..cx.usage.readers(service).len() {
+            let id = cx.usage.readers(service)[position];
+            if !cx.instances[id].is_ready && time <= cx.instances[id].clock.watermark(cx.now) {
+                self.engine.flush();
+                self.catch_up(cx, id, Timestamp::MAX);
+                cx.make_ready(id);
+            }
         }
+    }
+
+    /// A live instance with nothing to do is not evaluated, though its instants close all the same. This notes
+    /// that, for the instants up to `limit`. The engine must have been flushed.
+    pub fn catch_up(&self, cx: &mut Context, id: usize, limit: Timestamp) {
+        let instance = &cx.instances[id];
+        let Some(outlet) = instance.outlet.as_ref().filter(|_| cx.is_live() && instance.only_drains()) else {
+            return;
+        };
+        let idle = self.engine.due(outlet).previous().min(instance.clock.watermark(cx.now)).min(limit);
+        if idle > instance.watermark {
+            let watermark = watermark(cx, id);
+            cx.instances[id].close_through(watermark.min(idle));
+        }
+    }
+
+    /// Tells the instances that read a service of a reading. Gives the number of signals that they read together.
+    #[inline]
+    pub fn observe(
+        &mut self,
+        cx: &mut Context,
+        service: ServiceId,
+        reading: &Reading,
+        timeliness: Timeliness,
+    ) -> usize {
+        let time = reading.time;
+        if !cx.is_live() && time > self.furthest {
+            return 0;
+        }
+        let mut inputs = 0;
+        let is_backlog = timeliness == Timeliness::Late && cx.sources[service].delay().offset().is_some();
         for position in 0..cx.usage.readers(service).len() {
             let id = cx.usage.readers(service)[position];
             let instance = &mut cx.instances[id];
             inputs += instance.plan.brief.breadth();
-            if time <= instance.watermark {
-                instance.note_late(service, reading);
-            }
-            // The engine notices a late reading by itself, but only for the circuit that is open.
-            if (time < instance.epochs[instance.active].from
-                && instance.epochs.range(..instance.active).any(|epoch| epoch.reads(service)))
-                || (time < instance.last_epoch().from
-                    && has_read_namesake(&cx.catalog, instance, service, time))
+            instance.corrections.count_reading();
+            // The engine notices by itself what its open circuit has passed.
+            if time <= instance.evaluated
+                || (time < instance.last_epoch().from && !instance.former.is_empty())
             {
-                instance.reopen_at(time);
+                note_late(cx, id, service, time);
+                count_late(cx, id, service, reading);
             }
+            let instance = &mut cx.instances[id];
             // Until its clock runs, nothing that is due can be scheduled.
             let has_work = instance.scheduled != Timestamp::MAX
                 || instance.clock.newest == Timestamp::MIN
                 || instance.rewind.is_some()
                 || instance.is_queued
-                || instance.epochs.len() > 1;
-            if instance.evaluates(service) {
-                instance.catch_up(cx.now);
-                instance.clock.observe(time, cx.now);
+                || instance.active + 1 < instance.epochs.len();
+            instance.newest_reading = instance.newest_reading.max(time);
+            match timeliness {
+                _ if !instance.evaluates(service) => {}
+                Timeliness::Ahead => instance.clock.observe(cx.now, cx.now),
+                _ if is_backlog => instance.clock.observe_late(time, cx.now),
+                _ => instance.clock.observe(time, cx.now),
             }
             if has_work {
                 cx.make_ready(id);
             }
             limit_stall(cx, id);
         }
+        if timeliness == Timeliness::Late || time < cx.sources.last_return() {
+            // It may lie in a hole of a member that it stands in for.
+            let is_other = |id: &&usize| !cx.instances[**id].sources().any(|source| source == service);
+            let others = cx.usage.watchers(service).iter().filter(is_other);
+            for id in others.copied().filter(|id| !cx.instances[*id].is_dormant).collect::<Vec<_>>() {
+                note_late(cx, id, service, time);
+            }
+        }
         inputs
+    }
+
+    /// In place of [`Self::push_reading`], for a match that replaces one which the engine may have.
+    pub fn observe_revision(&mut self, cx: &mut Context, service: ServiceId, time: Timestamp) {
+        for id in cx.usage.readers(service).to_vec() {
+            let instance = &mut cx.instances[id];
+            // Or the circuit that replaces it would share its operators.
+            instance.outlet.iter().for_each(|outlet| self.engine.stop_sharing(outlet));
+            instance.reopen_at(time);
+            cx.make_ready(id);
+        }
     }
 
     /// Gives the engine a reading that counts.
@@ -195,42 +275,71 @@ impl Evaluator {
         self.evaluate_through(cx, id, Timestamp::MAX);
     }
 
-    /// Closes an instance's instants up to its watermark, but none after `limit`.
+    /// Makes the corrections that are due, and closes an instance's instants up to its watermark, but none after `limit`.
     #[inline]
     fn evaluate_through(&mut self, cx: &mut Context, id: usize, limit: Timestamp) {
+        let live = cx.is_live();
         let Some(instance) = cx.instances.get_mut(id) else { return };
         (instance.is_ready, instance.is_queued) = (false, false);
         if instance.searching.is_some() || instance.is_dormant {
             return;
         }
+        let waits_until = instance.corrections.waits_until(cx.now).unwrap_or(Timestamp::MAX);
+        if instance.corrections.is_paused() {
+            return cx.schedule(id, waits_until);
+        }
         // The instants of an instance that is away close when its host has answered for them.
         let is_away = instance.away.is_some() && self.stays_away(cx, id);
-        let (watermark, live) =
-            (if is_away { cx.instances[id].watermark } else { watermark(cx, id) }, cx.is_live());
-        let instance = &mut cx.instances[id];
+        let watermark = if is_away { cx.instances[id].watermark } else { watermark(cx, id) };
+        let instance = &cx.instances[id];
         let watermark = watermark.min(limit.max(instance.watermark));
         let on_time = if live { instance.watermark.next().min(instance.clock.owed) } else { watermark };
-        instance.watermark = watermark;
-        self.drain(cx, id, on_time, true);
-        if !cx.instances[id].held.is_empty() {
-            for (held, silences) in std::mem::take(&mut cx.instances[id].held) {
-                emit(cx, id, held, silences);
+        if !instance.corrections.is_idle() {
+            self.corrector.correct(cx, id, on_time);
+        }
+        if !is_away {
+            self.drain(cx, id, watermark, on_time);
+        }
+        if cx.instances[id].corrections.due().is_some() && cx.instances[id].scheduled != cx.now.next() {
+            self.corrector.correct(cx, id, on_time);
+        }
+        for held in std::mem::take(&mut cx.instances[id].held) {
+            if cx.instances[id].corrections.covers(held.found.end) {
+                cx.instances[id].held.push(held)
+            } else {
+                emit(cx, id, held)
             }
         }
-        note_held_back(cx, id);
+        let instance = &mut cx.instances[id];
+        let needed = instance.corrections.earliest().unwrap_or(Timestamp::MAX).min(instance.clock.owed);
+        instance.emitted.trim(instance.watermark - instance.horizon, cx.settings.most_remembered(), needed);
+        self.furthest = self.furthest.max(instance.evaluated);
+        if !instance.corrections.is_paused() {
+            unpin_sources(cx, id);
+        }
         forget_epochs(cx, id);
         cx.mark_dirty(id);
+        self.schedule(cx, id);
+    }
 
+    /// Puts an instance on the agenda for when it next has something to do.
+    #[inline]
+    fn schedule(&self, cx: &mut Context, id: usize) {
         let instance = &mut cx.instances[id];
+        let waits_until = instance.corrections.waits_until(cx.now).unwrap_or(Timestamp::MAX);
+        if instance.corrections.is_paused() {
+            return cx.schedule(id, waits_until);
+        }
         let handover =
             instance.epochs.get(instance.active + 1).map_or(Timestamp::MAX, |next| next.from.previous());
         let due =
             instance.outlet.as_ref().map_or(Timestamp::MAX, |outlet| self.engine.due(outlet)).min(handover);
-        let when = if live { instance.clock.closes(due) } else { due }.max(cx.now.next());
-        let is_patient = cx.now < cx.sources.patient_until() && !instance.held.is_empty();
-        let when = if is_patient { when.min(cx.sources.patient_until()) } else { when };
-        let silences = instance.held.iter().flat_map(|(_, silences)| silences).map(|silence| silence.through);
-        let when = silences.filter(|through| *through > cx.now).fold(when, Timestamp::min);
+        let mut when = closes(cx, id, due).min(waits_until);
+        for silence in cx.instances[id].held.iter().flat_map(|held| &held.silences) {
+            let backlog = cx.sources[silence.service].delay().backlog(cx.now).map(|(_, ends)| ends);
+            let doubts = [cx.sources.patient_until(), silence.through].into_iter().chain(backlog);
+            when = doubts.filter(|ends| *ends > cx.now).fold(when, Timestamp::min);
+        }
         if due <= cx.end {
             cx.schedule(id, when);
         }
@@ -238,8 +347,8 @@ impl Evaluator {
 
     /// Whether an instance has work, and is so little behind that a restart could make up for it.
     fn can_wait(&self, cx: &mut Context, id: usize) -> bool {
-        let (earliest, watermark) = (self.earliest_unemitted(cx, id), watermark(cx, id));
-        earliest <= watermark && (watermark - earliest) * 8 <= cx.settings.lateness
+        let (earliest, watermark) = (self.earliest_open(cx, id), watermark(cx, id));
+        earliest <= watermark && (watermark - earliest) * 8 <= cx.settings.cached()
     }
 
     /// False if it cannot wait.
@@ -255,104 +364,84 @@ impl Evaluator {
         true
     }
 
-    /// Runs the instance's circuits, one epoch after another, up to its last closed instant. Matches
-    /// that end before `on_time` are marked as recovered. If it is not to `speak`, they are only noted.
+    /// Runs the instance's circuits, one epoch after another, up to a watermark, unless it has to pause. Matches that
+    /// end before `on_time` are marked as recovered.
     #[inline]
-    pub fn drain(&mut self, cx: &mut Context, id: usize, on_time: Timestamp, speak: bool) {
-        if cx.instances[id].is_dormant {
-            return;
-        }
-        if cx.instances[id].late.is_pending() {
-            cx.instances[id].begin_late();
-        }
-        let mut floor = cx.instances[id].late.floor;
+    fn drain(&mut self, cx: &mut Context, id: usize, watermark: Timestamp, on_time: Timestamp) {
         loop {
-            if let Some(from) = cx.instances[id].rewind.take() {
-                self.open(cx, id, from, floor, speak);
+            if cx.instances[id].rewind.is_some() && !self.open(cx, id) {
+                return;
             }
             let instance = &mut cx.instances[id];
             let next = instance.epochs.get(instance.active + 1).map(|epoch| epoch.from);
-            let until = next.map_or(instance.watermark, |next| instance.watermark.min(next.previous()));
-            let spared = instance.spared().filter(|spared| floor < spared.end && spared.start <= until);
-            let pause = spared.as_ref().map_or(until, |spared| spared.start.previous());
+            let is_instantaneous = cx.settings.pace == Pace::Live
+                && instance.stated_wait.is_none()
+                && next.is_none()
+                && instance.epochs[instance.active].is_instantaneous;
+            let newest = if is_instantaneous {
+                instance.newest_reading.min(instance.clock.watermark_cap)
+            } else {
+                watermark
+            };
+            let until = watermark.max(newest).min(next.map_or(Timestamp::MAX, Timestamp::previous));
             let Some(outlet) = &instance.outlet else { return };
-            if let Err(Spoiled(time)) = self.engine.drain(outlet, pause, &mut self.detections) {
-                if instance.late.explains(time) {
-                    instance.reopen_at(time.min(until.next()))
-                } else {
-                    instance.rewind_to(time.min(until.next()))
+            if let Err(Spoiled(time)) = self.engine.drain(outlet, until, &mut self.detections) {
+                instance.reopen_at(time.min(until.next()));
+                if cx.settings.has_history && instance.corrections.rest(cx.now) {
+                    return pin_sources(cx, id);
                 }
                 continue;
             }
             if !self.detections.is_empty() {
                 let mut detections = std::mem::take(&mut self.detections);
-                detections.drain(..).for_each(|detection| accept(cx, id, detection, on_time, speak));
+                detections.drain(..).for_each(|detection| accept_live(cx, id, detection, on_time));
                 self.detections = detections;
             }
-            if let Some(spared) = spared {
-                floor = spared.end;
-                let instance = &mut cx.instances[id];
-                let has_work =
-                    |outlet: &mut ShardedOutlet| self.engine.due(outlet).min(until.next()) < spared.end;
-                // Closed first, or its successor would share its operators, and bring them through the stretch.
-                if let Some(outlet) = instance.outlet.take_if(has_work) {
-                    self.engine.close(outlet);
-                    instance.reopen_at(floor);
-                }
-                continue;
+            let instance = &mut cx.instances[id];
+            instance.evaluated = instance.evaluated.max(until);
+            instance.watermark = instance.watermark.max(until.min(watermark));
+            match next.filter(|next| *next <= watermark.max(instance.evaluated).next()) {
+                Some(next) => instance.reopen_at(next),
+                None => return,
             }
-            match next.filter(|next| *next <= cx.instances[id].watermark.next()) {
-                Some(next) => cx.instances[id].reopen_at(next),
-                None => break,
-            }
-        }
-        if let Some(detail) = end_late(&mut cx.instances[id], cx.now) {
-            cx.notify(NoticeKind::Gap, cx.instances[id].request.clone(), detail);
         }
     }
 
-    /// Opens the circuit that is in force at `wanted`, warm, in place of the one that is open. Nothing before
-    /// `floor` is owed.
-    pub fn open(&mut self, cx: &mut Context, id: usize, wanted: Timestamp, floor: Timestamp, speak: bool) {
+    /// Opens the circuit for the first instant that is owed, warm, in place of the one that is open. False if its
+    /// windows are first to be filled from the store.
+    pub fn open(&mut self, cx: &mut Context, id: usize) -> bool {
         let instance = &mut cx.instances[id];
-        // Nothing that is still owed may be skipped: a late reading's match, or a plan that has not begun.
+        let Some(wanted) = instance.rewind.filter(|_| !instance.is_dormant) else { return true };
+        // Nothing that is still owed may be skipped: a match that is due, or a plan that has not begun.
         let due = instance.outlet.as_ref().map_or(wanted, |outlet| self.engine.due(outlet));
+        if instance.outlet.is_some()
+            && instance.epochs.get(instance.active).is_some_and(|epoch| epoch.is_filter())
+        {
+            instance.corrections.add_late(due..=instance.evaluated);
+        }
         let next = instance.epochs.get(instance.active + 1).map_or(wanted, |next| next.from);
-        let wanted = wanted.min(due).min(next).max(floor);
-        let oldest = wanted.max(instance.watermark - instance.horizon);
-        let active = instance.epoch_at(oldest);
+        let from = wanted.min(due).min(next).max(instance.evaluated.next());
+        let active = instance.epoch_at(from);
         if std::mem::replace(&mut instance.active, active) != active {
             cx.usage.reroute(instance.sources());
         }
-        let epoch = &instance.epochs[instance.active];
-        // A circuit that lacks some of its past could invent a match, such as an absence.
-        let logs = epoch
-            .sources
-            .iter()
-            .map(|service| cx.sources[*service].log().whole_since(epoch.lookback.readings));
-        let warm = match logs.max().filter(|whole| *whole > epoch.lookback.since(oldest)) {
-            Some(whole) => whole + epoch.lookback.time,
-            None => Timestamp::MIN,
-        };
-        // A query does not answer for the time before it began, nor for windows whose rows it has forgotten.
-        let (oldest, wanted) = match epoch.brief.pattern.query() {
-            Some(_) => {
-                let sealed = instance.answers.sealed.map_or(epoch.from, Timestamp::next);
-                (oldest.max(epoch.from).max(sealed.min(instance.watermark.next())), wanted.max(epoch.from))
-            }
-            None => (oldest, wanted),
-        };
-        let from = oldest.max(warm.min(instance.watermark.next()));
-        // With no time of its own yet, a new instance would take a stand-in's old matches for news.
-        let is_unborn = !speak && cx.settings.pace == Pace::Live && instance.clock.newest == Timestamp::MIN;
-        let adapts = epoch.brief.strategy != Strategy::Never && !is_unborn;
-        let stand_ins = |feed: &Feed| {
-            if adapts { stand_ins(&cx.catalog, instance, instance.active, feed) } else { Vec::new() }
-        };
+        let first = from.max(instance.epochs[active].from);
+        let warm = warm_from(&cx.sources, &instance.epochs[active], first);
+        if warm > first && self.corrector.backfill(cx, id, active, first) {
+            return false;
+        }
+        let instance = &mut cx.instances[id];
+        let epoch = &instance.epochs[active];
+        let whole = if warm > first { whole_since(&cx.sources, epoch) } else { Timestamp::MIN };
+        let is_news = std::mem::replace(&mut instance.log_begins, whole) < whole;
+        // A query does not answer for the time before it began.
+        let from = if epoch.brief.pattern.query().is_some() { first } else { from };
         let namesakes = Namesakes::of(&cx.catalog, instance);
+        let stand_ins = |feed: &Feed| stand_ins(&cx.catalog, instance, active, feed);
+        let shift = |feed: &Feed| count_shift(&cx.catalog, instance, active, feed);
         // Its own sensor, and not one that all instances of its request read, so that those spread over the shards.
         let anchor = epoch.sources.iter().copied().min_by_key(|service| cx.usage.readers(*service).len());
-        let anchor = anchor.unwrap_or(instance.offered.id);
+        let (anchor, mut readings) = (anchor.unwrap_or(instance.offered.id), 0);
         let outlet = self.engine.open(
             (&epoch.circuit, anchor),
             epoch.brief.engine,
@@ -362,7 +451,7 @@ impl Evaluator {
                 let own = wanted.service();
                 let fed = cx.lags.fed(instance.lane, own);
                 let mut recalled =
-                    recall(&cx.sources, stand_ins, |feed| namesakes.others(&cx.catalog, feed), wanted);
+                    recall(&cx.sources, stand_ins, |feed| namesakes.others(&cx.catalog, feed), shift, wanted);
                 // No stand-in speaks for a time whose readings are only deferred.
                 let deferred = cx.awaited.newest_deferred(own);
                 if deferred != Timestamp::MIN {
@@ -374,85 +463,51 @@ impl Evaluator {
                 recalled
                     .readings
                     .truncate(recalled.readings.partition_point(|(_, reading)| reading.time <= fed));
+                readings += recalled.readings.len();
                 recalled
             },
         );
         if let Some(old) = instance.outlet.replace(outlet) {
             self.engine.close(old);
         }
-        instance.held.retain(|(held, _)| held.end < from);
-        if speak && wanted > Timestamp::MIN.next() && oldest.max(warm) > wanted {
-            let at = at_key(&instance.key);
-            let until = oldest.max(warm);
-            let detail = format!(
-                "the log does not reach back far enough{at}: matches from {wanted} to {until} may be missing"
-            );
-            let request = instance.request.clone();
-            cx.notify(NoticeKind::Gap, request, detail);
+        instance.rewind = None;
+        instance.corrections.note_opening(cx.now, readings);
+        if is_news {
+            report_gap(cx, id, first, warm.previous());
         }
+        true
     }
 
     #[inline]
     pub fn report_failures(&mut self, cx: &mut Context) {
         while let Some(failure) = self.engine.poll_failure() {
-            report_failure(cx, failure);
+            report_failure(cx, failure.outlet, failure);
         }
+    }
+
+    /// The earliest instant that an instance's circuit has work for.
+    pub fn earliest_open(&self, cx: &Context, id: usize) -> Timestamp {
+        let instance = &cx.instances[id];
+        let due = instance.outlet.as_ref().map(|outlet| self.engine.due(outlet));
+        let is_filter = instance.epochs.get(instance.active).is_some_and(|epoch| epoch.is_filter());
+        let floor = if is_filter { Timestamp::MIN } else { instance.evaluated.next() };
+        let rewind = instance.rewind.map(|time| time.max(instance.evaluated.next()));
+        due.map(|due| due.max(floor)).into_iter().chain(rewind).fold(Timestamp::MAX, Timestamp::min)
     }
 
     /// The earliest instant at which a match may end that an instance has yet to give, by what it has been handed.
     pub fn earliest_unemitted(&self, cx: &Context, id: usize) -> Timestamp {
         let instance = &cx.instances[id];
-        let due = instance.outlet.as_ref().map(|outlet| self.engine.due(outlet));
-        let owed = instance.held.iter().map(|(held, _)| held.end).chain(instance.rewind).chain(due);
-        owed.chain(instance.away_from()).fold(instance.clock.owed, Timestamp::min)
+        let held = instance.held.iter().map(|held| held.found.end);
+        let owed = held.chain(instance.corrections.earliest()).chain(instance.away_from());
+        owed.fold(instance.clock.owed.min(self.earliest_open(cx, id)), Timestamp::min)
     }
 
     /// A successor finds a late reading that is still deferred in the log, and must evaluate it from there.
     pub fn committed_watermark(&self, cx: &Context, id: usize) -> Timestamp {
         let instance = &cx.instances[id];
         let held = instance.clock.watermark_cap.max(instance.born).max(instance.last_epoch().from);
-        let committed_watermark = instance.watermark.min(self.earliest_unemitted(cx, id).previous());
+        let committed_watermark = instance.evaluated.min(self.earliest_unemitted(cx, id).previous());
         if cx.assignment.is_some() { committed_watermark.min(held) } else { committed_watermark }
     }
-}
-
-/// Has the checkpoint stored at once when a held match nears the horizon, so that a restart can report its loss.
-#[inline]
-fn note_held_back(cx: &mut Context, id: usize) {
-    let instance = &mut cx.instances[id];
-    let is_old = |end| end < instance.watermark - eventloom_model::Duration(instance.horizon.0 / 2);
-    let is_held_back = instance.held.iter().any(|(held, _)| is_old(held.end));
-    if std::mem::replace(&mut instance.is_held_back, is_held_back) != is_held_back {
-        cx.stale.instances.insert(id);
-    }
-}
-
-fn report_failure(cx: &mut Context, Failure { outlet, end, why }: Failure) {
-    let Some(instance) = cx.instances.get_mut(outlet) else { return };
-    if let Some(complaint) = instance.answers.fail(end, why) {
-        let (request, at) = (instance.request.clone(), at_key(&instance.key));
-        cx.notify(NoticeKind::Gap, request, format!("rows are missing{at}: {complaint}"));
-    }
-}
-
-/// Says once that late readings come for a time whose plans a restart has not put back.
-#[cold]
-fn report_unknown_plans(cx: &mut Context, service: ServiceId, time: Timestamp) {
-    let has_read = |id: &&usize| cx.instances[**id].former.iter().any(|feed| feed.service == service);
-    let concerned =
-        cx.usage.readers(service).iter().chain(cx.usage.watchers(service).iter().filter(has_read)).copied();
-    let is_unknown =
-        |id: &usize| time <= cx.instances[*id].watermark && Some(time) < cx.instances[*id].unknown_before;
-    concerned.filter(is_unknown).collect::<Vec<_>>().into_iter().for_each(|id| report_late(cx, id, time));
-}
-
-fn report_late(cx: &mut Context, id: usize, time: Timestamp) {
-    let instance = &mut cx.instances[id];
-    let Some(known) = instance.unknown_before.take() else { return };
-    let (request, at) = (instance.request.clone(), at_key(&instance.key));
-    let detail = format!(
-        "the reading of {time} came late{at}, and what ran before {known} has not outlasted a restart: \
-         the matches of late readings up to then may be missing"
-    );
-    cx.notify(NoticeKind::Gap, request, detail);
 }

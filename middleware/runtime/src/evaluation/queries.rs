@@ -45,7 +45,7 @@ impl Evaluator {
         if !is_query || !self.can_wait(cx, id) {
             return false;
         }
-        let until = watermark(cx, id);
+        let until = watermark(cx, id).max(cx.instances[id].evaluated);
         let instance = &mut cx.instances[id];
         let circuit = &instance.last_epoch().circuit;
         if !self.jobs.running.get(&id).is_some_and(|running| Arc::ptr_eq(running, circuit)) {

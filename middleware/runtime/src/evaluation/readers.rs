@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::ServiceId;
+use eventloom_model::{ServiceId, Timestamp};
 
 use super::watermark::apply_holds;
+use crate::checkpoints::plan_history::MOST_PLANS;
 use crate::context::Context;
 
 pub(crate) fn start_reading(cx: &mut Context, id: usize, services: &[ServiceId]) {
@@ -15,7 +16,9 @@ pub(crate) fn start_reading(cx: &mut Context, id: usize, services: &[ServiceId])
     if cx.is_live() {
         let sources = services.iter().map(|service| &cx.sources[*service]);
         if let Some((latest, heard)) = sources.map(|source| (source.latest(), source.health().heard)).max() {
-            cx.instances[id].clock.observe(latest, heard);
+            let instance = &mut cx.instances[id];
+            instance.clock.observe(latest, heard);
+            instance.newest_reading = instance.newest_reading.max(latest);
         }
         cx.await_progress(id, services);
         cx.usage.reroute(cx.instances[id].sources());
@@ -33,12 +36,53 @@ pub(crate) fn stop_reading(cx: &mut Context, id: usize, mut services: BTreeSet<S
     }
 }
 
-/// Drops the plans that no late reading can reach any more.
+/// Drops the plans that no late reading can reach any more, and of those that only the store reaches, all but a few.
 #[inline]
 pub(super) fn forget_epochs(cx: &mut Context, id: usize) {
-    let oldest = cx.instances[id].watermark - cx.instances[id].horizon;
-    while cx.instances[id].active > 0 && cx.instances[id].epochs[1].from <= oldest {
+    while cx.instances[id].active > 0 {
+        let instance = &mut cx.instances[id];
+        let age = instance.watermark - instance.epochs[1].from;
+        if age < instance.retention {
+            if age < instance.horizon || instance.active <= MOST_PLANS {
+                return;
+            }
+            instance.unknown_before = Some(instance.epochs[1].from);
+        }
         drop_oldest_epoch(cx, id);
+    }
+}
+
+/// Has the logs keep what their readers need while those are paused or away.
+pub(crate) fn pin(cx: &mut Context, services: BTreeSet<ServiceId>) {
+    for service in services {
+        let readers = cx.usage.readers(service).iter().map(|reader| &cx.instances[*reader]);
+        let needs = readers.filter_map(|reader| Some(reader.lookback.since(reader.pinned_from()?)));
+        cx.sources[service].pin(needs.min().unwrap_or(Timestamp::MAX));
+    }
+}
+
+/// Has the logs keep what an instance needs, until [`pin`] finds that it no longer does.
+pub(super) fn pin_sources(cx: &mut Context, id: usize) {
+    let instance = &mut cx.instances[id];
+    instance.is_pinning = true;
+    let since = instance.longest_lookback().since(instance.evaluated.next());
+    for service in instance.sources() {
+        let pinned = cx.sources[service].retention().pinned;
+        cx.sources[service].pin(pinned.min(since));
+    }
+}
+
+/// Lets the logs go of what an instance needed while it was paused.
+#[inline]
+pub(super) fn unpin_sources(cx: &mut Context, id: usize) {
+    if std::mem::take(&mut cx.instances[id].is_pinning) {
+        for service in BTreeSet::from_iter(cx.instances[id].sources()) {
+            // One search among all its readers is enough.
+            let mut readers = cx.usage.readers(service).iter();
+            if !readers.any(|reader| cx.instances[*reader].is_pinning) {
+                pin(cx, [service].into());
+            }
+        }
     }
 }
 

@@ -1,19 +1,44 @@
 //! Reading the log back for a circuit that is being opened.
 
 use std::cmp::Reverse;
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use eventloom_engine::{Need, Recalled, Wanted};
-use eventloom_model::{Feed, Reading, ServiceId, Timestamp, Value};
+use eventloom_model::{Feed, Reading, ServiceId, Strategy, Timestamp, Value};
 use eventloom_planner::Catalog;
 
-use crate::instances::Instance;
-use crate::sources::SourceTable;
+use crate::instances::{Epoch, Instance};
 use crate::sources::log::Series;
+use crate::sources::source::Source;
+
+/// The node's own sources, or an excerpt of them.
+pub(crate) trait Sources: Index<ServiceId, Output = Source> {}
+
+impl<T: Index<ServiceId, Output = Source>> Sources for T {}
+
+/// The time from which an epoch's logs have every reading, and as many before that as it counts.
+pub(super) fn whole_since(sources: &impl Sources, epoch: &Epoch) -> Timestamp {
+    let logs =
+        epoch.sources.iter().map(|service| sources[*service].log().whole_since(epoch.lookback.readings));
+    logs.max().unwrap_or(Timestamp::MIN)
+}
+
+/// The first instant, from one on, whose windows are whole. A circuit that lacks some of its past could invent a
+/// match, such as an absence.
+pub(super) fn warm_from(sources: &impl Sources, epoch: &Epoch, from: Timestamp) -> Timestamp {
+    match whole_since(sources, epoch) {
+        whole if whole <= epoch.lookback.since(from) => from,
+        whole if whole > epoch.lookback.landmark => Timestamp::MAX,
+        whole => whole + epoch.lookback.time,
+    }
+}
 
 /// The feeds that may fill the holes in the past of an epoch's feed, the first choice first. Later plans
 /// leave the order as it is, or evaluating the epoch again would find matches in another sensor's past.
 pub(crate) fn stand_ins(catalog: &Catalog, instance: &Instance, epoch: usize, feed: &Feed) -> Vec<Feed> {
+    if instance.epochs[epoch].brief.strategy == Strategy::Never {
+        return Vec::new();
+    }
     let last_read = |feed: &Feed| instance.epochs.range(..=epoch).rposition(|one| one.reads(feed.service));
     let is_later =
         |feed: &Feed| last_read(feed).is_none() && instance.epochs.iter().any(|one| one.reads(feed.service));
@@ -23,38 +48,52 @@ pub(crate) fn stand_ins(catalog: &Catalog, instance: &Instance, epoch: usize, fe
     earlier.into_iter().chain(catalog.feeds(&feed.signal)).chain(later).collect()
 }
 
+/// `shift` gives how many readings more a feed's signal has had than the feed itself.
 pub(crate) fn recall(
-    sources: &SourceTable,
+    sources: &impl Sources,
     stand_ins: impl Fn(&Feed) -> Vec<Feed>,
     namesakes: impl Fn(&Feed) -> Vec<Feed>,
+    shift: impl Fn(&Feed) -> i64,
     wanted: Wanted<'_>,
 ) -> Recalled {
     match wanted {
         Wanted::Matches(service, since) => {
             let matches = sources[service].log().matches.between(since..Timestamp::MAX);
+            let matches = matches.filter(|(_, reading)| !reading.is_withdrawal());
             Recalled {
                 readings: matches.map(|(_, reading)| (service, reading.clone())).collect(),
                 ..Recalled::default()
             }
         }
-        Wanted::Values(feed, need @ Need { block: None, .. }) => {
-            pieced_together(sources, stand_ins, &namesakes(feed), feed, need)
-        }
-        Wanted::Values(feed, Need { since, block: Some(size), .. }) => {
-            let (series, size) = (series(sources, feed), u64::from(size));
-            let (dropped, first) = (series.dropped.0, series.position(since) as u64);
+        Wanted::Values(feed, need) => {
+            let (own, shift) = (series(sources, feed), shift(feed));
+            let count = own.count_before(need.since).saturating_add_signed(shift);
+            let Some(size) = need.block.map(u64::from) else {
+                let mut recalled = pieced_together(sources, stand_ins, &namesakes(feed), feed, need);
+                recalled.before = count.saturating_sub(recalled.before);
+                recalled.pieced |= shift != 0;
+                return recalled;
+            };
             // Back to the start of the block or, if that is no longer there, on to the next one.
-            let start = ((dropped + first) / size * size).max(dropped.next_multiple_of(size)) - dropped;
-            let entries = series.entries.iter().skip(start as usize);
-            Recalled {
-                readings: entries.map(|entry| converted(feed, entry)).collect(),
-                ..Recalled::default()
+            let (first, begun) = (own.position(need.since), (count % size) as usize);
+            let mut readings = Vec::new();
+            if first < begun {
+                let need = Need { earlier: begun, block: None, ..need };
+                let mut earlier = pieced_together(sources, stand_ins, &namesakes(feed), feed, need);
+                earlier.readings.truncate(begun);
+                readings = if earlier.before == begun as u64 { earlier.readings } else { readings };
             }
+            let start = first
+                .checked_sub(begun)
+                .unwrap_or(first + (size as usize - begun) * usize::from(readings.is_empty()));
+            let pieced = shift != 0 || !readings.is_empty();
+            readings.extend(own.entries.iter().skip(start).map(|entry| converted(feed, entry)));
+            Recalled { readings, pieced, before: 0 }
         }
     }
 }
 
-fn series<'a>(sources: &'a SourceTable, feed: &Feed) -> &'a Series<Value> {
+fn series<'a>(sources: &'a impl Sources, feed: &Feed) -> &'a Series<Value> {
     &sources[feed.service].log().columns[feed.column]
 }
 
@@ -68,8 +107,9 @@ pub(crate) fn converted_value(feed: &Feed, value: &Value) -> Value {
 
 /// The feed's own past and, where it is known to have been away, that of its stand-ins: a sensor that
 /// has just been registered, or has just come back, must not cost the matches that began before it did.
+/// Its `before` is the number of those that it gives from before the wanted time.
 fn pieced_together(
-    sources: &SourceTable,
+    sources: &impl Sources,
     stand_ins: impl Fn(&Feed) -> Vec<Feed>,
     namesakes: &[Feed],
     feed: &Feed,
@@ -104,14 +144,13 @@ fn pieced_together(
     let spare: usize =
         older.chunk_by(|a, b| a.1.time == b.1.time).rev().skip(need.earlier).map(<[_]>::len).sum();
     readings.drain(..spare);
-    let kept = readings.partition_point(|(_, reading)| reading.time < need.since);
-    let before = (own.dropped.0 + own.position(need.since) as u64).saturating_sub(kept as u64);
+    let before = readings.partition_point(|(_, reading)| reading.time < need.since) as u64;
     Recalled { before, pieced: readings.iter().any(|(service, _)| *service != feed.service), readings }
 }
 
 /// The stretches in which a feed was away. If `open`, the time since its last reading is one.
 fn holes_within(
-    sources: &SourceTable,
+    sources: &impl Sources,
     feed: &Feed,
     times: Range<Timestamp>,
     open: bool,
@@ -119,6 +158,13 @@ fn holes_within(
     let returns =
         sources[feed.service].absences().iter().map(|away| away.end).chain(open.then_some(Timestamp::MAX));
     let mut holes: Vec<Range<Timestamp>> = Vec::new();
+    // A late reading from before a standby first spoke does not answer for all the time before it.
+    let own = series(sources, feed);
+    if sources[feed.service].absences().front().is_some_and(|away| away.start == Timestamp::MIN)
+        && let Some((first, _)) = own.entries.front().filter(|_| own.dropped.1 == Timestamp::MIN)
+    {
+        holes.extend(Some(times.start..times.end.min(*first)).filter(|hole| !hole.is_empty()));
+    }
     for back in returns {
         let covered = holes.last().map_or(times.start, |hole| hole.end);
         let hole = series(sources, feed).last_before(back).next().max(covered)..back.min(times.end);

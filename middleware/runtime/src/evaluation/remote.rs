@@ -1,13 +1,14 @@
 //! An instance while a peer runs its circuit: its readings go out, its matches come in, and it returns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_engine::Detection;
 use eventloom_model::{Feed, Name, Reading, ServiceId, Timestamp, Value};
 
 use super::Evaluator;
-use super::emission::accept;
+use super::emission::accept_live;
+use super::readers::pin;
 use super::recall::converted_value;
 use super::watermark::watermark;
 use crate::context::Context;
@@ -30,8 +31,6 @@ pub struct Shipment {
 pub struct Answer {
     /// Their evidence and their silences have a signal's number in place of a service's.
     pub detections: Vec<Detection>,
-    /// From this instant on it has evaluated again, because of a late reading. Else `Timestamp::MAX`.
-    pub redone: Timestamp,
     /// With no more readings, it has nothing to give before this instant.
     pub due: Timestamp,
 }
@@ -99,7 +98,7 @@ impl Evaluator {
         let (through, instance) = (watermark(cx, id), &mut cx.instances[id]);
         let away = instance.away.as_mut().filter(|_| instance.searching.is_none())?;
         if away.unsent.is_empty() && through < away.due {
-            instance.watermark = through;
+            instance.close_through(through);
             if instance.alarm_role.is_some() || !instance.held.is_empty() {
                 cx.make_ready(id);
             }
@@ -124,13 +123,13 @@ impl Evaluator {
         let instance = &mut cx.instances[id];
         let Some(away) = &mut instance.away else { return Ok(()) };
         let Some((through, _)) = away.asked else { return Ok(()) };
-        let read = answer.and_then(|Answer { detections, redone, due }| {
+        let read = answer.and_then(|Answer { detections, due }| {
             let sound =
                 |one: Detection| away.read(one).filter(|one| one.start <= one.end && one.end <= through);
             let detections: Option<Vec<_>> = detections.into_iter().map(sound).collect();
-            Ok((detections.ok_or("its peer's answer makes no sense")?, redone, due))
+            Ok((detections.ok_or("its peer's answer makes no sense")?, due))
         });
-        let (detections, redone, due) = match read {
+        let (detections, due) = match read {
             Ok(read) => read,
             Err(why) => {
                 self.take_back(cx, id);
@@ -138,9 +137,16 @@ impl Evaluator {
             }
         };
         (away.asked, away.due) = (None, due);
-        let on_time = std::mem::replace(&mut instance.watermark, through).next().min(instance.clock.owed);
-        instance.held.retain(|(held, _)| held.end < redone);
-        detections.into_iter().for_each(|detection| accept(cx, id, detection, on_time, true));
+        // The readings that have come since it was asked are late for its answer.
+        instance.corrections.add(away.unsent_from.max(instance.evaluated.next())..=through);
+        let on_time = instance.watermark.next().min(instance.clock.owed);
+        for detection in detections {
+            if !cx.instances[id].corrections.covers(detection.end) {
+                accept_live(cx, id, detection, on_time);
+            }
+        }
+        let instance = &mut cx.instances[id];
+        instance.close_through(through);
         cx.make_ready(id);
         Ok(())
     }
@@ -163,8 +169,8 @@ impl Evaluator {
     /// Its circuit is opened before its clock moves on, so however long the host took, nothing is out of reach.
     pub fn take_back(&mut self, cx: &mut Context, id: usize) {
         let Some(from) = self.end_stay(cx, id) else { return };
-        cx.instances[id].rewind_to(from);
-        self.drain(cx, id, cx.instances[id].watermark.next(), true);
+        cx.instances[id].reopen_at(from);
+        self.open(cx, id);
         cx.make_ready(id);
     }
 
@@ -187,12 +193,4 @@ impl Evaluator {
 /// Has the logs keep what these instances would need to return, whatever the budget.
 pub(crate) fn pin_logs(cx: &mut Context, instances: &[usize]) {
     pin(cx, instances.iter().flat_map(|id| &cx.instances[*id].last_epoch().sources).copied().collect());
-}
-
-pub(crate) fn pin(cx: &mut Context, services: BTreeSet<ServiceId>) {
-    for service in services {
-        let readers = cx.usage.readers(service).iter().map(|reader| &cx.instances[*reader]);
-        let needs = readers.filter_map(|reader| Some(reader.lookback.since(reader.away_from()?)));
-        cx.sources[service].pin(needs.min().unwrap_or(Timestamp::MAX));
-    }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
 
+use super::progress::Watermarks;
 use crate::context::Context;
 use crate::holds::awaited::Expected;
 use crate::instances::sensitivity::{is_monotone, is_order_free};
+use crate::sources::delay::ASSUMED_DELAY;
 use crate::sources::intake::{MOST_AHEAD, Rejection, check_values};
 use crate::sources::progress::Progress;
 use crate::sources::source::Source;
@@ -17,19 +19,28 @@ const GRACE: Duration = Duration::seconds(4);
 /// The last closed instant of an instance.
 #[inline]
 pub(crate) fn watermark(cx: &mut Context, id: usize) -> Timestamp {
-    if !cx.is_live() {
+    if !cx.is_live() || cx.end != Timestamp::MAX {
         return cx.now.min(cx.end);
     }
     if cx.instances[id].clock.hold.is_some() {
         renew_hold(cx, id);
     }
+    let watermarks = Watermarks::of(cx, id);
+    let ((least, _), has_unmeasured) = (watermarks.least(), watermarks.has_unmeasured());
     let instance = &mut cx.instances[id];
-    // No match waits for a member that is known to be dead.
-    let members = instance.epochs.range(instance.active..).flat_map(|epoch| &epoch.sources);
-    let living = members.filter(|service| cx.catalog.can_serve(**service, None));
-    let passed = living.map(|service| cx.sources[*service].passed()).min();
-    let waited = instance.clock.watermark(cx.now).max(instance.clock.newest - cx.settings.lateness);
-    instance.watermark.max(waited.max(passed.unwrap_or(Timestamp::MIN)).min(instance.clock.watermark_cap))
+    let assumed = if has_unmeasured { ASSUMED_DELAY } else { Duration::ZERO };
+    instance.clock.wait = instance.stated_wait.unwrap_or(instance.least_wait.max(assumed));
+    instance.watermark.max(least)
+}
+
+/// When an instant of an instance will close if no more readings come. If that takes a reading, it is awaited.
+#[inline]
+pub(crate) fn closes(cx: &mut Context, id: usize, time: Timestamp) -> Timestamp {
+    if !cx.is_live() || time == Timestamp::MAX {
+        return time.max(cx.now.next());
+    }
+    let closes = Watermarks::of(cx, id).closes(time).inspect_err(|service| cx.usage.await_reading(*service));
+    closes.unwrap_or(Timestamp::MAX).max(cx.now.next())
 }
 
 fn renew_hold(cx: &mut Context, id: usize) {
@@ -54,7 +65,7 @@ pub(crate) fn handle_progress(cx: &mut Context, id: ServiceId, progress: Progres
 }
 
 fn check_time(cx: &mut Context, id: ServiceId, time: Timestamp) -> Result<(), Box<Rejection>> {
-    if time > cx.now + MOST_AHEAD {
+    if time > cx.now + cx.setback + MOST_AHEAD {
         return Err(Box::new(Rejection::Ahead { time, by: time - cx.now }));
     }
     let source = &cx.sources[id];
@@ -63,12 +74,12 @@ fn check_time(cx: &mut Context, id: ServiceId, time: Timestamp) -> Result<(), Bo
         cx.usage.watchers(id).iter().take(if source.latest() == Timestamp::MIN { usize::MAX } else { 0 });
     let mut reached = source.latest();
     for instance in cx.usage.readers(id).iter().chain(others) {
-        let instance = &mut cx.instances[*instance];
+        let instance = &cx.instances[*instance];
         reached =
             reached.max(instance.clock.newest).max(instance.watermark).max(instance.clock.watermark(cx.now));
     }
     let limit = cx.settings.lateness;
-    if time >= reached - limit && source.log().reaches(time) {
+    if time >= reached - limit && (cx.settings.has_history || source.log().reaches(time)) {
         Ok(())
     } else {
         Err(Box::new(Rejection::TooLate { time, limit }))
@@ -89,11 +100,13 @@ pub(crate) fn event_times(cx: &mut Context, id: ServiceId) -> (Timestamp, Timest
     };
     let (mut earliest, mut latest) = (own, own);
     for reader in cx.usage.readers(id) {
-        let instance = &mut cx.instances[*reader];
+        let instance = &cx.instances[*reader];
         let closed = instance.clock.watermark(cx.now).max(instance.watermark);
         if closed.max(instance.clock.newest) != Timestamp::MIN {
             earliest = earliest.min(closed.max(instance.clock.newest));
-            latest = latest.max(instance.clock.newest).max(closed + instance.clock.wait);
+            latest = latest
+                .max(instance.clock.newest)
+                .max(closed + instance.stated_wait.unwrap_or(instance.least_wait));
         }
     }
     (earliest.max(source.latest()), latest)
@@ -101,7 +114,7 @@ pub(crate) fn event_times(cx: &mut Context, id: ServiceId) -> (Timestamp, Timest
 
 /// A stream's readings from the time `oldest` on may yet come.
 fn await_readings(cx: &mut Context, id: ServiceId, oldest: Timestamp, expected: Expected) {
-    let oldest = oldest.max(cx.sources[id].latest() - cx.settings.lateness);
+    let oldest = oldest.max(cx.sources[id].latest() - cx.settings.cached());
     cx.awaited.expect(cx.now, id, oldest, expected);
 }
 
@@ -145,7 +158,7 @@ pub(crate) fn handle_stall(cx: &mut Context, now: Timestamp, services: &[Service
 /// another gateway, and a worker that takes over evaluates only as far back as a late reading can reach.
 #[inline]
 fn stall_floor(cx: &Context, newest: Timestamp) -> Timestamp {
-    if cx.awaited.is_stalled(cx.now) { newest - Duration(cx.settings.lateness.0 / 2) } else { Timestamp::MIN }
+    if cx.awaited.is_stalled(cx.now) { newest - Duration(cx.settings.cached().0 / 2) } else { Timestamp::MIN }
 }
 
 /// Has the holds reviewed if a stall keeps this instance too far behind.

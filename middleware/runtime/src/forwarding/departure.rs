@@ -10,6 +10,7 @@ use eventloom_planner::portable_pattern;
 use super::shipment::numbered;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
+use crate::evaluation::counting::count_shift;
 use crate::evaluation::namesakes::Namesakes;
 use crate::evaluation::recall::{converted_value, recall, stand_ins};
 use crate::evaluation::remote::MOST_VALUES;
@@ -44,12 +45,12 @@ pub(super) fn depart(
 ) -> Result<bool, &'static str> {
     evaluator.evaluate(cx, id);
     let instance = &cx.instances[id];
-    let is_settled = instance.searching.is_none() && instance.trigger.is_none() && instance.rewind.is_none();
-    if !is_settled || instance.active + 1 != instance.epochs.len() {
+    let is_settled = instance.only_drains() && instance.trigger.is_none();
+    if !is_settled {
         return Ok(false);
     }
     let (pattern, feeds) = outline_for_host(cx, id)?;
-    let (epoch, from) = (instance.last_epoch(), instance.watermark.next());
+    let (epoch, from) = (instance.last_epoch(), instance.evaluated.next());
     let need = Need { since: epoch.lookback.since(from), earlier: epoch.lookback.readings, block: None };
     let stretches: Vec<Range<usize>> = feeds.iter().map(|feed| stretch_of(cx, feed, need)).collect();
     let size: usize = stretches.iter().map(Range::len).sum();
@@ -63,7 +64,11 @@ pub(super) fn depart(
     let stand_ins = |feed: &Feed| stand_ins(&cx.catalog, instance, instance.epochs.len() - 1, feed);
     let namesakes = Namesakes::of(&cx.catalog, instance);
     let namesakes = |feed: &Feed| namesakes.others(&cx.catalog, feed);
-    if feeds.iter().any(|feed| recall(&cx.sources, stand_ins, namesakes, Wanted::Values(feed, need)).pieced) {
+    let shift = |feed: &Feed| count_shift(&cx.catalog, instance, instance.epochs.len() - 1, feed);
+    if feeds
+        .iter()
+        .any(|feed| recall(&cx.sources, stand_ins, namesakes, shift, Wanted::Values(feed, need)).pieced)
+    {
         return Err("its windows still hold a stand-in's readings");
     }
     *quota -= size;

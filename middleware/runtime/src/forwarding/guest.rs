@@ -60,18 +60,18 @@ impl Guest {
             source.pin(self.lookback.since(self.watermark));
             source.append_unchecked(reading);
         }
+        // The instance's own server corrects the instants that have been answered.
+        let (unanswered, mut detections) = (self.watermark.next(), Vec::new());
         self.watermark = self.watermark.max(through);
-        let (mut detections, mut redone) = (Vec::new(), Timestamp::MAX);
         while let Some(outlet) = &self.outlet {
             let Err(Spoiled(time)) = self.engine.drain(outlet, self.watermark, &mut detections) else {
                 break;
             };
-            redone = redone.min(time).min(self.watermark.next());
-            self.open(redone)?;
+            self.open(time.clamp(unanswered, self.watermark.next()))?;
         }
         while self.engine.poll_woken().is_some() {}
         let due = self.outlet.as_ref().map_or(Timestamp::MAX, |outlet| self.engine.due(outlet));
-        Ok(Answer { detections, redone, due })
+        Ok(Answer { detections, due })
     }
 
     /// How many values it holds.
@@ -85,7 +85,7 @@ impl Guest {
             return Err("a reading came later than its peer can make good");
         }
         let outlet = self.engine.open(&self.circuit, EngineKind::Native, (0, Lane::SHARED), from, |wanted| {
-            recall(&self.sources, |_| Vec::new(), |_| Vec::new(), wanted)
+            recall(&self.sources, |_| Vec::new(), |_| Vec::new(), |_| 0, wanted)
         });
         self.outlet.replace(outlet).into_iter().for_each(|old| self.engine.close(old));
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eventloom_engine::{Detection, Silence};
+use eventloom_engine::Detection;
 use eventloom_model::{Circuit, Feature, Feed, Name, Pattern, Timestamp, Value, local_name};
 
 use crate::sources::log::Past;
@@ -31,11 +31,6 @@ impl Away {
     /// The time of the earliest reading that the host has not answered for.
     pub fn unanswered(&self) -> Timestamp {
         self.asked.map_or(self.unsent_from, |(_, from)| from.min(self.unsent_from))
-    }
-
-    /// Whether a reading that we have, and the host had not, may lie within a silence.
-    pub fn may_break(&self, silence: Silence) -> bool {
-        self.unanswered() <= silence.through
     }
 
     /// Puts our services and signals in place of their numbers. None if it names one that there is not.

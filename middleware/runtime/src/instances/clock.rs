@@ -3,7 +3,8 @@
 //! An instant closes `wait` after it was first seen. When nothing newer is waiting, time runs on
 //! from the newest reading at the speed of the wall clock, so that absence fires in silence.
 //!
-//! Members that report their progress hold it back, but only for so long.
+//! Members that report their progress hold it back, but only for so long. The sources' measured delays can hold the
+//! instance's [watermark](crate::evaluation::progress) further back.
 
 use std::collections::VecDeque;
 
@@ -58,6 +59,9 @@ impl Clock {
             return;
         }
         self.newest = time;
+        while let Some(instant) = self.open.pop_front_if(|instant| instant.closes <= arrival) {
+            self.base = Some(instant);
+        }
         if let Some(hold) = &mut self.hold {
             hold.patient.observe(time, arrival);
         }
@@ -65,6 +69,15 @@ impl Clock {
         match self.open.back_mut() {
             Some(last) if last.closes >= closes => last.time = time,
             _ => self.open.push_back(Instant { time, closes }),
+        }
+    }
+
+    /// Takes a reading of a backlog, which never sets the clock back.
+    pub fn observe_late(&mut self, time: Timestamp, arrival: Timestamp) {
+        if time > self.watermark(arrival) {
+            self.observe(time, arrival)
+        } else {
+            self.newest = self.newest.max(time)
         }
     }
 
@@ -101,17 +114,15 @@ impl Clock {
 
     /// The last instant that has closed by waiting.
     #[inline]
-    pub fn watermark(&mut self, now: Timestamp) -> Timestamp {
-        while let Some(instant) = self.open.pop_front_if(|instant| instant.closes <= now) {
-            self.base = Some(instant);
-        }
-        let waited = match self.base {
-            Some(base) if self.open.is_empty() => base.time + (now - base.closes),
+    pub fn watermark(&self, now: Timestamp) -> Timestamp {
+        let closed = self.open.partition_point(|instant| instant.closes <= now);
+        let waited = match closed.checked_sub(1).map(|last| self.open[last]).or(self.base) {
+            Some(base) if closed == self.open.len() => base.time + (now - base.closes),
             Some(base) => base.time,
             None => Timestamp::MIN,
         }
         .min(self.watermark_cap);
-        self.hold.as_mut().map_or(waited, |hold| waited.min(hold.through.max(hold.patient.watermark(now))))
+        self.hold.as_ref().map_or(waited, |hold| waited.min(hold.through.max(hold.patient.watermark(now))))
     }
 
     /// When by the wall clock an instant will close, if no more readings come.

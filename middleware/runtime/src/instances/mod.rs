@@ -1,14 +1,17 @@
 //! What the node keeps for each running instance of a request.
 
 pub(crate) mod agenda;
-pub(crate) mod answers;
 pub(crate) mod away;
 pub(crate) mod clock;
 pub(crate) mod compliance;
+pub(crate) mod corrections;
+pub(crate) mod emitted;
+pub(crate) mod epoch;
+pub(crate) mod failures;
 pub(crate) mod fan_out;
-pub(crate) mod late;
 pub(crate) mod offer_pool;
 pub(crate) mod sensitivity;
+pub(crate) mod spans;
 pub(crate) mod table;
 pub(crate) mod timeline;
 
@@ -17,18 +20,24 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use eventloom_engine::{Lane, Lookback, ShardedOutlet, Silence};
-use eventloom_model::{Circuit, Duration, Feed, Name, Quality, Request, ServiceId, Timestamp, Value};
-use eventloom_planner::{Brief, Plan};
+use eventloom_model::{Duration, Feed, Name, Quality, Request, ServiceId, Timestamp, Value, fingerprint};
+use eventloom_planner::Plan;
 
-use self::answers::Answers;
 use self::away::Away;
 use self::clock::Clock;
 use self::compliance::Compliance;
+use self::corrections::Corrections;
+use self::emitted::Emitted;
+pub(crate) use self::epoch::Epoch;
+use self::failures::Failures;
 use self::fan_out::Hop;
-use self::late::Late;
 use self::offer_pool::Offer;
 use self::timeline::Timeline;
+use crate::evaluation::counting::CountShift;
 use crate::output::{Cause, Match, State};
+
+/// Older states are forgotten, and their matches get the oldest that is kept.
+const MOST_STATES: usize = 256;
 
 pub(crate) struct Instance {
     pub request: Name,
@@ -50,11 +59,17 @@ pub(crate) struct Instance {
     hop: Option<Hop>,
     /// The longest that a candidate can be silent before that is noticed.
     pub silence: Duration,
-    /// How far back a stretch can be evaluated again.
+    /// How far back a stretch can be evaluated again from memory, and how far at all.
     pub horizon: Duration,
+    pub retention: Duration,
 
     /// The event time at which it started.
     pub born: Timestamp,
+    /// It gives no match that ends up to this instant, unless a late reading bears on that.
+    pub started: Timestamp,
+    /// An earlier instance at its key gave the matches up to this instant, from readings that it may not have. They
+    /// are never corrected.
+    pub inherited: Timestamp,
     /// The event time from which its present pattern counts.
     pub edited: Timestamp,
     /// Its plans over event time, oldest first. Never empty.
@@ -65,35 +80,43 @@ pub(crate) struct Instance {
     pub lane: Lane,
     /// In place of the outlet, while a peer runs its circuit.
     pub away: Option<Box<Away>>,
-    /// Evaluate again from this time before going on.
+    /// Its circuit is to be opened anew, for the instants from this time on.
     pub rewind: Option<Timestamp>,
     /// The feeds that have been replaced, the latest last.
     pub former: Vec<Feed>,
-    /// A restart has not put back the plans that it had before this time.
+    /// The latest last.
+    pub count_shifts: Vec<CountShift>,
+    /// The plans that it had before this time are no longer known.
     pub unknown_before: Option<Timestamp>,
-    /// A restart has not put back all the readings from before this time.
+    /// Its open circuit lacks readings from before this time.
     pub log_begins: Timestamp,
 
     pub clock: Clock,
+    /// The latest time among the readings that it has been handed, even if that is ahead of the clock.
+    pub newest_reading: Timestamp,
+    /// Its request's `wait`, and the least for which an instant stays open without that.
+    pub stated_wait: Option<Duration>,
+    pub least_wait: Duration,
     /// The last closed instant.
     pub watermark: Timestamp,
+    /// The last instant whose matches have been given out. It is later where matches need not wait.
+    pub evaluated: Timestamp,
     /// When, by the node's clock, it is next on the agenda.
     pub scheduled: Timestamp,
     pub is_ready: bool,
     /// Whether it waits for the driver to have time.
     pub is_queued: bool,
+    /// Whether its logs keep more for it than their budget allows.
+    pub is_pinning: bool,
     /// Whether another node runs it.
     pub is_dormant: bool,
-    /// The ends of the matches given out within the horizon, sorted.
-    pub emitted: VecDeque<Timestamp>,
-    /// The same for the rows of a query.
-    pub answers: Answers,
-    pub late: Late,
-    /// Matches that rest on the silence of a source that may be dead.
-    pub held: Vec<(Match, Vec<Silence>)>,
-    /// Whether one of those is so old that a restart might not find it again.
-    pub is_held_back: bool,
+    pub emitted: Emitted,
+    pub corrections: Corrections,
+    pub failures: Failures,
+    pub held: Vec<Held>,
+    /// How many matches it has given out, and how many corrections of those.
     pub matches: u64,
+    pub revisions: u64,
     pub alarm_role: Option<AlarmRole>,
     /// Its matches that the alarms have yet to hear of.
     pub sightings: Vec<Sighting>,
@@ -110,17 +133,12 @@ pub(crate) struct Instance {
     pub strain: Strain,
 }
 
-/// One plan, and the time from which its matches count.
-#[derive(Clone)]
-pub(crate) struct Epoch {
-    pub from: Timestamp,
-    pub number: u32,
-    /// As it was written when the brief was made.
-    pub request: Arc<Request>,
-    pub brief: Arc<Brief>,
-    pub lookback: Lookback,
-    pub circuit: Arc<Circuit>,
-    pub sources: Vec<ServiceId>,
+/// A match that may have to wait, since it rests on silences.
+pub(crate) struct Held {
+    pub found: Match,
+    pub silences: Vec<Silence>,
+    /// Whether an earlier revision of it stands.
+    pub replaces: bool,
 }
 
 /// A reason to look at the plan again.
@@ -134,26 +152,6 @@ pub(crate) struct Trigger {
 /// ` at KEY` for a notice, or nothing.
 pub(crate) fn at_key(key: &Option<Name>) -> String {
     key.as_ref().map(|key| format!(" at {key}")).unwrap_or_default()
-}
-
-impl Epoch {
-    pub fn new(from: Timestamp, number: u32, request: Arc<Request>, plan: &Plan) -> Self {
-        let (brief, circuit) = (plan.brief.clone(), plan.circuit.clone());
-        Self {
-            from,
-            number,
-            request,
-            lookback: Lookback::of(&brief.pattern),
-            brief,
-            sources: circuit.sources(),
-            circuit,
-        }
-    }
-
-    #[inline]
-    pub fn reads(&self, service: ServiceId) -> bool {
-        self.sources.binary_search(&service).is_ok()
-    }
 }
 
 impl Instance {
@@ -180,6 +178,9 @@ impl Instance {
             hop: None,
             silence: Duration::ZERO,
             horizon: Duration::ZERO,
+            retention: Duration::ZERO,
+            started: Timestamp::MIN,
+            inherited: Timestamp::MIN,
             epochs: VecDeque::from([epoch]),
             born: Timestamp::MIN,
             edited: Timestamp::MIN,
@@ -189,20 +190,26 @@ impl Instance {
             away: None,
             rewind: None,
             former: Vec::new(),
+            count_shifts: Vec::new(),
             unknown_before: None,
             log_begins: Timestamp::MIN,
             clock: Clock::new(),
+            newest_reading: Timestamp::MIN,
+            stated_wait: None,
+            least_wait: Duration::ZERO,
             watermark: Timestamp::MIN,
+            evaluated: Timestamp::MIN,
             scheduled: Timestamp::MAX,
             is_ready: false,
             is_queued: false,
+            is_pinning: false,
             is_dormant: false,
-            emitted: VecDeque::new(),
-            answers: Answers::default(),
-            late: Late::new(),
+            emitted: Emitted::default(),
+            corrections: Corrections::default(),
+            failures: Failures::default(),
             held: Vec::new(),
-            is_held_back: false,
             matches: 0,
+            revisions: 0,
             alarm_role: None,
             sightings: Vec::new(),
             trigger: None,
@@ -265,14 +272,16 @@ impl Instance {
         if self.states.back().is_none_or(|(_, last)| *last != state) {
             self.states.push_back((from, state));
         }
-        while self.states.get(1).is_some_and(|(since, _)| *since < self.watermark - self.horizon) {
+        while self.states.len() > MOST_STATES
+            || self.states.get(1).is_some_and(|(since, _)| *since < self.watermark - self.retention)
+        {
             self.states.pop_front();
         }
     }
 
     /// If it is away, the instant from which it would be evaluated here again.
     pub fn away_from(&self) -> Option<Timestamp> {
-        self.away.as_ref().map(|away| away.unanswered().min(self.watermark.next()))
+        self.away.as_ref().map(|away| away.unanswered().min(self.evaluated.next()))
     }
 
     /// Those of all its epochs. Some may come twice.
@@ -283,7 +292,7 @@ impl Instance {
     /// Whether its next evaluation will do no more than drain its open circuit up to its watermark.
     pub fn only_drains(&self) -> bool {
         let is_steady =
-            self.rewind.is_none() && !self.late.is_pending() && self.active + 1 == self.epochs.len();
+            self.rewind.is_none() && !self.corrections.is_paused() && self.active + 1 == self.epochs.len();
         is_steady && self.outlet.is_some() && self.searching.is_none() && !self.is_dormant
     }
 
@@ -291,41 +300,37 @@ impl Instance {
         self.plan.brief.pattern.query().is_some()
     }
 
-    /// Notes a match by its end, its row and the plan that found it. False if it has been given out before.
-    #[inline]
-    pub fn first_match(&mut self, end: Timestamp, row: u64, plan: u32) -> bool {
-        if row != 0 {
-            return self.answers.is_first(end, row, plan, self.watermark - self.horizon);
-        }
-        if self.emitted.back().is_some_and(|last| *last >= end) {
-            return self
-                .emitted
-                .binary_search(&end)
-                .map_err(|place| self.emitted.insert(place, end))
-                .is_err();
-        }
-        let oldest = (self.watermark - self.horizon).min(self.clock.owed);
-        while self.emitted.pop_front_if(|old| *old < oldest).is_some() {}
-        self.emitted.push_back(end);
-        true
+    /// It changes whenever its epochs do.
+    pub fn version(&self) -> (u32, usize) {
+        (self.last_epoch().number, self.epochs.len())
     }
 
-    /// A live instance with nothing to do is not evaluated, though its instants close all the same.
+    /// Enough for all its epochs.
+    pub fn longest_lookback(&self) -> Lookback {
+        self.epochs.iter().map(|epoch| epoch.lookback).fold(Lookback::NONE, Lookback::with)
+    }
+
+    /// The instant from which its logs must keep what it needs, whatever their budget.
+    pub fn pinned_from(&self) -> Option<Timestamp> {
+        self.away_from().or(self.corrections.is_paused().then(|| self.evaluated.next()))
+    }
+
+    /// Notes that all instants up to this one are closed and evaluated.
     #[inline]
-    pub fn catch_up(&mut self, now: Timestamp) {
-        let is_here = self.away.is_none() && self.searching.is_none() && !self.is_queued;
-        if !self.is_ready && self.scheduled > now && is_here && self.rewind.is_none() {
-            self.watermark = self.watermark.max(self.clock.watermark(now));
-        }
+    pub fn close_through(&mut self, time: Timestamp) {
+        (self.watermark, self.evaluated) = (self.watermark.max(time), self.evaluated.max(time));
     }
 
     /// Everything from this time on is to be evaluated again.
     pub fn rewind_to(&mut self, time: Timestamp) {
-        self.late.through = self.late.through.min(time.previous());
+        if time <= self.evaluated {
+            let earliest = self.started.next().min(self.emitted.earliest());
+            self.corrections.add(time.max(earliest)..=self.evaluated);
+        }
         self.reopen_at(time);
     }
 
-    /// The same, except for a query's answered windows that no late reading bears on.
+    /// The same for the instants that have not been evaluated yet.
     pub fn reopen_at(&mut self, time: Timestamp) {
         self.rewind = Some(self.rewind.map_or(time, |earlier| earlier.min(time)));
     }
@@ -341,8 +346,35 @@ pub(crate) enum AlarmRole {
 /// A match, as far as alarms need it.
 pub(crate) struct Sighting {
     pub end: Timestamp,
+    /// That of an alarm that it raises.
     pub id: u128,
     pub values: Vec<(Name, Value)>,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Adds,
+    Revises,
+    Withdraws,
+}
+
+impl Sighting {
+    /// `replaces` is whether an earlier revision of the match stands.
+    pub fn of(found: &Match, replaces: bool) -> Self {
+        let effect = match (found.is_withdrawn(), replaces) {
+            (true, _) => Effect::Withdraws,
+            (_, true) => Effect::Revises,
+            _ => Effect::Adds,
+        };
+        let id = if found.revision == 1 { found.id() } else { successor_id(found.id(), found.revision) };
+        Self { end: found.end, id, values: found.values.clone(), effect }
+    }
+}
+
+/// An id for an alarm that is raised again, since its first has had its transitions.
+pub(crate) fn successor_id(id: u128, revision: u32) -> u128 {
+    fingerprint(&[&id.to_le_bytes()[..], &revision.to_le_bytes()].concat())
 }
 
 /// What one instance bears beyond its members' figures.

@@ -61,7 +61,8 @@ pub(crate) fn visit(instance: &Instance, visitor: &mut impl FnMut(&Circuit, bool
         }
     }
     // An alarm clears on the absence of matches.
-    instance.epochs.iter().for_each(|epoch| walk(&epoch.circuit, instance.alarm_role.is_some(), visitor));
+    let epochs = instance.epochs.range(instance.active..);
+    epochs.for_each(|epoch| walk(&epoch.circuit, instance.alarm_role.is_some(), visitor));
 }
 
 pub(crate) fn keep(condition: &Condition, is_strict: bool) -> Keep {
@@ -126,7 +127,8 @@ pub(crate) fn is_monotone(instance: &Instance) -> bool {
 /// Whether it judges each reading alone.
 pub(crate) fn is_order_free(instance: &Instance) -> bool {
     let is_single = |circuit: &Circuit| matches!(circuit, Circuit::Condition(one, feeds) if is_plain(one) && feeds.iter().all(|feed| feed.through.is_none()));
-    instance.alarm_role.is_none() && instance.epochs.iter().all(|epoch| is_single(&epoch.circuit))
+    instance.alarm_role.is_none()
+        && instance.epochs.range(instance.active..).all(|epoch| is_single(&epoch.circuit))
 }
 
 /// Whether it has a window or a step that must have seen every reading.
@@ -136,6 +138,6 @@ pub(crate) fn needs_whole_past(instance: &Instance) -> bool {
     needs
 }
 
-fn is_plain(condition: &Condition) -> bool {
+pub(super) fn is_plain(condition: &Condition) -> bool {
     condition.hold.is_none() && Test::is_possible(&condition.expr)
 }

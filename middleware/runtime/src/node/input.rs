@@ -10,6 +10,7 @@ use crate::evaluation::watermark::{check_reading, handle_progress, handle_refusa
 use crate::instances::fan_out::first_part;
 use crate::load::timing::Timer;
 use crate::settings::Settings;
+use crate::sources::delay::Timeliness;
 use crate::sources::intake::{Fate, Rejection, append, first_sight, note_accepted, pass_over, screen};
 use crate::sources::log::Places;
 use crate::sources::progress::{Import, Pacing, Progress};
@@ -41,7 +42,7 @@ impl Batch {
     #[inline]
     fn is_due(&mut self, next: Timestamp, settings: &Settings, has_triggers: bool) -> bool {
         let Some(time) = self.last.take_if(|time| *time != next) else { return false };
-        let has_moved = (time - self.evaluated).0.saturating_abs() > settings.lateness.0 / 8;
+        let has_moved = (time - self.evaluated).0.saturating_abs() > settings.cached().0 / 8;
         let is_due = has_moved || has_triggers || self.inputs > MOST_WAITING_INPUTS;
         if is_due {
             (self.evaluated, self.inputs) = (time, 0);
@@ -109,15 +110,17 @@ impl Node {
         }
         self.move_to(now);
         let (time, mode) = (reading.time, self.cx.catalog.mode(id));
-        let fault = self.cx.monitor(|monitor| screen(monitor, id, &mut reading));
+        let timeliness = self.measure_delay(id, &reading);
+        let fault = self.cx.monitor(|monitor| screen(monitor, id, &mut reading, timeliness));
         // A row of empty fields says nothing, not even that time has passed at its source.
         let has_values = reading.values.iter().any(Value::is_known);
         let counts = has_values || (self.cx.sources[id].is_complex() && mode != Mode::Maintenance);
         if counts {
-            if self.cx.is_live() {
-                self.batch.inputs += self.evaluator.observe(&mut self.cx, id, &reading);
-            }
-            if mode != Mode::Excluded && !self.overload().filters_out(id, &reading) {
+            self.batch.inputs += self.evaluator.observe(&mut self.cx, id, &reading, timeliness);
+            let source = &self.cx.sources[id];
+            if source.is_complex() && (reading.is_withdrawal() || source.log().has_revision_of(&reading)) {
+                self.evaluator.observe_revision(&mut self.cx, id, time);
+            } else if mode != Mode::Excluded && !self.overload().filters_out(id, &reading) {
                 self.evaluator.push_reading(id, &reading);
             }
         }
@@ -127,15 +130,28 @@ impl Node {
             pass_over(&mut self.cx.sources, id, time);
         }
         if self.cx.is_live() {
+            self.cx.sources.note_forgotten(id);
             self.batch.last = Some(time);
         }
         match fault {
             Some(rejection) if !has_values => Fate::SetAside(rejection),
             _ => {
-                note_accepted(&mut self.cx.sources, time);
+                note_accepted(&mut self.cx.sources, if timeliness == Timeliness::Ahead { now } else { time });
                 Fate::Accepted
             }
         }
+    }
+
+    #[inline]
+    fn measure_delay(&mut self, id: ServiceId, reading: &Reading) -> Timeliness {
+        if !self.cx.is_live() {
+            return Timeliness::InTime;
+        }
+        let timeliness = self.cx.monitor(|monitor| monitor.measure_delay(id, reading));
+        if timeliness == Timeliness::Late || self.cx.sources[id].delay().offset().is_none() {
+            self.evaluator.expect_late(&mut self.cx, id, reading.time);
+        }
+        timeliness
     }
 
     #[inline]

@@ -19,8 +19,10 @@ use crate::checkpoints::{Checkpointer, extent};
 use crate::clearing::{as_its_owners, owner};
 use crate::context::Context;
 use crate::evaluation::Evaluator;
+use crate::evaluation::jobs::{HistoryAnswer, HistoryJob};
 use crate::evaluation::queries::{QueryAnswers, QueryJob};
 use crate::forwarding::Forwarder;
+use crate::instances::corrections::LONGEST_WAIT;
 use crate::load::LoadMonitor;
 use crate::output::{NoticeKind, Output};
 use crate::overload::ledger::Accounts;
@@ -101,7 +103,7 @@ impl Node {
 
     /// Lends the node what answers continuous queries. Call it before any is started.
     pub fn set_evaluator(&mut self, evaluator: Arc<dyn eventloom_model::Evaluator>) {
-        self.evaluator.engine_mut().set_evaluator(&evaluator);
+        self.evaluator.set_evaluator(evaluator);
     }
 
     /// Sets the clock of a replay to its first instant. Its services and requests can so be checked
@@ -163,6 +165,12 @@ impl Node {
         self.give_up_waiting();
         self.settle(true);
         self.cx.end = self.cx.end.min(self.cx.sources.latest());
+        if self.cx.is_live() {
+            // Nothing more is on its way, so every wait can end.
+            self.move_to(self.cx.now + LONGEST_WAIT);
+            self.cx.all_instances().into_iter().for_each(|id| self.cx.make_ready(id));
+            self.settle(true);
+        }
     }
 
     /// At the end of a replay, a source that holds matches back will never speak again.
@@ -217,6 +225,23 @@ impl Node {
     pub fn handle_answers(&mut self, now: Timestamp, answers: QueryAnswers) {
         self.move_to(now);
         self.evaluator.take_answers(&mut self.cx, answers);
+    }
+
+    /// Take these whenever the outputs are taken.
+    #[inline]
+    pub fn poll_history_job(&mut self) -> Option<HistoryJob> {
+        self.evaluator.poll_history_job()
+    }
+
+    pub fn handle_history(&mut self, now: Timestamp, answer: HistoryAnswer) {
+        self.move_to(now);
+        self.evaluator.take_history(&mut self.cx, answer);
+    }
+
+    /// Tells it how far its clock is behind where it would be, had the wall clock never been set back.
+    #[inline]
+    pub fn handle_setback(&mut self, setback: Duration) {
+        self.cx.setback = setback;
     }
 
     /// Whether some work has been put off, so that input need not wait for it.
@@ -291,6 +316,10 @@ impl Node {
             self.cx.monitor(|monitor| monitor.fire_timers());
         }
         self.evaluator.wake_scheduled(&mut self.cx);
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.cx.settings
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -372,7 +401,7 @@ fn is_ours_to_say(cx: &Context, output: &Output) -> bool {
         Output::Plan(change) => cx.holds(&change.request, &change.key),
         Output::State(change) => cx.holds(&change.request, &change.key),
         Output::Notice(notice) => match notice.kind {
-            NoticeKind::Down | NoticeKind::Fault | NoticeKind::Up => {
+            NoticeKind::Down | NoticeKind::Fault | NoticeKind::Up | NoticeKind::Clock => {
                 cx.catalog.find(&notice.subject).is_some_and(|id| cx.speaks_for(id))
             }
             NoticeKind::NoInstance => cx.holds(&notice.subject, &None),

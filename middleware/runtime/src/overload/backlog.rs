@@ -247,7 +247,7 @@ impl Backlog {
             let Some(deferred) = cx.awaited.deferred(id) else { continue };
             let mut clocks = cx.usage.readers(id).iter().map(|id| &cx.instances[*id].clock);
             let is_held_too_long = clocks
-                .any(|clock| clock.newest - clock.watermark_cap.max(deferred.resumed) > cx.settings.lateness);
+                .any(|clock| clock.newest - clock.watermark_cap.max(deferred.resumed) > cx.settings.cached());
             let is_wanted_sooner = match policies.streams[id.index()].policy.order {
                 None => deferred.queue.is_an_operators(),
                 Some(Order::Defer(own)) => self.speed(own) > self.speed(deferred.queue),

@@ -68,7 +68,7 @@ pub(super) fn close_lagging_lanes(
     let (last, quota) = (source.log().last(), source.retention().most / 2);
     for position in 0..policies.streams[id.index()].lagging.len() {
         let (lane, may_begin) = policies.streams[id.index()].lagging[position];
-        let is_full = |one: &Behind| one.readings >= quota || (time - one.fed) * 2 > cx.settings.lateness;
+        let is_full = |one: &Behind| one.readings >= quota || (time - one.fed) * 2 > cx.settings.cached();
         let is_full = cx.lags.behind(lane, id).is_some_and(is_full);
         if is_full {
             feed(cx, evaluator, budget, policies, lane, id, 16);

@@ -7,6 +7,8 @@ use eventloom_model::{Name, ServiceId};
 
 use super::measure::{Measure, Target};
 use super::policy::{Policies, Wish, streams_of};
+use eventloom_model::Timestamp;
+
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::instances::sensitivity::needs_whole_past;
@@ -92,7 +94,8 @@ fn change_lane(cx: &mut Context, evaluator: &mut Evaluator, id: usize, lane: Lan
         }
     };
     if !keeps_operators {
-        instance.rewind_to(instance.watermark.next());
+        evaluator.catch_up(cx, id, Timestamp::MAX);
+        cx.instances[id].reopen_at(Timestamp::MIN);
         cx.make_ready(id);
     }
 }

@@ -1,25 +1,34 @@
 //! What instances that have ended gave out, so that one that begins again at the same key doubles none of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use eventloom_model::{Duration, Name, Timestamp};
+use eventloom_model::{Name, Timestamp};
 
-/// By request and key, the ends of the matches that a late reading could give again.
+use crate::instances::emitted::Emitted;
+
+/// By request.
 #[derive(Default)]
-pub(crate) struct Ended(BTreeMap<Name, BTreeMap<Option<Name>, BTreeSet<Timestamp>>>);
+pub(crate) struct Ended(BTreeMap<Name, OfRequest>);
+
+#[derive(Default)]
+struct OfRequest {
+    by_key: BTreeMap<Option<Name>, Emitted>,
+    /// The end of the latest match among the keys that have been forgotten.
+    forgotten: Option<Timestamp>,
+}
 
 impl Ended {
-    pub fn note(&mut self, request: &str, key: &Option<Name>, end: Timestamp, horizon: Duration) {
-        let ends = self.0.entry(request.into()).or_default().entry(key.clone()).or_default();
-        ends.insert(end);
-        while ends.first().is_some_and(|first| *first < end - horizon) {
-            ends.pop_first();
-        }
+    pub fn of(&mut self, request: &str, key: &Option<Name>) -> &mut Emitted {
+        self.0.entry(request.into()).or_default().by_key.entry(key.clone()).or_default()
     }
 
-    /// The earliest first.
-    pub fn take(&mut self, request: &str, key: &Option<Name>) -> BTreeSet<Timestamp> {
-        self.0.get_mut(request).and_then(|keys| keys.remove(key)).unwrap_or_default()
+    pub fn take(&mut self, request: &str, key: &Option<Name>) -> Emitted {
+        let Some(own) = self.0.get_mut(request) else { return Emitted::default() };
+        own.by_key.remove(key).unwrap_or_else(|| {
+            let mut emitted = Emitted::default();
+            emitted.forget_through(own.forgotten.unwrap_or(Timestamp::MIN));
+            emitted
+        })
     }
 
     pub fn forget(&mut self, request: &str) {
@@ -27,6 +36,10 @@ impl Ended {
     }
 
     pub fn forget_before(&mut self, time: Timestamp) {
-        self.0.values_mut().for_each(|keys| keys.retain(|_, ends| ends.last() >= Some(&time)));
+        for OfRequest { by_key, forgotten } in self.0.values_mut() {
+            for (_, mut emitted) in by_key.extract_if(.., |_, emitted| emitted.latest() < time) {
+                *forgotten = (*forgotten).max(Some(emitted.latest().max(emitted.forgotten())));
+            }
+        }
     }
 }

@@ -26,7 +26,9 @@ use crate::alarms::record::Ending;
 use crate::clearing::{clearing_name, owner};
 use crate::context::Context;
 use crate::evaluation::Evaluator;
+use crate::evaluation::readers::pin;
 use crate::evaluation::watermark::watermark;
+use crate::instances::emitted::Emitted;
 use crate::instances::table::Running;
 use crate::instances::{Instance, Trigger};
 use crate::output::{Cause, Output, PlanChange};
@@ -160,7 +162,7 @@ impl Lifecycle<'_> {
 
     fn end_request(&mut self, name: &str) -> bool {
         let Some(running) = self.cx.requests.remove(name) else { return false };
-        running.instances.into_values().for_each(|id| self.retire(id));
+        running.instances.into_values().for_each(|id| _ = self.retire(id));
         self.manager.ended.forget(name);
         self.manager.ranked.remove(name);
         true
@@ -177,7 +179,7 @@ impl Lifecycle<'_> {
         let offered =
             self.adapter.new_offer(self.cx, self.evaluator, request, key.as_ref(), &plan, seniority);
         let is_dormant = !self.cx.is_to_run(request, &key);
-        let emitted = self.manager.ended.take(request, &key).into_iter().collect();
+        let emitted = self.manager.ended.take(request, &key);
         let instance =
             Instance::new(&self.cx.requests[request].request, key, seniority, offered, plan, self.cx.now);
         let id = self.cx.instances.insert(instance);
@@ -186,14 +188,17 @@ impl Lifecycle<'_> {
         (instance.is_dormant, instance.emitted, instance.born) = (is_dormant, emitted, born);
         find_candidates(self.cx, id);
         enlist(self.cx, id);
-        let watermark = if self.cx.is_live() { watermark(self.cx, id) } else { Timestamp::MIN };
+        let (watermark, since) =
+            if self.cx.is_live() { self.present(id) } else { (Timestamp::MIN, Timestamp::MIN) };
         let instance = &mut self.cx.instances[id];
-        (instance.watermark, instance.rewind) = (watermark, Some(Timestamp::MIN));
-        // A pattern notes the matches that it passes over. For a query that would cost too much.
+        (instance.watermark, instance.started) = (watermark, since);
+        instance.inherited = instance.emitted.latest().max(instance.emitted.forgotten());
+        (instance.evaluated, instance.rewind) = (since.max(instance.inherited), Some(Timestamp::MIN));
+        // Answering a query for its past would cost too much.
         if instance.is_query() && watermark != Timestamp::MIN {
-            (instance.edited, instance.epochs[0].from) = (watermark.next(), watermark.next());
+            (instance.edited, instance.epochs[0].from) = (since.next(), since.next());
         }
-        self.evaluator.drain(self.cx, id, Timestamp::MIN, false);
+        self.evaluator.open(self.cx, id);
         let micros = (self.cx.settings.stopwatch)().saturating_sub(started);
         let record = PlanChange { micros, ..plan_record(self.cx, id, Cause::Initial) };
         note_turn(self.cx, id, &record, None);
@@ -206,7 +211,19 @@ impl Lifecycle<'_> {
         id
     }
 
-    pub fn retire(&mut self, id: usize) {
+    /// A new instance's watermark, and the last instant whose matches it passes over.
+    fn present(&mut self, id: usize) -> (Timestamp, Timestamp) {
+        let (watermark, instance) = (watermark(self.cx, id), &self.cx.instances[id]);
+        if instance.clock.newest != Timestamp::MIN {
+            return (watermark, watermark.max(instance.clock.newest).min(instance.clock.watermark_cap));
+        }
+        // With no time of its own yet, it would take a stand-in's old matches for news.
+        let latest = instance.candidates.iter().map(|service| self.cx.sources[*service].latest()).max();
+        (watermark, latest.unwrap_or(Timestamp::MIN).min(self.cx.now))
+    }
+
+    /// Gives what it has given out.
+    pub fn retire(&mut self, id: usize) -> Emitted {
         self.alarms.relieve(self.cx, id, Ending::Removed);
         self.evaluator.end_stay(self.cx, id);
         self.adapter.withdraw_offer(self.cx, self.cx.instances[id].offered);
@@ -218,8 +235,12 @@ impl Lifecycle<'_> {
         self.cx.usage.forget_feeds(&instance.former);
         self.cx.usage.replace_members(id, &instance.plan.members, &[]);
         self.cx.usage.replace_candidates(id, &instance.candidates, &[]);
+        if instance.is_pinning {
+            pin(self.cx, instance.sources().collect());
+        }
         if let Some(outlet) = instance.outlet {
             self.evaluator.engine_mut().close(outlet);
         }
+        instance.emitted
     }
 }

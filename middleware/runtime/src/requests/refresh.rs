@@ -116,12 +116,8 @@ impl Lifecycle<'_> {
         }
         has_changed |= !former.is_empty();
         for (key, id) in former {
-            let instance = &self.cx.instances[id];
-            instance
-                .emitted
-                .iter()
-                .for_each(|end| self.manager.ended.note(name, &key, *end, instance.horizon));
-            self.retire(id);
+            let emitted = self.retire(id);
+            *self.manager.ended.of(name, &key) = emitted;
             let detail = format!("{} is no longer selected, or lacks a signal", key.unwrap_or_default());
             self.cx.notify(NoticeKind::NoInstance, name.clone(), detail);
         }

@@ -3,7 +3,7 @@
 use eventloom_model::{Observed, Timestamp, Validity, Value};
 
 /// What one column's values must be.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Check {
     /// Whether its description says that it holds numbers.
     declared_numeric: bool,
@@ -20,6 +20,7 @@ pub(crate) struct Check {
     limits: Option<Box<Limits>>,
 }
 
+#[derive(Clone)]
 struct Limits {
     validity: Validity,
     /// The present value, and since when it has had it.

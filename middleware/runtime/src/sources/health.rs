@@ -17,6 +17,8 @@ pub(crate) struct Health {
     pub period: Option<Duration>,
     /// When, by the node's clock, it last had something new to say, or was registered.
     pub heard: Timestamp,
+    /// How much later than usual a reading may come, by its measured jitter.
+    pub slack: Duration,
     pub silent: bool,
     /// By its own word.
     pub down: bool,
@@ -35,6 +37,7 @@ impl Health {
         Self {
             period,
             heard: now,
+            slack: Duration::ZERO,
             silent: false,
             down: false,
             probation: 0,
@@ -62,7 +65,9 @@ impl Health {
     pub fn silence_limit(&self) -> Timestamp {
         match (self.period, self.cut_off.filter(|_| self.is_cut_off())) {
             _ if self.silent => Timestamp::MAX,
-            (Some(period), _) => self.heard + period * SILENT_PERIODS,
+            (Some(period), _) => {
+                self.heard + period * SILENT_PERIODS + self.slack.min(period * SILENT_PERIODS)
+            }
             (None, Some(since)) => since + PATIENCE,
             (None, None) if self.posts_progress => self.heard + PATIENCE,
             (None, None) => Timestamp::MAX,

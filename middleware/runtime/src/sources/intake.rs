@@ -6,10 +6,11 @@ use eventloom_model::{Duration, Name, Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::{Catalog, Mode};
 
 use super::SourceTable;
+use super::delay::Timeliness;
 use super::monitor::{Monitor, field};
 
 /// A sensor's clock may be this far ahead of ours.
-pub(crate) const MOST_AHEAD: Duration = Duration::seconds(300);
+pub const MOST_AHEAD: Duration = Duration::seconds(300);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
@@ -72,8 +73,8 @@ impl fmt::Display for Rejection {
             }
             Self::TooLate { time, limit } => write!(
                 f,
-                "its time {time} is too far in the past to be evaluated (the limit is {limit}, or what the log holds); \
-                 check the source's clock, or post recorded data in the order of time"
+                "its time {time} is too far in the past to be evaluated (the limit is {limit}); \
+                 check the source's clock, or raise `storage.retention` or `readings.lateness`"
             ),
         }
     }
@@ -109,9 +110,14 @@ pub(crate) fn first_sight(sources: &mut SourceTable, id: ServiceId, reading: &Re
 
 /// Takes a reading as a sign of life, and blanks its values that cannot be true or do not count.
 #[inline]
-pub(crate) fn screen(monitor: &mut Monitor, id: ServiceId, reading: &mut Reading) -> Option<Box<Rejection>> {
+pub(crate) fn screen(
+    monitor: &mut Monitor,
+    id: ServiceId,
+    reading: &mut Reading,
+    timeliness: Timeliness,
+) -> Option<Box<Rejection>> {
     if monitor.catalog.mode(id) != Mode::Maintenance {
-        return monitor.inspect(id, reading);
+        return monitor.inspect(id, reading, timeliness);
     }
     monitor.sources[id].unobserved.note_reading(reading.time);
     reading.values.clear();
@@ -132,7 +138,7 @@ pub(crate) fn append(monitor: &mut Monitor, id: ServiceId, reading: Reading) {
 /// Lets the log move on for a reading that does not count.
 pub(crate) fn pass_over(sources: &mut SourceTable, id: ServiceId, time: Timestamp) {
     let source = &mut sources[id];
-    source.log.forget(source.latest.max(time), &source.retention);
+    source.log.forget(time, source.latest, &source.retention);
 }
 
 #[inline]

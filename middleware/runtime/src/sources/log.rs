@@ -10,6 +10,7 @@ use eventloom_model::{Duration, Reading, Timestamp, Timing, Value};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
+use super::excerpt::Stretch;
 use super::uncertain::UncertainTimes;
 use crate::settings::Settings;
 
@@ -29,6 +30,8 @@ pub(crate) struct Log {
     /// The last of those.
     last_digest: (Timestamp, u64),
     untrimmed: u8,
+    /// Whether the store has nothing from before what this holds.
+    is_all_stored: bool,
     /// Readings up to this time can no longer be told from duplicates.
     forgotten: Timestamp,
     /// A complex service's matches.
@@ -41,7 +44,7 @@ pub(crate) struct Log {
 /// Sorted by time, and within one instant by arrival.
 pub(crate) struct Series<T> {
     pub entries: VecDeque<(Timestamp, T)>,
-    /// How many have been dropped from the front, and the time of the last.
+    /// How many have been dropped from the front, and the time up to which any may be missing.
     pub dropped: (u64, Timestamp),
     newest: Timestamp,
 }
@@ -86,7 +89,7 @@ impl<T> Series<T> {
             && *time < if self.entries.len() > retention.most { needed } else { needed - retention.lateness }
             && let Some((dropped, _)) = self.entries.pop_front()
         {
-            self.dropped = (self.dropped.0 + 1, dropped);
+            self.dropped = (self.dropped.0 + 1, self.dropped.1.max(dropped));
         }
     }
 
@@ -98,6 +101,11 @@ impl<T> Series<T> {
     /// `Timestamp::MIN` if there never was one.
     pub fn last_before(&self, time: Timestamp) -> Timestamp {
         self.position(time).checked_sub(1).map_or(self.dropped.1.min(time), |last| self.entries[last].0)
+    }
+
+    /// How many it has ever had before a time.
+    pub fn count_before(&self, time: Timestamp) -> u64 {
+        self.dropped.0 + self.position(time) as u64
     }
 
     /// Of the first entry at this time or later.
@@ -112,11 +120,41 @@ impl<T> Series<T> {
 
     /// The earliest time from which it has everything, and `earlier` entries more.
     fn whole_since(&self, earlier: usize) -> Timestamp {
-        match (self.dropped, earlier.min(self.entries.len()).checked_sub(1)) {
-            ((0, _), _) => Timestamp::MIN,
-            ((_, dropped), None) => dropped.next(),
-            (_, Some(last)) => self.entries[last].0.next(),
+        if self.dropped.1 == Timestamp::MIN {
+            return Timestamp::MIN;
         }
+        let whole = self.position(self.dropped.1.next());
+        let kept = self.entries.range(whole..).take(earlier).next_back();
+        kept.map_or(self.dropped.1, |(time, _)| *time).next()
+    }
+}
+
+impl<T: Clone + PartialEq> Series<T> {
+    fn excerpt(&self, Stretch { since, earlier, until }: Stretch) -> Self {
+        // One more, which shows where a hole at the start began.
+        let first = self.position(since).saturating_sub(earlier + 1);
+        let dropped =
+            first.checked_sub(1).map_or(self.dropped.1, |last| self.entries[last].0.max(self.dropped.1));
+        let entries = self.entries.range(first..self.position(until.next()).max(first)).cloned().collect();
+        Self::of((self.dropped.0 + first as u64, dropped), entries)
+    }
+
+    /// Takes what it has dropped from an older stretch that reaches up to there.
+    fn prepend(&mut self, older: Self) {
+        let boundary = self.dropped.1.next();
+        // Late readings that have come since the last trim may be in both.
+        let mut stragglers: Vec<_> = self.entries.drain(..self.position(boundary)).collect();
+        let had = stragglers.len();
+        let mut front: Vec<_> = older.entries.into_iter().take_while(|(time, _)| *time < boundary).collect();
+        stragglers.retain(|entry| {
+            let same_time = &front[front.partition_point(|(time, _)| *time < entry.0)..];
+            !same_time.iter().take_while(|(time, _)| *time == entry.0).any(|other| other == entry)
+        });
+        front.append(&mut stragglers);
+        front.sort_by_key(|(time, _)| *time);
+        let count = (self.dropped.0 + had as u64).saturating_sub(front.len() as u64);
+        front.extend(self.entries.drain(..));
+        *self = Self::of((count, older.dropped.1.min(self.dropped.1)), front);
     }
 }
 
@@ -134,6 +172,7 @@ impl Log {
             digests: VecDeque::new(),
             last_digest: (Timestamp::MIN, 0),
             untrimmed: 0,
+            is_all_stored: false,
             forgotten: Timestamp::MIN,
             ids: FxHashSet::default(),
             id_order: VecDeque::new(),
@@ -146,10 +185,15 @@ impl Log {
         self.columns.iter().map(Series::last).fold(self.matches.last(), Option::max).unwrap_or(Timestamp::MIN)
     }
 
-    /// Whether a reading of this time can still be put in its place.
+    /// Whether a reading of this time can be told from a duplicate without the store.
     #[inline]
     pub fn reaches(&self, time: Timestamp) -> bool {
         time > self.forgotten
+    }
+
+    #[inline]
+    pub fn forgotten(&self) -> Timestamp {
+        self.forgotten
     }
 
     /// Notes that a reading has come. False if it has come before.
@@ -177,7 +221,7 @@ impl Log {
             self.uncertain.note(time, self.last());
         }
         if self.columns.is_empty() {
-            self.matches.insert(time, reading);
+            self.add_match(reading);
         } else {
             for (column, value) in self.columns.iter_mut().zip(reading.values.as_mut_slice()) {
                 if value.is_known() {
@@ -185,29 +229,49 @@ impl Log {
                 }
             }
         }
-        self.forget(newest.max(time), retention);
+        self.forget(time, newest, retention);
+    }
+
+    /// Whether it has an earlier revision of a complex service's match.
+    pub fn has_revision_of(&self, reading: &Reading) -> bool {
+        self.matches.between(reading.time..reading.time.next()).any(|(_, other)| other.is_same_match(reading))
+    }
+
+    /// It takes the place of an earlier revision.
+    pub(super) fn add_match(&mut self, reading: Reading) {
+        if self.has_revision_of(&reading) {
+            self.matches.entries.retain(|(_, other)| !other.is_same_match(&reading));
+            self.matches.dropped.0 += 1;
+        }
+        self.matches.insert(reading.time, reading);
     }
 
     /// Drops what is no longer needed. The old end of a log is not in the cache, so this waits for a few calls.
+    /// `time` is that of the reading at hand.
     #[inline]
-    pub fn forget(&mut self, newest: Timestamp, retention: &Retention) {
+    pub fn forget(&mut self, time: Timestamp, newest: Timestamp, retention: &Retention) {
         self.untrimmed = (self.untrimmed + 1) % TRIM_EVERY;
         if self.untrimmed == 0 {
-            self.trim(newest, retention);
+            self.trim(time, newest.max(time), retention);
         }
     }
 
     #[inline(never)]
-    fn trim(&mut self, newest: Timestamp, retention: &Retention) {
+    fn trim(&mut self, at_hand: Timestamp, newest: Timestamp, retention: &Retention) {
+        let whole = self.whole_since(0);
         let needed = retention.lookback.since(newest).min(retention.pinned);
         self.columns.iter_mut().for_each(|column| column.trim(needed, retention));
         self.matches.trim(needed, retention);
-        let limit = |kept: usize| if kept > retention.most { newest } else { newest - retention.lateness };
+        self.is_all_stored &= self.whole_since(0) == whole;
+        // A call's readings come in the order of their times, so the next may be a copy of this one.
+        let limit = |kept: usize| {
+            at_hand.min(if kept > retention.most { newest } else { newest - retention.lateness })
+        };
         while let Some(&(time, _)) = self.digests.front()
             && time < limit(self.digests.len())
         {
             self.digests.pop_front();
-            self.forgotten = time;
+            self.forgotten = self.forgotten.max(time);
         }
         while self.id_order.len() > FEWEST_IDS
             && let Some(&(time, id)) = self.id_order.front()
@@ -247,13 +311,62 @@ impl Log {
         let columns = self.columns.iter().map(|column| column.whole_since(earlier));
         columns.fold(self.matches.whole_since(0), Timestamp::max)
     }
+
+    /// Whether it lacks readings for the matches from an instant on, and the store may have them.
+    pub fn needs_store(&self, lookback: Lookback, from: Timestamp) -> bool {
+        !self.is_all_stored && self.whole_since(lookback.readings) > lookback.since(from)
+    }
+
+    /// The time of its latest entry before another. `Timestamp::MIN` if there never was one.
+    pub fn last_before(&self, time: Timestamp) -> Timestamp {
+        let columns = self.columns.iter().map(|column| column.last_before(time));
+        columns.fold(self.matches.last_before(time), Timestamp::max)
+    }
+
+    /// The time by which each column has had so many values after an instant. `Timestamp::MAX` if one has not.
+    pub fn nth_after(&self, time: Timestamp, count: usize) -> Timestamp {
+        let nth = |column: &Series<Value>| {
+            column
+                .entries
+                .get(column.position(time.next()) + count - 1)
+                .map_or(Timestamp::MAX, |(time, _)| *time)
+        };
+        self.columns.iter().map(nth).max().unwrap_or(Timestamp::MAX)
+    }
+
+    /// How many values and matches it holds.
+    pub fn size(&self) -> usize {
+        self.matches.entries.len() + self.columns.iter().map(|column| column.entries.len()).sum::<usize>()
+    }
+
+    /// Of those, in a millisecond of event time.
+    pub fn rate(&self) -> f64 {
+        self.size() as f64 / (self.last() - self.whole_since(0)).0.max(1_000) as f64
+    }
+
+    pub(super) fn excerpt(&self, stretch: Stretch) -> Self {
+        let columns = self.columns.iter().map(|column| column.excerpt(stretch)).collect();
+        Self { columns, matches: self.matches.excerpt(stretch), ..Self::new(0) }
+    }
+
+    /// Takes what it has dropped from an excerpt of the store, which was loaded for this stretch.
+    pub(super) fn prepend(&mut self, older: Self, stretch: Stretch) {
+        if self.whole_since(0) > stretch.until.next() {
+            return;
+        }
+        self.columns.iter_mut().zip(older.columns).for_each(|(column, older)| column.prepend(older));
+        if self.columns.is_empty() {
+            self.matches.prepend(older.matches);
+        }
+        self.is_all_stored = self.whole_since(stretch.earlier) > stretch.since;
+    }
 }
 
 impl Retention {
     /// What a log keeps while no instance could use its service.
     pub fn least(settings: &Settings) -> Self {
         // A little more than the lateness limit, since a batch's instants are closed only now and then.
-        let lateness = settings.lateness + Duration(settings.lateness.0 / 4);
+        let lateness = settings.cached() + Duration(settings.cached().0 / 4);
         Self { lookback: Lookback::NONE, lateness, most: LEAST_SHARE, pinned: Timestamp::MAX }
     }
 }

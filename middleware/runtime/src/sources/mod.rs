@@ -4,7 +4,9 @@
 
 pub(crate) mod check;
 pub(crate) mod checkpoint;
+pub(crate) mod delay;
 pub(crate) mod estimator;
+pub(crate) mod excerpt;
 pub(crate) mod health;
 pub(crate) mod intake;
 pub(crate) mod log;
@@ -60,6 +62,10 @@ pub(crate) struct SourceTable {
     postdated: Postdated,
     /// The time of the latest accepted reading.
     latest: Timestamp,
+    /// The latest time that any log can no longer tell duplicates for.
+    forgotten: Timestamp,
+    /// The latest time at which a source has come back. Only older readings can lie in a hole that has ended.
+    last_return: Timestamp,
     /// Until when readings that were sent during an outage of ours are waited for.
     patient_until: Timestamp,
     /// If that is for stalls: when the first of them ended.
@@ -88,6 +94,8 @@ impl SourceTable {
             overdue: VecDeque::new(),
             postdated: Postdated::default(),
             latest: Timestamp::MIN,
+            forgotten: Timestamp::MIN,
+            last_return: Timestamp::MIN,
             patient_until: Timestamp::MIN,
             stalling_since: None,
             has_references: false,
@@ -140,6 +148,21 @@ impl SourceTable {
         self.latest
     }
 
+    pub fn forgotten(&self) -> Timestamp {
+        self.forgotten
+    }
+
+    /// Call it after a source's log has moved on.
+    #[inline]
+    pub fn note_forgotten(&mut self, id: ServiceId) {
+        self.forgotten = self.forgotten.max(self[id].log.forgotten());
+    }
+
+    #[inline]
+    pub fn last_return(&self) -> Timestamp {
+        self.last_return
+    }
+
     pub fn patient_until(&self) -> Timestamp {
         self.patient_until
     }
@@ -188,16 +211,18 @@ impl SourceTable {
 
     /// The event time that the world has reached: the node's own, unless the data are recorded.
     pub fn event_time(&self, settings: &Settings, now: Timestamp) -> Timestamp {
-        let is_current = now - self.latest <= settings.lateness;
+        let is_current = now - self.latest <= settings.cached();
         if is_current || settings.pace == Pace::Replay { now.max(self.latest) } else { self.latest }
     }
 
-    /// Whether a reading that was sent during an outage may yet break this silence. After a stall the waiting
-    /// connections are read in any order, so a later reading proves nothing.
+    /// Whether a reading that is on its way may yet break this silence: one that was sent during an outage, or the
+    /// next of a backlog. After a stall the waiting connections are read in any order, so a later reading proves nothing.
     #[inline]
-    pub fn awaits_backlog(&self, now: Timestamp, silence: Silence) -> bool {
-        now < self.patient_until
-            && (self.stalling_since.is_some() || self[silence.service].log.last() < silence.through)
+    pub fn awaits_backlog(&self, now: Timestamp, Silence { service, through }: Silence) -> bool {
+        let (log, backlog) = (&self[service].log, self[service].delay.backlog(now));
+        (now < self.patient_until && (self.stalling_since.is_some() || log.last() < through))
+            || backlog
+                .is_some_and(|(time, _)| time < through && log.last_before(through.next()).max(time) == time)
     }
 
     /// Whether an equivalent of a service has logged a reading after this time.

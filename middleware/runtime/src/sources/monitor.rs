@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use eventloom_model::{Duration, Metric, Name, Reading, ServiceId, Timestamp, Value};
-use eventloom_planner::{Catalog, Mode, Standing};
+use eventloom_planner::{Catalog, Entry, Mode, Standing};
 
+use super::delay::{ASSUMED_DELAY, Timeliness};
 use super::health::SILENT_PERIODS;
 use super::intake::Rejection;
 use super::quality::QualityMonitor;
@@ -19,6 +20,8 @@ use crate::usage::Usage;
 
 /// A property that came in this many readings in a row is expected in every one.
 const REGULAR: u8 = 10;
+/// A clock is off once its offset is this much more than its service's declared latency.
+const CLOCK_TOLERANCE: Duration = Duration::seconds(2);
 
 /// Keeps the catalog's standing of each source in line with what is heard of it.
 pub(crate) struct Monitor<'a> {
@@ -140,9 +143,56 @@ impl Monitor<'_> {
         }
     }
 
+    /// Measures a live reading's delay. That of a deferred one is ours.
+    #[inline]
+    pub fn measure_delay(&mut self, id: ServiceId, reading: &Reading) -> Timeliness {
+        let (is_resuming, source) = (self.sources.is_resuming, &mut self.sources[id]);
+        if is_resuming || !(source.is_complex() || reading.values.iter().any(Value::is_known)) {
+            return Timeliness::InTime;
+        }
+        let is_excused = reading.time <= source.excused || source.health.silent;
+        let timeliness = source.delay.observe(reading.time, source.latest, self.now, is_excused);
+        source.health.slack = source.delay.jitter();
+        if let Some(offset) = source.delay.offset()
+            && offset.0.abs_diff(source.told_offset.0)
+                > CLOCK_TOLERANCE.0.max(source.told_offset.0.abs() / 2) as u64
+        {
+            self.report_clock(id, offset);
+        }
+        timeliness
+    }
+
+    #[cold]
+    fn report_clock(&mut self, id: ServiceId, offset: Duration) {
+        let declared =
+            self.catalog.entry(id).service.as_ref().map(|one| Entry::declared(one, Metric::Latency));
+        let latency = declared.map_or(0, |figure| figure.value as i64);
+        let is_off =
+            |offset: Duration| !(-CLOCK_TOLERANCE.0..=CLOCK_TOLERANCE.0 + latency).contains(&offset.0);
+        let was_off = is_off(std::mem::replace(&mut self.sources[id].told_offset, offset));
+        let seconds = offset.0.abs() as f64 / 1_000.0;
+        let remedy = r#"set its clock, or give it "time": "arrival""#;
+        let detail = match is_off(offset) {
+            true if offset < Duration::ZERO => {
+                format!("its clock is {seconds:.1} s ahead of the server's; {remedy}")
+            }
+            true => format!(
+                "its clock is {seconds:.1} s behind the server's, or its link is that slow, and matches wait for it; {remedy}"
+            ),
+            false if was_off => "its clock agrees with the server's again".to_owned(),
+            false => return,
+        };
+        self.notify(NoticeKind::Clock, self.catalog.entry(id).id.clone(), detail);
+    }
+
     /// Takes a reading as a sign of life, and blanks its values that cannot be true.
     #[inline]
-    pub fn inspect(&mut self, id: ServiceId, reading: &mut Reading) -> Option<Box<Rejection>> {
+    pub fn inspect(
+        &mut self,
+        id: ServiceId,
+        reading: &mut Reading,
+        timeliness: Timeliness,
+    ) -> Option<Box<Rejection>> {
         let (time, mut fault, mut heard) = (reading.time, None, self.sources[id].checks.is_empty());
         for column in 0..self.sources[id].checks.len().min(reading.values.len()) {
             let (source, value) = (&mut self.sources[id], &mut reading.values[column]);
@@ -159,11 +209,15 @@ impl Monitor<'_> {
                 fault = Some(Box::new(Rejection::Fault { field: field(self.catalog, id, column), why }));
             }
         }
-        if heard && time >= self.sources[id].latest {
+        let source = &mut self.sources[id];
+        if heard && time >= source.latest && timeliness != Timeliness::Ahead {
             self.hear(id, time, fault.is_none());
             if reading.values.len() > 1 {
                 self.watch_columns(id, reading);
             }
+        } else if heard && time >= self.now - ASSUMED_DELAY {
+            // Its clock has jumped, and it is alive all the same.
+            source.health.heard = self.now;
         }
         fault
     }
@@ -217,14 +271,14 @@ impl Monitor<'_> {
         let (now, live) = (self.now, self.is_live());
         let source = &mut self.sources[id];
         let before = std::mem::replace(&mut source.latest, time).max(source.excused);
-        source.health.heard = now;
+        let elapsed = now - std::mem::replace(&mut source.health.heard, now);
+        let is_recorded =
+            source.delay.offset().is_none() && before != Timestamp::MIN && time - before > elapsed * 2;
         // Where readings are delayed or recorded, their own times can show a silence that our clock did not.
         let limit = source.health.period.map_or(Timestamp::MAX, |period| before + period * SILENT_PERIODS);
         source.interrupted |= time > limit && before != Timestamp::MIN && !source.checks.is_empty();
         // One that is still far behind its stand-ins would be given up again at their next reading.
-        if source.health.silent
-            && !(live && self.sources.is_overtaken(self.catalog, id, self.overdue(id, SILENT_PERIODS - 1)))
-        {
+        if source.health.silent && !(live && self.is_far_behind(id)) {
             let health = &mut self.sources[id].health;
             health.silent = false;
             health.distrust();
@@ -239,7 +293,7 @@ impl Monitor<'_> {
         let source = &mut self.sources[id];
         // Readings older than that are recorded data, and say nothing about latency.
         let delay = (now - time).max(Duration::ZERO);
-        let delay = (live && delay <= self.settings.lateness).then_some(delay);
+        let delay = (live && delay <= self.settings.cached()).then_some(delay);
         let is_new = before != Timestamp::MIN
             && time > source.excused
             && (time > before || source.health.period.is_none());
@@ -255,7 +309,7 @@ impl Monitor<'_> {
                 self.stale.sources.insert(id);
             }
         }
-        if live && !self.usage.stands_in_for(id).is_empty() {
+        if live && is_recorded && !self.usage.stands_in_for(id).is_empty() {
             self.outlive(id, time);
         }
     }
@@ -271,6 +325,18 @@ impl Monitor<'_> {
                 self.give_up(id);
             }
         }
+    }
+
+    /// Whether a stand-in is two periods ahead of a source, each by its own clock.
+    fn is_far_behind(&self, id: ServiceId) -> bool {
+        let offset = |id: ServiceId| self.sources[id].delay.offset().unwrap_or_default();
+        let limit = self.overdue(id, SILENT_PERIODS - 1) + offset(id);
+        let mut others =
+            (0..self.sources[id].checks.len()).flat_map(|column| self.catalog.equivalents(id, column));
+        others.any(|other| {
+            let last = self.sources[other.service].log.columns[other.column].last();
+            last.is_some_and(|last| last + offset(other.service) > limit)
+        })
     }
 
     /// A stand-in's reading of a later time than this shows that the source is so many periods behind.
@@ -293,6 +359,7 @@ impl Monitor<'_> {
         source.note_return(back);
         self.stale.sources.insert(id);
         let last = source.log.last();
+        self.sources.last_return = self.sources.last_return.max(back);
         if !self.usage.readers(id).is_empty() && self.sources.is_overtaken(self.catalog, id, last) {
             self.sources.events.push_back(SourceEvent::Returned { service: id, last });
         }

@@ -4,6 +4,7 @@ use eventloom_model::{Duration, Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::Mode;
 
 use super::SourceTable;
+use super::delay::Timeliness;
 use super::log::{Log, Places, Series};
 use super::monitor::Monitor;
 use super::source::Source;
@@ -38,12 +39,15 @@ pub(crate) fn put_back_reading(
         check.fault(value, time);
     }
     source.log.first_sight(&reading);
-    if time >= source.latest && (source.checks.is_empty() || reading.values.iter().any(Value::is_known)) {
+    let is_heard = source.checks.is_empty() || reading.values.iter().any(Value::is_known);
+    let is_ahead = is_heard && source.delay.observe(time, source.latest, arrival, false) == Timeliness::Ahead;
+    source.told_offset = source.delay.offset().unwrap_or(source.told_offset);
+    if time >= source.latest && is_heard && !is_ahead {
         (source.latest, source.health.heard) = (time, arrival);
         sources.latest = sources.latest.max(time);
     }
     if places.iter().all(|place| *place == 0) {
-        source.log.forget(source.latest.max(time), &source.retention);
+        source.log.forget(time, source.latest, &source.retention);
         return false;
     }
     if source.checks.is_empty() {
@@ -70,7 +74,7 @@ pub(crate) fn places_by_verdict(
 ) -> Option<Places> {
     let (mut places, time) = (source.places(), reading.time);
     source.checks.iter().zip(&mut reading.values).for_each(|(check, value)| check.coerce(value));
-    let is_in_time = time >= source.latest - lateness && source.log.reaches(time);
+    let is_in_time = time >= source.latest - lateness;
     let is_taken = match verdict {
         None => is_in_time && source.log.first_sight(reading),
         Some(Verdict::Deferred) => source.log.first_sight(reading),
@@ -142,4 +146,16 @@ fn put_before<T>(series: &mut Series<T>, count: u64, floor: Timestamp) -> Timest
     let last = series.entries.front().map_or(floor, |(first, _)| first.previous().min(floor));
     series.dropped = (series.dropped.0 + count, series.dropped.1.max(last));
     last
+}
+
+/// For a log that has been given nothing, although the store may have older readings up to this time.
+pub(crate) fn note_unread(source: &mut Source, through: Timestamp) {
+    let log = &mut source.log;
+    if log.size() == 0 && source.mark.is_none() && source.registered <= through {
+        log.columns.iter_mut().for_each(|column| column.dropped.1 = column.dropped.1.max(through));
+        if log.columns.is_empty() {
+            log.matches.dropped.1 = log.matches.dropped.1.max(through);
+        }
+    }
+    log.forget_through(log.whole_since(0).previous());
 }

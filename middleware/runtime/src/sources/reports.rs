@@ -69,7 +69,7 @@ impl Monitor<'_> {
         }
         source.interrupted |= matches!(mode, Mode::Excluded | Mode::Maintenance);
         if before == Mode::Maintenance && mode != before {
-            let kept = source.retention.lookback.time + source.retention.lateness;
+            let kept = source.retention.lookback.time + source.retention.lateness.max(self.settings.lateness);
             source.unobserved.end_maintenance(latest.next(), kept);
             source.health.heard = self.now;
             source.estimator = Default::default();
@@ -155,6 +155,7 @@ impl Monitor<'_> {
                 source.excused = source.last_word() + stall + LONGEST_GAP;
             }
             source.health.heard = source.health.heard + stall;
+            source.delay.doubt();
         }
     }
 
@@ -169,6 +170,7 @@ impl Monitor<'_> {
             if source.latest != Timestamp::MIN && !source.health.silent {
                 source.excused = source.last_word() + (now - source.health.heard);
             }
+            source.delay.doubt();
             // A link that was lost before is still lost.
             source.health.cut_off =
                 Some(now).filter(|_| source.health.is_cut_off()).or(source.health.cut_off);

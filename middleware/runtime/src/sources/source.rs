@@ -1,13 +1,14 @@
 //! What the node keeps for each service.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Figure, Metrics, Reading, Service, Timestamp};
 use smallvec::SmallVec;
 
 use super::check::Check;
+use super::delay::Delay;
 use super::estimator::QualityEstimator;
 use super::health::{Health, PATIENCE, SILENT_PERIODS};
 use super::log::{FEWEST_KEPT, Log, Past, Places, Retention};
@@ -30,6 +31,7 @@ pub(crate) struct Source {
     pub(super) is_remote: bool,
     pub(super) partition: u16,
     pub(super) health: Health,
+    pub(super) delay: Delay,
     /// By column. Empty for a complex service.
     pub(super) checks: SmallVec<[Check; 1]>,
     pub(super) estimator: QualityEstimator,
@@ -39,6 +41,8 @@ pub(crate) struct Source {
     /// Its interruptions, oldest first: from just after its last word to its return.
     pub(super) absences: VecDeque<Range<Timestamp>>,
     pub(super) unobserved: Unobserved,
+    /// The clock offset that users were last told of.
+    pub(super) told_offset: Duration,
     /// When its timer is set for.
     pub(super) timer: Timestamp,
     /// The time of the last update that gave a status.
@@ -61,6 +65,8 @@ impl Source {
             pacing: None,
             excused: Timestamp::MIN,
             health: Health::new(service.and_then(|service| service.period), now),
+            delay: Delay::default(),
+            told_offset: Duration::ZERO,
             log: Log::new(observed.len()),
             retention,
             estimator: QualityEstimator::default(),
@@ -113,6 +119,34 @@ impl Source {
     #[inline]
     pub fn health(&self) -> &Health {
         &self.health
+    }
+
+    #[inline]
+    pub fn delay(&self) -> &Delay {
+        &self.delay
+    }
+
+    /// The event time of a periodic sensor's next reading.
+    #[inline]
+    pub fn next_due(&self) -> Timestamp {
+        self.health
+            .period
+            .filter(|_| !self.is_complex())
+            .map_or(Timestamp::MAX, |period| self.latest + period)
+    }
+
+    /// Whether it is known to have been away at any of these times.
+    pub fn was_away(&self, times: RangeInclusive<Timestamp>) -> bool {
+        self.absences.iter().any(|away| away.start <= *times.end() && *times.start() < away.end)
+            || (self.interrupted && self.log.last() < *times.end())
+    }
+
+    /// What is needed of it to read another stretch of its past.
+    pub(super) fn with_log(&self, log: Log) -> Self {
+        let Self { interrupted, partition, registered, .. } = *self;
+        let (checks, absences) = (self.checks.clone(), self.absences.clone());
+        let blank = Self::new(None, self.retention, Timestamp::MIN);
+        Self { log, checks, absences, interrupted, partition, registered, ..blank }
     }
 
     #[inline]

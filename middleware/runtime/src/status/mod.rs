@@ -7,15 +7,18 @@ use std::sync::Arc;
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use eventloom_model::{Feature, Figure, Metrics, Name, Pattern, Request, Timestamp, offered_request};
+use eventloom_model::{
+    Duration, Feature, Figure, Metrics, Name, Pattern, Request, ServiceId, Timestamp, offered_request,
+};
 use eventloom_planner::{Brief, Plan, Reader, Schemas, portable_pattern};
 
 use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures};
 use crate::clearing::{CLEARING_SENIORITY, owner};
 use crate::context::Context;
+use crate::evaluation::progress::Watermarks;
 use crate::instances::Instance;
 use crate::instances::timeline::{STAGES_PER_TURN, Timeline};
-use crate::output::State;
+use crate::output::{Match, State};
 
 pub struct InstanceStatus<'a> {
     pub key: Option<Name>,
@@ -29,8 +32,26 @@ pub struct InstanceStatus<'a> {
     /// Sorted.
     pub members: Vec<Name>,
     pub matches: u64,
+    /// How many revisions and withdrawals of those it has given.
+    pub corrections: u64,
     /// The share of its life in which it has been `ok`.
     pub satisfied: f64,
+}
+
+/// What holds an instance's watermark back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HeldBy {
+    /// The usual delay of this service, which is its slowest.
+    Delay(Name),
+    /// This service's next periodic reading.
+    Overdue(Name),
+    LateReadings,
+    /// Its windows are being filled from the store.
+    Backfill,
+    /// Readings that overload has deferred or refused.
+    DeferredReadings,
+    /// It has no living source.
+    Nothing,
 }
 
 /// What a node can tell of its requests and services, from [`Node::status`](crate::Node::status).
@@ -49,6 +70,41 @@ impl<'a> Status<'a> {
         self.cx.find_instance(request, key).map(|id| self.instance_status(id))
     }
 
+    /// None until an instance has a time, and for one that another node runs.
+    pub fn watermark(self, request: &str, key: &Option<Name>) -> Option<(Timestamp, HeldBy)> {
+        let id = self.cx.find_instance(request, key)?;
+        let instance = Some(&self.cx.instances[id]).filter(|instance| !instance.is_dormant)?;
+        let (least, source) = Watermarks::of(self.cx, id).least();
+        let name = |id: ServiceId| self.cx.catalog.entry(id).id.clone();
+        let held_by = match source {
+            _ if instance.corrections.is_backfilling() => HeldBy::Backfill,
+            _ if instance.corrections.is_paused() => HeldBy::LateReadings,
+            Some(id) if self.cx.sources[id].next_due() == least.next() => HeldBy::Overdue(name(id)),
+            Some(id) => HeldBy::Delay(name(id)),
+            None if least == instance.clock.watermark_cap => HeldBy::DeferredReadings,
+            None => HeldBy::Nothing,
+        };
+        let time =
+            if instance.corrections.is_paused() { instance.watermark } else { least.max(instance.watermark) };
+        (time != Timestamp::MIN).then_some((time, held_by))
+    }
+
+    /// How many revisions and withdrawals an instance has given.
+    pub fn corrections(self, request: &str, key: &Option<Name>) -> u64 {
+        self.cx.find_instance(request, key).map_or(0, |id| self.cx.instances[id].revisions)
+    }
+
+    /// For how long after its end a takeover in a replay can still correct a match.
+    #[inline]
+    pub(crate) fn longest_doubt(self, found: &Match) -> Duration {
+        let instance = self.cx.find_instance(&found.request, &found.key).map(|id| &self.cx.instances[id]);
+        let has_stand_ins = |one: &&Instance| one.candidates.len() > one.plan.members.len();
+        instance
+            .filter(has_stand_ins)
+            .filter(|one| !one.last_epoch().is_filter())
+            .map_or(Duration::ZERO, |one| one.silence)
+    }
+
     fn instance_status(self, id: usize) -> InstanceStatus<'a> {
         let instance = &self.cx.instances[id];
         InstanceStatus {
@@ -56,10 +112,9 @@ impl<'a> Status<'a> {
             state: self.cx.shown_state(id),
             detail: [
                 Some(complaint(self.cx, id)).filter(|text| !text.is_empty()),
-                instance.answers.complaint(),
+                instance.failures.complaint(),
             ]
             .into_iter()
-            .chain([instance.late.complaint()])
             .flatten()
             .collect::<Vec<_>>()
             .join("; "),
@@ -68,6 +123,7 @@ impl<'a> Status<'a> {
             plan_number: instance.last_epoch().number,
             members: self.cx.sorted_names(&instance.plan.members),
             matches: instance.matches,
+            corrections: instance.revisions,
             satisfied: instance.compliance.share(self.cx.now),
         }
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use eventloom_model::{Metrics, Name, Origin, QualityUpdate, Reading, ServiceId, Timestamp, Unit, Value};
+use eventloom_model::{
+    Duration, Metrics, Name, Origin, QualityUpdate, Reading, ServiceId, Timestamp, Unit, Value,
+};
 use eventloom_planner::{Mode, Standing, would_bar};
 
 use super::Status;
@@ -57,9 +59,7 @@ impl<'a> Status<'a> {
 
     /// How many values and matches all logs hold together.
     pub fn logged(self) -> usize {
-        let logs = self.cx.sources.iter().map(|source| source.log());
-        logs.map(|log| log.matches.entries.len() + log.columns.iter().map(|c| c.entries.len()).sum::<usize>())
-            .sum()
+        self.cx.sources.iter().map(|source| source.log().size()).sum()
     }
 
     /// The request of each instance that has the service as a member.
@@ -80,6 +80,22 @@ impl<'a> Status<'a> {
 
     pub fn last_reading(self, id: ServiceId) -> Option<Timestamp> {
         Some(self.cx.sources[id].latest()).filter(|time| *time != Timestamp::MIN)
+    }
+
+    /// The delay that nearly all its readings keep to, and the least. None until they are steady.
+    pub fn delay(self, id: ServiceId) -> Option<(Duration, Duration)> {
+        self.cx.sources[id].delay().bound().zip(self.cx.sources[id].delay().offset())
+    }
+
+    /// No service has forgotten a later time than this.
+    pub fn forgotten(self) -> Timestamp {
+        self.cx.sources.forgotten()
+    }
+
+    /// Whether only the store can tell if a reading of this time is a duplicate.
+    #[inline]
+    pub fn has_forgotten(self, id: ServiceId, time: Timestamp) -> bool {
+        !self.cx.sources[id].log().reaches(time)
     }
 
     /// The latest that its log holds, in the order of their times.

@@ -43,7 +43,9 @@ fn a_run_of_matches_is_one_alarm_that_clears_in_silence() {
         let mut rig = Rig::with(Settings::new(pace), &pair(), AFTER);
         [0, 10, 25, 50].into_iter().for_each(|second| _ = rig.send(second, "a1", 1.0));
         assert_eq!(alarms(rig.until(100)), [(0, 25, 3, Some(40)), (50, 50, 1, Some(65))]);
-        assert_eq!([Transition::Raised, Transition::Cleared].map(|one| told(&rig, one)), [[0, 50], [40, 65]]);
+        // With so few readings, a server assumes a delay of a second.
+        let cleared = if pace == Pace::Live { [41, 66] } else { [40, 65] };
+        assert_eq!([Transition::Raised, Transition::Cleared].map(|one| told(&rig, one)), [[0, 50], cleared]);
         assert_eq!(rig.alarms[0].1.alarm.id, rig.matches[0].id());
     }
 }
@@ -202,7 +204,7 @@ fn an_edit_keeps_an_alarm_and_a_deletion_ends_it() {
     assert_eq!((alarms(rig.until(20)), ending(&rig)), (vec![(0, 0, 1, Some(15))], Some(Ending::Quiet)));
     rig.send(30, "a1", 1.0);
     rig.go(31).submit("detect r: v@a > 0");
-    assert_eq!((alarms(&rig), told(&rig, Transition::Cleared)), (vec![], vec![15, 31]));
+    assert_eq!((alarms(&rig), told(&rig, Transition::Cleared)), (vec![], vec![16, 31]));
     rig.submit(WHEN);
     rig.send(40, "a1", 1.0);
     rig.go(41).delete("r");

@@ -1,6 +1,6 @@
 //! Kinds of silent fault that users of similar products report.
 
-use eventloom_model::{Duration, Reading, Status, Timestamp, Value};
+use eventloom_model::{Reading, Status, Timestamp, Value};
 use eventloom_runtime::{Fate, NoticeKind, Rejection, State};
 
 use crate::rig::{Rig, at, periodic, reading, sensor};
@@ -20,7 +20,7 @@ fn an_absence_fires_on_time_when_no_input_follows() {
     rig.send(0, "a1", 1.0);
     rig.until(1_000);
     assert_eq!(rig.ends("dry"), [30]);
-    assert_eq!(rig.delivered, [at(30) + Duration(2)]);
+    assert_eq!(rig.delivered, [at(31)]);
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn a_quiet_signal_does_not_hold_back_a_busy_one() {
     rig.send(0, "b1", 0.0);
     (1..50).for_each(|second| _ = rig.send(second, "a1", 1.0));
     rig.until(49);
-    assert_eq!(rig.delivered, (1..50).map(|second| at(second) + Duration(2)).collect::<Vec<_>>());
+    assert_eq!(rig.delivered, (1..50).map(at).collect::<Vec<_>>());
 }
 
 #[test]
@@ -88,8 +88,8 @@ fn a_wild_clock_costs_only_its_own_reading() {
 fn a_sequence_that_arrives_backwards_and_again_matches_once() {
     let mut rig = pair("detect r: seq(v@a > 0, v@b > 0) within 1m");
     rig.send(2, "b1", 1.0);
-    assert_eq!(rig.go(3).post("a1", reading(1, 1.0)), Fate::Accepted);
-    assert_eq!(rig.go(4).post("a1", reading(1, 1.0)), Fate::Duplicate);
+    assert_eq!(rig.go(4).post("a1", reading(1, 1.0)), Fate::Accepted);
+    assert_eq!(rig.go(5).post("a1", reading(1, 1.0)), Fate::Duplicate);
     assert_eq!(rig.until(100).ends("r"), [2]);
     assert!(rig.matches[0].recovered);
 }
@@ -101,8 +101,8 @@ fn an_edit_keeps_the_half_match_and_a_deletion_ends_all() {
     rig.go(2).submit("detect r: seq(v@a > 0, v@b > 40) within 1m");
     rig.send(3, "b1", 35.0);
     rig.send(4, "b1", 45.0);
-    rig.go(5).delete("r");
-    rig.send(6, "b1", 50.0);
+    rig.go(6).delete("r");
+    rig.send(7, "b1", 50.0);
     assert_eq!(rig.until(100).ends("r"), [4]);
     assert_eq!((rig.matches[0].start, rig.node.accounts().operators()), (at(1), 0));
 }

@@ -18,7 +18,7 @@ fn a_measurement_in_the_middle_of_a_late_instant_leaves_no_reading_out_of_its_ma
     for number in 1..=50 {
         rig.post("f-one", Reading { id: std::num::NonZeroU64::new(number), ..reading(1, 1.0) });
     }
-    rig.until(11);
+    rig.until(12);
     let totals: Vec<_> = rig.matches.iter().map(|found| found.values[0].1.clone()).collect();
     assert_eq!(totals, [0.0, 50.0].map(Value::number));
 }
@@ -93,7 +93,7 @@ fn accuracy_is_measured_only_against_a_reference() {
 fn an_instant_stays_open_for_the_declared_latency_or_for_the_wait() {
     let slow = r#"{"id": "b1", "feature": "b", "observes": "v", "qos": {"latency_ms": 1500}}"#;
     for (clause, delivered, recovered) in [("", 11_502, true), ("wait 5s", 15_000, false)] {
-        let request = format!("detect r: any(v@a > 0, v@b > 0) {clause}");
+        let request = format!("detect r: count(v@a, v@b over 1s) > 0 {clause}");
         let mut rig = Rig::live(&[sensor("a1", 1.0), slow.into()], &request);
         rig.send(10, "a1", 1.0);
         rig.go(13).post("b1", reading(9, 1.0));

@@ -44,7 +44,7 @@ fn add_import(rig: &mut Rig, id: &str, pattern: &str, import: Import) {
 
 #[test]
 fn an_instant_stays_open_until_a_lagging_engine_has_passed_it() {
-    for (reports, start) in [(true, 8), (false, 2)] {
+    for (reports, revision) in [(true, 1), (false, 2)] {
         let mut rig = with_an_engine(&[], BOTH);
         post_match(&mut rig, 2, "engine", 2);
         if reports {
@@ -56,7 +56,7 @@ fn an_instant_stays_open_until_a_lagging_engine_has_passed_it() {
             post_progress(&mut rig, 15, "engine", 10);
         }
         rig.until(15);
-        assert_eq!(spans(&rig), [(start, 10)]);
+        assert_eq!((spans(&rig), rig.matches[0].revision), (vec![(8, 10)], revision));
     }
 }
 
@@ -74,7 +74,7 @@ fn no_absence_is_concluded_before_the_engine_has_got_there() {
 
 #[test]
 fn an_engine_that_lives_but_gets_nowhere_is_not_waited_for_for_ever() {
-    let mut rig = with_an_engine(&[], "detect either: any(v@a > 5, v@b > 5)");
+    let mut rig = with_an_engine(&[], "detect either: any(v@a > 5, v@b > 5) wait 2ms");
     post_progress(&mut rig, 0, "engine", 0);
     rig.send(1, "a1", 9.0);
     (10..100).step_by(10).for_each(|second| post_progress(&mut rig, second, "engine", 0));

@@ -85,7 +85,7 @@ fn a_reading_that_comes_while_its_window_is_with_a_job_is_in_the_rows() {
     let (mut rig, jobs) = with_jobs();
     rig.post("s0", reading(-9_995, 0.5));
     answer(&mut rig, jobs);
-    assert_eq!(rig.ends("q"), [-9_990; 11]);
+    assert_eq!(rig.rest().ends("q"), [-9_990; 11]);
 }
 
 #[test]

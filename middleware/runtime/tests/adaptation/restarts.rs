@@ -11,7 +11,7 @@ use eventloom_runtime::{
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::rig::{Rig, accuracy, complex, periodic, reading, seconds, sensor};
+use crate::rig::{Rig, accuracy, at, complex, periodic, reading, seconds, sensor};
 
 const TOTAL: &str = r#"detect total: sum(v@a since "2026-01-01T00:00:00Z") as total require accuracy >= 80%"#;
 const THEN: &str = "detect then: seq(v@a > 5, v@b > 5) within 60s require accuracy >= 80%";
@@ -67,7 +67,7 @@ impl Driver {
         for mark in stored.former.removed_log() {
             self.removed_log.entry(mark).or_insert_with(|| self.rig.node.removed_log(mark).1);
         }
-        let taken = Taken { time: self.rig.now, given: self.rig.matches.len() as u64 };
+        let taken = Taken { time: self.rig.now, given: self.rig.entries.len() as u64, position: None };
         self.instances.insert(request.clone(), (stored, taken));
     }
 
@@ -103,8 +103,12 @@ impl Driver {
 
     /// It is late if its second has passed.
     fn send(&mut self, second: i64, service: &str, value: f64) {
+        let is_late = at(second) + Duration::seconds(1) < self.rig.now;
         self.rig.go(second);
         assert_eq!(self.post(service, reading(second, value)), Fate::Accepted, "{:?}", self.life);
+        if is_late {
+            self.rig.rest();
+        }
     }
 
     fn register(&mut self, service: &str, accuracy: f64) {
@@ -164,8 +168,8 @@ impl Driver {
                 None => {}
             }
         }
-        for (found, number) in rig.matches.iter().zip(1..) {
-            restart.given(&found.request, &found.key, found.end, number, None);
+        for (found, number) in rig.entries.iter().zip(1..) {
+            restart.given(&found.request, &found.key, found.mark(), number);
         }
         for (name, spilled_batch) in &mut self.spilled_batches {
             spilled_batch.readings.iter_mut().for_each(|(id, _)| *id = restart.catalog().find(name).unwrap());
@@ -176,9 +180,11 @@ impl Driver {
         self.commit();
     }
 
-    fn totals(&self) -> Vec<(i64, f64)> {
-        let own = self.rig.matches.iter().filter(|found| &*found.request == "total");
-        own.map(|found| (seconds(found.end), found.values[0].1.as_number().unwrap())).collect()
+    /// By their ends.
+    fn totals(&mut self) -> Vec<(i64, f64)> {
+        let own = self.rig.rest().matches.iter().filter(|found| &*found.request == "total");
+        let totals = own.map(|found| (seconds(found.end), found.values[0].1.as_number().unwrap()));
+        BTreeMap::from_iter(totals).into_iter().collect()
     }
 
     fn gaps(&self) -> Vec<&str> {
@@ -206,7 +212,7 @@ fn the_readings_of_a_service_that_was_registered_again_still_count() {
         driver.restart();
         driver.send(15, "b1", 9.0);
         driver.send(50, "a1", 4.0);
-        assert_eq!(driver.rig.ends("then"), [40, 15], "{life:?}");
+        assert_eq!(driver.rig.ends("then"), [15, 40], "{life:?}");
         assert_eq!(driver.totals(), [(10, 8.0), (20, 10.0), (30, 11.0), (50, 15.0)], "{life:?}");
         assert_eq!(driver.gaps(), [""; 0]);
     }
@@ -241,8 +247,12 @@ fn an_edit_of_a_services_fields_hides_none_of_its_readings() {
         for (second, value) in [(25, 200_000.0), (30, 4_000.0), (50, 16_000.0)] {
             send(&mut driver, second, value);
         }
-        let expected = [(15, 101_000.0), (40, 115_000.0), (25, 303_000.0), (50, 331_000.0)];
-        assert_eq!(driver.totals()[3..], expected, "{life:?} {edit}");
+        let expected = [(10, 1), (15, 101), (20, 103), (25, 303), (30, 307), (40, 315), (50, 331)];
+        assert_eq!(
+            driver.totals(),
+            expected.map(|(end, total)| (end, f64::from(total * 1_000))),
+            "{life:?} {edit}"
+        );
         assert_eq!(driver.gaps(), [""; 0]);
     }
 }
@@ -507,7 +517,8 @@ fn a_late_reading_is_evaluated_with_the_set_of_its_time() {
         for (second, service) in [(15, "b"), (20, "a"), (120, "b")] {
             driver.send(second, service, 100.0);
         }
-        assert_eq!(driver.totals()[5..], [(20, 101.0), (120, 104.0)], "{life:?}");
+        let expected = [(10, 1), (20, 101), (100, 2), (110, 6), (120, 104), (200, 8), (300, 16)];
+        assert_eq!(driver.totals(), expected.map(|(end, total)| (end, f64::from(total))), "{life:?}");
         assert_eq!(driver.gaps(), [""; 0]);
     }
 }
@@ -590,6 +601,7 @@ fn live(life: Life, seed: u64, story: &mut Vec<String>) -> Vec<Found> {
             driver.send(second - 3, service, f64::from(rng.gen_range(0..10)));
         }
     }
+    driver.rig.until(2_000);
     assert_eq!(driver.gaps(), [""; 0], "{life:?}, seed {seed}");
     let mut found: Vec<_> =
         driver.rig.matches.into_iter().map(|one| (one.request, seconds(one.end), one.values)).collect();
@@ -654,7 +666,7 @@ fn time_within_bounds_and_measuring_go_on() {
 }
 
 #[test]
-fn a_match_that_is_held_further_back_than_a_restart_reaches_is_reported_as_a_gap() {
+fn a_match_that_is_held_for_hours_of_recorded_data_outlasts_a_restart() {
     let request = "detect r: seq(v@a > 5, no v@b > 5 for 20s) within 30s";
     for life in [Life::Server, Life::Worker] {
         let mut driver = Driver::new(life, &[sensor("a1", 0.99), periodic("b1", 0.99)], request);
@@ -665,7 +677,6 @@ fn a_match_that_is_held_further_back_than_a_restart_reaches_is_reported_as_a_gap
         }
         assert_eq!(driver.rig.ends("r"), [0; 0]);
         driver.restart();
-        let gaps = driver.gaps();
-        assert!(gaps.iter().any(|gap| gap.contains("waiting on a silence")), "{life:?}: {gaps:?}");
+        assert_eq!(driver.rig.until(100).ends("r"), [-19_970], "{life:?}: {:?}", driver.gaps());
     }
 }

@@ -34,7 +34,10 @@ pub struct Rig {
     pub search_time: Duration,
     pub searches: VecDeque<(Timestamp, Box<Search>)>,
     pub searched: usize,
+    /// Those that stand, each in its current revision.
     pub matches: Vec<Match>,
+    /// Matches and corrections, as they came.
+    pub entries: Vec<Match>,
     /// When each match came out.
     pub delivered: Vec<Timestamp>,
     pub plans: Vec<PlanChange>,
@@ -55,6 +58,7 @@ impl Rig {
             searches: VecDeque::new(),
             searched: 0,
             matches: Vec::new(),
+            entries: Vec::new(),
             delivered: Vec::new(),
             plans: Vec::new(),
             states: Vec::new(),
@@ -113,16 +117,36 @@ impl Rig {
         self.alarms.extend(std::iter::from_fn(|| Some((self.now, self.node.poll_alarm()?))));
         while let Some(output) = self.node.poll_output() {
             match output {
-                Output::Match(found) => {
-                    self.matches.push(found);
-                    self.delivered.push(self.now);
-                }
+                Output::Match(found) => self.take_match(found),
                 Output::Plan(change) => self.plans.push(*change),
                 Output::State(change) => self.states.push(*change),
                 Output::Notice(notice) => self.notices.push(*notice),
                 Output::Search(search) => self.searches.push_back((self.now + self.search_time, search)),
             }
         }
+    }
+
+    fn take_match(&mut self, found: Match) {
+        self.entries.push(found.clone());
+        let earlier =
+            (found.revision > 1).then(|| self.matches.iter().rposition(|one| one.id() == found.id()));
+        match earlier.flatten() {
+            Some(place) if found.is_withdrawn() => {
+                _ = (self.matches.remove(place), self.delivered.remove(place))
+            }
+            Some(place) => self.matches[place] = found,
+            None => {
+                assert!(!found.is_withdrawn(), "it withdraws what does not stand: {found:?}");
+                self.matches.push(found);
+                self.delivered.push(self.now);
+            }
+        }
+    }
+
+    /// Runs until no match waits for a delay, and no correction for more of a backlog.
+    pub fn rest(&mut self) -> &mut Self {
+        self.advance(self.now + Duration(1_010));
+        self
     }
 
     pub fn id(&self, service: &str) -> ServiceId {

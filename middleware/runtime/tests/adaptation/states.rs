@@ -83,7 +83,11 @@ fn a_source_that_lags_far_behind_is_reported_once() {
             rig.go(second + 5).post("a1", reading(second - 40, 1.0));
         }
     }
-    assert_eq!((rig.noticed(NoticeKind::Down), rig.noticed(NoticeKind::Up)), (vec![("a1", 30)], vec![]));
+    assert_eq!(
+        (rig.noticed(NoticeKind::Down), rig.noticed(NoticeKind::Up)),
+        (vec![("a1", 30)], vec![("a1", 75)])
+    );
+    assert_eq!(rig.noticed(NoticeKind::Clock), [("a1", 75)]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The node gives the matches that the definition gives.
 
 use eventloom_language::parse_pattern;
-use eventloom_model::{Duration, Expr, Operation, Operator, Pattern, Reading, Request, Timestamp, Value};
+use eventloom_model::{Duration, Operation, Operator, Pattern, Reading, Request, Timestamp, Value};
 use eventloom_runtime::Pace;
 
 use crate::definition::{Row, matches};
@@ -148,22 +148,8 @@ fn disorder_before_instants_close_changes_nothing() {
     }
 }
 
-/// Whether a late reading can undo a match that has been given out.
-fn can_be_undone(pattern: &Pattern, trace: &[Row]) -> bool {
-    let mut remembers = false;
-    for condition in pattern.conditions() {
-        remembers |= condition.hold.is_some();
-        condition.expr.visit(&mut |term| remembers |= matches!(term, Expr::Prev(..) | Expr::Aggregate(_)));
-    }
-    // A second reading of one instant replaces the value that a `where` has tested.
-    let twin =
-        |at: usize| trace[..at].iter().any(|r| (r.feature, r.time) == (trace[at].feature, trace[at].time));
-    let text = pattern.to_string();
-    remembers || text.contains(", no ") || (text.contains(" where ") && (0..trace.len()).any(twin))
-}
-
 #[test]
-fn late_readings_lose_and_double_nothing() {
+fn late_readings_give_the_matches_of_the_definition_in_the_end() {
     for mut dice in cases(800) {
         let (patterns, (arrivals, trace)) = (family(&mut dice, 3), disordered(&mut dice, false));
         let mut rig = Rig::new(Pace::Live, &described(sensors()));
@@ -177,14 +163,8 @@ fn late_readings_lose_and_double_nothing() {
         }
         rig.node.handle_time(Timestamp(LATER));
         for (number, pattern) in patterns.iter().enumerate() {
-            let expected: Vec<i64> = matches(pattern, &trace, LATER).iter().map(|event| event.end).collect();
-            let mut found: Vec<i64> = rig.found(&number.to_string()).iter().map(|event| event.end).collect();
-            let case = || case(dice.seed, pattern, &arrivals);
-            assert!(found.is_sorted_by(|a, b| a < b), "{}\ndoubled in {found:?}", case());
-            if can_be_undone(pattern, &trace) {
-                found.retain(|end| expected.contains(end));
-            }
-            assert_eq!(found, expected, "{}", case());
+            let (found, expected) = (rig.found(&number.to_string()), matches(pattern, &trace, LATER));
+            assert_same(&found, &expected, || case(dice.seed, pattern, &arrivals));
         }
     }
 }

@@ -11,7 +11,7 @@ use eventloom_runtime::{
 
 use crate::definition::Row;
 use crate::generated::{Dice, TIMES, cases};
-use crate::rig::{case, described, request, sensors};
+use crate::rig::{case, described, facts, fold, request, sensors};
 
 /// A node with one request, and a peer at its disposal.
 struct Owner {
@@ -77,7 +77,7 @@ impl Owner {
         let (mut matches, mut notices) = (Vec::new(), Vec::new());
         while let Some(output) = self.node.poll_output() {
             match output {
-                Output::Match(found) => matches.push(Match { recovered: false, ..found }),
+                Output::Match(found) => fold(&mut matches, Match { recovered: false, ..found }),
                 Output::Notice(notice) => notices.push(notice.kind),
                 _ => {}
             }
@@ -106,8 +106,8 @@ fn same_as_at_home(mut dice: Dice, lag: i64, wait: i64, meddle: impl Fn(&mut Own
     }
     let hosted = owner.hosted;
     assert_eq!(
-        owner.finish(10_000).0,
-        home.finish(10_000).0,
+        facts(&owner.finish(10_000).0),
+        facts(&home.finish(10_000).0),
         "{}\nlags {lags:?}",
         case(dice.seed, &pattern, &trace)
     );

@@ -10,7 +10,7 @@ use eventloom_runtime::{Fate, Node, Output, Pace, Prefilter, Settings};
 use crate::definition::{Row, matches};
 use crate::engines::on;
 use crate::generated::{Dice, FEATURES, cases};
-use crate::rig::{declaring, described, request, semantic_engine, sensors, simple};
+use crate::rig::{declaring, described, facts, fold, request, semantic_engine, sensors, simple};
 
 const LATER: i64 = 10_000;
 
@@ -107,8 +107,9 @@ pub fn script(dice: &mut Dice, pace: Pace, engine: EngineKind) -> Vec<(i64, Step
     steps
 }
 
-/// Every match and change of an alarm, with the moment at which it was given out.
-pub fn play(node: &mut Node, script: &[(i64, Step)]) -> Vec<String> {
+/// Every match and change of an alarm, with the moment at which it was given out; and the matches that stand.
+pub fn play(node: &mut Node, script: &[(i64, Step)]) -> (Vec<String>, Vec<eventloom_runtime::Match>) {
+    let mut standing = Vec::new();
     let (mut told, mut steps) = (Vec::new(), script.iter().zip(1..).peekable());
     for now in (0..100).chain([LATER]) {
         while let Some(((_, step), number)) = steps.next_if(|((when, _), _)| *when <= now) {
@@ -126,11 +127,12 @@ pub fn play(node: &mut Node, script: &[(i64, Step)]) -> Vec<String> {
         while let Some(output) = node.poll_output() {
             if let Output::Match(found) = output {
                 told.push(format!("at {now}: {found:?}"));
+                fold(&mut standing, found);
             }
         }
         told.extend(std::iter::from_fn(|| node.poll_alarm()).map(|change| format!("at {now}: {change:?}")));
     }
-    told
+    (told, standing)
 }
 
 fn exact_equals_off(pace: Pace, engine: EngineKind, count: u64) {
@@ -138,12 +140,12 @@ fn exact_equals_off(pace: Pace, engine: EngineKind, count: u64) {
     for mut dice in cases(count) {
         let script = script(&mut dice, pace, engine);
         let (mut off, mut exact) = (node(pace, Prefilter::Off), node(pace, Prefilter::Exact));
-        let [mut expected, mut found] = [&mut off, &mut exact].map(|node| play(node, &script));
-        if engine == EngineKind::Sparql {
-            // Whether a late match is marked depends on when its instance last had work.
-            let lines = expected.iter_mut().chain(&mut found);
-            lines.for_each(|line| *line = line.replace("recovered: true", "recovered: false"));
-        }
+        let [expected, found] = [&mut off, &mut exact].map(|node| {
+            let (told, standing) = play(node, &script);
+            // Whether a reading is late for an instance depends on when that last had work.
+            let is_timed = engine == EngineKind::Native || pace == Pace::Replay;
+            if is_timed { told } else { facts(&standing).iter().map(|fact| format!("{fact:?}")).collect() }
+        });
         let differs = (0..expected.len().max(found.len())).find(|at| expected.get(*at) != found.get(*at));
         if let Some(at) = differs {
             let requests: Vec<_> = exact.requests().map(|request| request.to_string()).collect();

@@ -98,11 +98,11 @@ impl Rig {
         readings.into_iter().for_each(|(service, reading)| self.send(reading.time.0, &service, reading));
     }
 
-    /// All matches so far, in the order in which they were given out.
+    /// All matches that stand, in the order in which they were given out.
     pub fn matches(&mut self) -> &[Match] {
         while let Some(output) = self.node.poll_output() {
             if let Output::Match(found) = output {
-                self.matches.push(found);
+                fold(&mut self.matches, found);
             }
         }
         &self.matches
@@ -127,6 +127,24 @@ impl Rig {
             .map(|id| id.to_string())
             .collect()
     }
+}
+
+/// Adds a match, or has a correction replace or withdraw it.
+pub fn fold(matches: &mut Vec<Match>, found: Match) {
+    if found.revision > 1 {
+        matches.retain(|earlier| earlier.id() != found.id());
+    }
+    if !found.is_withdrawn() {
+        matches.push(found);
+    }
+}
+
+/// What must not depend on when matches were found, sorted.
+pub fn facts(matches: &[Match]) -> Vec<(Name, Timestamp, Timestamp, Vec<(Name, Value)>)> {
+    let mut facts: Vec<_> =
+        matches.iter().map(|one| (one.request.clone(), one.end, one.start, one.values.clone())).collect();
+    facts.sort();
+    facts
 }
 
 /// A case in words, with each reading as `feature[time]=value`.

@@ -31,7 +31,7 @@ fn three_shards_give_what_one_gives() {
                 // An alarm waits to clear while its pattern may have a match to give, and how soon that is ruled out
                 // depends on which operators are shared. So only the matches are compared with their moments.
                 let told =
-                    play(node, &script).into_iter().filter(|line| !line.contains("transition: Counted"));
+                    play(node, &script).0.into_iter().filter(|line| !line.contains("transition: Counted"));
                 let timeless =
                     |line: String| line.find("AlarmChange").map_or(line.clone(), |at| line[at..].into());
                 let mut told: Vec<String> = told.map(timeless).collect();

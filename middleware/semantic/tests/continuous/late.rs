@@ -54,12 +54,12 @@ fn only_the_windows_that_hold_a_late_reading_are_answered_again() {
     [3, 9].into_iter().for_each(|time| late(&mut rig, "b", time));
     on_time(&mut rig, "b", [52]);
     let new = ["2..4 sum=5 limit=2", "8..10 sum=17 limit=2", "52..54 sum=52 limit=2"];
-    assert_eq!(rig.until(60).rows("q")[25..], new);
+    assert_eq!(rig.until(60).rows("q")[23..], new);
     assert!(counting.1.load(Ordering::Relaxed) < 10 && gaps(&rig).is_empty());
 }
 
 #[test]
-fn a_late_reading_that_shifts_answered_windows_is_reported() {
+fn a_late_reading_moves_the_bounds_of_the_windows_that_count() {
     let mut rig = Rig::new(Pace::Live, SERVICES);
     rig.submit("SELECT (SUM(?v) AS ?sum) FROM STREAM <b> [ROWS 2 TUMBLING] { ?o sosa:hasSimpleResult ?v }")
         .unwrap();
@@ -70,6 +70,6 @@ fn a_late_reading_that_shifts_answered_windows_is_reported() {
     assert!(gaps(rig.until(12)).is_empty());
     late(&mut rig, "b", 2);
     on_time(&mut rig, "b", [13]);
-    assert_eq!(rig.until(20).rows("q"), ["1..3 sum=4", "5..7 sum=12", "9..11 sum=20", "11..13 sum=24"]);
-    assert!(matches!(gaps(&rig)[..], [gap] if gap.contains("00:00:02Z came late")), "{:?}", rig.notices);
+    assert_eq!(rig.until(60).rows("q"), ["1..2 sum=3", "3..5 sum=8", "7..9 sum=16", "11..13 sum=24"]);
+    assert!(gaps(&rig).is_empty());
 }

@@ -98,7 +98,12 @@ impl Rig {
         self.node.handle_time(at(time));
         while let Some(output) = self.node.poll_output() {
             match output {
-                Output::Match(found) => self.matches.push(found),
+                Output::Match(found) => {
+                    if found.revision > 1 {
+                        self.matches.retain(|earlier| earlier.id() != found.id());
+                    }
+                    self.matches.extend(Some(found).filter(|found| !found.is_withdrawn()));
+                }
                 Output::Notice(notice) => self.notices.push(*notice),
                 Output::Plan(change) => self.plans.push(*change),
                 _ => {}

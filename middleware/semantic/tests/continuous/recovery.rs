@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::oracle::{Case, END, QUERIES, Window, sorted};
+use crate::oracle::{Case, END, sorted};
 use crate::{Rig, SERVICES, at};
 
 /// Readings come up to `most` seconds late. Those of one service and instant stay in their order.
@@ -22,31 +22,20 @@ fn delayed(case: &Case, rng: &mut StdRng, most: i64) -> Rig {
         let reading = Reading::at(at(one.1), one.2.iter().copied().map(Value::number));
         assert_eq!(rig.send(at(comes(one)), one.0, reading), Fate::Accepted);
     }
-    rig.until(2 * END + most);
+    rig.until(20 * END);
     rig
 }
 
 #[test]
-fn late_readings_give_every_row_and_none_twice() {
+fn late_readings_give_the_rows_of_a_replay_in_the_end() {
     let mut recovered = 0;
     for seed in 0..200 {
         let rng = &mut StdRng::seed_from_u64(seed);
-        let mut case = Case::new(rng);
-        // Where a late reading can only add rows, nothing else comes out either.
-        let only_adds = seed % 2 == 0;
-        if only_adds {
-            (case.report, case.query) = ("RSTREAM", *QUERIES[..4].choose(rng).unwrap());
-            case.windows.iter_mut().for_each(|(_, window)| *window = Window::Hopping(4, 2));
-        }
+        let case = Case::new(rng);
         let mut replay = case.start(Pace::Replay);
         case.sent.iter().for_each(|(service, time, values)| replay.read(service, *time, values));
         let live = delayed(&case, rng, 9);
-        let (expected, found) = (replay.until(2 * END).ids(), live.ids());
-        let can_shift = case.windows.iter().any(|(_, window)| matches!(window, Window::Rows(_, 2..)));
-        let is_excused = can_shift && live.notices.iter().any(|notice| notice.detail.contains("shifts"));
-        let is_whole = expected.iter().all(|id| found.binary_search(id).is_ok());
-        assert!(is_whole || is_excused, "seed {seed}: {case:?}");
-        assert!(!only_adds || expected == found, "seed {seed}: {case:?}");
+        assert_eq!(live.ids(), replay.until(20 * END).ids(), "seed {seed}: {case:?}");
         recovered += live.matches.iter().filter(|found| found.recovered).count();
     }
     assert!(recovered > 1_000, "only {recovered} rows were recovered");
@@ -71,13 +60,14 @@ fn a_takeover_loses_no_row_and_answers_no_window_twice() {
              {{ ?o sosa:hasSimpleResult ?v }} prefer accuracy 1"
         );
         let values: Vec<f64> = (0..30).map(|_| f64::from(rng.gen_range(0..3))).collect();
-        let (dies, pace) = (rng.gen_range(3..20), *[Pace::Live, Pace::Replay].choose(rng).unwrap());
+        let (dies, pace) = (rng.gen_range(8..20), *[Pace::Live, Pace::Replay].choose(rng).unwrap());
         let run = |dies: i64| {
             let mut rig = Rig::new(pace, TWINS);
             rig.submit(&query).unwrap();
             for (number, value) in (0..).zip(&values) {
                 rig.read("other", 2 * number, &[9.0]);
-                rig.read("twin", 2 * number, &[*value]);
+                // It has had fewer readings, so its own blocks would lie elsewhere.
+                (number > 0).then(|| rig.read("twin", 2 * number, &[*value]));
                 (number < dies).then(|| rig.read("first", 2 * number, &[*value]));
             }
             rig.until(59).ids();

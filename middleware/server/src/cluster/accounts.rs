@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use super::statement::Statement;
 use super::{Roster, Wanted};
 use crate::worker::Driver;
-use crate::{load_measures, measures, stop_after_fault};
+use crate::{load_measures, measures, stop_after_fault, timeliness};
 
 #[derive(Default)]
 pub(super) struct Accounts {
@@ -74,6 +74,8 @@ impl Roster {
         load_measures::count_prefiltered(total.ledger.prefiltered, intervals);
         let [streams, requests] =
             [&streams, &requests].map(|all| all.iter().map(|(name, one)| (&**name, one.load)));
-        load_measures::gauges(total.load, streams, requests, named)
+        let worker = self.accounts.books().worker.clone();
+        let timeliness = worker.map(|driver| timeliness::render(&driver, named)).unwrap_or_default();
+        load_measures::gauges(total.load, streams, requests, named) + &timeliness
     }
 }

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use super::entry::{Commit, Deed, Topic};
 use super::following::{Follower, concerns_workers};
+use super::history::{History, StoredCopies};
 use super::marks::Marks;
 use super::pacing::{Pacing, Tick};
 use super::stalls::Routes;
@@ -25,8 +26,8 @@ use super::verdicts::PendingVerdicts;
 use super::warm_up::{Delivery, Group, Warm, deliver, orders, readings};
 use super::worker::Worker;
 use super::{Order, admission, commit};
-use crate::worker::{Driver, Resumer};
-use crate::{Tally, Unstored, wall_clock};
+use crate::worker::{Driver, Loads, Placed, Resumer, finish};
+use crate::{Tally, Unstored, block_in_place, wall_clock};
 
 /// All checkpoints are brought up to date this often. A successor has at most so much to do again.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
@@ -55,6 +56,11 @@ pub(super) struct AssignmentEpoch<'a> {
     read: BTreeSet<u16>,
     marks: Marks,
     verdicts: PendingVerdicts,
+    history: History,
+    copies: StoredCopies,
+    /// The jobs on the node's past that wait for the commit under way, and those that are running.
+    jobs: Vec<Placed>,
+    job_runner: JoinSet<()>,
     pacing: Pacing,
     routes: Routes,
     /// By the node's clock, when it was last told of stalled gateways.
@@ -98,6 +104,14 @@ impl<'a> AssignmentEpoch<'a> {
             read,
             marks,
             verdicts: PendingVerdicts::after(position),
+            history: History {
+                journal: worker.journal.clone(),
+                trail: trail.clone(),
+                held: group.partitions.clone(),
+            },
+            copies: StoredCopies::default(),
+            jobs: Vec::new(),
+            job_runner: JoinSet::new(),
             pacing,
             routes,
             told_of_stalls: Timestamp::MIN,
@@ -127,7 +141,14 @@ impl<'a> AssignmentEpoch<'a> {
             }
             self.worker.report(&self.driver, || self.lag());
             let (due, has_news, is_full) = {
-                let core = self.driver.core();
+                let mut core = self.driver.core();
+                if committing.is_none()
+                    && self.jobs.is_empty()
+                    && self.job_runner.is_empty()
+                    && core.has_history_jobs()
+                {
+                    (self.jobs, self.is_awaited) = (core.take_history_jobs().unwrap_or_default().0, true);
+                }
                 (core.node().poll_timeout(), core.has_pending(), core.is_pending_full())
             };
             let mut pause = LOOK_EVERY;
@@ -147,10 +168,16 @@ impl<'a> AssignmentEpoch<'a> {
             tokio::select! {
                 biased;
                 () = &mut called_off => break,
-                stored = finished(&mut committing) => if stored.is_err() { return Ok(Ending::Fenced) },
+                stored = finished(&mut committing) => match stored {
+                    Ok(position) => self.start_jobs(position),
+                    Err(_) => return Ok(Ending::Fenced),
+                },
+                Some(_) = self.job_runner.join_next() => {}
                 answer = finished(&mut asking) => self.take_answer(answer),
                 delivery = deliveries.recv(), if !is_full && !self.verdicts.is_full() => {
-                    if let Some(needed) = self.take(delivery.ok_or_else(lost)??)? {
+                    let delivery = delivery.ok_or_else(lost)??;
+                    self.look_up(&delivery).await?;
+                    if let Some(needed) = self.take(delivery)? {
                         return Ok(Ending::Needs(needed));
                     }
                 }
@@ -158,6 +185,7 @@ impl<'a> AssignmentEpoch<'a> {
             }
         }
         chores.abort_all();
+        self.job_runner.abort_all();
         self.finish(committing).await
     }
 
@@ -169,6 +197,41 @@ impl<'a> AssignmentEpoch<'a> {
         self.trail.reach(position).await?;
         let counts = self.trail.lock().between(position - 1, position).all(|step| step.counts);
         Ok(if counts { Ending::Finished } else { Ending::Fenced })
+    }
+
+    /// Runs the waiting jobs, now that all that the node did before them has been committed at this position.
+    fn start_jobs(&mut self, position: u64) {
+        let (mut jobs, history, driver) =
+            (std::mem::take(&mut self.jobs), self.history.clone(), self.driver.clone());
+        if !jobs.is_empty() {
+            self.job_runner.spawn(async move {
+                let loaded = history.load(&driver, &mut Loads::of(&mut jobs), position).await;
+                block_in_place(|| finish(&driver, jobs, loaded));
+            });
+        }
+    }
+
+    /// Loads what tells an entry's readings from duplicates, if they are older than the node remembers.
+    async fn look_up(&mut self, (step, sections): &Delivery) -> io::Result<()> {
+        let oldest = step.entry.sections.iter().filter_map(|section| section.oldest).min();
+        let wanted: Vec<_> = {
+            let mut core = self.driver.core();
+            let (node, shapes) = core.node_and_shapes();
+            if sections.is_empty()
+                || oldest.is_none_or(|oldest| Timestamp(oldest) > node.status().forgotten())
+            {
+                return Ok(());
+            }
+            let (rows, _) = readings(step.position, sections, node.catalog(), shapes)?;
+            let forgotten =
+                rows.iter().filter(|(id, reading, _)| node.status().has_forgotten(*id, reading.time));
+            forgotten.map(|(_, reading, address)| (address.partition, reading.time)).collect()
+        };
+        if wanted.is_empty() {
+            Ok(())
+        } else {
+            self.copies.load(&self.history, &wanted, step.position - 1).await
+        }
     }
 
     fn is_fenced(&self) -> bool {
@@ -269,11 +332,21 @@ impl<'a> AssignmentEpoch<'a> {
             core.set_position(step.position);
             orders.into_iter().for_each(|order| order.apply(core, now, |_| true));
             let (node, shapes) = core.node_and_shapes();
-            let (rows, strays) = readings(step.position, sections, node.catalog(), shapes)?;
+            let (mut rows, strays) = readings(step.position, sections, node.catalog(), shapes)?;
+            let mut copies = Vec::new();
+            if self.copies.is_in_use() {
+                copies.extend(rows.extract_if(.., |(id, reading, address)| {
+                    let is_first =
+                        self.copies.is_first(address.partition, &node.catalog().entry(*id).id, reading);
+                    !is_first && node.status().has_forgotten(*id, reading.time)
+                }));
+                tally.duplicate = copies.iter().filter(|(id, ..)| node.speaks_for(*id)).count() as u64;
+            }
             self.routes.note(step.entry.gateway, rows.iter().map(|row| row.0));
             tally.unrouted = strays.len() as u64;
             let mut verdicts = admission::admit(core, now, rows, &mut tally);
             verdicts.extend(strays.into_iter().map(|address| (address, Verdict::SetAside)));
+            verdicts.extend(copies.into_iter().map(|(.., address)| (address, Verdict::Duplicate)));
             io::Result::Ok((verdicts, core.node().accounts().pressed_count()))
         })?;
         // The gateways show a rejected reading until they hear of it.
@@ -302,7 +375,7 @@ impl<'a> AssignmentEpoch<'a> {
             (self.swept, self.is_sweep_urgent) = (began, false);
             is_owed |= std::mem::take(&mut self.is_unswept);
             needed = Some(self.marks.needed(self.position, &needs));
-            self.marks.advance(self.position, &needs, self.worker.config.node.lateness)
+            self.marks.advance(self.position, &needs, core.node().settings().cached())
         });
         let (outgoing, clock, backlog) =
             (core.take_pending(), core.node().now().0, core.node().accounts().has_backlog());

@@ -13,6 +13,7 @@ pub(super) struct Bundle(BTreeMap<u16, Part>);
 struct Part {
     facts: Vec<u8>,
     count: u64,
+    oldest: i64,
     newest: i64,
     /// The last that is among the facts.
     arrival: Option<Timestamp>,
@@ -23,6 +24,7 @@ impl Bundle {
         self.0.entry(partition).or_insert(Part {
             facts: Vec::new(),
             count: 0,
+            oldest: i64::MAX,
             newest: i64::MIN,
             arrival: None,
         })
@@ -36,6 +38,7 @@ impl Bundle {
         }
         Fact::Reading(logged).write(&mut part.facts);
         (part.count, part.newest) = (part.count + 1, part.newest.max(logged.reading.time.0));
+        part.oldest = part.oldest.min(logged.reading.time.0);
         part.count
     }
 
@@ -44,6 +47,7 @@ impl Bundle {
         for (partition, more) in later.0 {
             let part = self.part(partition);
             part.facts.extend(more.facts);
+            part.oldest = part.oldest.min(more.oldest);
             (part.count, part.newest) = (part.count + more.count, part.newest.max(more.newest));
         }
     }
@@ -57,7 +61,8 @@ impl Bundle {
     }
 
     pub fn into_sections(self) -> impl Iterator<Item = Section> {
-        self.0.into_iter().map(|(partition, Part { facts, count, newest, .. })| Section {
+        self.0.into_iter().map(|(partition, Part { facts, count, oldest, newest, .. })| Section {
+            oldest: Some(oldest),
             rows: Some((count, newest)),
             ..Section::new(Topic::Readings(partition), facts)
         })

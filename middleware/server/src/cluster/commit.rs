@@ -51,7 +51,7 @@ pub(super) fn sections(outgoing: Outgoing, scratch: &dyn LocalStore) -> io::Resu
 fn surviving(facts: &[u8]) -> io::Result<Vec<u8>> {
     let mut by_request: BTreeMap<String, Vec<u8>> = BTreeMap::new();
     read_facts(facts, |fact| match fact {
-        Fact::Given { request, .. } => fact.write(by_request.entry(request.to_owned()).or_default()),
+        Fact::Given(given) => fact.write(by_request.entry(given.request.to_owned()).or_default()),
         Fact::Deleted { request } => _ = by_request.remove(request),
         Fact::Arrival(_) | Fact::Reading(_) => {}
     })?;

@@ -120,6 +120,9 @@ pub(super) struct Section {
     /// Of readings: how many, and the latest of their times.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<(u64, i64)>,
+    /// The earliest of their times. Format 1 does not have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest: Option<i64>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deflated: bool,
     pub size: usize,

@@ -93,6 +93,7 @@ impl Section {
         Self {
             topic,
             rows: None,
+            oldest: None,
             deflated: false,
             size: bytes.len(),
             chunks: Vec::new(),

@@ -31,6 +31,7 @@ mod following;
 mod format_tests;
 mod frontend;
 mod gateway;
+mod history;
 mod inquiry;
 mod intake;
 mod journal;

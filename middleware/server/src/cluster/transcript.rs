@@ -183,7 +183,7 @@ impl<'a> Transcript<'a> {
                     own.gather(arrival, logged).inspect(|cursor| migration.note(&logged, position, *cursor));
                 }
                 Fact::Deleted { request } => _ = deleted.insert(request.to_owned(), position),
-                Fact::Reading(_) | Fact::Given { .. } => {}
+                Fact::Reading(_) | Fact::Given(_) => {}
             }
             if own.is_full() { own.append_readings(Deed::Restored) } else { Ok(()) }
         })?;
@@ -201,12 +201,12 @@ impl<'a> Transcript<'a> {
             own.append(Deed::Commit(commit.clone()), vec![Section::new(Topic::Given, facts)])
         };
         self.scan(|own, position, fact| {
-            let Fact::Given { request, key, end, number, row } = fact else { return Ok(()) };
-            if deleted.get(request).is_some_and(|deleted| position < *deleted) {
+            let Fact::Given(mut given) = fact else { return Ok(()) };
+            if deleted.get(given.request).is_some_and(|deleted| position < *deleted) {
                 return Ok(());
             }
-            let number = migration.renumber(request, key, number);
-            Fact::Given { request, key, end, number, row }.write(&mut facts);
+            given.number = migration.renumber(given.request, given.key, given.number);
+            Fact::Given(given).write(&mut facts);
             count += 1;
             if count % ENTRY_FACTS == 0 { append(own, std::mem::take(&mut facts)) } else { Ok(()) }
         })?;

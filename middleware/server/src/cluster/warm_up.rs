@@ -17,7 +17,7 @@ use super::entry::{Deed, Mark, Topic};
 use super::following::Follower;
 use super::journal::{Journal, fetch_ahead};
 use super::marks::Marks;
-use super::mode_history::ModeHistory;
+use super::mode_history::{ModeHistory, read_orders};
 use super::probing::Prober;
 use super::stalls::Routes;
 use super::trail::{Step, Trail, lost};
@@ -117,26 +117,8 @@ fn cut_to(base: u64, ends: &[Mark], starts: &mut BTreeMap<u16, Mark>, evaluated:
     losses
 }
 
-/// From the orders among these steps, up to a position.
-async fn mode_history(
-    journal: &Journal,
-    steps: &[Arc<Step>],
-    through: u64,
-    catalog: &Catalog,
-) -> io::Result<ModeHistory> {
-    let has_orders = |step: &Step| step.entry.sections.iter().any(|one| one.topic == Topic::Orders);
-    let steps: Vec<_> =
-        steps.iter().filter(|step| step.position <= through && has_orders(step)).cloned().collect();
-    let mut deliveries = deliver(journal, stream::iter(steps), |_, topic| topic == Topic::Orders);
-    let mut mode_history = ModeHistory::default();
-    while let Some((step, sections)) = deliveries.recv().await.transpose()? {
-        orders(&sections)?.into_iter().for_each(|order| mode_history.note(step.position, order, catalog));
-    }
-    Ok(mode_history)
-}
-
 /// From the commits among these steps, for a worker that holds some partitions and reads others too.
-async fn verdict_index(
+pub(super) async fn verdict_index(
     journal: &Journal,
     steps: &[Arc<Step>],
     held: &BTreeSet<u16>,
@@ -209,8 +191,10 @@ pub(super) async fn warm_up(
         return Err(lost());
     }
 
-    let mode_history = mode_history(journal, &steps, group.through, recovery.restart.catalog()).await?;
+    let mode_history =
+        ModeHistory::of(read_orders(journal, &steps, group.through).await?, recovery.restart.catalog());
     let verdicts = verdict_index(journal, &steps, &group.partitions, &read).await?;
+    let began = steps.first().map_or(now, |step| Timestamp(step.entry.time));
     let (through, held, from) = (group.through, group.partitions.clone(), starts.clone());
     let mut deliveries =
         deliver(journal, stream::iter(steps), move |step, topic| match (topic, &step.entry.deed) {
@@ -226,16 +210,22 @@ pub(super) async fn warm_up(
     recovery.restart.begin_log();
     while let Some((step, sections)) = deliveries.recv().await.transpose()? {
         recovery.note_extents(step.position - 1);
+        recovery.restart.set_position(step.position);
         let (restart, arrival) = (&mut recovery.restart, Timestamp(step.entry.time).min(now));
         if let Deed::Commit(commit) = &step.entry.deed {
             for (_, bytes) in &sections {
                 read_facts(bytes, |fact| {
-                    if let Fact::Given { request, key, end, number, row } = fact
+                    if let Fact::Given(given) = fact
                         && !then
                             .fences
-                            .is_outdated(&Named::Matches(request.into()).to_string(), commit.through)
+                            .is_outdated(&Named::Matches(given.request.into()).to_string(), commit.through)
                     {
-                        restart.given(request, &key.map(Name::from), end, number, row);
+                        restart.given(
+                            given.request,
+                            &given.key.map(Name::from),
+                            crate::worker::mark(&given),
+                            given.number,
+                        );
                     }
                 })?;
             }
@@ -257,6 +247,9 @@ pub(super) async fn warm_up(
     recovery.note_extents(u64::MAX);
     let floor = |partition| Timestamp(starts.get(&partition).map_or(i64::MIN, |mark| mark.floor));
     recovery.restart.end_log(floor);
+    if first > 0 {
+        recovery.restart.note_unread(began);
+    }
     // A gateway that froze before this process started has sent it no heartbeat.
     routes.gateways().for_each(|gateway| prober.stalls().watch(gateway, wall_clock()));
     let stalls = prober.stalls().recent(now);
@@ -268,13 +261,13 @@ pub(super) async fn warm_up(
     recovery.number_matches_from(through << NUMBERING);
 
     let outage = (through > 0).then_some(Duration::ZERO);
-    let recovered = recovery.finish(now, outage, &then.documents)?;
+    let mut recovered = recovery.finish(now, outage, &then.documents)?;
+    recovered.checkpoints.set_position(through);
     let registry = recovered.registry.clone();
 
     let driver =
         Driver::new(scratch, recovered, None, Clock::new(Some(now.min(wall_clock()))), Jobs::default());
     driver.drive(|core, now| {
-        core.set_position(through);
         core.node_mut()
             .at(now)
             .overload()

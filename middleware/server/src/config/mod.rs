@@ -65,11 +65,12 @@ pub struct Serving {
     pub stop_timeout: Duration,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReadingsSection {
-    #[serde(deserialize_with = "quantity::event_time")]
-    pub lateness: eventloom_model::Duration,
+    /// See [`Config::lateness`].
+    #[serde(deserialize_with = "lateness")]
+    lateness: Option<eventloom_model::Duration>,
     #[serde(deserialize_with = "prefilter")]
     pub prefilter: Prefilter,
 }
@@ -143,10 +144,18 @@ impl Default for Serving {
     }
 }
 
-impl Default for ReadingsSection {
-    fn default() -> Self {
-        let Settings { lateness, prefilter, .. } = Settings::new(Pace::Live);
-        Self { lateness, prefilter }
+fn lateness<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<eventloom_model::Duration>, D::Error> {
+    quantity::event_time(from).map(Some)
+}
+
+impl Config {
+    /// How late a reading may come. Unless it is set, that is for as long as readings are kept, on disk or in memory.
+    pub fn lateness(&self) -> eventloom_model::Duration {
+        let retention =
+            eventloom_model::Duration(self.storage.retention.as_millis().try_into().unwrap_or(i64::MAX));
+        self.node.lateness.unwrap_or(retention.max(Settings::new(Pace::Live).lateness))
     }
 }
 

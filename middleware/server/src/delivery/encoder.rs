@@ -50,7 +50,10 @@ impl EntryEncoder {
     pub fn view<'a>(&self, cursor: u64, entry: Cow<'a, str>) -> Option<Cow<'a, str>> {
         match self.envelope {
             Envelope::Json if self.filter.is_none() => Some(entry),
-            Envelope::Json => self.passed(&entry).map(|_| entry),
+            Envelope::Json => {
+                let document = self.passed(&entry)?;
+                Some(if document["withdrawn"] == true { document.to_string().into() } else { entry })
+            }
             Envelope::CloudEvents => self.message(cursor, &entry).map(|message| message.body.into()),
         }
     }
@@ -58,7 +61,10 @@ impl EntryEncoder {
     pub(super) fn message(&self, cursor: u64, entry: &str) -> Option<Message> {
         let mut document = self.passed(entry)?;
         let id = match (&self.stream, document["id"].as_str()) {
-            (Stream::Matches(_) | Stream::Alarms(_), Some(id)) => id.to_owned(),
+            (Stream::Matches(_) | Stream::Alarms(_), Some(id)) => match document["revision"].as_u64() {
+                Some(revision) => format!("{id}-{revision}"),
+                None => id.to_owned(),
+            },
             // With the time, so that a restored copy does not reuse an id for another entry.
             _ => {
                 let place = format!("{}\0{cursor}\0{}", self.stream, document["time"]);
@@ -79,8 +85,17 @@ impl EntryEncoder {
     }
 
     fn passed(&self, entry: &str) -> Option<Value> {
-        let document: Value = serde_json::from_str(entry).ok()?;
-        self.filter.as_ref().is_none_or(|filter| filter.passes(&document)).then_some(document)
+        let mut document: Value = serde_json::from_str(entry).ok()?;
+        let Some(filter) = self.filter.as_ref().filter(|filter| !filter.passes(&document)) else {
+            return Some(document);
+        };
+        // An earlier revision may have passed, so to this reader the match is withdrawn.
+        if document.get("revision").is_none() || !filter.may_have_passed(&document) {
+            return None;
+        }
+        (document["withdrawn"], document["start"]) = (true.into(), document["end"].clone());
+        (document["values"], document["evidence"]) = (json!({}), json!([]));
+        Some(document)
     }
 
     fn cloud_event(&self, id: &str, data: Value) -> Value {

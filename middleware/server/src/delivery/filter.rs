@@ -9,6 +9,9 @@ const LONGEST_FILTER: usize = 4_096;
 /// Marks a field that counts only where it holds a time. No written field begins with it.
 const AS_TIME: char = '@';
 
+/// The fields of a match that are the same in all its revisions, and those by which a filter chooses among them.
+const FIXED: [&str; 6] = ["id", "request", "key", "end", "revision", "withdrawn"];
+
 pub(crate) struct Filter {
     stream: Stream,
     written: Expr,
@@ -69,14 +72,31 @@ impl Filter {
     }
 
     pub fn passes(&self, entry: &Value) -> bool {
-        eventloom_engine::holds(&self.test, |name| match name.strip_prefix(AS_TIME) {
-            Some(name) => sortable(&field(entry, name)).unwrap_or_default(),
-            None => {
-                let value = field(entry, name);
-                sortable(&value).unwrap_or(value)
-            }
-        })
+        holds(&self.test, entry)
     }
+
+    /// Whether an earlier revision of a match can have passed, by the fields that no correction changes.
+    pub fn may_have_passed(&self, entry: &Value) -> bool {
+        fn may_hold(test: &Expr, entry: &Value) -> bool {
+            let can_change = |term: &Expr| matches!(term, Expr::Label(name) if !FIXED.contains(&name.trim_start_matches(AS_TIME)));
+            match test {
+                Expr::Binary(Binary::And, left, right) => may_hold(left, entry) && may_hold(right, entry),
+                Expr::Binary(Binary::Or, left, right) => may_hold(left, entry) || may_hold(right, entry),
+                _ => test.has(can_change) || holds(test, entry),
+            }
+        }
+        may_hold(&self.test, entry)
+    }
+}
+
+fn holds(test: &Expr, entry: &Value) -> bool {
+    eventloom_engine::holds(test, |name| match name.strip_prefix(AS_TIME) {
+        Some(name) => sortable(&field(entry, name)).unwrap_or_default(),
+        None => {
+            let value = field(entry, name);
+            sortable(&value).unwrap_or(value)
+        }
+    })
 }
 
 /// A time in UTC and at a fixed width, so that its order as text is that of the instants. None for any other value.

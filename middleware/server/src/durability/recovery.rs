@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use eventloom_model::{Duration, Name, Request, ServiceId, Timestamp, Unit};
-use eventloom_runtime::{Extent, Node, Pace, PartitionAssignment, RemovedLog, Restart, Settings};
+use eventloom_runtime::{Extent, Mark, Node, Pace, PartitionAssignment, RemovedLog, Restart, Settings};
 use eventloom_semantic::{Continuous, Registry};
 use eventloom_storage::{Fact, read_facts};
 use serde::Deserialize;
@@ -18,7 +18,7 @@ use super::stored::{
 use super::{Documents, Shapes};
 use crate::clock::Clock;
 use crate::worker::LocalStore;
-use crate::worker::{Checkpoints, History, INLINE_QUERIES, PLANS_KEPT};
+use crate::worker::{Checkpoints, History, INLINE_QUERIES, PLANS_KEPT, mark};
 use crate::{Config, INLINE_STEPS, Stream, stopwatch};
 
 /// How many readings are kept in memory for lateness alone, at some 40 bytes each.
@@ -73,7 +73,8 @@ fn settings(config: &Config, is_alone: bool) -> Settings {
         query_jobs: is_alone,
         inline_steps: Some(INLINE_STEPS),
         stopwatch,
-        lateness: config.node.lateness,
+        lateness: config.lateness(),
+        has_history: true,
         log_budget: LOG_BUDGET,
         prefilter: config.node.prefilter,
         sampling: Some(config.monitor.sampling),
@@ -265,7 +266,9 @@ impl Recovery {
             visit_entries(storage, &stream, last.saturating_sub(RECALLED_MATCHES), |text| {
                 let GivenMatch { key, end } = parse(&stream, text)?;
                 let end: jiff::Timestamp = end.parse().map_err(|error| damaged(&stream, error))?;
-                self.restart.given(request, &key, Timestamp(end.as_millisecond()), 0, None);
+                // With no revision it is never corrected, as an evaluation without the lost readings would be wrong.
+                let mark = Mark { end: Timestamp(end.as_millisecond()), row: 0, revision: 0, digest: 0 };
+                self.restart.given(request, &key, mark, 0);
                 Ok(())
             })?;
         }
@@ -348,11 +351,15 @@ fn replay(
     restart: &mut Restart,
     shapes: &mut Shapes,
 ) -> io::Result<Option<Timestamp>> {
-    let mut arrival = None;
+    let (mut arrival, mut first) = (None, None);
     restart.begin_log();
     storage.needed_facts(&mut |fact| {
         take_fact(fact, &mut arrival, restart, shapes);
+        first = first.or(arrival);
     })?;
+    if storage.has_older_facts() {
+        restart.note_unread(first.unwrap_or(restart.node().now()));
+    }
     Ok(arrival)
 }
 
@@ -367,8 +374,8 @@ fn take_fact(fact: Fact, arrival: &mut Option<Timestamp>, restart: &mut Restart,
                 restart.reading(arrival, id, logged.reading.clone(), logged.places);
             }
         }
-        Fact::Given { request, key, end, number, row } => {
-            restart.given(request, &key.map(Name::from), end, number, row)
+        Fact::Given(given) => {
+            restart.given(given.request, &given.key.map(Name::from), mark(&given), given.number)
         }
         Fact::Deleted { request } => restart.forget_given(request),
     }

@@ -14,7 +14,7 @@ pub(crate) struct Shapes {
 }
 
 /// A checksum of what a service's columns mean. Readings of another shape are listed, but not evaluated.
-pub(super) fn shape(service: &Service) -> u32 {
+pub(crate) fn shape(service: &Service) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     let mut add = |text: &str| [text.as_bytes(), &[0]].into_iter().for_each(|bytes| hasher.update(bytes));
     for observed in service.observed() {

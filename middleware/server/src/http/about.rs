@@ -106,7 +106,7 @@ pub(super) async fn prometheus(
         let roster = gateway.as_ref().map(|gateway| gateway.roster());
         let survey = match roster {
             Some(roster) => roster.survey_load(named),
-            None => load_measures::survey(&driver, named),
+            None => load_measures::survey(&driver, named) + &crate::timeliness::render(&driver, named),
         };
         let nodes = roster.map(|roster| roster.measure()).unwrap_or_default();
         Ok(exposition(measures::render() + &survey + &inputs.survey_sources() + &nodes))

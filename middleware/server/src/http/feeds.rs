@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::Json;
@@ -11,7 +12,7 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use eventloom_model::BadInput;
+use eventloom_model::{BadInput, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -23,7 +24,7 @@ use crate::delivery::{EntryEncoder, Envelope};
 use crate::views::Streams;
 use crate::wire::{io_schemas, page_schemas};
 use crate::worker::Driver;
-use crate::{Page, Stream};
+use crate::{Denied, Page, Stream, Unstored};
 
 const USUAL_PAGE: usize = 1_000;
 const LARGEST_PAGE: usize = 10_000;
@@ -45,6 +46,27 @@ pub(super) struct Paging {
     filter: Option<String>,
     #[param(inline)]
     format: Option<Envelope>,
+    /// For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn.
+    from: Option<String>,
+    /// The same for those that end before this time.
+    to: Option<String>,
+}
+
+impl Paging {
+    /// None if no time is given.
+    fn ends(&self) -> Result<Option<Range<Timestamp>>, BadInput> {
+        let time = |text: &Option<String>, otherwise| match text.as_deref().map(str::parse::<jiff::Timestamp>)
+        {
+            None => Ok(otherwise),
+            Some(Ok(time)) => Ok(Timestamp(time.as_millisecond())),
+            Some(Err(_)) => Err(BadInput::new(
+                "`from` or `to` is not a time with an offset from UTC",
+                "write it as 2026-06-01T00:00:00Z; in a URL, write + as %2B",
+            )),
+        };
+        let ends = time(&self.from, Timestamp::MIN)?..time(&self.to, Timestamp::MAX)?;
+        Ok((self.from.is_some() || self.to.is_some()).then_some(ends))
+    }
 }
 
 /// What a feed needs of the server.
@@ -65,6 +87,7 @@ struct Reader {
     stream: Stream,
     encoder: EntryEncoder,
     key: Option<String>,
+    ends: Option<Range<Timestamp>>,
 }
 
 /// List the streams that can be read and subscribed to
@@ -185,8 +208,14 @@ impl Reader {
     async fn page(self: &Arc<Self>, feeds: &Feeds, after: u64, limit: usize) -> Result<Page, Problem> {
         let (reader, streams) = (self.clone(), feeds.streams.clone());
         blocking(move || {
-            let mut page =
-                streams.read(&reader.stream, after, limit).ok_or_else(|| unknown(&reader.stream))?;
+            let page = match (&reader.stream, reader.ends.clone()) {
+                (Stream::Matches(name), Some(ends)) => {
+                    streams.read_current(name, ends, after, limit).transpose()
+                }
+                (stream, _) => Ok(streams.read(stream, after, limit)),
+            };
+            let page = page.map_err(|error| Denied::from(Unstored::Disk(error.to_string())))?;
+            let mut page = page.ok_or_else(|| unknown(&reader.stream))?;
             page.entries.retain_mut(|(cursor, entry)| {
                 reader.view(*cursor, entry).map(|seen| *entry = seen).is_some()
             });
@@ -239,7 +268,12 @@ async fn reply(
         EntryEncoder::new(stream.clone(), paging.filter.as_deref(), paging.format.unwrap_or_default())?;
     let (is_live, is_readings) =
         (header(headers, ACCEPT).contains("text/event-stream"), matches!(stream, Stream::Readings(_)));
-    let reader = Arc::new(Reader { caller, stream, encoder, key: paging.key });
+    let ends = paging.ends()?;
+    if ends.is_some() && (is_live || paging.last.is_some() || !matches!(stream, Stream::Matches(_))) {
+        let cause = "`from` and `to` are only for pages of matches, without `last`";
+        Err(BadInput::new(cause, r#"use a filter, such as time >= "2026-06-01T00:00:00Z""#))?;
+    }
+    let reader = Arc::new(Reader { caller, stream, encoder, key: paging.key, ends });
     // A feed that is resumed has had its latest entries, and must now skip none.
     let last = paging.last.filter(|_| !is_live || resumed.is_empty());
     let first = match last {

@@ -264,6 +264,9 @@ fn details(
     let summary = Summary::of(core.node(), id).ok_or_else(|| Problem::not_found("service", name))?;
     let (mut form, status) = (summary.to_json(&descriptions.vocabulary), core.node().status().service(id));
     form["live"]["last_reading"] = status.last_reading.map(|time| time.to_string()).into();
+    let delays = core.node().status().delay(id);
+    form["live"]["delay_ms"] = delays.map(|(delay, _)| delay.0).into();
+    form["live"]["clock_offset_ms"] = delays.map(|(_, offset)| offset.0).into();
     // It tells of the readings of other services.
     form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();
     let users = status.used_by.iter().filter(|(request, _)| caller.may_use_request(request));

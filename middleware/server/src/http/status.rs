@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use eventloom_model::{BadInput, Name, Request};
+use eventloom_model::{BadInput, Name, Request, Timestamp};
 use eventloom_planner::Explanation;
-use eventloom_runtime::State;
+use eventloom_runtime::{HeldBy, State};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -14,6 +14,7 @@ use utoipa::IntoParams;
 use super::encoded;
 use super::words::Words;
 use crate::caller::Caller;
+use crate::timeliness::{cause, least_watermark};
 use crate::wire::{StateCounts, WireState};
 use crate::worker::{Driver, History};
 use crate::{wall_clock, wire};
@@ -54,8 +55,9 @@ pub(super) fn summary(driver: &Driver, caller: &Caller, request: &Request, most:
 }
 
 fn summary_of(driver: &Driver, caller: &Caller, request: &Request, states: &States, most: usize) -> Value {
-    let mut members = BTreeSet::new();
+    let (mut members, mut corrections) = (BTreeSet::new(), 0);
     driver.scan(states, |node, (key, _)| {
+        corrections += node.status().corrections(&request.name, key);
         if members.len() < most
             && let Some(instance) = node.status().instance(&request.name, key)
         {
@@ -69,11 +71,19 @@ fn summary_of(driver: &Driver, caller: &Caller, request: &Request, states: &Stat
         "state": state.name(),
         "detail": detail,
         "members": members.iter().take(most).collect::<Vec<_>>(),
-        "matches": matches,
+        "matches": matches.saturating_sub(corrections),
+        "corrections": corrections,
         "states": StateCounts::of(states),
     });
     caller.redact(&mut reply);
     reply
+}
+
+fn watermark(caller: &Caller, watermark: Option<(Timestamp, HeldBy)>) -> Value {
+    watermark.map_or(Value::Null, |(time, held_by)| {
+        let (held_by, service) = cause(&held_by);
+        json!({"time": time.to_string(), "held_by": held_by, "service": service.filter(|id| caller.may_see_member(id))})
+    })
 }
 
 /// A request with some of its instances.
@@ -108,6 +118,8 @@ pub(super) fn details(
                             "members": instance.members,
                             "qos": wire::quality(&instance.figures),
                             "matches": instance.matches,
+                            "corrections": instance.corrections,
+                            "watermark": watermark(caller, node.status().watermark(&request.name, key)),
                             "satisfied": instance.satisfied,
                             "explanation": explained,
         });
@@ -117,6 +129,7 @@ pub(super) fn details(
     });
     let mut reply = summary_of(driver, caller, request, &states, 0);
     reply["members"] = json!(members);
+    reply["watermark"] = watermark(caller, least_watermark(driver, &request.name));
     reply["text"] = request.to_string().into();
     let core = driver.core();
     if let Some(only) = core.node().status().instance(&request.name, &None) {

@@ -5,11 +5,13 @@ mod posting;
 mod preview;
 mod routing;
 mod set_aside;
+mod stored_copies;
 
 pub(crate) use bindings::BINDINGS;
 pub(crate) use posting::Posting;
 pub(crate) use routing::Routing;
 pub(crate) use set_aside::{Entry, SET_ASIDE};
+pub(crate) use stored_copies::identity;
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -25,8 +27,9 @@ use tokio::time::Instant;
 use crate::caller::Caller;
 use crate::cluster::{Gateway, Order};
 use crate::worker::{Core, Driver};
-use crate::{Denied, Tally, measures};
+use crate::{Denied, Tally, Unstored, measures};
 use set_aside::SetAsideList;
+use stored_copies::{has_forgotten, remove_stored};
 
 /// Routed readings, each with its line.
 type Rows = Vec<(ServiceId, Reading, usize)>;
@@ -54,6 +57,8 @@ pub(crate) struct Ingest {
     set_aside: SetAsideList,
     /// How many readings are in line for the core.
     waiting: AtomicUsize,
+    /// Held from looking for old readings in the store until they are in it, so that two calls cannot both add one.
+    looking_up: parking_lot::Mutex<()>,
 }
 
 impl Ingest {
@@ -61,7 +66,14 @@ impl Ingest {
         // Now, so that the first reading does not wait for it.
         routing.router(&Caller::local());
         let set_aside = SetAsideList::load(driver.clone());
-        Arc::new(Self { driver, gateway, routing, set_aside, waiting: AtomicUsize::new(0) })
+        Arc::new(Self {
+            driver,
+            gateway,
+            routing,
+            set_aside,
+            waiting: AtomicUsize::new(0),
+            looking_up: Default::default(),
+        })
     }
 
     pub fn routing(&self) -> &Routing {
@@ -108,12 +120,18 @@ impl Ingest {
     fn post_readings(&self, mut rows: Rows, mut cannot_wait: bool, tally: &mut Tally) -> Result<(), Denied> {
         assign_ids(&mut rows, crate::random());
         rows.sort_by_key(|(_, reading, _)| reading.time);
+        let mut looked_up = None;
         while !rows.is_empty() {
             if let Some(gateway) = &self.gateway {
                 let part = take_part(&self.driver.core(), &mut rows);
                 gateway.intake().post_readings(&self.driver, part, cannot_wait, tally)?;
-            } else {
-                self.admit_part(&mut rows, cannot_wait, tally)?;
+            } else if !self.admit_part(&mut rows, looked_up.is_some(), cannot_wait, tally)? {
+                looked_up = Some(self.looking_up.lock());
+                self.driver.flush()?;
+                let count = rows.len();
+                remove_stored(&self.driver, &mut rows).map_err(|error| Unstored::Disk(error.to_string()))?;
+                tally.duplicate += (count - rows.len()) as u64;
+                continue;
             }
             // A batch that has been begun is not refused while there is room to defer it.
             cannot_wait = true;
@@ -121,17 +139,27 @@ impl Ingest {
         Ok(())
     }
 
-    fn admit_part(&self, rows: &mut Rows, cannot_wait: bool, tally: &mut Tally) -> Result<(), Denied> {
+    /// False, having done nothing, if the rows are first to be looked up in the store.
+    fn admit_part(
+        &self,
+        rows: &mut Rows,
+        is_looked_up: bool,
+        cannot_wait: bool,
+        tally: &mut Tally,
+    ) -> Result<bool, Denied> {
         let count = rows.len();
         self.waiting.fetch_add(count, Relaxed);
         let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
         let pause = self.driver.commit(|core, now| {
             let waiting = leave_line.take().map_or(0, |leave| leave());
-            let part = take_part(core, rows);
-            core.admit(now, part, Door { waiting, cannot_wait, is_stored: false }, tally)
+            (is_looked_up || !has_forgotten(core.node(), rows)).then(|| {
+                let part = take_part(core, rows);
+                core.admit(now, part, Door { waiting, cannot_wait, is_stored: false }, tally)
+            })
         });
         leave_line.map(|leave| leave());
-        pause?.map_or(Ok(()), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
+        let Some(pause) = pause? else { return Ok(false) };
+        pause.map_or(Ok(true), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
     }
 
     /// Takes quality updates. With `only`, those for any other service are refused.

@@ -67,6 +67,9 @@ struct StoredMatch {
     values: Map<String, Value>,
     #[serde(default)]
     uncertain_time: bool,
+    revision: Option<u32>,
+    #[serde(default)]
+    withdrawn: bool,
 }
 
 impl Export {
@@ -246,7 +249,8 @@ fn offer(request: &Name, seniority: u32, offered: &Offered, pattern: Option<&Pat
 
 /// None for a match of an instance or a pattern that is gone.
 fn delivered(stored: &str, offers: &[Offered]) -> Option<Delivered> {
-    let StoredMatch { key, start, end, values, uncertain_time } = serde_json::from_str(stored).ok()?;
+    let StoredMatch { key, start, end, values, uncertain_time, revision, withdrawn } =
+        serde_json::from_str(stored).ok()?;
     let offered = &offers[offers.binary_search_by(|offered| offered.key.cmp(&key)).ok()?];
     let millis = |time: String| time.parse().ok().map(jiff::Timestamp::as_millisecond);
     let (start, end) = (millis(start)?, millis(end)?);
@@ -256,5 +260,7 @@ fn delivered(stored: &str, offers: &[Offered]) -> Option<Delivered> {
         end,
         values,
         uncertain_time,
+        revision,
+        withdrawn,
     })
 }

@@ -71,6 +71,11 @@ pub(crate) struct Delivered {
     pub values: Map<String, Value>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uncertain_time: bool,
+    /// From 2, for a correction of the match that has this end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

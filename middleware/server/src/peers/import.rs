@@ -186,11 +186,13 @@ impl<'a> Session<'a> {
 
 fn reading(found: &Delivered, labels: &[Name]) -> Reading {
     let values = labels.iter().map(|label| found.values.get(&**label).map(wire::scalar).unwrap_or_default());
-    Reading {
+    let mut reading = Reading {
         start: Timestamp(found.start.min(found.end)),
         timing: if found.uncertain_time { Timing::Uncertain } else { Timing::Stated },
         // An instance has one match for each end.
         id: NonZeroU64::new(found.end.cast_unsigned() ^ (1 << 63)),
         ..Reading::at(Timestamp(found.end), values)
-    }
+    };
+    reading.revise(found.revision.unwrap_or(1), found.withdrawn);
+    reading
 }

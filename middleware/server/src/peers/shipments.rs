@@ -65,7 +65,6 @@ pub(crate) struct Answers {
 pub(crate) enum WireAnswer {
     Found {
         matches: Vec<WireDetection>,
-        redone: i64,
         due: i64,
     },
     /// Why the guest has been dropped.
@@ -136,11 +135,9 @@ impl WireAnswer {
                 silences: silences.iter().map(|one| (one.service.0, one.through.0)).collect(),
             };
         match answer {
-            Ok(Answer { detections, redone, due }) => Self::Found {
-                matches: detections.into_iter().map(detection).collect(),
-                redone: redone.0,
-                due: due.0,
-            },
+            Ok(Answer { detections, due }) => {
+                Self::Found { matches: detections.into_iter().map(detection).collect(), due: due.0 }
+            }
             Err(why) => Self::Refused(why.to_owned()),
         }
     }
@@ -163,11 +160,9 @@ impl WireAnswer {
             silences: one.silences.into_iter().map(silence).collect(),
         };
         match self {
-            Self::Found { matches, redone, due } => Ok(Answer {
-                detections: matches.into_iter().map(detection).collect(),
-                redone: Timestamp(redone),
-                due: Timestamp(due),
-            }),
+            Self::Found { matches, due } => {
+                Ok(Answer { detections: matches.into_iter().map(detection).collect(), due: Timestamp(due) })
+            }
             Self::Refused(why) => Err(why),
         }
     }

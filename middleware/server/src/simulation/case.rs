@@ -34,9 +34,6 @@ pub(super) const SENSORS: [&str; 4] = ["a1", "a2", "b1", "b2"];
 /// The request that raises alarms.
 pub(super) const ALARM: &str = "alarm";
 
-/// The requests whose matches rest on a silence.
-const ABSENCES: [&str; 4] = ["absence", "held", "tumbling", "each"];
-
 /// Each a name, and what follows it in a request. An edit puts another number for `#`.
 const REQUESTS: [(&str, &str); 10] = [
     ("threshold", ": v@a > #"),
@@ -130,18 +127,6 @@ impl Case {
         Duration::from_millis(steps.sum())
     }
 
-    /// Whether the manual lets a request conclude a false absence: a worker that is catching up cannot tell a silence
-    /// from the difference between two gateways' clocks.
-    pub fn may_see_false_absence(&self, request: &str) -> bool {
-        let is_clock = |(_, _, fault, _): &(_, _, Fault, _)| {
-            matches!(fault, Fault::ClockStep(_) | Fault::ClockExcursion(_))
-        };
-        ABSENCES.contains(&request)
-            && self.roles.iter().filter(|role| role.is_gateway()).count() > 1
-            && !self.clock_steps().is_zero()
-            && !self.faults.iter().all(is_clock)
-    }
-
     pub fn request(&self, place: usize) -> &'static str {
         self.requests[place % self.requests.len()]
     }
@@ -178,13 +163,13 @@ impl Case {
             2 => (sensor(), flaws).prop_map(|(sensor, flaw)| Act::Invalid(sensor, flaw)),
         ];
         let fault = prop_oneof![
-                    3 => (0..4_u8).prop_map(Fault::Crash),
-                    1 => Just(Fault::Stop),
-        2 => Just(Fault::Stall),
-                    1 => (-5_000..5_000_i64).prop_map(Fault::ClockExcursion),
-                    1 => (-5_000..5_000_i64).prop_map(Fault::ClockStep),
-                    4 => faults,
-                ];
+            3 => (0..4_u8).prop_map(Fault::Crash),
+            1 => Just(Fault::Stop),
+            2 => Just(Fault::Stall),
+            1 => (-5_000..5_000_i64).prop_map(Fault::ClockExcursion),
+            1 => (-5_000..5_000_i64).prop_map(Fault::ClockStep),
+            4 => faults,
+        ];
         let requests = subsequence(REQUESTS.map(|(name, _)| name).to_vec(), 1..=3);
         let death = proptest::option::weighted(0.3, (sensor(), tick()));
         let faults = vec((tick(), 0..12_usize, fault, 1..LONGEST_FAULT), 1..=4);
@@ -209,10 +194,9 @@ pub(super) fn sensor_text(name: &str, accuracy: u8) -> String {
     )
 }
 
-/// Its `wait` is longer than a slow link's delay, as a user's must be.
 pub(super) fn request_text(name: &str, is_edited: bool) -> String {
     // By the time of an edit the bound may be out of reach, and the edit would be refused.
     let (threshold, bound) = if is_edited { ("3", "") } else { ("5", "require accuracy >= 80%") };
     let (_, text) = REQUESTS.iter().find(|(own, _)| *own == name).expect("there is such a request");
-    format!("detect {name}{} {bound} wait 500ms", text.replace('#', threshold))
+    format!("detect {name}{} {bound}", text.replace('#', threshold))
 }

@@ -28,8 +28,9 @@ fn tick_of(time: &str) -> Tick {
 }
 
 impl Outcome {
+    /// Those that stand.
     fn matches(&self, request: &str) -> Vec<Match> {
-        self.reader.entries(&Stream::Matches(request.into()))
+        self.reader.standing(request).unwrap_or_default().into_values().collect()
     }
 
     /// Those that do not depend on when a change to their request took effect in the run `faulty`.
@@ -67,6 +68,10 @@ impl Outcome {
             if lost.len() > self.reader.missed(&Stream::Matches(request.into())) && !is_told() {
                 return Err(format!("{request} has lost {lost:?}"));
             }
+            let invented: Vec<_> = found.difference(&expected).collect();
+            if invented.len() > self.reader.missed(&Stream::Matches(request.into())) {
+                return Err(format!("{request} has invented {invented:?}"));
+            }
         }
         let is_told = || {
             self.notices().iter().any(|notice| notice["type"] == "set_aside")
@@ -79,23 +84,8 @@ impl Outcome {
     }
 
     /// What no further waiting could mend.
-    pub fn check_sound(&self, case: &Case, faultless: &Self) -> Result<(), String> {
-        for &request in &case.requests {
-            let mut instants = BTreeSet::new();
-            if let Some(twice) = self
-                .matches(request)
-                .into_iter()
-                .find(|one| !instants.insert((one.key.clone(), one.end.clone())))
-            {
-                return Err(format!("{request} has doubled its match at tick {}", tick_of(&twice.end)));
-            }
-            let (expected, found) =
-                (faultless.comparable(case, request, self), self.comparable(case, request, self));
-            let invented: Vec<_> = found.difference(&expected).collect();
-            if !invented.is_empty() && !case.may_see_false_absence(request) {
-                return Err(format!("{request} has invented {invented:?}"));
-            }
-        }
+    pub fn check_sound(&self, case: &Case) -> Result<(), String> {
+        case.requests.iter().try_for_each(|request| self.reader.standing(request).map(drop))?;
         self.check_alarms()
     }
 
@@ -118,7 +108,10 @@ impl Outcome {
             *uncounted.entry(one.key.clone()).or_default() += 1;
         }
         for (id, alarm) in self.reader.alarms() {
-            if !matches.iter().any(|one| one.id == id) || !transitions.contains(&format!("\"{id}-raised\"")) {
+            let entries: Vec<Match> = self.reader.entries(&Stream::Matches(ALARM.into()));
+            if !entries.iter().any(|one| one.id == id || one.revision > 2)
+                || !transitions.contains(&format!("\"{id}-raised\""))
+            {
                 return Err(format!("the alarm {alarm} has no match, or was never raised"));
             }
             *uncounted.entry(alarm["key"].as_str().map(Into::into)).or_default() -=

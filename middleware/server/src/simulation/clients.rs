@@ -139,7 +139,7 @@ impl Operator {
                 let (shift, value) = match flaw {
                     Flaw::NotANumber => (Duration(-1), r#""high""#),
                     Flaw::OutOfRange => (Duration(-1), "1000"),
-                    Flaw::TooLate => (Duration::seconds(-86_400), "9"),
+                    Flaw::TooLate => (Duration::seconds(-30 * 86_400), "9"),
                     Flaw::Ahead => (Duration::seconds(86_400), "9"),
                 };
                 Call::Readings(row(sensor, time_of(now) + shift, value))

@@ -3,6 +3,7 @@
 //! A machine runs only while the simulator has it run. So to stall it is to leave it out, and to crash it is to drop it.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Once;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::time::{Instant, advance, sleep_until};
 
 use super::case::{TICK, Tick, time_of};
+use crate::clock::SteadyClock;
 
 /// Virtual time passes only while every task waits. One that looks at the clock so often in a tick never will.
 const MOST_LOOKS: u32 = 20_000;
@@ -19,16 +21,18 @@ thread_local! {
     static LOOKS: Cell<u32> = const { Cell::new(0) };
     /// The wall clock of the machine that is running: what it showed, at which instant of its runtime.
     static CLOCK: Cell<Option<(Timestamp, Instant)>> = const { Cell::new(None) };
+    static STEADY: RefCell<Option<Rc<SteadyClock>>> = const { RefCell::new(None) };
     static DRAWS: Cell<u64> = const { Cell::new(0) };
     /// The first panic in a machine. A runtime would keep that of a task to itself.
     static PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
 /// The wall clock of the machine that this thread is running, if it is running one.
-pub(crate) fn wall_clock() -> Option<Timestamp> {
+pub(crate) fn read_clock() -> Option<(Timestamp, eventloom_model::Duration)> {
     let (time, then) = CLOCK.get()?;
     assert!(LOOKS.replace(LOOKS.get() + 1) != MOST_LOOKS, "a task spins until time passes");
-    Some(time + eventloom_model::Duration(then.elapsed().as_millis() as i64))
+    let elapsed = then.elapsed().as_millis() as i64;
+    STEADY.with_borrow(|steady| Some(steady.as_ref()?.read(time.0 + elapsed, elapsed)))
 }
 
 /// What stands for random bits while this thread is running a machine. No two are alike.
@@ -56,23 +60,30 @@ pub(crate) struct Machine {
     runtime: Runtime,
     /// The tick at which it was started, and that instant in its runtime.
     started: (Tick, Instant),
+    steady: Rc<SteadyClock>,
     /// How far its wall clock is ahead, in milliseconds.
     pub skew: i64,
 }
 
 /// Takes a machine's clock off the thread, also after a panic.
-struct Running(Option<(Timestamp, Instant)>);
+struct Running(Option<(Timestamp, Instant)>, Option<Rc<SteadyClock>>);
 
 impl Drop for Running {
     fn drop(&mut self) {
         CLOCK.set(self.0);
+        STEADY.set(self.1.take());
     }
 }
 
 impl Machine {
     pub fn start(now: Tick, skew: i64) -> Self {
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        Self { started: (now, runtime.block_on(async { Instant::now() })), runtime, skew }
+        Self {
+            started: (now, runtime.block_on(async { Instant::now() })),
+            runtime,
+            steady: Rc::new(SteadyClock::new()),
+            skew,
+        }
     }
 
     fn instant(&self, tick: Tick) -> Instant {
@@ -82,7 +93,7 @@ impl Machine {
     fn set_clock(&self) -> Running {
         LOOKS.set(0);
         let time = time_of(self.started.0) + eventloom_model::Duration(self.skew);
-        Running(CLOCK.replace(Some((time, self.started.1))))
+        Running(CLOCK.replace(Some((time, self.started.1))), STEADY.replace(Some(self.steady.clone())))
     }
 
     /// Runs a future in this process at the start of a tick. It should not wait for long.

@@ -1,13 +1,13 @@
 //! A data folder in memory, which can be full, and can lose power between any two writes. It has no retention.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use eventloom_model::Timestamp;
-use eventloom_storage::{Batch, Change, Entries, Fact, Storage, read_facts};
+use eventloom_storage::{Batch, Change, Entries, Fact, Logged, Storage, read_facts};
 
-use crate::worker::{LocalStore, VisitDocument};
+use crate::worker::{LocalStore, Times, VisitDocument};
 
 #[derive(Default)]
 pub(crate) struct MemoryStore(Mutex<State>);
@@ -117,6 +117,26 @@ impl LocalStore for MemoryStore {
 
     fn needed_facts(&self, visit: &mut dyn FnMut(Fact)) -> io::Result<()> {
         read_facts(&self.state().facts, visit)
+    }
+
+    fn readings(
+        &self,
+        services: &BTreeSet<&str>,
+        times: Times,
+        visit: &mut dyn FnMut(Timestamp, Logged),
+    ) -> io::Result<()> {
+        let mut arrival = Timestamp::MIN;
+        self.needed_facts(&mut |fact| match fact {
+            Fact::Arrival(time) => arrival = time,
+            Fact::Reading(one) if services.contains(one.service) && times.contains(&one.reading.time) => {
+                visit(arrival, one)
+            }
+            _ => {}
+        })
+    }
+
+    fn marks(&self, _: Times, visit: &mut dyn FnMut(Fact)) -> io::Result<()> {
+        self.needed_facts(visit)
     }
 
     fn visit_documents(&self, table: &str, visit: &mut VisitDocument) -> io::Result<()> {

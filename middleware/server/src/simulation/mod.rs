@@ -3,7 +3,7 @@
 //!
 //! A `case` says what happens. The `world` has a `machine` for each process, and the `clients` make `calls` on those.
 //! A `reader` follows the streams, and the `checks` judge what it has seen. Only the disk, the broker, the clock and
-//! HTTP are replaced.
+//! HTTP are replaced. `lateness` has cases of its own, in which readings come late and in any order.
 //!
 //! `EVENTLOOM_SEEDS=N` or `A..B` names the seeds to run. `EVENTLOOM_SEED=N` runs one, and prints its notices.
 
@@ -11,6 +11,7 @@ mod calls;
 mod case;
 mod checks;
 mod clients;
+mod lateness;
 mod machine;
 mod memory_store;
 mod reader;
@@ -19,6 +20,7 @@ mod single;
 mod world;
 
 use std::cell::Cell;
+use std::fmt::Debug;
 use std::ops::Range;
 
 use proptest::strategy::{Strategy, ValueTree};
@@ -29,7 +31,7 @@ use case::{Case, PERIOD, START};
 pub(crate) use case::{TICK, Tick};
 use checks::{LAST_COMPARED, Outcome};
 use clients::{Operator, Sender};
-pub(crate) use machine::{Machine, random, wall_clock};
+pub(crate) use machine::{Machine, random, read_clock};
 pub(crate) use memory_store::MemoryStore;
 use reader::Reader;
 use single::SingleServer;
@@ -52,11 +54,7 @@ const MOST_FAILURES: usize = 20;
 /// Runs a case until it `is_over`, or for as long as any may last.
 fn run(case: &Case, is_over: impl Fn(&Outcome) -> bool) -> Outcome {
     machine::reset();
-    let deployment: Box<dyn Deployment> = match case.roles {
-        [] => Box::new(SingleServer::default()),
-        roles => Box::new(SimulatedCluster::new(roles, case.has_short_retention)),
-    };
-    let mut world = World::new(case, deployment);
+    let mut world = World::new(case, deployment(case));
     let mut senders = [Sender::new("a", 0, 0), Sender::new("b", 2, 1)];
     let mut outcome = Outcome { operator: Operator::new(case), reader: Reader::default() };
     for now in 0..=LATEST_END {
@@ -85,9 +83,21 @@ fn run(case: &Case, is_over: impl Fn(&Outcome) -> bool) -> Outcome {
 fn simulate(case: &Case) -> (Outcome, Result<(), String>) {
     let faultless = run(&Case { roles: &[], faults: Vec::new(), ..case.clone() }, |_| true);
     let outcome = run(case, |outcome| outcome.check_complete(case, &faultless).is_ok());
-    let verdict =
-        outcome.check_sound(case, &faultless).and_then(|()| outcome.check_complete(case, &faultless));
+    let verdict = outcome.check_sound(case).and_then(|()| outcome.check_complete(case, &faultless));
     (outcome, verdict)
+}
+
+fn judge(case: &Case) -> (Reader, usize, Result<(), String>) {
+    let (outcome, verdict) = simulate(case);
+    let matches = outcome.count_matches(case);
+    (outcome.reader, matches, verdict)
+}
+
+fn deployment(case: &Case) -> Box<dyn Deployment> {
+    match case.roles {
+        [] => Box::new(SingleServer::default()),
+        roles => Box::new(SimulatedCluster::new(roles, case.has_short_retention)),
+    }
 }
 
 fn seeds() -> Range<u64> {
@@ -109,16 +119,20 @@ fn runner(seed: u64) -> TestRunner {
 }
 
 /// Runs one case for each seed. It shrinks each that fails, and gives up after a few.
-fn run_seeds(cases: impl Strategy<Value = Case>) {
+/// `simulate` gives the streams, the number of matches that it has compared, and what is wrong.
+fn run_seeds<C: Debug>(
+    cases: impl Strategy<Value = C>,
+    simulate: impl Fn(&C) -> (Reader, usize, Result<(), String>),
+) {
     let (seeds, matches) = (seeds(), Cell::new(0));
     let fail = |seed| {
         let mut runner = runner(seed);
         let tree = cases.new_tree(&mut runner).expect("no case is rejected");
         let tested = runner.run_one(tree, |case| {
-            let (outcome, verdict) = simulate(&case);
-            matches.set(matches.get() + outcome.count_matches(&case));
+            let (reader, compared, verdict) = simulate(&case);
+            matches.set(matches.get() + compared);
             if seeds.end - seeds.start == 1 {
-                println!("{case:?}\n{}", outcome.reader);
+                println!("{case:?}\n{reader}");
             }
             verdict.map_err(TestCaseError::fail)
         });
@@ -137,12 +151,12 @@ fn run_seeds(cases: impl Strategy<Value = Case>) {
 
 #[test]
 fn a_single_server_gives_the_same_matches_under_faults() {
-    run_seeds(Case::of_single_server());
+    run_seeds(Case::of_single_server(), judge);
 }
 
 #[test]
 fn a_cluster_gives_the_same_matches_under_faults() {
-    run_seeds(Case::of_cluster());
+    run_seeds(Case::of_cluster(), judge);
 }
 
 #[test]

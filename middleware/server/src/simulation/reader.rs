@@ -23,7 +23,12 @@ pub(super) struct Reader {
 #[derive(Deserialize)]
 pub(super) struct Match {
     pub id: String,
+    #[serde(default)]
+    pub revision: u32,
+    #[serde(default)]
+    pub withdrawn: bool,
     pub key: Option<String>,
+    pub start: String,
     pub end: String,
     pub values: Value,
 }
@@ -54,6 +59,24 @@ impl Reader {
     pub fn entries<T: for<'a> Deserialize<'a>>(&self, stream: &Stream) -> Vec<T> {
         let entries = self.streams.get(&stream.to_string()).into_iter().flat_map(BTreeMap::values);
         entries.map(|text| serde_json::from_str(text).expect("an entry is JSON")).collect()
+    }
+
+    /// The matches of a request that stand, by id. An error tells of an entry that is no next revision.
+    pub fn standing(&self, request: &str) -> Result<BTreeMap<String, Match>, String> {
+        let (stream, mut latest) = (Stream::Matches(request.into()), BTreeMap::<String, Match>::new());
+        for one in self.entries::<Match>(&stream) {
+            let before = latest.get(&one.id).map_or(0, |earlier| earlier.revision.max(1));
+            let revision = one.revision.max(1);
+            if revision <= before || (revision != before + 1 && self.missed(&stream) == 0) {
+                return Err(format!(
+                    "{request} has revision {revision} after {before} of its match at {}",
+                    one.end
+                ));
+            }
+            latest.insert(one.id.clone(), one);
+        }
+        latest.retain(|_, one| !one.withdrawn);
+        Ok(latest)
     }
 
     /// How many entries retention had dropped before they were read. A real reader is told of those.

@@ -60,3 +60,14 @@ fn an_invalid_reading_after_an_outage_does_not_show_that_its_backlog_has_come() 
         ..Case::default()
     });
 }
+
+#[test]
+fn a_window_is_whole_in_the_end_although_a_stalled_gateways_clock_was_behind() {
+    check(&Case {
+        roles: &[Gateway, Both, Worker],
+        values: 195,
+        requests: vec!["threshold", "tumbling"],
+        faults: vec![(15, 10, Fault::ClockExcursion(-1_200), 28), (28, 4, Fault::Stall, 13)],
+        ..Case::default()
+    });
+}

@@ -11,7 +11,7 @@ use super::memory_store::MemoryStore;
 use super::world::Deployment;
 use crate::clock::Clock;
 use crate::parts::Parts;
-use crate::worker::{Committer, Driver, Resumer};
+use crate::worker::{Committer, Driver, Resumer, run_history_jobs};
 use crate::{Config, lock};
 
 #[derive(Default)]
@@ -73,6 +73,7 @@ async fn serve(parts: Parts, folder: Arc<MemoryStore>, mut calls: Calls) {
         () = answer => {}
         () = parts.driver.clone().keep_time() => {}
         () = Resumer::new(parts.driver.clone()).run() => {}
+        () = run_history_jobs(parts.driver.clone()) => {}
         () = keep_committing => {}
     }
     parts.driver.close();

@@ -1,5 +1,6 @@
 //! What callers read. Nothing here changes the node.
 
+mod current;
 mod readings;
 mod streams;
 

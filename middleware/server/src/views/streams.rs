@@ -1,17 +1,19 @@
 //! Lists the streams, and reads them a page at a time.
 
 use std::io::{self};
+use std::ops::Range;
 use std::sync::Arc;
 
-use eventloom_model::Name;
+use eventloom_model::{Name, Timestamp};
 use tokio::sync::watch;
 
+use super::current::current_matches;
 use crate::cluster::Gateway;
 use crate::views::Readings;
 use crate::worker::Driver;
 use crate::{Page, Stream};
 
-const OF_MATCHES: &str = "id request key start end state plan recovered uncertain_time";
+const OF_MATCHES: &str = "id revision withdrawn request key start end state plan recovered uncertain_time";
 
 const OF_NOTICES: &str = "type time subject detail request key state plan decided cause step micros";
 
@@ -122,6 +124,23 @@ impl Streams {
             tracing::error!(%stream, "cannot be read: {error}");
             Page { entries: Vec::new(), next: after, missed: 0 }
         }))
+    }
+
+    /// A page of the matches that end at these times, each in its current revision. None if the request does not exist.
+    pub fn read_current(
+        &self,
+        request: &Name,
+        ends: Range<Timestamp>,
+        after: u64,
+        limit: usize,
+    ) -> Option<io::Result<Page>> {
+        let stream = self.driver.has_request(request).then(|| Stream::Matches(request.clone()))?;
+        Some(
+            self.driver
+                .storage()
+                .folder()
+                .and_then(|storage| current_matches(storage, &stream, ends, (after, limit))),
+        )
     }
 
     /// Whether [`Self::read`] would give an empty page, as far as that can be told without blocking.

@@ -15,6 +15,14 @@ use super::{Time, WireState};
 pub(crate) struct WireMatch<'a> {
     /// Depends only on request, key and end, and for a query on its row.
     id: String,
+    /// From 2, for a correction. It replaces the earlier entry with this id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = u32, required = false)]
+    revision: Option<u32>,
+    /// The match no longer holds. This entry has no values or evidence, and its start is its end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    withdrawn: bool,
     request: &'a str,
     #[schema(required)]
     key: Option<&'a str>,
@@ -57,6 +65,8 @@ struct WireReading<'a> {
     start: Option<Time>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     uncertain_time: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    withdrawn: bool,
     #[serde(serialize_with = "labels")]
     values: &'a [(Name, Value)],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -94,10 +104,17 @@ pub(crate) fn reading(
 ) -> String {
     let values = columns.iter().cloned().zip(reading.values.iter().cloned());
     let values: Vec<_> = values.filter(|(_, value)| value.is_known()).collect();
-    let start = is_complex.then_some(Time(reading.start));
+    let start = is_complex.then_some(Time(reading.start.min(reading.time)));
     let uncertain_time = reading.timing == Timing::Uncertain;
-    let wire =
-        WireReading { service, time: Time(reading.time), start, uncertain_time, values: &values, units };
+    let wire = WireReading {
+        service,
+        time: Time(reading.time),
+        start,
+        uncertain_time,
+        withdrawn: reading.is_withdrawal(),
+        values: &values,
+        units,
+    };
     serde_json::to_string(&wire).expect("a reading is plain data")
 }
 
@@ -111,6 +128,8 @@ pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
     });
     let wire = WireMatch {
         id: format!("{:032x}", found.id()),
+        revision: Some(found.revision).filter(|revision| *revision > 1),
+        withdrawn: found.is_withdrawn(),
         request: &found.request,
         key: found.key.as_deref(),
         start: Time(found.start),

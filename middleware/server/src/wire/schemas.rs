@@ -99,7 +99,7 @@ pub struct ObservationDetails {
     pub same_as: Option<Names>,
 }
 
-/// A list of services leaves out `last_reading`, `agreement`, `used_by` and `stand_ins`.
+/// A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `used_by` and `stand_ins`.
 #[derive(ToSchema)]
 pub struct Live {
     pub status: super::ServiceStatus,
@@ -107,6 +107,10 @@ pub struct Live {
     /// By metric.
     pub figures: BTreeMap<String, WireFigure>,
     pub last_reading: Option<Time>,
+    /// The delay that nearly all its readings keep to: arrival less event time. Null until that is steady.
+    pub delay_ms: Option<i64>,
+    /// The least delay of late. It is negative if its clock is ahead.
+    pub clock_offset_ms: Option<i64>,
     /// The share of its latest readings that agree with its equivalents'.
     pub agreement: Option<f64>,
     pub used_by: Option<Vec<User>>,
@@ -261,6 +265,8 @@ pub struct RequestSummary {
     pub detail: String,
     pub members: Vec<String>,
     pub matches: u64,
+    /// How many revisions and withdrawals of those it has given.
+    pub corrections: u64,
     /// Of its instances.
     pub states: super::StateCounts,
 }
@@ -288,6 +294,9 @@ pub struct RequestDetails {
     pub alarms: bool,
     #[schema(value_type = Vec<super::plans::WireBound>)]
     pub bounds: Vec<serde_json::Value>,
+    /// The least among all its instances.
+    #[schema(required)]
+    pub watermark: Option<Watermark>,
     /// How many instances are selected, before `offset` and `limit`.
     pub total: u64,
     pub instances: Vec<RequestInstance>,
@@ -296,6 +305,17 @@ pub struct RequestDetails {
     pub plans: Vec<serde_json::Value>,
     /// Only after a write.
     pub warnings: Option<Vec<String>>,
+}
+
+/// The event time up to which matches have been evaluated.
+#[derive(ToSchema)]
+pub struct Watermark {
+    pub time: Time,
+    /// `delay`, `overdue`, `late_readings`, `backfill`, `deferred_readings` or `nothing`.
+    pub held_by: String,
+    /// For `delay` and `overdue`.
+    #[schema(required)]
+    pub service: Option<String>,
 }
 
 #[derive(ToSchema)]
@@ -308,6 +328,9 @@ pub struct RequestInstance {
     pub members: Vec<String>,
     pub qos: BTreeMap<String, f64>,
     pub matches: u64,
+    pub corrections: u64,
+    #[schema(required)]
+    pub watermark: Option<Watermark>,
     /// The share of its life in which it has been `ok`.
     pub satisfied: f64,
     /// Null if more than 100 instances are shown.

@@ -52,6 +52,10 @@ impl Checkpoints {
         self.sources.insert(service);
     }
 
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     pub fn set_position(&mut self, position: u64) {
         self.position = position;
     }
@@ -210,8 +214,10 @@ impl Checkpoints {
         instance: InstanceCheckpoint,
     ) -> Option<Change> {
         let given = histories.get(&instance.request).map_or(0, History::matches);
-        let (key, stamp) =
-            (instance_key(&instance.request, &instance.key), Stamp { time: node.now().0, given });
+        let (key, stamp) = (
+            instance_key(&instance.request, &instance.key),
+            Stamp { time: node.now().0, given, position: node.assignment().map(|_| self.position) },
+        );
         self.put((INSTANCES, key), stored::text(&StoredInstance::of(instance)), Some(stored::text(&stamp)))
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::lock::{CoreGuard, CoreLock};
 use super::queries::Queries;
 use crate::block_in_place;
-use crate::clock::Clock;
+use crate::clock::{Clock, setback};
 use crate::durability::Recovered;
 use crate::jobs::Jobs;
 use crate::pulse::Pulse;
@@ -51,6 +51,8 @@ pub(crate) struct Driver {
     rescheduled: Arc<Notify>,
     /// Signals that deferred readings can be taken back.
     backlogged: Notify,
+    /// Signals that the core has jobs on the node's past.
+    has_history_jobs: Notify,
     pulse: Pulse,
     watcher: Option<Watcher>,
     jobs: Jobs,
@@ -79,6 +81,7 @@ impl Driver {
             queries: Queries::new(jobs.clone(), rescheduled.clone()),
             rescheduled,
             backlogged: Notify::new(),
+            has_history_jobs: Notify::new(),
             pulse: Pulse::default(),
             watcher,
             jobs,
@@ -132,6 +135,10 @@ impl Driver {
         self.backlogged.notified().await;
     }
 
+    pub(super) async fn until_history_jobs(&self) {
+        self.has_history_jobs.notified().await;
+    }
+
     pub fn core(&self) -> CoreGuard<'_> {
         self.core.lock()
     }
@@ -145,6 +152,7 @@ impl Driver {
         if core.node().assignment().is_none() && self.clock.is_running() {
             core.node_mut().handle_wakeup(now);
         }
+        core.node_mut().handle_setback(setback());
         let due = core.node().accounts().poll_spilled_batch(now);
         let result = act(&mut core, now);
         core.node_mut().handle_time(now);
@@ -156,7 +164,7 @@ impl Driver {
             self.watcher.iter().for_each(|watcher| watcher(&output, core.node().catalog()));
             logs::record(&output);
             measures::record(&output);
-            matches += u64::from(matches!(output, Output::Match(_)));
+            matches += u64::from(matches!(&output, Output::Match(found) if found.revision == 1));
             match output {
                 Output::Search(search) => self.search(search),
                 output => core.publish(&output, &mut buffer),
@@ -164,6 +172,9 @@ impl Driver {
         }
         core.node_mut().handle_timer(timer);
         core.store_decisions();
+        if core.queue_history_jobs() {
+            self.has_history_jobs.notify_one();
+        }
         core.node_mut().handle_effort(began.elapsed().as_micros() as u64);
         if matches!(due, Due::At(_)) && core.node().accounts().poll_spilled_batch(now) < due {
             self.backlogged.notify_one();

@@ -11,6 +11,7 @@ mod core;
 mod documents;
 mod driver;
 mod histories;
+mod history;
 mod lock;
 mod pending;
 mod queries;
@@ -27,9 +28,10 @@ pub(crate) use compactor::CompactionThread;
 pub(crate) use driver::{Driver, INLINE_QUERIES};
 pub use driver::{INLINE_STEPS, Watcher};
 pub(crate) use histories::{Histories, History, PLANS_KEPT};
+pub(crate) use history::{Loads, Placed, finish, mark, run_history_jobs};
 pub(crate) use pending::{Outgoing, Pending, Receipt, wait_for};
 pub(crate) use resumer::Resumer;
 pub(crate) use staging::{StagedWrite, recover_staged};
-#[cfg(test)]
-pub(crate) use store::VisitDocument;
 pub(crate) use store::{LocalStore, Scratch, scratch_file};
+#[cfg(test)]
+pub(crate) use store::{Times, VisitDocument};

@@ -4,6 +4,7 @@
 //! write has happened. Then each part is moved to its place. A start moves what is sealed, and drops what is not.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use eventloom_storage::{Batch, Change};
 
@@ -14,6 +15,8 @@ use crate::worker::{Core, LocalStore};
 
 /// A commit of about so many bytes delays the readings behind it by a few milliseconds.
 const PART_BYTES: usize = 128 << 10;
+/// A part whose commit takes longer is followed by a rest of the same length.
+const SLOW_COMMIT: Duration = Duration::from_millis(5);
 /// The key of the seal. Those of the parts are their numbers.
 const SEAL: &str = "sealed";
 
@@ -40,8 +43,9 @@ impl StagedWrite {
         if parts.len() < 2 {
             return propose(driver, parts.pop().unwrap_or_default(), seal).map(|()| Self { parts });
         }
-        let stage =
-            |(number, part): (usize, &Vec<Document>)| propose(driver, vec![staged(number, part)], |_| ());
+        let stage = |(number, part): (usize, &Vec<Document>)| {
+            paced(|| propose(driver, vec![staged(number, part)], |_| ()))
+        };
         let outcome = parts.iter().enumerate().try_for_each(stage);
         if let Err(why) = outcome.and_then(|()| propose(driver, vec![sealed()], seal)) {
             queue(driver, (0..parts.len()).map(|number| deleted(number.to_string())));
@@ -56,9 +60,18 @@ impl StagedWrite {
         for (number, part) in self.parts.into_iter().enumerate() {
             let unseal = (number + 1 == count).then(|| deleted(SEAL.into()));
             queue(driver, part.into_iter().chain([deleted(number.to_string())]).chain(unseal));
-            _ = driver.flush();
+            _ = paced(|| driver.flush());
         }
     }
+}
+
+/// A sender that makes one call at a time gets one into each commit, and would fall ever further behind a run of slow ones.
+fn paced<T>(commit: impl FnOnce() -> T) -> T {
+    let (began, result) = (Instant::now(), commit());
+    if began.elapsed() > SLOW_COMMIT {
+        std::thread::sleep(began.elapsed());
+    }
+    result
 }
 
 /// Finishes or drops the write that was under way when the folder was last used.

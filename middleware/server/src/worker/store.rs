@@ -1,11 +1,15 @@
 //! What a driver needs of the place where its process keeps documents and streams.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use eventloom_model::{BadInput, Timestamp};
-use eventloom_storage::{Batch, Change, Damage, Entries, Fact, Retention, Storage};
+use eventloom_runtime::MOST_AHEAD;
+use eventloom_storage::{
+    Batch, Change, Damage, Entries, Fact, Logged, Retention, Selection, Storage, Stored,
+};
 
 /// A single server's data folder, a cluster process's scratch file, or memory in a simulation.
 ///
@@ -22,6 +26,15 @@ pub(crate) trait LocalStore: Send + Sync {
 
     /// Shows the facts that a restart needs, in their order.
     fn needed_facts(&self, visit: &mut dyn FnMut(Fact)) -> io::Result<()>;
+
+    /// Shows the stored readings of some services and times, each with its arrival, in their order.
+    fn readings(
+        &self,
+        services: &BTreeSet<&str>,
+        times: Times,
+        visit: &mut dyn FnMut(Timestamp, Logged),
+    ) -> io::Result<()>;
+    fn marks(&self, ends: Times, visit: &mut dyn FnMut(Fact)) -> io::Result<()>;
 
     fn document(&self, table: &str, key: &str) -> io::Result<Option<String>>;
     fn visit_documents(&self, table: &str, visit: &mut VisitDocument) -> io::Result<()>;
@@ -41,6 +54,28 @@ pub(crate) trait LocalStore: Send + Sync {
         Ok(found)
     }
 
+    /// Whether it has ever had facts that [`Self::needed_facts`] does not show.
+    fn has_older_facts(&self) -> bool {
+        self.folder().is_ok_and(|folder| folder.first_needed().max(folder.span().start) > 0)
+    }
+
+    /// The event time up to which retention may have dropped readings of a service.
+    fn lost_through(&self, service: &str) -> io::Result<Timestamp> {
+        let Ok(folder) = self.folder() else { return Ok(Timestamp::MIN) };
+        let Some(mut lost) = folder.dropped_before()?.map(|time| time + MOST_AHEAD) else {
+            return Ok(Timestamp::MIN);
+        };
+        folder.readings(&[service].into(), &Selection::ALL, |Stored { logged, .. }| {
+            let has_any = logged.places.iter().any(|place| *place > 0);
+            let is_first = logged.places.iter().all(|place| *place <= 1);
+            if has_any {
+                lost = if is_first { Timestamp::MIN } else { lost.min(logged.reading.time.previous()) };
+            }
+            !has_any
+        })?;
+        Ok(lost)
+    }
+
     fn take_damage(&self) -> Vec<Damage> {
         self.folder().map(Storage::take_damage).unwrap_or_default()
     }
@@ -54,6 +89,8 @@ pub(crate) trait LocalStore: Send + Sync {
         self.folder().is_ok_and(Storage::has_lost_records)
     }
 }
+
+pub(crate) type Times = RangeInclusive<Timestamp>;
 
 /// Takes a key and its document.
 pub(crate) type VisitDocument<'a> = dyn FnMut(&str, &str) -> io::Result<()> + 'a;
@@ -96,6 +133,22 @@ impl LocalStore for Storage {
             visit(fact);
             true
         })
+    }
+
+    fn readings(
+        &self,
+        services: &BTreeSet<&str>,
+        times: Times,
+        visit: &mut dyn FnMut(Timestamp, Logged),
+    ) -> io::Result<()> {
+        Storage::readings(self, services, &Selection { times, ..Selection::ALL }, |stored| {
+            visit(stored.arrival, stored.logged);
+            true
+        })
+    }
+
+    fn marks(&self, ends: Times, visit: &mut dyn FnMut(Fact)) -> io::Result<()> {
+        Storage::marks(self, ends, visit)
     }
 
     fn document(&self, table: &str, key: &str) -> io::Result<Option<String>> {

@@ -28,7 +28,15 @@ fn batch() -> Batch {
         places: &[300, 0, 1, 1],
     };
     batch.note(Fact::Reading(logged));
-    batch.note(Fact::Given { request: "r", key: Some("k"), end: Timestamp(5), number: 1, row: Some((2, 3)) });
+    batch.note(Fact::Given(eventloom_storage::Given {
+        request: "r",
+        key: Some("k"),
+        end: Timestamp(5),
+        number: 1,
+        row: 7,
+        revision: 2,
+        digest: 9,
+    }));
     batch.note(Fact::Deleted { request: "r" });
     batch.change(Change::Put { table: "t".into(), key: "k".into(), text: Some("v".into()) });
     batch.change(Change::Clear { stream: "s".into() });

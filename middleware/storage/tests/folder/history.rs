@@ -68,7 +68,15 @@ fn a_flood_of_entries_and_marks_evicts_neither_readings_nor_a_small_stream() {
         let mut flood = Batch::default();
         for _ in 0..100 {
             noise = noise.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            flood.note(Fact::Given { request: "r", key: None, end: Timestamp(1), number: noise, row: None });
+            flood.note(Fact::Given(eventloom_storage::Given {
+                request: "r",
+                key: None,
+                end: Timestamp(1),
+                number: noise,
+                row: 7,
+                revision: 2,
+                digest: 9,
+            }));
             flood.change(Change::Append { stream: "flood".into(), time: now(), text: format!("{noise:64}") });
         }
         storage.commit(&flood).unwrap();

@@ -103,7 +103,15 @@ impl Model {
                     noted.push((format!("{fact:?}"), Some((service, reading.time))));
                 }
                 Write::Given(number) => {
-                    let fact = Fact::Given { request: "r", key: None, end: arrival, number, row: None };
+                    let fact = Fact::Given(eventloom_storage::Given {
+                        request: "r",
+                        key: None,
+                        end: arrival,
+                        number,
+                        row: 7,
+                        revision: 2,
+                        digest: 9,
+                    });
                     batch.note(fact);
                     noted.push((format!("{fact:?}"), None));
                 }

@@ -19,10 +19,9 @@ use crate::checkpoints::InstanceCheckpoint;
 use crate::checkpoints::plan_history::{give_up_former, restore_former, resume_former};
 use crate::clearing::{CLEARING_SENIORITY, clearing_request};
 use crate::context::Context;
-use crate::evaluation::Evaluator;
 use crate::evaluation::readers::start_reading;
 use crate::evaluation::watermark::watermark;
-use crate::instances::late::can_shift;
+use crate::instances::emitted::Mark;
 use crate::node::Node;
 use crate::output::{Cause, NoticeKind, Output, PlanChange, State};
 use crate::overload::backlog::SpilledBatch;
@@ -32,15 +31,21 @@ use crate::settings::Settings;
 use crate::sources::checkpoint::SourceCheckpoint;
 use crate::sources::intake::MOST_AHEAD;
 use crate::sources::log::Retention;
-use crate::sources::refill::{cap_registrations, put_back_reading, restore_heard};
+use crate::sources::refill::{cap_registrations, note_unread, put_back_reading, restore_heard};
 use crate::sources::removed::{RemovedLog, refill_removed, restore_removed};
 use crate::sources::source::Source;
+
+/// Marks that come out of order are sorted when they are trimmed, so that is not done for each. A prime, so that it
+/// meets every instance.
+const TRIM_EVERY: u64 = 61;
 
 /// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
 #[derive(Clone, Copy)]
 pub struct Taken {
     pub time: Timestamp,
     pub given: u64,
+    /// In a cluster, whose clocks can differ: the last entry of the journal that had been handed to the node.
+    pub position: Option<u64>,
 }
 
 /// Call its methods in the order in which they are written here.
@@ -55,6 +60,8 @@ pub struct Restart {
     arrived: Timestamp,
     /// That of the oldest reading in the log.
     first_arrival: Option<Timestamp>,
+    /// Of the entry in a cluster's journal whose readings are being put back.
+    position: u64,
 }
 
 /// An instance that is to be started.
@@ -87,6 +94,7 @@ impl Restart {
             registered,
             arrived: Timestamp::MIN,
             first_arrival: None,
+            position: 0,
         }
     }
 
@@ -214,13 +222,15 @@ impl Restart {
         let instance = &mut node.cx.instances[id];
         (instance.epochs[0].number, instance.epochs[0].from) = (number, stored.edited);
         (instance.born, instance.edited, instance.matches) = (stored.born, stored.edited, stored.matches);
+        (instance.revisions, instance.inherited) = (stored.revisions, stored.inherited);
+        instance.count_shifts = std::mem::take(&mut stored.count_shifts);
+        instance.started = stored.started.unwrap_or(stored.born.min(stored.committed_watermark));
         for (member, quality) in &mut instance.baseline {
             let place = stored.members.binary_search(&node.cx.catalog.entry(*member).id);
             *quality = *place.ok().and_then(|place| stored.baseline.get(place)).unwrap_or(quality);
         }
         if !instance.is_dormant {
-            stored.replanned =
-                restore_former(&mut node.cx, &mut node.evaluator, (id, feature.as_ref()), &stored, is_same);
+            stored.replanned = restore_former(&mut node.cx, (id, feature.as_ref()), &stored, is_same);
         }
         self.checkpoints.insert(id, (stored, taken));
     }
@@ -228,6 +238,11 @@ impl Restart {
     /// Ends the requests and begins the log.
     pub fn begin_log(&mut self) {
         self.node.follow_change();
+    }
+
+    /// The readings that follow are from this entry of a cluster's journal.
+    pub fn set_position(&mut self, position: u64) {
+        self.position = position;
     }
 
     /// In the order of their arrival, with the places that [`Node::handle_stored_reading`] gave.
@@ -246,42 +261,64 @@ impl Restart {
             return;
         }
         for reader in node.cx.usage.readers(id) {
-            // A late reading that came after the checkpoint may have matches that were still owed.
-            if let Some((stored, taken)) = self.checkpoints.get_mut(reader)
-                && arrival >= taken.time
-            {
-                stored.committed_watermark =
-                    stored.committed_watermark.min(time.previous().max(stored.born).max(stored.replanned));
+            // A late reading that came after the checkpoint may have corrections that were still owed.
+            let Some((stored, taken)) = self.checkpoints.get(reader) else { continue };
+            let instance = &mut node.cx.instances[*reader];
+            let is_later =
+                taken.position.map_or(self.arrived >= taken.time, |position| self.position > position);
+            if is_later && time <= stored.committed_watermark {
+                let epochs = instance.epochs.range(instance.epoch_at(time)..);
+                let reach = epochs
+                    .map(|epoch| epoch.reach(node.cx.sources[id].log(), time))
+                    .fold(time, Timestamp::max);
+                let span = time..=reach.min(stored.committed_watermark);
+                // One of the very moment of its start may have come before it.
+                if taken.position.is_some() || self.arrived > stored.born.min(taken.time) {
+                    instance.corrections.add_late(span);
+                } else {
+                    instance.corrections.add(span);
+                }
             }
         }
     }
 
-    /// A match that has been given out, as the `number`th of its request. A query's has a row, and the plan that found it.
-    pub fn given(
-        &mut self,
-        request: &str,
-        key: &Option<Name>,
-        end: Timestamp,
-        number: u64,
-        row: Option<(u64, u32)>,
-    ) {
+    /// A match or a correction that has been given out, as the `number`th of its request.
+    pub fn given(&mut self, request: &str, key: &Option<Name>, mark: Mark, number: u64) {
         let Some(running) = self.node.cx.requests.get(request) else { return };
         let Some(id) = running.instances.get(key) else {
-            return self.node.manager.ended_mut().note(
-                request,
-                key,
-                end,
-                Retention::least(&self.node.cx.settings).lateness,
-            );
+            let emitted = self.node.manager.ended_mut().of(request, key);
+            emitted.record(mark);
+            let oldest = mark.end - Retention::least(&self.node.cx.settings).lateness;
+            return emitted.trim(oldest, usize::MAX, Timestamp::MAX);
         };
         let instance = &mut self.node.cx.instances[*id];
         if instance.is_dormant {
             return;
         }
-        instance.watermark = instance.watermark.max(end);
-        let (row, plan) = row.unwrap_or_default();
-        instance.first_match(end, row, plan);
-        instance.matches += u64::from(self.checkpoints.get(id).is_none_or(|(_, taken)| number > taken.given));
+        instance.evaluated = instance.evaluated.max(mark.end);
+        instance.emitted.record(mark);
+        let checkpoint = self.checkpoints.get(id);
+        if number.is_multiple_of(TRIM_EVERY) {
+            let needed = checkpoint.map_or(Timestamp::MAX, |(stored, _)| stored.committed_watermark);
+            instance.emitted.trim(
+                instance.evaluated - instance.horizon,
+                self.node.cx.settings.most_remembered(),
+                needed,
+            );
+        }
+        let is_uncounted = checkpoint.is_none_or(|(_, taken)| number > taken.given);
+        *(if mark.revision > 1 { &mut instance.revisions } else { &mut instance.matches }) +=
+            u64::from(is_uncounted);
+    }
+
+    /// Readings and matches that came before this time have not been put back.
+    pub fn note_unread(&mut self, arrival: Timestamp) {
+        let cx = &mut self.node.cx;
+        cx.instances.iter_mut().for_each(|instance| instance.emitted.forget_through(arrival + MOST_AHEAD));
+        // A worker's checkpoints tell how much came before.
+        for id in cx.sources.ids().filter(|_| cx.assignment.is_none()) {
+            note_unread(&mut cx.sources[id], arrival);
+        }
     }
 
     /// The furthest that any reader of a service is known to have got. None if it has no reader.
@@ -293,7 +330,7 @@ impl Restart {
             let instance = &self.node.cx.instances[**reader];
             !instance.is_dormant && instance.evaluates(id)
         });
-        awake.map(|reader| stored(reader).max(self.node.cx.instances[*reader].watermark)).max()
+        awake.map(|reader| stored(reader).max(self.node.cx.instances[*reader].evaluated)).max()
     }
 
     /// The matches so far were those of an earlier request of this name.
@@ -303,9 +340,9 @@ impl Restart {
             self.node.cx.requests.get(request).into_iter().flat_map(|running| running.instances.values())
         {
             let instance = &mut self.node.cx.instances[*id];
-            (instance.watermark, instance.emitted, instance.answers) =
-                (Timestamp::MIN, Default::default(), Default::default());
-            instance.matches = self.checkpoints.get(id).map_or(0, |(stored, _)| stored.matches);
+            (instance.evaluated, instance.emitted) = (Timestamp::MIN, Default::default());
+            (instance.matches, instance.revisions) =
+                self.checkpoints.get(id).map_or((0, 0), |(stored, _)| (stored.matches, stored.revisions));
         }
     }
 
@@ -319,6 +356,7 @@ impl Restart {
         let Self { mut node, checkpoints, warming, .. } = self;
         // Or, if the clock has been set back, the next restart would take the coming readings for another's.
         cap_registrations(&mut node.cx.sources, now);
+        node.cx.sources.ids().for_each(|id| node.cx.sources.note_forgotten(id));
         let latest =
             |&(id, heard): &(ServiceId, Timestamp)| (id, heard.max(node.cx.sources[id].health().heard));
         let heard: Vec<_> = warming.heard.iter().map(latest).collect();
@@ -346,22 +384,7 @@ impl Restart {
                 continue;
             }
             let stored = checkpoints.get(&id).map(|(stored, _)| stored);
-            let committed_watermark = resume_instance(&mut node.cx, &mut node.evaluator, id, now, stored);
-            if let Some(stored) = stored.filter(|one| {
-                (warming.had_backlog || one.is_held_back) && one.committed_watermark < committed_watermark
-            }) {
-                let cause = if stored.is_held_back {
-                    "it stopped with matches waiting on a silence"
-                } else {
-                    "its worker stopped with a backlog"
-                };
-                let detail = format!(
-                    "{cause} that reaches further back than can be evaluated again: \
-                     matches from {} to {committed_watermark} may be missing",
-                    stored.committed_watermark
-                );
-                node.cx.notify(NoticeKind::Gap, stored.request.clone(), detail);
-            }
+            resume_instance(&mut node.cx, id, now, stored);
             let was_being_edited = |one: &&InstanceCheckpoint| {
                 node.cx.instances[id].unknown_before == Some(one.edited)
                     && one.committed_watermark.next() < one.edited
@@ -388,48 +411,37 @@ impl Restart {
     }
 }
 
-/// Sets its clock going, and has it evaluated again. Gives the instant after which it owes matches.
-fn resume_instance(
-    cx: &mut Context,
-    evaluator: &mut Evaluator,
-    id: usize,
-    now: Timestamp,
-    stored: Option<&InstanceCheckpoint>,
-) -> Timestamp {
+/// Sets its clock going, and has the instants since its checkpoint evaluated again.
+fn resume_instance(cx: &mut Context, id: usize, now: Timestamp, stored: Option<&InstanceCheckpoint>) {
     resume_former(cx, id);
     start_reading(cx, id, &cx.instances[id].last_epoch().sources.clone());
     let instance = &mut cx.instances[id];
-    if cx.assignment.is_none() {
-        let logs = instance.last_epoch().sources.iter().map(|service| cx.sources[*service].log());
-        instance.log_begins = logs.map(|log| log.whole_since(0)).max().unwrap_or(Timestamp::MIN);
-    }
-    let reached = instance.watermark.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
+    // A match that did not wait proves nothing of its sources' progress.
+    let given = if instance.last_epoch().is_instantaneous { Timestamp::MIN } else { instance.evaluated };
+    let reached = given.max(stored.map_or(Timestamp::MIN, |stored| stored.reached));
     instance.clock.resume(reached, now);
-    instance.is_held_back = stored.is_some_and(|stored| stored.is_held_back);
     instance.watermark = reached;
-    let watermark = watermark(cx, id);
-    // What it passed over, before it was born or under another plan, stays passed over.
-    let instance = &mut cx.instances[id];
-    let committed_watermark =
-        stored.map_or(watermark, |stored| stored.committed_watermark.max(watermark - instance.horizon));
-    // A late reading may have shifted the windows that count since they were answered.
-    let shifts = instance.plan.brief.pattern.query().is_some_and(can_shift);
-    let committed_watermark = instance
-        .answers
-        .last()
-        .filter(|_| shifts)
-        .map_or(committed_watermark, |last| committed_watermark.max(last));
-    let from = if instance.is_query() { committed_watermark.next() } else { Timestamp::MIN };
-    (instance.watermark, instance.rewind) = (committed_watermark, Some(from));
-    evaluator.drain(cx, id, Timestamp::MIN, false);
-    let instance = &mut cx.instances[id];
-    instance.watermark = watermark;
-    instance.rewind_to(committed_watermark.next());
+    match stored {
+        Some(stored) => {
+            let committed = stored.committed_watermark;
+            instance.watermark = reached.min(instance.evaluated.max(committed));
+            instance.evaluated = instance.evaluated.max(committed);
+            // A checkpoint from before the start can only have been taken with late readings waiting.
+            instance.corrections.add_late(committed.next()..=instance.evaluated.min(instance.started));
+            instance.rewind_to(committed.next());
+        }
+        None => {
+            let present = watermark(cx, id).max(cx.instances[id].clock.newest);
+            let instance = &mut cx.instances[id];
+            instance.close_through(present);
+            (instance.started, instance.inherited) = (present, instance.emitted.latest());
+            instance.rewind = Some(Timestamp::MIN);
+        }
+    }
     // The plan that it was started with here is no change of plan.
-    (instance.trigger, instance.timeline) = Default::default();
+    (cx.instances[id].trigger, cx.instances[id].timeline) = Default::default();
     cx.trigger(id, Cause::Quality, None);
     cx.make_ready(id);
-    committed_watermark
 }
 
 /// For a new node: registers these descriptions, as if the services with these logs had been removed before.

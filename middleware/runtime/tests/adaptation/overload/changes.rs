@@ -71,7 +71,9 @@ fn the_old_plan_evaluates_its_backlog() {
                 "twice" => &[4_010],
                 _ => &[4_000, 4_010],
             };
-            let expected: Vec<i64> = (0..3_000).step_by(10).chain(later.iter().copied()).collect();
+            // News of the past withdraws what the old plan has given since, but never overtakes its backlog.
+            let answered = if (name, way) == ("dated", "idle") { 2_000 } else { 3_000 };
+            let expected: Vec<i64> = (0..answered).step_by(10).chain(later.iter().copied()).collect();
             assert!(ends == expected, "{name}, {way}: {} up to {:?}", ends.len(), ends.last());
         }
     }

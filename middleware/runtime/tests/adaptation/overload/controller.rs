@@ -144,7 +144,7 @@ fn a_batch_with_a_critical_reading_is_never_refused() {
             None
         );
     }
-    assert_eq!((server.go(10_010).ends("vital").len(), server.slowest("vital")), (100, Duration(2)));
+    assert_eq!((server.go(10_010).ends("vital").len(), server.slowest("vital")), (100, Duration::ZERO));
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::io;
 use eventloom_model::{Duration, Metrics, Name, Quality, Timestamp};
 use eventloom_planner::{Meanings, Step};
 use eventloom_runtime::{
-    Cause, Compliance, InstanceCheckpoint, PastFeed, PastPattern, PastPlan, PlanChange, PlanHistory, Taken,
+    Cause, Compliance, CountShift, InstanceCheckpoint, PastFeed, PastPattern, PastPlan, PlanChange,
+    PlanHistory, Taken,
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,9 +22,13 @@ pub(crate) struct StoredInstance {
     #[serde(rename = "settled")]
     committed_watermark: i64,
     reached: i64,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    held_back: bool,
+    #[serde(default)]
+    started: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inherited: Option<i64>,
     matches: u64,
+    #[serde(default)]
+    revisions: u64,
     /// The latest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     former_plans: Vec<StoredPlan>,
@@ -31,6 +36,9 @@ pub(crate) struct StoredInstance {
     former_feeds: Vec<StoredFeed>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     unknown_before: Option<i64>,
+    /// The fields of each [`CountShift`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    count_shifts: Vec<(i64, String, Name, i64)>,
     /// In a cluster, how it came to its plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     turn: Option<StoredTurn>,
@@ -84,6 +92,8 @@ pub(in crate::durability) struct StoredTurn {
 pub(crate) struct Stamp {
     pub time: i64,
     pub given: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<u64>,
 }
 
 pub(in crate::durability) fn quality(quality: &Quality) -> StoredQuality {
@@ -117,11 +127,18 @@ impl StoredInstance {
             replanned: instance.replanned.0,
             committed_watermark: instance.committed_watermark.0,
             reached: instance.reached.0,
-            held_back: instance.is_held_back,
+            started: instance.started.map(|time| time.0),
+            inherited: Some(instance.inherited.0).filter(|time| *time != i64::MIN),
+            revisions: instance.revisions,
             matches: instance.matches,
             former_plans: plans.into_iter().map(plan).collect(),
             former_feeds: StoredFeed::of(feeds),
             unknown_before: unknown_before.map(|time| time.0),
+            count_shifts: instance
+                .count_shifts
+                .into_iter()
+                .map(|one| (one.from.0, one.signal, one.service, one.by))
+                .collect(),
             turn: instance.turn.map(StoredTurn::of),
             baseline: instance.baseline.iter().map(quality).collect(),
             compliance: instance
@@ -145,6 +162,9 @@ impl StoredInstance {
             compliance: self.compliance.map(|(since, is_ok, life, ok)| {
                 Compliance::from_parts((Timestamp(since), is_ok, Duration(life), Duration(ok)))
             }),
+            count_shifts: (self.count_shifts.into_iter())
+                .map(|(from, signal, service, by)| CountShift { from: Timestamp(from), signal, service, by })
+                .collect(),
             request: request.clone(),
             key: key.clone(),
             members: self.members,
@@ -154,7 +174,9 @@ impl StoredInstance {
             replanned: Timestamp(self.replanned),
             committed_watermark: Timestamp(self.committed_watermark),
             reached: Timestamp(self.reached),
-            is_held_back: self.held_back,
+            started: self.started.map(Timestamp),
+            inherited: self.inherited.map_or(Timestamp::MIN, Timestamp),
+            revisions: self.revisions,
             matches: self.matches,
             former: PlanHistory {
                 plans: self.former_plans.into_iter().map(plan).collect(),
@@ -219,6 +241,6 @@ impl StoredFeed {
 
 impl Stamp {
     pub fn taken(self) -> Taken {
-        Taken { time: Timestamp(self.time), given: self.given }
+        Taken { time: Timestamp(self.time), given: self.given, position: self.position }
     }
 }

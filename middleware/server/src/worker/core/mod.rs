@@ -2,16 +2,16 @@
 
 mod intake;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, RwLock};
 
 use eventloom_model::{Name, ServiceId};
-use eventloom_runtime::{Node, Output};
-use eventloom_storage::{Change, Fact};
+use eventloom_runtime::{Mark, Node, Output};
+use eventloom_storage::{Change, Fact, Given};
 use serde_json::Value;
 
 use super::sweep::Sweep;
-use super::{Histories, History, Outgoing, Pending};
+use super::{Histories, History, Outgoing, Pending, Placed, Receipt};
 use crate::cluster::Order;
 use crate::durability::stored::StoredRequest;
 use crate::durability::timelines::timeline_stream;
@@ -19,6 +19,10 @@ use crate::durability::{REQUESTS, Shapes, alarms, escalations, plans_stream, sto
 use crate::worker::Checkpoints;
 use crate::{Stream, Unstored, wire};
 use intake::AtHand;
+
+/// One pass over the store serves so many jobs, or jobs with so many readings.
+const MOST_JOBS: usize = 1_024;
+const MOST_LOADED: usize = 1_000_000;
 
 /// All that is done under one hold of it, the node's outputs included, is stored whole or not at all.
 pub(crate) struct Core {
@@ -30,13 +34,14 @@ pub(crate) struct Core {
     checkpoints: Checkpoints,
     shapes: Shapes,
     at_hand: AtHand,
+    history_jobs: VecDeque<Placed>,
 }
 
 impl Core {
     pub(super) fn new(node: Node, histories: Histories, checkpoints: Checkpoints) -> Self {
         let names = Arc::new(RwLock::new(histories.keys().cloned().collect()));
-        let (pending, shapes, at_hand) = Default::default();
-        Self { node, histories, names, pending, checkpoints, shapes, at_hand }
+        let (pending, shapes, at_hand, history_jobs) = Default::default();
+        Self { node, histories, names, pending, checkpoints, shapes, at_hand, history_jobs }
     }
 
     pub fn node(&self) -> &Node {
@@ -79,6 +84,31 @@ impl Core {
     /// Takes what is pending, for a cluster's journal.
     pub fn take_pending(&mut self) -> Outgoing {
         self.pending.take()
+    }
+
+    /// Takes the node's new jobs on its past. True if there were any.
+    pub(super) fn queue_history_jobs(&mut self) -> bool {
+        let (position, before) = (self.checkpoints.position(), self.history_jobs.len());
+        self.history_jobs.extend(std::iter::from_fn(|| Some((position, self.node.poll_history_job()?))));
+        self.history_jobs.len() > before
+    }
+
+    pub fn has_history_jobs(&self) -> bool {
+        !self.history_jobs.is_empty()
+    }
+
+    /// Takes the oldest. If they read the store, they must wait for the receipt.
+    pub fn take_history_jobs(&mut self) -> Option<(Vec<Placed>, Option<Receipt>)> {
+        let (mut jobs, mut size) = (Vec::new(), 0_usize);
+        while jobs.len() < MOST_JOBS
+            && size < MOST_LOADED
+            && let Some(placed) = self.history_jobs.pop_front()
+        {
+            size = size.saturating_add(placed.1.size());
+            jobs.push(placed);
+        }
+        let receipt = jobs.iter().any(|(_, job)| job.has_loads()).then(|| self.pending.receipt());
+        (!jobs.is_empty()).then_some((jobs, receipt))
     }
 
     /// Why nothing can be stored at present.
@@ -184,8 +214,16 @@ impl Core {
                 if let Some(history) = self.histories.get_mut(&found.request) {
                     let number = history.add_match();
                     let (request, key, end) = (&*found.request, found.key.as_deref(), found.end);
-                    let row = (found.row != 0).then_some((found.row, found.plan));
-                    self.pending.batch().note(Fact::Given { request, key, end, number, row });
+                    let Mark { row, revision, digest, .. } = found.mark();
+                    self.pending.batch().note(Fact::Given(Given {
+                        request,
+                        key,
+                        end,
+                        number,
+                        row,
+                        revision,
+                        digest,
+                    }));
                     self.append(
                         &Stream::Matches(found.request.clone()),
                         String::from_utf8_lossy(buffer).into(),

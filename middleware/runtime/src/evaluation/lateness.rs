@@ -1,0 +1,80 @@
+//! Which instants of which instances a late reading bears on.
+
+use eventloom_model::{Feed, ServiceId, Strategy, Timestamp};
+
+use super::namesakes::has_read_namesake;
+use super::readers::pin_sources;
+use crate::context::Context;
+use crate::instances::{Epoch, at_key};
+use crate::output::NoticeKind;
+
+/// Notes a reading for an instance that has evaluated its instant, or whose open circuit has it only by proxy.
+pub(super) fn note_late(cx: &mut Context, id: usize, service: ServiceId, time: Timestamp) {
+    let (instance, source) = (&cx.instances[id], &cx.sources[service]);
+    let (first_epoch, evaluated) = (instance.epoch_at(time), instance.evaluated);
+    let is_namesake = has_read_namesake(&cx.catalog, instance, service, time);
+    let stands_in = |feed: &&Feed| {
+        let formers =
+            instance.former.iter().filter(|other| other.signal == feed.signal).map(|other| other.service);
+        cx.catalog.feeds(&feed.signal).map(|other| other.service).chain(formers).any(|other| other == service)
+    };
+    let is_pieced = |epoch: &Epoch| {
+        let was_away = |other: &ServiceId| *other != service && cx.sources[*other].was_away(time..=time);
+        epoch.brief.strategy != Strategy::Never
+            && epoch.sources.iter().any(was_away)
+            && epoch.circuit.feeds().into_iter().filter(stands_in).any(|feed| was_away(&feed.service))
+    };
+    let (mut last, mut is_by_proxy, mut is_instantaneous) = (None, false, true);
+    for index in first_epoch..instance.epochs.len() {
+        let (epoch, stretch) = (&instance.epochs[index], instance.stretch(index));
+        let is_read = epoch.reads(service);
+        let reach = if epoch.is_instantaneous { time } else { epoch.reach(source.log(), time) }
+            .min(stretch.end.previous());
+        if (is_read || is_namesake || is_pieced(epoch)) && reach >= stretch.start {
+            (last, is_by_proxy) = (Some(reach), is_by_proxy || !is_read);
+            is_instantaneous &= epoch.is_instantaneous;
+        }
+    }
+    if Some(time) < instance.unknown_before && time <= evaluated {
+        report_unknown_plans(cx, id, time);
+    }
+    let Some(last) = last else { return };
+    // It shortens a hole, and so takes the place of the stand-ins' readings since the one before it.
+    let (source, is_live) = (&cx.sources[service], cx.is_live());
+    let first =
+        if source.was_away(time..=time) { source.log().last_before(time).next().min(time) } else { time };
+    let instance = &mut cx.instances[id];
+    let epoch = &instance.epochs[instance.active];
+    let first = if is_instantaneous { time } else { first.max(time - instance.horizon) };
+    let is_filtered = epoch.is_filter() && time >= epoch.from && instance.outlet.is_some() && !is_by_proxy;
+    if is_filtered && instance.emitted.has_none_at(time) {
+        return;
+    }
+    let pauses = last > evaluated && instance.away.is_none();
+    instance.corrections.add(first..=time.min(evaluated));
+    instance.corrections.add_late(time..=last.min(evaluated));
+    if pauses {
+        instance.reopen_at(time);
+    }
+    if is_live && !is_instantaneous && time <= evaluated {
+        let was_paused = instance.corrections.is_paused();
+        instance.corrections.gather(cx.now, pauses);
+        if pauses && !was_paused {
+            pin_sources(cx, id);
+        }
+    }
+    cx.make_ready(id);
+}
+
+/// Says once that late readings come for a time whose plans are no longer known.
+#[cold]
+fn report_unknown_plans(cx: &mut Context, id: usize, time: Timestamp) {
+    let instance = &mut cx.instances[id];
+    let Some(known) = instance.unknown_before.take() else { return };
+    let (request, at) = (instance.request.clone(), at_key(&instance.key));
+    let detail = format!(
+        "the reading of {time} came late{at}, and what ran before {known} is no longer known: \
+         the matches of late readings up to then may be missing"
+    );
+    cx.notify(NoticeKind::Gap, request, detail);
+}

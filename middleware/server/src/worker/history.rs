@@ -1,0 +1,158 @@
+//! Runs the node's jobs on its past, with the readings and marks that they want from the store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use eventloom_model::Timestamp;
+use eventloom_runtime::{HistoryJob, LogLoad, Mark, MarkLoad};
+use eventloom_storage::{Fact, Given, Logged};
+
+use super::{Driver, LocalStore, Receipt};
+use crate::block_in_place;
+use crate::durability::shape;
+
+/// A commit that stores nothing wakes nobody.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+
+/// A job, with the position in a cluster's journal that its node had reached.
+pub(crate) type Placed = (u64, HistoryJob);
+
+/// What some jobs want from the store, so that one pass serves them all.
+#[derive(Default)]
+pub(crate) struct Loads<'a> {
+    /// By service.
+    logs: BTreeMap<String, Vec<WantedLog<'a>>>,
+    /// By request and key.
+    marks: BTreeMap<String, BTreeMap<Option<String>, Vec<&'a mut MarkLoad>>>,
+}
+
+pub(crate) struct WantedLog<'a> {
+    pub shape: u32,
+    /// That of its job.
+    pub position: u64,
+    pub load: &'a mut LogLoad,
+}
+
+fn hull(ranges: impl Iterator<Item = RangeInclusive<Timestamp>>) -> Option<RangeInclusive<Timestamp>> {
+    ranges.reduce(|a, b| *a.start().min(b.start())..=*a.end().max(b.end()))
+}
+
+pub(crate) fn mark(given: &Given) -> Mark {
+    Mark { end: given.end, row: given.row, revision: given.revision, digest: given.digest }
+}
+
+impl<'a> Loads<'a> {
+    pub fn of(jobs: &'a mut [Placed]) -> Self {
+        let mut own = Self::default();
+        for (position, job) in jobs {
+            let (logs, marks) = job.loads();
+            for load in logs {
+                let (name, shape) = (load.service().id.to_string(), shape(load.service()));
+                own.logs.entry(name).or_default().push(WantedLog { shape, position: *position, load });
+            }
+            if let Some(load) = marks {
+                let by_key = own.marks.entry(load.request.to_string()).or_default();
+                by_key.entry(load.key.as_deref().map(Into::into)).or_default().push(load);
+            }
+        }
+        own
+    }
+
+    pub fn logs(&mut self) -> impl Iterator<Item = &mut WantedLog<'a>> {
+        self.logs.values_mut().flatten()
+    }
+
+    /// Those that a stored reading is for.
+    pub fn logs_of(&mut self, logged: &Logged) -> impl Iterator<Item = &mut WantedLog<'a>> {
+        let shape = logged.shape;
+        self.logs.get_mut(logged.service).into_iter().flatten().filter(move |wanted| wanted.shape == shape)
+    }
+
+    pub fn times(&self) -> Option<RangeInclusive<Timestamp>> {
+        hull(self.logs.values().flatten().map(|wanted| wanted.load.times()))
+    }
+
+    /// Those of the matches whose marks are wanted.
+    pub fn ends(&self) -> Option<RangeInclusive<Timestamp>> {
+        hull(self.marks.values().flat_map(BTreeMap::values).flatten().map(|load| load.ends.clone()))
+    }
+
+    /// Takes a mark, or the deletion of a request.
+    pub fn add_fact(&mut self, fact: Fact) {
+        match fact {
+            Fact::Given(given) => {
+                let by_key = self.marks.get_mut(given.request);
+                let loads = by_key.and_then(|by_key| by_key.get_mut(&given.key.map(Into::into)));
+                loads.into_iter().flatten().for_each(|load| load.add(mark(&given)));
+            }
+            Fact::Deleted { request } => {
+                let loads = self.marks.get_mut(request).into_iter().flat_map(BTreeMap::values_mut);
+                loads.flatten().for_each(|load| load.clear());
+            }
+            Fact::Arrival(_) | Fact::Reading(_) => {}
+        }
+    }
+
+    /// From a single server's store.
+    fn read(&mut self, store: &dyn LocalStore) -> io::Result<()> {
+        if let Some(times) = self.times() {
+            let names: Vec<_> = self.logs.keys().cloned().collect();
+            let services: BTreeSet<_> = names.iter().map(String::as_str).collect();
+            store.readings(&services, times, &mut |arrival, logged| {
+                self.logs_of(&logged)
+                    .for_each(|wanted| wanted.load.add(arrival, logged.reading, logged.places));
+            })?;
+            // Afterwards, since retention may have gone on meanwhile.
+            for (name, loads) in &mut self.logs {
+                let lost = store.lost_through(name)?;
+                loads.iter_mut().for_each(|wanted| wanted.load.note_lost(lost));
+            }
+        }
+        self.ends().map_or(Ok(()), |ends| store.marks(ends, &mut |fact| self.add_fact(fact)))
+    }
+}
+
+/// Runs jobs that have been handed what they want, or have failed to be, and gives the node their answers.
+pub(crate) fn finish(driver: &Driver, jobs: Vec<Placed>, loaded: io::Result<()>) {
+    for (_, job) in jobs {
+        let answer = match &loaded {
+            Err(error) if job.has_loads() => job.failure(&error.to_string()),
+            _ => {
+                let failure = job.failure("the server has a fault; see its log");
+                catch_unwind(AssertUnwindSafe(|| job.run())).unwrap_or(failure)
+            }
+        };
+        driver.drive(|core, now| core.node_mut().handle_history(now, answer));
+    }
+}
+
+/// Runs a single server's jobs, for ever.
+pub(crate) async fn run_history_jobs(driver: Arc<Driver>) {
+    loop {
+        driver.until_history_jobs().await;
+        while let Some((mut jobs, receipt)) = block_in_place(|| driver.core().take_history_jobs()) {
+            let stored = match receipt {
+                Some(receipt) => until_stored(&driver, receipt).await,
+                None => Ok(()),
+            };
+            block_in_place(|| {
+                let loaded = stored.and_then(|()| Loads::of(&mut jobs).read(driver.storage()));
+                finish(&driver, jobs, loaded);
+            });
+        }
+    }
+}
+
+async fn until_stored(driver: &Driver, receipt: Receipt) -> io::Result<()> {
+    let mut commits = driver.watch_commits();
+    loop {
+        if let Some(outcome) = receipt.get() {
+            return outcome.clone().map_err(|why| io::Error::other(why.to_string()));
+        }
+        _ = tokio::time::timeout(LOOK_EVERY, commits.changed()).await;
+    }
+}
