@@ -952,8 +952,6 @@ export interface components {
                 /** Format: int64 */
                 due: number;
                 matches: components["schemas"]["Detection"][];
-                /** Format: int64 */
-                redone: number;
             };
         } | {
             /** @description Why the guest has been dropped. */
@@ -1426,13 +1424,23 @@ export interface components {
             /** Format: double */
             value: number | null;
         };
-        /** @description A list of services leaves out `last_reading`, `agreement`, `used_by` and `stand_ins`. */
+        /** @description A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `used_by` and `stand_ins`. */
         Live: {
             /**
              * Format: double
              * @description The share of its latest readings that agree with its equivalents'.
              */
             agreement?: number | null;
+            /**
+             * Format: int64
+             * @description The least delay of late. It is negative if its clock is ahead.
+             */
+            clock_offset_ms?: number | null;
+            /**
+             * Format: int64
+             * @description The delay that nearly all its readings keep to: arrival less event time. Null until that is steady.
+             */
+            delay_ms?: number | null;
             /** @description By metric. */
             figures: {
                 [key: string]: components["schemas"]["Figure"];
@@ -1547,6 +1555,11 @@ export interface components {
             plan: number;
             recovered?: boolean;
             request: string;
+            /**
+             * Format: int32
+             * @description From 2, for a correction. It replaces the earlier entry with this id.
+             */
+            revision?: number;
             start: components["schemas"]["Time"];
             state: components["schemas"]["State"];
             /** @description It rests on a reading that had no time of its own and had waited at a broker. */
@@ -1554,6 +1567,8 @@ export interface components {
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
+            /** @description The match no longer holds. This entry has no values or evidence, and its start is its end. */
+            withdrawn?: boolean;
         };
         MatchEntry: components["schemas"]["Match"] | (components["schemas"]["CloudEvent"] & {
             data: components["schemas"]["Match"];
@@ -1686,12 +1701,18 @@ export interface components {
             end: number;
             /** Format: int32 */
             offer: number;
+            /**
+             * Format: int32
+             * @description From 2, for a correction of the match that has this end.
+             */
+            revision?: number | null;
             /** Format: int64 */
             start: number;
             uncertain_time?: boolean;
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
+            withdrawn?: boolean;
         };
         OfferPage: {
             cursor: string;
@@ -1963,8 +1984,11 @@ export interface components {
             total: number;
             /** @description Only after a write. */
             warnings?: string[] | null;
+            watermark: components["schemas"]["Watermark"] | null;
         };
         RequestInstance: {
+            /** Format: int64 */
+            corrections: number;
             detail: string;
             explanation: components["schemas"]["Explanation"] | null;
             key: string | null;
@@ -1982,6 +2006,7 @@ export interface components {
              */
             satisfied: number;
             state: components["schemas"]["State"];
+            watermark: components["schemas"]["Watermark"] | null;
         };
         RequestList: {
             requests: components["schemas"]["RequestSummary"][];
@@ -2001,6 +2026,11 @@ export interface components {
         };
         /** @description `detail` and `state` are those of its worst instance, and `members` those of all. */
         RequestSummary: {
+            /**
+             * Format: int64
+             * @description How many revisions and withdrawals of those it has given.
+             */
+            corrections: number;
             detail: string;
             /** Format: int64 */
             matches: number;
@@ -2288,6 +2318,14 @@ export interface components {
             terms: components["schemas"]["Term"][];
             /** @description Before the limit. */
             total: number;
+        };
+        /** @description The event time up to which matches have been evaluated. */
+        Watermark: {
+            /** @description `delay`, `overdue`, `late_readings`, `backfill`, `deferred_readings` or `nothing`. */
+            held_by: string;
+            /** @description For `delay` and `overdue`. */
+            service: string | null;
+            time: components["schemas"]["Time"];
         };
     };
     responses: never;
@@ -3128,6 +3166,10 @@ export interface operations {
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents";
+                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                from?: string;
+                /** @description The same for those that end before this time. */
+                to?: string;
             };
             header?: {
                 "Last-Event-ID"?: string | null;
@@ -3646,6 +3688,10 @@ export interface operations {
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents";
+                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                from?: string;
+                /** @description The same for those that end before this time. */
+                to?: string;
             };
             header?: {
                 "Last-Event-ID"?: string | null;
@@ -3724,6 +3770,10 @@ export interface operations {
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents";
+                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                from?: string;
+                /** @description The same for those that end before this time. */
+                to?: string;
             };
             header?: {
                 "Last-Event-ID"?: string | null;
@@ -3987,6 +4037,10 @@ export interface operations {
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents";
+                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                from?: string;
+                /** @description The same for those that end before this time. */
+                to?: string;
             };
             header?: {
                 "Last-Event-ID"?: string | null;

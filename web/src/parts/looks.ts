@@ -34,6 +34,7 @@ const LOOKS: Record<string, Look> = {
   raised: { word: "Raised", tone: "bad", shape: SHAPES.diamond },
   acknowledged: { word: "Acknowledged", tone: "warn", shape: SHAPES.half },
   cleared: { word: "Cleared", tone: "neutral", shape: SHAPES.ring },
+  withdrawn: { word: "Withdrawn", tone: "neutral", shape: SHAPES.ring },
   alarm: { word: "Alarm", tone: "bad", shape: SHAPES.diamond },
   storage: { word: "Storage", tone: "bad", shape: SHAPES.cross },
   peer: { word: "Peer down", tone: "bad", shape: SHAPES.cross },

@@ -88,6 +88,10 @@ function Entry({ news }: { news: News }) {
           <>
             <ServiceLink id={news.subject} /> is {status}.
           </>
+        ) : news.type === "clock" ? (
+          <>
+            Clock of <ServiceLink id={news.subject} />.
+          </>
         ) : (
           <strong>{news.subject}</strong>
         )}{" "}

@@ -66,13 +66,22 @@ export function Alarms({ name, each }: { name: string; each: boolean }) {
                 details={{
                   open,
                   onOpen: (alarm) => setOpen(alarm?.id ?? null),
-                  show: (alarm) => <AlarmDetails alarm={alarm} />,
+                  show: (alarm) =>
+                    alarm.cleared?.cause === "withdrawn" ? (
+                      <p>It cleared because late readings withdrew all its matches.</p>
+                    ) : (
+                      <AlarmDetails alarm={alarm} />
+                    ),
                 }}
                 columns={[
                   { title: "Raised", cell: ({ raised }) => <Clock time={raised} /> },
                   each && { title: "Instance", cell: ({ key }) => short(key ?? "") },
-                  { title: "State", cell: ({ state }) => <State of={state} /> },
-
+                  {
+                    title: "State",
+                    cell: ({ state, cleared }) => (
+                      <State of={cleared?.cause === "withdrawn" ? "withdrawn" : state} />
+                    ),
+                  },
                   {
                     title: "Seen by",
                     number: true,
@@ -125,7 +134,9 @@ function AlarmDetails({ alarm: { id, request, key, last, cleared, count, values 
       </p>
       <Loaded from={useAnswer(ask)}>
         {({ matches: [match] }) =>
-          match ? (
+          match?.withdrawn ? (
+            <p class="muted">a match that late readings have since withdrawn.</p>
+          ) : match ? (
             <Evidence match={match} />
           ) : (
             <p class="muted">a match that is too far back to look up here.</p>

@@ -8,9 +8,10 @@ import { Clock } from "../../parts/Time";
 import { Values } from "../../parts/Values";
 import { short, shortPattern } from "../../words/names";
 import { duration, scalar } from "../../words/numbers";
+import { newestRevisions } from "./revisions";
 
 type Props = {
-  /** Oldest first. */
+  /** In the order of the stream, with any corrections. */
   matches: readonly Match[];
   keyed: boolean;
   /** They were found by a trial, so they had no plan or state. */
@@ -27,7 +28,7 @@ export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
   return (
     <Table
       label="The newest matches"
-      rows={matches.toReversed()}
+      rows={newestRevisions(matches).reverse()}
       keyOf={({ id }) => id}
       details={{ open, onOpen: toggle, show: (match) => <Evidence match={match} /> }}
       columns={[
@@ -38,7 +39,8 @@ export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
           title: "Lasted",
           number: true,
           wide: true,
-          cell: ({ start, end }) => duration(Date.parse(end) - Date.parse(start)),
+          cell: ({ start, end, withdrawn }) =>
+            withdrawn ? "–" : duration(Date.parse(end) - Date.parse(start)),
         },
         !tried && { title: "Plan", number: true, cell: ({ plan }) => plan },
       ]}
@@ -46,7 +48,8 @@ export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
   );
 }
 
-export function Evidence({ match: { evidence, evidence_omitted } }: { match: Match }) {
+export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: { match: Match }) {
+  if (withdrawn) return <p class="muted">This match no longer holds, given the readings that came late.</p>;
   if (evidence.length === 0)
     return <p class="muted">No single reading stands behind this match, or your token does not cover it.</p>;
   return (
@@ -75,7 +78,8 @@ export function Evidence({ match: { evidence, evidence_omitted } }: { match: Mat
 }
 
 /** Its labels or, if it has none, the first of its readings. */
-function Gist({ match: { values, evidence, recovered, state } }: { match: Match }) {
+function Gist({ match: { values, evidence, recovered, state, revision, withdrawn } }: { match: Match }) {
+  if (withdrawn) return <span class="tag neutral">withdrawn</span>;
   const readings = evidence.filter(({ value }) => value !== null).slice(0, 2);
   const shown =
     Object.keys(values).length > 0
@@ -86,8 +90,13 @@ function Gist({ match: { values, evidence, recovered, state } }: { match: Match 
   return (
     <>
       <Values of={shown} />
-      {recovered && (
-        <span class="tag accent" title="Found in the log after a takeover">
+      {revision && (
+        <span class="tag accent" title={`Revision ${revision}, after late readings`}>
+          corrected
+        </span>
+      )}{" "}
+      {recovered && !revision && (
+        <span class="tag accent" title="Found in the log, after a takeover or a late reading">
           recovered
         </span>
       )}{" "}

@@ -1,5 +1,6 @@
 import { useCallback, useState } from "preact/hooks";
 import { answer, api } from "../../api/client";
+import type { Instance, RequestDetails } from "../../api/types";
 import { usePoll } from "../../api/usePoll";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
@@ -7,17 +8,22 @@ import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
 import { PauseButton } from "../../parts/PauseButton";
 import { MatchTable } from "./MatchTable";
+import { Watermark } from "./Watermark";
 
 const SCOPES = [
   ["one", "This one"],
   ["all", "All"],
 ] as const;
 
+type Props = { request: RequestDetails; instance: Instance };
+
 /** Only the newest are fetched, so the cost is the same at any rate of matches. */
-export function Matches({ name, instance }: { name: string; instance: string | undefined }) {
+export function Matches({ request, instance }: Props) {
+  const { name } = request;
   const [paused, setPaused] = useState(false);
   const [scope, setScope] = useState<"one" | "all">("one");
-  const key = scope === "one" ? instance : undefined;
+  const key = scope === "one" ? (instance.key ?? undefined) : undefined;
+  const { watermark } = scope === "one" ? instance : request;
   const ask = useCallback(
     (signal: AbortSignal) =>
       answer(
@@ -34,7 +40,7 @@ export function Matches({ name, instance }: { name: string; instance: string | u
   };
   const actions = (
     <>
-      {instance !== undefined && (
+      {instance.key !== null && (
         <Choice label="Matches of" options={SCOPES} value={scope} onChoose={choose} />
       )}
       <PauseButton paused={paused} onChange={setPaused} />
@@ -51,6 +57,11 @@ export function Matches({ name, instance }: { name: string; instance: string | u
           )
         }
       </Loaded>
+      {watermark && (
+        <div class="ruled">
+          <Watermark of={watermark} />
+        </div>
+      )}
     </Card>
   );
 }

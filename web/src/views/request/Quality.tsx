@@ -53,6 +53,7 @@ export function Quality({ instance, history, query }: Props) {
           ["Time within bounds", percent(instance.satisfied)],
           ["Changes of plan", amount(instance.plan - 1)],
           ["Matches", amount(instance.matches)],
+          ["Corrections", instance.corrections > 0 && amount(instance.corrections)],
         ]}
       />
       <Loaded from={history}>

@@ -67,9 +67,7 @@ export function RequestView({ name, query }: { name: string; query: URLSearchPar
                   </Card>
                   <Workers request={name} />
                   {request.alarms && <Alarms name={name} each={request.each} />}
-                  {instance && (
-                    <Matches key={instance.key} name={name} instance={instance.key ?? undefined} />
-                  )}
+                  {instance && <Matches key={instance.key} request={request} instance={instance} />}
                 </div>
               </div>
             </>
@@ -86,12 +84,13 @@ function firstKey({ instances: [worst], plans }: RequestDetails): string | null 
   return adapted?.key ?? worst?.key;
 }
 
-function summary({ bounds, each, states, matches }: RequestDetails): string {
+function summary({ bounds, each, states, matches, corrections }: RequestDetails): string {
   const asked = bounds
     .map((bound) => `${metricName(bound.metric).toLowerCase()} ${boundText(bound)}`)
     .join(", ");
   const instances = each ? ` from ${counted(states.ok + states.degraded + states.blind, "instance")}` : "";
-  return `${asked ? `Requires ${asked}.` : "Has no bounds."} ${counted(matches, "match", "matches")}${instances}.`;
+  const since = corrections ? `, with ${counted(corrections, "correction")} since` : "";
+  return `${asked ? `Requires ${asked}.` : "Has no bounds."} ${counted(matches, "match", "matches")}${instances}${since}.`;
 }
 
 function Actions({ name }: { name: string }) {

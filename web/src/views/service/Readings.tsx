@@ -28,7 +28,7 @@ export function Readings({ id }: { id: string }) {
   );
   const polled = usePoll(ask);
   const [form, setForm] = useState<"chart" | "table">("chart");
-  const readings = polled.data?.readings ?? [];
+  const readings = standing(polled.data?.readings ?? []);
   const numbers = readings.flatMap(({ values }) =>
     Object.keys(values).filter((field) => typeof values[field] === "number"),
   );
@@ -78,6 +78,14 @@ export function Readings({ id }: { id: string }) {
       </Loaded>
     </Card>
   );
+}
+
+/** A complex service may withdraw a match. Readings show no id, so all the earlier ones of that time go. */
+function standing(readings: Reading[]): Reading[] {
+  const withdrawals = new Map(
+    readings.flatMap((one, at) => ("withdrawn" in one ? [[one.time, at] as const] : [])),
+  );
+  return readings.filter(({ time }, at) => at > (withdrawals.get(time) ?? -1));
 }
 
 function FieldChart({ field, readings }: { field: string; readings: Reading[] }) {

@@ -20,6 +20,7 @@ import { QualityTable } from "./QualityTable";
 import { Rdf } from "./Rdf";
 import { Readings } from "./Readings";
 import { StandIns, Users } from "./Relations";
+import { Timing } from "./Timing";
 
 export function ServiceView({ id }: { id: string }) {
   const ask = useCallback(
@@ -89,6 +90,7 @@ function Details({ service }: { service: Service }) {
       <div class="stack">
         <Users users={live.used_by ?? []} />
         <StandIns standIns={live.stand_ins ?? []} />
+        <Timing live={live} />
         <About service={service} />
         <ModeCard id={id} mode={live.mode} />
       </div>
