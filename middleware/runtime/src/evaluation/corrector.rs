@@ -79,7 +79,10 @@ impl Corrector {
             let last = (instance.evaluated - instance.retention).previous();
             cx.instances[id].corrections.begin(0, last);
             cx.instances[id].corrections.end(Timestamp::MAX);
-            report_gap(cx, id, first, last);
+            // A checkpoint from before the first reading has all time evaluated again.
+            if first > Timestamp::MIN.next() {
+                report_gap(cx, id, first, last);
+            }
             return self.next_job(cx, id);
         } else {
             first + Duration((READINGS_PER_JOB as f64 / rate) as i64).max(lookback.time)

@@ -172,15 +172,15 @@ impl Monitor<'_> {
         let was_off = is_off(std::mem::replace(&mut self.sources[id].told_offset, offset));
         let seconds = offset.0.abs() as f64 / 1_000.0;
         let remedy = r#"set its clock, or give it "time": "arrival""#;
-        let detail = match is_off(offset) {
-            true if offset < Duration::ZERO => {
+        let detail = match (is_off(offset), was_off) {
+            (true, _) if offset < Duration::ZERO => {
                 format!("its clock is {seconds:.1} s ahead of the server's; {remedy}")
             }
-            true => format!(
+            (true, _) => format!(
                 "its clock is {seconds:.1} s behind the server's, or its link is that slow, and matches wait for it; {remedy}"
             ),
-            false if was_off => "its clock agrees with the server's again".to_owned(),
-            false => return,
+            (false, true) => "its clock agrees with the server's again".to_owned(),
+            (false, false) => return,
         };
         self.notify(NoticeKind::Clock, self.catalog.entry(id).id.clone(), detail);
     }

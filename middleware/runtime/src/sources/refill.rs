@@ -143,9 +143,9 @@ fn put_before<T>(series: &mut Series<T>, count: u64, floor: Timestamp) -> Timest
     if count == 0 {
         return Timestamp::MIN;
     }
-    let last = series.entries.front().map_or(floor, |(first, _)| first.previous().min(floor));
-    series.dropped = (series.dropped.0 + count, series.dropped.1.max(last));
-    last
+    // The first that has been put back bounds nothing, as it may have come late.
+    series.dropped = (series.dropped.0 + count, series.dropped.1.max(floor));
+    floor
 }
 
 /// For a log that has been given nothing, although the store may have older readings up to this time.

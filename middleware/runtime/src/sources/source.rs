@@ -11,9 +11,12 @@ use super::check::Check;
 use super::delay::Delay;
 use super::estimator::QualityEstimator;
 use super::health::{Health, PATIENCE, SILENT_PERIODS};
-use super::log::{FEWEST_KEPT, Log, Past, Places, Retention};
+use super::log::{Log, Past, Places, Retention};
 use super::progress::{Pacing, Progress};
 use super::unobserved::Unobserved;
+
+/// However old they are, so many absences stay. A correction fills their holes from the stand-ins again.
+const FEWEST_ABSENCES: usize = 256;
 
 /// In this order, so that what every reading touches lies together.
 #[repr(C)]
@@ -105,7 +108,7 @@ impl Source {
 
     pub(super) fn note_return(&mut self, back: Timestamp) {
         let oldest = back - self.retention.lookback.time - self.retention.lateness;
-        while self.absences.len() > FEWEST_KEPT
+        while self.absences.len() > FEWEST_ABSENCES
             && self.absences.pop_front_if(|old| old.end < oldest).is_some()
         {}
         self.absences.push_back(self.answered().next()..back);

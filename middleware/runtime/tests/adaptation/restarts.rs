@@ -315,7 +315,7 @@ fn a_former_plan_may_have_had_another_shape() {
 }
 
 #[test]
-fn a_service_that_has_not_spoken_gets_no_past_from_an_earlier_one_of_its_name() {
+fn a_block_goes_on_when_its_service_is_registered_again() {
     for life in LIVES {
         let mut driver = Driver::new(life, &sensors(), "detect total: sum(v@a per 2) as total");
         driver.send(10, "a1", 1.0);
@@ -325,7 +325,7 @@ fn a_service_that_has_not_spoken_gets_no_past_from_an_earlier_one_of_its_name() 
         driver.restart();
         driver.send(20, "a1", 2.0);
         driver.send(30, "a1", 4.0);
-        assert_eq!(driver.totals(), [(30, 6.0)], "{life:?}");
+        assert_eq!(driver.totals(), [(20, 3.0)], "{life:?}");
     }
 }
 

@@ -250,8 +250,11 @@ impl Restart {
         let (node, time) = (&mut self.node, reading.time);
         self.arrived = self.arrived.max(arrival);
         // What a single server has dropped came before all that it has kept, of whichever service.
+        let first_arrival = *self.first_arrival.get_or_insert(arrival);
+        // If this one came late, it is older than those, and only the store can tell by how much.
+        let unread = if node.cx.settings.has_history { first_arrival } else { Timestamp::MIN };
         let dropped_until = match node.cx.assignment {
-            None => time.previous().min(*self.first_arrival.get_or_insert(arrival) + MOST_AHEAD),
+            None => time.previous().clamp(unread, first_arrival + MOST_AHEAD),
             Some(_) => time.previous(),
         };
         if self.arrived < node.cx.sources[id].registered() {
