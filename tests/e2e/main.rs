@@ -33,6 +33,7 @@ mod inputs;
 mod kept_readings;
 mod kills;
 mod large_writes;
+mod late_readings;
 mod limits;
 mod nats_cluster;
 mod observations;

@@ -89,3 +89,24 @@ pub fn fine_stopwatch() -> u64 {
     // It stands still while tokio's time is paused.
     tokio::time::Instant::now().into_std().saturating_duration_since(start).as_nanos() as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Duration, SteadyClock, Timestamp};
+
+    #[test]
+    fn after_a_step_back_it_runs_slow_until_the_system_has_caught_up() {
+        let clock = SteadyClock::new();
+        assert_eq!(clock.read(100_000, 0), (Timestamp(100_000), Duration::ZERO));
+        assert_eq!(clock.read(100_000, 1_000), (Timestamp(100_950), Duration(50)));
+        assert_eq!(clock.read(109_000, 10_000), (Timestamp(109_500), Duration(500)));
+        assert_eq!(clock.read(129_000, 30_000), (Timestamp(129_000), Duration(1_000)));
+    }
+
+    #[test]
+    fn it_follows_a_step_forward_at_once() {
+        let clock = SteadyClock::new();
+        clock.read(100_000, 0);
+        assert_eq!(clock.read(900_000, 1_000), (Timestamp(900_000), Duration::ZERO));
+    }
+}

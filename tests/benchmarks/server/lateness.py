@@ -22,11 +22,13 @@ TARGET_CORRECTED = 0.001
 TARGET_MEDIAN_MS = 3
 TARGET_COST = 2
 PERIOD_MS = 10
-WINDOW_MS = 100
+# By request, how many readings a match rests on.
+READINGS = {"threshold": 1, "pair": 2, "window": 20}
 SERVICES = b"""{"id": "a", "feature": "a", "observes": "v"}
 {"id": "b", "feature": "b", "observes": "v"}"""
-REQUESTS = f"""detect threshold: v@a >= 0 as x
-detect total: sum(v@a, v@b over {WINDOW_MS}ms) as x""".encode()
+REQUESTS = b"""detect threshold: v@a >= 0 as x
+detect pair: sum(v@a, v@b over 10ms) as x
+detect window: sum(v@a, v@b over 100ms) as x"""
 # In seconds. The tail is Pareto's: the median is 32 ms, 1% take over 430 ms, and 0.1% over 2 s.
 NETWORKS: dict[str, Callable[[random.Random], float]] = {
     "LAN, 0 to 2 ms": lambda rng: rng.uniform(0, 0.002),
@@ -64,7 +66,7 @@ def network(binary: Path, name: str, warm_up: int, seconds: int, seed: int) -> b
         connection, rng = server.connect(), random.Random(seed)
         post(connection, "services", "application/json", SERVICES)
         post(connection, "requests", "text/plain", REQUESTS)
-        streams = {one: follow(server, one) for one in ("threshold", "total")}
+        streams = {one: follow(server, one) for one in READINGS}
         began = int(time.time() * 1_000) + 500
         times = range(began, began + (warm_up + seconds) * 1_000, PERIOD_MS // 2)
         sent: dict[int, float] = {}
@@ -77,6 +79,9 @@ def network(binary: Path, name: str, warm_up: int, seconds: int, seed: int) -> b
             sent[instant] = time.time()
             post_events(connection, row.encode())
         time.sleep(SETTLE)
+        patience = time.time() + 60
+        while end_of(streams["window"][-1][1]) < times[-1] and time.time() < patience:
+            time.sleep(1)
 
     is_met, measured = True, times[warm_up * 1_000 // times.step :]
     for request, entries in streams.items():
@@ -84,9 +89,8 @@ def network(binary: Path, name: str, warm_up: int, seconds: int, seed: int) -> b
         for came, entry in entries:
             by_end.setdefault(end_of(entry), []).append((came, entry))
         ends = measured[::2] if request == "threshold" else measured
-        right = 1 if request == "threshold" else WINDOW_MS // times.step
         wrong = sum(
-            end not in by_end or by_end[end][-1][1]["values"] != {"x": right}
+            end not in by_end or by_end[end][-1][1]["values"] != {"x": READINGS[request]}
             for end in ends
         )
         given = [(end, by_end[end]) for end in ends if end in by_end]

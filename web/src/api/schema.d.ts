@@ -990,7 +990,7 @@ export interface components {
             warnings: string[];
         };
         Cleared: {
-            /** @description `quiet`, `pattern`, `edited` or `removed` */
+            /** @description `quiet`, `pattern`, `withdrawn`, `edited` or `removed` */
             cause: string;
             time: components["schemas"]["Time"];
         };
@@ -1909,6 +1909,8 @@ export interface components {
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
+            /** @description True if it takes back a complex service's match of this time. */
+            withdrawn?: boolean;
         };
         ReadingEntry: components["schemas"]["Reading"] | (components["schemas"]["CloudEvent"] & {
             data: components["schemas"]["Reading"];

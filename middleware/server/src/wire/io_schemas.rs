@@ -42,7 +42,7 @@ pub struct Acknowledged {
 
 #[derive(ToSchema)]
 pub struct Cleared {
-    /// `quiet`, `pattern`, `edited` or `removed`
+    /// `quiet`, `pattern`, `withdrawn`, `edited` or `removed`
     pub cause: String,
     pub time: Time,
 }
@@ -74,6 +74,9 @@ pub struct Reading {
     /// True if it had no time of its own and had waited at a broker.
     #[schema(nullable = false)]
     pub uncertain_time: Option<bool>,
+    /// True if it takes back a complex service's match of this time.
+    #[schema(nullable = false)]
+    pub withdrawn: Option<bool>,
     /// By field.
     pub values: BTreeMap<String, Scalar>,
     /// By field, the unit that it had then. Only for the fields that an edit has since given another.
