@@ -4,6 +4,7 @@
 //! it does not matter whether the raising or the clearing pattern was evaluated first.
 
 pub(crate) mod record;
+mod runs;
 mod watch;
 mod witness;
 
@@ -136,11 +137,11 @@ impl AlarmTable {
             let sightings = std::mem::take(&mut cx.instances[id].sightings);
             match duty {
                 Duty::Raises(watch) => {
-                    watch.unjudged.extend(sightings);
-                    due.extend((watch.is_active() || !watch.unjudged.is_empty()).then_some(id));
+                    watch.take(sightings, &mut cx.instances[id].emitted);
+                    due.extend(watch.has_work().then_some(id));
                 }
                 Duty::Clears(ends) if !sightings.is_empty() => {
-                    let mut withdrawn = Vec::new();
+                    let (mut withdrawn, earliest) = (Vec::new(), sightings.iter().map(|one| one.end).min());
                     for Sighting { end, effect, .. } in sightings {
                         match (effect, ends.binary_search(&end)) {
                             (Effect::Withdraws, place) => {
@@ -154,6 +155,7 @@ impl AlarmTable {
                     for raiser in cleared_by(cx, id) {
                         if let Some(Duty::Raises(watch)) = self.duties.get_mut(&raiser) {
                             withdrawn.iter().for_each(|end| watch.reinstate(*end, &mut self.changes));
+                            earliest.into_iter().for_each(|end| watch.note_clear(end));
                         }
                         due.push(raiser);
                     }
@@ -166,14 +168,6 @@ impl AlarmTable {
         due.dedup();
         for id in due {
             if let Some(mut watch) = self.watch_mut(id).map(std::mem::take) {
-                let is_correction = |one: &mut Sighting| one.effect != Effect::Adds;
-                let corrections: Vec<_> = watch.unjudged.extract_if(.., is_correction).collect();
-                if !corrections.is_empty() {
-                    self.review_watch(cx, evaluator, id, &mut watch);
-                }
-                for one in corrections {
-                    watch.correct(&one, &mut cx.instances[id].emitted, &mut self.changes);
-                }
                 self.review_watch(cx, evaluator, id, &mut watch);
                 *self.watch_mut(id).expect("it has just been taken from there") = watch;
             }

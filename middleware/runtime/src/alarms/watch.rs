@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use eventloom_model::{Duration, Name, Timestamp};
+use eventloom_model::{Duration, Name, Timestamp, Value};
 
 use super::record::{Alarm, AlarmChange, Ending, Transition};
+use super::runs::{Group, Run, Runs};
 use crate::instances::emitted::Emitted;
 use crate::instances::{Effect, Sighting, successor_id};
 
@@ -12,24 +13,37 @@ use crate::instances::{Effect, Sighting, successor_id};
 const CLEARED_KEPT: usize = 20;
 /// How many matches of each pattern are kept, to place a late match of the other.
 pub(super) const REMEMBERED: usize = 1_024;
+/// How many are kept one by one for `clear after`, where only a withdrawal can come between them.
+const REMEMBERED_FOR_QUIET: usize = 32;
 
 type Changes = VecDeque<AlarmChange>;
 /// The request and the key.
 type Subject<'a> = (&'a Name, &'a Option<Name>);
+
+/// When alarms clear, by a request's `clear` clause.
+struct Rule<'a> {
+    subject: Subject<'a>,
+    ending: Ending,
+    watermark: Timestamp,
+    /// When the active alarm ends, given its last match.
+    ends: &'a dyn Fn(Timestamp) -> Timestamp,
+    /// The same for a match of the past.
+    ended: &'a dyn Fn(Timestamp) -> Timestamp,
+}
 
 #[derive(Default)]
 pub(crate) struct Watch {
     active: Option<Alarm>,
     /// In the order of their raising matches.
     cleared: VecDeque<Alarm>,
-    pub(super) unjudged: Vec<Sighting>,
-    /// The active alarm's latest matches, sorted.
-    recent: VecDeque<Sighting>,
+    /// The new matches that follow all others, sorted.
+    unjudged: Vec<Sighting>,
+    runs: Runs,
+    /// Whether something has changed among the matches that have been grouped.
+    is_disturbed: bool,
     is_blind: bool,
     /// When it last ceased to be blind.
     sighted: Option<Timestamp>,
-    /// The alarms that have grown since they were last told of.
-    grown: Vec<u128>,
 }
 
 impl Watch {
@@ -40,22 +54,20 @@ impl Watch {
     }
 
     pub(super) fn restore(&mut self, alarm: Alarm) {
-        match alarm.cleared {
-            Some(_) => self.file(alarm),
-            None => self.active = Some(alarm),
-        }
+        self.runs.restore(&alarm);
+        self.keep(alarm);
     }
 
     /// Takes another node's word for what has become of an alarm.
     pub(super) fn follow(&mut self, alarm: Alarm) {
-        self.active.take_if(|known| known.id == alarm.id);
-        self.cleared.retain(|known| known.id != alarm.id);
+        self.forget(|id| id == alarm.id);
         self.restore(alarm);
     }
 
     pub(super) fn forget(&mut self, is_gone: impl Fn(u128) -> bool) {
         self.active.take_if(|known| is_gone(known.id));
         self.cleared.retain(|known| !is_gone(known.id));
+        self.runs.remove(is_gone);
     }
 
     #[inline]
@@ -93,41 +105,15 @@ impl Watch {
         }
     }
 
-    /// Takes a revision or a withdrawal, once the new matches that came with it have been judged. `emitted` has the
-    /// matches that stand.
-    pub(super) fn correct(&mut self, one: &Sighting, emitted: &mut Emitted, out: &mut Changes) {
-        let mut alarms = self.cleared.iter_mut().chain(&mut self.active);
-        let Some(alarm) = alarms.find(|alarm| alarm.count > 0 && one.end <= alarm.last) else { return };
-        if one.effect == Effect::Revises {
-            if one.end == alarm.raised && alarm.values != one.values {
-                alarm.values = one.values.clone();
-                out.push_back(alarm.after(Transition::Counted));
-            }
-            return;
-        }
-        // It may belong to an alarm that has been forgotten.
-        if one.end < alarm.raised && alarm.count == 1 {
-            return;
-        }
-        alarm.count -= 1;
-        if let Ok(place) = self.recent.binary_search_by_key(&one.end, |other| other.end) {
-            self.recent.remove(place);
-        }
-        let is_known = alarm.raised > emitted.forgotten();
-        let mut standing = emitted.within(alarm.raised..=alarm.last).filter(|mark| !mark.is_withdrawn());
-        if let Some(first) = standing.next() {
-            alarm.last = standing.last().unwrap_or(first).end;
-            alarm.raised = if is_known { first.end } else { alarm.raised };
-        }
-        match &mut alarm.cleared {
-            None if alarm.count == 0 => {
-                let time = alarm.last;
-                return self.clear(time, Ending::Withdrawn, out);
-            }
-            Some((_, ending)) if alarm.count == 0 => *ending = Ending::Withdrawn,
-            _ => {}
-        }
-        out.push_back(alarm.after(Transition::Counted));
+    /// Whether a match at this time falls among those that have been grouped, or in a time that was taken for blind.
+    fn is_past(&self, end: Timestamp) -> bool {
+        let cleared = self.cleared.back().and_then(|alarm| alarm.cleared).filter(|_| self.active.is_none());
+        end < self.runs.last() || cleared.is_some_and(|(time, _)| end <= time) || Some(end) < self.sighted
+    }
+
+    /// Notes a new match of the clearing pattern.
+    pub(super) fn note_clear(&mut self, end: Timestamp) {
+        self.is_disturbed |= self.is_past(end);
     }
 
     /// Raises the latest alarm again if the match that cleared it, at this time, has been withdrawn.
@@ -139,6 +125,7 @@ impl Watch {
         let alarm = Alarm { id: successor_id(old.id, 0), acknowledged: None, cleared: None, ..old.clone() };
         // Its matches count in the new one.
         old.count = 0;
+        self.runs.reassign(old.id, alarm.id);
         out.extend([old.after(Transition::Counted), alarm.after(Transition::Raised)]);
         self.active = Some(alarm);
     }
@@ -155,8 +142,9 @@ impl Watch {
     ) -> Option<Timestamp> {
         let (is_blind, sighted) = (self.is_blind, self.sighted.unwrap_or(Timestamp::MIN));
         let ends = |last: Timestamp| if is_blind { Timestamp::MAX } else { quiet_until(last.max(sighted)) };
-        self.judge(subject, (Ending::Quiet, watermark), &ends, &|time| time + quiet, out);
-        self.recent.clear();
+        let ended = |time| time + quiet;
+        self.judge(&Rule { subject, ending: Ending::Quiet, watermark, ends: &ends, ended: &ended }, out);
+        self.runs.trim(REMEMBERED_FOR_QUIET);
         self.active.as_ref().map(|alarm| ends(alarm.last))
     }
 
@@ -168,105 +156,169 @@ impl Watch {
         watermark: Timestamp,
         out: &mut Changes,
     ) {
-        let first_after = |time: Timestamp| {
+        let ends = &|time: Timestamp| {
             clears.get(clears.partition_point(|clear| *clear <= time)).copied().unwrap_or(Timestamp::MAX)
         };
-        // A clearing match that came late splits the run: what follows it is judged again.
-        if let (Some(alarm), Some(oldest)) = (&mut self.active, self.recent.front()) {
-            let inside =
-                clears.range(clears.partition_point(|clear| *clear <= oldest.end.max(alarm.raised))..);
-            let mut inside = inside.take_while(|clear| **clear < alarm.last);
-            if let Some(split) =
-                inside.find_map(|clear| self.recent.binary_search_by_key(clear, |one| one.end).err())
-            {
-                alarm.count -= (self.recent.len() - split) as u64;
-                alarm.last = self.recent[split - 1].end;
-                self.unjudged.extend(self.recent.drain(split..));
-            }
-        }
-        self.judge(subject, (Ending::Pattern, watermark), &first_after, &first_after, out);
-        self.recent.drain(..self.recent.len().saturating_sub(REMEMBERED));
+        self.judge(&Rule { subject, ending: Ending::Pattern, watermark, ends, ended: ends }, out);
+        self.runs.trim(REMEMBERED);
     }
 
-    /// `ends` says when the active alarm ends, given its last match. `ended` does so for a match of the past.
-    fn judge(
-        &mut self,
-        subject: Subject,
-        (ending, watermark): (Ending, Timestamp),
-        ends: &dyn Fn(Timestamp) -> Timestamp,
-        ended: &dyn Fn(Timestamp) -> Timestamp,
-        out: &mut Changes,
-    ) {
-        let mut unjudged = std::mem::take(&mut self.unjudged);
-        unjudged.sort_by_key(|one| one.end);
-        let clear_by = |watch: &mut Self, time: Timestamp, out: &mut Changes| {
-            if let Some(end) = watch.active.as_ref().map(|alarm| ends(alarm.last)).filter(|end| *end <= time)
-            {
-                watch.clear(end, ending, out);
-            }
-        };
-        for one in unjudged {
-            clear_by(self, one.end.previous(), out);
-            self.place(subject, (ended(one.end), ending), watermark, one, out);
+    /// Takes the instance's new matches and corrections. `emitted` has the matches that stand.
+    pub(super) fn take(&mut self, mut sightings: Vec<Sighting>, emitted: &mut Emitted) {
+        sightings.sort_by_key(|one| one.end);
+        // Beside corrections, even a match that follows all others may belong to none of their alarms.
+        let is_correction = sightings.iter().any(|one| one.effect != Effect::Adds || self.is_past(one.end));
+        if !is_correction {
+            return self.unjudged.append(&mut sightings);
         }
-        clear_by(self, watermark, out);
-        let grown = std::mem::take(&mut self.grown);
-        out.extend(
-            self.alarms().filter(|alarm| grown.contains(&alarm.id)).map(|a| a.after(Transition::Counted)),
-        );
-        let surplus = self.cleared.len().saturating_sub(CLEARED_KEPT);
-        out.extend(self.cleared.drain(..surplus).map(|alarm| alarm.after(Transition::Forgotten)));
+        self.is_disturbed = true;
+        let oldest =
+            self.cleared.front().filter(|_| self.cleared.len() >= CLEARED_KEPT).map(|alarm| alarm.raised);
+        for one in sightings {
+            match one.effect {
+                // It may belong to an alarm that has been forgotten.
+                Effect::Adds if Some(one.end) < oldest => {}
+                Effect::Adds => self.runs.add(one, None),
+                Effect::Revises => self.runs.revise(one),
+                Effect::Withdraws => self.runs.withdraw(one.end, emitted),
+            }
+        }
     }
 
-    /// `own` is how the alarm would end if this were its only match.
-    fn place(
-        &mut self,
-        subject: Subject,
-        own: (Timestamp, Ending),
-        watermark: Timestamp,
-        one: Sighting,
-        out: &mut Changes,
-    ) {
+    pub(super) fn has_work(&self) -> bool {
+        self.is_active() || self.is_disturbed || !self.unjudged.is_empty()
+    }
+
+    fn judge(&mut self, rule: &Rule, out: &mut Changes) {
+        if std::mem::take(&mut self.is_disturbed) {
+            self.regroup(rule, out);
+        }
+        let mut has_grown = false;
+        for one in std::mem::take(&mut self.unjudged) {
+            self.clear_by(rule, one.end.previous(), out);
+            has_grown = self.is_active();
+            let alarm =
+                self.active.get_or_insert_with(|| new_alarm(rule.subject, one.id, one.end, &one.values));
+            (alarm.count, alarm.last) = (alarm.count + 1, one.end);
+            out.extend((!has_grown).then(|| alarm.after(Transition::Raised)));
+            self.runs.add(one, Some(alarm.id));
+        }
+        self.clear_by(rule, rule.watermark, out);
+        out.extend(self.active.iter().filter(|_| has_grown).map(|alarm| alarm.after(Transition::Counted)));
+        while self.cleared.len() > CLEARED_KEPT
+            && let Some(alarm) = self.cleared.pop_front()
+        {
+            self.runs.remove(|id| id == alarm.id);
+            out.push_back(alarm.after(Transition::Forgotten));
+        }
+    }
+
+    fn clear_by(&mut self, rule: &Rule, time: Timestamp, out: &mut Changes) {
+        if let Some(end) =
+            self.active.as_ref().map(|alarm| (rule.ends)(alarm.last)).filter(|end| *end <= time)
+        {
+            self.clear(end, rule.ending, out);
+        }
+    }
+
+    fn find(&self, id: Option<u128>) -> Option<&Alarm> {
+        self.alarms().find(|alarm| Some(alarm.id) == id)
+    }
+
+    /// The groups that the standing matches make. Each alarm is named by one at most.
+    fn groups(&self, rule: &Rule) -> Vec<Group> {
+        let mut groups = self.runs.groups(|alarm, one: &Run, next: &Run| {
+            // A quiet time may have been put off between them, by blindness.
+            let is_settled = one.alarm.is_some() && one.alarm == next.alarm && !next.follows_withdrawal;
+            // The clearing match itself may be forgotten.
+            let was_cleared = || {
+                let cleared = self.find(alarm).and_then(|alarm| alarm.cleared);
+                cleared.is_some_and(|(time, ending)| {
+                    ending == Ending::Pattern && one.last < time && time < next.first
+                })
+            };
+            !(is_settled && rule.ending == Ending::Quiet)
+                && ((rule.ended)(one.last) < next.first || (!is_settled && was_cleared()))
+        });
+        for index in (1..groups.len()).rev() {
+            if groups[..index].iter().rev().find_map(|group| group.alarm) == groups[index].alarm {
+                groups[index].alarm = None;
+            }
+        }
+        let in_force = |group: &Group| (rule.ended)(self.runs.get(group.runs.end - 1).last) > rule.watermark;
+        let Some(mut last) = groups.pop_if(|last| in_force(last)) else { return groups };
         // A clearing is not taken back, so a late match that is still in force needs a new alarm.
-        let is_over = own.0 <= watermark;
-        let reaches = |alarm: &Alarm| own.0 >= alarm.raised;
-        let was_in = |alarm: &Alarm| {
-            is_over && alarm.count > 0 && alarm.cleared.is_some_and(|(end, _)| one.end <= end)
-        };
-        let is_full = self.cleared.len() >= CLEARED_KEPT;
-        if is_full && is_over && self.cleared.front().is_some_and(|oldest| !reaches(oldest)) {
-            // It may belong to an alarm that has been forgotten.
-            return;
+        if self.find(last.alarm).is_some_and(|alarm| alarm.cleared.is_some())
+            && let Some(old) = last.runs.clone().rfind(|index| self.runs.get(*index).alarm.is_some())
+            && old + 1 < last.runs.end
+        {
+            groups.push(Group { runs: last.runs.start..old + 1, alarm: last.alarm.take() });
+            last.runs.start = old + 1;
         }
-        let past = self.cleared.iter_mut().find(|alarm| reaches(alarm) && was_in(alarm));
-        if let Some(alarm) = past.or(self.active.as_mut().filter(|alarm| reaches(alarm))) {
-            (alarm.count, alarm.last) = (alarm.count + 1, alarm.last.max(one.end));
-            if self.grown.last() != Some(&alarm.id) {
-                self.grown.push(alarm.id);
+        // An alarm outlasts a match that has only moved.
+        let active = self.active.as_ref().map(|alarm| alarm.id);
+        last.alarm = last.alarm.or(active.filter(|_| groups.iter().all(|group| group.alarm != active)));
+        groups.push(last);
+        groups
+    }
+
+    /// Makes the alarms those of the standing matches.
+    fn regroup(&mut self, rule: &Rule, out: &mut Changes) {
+        let groups = self.groups(rule);
+        self.withdraw_alarms(|id| groups.iter().all(|group| group.alarm != Some(id)), out);
+        for (index, Group { runs, alarm }) in groups.iter().enumerate() {
+            let next = groups.get(index + 1).map(|next| self.runs.get(next.runs.start).first);
+            let old = self.find(*alarm).cloned();
+            let mut new = old.clone().unwrap_or_else(|| {
+                let first = self.runs.get(runs.start);
+                let mut ids = std::iter::successors(Some(first.id), |id| Some(successor_id(*id, 0)));
+                let id = ids.find(|id| self.find(Some(*id)).is_none()).expect("the ids never end");
+                new_alarm(rule.subject, id, first.first, &[])
+            });
+            self.runs.assign(runs.clone(), &mut new);
+            let Some(old) = old else {
+                self.raise_late(rule, new, next, out);
+                continue;
+            };
+            let (end, limit) = ((rule.ended)(new.last), next.unwrap_or(rule.watermark));
+            if let Some((time, ending)) = &mut new.cleared {
+                let is_earlier = end < *time && (*ending == Ending::Pattern || *time > limit);
+                if *ending == rule.ending && end <= limit && (new.last != old.last || is_earlier) {
+                    *time = end;
+                }
+                *time = new.last.max(*time);
             }
-            if alarm.cleared.is_none() {
-                self.recent.insert(self.recent.partition_point(|other| other.end < one.end), one);
+            let is_over = new.cleared.is_none() && next.is_some();
+            out.extend((new != old && !is_over).then(|| new.after(Transition::Counted)));
+            self.active.take_if(|known| known.id == new.id);
+            self.cleared.retain(|known| known.id != new.id);
+            self.keep(new);
+            if is_over {
+                self.clear(end.min(limit), rule.ending, out);
             }
-            return;
         }
-        let mut alarm = Alarm {
-            id: one.id,
-            request: subject.0.clone(),
-            key: subject.1.clone(),
-            raised: one.end,
-            values: one.values.clone(),
-            last: one.end,
-            count: 1,
-            acknowledged: None,
-            cleared: None,
-        };
+    }
+
+    /// Raises an alarm for late matches. `next` is when the following one begins.
+    fn raise_late(&mut self, rule: &Rule, mut alarm: Alarm, next: Option<Timestamp>, out: &mut Changes) {
         out.push_back(alarm.after(Transition::Raised));
-        if self.is_active() {
-            alarm.cleared = Some(own);
+        let end = (rule.ended)(alarm.last).min(next.unwrap_or(Timestamp::MAX));
+        if next.is_some() || end <= rule.watermark {
+            alarm.cleared = Some((end, rule.ending));
             out.push_back(alarm.after(Transition::Cleared));
-            self.file(alarm);
-        } else {
-            (self.active, self.recent) = (Some(alarm), VecDeque::from([one]));
+        }
+        self.keep(alarm);
+    }
+
+    /// Ends the alarms that have no match left.
+    fn withdraw_alarms(&mut self, is_empty: impl Fn(u128) -> bool, out: &mut Changes) {
+        for alarm in self.cleared.iter_mut().filter(|alarm| alarm.count > 0 && is_empty(alarm.id)) {
+            (alarm.count, alarm.cleared) = (0, alarm.cleared.map(|(time, _)| (time, Ending::Withdrawn)));
+            out.push_back(alarm.after(Transition::Counted));
+        }
+        if let Some(alarm) = self.active.as_mut().filter(|alarm| is_empty(alarm.id)) {
+            alarm.count = 0;
+            self.clear(Timestamp::MIN, Ending::Withdrawn, out);
         }
     }
 
@@ -274,13 +326,21 @@ impl Watch {
         let Some(mut alarm) = self.active.take() else { return };
         alarm.cleared = Some((time.max(alarm.last), ending));
         out.push_back(alarm.after(Transition::Cleared));
-        self.grown.retain(|id| *id != alarm.id);
-        self.recent.clear();
         (self.sighted, self.is_blind) = (None, false);
-        self.file(alarm);
+        self.keep(alarm);
     }
 
-    fn file(&mut self, alarm: Alarm) {
-        self.cleared.insert(self.cleared.partition_point(|other| other.raised < alarm.raised), alarm);
+    fn keep(&mut self, alarm: Alarm) {
+        match alarm.cleared {
+            Some(_) => {
+                self.cleared.insert(self.cleared.partition_point(|other| other.raised < alarm.raised), alarm)
+            }
+            None => self.active = Some(alarm),
+        }
     }
+}
+
+fn new_alarm((request, key): Subject, id: u128, end: Timestamp, values: &[(Name, Value)]) -> Alarm {
+    let (request, key, values) = (request.clone(), key.clone(), values.to_vec());
+    Alarm { id, request, key, raised: end, values, last: end, count: 0, acknowledged: None, cleared: None }
 }

@@ -122,7 +122,7 @@ fn a_late_match_joins_its_run_or_is_an_alarm_of_its_own() {
     }
     assert_eq!(
         alarms(rig.until(202)),
-        [(20, 20, 1, Some(35)), (100, 105, 2, Some(115)), (200, 200, 2, None)]
+        [(20, 20, 1, Some(35)), (100, 105, 2, Some(120)), (190, 200, 2, None)]
     );
 }
 
@@ -136,6 +136,64 @@ fn a_late_clearing_match_splits_the_run() {
     assert_eq!(alarms(rig.until(61)), [(10, 20, 2, Some(30)), (40, 50, 2, None)]);
 }
 
+fn of_definition(request: &str, raises: &[i64], clears: &[i64]) -> Vec<Summary> {
+    let mut expected: Vec<Summary> = Vec::new();
+    for &time in raises {
+        let clear = clears.iter().copied().find(|clear| *clear > time);
+        let end = if request == AFTER { Some(time + 15) } else { clear };
+        match expected.last_mut().filter(|last| last.3.is_none_or(|end| end >= time)) {
+            Some(last) => *last = (last.0, time, last.2 + 1, end),
+            None => expected.push((time, time, 1, end)),
+        }
+    }
+    expected
+}
+
+#[test]
+fn a_backlog_gives_the_alarms_of_the_definition() {
+    for seed in 0..300 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let mut draw =
+            |odds| (0..60).map(|step| step * 5).filter(|_| random.gen_bool(odds)).collect::<Vec<i64>>();
+        let (mut raises, mut clears) = (draw(0.3), draw(0.15));
+        // Alarms that have been raised apart are not joined, so each clause has a break in the backlog.
+        raises.retain(|time| !(150..170).contains(time));
+        clears.insert(clears.partition_point(|time| *time < 161), 161);
+        let held = random.gen_range(0..150)..random.gen_range(170..300);
+        for request in [AFTER, WHEN] {
+            let mut rig = Rig::live(&pair(), request);
+            let mut send = |now, second| {
+                rig.until(now);
+                for (service, times) in [("a1", &raises), ("b1", &clears)] {
+                    times.contains(&second).then(|| rig.post(service, reading(second, 1.0)));
+                }
+            };
+            (0..300).filter(|second| !held.contains(second)).for_each(|second| send(second, second));
+            held.clone().for_each(|second| send(400, second));
+            let expected = of_definition(request, &raises, &clears);
+            assert_eq!(alarms(rig.until(500)), expected, "seed {seed}: {request}");
+            assert_eq!(told(&rig, Transition::Raised).len(), expected.len());
+        }
+    }
+}
+
+#[test]
+fn withdrawals_split_an_alarm_and_move_its_clearing() {
+    let mut rig = Rig::live(&pair(), "detect r: avg(v@a over 2s) > 0 clear after 15s");
+    [10, 20, 30, 40].into_iter().for_each(|second| _ = rig.send(second, "a1", 1.0));
+    rig.until(100);
+    [19, 39].into_iter().for_each(|second| _ = rig.post("a1", reading(second, -9.0)));
+    assert_eq!(alarms(rig.until(200)), [(10, 10, 1, Some(25)), (30, 30, 1, Some(45))]);
+}
+
+#[test]
+fn a_long_alarm_is_still_split_at_a_wide_gap() {
+    let mut rig = Rig::live(&pair(), WHEN);
+    (0..3_000).filter(|second| !(10..20).contains(second)).for_each(|second| _ = rig.send(second, "a1", 1.0));
+    rig.post("b1", reading(15, 1.0));
+    assert_eq!(alarms(rig.until(3_010)), [(0, 9, 10, Some(15)), (20, 2_999, 2_980, None)]);
+}
+
 #[test]
 fn recorded_data_give_the_alarms_of_the_definition_however_they_arrive() {
     for seed in 0..200 {
@@ -144,15 +202,7 @@ fn recorded_data_give_the_alarms_of_the_definition_however_they_arrive() {
             |odds| (0..40).map(|step| step * 5).filter(|_| random.gen_bool(odds)).collect::<Vec<i64>>();
         let (raises, clears) = (draw(0.3), draw(0.2));
         for request in [AFTER, WHEN] {
-            let mut expected: Vec<Summary> = Vec::new();
-            for &time in &raises {
-                let clear = clears.iter().copied().find(|clear| *clear > time);
-                let end = if request == AFTER { Some(time + 15) } else { clear };
-                match expected.last_mut().filter(|last| last.3.is_none_or(|end| end >= time)) {
-                    Some(last) => *last = (last.0, time, last.2 + 1, end),
-                    None => expected.push((time, time, 1, end)),
-                }
-            }
+            let expected = of_definition(request, &raises, &clears);
             for as_one_batch in [false, true] {
                 let mut rig = Rig::live(&pair(), request);
                 for second in 0..200 {
