@@ -43,6 +43,8 @@ pub struct InstanceCheckpoint {
     pub committed_watermark: Timestamp,
     /// The event time that its clock has reached.
     pub reached: Timestamp,
+    /// No match that it has given ends later. None in format 1.
+    pub evaluated: Option<Timestamp>,
     /// It gives no match that ends up to this instant, unless a late reading bears on that. None in format 1.
     pub started: Option<Timestamp>,
     /// Up to this instant, the matches were an earlier instance's.
@@ -126,6 +128,7 @@ impl Checkpointer<'_> {
             replanned: instance.last_epoch().from,
             committed_watermark: self.evaluator.committed_watermark(self.cx, id),
             reached: instance.watermark.max(running.unwrap_or(Timestamp::MIN)),
+            evaluated: Some(instance.evaluated),
             started: Some(instance.started),
             inherited: instance.inherited,
             revisions: instance.revisions,

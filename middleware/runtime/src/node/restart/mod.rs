@@ -428,7 +428,9 @@ fn resume_instance(cx: &mut Context, id: usize, now: Timestamp, stored: Option<&
         Some(stored) => {
             let committed = stored.committed_watermark;
             instance.watermark = reached.min(instance.evaluated.max(committed));
-            instance.evaluated = instance.evaluated.max(committed);
+            // Where its marks have not been read back, only a correction can tell what has been given.
+            let unread = stored.evaluated.min(Some(instance.emitted.forgotten())).unwrap_or(committed);
+            instance.evaluated = instance.evaluated.max(committed).max(unread);
             // A checkpoint from before the start can only have been taken with late readings waiting.
             instance.corrections.add_late(committed.next()..=instance.evaluated.min(instance.started));
             instance.rewind_to(committed.next());

@@ -24,6 +24,8 @@ pub(crate) struct StoredInstance {
     reached: i64,
     #[serde(default)]
     started: Option<i64>,
+    #[serde(default)]
+    evaluated: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     inherited: Option<i64>,
     matches: u64,
@@ -128,6 +130,7 @@ impl StoredInstance {
             committed_watermark: instance.committed_watermark.0,
             reached: instance.reached.0,
             started: instance.started.map(|time| time.0),
+            evaluated: instance.evaluated.map(|time| time.0),
             inherited: Some(instance.inherited.0).filter(|time| *time != i64::MIN),
             revisions: instance.revisions,
             matches: instance.matches,
@@ -175,6 +178,7 @@ impl StoredInstance {
             committed_watermark: Timestamp(self.committed_watermark),
             reached: Timestamp(self.reached),
             started: self.started.map(Timestamp),
+            evaluated: self.evaluated.map(Timestamp),
             inherited: self.inherited.map_or(Timestamp::MIN, Timestamp),
             revisions: self.revisions,
             matches: self.matches,
