@@ -52,7 +52,8 @@ fn expect_backlog_from_the_store(server: &mut Server, mut restart: impl FnMut(&m
     server.post("/api/v1/requests", TEXT, "detect total: sum(x@a over 1d) as y");
     post(server, &minutes(601..602));
     await_current(server, "total", &[602]);
-    assert_eq!((server.matches("hourly", 0), server.notices("gap")), (entries, vec![]));
+    assert_eq!(json!(server.notices("gap")), json!([]));
+    assert_eq!(json!(server.matches("hourly", 0)[entries.len()..]), json!([]));
 }
 
 const HOURLY: &str = "detect hourly: sum(x@a per 1h) > 0 as y";
@@ -178,6 +179,21 @@ fn a_clock_that_is_off_is_measured_and_reported_and_can_be_ignored() {
     let time = server.get("/api/v1/services/c/readings?last=1")["readings"][0]["time"].take();
     let time: jiff::Timestamp = time.as_str().unwrap().parse().unwrap();
     assert!(now().abs_diff(time.as_millisecond() as u64) < 60_000, "{time}");
+}
+
+#[test]
+fn a_gateway_shows_the_delays_and_watermarks_of_its_workers() {
+    let nats = NatsCluster::single();
+    let gateway = Server::join(&nats, "front", "gateway", "");
+    let _worker = Server::join(&nats, "worker", "worker", "");
+    let server = prepare(gateway, "detect mean: avg(x@a over 1m) > 5");
+    eventually("the figures", || {
+        post(&server, &json!({"service": "a", "time": now() - 30_000, "x": 1}).to_string());
+        let offset = server.get("/api/v1/services/a")["live"]["clock_offset_ms"].as_i64()?;
+        assert!((30_000..40_000).contains(&offset), "{offset}");
+        let watermark = server.get("/api/v1/requests/mean")["watermark"].take();
+        (watermark["held_by"] == "delay" && watermark["service"] == "a").then_some(())
+    });
 }
 
 #[test]

@@ -32,6 +32,13 @@ pub(crate) fn cause(held_by: &HeldBy) -> (&'static str, Option<&Name>) {
     }
 }
 
+/// The inverse of [`cause`].
+pub(crate) fn of_cause(name: &str, service: Option<Name>) -> Option<HeldBy> {
+    let named = service.into_iter().flat_map(|id| [HeldBy::Delay(id.clone()), HeldBy::Overdue(id)]);
+    let others = [HeldBy::LateReadings, HeldBy::Backfill, HeldBy::DeferredReadings, HeldBy::Nothing];
+    named.chain(others).find(|one| cause(one).0 == name)
+}
+
 fn quoted(label: &str) -> String {
     format!("\"{}\"", label.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }

@@ -90,13 +90,17 @@ def network(binary: Path, name: str, warm_up: int, seconds: int, seed: int) -> b
             by_end.setdefault(end_of(entry), []).append((came, entry))
         ends = measured[::2] if request == "threshold" else measured
         wrong = sum(
-            end not in by_end or by_end[end][-1][1]["values"] != {"x": READINGS[request]}
+            end not in by_end
+            or by_end[end][-1][1]["values"] != {"x": READINGS[request]}
             for end in ends
         )
         given = [(end, by_end[end]) for end in ends if end in by_end]
         share = sum(len(revisions) > 1 for _, revisions in given) / len(given)
         delays = [(revisions[0][0] - sent[end]) * 1_000 for end, revisions in given]
-        median, tail = statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
+        median, tail = (
+            statistics.median(delays),
+            statistics.quantiles(delays, n=100)[-1],
+        )
         print(
             f"{name:15} {request:10} {len(given):6} matches, {wrong} wrong in the end, {share:6.2%} corrected; "
             f"to the subscriber: median {median:7.1f} ms, 99% {tail:7.1f} ms"

@@ -44,7 +44,7 @@ pub(crate) fn follow_source(cx: &mut Context, id: ServiceId, stored: SourceCheck
     let view = |catalog: &Catalog| (catalog.standing(id), catalog.mode(id), catalog.entry(id).faulty.clone());
     let before = view(&cx.catalog);
     if let Some(extent) = &stored.extent {
-        follow_latest(&mut cx.sources[id], extent.latest);
+        follow_latest(&mut cx.sources[id], extent.latest, stored.delay);
     }
     // Their holder applies them when their time has come.
     cx.monitor(|monitor| monitor.restore(id, SourceCheckpoint { postdated: Vec::new(), ..stored }));
@@ -58,6 +58,7 @@ pub(crate) fn follow_instance(cx: &mut Context, stored: InstanceCheckpoint) {
     let id = cx.find_instance(&stored.request, &stored.key);
     let Some(id) = id.filter(|id| cx.instances[*id].is_dormant) else { return };
     (cx.instances[id].matches, cx.instances[id].revisions) = (stored.matches, stored.revisions);
+    cx.instances[id].followed_watermark = stored.watermark.map(Box::new);
     let instance = &cx.instances[id];
     let has_moved = cx.sorted_names(&instance.plan.members) != stored.members;
     if !has_moved && instance.last_epoch().number == stored.plan {

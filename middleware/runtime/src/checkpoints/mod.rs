@@ -16,6 +16,7 @@ use crate::adaptation::bounds::stages_kept;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::evaluation::counting::CountShift;
+use crate::evaluation::progress::{HeldBy, shown_watermark};
 use crate::evaluation::watermark::watermark;
 use crate::instances::compliance::Compliance;
 use crate::instances::timeline::{Stage, Timeline, Turn};
@@ -43,6 +44,8 @@ pub struct InstanceCheckpoint {
     pub committed_watermark: Timestamp,
     /// The event time that its clock has reached.
     pub reached: Timestamp,
+    /// For those who follow it. Only from a node that has a share.
+    pub watermark: Option<(Timestamp, HeldBy)>,
     /// No match that it has given ends later. None in format 1.
     pub evaluated: Option<Timestamp>,
     /// It gives no match that ends up to this instant, unless a late reading bears on that. None in format 1.
@@ -128,6 +131,7 @@ impl Checkpointer<'_> {
             replanned: instance.last_epoch().from,
             committed_watermark: self.evaluator.committed_watermark(self.cx, id),
             reached: instance.watermark.max(running.unwrap_or(Timestamp::MIN)),
+            watermark: self.cx.assignment.as_ref().and_then(|_| shown_watermark(self.cx, id)),
             evaluated: Some(instance.evaluated),
             started: Some(instance.started),
             inherited: instance.inherited,

@@ -75,7 +75,8 @@ impl Corrector {
         };
         let through = if members.iter().all(|service| is_cached(cx, *service, lookback)) {
             end_of_group(due, lookback.time.max(NEAR))
-        } else if first < instance.evaluated - instance.retention {
+        } else if first < instance.evaluated - instance.retention - instance.retention {
+            // Nearer to the retention's edge, which moves on, the store tells what it has dropped.
             let last = (instance.evaluated - instance.retention).previous();
             cx.instances[id].corrections.begin(0, last);
             cx.instances[id].corrections.end(Timestamp::MAX);

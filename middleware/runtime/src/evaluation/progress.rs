@@ -3,11 +3,48 @@
 //! A source's watermark is the event time up to which all its readings are believed to have come. An instance's is
 //! the least of its living sources', and never goes back. A reading at or before it is late, and leads to corrections.
 
-use eventloom_model::{Duration, ServiceId, Timestamp};
+use eventloom_model::{Duration, Name, ServiceId, Timestamp};
 
 use crate::context::Context;
 use crate::instances::Instance;
 use crate::sources::source::Source;
+
+/// What holds an instance's watermark back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HeldBy {
+    /// The usual delay of this service, which is its slowest.
+    Delay(Name),
+    /// This service's next periodic reading.
+    Overdue(Name),
+    LateReadings,
+    /// Its windows are being filled from the store.
+    Backfill,
+    /// Readings that overload has deferred or refused.
+    DeferredReadings,
+    /// It has no living source.
+    Nothing,
+}
+
+/// An instance's watermark, and what holds it back. For one that another node runs, as of its last checkpoint.
+pub(crate) fn shown_watermark(cx: &Context, id: usize) -> Option<(Timestamp, HeldBy)> {
+    let instance = &cx.instances[id];
+    if instance.is_dormant {
+        return instance.followed_watermark.as_deref().cloned();
+    }
+    let (least, source) = Watermarks::of(cx, id).least();
+    let name = |id: ServiceId| cx.catalog.entry(id).id.clone();
+    let held_by = match source {
+        _ if instance.corrections.is_backfilling() => HeldBy::Backfill,
+        _ if instance.corrections.is_paused() => HeldBy::LateReadings,
+        Some(id) if cx.sources[id].next_due() == least.next() => HeldBy::Overdue(name(id)),
+        Some(id) => HeldBy::Delay(name(id)),
+        None if least == instance.clock.watermark_cap => HeldBy::DeferredReadings,
+        None => HeldBy::Nothing,
+    };
+    let time =
+        if instance.corrections.is_paused() { instance.watermark } else { least.max(instance.watermark) };
+    (time != Timestamp::MIN).then_some((time, held_by))
+}
 
 /// What the watermarks of one instance's sources are worked out from.
 pub(crate) struct Watermarks<'a> {

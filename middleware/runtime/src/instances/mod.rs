@@ -110,6 +110,8 @@ pub(crate) struct Instance {
     pub is_pinning: bool,
     /// Whether another node runs it.
     pub is_dormant: bool,
+    /// While it is dormant, its holder's watermark.
+    pub followed_watermark: Option<Box<(Timestamp, crate::HeldBy)>>,
     pub emitted: Emitted,
     pub corrections: Corrections,
     pub failures: Failures,
@@ -204,6 +206,7 @@ impl Instance {
             is_queued: false,
             is_pinning: false,
             is_dormant: false,
+            followed_watermark: None,
             emitted: Emitted::default(),
             corrections: Corrections::default(),
             failures: Failures::default(),

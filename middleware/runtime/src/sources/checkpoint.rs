@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use eventloom_model::{Figure, Metrics, QualityUpdate, ServiceId, Timestamp};
+use eventloom_model::{Duration, Figure, Metrics, QualityUpdate, ServiceId, Timestamp};
 use eventloom_planner::{Catalog, Mode};
 
 use super::SourceTable;
@@ -37,6 +37,8 @@ pub struct SourceCheckpoint {
     pub pacing: Option<Pacing>,
     /// Readings that came before this were another's of its name. A cluster's journal has that by itself.
     pub registered: Option<Timestamp>,
+    /// Its measured delay and its clock's offset, for those who follow it. Only from a node that has a share.
+    pub delay: Option<(Duration, Duration)>,
     /// Only from a node that has a share.
     pub extent: Option<Extent>,
 }
@@ -77,6 +79,7 @@ pub(crate) fn checkpoint_of(
         unobserved: source.unobserved.clone(),
         pacing: source.pacing.as_deref().copied(),
         registered: Some(source.registered).filter(|time| extent.is_none() && *time != Timestamp::MIN),
+        delay: extent.as_ref().and(source.shown_delay()),
         extent,
     }
 }

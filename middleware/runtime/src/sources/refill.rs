@@ -114,8 +114,8 @@ pub(crate) fn count_earlier(
 }
 
 /// For a source whose readings go to another node.
-pub(crate) fn follow_latest(source: &mut Source, latest: Timestamp) {
-    source.latest = latest;
+pub(crate) fn follow_latest(source: &mut Source, latest: Timestamp, delay: Option<(Duration, Duration)>) {
+    (source.latest, source.followed_delay) = (latest, delay);
 }
 
 /// Sets when a source was last heard, by the node's clock.

@@ -43,6 +43,8 @@ pub(crate) struct Source {
 
     /// Its interruptions, oldest first: from just after its last word to its return.
     pub(super) absences: VecDeque<Range<Timestamp>>,
+    /// [`Self::shown_delay`] as its holder has it, if its readings go to another node.
+    pub(super) followed_delay: Option<(Duration, Duration)>,
     pub(super) unobserved: Unobserved,
     /// The clock offset that users were last told of.
     pub(super) told_offset: Duration,
@@ -80,6 +82,7 @@ impl Source {
             partition: 0,
 
             absences: VecDeque::new(),
+            followed_delay: None,
             unobserved: Unobserved::default(),
             timer: Timestamp::MAX,
             status_time: Timestamp::MIN,
@@ -127,6 +130,11 @@ impl Source {
     #[inline]
     pub fn delay(&self) -> &Delay {
         &self.delay
+    }
+
+    /// The delay that nearly all its readings keep to, and the least. None until they are steady.
+    pub fn shown_delay(&self) -> Option<(Duration, Duration)> {
+        self.followed_delay.or(self.delay.bound().zip(self.delay.offset()))
     }
 
     /// The event time of a periodic sensor's next reading.

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use eventloom_model::{
-    Duration, Feature, Figure, Metrics, Name, Pattern, Request, ServiceId, Timestamp, offered_request,
+    Duration, Feature, Figure, Metrics, Name, Pattern, Request, Timestamp, offered_request,
 };
 use eventloom_planner::{Brief, Plan, Reader, Schemas, portable_pattern};
 
 use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures};
 use crate::clearing::{CLEARING_SENIORITY, owner};
 use crate::context::Context;
-use crate::evaluation::progress::Watermarks;
+use crate::evaluation::progress::{HeldBy, shown_watermark};
 use crate::instances::Instance;
 use crate::instances::timeline::{STAGES_PER_TURN, Timeline};
 use crate::output::{Match, State};
@@ -38,22 +38,6 @@ pub struct InstanceStatus<'a> {
     pub satisfied: f64,
 }
 
-/// What holds an instance's watermark back.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum HeldBy {
-    /// The usual delay of this service, which is its slowest.
-    Delay(Name),
-    /// This service's next periodic reading.
-    Overdue(Name),
-    LateReadings,
-    /// Its windows are being filled from the store.
-    Backfill,
-    /// Readings that overload has deferred or refused.
-    DeferredReadings,
-    /// It has no living source.
-    Nothing,
-}
-
 /// What a node can tell of its requests and services, from [`Node::status`](crate::Node::status).
 #[derive(Clone, Copy)]
 pub struct Status<'a> {
@@ -70,23 +54,10 @@ impl<'a> Status<'a> {
         self.cx.find_instance(request, key).map(|id| self.instance_status(id))
     }
 
-    /// None until an instance has a time, and for one that another node runs.
+    /// None until an instance has a time.
     pub fn watermark(self, request: &str, key: &Option<Name>) -> Option<(Timestamp, HeldBy)> {
         let id = self.cx.find_instance(request, key)?;
-        let instance = Some(&self.cx.instances[id]).filter(|instance| !instance.is_dormant)?;
-        let (least, source) = Watermarks::of(self.cx, id).least();
-        let name = |id: ServiceId| self.cx.catalog.entry(id).id.clone();
-        let held_by = match source {
-            _ if instance.corrections.is_backfilling() => HeldBy::Backfill,
-            _ if instance.corrections.is_paused() => HeldBy::LateReadings,
-            Some(id) if self.cx.sources[id].next_due() == least.next() => HeldBy::Overdue(name(id)),
-            Some(id) => HeldBy::Delay(name(id)),
-            None if least == instance.clock.watermark_cap => HeldBy::DeferredReadings,
-            None => HeldBy::Nothing,
-        };
-        let time =
-            if instance.corrections.is_paused() { instance.watermark } else { least.max(instance.watermark) };
-        (time != Timestamp::MIN).then_some((time, held_by))
+        shown_watermark(self.cx, id)
     }
 
     /// How many revisions and withdrawals an instance has given.

@@ -84,7 +84,7 @@ impl<'a> Status<'a> {
 
     /// The delay that nearly all its readings keep to, and the least. None until they are steady.
     pub fn delay(self, id: ServiceId) -> Option<(Duration, Duration)> {
-        self.cx.sources[id].delay().bound().zip(self.cx.sources[id].delay().offset())
+        self.cx.sources[id].shown_delay()
     }
 
     /// No service has forgotten a later time than this.

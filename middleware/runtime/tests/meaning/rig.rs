@@ -139,8 +139,11 @@ pub fn fold(matches: &mut Vec<Match>, found: Match) {
     }
 }
 
+/// A match's request, end, start and values.
+pub type Fact = (Name, Timestamp, Timestamp, Vec<(Name, Value)>);
+
 /// What must not depend on when matches were found, sorted.
-pub fn facts(matches: &[Match]) -> Vec<(Name, Timestamp, Timestamp, Vec<(Name, Value)>)> {
+pub fn facts(matches: &[Match]) -> Vec<Fact> {
     let mut facts: Vec<_> =
         matches.iter().map(|one| (one.request.clone(), one.end, one.start, one.values.clone())).collect();
     facts.sort();

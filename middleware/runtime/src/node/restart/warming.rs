@@ -111,7 +111,7 @@ impl Restart {
     /// Call it when the readings have been put back that had come when this was taken.
     pub fn extent(&mut self, id: ServiceId, extent: &Extent) {
         if !self.node.cx.reads(id) {
-            return follow_latest(&mut self.node.cx.sources[id], extent.latest);
+            return follow_latest(&mut self.node.cx.sources[id], extent.latest, None);
         }
         let counts = extent.counts.iter().zip(self.node.cx.sources[id].places());
         let withheld = self.warming.withheld.get(&id).copied().unwrap_or(0);

@@ -11,6 +11,7 @@ use eventloom_runtime::{
 use serde::{Deserialize, Serialize};
 
 use super::parse;
+use crate::timeliness::{cause, of_cause};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredInstance {
@@ -26,6 +27,9 @@ pub(crate) struct StoredInstance {
     started: Option<i64>,
     #[serde(default)]
     evaluated: Option<i64>,
+    /// Its time, its cause and its service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    watermark: Option<(i64, String, Option<Name>)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     inherited: Option<i64>,
     matches: u64,
@@ -131,6 +135,10 @@ impl StoredInstance {
             reached: instance.reached.0,
             started: instance.started.map(|time| time.0),
             evaluated: instance.evaluated.map(|time| time.0),
+            watermark: instance.watermark.as_ref().map(|(time, held_by)| {
+                let (cause, service) = cause(held_by);
+                (time.0, cause.into(), service.cloned())
+            }),
             inherited: Some(instance.inherited.0).filter(|time| *time != i64::MIN),
             revisions: instance.revisions,
             matches: instance.matches,
@@ -179,6 +187,9 @@ impl StoredInstance {
             reached: Timestamp(self.reached),
             started: self.started.map(Timestamp),
             evaluated: self.evaluated.map(Timestamp),
+            watermark: self
+                .watermark
+                .and_then(|(time, name, service)| Some((Timestamp(time), of_cause(&name, service)?))),
             inherited: self.inherited.map_or(Timestamp::MIN, Timestamp),
             revisions: self.revisions,
             matches: self.matches,

@@ -33,6 +33,8 @@ pub(crate) struct StoredSource {
     cut_off: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     heard: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    delay: Option<(i64, i64)>,
     probation: u8,
     steady_at: Option<i64>,
     faulty: Vec<bool>,
@@ -215,6 +217,7 @@ impl StoredSource {
             silent: source.silent,
             cut_off: source.cut_off.map(|time| time.0),
             heard: source.heard.map(|time| time.0),
+            delay: source.delay.map(|(delay, offset)| (delay.0, offset.0)),
             probation: source.probation,
             steady_at: source.steady_at.map(|time| time.0),
             faulty: source.faulty,
@@ -265,6 +268,7 @@ impl StoredSource {
             silent: self.silent,
             cut_off: self.cut_off.map(Timestamp),
             heard: self.heard.map(Timestamp),
+            delay: self.delay.map(|(delay, offset)| (Duration(delay), Duration(offset))),
             probation: self.probation,
             steady_at: self.steady_at.map(Timestamp),
             faulty: self.faulty,
