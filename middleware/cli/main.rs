@@ -74,6 +74,10 @@ enum Command {
     },
 }
 
+// After a large registry has been freed, glibc's allocator holds up its other users for hundreds of milliseconds.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
     let work = std::thread::Builder::new().stack_size(STACK).spawn(|| match command {

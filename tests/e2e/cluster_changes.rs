@@ -110,7 +110,7 @@ fn a_successor_counts_the_readings_that_counted_when_they_came() {
 }
 
 #[test]
-fn a_service_that_is_registered_again_has_no_past_for_a_successor_either() {
+fn the_blocks_of_a_service_that_is_registered_again_go_on_at_a_successor() {
     let mut cluster = Cluster::start("3s");
     cluster.request("detect blocks: sum(heat@a per 3) as total");
     [(0, 1), (1, 2)].into_iter().for_each(|(minute, heat)| cluster.heat("a", minute, heat));
@@ -118,8 +118,8 @@ fn a_service_that_is_registered_again_has_no_past_for_a_successor_either() {
     cluster.describe([("a", "a")]);
     cluster.heat("a", 10, 4);
     cluster.replace_workers();
-    [(20, 8), (21, 16)].into_iter().for_each(|(minute, heat)| cluster.heat("a", minute, heat));
-    assert_eq!(cluster.sums("blocks", 1), json!([28]));
+    [(20, 8), (21, 16), (22, 32)].into_iter().for_each(|(minute, heat)| cluster.heat("a", minute, heat));
+    assert_eq!(cluster.sums("blocks", 2), json!([7, 56]));
 }
 
 #[test]
