@@ -232,11 +232,13 @@ impl Facts {
     }
 
     /// Drops the oldest readings that are past a limit, and gives the sources that needed any of those.
+    /// `before_drop` sees each stretch that is about to go.
     pub fn expire(
         &self,
         retention: &Retention,
         now: Timestamp,
         needs: &Needs,
+        before_drop: impl Fn(&Stretch),
     ) -> io::Result<BTreeSet<String>> {
         let (mut bytes, mut deprived) = (self.bytes(), BTreeSet::new());
         let stretches = self.history.stretches().to_vec();
@@ -252,6 +254,7 @@ impl Facts {
             if !is_forced && !needed.is_empty() {
                 break;
             }
+            before_drop(&oldest);
             self.history.drop_oldest()?;
             bytes -= oldest.file().summary().reading_bytes;
             deprived.append(&mut needed);

@@ -17,6 +17,7 @@ use crate::damage::Damage;
 use crate::database::Database;
 use crate::facts::Facts;
 use crate::folder::{self, FORMAT, FORMAT_FILE, HISTORY_FOLDER, LOG_FOLDER, SNAPSHOT_FILE};
+use crate::last_dropped::{self, LastDropped};
 use crate::log::Log;
 use crate::retention::Retention;
 use crate::state::{APPLIED, FIRST_NEEDED, State};
@@ -288,7 +289,14 @@ impl Storage {
     /// limit: it returns the services that lost any.
     pub fn expire(&self, now: Timestamp, needs: &Needs) -> io::Result<BTreeSet<String>> {
         self.first_needed.store(self.facts.first_needed(needs, self.retention.replayed_readings())?, SeqCst);
-        self.facts.expire(&self.retention, now, needs)
+        // On a full disk there can be no record, and the readings must still make room.
+        self.facts
+            .expire(&self.retention, now, needs, |oldest| _ = last_dropped::record(&self.database, oldest))
+    }
+
+    /// Forgets the [last dropped values](Self::last_dropped) of the services that are gone.
+    pub fn forget_dropped(&self, is_gone: impl Fn(&str) -> bool) -> io::Result<()> {
+        last_dropped::forget(&self.database, is_gone)
     }
 }
 
@@ -339,6 +347,11 @@ impl Storage {
     /// Shows, in order, the marks of the matches that end at these times, and the deletions of requests.
     pub fn marks(&self, ends: RangeInclusive<Timestamp>, visit: impl FnMut(Fact)) -> io::Result<()> {
         self.facts.marks(ends, visit)
+    }
+
+    /// By column, the latest value that retention has dropped of a service in one shape. None if that is not known.
+    pub fn last_dropped(&self, service: &str, shape: u32) -> io::Result<Option<Vec<Option<LastDropped>>>> {
+        last_dropped::read(&self.database, (service, shape), self.span().start)
     }
 
     /// A time by which all the readings that retention has dropped had come. None if it has dropped none.

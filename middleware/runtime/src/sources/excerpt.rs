@@ -49,6 +49,8 @@ struct Column {
     before: Vec<(Timestamp, Value)>,
     /// The time of the latest that was not.
     dropped: Option<Timestamp>,
+    /// The time up to which retention has dropped values.
+    lost_through: Option<Timestamp>,
     /// How many lie after the stretch.
     later: u64,
 }
@@ -138,6 +140,28 @@ impl LogLoad {
         self.lost_through = self.lost_through.max(through);
     }
 
+    /// Takes the latest value that retention has dropped of a column, once all that is kept has been added.
+    pub fn note_last_dropped(
+        &mut self,
+        column: usize,
+        arrival: Timestamp,
+        time: Timestamp,
+        mut value: Value,
+    ) {
+        let Stretch { since, earlier, .. } = self.stretch;
+        if arrival < self.source.registered {
+            return;
+        }
+        let Some(own) = self.columns.get_mut(column) else { return self.note_lost(time) };
+        self.source.checks[column].coerce(&mut value);
+        let last = (time, value);
+        let is_wanted = earlier > 0 && time < since;
+        own.lost_through = Some(if is_wanted { time.previous() } else { time });
+        if is_wanted && !own.before.contains(&last) {
+            own.before.insert(0, last);
+        }
+    }
+
     /// Takes a reading with the places that [`Node::handle_stored_reading`](crate::Node::handle_stored_reading) gave.
     pub fn add(&mut self, arrival: Timestamp, reading: &Reading, places: &[u64]) {
         let (Stretch { since, earlier, until }, time) = (self.stretch, reading.time);
@@ -186,7 +210,8 @@ impl LogLoad {
             let count = total.saturating_sub(column.later + column.before.len() as u64);
             let skipped =
                 if earlier > 0 { column.dropped.unwrap_or(Timestamp::MIN) } else { since.previous() };
-            log.columns.push(Series::of((count, skipped.max(self.lost_through)), column.before));
+            let lost = column.lost_through.unwrap_or(self.lost_through);
+            log.columns.push(Series::of((count, skipped.max(lost)), column.before));
         }
         if log.columns.is_empty() {
             log.matches.dropped.1 = since.previous().max(self.lost_through);

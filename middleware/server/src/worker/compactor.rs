@@ -86,6 +86,7 @@ impl Compactor {
 
     fn expire(&self, needs: &WindowNeeds) -> io::Result<()> {
         let needs = needs.iter().map(|(service, since)| (&**service, *since)).collect();
+        let kept = self.storage.span().start;
         let deprived = self.storage.expire(wall_clock(), &needs)?;
         if !deprived.is_empty() {
             let named: Vec<_> = deprived.iter().take(MOST_NAMED).map(String::as_str).collect();
@@ -96,6 +97,9 @@ impl Compactor {
                 named.join(", ")
             );
             self.driver.announce("retention", "storage", &detail);
+        }
+        if self.storage.span().start > kept {
+            self.storage.forget_dropped(|id| self.driver.core().node_mut().catalog().find(id).is_none())?;
         }
         Ok(())
     }

@@ -107,9 +107,8 @@ impl<'a> Loads<'a> {
                     .for_each(|wanted| wanted.load.add(arrival, logged.reading, logged.places));
             })?;
             // Afterwards, since retention may have gone on meanwhile.
-            for (name, loads) in &mut self.logs {
-                let lost = store.lost_through(name)?;
-                loads.iter_mut().for_each(|wanted| wanted.load.note_lost(lost));
+            for wanted in self.logs() {
+                store.note_dropped(wanted.load, wanted.shape)?;
             }
         }
         self.ends().map_or(Ok(()), |ends| store.marks(ends, &mut |fact| self.add_fact(fact)))

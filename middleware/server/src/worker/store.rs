@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use eventloom_model::{BadInput, Timestamp};
-use eventloom_runtime::MOST_AHEAD;
+use eventloom_runtime::{LogLoad, MOST_AHEAD};
 use eventloom_storage::{
     Batch, Change, Damage, Entries, Fact, Logged, Retention, Selection, Storage, Stored,
 };
@@ -59,21 +59,26 @@ pub(crate) trait LocalStore: Send + Sync {
         self.folder().is_ok_and(|folder| folder.first_needed().max(folder.span().start) > 0)
     }
 
-    /// The event time up to which retention may have dropped readings of a service.
-    fn lost_through(&self, service: &str) -> io::Result<Timestamp> {
-        let Ok(folder) = self.folder() else { return Ok(Timestamp::MIN) };
-        let Some(mut lost) = folder.dropped_before()?.map(|time| time + MOST_AHEAD) else {
-            return Ok(Timestamp::MIN);
-        };
-        folder.readings(&[service].into(), &Selection::ALL, |Stored { logged, .. }| {
-            let has_any = logged.places.iter().any(|place| *place > 0);
-            let is_first = logged.places.iter().all(|place| *place <= 1);
-            if has_any {
-                lost = if is_first { Timestamp::MIN } else { lost.min(logged.reading.time.previous()) };
+    /// Tells a load what retention has dropped of its service, which has this shape.
+    fn note_dropped(&self, load: &mut LogLoad, shape: u32) -> io::Result<()> {
+        let Ok(folder) = self.folder() else { return Ok(()) };
+        let service = load.service().id.clone();
+        if let Some(columns) = folder.last_dropped(&service, shape)? {
+            for (column, last) in columns.into_iter().enumerate().filter_map(|(at, one)| Some((at, one?))) {
+                load.note_last_dropped(column, last.arrival, last.time, last.value);
             }
-            !has_any
+            return Ok(());
+        }
+        // The oldest reading that is kept may have come late, so only arrivals bound the times of those before it.
+        let mut is_whole = false;
+        folder.readings(&[&*service].into(), &Selection::ALL, |Stored { logged, .. }| {
+            is_whole = logged.places.iter().max() == Some(&1);
+            logged.places.iter().all(|place| *place == 0)
         })?;
-        Ok(lost)
+        if let Some(arrival) = folder.dropped_before()?.filter(|_| !is_whole) {
+            load.note_lost(arrival + MOST_AHEAD);
+        }
+        Ok(())
     }
 
     fn take_damage(&self) -> Vec<Damage> {

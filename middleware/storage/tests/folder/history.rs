@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use eventloom_model::{Duration, Timestamp};
+use eventloom_model::{Duration, Timestamp, Value};
 use eventloom_storage::{Batch, Change, Fact, Retention, Selection, Storage, restore};
 
 use crate::{Image, ROOMY, batch, entries, files, now, times};
@@ -214,4 +214,29 @@ fn a_migration_can_be_interrupted_after_any_file() {
         assert_eq!((storage.log_bytes(), storage.take_damage()), (0, vec![]));
         assert_eq!(fs::read_to_string(folder.path().join("format")).unwrap(), "2\n");
     }
+}
+
+#[test]
+fn the_latest_dropped_value_of_each_column_is_kept_whatever_the_order_of_arrival() {
+    let folder = tempfile::tempdir().unwrap();
+    let storage = Storage::open(folder.path(), TIGHT).unwrap();
+    for time in [1, 9, 2, 3] {
+        storage.commit(&batch(time)).unwrap();
+    }
+    settle(&storage);
+    let last = |storage: &Storage, service| {
+        let columns = storage.last_dropped(service, 5).unwrap().unwrap();
+        Vec::from_iter(columns.into_iter().map(|one| one.map(|one| (one.time.0, one.value))))
+    };
+    assert_eq!(last(&storage, "a"), []);
+    storage.expire(now() + TWO_DAYS, &BTreeMap::new()).unwrap();
+    assert_eq!(times(&storage, 0), [3]);
+    drop(storage);
+
+    let storage = Storage::open(folder.path(), TIGHT).unwrap();
+    let kept =
+        [Some((9, Value::number(1.5))), None, Some((9, Value::Bool(true))), Some((9, Value::text("é")))];
+    assert_eq!((last(&storage, "a"), last(&storage, "b")), (kept.to_vec(), vec![]));
+    storage.forget_dropped(|service| service == "a").unwrap();
+    assert_eq!(last(&storage, "a"), []);
 }
