@@ -17,6 +17,9 @@ const DRIFT_SAMPLES: u16 = 32;
 /// A reading that is later than this belongs to a backlog, and says nothing of the link: in order, and out of order.
 const LONGEST_BATCH: Duration = Duration::seconds(900);
 const LONGEST_DISORDER: Duration = Duration::seconds(60);
+/// A tail is heavy if its second largest sample is so many times the mean, and at least so long.
+const HEAVY_RATIO: i64 = 8;
+const HEAVY_FROM: Duration = Duration(100);
 /// A delay that stays the same for so long is steady.
 const STEADY_AFTER: Duration = Duration::seconds(1);
 
@@ -60,6 +63,7 @@ pub(crate) struct Delay {
 struct Tail {
     samples: u16,
     has_disorder: bool,
+    sum: Duration,
     /// The larger first.
     largest: [Duration; 2],
 }
@@ -231,17 +235,27 @@ impl Delay {
         }
         let tail = &mut self.tails[0];
         (tail.samples, self.samples) = (tail.samples + 1, self.samples.saturating_add(1));
-        tail.has_disorder |= is_disorder;
+        (tail.has_disorder, tail.sum) = (tail.has_disorder || is_disorder, tail.sum + excess);
         if tail.samples.is_multiple_of(DRIFT_SAMPLES) && self.least != Duration::MAX {
             self.offset = Some(std::mem::replace(&mut self.least, Duration::MAX));
         }
         if is_over || excess > tail.largest[1] {
             tail.largest = [tail.largest[0].max(excess), tail.largest[0].min(excess).max(tail.largest[1])];
-            let ([a, b], [c, d]) = (self.tails[0].largest, self.tails[1].largest);
-            // One outage must not lengthen every wait, so the largest counts only as far as the next bears it out.
-            let quantile = a.max(c).min(a.min(c).max(b).max(d) * 2 + ASSUMED_DELAY);
-            self.jitter = quantile + Duration(quantile.0 / 2);
+            self.jitter = self.tail_with_margin();
         }
+    }
+
+    fn tail_with_margin(&self) -> Duration {
+        let [new, old] = self.tails;
+        let ([a, b], [c, d]) = (new.largest, old.largest);
+        let second = a.min(c).max(b).max(d);
+        // One outage must not lengthen every wait, so the largest counts only as far as the next bears it out.
+        let quantile = a.max(c).min(second * 2 + ASSUMED_DELAY);
+        let mean = Duration((new.sum + old.sum).0 / i64::from(new.samples + old.samples));
+        // Under a heavy tail, the next record is likely to be a multiple of the last.
+        let is_heavy = self.has_disorder() && second > HEAVY_FROM.max(mean * HEAVY_RATIO);
+        let extra = if is_heavy { (quantile * 2).min(LONGEST_DISORDER) } else { Duration::ZERO };
+        quantile + extra.max(Duration(quantile.0 / 2))
     }
 }
 
@@ -276,6 +290,15 @@ mod tests {
             let (delay, _) = steady(least);
             assert_eq!((delay.offset(), delay.bound()), (Some(Duration(least)), Some(Duration(least + 310))));
         }
+    }
+
+    #[test]
+    fn a_heavy_tail_gets_a_wider_margin() {
+        let (mut delay, mut latest) = steady(0);
+        observe(&mut delay, &mut latest, (60..600).map(|n| (n * 1_000, n * 1_000)));
+        let stragglers = [(597_500, 599_500), (600_000, 600_000), (598_500, 600_500), (601_000, 601_000)];
+        observe(&mut delay, &mut latest, stragglers);
+        assert_eq!(delay.bound(), Some(Duration(6_010)));
     }
 
     #[test]
