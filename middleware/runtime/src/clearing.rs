@@ -2,7 +2,8 @@
 
 use eventloom_model::{Clear, EngineKind, Feature, Request};
 
-use crate::instances::at_key;
+use crate::context::Context;
+use crate::instances::{Instance, at_key};
 use crate::output::{Cause, Notice, NoticeKind, Output};
 
 /// No request's own name can hold a NUL.
@@ -33,6 +34,24 @@ pub(crate) fn clearing_request(request: &Request) -> Option<Request> {
         engine: EngineKind::Native,
         ..request.clone()
     })
+}
+
+/// The instances whose alarms this one's matches clear.
+pub(crate) fn cleared_by(cx: &Context, id: usize) -> Vec<usize> {
+    let Instance { request, key, .. } = &cx.instances[id];
+    let Some(running) = owner(request).and_then(|name| cx.requests.get(name)) else { return Vec::new() };
+    match key {
+        Some(_) => running.instances.get(key).copied().into_iter().collect(),
+        // The others are judged where they run.
+        None => running.instances.values().copied().filter(|id| !cx.instances[*id].is_dormant).collect(),
+    }
+}
+
+/// The instance that runs this one's `clear when` pattern.
+pub(crate) fn clearer(cx: &Context, id: usize) -> Option<usize> {
+    let Instance { request, key, .. } = &cx.instances[id];
+    let instances = &cx.requests.get(&*clearing_name(request))?.instances;
+    instances.get(key).or_else(|| instances.get(&None)).copied()
 }
 
 /// Turns news of a hidden request into a notice about its owner.

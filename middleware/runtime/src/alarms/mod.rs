@@ -15,12 +15,12 @@ use eventloom_model::{Clear, Name, ServiceId, Timestamp};
 use self::record::{Alarm, AlarmChange, Ending};
 use self::watch::{REMEMBERED, Watch};
 use self::witness::quiet_until;
-use crate::clearing::{clearing_name, owner};
+use crate::clearing::{cleared_by, clearer, owner};
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::evaluation::watermark::closes;
 use crate::instances::emitted::Mark;
-use crate::instances::{AlarmRole, Effect, Instance, Sighting};
+use crate::instances::{AlarmRole, Effect, Sighting};
 use crate::output::{NoticeKind, State};
 
 enum Duty {
@@ -75,11 +75,17 @@ impl AlarmTable {
         let id = cx.find_instance(&alarm.request, &alarm.key);
         match id.and_then(|id| Some((id, self.watch_mut(id)?))) {
             Some((id, watch)) => {
-                // The matches of a clearing pattern are not stored, and this one may yet be withdrawn.
-                if let (Some((end, Ending::Pattern)), Some(clearer)) = (alarm.cleared, clearer(cx, id)) {
-                    cx.instances[clearer].emitted.record(Mark { end, row: 0, revision: 1, digest: 1 });
-                }
+                let cleared = alarm.cleared;
                 watch.restore(alarm);
+                // The matches of a clearing pattern are not stored. This one may yet be withdrawn, or clear another.
+                if let (Some((end, Ending::Pattern)), Some(clearer)) = (cleared, clearer(cx, id)) {
+                    cx.instances[clearer].emitted.record(Mark { end, row: 0, revision: 1, digest: 1 });
+                    if let Some(Duty::Clears(ends)) = self.duties.get_mut(&clearer)
+                        && let Err(place) = ends.binary_search(&end)
+                    {
+                        ends.insert(place, end);
+                    }
+                }
                 cx.mark_dirty(id);
             }
             None => Watch::holding(alarm).end(cx.now, Ending::Removed, &mut self.changes),
@@ -226,24 +232,6 @@ impl AlarmTable {
             cx.notify(NoticeKind::Clearing, request.name.clone(), detail);
         }
     }
-}
-
-/// The instances whose alarms this one's matches clear.
-fn cleared_by(cx: &Context, id: usize) -> Vec<usize> {
-    let Instance { request, key, .. } = &cx.instances[id];
-    let Some(running) = owner(request).and_then(|name| cx.requests.get(name)) else { return Vec::new() };
-    match key {
-        Some(_) => running.instances.get(key).copied().into_iter().collect(),
-        // The others are judged where they run.
-        None => running.instances.values().copied().filter(|id| !cx.instances[*id].is_dormant).collect(),
-    }
-}
-
-/// The instance that runs this one's `clear when` pattern.
-fn clearer(cx: &Context, id: usize) -> Option<usize> {
-    let Instance { request, key, .. } = &cx.instances[id];
-    let instances = &cx.requests.get(&*clearing_name(request))?.instances;
-    instances.get(key).or_else(|| instances.get(&None)).copied()
 }
 
 /// At an event time or, for `Timestamp::MAX` or one that has passed, at the instance's next reading.

@@ -6,7 +6,7 @@ use eventloom_model::{
 };
 use eventloom_planner::{Catalog, Mode};
 
-use super::recall::stand_ins;
+use super::lineage::stand_ins;
 use crate::context::Context;
 use crate::instances::Instance;
 use crate::sources::SourceTable;

@@ -7,9 +7,8 @@ use eventloom_engine::{Detection, Engine, Failure, Lane, Prefilter};
 use eventloom_model::{EngineKind, Evaluator, Feed, Name, ServiceId, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::counting::count_shift;
-use super::namesakes::Namesakes;
-use super::recall::{recall, stand_ins, warm_from};
+use super::lineage::{Lineage, Lineages};
+use super::recall::{recall, warm_from};
 use crate::context::Context;
 use crate::instances::Epoch;
 use crate::instances::spans::{Span, Spans};
@@ -33,9 +32,7 @@ pub(super) struct Correction {
 struct Part {
     epoch: Epoch,
     times: Span,
-    stand_ins: FxHashMap<Feed, Vec<Feed>>,
-    namesakes: FxHashMap<Feed, Vec<Feed>>,
-    shifts: FxHashMap<Feed, i64>,
+    lineages: FxHashMap<Feed, Lineage>,
 }
 
 pub(super) struct Corrected {
@@ -53,29 +50,16 @@ pub(super) struct Corrected {
 impl Correction {
     pub fn new(cx: &Context, id: usize, spans: Spans, evaluator: Option<Arc<dyn Evaluator>>) -> Self {
         let instance = &cx.instances[id];
-        let namesakes = Namesakes::of(&cx.catalog, instance);
+        let lineages = Lineages::new(&cx.catalog, &cx.sources, instance);
         let part = |(index, epoch): (usize, &Epoch)| {
             let stretch = instance.stretch(index);
             let mut own = spans.within(stretch.start..=stretch.end.previous());
             let first = own.next()?;
             let times = *first.start()..=*own.last().unwrap_or(first).end();
-            let since = if epoch.lookback.readings > 0 {
-                Timestamp::MIN
-            } else {
-                epoch.lookback.since(*times.start())
-            };
-            let feeds = epoch.circuit.feeds();
-            let has_holes = |feed: &&&Feed| cx.sources[feed.service].was_away(since..=*times.end());
-            let holed = feeds.iter().filter(has_holes);
-            let stand_ins =
-                holed.map(|feed| (Feed::clone(feed), stand_ins(&cx.catalog, instance, index, feed)));
-            let others = feeds.iter().map(|feed| (Feed::clone(feed), namesakes.others(&cx.catalog, feed)));
-            let (stand_ins, namesakes) =
-                (stand_ins.collect(), others.filter(|(_, all)| !all.is_empty()).collect());
-            let shifts =
-                feeds.iter().map(|feed| (Feed::clone(feed), count_shift(&cx.catalog, instance, index, feed)));
-            let shifts = shifts.filter(|(_, shift)| *shift != 0).collect();
-            Some(Part { epoch: epoch.clone(), times, stand_ins, namesakes, shifts })
+            let lineage =
+                |feed: &Feed| (feed.clone(), lineages.of(index, feed, *times.start()..times.end().next()));
+            let lineages = epoch.circuit.feeds().into_iter().map(lineage).collect();
+            Some(Part { epoch: epoch.clone(), times, lineages })
         };
         let parts = instance.epochs.iter().enumerate().filter_map(part).collect();
         // A sample would miss matches that have been given, and so withdraw them.
@@ -104,10 +88,9 @@ impl Correction {
 
     /// Those whose logs it reads.
     pub fn services(&self) -> BTreeSet<ServiceId> {
-        let others =
-            self.parts.iter().flat_map(|part| part.stand_ins.values().chain(part.namesakes.values()));
+        let others = self.parts.iter().flat_map(|part| part.lineages.values()).flat_map(Lineage::services);
         let own = self.epochs().flat_map(|epoch| &epoch.sources).copied();
-        own.chain(others.flatten().map(|feed| feed.service)).collect()
+        own.chain(others).collect()
     }
 
     pub fn run(self, excerpt: &Excerpt) -> Corrected {
@@ -149,16 +132,8 @@ impl Correction {
             engine.name_service(*id, name.clone());
         }
         let ((from, last), epoch) = (times.into_inner(), &part.epoch);
-        let listed =
-            |lists: &FxHashMap<Feed, Vec<Feed>>, feed: &Feed| lists.get(feed).cloned().unwrap_or_default();
         let outlet = engine.open(&epoch.circuit, epoch.brief.engine, (0, Lane::SHARED), from, |wanted| {
-            recall(
-                excerpt,
-                |feed| listed(&part.stand_ins, feed),
-                |feed| listed(&part.namesakes, feed),
-                |feed| part.shifts.get(feed).copied().unwrap_or(0),
-                wanted,
-            )
+            recall(excerpt, |feed| part.lineages.get(feed).cloned().unwrap_or_default(), wanted)
         });
         let (mut through, mut found) = (from.previous(), Vec::new());
         while through < last && result.detections.len() < MOST_DETECTIONS {

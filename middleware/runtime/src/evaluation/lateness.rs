@@ -30,7 +30,8 @@ pub(super) fn note_late(cx: &mut Context, id: usize, service: ServiceId, time: T
         let is_read = epoch.reads(service);
         let reach = if epoch.is_instantaneous { time } else { epoch.reach(source.log(), time) }
             .min(stretch.end.previous());
-        if (is_read || is_namesake || is_pieced(epoch)) && reach >= stretch.start {
+        let is_inherited = epoch.reports_changes() && instance.epochs[first_epoch].reads(service);
+        if (is_read || is_namesake || is_inherited || is_pieced(epoch)) && reach >= stretch.start {
             (last, is_by_proxy) = (Some(reach), is_by_proxy || !is_read);
             is_instantaneous &= epoch.is_instantaneous;
         }

@@ -10,7 +10,9 @@ pub(crate) mod counting;
 mod emission;
 pub(crate) mod jobs;
 mod lateness;
-pub(crate) mod namesakes;
+pub(crate) mod lineage;
+mod namesakes;
+mod opening;
 pub(crate) mod progress;
 pub(crate) mod queries;
 pub(crate) mod readers;
@@ -23,19 +25,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use eventloom_engine::{Detection, ShardedEngine, Spoiled};
-use eventloom_model::{Feed, Priority, Reading, ServiceId, Timestamp};
+use eventloom_model::{Priority, Reading, ServiceId, Timestamp};
 
 use self::corrector::{Corrector, take_answer};
-use self::counting::{count_late, count_shift};
+use self::counting::count_late;
 use self::emission::{accept_live, emit, report_failure, report_gap};
 use self::jobs::{HistoryAnswer, HistoryJob};
 use self::lateness::note_late;
-use self::namesakes::Namesakes;
+use self::opening::open_warm;
 use self::queries::QueryJobs;
 use self::readers::{forget_epochs, pin_sources, unpin_sources};
-use self::recall::{recall, stand_ins, warm_from, whole_since};
+use self::recall::{warm_from, whole_since};
 use self::remote::Stays;
 use self::watermark::{closes, limit_stall, watermark};
+use crate::clearing::cleared_by;
 use crate::context::Context;
 use crate::settings::{Pace, Settings};
 use crate::sources::delay::Timeliness;
@@ -436,37 +439,8 @@ impl Evaluator {
         let is_news = std::mem::replace(&mut instance.log_begins, whole) < whole;
         // A query does not answer for the time before it began.
         let from = if epoch.brief.pattern.query().is_some() { first } else { from };
-        let namesakes = Namesakes::of(&cx.catalog, instance);
-        let stand_ins = |feed: &Feed| stand_ins(&cx.catalog, instance, active, feed);
-        let shift = |feed: &Feed| count_shift(&cx.catalog, instance, active, feed);
-        // Its own sensor, and not one that all instances of its request read, so that those spread over the shards.
-        let anchor = epoch.sources.iter().copied().min_by_key(|service| cx.usage.readers(*service).len());
-        let (anchor, mut readings) = (anchor.unwrap_or(instance.offered.id), 0);
-        let outlet = self.engine.open(
-            (&epoch.circuit, anchor),
-            epoch.brief.engine,
-            (id, instance.lane),
-            from,
-            |wanted| {
-                let own = wanted.service();
-                let fed = cx.lags.fed(instance.lane, own);
-                let mut recalled =
-                    recall(&cx.sources, stand_ins, |feed| namesakes.others(&cx.catalog, feed), shift, wanted);
-                // No stand-in speaks for a time whose readings are only deferred.
-                let deferred = cx.awaited.newest_deferred(own);
-                if deferred != Timestamp::MIN {
-                    let awaited = cx.sources[own].log().last().next()..=deferred;
-                    recalled
-                        .readings
-                        .retain(|(from, reading)| *from == own || !awaited.contains(&reading.time));
-                }
-                recalled
-                    .readings
-                    .truncate(recalled.readings.partition_point(|(_, reading)| reading.time <= fed));
-                readings += recalled.readings.len();
-                recalled
-            },
-        );
+        let (outlet, readings) = open_warm(&mut self.engine, cx, id, from);
+        let instance = &mut cx.instances[id];
         if let Some(old) = instance.outlet.replace(outlet) {
             self.engine.close(old);
         }
@@ -507,7 +481,9 @@ impl Evaluator {
     pub fn committed_watermark(&self, cx: &Context, id: usize) -> Timestamp {
         let instance = &cx.instances[id];
         let held = instance.clock.watermark_cap.max(instance.born).max(instance.last_epoch().from);
-        let committed_watermark = instance.evaluated.min(self.earliest_unemitted(cx, id).previous());
+        // Clearing matches are not stored, so one that waits for its alarm's instance must be found again.
+        let owed = cleared_by(cx, id).into_iter().chain([id]).map(|id| self.earliest_unemitted(cx, id));
+        let committed_watermark = owed.map(Timestamp::previous).fold(instance.evaluated, Timestamp::min);
         if cx.assignment.is_some() { committed_watermark.min(held) } else { committed_watermark }
     }
 }

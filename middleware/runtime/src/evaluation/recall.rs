@@ -1,13 +1,12 @@
 //! Reading the log back for a circuit that is being opened.
 
-use std::cmp::Reverse;
 use std::ops::{Index, Range};
 
 use eventloom_engine::{Need, Recalled, Wanted};
-use eventloom_model::{Feed, Reading, ServiceId, Strategy, Timestamp, Value};
-use eventloom_planner::Catalog;
+use eventloom_model::{Feed, Reading, ServiceId, Timestamp, Value};
 
-use crate::instances::{Epoch, Instance};
+use super::lineage::Lineage;
+use crate::instances::Epoch;
 use crate::sources::log::Series;
 use crate::sources::source::Source;
 
@@ -33,27 +32,9 @@ pub(super) fn warm_from(sources: &impl Sources, epoch: &Epoch, from: Timestamp) 
     }
 }
 
-/// The feeds that may fill the holes in the past of an epoch's feed, the first choice first. Later plans
-/// leave the order as it is, or evaluating the epoch again would find matches in another sensor's past.
-pub(crate) fn stand_ins(catalog: &Catalog, instance: &Instance, epoch: usize, feed: &Feed) -> Vec<Feed> {
-    if instance.epochs[epoch].brief.strategy == Strategy::Never {
-        return Vec::new();
-    }
-    let last_read = |feed: &Feed| instance.epochs.range(..=epoch).rposition(|one| one.reads(feed.service));
-    let is_later =
-        |feed: &Feed| last_read(feed).is_none() && instance.epochs.iter().any(|one| one.reads(feed.service));
-    let former = instance.former.iter().rev().filter(|other| other.signal == feed.signal).cloned();
-    let (later, mut earlier): (Vec<_>, Vec<_>) = former.partition(is_later);
-    earlier.sort_by_key(|feed| Reverse(last_read(feed)));
-    earlier.into_iter().chain(catalog.feeds(&feed.signal)).chain(later).collect()
-}
-
-/// `shift` gives how many readings more a feed's signal has had than the feed itself.
 pub(crate) fn recall(
     sources: &impl Sources,
-    stand_ins: impl Fn(&Feed) -> Vec<Feed>,
-    namesakes: impl Fn(&Feed) -> Vec<Feed>,
-    shift: impl Fn(&Feed) -> i64,
+    lineage: impl Fn(&Feed) -> Lineage,
     wanted: Wanted<'_>,
 ) -> Recalled {
     match wanted {
@@ -66,10 +47,11 @@ pub(crate) fn recall(
             }
         }
         Wanted::Values(feed, need) => {
-            let (own, shift) = (series(sources, feed), shift(feed));
+            let (own, lineage) = (series(sources, feed), lineage(feed));
+            let shift = lineage.shift;
             let count = own.count_before(need.since).saturating_add_signed(shift);
             let Some(size) = need.block.map(u64::from) else {
-                let mut recalled = pieced_together(sources, stand_ins, &namesakes(feed), feed, need);
+                let mut recalled = pieced_together(sources, &lineage, feed, need);
                 recalled.before = count.saturating_sub(recalled.before);
                 recalled.pieced |= shift != 0;
                 return recalled;
@@ -79,7 +61,7 @@ pub(crate) fn recall(
             let mut readings = Vec::new();
             if first < begun {
                 let need = Need { earlier: begun, block: None, ..need };
-                let mut earlier = pieced_together(sources, stand_ins, &namesakes(feed), feed, need);
+                let mut earlier = pieced_together(sources, &lineage, feed, need);
                 earlier.readings.truncate(begun);
                 readings = if earlier.before == begun as u64 { earlier.readings } else { readings };
             }
@@ -108,13 +90,7 @@ pub(crate) fn converted_value(feed: &Feed, value: &Value) -> Value {
 /// The feed's own past and, where it is known to have been away, that of its stand-ins: a sensor that
 /// has just been registered, or has just come back, must not cost the matches that began before it did.
 /// Its `before` is the number of those that it gives from before the wanted time.
-fn pieced_together(
-    sources: &impl Sources,
-    stand_ins: impl Fn(&Feed) -> Vec<Feed>,
-    namesakes: &[Feed],
-    feed: &Feed,
-    need: Need,
-) -> Recalled {
+fn pieced_together(sources: &impl Sources, lineage: &Lineage, feed: &Feed, need: Need) -> Recalled {
     let own = series(sources, feed);
     // Goes back by instants, since all the readings of one make a single pair for `cov` and `corr`.
     let start = (0..need.earlier).fold(need.since, |time, _| own.last_before(time));
@@ -122,16 +98,22 @@ fn pieced_together(
         own.between(start..Timestamp::MAX).map(|entry| converted(feed, entry)).collect();
     let open = sources[feed.service].interrupted();
     let mut holes = holes_within(sources, feed, start..Timestamp::MAX, open);
-    let others = if holes.is_empty() { Vec::new() } else { stand_ins(feed) };
-    for other in others.iter().filter(|other| other.service != feed.service) {
+    for other in lineage.stand_ins.iter().filter(|other| other.service != feed.service) {
         for hole in std::mem::take(&mut holes) {
             readings
                 .extend(series(sources, other).between(hole.clone()).map(|entry| converted(other, entry)));
             holes.extend(holes_within(sources, other, hole, true));
         }
     }
+    for (stretch, other) in &lineage.predecessors {
+        readings.retain(|(_, reading)| !stretch.contains(&reading.time));
+        let theirs = series(sources, other);
+        let start = (0..need.earlier).fold(need.since.min(stretch.end), |time, _| theirs.last_before(time));
+        let times = start.max(stretch.start)..stretch.end;
+        readings.extend(theirs.between(times).map(|entry| converted(other, entry)));
+    }
     readings.sort_by_key(|(_, reading)| reading.time);
-    for other in namesakes {
+    for other in &lineage.namesakes {
         // A reading that was sent again after an edit is in both logs.
         let is_new =
             |time: &Timestamp| readings.binary_search_by_key(time, |(_, reading)| reading.time).is_err();

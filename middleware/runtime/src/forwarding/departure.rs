@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use eventloom_engine::{Need, Wanted};
-use eventloom_model::{Circuit, Feed, Name, Pattern, Signal};
+use eventloom_model::{Circuit, Feed, Name, Pattern, Signal, Timestamp};
 use eventloom_planner::portable_pattern;
 
 use super::shipment::numbered;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
-use crate::evaluation::counting::count_shift;
-use crate::evaluation::namesakes::Namesakes;
-use crate::evaluation::recall::{converted_value, recall, stand_ins};
+use crate::evaluation::lineage::Lineages;
+use crate::evaluation::recall::{converted_value, recall};
 use crate::evaluation::remote::MOST_VALUES;
 use crate::instances::away::Opening;
 use crate::sources::log::Past;
@@ -61,14 +60,9 @@ pub(super) fn depart(
             Ok(false)
         };
     }
-    let stand_ins = |feed: &Feed| stand_ins(&cx.catalog, instance, instance.epochs.len() - 1, feed);
-    let namesakes = Namesakes::of(&cx.catalog, instance);
-    let namesakes = |feed: &Feed| namesakes.others(&cx.catalog, feed);
-    let shift = |feed: &Feed| count_shift(&cx.catalog, instance, instance.epochs.len() - 1, feed);
-    if feeds
-        .iter()
-        .any(|feed| recall(&cx.sources, stand_ins, namesakes, shift, Wanted::Values(feed, need)).pieced)
-    {
+    let lineages = Lineages::new(&cx.catalog, &cx.sources, instance);
+    let lineage = |feed: &Feed| lineages.of(instance.epochs.len() - 1, feed, from..Timestamp::MAX);
+    if feeds.iter().any(|feed| recall(&cx.sources, lineage, Wanted::Values(feed, need)).pieced) {
         return Err("its windows still hold a stand-in's readings");
     }
     *quota -= size;

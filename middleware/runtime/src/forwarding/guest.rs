@@ -7,6 +7,7 @@ use eventloom_model::{
 };
 
 use super::shipment::numbered;
+use crate::evaluation::lineage::Lineage;
 use crate::evaluation::recall::recall;
 use crate::evaluation::remote::Answer;
 use crate::instances::away::Opening;
@@ -85,7 +86,7 @@ impl Guest {
             return Err("a reading came later than its peer can make good");
         }
         let outlet = self.engine.open(&self.circuit, EngineKind::Native, (0, Lane::SHARED), from, |wanted| {
-            recall(&self.sources, |_| Vec::new(), |_| Vec::new(), |_| 0, wanted)
+            recall(&self.sources, |_| Lineage::default(), wanted)
         });
         self.outlet.replace(outlet).into_iter().for_each(|old| self.engine.close(old));
         Ok(())

@@ -55,6 +55,11 @@ impl Epoch {
             && self.is_instantaneous
     }
 
+    /// Whether it is an `ISTREAM` or a `DSTREAM`.
+    pub fn reports_changes(&self) -> bool {
+        self.brief.pattern.query().is_some_and(|query| query.report != Report::All)
+    }
+
     /// The last instant at which a match can depend on a reading of this log and time.
     pub fn reach(&self, log: &Log, time: Timestamp) -> Timestamp {
         let Lookback { time: length, readings, landmark } = self.lookback;

@@ -75,7 +75,10 @@ impl Driver {
         let services = self.rig.descriptions.services.clone();
         services.iter().for_each(|service| self.store_source(&service.id));
         let requests: Vec<_> = self.rig.node.requests().cloned().collect();
-        requests.iter().for_each(|request| self.store_instance(&request.name));
+        for request in requests {
+            self.store_instance(&request.name);
+            self.store_instance(&format!("{}\0clear", request.name).into());
+        }
         let needed: BTreeSet<_> =
             self.instances.values().flat_map(|(one, _)| one.former.removed_log()).collect();
         self.removed_log.retain(|mark, _| needed.contains(mark));
@@ -176,7 +179,9 @@ impl Driver {
             restart.spilled_batch(spilled_batch);
         }
         restart.end_log(|_| Timestamp::MIN);
+        let alarms: Vec<_> = rig.node.alarms().cloned().collect();
         self.rig.node = restart.finish(rig.now, Some(Duration::ZERO));
+        alarms.into_iter().for_each(|alarm| self.rig.node.restore_alarm(alarm));
         self.commit();
     }
 
@@ -678,5 +683,26 @@ fn a_match_that_is_held_for_hours_of_recorded_data_outlasts_a_restart() {
         assert_eq!(driver.rig.ends("r"), [0; 0]);
         driver.restart();
         assert_eq!(driver.rig.until(100).ends("r"), [-19_970], "{life:?}: {:?}", driver.gaps());
+    }
+}
+
+#[test]
+fn a_clearing_match_that_waits_for_the_raising_pattern_outlasts_a_restart() {
+    let services = [sensor("a1", 1.0), sensor("b1", 1.0), periodic("c1", 1.0)];
+    for life in LIVES {
+        let request = "detect r: all(v@a > 0, v@c > 0) within 1m clear when v@b > 0";
+        let mut driver = Driver::new(life, &services, request);
+        // The reading of c1 for second 20 is overdue, so the match at 25 waits, and the clearing with it.
+        for (second, service) in [(0, "c1"), (1, "a1"), (10, "c1"), (25, "a1"), (26, "b1")] {
+            driver.send(second, service, 1.0);
+        }
+        driver.rig.go(28);
+        driver.sweep();
+        driver.restart();
+        driver.send(30, "c1", 0.0);
+        let alarms = driver.rig.until(35).node.alarms();
+        let alarms: Vec<_> =
+            alarms.map(|one| (one.count, one.cleared.map(|(time, _)| seconds(time)))).collect();
+        assert_eq!(alarms, [(3, Some(26))], "{life:?}");
     }
 }

@@ -54,7 +54,7 @@ fn a_takeover_loses_no_row_and_answers_no_window_twice() {
             .choose(rng)
             .unwrap();
         // With the sensor's name in the rows, those of the two plans differ.
-        let shown = if report == "RSTREAM" && rng.gen_bool(0.5) { "?o" } else { "" };
+        let shown = if rng.gen_bool(0.5) { "?o" } else { "" };
         let query = format!(
             "REGISTER {report} <q> AS SELECT ?v {shown} FROM STREAM speed@ring [{window}] FROM STREAM <other> [{window}]
              {{ ?o sosa:hasSimpleResult ?v }} prefer accuracy 1"
@@ -76,6 +76,32 @@ fn a_takeover_loses_no_row_and_answers_no_window_twice() {
         };
         let (undisturbed, disturbed) = (run(i64::MAX), run(dies));
         assert_eq!((undisturbed.0, undisturbed.1 + 1), disturbed, "seed {seed}: {query}");
+    }
+}
+
+#[test]
+fn the_rows_that_are_deleted_are_those_that_were_inserted_whatever_the_stand_in_has_read() {
+    for (window, pace) in
+        ["RANGE 7s STEP 1s", "RANGE 9s"].into_iter().flat_map(|one| [(one, Pace::Live), (one, Pace::Replay)])
+    {
+        let mut rig = Rig::new(pace, TWINS);
+        for (report, name) in [("ISTREAM", "in"), ("DSTREAM", "out")] {
+            let body = "{ ?o sosa:hasSimpleResult ?v } prefer accuracy 1";
+            rig.submit(&format!(
+                "REGISTER {report} <{name}> AS SELECT ?v FROM STREAM speed@ring [{window}] {body}"
+            ))
+            .unwrap();
+        }
+        for number in 0..30 {
+            rig.read("twin", 2 * number, &[100.0 + number as f64]);
+            (number < 10).then(|| rig.read("first", 2 * number, &[number as f64]));
+        }
+        rig.until(100);
+        let values = |name| {
+            sorted(rig.rows(name).iter().map(|row| row.split("v=").nth(1).unwrap().to_owned()).collect())
+        };
+        let expected = sorted((0..10).chain(110..130).map(|value| value.to_string()).collect());
+        assert_eq!((values("in"), values("out")), (expected.clone(), expected), "{window} {pace:?}");
     }
 }
 
