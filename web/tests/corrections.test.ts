@@ -32,7 +32,7 @@ test("a late reading corrects a match in its place, and another withdraws it and
   await expect(matches).toContainText(/Evaluated up to .*, held back by the usual delay of gauge\./);
 
   await report({ 8: 5 });
-  await expect(rows).toHaveText([/mean 6\.5 corrected/]);
+  await expect(rows).toHaveText([/mean 6\.5\sm corrected/]);
   await expect(page.getByText("1 match, with 1 correction since.")).toBeVisible();
   await expectAccessible(page);
 

@@ -31,7 +31,9 @@ test.describe("in the demo", () => {
     await expect(newestPlan).toHaveText("2");
 
     await button(matches, /^\d/).first().click();
-    await expect(matches.getByLabel("Evidence")).toContainText(/speed@market was [\d.]+, by market-loop/);
+    await expect(matches.getByLabel("Evidence")).toContainText(
+      /speed@market was [\d.]+\skm\/h, by market-loop/,
+    );
     // The sensors read once a second, so the silent stretch has left no hole and no double.
     const { matches: all } = (await server.call("GET", "requests/pulse/matches")) as {
       matches: { end: string }[];
@@ -77,6 +79,124 @@ test("the editor completes real names, marks errors in place, and says why there
     const name = /(?:detect |RSTREAM <)([\w-]+)/.exec(await editor.innerText())?.[1];
     await expect(card(page, `Plan for ${name}`)).toBeVisible();
   }
+});
+
+test("the editor completes functions, constants and zones, and colours durations", async ({
+  page,
+  server,
+}) => {
+  await server.post("services", {
+    id: "probe",
+    feature: "cellar",
+    observes: { heat: { unit: "°C" } },
+    constants: { limit: 8 },
+  });
+  await open(page, "new");
+  const editor = page.getByLabel("Request text");
+  const option = (name: RegExp) => page.getByRole("option", { name });
+  const ready = () => expect(button(page, "Start the request")).toBeEnabled();
+
+  await editor.pressSequentially("detect warm: perc");
+  await option(/^percentile\(95, signal over 1h\)/).click();
+  await page.keyboard.press("Tab");
+  await page.keyboard.type("hea");
+  await option(/^heat@.*°C/).click();
+  await option(/^cellar/).click();
+  await page.keyboard.press("Tab");
+  await page.keyboard.press("Tab");
+  await page.keyboard.type(" > lim");
+  await option(/^limit@.*constant/).click();
+  await option(/^cellar.*8/).click();
+  await page.keyboard.type(" zon");
+  await option(/^zone/).click();
+  await expect(option(/this browser's/)).toBeVisible();
+  await page.keyboard.type("berl");
+  await option(/^Europe\/Berlin/).click();
+  await expect(editor).toHaveText(
+    'detect warm: percentile(95, heat@cellar over 1h) > limit@cellar zone "Europe/Berlin"',
+  );
+  await ready();
+
+  // Another zone takes the place of the whole name, and has the name that it goes by today.
+  for (const _ of 'Europe/Berlin"') await page.keyboard.press("ArrowLeft");
+  await page.keyboard.type("kolk");
+  await option(/^Asia\/Kolkata/).click();
+  await expect(editor).toHaveText(/limit@cellar zone "Asia\/Kolkata"$/);
+
+  await editor.fill("detect warm: heat@cellar > 5 for 2 ");
+  await page.keyboard.type("hou");
+  await expect(page.getByRole("option")).toHaveText(["hours"]);
+  await page.keyboard.type("r");
+  await expect(page.getByRole("option")).toHaveCount(0);
+  await page.keyboard.type("\nclea");
+  await expect(page.getByRole("option")).toHaveText([/^clearend/, /^clear after/, /^clear when/]);
+  await page.keyboard.type("r");
+  await expect(page.getByRole("option")).toHaveCount(0);
+  await ready();
+
+  await editor.fill(`detect warm:
+  seq(min(heat@cellar, 9) > 2 and during("mon-fri") for 1h30m as last, twavg(heat@cellar per 1mo) > 3) within 1.5 hours
+  wait 5 min zone "UTC" clear after 1w 2d`);
+  await expect(editor.locator(".code-value")).toHaveText([
+    "9",
+    "2",
+    '"mon-fri"',
+    "1h30m",
+    "1mo",
+    "3",
+    "1.5 hours",
+    "5 min",
+    '"UTC"',
+    "1w 2d",
+  ]);
+  await expect(editor.locator(".code-keyword")).toHaveText(
+    "detect seq min and during for as twavg per within wait zone clear after".split(" "),
+  );
+});
+
+test("matches and alarms have everyday units, and a request's text stays its author's", async ({
+  page,
+  server,
+}) => {
+  await server.post("services", {
+    id: "mast",
+    feature: "roof",
+    observes: { heat: { unit: "°C" }, wind: { unit: "mph" }, used: { unit: "kWh" }, open: {} },
+    period: "1h",
+    silent_after: "4h",
+    qos: { accuracy: 0.99 },
+  });
+  const labelled =
+    "detect hot: # Roof\n  heat@roof > 50 °F as heat\n  require accuracy >= 0.9\n  clear after 1 hour";
+  await server.post("requests", labelled);
+  await server.post(
+    "requests",
+    "detect bare: heat@roof > 0 and wind@roof > 0 and used@roof > 0 and open@roof == true require latency <= 2s clear",
+  );
+  await server.post("events", { service: "mast", heat: 20, wind: 12, used: 3.5, open: true });
+
+  await open(page, "requests/hot");
+  await expect(card(page, "Definition")).toContainText(labelled);
+  await expect(card(page, "Matches")).toContainText("heat 68 °F");
+  const alarms = card(page, "Alarms");
+  await button(alarms, /^\d/).click();
+  await expect(alarms.locator(".value")).toHaveText("heat 68 °F");
+  await expect(alarms.getByLabel("Evidence")).toContainText("heat@roof was 68 °F, by mast");
+  await link(page, "Edit").click();
+  await expect(page.getByLabel("Request text")).toContainText("require accuracy >= 0.9");
+
+  await open(page, "requests/bare");
+  await expect(page.getByText("Requires latency at most 2 s.")).toBeVisible();
+  await expect(card(page, "Plan")).toContainText("wind@roof > 0 mph");
+  const readings = ["heat@roof 20 °C", "open@roof true", "used@roof 3.5 kWh", "wind@roof 12 mph"];
+  await expect(card(page, "Matches").locator(".value")).toHaveText(readings);
+  await button(alarms, /^\d/).click();
+  await expect(alarms.locator(".value")).toHaveText(readings);
+  await expectAccessible(page);
+
+  await open(page, "services/mast");
+  await expect(card(page, "Description")).toContainText("heat (°C)");
+  await expect(card(page, "Description")).toContainText("Period1hSilent after4h");
 });
 
 test("a request is edited and deleted by keyboard alone", async ({ page, server, expectedErrors }) => {
@@ -145,11 +265,11 @@ test("the worst instance comes first, and an alarm shows its evidence and is ack
   await card(page, "Instances")
     .getByRole("link", { name: /bridge/ })
     .click();
-  await expect(card(page, "Matches")).toContainText("speed 12");
+  await expect(card(page, "Matches")).toContainText("speed 12 km/h");
 
   const alarms = card(page, "Alarms");
   await button(alarms, /^\d/).click();
-  await expect(alarms.getByLabel("Evidence")).toContainText("speed@bridge was 12, by bridge-radar");
+  await expect(alarms.getByLabel("Evidence")).toContainText("speed@bridge was 12 km/h, by bridge-radar");
   await button(alarms, "Acknowledge").click();
   await expect(alarms).toContainText("Acknowledged");
 });

@@ -1170,6 +1170,8 @@ export interface components {
             quality_stream?: string | null;
             reference?: boolean | null;
             same_as?: components["schemas"]["Names"] | null;
+            /** @description How long a silence counts as failure. Three periods by default. */
+            silent_after?: string | null;
             /** @description The field that holds a reading's time, or a template such as `{Date} {Clock}`. */
             time?: string | null;
             /** @description A strptime pattern; `s`, `ms`, `us` or `ns` since 1970; or `spreadsheet`. */
@@ -1299,6 +1301,8 @@ export interface components {
             service: string;
             signal: string;
             time: components["schemas"]["Time"];
+            /** @description The UCUM code of the unit that the value has been converted to. */
+            unit?: string;
             value: components["schemas"]["Scalar"];
         };
         Explanation: {
@@ -1564,6 +1568,10 @@ export interface components {
             state: components["schemas"]["State"];
             /** @description It rests on a reading that had no time of its own and had waited at a broker. */
             uncertain_time?: boolean;
+            /** @description The UCUM codes of the values that have a unit. */
+            units?: {
+                [key: string]: string;
+            };
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
@@ -1768,6 +1776,8 @@ export interface components {
             dropped: number;
             /** Format: int64 */
             last_dropped: number;
+            /** @description The period and the silence limit of its service, in milliseconds. */
+            lifetime?: number[];
             /** @description Each a time and a value. */
             values: components["schemas"]["Scalar"][][];
         };

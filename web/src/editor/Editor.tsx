@@ -27,7 +27,7 @@ type Props = {
 
 const TAGS = { keyword: tags.keyword, signal: tags.variableName, value: tags.literal, comment: tags.comment };
 
-/** Tab is left alone, so that the keyboard can always move on. */
+/** Tab only steps through a snippet's fields, so that the keyboard can always move on. */
 export function Editor(props: Props) {
   const { text, flaw, lines } = props;
   const box = useRef<HTMLDivElement>(null);
@@ -81,7 +81,7 @@ function behaviour(props: () => Props): Extension {
           override: [complete],
           icons: false,
           maxRenderedOptions: 10,
-          activateOnCompletion: ({ type }) => type === "property",
+          activateOnCompletion: ({ type }) => type === "property" || type === "opening",
         })
       : [],
     keymap.of([{ key: "Mod-Enter", run: submit }, ...defaultKeymap, ...historyKeymap]),

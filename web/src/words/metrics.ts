@@ -30,11 +30,3 @@ export function boundText({ metric, limit, at_least, text }: Bound): string {
 export function capital(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
-
-/** The server writes a request's shares as fractions, and we say percentages everywhere else. Both are the language. */
-export function withPercentages(request: string): string {
-  const share = /\b((?:accuracy|availability|completeness) >=? )(0\.\d{1,4}|1)(?=,|$)/gm;
-  return request.replace(/^ *require .*$/gm, (line) =>
-    line.replace(share, (_, bound, value) => bound + percent(Number(value))),
-  );
-}

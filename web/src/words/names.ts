@@ -1,4 +1,8 @@
+import { unitText } from "./units";
+
 const LONGEST = 30;
+/** Text in quotes, to be passed over, or the word after a number. */
+const AFTER_NUMBER = /"(?:\\.|[^"\\])*"|(?<=\d )[A-Za-z[][^\s,()"]*/g;
 
 /** A long IRI by its last part, and a name that is still too long by its two ends. Show the whole one in a title. */
 export function short(name: string): string {
@@ -16,7 +20,9 @@ export function listed(names: readonly string[]): string {
   return names.slice(0, 3).map(short).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
-/** A pattern with its IRIs shortened, to be read and not to be run. */
+/** A pattern with its IRIs shortened and everyday units, to be read and not to be run. */
 export function shortPattern(pattern: string): string {
-  return pattern.replace(/<((?:https?|urn):[^\s<>]+)>/g, (_, iri: string) => short(iri));
+  return pattern
+    .replace(/<((?:https?|urn):[^\s<>]+)>/g, (_, iri: string) => short(iri))
+    .replace(AFTER_NUMBER, (word) => (word.startsWith('"') ? word : unitText(word) || word));
 }

@@ -6,7 +6,6 @@ import { Missing } from "../../parts/Missing";
 import { Page } from "../../parts/Page";
 import { Restricted } from "../../parts/Restricted";
 import { href, requestHref } from "../../shell/address";
-import { withPercentages } from "../../words/metrics";
 import { Composer } from "./Composer";
 
 export function ComposeView({ query }: { query: URLSearchParams }) {
@@ -39,13 +38,7 @@ export function EditView({ name, query }: { name: string; query: URLSearchParams
     >
       <Restricted operator>
         <Loaded from={running}>
-          {({ text }) => (
-            <Composer
-              editing={name}
-              original={withPercentages(text)}
-              text={query.get("text") ?? withPercentages(text)}
-            />
-          )}
+          {({ text }) => <Composer editing={name} original={text} text={query.get("text") ?? text} />}
         </Loaded>
       </Restricted>
     </Page>

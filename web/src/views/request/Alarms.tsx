@@ -16,7 +16,7 @@ import { Values } from "../../parts/Values";
 import { useSession } from "../../shell/session";
 import { short } from "../../words/names";
 import { counted } from "../../words/numbers";
-import { Evidence } from "./MatchTable";
+import { Evidence, MatchValues } from "./MatchTable";
 
 const PAGE = 5;
 const KINDS = [
@@ -106,7 +106,7 @@ export function Alarms({ name, each }: { name: string; each: boolean }) {
   );
 }
 
-/** An alarm has the id of the match that raised it. */
+/** An alarm has the id of the match that raised it, and only that match has the units. */
 function AlarmDetails({ alarm: { id, request, key, last, cleared, count, values } }: { alarm: Alarm }) {
   const ask = useCallback(
     (signal: AbortSignal) => {
@@ -117,10 +117,16 @@ function AlarmDetails({ alarm: { id, request, key, last, cleared, count, values 
     },
     [id, request, key],
   );
+  const raising = useAnswer(ask);
+  const match = raising.data?.matches[0];
   return (
     <div class="stack tight">
       <p>
-        <Values of={values} />
+        {match && Object.keys(values).length === 0 ? (
+          <MatchValues match={match} />
+        ) : (
+          <Values of={values} units={match?.units} />
+        )}
       </p>
       <p>
         It holds {counted(count, "match", "matches")}, the last at <Clock time={last} />.
@@ -132,8 +138,8 @@ function AlarmDetails({ alarm: { id, request, key, last, cleared, count, values 
         )}{" "}
         It was raised by:
       </p>
-      <Loaded from={useAnswer(ask)}>
-        {({ matches: [match] }) =>
+      <Loaded from={raising}>
+        {() =>
           match?.withdrawn ? (
             <p class="muted">a match that late readings have since withdrawn.</p>
           ) : match ? (

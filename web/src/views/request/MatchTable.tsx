@@ -5,10 +5,14 @@ import { ServiceLink } from "../../parts/Links";
 import { State } from "../../parts/State";
 import { Table } from "../../parts/Table";
 import { Clock } from "../../parts/Time";
-import { Values } from "../../parts/Values";
+import { Value, Values } from "../../parts/Values";
 import { short, shortPattern } from "../../words/names";
-import { duration, scalar } from "../../words/numbers";
+import { duration } from "../../words/numbers";
+import { measured } from "../../words/units";
 import { newestRevisions } from "./revisions";
+
+/** Beyond these, a row says how many more its evidence holds. */
+const MOST_READINGS = 8;
 
 type Props = {
   /** In the order of the stream, with any corrections. */
@@ -54,7 +58,7 @@ export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: {
     return <p class="muted">No single reading stands behind this match, or your token does not cover it.</p>;
   return (
     <ul class="stack tight" aria-label="Evidence">
-      {evidence.map(({ signal, service, time, value }) => (
+      {evidence.map(({ signal, service, time, value, unit }) => (
         <li key={`${signal} ${service} ${time}`}>
           <span class="muted">
             <Clock fine time={time} />
@@ -66,7 +70,7 @@ export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: {
             "matched"
           ) : (
             <>
-              was <strong>{scalar(value)}</strong>
+              was <strong>{measured(value, unit)}</strong>
             </>
           )}
           , by <ServiceLink id={service} />
@@ -77,19 +81,31 @@ export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: {
   );
 }
 
-/** Its labels or, if it has none, the first of its readings. */
-function Gist({ match: { values, evidence, recovered, state, revision, withdrawn } }: { match: Match }) {
-  if (withdrawn) return <span class="tag neutral">withdrawn</span>;
-  const readings = evidence.filter(({ value }) => value !== null).slice(0, 2);
-  const shown =
-    Object.keys(values).length > 0
-      ? values
-      : Object.fromEntries(
-          readings.map(({ signal, value }) => [shortPattern(signal).replace(/^[^@]*@/, "@"), value]),
-        );
+/** Its labels or, if it has none, its readings. */
+export function MatchValues({ match: { values, units, evidence, evidence_omitted } }: { match: Match }) {
+  if (Object.keys(values).length > 0 || evidence.length === 0) return <Values of={values} units={units} />;
+  const shown = evidence.slice(0, MOST_READINGS);
+  const more = evidence.length - shown.length + (evidence_omitted ?? 0);
   return (
     <>
-      <Values of={shown} />
+      {shown.map(({ signal, service, time, value, unit }) => (
+        <Value
+          key={`${signal} ${service} ${time}`}
+          name={shortPattern(signal)}
+          text={value === null ? "matched" : measured(value, unit)}
+        />
+      ))}
+      {more > 0 && <span class="muted">and {more} more </span>}
+    </>
+  );
+}
+
+function Gist({ match }: { match: Match }) {
+  const { recovered, state, revision, withdrawn } = match;
+  if (withdrawn) return <span class="tag neutral">withdrawn</span>;
+  return (
+    <>
+      <MatchValues match={match} />
       {revision && (
         <span class="tag accent" title={`Revision ${revision}, after late readings`}>
           corrected

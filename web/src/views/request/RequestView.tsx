@@ -12,7 +12,7 @@ import { Page } from "../../parts/Page";
 import { State } from "../../parts/State";
 import { amend, go, href } from "../../shell/address";
 import { useSession } from "../../shell/session";
-import { boundText, metricName, withPercentages } from "../../words/metrics";
+import { boundText, metricName } from "../../words/metrics";
 import { counted } from "../../words/numbers";
 import { Workers } from "../cluster/Workers";
 import { Alarms } from "./Alarms";
@@ -63,7 +63,7 @@ export function RequestView({ name, query }: { name: string; query: URLSearchPar
                 </div>
                 <div class="stack">
                   <Card flush title="Definition">
-                    <Code label="The request's text" text={withPercentages(request.text)} />
+                    <Code label="The request's text" text={request.text} />
                   </Card>
                   <Workers request={name} />
                   {request.alarms && <Alarms name={name} each={request.each} />}

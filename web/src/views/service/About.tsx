@@ -3,6 +3,7 @@ import { Highlighted } from "../../editor/Code";
 import { Card } from "../../parts/Card";
 import { Facts } from "../../parts/Facts";
 import { short } from "../../words/names";
+import { unitText } from "../../words/units";
 
 export function About({ service }: { service: Service }) {
   const points = [service.location ?? []].flat(2).map((degrees) => degrees.toFixed(4));
@@ -25,6 +26,7 @@ export function About({ service }: { service: Service }) {
           ["Location", points.slice(0, 2).join(", ")],
           ["Ends at", points.slice(2).join(", ")],
           ["Period", service.period],
+          ["Silent after", service.silent_after ?? (service.period && "three periods")],
           ["Reference", service.reference && "yes"],
         ]}
       />
@@ -36,6 +38,7 @@ function observed({ observes }: Service): string[] {
   if (!observes || typeof observes === "string") return observes ? [short(observes)] : [];
   return Object.entries(observes).map(([key, item]) => {
     if (typeof item === "string") return short(Array.isArray(observes) ? item : key);
-    return `${short(item.property ?? key)}${item.unit ? ` (${item.unit})` : ""}`;
+    const unit = item.unit && unitText(item.unit);
+    return `${short(item.property ?? key)}${unit ? ` (${unit})` : ""}`;
   });
 }
