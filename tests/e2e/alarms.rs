@@ -93,12 +93,12 @@ fn deleting_a_request_ends_its_alarms_with_a_notice() {
 #[test]
 fn a_request_with_a_clear_clause_comes_back_from_rdf() {
     let server = server("", &[]);
-    let text = server.post("/api/v1/requests", "text/plain", FIRE)["text"].take();
+    server.post("/api/v1/requests", "text/plain", FIRE);
     let turtle = server.call(Method::GET, "/api/v1/requests/fire").header("accept", "text/turtle");
     let turtle = turtle.send().unwrap().text().unwrap();
     server.send(Method::DELETE, "/api/v1/requests/fire", "text/plain", "");
-    assert_eq!(server.post("/api/v1/requests", "text/turtle", &turtle)["text"], text);
-    assert!(text.as_str().unwrap().ends_with("clear when heat@$room < 30"));
+    let text = server.post("/api/v1/requests", "text/turtle", &turtle)["text"].take();
+    assert!(text.as_str().unwrap().split_whitespace().eq(FIRE.split_whitespace()), "{text}");
 }
 
 #[test]

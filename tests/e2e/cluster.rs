@@ -124,7 +124,7 @@ fn a_leader_that_was_frozen_cannot_undo_its_successors_change() {
         stale.join().unwrap()
     });
     assert!([409, 503].contains(&stale), "{stale}");
-    until(&a, "/api/v1/requests/hot", "/text", "detect hot:\n  heat@lab > 20");
+    until(&a, "/api/v1/requests/hot", "/text", "detect hot: heat@lab > 20");
     [(0, 15), (1, 25)].into_iter().for_each(|(second, value)| _ = heat(&a, "probe", second, value));
     assert_eq!(b.matches("hot", 1)[0]["evidence"][0]["value"], 25);
 }

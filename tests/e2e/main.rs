@@ -17,6 +17,7 @@ mod cluster_overload;
 mod cluster_restore;
 mod cluster_storage;
 mod cluster_verdicts;
+mod current_values;
 mod dashboard;
 mod data_folder;
 mod delivery;

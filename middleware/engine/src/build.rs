@@ -85,7 +85,7 @@ impl<'c> Builder<'_, 'c> {
     fn condition(&mut self, condition: &'c Condition, feeds: &'c [Feed], from: Timestamp) -> usize {
         let need = Need::of(condition, from);
         if condition.query().is_some() || feeds.iter().any(|feed| feed.through.is_some()) {
-            return self.over_streams(condition, feeds, need, from);
+            return self.over_streams(condition, feeds, Need { lapses: false, ..need }, from);
         }
         if self.kind == EngineKind::Sparql {
             return self.translated_condition(condition, feeds, need);
@@ -94,17 +94,18 @@ impl<'c> Builder<'_, 'c> {
             Box::new(Detector::new(
                 condition,
                 feeds.iter().map(|feed| feed.service).collect(),
+                need.since,
                 &mut engine.words,
             ))
         };
-        if let [feed] = feeds {
+        if let ([feed], false) = (feeds, condition.expr.reads_current_values()) {
             let tap = tap(feed, self.engine);
             let prefilter = self.engine.prefilter;
             let threshold = Threshold::of(condition, feed, tap.signal, &mut self.engine.words)
                 .filter(|_| prefilter != Prefilter::Off);
             let id =
                 self.inlet(Shape::of(&(condition, feed)), Wanted::Values(feed, need), threshold, |engine| {
-                    Inlet::Condition { tap, newest: Timestamp::MIN, detector: detector(engine) }
+                    Inlet::signal(tap, Some(detector(engine)))
                 });
             self.engine.vertices[id].screen = Screen::of(condition, feed, prefilter);
             return id;
@@ -113,7 +114,12 @@ impl<'c> Builder<'_, 'c> {
             .map(|feed| {
                 // Conditions need different amounts of the past, so each has taps of its own.
                 let shape = Shape::of(&("tap", condition.shape(), feed));
-                self.inlet(shape, Wanted::Values(feed, need), None, |engine| Inlet::Tap(tap(feed, engine)))
+                self.inlet(
+                    shape,
+                    Wanted::Values(feed, need.of_signal(condition, &feed.signal)),
+                    None,
+                    |engine| Inlet::signal(tap(feed, engine), None),
+                )
             })
             .collect();
         self.operator(condition, &taps, |engine| Operator::Pool(detector(engine)))
@@ -142,7 +148,7 @@ impl<'c> Builder<'_, 'c> {
             }
             None => {
                 self.inlet(Shape::of(&("tap", shape, feed)), Wanted::Values(feed, need), None, |engine| {
-                    Inlet::Tap(tap(feed, engine))
+                    Inlet::signal(tap(feed, engine), None)
                 })
             }
         };
@@ -162,7 +168,7 @@ impl<'c> Builder<'_, 'c> {
                     )))
                 }
                 None => {
-                    let detector = Detector::new(condition, sources, &mut engine.words);
+                    let detector = Detector::new(condition, sources, need.since, &mut engine.words);
                     Operator::Relay(Box::new(Relay { detector, feeds: named }))
                 }
             }
@@ -288,6 +294,8 @@ impl<'c> Builder<'_, 'c> {
 fn tap(feed: &Feed, engine: &mut Engine) -> Tap {
     let feature = &feed.signal.feature;
     let feature = feature.name().map_or_else(|| feature.to_string(), |name| local_name(name).to_owned());
-    let signal = engine.words.word(&format!("{}@{feature}", local_name(&feed.signal.property)));
+    let signal = engine
+        .words
+        .signal(&format!("{}@{feature}", local_name(&feed.signal.property)), feed.signal.unit.clone());
     Tap { signal, column: feed.column, conversion: feed.conversion }
 }

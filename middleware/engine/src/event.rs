@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_model::{Name, ServiceId, Timestamp, Value};
+use eventloom_model::{Name, ServiceId, Timestamp, Unit, Value};
 use rustc_hash::FxHashMap;
+
+use crate::presence::{Change, Known};
 
 /// A match of some part of a pattern.
 #[derive(Clone, Debug)]
@@ -28,6 +30,8 @@ pub(crate) enum Trace {
     Reading(Witness),
     Label(Word, Value),
     Silence(Silence),
+    /// Only from a tap to its condition.
+    Change(Change),
     Joined(Arc<[Trace]>),
     /// A reused request's match, with its labels that we keep, and our names for them.
     Renamed(Arc<(Renames, Trace)>),
@@ -68,6 +72,8 @@ pub struct Evidence {
     pub service: ServiceId,
     pub time: Timestamp,
     pub value: Value,
+    /// The one that the value has been converted to.
+    pub unit: Option<Unit>,
 }
 
 /// A match of a whole circuit.
@@ -109,21 +115,23 @@ pub(crate) struct Word(u32);
 
 #[derive(Default)]
 pub(crate) struct Words {
-    names: Vec<Name>,
-    numbers: FxHashMap<Name, Word>,
+    /// That of a signal comes with its unit.
+    names: Vec<(Name, Option<Unit>)>,
+    numbers: FxHashMap<(Name, Option<Unit>), Word>,
     /// The ids of services, by number.
     pub services: Vec<Name>,
 }
 
 impl Words {
     pub fn word(&mut self, name: &str) -> Word {
-        if let Some(word) = self.numbers.get(name) {
-            return *word;
-        }
-        let (word, name) = (Word(self.names.len() as u32), Name::from(name));
-        self.names.push(name.clone());
-        self.numbers.insert(name, word);
-        word
+        self.signal(name, None)
+    }
+
+    pub fn signal(&mut self, name: &str, unit: Option<Unit>) -> Word {
+        *self.numbers.entry((name.into(), unit)).or_insert_with_key(|entry| {
+            self.names.push(entry.clone());
+            Word(self.names.len() as u32 - 1)
+        })
     }
 
     pub fn service(&self, id: ServiceId) -> Name {
@@ -148,14 +156,21 @@ impl Words {
     fn collect<'a>(&self, trace: &'a Trace, renames: &mut Vec<&'a Renames>, into: &mut Detection) {
         match trace {
             Trace::Reading(Witness { signal, service, time, value, label }) => {
-                let signal = self.names[signal.0 as usize].clone();
-                into.evidence.push(Evidence { signal, service: *service, time: *time, value: value.clone() });
+                let (signal, unit) = self.names[signal.0 as usize].clone();
+                into.evidence.push(Evidence {
+                    signal,
+                    service: *service,
+                    time: *time,
+                    value: value.clone(),
+                    unit,
+                });
                 if let Some(word) = label {
                     self.label(*word, value, renames, into);
                 }
             }
             Trace::Label(word, value) => self.label(*word, value, renames, into),
             Trace::Silence(silence) => into.silences.push(*silence),
+            Trace::Change(_) => {}
             Trace::Joined(parts) => parts.iter().for_each(|part| self.collect(part, renames, into)),
             Trace::Row(row) => {
                 (into.row, into.values) = (row.id, row.values.to_vec());
@@ -176,7 +191,7 @@ impl Words {
             let ours = innermost.iter().filter(|(theirs, _)| *theirs == word);
             return ours.for_each(|(_, ours)| self.label(*ours, value, outer, into));
         }
-        let name = &self.names[word.0 as usize];
+        let (name, _) = &self.names[word.0 as usize];
         match into.values.iter_mut().find(|(known, _)| known == name) {
             Some(entry) if value.is_known() => entry.1 = value.clone(),
             Some(_) => {}
@@ -202,7 +217,16 @@ impl Trace {
             Self::Reading(witness) => witness.label.map(|_| &witness.value),
             Self::Label(_, value) => Some(value),
             Self::Joined(parts) => parts.iter().find_map(Self::label),
-            Self::Silence(_) | Self::Renamed(_) | Self::Row(_) => None,
+            Self::Silence(_) | Self::Change(_) | Self::Renamed(_) | Self::Row(_) => None,
+        }
+    }
+
+    /// Notes whether a signal has a value after what its tap has passed on.
+    pub fn tell(&self, port: usize, known: &mut Known) {
+        match self {
+            Self::Reading(_) => _ = known.set(port, true),
+            Self::Change(Change::Lapse(_)) => _ = known.set(port, false),
+            _ => {}
         }
     }
 

@@ -255,8 +255,10 @@ impl Engine {
         }
         let vertex = &mut self.vertices[id];
         let Operator::Inlet(inlet) = &mut vertex.operator else { return false };
-        if vertex.spoiled || !inlet.take(service, reading, &mut self.yielded) {
-            self.spoil(id, reading.time);
+        let taken =
+            if vertex.spoiled { Err(reading.time) } else { inlet.take(service, reading, &mut self.yielded) };
+        if let Err(time) = taken {
+            self.spoil(id, time);
         } else if !self.yielded.is_empty() || vertex.operator.timer() < vertex.due {
             self.publish(id);
         }

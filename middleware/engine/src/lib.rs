@@ -9,7 +9,6 @@
 //! that same step. Pure: the engine knows nothing of clocks, quality or requests.
 
 mod build;
-mod code;
 mod detector;
 mod event;
 mod gate;
@@ -19,16 +18,19 @@ mod open;
 mod operators;
 mod prefetch;
 mod prefilter;
+mod presence;
 mod recall;
 mod shards;
+mod test;
 mod threshold;
 mod window;
 
-pub use code::{Test, holds};
 pub use event::{Detection, Evidence, Silence};
 pub use graph::{Engine, Failure, Outlet, Spoiled};
 pub use lane::Lane;
 pub use prefetch::{Prefetch, Prefetched};
 pub use prefilter::{Prefilter, Prefiltered};
+pub use presence::{Baseline, Marker};
 pub use recall::{Lookback, Need, Recalled, Wanted};
 pub use shards::{MOST_SHARDS, ShardedEngine, ShardedOutlet};
+pub use test::{Test, holds};

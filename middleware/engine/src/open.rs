@@ -29,17 +29,17 @@ impl Engine {
         let Built { root, fresh, wanted } = build(self, circuit, kind, lane, from);
         let outlet = self.add(Operator::Outlet(number), &[root]);
         for (id, wanted) in wanted {
-            let Recalled { mut readings, pieced, before } = recall(wanted);
+            let watches_silence = matches!(wanted, Wanted::Values(_, need) if need.silence);
+            let mut past = recall(wanted);
+            let Recalled { pieced, before, .. } = past;
             for (consumer, port) in self.vertices[id].consumers.clone() {
                 if let Operator::Query(query) = &mut self.vertices[consumer as usize].operator {
                     query.skip(port as usize, before);
                 }
             }
-            self.vertices[id].screen.iter_mut().for_each(|screen| screen.sift(&mut readings));
+            self.vertices[id].screen.iter_mut().for_each(|screen| screen.sift(&mut past.readings));
             if let Operator::Inlet(inlet) = &mut self.vertices[id].operator {
-                readings
-                    .into_iter()
-                    .for_each(|(service, reading)| inlet.recall(service, reading, &mut self.yielded));
+                inlet.warm(past, watches_silence, &mut self.yielded);
             }
             self.publish(id);
             if pieced {
@@ -134,7 +134,7 @@ impl Engine {
         let mut vertex = std::mem::replace(&mut self.vertices[id], Vertex::new(Operator::Vacant));
         self.vacant.push(id);
         // Its stack does not count as dropped: a successor may be warmed with those readings.
-        vertex.screen.iter_mut().for_each(|screen| screen.release(&mut self.ledger, drop));
+        vertex.screen.iter_mut().for_each(|screen| screen.release(&mut self.ledger, |_, _| ()));
         if let Some(service) = vertex.service {
             self.entrances[service.index()].retain(|entrance| entrance.vertex as usize != id);
         }

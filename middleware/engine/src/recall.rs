@@ -1,8 +1,11 @@
 //! How much of the past a pattern depends on, and so what a log must keep and a restart must read.
 
 use eventloom_model::{
-    Condition, Duration, Expr, Extent, Feature, Feed, Pattern, Reading, ServiceId, Timestamp, Window,
+    Condition, Duration, Expr, Extent, Feature, Feed, Lifetime, Pattern, Reading, ServiceId, Signal,
+    Timestamp, Window,
 };
+
+use crate::presence::Marker;
 
 /// What the engine asks of the log when it opens a circuit: all up to the present.
 #[derive(Debug)]
@@ -29,6 +32,11 @@ pub struct Need {
     pub earlier: usize,
     /// Go back further, to where the service began a block of this many readings.
     pub block: Option<u32>,
+    /// Whether it matters when the signal loses its value, and when it has no live service.
+    pub lapses: bool,
+    pub silence: bool,
+    /// Whether the signal is a counter, whose rises need baselines.
+    pub baselines: bool,
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +48,11 @@ pub struct Recalled {
     pub pieced: bool,
     /// How many the feed has had before these.
     pub before: u64,
+    /// Where lapses matter: that of the feed's service, and of the others among the readings.
+    pub lifetime: Option<Lifetime>,
+    pub other_lifetimes: Vec<(ServiceId, Option<Lifetime>)>,
+    /// Sorted.
+    pub markers: Vec<(Timestamp, Marker)>,
 }
 
 /// The past that a match ending at any one instant can depend on.
@@ -83,7 +96,15 @@ impl Lookback {
             let less = |inside: Duration| Duration(whole.time.0 - inside.0);
             // A window that closes, and a `for`, lie within the match.
             match condition.closing_window() {
-                Some(_) => Self { time: less(Self::of_condition(condition).time), ..Self::NONE },
+                Some(window) => {
+                    let own = Self::of_condition(condition);
+                    let readings = own.readings.saturating_sub(if let Window::Blocks(size) = window {
+                        size as usize
+                    } else {
+                        0
+                    });
+                    Self { time: less(own.time), readings, ..Self::NONE }
+                }
                 None => Self { time: less(condition.hold.unwrap_or_default()), ..whole },
             }
         };
@@ -91,24 +112,23 @@ impl Lookback {
     }
 
     fn of_condition(condition: &Condition) -> Self {
-        let mut lookback = Self::NONE;
+        let (signals, has_current_values) = (condition.signals(), condition.expr.reads_current_values());
+        let is_sensor = |signal: &&Signal| !matches!(signal.feature, Feature::Matches { .. });
+        // A `for` goes on while any of its signals has a value, however old.
+        let is_pooled_hold = condition.hold.is_some() && signals.len() > 1 && signals.iter().all(is_sensor);
+        let mut lookback = Self { readings: usize::from(has_current_values || is_pooled_hold), ..Self::NONE };
         condition.expr.visit(&mut |term| {
             let mut own = Self::NONE;
+            match term.window() {
+                Some(Window::Last(count) | Window::Blocks(count)) => own.readings = count as usize,
+                Some(Window::Since(landmark)) => own.landmark = landmark,
+                window => own.time = window.and_then(Window::longest).unwrap_or_default(),
+            }
             match term {
-                Expr::Prev(_, back) => own.readings = *back as usize,
-                Expr::Aggregate(aggregate) => {
-                    match aggregate.window {
-                        Window::Sliding(length)
-                        | Window::SinceStartOf(length)
-                        | Window::Hopping { length, .. } => {
-                            own.time = length;
-                        }
-                        Window::Fixed { from, to } => own.time = to - from,
-                        Window::Last(count) | Window::Blocks(count) => own.readings = count as usize,
-                        Window::Since(landmark) => own.landmark = landmark,
-                    }
-                    // A pair takes the other signal's value from before the window.
-                    own.readings += usize::from(aggregate.function.is_paired());
+                Expr::Prev(_, back) => own.readings = *back as usize + usize::from(has_current_values),
+                // A pair takes the other signal's value from before the window, and a rise the counter's.
+                Expr::Aggregate(one) => {
+                    own.readings += usize::from(one.function.is_paired() || one.function.reads_rises())
                 }
                 // One step more: the window that closed last, and the answer before this one.
                 Expr::Query(query) => query.windows.iter().for_each(|window| match window.extent {
@@ -143,9 +163,20 @@ impl Need {
     /// What a condition needs to give all its events that end at `from` or later.
     pub(crate) fn of(condition: &Condition, from: Timestamp) -> Self {
         let lookback = Lookback::of_condition(condition);
-        match condition.closing_window() {
-            Some(Window::Blocks(size)) => Self { since: from, earlier: 0, block: Some(size) },
-            _ => Self { since: lookback.since(from), earlier: lookback.readings, block: None },
+        let (since, earlier, block) = match condition.closing_window() {
+            Some(Window::Blocks(size)) => (from, 0, Some(size)),
+            _ => (lookback.since(from), lookback.readings, None),
+        };
+        let baselines =
+            condition.expr.has(|node| matches!(node, Expr::Aggregate(one) if one.function.reads_rises()));
+        Self { since, earlier, block, lapses: condition.sees_lapses(), silence: false, baselines }
+    }
+
+    /// The same for one of the condition's signals.
+    pub(crate) fn of_signal(self, condition: &Condition, signal: &Signal) -> Self {
+        Self {
+            silence: condition.expr.has(|node| matches!(node, Expr::Silent(own) if own == signal)),
+            ..self
         }
     }
 }

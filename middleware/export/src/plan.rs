@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use eventloom_model::{
-    BadInput, Circuit, Condition, Duration, Expr, Feed, Name, Observed, Operation, Pattern, Request, Service,
-    ServiceId, Signal, Value,
+    BadInput, Circuit, Condition, Duration, Feed, Name, Observed, Operation, Pattern, Request, Service,
+    ServiceId, Signal,
 };
 
 use crate::{cqels, flink, rsp};
 use eventloom_language::translation::expression::{Dialect, Kind, Typed, double, fits};
 use eventloom_language::translation::form::Join;
+use eventloom_language::translation::native_only;
 
 /// A join tries every row of this many events.
 const WIDEST_JOIN: usize = 8;
@@ -141,6 +142,12 @@ impl Export<'_> {
                 return refuse(format!("the unit conversion of `{signal}`"), "it is also compared with text");
             }
         }
+        let expires = |feed: &Feed| self.services[&feed.service].lifetime().is_some();
+        let mut held = self.conditions().into_iter().filter(|(condition, _)| condition.hold.is_some());
+        if let Some((condition, _)) = held.find(|(_, feeds)| feeds.iter().any(expires)) {
+            let why = "its sensor has a period, so an outage breaks `for`, and a query cannot see one";
+            return refuse(format!("`{condition}`"), why);
+        }
         let mut rest = vec![self.circuit];
         while let Some(circuit) = rest.pop() {
             let expr = match circuit {
@@ -151,6 +158,9 @@ impl Export<'_> {
                 }
                 _ => None,
             };
+            if let Some((what, why)) = expr.and_then(native_only) {
+                return refuse(what, why);
+            }
             if let Some(expr) = expr.filter(|expr| !fits(expr)) {
                 return refuse(format!("`{expr}`"), "it is nested too deep");
             }
@@ -182,9 +192,11 @@ impl Export<'_> {
         let mut calculated = unit.is_some() || validity.min.is_some() || validity.max.is_some();
         let mut worded = false;
         for (condition, feeds) in self.conditions() {
-            if feeds.iter().any(|other| (other.service, other.column) == (feed.service, feed.column)) {
-                calculated |= condition.needs_numbers();
-                worded |= condition.expr.has(|term| matches!(term, Expr::Constant(Value::Text(_))));
+            let is_own = |other: &Feed| (other.service, other.column) == (feed.service, feed.column);
+            for (signal, is_number) in condition.typed_signals() {
+                if feeds.iter().any(|other| is_own(other) && other.signal == *signal) {
+                    *(if is_number { &mut calculated } else { &mut worded }) = true;
+                }
             }
         }
         calculated && !worded

@@ -1,12 +1,11 @@
 //! Conditions, and the rules on what one may read.
 
-use eventloom_model::{Condition, Expr, Function, Unary, Window};
+use eventloom_model::{Binary, Builtin, Condition, Expr, Value, Weighting, Window};
 
 use crate::cursor::{Cursor, Parsed};
-use crate::expression::{self, Units};
 use crate::signal::Scope;
 use crate::translation::condition_obstacle;
-use crate::{limits, name, quantity};
+use crate::{expression, limits, name, quantity};
 
 /// `expr [for D] [as label]`
 pub fn condition(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
@@ -38,78 +37,88 @@ pub fn condition(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
 /// With no `for` and no label.
 pub fn bare(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
     let start = cursor.position();
-    let (expr, units) = expression::over_signals(cursor, scope)?;
-    let mut condition = Condition::new(expr);
+    let condition = Condition::new(expression::over_signals(cursor, scope)?);
     check_terms(&condition).map_err(|(cause, remedy)| cursor.refuse(start, cause, remedy))?;
-    check_units(cursor, &condition.expr, &units)?;
-    scope.note(cursor.since(start), condition_obstacle(&condition));
-    if let Some((unit, _)) = units.first {
-        condition.visit_terms_mut(&mut |term| {
-            term.own_signals_mut().iter_mut().for_each(|signal| signal.unit = Some(unit.clone()));
-        });
+    if let Some(part) = untested(&condition.expr) {
+        let cause = format!("`{part}` is no test, and would count as true even where it is 0 or false");
+        return Err(cursor.refuse(
+            start,
+            cause,
+            &format!("compare it, as in `{part} == true` or `{part} > 0`"),
+        ));
     }
+    scope.note(cursor.since(start), condition_obstacle(&condition));
     Ok(condition)
 }
 
-fn has_function(expr: &Expr, passes: impl Fn(Function) -> bool) -> bool {
-    expr.has(|node| matches!(node, Expr::Aggregate(aggregate) if passes(aggregate.function)))
+/// A value that stands where its author must have meant a test.
+fn untested(expr: &Expr) -> Option<&Expr> {
+    let (mut found, has_current_values) = (None, expr.reads_current_values());
+    expr.visit(&mut |node| {
+        let tests = match node {
+            Expr::Call(Builtin::If, arguments) => arguments[0].clauses(),
+            _ if node.is_connective() && has_current_values => node.operands().to_vec(),
+            _ => Vec::new(),
+        };
+        found = found.or(tests.into_iter().find(|test| !test.is_test()));
+    });
+    found
 }
 
 /// Fails with a cause and a remedy.
 fn check_terms(condition: &Condition) -> Result<(), (&'static str, &'static str)> {
-    let signals = condition.signals().len();
-    let reads_directly = condition.expr.has(|node| matches!(node, Expr::Signal(_) | Expr::Prev(..)));
-    if signals == 0 {
+    if condition.signals().is_empty() {
         return Err(("this condition reads no signal", "write a condition such as speed@ring < 20.5"));
     }
-    if signals > 1 && reads_directly {
-        return Err((
-            "this condition reads more than one signal",
-            "give each its own condition, as in all(speed@a as a, speed@b as b) within 5m where a > b",
-        ));
-    }
+    check_comparisons(&condition.expr)?;
     let Some(window) = condition.closing_window() else { return Ok(()) };
-    let differs = |node: &Expr| matches!(node, Expr::Aggregate(aggregate) if aggregate.window != window);
-    if reads_directly || condition.expr.has(differs) {
+    let terms = condition.expr.terms();
+    let aggregated: Vec<_> =
+        terms.iter().filter(|term| term.window().is_some()).flat_map(|term| term.signals()).collect();
+    let is_bare = |term: &&Expr| matches!(term, Expr::Signal(signal) if aggregated.contains(&signal));
+    if has_other_terms(&condition.expr, window) || terms.iter().any(is_bare) {
         return Err((
             "a window with `per`, `every` or `from` yields when it closes, so it cannot be mixed with other terms",
             "make every term an aggregate over that same window, or join two conditions with all(...)",
         ));
     }
-    if signals > 1 && matches!(window, Window::Blocks(_)) {
+    if aggregated.iter().any(|signal| *signal != aggregated[0]) && matches!(window, Window::Blocks(_)) {
         return Err(("`per N` counts the readings of one signal", "use a window of time, such as `per 10m`"));
     }
     Ok(())
 }
 
-fn check_units(cursor: &Cursor, expr: &Expr, units: &Units) -> Parsed<()> {
-    let Some((unit, first)) = &units.first else { return Ok(()) };
-    if has_function(expr, Function::is_paired) {
-        let remedy = "leave it out: each signal keeps its own unit";
-        return Err(cursor.refuse_span(
-            first.clone(),
-            "a condition with `cov` or `corr` takes no unit",
-            remedy,
-        ));
+/// Refuses comparisons whose outcome the readings cannot change.
+fn check_comparisons(expr: &Expr) -> Result<(), (&'static str, &'static str)> {
+    let orders = |passes: fn(&Expr, &Expr) -> bool| {
+        expr.has(|node| match node {
+            Expr::Binary(Binary::Equal | Binary::NotEqual, ..) => false,
+            Expr::Binary(operator, a, b) => {
+                operator.is_test() && !node.is_connective() && (passes(a, b) || passes(b, a))
+            }
+            _ => false,
+        })
+    };
+    if orders(|term, _| matches!(term, Expr::Silent(_))) {
+        return Err(("`silent` is true or false, and not a time", "write silent(x) for 10m"));
     }
-    // A rise of 9 °F is one of 5 °C, and a level of 9 °F is -12.8 °C. A variance is in squared units.
-    let calculates = expr.has(|node| match node {
-        Expr::Binary(operator, ..) => !operator.is_test(),
-        Expr::Unary(operator, _) => *operator != Unary::Not,
-        _ => false,
-    });
-    let may_be_difference =
-        calculates || has_function(expr, |f| matches!(f, Function::Stddev | Function::Sum));
-    let is_squared = has_function(expr, |function| function == Function::Variance);
-    let doubtful = units.shifted.clone().filter(|_| may_be_difference);
-    match doubtful.or(units.converted.clone().filter(|_| is_squared)) {
-        Some(span) => Err(cursor.refuse_span(
-            span,
-            format!(
-                "this may be a level, a difference or a square, and each converts to {unit} in its own way"
-            ),
-            "use one unit throughout the condition",
-        )),
-        None => Ok(()),
+    if orders(|term, limit| {
+        matches!(term, Expr::Weighted(one) if one.function == Weighting::Coverage)
+            && matches!(limit, Expr::Constant(Value::Number(limit)) if limit.0 > 1.0)
+    }) {
+        return Err(("`coverage` is a share from 0 to 1", "write 90% or 0.9"));
+    }
+    Ok(())
+}
+
+/// Whether it has any term but aggregates over this window. A bare signal may be a service's constant, which is for
+/// the planner to tell.
+fn has_other_terms(expr: &Expr, window: Window) -> bool {
+    match expr {
+        Expr::Prev(..) | Expr::Silent(_) | Expr::During(_) => true,
+        _ => expr.window().map_or_else(
+            || expr.operands().into_iter().any(|operand| has_other_terms(operand, window)),
+            |own| own != window,
+        ),
     }
 }

@@ -85,6 +85,16 @@ impl<'a> Cursor<'a> {
         &self.text[self.since(start)]
     }
 
+    pub fn text(&self, span: Range<usize>) -> &'a str {
+        &self.text[span]
+    }
+
+    /// Where the last token ends with the comment on its line. Later comments are the next token's, if there is one.
+    pub fn end_of_comment(&self) -> usize {
+        let between = &self.text[self.end..self.at];
+        if self.is_done() { self.at } else { self.end + between.find(['\n', '\r']).unwrap_or(0) }
+    }
+
     pub fn is_done(&self) -> bool {
         self.at == self.text.len()
     }

@@ -1,23 +1,17 @@
 //! The expressions of requests. A condition's terms are signals, and those of `where` are labels.
 
-use std::ops::Range;
-
-use eventloom_model::{BadInput, Binary, Expr, Function, Name, Unary, Unit, Value, composed};
+use eventloom_model::{
+    BadInput, Binary, Builtin, Expr, Function, Name, Unary, Value, Weighted, Weighting, composed,
+};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::precedence::Grammar;
 use crate::signal::{self, Scope};
-use crate::{aggregate, hint, name, pattern, quantity};
+use crate::units::Quantities;
+use crate::{aggregate, hint, local_time, name, pattern, quantity};
 
-/// The units written in an expression. Its numbers have been converted to the first.
-#[derive(Default)]
-pub struct Units {
-    pub first: Option<(Unit, Range<usize>)>,
-    /// The last number that was converted.
-    pub converted: Option<Range<usize>>,
-    /// The last one that came from a scale with another zero.
-    pub shifted: Option<Range<usize>>,
-}
+/// The functions that are neither aggregates nor functions of values.
+const OTHER_FUNCTIONS: [&str; 3] = ["prev", "silent", "during"];
 
 enum Terms<'a> {
     Signals(&'a mut Scope),
@@ -28,21 +22,26 @@ enum Terms<'a> {
 
 struct Expression<'a> {
     terms: Terms<'a>,
-    units: Units,
+    quantities: Quantities,
     operators: usize,
+    /// Whether the last term was a `duration(…)`, so that a number may be written as a duration.
+    follows_duration: bool,
 }
 
-pub fn over_signals(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<(Expr, Units)> {
-    let mut parser = Expression { terms: Terms::Signals(scope), units: Units::default(), operators: 0 };
-    Ok((parser.binary(cursor, 0)?, parser.units))
+/// With its numbers and signals in their units.
+pub fn over_signals(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Expr> {
+    let mut parser = Expression::new(Terms::Signals(scope));
+    let mut expr = parser.binary(cursor, 0)?;
+    parser.quantities.settle(cursor, &mut expr)?;
+    Ok(expr)
 }
 
 pub fn over_labels(cursor: &mut Cursor, labels: &[&str]) -> Parsed<Expr> {
-    Expression { terms: Terms::Labels(labels), units: Units::default(), operators: 0 }.binary(cursor, 0)
+    Expression::new(Terms::Labels(labels)).binary(cursor, 0)
 }
 
 pub fn over_fields(cursor: &mut Cursor) -> Parsed<Expr> {
-    Expression { terms: Terms::Fields, units: Units::default(), operators: 0 }.binary(cursor, 0)
+    Expression::new(Terms::Fields).binary(cursor, 0)
 }
 
 impl Grammar for Expression<'_> {
@@ -61,7 +60,12 @@ impl Grammar for Expression<'_> {
         Expr::binary(operator, left, right)
     }
 
+    fn call(function: Builtin, arguments: Vec<Expr>) -> Expr {
+        Expr::Call(function, arguments)
+    }
+
     fn word(&mut self, cursor: &mut Cursor) -> Parsed<Expr> {
+        self.follows_duration = false;
         for (keyword, truth) in [("true", true), ("false", false)] {
             if cursor.eat(keyword) {
                 return Ok(Expr::Constant(Value::Bool(truth)));
@@ -76,9 +80,12 @@ impl Grammar for Expression<'_> {
             }
         }
         let is_signal = cursor.is_at_property() || name::is_at_quote(cursor) || cursor.sees("<");
+        if let Some(call) = self.function(cursor)? {
+            return Ok(call);
+        }
         match &mut self.terms {
             Terms::Signals(scope) if is_signal => signal::signal(cursor, scope).map(Expr::Signal),
-            Terms::Signals(scope) if cursor.called().is_some() => call(cursor, scope),
+            Terms::Signals(scope) if cursor.called().is_some() => over_readings(cursor, scope),
             Terms::Signals(_) => Err(no_signal(cursor)),
             Terms::Labels(_) if is_signal || cursor.called().is_some() => Err(cursor.refuse_next(
                 "`where` reads labels, and not signals or functions of them",
@@ -96,54 +103,80 @@ impl Grammar for Expression<'_> {
     }
 
     fn number(&mut self, cursor: &mut Cursor, start: usize, sign: f64) -> Parsed<Expr> {
+        if self.follows_duration && sign > 0.0 && quantity::is_at_time(cursor) {
+            return Ok(Expr::number(quantity::duration(cursor)?.0 as f64 / 1e3));
+        }
         let number = sign * quantity::number(cursor, "write a number such as 12.5")?;
         let Some(unit) = quantity::unit(cursor)? else { return Ok(Expr::number(number)) };
-        if matches!(self.terms, Terms::Labels(_)) {
-            let remedy = "leave it out: a label has the unit of its condition";
-            return Err(cursor.refuse(start, "a number in `where` takes no unit", remedy));
+        match self.terms {
+            Terms::Signals(_) => Ok(self.quantities.add(number, unit, cursor.since(start))),
+            Terms::Labels(_) => {
+                let remedy = "leave it out: a label has the unit of its condition";
+                Err(cursor.refuse(start, "a number in `where` takes no unit", remedy))
+            }
+            Terms::Fields => Err(cursor.refuse(start, "a number in a filter takes no unit", "leave it out")),
         }
-        if matches!(self.terms, Terms::Fields) {
-            return Err(cursor.refuse(start, "a number in a filter takes no unit", "leave it out"));
-        }
-        let (first, _) = self.units.first.get_or_insert_with(|| (unit.clone(), cursor.since(start)));
-        let Some(conversion) = unit.conversion_to(first) else {
-            let cause = format!("{unit} cannot be converted to {first}, the first unit of this condition");
-            return Err(cursor.refuse(start, cause, "use one unit throughout the condition"));
-        };
-        let converted = conversion.apply(number);
-        if !converted.is_finite() {
-            return Err(cursor.refuse(
-                start,
-                format!("this is too large in {first}"),
-                "numbers go up to 1e308",
-            ));
-        }
-        if !conversion.is_none() {
-            self.units.converted = Some(cursor.since(start));
-        }
-        if conversion.apply(0.0) != 0.0 {
-            self.units.shifted = Some(cursor.since(start));
-        }
-        Ok(Expr::number(converted))
     }
 }
 
-/// `prev` or an aggregate.
-fn call(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Expr> {
+impl<'a> Expression<'a> {
+    fn new(terms: Terms<'a>) -> Self {
+        Self { terms, quantities: Quantities::default(), operators: 0, follows_duration: false }
+    }
+
+    /// Takes a call of a function of expressions, if one comes next.
+    fn function(&mut self, cursor: &mut Cursor) -> Parsed<Option<Expr>> {
+        match &self.terms {
+            _ if cursor.called().is_none() => Ok(None),
+            Terms::Fields => Ok(None),
+            Terms::Labels(_) => self.builtin(cursor),
+            Terms::Signals(scope) if aggregate::is_next(cursor, scope) => Ok(None),
+            Terms::Signals(_) => match Weighting::ALL.into_iter().find(|(name, _)| cursor.sees(name)) {
+                Some((_, function)) => cursor.nested(|cursor| self.weighted(cursor, function)).map(Some),
+                None => self.builtin(cursor),
+            },
+        }
+    }
+
+    fn weighted(&mut self, cursor: &mut Cursor, function: Weighting) -> Parsed<Expr> {
+        let start = cursor.position();
+        cursor.take(cursor.word().len());
+        cursor.take(1);
+        self.count_operator(cursor, start)?;
+        let (operand, window) = (self.binary(cursor, 0)?, aggregate::window(cursor)?);
+        cursor.expect(")", "close the bracket")?;
+        let weighted = Weighted { function, operand, window, result: None };
+        aggregate::check_weighted(&weighted)
+            .map_err(|(cause, remedy)| cursor.refuse(start, cause, remedy))?;
+        self.follows_duration = function == Weighting::Duration;
+        Ok(Expr::Weighted(Box::new(weighted)))
+    }
+}
+
+/// An aggregate, or one of the [`OTHER_FUNCTIONS`].
+fn over_readings(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Expr> {
     let function = Function::ALL.into_iter().find(|(name, _)| cursor.sees(name));
-    if function.is_none() && !cursor.sees("prev") {
+    let other = OTHER_FUNCTIONS.into_iter().find(|name| cursor.sees(name));
+    if function.is_none() && other.is_none() {
         return Err(no_function(cursor));
     }
     cursor.take(cursor.word().len());
     cursor.take(1);
-    let term = if let Some((_, function)) = function {
-        Expr::Aggregate(aggregate::aggregate(cursor, scope, function)?)
-    } else {
-        let signal = signal::signal(cursor, scope)?;
-        let back = cursor.eat(",").then(|| aggregate::readings(cursor));
-        Expr::Prev(signal, back.unwrap_or(Ok(1))?)
+    let term = match (function, other) {
+        (Some((_, function)), _) => Expr::Aggregate(aggregate::aggregate(cursor, scope, function)?),
+        (_, Some("silent")) => Expr::Silent(signal::signal(cursor, scope)?),
+        (_, Some("during")) => Expr::During(local_time::schedule(cursor)?),
+        _ => {
+            let signal = signal::signal(cursor, scope)?;
+            let back = cursor.eat(",").then(|| aggregate::readings(cursor));
+            Expr::Prev(signal, back.unwrap_or(Ok(1))?)
+        }
     };
-    cursor.expect(")", "close the bracket")?;
+    let is_timed_silence = other == Some("silent") && cursor.sees(",");
+    cursor.expect(
+        ")",
+        if is_timed_silence { "write the time after it: silent(x) for 10m" } else { "close the bracket" },
+    )?;
     Ok(term)
 }
 
@@ -153,8 +186,10 @@ fn no_function(cursor: &Cursor) -> BadInput {
         let remedy = "only a condition can stand here; join patterns with all(...), any(...) or seq(...)";
         return cursor.refuse_next(format!("`{word}` is an operator over events, and has no value"), remedy);
     }
-    let functions = Function::ALL.map(|(name, _)| name);
-    let known = [&pattern::OPERATORS[..], &functions, &["abs", "prev"]].concat();
+    let (aggregates, weighted) = (Function::ALL.map(|(name, _)| name), Weighting::ALL.map(|(name, _)| name));
+    let of_values = Builtin::ALL.map(|(name, ..)| name).into_iter().filter(|name| !aggregates.contains(name));
+    let mut known = [&pattern::OPERATORS[..], &aggregates, &weighted, &OTHER_FUNCTIONS, &["abs"]].concat();
+    known.extend(of_values);
     let cause = format!("{} is not an operator or a function", hint::shown(word));
     cursor.refuse_next(cause, &hint::near_or_all(word, &known))
 }

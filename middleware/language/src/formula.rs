@@ -1,6 +1,6 @@
 //! The formulas of derived properties: expressions over a row's fields and a service's constants.
 
-use eventloom_model::{Binary, Builtin, Formula, Term, Unary, Value, Variable};
+use eventloom_model::{Binary, Builtin, Code, Formula, Unary, Value, Variable};
 
 use crate::cursor::{Cursor, Parsed, is_word_character, leading};
 use crate::precedence::Grammar;
@@ -14,40 +14,44 @@ struct Terms {
 
 pub fn formula(cursor: &mut Cursor, text: &str) -> Parsed<Formula> {
     let mut terms = Terms::default();
-    let term = terms.binary(cursor, 0)?;
-    Ok(Formula { text: text.into(), variables: terms.variables, term })
+    let code = terms.binary(cursor, 0)?;
+    Ok(Formula { text: text.into(), variables: terms.variables, code })
 }
 
 impl Grammar for Terms {
-    type Tree = Term;
+    type Tree = Code;
     const TOO_LONG: &str = "make a part of it a property of its own, and use that";
 
     fn operators(&mut self) -> &mut usize {
         &mut self.operators
     }
 
-    fn apply(operator: Unary, operand: Term) -> Term {
-        Term::Unary(operator, Box::new(operand))
+    fn apply(operator: Unary, operand: Code) -> Code {
+        Code::Unary(operator, Box::new(operand))
     }
 
-    fn join(operator: Binary, left: Term, right: Term) -> Term {
-        Term::Binary(operator, Box::new(left), Box::new(right))
+    fn join(operator: Binary, left: Code, right: Code) -> Code {
+        Code::Binary(operator, Box::new(left), Box::new(right))
     }
 
-    fn word(&mut self, cursor: &mut Cursor) -> Parsed<Term> {
+    fn call(function: Builtin, arguments: Vec<Code>) -> Code {
+        Code::Call(function, arguments.into())
+    }
+
+    fn word(&mut self, cursor: &mut Cursor) -> Parsed<Code> {
         if let Some(truth) = [true, false].into_iter().find(|truth| cursor.sees(&truth.to_string())) {
             cursor.take(cursor.word().len());
-            return Ok(Term::Constant(Value::Bool(truth)));
+            return Ok(Code::Constant(Value::Bool(truth)));
         }
         if name::is_at_quote(cursor) {
-            return Ok(Term::Constant(Value::text(name::quoted(cursor)?)));
+            return Ok(Code::Constant(Value::text(name::quoted(cursor)?)));
         }
         if cursor.is_at_property() {
             return Err(cursor
                 .refuse_next("a formula reads fields, and not signals", "leave out `@` and the feature"));
         }
         if cursor.called().is_some() {
-            return self.call(cursor);
+            return self.function(cursor);
         }
         if cursor.word().is_empty() {
             return Err(
@@ -59,44 +63,32 @@ impl Grammar for Terms {
         Ok(self.variable(Variable::Name(name::take(cursor, length))))
     }
 
-    fn number(&mut self, cursor: &mut Cursor, _start: usize, sign: f64) -> Parsed<Term> {
-        Ok(Term::Constant(Value::number(sign * quantity::number(cursor, "write a number such as 12.5")?)))
+    fn number(&mut self, cursor: &mut Cursor, _start: usize, sign: f64) -> Parsed<Code> {
+        Ok(Code::Constant(Value::number(sign * quantity::number(cursor, "write a number such as 12.5")?)))
     }
 }
 
 impl Terms {
-    fn variable(&mut self, variable: Variable) -> Term {
-        Term::Variable(self.variables.iter().position(|known| *known == variable).unwrap_or_else(|| {
+    fn variable(&mut self, variable: Variable) -> Code {
+        Code::Term(self.variables.iter().position(|known| *known == variable).unwrap_or_else(|| {
             self.variables.push(variable);
             self.variables.len() - 1
         }))
     }
 
-    fn call(&mut self, cursor: &mut Cursor) -> Parsed<Term> {
-        let (start, word) = (cursor.position(), cursor.word());
-        let function = Builtin::ALL.into_iter().find(|(name, ..)| cursor.sees(name));
-        if function.is_none() && !cursor.sees("field") {
+    fn function(&mut self, cursor: &mut Cursor) -> Parsed<Code> {
+        if let Some(call) = self.builtin(cursor)? {
+            return Ok(call);
+        }
+        let word = cursor.word();
+        if !cursor.eat("field") {
             let known = [&Builtin::ALL.map(|(name, ..)| name)[..], &["abs", "field"]].concat();
             let cause = format!("{} is not a function of formulas", hint::shown(word));
             return Err(cursor.refuse_next(cause, &hint::near_or_all(word, &known)));
         }
-        cursor.take(word.len());
         cursor.take(1);
-        let Some((name, function, fewest, most)) = function else {
-            let field = name::name(cursor, "a field's name", r#"write it like field("Avg speed")"#)?;
-            cursor.expect(")", "put the name in double quotes, and close the bracket")?;
-            return Ok(self.variable(Variable::Field(field)));
-        };
-        let mut arguments = Vec::new();
-        while arguments.is_empty() || cursor.eat(",") {
-            self.count_operator(cursor, start)?;
-            arguments.push(cursor.nested(|cursor| self.binary(cursor, 0))?);
-        }
-        cursor.expect(")", "close the bracket")?;
-        if !(fewest..=most).contains(&arguments.len()) {
-            let remedy = format!("give it {fewest}{}", if most > fewest { " or more" } else { "" });
-            return Err(cursor.refuse(start, format!("`{name}` has the wrong number of arguments"), &remedy));
-        }
-        Ok(Term::Call(function, arguments))
+        let field = name::name(cursor, "a field's name", r#"write it like field("Avg speed")"#)?;
+        cursor.expect(")", "put the name in double quotes, and close the bracket")?;
+        Ok(self.variable(Variable::Field(field)))
     }
 }

@@ -73,6 +73,18 @@ pub fn for_mistake(rest: &str, word: &str, tried: &[&'static str]) -> Option<Str
             "`where` follows an operator: seq(a as x, b as y) within 5m where y > x"
         }
         "as" | "for" if tried.contains(&"where") => "`for` and `as` follow a condition, and not an operator",
+        "for"
+            if after_expression
+                && tried.contains(&")")
+                && !tried.contains(&",")
+                && !tried.contains(&"for") =>
+        {
+            "`for` follows the whole condition, outside its brackets: (a or b) and c for 2m"
+        }
+        "and" | "or" if tried.contains(&"as") && !after_expression => {
+            "`for` follows the whole condition: a and b for 2m"
+        }
+        "during" if after_expression => "join it to the test with `and`: a and during(\"08:00-18:00\")",
         "for" if tried.contains(&",") || tried.contains(&"require") => "`for` comes once, and before `as`",
         _ => {
             let keywords = tried.iter().copied().filter(|token| token.starts_with(char::is_alphabetic));

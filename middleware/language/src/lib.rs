@@ -11,6 +11,7 @@ mod expression;
 mod formula;
 mod hint;
 mod limits;
+mod local_time;
 mod name;
 mod overload;
 mod pattern;
@@ -21,6 +22,7 @@ mod request;
 mod signal;
 mod sparql;
 pub mod translation;
+mod units;
 
 use std::collections::BTreeSet;
 
@@ -38,8 +40,11 @@ pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {
     }
     let mut cursor = Cursor::new(text)?;
     let (mut requests, mut names) = (Vec::new(), BTreeSet::new());
+    let mut begins = 0;
     loop {
-        requests.push(request::request(&mut cursor, &mut names)?);
+        let (request, ends) = (request::request(&mut cursor, &mut names)?, cursor.end_of_comment());
+        requests.push(Request { written: Some(cursor.text(begins..ends).trim().into()), ..request });
+        begins = ends;
         if cursor.is_done() {
             return Ok(requests);
         }
@@ -49,8 +54,13 @@ pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {
 /// The pattern of a complex service. It has no `$variables`.
 pub fn parse_pattern(text: &str) -> Result<Pattern, BadInput> {
     let mut cursor = Cursor::new(text)?;
-    let pattern = pattern::pattern(&mut cursor, &mut signal::Scope::default())?;
-    cursor.finish("a service's pattern is one condition or one operator, with no clauses after it")?;
+    let (mut pattern, start) =
+        (pattern::pattern(&mut cursor, &mut signal::Scope::default())?, cursor.position());
+    if cursor.eat("zone") {
+        local_time::ZoneClause::parse(&mut cursor, start)?.apply(&cursor, &mut pattern)?;
+    }
+    cursor
+        .finish("a service's pattern is one condition or one operator, with no clause after it but `zone`")?;
     if pattern.signals().any(|signal| matches!(signal.feature, Feature::Stream(_))) {
         return Err(BadInput::new(
             "a service's pattern cannot read `stream(…)`",

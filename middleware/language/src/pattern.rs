@@ -30,7 +30,8 @@ pub fn pattern(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Pattern> {
         Some(span) if hint::near(cursor.word(), ["within"]).is_none() => Err(cursor.refuse_span(
             span,
             "this operator joins events, so it must stand under a `within`",
-            "say how far apart they may be: put `within 5m` after its closing bracket",
+            "say how far apart they may be: put `within 5m` after its closing bracket. \
+             For states that must hold at the same time, write `a and b for 2m` instead",
         )),
         Some(_) => Err(cursor.expected("`within`", "put `within 5m` after the closing bracket")),
         None => Ok(pattern),
@@ -39,7 +40,7 @@ pub fn pattern(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Pattern> {
 
 fn part(cursor: &mut Cursor, scope: &mut Scope, tally: &mut Tally) -> Parsed<Pattern> {
     if cursor.sees("no") {
-        let remedy = "write seq(a, no b, c) or seq(a, no b for 5m); `not` negates a test";
+        let remedy = "write seq(a, no b, c) or seq(a, no b for 5m); `not` negates a test, and `silent(x) for 5m` finds a silent sensor";
         return Err(cursor.refuse_next("`no` can only follow a step of a `seq`", remedy));
     }
     if OPERATORS.iter().any(|operator| cursor.sees(operator)) {

@@ -1,6 +1,6 @@
 //! The operators that conditions, filters and formulas share, parsed by precedence climbing.
 
-use eventloom_model::{Binary, Unary};
+use eventloom_model::{Binary, Builtin, Unary};
 
 use crate::cursor::{Cursor, Parsed};
 use crate::{limits, quantity};
@@ -35,6 +35,7 @@ pub trait Grammar {
     fn operators(&mut self) -> &mut usize;
     fn apply(operator: Unary, operand: Self::Tree) -> Self::Tree;
     fn join(operator: Binary, left: Self::Tree, right: Self::Tree) -> Self::Tree;
+    fn call(function: Builtin, arguments: Vec<Self::Tree>) -> Self::Tree;
     /// The cursor is after its sign, and `start` before it.
     fn number(&mut self, cursor: &mut Cursor, start: usize, sign: f64) -> Parsed<Self::Tree>;
     /// Any other term.
@@ -108,6 +109,26 @@ pub trait Grammar {
             return Err(cursor.refuse_next("`not` needs brackets here", "write (not ...)"));
         }
         self.word(cursor)
+    }
+
+    /// Takes a call of a function of values, if one comes next.
+    fn builtin(&mut self, cursor: &mut Cursor) -> Parsed<Option<Self::Tree>> {
+        let (start, called) = (cursor.position(), cursor.called());
+        let known = Builtin::ALL.into_iter().find(|(name, ..)| called.is_some() && cursor.sees(name));
+        let Some((name, function, fewest, most)) = known else { return Ok(None) };
+        cursor.take(name.len());
+        cursor.take(1);
+        let mut arguments = Vec::new();
+        while arguments.is_empty() || cursor.eat(",") {
+            self.count_operator(cursor, start)?;
+            arguments.push(cursor.nested(|cursor| self.binary(cursor, 0))?);
+        }
+        cursor.expect(")", "close the bracket")?;
+        if !(fewest..=most).contains(&arguments.len()) {
+            let remedy = format!("give it {fewest}{}", if most > fewest { " or more" } else { "" });
+            return Err(cursor.refuse(start, format!("`{name}` has the wrong number of arguments"), &remedy));
+        }
+        Ok(Some(Self::call(function, arguments)))
     }
 
     fn bracketed(&mut self, cursor: &mut Cursor) -> Parsed<Self::Tree> {

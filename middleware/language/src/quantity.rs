@@ -1,11 +1,11 @@
 //! Numbers, counts, durations, distances, times and units.
 
-use eventloom_model::{Duration, Number, Timestamp, Unit};
+use eventloom_model::{Duration, Number, Period, PeriodLength, Timestamp, Unit};
 
 use crate::cursor::{Cursor, Parsed, is_word_character, leading};
 use crate::{hint, limits, name};
 
-pub const DURATION_FORM: &str = "write a whole number and one of ms, s, m, h and d, as in 90m";
+pub const DURATION_FORM: &str = "write a number and one of ms, s, m, h, d and w, as in 90m, 1.5h or 1h30m";
 
 fn digits(text: &str) -> usize {
     leading(text, |c| c.is_ascii_digit()).len()
@@ -65,23 +65,51 @@ pub fn count(cursor: &mut Cursor, most: u32, what: &str) -> Parsed<u32> {
     Ok(number as u32)
 }
 
-/// The milliseconds in the unit of time that `word` names. `M` could mean months.
-fn time_unit(word: &str) -> Option<i64> {
-    let named = Duration::UNITS.into_iter().find(|(unit, _)| word.eq_ignore_ascii_case(unit) && word != "M");
-    named.map(|(_, size)| size)
+const WEEK: i64 = 7 * 86_400_000;
+const MONTHS: &str = "mo month months";
+/// The spellings of each, and its milliseconds.
+const TIME_UNITS: [(&str, i64); 6] = [
+    ("ms msec millisecond milliseconds", 1),
+    ("s sec secs second seconds", 1_000),
+    ("m min mins minute minutes", 60_000),
+    ("h hr hrs hour hours", 3_600_000),
+    ("d day days", 86_400_000),
+    ("w wk week weeks", WEEK),
+];
+
+fn is_among(word: &str, spellings: &str) -> bool {
+    spellings.split(' ').any(|spelling| word.eq_ignore_ascii_case(spelling))
 }
 
-/// Takes `ms`, `s`, `m`, `h` or `d`, and gives its milliseconds.
+/// The milliseconds in the unit of time that `word` names. `M` could mean months.
+fn time_unit(word: &str) -> Option<i64> {
+    TIME_UNITS
+        .into_iter()
+        .find(|(spellings, _)| is_among(word, spellings) && word != "M")
+        .map(|(_, size)| size)
+}
+
+/// Takes a unit of time, and gives its milliseconds.
 pub fn eat_time_unit(cursor: &mut Cursor) -> Option<i64> {
-    let size = time_unit(cursor.word())?;
-    cursor.take(cursor.word().len());
+    let word = leading(cursor.rest(), char::is_alphabetic);
+    let size = time_unit(word)?;
+    cursor.take(word.len());
     Some(size)
+}
+
+/// The letters after the next number.
+fn word_after_number<'a>(cursor: &Cursor<'a>) -> &'a str {
+    leading(cursor.rest()[number_length(cursor.rest())..].trim_start(), char::is_alphabetic)
+}
+
+/// Whether a number with a unit of time comes next.
+pub fn is_at_time(cursor: &Cursor) -> bool {
+    is_at_number(cursor) && time_unit(word_after_number(cursor)).is_some()
 }
 
 /// Whether a word follows the next number, so that it is a duration and no count.
 pub fn is_at_duration(cursor: &Cursor) -> bool {
-    let after = cursor.rest()[number_length(cursor.rest())..].trim_start();
-    let word = leading(after, char::is_alphabetic);
+    let word = word_after_number(cursor);
     !word.is_empty() && !word.eq_ignore_ascii_case("every")
 }
 
@@ -91,14 +119,29 @@ pub fn duration(cursor: &mut Cursor) -> Parsed<Duration> {
     if !is_at_number(cursor) {
         return Err(cursor.expected("a duration", DURATION_FORM));
     }
-    let amount = cursor.take(number_length(cursor.rest()));
-    let Some(size) = eat_time_unit(cursor) else {
-        return Err(cursor.expected("a unit of time", DURATION_FORM));
-    };
-    if digits(amount) != amount.len() {
-        return Err(cursor.refuse(start, "a duration takes a whole number", DURATION_FORM));
+    let (mut duration, mut last_size) = (Duration::ZERO, i64::MAX);
+    while last_size == i64::MAX || (is_at_number(cursor) && cursor.is_on_same_line()) {
+        let amount: f64 = cursor.take(number_length(cursor.rest())).parse().unwrap_or(f64::MAX);
+        if is_among(cursor.word(), MONTHS) {
+            let remedy = "write days, as in 30d; only `per` and `since start of` take months";
+            return Err(cursor.refuse_next("months differ in length", remedy));
+        }
+        let Some(size) = eat_time_unit(cursor) else {
+            return Err(cursor.expected("a unit of time", DURATION_FORM));
+        };
+        if size >= std::mem::replace(&mut last_size, size) {
+            return Err(cursor.refuse(
+                start,
+                "the parts of a duration go from the longest unit down",
+                DURATION_FORM,
+            ));
+        }
+        let millis = amount * size as f64;
+        if (millis - millis.round()).abs() > 1e-4 {
+            return Err(cursor.refuse(start, "this is no whole number of milliseconds", DURATION_FORM));
+        }
+        duration = duration + Duration(millis.round() as i64);
     }
-    let duration = Duration(amount.parse().unwrap_or(i64::MAX)) * size;
     if duration > limits::DURATION {
         return Err(cursor.refuse(start, format!("this is longer than {}", limits::DURATION), "shorten it"));
     }
@@ -111,6 +154,24 @@ pub fn positive_duration(cursor: &mut Cursor) -> Parsed<Duration> {
         Duration::ZERO => Err(cursor.refuse(start, "this duration cannot be zero", "write 1ms or more")),
         duration => Ok(duration),
     }
+}
+
+/// The length of `per` or `since start of`, in UTC.
+pub fn period(cursor: &mut Cursor) -> Parsed<Period> {
+    const MOST_MONTHS: u32 = 120;
+    let word = word_after_number(cursor);
+    if is_at_number(cursor) && is_among(word, MONTHS) {
+        let months = count(cursor, MOST_MONTHS, "the number of months")?;
+        cursor.take(word.len());
+        return Ok(Period::utc(PeriodLength::Months(months)));
+    }
+    let length = positive_duration(cursor)?;
+    let is_weeks = time_unit(word) == Some(WEEK) && length.0 % WEEK == 0;
+    Ok(Period::utc(if is_weeks {
+        PeriodLength::Weeks((length.0 / WEEK) as u32)
+    } else {
+        PeriodLength::Time(length)
+    }))
 }
 
 /// In metres.

@@ -3,16 +3,18 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Bound, Clear, Duration, Each, EngineKind, Metric, Metrics, Name, Priority, Request, Strategy,
+    Bound, Clear, Condition, Duration, Each, EngineKind, Expr, Metric, Metrics, Name, Notation, Pattern,
+    Priority, Request, Strategy, Unary,
 };
 
 use crate::cursor::{Cursor, Parsed};
+use crate::local_time::ZoneClause;
 use crate::signal::{self, Scope};
 use crate::{hint, limits, name, overload, pattern, quantity};
 
 const FORM: &str = "write a request as `detect NAME: PATTERN`, as in `detect jam: speed@ring < 20`";
 const CLAUSES: &[&str] =
-    &["require", "prefer", "adapt", "improve", "wait", "clear", "engine", "priority", "overload"];
+    &["require", "prefer", "adapt", "improve", "wait", "clear", "engine", "priority", "overload", "zone"];
 
 /// `names` holds those of the requests before it.
 pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Request> {
@@ -33,7 +35,9 @@ pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Reques
     let mut scope = Scope { variable: each.as_ref().map(|each| each.variable.clone()), ..Scope::default() };
     let mut request = Request { each, ..Request::new(&name, pattern::pattern(cursor, &mut scope)?) };
     clauses(cursor, &mut request, |cursor| cursor.sees("detect"))?;
-    if let Some((span, (what, why))) = scope.obstacle.filter(|_| request.engine == EngineKind::Sparql) {
+    let local = || Some((declaration.clone(), ("`zone`".into(), "its windows count in UTC")));
+    let obstacle = scope.obstacle.or_else(|| request.pattern.zone().and_then(|_| local()));
+    if let Some((span, (what, why))) = obstacle.filter(|_| request.engine == EngineKind::Sparql) {
         let cause = format!("`engine sparql` cannot translate {what}: {why}");
         return Err(cursor.refuse_span(span, cause, "drop `engine sparql` to run the pattern natively"));
     }
@@ -63,7 +67,7 @@ pub fn clauses(
     request: &mut Request,
     begins_another: fn(&Cursor) -> bool,
 ) -> Parsed<()> {
-    let mut seen = BTreeSet::new();
+    let (mut seen, mut zone) = (BTreeSet::new(), None);
     while !cursor.is_done() && !begins_another(cursor) {
         let start = cursor.position();
         let Some(clause) = CLAUSES.iter().copied().find(|clause| cursor.eat(clause)) else {
@@ -87,7 +91,15 @@ pub fn clauses(
             }
             "engine" => request.engine = choice(cursor, "an engine", &EngineKind::ALL, EngineKind::name)?,
             "improve" => request.margin = Some(margin(cursor)?),
+            "clear" if cursor.is_done() || begins_another(cursor) || is_clause(cursor.word()) => {
+                request.clear = Some(opposite(cursor, start, &request.pattern)?);
+            }
             "clear" => request.clear = Some(clear(cursor, request.each.as_ref())?),
+            "zone" if request.pattern.query().is_some() => {
+                let cause = "the windows of a continuous query count in UTC";
+                return Err(cursor.refuse(start, cause, "remove `zone`, or write the request as a pattern"));
+            }
+            "zone" => zone = Some(ZoneClause::parse(cursor, start)?),
             "priority" => request.priority = choice(cursor, "a priority", &Priority::ALL, Priority::name)?,
             "overload" => request.overload = Some(overload::clause(cursor)?),
             _ => request.wait = Some(wait(cursor)?),
@@ -97,7 +109,9 @@ pub fn clauses(
             return Err(cursor.refuse(start, "a critical request never gives way to overload", remedy));
         }
     }
-    Ok(())
+    let clearing = if let Some(Clear::When(pattern)) = &mut request.clear { Some(pattern) } else { None };
+    let mut patterns = [&mut request.pattern].into_iter().chain(clearing);
+    zone.map_or(Ok(()), |zone| patterns.try_for_each(|pattern| zone.apply(cursor, pattern)))
 }
 
 /// Takes the keyword of one of `choices`.
@@ -145,10 +159,14 @@ fn bound(cursor: &mut Cursor) -> Parsed<Bound> {
     }
     let start = cursor.position();
     let mut limit = quantity::number(cursor, &remedy)?;
+    let mut notation = Notation::Plain;
     if metric == Metric::Latency {
-        limit = match quantity::eat_time_unit(cursor) {
-            Some(1_000) => quantity::shifted(limit, 3),
-            Some(size) => limit * size as f64,
+        let size = quantity::eat_time_unit(cursor);
+        notation = Notation::Time(size.unwrap_or(1));
+        limit = match size {
+            Some(1) => limit,
+            Some(1_000) => quantity::shifted(Bound::scalable(limit), 3),
+            Some(size) => Bound::scalable(limit) * size as f64,
             None if cursor.is_adjacent() && !cursor.word().is_empty() => {
                 return Err(cursor.expected("a unit of time", "write ms, s, m, h or d, as in 250ms"));
             }
@@ -159,12 +177,12 @@ fn bound(cursor: &mut Cursor) -> Parsed<Bound> {
         if !metric.is_probability() {
             return Err(cursor.refuse(start, format!("{name} is not a percentage"), "write a plain number"));
         }
-        limit = quantity::shifted(limit, -2);
+        (limit, notation) = (quantity::shifted(Bound::scalable(limit), -2), Notation::Percent);
     }
     let limit = metric.check(limit).map_err(|range| {
         cursor.refuse(start, format!("{name} cannot have this value"), &format!("write {range}"))
     })?;
-    Ok(Bound { metric, limit, strict: sign == right })
+    Ok(Bound { metric, limit, strict: sign == right, notation })
 }
 
 /// `clause` is where the keyword starts.
@@ -213,12 +231,24 @@ fn wait(cursor: &mut Cursor) -> Parsed<Duration> {
     Ok(wait)
 }
 
+/// A bare `clear`, which begins at `start`: the alarm ends when the request's condition turns false.
+fn opposite(cursor: &Cursor, start: usize, pattern: &Pattern) -> Parsed<Clear> {
+    let Some(condition) = pattern.as_condition().filter(|condition| condition.expr.is_test()) else {
+        let cause = "a bare `clear` needs a pattern that is one test, which can turn false";
+        return Err(cursor.refuse(start, cause, "write `clear after 10m` or `clear when PATTERN`"));
+    };
+    let negated = Expr::Unary(Unary::Not, Box::new(condition.expr.clone()));
+    Ok(Clear::When(Pattern::Condition(Condition::new(negated))))
+}
+
 fn clear(cursor: &mut Cursor, each: Option<&Each>) -> Parsed<Clear> {
     if cursor.eat("after") {
         return quantity::positive_duration(cursor).map(Clear::After);
     }
     if !cursor.eat("when") {
-        return Err(cursor.expected("`after` or `when`", "write `clear after 10m` or `clear when PATTERN`"));
+        return Err(
+            cursor.expected("`after` or `when`", "write `clear`, `clear after 10m` or `clear when PATTERN`")
+        );
     }
     let mut scope = Scope { variable: each.map(|each| each.variable.clone()), ..Scope::default() };
     pattern::pattern(cursor, &mut scope).map(Clear::When)

@@ -134,7 +134,11 @@ impl Expr {
                 }
                 Self::Aggregate(aggregate)
             }
-            term => term.clone(),
+            other => {
+                let mut other = other.clone();
+                other.operands_mut().into_iter().for_each(|operand| *operand = operand.canonical());
+                other
+            }
         }
     }
 

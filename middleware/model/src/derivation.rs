@@ -45,6 +45,12 @@ pub fn constant(name: &str, text: &str) -> Result<Value, &'static str> {
 }
 
 impl Service {
+    /// Letter case matters only where it tells two constants apart.
+    pub fn constant(&self, name: &str) -> Option<&Value> {
+        let mut alike = self.constants.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name));
+        self.constants.get(name).or_else(|| alike.next().map(|(_, value)| value))
+    }
+
     /// Each comes after those that it reads.
     pub fn derivations(&self) -> Result<Vec<Derivation>, BadInput> {
         let formulas = self.observed().iter().enumerate();
@@ -82,9 +88,7 @@ impl Service {
         let (Variable::Name(name) | Variable::Field(name)) = variable;
         let (observed, is_name) = (self.observed(), |other: &str| other.eq_ignore_ascii_case(name));
         if matches!(variable, Variable::Name(_)) {
-            let spelt_alike =
-                || self.constants.iter().find(|(other, _)| is_name(other)).map(|(_, value)| value);
-            if let Some(value) = self.constants.get(name).or_else(spelt_alike) {
+            if let Some(value) = self.constant(name) {
                 return Ok(Input::Constant(value.clone()));
             }
             let named =

@@ -1,9 +1,15 @@
 //! Expressions over signals.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Condition, Duration, Name, Number, Pattern, Place, Query, Selection, Timestamp, Unit, Value};
+use smallvec::{SmallVec, smallvec};
+
+use crate::{
+    Builtin, Condition, Conversion, Function, Name, Number, Pattern, Place, Query, Schedule, Selection, Unit,
+    Value, Weighting, Window,
+};
 
 /// A property of a feature of interest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,47 +48,25 @@ pub enum Feature {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Function {
-    Avg,
-    Min,
-    Max,
-    Sum,
-    Count,
-    Stddev,
-    Variance,
-    Median,
-    /// Of exactly two signals.
-    Covariance,
-    /// Of exactly two signals.
-    Correlation,
-}
-
-/// Which readings an aggregate covers. Lengths and counts are never zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Window {
-    /// `over D`: `(t - D, t]`.
-    Sliding(Duration),
-    /// `over N`: the last N readings.
-    Last(u32),
-    /// `since "TIME"`.
-    Since(Timestamp),
-    /// `since start of D`.
-    SinceStartOf(Duration),
-    /// `over D every S`: `[kS, kS + D)`. `per D` has a step of D.
-    Hopping { length: Duration, step: Duration },
-    /// `per N`: blocks of N readings.
-    Blocks(u32),
-    /// `from "TIME" to "TIME"`: `[from, to)`.
-    Fixed { from: Timestamp, to: Timestamp },
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Aggregate {
     pub function: Function,
     /// Covariance and correlation pair their two signals. The others pool the readings of all.
     pub signals: Vec<Signal>,
     pub window: Window,
+    /// For a rate: the unit of its value, and the conversion to that from its signals' unit a second.
+    pub result: Option<Box<(Unit, Conversion)>>,
+}
+
+/// A time-weighted aggregate.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Weighted {
+    pub function: Weighting,
+    /// It reads current values, and has no window of its own.
+    pub operand: Expr,
+    pub window: Window,
+    /// For an integral: the unit of its value, and the conversion to that from its operand's unit times seconds.
+    pub result: Option<Box<(Unit, Conversion)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -115,11 +99,16 @@ pub enum Expr {
     /// The reading that many before the current one; at least 1.
     Prev(Signal, u32),
     Aggregate(Aggregate),
+    Weighted(Box<Weighted>),
+    /// Whether the signal has no live service.
+    Silent(Signal),
+    During(Schedule),
     Label(Name),
     /// Always the whole of a request's pattern.
     Query(Box<Query>),
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<Expr>, Box<Expr>),
+    Call(Builtin, Vec<Expr>),
     Constant(Value),
 }
 
@@ -139,53 +128,13 @@ impl Feature {
     }
 }
 
-impl Function {
-    pub const ALL: [(&str, Self); 10] = [
-        ("avg", Self::Avg),
-        ("min", Self::Min),
-        ("max", Self::Max),
-        ("sum", Self::Sum),
-        ("count", Self::Count),
-        ("stddev", Self::Stddev),
-        ("variance", Self::Variance),
-        ("median", Self::Median),
-        ("cov", Self::Covariance),
-        ("corr", Self::Correlation),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::ALL.iter().find(|(_, function)| *function == self).map_or("", |entry| entry.0)
-    }
-
-    pub fn is_paired(self) -> bool {
-        matches!(self, Self::Covariance | Self::Correlation)
-    }
-}
-
-impl Window {
-    /// Whether it yields once, when it closes, and not at every reading. All the terms of a
-    /// condition that has such a window are aggregates over that same window.
-    pub fn closes(self) -> bool {
-        matches!(self, Self::Hopping { .. } | Self::Blocks(_) | Self::Fixed { .. })
-    }
-
-    /// The start and end of the first window that a reading at `now` can be in. A block's end is not known yet.
-    #[inline]
-    pub fn first_to_close(self, now: Timestamp) -> (Timestamp, Timestamp) {
-        match self {
-            Self::Hopping { length, step } => {
-                let start = (now - length).floor(step) + step;
-                (start, start + length)
-            }
-            Self::Fixed { from, to } => (from, to),
-            _ => (now, Timestamp::MAX),
-        }
-    }
-}
-
 impl Binary {
     pub fn is_test(self) -> bool {
         !matches!(self, Self::Add | Self::Subtract | Self::Multiply | Self::Divide)
+    }
+
+    pub fn compares(self) -> bool {
+        self.is_test() && !matches!(self, Self::And | Self::Or)
     }
 
     /// Whether this comparison holds between two values in this order.
@@ -217,50 +166,192 @@ impl Expr {
             Self::Unary(operator, _) => *operator == Unary::Not,
             Self::Binary(operator, ..) => operator.is_test(),
             Self::Constant(value) => matches!(value, Value::Bool(_)),
+            Self::Call(Builtin::If, arguments) => arguments[1..].iter().all(Self::is_test),
+            Self::Call(Builtin::Bit, _) | Self::Silent(_) | Self::During(_) => true,
             _ => false,
+        }
+    }
+
+    /// The expressions directly below it, in the order of the text.
+    pub fn operands(&self) -> SmallVec<[&Self; 2]> {
+        match self {
+            Self::Unary(_, operand) => smallvec![&**operand],
+            Self::Binary(_, left, right) => smallvec![&**left, &**right],
+            Self::Call(_, arguments) => arguments.iter().collect(),
+            Self::Weighted(weighted) => smallvec![&weighted.operand],
+            _ => SmallVec::new(),
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> SmallVec<[&mut Self; 2]> {
+        match self {
+            Self::Unary(_, operand) => smallvec![&mut **operand],
+            Self::Binary(_, left, right) => smallvec![&mut **left, &mut **right],
+            Self::Call(_, arguments) => arguments.iter_mut().collect(),
+            Self::Weighted(weighted) => smallvec![&mut weighted.operand],
+            _ => SmallVec::new(),
         }
     }
 
     /// Visits every node, in the order of the text.
     pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Self)) {
         visitor(self);
-        match self {
-            Self::Unary(_, operand) => operand.visit(visitor),
-            Self::Binary(_, left, right) => {
-                left.visit(visitor);
-                right.visit(visitor);
-            }
-            _ => {}
-        }
+        self.operands().into_iter().for_each(|operand| operand.visit(visitor));
+    }
+
+    /// Visits every node, each after its operands.
+    pub fn visit_mut(&mut self, visitor: &mut impl FnMut(&mut Self)) {
+        self.operands_mut().into_iter().for_each(|operand| operand.visit_mut(visitor));
+        visitor(self);
     }
 
     /// Visits every node that has no operands, in the order of the text.
     pub fn visit_terms_mut(&mut self, visitor: &mut impl FnMut(&mut Self)) {
-        match self {
-            Self::Unary(_, operand) => operand.visit_terms_mut(visitor),
-            Self::Binary(_, left, right) => {
-                left.visit_terms_mut(visitor);
-                right.visit_terms_mut(visitor);
+        self.visit_mut(&mut |node| {
+            if node.operands().is_empty() {
+                visitor(node);
             }
-            term => visitor(term),
+        });
+    }
+
+    /// Its distinct signals, `prev`s, aggregates and `silent`s, in the order of the text.
+    pub fn terms(&self) -> Vec<&Self> {
+        let (mut found, mut rest) = (Vec::new(), vec![self]);
+        while let Some(node) = rest.pop() {
+            if node.own_signals().is_empty() && node.window().is_none() {
+                rest.extend(node.operands().into_iter().rev());
+            } else if !found.contains(&node) {
+                found.push(node);
+            }
+        }
+        found
+    }
+
+    /// The parts that `and`, `or` and `not` join, in the order of the text.
+    pub fn clauses(&self) -> Vec<&Self> {
+        if self.is_connective() {
+            self.operands().into_iter().flat_map(Self::clauses).collect()
+        } else {
+            vec![self]
         }
     }
 
-    /// Its distinct signals, `prev`s and aggregates, in the order of the text.
-    pub fn terms(&self) -> Vec<&Self> {
-        let mut found = Vec::new();
-        self.visit(&mut |node| {
-            if !node.own_signals().is_empty() && !found.contains(&node) {
-                found.push(node);
+    fn clauses_mut(&mut self) -> Vec<&mut Self> {
+        if self.is_connective() {
+            self.operands_mut().into_iter().flat_map(Self::clauses_mut).collect()
+        } else {
+            vec![self]
+        }
+    }
+
+    /// Its clauses, in groups that share a signal and so must share a unit. Each is in the order of the text.
+    pub fn clauses_by_signal(&mut self) -> Vec<Vec<&mut Self>> {
+        let clauses = self.clauses_mut();
+        // By clause, the first of its group.
+        let (mut firsts, mut readers): (Vec<_>, BTreeMap<&Signal, usize>) =
+            ((0..clauses.len()).collect(), BTreeMap::new());
+        for (place, clause) in clauses.iter().enumerate() {
+            for signal in
+                clause.terms().into_iter().filter(|term| !term.derives_a_unit()).flat_map(Self::signals)
+            {
+                let (a, b) = (firsts[*readers.entry(signal).or_insert(place)], firsts[place]);
+                firsts.iter_mut().filter(|first| **first == a.max(b)).for_each(|first| *first = a.min(b));
             }
-        });
-        found
+        }
+        let mut groups: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+        firsts
+            .into_iter()
+            .zip(clauses)
+            .for_each(|(first, clause)| groups.entry(first).or_default().push(clause));
+        groups.into_values().collect()
+    }
+
+    pub fn is_connective(&self) -> bool {
+        matches!(self, Self::Binary(Binary::And | Binary::Or, ..) | Self::Unary(Unary::Not, _))
+    }
+
+    /// Its distinct signals, sorted.
+    pub fn signals(&self) -> Vec<&Signal> {
+        let mut signals = Vec::new();
+        self.visit(&mut |node| signals.extend(node.own_signals()));
+        signals.sort();
+        signals.dedup();
+        signals
+    }
+
+    /// That of this node, if it is an aggregate of either kind.
+    pub fn window(&self) -> Option<Window> {
+        match self {
+            Self::Aggregate(aggregate) => Some(aggregate.window),
+            Self::Weighted(weighted) => Some(weighted.window),
+            _ => None,
+        }
+    }
+
+    pub fn window_mut(&mut self) -> Option<&mut Window> {
+        match self {
+            Self::Aggregate(aggregate) => Some(&mut aggregate.window),
+            Self::Weighted(weighted) => Some(&mut weighted.window),
+            _ => None,
+        }
+    }
+
+    /// Whether this term's value is in another unit than the signals that it reads.
+    pub fn derives_a_unit(&self) -> bool {
+        match self {
+            Self::Aggregate(aggregate) => aggregate.function == Function::Rate,
+            Self::Weighted(weighted) => weighted.function != Weighting::Average,
+            _ => matches!(self, Self::Silent(_)),
+        }
+    }
+
+    /// That of its value, as far as it follows from those of its signals.
+    pub fn unit(&self) -> Option<Unit> {
+        let first = |operands: &[&Self]| operands.iter().find_map(|operand| operand.unit());
+        let read = self.own_signals().first().and_then(|signal| signal.unit.clone());
+        match self {
+            _ if self.is_test() => None,
+            _ if self.result().is_some() => self.result().map(|(unit, _)| unit.clone()),
+            Self::Aggregate(one) => match one.function {
+                Function::Count | Function::Variance | Function::Covariance | Function::Correlation => None,
+                Function::Rate => read.map(|unit| Unit::new(&format!("{unit}/s"))),
+                _ => read,
+            },
+            Self::Weighted(one) => match one.function {
+                Weighting::Average => one.operand.unit(),
+                Weighting::Integral => one.operand.unit().map(|unit| Unit::new(&format!("{unit}.s"))),
+                Weighting::Duration => Some(Unit::new("s")),
+                Weighting::Coverage => None,
+            },
+            Self::Call(Builtin::If, _) => first(&self.operands()[1..]),
+            Self::Binary(Binary::Multiply | Binary::Divide, ..)
+            | Self::Call(Builtin::Sqrt | Builtin::Ln | Builtin::Pow, _) => None,
+            _ => read.or_else(|| first(&self.operands())),
+        }
+    }
+
+    /// For a rate or an integral in a stated unit.
+    pub fn result(&self) -> Option<&(Unit, Conversion)> {
+        match self {
+            Self::Aggregate(aggregate) => aggregate.result.as_deref(),
+            Self::Weighted(weighted) => weighted.result.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Whether it reads what its signals' values are between their readings. It is then tested once for each instant
+    /// at which any of its terms changes, and otherwise at readings only.
+    pub fn reads_current_values(&self) -> bool {
+        self.has(|node| matches!(node, Self::Weighted(_) | Self::Silent(_) | Self::During(_)))
+            || (self.has(|node| matches!(node, Self::Signal(_) | Self::Prev(..))) && self.signals().len() > 1)
     }
 
     /// The signals that this node itself reads.
     pub fn own_signals(&self) -> &[Signal] {
         match self {
-            Self::Signal(signal) | Self::Prev(signal, _) => std::slice::from_ref(signal),
+            Self::Signal(signal) | Self::Prev(signal, _) | Self::Silent(signal) => {
+                std::slice::from_ref(signal)
+            }
             Self::Aggregate(aggregate) => &aggregate.signals,
             Self::Query(query) => &query.signals,
             _ => &[],
@@ -269,7 +360,9 @@ impl Expr {
 
     pub fn own_signals_mut(&mut self) -> &mut [Signal] {
         match self {
-            Self::Signal(signal) | Self::Prev(signal, _) => std::slice::from_mut(signal),
+            Self::Signal(signal) | Self::Prev(signal, _) | Self::Silent(signal) => {
+                std::slice::from_mut(signal)
+            }
             Self::Aggregate(aggregate) => &mut aggregate.signals,
             Self::Query(query) => &mut query.signals,
             _ => &mut [],

@@ -1,6 +1,10 @@
 //! Patterns: conditions, and operators over them.
 
-use crate::{Binary, Duration, Expr, Name, Query, Signal, Value, Window};
+use std::collections::BTreeSet;
+
+use crate::{
+    Binary, Builtin, Duration, Expr, Function, Name, Query, Signal, Unit, Value, Weighting, Window, Zone,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Pattern {
@@ -8,7 +12,7 @@ pub enum Pattern {
     Operation(Operation<Pattern>),
 }
 
-/// `expr [for D] [as label]`. It reads one signal, unless all its terms are aggregates.
+/// `expr [for D] [as label]`
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Condition {
     pub expr: Expr,
@@ -64,29 +68,34 @@ impl Condition {
         Self { expr, hold: None, label: None }
     }
 
-    /// Labels the expression's value or, if it is a test, its first signal or aggregate.
+    /// Labels the expression's value. For a test, it labels the first side of a comparison that combines several
+    /// signals, or else the first term.
     pub fn labelled(self, name: Name) -> Self {
-        let first = self.expr.terms().first().copied();
+        let comparisons = self.expr.clauses().into_iter();
+        let comparisons =
+            comparisons.filter(|one| matches!(one, Expr::Binary(operator, ..) if operator.compares()));
+        let combined = comparisons
+            .flat_map(Expr::operands)
+            .find(|side| side.terms().len() > 1 && side.signals().len() > 1);
+        let first = combined.or_else(|| self.expr.terms().first().copied());
         let term = first.filter(|_| self.expr.is_test()).unwrap_or(&self.expr).clone();
         Self { label: Some(Label { name, term }), ..self }
     }
 
     /// Its distinct signals, sorted.
     pub fn signals(&self) -> Vec<&Signal> {
-        let mut signals = Vec::new();
-        self.expr.visit(&mut |node| signals.extend(node.own_signals()));
-        signals.sort();
-        signals.dedup();
-        signals
+        self.expr.signals()
+    }
+
+    /// Whether it matters to it that a signal loses its value.
+    pub fn sees_lapses(&self) -> bool {
+        self.hold.is_some() || self.expr.reads_current_values()
     }
 
     /// The window at whose close it fires, if it does not fire at readings.
     pub fn closing_window(&self) -> Option<Window> {
         let mut found = None;
-        self.expr.visit(&mut |node| match node {
-            Expr::Aggregate(aggregate) if aggregate.window.closes() => found = Some(aggregate.window),
-            _ => {}
-        });
+        self.expr.visit(&mut |node| found = node.window().filter(|window| window.closes()).or(found));
         found
     }
 
@@ -100,25 +109,48 @@ impl Condition {
             return query.span();
         }
         match self.closing_window() {
-            Some(Window::Hopping { length, .. }) => length,
-            Some(Window::Fixed { from, to }) => to - from,
-            Some(_) => Duration::MAX,
+            Some(window) => window.longest().unwrap_or(Duration::MAX),
             None => self.hold.unwrap_or_default(),
         }
     }
 
-    /// Whether it calculates with its readings, so that one that is no number must be a mistake.
-    pub fn needs_numbers(&self) -> bool {
-        let is_word = |expr: &Expr| matches!(expr, Expr::Constant(Value::Text(_)));
-        let is_number = |expr: &Expr| matches!(expr, Expr::Constant(Value::Number(_)));
-        self.expr.has(|node| match node {
-            Expr::Aggregate(aggregate) => aggregate.function != crate::Function::Count,
-            Expr::Unary(operator, _) => *operator != crate::Unary::Not,
-            Expr::Binary(Binary::And | Binary::Or, ..) => false,
-            Expr::Binary(Binary::Equal | Binary::NotEqual, a, b) => is_number(a) || is_number(b),
-            Expr::Binary(_, a, b) => !is_word(a) && !is_word(b),
-            _ => false,
-        })
+    /// The signals that it calculates with (true) or compares with text (false). A reading of the first kind that is
+    /// no number must be a mistake.
+    pub fn typed_signals(&self) -> Vec<(&Signal, bool)> {
+        let (mut found, mut rest) = (Vec::new(), vec![(&self.expr, None)]);
+        while let Some((node, outer)) = rest.pop() {
+            let is_word = |expr: &&Expr| matches!(expr, Expr::Constant(Value::Text(_)));
+            let is_number = |expr: &&Expr| matches!(expr, Expr::Constant(Value::Number(_)));
+            let (operands, numbers) = (node.operands(), Some(true));
+            let inner = match node {
+                _ if node.is_connective() => None,
+                Expr::Binary(operator, ..) if operator.compares() && operands.iter().any(is_word) => {
+                    Some(false)
+                }
+                Expr::Binary(Binary::Equal | Binary::NotEqual, ..) => {
+                    numbers.filter(|_| operands.iter().any(is_number))
+                }
+                Expr::Signal(_) | Expr::Prev(..) | Expr::Call(Builtin::If, _) => outer,
+                Expr::Aggregate(one) if one.function.picks() => outer,
+                Expr::Aggregate(one) => numbers.filter(|_| one.function != Function::Count),
+                Expr::Weighted(one) => {
+                    numbers.filter(|_| matches!(one.function, Weighting::Integral | Weighting::Average))
+                }
+                Expr::Silent(_) | Expr::Query(_) => None,
+                _ => numbers,
+            };
+            found.extend(node.own_signals().iter().filter_map(|signal| Some((signal, inner?))));
+            rest.extend(operands.into_iter().map(|operand| (operand, inner)));
+        }
+        found
+    }
+
+    /// Visits every node of the expression, and of the label's copy.
+    pub fn visit_mut(&mut self, visitor: &mut impl FnMut(&mut Expr)) {
+        self.expr.visit_mut(visitor);
+        if let Some(label) = &mut self.label {
+            label.term.visit_mut(visitor);
+        }
     }
 
     /// Visits the terms of the expression, and of the label's copy.
@@ -249,6 +281,24 @@ impl Pattern {
         }
     }
 
+    /// The zone that its windows and schedules follow, unless that is UTC. A request has one for all of them.
+    pub fn zone(&self) -> Option<Zone> {
+        let mut found = Zone::utc();
+        for condition in self.conditions() {
+            condition.expr.visit(&mut |node| match (node, node.window()) {
+                (Expr::During(schedule), _) => found = schedule.zone,
+                (_, Some(Window::Calendar(period) | Window::SinceStartOf(period))) => found = period.zone,
+                _ => {}
+            });
+        }
+        (!found.is_utc()).then_some(found)
+    }
+
+    /// Whether any of its conditions has a `silent`.
+    pub fn watches_silence(&self) -> bool {
+        self.conditions().iter().any(|condition| condition.expr.has(|node| matches!(node, Expr::Silent(_))))
+    }
+
     /// Its distinct labels, sorted.
     pub fn labels(&self) -> Vec<Name> {
         let mut names: Vec<Name> =
@@ -256,6 +306,18 @@ impl Pattern {
         names.sort();
         names.dedup();
         names
+    }
+
+    /// Its labels that have one unit wherever they stand, sorted.
+    pub fn label_units(&self) -> Vec<(Name, Unit)> {
+        let labels = self.conditions().into_iter().filter_map(|condition| condition.label.as_ref());
+        let units: BTreeSet<_> = labels.map(|label| (label.name.clone(), label.term.unit())).collect();
+        let units = Vec::from_iter(units);
+        let only = |alike: &[(Name, Option<Unit>)]| match alike {
+            [(name, Some(unit))] => Some((name.clone(), unit.clone())),
+            _ => None,
+        };
+        units.chunk_by(|a, b| a.0 == b.0).filter_map(only).collect()
     }
 
     /// The names of the values that its matches can have: its labels, or a query's variables. Sorted.

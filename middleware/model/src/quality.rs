@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-use crate::Timestamp;
+use crate::{Duration, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Metric {
@@ -48,6 +48,17 @@ pub struct Bound {
     pub metric: Metric,
     pub limit: f64,
     pub strict: bool,
+    pub notation: Notation,
+}
+
+/// How a bound's limit was written. Figures that are set against it are shown in the same way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Notation {
+    #[default]
+    Plain,
+    Percent,
+    /// In a unit of so many milliseconds.
+    Time(i64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +193,29 @@ impl Bound {
     /// Values this close to the limit, relatively, count as the limit: 0.1 + 0.2 is within `<= 0.3`.
     pub const TOLERANCE: f64 = 1e-12;
 
+    pub fn new(metric: Metric, limit: f64, strict: bool) -> Self {
+        let notation = if metric == Metric::Latency { Notation::Time(1) } else { Notation::Plain };
+        Self { metric, limit, strict, notation }
+    }
+
+    /// A limit rounded to the digits that survive a change of its unit.
+    pub fn scalable(limit: f64) -> f64 {
+        rounded(limit, SCALED_DIGITS)
+    }
+
+    /// A figure of its metric, written as its limit was, to so many significant digits.
+    pub fn show(&self, value: f64, digits: usize) -> String {
+        let (scaled, unit) = match self.notation {
+            Notation::Plain => (value, ""),
+            Notation::Percent => (value * 100.0, "%"),
+            Notation::Time(size) => {
+                let unit = Duration::UNITS.into_iter().find(|(_, own)| *own == size).unwrap_or(("ms", 1));
+                (value / unit.1 as f64, unit.0)
+            }
+        };
+        format!("{}{unit}", rounded(scaled, digits))
+    }
+
     #[inline]
     pub fn holds(&self, value: f64) -> bool {
         if (value - self.limit).abs() <= Self::TOLERANCE * self.limit.abs() {
@@ -192,12 +226,20 @@ impl Bound {
     }
 }
 
+const SCALED_DIGITS: usize = f64::DIGITS as usize;
+
+fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+}
+
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = if self.metric.higher_is_better() { ">" } else { "<" };
         let equal = if self.strict { "" } else { "=" };
-        let unit = if self.metric == Metric::Latency { "ms" } else { "" };
-        write!(f, "{} {sign}{equal} {}{unit}", self.metric.name(), self.limit)
+        // Scaling may cost the last digits, and a limit that is not scaled must read back as it is.
+        let digits =
+            if matches!(self.notation, Notation::Plain | Notation::Time(1)) { 17 } else { SCALED_DIGITS };
+        write!(f, "{} {sign}{equal} {}", self.metric.name(), self.show(self.limit, digits))
     }
 }
 

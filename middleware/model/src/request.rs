@@ -23,7 +23,7 @@ pub struct Request {
     pub overload: Option<Overload>,
     /// With it, each instance's run of matches is one alarm.
     pub clear: Option<Clear>,
-    /// The text of a continuous query, clauses included. The request language has no words for one.
+    /// As its author wrote it. To change any other field, start from [`Self::unwritten`].
     pub written: Option<Name>,
 }
 
@@ -71,6 +71,21 @@ impl Request {
             clear: None,
             written: None,
         }
+    }
+
+    /// A copy whose fields may be changed. A query keeps its text, as the request language has no words for one.
+    pub fn unwritten(&self) -> Self {
+        Self { written: self.written.clone().filter(|_| self.pattern.query().is_some()), ..self.clone() }
+    }
+
+    /// Whether the two differ at most in how they are written.
+    pub fn means_the_same_as(&self, other: &Self) -> bool {
+        let meaning = |request: &Self| {
+            let bounds =
+                request.bounds.iter().map(|bound| Bound::new(bound.metric, bound.limit, bound.strict));
+            Self { bounds: bounds.collect(), ..request.unwritten() }
+        };
+        meaning(self) == meaning(other)
     }
 
     /// Its own, and then that of `clear when`.

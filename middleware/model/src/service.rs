@@ -13,8 +13,10 @@ pub struct Service {
     /// Plain text, or the IRI of a service that was described in RDF.
     pub id: Name,
     pub offer: Offer,
-    /// The time between readings. Three periods of silence count as failure.
+    /// The time between readings.
     pub period: Option<Duration>,
+    /// How long a silence counts as failure, if not three periods. No shorter than the period.
+    pub silent_after: Option<Duration>,
     pub declared: Metrics<Option<f64>>,
     /// The field that holds the time, if it is not `time` or `timestamp`; or a template of several, such as
     /// `{Date} {Clock}`.
@@ -33,6 +35,15 @@ pub struct Service {
     pub quality_stream: Option<Name>,
     /// For its formulas.
     pub constants: Constants,
+}
+
+/// How long a service's reading gives its signal's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lifetime {
+    /// The value lasts until the next reading, if that comes within this time.
+    pub limit: Duration,
+    /// Otherwise it lasts so long, inclusive.
+    pub period: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +114,7 @@ impl Service {
             id: id.into(),
             offer,
             period: None,
+            silent_after: None,
             declared: Metrics::default(),
             time_field: None,
             time_format: None,
@@ -113,6 +125,23 @@ impl Service {
             quality_stream: None,
             constants: Constants::new(),
         }
+    }
+
+    /// Refuses a description whose parts do not fit together.
+    pub fn check(&self) -> Result<(), BadInput> {
+        if let Some((limit, period)) =
+            self.silent_after.zip(self.period).filter(|(limit, period)| limit < period)
+        {
+            let cause = format!("it would count as silent after {limit}, and sends only every {period}");
+            return Err(BadInput::new(cause, "make `silent_after` longer than `period`, or leave it out"));
+        }
+        self.derivations().map(drop)
+    }
+
+    /// None if its values last until it reports a fault or is said to be down.
+    pub fn lifetime(&self) -> Option<Lifetime> {
+        let limit = self.silent_after.or(self.period.map(|period| period * Lifetime::SILENT_PERIODS))?;
+        Some(Lifetime { limit, period: self.period.unwrap_or(limit) })
     }
 
     /// Empty for a complex service.
@@ -141,6 +170,11 @@ impl Service {
             Offer::Matches(pattern) => pattern.labels(),
         }
     }
+}
+
+impl Lifetime {
+    /// A service that states no `silent_after` has failed once it has been silent for so many periods.
+    pub const SILENT_PERIODS: i64 = 3;
 }
 
 impl Observed {

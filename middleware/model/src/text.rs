@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
-    Aggregate, Binary, Condition, EngineKind, Expr, Feature, Operation, Operator, Pattern, Place, Point,
-    Request, Role, Selection, Signal, Strategy, Unary, Unit, Value, Window, is_iri,
+    Aggregate, Binary, Condition, EngineKind, Expr, Feature, Function, Operation, Operator, Pattern, Place,
+    Point, Request, Role, Selection, Signal, Strategy, Unary, Unit, Value, Window, is_iri,
 };
 
 /// Bare where the language allows it, else as an `<IRI>` or in quotes.
@@ -106,6 +106,7 @@ impl Display for Window {
             Self::SinceStartOf(period) => write!(f, "since start of {period}"),
             Self::Hopping { length, step } if length == step => write!(f, "per {length}"),
             Self::Hopping { length, step } => write!(f, "over {length} every {step}"),
+            Self::Calendar(period) => write!(f, "per {period}"),
             Self::Blocks(count) => write!(f, "per {count}"),
             Self::Fixed { from, to } => write!(f, "from \"{from}\" to \"{to}\""),
         }
@@ -114,7 +115,9 @@ impl Display for Window {
 
 impl Display for Aggregate {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({} {})", self.function.name(), list(self.signals.iter()), self.window)
+        let rank =
+            if let Function::Percentile(rank) = self.function { format!("{rank}, ") } else { String::new() };
+        write!(f, "{}({rank}{} {})", self.function.name(), list(self.signals.iter()), self.window)
     }
 }
 
@@ -150,6 +153,15 @@ fn symbol_and_precedence(operator: Binary) -> (&'static str, u8) {
     }
 }
 
+/// What the numbers of a part are written with.
+#[derive(Clone, Copy)]
+enum Units<'a> {
+    None,
+    /// Each clause has that of its own signals.
+    ByClause,
+    Suffix(Suffix<'a>),
+}
+
 /// A unit, and which numbers it is written after.
 #[derive(Clone, Copy)]
 struct Suffix<'a> {
@@ -158,13 +170,44 @@ struct Suffix<'a> {
     on_all: bool,
 }
 
-fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Option<Suffix<'a>>) -> Box<dyn Display + 'a> {
-    let inner = unit.filter(|suffix| suffix.on_all || expr.is_test());
+impl<'a> Units<'a> {
+    /// That of a clause's signals, if its numbers are in it.
+    fn of(clause: &'a Expr) -> Self {
+        let mut units = clause.terms().into_iter().flat_map(|term| {
+            if term.derives_a_unit() {
+                vec![term.result().map(|(unit, _)| unit)]
+            } else {
+                term.signals().into_iter().map(|signal| signal.unit.as_ref()).collect()
+            }
+        });
+        let first = units.next().flatten();
+        match first.filter(|_| units.all(|other| other == first)) {
+            Some(unit) => Self::Suffix(Suffix { unit, on_all: !compares_a_number(clause) }),
+            None => Self::None,
+        }
+    }
+}
+
+fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Units<'a>) -> Box<dyn Display + 'a> {
+    let unit = if matches!(unit, Units::ByClause) && !expr.is_connective() { Units::of(expr) } else { unit };
+    let inner = match unit {
+        Units::Suffix(suffix) if !suffix.on_all && !expr.is_test() => Units::None,
+        _ => unit,
+    };
     Box::new(fmt::from_fn(move |f| match expr {
         Expr::Signal(signal) => write!(f, "{signal}"),
         Expr::Prev(signal, 1) => write!(f, "prev({signal})"),
         Expr::Prev(signal, back) => write!(f, "prev({signal}, {back})"),
         Expr::Aggregate(aggregate) => write!(f, "{aggregate}"),
+        Expr::Weighted(one) => {
+            let unit = if one.operand.is_test() { Units::ByClause } else { Units::None };
+            write!(f, "{}({} {})", one.function.name(), expression(&one.operand, 0, unit), one.window)
+        }
+        Expr::Silent(signal) => write!(f, "silent({signal})"),
+        Expr::During(schedule) => write!(f, "during(\"{schedule}\")"),
+        Expr::Call(function, arguments) => {
+            write!(f, "{}({})", function.name(), list(arguments.iter().map(|one| expression(one, 0, inner))))
+        }
         Expr::Label(label) => f.write_str(label),
         Expr::Query(query) => {
             let streams = query.signals.iter().map(|signal| match &signal.feature {
@@ -176,7 +219,9 @@ fn expression<'a>(expr: &'a Expr, at_least: u8, unit: Option<Suffix<'a>>) -> Box
             write!(f, "SPARQL on {}", list(streams.collect::<BTreeSet<_>>().iter()))
         }
         Expr::Constant(value) => match (value, unit) {
-            (Value::Number(_), Some(Suffix { unit, on_all })) if on_all || at_least == COMPARISON + 1 => {
+            (Value::Number(_), Units::Suffix(Suffix { unit, on_all }))
+                if on_all || at_least == COMPARISON + 1 =>
+            {
                 write!(f, "{value} {unit}")
             }
             _ => write!(f, "{value}"),
@@ -208,15 +253,15 @@ fn compares_a_number(expr: &Expr) -> bool {
 
 impl Display for Expr {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        expression(self, 0, None).fmt(f)
+        expression(self, 0, Units::None).fmt(f)
     }
 }
 
 impl Display for Condition {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let unit = self.signals().first().and_then(|signal| signal.unit.as_ref());
-        let suffix = unit.map(|unit| Suffix { unit, on_all: !compares_a_number(&self.expr) });
-        write!(f, "{}", expression(&self.expr, 0, suffix))?;
+        let unit = Some(Units::of(&self.expr)).filter(|_| !self.expr.reads_current_values());
+        let unit = unit.filter(|unit| !matches!(unit, Units::None)).unwrap_or(Units::ByClause);
+        write!(f, "{}", expression(&self.expr, 0, unit))?;
         if let Some(hold) = self.hold {
             write!(f, " for {hold}")?;
         }
@@ -250,14 +295,18 @@ impl Role {
     }
 }
 
+fn without_zone(pattern: &Pattern) -> String {
+    match pattern {
+        Pattern::Condition(condition) => condition.to_string(),
+        Pattern::Operation(operation) => operation
+            .around(&list(operation.operands.iter().map(|o| o.role.around(without_zone(&o.pattern))))),
+    }
+}
+
 impl Display for Pattern {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Condition(condition) => condition.fmt(f),
-            Self::Operation(operation) => f.write_str(
-                &operation.around(&list(operation.operands.iter().map(|o| o.role.around(&o.pattern)))),
-            ),
-        }
+        f.write_str(&without_zone(self))?;
+        self.zone().map_or(Ok(()), |zone| write!(f, " zone {}", quoted(zone.name())))
     }
 }
 
@@ -270,7 +319,10 @@ impl Display for Request {
         if let Some(each) = &self.each {
             write!(f, " for each ${}{}", each.variable, each.selection)?;
         }
-        write!(f, ":\n  {}", self.pattern)?;
+        write!(f, ":\n  {}", without_zone(&self.pattern))?;
+        if let Some(zone) = self.patterns().find_map(Pattern::zone) {
+            write!(f, "\n  zone {}", quoted(zone.name()))?;
+        }
         if !self.bounds.is_empty() {
             write!(f, "\n  require {}", list(self.bounds.iter()))?;
         }
@@ -299,7 +351,7 @@ impl Display for Request {
         }
         match &self.clear {
             Some(crate::Clear::After(quiet)) => write!(f, "\n  clear after {quiet}"),
-            Some(crate::Clear::When(pattern)) => write!(f, "\n  clear when {pattern}"),
+            Some(crate::Clear::When(pattern)) => write!(f, "\n  clear when {}", without_zone(pattern)),
             None => Ok(()),
         }
     }

@@ -1,8 +1,9 @@
 //! One instance of a request, as the planner takes it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use eventloom_model::{Bound, EngineKind, Metrics, Name, Pattern, Request, Signal, Strategy};
+use eventloom_model::{Bound, EngineKind, Metrics, Name, Pattern, Request, Signal, Strategy, Unit};
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK, features_of};
 use crate::outline::Outline;
@@ -14,6 +15,8 @@ pub struct Brief {
     /// Resolved and canonical.
     pub pattern: Pattern,
     pub meanings: Meanings,
+    /// Those of its labels, if any has one.
+    pub units: Option<Arc<[(Name, Unit)]>>,
     pub bounds: Vec<Bound>,
     pub(crate) weights: Metrics<f64>,
     pub strategy: Strategy,
@@ -79,6 +82,7 @@ impl Brief {
         let reuses = matches!(request.strategy, Strategy::Incremental | Strategy::Global);
         Ok(Self {
             outline: Outline::new(&pattern),
+            units: Some(pattern.label_units()).filter(|units| !units.is_empty()).map(Arc::from),
             pattern,
             meanings,
             bounds: request.bounds.clone(),
@@ -98,6 +102,7 @@ impl Brief {
         Self {
             pattern: self.pattern.clone(),
             meanings: self.meanings.clone(),
+            units: self.units.clone(),
             bounds: self.bounds.clone(),
             weights: weights(request),
             outline: Outline::new(&self.pattern),

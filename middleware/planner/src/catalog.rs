@@ -22,6 +22,7 @@ use self::directory::Directory;
 pub use self::scope::Scope;
 pub use self::update::Changes;
 use self::update::{UNREGISTERED, Update};
+use crate::constants::ConstantIndex;
 use crate::hierarchy::Hierarchy;
 use crate::memo::Memos;
 use crate::names::Names;
@@ -49,6 +50,7 @@ pub struct Catalog {
     pub(crate) units: IndexMap<(Name, Name), Unit, FxBuildHasher>,
     /// The units in which complex services have the signals that no simple one delivers.
     pub(crate) borrowed_units: FxHashMap<(Name, Name), Unit>,
+    pub(crate) constants: ConstantIndex,
     pub(crate) selections: Selections,
     pub(crate) hierarchy: Hierarchy,
     pub(crate) memos: Memos,
@@ -69,7 +71,7 @@ pub struct Entry {
     /// That of another server's request, if that could in turn reuse one of ours.
     pub(crate) seniority: Option<u32>,
     /// Its place in the order of registration.
-    order: u64,
+    pub(crate) order: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -194,6 +196,7 @@ impl Catalog {
         let planned = plan(self);
         self.memos = Memos::default();
         (self.names, self.directory, self.selections) = (names, directory, selections);
+        self.constants.0.retain(|(_, id)| !removed.contains(id));
         self.providers.retain(|_, providers| {
             providers.retain(|provider| !removed.contains(&provider.service));
             !providers.is_empty()

@@ -43,6 +43,7 @@ impl Reason {
         let known = |signal: &&Signal| {
             let property = catalog.names.terms.resolve(&signal.property);
             catalog.providers.keys().any(|(theirs, _)| *theirs == property)
+                || catalog.services().any(|(_, service)| service.constant(local_name(&property)).is_some())
         };
         if let Some(signal) = variable_signals(&request.pattern).find(|signal| !known(signal)) {
             return unobserved(catalog, signal);

@@ -1,6 +1,6 @@
 //! Patterns that cross from one server to another: what they mean there, and which may be reused.
 
-use eventloom_model::{Feature, Name, Pattern, Request, ServiceId};
+use eventloom_model::{Condition, Feature, Name, Pattern, Request, ServiceId};
 
 use crate::brief::Brief;
 use crate::catalog::Catalog;
@@ -20,7 +20,16 @@ pub fn portable_pattern(
     brief.signals().try_for_each(|signal| matches!(signal.feature, Feature::Named(_)).then_some(()))?;
     let feature = key.map(|key| catalog.names.features.resolve(key));
     let pattern = spell_out(catalog, &request.pattern, feature.as_ref()).ok();
-    pattern.filter(|pattern| pattern.canonical() == brief.pattern)
+    // Where a constant has taken a signal's place, the text may no longer say what a label stands for.
+    let keeps_label = |condition: &Condition| {
+        condition
+            .label
+            .as_ref()
+            .is_none_or(|label| condition.clone().labelled(label.name.clone()) == *condition)
+    };
+    pattern.filter(|pattern| {
+        pattern.canonical() == brief.pattern && pattern.conditions().into_iter().all(keeps_label)
+    })
 }
 
 /// Whether that seniority would keep a service from a brief.

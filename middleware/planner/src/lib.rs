@@ -8,6 +8,8 @@ mod adapt;
 mod brief;
 mod catalog;
 mod choices;
+mod condition;
+mod constants;
 mod diagnosis;
 mod excerpt;
 mod explain;
@@ -27,6 +29,7 @@ mod selection;
 mod shortfall;
 mod streams;
 mod terms;
+mod twins;
 mod value_type;
 
 pub use adapt::{Adaptation, Step, Verdict};

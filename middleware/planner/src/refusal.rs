@@ -68,6 +68,11 @@ pub enum Reason {
         name: Name,
         why: String,
     },
+    /// A condition cannot be evaluated with the signals that its words stand for. `why` goes on from its text.
+    Condition {
+        condition: String,
+        why: &'static str,
+    },
     Undecided,
 }
 
@@ -77,9 +82,11 @@ pub(crate) fn list<T: fmt::Display>(items: &[T]) -> String {
     shown.join(", ") + &more
 }
 
-/// Six significant digits are all that a reader wants.
+/// So many significant digits are all that a reader wants.
+const DIGITS: usize = 6;
+
 pub(crate) fn rounded(value: f64) -> f64 {
-    format!("{value:.5e}").parse().unwrap_or(value)
+    format!("{value:.*e}", DIGITS - 1).parse().unwrap_or(value)
 }
 
 impl Reason {
@@ -97,6 +104,7 @@ impl Reason {
             Self::OutOfReach { .. } => "out_of_reach",
             Self::Conflict { .. } => "conflict",
             Self::Stream { .. } => "stream",
+            Self::Condition { .. } => "condition",
             Self::Undecided => "undecided",
         }
     }
@@ -171,12 +179,18 @@ impl fmt::Display for Reason {
                  Declare or report their {0}, or drop the bound.",
                 bound.metric.name(),
                 list(services),
-                bound.metric.assumed()
+                bound.show(bound.metric.assumed(), DIGITS)
             ),
             Self::OutOfReach { bound, best, limiting } => {
-                let limiting: Vec<_> =
-                    limiting.iter().map(|(id, value)| format!("{id} ({})", rounded(*value))).collect();
-                write!(f, "{bound} is out of reach: the best that any plan has is {}", rounded(*best))?;
+                let limiting: Vec<_> = limiting
+                    .iter()
+                    .map(|(id, value)| format!("{id} ({})", bound.show(*value, DIGITS)))
+                    .collect();
+                write!(
+                    f,
+                    "{bound} is out of reach: the best that any plan has is {}",
+                    bound.show(*best, DIGITS)
+                )?;
                 if !limiting.is_empty() {
                     write!(f, ", limited by {}", list(&limiting))?;
                 }
@@ -190,6 +204,7 @@ impl fmt::Display for Reason {
                 )
             }
             Self::Stream { name, why } => write!(f, "The stream {name} {why}"),
+            Self::Condition { condition, why } => write!(f, "The condition `{condition}` {why}"),
             Self::Undecided => write!(
                 f,
                 "The search found no plan within the bounds before its budget ran out. One may still exist: \

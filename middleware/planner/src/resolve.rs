@@ -2,16 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Conversion, Expr, Feature, Name, Pattern, Signal, Unit};
+use eventloom_model::{Conversion, Expr, Feature, Name, Pattern, Signal, Unit, Value};
 
 use crate::catalog::{Catalog, Provider};
+use crate::constants::{adopt_units, constant, decode, encode};
 use crate::diagnosis::unobserved;
 use crate::refusal::Reason;
-use crate::streams::{check_counts, resolve_stream};
+use crate::streams::{check_counts, columns_of, resolve_stream};
+use crate::twins::Twins;
 
 /// The features that a pattern's signals have been taken to mean, each with its signal's place in the pattern as it
-/// was written. Sorted. Variables and streams are left out.
+/// was written. Sorted. Variables and streams are left out. Then come the values of those that were constants.
 pub type Meanings = Vec<(u32, Name)>;
+
+/// The place of a pattern's first bare signal, for its value as a constant.
+const FIRST_CONSTANT: u32 = 1 << 31;
 
 struct Resolver<'a> {
     catalog: &'a Catalog,
@@ -20,6 +25,8 @@ struct Resolver<'a> {
     former: Option<&'a [(u32, Name)]>,
     meanings: Meanings,
     place: u32,
+    constant_place: u32,
+    twins: Twins,
 }
 
 /// The canonical pattern with every signal under its chosen names and in a definite unit.
@@ -44,15 +51,24 @@ pub(crate) fn spell_out_as(
     bound: Option<&Name>,
     former: Option<&[(u32, Name)]>,
 ) -> Result<(Pattern, Meanings), Reason> {
-    let mut resolver = Resolver { catalog, bound, former, meanings: Vec::new(), place: 0 };
+    let (meanings, twins) = (Vec::new(), Twins::of(catalog, pattern));
+    let mut resolver =
+        Resolver { catalog, bound, former, meanings, place: 0, constant_place: FIRST_CONSTANT, twins };
     let (mut pattern, mut failure) = (pattern.clone(), None);
+    let feature_of = |signal: &Signal, property: &Name| {
+        let [feature] = features_meant(catalog, signal, property, bound).ok()?.try_into().ok()?;
+        Some(feature)
+    };
     pattern.visit_conditions_mut(&mut |condition| {
+        failure = failure.take().or_else(|| adopt_units(catalog, condition, feature_of).err());
         condition.visit_terms_mut(&mut |term| {
             // Wording a failure searches all signals for a likely spelling.
             if failure.is_none() {
                 failure = resolver.resolve_term(term).err();
             }
         });
+        failure = failure.take().or_else(|| crate::condition::check(condition).err());
+        crate::condition::align_units(condition);
     });
     align_units(&mut pattern);
     resolver.meanings.sort_unstable();
@@ -80,6 +96,16 @@ impl Resolver<'_> {
             if features.is_empty() {
                 return Err(unobserved(catalog, signal));
             }
+            if let (Expr::Signal(_), [feature]) = (&*term, &features[..])
+                && let Some(value) = self.next_constant(&property, feature)
+            {
+                *term = Expr::Constant(value);
+                return Ok(());
+            }
+            if let Some(id) = self.twins.service(catalog, signal) {
+                resolved.extend(columns_of(catalog, id, signal)?.into_iter().take(1));
+                continue;
+            }
             resolved.extend(features.into_iter().map(|feature| {
                 let key = (property.clone(), feature);
                 let unit = signal.unit.clone().or_else(|| catalog.usual_unit(&key).cloned());
@@ -106,6 +132,17 @@ impl Resolver<'_> {
             _ => term.own_signals_mut().swap_with_slice(&mut resolved),
         }
         check_counts(term)
+    }
+
+    fn next_constant(&mut self, property: &Name, feature: &Name) -> Option<Value> {
+        let place = self.constant_place;
+        self.constant_place += 1;
+        let value = match self.former {
+            Some(former) => decode(&former[former.binary_search_by_key(&place, |(other, _)| *other).ok()?].1),
+            None => constant(self.catalog, property, feature)?.0.clone(),
+        };
+        self.meanings.push((place, encode(&value)));
+        Some(value)
     }
 
     fn next_features(&mut self, signal: &Signal, property: &Name) -> Result<Vec<Name>, Reason> {

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use eventloom_model::{Name, Request, Selection};
 
 use crate::catalog::{Catalog, Scope};
+use crate::constants::constant;
 use crate::names::Facts;
 use crate::resolve::variable_signals;
 
@@ -108,7 +109,9 @@ fn among(catalog: &Catalog, request: &Request, features: Vec<(&Name, &Name)>) ->
     let has_instance = |feature: &Name| {
         // Nothing is known of a feature that only complex services mention, so it passes no test.
         (takes_all || catalog.names.facts.get(feature).is_some_and(|facts| selects(feature, facts)))
-            && properties.iter().all(|property| catalog.is_observed(property, feature))
+            && properties.iter().all(|property| {
+                catalog.is_observed(property, feature) || constant(catalog, property, feature).is_some()
+            })
     };
     let selected = features.into_iter().filter(|(_, feature)| has_instance(feature));
     selected.map(|(key, feature)| (Some(key.clone()), Some(feature.clone()))).collect()

@@ -184,6 +184,7 @@ pub(crate) fn check_counts(term: &Expr) -> Result<(), Reason> {
         Expr::Prev(signal, _) => vec![signal],
         Expr::Aggregate(aggregate)
             if aggregate.function.is_paired()
+                || aggregate.function.reads_rises()
                 || matches!(aggregate.window, Window::Last(_) | Window::Blocks(_)) =>
         {
             aggregate.signals.iter().collect()
@@ -197,7 +198,7 @@ pub(crate) fn check_counts(term: &Expr) -> Result<(), Reason> {
     counted.into_iter().try_for_each(|signal| match &signal.feature {
         Feature::Matches { service, .. } => Err(refuse(
             service,
-            "gives matches, which cannot be counted back or paired. Use a window of time.",
+            "gives matches, which cannot be counted back, paired or read as a counter. Use a window of time.",
         )),
         _ => Ok(()),
     })

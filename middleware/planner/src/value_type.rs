@@ -31,7 +31,8 @@ impl ValueType {
         let tests = |is_of_type: fn(&Value) -> bool| {
             condition.expr.has(|node| matches!(node, Expr::Constant(value) if is_of_type(value)))
         };
-        if condition.needs_numbers() {
+        let read = condition.label.as_ref().map(|label| label.term.signals()).unwrap_or_default();
+        if condition.typed_signals().iter().any(|(signal, is_number)| *is_number && read.contains(signal)) {
             found.types = [NUMBER].into();
         } else if found.types.is_empty() {
             found.types.extend(tests(|value| matches!(value, Value::Text(_))).then_some("text"));
@@ -41,6 +42,9 @@ impl ValueType {
     }
 
     fn of_term(term: &Expr, of_signal: &impl Fn(&Signal) -> Self) -> Self {
+        if term.derives_a_unit() || matches!(term, Expr::Weighted(_)) {
+            return Self::in_unit(term.unit().as_ref());
+        }
         let mut read = Self::default();
         term.own_signals().iter().for_each(|signal| read.merge(&of_signal(signal)));
         let Expr::Aggregate(aggregate) = term else { return read };
@@ -50,6 +54,7 @@ impl ValueType {
             Function::Variance | Function::Covariance => {
                 Self::number(read.units.iter().map(|unit| format!("({unit})²")))
             }
+            Function::First | Function::Last => read,
             _ => Self::number(read.units),
         }
     }

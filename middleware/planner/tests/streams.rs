@@ -14,7 +14,12 @@ fn read(name: &str, offers: &[&str], label: &str, property: &str) -> Vec<String>
     }
     let signals =
         vec![Signal { property: property.into(), feature: Feature::Stream(name.into()), unit: None }];
-    let sum = Aggregate { function: Function::Sum, signals, window: Window::Sliding(Duration::seconds(60)) };
+    let sum = Aggregate {
+        result: None,
+        function: Function::Sum,
+        signals,
+        window: Window::Sliding(Duration::seconds(60)),
+    };
     let request = Request::new("sum", Pattern::Condition(Condition::new(Expr::Aggregate(sum))));
     let brief = Brief::new(&catalog, &request, None, 1).unwrap();
     brief.signals().map(|signal| format!("{} {}", signal.property, signal.feature)).collect()

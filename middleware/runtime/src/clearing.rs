@@ -30,6 +30,7 @@ pub(crate) fn clearing_request(request: &Request) -> Option<Request> {
         each: request.each.clone().filter(|_| has_variable),
         pattern: pattern.clone(),
         clear: None,
+        written: None,
         // Only the request's own pattern has been checked for a translation.
         engine: EngineKind::Native,
         ..request.clone()

@@ -64,6 +64,7 @@ pub use requests::draft::{Draft, Rejected};
 pub use requests::installation::Installation;
 pub use settings::{Pace, Settings};
 pub use sources::checkpoint::{Extent, SourceCheckpoint};
+pub use sources::downtimes::{Downtimes, StatusReport};
 pub use sources::estimator::Block;
 pub use sources::excerpt::LogLoad;
 pub use sources::intake::{Fate, MOST_AHEAD, Rejection};

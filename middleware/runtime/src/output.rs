@@ -1,7 +1,9 @@
 //! What the node has to say.
 
+use std::sync::Arc;
+
 use eventloom_engine::Evidence;
-use eventloom_model::{Name, Timestamp, Value, fingerprint};
+use eventloom_model::{Name, Timestamp, Unit, Value, fingerprint};
 use eventloom_planner::Step;
 
 use crate::adaptation::Search;
@@ -29,6 +31,8 @@ pub struct Match {
     /// Of its start and its values. Zero for a withdrawal, which has neither.
     pub digest: u32,
     pub values: Vec<(Name, Value)>,
+    /// Those of the labels that have one, sorted.
+    pub units: Option<Arc<[(Name, Unit)]>>,
     pub evidence: Vec<Evidence>,
     /// How many more readings it rests on.
     pub evidence_omitted: u32,

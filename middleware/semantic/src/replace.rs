@@ -34,13 +34,14 @@ const PLACE: [&str; 8] = [
     "gsp:asWKT",
 ];
 /// Besides the metrics, these are given whole, so that a new value replaces the old.
-const SINGLE: [&str; 12] = [
+const SINGLE: [&str; 13] = [
     "el:field",
     "el:formula",
     "el:constant",
     "el:name",
     "el:unit",
     "el:period",
+    "el:silentAfter",
     "el:timeField",
     "el:timeFormat",
     "el:zone",

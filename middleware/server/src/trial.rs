@@ -164,7 +164,7 @@ impl Trials {
         node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));
         for request in followed.iter().map(Arc::as_ref).chain([request]) {
             Selected::of(&self.registry, request.sparql_selections())?.hand_to(&mut node);
-            let request = Request { clear: None, ..request.clone() };
+            let request = Request { clear: None, ..request.unwritten() };
             if node.submit(Timestamp::MIN, request.clone()).is_err() {
                 // Its bounds may be met only by reusing a request that does not run here.
                 node.submit(Timestamp::MIN, Request { bounds: Vec::new(), ..request }).map_err(

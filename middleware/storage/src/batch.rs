@@ -18,6 +18,7 @@ const PUT: u8 = 6;
 const APPEND: u8 = 7;
 const CLEAR: u8 = 8;
 const HEAD: u8 = 9;
+const INTERLEAVING: u8 = 10;
 
 // The flags of a reading.
 const ACCEPTED: u64 = 1;
@@ -36,6 +37,8 @@ pub struct Batch {
 pub enum Fact<'a> {
     /// When the readings that follow came.
     Arrival(Timestamp),
+    /// Only in a cluster: for each reading that follows, how many of other partitions came just before it.
+    Interleaving(&'a [u64]),
     Reading(Logged<'a>),
     /// Since this follows the readings that it rests on, it is kept for as long as they could give it again.
     Given(Given<'a>),
@@ -154,6 +157,9 @@ impl Fact<'_> {
     pub fn write(self, out: &mut Vec<u8>) {
         match self {
             Self::Arrival(time) => record::write(out, ARRIVAL, |to| _ = to.number(time.0 as u64)),
+            Self::Interleaving(counts) => {
+                record::write(out, INTERLEAVING, |to| counts.iter().for_each(|count| _ = to.number(*count)));
+            }
             Self::Reading(logged) => record::write(out, READING, |to| write_reading(&logged, to)),
             Self::Given(Given { request, key, end, number, row, revision, digest }) => {
                 record::write(out, GIVEN, |to| {
@@ -222,6 +228,7 @@ impl FactReader {
         let mut from = Fields(body);
         Ok(Some(match from.byte()? {
             ARRIVAL => Fact::Arrival(Timestamp(from.number()? as i64)),
+            INTERLEAVING => Fact::Interleaving(read_numbers(from, &mut self.places)?),
             READING => Fact::Reading(self.logged(from)?),
             GIVEN => Fact::Given(given(from)?),
             DELETED => Fact::Deleted { request: from.text()? },
@@ -248,12 +255,18 @@ impl FactReader {
             });
         }
         self.reading = Reading { start, time, timing, id, values };
-        self.places.clear();
-        while !from.0.is_empty() {
-            self.places.push(from.number()?);
-        }
-        Ok(Logged { service, shape, naming, accepted, reading: &self.reading, places: &self.places })
+        let places = read_numbers(from, &mut self.places)?;
+        Ok(Logged { service, shape, naming, accepted, reading: &self.reading, places })
     }
+}
+
+/// All that are left of a record.
+fn read_numbers<'a>(mut from: Fields, numbers: &'a mut Vec<u64>) -> io::Result<&'a [u64]> {
+    numbers.clear();
+    while !from.0.is_empty() {
+        numbers.push(from.number()?);
+    }
+    Ok(numbers)
 }
 
 impl Change {

@@ -12,10 +12,11 @@ use crate::time::{self, Zone};
 use crate::{IdTemplate, number};
 
 /// The keys that hold for the whole service, and are columns in CSV too.
-pub(super) const OF_SERVICE: [&str; 11] = [
+pub(super) const OF_SERVICE: [&str; 12] = [
     "id",
     "pattern",
     "period",
+    "silent_after",
     "time",
     "time_format",
     "zone",
@@ -78,6 +79,7 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
         id,
         offer,
         period: entries.read("period", Node::duration)?,
+        silent_after: entries.read("silent_after", Node::duration)?,
         declared: entries.read("qos", |qos| declared(qos, notes))?.unwrap_or_default(),
         time_field: entries.read("time", time_field)?,
         time_format: entries.read("time_format", time_format)?,
@@ -88,8 +90,8 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
         quality_stream: entries.read("quality_stream", address)?,
         constants: entries.read("constants", formulas::constants)?.unwrap_or_default(),
     };
-    match service.derivations() {
-        Ok(_) => Ok(service),
+    match service.check() {
+        Ok(()) => Ok(service),
         Err(fault) => Err(bad(format!("service `{}`: {}", shown(&service.id), fault.cause), &fault.remedy)),
     }
 }

@@ -18,6 +18,7 @@ pub fn service_to_json(service: &Service, vocabulary: &Vocabulary) -> Value {
     }
     entries.extend([
         ("period", json!(service.period.map(|period| period.to_string()))),
+        ("silent_after", json!(service.silent_after.map(|limit| limit.to_string()))),
         ("time", json!(service.time_field)),
         ("time_format", json!(service.time_format)),
         ("zone", json!(service.zone)),

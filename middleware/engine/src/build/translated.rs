@@ -22,7 +22,9 @@ impl<'c> Builder<'_, 'c> {
     ) -> usize {
         let taps = feeds.iter().map(|feed| {
             let shape = Shape::of(&(MARK, condition.shape(), feed));
-            self.inlet(shape, Wanted::Values(feed, need), None, |engine| Inlet::Tap(tap(feed, engine)))
+            self.inlet(shape, Wanted::Values(feed, need), None, |engine| {
+                Inlet::signal(tap(feed, engine), None)
+            })
         });
         let (taps, services): (Vec<_>, _) = (taps.collect(), feeds.iter().map(|feed| feed.service).collect());
         if let [feed] = feeds {

@@ -1,9 +1,8 @@
 //! A `where` clause, over the events chosen for an operator's operands.
 
-use eventloom_model::{Circuit, Expr, Name, Operand};
+use eventloom_model::{Circuit, Code, Expr, Name, Operand, Scalar};
 
 use super::Effort;
-use crate::code::{Code, Scalar};
 use crate::event::Event;
 
 pub(crate) struct Filter {
@@ -51,7 +50,7 @@ impl Filter {
     }
 
     fn truth(&self, chosen: &[Option<&Event>]) -> Option<bool> {
-        self.code.truth(&|label| {
+        self.code.truth(&|label: usize| {
             let event = self.bearers[label].iter().find_map(|port| chosen[*port]);
             event.and_then(|event| event.trace.label()).map_or(Scalar::Unknown, Scalar::of)
         })

@@ -1,19 +1,26 @@
 //! The operators that take readings. They do so at once, without waiting for an instant to close.
 
-use eventloom_model::{Conversion, Duration, Reading, ServiceId, Timestamp, Value};
+use eventloom_model::{Conversion, Duration, Lifetime, Reading, ServiceId, Timestamp, Value};
 
 use crate::detector::Detector;
 use crate::event::{Event, Trace, Witness, Word};
+use crate::presence::{Change, Presence};
+use crate::recall::Recalled;
 
 pub(crate) enum Inlet {
-    Condition {
-        tap: Tap,
-        newest: Timestamp,
-        detector: Box<Detector>,
-    },
-    /// Passes every reading on, to a condition on several signals.
-    Tap(Tap),
+    Signal(SignalInlet),
     Delivered(Delivered),
+}
+
+/// Takes the readings of one signal.
+pub(crate) struct SignalInlet {
+    tap: Tap,
+    /// No earlier reading can be taken, where their order matters.
+    newest: Timestamp,
+    /// With none, it passes every reading on to a condition that has several inlets.
+    detector: Option<Box<Detector>>,
+    /// Only if its condition must hear of more than readings.
+    presence: Option<Box<Presence>>,
 }
 
 /// One column of a simple service, as a signal.
@@ -31,75 +38,144 @@ pub(crate) struct Delivered {
 }
 
 impl Inlet {
-    /// False if it has already passed the reading's time, and its state is now wrong.
+    pub fn signal(tap: Tap, detector: Option<Box<Detector>>) -> Self {
+        Self::Signal(SignalInlet { tap, newest: Timestamp::MIN, detector, presence: None })
+    }
+
+    /// An error is the instant from which its state is wrong, as it had passed what the reading bears on.
     #[inline]
-    pub fn take(&mut self, service: ServiceId, reading: &Reading, out: &mut Vec<Event>) -> bool {
-        if let Self::Condition { tap, newest, detector } = self
-            && let Some(&Value::Number(number)) = reading.values.get(tap.column)
-            && reading.time >= *newest
-            && tap.conversion.is_none()
-            && let Some(holds) = detector.weigh(reading.time, number.0)
-        {
-            *newest = reading.time;
-            if holds {
-                out.push(detector.event(tap.witness(service, reading.time, Value::Number(number))));
-            }
-            return true;
+    pub fn take(
+        &mut self,
+        service: ServiceId,
+        reading: &Reading,
+        out: &mut Vec<Event>,
+    ) -> Result<(), Timestamp> {
+        match self {
+            Self::Signal(inlet) => return inlet.take(service, reading, out),
+            Self::Delivered(delivered) => out.extend(delivered.take(service, reading)),
         }
-        let tap = match self {
-            Self::Condition { tap, .. } | Self::Tap(tap) => tap,
-            Self::Delivered(delivered) => {
-                out.extend(delivered.take(service, reading));
-                return true;
+        Ok(())
+    }
+
+    /// Takes its past from the log.
+    pub fn warm(&mut self, past: Recalled, watches_silence: bool, out: &mut Vec<Event>) {
+        let Recalled { readings, lifetime, other_lifetimes, markers, .. } = past;
+        if let Self::Signal(inlet) = self
+            && (lifetime.is_some() || !other_lifetimes.is_empty() || !markers.is_empty())
+        {
+            inlet.presence = Some(Presence::new(lifetime, markers, watches_silence).into());
+        }
+        for (service, mut reading) in readings {
+            let other = other_lifetimes.iter().find(|(other, _)| *other == service);
+            match self {
+                Self::Signal(inlet) => {
+                    let (value, lifetime) = (reading.values.pop(), other.map_or(lifetime, |(_, own)| *own));
+                    _ = value.map(|value| {
+                        inlet.take_value(inlet.tap.witness(service, reading.time, value), lifetime, out)
+                    });
+                }
+                Self::Delivered(delivered) => out.extend(delivered.take(service, &reading)),
             }
-        };
+        }
+    }
+
+    /// Takes a value that a pre-filter has held back, and that is already converted.
+    pub fn take_held(&mut self, service: ServiceId, time: Timestamp, value: Value, out: &mut Vec<Event>) {
+        if let Self::Signal(inlet) = self {
+            // The filter has dropped the readings in between, so a lapse has ended a run that was over anyway.
+            inlet.presence.iter_mut().for_each(|presence| presence.keep_lapse());
+            _ = inlet.take_value(inlet.tap.witness(service, time, value), inlet.lifetime(), out);
+        }
+    }
+
+    /// When it next yields if no reading comes. A lapse only keeps its own condition from yielding, and so can wait.
+    #[inline]
+    pub fn timer(&self) -> Timestamp {
+        match self {
+            Self::Signal(SignalInlet { detector: Some(detector), .. }) => detector.timer(),
+            Self::Signal(SignalInlet { presence: Some(presence), .. }) => presence.timer(),
+            _ => Timestamp::MAX,
+        }
+    }
+
+    pub fn fire(&mut self, now: Timestamp, out: &mut Vec<Event>) {
+        let Self::Signal(SignalInlet { detector, presence, .. }) = self else { return };
+        if let Some(presence) = presence {
+            presence.fire(now, &mut |time, change| give(detector, time, change, out));
+        }
+        detector.iter_mut().for_each(|detector| detector.fire(now, out));
+    }
+
+    /// Notes that its timers have fired up to `time`, so that no reading up to then can be taken.
+    pub fn pass(&mut self, time: Timestamp) {
+        if let Self::Signal(inlet) = self {
+            inlet.newest = time.next().max(inlet.newest);
+        }
+    }
+}
+
+impl SignalInlet {
+    #[inline]
+    fn lifetime(&self) -> Option<Lifetime> {
+        self.presence.as_ref()?.lifetime
+    }
+
+    #[inline]
+    fn take(&mut self, service: ServiceId, reading: &Reading, out: &mut Vec<Event>) -> Result<(), Timestamp> {
+        let (Self { tap, newest, detector, .. }, time) = (&mut *self, reading.time);
         let value = match reading.values.get(tap.column) {
-            None | Some(Value::Unknown) => return true,
+            None | Some(Value::Unknown) => return Ok(()),
             Some(Value::Number(number)) if !tap.conversion.is_none() => {
                 Value::number(tap.conversion.apply(number.0))
             }
+            Some(&Value::Number(number)) => {
+                if let Some(detector) = detector.as_mut().filter(|_| time >= *newest)
+                    && let Some(holds) = detector.weigh(time, number.0)
+                {
+                    *newest = time;
+                    if holds {
+                        out.push(detector.event(tap.witness(service, time, Value::Number(number))));
+                    }
+                    return Ok(());
+                }
+                Value::Number(number)
+            }
             Some(value) => value.clone(),
         };
-        self.take_value(service, reading.time, value, out)
-    }
-
-    /// Takes a reading from the log, where a signal's value stands alone and is already converted.
-    pub fn recall(&mut self, service: ServiceId, mut reading: Reading, out: &mut Vec<Event>) {
-        if let Self::Delivered(delivered) = self {
-            out.extend(delivered.take(service, &reading));
-        } else if let Some(value) = reading.values.pop() {
-            self.take_value(service, reading.time, value, out);
-        }
+        self.take_value(self.tap.witness(service, time, value), self.lifetime(), out)
     }
 
     #[inline]
     fn take_value(
         &mut self,
-        service: ServiceId,
-        time: Timestamp,
-        value: Value,
+        witness: Witness,
+        lifetime: Option<Lifetime>,
         out: &mut Vec<Event>,
-    ) -> bool {
-        let witness = |tap: &Tap| tap.witness(service, time, value);
-        match self {
-            Self::Condition { newest, detector, .. } if time < *newest && !detector.is_stateless() => {
-                return false;
-            }
-            Self::Condition { tap, newest, detector } => {
-                *newest = time;
-                detector.take(time, &[(0, witness(tap))], out);
-            }
-            Self::Tap(tap) => out.push(Event { start: time, end: time, trace: Trace::Reading(witness(tap)) }),
-            Self::Delivered(_) => {}
+    ) -> Result<(), Timestamp> {
+        let (Self { newest, detector, presence, .. }, time) = (self, witness.time);
+        if time < *newest && (presence.is_some() || detector.as_ref().is_some_and(|one| !one.is_stateless()))
+        {
+            return Err(presence
+                .as_ref()
+                .and_then(|presence| presence.undone_by(time))
+                .map_or(time, |lapse| lapse.min(time)));
         }
-        true
+        *newest = time;
+        if let Some(presence) = presence {
+            presence.take(time, lifetime, &mut |time, change| give(detector, time, change, out))?;
+        }
+        match detector {
+            Some(detector) => detector.take(time, &[(0, witness)], out),
+            None => out.push(Event { start: time, end: time, trace: Trace::Reading(witness) }),
+        }
+        Ok(())
     }
+}
 
-    /// Notes that its timers have fired up to `time`, so that no reading up to then can be taken.
-    pub fn pass(&mut self, time: Timestamp) {
-        if let Self::Condition { newest, .. } = self {
-            *newest = time.next().max(*newest);
-        }
+fn give(detector: &mut Option<Box<Detector>>, time: Timestamp, change: Change, out: &mut Vec<Event>) {
+    match detector {
+        Some(detector) => detector.change(time, &change, out),
+        None => out.push(Event { start: time, end: time, trace: Trace::Change(change) }),
     }
 }
 

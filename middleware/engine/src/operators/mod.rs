@@ -31,7 +31,7 @@ use crate::event::{Arrival, Event, Renames, Trace, Words};
 
 pub(crate) enum Operator {
     Inlet(Inlet),
-    /// A condition on several signals, each of which has a tap of its own.
+    /// A condition on several signals or on current values. Each signal has a tap of its own.
     Pool(Box<Detector>),
     Relay(Box<Relay>),
     Query(Box<Querying>),
@@ -56,7 +56,7 @@ impl Operator {
     #[inline]
     pub fn timer(&self) -> Timestamp {
         match self {
-            Self::Inlet(Inlet::Condition { detector, .. }) => detector.timer(),
+            Self::Inlet(inlet) => inlet.timer(),
             Self::Pool(detector) => detector.timer(),
             Self::Relay(relay) => relay.detector.timer(),
             Self::Query(query) => query.timer(),
@@ -78,14 +78,8 @@ impl Operator {
             }
         }
         match self {
-            Self::Inlet(Inlet::Condition { detector, .. }) => detector.fire(now, out),
-            Self::Pool(detector) => {
-                let step: Vec<_> = arrivals.drain(..).filter_map(Arrival::into_reading).collect();
-                if !step.is_empty() {
-                    detector.take(now, &step, out);
-                }
-                detector.fire(now, out);
-            }
+            Self::Inlet(inlet) => inlet.fire(now, out),
+            Self::Pool(detector) => detector.take_instant(now, arrivals, out),
             Self::Relay(relay) => relay.step(now, arrivals, words, out),
             Self::Query(query) => query.step(now, arrivals, words, out),
             Self::Quorum(quorum) => out.extend(quorum.step(now, arrivals)),
@@ -102,7 +96,7 @@ impl Operator {
                 );
             }
             Self::Outlet(_) => out.extend(arrivals.drain(..).map(|arrival| arrival.event)),
-            Self::Inlet(_) | Self::Vacant => {}
+            Self::Vacant => {}
         }
         arrivals.clear();
     }

@@ -81,7 +81,8 @@ impl Engine {
     pub(crate) fn unstack(&mut self, id: usize, until: Timestamp) -> Timestamp {
         let vertex = &mut self.vertices[id];
         let Some(screen) = &mut vertex.screen else { return Timestamp::MAX };
-        if screen.timer() > until || !screen.give_way() {
+        // An operator that has woken for a lapse could not take an older stack.
+        if screen.timer().min(vertex.operator.timer()) > until || !screen.give_way() {
             return screen.timer();
         }
         self.hand_over(id);
@@ -95,7 +96,9 @@ impl Engine {
         else {
             return;
         };
-        screen.release(&mut self.ledger, |reading| inlet.recall(service, reading, &mut self.yielded));
+        screen.release(&mut self.ledger, |time, value| {
+            inlet.take_held(service, time, value, &mut self.yielded)
+        });
         self.publish(id);
     }
 }

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use eventloom_model::{Condition, Conversion, Feed, Reading, ServiceId, Timestamp, Value};
+use eventloom_model::{Code, Condition, Conversion, Feed, Reading, Scalar, ServiceId, Timestamp, Value};
 
 use super::stack::Stack;
 use super::{Ledger, Prefilter};
-use crate::code::{Code, Scalar, Test};
+use crate::test::Test;
 
 pub(crate) struct Screen {
     selector: Code,
@@ -85,8 +85,8 @@ impl Screen {
         self.stack.as_mut().is_some_and(Stack::give_way)
     }
 
-    /// Empties the stack, oldest first. Each reading holds just the converted value.
-    pub fn release(&mut self, ledger: &mut Ledger, take: impl FnMut(Reading)) {
+    /// Empties the stack, oldest first. Its values are converted.
+    pub fn release(&mut self, ledger: &mut Ledger, take: impl FnMut(Timestamp, Value)) {
         if let Some(stack) = &mut self.stack {
             stack.release(ledger, take);
         }

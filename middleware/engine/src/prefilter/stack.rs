@@ -120,10 +120,10 @@ impl Stack {
         !self.readings.is_empty()
     }
 
-    pub fn release(&mut self, ledger: &mut Ledger, mut take: impl FnMut(Reading)) {
+    pub fn release(&mut self, ledger: &mut Ledger, mut take: impl FnMut(Timestamp, Value)) {
         for (time, value, ticket) in self.readings.drain(..) {
             ledger.settle(ticket, true);
-            take(Reading::at(time, [value]));
+            take(time, value);
         }
     }
 }

@@ -1,13 +1,16 @@
 //! An aggregate over a window: which samples it holds at any time.
 
+mod counter;
 mod exact_sum;
 mod summary;
+mod weighted;
 
 use std::collections::VecDeque;
 
 use eventloom_model::{Function, Timestamp, Window};
 pub(crate) use summary::Pair;
 use summary::Summary;
+pub(crate) use {counter::Counter, weighted::TimeWeighted};
 
 pub(crate) struct Windowed {
     window: Window,
@@ -16,6 +19,7 @@ pub(crate) struct Windowed {
     samples: VecDeque<(Timestamp, Pair)>,
     /// When the current period of `since start of` began, or the time of `since` once it has come.
     landmark: Timestamp,
+    period_end: Timestamp,
 }
 
 /// An aggregate of these numbers, as a window would give it.
@@ -27,7 +31,26 @@ pub(crate) fn summarise(function: Function, numbers: &[f64]) -> f64 {
 
 impl Windowed {
     pub fn new(function: Function, window: Window) -> Self {
-        Self { window, summary: Summary::new(function), samples: VecDeque::new(), landmark: Timestamp::MIN }
+        Self {
+            window,
+            summary: Summary::new(function),
+            samples: VecDeque::new(),
+            landmark: Timestamp::MIN,
+            period_end: Timestamp::MIN,
+        }
+    }
+
+    pub fn window(&self) -> Window {
+        self.window
+    }
+
+    /// Where a window of time that follows the readings starts, once it has moved to `now`.
+    pub fn start(&self, now: Timestamp) -> Option<Timestamp> {
+        match self.window {
+            Window::Sliding(length) => Some(now - length),
+            Window::Since(_) | Window::SinceStartOf(_) => Some(self.landmark),
+            _ => None,
+        }
     }
 
     pub fn count(&self) -> u64 {
@@ -45,8 +68,8 @@ impl Windowed {
         match self.window {
             Window::Sliding(length) => self.drop_before((now - length).next()),
             Window::Since(start) if now >= start => self.landmark = start,
-            Window::SinceStartOf(period) if now.floor(period) > self.landmark => {
-                self.landmark = now.floor(period);
+            Window::SinceStartOf(period) if now >= self.period_end => {
+                (self.landmark, self.period_end) = (period.start(now), period.end(now));
                 self.summary.clear();
             }
             _ => {}
@@ -66,12 +89,10 @@ impl Windowed {
 
     #[inline]
     pub fn add(&mut self, time: Timestamp, sample: Pair) {
-        let leaves = match self.window {
-            Window::Since(start) if time < start => return,
-            Window::Sliding(_) | Window::Last(_) => true,
-            Window::Hopping { length, step } => length > step,
-            _ => false,
-        };
+        if matches!(self.window, Window::Since(start) if time < start) {
+            return;
+        }
+        let leaves = self.window.slides();
         self.summary.add(sample, !leaves);
         if leaves {
             self.samples.push_back((time, sample));

@@ -7,7 +7,7 @@ use eventloom_model::{Function, Number};
 use super::exact_sum::ExactSum;
 
 /// Past this, products of sums could overflow. A sum is unknown while it holds such a number.
-const LARGEST: f64 = 1e140;
+pub(super) const LARGEST: f64 = 1e140;
 
 /// A reading. Only covariance and correlation use the second value.
 pub(crate) type Pair = (f64, f64);
@@ -25,9 +25,17 @@ enum State {
     Sum(ExactSum),
     /// The samples that may yet be the extreme, with their ordinals. The first one is it now.
     Extreme(VecDeque<(u64, f64)>),
-    /// The lower half holds the middle sample.
-    Halves(BTreeSet<(Number, u64)>, BTreeSet<(Number, u64)>),
+    Ranks(Ranks),
     Moments(Box<Moments>),
+}
+
+/// The samples on either side of a quantile.
+struct Ranks {
+    /// From 0 to 100.
+    percentile: f64,
+    /// Its greatest is the sample at the quantile, or the one before that.
+    lower: BTreeSet<(Number, u64)>,
+    upper: BTreeSet<(Number, u64)>,
 }
 
 #[derive(Default)]
@@ -45,7 +53,8 @@ impl Summary {
             Function::Count => State::Count,
             Function::Sum | Function::Avg => State::Sum(ExactSum::default()),
             Function::Min | Function::Max => State::Extreme(VecDeque::new()),
-            Function::Median => State::Halves(BTreeSet::new(), BTreeSet::new()),
+            Function::Median => State::Ranks(Ranks::new(50.0)),
+            Function::Percentile(percentile) => State::Ranks(Ranks::new(percentile.0)),
             _ => State::Moments(Box::default()),
         };
         Self { function, added: 0, removed: 0, too_large: 0, state }
@@ -72,13 +81,7 @@ impl Summary {
                     rivals.push_back((ordinal, x));
                 }
             }
-            State::Halves(lower, upper) => {
-                let entry = (x.into(), ordinal);
-                let half =
-                    if lower.last().is_none_or(|middle| entry < *middle) { &mut *lower } else { &mut *upper };
-                half.insert(entry);
-                balance(lower, upper);
-            }
+            State::Ranks(ranks) => ranks.add((x.into(), ordinal)),
             _ => self.accumulate(sample, 1.0),
         }
     }
@@ -89,13 +92,7 @@ impl Summary {
         self.removed += 1;
         match &mut self.state {
             State::Extreme(rivals) => drop(rivals.pop_front_if(|rival| rival.0 == ordinal)),
-            State::Halves(lower, upper) => {
-                let entry = (sample.0.into(), ordinal);
-                if !lower.remove(&entry) {
-                    upper.remove(&entry);
-                }
-                balance(lower, upper);
-            }
+            State::Ranks(ranks) => ranks.remove(&(sample.0.into(), ordinal)),
             _ => self.accumulate(sample, -1.0),
         }
     }
@@ -130,10 +127,7 @@ impl Summary {
             State::Sum(sum) if self.function == Function::Sum => sum.value(),
             State::Sum(sum) => sum.value() / count,
             State::Extreme(rivals) => rivals[0].1,
-            State::Halves(lower, upper) => {
-                let above = if lower.len() == upper.len() { upper.first() } else { lower.last() };
-                lower.last().zip(above).map_or(f64::NAN, |(below, above)| below.0.0.midpoint(above.0.0))
-            }
+            State::Ranks(ranks) => ranks.value(),
             State::Moments(moments) => moments.value(self.function, count),
         }
     }
@@ -155,10 +149,46 @@ impl Moments {
     }
 }
 
-fn balance(lower: &mut BTreeSet<(Number, u64)>, upper: &mut BTreeSet<(Number, u64)>) {
-    if lower.len() > upper.len() + 1 {
-        upper.extend(lower.pop_last());
-    } else if upper.len() > lower.len() {
-        lower.extend(upper.pop_first());
+impl Ranks {
+    fn new(percentile: f64) -> Self {
+        Self { percentile, lower: BTreeSet::new(), upper: BTreeSet::new() }
+    }
+
+    /// The quantile's place among the sorted samples, from 0.
+    fn place(&self) -> f64 {
+        (self.lower.len() + self.upper.len()).saturating_sub(1) as f64 * self.percentile / 100.0
+    }
+
+    fn add(&mut self, entry: (Number, u64)) {
+        let is_lower = self.lower.last().is_none_or(|last| entry < *last);
+        if is_lower { &mut self.lower } else { &mut self.upper }.insert(entry);
+        self.balance();
+    }
+
+    fn remove(&mut self, entry: &(Number, u64)) {
+        if !self.lower.remove(entry) {
+            self.upper.remove(entry);
+        }
+        self.balance();
+    }
+
+    /// One sample more or less moves the place by one at most.
+    fn balance(&mut self) {
+        let wanted = self.place() as usize + 1;
+        if self.lower.len() > wanted {
+            self.upper.extend(self.lower.pop_last());
+        } else if self.lower.len() < wanted {
+            self.lower.extend(self.upper.pop_first());
+        }
+    }
+
+    fn value(&self) -> f64 {
+        let [below, above] =
+            [self.lower.last(), self.upper.first()].map(|one| one.map_or(f64::NAN, |one| one.0.0));
+        match self.place().fract() {
+            0.0 => below,
+            0.5 => below.midpoint(above),
+            share => below + share * (above - below),
+        }
     }
 }

@@ -97,8 +97,8 @@ impl FlinkWriter<'_> {
                             format!("old_e > e - {}", own.0)
                         }
                         Window::SinceStartOf(period) => {
-                            length = length.max(Some(period));
-                            format!("old_e >= e - MOD(e, {})", period.0)
+                            length = length.max(Some(period.longest()));
+                            format!("old_e >= e - MOD(e, {})", period.longest().0)
                         }
                         Window::Last(own) if readings.feeds.len() == 1 && readings.takes_all(aggregate) => {
                             count = count.max(Some(own));

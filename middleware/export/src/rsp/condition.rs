@@ -30,7 +30,7 @@ pub fn sliding(aggregate: &Aggregate) -> Written<Duration> {
         Window::Sliding(length) => return Ok(length),
         Window::Last(_) | Window::Blocks(_) => BY_COUNT,
         Window::Since(_) => "no window reaches back without end",
-        Window::SinceStartOf(_) => "it cannot round a time down to a period",
+        Window::SinceStartOf(_) | Window::Calendar(_) => "it cannot round a time down to a period",
         Window::Hopping { .. } => "such a window can only be the whole query, and not an operand",
         Window::Fixed { .. } => "its windows repeat",
     };

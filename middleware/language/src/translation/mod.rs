@@ -9,5 +9,5 @@ pub mod form;
 pub mod sparql;
 mod stage;
 
-pub use stage::stage_query;
 pub(crate) use stage::{Obstacle, condition_obstacle, operation_obstacle};
+pub use stage::{native_only, stage_query};

@@ -20,6 +20,31 @@ const MOST_EVENTS: usize = 6;
 /// What cannot be translated, and why not.
 pub type Obstacle = (String, &'static str);
 
+/// The first part of an expression that no other language has a translation of.
+pub fn native_only(expr: &Expr) -> Option<Obstacle> {
+    let of_node = |node: &Expr| match (node, node.window()) {
+        (Expr::Weighted(_) | Expr::Silent(_) | Expr::During(_), _) => {
+            Some("a query sees readings, and not the time between them")
+        }
+        (Expr::Call(..), _) => Some("only the operators and `abs` are translated"),
+        (Expr::Aggregate(one), _) if one.function > Function::Correlation => {
+            Some("this aggregate is not translated")
+        }
+        (_, Some(Window::Calendar(period) | Window::SinceStartOf(period)))
+            if period.as_duration().is_none() =>
+        {
+            Some("a query's windows count from the epoch in UTC")
+        }
+        _ => None,
+    };
+    let mut found = None;
+    expr.visit(&mut |node| {
+        found = found.take().or_else(|| of_node(node).map(|why| (format!("`{node}`"), why)))
+    });
+    let several = || (format!("`{expr}`"), "it reads the current values of several signals");
+    found.or_else(|| expr.reads_current_values().then(several))
+}
+
 pub fn condition_obstacle(condition: &Condition) -> Option<Obstacle> {
     let of_term = |term: &Expr| {
         let why = match term {
@@ -37,15 +62,18 @@ pub fn condition_obstacle(condition: &Condition) -> Option<Obstacle> {
         Some((format!("`{term}`"), why))
     };
     let too_deep = || (!fits(&condition.expr)).then(|| ("this condition".into(), "it is nested too deep"));
-    condition.expr.terms().into_iter().find_map(of_term).or_else(too_deep)
+    native_only(&condition.expr)
+        .or_else(|| condition.expr.terms().into_iter().find_map(of_term))
+        .or_else(too_deep)
 }
 
 /// Its operands aside.
 pub fn operation_obstacle(operation: &Operation<Pattern>) -> Option<Obstacle> {
-    let why = match fits(operation.filter.as_ref()?) {
+    let filter = operation.filter.as_ref()?;
+    let why = match fits(filter) {
         false => "it is nested too deep",
         true if events(operation) > MOST_EVENTS => "its query would join more than 6 events at once",
-        true => return None,
+        true => return native_only(filter),
     };
     Some(("this operator's `where`".into(), why))
 }

@@ -13,9 +13,9 @@ fn both_spellings_give_one_request() {
         r#"detect på: all(måling@gård == "blå" as små, "två ord"@<urn:å> as ガス) within 1m where små != ガス"#,
         "detect 한 for each $r in Gård: mål@$r clear when mål@stream(på)",
     ] {
-        let requests = parse_requests(&decomposed(text)).unwrap();
-        assert_eq!(requests, parse_requests(text).unwrap());
-        assert!(!requests[0].to_string().contains('\u{30a}'));
+        let request = parse_requests(&decomposed(text)).unwrap()[0].unwritten();
+        assert_eq!(request, parse_requests(text).unwrap()[0].unwritten());
+        assert!(!request.to_string().contains('\u{30a}'));
     }
     let mixed = parse_pattern("all(v@a as a\u{30a}, v@b as é) within 1m where å > e\u{301}");
     assert_eq!(mixed.unwrap().to_string(), "all(v@a as å, v@b as é) within 1m where å > é");

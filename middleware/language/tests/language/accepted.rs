@@ -1,5 +1,7 @@
 use eventloom_language::{parse_duration, parse_pattern, parse_requests};
-use eventloom_model::{Binary, Bound, Condition, Duration, Expr, Metric, Pattern, Signal, Strategy, Unit};
+use eventloom_model::{
+    Binary, Bound, Condition, Duration, Expr, Metric, Notation, Pattern, Signal, Strategy, Unit,
+};
 
 fn condition(text: &str) -> Condition {
     parse_pattern(text).unwrap_or_else(|error| panic!("{error}")).as_condition().unwrap().clone()
@@ -65,13 +67,13 @@ fn clauses_come_in_any_order() {
         require accuracy > 99.9%, latency <= 1.1s require latency_ms < 250
         detect b: v@y > 1";
     let [first, second] = &parse_requests(text).unwrap()[..] else { panic!("two requests") };
-    let bound = |metric, limit, strict| Bound { metric, limit, strict };
+    let bound = |metric, limit, strict, notation| Bound { metric, limit, strict, notation };
     assert_eq!(
         first.bounds,
         [
-            bound(Metric::Accuracy, 0.999, true),
-            bound(Metric::Latency, 1100.0, false),
-            bound(Metric::Latency, 250.0, true)
+            bound(Metric::Accuracy, 0.999, true, Notation::Percent),
+            bound(Metric::Latency, 1100.0, false, Notation::Time(1_000)),
+            bound(Metric::Latency, 250.0, true, Notation::Time(1))
         ]
     );
     assert_eq!((first.weights[Metric::Price], first.weights[Metric::Latency]), (2.0, 0.5));
@@ -79,7 +81,10 @@ fn clauses_come_in_any_order() {
         (first.strategy, first.margin, first.wait),
         (Strategy::Never, Some(0.125), Some(Duration::ZERO))
     );
-    assert_eq!(*second, eventloom_model::Request::new("b", Pattern::Condition(condition("v@y > 1"))));
+    assert_eq!(
+        second.unwritten(),
+        eventloom_model::Request::new("b", Pattern::Condition(condition("v@y > 1")))
+    );
 }
 
 #[test]
@@ -93,7 +98,7 @@ fn sparql_is_kept_as_written() {
 #[test]
 fn a_duration_stands_alone() {
     assert_eq!(parse_duration(" 5m "), Ok(Duration::seconds(300)));
-    for text in ["", "5", "0s", "-5m", "1.5h", "5min", "1M", "1h 30m", "99999999999999999999d"] {
+    for text in ["", "5", "0s", "-5m", "0.5ms", "1mo", "1M", "30m1h", "1h 30", "99999999999999999999d"] {
         assert!(parse_duration(text).is_err(), "{text}");
     }
 }

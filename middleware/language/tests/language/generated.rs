@@ -98,7 +98,7 @@ impl Generator {
             0 => Window::Sliding(self.duration()),
             1 => Window::Last(1 + self.below(100)),
             2 => Window::Since(from),
-            3 => Window::SinceStartOf(self.duration()),
+            3 => Window::SinceStartOf(Period::utc(PeriodLength::Time(self.duration()))),
             4 => Window::Hopping { length: self.duration(), step: self.duration() },
             5 => Window::Blocks(1 + self.below(100)),
             _ => Window::Fixed { from, to: from + self.duration() },
@@ -107,7 +107,8 @@ impl Generator {
 
     fn terms(&mut self) -> Vec<Expr> {
         let (window, function) = (self.window(), self.pick(&Function::ALL).1);
-        let aggregate = |function, signals| Expr::Aggregate(Aggregate { function, signals, window });
+        let aggregate =
+            |function, signals| Expr::Aggregate(Aggregate { function, signals, window, result: None });
         if self.below(3) == 0 && !matches!(window, Window::Blocks(_)) {
             let count = if function.is_paired() { 2 } else { 1 + self.below(3) };
             return vec![aggregate(
@@ -158,7 +159,7 @@ impl Generator {
             is_paired |= matches!(node, Expr::Aggregate(aggregate) if aggregate.function.is_paired());
         });
         let unit = self.maybe(|g| Unit::new(g.pick(&Unit::spellings().collect::<Vec<_>>())));
-        if has_number && !is_paired {
+        if has_number && !is_paired && !condition.expr.has(Expr::derives_a_unit) {
             condition.visit_terms_mut(&mut |term| {
                 term.own_signals_mut().iter_mut().for_each(|signal| signal.unit = unit.clone());
             });
@@ -217,7 +218,7 @@ impl Generator {
         }
         for metric in Metric::ALL {
             let limit = self.random.r#gen::<f64>() + if metric.is_probability() { 0.0 } else { 2.0 };
-            request.bounds.extend(self.maybe(|g| Bound { metric, limit, strict: g.random.r#gen() }));
+            request.bounds.extend(self.maybe(|g| Bound::new(metric, limit, g.random.r#gen())));
             request.weights[metric] = self.maybe(|_| limit).unwrap_or(0.0);
         }
         request.strategy = self.pick(&Strategy::ALL);

@@ -51,8 +51,10 @@ fn syntax() {
         ("v@«\"\"»", "empty"),
         ("v@«<»urn:a b>", "IRI"),
         ("v@a > «1e999»", "too large"),
-        ("v@a for «1.5h»", "whole number"),
-        ("v@a for 5«min»", "ms, s, m"),
+        ("v@a for «1.5ms»", "whole number"),
+        ("v@a for 5«moments»", "ms, s, m"),
+        ("v@a for 1«mo»", "months"),
+        ("v@a for «5m1h»", "longest unit"),
         ("v@a as «true»", "keyword"),
         ("v@a > 1 «within» 5m", "after an operator"),
         ("v@a > 1 and «any»(v@b)", "operator over events"),
@@ -84,7 +86,26 @@ fn operators() {
 fn conditions() {
     check_patterns(&[
         ("«1 < 2»", "no signal"),
-        ("«v@a > avg(v@b over 1m)»", "all("),
+        ("«on@a and v@b < 5»", "`on@a == true`"),
+        ("«if(on@a, 1, 2) > 1»", "no test"),
+        ("«during(\"sat\")»", "no signal"),
+        ("«silent(v@a) or sum(v@a per 1h) > 1»", "mixed"),
+        ("«duration(v@a per 1h)»", "takes a test"),
+        ("«twavg(v@a > 1 per 1h)»", "duration(TEST"),
+        ("«twavg(avg(v@a over 1m) per 1h)»", "current values"),
+        ("«twavg(v@a - v@b over 5)»", "one signal"),
+        ("percentile(«101», v@a over 5)", "0 to 100"),
+        ("percentile(«v»@a over 5)", "percentile(95"),
+        ("«mod(v@a)»", "number of arguments"),
+        ("max(v@a«)» > 1", "window"),
+        ("volts@a * amps@a > «5 kW»", "product"),
+        ("integral(v@a per 1h) > «5 kW»", "kWh"),
+        ("rate(v@a per 1h) > «5 L»", "L/min"),
+        ("«2 km» < duration(v@a > 1 per 1h)", "cannot be converted"),
+        ("v@a > 1 and during(«\"mon-fir\"»)", "`fir` is not a day"),
+        ("v@a > 1 and during(«\"8am-6pm\"»)", "24-hour"),
+        ("v@a > 1 and during(«\"08:00-25:00\"»)", "24-hour"),
+        ("v@a > 1 and during(«\"mon,wed 08:00-12:00\"»)", "each day its hours"),
         ("«v@a > avg(v@a per 1m)»", "mixed"),
         ("«min(v@a per 1h) > avg(v@a per 1m)»", "mixed"),
         ("«min(v@a per 3) > min(v@b per 3)»", "one signal"),
@@ -113,7 +134,14 @@ fn clauses() {
         ("v@a require price «>» 1", "price <="),
         ("v@a require accuracy >= «90»", "90%"),
         ("v@a require price <= «5%»", "percentage"),
-        ("v@a require latency <= 2«sec»", "250ms"),
+        ("v@a require latency <= 2«ticks»", "250ms"),
+        ("v@a zone «\"Berlin\"»", "`Europe/Berlin`?"),
+        ("v@a zone «\"Europe/Berlim\"»", "`Europe/Berlin`?"),
+        ("sum(v@a over 7d every 1d) «zone \"Europe/Berlin\"»", "steps by UTC"),
+        ("all(v@a > 1, v@b > 1) within 1m «clear»", "clear when"),
+        ("«v@a > v@b» engine sparql", "current values of several signals"),
+        ("«increase(v@a per 1h)» engine sparql", "`increase(v@a per 1h)`"),
+        ("«sum(v@a per 1mo)» engine sparql", "UTC"),
         ("v@a prefer «price -1»", "negative"),
         ("v@a «prefer price 0»", "zero"),
         ("v@a prefer price 1, «price» 2", "twice"),
@@ -123,6 +151,20 @@ fn clauses() {
         ("v@a overload «drop»", "`shed`"),
         ("v@a overload shed «priority critical»", "never gives way"),
         ("v@a improve by «100%»", "below 100%"),
+    ]);
+}
+
+#[test]
+fn rules_on_states_are_led_to_the_form_that_finds_them() {
+    check_patterns(&[
+        ("«all»(v@a == true, v@b < 5 for 2m)", "`a and b for 2m`"),
+        ("v@a == true for 2m «and» v@b < 5", "a and b for 2m"),
+        ("(v@a == true and v@b < 5 «for» 2m)", "outside its brackets"),
+        ("v@a < 5 «during»(\"08:00-18:00\")", "with `and`"),
+        ("silent(v@a«,» 10m)", "silent(x) for 10m"),
+        ("«no» v@a for 10m", "`silent(x) for 5m`"),
+        ("«silent(v@a) > 1h»", "silent(x) for 10m"),
+        ("«coverage(v@a per 1h) < 90»", "90%"),
     ]);
 }
 

@@ -14,13 +14,17 @@ use table::zero;
 pub struct Unit(Name);
 
 /// `value * factor + offset`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Conversion {
     factor: crate::Number,
     offset: crate::Number,
 }
 
 impl Unit {
+    /// Rates, each with what it comes to in a second.
+    const PRODUCTS: [(&str, &str); 5] =
+        [("W", "J"), ("L/s", "L"), ("kg/s", "kg"), ("m/s", "m"), ("A", "A.s")];
+
     /// From any spelling that [`Unit::known`] takes. Any other text is a unit of its own.
     pub fn new(spelling: &str) -> Self {
         Self::known(spelling).unwrap_or_else(|| Self(spelling.trim().into()))
@@ -54,6 +58,25 @@ impl Unit {
             return Some(Conversion::NONE);
         }
         Conversion::between(spelling::find(&self.0)?, spelling::find(&target.0)?)
+    }
+
+    /// For the unit of an integral over time: that of what is integrated, and the conversion from that times seconds.
+    pub fn as_integral(&self) -> Option<(Self, Conversion)> {
+        let by_hours =
+            || Self::known(self.0.strip_suffix(".h")?).zip(Self::new("s").conversion_to(&Self::new("h")));
+        let by_seconds = || {
+            let mut known = Self::PRODUCTS.iter().map(|(rate, amount)| (Self::new(rate), Self::new(amount)));
+            known.find_map(|(rate, amount)| Some((rate, amount.conversion_to(self)?)))
+        };
+        by_hours().or_else(by_seconds)
+    }
+
+    /// For the unit of a rate: that of what is counted, if it has one, and the conversion from that a second.
+    pub fn as_rate(&self) -> Option<(Option<Self>, Conversion)> {
+        let mut known =
+            Self::PRODUCTS.iter().map(|(rate, amount)| (Self::new(rate), Some(Self::new(amount))));
+        let of = |(rate, amount): (Self, Option<Self>)| Some((amount, rate.conversion_to(self)?));
+        known.find_map(of).or_else(|| of((Self::new("Hz"), None)))
     }
 
     /// The conversion from a unit as a device spells it. What this unit measures settles a spelling with
@@ -95,11 +118,14 @@ impl Conversion {
 
     /// Keeps 12 digits, so that 68 °F is exactly 20 °C and does not pass `> 20`.
     pub fn apply(self, value: f64) -> f64 {
+        if self.is_none() {
+            return value;
+        }
         let scaled = value * self.factor.0;
         let magnitude = scaled.abs().max(self.offset.abs());
         let grain = 10f64.powi(11 - magnitude.log10().floor().clamp(-400.0, 400.0) as i32);
         let exact = scaled + self.offset.0;
-        if self.is_none() || !grain.is_normal() { exact } else { (exact * grain).round() / grain }
+        if grain.is_normal() { (exact * grain).round() / grain } else { exact }
     }
 }
 

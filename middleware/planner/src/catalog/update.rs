@@ -93,6 +93,8 @@ impl<'a> Update<'a> {
         let before = self.catalog.directory.get(change.id());
         if let (ServiceChange::Replaced(service), Some((id, _))) = (change, before)
             && self.catalog.entry(id).delivers_the_same(service)
+            // Requests may read those, so they are indexed anew.
+            && self.service(id).constants == service.constants
         {
             self.edit(id, service);
             return None;
@@ -176,6 +178,7 @@ impl<'a> Update<'a> {
 
     /// Rebuilds all that depends on what names mean.
     fn index_all(&mut self) {
+        self.catalog.constants.0.clear();
         for (signal, providers) in std::mem::take(&mut self.catalog.providers) {
             self.former.entry(signal).or_insert_with(|| providers.iter().map(|one| one.service).collect());
         }
@@ -217,8 +220,11 @@ impl<'a> Update<'a> {
     }
 
     fn index(&mut self, id: ServiceId) {
-        let order = self.catalog.entry(id).order;
-        for (column, observed) in self.service(id).observed().iter().enumerate() {
+        let (order, service) = (self.catalog.entry(id).order, self.service(id));
+        for (column, observed) in service.observed().iter().enumerate() {
+            if !service.constants.is_empty() {
+                self.catalog.constants.0.insert((self.catalog.names.features.resolve(&observed.feature), id));
+            }
             for property in self.catalog.names.with_wider(&observed.property) {
                 let signal = (property, self.catalog.names.features.resolve(&observed.feature));
                 self.remember(&signal);
@@ -238,6 +244,7 @@ impl<'a> Update<'a> {
         for observed in self.service(id).observed() {
             let former = renamed.get(&observed.feature).cloned();
             let feature = former.unwrap_or_else(|| self.catalog.names.features.resolve(&observed.feature));
+            self.catalog.constants.0.remove(&(feature.clone(), id));
             for property in self.catalog.names.with_wider(&observed.property) {
                 let signal = (property, feature.clone());
                 self.remember(&signal);

@@ -49,9 +49,8 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
         return format!("no live source in place of {}", dead.join(", "));
     }
     let broken = plan.brief.bounds.iter().filter(|bound| !bound.holds(quality[bound.metric]));
-    let rounded = |value: f64| (value * 1e4).round() / 1e4;
     broken
-        .map(|bound| format!("{bound} is broken, at {}", rounded(quality[bound.metric])))
+        .map(|bound| format!("{bound} is broken, at {}", bound.show(quality[bound.metric], 4)))
         .collect::<Vec<_>>()
         .join("; ")
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use eventloom_engine::Lookback;
-use eventloom_model::{Duration, Expr, ServiceId, Value};
+use eventloom_model::{Clear, Duration, ServiceId};
 use eventloom_planner::{Brief, Choices};
 
+use crate::clearing::owner;
 use crate::context::Context;
 use crate::instances::Instance;
 use crate::instances::fan_out::Hop;
-use crate::sources::health::SILENT_PERIODS;
 use crate::sources::log::Retention;
 use crate::sources::source::Source;
 
@@ -23,9 +23,12 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
     let instance = &mut cx.instances[id];
     let before = std::mem::replace(&mut instance.candidates, Choices::candidates(&cx.catalog, brief));
     cx.usage.replace_candidates(id, &before, &instance.candidates);
-    let periods = instance.candidates.iter().filter_map(|service| cx.sources[*service].health().period);
+    let lifetimes = instance.candidates.iter().filter_map(|service| cx.sources[*service].health().lifetime);
     // One period more, since a silence in recorded data shows only with a stand-in's next reading.
-    instance.silence = periods.max().unwrap_or_default() * (SILENT_PERIODS + 1);
+    instance.silence = lifetimes.map(|lifetime| lifetime.limit + lifetime.period).max().unwrap_or_default();
+    let request = cx.requests.get(&instance.request).map(|running| &running.request);
+    instance.breaks_ties = owner(&instance.request).is_some()
+        || request.is_some_and(|request| matches!(request.clear, Some(Clear::When(_))));
     let patience = instance.candidates.iter().filter_map(|id| cx.sources[*id].patience());
     instance.silence = patience.fold(instance.silence, Duration::max);
     instance.horizon = instance.silence + Retention::least(&cx.settings).lateness;
@@ -42,6 +45,9 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
 /// Has a candidate's log keep, and its columns hold, what an instance needs.
 pub(crate) fn impose_needs(instance: &Instance, service: ServiceId, source: &mut Source) {
     source.need(Lookback { time: instance.lookback.time + instance.silence, ..instance.lookback });
+    if instance.breaks_ties {
+        source.need_order();
+    }
     let first = instance.columns.partition_point(|(other, ..)| *other < service);
     for &(_, column, as_numbers) in instance.columns[first..].iter().take_while(|(own, ..)| *own == service) {
         source.need_column(column, as_numbers);
@@ -58,14 +64,8 @@ pub(crate) fn impose_former_needs(instance: &Instance, service: ServiceId, sourc
 
 /// The columns that a brief calculates with (true) or compares with text (false). Sorted.
 fn typed_columns(cx: &Context, brief: &Brief) -> Vec<(ServiceId, usize, bool)> {
-    let mut uses = BTreeSet::new();
-    for condition in brief.pattern.conditions() {
-        let mut worded = false;
-        condition.expr.visit(&mut |term| worded |= matches!(term, Expr::Constant(Value::Text(_))));
-        if worded || condition.needs_numbers() {
-            uses.extend(condition.signals().into_iter().map(|signal| (signal, !worded)));
-        }
-    }
+    let uses: BTreeSet<_> =
+        brief.pattern.conditions().into_iter().flat_map(|one| one.typed_signals()).collect();
     let feeds =
         uses.into_iter().flat_map(|(signal, numbers)| cx.catalog.feeds(signal).map(move |f| (f, numbers)));
     let feeds = feeds.filter(|(feed, _)| feed.through.is_none());

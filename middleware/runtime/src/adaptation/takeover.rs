@@ -136,6 +136,12 @@ pub(crate) fn enlist(cx: &mut Context, id: usize) {
         watermark(cx, id);
     }
     start_reading(cx, id, &sources);
+    let (is_live, instance) = (cx.is_live(), &mut cx.instances[id]);
+    // It is to miss a service even if no reading ever starts its clock.
+    if is_live && instance.clock.newest == Timestamp::MIN && instance.plan.brief.pattern.watches_silence() {
+        instance.clock.observe(cx.now, cx.now);
+        instance.started = instance.started.max(cx.now);
+    }
     if cx.is_live() {
         note_stand_ins(cx, id);
     }

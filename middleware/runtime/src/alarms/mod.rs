@@ -5,6 +5,7 @@
 
 pub(crate) mod record;
 mod runs;
+mod tie;
 mod watch;
 mod witness;
 
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use eventloom_model::{Clear, Name, ServiceId, Timestamp};
 
 use self::record::{Alarm, AlarmChange, Ending};
+use self::tie::clears_last;
 use self::watch::{REMEMBERED, Watch};
 use self::witness::quiet_until;
 use crate::clearing::{cleared_by, clearer, owner};
@@ -219,7 +221,8 @@ impl AlarmTable {
                 let open = evaluator
                     .earliest_open(cx, id)
                     .min(instance.corrections.earliest().unwrap_or(Timestamp::MAX));
-                watch.judge_clears(subject, ends, open.previous(), &mut changes);
+                let wins_tie = |time| clearer.is_some_and(|clearer| clears_last(cx, id, clearer, time));
+                watch.judge_clears(subject, (ends, wins_tie), open.previous(), &mut changes);
                 None
             }
         };

@@ -148,16 +148,22 @@ impl Watch {
         self.active.as_ref().map(|alarm| ends(alarm.last))
     }
 
-    /// For `clear when`, with the ends of that pattern's matches. At one instant, raising wins.
+    /// For `clear when`, with the ends of that pattern's matches, and whether one wins over a raising match
+    /// of its own instant.
     pub(super) fn judge_clears(
         &mut self,
         subject: Subject,
-        clears: &VecDeque<Timestamp>,
+        (clears, wins_tie): (&VecDeque<Timestamp>, impl Fn(Timestamp) -> bool),
         watermark: Timestamp,
         out: &mut Changes,
     ) {
+        // The readings that have decided a tie may be gone by now.
+        let is_tie = |alarm: &&Alarm| alarm.cleared == Some((alarm.last, Ending::Pattern));
+        let won: Vec<_> = self.cleared.iter().filter(is_tie).map(|alarm| alarm.last).collect();
+        let wins_tie = |time| won.contains(&time) || wins_tie(time);
         let ends = &|time: Timestamp| {
-            clears.get(clears.partition_point(|clear| *clear <= time)).copied().unwrap_or(Timestamp::MAX)
+            let later = clears.range(clears.partition_point(|clear| *clear < time)..);
+            later.copied().find(|clear| *clear > time || wins_tie(time)).unwrap_or(Timestamp::MAX)
         };
         self.judge(&Rule { subject, ending: Ending::Pattern, watermark, ends, ended: ends }, out);
         self.runs.trim(REMEMBERED);
@@ -234,7 +240,7 @@ impl Watch {
             let was_cleared = || {
                 let cleared = self.find(alarm).and_then(|alarm| alarm.cleared);
                 cleared.is_some_and(|(time, ending)| {
-                    ending == Ending::Pattern && one.last < time && time < next.first
+                    ending == Ending::Pattern && one.last <= time && time < next.first
                 })
             };
             !(is_settled && rule.ending == Ending::Quiet)

@@ -1,12 +1,11 @@
 //! Whether a quiet stretch was seen to be quiet.
 //!
-//! A death shows only after three periods, and `clear after` may be shorter than that. So a source
+//! A death shows only after the silence limit, and `clear after` may be shorter than that. So a source
 //! that owes a reading at the deadline puts it off.
 
 use eventloom_model::{Duration, Timestamp};
 
 use crate::context::Context;
-use crate::sources::health::SILENT_PERIODS;
 
 /// When the instance will have watched for `quiet` after `since`. `Timestamp::MAX` if that
 /// depends on a reading that has not come.
@@ -28,7 +27,7 @@ pub(super) fn quiet_until(cx: &Context, id: usize, mut since: Timestamp, quiet: 
             }
             let later = columns().filter_map(|column| column.between(deadline.next()..Timestamp::MAX).next());
             let Some(back) = later.map(|(time, _)| *time).min() else { return Timestamp::MAX };
-            if back > before + period * SILENT_PERIODS {
+            if source.health().limit().is_some_and(|limit| back > before + limit) {
                 since = back;
                 continue 'afresh;
             }

@@ -9,6 +9,7 @@ pub(crate) mod plan_history;
 
 use std::collections::BTreeMap;
 
+use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Name, Quality, ServiceId, Timestamp};
 
 use self::plan_history::{PlanHistory, plan_history};
@@ -160,9 +161,12 @@ impl Checkpointer<'_> {
         let source = &self.cx.sources[id];
         let of_instance = |watcher: &usize| {
             let instance = &self.cx.instances[*watcher];
-            source
-                .log()
-                .needed_since(instance.lookback, instance.clock.watermark(self.cx.now).max(source.latest()))
+            // A data folder keeps each signal's last dropped value, so that one need not hold retention up.
+            let readings = if instance.lookback.readings == 1 { 0 } else { instance.lookback.readings };
+            source.log().needed_since(
+                Lookback { readings, ..instance.lookback },
+                instance.clock.watermark(self.cx.now).max(source.latest()),
+            )
         };
         self.cx.usage.watchers(id).iter().map(of_instance).min()
     }

@@ -51,7 +51,7 @@ impl PastPattern {
             return (!meanings.is_empty()).then_some(Self { request: None, meanings });
         }
         // The name of a `clear when` pattern cannot be written.
-        let request = Request { name: "former".into(), ..Request::clone(&epoch.request) };
+        let request = Request { name: "former".into(), ..epoch.request.unwritten() };
         Some(Self { request: Some(request.to_string()), meanings: epoch.brief.meanings.clone() })
     }
 

@@ -39,6 +39,7 @@ impl Context {
                 self.spread(service, cause, is_better, from)
             }
             SourceEvent::Returned { service, last } => self.rewind_readers(service, last),
+            SourceEvent::Lapsed { service, from } => self.renew_lapses(service, from),
             SourceEvent::Relinked(service) => self.wake_readers(service),
             SourceEvent::Paced(service) => {
                 for reader in self.usage.readers(service).to_vec() {
@@ -120,6 +121,18 @@ impl Context {
             let missed = reading.map(|index| instance.stretch(index)).find(|times| times.end > last.next());
             if let Some(times) = missed.filter(|_| instance.plan.brief.strategy != Strategy::Never) {
                 instance.rewind_to(times.start.max(last.next()));
+                self.make_ready(reader);
+            }
+        }
+    }
+
+    /// Has the circuits to which it matters how long a service's values last built anew.
+    fn renew_lapses(&mut self, service: ServiceId, from: Timestamp) {
+        for reader in self.usage.readers(service).to_vec() {
+            let instance = &mut self.instances[reader];
+            if instance.epochs.iter().flat_map(|epoch| &epoch.lapsing).any(|(own, _)| *own == service) {
+                instance.is_outdated = true;
+                instance.rewind_to(from);
                 self.make_ready(reader);
             }
         }

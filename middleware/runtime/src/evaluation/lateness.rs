@@ -2,6 +2,7 @@
 
 use eventloom_model::{Feed, ServiceId, Strategy, Timestamp};
 
+use super::lapses::bridged_from;
 use super::namesakes::has_read_namesake;
 use super::readers::pin_sources;
 use crate::context::Context;
@@ -44,6 +45,8 @@ pub(super) fn note_late(cx: &mut Context, id: usize, service: ServiceId, time: T
     let (source, is_live) = (&cx.sources[service], cx.is_live());
     let first =
         if source.was_away(time..=time) { source.log().last_before(time).next().min(time) } else { time };
+    let first = bridged_from(cx, &cx.instances[id].epochs[first_epoch], service, time)
+        .map_or(first, |from| from.min(first));
     let instance = &mut cx.instances[id];
     let epoch = &instance.epochs[instance.active];
     let first = if is_instantaneous { time } else { first.max(time - instance.horizon) };

@@ -22,6 +22,8 @@ pub(crate) struct Lineage {
     pub predecessors: Vec<(Range<Timestamp>, Feed)>,
     /// How many readings more its signal has had than the feed itself.
     pub shift: i64,
+    /// The first instant at which its instance can miss a service that has never sent anything.
+    pub watched_from: Option<Timestamp>,
 }
 
 impl Lineage {
@@ -55,6 +57,8 @@ impl<'a> Lineages<'a> {
             namesakes: self.namesakes.others(catalog, feed),
             predecessors: predecessors(instance, epoch, feed, since),
             shift: count_shift(catalog, instance, epoch, feed),
+            watched_from: Some(instance.born.max(instance.started.next()))
+                .filter(|time| *time > Timestamp::MIN.next()),
         }
     }
 }

@@ -9,8 +9,10 @@ mod corrector;
 pub(crate) mod counting;
 mod emission;
 pub(crate) mod jobs;
+mod lapses;
 mod lateness;
 pub(crate) mod lineage;
+mod markers;
 mod namesakes;
 mod opening;
 pub(crate) mod progress;
@@ -18,6 +20,7 @@ pub(crate) mod queries;
 pub(crate) mod readers;
 pub(crate) mod recall;
 pub(crate) mod remote;
+mod standing;
 pub(crate) mod watermark;
 
 use std::collections::VecDeque;
@@ -31,12 +34,14 @@ use self::corrector::{Corrector, take_answer};
 use self::counting::count_late;
 use self::emission::{accept_live, emit, report_failure, report_gap};
 use self::jobs::{HistoryAnswer, HistoryJob};
+use self::lapses::bridged_from;
 use self::lateness::note_late;
 use self::opening::open_warm;
 use self::queries::QueryJobs;
 use self::readers::{forget_epochs, pin_sources, unpin_sources};
 use self::recall::{warm_from, whole_since};
 use self::remote::Stays;
+use self::standing::standing_match;
 use self::watermark::{closes, limit_stall, watermark};
 use crate::clearing::cleared_by;
 use crate::context::Context;
@@ -199,8 +204,9 @@ impl Evaluator {
             let instance = &mut cx.instances[id];
             inputs += instance.plan.brief.breadth();
             instance.corrections.count_reading();
+            let instance = &cx.instances[id];
             // The engine notices by itself what its open circuit has passed.
-            if time <= instance.evaluated
+            if bridged_from(cx, instance.last_epoch(), service, time).unwrap_or(time) <= instance.evaluated
                 || (time < instance.last_epoch().from && !instance.former.is_empty())
             {
                 note_late(cx, id, service, time);
@@ -423,6 +429,9 @@ impl Evaluator {
             instance.corrections.add_late(due..=instance.evaluated);
         }
         let next = instance.epochs.get(instance.active + 1).map_or(wanted, |next| next.from);
+        // A circuit that has missed a lapse, or has seen one too many, cannot tell what is due.
+        let sees_lapses = instance.epochs.get(instance.active).is_some_and(|epoch| !epoch.lapsing.is_empty());
+        let wanted = if sees_lapses { Timestamp::MIN } else { wanted };
         let from = wanted.min(due).min(next).max(instance.evaluated.next());
         let active = instance.epoch_at(from);
         if std::mem::replace(&mut instance.active, active) != active {
@@ -439,8 +448,15 @@ impl Evaluator {
         let is_news = std::mem::replace(&mut instance.log_begins, whole) < whole;
         // A query does not answer for the time before it began.
         let from = if epoch.brief.pattern.query().is_some() { first } else { from };
+        if std::mem::take(&mut instance.is_outdated) {
+            instance.outlet.iter().for_each(|outlet| self.engine.stop_sharing(outlet));
+        }
+        let standing = std::mem::take(&mut instance.looks_back).then(|| standing_match(cx, id)).flatten();
         let (outlet, readings) = open_warm(&mut self.engine, cx, id, from);
         let instance = &mut cx.instances[id];
+        if let Some(end) = standing {
+            instance.corrections.add_late(end..=end);
+        }
         if let Some(old) = instance.outlet.replace(outlet) {
             self.engine.close(old);
         }

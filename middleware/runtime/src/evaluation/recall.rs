@@ -6,6 +6,7 @@ use eventloom_engine::{Need, Recalled, Wanted};
 use eventloom_model::{Feed, Reading, ServiceId, Timestamp, Value};
 
 use super::lineage::Lineage;
+use super::markers::annotate;
 use crate::instances::Epoch;
 use crate::sources::log::Series;
 use crate::sources::source::Source;
@@ -47,32 +48,38 @@ pub(crate) fn recall(
             }
         }
         Wanted::Values(feed, need) => {
-            let (own, lineage) = (series(sources, feed), lineage(feed));
-            let shift = lineage.shift;
-            let count = own.count_before(need.since).saturating_add_signed(shift);
-            let Some(size) = need.block.map(u64::from) else {
-                let mut recalled = pieced_together(sources, &lineage, feed, need);
-                recalled.before = count.saturating_sub(recalled.before);
-                recalled.pieced |= shift != 0;
-                return recalled;
-            };
-            // Back to the start of the block or, if that is no longer there, on to the next one.
-            let (first, begun) = (own.position(need.since), (count % size) as usize);
-            let mut readings = Vec::new();
-            if first < begun {
-                let need = Need { earlier: begun, block: None, ..need };
-                let mut earlier = pieced_together(sources, &lineage, feed, need);
-                earlier.readings.truncate(begun);
-                readings = if earlier.before == begun as u64 { earlier.readings } else { readings };
-            }
-            let start = first
-                .checked_sub(begun)
-                .unwrap_or(first + (size as usize - begun) * usize::from(readings.is_empty()));
-            let pieced = shift != 0 || !readings.is_empty();
-            readings.extend(own.entries.iter().skip(start).map(|entry| converted(feed, entry)));
-            Recalled { readings, pieced, before: 0 }
+            let lineage = lineage(feed);
+            let mut past = values(sources, &lineage, feed, need);
+            annotate(sources, &lineage, feed, need, &mut past);
+            past
         }
     }
+}
+
+fn values(sources: &impl Sources, lineage: &Lineage, feed: &Feed, need: Need) -> Recalled {
+    let (own, shift) = (series(sources, feed), lineage.shift);
+    let count = own.count_before(need.since).saturating_add_signed(shift);
+    let Some(size) = need.block.map(u64::from) else {
+        let mut recalled = pieced_together(sources, lineage, feed, need);
+        recalled.before = count.saturating_sub(recalled.before);
+        recalled.pieced |= shift != 0;
+        return recalled;
+    };
+    // Back to the start of the block or, if that is no longer there, on to the next one.
+    let (first, begun) = (own.position(need.since), (count % size) as usize);
+    let mut readings = Vec::new();
+    if first < begun {
+        let need = Need { earlier: begun, block: None, ..need };
+        let mut earlier = pieced_together(sources, lineage, feed, need);
+        earlier.readings.truncate(begun);
+        readings = if earlier.before == begun as u64 { earlier.readings } else { readings };
+    }
+    let start = first
+        .checked_sub(begun)
+        .unwrap_or(first + (size as usize - begun) * usize::from(readings.is_empty()));
+    let pieced = shift != 0 || !readings.is_empty();
+    readings.extend(own.entries.iter().skip(start).map(|entry| converted(feed, entry)));
+    Recalled { readings, pieced, ..Recalled::default() }
 }
 
 fn series<'a>(sources: &'a impl Sources, feed: &Feed) -> &'a Series<Value> {
@@ -127,7 +134,12 @@ fn pieced_together(sources: &impl Sources, lineage: &Lineage, feed: &Feed, need:
         older.chunk_by(|a, b| a.1.time == b.1.time).rev().skip(need.earlier).map(<[_]>::len).sum();
     readings.drain(..spare);
     let before = readings.partition_point(|(_, reading)| reading.time < need.since) as u64;
-    Recalled { before, pieced: readings.iter().any(|(service, _)| *service != feed.service), readings }
+    Recalled {
+        before,
+        pieced: readings.iter().any(|(service, _)| *service != feed.service),
+        readings,
+        ..Recalled::default()
+    }
 }
 
 /// The stretches in which a feed was away. If `open`, the time since its last reading is one.

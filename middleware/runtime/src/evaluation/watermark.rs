@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use eventloom_model::{Duration, Reading, ServiceId, Timestamp};
 
+use super::lapses::{decided_at, decided_through};
 use super::progress::Watermarks;
 use crate::context::Context;
 use crate::holds::awaited::Expected;
@@ -19,14 +20,18 @@ const GRACE: Duration = Duration::seconds(4);
 /// The last closed instant of an instance.
 #[inline]
 pub(crate) fn watermark(cx: &mut Context, id: usize) -> Timestamp {
-    if !cx.is_live() || cx.end != Timestamp::MAX {
+    if cx.end != Timestamp::MAX {
         return cx.now.min(cx.end);
+    }
+    if !cx.is_live() {
+        return decided_through(cx, id, cx.now).max(cx.instances[id].watermark.min(cx.now));
     }
     if cx.instances[id].clock.hold.is_some() {
         renew_hold(cx, id);
     }
     let watermarks = Watermarks::of(cx, id);
     let ((least, _), has_unmeasured) = (watermarks.least(), watermarks.has_unmeasured());
+    let least = decided_through(cx, id, least);
     let instance = &mut cx.instances[id];
     let assumed = if has_unmeasured { ASSUMED_DELAY } else { Duration::ZERO };
     instance.clock.wait = instance.stated_wait.unwrap_or(instance.least_wait.max(assumed));
@@ -36,6 +41,7 @@ pub(crate) fn watermark(cx: &mut Context, id: usize) -> Timestamp {
 /// When an instant of an instance will close if no more readings come. If that takes a reading, it is awaited.
 #[inline]
 pub(crate) fn closes(cx: &mut Context, id: usize, time: Timestamp) -> Timestamp {
+    let time = if cx.end == Timestamp::MAX { decided_at(cx, id, time) } else { time };
     if !cx.is_live() || time == Timestamp::MAX {
         return time.max(cx.now.next());
     }

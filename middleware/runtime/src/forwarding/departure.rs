@@ -50,7 +50,16 @@ pub(super) fn depart(
     }
     let (pattern, feeds) = outline_for_host(cx, id)?;
     let (epoch, from) = (instance.last_epoch(), instance.evaluated.next());
-    let need = Need { since: epoch.lookback.since(from), earlier: epoch.lookback.readings, block: None };
+    let (since, earlier, lapses) =
+        (epoch.lookback.since(from), epoch.lookback.readings, !epoch.lapsing.is_empty());
+    let need = Need {
+        since,
+        earlier,
+        block: None,
+        lapses,
+        silence: epoch.brief.pattern.watches_silence(),
+        baselines: false,
+    };
     let stretches: Vec<Range<usize>> = feeds.iter().map(|feed| stretch_of(cx, feed, need)).collect();
     let size: usize = stretches.iter().map(Range::len).sum();
     if size > *quota {
@@ -62,11 +71,19 @@ pub(super) fn depart(
     }
     let lineages = Lineages::new(&cx.catalog, &cx.sources, instance);
     let lineage = |feed: &Feed| lineages.of(instance.epochs.len() - 1, feed, from..Timestamp::MAX);
-    if feeds.iter().any(|feed| recall(&cx.sources, lineage, Wanted::Values(feed, need)).pieced) {
-        return Err("its windows still hold a stand-in's readings");
+    for past in feeds.iter().map(|feed| recall(&cx.sources, lineage, Wanted::Values(feed, need))) {
+        if past.pieced {
+            return Err("its windows still hold a stand-in's readings");
+        } else if !past.markers.is_empty() {
+            return Err("it rests on a time in which a sensor was down, in maintenance or yet to be heard");
+        }
     }
     *quota -= size;
-    let pasts = feeds.iter().zip(stretches).map(|(feed, stretch)| past_of(cx, feed, stretch)).collect();
+    let pasts = feeds
+        .iter()
+        .zip(stretches)
+        .map(|(feed, stretch)| (past_of(cx, feed, stretch), cx.sources[feed.service].health().lifetime))
+        .collect();
     evaluator.begin_stay(cx, id, host, feeds, Opening { pattern, from, pasts });
     Ok(true)
 }

@@ -37,7 +37,10 @@ impl Guest {
         let retention =
             Retention { lookback, lateness: Duration::MAX, most: KEPT_FOR_LATENESS, pinned: Timestamp::MIN };
         let sources = SourceTable::new(
-            pasts.into_iter().map(|past| Source::with_past(past, retention, watermark)).collect(),
+            pasts
+                .into_iter()
+                .map(|(past, lifetime)| Source::with_past(past, lifetime, retention, watermark))
+                .collect(),
         );
         let mut guest =
             Self { engine: Engine::default(), circuit, lookback, sources, outlet: None, watermark };

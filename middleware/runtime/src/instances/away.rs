@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use eventloom_engine::Detection;
-use eventloom_model::{Circuit, Feature, Feed, Name, Pattern, Timestamp, Value, local_name};
+use eventloom_model::{Circuit, Feature, Feed, Lifetime, Name, Pattern, Timestamp, Value, local_name};
 
 use crate::sources::log::Past;
 
@@ -39,7 +39,7 @@ impl Away {
             let Feed { signal, service, .. } = self.feeds.get(evidence.service.index())?;
             let Feature::Named(feature) = &signal.feature else { return None };
             evidence.signal = format!("{}@{}", local_name(&signal.property), local_name(feature)).into();
-            evidence.service = *service;
+            (evidence.service, evidence.unit) = (*service, signal.unit.clone());
         }
         detection.evidence.sort_by(|a, b| (a.time, &a.signal).cmp(&(b.time, &b.signal)));
         for silence in &mut detection.silences {
@@ -55,5 +55,5 @@ pub struct Opening {
     /// The first instant that the host answers for.
     pub from: Timestamp,
     /// By signal.
-    pub pasts: Vec<Past>,
+    pub pasts: Vec<(Past, Option<Lifetime>)>,
 }

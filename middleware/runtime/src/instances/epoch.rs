@@ -1,5 +1,6 @@
 //! One plan of an instance, and the time from which its matches count.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use eventloom_engine::Lookback;
@@ -22,6 +23,8 @@ pub(crate) struct Epoch {
     pub lookback: Lookback,
     pub circuit: Arc<Circuit>,
     pub sources: Vec<ServiceId>,
+    /// The services and columns whose values it matters to it that they lapse. Sorted.
+    pub lapsing: Box<[(ServiceId, usize)]>,
     /// Whether no reading of another instant can change a match, so that a match need not wait.
     pub is_instantaneous: bool,
 }
@@ -37,6 +40,7 @@ impl Epoch {
             lookback,
             brief,
             sources,
+            lapsing: lapsing(&circuit),
             is_instantaneous: is_instantaneous(&circuit),
             circuit,
         }
@@ -84,6 +88,19 @@ impl Epoch {
             _ => None,
         }
     }
+}
+
+fn lapsing(circuit: &Circuit) -> Box<[(ServiceId, usize)]> {
+    let mut found = BTreeSet::new();
+    circuit.visit_leaves(&mut |leaf| {
+        if let Circuit::Condition(condition, feeds) = leaf
+            && condition.sees_lapses()
+            && feeds.iter().all(|feed| feed.through.is_none())
+        {
+            found.extend(feeds.iter().map(|feed| (feed.service, feed.column)));
+        }
+    });
+    found.into_iter().collect()
 }
 
 fn is_instantaneous(circuit: &Circuit) -> bool {

@@ -82,6 +82,12 @@ pub(crate) struct Instance {
     pub away: Option<Box<Away>>,
     /// Its circuit is to be opened anew, for the instants from this time on.
     pub rewind: Option<Timestamp>,
+    /// Whether its open circuit has missed news that is no reading, so that no other may share its operators.
+    pub is_outdated: bool,
+    /// Whether it is yet to look if its condition held when it started.
+    pub looks_back: bool,
+    /// Whether it raises or clears an alarm that `clear when` ends.
+    pub breaks_ties: bool,
     /// The feeds that have been replaced, the latest last.
     pub former: Vec<Feed>,
     /// The latest last.
@@ -191,6 +197,9 @@ impl Instance {
             lane: Lane::SHARED,
             away: None,
             rewind: None,
+            is_outdated: false,
+            looks_back: false,
+            breaks_ties: false,
             former: Vec::new(),
             count_shifts: Vec::new(),
             unknown_before: None,

@@ -78,14 +78,17 @@ pub(crate) fn keep(condition: &Condition, is_strict: bool) -> Keep {
 
 /// Whether all its terms are what a sample gives a fair estimate of.
 fn is_estimated(expr: &Expr) -> bool {
-    let mut is_fair = true;
+    let mut is_fair = !expr.reads_current_values();
     expr.visit(&mut |term| {
         is_fair &= match term {
             Expr::Aggregate(one) => {
                 matches!(one.function, Function::Avg | Function::Median)
                     && !matches!(one.window, Window::Blocks(_))
             }
-            term => matches!(term, Expr::Signal(_) | Expr::Constant(_) | Expr::Unary(..) | Expr::Binary(..)),
+            term => matches!(
+                term,
+                Expr::Signal(_) | Expr::Constant(_) | Expr::Unary(..) | Expr::Binary(..) | Expr::Call(..)
+            ),
         }
     });
     is_fair

@@ -111,7 +111,16 @@ impl Node {
     pub fn begin(&mut self, time: Timestamp) {
         self.cx.now = time;
         self.cx.monitor(|monitor| monitor.begin());
-        self.cx.instances.iter_mut().for_each(|instance| instance.begin(time));
+        for id in self.cx.all_instances() {
+            let instance = &mut self.cx.instances[id];
+            instance.begin(time);
+            // A service that sends nothing is missed from here on.
+            if instance.plan.brief.pattern.watches_silence() {
+                (instance.born, instance.is_outdated) = (time, true);
+                instance.reopen_at(Timestamp::MIN);
+                self.cx.make_ready(id);
+            }
+        }
     }
 
     /// The node at this time, for a call on one of its parts.
@@ -168,9 +177,9 @@ impl Node {
         if self.cx.is_live() {
             // Nothing more is on its way, so every wait can end.
             self.move_to(self.cx.now + LONGEST_WAIT);
-            self.cx.all_instances().into_iter().for_each(|id| self.cx.make_ready(id));
-            self.settle(true);
         }
+        self.cx.all_instances().into_iter().for_each(|id| self.cx.make_ready(id));
+        self.settle(true);
     }
 
     /// At the end of a replay, a source that holds matches back will never speak again.

@@ -3,7 +3,7 @@
 //! Most patterns only lose matches when they lose readings. A `no`, a `for` and most aggregates can gain some.
 
 use eventloom_engine::Test;
-use eventloom_model::{Circuit, Conversion, Expr, ServiceId, Value};
+use eventloom_model::{Circuit, Conversion, Expr, Lifetime, ServiceId, Value};
 
 use crate::instances::Instance;
 use crate::instances::sensitivity::{Keep, keep, visit};
@@ -16,6 +16,9 @@ pub(super) struct Guard {
     pub is_opaque: bool,
     /// Whether it is a complex service of which every match is needed.
     keeps_matches: bool,
+    /// How many readings in a row may be missing before a `for` is broken by that, and how many are.
+    most_missing: Option<i64>,
+    missing: i64,
 }
 
 struct Use {
@@ -30,13 +33,17 @@ struct Use {
 }
 
 impl Guard {
-    pub fn add(&mut self, instance: &Instance, stream: ServiceId) {
+    pub fn add(&mut self, instance: &Instance, stream: ServiceId, lifetime: Option<Lifetime>) {
         visit(instance, &mut |leaf, is_strict| match leaf {
             Circuit::Condition(condition, feeds) => {
                 for feed in feeds.iter().filter(|feed| feed.service == stream && feed.through.is_none()) {
                     let (expr, column, conversion) = (&condition.expr, feed.column, feed.conversion);
                     let (test, keep) = (Test::of(expr), keep(condition, is_strict));
                     self.is_opaque |= test.is_none();
+                    if let Some(Lifetime { limit, period }) = lifetime.filter(|_| keep == Keep::Breaking) {
+                        // One period is left for jitter.
+                        self.most_missing = Some(limit.0 / period.0 - 2);
+                    }
                     if !self.uses.iter().any(|one| (&one.expr, one.column, one.keep) == (expr, column, keep))
                     {
                         self.uses.push(Use {
@@ -80,12 +87,21 @@ impl Guard {
             let Some(passes) = one.passes(values) else { continue };
             is_needed |= match one.keep {
                 Keep::Passing => passes,
-                Keep::Breaking => !passes && (one.is_armed || !is_newest),
+                Keep::Breaking if passes => {
+                    one.is_armed && self.most_missing.is_some_and(|most| self.missing >= most)
+                }
+                Keep::Breaking => one.is_armed || !is_newest,
                 _ => true,
             };
             one.is_armed = passes || (one.is_armed && !is_newest);
         }
         is_needed
+    }
+
+    /// Notes what has become of a reading.
+    #[inline]
+    pub fn note(&mut self, is_shed: bool) {
+        self.missing = if is_shed { self.missing + 1 } else { 0 };
     }
 }
 

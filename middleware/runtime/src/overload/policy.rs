@@ -292,11 +292,11 @@ impl Policies {
         let valve =
             |shedder, lane| Valve { shedder, lane, guard: Guard::default(), flow: Default::default() };
         let mut whole = own.and_then(|own| self.shedder(own)).map(|shedder| valve(shedder, Lane::SHARED));
-        let mut lanes = BTreeMap::new();
+        let (mut lanes, lifetime) = (BTreeMap::new(), cx.sources[id].health().lifetime);
         for instance in evaluators(cx, id).map(|id| &cx.instances[id]) {
-            whole.iter_mut().for_each(|whole| whole.guard.add(instance, id));
+            whole.iter_mut().for_each(|whole| whole.guard.add(instance, id, lifetime));
             if let Some(&Wish { shedder: Some(shedder), lane, .. }) = wishes.get(&instance.request) {
-                lanes.entry(lane).or_insert_with(|| valve(shedder, lane)).guard.add(instance, id);
+                lanes.entry(lane).or_insert_with(|| valve(shedder, lane)).guard.add(instance, id, lifetime);
             }
         }
         whole.into_iter().chain(lanes.into_values()).collect()

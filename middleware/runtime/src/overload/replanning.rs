@@ -26,7 +26,7 @@ pub(super) fn lighten(
 ) -> Vec<Option<Name>> {
     let Some(running) = cx.requests.get(name) else { return Vec::new() };
     let weights = Metrics::from_fn(|metric| f64::from(metric == Metric::Bandwidth));
-    let request = Request { weights, ..Request::clone(&running.request) };
+    let request = Request { weights, ..running.request.unwritten() };
     let has_choice = |id: &usize| {
         let instance = &cx.instances[*id];
         instance.request == *name && instance.candidates.len() > instance.plan.members.len()

@@ -102,6 +102,7 @@ impl Valve {
         let flow = &mut self.flow;
         flow.ration = (flow.ration + share).min(MOST_SAVED);
         let sheds = may && is_chosen && (flow.ration >= 1.0 || !shedder.is_rationed);
+        self.guard.note(sheds);
         flow.run = match shedder.rule {
             Shedding::Count { .. } if sheds => 0,
             _ => flow.run.saturating_add(1),

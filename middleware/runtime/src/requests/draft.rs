@@ -140,8 +140,11 @@ pub(super) fn approve(cx: &Context, draft: &Draft) -> Result<(), Refusal> {
 }
 
 fn refusal(cx: &Context, request: &Request, attempts: &[Attempt]) -> Option<Refusal> {
+    // That its sensors are down is just what a request with `silent` is there to tell.
+    let is_down = |reason: &Reason| matches!(reason, Reason::Down { .. });
+    let waits = |attempt| request.pattern.watches_silence() && reasons(cx, attempt).iter().all(is_down);
     let (key, reasons) = match attempts.first() {
-        _ if attempts.iter().any(|attempt| attempt.outcome.is_ok()) => return None,
+        _ if attempts.iter().any(|attempt| attempt.outcome.is_ok() || waits(attempt)) => return None,
         Some(first) => (first.key.clone(), reasons(cx, first)),
         // On a server its features may be registered later, unless it looks mistaken.
         None => match Reason::no_instances(&cx.catalog, request) {

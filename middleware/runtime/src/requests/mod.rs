@@ -192,6 +192,7 @@ impl Lifecycle<'_> {
             if self.cx.is_live() { self.present(id) } else { (Timestamp::MIN, Timestamp::MIN) };
         let instance = &mut self.cx.instances[id];
         (instance.watermark, instance.started) = (watermark, since);
+        instance.looks_back = instance.last_epoch().request.clear.is_some() && since != Timestamp::MIN;
         instance.inherited = instance.emitted.latest().max(instance.emitted.forgotten());
         (instance.evaluated, instance.rewind) = (since.max(instance.inherited), Some(Timestamp::MIN));
         // Answering a query for its past would cost too much.

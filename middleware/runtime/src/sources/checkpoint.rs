@@ -7,6 +7,7 @@ use eventloom_model::{Duration, Figure, Metrics, QualityUpdate, ServiceId, Times
 use eventloom_planner::{Catalog, Mode};
 
 use super::SourceTable;
+use super::downtimes::Downtimes;
 use super::estimator::Block;
 use super::log::Places;
 use super::progress::Pacing;
@@ -34,6 +35,7 @@ pub struct SourceCheckpoint {
     pub interrupted: bool,
     pub absences: VecDeque<Range<Timestamp>>,
     pub unobserved: Unobserved,
+    pub downtimes: Downtimes,
     pub pacing: Option<Pacing>,
     /// Readings that came before this were another's of its name. A cluster's journal has that by itself.
     pub registered: Option<Timestamp>,
@@ -77,6 +79,7 @@ pub(crate) fn checkpoint_of(
         interrupted: source.interrupted,
         absences: source.absences.clone(),
         unobserved: source.unobserved.clone(),
+        downtimes: source.downtimes.clone(),
         pacing: source.pacing.as_deref().copied(),
         registered: Some(source.registered).filter(|time| extent.is_none() && *time != Timestamp::MIN),
         delay: extent.as_ref().and(source.shown_delay()),

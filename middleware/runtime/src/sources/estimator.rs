@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use eventloom_model::{Conversion, Duration, Metric, Metrics, Timestamp, Value};
+use eventloom_model::{Conversion, Duration, Lifetime, Metric, Metrics, Timestamp, Value};
 
-use super::health::SILENT_PERIODS;
 use super::log::{FEWEST_KEPT, Series};
 
 /// Figures are published each time this many periods, or readings with no period, have passed.
@@ -62,13 +61,13 @@ impl QualityEstimator {
         self.past = blocks.into();
     }
 
-    /// Counts a reading that came `gap` after the one before, and `delay` after its own time.
-    /// True when that completes a block.
+    /// Counts a reading that came `gap` after the one before, and `delay` after its own time. Only a service with a
+    /// period has a `lifetime` here. True when that completes a block.
     #[inline]
     pub fn count(
         &mut self,
         gap: Duration,
-        period: Option<Duration>,
+        lifetime: Option<Lifetime>,
         valid: bool,
         delay: Option<Duration>,
     ) -> bool {
@@ -76,11 +75,11 @@ impl QualityEstimator {
             return false;
         }
         let block = &mut self.current;
-        match period {
-            Some(period) if gap + gap >= period * 3 => {
+        match lifetime {
+            Some(Lifetime { period, limit }) if gap + gap >= period * 3 => {
                 let periods = ((gap.0 as f64 / period.0 as f64).round() as i64).min(BLOCK * BLOCKS as i64);
                 block.periods += periods;
-                block.lost += if gap > period * SILENT_PERIODS { periods - 1 } else { 0 };
+                block.lost += if gap > limit { periods - 1 } else { 0 };
             }
             _ => block.periods += 1,
         }

@@ -1,13 +1,11 @@
 //! Whether a source is alive, and whether it can be trusted to stay so.
 
-use eventloom_model::{Duration, Timestamp};
+use eventloom_model::{Duration, Lifetime, Service, Timestamp};
 use eventloom_planner::Standing;
 
 /// A service with no period counts as away once its link has been lost for this long.
 pub(super) const PATIENCE: Duration = Duration::seconds(30);
 
-/// A source that is silent for this many periods is down.
-pub(crate) const SILENT_PERIODS: i64 = 3;
 /// A source that has failed is steady again after this many good readings in a row.
 const STEADY_READINGS: u8 = 3;
 /// A source with no period that says it is up again is steady after this long.
@@ -15,6 +13,7 @@ const STEADY_TIME: Duration = Duration::seconds(60);
 
 pub(crate) struct Health {
     pub period: Option<Duration>,
+    pub lifetime: Option<Lifetime>,
     /// When, by the node's clock, it last had something new to say, or was registered.
     pub heard: Timestamp,
     /// How much later than usual a reading may come, by its measured jitter.
@@ -33,9 +32,10 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    pub fn new(period: Option<Duration>, now: Timestamp) -> Self {
+    pub fn new(service: Option<&Service>, now: Timestamp) -> Self {
         Self {
-            period,
+            period: service.and_then(|service| service.period),
+            lifetime: service.and_then(Service::lifetime),
             heard: now,
             slack: Duration::ZERO,
             silent: false,
@@ -61,13 +61,17 @@ impl Health {
         self.cut_off.is_some_and(|since| self.heard <= since) && !self.down
     }
 
+    /// How long a silence counts as failure.
+    #[inline]
+    pub fn limit(&self) -> Option<Duration> {
+        self.lifetime.map(|lifetime| lifetime.limit)
+    }
+
     /// A reading at this very instant is still in time.
     pub fn silence_limit(&self) -> Timestamp {
-        match (self.period, self.cut_off.filter(|_| self.is_cut_off())) {
+        match (self.limit(), self.cut_off.filter(|_| self.is_cut_off())) {
             _ if self.silent => Timestamp::MAX,
-            (Some(period), _) => {
-                self.heard + period * SILENT_PERIODS + self.slack.min(period * SILENT_PERIODS)
-            }
+            (Some(limit), _) => self.heard + limit + self.slack.min(limit),
             (None, Some(since)) => since + PATIENCE,
             (None, None) if self.posts_progress => self.heard + PATIENCE,
             (None, None) => Timestamp::MAX,
@@ -89,9 +93,10 @@ impl Health {
         self.probation = if skipped { STEADY_READINGS - 1 } else { self.probation - 1 };
     }
 
-    /// Its own word ends a probation, and gives it three more periods to speak.
+    /// Its own word ends a probation, and its silence limit counts anew.
     pub fn announce_up(&mut self, now: Timestamp) {
-        let steady_at = Some(now + self.period.map_or(STEADY_TIME, |period| period * SILENT_PERIODS));
-        *self = Self { steady_at, posts_progress: self.posts_progress, ..Self::new(self.period, now) };
+        let steady_at = Some(now + self.period.and(self.limit()).unwrap_or(STEADY_TIME));
+        let Self { period, lifetime, posts_progress, .. } = *self;
+        *self = Self { steady_at, period, lifetime, posts_progress, ..Self::new(None, now) };
     }
 }

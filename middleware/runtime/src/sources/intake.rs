@@ -131,7 +131,8 @@ pub(crate) fn append(monitor: &mut Monitor, id: ServiceId, reading: Reading) {
     if source.interrupted && reading.time >= source.latest && !source.is_complex() {
         monitor.resume_simple(id, reading.time);
     }
-    let source = &mut monitor.sources[id];
+    let source = &mut monitor.sources.sources[id.index()];
+    source.log.note_order(reading.time, &mut monitor.sources.arrivals);
     source.log.append(reading, source.latest, &source.retention);
 }
 

@@ -39,6 +39,8 @@ pub(crate) struct Log {
     ids: FxHashSet<NonZeroU64>,
     id_order: VecDeque<(Timestamp, NonZeroU64)>,
     uncertain: UncertainTimes,
+    /// The number of each reading among those of all services, if an alarm may need that.
+    order: Option<Box<Series<u64>>>,
 }
 
 /// Sorted by time, and within one instant by arrival.
@@ -177,6 +179,7 @@ impl Log {
             ids: FxHashSet::default(),
             id_order: VecDeque::new(),
             uncertain: UncertainTimes::default(),
+            order: None,
         }
     }
 
@@ -232,6 +235,25 @@ impl Log {
         self.forget(time, newest, retention);
     }
 
+    pub(super) fn keep_order(&mut self) {
+        self.order.get_or_insert_with(|| Series::new().into());
+    }
+
+    /// Gives a reading the next number, if it keeps those.
+    #[inline]
+    pub(super) fn note_order(&mut self, time: Timestamp, counter: &mut u64) {
+        if let Some(order) = &mut self.order {
+            *counter += 1;
+            order.insert(time, *counter);
+        }
+    }
+
+    /// The number of its last reading of an instant. Zero if that is not known.
+    pub fn arrival_number(&self, time: Timestamp) -> u64 {
+        let last = self.order.as_ref().and_then(|order| order.between(time..time.next()).next_back());
+        last.map_or(0, |(_, number)| *number)
+    }
+
     /// Whether it has an earlier revision of a complex service's match.
     pub fn has_revision_of(&self, reading: &Reading) -> bool {
         self.matches.between(reading.time..reading.time.next()).any(|(_, other)| other.is_same_match(reading))
@@ -262,6 +284,7 @@ impl Log {
         let needed = retention.lookback.since(newest).min(retention.pinned);
         self.columns.iter_mut().for_each(|column| column.trim(needed, retention));
         self.matches.trim(needed, retention);
+        self.order.iter_mut().for_each(|order| order.trim(needed, retention));
         self.is_all_stored &= self.whole_since(0) == whole;
         // A call's readings come in the order of their times, so the next may be a copy of this one.
         let limit = |kept: usize| {

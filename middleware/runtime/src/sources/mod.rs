@@ -5,6 +5,7 @@
 pub(crate) mod check;
 pub(crate) mod checkpoint;
 pub(crate) mod delay;
+pub(crate) mod downtimes;
 pub(crate) mod estimator;
 pub(crate) mod excerpt;
 pub(crate) mod health;
@@ -44,6 +45,8 @@ pub(crate) enum SourceEvent {
     Changed { service: ServiceId, cause: Cause, is_better: bool, from: Option<Timestamp> },
     /// It is back, and an equivalent has spoken since its `last` reading.
     Returned { service: ServiceId, last: Timestamp },
+    /// From this event time on, its values last otherwise than its readers take them to.
+    Lapsed { service: ServiceId, from: Timestamp },
     /// It reports its progress.
     Paced(ServiceId),
     /// Its silence means something else than before.
@@ -54,6 +57,8 @@ pub(crate) enum SourceEvent {
 pub(crate) struct SourceTable {
     /// By service number.
     sources: Vec<Source>,
+    /// Numbers the readings of the logs that keep their order.
+    arrivals: u64,
     /// The services that have been removed, by their marks.
     removed: BTreeMap<u64, ServiceId>,
     timers: BinaryHeap<Reverse<(Timestamp, ServiceId)>>,
@@ -89,6 +94,7 @@ impl SourceTable {
     pub fn new(sources: Vec<Source>) -> Self {
         Self {
             sources,
+            arrivals: 0,
             removed: BTreeMap::new(),
             timers: BinaryHeap::new(),
             overdue: VecDeque::new(),

@@ -7,7 +7,8 @@ use eventloom_model::{Duration, Metric, Name, Reading, ServiceId, Timestamp, Val
 use eventloom_planner::{Catalog, Entry, Mode, Standing};
 
 use super::delay::{ASSUMED_DELAY, Timeliness};
-use super::health::SILENT_PERIODS;
+use super::downtimes::StatusReport;
+use super::health::PATIENCE;
 use super::intake::Rejection;
 use super::quality::QualityMonitor;
 use super::source::Source;
@@ -75,7 +76,7 @@ impl Monitor<'_> {
             let detail = match failure {
                 Cause::Down => "it says that it is down".to_owned(),
                 _ if source.latest == Timestamp::MIN => {
-                    "it has not been heard from in three periods".to_owned()
+                    format!("it has not been heard from in {}", source.health.limit().unwrap_or(PATIENCE))
                 }
                 _ => format!("it has been silent since {}", source.latest),
             };
@@ -231,6 +232,10 @@ impl Monitor<'_> {
         if let Some(why) = why {
             self.notify(NoticeKind::Fault, name, format!("`{field}` is not valid: {why}"));
             self.sources.note_change(id, Cause::Fault, false, Some(time));
+            // For any other, a reading that is not valid is one that is missing.
+            if self.sources[id].health.lifetime.is_none() {
+                self.note_status(id, StatusReport { time, column: Some(column as u32), is_down: true });
+            }
         } else {
             self.sources[id].health.distrust();
             self.notify(NoticeKind::Up, name, format!("`{field}` is valid again"));
@@ -238,11 +243,18 @@ impl Monitor<'_> {
         }
     }
 
-    /// Some properties are only sent now and then. So one that has been missing for three periods has
+    pub(super) fn note_status(&mut self, id: ServiceId, report: StatusReport) {
+        self.sources[id].downtimes.add(report);
+        self.stale.sources.insert(id);
+        self.sources.events.push_back(SourceEvent::Lapsed { service: id, from: report.time });
+    }
+
+    /// Some properties are only sent now and then. So one that has been missing for the silence limit has
     /// failed only if it used to be regular, or if a stand-in has sent it meanwhile.
     #[inline]
     pub fn watch_columns(&mut self, id: ServiceId, reading: &Reading) {
-        let Some(period) = self.sources[id].health.period else { return };
+        let health = &self.sources[id].health;
+        let Some((period, limit)) = health.period.zip(health.limit()) else { return };
         for (column, value) in reading.values.iter().enumerate() {
             let source = &mut self.sources[id];
             let Some(check) = source.checks.get_mut(column) else { return };
@@ -252,7 +264,7 @@ impl Monitor<'_> {
                 continue;
             }
             let since = *check.missing.get_or_insert(reading.time);
-            if check.faulty || reading.time - since < period * (SILENT_PERIODS - 1) {
+            if check.faulty || reading.time - since + period < limit {
                 continue;
             }
             if check.streak >= REGULAR || self.sources.is_column_overtaken(self.catalog, id, column) {
@@ -275,7 +287,7 @@ impl Monitor<'_> {
         let is_recorded =
             source.delay.offset().is_none() && before != Timestamp::MIN && time - before > elapsed * 2;
         // Where readings are delayed or recorded, their own times can show a silence that our clock did not.
-        let limit = source.health.period.map_or(Timestamp::MAX, |period| before + period * SILENT_PERIODS);
+        let limit = source.health.limit().map_or(Timestamp::MAX, |limit| before + limit);
         source.interrupted |= time > limit && before != Timestamp::MIN && !source.checks.is_empty();
         // One that is still far behind its stand-ins would be given up again at their next reading.
         if source.health.silent && !(live && self.is_far_behind(id)) {
@@ -297,7 +309,8 @@ impl Monitor<'_> {
         let is_new = before != Timestamp::MIN
             && time > source.excused
             && (time > before || source.health.period.is_none());
-        if is_new && source.estimator.count(time - before, source.health.period, valid, delay) {
+        let lifetime = source.health.period.and(source.health.lifetime);
+        if is_new && source.estimator.count(time - before, lifetime, valid, delay) {
             // Latency and bandwidth move with nearly every block, and can wait for the next sweep.
             let shares = |source: &Source| {
                 let shares = [Metric::Accuracy, Metric::Availability, Metric::Completeness];
@@ -318,7 +331,7 @@ impl Monitor<'_> {
     fn outlive(&mut self, stand_in: ServiceId, time: Timestamp) {
         for &id in self.usage.stands_in_for(stand_in) {
             if !self.usage.readers(id).is_empty()
-                && time > self.overdue(id, SILENT_PERIODS)
+                && time > self.overdue(id)
                 && self.catalog.can_serve(id, None)
                 && !self.awaited.contains(id)
             {
@@ -327,10 +340,10 @@ impl Monitor<'_> {
         }
     }
 
-    /// Whether a stand-in is two periods ahead of a source, each by its own clock.
+    /// Whether a stand-in's next reading would show a source to be silent, each by its own clock.
     fn is_far_behind(&self, id: ServiceId) -> bool {
         let offset = |id: ServiceId| self.sources[id].delay.offset().unwrap_or_default();
-        let limit = self.overdue(id, SILENT_PERIODS - 1) + offset(id);
+        let limit = self.overdue(id) - self.sources[id].health.period.unwrap_or_default() + offset(id);
         let mut others =
             (0..self.sources[id].checks.len()).flat_map(|column| self.catalog.equivalents(id, column));
         others.any(|other| {
@@ -339,12 +352,12 @@ impl Monitor<'_> {
         })
     }
 
-    /// A stand-in's reading of a later time than this shows that the source is so many periods behind.
-    fn overdue(&self, id: ServiceId, periods: i64) -> Timestamp {
+    /// A stand-in's reading of a later time than this shows that the source is past its silence limit.
+    fn overdue(&self, id: ServiceId) -> Timestamp {
         let source = &self.sources[id];
         let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
-        let period = source.health.period.filter(|_| source.latest != Timestamp::MIN);
-        period.map_or(Timestamp::MAX, |period| source.last_word() + period * periods + latency)
+        let limit = source.health.limit().filter(|_| source.latest != Timestamp::MIN);
+        limit.map_or(Timestamp::MAX, |limit| source.last_word() + limit + latency)
     }
 
     /// A simple service is back with a reading. Circuits that ran on it meanwhile get what it missed.

@@ -59,6 +59,7 @@ pub(crate) fn put_back_reading(
             _ => count_from(column, *place, dropped_until),
         }
     }
+    source.log.note_order(time, &mut sources.arrivals);
     source.log.append(reading, source.latest, &source.retention);
     true
 }

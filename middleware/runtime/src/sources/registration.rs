@@ -6,6 +6,7 @@ use eventloom_model::{Metric, ServiceId, Timestamp};
 use eventloom_planner::Entry;
 use rustc_hash::FxBuildHasher;
 
+use super::SourceEvent;
 use super::check::Check;
 use super::checkpoint::SourceCheckpoint;
 use super::log::Retention;
@@ -41,11 +42,13 @@ impl Monitor<'_> {
             let old = std::mem::replace(check, Check::new(observed));
             (check.faulty, check.calculated, check.worded) = (old.faulty, old.calculated, old.worded);
         }
-        if source.health.period != service.period {
+        if (source.health.period, source.health.lifetime) != (service.period, service.lifetime()) {
+            source.health.lifetime = service.lifetime();
             (source.health.period, source.health.heard, source.health.silent) =
                 (service.period, self.now, false);
             (source.estimator, source.measured) = Default::default();
             self.update_standing(id, Cause::Silence, None);
+            self.sources.events.push_back(SourceEvent::Lapsed { service: id, from: Timestamp::MAX });
         }
         for metric in Metric::ALL {
             // The catalog has taken up a changed declaration, which is newer than any report.
@@ -75,7 +78,7 @@ impl Monitor<'_> {
         (source.health.down, source.status_time) = (stored.down, stored.status_time);
         (source.health.silent, source.health.probation) = (stored.silent, stored.probation);
         (source.interrupted, source.absences) = (stored.interrupted, stored.absences);
-        source.unobserved = stored.unobserved;
+        (source.unobserved, source.downtimes) = (stored.unobserved, stored.downtimes);
         source.estimator.restore(stored.blocks);
         source.health.steady_at = stored.steady_at;
         source.registered = stored.registered.unwrap_or(Timestamp::MIN);

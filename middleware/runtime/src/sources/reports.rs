@@ -7,10 +7,12 @@ use eventloom_model::{Duration, Figure, Origin, QualityUpdate, ServiceId, Status
 use eventloom_planner::{Mode, Standing};
 
 use super::SourceEvent;
+use super::downtimes::StatusReport;
 use super::monitor::Monitor;
 use super::postdated::MOST_POSTDATED;
 use super::progress::{Import, Pacing, Progress};
 use crate::output::{Cause, NoticeKind};
+use crate::settings::Pace;
 
 /// A sender that backs off tries again within about as long as it has been failing. So the node waits
 /// for as long as it was away, within these limits.
@@ -49,6 +51,17 @@ impl Monitor<'_> {
     }
 
     pub fn set_status(&mut self, id: ServiceId, status: Status, from: Option<Timestamp>) {
+        let (source, is_down) = (&self.sources[id], status == Status::Down);
+        if is_down != source.health.down && !source.is_complex() {
+            // Its own clock may be off, or its readings recorded.
+            let is_timed = self.settings.pace == Pace::Live && source.latest != Timestamp::MIN;
+            let present =
+                if is_timed { source.last_word() + (self.now - source.health.heard) } else { self.now };
+            // A reading of that very instant was sent before it.
+            let time = from.unwrap_or(present);
+            let time = if is_down && time == source.latest { time.next() } else { time };
+            self.note_status(id, StatusReport { time, column: None, is_down });
+        }
         let source = &mut self.sources[id];
         match status {
             Status::Down => (source.health.down, source.interrupted) = (true, true),
@@ -74,6 +87,10 @@ impl Monitor<'_> {
             source.health.heard = self.now;
             source.estimator = Default::default();
             self.set_timer(id);
+        }
+        if (before == Mode::Maintenance) != (mode == Mode::Maintenance) {
+            let from = if mode == Mode::Maintenance { earliest } else { latest };
+            self.sources.events.push_back(SourceEvent::Lapsed { service: id, from: from.next() });
         }
         self.resume_complex(id);
     }

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
 use eventloom_engine::Lookback;
-use eventloom_model::{Duration, Figure, Metrics, Reading, Service, Timestamp};
+use eventloom_model::{Duration, Figure, Lifetime, Metrics, Reading, Service, Timestamp};
 use smallvec::SmallVec;
 
 use super::check::Check;
 use super::delay::Delay;
+use super::downtimes::Downtimes;
 use super::estimator::QualityEstimator;
-use super::health::{Health, PATIENCE, SILENT_PERIODS};
+use super::health::{Health, PATIENCE};
 use super::log::{Log, Past, Places, Retention};
 use super::progress::{Pacing, Progress};
 use super::unobserved::Unobserved;
@@ -46,6 +47,7 @@ pub(crate) struct Source {
     /// [`Self::shown_delay`] as its holder has it, if its readings go to another node.
     pub(super) followed_delay: Option<(Duration, Duration)>,
     pub(super) unobserved: Unobserved,
+    pub(super) downtimes: Downtimes,
     /// The clock offset that users were last told of.
     pub(super) told_offset: Duration,
     /// When its timer is set for.
@@ -69,7 +71,7 @@ impl Source {
             latest: Timestamp::MIN,
             pacing: None,
             excused: Timestamp::MIN,
-            health: Health::new(service.and_then(|service| service.period), now),
+            health: Health::new(service, now),
             delay: Delay::default(),
             told_offset: Duration::ZERO,
             log: Log::new(observed.len()),
@@ -84,6 +86,7 @@ impl Source {
             absences: VecDeque::new(),
             followed_delay: None,
             unobserved: Unobserved::default(),
+            downtimes: Downtimes::default(),
             timer: Timestamp::MAX,
             status_time: Timestamp::MIN,
             reported: Box::default(),
@@ -156,8 +159,10 @@ impl Source {
     pub(super) fn with_log(&self, log: Log) -> Self {
         let Self { interrupted, partition, registered, .. } = *self;
         let (checks, absences) = (self.checks.clone(), self.absences.clone());
-        let blank = Self::new(None, self.retention, Timestamp::MIN);
-        Self { log, checks, absences, interrupted, partition, registered, ..blank }
+        let (unobserved, downtimes) = (self.unobserved.clone(), self.downtimes.clone());
+        let mut blank = Self::new(None, self.retention, Timestamp::MIN);
+        blank.health.lifetime = self.health.lifetime;
+        Self { log, checks, absences, unobserved, downtimes, interrupted, partition, registered, ..blank }
     }
 
     #[inline]
@@ -193,6 +198,10 @@ impl Source {
     #[inline]
     pub fn unobserved(&self) -> &Unobserved {
         &self.unobserved
+    }
+
+    pub fn downtimes(&self) -> &Downtimes {
+        &self.downtimes
     }
 
     #[inline]
@@ -253,6 +262,11 @@ impl Source {
         *(if as_numbers { &mut check.calculated } else { &mut check.worded }) = true;
     }
 
+    /// Has its log note from now on in which order its readings came among those of other services.
+    pub fn need_order(&mut self) {
+        self.log.keep_order();
+    }
+
     /// Has its log keep all from this time on.
     pub fn pin(&mut self, time: Timestamp) {
         self.retention.pinned = time;
@@ -263,9 +277,14 @@ impl Source {
     }
 
     /// A source of one column with this past.
-    pub fn with_past(Past { dropped, values }: Past, retention: Retention, now: Timestamp) -> Self {
+    pub fn with_past(
+        Past { dropped, values }: Past,
+        lifetime: Option<Lifetime>,
+        retention: Retention,
+        now: Timestamp,
+    ) -> Self {
         let mut source = Self { log: Log::new(1), ..Self::new(None, retention, now) };
-        source.log.columns[0].dropped = dropped;
+        (source.log.columns[0].dropped, source.health.lifetime) = (dropped, lifetime);
         for (time, value) in values {
             source.append_unchecked(Reading::at(time, [value]));
         }
@@ -310,7 +329,7 @@ impl Source {
 
     /// How long its progress is waited for: twice the time in which its failure shows.
     pub fn patience(&self) -> Option<Duration> {
-        let silence = self.health.period.map_or(PATIENCE, |period| period * SILENT_PERIODS);
+        let silence = self.health.limit().unwrap_or(PATIENCE);
         Some(self.pacing.as_ref()?.import.map_or(silence, |import| import.timeout) * 2)
     }
 }

@@ -133,13 +133,14 @@ fn a_late_clearing_match_splits_the_run() {
     for second in [5, 30, 50] {
         rig.go(60).post("b1", reading(second, 1.0));
     }
-    assert_eq!(alarms(rig.until(61)), [(10, 20, 2, Some(30)), (40, 50, 2, None)]);
+    assert_eq!(alarms(rig.until(61)), [(10, 20, 2, Some(30)), (40, 50, 2, Some(50))]);
 }
 
+/// At one instant, the clearing reading comes last.
 fn of_definition(request: &str, raises: &[i64], clears: &[i64]) -> Vec<Summary> {
     let mut expected: Vec<Summary> = Vec::new();
     for &time in raises {
-        let clear = clears.iter().copied().find(|clear| *clear > time);
+        let clear = clears.iter().copied().find(|clear| *clear >= time);
         let end = if request == AFTER { Some(time + 15) } else { clear };
         match expected.last_mut().filter(|last| last.3.is_none_or(|end| end >= time)) {
             Some(last) => *last = (last.0, time, last.2 + 1, end),

@@ -21,4 +21,5 @@ mod simulation;
 mod slices;
 mod stalls;
 mod states;
+mod values;
 mod world;

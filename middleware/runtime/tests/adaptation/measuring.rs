@@ -42,6 +42,16 @@ fn skipped_readings_cost_completeness_and_outages_availability_too() {
 }
 
 #[test]
+fn a_silence_within_its_services_own_limit_costs_no_availability() {
+    let patient = periodic("a1", 1.0).replacen('{', r#"{"silent_after": "2m", "#, 1);
+    let mut rig = Rig::live(&[patient], "detect r: v@a > 0");
+    (0..=200)
+        .filter(|step| !(5..10).contains(&(step % 20)))
+        .for_each(|step| _ = rig.send(step * 10, "a1", 0.0));
+    assert_eq!(figure(&rig, "a1", Metric::Availability), (1.0, Origin::Measured));
+}
+
+#[test]
 fn a_measured_latency_breaks_a_bound() {
     let mut rig =
         Rig::live(&[periodic("a1", 0.99), periodic("a2", 0.9)], "detect r: v@a > 0 require latency <= 2s");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Duration, Metric, Name, Reading, Timestamp, Value};
+use eventloom_model::{Duration, Metric, Name, Reading, Status, Timestamp, Value};
 use eventloom_planner::Mode;
 use eventloom_runtime::{
     Door, Due, Fate, InstanceCheckpoint, Measure, NoticeKind, Pace, PartitionAssignment, Places, RemovedLog,
@@ -704,5 +704,44 @@ fn a_clearing_match_that_waits_for_the_raising_pattern_outlasts_a_restart() {
         let alarms: Vec<_> =
             alarms.map(|one| (one.count, one.cleared.map(|(time, _)| seconds(time)))).collect();
         assert_eq!(alarms, [(3, Some(26))], "{life:?}");
+    }
+}
+
+#[test]
+fn the_news_that_a_sensor_was_down_and_a_former_constant_outlast_a_restart() {
+    let with_limit =
+        |limit| sensor("a1", 1.0).replacen('{', &format!(r#"{{"constants": {{"limit": {limit}}}, "#), 1);
+    for life in LIVES {
+        let request = "detect total: v@a + v@b > limit@a as total";
+        let mut driver = Driver::new(life, &[with_limit(5), sensor("b1", 1.0)], request);
+        driver.send(10, "b1", 1.0);
+        driver.send(20, "a1", 1.0);
+        driver.rig.go(30).announce("b1", Status::Down);
+        driver.send(40, "a1", 1.0);
+        driver.rig.register(&with_limit(100));
+        driver.commit();
+        driver.restart();
+        // Both are late. The value of b1 had ended by the second, and the limit was still 5.
+        driver.send(25, "a1", 7.0);
+        driver.send(35, "a1", 7.0);
+        assert_eq!(driver.totals(), [(25, 8.0)], "{life:?}");
+    }
+}
+
+#[test]
+fn the_order_of_an_instants_raising_and_clearing_readings_outlasts_a_restart() {
+    let services = [sensor("a1", 1.0), sensor("b1", 1.0)];
+    for (order, cleared) in [(["a1", "b1"], Some(25)), (["b1", "a1"], None)] {
+        for (life, pause) in LIVES.into_iter().flat_map(|life| [25, 28].map(|pause| (life, pause))) {
+            let mut driver = Driver::new(life, &services, "detect r: v@a > 0 clear when v@b > 0");
+            driver.send(1, "a1", 1.0);
+            order.into_iter().for_each(|service| _ = driver.send(25, service, 1.0));
+            driver.rig.go(pause);
+            driver.sweep();
+            driver.restart();
+            ["a1", "b1"].into_iter().for_each(|service| _ = driver.send(30, service, 0.0));
+            let last = driver.rig.until(35).node.alarms().max_by_key(|alarm| alarm.last).unwrap();
+            assert_eq!(last.cleared.map(|(time, _)| seconds(time)), cleared, "{life:?}, {order:?}, {pause}");
+        }
     }
 }

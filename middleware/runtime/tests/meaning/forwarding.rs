@@ -9,6 +9,7 @@ use eventloom_runtime::{
     Dispatch, Guest, Match, Node, NoticeKind, Opening, Output, Pace, Settings, Shipment,
 };
 
+use crate::current_values;
 use crate::definition::Row;
 use crate::generated::{Dice, TIMES, cases};
 use crate::rig::{case, described, facts, fold, request, sensors};
@@ -28,7 +29,9 @@ impl Owner {
     fn new(settings: Settings, request: Request) -> Self {
         let now = Timestamp(TIMES.start() - 1);
         let mut node = Node::new(settings, now);
-        node.handle_descriptions(now, &described(sensors()));
+        let regular =
+            current_values::services().services.into_iter().filter(|service| service.period.is_some());
+        node.handle_descriptions(now, &described(sensors().into_iter().chain(regular).collect()));
         assert!(node.submit(now, request).is_ok());
         Self { node, host: "peer".into(), guests: BTreeMap::new(), under_way: None, sent: 0, hosted: 0 }
     }
@@ -89,10 +92,14 @@ impl Owner {
 
 /// `meddle` has its say at every millisecond and after every reading. True if the peer found a match.
 fn same_as_at_home(mut dice: Dice, lag: i64, wait: i64, meddle: impl Fn(&mut Owner, &mut Dice, i64)) -> bool {
-    let depth = dice.number(0..=3);
-    let (pattern, trace): (Pattern, _) = (dice.pattern(depth), dice.trace());
+    let depth = dice.number(-2..=3);
+    let (pattern, trace): (Pattern, _) = if depth < 0 {
+        (current_values::pattern(&mut dice, true), current_values::trace(&mut dice, false))
+    } else {
+        (dice.pattern(depth), dice.trace())
+    };
     let lags = [0; 3].map(|_| dice.number(0..=lag));
-    let arrival = |row: &Row| row.time + lags[usize::from(row.feature.as_bytes()[0] - b'a')];
+    let arrival = |row: &Row| row.time + lags[usize::from(row.feature.as_bytes()[0] - b'a') % 3];
     let request = Request { wait: Some(Duration(wait)), ..Request::new("r", pattern.clone()) };
     let [mut home, mut owner] = [(); 2].map(|()| Owner::new(Settings::new(Pace::Live), request.clone()));
     for now in *TIMES.start()..=TIMES.end() + 20 {
@@ -105,12 +112,11 @@ fn same_as_at_home(mut dice: Dice, lag: i64, wait: i64, meddle: impl Fn(&mut Own
         }
     }
     let hosted = owner.hosted;
-    assert_eq!(
-        facts(&owner.finish(10_000).0),
-        facts(&home.finish(10_000).0),
-        "{}\nlags {lags:?}",
-        case(dice.seed, &pattern, &trace)
-    );
+    // A value that lasts has windows for ever, and a peer answers for them a little later.
+    let early = |one: Owner| {
+        facts(&Vec::from_iter(one.finish(2_000).0.into_iter().filter(|found| found.end.0 < 1_000)))
+    };
+    assert_eq!(early(owner), early(home), "{}\nlags {lags:?}", case(dice.seed, &pattern, &trace));
     hosted > 0
 }
 

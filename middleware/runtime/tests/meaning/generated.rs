@@ -157,7 +157,7 @@ impl Dice {
     }
 
     /// With the number of its kind. Those from 4 on close.
-    fn window(&mut self) -> (i64, String) {
+    pub fn window(&mut self) -> (i64, String) {
         let (length, count, time) = (self.number(1..=6), self.number(1..=4), self.number(TIMES));
         let kind = self.number(0..=7);
         let text = match kind {

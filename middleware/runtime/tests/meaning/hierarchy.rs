@@ -101,7 +101,7 @@ fn the_exact_search_finds_the_best_of_all_member_sets() {
         for _ in 0..dice.number(0..=3) {
             let metric = dice.pick(&Metric::ALL);
             let limit = metric.fold(figure(&mut dice, metric), figure(&mut dice, metric));
-            request.bounds.push(Bound { metric, limit, strict: dice.chance(0.3) });
+            request.bounds.push(Bound::new(metric, limit, dice.chance(0.3)));
         }
         let mut catalog = Catalog::default();
         let ids = catalog.describe(&described(services.clone())).added;

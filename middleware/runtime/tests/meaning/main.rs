@@ -2,6 +2,7 @@
 //!
 //! All data is generated. `EVENTLOOM_SEEDS=20` runs twenty times as many random cases.
 
+mod current_values;
 mod definition;
 mod discovery;
 mod engines;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use eventloom_language::parse_requests;
 use eventloom_model::{
-    Descriptions, Evaluator, Metric, Name, Observed, Offer, Pattern, Reading, Request, Service, Timestamp,
-    Value,
+    Descriptions, Evaluator, Metric, Name, Observed, Offer, Pattern, QualityUpdate, Reading, Request,
+    Service, Status, Timestamp, Value,
 };
 use eventloom_planner::Reason;
 use eventloom_runtime::{Fate, Match, Node, Output, Pace, Settings};
@@ -19,6 +19,9 @@ pub struct Rig {
     pub node: Node,
     sent: u64,
     matches: Vec<Match>,
+    has_corrected: bool,
+    /// The services that have been said to be down.
+    down: Vec<&'static str>,
 }
 
 pub fn simple(id: &str, property: &str, feature: &str) -> Service {
@@ -54,7 +57,7 @@ impl Rig {
         node.set_evaluator(semantic_engine());
         node.handle_descriptions(now, descriptions);
         node.begin(now);
-        Self { node, sent: 0, matches: Vec::new() }
+        Self { node, sent: 0, matches: Vec::new(), has_corrected: false, down: Vec::new() }
     }
 
     pub fn submit(&mut self, request: Request) {
@@ -70,7 +73,33 @@ impl Rig {
     }
 
     pub fn send_row(&mut self, now: i64, row: &Row) {
-        self.send(now, row.feature, Reading::at(Timestamp(row.time), [Value::number(row.value)]));
+        if row.is_down() != self.down.contains(&row.feature) {
+            self.down.retain(|other| *other != row.feature);
+            self.down.extend(row.is_down().then_some(row.feature));
+            let status = Some(if row.is_down() { Status::Down } else { Status::Up });
+            let update =
+                QualityUpdate { time: Some(Timestamp(row.time)), status, ..QualityUpdate::default() };
+            self.node.handle_update(Timestamp(now), self.node.catalog().find(row.feature).unwrap(), update);
+        }
+        if !row.is_down() {
+            self.send(now, row.feature, Reading::at(Timestamp(row.time), [Value::number(row.value)]));
+        }
+    }
+
+    /// Fires the node's timers as a driver would, up to and including a time.
+    pub fn run_until(&mut self, time: i64) {
+        let mut now = self.node.now();
+        while now <= Timestamp(time) {
+            self.node.handle_time(now);
+            assert!(self.node.poll_timeout() > now, "a server would spin at {now}");
+            now = self.node.poll_timeout();
+        }
+    }
+
+    /// Whether any match has been revised or withdrawn.
+    pub fn has_corrected(&mut self) -> bool {
+        self.matches();
+        self.has_corrected
     }
 
     /// Replays a trace to its end.
@@ -102,6 +131,7 @@ impl Rig {
     pub fn matches(&mut self) -> &[Match] {
         while let Some(output) = self.node.poll_output() {
             if let Output::Match(found) = output {
+                self.has_corrected |= found.revision > 1;
                 fold(&mut self.matches, found);
             }
         }

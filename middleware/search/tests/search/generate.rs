@@ -35,7 +35,7 @@ pub fn priced(accuracy: f64, price: f64) -> Quality {
 }
 
 pub fn bound(metric: Metric, limit: f64) -> Bound {
-    Bound { metric, limit, strict: false }
+    Bound::new(metric, limit, false)
 }
 
 /// A few slots and candidates, with all that a problem can have. Coarse values make for many ties,
@@ -75,7 +75,7 @@ pub fn small(seed: u64) -> Problem {
     for _ in 0..rng.gen_range(0..=3) {
         let metric = Metric::ALL[rng.gen_range(0..8)];
         let some = problem.candidates.choose_multiple(rng, slots).map(|candidate| &candidate.quality);
-        problem.bounds.push(Bound { metric, limit: Quality::fold(some)[metric], strict: rng.gen_bool(0.3) });
+        problem.bounds.push(Bound::new(metric, Quality::fold(some)[metric], rng.gen_bool(0.3)));
     }
     problem
 }

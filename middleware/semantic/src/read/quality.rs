@@ -148,7 +148,7 @@ pub fn bounds(request: &Node) -> Result<Vec<Bound>, Flaw> {
             for limit in expression.all(right) {
                 let mut limit = Quantity::read(&limit)?;
                 limit.unit = limit.unit.or(expression.one("el:unit")?);
-                bounds.push(Bound { metric, limit: figure(metric, &limit)?, strict });
+                bounds.push(Bound::new(metric, figure(metric, &limit)?, strict));
             }
         }
     }

@@ -45,12 +45,16 @@ fn read(node: &Node) -> Result<Request, Flaw> {
         (None, None) => return Err(Flaw::new("it has no name", "give it an IRI")),
     };
     // A query is kept as its text, which has its clauses.
-    if let Some(text) = &request.written {
+    if let Some(text) = request.written.as_ref().filter(|_| request.pattern.query().is_some()) {
         crate::read_queries(text, None).map_err(|error| Flaw::of_language("el:request", error))?;
         return Ok(request);
     }
+    let stated = request.clone();
     request.bounds.extend(quality::bounds(node)?);
     quality::weigh(node, &mut request.weights)?;
+    if request != stated {
+        request.written = None;
+    }
     // The language has the last word on what a request may be.
     parse_one("it", &request.to_string())?;
     Ok(request)

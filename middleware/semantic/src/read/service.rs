@@ -6,8 +6,9 @@ use super::{Flaw, feature, mapping, metric_key, observed, pattern, quality, valu
 use crate::walk::Node;
 
 /// The terms that belong on a service, besides the metrics.
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "el:period",
+    "el:silentAfter",
     "el:timeField",
     "el:timeFormat",
     "el:zone",
@@ -50,6 +51,7 @@ pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Ser
             Some(pattern) => Offer::Matches(pattern),
             None => readings(node, features)?,
         },
+        silent_after: node.get("el:silentAfter", value::duration)?,
         period: node.get("el:period", value::duration)?,
         declared: quality::declared(node)?,
         time_field: node.get("el:timeField", value::text)?,
@@ -66,7 +68,7 @@ pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Ser
         let cause = format!("its id, a property or a feature is longer than {MAX_NAME} bytes");
         return Err(Flaw::new(cause, "shorten it"));
     }
-    service.derivations().map_err(|fault| Flaw::new(fault.cause, fault.remedy))?;
+    service.check().map_err(|fault| Flaw::new(fault.cause, fault.remedy))?;
     Ok(service)
 }
 

@@ -75,7 +75,7 @@ fn number(value: f64) -> String {
 
 /// Without the bounds and weights, which CES can say, so that editing those has its effect.
 fn exact_request(request: &Request) -> String {
-    let rest = Request { bounds: Vec::new(), weights: Metrics::default(), ..request.clone() };
+    let rest = Request { bounds: Vec::new(), weights: Metrics::default(), ..request.unwritten() };
     format!("el:request {}", quoted(rest))
 }
 
@@ -107,7 +107,7 @@ fn of_pattern(pattern: &Pattern) -> Vec<String> {
             placeholder
                 .extend(condition.signals().iter().map(|s| format!("oldssn:observes {}", property(s))));
             let mut statements = service_node(&block(&placeholder));
-            statements.push(format!("el:text {}", quoted(condition)));
+            statements.push(format!("el:text {}", quoted(pattern)));
             statements
         }
     }

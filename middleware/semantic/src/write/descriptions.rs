@@ -61,6 +61,7 @@ fn service(service: &Service, triples: &mut Vec<Triple>) {
     let mut about = About::named("service", "el:id", &service.id, triples);
     about.say("rdf:type", [expand("el:Service")]);
     about.say("el:period", duration(service.period));
+    about.say("el:silentAfter", duration(service.silent_after));
     about.say("el:timeField", text(&service.time_field));
     about.say("el:timeFormat", text(&service.time_format));
     about.say("el:zone", text(&service.zone));

@@ -53,7 +53,7 @@ fn surviving(facts: &[u8]) -> io::Result<Vec<u8>> {
     read_facts(facts, |fact| match fact {
         Fact::Given(given) => fact.write(by_request.entry(given.request.to_owned()).or_default()),
         Fact::Deleted { request } => _ = by_request.remove(request),
-        Fact::Arrival(_) | Fact::Reading(_) => {}
+        Fact::Arrival(_) | Fact::Interleaving(_) | Fact::Reading(_) => {}
     })?;
     Ok(by_request.into_values().flatten().collect())
 }

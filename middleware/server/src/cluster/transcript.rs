@@ -183,7 +183,7 @@ impl<'a> Transcript<'a> {
                     own.gather(arrival, logged).inspect(|cursor| migration.note(&logged, position, *cursor));
                 }
                 Fact::Deleted { request } => _ = deleted.insert(request.to_owned(), position),
-                Fact::Reading(_) | Fact::Given(_) => {}
+                Fact::Interleaving(_) | Fact::Reading(_) | Fact::Given(_) => {}
             }
             if own.is_full() { own.append_readings(Deed::Restored) } else { Ok(()) }
         })?;

@@ -68,7 +68,7 @@ pub(super) fn deliver(
     }))
 }
 
-/// A batch's readings in the order of their times, and apart from them those for a service that is gone or has changed.
+/// A batch's readings in the order of their times and then of their arrival, and apart from them those for a service that is gone or has changed.
 pub(super) fn readings(
     position: u64,
     sections: &[(Topic, Bytes)],
@@ -79,18 +79,22 @@ pub(super) fn readings(
     for (topic, bytes) in sections {
         let Topic::Readings(partition) = *topic else { continue };
         let mut address = Address { position, partition, number: 0 };
-        read_facts(bytes, |fact| {
-            if let Fact::Reading(logged) = fact {
+        let (mut others, mut rank) = (Vec::new().into_iter(), 0u64);
+        read_facts(bytes, |fact| match fact {
+            Fact::Interleaving(counts) => others = Vec::from(counts).into_iter(),
+            Fact::Reading(logged) => {
                 address.number += 1;
+                rank = others.next().map_or(rank, |count| rank.saturating_add(count).saturating_add(1));
                 match catalog.find(logged.service).filter(|id| shapes.of(catalog, *id) == logged.shape) {
-                    Some(id) => rows.push((id, logged.reading.clone(), address)),
+                    Some(id) => rows.push((rank, (id, logged.reading.clone(), address))),
                     None => strays.push(address),
                 }
             }
+            _ => {}
         })?;
     }
-    rows.sort_by_key(|(_, reading, _)| reading.time);
-    Ok((rows, strays))
+    rows.sort_by_key(|(rank, (_, reading, _))| (reading.time, *rank));
+    Ok((rows.into_iter().map(|(_, row)| row).collect(), strays))
 }
 
 pub(super) fn orders(sections: &[(Topic, Bytes)]) -> io::Result<Vec<Order>> {

@@ -31,6 +31,9 @@ impl Control {
             let core = self.driver.core();
             match core.node().request(&request.name) {
                 Some(running) if **running == *request => {}
+                // Only an edit that has a text of its own replaces the author's.
+                Some(running)
+                    if !(edit && request.written.is_some()) && running.means_the_same_as(request) => {}
                 Some(_) if !edit => return Err(Denied::Taken(request.name.clone())),
                 _ => changed.push((core.node().seniority(&request.name), request)),
             }

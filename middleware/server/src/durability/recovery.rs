@@ -366,6 +366,7 @@ fn replay(
 fn take_fact(fact: Fact, arrival: &mut Option<Timestamp>, restart: &mut Restart, shapes: &mut Shapes) {
     match fact {
         Fact::Arrival(time) => *arrival = Some(time),
+        Fact::Interleaving(_) => {}
         Fact::Reading(logged) => {
             let id = restart.catalog().find(logged.service);
             if let Some(id) = id.filter(|id| shapes.of(restart.catalog(), *id) == logged.shape) {

@@ -149,6 +149,11 @@ async fn accept(
         warnings
             .extend(requests.iter().flat_map(|request| control.registry().reader().missing_graphs(request)));
         let status = stored(is_new);
+        // One that was running in other words has kept those.
+        let running = |request: Request| {
+            driver.core().node().request(&request.name).cloned().unwrap_or_else(|| request.into())
+        };
+        let requests: Vec<_> = requests.into_iter().map(running).collect();
 
         if let [only] = &requests[..] {
             let mut reply = details(&driver, &caller, only, &Selection::default())?;

@@ -3,7 +3,7 @@
 //! Servers of different versions read these: add fields, and never rename one.
 
 use eventloom_engine::{Detection, Evidence, Silence};
-use eventloom_model::{Name, ServiceId, Timestamp};
+use eventloom_model::{Duration, Lifetime, Name, ServiceId, Timestamp};
 use eventloom_runtime::{Answer, Opening, Past, Shipment};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -51,6 +51,10 @@ struct WirePast {
     /// Each a time and a value.
     #[schema(value_type = Vec<Vec<Scalar>>)]
     values: Vec<(i64, Value)>,
+    /// The period and the silence limit of its service, in milliseconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Vec<i64>, required = false)]
+    lifetime: Option<(i64, i64)>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -91,7 +95,8 @@ pub(crate) struct WireDetection {
 
 impl WireShipment {
     pub fn of(Shipment { ticket, opening, readings, through }: Shipment) -> Self {
-        let past = |Past { dropped, values }| WirePast {
+        let past = |(Past { dropped, values }, lifetime): (_, Option<Lifetime>)| WirePast {
+            lifetime: lifetime.map(|lifetime| (lifetime.period.0, lifetime.limit.0)),
             dropped: dropped.0,
             last_dropped: dropped.1.0,
             values: values.iter().map(|(time, one)| (time.0, value(one))).collect(),
@@ -107,9 +112,12 @@ impl WireShipment {
 
     /// The error is worded to follow "as".
     pub fn read(self) -> Result<Shipment, &'static str> {
-        let past = |WirePast { dropped, last_dropped, values }| Past {
-            dropped: (dropped.min(1 << 62), Timestamp(last_dropped)),
-            values: values.iter().map(|(time, one)| (Timestamp(*time), scalar(one))).collect(),
+        let past = |WirePast { dropped, last_dropped, values, lifetime }| {
+            let values = values.iter().map(|(time, one)| (Timestamp(*time), scalar(one))).collect();
+            let sound = lifetime.filter(|(period, limit)| (1..=*limit).contains(period));
+            let lifetime =
+                sound.map(|(period, limit)| Lifetime { period: Duration(period), limit: Duration(limit) });
+            (Past { dropped: (dropped.min(1 << 62), Timestamp(last_dropped)), values }, lifetime)
         };
         let opening = self.opening.map(|WireOpening { pattern, from, pasts }| -> Result<_, &str> {
             let pattern = eventloom_language::parse_pattern(&pattern)
@@ -148,6 +156,7 @@ impl WireAnswer {
             service: ServiceId(signal),
             time: Timestamp(time),
             value: scalar(&one),
+            unit: None,
         };
         let silence = |(signal, through)| Silence { service: ServiceId(signal), through: Timestamp(through) };
         let detection = |one: WireDetection| Detection {

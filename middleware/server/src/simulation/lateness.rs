@@ -59,6 +59,13 @@ fn condition() -> impl Strategy<Value = String> {
         "sum(v@$ per 4) > 15",
         "v@$ - prev(v@$, 2) > 1",
         "sum(v@$ since start of 8#) > 12",
+        "v@a > 3 and v@b < 7 for 2#",
+        "v@a - v@b > 2",
+        "twavg(v@$ per 4#) > 4",
+        "duration(v@a > v@b over 5#) > 0",
+        "increase(v@$ per 3#) > 8",
+        "rate(v@$ per 3) > 0",
+        "percentile(75, v@$ over 4#) > 5",
     ];
     (select(forms.to_vec()), select(&SENSORS[..])).prop_map(|(form, sensor)| form.replace('$', sensor))
 }

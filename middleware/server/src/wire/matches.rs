@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use eventloom_model::{Name, Reading, Timing, Value};
+use eventloom_model::{Name, Reading, Timing, Unit, Value};
 use eventloom_planner::Catalog;
 use eventloom_runtime::Match;
 use serde::{Serialize, Serializer};
@@ -31,6 +31,10 @@ pub(crate) struct WireMatch<'a> {
     #[serde(serialize_with = "labels")]
     #[schema(value_type = BTreeMap<String, super::schemas::Scalar>)]
     values: &'a [(Name, Value)],
+    /// The UCUM codes of the values that have a unit.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(required = false)]
+    units: BTreeMap<&'a str, &'a str>,
     state: WireState,
     plan: u32,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -55,6 +59,10 @@ struct WireEvidence<'a> {
     time: Time,
     #[schema(value_type = super::schemas::Scalar)]
     value: Scalar<'a>,
+    /// The UCUM code of the unit that the value has been converted to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = String, required = false)]
+    unit: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -125,6 +133,7 @@ pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
         service: &catalog.entry(evidence.service).id,
         time: Time(evidence.time),
         value: Scalar(&evidence.value),
+        unit: evidence.unit.as_ref().map(Unit::code),
     });
     let wire = WireMatch {
         id: format!("{:032x}", found.id()),
@@ -135,6 +144,12 @@ pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
         start: Time(found.start),
         end: Time(found.end),
         values: &found.values,
+        units: found
+            .units
+            .iter()
+            .flat_map(|units| units.iter())
+            .map(|(label, unit)| (&**label, unit.code()))
+            .collect(),
         state: found.state.into(),
         plan: found.plan,
         recovered: found.recovered,

@@ -114,6 +114,7 @@ pub(crate) fn reason(reason: &Reason) -> Value {
         }
         Reason::Conflict { bounds } => json!({"bounds": bounds.iter().map(text).collect::<Vec<_>>()}),
         Reason::Stream { name, .. } => json!({ "name": name }),
+        Reason::Condition { condition, .. } => json!({ "condition": condition }),
         Reason::Undecided => json!({}),
     };
     form["kind"] = reason.kind().into();

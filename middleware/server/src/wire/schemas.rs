@@ -21,6 +21,8 @@ pub struct Description {
     pub pattern: Option<String>,
     /// Such as `5m`.
     pub period: Option<String>,
+    /// How long a silence counts as failure. Three periods by default.
+    pub silent_after: Option<String>,
     /// The field that holds a reading's time, or a template such as `{Date} {Clock}`.
     pub time: Option<String>,
     /// A strptime pattern; `s`, `ms`, `us` or `ns` since 1970; or `spreadsheet`.

@@ -93,7 +93,7 @@ impl<'a> Loads<'a> {
                 let loads = self.marks.get_mut(request).into_iter().flat_map(BTreeMap::values_mut);
                 loads.flatten().for_each(|load| load.clear());
             }
-            Fact::Arrival(_) | Fact::Reading(_) => {}
+            Fact::Arrival(_) | Fact::Interleaving(_) | Fact::Reading(_) => {}
         }
     }
 

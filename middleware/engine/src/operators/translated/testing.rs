@@ -7,6 +7,7 @@ use eventloom_model::{
 use super::{Failures, Waiting, Windows};
 use crate::detector::{Step, evidence};
 use crate::event::{Arrival, Event, Word, Words};
+use crate::presence::Known;
 use crate::window::summarise;
 
 pub(crate) struct Testing {
@@ -15,6 +16,7 @@ pub(crate) struct Testing {
     label: Option<Word>,
     services: Vec<ServiceId>,
     hold: Option<Waiting>,
+    known: Known,
     closing: Option<Window>,
     /// The window that closes next, once it has a reading, with its newest reading as evidence.
     open: Option<Event>,
@@ -51,6 +53,7 @@ impl Testing {
             label: condition.label.as_ref().map(|label| words.word(&label.name)),
             hold: condition.hold.map(|duration| Waiting::new(evaluator, duration, None, services.clone())),
             services,
+            known: Known::new(signals.len()),
             closing: condition.closing_window(),
             open: None,
         }
@@ -70,6 +73,10 @@ impl Testing {
     ) {
         if self.open.as_ref().is_some_and(|open| open.end == now) {
             self.close(out, failures);
+        }
+        arrivals.iter().for_each(|arrival| arrival.event.trace.tell(arrival.port, &mut self.known));
+        if let Some(hold) = self.hold.as_mut().filter(|_| self.known.is_empty()) {
+            hold.take(now, None);
         }
         let readings: Vec<_> = arrivals.drain(..).filter_map(Arrival::into_reading).collect();
         // A condition on one signal takes one reading at a time, and one on several takes them all together.
@@ -99,7 +106,7 @@ impl Testing {
             }
             match term.window {
                 Window::Sliding(length) => self.windows.drop_before(number, (now - length).next()),
-                Window::SinceStartOf(period) => self.windows.drop_before(number, now.floor(period)),
+                Window::SinceStartOf(period) => self.windows.drop_before(number, period.start(now)),
                 Window::Last(count) => self.windows.keep_last(number, count as usize),
                 _ => {}
             }

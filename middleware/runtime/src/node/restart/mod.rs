@@ -21,6 +21,7 @@ use crate::clearing::{CLEARING_SENIORITY, clearing_request};
 use crate::context::Context;
 use crate::evaluation::readers::start_reading;
 use crate::evaluation::watermark::watermark;
+use crate::instances::clock::Clock;
 use crate::instances::emitted::Mark;
 use crate::node::Node;
 use crate::output::{Cause, NoticeKind, Output, PlanChange, State};
@@ -220,6 +221,10 @@ impl Restart {
             node.cx.outputs.push_back(Output::Plan(Box::new(change)));
         }
         let instance = &mut node.cx.instances[id];
+        // Its clock goes on from where it stopped, and not from now.
+        if instance.plan.brief.pattern.watches_silence() {
+            instance.clock = Clock::new();
+        }
         (instance.epochs[0].number, instance.epochs[0].from) = (number, stored.edited);
         (instance.born, instance.edited, instance.matches) = (stored.born, stored.edited, stored.matches);
         (instance.revisions, instance.inherited) = (stored.revisions, stored.inherited);
@@ -441,6 +446,7 @@ fn resume_instance(cx: &mut Context, id: usize, now: Timestamp, stored: Option<&
             instance.close_through(present);
             (instance.started, instance.inherited) = (present, instance.emitted.latest());
             instance.rewind = Some(Timestamp::MIN);
+            instance.looks_back = instance.last_epoch().request.clear.is_some();
         }
     }
     // The plan that it was started with here is no change of plan.

@@ -134,6 +134,15 @@ fn shedding_for_a_request_lowers_only_its_own_completeness() {
 }
 
 #[test]
+fn shedding_leaves_no_gap_that_would_pass_for_an_outage() {
+    let service = sensor("a", 0.9).replacen('{', r#"{"period": "10ms", "#, 1);
+    let mut server = Server::new(0, &[service], "detect r: v@a > 0 for 500ms");
+    server.escalate(request("r"), Measure::Shed(Shedding::Probability(1.0)));
+    server.play(&steady("a", 10, 400)).go(5_000);
+    assert_eq!((server.ledger().shed, server.ends("r").len()), (200, 175));
+}
+
+#[test]
 fn semantic_shedding_learns_which_values_match() {
     // Every reading passes both conditions. Only the `where` tells them apart.
     let requests = "detect r: seq(v@a > 0 as x, v@a > 0 as y) within 200ms where y - x > 80";

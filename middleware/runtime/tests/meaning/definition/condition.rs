@@ -1,138 +1,214 @@
-//! The events of a condition. Every aggregate is computed afresh from the readings that it covers.
+//! The events of a condition.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use eventloom_model::{Aggregate, Condition, Expr, Feature, Function, Signal, Value, Window};
+use eventloom_model::{Condition, Expr, Signal, Value, Weighting, Window};
 
+use super::aggregate::{Sample, apply, current, samples, weigh};
+use super::values::{is_of, period_of, turning_points, value};
 use super::{Event, Row, expression};
 
-/// A time with a reading or, for `cov` and `corr`, with a pair of them.
-type Sample = (i64, f64, f64);
+/// Beyond the last reading, time is followed for so long.
+const AFTERWARDS: i64 = 60;
 
-fn is_of(row: &Row, signal: &Signal) -> bool {
-    matches!(&signal.feature, Feature::Named(name) if **name == *row.feature)
+struct Definition<'a> {
+    condition: &'a Condition,
+    signals: Vec<&'a Signal>,
+    trace: &'a [Row],
+    /// The readings of its signals.
+    rows: Vec<Row>,
+    /// The instants at which anything can happen to it, from the first at which something does.
+    points: Vec<i64>,
+    until: i64,
 }
 
 pub fn events(condition: &Condition, trace: &[Row]) -> Vec<Event> {
-    let signals = condition.signals();
-    let mut rows: Vec<Row> = trace.iter().filter(|r| signals.iter().any(|s| is_of(r, s))).copied().collect();
+    let (signals, until) = (condition.signals(), trace[trace.len() - 1].time + AFTERWARDS);
+    let is_read = |row: &&Row| !row.is_down() && signals.iter().any(|signal| is_of(row, signal));
+    let mut rows: Vec<Row> = trace.iter().filter(is_read).copied().collect();
     rows.sort_by_key(|row| (row.time, row.feature));
+    let mut points = turning_points(&signals, trace, until);
+    if !condition.expr.has(|term| matches!(term, Expr::Silent(_))) {
+        let first = trace.iter().find(|row| signals.iter().any(|signal| is_of(row, signal)));
+        points.retain(|point| first.is_some_and(|first| *point >= first.time));
+    }
+    let own = Definition { condition, signals, trace, rows, points, until };
     let found = match condition.closing_window() {
-        Some(window) => at_closings(condition, window, &rows),
-        None => at_readings(condition, &rows),
+        _ if own.points.is_empty() => Vec::new(),
+        Some(window) => own.at_closings(window),
+        None => own.at_instants(),
     };
     // They come in the order of their starts and arrivals, so of those with one end the last counts.
     let by_end: BTreeMap<i64, Event> = found.into_iter().map(|event| (event.end, event)).collect();
     by_end.into_values().collect()
 }
 
-fn test(condition: &Condition, start: i64, end: i64, terms: &dyn Fn(&Expr) -> Value) -> Option<Event> {
-    let label =
-        condition.label.iter().map(|label| (label.name.clone(), expression::value(&label.term, terms)));
-    let labels = label.filter(|(_, value)| value.is_known()).collect();
-    expression::holds(&condition.expr, terms).then_some(Event { start, end, labels })
-}
+impl Definition<'_> {
+    fn test(&self, start: i64, end: i64, terms: &dyn Fn(&Expr) -> Value) -> Option<Event> {
+        let label = self
+            .condition
+            .label
+            .iter()
+            .map(|label| (label.name.clone(), expression::value(&label.term, terms)));
+        let labels = label.filter(|(_, value)| value.is_known()).collect();
+        expression::holds(&self.condition.expr, terms).then_some(Event { start, end, labels })
+    }
 
-fn at_readings(condition: &Condition, rows: &[Row]) -> Vec<Event> {
-    let (pooled, hold) = (condition.signals().len() > 1, condition.hold.map(|hold| hold.0));
-    let is_step = |at: &usize| !pooled || rows.get(at + 1).is_none_or(|next| next.time > rows[*at].time);
-    let step = |at: usize| {
-        let now = rows[at].time;
-        let terms = |term: &Expr| match term {
-            Expr::Aggregate(aggregate) => so_far(aggregate, &rows[..=at], now),
-            Expr::Prev(_, back) => {
-                at.checked_sub(*back as usize).map_or(Value::Unknown, |at| Value::number(rows[at].value))
-            }
-            _ => Value::number(rows[at].value),
+    /// When it is tested, each time with how many readings have come.
+    fn tests(&self) -> Vec<(i64, usize)> {
+        let (expr, rows) = (&self.condition.expr, &self.rows);
+        if self.signals.len() == 1 && !expr.reads_current_values() {
+            return rows.iter().zip(1..).map(|(row, count)| (row.time, count)).collect();
+        }
+        let changes = |time: i64| {
+            let has_changed = |term: &Expr| match term {
+                Expr::During(_) if time == self.points[0] => false,
+                Expr::Signal(_) | Expr::Silent(_) | Expr::During(_) => {
+                    current(term, self.trace, time) != current(term, self.trace, time - 1)
+                }
+                _ => false,
+            };
+            expr.has(has_changed) || rows.iter().any(|row| row.time == time)
         };
-        (now, test(condition, now, now + hold.unwrap_or(0), &terms))
-    };
-    let steps: Vec<_> = (0..rows.len()).filter(is_step).map(step).collect();
-    let lasting = steps.iter().enumerate().filter_map(|(at, (_, event))| {
-        let event = event.clone()?;
-        let broken = steps[at..].iter().any(|(time, later)| *time <= event.end && later.is_none());
-        (hold.is_none() || !broken).then_some(event)
-    });
-    lasting.collect()
-}
-
-fn so_far(aggregate: &Aggregate, rows: &[Row], now: i64) -> Value {
-    let mut samples = samples(aggregate, rows);
-    match aggregate.window {
-        Window::Sliding(length) => samples.retain(|sample| sample.0 > now - length.0),
-        Window::SinceStartOf(period) => samples.retain(|sample| sample.0 >= now - now.rem_euclid(period.0)),
-        Window::Since(start) if now < start.0 => return Value::Unknown,
-        Window::Since(start) => samples.retain(|sample| sample.0 >= start.0),
-        Window::Last(count) if samples.len() < count as usize => return Value::Unknown,
-        Window::Last(count) => samples = samples.split_off(samples.len() - count as usize),
-        closing => panic!("{closing} does not fire at readings"),
+        let times = self.points.iter().copied().filter(|time| changes(*time));
+        times.map(|time| (time, rows.partition_point(|row| row.time <= time))).collect()
     }
-    apply(aggregate.function, &samples)
-}
 
-fn at_closings(condition: &Condition, window: Window, rows: &[Row]) -> Vec<Event> {
-    let over = |start, end, samples: &dyn Fn(&Aggregate) -> Vec<Sample>| {
-        test(condition, start, end, &|term| match term {
-            Expr::Aggregate(aggregate) => apply(aggregate.function, &samples(aggregate)),
+    fn at_instants(&self) -> Vec<Event> {
+        let (expr, hold) = (&self.condition.expr, self.condition.hold.map_or(0, |hold| hold.0));
+        let has_current_values = expr.reads_current_values();
+        let test = |(now, count): (i64, usize)| {
+            let rows = &self.rows[..count];
+            let terms = |term: &Expr| match term {
+                Expr::Aggregate(_) | Expr::Weighted(_) => self.so_far(term, rows, now),
+                Expr::Prev(signal, back) => {
+                    let mut own = rows.iter().rev().filter(|row| is_of(row, signal));
+                    own.nth(*back as usize).map_or(Value::Unknown, |row| Value::number(row.value))
+                }
+                _ if has_current_values => current(term, self.trace, now),
+                _ => Value::number(rows[count - 1].value),
+            };
+            (now, self.test(now, now + hold, &terms))
+        };
+        let steps: Vec<_> = self.tests().into_iter().map(test).collect();
+        let needs_no_value = expr.has(|term| {
+            matches!(term, Expr::Silent(_) | Expr::During(_))
+                || matches!(term, Expr::Weighted(one) if one.function == Weighting::Coverage)
+        });
+        let has_no_value =
+            |time: &i64| self.signals.iter().all(|signal| value(signal, self.trace, *time).is_none());
+        let outages: Vec<_> =
+            self.points.iter().copied().filter(|time| !needs_no_value && has_no_value(time)).collect();
+        let lasting = steps.iter().enumerate().filter_map(|(at, (_, event))| {
+            let event = event.clone()?;
+            let is_broken = steps[at..].iter().any(|(time, later)| *time <= event.end && later.is_none())
+                || outages.iter().any(|time| (event.start..=event.end).contains(time));
+            (hold == 0 || !is_broken).then_some(event)
+        });
+        lasting.collect()
+    }
+
+    /// An aggregate whose window follows the readings, of which `rows` have come.
+    fn so_far(&self, term: &Expr, rows: &[Row], now: i64) -> Value {
+        let mut samples = self.samples(term, rows);
+        let (start, first) = match term.window().unwrap() {
+            Window::Sliding(length) => (now - length.0, now - length.0 + 1),
+            Window::SinceStartOf(period) => (period_of(period, now).0, period_of(period, now).0),
+            Window::Since(start) if now < start.0 => return Value::Unknown,
+            Window::Since(start) => (start.0, start.0),
+            Window::Last(count) if samples.len() < count as usize => return Value::Unknown,
+            Window::Last(count) => {
+                return self.over_last(term, &samples.split_off(samples.len() - count as usize), now);
+            }
+            closing => panic!("{closing} does not fire at readings"),
+        };
+        samples.retain(|sample| sample.time >= first);
+        self.over(term, &samples, start, now).0
+    }
+
+    /// For a time-weighted aggregate, only the times of its signal's readings matter.
+    fn samples(&self, term: &Expr, rows: &[Row]) -> Vec<Sample> {
+        if let Expr::Aggregate(aggregate) = term {
+            return samples(aggregate, rows);
+        }
+        let (signals, window) = (term.signals().into_iter().cloned().collect(), term.window().unwrap());
+        let function = eventloom_model::Function::Count;
+        samples(&eventloom_model::Aggregate { function, signals, window, result: None }, rows)
+    }
+
+    /// With whether the window has anything for it.
+    fn over(&self, term: &Expr, samples: &[Sample], start: i64, end: i64) -> (Value, bool) {
+        match term {
+            Expr::Aggregate(aggregate) => {
+                (apply(aggregate.function, samples, end - start), !samples.is_empty())
+            }
+            Expr::Weighted(weighted) => {
+                let (value, known) = weigh(weighted, self.trace, &self.points, start..end);
+                (value, known > 0)
+            }
             other => panic!("{other} stands beside a window that closes"),
-        })
-    };
-    let holding = |row: &Row, length: i64| row.time - length + 1..=row.time;
-    let intervals: BTreeSet<(i64, i64)> = match window {
-        Window::Hopping { length, step } => (rows.iter().flat_map(|row| holding(row, length.0)))
-            .filter(|start| start % step.0 == 0)
-            .map(|start| (start, start + length.0))
-            .collect(),
-        Window::Fixed { from, to } => {
-            rows.iter().filter(|row| (from.0..to.0).contains(&row.time)).map(|_| (from.0, to.0)).collect()
         }
-        Window::Blocks(size) => {
-            let block = |rows: &[Row]| over(rows[0].time, rows[rows.len() - 1].time, &|a| samples(a, rows));
-            return rows.chunks_exact(size as usize).filter_map(block).collect();
-        }
-        open => panic!("{open} does not close"),
-    };
-    let interval = |(start, end): (i64, i64)| {
-        over(start, end, &|a| samples(a, rows).into_iter().filter(|s| (start..end).contains(&s.0)).collect())
-    };
-    intervals.into_iter().filter_map(interval).collect()
-}
-
-fn samples(aggregate: &Aggregate, rows: &[Row]) -> Vec<Sample> {
-    let own = rows.iter().filter(|row| aggregate.signals.iter().any(|signal| is_of(row, signal)));
-    if !aggregate.function.is_paired() {
-        return own.map(|row| (row.time, row.value, 0.0)).collect();
     }
-    let latest = |signal, time| rows.iter().rfind(|row| row.time <= time && is_of(row, signal));
-    let instants: BTreeSet<i64> = own.map(|row| row.time).collect();
-    let pair =
-        |t| Some((t, latest(&aggregate.signals[0], t)?.value, latest(&aggregate.signals[1], t)?.value));
-    instants.into_iter().filter_map(pair).collect()
-}
 
-/// Readings are small whole numbers, so these sums are exact.
-fn apply(function: Function, samples: &[Sample]) -> Value {
-    let (mut xs, ys): (Vec<f64>, Vec<f64>) = samples.iter().map(|sample| (sample.1, sample.2)).unzip();
-    let (count, sum) = (xs.len() as f64, |values: &[f64]| values.iter().sum::<f64>());
-    let covariance = |a: &[f64], b: &[f64]| {
-        (count * a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>() - sum(a) * sum(b)) / (count * count)
-    };
-    Value::number(match function {
-        Function::Count => count,
-        _ if xs.is_empty() => return Value::Unknown,
-        Function::Sum => sum(&xs),
-        Function::Avg => sum(&xs) / count,
-        Function::Min => xs.iter().copied().fold(f64::MAX, f64::min),
-        Function::Max => xs.iter().copied().fold(f64::MIN, f64::max),
-        Function::Median => {
-            xs.sort_by(f64::total_cmp);
-            (xs[(xs.len() - 1) / 2] + xs[xs.len() / 2]) / 2.0
+    /// In a window that counts readings.
+    fn over_last(&self, term: &Expr, samples: &[Sample], now: i64) -> Value {
+        match term {
+            Expr::Aggregate(_) => {
+                self.over(term, samples, samples[0].since, samples[samples.len() - 1].time).0
+            }
+            _ => self.over(term, samples, samples[0].time, now).0,
         }
-        Function::Variance => covariance(&xs, &xs),
-        Function::Stddev => covariance(&xs, &xs).sqrt(),
-        Function::Covariance => covariance(&xs, &ys),
-        Function::Correlation => (covariance(&xs, &ys)
-            / (covariance(&xs, &xs).sqrt() * covariance(&ys, &ys).sqrt()))
-        .clamp(-1.0, 1.0),
-    })
+    }
+
+    fn at_closings(&self, window: Window) -> Vec<Event> {
+        let first = self.points[0];
+        let intervals: BTreeSet<(i64, i64)> = match window {
+            Window::Hopping { length, step } => {
+                let steps = (first - length.0).div_euclid(step.0)..=self.until.div_euclid(step.0);
+                steps.map(|number| (number * step.0, number * step.0 + length.0)).collect()
+            }
+            Window::Calendar(period) => {
+                let all = std::iter::successors(Some(period_of(period, first)), |(_, end)| {
+                    Some(period_of(period, *end))
+                });
+                all.take_while(|(start, _)| *start <= self.until).collect()
+            }
+            Window::Fixed { from, to } => [(from.0, to.0)].into(),
+            Window::Blocks(size) => {
+                let block = |number: usize| {
+                    let places = number * size as usize..(number + 1) * size as usize;
+                    let (start, end) = (self.rows[places.start].time, self.rows[places.end - 1].time);
+                    self.test(start, end, &|term| {
+                        self.over_last(term, &self.samples(term, &self.rows)[places.clone()], end)
+                    })
+                };
+                return (0..self.rows.len() / size as usize).filter_map(block).collect();
+            }
+            open => panic!("{open} does not close"),
+        };
+        let terms: Vec<_> = self
+            .condition
+            .expr
+            .terms()
+            .into_iter()
+            .map(|term| (term, self.samples(term, &self.rows)))
+            .collect();
+        let interval = |(start, end): (i64, i64)| {
+            let over = |(term, all): &(&Expr, Vec<Sample>)| {
+                let inside: Vec<_> =
+                    all.iter().copied().filter(|one| (start..end).contains(&one.time)).collect();
+                self.over(term, &inside, start, end)
+            };
+            let values: Vec<_> = terms.iter().map(over).collect();
+            let is_filled = if self.condition.expr.reads_current_values() {
+                values.iter().any(|(_, has_any)| *has_any)
+            } else {
+                self.rows.iter().any(|row| (start..end).contains(&row.time))
+            };
+            let of_term =
+                |term: &Expr| values[terms.iter().position(|(own, _)| *own == term).unwrap()].0.clone();
+            self.test(start, end, &of_term).filter(|_| is_filled)
+        };
+        intervals.into_iter().filter_map(interval).collect()
+    }
 }

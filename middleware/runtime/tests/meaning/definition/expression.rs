@@ -1,6 +1,6 @@
 //! Expressions over numbers, in three-valued logic.
 
-use eventloom_model::{Binary, Expr, Unary, Value};
+use eventloom_model::{Binary, Builtin, Expr, Unary, Value};
 
 type Terms<'a> = &'a dyn Fn(&Expr) -> Value;
 
@@ -43,6 +43,19 @@ pub fn value(expr: &Expr, terms: Terms) -> Value {
             Binary::Equal => Value::Bool(a == b),
             _ => Value::Bool(a != b),
         }),
+        Expr::Call(Builtin::If, parts) => {
+            truth(&parts[0], terms).map(|holds| value(&parts[2 - usize::from(holds)], terms))
+        }
+        Expr::Call(Builtin::Floor, parts) => number(&parts[0]).map(|x| Value::number(x.floor())),
+        Expr::Call(function, parts) => {
+            number(&parts[0]).zip(number(&parts[1])).map(|(a, b)| match function {
+                Builtin::Min => Value::number(a.min(b)),
+                Builtin::Max => Value::number(a.max(b)),
+                Builtin::Mod => Value::number(a - b * (a / b).floor()),
+                Builtin::Bit => Value::Bool((a / 2f64.powf(b)).floor() % 2.0 == 1.0),
+                other => panic!("{other:?} is not generated"),
+            })
+        }
         term => Some(terms(term)),
     };
     known.unwrap_or_default()

@@ -1,8 +1,10 @@
 //! The language's definition, by brute force over a whole trace. It takes patterns as they were
 //! written, and shares nothing with the engine or the canonical form.
 
+mod aggregate;
 mod condition;
 mod expression;
+pub mod values;
 
 use std::collections::BTreeMap;
 
@@ -13,7 +15,14 @@ use eventloom_model::{Expr, Name, Operation, Operator, Pattern, Role, Value};
 pub struct Row {
     pub feature: &'static str,
     pub time: i64,
+    /// NaN stands for the news that its service is down.
     pub value: f64,
+}
+
+impl Row {
+    pub fn is_down(&self) -> bool {
+        self.value.is_nan()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

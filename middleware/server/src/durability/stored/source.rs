@@ -9,7 +9,8 @@ use eventloom_model::{
 };
 use eventloom_planner::Mode;
 use eventloom_runtime::{
-    Block, Extent, Import, Pacing, Past, Progress, RemovedLog, SourceCheckpoint, Unobserved,
+    Block, Downtimes, Extent, Import, Pacing, Past, Progress, RemovedLog, SourceCheckpoint, StatusReport,
+    Unobserved,
 };
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,9 @@ pub(crate) struct StoredSource {
     absences: Vec<(i64, i64)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unobserved: Vec<(i64, i64)>,
+    /// Each a time, a column or none, and whether it went down.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    downtimes: Vec<(i64, Option<u32>, bool)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     maintenance: Option<(i64, i64)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -224,6 +228,7 @@ impl StoredSource {
             interrupted: source.interrupted,
             absences: source.absences.iter().map(ends).collect(),
             unobserved: source.unobserved.stretches().iter().map(ends).collect(),
+            downtimes: source.downtimes.0.iter().map(|one| (one.time.0, one.column, one.is_down)).collect(),
             maintenance: source.unobserved.maintenance().map(ends),
             pacing: source.pacing.map(|Pacing { progress, import }| StoredPacing {
                 through: progress.through.0,
@@ -246,6 +251,7 @@ impl StoredSource {
     }
 
     pub fn checkpoint(self) -> SourceCheckpoint {
+        let report = |&(time, column, is_down)| StatusReport { time: Timestamp(time), column, is_down };
         let figures = |named, origin| {
             by_metric(named, |&(value, time): &(f64, Option<i64>)| Figure {
                 value,
@@ -274,6 +280,7 @@ impl StoredSource {
             faulty: self.faulty,
             interrupted: self.interrupted,
             absences: self.absences.iter().map(stretch).collect(),
+            downtimes: Downtimes(self.downtimes.iter().map(report).collect()),
             unobserved: Unobserved::new(
                 self.unobserved.iter().map(stretch).collect(),
                 self.maintenance.as_ref().map(stretch),
