@@ -87,7 +87,10 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     for (row, done) in readings.zip(1u64..) {
         let (service, reading) = row?;
         let time = reading.time;
-        while let Some((when, service, update)) = updates.next_if(|(when, ..)| *when <= time) {
+        // `next_if` would move the next update out and back for every reading.
+        while updates.peek().is_some_and(|(when, ..)| *when <= time)
+            && let Some((when, service, update)) = updates.next()
+        {
             recall.iter_mut().for_each(|recall| recall.node.handle_update(when, service, update.clone()));
             node.handle_update(when, service, update);
         }

@@ -83,8 +83,17 @@ impl<'a> Scalar<'a> {
         }
     }
 
-    /// A word differs from every number, but is neither less nor greater.
+    #[inline]
     fn test(self, comparison: Binary, other: Self, terms: &impl Terms<'a>) -> Option<bool> {
+        match (self, other) {
+            (Self::Number(a), Self::Number(b)) => a.partial_cmp(&b).map(|order| comparison.passes(order)),
+            _ => self.test_mixed(comparison, other, terms),
+        }
+    }
+
+    /// A word differs from every number, but is neither less nor greater.
+    #[inline(never)]
+    fn test_mixed(self, comparison: Binary, other: Self, terms: &impl Terms<'a>) -> Option<bool> {
         match (self.compare(other), comparison) {
             (Some(order), _) => Some(comparison.passes(order)),
             _ if matches!((self, other), (Self::Unknown, _) | (_, Self::Unknown)) => None,
@@ -183,7 +192,7 @@ impl Code {
                     let right = if left == decisive { decisive } else { right.truth(terms) };
                     Scalar::truth(if right == decisive { decisive } else { left.and(right) })
                 }
-                _ => Scalar::truth(left.value(terms).test(*operator, right.value(terms), terms)),
+                _ => Scalar::truth(left.operand(terms).test(*operator, right.operand(terms), terms)),
             },
             Self::Call(function, arguments) => call(*function, arguments, terms),
         }
@@ -192,16 +201,23 @@ impl Code {
     /// NaN where it is unknown, which arithmetic then carries along.
     #[inline]
     pub fn number<'a>(&'a self, terms: &impl Terms<'a>) -> f64 {
-        self.value(terms).to_number(terms).unwrap_or(f64::NAN)
+        self.operand(terms).to_number(terms).unwrap_or(f64::NAN)
+    }
+
+    /// Its value, with no call for a leaf.
+    #[inline(always)]
+    fn operand<'a>(&'a self, terms: &impl Terms<'a>) -> Scalar<'a> {
+        match self {
+            Self::Term(term) => terms.get(*term),
+            Self::Constant(value) => Scalar::of(value),
+            _ => self.value(terms),
+        }
     }
 }
 
 #[inline]
 fn threshold<'a>(term: usize, comparison: Binary, limit: f64, terms: &impl Terms<'a>) -> Option<bool> {
-    match terms.get(term) {
-        Scalar::Number(number) => number.partial_cmp(&limit).map(|order| comparison.passes(order)),
-        other => other.test(comparison, Scalar::Number(limit), terms),
-    }
+    terms.get(term).test(comparison, Scalar::Number(limit), terms)
 }
 
 #[inline(never)]

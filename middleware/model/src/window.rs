@@ -35,6 +35,7 @@ impl Window {
         matches!(self, Self::Hopping { .. } | Self::Calendar(_) | Self::Blocks(_) | Self::Fixed { .. })
     }
 
+    #[inline]
     pub fn counts_readings(self) -> bool {
         matches!(self, Self::Last(_) | Self::Blocks(_))
     }

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use eventloom_model::{
     Code, Condition, Duration, Expr, Scalar, ServiceId, Timestamp, Value, Weighting, Window,
 };
+use smallvec::SmallVec;
 
 use self::terms::{Terms, TermsBuilder};
 use crate::event::{Arrival, Event, Trace, Witness, Word, Words};
@@ -86,6 +87,17 @@ impl Detector {
         Some(self.test.holds(&|_| value))
     }
 
+    /// The same for a window of time that closes. False, having done nothing, unless that is open at the reading.
+    #[inline]
+    pub fn gather_number(&mut self, number: f64, witness: impl FnOnce() -> Witness, now: Timestamp) -> bool {
+        let Timing::Closing { window, open: Some(open) } = &mut self.timing else { return false };
+        let is_inside = !window.counts_readings() && (open.start..open.end).contains(&now);
+        let Some(state) = self.terms.only_window().filter(|_| is_inside) else { return false };
+        state.add(now, (number, 0.0));
+        open.trace = Trace::Reading(witness());
+        true
+    }
+
     /// The event of a reading that [`Self::weigh`] has passed.
     pub fn event(&self, witness: Witness) -> Event {
         Event {
@@ -147,22 +159,16 @@ impl Detector {
 
     /// Takes all that happens to its signals at an instant, and fires its timers.
     pub fn take_instant(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>, out: &mut Vec<Event>) {
-        let mut has_changed = false;
-        for Arrival { port, event } in arrivals.iter() {
-            if let Trace::Change(change) = &event.trace
-                && change.onset() == Onset::AfterPrevious
-            {
-                self.terms.weighted().for_each(|weighted| weighted.move_to(now.previous()));
-                has_changed |= self.terms.change(*port, change);
-                self.terms.renew_operands();
-            }
-        }
+        let has_current_values = self.terms.current.is_some();
+        let mut has_changed = has_current_values && self.take_expiries(now, arrivals);
         if matches!(self.timing, Timing::Closing { .. }) {
             self.fire(now, out);
         }
-        self.terms.weighted().for_each(|weighted| weighted.move_to(now));
-        has_changed |= self.terms.current.as_mut().is_some_and(|current| current.move_to(now));
-        let (mut step, mut has_no_value) = (Vec::new(), false);
+        if has_current_values {
+            self.terms.weighted().for_each(|weighted| weighted.move_to(now));
+            has_changed |= self.terms.current.as_mut().is_some_and(|current| current.move_to(now));
+        }
+        let (mut step, mut has_no_value) = (SmallVec::<[_; 4]>::new(), false);
         for Arrival { port, event } in arrivals.drain(..) {
             if let Timing::Held { known: Some(known), .. } = &mut self.timing {
                 event.trace.tell(port, known);
@@ -178,7 +184,9 @@ impl Detector {
             }
         }
         if has_changed || !step.is_empty() {
-            self.terms.renew_operands();
+            if has_current_values {
+                self.terms.renew_operands();
+            }
             match self.timing {
                 Timing::Closing { window: Window::Blocks(_), .. } => {
                     step.chunks(1).for_each(|one| self.take(now, one, out))
@@ -190,6 +198,21 @@ impl Detector {
             self.break_hold();
         }
         self.fire(now, out);
+    }
+
+    /// Takes the changes that lie right after the instant before. True if any term changes by them.
+    fn take_expiries(&mut self, now: Timestamp, arrivals: &[Arrival]) -> bool {
+        let mut has_changed = false;
+        for Arrival { port, event } in arrivals {
+            if let Trace::Change(change) = &event.trace
+                && change.onset() == Onset::AfterPrevious
+            {
+                self.terms.weighted().for_each(|weighted| weighted.move_to(now.previous()));
+                has_changed |= self.terms.change(*port, change);
+                self.terms.renew_operands();
+            }
+        }
+        has_changed
     }
 
     fn break_hold(&mut self) {

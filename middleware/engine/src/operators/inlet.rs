@@ -129,14 +129,16 @@ impl SignalInlet {
                 Value::number(tap.conversion.apply(number.0))
             }
             Some(&Value::Number(number)) => {
-                if let Some(detector) = detector.as_mut().filter(|_| time >= *newest)
-                    && let Some(holds) = detector.weigh(time, number.0)
-                {
-                    *newest = time;
-                    if holds {
-                        out.push(detector.event(tap.witness(service, time, Value::Number(number))));
+                let witness = || tap.witness(service, time, Value::Number(number));
+                if let Some(detector) = detector.as_mut().filter(|_| time >= *newest) {
+                    let holds = detector.weigh(time, number.0);
+                    if holds == Some(true) {
+                        out.push(detector.event(witness()));
                     }
-                    return Ok(());
+                    if holds.is_some() || detector.gather_number(number.0, witness, time) {
+                        *newest = time;
+                        return Ok(());
+                    }
                 }
                 Value::Number(number)
             }
