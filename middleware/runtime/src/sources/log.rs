@@ -125,6 +125,10 @@ impl<T> Series<T> {
         if self.dropped.1 == Timestamp::MIN {
             return Timestamp::MIN;
         }
+        // Every reading asks this, so it is spared the search.
+        if earlier == 0 {
+            return self.dropped.1.next();
+        }
         let whole = self.position(self.dropped.1.next());
         let kept = self.entries.range(whole..).take(earlier).next_back();
         kept.map_or(self.dropped.1, |(time, _)| *time).next()
