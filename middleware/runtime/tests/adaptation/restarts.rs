@@ -735,11 +735,11 @@ fn the_order_of_an_instants_raising_and_clearing_readings_outlasts_a_restart() {
         for (life, pause) in LIVES.into_iter().flat_map(|life| [25, 28].map(|pause| (life, pause))) {
             let mut driver = Driver::new(life, &services, "detect r: v@a > 0 clear when v@b > 0");
             driver.send(1, "a1", 1.0);
-            order.into_iter().for_each(|service| _ = driver.send(25, service, 1.0));
+            order.into_iter().for_each(|service| driver.send(25, service, 1.0));
             driver.rig.go(pause);
             driver.sweep();
             driver.restart();
-            ["a1", "b1"].into_iter().for_each(|service| _ = driver.send(30, service, 0.0));
+            ["a1", "b1"].into_iter().for_each(|service| driver.send(30, service, 0.0));
             let last = driver.rig.until(35).node.alarms().max_by_key(|alarm| alarm.last).unwrap();
             assert_eq!(last.cleared.map(|(time, _)| seconds(time)), cleared, "{life:?}, {order:?}, {pause}");
         }
