@@ -70,6 +70,14 @@ fn the_demo_starts_with_a_past_and_heals_what_the_user_breaks() {
     runs_on("bridge-radar");
     assert_eq!(act(json!({"action": "kill", "service": "ghost"})).status(), 400);
 
+    let comparison = |service: &str| get(&format!("services/{service}"))["live"]["comparisons"][0].take();
+    eventually("a drifting sensor to be outvoted", || {
+        (get("requests/ozone")["members"] == json!(["park-ozone-2"])).then_some(())
+    });
+    assert_eq!(comparison("park-ozone-1")["outvotes"][0]["by"], json!(["park-ozone-2", "park-ozone-3"]));
+    assert!((comparison("park-ozone-2")["calibration"]["gain"].as_f64().unwrap() - 2.0).abs() < 0.05);
+    assert_eq!(get("requests/ozone")["state"], "ok");
+
     act(json!({"action": "burst"}));
     eventually("the burst", || {
         let history = get("overview")["history"].take();

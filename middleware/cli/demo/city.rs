@@ -28,6 +28,7 @@ pub struct City {
     /// The subjects of the services that the user has struck. The city's own faults keep away from them.
     touched: Vec<Subject>,
     random: StdRng,
+    station_random: StdRng,
     tick: u64,
     burst_until: Timestamp,
     next: Moment,
@@ -58,6 +59,7 @@ impl City {
             troubles: vec![None; providers.len()],
             touched: Vec::new(),
             random: StdRng::seed_from_u64(scenario.seed),
+            station_random: StdRng::seed_from_u64(scenario.seed),
             tick: 0,
             burst_until: Timestamp::MIN,
             next: Moment::default(),
@@ -70,12 +72,14 @@ impl City {
     pub fn introduction(&self) -> String {
         let (Scenario { about, seed, .. }, roads, services) =
             (&self.scenario, &self.traffic.roads, &self.providers);
-        format!("{about} It has {} roads and {} services (seed {seed}).", roads.len(), services.len())
+        let services = services.len() + self.scenario.station.count();
+        format!("{about} It has {} roads and {services} services (seed {seed}).", roads.len())
     }
 
     /// As JSON Lines.
     pub fn services(&self) -> String {
-        self.providers.iter().map(|provider| format!("{}\n", provider.description)).collect()
+        let providers = self.providers.iter().map(|provider| format!("{}\n", provider.description));
+        providers.chain([self.scenario.station.services(&self.scenario)]).collect()
     }
 
     pub fn step(&mut self, now: Timestamp) -> Moment {
@@ -93,6 +97,7 @@ impl City {
             let row = self.row(number, &time);
             self.next.readings.extend(row);
         }
+        self.scenario.station.step(self.tick, &time, &mut self.station_random, &mut self.next);
         std::mem::take(&mut self.next)
     }
 
@@ -222,6 +227,10 @@ impl City {
                 return Ok(());
             }
         };
+        if let Some(told) = self.scenario.station.strike(&service, fault) {
+            self.next.story.push(told);
+            return Ok(());
+        }
         let number = self.providers.iter().position(|provider| provider.id == service).ok_or_else(|| {
             BadInput::new(
                 format!("the city has no service \"{service}\""),
@@ -248,7 +257,13 @@ impl City {
         };
         Scene {
             about: self.introduction(),
-            faults: self.providers.iter().zip(&self.troubles).filter_map(affliction).collect(),
+            faults: self
+                .providers
+                .iter()
+                .zip(&self.troubles)
+                .filter_map(affliction)
+                .chain(self.scenario.station.afflictions())
+                .collect(),
             burst_until: (now <= self.burst_until).then(|| self.burst_until.into()),
             examples: self.scenario.examples.clone(),
         }

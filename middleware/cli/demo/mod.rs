@@ -2,6 +2,7 @@
 
 mod city;
 mod scenario;
+mod station;
 mod truth;
 
 use std::io::{self, Write};

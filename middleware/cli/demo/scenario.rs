@@ -7,6 +7,8 @@ use eventloom_server::demo::Example;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::station::Station;
+
 const CITY: &str = include_str!("../../../datasets/city.json");
 const METRES_PER_DEGREE: f64 = 111_195.0;
 pub const FAULT_VALUE: f64 = 255.0;
@@ -33,6 +35,7 @@ pub struct Scenario {
     pub routes: Vec<Vec<String>>,
     pub sites: Vec<Site>,
     vendors: Vec<Vendor>,
+    pub station: Station,
     pub examples: Vec<Example>,
 }
 
@@ -170,7 +173,7 @@ impl Scenario {
         Provider { id, subject, accuracy: *accuracy, description }
     }
 
-    fn place(&self, [east, north]: [f64; 2]) -> [f64; 2] {
+    pub fn place(&self, [east, north]: [f64; 2]) -> [f64; 2] {
         let [latitude, longitude] = self.centre;
         let squeeze = latitude.to_radians().cos();
         [latitude + north / METRES_PER_DEGREE, longitude + east / squeeze / METRES_PER_DEGREE]

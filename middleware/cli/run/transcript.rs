@@ -108,7 +108,7 @@ impl Transcript {
             Output::Notice(notice) => {
                 notice.time = notice.time.max(self.begins);
                 // A source's death matters only through what it does to a request.
-                !matches!(notice.kind, NoticeKind::Up | NoticeKind::Down)
+                !matches!(notice.kind, NoticeKind::Up | NoticeKind::Down | NoticeKind::Calibration)
             }
             Output::Search(_) => unreachable!("a replay searches in place"),
         };

@@ -98,11 +98,8 @@ impl Workings {
 
 /// A broken sensor's number must not come back as a plausible one.
 fn valid(value: &Value, validity: &Validity) -> Value {
-    let is_fault = value.as_number().is_some_and(|number| {
-        validity.faults.contains(&number)
-            || validity.min.is_some_and(|min| number < min)
-            || validity.max.is_some_and(|max| number > max)
-    });
+    let is_fault = validity.is_fault_value(value)
+        || value.as_number().is_some_and(|number| validity.is_out_of_range(number));
     if is_fault { Value::Unknown } else { value.clone() }
 }
 

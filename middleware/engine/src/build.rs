@@ -4,7 +4,7 @@ mod translated;
 
 use eventloom_model::{
     Circuit, Condition, Duration, EngineKind, Feed, Member, Operand, Operation, Operator as Kind, Role,
-    Shape, Timestamp, local_name,
+    Shape, Signal, Timestamp, local_name,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,8 @@ use crate::gate::Gate;
 use crate::graph::Engine;
 use crate::lane::Lane;
 use crate::operators::{
-    Absence, Correlated, Delivered, Filter, Inlet, Operator, Querying, Quorum, Relay, Sequence, Steps, Tap,
+    Absence, Correlated, Delivered, Filter, Inlet, Median, Operator, Querying, Quorum, Relay, Sequence,
+    Steps, Tap,
 };
 use crate::prefilter::{Prefilter, Screen};
 use crate::recall::{Need, Wanted};
@@ -98,7 +99,7 @@ impl<'c> Builder<'_, 'c> {
                 &mut engine.words,
             ))
         };
-        if let ([feed], false) = (feeds, condition.expr.reads_current_values()) {
+        if let ([feed @ Feed { others: None, .. }], false) = (feeds, condition.expr.reads_current_values()) {
             let tap = tap(feed, self.engine);
             let prefilter = self.engine.prefilter;
             let threshold = Threshold::of(condition, feed, tap.signal, &mut self.engine.words)
@@ -114,15 +115,23 @@ impl<'c> Builder<'_, 'c> {
             .map(|feed| {
                 // Conditions need different amounts of the past, so each has taps of its own.
                 let shape = Shape::of(&("tap", condition.shape(), feed));
-                self.inlet(
-                    shape,
-                    Wanted::Values(feed, need.of_signal(condition, &feed.signal)),
-                    None,
-                    |engine| Inlet::signal(tap(feed, engine), None),
-                )
+                self.signal(shape, feed, need.of_signal(condition, &feed.signal))
             })
             .collect();
         self.operator(condition, &taps, |engine| Operator::Pool(detector(engine)))
+    }
+
+    /// The operator that passes on a signal's readings.
+    fn signal(&mut self, shape: Shape, feed: &'c Feed, need: Need) -> usize {
+        let passing = |engine: &mut Engine, member| Inlet::signal(tap(member, engine), None);
+        let leader = self.inlet(shape, Wanted::Values(feed, need), None, |engine| passing(engine, feed));
+        let Some(others) = &feed.others else { return leader };
+        let mut taps = vec![leader];
+        for other in others.iter() {
+            let (shape, wanted) = (Shape::of(&(shape, other)), Wanted::Current(other, need.since));
+            taps.push(self.inlet(shape, wanted, None, |engine| passing(engine, other)));
+        }
+        self.operator(&"median", &taps, |_| Operator::Median(Median::new(others.len())))
     }
 
     /// A query, or a condition on other requests' matches.
@@ -146,11 +155,7 @@ impl<'c> Builder<'_, 'c> {
                 self.by_shape = elsewhere;
                 root
             }
-            None => {
-                self.inlet(Shape::of(&("tap", shape, feed)), Wanted::Values(feed, need), None, |engine| {
-                    Inlet::signal(tap(feed, engine), None)
-                })
-            }
+            None => self.signal(Shape::of(&("tap", shape, feed)), feed, need),
         };
         let inputs: Vec<usize> = feeds.iter().map(input).collect();
         self.operator(condition, &inputs, |engine| {
@@ -292,10 +297,12 @@ impl<'c> Builder<'_, 'c> {
 }
 
 fn tap(feed: &Feed, engine: &mut Engine) -> Tap {
-    let feature = &feed.signal.feature;
-    let feature = feature.name().map_or_else(|| feature.to_string(), |name| local_name(name).to_owned());
-    let signal = engine
-        .words
-        .signal(&format!("{}@{feature}", local_name(&feed.signal.property)), feed.signal.unit.clone());
+    let signal = engine.words.signal(&evidence_name(&feed.signal), feed.signal.unit.clone());
     Tap { signal, column: feed.column, conversion: feed.conversion }
+}
+
+/// The name that a signal has in evidence.
+pub fn evidence_name(Signal { property, feature, .. }: &Signal) -> String {
+    let feature = feature.name().map_or_else(|| feature.to_string(), |name| local_name(name).to_owned());
+    format!("{}@{feature}", local_name(property))
 }

@@ -74,6 +74,17 @@ pub struct Evidence {
     pub value: Value,
     /// The one that the value has been converted to.
     pub unit: Option<Unit>,
+    /// For the engine's caller to add, where the value is not simply what the service has sent.
+    pub provenance: Option<Box<Provenance>>,
+}
+
+/// How a value came about.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Provenance {
+    /// It is the calibrated value of this one, which the service has sent in its own unit.
+    Calibrated(f64),
+    /// It is the median of these services' current values.
+    Combined(Vec<ServiceId>),
 }
 
 /// A match of a whole circuit.
@@ -163,6 +174,7 @@ impl Words {
                     time: *time,
                     value: value.clone(),
                     unit,
+                    provenance: None,
                 });
                 if let Some(word) = label {
                     self.label(*word, value, renames, into);

@@ -25,7 +25,8 @@ mod test;
 mod threshold;
 mod window;
 
-pub use event::{Detection, Evidence, Silence};
+pub use build::evidence_name;
+pub use event::{Detection, Evidence, Provenance, Silence};
 pub use graph::{Engine, Failure, Outlet, Spoiled};
 pub use lane::Lane;
 pub use prefetch::{Prefetch, Prefetched};

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Circuit, EngineKind, Timestamp, push_entry};
+use eventloom_model::{Circuit, EngineKind, Lifetime, Timestamp, push_entry};
 
 use crate::build::{Built, build};
 use crate::graph::{Engine, Outlet, Vertex};
@@ -28,14 +28,21 @@ impl Engine {
     ) -> Outlet {
         let Built { root, fresh, wanted } = build(self, circuit, kind, lane, from);
         let outlet = self.add(Operator::Outlet(number), &[root]);
-        for (id, wanted) in wanted {
+        // The first reading of the latest signal. The further members of a combined one come right after it.
+        let mut first = Timestamp::MAX;
+        for (id, mut wanted) in wanted {
             let watches_silence = matches!(wanted, Wanted::Values(_, need) if need.silence);
+            let is_further = matches!(wanted, Wanted::Current(..));
+            if let Wanted::Current(_, since) = &mut wanted {
+                *since = first.min(*since);
+            }
             let mut past = recall(wanted);
             let Recalled { pieced, before, .. } = past;
-            for (consumer, port) in self.vertices[id].consumers.clone() {
-                if let Operator::Query(query) = &mut self.vertices[consumer as usize].operator {
-                    query.skip(port as usize, before);
-                }
+            if is_further {
+                self.limit_value(id, past.lifetime.take());
+            } else {
+                first = past.readings.first().map_or(Timestamp::MAX, |(_, reading)| reading.time);
+                self.skip_rows(id, before);
             }
             self.vertices[id].screen.iter_mut().for_each(|screen| screen.sift(&mut past.readings));
             if let Operator::Inlet(inlet) = &mut self.vertices[id].operator {
@@ -53,6 +60,27 @@ impl Engine {
             self.share(id);
         }
         Outlet(outlet)
+    }
+
+    /// Tells the queries that take a signal how many readings it has had before those that they will get.
+    fn skip_rows(&mut self, id: usize, before: u64) {
+        for (consumer, port) in self.vertices[id].consumers.clone() {
+            match &mut self.vertices[consumer as usize].operator {
+                Operator::Query(query) => query.skip(port as usize, before),
+                Operator::Median(_) => self.skip_rows(consumer as usize, before),
+                _ => {}
+            }
+        }
+    }
+
+    /// Tells the median that takes a member's readings how long each of them counts.
+    fn limit_value(&mut self, id: usize, lifetime: Option<Lifetime>) {
+        let (consumer, port) = self.vertices[id].consumers[0];
+        if let (Operator::Median(median), Some(lifetime)) =
+            (&mut self.vertices[consumer as usize].operator, lifetime)
+        {
+            median.limit(port as usize, lifetime.limit);
+        }
     }
 
     pub fn close(&mut self, outlet: Outlet) {

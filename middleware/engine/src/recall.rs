@@ -12,6 +12,8 @@ use crate::presence::Marker;
 pub enum Wanted<'a> {
     /// Each reading is to hold just the feed's value, converted.
     Values(&'a Feed, Need),
+    /// The same for a further member of a combined signal: from its last reading before this time on, with its lifetime.
+    Current(&'a Feed, Timestamp),
     /// A complex service's matches that end at this time or later.
     Matches(ServiceId, Timestamp),
 }
@@ -19,7 +21,7 @@ pub enum Wanted<'a> {
 impl Wanted<'_> {
     pub fn service(&self) -> ServiceId {
         match self {
-            Self::Values(feed, _) => feed.service,
+            Self::Values(feed, _) | Self::Current(feed, _) => feed.service,
             Self::Matches(service, _) => *service,
         }
     }

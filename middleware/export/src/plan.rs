@@ -138,6 +138,21 @@ impl Export<'_> {
             if self.observed(feed).validity.stuck.is_some() {
                 return refuse(format!("the `stuck` limit on `{signal}`"), "it needs the monitor's memory");
             }
+            if feed.others.is_some() {
+                return refuse(
+                    format!("the combined signal `{signal}`"),
+                    "a query reads one stream for each signal",
+                );
+            }
+            if self.observed(feed).calibrate {
+                return refuse(format!("the calibration of `{signal}`"), "it is learnt as readings come");
+            }
+            if !self.observed(feed).validity.fault_words.is_empty() && !self.is_numeric(feed) {
+                return refuse(
+                    format!("the fault words of `{signal}`"),
+                    "only numbers are tested for faults",
+                );
+            }
             if !feed.conversion.is_none() && !self.is_numeric(feed) {
                 return refuse(format!("the unit conversion of `{signal}`"), "it is also compared with text");
             }

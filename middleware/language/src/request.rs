@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{
-    Bound, Clear, Condition, Duration, Each, EngineKind, Expr, Metric, Metrics, Name, Notation, Pattern,
-    Priority, Request, Strategy, Unary,
+    Bound, Clear, Combine, Condition, Duration, Each, EngineKind, Expr, Metric, Metrics, Name, Notation,
+    Pattern, Priority, Request, Strategy, Unary,
 };
 
 use crate::cursor::{Cursor, Parsed};
@@ -13,8 +13,10 @@ use crate::signal::{self, Scope};
 use crate::{hint, limits, name, overload, pattern, quantity};
 
 const FORM: &str = "write a request as `detect NAME: PATTERN`, as in `detect jam: speed@ring < 20`";
-const CLAUSES: &[&str] =
-    &["require", "prefer", "adapt", "improve", "wait", "clear", "engine", "priority", "overload", "zone"];
+const CLAUSES: &[&str] = &[
+    "require", "prefer", "combine", "adapt", "improve", "wait", "clear", "engine", "priority", "overload",
+    "zone",
+];
 
 /// `names` holds those of the requests before it.
 pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Request> {
@@ -81,6 +83,9 @@ pub fn clauses(
         match clause {
             "require" => bounds(cursor, &mut request.bounds)?,
             "prefer" => weights(cursor, start, &mut request.weights)?,
+            "combine" => {
+                request.combine = Some(choice(cursor, "a way to combine", &Combine::ALL, Combine::name)?)
+            }
             "adapt" => request.strategy = choice(cursor, "a way to adapt", &Strategy::ALL, Strategy::name)?,
             "engine" if request.pattern.query().is_some() => {
                 return Err(cursor.refuse(

@@ -25,6 +25,8 @@ pub struct Feed {
     pub conversion: Conversion,
     /// For a signal that is made of matches, what gives them. It then has no column.
     pub through: Option<Arc<Circuit>>,
+    /// For a combined signal, the columns beside this leading one. The value is the median of all.
+    pub others: Option<Arc<[Feed]>>,
 }
 
 /// A part of the pattern that a complex service computes.
@@ -57,9 +59,24 @@ impl ServiceId {
 }
 
 impl Feed {
-    /// Visits its service, and every one that the circuit behind it names.
+    /// Of one column alone.
+    pub fn new(signal: Signal, service: ServiceId, column: usize, conversion: Conversion) -> Self {
+        Self { signal, service, column, conversion, through: None, others: None }
+    }
+
+    /// Its own column, without those that it is combined with.
+    pub fn alone(&self) -> Self {
+        Self { others: None, ..self.clone() }
+    }
+
+    /// Itself, and then the others that it is combined with.
+    pub fn members(&self) -> impl Iterator<Item = &Self> + Clone {
+        std::iter::once(self).chain(self.others.as_deref().unwrap_or_default())
+    }
+
+    /// Visits its services, and every one that the circuit behind it names.
     pub fn visit_services(&self, visitor: &mut dyn FnMut(ServiceId)) {
-        visitor(self.service);
+        self.members().for_each(|member| visitor(member.service));
         self.through.iter().for_each(|inner| inner.visit_services(visitor));
     }
 }
@@ -138,6 +155,20 @@ impl Circuit {
 
     /// The columns that it reads.
     pub fn feeds(&self) -> Vec<&Feed> {
+        let leading = self.leading_feeds();
+        if leading.iter().all(|feed| feed.others.is_none()) {
+            return leading;
+        }
+        leading.into_iter().flat_map(Feed::members).collect()
+    }
+
+    /// Whether any of its signals is combined.
+    pub fn combines(&self) -> bool {
+        self.leading_feeds().iter().any(|feed| feed.others.is_some())
+    }
+
+    /// The columns that give its signals their readings: one for each.
+    pub fn leading_feeds(&self) -> Vec<&Feed> {
         let mut found = Vec::new();
         self.visit_leaves(&mut |leaf| {
             if let Self::Condition(_, feeds) = leaf {
@@ -152,7 +183,8 @@ impl Circuit {
         let mut sources = Vec::new();
         self.visit_leaves(&mut |leaf| match leaf {
             Self::Condition(_, feeds) => {
-                sources.extend(feeds.iter().filter(|feed| feed.through.is_none()).map(|feed| feed.service))
+                let columns = feeds.iter().filter(|feed| feed.through.is_none()).flat_map(Feed::members);
+                sources.extend(columns.map(|feed| feed.service))
             }
             Self::Member(member) => sources.push(member.service),
             Self::Operation(_) => {}

@@ -56,7 +56,7 @@ pub use query::{
     VALUE_PREFIX,
 };
 pub use reading::{Reading, Timing, Value, Values};
-pub use request::{Clear, Each, Request, Strategy};
+pub use request::{Clear, Combine, Each, Request, Strategy};
 pub use service::{Descriptions, FeatureFacts, Lifetime, Observed, Offer, Service, Validity, Vocabulary};
 pub use shape::{Shape, fingerprint};
 pub use stage::{EngineKind, Entry, Stage, StageQuery};

@@ -14,6 +14,8 @@ pub struct Request {
     pub weights: Metrics<f64>,
     pub strategy: Strategy,
     pub engine: EngineKind,
+    /// Without it, each signal is read from one service.
+    pub combine: Option<Combine>,
     /// `improve by 10%`: leave a plan that is within its bounds for one that costs this share less.
     pub margin: Option<f64>,
     /// How long a live server keeps an instant open for members that have not yet passed it.
@@ -53,6 +55,15 @@ pub enum Strategy {
     Never,
 }
 
+/// Which equivalent services a signal is the median of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combine {
+    /// All that are live.
+    Median,
+    /// One, three or five, whichever is best within the bounds.
+    Auto,
+}
+
 impl Request {
     pub fn new(name: &str, pattern: Pattern) -> Self {
         Self {
@@ -64,6 +75,7 @@ impl Request {
             weights: Metrics::default(),
             strategy: Strategy::default(),
             engine: EngineKind::default(),
+            combine: None,
             margin: None,
             wait: None,
             priority: Priority::default(),
@@ -128,6 +140,17 @@ impl Strategy {
             Self::Local => "local",
             Self::Global => "global",
             Self::Never => "never",
+        }
+    }
+}
+
+impl Combine {
+    pub const ALL: [Self; 2] = [Self::Median, Self::Auto];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Median => "median",
+            Self::Auto => "auto",
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     BadInput, Constants, DateOrder, DecimalMark, Duration, Formula, Metrics, Name, Pattern, Place, Unit,
-    local_name,
+    Value, local_name,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,6 +65,8 @@ pub struct Observed {
     pub formula: Option<Arc<Formula>>,
     pub unit: Option<Unit>,
     pub validity: Validity,
+    /// Whether its values are corrected by a gain and an offset, which are learnt against a reference.
+    pub calibrate: bool,
 }
 
 /// What tells a broken sensor from a working one. All in the service's own unit.
@@ -74,6 +76,8 @@ pub struct Validity {
     pub max: Option<f64>,
     /// Values by which the sensor says that it is broken. Sorted.
     pub faults: Vec<f64>,
+    /// Words by which it says so, in any letter case. Sorted.
+    pub fault_words: Vec<Name>,
     /// A value that has not changed for this long is stuck.
     pub stuck: Option<Duration>,
     /// How far a reading may be from an equivalent's and still agree with it.
@@ -177,6 +181,28 @@ impl Lifetime {
     pub const SILENT_PERIODS: i64 = 3;
 }
 
+impl Validity {
+    /// Whether this text may be a fault word. `85 C` is a mistyped number, and no sensor sends it.
+    pub fn is_word(text: &str) -> bool {
+        let text = text.trim();
+        !text.is_empty()
+            && !text.trim_start_matches(['-', '+', '.']).starts_with(|c: char| c.is_ascii_digit())
+    }
+
+    /// Whether the sensor says by this value that it is broken.
+    pub fn is_fault_value(&self, value: &Value) -> bool {
+        match value {
+            Value::Number(number) => self.faults.contains(&number.0),
+            Value::Text(text) => self.fault_words.iter().any(|word| word.eq_ignore_ascii_case(text.trim())),
+            _ => false,
+        }
+    }
+
+    pub fn is_out_of_range(&self, number: f64) -> bool {
+        self.min.is_some_and(|min| number < min) || self.max.is_some_and(|max| number > max)
+    }
+}
+
 impl Observed {
     pub fn new(property: &str, feature: &str) -> Self {
         let validity = Validity::default();
@@ -187,6 +213,7 @@ impl Observed {
             formula: None,
             unit: None,
             validity,
+            calibrate: false,
         }
     }
 

@@ -334,6 +334,9 @@ impl Display for Request {
         if self.strategy != Strategy::default() {
             write!(f, "\n  adapt {}", self.strategy.name())?;
         }
+        if let Some(combine) = self.combine {
+            write!(f, "\n  combine {}", combine.name())?;
+        }
         if let Some(margin) = self.margin {
             write!(f, "\n  improve by {}%", (margin * 1e11).round() / 1e9)?;
         }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Bound, Quality, ServiceId, Strategy, Utility};
+use eventloom_model::{Bound, Combine, Quality, ServiceId, Strategy, Utility};
 use eventloom_search::{Candidate, Options, Part, Pick, Problem, solve};
+use itertools::Itertools;
 use petgraph::stable_graph::NodeIndex;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use crate::catalog::{Catalog, Mode, Standing};
 use crate::choices::{Choices, DEAD_PENALTY, Found, PROBATION_PENALTY, Way};
@@ -37,7 +39,7 @@ pub struct Adaptation {
     pub choices: Choices,
     /// The members to blame, worst first.
     pub critical: Vec<ServiceId>,
-    uses: Vec<(ServiceId, Part)>,
+    uses: Vec<(SmallVec<[ServiceId; 1]>, Part)>,
     /// What the running plan pays for members that cannot, or may not, go on.
     penalty: f64,
     quality: Quality,
@@ -71,26 +73,37 @@ impl Adaptation {
     pub fn new(catalog: &Catalog, plan: &Plan, suspects: &[ServiceId]) -> Self {
         let mut choices = Choices::new(catalog, &plan.brief, &plan.members);
         let mut critical = plan.dead_members(catalog);
-        let mut penalty = DEAD_PENALTY * critical.len() as f64;
-        for &id in &critical {
-            let kept = plan.uses.iter().filter(|one| one.service() == id && !one.is_alive(catalog));
+        // A combination counts once, however many of its members have failed.
+        let failed = plan.uses.iter().filter_map(|one| Some((one.dead(catalog).next()?, one)));
+        let failed = failed.into_group_map().into_iter().sorted_by_key(|(id, _)| *id);
+        let (mut penalty, offered) = (DEAD_PENALTY * failed.len() as f64, choices.services.len());
+        for (id, kept) in failed {
+            let kept = kept.into_iter();
             let (parts, ways) = kept.map(|one| (one.part.clone(), Way::Kept(one.clone()))).unzip();
             let class = choices.class(parts, ways, None);
             choices.add(catalog, id, class, &plan.members);
             choices.problem.candidates.last_mut().into_iter().for_each(|dead| dead.penalty = DEAD_PENALTY);
         }
-        for one in plan.uses.iter().filter(|one| catalog.mode(one.service()) != Mode::Pinned) {
-            if one.part.slots.iter().any(|slot| choices.pinned[*slot as usize])
-                && !critical.contains(&one.service())
-            {
+        let medians = (0..offered).filter(|_| plan.brief.combine == Some(Combine::Median));
+        let medians: BTreeSet<_> = medians.map(|candidate| choices.members(candidate)).collect();
+        for one in &plan.uses {
+            let services: SmallVec<[ServiceId; 5]> = one.services().collect();
+            let is_pinned = services.len() == 1 && catalog.mode(one.service()) == Mode::Pinned;
+            let is_displaced = !is_pinned && one.part.slots.iter().any(|slot| choices.pinned[*slot as usize]);
+            // An equivalent has come, or come back.
+            let is_outdated = !medians.is_empty() && !medians.contains(&services[..]);
+            if (is_displaced || is_outdated) && !services.iter().any(|id| critical.contains(id)) {
                 critical.push(one.service());
                 penalty += DEAD_PENALTY;
             }
         }
         let quality = plan.quality(catalog);
         if penalty == 0.0 && quality.meets(&plan.brief.bounds) {
-            for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services) {
-                if catalog.standing(*id) == Standing::Recovered && !candidate.current {
+            for index in 0..choices.services.len() {
+                let is_new =
+                    choices.members(index).iter().any(|id| catalog.standing(*id) == Standing::Recovered);
+                let candidate = &mut choices.problem.candidates[index];
+                if is_new && !candidate.current {
                     candidate.penalty = PROBATION_PENALTY;
                 }
             }
@@ -101,7 +114,7 @@ impl Adaptation {
             Strategy::Incremental => parents(catalog, plan, &critical, &choices),
             _ => Vec::new(),
         };
-        let uses = plan.uses.iter().map(|one| (one.service(), one.part.clone())).collect();
+        let uses = plan.uses.iter().map(|one| (one.services().collect(), one.part.clone())).collect();
         Self { choices, critical, uses, penalty, quality, parents }
     }
 
@@ -166,7 +179,7 @@ impl Adaptation {
 
     fn steps(&self) -> Vec<(Step, Scope)> {
         let blamed =
-            || self.uses.iter().filter(|(id, _)| self.critical.contains(id)).map(|(_, part)| &part.slots);
+            || self.uses.iter().filter(|(ids, _)| self.is_critical(ids)).map(|(_, part)| &part.slots);
         let within = |more: &[u32]| {
             let mut free = vec![false; self.choices.problem.slots];
             blamed()
@@ -191,11 +204,15 @@ impl Adaptation {
         steps
     }
 
+    fn is_critical(&self, services: &[ServiceId]) -> bool {
+        services.iter().any(|id| self.critical.contains(id))
+    }
+
     fn widest(&self) -> Scope {
         if self.choices.brief.strategy != Strategy::Local {
             return Scope::Within(vec![true; self.choices.problem.slots]);
         }
-        let free = self.uses.iter().filter(|(id, _)| self.critical.is_empty() || self.critical.contains(id));
+        let free = self.uses.iter().filter(|(ids, _)| self.critical.is_empty() || self.is_critical(ids));
         Scope::Equivalents(free.map(|(_, part)| part.slots.clone()).collect())
     }
 
@@ -242,7 +259,7 @@ impl Adaptation {
         {
             let parts = &whole.classes[candidate.class];
             let is_used = |part: &Part| {
-                self.uses.iter().any(|(id, own)| *id == self.choices.services[index] && own == part)
+                self.uses.iter().any(|(ids, own)| ids[..] == *self.choices.members(index) && own == part)
             };
             let mut narrow = || {
                 let kept: Vec<usize> = (0..parts.len())
@@ -289,7 +306,7 @@ fn parents(catalog: &Catalog, plan: &Plan, critical: &[ServiceId], choices: &Cho
     for candidate in &choices.problem.candidates {
         usable.extend(choices.origins[candidate.class].map(|origin| (origin, candidate.class)));
     }
-    let uses_of = |id: ServiceId| plan.uses.iter().filter(move |one| one.service() == id);
+    let uses_of = |id: ServiceId| plan.uses.iter().filter(move |one| one.services().contains(&id));
     let blamed: Vec<&Use> = critical.iter().flat_map(|id| uses_of(*id)).collect();
     let touches =
         |part: &&Part| blamed.iter().any(|one| part.slots.binary_search(&one.part.slots[0]).is_ok());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use eventloom_model::{Bound, EngineKind, Metrics, Name, Pattern, Request, Signal, Strategy, Unit};
+use eventloom_model::{Bound, Combine, EngineKind, Metrics, Name, Pattern, Request, Signal, Strategy, Unit};
 
 use crate::catalog::{Catalog, FIRST_REQUEST_RANK, features_of};
 use crate::outline::Outline;
@@ -21,6 +21,7 @@ pub struct Brief {
     pub(crate) weights: Metrics<f64>,
     pub strategy: Strategy,
     pub engine: EngineKind,
+    pub combine: Option<Combine>,
     pub(crate) margin: Option<f64>,
     pub(crate) outline: Outline,
     /// Its distinct signals, each with its slots.
@@ -79,7 +80,9 @@ impl Brief {
             own.iter().for_each(|slot| slots[*slot as usize] = number);
         }
         // A reused request changes its sources as it likes. One that limits its own changes cannot rest on that.
-        let reuses = matches!(request.strategy, Strategy::Incremental | Strategy::Global);
+        // Nor can one that asks for a median.
+        let reuses = matches!(request.strategy, Strategy::Incremental | Strategy::Global)
+            && request.combine != Some(Combine::Median);
         Ok(Self {
             outline: Outline::new(&pattern),
             units: Some(pattern.label_units()).filter(|units| !units.is_empty()).map(Arc::from),
@@ -89,6 +92,7 @@ impl Brief {
             weights: weights(request),
             strategy: request.strategy,
             engine: request.engine,
+            combine: request.combine,
             margin: request.margin,
             signals: signals.into_iter().collect(),
             slots,
@@ -99,12 +103,20 @@ impl Brief {
 
     /// The same, but with this request's `prefer`.
     pub fn preferring(&self, request: &Request) -> Self {
+        Self { weights: weights(request), ..self.copy() }
+    }
+
+    /// The same, but with `combine auto`.
+    pub(crate) fn combining(&self) -> Self {
+        Self { combine: Some(Combine::Auto), ..self.copy() }
+    }
+
+    fn copy(&self) -> Self {
         Self {
             pattern: self.pattern.clone(),
             meanings: self.meanings.clone(),
             units: self.units.clone(),
             bounds: self.bounds.clone(),
-            weights: weights(request),
             outline: Outline::new(&self.pattern),
             signals: self.signals.clone(),
             slots: self.slots.clone(),
@@ -125,8 +137,8 @@ impl Brief {
         features_of(&self.pattern).any(|feature| features.contains(&feature))
     }
 
-    /// Whether it moves to a better plan even while its bounds hold.
+    /// Whether it moves to another plan even while its bounds hold.
     pub fn improves(&self) -> bool {
-        self.margin.is_some() && self.strategy != Strategy::Never
+        (self.margin.is_some() || self.combine == Some(Combine::Median)) && self.strategy != Strategy::Never
     }
 }

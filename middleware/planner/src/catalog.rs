@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use eventloom_model::{
     Circuit, Delta, Descriptions, EngineKind, Feature, Figure, Metric, Metrics, Name, Offer, Origin, Pattern,
-    Quality, Request, Service, ServiceId, Unit,
+    Quality, Request, Service, ServiceId, Signal, Unit,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -22,6 +22,7 @@ use self::directory::Directory;
 pub use self::scope::Scope;
 pub use self::update::Changes;
 use self::update::{UNREGISTERED, Update};
+use crate::combination::Deviation;
 use crate::constants::ConstantIndex;
 use crate::hierarchy::Hierarchy;
 use crate::memo::Memos;
@@ -54,6 +55,9 @@ pub struct Catalog {
     pub(crate) selections: Selections,
     pub(crate) hierarchy: Hierarchy,
     pub(crate) memos: Memos,
+    /// Of the services that have been compared with a reference.
+    deviations: FxHashMap<ServiceId, Vec<Deviation>>,
+    outvoted: BTreeSet<(ServiceId, usize)>,
     version: u64,
 }
 
@@ -404,9 +408,42 @@ impl Catalog {
             && !(summary.has_faults && column.is_some_and(|column| self.entry(id).faulty[column]))
     }
 
+    /// Whether a plan may take this column for a signal. An outvoted one still serves a request that names its service.
+    #[inline]
+    pub fn can_deliver(&self, signal: &Signal, id: ServiceId, column: usize) -> bool {
+        self.can_serve(id, Some(column)) && !self.is_outvoted_for(signal, id, column)
+    }
+
+    #[inline]
+    pub fn is_outvoted_for(&self, signal: &Signal, id: ServiceId, column: usize) -> bool {
+        self.outvoted.contains(&(id, column)) && !matches!(signal.feature, Feature::Fixed { .. })
+    }
+
+    /// The columns of a service that are outvoted.
+    pub fn outvoted(&self, id: ServiceId) -> impl Iterator<Item = usize> {
+        self.outvoted.range((id, 0)..(id, usize::MAX)).map(|(_, column)| *column)
+    }
+
+    pub fn set_outvoted(&mut self, id: ServiceId, column: usize, is_outvoted: bool) {
+        _ = if is_outvoted {
+            self.outvoted.insert((id, column))
+        } else {
+            self.outvoted.remove(&(id, column))
+        };
+    }
+
     pub fn set_figure(&mut self, id: ServiceId, metric: Metric, figure: Figure) {
         self.entries[id.index()].figures[metric] = figure;
         self.summaries[id.index()].quality[metric] = figure.value;
+    }
+
+    /// The latest comparisons of a service with its references.
+    pub(crate) fn deviations(&self, id: ServiceId) -> &[Deviation] {
+        self.deviations.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn set_deviations(&mut self, id: ServiceId, deviations: Vec<Deviation>) {
+        self.deviations.insert(id, deviations);
     }
 
     pub fn set_standing(&mut self, id: ServiceId, standing: Standing) {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eventloom_model::{MemberLabel, Metric, Metrics, Name, ServiceId, Utility};
+use eventloom_model::{Combine, MemberLabel, Metric, Metrics, Name, Origin, ServiceId, Signal, Utility};
 use eventloom_search::{Candidate, Options, Outcome, Part, Pick, Problem, solve};
+use itertools::Itertools;
 use petgraph::stable_graph::NodeIndex;
 
 use crate::brief::Brief;
-use crate::catalog::{Catalog, Mode, Standing};
+use crate::catalog::{Catalog, Mode, Provider, Standing};
+use crate::combination::Combination;
 use crate::labels;
 use crate::plan::{Plan, Use};
 use crate::reuse::{Placement, placements};
@@ -23,8 +25,12 @@ pub struct Choices {
     pub(crate) ways: Vec<Vec<Way>>,
     /// By class, its place in the hierarchy if it is a class of complex services.
     pub(crate) origins: Vec<Option<NodeIndex>>,
-    /// By candidate.
+    /// By candidate: its service, or the leading one of several.
     pub(crate) services: Vec<ServiceId>,
+    /// By candidate.
+    combinations: BTreeMap<usize, Combination>,
+    /// Whether every combination that the request allows is a candidate.
+    is_complete: bool,
     /// By slot, whether a pinned service has it.
     pub(crate) pinned: Vec<bool>,
 }
@@ -56,8 +62,10 @@ impl Plan {
     /// signal has no live source, it waits on a dead one.
     pub fn last_resort(catalog: &Catalog, brief: &Arc<Brief>) -> Option<Plan> {
         let mut choices = gather(catalog, brief, &[], |_, _| true);
+        // A combination is only made of services that can serve.
+        let is_fit = |id| catalog.can_serve(id, None) && catalog.outvoted(id).next().is_none();
         for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services) {
-            candidate.penalty += if catalog.can_serve(*id, None) { 0.0 } else { DEAD_PENALTY };
+            candidate.penalty += if is_fit(*id) { 0.0 } else { DEAD_PENALTY };
         }
         choices.problem.utility = choices.weigh(&brief.weights);
         let (bounds, utility) = (Vec::new(), choices.nearness(&brief.bounds));
@@ -67,7 +75,8 @@ impl Plan {
 
     /// A plan of just these services, whatever state they are in, as one that ran before a restart.
     pub fn of_members(catalog: &Catalog, brief: &Arc<Brief>, members: &[Name]) -> Option<Plan> {
-        let mut choices = gather(catalog, brief, &[], |id, _| members.contains(&catalog.entry(id).id));
+        let admits = |id, _: Column| members.contains(&catalog.entry(id).id);
+        let mut choices = gather_as(catalog, brief, &[], admits, brief.combine.map(|_| Grouping::Whole));
         choices.problem.utility = choices.weigh(&brief.weights);
         let within = solve(&choices.problem, &Options::default());
         let unbounded =
@@ -82,7 +91,7 @@ impl Plan {
         current: &[ServiceId],
         fit: impl Fn(ServiceId) -> bool,
     ) -> Option<Plan> {
-        let admits = |id, column: Option<usize>| column.is_some() && catalog.can_serve(id, column) && fit(id);
+        let admits = |id, column: Column| column.is_some() && can_serve(catalog, id, column) && fit(id);
         let mut choices = gather(catalog, brief, current, admits);
         choices.problem.utility = choices.weigh(&brief.weights);
         choices.problem.utility = choices.nearness(&brief.bounds);
@@ -96,13 +105,51 @@ pub(crate) fn gather(
     catalog: &Catalog,
     brief: &Arc<Brief>,
     current: &[ServiceId],
-    admits: impl Fn(ServiceId, Option<usize>) -> bool,
+    admits: impl Fn(ServiceId, Column) -> bool,
+) -> Choices {
+    gather_as(catalog, brief, current, admits, brief.combine.map(Grouping::Asked))
+}
+
+/// The signal that a simple service is asked for, and its column for that. None for a complex service.
+type Column<'a> = Option<(&'a Signal, usize)>;
+
+fn can_serve(catalog: &Catalog, id: ServiceId, column: Column) -> bool {
+    column.map_or_else(
+        || catalog.can_serve(id, None),
+        |(signal, column)| catalog.can_deliver(signal, id, column),
+    )
+}
+
+/// How the services of one signal become combinations.
+#[derive(Clone, Copy, PartialEq)]
+enum Grouping {
+    Asked(Combine),
+    /// All together, whatever state they are in.
+    Whole,
+}
+
+fn gather_as(
+    catalog: &Catalog,
+    brief: &Arc<Brief>,
+    current: &[ServiceId],
+    admits: impl Fn(ServiceId, Column) -> bool,
+    grouping: Option<Grouping>,
 ) -> Choices {
     let utility = Utility { rates: Metrics::default() };
     let (slots, bounds) = (brief.slots.len(), brief.bounds.clone());
     let problem = Problem { slots, classes: Vec::new(), candidates: Vec::new(), bounds, utility };
-    let (ways, origins, services, pinned) = Default::default();
-    let mut choices = Choices { brief: brief.clone(), problem, ways, origins, services, pinned };
+    let (ways, origins, services, combinations, pinned) = Default::default();
+    let mut choices = Choices {
+        brief: brief.clone(),
+        problem,
+        ways,
+        origins,
+        services,
+        combinations,
+        is_complete: true,
+        pinned,
+    };
+    let mut combined: BTreeMap<Combination, Vec<u32>> = BTreeMap::new();
 
     // A service with several columns may feed several signals, and is paid for once.
     let mut versatile: BTreeMap<ServiceId, Vec<u32>> = BTreeMap::new();
@@ -112,11 +159,39 @@ pub(crate) fn gather(
         let class = choices.feed_class(slots);
         // One column can feed two signals of a feature: in two units, or as a property and a wider one.
         let alone = features[&signal.feature.name()] == 1;
-        for provider in catalog.providers_of(signal) {
-            let id = provider.service;
-            if !admits(id, Some(provider.column)) || provider.conversion(signal).is_none() {
-                continue;
-            }
+        let providers = catalog.providers_of(signal).iter().filter(|provider| {
+            admits(provider.service, Some((signal, provider.column))) && provider.conversion(signal).is_some()
+        });
+        // Those that serve only together. Sorted.
+        let mut bound = Vec::new();
+        if let Some(grouping) = grouping {
+            let is_steady = |provider: &&Provider| {
+                let id = provider.service;
+                let is_proven =
+                    catalog.standing(id) != Standing::Probation || current.binary_search(&id).is_ok();
+                grouping == Grouping::Whole || (is_proven && catalog.can_deliver(signal, id, provider.column))
+            };
+            let steady: Vec<_> =
+                providers.clone().filter(is_steady).map(|one| one.service).sorted().dedup().collect();
+            let groups = match grouping {
+                Grouping::Asked(Combine::Auto) => {
+                    let (groups, is_complete) = Combination::all_of(catalog, brief, &steady);
+                    choices.is_complete &= is_complete;
+                    groups
+                }
+                _ if steady.len() < 2 => Vec::new(),
+                _ => {
+                    bound.extend(
+                        steady
+                            .iter()
+                            .filter(|id| grouping == Grouping::Whole || catalog.mode(**id) != Mode::Pinned),
+                    );
+                    vec![Combination::new(catalog, steady)]
+                }
+            };
+            groups.into_iter().for_each(|group| combined.entry(group).or_default().extend(slots));
+        }
+        for id in providers.map(|provider| provider.service).filter(|id| bound.binary_search(id).is_err()) {
             if alone && catalog.summaries[id.index()].has_one_column {
                 choices.add(catalog, id, class, current);
             } else {
@@ -132,6 +207,7 @@ pub(crate) fn gather(
         choices.add(catalog, id, class, current);
     }
 
+    let simple = choices.services.len();
     for origin in catalog.hierarchy.made_of(&brief.outline.atoms()) {
         let Some((pattern, outline)) = catalog.hierarchy.pattern(origin) else { continue };
         let places = placements(pattern, outline, &brief.outline);
@@ -165,13 +241,23 @@ pub(crate) fn gather(
             services.for_each(|id| choices.add(catalog, id, class, current));
         }
     }
+    if grouping == Some(Grouping::Asked(Combine::Median)) {
+        // What a complex service has computed is no median.
+        let complex = choices.problem.candidates[simple..].iter_mut().filter(|one| !one.current);
+        complex.for_each(|candidate| candidate.penalty = PROBATION_PENALTY);
+    }
+    for (combination, mut slots) in combined {
+        slots.sort_unstable();
+        let class = *classes.entry(slots).or_insert_with_key(|slots| choices.feed_class(slots));
+        choices.add_combination(catalog, combination, class, current);
+    }
     choices
 }
 
 impl Choices {
     /// The services that can serve now. `current` are the members of the running plan, sorted.
     pub fn new(catalog: &Catalog, brief: &Arc<Brief>, current: &[ServiceId]) -> Self {
-        let mut choices = gather(catalog, brief, current, |id, column| catalog.can_serve(id, column));
+        let mut choices = gather(catalog, brief, current, |id, column| can_serve(catalog, id, column));
         choices.obey_pins(catalog);
         choices.problem.utility = choices.weigh(&brief.weights);
         choices
@@ -179,7 +265,7 @@ impl Choices {
 
     /// The services that could serve, whatever state they are in. Sorted.
     pub fn candidates(catalog: &Catalog, brief: &Arc<Brief>) -> Vec<ServiceId> {
-        let mut services = gather(catalog, brief, &[], |_, _| true).services;
+        let mut services = gather_as(catalog, brief, &[], |_, _| true, None).services;
         upstream(catalog, &brief.pattern, &mut services);
         services.sort();
         services.dedup();
@@ -225,13 +311,41 @@ impl Choices {
         self.services.push(id);
     }
 
+    fn add_combination(
+        &mut self,
+        catalog: &Catalog,
+        combination: Combination,
+        class: usize,
+        current: &[ServiceId],
+    ) {
+        let (members, figures) = (combination.members(), combination.figures(catalog));
+        self.problem.candidates.push(Candidate {
+            class,
+            quality: Metrics::from_fn(|metric| figures[metric].value),
+            penalty: 0.0,
+            current: members.iter().all(|id| current.binary_search(id).is_ok()),
+            // Of equal plans, one service wins over several.
+            rank: members.iter().map(|id| catalog.summaries[id.index()].rank).max().unwrap_or_default(),
+        });
+        self.services.push(members[0]);
+        self.combinations.insert(self.services.len() - 1, combination);
+    }
+
+    /// The services of a candidate, the leading one first.
+    pub(crate) fn members(&self, candidate: usize) -> &[ServiceId] {
+        self.combinations
+            .get(&candidate)
+            .map_or(std::slice::from_ref(&self.services[candidate]), Combination::members)
+    }
+
     /// Takes from every other service the parts that a pinned one can fill.
     fn obey_pins(&mut self, catalog: &Catalog) {
         self.pinned = vec![false; self.problem.slots];
         let is_pinned =
             |id: ServiceId| catalog.mode(id) == Mode::Pinned && catalog.standing(id) != Standing::Probation;
-        let pins: Vec<usize> =
-            (0..self.services.len()).filter(|index| is_pinned(self.services[*index])).collect();
+        let pins: Vec<usize> = (0..self.services.len())
+            .filter(|index| is_pinned(self.services[*index]) && self.members(*index).len() == 1)
+            .collect();
         let shared = self.ways.len();
         for &index in &pins {
             let class = self.problem.candidates[index].class;
@@ -248,10 +362,16 @@ impl Choices {
             (*parts, *ways) =
                 both.filter(|(part, _)| part.slots.iter().all(|s| !self.pinned[*s as usize])).unzip();
         }
+        let mut combinations = std::mem::take(&mut self.combinations);
         let both =
             std::mem::take(&mut self.problem.candidates).into_iter().zip(std::mem::take(&mut self.services));
-        (self.problem.candidates, self.services) =
-            both.filter(|(candidate, _)| !self.problem.classes[candidate.class].is_empty()).unzip();
+        for (index, (candidate, service)) in both.enumerate() {
+            if !self.problem.classes[candidate.class].is_empty() {
+                self.combinations.extend(combinations.remove(&index).map(|one| (self.services.len(), one)));
+                self.problem.candidates.push(candidate);
+                self.services.push(service);
+            }
+        }
     }
 
     /// Puts the metrics on one scale: losing 1% of a probability costs as much as 1% of a typical plan's
@@ -290,7 +410,21 @@ impl Choices {
     pub fn search(&self, options: &Options) -> Result<Found, Shortfall> {
         let outcome = solve(&self.problem, options);
         let proven = outcome.proven;
-        Found::from(outcome).ok_or_else(|| self.shortfall(proven, options))
+        let found = Found::from(outcome).ok_or_else(|| self.shortfall(proven, options))?;
+        Ok(Found { proven: proven && self.is_complete, ..found })
+    }
+
+    /// Whether a plan could meet the bounds once references have measured the accuracies that are unknown.
+    pub fn may_meet_bounds(&self, catalog: &Catalog) -> bool {
+        let is_awaited = |id: &ServiceId| {
+            catalog.entry(*id).figures[Metric::Accuracy].origin == Origin::Assumed
+                && catalog.is_measurable(*id)
+        };
+        let awaited: Vec<_> =
+            (0..self.services.len()).filter(|index| self.members(*index).iter().any(is_awaited)).collect();
+        let mut problem = self.problem.clone();
+        awaited.iter().for_each(|index| problem.candidates[*index].quality[Metric::Accuracy] = 1.0);
+        !awaited.is_empty() && solve(&problem, &Options::default()).picks.is_some()
     }
 
     /// Weighs the metrics of these bounds. The request's preferences only settle near ties.

@@ -1,11 +1,13 @@
 //! Finding the reasons for a refusal, and the names that may have been meant.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use eventloom_model::{
-    Area, Bound, Each, Feature, Name, Origin, Quality, Request, Selection, ServiceId, Signal, Utility,
+    Area, Bound, Each, Feature, Metric, Name, Origin, Request, Selection, ServiceId, Signal, Utility,
     local_name,
 };
+use eventloom_search::{Options, solve};
 
 use crate::catalog::Catalog;
 use crate::choices::{Choices, gather};
@@ -31,9 +33,14 @@ impl Reason {
                 vec![Reason::NotReusable { signal: None, services: sorted_ids(catalog, complex.copied()) }]
             }
             Shortfall::OutOfReach(bounds) => {
-                bounds.iter().map(|(bound, best)| out_of_reach(catalog, *bound, best)).collect()
+                let each =
+                    bounds.iter().map(|(bound, best, members)| out_of_reach(catalog, *bound, *best, members));
+                each.chain(combinable(catalog, choices)).collect()
             }
-            Shortfall::Conflict(bounds) => vec![Reason::Conflict { bounds: bounds.clone() }],
+            Shortfall::Conflict(bounds) => [Reason::Conflict { bounds: bounds.clone() }]
+                .into_iter()
+                .chain(combinable(catalog, choices))
+                .collect(),
             Shortfall::Undecided => vec![Reason::Undecided],
         }
     }
@@ -100,7 +107,7 @@ fn unfilled(catalog: &Catalog, slot: u32, everything: &Choices) -> Reason {
     }
 }
 
-fn signal_text(catalog: &Catalog, signal: &Signal) -> String {
+pub(crate) fn signal_text(catalog: &Catalog, signal: &Signal) -> String {
     let feature = match &signal.feature {
         Feature::Named(name) => Feature::Named(catalog.names.features.short(name)),
         other => other.clone(),
@@ -156,16 +163,26 @@ fn search_alternatives(catalog: &Catalog, wanted: &Signal) -> Reason {
     Reason::Unobserved { signal, spellings, places }
 }
 
-fn out_of_reach(catalog: &Catalog, bound: Bound, members: &[ServiceId]) -> Reason {
+/// The reason to give if the same request with `combine auto` would have a plan.
+fn combinable(catalog: &Catalog, choices: &Choices) -> Option<Reason> {
+    let brief = &choices.brief;
+    let could_help =
+        brief.combine.is_none() && brief.bounds.iter().any(|bound| bound.metric == Metric::Accuracy);
+    let combined = could_help.then(|| Choices::new(catalog, &Arc::new(brief.combining()), &[]))?;
+    solve(&combined.problem, &Options::default()).picks.map(|_| Reason::Combinable)
+}
+
+fn out_of_reach(catalog: &Catalog, bound: Bound, best: f64, members: &[ServiceId]) -> Reason {
     let metric = bound.metric;
     let unknown = |id: &ServiceId| catalog.entry(*id).figures[metric].origin == Origin::Assumed;
     if metric.higher_is_better() && members.iter().any(unknown) {
         return Reason::UnknownQuality {
             bound,
             services: sorted_ids(catalog, members.iter().copied().filter(unknown)),
+            lacks_reference: metric == Metric::Accuracy
+                && members.iter().any(|id| unknown(id) && !catalog.is_measurable(*id)),
         };
     }
-    let best = Quality::fold(members.iter().map(|id| catalog.quality(*id)))[metric];
     let mut limiting: Vec<_> =
         members.iter().map(|id| (catalog.entry(*id).id.clone(), catalog.quality(*id)[metric])).collect();
     limiting.retain(|(_, value)| {

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use eventloom_model::{Circuit, Figure, Metrics, Name, Origin, Role, Utility};
+use eventloom_model::{Circuit, Feed, Figure, Metrics, Name, Origin, Role, Utility};
+use itertools::Itertools;
 
 use crate::catalog::Catalog;
 use crate::choices::Choices;
+use crate::combination::combined_accuracy;
+use crate::diagnosis::signal_text;
 use crate::plan::Plan;
 use crate::refusal::{list, rounded};
 
@@ -16,6 +19,16 @@ pub struct Explanation {
     pub utility: f64,
     /// Sorted by id.
     pub members: Vec<MemberReport>,
+    /// Sorted by signal.
+    pub combined: Vec<CombinedSignal>,
+}
+
+/// A signal whose value is the median of several members' values.
+pub struct CombinedSignal {
+    pub signal: String,
+    /// The leading one first.
+    pub members: Vec<Name>,
+    pub accuracy: Figure,
 }
 
 pub struct Branch {
@@ -63,14 +76,22 @@ impl Explanation {
         let mut members: Vec<_> = plan.members.iter().zip(&losses).map(report).collect();
         members.sort_by(|a, b| a.id.cmp(&b.id));
         let tree = Branch::new(catalog, &plan.circuit);
-        Self { tree, figures: plan.figures(catalog), utility: choices.utility().of(&quality), members }
+        let feeds = plan.circuit.leading_feeds().into_iter().filter(|feed| feed.others.is_some());
+        let combined = feeds.sorted_by_key(|feed| &feed.signal).dedup().map(|feed| CombinedSignal {
+            signal: signal_text(catalog, &feed.signal),
+            members: feed.members().map(|member| catalog.entry(member.service).id.clone()).collect(),
+            accuracy: combined_accuracy(catalog, feed),
+        });
+        let (figures, utility) = (plan.figures(catalog), choices.utility().of(&quality));
+        Self { tree, figures, utility, members, combined: combined.collect() }
     }
 }
 
 fn branch(catalog: &Catalog, circuit: &Circuit, role: Role) -> Branch {
     let (text, services, operands) = match circuit {
         Circuit::Condition(condition, feeds) => {
-            let services: BTreeSet<_> = feeds.iter().map(|feed| feed.service).collect();
+            let services: BTreeSet<_> =
+                feeds.iter().flat_map(Feed::members).map(|feed| feed.service).collect();
             (condition.to_string(), Vec::from_iter(services), Vec::new())
         }
         Circuit::Member(member) => (member.covers.to_string(), vec![member.service], Vec::new()),
@@ -115,6 +136,13 @@ impl fmt::Display for Explanation {
             .map(|(metric, figure)| format!("{} {}", metric.field(), rounded(figure.value)))
             .collect();
         writeln!(f, "\nquality: {}", if totals.is_empty() { "unknown".into() } else { totals.join(", ") })?;
+        for CombinedSignal { signal, members, accuracy: Figure { value, origin, .. } } in &self.combined {
+            write!(f, "{signal} is the median of {}", members.join(", "))?;
+            if *origin != Origin::Assumed {
+                write!(f, ": accuracy {} ({})", rounded(*value), origin.name())?;
+            }
+            writeln!(f)?;
+        }
         for member in &self.members {
             writeln!(f, "\n{}", member.id)?;
             for (metric, _) in stated() {

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eventloom_model::{
-    Circuit, Feed, Figure, Member, Metrics, Operand, Operation, Origin, Pattern, Quality, Role, ServiceId,
+    Circuit, Feed, Figure, Member, Metrics, Operand, Operation, Pattern, Quality, Role, ServiceId,
 };
 use eventloom_search::Part;
+use itertools::Itertools;
 
 use crate::brief::Brief;
 use crate::catalog::Catalog;
 use crate::choices::{Choices, Found, Way};
+use crate::combination::{Combination, least_certain};
 use crate::reuse::Placement;
 
 #[derive(Clone)]
@@ -20,9 +22,17 @@ pub struct Plan {
     pub members: Vec<ServiceId>,
     pub circuit: Arc<Circuit>,
     pub(crate) uses: Vec<Use>,
+    /// None if no signal is combined.
+    units: Option<Arc<Units>>,
 }
 
-/// One use of a member.
+/// What a plan's quality is a fold over. Each is distinct.
+struct Units {
+    alone: Vec<ServiceId>,
+    combinations: Vec<Combination>,
+}
+
+/// One use of a member, or of a combination.
 #[derive(Clone)]
 pub(crate) struct Use {
     pub part: Part,
@@ -43,11 +53,28 @@ impl Use {
         }
     }
 
-    pub fn is_alive(&self, catalog: &Catalog) -> bool {
+    /// The leading one first.
+    pub fn services(&self) -> impl Iterator<Item = ServiceId> {
+        let others = self.others().iter().map(|other| other.service);
+        std::iter::once(self.service()).chain(others)
+    }
+
+    fn others(&self) -> &[Feed] {
         match &self.source {
-            Source::Feed(feed) => catalog.can_serve(feed.service, Some(feed.column)),
-            Source::Member(_, member) => catalog.can_serve(member.service, None),
+            Source::Feed(Feed { others: Some(others), .. }) => others,
+            _ => &[],
         }
+    }
+
+    /// Those of its services that cannot serve as it uses them.
+    pub fn dead(&self, catalog: &Catalog) -> impl Iterator<Item = ServiceId> {
+        let (feed, member) = match &self.source {
+            Source::Feed(feed) => (Some(feed), None),
+            Source::Member(_, member) => (None, Some(member.service)),
+        };
+        let feeds = feed.into_iter().flat_map(Feed::members);
+        let feeds = feeds.filter(|feed| !catalog.can_deliver(&feed.signal, feed.service, feed.column));
+        feeds.map(|feed| feed.service).chain(member.filter(|id| !catalog.can_serve(*id, None)))
     }
 }
 
@@ -66,10 +93,16 @@ impl Choices {
                 Way::Feed => {
                     let number = brief.slots[part.slots[0] as usize];
                     let feed = feeds.entry(number).or_insert_with(|| {
-                        let own =
-                            catalog.feeds(&brief.signals[number].0).filter(|feed| feed.service == service);
-                        let best = own.min_by_key(|feed| !catalog.can_serve(service, Some(feed.column)));
-                        best.expect("the catalog offered this service for the signal")
+                        let feed_of = |id: &ServiceId| {
+                            let own =
+                                catalog.feeds(&brief.signals[number].0).filter(|feed| feed.service == *id);
+                            let best =
+                                own.min_by_key(|feed| !catalog.can_deliver(&feed.signal, *id, feed.column));
+                            best.expect("the catalog offered this service for the signal")
+                        };
+                        let others = &self.members(pick.candidate)[1..];
+                        let others = (!others.is_empty()).then(|| others.iter().map(feed_of).collect());
+                        Feed { others, ..feed_of(&service) }
                     });
                     Source::Feed(feed.clone())
                 }
@@ -108,10 +141,14 @@ impl Plan {
             }
         }
         let circuit = Arc::new(wiring.circuit(&brief.pattern, 0));
-        let mut members: Vec<_> = uses.iter().map(Use::service).collect();
-        members.sort();
-        members.dedup();
-        Self { brief, members, circuit, uses }
+        let members = uses.iter().flat_map(Use::services).sorted().dedup().collect();
+        let units = uses.iter().any(|one| !one.others().is_empty()).then(|| {
+            let (alone, combined): (Vec<&Use>, Vec<_>) = uses.iter().partition(|one| one.others().is_empty());
+            let combinations = combined.iter().map(|one| Combination::of(one.services()));
+            let alone = alone.iter().map(|one| one.service()).sorted().dedup().collect();
+            Arc::new(Units { alone, combinations: combinations.sorted().dedup().collect() })
+        });
+        Self { brief, members, circuit, uses, units }
     }
 
     /// The same plan over the present circuits of the requests that it reuses.
@@ -120,45 +157,40 @@ impl Plan {
     }
 
     pub fn quality(&self, catalog: &Catalog) -> Quality {
-        Quality::fold(self.members.iter().map(|id| catalog.quality(*id)))
+        let Some(units) = &self.units else {
+            return Quality::fold(self.members.iter().map(|id| catalog.quality(*id)));
+        };
+        let values = |figures: Metrics<Figure>| Metrics::from_fn(|metric| figures[metric].value);
+        let combined: Vec<_> = units.combinations.iter().map(|one| values(one.figures(catalog))).collect();
+        Quality::fold(units.alone.iter().map(|id| catalog.quality(*id)).chain(&combined))
     }
 
     /// Each metric's fold, with the origin and time of the least certain figure in it.
     pub fn figures(&self, catalog: &Catalog) -> Metrics<Figure> {
-        let quality = self.quality(catalog);
-        let certainty = |figure: &Figure| match figure.origin {
-            Origin::Assumed => (0, None),
-            Origin::Declared => (1, None),
-            Origin::Reported | Origin::Measured => (2, figure.time),
-        };
+        let (quality, units) = (self.quality(catalog), self.units.as_deref());
+        let alone = units.map_or(&self.members, |units| &units.alone);
+        let combinations = units.into_iter().flat_map(|units| &units.combinations);
+        let combined: Vec<_> = combinations.map(|one| one.figures(catalog)).collect();
         Metrics::from_fn(|metric| {
-            let weakest =
-                self.members.iter().map(|id| catalog.entry(*id).figures[metric]).min_by_key(certainty);
-            Figure { value: quality[metric], ..weakest.expect("a plan has a member") }
+            let all = alone.iter().map(|id| &catalog.entry(*id).figures).chain(&combined);
+            Figure { value: quality[metric], ..least_certain(all.map(|figures| figures[metric])) }
         })
     }
 
     /// The members that cannot serve as this plan uses them. Sorted.
     pub fn dead_members(&self, catalog: &Catalog) -> Vec<ServiceId> {
-        let mut dead: Vec<_> =
-            self.uses.iter().filter(|one| !one.is_alive(catalog)).map(Use::service).collect();
-        dead.sort();
-        dead.dedup();
-        dead
+        self.uses.iter().flat_map(|one| one.dead(catalog)).sorted().dedup().collect()
     }
 
     /// The other services that can serve now for something that this member delivers. Sorted.
     pub fn stand_ins(&self, member: ServiceId, choices: &Choices) -> Vec<ServiceId> {
-        let ours: Vec<&Part> =
-            self.uses.iter().filter(|one| one.service() == member).map(|one| &one.part).collect();
+        let ours: Vec<&Use> = self.uses.iter().filter(|one| one.services().contains(&member)).collect();
         let fits: Vec<bool> = (choices.problem.classes.iter())
-            .map(|parts| parts.iter().any(|part| ours.iter().any(|own| own.slots == part.slots)))
+            .map(|parts| parts.iter().any(|part| ours.iter().any(|own| own.part.slots == part.slots)))
             .collect();
-        let candidates = choices.services.iter().zip(&choices.problem.candidates);
-        let mut found: Vec<_> =
-            candidates.filter(|(id, c)| **id != member && fits[c.class]).map(|(id, _)| *id).collect();
-        found.sort();
-        found
+        let fitting = choices.problem.candidates.iter().positions(|candidate| fits[candidate.class]);
+        let services = fitting.flat_map(|candidate| choices.members(candidate)).copied();
+        services.filter(|id| !ours.iter().all(|one| one.services().contains(id))).sorted().dedup().collect()
     }
 }
 

@@ -53,7 +53,11 @@ pub enum Reason {
     UnknownQuality {
         bound: Bound,
         services: Vec<Name>,
+        /// Whether it is an accuracy that no reference will measure.
+        lacks_reference: bool,
     },
+    /// With `combine auto`, a plan would meet the bounds.
+    Combinable,
     /// With the members of the best plan that cost it most, and their figures.
     OutOfReach {
         bound: Bound,
@@ -101,6 +105,7 @@ impl Reason {
             Self::NotReusable { .. } => "not_reusable",
             Self::Down { .. } => "down",
             Self::UnknownQuality { .. } => "unknown_quality",
+            Self::Combinable => "combinable",
             Self::OutOfReach { .. } => "out_of_reach",
             Self::Conflict { .. } => "conflict",
             Self::Stream { .. } => "stream",
@@ -173,7 +178,19 @@ impl fmt::Display for Reason {
                 "Every source of {signal} is down, faulty or taken out of use: {}. Bring one back, or register another.",
                 list(services)
             ),
-            Self::UnknownQuality { bound, services } => write!(
+            Self::Combinable => write!(
+                f,
+                "The median of several equivalent sensors would meet the bounds. Add `combine auto` to the request."
+            ),
+            Self::UnknownQuality { bound, services, lacks_reference: true } => write!(
+                f,
+                "{bound} cannot be met, because the accuracy of {} is unknown and counts as {}. \
+                 It cannot be measured either, as no other service of the same signal has `\"reference\": true`. \
+                 Declare or report their accuracy, register a reference, or drop the bound.",
+                list(services),
+                bound.show(bound.metric.assumed(), DIGITS)
+            ),
+            Self::UnknownQuality { bound, services, .. } => write!(
                 f,
                 "{bound} cannot be met, because the {0} of {1} is unknown and counts as {2}. \
                  Declare or report their {0}, or drop the bound.",

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use eventloom_model::{Bound, Metrics, Quality, ServiceId, Utility};
 use eventloom_search::{Method, Options, Outcome, Problem, solve};
+use itertools::Itertools;
 
 use crate::choices::Choices;
 
@@ -13,8 +14,8 @@ pub enum Shortfall {
     Unfilled(Vec<u32>),
     /// Every slot has a service, but their parts do not fit together.
     Misfit,
-    /// Each with the best plan for its metric alone.
-    OutOfReach(Vec<(Bound, Vec<ServiceId>)>),
+    /// Each with the value and the members of the best plan for its metric alone.
+    OutOfReach(Vec<(Bound, f64, Vec<ServiceId>)>),
     /// Any one of these can be given up, and then a plan meets the others.
     Conflict(Vec<Bound>),
     /// The search ran out of budget, so a plan may exist.
@@ -56,7 +57,8 @@ impl Choices {
             let members: BTreeSet<usize> = picks.iter().map(|pick| pick.candidate).collect();
             let quality = Quality::fold(members.iter().map(|index| &self.problem.candidates[*index].quality));
             if !bound.holds(quality[bound.metric]) {
-                out_of_reach.push((*bound, members.iter().map(|index| self.services[*index]).collect()));
+                let services = members.iter().flat_map(|index| self.members(*index)).copied().unique();
+                out_of_reach.push((*bound, quality[bound.metric], services.collect()));
             }
         }
         if !out_of_reach.is_empty() {

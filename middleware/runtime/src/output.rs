@@ -48,9 +48,9 @@ pub struct Match {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Ok,
-    /// Running, with a bound broken.
+    /// Running, with a bound broken or without one of its alternatives.
     Degraded,
-    /// Some signal has no live source.
+    /// It cannot match, as some signal has no live source.
     Blind,
 }
 
@@ -62,7 +62,7 @@ pub enum Cause {
     /// A member said that it is down.
     Down,
     Silence,
-    /// A member sent a value that cannot be true.
+    /// A member sent a value that cannot be true, or is outvoted.
     Fault,
     /// A member was deleted or now delivers something else.
     Removal,
@@ -122,6 +122,12 @@ pub enum NoticeKind {
     Up,
     /// A source's clock is steadily off, or no longer is.
     Clock,
+    /// Two equivalents have long been apart, and nothing decides between them.
+    Disagreement,
+    /// A source has been calibrated, or follows its reference again.
+    Calibration,
+    /// A source does not follow its reference.
+    Useless,
     /// The log did not reach far enough back, or a query hit a limit, so matches in a stated stretch may be missing.
     Gap,
     /// A feature of a `for each` has no instance, or no longer has one.
@@ -209,6 +215,9 @@ impl NoticeKind {
             Self::Fault => "fault",
             Self::Up => "up",
             Self::Clock => "clock",
+            Self::Disagreement => "disagreement",
+            Self::Calibration => "calibration",
+            Self::Useless => "useless",
             Self::Gap => "gap",
             Self::NoInstance => "no_instance",
             Self::Clearing => "clearing",

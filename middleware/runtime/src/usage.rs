@@ -53,7 +53,7 @@ impl Usage {
         &self.services[id.index()].watchers
     }
 
-    /// The members with a period that it is a stand-in for. Some may no longer be read.
+    /// The members that it is a stand-in for. Some may no longer be read.
     #[inline]
     pub fn stands_in_for(&self, id: ServiceId) -> &[ServiceId] {
         &self.services[id.index()].stands_in_for

@@ -33,7 +33,7 @@ pub use read::read_requests;
 pub use reader::Reader;
 pub use records::Record;
 pub use registry::{Registry, Written};
-pub use sparql::{Answer, Dataset, QueryError, ServiceFigures};
+pub use sparql::{Answer, ComparisonFigure, Dataset, QueryError, ServiceFigures};
 pub use subclasses::check_hierarchy;
 pub use syntax::Syntax;
 pub use terms::node_text;

@@ -130,6 +130,9 @@ impl Caller {
             // It is prose, and may name any service.
             entry["detail"] = HIDDEN.into();
         }
+        if stream == "notices" && !self.may_use("services/*") {
+            hide_comparison(&mut entry);
+        }
         Some(entry.to_string().into())
     }
 
@@ -138,7 +141,10 @@ impl Caller {
         match (notice["request"].as_str(), notice["type"].as_str().unwrap_or_default()) {
             (Some(request), _) => self.may_use_request(request),
             (None, "gap" | "no_instance" | "clearing") => self.may_use_request(subject),
-            (None, "down" | "fault" | "up" | "quality_stream") => self.may_use_service(subject),
+            (
+                None,
+                "down" | "fault" | "up" | "quality_stream" | "disagreement" | "calibration" | "useless",
+            ) => self.may_use_service(subject),
             (None, _) => false,
         }
     }
@@ -157,7 +163,8 @@ impl Caller {
                     match (name.as_str(), &mut *value) {
                         ("values", _) => continue,
                         (
-                            "members" | "before" | "critical" | "stand_ins" | "services" | "evidence",
+                            "members" | "before" | "critical" | "stand_ins" | "services" | "evidence"
+                            | "combines",
                             Value::Array(items),
                         ) => items.retain(is_shown),
                         ("detail", Value::String(detail)) => self.redact_dead(detail),
@@ -177,6 +184,16 @@ impl Caller {
             *detail = format!("{start} in place of {}", shown.collect::<Vec<_>>().join(", "));
         }
     }
+}
+
+/// Cuts off what a notice tells of the services that its subject was compared with.
+fn hide_comparison(notice: &mut Value) {
+    let detail = notice["detail"].as_str().unwrap_or_default();
+    notice["detail"] = match (notice["type"].as_str(), detail.split_once(" is outvoted by ")) {
+        (Some("fault"), Some((field, _))) => format!("{field} is outvoted").into(),
+        (Some("disagreement" | "calibration" | "useless"), _) => HIDDEN.into(),
+        _ => return,
+    };
 }
 
 /// Two tokens with one secret would leave it to chance which role a caller has.

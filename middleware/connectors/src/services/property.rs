@@ -6,7 +6,7 @@ use super::node::{Content, Entries, Node};
 use super::{Notes, formulas};
 use crate::spelling::{nearest, shown};
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "property",
     "field",
     "formula",
@@ -15,6 +15,7 @@ const KEYS: [&str; 14] = [
     "fault_values",
     "stuck",
     "tolerance",
+    "calibrate",
     "subclass_of",
     "equivalent_to",
     "feature",
@@ -83,7 +84,8 @@ fn detailed(node: &Node, key: Option<Name>, feature: &Name, notes: &mut Notes) -
     if field.is_some() && formula.is_some() {
         return Err(node.bad("has both `field` and `formula`", "keep one: a formula names its own fields"));
     }
-    Ok(Observed { property, feature, field, formula, unit, validity: validity(&entries)? })
+    let calibrate = entries.read("calibrate", Node::flag)?.unwrap_or_default();
+    Ok(Observed { property, feature, field, formula, unit, validity: validity(&entries)?, calibrate })
 }
 
 fn unit(node: &Node, notes: &mut Notes) -> Result<Unit, BadInput> {
@@ -102,15 +104,23 @@ fn unit(node: &Node, notes: &mut Notes) -> Result<Unit, BadInput> {
 
 fn validity(entries: &Entries) -> Result<Validity, BadInput> {
     let (min, max) = entries.read("range", range)?.unwrap_or_default();
-    let faults = entries.get("fault_values").map_or(&[][..], Node::items);
-    let mut faults = faults.iter().map(Node::number).collect::<Result<Vec<_>, _>>()?;
+    let (mut faults, mut fault_words) = (Vec::new(), Vec::new());
+    for fault in entries.get("fault_values").map_or(&[][..], Node::items) {
+        match fault.number() {
+            Ok(number) => faults.push(number),
+            Err(_) if Validity::is_word(fault.scalar()?.0) => fault_words.push(fault.name()?),
+            Err(bad) => return Err(bad),
+        }
+    }
+    fault_words.sort();
+    fault_words.dedup();
     faults.sort_by(f64::total_cmp);
     faults.dedup();
     let tolerance = entries.read("tolerance", |node| match node.number()? {
         tolerance @ 0.0.. => Ok(tolerance),
         _ => Err(node.bad("is negative", "give the largest difference that still counts as agreement")),
     })?;
-    Ok(Validity { min, max, faults, stuck: entries.read("stuck", Node::duration)?, tolerance })
+    Ok(Validity { min, max, faults, fault_words, stuck: entries.read("stuck", Node::duration)?, tolerance })
 }
 
 fn range(node: &Node) -> Result<(Option<f64>, Option<f64>), BadInput> {

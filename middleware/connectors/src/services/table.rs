@@ -12,7 +12,7 @@ use crate::records::{self, Fit, Record};
 use crate::spelling::{listed, shown};
 
 /// Columns that hold for the row's properties and go into the tree as they are.
-const SINGLE: [&str; 6] = ["feature", "field", "formula", "unit", "stuck", "tolerance"];
+const SINGLE: [&str; 7] = ["feature", "field", "formula", "unit", "stuck", "tolerance", "calibrate"];
 const LISTS: [&str; 5] = ["class", "same_as", "subclass_of", "equivalent_to", "fault_values"];
 const OTHERS: [&str; 7] = ["observes", "min", "max", "lat", "lon", "end_lat", "end_lon"];
 const ALIASES: [(&str, &str); 7] = [

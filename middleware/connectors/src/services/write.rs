@@ -105,7 +105,8 @@ fn observes(observed: &[Observed], main: &Name, vocabulary: &Vocabulary) -> Valu
 fn details(one: &Observed, main: &Name, vocabulary: &Vocabulary) -> Vec<(&'static str, Value)> {
     let validity = &one.validity;
     let range = validity.min.or(validity.max).map(|_| [number(validity.min), number(validity.max)]);
-    let faults: Vec<_> = validity.faults.iter().map(|fault| number(Some(*fault))).collect();
+    let words = validity.fault_words.iter().map(|word| json!(word));
+    let faults: Vec<_> = validity.faults.iter().map(|fault| number(Some(*fault))).chain(words).collect();
     let mut entries = vec![
         ("field", json!(one.field)),
         ("formula", json!(one.formula.as_ref().map(|formula| &formula.text))),
@@ -114,6 +115,7 @@ fn details(one: &Observed, main: &Name, vocabulary: &Vocabulary) -> Vec<(&'stati
         ("fault_values", json!((!faults.is_empty()).then_some(faults))),
         ("stuck", json!(validity.stuck.map(|stuck| stuck.to_string()))),
         ("tolerance", number(validity.tolerance)),
+        ("calibrate", json!(one.calibrate.then_some(true))),
         ("subclass_of", related(&vocabulary.subclasses, &one.property)),
         ("equivalent_to", related(&vocabulary.equivalent, &one.property)),
     ];

@@ -32,7 +32,10 @@ fn every_key_reaches_the_model() {
     let temp = &probe.observed()[1];
     assert_eq!((&*temp.feature, &temp.unit), ("hall", &Some(Unit::new("Cel"))));
     let (faults, stuck) = (vec![-127.5, 85.0], Some(Duration(1_800_000)));
-    assert_eq!(temp.validity, Validity { min: Some(-40.0), max: None, faults, stuck, tolerance: Some(0.5) });
+    assert_eq!(
+        temp.validity,
+        Validity { min: Some(-40.0), max: None, faults, stuck, tolerance: Some(0.5), fault_words: vec![] }
+    );
     assert_eq!(vocabulary.features["hall"].classes.len(), 2);
     assert_eq!(vocabulary.features["road"].place.unwrap().end, Some(Point::new(3.0, 4.0)));
     assert!(vocabulary.same.contains(&("hall".into(), "lobby".into())));

@@ -4,11 +4,11 @@ use eventloom_model::{
     Circuit, Condition, Duration, Feed, Operand, Operation, Operator as Kind, Role, ServiceId, Shape,
 };
 
-use super::{Builder, tap};
+use super::Builder;
 use crate::graph::Engine;
-use crate::operators::{Inlet, Joining, Operator, Testing, Translated, Waiting, Work};
+use crate::operators::{Joining, Operator, Testing, Translated, Waiting, Work};
 use crate::prefilter::Screen;
-use crate::recall::{Need, Wanted};
+use crate::recall::Need;
 
 /// Keeps a translated operator from being shared with its native twin.
 const MARK: &str = "sparql";
@@ -20,14 +20,10 @@ impl<'c> Builder<'_, 'c> {
         feeds: &'c [Feed],
         need: Need,
     ) -> usize {
-        let taps = feeds.iter().map(|feed| {
-            let shape = Shape::of(&(MARK, condition.shape(), feed));
-            self.inlet(shape, Wanted::Values(feed, need), None, |engine| {
-                Inlet::signal(tap(feed, engine), None)
-            })
-        });
+        let taps =
+            feeds.iter().map(|feed| self.signal(Shape::of(&(MARK, condition.shape(), feed)), feed, need));
         let (taps, services): (Vec<_>, _) = (taps.collect(), feeds.iter().map(|feed| feed.service).collect());
-        if let [feed] = feeds {
+        if let [feed @ Feed { others: None, .. }] = feeds {
             self.engine.vertices[taps[0]].screen = Screen::of(condition, feed, self.engine.prefilter);
         }
         self.stage(condition, &taps, |engine| {

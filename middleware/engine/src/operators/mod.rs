@@ -6,6 +6,7 @@ mod correlated;
 mod effort;
 mod filter;
 mod inlet;
+mod median;
 pub(crate) mod query;
 mod quorum;
 mod relay;
@@ -20,6 +21,7 @@ pub(crate) use effort::{Effort, Tries};
 use eventloom_model::{Duration, Timestamp};
 pub(crate) use filter::Filter;
 pub(crate) use inlet::{Delivered, Inlet, Tap};
+pub(crate) use median::Median;
 pub(crate) use query::Querying;
 pub(crate) use quorum::Quorum;
 pub(crate) use relay::Relay;
@@ -33,6 +35,7 @@ pub(crate) enum Operator {
     Inlet(Inlet),
     /// A condition on several signals or on current values. Each signal has a tap of its own.
     Pool(Box<Detector>),
+    Median(Median),
     Relay(Box<Relay>),
     Query(Box<Querying>),
     Quorum(Quorum),
@@ -71,7 +74,7 @@ impl Operator {
     pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>, words: &Words, out: &mut Vec<Event>) {
         if arrivals.len() > 1 {
             arrivals.sort_by_key(|arrival| arrival.port);
-            let takes_all = matches!(self, Self::Pool(_) | Self::Relay(_) | Self::Query(_))
+            let takes_all = matches!(self, Self::Pool(_) | Self::Median(_) | Self::Relay(_) | Self::Query(_))
                 || matches!(self, Self::Translated(one) if one.takes_readings());
             if !takes_all && !matches!(arrivals[0].event.trace, Trace::Row(_)) {
                 keep_latest_starts(arrivals);
@@ -80,6 +83,7 @@ impl Operator {
         match self {
             Self::Inlet(inlet) => inlet.fire(now, out),
             Self::Pool(detector) => detector.take_instant(now, arrivals, out),
+            Self::Median(median) => median.step(now, arrivals, out),
             Self::Relay(relay) => relay.step(now, arrivals, words, out),
             Self::Query(query) => query.step(now, arrivals, words, out),
             Self::Quorum(quorum) => out.extend(quorum.step(now, arrivals)),

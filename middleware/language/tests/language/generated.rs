@@ -222,6 +222,7 @@ impl Generator {
             request.weights[metric] = self.maybe(|_| limit).unwrap_or(0.0);
         }
         request.strategy = self.pick(&Strategy::ALL);
+        request.combine = self.maybe(|g| eventloom_model::Combine::ALL[g.below(2) as usize]);
         request.margin = self.maybe(|g| f64::from(1 + g.below(999)) / 1000.0);
         request.priority = Priority::ALL[self.below(4) as usize];
         let (newest_first, semantic) = (self.below(2) == 0, self.below(2) == 0);

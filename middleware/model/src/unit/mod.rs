@@ -107,6 +107,15 @@ impl Conversion {
         })
     }
 
+    /// Multiplies by `factor`, which is not zero, and then adds `offset`.
+    pub fn linear(factor: f64, offset: f64) -> Self {
+        Self { factor: factor.into(), offset: offset.into() }
+    }
+
+    pub fn inverse(self) -> Self {
+        Self::linear(1.0 / self.factor.0, -self.offset.0 / self.factor.0)
+    }
+
     #[inline]
     pub fn is_none(self) -> bool {
         self.factor.0 == 1.0 && self.offset.0 == 0.0

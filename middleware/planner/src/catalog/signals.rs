@@ -79,13 +79,8 @@ impl Catalog {
     pub fn feeds<'a>(&'a self, signal: &'a Signal) -> impl Iterator<Item = Feed> + 'a {
         self.providers_of(signal).iter().filter_map(|provider| {
             let conversion = provider.conversion(signal)?;
-            Some(Feed {
-                signal: signal.clone(),
-                service: provider.service,
-                column: provider.column,
-                conversion,
-                through: self.output(provider.service),
-            })
+            let feed = Feed::new(signal.clone(), provider.service, provider.column, conversion);
+            Some(Feed { through: self.output(provider.service), ..feed })
         })
     }
 
@@ -104,6 +99,16 @@ impl Catalog {
             return Vec::new();
         };
         self.feeds(&self.signal_of(observed)).filter(|feed| feed.service != id).collect()
+    }
+
+    pub fn is_reference(&self, id: ServiceId) -> bool {
+        self.entry(id).service.as_ref().is_some_and(|service| service.reference)
+    }
+
+    /// Whether a reference delivers one of a service's signals, so that its accuracy will be measured.
+    pub(crate) fn is_measurable(&self, id: ServiceId) -> bool {
+        let mut others = (0..self.entry(id).faulty.len()).flat_map(|column| self.equivalents(id, column));
+        !self.is_reference(id) && others.any(|other| self.is_reference(other.service))
     }
 
     /// The unit in which a complex service's signal is taken here.

@@ -1,6 +1,8 @@
 //! An instance's quality, whether its bounds hold, and the record of both over time.
 
-use eventloom_model::{Duration, Figure, Metric, Metrics, Origin, Quality, Timestamp};
+use eventloom_model::{Bound, Duration, Figure, Metric, Metrics, Origin, Quality, Timestamp};
+use eventloom_planner::Coverage;
+use itertools::Itertools;
 
 use crate::context::Context;
 use crate::instances::Strain;
@@ -32,10 +34,10 @@ pub(crate) fn strained_figures(cx: &Context, id: usize) -> Metrics<Figure> {
 
 pub(crate) fn judge(cx: &Context, id: usize) -> State {
     let plan = &cx.instances[id].plan;
-    match strained_quality(cx, id).meets(&plan.brief.bounds) {
-        _ if !plan.dead_members(&cx.catalog).is_empty() => State::Blind,
-        true => State::Ok,
-        false => State::Degraded,
+    match Coverage::of(&cx.catalog, &plan.circuit) {
+        Coverage::None => State::Blind,
+        Coverage::Whole if strained_quality(cx, id).meets(&plan.brief.bounds) => State::Ok,
+        _ => State::Degraded,
     }
 }
 
@@ -44,15 +46,27 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
         return "no worker is running it, so its matches wait".to_owned();
     }
     let plan = &cx.instances[id].plan;
-    let (dead, quality) = (cx.sorted_names(&plan.dead_members(&cx.catalog)), strained_quality(cx, id));
-    if !dead.is_empty() {
-        return format!("no live source in place of {}", dead.join(", "));
+    let (mut dead, quality) = (plan.dead_members(&cx.catalog), strained_quality(cx, id));
+    if dead.is_empty() {
+        // Those of the requests that it reuses.
+        let feeds = plan.circuit.feeds().into_iter();
+        let failed = feeds.filter(|feed| !cx.catalog.can_deliver(&feed.signal, feed.service, feed.column));
+        dead = failed.map(|feed| feed.service).unique().collect();
     }
-    let broken = plan.brief.bounds.iter().filter(|bound| !bound.holds(quality[bound.metric]));
-    broken
-        .map(|bound| format!("{bound} is broken, at {}", bound.show(quality[bound.metric], 4)))
-        .collect::<Vec<_>>()
-        .join("; ")
+    if !dead.is_empty() {
+        return format!("no live source in place of {}", cx.sorted_names(&dead).join(", "));
+    }
+    let is_awaited = |bound: &Bound| {
+        bound.metric == Metric::Accuracy
+            && plan.figures(&cx.catalog)[Metric::Accuracy].origin == Origin::Assumed
+    };
+    let complaint = |bound: &Bound| {
+        if is_awaited(bound) {
+            return format!("{bound} is not known to hold, as the accuracy has not been measured");
+        }
+        format!("{bound} is broken, at {}", bound.show(quality[bound.metric], 4))
+    };
+    plan.brief.bounds.iter().filter(|bound| !bound.holds(quality[bound.metric])).map(complaint).join("; ")
 }
 
 pub(crate) fn update_state(cx: &mut Context, id: usize, from: Timestamp, replanned: bool) {

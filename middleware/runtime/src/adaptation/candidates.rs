@@ -13,6 +13,7 @@ use crate::instances::Instance;
 use crate::instances::fan_out::Hop;
 use crate::sources::log::Retention;
 use crate::sources::source::Source;
+use crate::sources::voting::LONGEST_EXCURSION;
 
 pub(crate) fn find_candidates(cx: &mut Context, id: usize) {
     find_candidates_for(cx, id, &cx.instances[id].plan.brief.clone());
@@ -23,7 +24,7 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
     let instance = &mut cx.instances[id];
     let before = std::mem::replace(&mut instance.candidates, Choices::candidates(&cx.catalog, brief));
     cx.usage.replace_candidates(id, &before, &instance.candidates);
-    let lifetimes = instance.candidates.iter().filter_map(|service| cx.sources[*service].health().lifetime);
+    let lifetimes = instance.candidates.iter().filter_map(|service| cx.sources[*service].expected_lifetime());
     // One period more, since a silence in recorded data shows only with a stand-in's next reading.
     instance.silence = lifetimes.map(|lifetime| lifetime.limit + lifetime.period).max().unwrap_or_default();
     let request = cx.requests.get(&instance.request).map(|running| &running.request);
@@ -31,7 +32,12 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
         || request.is_some_and(|request| matches!(request.clear, Some(Clear::When(_))));
     let patience = instance.candidates.iter().filter_map(|id| cx.sources[*id].patience());
     instance.silence = patience.fold(instance.silence, Duration::max);
-    instance.horizon = instance.silence + Retention::least(&cx.settings).lateness;
+    // With no store to go back to, memory must reach to where an outvoted member has parted.
+    let has_votes = || brief.signals().any(|signal| cx.catalog.feeds(signal).nth(1).is_some());
+    let periods = instance.candidates.iter().filter_map(|service| cx.sources[*service].expected_lifetime());
+    let excursion = periods.map(|lifetime| lifetime.period * LONGEST_EXCURSION as i64).max();
+    instance.excursion = excursion.filter(|_| !cx.settings.has_history && has_votes()).unwrap_or_default();
+    instance.horizon = instance.silence + instance.excursion + Retention::least(&cx.settings).lateness;
     instance.retention = instance.horizon.max(instance.silence + cx.settings.lateness);
     instance.lookback = Lookback::of(&brief.pattern);
     cx.instances.set_hop(id, Hop::of(&brief.pattern));
@@ -44,7 +50,10 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
 
 /// Has a candidate's log keep, and its columns hold, what an instance needs.
 pub(crate) fn impose_needs(instance: &Instance, service: ServiceId, source: &mut Source) {
-    source.need(Lookback { time: instance.lookback.time + instance.silence, ..instance.lookback });
+    source.need(Lookback {
+        time: instance.lookback.time + instance.silence + instance.excursion,
+        ..instance.lookback
+    });
     if instance.breaks_ties {
         source.need_order();
     }

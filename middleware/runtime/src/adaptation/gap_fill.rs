@@ -19,8 +19,16 @@ use crate::sources::source::Source;
 pub(crate) fn failures(cx: &Context, epoch: &Epoch) -> Vec<(ServiceId, Timestamp)> {
     let log = |service: ServiceId| cx.sources[service].log();
     let away = epoch.sources.iter().filter(|service| !cx.catalog.can_serve(**service, None));
-    let feeds = epoch.circuit.feeds().into_iter();
-    let faulty = feeds
+    let feeds = epoch.circuit.feeds();
+    let outvoted =
+        feeds.iter().filter(|feed| cx.catalog.is_outvoted_for(&feed.signal, feed.service, feed.column));
+    let outvoted = outvoted.filter_map(|feed| {
+        Some((
+            feed.service,
+            cx.sources[feed.service].adjustments(feed.column).outvotes.back()?.times.start.previous(),
+        ))
+    });
+    let faulty = (feeds.iter())
         .filter(|feed| cx.catalog.entry(feed.service).faulty[feed.column])
         .map(|feed| (feed.service, log(feed.service).columns[feed.column].last_before(Timestamp::MAX)));
     let last = |id: ServiceId| {
@@ -28,7 +36,7 @@ pub(crate) fn failures(cx: &Context, epoch: &Epoch) -> Vec<(ServiceId, Timestamp
         let answered = cx.sources[id].answered().max(log(id).whole_since(0).previous());
         answered.max(cx.awaited.newest_deferred(id))
     };
-    away.map(|service| (*service, last(*service))).chain(faulty).collect()
+    away.map(|service| (*service, last(*service))).chain(faulty).chain(outvoted).collect()
 }
 
 /// Gives each stretch that its own circuit cannot answer for to one of simple services. True if there was any.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Duration, Metric, ServiceId, Timestamp};
+use eventloom_model::{Duration, Feed, Metric, ServiceId, Timestamp};
 use eventloom_planner::{Entry, Plan, Step};
 
 use super::bounds::plan_record;
@@ -13,6 +13,7 @@ use crate::evaluation::readers::{start_reading, stop_reading};
 use crate::evaluation::watermark::watermark;
 use crate::instances::{Epoch, Trigger};
 use crate::output::{Cause, PlanChange};
+use crate::sources::comparer::MOST_CONSIDERED;
 
 /// A live instant stays open at least this long, on top of the members' declared latency.
 const LEAST_WAIT: Duration = Duration(2);
@@ -48,14 +49,14 @@ pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: C
     let edit =
         cx.requests.get(&instance.request).filter(|_| is_other_pattern || trigger.cause == Cause::Edit);
     let request = edit.map_or(&instance.last_epoch().request, |running| &running.request).clone();
-    let kept = instance.plan.circuit.feeds();
+    let kept: Vec<_> = instance.plan.circuit.feeds().into_iter().map(Feed::alone).collect();
     cx.usage.forget_feeds(&instance.former);
-    for feed in old.circuit.feeds().into_iter().filter(|feed| !kept.contains(feed)) {
-        instance.former.retain(|other| other != feed);
+    for feed in old.circuit.feeds().into_iter().map(Feed::alone).filter(|feed| !kept.contains(feed)) {
+        instance.former.retain(|other| *other != feed);
         let mut same =
             (0..instance.former.len()).rev().filter(|at| instance.former[*at].signal == feed.signal);
         same.nth(FORMER_FEEDS - 1).map(|oldest| instance.former.remove(oldest));
-        instance.former.push(feed.clone());
+        instance.former.push(feed);
     }
     cx.usage.remember_feeds(&instance.former);
     let (number, mut dropped) = (instance.last_epoch().number + 1, BTreeSet::new());
@@ -100,7 +101,10 @@ fn after_dropped_backlogs(cx: &Context, id: usize, new: &Plan) -> Timestamp {
     // A fault shows in the backlog itself, and so is no news that has overtaken it.
     let is_faulty = |service: ServiceId| {
         let mut feeds = cx.instances[id].plan.circuit.feeds().into_iter();
-        feeds.any(|feed| feed.service == service && cx.catalog.entry(service).faulty[feed.column])
+        let is_outvoted = |feed: &Feed| cx.catalog.is_outvoted_for(&feed.signal, service, feed.column);
+        feeds.any(|feed| {
+            feed.service == service && (cx.catalog.entry(service).faulty[feed.column] || is_outvoted(feed))
+        })
     };
     cx.after_backlog(id, |service| !new.circuit.sources().contains(&service) && !is_faulty(service))
 }
@@ -142,9 +146,7 @@ pub(crate) fn enlist(cx: &mut Context, id: usize) {
         instance.clock.observe(cx.now, cx.now);
         instance.started = instance.started.max(cx.now);
     }
-    if cx.is_live() {
-        note_stand_ins(cx, id);
-    }
+    note_stand_ins(cx, id);
 }
 
 pub(crate) fn note_stand_ins(cx: &mut Context, id: usize) {
@@ -153,8 +155,9 @@ pub(crate) fn note_stand_ins(cx: &mut Context, id: usize) {
     }
     let circuit = cx.instances[id].plan.circuit.clone();
     for feed in circuit.feeds() {
-        let periodic = cx.sources[feed.service].health().period.is_some();
-        for other in cx.catalog.feeds(&feed.signal).take_while(|_| periodic) {
+        let has_timer = cx.is_live() && cx.sources[feed.service].health().period.is_some();
+        for other in cx.catalog.feeds(&feed.signal).take(if has_timer { usize::MAX } else { MOST_CONSIDERED })
+        {
             if other.service != feed.service {
                 cx.usage.add_stand_in(feed.service, other.service);
             }

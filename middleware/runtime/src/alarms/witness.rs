@@ -1,9 +1,11 @@
 //! Whether a quiet stretch was seen to be quiet.
 //!
 //! A death shows only after the silence limit, and `clear after` may be shorter than that. So a source
-//! that owes a reading at the deadline puts it off.
+//! that owes a reading at the deadline puts it off. One that has failed does so only if the pattern
+//! could not match without it.
 
 use eventloom_model::{Duration, Timestamp};
+use eventloom_planner::Coverage;
 
 use crate::context::Context;
 
@@ -11,28 +13,40 @@ use crate::context::Context;
 /// depends on a reading that has not come.
 pub(super) fn quiet_until(cx: &Context, id: usize, mut since: Timestamp, quiet: Duration) -> Timestamp {
     let instance = &cx.instances[id];
-    'afresh: loop {
+    loop {
         let deadline = since + quiet;
         if deadline > instance.watermark {
             return deadline;
         }
-        let epoch = instance.epoch_at(deadline);
-        let mut until = deadline;
-        for source in instance.epochs[epoch].sources.iter().map(|service| &cx.sources[*service]) {
+        let epoch = &instance.epochs[instance.epoch_at(deadline)];
+        // Those that had failed at the deadline, and when the first of them was back.
+        let (mut until, mut failed, mut first_back) = (deadline, Vec::new(), Timestamp::MAX);
+        for &service in &epoch.sources {
+            let source = &cx.sources[service];
             let columns = || source.log().columns.iter();
             let before = columns().map(|column| column.last_before(deadline.next())).max();
             let Some((period, before)) = source.health().period.zip(before) else { continue };
             if before + period > deadline {
                 continue;
             }
-            let later = columns().filter_map(|column| column.between(deadline.next()..Timestamp::MAX).next());
-            let Some(back) = later.map(|(time, _)| *time).min() else { return Timestamp::MAX };
-            if source.health().limit().is_some_and(|limit| back > before + limit) {
-                since = back;
-                continue 'afresh;
+            let later = columns().filter_map(|column| column.first_from(deadline.next()));
+            let back = later.map(|(time, _)| *time).min().unwrap_or(Timestamp::MAX);
+            let is_undecided = back == Timestamp::MAX
+                && cx.catalog.can_serve(service, None)
+                && !cx.catalog.entry(service).faulty.contains(&true);
+            if is_undecided || source.health().limit().is_none_or(|limit| back <= before + limit) {
+                until = until.max(back);
+            } else {
+                failed.push(service);
+                first_back = first_back.min(back);
             }
-            until = until.max(back);
         }
-        return until;
+        if failed.is_empty() || Coverage::without(&failed, &epoch.circuit) != Coverage::None {
+            return until;
+        }
+        if first_back == Timestamp::MAX {
+            return first_back;
+        }
+        since = first_back;
     }
 }

@@ -41,7 +41,14 @@ pub(crate) fn follow_source(cx: &mut Context, id: ServiceId, stored: SourceCheck
     if cx.reads(id) {
         return;
     }
-    let view = |catalog: &Catalog| (catalog.standing(id), catalog.mode(id), catalog.entry(id).faulty.clone());
+    let view = |catalog: &Catalog| {
+        (
+            catalog.standing(id),
+            catalog.mode(id),
+            catalog.entry(id).faulty.clone(),
+            Vec::from_iter(catalog.outvoted(id)),
+        )
+    };
     let before = view(&cx.catalog);
     if let Some(extent) = &stored.extent {
         follow_latest(&mut cx.sources[id], extent.latest, stored.delay);

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use eventloom_engine::Lookback;
 use eventloom_model::{
     Circuit, Conversion, Feature, Feed, Name, ServiceId, Signal, Timestamp, Unit, offered_request,
 };
@@ -52,6 +51,8 @@ pub struct PastFeed {
     pub column: usize,
     /// If its service has been removed, the mark of the [`RemovedLog`](crate::RemovedLog).
     pub removed_log: Option<u64>,
+    /// Those that it was combined with.
+    pub others: Vec<PastFeed>,
 }
 
 /// By [`signal_key`].
@@ -61,7 +62,7 @@ impl PlanHistory {
     /// The marks of the removed logs that are to be stored with it.
     pub fn removed_log(&self) -> BTreeSet<u64> {
         let feeds = self.plans.iter().flat_map(|plan| &plan.feeds).chain(&self.feeds);
-        feeds.filter_map(|feed| feed.removed_log).collect()
+        feeds.flat_map(|feed| feed.others.iter().chain([feed])).filter_map(|feed| feed.removed_log).collect()
     }
 }
 
@@ -78,7 +79,9 @@ pub(crate) fn signal_key(Signal { property, feature, unit }: &Signal) -> String 
 /// In the order of the pattern, and without the members of those that are running requests.
 fn members(circuit: &Circuit) -> Vec<ServiceId> {
     match circuit {
-        Circuit::Condition(_, feeds) => feeds.iter().map(|feed| feed.service).collect(),
+        Circuit::Condition(_, feeds) => {
+            feeds.iter().flat_map(Feed::members).map(|feed| feed.service).collect()
+        }
         Circuit::Member(member) => vec![member.service],
         Circuit::Operation(operation) => {
             operation.operands.iter().flat_map(|one| members(&one.pattern)).collect()
@@ -119,7 +122,7 @@ pub(crate) fn plan_history(cx: &Context, evaluator: &Evaluator, id: usize) -> Pl
     let removed = present.into_iter().filter(|feed| is_removed(&feed.service));
     PlanHistory {
         plans,
-        feeds: replaced.chain(removed).map(|feed| former_feed(cx, feed)).collect(),
+        feeds: replaced.chain(removed).map(|feed| former_feed(cx, &feed.alone())).collect(),
         unknown_before: (epochs[0].from < oldest).then_some(oldest).max(instance.unknown_before),
     }
 }
@@ -131,11 +134,11 @@ fn former_plan(cx: &Context, epoch: &Epoch, next: &Epoch) -> PastPlan {
     let is_like_next =
         if is_other { complex(epoch).next().is_none() } else { complex(epoch).eq(complex(next)) };
     let (names, theirs) = if is_like_next {
-        (Vec::new(), next.circuit.feeds())
+        (Vec::new(), next.circuit.leading_feeds())
     } else {
         (cx.names(&Vec::from_iter(BTreeSet::from_iter(members(&epoch.circuit)))), Vec::new())
     };
-    let own = epoch.circuit.feeds();
+    let own = epoch.circuit.leading_feeds();
     let (own, theirs) = differing(&own, &theirs);
     let theirs: FxHashSet<_> = theirs.iter().collect();
     let changed: BTreeMap<_, _> =
@@ -150,9 +153,10 @@ fn former_plan(cx: &Context, epoch: &Epoch, next: &Epoch) -> PastPlan {
     }
 }
 
-fn former_feed(cx: &Context, Feed { signal, service, column, .. }: &Feed) -> PastFeed {
+fn former_feed(cx: &Context, Feed { signal, service, column, others, .. }: &Feed) -> PastFeed {
+    let others = others.iter().flat_map(|all| all.iter()).map(|other| former_feed(cx, other)).collect();
     let (name, removed_log) = (cx.catalog.entry(*service).id.clone(), cx.sources[*service].mark());
-    PastFeed { signal: signal_key(signal), service: name, column: *column, removed_log }
+    PastFeed { signal: signal_key(signal), service: name, column: *column, removed_log, others }
 }
 
 /// Whether a window that may yet be evaluated could hold a reading of this feed, which gets no more.
@@ -199,7 +203,7 @@ pub(crate) fn restore_former(
     let is_removed_member = |feed: &Feed| {
         cx.sources[feed.service].mark().is_some()
             && present.reads(feed.service)
-            && present.circuit.feeds().contains(&feed)
+            && present.circuit.feeds().into_iter().any(|own| own.alone() == *feed)
     };
     let (mut former, mut lost) = restored_feeds(cx, feeds, &signals);
     former.retain(|feed| !is_removed_member(feed));
@@ -237,6 +241,15 @@ fn restored_feeds(cx: &Context, stored: &[PastFeed], signals: &Signals) -> (Vec<
 }
 
 fn restored_feed(cx: &Context, stored: &PastFeed, signal: &Signal) -> Option<Feed> {
+    let others: Arc<[_]> =
+        stored.others.iter().map(|other| restored_column(cx, other, signal)).collect::<Option<_>>()?;
+    Some(Feed {
+        others: Some(others).filter(|others| !others.is_empty()),
+        ..restored_column(cx, stored, signal)?
+    })
+}
+
+fn restored_column(cx: &Context, stored: &PastFeed, signal: &Signal) -> Option<Feed> {
     let column = stored.column;
     let Some(mark) = stored.removed_log else {
         let service = cx.catalog.find(&stored.service)?;
@@ -246,7 +259,7 @@ fn restored_feed(cx: &Context, stored: &PastFeed, signal: &Signal) -> Option<Fee
     let observed = cx.catalog.entry(service).service.as_ref()?.observed().get(column)?;
     let units = observed.unit.as_ref().zip(signal.unit.as_ref());
     let conversion = units.map_or(Some(Conversion::NONE), |(theirs, ours)| theirs.conversion_to(ours))?;
-    Some(Feed { signal: signal.clone(), service, column, conversion, through: None })
+    Some(Feed::new(signal.clone(), service, column, conversion))
 }
 
 fn learn_signals(signals: &mut Signals, brief: &Brief) {
@@ -265,7 +278,6 @@ fn restored_epoch(
     let mut epoch = Epoch { from, number, ..next.clone() };
     if let Some(pattern) = &plan.pattern {
         (epoch.request, epoch.brief) = pattern.restore(&cx.catalog, next, feature, instance.seniority)?;
-        epoch.lookback = Lookback::of(&epoch.brief.pattern);
         learn_signals(signals, &epoch.brief);
     }
     let (feeds, lost) = restored_feeds(cx, &plan.feeds, signals);
@@ -277,7 +289,7 @@ fn restored_epoch(
         _ if !lost.is_empty() || (plan.pattern.is_some() && feeds.len() < plan.feeds.len()) => return None,
         [] if is_other => {
             let theirs: BTreeMap<_, _> =
-                next.circuit.feeds().into_iter().map(|feed| (&feed.signal, feed)).collect();
+                next.circuit.leading_feeds().into_iter().map(|feed| (&feed.signal, feed)).collect();
             let feed = |signal: &Signal| feeds.get(signal).or(theirs.get(signal)).copied().cloned();
             Arc::new(Circuit::plain(&epoch.brief.pattern, &feed)?)
         }
@@ -285,7 +297,7 @@ fn restored_epoch(
         members => Plan::of_members(&cx.catalog, &epoch.brief, members).or_else(plain)?.circuit,
     };
     replace_feeds(Arc::make_mut(&mut epoch.circuit), &feeds);
-    epoch.sources = epoch.circuit.sources();
+    let epoch = Epoch::of_circuit(from, number, epoch.request, epoch.brief, epoch.circuit);
     // A worker reads the partitions that the present patterns need. Another's readings would seem to be absent.
     (!is_other
         || epoch.sources.iter().all(|service| cx.reads(*service) || cx.sources[*service].mark().is_some()))

@@ -25,7 +25,8 @@ pub(super) fn is_doubtful(cx: &Context, id: usize, Silence { service, through }:
     let is_unsettled =
         |id: &usize| cx.instances[*id].searching.is_some() || cx.instances[*id].trigger.is_some();
     let is_being_replaced = || cx.usage.holders(service).iter().chain([&id]).any(is_unsettled);
-    let is_overdue = source.health().period.is_some_and(|period| last + period <= through);
+    let is_overdue =
+        source.health().period.or(source.measured_period()).is_some_and(|period| last + period <= through);
     ((is_overdue && cx.sources.is_overtaken(&cx.catalog, service, last))
         || cx.sources.misses_a_column(&cx.catalog, service, through))
         && (cx.catalog.can_serve(service, None) || is_being_replaced())

@@ -58,7 +58,7 @@ impl Correction {
             let times = *first.start()..=*own.last().unwrap_or(first).end();
             let lineage =
                 |feed: &Feed| (feed.clone(), lineages.of(index, feed, *times.start()..times.end().next()));
-            let lineages = epoch.circuit.feeds().into_iter().map(lineage).collect();
+            let lineages = epoch.circuit.leading_feeds().into_iter().map(lineage).collect();
             Some(Part { epoch: epoch.clone(), times, lineages })
         };
         let parts = instance.epochs.iter().enumerate().filter_map(part).collect();
@@ -80,6 +80,11 @@ impl Correction {
     pub fn has_queries(&self) -> bool {
         self.epochs()
             .any(|epoch| epoch.brief.engine != EngineKind::Native || epoch.brief.pattern.query().is_some())
+    }
+
+    /// Whether it fills any member's gaps.
+    pub fn fills(&self) -> bool {
+        self.parts.iter().flat_map(|part| part.lineages.values()).any(|lineage| lineage.filling.is_some())
     }
 
     pub fn epochs(&self) -> impl Iterator<Item = &Epoch> {

@@ -9,11 +9,12 @@ use eventloom_model::{Duration, Evaluator, Timestamp};
 use super::correction::{Corrected, Correction};
 use super::emission::{accept, report_failure, report_gap, withdraw};
 use super::jobs::{HistoryAnswer, HistoryJob, MarkLoad, Outcome, Ticket};
+use super::outvotes::Excursions;
 use super::readers::pin_sources;
 use crate::context::Context;
 use crate::instances::at_key;
 use crate::instances::emitted::Mark;
-use crate::instances::spans::Spans;
+use crate::instances::spans::{Span, Spans};
 use crate::output::NoticeKind;
 use crate::sources::excerpt::{Excerpt, Stretch};
 
@@ -99,7 +100,8 @@ impl Corrector {
         let members = correction.epochs().flat_map(|epoch| &epoch.sources);
         let needed = members.map(|service| cx.sources[*service].log().needed_since(lookback, first));
         let since = needed.fold(lookback.since(first), Timestamp::min);
-        // A little more, which shows whether a silence at the end was a hole.
+        // A little more, which shows whether a silence at either end was a hole.
+        let since = if correction.fills() { since - instance.silence } else { since };
         let stretch = Stretch { since, earlier: lookback.readings, until: last + instance.silence };
         let mut excerpt = Excerpt::default();
         for service in correction.services() {
@@ -201,6 +203,7 @@ pub(super) fn take_answer(
 /// Gives out the difference between what an evaluation has found and what has been given out before.
 fn apply(cx: &mut Context, id: usize, corrected: Corrected, stored: Vec<Mark>, on_time: Timestamp) {
     let Corrected { through, mut covered, detections, mut gaps, failures, .. } = corrected;
+    let excursions = Excursions::of(cx, id);
     let instance = &mut cx.instances[id];
     if !cx.settings.has_history {
         gaps.extend(covered.take_through(instance.emitted.forgotten()).iter());
@@ -208,12 +211,20 @@ fn apply(cx: &mut Context, id: usize, corrected: Corrected, stored: Vec<Mark>, o
     let remembered: Vec<_> =
         covered.iter().flat_map(|span| Vec::from_iter(instance.emitted.within(span))).collect();
     let marks = stored.into_iter().chain(remembered).filter(|mark| covered.contains(mark.end));
-    let marks =
-        marks.map(|mark| if mark.end <= instance.inherited { Mark { revision: 0, ..mark } } else { mark });
+    let stands = |mark: &Mark| {
+        mark.end <= instance.inherited || (!mark.is_withdrawn() && excursions.contains(mark.end))
+    };
+    let marks = marks.map(|mark| if stands(&mark) { Mark { revision: 0, ..mark } } else { mark });
     let mut given: BTreeMap<_, _> = marks.map(|mark| ((mark.end, mark.row), mark)).collect();
     instance.held.retain(|held| !covered.contains(held.found.end));
     for detection in detections.into_iter().filter(|one| covered.contains(one.end)) {
         let (instance, before) = (&cx.instances[id], given.remove(&(detection.end, detection.row)));
+        let is_repeat = |near: Span| {
+            given.range((*near.start(), 0)..=(*near.end(), 0)).any(|(_, mark)| mark.revision == 0)
+        };
+        if before.is_none() && excursions.same_moment(detection.end).is_some_and(is_repeat) {
+            continue;
+        }
         if before.is_some()
             || detection.end > instance.started
             || instance.corrections.is_reached(detection.end)

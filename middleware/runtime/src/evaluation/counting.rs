@@ -38,8 +38,8 @@ pub(crate) fn carry_counts(cx: &mut Context, id: usize) {
         |feed: &Feed| cx.sources[feed.service].log().columns[feed.column].count_before(new.from) as i64;
     let (from, oldest, mut shifts) = (new.from, instance.epochs[0].from, Vec::new());
     if let Some(before) = before.filter(|_| counts_blocks(&new.brief.pattern)) {
-        let old = instance.epochs[before].circuit.feeds();
-        for feed in new.circuit.feeds() {
+        let old = instance.epochs[before].circuit.leading_feeds();
+        for feed in new.circuit.leading_feeds() {
             let Some(old) = old.iter().find(|old| old.signal == feed.signal) else { continue };
             let by = count(old) + count_shift(&cx.catalog, instance, before, old) - count(feed);
             let service = cx.catalog.entry(feed.service).id.clone();
@@ -56,7 +56,7 @@ pub(super) fn count_late(cx: &mut Context, id: usize, service: ServiceId, readin
     let mut shifts = std::mem::take(&mut cx.instances[id].count_shifts);
     let instance = &cx.instances[id];
     let counts_at = |time: Timestamp, signal: &str| {
-        let mut feeds = instance.epochs[instance.epoch_at(time)].circuit.feeds().into_iter();
+        let mut feeds = instance.epochs[instance.epoch_at(time)].circuit.leading_feeds().into_iter();
         feeds.any(|feed| {
             let has_value = reading.values.get(feed.column).is_some_and(Value::is_known);
             feed.service == service && has_value && signal_key(&feed.signal) == signal

@@ -6,6 +6,7 @@ use eventloom_engine::{Detection, Failure, Lookback, Silence};
 use eventloom_model::{Feature, Strategy, Timestamp};
 
 use super::absence::{is_doubtful, is_premature, is_unobserved};
+use super::provenance::add_provenance;
 use crate::context::Context;
 use crate::instances::emitted::{Mark, digest};
 use crate::instances::{AlarmRole, Held, Sighting, at_key};
@@ -37,13 +38,14 @@ pub(super) fn accept(
     on_time: Timestamp,
 ) {
     let instance = &cx.instances[id];
-    let Detection { start, end, row, values, evidence, evidence_omitted, silences } = detection;
+    let Detection { start, end, row, values, mut evidence, evidence_omitted, silences } = detection;
     // Of a clearing match, only the end matters.
     let digest = if instance.alarm_role == Some(AlarmRole::Clears) { 1 } else { digest(start, &values) };
     if before.is_some_and(|mark| !mark.differs_from(digest)) {
         return;
     }
     let epoch = &instance.epochs[instance.epoch_at(end)];
+    add_provenance(cx, epoch, &mut evidence);
     let lead = LazyCell::new(|| Lookback::before_start(&epoch.brief.pattern));
     let mut services = epoch.sources.iter().chain(evidence.iter().map(|one| &one.service));
     let uncertain_time =

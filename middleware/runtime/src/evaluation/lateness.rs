@@ -6,6 +6,7 @@ use super::lapses::bridged_from;
 use super::namesakes::has_read_namesake;
 use super::readers::pin_sources;
 use crate::context::Context;
+use crate::instances::spans::Span;
 use crate::instances::{Epoch, at_key};
 use crate::output::NoticeKind;
 
@@ -42,7 +43,7 @@ pub(super) fn note_late(cx: &mut Context, id: usize, service: ServiceId, time: T
     }
     let Some(last) = last else { return };
     // It shortens a hole, and so takes the place of the stand-ins' readings since the one before it.
-    let (source, is_live) = (&cx.sources[service], cx.is_live());
+    let source = &cx.sources[service];
     let first =
         if source.was_away(time..=time) { source.log().last_before(time).next().min(time) } else { time };
     let first = bridged_from(cx, &cx.instances[id].epochs[first_epoch], service, time)
@@ -54,8 +55,28 @@ pub(super) fn note_late(cx: &mut Context, id: usize, service: ServiceId, time: T
     if is_filtered && instance.emitted.has_none_at(time) {
         return;
     }
-    let pauses = last > evaluated && instance.away.is_none();
     instance.corrections.add(first..=time.min(evaluated));
+    evaluate_again(cx, id, time..=last, is_instantaneous);
+}
+
+/// Notes that other readings than before may fill a member's gap at these times.
+pub(super) fn note_refilled(cx: &mut Context, id: usize, member: ServiceId, times: Span) {
+    let instance = &mut cx.instances[id];
+    let epochs =
+        instance.epochs.range(instance.epoch_at(*times.start())..).filter(|epoch| epoch.reads(member));
+    let is_instantaneous = epochs.clone().all(|epoch| epoch.is_instantaneous);
+    let Some(last) = epochs.map(|epoch| epoch.reach(cx.sources[member].log(), *times.end())).max() else {
+        return;
+    };
+    instance.is_outdated |= last > instance.evaluated;
+    evaluate_again(cx, id, *times.start()..=last, is_instantaneous);
+}
+
+/// Has the instants that a late reading bears on corrected, and the circuit opened anew if some are still open.
+fn evaluate_again(cx: &mut Context, id: usize, times: Span, is_instantaneous: bool) {
+    let (is_live, instance, (time, last)) = (cx.is_live(), &mut cx.instances[id], times.into_inner());
+    let evaluated = instance.evaluated;
+    let pauses = last > evaluated && instance.away.is_none();
     instance.corrections.add_late(time..=last.min(evaluated));
     if pauses {
         instance.reopen_at(time);

@@ -7,6 +7,7 @@ use eventloom_model::{Feed, ServiceId, Strategy, Timestamp};
 use eventloom_planner::Catalog;
 
 use super::counting::count_shift;
+use super::filling::Filling;
 use super::namesakes::Namesakes;
 use crate::instances::Instance;
 use crate::sources::SourceTable;
@@ -16,6 +17,7 @@ use crate::sources::SourceTable;
 pub(crate) struct Lineage {
     /// They fill the holes in its past, the first choice first.
     pub stand_ins: Vec<Feed>,
+    pub filling: Option<Filling>,
     /// The same sensor before or after an edit.
     pub namesakes: Vec<Feed>,
     /// They replace its own past, each for the stretch in which an earlier plan read it. Oldest first.
@@ -29,7 +31,13 @@ pub(crate) struct Lineage {
 impl Lineage {
     pub fn services(&self) -> impl Iterator<Item = ServiceId> {
         let predecessors = self.predecessors.iter().map(|(_, feed)| feed);
-        self.stand_ins.iter().chain(&self.namesakes).chain(predecessors).map(|feed| feed.service)
+        let fillers = self.filling.iter().flat_map(|filling| &filling.stand_ins);
+        self.stand_ins
+            .iter()
+            .chain(&self.namesakes)
+            .chain(predecessors)
+            .chain(fillers)
+            .map(|feed| feed.service)
     }
 }
 
@@ -54,6 +62,7 @@ impl<'a> Lineages<'a> {
         let has_holes = self.sources[feed.service].was_away(since..=ends.end.previous());
         Lineage {
             stand_ins: if has_holes { stand_ins(catalog, instance, epoch, feed) } else { Vec::new() },
+            filling: Filling::of(catalog, self.sources, &instance.epochs[epoch], feed),
             namesakes: self.namesakes.others(catalog, feed),
             predecessors: predecessors(instance, epoch, feed, since),
             shift: count_shift(catalog, instance, epoch, feed),

@@ -47,6 +47,13 @@ pub(crate) fn recall(
                 ..Recalled::default()
             }
         }
+        Wanted::Current(feed, since) => {
+            let (source, own) = (&sources[feed.service], series(sources, feed));
+            let entries = own.between(own.last_before(since)..Timestamp::MAX);
+            let entries = entries.filter(|(time, _)| !source.is_outvoted_at(feed.column, *time));
+            let readings = entries.map(|entry| converted(feed, entry)).collect();
+            Recalled { readings, lifetime: source.health().lifetime, ..Recalled::default() }
+        }
         Wanted::Values(feed, need) => {
             let lineage = lineage(feed);
             let mut past = values(sources, &lineage, feed, need);
@@ -86,7 +93,7 @@ fn series<'a>(sources: &'a impl Sources, feed: &Feed) -> &'a Series<Value> {
     &sources[feed.service].log().columns[feed.column]
 }
 
-fn converted(feed: &Feed, (time, value): &(Timestamp, Value)) -> (ServiceId, Reading) {
+pub(super) fn converted(feed: &Feed, (time, value): &(Timestamp, Value)) -> (ServiceId, Reading) {
     (feed.service, Reading::at(*time, [converted_value(feed, value)]))
 }
 
@@ -128,6 +135,10 @@ fn pieced_together(sources: &impl Sources, lineage: &Lineage, feed: &Feed, need:
         let added: Vec<_> = entries.map(|entry| converted(other, entry)).collect();
         readings.extend(added);
         readings.sort_by_key(|(_, reading)| reading.time);
+    }
+    // A counter loses nothing with a reading.
+    if let Some(filling) = lineage.filling.as_ref().filter(|_| !need.baselines) {
+        filling.fill(sources, feed, (own.last_before(start), start), &mut readings);
     }
     let older = &readings[..readings.partition_point(|(_, r)| r.time < need.since)];
     let spare: usize =

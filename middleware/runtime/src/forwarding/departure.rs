@@ -96,6 +96,9 @@ fn outline_for_host(cx: &Context, id: usize) -> Result<(Pattern, Vec<Feed>), &'s
     if !is_plain {
         return Err("another engine computes a part of it already");
     }
+    if epoch.combines {
+        return Err("it combines several sensors");
+    }
     let signals: Vec<&Signal> = epoch.brief.signals().collect();
     let request = &cx.requests[&instance.request].request;
     let pattern = portable_pattern(&cx.catalog, request, instance.key.as_ref(), &epoch.brief);

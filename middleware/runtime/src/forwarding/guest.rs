@@ -100,7 +100,7 @@ impl Guest {
 fn wired(pattern: &Pattern, signals: &[Signal]) -> Option<Circuit> {
     let feed = |signal: &Signal| {
         let service = ServiceId(signals.binary_search(signal).ok()? as u32);
-        Some(Feed { signal: signal.clone(), service, column: 0, conversion: Conversion::NONE, through: None })
+        Some(Feed::new(signal.clone(), service, 0, Conversion::NONE))
     };
     Some(match pattern {
         Pattern::Condition(condition) => Circuit::Condition(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use eventloom_engine::Detection;
-use eventloom_model::{Circuit, Feature, Feed, Lifetime, Name, Pattern, Timestamp, Value, local_name};
+use eventloom_model::{Circuit, Feed, Lifetime, Name, Pattern, Timestamp, Value};
 
 use crate::sources::log::Past;
 
@@ -37,8 +37,7 @@ impl Away {
     pub fn read(&self, mut detection: Detection) -> Option<Detection> {
         for evidence in &mut detection.evidence {
             let Feed { signal, service, .. } = self.feeds.get(evidence.service.index())?;
-            let Feature::Named(feature) = &signal.feature else { return None };
-            evidence.signal = format!("{}@{}", local_name(&signal.property), local_name(feature)).into();
+            evidence.signal = eventloom_engine::evidence_name(signal).into();
             (evidence.service, evidence.unit) = (*service, signal.unit.clone());
         }
         detection.evidence.sort_by(|a, b| (a.time, &a.signal).cmp(&(b.time, &b.signal)));

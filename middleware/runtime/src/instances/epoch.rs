@@ -27,21 +27,35 @@ pub(crate) struct Epoch {
     pub lapsing: Box<[(ServiceId, usize)]>,
     /// Whether no reading of another instant can change a match, so that a match need not wait.
     pub is_instantaneous: bool,
+    /// Whether any of its signals is combined.
+    pub combines: bool,
 }
 
 impl Epoch {
     pub fn new(from: Timestamp, number: u32, request: Arc<Request>, plan: &Plan) -> Self {
-        let (brief, circuit) = (plan.brief.clone(), plan.circuit.clone());
-        let (lookback, sources) = (Lookback::of(&brief.pattern), circuit.sources());
+        Self::of_circuit(from, number, request, plan.brief.clone(), plan.circuit.clone())
+    }
+
+    pub fn of_circuit(
+        from: Timestamp,
+        number: u32,
+        request: Arc<Request>,
+        brief: Arc<Brief>,
+        circuit: Arc<Circuit>,
+    ) -> Self {
+        let (mut lookback, combines) = (Lookback::of(&brief.pattern), circuit.combines());
+        // A median takes the other members' values from before its leading member's reading.
+        lookback.readings += usize::from(combines);
         Self {
             from,
             number,
             request,
             lookback,
             brief,
-            sources,
+            sources: circuit.sources(),
             lapsing: lapsing(&circuit),
             is_instantaneous: is_instantaneous(&circuit),
+            combines,
             circuit,
         }
     }
@@ -106,7 +120,7 @@ fn lapsing(circuit: &Circuit) -> Box<[(ServiceId, usize)]> {
 fn is_instantaneous(circuit: &Circuit) -> bool {
     match circuit {
         Circuit::Condition(condition, feeds) => {
-            is_plain(condition) && feeds.iter().all(|feed| feed.through.is_none())
+            is_plain(condition) && feeds.iter().all(|feed| feed.through.is_none() && feed.others.is_none())
         }
         Circuit::Member(member) => member.inner.as_deref().is_none_or(is_instantaneous),
         Circuit::Operation(operation) => {

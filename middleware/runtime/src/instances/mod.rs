@@ -59,6 +59,8 @@ pub(crate) struct Instance {
     hop: Option<Hop>,
     /// The longest that a candidate can be silent before that is noticed.
     pub silence: Duration,
+    /// How much longer memory is to reach, for a takeover from an outvoted member.
+    pub excursion: Duration,
     /// How far back a stretch can be evaluated again from memory, and how far at all.
     pub horizon: Duration,
     pub retention: Duration,
@@ -185,6 +187,7 @@ impl Instance {
             breadth: 0,
             hop: None,
             silence: Duration::ZERO,
+            excursion: Duration::ZERO,
             horizon: Duration::ZERO,
             retention: Duration::ZERO,
             started: Timestamp::MIN,

@@ -6,12 +6,15 @@ use smallvec::SmallVec;
 
 use super::Node;
 use crate::adaptation::candidates::find_candidates;
+use crate::evaluation::filling;
 use crate::evaluation::watermark::{check_reading, handle_progress, handle_refusal, handle_stall};
 use crate::instances::fan_out::first_part;
 use crate::load::timing::Timer;
 use crate::settings::Settings;
 use crate::sources::delay::Timeliness;
-use crate::sources::intake::{Fate, Rejection, append, first_sight, note_accepted, pass_over, screen};
+use crate::sources::intake::{
+    Fate, Rejection, append, compare, first_sight, note_accepted, pass_over, screen,
+};
 use crate::sources::log::Places;
 use crate::sources::progress::{Import, Pacing, Progress};
 use crate::sources::verdict::Verdict;
@@ -103,6 +106,10 @@ impl Node {
             return Fate::Unrouted;
         }
         if let Err(rejection) = self.check(now, id, &mut reading) {
+            if let Rejection::NotANumber { .. } = *rejection {
+                self.move_to(now);
+                self.cx.monitor(|monitor| monitor.note_words(id, &reading));
+            }
             return Fate::SetAside(rejection);
         }
         if !first_sight(&mut self.cx.sources, id, &reading) {
@@ -157,7 +164,11 @@ impl Node {
     #[inline]
     fn log_reading(&mut self, id: ServiceId, reading: Reading) {
         let forwarded = self.evaluator.has_stays().then(|| reading.clone());
-        self.cx.monitor(|monitor| append(monitor, id, reading));
+        if self.cx.sources[id].may_have_peers(&self.cx.catalog) {
+            self.log_and_compare(id, reading);
+        } else {
+            self.cx.monitor(|monitor| append(monitor, id, reading));
+        }
         for overrun in forwarded
             .map(|reading| self.evaluator.forward_reading(&mut self.cx, id, &reading))
             .unwrap_or_default()
@@ -167,6 +178,18 @@ impl Node {
         }
         if self.cx.usage.take_awaited(id) {
             self.cx.wake_readers(id);
+        }
+    }
+
+    #[inline(never)]
+    fn log_and_compare(&mut self, id: ServiceId, reading: Reading) {
+        let time = reading.time;
+        filling::note_reading(&mut self.cx, id, &reading);
+        self.cx.monitor(|monitor| append(monitor, id, reading));
+        if self.cx.monitor(|monitor| compare(monitor, id, time)) {
+            for watcher in self.cx.usage.watchers(id).clone() {
+                find_candidates(&mut self.cx, watcher);
+            }
         }
     }
 

@@ -410,9 +410,13 @@ fn is_ours_to_say(cx: &Context, output: &Output) -> bool {
         Output::Plan(change) => cx.holds(&change.request, &change.key),
         Output::State(change) => cx.holds(&change.request, &change.key),
         Output::Notice(notice) => match notice.kind {
-            NoticeKind::Down | NoticeKind::Fault | NoticeKind::Up | NoticeKind::Clock => {
-                cx.catalog.find(&notice.subject).is_some_and(|id| cx.speaks_for(id))
-            }
+            NoticeKind::Down
+            | NoticeKind::Fault
+            | NoticeKind::Up
+            | NoticeKind::Clock
+            | NoticeKind::Disagreement
+            | NoticeKind::Calibration
+            | NoticeKind::Useless => cx.catalog.find(&notice.subject).is_some_and(|id| cx.speaks_for(id)),
             NoticeKind::NoInstance => cx.holds(&notice.subject, &None),
             NoticeKind::Escalation => true,
             NoticeKind::Gap | NoticeKind::Clearing | NoticeKind::Forwarding => !share.held().is_empty(),

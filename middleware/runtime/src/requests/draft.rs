@@ -124,8 +124,14 @@ pub(crate) fn foresee(
 ) -> Result<Vec<(Option<Name>, Explanation)>, Refusal> {
     approve(cx, draft)?;
     let explained = |attempt: &Attempt| {
-        let ((_, choices), found) = (attempt.choices.as_ref().ok()?, attempt.outcome.as_ref().ok()?);
-        Some((attempt.key.clone(), Explanation::new(&cx.catalog, &choices.plan(found, &cx.catalog))))
+        let (brief, choices) = attempt.choices.as_ref().ok()?;
+        let plan = match &attempt.outcome {
+            Ok(found) => choices.plan(found, &cx.catalog),
+            Err(_) => {
+                choices.may_meet_bounds(&cx.catalog).then(|| Plan::last_resort(&cx.catalog, brief))??
+            }
+        };
+        Some((attempt.key.clone(), Explanation::new(&cx.catalog, &plan)))
     };
     Ok(draft.instances.iter().filter_map(explained).take(most).collect())
 }
@@ -143,8 +149,15 @@ fn refusal(cx: &Context, request: &Request, attempts: &[Attempt]) -> Option<Refu
     // That its sensors are down is just what a request with `silent` is there to tell.
     let is_down = |reason: &Reason| matches!(reason, Reason::Down { .. });
     let waits = |attempt| request.pattern.watches_silence() && reasons(cx, attempt).iter().all(is_down);
+    let may_heal =
+        |attempt: &Attempt| attempt.choices.as_ref().is_ok_and(|(_, one)| one.may_meet_bounds(&cx.catalog));
     let (key, reasons) = match attempts.first() {
-        _ if attempts.iter().any(|attempt| attempt.outcome.is_ok() || waits(attempt)) => return None,
+        _ if attempts
+            .iter()
+            .any(|attempt| attempt.outcome.is_ok() || waits(attempt) || may_heal(attempt)) =>
+        {
+            return None;
+        }
         Some(first) => (first.key.clone(), reasons(cx, first)),
         // On a server its features may be registered later, unless it looks mistaken.
         None => match Reason::no_instances(&cx.catalog, request) {

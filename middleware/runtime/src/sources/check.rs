@@ -1,6 +1,11 @@
 //! What one column's values must be.
 
+use std::collections::VecDeque;
+
 use eventloom_model::{Observed, Timestamp, Validity, Value};
+
+use super::compared::Outvote;
+use crate::comparison::calibration::Fits;
 
 /// What one column's values must be.
 #[derive(Clone, Default)]
@@ -18,7 +23,18 @@ pub(crate) struct Check {
     /// Since when it has been missing from them.
     pub missing: Option<Timestamp>,
     limits: Option<Box<Limits>>,
+    adjustments: Option<Box<Adjustments>>,
 }
+
+/// What comparisons with its equivalents have made of a column's past values.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Adjustments {
+    pub fits: Fits,
+    /// Oldest first.
+    pub outvotes: VecDeque<Outvote>,
+}
+
+static NO_ADJUSTMENTS: Adjustments = Adjustments { fits: Fits(Vec::new()), outvotes: VecDeque::new() };
 
 #[derive(Clone)]
 struct Limits {
@@ -31,9 +47,57 @@ impl Check {
     pub fn new(observed: &Observed) -> Self {
         let validity = &observed.validity;
         let has_range = validity.min.is_some() || validity.max.is_some();
-        let limited = has_range || validity.stuck.is_some() || !validity.faults.is_empty();
+        let limited = has_range
+            || validity.stuck.is_some()
+            || !validity.faults.is_empty()
+            || !validity.fault_words.is_empty();
         let limits = limited.then(|| Box::new(Limits { validity: validity.clone(), unchanged: None }));
-        Self { declared_numeric: has_range || observed.unit.is_some(), limits, ..Self::default() }
+        Self {
+            declared_numeric: has_range || observed.unit.is_some() || observed.calibrate,
+            limits,
+            ..Self::default()
+        }
+    }
+
+    /// For a column whose description has been edited.
+    pub fn redescribe(&mut self, observed: &Observed) {
+        let Self { faulty, calculated, worded, .. } = *self;
+        *self =
+            Self { faulty, calculated, worded, adjustments: self.adjustments.take(), ..Self::new(observed) };
+    }
+
+    #[inline]
+    pub fn adjustments(&self) -> &Adjustments {
+        self.adjustments.as_deref().unwrap_or(&NO_ADJUSTMENTS)
+    }
+
+    pub fn restore(&mut self, adjustments: Adjustments) {
+        self.adjustments = (adjustments != NO_ADJUSTMENTS).then(|| adjustments.into());
+    }
+
+    #[inline]
+    pub fn fits(&self) -> &Fits {
+        &self.adjustments().fits
+    }
+
+    pub fn fits_mut(&mut self) -> &mut Fits {
+        &mut self.adjustments.get_or_insert_default().fits
+    }
+
+    pub fn outvotes_mut(&mut self) -> &mut VecDeque<Outvote> {
+        &mut self.adjustments.get_or_insert_default().outvotes
+    }
+
+    pub fn is_outvoted_at(&self, time: Timestamp) -> bool {
+        self.adjustments().outvotes.iter().any(|outvote| outvote.times.contains(&time))
+    }
+
+    /// Corrects a valid value by the calibration of its time.
+    #[inline]
+    pub fn calibrate(&self, value: &mut Value, time: Timestamp) {
+        if let Some(adjustments) = &self.adjustments {
+            adjustments.fits.correct(time, value);
+        }
     }
 
     #[inline]
@@ -63,17 +127,18 @@ impl Check {
         if self.refuses(value) {
             return Some(format!("{value} is no number"));
         }
-        self.limits.as_mut()?.fault(value.as_number()?, time)
+        self.limits.as_mut()?.fault(value, time)
     }
 }
 
 impl Limits {
-    fn fault(&mut self, value: f64, time: Timestamp) -> Option<String> {
+    fn fault(&mut self, value: &Value, time: Timestamp) -> Option<String> {
         let validity = &self.validity;
-        if validity.faults.contains(&value) {
+        if validity.is_fault_value(value) {
             return Some(format!("{value} is a declared fault value"));
         }
-        if validity.min.is_some_and(|min| value < min) || validity.max.is_some_and(|max| value > max) {
+        let value = value.as_number()?;
+        if validity.is_out_of_range(value) {
             return Some(format!("{value} is outside its declared range"));
         }
         match self.unchanged {

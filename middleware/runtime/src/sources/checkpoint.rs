@@ -7,6 +7,8 @@ use eventloom_model::{Duration, Figure, Metrics, QualityUpdate, ServiceId, Times
 use eventloom_planner::{Catalog, Mode};
 
 use super::SourceTable;
+use super::check::Adjustments;
+use super::compared::Comparison;
 use super::downtimes::Downtimes;
 use super::estimator::Block;
 use super::log::Places;
@@ -32,6 +34,8 @@ pub struct SourceCheckpoint {
     pub probation: u8,
     pub steady_at: Option<Timestamp>,
     pub faulty: Vec<bool>,
+    /// By column. Empty if none has had an equivalent.
+    pub compared: Vec<(Adjustments, Comparison)>,
     pub interrupted: bool,
     pub absences: VecDeque<Range<Timestamp>>,
     pub unobserved: Unobserved,
@@ -76,6 +80,9 @@ pub(crate) fn checkpoint_of(
         probation: source.health.probation,
         steady_at: source.health.steady_at,
         faulty: catalog.entry(id).faulty.clone(),
+        compared: (source.checks.iter().zip(&source.compared))
+            .map(|(check, one)| (check.adjustments().clone(), one.kept.clone()))
+            .collect(),
         interrupted: source.interrupted,
         absences: source.absences.clone(),
         unobserved: source.unobserved.clone(),

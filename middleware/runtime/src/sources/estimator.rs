@@ -2,16 +2,12 @@
 
 use std::collections::VecDeque;
 
-use eventloom_model::{Conversion, Duration, Lifetime, Metric, Metrics, Timestamp, Value};
-
-use super::log::{FEWEST_KEPT, Series};
+use eventloom_model::{Duration, Lifetime, Metric, Metrics};
 
 /// Figures are published each time this many periods, or readings with no period, have passed.
 const BLOCK: i64 = 20;
 /// A figure covers this many blocks.
 const BLOCKS: usize = 5;
-/// Where a service states no tolerance, readings agree if they differ by at most this share.
-const USUAL_TOLERANCE: f64 = 0.05;
 
 #[derive(Default)]
 pub(crate) struct QualityEstimator {
@@ -112,29 +108,4 @@ impl QualityEstimator {
         figures[Metric::Latency] = ratio(sum(|b| b.delay), sum(|b| b.timed));
         figures
     }
-}
-
-/// Of our latest readings, how many the other source has one for within `slack`, and how many of those agree.
-pub(crate) fn agreement(
-    ours: &Series<Value>,
-    theirs: &Series<Value>,
-    to_our_unit: Conversion,
-    slack: Duration,
-    tolerance: Option<f64>,
-) -> (u32, u32) {
-    let (mut compared, mut agreeing) = (0, 0);
-    for (time, value) in ours.entries.iter().rev().take(FEWEST_KEPT * BLOCKS) {
-        let near = theirs.between(*time - slack..(*time + slack).next());
-        let Some((_, other)) = near.min_by_key(|(own, _): &&(Timestamp, _)| (*own - *time).0.abs()) else {
-            continue;
-        };
-        compared += 1;
-        agreeing += u32::from(
-            match value.as_number().zip(other.as_number().map(|number| to_our_unit.apply(number))) {
-                Some((a, b)) => (a - b).abs() <= tolerance.unwrap_or(USUAL_TOLERANCE * b.abs()),
-                None => value == other,
-            },
-        );
-    }
-    (compared, agreeing)
 }

@@ -154,6 +154,7 @@ impl LogLoad {
         }
         let Some(own) = self.columns.get_mut(column) else { return self.note_lost(time) };
         self.source.checks[column].coerce(&mut value);
+        self.source.checks[column].calibrate(&mut value, time);
         let last = (time, value);
         let is_wanted = earlier > 0 && time < since;
         own.lost_through = Some(if is_wanted { time.previous() } else { time });
@@ -177,6 +178,7 @@ impl LogLoad {
             self.totals[number] = self.totals[number].max(*place);
             let mut value = value.clone();
             self.source.checks[number].coerce(&mut value);
+            self.source.checks[number].calibrate(&mut value, time);
             if time > until {
                 column.later += 1;
             } else if time >= since {

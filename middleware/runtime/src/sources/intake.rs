@@ -42,6 +42,13 @@ pub enum Rejection {
     },
 }
 
+impl Fate {
+    /// Whether the reading had words in place of all its numbers.
+    pub fn is_word(&self) -> bool {
+        matches!(self, Self::SetAside(why) if matches!(**why, Rejection::NotANumber { .. }))
+    }
+}
+
 impl Rejection {
     /// The same for all rejections of one kind, for grouping them.
     pub fn topic(&self) -> &'static str {
@@ -134,6 +141,14 @@ pub(crate) fn append(monitor: &mut Monitor, id: ServiceId, reading: Reading) {
     let source = &mut monitor.sources.sources[id.index()];
     source.log.note_order(reading.time, &mut monitor.sources.arrivals);
     source.log.append(reading, source.latest, &source.retention);
+}
+
+/// Compares a reading that has just been logged with its equivalents'. True if the source's measured period has changed.
+pub(crate) fn compare(monitor: &mut Monitor, id: ServiceId, time: Timestamp) -> bool {
+    if monitor.sources[id].described != monitor.catalog.version() {
+        monitor.comparer().choose_peers(id);
+    }
+    !monitor.sources[id].compared.is_empty() && monitor.comparer().compare(id, time)
 }
 
 /// Lets the log move on for a reading that does not count.

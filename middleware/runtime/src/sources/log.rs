@@ -105,6 +105,17 @@ impl<T> Series<T> {
         self.position(time).checked_sub(1).map_or(self.dropped.1.min(time), |last| self.entries[last].0)
     }
 
+    /// The first entry at this time or later.
+    #[inline]
+    pub fn first_from(&self, time: Timestamp) -> Option<&(Timestamp, T)> {
+        self.entries.get(self.position(time))
+    }
+
+    /// The entry nearest to a time, if it is within `slack` of that.
+    pub fn nearest(&self, time: Timestamp, slack: Duration) -> Option<&(Timestamp, T)> {
+        self.between(time - slack..(time + slack).next()).min_by_key(|(own, _)| (*own - time).0.abs())
+    }
+
     /// How many it has ever had before a time.
     pub fn count_before(&self, time: Timestamp) -> u64 {
         self.dropped.0 + self.position(time) as u64
@@ -112,7 +123,12 @@ impl<T> Series<T> {
 
     /// Of the first entry at this time or later.
     pub fn position(&self, time: Timestamp) -> usize {
-        self.entries.partition_point(|(own, _)| *own < time)
+        // Most times that are asked for are those of the latest readings.
+        let later = self.entries.iter().rev().take(3).position(|(own, _)| *own < time);
+        later.map_or_else(
+            || self.entries.partition_point(|(own, _)| *own < time),
+            |later| self.entries.len() - later,
+        )
     }
 
     pub fn between(&self, times: Range<Timestamp>) -> impl DoubleEndedIterator<Item = &(Timestamp, T)> {

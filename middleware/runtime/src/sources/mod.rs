@@ -4,6 +4,8 @@
 
 pub(crate) mod check;
 pub(crate) mod checkpoint;
+pub(crate) mod compared;
+pub(crate) mod comparer;
 pub(crate) mod delay;
 pub(crate) mod downtimes;
 pub(crate) mod estimator;
@@ -12,6 +14,7 @@ pub(crate) mod health;
 pub(crate) mod intake;
 pub(crate) mod log;
 pub(crate) mod monitor;
+pub(crate) mod pairing;
 pub(crate) mod postdated;
 pub(crate) mod progress;
 pub(crate) mod quality;
@@ -23,6 +26,7 @@ pub(crate) mod source;
 mod uncertain;
 pub(crate) mod unobserved;
 pub(crate) mod verdict;
+pub(crate) mod voting;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};

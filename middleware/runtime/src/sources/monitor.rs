@@ -6,10 +6,11 @@ use std::collections::VecDeque;
 use eventloom_model::{Duration, Metric, Name, Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::{Catalog, Entry, Mode, Standing};
 
+use super::comparer::Comparer;
 use super::delay::{ASSUMED_DELAY, Timeliness};
 use super::downtimes::StatusReport;
 use super::health::PATIENCE;
-use super::intake::Rejection;
+use super::intake::{MOST_AHEAD, Rejection};
 use super::quality::QualityMonitor;
 use super::source::Source;
 use super::{SourceEvent, SourceTable};
@@ -38,7 +39,11 @@ pub(crate) struct Monitor<'a> {
     pub stale: &'a mut Stale,
 }
 
-impl Monitor<'_> {
+impl<'a> Monitor<'a> {
+    pub fn comparer(&mut self) -> Comparer<'_, 'a> {
+        Comparer { monitor: self }
+    }
+
     pub fn quality(&mut self) -> QualityMonitor<'_> {
         QualityMonitor { now: self.now, catalog: self.catalog, sources: self.sources }
     }
@@ -208,6 +213,8 @@ impl Monitor<'_> {
             if let Some(why) = why {
                 *value = Value::Unknown;
                 fault = Some(Box::new(Rejection::Fault { field: field(self.catalog, id, column), why }));
+            } else {
+                self.sources[id].checks[column].calibrate(value, time);
             }
         }
         let source = &mut self.sources[id];
@@ -221,6 +228,22 @@ impl Monitor<'_> {
             source.health.heard = self.now;
         }
         fault
+    }
+
+    /// Takes a reading that is set aside for having words in place of all its numbers.
+    #[cold]
+    pub fn note_words(&mut self, id: ServiceId, reading: &Reading) {
+        let (source, time) = (&self.sources[id], reading.time);
+        if time < source.latest || time > self.now + MOST_AHEAD || self.catalog.mode(id) == Mode::Maintenance
+        {
+            return;
+        }
+        for (column, value) in reading.values.iter().enumerate() {
+            if self.sources[id].checks.get(column).is_some_and(|check| check.refuses(value) && !check.faulty)
+            {
+                self.set_faulty(id, column, Some(&format!("{value} is no number")), time);
+            }
+        }
     }
 
     pub fn set_faulty(&mut self, id: ServiceId, column: usize, why: Option<&str>, time: Timestamp) {
@@ -330,7 +353,8 @@ impl Monitor<'_> {
     /// Recorded data come faster than the wall clock, so a stand-in's times can show a silence too.
     fn outlive(&mut self, stand_in: ServiceId, time: Timestamp) {
         for &id in self.usage.stands_in_for(stand_in) {
-            if !self.usage.readers(id).is_empty()
+            if self.sources[id].health.period.is_some()
+                && !self.usage.readers(id).is_empty()
                 && time > self.overdue(id)
                 && self.catalog.can_serve(id, None)
                 && !self.awaited.contains(id)
@@ -343,7 +367,8 @@ impl Monitor<'_> {
     /// Whether a stand-in's next reading would show a source to be silent, each by its own clock.
     fn is_far_behind(&self, id: ServiceId) -> bool {
         let offset = |id: ServiceId| self.sources[id].delay.offset().unwrap_or_default();
-        let limit = self.overdue(id) - self.sources[id].health.period.unwrap_or_default() + offset(id);
+        let period = self.sources[id].health.period.or(self.sources[id].measured_period());
+        let limit = self.overdue(id) - period.unwrap_or_default() + offset(id);
         let mut others =
             (0..self.sources[id].checks.len()).flat_map(|column| self.catalog.equivalents(id, column));
         others.any(|other| {
@@ -353,10 +378,11 @@ impl Monitor<'_> {
     }
 
     /// A stand-in's reading of a later time than this shows that the source is past its silence limit.
-    fn overdue(&self, id: ServiceId) -> Timestamp {
+    pub(super) fn overdue(&self, id: ServiceId) -> Timestamp {
         let source = &self.sources[id];
         let latency = Duration(self.catalog.quality(id)[Metric::Latency] as i64);
-        let limit = source.health.limit().filter(|_| source.latest != Timestamp::MIN);
+        let limit =
+            source.expected_lifetime().map(|one| one.limit).filter(|_| source.latest != Timestamp::MIN);
         limit.map_or(Timestamp::MAX, |limit| source.last_word() + limit + latency)
     }
 

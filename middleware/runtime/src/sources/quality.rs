@@ -1,14 +1,14 @@
 //! The sources' quality: what their updates report, what we measure, and which of the two plans go by.
 
-use eventloom_model::{Duration, Figure, Metric, Origin, ServiceId, Timestamp};
-use eventloom_planner::{Catalog, Entry};
+use eventloom_model::{Duration, Figure, Metric, Origin, ServiceId, Timestamp, Value};
+use eventloom_planner::{Catalog, Deviation, Entry, FEWEST_COMPARED};
 
 use super::SourceTable;
-use super::estimator::agreement;
+use crate::comparison::spread::Spread;
 use crate::output::Cause;
 
-/// Accuracy is published once this many readings have been compared with a reference.
-const FEWEST_COMPARED: u32 = 10;
+/// An agreement covers so many readings.
+const COMPARED: usize = 100;
 /// A measured figure that moves by less than this share is not worth a review of any plan.
 const NOTICEABLE: f64 = 0.005;
 
@@ -48,21 +48,47 @@ impl QualityMonitor<'_> {
             // Its period is that of its reports. Matches come when they come.
             (figures[Metric::Availability], figures[Metric::Completeness]) = (None, None);
         }
-        if self.sources.has_references {
-            figures[Metric::Accuracy] = agreement_of(self.sources, self.catalog, id, true);
-        }
         for (metric, value) in figures.iter().filter_map(|(metric, value)| Some((metric, (*value)?))) {
-            let measured = &mut self.sources[id].measured[metric];
-            let steady = measured
-                .map(|old| old.value)
-                .filter(|old| (value - old).abs() < NOTICEABLE * old && value != 1.0);
-            *measured = Some(Figure {
-                value: steady.unwrap_or(value),
-                origin: Origin::Measured,
-                time: Some(self.now),
-            });
-            self.publish(id, metric, Some(time));
+            self.set_measured(id, metric, value, time);
         }
+        self.measure_accuracy(id, time);
+    }
+
+    /// Renews the share of a source's recent pairs in which it agrees with its reference.
+    pub fn measure_accuracy(&mut self, id: ServiceId, time: Timestamp) {
+        let Some(accuracy) = self.note_deviations(id) else { return };
+        self.set_measured(id, Metric::Accuracy, accuracy, time);
+        // The accuracy of a median may have changed even if no member's has.
+        if self.sources[id].compared.iter().any(|one| one.peers.len() > 1) {
+            self.sources.note_change(id, Cause::Quality, true, Some(time));
+        }
+    }
+
+    /// Tells the catalog how a source has compared with its references. Gives its accuracy, if there are enough pairs.
+    pub(super) fn note_deviations(&mut self, id: ServiceId) -> Option<f64> {
+        let (source, mut deviations) = (&self.sources[id], Vec::new());
+        for (check, own) in source.checks.iter().zip(&source.compared) {
+            let Some(peer) = own.peers.first().filter(|peer| peer.is_reference) else { continue };
+            let (sides, reference) =
+                (own.kept.pairs.sides(check.fits(), own.tolerance), (peer.service, peer.column));
+            deviations.extend(sides.map(|(time, side)| Deviation { time, reference, side }));
+        }
+        let (compared, agreeing) =
+            (deviations.len(), deviations.iter().filter(|one| one.side.is_eq()).count());
+        (compared >= FEWEST_COMPARED).then(|| {
+            self.catalog.set_deviations(id, deviations);
+            agreeing as f64 / compared as f64
+        })
+    }
+
+    fn set_measured(&mut self, id: ServiceId, metric: Metric, value: f64, time: Timestamp) {
+        let measured = &mut self.sources[id].measured[metric];
+        let steady = measured
+            .map(|old| old.value)
+            .filter(|old| (value - old).abs() < NOTICEABLE * old && value != 1.0);
+        *measured =
+            Some(Figure { value: steady.unwrap_or(value), origin: Origin::Measured, time: Some(self.now) });
+        self.publish(id, metric, Some(time));
     }
 
     /// Lowers a source's completeness by the share that is shed for all its readers. Plans go by it, and so may move away.
@@ -83,27 +109,28 @@ pub(crate) fn after_shedding(completeness: Figure, shed: f64, now: Timestamp) ->
     Figure { value: known * (1.0 - shed), origin: Origin::Measured, time: Some(now) }
 }
 
-/// The share of a service's latest readings that agree with its equivalents', or with its references'.
-pub(crate) fn agreement_of(
-    sources: &SourceTable,
-    catalog: &Catalog,
-    id: ServiceId,
-    only_references: bool,
-) -> Option<f64> {
-    let service = catalog.entry(id).service.as_ref().filter(|s| !(only_references && s.reference))?;
-    let slack = service.period.map_or(Duration::seconds(1), |period| Duration(period.0 / 2));
+/// The share of a service's latest readings that agree with its equivalents'.
+pub(crate) fn agreement_of(sources: &SourceTable, catalog: &Catalog, id: ServiceId) -> Option<f64> {
+    let (service, source) = (catalog.entry(id).service.as_ref()?, &sources[id]);
     let (mut compared, mut agreeing) = (0, 0);
     for (column, observed) in service.observed().iter().enumerate() {
+        let slack = source.period(column).map_or(Duration::seconds(1), |period| Duration(period.0 / 2));
         for other in catalog.equivalents(id, column) {
-            if only_references && !catalog.entry(other.service).service.as_ref().is_some_and(|s| s.reference)
-            {
-                continue;
-            }
-            let series = |id: ServiceId, column: usize| &sources[id].log.columns[column];
-            let (ours, theirs) = (series(id, column), series(other.service, other.column));
-            let counts = agreement(ours, theirs, other.conversion, slack, observed.validity.tolerance);
-            (compared, agreeing) = (compared + counts.0, agreeing + counts.1);
+            let theirs = &sources[other.service].log.columns[other.column];
+            let latest = source.log.columns[column].entries.iter().rev().take(COMPARED);
+            let pairs: Vec<_> =
+                latest.filter_map(|(time, own)| Some((own, &theirs.nearest(*time, slack)?.1))).collect();
+            let number = |theirs: &Value| theirs.as_number().map(|number| other.conversion.apply(number));
+            let learnt =
+                source.comparison(column).map(|kept| kept.vote.spread).filter(|one| one.mean.count > 0);
+            let spread =
+                learnt.unwrap_or_else(|| Spread::of(pairs.iter().filter_map(|(_, theirs)| number(theirs))));
+            let tolerance = observed.validity.tolerance.unwrap_or(spread.tolerance());
+            let agrees = |(own, theirs): &&(&Value, &Value)| {
+                own.as_number().zip(number(theirs)).map_or(own == theirs, |(a, b)| (a - b).abs() <= tolerance)
+            };
+            (compared, agreeing) = (compared + pairs.len(), agreeing + pairs.iter().filter(agrees).count());
         }
     }
-    (compared >= FEWEST_COMPARED).then(|| f64::from(agreeing) / f64::from(compared))
+    (compared >= FEWEST_COMPARED).then(|| agreeing as f64 / compared as f64)
 }

@@ -39,6 +39,7 @@ pub(crate) fn put_back_reading(
         check.fault(value, time);
     }
     source.log.first_sight(&reading);
+    source.checks.iter().zip(&mut reading.values).for_each(|(check, value)| check.calibrate(value, time));
     let is_heard = source.checks.is_empty() || reading.values.iter().any(Value::is_known);
     let is_ahead = is_heard && source.delay.observe(time, source.latest, arrival, false) == Timeliness::Ahead;
     source.told_offset = source.delay.offset().unwrap_or(source.told_offset);

@@ -7,11 +7,12 @@ use eventloom_planner::Entry;
 use rustc_hash::FxBuildHasher;
 
 use super::SourceEvent;
-use super::check::Check;
 use super::checkpoint::SourceCheckpoint;
+use super::compared::Compared;
 use super::log::Retention;
 use super::monitor::Monitor;
 use super::source::Source;
+use super::voting::Voting;
 use crate::output::Cause;
 
 impl Monitor<'_> {
@@ -38,10 +39,17 @@ impl Monitor<'_> {
         let Some(service) = self.catalog.entry(id).service.clone() else { return };
         self.sources.has_references |= service.reference;
         let source = &mut self.sources[id];
+        let from = source.log.last().max(source.latest).next();
         for (check, observed) in source.checks.iter_mut().zip(service.observed()) {
-            let old = std::mem::replace(check, Check::new(observed));
-            (check.faulty, check.calculated, check.worded) = (old.faulty, old.calculated, old.worded);
+            check.redescribe(observed);
+            if !observed.calibrate && check.fits().current().is_some() {
+                check.fits_mut().end(from);
+            }
         }
+        for column in 0..service.observed().len() {
+            Voting::new(self, id, column).reinstate("its description has been edited");
+        }
+        let source = &mut self.sources[id];
         if (source.health.period, source.health.lifetime) != (service.period, service.lifetime()) {
             source.health.lifetime = service.lifetime();
             (source.health.period, source.health.heard, source.health.silent) =
@@ -87,7 +95,18 @@ impl Monitor<'_> {
             check.faulty = faulty;
             self.catalog.set_faulty(id, column, faulty);
         }
+        let (adjustments, comparisons): (Vec<_>, Vec<_>) = stored.compared.into_iter().unzip();
+        for (column, (check, adjustments)) in source.checks.iter_mut().zip(adjustments).enumerate() {
+            check.restore(adjustments);
+            self.catalog.set_outvoted(id, column, check.is_outvoted_at(Timestamp::MAX.previous()));
+        }
+        source.compared =
+            comparisons.into_iter().map(|kept| Compared { kept, ..Compared::default() }).collect();
         self.catalog.set_standing(id, source.health.standing());
+        if !source.compared.is_empty() {
+            self.comparer().choose_peers(id);
+            self.quality().note_deviations(id);
+        }
         self.catalog.set_mode(id, stored.mode);
         self.set_timer(id);
         Metric::ALL.into_iter().for_each(|metric| self.quality().publish(id, metric, None));

@@ -5,9 +5,11 @@ use std::ops::{Range, RangeInclusive};
 
 use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Figure, Lifetime, Metrics, Reading, Service, Timestamp};
+use eventloom_planner::Catalog;
 use smallvec::SmallVec;
 
-use super::check::Check;
+use super::check::{Adjustments, Check};
+use super::compared::{Compared, Comparison, Fill};
 use super::delay::Delay;
 use super::downtimes::Downtimes;
 use super::estimator::QualityEstimator;
@@ -34,6 +36,10 @@ pub(crate) struct Source {
     /// Whether its readings go only to other nodes.
     pub(super) is_remote: bool,
     pub(super) partition: u16,
+    /// The version of the catalog by which its peers were chosen.
+    pub(super) described: u64,
+    /// By column. Empty until one has an equivalent.
+    pub(super) compared: Box<[Compared]>,
     pub(super) health: Health,
     pub(super) delay: Delay,
     /// By column. Empty for a complex service.
@@ -56,6 +62,8 @@ pub(crate) struct Source {
     pub(super) status_time: Timestamp,
     pub(super) reported: Box<Metrics<Option<Figure>>>,
     pub(super) measured: Box<Metrics<Option<Figure>>>,
+    /// How much of its past the next pair with a reference needs.
+    pub(super) kept_for_pairs: Duration,
     /// The share of its readings that is shed for all its readers.
     pub(super) shed: f64,
     /// Any reading under its name that came before this was another service's.
@@ -82,6 +90,9 @@ impl Source {
 
             is_remote: false,
             partition: 0,
+            described: u64::MAX,
+            compared: Box::default(),
+            kept_for_pairs: Duration::ZERO,
 
             absences: VecDeque::new(),
             followed_delay: None,
@@ -147,6 +158,58 @@ impl Source {
             .period
             .filter(|_| !self.is_complex())
             .map_or(Timestamp::MAX, |period| self.latest + period)
+    }
+
+    /// The time between a column's readings: as declared, or as measured if it has equivalents.
+    #[inline]
+    pub fn period(&self, column: usize) -> Option<Duration> {
+        self.health.period.or_else(|| self.compared.get(column)?.kept.period)
+    }
+
+    /// That of the column that is sent most often, if it declares none.
+    #[inline]
+    pub fn measured_period(&self) -> Option<Duration> {
+        self.compared.iter().filter_map(|one| one.kept.period).min().filter(|_| self.health.period.is_none())
+    }
+
+    /// Its declared lifetime, or else what its measured period makes of one.
+    pub fn expected_lifetime(&self) -> Option<Lifetime> {
+        let measured = |period| Lifetime { period, limit: period * Lifetime::SILENT_PERIODS };
+        self.health.lifetime.or_else(|| self.measured_period().map(measured))
+    }
+
+    /// Whether its readings are to be compared, or it has yet to be found out if they are.
+    #[inline]
+    pub fn may_have_peers(&self, catalog: &Catalog) -> bool {
+        !self.compared.is_empty() || self.described != catalog.version()
+    }
+
+    pub fn comparison(&self, column: usize) -> Option<&Comparison> {
+        self.compared.get(column).map(|one| &one.kept)
+    }
+
+    #[inline]
+    pub fn adjustments(&self, column: usize) -> &Adjustments {
+        self.checks[column].adjustments()
+    }
+
+    /// Whether any of its values have been calibrated.
+    #[inline]
+    pub fn has_fits(&self) -> bool {
+        !self.compared.is_empty() && self.checks.iter().any(|check| !check.fits().0.is_empty())
+    }
+
+    pub fn is_outvoted_at(&self, column: usize, time: Timestamp) -> bool {
+        self.checks.get(column).is_some_and(|check| check.is_outvoted_at(time))
+    }
+
+    pub fn add_fill(&mut self, column: usize, fill: Fill) {
+        self.compared.get_mut(column).into_iter().for_each(|one| one.kept.add_fill(fill.clone()));
+    }
+
+    pub(super) fn keep_for_pairs(&mut self, time: Duration) {
+        self.kept_for_pairs = time;
+        self.need(Lookback { time, ..Lookback::NONE });
     }
 
     /// Whether it is known to have been away at any of these times.
@@ -245,7 +308,7 @@ impl Source {
 
     /// Forgets what instances need of it, but for those that are on a peer.
     pub fn forget_needs(&mut self) {
-        self.retention.lookback = Lookback::NONE;
+        self.retention.lookback = Lookback { time: self.kept_for_pairs, ..Lookback::NONE };
         for check in &mut self.checks {
             (check.calculated, check.worded) = (false, false);
         }

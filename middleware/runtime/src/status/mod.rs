@@ -1,5 +1,6 @@
 //! What the node can tell about its requests and services.
 
+pub(crate) mod comparisons;
 pub(crate) mod services;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -69,7 +70,8 @@ impl<'a> Status<'a> {
     #[inline]
     pub(crate) fn longest_doubt(self, found: &Match) -> Duration {
         let instance = self.cx.find_instance(&found.request, &found.key).map(|id| &self.cx.instances[id]);
-        let has_stand_ins = |one: &&Instance| one.candidates.len() > one.plan.members.len();
+        let has_stand_ins =
+            |one: &&Instance| one.candidates.len() > one.plan.members.len() || one.last_epoch().combines;
         instance
             .filter(has_stand_ins)
             .filter(|one| !one.last_epoch().is_filter())

@@ -14,7 +14,7 @@ use crate::sources::quality::agreement_of;
 
 pub struct ServiceStatus {
     pub last_reading: Option<Timestamp>,
-    /// The share of its latest readings that agree with its equivalents'. Shown, and never acted on.
+    /// The share of its latest readings that agree with its equivalents'.
     pub agreement: Option<f64>,
     /// The requests that have it as a member, each with the instance's key.
     pub used_by: Vec<(Name, Option<Name>)>,
@@ -41,7 +41,7 @@ impl<'a> Status<'a> {
         used_by.dedup();
         ServiceStatus {
             last_reading: self.last_reading(id),
-            agreement: agreement_of(&self.cx.sources, &self.cx.catalog, id, false),
+            agreement: agreement_of(&self.cx.sources, &self.cx.catalog, id),
             used_by,
         }
     }
@@ -51,7 +51,11 @@ impl<'a> Status<'a> {
         match self.cx.catalog.standing(id) {
             _ if self.cx.catalog.mode(id) == Mode::Maintenance => "maintenance",
             Standing::Down | Standing::Removed => "down",
-            _ if self.cx.catalog.entry(id).faulty.contains(&true) => "faulty",
+            _ if self.cx.catalog.entry(id).faulty.contains(&true)
+                || self.cx.catalog.outvoted(id).next().is_some() =>
+            {
+                "faulty"
+            }
             Standing::Probation | Standing::Recovered => "recovering",
             Standing::Steady => "up",
         }

@@ -8,7 +8,7 @@ use super::{Flaw, mapping, value};
 use crate::walk::Node;
 
 /// The terms that belong on what is observed, and not on its service.
-pub const KEYS: [&str; 9] = [
+pub const KEYS: [&str; 10] = [
     "el:property",
     "el:field",
     "el:formula",
@@ -18,6 +18,7 @@ pub const KEYS: [&str; 9] = [
     "el:fault",
     "el:stuck",
     "el:tolerance",
+    "el:calibrate",
 ];
 
 /// The nodes of what a service observes, itself or through its physical sources, each with its observer.
@@ -110,6 +111,7 @@ pub fn read(node: &Node, observer: &Node, feature: &Node) -> Result<Observed, Fl
         formula,
         unit,
         validity: validity(node)?,
+        calibrate: node.get("el:calibrate", value::boolean)?.unwrap_or_default(),
     })
 }
 
@@ -133,10 +135,16 @@ pub fn observed_nodes(service: &Node, column: &Observed) -> Option<(Option<Term>
 }
 
 fn validity(node: &Node) -> Result<Validity, Flaw> {
-    let faults = node
-        .all("el:fault")
-        .map(|fault| value::number(&fault).map_err(|form| node.misfit("el:fault", &fault, form)));
-    let mut faults = faults.collect::<Result<Vec<_>, _>>()?;
+    let (mut faults, mut fault_words) = (Vec::new(), Vec::new());
+    for fault in node.all("el:fault") {
+        match (value::number(&fault), value::text(&fault)) {
+            (Ok(number), _) => faults.push(number),
+            (_, Ok(word)) if Validity::is_word(&word) => fault_words.push(word),
+            _ => return Err(node.misfit("el:fault", &fault, "a number or a word")),
+        }
+    }
+    fault_words.sort();
+    fault_words.dedup();
     faults.sort_by(f64::total_cmp);
     faults.dedup();
     let (min, max) = (node.get("el:min", value::number)?, node.get("el:max", value::number)?);
@@ -146,5 +154,5 @@ fn validity(node: &Node) -> Result<Validity, Flaw> {
     let tolerance = node.get("el:tolerance", |tolerance| {
         value::number(tolerance).ok().filter(|number| *number >= 0.0).ok_or("a number from 0 up")
     })?;
-    Ok(Validity { min, max, faults, stuck: node.get("el:stuck", value::duration)?, tolerance })
+    Ok(Validity { min, max, faults, fault_words, stuck: node.get("el:stuck", value::duration)?, tolerance })
 }

@@ -18,7 +18,7 @@ use spargebra::{Query, SparqlParser, SparqlSyntaxError};
 
 pub use answer::Answer;
 pub use dataset::Dataset;
-pub use live::{ServiceFigures, refuse_live};
+pub use live::{ComparisonFigure, ServiceFigures, refuse_live};
 pub use update::update;
 
 use crate::read::feature_name;

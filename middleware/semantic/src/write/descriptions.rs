@@ -111,6 +111,8 @@ fn observed(observed: &Observed, mut about: About) {
     about.say("el:min", validity.min.map(terms::number));
     about.say("el:max", validity.max.map(terms::number));
     about.say("el:fault", validity.faults.iter().copied().map(terms::number));
+    about.say("el:fault", validity.fault_words.iter().map(|word| Literal::from(&**word)));
+    about.say("el:calibrate", observed.calibrate.then(|| Literal::from(true)));
     about.say("el:stuck", duration(validity.stuck));
     about.say("el:tolerance", validity.tolerance.map(terms::number));
 }

@@ -56,7 +56,7 @@ fn a_written_plan_loads_as_a_complex_service_beside_its_members() {
     let pattern = parse_pattern("all(speed@ring < 20, rain@roof > 1) within 1m").unwrap();
     let slow = pattern.conditions()[0].clone();
     let signal = slow.signals()[0].clone();
-    let feed = Feed { signal, service: ServiceId(0), column: 0, conversion: Conversion::NONE, through: None };
+    let feed = Feed::new(signal, ServiceId(0), 0, Conversion::NONE);
     let covers = "rain@roof > 1".into();
     let member = Member {
         service: ServiceId(1),

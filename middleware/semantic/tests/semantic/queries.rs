@@ -31,7 +31,12 @@ fn live_figures_are_seen_but_not_stored() {
     let registry = loaded(&format!(":a {SPEED} ."));
     let stored = dump(&registry);
     let figure = Figure { value: 0.75, origin: Origin::Measured, time: Some(Timestamp(1_000)) };
-    let live = [ServiceFigures { id: "urn:t:a".into(), status: "up", figures: Metrics([figure; 8]) }];
+    let live = [ServiceFigures {
+        id: "urn:t:a".into(),
+        status: "up",
+        figures: Metrics([figure; 8]),
+        comparisons: Vec::new(),
+    }];
     let sparql = "SELECT ?p ?status ?value ?origin ?since ?age {
         ?s el:observes/el:property ?p; el:status ?status; dqv:hasQualityMeasurement [ a dqv:QualityMeasurement;
           dqv:isMeasurementOf el:accuracy; dqv:value ?value; el:origin ?origin; el:since ?since; el:age ?age ] }";

@@ -60,6 +60,7 @@ impl Dice {
         let validity = Validity {
             min: self.maybe(|dice| -dice.number()),
             max: self.maybe(Self::number),
+            fault_words: self.maybe(|_| "unavailable".into()).into_iter().collect(),
             faults: [self.maybe(|dice| -1.0 - dice.number()), self.maybe(Self::number)]
                 .into_iter()
                 .flatten()
@@ -71,6 +72,7 @@ impl Dice {
         let field = self.maybe(Self::name);
         let formula = self.maybe(|_| parse_formula(r#"max(n, field("a \"b\"")) / length"#).unwrap().into());
         Observed {
+            calibrate: self.maybe(|_| ()).is_some(),
             property: self.name(),
             feature: self.name(),
             formula: formula.filter(|_| field.is_none()),

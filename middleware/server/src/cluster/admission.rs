@@ -23,7 +23,8 @@ pub(super) fn admit(
     node.begin_batch();
     for (id, reading, index) in taken {
         let (fate, verdict) = Verdict::decide(node, now, id, reading);
-        if node.speaks_for(id) || is_late_only_here(node, id, &fate) {
+        // The gateway has reported a word for a number already.
+        if (node.speaks_for(id) && !fate.is_word()) || is_late_only_here(node, id, &fate) {
             tally.count(&fate, || node.catalog().entry(id).id.to_string());
         }
         verdicts[index].1 = verdict;

@@ -115,8 +115,14 @@ impl Intake {
             let mut bundle = Bundle::default();
             for (id, reading, line) in rows {
                 // A worker coerces the values by its own requests, so it gets them as they were sent.
-                if let Err(rejection) = core.node_mut().check(now, id, &mut reading.clone()) {
-                    tally.count_line(&Fate::SetAside(rejection), line);
+                let fate = core
+                    .node_mut()
+                    .check(now, id, &mut reading.clone())
+                    .map_or_else(Fate::SetAside, |()| Fate::Accepted);
+                tally.count_line(&fate, line);
+                // A word for a number shows a fault, which the worker must hear of.
+                let accepted = fate == Fate::Accepted;
+                if !accepted && !fate.is_word() {
                     continue;
                 }
                 let (node, shapes) = core.node_and_shapes();
@@ -126,9 +132,8 @@ impl Intake {
                 bundle.add(
                     partition,
                     None,
-                    Logged { service, shape, naming, accepted: true, reading: &reading, places: &[] },
+                    Logged { service, shape, naming, accepted, reading: &reading, places: &[] },
                 );
-                tally.accepted += 1;
             }
             (bundle, refusal)
         });

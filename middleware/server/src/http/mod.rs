@@ -17,6 +17,7 @@ mod ingest;
 mod inputs;
 mod keys;
 mod limits;
+mod live_figures;
 mod load;
 mod mime;
 mod openapi;

@@ -269,6 +269,11 @@ fn details(
     form["live"]["clock_offset_ms"] = delays.map(|(_, offset)| offset.0).into();
     // It tells of the readings of other services.
     form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();
+    if caller.may_use("services/*") {
+        let (reports, now) = (core.node().status().comparisons(id), core.node().now());
+        form["live"]["comparisons"] =
+            reports.iter().map(|one| json!(crate::wire::WireComparison::of(one, now))).collect();
+    }
     let users = status.used_by.iter().filter(|(request, _)| caller.may_use_request(request));
     form["live"]["used_by"] = users.map(|(request, key)| json!({"request": request, "key": key})).collect();
     let stand_ins = core

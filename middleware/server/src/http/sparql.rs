@@ -8,8 +8,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use eventloom_model::{BadInput, Timestamp};
-use eventloom_semantic::{Dataset, ServiceFigures};
+use eventloom_model::BadInput;
+use eventloom_semantic::Dataset;
 use eventloom_text::{Charset, form_fields};
 
 use super::access::Access;
@@ -127,18 +127,9 @@ async fn perform(
     }
     turns
         .read(caller.clone(), &call, move |reader, accept| {
-            Ok(reader.query(&text, &dataset, accept, || figures(&driver, &caller))?)
+            Ok(reader.query(&text, &dataset, accept, || {
+                (super::live_figures::of(&driver, &caller), wall_clock())
+            })?)
         })
         .await
-}
-
-fn figures(driver: &Driver, caller: &Caller) -> (Vec<ServiceFigures>, Timestamp) {
-    let mut figures = Vec::new();
-    driver.scan_services(|node, id, service| {
-        if caller.may_use_service(&service.id) {
-            let (status, entry) = (node.status().condition(id), node.catalog().entry(id));
-            figures.push(ServiceFigures { id: service.id.clone(), status, figures: entry.figures });
-        }
-    });
-    (figures, wall_clock())
 }

@@ -152,6 +152,7 @@ impl WireAnswer {
 
     pub fn read(self) -> Result<Answer, String> {
         let evidence = |(signal, time, one): (u32, i64, Value)| Evidence {
+            provenance: None,
             signal: Name::default(),
             service: ServiceId(signal),
             time: Timestamp(time),

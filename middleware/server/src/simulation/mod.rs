@@ -3,7 +3,7 @@
 //!
 //! A `case` says what happens. The `world` has a `machine` for each process, and the `clients` make `calls` on those.
 //! A `reader` follows the streams, and the `checks` judge what it has seen. Only the disk, the broker, the clock and
-//! HTTP are replaced. `lateness` has cases of its own, in which readings come late and in any order.
+//! HTTP are replaced. `lateness` and `sensor_faults` have cases of their own, which each run a `script`.
 //!
 //! `EVENTLOOM_SEEDS=N` or `A..B` names the seeds to run. `EVENTLOOM_SEED=N` runs one, and prints its notices.
 
@@ -16,6 +16,8 @@ mod machine;
 mod memory_store;
 mod reader;
 mod regressions;
+mod script;
+mod sensor_faults;
 mod single;
 mod world;
 

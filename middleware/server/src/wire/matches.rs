@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use eventloom_model::{Name, Reading, Timing, Unit, Value};
 use eventloom_planner::Catalog;
-use eventloom_runtime::Match;
+use eventloom_runtime::{Match, Provenance};
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
@@ -63,6 +63,14 @@ struct WireEvidence<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = String, required = false)]
     unit: Option<&'a str>,
+    /// What a calibrated sensor has sent, in its own unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = f64, required = false)]
+    raw: Option<serde_json::Value>,
+    /// The services whose current values this is the median of, the leading one first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    combines: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -134,6 +142,14 @@ pub fn write_match(found: &Match, catalog: &Catalog, out: &mut Vec<u8>) {
         time: Time(evidence.time),
         value: Scalar(&evidence.value),
         unit: evidence.unit.as_ref().map(Unit::code),
+        raw: match evidence.provenance.as_deref() {
+            Some(Provenance::Calibrated(raw)) => Some(super::number(*raw)),
+            _ => None,
+        },
+        combines: match evidence.provenance.as_deref() {
+            Some(Provenance::Combined(members)) => members.iter().map(|id| &*catalog.entry(*id).id).collect(),
+            _ => Vec::new(),
+        },
     });
     let wire = WireMatch {
         id: format!("{:032x}", found.id()),

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod census;
+mod comparisons;
 pub(crate) mod escalations;
 pub mod io_schemas;
 mod matches;
@@ -13,6 +14,7 @@ pub mod schemas;
 pub use alarms::alarm;
 pub(crate) use alarms::{labels, scalar, transition};
 pub use census::{ServiceStatus, StateCounts, StatusCounts};
+pub(crate) use comparisons::WireComparison;
 use eventloom_model::{Figure, Metrics, Timestamp};
 use eventloom_runtime::State;
 pub use matches::write_match;
@@ -53,6 +55,17 @@ pub struct WireFigure {
     age_ms: Option<i64>,
 }
 
+impl WireFigure {
+    fn of(figure: &Figure, now: Timestamp) -> Self {
+        Self {
+            value: number(figure.value),
+            origin: figure.origin.name(),
+            time: figure.time.map(Time),
+            age_ms: figure.time.map(|time| (now - time).0),
+        }
+    }
+}
+
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&self.0)
@@ -90,12 +103,5 @@ pub fn quality(figures: &Metrics<Figure>) -> Value {
 
 /// Each value with its origin and, if it was reported or measured, its time and age.
 pub fn figures(figures: &Metrics<Figure>, now: Timestamp) -> Value {
-    by_metric(figures, |figure| {
-        json!(WireFigure {
-            value: number(figure.value),
-            origin: figure.origin.name(),
-            time: figure.time.map(Time),
-            age_ms: figure.time.map(|time| (now - time).0),
-        })
-    })
+    by_metric(figures, |figure| json!(WireFigure::of(figure, now)))
 }

@@ -15,6 +15,20 @@ pub(crate) struct WireExplanation<'a> {
     #[schema(value_type = BTreeMap<String, WireFigure>)]
     figures: Value,
     members: Vec<WireMember<'a>>,
+    /// The signals whose value is the median of several members' values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    combined: Vec<WireCombined<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = CombinedSignal)]
+struct WireCombined<'a> {
+    signal: &'a str,
+    /// The leading one first. The signal has a reading whenever that has one.
+    #[schema(value_type = Vec<String>)]
+    members: &'a [Name],
+    accuracy: WireFigure,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -69,10 +83,16 @@ pub fn explanation(explanation: &Explanation, now: Timestamp) -> Value {
         shares: by_metric(&member.shares, |share| number(*share)),
         stand_ins: &member.stand_ins,
     });
+    let combined = explanation.combined.iter().map(|one| WireCombined {
+        signal: &one.signal,
+        members: &one.members,
+        accuracy: WireFigure::of(&one.accuracy, now),
+    });
     json!(WireExplanation {
         tree: branch(&explanation.tree),
         figures: figures(&explanation.figures, now),
         members: members.collect(),
+        combined: combined.collect(),
     })
 }
 
@@ -107,7 +127,7 @@ pub(crate) fn reason(reason: &Reason) -> Value {
         }
         Reason::NotReusable { signal, services } => json!({"signal": signal, "services": services}),
         Reason::Down { signal, services } => json!({"signal": signal, "services": services}),
-        Reason::UnknownQuality { bound, services } => json!({"bound": text(bound), "services": services}),
+        Reason::UnknownQuality { bound, services, .. } => json!({"bound": text(bound), "services": services}),
         Reason::OutOfReach { bound, best, limiting } => {
             let limiting = limiting.iter().map(|(id, value)| json!({"id": id, "value": number(*value)}));
             json!({"bound": text(bound), "best": number(*best), "limiting": limiting.collect::<Vec<_>>()})
@@ -115,7 +135,7 @@ pub(crate) fn reason(reason: &Reason) -> Value {
         Reason::Conflict { bounds } => json!({"bounds": bounds.iter().map(text).collect::<Vec<_>>()}),
         Reason::Stream { name, .. } => json!({ "name": name }),
         Reason::Condition { condition, .. } => json!({ "condition": condition }),
-        Reason::Undecided => json!({}),
+        Reason::Combinable | Reason::Undecided => json!({}),
     };
     form["kind"] = reason.kind().into();
     form["message"] = reason.to_string().into();

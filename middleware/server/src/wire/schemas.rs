@@ -90,9 +90,12 @@ pub struct ObservationDetails {
     pub unit: Option<String>,
     /// The least and the greatest valid value. Either may be null.
     pub range: Option<Vec<Option<f64>>>,
-    pub fault_values: Option<Vec<f64>>,
+    /// Numbers or words.
+    pub fault_values: Option<Vec<Scalar>>,
     pub stuck: Option<String>,
     pub tolerance: Option<f64>,
+    /// Whether to learn a gain and an offset against a reference.
+    pub calibrate: Option<bool>,
     pub subclass_of: Option<Names>,
     pub equivalent_to: Option<Names>,
     pub feature: Option<String>,
@@ -101,7 +104,8 @@ pub struct ObservationDetails {
     pub same_as: Option<Names>,
 }
 
-/// A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `used_by` and `stand_ins`.
+/// A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
+/// `used_by` and `stand_ins`.
 #[derive(ToSchema)]
 pub struct Live {
     pub status: super::ServiceStatus,
@@ -115,6 +119,8 @@ pub struct Live {
     pub clock_offset_ms: Option<i64>,
     /// The share of its latest readings that agree with its equivalents'.
     pub agreement: Option<f64>,
+    /// One for each property that has equivalents. Only for a token that covers all services.
+    pub comparisons: Option<Vec<super::WireComparison<'static>>>,
     pub used_by: Option<Vec<User>>,
     /// At most 100 others that deliver one of its signals, or its pattern.
     pub stand_ins: Option<Vec<StandIn>>,

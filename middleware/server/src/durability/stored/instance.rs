@@ -80,6 +80,8 @@ struct StoredFeed {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "remains")]
     removed_log: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    others: Vec<StoredFeed>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -242,14 +244,24 @@ impl StoredTurn {
 
 impl StoredFeed {
     fn of(feeds: Vec<PastFeed>) -> Vec<Self> {
-        let stored =
-            |PastFeed { signal, service, column, removed_log }| Self { signal, service, column, removed_log };
+        let stored = |PastFeed { signal, service, column, removed_log, others }| Self {
+            signal,
+            service,
+            column,
+            removed_log,
+            others: Self::of(others),
+        };
         feeds.into_iter().map(stored).collect()
     }
 
     fn feeds(stored: Vec<Self>) -> Vec<PastFeed> {
-        let feed =
-            |Self { signal, service, column, removed_log }| PastFeed { signal, service, column, removed_log };
+        let feed = |Self { signal, service, column, removed_log, others }| PastFeed {
+            signal,
+            service,
+            column,
+            removed_log,
+            others: Self::feeds(others),
+        };
         stored.into_iter().map(feed).collect()
     }
 }

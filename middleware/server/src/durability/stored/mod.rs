@@ -2,6 +2,7 @@
 //!
 //! Every name here is part of that format. To change one, raise the folder's format.
 
+mod comparison;
 mod instance;
 mod source;
 

@@ -14,6 +14,7 @@ use eventloom_runtime::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::comparison::StoredComparison;
 use super::parse;
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +40,8 @@ pub(crate) struct StoredSource {
     probation: u8,
     steady_at: Option<i64>,
     faulty: Vec<bool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    compared: Vec<StoredComparison>,
     interrupted: bool,
     absences: Vec<(i64, i64)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -225,6 +228,7 @@ impl StoredSource {
             probation: source.probation,
             steady_at: source.steady_at.map(|time| time.0),
             faulty: source.faulty,
+            compared: source.compared.into_iter().map(StoredComparison::of).collect(),
             interrupted: source.interrupted,
             absences: source.absences.iter().map(ends).collect(),
             unobserved: source.unobserved.stretches().iter().map(ends).collect(),
@@ -278,6 +282,7 @@ impl StoredSource {
             probation: self.probation,
             steady_at: self.steady_at.map(Timestamp),
             faulty: self.faulty,
+            compared: self.compared.into_iter().map(StoredComparison::restored).collect(),
             interrupted: self.interrupted,
             absences: self.absences.iter().map(stretch).collect(),
             downtimes: Downtimes(self.downtimes.iter().map(report).collect()),

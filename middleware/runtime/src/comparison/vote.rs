@@ -1,0 +1,192 @@
+//! Whether a sensor has departed from its equivalents, judged one reading at a time by a cumulative sum.
+
+use eventloom_model::{ServiceId, Timestamp};
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::median;
+use super::spread::{Mean, OF_LEVEL, Spread};
+
+/// A reading that is apart adds this to a score, and one that agrees takes 1 off. So a sensor that is apart at over a
+/// fifth of its readings is found in the end.
+const APART: u32 = 4;
+/// Ten readings in a row reach this.
+const OUTVOTED: u32 = 10 * APART;
+const DISAGREES: u32 = 30 * APART;
+/// So many agreeing readings in a row end an excursion.
+const CALM: u32 = 20;
+/// An outvoted sensor is back after so many agreeing readings, and after twice as many each further time.
+const RETURN: u32 = 40;
+const MOST_DOUBLINGS: u32 = 6;
+/// A difference of up to so many times the usual one is noise.
+const NOISE: f64 = 3.0;
+/// No reading is judged until so many have shown what is usual.
+const LEARNING: u32 = 5;
+
+/// An equivalent's value at the time of a reading: a number, or the range between two readings around that time.
+#[derive(Clone, Copy)]
+pub(crate) struct Voter {
+    pub service: ServiceId,
+    pub low: f64,
+    pub high: f64,
+    pub is_reference: bool,
+}
+
+/// One reading, and what the equivalents say. Words are numbered, and have a tolerance below 1.
+pub(crate) struct Round<'a> {
+    pub time: Timestamp,
+    pub value: f64,
+    pub voters: &'a [Voter],
+    pub stated_tolerance: Option<f64>,
+}
+
+pub(crate) enum Outcome {
+    /// Since the reading of this time. It reads `difference` more than the others.
+    Outvoted {
+        parted: Timestamp,
+        by: Vec<ServiceId>,
+        difference: f64,
+    },
+    Returned,
+    Disagrees {
+        with: ServiceId,
+        difference: f64,
+    },
+    Agrees,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Vote {
+    /// Of the equivalents' values.
+    pub spread: Spread,
+    /// The difference between the two nearest equivalents, and the sensor's own from them.
+    pub noise: Mean,
+    pub usual: Mean,
+    pub score: u32,
+    /// The same where no majority is against it.
+    pub dissent: u32,
+    /// The first reading of the present excursion.
+    pub parted: Option<Timestamp>,
+    /// The readings that have agreed since then or, if it is outvoted, towards its return.
+    pub agreeing: u32,
+    pub times_outvoted: u32,
+    pub is_outvoted: bool,
+    pub disagrees: bool,
+}
+
+impl Voter {
+    fn middle(&self) -> f64 {
+        self.low.midpoint(self.high)
+    }
+
+    /// By how much a value is above it.
+    fn difference(&self, value: f64) -> f64 {
+        value - value.clamp(self.low, self.high)
+    }
+
+    fn distance(&self, other: &Self) -> f64 {
+        (self.low - other.high).max(other.low - self.high).max(0.0)
+    }
+}
+
+impl Vote {
+    /// Takes a round with at least one voter.
+    pub(crate) fn judge(&mut self, round: &Round) -> Option<Outcome> {
+        let reference = round.voters.iter().find(|voter| voter.is_reference);
+        let voters = reference.map_or(round.voters, std::slice::from_ref);
+        let distance = |voter: &Voter| voter.difference(round.value).abs();
+        let nearest = voters.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+        let limit = self.limit(round.stated_tolerance, reference.is_some());
+        let is_learning = self.usual.count < LEARNING && round.stated_tolerance.is_none();
+        self.learn(voters, distance(nearest), if is_learning { f64::MAX } else { limit });
+        let (supporters, others): (SmallVec<[&Voter; 4]>, SmallVec<[&Voter; 4]>) =
+            voters.iter().partition(|voter| distance(voter) <= limit);
+        let agreeing_with = |one: &&Voter| -> SmallVec<[&Voter; 4]> {
+            let near = limit.min(distance(one) / 2.0);
+            others.iter().copied().filter(|other| one.distance(other) <= near).collect()
+        };
+        let majority = others.iter().map(agreeing_with).max_by_key(SmallVec::len).unwrap_or_default();
+        if majority.len() > supporters.len() + usize::from(reference.is_none()) {
+            return self.count_apart(round, &majority, is_learning);
+        }
+        match supporters.len() {
+            _ if is_learning => None,
+            0 => self.count_dissent(nearest.service, nearest.difference(round.value)),
+            // Near the limit, an outvoted sensor would come and go.
+            _ if self.is_outvoted && distance(nearest) > 0.75 * limit => None,
+            _ => self.count_agreement(),
+        }
+    }
+
+    /// How far a reading may be from an equivalent's.
+    pub(crate) fn limit(&self, stated: Option<f64>, is_against_reference: bool) -> f64 {
+        stated.unwrap_or_else(|| {
+            // How good a sensor has always been against a reference is for its accuracy to say.
+            let most = if is_against_reference { f64::MAX } else { OF_LEVEL * self.spread.level() };
+            self.spread.tolerance().max(NOISE * self.noise.value).max(most.min(NOISE * self.usual.value))
+        })
+    }
+
+    /// Differences beyond the limit are faults, and teach nothing about the noise.
+    fn learn(&mut self, voters: &[Voter], own: f64, limit: f64) {
+        self.spread.add(median(&mut SmallVec::<[f64; 4]>::from_iter(voters.iter().map(Voter::middle))));
+        let between = voters.iter().array_combinations().map(|[a, b]| a.distance(b)).min_by(f64::total_cmp);
+        between
+            .into_iter()
+            .filter(|between| *between <= 2.0 * limit)
+            .for_each(|between| self.noise.add(between));
+        if own <= limit && !self.is_outvoted {
+            self.usual.add(own);
+        }
+    }
+
+    fn count_apart(&mut self, round: &Round, majority: &[&Voter], is_learning: bool) -> Option<Outcome> {
+        if self.is_outvoted {
+            self.agreeing = self.agreeing.saturating_sub(4 * APART);
+            return None;
+        }
+        let parted = *self.parted.get_or_insert(round.time);
+        (self.agreeing, self.score) = (0, self.score + if is_learning { 0 } else { APART });
+        if self.score < OUTVOTED {
+            return None;
+        }
+        (self.is_outvoted, self.times_outvoted, self.disagrees) =
+            (true, self.times_outvoted.saturating_add(1), false);
+        let difference =
+            median(&mut Vec::from_iter(majority.iter().map(|voter| voter.difference(round.value))));
+        Some(Outcome::Outvoted {
+            parted,
+            by: majority.iter().map(|voter| voter.service).collect(),
+            difference,
+        })
+    }
+
+    fn count_dissent(&mut self, with: ServiceId, difference: f64) -> Option<Outcome> {
+        if self.is_outvoted {
+            self.agreeing = self.agreeing.saturating_sub(4 * APART);
+            return None;
+        }
+        (self.agreeing, self.dissent) = (0, (self.dissent + APART).min(DISAGREES));
+        let is_news = self.dissent == DISAGREES && !std::mem::replace(&mut self.disagrees, true);
+        is_news.then_some(Outcome::Disagrees { with, difference })
+    }
+
+    /// Counts a reading that agrees with an equivalent, or that a reference vouches for.
+    pub(crate) fn count_agreement(&mut self) -> Option<Outcome> {
+        self.agreeing = self.agreeing.saturating_add(1);
+        if self.is_outvoted {
+            let needed = RETURN << self.times_outvoted.saturating_sub(1).min(MOST_DOUBLINGS);
+            return (self.agreeing >= needed).then(|| self.reinstate());
+        }
+        (self.score, self.dissent) = (self.score.saturating_sub(1), self.dissent.saturating_sub(1));
+        if self.agreeing >= CALM {
+            (self.score, self.parted) = (0, None);
+        }
+        (self.dissent == 0 && std::mem::take(&mut self.disagrees)).then_some(Outcome::Agrees)
+    }
+
+    pub(crate) fn reinstate(&mut self) -> Outcome {
+        (self.is_outvoted, self.score, self.dissent, self.parted, self.agreeing) = (false, 0, 0, None, 0);
+        Outcome::Returned
+    }
+}

@@ -1,0 +1,85 @@
+//! What is kept of a column that has equivalents.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use eventloom_model::{Conversion, Duration, Name, ServiceId, Timestamp};
+
+use crate::comparison::reference::Pairs;
+use crate::comparison::vote::Vote;
+
+/// So many of the latest filled gaps and of the latest outvotes are kept.
+const MOST_KEPT: usize = 32;
+
+/// The part that is stored.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Comparison {
+    /// Measured, for a service that declares none.
+    pub period: Option<Duration>,
+    pub vote: Vote,
+    /// The last of its readings that has been voted on, and the last time that has been paired with the reference.
+    pub voted: Option<Timestamp>,
+    pub paired: Option<Timestamp>,
+    pub disagrees_with: Option<Name>,
+    /// The reference that the pairs are with.
+    pub reference: Option<Name>,
+    pub pairs: Pairs,
+    /// How many readings its stand-ins have given for it.
+    pub filled: u64,
+    /// Oldest first.
+    pub fills: VecDeque<Fill>,
+}
+
+/// The readings that one stand-in has given for one gap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fill {
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub service: Name,
+    pub readings: u32,
+}
+
+/// A stretch of event time in which a column's readings do not count.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outvote {
+    /// From where it parted. It ends at `Timestamp::MAX` until it is back.
+    pub times: Range<Timestamp>,
+    /// The time of its latest reading when that was decided. The matches given up to then stand.
+    pub decided: Timestamp,
+    pub by: Vec<Name>,
+    /// How much more it read than they did, in its own unit. None for words.
+    pub difference: Option<f64>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Compared {
+    pub kept: Comparison,
+    /// The equivalents that it is compared with, references first.
+    pub peers: Vec<Peer>,
+    pub tolerance: Option<f64>,
+    pub calibrates: bool,
+    /// Its readings since the peers were chosen. It wraps.
+    pub readings: u8,
+}
+
+/// An equivalent column.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub service: ServiceId,
+    pub column: usize,
+    /// To the unit of the column that it is a peer of.
+    pub conversion: Conversion,
+    pub is_reference: bool,
+}
+
+impl Comparison {
+    pub(crate) fn add_fill(&mut self, fill: Fill) {
+        self.filled += u64::from(fill.readings);
+        keep_latest(&mut self.fills, fill);
+    }
+}
+
+pub(super) fn keep_latest<T>(kept: &mut VecDeque<T>, latest: T) {
+    kept.push_back(latest);
+    kept.drain(..kept.len().saturating_sub(MOST_KEPT));
+}

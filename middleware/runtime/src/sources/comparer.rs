@@ -1,0 +1,155 @@
+//! Comparing a source's readings with its equivalents' as they come.
+
+use eventloom_model::{Duration, ServiceId, Timestamp};
+
+use super::compared::{Compared, Peer};
+use super::monitor::Monitor;
+use super::pairing::Pairing;
+use super::voting::Voting;
+use crate::comparison::period::{READINGS, renewed_period};
+
+/// A column is compared with so many equivalents, beside a reference.
+const MOST_PEERS: usize = 4;
+/// Of the equivalents of a signal, only so many of the earliest registered are looked at, and its references.
+pub(crate) const MOST_CONSIDERED: usize = 64;
+/// The peers are chosen again after so many readings, as some may have failed. A power of two.
+const CHOOSE_EVERY: u8 = 32;
+const MEASURE_EVERY: u8 = 8;
+
+pub(crate) struct Comparer<'m, 'a> {
+    pub(super) monitor: &'m mut Monitor<'a>,
+}
+
+impl Comparer<'_, '_> {
+    /// Finds out which of a source's columns have equivalents.
+    #[cold]
+    pub fn choose_peers(&mut self, id: ServiceId) {
+        let Monitor { catalog, sources, .. } = &mut *self.monitor;
+        sources[id].described = catalog.version();
+        let Some(service) = catalog.entry(id).service.clone() else { return };
+        for (column, observed) in service.observed().iter().enumerate() {
+            let peers = self.peers(id, column);
+            let compared = &mut self.monitor.sources[id].compared;
+            if compared.is_empty() && !peers.is_empty() {
+                *compared = vec![Compared::default(); service.observed().len()].into();
+            }
+            let Some(own) = compared.get_mut(column) else { continue };
+            (own.peers, own.tolerance, own.calibrates) =
+                (peers, observed.validity.tolerance, observed.calibrate);
+            if own.peers.is_empty() {
+                Voting::new(self.monitor, id, column).reinstate("it has no equivalents any more");
+            }
+        }
+        self.keep_for_pairs(id);
+    }
+
+    /// Those that can serve come first.
+    fn peers(&self, id: ServiceId, column: usize) -> Vec<Peer> {
+        let Monitor { catalog, sources, .. } = &*self.monitor;
+        let Some(service) = &catalog.entry(id).service else { return Vec::new() };
+        let signal = catalog.signal_of(&service.observed()[column]);
+        let considered = if sources.has_references { usize::MAX } else { MOST_CONSIDERED };
+        let feeds = catalog.feeds(&signal).filter(|feed| feed.service != id).take(considered);
+        let mut peers: Vec<_> = feeds
+            .map(|feed| Peer {
+                service: feed.service,
+                column: feed.column,
+                conversion: feed.conversion,
+                is_reference: catalog.is_reference(feed.service),
+            })
+            .collect();
+        peers.sort_by_key(|peer| {
+            (!peer.is_reference, !catalog.can_deliver(&signal, peer.service, peer.column))
+        });
+        let references = peers.partition_point(|peer| peer.is_reference);
+        peers.drain(references.min(1)..references);
+        peers.truncate(references.min(1) + MOST_PEERS);
+        peers
+    }
+
+    /// Has a log keep the readings that a slow reference's next one will be compared with.
+    fn keep_for_pairs(&mut self, id: ServiceId) {
+        let sources = &mut *self.monitor.sources;
+        let references =
+            sources[id].compared.iter().filter_map(|one| one.peers.first().filter(|peer| peer.is_reference));
+        let period = references.filter_map(|peer| sources[peer.service].period(peer.column)).max();
+        sources[id].keep_for_pairs(period.unwrap_or_default() * 2);
+    }
+
+    /// Takes a reading that has just been logged. True if the source's measured period has changed.
+    pub fn compare(&mut self, id: ServiceId, time: Timestamp) -> bool {
+        let mut has_new_period = false;
+        for column in 0..self.monitor.sources[id].compared.len() {
+            let source = &mut self.monitor.sources[id];
+            let own = &mut source.compared[column];
+            if own.peers.is_empty() || source.log.columns[column].last() != Some(time) {
+                continue;
+            }
+            own.readings = own.readings.wrapping_add(1);
+            if own.readings.is_multiple_of(CHOOSE_EVERY) {
+                self.monitor.sources[id].compared[column].peers = self.peers(id, column);
+                self.keep_for_pairs(id);
+            }
+            has_new_period |= self.measure_period(id, column);
+            self.judge(id, column);
+            // Where each sensor's readings come in batches, a peer's have been waiting for this one.
+            for place in 0..self.monitor.sources[id].compared[column].peers.len() {
+                let peer = self.monitor.sources[id].compared[column].peers[place];
+                let other = &self.monitor.sources[peer.service];
+                if other.latest > time && !other.compared.is_empty() {
+                    self.judge(peer.service, peer.column);
+                }
+            }
+        }
+        self.outlive(id, time);
+        has_new_period
+    }
+
+    /// A reference is not judged.
+    fn judge(&mut self, id: ServiceId, column: usize) {
+        if !self.monitor.catalog.is_reference(id) {
+            Pairing::new(self.monitor, id, column).advance();
+            Voting::new(self.monitor, id, column).advance();
+        }
+    }
+
+    /// True if it has changed.
+    fn measure_period(&mut self, id: ServiceId, column: usize) -> bool {
+        let source = &mut self.monitor.sources[id];
+        let (own, entries) = (&mut source.compared[column], &source.log.columns[column].entries);
+        if source.health.period.is_some()
+            || (entries.len() > READINGS && !own.readings.is_multiple_of(MEASURE_EVERY))
+        {
+            return false;
+        }
+        let period = renewed_period(own.kept.period, entries.iter().rev().map(|(time, _)| *time));
+        let is_same = period == own.kept.period;
+        if !is_same {
+            own.kept.period = period;
+            self.monitor.stale.sources.insert(id);
+        }
+        !is_same
+    }
+
+    /// Gives up the members with a measured period that have stopped while this stand-in has gone on.
+    fn outlive(&mut self, stand_in: ServiceId, time: Timestamp) {
+        for &id in self.monitor.usage.stands_in_for(stand_in) {
+            let Monitor { catalog, sources, usage, awaited, .. } = &*self.monitor;
+            let (source, other) = (&sources[id], &sources[stand_in]);
+            let Some(period) = source.measured_period().filter(|_| source.health.lifetime.is_none()) else {
+                continue;
+            };
+            let offset = |id: ServiceId| sources[id].delay.offset().unwrap_or_default();
+            // One reading may be the first of a change that both send.
+            let has_gone_on = || other.log.last_before(time) > source.last_word() + Duration(period.0 / 2);
+            if time + offset(stand_in) > self.monitor.overdue(id) + offset(id) + source.health.slack
+                && has_gone_on()
+                && !usage.readers(id).is_empty()
+                && catalog.can_serve(id, None)
+                && !awaited.contains(id)
+            {
+                self.monitor.give_up(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Putting a column's readings to the vote of its equivalents, and acting on the outcome.
+
+use eventloom_model::{Duration, Name, ServiceId, Timestamp, Value};
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::SourceTable;
+use super::compared::{Outvote, Peer, keep_latest};
+use super::monitor::{Monitor, field};
+use super::pairing::longer_period;
+use crate::comparison::reference::Finding;
+use crate::comparison::rounded;
+use crate::comparison::vote::{Outcome, Round, Voter};
+use crate::output::{Cause, NoticeKind};
+
+/// A takeover goes back at most so many of the outvoted sensor's readings.
+pub(crate) const LONGEST_EXCURSION: usize = 100;
+
+pub(super) struct Voting<'m, 'a> {
+    monitor: &'m mut Monitor<'a>,
+    id: ServiceId,
+    column: usize,
+}
+
+/// What a peer says about the time of a reading.
+enum Ballot<'a> {
+    /// It has yet to get there.
+    Pending,
+    Abstains,
+    /// Its reading of that time twice, or those before and after.
+    Between(&'a Value, &'a Value),
+}
+
+impl<'m, 'a> Voting<'m, 'a> {
+    pub fn new(monitor: &'m mut Monitor<'a>, id: ServiceId, column: usize) -> Self {
+        Self { monitor, id, column }
+    }
+
+    /// Votes on the readings that the peers have caught up with.
+    pub fn advance(&mut self) {
+        let (id, column) = (self.id, self.column);
+        loop {
+            let sources = &*self.monitor.sources;
+            let (source, own) = (&sources[id], &sources[id].compared[column]);
+            let after = own.kept.voted.map_or(Timestamp::MIN, Timestamp::next);
+            let Some((time, value)) = source.log.columns[column].first_from(after) else { return };
+            let is_confirmed = last_comparison(sources, id, column, *time) == Some(true);
+            let Some(voters) = self.voters(*time, value, is_confirmed) else { return };
+            let (time, number) = (*time, value.as_number());
+            let stated_tolerance = if number.is_some() { own.tolerance } else { Some(0.25) };
+            let is_judged = !awaits_fit(sources, id, column);
+            let kept = &mut self.monitor.sources[id].compared[column].kept;
+            kept.voted = Some(time);
+            let outcome = match voters[..] {
+                _ if !is_judged => None,
+                [] if is_confirmed => kept.vote.count_agreement(),
+                _ => kept.vote.judge(&Round {
+                    time,
+                    value: number.unwrap_or(0.0),
+                    voters: &voters,
+                    stated_tolerance,
+                }),
+            };
+            if let Some(outcome) = outcome {
+                self.act(outcome, time, number.is_some());
+            }
+        }
+    }
+
+    /// None while it is worth waiting for more. Against a sensor that a slow reference has just confirmed, those that
+    /// it has refuted have no vote.
+    fn voters(&self, time: Timestamp, value: &Value, is_confirmed: bool) -> Option<SmallVec<[Voter; 5]>> {
+        let sources = &*self.monitor.sources;
+        let (mut voters, mut is_pending) = (SmallVec::<[Voter; 5]>::new(), false);
+        for peer @ &Peer { service, column, is_reference, conversion } in
+            &sources[self.id].compared[self.column].peers
+        {
+            let (before, after) = match self.ballot(peer, time) {
+                Ballot::Pending if is_reference => return None,
+                Ballot::Between(before, after) => (before, after),
+                other => {
+                    is_pending |= matches!(other, Ballot::Pending);
+                    continue;
+                }
+            };
+            if awaits_fit(sources, service, column)
+                || (is_confirmed && last_comparison(sources, service, column, time) == Some(false))
+            {
+                continue;
+            }
+            let ends = match (value.as_number(), before.as_number().zip(after.as_number())) {
+                (Some(_), Some((a, b))) => Some((conversion.apply(a.min(b)), conversion.apply(a.max(b)))),
+                (None, None) => {
+                    let number = if before == value || after == value { 0.0 } else { word_number(before) };
+                    Some((number, number))
+                }
+                _ => None,
+            };
+            voters.extend(ends.map(|(low, high)| Voter { service, low, high, is_reference }));
+        }
+        (!is_pending || voters.len() > 2 || voters.iter().any(|voter| voter.is_reference)).then_some(voters)
+    }
+
+    fn ballot(&self, peer: &Peer, time: Timestamp) -> Ballot<'_> {
+        let Monitor { sources, catalog, .. } = &*self.monitor;
+        let (source, other) = (&sources[self.id], &sources[peer.service]);
+        let (series, period) = (&other.log.columns[peer.column], other.period(peer.column));
+        let own_period = source.period(self.column);
+        let is_slower = own_period.is_some() && longer_period(own_period, period).is_some();
+        if (is_slower && peer.is_reference) || other.checks[peer.column].is_outvoted_at(time) {
+            return Ballot::Abstains;
+        }
+        let near = Duration(own_period.into_iter().chain(period).min().unwrap_or_default().0 / 4);
+        let place = series.position(time);
+        let (before, after) =
+            (place.checked_sub(1).map(|place| &series.entries[place]), series.entries.get(place));
+        let can_serve = catalog.can_serve(peer.service, Some(peer.column));
+        match (before, after, period) {
+            (_, Some((at, value)), _) if *at - time <= near => Ballot::Between(value, value),
+            (Some((at, value)), ..) if time - *at <= near => Ballot::Between(value, value),
+            (Some((from, before)), Some((to, after)), _)
+                if period.is_none_or(|period| (*to - *from) * 2 <= period * 3) =>
+            {
+                Ballot::Between(before, after)
+            }
+            (_, Some(_), _) => Ballot::Abstains,
+            _ if !can_serve => Ballot::Abstains,
+            // One that sends on change has kept its value, unless its next reading is on its way.
+            (Some((_, value)), None, None) if source.latest > time => Ballot::Between(value, value),
+            (None, None, _) | (_, None, Some(_)) if self.has_waited(time) => Ballot::Abstains,
+            _ => Ballot::Pending,
+        }
+    }
+
+    /// Whether a reading is about to leave the stretch that a takeover can go back over.
+    fn has_waited(&self, time: Timestamp) -> bool {
+        let own = &self.monitor.sources[self.id].log.columns[self.column];
+        let first = own.entries.front().is_some_and(|(first, _)| *first == time) && own.dropped.0 > 0;
+        first || own.entries.len() - own.position(time) > LONGEST_EXCURSION / 2
+    }
+
+    /// Lets an outvoted column back in, whatever its equivalents say.
+    pub fn reinstate(&mut self, why: &str) {
+        let source = &mut self.monitor.sources[self.id];
+        if let Some(own) = source.compared.get_mut(self.column).filter(|own| own.kept.vote.is_outvoted) {
+            own.kept.vote.reinstate();
+            self.end_outvote(why);
+        }
+    }
+
+    #[cold]
+    fn act(&mut self, outcome: Outcome, time: Timestamp, is_number: bool) {
+        let (id, column) = (self.id, self.column);
+        let name = |id: ServiceId| self.monitor.catalog.entry(id).id.clone();
+        let field = field(self.monitor.catalog, id, column);
+        match outcome {
+            Outcome::Outvoted { parted, by, difference } => {
+                let by = by.into_iter().map(name).collect();
+                self.outvote(parted, by, is_number.then(|| rounded(difference, 3)));
+            }
+            Outcome::Returned => self.end_outvote("it agrees with its equivalents again"),
+            Outcome::Disagrees { with, difference } => {
+                let (own, other) = (name(id), name(with));
+                let how = how_far(is_number.then(|| rounded(difference, 3)));
+                let detail = format!(
+                    "`{field}` has long disagreed with {other}, and at {time} reads {how}; both stay in use, as no \
+                     majority or reference decides; check both, or add a third sensor"
+                );
+                // The other finds the same, and one notice is enough.
+                let told = self.monitor.sources[with]
+                    .compared
+                    .iter()
+                    .any(|one| one.kept.disagrees_with.as_ref() == Some(&own));
+                self.monitor.sources[id].compared[column].kept.disagrees_with = Some(other);
+                if !told {
+                    self.monitor.notify(NoticeKind::Disagreement, own, detail);
+                }
+            }
+            Outcome::Agrees => self.monitor.sources[id].compared[column].kept.disagrees_with = None,
+        }
+        self.monitor.stale.sources.insert(id);
+    }
+
+    fn outvote(&mut self, parted: Timestamp, by: Vec<Name>, difference: Option<f64>) {
+        let (id, column) = (self.id, self.column);
+        let source = &mut self.monitor.sources[id];
+        let series = &source.log.columns[column];
+        let oldest = series.entries.len().saturating_sub(LONGEST_EXCURSION);
+        let parted = series.entries.get(oldest).map_or(parted, |(time, _)| parted.max(*time));
+        // Halfway from its last good reading, so that a stand-in's reading of that moment does not count as well.
+        let half = Duration(source.period(column).unwrap_or_default().0 / 2);
+        let from = (parted - half).max(series.last_before(parted).next());
+        let detail = format!(
+            "`{}` is outvoted by {}: it has been apart from them since {parted}, and reads {}; check the sensor",
+            field(self.monitor.catalog, id, column),
+            by.iter().join(" and "),
+            how_far(difference)
+        );
+        let outvote = Outvote { times: from..Timestamp::MAX, decided: source.latest, by, difference };
+        keep_latest(source.checks[column].outvotes_mut(), outvote);
+        source.compared[column].kept.disagrees_with = None;
+        self.monitor.catalog.set_outvoted(id, column, true);
+        self.monitor.notify(NoticeKind::Fault, self.monitor.catalog.entry(id).id.clone(), detail);
+        self.monitor.sources.note_change(id, Cause::Fault, false, Some(from));
+    }
+
+    fn end_outvote(&mut self, why: &str) {
+        let (id, column) = (self.id, self.column);
+        let source = &mut self.monitor.sources[id];
+        let back = source.latest.next();
+        source.checks[column]
+            .outvotes_mut()
+            .back_mut()
+            .into_iter()
+            .for_each(|outvote| outvote.times.end = back);
+        self.monitor.catalog.set_outvoted(id, column, false);
+        let detail = format!("`{}` is no longer outvoted: {why}", field(self.monitor.catalog, id, column));
+        self.monitor.notify(NoticeKind::Up, self.monitor.catalog.entry(id).id.clone(), detail);
+        self.monitor.sources.note_change(id, Cause::Recovery, true, Some(back));
+        self.monitor.stale.sources.insert(id);
+    }
+}
+
+fn how_far(difference: Option<f64>) -> String {
+    match difference {
+        Some(difference) => {
+            format!("{} {}", difference.abs(), if difference > 0.0 { "more" } else { "less" })
+        }
+        None => "something else".to_owned(),
+    }
+}
+
+/// A whole number from 1 up that stands for a word or a truth value.
+fn word_number(value: &Value) -> f64 {
+    f64::from(std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, value) as u16) + 1.0
+}
+
+/// Whether a column is yet to be calibrated against a reference, so that its values say little.
+fn awaits_fit(sources: &SourceTable, id: ServiceId, column: usize) -> bool {
+    sources[id].compared.get(column).is_some_and(|own| {
+        own.calibrates
+            && own.kept.pairs.finding() == Finding::Undecided
+            && own.peers.first().is_some_and(|peer| peer.is_reference)
+    })
+}
+
+/// Whether a column agreed with its reference when they were last compared, if that was lately.
+fn last_comparison(sources: &SourceTable, id: ServiceId, column: usize, time: Timestamp) -> Option<bool> {
+    let own = sources[id].compared.get(column)?;
+    let period = own
+        .peers
+        .first()
+        .filter(|peer| peer.is_reference)
+        .and_then(|peer| sources[peer.service].period(peer.column))?;
+    let (compared, side) =
+        own.kept.pairs.sides(sources[id].checks[column].fits(), own.tolerance).next_back()?;
+    (time - compared <= period * 3).then_some(side.is_eq())
+}

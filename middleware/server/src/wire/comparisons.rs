@@ -1,0 +1,206 @@
+//! How a service's properties compare with their equivalents: calibration, votes and filled gaps.
+
+use eventloom_model::{Timestamp, Unit};
+use eventloom_runtime::{Finding, PropertyReport};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Time;
+
+/// Values are in the property's own unit.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Comparison)]
+pub struct WireComparison<'a> {
+    property: &'a str,
+    feature: &'a str,
+    /// Its name among a reading's values.
+    field: &'a str,
+    #[schema(required)]
+    unit: Option<&'a str>,
+    /// At most 64, references first.
+    equivalents: Vec<WireEquivalent<'a>>,
+    /// For a service that declares no period and sends regularly.
+    #[schema(required)]
+    measured_period_ms: Option<i64>,
+    /// How far a reading may be from another's and still agree with it.
+    #[schema(required)]
+    tolerance: Option<f64>,
+    /// What the pairs with a reference show. Null until there have been some.
+    #[schema(required)]
+    reference: Option<WireAssessment<'a>>,
+    /// Null unless the property has `calibrate`, or has had it.
+    #[schema(required)]
+    calibration: Option<WireCalibration>,
+    outvoted: bool,
+    /// The latest 32, oldest first.
+    outvotes: Vec<WireOutvote<'a>>,
+    /// An equivalent that it has long been apart from, where nothing decides between them.
+    #[schema(required)]
+    disagrees_with: Option<&'a str>,
+    /// How many of its lost readings stand-ins have filled in.
+    filled_readings: u64,
+    /// The latest 32, oldest first.
+    fills: Vec<WireFill<'a>>,
+}
+
+/// Its readings, times `factor` and plus `offset`, are in the unit of the property that it is equivalent to.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Equivalent)]
+struct WireEquivalent<'a> {
+    service: &'a str,
+    field: &'a str,
+    reference: bool,
+    factor: f64,
+    offset: f64,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Finding)]
+#[serde(rename_all = "lowercase")]
+enum WireFinding {
+    Undecided,
+    Follows,
+    Useless,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Assessment)]
+struct WireAssessment<'a> {
+    service: &'a str,
+    finding: WireFinding,
+    /// Spearman's, from -1 to 1.
+    correlation: f64,
+    /// The standard deviation of its errors, after any calibration, and wild ones aside.
+    error: f64,
+    pairs: usize,
+    /// That of the latest pair.
+    time: Time,
+}
+
+/// A value is `gain * raw + offset`. Those are null while the values are taken as they are sent.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Calibration)]
+struct WireCalibration {
+    #[schema(required)]
+    gain: Option<f64>,
+    #[schema(required)]
+    offset: Option<f64>,
+    #[schema(required)]
+    error: Option<f64>,
+    /// Since it was last checked against the reference.
+    #[schema(required)]
+    age_ms: Option<i64>,
+    /// Oldest first. A reading keeps the fit of its own time.
+    fits: Vec<WireFit>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Fit)]
+struct WireFit {
+    from: Time,
+    gain: f64,
+    offset: f64,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Outvote)]
+struct WireOutvote<'a> {
+    /// Where it parted from the others. Its readings do not count from here on.
+    from: Time,
+    /// The matches that were given up to here stand.
+    decided: Time,
+    /// Null until it is back.
+    #[schema(required)]
+    until: Option<Time>,
+    by: Vec<&'a str>,
+    /// How much more it read than they did. Null for words.
+    #[schema(required)]
+    difference: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Fill)]
+struct WireFill<'a> {
+    service: &'a str,
+    first: Time,
+    last: Time,
+    readings: u32,
+}
+
+impl<'a> WireComparison<'a> {
+    pub(crate) fn of(report: &'a PropertyReport, now: Timestamp) -> Self {
+        let PropertyReport { observed, comparison, adjustments, .. } = report;
+        let assessed = comparison.reference.as_deref().zip(comparison.pairs.assessment);
+        let reference = assessed.map(|(service, found)| WireAssessment {
+            service,
+            finding: match found.finding {
+                Finding::Undecided => WireFinding::Undecided,
+                Finding::Follows => WireFinding::Follows,
+                Finding::Useless => WireFinding::Useless,
+            },
+            correlation: found.correlation,
+            error: found.error,
+            pairs: found.pairs,
+            time: Time(found.time),
+        });
+        let equivalents = report.equivalents.iter().map(|one| {
+            let (factor, offset) = one.conversion.factor_and_offset();
+            WireEquivalent {
+                service: &one.service,
+                field: &one.field,
+                reference: one.is_reference,
+                factor,
+                offset,
+            }
+        });
+        let outvotes = adjustments.outvotes.iter().map(|one| WireOutvote {
+            from: Time(one.times.start),
+            decided: Time(one.decided),
+            until: Some(Time(one.times.end)).filter(|_| one.times.end != Timestamp::MAX),
+            by: one.by.iter().map(|name| &**name).collect(),
+            difference: one.difference,
+        });
+        let fills = comparison.fills.iter().map(|one| WireFill {
+            service: &one.service,
+            first: Time(one.first),
+            last: Time(one.last),
+            readings: one.readings,
+        });
+        Self {
+            property: &observed.property,
+            feature: &observed.feature,
+            field: &report.field,
+            unit: observed.unit.as_ref().map(Unit::code),
+            equivalents: equivalents.collect(),
+            measured_period_ms: comparison.period.map(|period| period.0),
+            tolerance: report.tolerance,
+            reference,
+            calibration: (observed.calibrate || !adjustments.fits.0.is_empty())
+                .then(|| WireCalibration::of(report, now)),
+            outvoted: comparison.vote.is_outvoted,
+            outvotes: outvotes.collect(),
+            disagrees_with: comparison.disagrees_with.as_deref(),
+            filled_readings: comparison.filled,
+            fills: fills.collect(),
+        }
+    }
+}
+
+impl WireCalibration {
+    fn of(PropertyReport { comparison, adjustments, .. }: &PropertyReport, now: Timestamp) -> Self {
+        let fit = adjustments.fits.current();
+        let found = fit.and(comparison.pairs.assessment);
+        let fits = adjustments.fits.0.iter().map(|one| WireFit {
+            from: Time(one.from),
+            gain: one.gain,
+            offset: one.offset,
+        });
+        Self {
+            gain: fit.map(|fit| fit.gain),
+            offset: fit.map(|fit| fit.offset),
+            error: found.map(|found| found.error),
+            age_ms: found.map(|found| (now - found.time).0.max(0)),
+            fits: fits.collect(),
+        }
+    }
+}
