@@ -9,14 +9,15 @@ test.describe("in the demo", () => {
     server,
   }) => {
     // The city's own faults keep off a sensor that has been touched.
+    // Reviving ends no outvote, so this is a road whose sensors have had none in the recorded past.
     for (const kind of ["radar", "loop", "camera"])
-      await server.post("demo", { action: "revive", service: `market-${kind}` });
+      await server.post("demo", { action: "revive", service: `ring-east-${kind}` });
     await open(page, "");
     await link(page, "New request").click();
     await page
       .getByLabel("Request text")
-      .fill("detect pulse:\n  speed@market >= 0 as speed\n  require accuracy >= 90%\n  prefer accuracy 1");
-    await expect(card(page, "Plan for pulse")).toContainText("market-radarin use");
+      .fill("detect pulse:\n  speed@ring-east >= 0 as speed\n  require accuracy >= 90%\n  prefer accuracy 1");
+    await expect(card(page, "Plan for pulse")).toContainText("ring-east-radarin use");
     await expect(card(page, "What would have fired")).toContainText(/\d\d+ matches in/);
     await button(page, "Start the request").click();
 
@@ -24,15 +25,15 @@ test.describe("in the demo", () => {
     const matches = card(page, "Matches");
     const newestPlan = matches.locator("tbody tr").first().getByRole("cell").last();
     await expect(newestPlan).toHaveText("1");
-    await button(page, "Kill market-radar").click();
-    await expect(card(page, "Changes of plan")).toContainText("market-radar fell silent");
-    await expect(card(page, "Plan")).toContainText("market-loopin use");
+    await button(page, "Kill ring-east-radar").click();
+    await expect(card(page, "Changes of plan")).toContainText("ring-east-radar fell silent");
+    await expect(card(page, "Plan")).toContainText("ring-east-loopin use");
     await expect(page.getByRole("img", { name: /Accuracy over time, with 2 plans/ })).toBeVisible();
     await expect(newestPlan).toHaveText("2");
 
     await button(matches, /^\d/).first().click();
     await expect(matches.getByLabel("Evidence")).toContainText(
-      /speed@market was [\d.]+\skm\/h, by market-loop/,
+      /speed@ring-east was [\d.]+\skm\/h, by ring-east-loop/,
     );
     // The sensors read once a second, so the silent stretch has left no hole and no double.
     const { matches: all } = (await server.call("GET", "requests/pulse/matches")) as {
@@ -43,8 +44,8 @@ test.describe("in the demo", () => {
 
     await button(page, "Plan 2").click();
     await page.reload();
-    await expect(page.getByRole("figure", { name: "The old plan" })).toContainText("market-radarleft");
-    await expect(page.getByRole("figure", { name: "The new plan" })).toContainText("market-loopjoined");
+    await expect(page.getByRole("figure", { name: "The old plan" })).toContainText("ring-east-radarleft");
+    await expect(page.getByRole("figure", { name: "The new plan" })).toContainText("ring-east-loopjoined");
     await expectAccessible(page);
   });
 });

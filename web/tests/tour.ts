@@ -13,6 +13,7 @@ export const DEMO_VIEWS = [
   ["new-request", `new?${new URLSearchParams({ text: draft })}`, "text=logged reading"],
   ["services", "services", ".map canvas"],
   ["service", "services/bridge-radar", ".chart canvas"],
+  ["service-compared", "services/park-ozone-1", ".legend"],
   ["import", "import", ".drop"],
   ["mappings", "mappings", ".cm-editor"],
   ["set-aside", "set-aside", ".card"],

@@ -961,6 +961,23 @@ export interface components {
             /** @description One for each shipment, in their order. */
             answers: components["schemas"]["Answer"][];
         };
+        Assessment: {
+            /**
+             * Format: double
+             * @description Spearman's, from -1 to 1.
+             */
+            correlation: number;
+            /**
+             * Format: double
+             * @description The standard deviation of its errors, after any calibration, and wild ones aside.
+             */
+            error: number;
+            finding: components["schemas"]["Finding"];
+            pairs: number;
+            service: string;
+            /** @description That of the latest pair. */
+            time: components["schemas"]["Time"];
+        };
         Bound: {
             /** @description False if the limit is the most that is allowed. */
             at_least: boolean;
@@ -975,6 +992,22 @@ export interface components {
             pattern: string;
             /** @description The members that deliver it. Empty for an operator that is left to run. */
             services: string[];
+        };
+        /** @description A value is `gain * raw + offset`. Those are null while the values are taken as they are sent. */
+        Calibration: {
+            /**
+             * Format: int64
+             * @description Since it was last checked against the reference.
+             */
+            age_ms: number | null;
+            /** Format: double */
+            error: number | null;
+            /** @description Oldest first. A reading keeps the fit of its own time. */
+            fits: components["schemas"]["Fit"][];
+            /** Format: double */
+            gain: number | null;
+            /** Format: double */
+            offset: number | null;
         };
         ChangedService: {
             /** @description By field of its description. */
@@ -1057,6 +1090,46 @@ export interface components {
             /** @description Whether it is the gateway that makes all changes, and runs the sources and subscriptions. */
             steward: boolean;
             version: string;
+        };
+        CombinedSignal: {
+            accuracy: components["schemas"]["Figure"];
+            /** @description The leading one first. The signal has a reading whenever that has one. */
+            members: string[];
+            signal: string;
+        };
+        /** @description Values are in the property's own unit. */
+        Comparison: {
+            calibration: components["schemas"]["Calibration"] | null;
+            /** @description An equivalent that it has long been apart from, where nothing decides between them. */
+            disagrees_with: string | null;
+            /** @description At most 64, references first. */
+            equivalents: components["schemas"]["Equivalent"][];
+            feature: string;
+            /** @description Its name among a reading's values. */
+            field: string;
+            /**
+             * Format: int64
+             * @description How many of its lost readings stand-ins have filled in.
+             */
+            filled_readings: number;
+            /** @description The latest 32, oldest first. */
+            fills: components["schemas"]["Fill"][];
+            /**
+             * Format: int64
+             * @description For a service that declares no period and sends regularly.
+             */
+            measured_period_ms: number | null;
+            outvoted: boolean;
+            /** @description The latest 32, oldest first. */
+            outvotes: components["schemas"]["Outvote"][];
+            property: string;
+            reference: components["schemas"]["Assessment"] | null;
+            /**
+             * Format: double
+             * @description How far a reading may be from another's and still agree with it.
+             */
+            tolerance: number | null;
+            unit: string | null;
         };
         Concern: {
             /** @description Instances in that state, raised alarms, services cut off, entries waiting, a service's users, or partitions. */
@@ -1225,11 +1298,15 @@ export interface components {
         };
         /** @enum {string} */
         Envelope: "json" | "cloudevents";
+        /** @description Its readings, times `factor` and plus `offset`, are in the unit of the property that it is equivalent to. */
         Equivalent: {
-            id: string;
-            in_use: boolean;
-            kind: components["schemas"]["ServiceKind"];
-            status: components["schemas"]["ServiceStatus"];
+            /** Format: double */
+            factor: number;
+            field: string;
+            /** Format: double */
+            offset: number;
+            reference: boolean;
+            service: string;
         };
         /** @description An order in force. What it leaves out is null. */
         Escalation: {
@@ -1298,6 +1375,13 @@ export interface components {
             unanswered?: string[];
         };
         Evidence: {
+            /** @description The services whose current values this is the median of, the leading one first. */
+            combines?: string[];
+            /**
+             * Format: double
+             * @description What a calibrated sensor has sent, in its own unit.
+             */
+            raw?: number;
             service: string;
             signal: string;
             time: components["schemas"]["Time"];
@@ -1306,6 +1390,8 @@ export interface components {
             value: components["schemas"]["Scalar"];
         };
         Explanation: {
+            /** @description The signals whose value is the median of several members' values. */
+            combined?: components["schemas"]["CombinedSignal"][];
             figures: {
                 [key: string]: components["schemas"]["Figure"];
             };
@@ -1348,6 +1434,22 @@ export interface components {
             time: components["schemas"]["Time"] | null;
             /** Format: double */
             value: number;
+        };
+        Fill: {
+            first: components["schemas"]["Time"];
+            last: components["schemas"]["Time"];
+            /** Format: int32 */
+            readings: number;
+            service: string;
+        };
+        /** @enum {string} */
+        Finding: "undecided" | "follows" | "useless";
+        Fit: {
+            from: components["schemas"]["Time"];
+            /** Format: double */
+            gain: number;
+            /** Format: double */
+            offset: number;
         };
         Following: {
             /** @description By request, the `cursor` of the last page that was stored. */
@@ -1428,7 +1530,10 @@ export interface components {
             /** Format: double */
             value: number | null;
         };
-        /** @description A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `used_by` and `stand_ins`. */
+        /**
+         * @description A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
+         *     `used_by` and `stand_ins`.
+         */
         Live: {
             /**
              * Format: double
@@ -1440,6 +1545,8 @@ export interface components {
              * @description The least delay of late. It is negative if its clock is ahead.
              */
             clock_offset_ms?: number | null;
+            /** @description One for each property that has equivalents. Only for a token that covers all services. */
+            comparisons?: components["schemas"]["Comparison"][] | null;
             /**
              * Format: int64
              * @description The delay that nearly all its readings keep to: arrival less event time. Null until that is steady.
@@ -1653,9 +1760,12 @@ export interface components {
         /** @description Text is the property in a list, and the field in an object. */
         Observation: string | components["schemas"]["ObservationDetails"];
         ObservationDetails: {
+            /** @description Whether to learn a gain and an offset against a reference. */
+            calibrate?: boolean | null;
             class?: components["schemas"]["Names"] | null;
             equivalent_to?: components["schemas"]["Names"] | null;
-            fault_values?: number[] | null;
+            /** @description Numbers or words. */
+            fault_values?: components["schemas"]["Scalar"][] | null;
             feature?: string | null;
             field?: string | null;
             /** @description Such as `count / length`. */
@@ -1757,6 +1867,19 @@ export interface components {
         /** @description Whether webhooks and brokers are sent anything. */
         Outputs: {
             enabled: boolean;
+        };
+        Outvote: {
+            by: string[];
+            /** @description The matches that were given up to here stand. */
+            decided: components["schemas"]["Time"];
+            /**
+             * Format: double
+             * @description How much more it read than they did. Null for words.
+             */
+            difference: number | null;
+            /** @description Where it parted from the others. Its readings do not count from here on. */
+            from: components["schemas"]["Time"];
+            until: components["schemas"]["Time"] | null;
         };
         /** @enum {string} */
         OverloadStrategy: "shed_interval" | "shed_count" | "shed_probability" | "shed_semantic" | "defer" | "forward" | "replan" | "refuse";

@@ -21,6 +21,7 @@ type Schemas = components["schemas"];
 
 export type Problem = Schemas["Problem"];
 export type Branch = Schemas["Branch"];
+export type Comparison = Schemas["Comparison"];
 export type Explanation = Schemas["Explanation"];
 export type Match = Schemas["Match"];
 export type Mode = Schemas["ServiceMode"];

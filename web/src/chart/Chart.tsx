@@ -13,7 +13,8 @@ type Props = Design & {
   height: number;
   /** In seconds, rising. */
   times: number[];
-  values: (number | null)[][];
+  /** Null breaks a line. Undefined, at a time that only other lines have, does not. */
+  values: (number | null | undefined)[][];
 };
 
 export function Chart(props: Props) {
@@ -30,8 +31,12 @@ export function Chart(props: Props) {
   useLayoutEffect(() => {
     if (!box.current || width === 0) return;
     const made = options(() => design.current);
-    const follow = ({ cursor: { idx, left = 0 }, bbox }: uPlot) =>
-      setCursor(idx == null ? undefined : { index: idx, left: left + bbox.left / uPlot.pxRatio });
+    // Each rendering sets the data, and uPlot then reports the cursor again. The same one must render nothing.
+    const follow = ({ cursor: { idx: index, left: inside = 0 }, bbox }: uPlot) => {
+      const left = inside + bbox.left / uPlot.pxRatio;
+      if (index == null) setCursor(undefined);
+      else setCursor((old) => (old?.index === index && old.left === left ? old : { index, left }));
+    };
     const hooks = { ...made.hooks, setCursor: [follow] };
     const built = new uPlot({ ...made, hooks, width, height }, [[]], box.current);
     plot.current = built;
@@ -50,7 +55,9 @@ export function Chart(props: Props) {
         >
           <div class="muted">{clockText(time * 1000)}</div>
           {lines.map((line, at) => {
-            const value = values[at]?.[cursor.index];
+            const value = values[at]?.findLast(
+              (value, index) => index <= cursor.index && value !== undefined,
+            );
             return (
               <div key={line.label}>
                 {line.label} <strong>{value == null ? "none" : format(value)}</strong>

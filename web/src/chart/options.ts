@@ -4,7 +4,7 @@ import { colour } from "../shell/theme";
 export type Line = {
   label: string;
   /** The name of a colour in tokens.css. */
-  colour: "accent" | "neutral";
+  colour: "accent" | "neutral" | "ink" | `series-${1 | 2 | 3}`;
   dashed?: boolean;
   filled?: boolean;
   /** A value holds until the next. */
@@ -36,6 +36,16 @@ const TICKS = [
 
 export function fromZero(least: number, most: number): [number, number] {
   return [Math.min(0, least * 1.1), most > 0 ? most * 1.15 : 1];
+}
+
+export function aroundData(least: number, most: number): [number, number] {
+  const margin = (most - least) * 0.1 || 1;
+  return [least - margin, most + margin];
+}
+
+/** Of the plotting area, in CSS pixels. */
+export function plotSize(plot: uPlot): [number, number] {
+  return [plot.bbox.width / uPlot.pxRatio, plot.bbox.height / uPlot.pxRatio];
 }
 
 /** `design` is read at each drawing, so that a chart need not be rebuilt as its data change. */

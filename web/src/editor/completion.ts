@@ -10,7 +10,17 @@ import { counted } from "../words/numbers";
 import { unitText } from "../words/units";
 import { servicesBehind } from "./constants";
 import { FUNCTIONS, firstWord, PHRASES } from "./forms";
-import { KEYWORDS, METRICS, NAME, PRIORITIES, RELIEFS, STRATEGIES, TIME_UNITS, unquoted } from "./grammars";
+import {
+  COMBINATIONS,
+  KEYWORDS,
+  METRICS,
+  NAME,
+  PRIORITIES,
+  RELIEFS,
+  STRATEGIES,
+  TIME_UNITS,
+  unquoted,
+} from "./grammars";
 import { zones } from "./zones";
 
 const PARTIAL = /(?:"[^"\n@]*(?<=@"[^"]*)|\$?[\p{L}\d_.-]*)$/u;
@@ -24,6 +34,7 @@ const FIXED: [RegExp, string[]][] = [
   [/\b(?:detect|as|each)\s+$|#[^\n]*$/i, []],
   [/\b(?:require|prefer)\s+(?:[^\n]*,\s*)?$/i, METRICS],
   [/\)\s*either\s+$/i, ["way"]],
+  [/\bcombine\s+$/i, COMBINATIONS],
   [/\badapt\s+$/i, STRATEGIES],
   [/\bpriority\s+$/i, PRIORITIES],
   [/\boverload\s+$/i, RELIEFS],

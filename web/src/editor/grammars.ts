@@ -14,9 +14,10 @@ export const METRICS = words("accuracy availability completeness security latenc
 export const STRATEGIES = words("incremental local global never");
 export const PRIORITIES = words("critical high normal low");
 export const RELIEFS = words("refuse forward defer shed");
+export const COMBINATIONS = words("median auto");
 export const KEYWORDS =
   words(`detect for each in within where as and or not no over every per since start of from to matching
-  either way nearest require prefer adapt improve by wait clear after when priority overload zone`);
+  either way nearest require prefer combine adapt improve by wait clear after when priority overload zone`);
 export const TIME_UNITS =
   words(`ms msec millisecond milliseconds s sec secs second seconds m min mins minute minutes
   h hr hrs hour hours d day days w wk week weeks mo month months`);
@@ -37,6 +38,8 @@ const CALL = new RegExp(
   String.raw`^(?:${FUNCTIONS.map(([form]) => firstWord(form)).join("|")})(?=\s*\()`,
   "i",
 );
+/** Elsewhere, `median` and `auto` may be labels. */
+const COMBINE = oneOf(COMBINATIONS.map((way) => String.raw`combine[ \t]+${way}`));
 const WORD = /^[\p{L}_][\p{L}\d_.-]*/u;
 
 /** The source of a pattern for a bare name, a quoted one or an IRI. */
@@ -53,6 +56,7 @@ export const LOOM: Grammar = [
   [DURATION, "value"],
   [NUMBER, "value"],
   [CALL, "keyword"],
+  [COMBINE, "keyword"],
   [oneOf(["true", "false"]), "value"],
   [oneOf([...KEYWORDS, ...SPARQL_KEYWORDS, ...CONTINUOUS]), "keyword"],
   [WORD, null],

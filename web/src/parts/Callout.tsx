@@ -3,7 +3,7 @@ import type { Failure } from "../api/client";
 import { Prose } from "./Prose";
 import { Mark } from "./State";
 
-const MARKS = { good: "ok", warn: "degraded", bad: "down" };
+const MARKS = { good: "ok", warn: "degraded", bad: "down", accent: "active" };
 
 type Props = { tone: keyof typeof MARKS; title: string; children?: ComponentChildren };
 

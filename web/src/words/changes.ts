@@ -15,7 +15,7 @@ export function causeText({ cause, critical }: PlanChange): string {
     edit: "The request was edited",
     down: `${who} went down`,
     silence: `${who} fell silent`,
-    fault: `${who} sent faulty values`,
+    fault: `${who} sent faulty values or was outvoted`,
     removal: `${who} was removed`,
     operator: "An operator changed a service's mode",
     overload: "Overload began or ended",

@@ -15,6 +15,10 @@ export function compact(value: number): string {
   return Math.abs(value) < 10_000 ? fine.format(value) : short.format(value);
 }
 
+export function significant(value: number, digits: number): number {
+  return Number(value.toPrecision(digits));
+}
+
 export function percent(value: number): string {
   return share.format(value);
 }

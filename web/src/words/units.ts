@@ -1,5 +1,5 @@
 import type { Scalar } from "../api/types";
-import { scalar } from "./numbers";
+import { amount, scalar } from "./numbers";
 
 /** The codes whose everyday spelling follows no rule. */
 const SPELLINGS = new Map([
@@ -41,6 +41,15 @@ function symbol(code: string): string {
 
 /** Only a number has a unit. */
 export function measured(value: Scalar | undefined, code?: string): string {
-  const unit = code && typeof value === "number" ? unitText(code) : "";
-  return scalar(value) + (/^(?:[%‰°]?$|\/)/.test(unit) ? unit : `\u00a0${unit}`);
+  return withUnit(scalar(value), typeof value === "number" ? code : undefined);
+}
+
+/** For an estimate, whose further digits mean nothing. */
+export function estimated(value: number, code?: string | null): string {
+  return withUnit(amount(value), code);
+}
+
+function withUnit(text: string, code?: string | null): string {
+  const unit = code ? unitText(code) : "";
+  return text + (/^(?:[%‰°]?$|\/)/.test(unit) ? unit : `\u00a0${unit}`);
 }

@@ -1,4 +1,5 @@
 import type { Reason, Trial, Tried } from "../../api/types";
+import { Medians } from "../../graph/Medians";
 import { PlanGraph } from "../../graph/PlanGraph";
 import { Callout } from "../../parts/Callout";
 import { Card } from "../../parts/Card";
@@ -75,6 +76,7 @@ function Planned({
             tree={first.explanation.tree}
             members={first.explanation.members}
           />
+          <Medians of={first.explanation} />
           <div class="inset ruled">
             <Figures
               of={[
@@ -109,11 +111,11 @@ function Refused({ request: { name, reasons } }: { request: Tried }) {
   );
 }
 
-function Why({ reason: { message, limiting, services } }: { reason: Reason }) {
+function Why({ reason: { kind, message, limiting, services } }: { reason: Reason }) {
   const [, cause = message, remedy = ""] = /^(.*?)[.;] (.*)$/s.exec(message) ?? [];
   const ids = limiting?.map(({ id }) => id) ?? services ?? [];
   return (
-    <Callout tone="bad" title={cause}>
+    <Callout tone={kind === "combinable" ? "accent" : "bad"} title={cause}>
       <Prose text={remedy} />{" "}
       {ids.length > 0 && (
         <>

@@ -17,8 +17,19 @@ import { causeText, swapped } from "../../words/changes";
 import { listed } from "../../words/names";
 import { duration } from "../../words/numbers";
 
-const SERVICE_NOTICES: Record<string, string> = { down: "down", up: "up", fault: "faulty" };
-const OTHER_NOTICES: Record<string, string> = {
+/** The words before and after the name, for a notice about a service. */
+const SERVICE_LABELS: Record<string, [string, string]> = {
+  down: ["", " is down."],
+  up: ["", " is up."],
+  fault: ["", " is faulty."],
+  clock: ["Clock of ", "."],
+  calibration: ["Calibration of ", "."],
+  disagreement: ["", " disagrees with an equivalent."],
+  useless: ["", " fails against its reference."],
+};
+/** For a type of notice that has no look of its own. */
+const MARKS: Record<string, string> = {
+  fault: "faulty",
   source_down: "down",
   source_up: "up",
   peer_down: "down",
@@ -79,27 +90,23 @@ function Entry({ news }: { news: News }) {
       </li>
     );
   }
-  const status = SERVICE_NOTICES[news.type];
+  const label = SERVICE_LABELS[news.type];
   return (
     <li>
-      <Mark of={status ?? OTHER_NOTICES[news.type] ?? news.type} />
+      <Mark of={MARKS[news.type] ?? news.type} />
       <div>
-        {status ? (
+        {label ? (
           <>
-            <ServiceLink id={news.subject} /> is {status}.
-          </>
-        ) : news.type === "clock" ? (
-          <>
-            Clock of <ServiceLink id={news.subject} />.
+            {label[0]}
+            <ServiceLink id={news.subject} />
+            {label[1]}
           </>
         ) : (
           <strong>{news.subject}</strong>
         )}{" "}
-        {news.type !== "up" && (
-          <span class="muted">
-            <Prose text={news.detail} />
-          </span>
-        )}
+        <span class="muted">
+          <Prose text={news.detail} />
+        </span>
       </div>
       <Clock time={news.time} />
     </li>

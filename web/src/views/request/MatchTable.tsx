@@ -1,13 +1,13 @@
 import { useState } from "preact/hooks";
 import type { Match } from "../../api/types";
 import { Highlighted } from "../../editor/Code";
-import { ServiceLink } from "../../parts/Links";
+import { ServiceLink, ServiceLinks } from "../../parts/Links";
 import { State } from "../../parts/State";
 import { Table } from "../../parts/Table";
 import { Clock } from "../../parts/Time";
 import { Value, Values } from "../../parts/Values";
 import { short, shortPattern } from "../../words/names";
-import { duration } from "../../words/numbers";
+import { duration, scalar } from "../../words/numbers";
 import { measured } from "../../words/units";
 import { newestRevisions } from "./revisions";
 
@@ -58,7 +58,7 @@ export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: {
     return <p class="muted">No single reading stands behind this match, or your token does not cover it.</p>;
   return (
     <ul class="stack tight" aria-label="Evidence">
-      {evidence.map(({ signal, service, time, value, unit }) => (
+      {evidence.map(({ signal, service, time, value, unit, raw, combines }) => (
         <li key={`${signal} ${service} ${time}`}>
           <span class="muted">
             <Clock fine time={time} />
@@ -73,7 +73,16 @@ export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: {
               was <strong>{measured(value, unit)}</strong>
             </>
           )}
-          , by <ServiceLink id={service} />
+          {combines ? (
+            <>
+              , the median of <ServiceLinks ids={combines} most={combines.length} />
+            </>
+          ) : (
+            <>
+              , by <ServiceLink id={service} />
+            </>
+          )}
+          {raw !== undefined && <span class="muted">, calibrated from a raw {scalar(raw)}</span>}
         </li>
       ))}
       {evidence_omitted && <li class="muted">{evidence_omitted} more in between are left out.</li>}

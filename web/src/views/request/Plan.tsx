@@ -4,6 +4,7 @@ import { useStatuses } from "../../api/useStatuses";
 import { DemoBar } from "../../demo/DemoBar";
 import { SensorChoice, Strike } from "../../demo/Strike";
 import { useDemo } from "../../demo/useDemo";
+import { Medians } from "../../graph/Medians";
 import { PlanGraph } from "../../graph/PlanGraph";
 import { Card } from "../../parts/Card";
 import { href, offerId } from "../../shell/address";
@@ -30,6 +31,7 @@ export function Plan({ name, instance: { key, plan, explanation } }: { name: str
           members={explanation.members}
           statuses={statuses}
         />
+        <Medians of={explanation} />
         <Members members={explanation.members} />
       </Card>
     </>

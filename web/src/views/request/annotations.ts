@@ -3,7 +3,7 @@
 import type uPlot from "uplot";
 import type { Bound, History } from "../../api/types";
 import { seconds } from "../../chart/Chart";
-import { FONT } from "../../chart/options";
+import { FONT, plotSize } from "../../chart/options";
 import { lookOf } from "../../parts/looks";
 import { colour } from "../../shell/theme";
 import { swapped } from "../../words/changes";
@@ -19,13 +19,9 @@ export function annotate(plot: uPlot, story: Story): void {
 
 const across = (plot: uPlot, time: string) => plot.valToPos(seconds(time), "x");
 
-function size(plot: uPlot): [number, number] {
-  return [plot.bbox.width / devicePixelRatio, plot.bbox.height / devicePixelRatio];
-}
-
 function drawBound(plot: uPlot, { limit, at_least }: Bound): void {
   const pen = plot.ctx;
-  const [width, height] = size(plot);
+  const [width, height] = plotSize(plot);
   const y = plot.valToPos(limit, "y");
   Object.assign(pen, {
     fillStyle: colour("bad"),
@@ -42,7 +38,7 @@ function drawBound(plot: uPlot, { limit, at_least }: Bound): void {
 /** From the right, so that where flags crowd it is the newest that keep their names. */
 function drawChanges(plot: uPlot, { changes }: Story): void {
   const pen = plot.ctx;
-  const [width, height] = size(plot);
+  const [width, height] = plotSize(plot);
   Object.assign(pen, {
     font: `600 ${FONT}`,
     textAlign: "left",
@@ -74,7 +70,7 @@ function drawChanges(plot: uPlot, { changes }: Story): void {
 
 function drawBreaks(plot: uPlot, { points, metric }: Story): void {
   const pen = plot.ctx;
-  const [, height] = size(plot);
+  const [, height] = plotSize(plot);
   points.forEach(({ time, state, qos }, index) => {
     if (state === "ok") return;
     const { shape, tone } = lookOf(state);

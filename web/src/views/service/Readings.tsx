@@ -1,8 +1,8 @@
 import { useCallback, useState } from "preact/hooks";
-import { answer, api } from "../../api/client";
 import type { Reading } from "../../api/types";
 import { usePoll } from "../../api/usePoll";
-import { Chart, seconds } from "../../chart/Chart";
+import { Chart } from "../../chart/Chart";
+import { aroundData } from "../../chart/options";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
 import { Empty } from "../../parts/Empty";
@@ -11,6 +11,7 @@ import { Table } from "../../parts/Table";
 import { Clock } from "../../parts/Time";
 import { Values } from "../../parts/Values";
 import { compact, scalar } from "../../words/numbers";
+import { newestReadings, pointsOf, withGaps } from "./points";
 
 const FORMS = [
   ["chart", "Chart"],
@@ -19,16 +20,10 @@ const FORMS = [
 const MOST_CHARTS = 4;
 
 export function Readings({ id }: { id: string }) {
-  const ask = useCallback(
-    (signal: AbortSignal) =>
-      answer(
-        api.GET("/api/v1/services/{id}/readings", { params: { path: { id }, query: { last: 300 } }, signal }),
-      ),
-    [id],
-  );
+  const ask = useCallback((signal: AbortSignal) => newestReadings(id, signal), [id]);
   const polled = usePoll(ask);
   const [form, setForm] = useState<"chart" | "table">("chart");
-  const readings = standing(polled.data?.readings ?? []);
+  const readings = polled.data ?? [];
   const numbers = readings.flatMap(({ values }) =>
     Object.keys(values).filter((field) => typeof values[field] === "number"),
   );
@@ -37,7 +32,7 @@ export function Readings({ id }: { id: string }) {
   return (
     <Card
       title="Readings"
-      note="the newest"
+      note="the newest, as they were sent"
       flush={!charted}
       actions={
         fields.length > 0 && <Choice label="Show as" options={FORMS} value={form} onChoose={setForm} />
@@ -80,20 +75,8 @@ export function Readings({ id }: { id: string }) {
   );
 }
 
-/** A complex service may withdraw a match. Readings show no id, so all the earlier ones of that time go. */
-function standing(readings: Reading[]): Reading[] {
-  const withdrawals = new Map(
-    readings.flatMap((one, at) => ("withdrawn" in one ? [[one.time, at] as const] : [])),
-  );
-  return readings.filter(({ time }, at) => at > (withdrawals.get(time) ?? -1));
-}
-
 function FieldChart({ field, readings }: { field: string; readings: Reading[] }) {
-  const points = readings
-    .flatMap(({ time, values: { [field]: value } }) =>
-      typeof value === "number" ? [{ time: seconds(time), value }] : [],
-    )
-    .sort((one, other) => one.time - other.time);
+  const points = pointsOf(readings, field);
   const broken = withGaps(points);
   return (
     <div>
@@ -107,22 +90,8 @@ function FieldChart({ field, readings }: { field: string; readings: Reading[] })
         values={[broken.map(({ value }) => value)]}
         lines={[{ label: field, colour: "accent" }]}
         format={compact}
-        range={(least, most) => {
-          const margin = (most - least) * 0.1 || 1;
-          return [least - margin, most + margin];
-        }}
+        range={aroundData}
       />
     </div>
-  );
-}
-
-/** A silence must look like one, and not like a straight line. */
-function withGaps(points: { time: number; value: number }[]): { time: number; value: number | null }[] {
-  const pauses = points.map(({ time }, index) => time - (points[index - 1]?.time ?? time));
-  const usual = pauses.toSorted((one, other) => one - other)[Math.floor(pauses.length / 2)] ?? 0;
-  return points.flatMap((point, index) =>
-    usual > 0 && (pauses[index] ?? 0) > 3.5 * usual
-      ? [{ time: point.time - usual, value: null }, point]
-      : [point],
   );
 }

@@ -15,6 +15,8 @@ import { go, href } from "../../shell/address";
 import { useSession } from "../../shell/session";
 import { short } from "../../words/names";
 import { About } from "./About";
+import { Comparisons } from "./comparison/Comparisons";
+import { standingOf } from "./comparison/trouble";
 import { ModeCard } from "./ModeCard";
 import { QualityTable } from "./QualityTable";
 import { Rdf } from "./Rdf";
@@ -54,7 +56,7 @@ export function ServiceView({ id }: { id: string }) {
     <Page
       title={short(id)}
       parent={{ label: "Services", href: href("services") }}
-      badge={live && <State pill of={live.status} />}
+      badge={live && <State pill of={standingOf(live)} />}
       lead={
         live &&
         (live.last_reading ? (
@@ -84,6 +86,7 @@ function Details({ service }: { service: Service }) {
     <div class="columns aside top">
       <div class="stack">
         <Readings id={id} />
+        <Comparisons id={id} comparisons={live.comparisons ?? []} />
         <QualityTable live={live} />
         <Rdf id={id} />
       </div>
