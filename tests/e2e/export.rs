@@ -72,3 +72,27 @@ fn a_users_text_stays_in_the_literals_of_flink_sql() {
         "{script}"
     );
 }
+
+#[test]
+fn what_only_a_running_server_can_do_is_refused_with_the_reason() {
+    let pair = |more: &str| {
+        ["a", "b"]
+            .map(|id| format!(r#"{{"id": "{id}", "feature": "f", "observes": {{"v": {{{more}}}}}}}"#))
+            .join("\n")
+    };
+    for (property, request, reason) in [
+        ("", "v@f > 1 combine median", "the combined signal"),
+        (r#""calibrate": true"#, "v@f > 1", "the calibration of"),
+        (r#""fault_values": ["jammed"]"#, r#"v@f == "open""#, "the fault words of"),
+    ] {
+        let folder = folder(&[("s.json", &pair(property)), ("r.loom", &format!("detect r: {request}"))]);
+        for language in ["flink", "rspql", "cqels"] {
+            let output = run(
+                folder.path(),
+                &format!("compose --services s.json --request r.loom --export {language}"),
+            );
+            let message = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.code() == Some(2) && message.contains(reason), "{language}: {message}");
+        }
+    }
+}

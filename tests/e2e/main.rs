@@ -53,6 +53,7 @@ mod queries;
 mod readers;
 mod readme;
 mod receiver;
+mod redundancy;
 mod regions;
 mod released;
 mod restarts;

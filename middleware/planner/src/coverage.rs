@@ -10,7 +10,7 @@ use crate::catalog::Catalog;
 pub enum Coverage {
     /// It cannot match, or cannot tell whether it does.
     None,
-    /// An alternative is lost, and the others can still match.
+    /// An alternative is lost or a member is outvoted, and it can still match.
     Partial,
     Whole,
 }
@@ -21,13 +21,13 @@ struct Liveness<F>(F);
 impl Coverage {
     /// With the services as they are now.
     pub fn of(catalog: &Catalog, circuit: &Circuit) -> Self {
-        let is_live = |id, feed: Option<&Feed>| {
-            feed.map_or_else(
-                || catalog.can_serve(id, None),
-                |feed| catalog.can_deliver(&feed.signal, id, feed.column),
-            )
-        };
-        Liveness(is_live).of(circuit)
+        let is_live = |id, feed: Option<&Feed>| catalog.can_serve(id, feed.map(|feed| feed.column));
+        let is_outvoted = |feed: &&Feed| catalog.is_outvoted_for(&feed.signal, feed.service, feed.column);
+        match Liveness(is_live).of(circuit) {
+            // One that nothing has replaced is still read.
+            Self::Whole if circuit.feeds().iter().any(is_outvoted) => Self::Partial,
+            coverage => coverage,
+        }
     }
 
     /// If just these services had failed.

@@ -70,7 +70,7 @@ pub use requests::installation::Installation;
 pub use settings::{Pace, Settings};
 pub use sources::check::Adjustments;
 pub use sources::checkpoint::{Extent, SourceCheckpoint};
-pub use sources::compared::{Comparison, Fill, Outvote};
+pub use sources::compared::{Comparison, Fill, FillRule, Outvote};
 pub use sources::downtimes::{Downtimes, StatusReport};
 pub use sources::estimator::Block;
 pub use sources::excerpt::LogLoad;

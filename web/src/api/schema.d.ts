@@ -975,7 +975,7 @@ export interface components {
             finding: components["schemas"]["Finding"];
             pairs: number;
             service: string;
-            /** @description That of the latest pair. */
+            /** @description That of the latest of those pairs. */
             time: components["schemas"]["Time"];
         };
         Bound: {
@@ -1097,13 +1097,23 @@ export interface components {
             members: string[];
             signal: string;
         };
+        /** @description Its readings, times `factor` and plus `offset`, are in the unit of the property that it is equivalent to. */
+        ComparedService: {
+            /** Format: double */
+            factor: number;
+            field: string;
+            /** Format: double */
+            offset: number;
+            reference: boolean;
+            service: string;
+        };
         /** @description Values are in the property's own unit. */
         Comparison: {
             calibration: components["schemas"]["Calibration"] | null;
             /** @description An equivalent that it has long been apart from, where nothing decides between them. */
             disagrees_with: string | null;
             /** @description At most 64, references first. */
-            equivalents: components["schemas"]["Equivalent"][];
+            equivalents: components["schemas"]["ComparedService"][];
             feature: string;
             /** @description Its name among a reading's values. */
             field: string;
@@ -1298,15 +1308,11 @@ export interface components {
         };
         /** @enum {string} */
         Envelope: "json" | "cloudevents";
-        /** @description Its readings, times `factor` and plus `offset`, are in the unit of the property that it is equivalent to. */
         Equivalent: {
-            /** Format: double */
-            factor: number;
-            field: string;
-            /** Format: double */
-            offset: number;
-            reference: boolean;
-            service: string;
+            id: string;
+            in_use: boolean;
+            kind: components["schemas"]["ServiceKind"];
+            status: components["schemas"]["ServiceStatus"];
         };
         /** @description An order in force. What it leaves out is null. */
         Escalation: {

@@ -12,7 +12,8 @@ const FULL: &str = r#"[
    "location": {"lat": 56.125, "lon": 10.5}, "time": "seen", "zone": "+01:00", "reference": true,
    "quality_stream": "mqtt://user@broker.example:1883/q", "qos": {"accuracy": "98%", "latency_ms": 200},
    "observes": {
-     "temp": {"field": "t", "unit": "°C", "range": [-40, null], "fault_values": [85, -127.5], "stuck": "30m",
+     "temp": {"field": "t", "unit": "°C", "range": [-40, null], "fault_values": [85, "ERR", -127.5], "stuck": "30m",
+              "calibrate": true,
               "tolerance": 0.5, "subclass_of": "temperature", "equivalent_to": ["warmth"]},
      "cars": {"feature": "road", "class": "Road", "location": [[1, 2], [3, 4]]}}},
   {"id": "twin", "observes": [{"property": "v", "feature": "x", "field": "a"}, {"property": "v", "field": "b"}]},
@@ -34,8 +35,16 @@ fn every_key_reaches_the_model() {
     let (faults, stuck) = (vec![-127.5, 85.0], Some(Duration(1_800_000)));
     assert_eq!(
         temp.validity,
-        Validity { min: Some(-40.0), max: None, faults, stuck, tolerance: Some(0.5), fault_words: vec![] }
+        Validity {
+            min: Some(-40.0),
+            max: None,
+            faults,
+            stuck,
+            tolerance: Some(0.5),
+            fault_words: vec!["ERR".into()]
+        }
     );
+    assert!(temp.calibrate);
     assert_eq!(vocabulary.features["hall"].classes.len(), 2);
     assert_eq!(vocabulary.features["road"].place.unwrap().end, Some(Point::new(3.0, 4.0)));
     assert!(vocabulary.same.contains(&("hall".into(), "lobby".into())));
@@ -59,9 +68,9 @@ fn what_is_written_reads_back_equal() {
 fn csv_says_the_same_as_json() {
     let text = "Sensors
 ID;Feature;observes;field;unit;class;same as;period;lat;lon;end_lat;end_lon;time;zone;reference;quality_stream;\
-accuracy;latency_ms;price;min;fault_values;stuck;tolerance;subclass_of;equivalent_to;pattern
+accuracy;latency_ms;price;min;fault_values;stuck;tolerance;subclass_of;equivalent_to;pattern;calibrate
 probe;hall;temp;t;°C;Room, Indoors;lobby;5m;56.125;10,5;;;seen;+01:00;yes;mqtt://user@broker.example:1883/q;\
-0,98;200;;-40;85|-127,5;30m;0,5;temperature;warmth
+0,98;200;;-40;85|ERR|-127,5;30m;0,5;temperature;warmth;;yes
 twin;;v;b
 probe;road;cars;;;Road;;5m;1;2;3;4
 twin;x;v;a

@@ -1,6 +1,6 @@
 //! An instance's quality, whether its bounds hold, and the record of both over time.
 
-use eventloom_model::{Bound, Duration, Figure, Metric, Metrics, Origin, Quality, Timestamp};
+use eventloom_model::{Bound, Duration, Figure, Metric, Metrics, Origin, Quality, ServiceId, Timestamp};
 use eventloom_planner::Coverage;
 use itertools::Itertools;
 
@@ -53,8 +53,14 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
         let failed = feeds.filter(|feed| !cx.catalog.can_deliver(&feed.signal, feed.service, feed.column));
         dead = failed.map(|feed| feed.service).unique().collect();
     }
+    let is_only_outvoted =
+        |id: &ServiceId| cx.catalog.can_serve(*id, None) && !cx.catalog.entry(*id).faulty.contains(&true);
     if !dead.is_empty() {
-        return format!("no live source in place of {}", cx.sorted_names(&dead).join(", "));
+        let names = cx.sorted_names(&dead).join(", ");
+        if dead.iter().all(is_only_outvoted) {
+            return format!("it still reads {names}, whose values are outvoted");
+        }
+        return format!("no live source in place of {names}");
     }
     let is_awaited = |bound: &Bound| {
         bound.metric == Metric::Accuracy

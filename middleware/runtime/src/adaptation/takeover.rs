@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Duration, Feed, Metric, ServiceId, Timestamp};
+use eventloom_model::{Circuit, Duration, Feed, Metric, ServiceId, Timestamp};
 use eventloom_planner::{Entry, Plan, Step};
 
 use super::bounds::plan_record;
@@ -11,14 +11,12 @@ use crate::context::Context;
 use crate::evaluation::counting::carry_counts;
 use crate::evaluation::readers::{start_reading, stop_reading};
 use crate::evaluation::watermark::watermark;
-use crate::instances::{Epoch, Trigger};
+use crate::instances::{Epoch, FORMER_FEEDS, Trigger};
 use crate::output::{Cause, PlanChange};
 use crate::sources::comparer::MOST_CONSIDERED;
 
 /// A live instant stays open at least this long, on top of the members' declared latency.
 const LEAST_WAIT: Duration = Duration(2);
-/// How many replaced feeds an instance remembers for each signal.
-const FORMER_FEEDS: usize = 8;
 
 /// A new plan, and what to record about it.
 pub(crate) struct Change {
@@ -153,7 +151,10 @@ pub(crate) fn note_stand_ins(cx: &mut Context, id: usize) {
     if cx.instances[id].is_dormant {
         return;
     }
-    let circuit = cx.instances[id].plan.circuit.clone();
+    note_stand_ins_of(cx, &cx.instances[id].plan.circuit.clone());
+}
+
+pub(crate) fn note_stand_ins_of(cx: &mut Context, circuit: &Circuit) {
     for feed in circuit.feeds() {
         let has_timer = cx.is_live() && cx.sources[feed.service].health().period.is_some();
         for other in cx.catalog.feeds(&feed.signal).take(if has_timer { usize::MAX } else { MOST_CONSIDERED })

@@ -15,6 +15,7 @@ use rustc_hash::FxHashSet;
 use super::InstanceCheckpoint;
 use super::past_pattern::{PastPattern, can_be_stored, differing, has_other_pattern};
 use crate::adaptation::candidates::impose_former_needs;
+use crate::adaptation::takeover::note_stand_ins_of;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::instances::{Epoch, at_key};
@@ -194,6 +195,7 @@ pub(crate) fn restore_former(
     for plan in plans.iter().take_while(|_| is_same) {
         let Some(epoch) = restored_epoch(cx, plan, (id, feature), &mut signals) else { break };
         cx.usage.add_reader(id, &epoch.sources);
+        note_stand_ins_of(cx, &epoch.circuit);
         cx.instances[id].epochs.push_front(epoch);
     }
     for service in BTreeSet::from_iter(cx.instances[id].sources()) {

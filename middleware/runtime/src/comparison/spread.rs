@@ -70,6 +70,11 @@ impl Spread {
         self.deviation() <= FLAT * self.level()
     }
 
+    /// Between two sensors that may both err.
+    pub(super) fn mutual_tolerance(&self) -> f64 {
+        2.0 * DEVIATIONS * self.deviation()
+    }
+
     /// For a property that states none.
     pub(crate) fn tolerance(&self) -> f64 {
         let floor = OF_LEVEL * (self.level() - self.deviation() / FLAT);

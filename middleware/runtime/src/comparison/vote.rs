@@ -1,6 +1,6 @@
 //! Whether a sensor has departed from its equivalents, judged one reading at a time by a cumulative sum.
 
-use eventloom_model::{ServiceId, Timestamp};
+use eventloom_model::{Duration, ServiceId, Timestamp};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
@@ -20,6 +20,11 @@ const RETURN: u32 = 40;
 const MOST_DOUBLINGS: u32 = 6;
 /// A difference of up to so many times the usual one is noise.
 const NOISE: f64 = 3.0;
+/// Two sensors that are each within the tolerance can be twice that apart. So far, but at most so many times the usual
+/// difference, a sensor may depart for some hours, as real ones do in the midday heat.
+const DEPARTURE: f64 = 8.0;
+/// That holds while its mean difference over about this time is within the tolerance. A slow drift ends it.
+const DAY: Duration = Duration::seconds(86_400);
 /// No reading is judged until so many have shown what is usual.
 const LEARNING: u32 = 5;
 
@@ -35,6 +40,8 @@ pub(crate) struct Voter {
 /// One reading, and what the equivalents say. Words are numbered, and have a tolerance below 1.
 pub(crate) struct Round<'a> {
     pub time: Timestamp,
+    /// Since the reading before.
+    pub elapsed: Duration,
     pub value: f64,
     pub voters: &'a [Voter],
     pub stated_tolerance: Option<f64>,
@@ -62,6 +69,8 @@ pub struct Vote {
     /// The difference between the two nearest equivalents, and the sensor's own from them.
     pub noise: Mean,
     pub usual: Mean,
+    /// Its own over about the last day, faults included.
+    pub daily: f64,
     pub score: u32,
     /// The same where no majority is against it.
     pub dissent: u32,
@@ -80,7 +89,7 @@ impl Voter {
     }
 
     /// By how much a value is above it.
-    fn difference(&self, value: f64) -> f64 {
+    pub fn difference(&self, value: f64) -> f64 {
         value - value.clamp(self.low, self.high)
     }
 
@@ -99,6 +108,8 @@ impl Vote {
         let limit = self.limit(round.stated_tolerance, reference.is_some());
         let is_learning = self.usual.count < LEARNING && round.stated_tolerance.is_none();
         self.learn(voters, distance(nearest), if is_learning { f64::MAX } else { limit });
+        let weight = (round.elapsed.0 as f64 / DAY.0 as f64).min(0.05);
+        self.daily += weight * (distance(nearest).min(2.0 * limit) - self.daily);
         let (supporters, others): (SmallVec<[&Voter; 4]>, SmallVec<[&Voter; 4]>) =
             voters.iter().partition(|voter| distance(voter) <= limit);
         let agreeing_with = |one: &&Voter| -> SmallVec<[&Voter; 4]> {
@@ -123,7 +134,12 @@ impl Vote {
         stated.unwrap_or_else(|| {
             // How good a sensor has always been against a reference is for its accuracy to say.
             let most = if is_against_reference { f64::MAX } else { OF_LEVEL * self.spread.level() };
-            self.spread.tolerance().max(NOISE * self.noise.value).max(most.min(NOISE * self.usual.value))
+            let tolerance = self.spread.tolerance();
+            let narrow = tolerance.max(NOISE * self.noise.value).max(most.min(NOISE * self.usual.value));
+            if is_against_reference || self.is_outvoted || self.daily > tolerance {
+                return narrow;
+            }
+            narrow.max(self.spread.mutual_tolerance().min(DEPARTURE * self.usual.value))
         })
     }
 

@@ -1,11 +1,12 @@
 //! Filling a member's lost readings from its stand-ins.
 //!
-//! A fill is not logged. Whenever a feed's past is read, it is worked out from the logs, so a late reading, a restart
-//! and a correction all come to the same.
+//! Only the rule by which a gap is filled is stored. Whenever a feed's past is read, the fills are worked out from the
+//! logs, so a late reading, a restart and a correction all come to the same.
 
+use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
-use eventloom_model::{Duration, Feed, Metric, Reading, ServiceId, Strategy, Timestamp, Value};
+use eventloom_model::{Duration, Feed, Metric, Name, Reading, ServiceId, Strategy, Timestamp, Value};
 use eventloom_planner::Catalog;
 use itertools::Itertools;
 
@@ -15,48 +16,85 @@ use crate::context::Context;
 use crate::instances::Epoch;
 use crate::instances::epoch::counts_blocks;
 use crate::sources::SourceTable;
-use crate::sources::compared::Fill;
+use crate::sources::compared::{Fill, FillRule};
 use crate::sources::comparer::MOST_CONSIDERED;
 use crate::sources::pairing::longer_period;
 
 /// What one stand-in has lost too is filled from the next, up to so many.
 const MOST_FILLERS: usize = 3;
 
+/// The times of the readings before and after it.
+type Gap = (Timestamp, Timestamp);
+
 /// How the gaps of one feed are filled.
 #[derive(Clone)]
 pub(crate) struct Filling {
-    period: Duration,
-    /// The most accurate first.
-    pub stand_ins: Vec<Feed>,
+    /// Oldest first. The first is from the beginning of time.
+    rules: Vec<Rule>,
+}
+
+/// For the gaps that begin at a time or later.
+#[derive(Clone)]
+struct Rule {
+    from: Timestamp,
+    period: Option<Duration>,
+    /// The first choice first.
+    stand_ins: Vec<Feed>,
 }
 
 fn is_gap(period: Duration, after: Timestamp, before: Timestamp) -> bool {
     after != Timestamp::MIN && (before - after) * 2 > period * 3
 }
 
+/// The readings of a slower reference are means, and fill no gap.
+fn can_fill(catalog: &Catalog, sources: &SourceTable, period: Option<Duration>, other: &Feed) -> bool {
+    !catalog.is_reference(other.service)
+        || longer_period(period, sources[other.service].period(other.column)).is_none()
+}
+
 impl Filling {
-    /// None if the feed has no period or no stand-in. A fill would also move the bounds of blocks.
-    pub fn of(catalog: &Catalog, sources: &SourceTable, epoch: &Epoch, feed: &Feed) -> Option<Self> {
-        let period = sources[feed.service].period(feed.column)?;
-        let is_fit = |other: &Feed| {
-            let is_mean =
-                || longer_period(Some(period), sources[other.service].period(other.column)).is_some();
-            other.service != feed.service && !(catalog.is_reference(other.service) && is_mean())
+    /// None if the feed has never had a period, or has no stand-in. A fill would also move the bounds of blocks.
+    pub fn of(
+        catalog: &Catalog,
+        sources: &SourceTable,
+        former: &[Feed],
+        epoch: &Epoch,
+        feed: &Feed,
+    ) -> Option<Self> {
+        let (source, brief) = (&sources[feed.service], &epoch.brief);
+        let (declared, stored) = (source.health().period, source.fill_rules(feed.column));
+        if (declared.is_none() && stored.is_empty())
+            || brief.strategy == Strategy::Never
+            || counts_blocks(&brief.pattern)
+        {
+            return None;
+        }
+        let name = |other: &Feed| catalog.entry(other.service).id.clone();
+        let removed = former
+            .iter()
+            .filter(|other| other.signal == feed.signal && sources[other.service].mark().is_some());
+        let others = catalog.feeds(&feed.signal).take(MOST_CONSIDERED).chain(removed.cloned());
+        let others: Vec<_> = others.filter(|other| name(other) != name(feed)).sorted_by_key(name).collect();
+        let rule = |from, measured: Option<Duration>, ranked: &[Name]| {
+            let period = declared.or(measured);
+            let fit = others.iter().filter(|other| can_fill(catalog, sources, period, other));
+            let names = ranked.iter().cloned().chain(fit.clone().map(name)).unique();
+            let named = |wanted: Name| fit.clone().filter(move |other| name(other) == wanted);
+            let chosen = names.filter(|wanted| named(wanted.clone()).next().is_some()).take(MOST_FILLERS);
+            Rule { from, period, stand_ins: chosen.flat_map(named).cloned().collect() }
         };
-        let accuracy = |other: &Feed| {
-            if catalog.is_reference(other.service) {
-                f64::MAX
-            } else {
-                catalog.quality(other.service)[Metric::Accuracy]
-            }
-        };
-        let others = catalog.feeds(&feed.signal).take(MOST_CONSIDERED).filter(is_fit);
-        let stand_ins: Vec<_> =
-            others.sorted_by(|a, b| accuracy(b).total_cmp(&accuracy(a))).take(MOST_FILLERS).collect();
-        let fills = !stand_ins.is_empty()
-            && epoch.brief.strategy != Strategy::Never
-            && !counts_blocks(&epoch.brief.pattern);
-        fills.then_some(Self { period, stand_ins })
+        let later = stored.iter().map(|one| rule(one.from, one.period, &one.stand_ins));
+        (!others.is_empty())
+            .then(|| Self { rules: [rule(Timestamp::MIN, None, &[])].into_iter().chain(later).collect() })
+    }
+
+    /// One may come several times.
+    pub fn stand_ins(&self) -> impl Iterator<Item = &Feed> {
+        self.rules.iter().flat_map(|rule| &rule.stand_ins)
+    }
+
+    fn rule(&self, after: Timestamp) -> &Rule {
+        &self.rules[self.rules.partition_point(|rule| rule.from <= after) - 1]
     }
 
     /// Fills the gaps between sorted readings, and the one before them. `earlier` is the time of the reading before
@@ -70,7 +108,7 @@ impl Filling {
     ) {
         let last = readings.last().map(|(_, reading)| reading.time);
         readings.retain(|(service, reading)| {
-            let mut feeds = [feed].into_iter().chain(&self.stand_ins);
+            let mut feeds = [feed].into_iter().chain(self.stand_ins());
             !feeds.any(|one| {
                 one.service == *service && sources[one.service].is_outvoted_at(one.column, reading.time)
             })
@@ -79,37 +117,44 @@ impl Filling {
         let times = [earlier].into_iter().chain(readings.iter().map(|(_, reading)| reading.time));
         // A member that is just back has had no reading since those that do not count.
         let is_cut = last > readings.last().map(|(_, reading)| reading.time);
-        let end = last.filter(|_| is_cut).map(|last| last + self.period);
+        let end = last.filter(|_| is_cut).and_then(|last| Some(last + self.rule(last).period?));
         for (after, before) in times.chain(end).tuple_windows() {
-            self.between(sources, &self.stand_ins, (after, before), &mut fills);
+            self.rule(after).fill(sources, (after, before), &mut fills);
         }
         if !fills.is_empty() {
             readings.extend(fills.into_iter().filter(|(_, reading)| reading.time >= since));
             readings.sort_by_key(|(_, reading)| reading.time);
         }
     }
+}
 
-    /// Adds, oldest first, what these stand-ins have between two readings.
-    fn between(
-        &self,
-        sources: &impl Sources,
-        stand_ins: &[Feed],
-        (after, before): (Timestamp, Timestamp),
-        fills: &mut Vec<(ServiceId, Reading)>,
-    ) {
-        let Some((best, rest)) = stand_ins.split_first().filter(|_| is_gap(self.period, after, before))
-        else {
-            return;
-        };
-        let (source, half, mut last) = (&sources[best.service], Duration(self.period.0 / 2), after);
-        let theirs = source.log().columns[best.column].between((after + half).next()..(before - half).next());
-        for entry in theirs.filter(|(time, _)| !source.is_outvoted_at(best.column, *time)) {
-            self.between(sources, rest, (last, entry.0), fills);
-            fills.push(converted(best, entry));
-            last = entry.0;
+impl Rule {
+    /// Adds, oldest first, what the stand-ins have between two readings.
+    fn fill(&self, sources: &impl Sources, gap: Gap, fills: &mut Vec<(ServiceId, Reading)>) {
+        if let Some(period) = self.period {
+            fill_from(sources, &self.stand_ins, period, gap, fills);
         }
-        self.between(sources, rest, (last, before), fills);
     }
+}
+
+fn fill_from(
+    sources: &impl Sources,
+    stand_ins: &[Feed],
+    period: Duration,
+    (after, before): Gap,
+    fills: &mut Vec<(ServiceId, Reading)>,
+) {
+    let Some((best, rest)) = stand_ins.split_first().filter(|_| is_gap(period, after, before)) else {
+        return;
+    };
+    let (source, half, mut last) = (&sources[best.service], Duration(period.0 / 2), after);
+    let theirs = source.log().columns[best.column].between((after + half).next()..(before - half).next());
+    for entry in theirs.filter(|(time, _)| !source.is_outvoted_at(best.column, *time)) {
+        fill_from(sources, rest, period, (last, entry.0), fills);
+        fills.push(converted(best, entry));
+        last = entry.0;
+    }
+    fill_from(sources, rest, period, (last, before), fills);
 }
 
 /// Brings the fills up to date with a reading that is about to be logged.
@@ -117,11 +162,12 @@ pub(crate) fn note_reading(cx: &mut Context, id: ServiceId, reading: &Reading) {
     let time = reading.time;
     for column in reading.values.iter().positions(Value::is_known) {
         let source = &cx.sources[id];
-        let Some((series, period)) = source.log().columns.get(column).zip(source.period(column)) else {
-            continue;
-        };
+        let Some(series) = source.log().columns.get(column) else { continue };
+        // The rule in force may have a period that has lapsed since.
+        let periods = [source.period(column), source.fill_rules(column).back().and_then(|rule| rule.period)];
         match series.last() {
-            Some(last) if last <= time && is_gap(period, last, time) => {
+            Some(last) if periods.into_iter().flatten().any(|period| is_gap(period, last, time)) => {
+                choose_rule(cx, (id, column), last);
                 close_gap(cx, (id, column), (last, time))
             }
             Some(last) if time < last => refill(cx, (id, column), time),
@@ -136,6 +182,26 @@ pub(crate) fn note_reading(cx: &mut Context, id: ServiceId, reading: &Reading) {
     }
 }
 
+/// Decides how the gaps from a time on are filled: by the present period, and from the most accurate that can serve.
+fn choose_rule(cx: &mut Context, (id, column): (ServiceId, usize), from: Timestamp) {
+    let Context { catalog, sources, .. } = &*cx;
+    let period = sources[id].period(column);
+    let rank = |other: &Feed| {
+        let accuracy = catalog.quality(other.service)[Metric::Accuracy].to_bits();
+        Reverse((
+            catalog.can_serve(other.service, Some(other.column)),
+            catalog.is_reference(other.service),
+            accuracy,
+        ))
+    };
+    let others = catalog.equivalents(id, column).into_iter().take(MOST_CONSIDERED);
+    let ranked = others.filter(|other| can_fill(catalog, sources, period, other)).sorted_by_key(rank);
+    let stand_ins = ranked.take(MOST_FILLERS).map(|other| catalog.entry(other.service).id.clone()).collect();
+    if cx.sources[id].add_fill_rule(column, FillRule { from, period, stand_ins }) {
+        cx.stale.sources.insert(id);
+    }
+}
+
 /// The instances that fill a column's gaps at some of these times, each with how and with the times that are its.
 fn fillers(
     cx: &Context,
@@ -147,15 +213,20 @@ fn fillers(
         let instance = &cx.instances[reader];
         for index in instance.epoch_at(*times.start())..instance.epochs.len() {
             let (epoch, stretch) = (&instance.epochs[index], instance.stretch(index));
-            let own = epoch.lookback.since(stretch.start).max(*times.start())
-                ..=stretch.end.previous().min(*times.end());
+            let since = if epoch.lookback.readings > 0 {
+                Timestamp::MIN
+            } else {
+                epoch.lookback.since(stretch.start)
+            };
+            let own = since.max(*times.start())..=stretch.end.previous().min(*times.end());
             let feeds = epoch
                 .circuit
                 .leading_feeds()
                 .into_iter()
                 .filter(|feed| (feed.service, feed.column) == (id, column));
-            let fillings =
-                feeds.dedup().filter_map(|feed| Filling::of(&cx.catalog, &cx.sources, epoch, feed));
+            let fillings = feeds
+                .dedup()
+                .filter_map(|feed| Filling::of(&cx.catalog, &cx.sources, &instance.former, epoch, feed));
             found.extend(fillings.filter(|_| !own.is_empty()).map(|filling| (reader, filling, own.clone())));
         }
     }
@@ -163,15 +234,23 @@ fn fillers(
 }
 
 /// Has the readers of a member evaluate the fills for a gap that has just ended.
-fn close_gap(cx: &mut Context, (id, column): (ServiceId, usize), gap: (Timestamp, Timestamp)) {
+fn close_gap(cx: &mut Context, (id, column): (ServiceId, usize), gap: Gap) {
     let mut is_recorded = false;
     for (reader, filling, times) in fillers(cx, (id, column), gap.0..=gap.1) {
         let mut fills = Vec::new();
-        filling.between(&cx.sources, &filling.stand_ins, gap, &mut fills);
+        let rule = filling.rule(gap.0);
+        rule.fill(&cx.sources, gap, &mut fills);
         fills.retain(|(_, reading)| times.contains(&reading.time));
         let Some((_, first)) = fills.first() else { continue };
         cx.instances[reader].rewind_to(first.time);
         cx.make_ready(reader);
+        for feed in rule.stand_ins.iter().filter(|feed| fills.iter().any(|fill| fill.0 == feed.service)) {
+            // So that its readings still count if it is removed.
+            if cx.instances[reader].remember_filler(feed) {
+                cx.usage.remember_feeds(std::slice::from_ref(feed));
+                cx.stale.instances.insert(reader);
+            }
+        }
         for run in fills.chunk_by(|a, b| a.0 == b.0).filter(|_| !is_recorded) {
             let (first, last, service) =
                 (run[0].1.time, run[run.len() - 1].1.time, cx.catalog.entry(run[0].0).id.clone());

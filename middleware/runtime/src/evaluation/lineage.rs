@@ -31,7 +31,7 @@ pub(crate) struct Lineage {
 impl Lineage {
     pub fn services(&self) -> impl Iterator<Item = ServiceId> {
         let predecessors = self.predecessors.iter().map(|(_, feed)| feed);
-        let fillers = self.filling.iter().flat_map(|filling| &filling.stand_ins);
+        let fillers = self.filling.iter().flat_map(Filling::stand_ins);
         self.stand_ins
             .iter()
             .chain(&self.namesakes)
@@ -62,7 +62,7 @@ impl<'a> Lineages<'a> {
         let has_holes = self.sources[feed.service].was_away(since..=ends.end.previous());
         Lineage {
             stand_ins: if has_holes { stand_ins(catalog, instance, epoch, feed) } else { Vec::new() },
-            filling: Filling::of(catalog, self.sources, &instance.epochs[epoch], feed),
+            filling: Filling::of(catalog, self.sources, &instance.former, &instance.epochs[epoch], feed),
             namesakes: self.namesakes.others(catalog, feed),
             predecessors: predecessors(instance, epoch, feed, since),
             shift: count_shift(catalog, instance, epoch, feed),

@@ -165,7 +165,7 @@ fn holes_within(
     let mut holes: Vec<Range<Timestamp>> = Vec::new();
     // A late reading from before a standby first spoke does not answer for all the time before it.
     let own = series(sources, feed);
-    if sources[feed.service].absences().front().is_some_and(|away| away.start == Timestamp::MIN)
+    if sources[feed.service].absences().front().is_some_and(|away| away.start <= Timestamp::MIN.next())
         && let Some((first, _)) = own.entries.front().filter(|_| own.dropped.1 == Timestamp::MIN)
     {
         holes.extend(Some(times.start..times.end.min(*first)).filter(|hole| !hole.is_empty()));

@@ -36,6 +36,9 @@ use self::timeline::Timeline;
 use crate::evaluation::counting::CountShift;
 use crate::output::{Cause, Match, State};
 
+/// How many former feeds an instance remembers for each signal.
+pub(crate) const FORMER_FEEDS: usize = 8;
+
 /// Older states are forgotten, and their matches get the oldest that is kept.
 const MOST_STATES: usize = 256;
 
@@ -90,7 +93,7 @@ pub(crate) struct Instance {
     pub looks_back: bool,
     /// Whether it raises or clears an alarm that `clear when` ends.
     pub breaks_ties: bool,
-    /// The feeds that have been replaced, the latest last.
+    /// The feeds that have only filled gaps, and then those that have been replaced, the latest last.
     pub former: Vec<Feed>,
     /// The latest last.
     pub count_shifts: Vec<CountShift>,
@@ -239,6 +242,16 @@ impl Instance {
 
     pub fn begin(&mut self, now: Timestamp) {
         self.compliance = Compliance::new(now).change(now, self.state() == State::Ok);
+    }
+
+    /// True if it is new among the former feeds.
+    pub fn remember_filler(&mut self, feed: &Feed) -> bool {
+        let same = self.former.iter().filter(|other| other.signal == feed.signal);
+        let is_new = !self.former.contains(feed) && same.count() < FORMER_FEEDS;
+        if is_new {
+            self.former.insert(0, feed.clone());
+        }
+        is_new
     }
 
     pub fn last_epoch(&self) -> &Epoch {

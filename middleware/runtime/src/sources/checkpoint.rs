@@ -80,9 +80,7 @@ pub(crate) fn checkpoint_of(
         probation: source.health.probation,
         steady_at: source.health.steady_at,
         faulty: catalog.entry(id).faulty.clone(),
-        compared: (source.checks.iter().zip(&source.compared))
-            .map(|(check, one)| (check.adjustments().clone(), one.kept.clone()))
-            .collect(),
+        compared: source.comparisons(),
         interrupted: source.interrupted,
         absences: source.absences.clone(),
         unobserved: source.unobserved.clone(),

@@ -8,7 +8,7 @@ use eventloom_model::{Conversion, Duration, Name, ServiceId, Timestamp};
 use crate::comparison::reference::Pairs;
 use crate::comparison::vote::Vote;
 
-/// So many of the latest filled gaps and of the latest outvotes are kept.
+/// So many of the latest filled gaps, rules and outvotes are kept.
 const MOST_KEPT: usize = 32;
 
 /// The part that is stored.
@@ -28,6 +28,17 @@ pub struct Comparison {
     pub filled: u64,
     /// Oldest first.
     pub fills: VecDeque<Fill>,
+    /// Oldest first.
+    pub fill_rules: VecDeque<FillRule>,
+}
+
+/// How the gaps that begin at a time or later are filled. It is kept, as periods and accuracies change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FillRule {
+    pub from: Timestamp,
+    pub period: Option<Duration>,
+    /// The first choice first.
+    pub stand_ins: Vec<Name>,
 }
 
 /// The readings that one stand-in has given for one gap.
@@ -58,8 +69,6 @@ pub(crate) struct Compared {
     pub peers: Vec<Peer>,
     pub tolerance: Option<f64>,
     pub calibrates: bool,
-    /// Its readings since the peers were chosen. It wraps.
-    pub readings: u8,
 }
 
 /// An equivalent column.
@@ -76,6 +85,16 @@ impl Comparison {
     pub(crate) fn add_fill(&mut self, fill: Fill) {
         self.filled += u64::from(fill.readings);
         keep_latest(&mut self.fills, fill);
+    }
+
+    /// False if that rule is in force already.
+    pub(crate) fn add_fill_rule(&mut self, rule: FillRule) -> bool {
+        let is_same = |last: &FillRule| (last.period, &last.stand_ins) == (rule.period, &rule.stand_ins);
+        let is_new = !self.fill_rules.back().is_some_and(is_same);
+        if is_new {
+            keep_latest(&mut self.fill_rules, rule);
+        }
+        is_new
     }
 }
 

@@ -12,9 +12,9 @@ use crate::comparison::period::{READINGS, renewed_period};
 const MOST_PEERS: usize = 4;
 /// Of the equivalents of a signal, only so many of the earliest registered are looked at, and its references.
 pub(crate) const MOST_CONSIDERED: usize = 64;
-/// The peers are chosen again after so many readings, as some may have failed. A power of two.
-const CHOOSE_EVERY: u8 = 32;
-const MEASURE_EVERY: u8 = 8;
+/// The peers are chosen again after so many readings, as some may have failed.
+const CHOOSE_EVERY: u64 = 32;
+const MEASURE_EVERY: u64 = 8;
 
 pub(crate) struct Comparer<'m, 'a> {
     pub(super) monitor: &'m mut Monitor<'a>,
@@ -80,17 +80,19 @@ impl Comparer<'_, '_> {
     pub fn compare(&mut self, id: ServiceId, time: Timestamp) -> bool {
         let mut has_new_period = false;
         for column in 0..self.monitor.sources[id].compared.len() {
-            let source = &mut self.monitor.sources[id];
-            let own = &mut source.compared[column];
-            if own.peers.is_empty() || source.log.columns[column].last() != Some(time) {
+            let source = &self.monitor.sources[id];
+            let series = &source.log.columns[column];
+            if source.compared[column].peers.is_empty() || series.last() != Some(time) {
                 continue;
             }
-            own.readings = own.readings.wrapping_add(1);
-            if own.readings.is_multiple_of(CHOOSE_EVERY) {
+            let count = series.count_before(Timestamp::MAX);
+            if count.is_multiple_of(CHOOSE_EVERY) {
                 self.monitor.sources[id].compared[column].peers = self.peers(id, column);
                 self.keep_for_pairs(id);
             }
-            has_new_period |= self.measure_period(id, column);
+            if count <= READINGS as u64 || count.is_multiple_of(MEASURE_EVERY) {
+                has_new_period |= self.measure_period(id, column);
+            }
             self.judge(id, column);
             // Where each sensor's readings come in batches, a peer's have been waiting for this one.
             for place in 0..self.monitor.sources[id].compared[column].peers.len() {
@@ -117,9 +119,7 @@ impl Comparer<'_, '_> {
     fn measure_period(&mut self, id: ServiceId, column: usize) -> bool {
         let source = &mut self.monitor.sources[id];
         let (own, entries) = (&mut source.compared[column], &source.log.columns[column].entries);
-        if source.health.period.is_some()
-            || (entries.len() > READINGS && !own.readings.is_multiple_of(MEASURE_EVERY))
-        {
+        if source.health.period.is_some() {
             return false;
         }
         let period = renewed_period(own.kept.period, entries.iter().rev().map(|(time, _)| *time));
@@ -144,7 +144,7 @@ impl Comparer<'_, '_> {
             let has_gone_on = || other.log.last_before(time) > source.last_word() + Duration(period.0 / 2);
             if time + offset(stand_in) > self.monitor.overdue(id) + offset(id) + source.health.slack
                 && has_gone_on()
-                && !usage.readers(id).is_empty()
+                && !usage.holders(id).is_empty()
                 && catalog.can_serve(id, None)
                 && !awaited.contains(id)
             {

@@ -8,7 +8,6 @@ use rustc_hash::FxBuildHasher;
 
 use super::SourceEvent;
 use super::checkpoint::SourceCheckpoint;
-use super::compared::Compared;
 use super::log::Retention;
 use super::monitor::Monitor;
 use super::source::Source;
@@ -95,13 +94,10 @@ impl Monitor<'_> {
             check.faulty = faulty;
             self.catalog.set_faulty(id, column, faulty);
         }
-        let (adjustments, comparisons): (Vec<_>, Vec<_>) = stored.compared.into_iter().unzip();
-        for (column, (check, adjustments)) in source.checks.iter_mut().zip(adjustments).enumerate() {
-            check.restore(adjustments);
+        source.restore_comparisons(stored.compared);
+        for (column, check) in source.checks.iter().enumerate() {
             self.catalog.set_outvoted(id, column, check.is_outvoted_at(Timestamp::MAX.previous()));
         }
-        source.compared =
-            comparisons.into_iter().map(|kept| Compared { kept, ..Compared::default() }).collect();
         self.catalog.set_standing(id, source.health.standing());
         if !source.compared.is_empty() {
             self.comparer().choose_peers(id);

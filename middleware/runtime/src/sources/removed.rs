@@ -10,6 +10,8 @@ use eventloom_model::{Name, Observed, ServiceId, Timestamp};
 use eventloom_planner::Catalog;
 
 use super::SourceTable;
+use super::check::Adjustments;
+use super::compared::Comparison;
 use super::log::{Past, Series};
 use super::source::Source;
 
@@ -21,6 +23,8 @@ pub struct RemovedLog {
     /// Of what it observed, only the property, the feature and the unit matter.
     pub columns: Vec<(Observed, Past)>,
     pub absences: VecDeque<Range<Timestamp>>,
+    /// As in its checkpoint. It tells how its gaps are filled, and when it was outvoted.
+    pub compared: Vec<(Adjustments, Comparison)>,
 }
 
 /// Those with a mark that a checkpoint has just given, and the number that their service had.
@@ -31,7 +35,7 @@ pub(crate) fn removed_log(sources: &SourceTable, catalog: &Catalog, mark: u64) -
     let pasts = (source.log.columns.iter())
         .map(|series| Past { dropped: series.dropped, values: series.entries.iter().cloned().collect() });
     let (columns, absences) = (observed.zip(pasts).collect(), source.absences.clone());
-    (id, RemovedLog { mark, service: entry.id.clone(), columns, absences })
+    (id, RemovedLog { mark, service: entry.id.clone(), columns, absences, compared: source.comparisons() })
 }
 
 /// Adds the source of a service that was removed before a restart. Its log stays empty until [`refill_removed`].
@@ -44,4 +48,5 @@ pub(crate) fn refill_removed(source: &mut Source, log: RemovedLog) {
     source.log.columns =
         log.columns.into_iter().map(|(_, past)| Series::of(past.dropped, past.values)).collect();
     source.latest = source.log.last();
+    source.restore_comparisons(log.compared);
 }

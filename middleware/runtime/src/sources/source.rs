@@ -9,7 +9,7 @@ use eventloom_planner::Catalog;
 use smallvec::SmallVec;
 
 use super::check::{Adjustments, Check};
-use super::compared::{Compared, Comparison, Fill};
+use super::compared::{Compared, Comparison, Fill, FillRule};
 use super::delay::Delay;
 use super::downtimes::Downtimes;
 use super::estimator::QualityEstimator;
@@ -17,6 +17,7 @@ use super::health::{Health, PATIENCE};
 use super::log::{Log, Past, Places, Retention};
 use super::progress::{Pacing, Progress};
 use super::unobserved::Unobserved;
+use crate::comparison::reference::Finding;
 
 /// However old they are, so many absences stay. A correction fills their holes from the stand-ins again.
 const FEWEST_ABSENCES: usize = 256;
@@ -184,6 +185,20 @@ impl Source {
         !self.compared.is_empty() || self.described != catalog.version()
     }
 
+    /// What is stored of its columns' comparisons. Empty if none has had an equivalent.
+    pub(super) fn comparisons(&self) -> Vec<(Adjustments, Comparison)> {
+        let columns = self.checks.iter().zip(&self.compared);
+        columns.map(|(check, one)| (check.adjustments().clone(), one.kept.clone())).collect()
+    }
+
+    pub(super) fn restore_comparisons(&mut self, stored: Vec<(Adjustments, Comparison)>) {
+        let restore = |(check, (adjustments, kept)): (&mut Check, _)| {
+            check.restore(adjustments);
+            Compared { kept, ..Compared::default() }
+        };
+        self.compared = self.checks.iter_mut().zip(stored).map(restore).collect();
+    }
+
     pub fn comparison(&self, column: usize) -> Option<&Comparison> {
         self.compared.get(column).map(|one| &one.kept)
     }
@@ -199,12 +214,27 @@ impl Source {
         !self.compared.is_empty() && self.checks.iter().any(|check| !check.fits().0.is_empty())
     }
 
+    pub fn has_useless_column(&self) -> bool {
+        self.compared.iter().any(|one| one.kept.pairs.finding() == Finding::Useless)
+    }
+
     pub fn is_outvoted_at(&self, column: usize, time: Timestamp) -> bool {
         self.checks.get(column).is_some_and(|check| check.is_outvoted_at(time))
     }
 
     pub fn add_fill(&mut self, column: usize, fill: Fill) {
         self.compared.get_mut(column).into_iter().for_each(|one| one.kept.add_fill(fill.clone()));
+    }
+
+    #[inline]
+    pub fn fill_rules(&self, column: usize) -> &VecDeque<FillRule> {
+        static NONE: VecDeque<FillRule> = VecDeque::new();
+        self.comparison(column).map_or(&NONE, |kept| &kept.fill_rules)
+    }
+
+    /// False if nothing has changed.
+    pub fn add_fill_rule(&mut self, column: usize, rule: FillRule) -> bool {
+        self.compared.get_mut(column).is_some_and(|one| one.kept.add_fill_rule(rule))
     }
 
     pub(super) fn keep_for_pairs(&mut self, time: Duration) {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::SourceTable;
-use super::compared::{Outvote, Peer, keep_latest};
+use super::compared::{Compared, Outvote, Peer, keep_latest};
 use super::monitor::{Monitor, field};
 use super::pairing::longer_period;
 use crate::comparison::reference::Finding;
@@ -46,16 +46,16 @@ impl<'m, 'a> Voting<'m, 'a> {
             let Some((time, value)) = source.log.columns[column].first_from(after) else { return };
             let is_confirmed = last_comparison(sources, id, column, *time) == Some(true);
             let Some(voters) = self.voters(*time, value, is_confirmed) else { return };
-            let (time, number) = (*time, value.as_number());
-            let stated_tolerance = if number.is_some() { own.tolerance } else { Some(0.25) };
+            let (time, number, stated_tolerance) = (*time, value.as_number(), stated_tolerance(own, value));
             let is_judged = !awaits_fit(sources, id, column);
             let kept = &mut self.monitor.sources[id].compared[column].kept;
-            kept.voted = Some(time);
+            let elapsed = kept.voted.replace(time).map_or(Duration::ZERO, |before| time - before);
             let outcome = match voters[..] {
                 _ if !is_judged => None,
                 [] if is_confirmed => kept.vote.count_agreement(),
                 _ => kept.vote.judge(&Round {
                     time,
+                    elapsed,
                     value: number.unwrap_or(0.0),
                     voters: &voters,
                     stated_tolerance,
@@ -155,7 +155,7 @@ impl<'m, 'a> Voting<'m, 'a> {
         let field = field(self.monitor.catalog, id, column);
         match outcome {
             Outcome::Outvoted { parted, by, difference } => {
-                let by = by.into_iter().map(name).collect();
+                let (parted, by) = (self.first_apart(parted, &by), by.into_iter().map(name).collect());
                 self.outvote(parted, by, is_number.then(|| rounded(difference, 3)));
             }
             Outcome::Returned => self.end_outvote("it agrees with its equivalents again"),
@@ -181,12 +181,31 @@ impl<'m, 'a> Voting<'m, 'a> {
         self.monitor.stale.sources.insert(id);
     }
 
+    /// Where an excursion has begun. The vote may have passed over its first readings, as late or as not yet far off.
+    fn first_apart(&self, noticed: Timestamp, majority: &[ServiceId]) -> Timestamp {
+        let source = &self.monitor.sources[self.id];
+        let (series, own) = (&source.log.columns[self.column], &source.compared[self.column]);
+        let is_apart = |(time, value): &&(Timestamp, Value)| {
+            let voters = self.voters(*time, value, false).unwrap_or_default();
+            let limit = own
+                .kept
+                .vote
+                .limit(stated_tolerance(own, value), voters.iter().any(|voter| voter.is_reference));
+            let against = voters
+                .iter()
+                .filter(|voter| voter.difference(value.as_number().unwrap_or(0.0)).abs() > limit);
+            against.filter(|voter| majority.contains(&voter.service)).count() >= majority.len().min(2)
+        };
+        let oldest = series.entries.len().saturating_sub(LONGEST_EXCURSION);
+        let first = series.position(noticed).clamp(oldest, series.entries.len() - 1);
+        let earlier = series.entries.range(oldest..first).rev().take_while(is_apart);
+        earlier.last().unwrap_or(&series.entries[first]).0
+    }
+
     fn outvote(&mut self, parted: Timestamp, by: Vec<Name>, difference: Option<f64>) {
         let (id, column) = (self.id, self.column);
         let source = &mut self.monitor.sources[id];
         let series = &source.log.columns[column];
-        let oldest = series.entries.len().saturating_sub(LONGEST_EXCURSION);
-        let parted = series.entries.get(oldest).map_or(parted, |(time, _)| parted.max(*time));
         // Halfway from its last good reading, so that a stand-in's reading of that moment does not count as well.
         let half = Duration(source.period(column).unwrap_or_default().0 / 2);
         let from = (parted - half).max(series.last_before(parted).next());
@@ -219,6 +238,11 @@ impl<'m, 'a> Voting<'m, 'a> {
         self.monitor.sources.note_change(id, Cause::Recovery, true, Some(back));
         self.monitor.stale.sources.insert(id);
     }
+}
+
+/// Words are numbered, so any tolerance below 1 has them agree only if they are equal.
+fn stated_tolerance(own: &Compared, value: &Value) -> Option<f64> {
+    if value.as_number().is_some() { own.tolerance } else { Some(0.25) }
 }
 
 fn how_far(difference: Option<f64>) -> String {

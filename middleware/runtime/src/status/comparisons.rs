@@ -68,7 +68,12 @@ impl Status<'_> {
             let comparison = source.comparison(column).cloned().unwrap_or_default();
             let is_worth_telling =
                 !feeds.is_empty() || observed.calibrate || comparison != Comparison::default();
+            let is_word = source.log().columns[column]
+                .entries
+                .back()
+                .is_some_and(|(_, value)| value.as_number().is_none());
             let learnt = match (comparison.pairs.count, comparison.vote.usual.count) {
+                _ if is_word => None,
                 (0, 0) => None,
                 (0, _) => Some(comparison.vote.limit(None, false)),
                 _ => Some(comparison.pairs.tolerance(None)),

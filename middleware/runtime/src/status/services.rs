@@ -52,7 +52,8 @@ impl<'a> Status<'a> {
             _ if self.cx.catalog.mode(id) == Mode::Maintenance => "maintenance",
             Standing::Down | Standing::Removed => "down",
             _ if self.cx.catalog.entry(id).faulty.contains(&true)
-                || self.cx.catalog.outvoted(id).next().is_some() =>
+                || self.cx.catalog.outvoted(id).next().is_some()
+                || self.cx.sources[id].has_useless_column() =>
             {
                 "faulty"
             }

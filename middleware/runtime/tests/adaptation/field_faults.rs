@@ -159,13 +159,12 @@ fn a_fault_value_is_no_heat_and_the_twin_counts_in_its_own_unit() {
 }
 
 #[test]
-fn twins_that_disagree_do_not_hide_an_event() {
-    let services = [periodic("a1", 0.99), periodic("a2", 0.9), periodic("a3", 0.9)];
-    let mut rig = Rig::live(&services, "detect r: v@a > 95 require accuracy >= 80%");
+fn a_twin_that_disagrees_does_not_hide_an_event() {
+    let mut rig =
+        Rig::live(&[periodic("a1", 0.99), periodic("a2", 0.9)], "detect r: v@a > 95 require accuracy >= 80%");
     for step in 0..100 {
         rig.send(step * 10, "a1", step as f64);
         rig.send(step * 10, "a2", 0.0);
-        rig.send(step * 10, "a3", 0.0);
     }
     assert_eq!(rig.until(990).ends("r"), [960, 970, 980, 990]);
     assert_eq!(rig.node.status().service(rig.id("a1")).agreement, Some(0.01));

@@ -14,6 +14,7 @@ mod overload;
 mod progress;
 mod queued_queries;
 mod quota;
+mod redundancy;
 mod replanning;
 mod restarts;
 mod rig;

@@ -357,6 +357,20 @@ fn a_service_that_has_spoken_gets_no_past_from_an_earlier_one_of_its_name() {
 }
 
 #[test]
+fn a_late_first_reading_of_a_new_member_leaves_the_past_to_its_predecessor() {
+    for life in LIVES {
+        let mut driver = Driver::new(life, &sensors(), TOTAL);
+        driver.send(10, "a1", 100.0);
+        driver.register("a3", 0.9);
+        driver.report("a1", 0.1);
+        driver.send(30, "a3", 1.0);
+        driver.send(40, "b1", 0.0);
+        driver.send(27, "a3", 2.0);
+        assert_eq!(driver.totals(), [(10, 100.0), (27, 102.0), (30, 103.0)], "{life:?}");
+    }
+}
+
+#[test]
 fn an_instance_whose_signal_has_no_service_left_goes_on() {
     let requests = format!("{TOTAL}\ndetect either: any(v@a > 5, v@b > 5)");
     for life in LIVES {
@@ -370,7 +384,7 @@ fn an_instance_whose_signal_has_no_service_left_goes_on() {
         }
         assert_eq!(
             (driver.rig.state("either"), driver.instances["total"].0.former.feeds.len()),
-            (State::Blind, 1)
+            (State::Degraded, 1)
         );
         driver.register("a2", 0.99);
         driver.send(40, "a2", 6.0);

@@ -149,6 +149,14 @@ impl Rig {
         self
     }
 
+    /// Has all matches come out, at either pace.
+    pub fn conclude(&mut self) {
+        match self.pace {
+            Pace::Replay => self.finish(),
+            _ => _ = self.rest(),
+        }
+    }
+
     pub fn id(&self, service: &str) -> ServiceId {
         self.node.catalog().find(service).expect(service)
     }

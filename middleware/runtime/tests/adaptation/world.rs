@@ -3,8 +3,8 @@
 //! Twins send identical values at identical times. No match may be lost, doubled or invented, given:
 //!
 //! 1. At every moment, some twin of each signal is alive, on time and not barred by an operator.
-//! 2. A death that is not announced lasts more than three periods. A shorter gap is no death, and
-//!    what falls into it is not filled in. A complex service has no period, so its death is
+//! 2. A death that is not announced lasts more than three periods. A shorter gap is no death.
+//!    A complex service has no period, so its death is
 //!    announced, however late.
 //! 3. However much a service is delayed, its own messages keep their order, repeats aside. Nothing
 //!    is retracted, so a mean that was taken without a reading cannot be made good.

@@ -2,6 +2,7 @@
 //!
 //! All data is generated. `EVENTLOOM_SEEDS=20` runs twenty times as many random cases.
 
+mod combinations;
 mod current_values;
 mod definition;
 mod discovery;

@@ -45,7 +45,7 @@ pub struct WireComparison<'a> {
 
 /// Its readings, times `factor` and plus `offset`, are in the unit of the property that it is equivalent to.
 #[derive(Serialize, ToSchema)]
-#[schema(as = Equivalent)]
+#[schema(as = ComparedService)]
 struct WireEquivalent<'a> {
     service: &'a str,
     field: &'a str,
@@ -73,7 +73,7 @@ struct WireAssessment<'a> {
     /// The standard deviation of its errors, after any calibration, and wild ones aside.
     error: f64,
     pairs: usize,
-    /// That of the latest pair.
+    /// That of the latest of those pairs.
     time: Time,
 }
 
@@ -199,7 +199,7 @@ impl WireCalibration {
             gain: fit.map(|fit| fit.gain),
             offset: fit.map(|fit| fit.offset),
             error: found.map(|found| found.error),
-            age_ms: found.map(|found| (now - found.time).0.max(0)),
+            age_ms: fit.and(comparison.pairs.recent.back()).map(|pair| (now - pair.time).0.max(0)),
             fits: fits.collect(),
         }
     }

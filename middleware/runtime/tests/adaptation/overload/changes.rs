@@ -60,7 +60,8 @@ fn the_old_plan_evaluates_its_backlog() {
             let backlog = server.go(3_010).rig.node.accounts().request_ledger("r").deferred;
             assert_eq!(backlog > 100, way != "idle", "{name}, {way}");
             change(&mut server);
-            server.play(&[("a2", 4_000, 9.0), ("a2", 4_010, 99.0)]);
+            // Where the plan stays, two readings of the stand-in would show that the member has stopped.
+            server.play(&[("a2", 4_000, 9.0), ("a2", 4_010, 99.0)][usize::from(name == "edit")..]);
             escalation
                 .into_iter()
                 .for_each(|id| _ = server.rig.node.at(server.rig.now).overload().stop_escalation(id));

@@ -2,7 +2,8 @@
 
 use eventloom_model::{Duration, Name, Timestamp};
 use eventloom_runtime::{
-    Adjustments, Assessment, Comparison, Fill, Finding, Fit, Fits, Mean, Outvote, Pair, Pairs, Spread, Vote,
+    Adjustments, Assessment, Comparison, Fill, FillRule, Finding, Fit, Fits, Mean, Outvote, Pair, Pairs,
+    Spread, Vote,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,9 @@ pub(super) struct StoredComparison {
     /// Each a stand-in, the times of its first and its last reading, and their number.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     fills: Vec<(Name, i64, i64, u32)>,
+    /// Each a time, a period and the stand-ins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    fill_rules: Vec<(i64, Option<i64>, Vec<Name>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +47,7 @@ struct StoredVote {
     spread: StoredSpread,
     noise: (u32, f64),
     usual: (u32, f64),
+    daily: f64,
     /// The score, the dissent, the agreeing readings, and how often it has been outvoted.
     counts: [u32; 4],
     parted: Option<i64>,
@@ -74,8 +79,18 @@ fn spread((count, value, variance): StoredSpread) -> Spread {
 
 impl StoredComparison {
     pub fn of((adjustments, comparison): (Adjustments, Comparison)) -> Self {
-        let Comparison { period, vote, voted, paired, disagrees_with, reference, pairs, filled, fills } =
-            comparison;
+        let Comparison {
+            period,
+            vote,
+            voted,
+            paired,
+            disagrees_with,
+            reference,
+            pairs,
+            filled,
+            fills,
+            fill_rules,
+        } = comparison;
         let outvote = |Outvote { times, decided, by, difference }| StoredOutvote {
             times: (times.start.0, times.end.0),
             decided: decided.0,
@@ -92,6 +107,10 @@ impl StoredComparison {
             fills: fills
                 .into_iter()
                 .map(|one| (one.service, one.first.0, one.last.0, one.readings))
+                .collect(),
+            fill_rules: fill_rules
+                .into_iter()
+                .map(|one| (one.from.0, one.period.map(|period| period.0), one.stand_ins))
                 .collect(),
         }
     }
@@ -114,6 +133,11 @@ impl StoredComparison {
             fits: Fits(self.fits.into_iter().map(fit).collect()),
             outvotes: self.outvotes.into_iter().map(outvote).collect(),
         };
+        let rule = |(from, period, stand_ins): (_, Option<_>, _)| FillRule {
+            from: Timestamp(from),
+            period: period.map(Duration),
+            stand_ins,
+        };
         let comparison = Comparison {
             period: self.period.map(Duration),
             vote: self.vote.as_ref().map(StoredVote::vote).unwrap_or_default(),
@@ -124,6 +148,7 @@ impl StoredComparison {
             reference: self.pairs.and_then(|pairs| pairs.reference),
             filled: self.filled,
             fills: self.fills.into_iter().map(fill).collect(),
+            fill_rules: self.fill_rules.into_iter().map(rule).collect(),
         };
         (adjustments, comparison)
     }
@@ -136,6 +161,7 @@ impl StoredVote {
             spread: stored_spread(vote.spread),
             noise: (vote.noise.count, vote.noise.value),
             usual: (vote.usual.count, vote.usual.value),
+            daily: vote.daily,
             counts: [vote.score, vote.dissent, vote.agreeing, vote.times_outvoted],
             parted: vote.parted.map(|time| time.0),
             outvoted: vote.is_outvoted,
@@ -150,6 +176,7 @@ impl StoredVote {
             spread: spread(self.spread),
             noise: mean(self.noise),
             usual: mean(self.usual),
+            daily: self.daily,
             score,
             dissent,
             parted: self.parted.map(Timestamp),

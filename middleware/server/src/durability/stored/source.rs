@@ -251,7 +251,8 @@ impl StoredSource {
     pub fn removed_log(mut self) -> Option<RemovedLog> {
         let StoredRemovedLog { mark, service, columns } = self.removed_log.take()?;
         let columns = columns.into_iter().map(StoredColumn::column).collect();
-        Some(RemovedLog { mark, service, columns, absences: self.checkpoint().absences })
+        let SourceCheckpoint { absences, compared, .. } = self.checkpoint();
+        Some(RemovedLog { mark, service, columns, absences, compared })
     }
 
     pub fn checkpoint(self) -> SourceCheckpoint {
