@@ -161,3 +161,23 @@ fn a_token_for_one_sensor_learns_nothing_of_its_equivalents() {
         "{notices}"
     );
 }
+
+#[test]
+fn gaps_are_filled_in_a_fast_upload_of_one_sensors_batch_after_anothers() {
+    let server = Server::start(&[]);
+    server.post("/api/v1/services", JSON, SERVICES);
+    server.post("/api/v1/requests", TEXT, "detect counts: count(v@site per 20m) as n prefer price 1");
+    for (first, service) in (0..400).step_by(10).flat_map(|first| [(first, "a"), (first, "b")]) {
+        let sent = (first..first + 10).filter(|minute| service == "b" || ![16, 22, 28].contains(minute));
+        let row = |minute| {
+            format!("{}\n", json!({"service": service, "time": 1_700_006_405 + 60 * minute, "v": 30}))
+        };
+        server.post("/api/v1/events", JSON, &sent.map(row).collect::<String>());
+    }
+    eventually("whole windows", || {
+        let page = server.get("/api/v1/requests/counts/matches?from=2023-11-01T00:00:00Z");
+        let counts: Vec<_> = page["matches"].as_array()?.iter().map(|one| &one["values"]["n"]).collect();
+        (counts.len() >= 19 && counts.iter().all(|count| **count == 20)).then_some(())
+    });
+    assert_eq!(comparison(&server, "a")["filled_readings"], 3);
+}

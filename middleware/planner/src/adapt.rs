@@ -70,7 +70,8 @@ impl Step {
 
 impl Adaptation {
     /// `suspects` are the members to blame if a bound is broken. Dead and displaced ones are added here.
-    pub fn new(catalog: &Catalog, plan: &Plan, suspects: &[ServiceId]) -> Self {
+    /// The `unwanted` members stay only if the bounds need them.
+    pub fn new(catalog: &Catalog, plan: &Plan, suspects: &[ServiceId], unwanted: &[ServiceId]) -> Self {
         let mut choices = Choices::new(catalog, &plan.brief, &plan.members);
         let mut critical = plan.dead_members(catalog);
         // A combination counts once, however many of its members have failed.
@@ -96,6 +97,13 @@ impl Adaptation {
                 critical.push(one.service());
                 penalty += DEAD_PENALTY;
             }
+        }
+        for id in unwanted.iter().unique().filter(|id| !critical.contains(id)).collect::<Vec<_>>() {
+            let own =
+                choices.problem.candidates.iter_mut().zip(&choices.services).filter(|(_, own)| *own == id);
+            own.for_each(|(candidate, _)| candidate.penalty = 2.0 * PROBATION_PENALTY);
+            critical.push(*id);
+            penalty += 2.0 * PROBATION_PENALTY;
         }
         let quality = plan.quality(catalog);
         if penalty == 0.0 && quality.meets(&plan.brief.bounds) {

@@ -57,6 +57,8 @@ pub struct Catalog {
     pub(crate) memos: Memos,
     /// Of the services that have been compared with a reference.
     deviations: FxHashMap<ServiceId, Vec<Deviation>>,
+    /// Of those among them that have several columns.
+    column_accuracies: FxHashMap<ServiceId, Vec<Figure>>,
     outvoted: BTreeSet<(ServiceId, usize)>,
     version: u64,
 }
@@ -440,6 +442,19 @@ impl Catalog {
     /// The latest comparisons of a service with its references.
     pub(crate) fn deviations(&self, id: ServiceId) -> &[Deviation] {
         self.deviations.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    /// By column. Empty if the service's accuracy holds for all.
+    pub fn column_accuracies(&self, id: ServiceId) -> &[Figure] {
+        self.column_accuracies.get(&id).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn has_column_accuracies(&self) -> bool {
+        !self.column_accuracies.is_empty()
+    }
+
+    pub fn set_column_accuracies(&mut self, id: ServiceId, accuracies: Vec<Figure>) {
+        self.column_accuracies.insert(id, accuracies);
     }
 
     pub fn set_deviations(&mut self, id: ServiceId, deviations: Vec<Deviation>) {

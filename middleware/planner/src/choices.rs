@@ -12,6 +12,7 @@ use crate::brief::Brief;
 use crate::catalog::{Catalog, Mode, Provider, Standing};
 use crate::combination::Combination;
 use crate::labels;
+use crate::member_figures::MemberFigures;
 use crate::plan::{Plan, Use};
 use crate::reuse::{Placement, placements};
 use crate::shortfall::Shortfall;
@@ -171,8 +172,10 @@ fn gather_as(
                     catalog.standing(id) != Standing::Probation || current.binary_search(&id).is_ok();
                 grouping == Grouping::Whole || (is_proven && catalog.can_deliver(signal, id, provider.column))
             };
-            let steady: Vec<_> =
+            let mut steady: Vec<_> =
                 providers.clone().filter(is_steady).map(|one| one.service).sorted().dedup().collect();
+            let all = steady.clone();
+            Combination::retain_fit(catalog, &mut steady);
             let groups = match grouping {
                 Grouping::Asked(Combine::Auto) => {
                     let (groups, is_complete) = Combination::all_of(catalog, brief, &steady);
@@ -182,8 +185,7 @@ fn gather_as(
                 _ if steady.len() < 2 => Vec::new(),
                 _ => {
                     bound.extend(
-                        steady
-                            .iter()
+                        all.iter()
                             .filter(|id| grouping == Grouping::Whole || catalog.mode(**id) != Mode::Pinned),
                     );
                     vec![Combination::new(catalog, steady)]
@@ -246,10 +248,14 @@ fn gather_as(
         let complex = choices.problem.candidates[simple..].iter_mut().filter(|one| !one.current);
         complex.for_each(|candidate| candidate.penalty = PROBATION_PENALTY);
     }
+    let figures = MemberFigures::of(catalog, brief);
+    for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services).take(simple) {
+        candidate.quality = figures.quality(*id);
+    }
     for (combination, mut slots) in combined {
         slots.sort_unstable();
         let class = *classes.entry(slots).or_insert_with_key(|slots| choices.feed_class(slots));
-        choices.add_combination(catalog, combination, class, current);
+        choices.add_combination(&figures, combination, class, current);
     }
     choices
 }
@@ -313,12 +319,13 @@ impl Choices {
 
     fn add_combination(
         &mut self,
-        catalog: &Catalog,
+        figures: &MemberFigures,
         combination: Combination,
         class: usize,
         current: &[ServiceId],
     ) {
-        let (members, figures) = (combination.members(), combination.figures(catalog));
+        let (catalog, members, figures) =
+            (figures.catalog, combination.members(), combination.figures(figures));
         self.problem.candidates.push(Candidate {
             class,
             quality: Metrics::from_fn(|metric| figures[metric].value),
@@ -416,9 +423,9 @@ impl Choices {
 
     /// Whether a plan could meet the bounds once references have measured the accuracies that are unknown.
     pub fn may_meet_bounds(&self, catalog: &Catalog) -> bool {
+        let figures = MemberFigures::of(catalog, &self.brief);
         let is_awaited = |id: &ServiceId| {
-            catalog.entry(*id).figures[Metric::Accuracy].origin == Origin::Assumed
-                && catalog.is_measurable(*id)
+            figures.figure(*id, Metric::Accuracy).origin == Origin::Assumed && catalog.is_measurable(*id)
         };
         let awaited: Vec<_> =
             (0..self.services.len()).filter(|index| self.members(*index).iter().any(is_awaited)).collect();

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use crate::brief::Brief;
 use crate::catalog::{Catalog, Entry};
+use crate::member_figures::MemberFigures;
 
 /// `combine auto` tries every three and every five of so many services of a signal.
 const MOST_COMBINED: usize = 9;
@@ -25,6 +26,8 @@ pub struct Deviation {
     /// The reference's.
     pub time: Timestamp,
     pub reference: (ServiceId, usize),
+    /// The service's own.
+    pub column: usize,
     /// `Equal` within the tolerance, and `Greater` if it read too high.
     pub side: Ordering,
 }
@@ -47,6 +50,17 @@ impl Combination {
         Self(members.into())
     }
 
+    /// Leaves out the references that send less often than all the others, as their readings are means.
+    pub fn retain_fit(catalog: &Catalog, services: &mut Vec<ServiceId>) {
+        let period = |id: &ServiceId| catalog.entry(*id).service.as_ref()?.period;
+        let others = services.iter().filter(|id| !catalog.is_reference(**id));
+        if let Some(longest) = others.map(|id| period(id).unwrap_or_default()).max() {
+            services.retain(|id| {
+                !catalog.is_reference(*id) || period(id).is_none_or(|own| own * 2 <= longest * 3)
+            });
+        }
+    }
+
     pub fn of(members: impl Iterator<Item = ServiceId>) -> Self {
         Self(members.collect())
     }
@@ -62,20 +76,20 @@ impl Combination {
         (groups.map(|members| Self::new(catalog, members)).collect(), shortlist.len() == services.len())
     }
 
-    pub fn figures(&self, catalog: &Catalog) -> Metrics<Figure> {
+    pub fn figures(&self, members: &MemberFigures) -> Metrics<Figure> {
         Metrics::from_fn(|metric| {
-            let figures = || self.0.iter().map(|id| catalog.entry(*id).figures[metric]);
+            let figures = || self.0.iter().map(|id| members.figure(*id, metric));
             let folded = |value| Figure { value, ..least_certain(figures()) };
             match metric {
                 Metric::Accuracy => {
                     let independent = folded(majority(figures().map(|figure| figure.value)));
                     let is_stated =
                         figures().all(|one| matches!(one.origin, Origin::Declared | Origin::Reported));
-                    let measured = self.measured_accuracy(catalog);
+                    let measured = self.measured_accuracy(members);
                     measured.filter(|one| !is_stated || one.value < independent.value).unwrap_or(independent)
                 }
                 // It has a reading whenever its leading member has one.
-                Metric::Availability | Metric::Completeness => catalog.entry(self.0[0]).figures[metric],
+                Metric::Availability | Metric::Completeness => members.figure(self.0[0], metric),
                 _ => folded(
                     figures().map(|one| one.value).reduce(|a, b| metric.fold(a, b)).unwrap_or_default(),
                 ),
@@ -84,15 +98,15 @@ impl Combination {
     }
 
     /// The median is within the tolerance unless half of the members err on the same side.
-    fn measured_accuracy(&self, catalog: &Catalog) -> Option<Figure> {
-        let compared: Vec<_> = self.0.iter().filter(|id| !catalog.is_reference(**id)).collect();
+    fn measured_accuracy(&self, members: &MemberFigures) -> Option<Figure> {
+        let compared: Vec<_> = self.0.iter().filter(|id| !members.catalog.is_reference(**id)).collect();
         let mut sides: BTreeMap<_, [usize; 3]> = BTreeMap::new();
-        for one in compared.iter().flat_map(|id| catalog.deviations(**id)) {
+        for one in compared.iter().flat_map(|id| members.deviations(**id)) {
             sides.entry((one.time, one.reference)).or_default()[(one.side as i8 + 1) as usize] += 1;
         }
         sides.retain(|_, counts| counts.iter().sum::<usize>() >= compared.len());
         let right = sides.values().filter(|[low, _, high]| 2 * low.max(high) < self.0.len()).count();
-        let time = compared.iter().filter_map(|id| catalog.entry(**id).figures[Metric::Accuracy].time).max();
+        let time = compared.iter().filter_map(|id| members.figure(**id, Metric::Accuracy).time).max();
         let value = right as f64 / sides.len() as f64;
         (sides.len() >= FEWEST_COMPARED).then_some(Figure { value, origin: Origin::Measured, time })
     }
@@ -100,7 +114,8 @@ impl Combination {
 
 /// The accuracy of the median that a feed leads.
 pub fn combined_accuracy(catalog: &Catalog, feed: &Feed) -> Figure {
-    Combination::of(feed.members().map(|member| member.service)).figures(catalog)[Metric::Accuracy]
+    Combination::of(feed.members().map(|member| member.service))
+        .figures(&MemberFigures::of_feed(catalog, feed))[Metric::Accuracy]
 }
 
 /// The figure whose origin and time a fold of these takes.

@@ -11,6 +11,7 @@ use eventloom_search::{Options, solve};
 
 use crate::catalog::Catalog;
 use crate::choices::{Choices, gather};
+use crate::member_figures::MemberFigures;
 use crate::refusal::{Reason, SHOWN};
 use crate::resolve::variable_signals;
 use crate::shortfall::Shortfall;
@@ -33,8 +34,9 @@ impl Reason {
                 vec![Reason::NotReusable { signal: None, services: sorted_ids(catalog, complex.copied()) }]
             }
             Shortfall::OutOfReach(bounds) => {
-                let each =
-                    bounds.iter().map(|(bound, best, members)| out_of_reach(catalog, *bound, *best, members));
+                let each = bounds.iter().map(|(bound, best, members)| {
+                    out_of_reach(&MemberFigures::of(catalog, &choices.brief), *bound, *best, members)
+                });
                 each.chain(combinable(catalog, choices)).collect()
             }
             Shortfall::Conflict(bounds) => [Reason::Conflict { bounds: bounds.clone() }]
@@ -172,9 +174,9 @@ fn combinable(catalog: &Catalog, choices: &Choices) -> Option<Reason> {
     solve(&combined.problem, &Options::default()).picks.map(|_| Reason::Combinable)
 }
 
-fn out_of_reach(catalog: &Catalog, bound: Bound, best: f64, members: &[ServiceId]) -> Reason {
-    let metric = bound.metric;
-    let unknown = |id: &ServiceId| catalog.entry(*id).figures[metric].origin == Origin::Assumed;
+fn out_of_reach(figures: &MemberFigures, bound: Bound, best: f64, members: &[ServiceId]) -> Reason {
+    let (catalog, metric) = (figures.catalog, bound.metric);
+    let unknown = |id: &ServiceId| figures.figure(*id, metric).origin == Origin::Assumed;
     if metric.higher_is_better() && members.iter().any(unknown) {
         return Reason::UnknownQuality {
             bound,
@@ -184,7 +186,7 @@ fn out_of_reach(catalog: &Catalog, bound: Bound, best: f64, members: &[ServiceId
         };
     }
     let mut limiting: Vec<_> =
-        members.iter().map(|id| (catalog.entry(*id).id.clone(), catalog.quality(*id)[metric])).collect();
+        members.iter().map(|id| (catalog.entry(*id).id.clone(), figures.figure(*id, metric).value)).collect();
     limiting.retain(|(_, value)| {
         if metric.is_bottleneck() { !bound.holds(*value) } else { Utility::loss(metric, *value) > 0.0 }
     });

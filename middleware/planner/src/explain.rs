@@ -10,6 +10,7 @@ use crate::catalog::Catalog;
 use crate::choices::Choices;
 use crate::combination::combined_accuracy;
 use crate::diagnosis::signal_text;
+use crate::member_figures::MemberFigures;
 use crate::plan::Plan;
 use crate::refusal::{list, rounded};
 
@@ -49,7 +50,8 @@ pub struct MemberReport {
 impl Explanation {
     pub fn new(catalog: &Catalog, plan: &Plan) -> Self {
         let (choices, quality) = (Choices::new(catalog, &plan.brief, &plan.members), plan.quality(catalog));
-        let losses: Vec<Metrics<f64>> = (plan.members.iter().map(|id| catalog.quality(*id)))
+        let figures = MemberFigures::of(catalog, &plan.brief);
+        let losses: Vec<Metrics<f64>> = (plan.members.iter().map(|id| figures.quality(*id)))
             .map(|own| {
                 Metrics::from_fn(|metric| {
                     if metric.is_bottleneck() && own[metric] != quality[metric] {
@@ -68,7 +70,7 @@ impl Explanation {
             let shares = Metrics::from_fn(|m| if totals[m] > 0.0 { loss[m] / totals[m] } else { 0.0 });
             MemberReport {
                 id: catalog.entry(*id).id.clone(),
-                figures: catalog.entry(*id).figures,
+                figures: figures.figures(*id),
                 shares,
                 stand_ins,
             }

@@ -18,6 +18,7 @@ mod explain;
 mod foreign;
 mod hierarchy;
 mod labels;
+mod member_figures;
 mod memo;
 mod names;
 mod outline;

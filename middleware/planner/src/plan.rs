@@ -13,6 +13,7 @@ use crate::brief::Brief;
 use crate::catalog::Catalog;
 use crate::choices::{Choices, Found, Way};
 use crate::combination::{Combination, least_certain};
+use crate::member_figures::MemberFigures;
 use crate::reuse::Placement;
 
 #[derive(Clone)]
@@ -157,23 +158,26 @@ impl Plan {
     }
 
     pub fn quality(&self, catalog: &Catalog) -> Quality {
-        let Some(units) = &self.units else {
+        if self.units.is_none() && !catalog.has_column_accuracies() {
             return Quality::fold(self.members.iter().map(|id| catalog.quality(*id)));
-        };
-        let values = |figures: Metrics<Figure>| Metrics::from_fn(|metric| figures[metric].value);
-        let combined: Vec<_> = units.combinations.iter().map(|one| values(one.figures(catalog))).collect();
-        Quality::fold(units.alone.iter().map(|id| catalog.quality(*id)).chain(&combined))
+        }
+        let figures = self.figures(catalog);
+        Metrics::from_fn(|metric| figures[metric].value)
     }
 
     /// Each metric's fold, with the origin and time of the least certain figure in it.
     pub fn figures(&self, catalog: &Catalog) -> Metrics<Figure> {
-        let (quality, units) = (self.quality(catalog), self.units.as_deref());
-        let alone = units.map_or(&self.members, |units| &units.alone);
-        let combinations = units.into_iter().flat_map(|units| &units.combinations);
-        let combined: Vec<_> = combinations.map(|one| one.figures(catalog)).collect();
-        Metrics::from_fn(|metric| {
-            let all = alone.iter().map(|id| &catalog.entry(*id).figures).chain(&combined);
-            Figure { value: quality[metric], ..least_certain(all.map(|figures| figures[metric])) }
+        let (members, units) = (MemberFigures::of(catalog, &self.brief), self.units.as_deref());
+        let alone = units.map_or(&self.members, |units| &units.alone).iter().map(|id| members.figures(*id));
+        let combined =
+            units.into_iter().flat_map(|units| &units.combinations).map(|one| one.figures(&members));
+        let all: Vec<_> = alone.chain(combined).collect();
+        let values: Vec<_> =
+            all.iter().map(|figures| Metrics::from_fn(|metric| figures[metric].value)).collect();
+        let quality = Quality::fold(&values);
+        Metrics::from_fn(|metric| Figure {
+            value: quality[metric],
+            ..least_certain(all.iter().map(|figures| figures[metric]))
         })
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod bounds;
 pub(crate) mod candidates;
 mod gap_fill;
+mod slower;
 pub(crate) mod takeover;
 
 use eventloom_model::{Metric, Name, ServiceId, Strategy, Timestamp, Utility, offer_id};
@@ -11,6 +12,7 @@ use eventloom_planner::{Adaptation, Plan, Standing, Verdict};
 use self::bounds::{judge, note_stage, note_turn, update_state};
 use self::candidates::find_candidates_for;
 use self::gap_fill::fill_gaps;
+use self::slower::slower_stand_ins;
 use self::takeover::{Change, take_over};
 use crate::context::Context;
 use crate::evaluation::Evaluator;
@@ -69,8 +71,8 @@ impl Adapter {
             // It may have been waiting for a source that has now failed.
             cx.make_ready(id);
         }
-        let plan = &cx.instances[id].plan;
-        let content = judge(cx, id) == State::Ok && !pins && !plan.brief.improves();
+        let (plan, slower) = (&cx.instances[id].plan, slower_stand_ins(cx, id));
+        let content = judge(cx, id) == State::Ok && !pins && !plan.brief.improves() && slower.is_empty();
         // Its holder's decision will come. Until then it only needs a plan whose members exist.
         let is_gone = |member: &ServiceId| cx.catalog.standing(*member) == Standing::Removed;
         let follows = cx.instances[id].is_dormant && !plan.members.iter().any(is_gone);
@@ -78,7 +80,7 @@ impl Adapter {
             return conclude(cx, evaluator, id, trigger, None);
         }
         let started = (cx.settings.stopwatch)();
-        let adaptation = Adaptation::new(&cx.catalog, plan, &suspects(cx, id));
+        let adaptation = Adaptation::new(&cx.catalog, plan, &suspects(cx, id), &slower);
         let verdict = adaptation.run(cx.settings.inline_steps);
         self.last_ticket += 1;
         let (ticket, version) = (self.last_ticket, self.choices_version(cx));

@@ -53,7 +53,10 @@ impl Context {
     pub fn spread(&mut self, service: ServiceId, cause: Cause, good: bool, from: Option<Timestamp>) {
         let wants = |id: &&usize| {
             let instance = &self.instances[**id];
-            instance.state() != State::Ok || instance.plan.brief.improves() || instance.searching.is_some()
+            instance.state() != State::Ok
+                || instance.plan.brief.improves()
+                || instance.searching.is_some()
+                || (cause == Cause::Recovery && instance.former.iter().any(|feed| feed.service == service))
         };
         let pinned = self.catalog.mode(service) == Mode::Pinned && cause == Cause::Recovery;
         let hopeful = self

@@ -14,7 +14,7 @@ use super::readers::pin_sources;
 use crate::context::Context;
 use crate::instances::at_key;
 use crate::instances::emitted::Mark;
-use crate::instances::spans::{Span, Spans};
+use crate::instances::spans::Spans;
 use crate::output::NoticeKind;
 use crate::sources::excerpt::{Excerpt, Stretch};
 
@@ -219,12 +219,6 @@ fn apply(cx: &mut Context, id: usize, corrected: Corrected, stored: Vec<Mark>, o
     instance.held.retain(|held| !covered.contains(held.found.end));
     for detection in detections.into_iter().filter(|one| covered.contains(one.end)) {
         let (instance, before) = (&cx.instances[id], given.remove(&(detection.end, detection.row)));
-        let is_repeat = |near: Span| {
-            given.range((*near.start(), 0)..=(*near.end(), 0)).any(|(_, mark)| mark.revision == 0)
-        };
-        if before.is_none() && excursions.same_moment(detection.end).is_some_and(is_repeat) {
-            continue;
-        }
         if before.is_some()
             || detection.end > instance.started
             || instance.corrections.is_reached(detection.end)

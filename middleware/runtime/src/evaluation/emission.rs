@@ -7,6 +7,7 @@ use eventloom_model::{Feature, Strategy, Timestamp};
 
 use super::absence::{is_doubtful, is_premature, is_unobserved};
 use super::provenance::add_provenance;
+use super::repeats::is_repeat;
 use crate::context::Context;
 use crate::instances::emitted::{Mark, digest};
 use crate::instances::{AlarmRole, Held, Sighting, at_key};
@@ -37,6 +38,9 @@ pub(super) fn accept(
     before: Option<Mark>,
     on_time: Timestamp,
 ) {
+    if before.is_none() && !cx.instances[id].former.is_empty() && is_repeat(cx, id, &detection) {
+        return;
+    }
     let instance = &cx.instances[id];
     let Detection { start, end, row, values, mut evidence, evidence_omitted, silences } = detection;
     // Of a clearing match, only the end matters.

@@ -170,14 +170,15 @@ pub(crate) fn note_reading(cx: &mut Context, id: ServiceId, reading: &Reading) {
                 choose_rule(cx, (id, column), last);
                 close_gap(cx, (id, column), (last, time))
             }
-            Some(last) if time < last => refill(cx, (id, column), time),
+            Some(last) if time < last => refill(cx, (id, column), (id, time)),
             _ => {}
         }
     }
     for place in 0..cx.usage.stands_in_for(id).len() {
         let member = cx.usage.stands_in_for(id)[place];
         if time < cx.sources[member].latest() {
-            (0..cx.sources[member].log().columns.len()).for_each(|column| refill(cx, (member, column), time));
+            (0..cx.sources[member].log().columns.len())
+                .for_each(|column| refill(cx, (member, column), (id, time)));
         }
     }
 }
@@ -245,11 +246,7 @@ fn close_gap(cx: &mut Context, (id, column): (ServiceId, usize), gap: Gap) {
         cx.instances[reader].rewind_to(first.time);
         cx.make_ready(reader);
         for feed in rule.stand_ins.iter().filter(|feed| fills.iter().any(|fill| fill.0 == feed.service)) {
-            // So that its readings still count if it is removed.
-            if cx.instances[reader].remember_filler(feed) {
-                cx.usage.remember_feeds(std::slice::from_ref(feed));
-                cx.stale.instances.insert(reader);
-            }
+            remember_filler(cx, reader, feed);
         }
         for run in fills.chunk_by(|a, b| a.0 == b.0).filter(|_| !is_recorded) {
             let (first, last, service) =
@@ -262,17 +259,41 @@ fn close_gap(cx: &mut Context, (id, column): (ServiceId, usize), gap: Gap) {
 }
 
 /// For a late reading of a member or of its stand-in. If it lies in a gap, the fills around it may be others now.
-fn refill(cx: &mut Context, (id, column): (ServiceId, usize), time: Timestamp) {
+fn refill(cx: &mut Context, (id, column): (ServiceId, usize), (sender, time): (ServiceId, Timestamp)) {
     let source = &cx.sources[id];
     let (series, Some(period)) = (&source.log().columns[column], source.period(column)) else { return };
-    let Some((before, _)) = series.first_from(time) else { return };
+    let Some(&(before, _)) = series.first_from(time) else { return };
     // Where memory does not reach, there may have been a gap.
     let after = if time > series.dropped.1 { series.last_before(time) } else { time - period * 2 };
-    if *before == time || !is_gap(period, after, *before) {
+    if before == time || !is_gap(period, after, before) {
         return;
     }
     let near = (time - period * 2).max(after.next())..=(time + period * 2).min(before.previous());
-    for (reader, _, times) in fillers(cx, (id, column), near) {
+    let (half, mut is_recorded) = (Duration(period.0 / 2), false);
+    for (reader, filling, times) in fillers(cx, (id, column), near) {
+        let stand_ins = &filling.rule(after).stand_ins;
+        let has_filled =
+            |feed: &Feed| cx.sources[feed.service].log().columns[feed.column].nearest(time, half).is_some();
+        let is_new = after + half < time
+            && time <= before - half
+            && times.contains(&time)
+            && !stand_ins.iter().any(has_filled);
+        if let Some(feed) = stand_ins.iter().find(|feed| is_new && feed.service == sender) {
+            remember_filler(cx, reader, feed);
+            if !std::mem::replace(&mut is_recorded, true) {
+                let service = cx.catalog.entry(sender).id.clone();
+                cx.sources[id].add_fill(column, Fill { first: time, last: time, service, readings: 1 });
+                cx.stale.sources.insert(id);
+            }
+        }
         note_refilled(cx, reader, id, times);
+    }
+}
+
+/// Has a stand-in's readings still count for an instance if it is removed.
+fn remember_filler(cx: &mut Context, id: usize, feed: &Feed) {
+    if cx.instances[id].remember_filler(feed) {
+        cx.usage.remember_feeds(std::slice::from_ref(feed));
+        cx.stale.instances.insert(id);
     }
 }

@@ -23,6 +23,7 @@ pub(crate) mod queries;
 pub(crate) mod readers;
 pub(crate) mod recall;
 pub(crate) mod remote;
+mod repeats;
 mod standing;
 pub(crate) mod watermark;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use eventloom_model::{ServiceId, Timestamp};
+use smallvec::SmallVec;
 
 use super::watermark::apply_holds;
 use crate::checkpoints::plan_history::MOST_PLANS;
@@ -52,12 +53,26 @@ pub(super) fn forget_epochs(cx: &mut Context, id: usize) {
     }
 }
 
+/// The instances that read a service, or may fill a member's gaps from it.
+fn dependants(cx: &Context, service: ServiceId) -> impl Iterator<Item = usize> {
+    let members = cx.usage.stands_in_for(service).iter().copied().chain([service]);
+    members.flat_map(|member| cx.usage.readers(member).iter().copied())
+}
+
+/// An instance's sources, and their stand-ins.
+fn needed_logs(cx: &Context, id: usize) -> SmallVec<[ServiceId; 8]> {
+    let instance = &cx.instances[id];
+    let stand_ins = instance.candidates.iter().filter(|other| !cx.usage.stands_in_for(**other).is_empty());
+    instance.sources().chain(stand_ins.copied()).collect()
+}
+
 /// Has the logs keep what their readers need while those are paused or away.
 pub(crate) fn pin(cx: &mut Context, services: BTreeSet<ServiceId>) {
     for service in services {
-        let readers = cx.usage.readers(service).iter().map(|reader| &cx.instances[*reader]);
+        let readers = dependants(cx, service).map(|reader| &cx.instances[reader]);
         let needs = readers.filter_map(|reader| Some(reader.lookback.since(reader.pinned_from()?)));
-        cx.sources[service].pin(needs.min().unwrap_or(Timestamp::MAX));
+        let since = needs.min().unwrap_or(Timestamp::MAX);
+        cx.sources[service].pin(since);
     }
 }
 
@@ -66,7 +81,7 @@ pub(super) fn pin_sources(cx: &mut Context, id: usize) {
     let instance = &mut cx.instances[id];
     instance.is_pinning = true;
     let since = instance.longest_lookback().since(instance.evaluated.next());
-    for service in instance.sources() {
+    for service in needed_logs(cx, id) {
         let pinned = cx.sources[service].retention().pinned;
         cx.sources[service].pin(pinned.min(since));
     }
@@ -76,10 +91,9 @@ pub(super) fn pin_sources(cx: &mut Context, id: usize) {
 #[inline]
 pub(super) fn unpin_sources(cx: &mut Context, id: usize) {
     if std::mem::take(&mut cx.instances[id].is_pinning) {
-        for service in BTreeSet::from_iter(cx.instances[id].sources()) {
+        for service in BTreeSet::from_iter(needed_logs(cx, id)) {
             // One search among all its readers is enough.
-            let mut readers = cx.usage.readers(service).iter();
-            if !readers.any(|reader| cx.instances[*reader].is_pinning) {
+            if !dependants(cx, service).any(|reader| cx.instances[reader].is_pinning) {
                 pin(cx, [service].into());
             }
         }

@@ -82,9 +82,17 @@ pub(crate) struct Peer {
 }
 
 impl Comparison {
-    pub(crate) fn add_fill(&mut self, fill: Fill) {
+    /// One that follows on the last, less than `near` after it, is joined to that.
+    pub(crate) fn add_fill(&mut self, fill: Fill, near: Duration) {
         self.filled += u64::from(fill.readings);
-        keep_latest(&mut self.fills, fill);
+        match self.fills.back_mut() {
+            Some(last)
+                if last.service == fill.service && (last.last..last.last + near).contains(&fill.first) =>
+            {
+                (last.last, last.readings) = (fill.last, last.readings + fill.readings)
+            }
+            _ => keep_latest(&mut self.fills, fill),
+        }
     }
 
     /// False if that rule is in force already.

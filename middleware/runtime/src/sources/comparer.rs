@@ -93,13 +93,13 @@ impl Comparer<'_, '_> {
             if count <= READINGS as u64 || count.is_multiple_of(MEASURE_EVERY) {
                 has_new_period |= self.measure_period(id, column);
             }
-            self.judge(id, column);
+            self.judge(id, column, false);
             // Where each sensor's readings come in batches, a peer's have been waiting for this one.
             for place in 0..self.monitor.sources[id].compared[column].peers.len() {
                 let peer = self.monitor.sources[id].compared[column].peers[place];
                 let other = &self.monitor.sources[peer.service];
                 if other.latest > time && !other.compared.is_empty() {
-                    self.judge(peer.service, peer.column);
+                    self.judge(peer.service, peer.column, true);
                 }
             }
         }
@@ -108,10 +108,10 @@ impl Comparer<'_, '_> {
     }
 
     /// A reference is not judged.
-    fn judge(&mut self, id: ServiceId, column: usize) {
+    fn judge(&mut self, id: ServiceId, column: usize, is_by_peer: bool) {
         if !self.monitor.catalog.is_reference(id) {
             Pairing::new(self.monitor, id, column).advance();
-            Voting::new(self.monitor, id, column).advance();
+            Voting::new(self.monitor, id, column).by_peer(is_by_peer).advance();
         }
     }
 

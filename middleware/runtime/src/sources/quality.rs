@@ -35,10 +35,33 @@ impl QualityMonitor<'_> {
         } else {
             figure
         };
+        if metric == Metric::Accuracy && source.compared.len() > 1 {
+            let of_column = |column| {
+                let value = source.measured_accuracy(column)?;
+                Some(Figure {
+                    value,
+                    origin: Origin::Measured,
+                    time: source.measured[metric].map_or(Some(self.now), |one| one.time),
+                })
+            };
+            let measured: Vec<_> = (0..source.compared.len()).map(of_column).collect();
+            if measured.iter().any(Option::is_some) {
+                let figures = measured.into_iter().map(|one| one.filter(overrides).unwrap_or(stated));
+                self.publish_columns(id, figures.collect(), from);
+            }
+        }
         self.catalog.set_figure(id, metric, figure);
         if figure.value != before {
             self.sources.note_change(id, Cause::Quality, metric.is_worse(before, figure.value), from);
         }
+    }
+
+    fn publish_columns(&mut self, id: ServiceId, accuracies: Vec<Figure>, from: Option<Timestamp>) {
+        let before = self.catalog.column_accuracies(id).iter().map(|figure| figure.value);
+        if before.ne(accuracies.iter().map(|figure| figure.value)) {
+            self.sources.note_change(id, Cause::Quality, true, from);
+        }
+        self.catalog.set_column_accuracies(id, accuracies);
     }
 
     pub fn measure(&mut self, id: ServiceId, time: Timestamp) {
@@ -67,11 +90,11 @@ impl QualityMonitor<'_> {
     /// Tells the catalog how a source has compared with its references. Gives its accuracy, if there are enough pairs.
     pub(super) fn note_deviations(&mut self, id: ServiceId) -> Option<f64> {
         let (source, mut deviations) = (&self.sources[id], Vec::new());
-        for (check, own) in source.checks.iter().zip(&source.compared) {
+        for (column, (check, own)) in source.checks.iter().zip(&source.compared).enumerate() {
             let Some(peer) = own.peers.first().filter(|peer| peer.is_reference) else { continue };
             let (sides, reference) =
                 (own.kept.pairs.sides(check.fits(), own.tolerance), (peer.service, peer.column));
-            deviations.extend(sides.map(|(time, side)| Deviation { time, reference, side }));
+            deviations.extend(sides.map(|(time, side)| Deviation { time, reference, column, side }));
         }
         let (compared, agreeing) =
             (deviations.len(), deviations.iter().filter(|one| one.side.is_eq()).count());

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Figure, Lifetime, Metrics, Reading, Service, Timestamp};
-use eventloom_planner::Catalog;
+use eventloom_planner::{Catalog, FEWEST_COMPARED};
 use smallvec::SmallVec;
 
 use super::check::{Adjustments, Check};
@@ -214,6 +214,13 @@ impl Source {
         !self.compared.is_empty() && self.checks.iter().any(|check| !check.fits().0.is_empty())
     }
 
+    /// The share of a column's recent pairs in which it agrees with its reference. None if there are too few.
+    pub fn measured_accuracy(&self, column: usize) -> Option<f64> {
+        let own = self.compared.get(column).filter(|own| own.kept.pairs.recent.len() >= FEWEST_COMPARED)?;
+        let sides = own.kept.pairs.sides(self.checks[column].fits(), own.tolerance);
+        Some(sides.filter(|(_, side)| side.is_eq()).count() as f64 / own.kept.pairs.recent.len() as f64)
+    }
+
     pub fn has_useless_column(&self) -> bool {
         self.compared.iter().any(|one| one.kept.pairs.finding() == Finding::Useless)
     }
@@ -223,7 +230,10 @@ impl Source {
     }
 
     pub fn add_fill(&mut self, column: usize, fill: Fill) {
-        self.compared.get_mut(column).into_iter().for_each(|one| one.kept.add_fill(fill.clone()));
+        let near = Duration(self.period(column).unwrap_or_default().0 * 3 / 2);
+        if let Some(one) = self.compared.get_mut(column) {
+            one.kept.add_fill(fill, near);
+        }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Putting a column's readings to the vote of its equivalents, and acting on the outcome.
 
+use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Name, ServiceId, Timestamp, Value};
 use itertools::Itertools;
 use smallvec::SmallVec;
@@ -11,21 +12,29 @@ use super::pairing::longer_period;
 use crate::comparison::reference::Finding;
 use crate::comparison::rounded;
 use crate::comparison::vote::{Outcome, Round, Voter};
+use crate::instances::spans::Span;
 use crate::output::{Cause, NoticeKind};
+use crate::settings::Pace;
 
 /// A takeover goes back at most so many of the outvoted sensor's readings.
 pub(crate) const LONGEST_EXCURSION: usize = 100;
+/// A vote waits for a peer that is at most so many readings behind, as one that sends a day's at a time is.
+const LONGEST_WAIT: usize = 1_500;
+/// Readings that are sent together can come in any order. After so many more, a vote that is clear goes ahead.
+const SHORT_WAIT: usize = 3;
 
 pub(super) struct Voting<'m, 'a> {
     monitor: &'m mut Monitor<'a>,
     id: ServiceId,
     column: usize,
+    /// Whether a peer's reading has called the vote, and not one of its own.
+    is_by_peer: bool,
 }
 
 /// What a peer says about the time of a reading.
 enum Ballot<'a> {
-    /// It has yet to get there.
-    Pending,
+    /// It has yet to get there, and is behind by so many of the column's readings.
+    Pending(usize),
     Abstains,
     /// Its reading of that time twice, or those before and after.
     Between(&'a Value, &'a Value),
@@ -33,7 +42,11 @@ enum Ballot<'a> {
 
 impl<'m, 'a> Voting<'m, 'a> {
     pub fn new(monitor: &'m mut Monitor<'a>, id: ServiceId, column: usize) -> Self {
-        Self { monitor, id, column }
+        Self { monitor, id, column, is_by_peer: false }
+    }
+
+    pub fn by_peer(self, is_by_peer: bool) -> Self {
+        Self { is_by_peer, ..self }
     }
 
     /// Votes on the readings that the peers have caught up with.
@@ -45,7 +58,10 @@ impl<'m, 'a> Voting<'m, 'a> {
             let after = own.kept.voted.map_or(Timestamp::MIN, Timestamp::next);
             let Some((time, value)) = source.log.columns[column].first_from(after) else { return };
             let is_confirmed = last_comparison(sources, id, column, *time) == Some(true);
-            let Some(voters) = self.voters(*time, value, is_confirmed) else { return };
+            let Some(voters) = self.voters(*time, value, is_confirmed) else {
+                let readings = self.readings_since(*time);
+                return self.monitor.sources[id].need(Lookback { readings, ..Lookback::NONE });
+            };
             let (time, number, stated_tolerance) = (*time, value.as_number(), stated_tolerance(own, value));
             let is_judged = !awaits_fit(sources, id, column);
             let kept = &mut self.monitor.sources[id].compared[column].kept;
@@ -71,15 +87,15 @@ impl<'m, 'a> Voting<'m, 'a> {
     /// it has refuted have no vote.
     fn voters(&self, time: Timestamp, value: &Value, is_confirmed: bool) -> Option<SmallVec<[Voter; 5]>> {
         let sources = &*self.monitor.sources;
-        let (mut voters, mut is_pending) = (SmallVec::<[Voter; 5]>::new(), false);
+        let (mut voters, mut awaited) = (SmallVec::<[Voter; 5]>::new(), SmallVec::<[_; 5]>::new());
         for peer @ &Peer { service, column, is_reference, conversion } in
             &sources[self.id].compared[self.column].peers
         {
             let (before, after) = match self.ballot(peer, time) {
-                Ballot::Pending if is_reference => return None,
                 Ballot::Between(before, after) => (before, after),
-                other => {
-                    is_pending |= matches!(other, Ballot::Pending);
+                Ballot::Abstains => continue,
+                Ballot::Pending(behind) => {
+                    awaited.push((peer, behind));
                     continue;
                 }
             };
@@ -98,7 +114,50 @@ impl<'m, 'a> Voting<'m, 'a> {
             };
             voters.extend(ends.map(|(low, high)| Voter { service, low, high, is_reference }));
         }
-        (!is_pending || voters.len() > 2 || voters.iter().any(|voter| voter.is_reference)).then_some(voters)
+        let waits =
+            |(peer, behind): &(&Peer, usize)| self.is_worth_waiting(peer, *behind, (time, value), &voters);
+        (!awaited.iter().any(waits)).then_some(voters)
+    }
+
+    /// Whether a peer that has yet to get to a reading may still change the vote on it.
+    fn is_worth_waiting(
+        &self,
+        peer: &Peer,
+        behind: usize,
+        (time, value): (Timestamp, &Value),
+        voters: &[Voter],
+    ) -> bool {
+        let can_serve = self.monitor.catalog.can_serve(peer.service, Some(peer.column));
+        let (source, is_live) = (&self.monitor.sources[self.id], self.monitor.settings.pace == Pace::Live);
+        let own = &source.compared[self.column];
+        let is_upload = self.monitor.now - source.latest > source.period(self.column).unwrap_or_default() * 3;
+        // One that is down may yet send its backlog. Only a third can decide anything.
+        let is_needed =
+            (own.peers.len() > 1 || peer.is_reference) && (can_serve || is_upload || voters.is_empty());
+        let patience = match (is_live, can_serve) {
+            (true, _) if is_needed => LONGEST_WAIT,
+            (true, _) => LONGEST_EXCURSION,
+            (false, true) => LONGEST_EXCURSION / 2,
+            (false, false) => 0,
+        };
+        let agrees = |voter: &Voter| {
+            voter.difference(value.as_number().unwrap_or(0.0)).abs()
+                <= own.kept.vote.limit(stated_tolerance(own, value), false)
+        };
+        let is_clear = || {
+            (voters.len() > 1 || voters.iter().any(agrees))
+                && (!can_serve || voters.len() > 2 || self.readings_since(time) > SHORT_WAIT)
+        };
+        behind <= patience
+            && ((peer.is_reference && can_serve)
+                || !(voters.iter().any(|voter| voter.is_reference) || is_clear()))
+    }
+
+    /// How many readings the column has had at this time or later.
+    fn readings_since(&self, time: Timestamp) -> usize {
+        let own = &self.monitor.sources[self.id].log.columns[self.column];
+        let unkept = if time <= own.dropped.1 { own.dropped.0 as usize } else { 0 };
+        own.entries.len() - own.position(time) + unkept
     }
 
     fn ballot(&self, peer: &Peer, time: Timestamp) -> Ballot<'_> {
@@ -124,19 +183,13 @@ impl<'m, 'a> Voting<'m, 'a> {
                 Ballot::Between(before, after)
             }
             (_, Some(_), _) => Ballot::Abstains,
-            _ if !can_serve => Ballot::Abstains,
             // One that sends on change has kept its value, unless its next reading is on its way.
-            (Some((_, value)), None, None) if source.latest > time => Ballot::Between(value, value),
-            (None, None, _) | (_, None, Some(_)) if self.has_waited(time) => Ballot::Abstains,
-            _ => Ballot::Pending,
+            (Some((_, value)), None, None) if can_serve && source.latest > time && !self.is_by_peer => {
+                Ballot::Between(value, value)
+            }
+            (.., None) if can_serve && before.is_some() => Ballot::Pending(self.readings_since(time)),
+            _ => Ballot::Pending(self.readings_since(before.map_or(Timestamp::MIN, |(last, _)| *last))),
         }
-    }
-
-    /// Whether a reading is about to leave the stretch that a takeover can go back over.
-    fn has_waited(&self, time: Timestamp) -> bool {
-        let own = &self.monitor.sources[self.id].log.columns[self.column];
-        let first = own.entries.front().is_some_and(|(first, _)| *first == time) && own.dropped.0 > 0;
-        first || own.entries.len() - own.position(time) > LONGEST_EXCURSION / 2
     }
 
     /// Lets an outvoted column back in, whatever its equivalents say.
@@ -155,7 +208,7 @@ impl<'m, 'a> Voting<'m, 'a> {
         let field = field(self.monitor.catalog, id, column);
         match outcome {
             Outcome::Outvoted { parted, by, difference } => {
-                let (parted, by) = (self.first_apart(parted, &by), by.into_iter().map(name).collect());
+                let (parted, by) = (self.first_apart(parted..=time, &by), by.into_iter().map(name).collect());
                 self.outvote(parted, by, is_number.then(|| rounded(difference, 3)));
             }
             Outcome::Returned => self.end_outvote("it agrees with its equivalents again"),
@@ -182,7 +235,7 @@ impl<'m, 'a> Voting<'m, 'a> {
     }
 
     /// Where an excursion has begun. The vote may have passed over its first readings, as late or as not yet far off.
-    fn first_apart(&self, noticed: Timestamp, majority: &[ServiceId]) -> Timestamp {
+    fn first_apart(&self, noticed: Span, majority: &[ServiceId]) -> Timestamp {
         let source = &self.monitor.sources[self.id];
         let (series, own) = (&source.log.columns[self.column], &source.compared[self.column]);
         let is_apart = |(time, value): &&(Timestamp, Value)| {
@@ -196,10 +249,15 @@ impl<'m, 'a> Voting<'m, 'a> {
                 .filter(|voter| voter.difference(value.as_number().unwrap_or(0.0)).abs() > limit);
             against.filter(|voter| majority.contains(&voter.service)).count() >= majority.len().min(2)
         };
-        let oldest = series.entries.len().saturating_sub(LONGEST_EXCURSION);
-        let first = series.position(noticed).clamp(oldest, series.entries.len() - 1);
+        let oldest = (series.position(*noticed.end()) + 1).saturating_sub(LONGEST_EXCURSION);
+        let first = series.position(*noticed.start()).clamp(oldest, series.entries.len() - 1);
         let earlier = series.entries.range(oldest..first).rev().take_while(is_apart);
-        earlier.last().unwrap_or(&series.entries[first]).0
+        let first = first - earlier.count();
+        // Between two of a peer's readings, one that is like either of them has counted as agreeing.
+        let is_unsure = |(time, value): &&(Timestamp, Value)| {
+            self.voters(*time, value, false).is_some_and(|voters| voters.iter().any(|one| one.low < one.high))
+        };
+        series.entries.range(oldest..first).next_back().filter(is_unsure).unwrap_or(&series.entries[first]).0
     }
 
     fn outvote(&mut self, parted: Timestamp, by: Vec<Name>, difference: Option<f64>) {

@@ -20,6 +20,8 @@ pub struct PropertyReport {
     pub adjustments: Adjustments,
     /// How far a reading may be from its reference's or, with none, from an equivalent's. None until that is known.
     pub tolerance: Option<f64>,
+    /// As measured against the reference.
+    pub accuracy: Option<f64>,
 }
 
 pub struct Equivalent {
@@ -80,6 +82,7 @@ impl Status<'_> {
             };
             is_worth_telling.then(|| PropertyReport {
                 tolerance: observed.validity.tolerance.or(learnt),
+                accuracy: source.measured_accuracy(column),
                 observed: observed.clone(),
                 field,
                 equivalents: equivalents.collect(),

@@ -71,7 +71,7 @@ fn the_logs_do_not_grow_over_a_long_run() {
             sizes.push((rig.node.status().logged(), rig.node.accounts().operators()));
         }
     }
-    assert!(sizes.iter().all(|size| *size == sizes[0] && size.0 < 1_200), "{sizes:?}");
+    assert!(sizes.iter().all(|size| *size == sizes[0] && size.0 < 1_300), "{sizes:?}");
     assert_eq!(rig.until(2 * DAY).matches.len() as i64, 2 * DAY / 10);
 }
 

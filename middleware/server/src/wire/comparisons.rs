@@ -25,6 +25,9 @@ pub struct WireComparison<'a> {
     /// How far a reading may be from another's and still agree with it.
     #[schema(required)]
     tolerance: Option<f64>,
+    /// The share of its latest 100 pairs with the reference that agree. Null until there are 10.
+    #[schema(required)]
+    accuracy: Option<f64>,
     /// What the pairs with a reference show. Null until there have been some.
     #[schema(required)]
     reference: Option<WireAssessment<'a>>,
@@ -174,6 +177,7 @@ impl<'a> WireComparison<'a> {
             equivalents: equivalents.collect(),
             measured_period_ms: comparison.period.map(|period| period.0),
             tolerance: report.tolerance,
+            accuracy: report.accuracy,
             reference,
             calibration: (observed.calibrate || !adjustments.fits.0.is_empty())
                 .then(|| WireCalibration::of(report, now)),

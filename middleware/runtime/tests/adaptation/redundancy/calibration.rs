@@ -1,10 +1,10 @@
 //! Sensors beside a reference: their accuracy, and their calibration.
 
-use eventloom_model::{Metric, Origin};
+use eventloom_model::{Metric, Origin, Reading, Value};
 use eventloom_runtime::{Finding, NoticeKind, Provenance, State};
 
 use super::{details, matched, noise, play, report, rigs};
-use crate::rig::Rig;
+use crate::rig::{Rig, at};
 
 /// Ticks between two of the reference's readings.
 const SLOWER: i64 = 6;
@@ -129,4 +129,28 @@ fn sensors_that_share_an_error_are_not_credited_as_independent_ones() {
         play(&mut rig, 0..1_200, &["a1", "a2", "a3", "ref"], beside_reference(sensor));
         assert_eq!(rig.state("r"), state, "{:#?}", rig.states);
     }
+}
+
+#[test]
+fn a_bound_goes_by_the_accuracy_of_the_property_that_the_request_reads() {
+    let both = |service: &str| service.replace(r#""observes": "v""#, r#""observes": ["v", "w"]"#);
+    let sensor = r#"{"id": "a1", "feature": "a", "period": "10s", "observes": "v", "qos": {"price": 1}}"#;
+    let requests = "detect good: v@a > 70 require accuracy >= 90%, price <= 5
+        detect bad: w@a > 70 require accuracy >= 50%, price <= 5";
+    let mut rig = Rig::live(&[both(sensor), both(REFERENCE)], requests);
+    for tick in 0..600 {
+        for id in ["a1", "ref"] {
+            let Some(value) = beside_reference(|_, tick| signal(tick))(id, tick) else { continue };
+            let other = if id == "ref" { value } else { 200.0 * noise(tick, 6) };
+            rig.go(10 * tick).post(id, Reading::at(at(10 * tick), [value, other].map(Value::number)));
+        }
+    }
+    assert_eq!([rig.state("good"), rig.state("bad")], [State::Ok, State::Degraded]);
+    assert_eq!(report(&rig, "a1").accuracy, Some(1.0));
+}
+
+#[test]
+fn a_slower_reference_is_no_member_of_a_median() {
+    let services = [cheap("a1", false), cheap("a2", false), REFERENCE.into()];
+    assert_eq!(Rig::live(&services, "detect r: v@a > 70 combine median").members("r"), "a1 a2");
 }

@@ -64,6 +64,7 @@ fn a_stand_ins_backlog_fills_a_gap_that_has_passed() {
     assert!(matched(&mut rig).len() < high(0..100).len());
     (0..100).for_each(|tick| _ = rig.post("a2", reading(10 * tick, truth(tick))));
     assert_eq!(matched(&mut rig), high(0..100));
+    assert_eq!(report(&rig, "a1").comparison.filled, (0..100).filter(|tick| is_lost(*tick)).count() as u64);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod calibration;
 mod combining;
 mod filling;
+mod takeovers;
 mod voting;
 
 use std::ops::Range;

@@ -31,17 +31,32 @@ fn a_stuck_member_is_replaced_from_where_it_parted() {
 
 #[test]
 fn sensors_that_send_in_batches_are_judged_by_their_readings_times() {
-    let mut rig = Rig::live(&equivalents(3), HIGH);
-    rig.go(2_000);
-    for batch in 0..5 {
-        for sensor in THREE {
-            for tick in 30 * batch..30 * (batch + 1) {
-                rig.post(sensor, reading(10 * tick, stuck(|tick| tick >= 50)(sensor, tick).unwrap()));
+    for size in [30, 600] {
+        let mut rig = Rig::live(&equivalents(3), HIGH);
+        rig.go(7_000);
+        for (batch, sensor) in (0..600 / size).flat_map(|batch| THREE.map(|sensor| (batch, sensor))) {
+            for tick in size * batch..size * (batch + 1) {
+                rig.post(sensor, reading(10 * tick, stuck(|tick| tick >= 300)(sensor, tick).unwrap()));
             }
         }
+        assert_eq!(matched(&mut rig), high(0..600), "batches of {size}");
+        assert_eq!(
+            THREE.map(|sensor| report(&rig, sensor).comparison.vote.is_outvoted),
+            [true, false, false]
+        );
     }
+}
+
+#[test]
+fn stand_ins_that_were_down_outvote_a_member_with_their_backlogs() {
+    let (mut rig, value) = (Rig::live(&equivalents(3), HIGH), stuck(|tick| tick >= 50));
+    play(&mut rig, 0..40, &THREE, &value);
+    play(&mut rig, 40..100, &["a1"], &value);
+    for sensor in ["a2", "a3"] {
+        (40..100).for_each(|tick| _ = rig.post(sensor, reading(10 * tick, truth(tick))));
+    }
+    play(&mut rig, 100..150, &THREE, &value);
     assert_eq!(matched(&mut rig), high(0..150));
-    assert_eq!(THREE.map(|sensor| report(&rig, sensor).comparison.vote.is_outvoted), [true, false, false]);
 }
 
 #[test]
