@@ -31,6 +31,8 @@ type Gap = (Timestamp, Timestamp);
 pub(crate) struct Filling {
     /// Oldest first. The first is from the beginning of time.
     rules: Vec<Rule>,
+    /// The time of the feed's latest reading. An excerpt of its log may end in a gap before that.
+    latest: Option<Timestamp>,
 }
 
 /// For the gaps that begin at a time or later.
@@ -84,8 +86,10 @@ impl Filling {
             Rule { from, period, stand_ins: chosen.flat_map(named).cloned().collect() }
         };
         let later = stored.iter().map(|one| rule(one.from, one.period, &one.stand_ins));
-        (!others.is_empty())
-            .then(|| Self { rules: [rule(Timestamp::MIN, None, &[])].into_iter().chain(later).collect() })
+        (!others.is_empty()).then(|| Self {
+            latest: source.log().columns[feed.column].last(),
+            rules: [rule(Timestamp::MIN, None, &[])].into_iter().chain(later).collect(),
+        })
     }
 
     /// One may come several times.
@@ -118,6 +122,7 @@ impl Filling {
         // A member that is just back has had no reading since those that do not count.
         let is_cut = last > readings.last().map(|(_, reading)| reading.time);
         let end = last.filter(|_| is_cut).and_then(|last| Some(last + self.rule(last).period?));
+        let end = self.latest.filter(|latest| Some(*latest) > last).or(end);
         for (after, before) in times.chain(end).tuple_windows() {
             self.rule(after).fill(sources, (after, before), &mut fills);
         }

@@ -53,7 +53,8 @@ fn the_old_plan_evaluates_its_backlog() {
                 _ => None,
             };
             // The stand-in has no say in a time that the first has answered for.
-            server.go(3_000).post(&rows("a2", 5..1_900, 9.0));
+            // It sends at no steady rate, so it has no gaps to be filled.
+            server.go(3_000).post(&Vec::from_iter((1..14).map(|step| ("a2", 10 * step * step + 5, 9.0))));
             for batch in rows("a1", 0..3_000, 9.0).chunks(100) {
                 assert_eq!(server.post(batch), None);
             }

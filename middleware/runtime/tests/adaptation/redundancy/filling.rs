@@ -68,6 +68,14 @@ fn a_stand_ins_backlog_fills_a_gap_that_has_passed() {
 }
 
 #[test]
+fn a_stand_ins_backlog_fills_a_gap_that_is_longer_than_the_silence_limit() {
+    let mut rig = Rig::live(&[sensor("a1", 0.99), sensor("a2", 0.9)], HIGH);
+    play(&mut rig, 0..100, &["a1"], |_, tick| (!(20..80).contains(&tick)).then(|| truth(tick)));
+    (0..100).for_each(|tick| _ = rig.post("a2", reading(10 * tick, truth(tick))));
+    assert_eq!(matched(&mut rig), high(0..100));
+}
+
+#[test]
 fn a_fill_stays_as_it_is_when_its_stand_in_worsens_or_is_removed() {
     let mut rig = Rig::live(&equivalents(3), "detect r: sum(v@a over 1h) as total prefer accuracy 1");
     let value = |sensor: &str, tick| {
