@@ -1109,6 +1109,11 @@ export interface components {
         };
         /** @description Values are in the property's own unit. */
         Comparison: {
+            /**
+             * Format: double
+             * @description The share of its latest 100 pairs with the reference that agree. Null until there are 10.
+             */
+            accuracy: number | null;
             calibration: components["schemas"]["Calibration"] | null;
             /** @description An equivalent that it has long been apart from, where nothing decides between them. */
             disagrees_with: string | null;
