@@ -1,6 +1,7 @@
 //! `eventloom run`: recorded events, replayed in event time through the server's own node.
 
 pub mod event_files;
+mod read_ahead;
 mod recall;
 pub mod recording;
 mod rehearsal;
@@ -22,6 +23,7 @@ use crate::failure::Failure;
 use crate::files::unwritable;
 use crate::inputs::{InputFiles, Inputs};
 use event_files::ReadOptions;
+use read_ahead::read_ahead;
 use recall::Recall;
 use recording::Recording;
 use rehearsal::rehearse;
@@ -70,7 +72,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         &arguments.reading,
         arguments.arrival_order,
     )?;
-    let mut readings = readings.finish()?.peekable();
+    let mut readings = read_ahead(readings.finish()?).peekable();
     let first_reading = readings.peek().and_then(|row| row.as_ref().ok()).map(|(_, reading)| reading.time);
     let first_reading = first_reading.or(unsorted.first().map(|(_, reading)| reading.time));
     let first_update = updates.iter().find_map(|(.., update)| update.time);

@@ -1,6 +1,7 @@
 //! Finds a service by the name that a row gives it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use eventloom_model::{
@@ -54,6 +55,8 @@ pub(crate) struct Route {
     pub decimal_mark: Option<DecimalMark>,
     /// Whether a reading is dated at its arrival, if it has one.
     pub ignores_clock: bool,
+    /// Equal for services whose fields are at the same positions in any row. None if it has formulas.
+    pub shape: Option<u64>,
     time_field: Option<Name>,
 }
 
@@ -207,15 +210,20 @@ impl Route {
         let time_template = service.time_field.as_deref().and_then(|text| IdTemplate::parse(text).ok());
         let time_template = time_template.filter(|template| !template.parts.is_empty());
         let ignores_clock = service.time_field.as_deref() == Some(ARRIVAL);
+        // A description whose formulas have a fault was refused.
+        let (columns, derivations) = (service.columns(), service.derivations().unwrap_or_default());
+        let complex = matches!(service.offer, Offer::Matches(_));
+        let shape =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((&columns, complex, &service.time_field));
         Self {
             ignores_clock,
+            shape: derivations.is_empty().then_some(shape),
             service: id,
             name: service.id.clone(),
-            columns: service.columns(),
+            columns,
             observed: service.observed().to_vec(),
-            // A description whose formulas have a fault was refused.
-            derivations: service.derivations().unwrap_or_default(),
-            complex: matches!(service.offer, Offer::Matches(_)),
+            derivations,
+            complex,
             times: Conventions {
                 zone: service.zone.as_deref().map(Zone::new),
                 order: service.date_order,

@@ -1,11 +1,12 @@
 //! What events and quality updates share: finding each row's service.
 
-use eventloom_model::BadInput;
+use eventloom_model::{BadInput, ServiceId};
 use rustc_hash::FxHashMap;
 
-use crate::records::{self, Columns, Expected, Fit, Record, has};
+use crate::records::{self, Columns, Expected, Fit, Interpreter, Record, has};
 use crate::router::Route;
 use crate::row::Flaw;
+use crate::row_units::RowUnits;
 use crate::spelling::{listed, shown};
 use crate::window::Window;
 use crate::{Format, IdTemplate, Router, Row};
@@ -14,8 +15,8 @@ const NAME_THE_SERVICE: &str =
     "name the service in a field `service`, or build its id from other fields with --service-id";
 
 /// What rows mean: events or quality updates.
-pub(crate) trait Meaning {
-    type Item;
+pub(crate) trait Meaning: Sync {
+    type Item: Send;
     /// Where one service's fields are, in one layout.
     type Positions;
 
@@ -33,39 +34,79 @@ pub(crate) fn read<M: Meaning>(
     router: &Router,
     templates: &[&IdTemplate],
     meaning: &M,
-    mut sink: impl FnMut(Row<M::Item>),
+    sink: impl FnMut(Row<M::Item>),
 ) -> Result<(), BadInput> {
     let fit = |header: &[String]| match choose(templates, header) {
         Ok(_) => meaning.fit(header),
         Err(cause) => Fit::Unfit(BadInput::new(format!("no header found: {cause}"), NAME_THE_SERVICE)),
     };
-    let mut namer = Namer::new(router, templates);
-    let mut located = FxHashMap::default();
     let (columns, may_state_mark) = (Columns::Named(&fit), router.states_marks());
-    records::read(
+    let interpreter =
+        || Rows { meaning, namer: Namer::new(router, templates), located: FxHashMap::default() };
+    records::interpret(
         input,
         format,
         &Expected { columns, has_readings: true, may_state_mark },
-        &mut |record, flaw| {
-            let line = record.line;
-            sink(match flaw.map_or_else(|| namer.route(record), Err) {
-                Err(flaw) => flaw.on_line(line),
-                Ok(Err(complaint)) => unrouted(&namer.last_id, complaint, line),
-                Ok(Ok(route)) => {
-                    let locate = || (record.layout, meaning.locate(record, route, &namer.positions));
-                    let known = located.entry(route.service).or_insert_with(locate);
-                    if known.0 != record.layout {
-                        *known = locate();
-                    }
-                    match known.1.as_ref().map_err(Flaw::clone).and_then(|at| meaning.item(record, route, at))
-                    {
-                        Ok(item) => Row::Routed { service: route.service, item, line },
-                        Err(flaw) => flaw.on_line(line),
-                    }
-                }
-            });
-        },
+        interpreter,
+        sink,
     )
+}
+
+/// Whose fields a set of positions is for.
+#[derive(PartialEq, Eq, Hash)]
+enum Owner {
+    Service(ServiceId),
+    /// All services of a [`Route::shape`], so that a batch from a whole fleet is looked into once.
+    Shape(u64),
+}
+
+/// Turns records into rows.
+struct Rows<'a, M: Meaning> {
+    meaning: &'a M,
+    namer: Namer<'a>,
+    /// Each with the layout that it was found in.
+    located: FxHashMap<Owner, (u64, Result<M::Positions, Flaw>)>,
+}
+
+impl<M: Meaning> Rows<'_, M> {
+    #[inline]
+    fn item(&mut self, record: &Record, route: &Route) -> Result<M::Item, Flaw> {
+        let Self { meaning, namer, located } = self;
+        let shape = route.shape.filter(|_| !namer.may_state_units);
+        let locate = || meaning.locate(record, route, &namer.positions);
+        let known = located.entry(shape.map_or(Owner::Service(route.service), Owner::Shape));
+        let known = known.or_insert_with(|| (record.layout, locate()));
+        if known.0 != record.layout {
+            *known = (record.layout, locate());
+        }
+        match &known.1 {
+            Ok(positions) => meaning.item(record, route, positions),
+            // The flaw names the service that it was found for.
+            Err(_) if shape.is_some() => meaning.item(record, route, &locate()?),
+            Err(flaw) => Err(flaw.clone()),
+        }
+    }
+}
+
+impl<M: Meaning> Interpreter for Rows<'_, M> {
+    type Item = M::Item;
+
+    #[inline]
+    fn row(&mut self, record: &Record, flaw: Option<Flaw>) -> Row<M::Item> {
+        let line = record.line;
+        match flaw.map_or_else(|| self.namer.route(record), Err) {
+            Err(flaw) => flaw.on_line(line),
+            Ok(Err(complaint)) => unrouted(&self.namer.last_id, complaint, line),
+            Ok(Ok(route)) => match self.item(record, route) {
+                Ok(item) => Row::Routed { service: route.service, item, line },
+                Err(flaw) => flaw.on_line(line),
+            },
+        }
+    }
+
+    fn depends_on_order(record: &Record) -> bool {
+        RowUnits::may_be_stated(record)
+    }
 }
 
 pub(crate) fn unrouted<T>(name: &str, complaint: &str, line: usize) -> Row<T> {
@@ -90,6 +131,8 @@ struct Namer<'a> {
     /// The template in use, and the layout for which it was chosen.
     chosen: Option<(u64, &'a IdTemplate)>,
     positions: Vec<usize>,
+    /// In that layout.
+    may_state_units: bool,
     id: String,
     last_id: String,
     last: Result<&'a Route, &'static str>,
@@ -98,7 +141,16 @@ struct Namer<'a> {
 impl<'a> Namer<'a> {
     fn new(router: &'a Router, templates: &'a [&'a IdTemplate]) -> Self {
         let (id, last_id) = Default::default();
-        Self { router, templates, chosen: None, positions: Vec::new(), id, last_id, last: router.route("") }
+        Self {
+            router,
+            templates,
+            chosen: None,
+            positions: Vec::new(),
+            may_state_units: false,
+            id,
+            last_id,
+            last: router.route(""),
+        }
     }
 
     #[inline]
@@ -116,9 +168,14 @@ impl<'a> Namer<'a> {
                     format!("field `{field}` is empty; it must name the service"),
                 ));
             }
-            self.id.extend([before, text]);
+            [before, text]
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .for_each(|part| self.id.push_str(part));
         }
-        self.id.push_str(&template.tail);
+        if !template.tail.is_empty() {
+            self.id.push_str(&template.tail);
+        }
         if self.id != self.last_id {
             self.last = self.router.route(&self.id);
             std::mem::swap(&mut self.id, &mut self.last_id);
@@ -133,6 +190,7 @@ impl<'a> Namer<'a> {
         for field in template.fields() {
             self.positions.extend(record.position(field)?);
         }
+        self.may_state_units = RowUnits::may_be_stated(record);
         self.chosen = Some((record.layout, template));
         Ok(template)
     }

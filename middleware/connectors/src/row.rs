@@ -27,6 +27,14 @@ pub enum SetAsideKind {
 }
 
 impl<T> Row<T> {
+    /// The same row, after so many more lines.
+    #[inline]
+    pub(crate) fn below(mut self, lines: usize) -> Self {
+        let (Self::Routed { line, .. } | Self::SetAside(SetAside { line, .. })) = &mut self;
+        *line += lines;
+        self
+    }
+
     /// The same row, said to be on another line.
     pub(crate) fn on_line(mut self, other: usize) -> Self {
         let (Self::Routed { line, .. } | Self::SetAside(SetAside { line, .. })) = &mut self;

@@ -68,6 +68,12 @@ fn conversion(
 }
 
 impl RowUnits {
+    /// Whether rows of this layout can state a unit. The first to do so binds it, so their order then counts.
+    pub(crate) fn may_be_stated(record: &Record) -> bool {
+        record.names.iter().any(|name| owner(name).is_some())
+            || record.headings.iter().any(|heading| heading.unit.is_some())
+    }
+
     /// `values` has the position of each column's field, and `is_taken` tells all that have a role.
     pub(crate) fn locate(
         record: &Record,

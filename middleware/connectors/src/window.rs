@@ -85,6 +85,11 @@ impl<'a> Window<'a> {
         }
     }
 
+    /// Whether the input goes on past what [`Self::ahead`] has shown.
+    pub(crate) fn has_more(&self) -> bool {
+        self.stream.is_some()
+    }
+
     /// Whether the text so far has held a bad byte.
     #[inline]
     pub(crate) fn is_damaged(&self) -> bool {

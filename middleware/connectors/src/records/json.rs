@@ -21,7 +21,7 @@ const OPENING: usize = 200;
 const BROKEN: &str = "broken JSON";
 
 pub(super) fn read(mut window: Window, preview: Preview, each: Each) -> Result<(), BadInput> {
-    let mut record = Record { line: 1, layout: 1, preview, ..Record::default() };
+    let mut record = Record { line: 1, layout: 1, preview: preview.into(), ..Record::default() };
     let (mut in_array, mut indent, mut line_start) = (false, 0, true);
     // After one failure, a row's end is found before it is parsed. Else every broken row might be read
     // to the end of the window.
@@ -153,7 +153,9 @@ impl<'de> Visitor<'de> for Fields<'_> {
                 record.names.push(String::new());
                 record.layout += 1;
             }
-            if record.names[at].strip_prefix(prefix) != Some(key) {
+            let name = record.names[at].as_str();
+            // Comparing with an empty text is slow on processors whose `memcmp` uses masked loads.
+            if (if prefix.is_empty() { Some(name) } else { name.strip_prefix(prefix) }) != Some(key) {
                 record.names[at].clear();
                 record.names[at].extend([prefix, key]);
                 record.layout += 1;

@@ -4,9 +4,12 @@ mod csv;
 mod header;
 pub(crate) mod heading;
 mod json;
+mod parallel;
 mod preview;
 mod split;
 mod unit_rows;
+
+use std::sync::Arc;
 
 use eventloom_model::{BadInput, DecimalMark};
 use eventloom_text::DAMAGE;
@@ -15,7 +18,7 @@ use crate::number::Notation;
 use crate::row::Flaw;
 use crate::spelling::{same_ignoring_case, shown};
 use crate::window::{MAX_ROW, Window};
-use crate::{Format, time};
+use crate::{Format, Row, time};
 use heading::Heading;
 use preview::Preview;
 
@@ -24,7 +27,7 @@ pub(crate) use json::{NESTED_PREFIX, complaint};
 const BAD_BYTE: &str = "is not valid UTF-8, or not in the declared charset; correct the one or the other";
 
 /// One row. A reader fills the same record again and again, so rows allocate nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Record {
     pub names: Vec<String>,
     /// Changes whenever `names` does, so that positions found by name can be kept until then.
@@ -41,10 +44,10 @@ pub(crate) struct Record {
     nested: Vec<usize>,
     /// Whether a cell may hold a bad byte.
     is_damaged: bool,
-    preview: Preview,
+    preview: Arc<Preview>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Cells {
     text: String,
     spans: Vec<(usize, usize)>,
@@ -64,7 +67,7 @@ pub(crate) enum Fit {
 #[derive(Clone, Copy)]
 pub(crate) enum Columns<'a> {
     /// By a header, which is the row that fits best.
-    Named(&'a dyn Fn(&[String]) -> Fit),
+    Named(&'a (dyn Fn(&[String]) -> Fit + Sync)),
     /// By position. There are at least `count`, and `time` is that of the time.
     Numbered { count: usize, time: Option<usize> },
 }
@@ -97,10 +100,36 @@ pub(crate) fn read(
     }
 }
 
+/// Makes a row of each record.
+pub(crate) trait Interpreter {
+    type Item: Send;
+
+    fn row(&mut self, record: &Record, flaw: Option<Flaw>) -> Row<Self::Item>;
+    /// Whether a row of this layout can change what a later one means.
+    fn depends_on_order(record: &Record) -> bool;
+}
+
+/// As [`read`], with the records of a long CSV file interpreted on all cores. `sink` gets the rows in order.
+pub(crate) fn interpret<I: Interpreter>(
+    mut window: Window,
+    format: Option<Format>,
+    expected: &Expected,
+    interpreter: impl Fn() -> I + Sync,
+    mut sink: impl FnMut(Row<I::Item>),
+) -> Result<(), BadInput> {
+    let start = window.ahead()?;
+    let format = format.unwrap_or_else(|| Format::sniff(start));
+    if format == Format::Csv && window.has_more() {
+        return parallel::read(window, expected, interpreter, sink);
+    }
+    let mut interpreter = interpreter();
+    read(window, Some(format), expected, &mut |record, flaw| sink(interpreter.row(record, flaw)))
+}
+
 /// For a CSV file that is taken whole or not at all: the first fault is the error, with its line.
 pub(crate) fn read_all(
     csv: &str,
-    header: impl Fn(&[String]) -> Fit,
+    header: impl Fn(&[String]) -> Fit + Sync,
     mut each: impl FnMut(&Record) -> Result<(), BadInput>,
 ) -> Result<(), BadInput> {
     let mut outcome = Ok(());

@@ -1,7 +1,7 @@
 //! The first rows of an input, which settle what one cell leaves open.
 
-use std::cell::RefCell;
 use std::ops::ControlFlow;
+use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
@@ -20,16 +20,16 @@ pub(super) struct Preview {
     rows: String,
     /// The separator and the names of CSV. None for JSON.
     table: Option<(u8, Vec<String>)>,
-    times: RefCell<FxHashMap<String, time::Evidence>>,
+    times: Mutex<FxHashMap<String, time::Evidence>>,
 }
 
 impl Preview {
     pub fn new(rows: &str, table: Option<(u8, Vec<String>)>) -> Self {
-        Self { rows: limited(rows).to_owned(), table, times: RefCell::default() }
+        Self { rows: limited(rows).to_owned(), table, times: Mutex::default() }
     }
 
     pub fn times(&self, name: &str) -> time::Evidence {
-        let mut known = self.times.borrow_mut();
+        let mut known = self.times.lock().unwrap_or_else(PoisonError::into_inner);
         if !known.contains_key(name) && known.len() < MAX_SEARCHES {
             known.insert(name.to_owned(), self.search(name));
         }

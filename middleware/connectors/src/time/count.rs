@@ -33,7 +33,7 @@ pub(super) fn decimals(text: &str) -> usize {
 /// The milliseconds of a number whose size tells its unit. None if it is no number.
 pub(super) fn guessed(text: &str) -> Option<Parsed<i64>> {
     let number = number(text)?;
-    Some(if text.len() <= "1.76723E+12".len() && text.contains("E+") {
+    Some(if text.len() <= "1.76723E+12".len() && text.as_bytes().windows(2).any(|pair| pair == b"E+") {
         Err(ROUNDED)
     } else if LIKELY_DAYS.contains(&number) {
         Err(DAYS_OR_SECONDS)

@@ -7,6 +7,7 @@ mod formulas;
 mod imports;
 mod json;
 mod loggers;
+mod long_files;
 mod messages;
 mod services;
 mod site;

@@ -22,8 +22,8 @@ fn any_budget_gives_the_order_of_a_stable_sort() {
             Reading { start, id: NonZeroU64::new(arrival), values, ..Reading::at(time, []) },
         )
     };
-    // With no budget every reading is a run: this many need merges of merges, and one more at the end.
-    let input: Vec<_> = (0..2_047).map(&mut generate).collect();
+    // With no budget every reading is a run on disk, and with no limit all are one run of several blocks.
+    let input: Vec<_> = (0..5_000).map(&mut generate).collect();
     let mut expected = input.clone();
     expected.sort_by_key(|(service, reading)| (reading.time, *service));
     for budget in [0, 700, 20_000, usize::MAX] {
@@ -33,5 +33,10 @@ fn any_budget_gives_the_order_of_a_stable_sort() {
         }
         assert!(sorter.finish().unwrap().map(Result::unwrap).eq(expected.iter().cloned()), "{budget}");
     }
+    let mut by_time = input.clone();
+    by_time.sort_by_key(|(_, reading)| reading.time);
+    let mut sorter = Sorter::new();
+    by_time.into_iter().for_each(|(service, reading)| sorter.push(service, reading).unwrap());
+    assert!(sorter.finish().unwrap().map(Result::unwrap).eq(expected));
     assert_eq!(Sorter::new().finish().unwrap().count(), 0);
 }
