@@ -7,23 +7,27 @@ use rustc_hash::FxHashSet;
 
 /// A change copies one chunk, and a copy of the map one pointer for each chunk.
 const MAX_CHUNK: usize = 512;
+/// A full chunk gets room for so many more entries.
+const GROWTH: usize = 64;
 
 #[derive(Clone)]
 pub struct ChunkedMap<K, V> {
     /// None is empty.
     chunks: Vec<Arc<Vec<(K, V)>>>,
+    /// For each chunk but the first, a key that parts it from the one before. A search reads no other chunk.
+    bounds: Vec<K>,
 }
 
 impl<K, V> Default for ChunkedMap<K, V> {
     fn default() -> Self {
-        Self { chunks: Vec::new() }
+        Self { chunks: Vec::new(), bounds: Vec::new() }
     }
 }
 
 impl<K: Ord + Copy, V: Clone> ChunkedMap<K, V> {
     /// The chunk in which a key belongs, and where in it the key is or would be.
     fn find(&self, key: K) -> (usize, Result<usize, usize>) {
-        let number = self.chunks.partition_point(|chunk| chunk[0].0 <= key).saturating_sub(1);
+        let number = self.bounds.partition_point(|bound| *bound <= key);
         let chunk = self.chunks.get(number);
         (number, chunk.map_or(Err(0), |chunk| chunk.binary_search_by_key(&key, |(own, _)| *own)))
     }
@@ -41,18 +45,30 @@ impl<K: Ord + Copy, V: Clone> ChunkedMap<K, V> {
         let chunk = Arc::make_mut(&mut self.chunks[number]);
         match at {
             Ok(at) => chunk[at].1 = value,
-            Err(at) => chunk.insert(at, (key, value)),
+            Err(at) => {
+                // Doubling would leave a third of the memory unused.
+                if chunk.len() == chunk.capacity() {
+                    chunk.reserve_exact(GROWTH);
+                }
+                chunk.insert(at, (key, value));
+            }
         }
         if chunk.len() >= MAX_CHUNK {
             let upper = chunk.split_off(MAX_CHUNK / 2);
             chunk.shrink_to_fit();
+            self.bounds.insert(number, upper[0].0);
             self.chunks.insert(number + 1, upper.into());
         }
     }
 
     pub fn remove(&mut self, key: K) {
         match self.find(key) {
-            (number, Ok(_)) if self.chunks[number].len() == 1 => _ = self.chunks.remove(number),
+            (number, Ok(_)) if self.chunks[number].len() == 1 => {
+                self.chunks.remove(number);
+                if !self.bounds.is_empty() {
+                    self.bounds.remove(number.saturating_sub(1));
+                }
+            }
             (number, Ok(at)) => _ = Arc::make_mut(&mut self.chunks[number]).remove(at),
             (_, Err(_)) => {}
         }
@@ -65,7 +81,9 @@ impl<K: Ord + Copy, V: Clone> ChunkedMap<K, V> {
     /// From the first key that is not below this one.
     pub fn iter_from(&self, key: K) -> impl Iterator<Item = &(K, V)> {
         let (number, Ok(at) | Err(at)) = self.find(key);
-        self.chunks[number..].iter().flat_map(|chunk| chunk.iter()).skip(at)
+        let mut chunks = self.chunks[number..].iter();
+        let first = chunks.next().map_or(&[][..], |chunk| &chunk[at..]);
+        first.iter().chain(chunks.flat_map(|chunk| chunk.iter()))
     }
 
     /// The keys that only one of two maps has, or whose values are not the `same`. Sorted. It looks into no
@@ -82,10 +100,6 @@ impl<K: Ord + Copy, V: Clone> ChunkedMap<K, V> {
             }
         }
         keys
-    }
-
-    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.chunks.iter_mut().flat_map(|chunk| Arc::make_mut(chunk).iter_mut()).map(|(_, value)| value)
     }
 }
 

@@ -6,7 +6,7 @@ use oxigraph::model::{GraphName, NamedOrBlankNode, Quad};
 use rustc_hash::FxHashSet;
 
 use crate::registry::Snapshot;
-use crate::sparql::{self, Answer, Dataset, QueryError, ServiceFigures, answer};
+use crate::sparql::{self, Answer, Dataset, FigureSource, QueryError, answer};
 use crate::view::View;
 use crate::{replace, terms};
 
@@ -27,14 +27,14 @@ impl Reader {
         Self(Snapshot { view: part.into(), ..self.0 })
     }
 
-    /// Answers a SPARQL query in the best form that an `Accept` header allows. If the query could see
-    /// live figures it asks `live` for them, and for the time up to which their age is counted.
+    /// Answers a SPARQL query in the best form that an `Accept` header allows. `live` gives the live figures
+    /// that the query asks for, and the time up to which their age is counted.
     pub fn query(
         &self,
         sparql: &str,
         dataset: &Dataset,
         accept: Option<&str>,
-        live: impl FnOnce() -> (Vec<ServiceFigures>, Timestamp) + Send,
+        live: (FigureSource, Timestamp),
     ) -> Result<Answer, QueryError> {
         sparql::query(&self.0, sparql, dataset, accept, live)
     }

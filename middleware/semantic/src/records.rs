@@ -6,16 +6,16 @@
 //! | `graph <iri>` | Nothing: a named graph exists, be it empty |
 //! | `prefix name` | The namespace |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use eventloom_model::BadInput;
 use indexmap::IndexSet;
 use oxigraph::io::{RdfFormat, RdfParser};
-use oxigraph::model::{BlankNode, NamedNode, NamedOrBlankNode};
-use rustc_hash::FxHashMap;
+use oxigraph::model::{BlankNode, GraphName, NamedNode, NamedOrBlankNode};
 
 use crate::registry::Snapshot;
+use crate::store::Store;
 use crate::view::View;
 
 /// A key and its new value, or `None` if it is to be deleted.
@@ -39,9 +39,10 @@ pub fn between(before: &Snapshot, after: &Snapshot) -> Vec<Record> {
 }
 
 pub struct Contents {
-    /// All in its patch, the earliest registered first.
     pub view: View,
-    pub ranks: FxHashMap<NamedOrBlankNode, u64>,
+    pub triples: usize,
+    /// Each with its rank if it has one, the earliest registered first.
+    pub subjects: Vec<(NamedOrBlankNode, Option<u64>)>,
     pub prefixes: BTreeMap<String, String>,
 }
 
@@ -54,7 +55,8 @@ fn named(text: &str) -> NamedNode {
 }
 
 /// Puts `new` in place of what these records held.
-pub fn replace(view: &mut View, keys: &[String], new: &View) -> Result<(), BadInput> {
+pub fn replace(view: &mut View, keys: &[String], contents: &Contents) -> Result<(), BadInput> {
+    let new = &contents.view;
     for key in keys {
         match key.split_once(' ') {
             Some(("node", name)) => {
@@ -68,17 +70,20 @@ pub fn replace(view: &mut View, keys: &[String], new: &View) -> Result<(), BadIn
             _ => return Err(damaged(key)),
         }
     }
-    new.added().for_each(|quad| view.set(quad.clone(), true));
+    contents
+        .subjects
+        .iter()
+        .flat_map(|(subject, _)| new.about(subject))
+        .for_each(|quad| view.set(quad, true));
     Ok(())
 }
 
 pub fn read(records: impl IntoIterator<Item = (String, String)>) -> Result<Contents, BadInput> {
-    let mut contents = Contents { view: View::new(), ranks: FxHashMap::default(), prefixes: BTreeMap::new() };
-    let mut nodes = Vec::new();
+    let (mut prefixes, mut graphs, mut nodes) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
     for (key, value) in records {
         match key.split_once(' ') {
-            Some(("prefix", prefix)) => _ = contents.prefixes.insert(prefix.into(), value),
-            Some(("graph", name)) => contents.view.create(&named(name).into()),
+            Some(("prefix", prefix)) => _ = prefixes.insert(prefix.into(), value),
+            Some(("graph", name)) => _ = graphs.insert(named(name)),
             Some(("node", _)) => {
                 let rank = match value.lines().next() {
                     Some("-") => None,
@@ -90,14 +95,21 @@ pub fn read(records: impl IntoIterator<Item = (String, String)>) -> Result<Conte
         }
     }
     nodes.sort_unstable();
+    let (mut store, mut triples, mut subjects) = (Store::default(), 0, Vec::new());
     for (rank, key, value) in nodes {
         let (_, quads) = value.split_once('\n').ok_or_else(|| damaged(&key))?;
         // Whatever a write let in must come back, even a term that a function built.
         for quad in RdfParser::from_format(RdfFormat::NQuads).lenient().for_slice(quads) {
             let quad = quad.map_err(|_| damaged(&key))?;
-            contents.ranks.extend(rank.map(|rank| (quad.subject.clone(), rank)));
-            contents.view.set(quad, true);
+            store.insert(&quad);
+            triples += 1;
+            if let GraphName::NamedNode(name) = quad.graph_name {
+                graphs.insert(name);
+            }
+            if subjects.last().is_none_or(|(last, _)| *last != quad.subject) {
+                subjects.push((quad.subject, rank));
+            }
         }
     }
-    Ok(contents)
+    Ok(Contents { view: View::over(store, graphs.into()), triples, subjects, prefixes })
 }

@@ -1,7 +1,6 @@
-//! The store as one reader sees it: oxigraph's quads with a patch over them.
+//! The store as one reader sees it: its quads with a patch over them.
 //!
-//! A patch is a draft of a write, a write that waits for older readers to finish, or a parsed
-//! document. None of these leaves a trace in the store, which never frees what it has once held.
+//! A patch is a draft of a write, or a parsed document. It keeps the order in which its quads were given.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
@@ -12,14 +11,13 @@ use oxigraph::model::{
     GraphName, GraphNameRef, NamedNode, NamedNodeRef, NamedOrBlankNode, NamedOrBlankNodeRef, Quad, Term,
     TermRef, Triple,
 };
-use oxigraph::store::Store;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-const INFALLIBLE: &str = "a store in memory has no I/O to fail";
+use crate::store::Store;
 
 #[derive(Clone)]
 pub struct View {
-    store: Store,
+    store: Arc<Store>,
     /// Whether each of these is there, whatever the store says. In the order of first mention.
     patch: IndexMap<Quad, bool, FxBuildHasher>,
     /// Places in `patch`, by the hash of a position in a quad and the term there.
@@ -46,11 +44,11 @@ pub fn graph_term(graph: GraphNameRef<'_>) -> Option<TermRef<'_>> {
 
 impl View {
     pub fn new() -> Self {
-        Self::over(Store::new().expect(INFALLIBLE), Arc::default())
+        Self::over(Store::default(), Arc::default())
     }
 
-    fn over(store: Store, graphs: Arc<BTreeSet<NamedNode>>) -> Self {
-        Self { store, patch: IndexMap::default(), places: FxHashMap::default(), graphs }
+    pub fn over(store: Store, graphs: Arc<BTreeSet<NamedNode>>) -> Self {
+        Self { store: store.into(), patch: IndexMap::default(), places: FxHashMap::default(), graphs }
     }
 
     pub fn set(&mut self, quad: Quad, present: bool) {
@@ -99,7 +97,7 @@ impl View {
     }
 
     pub fn contains(&self, quad: &Quad) -> bool {
-        self.patch.get(quad).copied().unwrap_or_else(|| self.store.contains(quad).expect(INFALLIBLE))
+        self.patch.get(quad).copied().unwrap_or_else(|| self.store.contains(quad))
     }
 
     /// With no graph, those of all graphs.
@@ -110,11 +108,11 @@ impl View {
         object: Option<TermRef<'_>>,
         graph: Option<GraphNameRef<'_>>,
     ) -> impl Iterator<Item = Quad> + use<'a> {
-        let stored = (self.store.quads_for_pattern(subject, predicate, object, graph))
-            .map(|quad| quad.expect(INFALLIBLE))
-            .filter(|quad| !self.patch.contains_key(quad));
+        let stored =
+            self.store.quads(subject, predicate, object, graph).filter(|quad| !self.patch.contains_key(quad));
         let terms =
             [subject.map(TermRef::from), predicate.map(TermRef::from), object, graph.and_then(graph_term)];
+        let terms = terms.into_iter().filter(|_| !self.patch.is_empty());
         let shortest = (0..).zip(terms).filter_map(|(position, term)| Some(slot(position, term?)));
         let shortest = shortest
             .map(|slot| self.places.get(&slot).map_or(&[][..], Vec::as_slice))
@@ -173,22 +171,19 @@ impl View {
         entries.filter(|(quad, present)| earlier.contains(quad) != *present).collect()
     }
 
-    /// Writes the patch to the store. This view does not change by that, but older ones would.
+    /// The same quads with no patch.
     pub fn settled(&self) -> Self {
-        let mut transaction = self.store.start_transaction().expect(INFALLIBLE);
+        let mut store = Store::clone(&self.store);
         for (quad, present) in &self.patch {
-            if *present { transaction.insert(quad) } else { transaction.remove(quad) }
+            if *present { store.insert(quad) } else { store.remove(quad) }
         }
-        transaction.commit().expect(INFALLIBLE);
-        Self::over(self.store.clone(), self.graphs.clone())
+        Self::over(store, self.graphs.clone())
     }
 
-    /// The same quads in a new store.
+    /// The same quads in a new store, which lacks the terms that none of them has any more.
     pub fn rebuilt(&self) -> Self {
-        let store = Store::new().expect(INFALLIBLE);
-        let mut transaction = store.start_transaction().expect(INFALLIBLE);
-        self.quads(None, None, None, None).for_each(|quad| transaction.insert(&quad));
-        transaction.commit().expect(INFALLIBLE);
+        let mut store = Store::default();
+        self.quads(None, None, None, None).for_each(|quad| store.insert(&quad));
         Self::over(store, self.graphs.clone())
     }
 }

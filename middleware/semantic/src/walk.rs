@@ -23,6 +23,9 @@ use crate::read::Flaw;
 use crate::terms::shorten;
 use crate::view::{View, as_subject, hash};
 
+/// How many nodes' edges a walk keeps at hand.
+const MOST_CACHED: usize = 1_024;
+
 type Value = SimpleTerm<'static>;
 
 /// A language tag does not matter to any description, and is left behind.
@@ -185,7 +188,14 @@ impl<'a> Node<'a> {
             edges.entry(key).or_insert(Edge { predicate, values: Vec::new() }).values.push(value);
         }
         let edges = Rc::new(edges);
-        self.walk.edges.borrow_mut().insert(label.into(), edges.clone());
+        let mut cached = self.walk.edges.borrow_mut();
+        if cached.len() >= MOST_CACHED {
+            // A node with many edges is costly to read, and may be one that all descriptions refer to.
+            cached.retain(|_, edges| {
+                edges.values().map(|edge| edge.values.len()).sum::<usize>() >= MOST_CACHED
+            });
+        }
+        cached.insert(label.into(), edges.clone());
         edges
     }
 

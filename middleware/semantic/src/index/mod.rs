@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use eventloom_model::{BadInput, Delta, Descriptions, FeatureFacts, Name, Service, composed, local_name};
 use indexmap::IndexSet;
 use oxigraph::model::{NamedOrBlankNode, Quad};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
 use crate::chunked::ChunkedMap;
 use crate::read::{self, Facts};
@@ -70,7 +70,7 @@ pub struct Index {
 
 /// What to do about a description that a write breaks.
 #[derive(Clone, Copy)]
-pub enum OnFlaw<'a> {
+enum OnFlaw<'a> {
     /// Refuse the write, and look for the line in this text.
     Refuse(&'a str),
     /// For what is stored already, which nobody could correct if it were refused.
@@ -132,16 +132,22 @@ impl Index {
         self.entry(Clue::Node(node)).map(|entry| entry.rank)
     }
 
-    /// Gives an index that was read in the stored order its stored ranks.
-    pub fn rank_as(&mut self, ranks: &FxHashMap<NamedOrBlankNode, u64>) {
-        for entry in self.entries.values_mut() {
-            let entry = Arc::get_mut(entry).expect("a new index shares no entry");
-            entry.rank = ranks.get(&entry.node).copied().unwrap_or_default();
-        }
+    /// The index of stored triples, from their subjects and those subjects' ranks, the earliest first.
+    pub fn restore(
+        view: &View,
+        subjects: &[(NamedOrBlankNode, Option<u64>)],
+    ) -> Result<(Self, Written), BadInput> {
+        let ranked = subjects.iter().map(|(subject, rank)| (subject, Some(rank.unwrap_or_default())));
+        Self::default().rereading(view, ranked, OnFlaw::Withdraw)
+    }
+
+    /// The id of the service that a node describes.
+    pub fn id_of(&self, node: &NamedOrBlankNode) -> Option<&Name> {
+        self.entry(Clue::Node(node))?.facts.id.as_ref()
     }
 
     pub fn is_service(&self, node: &NamedOrBlankNode) -> bool {
-        self.entry(Clue::Node(node)).is_some_and(|entry| entry.facts.id.is_some())
+        self.id_of(node).is_some()
     }
 
     /// The id that is `name`, or else the only one that has it as its local name.
@@ -159,13 +165,27 @@ impl Index {
         &self,
         view: &View,
         changes: &[(&Quad, bool)],
+        text: &str,
+    ) -> Result<(Self, Written), BadInput> {
+        self.rereading(
+            view,
+            self.stale(changes).into_iter().map(|subject| (subject, None)),
+            OnFlaw::Refuse(text),
+        )
+    }
+
+    /// Reads these nodes again. Each comes with its stored rank, if it is being restored.
+    fn rereading<'a>(
+        &self,
+        view: &View,
+        subjects: impl Iterator<Item = (&'a NamedOrBlankNode, Option<u64>)>,
         on_flaw: OnFlaw,
     ) -> Result<(Self, Written), BadInput> {
         let mut next = Self { entries: self.entries.clone(), clues: self.clues.clone(), ..Self::default() };
         let mut last_place = self.last_place;
         let mut last_rank = self.entries.iter().next_back().map_or(0, |(_, entry)| entry.rank);
         let (walk, mut reread) = (Walk::new(view), BTreeSet::new());
-        for subject in self.stale(changes) {
+        for (subject, stored_rank) in subjects {
             let node = walk.node(subject.clone());
             let facts = read::facts(&node).or_else(|flaw| match on_flaw {
                 OnFlaw::Refuse(text) if !flaw.can_wait => Err(flaw.locate(&node, text)),
@@ -181,7 +201,10 @@ impl Index {
             }
             if !facts.is_empty() {
                 (last_place, last_rank) = (last_place + 1, last_rank + 1);
-                let (place, rank) = old.map_or((last_place, last_rank), |(place, entry)| (place, entry.rank));
+                let (place, rank) = old
+                    .map_or((last_place, stored_rank.unwrap_or(last_rank)), |(place, entry)| {
+                        (place, entry.rank)
+                    });
                 next.insert(place, Entry { node: subject.clone(), facts, marks, rank });
                 reread.insert(place);
             }

@@ -3,12 +3,12 @@
 mod edits;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use eventloom_model::{BadInput, Delta, Descriptions, Name};
 use rustc_hash::FxHashSet;
 
-use crate::index::{Index, OnFlaw, Revision};
+use crate::index::{Index, Revision};
 use crate::reader::Reader;
 use crate::records::{self, Record};
 use crate::terms::PREFIXES;
@@ -17,9 +17,8 @@ use crate::{aliases, replace, sparql, write};
 
 /// The store is rebuilt once it holds this many deleted triples, and more of them than live ones.
 const MIN_DELETED: usize = 20_000;
-/// While older readers keep a patch from being settled, it may grow to this many triples.
-const MAX_PATCH: usize = 20_000;
-const MAX_TRIPLES: usize = 2_000_000;
+/// A million sensors with a dozen triples each.
+const MAX_TRIPLES: usize = 12_000_000;
 const MAX_PREFIXES: usize = 1_000;
 /// After this many, a warning may be given again.
 const MAX_REMEMBERED_WARNINGS: usize = 10_000;
@@ -47,8 +46,6 @@ pub(crate) struct Snapshot {
 struct Writer {
     /// That of a transaction, whose writes must stay out of the store.
     is_draft: bool,
-    /// The views of the present store that readers may still hold.
-    views: Vec<Weak<View>>,
     live: usize,
     deleted: usize,
     warned: FxHashSet<String>,
@@ -83,8 +80,7 @@ impl Default for Registry {
 impl Registry {
     pub fn new() -> Self {
         let empty = Snapshot { view: View::new().into(), index: Arc::default(), prefixes: Arc::default() };
-        let writer = Writer { views: vec![Arc::downgrade(&empty.view)], ..Writer::default() };
-        Self { current: empty.into(), writer: writer.into() }
+        Self { current: empty.into(), writer: Mutex::default() }
     }
 
     /// The registry that these records, in any order, amount to. A description that this version
@@ -92,13 +88,10 @@ impl Registry {
     pub fn restore(
         records: impl IntoIterator<Item = (String, String)>,
     ) -> Result<(Self, Vec<String>), BadInput> {
-        let records::Contents { view, ranks, prefixes } = records::read(records)?;
-        let changes: Vec<_> = view.added().map(|quad| (quad, true)).collect();
-        let (mut index, written) = Index::default().after(&view, &changes, OnFlaw::Withdraw)?;
-        index.rank_as(&ranks);
-        let all = Snapshot { view: view.settled().into(), index: index.into(), prefixes: prefixes.into() };
-        let writer =
-            Writer { views: vec![Arc::downgrade(&all.view)], live: changes.len(), ..Writer::default() };
+        let records::Contents { view, triples, subjects, prefixes } = records::read(records)?;
+        let (index, written) = Index::restore(&view, &subjects)?;
+        let all = Snapshot { view: view.into(), index: index.into(), prefixes: prefixes.into() };
+        let writer = Writer { live: triples, ..Writer::default() };
         Ok((Self { current: all.into(), writer: writer.into() }, written.warnings))
     }
 
@@ -107,7 +100,7 @@ impl Registry {
         let keys: Vec<String> = changed.iter().map(|(key, _)| key.clone()).collect();
         let contents = records::read(changed.into_iter().filter_map(|(key, text)| Some((key, text?))))?;
         self.write("", &Vec::from_iter(contents.prefixes.clone()), |_, draft| {
-            records::replace(draft, &keys, &contents.view).map(|()| Vec::new())
+            records::replace(draft, &keys, &contents).map(|()| Vec::new())
         })
     }
 
@@ -198,7 +191,7 @@ impl Registry {
         let mut written = Written::default();
         if !changes.is_empty() {
             let index;
-            (index, written) = next.index.after(&draft, &changes, OnFlaw::Refuse(text))?;
+            (index, written) = next.index.after(&draft, &changes, text)?;
             next.index = index.into();
         }
         warnings.extend(aliases::warn_of_unknown(added()));
@@ -223,29 +216,18 @@ impl Registry {
         Ok(Written { warnings, ..written })
     }
 
-    /// Shows a sound draft to new readers at once, and moves it to the store if no older reader is left.
-    fn publish(&self, writer: &mut Writer, next: Snapshot) {
-        let draft = next.view.clone();
+    /// Moves a sound draft to the store, and shows it to new readers.
+    fn publish(&self, writer: &mut Writer, mut next: Snapshot) {
+        if !writer.is_draft {
+            let is_worn = writer.deleted >= MIN_DELETED.max(writer.live);
+            next.view = if is_worn { next.view.rebuilt() } else { next.view.settled() }.into();
+            if is_worn {
+                writer.deleted = 0;
+            }
+        }
+        // The old one is freed without the lock.
         let previous = std::mem::replace(&mut *lock(&self.current), next);
         drop(previous);
-        if writer.is_draft {
-            return;
-        }
-        writer.views.retain(|view| view.strong_count() > 0);
-        let is_held = !writer.views.is_empty();
-        writer.views.push(Arc::downgrade(&draft));
-        let is_worn = writer.deleted >= MIN_DELETED.max(writer.live);
-        let view = if is_worn || (is_held && draft.patch_size() > MAX_PATCH) {
-            writer.views.clear();
-            writer.deleted = 0;
-            Arc::new(draft.rebuilt())
-        } else if is_held {
-            return;
-        } else {
-            Arc::new(draft.settled())
-        };
-        writer.views.push(Arc::downgrade(&view));
-        lock(&self.current).view = view;
     }
 }
 
@@ -276,11 +258,7 @@ mod tests {
         priced(&registry, 3, 1);
         assert_eq!(triples(&held), before);
         assert_eq!(triples(&registry.snapshot()).len(), 4);
-        assert!(registry.snapshot().view.patch_size() > 0);
-        drop(held);
-        priced(&registry, 4, 2);
         assert_eq!(registry.snapshot().view.patch_size(), 0);
-        assert_eq!(triples(&registry.snapshot()).len(), 5);
     }
 
     #[test]

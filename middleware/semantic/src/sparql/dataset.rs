@@ -41,7 +41,7 @@ pub struct Graphs<'a> {
     default: Option<Rc<FxHashSet<GraphName>>>,
     /// Those that `GRAPH` can reach, if it cannot reach all.
     named: Option<Rc<BTreeSet<NamedNode>>>,
-    live: Option<&'a Live>,
+    live: Option<&'a Live<'a>>,
     /// A further predicate whose triples are found under `rdf:type`.
     also_type: Option<Term>,
 }
@@ -54,7 +54,7 @@ fn iri(term: &Term) -> Option<NamedNodeRef<'_>> {
 
 impl<'a> Graphs<'a> {
     /// The default graph is the merge of all graphs, and of `live`.
-    pub fn all(view: &'a View, limiter: &'a Limiter, live: Option<&'a Live>) -> Self {
+    pub fn all(view: &'a View, limiter: &'a Limiter, live: Option<&'a Live<'a>>) -> Self {
         Self { view, limiter, default: None, named: None, live, also_type: None }
     }
 

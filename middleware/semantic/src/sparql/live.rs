@@ -1,14 +1,25 @@
 //! Live quality as DQV measurements, laid over the store for the length of one query.
 
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
 use eventloom_model::{BadInput, Figure, Metric, Metrics, Name, Origin, Timestamp};
 use oxigraph::model::vocab::{rdf, xsd};
 use oxigraph::model::{Literal, NamedNode, NamedOrBlankNode, Quad, Term, Triple};
+use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
 
 use super::limiter::Limiter;
 use crate::index::Index;
 use crate::read::metric_key;
 use crate::terms::{self, EL, canonical, expand, shorten};
+use crate::view::as_subject;
+
+/// After so many services have been asked for one by one, all are fetched at once.
+const MOST_LOOKUPS: usize = 64;
+
+/// Gives the figures of the service with an id, or with None those of all services.
+pub type FigureSource<'a> = &'a (dyn Fn(Option<&str>) -> Vec<ServiceFigures> + Sync);
 
 /// How a service is doing now.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,37 +82,61 @@ impl ServiceFigures {
     }
 }
 
-/// Makes its triples as they are asked for: a city's would be half a million.
-pub struct Live {
-    services: Vec<(NamedOrBlankNode, ServiceFigures)>,
-    /// The place in `services` of each service and measurement, and which measurement it is.
-    places: FxHashMap<Term, (usize, Option<Measured>)>,
-    /// The services that comparisons name.
-    others: FxHashMap<Name, NamedOrBlankNode>,
+/// Fetches figures and makes their triples as they are asked for: a city's would be millions.
+pub struct Live<'a> {
+    index: &'a Index,
+    source: FigureSource<'a>,
+    /// By id. A query sees one state of a service, however often it asks.
+    fetched: RefCell<FxHashMap<Name, Option<Rc<ServiceFigures>>>>,
+    all: OnceCell<Vec<Rc<ServiceFigures>>>,
     now: Timestamp,
 }
 
-impl Live {
-    pub fn new(index: &Index, figures: Vec<ServiceFigures>, now: Timestamp) -> Self {
-        let mut live =
-            Self { services: Vec::new(), places: FxHashMap::default(), others: FxHashMap::default(), now };
-        // A running request is a service too, but has no description.
-        let node_of =
-            |id: &Name| index.node(id).cloned().unwrap_or_else(|| terms::node("service", id).into());
-        for (place, one) in figures.into_iter().enumerate() {
-            let node = node_of(&one.id);
-            live.places.insert(node.clone().into(), (place, None));
-            live.places.extend(
-                one.measurements().map(|measured| (one.node(measured).into(), (place, Some(measured)))),
-            );
-            let others = one.comparisons.iter().flat_map(|comparison| &comparison.others);
-            live.others.extend(others.map(|id| (id.clone(), node_of(id))));
-            live.services.push((node, one));
-        }
-        live
+impl<'a> Live<'a> {
+    pub fn new(index: &'a Index, source: FigureSource<'a>, now: Timestamp) -> Self {
+        Self { index, source, fetched: RefCell::default(), all: OnceCell::new(), now }
     }
 
-    pub fn matching<'a>(
+    fn all(&self) -> &[Rc<ServiceFigures>] {
+        self.all.get_or_init(|| {
+            let mut fetched = self.fetched.borrow_mut();
+            let keep = |one: ServiceFigures| {
+                fetched.entry(one.id.clone()).or_insert_with(|| Some(one.into())).clone()
+            };
+            (self.source)(None).into_iter().filter_map(keep).collect()
+        })
+    }
+
+    fn service(&self, id: &str) -> Option<Rc<ServiceFigures>> {
+        if self.fetched.borrow().len() >= MOST_LOOKUPS {
+            self.all();
+        }
+        let mut fetched = self.fetched.borrow_mut();
+        if self.all.get().is_none() && !fetched.contains_key(id) {
+            fetched.insert(id.into(), (self.source)(Some(id)).pop().map(Rc::new));
+        }
+        fetched.get(id)?.clone()
+    }
+
+    /// A running request is a service too, but has no description.
+    fn node_of(&self, id: &Name) -> NamedOrBlankNode {
+        self.index.node(id).cloned().unwrap_or_else(|| terms::node("service", id).into())
+    }
+
+    /// The service that a term stands for or is a measurement of, and which measurement.
+    fn locate(&self, term: &Term) -> Option<(Rc<ServiceFigures>, Option<Measured>)> {
+        let node = as_subject(term)?;
+        if let Some(id) = self.index.id_of(&node) {
+            return Some((self.service(id)?, None));
+        }
+        let Term::NamedNode(iri) = term else { return None };
+        let (_, escaped) = iri.as_str().strip_prefix(EL)?.rsplit_once(':')?;
+        let own = self.service(&percent_decode_str(escaped).decode_utf8().ok()?)?;
+        let measured = own.measurements().find(|measured| own.node(*measured) == *iri);
+        (measured.is_some() || self.node_of(&own.id) == node).then_some((own, measured))
+    }
+
+    pub fn matching(
         &'a self,
         [subject, predicate, object]: [Option<&Term>; 3],
         limiter: &'a Limiter,
@@ -110,25 +145,27 @@ impl Live {
         let can_match = predicate.as_ref().is_none_or(|iri| *iri == rdf::TYPE || is_live_term(iri));
         // A service is also the object of the comparisons of others.
         let may_compare = predicate.as_ref().is_none_or(|iri| *iri == expand("el:comparedWith"));
-        let object_of_its_own = object.filter(|_| self.others.is_empty() || !may_compare);
-        let (places, metric) = match subject.or(object_of_its_own).and_then(|term| self.places.get(term)) {
-            Some(&(place, metric)) if can_match => (place..place + 1, metric),
-            None if can_match && subject.is_none() => (0..self.services.len(), None),
-            _ => (0..0, None),
-        };
-        let wanted = (!places.is_empty()).then(|| (subject.cloned(), object.cloned()));
-        let (subject, object) = wanted.unwrap_or_default();
-        let key = predicate.filter(|_| !places.is_empty()).map(|iri| shorten(iri.as_str()));
-        places.flat_map(move |place| self.triples(place, metric, key.as_deref())).filter(move |triple| {
-            limiter.step();
-            subject.as_ref().is_none_or(|subject| subject.as_ref() == triple.subject.as_ref().into())
-                && object.as_ref().is_none_or(|object| *object == triple.object)
-        })
+        let about = subject.or(object.filter(|_| !may_compare)).filter(|_| can_match);
+        let (one, metric) = about.and_then(|term| self.locate(term)).unzip();
+        let is_other_class = || object.is_some_and(|class| *class != expand("dqv:QualityMeasurement").into());
+        let is_any = can_match && subject.is_none() && one.is_none();
+        let is_any = is_any && !(predicate.as_ref().is_some_and(|iri| *iri == rdf::TYPE) && is_other_class());
+        let wanted = (is_any || one.is_some())
+            .then(|| (subject.cloned(), predicate.map(|iri| shorten(iri.as_str())), object.cloned()));
+        let (subject, key, object) = wanted.unwrap_or_default();
+        let services = one.into_iter().chain(if is_any { self.all() } else { &[] }.iter().cloned());
+        services.flat_map(move |own| self.triples(&own, metric.flatten(), key.as_deref())).filter(
+            move |triple| {
+                limiter.step();
+                subject.as_ref().is_none_or(|subject| subject.as_ref() == triple.subject.as_ref().into())
+                    && object.as_ref().is_none_or(|object| *object == triple.object)
+            },
+        )
     }
 
     /// Those of one service, or just those of one metric or under one key.
-    fn triples(&self, place: usize, only: Option<Measured>, wanted: Option<&str>) -> Vec<Triple> {
-        let (service, own) = &self.services[place];
+    fn triples(&self, own: &ServiceFigures, only: Option<Measured>, wanted: Option<&str>) -> Vec<Triple> {
+        let service = &self.node_of(&own.id);
         let mut triples = Vec::new();
         let mut say = |subject: &NamedOrBlankNode, key: &str, object: &dyn Fn() -> Term| {
             if wanted.is_none_or(|wanted| wanted == key) {
@@ -144,9 +181,7 @@ impl Live {
                     let ComparisonFigure { metric, ref property, value, time, ref others } =
                         own.comparisons[place];
                     say(node, "el:ofProperty", &|| terms::name(property));
-                    others
-                        .iter()
-                        .for_each(|id| say(node, "el:comparedWith", &|| self.others[id].clone().into()));
+                    others.iter().for_each(|id| say(node, "el:comparedWith", &|| self.node_of(id).into()));
                     (metric, Figure { value, origin: Origin::Measured, time })
                 }
             };

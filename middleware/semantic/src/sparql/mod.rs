@@ -18,7 +18,7 @@ use spargebra::{Query, SparqlParser, SparqlSyntaxError};
 
 pub use answer::Answer;
 pub use dataset::Dataset;
-pub use live::{ComparisonFigure, ServiceFigures, refuse_live};
+pub use live::{ComparisonFigure, FigureSource, ServiceFigures, refuse_live};
 pub use update::update;
 
 use crate::read::feature_name;
@@ -129,7 +129,7 @@ pub fn query(
     text: &str,
     dataset: &Dataset,
     accept: Option<&str>,
-    live: impl FnOnce() -> (Vec<ServiceFigures>, Timestamp) + Send,
+    (figures, now): (FigureSource, Timestamp),
 ) -> Result<Answer, QueryError> {
     let given = dataset.parse()?;
     limiter::run(|limiter| {
@@ -139,8 +139,7 @@ pub fn query(
         | Query::Describe { dataset, .. }
         | Query::Ask { dataset, .. }) = &mut query;
         let dataset = given.or(dataset.take());
-        let live = (sees_live && dataset.is_none()).then(live);
-        let live = live.map(|(figures, now)| Live::new(&snapshot.index, figures, now));
+        let live = (sees_live && dataset.is_none()).then(|| Live::new(&snapshot.index, figures, now));
         let graphs = match dataset {
             Some(dataset) => Graphs::chosen(&snapshot.view, limiter, dataset),
             None => Graphs::all(&snapshot.view, limiter, live.as_ref()),

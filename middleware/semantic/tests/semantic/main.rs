@@ -58,7 +58,7 @@ fn ask(registry: &Registry, sparql: &str) -> Result<Vec<String>, QueryError> {
 }
 
 fn query(registry: &Registry, sparql: &str, accept: Option<&str>) -> Result<Answer, QueryError> {
-    registry.reader().query(sparql, &Dataset::default(), accept, || (Vec::new(), Timestamp(0)))
+    registry.reader().query(sparql, &Dataset::default(), accept, (&|_| Vec::new(), Timestamp(0)))
 }
 
 fn lines(answer: Answer) -> Vec<String> {

@@ -42,7 +42,21 @@ fn live_figures_are_seen_but_not_stored() {
           dqv:isMeasurementOf el:accuracy; dqv:value ?value; el:origin ?origin; el:since ?since; el:age ?age ] }";
     let (reader, all) = (registry.reader(), Dataset::default());
     let rows = |sparql: &str| {
-        lines(reader.query(sparql, &all, Some("text/csv"), || (live.to_vec(), Timestamp(3_500))).unwrap())
+        lines(
+            reader
+                .query(
+                    sparql,
+                    &all,
+                    Some("text/csv"),
+                    (
+                        &|only| {
+                            if only.is_none_or(|id| id == "urn:t:a") { live.to_vec() } else { Vec::new() }
+                        },
+                        Timestamp(3_500),
+                    ),
+                )
+                .unwrap(),
+        )
     };
     assert_eq!(rows(sparql)[1..], ["speed,up,0.75,measured,1970-01-01T00:00:01Z,2.5"]);
     for (pattern, count) in [
@@ -56,7 +70,21 @@ fn live_figures_are_seen_but_not_stored() {
         assert_eq!(rows(&format!("SELECT * {{ {pattern} }}")).len() - 1, count, "{pattern}");
     }
     assert_eq!(dump(&registry), stored);
-    reader.query("ASK { ?s a el:Service; el:accuracy ?a }", &all, None, || panic!("not needed")).unwrap();
+    reader
+        .query(
+            "ASK { ?s a el:Service; el:accuracy ?a }",
+            &all,
+            None,
+            (&|_| panic!("not needed"), Timestamp(0)),
+        )
+        .unwrap();
+    let one_by_one =
+        |only: Option<&str>| only.map(|_| live.to_vec()).expect("one service's triples need no others");
+    let sparql = "SELECT * { :a ?p ?m OPTIONAL { ?m dqv:value ?value } }";
+    assert_eq!(
+        lines(reader.query(sparql, &all, Some("text/csv"), (&one_by_one, Timestamp(0))).unwrap()).len(),
+        11
+    );
 }
 
 #[test]

@@ -1,20 +1,22 @@
 //! The live figures that a SPARQL query sees.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use eventloom_model::{Name, ServiceId, Timestamp};
+use eventloom_model::{Name, Service, ServiceId, Timestamp};
 use eventloom_runtime::{Finding, Node, PropertyReport};
 use eventloom_semantic::{ComparisonFigure, ServiceFigures};
 
 use crate::caller::Caller;
 use crate::worker::Driver;
 
-pub(super) fn of(driver: &Driver, caller: &Caller) -> Vec<ServiceFigures> {
+/// Those of the service with this id, or with None of all.
+pub(super) fn of(driver: &Driver, caller: &Caller, only: Option<&str>) -> Vec<ServiceFigures> {
     let mut figures = Vec::new();
     // They tell of the readings of other services.
     let sees_comparisons = caller.may_use("services/*");
-    driver.scan_services(|node, id, service| {
-        if caller.may_use_service(&service.id) {
+    let mut add = |node: &Node, id, service: &Arc<Service>| {
+        if caller.may_use_service(&service.id) && only.is_none_or(|only| *only == *service.id) {
             figures.push(ServiceFigures {
                 id: service.id.clone(),
                 status: node.status().condition(id),
@@ -22,7 +24,18 @@ pub(super) fn of(driver: &Driver, caller: &Caller) -> Vec<ServiceFigures> {
                 comparisons: if sees_comparisons { comparisons(node, id) } else { Vec::new() },
             });
         }
-    });
+    };
+    match only {
+        None => driver.scan_services(add),
+        Some(name) => {
+            let core = driver.core();
+            if let Some(id) = core.node().catalog().find(name)
+                && let Some(service) = &core.node().catalog().entry(id).service
+            {
+                add(core.node(), id, service);
+            }
+        }
+    }
     figures
 }
 

@@ -127,9 +127,8 @@ async fn perform(
     }
     turns
         .read(caller.clone(), &call, move |reader, accept| {
-            Ok(reader.query(&text, &dataset, accept, || {
-                (super::live_figures::of(&driver, &caller), wall_clock())
-            })?)
+            let figures = |only: Option<&str>| super::live_figures::of(&driver, &caller, only);
+            Ok(reader.query(&text, &dataset, accept, (&figures, wall_clock()))?)
         })
         .await
 }
