@@ -35,6 +35,8 @@ enum Duty {
 pub(crate) struct AlarmTable {
     /// By instance.
     duties: BTreeMap<usize, Duty>,
+    /// The instances whose alarms wait for a correction of their clearing pattern.
+    put_off: BTreeSet<usize>,
     changes: VecDeque<AlarmChange>,
 }
 
@@ -130,6 +132,7 @@ impl AlarmTable {
     pub fn relieve(&mut self, cx: &mut Context, id: usize, ending: Ending) {
         let instance = &mut cx.instances[id];
         (instance.alarm_role, instance.sightings) = (None, Vec::new());
+        self.put_off.remove(&id);
         if let Some(Duty::Raises(watch)) = self.duties.remove(&id)
             && !instance.is_dormant
         {
@@ -169,6 +172,9 @@ impl AlarmTable {
                     }
                     clearers.push(id);
                 }
+                Duty::Clears(_) if cx.instances[id].corrections.earliest().is_none() => {
+                    due.extend(self.put_off.iter().filter(|raiser| clearer(cx, **raiser) == Some(id)));
+                }
                 Duty::Clears(_) => {}
             }
         }
@@ -177,6 +183,11 @@ impl AlarmTable {
         for id in due {
             if let Some(mut watch) = self.watch_mut(id).map(std::mem::take) {
                 self.review_watch(cx, evaluator, id, &mut watch);
+                _ = if watch.has_put_off_clearing() {
+                    self.put_off.insert(id)
+                } else {
+                    self.put_off.remove(&id)
+                };
                 *self.watch_mut(id).expect("it has just been taken from there") = watch;
             }
         }
@@ -222,7 +233,8 @@ impl AlarmTable {
                     .earliest_open(cx, id)
                     .min(instance.corrections.earliest().unwrap_or(Timestamp::MAX));
                 let wins_tie = |time| clearer.is_some_and(|clearer| clears_last(cx, id, clearer, time));
-                watch.judge_clears(subject, (ends, wins_tie), open.previous(), &mut changes);
+                let unsettled = clearer.and_then(|clearer| cx.instances[clearer].corrections.earliest());
+                watch.judge_clears(subject, (ends, wins_tie), (open.previous(), unsettled), &mut changes);
                 None
             }
         };

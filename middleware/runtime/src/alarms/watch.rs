@@ -41,6 +41,8 @@ pub(crate) struct Watch {
     runs: Runs,
     /// Whether something has changed among the matches that have been grouped.
     is_disturbed: bool,
+    /// Whether a clearing match has been passed over, since a correction might have found an earlier one.
+    has_put_off_clearing: bool,
     is_blind: bool,
     /// When it last ceased to be blind.
     sighted: Option<Timestamp>,
@@ -149,23 +151,28 @@ impl Watch {
     }
 
     /// For `clear when`, with the ends of that pattern's matches, and whether one wins over a raising match
-    /// of its own instant.
+    /// of its own instant. A correction may yet find more of those matches from the time `unsettled` on.
     pub(super) fn judge_clears(
         &mut self,
         subject: Subject,
         (clears, wins_tie): (&VecDeque<Timestamp>, impl Fn(Timestamp) -> bool),
-        watermark: Timestamp,
+        (watermark, unsettled): (Timestamp, Option<Timestamp>),
         out: &mut Changes,
     ) {
+        self.is_disturbed |= unsettled.is_none() && std::mem::take(&mut self.has_put_off_clearing);
         // The readings that have decided a tie may be gone by now.
         let is_tie = |alarm: &&Alarm| alarm.cleared == Some((alarm.last, Ending::Pattern));
         let won: Vec<_> = self.cleared.iter().filter(is_tie).map(|alarm| alarm.last).collect();
         let wins_tie = |time| won.contains(&time) || wins_tie(time);
-        let ends = &|time: Timestamp| {
+        let ended = &|time: Timestamp| {
             let later = clears.range(clears.partition_point(|clear| *clear < time)..);
             later.copied().find(|clear| *clear > time || wins_tie(time)).unwrap_or(Timestamp::MAX)
         };
-        self.judge(&Rule { subject, ending: Ending::Pattern, watermark, ends, ended: ends }, out);
+        // A clearing is not taken back, so it must be by the first match.
+        let is_settled = |end: &Timestamp| unsettled.is_none_or(|unsettled| *end <= unsettled);
+        let ends = &|time| Some(ended(time)).filter(is_settled).unwrap_or(Timestamp::MAX);
+        self.judge(&Rule { subject, ending: Ending::Pattern, watermark, ends, ended }, out);
+        self.has_put_off_clearing |= self.is_active() && clears.back().is_some_and(|last| !is_settled(last));
         self.runs.trim(REMEMBERED);
     }
 
@@ -189,6 +196,10 @@ impl Watch {
                 Effect::Withdraws => self.runs.withdraw(one.end, emitted),
             }
         }
+    }
+
+    pub(super) fn has_put_off_clearing(&self) -> bool {
+        self.has_put_off_clearing
     }
 
     pub(super) fn has_work(&self) -> bool {
@@ -349,4 +360,33 @@ impl Watch {
 fn new_alarm((request, key): Subject, id: u128, end: Timestamp, values: &[(Name, Value)]) -> Alarm {
     let (request, key, values) = (request.clone(), key.clone(), values.to_vec());
     Alarm { id, request, key, raised: end, values, last: end, count: 0, acknowledged: None, cleared: None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The transitions for raising matches at 10 and 30, if a clearing match at 40 is known while the times from 15 on
+    /// are being corrected, and the correction finds those of `found`.
+    fn transitions(found: &[i64]) -> Vec<(Transition, i64)> {
+        let (subject, mut watch, mut out) = ((&Name::from("r"), &None), Watch::default(), Changes::new());
+        let sighting =
+            |end| Sighting { id: end as u128, end: Timestamp(end), values: Vec::new(), effect: Effect::Adds };
+        watch.take(vec![sighting(10), sighting(30)], &mut Emitted::default());
+        let clears = VecDeque::from([Timestamp(40)]);
+        watch.judge_clears(subject, (&clears, |_| false), (Timestamp(50), Some(Timestamp(15))), &mut out);
+        let clears = found.iter().copied().map(Timestamp).chain(clears).collect();
+        watch.judge_clears(subject, (&clears, |_| false), (Timestamp(50), None), &mut out);
+        let shown = out.into_iter().filter(|change| change.transition != Transition::Counted);
+        shown
+            .map(|one| (one.transition, one.alarm.cleared.map_or(one.alarm.raised, |(time, _)| time).0))
+            .collect()
+    }
+
+    #[test]
+    fn an_alarm_waits_for_a_correction_that_may_find_an_earlier_clearing_match() {
+        use Transition::{Cleared, Raised};
+        assert_eq!(transitions(&[20]), [(Raised, 10), (Cleared, 20), (Raised, 30), (Cleared, 40)]);
+        assert_eq!(transitions(&[]), [(Raised, 10), (Cleared, 40)]);
+    }
 }

@@ -236,4 +236,6 @@ fn apply(cx: &mut Context, id: usize, corrected: Corrected, stored: Vec<Mark>, o
         report_gap(cx, id, first, last);
     }
     cx.instances[id].corrections.end(through);
+    // An alarm may have waited for this, even if nothing has changed.
+    cx.mark_dirty(id);
 }
