@@ -20,14 +20,14 @@ fn refusal(server: &Server, path: &str, media_type: &str, body: &str) -> String 
 #[test]
 fn a_request_that_reads_too_many_signals_is_refused() {
     let server = Server::start(&[]);
-    register(&server, 0..26);
+    register(&server, 0..101);
     for text in [
         "detect big for each $road: repeat(10, repeat(1000, speed@$road)) within 1h",
         "detect big: repeat(10, repeat(1000, avg(speed@[each] over 5m) > 1)) within 1h",
     ] {
-        assert!(refusal(&server, "/api/v1/requests", "text/plain", text).contains("260000 signals"));
+        assert!(refusal(&server, "/api/v1/requests", "text/plain", text).contains("1010000 signals"));
         let trial = server.post("/api/v1/trials", "text/plain", text);
-        assert!(trial["error"]["detail"].to_string().contains("260000 signals"), "{trial}");
+        assert!(trial["error"]["detail"].to_string().contains("1010000 signals"), "{trial}");
     }
 }
 

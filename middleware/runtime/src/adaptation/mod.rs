@@ -211,7 +211,7 @@ fn suspects(cx: &Context, id: usize) -> Vec<ServiceId> {
     let broken =
         || instance.plan.brief.bounds.iter().filter(|b| !b.holds(quality[b.metric])).map(|b| b.metric);
     let ranked = |since_joining: bool| {
-        let harm = |(id, then): (&ServiceId, &eventloom_model::Quality)| {
+        let harm = |(id, then): &(ServiceId, eventloom_model::Quality)| {
             let lost = |m: Metric| {
                 Utility::loss(m, cx.catalog.quality(*id)[m])
                     - f64::from(since_joining) * Utility::loss(m, then[m])

@@ -123,10 +123,8 @@ fn silent_since(cx: &Context, id: usize, new: &Plan) -> Timestamp {
 pub(crate) fn enlist(cx: &mut Context, id: usize) {
     let instance = &mut cx.instances[id];
     let members = &instance.plan.members;
-    instance.baseline.retain(|member, _| members.contains(member));
-    for member in members {
-        instance.baseline.entry(*member).or_insert(*cx.catalog.quality(*member));
-    }
+    instance.baseline =
+        members.iter().map(|member| (*member, instance.baseline_of(&cx.catalog, *member))).collect();
     cx.usage.replace_members(id, &[], members);
     let sources = instance.last_epoch().sources.clone();
     let services = sources.iter().filter_map(|service| cx.catalog.entry(*service).service.as_deref());

@@ -118,8 +118,7 @@ impl Checkpointer<'_> {
         let instance = &self.cx.instances[id];
         let mut members = instance.plan.members.clone();
         members.sort_by_key(|member| &self.cx.catalog.entry(*member).id);
-        let joined =
-            |member: &ServiceId| *instance.baseline.get(member).unwrap_or(self.cx.catalog.quality(*member));
+        let joined = |member: &ServiceId| instance.baseline_of(&self.cx.catalog, *member);
         InstanceCheckpoint {
             request: instance.request.clone(),
             key: instance.key.clone(),

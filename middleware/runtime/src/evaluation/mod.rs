@@ -206,7 +206,7 @@ impl Evaluator {
         for position in 0..cx.usage.readers(service).len() {
             let id = cx.usage.readers(service)[position];
             let instance = &mut cx.instances[id];
-            inputs += instance.plan.brief.breadth();
+            inputs += instance.breadth();
             instance.corrections.count_reading();
             let instance = &cx.instances[id];
             // The engine notices by itself what its open circuit has passed.

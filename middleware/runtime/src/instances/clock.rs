@@ -115,7 +115,10 @@ impl Clock {
     /// The last instant that has closed by waiting.
     #[inline]
     pub fn watermark(&self, now: Timestamp) -> Timestamp {
-        let closed = self.open.partition_point(|instant| instant.closes <= now);
+        let has_closed = |instant: &Instant| instant.closes <= now;
+        // Each reading removes those that have, so a search would usually read memory for nothing.
+        let closed =
+            if self.open.front().is_some_and(has_closed) { self.open.partition_point(has_closed) } else { 0 };
         let waited = match closed.checked_sub(1).map(|last| self.open[last]).or(self.base) {
             Some(base) if closed == self.open.len() => base.time + (now - base.closes),
             Some(base) => base.time,

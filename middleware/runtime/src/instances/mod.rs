@@ -15,13 +15,13 @@ pub(crate) mod spans;
 pub(crate) mod table;
 pub(crate) mod timeline;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use eventloom_engine::{Lane, Lookback, ShardedOutlet, Silence};
 use eventloom_model::{Duration, Feed, Name, Quality, Request, ServiceId, Timestamp, Value, fingerprint};
-use eventloom_planner::Plan;
+use eventloom_planner::{Catalog, Plan};
 
 use self::away::Away;
 use self::clock::Clock;
@@ -49,13 +49,13 @@ pub(crate) struct Instance {
     /// What it is offered to later requests as.
     pub offered: Offer,
     pub plan: Plan,
-    /// Each member's quality when it joined.
-    pub baseline: BTreeMap<ServiceId, Quality>,
+    /// Each member's quality when it joined. Sorted.
+    pub baseline: Vec<(ServiceId, Quality)>,
     /// The services that it could use. Sorted.
     pub candidates: Vec<ServiceId>,
     /// The candidates' columns that it calculates with (true) or compares with text (false).
     pub columns: Vec<(ServiceId, usize, bool)>,
-    /// How many signals it counts for in the quota.
+    /// How many signals it reads, as the table has counted them.
     breadth: usize,
     pub lookback: Lookback,
     /// The hopping window of which one reading can close the most.
@@ -168,6 +168,17 @@ pub(crate) fn at_key(key: &Option<Name>) -> String {
 }
 
 impl Instance {
+    #[inline]
+    pub fn breadth(&self) -> usize {
+        self.breadth
+    }
+
+    /// The quality that a service had when it joined, or has now if it is yet to.
+    pub fn baseline_of(&self, catalog: &Catalog, service: ServiceId) -> Quality {
+        let place = self.baseline.binary_search_by_key(&service, |(member, _)| *member);
+        place.map_or(*catalog.quality(service), |place| self.baseline[place].1)
+    }
+
     pub fn new(
         request: &Arc<Request>,
         key: Option<Name>,
@@ -183,7 +194,7 @@ impl Instance {
             seniority,
             offered,
             plan,
-            baseline: BTreeMap::new(),
+            baseline: Vec::new(),
             candidates: Vec::new(),
             columns: Vec::new(),
             lookback: Lookback::NONE,

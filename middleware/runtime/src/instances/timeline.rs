@@ -83,11 +83,14 @@ impl Timeline {
     pub(crate) fn push_stage(&mut self, stage: Stage, kept: usize) {
         // One place is left for the present.
         self.stages.drain(..self.stages.len().saturating_sub(kept - 2));
+        // Most instances never have a second, and a queue's first allocation has room for four.
+        self.stages.reserve_exact(usize::from(self.stages.is_empty()));
         self.stages.push_back(stage);
     }
 
     pub(crate) fn push_turn(&mut self, turn: Turn, kept: usize) {
         self.turns.drain(..self.turns.len().saturating_sub(kept / STAGES_PER_TURN - 1));
+        self.turns.reserve_exact(usize::from(self.turns.is_empty()));
         self.turns.push_back(turn);
     }
 

@@ -6,8 +6,8 @@ use crate::context::Context;
 
 const MOST_REQUESTS: usize = 100_000;
 /// In all instances of one request, and in those of all requests.
-const MOST_SIGNALS_EACH: usize = 250_000;
-const MOST_SIGNALS: usize = 1_000_000;
+const MOST_SIGNALS_EACH: usize = 1_000_000;
+const MOST_SIGNALS: usize = 2_000_000;
 
 /// Ask before drafting a request: one that is too large would hold the node while it is planned.
 pub(crate) fn check_quota(cx: &Context, request: &Request) -> Result<(), BadInput> {

@@ -67,8 +67,8 @@ pub(crate) fn checkpoint_of(
     let source = &sources[id];
     SourceCheckpoint {
         mode: catalog.mode(id),
-        reported: *source.reported,
-        measured: *source.measured,
+        reported: source.reported.all(),
+        measured: source.measured.all(),
         postdated: sources.postdated.of(id).cloned().collect(),
         blocks: source.estimator.blocks(),
         down: source.health.down,

@@ -10,6 +10,7 @@ pub(crate) mod delay;
 pub(crate) mod downtimes;
 pub(crate) mod estimator;
 pub(crate) mod excerpt;
+mod figures;
 pub(crate) mod health;
 pub(crate) mod intake;
 pub(crate) mod log;

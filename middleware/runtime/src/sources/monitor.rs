@@ -337,7 +337,10 @@ impl<'a> Monitor<'a> {
             // Latency and bandwidth move with nearly every block, and can wait for the next sweep.
             let shares = |source: &Source| {
                 let shares = [Metric::Accuracy, Metric::Availability, Metric::Completeness];
-                (source.estimator.is_new(), shares.map(|metric| source.measured[metric].map(|one| one.value)))
+                (
+                    source.estimator.is_new(),
+                    shares.map(|metric| source.measured.get(metric).map(|one| one.value)),
+                )
             };
             let before = shares(source);
             self.quality().measure(id, time);

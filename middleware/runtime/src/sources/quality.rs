@@ -24,12 +24,12 @@ impl QualityMonitor<'_> {
     pub fn publish(&mut self, id: ServiceId, metric: Metric, from: Option<Timestamp>) {
         let (entry, source) = (self.catalog.entry(id), &self.sources[id]);
         let Some(service) = &entry.service else { return };
-        let stated = source.reported[metric].unwrap_or_else(|| Entry::declared(service, metric));
+        let stated = source.reported.get(metric).unwrap_or_else(|| Entry::declared(service, metric));
         let overrides = |measured: &Figure| {
             stated.origin == Origin::Assumed || metric.is_worse(measured.value, stated.value)
         };
         let (figure, before) =
-            (source.measured[metric].filter(overrides).unwrap_or(stated), entry.figures[metric].value);
+            (source.measured.get(metric).filter(overrides).unwrap_or(stated), entry.figures[metric].value);
         let figure = if metric == Metric::Completeness {
             after_shedding(figure, source.shed, self.now)
         } else {
@@ -41,7 +41,7 @@ impl QualityMonitor<'_> {
                 Some(Figure {
                     value,
                     origin: Origin::Measured,
-                    time: source.measured[metric].map_or(Some(self.now), |one| one.time),
+                    time: source.measured.get(metric).map_or(Some(self.now), |one| one.time),
                 })
             };
             let measured: Vec<_> = (0..source.compared.len()).map(of_column).collect();
@@ -105,12 +105,14 @@ impl QualityMonitor<'_> {
     }
 
     fn set_measured(&mut self, id: ServiceId, metric: Metric, value: f64, time: Timestamp) {
-        let measured = &mut self.sources[id].measured[metric];
+        let measured = &mut self.sources[id].measured;
         let steady = measured
+            .get(metric)
             .map(|old| old.value)
             .filter(|old| (value - old).abs() < NOTICEABLE * old && value != 1.0);
-        *measured =
-            Some(Figure { value: steady.unwrap_or(value), origin: Origin::Measured, time: Some(self.now) });
+        let figure =
+            Figure { value: steady.unwrap_or(value), origin: Origin::Measured, time: Some(self.now) };
+        measured.set(metric, Some(figure));
         self.publish(id, metric, Some(time));
     }
 

@@ -60,7 +60,7 @@ impl Monitor<'_> {
         for metric in Metric::ALL {
             // The catalog has taken up a changed declaration, which is newer than any report.
             if self.catalog.entry(id).figures[metric] == Entry::declared(&service, metric) {
-                self.sources[id].reported[metric] = None;
+                self.sources[id].reported.set(metric, None);
             }
             self.quality().publish(id, metric, None);
         }
@@ -81,7 +81,7 @@ impl Monitor<'_> {
     pub fn restore(&mut self, id: ServiceId, stored: SourceCheckpoint) {
         stored.pacing.into_iter().for_each(|pacing| self.set_pacing(id, pacing));
         let source = &mut self.sources[id];
-        (*source.reported, *source.measured) = (stored.reported, stored.measured);
+        (source.reported, source.measured) = (stored.reported.into(), stored.measured.into());
         (source.health.down, source.status_time) = (stored.down, stored.status_time);
         (source.health.silent, source.health.probation) = (stored.silent, stored.probation);
         (source.interrupted, source.absences) = (stored.interrupted, stored.absences);

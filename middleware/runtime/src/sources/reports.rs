@@ -26,9 +26,9 @@ impl Monitor<'_> {
     pub fn apply(&mut self, id: ServiceId, update: &QualityUpdate) {
         let time = update.time.unwrap_or(self.now);
         for (metric, value) in update.figures.iter().filter_map(|(metric, value)| Some((metric, (*value)?))) {
-            let reported = &mut self.sources[id].reported[metric];
-            if reported.is_none_or(|known| known.time <= Some(time)) {
-                *reported = Some(Figure { value, origin: Origin::Reported, time: Some(time) });
+            let reported = &mut self.sources[id].reported;
+            if reported.get(metric).is_none_or(|known| known.time <= Some(time)) {
+                reported.set(metric, Some(Figure { value, origin: Origin::Reported, time: Some(time) }));
                 self.quality().publish(id, metric, update.time);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
 use eventloom_engine::Lookback;
-use eventloom_model::{Duration, Figure, Lifetime, Metrics, Reading, Service, Timestamp};
+use eventloom_model::{Duration, Lifetime, Reading, Service, Timestamp};
 use eventloom_planner::{Catalog, FEWEST_COMPARED};
 use smallvec::SmallVec;
 
@@ -13,6 +13,7 @@ use super::compared::{Compared, Comparison, Fill, FillRule};
 use super::delay::Delay;
 use super::downtimes::Downtimes;
 use super::estimator::QualityEstimator;
+use super::figures::Figures;
 use super::health::{Health, PATIENCE};
 use super::log::{Log, Past, Places, Retention};
 use super::progress::{Pacing, Progress};
@@ -61,8 +62,8 @@ pub(crate) struct Source {
     pub(super) timer: Timestamp,
     /// The time of the last update that gave a status.
     pub(super) status_time: Timestamp,
-    pub(super) reported: Box<Metrics<Option<Figure>>>,
-    pub(super) measured: Box<Metrics<Option<Figure>>>,
+    pub(super) reported: Figures,
+    pub(super) measured: Figures,
     /// How much of its past the next pair with a reference needs.
     pub(super) kept_for_pairs: Duration,
     /// The share of its readings that is shed for all its readers.
@@ -101,8 +102,8 @@ impl Source {
             downtimes: Downtimes::default(),
             timer: Timestamp::MAX,
             status_time: Timestamp::MIN,
-            reported: Box::default(),
-            measured: Box::default(),
+            reported: Figures::default(),
+            measured: Figures::default(),
             shed: 0.0,
             registered: Timestamp::MIN,
             mark: None,

@@ -37,16 +37,16 @@ fn requests_are_limited_in_number_and_clear_when_counts_as_one_more() {
 }
 
 #[test]
-fn all_requests_together_read_at_most_a_million_signals() {
+fn all_requests_together_read_at_most_two_million_signals() {
     let wide = |name: &str, count| {
         format!("detect {name} for each $f: repeat({count}, v@$f > 1) within 1m adapt never\n")
     };
-    let mut rig = Rig::live(&sensors(0..250), &["a", "b", "c"].map(|name| wide(name, 1_000)).concat());
+    let mut rig = Rig::live(&sensors(0..500), &["a", "b", "c"].map(|name| wide(name, 1_000)).concat());
     assert_eq!(refusal(&rig, &wide("d", 1_000)), None);
     rig.submit("detect small: v@f0 > 1");
     assert_eq!(
         refusal(&rig, &wide("d", 1_000)).unwrap(),
-        "with \"d\", the requests would read more than 1000000 signals"
+        "with \"d\", the requests would read more than 2000000 signals"
     );
     assert_eq!([wide("d", 999), wide("a", 1_000)].map(|text| refusal(&rig, &text)), [None, None]);
 }
@@ -54,18 +54,18 @@ fn all_requests_together_read_at_most_a_million_signals() {
 #[test]
 fn features_that_come_past_the_limit_of_a_request_get_a_notice_and_no_instance() {
     let text = "detect r for each $f: v@$f > 1 clear when repeat(999, v@f0 < 1) within 1m";
-    let mut rig = Rig::live(&sensors(0..249), text);
-    rig.register(&sensors(249..252).join("\n"));
+    let mut rig = Rig::live(&sensors(0..999), text);
+    rig.register(&sensors(999..1_002).join("\n"));
     assert_eq!(
         (rig.node.status().instances("r").count(), rig.noticed(NoticeKind::NoInstance)),
-        (250, vec![("r", 0)])
+        (1_000, vec![("r", 0)])
     );
     assert!(
         rig.notices[0].detail.starts_with("nothing is detected at 2 of its features"),
         "{:?}",
         rig.notices
     );
-    assert!(refusal(&rig, text).unwrap().contains("would read 252000 signals"));
+    assert!(refusal(&rig, text).unwrap().contains("would read 1002000 signals"));
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn the_old_plan_evaluates_its_backlog() {
         ("worse", |server| server.rig.update("a1", accuracy(0.1, None))),
         ("dated", |server| server.rig.update("a1", accuracy(0.1, Some(time(2_000))))),
         ("down", |server| server.rig.announce("a1", Status::Down)),
-        ("edit", |server| server.rig.submit(EDIT)),
+        ("edit", |server| server.rig.submit(&EDIT.replace("50%", "70%"))),
         ("twice", |server| {
             server.rig.update("a1", accuracy(0.1, None));
             server.go(3_020).rig.submit(EDIT);
@@ -61,8 +61,11 @@ fn the_old_plan_evaluates_its_backlog() {
             let backlog = server.go(3_010).rig.node.accounts().request_ledger("r").deferred;
             assert_eq!(backlog > 100, way != "idle", "{name}, {way}");
             change(&mut server);
-            // Where the plan stays, two readings of the stand-in would show that the member has stopped.
-            server.play(&[("a2", 4_000, 9.0), ("a2", 4_010, 99.0)][usize::from(name == "edit")..]);
+            // Where the plan stays, its member goes on too, or it would be replaced for having stopped.
+            if name == "edit" {
+                server.play(&[("a1", 4_000, 9.0), ("a1", 4_010, 9.0)]);
+            }
+            server.play(&[("a2", 4_000, 9.0), ("a2", 4_010, 99.0)]);
             escalation
                 .into_iter()
                 .for_each(|id| _ = server.rig.node.at(server.rig.now).overload().stop_escalation(id));
