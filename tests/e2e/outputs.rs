@@ -42,7 +42,7 @@ pub fn send(server: &Server, service: &str, second: u32, heat: u32) {
     assert_eq!(server.post("/api/v1/events", JSON, &reading(service, second, heat))["accepted"], 1);
 }
 
-fn put(server: &Server, name: &str, subscription: &Value) -> (u16, Value) {
+pub fn put(server: &Server, name: &str, subscription: &Value) -> (u16, Value) {
     server.send(Method::PUT, &format!("/api/v1/subscriptions/{name}"), JSON, &subscription.to_string())
 }
 

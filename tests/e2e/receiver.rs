@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -28,6 +28,10 @@ pub struct Call {
 pub struct Receiver {
     pub host: String,
     answer: Arc<AtomicU16>,
+    /// How long it takes over an answer, in milliseconds.
+    delay: Arc<AtomicU64>,
+    /// A call whose body has this text gets 500.
+    refused: Arc<Mutex<Option<String>>>,
     /// By path. They count before `answer`.
     replies: Arc<Mutex<BTreeMap<String, Reply>>>,
     calls: Arc<Mutex<Vec<Call>>>,
@@ -54,8 +58,8 @@ impl Receiver {
     fn start(status: u16, tls: Option<Arc<ServerConfig>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let host = listener.local_addr().unwrap().to_string();
-        let receiver =
-            Self { host, answer: Arc::new(status.into()), replies: Arc::default(), calls: Arc::default() };
+        let (delay, refused, replies, calls) = Default::default();
+        let receiver = Self { host, answer: Arc::new(status.into()), delay, refused, replies, calls };
         let shared = receiver.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().map_while(Result::ok) {
@@ -86,13 +90,11 @@ impl Receiver {
         stream.read_exact(&mut body).ok()?;
         let usual = || (self.answer.load(Ordering::SeqCst), "location: /moved\r\n".to_owned(), Vec::new());
         let (answer, head, content) = self.replies.lock().unwrap().get(&path).cloned().unwrap_or_else(usual);
-        self.calls.lock().unwrap().push(Call {
-            path,
-            headers,
-            body: String::from_utf8(body).unwrap(),
-            answer,
-            time: Instant::now(),
-        });
+        let body = String::from_utf8(body).unwrap();
+        let is_refused = self.refused.lock().unwrap().as_ref().is_some_and(|text| body.contains(text));
+        let answer = if is_refused { 500 } else { answer };
+        self.calls.lock().unwrap().push(Call { path, headers, body, answer, time: Instant::now() });
+        std::thread::sleep(Duration::from_millis(self.delay.load(Ordering::SeqCst)));
         let reply = format!("HTTP/1.1 {answer} X\r\n{head}content-length: {}\r\n\r\n", content.len());
         let reply = [reply.into_bytes(), content].concat();
         if answer == SILENCE { Some(()) } else { stream.get_mut().write_all(&reply).ok() }
@@ -104,6 +106,14 @@ impl Receiver {
 
     pub fn answer(&self, status: u16) {
         self.answer.store(status, Ordering::SeqCst);
+    }
+
+    pub fn delay(&self, milliseconds: u64) {
+        self.delay.store(milliseconds, Ordering::SeqCst);
+    }
+
+    pub fn refuse(&self, text: Option<&str>) {
+        *self.refused.lock().unwrap() = text.map(str::to_owned);
     }
 
     /// From now on, answers calls to one path in this way.

@@ -206,7 +206,7 @@ fn costly_queries_are_stopped_while_events_flow() {
             }
         });
         while !is_over.load(Ordering::Relaxed) {
-            let reading = json!({"service": "s", "x": 2 + sent}).to_string();
+            let reading = json!({"service": "s", "time": 1_767_225_600 + sent, "x": 2 + sent}).to_string();
             assert_eq!(server.post("/api/v1/events", "application/json", &reading)["accepted"], 1);
             sent += 1;
             server.matches("high", sent);

@@ -30,7 +30,7 @@ impl LocalClient {
     /// Takes flat rows of readings.
     pub fn post_events(&self, body: &[u8]) -> Result<Tally, Denied> {
         let message = Message { body, arrival: Some(wall_clock()), ..Message::default() };
-        self.0.ingest.post_message(&Caller::local(), message, &Mapping::default())
+        self.0.ingest.post_message(&Caller::local(), message, &Mapping::default())?.wait()
     }
 
     /// Takes quality updates in JSON.

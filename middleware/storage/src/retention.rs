@@ -10,6 +10,8 @@ const LARGEST_SEGMENT: u64 = 4 << 20;
 /// while the database lets go of them.
 const LONGEST_TAIL: u64 = 512 << 10;
 const LARGEST_STREAM_FILE: u64 = 2 << 20;
+/// As many readings as a server keeps in memory for lateness. It looks older ones up when it needs them.
+const MOST_REPLAYED: u64 = 1_000_000;
 /// No reading takes less of the log.
 pub(crate) const SMALLEST_READING: u64 = 32;
 
@@ -53,8 +55,8 @@ impl Retention {
         self.stream_file_text().min(LONGEST_TAIL)
     }
 
-    /// A restart reads back at least so many of the latest readings: as many as would fit uncompressed.
+    /// A restart reads back at least so many of the latest readings.
     pub(crate) fn replayed_readings(&self) -> u64 {
-        self.log_bytes / SMALLEST_READING
+        (self.log_bytes / SMALLEST_READING).min(MOST_REPLAYED)
     }
 }

@@ -26,6 +26,9 @@ pub(crate) const MARKS: TableDefinition<&str, u64> = TableDefinition::new("marks
 pub(crate) const APPLIED: &str = "applied";
 /// The position after which a restart reads the facts back.
 pub(crate) const FIRST_NEEDED: &str = "first needed";
+/// The time of the newest reading, and of the newest entry of a stream, that a size limit has dropped.
+pub(crate) const READINGS_CUT: &str = "readings cut";
+pub(crate) const STREAMS_CUT: &str = "streams cut";
 /// The number of the latest history file of a stream.
 pub(crate) const LAST_FILE: &str = "last file";
 
@@ -262,6 +265,15 @@ impl Tables<'_> {
         Ok(())
     }
 
+    /// Notes under `mark` that something of this time was dropped, if that was before it had expired.
+    pub fn note_cut(&mut self, mark: &str, time: Timestamp, cutoff: Timestamp) -> Result<(), redb::Error> {
+        if time >= cutoff {
+            let known = self.marks.get(mark)?.map_or(0, |known| known.value());
+            self.marks.insert(mark, known.max(time.0.max(0) as u64))?;
+        }
+        Ok(())
+    }
+
     /// Drops a stream's files from before a time, and at least `excess` bytes of them. True if any is left.
     fn trim_files(&mut self, stream: &str, before: Timestamp, mut excess: u64) -> Result<bool, redb::Error> {
         loop {
@@ -274,6 +286,7 @@ impl Tables<'_> {
                 return Ok(true);
             }
             self.files.remove((stream, last))?;
+            self.note_cut(STREAMS_CUT, Timestamp(newest), before)?;
             excess = excess.saturating_sub(size);
         }
     }
@@ -287,7 +300,7 @@ impl Tables<'_> {
         allowance: &mut usize,
     ) -> Result<(), redb::Error> {
         let (last, mut bytes) = self.heads.get(stream)?.map_or((0, 0), |head| head.value());
-        let mut cut = None;
+        let (mut cut, mut newest) = (None, Timestamp::MIN);
         for row in self.entries.range((stream, 0)..=(stream, last))?.take(*allowance) {
             let (key, entry) = row?;
             let (time, text) = entry.value();
@@ -295,8 +308,9 @@ impl Tables<'_> {
                 break;
             }
             (bytes, cut) = (bytes.saturating_sub(text.len() as u64), Some(key.value().1));
-            *allowance -= 1;
+            (*allowance, newest) = (*allowance - 1, Timestamp(time));
         }
+        self.note_cut(STREAMS_CUT, newest, before)?;
         if let Some(cut) = cut {
             self.entries.retain_in((stream, 0)..=(stream, cut), |_, _| false)?;
             self.heads.insert(stream, (last, bytes))?;

@@ -20,7 +20,7 @@ use crate::folder::{self, FORMAT, FORMAT_FILE, HISTORY_FOLDER, LOG_FOLDER, SNAPS
 use crate::last_dropped::{self, LastDropped};
 use crate::log::Log;
 use crate::retention::Retention;
-use crate::state::{APPLIED, FIRST_NEEDED, State};
+use crate::state::{APPLIED, FIRST_NEEDED, READINGS_CUT, STREAMS_CUT, State};
 use crate::stream_files::StreamFiles;
 use crate::{backup, migration, replay, snapshot};
 
@@ -290,8 +290,11 @@ impl Storage {
     pub fn expire(&self, now: Timestamp, needs: &Needs) -> io::Result<BTreeSet<String>> {
         self.first_needed.store(self.facts.first_needed(needs, self.retention.replayed_readings())?, SeqCst);
         // On a full disk there can be no record, and the readings must still make room.
-        self.facts
-            .expire(&self.retention, now, needs, |oldest| _ = last_dropped::record(&self.database, oldest))
+        self.facts.expire(&self.retention, now, needs, |oldest| {
+            let cutoff = self.retention.cutoff(now);
+            _ = self.database.write(false, |tables| tables.note_cut(READINGS_CUT, oldest.logged(), cutoff));
+            _ = last_dropped::record(&self.database, oldest);
+        })
     }
 
     /// Forgets the [last dropped values](Self::last_dropped) of the services that are gone.
@@ -310,6 +313,15 @@ impl Storage {
     /// The size of the compressed readings, which [`Retention::log_bytes`] bounds.
     pub fn reading_bytes(&self) -> u64 {
         self.facts.bytes()
+    }
+
+    /// For the readings and for the streams: the time up to which a size limit has dropped some that
+    /// [`Retention::age`] would still keep.
+    pub fn cut_short(&self, now: Timestamp) -> io::Result<[Option<Timestamp>; 2]> {
+        let marks = self.database.read(|state| Ok([state.mark(READINGS_CUT)?, state.mark(STREAMS_CUT)?]))?;
+        Ok(marks.map(|mark| {
+            mark.map(|time| Timestamp(time as i64)).filter(|time| *time >= self.retention.cutoff(now))
+        }))
     }
 
     /// The size of the log.

@@ -99,19 +99,26 @@ impl Subscriber {
         }
     }
 
-    /// A webhook may go back and repeat, but skips nothing and gets to the end.
+    /// A webhook may go back and repeat, but skips nothing of a key and gets to the end.
     pub fn expect_pushed(&self, request: &str, receiver: &Receiver) {
         let stream = &self.streams[&(request.to_owned(), "matches")];
-        let places: BTreeMap<_, _> = stream.iter().map(|one| one["id"].as_str().unwrap()).zip(0..).collect();
+        // Each match, and how many of its key come before it.
+        let (mut places, mut counts) = (BTreeMap::new(), BTreeMap::<_, usize>::new());
+        for one in stream {
+            let count = counts.entry(one["key"].as_str()).or_default();
+            places.insert(one["id"].as_str().unwrap(), (one, *count));
+            *count += 1;
+        }
         eventually("the last webhook", || {
-            let mut furthest = 0;
+            let mut reached = BTreeMap::<_, usize>::new();
             for call in receiver.calls() {
-                let place: usize = places[call.headers["webhook-id"].as_str()];
-                assert!(place <= furthest, "the webhook has skipped from {furthest} to {place}");
-                assert_eq!(call.json(), stream[place]);
-                furthest = furthest.max(place + 1);
+                let (one, place) = places[call.headers["webhook-id"].as_str()];
+                let furthest = reached.entry(one["key"].as_str()).or_default();
+                assert!(place <= *furthest, "the webhook has skipped from {furthest} to {place}");
+                assert_eq!(call.json(), *one);
+                *furthest = (place + 1).max(*furthest);
             }
-            (furthest == stream.len()).then_some(())
+            (reached == counts).then_some(())
         });
     }
 }

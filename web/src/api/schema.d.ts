@@ -1154,11 +1154,11 @@ export interface components {
             key: string | null;
             kind: components["schemas"]["ConcernKind"];
             since: components["schemas"]["Time"] | null;
-            /** @description The name of a request, a source, a peer, a subscription, a cluster or a node, or a service's id. */
+            /** @description The name of a request, a source, a peer, a subscription, a cluster, a node or a setting, or a service's id. */
             subject: string;
         };
         /** @enum {string} */
-        ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "silent" | "lagging" | "source" | "peer" | "subscription" | "down" | "faulty";
+        ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "silent" | "lagging" | "source" | "peer" | "subscription" | "retention" | "down" | "faulty";
         Consignment: {
             /**
              * Format: int64
@@ -2367,8 +2367,12 @@ export interface components {
         };
         Submitted: components["schemas"]["RequestDetails"] | components["schemas"]["RequestList"];
         Subscription: {
+            /** @description A webhook gets arrays of up to so many entries, from 1 to 1,000. */
+            batch?: number | null;
             /** @description A `[brokers.NAME]` section of the configuration. */
             broker?: string | null;
+            /** @description How many calls a webhook may get at once, from 1 to 256. The default is 64, and 1 keeps all keys in order. */
+            concurrency?: number | null;
             /** @description A test on an entry's fields, such as `key == "north"`. */
             filter?: string | null;
             format?: components["schemas"]["Envelope"];
@@ -2395,11 +2399,15 @@ export interface components {
             last_error: components["schemas"]["DeliveryError"] | null;
             /** Format: int64 */
             missed: number;
-            /** @description `ok`, `failing`, `paused` or `no_stream` */
+            /** @description `ok`, `lagging`, `failing`, `paused` or `no_stream` */
             status: string;
         };
         SubscriptionStatus: {
+            /** Format: int64 */
+            batch?: number | null;
             broker?: string | null;
+            /** Format: int64 */
+            concurrency?: number | null;
             filter?: string | null;
             /** @description `json` or `cloudevents` */
             format: string;

@@ -41,6 +41,7 @@ const LOOKS: Record<string, Look> = {
   withdrawn: { word: "Withdrawn", tone: "neutral", shape: SHAPES.ring },
   alarm: { word: "Alarm", tone: "bad", shape: SHAPES.diamond },
   storage: { word: "Storage", tone: "bad", shape: SHAPES.cross },
+  retention: { word: "Short history", tone: "warn", shape: SHAPES.triangle },
   peer: { word: "Peer down", tone: "bad", shape: SHAPES.cross },
   subscription: { word: "Undelivered", tone: "warn", shape: SHAPES.triangle },
   escalation: { word: "Overload", tone: "warn", shape: SHAPES.triangle },

@@ -15,6 +15,8 @@ use crate::config::{Broker, MqttVersion};
 const LARGEST_PACKET: usize = 268_435_460;
 /// How many messages an MQTT 5 broker may send before one is acknowledged. These take no room in its queue.
 const RECEIVE_MAXIMUM: u16 = 4_096;
+/// By default each acknowledgement would cost a system call and a TCP segment.
+const PACKETS_PER_WRITE: usize = 256;
 /// A filter that is never subscribed to.
 const UNUSED_FILTER: &str = "eventloom/probe";
 
@@ -90,6 +92,7 @@ macro_rules! options {
         };
         let mut options = options.map_err(|error| error.to_string())?;
         options.set_keep_alive(KEEP_ALIVE).set_ack_mode($api::AckMode::Manual);
+        options.set_max_request_batch(PACKETS_PER_WRITE);
         if $session == Session::Persistent {
             options.set_session_mode($api::SessionMode::Persistent);
         }

@@ -36,7 +36,7 @@ pub(super) fn sections(outgoing: Outgoing, scratch: &dyn LocalStore) -> io::Resu
     }
     scratch.commit(&backlog)?;
     scratch.health()?;
-    _ = outgoing.receipt.set(Ok(()));
+    outgoing.receipt.set(Ok(()));
     let given = if has_deleted { surviving(&outgoing.facts)? } else { outgoing.facts };
     let mut sections = vec![
         Section::of_changes(Topic::Documents, &documents),

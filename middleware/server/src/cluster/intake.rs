@@ -33,7 +33,7 @@ struct Promise(Receipt);
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        self.0.get_or_init(|| Err(Unstored::Cluster("this gateway is stopping".into())));
+        self.0.set(Err(Unstored::Cluster("this gateway is stopping".into())));
     }
 }
 
@@ -74,7 +74,7 @@ impl Intake {
                         .extend(std::iter::from_fn(|| line.try_recv().ok()).map(|posting| posting.receipt));
                 }
                 for receipt in receipts {
-                    _ = receipt.0.set(outcome.clone());
+                    receipt.0.set(outcome.clone());
                 }
             }
         });

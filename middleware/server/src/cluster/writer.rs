@@ -49,7 +49,7 @@ impl Writer {
             driver.retire(why.clone());
             self.failed.notify_one();
         }
-        _ = receipt.set(outcome);
+        receipt.set(outcome);
     }
 
     async fn write(&self, Outgoing { changes, orders, .. }: Outgoing) -> io::Result<()> {

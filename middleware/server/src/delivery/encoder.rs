@@ -19,6 +19,17 @@ pub(crate) enum Envelope {
     CloudEvents,
 }
 
+impl Envelope {
+    /// Of one entry, or of an array of them.
+    pub(super) fn media_type(self, is_batch: bool) -> &'static str {
+        match self {
+            Self::Json => "application/json",
+            Self::CloudEvents if is_batch => "application/cloudevents-batch+json",
+            Self::CloudEvents => "application/cloudevents+json",
+        }
+    }
+}
+
 pub(crate) struct EntryEncoder {
     stream: Stream,
     filter: Option<Filter>,
@@ -28,11 +39,24 @@ pub(crate) struct EntryEncoder {
 /// An entry on its way to a subscriber.
 pub(super) struct Message {
     pub cursor: u64,
+    /// Messages that have the same are delivered in order.
+    pub key: u64,
     /// The same at every attempt, and for every subscriber.
     pub id: String,
     pub media_type: &'static str,
     pub body: String,
     pub is_about_a_subscription: bool,
+}
+
+/// The fields of an entry that its delivery depends on.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Head {
+    id: Value,
+    revision: Option<u64>,
+    key: Value,
+    time: Value,
+    r#type: Value,
 }
 
 impl EntryEncoder {
@@ -48,54 +72,67 @@ impl EntryEncoder {
 
     /// For a page or a live feed. None if the filter does not pass it.
     pub fn view<'a>(&self, cursor: u64, entry: Cow<'a, str>) -> Option<Cow<'a, str>> {
+        let shown = self.passed(entry)?;
         match self.envelope {
-            Envelope::Json if self.filter.is_none() => Some(entry),
-            Envelope::Json => {
-                let document = self.passed(&entry)?;
-                Some(if document["withdrawn"] == true { document.to_string().into() } else { entry })
-            }
-            Envelope::CloudEvents => self.message(cursor, &entry).map(|message| message.body.into()),
+            Envelope::Json => Some(shown),
+            Envelope::CloudEvents => self.wrapped(cursor, shown).map(|message| message.body.into()),
         }
     }
 
     pub(super) fn message(&self, cursor: u64, entry: &str) -> Option<Message> {
-        let mut document = self.passed(entry)?;
-        let id = match (&self.stream, document["id"].as_str()) {
-            (Stream::Matches(_) | Stream::Alarms(_), Some(id)) => match document["revision"].as_u64() {
-                Some(revision) => format!("{id}-{revision}"),
-                None => id.to_owned(),
-            },
+        self.wrapped(cursor, self.passed(entry.into())?)
+    }
+
+    fn wrapped(&self, cursor: u64, entry: Cow<str>) -> Option<Message> {
+        let head: Head = serde_json::from_str(&entry).ok()?;
+        let is_keyed = matches!(self.stream, Stream::Matches(_) | Stream::Alarms(_));
+        let id = match (head.id.as_str().filter(|_| is_keyed), head.revision) {
+            (Some(id), Some(revision)) => format!("{id}-{revision}"),
+            (Some(id), None) => id.to_owned(),
             // With the time, so that a restored copy does not reuse an id for another entry.
-            _ => {
-                let place = format!("{}\0{cursor}\0{}", self.stream, document["time"]);
+            (None, _) => {
+                let place = format!("{}\0{cursor}\0{}", self.stream, head.time);
                 format!("{:032x}", fingerprint(place.as_bytes()))
             }
         };
+        let key = head.key.as_str().filter(|_| is_keyed).map_or(0, |key| fingerprint(key.as_bytes()) as u64);
         let is_about_a_subscription = self.stream == Stream::Notices
-            && document["type"].as_str().is_some_and(|kind| kind.starts_with("subscription_"));
-        let (media_type, body) = match self.envelope {
-            Envelope::CloudEvents => ("application/cloudevents+json", self.cloud_event(&id, document)),
+            && head.r#type.as_str().is_some_and(|kind| kind.starts_with("subscription_"));
+        let document = || serde_json::from_str::<Value>(&entry).ok();
+        let body = match self.envelope {
+            Envelope::CloudEvents => self.cloud_event(&id, document()?).to_string(),
+            Envelope::Json if !head.id.is_null() => entry.into_owned(),
             Envelope::Json => {
                 // MQTT has no headers to carry it.
-                document.as_object_mut()?.entry("id").or_insert_with(|| id.clone().into());
-                ("application/json", document)
+                let mut document = document()?;
+                document.as_object_mut()?.insert("id".into(), id.clone().into());
+                document.to_string()
             }
         };
-        Some(Message { cursor, id, media_type, body: body.to_string(), is_about_a_subscription })
+        Some(Message {
+            cursor,
+            key,
+            id,
+            media_type: self.envelope.media_type(false),
+            body,
+            is_about_a_subscription,
+        })
     }
 
-    fn passed(&self, entry: &str) -> Option<Value> {
-        let mut document: Value = serde_json::from_str(entry).ok()?;
-        let Some(filter) = self.filter.as_ref().filter(|filter| !filter.passes(&document)) else {
-            return Some(document);
-        };
+    /// The entry as this reader sees it.
+    fn passed<'a>(&self, entry: Cow<'a, str>) -> Option<Cow<'a, str>> {
+        let Some(filter) = &self.filter else { return Some(entry) };
+        let mut document: Value = serde_json::from_str(&entry).ok()?;
+        if filter.passes(&document) {
+            return Some(entry);
+        }
         // An earlier revision may have passed, so to this reader the match is withdrawn.
         if document.get("revision").is_none() || !filter.may_have_passed(&document) {
             return None;
         }
         (document["withdrawn"], document["start"]) = (true.into(), document["end"].clone());
         (document["values"], document["evidence"]) = (json!({}), json!([]));
-        Some(document)
+        Some(document.to_string().into())
     }
 
     fn cloud_event(&self, id: &str, data: Value) -> Value {

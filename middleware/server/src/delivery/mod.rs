@@ -3,19 +3,23 @@
 //! The stored stream is the queue, and a subscription is only a cursor into it. Each has a task and
 //! a connection of its own, so a slow one delays nobody else.
 
+mod calls;
 mod encoder;
 mod filter;
+mod lag;
 mod mqtt;
 mod nats;
+mod schedule;
 mod sink;
 mod subscription;
 mod switch;
 mod task;
 mod webhook;
+mod window;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use eventloom_model::BadInput;
 use serde::{Deserialize, Serialize};
@@ -28,6 +32,8 @@ use crate::control::Control;
 use crate::views::Streams;
 use crate::worker::Driver;
 use crate::{Config, Denied, Stream, Unstored, lock};
+use lag::{LONGEST_WAIT, Lag};
+use schedule::Ahead;
 use task::{DeliveryTask, Progress};
 
 pub(crate) use encoder::{EntryEncoder, Envelope};
@@ -43,6 +49,17 @@ const LONGEST_NAME: usize = 100;
 const SAVING_PERIOD: Duration = Duration::from_millis(250);
 /// A cursor that has only passed over entries is stored once in so many periods.
 const ROUNDS: u32 = 240;
+/// Backlogs are looked at once in so many periods.
+const LAG_ROUNDS: u32 = 4;
+
+/// What is said of a subscription whose status is `lagging`.
+pub(crate) fn lagging() -> String {
+    format!(
+        "entries wait over {} s to be sent, as they come faster than its receiver takes them; \
+         speed up the receiver, or give the subscription a `filter`, or a webhook a `batch`",
+        LONGEST_WAIT.as_secs()
+    )
+}
 
 pub(crate) struct Outbox {
     driver: Arc<Driver>,
@@ -57,6 +74,7 @@ pub(crate) struct Outbox {
 struct Running {
     stored: Stored,
     progress: Arc<Mutex<Progress>>,
+    lag: Lag,
     task: AbortHandle,
 }
 
@@ -64,6 +82,8 @@ struct Running {
 struct Stored {
     subscription: Subscription,
     cursor: u64,
+    #[serde(default, skip_serializing_if = "Ahead::is_empty")]
+    ahead: Ahead,
     missed: u64,
     /// Random. Tells its messages from those of any other subscription of this name, here or on another server.
     #[serde(default)]
@@ -120,7 +140,9 @@ impl Outbox {
     }
 
     fn launch(&self, name: &str, stored: Stored) -> Running {
-        let progress = Progress { cursor: stored.cursor, missed: stored.missed, ..Progress::default() };
+        let Stored { cursor, missed, .. } = stored;
+        let progress =
+            Progress { cursor, read: cursor, ahead: stored.ahead.clone(), missed, ..Progress::default() };
         let progress = Arc::new(Mutex::new(progress));
         let delivery = DeliveryTask {
             name: name.to_owned(),
@@ -132,7 +154,12 @@ impl Outbox {
             config: self.config.clone(),
             progress: progress.clone(),
         };
-        Running { stored, progress, task: self.runtime.spawn(delivery.run()).abort_handle() }
+        Running {
+            stored,
+            progress,
+            lag: Lag::default(),
+            task: self.runtime.spawn(delivery.run()).abort_handle(),
+        }
     }
 
     /// With no `after`, an edited subscription keeps its place in its stream, and a new one starts at
@@ -158,7 +185,9 @@ impl Outbox {
         let place = place.map(Running::progress);
         let cursor = after.or(place.as_ref().map(|place| place.cursor)).unwrap_or(latest).min(latest);
         let instance = former.map_or_else(crate::random, |former| former.stored.instance);
-        let stored = Stored { subscription, cursor, missed: place.map_or(0, |place| place.missed), instance };
+        let Progress { ahead, missed, .. } = place.unwrap_or_default();
+        let ahead = if after.is_some() { Ahead::default() } else { ahead };
+        let stored = Stored { subscription, cursor, ahead, missed, instance };
         self.driver.keep(SUBSCRIPTIONS, name, Some(&json!(stored)))?;
         let is_new = running.remove(name).is_none();
         running.insert(name.to_owned(), self.launch(name, stored));
@@ -180,7 +209,7 @@ impl Outbox {
         for (name, running) in self.running().iter_mut() {
             if streams.contains(&running.stored.subscription.stream) {
                 let saved = running.stored.clone();
-                *running = self.launch(name, Stored { cursor: 0, ..saved.clone() });
+                *running = self.launch(name, Stored { cursor: 0, ahead: Ahead::default(), ..saved.clone() });
                 running.stored = saved;
             }
         }
@@ -202,6 +231,7 @@ impl Outbox {
             _ if !self.switch.is_on() => "paused",
             None => "no_stream",
             _ if progress.failures > 0 => "failing",
+            _ if running.lag.is_lagging() => "lagging",
             _ => "ok",
         };
         let error =
@@ -225,7 +255,7 @@ impl Outbox {
         Some(match stream {
             // To count them would mean reading the log of all services.
             Stream::Readings(_) => progress.waiting as u64,
-            _ => latest.saturating_sub(progress.cursor),
+            _ => latest.saturating_sub(progress.read) + progress.waiting as u64,
         })
     }
 
@@ -236,10 +266,12 @@ impl Outbox {
         let mut moved = Vec::new();
         for (name, one) in running.iter_mut() {
             let mut progress = lock(&one.progress);
-            let (Progress { cursor, missed, .. }, has_sent) =
+            let (Progress { cursor, ahead, missed, .. }, has_sent) =
                 (progress.clone(), std::mem::take(&mut progress.has_sent));
-            if (all || has_sent) && (cursor, missed) != (one.stored.cursor, one.stored.missed) {
-                moved.push((name, Stored { cursor, missed, ..one.stored.clone() }, &mut one.stored));
+            if (all || has_sent)
+                && (cursor, &ahead, missed) != (one.stored.cursor, &one.stored.ahead, one.stored.missed)
+            {
+                moved.push((name, Stored { cursor, ahead, missed, ..one.stored.clone() }, &mut one.stored));
             }
         }
         if moved.is_empty() {
@@ -254,12 +286,41 @@ impl Outbox {
         }
     }
 
-    /// Saves the cursors, for ever.
+    /// Announces the subscriptions that have begun or ceased to lag.
+    fn watch_lag(&self) {
+        let mut changes = Vec::new();
+        for (name, running) in self.running().iter_mut() {
+            let progress = running.progress();
+            let latest = self.streams.read(&running.stored.subscription.stream, u64::MAX, 0);
+            match latest.filter(|_| self.switch.is_on() && progress.failures == 0) {
+                None => running.lag.suspend(),
+                Some(page) if running.lag.sample(Instant::now(), progress.cursor, page.next) => {
+                    changes.push((name.clone(), running.lag.is_lagging()));
+                }
+                Some(_) => {}
+            }
+        }
+        for (name, is_lagging) in changes {
+            if is_lagging {
+                self.driver.announce("subscription_lagging", &name, &lagging());
+            } else {
+                self.driver.announce("subscription_caught_up", &name, "it keeps up with its stream again");
+            }
+        }
+    }
+
+    /// Saves the cursors and watches the backlogs, for ever.
     pub async fn keep_saving(self: Arc<Self>) {
         for round in (0..ROUNDS).cycle() {
             tokio::time::sleep(SAVING_PERIOD).await;
             let outbox = self.clone();
-            _ = spawn_blocking(move || outbox.save(round == 0)).await;
+            _ = spawn_blocking(move || {
+                outbox.save(round == 0);
+                if round % LAG_ROUNDS == 0 {
+                    outbox.watch_lag();
+                }
+            })
+            .await;
         }
     }
 

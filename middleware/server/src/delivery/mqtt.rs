@@ -1,5 +1,7 @@
 //! Publishing to MQTT, at QoS 1.
 
+use std::sync::Arc;
+
 use tokio::task::JoinSet;
 
 use super::encoder::Message;
@@ -30,8 +32,8 @@ impl Mqtt {
         Ok(Self { client, topic: topic.to_owned(), connection })
     }
 
-    pub async fn send(&mut self, messages: &[Message]) -> Result<(), String> {
-        let publish = |one: &Message| self.client.publish(&self.topic, one.body.clone(), one.media_type);
+    pub async fn send(&mut self, messages: &[Arc<Message>]) -> Result<(), String> {
+        let publish = |one: &Arc<Message>| self.client.publish(&self.topic, one.body.clone(), one.media_type);
         let receipts: Vec<_> = messages.iter().map(publish).collect();
         let verdict = async {
             for receipt in receipts {

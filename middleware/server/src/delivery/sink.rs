@@ -1,15 +1,17 @@
 //! Where a subscription's messages go.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use eventloom_model::BadInput;
 use reqwest::Url;
+use tokio::sync::Mutex;
 
-use super::encoder::Message;
 use super::mqtt::Mqtt;
 use super::nats::Nats;
+use super::schedule::Call;
 use super::webhook::Webhook;
-use super::{SigningKey, Subscription};
+use super::{Envelope, SigningKey, Subscription};
 use crate::Config;
 use crate::config::{Broker, Protocol};
 use crate::outbound::Failure;
@@ -18,18 +20,44 @@ use crate::outbound::Failure;
 const PATIENCE: Duration = Duration::from_secs(15);
 /// How many MQTT messages may await their acknowledgement.
 const MQTT_WINDOW: usize = 16;
+const LARGEST_BATCH: usize = 1_000;
+const DEFAULT_CONCURRENCY: usize = 64;
+const HIGHEST_CONCURRENCY: usize = 256;
 const LONGEST_TOPIC: usize = 1_024;
 
 /// A subscription's target, as the configuration has it.
 pub(super) enum Destination<'a> {
-    Webhook(Url, Option<&'a SigningKey>),
+    Webhook { url: Url, key: Option<&'a SigningKey>, batches: Option<Envelope>, pacing: Pacing },
     Broker { broker: &'a Broker, topic: &'a str, jetstream: bool },
+}
+
+/// How many messages a call carries, and how many calls there may be at once.
+#[derive(Clone, Copy)]
+pub(super) struct Pacing {
+    pub batch: usize,
+    pub concurrency: usize,
 }
 
 pub(super) enum Sink {
     Webhook(Webhook),
-    Mqtt(Mqtt),
-    Nats(Nats),
+    Mqtt(Mutex<Mqtt>),
+    Nats(Mutex<Nats>),
+}
+
+impl Pacing {
+    fn of_webhook(subscription: &Subscription) -> Result<Self, BadInput> {
+        let within = |name: &str, given: Option<usize>, most: usize| match given {
+            Some(number) if !(1..=most).contains(&number) => {
+                Err(BadInput::new(format!("`{name}` is {number}"), format!("give a number from 1 to {most}")))
+            }
+            _ => Ok(given),
+        };
+        Ok(Self {
+            batch: within("batch", subscription.batch, LARGEST_BATCH)?.unwrap_or(1),
+            concurrency: within("concurrency", subscription.concurrency, HIGHEST_CONCURRENCY)?
+                .unwrap_or(DEFAULT_CONCURRENCY),
+        })
+    }
 }
 
 impl<'a> Destination<'a> {
@@ -54,9 +82,18 @@ impl<'a> Destination<'a> {
                 let key = signing
                     .as_ref()
                     .map(|name| config.signing.get(name).ok_or_else(|| undefined("signing", name)));
-                Ok(Self::Webhook(url, key.transpose()?))
+                let batches = subscription.batch.map(|_| subscription.format);
+                Ok(Self::Webhook {
+                    url,
+                    key: key.transpose()?,
+                    batches,
+                    pacing: Pacing::of_webhook(subscription)?,
+                })
             }
             (None, Some(name), Some(topic)) if signing.is_none() => {
+                if subscription.batch.or(subscription.concurrency).is_some() {
+                    return Err(BadInput::new("`batch` and `concurrency` are for webhooks", "drop them"));
+                }
                 let broker = config.brokers.get(name).ok_or_else(|| undefined("brokers", name))?;
                 if *jetstream && broker.protocol == Protocol::Mqtt {
                     return Err(BadInput::new("`jetstream` is for NATS, and this broker is MQTT", "drop it"));
@@ -71,6 +108,16 @@ impl<'a> Destination<'a> {
         }
     }
 
+    pub fn pacing(&self) -> Pacing {
+        match self {
+            Self::Webhook { pacing, .. } => *pacing,
+            Self::Broker { broker, .. } => Pacing {
+                batch: if broker.protocol == Protocol::Mqtt { MQTT_WINDOW } else { 1 },
+                concurrency: 1,
+            },
+        }
+    }
+
     /// `client_id` is for MQTT, if one is configured. `sender` tells this subscription from all others.
     pub async fn connect(
         self,
@@ -79,12 +126,17 @@ impl<'a> Destination<'a> {
         sender: String,
     ) -> Result<Sink, String> {
         match self {
-            Self::Webhook(url, key) => Webhook::new(url, key.cloned(), &config.outbound).map(Sink::Webhook),
+            Self::Webhook { url, key, batches, .. } => {
+                Webhook::new(url, key.cloned(), batches, &config.outbound).map(Sink::Webhook)
+            }
             Self::Broker { broker, topic, .. } if broker.protocol == Protocol::Mqtt => {
-                Mqtt::new(broker, topic, client_id).map(Sink::Mqtt)
+                Mqtt::new(broker, topic, client_id).map(Mutex::new).map(Sink::Mqtt)
             }
             Self::Broker { broker, topic, jetstream } => {
-                patiently(Nats::connect(broker, topic, jetstream, sender)).await.map(Sink::Nats)
+                patiently(Nats::connect(broker, topic, jetstream, sender))
+                    .await
+                    .map(Mutex::new)
+                    .map(Sink::Nats)
             }
         }
     }
@@ -110,15 +162,11 @@ fn check_topic(topic: &str, protocol: Protocol) -> Result<(), BadInput> {
 }
 
 impl Sink {
-    /// Delivers the first few of these, and says how many.
-    pub async fn send(&mut self, messages: &[Message]) -> Result<usize, Failure> {
-        match self {
-            Self::Webhook(webhook) => patiently(webhook.send(&messages[0])).await.map(|()| 1),
-            Self::Nats(nats) => Ok(patiently(nats.send(&messages[0])).await.map(|()| 1)?),
-            Self::Mqtt(mqtt) => {
-                let window = &messages[..messages.len().min(MQTT_WINDOW)];
-                Ok(patiently(mqtt.send(window)).await.map(|()| window.len())?)
-            }
+    pub async fn send(self: Arc<Self>, call: &Call) -> Result<(), Failure> {
+        match &*self {
+            Self::Webhook(webhook) => patiently(webhook.send(call)).await,
+            Self::Nats(nats) => Ok(patiently(nats.lock().await.send(&call[0])).await?),
+            Self::Mqtt(mqtt) => Ok(patiently(mqtt.lock().await.send(call)).await?),
         }
     }
 }

@@ -28,6 +28,12 @@ pub(crate) struct Subscription {
     /// The `[signing.NAME]` section of the configuration whose secret signs the webhook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signing: Option<String>,
+    /// A webhook gets arrays of up to so many entries, from 1 to 1,000.
+    #[serde(default, deserialize_with = "count", skip_serializing_if = "Option::is_none")]
+    pub batch: Option<usize>,
+    /// How many calls a webhook may get at once, from 1 to 256. The default is 64, and 1 keeps all keys in order.
+    #[serde(default, deserialize_with = "count", skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<usize>,
     /// A `[brokers.NAME]` section of the configuration.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broker: Option<String>,
@@ -71,4 +77,9 @@ fn stream<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Stream, D::Error
     Stream::parse(&String::deserialize(deserializer)?).ok_or_else(|| {
         de::Error::custom("`stream` is not services/ID, requests/NAME, alarms/NAME or notices")
     })
+}
+
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    Option::deserialize(deserializer)
+        .map_err(|_| de::Error::custom("`batch` and `concurrency` are whole numbers from 1, without quotes"))
 }

@@ -1,4 +1,4 @@
-//! Delivering one subscription: in order, and again until it is accepted.
+//! Delivering one subscription: in order for each key, and again until it is accepted.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -8,8 +8,9 @@ use eventloom_retry::Policy;
 use metrics::counter;
 use tokio::task::{block_in_place, spawn_blocking};
 
-use super::encoder::Message;
-use super::sink::{Destination, Sink};
+use super::calls::{Answer, Calls};
+use super::schedule::{Ahead, Schedule};
+use super::sink::Destination;
 use super::{EntryEncoder, Subscription};
 use crate::brokers::{BrokerUser, configured_client_id};
 use crate::delivery::OutputSwitch;
@@ -18,7 +19,10 @@ use crate::views::Streams;
 use crate::worker::Driver;
 use crate::{Config, Stream, lock, wall_clock};
 
-const PAGE: usize = 256;
+const PAGE: usize = 1_024;
+/// While all the messages in hand wait for a busy key, so many are read in search of other keys.
+const MOST_IN_HAND: usize = 16 * PAGE;
+const MOST_BYTES_IN_HAND: usize = 8 << 20;
 const RETRYING: Policy = Policy { first: Duration::from_millis(200), longest: Duration::from_secs(30) };
 /// So many failures in a row cause a notice.
 const TOLERATED: u32 = 5;
@@ -28,9 +32,12 @@ pub(super) const FAILING: &str = "subscription_failing";
 pub(super) struct Progress {
     /// All up to here has been delivered, filtered out or missed.
     pub cursor: u64,
+    pub ahead: Ahead,
+    /// The stream has been read up to here.
+    pub read: u64,
     /// How many entries were dropped by retention before their turn.
     pub missed: u64,
-    /// How many messages of the page in hand are still to be sent.
+    /// How many of the messages that have been read are still to be accepted.
     pub waiting: usize,
     /// Whether anything has been sent since the cursor was last stored.
     pub has_sent: bool,
@@ -58,37 +65,87 @@ struct Told {
     no_stream: bool,
 }
 
-struct Batch {
-    messages: Vec<Message>,
-    next: u64,
-    missed: u64,
-}
-
 impl DeliveryTask {
     pub async fn run(self) {
         let encoder = match self.subscription.encoder() {
             Ok(encoder) => Arc::new(encoder),
             Err(error) => return self.announce(FAILING, &format!("nothing is sent: {error}")),
         };
-        let (mut news, mut sink, mut told) = (self.streams.watch(), None, Told::default());
+        let Progress { cursor, ahead, .. } = self.progress().clone();
+        let (mut schedule, mut told) = (Schedule::new(cursor, ahead), Told::default());
         loop {
-            news.mark_unchanged();
-            let before = self.progress().cursor;
-            if self.switch.is_on()
-                && let Some(batch) = self.fetch(&encoder, before, &mut told).await
-            {
-                match self.deliver(&batch, &mut sink, &mut told).await {
-                    Ok(()) if self.progress().cursor == before => {}
-                    Ok(()) => continue,
-                    Err(failure) => {
-                        sink = None;
-                        tokio::time::sleep(self.fail(&batch, failure, &mut told)).await;
-                        continue;
+            if let Some(failure) = self.deliver(&encoder, &mut schedule, &mut told).await {
+                tokio::time::sleep(self.fail(&schedule, failure, &mut told)).await;
+            }
+        }
+    }
+
+    /// Delivers over one connection, until that fails or the stream is gone.
+    async fn deliver(
+        &self,
+        encoder: &Arc<EntryEncoder>,
+        schedule: &mut Schedule,
+        told: &mut Told,
+    ) -> Option<Failure> {
+        let (mut news, mut calls, mut may_have_more) = (self.streams.watch(), None::<Calls>, true);
+        loop {
+            let is_on = self.switch.is_on();
+            if is_on && schedule.has_call() {
+                let calls = match &mut calls {
+                    Some(calls) => calls,
+                    None => match self.connect().await {
+                        Ok(connected) => calls.insert(connected),
+                        Err(why) => return Some(why.into()),
+                    },
+                };
+                calls.begin(schedule);
+            }
+            let is_idle = !schedule.has_call() && calls.as_ref().is_some_and(Calls::has_room);
+            let wants_more = schedule.count() < if is_idle { MOST_IN_HAND } else { PAGE };
+            tokio::select! {
+                biased;
+                Some(answer) = async { calls.as_mut()?.next_answer().await } => {
+                    if let Some(failure) = self.take(answer, schedule, told) {
+                        return Some(self.wind_down(calls, failure, schedule, told).await);
                     }
                 }
+                () = async {}, if is_on && may_have_more && wants_more && schedule.bytes() < MOST_BYTES_IN_HAND => {
+                    news.mark_unchanged();
+                    let before = schedule.read();
+                    let has_stream = self.fetch(encoder, schedule, told).await;
+                    // A later request of this name counts from the start. Readings have places in the one log.
+                    if !has_stream && before > 0 && !matches!(self.subscription.stream, Stream::Readings(_)) {
+                        *schedule = Schedule::default();
+                        self.publish(schedule);
+                        return None;
+                    }
+                    may_have_more = schedule.read() != before;
+                }
+                _ = news.changed() => may_have_more = true,
             }
-            _ = news.changed().await;
         }
+    }
+
+    /// Waits for the calls that were under way at a failure, and gives the failure that asks for the longest pause.
+    async fn wind_down(
+        &self,
+        calls: Option<Calls>,
+        mut failure: Failure,
+        schedule: &mut Schedule,
+        told: &mut Told,
+    ) -> Failure {
+        let Some(mut calls) = calls else { return failure };
+        while let Some(answer) = calls.next_answer().await {
+            let other = self.take(answer, schedule, told);
+            failure = other.filter(|other| other.retry_after > failure.retry_after).unwrap_or(failure);
+        }
+        failure
+    }
+
+    fn publish(&self, schedule: &Schedule) {
+        let mut progress = self.progress();
+        (progress.cursor, progress.ahead) = (schedule.cursor(), schedule.ahead());
+        (progress.read, progress.waiting) = (schedule.read(), schedule.count());
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {
@@ -99,90 +156,82 @@ impl DeliveryTask {
         block_in_place(|| self.driver.announce(kind, &self.name, detail));
     }
 
-    async fn fetch(&self, encoder: &Arc<EntryEncoder>, after: u64, told: &mut Told) -> Option<Batch> {
-        let (streams, encoder, stream) =
-            (self.streams.clone(), encoder.clone(), self.subscription.stream.clone());
+    /// Reads the next page. False if the stream is gone.
+    async fn fetch(&self, encoder: &Arc<EntryEncoder>, schedule: &mut Schedule, told: &mut Told) -> bool {
+        let (streams, encoder, stream, after) =
+            (self.streams.clone(), encoder.clone(), self.subscription.stream.clone(), schedule.read());
         let read = spawn_blocking(move || {
             let page = streams.read(&stream, after, PAGE)?;
             let messages = page.entries.iter().filter_map(|(cursor, entry)| encoder.message(*cursor, entry));
-            Some(Batch { messages: messages.collect(), next: page.next, missed: page.missed })
+            Some((messages.collect(), page.next, page.missed))
         });
         let stream = &self.subscription.stream;
-        let Some(batch) = read.await.ok()? else {
-            // A later request of this name counts from the start. Readings have places in the one log.
-            if !matches!(stream, Stream::Readings(_)) {
-                self.progress().cursor = 0;
-            }
+        let Ok(page) = read.await else { return true };
+        let Some((messages, next, missed)) = page else {
             if !std::mem::replace(&mut told.no_stream, true) {
                 self.announce(
                     "subscription_idle",
                     &format!("its stream {stream} is gone; it waits for it to return"),
                 );
             }
-            return None;
+            return false;
         };
         told.no_stream = false;
-        self.progress().waiting = batch.messages.len();
-        if batch.missed > 0 {
-            let mut progress = self.progress();
-            progress.cursor = batch.messages.first().map_or(batch.next, |first| first.cursor - 1);
-            progress.missed += batch.missed;
-            drop(progress);
-            counter!("eventloom_deliveries_missed_total").increment(batch.missed);
+        schedule.add(messages, next);
+        self.progress().missed += missed;
+        self.publish(schedule);
+        if missed > 0 {
+            counter!("eventloom_deliveries_missed_total").increment(missed);
             if !std::mem::replace(&mut told.behind, true) {
                 let detail = format!("retention has dropped a stretch of {stream} before it was sent");
                 self.announce("subscription_behind", &detail);
             }
         }
-        Some(batch)
+        true
     }
 
-    async fn deliver(&self, batch: &Batch, sink: &mut Option<Sink>, told: &mut Told) -> Result<(), Failure> {
-        let mut rest = &batch.messages[..];
-        while !rest.is_empty() {
-            if !self.switch.is_on() {
-                return Ok(());
-            }
-            let sink = match sink {
-                Some(sink) => sink,
-                None => sink.insert(self.connect().await?),
-            };
-            let count = sink.send(rest).await?;
-            let mut progress = self.progress();
-            (progress.cursor, progress.failures) = (rest[count - 1].cursor, 0);
-            rest = &rest[count..];
-            (progress.waiting, progress.has_sent) = (rest.len(), true);
-            drop(progress);
-            counter!("eventloom_deliveries_total").increment(count as u64);
-            if std::mem::take(told).failing {
-                self.announce("subscription_recovered", "its deliveries are accepted again");
-            }
+    fn take(&self, (call, outcome): Answer, schedule: &mut Schedule, told: &mut Told) -> Option<Failure> {
+        if outcome.is_err() {
+            schedule.failed(&call);
+            return outcome.err();
         }
-        self.progress().cursor = batch.next;
-        Ok(())
+        let before = schedule.cursor();
+        schedule.accepted(&call);
+        counter!("eventloom_deliveries_total").increment(call.len() as u64);
+        // While the oldest entry is refused it is failing, whatever becomes of other keys.
+        let has_advanced = schedule.cursor() > before;
+        if has_advanced {
+            self.progress().failures = 0;
+        }
+        self.publish(schedule);
+        self.progress().has_sent = true;
+        if has_advanced && std::mem::take(told).failing {
+            self.announce("subscription_recovered", "its deliveries are accepted again");
+        }
+        None
     }
 
-    async fn connect(&self) -> Result<Sink, String> {
+    async fn connect(&self) -> Result<Calls, String> {
         let destination =
             Destination::of(&self.subscription, &self.config).map_err(|error| error.to_string())?;
         let (broker, user) = (self.subscription.broker.as_deref(), BrokerUser::Subscription(&self.name));
         let client_id = block_in_place(|| configured_client_id(&self.driver, &self.config, broker, user));
         let sender = format!("{}\0{}", self.name, self.instance);
-        destination.connect(&self.config, client_id.map_err(|error| error.to_string())?, sender).await
+        let (pacing, client_id) = (destination.pacing(), client_id.map_err(|error| error.to_string())?);
+        Ok(Calls::new(destination.connect(&self.config, client_id, sender).await?, pacing))
     }
 
     /// Gives the pause before the next attempt.
-    fn fail(&self, batch: &Batch, Failure { why, retry_after }: Failure, told: &mut Told) -> Duration {
+    fn fail(&self, schedule: &Schedule, Failure { why, retry_after }: Failure, told: &mut Told) -> Duration {
         let mut progress = self.progress();
         progress.failures = progress.failures.saturating_add(1);
         progress.last_error = Some((wall_clock(), why.clone()));
-        let Progress { failures, cursor, .. } = *progress;
+        let failures = progress.failures;
         drop(progress);
         counter!("eventloom_delivery_failures_total").increment(1);
         tracing::debug!(subscription = self.name, failures, "a delivery failed: {why}");
         // A notice about a subscription never causes another, so notices cannot feed on themselves.
-        let waits =
-            batch.messages.iter().any(|message| message.cursor > cursor && !message.is_about_a_subscription);
+        let waits = schedule.messages().any(|message| !message.is_about_a_subscription);
         let is_put_off = retry_after > RETRYING.longest;
         if (failures >= TOLERATED || is_put_off) && waits && !std::mem::replace(&mut told.failing, true) {
             let detail = if is_put_off {

@@ -5,12 +5,14 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use eventloom_model::fingerprint;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Url};
 use serde::{Deserialize, Deserializer, de};
 use tokio::time::{Instant, timeout_at};
 
-use super::encoder::Message;
+use super::Envelope;
+use super::schedule::Call;
 use crate::config::{OutboundSection, Secret};
 use crate::outbound::{self, Failure};
 use crate::wall_clock;
@@ -29,6 +31,8 @@ pub struct SigningKey {
 }
 
 pub(super) struct Webhook {
+    /// With this, each body is an array of entries in that envelope.
+    batches: Option<Envelope>,
     client: Client,
     url: Url,
     key: Option<SigningKey>,
@@ -55,21 +59,37 @@ impl SigningKey {
 }
 
 impl Webhook {
-    pub fn new(url: Url, key: Option<SigningKey>, trusted: &OutboundSection) -> Result<Self, String> {
+    pub fn new(
+        url: Url,
+        key: Option<SigningKey>,
+        batches: Option<Envelope>,
+        trusted: &OutboundSection,
+    ) -> Result<Self, String> {
         let client = tokio::task::block_in_place(|| outbound::client(&url, trusted).build());
-        Ok(Self { client: client.map_err(outbound::cause)?, url, key })
+        Ok(Self { batches, client: client.map_err(outbound::cause)?, url, key })
     }
 
-    pub async fn send(&self, message: &Message) -> Result<(), Failure> {
+    /// The id, the media type and the body of a call.
+    fn content(&self, call: &Call) -> (String, &'static str, String) {
+        let Some(envelope) = self.batches else {
+            return (call[0].id.clone(), call[0].media_type, call[0].body.clone());
+        };
+        let (ids, bodies): (Vec<_>, Vec<_>) = call.iter().map(|one| (&*one.id, &*one.body)).unzip();
+        let id = format!("{:032x}", fingerprint(ids.join(" ").as_bytes()));
+        (id, envelope.media_type(true), format!("[{}]", bodies.join(",")))
+    }
+
+    pub async fn send(&self, call: &Call) -> Result<(), Failure> {
+        let (id, media_type, body) = self.content(call);
         let seconds = wall_clock().0 / 1_000;
         let mut request = (self.client.post(self.url.clone()))
-            .header(CONTENT_TYPE, message.media_type)
-            .header("webhook-id", &message.id)
+            .header(CONTENT_TYPE, media_type)
+            .header("webhook-id", &id)
             .header("webhook-timestamp", seconds);
         if let Some(key) = &self.key {
-            request = request.header("webhook-signature", key.sign(&message.id, seconds, &message.body));
+            request = request.header("webhook-signature", key.sign(&id, seconds, &body));
         }
-        let mut response = request.body(message.body.clone()).send().await.map_err(outbound::cause)?;
+        let mut response = request.body(body).send().await.map_err(outbound::cause)?;
         match response.status() {
             status if status.is_success() => {}
             status if status.is_redirection() => {

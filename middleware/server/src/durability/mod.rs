@@ -46,7 +46,8 @@ pub struct StorageSection {
 impl Default for StorageSection {
     fn default() -> Self {
         let week = Duration::from_secs(7 * 86_400);
-        Self { data: "eventloom-data".into(), retention: week, log_size: 1 << 30, history_size: 1 << 30 }
+        // A week at 1,000 readings a second, at up to 14 bytes each.
+        Self { data: "eventloom-data".into(), retention: week, log_size: 8 << 30, history_size: 1 << 30 }
     }
 }
 

@@ -11,8 +11,10 @@ use eventloom_connectors::{Format, Mapping, Message};
 use eventloom_model::BadInput;
 use eventloom_text::{Charset, form_fields};
 use serde_json::Value;
+use tokio::runtime::Handle;
 
 use super::mime::as_file;
+use super::small_calls::SmallCalls;
 use super::{Problem, blocking, header};
 use crate::caller::Caller;
 use crate::ingest::Ingest;
@@ -20,6 +22,8 @@ use crate::inputs::Inputs;
 use crate::wire::{io_schemas, schemas};
 use crate::{documents, wall_clock};
 
+/// In bytes. A larger body takes longer to read than a thread takes to wake.
+const LARGEST_SMALL_BODY: usize = 1 << 10;
 const PARAMETERS: [&str; 3] = ["service_id", "mapping", "topic"];
 
 /// Senders such as Orion-LD and ChirpStack append parameters of their own, so others are ignored.
@@ -110,19 +114,26 @@ impl Routing {
 pub(super) async fn events(
     State(ingest): State<Arc<Ingest>>,
     State(inputs): State<Arc<Inputs>>,
+    State(small_calls): State<Option<Arc<SmallCalls>>>,
     caller: Caller,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, Problem> {
-    blocking(move || {
+    let small_calls = small_calls.filter(|_| body.len() <= LARGEST_SMALL_BODY);
+    let in_line = ingest.join_line(1);
+    let call = async move {
+        drop(in_line);
         let routing = Routing::of(query)?;
         let mapping = routing.mapping(&inputs, false)?;
-        let tally = routing
+        let posted = routing
             .with_message(&headers, &body, |message| ingest.post_message(&caller, message, &mapping))?;
-        Ok(Json(tally.to_json()))
-    })
-    .await
+        Ok(Json(posted.stored().await?.to_json()))
+    };
+    match small_calls {
+        Some(small_calls) => small_calls.run(call).await,
+        None => blocking(|| Handle::current().block_on(call)).await,
+    }
 }
 
 /// Show the readings that a message would give, or why it gives none, and store nothing

@@ -27,6 +27,7 @@ mod problem;
 mod requests;
 mod schema;
 mod services;
+mod small_calls;
 mod sparql;
 mod status;
 mod storage;
@@ -70,13 +71,17 @@ pub(crate) use gateway::{changing_routes, worker_routes};
 pub use openapi::whole as openapi;
 
 /// The state of the routes. A handler is given only the parts that it names.
+/// Each layer of each call clones it.
 #[derive(Clone)]
-pub(crate) struct Api {
+pub(crate) struct Api(Arc<Shared>);
+
+struct Shared {
     parts: Parts,
     config: Arc<Config>,
     outbox: Arc<Outbox>,
     turns: turns::Turns,
     quotas: Arc<limits::Quotas>,
+    small_calls: Option<Arc<small_calls::SmallCalls>>,
     stopped: watch::Receiver<bool>,
     dashboard: Arc<Dashboard>,
     demo: Option<Arc<Demo>>,
@@ -86,7 +91,7 @@ macro_rules! extractable {
     ($($($field:ident).+: $part:ty,)*) => {$(
         impl FromRef<Api> for $part {
             fn from_ref(api: &Api) -> Self {
-                api$(.$field)+.clone()
+                api.0$(.$field)+.clone()
             }
         }
     )*};
@@ -108,6 +113,7 @@ extractable! {
     outbox: Arc<Outbox>,
     turns: turns::Turns,
     quotas: Arc<limits::Quotas>,
+    small_calls: Option<Arc<small_calls::SmallCalls>>,
     stopped: watch::Receiver<bool>,
     dashboard: Arc<Dashboard>,
     demo: Option<Arc<Demo>>,
@@ -182,11 +188,24 @@ impl Api {
             turns::Turns::new(&config, parts.registry.clone()),
             Arc::new(limits::Quotas::new(&config.limits)),
         );
-        Self { parts, config, outbox, turns, quotas, stopped, dashboard, demo: demo.map(Arc::new) }
+        // A gateway waits for its broker in every call.
+        let small_calls =
+            parts.gateway.is_none().then(small_calls::SmallCalls::start).and_then(Result::ok).map(Arc::new);
+        Self(Arc::new(Shared {
+            small_calls,
+            parts,
+            config,
+            outbox,
+            turns,
+            quotas,
+            stopped,
+            dashboard,
+            demo: demo.map(Arc::new),
+        }))
     }
 
     fn handlers(&self) -> Router<Self> {
-        Router::from(documented(self.demo.is_some()))
+        Router::from(documented(self.0.demo.is_some()))
             .layer(middleware::from_fn(keys::refuse_unknown))
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::map_response(problem::for_every_error))
@@ -197,7 +216,7 @@ impl Api {
         self.handlers()
             .layer(middleware::from_fn_with_state(self.clone(), gateway::direct))
             .layer(middleware::from_fn_with_state(self.clone(), limits::enforce))
-            .layer(middleware::from_fn_with_state(self.config.clone(), guard::admit))
+            .layer(middleware::from_fn_with_state(self.0.config.clone(), guard::admit))
             .layer(middleware::from_fn(limits::close_if_unread))
             .layer(middleware::from_fn(about::observe))
             .with_state(self)

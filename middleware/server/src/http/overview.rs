@@ -15,7 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Problem, alarms, blocking};
 use crate::caller::{Caller, Role};
 use crate::cluster::{Gateway, NodeState, View};
-use crate::delivery::Outbox;
+use crate::delivery::{self, Outbox};
 use crate::inputs::Inputs;
 use crate::peers::Peers;
 use crate::pulse::Sample;
@@ -67,6 +67,7 @@ enum ConcernKind {
     Source,
     Peer,
     Subscription,
+    Retention,
     Down,
     Faulty,
 }
@@ -74,7 +75,7 @@ enum ConcernKind {
 #[derive(Serialize, ToSchema)]
 struct Concern {
     kind: ConcernKind,
-    /// The name of a request, a source, a peer, a subscription, a cluster or a node, or a service's id.
+    /// The name of a request, a source, a peer, a subscription, a cluster, a node or a setting, or a service's id.
     subject: String,
     /// The instance that `detail` and `since` speak of.
     #[schema(required, value_type = Option<String>)]
@@ -145,22 +146,22 @@ pub(super) async fn show(
                     &live["since"],
                 ));
             }
+            survey_retention(&driver, now, &mut attention);
             for peer in peers.all() {
                 let live = peer.shown().live;
                 let concern =
                     || Concern::new(ConcernKind::Peer, &peer.name, live.services, &live.detail, None);
                 attention.extend(live.is_down().then(concern));
             }
-            for status in outbox.list().iter().filter(|status| status["live"]["status"] == "failing") {
-                let (name, detail) =
-                    (status["name"].as_str().unwrap_or_default(), &status["live"]["last_error"]["detail"]);
-                attention.push(Concern::listed(
-                    ConcernKind::Subscription,
-                    name,
-                    &status["live"]["backlog"],
-                    detail,
-                    &Value::Null,
-                ));
+            for status in outbox.list() {
+                let (name, live) = (status["name"].as_str().unwrap_or_default(), &status["live"]);
+                let detail = match live["status"].as_str() {
+                    Some("failing") => live["last_error"]["detail"].clone(),
+                    Some("lagging") => delivery::lagging().into(),
+                    _ => continue,
+                };
+                let kind = ConcernKind::Subscription;
+                attention.push(Concern::listed(kind, name, &live["backlog"], &detail, &Value::Null));
             }
         }
         attention.sort_by_key(|concern| (concern.kind, Reverse(concern.count)));
@@ -179,6 +180,19 @@ fn time(text: &str) -> Result<Timestamp, BadInput> {
     time.map_err(|_| {
         BadInput::new("`since` is not a time", "pass the `time` of a sample, such as 2026-01-01T08:00:00Z")
     })
+}
+
+fn survey_retention(driver: &Driver, now: Timestamp, attention: &mut Vec<Concern>) {
+    // A cluster has no folder, and one that cannot be read is reported where it is written.
+    let cuts = driver.storage().folder().and_then(|folder| folder.cut_short(now)).unwrap_or_default();
+    let limits = [("log_size", "readings"), ("history_size", "matches, alarms or notices")];
+    for ((key, what), time) in limits.into_iter().zip(cuts).filter_map(|(limit, cut)| Some((limit, cut?))) {
+        let detail = format!(
+            "{what} from up to {time} have been dropped for lack of room, sooner than storage.retention says; \
+             raise storage.{key}"
+        );
+        attention.push(Concern::new(ConcernKind::Retention, key, 1, &detail, None));
+    }
 }
 
 /// A limited token learns that its matches may be held up, but nothing of the nodes.

@@ -26,8 +26,8 @@ use tokio::time::Instant;
 
 use crate::caller::Caller;
 use crate::cluster::{Gateway, Order};
-use crate::worker::{Core, Driver};
-use crate::{Denied, Tally, Unstored, measures};
+use crate::worker::{Core, Driver, Receipt, wait_for};
+use crate::{Denied, Tally, Unstored, block_in_place, measures};
 use set_aside::SetAsideList;
 use stored_copies::{has_forgotten, remove_stored};
 
@@ -56,9 +56,54 @@ pub(crate) struct Ingest {
     routing: Arc<Routing>,
     set_aside: SetAsideList,
     /// How many readings are in line for the core.
-    waiting: AtomicUsize,
+    waiting: Arc<AtomicUsize>,
     /// Held from looking for old readings in the store until they are in it, so that two calls cannot both add one.
     looking_up: parking_lot::Mutex<()>,
+}
+
+/// So many readings count as waiting for the core until this is dropped.
+pub(crate) struct InLine(Arc<AtomicUsize>, usize);
+
+impl Drop for InLine {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
+/// Readings that the node has taken, and that may not be on disk yet.
+#[must_use]
+pub(crate) struct Posted<'a> {
+    ingest: &'a Ingest,
+    tally: Tally,
+    receipt: Option<Receipt>,
+    /// When they were handed in, if there were any.
+    began: Option<Instant>,
+}
+
+impl Posted<'_> {
+    /// Blocks until they are on disk.
+    pub fn wait(self) -> Result<Tally, Denied> {
+        self.receipt.as_ref().map_or(Ok(()), wait_for)?;
+        Ok(self.count())
+    }
+
+    pub async fn stored(self) -> Result<Tally, Denied> {
+        if let Some(receipt) = &self.receipt {
+            receipt.stored().await?;
+        }
+        Ok(self.count())
+    }
+
+    fn count(self) -> Tally {
+        let Ingest { driver, gateway, .. } = self.ingest;
+        if let Some(began) = self.began {
+            // A gateway counts them when it reads them back.
+            let accepted = if gateway.is_none() { self.tally.accepted } else { 0 };
+            driver.pulse().count_batch(driver.clock().now(), accepted, began.elapsed());
+        }
+        measures::count_rows("events", &self.tally);
+        self.tally
+    }
 }
 
 impl Ingest {
@@ -71,9 +116,14 @@ impl Ingest {
             gateway,
             routing,
             set_aside,
-            waiting: AtomicUsize::new(0),
+            waiting: Arc::default(),
             looking_up: Default::default(),
         })
+    }
+
+    pub fn join_line(&self, readings: usize) -> InLine {
+        self.waiting.fetch_add(readings, Relaxed);
+        InLine(self.waiting.clone(), readings)
     }
 
     pub fn routing(&self) -> &Routing {
@@ -90,34 +140,39 @@ impl Ingest {
         caller: &Caller,
         message: Message,
         mapping: &Mapping,
-    ) -> Result<Tally, Denied> {
+    ) -> Result<Posted<'_>, Denied> {
         self.routing.route(caller, |router, hold| {
             let mut posting = Posting::new(router, mapping);
             let read = posting.add(message);
             hold.check(posting.rows().iter().map(|row| row.0))?;
-            Ok(self.store(posting, "http", false).and_then(|tally| Ok(read.map(|()| tally)?)))
+            Ok(self.post(posting, "http", false).and_then(|posted| match read {
+                Ok(()) => Ok(posted),
+                Err(error) => posted.wait().and(Err(error.into())),
+            }))
         })
     }
 
-    /// The readings, and the list of what was set aside, are on disk when this returns.
-    pub fn store(&self, posting: Posting, origin: &str, cannot_wait: bool) -> Result<Tally, Denied> {
+    /// Hold the router until this returns. The list of what was set aside is on disk by then.
+    pub fn post(&self, posting: Posting, origin: &str, cannot_wait: bool) -> Result<Posted<'_>, Denied> {
         let (rows, mut tally, messages) = posting.into_parts();
         self.routing.bindings().store_new();
-        if !rows.is_empty() {
-            let began = Instant::now();
-            self.post_readings(rows, cannot_wait, &mut tally)?;
-            // A gateway counts them when it reads them back.
-            let accepted = if self.gateway.is_none() { tally.accepted } else { 0 };
-            self.driver.pulse().count_batch(self.driver.clock().now(), accepted, began.elapsed());
+        let began = (!rows.is_empty()).then(Instant::now);
+        let mut receipt = self.post_readings(rows, cannot_wait, &mut tally)?;
+        if tally.topics().next().is_some() {
+            // A call that fails is made again, and its rows would be listed twice.
+            receipt.take().as_ref().map_or(Ok(()), wait_for)?;
+            self.set_aside.add(origin, &tally, &messages);
         }
-        measures::count_rows("events", &tally);
-        self.set_aside.add(origin, &tally, &messages);
-        Ok(tally)
+        Ok(Posted { ingest: self, tally, receipt, began })
     }
 
-    /// The readings are on disk when this returns. Hold the router
-    /// from routing them until then.
-    fn post_readings(&self, mut rows: Rows, mut cannot_wait: bool, tally: &mut Tally) -> Result<(), Denied> {
+    /// Gives the receipt for the last of the readings, unless they are on disk already.
+    fn post_readings(
+        &self,
+        mut rows: Rows,
+        mut cannot_wait: bool,
+        tally: &mut Tally,
+    ) -> Result<Option<Receipt>, Denied> {
         assign_ids(&mut rows, crate::random());
         rows.sort_by_key(|(_, reading, _)| reading.time);
         let mut looked_up = None;
@@ -125,41 +180,53 @@ impl Ingest {
             if let Some(gateway) = &self.gateway {
                 let part = take_part(&self.driver.core(), &mut rows);
                 gateway.intake().post_readings(&self.driver, part, cannot_wait, tally)?;
-            } else if !self.admit_part(&mut rows, looked_up.is_some(), cannot_wait, tally)? {
-                looked_up = Some(self.looking_up.lock());
+            } else if let Some(receipt) =
+                self.admit_part(&mut rows, looked_up.is_some(), cannot_wait, tally)?
+            {
+                if rows.is_empty() && looked_up.is_none() {
+                    return Ok(Some(receipt));
+                }
+                wait_for(&receipt)?;
+            } else {
+                looked_up = Some(block_in_place(|| self.looking_up.lock()));
                 self.driver.flush()?;
                 let count = rows.len();
-                remove_stored(&self.driver, &mut rows).map_err(|error| Unstored::Disk(error.to_string()))?;
+                block_in_place(|| remove_stored(&self.driver, &mut rows))
+                    .map_err(|error| Unstored::Disk(error.to_string()))?;
                 tally.duplicate += (count - rows.len()) as u64;
                 continue;
             }
             // A batch that has been begun is not refused while there is room to defer it.
             cannot_wait = true;
         }
-        Ok(())
+        Ok(None)
     }
 
-    /// False, having done nothing, if the rows are first to be looked up in the store.
+    /// None, having done nothing, if the rows are first to be looked up in the store.
     fn admit_part(
         &self,
         rows: &mut Rows,
         is_looked_up: bool,
         cannot_wait: bool,
         tally: &mut Tally,
-    ) -> Result<bool, Denied> {
-        let count = rows.len();
-        self.waiting.fetch_add(count, Relaxed);
-        let mut leave_line = Some(|| self.waiting.fetch_sub(count, Relaxed) - count);
-        let pause = self.driver.commit(|core, now| {
-            let waiting = leave_line.take().map_or(0, |leave| leave());
+    ) -> Result<Option<Receipt>, Denied> {
+        let in_line = self.join_line(rows.len());
+        let admitted = self.driver.begin_commit(|core, now| {
+            drop(in_line);
+            let waiting = self.waiting.load(Relaxed);
             (is_looked_up || !has_forgotten(core.node(), rows)).then(|| {
                 let part = take_part(core, rows);
                 core.admit(now, part, Door { waiting, cannot_wait, is_stored: false }, tally)
             })
         });
-        leave_line.map(|leave| leave());
-        let Some(pause) = pause? else { return Ok(false) };
-        pause.map_or(Ok(true), |pause| Err(Denied::Busy(Duration::from_millis(pause.0 as u64))))
+        match admitted? {
+            (None, _) => Ok(None),
+            (Some(None), receipt) => Ok(Some(receipt)),
+            (Some(Some(pause)), receipt) => {
+                wait_for(&receipt)?;
+                Err(Denied::Busy(Duration::from_millis(pause.0 as u64)))
+            }
+        }
     }
 
     /// Takes quality updates. With `only`, those for any other service are refused.

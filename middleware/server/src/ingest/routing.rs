@@ -15,8 +15,8 @@ use eventloom_planner::Changes;
 
 use super::bindings::StoredBindings;
 use crate::caller::Caller;
-use crate::lock;
 use crate::worker::Driver;
+use crate::{block_in_place, lock};
 
 /// The streams that a token is limited to. There are no more of those than the configuration has tokens.
 type Limit = Option<Arc<[String]>>;
@@ -65,7 +65,7 @@ impl Hold {
 
 impl Paused {
     pub fn wait(&self) {
-        self.ended.wait();
+        block_in_place(|| self.ended.wait());
     }
 }
 
@@ -119,14 +119,15 @@ impl Routing {
             let current = lock(&self.current);
             current.routers.get(&limit).map(|(_, router)| (router.clone(), current.hold()))
         };
-        existing().unwrap_or_else(|| {
+        let build = || {
             let _building = lock(&self.building);
             if existing().is_none() {
                 let router = self.build(caller);
                 lock(&self.current).routers.insert(limit.clone(), (caller.clone(), router));
             }
             existing().expect("no router is ever dropped")
-        })
+        };
+        existing().unwrap_or_else(|| block_in_place(build))
     }
 
     /// Has `hand_in` route rows and hand them to the node. If it finds a service paused, it runs again afterwards.

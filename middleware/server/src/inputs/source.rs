@@ -255,7 +255,8 @@ impl Source {
                         posting.rows().iter().filter(|(_, reading, _)| reading.timing != Timing::Stated);
                     let last_stamp = stamped.map(|(_, reading, _)| reading.time).max();
                     self.learn(inputs, posting.rows().iter().map(|row| row.0));
-                    let tally = inputs.ingest.store(posting, &format!("sources/{}", self.name), cannot_wait);
+                    let posted = inputs.ingest.post(posting, &format!("sources/{}", self.name), cannot_wait);
+                    let tally = posted.and_then(|posted| posted.wait());
                     Ok((tally, unreadable, last_stamp))
                 });
             let tally = tally?;

@@ -114,6 +114,8 @@ pub struct SubscriptionStatus {
     pub format: String,
     pub url: Option<String>,
     pub signing: Option<String>,
+    pub batch: Option<u64>,
+    pub concurrency: Option<u64>,
     pub broker: Option<String>,
     pub topic: Option<String>,
     pub jetstream: Option<bool>,
@@ -122,7 +124,7 @@ pub struct SubscriptionStatus {
 
 #[derive(ToSchema)]
 pub struct SubscriptionLive {
-    /// `ok`, `failing`, `paused` or `no_stream`
+    /// `ok`, `lagging`, `failing`, `paused` or `no_stream`
     pub status: String,
     pub cursor: String,
     pub backlog: u64,

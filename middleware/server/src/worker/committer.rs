@@ -134,7 +134,7 @@ impl Committer {
         if outcome.is_err() {
             owed = batch;
         } else {
-            _ = receipt.set(Ok(()));
+            receipt.set(Ok(()));
             outcome = self.driver.storage().health();
         }
         if let Some(documents) = documents {
@@ -154,7 +154,7 @@ impl Committer {
                 &format!("{refusal}; calls are refused until it can"),
             );
             self.driver.core().pending().set_refusal(Some(refusal.clone()));
-            _ = receipt.set(Err(refusal));
+            receipt.set(Err(refusal));
             (self.owed, self.sweep) = (Some(owed), None);
             self.refuse_pending();
         }
@@ -166,7 +166,7 @@ impl Committer {
         let (batch, receipt) = core.pending().take_batch();
         // The second step drops the later batch's proposals, whose callers are refused here.
         self.owed = self.owed.take().map(|owed| owed.retry_with(batch).retry_with(Batch::default()));
-        _ = receipt.set(Err(core.refusal().expect("the folder fails").clone()));
+        receipt.set(Err(core.refusal().expect("the folder fails").clone()));
     }
 
     /// Tries a failing folder again. True if it takes writes.

@@ -6,18 +6,26 @@ use eventloom_model::Timestamp;
 use eventloom_storage::Change;
 use serde_json::Value;
 
-use crate::worker::{Core, Driver};
+use crate::worker::{Core, Driver, Receipt};
 use crate::{Stream, Unstored, logs, measures, wall_clock, wire};
 
 impl Driver {
     /// Like [`Self::drive`], but returns only once it is all on disk. After an error, either `act` has
     /// not run, or what it did will be stored before anything else is.
     pub fn commit<T>(&self, act: impl FnOnce(&mut Core, Timestamp) -> T) -> Result<T, Unstored> {
-        let (result, receipt) = self.drive(|core, now| match core.refusal() {
+        let (result, receipt) = self.begin_commit(act)?;
+        super::wait_for(&receipt).map(|()| result)
+    }
+
+    /// Like [`Self::commit`], but leaves it to the caller to wait for the receipt.
+    pub fn begin_commit<T>(
+        &self,
+        act: impl FnOnce(&mut Core, Timestamp) -> T,
+    ) -> Result<(T, Receipt), Unstored> {
+        self.drive(|core, now| match core.refusal() {
             Some(refusal) => Err(refusal.clone()),
             None => Ok((act(core, now), core.pending().receipt())),
-        })?;
-        super::wait_for(&receipt).map(|()| result)
+        })
     }
 
     /// Waits until all that has happened is on disk.

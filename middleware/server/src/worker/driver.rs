@@ -239,7 +239,7 @@ impl Driver {
     /// Nothing more of a cluster's driver is stored, and whoever waits for that is told so.
     pub fn retire(&self, why: Unstored) {
         let mut core = self.core();
-        _ = core.take_pending().receipt.set(Err(why.clone()));
+        core.take_pending().receipt.set(Err(why.clone()));
         core.pending().set_refusal(Some(why));
         core.pending().close();
     }

@@ -5,18 +5,14 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
 use eventloom_model::Timestamp;
 use eventloom_runtime::{HistoryJob, LogLoad, Mark, MarkLoad};
 use eventloom_storage::{Fact, Given, Logged};
 
-use super::{Driver, LocalStore, Receipt};
+use super::{Driver, LocalStore};
 use crate::block_in_place;
 use crate::durability::shape;
-
-/// A commit that stores nothing wakes nobody.
-const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// A job, with the position in a cluster's journal that its node had reached.
 pub(crate) type Placed = (u64, HistoryJob);
@@ -135,7 +131,7 @@ pub(crate) async fn run_history_jobs(driver: Arc<Driver>) {
         driver.until_history_jobs().await;
         while let Some((mut jobs, receipt)) = block_in_place(|| driver.core().take_history_jobs()) {
             let stored = match receipt {
-                Some(receipt) => until_stored(&driver, receipt).await,
+                Some(receipt) => receipt.stored().await.map_err(|why| io::Error::other(why.to_string())),
                 None => Ok(()),
             };
             block_in_place(|| {
@@ -143,15 +139,5 @@ pub(crate) async fn run_history_jobs(driver: Arc<Driver>) {
                 finish(&driver, jobs, loaded);
             });
         }
-    }
-}
-
-async fn until_stored(driver: &Driver, receipt: Receipt) -> io::Result<()> {
-    let mut commits = driver.watch_commits();
-    loop {
-        if let Some(outcome) = receipt.get() {
-            return outcome.clone().map_err(|why| io::Error::other(why.to_string()));
-        }
-        _ = tokio::time::timeout(LOOK_EVERY, commits.changed()).await;
     }
 }

@@ -5,14 +5,44 @@ use std::sync::{Arc, OnceLock};
 
 use eventloom_model::Timestamp;
 use eventloom_storage::{Batch, Change};
+use tokio::sync::Notify;
 
 use crate::cluster::Order;
-use crate::{Stream, Unstored};
+use crate::{Stream, Unstored, block_in_place};
 
 const MOST_CHANGES: usize = 20_000;
 
 /// Set when a batch has been stored, or has failed.
-pub(crate) type Receipt = Arc<OnceLock<Result<(), Unstored>>>;
+pub(crate) type Receipt = Arc<Outcome>;
+
+/// It is set once. Threads and tasks can wait for that.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    result: OnceLock<Result<(), Unstored>>,
+    is_set: Notify,
+}
+
+impl Outcome {
+    /// A later result is ignored.
+    pub fn set(&self, result: Result<(), Unstored>) {
+        _ = self.result.set(result);
+        self.is_set.notify_waiters();
+    }
+
+    pub fn get(&self) -> Option<&Result<(), Unstored>> {
+        self.result.get()
+    }
+
+    pub async fn stored(&self) -> Result<(), Unstored> {
+        loop {
+            let is_set = self.is_set.notified();
+            match self.get() {
+                Some(result) => return result.clone(),
+                None => is_set.await,
+            }
+        }
+    }
+}
 
 /// Blocks until a receipt is set.
 pub(crate) fn wait_for(receipt: &Receipt) -> Result<(), Unstored> {
@@ -20,7 +50,7 @@ pub(crate) fn wait_for(receipt: &Receipt) -> Result<(), Unstored> {
     if let Some(outcome) = crate::simulation::wait_for(receipt) {
         return outcome;
     }
-    receipt.wait().clone()
+    block_in_place(|| receipt.result.wait().clone())
 }
 
 /// What has happened in memory, and is not yet on disk.
@@ -121,7 +151,7 @@ impl Pending {
     pub(super) fn receipt(&mut self) -> Receipt {
         self.batch();
         if let Some(refusal) = self.refusal.as_ref().filter(|_| self.is_closing) {
-            return Arc::new(Err(refusal.clone()).into());
+            return Arc::new(Outcome { result: Err(refusal.clone()).into(), ..Outcome::default() });
         }
         self.receipt.clone()
     }

@@ -85,7 +85,8 @@ function detail({ kind, count, detail }: Concern): string {
 }
 
 function Subject({ concern: { kind, subject, count, key } }: { concern: Concern }) {
-  if (kind === "storage" || kind === "peer" || kind === "subscription") return <strong>{subject}</strong>;
+  if (kind === "storage" || kind === "retention" || kind === "peer" || kind === "subscription")
+    return <strong>{subject}</strong>;
   if (kind === "broker" || kind === "unassigned" || kind === "silent" || kind === "lagging")
     return (
       <a class="name" href={href("cluster")}>

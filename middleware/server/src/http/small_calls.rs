@@ -1,0 +1,35 @@
+//! One thread for the calls that bring a few readings each.
+//!
+//! Such a call blocks on the core, so it cannot run on a thread that serves connections. With a thread of its own, waking
+//! that would cost more than the call. Here the calls queue, and one that must wait for more than the core gives the
+//! thread up through `block_in_place`.
+
+use tokio::runtime::{Builder, Runtime};
+
+use super::Problem;
+
+pub(super) struct SmallCalls(Option<Runtime>);
+
+impl SmallCalls {
+    pub fn start() -> std::io::Result<Self> {
+        let runtime =
+            Builder::new_multi_thread().worker_threads(1).thread_name("small-calls").enable_time().build()?;
+        Ok(Self(Some(runtime)))
+    }
+
+    /// The call runs to its end even if this future is dropped.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = Result<T, Problem>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let runtime = self.0.as_ref().ok_or_else(Problem::internal)?;
+        runtime.spawn(call).await.unwrap_or_else(|_| Err(Problem::internal()))
+    }
+}
+
+impl Drop for SmallCalls {
+    fn drop(&mut self) {
+        // It is dropped within another runtime, which may not block.
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
