@@ -63,6 +63,8 @@ class Eventloom:
 
 
 def services(by_price: list[str], calibrate: bool) -> str:
+    sensor: dict[str, object]
+    reference: dict[str, object]
     sensor = {"period": "1m", "observes": {"v": {"calibrate": calibrate}}}
     reference = {"period": "1h", "observes": ["v"], "reference": True}
     entries = [(name, price, sensor) for price, name in enumerate(by_price, 1)]
@@ -105,4 +107,4 @@ def outvotes(notices: list[dict[str, Any]]) -> list[Outvote]:
 
 
 def seconds(text: str) -> float:
-    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+    return datetime.fromisoformat(text).timestamp()

@@ -7,7 +7,7 @@ import csv
 import math
 import random
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -102,7 +102,7 @@ def in_order(file: Path, values: Series) -> Series:
 
 def seconds(text: str) -> int:
     """All files keep local standard time, so it can pass for UTC."""
-    time = datetime.strptime(text, "%m/%d/%Y %H:%M").replace(tzinfo=timezone.utc)
+    time = datetime.strptime(text, "%m/%d/%Y %H:%M").replace(tzinfo=UTC)
     return int(time.timestamp())
 
 
