@@ -50,7 +50,10 @@ def measure(setting: Setting) -> Iterator[Row]:
             os.fsync(file.fileno())
         commands: list[list[str | Path]] = [
             ours,
-            *([sys.executable, PEER, name, events] for name in ["polars", "duckdb"]),
+            *(
+                [sys.executable, str(PEER), name, str(events)]
+                for name in ["polars", "duckdb"]
+            ),
         ]
         rounds = [
             [run(command, scratch) for command in commands] for _ in range(ROUNDS)
