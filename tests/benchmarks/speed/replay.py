@@ -48,13 +48,9 @@ def measure(setting: Setting) -> Iterator[Row]:
             file.writelines(roads.as_csv(ordered, week) for week in range(weeks))
             file.flush()
             os.fsync(file.fileno())
-        commands: list[list[str | Path]] = [
-            ours,
-            *(
-                [sys.executable, str(PEER), name, str(events)]
-                for name in ["polars", "duckdb"]
-            ),
-        ]
+        commands = [ours]
+        for peer in ["polars", "duckdb"]:
+            commands.append([sys.executable, PEER, peer, events])
         rounds = [
             [run(command, scratch) for command in commands] for _ in range(ROUNDS)
         ]
