@@ -12,9 +12,10 @@ export function troubleOf(comparisons: Comparison[]): string | undefined {
   return Object.entries(TROUBLES).find(([, has]) => comparisons.some(has))?.[0];
 }
 
-/** The server calls a useless sensor up, and an outvoted one faulty. */
+/** The server calls a useless or an outvoted sensor faulty, and one that disagrees up. */
 export function standingOf({ status, comparisons }: Live): string {
   const all = comparisons ?? [];
-  const isExplained = status === "up" || (status === "faulty" && all.some(TROUBLES.outvoted));
+  const explainsFault = all.some(TROUBLES.outvoted) || all.some(TROUBLES.useless);
+  const isExplained = status === "up" || (status === "faulty" && explainsFault);
   return (isExplained && troubleOf(all)) || status;
 }
