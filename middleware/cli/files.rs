@@ -58,6 +58,7 @@ pub fn media_type(path: &Path) -> &'static str {
         "ttl" | "n3" => "text/turtle",
         "nt" => "application/n-triples",
         "rdf" | "owl" => "application/rdf+xml",
+        "lp" => eventloom_connectors::LINE_PROTOCOL,
         "senml" => "application/senml+json",
         "rq" | "sparql" | "rspql" | "csparql" => "application/sparql-query",
         "jsonld" => "application/ld+json",

@@ -7,7 +7,7 @@ use eventloom_model::{BadInput, Name, Request, local_name};
 use eventloom_semantic::Registry;
 use eventloom_server::documents::Kind;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Graphs {
     /// RDF files for queries to read with `FROM <IRI>`. Without an IRI, a file serves those that are named after it
     #[arg(long = "graph", value_name = "[IRI=]FILE", num_args = 1.., value_parser = named_file)]

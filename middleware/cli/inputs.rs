@@ -8,6 +8,7 @@ use eventloom_connectors::{import_services, read_services};
 use eventloom_model::{BadInput, Descriptions, Name, Request};
 use eventloom_semantic::{Registry, check_hierarchy};
 use eventloom_server::documents::{self, Kind};
+use eventloom_server::table_of_template;
 
 use crate::files::{self, warn};
 use crate::graphs::{self, Graphs};
@@ -53,6 +54,25 @@ impl<'a> Document<'a> {
 }
 
 impl InputFiles {
+    /// Those in a site's folders.
+    pub fn of_site(site: &Path) -> Result<Self, BadInput> {
+        let (mut services, mut import) = (crate::site::files_of(site, "services")?, Vec::new());
+        for template in &services {
+            import.extend(
+                table_of_template(&template.to_string_lossy())
+                    .into_iter()
+                    .flat_map(|table| [template.clone(), table.into()]),
+            );
+        }
+        services.retain(|path| !import.contains(path));
+        Ok(Self {
+            services,
+            import,
+            request: crate::site::files_of(site, "requests")?,
+            graphs: Graphs::default(),
+        })
+    }
+
     pub fn read(&self) -> Result<Inputs, BadInput> {
         let (requests, origins) = self.requests()?;
         let services =

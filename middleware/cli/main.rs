@@ -1,6 +1,7 @@
 //! The `eventloom` program.
 
 mod bench;
+mod cases;
 mod client;
 mod compose;
 mod dashboard;
@@ -10,9 +11,11 @@ mod files;
 mod graphs;
 mod inputs;
 mod narration;
+mod parquet_file;
 mod restore;
 mod run;
 mod serve;
+mod site;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -42,6 +45,14 @@ enum Command {
     Compose(compose::Arguments),
     /// Replay recorded events, adapting as a server would, and print the matches
     Run(run::Arguments),
+    /// Run a site's own test cases, with no server
+    Test(cases::Arguments),
+    /// Make a server as the files of a site say, whole or not at all
+    Apply(client::site::Apply),
+    /// Write a server's services, requests, mappings, sources and subscriptions as a site
+    Dump(client::site::Dump),
+    /// Save a server's readings, matches, alarms, notices or uptime report as CSV, JSON Lines or Parquet
+    Export(client::export::Arguments),
     /// Add, import, list, show and remove a server's services, and set their modes
     Services(client::services::Arguments),
     /// Add, list, show, edit and remove a server's requests
@@ -87,6 +98,10 @@ fn main() -> ExitCode {
         Command::Restore(arguments) => restore::main(&arguments),
         Command::Compose(arguments) => compose::main(&arguments),
         Command::Run(arguments) => run::main(&arguments),
+        Command::Test(arguments) => cases::main(&arguments),
+        Command::Apply(arguments) => client::site::apply(&arguments),
+        Command::Dump(arguments) => client::site::dump(&arguments),
+        Command::Export(arguments) => client::export::main(&arguments),
         Command::Bench(experiment) => bench::main(&experiment),
         Command::Services(arguments) => client::services::main(arguments),
         Command::Requests(arguments) => client::requests::main(arguments),

@@ -96,10 +96,7 @@ fn set_cluster(arguments: &Arguments, cluster: &mut config::ClusterSection) -> R
 
 /// Reads `--cluster`. Clap's own error would quote a password that was written in the address.
 pub fn broker_urls(text: &str) -> Result<config::BrokerUrls, BadInput> {
-    text.to_owned().try_into().map_err(|message: &str| {
-        let (cause, remedy) = message.split_once("; ").unwrap_or((message, ""));
-        BadInput::new(cause, remedy).in_file("--cluster")
-    })
+    text.to_owned().try_into().map_err(|message: &str| BadInput::of_sentence(message).in_file("--cluster"))
 }
 
 pub fn runtime() -> io::Result<Runtime> {

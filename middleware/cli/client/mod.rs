@@ -4,6 +4,7 @@ pub mod backup;
 pub mod cluster;
 mod connection;
 pub mod escalations;
+pub mod export;
 mod import;
 pub mod peers;
 pub mod publish;
@@ -11,6 +12,7 @@ pub mod replay;
 pub mod requests;
 pub mod services;
 mod show;
+pub mod site;
 pub mod watch;
 
 use std::io;
@@ -115,7 +117,7 @@ fn refusal(response: Response) -> Failure {
         COMMANDS.iter().fold(remedy.to_owned(), |text, (route, command)| text.replace(route, command));
     match status.as_u16() {
         422 if problem["reasons"].is_array() => Failure::NoPlanOnServer(detail.to_owned()),
-        400 | 404 | 406 | 409 | 413 | 415 | 422 => BadInput::new(detail, remedy).into(),
+        400 | 404 | 406 | 409 | 412 | 413 | 415 | 422 => BadInput::new(detail, remedy).into(),
         401 | 403 => {
             let message = format!(
                 "{detail}\n  help: give a token that may do this, in EVENTLOOM_TOKEN or with --token-file"

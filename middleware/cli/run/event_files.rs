@@ -2,20 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use eventloom_connectors::{IdTemplate, Mapping};
+use eventloom_connectors::{BUILT_IN_MAPPINGS, IdTemplate, Mapping};
 use eventloom_model::BadInput;
 use eventloom_server::documents;
 
 use crate::files;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ReadOptions {
     /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
     #[arg(long, value_name = "TEMPLATE")]
     service_id: Option<String>,
-    /// A JSON mapping that says where the files keep the service, the time and the values
+    /// A JSON mapping that says where the files keep the service, the time and the values, or a built-in one's name
     #[arg(long, value_name = "FILE")]
-    mapping: Option<PathBuf>,
+    pub mapping: Option<PathBuf>,
     /// For a mapping that takes a topic apart
     #[arg(long, value_name = "TOPIC")]
     pub topic: Option<String>,
@@ -54,5 +55,10 @@ impl ReadOptions {
 }
 
 fn mapping(path: &Path) -> Result<Mapping, BadInput> {
+    if let Some((_, text)) =
+        BUILT_IN_MAPPINGS.iter().find(|(name, _)| path == Path::new(name) && !path.exists())
+    {
+        return documents::mapping(text.as_bytes());
+    }
     documents::mapping(&files::read(path)?).map_err(|error| error.in_file(path.display()))
 }

@@ -1,36 +1,29 @@
 //! `eventloom run`: recorded events, replayed in event time through the server's own node.
 
 pub mod event_files;
+pub mod playback;
 mod read_ahead;
 mod recall;
 pub mod recording;
 mod rehearsal;
-mod transcript;
+pub mod transcript;
 
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use eventloom_connectors::Router;
-use eventloom_model::Timestamp;
-use eventloom_runtime::{Node, Pace, Prefilter, Settings};
-use eventloom_semantic::Continuous;
-use eventloom_server::{Config, stopwatch};
+use eventloom_connectors::Table;
+use eventloom_model::BadInput;
+use eventloom_runtime::Prefilter;
+use eventloom_server::Tally;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Failure;
 use crate::files::unwritable;
-use crate::inputs::{InputFiles, Inputs};
+use crate::inputs::InputFiles;
 use event_files::ReadOptions;
-use read_ahead::read_ahead;
-use recall::Recall;
-use recording::Recording;
-use rehearsal::rehearse;
-use transcript::Transcript;
-
-/// The progress bar moves once in this many readings.
-const PROGRESS_STEP: u64 = 1 << 14;
+use playback::{Playback, Played};
+use transcript::MatchSink;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,98 +43,51 @@ pub struct Arguments {
     /// Take the rows in the order of their files, as a server would, and print its corrections too
     #[arg(long, conflicts_with = "prefilter")]
     arrival_order: bool,
+    /// How the matches are printed. CSV has a column for each label
+    #[arg(long, default_value = "jsonl", ignore_case = true)]
+    format: Format,
     /// Write counts, plans and the share of time in which the bounds held, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
 }
 
-pub fn main(arguments: &Arguments) -> Result<(), Failure> {
-    let inputs = arguments.inputs.read()?;
-    let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
-    let pace = if arguments.arrival_order { Pace::Live } else { Pace::Replay };
-    let mut node = start(&inputs, arguments.prefilter, pace)?;
-    let is_sampled = arguments.prefilter == Prefilter::Sampled;
-    let mut recall = is_sampled.then(|| start(&inputs, Prefilter::Exact, pace)).transpose()?.map(Recall::new);
-    let create = |path: &PathBuf| File::create(path).map_err(|error| unwritable(path, &error));
-    let report = arguments.report.as_ref().map(create).transpose()?;
-    let router = Router::new(node.catalog().services()).with_synonyms(node.catalog().synonyms());
-    let Recording { readings, unsorted, updates, mut events, qos, count } = Recording::read(
-        &arguments.events,
-        &arguments.qos,
-        &router,
-        &arguments.reading,
-        arguments.arrival_order,
-    )?;
-    let mut readings = read_ahead(readings.finish()?).peekable();
-    let first_reading = readings.peek().and_then(|row| row.as_ref().ok()).map(|(_, reading)| reading.time);
-    let first_reading = first_reading.or(unsorted.first().map(|(_, reading)| reading.time));
-    let first_update = updates.iter().find_map(|(.., update)| update.time);
-    let begins = first_reading.into_iter().chain(first_update).min().unwrap_or_default();
-    let mut updates =
-        updates.into_iter().map(|(time, service, update)| (time.max(begins), service, update)).peekable();
-    node.begin(begins);
-    recall.iter_mut().for_each(|recall| recall.node.begin(begins));
-    let (mut transcript, progress) =
-        (Transcript::new(begins, report.is_some(), pace), progress("replaying", count));
-    if arguments.arrival_order {
-        rehearse(&mut node, unsorted, &mut updates, (&mut events, &mut transcript))?;
-    }
-    for (row, done) in readings.zip(1u64..) {
-        let (service, reading) = row?;
-        let time = reading.time;
-        // `next_if` would move the next update out and back for every reading.
-        while updates.peek().is_some_and(|(when, ..)| *when <= time)
-            && let Some((when, service, update)) = updates.next()
-        {
-            recall.iter_mut().for_each(|recall| recall.node.handle_update(when, service, update.clone()));
-            node.handle_update(when, service, update);
-        }
-        if let Some(recall) = &mut recall {
-            recall.node.handle_reading(time, service, reading.clone());
-            recall.take();
-        }
-        let fate = node.handle_reading(time, service, reading);
-        events.count(&fate, || format!("{} at {time}", node.catalog().entry(service).id));
-        transcript.take(&mut node)?;
-        if done % PROGRESS_STEP == 0 {
-            progress.set_position(done);
-        }
-    }
-    let updates: Vec<_> = updates.collect();
-    for node in recall.iter_mut().map(|recall| &mut recall.node).chain([&mut node]) {
-        node.finish();
-        updates
-            .iter()
-            .for_each(|(when, service, update)| node.handle_update(*when, *service, update.clone()));
-        node.finish();
-    }
-    let counts = node.accounts().prefilter_counts();
-    events.prefiltered = counts.dropped + counts.stacked;
-    transcript.expected = recall.map(Recall::expected);
-    progress.finish_and_clear();
-    transcript.take_through(&mut node, Timestamp::MAX)?;
-    Ok(transcript.conclude(&node, &names, &events, &qos, report)?)
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Jsonl,
+    Csv,
 }
 
-/// Plans every request before any event is read, so that a mistake shows at once.
-fn start(inputs: &Inputs, prefilter: Prefilter, pace: Pace) -> Result<Node, Failure> {
-    let now = Timestamp::MIN;
-    let mut settings = Settings { stopwatch, prefilter, ..Settings::new(pace) };
-    if pace == Pace::Live {
-        // Memory stands in for a server's disk.
-        (settings.lateness, settings.log_budget) = (Config::default().lateness(), usize::MAX);
+pub fn main(arguments: &Arguments) -> Result<(), Failure> {
+    let inputs = arguments.inputs.read()?;
+    let create = |path: &PathBuf| File::create(path).map_err(|error| unwritable(path, &error));
+    let report = arguments.report.as_ref().map(create).transpose()?;
+    let matches = if arguments.format == Format::Csv {
+        MatchSink::Table(
+            Table::new("matches", inputs.requests.iter().flat_map(|request| request.pattern.values()))?
+                .into(),
+        )
+    } else {
+        MatchSink::Printed
+    };
+    let Arguments { events, qos, reading, prefilter, arrival_order, .. } = arguments;
+    let (prefilter, arrival_order, is_detailed) = (*prefilter, *arrival_order, report.is_some());
+    let playback = Playback { inputs: &inputs, events, qos, reading, prefilter, arrival_order, is_detailed };
+    let Played { node, transcript, events, qos } = playback.play(matches)?;
+    let names: Vec<_> = inputs.requests.iter().map(|request| request.name.clone()).collect();
+    transcript.conclude(&node, &names, &events, &qos, report)?;
+    Ok(require_a_row(&events)?)
+}
+
+/// A replay of no reading finds no match, which must not pass for a quiet recording.
+pub fn require_a_row(events: &Tally) -> Result<(), BadInput> {
+    match events.topics().next() {
+        _ if events.accepted > 0 => Ok(()),
+        Some((_, _, [first, ..])) => Err(BadInput::new(
+            "no row could be used",
+            format!("mend the rows or their services; the first is {first}"),
+        )),
+        _ => Err(BadInput::new("the files hold no reading", "give a file that has some")),
     }
-    let mut node = Node::new(settings, now);
-    node.set_evaluator(Arc::new(Continuous::new(inputs.registry.clone().unwrap_or_default())));
-    inputs
-        .selections
-        .iter()
-        .cloned()
-        .for_each(|(variable, pattern, features)| node.handle_selection(variable, pattern, features));
-    node.handle_descriptions(now, &inputs.descriptions);
-    let refusals: Vec<_> =
-        inputs.requests.iter().filter_map(|request| node.submit(now, request.clone()).err()).collect();
-    if refusals.is_empty() { Ok(node) } else { Err(Failure::NoPlan(refusals)) }
 }
 
 fn prefilter() -> impl TypedValueParser<Value = Prefilter> {

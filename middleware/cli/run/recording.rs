@@ -1,6 +1,5 @@
 //! The files of readings and quality updates, put into the order of time.
 
-use std::io;
 use std::path::PathBuf;
 
 use eventloom_connectors::{Format, IdleFormulas, Reader, Router, Row, Sorter, read_updates};
@@ -70,9 +69,7 @@ impl Recording {
                     Row::SetAside(row) => recording.events.set_aside(&row, &origin),
                 });
             outcome.map_err(|error| error.in_file(path.display()))?;
-            spilled.map_err(|error| {
-                io::Error::other(format!("cannot sort on disk: {error}; free some space, or set TMPDIR"))
-            })?;
+            spilled?;
         }
         progress.finish_and_clear();
         idle.warnings(router).iter().for_each(|warning| eprintln!("warning: {warning}"));

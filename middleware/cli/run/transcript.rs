@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 
+use eventloom_connectors::Table;
 use eventloom_model::{Name, Timestamp};
 use eventloom_runtime::{
-    Alarm, AlarmChange, Cause, FinalMatches, Node, NoticeKind, Output, Pace, PlanChange, State,
+    Alarm, AlarmChange, Cause, FinalMatches, Node, NoticeKind, Output, Pace, PlanChange, State, Transition,
 };
 use eventloom_server::{Tally, wire};
 use serde_json::{Value, json};
@@ -17,8 +18,19 @@ use crate::narration;
 const CHUNK: usize = 1 << 16;
 /// So many warnings are printed, and the rest only counted.
 const MOST_WARNINGS: u64 = 10;
+const MOST_SUMMARIES: usize = 50;
+
+/// Where the matches go.
+pub enum MatchSink {
+    /// As JSON Lines, as they come.
+    Printed,
+    /// As CSV, at the end.
+    Table(Box<Table>),
+    Kept(Vec<Value>),
+}
 
 pub struct Transcript {
+    sink: MatchSink,
     begins: Timestamp,
     /// None if corrections are printed as they come.
     outputs: Option<FinalMatches>,
@@ -32,16 +44,20 @@ pub struct Transcript {
     /// By request and key. None if no report is wanted.
     plans: Option<BTreeMap<Instance, Vec<PlanChange>>>,
     notices: Vec<Output>,
-    /// By the time of raising, and id.
-    alarms: BTreeMap<(Timestamp, u128), Alarm>,
+    /// By id. Empty if no report is wanted.
+    alarms: BTreeMap<u128, Alarm>,
+    /// How many alarms each request has raised.
+    raised: BTreeMap<Name, u64>,
 }
 
 type Instance = (Name, Option<Name>);
 
 impl Transcript {
-    pub fn new(begins: Timestamp, reporting: bool, pace: Pace) -> Self {
+    pub fn new(begins: Timestamp, reporting: bool, pace: Pace, sink: MatchSink) -> Self {
         let plans = reporting.then(BTreeMap::new);
         Self {
+            sink,
+            raised: BTreeMap::new(),
             begins,
             outputs: (pace == Pace::Replay).then(FinalMatches::default),
             lines: Vec::new(),
@@ -73,9 +89,11 @@ impl Transcript {
                 self.flush()?;
             }
         }
-        while let Some(AlarmChange { alarm, .. }) = node.poll_alarm() {
+        while let Some(AlarmChange { alarm, transition }) = node.poll_alarm() {
+            *self.raised.entry(alarm.request.clone()).or_default() +=
+                u64::from(transition == Transition::Raised);
             if self.plans.is_some() {
-                self.alarms.insert((alarm.raised, alarm.id), alarm);
+                self.alarms.insert(alarm.id, alarm);
             }
         }
         Ok(())
@@ -122,9 +140,48 @@ impl Transcript {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().write_all(&self.lines)?;
+        let text = || String::from_utf8_lossy(&self.lines);
+        match &mut self.sink {
+            MatchSink::Printed => io::stdout().write_all(&self.lines)?,
+            MatchSink::Table(table) => text().lines().try_for_each(|line| table.add(line))?,
+            MatchSink::Kept(all) => {
+                all.extend(text().lines().filter_map(|line| serde_json::from_str(line).ok()))
+            }
+        }
         self.lines.clear();
         io::stdout().flush()
+    }
+
+    /// The matches that were kept, and the alarms.
+    pub fn into_results(mut self) -> io::Result<[Vec<Value>; 2]> {
+        self.flush()?;
+        let alarms = self.shown_alarms();
+        Ok([if let MatchSink::Kept(matches) = self.sink { matches } else { Vec::new() }, alarms])
+    }
+
+    /// In the order of their raising.
+    fn shown_alarms(&self) -> Vec<Value> {
+        let mut alarms: Vec<_> = self.alarms.values().collect();
+        alarms.sort_by_key(|alarm| alarm.raised);
+        alarms.into_iter().map(wire::alarm).collect()
+    }
+
+    /// Such as `cold: matches 12, alarms 2; within its bounds 97.5% of the time`.
+    fn summary(&self, node: &Node, request: &Name) -> String {
+        let instances =
+            node.status().instances(request).map(|instance| (instance.matches, instance.satisfied));
+        let (matches, shares): (Vec<u64>, Vec<f64>) = instances.unzip();
+        let percent = (shares.iter().sum::<f64>() / shares.len().max(1) as f64 * 1e3).floor() / 10.0;
+        let has_alarms = node.request(request).is_some_and(|request| request.clear.is_some());
+        let alarms = if has_alarms {
+            format!(", alarms {}", self.raised.get(request).unwrap_or(&0))
+        } else {
+            String::new()
+        };
+        format!(
+            "{request}: matches {}{alarms}; within its bounds {percent}% of the time",
+            matches.iter().sum::<u64>()
+        )
     }
 
     pub fn conclude(
@@ -136,6 +193,9 @@ impl Transcript {
         report: Option<File>,
     ) -> io::Result<()> {
         self.flush()?;
+        if let MatchSink::Table(table) = std::mem::replace(&mut self.sink, MatchSink::Printed) {
+            table.write_csv(io::stdout().lock())?;
+        }
         if self.warnings > MOST_WARNINGS {
             eprintln!("warning: {} more like these; --report lists them all", self.warnings - MOST_WARNINGS);
         }
@@ -144,6 +204,10 @@ impl Transcript {
                 eprintln!("warning: {rows} set aside ({topic}): {count}");
                 examples.iter().for_each(|example| eprintln!("  {example}"));
             }
+        }
+        requests.iter().take(MOST_SUMMARIES).for_each(|request| eprintln!("{}", self.summary(node, request)));
+        if requests.len() > MOST_SUMMARIES {
+            eprintln!("and {} more requests; --report lists them all", requests.len() - MOST_SUMMARIES);
         }
         let Tally { accepted, duplicate, invalid, unrouted, .. } = events;
         eprintln!(
@@ -198,7 +262,7 @@ impl Transcript {
             "recall": self.recall().unwrap_or(1.0),
             "qos": qos.to_json(),
             "requests": instances.collect::<Vec<_>>(),
-            "alarms": self.alarms.values().map(wire::alarm).collect::<Vec<_>>(),
+            "alarms": self.shown_alarms(),
             "notices": notices.collect::<Vec<_>>(),
         })
     }

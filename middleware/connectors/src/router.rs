@@ -62,6 +62,8 @@ pub(crate) struct Route {
 
 /// As the `time` of a service or a mapping, it has the device's clock ignored.
 pub(crate) const ARRIVAL: &str = "arrival";
+pub(crate) const NOT_REGISTERED: &str =
+    "is not a registered service; describe it, or correct the id, in which letter case counts";
 
 impl Router {
     pub fn new<'a>(services: impl IntoIterator<Item = (ServiceId, &'a Service)>) -> Self {
@@ -163,9 +165,7 @@ impl Router {
         match named(name).or_else(|| named(&composed(name))) {
             Some([route]) => Ok(route),
             Some(_) => Err("is the local name of several services; give the whole IRI"),
-            None => Err(
-                "is not a registered service; describe it, or correct the id, in which letter case counts",
-            ),
+            None => Err(NOT_REGISTERED),
         }
     }
 

@@ -4,13 +4,15 @@ use eventloom_model::{BadInput, ServiceId};
 use rustc_hash::FxHashMap;
 
 use crate::records::{self, Columns, Expected, Fit, Interpreter, Record, has};
-use crate::router::Route;
+use crate::router::{NOT_REGISTERED, Route};
 use crate::row::Flaw;
 use crate::row_units::RowUnits;
 use crate::spelling::{listed, shown};
 use crate::window::Window;
 use crate::{Format, IdTemplate, Router, Row};
 
+/// A longer text is not taken for the id of a new device.
+const LONGEST_ID: usize = 200;
 const NAME_THE_SERVICE: &str =
     "name the service in a field `service`, or build its id from other fields with --service-id";
 
@@ -110,7 +112,11 @@ impl<M: Meaning> Interpreter for Rows<'_, M> {
 }
 
 pub(crate) fn unrouted<T>(name: &str, complaint: &str, line: usize) -> Row<T> {
-    Flaw::unrouted(["`", &shown(name), "` ", complaint].concat()).on_line(line)
+    let mut row = Flaw::unrouted(["`", &shown(name), "` ", complaint].concat()).on_line(line);
+    if let Row::SetAside(row) = &mut row {
+        row.unknown_id = (complaint == NOT_REGISTERED && name.len() <= LONGEST_ID).then(|| name.to_owned());
+    }
+    row
 }
 
 fn choose<'a>(templates: &[&'a IdTemplate], names: &[String]) -> Result<&'a IdTemplate, String> {

@@ -17,6 +17,14 @@ pub struct SetAside {
     pub topic: &'static str,
     /// The field, the value, the cause and the remedy.
     pub reason: String,
+    /// The id that it names, if no service has that.
+    pub unknown_id: Option<String>,
+}
+
+impl SetAside {
+    pub fn invalid(line: usize, topic: &'static str, reason: String) -> Self {
+        Self { kind: SetAsideKind::Invalid, line, topic, reason, unknown_id: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +71,7 @@ impl Flaw {
     pub(crate) fn on_line<T>(self, line: usize) -> Row<T> {
         let (topic, reason) = *self.0;
         let kind = if topic == UNKNOWN_SERVICE { SetAsideKind::Unrouted } else { SetAsideKind::Invalid };
-        Row::SetAside(SetAside { kind, line, topic, reason })
+        Row::SetAside(SetAside { kind, ..SetAside::invalid(line, topic, reason) })
     }
 }
 

@@ -21,6 +21,7 @@ mod query;
 mod request;
 mod signal;
 mod sparql;
+mod template;
 pub mod translation;
 mod units;
 
@@ -31,6 +32,7 @@ use eventloom_model::{BadInput, Duration, Expr, Feature, Formula, Pattern, Reque
 use cursor::Cursor;
 pub use hint::{near, shown};
 pub use query::{ParsedQuery, is_query, parse_queries};
+pub use template::{Escape, Template, rounded};
 pub use translation::stage_query;
 
 /// One request or more, each with a name of its own. If they are continuous queries, their SPARQL is not checked.

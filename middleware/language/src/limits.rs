@@ -16,6 +16,8 @@ pub const DURATION: Duration = Duration::seconds(3_660 * 86_400);
 /// How many hopping windows may hold one reading.
 pub const OVERLAP: i64 = 100_000;
 pub const WAIT: Duration = Duration::seconds(3_600);
+/// The shortest time between two.
+pub const REMINDERS: Duration = Duration::seconds(1);
 /// In one continuous query.
 pub const WINDOWS: usize = 64;
 /// In a window of a query that counts.

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use eventloom_model::{
     Bound, Clear, Combine, Condition, Duration, Each, EngineKind, Expr, Metric, Metrics, Name, Notation,
-    Pattern, Priority, Request, Strategy, Unary,
+    Pattern, Priority, Request, Severity, Strategy, Unary,
 };
 
 use crate::cursor::{Cursor, Parsed};
 use crate::local_time::ZoneClause;
 use crate::signal::{self, Scope};
-use crate::{hint, limits, name, overload, pattern, quantity};
+use crate::{Escape, Template, hint, limits, name, overload, pattern, quantity};
 
 const FORM: &str = "write a request as `detect NAME: PATTERN`, as in `detect jam: speed@ring < 20`";
 const CLAUSES: &[&str] = &[
     "require", "prefer", "combine", "adapt", "improve", "wait", "clear", "engine", "priority", "overload",
-    "zone",
+    "zone", "severity", "summary", "remind",
 ];
 
 /// `names` holds those of the requests before it.
@@ -69,7 +69,7 @@ pub fn clauses(
     request: &mut Request,
     begins_another: fn(&Cursor) -> bool,
 ) -> Parsed<()> {
-    let (mut seen, mut zone) = (BTreeSet::new(), None);
+    let (mut seen, mut zone, mut of_alarms) = (BTreeSet::new(), None, None);
     while !cursor.is_done() && !begins_another(cursor) {
         let start = cursor.position();
         let Some(clause) = CLAUSES.iter().copied().find(|clause| cursor.eat(clause)) else {
@@ -107,12 +107,28 @@ pub fn clauses(
             "zone" => zone = Some(ZoneClause::parse(cursor, start)?),
             "priority" => request.priority = choice(cursor, "a priority", &Priority::ALL, Priority::name)?,
             "overload" => request.overload = Some(overload::clause(cursor)?),
+            "severity" => {
+                request.notification.severity = choice(cursor, "a severity", &Severity::ALL, Severity::name)?
+            }
+            "summary" => request.notification.summary = Some(summary(cursor)?),
+            "remind" => request.notification.remind = Some(reminders(cursor)?),
             _ => request.wait = Some(wait(cursor)?),
+        }
+        if matches!(clause, "severity" | "summary" | "remind") {
+            of_alarms.get_or_insert((clause, cursor.since(start)));
         }
         if request.priority == Priority::Critical && request.overload.is_some() {
             let remedy = "drop `overload`, or write `priority high`";
             return Err(cursor.refuse(start, "a critical request never gives way to overload", remedy));
         }
+    }
+    if let Some((clause, span)) = of_alarms.filter(|_| request.clear.is_none()) {
+        let cause = format!("`{clause}` is for alarms, and only a request with a `clear` clause raises them");
+        return Err(cursor.refuse_span(
+            span,
+            cause,
+            "add `clear`, `clear after 10m` or `clear when PATTERN`",
+        ));
     }
     let clearing = if let Some(Clear::When(pattern)) = &mut request.clear { Some(pattern) } else { None };
     let mut patterns = [&mut request.pattern].into_iter().chain(clearing);
@@ -234,6 +250,34 @@ fn wait(cursor: &mut Cursor) -> Parsed<Duration> {
         return Err(cursor.refuse(start, format!("`wait` is at most {}", limits::WAIT), remedy));
     }
     Ok(wait)
+}
+
+fn summary(cursor: &mut Cursor) -> Parsed<Name> {
+    if !name::is_at_quote(cursor) {
+        return Err(
+            cursor.expected("text in quotes", r#"write it like summary "{{ key }} is at {{ t }} °C""#)
+        );
+    }
+    let start = cursor.position();
+    let text = name::quoted(cursor)?;
+    Template::parse(&text, Escape::Prose)
+        .map_err(|error| cursor.refuse(start, error.cause, &error.remedy))?;
+    Ok(text.into())
+}
+
+fn reminders(cursor: &mut Cursor) -> Parsed<Duration> {
+    const FORM: &str = "write it like `remind every 30m`";
+    cursor.expect("every", FORM)?;
+    let start = cursor.position();
+    let period = quantity::positive_duration(cursor)?;
+    if period < limits::REMINDERS {
+        return Err(cursor.refuse(
+            start,
+            format!("reminders are at least {} apart", limits::REMINDERS),
+            FORM,
+        ));
+    }
+    Ok(period)
 }
 
 /// A bare `clear`, which begins at `start`: the alarm ends when the request's condition turns false.

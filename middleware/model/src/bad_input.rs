@@ -31,6 +31,12 @@ impl BadInput {
         Self { cause: cause.into(), remedy: remedy.into(), ..Self::default() }
     }
 
+    /// From words of the form "cause; remedy".
+    pub fn of_sentence(sentence: impl AsRef<str>) -> Self {
+        let (cause, remedy) = sentence.as_ref().split_once("; ").unwrap_or((sentence.as_ref(), ""));
+        Self::new(cause, remedy)
+    }
+
     pub fn in_file(self, file: impl fmt::Display) -> Self {
         Self { file: Some(file.to_string()), ..self }
     }

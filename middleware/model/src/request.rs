@@ -1,7 +1,8 @@
 //! A request: what to detect, and how good the answer must be.
 
 use crate::{
-    Bound, Duration, EngineKind, Feature, Metrics, Name, Overload, Pattern, Priority, Selection, Signal,
+    Bound, Duration, EngineKind, Feature, Metrics, Name, Notification, Overload, Pattern, Priority,
+    Selection, Signal,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +26,7 @@ pub struct Request {
     pub overload: Option<Overload>,
     /// With it, each instance's run of matches is one alarm.
     pub clear: Option<Clear>,
+    pub notification: Notification,
     /// As its author wrote it. To change any other field, start from [`Self::unwritten`].
     pub written: Option<Name>,
 }
@@ -81,6 +83,7 @@ impl Request {
             priority: Priority::default(),
             overload: None,
             clear: None,
+            notification: Notification::default(),
             written: None,
         }
     }
@@ -88,6 +91,11 @@ impl Request {
     /// A copy whose fields may be changed. A query keeps its text, as the request language has no words for one.
     pub fn unwritten(&self) -> Self {
         Self { written: self.written.clone().filter(|_| self.pattern.query().is_some()), ..self.clone() }
+    }
+
+    /// A copy that gives the same matches, and raises no alarms.
+    pub fn without_alarms(&self) -> Self {
+        Self { clear: None, notification: Notification::default(), ..self.unwritten() }
     }
 
     /// Whether the two differ at most in how they are written.

@@ -112,6 +112,18 @@ pub struct Descriptions {
     pub amendments: Vec<(Name, Constants)>,
 }
 
+impl Vocabulary {
+    /// Whether both give a feature the same classes, place and other names.
+    pub fn agrees_on(&self, other: &Self, feature: &Name) -> bool {
+        let names = |one: &Self| {
+            let pairs = one.same.range((feature.clone(), Name::default())..);
+            Vec::from_iter(pairs.take_while(|(first, _)| first == feature).cloned())
+        };
+        let facts = |one: &Self| one.features.get(feature).cloned().unwrap_or_default();
+        facts(self) == facts(other) && names(self) == names(other)
+    }
+}
+
 impl Service {
     pub fn new(id: &str, offer: Offer) -> Self {
         Self {

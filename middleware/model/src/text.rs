@@ -352,6 +352,16 @@ impl Display for Request {
         if let Some(overload) = self.overload {
             write!(f, "\n  overload {overload}")?;
         }
+        let crate::Notification { severity, summary, remind } = &self.notification;
+        if *severity != crate::Severity::default() {
+            write!(f, "\n  severity {}", severity.name())?;
+        }
+        if let Some(summary) = summary {
+            write!(f, "\n  summary {}", quoted(summary))?;
+        }
+        if let Some(period) = remind {
+            write!(f, "\n  remind every {period}")?;
+        }
         match &self.clear {
             Some(crate::Clear::After(quiet)) => write!(f, "\n  clear after {quiet}"),
             Some(crate::Clear::When(pattern)) => write!(f, "\n  clear when {}", without_zone(pattern)),

@@ -15,6 +15,11 @@ impl Timestamp {
     pub const MIN: Self = Self(i64::MIN);
     pub const MAX: Self = Self(i64::MAX);
 
+    /// Reads RFC 3339, with its offset.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().map(|time: jiff::Timestamp| Self(time.as_millisecond()))
+    }
+
     pub fn next(self) -> Self {
         self + Duration(1)
     }

@@ -362,6 +362,11 @@ impl Catalog {
         self.version
     }
 
+    /// The constants that are stated at a feature. Of two with one name, the later counts.
+    pub fn constants_at(&self, feature: &Name) -> impl Iterator<Item = (&Name, &eventloom_model::Value)> {
+        crate::constants::stating_at(self, feature).into_iter().flat_map(|service| &service.constants)
+    }
+
     pub fn hierarchy(&self) -> &Hierarchy {
         &self.hierarchy
     }

@@ -28,6 +28,14 @@ pub(crate) fn constant<'a>(
     last.filter(|_| !catalog.is_observed(property, feature)).map(|(_, stated)| stated)
 }
 
+/// The services that state constants and observe a feature, in the order of their registration.
+pub(crate) fn stating_at<'a>(catalog: &'a Catalog, feature: &Name) -> Vec<&'a Service> {
+    let all = (feature.clone(), ServiceId(0))..=(feature.clone(), ServiceId(u32::MAX));
+    let mut entries: Vec<_> = catalog.constants.0.range(all).map(|(_, id)| catalog.entry(*id)).collect();
+    entries.sort_by_key(|entry| entry.order);
+    entries.into_iter().filter_map(|entry| entry.service.as_deref()).collect()
+}
+
 /// Has the signals that are compared with a constant read in the unit in which the constant's service reports them.
 /// A constant itself is never converted, as it may be a level or a difference. `feature_of` gives the one feature
 /// that a signal means.

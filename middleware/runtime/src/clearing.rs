@@ -29,11 +29,10 @@ pub(crate) fn clearing_request(request: &Request) -> Option<Request> {
         name: clearing_name(&request.name).into(),
         each: request.each.clone().filter(|_| has_variable),
         pattern: pattern.clone(),
-        clear: None,
         written: None,
         // Only the request's own pattern has been checked for a translation.
         engine: EngineKind::Native,
-        ..request.clone()
+        ..request.without_alarms()
     })
 }
 

@@ -29,7 +29,9 @@ mod status;
 mod usage;
 
 pub use adaptation::{Search, Searched};
-pub use alarms::record::{Alarm, AlarmChange, Ending, Transition};
+pub use alarms::record::{Alarm, AlarmChange, CitedReading, Description, Ending, Transition};
+pub use alarms::silences::{Silence, Silences};
+pub use alarms::subject::{plain_summary, quantity, summary_warnings};
 pub use assignment::PartitionAssignment;
 pub use checkpoints::past_pattern::PastPattern;
 pub use checkpoints::plan_history::{PastFeed, PastPlan, PlanHistory};

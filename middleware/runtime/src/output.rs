@@ -101,6 +101,7 @@ pub struct StateChange {
     pub request: Name,
     pub key: Option<Name>,
     pub time: Timestamp,
+    pub was: State,
     pub state: State,
     /// The dead members or the broken bounds, in words.
     pub detail: String,

@@ -2,9 +2,10 @@
 
 use eventloom_model::{BadInput, Timestamp};
 use oxigraph::io::{RdfFormat, RdfParser};
-use oxigraph::model::{GraphName, NamedOrBlankNode, Quad};
+use oxigraph::model::{GraphName, NamedOrBlankNode, Quad, Term};
 use rustc_hash::FxHashSet;
 
+use crate::aliases::key;
 use crate::registry::Snapshot;
 use crate::sparql::{self, Answer, Dataset, FigureSource, QueryError, answer};
 use crate::view::View;
@@ -37,6 +38,19 @@ impl Reader {
         live: (FigureSource, Timestamp),
     ) -> Result<Answer, QueryError> {
         sparql::query(&self.0, sparql, dataset, accept, live)
+    }
+
+    /// Whether it holds nothing that a description in JSON or CSV would not give.
+    pub fn is_plain(&self) -> bool {
+        let is_ours = |iri: &str| matches!(key(iri).split_once(':'), Some(("el" | "geo", _)));
+        let is_plain = |quad: Quad| match (&*key(quad.predicate.as_str()), &quad.object) {
+            ("rdf:type", Term::NamedNode(class)) => is_ours(class.as_str()),
+            ("rdf:value", _) => true,
+            _ => is_ours(quad.predicate.as_str()),
+        };
+        self.0.view.graphs().is_empty()
+            && self.0.prefixes.is_empty()
+            && self.0.view.quads(None, None, None, None).all(is_plain)
     }
 
     /// `None` is the unnamed graph, which is always there.

@@ -93,6 +93,12 @@ pub fn remove(draft: &mut View, index: &Index, service: &NamedOrBlankNode) {
     cut(draft, draft.about(service), Lookback::AllGraphs, |part| index.is_service(part));
 }
 
+pub fn forget_feature(draft: &mut View, feature: &str) {
+    let mut facts = draft.about(&terms::node("name", feature).into());
+    facts.retain(|triple| PLACE.iter().chain(&["el:class", "el:sameAs"]).any(|key| *key == key_of(triple)));
+    cut(draft, facts, Lookback::AllGraphs, |_| false);
+}
+
 /// After an update: removes the blank nodes that it cut loose, and the parts of what it deleted whole.
 pub fn tidy(draft: &mut View, earlier: &View, index: &Index) {
     let changes = draft.changes_since(earlier).into_iter();

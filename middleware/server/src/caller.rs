@@ -15,7 +15,7 @@ use crate::config::Secret;
 use crate::wildcard;
 
 const SHORTEST_TOKEN: usize = 16;
-/// How the name of a stream begins, unless it is `notices`.
+/// How the name of a stream begins, unless it is `notices` or `health`.
 const FAMILIES: [&str; 3] = ["services/", "requests/", "alarms/"];
 /// Stands for a name that the caller may not know.
 const HIDDEN: &str = "(hidden)";
@@ -44,7 +44,7 @@ pub struct Token {
 }
 
 /// A handler takes it as an argument.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Caller {
     /// The token's name. None on a server that has no tokens.
     pub name: Option<Arc<str>>,
@@ -223,14 +223,14 @@ fn fingerprint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Digest, D::
 fn streams<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<[String]>>, D::Error> {
     let is_stream = |pattern: &String| {
         let named = FAMILIES.iter().find_map(|family| pattern.strip_prefix(family));
-        pattern == "notices" || named.is_some_and(wildcard::is_valid)
+        ["notices", "health"].contains(&&**pattern) || named.is_some_and(wildcard::is_valid)
     };
     let patterns = Vec::<String>::deserialize(deserializer)?;
     if !patterns.is_empty() && patterns.iter().all(is_stream) {
         Ok(Some(patterns.into()))
     } else {
         Err(de::Error::custom(
-            "this is not a list of streams; write services/ID, requests/NAME, alarms/NAME or notices, \
+            "this is not a list of streams; write services/ID, requests/NAME, alarms/NAME, health or notices, \
          where a name may end in *",
         ))
     }

@@ -18,6 +18,8 @@ pub enum Denied {
     Breaks(Vec<BrokenReader>),
     /// The change would void so many deferred readings of this service.
     Backlogged(Name, u64),
+    /// What was to be deleted is used by this, such as `source acme`.
+    InUse(String),
     Unstored(Unstored),
     /// Input outruns capacity. Send the same again after so long.
     Busy(std::time::Duration),
@@ -46,6 +48,7 @@ impl std::fmt::Display for Denied {
             Self::Backlogged(service, readings) => {
                 write!(f, "\"{service}\" has {readings} deferred readings, which this change would void")
             }
+            Self::InUse(user) => write!(f, "the {user} uses it"),
             Self::Unstored(error) => error.fmt(f),
             Self::Busy(_) => f.write_str("input outruns capacity"),
         }

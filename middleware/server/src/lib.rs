@@ -16,6 +16,7 @@ pub mod demo;
 mod denied;
 pub mod documents;
 mod durability;
+mod health;
 mod http;
 mod ingest;
 mod inputs;
@@ -40,8 +41,10 @@ mod quality_streams;
 mod readers;
 
 mod server;
+mod service_measures;
 #[cfg(test)]
 mod simulation;
+mod site;
 mod stream;
 mod tally;
 mod timeliness;
@@ -58,6 +61,7 @@ pub use http::{Dashboard, openapi};
 pub use local::LocalClient;
 pub use readers::BrokenReader;
 pub use server::Server;
+pub use site::{FOLDERS as SITE_FOLDERS, readers_last, table_of_template};
 pub use worker::{INLINE_STEPS, Watcher};
 
 use stream::{Page, Stream};

@@ -62,6 +62,14 @@ impl Listener {
         Ok(format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.socket.local_addr()?))
     }
 
+    /// Its address as others would write it.
+    pub fn public_url(&self) -> String {
+        let url = self.url().unwrap_or_default();
+        ["0.0.0.0", "[::]"]
+            .iter()
+            .fold(url, |url, any| url.replace(&format!("//{any}:"), &format!("//{}:", host_name())))
+    }
+
     pub fn port(&self) -> u16 {
         self.socket.local_addr().map_or(0, |address| address.port())
     }
@@ -199,4 +207,13 @@ impl AsyncWrite for Impatient {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_shutdown(cx)
     }
+}
+
+pub(crate) fn host_name() -> String {
+    let files = ["/proc/sys/kernel/hostname", "/etc/hostname"].into_iter().map(std::fs::read_to_string);
+    let names = files.flatten().chain(["HOSTNAME", "COMPUTERNAME"].into_iter().flat_map(std::env::var));
+    names
+        .filter_map(|name| crate::config::node_name(name.trim()).ok())
+        .next()
+        .unwrap_or_else(|| "node".into())
 }

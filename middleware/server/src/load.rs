@@ -51,9 +51,8 @@ impl History {
         let Some((then, before, deferred_before)) = self.last.replace((now, ledger, deferred)) else {
             return;
         };
-        let rate = |old: u64, new: u64| {
-            (new.saturating_sub(old) as f64 * 1e3 / (now - then).0.max(1) as f64).round()
-        };
+        let rate =
+            |old: u64, new: u64| (new.saturating_sub(old) as f64 * 1e3 / (now - then).0.max(1) as f64).ceil();
         self.samples.drain(..self.samples.len().saturating_sub(SAMPLES - 1));
         self.samples.push_back(Sample {
             time: now.to_string(),
@@ -84,6 +83,19 @@ impl LoadHistory {
     /// Oldest first.
     pub fn samples(&self) -> Vec<Sample> {
         lock(&self.history).samples.iter().cloned().collect()
+    }
+
+    /// Whether readings have been `shed` or `refused` in the time of its samples: about how many, and since when.
+    pub fn losses(&self) -> Vec<(&'static str, usize, Option<Timestamp>)> {
+        let samples = self.samples();
+        let loss = |fate, rate: fn(&Sample) -> f64| {
+            let first = samples.iter().find(|sample| rate(sample) > 0.0)?;
+            Some((fate, samples.iter().map(rate).sum::<f64>() as usize, Timestamp::parse(&first.time)))
+        };
+        [loss("shed", |sample| sample.shed), loss("refused", |sample| sample.refused)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Takes a sample of a single server's load.

@@ -6,6 +6,7 @@ use eventloom_semantic::Written;
 
 use crate::caller::Caller;
 use crate::documents::Kind;
+use crate::ingest::Origin;
 use crate::parts::Parts;
 use crate::{Denied, Tally, wall_clock};
 
@@ -30,7 +31,10 @@ impl LocalClient {
     /// Takes flat rows of readings.
     pub fn post_events(&self, body: &[u8]) -> Result<Tally, Denied> {
         let message = Message { body, arrival: Some(wall_clock()), ..Message::default() };
-        self.0.ingest.post_message(&Caller::local(), message, &Mapping::default())?.wait()
+        self.0
+            .ingest
+            .post_message(&Origin::new("http", Caller::local()), message, &Mapping::default())?
+            .wait()
     }
 
     /// Takes quality updates in JSON.

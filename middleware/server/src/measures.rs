@@ -4,16 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use eventloom_runtime::{Ledger, Output, State};
+use eventloom_model::Severity;
+use eventloom_runtime::{Cause, Ledger, Output, State};
 use metrics::{Counter, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use crate::Tally;
+use crate::views::active_alarms;
 use crate::worker::Driver;
+use crate::{Stream, Tally};
 
 const BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 /// A histogram keeps each sample until it is sorted into its bucket.
 const UPKEEP: Duration = Duration::from_secs(5);
+const STEPS: [&str; 5] = ["none", "local", "recompose", "parent", "global"];
+const NOTICE_TYPES: &str = "down fault up clock disagreement calibration useless gap no_instance clearing escalation forwarding \
+    quality_stream source_down source_up source_loss mapping device_registered device_refused subscription_failing \
+    subscription_recovered subscription_lagging subscription_caught_up subscription_behind subscription_idle \
+    subscription_refused broken_reader peer_down peer_up restart outputs site storage_damage retention storage_failing \
+    storage_recovered set_aside";
 const STATUSES: [&str; 5] = ["up", "recovering", "faulty", "down", "maintenance"];
 
 static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
@@ -53,7 +61,10 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
         "eventloom_log_lines_dropped_total",
         "Log lines lost because nobody read standard error"
     );
-    describe_counter!("eventloom_alarm_transitions_total", "Alarms raised, acknowledged and cleared");
+    describe_counter!("eventloom_alarm_transitions_total", "Transitions of alarms");
+    describe_gauge!("eventloom_alarms", "Active alarms, by severity and state");
+    describe_gauge!("eventloom_health_alarms", "Active alarms about sensors, requests and connections");
+    describe_counter!("eventloom_deliveries_refused_total", "Entries that subscribers have refused for good");
     describe_counter!("eventloom_deliveries_total", "Entries that subscribers have accepted");
     describe_counter!("eventloom_delivery_failures_total", "Attempts to deliver that have failed");
     describe_counter!(
@@ -69,6 +80,30 @@ static MATCHES: LazyLock<Counter> = LazyLock::new(|| counter!("eventloom_matches
 pub(crate) fn start() {
     LazyLock::force(&RECORDER);
     LazyLock::force(&MATCHES);
+    // Prometheus sees no increase in a counter that appears with its first count.
+    let plain =
+        "prefiltered log_lines_dropped deliveries delivery_failures deliveries_missed deliveries_refused";
+    for name in plain.split(' ') {
+        counter!(format!("eventloom_{name}_total")).increment(0);
+    }
+    for (name, label, values) in [
+        ("corrections", "kind", "revision withdrawal"),
+        ("alarm_transitions", "type", "silenced raised reminded acknowledged cleared"),
+        ("sparql_refused", "cause", "busy cost"),
+        ("sampled_intervals", "fate", "found missed"),
+        ("notices", "type", NOTICE_TYPES),
+    ] {
+        values
+            .split_whitespace()
+            .for_each(|value| counter!(format!("eventloom_{name}_total"), label => value).increment(0));
+    }
+    for kind in ["events", "qos"] {
+        count_rows(kind, &Tally::default());
+        counter!("eventloom_rows_set_aside_total", "kind" => kind, "cause" => "unknown service").increment(0);
+    }
+    for (cause, step) in Cause::ALL.iter().flat_map(|cause| STEPS.map(|step| (cause.name(), step))) {
+        counter!("eventloom_adaptations_total", "cause" => cause, "step" => step).increment(0);
+    }
 }
 
 /// Runs for ever.
@@ -143,11 +178,30 @@ pub(crate) fn survey(driver: &Driver) {
     states
         .into_iter()
         .for_each(|(state, count)| gauge!("eventloom_requests", "state" => state.name()).set(count));
+    survey_alarms(driver);
     let mut statuses = BTreeMap::from(STATUSES.map(|status| (status, 0)));
     driver.scan_services(|node, id, _| *statuses.entry(node.status().condition(id)).or_default() += 1);
     statuses
         .into_iter()
         .for_each(|(status, count)| gauge!("eventloom_services", "status" => status).set(count));
+}
+
+fn survey_alarms(driver: &Driver) {
+    let labels = Severity::ALL
+        .into_iter()
+        .flat_map(|severity| ["raised", "acknowledged"].map(|state| ((severity, state), 0)));
+    let mut counts = BTreeMap::from_iter(labels);
+    for alarm in driver.core().node().alarms().filter(|alarm| alarm.cleared.is_none()) {
+        *counts.entry((alarm.description.severity, alarm.state())).or_default() += 1;
+    }
+    for ((severity, state), count) in counts {
+        gauge!("eventloom_alarms", "severity" => severity.name(), "state" => state).set(count);
+    }
+    let health = active_alarms(driver, &Stream::Health);
+    for kind in crate::health::KINDS {
+        let count = health.iter().filter(|alarm| *alarm.request == *kind).count();
+        gauge!("eventloom_health_alarms", "kind" => kind.trim_start_matches("health/")).set(count as f64);
+    }
 }
 
 pub(crate) fn render() -> String {

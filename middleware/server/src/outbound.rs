@@ -7,24 +7,35 @@ use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
 use crate::config::OutboundSection;
 
+/// For connecting, and for each delivery.
+const PATIENCE: Duration = Duration::from_secs(15);
+
 /// Why a call or a connection has failed.
 pub(crate) struct Failure {
     pub why: String,
     /// How long the other side has asked to be left alone. Zero if it has not.
     pub retry_after: Duration,
+    /// The other side objects to what was sent, so that to send the same again is no use.
+    pub is_final: bool,
 }
 
 impl Failure {
     /// For a reply whose status is not a success.
     pub fn refused(response: &Response, why: String) -> Self {
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        Self { why, retry_after: eventloom_retry::retry_after(header) }
+        // Other statuses speak of the address, the login or the moment, and hold for whatever is sent.
+        let is_final = matches!(response.status().as_u16(), 400 | 413 | 422);
+        Self { why, retry_after: eventloom_retry::retry_after(header), is_final }
+    }
+
+    pub fn for_good(why: impl Into<String>) -> Self {
+        Self { is_final: true, ..why.into().into() }
     }
 }
 
 impl<T: Into<String>> From<T> for Failure {
     fn from(why: T) -> Self {
-        Self { why: why.into(), retry_after: Duration::ZERO }
+        Self { why: why.into(), retry_after: Duration::ZERO, is_final: false }
     }
 }
 
@@ -45,4 +56,9 @@ pub(crate) fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
     crate::advice::with_advice(cause.unwrap_or(&error))
+}
+
+pub(crate) async fn patiently<T, E: From<String>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let outcome = tokio::time::timeout(PATIENCE, work).await;
+    outcome.unwrap_or_else(|_| Err(format!("there was no answer in {} s", PATIENCE.as_secs()).into()))
 }

@@ -4,19 +4,23 @@ use std::io;
 use std::sync::Arc;
 
 use eventloom_semantic::Registry;
+use tokio::task::JoinSet;
 
 use crate::Config;
+use crate::brokers::Brokers;
 use crate::clock::Clock;
 use crate::cluster::Gateway;
-use crate::control::Control;
+use crate::control::{Control, end_modes};
 use crate::delivery::{Outbox, OutputSwitch};
 use crate::durability::recover;
+use crate::health::Health;
 use crate::ingest::{Ingest, Routing};
 use crate::inputs::Inputs;
 use crate::jobs::Jobs;
 use crate::load::LoadHistory;
 use crate::peers::Peers;
 use crate::quality_streams::QualityStreams;
+use crate::site::Site;
 use crate::trial::Trials;
 use crate::views::Streams;
 use crate::worker::{Driver, LocalStore, Watcher};
@@ -28,6 +32,7 @@ pub(crate) struct Parts {
     /// None on a single server.
     pub gateway: Option<Arc<Gateway>>,
     pub registry: Arc<Registry>,
+    pub brokers: Arc<Brokers>,
     pub routing: Arc<Routing>,
     pub ingest: Arc<Ingest>,
     pub inputs: Arc<Inputs>,
@@ -57,7 +62,14 @@ impl Parts {
         let control = Control::new(driver.clone(), gateway.clone(), registry.clone(), routing.clone());
         let streams = Streams::new(driver.clone(), gateway.clone());
         let switch = OutputSwitch::new(driver.clone(), outputs_enabled);
-        let inputs = Inputs::load(driver.clone(), gateway.clone(), ingest.clone(), switch.clone());
+        let brokers = Brokers::load(driver.clone(), config);
+        let inputs = Inputs::load(
+            driver.clone(),
+            gateway.clone(),
+            ingest.clone(),
+            switch.clone(),
+            (brokers.clone(), control.clone()),
+        );
         let trials = Trials::new(driver.clone(), registry.clone(), control.clone(), streams.clone());
         let peers = Peers::new(driver.clone(), control.clone(), routing.clone(), streams.clone());
         let load = LoadHistory::new(driver.clone(), gateway.clone());
@@ -65,6 +77,7 @@ impl Parts {
             driver,
             gateway,
             registry,
+            brokers,
             routing,
             ingest,
             inputs,
@@ -76,18 +89,43 @@ impl Parts {
             load,
         })
     }
+}
 
-    pub fn outbox(&self, config: Arc<Config>) -> Arc<Outbox> {
-        Outbox::new(
-            self.driver.clone(),
-            self.streams.clone(),
-            self.control.clone(),
-            self.switch.clone(),
-            config,
-        )
+/// The parts that work only in a single server, or in a cluster's leader.
+#[derive(Clone)]
+pub(crate) struct Duties {
+    pub outbox: Arc<Outbox>,
+    pub health: Arc<Health>,
+    pub site: Arc<Site>,
+}
+
+impl Duties {
+    /// It starts no task.
+    pub fn new(parts: &Parts, config: &Arc<Config>) -> Self {
+        let outbox = Outbox::new(parts, config.clone());
+        Self {
+            health: Health::new(parts, outbox.clone()),
+            site: Site::new(parts, outbox.clone(), config.clone()),
+            outbox,
+        }
     }
 
-    pub fn quality_streams(&self, config: Arc<Config>) -> QualityStreams {
-        QualityStreams::new(self.driver.clone(), self.control.clone(), self.ingest.clone(), config)
+    /// They run until `tasks` is dropped. It blocks.
+    pub fn start(&self, parts: &Parts, config: &Arc<Config>, tasks: &mut JoinSet<()>) {
+        self.outbox.start();
+        tasks.spawn(self.outbox.clone().keep_saving());
+        tasks.spawn(self.health.clone().run());
+        tasks.spawn(end_modes(parts.control.clone()));
+        tasks.spawn(
+            QualityStreams::new(
+                parts.driver.clone(),
+                parts.control.clone(),
+                parts.ingest.clone(),
+                config.clone(),
+            )
+            .run(),
+        );
+        let site = self.site.clone();
+        tasks.spawn_blocking(move || site.resume());
     }
 }

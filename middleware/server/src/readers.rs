@@ -36,6 +36,10 @@ impl BrokenReader {
         &self.name
     }
 
+    pub(crate) fn is_subscription(&self) -> bool {
+        self.is_subscription
+    }
+
     pub(crate) fn is_visible_to(&self, caller: &Caller) -> bool {
         if self.is_subscription { !caller.is_limited() } else { caller.may_use_request(&self.name) }
     }
@@ -180,7 +184,7 @@ impl Subscriber {
         match &self.stream {
             Stream::Readings(id) => schemas.of_service(id),
             Stream::Matches(name) | Stream::Alarms(name) => schemas.of_request(name),
-            Stream::Notices => None,
+            Stream::AllAlarms | Stream::Health | Stream::Notices => None,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::clock::Clock;
 use crate::demo::Demo;
 use crate::inputs::Supervisor;
 use crate::listener::Listener;
-use crate::parts::Parts;
+use crate::parts::{Duties, Parts};
 use crate::worker::{CommitThread, Committer, CompactionThread, Resumer, run_history_jobs};
 use crate::{Config, Dashboard, LocalClient, Watcher, http, measures};
 
@@ -36,8 +36,13 @@ impl Server {
         Self::open(config, Some(watcher), Some(demo)).await
     }
 
-    async fn open(config: Config, watcher: Option<Watcher>, demo: Option<Demo>) -> Result<Self, BadInput> {
+    async fn open(
+        mut config: Config,
+        watcher: Option<Watcher>,
+        demo: Option<Demo>,
+    ) -> Result<Self, BadInput> {
         let listener = Listener::bind(&config).await?;
+        config.server.public_url.get_or_insert_with(|| listener.public_url());
         measures::start();
         let clock = Clock::new(demo.as_ref().map(|demo| demo.begins));
         let storage = Arc::new(Storage::open(&config.storage.data, config.storage.limits())?);
@@ -68,26 +73,24 @@ impl Server {
         let (parts, mut background) = (self.parts, JoinSet::new());
         background.spawn(parts.driver.clone().keep_time());
         let sources = Supervisor::start(parts.inputs.clone(), self.config.clone());
-        background.spawn(parts.quality_streams(self.config.clone()).run());
         background.spawn(measures::keep_up());
         background.spawn(Resumer::new(parts.driver.clone()).run());
         if parts.gateway.is_none() {
             background.spawn(run_history_jobs(parts.driver.clone()));
         }
         background.spawn(parts.load.clone().run());
-        let outbox = parts.outbox(self.config.clone());
-        outbox.start();
-        background.spawn(outbox.clone().keep_saving());
+        let duties = Duties::new(&parts, &self.config);
+        duties.start(&parts, &self.config, &mut background);
         let (peers, host) = (parts.peers.clone(), parts.peers.clone());
         background.spawn(async move { host.guests().keep_sweeping().await });
         peers.start(&self.config).await;
         let (stopping, stopped) = watch::channel(false);
         let api =
-            http::Api::new(parts, self.config, outbox.clone(), stopped, self.dashboard.into(), self.demo);
+            http::Api::new(parts, self.config, duties.clone(), stopped, self.dashboard.into(), self.demo);
         self.listener.serve(api.routes(), stop, stopping).await;
         sources.stop().await;
         peers.stop().await;
-        tokio::task::block_in_place(|| outbox.stop());
+        tokio::task::block_in_place(|| duties.outbox.stop());
         Ok(())
     }
 }

@@ -12,6 +12,10 @@ pub(crate) enum Stream {
     /// By the name of their request.
     Matches(Name),
     Alarms(Name),
+    /// Those of every request.
+    AllAlarms,
+    /// The alarms about sensors, requests and connections that have failed.
+    Health,
     Notices,
 }
 
@@ -35,16 +39,32 @@ impl Stream {
             Some((_, "")) => None,
             Some(("services", id)) => Some(Self::Readings(id.into())),
             Some((Self::MATCHES, name)) => Some(Self::Matches(name.into())),
-            Some(("alarms", name)) => Some(Self::Alarms(name.into())),
+            Some(("alarms", name)) => Some(Self::of_alarms(name)),
+            None if name == "health" => Some(Self::Health),
             _ => (name == "notices").then_some(Self::Notices),
         }
+    }
+
+    /// Takes a request's name, or `*`.
+    pub fn of_alarms(request: &str) -> Self {
+        if request == "*" { Self::AllAlarms } else { Self::Alarms(request.into()) }
+    }
+
+    /// Whether its entries are transitions of alarms.
+    pub fn has_alarms(&self) -> bool {
+        self.kind() == "alarms"
+    }
+
+    /// The request that it ends with.
+    pub fn request(&self) -> Option<&Name> {
+        if let Self::Matches(name) | Self::Alarms(name) = self { Some(name) } else { None }
     }
 
     pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Readings(_) => "readings",
             Self::Matches(_) => "matches",
-            Self::Alarms(_) => "alarms",
+            Self::Alarms(_) | Self::AllAlarms | Self::Health => "alarms",
             Self::Notices => "notices",
         }
     }
@@ -54,7 +74,9 @@ impl Stream {
         let times: &[&str] = match self {
             Self::Readings(_) => &["time", "start"],
             Self::Matches(_) => &["start", "end"],
-            Self::Alarms(_) => &["time", "raised", "last", "acknowledged.time", "cleared.time"],
+            Self::Alarms(_) | Self::AllAlarms | Self::Health => {
+                &["time", "raised", "last", "acknowledged.time", "cleared.time"]
+            }
             Self::Notices => &["time", "decided"],
         };
         times.contains(&field)
@@ -65,6 +87,8 @@ impl Stream {
         let (family, name) = match self {
             Self::Readings(id) => ("services", id),
             Self::Matches(name) | Self::Alarms(name) => ("requests", name),
+            Self::AllAlarms => return "/api/v1/requests/*/alarms".to_owned(),
+            Self::Health => return "/api/v1/health".to_owned(),
             Self::Notices => return "/api/v1/notices".to_owned(),
         };
         let name: String = form_urlencoded::byte_serialize(name.as_bytes()).collect();
@@ -78,6 +102,8 @@ impl fmt::Display for Stream {
             Self::Readings(id) => write!(f, "services/{id}"),
             Self::Matches(name) => write!(f, "requests/{name}"),
             Self::Alarms(name) => write!(f, "alarms/{name}"),
+            Self::AllAlarms => f.write_str("alarms/*"),
+            Self::Health => f.write_str("health"),
             Self::Notices => f.write_str("notices"),
         }
     }

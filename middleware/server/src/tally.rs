@@ -18,6 +18,8 @@ pub struct Tally {
     topics: BTreeMap<&'static str, (u64, Vec<String>)>,
     /// The first rows that were set aside and whose lines are known.
     listed: Vec<SetAside>,
+    /// The lines of the readings that the node has set aside.
+    rejected: Vec<usize>,
 }
 
 /// How many rows of one topic are spelled out.
@@ -45,11 +47,10 @@ impl Tally {
     #[inline]
     pub fn count_line(&mut self, fate: &Fate, line: usize) {
         self.count(fate, || format!("line {line}"));
-        if let Fate::SetAside(rejection) = fate
-            && self.listed.len() < LISTED
-        {
-            let (topic, reason) = (rejection.topic(), rejection.to_string());
-            self.listed.push(SetAside { kind: SetAsideKind::Invalid, line, topic, reason });
+        if let Fate::SetAside(rejection) = fate {
+            self.rejected.push(line);
+            let row = || SetAside::invalid(line, rejection.topic(), rejection.to_string());
+            self.listed.extend((self.listed.len() < LISTED).then(row));
         }
     }
 
@@ -65,6 +66,21 @@ impl Tally {
 
     pub(crate) fn listed(&self) -> &[SetAside] {
         &self.listed
+    }
+
+    pub(crate) fn rejected_lines(&self) -> &[usize] {
+        &self.rejected
+    }
+
+    /// Adds another's counts, and its examples while there is room.
+    pub(crate) fn add(&mut self, other: Self) {
+        (self.accepted, self.duplicate) = (self.accepted + other.accepted, self.duplicate + other.duplicate);
+        (self.invalid, self.unrouted) = (self.invalid + other.invalid, self.unrouted + other.unrouted);
+        for (topic, (count, examples)) in other.topics {
+            let own = self.topics.entry(topic).or_default();
+            own.0 += count;
+            own.1.extend(examples.into_iter().take(EXAMPLES - own.1.len()));
+        }
     }
 
     fn note(&mut self, topic: &'static str, example: impl FnOnce() -> String) {

@@ -39,7 +39,8 @@ pub(crate) fn of_cause(name: &str, service: Option<Name>) -> Option<HeldBy> {
     named.chain(others).find(|one| cause(one).0 == name)
 }
 
-fn quoted(label: &str) -> String {
+/// As the value of a label.
+pub(crate) fn quoted(label: &str) -> String {
     format!("\"{}\"", label.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 

@@ -21,11 +21,15 @@ use crate::wire::{self, Time};
 use crate::worker::Driver;
 
 const INSTANCES_SHOWN: usize = 10;
+/// Of a request with more, only the first few are planned.
+const MOST_PLANNED: usize = 1_000;
 const MATCHES_SHOWN: usize = 100;
 
 pub(crate) struct Prospect {
     /// How many instances it would have.
     pub total: usize,
+    /// How many of those have a plan within the bounds. None if they are too many to try.
+    pub planned: Option<usize>,
     /// The plans of the first few.
     pub plans: Result<Vec<(Option<Name>, Explanation)>, Refusal>,
     /// The readers that it would break, as an edit.
@@ -67,47 +71,55 @@ impl Trials {
         Arc::new(Self { driver, registry, control, streams })
     }
 
-    /// A warning for each graph that a query names and that is not loaded.
-    pub fn missing_graphs(&self, request: &Request) -> Vec<String> {
-        self.registry.reader().missing_graphs(request)
+    pub fn warnings(&self, request: &Request) -> Vec<String> {
+        self.control.warnings(request)
     }
 
-    /// The verdict is the one that submitting it would give.
-    pub fn foresee(&self, request: &Request) -> Result<Prospect, BadInput> {
+    /// The verdict is the one that submitting it would give, together with all the requests of its `text`.
+    pub fn foresee(
+        &self,
+        request: &Request,
+        text: &[Request],
+        deadline: Instant,
+    ) -> Result<Prospect, BadInput> {
         let _changing = self.control.lock();
         Selected::of(&self.registry, request.sparql_selections())?.hand_to(self.driver.core().node_mut());
         let room = self.driver.core().node().check_quota(request);
         room.inspect_err(|_| self.driver.core().node_mut().forget_unused_selections())?;
-        let attempt = |most| {
-            let (mut draft, total) = self.driver.core().node_mut().draft_first(request.clone(), most);
-            draft.search(&Options::default());
-            Prospect {
-                total,
-                plans: self.driver.core().node().foresee(&draft, INSTANCES_SHOWN),
-                broken: Vec::new(),
-            }
+        let apart =
+            (request.names_a_stream() && text.len() > 1).then(|| self.understudy(request, text, deadline));
+        let prospect = match apart {
+            Some(node) => node.map(|node| {
+                let node = std::cell::RefCell::new(node);
+                prospect(request, |act| act(&mut node.borrow_mut()))
+            }),
+            None => Ok(prospect(request, |act| act(self.driver.core().node_mut()))),
         };
-        let prospect = match attempt(INSTANCES_SHOWN) {
-            // One instance with a plan is enough, and it may be among the rest.
-            Prospect { total, plans: Err(_), .. } if total > INSTANCES_SHOWN => attempt(total),
-            prospect => prospect,
-        };
-        let broken = self.control.broken_by(&[request]);
+        // They are all edited at once, and the first edit is told of what that would break.
+        let is_first = text
+            .iter()
+            .find(|one| self.driver.has_request(&one.name))
+            .is_none_or(|first| first.name == request.name);
+        let broken = if is_first { self.control.broken_by(&Vec::from_iter(text)) } else { Ok(Vec::new()) };
         self.driver.core().node_mut().forget_unused_selections();
-        Ok(Prospect { broken: broken?, ..prospect })
+        Ok(Prospect { broken: broken?, ..prospect? })
     }
 
     /// Runs it on a node of its own, over the `stretch` before the latest reading that it could use.
     pub fn replay(
         &self,
         request: &Request,
+        text: &[Request],
         stretch: Duration,
         deadline: Instant,
     ) -> Result<Replay, BadInput> {
         if Instant::now() > deadline {
             return Ok(Replay::default());
         }
-        let mut node = self.understudy(request, deadline)?;
+        let mut node = self.understudy(request, text, deadline)?;
+        self.start(&mut node, request)?.map_err(|refusal| {
+            BadInput::new(format!("it cannot be replayed: {refusal}"), "try it without `replay`")
+        })?;
         let (readings, complete) = self
             .streams
             .readings()
@@ -153,28 +165,59 @@ impl Trials {
         Ok(replay)
     }
 
-    /// A node like ours that runs only this request, and those whose matches it reads.
-    fn understudy(&self, request: &Request, deadline: Instant) -> Result<Node, BadInput> {
+    /// A node like ours that runs only the requests whose matches this one may read. Those that come before it in its
+    /// `text` are as they are written there.
+    fn understudy(&self, request: &Request, text: &[Request], deadline: Instant) -> Result<Node, BadInput> {
+        let earlier =
+            text.iter().take_while(|one| one.name != request.name).filter(|_| request.names_a_stream());
         let (descriptions, core) = (self.registry.descriptions(), self.driver.core());
-        let followed =
-            if request.names_a_stream() { core.node().status().followed(request) } else { Vec::new() };
+        let readers = earlier.clone().chain([request]).filter(|one| one.names_a_stream());
+        let mut followed: Vec<_> = readers.flat_map(|one| core.node().status().followed(one)).collect();
+        followed.sort_by_key(|one| core.node().seniority(&one.name));
         let catalog_snapshot = core.node().status().catalog_snapshot();
         drop(core);
         let mut node = catalog_snapshot.replay(&descriptions);
         node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));
-        for request in followed.iter().map(Arc::as_ref).chain([request]) {
-            Selected::of(&self.registry, request.sparql_selections())?.hand_to(&mut node);
-            let request = Request { clear: None, ..request.unwritten() };
-            if node.submit(Timestamp::MIN, request.clone()).is_err() {
-                // Its bounds may be met only by reusing a request that does not run here.
-                node.submit(Timestamp::MIN, Request { bounds: Vec::new(), ..request }).map_err(
-                    |refusal| {
-                        BadInput::new(format!("it cannot be replayed: {refusal}"), "try it without `replay`")
-                    },
-                )?;
+        let written = followed.iter().map(|own| text.iter().find(|one| one.name == own.name).unwrap_or(own));
+        for other in written.chain(earlier) {
+            // One that has no plan is missed by its reader, which then says so.
+            if node.request(&other.name).is_none() {
+                _ = self.start(&mut node, other)?;
             }
         }
+        Selected::of(&self.registry, request.sparql_selections())?.hand_to(&mut node);
         Ok(node)
+    }
+
+    fn start(&self, node: &mut Node, request: &Request) -> Result<Result<(), Refusal>, BadInput> {
+        Selected::of(&self.registry, request.sparql_selections())?.hand_to(node);
+        let request = request.without_alarms();
+        // Its bounds may be met only by reusing a request that does not run here.
+        Ok((node.submit(Timestamp::MIN, request.clone()))
+            .or_else(|_| node.submit(Timestamp::MIN, Request { bounds: Vec::new(), ..request })))
+    }
+}
+
+/// `with_node` lends the node for a moment, so that the search does not hold it.
+fn prospect(request: &Request, with_node: impl Fn(&mut dyn FnMut(&mut Node))) -> Prospect {
+    let attempt = |most| {
+        let (mut drafted, mut plans) = (None, Ok(Vec::new()));
+        with_node(&mut |node| drafted = Some(node.draft_first(request.clone(), most)));
+        let (mut draft, total) = drafted.expect("the node has been lent");
+        draft.search(&Options::default());
+        with_node(&mut |node| plans = node.foresee(&draft, most.min(MOST_PLANNED)));
+        let planned = (total <= most.min(MOST_PLANNED)).then(|| plans.as_ref().map_or(0, Vec::len));
+        plans.iter_mut().for_each(|plans| plans.truncate(INSTANCES_SHOWN));
+        Prospect { total, planned, plans, broken: Vec::new() }
+    };
+    match attempt(INSTANCES_SHOWN) {
+        // One instance with a plan is enough, and it may be among the rest.
+        Prospect { total, plans, .. }
+            if total > INSTANCES_SHOWN && (plans.is_err() || total <= MOST_PLANNED) =>
+        {
+            attempt(total)
+        }
+        prospect => prospect,
     }
 }
 

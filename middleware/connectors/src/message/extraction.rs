@@ -97,7 +97,16 @@ impl<S: Source> Extraction<'_, S> {
             );
             return Err(Flaw::new("too many fields", reason));
         }
-        self.source.fields(route)
+        let mut fields = self.source.fields(route)?;
+        for (name, unit) in &self.naming.mapping.units {
+            // A message that does not say its unit is in the service's.
+            if let Some(field) = fields.iter_mut().find(|field| same_ignoring_case(&field.name, name))
+                && let Ok(unit) = self.fill(unit, "wrong unit")
+            {
+                field.scaling.unit = Some(Stated::certain(&unit));
+            }
+        }
+        Ok(fields)
     }
 
     fn mapped_fields(&self) -> Result<Vec<Field>, Flaw> {

@@ -16,6 +16,7 @@ pub(super) enum Kind {
     SenMl,
     CloudEvents,
     Ngsi,
+    LineProtocol,
     /// With its media type.
     Rdf(&'static str),
 }
@@ -111,6 +112,7 @@ impl Kind {
         let starts = |openings: &[&str]| openings.iter().any(|opening| text.starts_with(opening));
         match essence {
             _ if format == Some(Format::Csv) => Self::Rows(Format::Csv),
+            super::LINE_PROTOCOL => Self::LineProtocol,
             "application/senml+json" | "application/sensml+json" => Self::SenMl,
             "application/cloudevents+json" | "application/cloudevents-batch+json" => Self::CloudEvents,
             _ if text.starts_with('{') || (text.starts_with('[') && !json::is_bracketed_text(text)) => {

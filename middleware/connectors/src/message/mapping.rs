@@ -30,6 +30,12 @@ pub struct Mapping {
     pub(super) id: Option<Path>,
     /// If there are none, a record's own fields are taken.
     pub(super) fields: Vec<FieldRule>,
+    /// For a record's own fields, by name.
+    pub(super) units: Vec<(String, IdTemplate)>,
+    /// A message that has nothing there is no reading, and is ignored.
+    pub(super) only: Option<Path>,
+    /// So is one on such a topic. `*` stands for any text.
+    ignore: Vec<String>,
     /// The paths that templates name.
     pub(super) placeholders: BTreeMap<String, Path>,
 }
@@ -62,6 +68,11 @@ struct Written {
     id: Option<String>,
     #[serde(default)]
     fields: serde_json::Map<String, Value>,
+    #[serde(default)]
+    units: BTreeMap<String, String>,
+    only: Option<String>,
+    #[serde(default)]
+    ignore: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -101,11 +112,22 @@ fn rule<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T, BadInput> {
 
 impl Mapping {
     pub fn from_json(json: &Value) -> Result<Self, BadInput> {
-        let Written { topic, service, records, time, id, fields } = written("the mapping", json)?;
+        let Written { topic, service, records, time, id, fields, units, only, ignore } =
+            written("the mapping", json)?;
         if fields.len() > MAX_FIELDS {
             return Err(BadInput::new(format!("the mapping has more than {MAX_FIELDS} fields"), "split it"));
         }
+        if !units.is_empty() && !fields.is_empty() {
+            return Err(BadInput::new(
+                "`units` is for a mapping without `fields`",
+                "give each field its `unit`",
+            ));
+        }
+        let unit = |(name, unit): (String, String)| Ok((name.clone(), unit_rule(&name, &unit)?));
         Self {
+            units: units.into_iter().map(unit).collect::<Result<_, BadInput>>()?,
+            only: only.as_deref().map(Path::parse).transpose()?,
+            ignore,
             topic: topic.as_deref().map(TopicTemplate::parse).transpose()?,
             service: service.as_deref().map(IdTemplate::parse).transpose()?,
             records: records.as_deref().map(Path::parse).transpose()?,
@@ -129,6 +151,7 @@ impl Mapping {
 
     fn with_placeholders(self) -> Result<Self, BadInput> {
         let of_fields = self.fields.iter().flat_map(|field| field.unit.iter().chain([&field.name]));
+        let of_fields = of_fields.chain(self.units.iter().map(|(_, unit)| unit));
         let names = self.service.iter().chain(of_fields).flat_map(IdTemplate::fields);
         let names = names.filter(|name| !self.topic.as_ref().is_some_and(|topic| topic.has(name)));
         let placeholders =
@@ -144,6 +167,10 @@ impl Mapping {
         self.topic.is_some()
     }
 
+    pub(super) fn ignores(&self, topic: Option<&str>) -> bool {
+        topic.is_some_and(|topic| self.ignore.iter().any(|pattern| super::topic::is_like(topic, pattern)))
+    }
+
     pub(super) fn has_paths(&self) -> bool {
         self.records.is_some() || self.time.is_some() || self.id.is_some() || !self.fields.is_empty()
     }
@@ -151,6 +178,8 @@ impl Mapping {
     /// Whether flat rows can be read without a tree.
     pub(super) fn is_flat(&self) -> bool {
         !self.has_paths()
+            && self.units.is_empty()
+            && self.only.is_none()
             && self.topic.is_none()
             && self.placeholders.iter().all(|(name, path)| path.is_key(name))
     }
@@ -196,24 +225,23 @@ fn time_rule(value: &Value) -> Result<TimeRule, BadInput> {
 
 fn field_rule(name: &str, value: &Value) -> Result<FieldRule, BadInput> {
     let WrittenField { path, unit, scale, offset } = rule(name, value)?;
-    let bad = |cause: String, remedy| Err(BadInput::new(format!("in `{}`: {cause}", shown(name)), remedy));
     if scale == Some(0.0) {
-        return bad("a scale of 0 would hide every value".to_owned(), "leave it out, or give a factor");
-    }
-    if let Some(unit) = unit
-        .as_deref()
-        .filter(|unit| !unit.contains('{') && Unit::known(unit).is_none() && !Unit::is_spelling(unit))
-    {
-        return bad(
-            format!("the unit `{}` is unknown", shown(unit)),
-            "give a UCUM code such as Cel, or use `scale` and `offset`",
-        );
+        let cause = format!("in `{}`: a scale of 0 would hide every value", shown(name));
+        return Err(BadInput::new(cause, "leave it out, or give a factor"));
     }
     Ok(FieldRule {
         name: IdTemplate::named("field's name", name)?,
         path: Path::parse(&path)?,
-        unit: unit.map(|unit| IdTemplate::named("unit", &unit)).transpose()?,
+        unit: unit.map(|unit| unit_rule(name, &unit)).transpose()?,
         scale: scale.unwrap_or(1.0),
         offset: offset.unwrap_or(0.0),
     })
+}
+
+fn unit_rule(field: &str, unit: &str) -> Result<IdTemplate, BadInput> {
+    if !unit.contains('{') && Unit::known(unit).is_none() && !Unit::is_spelling(unit) {
+        let cause = format!("in `{}`: the unit `{}` is unknown", shown(field), shown(unit));
+        return Err(BadInput::new(cause, "give a UCUM code such as Cel, or use `scale` and `offset`"));
+    }
+    IdTemplate::named("unit", unit)
 }

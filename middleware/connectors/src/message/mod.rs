@@ -3,11 +3,13 @@
 //! Flat CSV and JSON go straight to the reader of rows. Every other format yields samples, which
 //! `sample` fits to their services.
 
+mod built_in;
 mod cloudevents;
 mod excerpt;
 mod extraction;
 mod file;
 mod kind;
+mod line_protocol;
 mod mapping;
 mod naming;
 mod nested;
@@ -27,7 +29,9 @@ use eventloom_model::{BadInput, Observation, Reading, Timestamp, Timing};
 use crate::{Router, Row};
 use payload::Payload;
 
+pub use built_in::BUILT_IN_MAPPINGS;
 pub use excerpt::excerpt;
+pub use line_protocol::{LINE_PROTOCOL, check_precision};
 pub use mapping::Mapping;
 
 /// Of a name that many readings share, and so copy, in bytes.
@@ -89,6 +93,9 @@ impl Reader<'_> {
             }
             sink(row)
         };
+        if self.mapping.ignores(message.topic) {
+            return Ok(());
+        }
         let variables = self.mapping.variables(message.topic)?;
         let mut envelope = Envelope { variables, time: message.arrival, ..Envelope::default() };
         let attribute = |name: &str| {

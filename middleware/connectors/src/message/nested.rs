@@ -23,6 +23,9 @@ const WHOLE_TIME: usize = "2026-01-31T07:05:00".len();
 
 pub(super) fn samples<'a>(root: &'a Node, is_xml: bool, naming: Naming) -> Vec<Outcome> {
     let (whole, shared) = (Place::new(root), &Shared::default());
+    if naming.mapping.only.as_ref().is_some_and(|path| path.select(&whole).is_empty()) {
+        return Vec::new();
+    }
     let outcome = |place: Place<'a>| {
         let line = place.node.line;
         extraction::sample(&Branch { shared, place }, naming).map_err(|flaw| (line, flaw))

@@ -6,7 +6,7 @@ use eventloom_text::{Charset, form_fields, require_undamaged};
 use super::kind::Kind;
 use super::naming::Naming;
 use super::sample::Outcome;
-use super::{Envelope, Reader, Sink, cloudevents, nested, ngsi, senml, sosa, table};
+use super::{Envelope, Reader, Sink, cloudevents, line_protocol, nested, ngsi, senml, sosa, table};
 use crate::number::{self, Notation};
 use crate::row::Flaw;
 use crate::tree::{self, Content, Node};
@@ -59,7 +59,7 @@ impl<'a> Payload<'a> {
             Kind::Rows(format) if self.is_streamed(format) => {
                 self.rows(Window::of(text), format, &mut counting)?
             }
-            _ if text.len() > MAX_DOCUMENT => {
+            _ if text.len() > MAX_DOCUMENT && kind != Kind::LineProtocol => {
                 let cause = format!("the message is larger than {} MiB", MAX_DOCUMENT >> 20);
                 return Err(BadInput::new(
                     cause,
@@ -69,7 +69,9 @@ impl<'a> Payload<'a> {
             _ => self.document(text, kind, media_type, &mut counting)?,
         }
         let has_empty_list = || text.split('[').skip(1).any(|rest| rest.trim_start().starts_with(']'));
-        if rows == 0 && kind != Kind::Rows(Format::Csv) && !has_empty_list() {
+        let may_be_empty = matches!(kind, Kind::Rows(Format::Csv) | Kind::LineProtocol)
+            || self.reader.mapping.only.is_some();
+        if rows == 0 && !may_be_empty && !has_empty_list() {
             sink(Flaw::new("no records", "the message holds no value; check its format").on_line(1));
         }
         Ok(())
@@ -111,6 +113,7 @@ impl<'a> Payload<'a> {
                 self.deliver_all(sosa::samples(observations, self.naming()), sink);
                 return Ok(());
             }
+            Kind::LineProtocol => return line_protocol::read(text, media_type, *self, sink),
             Kind::Xml => vec![tree::xml::read(text)?],
             Kind::Form => {
                 // Its escapes are in the declared charset, and the rest has been decoded already.

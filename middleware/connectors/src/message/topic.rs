@@ -11,6 +11,16 @@ pub(super) struct TopicTemplate {
     template: IdTemplate,
 }
 
+/// In a pattern, `*` stands for any text.
+pub(super) fn is_like(topic: &str, pattern: &str) -> bool {
+    let Some((first, others)) = pattern.split_once('*') else { return topic == pattern };
+    let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
+    let inside = topic.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    inside
+        .and_then(|inside| middle.split('*').try_fold(inside, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}
+
 impl TopicTemplate {
     pub(super) fn parse(text: &str) -> Result<Self, BadInput> {
         let template = IdTemplate::named("topic template", text)?;

@@ -213,6 +213,12 @@ impl Generator {
             pattern if g.used_variable == has_variable => eventloom_model::Clear::When(pattern),
             _ => eventloom_model::Clear::After(g.duration()),
         });
+        if request.clear.is_some() {
+            request.notification.severity = self.pick(&eventloom_model::Severity::ALL);
+            request.notification.summary =
+                self.maybe(|_| "\"{{ key }}\" is\\at {{ t | round(1) }} °C".into());
+            request.notification.remind = self.maybe(|g| g.duration() + Duration::seconds(1));
+        }
         if has_variable {
             request.each = Some(Each { variable: "road".into(), selection: self.selection("road") });
         }

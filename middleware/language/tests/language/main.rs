@@ -7,3 +7,4 @@ mod generated;
 mod limits;
 mod refused;
 mod round_trip;
+mod templates;

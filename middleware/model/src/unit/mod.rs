@@ -52,6 +52,24 @@ impl Unit {
         &self.0
     }
 
+    /// As people write it, such as `°C` for `Cel`. Empty for a plain number.
+    pub fn symbol(&self) -> String {
+        let part = |code: &str| match code {
+            "Cel" => "°C".to_owned(),
+            "[degF]" => "°F".to_owned(),
+            "deg" => "°".to_owned(),
+            "ug" | "um" | "us" | "uS" | "uSv" => code.replacen('u', "µ", 1),
+            "m2" | "s2" | "m3" | "cm3" => code.replace('2', "²").replace('3', "³"),
+            _ if Self::known(code).is_none() => code.to_owned(),
+            _ => code.replace("_i]", "").replace("_us]", "").replace(['[', ']', '.'], ""),
+        };
+        match self.code() {
+            "1" | "count" => String::new(),
+            "[mi_i]/h" => "mph".to_owned(),
+            code => code.split('/').map(part).collect::<Vec<_>>().join("/"),
+        }
+    }
+
     /// None if the two measure different things.
     pub fn conversion_to(&self, target: &Self) -> Option<Conversion> {
         if self == target {

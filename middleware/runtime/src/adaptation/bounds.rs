@@ -88,6 +88,7 @@ pub(crate) fn update_state(cx: &mut Context, id: usize, from: Timestamp, replann
             request,
             key,
             time: cx.now,
+            was: before,
             state,
             detail,
         })));

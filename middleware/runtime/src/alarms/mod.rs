@@ -5,6 +5,8 @@
 
 pub(crate) mod record;
 mod runs;
+pub(crate) mod silences;
+pub(crate) mod subject;
 mod tie;
 mod watch;
 mod witness;
@@ -13,7 +15,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use eventloom_model::{Clear, Name, ServiceId, Timestamp};
 
-use self::record::{Alarm, AlarmChange, Ending};
+use self::record::{Alarm, AlarmChange, Ending, Transition};
+use self::silences::{Silence, Silences};
+use self::subject::Subject;
 use self::tie::clears_last;
 use self::watch::{REMEMBERED, Watch};
 use self::witness::quiet_until;
@@ -38,9 +42,57 @@ pub(crate) struct AlarmTable {
     /// The instances whose alarms wait for a correction of their clearing pattern.
     put_off: BTreeSet<usize>,
     changes: VecDeque<AlarmChange>,
+    silences: Silences,
+    /// When an instance's alarm may be due for a reminder, or its silence may have ended.
+    follow_ups: BTreeSet<(Timestamp, usize)>,
+}
+
+fn subject<'a>(cx: &'a Context, silences: &'a Silences, id: usize) -> Subject<'a> {
+    let instance = &cx.instances[id];
+    let request = &cx.requests[&instance.request].request;
+    Subject { request, key: &instance.key, catalog: &cx.catalog, silences, now: cx.now }
 }
 
 impl AlarmTable {
+    pub fn silences(&self) -> &Silences {
+        &self.silences
+    }
+
+    /// Adds or changes a silence or, with None, ends it.
+    pub fn set_silence(&mut self, now: Timestamp, id: Name, silence: Option<Silence>) {
+        self.silences.set(id, silence);
+        self.follow_ups = std::mem::take(&mut self.follow_ups).into_iter().map(|(_, id)| (now, id)).collect();
+    }
+
+    #[inline]
+    pub fn poll_timeout(&self) -> Option<Timestamp> {
+        self.follow_ups.first().map(|(time, _)| *time)
+    }
+
+    /// Tells of the alarms that have outlasted their silences, and repeats those that are due.
+    pub fn follow_up(&mut self, cx: &Context) {
+        while let Some((_, id)) = self.follow_ups.first().copied().filter(|(time, _)| *time <= cx.now) {
+            self.follow_ups.pop_first();
+            let Some(Duty::Raises(watch)) = self.duties.get_mut(&id) else { continue };
+            let Some(alarm) = watch.active_mut().filter(|_| !cx.instances[id].is_dormant) else { continue };
+            let silenced_until = self.silences.until(&alarm.request, alarm.key.as_deref(), cx.now);
+            let remind = cx.requests[&alarm.request].request.notification.remind;
+            let (change, next) = alarm.follow_up(cx.now, silenced_until, remind);
+            self.changes.extend(change);
+            self.follow_ups.extend(next.map(|time| (time, id)));
+        }
+    }
+
+    /// For an alarm that is new here, or whose request has been edited.
+    fn plan_follow_up(&mut self, cx: &Context, id: usize) {
+        let remind = cx.requests[&cx.instances[id].request].request.notification.remind;
+        if remind.is_some()
+            || self.watch_mut(id).and_then(Watch::active_mut).is_some_and(|alarm| alarm.is_silenced)
+        {
+            self.follow_ups.insert((cx.now, id));
+        }
+    }
+
     pub fn pop_change(&mut self) -> Option<AlarmChange> {
         self.changes.pop_front()
     }
@@ -60,14 +112,13 @@ impl AlarmTable {
         if let Some(Duty::Raises(watch)) = self.duties.get_mut(&id) { Some(watch) } else { None }
     }
 
-    /// The first acknowledgement stands. None if there is no such alarm.
-    pub fn acknowledge(&mut self, cx: &Context, now: Timestamp, alarm: u128, by: Name) -> Option<Alarm> {
-        let known = self.all().find(|known| known.id == alarm)?;
-        let id = cx.find_instance(&known.request, &known.key)?;
+    /// The first acknowledgement stands. None if the alarm is no longer kept.
+    pub fn acknowledge(&mut self, cx: &Context, now: Timestamp, alarm: &Alarm, by: Name) -> Option<Alarm> {
+        let id = cx.find_instance(&alarm.request, &alarm.key)?;
         let Duty::Raises(watch) = self.duties.get_mut(&id)? else { return None };
         let unsaid = &mut VecDeque::new();
         watch.acknowledge(
-            alarm,
+            alarm.id,
             by,
             now,
             if cx.instances[id].is_dormant { unsaid } else { &mut self.changes },
@@ -91,6 +142,7 @@ impl AlarmTable {
                     }
                 }
                 cx.mark_dirty(id);
+                self.plan_follow_up(cx, id);
             }
             None => Watch::holding(alarm).end(cx.now, Ending::Removed, &mut self.changes),
         }
@@ -125,6 +177,9 @@ impl AlarmTable {
         };
         instance.alarm_role = Some(role);
         self.duties.entry(id).or_insert(duty);
+        if self.is_active(id) {
+            self.plan_follow_up(cx, id);
+        }
         cx.mark_dirty(id);
     }
 
@@ -142,7 +197,7 @@ impl AlarmTable {
 
     /// Judges the matches that have come, and the alarms whose instances have moved on.
     pub fn review_alarms(&mut self, cx: &mut Context, evaluator: &Evaluator) {
-        let (mut due, mut clearers) = (Vec::new(), Vec::new());
+        let (mut due, mut clearers, earlier_changes) = (Vec::new(), Vec::new(), self.changes.len());
         for id in std::mem::take(&mut cx.agenda.dirty) {
             let Some(duty) = self.duties.get_mut(&id) else { continue };
             let sightings = std::mem::take(&mut cx.instances[id].sightings);
@@ -165,7 +220,13 @@ impl AlarmTable {
                     }
                     for raiser in cleared_by(cx, id) {
                         if let Some(Duty::Raises(watch)) = self.duties.get_mut(&raiser) {
-                            withdrawn.iter().for_each(|end| watch.reinstate(*end, &mut self.changes));
+                            for end in &withdrawn {
+                                watch.reinstate(
+                                    &subject(cx, &self.silences, raiser),
+                                    *end,
+                                    &mut self.changes,
+                                );
+                            }
                             earliest.into_iter().for_each(|end| watch.note_clear(end));
                         }
                         due.push(raiser);
@@ -191,6 +252,12 @@ impl AlarmTable {
                 *self.watch_mut(id).expect("it has just been taken from there") = watch;
             }
         }
+        let raised =
+            self.changes.range(earlier_changes..).filter(|change| change.transition == Transition::Raised);
+        let raised = raised.filter_map(|change| cx.find_instance(&change.alarm.request, &change.alarm.key));
+        for id in raised.collect::<Vec<_>>() {
+            self.plan_follow_up(cx, id);
+        }
         for id in clearers {
             if let Some(Duty::Clears(ends)) = self.duties.get_mut(&id) {
                 ends.drain(..ends.len().saturating_sub(REMEMBERED));
@@ -202,7 +269,7 @@ impl AlarmTable {
         let mut changes = std::mem::take(&mut self.changes);
         let (instance, none, was_active) = (&cx.instances[id], VecDeque::new(), watch.is_active());
         let request = cx.requests[&instance.request].request.clone();
-        let subject = (&instance.request, &instance.key);
+        let subject = &subject(cx, &self.silences, id);
         let clearer = matches!(request.clear, Some(Clear::When(_))).then(|| clearer(cx, id)).flatten();
         let due = match &request.clear {
             Some(Clear::After(quiet)) => {

@@ -1,6 +1,8 @@
 //! An alarm, and what can happen to it.
 
-use eventloom_model::{Name, Timestamp, Value};
+use std::sync::Arc;
+
+use eventloom_model::{Duration, Name, Severity, Timestamp, Unit, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Alarm {
@@ -19,6 +21,32 @@ pub struct Alarm {
     pub acknowledged: Option<(Name, Timestamp)>,
     /// In event time.
     pub cleared: Option<(Timestamp, Ending)>,
+    pub description: Arc<Description>,
+    /// It was raised under a silence, and nobody has been told of it yet.
+    pub is_silenced: bool,
+    /// When it was raised or last repeated, by the node's clock.
+    pub notified: Timestamp,
+    pub reminders: u32,
+}
+
+/// What a person is told of an alarm.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Description {
+    pub severity: Severity,
+    pub summary: Name,
+    /// Those of the labels that have one.
+    pub units: Vec<(Name, Unit)>,
+    pub evidence: Vec<CitedReading>,
+}
+
+/// A reading that the match which raised an alarm rests on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CitedReading {
+    pub signal: Name,
+    pub service: Name,
+    pub time: Timestamp,
+    pub value: Value,
+    pub unit: Option<Unit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +72,9 @@ pub struct AlarmChange {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transition {
+    /// An alarm that outlasts its silence is raised once more, no longer silenced.
     Raised,
+    Reminded,
     Acknowledged,
     Cleared,
     /// Its count, its last match or its values have changed.
@@ -54,6 +84,47 @@ pub enum Transition {
 }
 
 impl Alarm {
+    /// One that has no matches and no description yet.
+    pub fn new(id: u128, request: Name, key: Option<Name>, raised: Timestamp, now: Timestamp) -> Self {
+        Self {
+            id,
+            request,
+            key,
+            raised,
+            values: Vec::new(),
+            last: raised,
+            count: 0,
+            acknowledged: None,
+            cleared: None,
+            description: Arc::default(),
+            is_silenced: false,
+            notified: now,
+            reminders: 0,
+        }
+    }
+
+    /// For an active alarm: tells of it if its silence has ended, or repeats it if that is due. Also gives the time at
+    /// which to ask again.
+    pub fn follow_up(
+        &mut self,
+        now: Timestamp,
+        silenced_until: Option<Timestamp>,
+        remind: Option<Duration>,
+    ) -> (Option<AlarmChange>, Option<Timestamp>) {
+        let remind = remind.filter(|_| self.acknowledged.is_none());
+        if silenced_until.is_some() {
+            return (None, silenced_until.filter(|_| self.is_silenced || remind.is_some()));
+        }
+        let transition = if std::mem::take(&mut self.is_silenced) {
+            Some(Transition::Raised)
+        } else {
+            remind.is_some_and(|period| self.notified + period <= now).then_some(Transition::Reminded)
+        };
+        self.reminders += u32::from(transition == Some(Transition::Reminded));
+        self.notified = transition.map_or(self.notified, |_| now);
+        (transition.map(|transition| self.after(transition)), remind.map(|period| self.notified + period))
+    }
+
     /// `raised`, `acknowledged` or `cleared`.
     pub fn state(&self) -> &'static str {
         match self {
@@ -63,7 +134,7 @@ impl Alarm {
         }
     }
 
-    pub(super) fn after(&self, transition: Transition) -> AlarmChange {
+    pub fn after(&self, transition: Transition) -> AlarmChange {
         AlarmChange { transition, alarm: self.clone() }
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use eventloom_model::{Name, Timestamp, Value};
 
 use super::record::Alarm;
+use super::subject::Basis;
 use crate::instances::Sighting;
 use crate::instances::emitted::Emitted;
 
@@ -17,6 +18,8 @@ pub(super) struct Run {
     /// Those of its first match.
     pub id: u128,
     pub values: Vec<(Name, Value)>,
+    /// Only until the run has been grouped with these values.
+    pub basis: Option<Box<Basis>>,
     /// None until it has been grouped.
     pub alarm: Option<u128>,
     /// Whether a withdrawal has widened the gap before it.
@@ -52,7 +55,16 @@ impl Runs {
         if alarm.count > 0 {
             let Alarm { id, raised: first, last, count, .. } = *alarm;
             let values = alarm.values.clone();
-            self.insert(Run { first, last, count, id, values, alarm: Some(id), follows_withdrawal: false });
+            self.insert(Run {
+                first,
+                last,
+                count,
+                id,
+                values,
+                basis: None,
+                alarm: Some(id),
+                follows_withdrawal: false,
+            });
         }
     }
 
@@ -67,7 +79,7 @@ impl Runs {
             .filter(|index| end <= self.0[*index].last)
     }
 
-    pub fn add(&mut self, Sighting { end, id, values, .. }: Sighting, alarm: Option<u128>) {
+    pub fn add(&mut self, Sighting { end, id, values, basis, .. }: Sighting, alarm: Option<u128>) {
         match self.position(end).filter(|_| alarm.is_none()) {
             Some(index) => self.0[index].count += 1,
             None => self.insert(Run {
@@ -76,6 +88,7 @@ impl Runs {
                 count: 1,
                 id,
                 values,
+                basis: alarm.is_none().then(|| basis.into()),
                 alarm,
                 follows_withdrawal: false,
             }),
@@ -84,7 +97,7 @@ impl Runs {
 
     pub fn revise(&mut self, one: Sighting) {
         if let Some(index) = self.position(one.end).filter(|index| self.0[*index].first == one.end) {
-            self.0[index].values = one.values;
+            (self.0[index].values, self.0[index].basis) = (one.values, Some(one.basis.into()));
         }
     }
 
@@ -124,14 +137,16 @@ impl Runs {
         groups
     }
 
-    /// Counts these runs in an alarm, in place of those that it had.
-    pub fn assign(&mut self, runs: Range<usize>, alarm: &mut Alarm) {
-        let first = &self.0[runs.start];
+    /// Counts these runs in an alarm, in place of those that it had. Gives the basis of its first match, if that is new.
+    pub fn assign(&mut self, runs: Range<usize>, alarm: &mut Alarm) -> Option<Basis> {
+        let first = &mut self.0[runs.start];
+        let basis = first.basis.take();
         (alarm.raised, alarm.values, alarm.count) = (first.first, first.values.clone(), 0);
         for run in self.0.range_mut(runs) {
             (alarm.last, alarm.count) = (run.last, alarm.count + run.count);
-            (run.alarm, run.follows_withdrawal) = (Some(alarm.id), false);
+            (run.alarm, run.follows_withdrawal, run.basis) = (Some(alarm.id), false, None);
         }
+        basis.map(|basis| *basis)
     }
 
     pub fn reassign(&mut self, from: u128, to: u128) {

@@ -1,11 +1,13 @@
 //! One instance's alarms, and which of them each match belongs to.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use eventloom_model::{Duration, Name, Timestamp, Value};
+use eventloom_model::{Duration, Name, Timestamp};
 
 use super::record::{Alarm, AlarmChange, Ending, Transition};
 use super::runs::{Group, Run, Runs};
+use super::subject::Subject;
 use crate::instances::emitted::Emitted;
 use crate::instances::{Effect, Sighting, successor_id};
 
@@ -17,12 +19,10 @@ pub(super) const REMEMBERED: usize = 1_024;
 const REMEMBERED_FOR_QUIET: usize = 32;
 
 type Changes = VecDeque<AlarmChange>;
-/// The request and the key.
-type Subject<'a> = (&'a Name, &'a Option<Name>);
 
 /// When alarms clear, by a request's `clear` clause.
 struct Rule<'a> {
-    subject: Subject<'a>,
+    subject: &'a Subject<'a>,
     ending: Ending,
     watermark: Timestamp,
     /// When the active alarm ends, given its last match.
@@ -77,6 +77,10 @@ impl Watch {
         self.active.is_some()
     }
 
+    pub(super) fn active_mut(&mut self) -> Option<&mut Alarm> {
+        self.active.as_mut()
+    }
+
     pub(super) fn alarms(&self) -> impl Iterator<Item = &Alarm> {
         self.cleared.iter().chain(&self.active)
     }
@@ -119,12 +123,14 @@ impl Watch {
     }
 
     /// Raises the latest alarm again if the match that cleared it, at this time, has been withdrawn.
-    pub(super) fn reinstate(&mut self, time: Timestamp, out: &mut Changes) {
+    pub(super) fn reinstate(&mut self, subject: &Subject, time: Timestamp, out: &mut Changes) {
         let was_cleared = |alarm: &&mut Alarm| alarm.cleared == Some((time, Ending::Pattern));
         let Some(old) = self.cleared.back_mut().filter(was_cleared).filter(|_| self.active.is_none()) else {
             return;
         };
-        let alarm = Alarm { id: successor_id(old.id, 0), acknowledged: None, cleared: None, ..old.clone() };
+        let Alarm { raised, values, last, count, description, .. } = old.clone();
+        let alarm =
+            Alarm { values, last, count, description, ..subject.new_alarm(successor_id(old.id, 0), raised) };
         // Its matches count in the new one.
         old.count = 0;
         self.runs.reassign(old.id, alarm.id);
@@ -136,7 +142,7 @@ impl Watch {
     /// the active alarm is due to clear.
     pub(super) fn judge_quiet(
         &mut self,
-        subject: Subject,
+        subject: &Subject,
         quiet: Duration,
         watermark: Timestamp,
         quiet_until: impl Fn(Timestamp) -> Timestamp,
@@ -154,7 +160,7 @@ impl Watch {
     /// of its own instant. A correction may yet find more of those matches from the time `unsettled` on.
     pub(super) fn judge_clears(
         &mut self,
-        subject: Subject,
+        subject: &Subject,
         (clears, wins_tie): (&VecDeque<Timestamp>, impl Fn(Timestamp) -> bool),
         (watermark, unsettled): (Timestamp, Option<Timestamp>),
         out: &mut Changes,
@@ -211,11 +217,15 @@ impl Watch {
             self.regroup(rule, out);
         }
         let mut has_grown = false;
-        for one in std::mem::take(&mut self.unjudged) {
+        for mut one in std::mem::take(&mut self.unjudged) {
             self.clear_by(rule, one.end.previous(), out);
             has_grown = self.is_active();
-            let alarm =
-                self.active.get_or_insert_with(|| new_alarm(rule.subject, one.id, one.end, &one.values));
+            let alarm = self.active.get_or_insert_with(|| {
+                let mut alarm =
+                    Alarm { values: one.values.clone(), ..rule.subject.new_alarm(one.id, one.end) };
+                rule.subject.describe(&mut alarm, Some(std::mem::take(&mut one.basis)));
+                alarm
+            });
             (alarm.count, alarm.last) = (alarm.count + 1, one.end);
             out.extend((!has_grown).then(|| alarm.after(Transition::Raised)));
             self.runs.add(one, Some(alarm.id));
@@ -290,9 +300,18 @@ impl Watch {
                 let first = self.runs.get(runs.start);
                 let mut ids = std::iter::successors(Some(first.id), |id| Some(successor_id(*id, 0)));
                 let id = ids.find(|id| self.find(Some(*id)).is_none()).expect("the ids never end");
-                new_alarm(rule.subject, id, first.first, &[])
+                let mut alarm = rule.subject.new_alarm(id, first.first);
+                // A part of a run that has come apart has no basis of its own.
+                let units = self.find(first.alarm).map(|whole| whole.description.units.clone());
+                Arc::make_mut(&mut alarm.description).units = units.unwrap_or_default();
+                alarm
             });
-            self.runs.assign(runs.clone(), &mut new);
+            let basis = self.runs.assign(runs.clone(), &mut new);
+            if basis.is_some()
+                || old.as_ref().is_none_or(|old| (old.raised, &old.values) != (new.raised, &new.values))
+            {
+                rule.subject.describe(&mut new, basis);
+            }
             let Some(old) = old else {
                 self.raise_late(rule, new, next, out);
                 continue;
@@ -357,11 +376,6 @@ impl Watch {
     }
 }
 
-fn new_alarm((request, key): Subject, id: u128, end: Timestamp, values: &[(Name, Value)]) -> Alarm {
-    let (request, key, values) = (request.clone(), key.clone(), values.to_vec());
-    Alarm { id, request, key, raised: end, values, last: end, count: 0, acknowledged: None, cleared: None }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -369,9 +383,17 @@ mod tests {
     /// The transitions for raising matches at 10 and 30, if a clearing match at 40 is known while the times from 15 on
     /// are being corrected, and the correction finds those of `found`.
     fn transitions(found: &[i64]) -> Vec<(Transition, i64)> {
-        let (subject, mut watch, mut out) = ((&Name::from("r"), &None), Watch::default(), Changes::new());
-        let sighting =
-            |end| Sighting { id: end as u128, end: Timestamp(end), values: Vec::new(), effect: Effect::Adds };
+        let request = &eventloom_language::parse_requests("detect r: a@b > 1 clear").unwrap()[0];
+        let (catalog, silences) = &Default::default();
+        let subject = &Subject { request, key: &None, catalog, silences, now: Timestamp(0) };
+        let (mut watch, mut out) = (Watch::default(), Changes::new());
+        let sighting = |end| Sighting {
+            id: end as u128,
+            end: Timestamp(end),
+            values: Vec::new(),
+            basis: Default::default(),
+            effect: Effect::Adds,
+        };
         watch.take(vec![sighting(10), sighting(30)], &mut Emitted::default());
         let clears = VecDeque::from([Timestamp(40)]);
         watch.judge_clears(subject, (&clears, |_| false), (Timestamp(50), Some(Timestamp(15))), &mut out);

@@ -30,7 +30,14 @@ pub(crate) fn follow_unassigned(cx: &mut Context, partitions: BTreeSet<u16>) -> 
         if state != before {
             note_stage(cx, id);
             let (request, key) = (cx.instances[id].request.clone(), cx.instances[id].key.clone());
-            changes.push(StateChange { request, key, time: cx.now, state, detail: complaint(cx, id) });
+            changes.push(StateChange {
+                request,
+                key,
+                time: cx.now,
+                was: before,
+                state,
+                detail: complaint(cx, id),
+            });
         }
     }
     changes

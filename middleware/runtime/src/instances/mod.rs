@@ -33,6 +33,7 @@ use self::failures::Failures;
 use self::fan_out::Hop;
 use self::offer_pool::Offer;
 use self::timeline::Timeline;
+use crate::alarms::subject::Basis;
 use crate::evaluation::counting::CountShift;
 use crate::output::{Cause, Match, State};
 
@@ -388,6 +389,7 @@ pub(crate) struct Sighting {
     /// That of an alarm that it raises.
     pub id: u128,
     pub values: Vec<(Name, Value)>,
+    pub basis: Basis,
     pub effect: Effect,
 }
 
@@ -407,7 +409,8 @@ impl Sighting {
             _ => Effect::Adds,
         };
         let id = if found.revision == 1 { found.id() } else { successor_id(found.id(), found.revision) };
-        Self { end: found.end, id, values: found.values.clone(), effect }
+        let basis = Basis { units: found.units.clone(), evidence: found.evidence.clone() };
+        Self { end: found.end, id, values: found.values.clone(), basis, effect }
     }
 }
 

@@ -8,6 +8,7 @@ use eventloom_planner::{Changes, Explanation, Mode, Refusal};
 use super::Node;
 use crate::adaptation::Searched;
 use crate::alarms::record::Alarm;
+use crate::alarms::silences::Silence;
 use crate::checkpoints::InstanceCheckpoint;
 use crate::checkpoints::following::{follow_instance, follow_source, follow_unassigned};
 use crate::evaluation::remote::Answer;
@@ -188,7 +189,18 @@ impl Node {
 
     /// The first acknowledgement stands. None if there is no such alarm.
     pub fn acknowledge(&mut self, now: Timestamp, alarm: u128, by: Name) -> Option<Alarm> {
+        let alarm = self.alarms.all().find(|known| known.id == alarm)?.clone();
+        self.acknowledge_found(now, &alarm, by)
+    }
+
+    /// Like [`Self::acknowledge`], without the search.
+    pub fn acknowledge_found(&mut self, now: Timestamp, alarm: &Alarm, by: Name) -> Option<Alarm> {
         self.alarms.acknowledge(&self.cx, now, alarm, by)
+    }
+
+    /// Adds or changes a silence or, with None, ends it.
+    pub fn set_silence(&mut self, id: Name, silence: Option<Silence>) {
+        self.alarms.set_silence(self.cx.now, id, silence)
     }
 
     /// For a node that holds nothing, and has just started this request.

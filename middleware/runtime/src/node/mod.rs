@@ -14,6 +14,7 @@ use self::input::Batch;
 use crate::adaptation::Adapter;
 use crate::alarms::AlarmTable;
 use crate::alarms::record::{Alarm, AlarmChange};
+use crate::alarms::silences::Silences;
 use crate::assignment::PartitionAssignment;
 use crate::checkpoints::{Checkpointer, extent};
 use crate::clearing::{as_its_owners, owner};
@@ -198,7 +199,7 @@ impl Node {
     #[inline]
     pub fn poll_timeout(&self) -> Timestamp {
         let instances = self.cx.agenda.timers.peek().map(|Reverse((time, _))| *time);
-        [instances, self.cx.sources.poll_timeout(), self.cx.awaited.next_review()]
+        [instances, self.cx.sources.poll_timeout(), self.cx.awaited.next_review(), self.alarms.poll_timeout()]
             .into_iter()
             .flatten()
             .fold(Timestamp::MAX, Timestamp::min)
@@ -309,6 +310,9 @@ impl Node {
         if !self.cx.agenda.dirty.is_empty() {
             self.alarms.review_alarms(&mut self.cx, &self.evaluator);
         }
+        if self.alarms.poll_timeout().is_some_and(|time| time <= self.cx.now) {
+            self.alarms.follow_up(&self.cx);
+        }
     }
 
     #[inline]
@@ -360,6 +364,10 @@ impl Node {
     /// Each instance's active alarm, and its latest cleared ones.
     pub fn alarms(&self) -> impl Iterator<Item = &Alarm> {
         self.alarms.all()
+    }
+
+    pub fn silences(&self) -> &Silences {
+        self.alarms.silences()
     }
 
     pub fn source_checkpoint(&self, id: ServiceId) -> SourceCheckpoint {

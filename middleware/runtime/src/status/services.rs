@@ -78,6 +78,15 @@ impl<'a> Status<'a> {
         parts.map(|part| owner(part).unwrap_or(part)).collect::<Vec<_>>().join("/")
     }
 
+    /// The requests with an instance that is not `ok`, and that could use the service.
+    pub fn awaited_by(self, id: ServiceId) -> Vec<Name> {
+        let instances = self.cx.usage.watchers(id).iter().map(|watcher| &self.cx.instances[*watcher]);
+        let troubled = instances.filter(|instance| instance.state() != crate::State::Ok);
+        let names = troubled
+            .map(|instance| owner(&instance.request).map_or_else(|| instance.request.clone(), Name::from));
+        std::collections::BTreeSet::from_iter(names).into_iter().collect()
+    }
+
     /// Whether any instance could use the service.
     pub fn is_candidate(self, id: ServiceId) -> bool {
         !self.cx.usage.watchers(id).is_empty()

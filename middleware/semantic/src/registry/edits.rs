@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use eventloom_model::{BadInput, Descriptions};
+use eventloom_model::{BadInput, Descriptions, Name};
 use oxigraph::model::{GraphName, Quad};
+use rustc_hash::FxHashSet;
 
 use super::{Registry, Written};
 use crate::sparql::{self, Dataset};
 use crate::syntax::{Document, Syntax};
 use crate::view::View;
-use crate::{replace, terms, write};
+use crate::{Reader, replace, terms, write};
 
 impl Registry {
     /// Adds a document, with its graphs. A service that it describes again is replaced, in whichever
@@ -55,6 +56,30 @@ impl Registry {
             Ok(Vec::new())
         })?;
         Ok(found.then_some(written))
+    }
+
+    /// Drops the classes, the places and the other names of these features, so that a document can give them anew.
+    pub fn forget_features(&self, features: &[Name]) -> Result<Written, BadInput> {
+        self.write("", &[], |_, draft| {
+            features.iter().for_each(|feature| replace::forget_feature(draft, feature));
+            Ok(Vec::new())
+        })
+    }
+
+    /// Makes it hold just what it held when this reader was made.
+    pub fn revert(&self, earlier: &Reader) -> Result<Written, BadInput> {
+        self.write("", &[], |_, draft| {
+            let all = |view: &View| FxHashSet::from_iter(view.quads(None, None, None, None));
+            let (then, now) = (all(&earlier.0.view), all(draft));
+            now.difference(&then).for_each(|quad| draft.set(quad.clone(), false));
+            earlier
+                .0
+                .view
+                .quads(None, None, None, None)
+                .filter(|quad| !now.contains(quad))
+                .for_each(|quad| draft.set(quad, true));
+            Ok(Vec::new())
+        })
     }
 
     /// Runs a SPARQL update, unless it would leave a broken description.

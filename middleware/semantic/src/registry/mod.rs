@@ -34,6 +34,18 @@ pub struct Written {
     pub warnings: Vec<String>,
 }
 
+impl Written {
+    /// Adds what a later write of the same transaction did. `origin` goes before its warnings.
+    pub fn absorb(&mut self, later: Self, origin: &str) {
+        let touched: FxHashSet<_> = later.services.iter().chain(&later.removed).collect();
+        self.services.retain(|id| !touched.contains(id));
+        self.removed.retain(|id| !touched.contains(id));
+        self.services.extend(later.services);
+        self.removed.extend(later.removed);
+        self.warnings.extend(later.warnings.iter().map(|warning| format!("{origin}: {warning}")));
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub view: Arc<View>,
@@ -129,6 +141,12 @@ impl Registry {
             self.publish(&mut writer, next);
         }
         Ok(result)
+    }
+
+    /// A registry like this one, for trying writes. It shares what does not change.
+    pub fn draft(&self) -> Self {
+        let writer = lock(&self.writer);
+        Self { current: self.snapshot().into(), writer: Writer { is_draft: true, ..writer.clone() }.into() }
     }
 
     fn snapshot(&self) -> Snapshot {

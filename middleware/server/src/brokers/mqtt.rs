@@ -107,6 +107,11 @@ macro_rules! options {
     }};
 }
 
+/// For a clean session. A broker need not take an id of more than 23 bytes.
+pub(crate) fn random_id() -> String {
+    format!("evloom{:016x}", crate::random())
+}
+
 /// Prepares a connection, which is made when it is first polled. The broker ends any other with the same id.
 pub(crate) fn open(broker: &Broker, id: &str, session: Session) -> Result<(Client, Connection), String> {
     // The broker sends more only once it has our acknowledgements, so they must not wait to fill a segment.

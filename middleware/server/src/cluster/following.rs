@@ -12,10 +12,10 @@ use crate::Stream;
 use crate::control::Control;
 use crate::delivery::OutputSwitch;
 use crate::durability::stored::{
-    ALARMS, ESCALATIONS, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SOURCES, StoredInstance,
-    StoredSource, split_instance_key,
+    ALARMS, ESCALATIONS, INSTANCES, OUTPUTS_OFF, REGISTRY, REQUESTS, SERVER, SILENCES, SOURCES,
+    StoredInstance, StoredSource, split_instance_key,
 };
-use crate::durability::{alarms, escalations};
+use crate::durability::{alarms, escalations, silences};
 use crate::ingest::Routing;
 use crate::inputs::Inputs;
 use crate::parts::Parts;
@@ -26,7 +26,7 @@ type Put<'a> = (&'a str, Option<&'a str>);
 
 /// Whether the workers have to act on it.
 pub(super) fn concerns_workers(change: &Change) -> bool {
-    matches!(change, Change::Put { table, .. } if [REGISTRY, REQUESTS, ESCALATIONS].contains(&&**table))
+    matches!(change, Change::Put { table, .. } if [REGISTRY, REQUESTS, ESCALATIONS, SILENCES].contains(&&**table))
 }
 
 /// Whether it is the workers who keep this table. The gateways keep all others.
@@ -72,6 +72,9 @@ impl Follower {
                 ESCALATIONS => self
                     .driver
                     .drive(|core, _| puts.try_for_each(|put| escalations::follow(core.node_mut(), put)))?,
+                SILENCES => self
+                    .driver
+                    .drive(|core, _| puts.try_for_each(|put| silences::follow(core.node_mut(), put)))?,
                 // A worker watches every source that its instances could use by itself.
                 SOURCES if self.gateway.is_none() => {}
                 SOURCES => self.driver.drive(|core, _| puts.try_for_each(|put| follow_source(core, put)))?,

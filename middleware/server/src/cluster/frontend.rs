@@ -14,7 +14,7 @@ use super::serving::Frontend;
 use super::writer::Writer;
 use crate::delivery::Outbox;
 use crate::inputs::Supervisor;
-use crate::parts::Parts;
+use crate::parts::{Duties, Parts};
 use crate::{Config, Dashboard, block_in_place, http};
 
 /// The outbox gets so long to store its cursors.
@@ -45,25 +45,17 @@ impl Frontend for NetworkFrontend {
             }
         }))?;
         let (mut duties, (ending, ended)) = (JoinSet::new(), watch::channel(false));
-        let outbox = parts.outbox(config.clone());
-        let api = http::Api::new(
-            parts.clone(),
-            config.clone(),
-            outbox.clone(),
-            ended,
-            self.dashboard.clone(),
-            None,
-        );
+        let own = block_in_place(|| Duties::new(parts, config));
+        let api =
+            http::Api::new(parts.clone(), config.clone(), own.clone(), ended, self.dashboard.clone(), None);
         duties.spawn(parts.load.clone().run());
         if let (Some(claim), Some(gateway)) = (claim, &parts.gateway) {
-            block_in_place(|| outbox.start());
-            duties.spawn(parts.quality_streams(config.clone()).run());
-            duties.spawn(outbox.clone().keep_saving());
+            block_in_place(|| own.start(parts, config, &mut duties));
             duties.spawn(gateway.relay().clone().keep_answering(claim, api.clone().relayed_routes()));
         }
         let sources = claim.map(|_| Supervisor::start(parts.inputs.clone(), config.clone()));
         self.routes.send_replace(Some(api.routes()));
-        Ok(Term { duties, sources, outbox, ending })
+        Ok(Term { duties, sources, outbox: own.outbox, ending })
     }
 
     async fn close(&self, Term { duties, sources, outbox, ending }: Term, is_stopping: bool) {

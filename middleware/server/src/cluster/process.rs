@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::frontend::NetworkFrontend;
 use super::membership::Membership;
-use crate::listener::Listener;
+use crate::listener::{Listener, host_name};
 use crate::worker::scratch_file;
 use crate::{Config, Dashboard, http, measures};
 
@@ -27,9 +27,10 @@ pub struct Process {
 
 impl Process {
     /// Returns once it has caught up with the journal.
-    pub async fn join(config: Config, dashboard: Dashboard) -> Result<Self, BadInput> {
-        let (listener, config, dashboard) =
-            (Listener::bind(&config).await?, Arc::new(config), Arc::new(dashboard));
+    pub async fn join(mut config: Config, dashboard: Dashboard) -> Result<Self, BadInput> {
+        let listener = Listener::bind(&config).await?;
+        config.server.public_url.get_or_insert_with(|| listener.public_url());
+        let (config, dashboard) = (Arc::new(config), Arc::new(dashboard));
         measures::start();
         let cluster = &config.cluster;
         let (broker, partitions) = cluster.connect().await?;
@@ -74,13 +75,4 @@ impl Process {
         _ = timeout(self.config.server.stop_timeout, self.roles.join_all()).await;
         Ok(())
     }
-}
-
-fn host_name() -> String {
-    let files = ["/proc/sys/kernel/hostname", "/etc/hostname"].into_iter().map(std::fs::read_to_string);
-    let names = files.flatten().chain(["HOSTNAME", "COMPUTERNAME"].into_iter().flat_map(std::env::var));
-    names
-        .filter_map(|name| crate::config::node_name(name.trim()).ok())
-        .next()
-        .unwrap_or_else(|| "node".into())
 }

@@ -21,6 +21,7 @@ use super::mirror::Mirror;
 use super::verdicts::{Address, Run};
 use crate::Page;
 use crate::durability::{Layouts, Listed};
+use crate::views::Period;
 
 /// A cursor is an entry's position, and in so many bits more the reading's number in its partition's section.
 const NUMBER_BITS: u32 = 24;
@@ -78,7 +79,13 @@ impl JournalReadings {
     }
 
     /// A page may end early, even empty. `missed` is 1 if any reading of the partition is gone.
-    pub(crate) fn page(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
+    pub(crate) fn page(
+        &self,
+        layouts: &Layouts,
+        period: &Period,
+        after: u64,
+        limit: usize,
+    ) -> io::Result<Page> {
         // A service that was given another feature has readings in several partitions.
         let (partitions, mut positions, mut start, mut end) =
             (layouts.partitions(), BTreeSet::<u64>::new(), 0, 0);
@@ -116,7 +123,11 @@ impl JournalReadings {
                     let Fact::Reading(logged) = fact else { return };
                     own += 1;
                     let listed = layouts.find(&logged).filter(|listed| seen.is_first(&listed.reading));
-                    found.extend(listed.filter(|_| own > after).map(|listed| (own, listed)));
+                    found.extend(
+                        listed
+                            .filter(|listed| own > after && period.contains(&listed.reading.time))
+                            .map(|listed| (own, listed)),
+                    );
                 })?;
             }
             found.sort_by_key(|(own, _)| *own);

@@ -17,6 +17,7 @@ const USUAL_QUEUE_SIZE: u32 = 1_000;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Broker {
+    pub url: String,
     pub protocol: Protocol,
     /// An IPv6 address keeps its brackets.
     pub host: String,
@@ -102,6 +103,7 @@ impl TryFrom<Written> for Broker {
         let host = url.host_str().filter(|_| websocket.is_some() || matches!(url.path(), "" | "/"));
         written.check(protocol, has_tls)?;
         Ok(Self {
+            url: url.to_string(),
             protocol,
             host: host.ok_or(NO_BROKER)?.to_owned(),
             port: url.port().unwrap_or(usual_port),
@@ -114,6 +116,20 @@ impl TryFrom<Written> for Broker {
             version: written.version.unwrap_or_default(),
             queue_size: written.queue_size.map_or(USUAL_QUEUE_SIZE, NonZeroU32::get),
         })
+    }
+}
+
+impl Broker {
+    /// From settings that a caller has sent, which must name no file and no variable. The error is "cause; remedy".
+    pub(crate) fn of_settings(
+        mut settings: serde_json::Value,
+        password: Option<String>,
+    ) -> Result<Self, String> {
+        if let Some(settings) = settings.as_object_mut() {
+            settings.retain(|_, value| !value.is_null());
+        }
+        let written = Written::deserialize(settings).map_err(|error| error.to_string())?;
+        Written { password: password.map(Secret::given), ..written }.try_into()
     }
 }
 

@@ -16,9 +16,15 @@ impl AllowedHosts {
     pub fn check(&self, address: &str) -> Result<Url, String> {
         let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("its address is not an http or https URL")?;
-        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
-        if self.0.iter().any(|allowed| allowed.0 == host && (allowed.1.is_none() || allowed.1 == port)) {
-            Ok(url)
+        self.check_host(url.host_str().unwrap_or_default(), url.port_or_known_default()).map(|()| url)
+    }
+
+    pub fn check_host(&self, host: &str, port: Option<u16>) -> Result<(), String> {
+        let is_it = |(name, own): &(String, Option<u16>)| {
+            name.eq_ignore_ascii_case(host) && (own.is_none() || *own == port)
+        };
+        if self.0.iter().any(is_it) {
+            Ok(())
         } else {
             Err(format!(
                 "its host is not allowed; start the server with --allow-host {host}:{}",

@@ -16,7 +16,7 @@ use super::Config;
 
 const PREFIX: &str = "EVENTLOOM_";
 /// The sections that hold one table for each name. Their keys are single words, or among `COMPOUND_KEYS`.
-const NAMED: [&str; 4] = ["tokens", "brokers", "peers", "signing"];
+const NAMED: [&str; 6] = ["tokens", "brokers", "peers", "signing", "secrets", "smtp"];
 const COMPOUND_KEYS: [&str; 2] = ["client_id", "queue_size"];
 /// A variable that overrides one of these holds the secret itself.
 const SECRET_KEYS: [&str; 3] = ["secret", "password", "token"];

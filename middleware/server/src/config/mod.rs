@@ -11,6 +11,7 @@ mod peers;
 pub(crate) mod pem;
 pub(crate) mod quantity;
 mod secret;
+mod smtp;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
@@ -31,6 +32,7 @@ pub use monitor::MonitorSection;
 pub use outbound::OutboundSection;
 pub use peers::PeerSection;
 pub use secret::Secret;
+pub use smtp::MailServer;
 
 /// Each field is a section, and the variable `EVENTLOOM_SECTION_KEY` overrides one of its keys.
 #[derive(Debug, Default, Deserialize)]
@@ -52,6 +54,15 @@ pub struct Config {
     pub brokers: BTreeMap<String, Broker>,
     pub peers: BTreeMap<String, PeerSection>,
     pub signing: BTreeMap<String, crate::delivery::SigningKey>,
+    pub secrets: BTreeMap<String, NamedSecret>,
+    pub smtp: BTreeMap<String, MailServer>,
+}
+
+/// A `[secrets.NAME]` section, which a subscription can name in place of a text.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamedSecret {
+    pub secret: Secret,
 }
 
 #[derive(Debug, Deserialize)]
@@ -60,6 +71,9 @@ pub struct Serving {
     #[serde(deserialize_with = "listen")]
     pub listen: SocketAddr,
     pub allow_hosts: AllowedHosts,
+    /// Where people reach the dashboard, for the links in messages. By default it is where the server listens.
+    #[serde(deserialize_with = "public_url")]
+    pub public_url: Option<String>,
     /// How long calls that are under way get to finish.
     #[serde(deserialize_with = "quantity::duration")]
     pub stop_timeout: Duration,
@@ -139,6 +153,7 @@ impl Default for Serving {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7878).into(),
             allow_hosts: AllowedHosts::default(),
+            public_url: None,
             stop_timeout: Duration::from_secs(10),
         }
     }
@@ -192,4 +207,13 @@ fn prefilter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Prefilter, D:
 
 fn listen<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
     address(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
+fn public_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let url = reqwest::Url::parse(&String::deserialize(deserializer)?).ok();
+    let url = url.filter(|url| matches!(url.scheme(), "http" | "https") && url.fragment().is_none());
+    let url = url.ok_or_else(|| {
+        de::Error::custom("this is not an address; write it like https://events.example.org")
+    })?;
+    Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
 }

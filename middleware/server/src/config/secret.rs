@@ -17,6 +17,10 @@ enum Origin {
 }
 
 impl Secret {
+    pub(super) fn given(text: String) -> Self {
+        Self(text)
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

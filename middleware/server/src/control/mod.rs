@@ -1,17 +1,20 @@
 //! The only writer of services and requests. It checks a change, stores it, and then hands it to the node.
 
 mod impact;
+mod modes;
 mod onboarding;
 mod requests;
 mod selected;
 mod services;
 
+pub(crate) use modes::{end_modes, mode_end};
 pub(crate) use onboarding::import;
 pub(crate) use selected::Selected;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use eventloom_model::{BadInput, Name};
+use eventloom_model::{BadInput, Name, Request};
+use eventloom_runtime::summary_warnings;
 use eventloom_semantic::Registry;
 use tokio::sync::Notify;
 
@@ -52,6 +55,12 @@ impl Control {
         &self.registry
     }
 
+    /// One for each graph that a query names and that is not loaded, and for each unknown name in a summary.
+    pub fn warnings(&self, request: &Request) -> Vec<String> {
+        let of_summary = summary_warnings(request, self.driver.core().node().catalog());
+        [self.registry.reader().missing_graphs(request), of_summary].concat()
+    }
+
     /// No other thread changes services or requests while the guard lives.
     pub fn lock(&self) -> MutexGuard<'_, ()> {
         lock(&self.changing)
@@ -67,6 +76,6 @@ impl Control {
     }
 }
 
-fn require_none(broken: Vec<BrokenReader>) -> Result<(), Denied> {
+pub(crate) fn require_none(broken: Vec<BrokenReader>) -> Result<(), Denied> {
     if broken.is_empty() { Ok(()) } else { Err(Denied::Breaks(broken)) }
 }

@@ -24,6 +24,16 @@ impl Control {
     /// Starts all the requests or none. One that is running just as given is left alone. Another of the
     /// same name is edited if `edit` is set. True if any was new.
     pub fn submit(&self, requests: &[Request], edit: bool) -> Result<bool, Denied> {
+        self.submit_with(requests, edit, require_none)
+    }
+
+    /// Like [`Self::submit`]. `judge` is given the readers that the change would break.
+    pub fn submit_with(
+        &self,
+        requests: &[Request],
+        edit: bool,
+        judge: impl FnOnce(Vec<BrokenReader>) -> Result<(), Denied>,
+    ) -> Result<bool, Denied> {
         let _changing = self.lock();
         self.driver.flush()?;
         let mut changed = Vec::new();
@@ -41,7 +51,7 @@ impl Control {
         // A request reads only older ones, so in this order each finds its streams as they will be.
         changed.sort_by_key(|(seniority, _)| seniority.unwrap_or(u32::MAX));
         let changed: Vec<&Request> = changed.into_iter().map(|(_, request)| request).collect();
-        require_none(self.broken_by(&changed)?)?;
+        judge(self.broken_by(&changed)?)?;
         let formers: Vec<_> =
             changed.iter().map_while(|one| self.driver.core().node().request(&one.name).cloned()).collect();
         if !formers.is_empty() && changed.len() > 1 {

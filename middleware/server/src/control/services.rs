@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::io;
 
 use eventloom_model::{BadInput, Delta, ServiceChange, ServiceId};
-use eventloom_planner::Mode;
 use eventloom_runtime::Node;
 use eventloom_semantic::{Registry, Written};
 
@@ -21,7 +20,7 @@ use crate::{BrokenReader, Denied, Unstored};
 /// The node takes so many services in one step.
 const SLICE: usize = 128;
 
-fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
+pub(super) fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
     match node.accounts().stream_ledger(id).deferred {
         0 => Ok(()),
         readings => Err(Denied::Backlogged(node.catalog().entry(id).id.clone(), readings)),
@@ -148,35 +147,5 @@ impl Control {
             }
         }
         self.routing.update(&changes);
-    }
-
-    /// It does nothing if there is no such service.
-    pub fn set_mode(&self, service: &str, mode: Mode) -> Result<(), Denied> {
-        let _changing = self.lock();
-        if let Some(gateway) = self.gateway.as_ref().filter(|_| !mode.is_evaluated()) {
-            let id = self.driver.core().node().catalog().find(service);
-            gateway.inquiry().require_no_backlog(&self.driver, id.as_slice())?;
-        }
-        let set = |core: &mut Core, now, mode| {
-            let id = core.node().catalog().find(service)?;
-            let before = core.node().catalog().mode(id);
-            core.node_mut().handle_mode(now, id, mode);
-            core.touch(id);
-            core.order(|core| Order::mode(core.node().catalog().entry(id).id.clone(), mode, before));
-            Some(before)
-        };
-        let (mut before, mut allowed) = (None, Ok(()));
-        let stored = self.driver.commit(|core, now| {
-            if let Some(id) = core.node().catalog().find(service).filter(|_| !mode.is_evaluated()) {
-                allowed = require_no_backlog(core.node(), id);
-            }
-            if allowed.is_ok() {
-                before = set(core, now, mode);
-            }
-        });
-        if let (Err(_), Some(before)) = (&stored, before) {
-            self.driver.drive(|core, now| set(core, now, before));
-        }
-        allowed.and(stored.map_err(Denied::from))
     }
 }

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
+use super::destination::Pacing;
 use super::schedule::{Call, Schedule};
-use super::sink::{Pacing, Sink};
+use super::sink::{Refusal, Sink};
 use super::window::Window;
 use crate::outbound::Failure;
 
-pub(super) type Answer = (Call, Result<(), Failure>);
+pub(super) type Answer = (Call, Result<Vec<Refusal>, Failure>);
 
 /// Dropping it ends them.
 pub(super) struct Calls {
@@ -21,7 +22,7 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub fn new(sink: Sink, Pacing { batch, concurrency }: Pacing) -> Self {
+    pub fn new(sink: Sink, Pacing { batch, concurrency, .. }: Pacing) -> Self {
         Self { sink: sink.into(), batch, window: Window::new(concurrency), under_way: JoinSet::new() }
     }
 

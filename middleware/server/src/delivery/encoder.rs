@@ -1,20 +1,18 @@
 //! Which entries of a stream a reader wants, and in what form.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use eventloom_model::{BadInput, fingerprint};
-use serde::{Deserialize, Serialize};
+use eventloom_model::{BadInput, Severity, fingerprint};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use utoipa::ToSchema;
 
+use super::body::BodyTemplate;
 use super::filter::Filter;
 use crate::Stream;
-use crate::views::Streams;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Envelope {
-    #[default]
     Json,
     CloudEvents,
 }
@@ -34,9 +32,21 @@ pub(crate) struct EntryEncoder {
     stream: Stream,
     filter: Option<Filter>,
     envelope: Envelope,
+    body: Body,
+    /// None if all pass.
+    severities: Option<Vec<Severity>>,
+}
+
+/// What a message carries.
+pub(super) enum Body {
+    Entry,
+    Template(Box<BodyTemplate>),
+    /// Nothing, since its sink words one body for a whole call.
+    Worded,
 }
 
 /// An entry on its way to a subscriber.
+#[derive(Default)]
 pub(super) struct Message {
     pub cursor: u64,
     /// Messages that have the same are delivered in order.
@@ -45,7 +55,18 @@ pub(super) struct Message {
     pub id: String,
     pub media_type: &'static str,
     pub body: String,
+    /// As it has passed the filter.
+    pub entry: Arc<str>,
+    /// Why it has no body.
+    pub flaw: Option<String>,
     pub is_about_a_subscription: bool,
+}
+
+impl Message {
+    /// About what it takes of the memory.
+    pub fn size(&self) -> usize {
+        self.body.len().max(self.entry.len())
+    }
 }
 
 /// The fields of an entry that its delivery depends on.
@@ -54,7 +75,10 @@ pub(super) struct Message {
 struct Head {
     id: Value,
     revision: Option<u64>,
+    request: Value,
     key: Value,
+    severity: Value,
+    silenced: bool,
     time: Value,
     r#type: Value,
 }
@@ -62,12 +86,20 @@ struct Head {
 impl EntryEncoder {
     pub fn new(stream: Stream, filter: Option<&str>, envelope: Envelope) -> Result<Self, BadInput> {
         let filter = filter.map(|text| Filter::parse(stream.clone(), text)).transpose()?;
-        Ok(Self { stream, filter, envelope })
+        Ok(Self { stream, filter, envelope, body: Body::Entry, severities: None })
     }
 
-    /// Refuses a filter that would pass nothing, in silence.
-    pub fn check(&self, streams: &Streams) -> Result<(), BadInput> {
-        self.filter.as_ref().map_or(Ok(()), |filter| filter.check(&streams.fields(&self.stream)))
+    pub(super) fn for_subscriber(self, body: Body, severities: Option<Vec<Severity>>) -> Self {
+        Self { body, severities, ..self }
+    }
+
+    /// Refuses a filter that would pass nothing, in silence. `fields` are the stream's.
+    pub fn check(&self, fields: &[String]) -> Result<(), BadInput> {
+        self.filter.as_ref().map_or(Ok(()), |filter| filter.check(fields))
+    }
+
+    pub(super) fn template(&self) -> Option<&BodyTemplate> {
+        if let Body::Template(template) = &self.body { Some(template) } else { None }
     }
 
     /// For a page or a live feed. None if the filter does not pass it.
@@ -75,17 +107,30 @@ impl EntryEncoder {
         let shown = self.passed(entry)?;
         match self.envelope {
             Envelope::Json => Some(shown),
-            Envelope::CloudEvents => self.wrapped(cursor, shown).map(|message| message.body.into()),
+            Envelope::CloudEvents => self.unfiltered(cursor, shown.into()).map(|message| message.body.into()),
         }
     }
 
-    pub(super) fn message(&self, cursor: u64, entry: &str) -> Option<Message> {
-        self.wrapped(cursor, self.passed(entry.into())?)
+    /// For a subscriber. None if it is silenced, or does not pass.
+    pub(super) fn message(&self, cursor: u64, entry: &Arc<str>) -> Option<Message> {
+        let entry = match self.passed(Cow::Borrowed(entry))? {
+            Cow::Borrowed(_) => entry.clone(),
+            Cow::Owned(changed) => changed.into(),
+        };
+        let head: Head = serde_json::from_str(&entry).ok()?;
+        let severity = head.severity.as_str().and_then(Severity::named).unwrap_or_default();
+        let is_wanted = self.severities.as_ref().is_none_or(|wanted| wanted.contains(&severity));
+        (is_wanted && !(head.silenced && self.stream.has_alarms()))
+            .then(|| self.wrapped(cursor, entry, &head))?
     }
 
-    fn wrapped(&self, cursor: u64, entry: Cow<str>) -> Option<Message> {
-        let head: Head = serde_json::from_str(&entry).ok()?;
-        let is_keyed = matches!(self.stream, Stream::Matches(_) | Stream::Alarms(_));
+    pub(super) fn unfiltered(&self, cursor: u64, entry: Arc<str>) -> Option<Message> {
+        let head = serde_json::from_str(&entry).ok()?;
+        self.wrapped(cursor, entry, &head)
+    }
+
+    fn wrapped(&self, cursor: u64, entry: Arc<str>, head: &Head) -> Option<Message> {
+        let is_keyed = matches!(self.stream, Stream::Matches(_)) || self.stream.has_alarms();
         let id = match (head.id.as_str().filter(|_| is_keyed), head.revision) {
             (Some(id), Some(revision)) => format!("{id}-{revision}"),
             (Some(id), None) => id.to_owned(),
@@ -95,26 +140,34 @@ impl EntryEncoder {
                 format!("{:032x}", fingerprint(place.as_bytes()))
             }
         };
-        let key = head.key.as_str().filter(|_| is_keyed).map_or(0, |key| fingerprint(key.as_bytes()) as u64);
+        let digest = |name: &Value| {
+            name.as_str().filter(|_| is_keyed).map_or(0, |name| fingerprint(name.as_bytes()) as u64)
+        };
+        let request = if self.stream.request().is_some() { 0 } else { digest(&head.request).rotate_left(1) };
         let is_about_a_subscription = self.stream == Stream::Notices
             && head.r#type.as_str().is_some_and(|kind| kind.starts_with("subscription_"));
         let document = || serde_json::from_str::<Value>(&entry).ok();
-        let body = match self.envelope {
-            Envelope::CloudEvents => self.cloud_event(&id, document()?).to_string(),
-            Envelope::Json if !head.id.is_null() => entry.into_owned(),
-            Envelope::Json => {
-                // MQTT has no headers to carry it.
-                let mut document = document()?;
-                document.as_object_mut()?.insert("id".into(), id.clone().into());
-                document.to_string()
-            }
+        // MQTT has no headers to carry the id.
+        let with_id = || {
+            let mut document = document()?;
+            document.as_object_mut()?.entry("id").or_insert(id.as_str().into());
+            Some(document)
+        };
+        let body = match (&self.body, self.envelope) {
+            (Body::Worded, _) => Ok(String::new()),
+            (Body::Template(template), _) => template.render(with_id()?),
+            (Body::Entry, Envelope::CloudEvents) => Ok(self.cloud_event(&id, document()?).to_string()),
+            (Body::Entry, Envelope::Json) if head.id.is_null() => Ok(with_id()?.to_string()),
+            (Body::Entry, Envelope::Json) => Ok(entry.to_string()),
         };
         Some(Message {
             cursor,
-            key,
+            key: digest(&head.key) ^ request,
             id,
-            media_type: self.envelope.media_type(false),
-            body,
+            media_type: self.template().map_or(self.envelope.media_type(false), BodyTemplate::media_type),
+            flaw: body.as_ref().err().cloned(),
+            body: body.unwrap_or_default(),
+            entry,
             is_about_a_subscription,
         })
     }
@@ -140,7 +193,9 @@ impl EntryEncoder {
         let (kind, time, subject) = match &self.stream {
             Stream::Readings(_) => ("reading".to_owned(), &data["time"], &data["service"]),
             Stream::Matches(_) => ("match".to_owned(), &data["end"], &data["key"]),
-            Stream::Alarms(_) => (format!("alarm.{own}"), &data["time"], &data["key"]),
+            Stream::Alarms(_) | Stream::AllAlarms | Stream::Health => {
+                (format!("alarm.{own}"), &data["time"], &data["key"])
+            }
             Stream::Notices => {
                 (format!("notice.{own}"), &data["time"], data.get("subject").unwrap_or(&data["request"]))
             }

@@ -1,6 +1,6 @@
 //! A test on the fields of a stream's entries.
 
-use eventloom_model::{BadInput, Binary, Expr, Name, Value as Scalar};
+use eventloom_model::{BadInput, Binary, Expr, Name, Severity, Value as Scalar};
 use serde_json::Value;
 
 use crate::{Stream, wire};
@@ -58,12 +58,18 @@ impl Filter {
 
     /// Refuses a field that is not among the `known`, and a time that is used as anything but a time.
     pub fn check(&self, known: &[String]) -> Result<(), BadInput> {
-        if let Some(name) = self.fields().into_iter().find(|name| !known.iter().any(|one| **one == ***name)) {
+        let is_known = |name: &str| {
+            known.iter().any(|one| one == name || (one == "values.*" && name.starts_with("values.")))
+        };
+        if let Some(name) = self.fields().into_iter().find(|name| !is_known(name)) {
             let cause = format!("the entries of {} have no field `{name}`", self.stream);
             return Err(BadInput::new(
                 cause,
                 format!("put text in quotes, or use one of {}", known.join(", ")),
             ));
+        }
+        if self.stream.has_alarms() {
+            check_severities(&self.written)?;
         }
         let mut cause = None;
         self.written.visit(&mut |node| cause = cause.take().or_else(|| misused_time(node, &self.stream)));
@@ -87,6 +93,24 @@ impl Filter {
         }
         may_hold(&self.test, entry)
     }
+}
+
+/// Severities compare as text, so an order among them, or a misspelt one, would pass the wrong alarms in silence.
+fn check_severities(test: &Expr) -> Result<(), BadInput> {
+    let mut outcome = Ok(());
+    test.visit(&mut |node| {
+        if let Expr::Binary(operator, left, right) = node
+            && let (Expr::Label(name), Expr::Constant(value)) | (Expr::Constant(value), Expr::Label(name)) = (&**left, &**right)
+            && &**name == "severity"
+        {
+            let is_name = Severity::ALL.iter().any(|one| *value == Scalar::text(one.name()));
+            if !is_name || !matches!(operator, Binary::Equal | Binary::NotEqual) {
+                let cause = "a filter tests `severity` only with == or !=, against critical, major, minor, warning or info";
+                outcome = Err(BadInput::new(cause, r#"for a least severity, give the subscription "severity": "major""#));
+            }
+        }
+    });
+    outcome
 }
 
 fn holds(test: &Expr, entry: &Value) -> bool {

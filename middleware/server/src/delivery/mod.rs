@@ -3,14 +3,27 @@
 //! The stored stream is the queue, and a subscription is only a cursor into it. Each has a task and
 //! a connection of its own, so a slow one delays nobody else.
 
+mod alert;
+mod alertmanager;
+mod body;
 mod calls;
+mod chat;
+mod destination;
+mod digest;
+mod email;
 mod encoder;
+mod endpoint;
+mod example;
 mod filter;
+mod grouping;
 mod lag;
 mod mqtt;
 mod nats;
+mod pagerduty;
+mod refused;
 mod schedule;
 mod sink;
+mod status;
 mod subscription;
 mod switch;
 mod task;
@@ -23,22 +36,27 @@ use std::time::{Duration, Instant};
 
 use eventloom_model::BadInput;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, spawn_blocking};
 
-use crate::brokers::{BrokerUser, configured_client_id};
 use crate::control::Control;
-use crate::views::Streams;
+use crate::parts::Parts;
 use crate::worker::Driver;
 use crate::{Config, Denied, Stream, Unstored, lock};
-use lag::{LONGEST_WAIT, Lag};
+use endpoint::Surroundings;
+use lag::Lag;
+use pagerduty::Incidents;
+use refused::Refused;
 use schedule::Ahead;
 use task::{DeliveryTask, Progress};
 
 pub(crate) use encoder::{EntryEncoder, Envelope};
+pub(crate) use endpoint::{Endpoint, Resent};
 pub(crate) use filter::Filter;
-pub(crate) use subscription::Subscription;
+pub(crate) use refused::RefusedEntry;
+pub(crate) use status::{DeliveryState, SubscriptionStatus};
+pub(crate) use subscription::{Subscription, severity};
 pub(crate) use switch::OutputSwitch;
 pub use webhook::SigningKey;
 
@@ -52,27 +70,18 @@ const ROUNDS: u32 = 240;
 /// Backlogs are looked at once in so many periods.
 const LAG_ROUNDS: u32 = 4;
 
-/// What is said of a subscription whose status is `lagging`.
-pub(crate) fn lagging() -> String {
-    format!(
-        "entries wait over {} s to be sent, as they come faster than its receiver takes them; \
-         speed up the receiver, or give the subscription a `filter`, or a webhook a `batch`",
-        LONGEST_WAIT.as_secs()
-    )
-}
-
 pub(crate) struct Outbox {
     driver: Arc<Driver>,
-    streams: Arc<Streams>,
+    server: Arc<Surroundings>,
     control: Arc<Control>,
     switch: Arc<OutputSwitch>,
-    config: Arc<Config>,
     running: Mutex<BTreeMap<String, Running>>,
     runtime: Handle,
 }
 
 struct Running {
     stored: Stored,
+    endpoint: Arc<Endpoint>,
     progress: Arc<Mutex<Progress>>,
     lag: Lag,
     task: AbortHandle,
@@ -85,9 +94,10 @@ struct Stored {
     #[serde(default, skip_serializing_if = "Ahead::is_empty")]
     ahead: Ahead,
     missed: u64,
-    /// Random. Tells its messages from those of any other subscription of this name, here or on another server.
     #[serde(default)]
     instance: u64,
+    #[serde(default, skip_serializing_if = "Incidents::is_empty")]
+    incidents: Incidents,
 }
 
 impl Drop for Running {
@@ -104,19 +114,14 @@ impl Running {
 
 /// Its methods block.
 impl Outbox {
-    pub fn new(
-        driver: Arc<Driver>,
-        streams: Arc<Streams>,
-        control: Arc<Control>,
-        switch: Arc<OutputSwitch>,
-        config: Arc<Config>,
-    ) -> Arc<Self> {
+    pub fn new(parts: &Parts, config: Arc<Config>) -> Arc<Self> {
+        let Parts { driver, streams, brokers, control, switch, .. } = parts.clone();
+        let server = Arc::new(Surroundings { driver: driver.clone(), streams, brokers, config });
         Arc::new(Self {
             driver,
-            streams,
+            server,
             control,
             switch,
-            config,
             running: Mutex::default(),
             runtime: Handle::current(),
         })
@@ -144,38 +149,52 @@ impl Outbox {
         let progress =
             Progress { cursor, read: cursor, ahead: stored.ahead.clone(), missed, ..Progress::default() };
         let progress = Arc::new(Mutex::new(progress));
-        let delivery = DeliveryTask {
+        let endpoint = Arc::new(Endpoint {
             name: name.to_owned(),
             instance: stored.instance,
             subscription: stored.subscription.clone(),
-            driver: self.driver.clone(),
-            streams: self.streams.clone(),
+            server: self.server.clone(),
+            incidents: Mutex::new(stored.incidents.clone()).into(),
+            refused: Refused::load(self.driver.clone(), name),
+        });
+        let delivery = DeliveryTask {
+            endpoint: endpoint.clone(),
             switch: self.switch.clone(),
-            config: self.config.clone(),
             progress: progress.clone(),
         };
-        Running {
-            stored,
-            progress,
-            lag: Lag::default(),
-            task: self.runtime.spawn(delivery.run()).abort_handle(),
+        let task = self.runtime.spawn(delivery.run()).abort_handle();
+        Running { stored, endpoint, progress, lag: Lag::default(), task }
+    }
+
+    /// Refuses a subscription that could not work. `fields` are those of its stream, or None if there is no such stream.
+    pub fn check(
+        &self,
+        name: &str,
+        subscription: &Subscription,
+        fields: Option<Vec<String>>,
+    ) -> Result<(), BadInput> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
+            let remedy = format!("use up to {LONGEST_NAME} ASCII letters, digits, `-`, `_` and `.`");
+            return Err(BadInput::new("this is not a name for a subscription", remedy));
         }
+        let fields = fields.ok_or_else(|| {
+            BadInput::new(
+                format!("there is no stream \"{}\"", subscription.stream),
+                "list them at /api/v1/streams",
+            )
+        })?;
+        self.server.check(name, subscription, &fields)
     }
 
     /// With no `after`, an edited subscription keeps its place in its stream, and a new one starts at
     /// the end. True if it is new.
     pub fn put(&self, name: &str, subscription: Subscription, after: Option<u64>) -> Result<bool, Denied> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        if name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
-            let remedy = format!("use up to {LONGEST_NAME} ASCII letters, digits, `-`, `_` and `.`");
-            return Err(BadInput::new("this is not a name for a subscription", remedy).into());
-        }
         // Or an edit could take away a field between the check and the storing.
         let _changing = self.control.lock();
-        let latest = subscription.check(&self.streams, &self.config)?;
-        let mut running = self.running();
-        let (broker, user) = (subscription.broker.as_deref(), BrokerUser::Subscription(name));
-        configured_client_id(&self.driver, &self.config, broker, user)?;
+        let (streams, stream) = (&self.server.streams, &subscription.stream);
+        self.check(name, &subscription, streams.is_listed(stream).then(|| streams.fields(stream)))?;
+        let (latest, mut running) = (streams.latest(stream).unwrap_or(0), self.running());
         let former = running.get(name);
         if former.is_none() && running.len() >= MOST_SUBSCRIPTIONS {
             let cause = format!("there are {MOST_SUBSCRIPTIONS} subscriptions already");
@@ -187,7 +206,8 @@ impl Outbox {
         let instance = former.map_or_else(crate::random, |former| former.stored.instance);
         let Progress { ahead, missed, .. } = place.unwrap_or_default();
         let ahead = if after.is_some() { Ahead::default() } else { ahead };
-        let stored = Stored { subscription, cursor, ahead, missed, instance };
+        let incidents = former.map(|former| lock(&former.endpoint.incidents).clone()).unwrap_or_default();
+        let stored = Stored { subscription, cursor, ahead, missed, instance, incidents };
         self.driver.keep(SUBSCRIPTIONS, name, Some(&json!(stored)))?;
         let is_new = running.remove(name).is_none();
         running.insert(name.to_owned(), self.launch(name, stored));
@@ -197,7 +217,8 @@ impl Outbox {
     /// False if there is no such subscription.
     pub fn delete(&self, name: &str) -> Result<bool, Unstored> {
         let mut running = self.running();
-        if running.contains_key(name) {
+        if let Some(one) = running.get(name) {
+            one.endpoint.discard(None)?;
             self.driver.keep(SUBSCRIPTIONS, name, None)?;
         }
         Ok(running.remove(name).is_some())
@@ -216,47 +237,33 @@ impl Outbox {
         self.save(true);
     }
 
-    pub fn list(&self) -> Vec<Value> {
-        self.running().iter().map(|(name, running)| self.describe(name, running)).collect()
+    /// Has the subscriptions of a broker connect anew, after its settings have changed.
+    pub fn reconnect(&self, broker: &str) {
+        self.save(true);
+        for (name, running) in self.running().iter_mut() {
+            if running.stored.subscription.broker.as_deref() == Some(broker) {
+                *running = self.launch(name, running.stored.clone());
+            }
+        }
     }
 
-    pub fn show(&self, name: &str) -> Option<Value> {
-        self.running().get(name).map(|running| self.describe(name, running))
+    pub fn definitions(&self) -> BTreeMap<String, Subscription> {
+        self.running()
+            .iter()
+            .map(|(name, running)| (name.clone(), running.stored.subscription.clone()))
+            .collect()
     }
 
-    fn describe(&self, name: &str, running: &Running) -> Value {
-        let (progress, subscription) = (running.progress(), &running.stored.subscription);
-        let backlog = self.backlog(running);
-        let status = match backlog {
-            _ if !self.switch.is_on() => "paused",
-            None => "no_stream",
-            _ if progress.failures > 0 => "failing",
-            _ if running.lag.is_lagging() => "lagging",
-            _ => "ok",
-        };
-        let error =
-            progress.last_error.map(|(time, detail)| json!({"time": time.to_string(), "detail": detail}));
-        let mut shown = json!(subscription);
-        shown["name"] = name.into();
-        shown["live"] = json!({
-            "status": status,
-            "cursor": progress.cursor.to_string(),
-            "backlog": backlog.unwrap_or(0),
-            "missed": progress.missed,
-            "failures": progress.failures,
-            "last_error": error,
-        });
-        shown
+    pub fn endpoint(&self, name: &str) -> Option<Arc<Endpoint>> {
+        self.running().get(name).map(|running| running.endpoint.clone())
     }
 
-    fn backlog(&self, running: &Running) -> Option<u64> {
-        let (stream, progress) = (&running.stored.subscription.stream, running.progress());
-        let latest = self.streams.read(stream, u64::MAX, 0)?.next;
-        Some(match stream {
-            // To count them would mean reading the log of all services.
-            Stream::Readings(_) => progress.waiting as u64,
-            _ => latest.saturating_sub(progress.read) + progress.waiting as u64,
-        })
+    pub fn list(&self) -> Vec<SubscriptionStatus> {
+        self.running().values().map(|running| SubscriptionStatus::of(running, self.switch.is_on())).collect()
+    }
+
+    pub fn show(&self, name: &str) -> Option<SubscriptionStatus> {
+        self.running().get(name).map(|running| SubscriptionStatus::of(running, self.switch.is_on()))
     }
 
     /// Stores the cursors that have moved, in one commit. Unless `all`, only those that have sent
@@ -271,7 +278,12 @@ impl Outbox {
             if (all || has_sent)
                 && (cursor, &ahead, missed) != (one.stored.cursor, &one.stored.ahead, one.stored.missed)
             {
-                moved.push((name, Stored { cursor, ahead, missed, ..one.stored.clone() }, &mut one.stored));
+                let incidents = lock(&one.endpoint.incidents).clone();
+                moved.push((
+                    name,
+                    Stored { cursor, ahead, missed, incidents, ..one.stored.clone() },
+                    &mut one.stored,
+                ));
             }
         }
         if moved.is_empty() {
@@ -291,10 +303,14 @@ impl Outbox {
         let mut changes = Vec::new();
         for (name, running) in self.running().iter_mut() {
             let progress = running.progress();
-            let latest = self.streams.read(&running.stored.subscription.stream, u64::MAX, 0);
-            match latest.filter(|_| self.switch.is_on() && progress.failures == 0) {
+            let subscription = &running.stored.subscription;
+            let latest = self.server.streams.latest(&subscription.stream);
+            // Entries that are gathered for people wait on purpose.
+            match latest
+                .filter(|_| self.switch.is_on() && progress.failures == 0 && !subscription.format.is_worded())
+            {
                 None => running.lag.suspend(),
-                Some(page) if running.lag.sample(Instant::now(), progress.cursor, page.next) => {
+                Some(latest) if running.lag.sample(Instant::now(), progress.cursor, latest) => {
                     changes.push((name.clone(), running.lag.is_lagging()));
                 }
                 Some(_) => {}
@@ -302,7 +318,7 @@ impl Outbox {
         }
         for (name, is_lagging) in changes {
             if is_lagging {
-                self.driver.announce("subscription_lagging", &name, &lagging());
+                self.driver.announce("subscription_lagging", &name, &status::lagging());
             } else {
                 self.driver.announce("subscription_caught_up", &name, "it keeps up with its stream again");
             }

@@ -18,8 +18,7 @@ pub(super) struct Mqtt {
 impl Mqtt {
     /// It never connects again by itself: the cursor says what to repeat, and not the client's session.
     pub fn new(broker: &Broker, topic: &str, client_id: Option<String>) -> Result<Self, String> {
-        // A broker need not take an id of more than 23 bytes.
-        let client_id = client_id.unwrap_or_else(|| format!("evloom{:016x}", crate::random()));
+        let client_id = client_id.unwrap_or_else(mqtt::random_id);
         let (client, mut events) = mqtt::open(broker, &client_id, Session::Clean)?;
         let mut connection = JoinSet::new();
         connection.spawn(async move {

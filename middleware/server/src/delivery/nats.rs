@@ -7,6 +7,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
+use async_nats::client::PublishErrorKind;
 use async_nats::{Client, ConnectOptions, Event, HeaderMap, StatusCode, Subscriber};
 use eventloom_model::fingerprint;
 use serde_json::Value;
@@ -14,6 +15,7 @@ use tokio_stream::StreamExt;
 
 use super::encoder::Message;
 use crate::config::Broker;
+use crate::outbound::Failure;
 use crate::{brokers, lock};
 
 pub(super) struct Nats {
@@ -56,7 +58,7 @@ impl Nats {
         format!("{}-{:016x}", message.id, fingerprint(delivery.as_bytes()) as u64)
     }
 
-    pub async fn send(&mut self, message: &Message) -> Result<(), String> {
+    pub async fn send(&mut self, message: &Message) -> Result<(), Failure> {
         let connections = |client: &Client| client.statistics().connects.load(Ordering::Relaxed);
         let before = connections(&self.client);
         let (reply, marker) = (format!("{}.{}", self.inbox, message.id), format!("{}.marker", self.inbox));
@@ -66,14 +68,17 @@ impl Nats {
         let body = message.body.clone().into();
         let sent =
             self.client.publish_with_reply_and_headers(self.subject.clone(), reply.clone(), headers, body);
-        sent.await.map_err(|error| error.to_string())?;
+        sent.await.map_err(|error| Failure {
+            is_final: error.kind() == PublishErrorKind::MaxPayloadExceeded,
+            ..error.to_string().into()
+        })?;
         if !self.jetstream {
             self.client.publish(marker.clone(), "".into()).await.map_err(|error| error.to_string())?;
         }
         loop {
             let answer = self.answers.next().await.ok_or("the connection has closed")?;
             if answer.status == Some(StatusCode::NO_RESPONDERS) {
-                return Err(format!("nothing listens on {}", self.subject));
+                return Err(format!("nothing listens on {}", self.subject).into());
             }
             if *answer.subject == *marker {
                 break;
@@ -81,15 +86,15 @@ impl Nats {
             let receipt: Value = serde_json::from_slice(&answer.payload).unwrap_or_default();
             match &receipt["error"]["description"] {
                 _ if !self.jetstream || *answer.subject != *reply => {}
-                Value::String(why) => return Err(format!("JetStream refuses it: {why}")),
+                Value::String(why) => return Err(format!("JetStream refuses it: {why}").into()),
                 _ if receipt["seq"].is_u64() => return Ok(()),
                 _ => {}
             }
         }
         tokio::task::yield_now().await;
         match lock(&self.objection).take() {
-            Some(objection) => Err(objection),
-            None if connections(&self.client) != before => Err("the connection was lost".to_owned()),
+            Some(objection) => Err(objection.into()),
+            None if connections(&self.client) != before => Err("the connection was lost".into()),
             None => Ok(()),
         }
     }

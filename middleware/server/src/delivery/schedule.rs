@@ -96,7 +96,7 @@ impl Schedule {
                 self.heads.insert(message.cursor, message.key);
                 self.ready.insert(message.cursor, message.key);
             }
-            (self.count, self.bytes) = (self.count + 1, self.bytes + message.body.len());
+            (self.count, self.bytes) = (self.count + 1, self.bytes + message.size());
             queue.push_back(message.into());
         }
         self.read = next;
@@ -136,7 +136,7 @@ impl Schedule {
             } else {
                 self.queues.remove(&message.key);
             }
-            (self.count, self.bytes) = (self.count - 1, self.bytes - message.body.len());
+            (self.count, self.bytes) = (self.count - 1, self.bytes - message.size());
             self.accepted = self.accepted.max(message.cursor);
         }
     }
@@ -157,14 +157,7 @@ mod tests {
     /// Adds the next few of a stream with these keys.
     fn read(schedule: &mut Schedule, keys: &[u64], count: usize) {
         let cursors = schedule.read() + 1..=(schedule.read() + count as u64).min(keys.len() as u64);
-        let message = |cursor: u64| Message {
-            cursor,
-            key: keys[cursor as usize - 1],
-            id: String::new(),
-            media_type: "",
-            body: String::new(),
-            is_about_a_subscription: false,
-        };
+        let message = |cursor: u64| Message { cursor, key: keys[cursor as usize - 1], ..Message::default() };
         schedule.add(cursors.clone().map(message).collect(), *cursors.end());
     }
 

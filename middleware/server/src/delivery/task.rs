@@ -1,4 +1,4 @@
-//! Delivering one subscription: in order for each key, and again until it is accepted.
+//! Delivering one subscription: in order for each key, and again until it is accepted or refused for good.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -7,17 +7,19 @@ use eventloom_model::Timestamp;
 use eventloom_retry::Policy;
 use metrics::counter;
 use tokio::task::{block_in_place, spawn_blocking};
+use tokio::time::{Instant, sleep_until};
 
 use super::calls::{Answer, Calls};
+use super::destination::group_wait;
+use super::endpoint::Endpoint;
+use super::grouping::GroupWait;
+use super::refused::MOST_REFUSED;
 use super::schedule::{Ahead, Schedule};
-use super::sink::Destination;
-use super::{EntryEncoder, Subscription};
-use crate::brokers::{BrokerUser, configured_client_id};
-use crate::delivery::OutputSwitch;
+use super::sink::Refusal;
+use super::subscription::Format;
+use super::{EntryEncoder, OutputSwitch, alertmanager};
 use crate::outbound::Failure;
-use crate::views::Streams;
-use crate::worker::Driver;
-use crate::{Config, Stream, lock, wall_clock};
+use crate::{lock, wall_clock};
 
 const PAGE: usize = 1_024;
 /// While all the messages in hand wait for a busy key, so many are read in search of other keys.
@@ -25,7 +27,7 @@ const MOST_IN_HAND: usize = 16 * PAGE;
 const MOST_BYTES_IN_HAND: usize = 8 << 20;
 const RETRYING: Policy = Policy { first: Duration::from_millis(200), longest: Duration::from_secs(30) };
 /// So many failures in a row cause a notice.
-const TOLERATED: u32 = 5;
+pub(super) const TOLERATED: u32 = 5;
 pub(super) const FAILING: &str = "subscription_failing";
 
 #[derive(Clone, Default)]
@@ -47,13 +49,8 @@ pub(super) struct Progress {
 }
 
 pub(super) struct DeliveryTask {
-    pub name: String,
-    pub instance: u64,
-    pub subscription: Subscription,
-    pub driver: Arc<Driver>,
-    pub streams: Arc<Streams>,
+    pub endpoint: Arc<Endpoint>,
     pub switch: Arc<OutputSwitch>,
-    pub config: Arc<Config>,
     pub progress: Arc<Mutex<Progress>>,
 }
 
@@ -67,7 +64,7 @@ struct Told {
 
 impl DeliveryTask {
     pub async fn run(self) {
-        let encoder = match self.subscription.encoder() {
+        let encoder = match block_in_place(|| self.endpoint.encoder()) {
             Ok(encoder) => Arc::new(encoder),
             Err(error) => return self.announce(FAILING, &format!("nothing is sent: {error}")),
         };
@@ -87,21 +84,31 @@ impl DeliveryTask {
         schedule: &mut Schedule,
         told: &mut Told,
     ) -> Option<Failure> {
-        let (mut news, mut calls, mut may_have_more) = (self.streams.watch(), None::<Calls>, true);
+        let (mut news, mut calls, mut may_have_more) =
+            (self.endpoint.server.streams.watch(), None::<Calls>, true);
+        let subscription = &self.endpoint.subscription;
+        let mut group = GroupWait::new(group_wait(subscription).unwrap_or_default());
+        let repeats = subscription.format == Format::Alertmanager && subscription.stream.has_alarms();
+        let mut next_repeat = Instant::now();
         loop {
             let is_on = self.switch.is_on();
-            if is_on && schedule.has_call() {
+            let is_full = schedule.count() >= MOST_IN_HAND || schedule.bytes() >= MOST_BYTES_IN_HAND;
+            if is_full {
+                group.end();
+            }
+            if is_on && schedule.has_call() && group.until().is_none() {
                 let calls = match &mut calls {
                     Some(calls) => calls,
-                    None => match self.connect().await {
-                        Ok(connected) => calls.insert(connected),
+                    None => match self.endpoint.connect().await {
+                        Ok((sink, pacing)) => calls.insert(Calls::new(sink, pacing)),
                         Err(why) => return Some(why.into()),
                     },
                 };
                 calls.begin(schedule);
             }
             let is_idle = !schedule.has_call() && calls.as_ref().is_some_and(Calls::has_room);
-            let wants_more = schedule.count() < if is_idle { MOST_IN_HAND } else { PAGE };
+            let wants_more = schedule.count()
+                < if is_idle || subscription.format.is_worded() { MOST_IN_HAND } else { PAGE };
             tokio::select! {
                 biased;
                 Some(answer) = async { calls.as_mut()?.next_answer().await } => {
@@ -111,19 +118,43 @@ impl DeliveryTask {
                 }
                 () = async {}, if is_on && may_have_more && wants_more && schedule.bytes() < MOST_BYTES_IN_HAND => {
                     news.mark_unchanged();
-                    let before = schedule.read();
+                    let (before, in_hand) = (schedule.read(), schedule.count());
                     let has_stream = self.fetch(encoder, schedule, told).await;
                     // A later request of this name counts from the start. Readings have places in the one log.
-                    if !has_stream && before > 0 && !matches!(self.subscription.stream, Stream::Readings(_)) {
+                    if !has_stream && before > 0 && subscription.stream.request().is_some() {
                         *schedule = Schedule::default();
                         self.publish(schedule);
                         return None;
                     }
                     may_have_more = schedule.read() != before;
+                    if schedule.count() > in_hand {
+                        group.note_entries(Instant::now());
+                    }
+                }
+                () = async { sleep_until(group.until().unwrap_or(next_repeat)).await }, if group.until().is_some() => group.end(),
+                () = async { sleep_until(next_repeat).await }, if repeats && is_on && schedule.count() == 0 => {
+                    next_repeat = Instant::now() + alertmanager::RESEND;
+                    if let Err(failure) = self.repeat_active(encoder, told).await {
+                        return Some(failure);
+                    }
                 }
                 _ = news.changed() => may_have_more = true,
             }
         }
+    }
+
+    /// Sends the active alarms again.
+    async fn repeat_active(&self, encoder: &EntryEncoder, told: &mut Told) -> Result<(), Failure> {
+        let active = block_in_place(|| self.endpoint.active(encoder));
+        if !active.is_empty() {
+            let (sink, pacing) = self.endpoint.connect().await?;
+            for call in active.chunks(pacing.batch) {
+                // One that it refuses has been kept at its first refusal.
+                sink.send(&call.to_vec()).await?;
+            }
+        }
+        self.recover(told);
+        Ok(())
     }
 
     /// Waits for the calls that were under way at a failure, and gives the failure that asks for the longest pause.
@@ -153,19 +184,23 @@ impl DeliveryTask {
     }
 
     fn announce(&self, kind: &str, detail: &str) {
-        block_in_place(|| self.driver.announce(kind, &self.name, detail));
+        block_in_place(|| self.endpoint.server.driver.announce(kind, &self.endpoint.name, detail));
     }
 
     /// Reads the next page. False if the stream is gone.
     async fn fetch(&self, encoder: &Arc<EntryEncoder>, schedule: &mut Schedule, told: &mut Told) -> bool {
-        let (streams, encoder, stream, after) =
-            (self.streams.clone(), encoder.clone(), self.subscription.stream.clone(), schedule.read());
+        let (streams, encoder, stream, after) = (
+            self.endpoint.server.streams.clone(),
+            encoder.clone(),
+            self.endpoint.subscription.stream.clone(),
+            schedule.read(),
+        );
         let read = spawn_blocking(move || {
             let page = streams.read(&stream, after, PAGE)?;
             let messages = page.entries.iter().filter_map(|(cursor, entry)| encoder.message(*cursor, entry));
             Some((messages.collect(), page.next, page.missed))
         });
-        let stream = &self.subscription.stream;
+        let stream = &self.endpoint.subscription.stream;
         let Ok(page) = read.await else { return true };
         let Some((messages, next, missed)) = page else {
             if !std::mem::replace(&mut told.no_stream, true) {
@@ -191,45 +226,70 @@ impl DeliveryTask {
     }
 
     fn take(&self, (call, outcome): Answer, schedule: &mut Schedule, told: &mut Told) -> Option<Failure> {
-        if outcome.is_err() {
-            schedule.failed(&call);
-            return outcome.err();
-        }
+        let refusals =
+            match outcome.and_then(|refusals| self.keep_refused(&refusals).map(|()| refusals.len())) {
+                Ok(count) => count,
+                Err(failure) => {
+                    schedule.failed(&call);
+                    return Some(failure);
+                }
+            };
         let before = schedule.cursor();
         schedule.accepted(&call);
-        counter!("eventloom_deliveries_total").increment(call.len() as u64);
-        // While the oldest entry is refused it is failing, whatever becomes of other keys.
-        let has_advanced = schedule.cursor() > before;
-        if has_advanced {
-            self.progress().failures = 0;
+        counter!("eventloom_deliveries_total").increment((call.len() - refusals) as u64);
+        // While the oldest entry fails it is failing, whatever becomes of other keys.
+        if schedule.cursor() > before {
+            self.recover(told);
         }
         self.publish(schedule);
         self.progress().has_sent = true;
-        if has_advanced && std::mem::take(told).failing {
-            self.announce("subscription_recovered", "its deliveries are accepted again");
-        }
         None
     }
 
-    async fn connect(&self) -> Result<Calls, String> {
-        let destination =
-            Destination::of(&self.subscription, &self.config).map_err(|error| error.to_string())?;
-        let (broker, user) = (self.subscription.broker.as_deref(), BrokerUser::Subscription(&self.name));
-        let client_id = block_in_place(|| configured_client_id(&self.driver, &self.config, broker, user));
-        let sender = format!("{}\0{}", self.name, self.instance);
-        let (pacing, client_id) = (destination.pacing(), client_id.map_err(|error| error.to_string())?);
-        Ok(Calls::new(destination.connect(&self.config, client_id, sender).await?, pacing))
+    fn recover(&self, told: &mut Told) {
+        self.progress().failures = 0;
+        if std::mem::take(told).failing {
+            self.announce("subscription_recovered", "its receiver answers again");
+        }
+    }
+
+    /// They are on disk before the cursor passes them.
+    fn keep_refused(&self, refusals: &[Refusal]) -> Result<(), Failure> {
+        let (Some((_, why)), kept) = (refusals.last(), &self.endpoint.refused) else { return Ok(()) };
+        let before = kept.count();
+        if before >= MOST_REFUSED {
+            return Err(format!(
+                "{why}; {before} refused entries are kept already, so send them again or discard them"
+            )
+            .into());
+        }
+        block_in_place(|| kept.add(refusals)).map_err(|error| error.to_string())?;
+        self.progress().last_error = Some((wall_clock(), why.clone()));
+        counter!("eventloom_deliveries_refused_total").increment(refusals.len() as u64);
+        // It is the first of those that are kept, so notices cannot feed on themselves.
+        if before == 0 {
+            self.announce(
+                "subscription_refused",
+                &format!("an entry is refused for good, and is kept to be sent again: {why}"),
+            );
+        }
+        Ok(())
     }
 
     /// Gives the pause before the next attempt.
-    fn fail(&self, schedule: &Schedule, Failure { why, retry_after }: Failure, told: &mut Told) -> Duration {
+    fn fail(
+        &self,
+        schedule: &Schedule,
+        Failure { why, retry_after, .. }: Failure,
+        told: &mut Told,
+    ) -> Duration {
         let mut progress = self.progress();
         progress.failures = progress.failures.saturating_add(1);
         progress.last_error = Some((wall_clock(), why.clone()));
         let failures = progress.failures;
         drop(progress);
         counter!("eventloom_delivery_failures_total").increment(1);
-        tracing::debug!(subscription = self.name, failures, "a delivery failed: {why}");
+        tracing::debug!(subscription = self.endpoint.name, failures, "a delivery failed: {why}");
         // A notice about a subscription never causes another, so notices cannot feed on themselves.
         let waits = schedule.messages().any(|message| !message.is_about_a_subscription);
         let is_put_off = retry_after > RETRYING.longest;

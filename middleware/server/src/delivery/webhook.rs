@@ -5,16 +5,14 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use eventloom_model::fingerprint;
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Url};
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::{Client, Response, Url};
 use serde::{Deserialize, Deserializer, de};
 use tokio::time::{Instant, timeout_at};
 
-use super::Envelope;
-use super::schedule::Call;
+use super::alert::one_line;
 use crate::config::{OutboundSection, Secret};
-use crate::outbound::{self, Failure};
+use crate::outbound::{self, Failure, patiently};
 use crate::wall_clock;
 
 const SHORTEST_KEY: usize = 24;
@@ -30,12 +28,18 @@ pub struct SigningKey {
     secret: Box<hmac::Key>,
 }
 
+/// Where a webhook's calls go, and what each bears.
+pub(super) struct Address {
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub key: Option<SigningKey>,
+    /// The secrets in the address, the headers or the body. A reply may quote them.
+    pub secrets: Vec<String>,
+}
+
 pub(super) struct Webhook {
-    /// With this, each body is an array of entries in that envelope.
-    batches: Option<Envelope>,
     client: Client,
-    url: Url,
-    key: Option<SigningKey>,
+    address: Address,
 }
 
 fn key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<hmac::Key>, D::Error> {
@@ -59,54 +63,46 @@ impl SigningKey {
 }
 
 impl Webhook {
-    pub fn new(
-        url: Url,
-        key: Option<SigningKey>,
-        batches: Option<Envelope>,
-        trusted: &OutboundSection,
-    ) -> Result<Self, String> {
-        let client = tokio::task::block_in_place(|| outbound::client(&url, trusted).build());
-        Ok(Self { batches, client: client.map_err(outbound::cause)?, url, key })
+    pub fn new(address: Address, trusted: &OutboundSection) -> Result<Self, String> {
+        let client = tokio::task::block_in_place(|| outbound::client(&address.url, trusted).build());
+        Ok(Self { client: client.map_err(outbound::cause)?, address })
     }
 
-    /// The id, the media type and the body of a call.
-    fn content(&self, call: &Call) -> (String, &'static str, String) {
-        let Some(envelope) = self.batches else {
-            return (call[0].id.clone(), call[0].media_type, call[0].body.clone());
-        };
-        let (ids, bodies): (Vec<_>, Vec<_>) = call.iter().map(|one| (&*one.id, &*one.body)).unzip();
-        let id = format!("{:032x}", fingerprint(ids.join(" ").as_bytes()));
-        (id, envelope.media_type(true), format!("[{}]", bodies.join(",")))
-    }
-
-    pub async fn send(&self, call: &Call) -> Result<(), Failure> {
-        let (id, media_type, body) = self.content(call);
+    pub async fn post(&self, id: &str, media_type: &str, body: String) -> Result<(), Failure> {
         let seconds = wall_clock().0 / 1_000;
-        let mut request = (self.client.post(self.url.clone()))
+        let mut request = (self.client.post(self.address.url.clone()))
             .header(CONTENT_TYPE, media_type)
-            .header("webhook-id", &id)
+            .headers(self.address.headers.clone())
+            .header("webhook-id", id)
             .header("webhook-timestamp", seconds);
-        if let Some(key) = &self.key {
-            request = request.header("webhook-signature", key.sign(&id, seconds, &body));
+        if let Some(key) = &self.address.key {
+            request = request.header("webhook-signature", key.sign(id, seconds, &body));
         }
-        let mut response = request.body(body).send().await.map_err(outbound::cause)?;
-        match response.status() {
-            status if status.is_success() => {}
-            status if status.is_redirection() => {
-                return Err(Failure::refused(
-                    &response,
-                    format!("it answers {status}, which is never followed"),
-                ));
-            }
-            status => return Err(Failure::refused(&response, format!("it answers {status}"))),
+        let mut response =
+            patiently(async { request.body(body).send().await.map_err(outbound::cause) }).await?;
+        let (status, reply) = (response.status(), read_reply(&mut response).await);
+        if status.is_success() {
+            return Ok(());
         }
-        let mut read = 0;
-        let deadline = Instant::now() + REPLY_PATIENCE;
-        while read < LONGEST_REPLY
-            && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
-        {
-            read += chunk.len();
+        let mut failure = Failure::refused(&response, format!("it answers {status}"));
+        if status.is_redirection() {
+            failure.why += ", which is never followed";
+        } else if failure.is_final && !reply.is_empty() {
+            let reply = String::from_utf8_lossy(&reply).into_owned();
+            let reply =
+                self.address.secrets.iter().fold(reply, |reply, secret| reply.replace(secret, "(hidden)"));
+            failure.why = format!("{}: {}", failure.why, one_line(reply.trim()));
         }
-        Ok(())
+        Err(failure)
     }
+}
+
+async fn read_reply(response: &mut Response) -> Vec<u8> {
+    let (mut reply, deadline) = (Vec::new(), Instant::now() + REPLY_PATIENCE);
+    while reply.len() < LONGEST_REPLY
+        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
+    {
+        reply.extend_from_slice(&chunk);
+    }
+    reply
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use eventloom_storage::Change;
 
-use super::stored::{ALARMS, ESCALATIONS, INSTANCES, REGISTRY, REQUESTS, SERVER, SOURCES, UNITS};
+use super::stored::{ALARMS, ESCALATIONS, INSTANCES, REGISTRY, REQUESTS, SERVER, SILENCES, SOURCES, UNITS};
 use crate::worker::LocalStore;
 
-const TABLES: [&str; 8] = [REGISTRY, UNITS, SOURCES, REQUESTS, INSTANCES, ALARMS, ESCALATIONS, SERVER];
+const TABLES: [&str; 9] =
+    [REGISTRY, UNITS, SOURCES, REQUESTS, INSTANCES, ALARMS, SILENCES, ESCALATIONS, SERVER];
 
 type Table = BTreeMap<Arc<str>, Arc<str>>;
 

@@ -7,6 +7,7 @@ pub(crate) mod escalations;
 mod layouts;
 mod recovery;
 mod shapes;
+pub(crate) mod silences;
 pub(crate) mod stored;
 pub(crate) mod timelines;
 

@@ -302,6 +302,7 @@ impl Recovery {
         let Self { restart, registry, histories, own, alarms, news, .. } = self;
         let mut node = restart.finish(now, outage);
         super::escalations::recover(documents, &mut node)?;
+        super::silences::recover(documents, &mut node)?;
         let (checkpoints, outputs_enabled) =
             (Checkpoints::of(own.into_iter()), documents.get(SERVER, OUTPUTS_OFF).is_none());
         Ok(Recovered { registry, node, histories, checkpoints, outputs_enabled, alarms, news })

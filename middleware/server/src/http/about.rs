@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Json;
-use axum::extract::{MatchedPath, Request, State};
+use axum::extract::{MatchedPath, Query, Request, State};
 use axum::http::HeaderMap;
 use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, VARY};
 use axum::middleware::Next;
@@ -20,7 +20,7 @@ use crate::demo::Demo;
 use crate::inputs::Inputs;
 use crate::wire::Time;
 use crate::worker::Driver;
-use crate::{Config, load_measures, measures, wall_clock};
+use crate::{Config, load_measures, measures, service_measures, wall_clock};
 
 const METHODS: [&str; 5] = ["GET", "HEAD", "POST", "PUT", "DELETE"];
 
@@ -48,6 +48,9 @@ struct Identity {
     role: Role,
     /// To some streams.
     limited: bool,
+    /// Those streams, each of which may end in `*`.
+    #[schema(required, value_type = Option<Vec<String>>)]
+    streams: Option<Arc<[String]>>,
 }
 
 /// Name the server, its version and the caller. A browser gets the dashboard
@@ -76,6 +79,7 @@ pub(super) async fn index(
         cluster: gateway.is_some(),
         caller: caller.map(|caller| Identity {
             limited: caller.is_limited(),
+            streams: caller.streams(),
             name: caller.name,
             role: caller.role,
         }),
@@ -90,14 +94,22 @@ pub(super) async fn health() -> &'static str {
     "ok\n"
 }
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Detail {
+    /// Adds the metrics of these services: ids with commas between them, each of which may end in `*`.
+    services: Option<String>,
+}
+
 /// Give the metrics, for Prometheus
-#[utoipa::path(get, path = "/metrics", responses((status = 200, body = String)))]
+#[utoipa::path(get, path = "/metrics", params(Detail), responses((status = 200, body = String)))]
 pub(super) async fn prometheus(
     State(driver): State<Arc<Driver>>,
     State(gateway): State<Option<Arc<Gateway>>>,
     State(inputs): State<Arc<Inputs>>,
     State(config): State<Arc<Config>>,
     State(quotas): State<Arc<Quotas>>,
+    Query(Detail { services }): Query<Detail>,
 ) -> Result<Response, Problem> {
     metrics::gauge!("eventloom_live_feeds").set(quotas.open_feeds(&config.limits));
     let named = config.monitor.named;
@@ -109,7 +121,10 @@ pub(super) async fn prometheus(
             None => load_measures::survey(&driver, named) + &crate::timeliness::render(&driver, named),
         };
         let nodes = roster.map(|roster| roster.measure()).unwrap_or_default();
-        Ok(exposition(measures::render() + &survey + &inputs.survey_sources() + &nodes))
+        let patterns = services.map(|text| Vec::from_iter(text.split(',').map(|one| one.trim().to_owned())));
+        let services =
+            patterns.map(|patterns| service_measures::render(&driver, &patterns)).unwrap_or_default();
+        Ok(exposition(measures::render() + &survey + &inputs.survey_sources() + &nodes + &services))
     })
     .await
 }
@@ -126,7 +141,8 @@ pub(super) async fn observe(request: Request, next: Next) -> Response {
     let response = next.run(request).await;
     let (status, seconds) = (response.status().as_u16(), began.elapsed().as_secs_f64());
     let token = response.extensions().get().and_then(|caller: &Caller| caller.name.as_deref());
-    let is_data = matches!(&*route, "/api/v1/events" | "/api/v1/qos" | "/api/v1/guests" | "/sparql");
+    let is_data =
+        matches!(&*route, "/api/v1/events" | "/api/v2/write" | "/api/v1/qos" | "/api/v1/guests" | "/sparql");
     match (status, method) {
         (500.., _) => tracing::error!(method, route, status, token, "call failed"),
         (401 | 403, _) => tracing::warn!(method, route, status, token, "call refused"),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::ops::Range;
+use std::io;
 use std::sync::Arc;
 
 use axum::Json;
@@ -12,19 +12,20 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use eventloom_model::{BadInput, Timestamp};
+use eventloom_model::BadInput;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Api, Problem, blocking, encoded, header, respond};
+use super::download::{Download, ListFormat};
+use super::{Api, Problem, blocking, encoded, header, respond, times};
 use crate::caller::Caller;
 use crate::delivery::{EntryEncoder, Envelope};
-use crate::views::Streams;
+use crate::views::{ALL_TIME, Downsampler, Period, Streams};
 use crate::wire::{io_schemas, page_schemas};
 use crate::worker::Driver;
-use crate::{Denied, Page, Stream, Unstored};
+use crate::{Page, Stream, wall_clock};
 
 const USUAL_PAGE: usize = 1_000;
 const LARGEST_PAGE: usize = 10_000;
@@ -45,27 +46,63 @@ pub(super) struct Paging {
     /// A test on an entry's fields, such as `key == "north"`.
     filter: Option<String>,
     #[param(inline)]
-    format: Option<Envelope>,
-    /// For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn.
+    format: Option<PageFormat>,
+    /// Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn.
     from: Option<String>,
-    /// The same for those that end before this time.
+    /// The same for those before this time.
     to: Option<String>,
+    /// For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
+    /// of each value, and the last.
+    points: Option<usize>,
+}
+
+/// `csv` and `jsonl` give a download of all the entries, in place of a page.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum PageFormat {
+    #[default]
+    Json,
+    CloudEvents,
+    Csv,
+    Jsonl,
+}
+
+impl PageFormat {
+    fn parts(self) -> (Envelope, ListFormat) {
+        match self {
+            Self::Json => (Envelope::Json, ListFormat::Json),
+            Self::CloudEvents => (Envelope::CloudEvents, ListFormat::Json),
+            Self::Csv => (Envelope::Json, ListFormat::Csv),
+            Self::Jsonl => (Envelope::Json, ListFormat::Jsonl),
+        }
+    }
 }
 
 impl Paging {
-    /// None if no time is given.
-    fn ends(&self) -> Result<Option<Range<Timestamp>>, BadInput> {
-        let time = |text: &Option<String>, otherwise| match text.as_deref().map(str::parse::<jiff::Timestamp>)
-        {
-            None => Ok(otherwise),
-            Some(Ok(time)) => Ok(Timestamp(time.as_millisecond())),
-            Some(Err(_)) => Err(BadInput::new(
-                "`from` or `to` is not a time with an offset from UTC",
-                "write it as 2026-06-01T00:00:00Z; in a URL, write + as %2B",
-            )),
+    /// Refuses the parameters that do not go together.
+    fn check(&self, stream: &Stream, is_live: bool) -> Result<(), BadInput> {
+        let (envelope, list) = self.format.unwrap_or_default().parts();
+        let has_values = matches!(stream, Stream::Readings(_) | Stream::Matches(_));
+        let is_of_the_past =
+            self.from.is_some() || self.to.is_some() || self.points.is_some() || list != ListFormat::Json;
+        let (cause, remedy) = match self.points {
+            _ if is_of_the_past && (is_live || self.last.is_some()) => (
+                "`from`, `to`, `points` and downloads are not for `last` or a live feed",
+                "leave one of them out",
+            ),
+            _ if self.last.is_some() && self.limit.is_some() => {
+                ("both `last` and `limit` are given", "leave one out")
+            }
+            Some(_) if !has_values || envelope != Envelope::Json || self.limit.is_some() => (
+                "`points` is for readings and matches, without `limit` or CloudEvents",
+                "leave one of them out",
+            ),
+            Some(points) if !(2..=LARGEST_PAGE).contains(&points) => {
+                ("`points` is not from 2 to 10000", "give about a chart's width")
+            }
+            _ => return Ok(()),
         };
-        let ends = time(&self.from, Timestamp::MIN)?..time(&self.to, Timestamp::MAX)?;
-        Ok((self.from.is_some() || self.to.is_some()).then_some(ends))
+        Err(BadInput::new(cause, remedy))
     }
 }
 
@@ -87,7 +124,7 @@ struct Reader {
     stream: Stream,
     encoder: EntryEncoder,
     key: Option<String>,
-    ends: Option<Range<Timestamp>>,
+    period: Option<Period>,
 }
 
 /// List the streams that can be read and subscribed to
@@ -112,7 +149,7 @@ pub(super) async fn catalog(
     get,
     path = "/api/v1/services/{id}/readings",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((page_schemas::ReadingPage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::ReadingPage = "application/json"), (String = "text/event-stream"), (String = "text/csv")))),
 )]
 pub(super) async fn readings(
     State(driver): State<Arc<Driver>>,
@@ -137,7 +174,7 @@ pub(super) async fn readings(
     get,
     path = "/api/v1/requests/{name}/matches",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((page_schemas::MatchPage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::MatchPage = "application/json"), (String = "text/event-stream"), (String = "text/csv")))),
 )]
 pub(super) async fn matches(
     State(feeds): State<Feeds>,
@@ -149,12 +186,12 @@ pub(super) async fn matches(
     reply(feeds, caller, Stream::Matches(name.into()), paging, &headers).await
 }
 
-/// Read the transitions of a request's alarms, oldest first
+/// Read the transitions of a request's alarms, oldest first. The name `*` gives those of all requests
 #[utoipa::path(
     get,
     path = "/api/v1/requests/{name}/alarms",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((page_schemas::AlarmPage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::AlarmPage = "application/json"), (String = "text/event-stream"), (String = "text/csv")))),
 )]
 pub(super) async fn alarms(
     State(feeds): State<Feeds>,
@@ -163,7 +200,23 @@ pub(super) async fn alarms(
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    reply(feeds, caller, Stream::Alarms(name.into()), paging, &headers).await
+    reply(feeds, caller, Stream::of_alarms(&name), paging, &headers).await
+}
+
+/// Read the transitions of the alarms about sensors, requests and connections that have failed, oldest first
+#[utoipa::path(
+    get,
+    path = "/api/v1/health",
+    params(Paging, ("Last-Event-ID" = Option<String>, Header)),
+    responses((status = 200, content((page_schemas::AlarmPage = "application/json"), (String = "text/event-stream"), (String = "text/csv")))),
+)]
+pub(super) async fn health_alarms(
+    State(feeds): State<Feeds>,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    reply(feeds, caller, Stream::Health, paging, &headers).await
 }
 
 /// Read plan changes, state changes and notices, oldest first
@@ -171,7 +224,7 @@ pub(super) async fn alarms(
     get,
     path = "/api/v1/notices",
     params(Paging, ("Last-Event-ID" = Option<String>, Header)),
-    responses((status = 200, content((page_schemas::NoticePage = "application/json"), (String = "text/event-stream")))),
+    responses((status = 200, content((page_schemas::NoticePage = "application/json"), (String = "text/event-stream"), (String = "text/csv")))),
 )]
 pub(super) async fn notices(
     State(feeds): State<Feeds>,
@@ -200,7 +253,7 @@ fn unknown(stream: &Stream) -> Problem {
     match stream {
         Stream::Readings(id) => Problem::not_found("service", id),
         Stream::Matches(name) | Stream::Alarms(name) => Problem::not_found("request", name),
-        Stream::Notices => Problem::beyond_token("notices"),
+        Stream::AllAlarms | Stream::Health | Stream::Notices => Problem::beyond_token(&stream.to_string()),
     }
 }
 
@@ -208,13 +261,11 @@ impl Reader {
     async fn page(self: &Arc<Self>, feeds: &Feeds, after: u64, limit: usize) -> Result<Page, Problem> {
         let (reader, streams) = (self.clone(), feeds.streams.clone());
         blocking(move || {
-            let page = match (&reader.stream, reader.ends.clone()) {
-                (Stream::Matches(name), Some(ends)) => {
-                    streams.read_current(name, ends, after, limit).transpose()
-                }
-                (stream, _) => Ok(streams.read(stream, after, limit)),
+            let page = match &reader.period {
+                Some(period) => streams.read_period(&reader.stream, period, after, limit).transpose(),
+                None => Ok(streams.read(&reader.stream, after, limit)),
             };
-            let page = page.map_err(|error| Denied::from(Unstored::Disk(error.to_string())))?;
+            let page = page.map_err(Problem::unreadable)?;
             let mut page = page.ok_or_else(|| unknown(&reader.stream))?;
             page.entries.retain_mut(|(cursor, entry)| {
                 reader.view(*cursor, entry).map(|seen| *entry = seen).is_some()
@@ -234,8 +285,60 @@ impl Reader {
         .await
     }
 
-    /// The filter sees only what the caller may see.
+    /// All the entries of its period, up to `limit`, as a download, or thinned out to `points`, or both. It blocks.
+    fn whole(&self, streams: &Streams, after: u64, paging: &Paging) -> Option<io::Result<Response>> {
+        let fields = streams.fields(&self.stream);
+        let labels =
+            fields.iter().filter_map(|field| field.strip_prefix("values.")).filter(|label| *label != "*");
+        let kind = if self.stream.has_alarms() { "transitions" } else { self.stream.kind() };
+        let mut download =
+            match Download::begin(paging.format.unwrap_or_default().parts().1, kind, &Vec::from_iter(labels))
+            {
+                Ok(download) => download,
+                Err(error) => return Some(Err(error)),
+            };
+        let (mut chart, mut left, mut written) =
+            (paging.points.map(Downsampler::new), paging.limit.unwrap_or(usize::MAX), Ok(()));
+        let next = streams.visit(
+            &self.stream,
+            self.period.as_ref().unwrap_or(&ALL_TIME),
+            after,
+            |cursor, entry| {
+                match (self.seen(cursor, entry).filter(|_| left > 0), &mut chart, &mut download) {
+                    (Some(entry), Some(chart), _) => chart.add(cursor, &entry),
+                    (Some(entry), None, Some(download)) => (written, left) = (download.add(&entry), left - 1),
+                    _ => {}
+                }
+                written.is_ok() && left > 0
+            },
+        )?;
+        let (entries, total) = chart.map(Downsampler::finish).unwrap_or_default();
+        Some(written.and(next).and_then(|next| match download {
+            None => Ok(self.body(&Page { entries, next, missed: 0 }, &format!(",\"total\":{total}"))),
+            Some(mut download) => {
+                entries.iter().try_for_each(|(_, entry)| download.add(entry))?;
+                download.finish(&self.stream.to_string())
+            }
+        }))
+    }
+
+    /// `more` is further members of the reply.
+    fn body(&self, Page { entries, next, missed }: &Page, more: &str) -> Response {
+        let (field, entries) =
+            (self.stream.kind(), Vec::from_iter(entries.iter().map(|(_, entry)| &**entry)).join(","));
+        let body = format!("{{\"{field}\":[{entries}],\"next\":\"{next}\",\"missed\":{missed}{more}}}\n");
+        ([(CONTENT_TYPE, "application/json")], body).into_response()
+    }
+
     fn view(&self, cursor: u64, entry: &Arc<str>) -> Option<Arc<str>> {
+        Some(match self.seen(cursor, entry)? {
+            Cow::Owned(changed) => changed.into(),
+            Cow::Borrowed(_) => entry.clone(),
+        })
+    }
+
+    /// The filter sees only what the caller may see.
+    fn seen<'a>(&self, cursor: u64, entry: &'a str) -> Option<Cow<'a, str>> {
         // Most entries are ruled out without being parsed.
         let is_of = |key: &String| {
             entry.contains(&Value::from(&**key).to_string())
@@ -244,10 +347,7 @@ impl Reader {
         if !self.key.as_ref().is_none_or(is_of) {
             return None;
         }
-        Some(match self.encoder.view(cursor, self.caller.screen(self.stream.kind(), entry)?)? {
-            Cow::Owned(changed) => changed.into(),
-            Cow::Borrowed(_) => entry.clone(),
-        })
+        self.encoder.view(cursor, self.caller.screen(self.stream.kind(), entry)?)
     }
 }
 
@@ -264,22 +364,29 @@ async fn reply(
     let resumed = header(headers, HeaderName::from_static("last-event-id"));
     let after =
         cursor(if resumed.is_empty() { paging.after.as_deref().unwrap_or_default() } else { resumed })?;
-    let encoder =
-        EntryEncoder::new(stream.clone(), paging.filter.as_deref(), paging.format.unwrap_or_default())?;
+    let (envelope, list) = paging.format.unwrap_or_default().parts();
+    let encoder = EntryEncoder::new(stream.clone(), paging.filter.as_deref(), envelope)?;
     let (is_live, is_readings) =
         (header(headers, ACCEPT).contains("text/event-stream"), matches!(stream, Stream::Readings(_)));
-    let ends = paging.ends()?;
-    if ends.is_some() && (is_live || paging.last.is_some() || !matches!(stream, Stream::Matches(_))) {
-        let cause = "`from` and `to` are only for pages of matches, without `last`";
-        Err(BadInput::new(cause, r#"use a filter, such as time >= "2026-06-01T00:00:00Z""#))?;
+    paging.check(&stream, is_live)?;
+    let period = times::period(paging.from.as_deref(), paging.to.as_deref(), wall_clock())?;
+    let reader = Arc::new(Reader { caller, stream, encoder, key: paging.key.clone(), period });
+    if paging.filter.is_some() {
+        let (reader, streams) = (reader.clone(), feeds.streams.clone());
+        blocking(move || {
+            streams.latest(&reader.stream).ok_or_else(|| unknown(&reader.stream))?;
+            Ok(reader.encoder.check(&streams.fields(&reader.stream))?)
+        })
+        .await?;
     }
-    let reader = Arc::new(Reader { caller, stream, encoder, key: paging.key, ends });
+    if paging.points.is_some() || list != ListFormat::Json {
+        let whole =
+            move || reader.whole(&feeds.streams, after, &paging).ok_or_else(|| unknown(&reader.stream));
+        return blocking(whole).await?.map_err(Problem::unreadable);
+    }
     // A feed that is resumed has had its latest entries, and must now skip none.
     let last = paging.last.filter(|_| !is_live || resumed.is_empty());
     let first = match last {
-        Some(_) if paging.limit.is_some() => {
-            Err(BadInput::new("both `last` and `limit` are given", "leave one out"))?
-        }
         // The latest readings come from memory, where they have no cursors.
         Some(_) if is_readings && (is_live || after != 0) => Err(BadInput::new(
             "for readings, `last` gives one page, and takes no cursor",
@@ -288,10 +395,6 @@ async fn reply(
         Some(count) => reader.latest(&feeds, after, count.min(MOST_LATEST)).await?,
         None => reader.page(&feeds, after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?,
     };
-    if paging.filter.is_some() {
-        let (reader, streams) = (reader.clone(), feeds.streams.clone());
-        blocking(move || Ok(reader.encoder.check(&streams)?)).await?;
-    }
     if is_live {
         let (sender, receiver) = mpsc::channel(USUAL_PAGE);
         let start = match first.entries.first() {
@@ -302,10 +405,7 @@ async fn reply(
         tokio::spawn(follow(feeds, reader, start, first, sender));
         return Ok(Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default()).into_response());
     }
-    let entries: Vec<&str> = first.entries.iter().map(|(_, entry)| &**entry).collect();
-    let (field, Page { next, missed, .. }) = (reader.stream.kind(), &first);
-    let body = format!("{{\"{field}\":[{}],\"next\":\"{next}\",\"missed\":{missed}}}\n", entries.join(","));
-    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+    Ok(reader.body(&first, ""))
 }
 
 /// Each subscriber reads the feed at its own pace, so a slow one delays nobody else.

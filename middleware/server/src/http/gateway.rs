@@ -51,11 +51,19 @@ fn way(request: &Request, route: &str) -> Way {
             "send matches from one to the other with a subscription",
         ),
         "/api/v1/overview" => Way::Rather,
-        "/api/v1/events" | "/api/v1/qos" | "/api/v1/events/preview" | "/api/v1/trials" => Way::Here,
+        "/api/v1/events" | "/api/v2/write" | "/api/v1/qos" | "/api/v1/events/preview" | "/api/v1/trials" => {
+            Way::Here
+        }
         "/sparql" if header(request.headers(), CONTENT_TYPE).starts_with("application/sparql-query") => {
             Way::Here
         }
-        _ if !reads || is_under("/api/v1/sources") || is_under("/api/v1/subscriptions") => Way::Leader,
+        _ if !reads
+            || ["/api/v1/sources", "/api/v1/subscriptions", "/api/v1/brokers", "/api/v1/site"]
+                .into_iter()
+                .any(is_under) =>
+        {
+            Way::Leader
+        }
         _ => Way::Here,
     }
 }

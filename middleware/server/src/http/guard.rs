@@ -46,8 +46,10 @@ pub(super) fn identify(config: &Config, headers: &HeaderMap) -> Result<Caller, P
     let refusal =
         |detail| Problem::new(StatusCode::UNAUTHORIZED, detail, "send `Authorization: Bearer TOKEN`");
     let presented = header(headers, AUTHORIZATION).split_once(' ');
-    let (_, token) = (presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")))
-        .ok_or_else(|| refusal("this server needs a token"))?;
+    // InfluxDB's clients write `Token`.
+    let (_, token) = (presented
+        .filter(|(scheme, _)| ["bearer", "token"].iter().any(|own| scheme.eq_ignore_ascii_case(own))))
+    .ok_or_else(|| refusal("this server needs a token"))?;
     Caller::identify(&config.tokens, token.trim())
         .ok_or_else(|| refusal("the token is not one of this server's"))
 }

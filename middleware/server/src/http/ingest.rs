@@ -17,7 +17,7 @@ use super::mime::as_file;
 use super::small_calls::SmallCalls;
 use super::{Problem, blocking, header};
 use crate::caller::Caller;
-use crate::ingest::Ingest;
+use crate::ingest::{Ingest, Origin};
 use crate::inputs::Inputs;
 use crate::wire::{io_schemas, schemas};
 use crate::{documents, wall_clock};
@@ -126,8 +126,13 @@ pub(super) async fn events(
         drop(in_line);
         let routing = Routing::of(query)?;
         let mapping = routing.mapping(&inputs, false)?;
+        let origin = Origin {
+            mapping: routing.mapping.clone(),
+            service_id: routing.service_id.clone(),
+            ..Origin::new("http", caller)
+        };
         let posted = routing
-            .with_message(&headers, &body, |message| ingest.post_message(&caller, message, &mapping))?;
+            .with_message(&headers, &body, |message| ingest.post_message(&origin, message, &mapping))?;
         Ok(Json(posted.stored().await?.to_json()))
     };
     match small_calls {

@@ -1,4 +1,4 @@
-//! Imports, mappings, sources and the list of what was set aside.
+//! Imports, mappings and sources.
 
 use std::sync::Arc;
 
@@ -7,17 +7,16 @@ use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use super::mime::as_file;
 use super::{Problem, blocking, deleted, respond, stored};
 use crate::Config;
 use crate::control::Control;
 use crate::definitions::document;
-use crate::ingest::{Entry, Ingest};
-use crate::inputs::{Definition, Inputs};
+use crate::inputs::{Definition, Inputs, built_in_mappings};
 use crate::wire::io_schemas::{ImportReport, Mapping, MappingList, SourceList, SourceStatus};
 
 type Reply = Result<Json<Value>, Problem>;
@@ -30,23 +29,6 @@ pub(super) struct Import {
     template: String,
     /// Tells what would change, and changes nothing.
     dry_run: Option<bool>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Selection {
-    origin: Option<String>,
-    cause: Option<String>,
-    /// Only entries with a lower number.
-    before: Option<u64>,
-    /// 100 by default.
-    limit: Option<usize>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub(super) struct SetAsideList {
-    set_aside: Vec<Entry>,
 }
 
 /// Import services from any CSV through a template
@@ -72,7 +54,8 @@ pub(super) async fn mappings(State(inputs): State<Arc<Inputs>>) -> Reply {
         mapping
     };
     blocking(move || {
-        Ok(Json(json!({"mappings": Value::from_iter(inputs.mappings().into_iter().map(named))})))
+        let stored = Value::from_iter(inputs.mappings().into_iter().map(named));
+        Ok(Json(json!({"mappings": stored, "built_in": Value::from_iter(built_in_mappings().map(named))})))
     })
     .await
 }
@@ -81,7 +64,8 @@ pub(super) async fn mappings(State(inputs): State<Arc<Inputs>>) -> Reply {
 #[utoipa::path(get, path = "/api/v1/mappings/{name}", params(("name" = String, Path)), responses((status = 200, body = Mapping)))]
 pub(super) async fn mapping(State(inputs): State<Arc<Inputs>>, Path(name): Path<String>) -> Reply {
     blocking(move || {
-        inputs.mappings().remove(&name).map(Json).ok_or_else(|| Problem::not_found("mapping", &name))
+        let mut all = std::collections::BTreeMap::from_iter(built_in_mappings().chain(inputs.mappings()));
+        all.remove(&name).map(Json).ok_or_else(|| Problem::not_found("mapping", &name))
     })
     .await
 }
@@ -103,14 +87,7 @@ pub(super) async fn delete_mapping(
     State(inputs): State<Arc<Inputs>>,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    let in_use = |user| {
-        Problem::new(
-            StatusCode::CONFLICT,
-            format!("the source \"{user}\" uses it"),
-            "change or delete that source first",
-        )
-    };
-    blocking(move || deleted(inputs.delete_mapping(&name)?.map_err(in_use)?, "mapping", &name)).await
+    blocking(move || deleted(inputs.delete_mapping(&name)?, "mapping", &name)).await
 }
 
 /// List the sources and their status
@@ -151,22 +128,4 @@ pub(super) async fn delete_source(
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
     blocking(move || deleted(inputs.delete_source(&name)?, "source", &name)).await
-}
-
-/// List what was set aside, the latest first
-#[utoipa::path(get, path = "/api/v1/set-aside", params(Selection), responses((status = 200, body = SetAsideList)))]
-pub(super) async fn set_aside(
-    State(ingest): State<Arc<Ingest>>,
-    Query(wanted): Query<Selection>,
-) -> Result<Json<SetAsideList>, Problem> {
-    blocking(move || {
-        let is_wanted = |entry: &Entry| {
-            wanted.origin.as_ref().is_none_or(|origin| *origin == entry.origin)
-                && wanted.cause.as_ref().is_none_or(|cause| *cause == entry.cause)
-                && wanted.before.is_none_or(|before| entry.number < before)
-        };
-        let entries = ingest.set_aside().entries().into_iter().filter(is_wanted);
-        Ok(Json(SetAsideList { set_aside: entries.take(wanted.limit.unwrap_or(100)).collect() }))
-    })
-    .await
 }

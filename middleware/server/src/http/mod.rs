@@ -3,16 +3,19 @@
 mod about;
 mod access;
 mod alarms;
+mod brokers;
 mod cluster;
 mod dashboard;
 mod demo;
 mod directory;
+mod download;
 mod escalations;
 mod feeds;
 mod gateway;
 mod guard;
 mod hierarchy;
 mod history;
+mod influx;
 mod ingest;
 mod inputs;
 mod keys;
@@ -23,16 +26,22 @@ mod mime;
 mod openapi;
 mod overview;
 mod peers;
+mod preconditions;
 mod problem;
+mod report;
 mod requests;
 mod schema;
 mod services;
+mod set_aside;
+mod silences;
+mod site;
 mod small_calls;
 mod sparql;
 mod status;
 mod storage;
 mod store;
 mod subscriptions;
+mod times;
 mod trials;
 mod turns;
 mod vocabulary;
@@ -52,15 +61,18 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Config;
+use crate::brokers::Brokers;
 use crate::cluster::Gateway;
 use crate::control::Control;
 use crate::delivery::{Outbox, OutputSwitch};
 use crate::demo::Demo;
+use crate::health::Health;
 use crate::ingest::Ingest;
 use crate::inputs::Inputs;
 use crate::load::LoadHistory;
-use crate::parts::Parts;
+use crate::parts::{Duties, Parts};
 use crate::peers::Peers;
+use crate::site::Site;
 use crate::trial::Trials;
 use crate::views::Streams;
 use crate::worker::Driver;
@@ -69,6 +81,7 @@ use problem::Problem;
 pub use dashboard::Dashboard;
 pub(crate) use gateway::{changing_routes, worker_routes};
 pub use openapi::whole as openapi;
+pub(crate) use overview::AlarmCounts;
 
 /// The state of the routes. A handler is given only the parts that it names.
 /// Each layer of each call clones it.
@@ -78,7 +91,8 @@ pub(crate) struct Api(Arc<Shared>);
 struct Shared {
     parts: Parts,
     config: Arc<Config>,
-    outbox: Arc<Outbox>,
+    duties: Duties,
+    writing: preconditions::Writing,
     turns: turns::Turns,
     quotas: Arc<limits::Quotas>,
     small_calls: Option<Arc<small_calls::SmallCalls>>,
@@ -109,8 +123,12 @@ extractable! {
     parts.trials: Arc<Trials>,
     parts.peers: Arc<Peers>,
     parts.load: Arc<LoadHistory>,
+    parts.brokers: Arc<Brokers>,
     config: Arc<Config>,
-    outbox: Arc<Outbox>,
+    duties.outbox: Arc<Outbox>,
+    duties.health: Arc<Health>,
+    duties.site: Arc<Site>,
+    writing: preconditions::Writing,
     turns: turns::Turns,
     quotas: Arc<limits::Quotas>,
     small_calls: Option<Arc<small_calls::SmallCalls>>,
@@ -150,16 +168,31 @@ fn documented(is_demo: bool) -> OpenApiRouter<Api> {
         .routes(routes!(feeds::catalog))
         .routes(routes!(alarms::list))
         .routes(routes!(alarms::acknowledge))
+        .routes(routes!(alarms::acknowledge_several))
+        .routes(routes!(feeds::health_alarms))
+        .routes(routes!(silences::list, silences::start))
+        .routes(routes!(silences::end))
+        .routes(routes!(report::show))
+        .routes(routes!(site::show, site::apply))
+        .routes(routes!(brokers::list))
+        .routes(routes!(brokers::show, brokers::put, brokers::remove))
+        .routes(routes!(brokers::test))
         .routes(routes!(subscriptions::list))
         .routes(routes!(subscriptions::show, subscriptions::put, subscriptions::remove))
+        .routes(routes!(subscriptions::test))
+        .routes(routes!(subscriptions::refused, subscriptions::discard))
+        .routes(routes!(subscriptions::resend))
         .routes(routes!(ingest::events))
+        .routes(routes!(influx::write))
         .routes(routes!(ingest::preview))
         .routes(routes!(inputs::import))
         .routes(routes!(inputs::mappings))
         .routes(routes!(inputs::mapping, inputs::put_mapping, inputs::delete_mapping))
         .routes(routes!(inputs::sources))
         .routes(routes!(inputs::source, inputs::put_source, inputs::delete_source))
-        .routes(routes!(inputs::set_aside))
+        .routes(routes!(set_aside::list, set_aside::discard))
+        .routes(routes!(set_aside::message))
+        .routes(routes!(set_aside::retry))
         .routes(routes!(ingest::updates))
         .routes(routes!(peers::list))
         .routes(routes!(peers::show, peers::put, peers::remove))
@@ -179,7 +212,7 @@ impl Api {
     pub(crate) fn new(
         parts: Parts,
         config: Arc<Config>,
-        outbox: Arc<Outbox>,
+        duties: Duties,
         stopped: watch::Receiver<bool>,
         dashboard: Arc<Dashboard>,
         demo: Option<Demo>,
@@ -189,13 +222,17 @@ impl Api {
             Arc::new(limits::Quotas::new(&config.limits)),
         );
         // A gateway waits for its broker in every call.
-        let small_calls =
-            parts.gateway.is_none().then(small_calls::SmallCalls::start).and_then(Result::ok).map(Arc::new);
+        let started = parts.gateway.is_none().then(small_calls::SmallCalls::start).transpose();
+        let warn = |error: &std::io::Error| {
+            tracing::warn!("small posts will be slower, as their thread cannot start: {error}")
+        };
+        let small_calls = started.inspect_err(warn).ok().flatten().map(Arc::new);
         Self(Arc::new(Shared {
             small_calls,
             parts,
             config,
-            outbox,
+            duties,
+            writing: Default::default(),
             turns,
             quotas,
             stopped,
@@ -206,6 +243,7 @@ impl Api {
 
     fn handlers(&self) -> Router<Self> {
         Router::from(documented(self.0.demo.is_some()))
+            .layer(middleware::from_fn_with_state(self.clone(), preconditions::check))
             .layer(middleware::from_fn(keys::refuse_unknown))
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::map_response(problem::for_every_error))

@@ -44,10 +44,32 @@ impl Problem {
         )
     }
 
+    /// With the `code` and the `message` that InfluxDB's clients show.
+    pub fn with_influx_fields(mut self) -> Self {
+        let [detail, remedy] =
+            ["detail", "remedy"].map(|key| self.document[key].as_str().unwrap_or_default());
+        self.document["message"] = format!("{detail}; {remedy}").into();
+        self.document["code"] = match self.status {
+            StatusCode::NOT_FOUND => "not found",
+            StatusCode::UNPROCESSABLE_ENTITY => "unprocessable entity",
+            StatusCode::TOO_MANY_REQUESTS => "too many requests",
+            StatusCode::BAD_REQUEST => "invalid",
+            _ => "unavailable",
+        }
+        .into();
+        self
+    }
+
     /// It says nothing on whether the stream exists.
     pub fn beyond_token(stream: &str) -> Self {
         let remedy = "use a token that has it among its `streams`";
         Self::new(StatusCode::FORBIDDEN, format!("the token does not cover {stream}"), remedy)
+    }
+
+    /// For a failure to read what is stored, or to use a temporary file.
+    pub fn unreadable(error: std::io::Error) -> Self {
+        let remedy = "try again, and check that the server's data folder and its TMPDIR have room";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the reply cannot be made: {error}"), remedy)
     }
 
     pub fn internal() -> Self {
@@ -109,6 +131,9 @@ impl From<Denied> for Problem {
                 "edit or delete those readers first; requests that read each other can be edited together, \
                  with POST /api/v1/requests?replace=true",
             ),
+            Denied::InUse(_) => {
+                Self::new(StatusCode::CONFLICT, denied.to_string(), "change or delete that first")
+            }
             Denied::Backlogged(..) => Self::new(
                 StatusCode::CONFLICT,
                 denied.to_string(),

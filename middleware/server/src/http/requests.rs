@@ -1,5 +1,6 @@
 //! Starting, showing, editing and deleting requests.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
@@ -8,20 +9,21 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use eventloom_model::{BadInput, Request};
+use eventloom_model::{BadInput, Name, Request};
 use eventloom_planner::{Reason, Refusal};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::overview::{AlarmCounts, alarms_by_request};
 use super::status::{Selection, details, summary};
 use super::{Problem, blocking, header, respond, stored};
-use crate::Denied;
 use crate::caller::Caller;
 use crate::control::Control;
 use crate::delivery::Outbox;
 use crate::documents::{self, Kind};
 use crate::wire::schemas;
 use crate::worker::Driver;
+use crate::{Denied, Stream};
 
 const BRIEF_MEMBERS: usize = 10;
 
@@ -55,8 +57,13 @@ pub(super) async fn list(
     let most = if brief == Some(true) { BRIEF_MEMBERS } else { usize::MAX };
     respond(move || {
         let requests = driver.requests().into_iter().filter(|request| caller.may_use_request(&request.name));
-        let requests: Vec<Value> =
-            requests.map(|request| summary(&driver, &caller, &request, most)).collect();
+        let alarms = alarms_by_request(&driver);
+        let shown = |request: Arc<Request>| {
+            let mut shown = summary(&driver, &caller, &request, most);
+            shown["active_alarms"] = active_alarms(&alarms, &caller, &request.name);
+            shown
+        };
+        let requests: Vec<Value> = requests.map(shown).collect();
         Ok(Json(Value::from_iter([("requests", requests)])))
     })
     .await
@@ -82,10 +89,18 @@ pub(super) async fn show(
         Ok(if header(&headers, ACCEPT).contains("text/turtle") {
             ([(CONTENT_TYPE, "text/turtle")], eventloom_semantic::write_request(request)).into_response()
         } else {
-            Json(details(&driver, &caller, request, &selection)?).into_response()
+            let mut reply = details(&driver, &caller, request, &selection)?;
+            reply.request["active_alarms"] =
+                active_alarms(&alarms_by_request(&driver), &caller, &request.name);
+            Json(reply).into_response()
         })
     })
     .await
+}
+
+fn active_alarms(counts: &BTreeMap<Name, AlarmCounts>, caller: &Caller, request: &Name) -> Value {
+    let may_see = caller.may_use(&Stream::Alarms(request.clone()).to_string());
+    json!(may_see.then(|| counts.get(request).copied().unwrap_or_default()))
 }
 
 /// Start requests, all or none
@@ -146,8 +161,7 @@ async fn accept(
         }
         may_submit(&caller, &requests)?;
         let is_new = control.submit(&requests, may_edit).map_err(|denied| screened(denied, &caller))?;
-        warnings
-            .extend(requests.iter().flat_map(|request| control.registry().reader().missing_graphs(request)));
+        warnings.extend(requests.iter().flat_map(|request| control.warnings(request)));
         let status = stored(is_new);
         // One that was running in other words has kept those.
         let running = |request: Request| {

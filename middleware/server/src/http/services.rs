@@ -10,7 +10,9 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use eventloom_connectors::{service_to_json, straighten};
-use eventloom_model::{BadInput, Figure, Metrics, Service, ServiceId, Vocabulary, local_name};
+use eventloom_model::{
+    BadInput, Descriptions, Figure, Metrics, Name, Service, ServiceId, Vocabulary, local_name,
+};
 use eventloom_planner::Mode;
 use eventloom_runtime::Node;
 use eventloom_semantic::{Registry, Written};
@@ -134,10 +136,34 @@ pub(super) async fn replace(
             return Err(BadInput::new(cause, "make the ids agree, or POST it to /api/v1/services").into());
         }
         let existed = driver.core().node().catalog().find(&id).is_some();
-        let written = control.register(&body, kind)?;
+        let written = control.write(|registry| {
+            let mut written = registry.forget_features(&own_features(registry, &trial.descriptions()))?;
+            let later = documents::register(registry, &body, kind)?;
+            written.warnings = later.warnings.clone();
+            written.absorb(Written { warnings: Vec::new(), ..later }, "");
+            Ok(written)
+        })?;
         Ok((stored(!existed), changes(&written)).into_response())
     })
     .await
+}
+
+/// The features of which this description says less, or something else, than the one that it replaces, and which no
+/// other service observes. A description otherwise only adds to what is known of a feature.
+fn own_features(registry: &Registry, new: &Descriptions) -> Vec<Name> {
+    let (all, service) = (registry.descriptions(), &new.services[0]);
+    let has_it =
+        |one: &Service, feature: &Name| one.observed().iter().any(|observed| observed.feature == *feature);
+    let is_own =
+        |feature: &Name| all.services.iter().all(|one| (one.id == service.id) == has_it(one, feature));
+    let features = service.observed().iter().map(|observed| &observed.feature);
+    let changed = features.filter(|name| !new.vocabulary.agrees_on(&all.vocabulary, name) && is_own(name));
+    let mut changed: Vec<_> = changed.cloned().collect();
+    // What RDF has said of them is no part of this description.
+    if !changed.is_empty() && !registry.reader().is_plain() {
+        changed.clear();
+    }
+    changed
 }
 
 /// A JSON description may leave its id to the address, and may be a reply of ours sent back.
@@ -202,9 +228,15 @@ pub(super) async fn set_mode(
             r#"send {"mode": MODE} with "normal", "pinned", "excluded" or "maintenance""#,
         )
     })?;
+    let [length, until] = ["for", "until"].map(|key| {
+        asked[key].as_str().map(str::to_owned).or_else(|| Some(asked.get(key)?.as_number()?.to_string()))
+    });
+    let until = super::times::end(length.as_deref(), until.as_deref(), driver.clock().now())?;
     blocking(move || {
-        find(driver.core().node(), &caller, &id)?;
-        control.set_mode(&id, mode)?;
+        let core = driver.core();
+        let whole = core.node().catalog().entry(find(core.node(), &caller, &id)?).id.clone();
+        drop(core);
+        control.set_mode(&whole, mode, until)?;
         details(&driver, &registry, &caller, &id)
     })
     .await
@@ -247,6 +279,14 @@ impl Summary {
     }
 }
 
+/// The requests that are not `ok` and could use a service that has failed.
+pub(super) fn awaited_by(node: &Node, caller: &Caller, id: ServiceId) -> Vec<String> {
+    let has_failed = wire::ServiceStatus::of(node, id) <= wire::ServiceStatus::Faulty;
+    let names =
+        node.status().awaited_by(id).into_iter().filter(|name| has_failed && caller.may_use_request(name));
+    names.map(|name| name.to_string()).collect()
+}
+
 /// Another token's service is not found, just as one that does not exist.
 fn find(node: &Node, caller: &Caller, name: &str) -> Result<ServiceId, Problem> {
     let found = node.catalog().find(name).filter(|id| caller.may_use_service(&node.catalog().entry(*id).id));
@@ -276,6 +316,7 @@ fn details(
     }
     let users = status.used_by.iter().filter(|(request, _)| caller.may_use_request(request));
     form["live"]["used_by"] = users.map(|(request, key)| json!({"request": request, "key": key})).collect();
+    form["live"]["awaited_by"] = awaited_by(core.node(), caller, id).into();
     let stand_ins = core
         .node()
         .catalog()
@@ -286,5 +327,8 @@ fn details(
         json!({"id": name, "status": core.node().status().condition(other), "accuracy": directory::accuracy(core.node(), other)})
     });
     form["live"]["stand_ins"] = stand_ins.collect();
+    drop(core);
+    form["live"]["mode_until"] =
+        crate::control::mode_end(driver, &summary.service.id).map(|time| time.to_string()).into();
     Ok(Json(form))
 }

@@ -69,6 +69,9 @@ struct TriedRequest {
     bounds: Vec<WireBound>,
     /// How many instances it would have.
     total: usize,
+    /// How many of those have a plan within the bounds. Null if there are over 1,000.
+    #[schema(required)]
+    planned: Option<usize>,
     /// The first 10 whose bounds can be met.
     instances: Vec<TriedInstance>,
     /// Null unless it is asked for, and there is a plan to run.
@@ -110,10 +113,10 @@ pub(super) async fn run(
             let tried = match read(&body, header(&headers, CONTENT_TYPE)) {
                 Ok((requests, mut warnings)) => {
                     requests::may_submit(&caller, &requests)?;
-                    warnings.extend(requests.iter().flat_map(|request| trials.missing_graphs(request)));
-                    let tried = requests
-                        .iter()
-                        .map(|request| try_one(&driver, &trials, &caller, request, stretch, deadline));
+                    warnings.extend(requests.iter().flat_map(|request| trials.warnings(request)));
+                    let tried = requests.iter().map(|request| {
+                        try_one(&driver, &trials, &caller, (request, &requests), stretch, deadline)
+                    });
                     tried.collect::<Result<_, _>>().map(|requests| Trial { error: None, warnings, requests })
                 }
                 Err(error) => Err(error),
@@ -145,11 +148,11 @@ fn try_one(
     driver: &Driver,
     trials: &Trials,
     caller: &Caller,
-    request: &Request,
+    (request, text): (&Request, &[Request]),
     stretch: Option<Duration>,
     deadline: Instant,
 ) -> Result<TriedRequest, BadInput> {
-    let mut prospect = trials.foresee(request)?;
+    let mut prospect = trials.foresee(request, text, deadline)?;
     if !prospect.broken.is_empty() {
         prospect.broken.retain(|reader| reader.is_visible_to(caller));
         let why = format!("cannot change so: this would break {}.", BrokenReader::listed(&prospect.broken));
@@ -172,7 +175,7 @@ fn try_one(
     };
     let replay = stretch
         .filter(|_| !plans.is_empty())
-        .map(|stretch| trials.replay(request, stretch, deadline))
+        .map(|stretch| trials.replay(request, text, stretch, deadline))
         .transpose()?;
     Ok(TriedRequest {
         name: request.name.clone(),
@@ -181,6 +184,7 @@ fn try_one(
         reasons,
         bounds: wire::bounds(&request.bounds),
         total: prospect.total,
+        planned: prospect.planned.map(|planned| if feasible { planned } else { 0 }),
         instances: plans.into_iter().map(instance).collect(),
         replay,
     })

@@ -1,6 +1,7 @@
 //! Every reading and quality update comes in here: it is decoded, routed, and handed to the node or to a cluster.
 
 mod bindings;
+mod kept_messages;
 mod posting;
 mod preview;
 mod routing;
@@ -8,6 +9,7 @@ mod set_aside;
 mod stored_copies;
 
 pub(crate) use bindings::BINDINGS;
+pub(crate) use kept_messages::{KEPT_MESSAGES, KeptMessage, Origin};
 pub(crate) use posting::Posting;
 pub(crate) use routing::Routing;
 pub(crate) use set_aside::{Entry, SET_ASIDE};
@@ -137,15 +139,15 @@ impl Ingest {
     /// Takes one message's readings. They arrive together, so their order does not matter.
     pub fn post_message(
         &self,
-        caller: &Caller,
+        origin: &Origin,
         message: Message,
         mapping: &Mapping,
     ) -> Result<Posted<'_>, Denied> {
-        self.routing.route(caller, |router, hold| {
+        self.routing.route(&origin.caller, |router, hold| {
             let mut posting = Posting::new(router, mapping);
             let read = posting.add(message);
             hold.check(posting.rows().iter().map(|row| row.0))?;
-            Ok(self.post(posting, "http", false).and_then(|posted| match read {
+            Ok(self.post(posting, origin, false).and_then(|posted| match read {
                 Ok(()) => Ok(posted),
                 Err(error) => posted.wait().and(Err(error.into())),
             }))
@@ -153,7 +155,7 @@ impl Ingest {
     }
 
     /// Hold the router until this returns. The list of what was set aside is on disk by then.
-    pub fn post(&self, posting: Posting, origin: &str, cannot_wait: bool) -> Result<Posted<'_>, Denied> {
+    pub fn post(&self, posting: Posting, origin: &Origin, cannot_wait: bool) -> Result<Posted<'_>, Denied> {
         let (rows, mut tally, messages) = posting.into_parts();
         self.routing.bindings().store_new();
         let began = (!rows.is_empty()).then(Instant::now);
@@ -161,7 +163,7 @@ impl Ingest {
         if tally.topics().next().is_some() {
             // A call that fails is made again, and its rows would be listed twice.
             receipt.take().as_ref().map_or(Ok(()), wait_for)?;
-            self.set_aside.add(origin, &tally, &messages);
+            self.set_aside.add(origin, &tally, messages);
         }
         Ok(Posted { ingest: self, tally, receipt, began })
     }
@@ -245,7 +247,12 @@ impl Ingest {
                 }
                 Err(error) => Ok(Err(error.into())),
             })?;
-        self.set_aside.add("qos", &tally, &[(0, Message { body: bytes, ..Message::default() })]);
+        let added = posting::Added {
+            before: 0,
+            message: Message { body: bytes, ..Message::default() },
+            unused: None,
+        };
+        self.set_aside.add(&Origin::new("qos", caller.clone()), &tally, vec![added]);
         measures::count_rows("qos", &tally);
         Ok(tally)
     }

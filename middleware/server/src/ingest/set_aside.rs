@@ -1,15 +1,17 @@
-//! The stored list of the latest rows that were set aside.
+//! The stored list of the latest rows that were set aside, with their messages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
 
-use eventloom_connectors::{Message, excerpt};
+use eventloom_connectors::excerpt;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use utoipa::ToSchema;
 
+use super::kept_messages::{Budget, KEPT_MESSAGES, KeptMessage, Origin};
+use super::posting::Added;
+use crate::durability::stored;
 use crate::worker::Driver;
-use crate::{Tally, lock};
+use crate::{Tally, Unstored, lock};
 
 pub(crate) const SET_ASIDE: &str = "set_aside";
 /// Each entry takes the place of the one that came this many before it.
@@ -17,12 +19,12 @@ const KEPT: u64 = 10_000;
 /// Of a reason or a broker's topic, in bytes.
 const LONGEST: usize = 1_000;
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = SetAside)]
 pub(crate) struct Entry {
     /// Counts up from 1.
     pub number: u64,
-    time: String,
+    pub time: String,
     /// `http`, `sources/NAME` or `qos`.
     pub origin: String,
     /// The MQTT topic or NATS subject.
@@ -31,90 +33,201 @@ pub(crate) struct Entry {
     line: Option<usize>,
     /// A short phrase by which entries can be grouped.
     pub cause: String,
-    reason: String,
+    pub reason: String,
     excerpt: String,
+    /// How many rows it stands for, if it is of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u64>,
+    /// The id that the row names, if no service had that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    /// The id of its whole message, while that is kept and can be tried again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 fn cut(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST)].to_owned()
 }
 
+/// Its table, its key, and its text unless it is to be deleted.
+type Document = (&'static str, String, Option<String>);
+
+/// What is stored, but for the messages' texts.
+#[derive(Default)]
+struct Contents {
+    /// The number of the latest entry.
+    latest: u64,
+    /// By key.
+    entries: BTreeMap<String, Arc<Entry>>,
+    messages: Budget,
+}
+
 pub(crate) struct SetAsideList {
     driver: Arc<Driver>,
-    /// The number of the latest entry.
-    latest: Mutex<u64>,
+    contents: Mutex<Contents>,
+}
+
+impl Contents {
+    fn note(&mut self, table: &str, key: &str, text: Option<&str>) {
+        if table == KEPT_MESSAGES {
+            return self.messages.note(key, text.map(str::len));
+        }
+        match text.and_then(|text| serde_json::from_str::<Entry>(text).ok()) {
+            Some(entry) => {
+                self.latest = self.latest.max(entry.number);
+                self.entries.insert(key.to_owned(), entry.into())
+            }
+            None => self.entries.remove(key),
+        };
+    }
 }
 
 impl SetAsideList {
     pub fn load(driver: Arc<Driver>) -> Self {
-        let list = Self { driver, latest: Mutex::default() };
-        *lock(&list.latest) = list.entries().first().map_or(0, |entry| entry.number);
-        list
+        let mut contents = Contents::default();
+        for table in [SET_ASIDE, KEPT_MESSAGES] {
+            let read = driver.storage().visit_documents(table, &mut |key, text| {
+                contents.note(table, key, Some(text));
+                Ok(())
+            });
+            if let Err(error) = read {
+                driver.announce(
+                    "storage_failing",
+                    "storage",
+                    &format!("the stored {table} cannot be read: {error}"),
+                );
+            }
+        }
+        Self { driver, contents: contents.into() }
     }
 
-    /// Takes an entry that another gateway has stored.
-    pub fn follow(&self, entry: Option<Value>) {
-        let mut latest = lock(&self.latest);
-        *latest = entry.and_then(|entry| entry["number"].as_u64()).unwrap_or(0).max(*latest);
+    /// Takes an entry or a message that another gateway has stored or, with None, deleted.
+    pub fn follow(&self, table: &str, key: &str, text: Option<&str>) {
+        lock(&self.contents).note(table, key, text);
     }
 
-    /// Each of `messages` comes with the number of lines before it, as the tally has counted them.
-    pub fn add(&self, origin: &str, tally: &Tally, messages: &[(usize, Message)]) {
+    /// Lists the rows that the tally has set aside, and keeps their messages.
+    pub(super) fn add(&self, origin: &Origin, tally: &Tally, messages: Vec<Added>) {
         if tally.topics().next().is_none() {
             return;
         }
+        let (now, mut rejected) = (self.driver.clock().now(), BTreeMap::<usize, BTreeSet<usize>>::new());
+        let place = |line: usize| messages.partition_point(|one| one.before < line).saturating_sub(1);
+        for line in tally.rejected_lines() {
+            rejected.entry(place(*line)).or_default().insert(line - messages[place(*line)].before);
+        }
+        let (mut documents, mut ids, batch) = (Vec::new(), BTreeMap::new(), crate::random() as u32);
+        for (at, Added { message, unused, .. }) in messages.iter().enumerate() {
+            let Some(mut unused) = unused.clone() else { continue };
+            unused.lines.extend(rejected.remove(&at).unwrap_or_default());
+            if let Some(kept) =
+                (!unused.is_empty()).then(|| KeptMessage::of(origin, message, unused)).flatten()
+            {
+                let id = format!("{:013}-{batch:08x}-{at:03}", now.0);
+                documents.push((KEPT_MESSAGES, id.clone(), Some(stored::text(&kept))));
+                ids.insert(at, id);
+            }
+        }
         let entry = |cause: &str, reason: &str| Entry {
-            number: 0,
-            time: self.driver.clock().now().to_string(),
-            origin: origin.to_owned(),
-            topic: None,
-            line: None,
+            time: now.to_string(),
+            origin: origin.name.clone(),
             cause: cause.to_owned(),
             reason: cut(reason),
-            excerpt: String::new(),
+            ..Entry::default()
         };
         let (mut entries, mut texts) = (Vec::new(), BTreeMap::new());
         for row in tally.listed() {
-            let at = messages.partition_point(|(before, _)| *before < row.line).saturating_sub(1);
-            let ((before, message), text) = (messages[at], texts.entry(at));
-            let text =
-                text.or_insert_with(|| message.text().unwrap_or_else(|_| eventloom_text::head(message.body)));
+            let at = place(row.line);
+            let Added { before, message, .. } = &messages[at];
+            let text = texts
+                .entry(at)
+                .or_insert_with(|| message.text().unwrap_or_else(|_| eventloom_text::head(message.body)));
             let line = row.line - before;
             let (topic, excerpt) = (message.topic.map(cut), excerpt(text, line, &row.reason));
-            entries.push(Entry { topic, line: Some(line), excerpt, ..entry(row.topic, &row.reason) });
+            let (device, message) = (row.unknown_id.clone(), ids.get(&at).cloned());
+            entries.push(Entry {
+                topic,
+                line: Some(line),
+                excerpt,
+                device,
+                message,
+                ..entry(row.topic, &row.reason)
+            });
         }
         for (topic, count, _) in tally.topics() {
             let unlisted = count - tally.listed().iter().filter(|row| row.topic == topic).count() as u64;
-            entries.extend(
-                (unlisted > 0).then(|| entry(topic, &format!("{unlisted} more rows of the same batch"))),
-            );
+            let more = || Entry {
+                rows: Some(unlisted),
+                message: ids.values().last().cloned(),
+                ..entry(topic, &format!("{unlisted} more rows of the same batch"))
+            };
+            entries.extend((unlisted > 0).then(more));
         }
-        let first = {
-            let mut latest = lock(&self.latest);
-            let first = *latest + 1;
-            *latest += entries.len() as u64;
-            first
-        };
-        let stored = self.driver.commit(|core, _| {
-            for (number, entry) in (first..).zip(entries) {
-                core.keep(SET_ASIDE, &(number % KEPT).to_string(), Some(&json!(Entry { number, ..entry })));
-            }
-        });
+        let mut contents = lock(&self.contents);
+        for entry in entries {
+            contents.latest += 1;
+            let number = contents.latest;
+            documents.push((
+                SET_ASIDE,
+                (number % KEPT).to_string(),
+                Some(stored::text(&Entry { number, ..entry })),
+            ));
+        }
+        drop(contents);
         // The readings are on disk by now, and to refuse the call would have them sent again.
-        if let Err(error) = stored {
-            tracing::warn!(origin, "rows that were set aside cannot be listed: {error}");
+        if let Err(error) = self.store(documents) {
+            tracing::warn!(origin = origin.name, "rows that were set aside cannot be listed: {error}");
         }
     }
 
+    fn store(&self, mut documents: Vec<Document>) -> Result<(), Unstored> {
+        self.driver.commit(|core, _| {
+            let mut contents = lock(&self.contents);
+            documents.iter().for_each(|(table, key, text)| contents.note(table, key, text.as_deref()));
+            documents
+                .extend(std::iter::from_fn(|| Some((KEPT_MESSAGES, contents.messages.pop_surplus()?, None))));
+            documents.into_iter().for_each(|(table, key, text)| core.keep_text(table, &key, text));
+        })
+    }
+
     /// The latest first.
-    pub fn entries(&self) -> Vec<Entry> {
-        let mut entries: Vec<Entry> = self
-            .driver
-            .kept(SET_ASIDE)
-            .into_values()
-            .filter_map(|json| serde_json::from_value(json).ok())
-            .collect();
+    pub fn entries(&self) -> Vec<Arc<Entry>> {
+        let contents = lock(&self.contents);
+        let as_it_stands = |entry: &Arc<Entry>| match &entry.message {
+            Some(id) if !contents.messages.has(id) => {
+                Arc::new(Entry { message: None, ..Entry::clone(entry) })
+            }
+            _ => entry.clone(),
+        };
+        let mut entries: Vec<_> = contents.entries.values().map(as_it_stands).collect();
+        drop(contents);
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.number));
         entries
+    }
+
+    /// The ids of all the messages that are kept, oldest first. Some have no entry.
+    pub fn message_ids(&self) -> Vec<String> {
+        lock(&self.contents).messages.ids().cloned().collect()
+    }
+
+    pub fn message(&self, id: &str) -> Option<KeptMessage> {
+        serde_json::from_str(&self.driver.storage().document(KEPT_MESSAGES, id).ok()??).ok()
+    }
+
+    /// Drops these messages with their entries, and the entries that `is_meant` passes.
+    pub fn remove(&self, messages: &[String], is_meant: impl Fn(&Entry) -> bool) -> Result<(), Unstored> {
+        let ids: HashSet<_> = messages.iter().collect();
+        let goes =
+            |entry: &Entry| is_meant(entry) || entry.message.as_ref().is_some_and(|id| ids.contains(id));
+        let entries = lock(&self.contents)
+            .entries
+            .iter()
+            .filter(|(_, entry)| goes(entry))
+            .map(|(key, _)| (SET_ASIDE, key.clone(), None))
+            .collect();
+        self.store(
+            [entries, Vec::from_iter(messages.iter().map(|id| (KEPT_MESSAGES, id.clone(), None)))].concat(),
+        )
     }
 }

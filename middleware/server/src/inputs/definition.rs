@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::polling::Polled;
 use crate::Config;
+use crate::brokers::Brokers;
 use crate::config::{Broker, Protocol};
 
 const REMEDY: &str = r#"write {"broker": NAME, "topic": FILTER} or {"url": ADDRESS, "every": "30s"}"#;
@@ -25,7 +26,7 @@ const LONGEST_TOPIC: usize = 1_024;
 #[serde(deny_unknown_fields, expecting = "an object")]
 #[schema(as = Source)]
 pub(crate) struct Definition {
-    /// A name from the configuration.
+    /// A broker's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broker: Option<String>,
     /// An MQTT topic filter or a NATS subject.
@@ -43,6 +44,13 @@ pub(crate) struct Definition {
     /// Counts before what a message says of itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content_type: Option<String>,
+    /// A service's description, with which each unknown device is registered. `{id}` in its texts is the device's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub template: Option<Value>,
+    /// The most devices that it registers. 1,000 unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
 }
 
 pub(super) enum Link {
@@ -56,19 +64,14 @@ impl Definition {
     }
 
     /// Asked again at every start, since the configuration may have changed.
-    pub(super) fn link(&self, config: &Config) -> Result<Link, BadInput> {
+    pub(super) fn link(&self, config: &Config, brokers: &Brokers) -> Result<Link, BadInput> {
         match (&self.broker, &self.topic, &self.url, &self.every) {
             (Some(_), ..) if self.pages.is_some() => Err(BadInput::new(
                 "`pages` is for a polled source, and this one has a broker",
                 "leave it out",
             )),
             (Some(name), Some(topic), None, None) => {
-                let broker = config.brokers.get(name).cloned().ok_or_else(|| {
-                    BadInput::new(
-                        format!("there is no broker \"{name}\""),
-                        "add a [brokers.NAME] section to the configuration",
-                    )
-                })?;
+                let broker = brokers.get(name)?;
                 check_topic(topic, broker.protocol)?;
                 Ok(Link::Broker { broker, topic: topic.clone() })
             }

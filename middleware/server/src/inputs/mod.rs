@@ -2,41 +2,40 @@
 
 mod continuity;
 mod definition;
+mod devices;
 mod holes;
-
 mod loss;
 mod mqtt;
 mod nats;
-
 mod pagination;
 mod polling;
-
 mod received;
-
+mod retry;
 mod source;
 mod supervision;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
-use eventloom_connectors::Mapping;
+use eventloom_connectors::{BUILT_IN_MAPPINGS, Mapping};
 use eventloom_model::BadInput;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::brokers::{BrokerUser, configured_client_id};
+use crate::brokers::{BrokerUser, Brokers};
 use crate::cluster::Gateway;
+use crate::control::Control;
 use crate::definitions::check_name;
 use crate::delivery::OutputSwitch;
-use crate::ingest::Ingest;
-use crate::ingest::{BINDINGS, SET_ASIDE};
+use crate::ingest::{BINDINGS, Ingest, KEPT_MESSAGES, SET_ASIDE};
 use crate::worker::Driver;
 use crate::{Config, Denied, lock};
 use continuity::CONTINUITY;
+use devices::Devices;
 use source::Source;
 
 pub(crate) use definition::Definition;
-
+pub(crate) use retry::retry;
 pub(crate) use supervision::Supervisor;
 
 const MAPPINGS: &str = "mappings";
@@ -44,12 +43,42 @@ pub(crate) const SOURCES: &str = "input_sources";
 /// The services that each source has delivered for.
 const DELIVERED: &str = "input_services";
 
+/// Each with its JSON.
+type Mappings = BTreeMap<String, (Value, Arc<Mapping>)>;
+
+static BUILT_IN: LazyLock<Mappings> = LazyLock::new(|| {
+    let read = |(name, text): (&str, &str)| {
+        let json = serde_json::from_str(text).expect("a built-in mapping is JSON");
+        let mapping = Mapping::from_json(&json).expect("a built-in mapping is sound");
+        (name.to_owned(), (json, Arc::new(mapping)))
+    };
+    BUILT_IN_MAPPINGS.into_iter().map(read).collect()
+});
+
+pub(crate) fn built_in_mappings() -> impl Iterator<Item = (String, Value)> {
+    BUILT_IN.iter().map(|(name, (json, _))| (name.clone(), json.clone()))
+}
+
+pub(crate) fn built_in_mapping(name: &str) -> Result<Arc<Mapping>, BadInput> {
+    BUILT_IN.get(name).map(|(_, mapping)| mapping.clone()).ok_or_else(|| {
+        let built_in = Vec::from_iter(BUILT_IN.keys().cloned()).join(", ");
+        BadInput::new(
+            format!("there is no mapping \"{name}\""),
+            format!("store it with PUT /api/v1/mappings/NAME, or use one of {built_in}"),
+        )
+    })
+}
+
 pub(crate) struct Inputs {
     driver: Arc<Driver>,
     gateway: Option<Arc<Gateway>>,
     ingest: Arc<Ingest>,
     switch: Arc<OutputSwitch>,
-    mappings: Mutex<BTreeMap<String, (Value, Arc<Mapping>)>>,
+    brokers: Arc<Brokers>,
+    devices: Devices,
+    /// Held while rows that were set aside are tried again.
+    retrying: Mutex<()>,
+    mappings: Mutex<Mappings>,
     sources: Mutex<BTreeMap<String, Arc<Source>>>,
     /// Held while a mapping or a source is checked and stored.
     editing: Mutex<()>,
@@ -64,6 +93,7 @@ impl Inputs {
         gateway: Option<Arc<Gateway>>,
         ingest: Arc<Ingest>,
         switch: Arc<OutputSwitch>,
+        (brokers, control): (Arc<Brokers>, Arc<Control>),
     ) -> Arc<Self> {
         let mapping = |(name, json): (String, Value)| match Mapping::from_json(&json) {
             Ok(mapping) => Some((name, (json, Arc::new(mapping)))),
@@ -95,6 +125,9 @@ impl Inputs {
             editing: Mutex::default(),
             edited: Notify::new(),
             outages: Mutex::default(),
+            retrying: Mutex::default(),
+            devices: Devices::new(driver.clone(), control),
+            brokers,
             driver,
             gateway,
             ingest,
@@ -113,8 +146,8 @@ impl Inputs {
             };
         } else if table == BINDINGS {
             self.ingest.routing().bindings().follow(key, json());
-        } else if table == SET_ASIDE {
-            self.ingest.set_aside().follow(json());
+        } else if table == SET_ASIDE || table == KEPT_MESSAGES {
+            self.ingest.set_aside().follow(table, key, text);
         }
     }
 
@@ -124,12 +157,7 @@ impl Inputs {
 
     pub fn mapping(&self, name: &str) -> Result<Arc<Mapping>, BadInput> {
         let found = lock(&self.mappings).get(name).map(|(_, mapping)| mapping.clone());
-        found.ok_or_else(|| {
-            BadInput::new(
-                format!("there is no mapping \"{name}\""),
-                "store it with PUT /api/v1/mappings/NAME",
-            )
-        })
+        found.map_or_else(|| built_in_mapping(name), Ok)
     }
 
     /// True if it is new. Sources use it from their next message on.
@@ -142,14 +170,14 @@ impl Inputs {
         Ok(lock(&self.mappings).insert(name.to_owned(), (json, Arc::new(mapping))).is_none())
     }
 
-    /// False if there is none. The inner error names a source that uses it.
-    pub fn delete_mapping(&self, name: &str) -> Result<Result<bool, String>, Denied> {
+    /// False if there is none.
+    pub fn delete_mapping(&self, name: &str) -> Result<bool, Denied> {
         let _editing = lock(&self.editing);
-        if let Some(user) = self.users_of(name).first() {
-            return Ok(Err(user.name.clone()));
+        if let Some(user) = self.users_of(name).first().filter(|_| !BUILT_IN.contains_key(name)) {
+            return Err(Denied::InUse(format!("source \"{}\"", user.name)));
         }
         self.driver.keep(MAPPINGS, name, None)?;
-        Ok(Ok(lock(&self.mappings).remove(name).is_some()))
+        Ok(lock(&self.mappings).remove(name).is_some())
     }
 
     fn users_of(&self, mapping: &str) -> Vec<Arc<Source>> {
@@ -167,6 +195,41 @@ impl Inputs {
         sources.into_iter().map(|(name, source)| (name, source.to_json())).collect()
     }
 
+    pub fn definitions(&self) -> BTreeMap<String, Definition> {
+        lock(&self.sources).iter().map(|(name, source)| (name.clone(), source.definition.clone())).collect()
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.devices
+    }
+
+    /// Has the sources of a broker connect anew, after its settings have changed.
+    pub fn reconnect(&self, broker: &str) {
+        let _editing = lock(&self.editing);
+        for source in lock(&self.sources)
+            .values_mut()
+            .filter(|source| source.definition.broker.as_deref() == Some(broker))
+        {
+            *source = Arc::new(Source::new(&source.name, source.definition.clone(), Some(source)));
+        }
+        self.edited.notify_one();
+    }
+
+    /// Refuses a source that could not work with its mapping. It reads the disk.
+    pub fn check_source(
+        &self,
+        name: &str,
+        definition: &Definition,
+        mapping: Option<&Mapping>,
+        config: &Config,
+    ) -> Result<(), BadInput> {
+        check_name(name, &lock(&self.sources))?;
+        definition.link(config, &self.brokers)?;
+        devices::check_template(definition)?;
+        self.brokers.client_id(definition.broker.as_deref(), &BrokerUser::Source(name.to_owned()))?;
+        mapping.map_or(Ok(()), |mapping| definition.check_mapping(mapping))
+    }
+
     /// Their gauge, as text: the recorder would keep a deleted source's series for ever.
     pub fn survey_sources(&self) -> String {
         const NAME: &str = "eventloom_source_up";
@@ -180,12 +243,8 @@ impl Inputs {
     /// True if it is new. One that is stored just as given keeps its connection.
     pub fn put_source(&self, name: &str, definition: Definition, config: &Config) -> Result<bool, Denied> {
         let _editing = lock(&self.editing);
-        check_name(name, &lock(&self.sources))?;
-        definition.link(config)?;
-        configured_client_id(&self.driver, config, definition.broker.as_deref(), BrokerUser::Source(name))?;
-        if let Some(mapping) = &definition.mapping {
-            definition.check_mapping(&*self.mapping(mapping)?)?;
-        }
+        let mapping = definition.mapping.as_deref().map(|name| self.mapping(name)).transpose()?;
+        self.check_source(name, &definition, mapping.as_deref(), config)?;
         let earlier = lock(&self.sources).get(name).cloned();
         if earlier.as_ref().is_none_or(|earlier| earlier.definition != definition) {
             let source = Source::new(name, definition, earlier.as_deref());

@@ -120,7 +120,7 @@ impl Poller<'_> {
     ) -> Result<(Received, Continuation), Trouble> {
         let mut deferrals = 0;
         loop {
-            let Failure { why, retry_after } = match self.fetch(url).await {
+            let Failure { why, retry_after, .. } = match self.fetch(url).await {
                 Ok(page) => return Ok(page),
                 Err(failure) => failure,
             };

@@ -12,11 +12,12 @@ use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 use super::continuity::Continuity;
+use super::devices::Fleet;
 use super::received::{Delivery, Received};
 use super::{DELIVERED, Definition};
 use crate::caller::Caller;
 use crate::cluster::Order;
-use crate::ingest::{Posting, assign_ids};
+use crate::ingest::{Origin, Posting, assign_ids};
 use crate::inputs::Inputs;
 use crate::{Denied, lock, wall_clock};
 
@@ -29,6 +30,7 @@ pub(super) struct Source {
     /// Names its session at an MQTT broker, which queues messages while we are away.
     pub session: String,
     pub continuity: Continuity,
+    pub fleet: Fleet,
     status: Mutex<Status>,
     is_stopped: watch::Sender<bool>,
 }
@@ -107,6 +109,7 @@ impl Source {
             name: name.to_owned(),
             definition,
             continuity: Continuity::new(name, &session, record),
+            fleet: Fleet::default(),
             session,
             status: status.into(),
             is_stopped: watch::Sender::new(false),
@@ -226,11 +229,12 @@ impl Source {
         block_in_place(|| {
             let mapping = self.definition.mapping.as_deref().map(|name| inputs.mapping(name)).transpose();
             let mapping = mapping?.unwrap_or_default();
-            let (tally, unreadable, last_stamp) =
-                inputs.ingest.routing().route(&Caller::local(), |router, hold| {
-                    let (mut posting, mut unreadable) = (Posting::new(router, &mapping), None);
-                    for Received { body, refusal, topic, media_type, headers, arrival, delivery } in batch {
-                        let before = posting.rows().len();
+            let origin = Origin::new(format!("sources/{}", self.name), Caller::local());
+            let attempt = |may_register: bool| {
+                inputs.ingest.routing().route(&origin.caller, |router, hold| {
+                    let (mut posting, mut unreadable, mut ends) =
+                        (Posting::new(router, &mapping), None, vec![0]);
+                    for Received { body, refusal, topic, media_type, headers, arrival, .. } in batch {
                         let arrival = arrival.map(|arrival| arrival.max(earliest));
                         let media_type = self.definition.content_type.as_ref().unwrap_or(media_type);
                         let message = Message { body, media_type, topic: topic.as_deref(), headers, arrival };
@@ -241,24 +245,32 @@ impl Source {
                                     posting.add(message).err().map(|error| error.cause).or(unreadable)
                             }
                         }
-                        hold.check(posting.rows()[before..].iter().map(|row| row.0))?;
-                        if topic.is_some() {
-                            self.continuity.check_delivery(
-                                &inputs.driver,
-                                *delivery,
-                                &mut posting.rows()[before..],
-                            );
-                        }
+                        ends.push(posting.rows().len());
+                    }
+                    hold.check(posting.rows().iter().map(|row| row.0))?;
+                    if may_register && !posting.unknown_ids().is_empty() {
+                        return Ok(Err(posting.unknown_ids().clone()));
+                    }
+                    for (received, rows) in
+                        batch.iter().zip(ends.windows(2)).filter(|(one, _)| one.topic.is_some())
+                    {
+                        self.continuity.check_delivery(
+                            &inputs.driver,
+                            received.delivery,
+                            &mut posting.rows()[rows[0]..rows[1]],
+                        );
                     }
                     assign_ids(posting.rows(), first_id);
                     let stamped =
                         posting.rows().iter().filter(|(_, reading, _)| reading.timing != Timing::Stated);
                     let last_stamp = stamped.map(|(_, reading, _)| reading.time).max();
                     self.learn(inputs, posting.rows().iter().map(|row| row.0));
-                    let posted = inputs.ingest.post(posting, &format!("sources/{}", self.name), cannot_wait);
-                    let tally = posted.and_then(|posted| posted.wait());
-                    Ok((tally, unreadable, last_stamp))
-                });
+                    let tally =
+                        inputs.ingest.post(posting, &origin, cannot_wait).and_then(|posted| posted.wait());
+                    Ok(Ok((tally, unreadable, last_stamp)))
+                })
+            };
+            let (tally, unreadable, last_stamp) = inputs.devices.registering(self, attempt)?;
             let tally = tally?;
             if let Some(Received { arrival: Some(arrival), delivery: Delivery::Live, .. }) = batch.last() {
                 self.continuity.handle_live_message(*arrival);

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::definition::Link;
 use super::source::{Source, Trouble};
 use super::{mqtt, nats, polling};
-use crate::brokers::{BrokerUser, configured_client_id};
+use crate::brokers::BrokerUser;
 use crate::config::{Broker, Protocol};
 use crate::inputs::Inputs;
 use crate::{Config, lock};
@@ -55,7 +55,7 @@ async fn supervise(inputs: Arc<Inputs>, config: Arc<Config>, mut stopped: onesho
         for source in stop_all(unwanted.collect()).await {
             source.end_incidents(&inputs, "its source has been changed or deleted");
             let goes_on = wanted.get(&source.name).is_some_and(|next| next.session == source.session);
-            if let Ok(Link::Broker { broker, .. }) = source.definition.link(&config)
+            if let Ok(Link::Broker { broker, .. }) = source.definition.link(&config, &inputs.brokers)
                 && broker.protocol == Protocol::Mqtt
                 && !goes_on
                 && inputs.switch.is_on()
@@ -100,7 +100,8 @@ async fn stop_all(running: Vec<Running>) -> Vec<Arc<Source>> {
 
 /// Else the broker would queue messages for a source that is gone.
 async fn end_session(broker: Broker, source: Arc<Source>) {
-    let configured = broker.client_id.as_ref().map(|id| BrokerUser::Source(&source.name).client_id(id));
+    let configured =
+        broker.client_id.as_ref().map(|id| BrokerUser::Source(source.name.clone()).client_id(id));
     let session = configured.as_ref().unwrap_or(&source.session);
     if let Err(why) = mqtt::end_session(&broker, session).await {
         tracing::warn!(session, "the session of a deleted source stays at its broker: {why}");
@@ -108,8 +109,9 @@ async fn end_session(broker: Broker, source: Arc<Source>) {
 }
 
 async fn run(inputs: Arc<Inputs>, source: Arc<Source>, config: Arc<Config>) {
+    metrics::counter!("eventloom_source_messages_total", "source" => source.name.clone()).increment(0);
     let misconfigured = |error: BadInput| Trouble::Own(format!("{}; {}", error.cause, error.remedy));
-    let (broker, topic) = match source.definition.link(&config) {
+    let (broker, topic) = match source.definition.link(&config, &inputs.brokers) {
         Ok(Link::Broker { broker, topic }) => (broker, topic),
         Ok(Link::Polling(polled)) => {
             source.unless_stopped(polling::poll(&inputs, &source, &polled, &config)).await;
@@ -122,17 +124,15 @@ async fn run(inputs: Arc<Inputs>, source: Arc<Source>, config: Arc<Config>) {
         let Some(()) = source.unless_stopped(sleep(TICK)).await else { return };
     }
     let mut subscriber = mqtt::Subscriber::new(&inputs, &source, &broker, &topic);
-    let (section, user) = (source.definition.broker.as_deref(), BrokerUser::Source(&source.name));
+    let (section, user) = (source.definition.broker.as_deref(), BrokerUser::Source(source.name.clone()));
     let mut backoff = RECONNECTING.backoff();
     loop {
         let began = Instant::now();
         let trouble = match broker.protocol {
-            Protocol::Mqtt => {
-                match block_in_place(|| configured_client_id(&inputs.driver, &config, section, user)) {
-                    Ok(id) => subscriber.receive(id.as_deref()).await.err(),
-                    Err(error) => Some(misconfigured(error)),
-                }
-            }
+            Protocol::Mqtt => match block_in_place(|| inputs.brokers.client_id(section, &user)) {
+                Ok(id) => subscriber.receive(id.as_deref()).await.err(),
+                Err(error) => Some(misconfigured(error)),
+            },
             Protocol::Nats => source
                 .unless_stopped(nats::receive(&inputs, &source, &broker, &topic))
                 .await

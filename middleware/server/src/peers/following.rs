@@ -20,7 +20,7 @@ pub(super) async fn follow(peers: Arc<Peers>, peer: Arc<Peer>, link: Link) {
     let mut backoff = RECONNECTING.backoff();
     loop {
         let began = Instant::now();
-        let Err(Failure { why, retry_after }) = read(&peers, &peer, &link).await;
+        let Err(Failure { why, retry_after, .. }) = read(&peers, &peer, &link).await;
         block_in_place(|| peer.fail(&peers.driver, why));
         tokio::time::sleep(backoff.reconnect_delay(began.elapsed(), retry_after)).await;
     }

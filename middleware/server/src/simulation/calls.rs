@@ -84,7 +84,13 @@ impl Call {
             Self::Readings(rows) => {
                 let message =
                     Message { body: rows.as_bytes(), arrival: Some(wall_clock()), ..Message::default() };
-                return ingest.post_message(&Caller::local(), message, &Mapping::default())?.wait();
+                return ingest
+                    .post_message(
+                        &crate::ingest::Origin::new("http", Caller::local()),
+                        message,
+                        &Mapping::default(),
+                    )?
+                    .wait();
             }
             Self::Update(row) => {
                 return ingest.post_updates(&Caller::local(), row.as_bytes(), Some(Format::Json), None);

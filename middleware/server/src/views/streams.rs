@@ -1,13 +1,14 @@
 //! Lists the streams, and reads them a page at a time.
 
-use std::io::{self};
-use std::ops::Range;
+use std::io;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Timestamp};
+use eventloom_model::Name;
+use eventloom_runtime::Node;
 use tokio::sync::watch;
 
-use super::current::current_matches;
+use super::period::visit_entries;
+use super::{ALL_TIME, Period};
 use crate::cluster::Gateway;
 use crate::views::Readings;
 use crate::worker::Driver;
@@ -15,20 +16,36 @@ use crate::{Page, Stream};
 
 const OF_MATCHES: &str = "id revision withdrawn request key start end state plan recovered uncertain_time";
 
-const OF_NOTICES: &str = "type time subject detail request key state plan decided cause step micros";
+const OF_NOTICES: &str = "type time subject detail request key state was plan decided cause step micros";
 
 const OF_READINGS: &str = "service time start uncertain_time";
 
-const OF_ALARMS: &str = "id alarm type time request key state raised last count \
+const OF_ALARMS: &str = "id alarm type time request key state severity summary raised last count silenced reminders \
                          acknowledged.by acknowledged.time cleared.cause cleared.time";
 /// The search for the latest entries that pass a test looks at no more than so many.
 const DEEPEST_SEARCH: u64 = 50_000;
 
 const LARGEST_STEP: u64 = 2_000;
+/// Compaction waits for one page of readings.
+const READINGS_PAGE: usize = 10_000;
 
 pub(crate) struct Streams {
     driver: Arc<Driver>,
     readings: Readings,
+}
+
+fn named(stream: &Stream, values: Vec<Name>) -> Vec<String> {
+    let fixed = match stream {
+        Stream::Readings(_) => OF_READINGS,
+        Stream::Matches(_) => OF_MATCHES,
+        Stream::Alarms(_) | Stream::AllAlarms | Stream::Health => OF_ALARMS,
+        Stream::Notices => OF_NOTICES,
+    };
+    fixed
+        .split_whitespace()
+        .map(str::to_owned)
+        .chain(values.iter().map(|name| format!("values.{name}")))
+        .collect()
 }
 
 impl Streams {
@@ -46,7 +63,7 @@ impl Streams {
     }
 
     pub fn list(&self) -> Vec<Stream> {
-        let mut streams = vec![Stream::Notices];
+        let mut streams = vec![Stream::AllAlarms, Stream::Health, Stream::Notices];
         self.driver.scan_services(|_, _, service| streams.push(Stream::Readings(service.id.clone())));
         for request in self.driver.requests() {
             streams.push(Stream::Matches(request.name.clone()));
@@ -56,22 +73,38 @@ impl Streams {
         streams
     }
 
+    /// Whether [`Self::list`] has it.
+    pub fn is_listed(&self, stream: &Stream) -> bool {
+        Self::fields_in(self.driver.core().node(), stream).is_some()
+    }
+
     /// Those that a filter can test.
     pub fn fields(&self, stream: &Stream) -> Vec<String> {
         let core = self.driver.core();
-        let labels = |name: &str| core.node().request(name).map(|request| request.pattern.values());
-        let catalog = core.node().catalog();
-        let (fixed, values): (&str, Option<Vec<Name>>) = match stream {
+        Self::fields_in(core.node(), stream).unwrap_or_else(|| named(stream, Vec::new()))
+    }
+
+    /// The fields that a stream has in any node. None if that has no such stream.
+    pub fn fields_in(node: &Node, stream: &Stream) -> Option<Vec<String>> {
+        let values = match stream {
             Stream::Readings(id) => {
-                let service = catalog.find(id).and_then(|id| catalog.entry(id).service.as_ref());
-                (OF_READINGS, service.map(|service| service.columns()))
+                let service = node.catalog().entry(node.catalog().find(id)?).service.as_ref();
+                service.filter(|service| service.id == *id)?.columns()
             }
-            Stream::Matches(name) => (OF_MATCHES, labels(name)),
-            Stream::Alarms(name) => (OF_ALARMS, labels(name)),
-            Stream::Notices => (OF_NOTICES, None),
+            Stream::Matches(name) => node.request(name)?.pattern.values(),
+            Stream::Alarms(name) => {
+                node.request(name).filter(|request| request.clear.is_some())?.pattern.values()
+            }
+            // Any, since it covers later requests too.
+            Stream::AllAlarms => vec!["*".into()],
+            Stream::Health | Stream::Notices => Vec::new(),
         };
-        let values = values.into_iter().flatten().map(|name| format!("values.{name}"));
-        fixed.split_whitespace().map(str::to_owned).chain(values).collect()
+        Some(named(stream, values))
+    }
+
+    /// The cursor of its last entry. None if its service or request does not exist.
+    pub fn latest(&self, stream: &Stream) -> Option<u64> {
+        self.read(stream, u64::MAX, 0).map(|page| page.next)
     }
 
     /// The last `count` entries after a cursor that `view` passes, as it shows them. None if the stream's
@@ -83,7 +116,7 @@ impl Streams {
         count: usize,
         view: impl Fn(u64, &Arc<str>) -> Option<Arc<str>>,
     ) -> Option<Page> {
-        let next = self.read(stream, u64::MAX, 0)?.next;
+        let next = self.latest(stream)?;
         let seen = |(cursor, entry): (u64, Arc<str>)| Some((cursor, view(cursor, &entry)?));
         if let Stream::Readings(id) = stream {
             let entries = self.readings.latest(id, count)?.into_iter().map(|entry| (next, entry));
@@ -112,12 +145,8 @@ impl Streams {
     /// stream's service or request does not exist.
     pub fn read(&self, stream: &Stream, after: u64, limit: usize) -> Option<Page> {
         let page = match stream {
-            Stream::Readings(id) => self.readings.page(id, after, limit)?,
-            Stream::Matches(name) | Stream::Alarms(name) => {
-                self.driver.has_request(name).then_some(())?;
-                self.entries(&stream.to_string(), after, limit)
-            }
-            Stream::Notices => self.entries(&stream.to_string(), after, limit),
+            Stream::Readings(id) => self.readings.page(id, &ALL_TIME, after, limit)?,
+            _ => self.is_stored(stream).then(|| self.entries(&stream.to_string(), after, limit))?,
         };
         // The cursor stays, so the reader loses nothing by trying again.
         Some(page.unwrap_or_else(|error| {
@@ -126,31 +155,72 @@ impl Streams {
         }))
     }
 
-    /// A page of the matches that end at these times, each in its current revision. None if the request does not exist.
-    pub fn read_current(
+    /// A page of the entries of a period. A match is in its current revision, and left out if it is withdrawn. None if
+    /// the stream's service or request does not exist.
+    pub fn read_period(
         &self,
-        request: &Name,
-        ends: Range<Timestamp>,
+        stream: &Stream,
+        period: &Period,
         after: u64,
         limit: usize,
     ) -> Option<io::Result<Page>> {
-        let stream = self.driver.has_request(request).then(|| Stream::Matches(request.clone()))?;
-        Some(
-            self.driver
-                .storage()
-                .folder()
-                .and_then(|storage| current_matches(storage, &stream, ends, (after, limit))),
-        )
+        if let Stream::Readings(id) = stream {
+            return self.readings.page(id, period, after, limit);
+        }
+        let mut entries = Vec::new();
+        let last = self.visit(stream, period, after, |cursor, entry| {
+            entries.extend((limit > 0).then(|| (cursor, entry.into())));
+            entries.len() < limit
+        })?;
+        Some(last.map(|last| {
+            let next = if entries.len() < limit {
+                last
+            } else {
+                entries.last().map_or(after.min(last), |(own, _)| *own)
+            };
+            Page { entries, next, missed: 0 }
+        }))
+    }
+
+    /// Shows what the pages of [`Self::read_period`] would hold, while `visit` gives true. Gives the cursor that it
+    /// has read up to if that always does.
+    pub fn visit(
+        &self,
+        stream: &Stream,
+        period: &Period,
+        mut after: u64,
+        mut visit: impl FnMut(u64, &str) -> bool,
+    ) -> Option<io::Result<u64>> {
+        let Stream::Readings(id) = stream else {
+            let storage = self.is_stored(stream).then(|| self.driver.storage().folder())?;
+            return Some(storage.and_then(|storage| visit_entries(storage, stream, period, after, visit)));
+        };
+        // Or it would never end while readings come.
+        let last = self.latest(stream)?;
+        loop {
+            let page = match self.readings.page(id, period, after, READINGS_PAGE)? {
+                Ok(page) => page,
+                Err(error) => return Some(Err(error)),
+            };
+            if !page.entries.iter().all(|(cursor, entry)| visit(*cursor, entry))
+                || page.next >= last
+                || page.next == after
+            {
+                return Some(Ok(page.next));
+            }
+            after = page.next;
+        }
+    }
+
+    /// Whether it is a stream of stored entries that exists. It does not wait for the core.
+    fn is_stored(&self, stream: &Stream) -> bool {
+        !matches!(stream, Stream::Readings(_))
+            && stream.request().is_none_or(|name| self.driver.has_request(name))
     }
 
     /// Whether [`Self::read`] would give an empty page, as far as that can be told without blocking.
     pub fn surely_ends_at(&self, stream: &Stream, cursor: u64) -> bool {
-        let is_known = match stream {
-            Stream::Readings(_) => false,
-            Stream::Matches(name) | Stream::Alarms(name) => self.driver.has_request(name),
-            Stream::Notices => true,
-        };
-        is_known && self.driver.storage().last(&stream.to_string()) == cursor
+        self.is_stored(stream) && self.driver.storage().last(&stream.to_string()) == cursor
     }
 
     fn entries(&self, stream: &str, after: u64, limit: usize) -> io::Result<Page> {

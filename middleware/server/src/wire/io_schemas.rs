@@ -16,18 +16,68 @@ pub enum AlarmState {
 }
 
 #[derive(ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TransitionType {
+    Silenced,
+    Raised,
+    Reminded,
+    Acknowledged,
+    Cleared,
+}
+
+#[derive(ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Critical,
+    Major,
+    Minor,
+    Warning,
+    Info,
+}
+
+#[derive(ToSchema)]
+pub struct CitedReading {
+    pub signal: String,
+    pub service: String,
+    pub time: Time,
+    pub value: Scalar,
+    #[schema(nullable = false)]
+    pub unit: Option<String>,
+}
+
+#[derive(ToSchema)]
+pub struct AlarmsAcknowledged {
+    pub acknowledged: u64,
+    /// The ids of no alarm, or of one that has cleared long ago.
+    pub unknown: Vec<String>,
+}
+
+#[derive(ToSchema)]
 pub struct Alarm {
     pub id: String,
     pub request: String,
     #[schema(required)]
     pub key: Option<String>,
     pub state: AlarmState,
+    pub severity: Severity,
+    pub summary: String,
     /// The end of the match that raised it, whose labels are the `values`.
     pub raised: Time,
     /// The end of its latest match.
     pub last: Time,
     pub count: u64,
     pub values: BTreeMap<String, Scalar>,
+    /// The UCUM codes of the values that have a unit.
+    pub units: BTreeMap<String, String>,
+    /// Up to 10 readings behind the match that raised it.
+    pub evidence: Vec<CitedReading>,
+    /// It was raised under a silence, and no subscriber has been told of it.
+    pub silenced: bool,
+    /// Only in the list, while a silence covers it.
+    #[schema(nullable = false)]
+    pub silenced_until: Option<Time>,
+    /// How often `remind` has repeated it.
+    pub reminders: u32,
     #[schema(required)]
     pub acknowledged: Option<Acknowledged>,
     #[schema(required)]
@@ -60,7 +110,7 @@ pub struct AlarmTransition {
     #[serde(flatten)]
     pub after: Alarm,
     pub alarm: String,
-    pub r#type: AlarmState,
+    pub r#type: TransitionType,
     pub time: Time,
 }
 
@@ -98,46 +148,6 @@ pub struct StreamEntry {
     pub path: String,
     /// Those that a filter can test.
     pub fields: Vec<String>,
-}
-
-#[derive(ToSchema)]
-pub struct SubscriptionList {
-    pub subscriptions: Vec<SubscriptionStatus>,
-}
-
-#[derive(ToSchema)]
-pub struct SubscriptionStatus {
-    pub name: String,
-    pub stream: String,
-    pub filter: Option<String>,
-    /// `json` or `cloudevents`
-    pub format: String,
-    pub url: Option<String>,
-    pub signing: Option<String>,
-    pub batch: Option<u64>,
-    pub concurrency: Option<u64>,
-    pub broker: Option<String>,
-    pub topic: Option<String>,
-    pub jetstream: Option<bool>,
-    pub live: SubscriptionLive,
-}
-
-#[derive(ToSchema)]
-pub struct SubscriptionLive {
-    /// `ok`, `lagging`, `failing`, `paused` or `no_stream`
-    pub status: String,
-    pub cursor: String,
-    pub backlog: u64,
-    pub missed: u64,
-    pub failures: u64,
-    #[schema(required)]
-    pub last_error: Option<DeliveryError>,
-}
-
-#[derive(ToSchema)]
-pub struct DeliveryError {
-    pub time: Time,
-    pub detail: String,
 }
 
 #[derive(ToSchema)]
@@ -200,6 +210,9 @@ pub struct Mapping {
     pub time: Option<TimeRule>,
     pub id: Option<String>,
     pub fields: Option<BTreeMap<String, FieldRule>>,
+    pub units: Option<BTreeMap<String, String>>,
+    pub only: Option<String>,
+    pub ignore: Option<Vec<String>>,
 }
 
 #[derive(ToSchema)]
@@ -226,6 +239,8 @@ pub enum FieldRule {
 #[derive(ToSchema)]
 pub struct MappingList {
     pub mappings: Vec<NamedMapping>,
+    /// Those that come with the server. A stored one of the same name counts before them.
+    pub built_in: Vec<NamedMapping>,
 }
 
 #[derive(ToSchema)]
@@ -251,6 +266,9 @@ pub struct SourceStatus {
     pub pages: Option<u32>,
     pub mapping: Option<String>,
     pub content_type: Option<String>,
+    #[schema(value_type = Option<Object>)]
+    pub template: Option<serde_json::Value>,
+    pub limit: Option<u64>,
     pub live: SourceLive,
 }
 

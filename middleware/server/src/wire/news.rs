@@ -53,6 +53,9 @@ pub(crate) struct WireStateChange<'a> {
     key: Option<&'a str>,
     time: Time,
     state: super::WireState,
+    /// The state that it has left.
+    #[schema(required = false)]
+    was: super::WireState,
     detail: &'a str,
 }
 
@@ -90,6 +93,7 @@ pub fn state_change(change: &StateChange) -> Value {
         key: change.key.as_deref(),
         time: Time(change.time),
         state: change.state.into(),
+        was: change.was.into(),
         detail: &change.detail,
     }))
 }

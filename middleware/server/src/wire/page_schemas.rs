@@ -43,6 +43,9 @@ macro_rules! page {
             pub next: String,
             /// How many entries after the given cursor are no longer kept.
             pub missed: u64,
+            /// With `points`: how many entries there were to choose from.
+            #[schema(nullable = false)]
+            pub total: Option<u64>,
         }
     };
 }

@@ -104,12 +104,16 @@ pub struct ObservationDetails {
     pub same_as: Option<Names>,
 }
 
-/// A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
+/// A list of services leaves out `awaited_by`, `mode_until`, `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
 /// `used_by` and `stand_ins`.
 #[derive(ToSchema)]
 pub struct Live {
     pub status: super::ServiceStatus,
     pub mode: ServiceMode,
+    /// If it is down or faulty: the requests that are not `ok`, and could use it.
+    pub awaited_by: Option<Vec<String>>,
+    /// When its mode ends.
+    pub mode_until: Option<Time>,
     /// By metric.
     pub figures: BTreeMap<String, WireFigure>,
     pub last_reading: Option<Time>,
@@ -146,6 +150,10 @@ pub enum ServiceMode {
 #[derive(ToSchema)]
 pub struct ModeChange {
     pub mode: ServiceMode,
+    /// A duration, after which the service gets back the mode that it had.
+    pub r#for: Option<String>,
+    /// A time, in place of `for`.
+    pub until: Option<String>,
 }
 
 #[derive(ToSchema)]
@@ -277,6 +285,9 @@ pub struct RequestSummary {
     pub corrections: u64,
     /// Of its instances.
     pub states: super::StateCounts,
+    /// Null if the token does not cover its alarms. The reply to a write leaves it out.
+    #[schema(value_type = Option<crate::http::AlarmCounts>)]
+    pub active_alarms: Option<serde_json::Value>,
 }
 
 #[derive(ToSchema)]

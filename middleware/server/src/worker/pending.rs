@@ -8,7 +8,7 @@ use eventloom_storage::{Batch, Change};
 use tokio::sync::Notify;
 
 use crate::cluster::Order;
-use crate::{Stream, Unstored, block_in_place};
+use crate::{Unstored, block_in_place};
 
 const MOST_CHANGES: usize = 20_000;
 
@@ -124,7 +124,7 @@ impl Pending {
         Outgoing { facts, changes, orders: std::mem::take(&mut self.orders), receipt }
     }
 
-    pub fn append(&mut self, stream: &Stream, time: Timestamp, text: String) {
+    pub fn append(&mut self, stream: &impl ToString, time: Timestamp, text: String) {
         self.batch().change(Change::Append { stream: stream.to_string(), time, text });
     }
 

@@ -34,6 +34,12 @@ pub(crate) const UNITS: &str = "units";
 pub(crate) const LAYOUTS: &str = "layouts";
 /// By id.
 pub(crate) const ALARMS: &str = "alarms";
+/// The active alarms about the server's own health, by id.
+pub(crate) const HEALTH_ALARMS: &str = "health_alarms";
+/// The stream of those that have cleared.
+pub(crate) const CLEARED_HEALTH_ALARMS: &str = "cleared health alarms";
+/// By id.
+pub(crate) const SILENCES: &str = "silences";
 /// Deferred readings, by ticket.
 pub(crate) const BACKLOG: &str = "backlog";
 /// The operators' escalations, by id.
@@ -60,6 +66,11 @@ pub(crate) struct StoredRequest {
 /// A request's plan changes. It is no [`Stream`](crate::Stream), since the notices have them too.
 pub(crate) fn plans_stream(request: &str) -> String {
     format!("plans/{request}")
+}
+
+/// A request's cleared alarms that the node no longer keeps.
+pub(crate) fn cleared_stream(request: &str) -> String {
+    format!("cleared/{request}")
 }
 
 /// In a cluster it names the partition too. A service that is given another feature has two workers for a time.

@@ -88,7 +88,7 @@ struct StoredPacing {
     import: Option<(u32, bool, i64)>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum StoredMode {
     Normal,

@@ -1,12 +1,14 @@
 //! Reads a service's stored readings.
 
 mod latest;
+mod times;
 
 use std::io;
 use std::sync::Arc;
 
 use eventloom_storage::Selection;
 
+use super::Period;
 use crate::Page;
 use crate::cluster::Gateway;
 use crate::durability::{Layout, Layouts};
@@ -33,21 +35,37 @@ impl Readings {
     }
 
     /// A cursor is a position in the log, so `missed` can only be 1, for "perhaps some".
-    pub(super) fn page(&self, name: &str, after: u64, limit: usize) -> Option<io::Result<Page>> {
+    pub(super) fn page(
+        &self,
+        name: &str,
+        period: &Period,
+        after: u64,
+        limit: usize,
+    ) -> Option<io::Result<Page>> {
         Some(self.layouts(name)?.and_then(|layouts| match &self.gateway {
-            Some(gateway) => gateway.readings().page(&layouts, after, limit),
-            None => self.logged_readings(&layouts, after, limit),
+            Some(gateway) => gateway.readings().page(&layouts, period, after, limit),
+            None => self.logged_readings(&layouts, period, after, limit),
         }))
     }
 
-    fn logged_readings(&self, layouts: &Layouts, after: u64, limit: usize) -> io::Result<Page> {
+    fn logged_readings(
+        &self,
+        layouts: &Layouts,
+        period: &Period,
+        after: u64,
+        limit: usize,
+    ) -> io::Result<Page> {
         let span = self.driver.storage().folder()?.span();
         let start = after.clamp(span.start, span.end);
         let mut page = Page { entries: Vec::new(), next: start, missed: u64::from(after < span.start) };
         if limit == 0 || start == span.end {
             return Ok(page);
         }
-        let selection = Selection { cursors: start + 1..=span.end, ..Selection::ALL };
+        let selection = Selection {
+            cursors: start + 1..=span.end,
+            times: period.start..=period.end.previous(),
+            ..Selection::ALL
+        };
         let read =
             self.driver.storage().folder()?.readings(&[layouts.service()].into(), &selection, |stored| {
                 if let Some(listed) = layouts.find(&stored.logged) {

@@ -126,13 +126,17 @@ impl Core {
         self.checkpoints.touch(service);
     }
 
-    pub fn append(&mut self, stream: &Stream, entry: String) {
+    pub fn append(&mut self, stream: &impl ToString, entry: String) {
         self.pending.append(stream, self.node.now(), entry);
     }
 
     /// Stores a document or, with None, deletes it.
     pub fn keep(&mut self, table: &str, key: &str, document: Option<&Value>) {
-        self.pending.put(table, key, document.map(Value::to_string));
+        self.keep_text(table, key, document.map(Value::to_string));
+    }
+
+    pub fn keep_text(&mut self, table: &str, key: &str, text: Option<String>) {
+        self.pending.put(table, key, text);
     }
 
     /// Passes it on with the next batch. A server that is alone has nobody to pass it to.
@@ -161,7 +165,11 @@ impl Core {
         self.names.write().expect("no reader panics").remove(name);
         self.pending.put(REQUESTS, name, None);
         let streams = [Stream::Matches(name.into()).to_string(), Stream::Alarms(name.into()).to_string()];
-        for stream in streams.into_iter().chain([plans_stream(name), timeline_stream(name)]) {
+        for stream in streams.into_iter().chain([
+            plans_stream(name),
+            timeline_stream(name),
+            stored::cleared_stream(name),
+        ]) {
             self.pending.batch().change(Change::Clear { stream });
         }
         self.pending.batch().note(Fact::Deleted { request: name });

@@ -1,0 +1,133 @@
+//! Events as PagerDuty's Events API v2 takes them. Each alarm is an alert there, and a flood of them is one.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use eventloom_model::Severity;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::alert::{Alert, Change, Links, one_line};
+use super::digest::Digest;
+
+pub(super) const URL: &str = "https://events.pagerduty.com/v2/enqueue";
+/// More new alarms of one request than this, in one call, share an alert.
+const MOST_APART: usize = 5;
+
+/// What PagerDuty has been told.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Incidents {
+    /// The `dedup_key` of each alarm that has been triggered, and has not cleared.
+    open: BTreeMap<String, String>,
+    /// The delivery ids that are done with, of a call that has failed midway.
+    #[serde(skip)]
+    done: HashSet<String>,
+}
+
+/// One event, and the messages of the call that it stands for.
+pub(super) struct Step {
+    /// None if PagerDuty need not hear of them.
+    pub event: Option<Value>,
+    /// By their places in the call.
+    pub messages: Vec<usize>,
+    /// Each alarm with the key that it then has, or None if it has cleared.
+    outcome: Vec<(String, Option<String>)>,
+}
+
+fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Critical => "critical",
+        Severity::Major => "error",
+        Severity::Minor | Severity::Warning => "warning",
+        Severity::Info => "info",
+    }
+}
+
+fn trigger(key: &str, alerts: Vec<Alert>, links: &Links) -> Value {
+    let first = &alerts[0];
+    let source = first.place.as_ref().filter(|_| alerts.len() == 1).unwrap_or(&first.name);
+    let mut payload = json!({
+        "summary": one_line(&first.summary),
+        "source": one_line(source),
+        "severity": severity(alerts.iter().map(|alert| alert.severity).max().unwrap_or_default()),
+        "timestamp": first.since,
+        "class": one_line(&first.name),
+    });
+    if alerts.len() > 1 {
+        payload["summary"] =
+            one_line(&format!("{}: {} alarms, such as {}", first.name, alerts.len(), first.summary)).into();
+    }
+    let digest = Digest::of(alerts, links);
+    payload["custom_details"] = json!({"details": digest.paragraphs.concat()});
+    let link = json!({"href": digest.link, "text": "Open in Eventloom"});
+    json!({"event_action": "trigger", "dedup_key": key, "payload": payload, "client": "Eventloom", "links": [link]})
+}
+
+impl Incidents {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// The events for a call: first those that page somebody. Each alert comes with its delivery id.
+    pub fn plan(&self, alerts: Vec<(&str, Alert)>, links: &Links) -> Vec<Step> {
+        let alerts = alerts.into_iter().enumerate().filter(|(_, (id, _))| !self.done.contains(*id));
+        let (triggers, others): (Vec<_>, Vec<_>) =
+            alerts.map(|(at, (_, alert))| (at, alert)).partition(|(_, alert)| alert.change <= Change::Event);
+        let (mut open, mut new) = (self.open.clone(), BTreeMap::<&str, Vec<&str>>::new());
+        for (_, alert) in triggers.iter().filter(|(_, alert)| !self.open.contains_key(&alert.id)) {
+            new.entry(&alert.name).or_default().push(&alert.id);
+        }
+        for ids in new.values() {
+            let shared = (ids.len() > MOST_APART).then(|| format!("{}-group", ids[0]));
+            open.extend(
+                ids.iter().map(|id| (id.to_string(), shared.clone().unwrap_or_else(|| id.to_string()))),
+            );
+        }
+        let mut by_key = BTreeMap::<&str, (Vec<usize>, Vec<Alert>)>::new();
+        for (at, alert) in triggers {
+            let (messages, alerts) = by_key.entry(&open[&alert.id]).or_default();
+            messages.push(at);
+            alerts.push(alert);
+        }
+        let triggered = by_key.into_iter().map(|(key, (messages, alerts))| {
+            let lasting =
+                alerts.iter().filter(|alert| alert.change != Change::Event && alert.entry["test"] != true);
+            let outcome = lasting.map(|alert| (alert.id.clone(), Some(key.to_owned()))).collect();
+            Step { event: Some(trigger(key, Alert::latest(alerts), links)), messages, outcome }
+        });
+        let mut steps: Vec<_> = triggered.collect();
+        steps.sort_by_key(|step| step.messages[0]);
+        let mut members = HashMap::<&str, usize>::new();
+        for key in open.values() {
+            *members.entry(key).or_default() += 1;
+        }
+        let mut acknowledged = HashSet::new();
+        for (at, alert) in &others {
+            let key = open.get(&alert.id).unwrap_or(&alert.id).as_str();
+            let (action, is_due, outcome) = if alert.change == Change::Cleared {
+                let left = members.entry(key).or_insert(1);
+                *left = left.saturating_sub(1);
+                ("resolve", *left == 0, vec![(alert.id.clone(), None)])
+            } else {
+                ("acknowledge", acknowledged.insert(key), Vec::new())
+            };
+            let event = is_due.then(|| json!({"event_action": action, "dedup_key": key}));
+            steps.push(Step { event, messages: vec![*at], outcome });
+        }
+        steps
+    }
+
+    /// Notes a step that PagerDuty has accepted, with the delivery ids of its messages.
+    pub fn note(&mut self, step: Step, ids: impl Iterator<Item = String>) {
+        self.done.extend(ids);
+        for (alarm, key) in step.outcome {
+            match key {
+                Some(key) => self.open.insert(alarm, key),
+                None => self.open.remove(&alarm),
+            };
+        }
+    }
+
+    pub fn end_call(&mut self) {
+        self.done.clear();
+    }
+}
