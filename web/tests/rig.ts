@@ -1,5 +1,6 @@
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 import axe from "axe-core";
+import { serveFrom } from "./dist";
 import { type Launch, Server } from "./server";
 
 export { expect };
@@ -36,6 +37,7 @@ export const test = base.extend<Fixtures>({
       if (!url.startsWith(`${server.url}/`) && !url.startsWith("data:"))
         faults.push(`a request went to ${url}`);
     });
+    if (process.env.DIST) await serveFrom(process.env.DIST, page, server.url);
     await provide(page);
     expect(faults.filter((fault) => !expectedErrors.some((pattern) => pattern.test(fault)))).toEqual([]);
   },
