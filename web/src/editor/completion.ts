@@ -17,6 +17,7 @@ import {
   NAME,
   PRIORITIES,
   RELIEFS,
+  SEVERITIES,
   STRATEGIES,
   TIME_UNITS,
   unquoted,
@@ -27,6 +28,11 @@ const PARTIAL = /(?:"[^"\n@]*(?<=@"[^"]*)|\$?[\p{L}\d_.-]*)$/u;
 const PROPERTY = new RegExp(`(${NAME})@$`, "u");
 const IN_ZONE = /^[^#]*\bzone\s*"([^"]*)$/i;
 const IN_HOURS = /\bduring\s*\(\s*"[^"]*$/i;
+const IN_TEXT = /^(?:[^"]|"(?:\\.|[^"\\])*")*"(?:\\.|[^"\\])*$/;
+/** What follows a number, and so may be its unit. Digits in a name are no number. */
+const AFTER_NUMBER = /(?<![\p{L}_][\p{L}\d_.-]*)\d[\d.]*\s*([\p{L}°%‰/[][^\s,()]*)$/u;
+/** Shorter beginnings of keywords are also units, such as `h`, `in` and `rem`. */
+const LEAST_OF_A_KEYWORD = 4;
 const SPANS = ["seconds", "minutes", "hours", "days", "weeks"];
 
 /** Where only a few words can follow. */
@@ -37,6 +43,8 @@ const FIXED: [RegExp, string[]][] = [
   [/\bcombine\s+$/i, COMBINATIONS],
   [/\badapt\s+$/i, STRATEGIES],
   [/\bpriority\s+$/i, PRIORITIES],
+  [/\bseverity\s+$/i, SEVERITIES],
+  [/\bremind\s+$/i, ["every"]],
   [/\boverload\s+$/i, RELIEFS],
   [/\bclear\s+$/i, ["after", "when"]],
   [/\b(?:per|start\s+of)\s+[\d.]+\s+$/i, [...SPANS, "months"]],
@@ -50,9 +58,12 @@ const FORMS: Completion[] = [
     displayLabel: template.replace(/[[\]]| within .*/g, ""),
   })),
   ...PHRASES.map(([template, help]) => form(template, help)),
+  { label: "severity", apply: "severity ", type: "opening", detail: "how grave the alarm is", boost: -1 },
   { label: "zone", apply: 'zone "', type: "opening", detail: "the time zone of days and hours", boost: -1 },
 ];
 const ANYWHERE = [...FORMS, ...KEYWORDS.filter((one) => !FORMS.some(({ label }) => label === one)).map(word)];
+
+const CLAUSES = ANYWHERE.filter(({ displayLabel }) => !displayLabel);
 
 function word(label: string): Completion {
   return { label, boost: -1 };
@@ -61,7 +72,7 @@ function word(label: string): Completion {
 function form(template: string, detail: string): Completion {
   let fields = 0;
   const snippet = template.replace(/\[(.*?)\]/g, (_, text) => `#{${++fields}:${text}}`);
-  return snippetCompletion(`${snippet}#{}`, { ...word(template.replace(/ \[.*/, "")), detail });
+  return snippetCompletion(`${snippet}#{}`, { ...word(template.replace(/ "?\[.*/, "")), detail });
 }
 
 /** Offers the properties, constants, features and classes that are really registered, and the words of the language. */
@@ -85,13 +96,20 @@ export async function completeRequest(context: CompletionContext): Promise<Compl
     return { from, options: [...own, ...observed, ...stated] };
   }
   if (/\beach\s+(?:\$\S+\s+)?in\s+$/i.test(before)) return { from, options: await terms("class", typed) };
-  if (!context.explicit && !/^[\p{L}_]/u.test(typed)) return null;
+  if (IN_TEXT.test(upToHere)) return null;
   const fixed = FIXED.find(([pattern]) => pattern.test(before))?.[1];
+  if (!context.explicit && fixed !== SEVERITIES && !/^[\p{L}_]/u.test(typed)) return null;
   const words = fixed?.map(word) ?? ANYWHERE;
   // A word that is already whole needs no offer, which would swallow the Enter after it.
   const isUnit = /\d\s+$/.test(before) && TIME_UNITS.includes(typed.toLowerCase());
   if (!context.explicit && (isUnit || words.some(({ label }) => label === typed))) return null;
   if (fixed) return { from, options: words };
+  // A service may have any unit, so Enter is safe only if nothing is offered that a unit could match.
+  const unit = context.explicit ? undefined : AFTER_NUMBER.exec(upToHere)?.[1];
+  if (unit) {
+    const begun = CLAUSES.filter(({ label }) => label.startsWith(unit));
+    return unit.length < LEAST_OF_A_KEYWORD ? null : { from, options: begun };
+  }
   const [properties, services] = await Promise.all([terms("property", typed), neighbours()]);
   const stated = constants(services).filter((one) => !properties.some(({ label }) => label === one.label));
   return { from, options: [...properties, ...stated, ...words], getMatch: matchInName };

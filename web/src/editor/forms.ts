@@ -47,6 +47,8 @@ export const PHRASES: Form[] = [
   ["clear", "end the alarm when the test turns false"],
   ["clear after [10m]", "end the alarm after a time with no match"],
   ["clear when [pattern]", "end the alarm at another pattern"],
+  ['summary "[text]"', "what the alarm says, as a template"],
+  ["remind every [30m]", "repeat the alarm until it is acknowledged"],
   ["combine median", "read the median of all equivalent sensors"],
   ["combine auto", "read one, three or five sensors, as the bounds need"],
   ["since start of [1d]", "the day, week (1w) or month (1mo) so far"],

@@ -14,6 +14,7 @@ export const METRICS = words("accuracy availability completeness security latenc
 export const STRATEGIES = words("incremental local global never");
 export const PRIORITIES = words("critical high normal low");
 export const RELIEFS = words("refuse forward defer shed");
+export const SEVERITIES = words("critical major minor warning info");
 export const COMBINATIONS = words("median auto");
 export const KEYWORDS =
   words(`detect for each in within where as and or not no over every per since start of from to matching
@@ -40,6 +41,9 @@ const CALL = new RegExp(
 );
 /** Elsewhere, `median` and `auto` may be labels. */
 const COMBINE = oneOf(COMBINATIONS.map((way) => String.raw`combine[ \t]+${way}`));
+/** These words too are labels, unless the rest of their clause follows. */
+const SEVERITY = oneOf(SEVERITIES.map((level) => String.raw`severity[ \t]+${level}`));
+const ALARM_CLAUSE = /^(?:summary(?=\s*")|remind(?=\s+every\b))/i;
 const WORD = /^[\p{L}_][\p{L}\d_.-]*/u;
 
 /** The source of a pattern for a bare name, a quoted one or an IRI. */
@@ -57,6 +61,8 @@ export const LOOM: Grammar = [
   [NUMBER, "value"],
   [CALL, "keyword"],
   [COMBINE, "keyword"],
+  [SEVERITY, "keyword"],
+  [ALARM_CLAUSE, "keyword"],
   [oneOf(["true", "false"]), "value"],
   [oneOf([...KEYWORDS, ...SPARQL_KEYWORDS, ...CONTINUOUS]), "keyword"],
   [WORD, null],
