@@ -6,15 +6,18 @@ type Props = {
   actions?: ComponentChildren;
   /** The content reaches the edges, as a table or a map does. */
   flush?: boolean;
+  /** It answers something other than what the page now asks. */
+  stale?: boolean;
   children: ComponentChildren;
 };
 
-export function Card({ title, note, actions, flush, children }: Props) {
+export function Card({ title, note, actions, flush, stale, children }: Props) {
   return (
-    <section class="card" aria-label={title}>
+    <section class={`card ${stale ? "stale" : ""}`} aria-label={title}>
       <header>
         <div>
           <h2>{title}</h2>
+          {stale && <span class="tag neutral">out of date</span>}
           {note && <span class="muted small">{note}</span>}
         </div>
         {actions && <div class="row">{actions}</div>}

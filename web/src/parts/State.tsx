@@ -18,12 +18,13 @@ export function Mark({ of, named }: { of: string; named?: boolean }) {
   );
 }
 
-export function State({ of, pill }: { of: string; pill?: boolean }) {
+/** `says` takes the place of the state's own word. */
+export function State({ of, pill, says }: { of: string; pill?: boolean; says?: string }) {
   const { tone, word } = lookOf(of);
   return (
     <span class={`state ${tone} ${pill ? "pill" : ""}`}>
       <Mark of={of} />
-      {word}
+      {says ?? word}
     </span>
   );
 }

@@ -1,4 +1,4 @@
-import { useCallback, useMemo } from "preact/hooks";
+import { useCallback, useMemo, useState } from "preact/hooks";
 import { answer, api, verbatim } from "../../api/client";
 import type { Trial } from "../../api/types";
 import { useAction } from "../../api/useAction";
@@ -11,6 +11,7 @@ import { Card } from "../../parts/Card";
 import { Prose } from "../../parts/Prose";
 import { useDraft } from "../../parts/useDraft";
 import { amend, go, href, requestHref } from "../../shell/address";
+import { useSession } from "../../shell/session";
 import { sentence } from "../../words/prose";
 import { Examples } from "./Examples";
 import { Outlook } from "./Outlook";
@@ -18,6 +19,8 @@ import { Replay } from "./Replay";
 
 type Props = { text: string; editing?: string; original?: string };
 
+/** Services come, go and change in quality while the text stays the same. */
+const RECHECK_MS = 3000;
 const HINT = "detect NAME:\n  property@feature > 10\n  require accuracy >= 90%";
 
 export function Composer({ text, editing, original }: Props) {
@@ -27,7 +30,9 @@ export function Composer({ text, editing, original }: Props) {
     (signal: AbortSignal) => answer(api.POST("/api/v1/trials", { ...verbatim(draft, "text/plain"), signal })),
     [draft],
   );
-  const tried = useAnswer(draft.trim() ? ask : null, 350);
+  const tried = useAnswer(draft.trim() ? ask : null, 350, RECHECK_MS);
+  const { online } = useSession();
+  const stale = tried.stale || !online;
   const trial = tried.data;
   const error = tried.stale ? undefined : trial?.error;
   const flaw = useMemo(
@@ -45,11 +50,13 @@ export function Composer({ text, editing, original }: Props) {
   const obstacle = trial && nameObstacle(trial, editing);
   const feasible =
     trial && !trial.error && trial.requests.length > 0 && trial.requests.every(({ feasible }) => feasible);
-  const ready = feasible && !obstacle && !tried.stale && draft !== original;
+  const ready = feasible && !obstacle && !stale && draft !== original;
   const { run, busy, failure } = useAction();
+  const [sent, setSent] = useState<string>();
   const save = () =>
     ready &&
     run(async () => {
+      setSent(draft);
       const body = verbatim(draft, "text/plain");
       await (editing
         ? answer(api.PUT("/api/v1/requests/{name}", { params: { path: { name: editing } }, ...body }))
@@ -72,7 +79,7 @@ export function Composer({ text, editing, original }: Props) {
             flaw={flaw}
             onSubmit={save}
           />
-          <div class="inset ruled stack tight">
+          <div class={`inset ruled stack tight ${stale ? "stale" : ""}`}>
             {trial?.error && (
               <Callout
                 tone="bad"
@@ -85,11 +92,11 @@ export function Composer({ text, editing, original }: Props) {
             )}
             {obstacle && <Callout tone="warn" title={obstacle} />}
             <Warnings warnings={trial?.warnings ?? []} />
-            <Failed failure={failure ?? tried.failure} />
+            <Failed failure={(sent === draft ? failure : undefined) ?? tried.failure} />
             <div class="row spread">
               <span class="muted small">
-                {tried.stale
-                  ? "Checking…"
+                {stale
+                  ? `${trial || tried.failure ? "The last check is out of date. " : ""}${online ? "Checking…" : ""}`
                   : ready
                     ? "Ready. Ctrl+Enter also works."
                     : "It is checked as you type."}
@@ -103,8 +110,8 @@ export function Composer({ text, editing, original }: Props) {
         {!editing && <Examples onChoose={setDraft} />}
       </div>
       <div class="stack">
-        <Outlook trial={trial} />
-        {feasible && <Replay text={tried.stale ? null : draft} />}
+        <Outlook trial={trial} stale={stale} />
+        {feasible && <Replay text={stale ? null : draft} />}
       </div>
     </div>
   );

@@ -10,15 +10,16 @@ import { Prose } from "../../parts/Prose";
 import { State } from "../../parts/State";
 import { inMetricOrder, metricName, metricValue } from "../../words/metrics";
 import { amount, counted } from "../../words/numbers";
+import { coverage } from "./coverage";
 
 const MOST_SHOWN = 5;
 
 /** The plan that each request would get, or why there is none. */
-export function Outlook({ trial }: { trial: Trial | undefined }) {
+export function Outlook({ trial, stale }: { trial: Trial | undefined; stale: boolean }) {
   const requests = trial?.requests ?? [];
   if (requests.length === 0) {
     return (
-      <Card flush title="Plan">
+      <Card flush title="Plan" stale={trial && stale}>
         <Empty
           icon="hierarchy"
           title={trial?.error ? "The text has an error" : "The plan appears as you type"}
@@ -37,9 +38,9 @@ export function Outlook({ trial }: { trial: Trial | undefined }) {
         .slice(0, MOST_SHOWN)
         .map((request) =>
           request.feasible ? (
-            <Planned key={request.name} request={request} />
+            <Planned key={request.name} request={request} stale={stale} />
           ) : (
-            <Refused key={request.name} request={request} />
+            <Refused key={request.name} request={request} stale={stale} />
           ),
         )}
       {requests.length > MOST_SHOWN && (
@@ -49,16 +50,16 @@ export function Outlook({ trial }: { trial: Trial | undefined }) {
   );
 }
 
-function Planned({
-  request: {
+type Props = { request: Tried; stale: boolean };
+
+function Planned({ request, stale }: Props) {
+  const {
     name,
     bounds,
     total,
     instances: [first],
-  },
-}: {
-  request: Tried;
-}) {
+  } = request;
+  const { look, says, warning } = coverage(request);
   const shown = (metric: string) =>
     ["accuracy", "latency_ms", "price"].includes(metric) || bounds.some((bound) => bound.metric === metric);
   const figures = inMetricOrder(first?.explanation.figures ?? {}).filter(([metric]) => shown(metric));
@@ -67,8 +68,16 @@ function Planned({
       flush
       title={`Plan for ${name}`}
       note={first?.key && `at ${first.key}, one of ${counted(total, "instance")}`}
-      actions={<State pill of="feasible" />}
+      stale={stale}
+      actions={<State pill of={look} says={says} />}
     >
+      {warning && (
+        <div class="inset">
+          <Callout tone="warn" title={warning}>
+            It can be started all the same. An instance that misses them is degraded or blind.
+          </Callout>
+        </div>
+      )}
       {first ? (
         <>
           <PlanGraph
@@ -93,17 +102,19 @@ function Planned({
           </div>
         </>
       ) : (
-        <Empty title="No feature is selected yet">
-          It can be started all the same. An instance begins when one is registered.
-        </Empty>
+        total === 0 && (
+          <Empty title="No feature is selected yet">
+            It can be started all the same. An instance begins when one is registered.
+          </Empty>
+        )
       )}
     </Card>
   );
 }
 
-function Refused({ request: { name, reasons } }: { request: Tried }) {
+function Refused({ request: { name, reasons }, stale }: Props) {
   return (
-    <Card title={`No plan for ${name}`}>
+    <Card title={`No plan for ${name}`} stale={stale}>
       {reasons.slice(0, 10).map((reason) => (
         <Why key={reason.message} reason={reason} />
       ))}

@@ -37,6 +37,7 @@ export function Replay({ text }: { text: string | null }) {
     <Card
       flush
       title="What would have fired"
+      stale={replayed.data && (replayed.stale || text === null)}
       note={(replayed.stale || text === null) && "working…"}
       actions={<Choice label="Stretch of the log" options={STRETCHES} value={replay} onChoose={setReplay} />}
     >

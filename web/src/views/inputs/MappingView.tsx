@@ -112,7 +112,10 @@ function Workbench({ stored }: { stored: string }) {
         </Card>
       </div>
       <div class="stack">
-        <PreviewCard preview={tried && preview} />
+        <PreviewCard
+          preview={tried && preview}
+          edited={tried?.message !== message || tried.topic !== topic || tried.mapping !== mapping}
+        />
         <Sources />
       </div>
     </div>

@@ -13,12 +13,13 @@ import { amount, counted } from "../../words/numbers";
 
 const MOST_SHOWN = 20;
 
-export function PreviewCard({ preview }: { preview: Polled<Preview> | undefined }) {
+export function PreviewCard({ preview, edited }: { preview: Polled<Preview> | undefined; edited: boolean }) {
   const data = preview?.data;
   return (
     <Card
       flush
       title="What it would give"
+      stale={preview && (edited || (preview.stale && data !== undefined))}
       note={data && `${counted(data.readings.length, "reading")}, ${amount(data.set_aside.length)} set aside`}
     >
       {preview ? (
