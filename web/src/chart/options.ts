@@ -39,8 +39,12 @@ export function fromZero(least: number, most: number): [number, number] {
 }
 
 export function aroundData(least: number, most: number): [number, number] {
-  const margin = (most - least) * 0.1 || 1;
+  const margin = (most - least || Math.abs(most)) * 0.1 || 1;
   return [least - margin, most + margin];
+}
+
+function timeSpan(first = Date.now() / 1000, last = first): [number, number] {
+  return first < last ? [first, last] : [first - 30, last + 30];
 }
 
 /** Of the plotting area, in CSS pixels. */
@@ -58,7 +62,8 @@ export function options(design: () => Design): Omit<uPlot.Options, "width" | "he
     cursor: { y: false, drag: { x: false, y: false }, points: { size: 7 } },
     scales: {
       x: {
-        range: (_, first, last) => design().span ?? (first < last ? [first, last] : [first - 30, last + 30]),
+        // The bounds that uPlot proposes for a single point are years apart.
+        range: ({ data: [times] }) => design().span ?? timeSpan(times?.[0], times?.[times.length - 1]),
       },
       y: { range: (_, least, most) => (design().range ?? fromZero)(least ?? 0, most ?? 0) },
     },

@@ -1,11 +1,16 @@
+import { useEffect } from "preact/hooks";
 import { amount } from "../words/numbers";
 import { Icon } from "./Icon";
 
 type Props = { offset: number; size: number; total: number; onMove: (offset: number) => void };
 
 export function Pager({ offset, size, total, onMove }: Props) {
-  if (offset === 0 && total <= size) return null;
   const lastPage = Math.max(0, Math.ceil(total / size) - 1) * size;
+  // A list that has shrunk would otherwise look empty.
+  useEffect(() => {
+    if (offset > 0 && offset >= total) onMove(lastPage);
+  });
+  if (offset === 0 && total <= size) return null;
   return (
     <div class="pager row spread">
       <span>

@@ -12,6 +12,8 @@ import { amend, href } from "../../shell/address";
 import { ServicesPage } from "../services/ServicesPage";
 
 const PAGE = 25;
+/** The row beyond the page tells whether there is another page. */
+const FETCHED = PAGE + 1;
 
 export function SetAsideView({ query }: { query: URLSearchParams }) {
   return (
@@ -30,7 +32,10 @@ function Rows({ query }: { query: URLSearchParams }) {
   const ask = useCallback(
     (signal: AbortSignal) =>
       answer(
-        api.GET("/api/v1/set-aside", { params: { query: { cause, origin, before, limit: PAGE } }, signal }),
+        api.GET("/api/v1/set-aside", {
+          params: { query: { cause, origin, before, limit: FETCHED } },
+          signal,
+        }),
       ),
     [cause, origin, before],
   );
@@ -51,7 +56,9 @@ function Rows({ query }: { query: URLSearchParams }) {
     >
       <Loaded from={usePoll(ask, 2000)}>
         {({ set_aside: rows }) =>
-          rows.length === 0 ? (
+          rows.length === 0 && (narrowed || before) ? (
+            <Empty icon="search" title={before ? "There are no older rows" : "No row fits"} />
+          ) : rows.length === 0 ? (
             <Empty icon="check" title="Nothing has been set aside">
               A row with an unknown service, a bad time or a faulty value would be listed here.
             </Empty>
@@ -59,7 +66,7 @@ function Rows({ query }: { query: URLSearchParams }) {
             <>
               <Table
                 label="The rows"
-                rows={rows}
+                rows={rows.slice(0, PAGE)}
                 keyOf={({ number }) => number}
                 columns={[
                   { title: "When", wide: true, cell: ({ time }) => <Clock time={time} /> },
@@ -87,12 +94,12 @@ function Rows({ query }: { query: URLSearchParams }) {
                   },
                 ]}
               />
-              {rows.length === PAGE && (
+              {rows.length > PAGE && (
                 <div class="pager row end">
                   <button
                     type="button"
                     class="button compact"
-                    onClick={() => amend({ before: rows.at(-1)?.number })}
+                    onClick={() => amend({ before: rows[PAGE - 1]?.number })}
                   >
                     Older
                   </button>

@@ -10,8 +10,10 @@ import { State } from "../../parts/State";
 import { Ago } from "../../parts/Time";
 import { href } from "../../shell/address";
 import { useOverview, useSession } from "../../shell/session";
+import { listed } from "../../words/names";
 import { amount, counted } from "../../words/numbers";
 import { sentence } from "../../words/prose";
+import { useAwaited } from "./useAwaited";
 
 export function Attention() {
   const { attention, requests, services } = useOverview();
@@ -20,6 +22,7 @@ export function Attention() {
     usePoll(useSession().limited ? null : ask, 2000).data?.escalations.filter(
       ({ state }) => state === "active",
     ) ?? [];
+  const awaited = useAwaited(attention);
   const shown = (...kinds: string[]) => attention.filter(({ kind }) => kinds.includes(kind)).length;
   const moreRequests = requests.blind + requests.degraded - shown("blind", "degraded");
   const moreServices = services.down + services.faulty - shown("down", "faulty");
@@ -45,7 +48,7 @@ export function Attention() {
       ) : (
         <Scroller label="What needs attention">
           <ul class="entries">
-            {grave.map(entry)}
+            {grave.map((concern) => entry(concern))}
             {running.length > 0 && (
               <li>
                 <State of="escalation" />
@@ -59,7 +62,7 @@ export function Attention() {
                 </div>
               </li>
             )}
-            {attention.slice(grave.length).map(entry)}
+            {attention.slice(grave.length).map((concern) => entry(concern, awaited?.get(concern.subject)))}
           </ul>
         </Scroller>
       )}
@@ -67,21 +70,22 @@ export function Attention() {
   );
 }
 
-function entry(concern: Concern) {
+function entry(concern: Concern, awaitedBy?: string[]) {
   return (
     <li key={`${concern.kind} ${concern.subject}`}>
       <State of={concern.kind} />
       <div>
-        <Subject concern={concern} /> <span class="muted">{detail(concern)}</span>
+        <Subject concern={concern} /> <span class="muted">{detail(concern, awaitedBy)}</span>
       </div>
       {concern.since && <Ago time={concern.since} />}
     </li>
   );
 }
 
-function detail({ kind, count, detail }: Concern): string {
+function detail({ kind, count, detail }: Concern, awaitedBy?: string[]): string {
   if (kind !== "down" && kind !== "faulty") return sentence(detail);
-  return count > 0 ? `Still needed by ${counted(count, "plan")}.` : "No plan depends on it.";
+  if (count > 0) return `Still needed by ${counted(count, "plan")}.`;
+  return awaitedBy ? `Its return may restore ${listed(awaitedBy)}.` : "It is not in use now.";
 }
 
 function Subject({ concern: { kind, subject, count, key } }: { concern: Concern }) {

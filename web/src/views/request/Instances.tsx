@@ -35,12 +35,9 @@ export function Instances({ request: { name, states }, selected, query }: Props)
   );
   const actions = (
     <>
-      <Pager
-        offset={offset}
-        size={PAGE}
-        total={polled.data?.total ?? 0}
-        onMove={(offset) => amend({ offset })}
-      />
+      {polled.data && (
+        <Pager offset={offset} size={PAGE} total={polled.data.total} onMove={(offset) => amend({ offset })} />
+      )}
       <Search label="Search by feature" value={q} onSearch={(q) => amend({ q, offset: null })} />
     </>
   );

@@ -26,7 +26,10 @@ export function Quality({ instance, history, query }: Props) {
   const metric = metrics.find((metric) => metric === query.get("metric")) ?? bounds[0]?.metric ?? "accuracy";
   const span = SPANS.find(([span]) => span === query.get("span"))?.[0] ?? "300";
   const bound = bounds.find((bound) => bound.metric === metric);
-  const now = instance.explanation?.figures[metric]?.origin === "assumed" ? undefined : instance.qos[metric];
+  const figure = instance.explanation?.figures[metric];
+  const assumed = figure?.origin === "assumed" ? figure.value : undefined;
+  const now = assumed === undefined ? instance.qos[metric] : undefined;
+  const nowText = now === undefined ? "unknown" : metricValue(metric, now);
   const actions = (
     <>
       <select
@@ -48,7 +51,7 @@ export function Quality({ instance, history, query }: Props) {
     <Card title={instance.key ? `Quality at ${short(instance.key)}` : "Quality"} actions={actions}>
       <Figures
         of={[
-          [`${metricName(metric)} now`, now === undefined ? "unknown" : metricValue(metric, now)],
+          [`${metricName(metric)} now`, instance.state === "blind" ? "none while blind" : nowText],
           ["Required", bound && boundText(bound)],
           ["Time within bounds", percent(instance.satisfied)],
           ["Changes of plan", amount(instance.plan - 1)],
@@ -58,7 +61,12 @@ export function Quality({ instance, history, query }: Props) {
       />
       <Loaded from={history}>
         {(history) => (
-          <QualityChart history={history} metric={metric} span={span === "all" ? Infinity : Number(span)} />
+          <QualityChart
+            history={history}
+            metric={metric}
+            assumed={assumed}
+            span={span === "all" ? Infinity : Number(span)}
+          />
         )}
       </Loaded>
       <ul class="legend">
@@ -86,7 +94,10 @@ export function Quality({ instance, history, query }: Props) {
   );
 }
 
-function QualityChart({ history, metric, span }: { history: History; metric: string; span: number }) {
+type ChartProps = { history: History; metric: string; assumed: number | undefined; span: number };
+
+/** The line breaks where the instance was blind, and where it has only the planner's assumed value. */
+function QualityChart({ history, metric, assumed, span }: ChartProps) {
   const end = seconds(history.points.at(-1)?.time ?? "");
   const start = Math.min(end - 30, Math.max(end - span, seconds(history.points[0]?.time ?? "")));
   // The last point before the span gives the value at its start.
@@ -97,7 +108,11 @@ function QualityChart({ history, metric, span }: { history: History; metric: str
     ),
   );
   const bound = history.bounds.find((bound) => bound.metric === metric);
+  const values = points.map(({ qos, state }) =>
+    state === "blind" || qos[metric] === assumed ? null : (qos[metric] ?? null),
+  );
   const range = (least: number, most: number): [number, number] => {
+    if (isShare(metric) && values.every((value) => value === null)) return [0, 1];
     const [low, high] = [Math.min(least, bound?.limit ?? least), Math.max(most, bound?.limit ?? most)];
     const margin = Math.max((high - low) * 0.25, high * 0.01) || 1;
     return [Math.max(0, low - margin), isShare(metric) ? Math.min(1, high + margin) : high + margin];
@@ -109,7 +124,7 @@ function QualityChart({ history, metric, span }: { history: History; metric: str
       height={200}
       headroom={28}
       times={points.map(({ time }) => Math.max(start, seconds(time)))}
-      values={[points.map(({ qos }) => qos[metric] ?? null)]}
+      values={[values]}
       lines={[{ label: metricName(metric), colour: "accent", stepped: true }]}
       format={(value) => metricValue(metric, value)}
       span={[start, end]}

@@ -4,6 +4,7 @@ import { Card } from "../../parts/Card";
 import { Facts } from "../../parts/Facts";
 import { short } from "../../words/names";
 import { unitText } from "../../words/units";
+import { observations } from "./observations";
 
 export function About({ service }: { service: Service }) {
   const points = [service.location ?? []].flat(2).map((degrees) => degrees.toFixed(4));
@@ -34,11 +35,9 @@ export function About({ service }: { service: Service }) {
   );
 }
 
-function observed({ observes }: Service): string[] {
-  if (!observes || typeof observes === "string") return observes ? [short(observes)] : [];
-  return Object.entries(observes).map(([key, item]) => {
-    if (typeof item === "string") return short(Array.isArray(observes) ? item : key);
-    const unit = item.unit && unitText(item.unit);
-    return `${short(item.property ?? key)}${unit ? ` (${unit})` : ""}`;
+function observed(service: Service): string[] {
+  return observations(service).map(({ property, unit }) => {
+    const spelt = unit && unitText(unit);
+    return `${short(property)}${spelt ? ` (${spelt})` : ""}`;
   });
 }

@@ -9,7 +9,7 @@ const ORIGINS: Record<string, string> = {
   declared: "Declared in its description",
   reported: "Reported in an update",
   measured: "Measured from its readings",
-  assumed: "Assumed, as nobody has said",
+  assumed: "Not declared, reported or measured",
 };
 
 export function QualityTable({ live: { figures, agreement } }: { live: Live }) {
@@ -30,7 +30,7 @@ export function QualityTable({ live: { figures, agreement } }: { live: Live }) {
             number: true,
             cell: ([metric, { value, origin }]) =>
               origin === "assumed" ? (
-                <span class="muted">{metricValue(metric, value)}</span>
+                <span class="muted">unknown</span>
               ) : (
                 <strong>{metricValue(metric, value)}</strong>
               ),

@@ -10,7 +10,7 @@ import { Loaded } from "../../parts/Loaded";
 import { Table } from "../../parts/Table";
 import { Clock } from "../../parts/Time";
 import { Values } from "../../parts/Values";
-import { compact, scalar } from "../../words/numbers";
+import { measured } from "../../words/units";
 import { newestReadings, pointsOf, withGaps } from "./points";
 
 const FORMS = [
@@ -19,7 +19,7 @@ const FORMS = [
 ] as const;
 const MOST_CHARTS = 4;
 
-export function Readings({ id }: { id: string }) {
+export function Readings({ id, units }: { id: string; units: ReadonlyMap<string, string> }) {
   const ask = useCallback((signal: AbortSignal) => newestReadings(id, signal), [id]);
   const polled = usePoll(ask);
   const [form, setForm] = useState<"chart" | "table">("chart");
@@ -43,7 +43,8 @@ export function Readings({ id }: { id: string }) {
           if (readings.length === 0)
             return (
               <Empty title="No readings are logged">
-                Post some to <code>/api/v1/events</code>. If you have, look under Set aside.
+                Each appears here as it arrives. An operator finds rows that could not be used under Services,
+                Set aside.
               </Empty>
             );
           if (!charted) {
@@ -54,7 +55,10 @@ export function Readings({ id }: { id: string }) {
                 keyOf={(_, index) => index}
                 columns={[
                   { title: "Time", cell: ({ time }) => <Clock fine time={time} /> },
-                  { title: "Values", cell: ({ values }) => <Values of={values} /> },
+                  {
+                    title: "Values",
+                    cell: ({ values }) => <Values of={values} units={Object.fromEntries(units)} />,
+                  },
                 ]}
               />
             );
@@ -62,7 +66,7 @@ export function Readings({ id }: { id: string }) {
           return (
             <>
               {fields.slice(0, MOST_CHARTS).map((field) => (
-                <FieldChart key={field} field={field} readings={readings} />
+                <FieldChart key={field} field={field} unit={units.get(field)} readings={readings} />
               ))}
               {fields.length > MOST_CHARTS && (
                 <p class="muted small">The table has the other {fields.length - MOST_CHARTS} fields.</p>
@@ -75,13 +79,21 @@ export function Readings({ id }: { id: string }) {
   );
 }
 
-function FieldChart({ field, readings }: { field: string; readings: Reading[] }) {
+function FieldChart({
+  field,
+  unit,
+  readings,
+}: {
+  field: string;
+  unit: string | undefined;
+  readings: Reading[];
+}) {
   const points = pointsOf(readings, field);
   const broken = withGaps(points);
   return (
     <div>
       <h3>
-        <span class="muted">{field}</span> {scalar(points.at(-1)?.value)}
+        <span class="muted">{field}</span> {measured(points.at(-1)?.value, unit)}
       </h3>
       <Chart
         label={`The newest readings of ${field}`}
@@ -89,7 +101,7 @@ function FieldChart({ field, readings }: { field: string; readings: Reading[] })
         times={broken.map(({ time }) => time)}
         values={[broken.map(({ value }) => value)]}
         lines={[{ label: field, colour: "accent" }]}
-        format={compact}
+        format={(value) => measured(value, unit)}
         range={aroundData}
       />
     </div>

@@ -18,6 +18,7 @@ import { About } from "./About";
 import { Comparisons } from "./comparison/Comparisons";
 import { standingOf } from "./comparison/trouble";
 import { ModeCard } from "./ModeCard";
+import { unitsByField } from "./observations";
 import { QualityTable } from "./QualityTable";
 import { Rdf } from "./Rdf";
 import { Readings } from "./Readings";
@@ -85,7 +86,7 @@ function Details({ service }: { service: Service }) {
   return (
     <div class="columns aside top">
       <div class="stack">
-        <Readings id={id} />
+        <Readings id={id} units={unitsByField(service)} />
         <Comparisons id={id} comparisons={live.comparisons ?? []} />
         <QualityTable live={live} />
         <Rdf id={id} />

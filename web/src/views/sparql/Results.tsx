@@ -7,7 +7,7 @@ import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
 import { Pager } from "../../parts/Pager";
 import { Table } from "../../parts/Table";
-import { counted, duration, scalar } from "../../words/numbers";
+import { counted, duration, precise } from "../../words/numbers";
 import type { Result, Solutions, Term } from "./query";
 
 const PAGE = 25;
@@ -87,7 +87,7 @@ function TermText({ term }: { term: Term | undefined }) {
     NUMERIC.test(term.datatype ?? "") && /e/i.test(term.value) && Number.isFinite(Number(term.value));
   return (
     <span title={term.datatype}>
-      {isDouble ? scalar(Number(term.value)) : term.value}
+      {isDouble ? precise(Number(term.value)) : term.value}
       {language && <span class="muted">@{language}</span>}
     </span>
   );
