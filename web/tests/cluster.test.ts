@@ -51,3 +51,30 @@ test("the nodes and their work are shown through a worker's death and the broker
   await nats.start();
   await expect(page.getByRole("alert")).toHaveCount(0);
 });
+
+test("the load is not green once a node is dead or the broker is down", async ({
+  page,
+  server,
+  join,
+  nats,
+  expectedErrors,
+}) => {
+  const [, south] = [await join("north"), await join("south")];
+  await populate(server);
+  await open(page, "load");
+  const state = page.locator(".pill");
+  await expect(state).toHaveText("Keeping up");
+
+  await south.kill();
+  await expect.poll(async () => JSON.stringify(await server.call("GET", "cluster"))).toContain('"silent"');
+  await expect.poll(() => server.call("GET", "load")).not.toHaveProperty("unanswered");
+  await open(page, "load");
+  await expect(page.getByRole("status").filter({ hasText: "No answer from south." })).toContainText(
+    "totals are too low",
+  );
+  await expect(state).toHaveText("Unknown");
+
+  expectedErrors.push(/503.*load/);
+  await nats.kill();
+  await expect(state).toHaveText("No broker");
+});

@@ -57,3 +57,23 @@ test("a node that has not answered is named for as long as its figures are missi
   await page.unroute(route);
   await expect(warning).toHaveCount(0);
 });
+
+test("the load is unknown while it cannot be fetched, and every column shows at 1280 px", async ({
+  page,
+  server,
+  expectedErrors,
+}) => {
+  await registerTown(server);
+  await server.post("requests", SLOW);
+  await page.setViewportSize({ width: 1280, height: 800 });
+  await open(page, "load");
+  await expect(page.locator(".pill")).toHaveText("Keeping up");
+  for (const table of ["Busiest requests", "Busiest streams"])
+    for (const name of ["Priority", "Refused"]) {
+      await card(page, table).scrollIntoViewIfNeeded();
+      await expect(card(page, table).getByRole("columnheader", { name })).toBeInViewport({ ratio: 0.99 });
+    }
+  expectedErrors.push(/net::ERR_/);
+  await server.kill();
+  await expect(page.locator(".pill")).toHaveText("Unknown");
+});

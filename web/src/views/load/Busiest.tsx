@@ -12,13 +12,12 @@ const count = (value: number) => (value > 0 ? amount(value) : <span class="muted
 const FIGURES: Column<Loaded>[] = [
   {
     title: "Priority",
-    wide: true,
     cell: ({ priority }) => (priority === "normal" ? <span class="muted">normal</span> : priority),
   },
   { title: "Input/s", number: true, cell: ({ load }) => count(load.input_rate) },
   { title: "Backlog", number: true, cell: ({ load }) => count(load.backlog) },
   { title: "Shed", number: true, cell: ({ load }) => count(load.events.shed) },
-  { title: "Refused", number: true, wide: true, cell: ({ load }) => count(load.events.refused) },
+  { title: "Refused", number: true, cell: ({ load }) => count(load.events.refused) },
 ];
 
 export function Busiest({ load: { requests, request_count, streams, stream_count } }: { load: Load }) {

@@ -1,5 +1,6 @@
 import type { Load } from "../../api/types";
 import { Card } from "../../parts/Card";
+import { useSession } from "../../shell/session";
 import { amount, percent } from "../../words/numbers";
 
 const FATES = [
@@ -12,8 +13,11 @@ const FATES = [
 ] as const;
 
 export function Fates({ events }: { events: Load["total"]["events"] }) {
+  const since = useSession().cluster
+    ? "by the live nodes, each since it started"
+    : "since the server started";
   return (
-    <Card title="Where each event went" note={`${amount(events.received)} received since the server started`}>
+    <Card title="Where each event went" note={`${amount(events.received)} received ${since}`}>
       <ul class="fates">
         {FATES.map(([fate, word, tone, meaning]) => {
           const share = events[fate] / Math.max(1, events.received);

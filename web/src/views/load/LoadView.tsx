@@ -11,13 +11,14 @@ import { Page } from "../../parts/Page";
 import { Restricted } from "../../parts/Restricted";
 import { State } from "../../parts/State";
 import { href } from "../../shell/address";
-import { useSession } from "../../shell/session";
+import { useOverview, useSession } from "../../shell/session";
 import { listed } from "../../words/names";
 import { amount, counted } from "../../words/numbers";
 import { Busiest } from "./Busiest";
 import { Escalations } from "./Escalations";
 import { Fates } from "./Fates";
 import { LoadCharts } from "./LoadCharts";
+import { missingNodes, standing } from "./standing";
 import "./load.css";
 
 const BUSIEST = 10;
@@ -28,11 +29,20 @@ export function LoadView() {
       answer(api.GET("/api/v1/load", { params: { query: { limit: BUSIEST } }, signal })),
     [],
   );
-  const polled = usePoll(useSession().limited ? null : ask);
+  const { limited, online } = useSession();
+  const { attention } = useOverview();
+  const polled = usePoll(limited ? null : ask);
   const demo = useDemo();
   const load = polled.data;
+  const isCurrent = online && !polled.failure;
+  const state = load ? standing(load, attention, isCurrent) : polled.failure && "unknown";
+  const isCutOff = state === "broker";
   return (
-    <Page title="Load" badge={load && <State pill of={load.state} />} lead={load && summary(load)}>
+    <Page
+      title="Load"
+      badge={state && <State pill of={state} />}
+      lead={load && isCurrent && !isCutOff && summary(load)}
+    >
       <Restricted unlimited>
         {demo && (
           <DemoBar says="Flood some sensors, and watch each request spend its own slack.">
@@ -42,7 +52,12 @@ export function LoadView() {
         <Loaded from={polled}>
           {(load) => (
             <>
-              <Unanswered nodes={load.unanswered ?? []} />
+              {isCutOff && (
+                <Callout tone="bad" title="This node cannot reach the broker.">
+                  The other nodes' load is unknown, and the figures below lack it.
+                </Callout>
+              )}
+              <Unanswered nodes={missingNodes(load, attention)} />
               <LoadCharts history={load.history} />
               <Fates events={load.total.events} />
               <Escalations load={load} />
@@ -59,8 +74,8 @@ function Unanswered({ nodes }: { nodes: readonly string[] }) {
   if (nodes.length === 0) return null;
   return (
     <Callout tone="warn" title={`No answer from ${listed(nodes)}.`}>
-      This page lacks the figures and the escalations of {counted(nodes.length, "node")}. See{" "}
-      <a href={href("cluster")}>the cluster</a>.
+      This page lacks the figures and the escalations of {counted(nodes.length, "node")}, so the totals are
+      too low. See <a href={href("cluster")}>the cluster</a>.
     </Callout>
   );
 }
