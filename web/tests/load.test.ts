@@ -77,3 +77,22 @@ test("the load is unknown while it cannot be fetched, and every column shows at 
   await server.kill();
   await expect(page.locator(".pill")).toHaveText("Unknown");
 });
+
+test("a refusal names controls, and no route", async ({ page, server, expectedErrors }) => {
+  await registerTown(server);
+  await server.post("requests", SLOW);
+  await server.post("escalations", { request: "slow", strategy: "defer" });
+  await open(page, "load");
+  await expect(page.locator(".pill")).toHaveText("Escalation running");
+  await button(page, "Start one").click();
+  const dialog = page.getByRole("dialog");
+  expectedErrors.push(/40[49].*escalations/);
+  for (const [name, remedy] of [
+    ["slow", "Press Replace or Stop beside that one."],
+    ["ghost", "Look it up under Requests."],
+  ] as const) {
+    await dialog.getByLabel("Request", { exact: true }).fill(name);
+    await button(dialog, "Start").click();
+    await expect(dialog.getByRole("alert")).toContainText(remedy);
+  }
+});

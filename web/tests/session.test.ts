@@ -25,6 +25,21 @@ test.describe("with tokens", () => {
     },
   });
 
+  test("an empty server offers a viewer nothing that only an operator may do", async ({ page }) => {
+    await open(page, "");
+    await signIn(page, secret("guest"));
+    for (const [view, text] of [
+      ["", "Register your sensors"],
+      ["services", "No services yet"],
+      ["hierarchy", "The hierarchy is empty"],
+    ] as const) {
+      await expect(link(page, "Overview")).toBeVisible();
+      await open(page, view);
+      await expect(page.getByText(text)).toBeVisible();
+      await expect(page.locator("main a.button")).toHaveCount(0);
+    }
+  });
+
   test("sign in at a shared address, see only what the token allows, and sign out", async ({
     page,
     server,
@@ -51,11 +66,17 @@ test.describe("with tokens", () => {
     await signIn(page, secret("guest"));
     await expect(card(page, "Plan")).toContainText("quay-radar");
     await expect(link(page, "Edit")).toHaveCount(0);
+    await link(page, "Services").click();
+    await expect(page.getByRole("navigation", { name: "Services" }).getByRole("link")).toHaveText([
+      "All services",
+    ]);
     await open(page, "import");
     await expect(page.getByText("Your token does not cover this")).toBeVisible();
     await button(page, "Sign out").click();
 
     await signIn(page, secret("quay"));
+    const views = page.getByRole("navigation", { name: "Views" }).getByRole("link");
+    await expect(views).toHaveText(["Overview", "Requests", "Services", "SPARQL"]);
     await link(page, "Services").click();
     await expect(card(page, "Directory").getByRole("link")).toHaveText(["quay-loop", "quay-radar"]);
     for (const view of ["", "services/quay-loop", "hierarchy", "load", "sparql"]) {

@@ -16,7 +16,7 @@ const SECTIONS: { label: string; icon: IconName; view: string; holds?: string[] 
 ];
 
 export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => void }) {
-  const { online, caller, version, cluster } = useSession();
+  const { online, caller, version, cluster, mayOpen } = useSession();
   const other = useTheme() === "dark" ? "light" : "dark";
   return (
     <header class="sidebar">
@@ -25,16 +25,18 @@ export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => vo
         Eventloom
       </a>
       <nav aria-label="Views">
-        {SECTIONS.filter((section) => cluster || section.view !== "cluster").map((section) => (
-          <a
-            key={section.view}
-            href={href(section.view)}
-            aria-current={section.view === view || section.holds?.includes(view) ? "page" : undefined}
-          >
-            <Icon name={section.icon} />
-            {section.label}
-          </a>
-        ))}
+        {SECTIONS.filter((section) => mayOpen(section.view) && (cluster || section.view !== "cluster")).map(
+          (section) => (
+            <a
+              key={section.view}
+              href={href(section.view)}
+              aria-current={section.view === view || section.holds?.includes(view) ? "page" : undefined}
+            >
+              <Icon name={section.icon} />
+              {section.label}
+            </a>
+          ),
+        )}
       </nav>
       <div class="standing">
         {caller?.name && (

@@ -5,14 +5,21 @@ import type { Identity, Overview } from "../api/types";
 /** What seldom changes. It is apart from the overview so that a view is not drawn again every second. */
 type Session = ReturnType<typeof sessionOf>;
 
+const INPUTS = ["import", "mappings", "set-aside"];
+const FOR_OPERATORS = ["new", "edit", ...INPUTS];
+const FOR_UNLIMITED = ["hierarchy", "load", "cluster", ...INPUTS];
+
 export function sessionOf(identity: Identity | undefined, online: boolean) {
   const caller = identity?.caller;
   const mayOperate = caller?.role === "operator" || caller?.role === "admin";
+  const limited = caller?.limited ?? true;
   return {
     online,
     caller,
     mayOperate,
-    limited: caller?.limited ?? true,
+    limited,
+    mayOpen: (view: string) =>
+      (mayOperate || !FOR_OPERATORS.includes(view)) && !(limited && FOR_UNLIMITED.includes(view)),
     demo: identity?.demo ?? false,
     cluster: identity?.cluster ?? false,
     version: identity?.version,

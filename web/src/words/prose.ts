@@ -1,3 +1,4 @@
+import { inDashboardTerms } from "./remedies";
 import { clockText } from "./times";
 
 const INSTANT = /(?<![`"\w])\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z(?![`"])/g;
@@ -7,7 +8,7 @@ const INSTANT = /(?<![`"\w])\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z(?![`"])/g;
  * is left as it is, and so is a time that is quoted from the input.
  */
 export function sentence(text: string): string {
-  const opened = text
+  const opened = inDashboardTerms(text)
     .replace(/^[a-z](?=[a-z]*(?:[ ,]|$))/, (letter) => letter.toUpperCase())
     .replace(INSTANT, (time) => clockText(time));
   return /[.?!]$|^$/.test(opened) ? opened : `${opened}.`;

@@ -21,7 +21,7 @@ export function ClusterView({ query }: { query: URLSearchParams }) {
       <Page title="Cluster">
         <div class="card">
           <Empty icon="cluster" title="This is a single server">
-            Nodes that are started with <code>eventloom serve --cluster</code> are shown here.
+            In a cluster, its nodes and their work are shown here.
           </Empty>
         </div>
       </Page>

@@ -6,8 +6,11 @@ import { useSession } from "../../shell/session";
 
 export function Examples({ onChoose }: { onChoose: (text: string) => void }) {
   const demo = useDemo(60_000);
-  const own = useAnswer(useSession().demo ? null : fromRegistry);
-  return <ExampleList examples={demo?.examples ?? own.data ?? []} onChoose={onChoose} />;
+  const session = useSession();
+  const own = useAnswer(session.demo && !session.limited ? null : fromRegistry).data ?? [];
+  // Continuous SPARQL reads the whole registry, so a limited token may not start it.
+  const allowed = own.filter(({ text }) => !session.limited || text.startsWith("detect"));
+  return <ExampleList examples={demo?.examples ?? allowed} onChoose={onChoose} />;
 }
 
 /** Written around a signal that is really registered, so that they have a plan. */

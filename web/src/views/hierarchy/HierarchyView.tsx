@@ -10,6 +10,7 @@ import { Loaded } from "../../parts/Loaded";
 import { Page } from "../../parts/Page";
 import { Restricted } from "../../parts/Restricted";
 import { Search } from "../../parts/Search";
+import { ViewButton } from "../../parts/ViewButton";
 import { amend, href } from "../../shell/address";
 import { amount, counted } from "../../words/numbers";
 
@@ -86,11 +87,7 @@ function Drawing({ hierarchy: { nodes, edges, total } }: { hierarchy: Hierarchy 
       <Empty
         icon="hierarchy"
         title="The hierarchy is empty"
-        actions={
-          <a class="button" href={href("new")}>
-            Write a request
-          </a>
-        }
+        actions={<ViewButton view="new">Write a request</ViewButton>}
       >
         It grows from patterns: the requests that you start, and the complex services that you register.
       </Empty>

@@ -15,9 +15,7 @@ export function Sources() {
       <Loaded from={usePoll(ask, 2000)}>
         {({ sources }) =>
           sources.length === 0 ? (
-            <p class="inset muted small">
-              None is set up. Add one with <code>PUT /api/v1/sources/NAME</code>.
-            </p>
+            <p class="inset muted small">None is set up.</p>
           ) : (
             <Table
               label="The sources"

@@ -1,5 +1,5 @@
 import { Icon } from "../../parts/Icon";
-import { href } from "../../shell/address";
+import { ViewButton } from "../../parts/ViewButton";
 
 export function FirstSteps({ hasServices }: { hasServices: boolean }) {
   return (
@@ -14,9 +14,9 @@ export function FirstSteps({ hasServices }: { hasServices: boolean }) {
             Any CSV with a row for each sensor will do. You see what it would change before it does.
           </p>
           <div class="row">
-            <a class={`button ${hasServices ? "" : "primary"}`} href={href("import")}>
+            <ViewButton view="import" primary={!hasServices}>
               Import a CSV
-            </a>
+            </ViewButton>
           </div>
         </li>
         <li class="card">
@@ -24,21 +24,17 @@ export function FirstSteps({ hasServices }: { hasServices: boolean }) {
           <h2>Say what to detect</h2>
           <p class="muted">Write a pattern, and how good the answer must be. Eventloom picks the sensors.</p>
           <div class="row">
-            <a class={`button ${hasServices ? "primary" : ""}`} href={href("new")}>
+            <ViewButton view="new" primary={hasServices}>
               Write a request
-            </a>
+            </ViewButton>
           </div>
         </li>
         <li class="card">
           <span class="number accent">3</span>
           <h2>Send readings</h2>
-          <p class="muted">
-            Post them to <code>/api/v1/events</code>, or connect a broker. You can try a message first.
-          </p>
+          <p class="muted">Have your devices post them, or connect a broker. You can try a message first.</p>
           <div class="row">
-            <a class="button" href={href("mappings")}>
-              Preview a message
-            </a>
+            <ViewButton view="mappings">Preview a message</ViewButton>
           </div>
         </li>
       </ol>

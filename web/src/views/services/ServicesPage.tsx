@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { Page } from "../../parts/Page";
 import { href } from "../../shell/address";
+import { useSession } from "../../shell/session";
 
 const TABS = [
   ["services", "All services", "Every source of events, and how it is doing."],
@@ -18,10 +19,11 @@ export function ServicesPage({
   children: ComponentChildren;
 }) {
   const [, label, lead] = TABS.find(([view]) => view === tab) ?? TABS[0];
+  const { mayOpen } = useSession();
   return (
     <Page title={label} headline="Services" lead={lead}>
       <nav class="tabs" aria-label="Services">
-        {TABS.map(([view, label]) => (
+        {TABS.filter(([view]) => mayOpen(view)).map(([view, label]) => (
           <a key={view} href={href(view)} aria-current={view === tab ? "page" : undefined}>
             {label}
           </a>

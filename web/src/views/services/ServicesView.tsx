@@ -14,7 +14,8 @@ import { Search } from "../../parts/Search";
 import { Mark, State } from "../../parts/State";
 import { type Column, Table } from "../../parts/Table";
 import { Ago } from "../../parts/Time";
-import { amend, href, offsetOf } from "../../shell/address";
+import { ViewButton } from "../../parts/ViewButton";
+import { amend, offsetOf } from "../../shell/address";
 import { amount, counted, evenPercent } from "../../words/numbers";
 import { ServicesPage } from "./ServicesPage";
 
@@ -85,12 +86,12 @@ export function ServicesView({ query }: { query: URLSearchParams }) {
             icon="service"
             title="No services yet"
             actions={
-              <a class="button primary" href={href("import")}>
+              <ViewButton view="import" primary>
                 Import a CSV
-              </a>
+              </ViewButton>
             }
           >
-            Import a table of your sensors, or run <code>eventloom services add FILE</code> on JSON or RDF.
+            Sensors appear here once an operator has imported a table of them.
           </Empty>
         </div>
       </ServicesPage>
