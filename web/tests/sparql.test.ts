@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { button, card, expect, open, test } from "./rig";
 import { registerTown } from "./town";
 
@@ -45,4 +46,31 @@ test("every example has an answer", async ({ page, server }) => {
     await examples.nth(index).click();
     await expect(card(page, "Result")).toContainText(answer);
   }
+});
+
+test("an error's caret stands under its place", async ({ page, expectedErrors }) => {
+  expectedErrors.push(/400.*sparql/);
+  await open(page, `sparql?${new URLSearchParams({ query: "SELECT ?x {\n  ?x ?y }" })}`);
+  const quoted = card(page, "Result").getByRole("alert").locator("code");
+  expect(await quoted.innerText()).toMatch(/^ {2}\?x \?y }\n {8,9}\^$/);
+  await page.getByLabel("Query text").fill("ASK {}");
+  await expect(card(page, "Result")).toContainText("out of date");
+});
+
+test("a result is downloaded whole, and no cell of its CSV is a formula", async ({ page }) => {
+  const values = String.raw`"=1+1" " @SUM(A1)" "-2+3" "a;=1" "say \"hi\", Åby" -5 UNDEF`;
+  const numbers = [...Array(30).keys()];
+  await open(
+    page,
+    `sparql?${new URLSearchParams({ query: `SELECT ?v { VALUES ?v { ${values} ${numbers.join(" ")} } }` })}`,
+  );
+  const download = async (label: string) => {
+    const [file] = await Promise.all([page.waitForEvent("download"), button(page, label).click()]);
+    return readFileSync(await file.path(), "utf8");
+  };
+  const cells = ["'=1+1", `"' @SUM(A1)"`, "'-2+3", `"a;'=1"`, '"say ""hi"", Åby"', "-5", ""];
+  expect((await download("Download CSV")).split("\r\n")).toEqual(["v", ...cells, ...numbers.map(String), ""]);
+  const { bindings } = JSON.parse(await download("Download JSON")).results;
+  expect(bindings).toHaveLength(37);
+  expect(bindings[0].v.value).toBe("=1+1");
 });

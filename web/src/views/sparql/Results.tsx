@@ -8,13 +8,14 @@ import { Loaded } from "../../parts/Loaded";
 import { Pager } from "../../parts/Pager";
 import { Table } from "../../parts/Table";
 import { counted, duration, precise } from "../../words/numbers";
+import { Downloads } from "./Downloads";
 import type { Result, Solutions, Term } from "./query";
 
 const PAGE = 25;
 const MOST_TEXT = 200_000;
 const NUMERIC = /#(?:integer|decimal|double|float|int|long)$/;
 
-export function Results({ result }: { result: Polled<Result> }) {
+export function Results({ result, edited }: { result: Polled<Result>; edited: boolean }) {
   const { data, stale } = result;
   const rows =
     data && "solutions" in data ? `${counted(data.solutions.results.bindings.length, "row")} ` : "";
@@ -22,6 +23,8 @@ export function Results({ result }: { result: Polled<Result> }) {
     <Card
       flush
       title="Result"
+      stale={edited}
+      actions={data && !stale && <Downloads result={data} />}
       note={
         <span role="status">{stale ? "running…" : data && `${rows}in ${duration(Math.round(data.ms))}`}</span>
       }
@@ -31,7 +34,9 @@ export function Results({ result }: { result: Polled<Result> }) {
           if ("solutions" in result) return <Rows solutions={result.solutions} />;
           if ("truth" in result) return <Empty title={result.truth ? "Yes" : "No"} />;
           const cut =
-            result.turtle.length > MOST_TEXT ? "\n# The rest is left out here. Fetch it from /sparql." : "";
+            result.turtle.length > MOST_TEXT
+              ? "\n# The rest is left out here. Download Turtle gives all of it."
+              : "";
           return (
             <Code
               label="The graph"

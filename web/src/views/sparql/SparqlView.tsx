@@ -47,7 +47,7 @@ export function SparqlView({ query }: { query: URLSearchParams }) {
         </Card>
         <ExampleList examples={EXAMPLES} onChoose={run} />
       </div>
-      <Results key={asked} result={result} />
+      <Results key={asked} result={result} edited={draft !== asked} />
     </Page>
   );
 }
