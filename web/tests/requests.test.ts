@@ -293,3 +293,21 @@ test("the hierarchy stacks equivalents, picks out what is in use, and is searche
   await expect(page.locator(".node.picked")).toHaveText([/bridge-loop/]);
   await expect(page.locator(".node", { hasText: "request/slow" })).toHaveCount(0);
 });
+
+test("the steps of a seq are drawn in order, from top to bottom", async ({ page, server }) => {
+  const places = ["weir", "dock", "quay", "lock", "pier"];
+  await server.post(
+    "services",
+    places.map((id) => ({ id, feature: id, observes: ["level"] })),
+  );
+  await server.post(
+    "requests",
+    "detect wave: seq(level@weir > 1, any(level@dock > 1, level@quay > 1), level@lock > 1, level@pier > 1) within 1h",
+  );
+  await open(page, "requests/wave");
+  const tops = [];
+  for (const id of places)
+    tops.push((await link(page.getByRole("figure", { name: "The plan in use" }), id).boundingBox())?.y ?? 0);
+  const [weir = 0, dock = 0, quay = 0, lock = 0, pier = 0] = tops;
+  expect([weir < Math.max(dock, quay), Math.min(dock, quay) < lock, lock < pier]).toEqual([true, true, true]);
+});

@@ -187,3 +187,40 @@ test("a name that holds HTML stays text, in every view", async ({ page, server }
   await expect(card(page, "Readings")).toContainText(html);
   await expect(page.locator("main img")).toHaveCount(0);
 });
+
+test("long ids that differ only in the middle are told apart", async ({ page, server }) => {
+  const ids = [
+    ...["07", "08"].map((line) => `plant-north-building-a-line-${line}-oven-temperature-sensor`),
+    ...["east", "west"].map((site) => `https://sensors.example/${site}/gauges/level`),
+  ];
+  await server.post(
+    "services",
+    ids.map((id) => ({ id, observes: ["level"] })),
+  );
+  await open(page, "services");
+  await expect(card(page, "Directory").getByRole("link")).toHaveText([
+    /east.*level/,
+    /west.*level/,
+    /line-07/,
+    /line-08/,
+  ]);
+});
+
+test("a mark on the map leads to all its services, whatever their features", async ({ page, server }) => {
+  const ids = ["cellar", "hall", "roof"];
+  await server.post(
+    "services",
+    ids.map((id) => ({ id, feature: id, location: [55.5, 3.5], observes: ["heat"] })),
+  );
+  await server.post("qos", { service: "roof", status: "down" });
+  await open(page, "services");
+  const [map, dialog] = [page.getByRole("application"), page.getByRole("dialog")];
+  await expect(async () => {
+    await map.click({ timeout: 1000 });
+    await expect(dialog).toBeVisible({ timeout: 1000 });
+  }).toPass();
+  await expect(dialog.getByRole("listitem")).toHaveText(["roofDown", "cellarUp", "hallUp"]);
+  await expectAccessible(page);
+  await link(dialog, "hall").click();
+  await expect(headline(page)).toHaveText("hall");
+});

@@ -7,12 +7,17 @@ import "./graph.css";
 
 export type GraphNode = Box & { content: ComponentChildren };
 
-type Props = { label: string; nodes: readonly GraphNode[]; edges: readonly (Edge & { faint?: boolean })[] };
+type Props = {
+  label: string;
+  nodes: readonly GraphNode[];
+  edges: readonly (Edge & { faint?: boolean })[];
+  inOrder?: boolean;
+};
 
 /** Below this, text is too small to read, and the graph scrolls instead. */
 const SMALLEST = 0.8;
 
-export function Graph({ label, nodes, edges }: Props) {
+export function Graph({ label, nodes, edges, inOrder }: Props) {
   const box = useRef<HTMLDivElement>(null);
   const room = useWidth(box);
   // Only a change of shape moves anything.
@@ -21,7 +26,7 @@ export function Graph({ label, nodes, edges }: Props) {
     edges.map(({ from, to }) => [from, to]),
   ]);
   // biome-ignore lint/correctness/useExhaustiveDependencies: `shape` holds all that the layout reads
-  const islands = useMemo(() => layOut(nodes, edges), [shape]);
+  const islands = useMemo(() => layOut(nodes, edges, inOrder), [shape, inOrder]);
   const contents = new Map(nodes.map((node) => [node.id, node.content]));
   const faint = new Set(edges.filter((edge) => edge.faint).map(({ from, to }) => `${from} ${to}`));
   const zoom = Math.max(

@@ -19,7 +19,7 @@ type Props = {
 const MOST_NODES = 80;
 const MOST_LAYERS = 4;
 
-/** Events flow from the members on the left to the request's own operator on the right. */
+/** Events flow from the members on the left to the request's own operator on the right. Operands go from top to bottom. */
 export function PlanGraph({ label, tree, members = [], statuses, left = [], joined = [] }: Props) {
   const standIns = new Map(members.map((member) => [member.id, member.stand_ins]));
   const layer = (id: string, used: boolean): Layer => {
@@ -57,7 +57,7 @@ export function PlanGraph({ label, tree, members = [], statuses, left = [], join
       edges.push({ from: `${id}.${index}`, to: id });
     });
   }
-  return <Graph label={label} nodes={nodes} edges={edges} />;
+  return <Graph inOrder label={label} nodes={nodes} edges={edges} />;
 }
 
 /** `seq(a, no b, c) within 5m` without the operands that have nodes of their own. */

@@ -11,8 +11,11 @@ type Island = {
 
 type Point = { x: number; y: number };
 
-/** Lays out each connected part by itself, from left to right, so that parts can stand side by side. */
-export function layOut(boxes: readonly Box[], edges: readonly Edge[]): Island[] {
+/**
+ * Lays out each connected part by itself, from left to right, so that parts can stand side by side.
+ * With `inOrder`, the graph is a tree, and the edges into each box keep their order from top to bottom.
+ */
+export function layOut(boxes: readonly Box[], edges: readonly Edge[], inOrder = false): Island[] {
   const whole = new dagre.graphlib.Graph();
   for (const box of boxes) whole.setNode(box.id);
   const drawn = edges.filter(({ from, to }) => whole.hasNode(from) && whole.hasNode(to));
@@ -24,16 +27,19 @@ export function layOut(boxes: readonly Box[], edges: readonly Edge[]): Island[] 
       island(
         boxes.filter(({ id }) => ids.has(id)),
         drawn.filter(({ from }) => ids.has(from)),
+        inOrder,
       ),
     );
 }
 
-function island(boxes: Box[], edges: Edge[]): Island {
+function island(boxes: Box[], edges: Edge[], inOrder: boolean): Island {
   const graph = new dagre.graphlib.Graph();
-  graph.setGraph({ rankdir: "LR", nodesep: 14, ranksep: 52, edgesep: 8 });
+  // Without its heuristic, dagre keeps the order of a walk along the edges, so they must lead away from the root.
+  const ends = ({ from, to }: Edge): [string, string] => (inOrder ? [to, from] : [from, to]);
+  graph.setGraph({ rankdir: inOrder ? "RL" : "LR", nodesep: 14, ranksep: 52, edgesep: 8 });
   for (const { id, width, height } of boxes) graph.setNode(id, { width, height });
-  for (const { from, to } of edges) graph.setEdge(from, to, {});
-  dagre.layout(graph);
+  for (const edge of edges) graph.setEdge(...ends(edge), {});
+  dagre.layout(graph, { disableOptimalOrderHeuristic: inOrder });
   const side = (id: string, sign: number): Point => {
     const { x, y, width } = graph.node(id);
     return { x: x + (sign * width) / 2, y };
@@ -48,7 +54,8 @@ function island(boxes: Box[], edges: Edge[]): Island {
     })),
     edges: edges.map((edge) => {
       // An edge that skips a column keeps the detour that takes it past the boxes there.
-      const points: Point[] = graph.edge(edge.from, edge.to).points;
+      const points: Point[] = graph.edge(...ends(edge)).points;
+      if (inOrder) points.reverse();
       const detour = points.length > 3 ? points.slice(1, -1) : [];
       return { ...edge, path: curve([side(edge.from, 1), ...detour, side(edge.to, -1)]) };
     }),

@@ -2,10 +2,11 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import type { Statuses } from "../api/useStatuses";
 import { Icon } from "../parts/Icon";
 import { State } from "../parts/State";
-import { go, href, serviceHref } from "../shell/address";
+import { go, serviceHref } from "../shell/address";
 import { useTheme } from "../shell/theme";
 import { short } from "../words/names";
 import { Atlas } from "./Atlas";
+import { PlaceDialog } from "./PlaceDialog";
 import type { Spot } from "./paint";
 import type { Place } from "./places";
 import "./map.css";
@@ -18,10 +19,13 @@ export function HealthMap({ places, statuses, extent }: Props) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const atlas = useRef<Atlas>();
   const [spot, setSpot] = useState<Spot>();
+  const [picked, setPicked] = useState<Place>();
   const theme = useTheme();
   useEffect(() => {
     if (!ground.current || !canvas.current) return;
-    atlas.current = new Atlas(ground.current, canvas.current, { onPoint: setSpot, onPick: open });
+    const onPick = ({ place, worst }: Spot) =>
+      place.services.length > 1 ? setPicked(place) : go(serviceHref(worst.id));
+    atlas.current = new Atlas(ground.current, canvas.current, { onPoint: setSpot, onPick });
     return () => atlas.current?.close();
   }, []);
   // biome-ignore lint/correctness/useExhaustiveDependencies: a canvas must be painted again in a new theme
@@ -56,14 +60,10 @@ export function HealthMap({ places, statuses, extent }: Props) {
           <Icon name="fit" />
         </button>
       </div>
+      {picked && <PlaceDialog place={picked} statuses={statuses} onClose={() => setPicked(undefined)} />}
       {spot && <Tip spot={spot} statuses={statuses} width={ground.current?.clientWidth ?? 0} />}
     </div>
   );
-}
-
-function open({ worst, status, place }: Spot): void {
-  const isMeant = status !== "up" || place.services.length === 1;
-  go(isMeant ? serviceHref(worst.id) : href("services", undefined, { q: place.name }));
 }
 
 function Tip({
