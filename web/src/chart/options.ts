@@ -24,6 +24,8 @@ export type Design = {
   annotate?: (plot: uPlot) => void;
 };
 
+const LEAST_SECONDS = 5;
+
 export const FONT = "11px Inter, system-ui, sans-serif";
 
 /** From this many seconds between ticks, this form. */
@@ -43,8 +45,9 @@ export function aroundData(least: number, most: number): [number, number] {
   return [least - margin, most + margin];
 }
 
-function timeSpan(first = Date.now() / 1000, last = first): [number, number] {
-  return first < last ? [first, last] : [first - 30, last + 30];
+/** A span of a moment would get ticks in milliseconds. */
+function widened(first = Date.now() / 1000, last = first): [number, number] {
+  return last - first >= LEAST_SECONDS ? [first, last] : [first - 30, last + 30];
 }
 
 /** Of the plotting area, in CSS pixels. */
@@ -63,7 +66,7 @@ export function options(design: () => Design): Omit<uPlot.Options, "width" | "he
     scales: {
       x: {
         // The bounds that uPlot proposes for a single point are years apart.
-        range: ({ data: [times] }) => design().span ?? timeSpan(times?.[0], times?.[times.length - 1]),
+        range: ({ data: [times] }) => widened(...(design().span ?? [times?.[0], times?.[times.length - 1]])),
       },
       y: { range: (_, least, most) => (design().range ?? fromZero)(least ?? 0, most ?? 0) },
     },
