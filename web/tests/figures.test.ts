@@ -35,7 +35,7 @@ test("a figure that nobody has given is unknown, and a reading has its unit and 
   await server.post("services", {
     id: "mast",
     observes: { heat: { unit: "°C", field: "t" }, used: { unit: "kWh" } },
-    qos: { latency: "119s" },
+    qos: { latency_ms: 119_000 },
   });
   await server.post("events", { service: "mast", t: 100 / 3, used: 1234567.891 });
   await open(page, "services/mast");

@@ -300,14 +300,19 @@ test("the steps of a seq are drawn in order, from top to bottom", async ({ page,
     "services",
     places.map((id) => ({ id, feature: id, observes: ["level"] })),
   );
-  await server.post(
-    "requests",
-    "detect wave: seq(level@weir > 1, any(level@dock > 1, level@quay > 1), level@lock > 1, level@pier > 1) within 1h",
-  );
-  await open(page, "requests/wave");
-  const tops = [];
-  for (const id of places)
-    tops.push((await link(page.getByRole("figure", { name: "The plan in use" }), id).boundingBox())?.y ?? 0);
-  const [weir = 0, dock = 0, quay = 0, lock = 0, pier = 0] = tops;
-  expect([weir < Math.max(dock, quay), Math.min(dock, quay) < lock, lock < pier]).toEqual([true, true, true]);
+  const shapes = ["seq(_, _, _, _, _)", "seq(_, seq(_, _) within 1m, _, _)"];
+  for (const [index, shape] of shapes.entries()) {
+    // Each has thresholds of its own, so that none reuses another.
+    const pattern = places.reduce((text, id) => text.replace("_", `level@${id} > ${index}`), shape);
+    await server.post("requests", `detect wave-${index}: ${pattern} within 1h`);
+    await open(page, `requests/wave-${index}`);
+    const steps = page.getByRole("figure", { name: "The plan in use" }).getByRole("link");
+    await expect(steps).toHaveCount(places.length);
+    const downwards = await steps.evaluateAll((links) =>
+      links
+        .sort((one, other) => one.getBoundingClientRect().y - other.getBoundingClientRect().y)
+        .map((link) => link.textContent),
+    );
+    expect.soft(downwards, shape).toEqual(places);
+  }
 });

@@ -30,7 +30,7 @@ const IN_ZONE = /^[^#]*\bzone\s*"([^"]*)$/i;
 const IN_HOURS = /\bduring\s*\(\s*"[^"]*$/i;
 const IN_TEXT = /^(?:[^"]|"(?:\\.|[^"\\])*")*"(?:\\.|[^"\\])*$/;
 /** What follows a number, and so may be its unit. Digits in a name are no number. */
-const AFTER_NUMBER = /(?<![\p{L}_][\p{L}\d_.-]*)\d[\d.]*\s*([\p{L}°%‰/[][^\s,()]*)$/u;
+const AFTER_NUMBER = /(?<![\p{L}_][\p{L}\d_.-]*)\d[\d.]*(?:e[+-]?\d+)?\s*([\p{L}°%‰/[][^\s,()]*)$/u;
 /** Shorter beginnings of keywords are also units, such as `h`, `in` and `rem`. */
 const LEAST_OF_A_KEYWORD = 4;
 const SPANS = ["seconds", "minutes", "hours", "days", "weeks"];

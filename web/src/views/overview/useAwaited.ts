@@ -7,7 +7,7 @@ import { usePoll } from "../../api/usePoll";
 const MOST_INSTANCES = 20;
 
 /**
- * For each service, the blind or degraded requests that it could serve. A plan that has moved on from a failed
+ * For each service, the blind or degraded requests that it has served. A plan that has moved on from a failed
  * sensor no longer counts as its user, though the sensor's return may be what the request needs.
  */
 export function useAwaited(attention: readonly Concern[]): ReadonlyMap<string, string[]> | undefined {
@@ -29,9 +29,13 @@ export function useAwaited(attention: readonly Concern[]): ReadonlyMap<string, s
 
 async function candidates(name: string, signal: AbortSignal): Promise<Set<string>> {
   const params = { path: { name }, query: { limit: MOST_INSTANCES } };
-  const { instances } = await answer(api.GET("/api/v1/requests/{name}", { params, signal }));
-  const members = instances.flatMap(({ state, explanation }) =>
-    state === "ok" ? [] : (explanation?.members ?? []),
-  );
-  return new Set(members.flatMap(({ id, stand_ins }) => [id, ...stand_ins]));
+  const { instances, plans } = await answer(api.GET("/api/v1/requests/{name}", { params, signal }));
+  const ailing = instances.filter(({ state }) => state !== "ok");
+  // A plan's stand-ins are only the live ones. An edit may have changed what the request reads.
+  const formerMembers = (key: string | null) => {
+    const own = plans.filter((change) => change.key === key);
+    const edited = own.findLastIndex(({ cause }) => cause === "edit");
+    return own.slice(edited + 1).flatMap(({ before }) => before);
+  };
+  return new Set(ailing.flatMap(({ key, members }) => [...members, ...formerMembers(key)]));
 }
