@@ -293,3 +293,26 @@ test("the hierarchy stacks equivalents, picks out what is in use, and is searche
   await expect(page.locator(".node.picked")).toHaveText([/bridge-loop/]);
   await expect(page.locator(".node", { hasText: "request/slow" })).toHaveCount(0);
 });
+
+test("the steps of a seq are drawn in order, from top to bottom", async ({ page, server }) => {
+  const places = ["weir", "dock", "quay", "lock", "pier"];
+  await server.post(
+    "services",
+    places.map((id) => ({ id, feature: id, observes: ["level"] })),
+  );
+  const shapes = ["seq(_, _, _, _, _)", "seq(_, seq(_, _) within 1m, _, _)"];
+  for (const [index, shape] of shapes.entries()) {
+    // Each has thresholds of its own, so that none reuses another.
+    const pattern = places.reduce((text, id) => text.replace("_", `level@${id} > ${index}`), shape);
+    await server.post("requests", `detect wave-${index}: ${pattern} within 1h`);
+    await open(page, `requests/wave-${index}`);
+    const steps = page.getByRole("figure", { name: "The plan in use" }).getByRole("link");
+    await expect(steps).toHaveCount(places.length);
+    const downwards = await steps.evaluateAll((links) =>
+      links
+        .sort((one, other) => one.getBoundingClientRect().y - other.getBoundingClientRect().y)
+        .map((link) => link.textContent),
+    );
+    expect.soft(downwards, shape).toEqual(places);
+  }
+});
