@@ -38,6 +38,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/alarms/acknowledge": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Acknowledge several alarms */
+        post: operations["post_alarms_acknowledge"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/alarms/{id}/acknowledge": {
         parameters: {
             query?: never;
@@ -66,6 +83,59 @@ export interface paths {
         get: operations["get_backup"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/brokers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the brokers */
+        get: operations["get_brokers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/brokers/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a broker, without its password */
+        get: operations["get_brokers_name"];
+        /** Add or edit a broker on an allowed host */
+        put: operations["put_brokers_name"];
+        post?: never;
+        /** Remove a broker that nothing uses */
+        delete: operations["delete_brokers_name"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/brokers/{name}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Connect to a broker and log in */
+        post: operations["post_brokers_name_test"];
         delete?: never;
         options?: never;
         head?: never;
@@ -240,6 +310,23 @@ export interface paths {
         put?: never;
         /** For a server that forwards: run its instances on these readings, and give their matches */
         post: operations["post_guests"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/health": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read the transitions of the alarms about sensors, requests and connections that have failed, oldest first */
+        get: operations["get_health"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -455,6 +542,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/report": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Report each sensor's uptime and completeness, and each request's time within its bounds */
+        get: operations["get_report"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/requests": {
         parameters: {
             query?: never;
@@ -499,7 +603,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Read the transitions of a request's alarms, oldest first */
+        /** Read the transitions of a request's alarms, oldest first. The name `*` gives those of all requests */
         get: operations["get_requests_name_alarms"];
         put?: never;
         post?: never;
@@ -625,6 +729,94 @@ export interface paths {
         get: operations["get_set_aside"];
         put?: never;
         post?: never;
+        /** Drop entries, and the messages that no other entry is of */
+        delete: operations["delete_set_aside"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/set-aside/messages/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Give a message of which rows were set aside, as it came */
+        get: operations["get_set_aside_messages_id"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/set-aside/retry": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Try the rows that were set aside again. Those that fail again are listed anew */
+        post: operations["post_set_aside_retry"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/silences": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the silences, with those that ended in the last week */
+        get: operations["get_silences"];
+        put?: never;
+        /** Silence alarms for a time */
+        post: operations["post_silences"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/silences/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** End a silence now */
+        delete: operations["delete_silences_id"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/site": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Give the services, requests, mappings, sources and subscriptions as files */
+        get: operations["get_site"];
+        put?: never;
+        /** Make the server as the files say, whole or not at all */
+        post: operations["post_site"];
         delete?: never;
         options?: never;
         head?: never;
@@ -720,6 +912,58 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/subscriptions/{name}/refused": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the entries that its receiver has refused for good */
+        get: operations["get_subscriptions_name_refused"];
+        put?: never;
+        post?: never;
+        /** Discard the refused entries */
+        delete: operations["delete_subscriptions_name_refused"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/subscriptions/{name}/refused/retry": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Send the refused entries again */
+        post: operations["post_subscriptions_name_refused_retry"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/subscriptions/{name}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Send a test message */
+        post: operations["post_subscriptions_name_test"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/trials": {
         parameters: {
             query?: never;
@@ -748,6 +992,23 @@ export interface paths {
         get: operations["get_vocabulary"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v2/write": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Post readings in InfluxDB's line protocol */
+        post: operations["post_api_v2_write"];
         delete?: never;
         options?: never;
         head?: never;
@@ -892,6 +1153,11 @@ export interface components {
             /** @description The person. The token's name is recorded in any case. */
             by?: string | null;
         };
+        Acknowledgements: {
+            by?: string | null;
+            /** @description Up to 10,000. */
+            ids: string[];
+        };
         Adaptation: {
             change: components["schemas"]["PlanChange"];
             new: components["schemas"]["Branch"];
@@ -902,18 +1168,36 @@ export interface components {
             cleared: components["schemas"]["Cleared"] | null;
             /** Format: int64 */
             count: number;
+            /** @description Up to 10 readings behind the match that raised it. */
+            evidence: components["schemas"]["CitedReading"][];
             id: string;
             key: string | null;
             /** @description The end of its latest match. */
             last: components["schemas"]["Time"];
             /** @description The end of the match that raised it, whose labels are the `values`. */
             raised: components["schemas"]["Time"];
+            /**
+             * Format: int32
+             * @description How often `remind` has repeated it.
+             */
+            reminders: number;
             request: string;
+            severity: components["schemas"]["Severity"];
+            /** @description It was raised under a silence, and no subscriber has been told of it. */
+            silenced: boolean;
+            /** @description Only in the list, while a silence covers it. */
+            silenced_until?: components["schemas"]["Time"];
             state: components["schemas"]["AlarmState"];
+            summary: string;
+            /** @description The UCUM codes of the values that have a unit. */
+            units: {
+                [key: string]: string;
+            };
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
         };
+        /** @description Of the active alarms. */
         AlarmCounts: {
             acknowledged: number;
             raised: number;
@@ -938,6 +1222,11 @@ export interface components {
             missed: number;
             /** @description The cursor to go on from. */
             next: string;
+            /**
+             * Format: int64
+             * @description With `points`: how many entries there were to choose from.
+             */
+            total?: number;
         };
         /** @enum {string} */
         AlarmState: "raised" | "acknowledged" | "cleared";
@@ -945,7 +1234,13 @@ export interface components {
         AlarmTransition: components["schemas"]["Alarm"] & {
             alarm: string;
             time: components["schemas"]["Time"];
-            type: components["schemas"]["AlarmState"];
+            type: components["schemas"]["TransitionType"];
+        };
+        AlarmsAcknowledged: {
+            /** Format: int64 */
+            acknowledged: number;
+            /** @description The ids of no alarm, or of one that has cleared long ago. */
+            unknown: string[];
         };
         Answer: {
             found: {
@@ -993,6 +1288,36 @@ export interface components {
             /** @description The members that deliver it. Empty for an operator that is left to run. */
             services: string[];
         };
+        /** @description A broker as an admin adds it. Files, such as certificates, can be named only in the configuration. */
+        Broker: {
+            client_id?: string | null;
+            /** @description It is never shown. If an edit leaves it out, and keeps `url` and `username`, it stays. An empty one removes it. */
+            password?: string | null;
+            /** Format: int32 */
+            queue_size?: number | null;
+            /** @description Such as `mqtt://HOST:1883` or `nats://HOST:4222`, on an allowed host. */
+            url: string;
+            username?: string | null;
+            /** @description For MQTT: `3.1.1` or `5`. */
+            version?: string | null;
+        };
+        BrokerList: {
+            brokers: components["schemas"]["BrokerStatus"][];
+        };
+        BrokerStatus: {
+            client_id?: string | null;
+            /** @description It is in the configuration, and cannot be changed through the API. */
+            configured: boolean;
+            has_password: boolean;
+            name: string;
+            /** @description `mqtt` or `nats` */
+            protocol: string;
+            /** Format: int32 */
+            queue_size?: number | null;
+            url: string;
+            username?: string | null;
+            version?: string | null;
+        };
         /** @description A value is `gain * raw + offset`. Those are null while the values are taken as they are sent. */
         Calibration: {
             /**
@@ -1021,6 +1346,13 @@ export interface components {
             removed: string[];
             services: string[];
             warnings: string[];
+        };
+        CitedReading: {
+            service: string;
+            signal: string;
+            time: components["schemas"]["Time"];
+            unit?: string;
+            value: components["schemas"]["Scalar"];
         };
         Cleared: {
             /** @description `quiet`, `pattern`, `withdrawn`, `edited` or `removed` */
@@ -1147,18 +1479,30 @@ export interface components {
             unit: string | null;
         };
         Concern: {
-            /** @description Instances in that state, raised alarms, services cut off, entries waiting, a service's users, or partitions. */
+            /** @description For a service: the requests that are not `ok`, and could use it. */
+            awaited_by?: string[];
+            /** @description Instances in that state, alarms, services cut off, entries, readings, a service's users, or partitions. */
             count: number;
             detail: string;
             /** @description The instance that `detail` and `since` speak of. */
             key: string | null;
             kind: components["schemas"]["ConcernKind"];
+            /** @description For alarms: the highest among them. */
+            severity?: components["schemas"]["Severity"];
             since: components["schemas"]["Time"] | null;
-            /** @description The name of a request, a source, a peer, a subscription, a cluster, a node or a setting, or a service's id. */
+            /** @description The name of a request, a source, a peer, a subscription, a cluster, a node, a setting or an origin, or an id. */
             subject: string;
         };
-        /** @enum {string} */
-        ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "silent" | "lagging" | "source" | "peer" | "subscription" | "retention" | "down" | "faulty";
+        /**
+         * @description The gravest first.
+         * @enum {string}
+         */
+        ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "outputs" | "silent" | "lagging" | "source" | "peer" | "subscription" | "refused" | "overload" | "acknowledged" | "retention" | "down" | "faulty" | "unknown_device" | "set_aside";
+        ConnectionTest: {
+            /** @description Why it has failed. */
+            detail: string | null;
+            ok: boolean;
+        };
         Consignment: {
             /**
              * Format: int64
@@ -1197,6 +1541,8 @@ export interface components {
             detail: string;
             time: components["schemas"]["Time"];
         };
+        /** @enum {string} */
+        DeliveryState: "ok" | "lagging" | "failing" | "paused" | "no_stream";
         DemoAction: {
             /** @enum {string} */
             action: "degrade";
@@ -1311,8 +1657,6 @@ export interface components {
             /** @description The instances that have it as a member. */
             users: number;
         };
-        /** @enum {string} */
-        Envelope: "json" | "cloudevents";
         Equivalent: {
             id: string;
             in_use: boolean;
@@ -1515,6 +1859,8 @@ export interface components {
             /** @description The token's. Null on a server that has none. */
             name: string | null;
             role: components["schemas"]["Role"];
+            /** @description Those streams, each of which may end in `*`. */
+            streams: string[] | null;
         };
         ImportReport: {
             added: string[];
@@ -1542,7 +1888,7 @@ export interface components {
             value: number | null;
         };
         /**
-         * @description A list of services leaves out `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
+         * @description A list of services leaves out `awaited_by`, `mode_until`, `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
          *     `used_by` and `stand_ins`.
          */
         Live: {
@@ -1551,6 +1897,8 @@ export interface components {
              * @description The share of its latest readings that agree with its equivalents'.
              */
             agreement?: number | null;
+            /** @description If it is down or faulty: the requests that are not `ok`, and could use it. */
+            awaited_by?: string[] | null;
             /**
              * Format: int64
              * @description The least delay of late. It is negative if its clock is ahead.
@@ -1569,6 +1917,7 @@ export interface components {
             };
             last_reading?: components["schemas"]["Time"] | null;
             mode: components["schemas"]["ServiceMode"];
+            mode_until?: components["schemas"]["Time"] | null;
             /** @description At most 100 others that deliver one of its signals, or its pattern. */
             stand_ins?: components["schemas"]["StandIn"][] | null;
             status: components["schemas"]["ServiceStatus"];
@@ -1654,12 +2003,19 @@ export interface components {
                 [key: string]: components["schemas"]["FieldRule"];
             } | null;
             id?: string | null;
+            ignore?: string[] | null;
+            only?: string | null;
             records?: string | null;
             service?: string | null;
             time?: components["schemas"]["TimeRule"] | null;
             topic?: string | null;
+            units?: {
+                [key: string]: string;
+            } | null;
         };
         MappingList: {
+            /** @description Those that come with the server. A stored one of the same name counts before them. */
+            built_in: components["schemas"]["NamedMapping"][];
             mappings: components["schemas"]["NamedMapping"][];
         };
         Match: {
@@ -1708,6 +2064,11 @@ export interface components {
             missed: number;
             /** @description The cursor to go on from. */
             next: string;
+            /**
+             * Format: int64
+             * @description With `points`: how many entries there were to choose from.
+             */
+            total?: number;
         };
         Member: {
             figures: {
@@ -1729,7 +2090,11 @@ export interface components {
             remedy: string;
         };
         ModeChange: {
+            /** @description A duration, after which the service gets back the mode that it had. */
+            for?: string | null;
             mode: components["schemas"]["ServiceMode"];
+            /** @description A time, in place of `for`. */
+            until?: string | null;
         };
         NamedMapping: components["schemas"]["Mapping"] & {
             name: string;
@@ -1739,6 +2104,20 @@ export interface components {
             feature: string;
             /** Format: double */
             metres: number;
+        };
+        NewSilence: {
+            /** @description The person. The token's name is recorded in any case. */
+            by?: string | null;
+            comment?: string | null;
+            /** @description A duration, in place of `until`. */
+            for?: string | null;
+            /** @description Now, unless given. */
+            from?: string | null;
+            /** @description Only this instance. */
+            key?: string | null;
+            /** @description A request's name, a kind of health alarm, or `*` for all. Without it, `key` is silenced in all requests. */
+            request?: string | null;
+            until?: string | null;
         };
         /** @description An entry of the stream `notices`. Its `type` says which. */
         News: components["schemas"]["PlanChange"] | components["schemas"]["StateChange"] | components["schemas"]["Notice"];
@@ -1767,6 +2146,11 @@ export interface components {
             /** @description The cursor to go on from. */
             next: string;
             notices: components["schemas"]["NoticeEntry"][];
+            /**
+             * Format: int64
+             * @description With `points`: how many entries there were to choose from.
+             */
+            total?: number;
         };
         /** @description Text is the property in a list, and the field in an object. */
         Observation: string | components["schemas"]["ObservationDetails"];
@@ -1898,8 +2282,17 @@ export interface components {
             alarms: components["schemas"]["AlarmCounts"];
             /** @description In the order of their kinds, and at most 20 of each. */
             attention: components["schemas"]["Concern"][];
+            /**
+             * @description What the token cannot see all of, so that no news of it is not good news: `alarms`, `requests`, `services` or
+             *     `installation`.
+             */
+            hidden: string[];
             /** @description The last ten minutes. Empty for a limited token. */
             history: components["schemas"]["Sample"][];
+            /** @description By kind, how many more there are than `attention` has. */
+            omitted: {
+                [key: string]: number;
+            };
             /** @description By the state of their worst instance. */
             requests: components["schemas"]["StateCounts"];
             services: components["schemas"]["StatusCounts"];
@@ -2068,6 +2461,11 @@ export interface components {
             /** @description The cursor to go on from. */
             next: string;
             readings: components["schemas"]["ReadingEntry"][];
+            /**
+             * Format: int64
+             * @description With `points`: how many entries there were to choose from.
+             */
+            total?: number;
         };
         /** @description Why there is no plan. Its `kind` says which other fields it has. */
         Reason: {
@@ -2087,6 +2485,23 @@ export interface components {
             signal?: string | null;
             spellings?: string[] | null;
             wanted?: string | null;
+        };
+        RefusedEntry: {
+            /**
+             * Format: int64
+             * @description Its place in the stream.
+             */
+            cursor: number;
+            entry: Record<string, never>;
+            /** @description The delivery id. */
+            id: string;
+            reason: string;
+            time: string;
+        };
+        RefusedList: {
+            /** @description Oldest first. */
+            refused: components["schemas"]["RefusedEntry"][];
+            total: number;
         };
         /** @description What a request would have fired. */
         Replay: {
@@ -2166,12 +2581,31 @@ export interface components {
             overload: string | null;
             priority: components["schemas"]["Priority"];
         };
+        /** @description Each share is of the time of all its instances together, and null if none ran in the period. */
+        RequestReport: {
+            /** Format: double */
+            blind: number | null;
+            /** Format: double */
+            degraded: number | null;
+            instances: number;
+            name: string;
+            /**
+             * Format: double
+             * @description Within its bounds.
+             */
+            ok: number | null;
+            /** @description The instance that was within its bounds least, and its share. */
+            worst_key: string | null;
+            /** Format: double */
+            worst_ok: number | null;
+        };
         RequestShare: {
             instances: number;
             name: string;
         };
         /** @description `detail` and `state` are those of its worst instance, and `members` those of all. */
         RequestSummary: {
+            active_alarms?: components["schemas"]["AlarmCounts"] | null;
             /**
              * Format: int64
              * @description How many revisions and withdrawals of those it has given.
@@ -2185,6 +2619,14 @@ export interface components {
             state: components["schemas"]["State"];
             /** @description Of its instances. */
             states: components["schemas"]["StateCounts"];
+        };
+        Resent: {
+            /** @description How many have been accepted now. */
+            accepted: number;
+            /** @description Why the last one was not accepted. */
+            detail: string | null;
+            /** @description How many are still kept. */
+            left: number;
         };
         /** @enum {string} */
         Role: "viewer" | "ingest" | "operator" | "admin";
@@ -2222,6 +2664,26 @@ export interface components {
         };
         /** @enum {string} */
         ServiceMode: "normal" | "pinned" | "excluded" | "maintenance";
+        ServiceReport: {
+            /**
+             * Format: double
+             * @description The share of its readings that have come, be it late. Null without a `period`.
+             */
+            completeness: number | null;
+            /** @description The start of the period or, if that is later, its first reading. */
+            from: components["schemas"]["Time"];
+            id: string;
+            /** Format: int64 */
+            missing: number | null;
+            outages: number;
+            readings: number;
+            /**
+             * Format: double
+             * @description The share of the time in which it was neither down, faulty nor silent for longer than it may be. Null if it had
+             *     sent nothing by the end.
+             */
+            uptime: number | null;
+        };
         /**
          * @description The worst first.
          * @enum {string}
@@ -2230,8 +2692,12 @@ export interface components {
         SetAside: {
             /** @description A short phrase by which entries can be grouped. */
             cause: string;
+            /** @description The id that the row names, if no service had that. */
+            device?: string | null;
             excerpt: string;
             line?: number | null;
+            /** @description The id of its whole message, while that is kept and can be tried again. */
+            message?: string | null;
             /**
              * Format: int64
              * @description Counts up from 1.
@@ -2240,6 +2706,11 @@ export interface components {
             /** @description `http`, `sources/NAME` or `qos`. */
             origin: string;
             reason: string;
+            /**
+             * Format: int64
+             * @description How many rows it stands for, if it is of several.
+             */
+            rows?: number | null;
             time: string;
             /** @description The MQTT topic or NATS subject. */
             topic?: string | null;
@@ -2253,7 +2724,17 @@ export interface components {
         };
         SetAsideList: {
             set_aside: components["schemas"]["SetAside"][];
+            /** @description Before the limit. */
+            total: number;
         };
+        /** @description A text, or the name of a `[secrets.NAME]` section that holds it. */
+        Setting: string | {
+            /** @description Goes before the secret, as `Bearer ` does. */
+            prefix?: string | null;
+            secret: string;
+        };
+        /** @enum {string} */
+        Severity: "critical" | "major" | "minor" | "warning" | "info";
         Shipment: {
             opening?: components["schemas"]["Opening"] | null;
             /** @description Each a signal's number, a time and a value. */
@@ -2263,19 +2744,70 @@ export interface components {
             /** Format: int64 */
             ticket: number;
         };
+        Silence: {
+            by: string;
+            comment: string;
+            from: components["schemas"]["Time"];
+            id: string;
+            key: string | null;
+            /** @description `*` for all. */
+            request: string;
+            /** @description `pending`, `active` or `expired` */
+            state: string;
+            until: components["schemas"]["Time"];
+        };
+        SilenceList: {
+            /** @description The latest to end first. */
+            silences: components["schemas"]["Silence"][];
+        };
+        /** @description One thing that is added, edited or removed. A request is its text, and all else is JSON. */
+        SiteChange: {
+            /** @description Null if it is removed. */
+            after: unknown;
+            /** @description Null if it is added. */
+            before: unknown;
+            kind: components["schemas"]["SiteKind"];
+            name: string;
+        };
+        SiteDump: {
+            /** @description Each text by its path. */
+            files: {
+                [key: string]: string;
+            };
+            warnings: string[];
+        };
+        SiteFiles: {
+            /** @description Each text by its path, such as `requests/cold.loom`. */
+            files: {
+                [key: string]: string;
+            };
+        };
+        /** @enum {string} */
+        SiteKind: "service" | "rdf" | "request" | "mapping" | "source" | "subscription";
+        SiteReport: {
+            changes: components["schemas"]["SiteChange"][];
+            dry_run: boolean;
+            /** @description How many things in the files are on the server just so. */
+            unchanged: number;
+            warnings: string[];
+        };
         /** @description Either `broker` and `topic`, or `url` and `every`. */
         Source: {
-            /** @description A name from the configuration. */
+            /** @description A broker's name. */
             broker?: string | null;
             /** @description Counts before what a message says of itself. */
             content_type?: string | null;
             every?: string | null;
+            /** @description The most devices that it registers. 1,000 unless given. */
+            limit?: number | null;
             mapping?: string | null;
             /**
              * Format: int32
              * @description The most pages that one poll reads. 1,000 unless given.
              */
             pages?: number | null;
+            /** @description A service's description, with which each unknown device is registered. `{id}` in its texts is the device's id. */
+            template?: Record<string, never> | null;
             /** @description An MQTT topic filter or a NATS subject. */
             topic?: string | null;
             url?: string | null;
@@ -2310,11 +2842,14 @@ export interface components {
             broker?: string | null;
             content_type?: string | null;
             every?: string | null;
+            /** Format: int64 */
+            limit?: number | null;
             live: components["schemas"]["SourceLive"];
             mapping?: string | null;
             name: string;
             /** Format: int32 */
             pages?: number | null;
+            template?: Record<string, never> | null;
             topic?: string | null;
             url?: string | null;
         };
@@ -2334,6 +2869,8 @@ export interface components {
             time: components["schemas"]["Time"];
             /** @description `state` */
             type: string;
+            /** @description The state that it has left. */
+            was?: components["schemas"]["State"];
         };
         StateCounts: {
             blind: number;
@@ -2369,24 +2906,37 @@ export interface components {
         Subscription: {
             /** @description A webhook gets arrays of up to so many entries, from 1 to 1,000. */
             batch?: number | null;
-            /** @description A `[brokers.NAME]` section of the configuration. */
+            /** @description A broker's name. */
             broker?: string | null;
             /** @description How many calls a webhook may get at once, from 1 to 256. The default is 64, and 1 keeps all keys in order. */
             concurrency?: number | null;
             /** @description A test on an entry's fields, such as `key == "north"`. */
             filter?: string | null;
-            format?: components["schemas"]["Envelope"];
+            format?: components["schemas"]["SubscriptionFormat"];
+            /** @description Entries that are less than this apart go into one message for people. The default is `2s`. */
+            group_wait?: string | null;
+            headers?: {
+                [key: string]: components["schemas"]["Setting"];
+            };
             /** @description Wait until a JetStream stream has stored each message. */
             jetstream?: boolean;
+            routing_key?: components["schemas"]["Setting"] | null;
+            severity?: components["schemas"]["Texts"] | null;
             /** @description The `[signing.NAME]` section of the configuration whose secret signs the webhook. */
             signing?: string | null;
-            /** @description `services/ID`, `requests/NAME`, `alarms/NAME` or `notices`. */
+            /** @description For `email`: a `[smtp.NAME]` section of the configuration. It can be left out if there is only one. */
+            smtp?: string | null;
+            /** @description `services/ID`, `requests/NAME`, `alarms/NAME`, `alarms/*`, `health` or `notices`. */
             stream: string;
+            /** @description A body of your own, in place of the entry's JSON. */
+            template?: string | null;
+            to?: components["schemas"]["Texts"] | null;
             /** @description The MQTT topic or the NATS subject. */
             topic?: string | null;
-            /** @description A webhook's address, on an allowed host. */
-            url?: string | null;
+            url?: components["schemas"]["Setting"] | null;
         };
+        /** @enum {string} */
+        SubscriptionFormat: "json" | "cloudevents" | "slack" | "teams" | "pagerduty" | "alertmanager" | "email";
         SubscriptionList: {
             subscriptions: components["schemas"]["SubscriptionStatus"][];
         };
@@ -2394,30 +2944,18 @@ export interface components {
             /** Format: int64 */
             backlog: number;
             cursor: string;
-            /** Format: int64 */
+            /** Format: int32 */
             failures: number;
             last_error: components["schemas"]["DeliveryError"] | null;
             /** Format: int64 */
             missed: number;
-            /** @description `ok`, `lagging`, `failing`, `paused` or `no_stream` */
-            status: string;
+            /** @description How many entries its receiver has refused for good. They are kept. */
+            refused: number;
+            status: components["schemas"]["DeliveryState"];
         };
-        SubscriptionStatus: {
-            /** Format: int64 */
-            batch?: number | null;
-            broker?: string | null;
-            /** Format: int64 */
-            concurrency?: number | null;
-            filter?: string | null;
-            /** @description `json` or `cloudevents` */
-            format: string;
-            jetstream?: boolean | null;
+        SubscriptionStatus: components["schemas"]["Subscription"] & {
             live: components["schemas"]["SubscriptionLive"];
             name: string;
-            signing?: string | null;
-            stream: string;
-            topic?: string | null;
-            url?: string | null;
         };
         Term: {
             /** @description The services that observe it or, for a class, its features. */
@@ -2427,6 +2965,7 @@ export interface components {
             text: string;
             unit: string | null;
         };
+        Texts: string | string[];
         /**
          * Format: date-time
          * @description RFC 3339, in UTC.
@@ -2437,6 +2976,8 @@ export interface components {
             path: string;
             zone?: string | null;
         };
+        /** @enum {string} */
+        TransitionType: "silenced" | "raised" | "reminded" | "acknowledged" | "cleared";
         Trial: {
             error: components["schemas"]["Mistake"] | null;
             requests: components["schemas"]["TriedRequest"][];
@@ -2458,10 +2999,22 @@ export interface components {
             /** @description The first 10 whose bounds can be met. */
             instances: components["schemas"]["TriedInstance"][];
             name: string;
+            /** @description How many of those have a plan within the bounds. Null if there are over 1,000. */
+            planned: number | null;
             reasons: components["schemas"]["Reason"][];
             replay: components["schemas"]["Replay"] | null;
             /** @description How many instances it would have. */
             total: number;
+        };
+        /** @description Each list has the worst first. */
+        UptimeReport: {
+            /** @description Later than was asked for, if retention has dropped readings. */
+            from: components["schemas"]["Time"];
+            requests: components["schemas"]["RequestReport"][];
+            services: components["schemas"]["ServiceReport"][];
+            to: components["schemas"]["Time"];
+            total_requests: number;
+            total_services: number;
         };
         User: {
             key: string | null;
@@ -2525,7 +3078,22 @@ export interface operations {
                 /** @description `raised`, `acknowledged`, `cleared`, or `active` for the first two. */
                 state?: string;
                 request?: string;
+                key?: string;
+                id?: string;
+                /** @description This severity or a higher one. */
+                severity?: string;
+                /** @description Only those whose request, key or summary holds these words. */
+                q?: string;
+                /** @description Only those that were raised at this time or later. */
+                from?: string;
+                /** @description Only those that were raised before this time. */
+                to?: string;
+                /** @description The alarms about sensors, requests and connections that have failed, in place of the requests' own. */
+                health?: boolean;
+                offset?: number;
+                /** @description 1,000 unless given. A download has all. */
                 limit?: number;
+                format?: "json" | "csv" | "jsonl";
             };
             header?: never;
             path?: never;
@@ -2539,6 +3107,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["AlarmList"];
+                    "text/csv": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_alarms_acknowledge: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Acknowledgements"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AlarmsAcknowledged"];
                 };
             };
             /** @description A refusal or a failure */
@@ -2603,6 +3204,164 @@ export interface operations {
                 };
                 content: {
                     "application/octet-stream": unknown;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_brokers: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BrokerList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_brokers_name: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BrokerStatus"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_brokers_name: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Broker"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BrokerStatus"];
+                };
+            };
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BrokerStatus"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_brokers_name: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_brokers_name_test: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConnectionTest"];
                 };
             };
             /** @description A refusal or a failure */
@@ -3075,6 +3834,59 @@ export interface operations {
             };
         };
     };
+    get_health: {
+        parameters: {
+            query?: {
+                /** @description The `next` of an earlier reply, or `now`. */
+                after?: string;
+                /** @description 1,000 unless given, and at most 10,000. */
+                limit?: number;
+                /** @description In place of `limit`: the latest so many that pass, and at most 1,000. */
+                last?: number;
+                /** @description Only the entries of this instance of a `for each`. */
+                key?: string;
+                /** @description A test on an entry's fields, such as `key == "north"`. */
+                filter?: string;
+                format?: "json" | "cloudevents" | "csv" | "jsonl";
+                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
+                from?: string;
+                /** @description The same for those before this time. */
+                to?: string;
+                /**
+                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
+                 *     of each value, and the last.
+                 */
+                points?: number;
+            };
+            header?: {
+                "Last-Event-ID"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AlarmPage"];
+                    "text/event-stream": string;
+                    "text/csv": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_hierarchy: {
         parameters: {
             query?: {
@@ -3319,11 +4131,16 @@ export interface operations {
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
-                format?: "json" | "cloudevents";
-                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                format?: "json" | "cloudevents" | "csv" | "jsonl";
+                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
                 from?: string;
-                /** @description The same for those that end before this time. */
+                /** @description The same for those before this time. */
                 to?: string;
+                /**
+                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
+                 *     of each value, and the last.
+                 */
+                points?: number;
             };
             header?: {
                 "Last-Event-ID"?: string | null;
@@ -3340,6 +4157,7 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["NoticePage"];
                     "text/event-stream": string;
+                    "text/csv": string;
                 };
             };
             /** @description A refusal or a failure */
@@ -3640,6 +4458,46 @@ export interface operations {
             };
         };
     };
+    get_report: {
+        parameters: {
+            query?: {
+                /** @description A day before `to`, unless given. */
+                from?: string;
+                /** @description Now, unless given. */
+                to?: string;
+                /** @description Only the services and requests whose names hold these words. */
+                q?: string;
+                offset?: number;
+                /** @description Of each list: 1,000 unless given. A download has all. */
+                limit?: number;
+                format?: "json" | "csv" | "jsonl";
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UptimeReport"];
+                    "text/csv": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_requests: {
         parameters: {
             query?: {
@@ -3841,11 +4699,16 @@ export interface operations {
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
-                format?: "json" | "cloudevents";
-                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                format?: "json" | "cloudevents" | "csv" | "jsonl";
+                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
                 from?: string;
-                /** @description The same for those that end before this time. */
+                /** @description The same for those before this time. */
                 to?: string;
+                /**
+                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
+                 *     of each value, and the last.
+                 */
+                points?: number;
             };
             header?: {
                 "Last-Event-ID"?: string | null;
@@ -3864,6 +4727,7 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["AlarmPage"];
                     "text/event-stream": string;
+                    "text/csv": string;
                 };
             };
             /** @description A refusal or a failure */
@@ -3923,11 +4787,16 @@ export interface operations {
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
-                format?: "json" | "cloudevents";
-                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                format?: "json" | "cloudevents" | "csv" | "jsonl";
+                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
                 from?: string;
-                /** @description The same for those that end before this time. */
+                /** @description The same for those before this time. */
                 to?: string;
+                /**
+                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
+                 *     of each value, and the last.
+                 */
+                points?: number;
             };
             header?: {
                 "Last-Event-ID"?: string | null;
@@ -3946,6 +4815,7 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["MatchPage"];
                     "text/event-stream": string;
+                    "text/csv": string;
                 };
             };
             /** @description A refusal or a failure */
@@ -4190,11 +5060,16 @@ export interface operations {
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
-                format?: "json" | "cloudevents";
-                /** @description For matches: only those that end at this time or later, each in its current revision, and none that is withdrawn. */
+                format?: "json" | "cloudevents" | "csv" | "jsonl";
+                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
                 from?: string;
-                /** @description The same for those that end before this time. */
+                /** @description The same for those before this time. */
                 to?: string;
+                /**
+                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
+                 *     of each value, and the last.
+                 */
+                points?: number;
             };
             header?: {
                 "Last-Event-ID"?: string | null;
@@ -4213,6 +5088,7 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["ReadingPage"];
                     "text/event-stream": string;
+                    "text/csv": string;
                 };
             };
             /** @description A refusal or a failure */
@@ -4231,6 +5107,10 @@ export interface operations {
             query?: {
                 origin?: string;
                 cause?: string;
+                /** @description Only the rows that name this unknown id. */
+                device?: string;
+                /** @description Only this entry. */
+                number?: number;
                 /** @description Only entries with a lower number. */
                 before?: number;
                 /** @description 100 by default. */
@@ -4248,6 +5128,263 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["SetAsideList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_set_aside: {
+        parameters: {
+            query?: {
+                origin?: string;
+                cause?: string;
+                /** @description Only the rows that name this unknown id. */
+                device?: string;
+                /** @description Only this entry. */
+                number?: number;
+                /** @description Only entries with a lower number. */
+                before?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_set_aside_messages_id: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_set_aside_retry: {
+        parameters: {
+            query?: {
+                origin?: string;
+                cause?: string;
+                /** @description Only the rows that name this unknown id. */
+                device?: string;
+                /** @description Only this entry. */
+                number?: number;
+                /** @description Only entries with a lower number. */
+                before?: number;
+                /** @description A mapping's name, in place of the one that they came with. */
+                mapping?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Counts"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_silences: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SilenceList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_silences: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewSilence"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Silence"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_silences_id: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_site: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SiteDump"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_site: {
+        parameters: {
+            query?: {
+                /** @description Also remove what the files lack. */
+                prune?: boolean;
+                /** @description Tell what would change, and change nothing. */
+                dry_run?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SiteFiles"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SiteReport"];
                 };
             };
             /** @description A refusal or a failure */
@@ -4549,6 +5686,134 @@ export interface operations {
             };
         };
     };
+    get_subscriptions_name_refused: {
+        parameters: {
+            query?: {
+                offset?: number;
+                /** @description 100 unless given. */
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RefusedList"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_subscriptions_name_refused: {
+        parameters: {
+            query?: {
+                /** @description Only the entry with this delivery id. */
+                id?: string;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_subscriptions_name_refused_retry: {
+        parameters: {
+            query?: {
+                /** @description Only the entry with this delivery id. */
+                id?: string;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Resent"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_subscriptions_name_test: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConnectionTest"];
+                };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     post_trials: {
         parameters: {
             query?: {
@@ -4611,6 +5876,41 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["Vocabulary"];
                 };
+            };
+            /** @description A refusal or a failure */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    post_api_v2_write: {
+        parameters: {
+            query?: {
+                /** @description A mapping's name. */
+                bucket?: string;
+                /** @description `ns`, `us`, `ms` or `s`. The default is `ns`. */
+                precision?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "text/plain": string;
+            };
+        };
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description A refusal or a failure */
             default: {
@@ -4689,7 +5989,10 @@ export interface operations {
     };
     get_metrics: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Adds the metrics of these services: ids with commas between them, each of which may end in `*`. */
+                services?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
