@@ -124,7 +124,7 @@ fn a_limited_token_sees_and_acknowledges_only_its_own_alarms() {
     let mut server = server("", &[]);
     server.post("/api/v1/requests", "text/plain", &format!("{FIRE}\n{}", FIRE.replace("fire", "blaze")));
     send(&server, "lab", 0, 70);
-    let [own, other] = ["request=fire", "request=blaze"].map(|query| alarm(&server, query, |_| true));
+    let [mut own, other] = ["request=fire", "request=blaze"].map(|query| alarm(&server, query, |_| true));
     transitions_are(&server, "blaze", &["raised"]);
     let token =
         "[tokens.brigade]\nrole = \"operator\"\nstreams = [\"alarms/fire\"]\nsecret = { env = \"BRIGADE\" }";
@@ -132,6 +132,8 @@ fn a_limited_token_sees_and_acknowledges_only_its_own_alarms() {
     server.variables.extend([("BRIGADE".into(), "a-generated-test-token".into())]);
     server.restart();
     server.use_token("a-generated-test-token");
+    // The token does not cover the service.
+    own["evidence"] = json!([]);
     assert_eq!(server.get("/api/v1/alarms")["alarms"], json!([own]));
     assert_eq!(server.get("/api/v1/streams")["streams"].as_array().unwrap().len(), 1);
     let acknowledge = |alarm: &Value| {

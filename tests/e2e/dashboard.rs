@@ -55,7 +55,10 @@ fn the_index_says_who_is_calling() {
     let server = town::guarded(&[("north", "viewer", &["services/north-*"])], "");
     let caller =
         |token| serde_json::from_str::<Value>(&ask(&server, token, "GET /", "").1).unwrap()["caller"].take();
-    assert_eq!(caller("north"), json!({"name": "north", "role": "viewer", "limited": true}));
+    assert_eq!(
+        caller("north"),
+        json!({"name": "north", "role": "viewer", "limited": true, "streams": ["services/north-*"]})
+    );
     assert_eq!(caller("stranger"), Value::Null);
     assert_eq!((&server.get("/")["demo"], status(&server, "/api/v1/demo")), (&json!(false), 404));
     let printed: Value = serde_json::from_slice(&run(server.folder.path(), "openapi").stdout).unwrap();

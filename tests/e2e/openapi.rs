@@ -150,6 +150,17 @@ fn real_replies_agree_with_their_schemas() {
         ),
         ("GET /api/v1/subscriptions", "", "", 200),
         ("GET /api/v1/set-aside", "", "", 200),
+        ("POST /api/v1/set-aside/retry", "", "", 200),
+        ("POST /api/v1/subscriptions/{name}/test", "own", "", 200),
+        ("GET /api/v1/subscriptions/{name}/refused", "own", "", 200),
+        ("POST /api/v1/silences", "", r#"{"request": "loud", "for": "1h"}"#, 201),
+        ("GET /api/v1/silences", "", "", 200),
+        ("GET /api/v1/alarms?health=true", "", "", 200),
+        ("GET /api/v1/health", "", "", 200),
+        ("GET /api/v1/report", "", "", 200),
+        ("GET /api/v1/site", "", "", 200),
+        ("PUT /api/v1/brokers/{name}", "own", r#"{"url": "mqtt://127.0.0.1:9"}"#, 201),
+        ("GET /api/v1/brokers", "", "", 200),
         ("DELETE /api/v1/requests/{name}", "ghost", "", 404),
     ] {
         let (method, route) = call.split_once(' ').unwrap();

@@ -79,6 +79,7 @@ fn every_stream_of_the_catalog_can_be_read_and_filtered() {
         .into_iter()
         .for_each(|(id, at, heat)| send(&server, id, at, heat));
     let matches = server.matches("hot", 2);
+    server.post("/api/v1/qos", JSON, r#"{"service": "hall", "status": "down"}"#);
     let catalog = server.get("/api/v1/streams");
     let mut names = Vec::new();
     for stream in catalog["streams"].as_array().unwrap() {
@@ -89,8 +90,7 @@ fn every_stream_of_the_catalog_can_be_read_and_filtered() {
         assert!(["id", "type", "time"].iter().all(|field| event[field].is_string()), "{event}");
         names.push(name);
     }
-    let expected =
-        "services/hall, services/lab, requests/hot, requests/very hot/a+b, alarms/very hot/a+b, notices";
+    let expected = "services/hall, services/lab, requests/hot, requests/very hot/a+b, alarms/very hot/a+b, alarms/*, health, notices";
     assert_eq!(names.join(", "), expected);
 
     let page = server.get("/api/v1/services/lab/readings?filter=values.heat<30");

@@ -26,8 +26,22 @@ pub fn eventloom(folder: &Path) -> Command {
 /// A temporary folder that holds these files.
 pub fn folder(files: &[(&str, &str)]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, text)).unwrap();
+    }
     folder
+}
+
+/// A script in `tests/clients`, with the Python that has its packages.
+pub fn python(script: &str) -> Command {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let python =
+        std::env::var_os("EVENTLOOM_TEST_PYTHON").map_or(root.join("target/venv/bin/python"), Into::into);
+    assert!(python.exists(), "{} is missing; run tests/run, or set EVENTLOOM_TEST_PYTHON", python.display());
+    let mut command = Command::new(python);
+    command.arg(root.join("tests/clients").join(script)).env("no_proxy", "*");
+    command
 }
 
 /// Runs a command whose arguments hold no spaces.

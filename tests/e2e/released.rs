@@ -16,6 +16,8 @@ use crate::town::{JSON, TEXT};
 /// The longest there is, since the archives are older than the usual one.
 const KEEP_ALL: &str = "[storage]\nretention = \"3660d\"";
 
+const ARCHIVES: [&str; 2] = ["format-1", "format-2"];
+
 fn root() -> PathBuf {
     env!("CARGO_MANIFEST_DIR").into()
 }
@@ -27,11 +29,15 @@ fn succeed(command: &mut Command) -> String {
 }
 
 fn format_1() -> TempDir {
+    unpack("format-1")
+}
+
+fn unpack(archive: &str) -> TempDir {
     let folder = folder(&[("keep.toml", KEEP_ALL)]);
     succeed(
         Command::new("tar")
             .arg("-xzf")
-            .arg(root().join("tests/released/format-1.tar.gz"))
+            .arg(root().join(format!("tests/released/{archive}.tar.gz")))
             .current_dir(&folder),
     );
     folder
@@ -120,32 +126,59 @@ fn a_migration_that_fails_or_is_killed_can_be_run_again() {
 }
 
 #[test]
-fn a_backup_of_format_1_moves_into_a_cluster_whole() {
-    let (folder, nats) = (format_1(), NatsCluster::single());
-    let restore = run(folder.path(), &format!("restore backup --config keep.toml --cluster {}", nats.urls()));
-    assert!(restore.status.success(), "{restore:?}");
+fn a_data_folder_of_format_2_opens_whole() {
+    expect_all_of(
+        "format-2",
+        &Server::start_in(unpack("format-2"), &["--config", "keep.toml", "--data", "folder"]),
+    );
+}
+
+/// The plant, and what the archives from format 2 on have besides.
+fn expect_all_of(archive: &str, server: &Server) {
+    expect_the_plant(server);
+    if archive != "format-1" {
+        assert_eq!(server.get("/api/v1/brokers/local")["has_password"], true);
+        assert_eq!(server.get("/api/v1/silences")["silences"][0]["comment"], "building work");
+        assert_eq!(server.get("/api/v1/alarms?request=hot")["alarms"][0]["evidence"][0]["value"], 31);
+    }
+}
+
+fn in_a_cluster(folder: TempDir, nats: &NatsCluster) -> Server {
     let server = Server::start_in(folder, &["--config", "keep.toml", "--cluster", &nats.urls()]);
     eventually("a worker", || (server.get("/api/v1/cluster")["unassigned"] == json!([])).then_some(()));
-    expect_the_plant(&server);
+    server
 }
 
 #[test]
-fn a_backup_of_format_1_is_restored_whole() {
-    let folder = format_1();
-    assert!(run(folder.path(), "restore backup --data copy").status.success());
-    expect_the_plant(&Server::start_in(folder, &["--config", "keep.toml", "--data", "copy"]));
+fn a_backup_of_each_format_moves_into_a_cluster_whole() {
+    for archive in ARCHIVES {
+        let (folder, nats) = (unpack(archive), NatsCluster::single());
+        let restore =
+            run(folder.path(), &format!("restore backup --config keep.toml --cluster {}", nats.urls()));
+        assert!(restore.status.success(), "{restore:?}");
+        expect_all_of(archive, &in_a_cluster(folder, &nats));
+    }
 }
 
 #[test]
-fn a_cluster_of_format_1_opens_whole() {
-    let (folder, mut nats) = (format_1(), NatsCluster::single());
-    nats.kill(0);
-    std::fs::remove_dir_all(nats.store(0)).unwrap();
-    succeed(Command::new("cp").arg("-R").args([folder.path().join("cluster"), nats.store(0)]));
-    nats.restart(0);
-    let server = Server::start_in(folder, &["--config", "keep.toml", "--cluster", &nats.urls()]);
-    eventually("a worker", || (server.get("/api/v1/cluster")["unassigned"] == json!([])).then_some(()));
-    expect_the_plant(&server);
+fn a_backup_of_each_format_is_restored_whole() {
+    for archive in ARCHIVES {
+        let folder = unpack(archive);
+        assert!(run(folder.path(), "restore backup --data copy").status.success());
+        expect_all_of(archive, &Server::start_in(folder, &["--config", "keep.toml", "--data", "copy"]));
+    }
+}
+
+#[test]
+fn a_cluster_of_each_format_opens_whole() {
+    for archive in ARCHIVES {
+        let (folder, mut nats) = (unpack(archive), NatsCluster::single());
+        nats.kill(0);
+        std::fs::remove_dir_all(nats.store(0)).unwrap();
+        succeed(Command::new("cp").arg("-R").args([folder.path().join("cluster"), nats.store(0)]));
+        nats.restart(0);
+        expect_all_of(archive, &in_a_cluster(folder, &nats));
+    }
 }
 
 /// With `RENEW` set, it writes the snapshot instead.

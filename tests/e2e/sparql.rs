@@ -1,7 +1,5 @@
 //! The SPARQL 1.1 Protocol.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reqwest::blocking::RequestBuilder;
@@ -234,13 +232,7 @@ fn a_sort_of_wide_and_nearly_empty_rows_is_stopped() {
 
 #[test]
 fn rdflib_and_sparql_wrapper_work() {
-    let (server, root) = (Server::start(&[]), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let python =
-        std::env::var_os("EVENTLOOM_TEST_PYTHON").map_or(root.join("target/venv/bin/python"), PathBuf::from);
-    let mut command = Command::new(&python);
-    command.arg(root.join("tests/clients/sparql_clients.py")).arg(&server.url).env("no_proxy", "*");
-    let output = command.output().unwrap_or_else(|error| {
-        panic!("{}: {error}; run tests/run, or set EVENTLOOM_TEST_PYTHON", python.display())
-    });
+    let server = Server::start(&[]);
+    let output = crate::program::python("sparql_clients.py").arg(&server.url).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

@@ -31,7 +31,7 @@ fn every_management_route_refuses_an_unknown_key_wherever_it_stands() {
     let document = server.get("/openapi.json");
     let routes = document["paths"].as_object().unwrap().iter();
     let managing =
-        routes.filter(|(route, _)| route.starts_with("/api/") && !route.starts_with("/api/v1/events"));
+        routes.filter(|(route, _)| route.starts_with("/api/v1/") && !route.starts_with("/api/v1/events"));
     for (route, methods) in managing {
         for (method, operation) in methods.as_object().unwrap() {
             let expect_refusal = |query: &str, body: &str| {

@@ -62,7 +62,8 @@ fn the_overview_puts_the_worst_first_and_counts_each_second() {
             ["blind", "south-flood", null, 1],
             ["degraded", "north-slow", null, 1],
             ["alarm", "roads", "pier", 1],
-            ["down", "south-1", null, 1]
+            ["down", "south-1", null, 1],
+            ["unknown_device", "ghost", null, 1]
         ])
     );
     let last = *each(&overview["history"], "time").last().unwrap();

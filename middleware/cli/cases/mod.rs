@@ -84,9 +84,9 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         failed += usize::from(!faults.is_empty());
     }
     if failed > 0 {
-        return Err(io::Error::other(format!("{failed} of {} cases have failed", cases.len())).into());
+        return Err(io::Error::other(format!("{} passed, {failed} failed", cases.len() - failed)).into());
     }
-    eprintln!("all {} cases pass", cases.len());
+    eprintln!("{} passed, 0 failed", cases.len());
     Ok(())
 }
 

@@ -64,7 +64,8 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let Some(path) = output else { return write(&client, arguments, format, io::stdout()) };
     // An export that fails leaves an earlier one as it was.
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::NamedTempFile::new_in(folder).map_err(|error| unwritable(path, &error))?;
+    let file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path));
+    let file = file.map_err(|error| unwritable(path, &error))?;
     write(&client, arguments, format, file.as_file())?;
     Ok(file.persist(path).map(drop).map_err(|error| unwritable(path, &error.error))?)
 }
@@ -87,7 +88,7 @@ fn write(
         Format::Parquet => parquet_file::write(table, &mut out)?,
     }
     out.flush()?;
-    eprintln!("{count} rows");
+    eprintln!("rows: {count}");
     Ok(())
 }
 

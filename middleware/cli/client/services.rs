@@ -58,6 +58,12 @@ enum Action {
         /// How plans are to treat it
         #[arg(value_parser = ["normal", "pinned", "excluded", "maintenance"])]
         mode: String,
+        /// Go back to the former mode after so long, such as 2h
+        #[arg(long = "for", value_name = "DURATION", conflicts_with = "until")]
+        length: Option<String>,
+        /// Go back to the former mode at this time, such as 2026-06-01T08:00:00+02:00
+        #[arg(long, value_name = "TIME")]
+        until: Option<String>,
     },
 }
 
@@ -78,8 +84,9 @@ pub fn main(arguments: Arguments) -> Result<(), Failure> {
         }
         Action::Show { id } => show::document(&client.get(&["services", &id])?)?,
         Action::Remove { id } => _ = send(client.call(Method::DELETE, &["services", &id]))?,
-        Action::Mode { id, mode } => {
-            send(client.call(Method::PUT, &["services", &id, "mode"]).json(&json!({"mode": mode})))?;
+        Action::Mode { id, mode, length, until } => {
+            let body = json!({"mode": mode, "for": length, "until": until});
+            send(client.call(Method::PUT, &["services", &id, "mode"]).json(&body))?;
         }
     }
     Ok(())

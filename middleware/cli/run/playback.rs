@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use eventloom_connectors::Router;
 use eventloom_model::Timestamp;
-use eventloom_runtime::{Node, Pace, Prefilter, Settings};
+use eventloom_runtime::{Node, Pace, Prefilter, Settings, request_warnings};
 use eventloom_semantic::Continuous;
 use eventloom_server::{Config, Tally, stopwatch};
 
@@ -44,6 +44,11 @@ impl Playback<'_> {
     pub fn play(&self, matches: MatchSink) -> Result<Played, Failure> {
         let pace = if self.arrival_order { Pace::Live } else { Pace::Replay };
         let mut node = start(self.inputs, self.prefilter, pace)?;
+        for warning in
+            self.inputs.requests.iter().flat_map(|request| request_warnings(request, node.catalog()))
+        {
+            eprintln!("warning: {warning}");
+        }
         let is_sampled = self.prefilter == Prefilter::Sampled;
         let mut recall =
             is_sampled.then(|| start(self.inputs, Prefilter::Exact, pace)).transpose()?.map(Recall::new);

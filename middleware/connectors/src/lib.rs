@@ -7,6 +7,7 @@
 mod bindings;
 mod derived;
 mod events;
+mod faults;
 mod format;
 pub mod gzip;
 mod message;

@@ -5,6 +5,15 @@ use std::sync::Arc;
 
 use crate::{Binary, Builtin, Expr, Unary, Value};
 
+/// Each truth, and the words that devices send for it.
+pub const TRUTH_WORDS: [(&str, [&str; 2]); 2] = [("true", ["on", "yes"]), ("false", ["off", "no"])];
+
+/// A text as it is compared with a truth's name: in lower case, and `on` as `true`.
+pub fn beside_a_truth(text: &str) -> String {
+    let lower = text.to_lowercase();
+    TRUTH_WORDS.iter().find(|(_, words)| words.contains(&&*lower)).map_or(lower, |(name, _)| name.to_string())
+}
+
 /// An expression whose terms are numbered.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Code {
@@ -114,7 +123,7 @@ impl<'a> Scalar<'a> {
             (Self::Number(a), Self::Text(b)) => {
                 a.partial_cmp(&b.parse().ok().filter(|b: &f64| b.is_finite())?)
             }
-            (Self::Bool(a), Self::Text(b)) => Some(a.to_string().cmp(&b.to_lowercase())),
+            (Self::Bool(a), Self::Text(b)) => Some(a.to_string().cmp(&beside_a_truth(b))),
             (Self::Bool(a), Self::Number(b)) => f64::from(a).partial_cmp(&b),
             (Self::Unknown, _) | (_, Self::Unknown) => None,
             _ => other.compare(self).map(Ordering::reverse),

@@ -38,7 +38,7 @@ mod window;
 pub use bad_input::{BadInput, Spot};
 pub use calendar::{Period, PeriodLength, Schedule, Zone};
 pub use circuit::{Circuit, Feed, Member, MemberLabel, ServiceId};
-pub use code::{Code, Scalar, Terms};
+pub use code::{Code, Scalar, TRUTH_WORDS, Terms, beside_a_truth};
 pub use convention::{DateOrder, DecimalMark};
 pub use delta::{Delta, Patch, ServiceChange};
 pub use derivation::{Constants, Derivation, Input, constant};

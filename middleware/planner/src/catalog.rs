@@ -234,7 +234,16 @@ impl Catalog {
         selection::within(self, request, scope)
     }
 
-    /// An upper bound on their number, which costs nothing.
+    /// By constant, the features that have no instance only because they lack it: among all, or `only` among these.
+    pub fn lacking_constants(
+        &self,
+        request: &Request,
+        only: Option<&BTreeSet<Name>>,
+    ) -> BTreeMap<Name, Vec<Name>> {
+        selection::lacking_constants(self, request, only)
+    }
+
+    /// An upper bound on the number of instances, which costs nothing.
     pub fn most_instances(&self, request: &Request) -> usize {
         if request.each.is_some() { self.names.keys.len() + self.complex_features.len() } else { 1 }
     }

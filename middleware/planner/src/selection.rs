@@ -99,6 +99,44 @@ pub(crate) fn within(catalog: &Catalog, request: &Request, scope: &Scope) -> Vec
     among(catalog, request, features)
 }
 
+/// By constant, the keys of the features that would have an instance if they had that constant. With `only`, of
+/// those features alone.
+pub(crate) fn lacking_constants(
+    catalog: &Catalog,
+    request: &Request,
+    only: Option<&BTreeSet<Name>>,
+) -> BTreeMap<Name, Vec<Name>> {
+    let mut lacking = BTreeMap::<Name, Vec<Name>>::new();
+    let is_measured = |property: &Name| {
+        let first = catalog.providers.range((property.clone(), Name::from(""))..).next();
+        first.is_some_and(|((theirs, _), _)| theirs == property)
+    };
+    let properties: BTreeSet<Name> =
+        variable_signals(&request.pattern).map(|one| catalog.names.terms.resolve(&one.property)).collect();
+    let (measured, constants): (Vec<_>, Vec<_>) = properties.into_iter().partition(is_measured);
+    let Some(each) = request.each.as_ref().filter(|_| !measured.is_empty() && !constants.is_empty()) else {
+        return lacking;
+    };
+    let selects = selects(catalog, &each.selection, &each.variable);
+    let mut test = |(key, feature): (&Name, &Name)| {
+        let has = |property| {
+            catalog.is_observed(property, feature) || constant(catalog, property, feature).is_some()
+        };
+        if measured.iter().all(has)
+            && catalog.names.facts.get(feature).is_some_and(|facts| selects(feature, facts))
+        {
+            for name in constants.iter().filter(|name| !has(name)) {
+                lacking.entry(name.clone()).or_default().push(key.clone());
+            }
+        }
+    };
+    match only {
+        Some(features) => features.iter().for_each(|feature| test((feature, feature))),
+        None => catalog.names.keys.iter().for_each(test),
+    }
+    lacking
+}
+
 /// `features` are pairs of a key and a chosen name.
 fn among(catalog: &Catalog, request: &Request, features: Vec<(&Name, &Name)>) -> Vec<Instance> {
     let Some(each) = &request.each else { return Vec::new() };

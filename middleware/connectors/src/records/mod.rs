@@ -14,6 +14,7 @@ use std::sync::Arc;
 use eventloom_model::{BadInput, DecimalMark};
 use eventloom_text::DAMAGE;
 
+use crate::faults::Faults;
 use crate::number::Notation;
 use crate::row::Flaw;
 use crate::spelling::{same_ignoring_case, shown};
@@ -126,21 +127,19 @@ pub(crate) fn interpret<I: Interpreter>(
     read(window, Some(format), expected, &mut |record, flaw| sink(interpreter.row(record, flaw)))
 }
 
-/// For a CSV file that is taken whole or not at all: the first fault is the error, with its line.
+/// For a CSV file that is taken whole or not at all: its faults are the error, each with its line.
 pub(crate) fn read_all(
     csv: &str,
     header: impl Fn(&[String]) -> Fit + Sync,
     mut each: impl FnMut(&Record) -> Result<(), BadInput>,
 ) -> Result<(), BadInput> {
-    let mut outcome = Ok(());
+    let mut faults = Faults::default();
     let expected = Expected { columns: Columns::Named(&header), has_readings: false, may_state_mark: true };
     csv::read(Window::of(csv), &expected, &mut |record, flaw| {
-        if outcome.is_ok() {
-            let taken = flaw.map_or_else(|| each(record), |flaw| Err(flaw.into()));
-            outcome = taken.map_err(|bad| BadInput { line: bad.line.or(Some(record.line)), ..bad });
-        }
+        let taken = flaw.map_or_else(|| each(record), |flaw| Err(flaw.into()));
+        faults.note(taken.map_err(|bad| BadInput { line: bad.line.or(Some(record.line)), ..bad }));
     })?;
-    outcome
+    faults.finish()
 }
 
 /// Whether [`Record::position`] would find this field among these.

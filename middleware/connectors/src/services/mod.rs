@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use eventloom_model::{BadInput, Constants, Descriptions, Name, Service, Vocabulary};
 
 use crate::Format;
+use crate::faults::Faults;
 use crate::spelling::shown;
 use crate::tree::{self, Node};
 
@@ -27,7 +28,11 @@ pub fn read_services(bytes: &[u8], format: Option<Format>) -> Result<(Descriptio
     let mut collection = Collection::default();
     match format.unwrap_or_else(|| Format::sniff(&text)) {
         Format::Csv => {
-            table::read(&text, &mut collection.notes)?.iter().try_for_each(|node| collection.add(node))?
+            let mut faults = Faults::default();
+            for node in table::read(&text, &mut collection.notes)? {
+                faults.note(collection.add(&node));
+            }
+            faults.finish()?
         }
         Format::Json => tree::json::items(&text, &mut |node| collection.add(&node))?,
     }

@@ -31,16 +31,27 @@ pub fn import_services(csv: &[u8], template: &str) -> Result<(Descriptions, Vec<
         }
     };
     let mut collection = Collection::default();
+    let (mut is_full, mut rows) = (false, 0);
     let add = |record: &Record| {
-        if collection.services.len() + collection.amendments.len() >= MAX_SERVICES {
-            return Err(BadInput::new(
-                format!("there are more than {MAX_SERVICES} services"),
-                "import them in parts",
-            ));
-        }
-        templates.iter().try_for_each(|template| collection.add(&fill(template, record)?))
+        is_full = collection.services.len() + collection.amendments.len() >= MAX_SERVICES;
+        rows += 1;
+        let mut wanted = templates.iter().filter(|_| !is_full);
+        wanted.try_for_each(|template| collection.add(&fill(template, record)?))
     };
     records::read_all(&Charset::DETECTED.decode(csv)?, fit, add)?;
+    if is_full {
+        return Err(BadInput::new(
+            format!("there are more than {MAX_SERVICES} services"),
+            "import them in parts",
+        ));
+    }
+    let described = collection.services.len() + collection.amendments.len();
+    if described < rows {
+        let warning = format!(
+            "{rows} rows give only {described} services, since rows share an id; check the id's column"
+        );
+        collection.notes.warn(1, warning);
+    }
     Ok(collection.finish())
 }
 

@@ -37,3 +37,17 @@ fn a_fault_names_its_line_and_cause() {
         assert!(said.contains(told), "{said}");
     }
 }
+
+#[test]
+fn every_bad_row_is_told_and_so_are_rows_that_share_an_id() {
+    let header = "Nr,Kind,Lat,Lon,What,Unit\n1,,,,v,\n";
+    let said = import_services(format!("{header},,,,v,\n2,,,,v,\n3,,north,1,v,\n").as_bytes(), TEMPLATE)
+        .unwrap_err();
+    assert!(
+        said.to_string().starts_with("line 3: column `Nr` is empty")
+            && said.cause.contains("\nline 5: `location`"),
+        "{said}"
+    );
+    let (_, warnings) = import_services(format!("{header}1,,,,v,\n2,,,,v,\n").as_bytes(), TEMPLATE).unwrap();
+    assert!(warnings[0].contains("3 rows give only 2 services"), "{warnings:?}");
+}

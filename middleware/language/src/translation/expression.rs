@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use eventloom_model::{Binary, Expr, Unary, Value};
+use eventloom_model::{Binary, Expr, TRUTH_WORDS, Unary, Value, beside_a_truth};
 
 /// Other parsers descend once for each bracket.
 const DEEPEST: usize = 30;
@@ -171,6 +171,14 @@ fn spelled_number(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
+/// As [`beside_a_truth`].
+fn truth_name<D: Dialect>(value: &str) -> String {
+    let lower = D::as_lower_text(value);
+    TRUTH_WORDS.iter().fold(lower.clone(), |otherwise, (name, words)| {
+        D::choose(&format!("{lower} IN ({})", words.map(D::quote).join(", ")), &D::quote(name), &otherwise)
+    })
+}
+
 /// A word differs from every number, but is neither less nor greater. A truth is 1 or 0 beside a
 /// number, and its own name beside a text.
 fn compare<D: Dialect>(operator: Binary, left: Typed, right: Typed) -> String {
@@ -208,7 +216,7 @@ fn compare<D: Dialect>(operator: Binary, left: Typed, right: Typed) -> String {
         (Kind::Number, Kind::Text(word)) => with_word(&a.text, word),
         (_, Kind::Number) => or_unlike(test(&D::as_number(&x), &b.text)),
         (_, Kind::Text(word)) => {
-            let (lower, as_texts) = (word.to_lowercase(), test(&D::as_text(&x), &y));
+            let (lower, as_texts) = (beside_a_truth(word), test(&D::as_text(&x), &y));
             if is_equality && spelled_number(word).is_none() && lower.parse::<bool>().is_err() {
                 return as_texts;
             }
@@ -219,7 +227,11 @@ fn compare<D: Dialect>(operator: Binary, left: Typed, right: Typed) -> String {
         _ => {
             let either = |is: fn(&str) -> String| format!("{} {} {}", is(&x), D::OR, is(&y));
             let by = |form: fn(&str) -> String| test(&form(&x), &form(&y));
-            let no_number = D::choose(&either(D::is_truth), &by(D::as_lower_text), &by(D::as_text));
+            let name = |side: &Typed, value: &str| {
+                if side.kind == Kind::Truth { D::as_lower_text(value) } else { truth_name::<D>(value) }
+            };
+            let no_number =
+                D::choose(&either(D::is_truth), &test(&name(&a, &x), &name(&b, &y)), &by(D::as_text));
             D::choose(&either(D::is_number), &or_unlike(by(D::as_number)), &no_number)
         }
     }

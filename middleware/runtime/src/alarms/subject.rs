@@ -125,7 +125,7 @@ pub fn plain_summary(alarm: &Alarm, units: &[(Name, Unit)]) -> String {
 }
 
 /// A warning for each name in a request's summary that stands for nothing.
-pub fn summary_warnings(request: &Request, catalog: &Catalog) -> Vec<String> {
+pub(crate) fn summary_warnings(request: &Request, catalog: &Catalog) -> Vec<String> {
     let template =
         request.notification.summary.as_ref().and_then(|text| Template::parse(text, Escape::Prose).ok());
     let labels = request.pattern.values();

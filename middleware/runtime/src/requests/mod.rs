@@ -6,6 +6,7 @@ pub(crate) mod installation;
 pub(crate) mod quota;
 mod refresh;
 pub(crate) mod retention;
+pub(crate) mod warnings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -9,6 +9,7 @@ use eventloom_planner::{Brief, Changes, Reader, Schemas, Scope};
 use super::Lifecycle;
 use super::draft::{compose, report_no_instance};
 use super::quota::{most_instances, report_over_quota};
+use super::warnings::lacking_constants;
 use crate::adaptation::candidates::find_candidates;
 use crate::adaptation::takeover::note_stand_ins;
 use crate::context::Context;
@@ -32,6 +33,9 @@ impl Lifecycle<'_> {
 
         let mut changed = BTreeSet::new();
         for (request, scope) in concerned(self.cx, changes) {
+            for detail in lacking_constants(&request, &self.cx.catalog, Some(&changes.features)) {
+                self.cx.notify(NoticeKind::NoInstance, request.name.clone(), detail);
+            }
             let within = scope.and_then(|scope| self.refresh_within(&request, scope, changes));
             if within.unwrap_or_else(|| self.refresh(&request.name, changes)) {
                 changed.insert(request.name.clone());

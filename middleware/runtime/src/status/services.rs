@@ -87,6 +87,12 @@ impl<'a> Status<'a> {
         std::collections::BTreeSet::from_iter(names).into_iter().collect()
     }
 
+    /// The request and the key of each instance that could use the service.
+    pub fn candidate_of(self, id: ServiceId) -> impl Iterator<Item = (Name, Option<Name>)> + 'a {
+        let instances = self.cx.usage.watchers(id).iter().map(|watcher| &self.cx.instances[*watcher]);
+        instances.map(|instance| (instance.request.clone(), instance.key.clone()))
+    }
+
     /// Whether any instance could use the service.
     pub fn is_candidate(self, id: ServiceId) -> bool {
         !self.cx.usage.watchers(id).is_empty()

@@ -150,7 +150,8 @@ fn each_engines_requests_are_members_of_the_others_plans() {
 
 /// Readings and constants of every kind, with texts that look like the others.
 pub fn mixed_value(dice: &mut Dice) -> Value {
-    let words = ["open", "Open", "TRUE", "2", "inf", "12345678901234567", "a\"b\\u0022 # ' --\n}"];
+    let words =
+        ["open", "Open", "TRUE", "ON", "no", "2", "inf", "12345678901234567", "a\"b\\u0022 # ' --\n}"];
     match dice.number(0..=5) {
         0 => Value::Bool(dice.chance(0.5)),
         1 | 2 => Value::text(dice.pick(&words)),

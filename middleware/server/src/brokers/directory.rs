@@ -71,8 +71,7 @@ impl Brokers {
             return Ok(broker.clone());
         }
         let definition = lock(&self.added).get(name).cloned().ok_or_else(|| {
-            let remedy =
-                "add it with PUT /api/v1/brokers/NAME, or as a [brokers.NAME] section of the configuration";
+            let remedy = format!("add it with PUT /api/v1/brokers/{name}, or as a [brokers.{name}] section of the configuration");
             BadInput::new(format!("there is no broker \"{name}\""), remedy)
         })?;
         self.checked(&definition)

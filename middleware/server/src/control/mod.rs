@@ -14,7 +14,7 @@ pub(crate) use selected::Selected;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use eventloom_model::{BadInput, Name, Request};
-use eventloom_runtime::summary_warnings;
+use eventloom_runtime::request_warnings;
 use eventloom_semantic::Registry;
 use tokio::sync::Notify;
 
@@ -55,10 +55,10 @@ impl Control {
         &self.registry
     }
 
-    /// One for each graph that a query names and that is not loaded, and for each unknown name in a summary.
+    /// One for each graph that a query names and that is not loaded, and those of [`request_warnings`].
     pub fn warnings(&self, request: &Request) -> Vec<String> {
-        let of_summary = summary_warnings(request, self.driver.core().node().catalog());
-        [self.registry.reader().missing_graphs(request), of_summary].concat()
+        let own = request_warnings(request, self.driver.core().node().catalog());
+        [self.registry.reader().missing_graphs(request), own].concat()
     }
 
     /// No other thread changes services or requests while the guard lives.

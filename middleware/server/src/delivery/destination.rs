@@ -177,7 +177,10 @@ fn routing_key(subscription: &Subscription, config: &Config) -> Result<String, B
     let key =
         subscription.routing_key.as_ref().map(|key| key.resolve(config)).transpose()?.unwrap_or_default();
     if subscription.format == Format::PagerDuty && key.len() != ROUTING_KEY_LENGTH {
-        let cause = format!("PagerDuty needs a `routing_key` of {ROUTING_KEY_LENGTH} characters");
+        let cause = format!(
+            "PagerDuty needs a `routing_key` of {ROUTING_KEY_LENGTH} characters, and has got {}",
+            key.len()
+        );
         return Err(BadInput::new(
             cause,
             r#"give the key of an Events API v2 integration, best as {"secret": "NAME"}"#,

@@ -81,7 +81,10 @@ impl Health {
                     .as_ref()
                     .and_then(|(request, key)| silences.until(request, key.as_deref(), now))
             };
-            let silenced_until = silences.until(kind, Some(name), now).or_else(of_instance);
+            let silenced_until = silences
+                .until(kind, Some(name), now)
+                .or_else(of_instance)
+                .or(trouble.is_planned.then_some(now));
             changes.extend(match active.get(subject) {
                 Some(alarm) => alarm.clone().follow_up(now, silenced_until, trouble.remind).0,
                 None => {

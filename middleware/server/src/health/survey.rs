@@ -34,6 +34,8 @@ pub(super) struct Trouble {
     /// The request and the key whose silences cover it too.
     pub instance: Option<(Name, Option<Name>)>,
     pub remind: Option<Duration>,
+    /// A sensor that it could use is in maintenance. That acts as a silence.
+    pub is_planned: bool,
 }
 
 #[derive(Default)]
@@ -67,11 +69,12 @@ impl Surveyor {
     }
 
     pub fn survey(&self, is_known: &dyn Fn(&Subject) -> bool) -> Survey {
-        let mut survey = Survey::default();
+        let (mut survey, mut planned) = (Survey::default(), BTreeSet::new());
         self.driver.scan_services(|node, id, service| {
             let what = match ServiceStatus::of(node, id) {
                 ServiceStatus::Down => "is down",
                 ServiceStatus::Faulty => "sends values that cannot be true",
+                ServiceStatus::Maintenance => return planned.extend(node.status().candidate_of(id)),
                 _ => return,
             };
             let last = node
@@ -86,6 +89,9 @@ impl Surveyor {
             );
         });
         self.survey_requests(&mut survey, is_known);
+        for trouble in survey.troubles.values_mut() {
+            trouble.is_planned = trouble.instance.as_ref().is_some_and(|instance| planned.contains(instance));
+        }
         self.survey_connections(&mut survey);
         survey
     }
@@ -95,6 +101,9 @@ impl Surveyor {
             let (name, mut states) = (&request.name, self.driver.states(&request.name));
             if states.is_empty() {
                 states.push((None, State::Blind));
+            } else if request.pattern.watches_silence() {
+                // It is blind just when it has something to tell, and tells that itself.
+                states.retain(|(_, state)| *state != State::Blind);
             }
             self.driver.scan(
                 states.into_iter().filter(|(_, state)| *state != State::Ok),
@@ -118,7 +127,13 @@ impl Surveyor {
                     let instance = Some((name.clone(), key));
                     survey.troubles.insert(
                         subject,
-                        Trouble { severity, summary: summary.unwrap_or_default(), instance, remind },
+                        Trouble {
+                            severity,
+                            summary: summary.unwrap_or_default(),
+                            instance,
+                            remind,
+                            is_planned: false,
+                        },
                     );
                 },
             );

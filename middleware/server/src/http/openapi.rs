@@ -28,6 +28,10 @@ fn describe(is_demo: bool) -> Value {
     let routes = OpenApiRouter::with_openapi(Shared::openapi()).merge(super::documented(is_demo));
     let mut document = json!(routes.into_openapi());
     document["info"] = json!({"title": "Eventloom", "version": env!("CARGO_PKG_VERSION")});
+    // A status extends it with `allOf`, which a closed schema would not allow.
+    document["components"]["schemas"]["Subscription"]
+        .as_object_mut()
+        .and_then(|schema| schema.remove("additionalProperties"));
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     for (route, mut methods) in std::mem::take(document["paths"].as_object_mut().expect("there are routes")) {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use eventloom_connectors::{Mapping, service_to_json};
 use eventloom_model::{BadInput, Descriptions, Name, Request, Timestamp, fingerprint};
-use eventloom_runtime::{Node, State, summary_warnings};
+use eventloom_runtime::{Node, State, request_warnings};
 use eventloom_semantic::{Continuous, Registry, Written};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -250,7 +250,7 @@ impl<'a> Plan<'a> {
             self.judge(broken)?;
             let node = self.plan_requests(site, draft.into(), &changed)?;
             self.warnings
-                .extend(changed.iter().flat_map(|request| summary_warnings(request, node.catalog())));
+                .extend(changed.iter().flat_map(|request| request_warnings(request, node.catalog())));
             trial = Some(node);
         }
         for (name, (path, subscription)) in &self.contents.subscriptions {

@@ -1,0 +1,56 @@
+//! What a request will not do that its author probably expects.
+
+use std::collections::BTreeSet;
+
+use eventloom_model::{Binary, Expr, Function, Name, Request, Value, local_name};
+use eventloom_planner::Catalog;
+
+use crate::alarms::subject::summary_warnings;
+
+/// So many features are named.
+const MOST_NAMED: usize = 3;
+
+/// For a request that is being registered.
+pub fn request_warnings(request: &Request, catalog: &Catalog) -> Vec<String> {
+    let name = &request.name;
+    let left_out = lacking_constants(request, catalog, None).map(|text| format!("in \"{name}\", {text}"));
+    let counts =
+        request.pattern.conditions().iter().any(|condition| waits_for_an_empty_window(&condition.expr));
+    let counts = counts.then(|| {
+        format!(
+            "in \"{name}\", a count is never 0, since a window with no reading is not tested; \
+             to detect that nothing comes, use `silent(SIGNAL)`"
+        )
+    });
+    left_out.chain(counts).chain(summary_warnings(request, catalog)).collect()
+}
+
+/// A sentence for each constant that keeps some features from having an instance.
+pub(super) fn lacking_constants(
+    request: &Request,
+    catalog: &Catalog,
+    only: Option<&BTreeSet<Name>>,
+) -> impl Iterator<Item = String> + use<> {
+    catalog.lacking_constants(request, only).into_iter().map(|(constant, keys)| {
+        let mut named = Vec::from_iter(keys.iter().take(MOST_NAMED).map(|key| local_name(key))).join(", ");
+        named.extend((keys.len() > MOST_NAMED).then(|| format!(" and {} more", keys.len() - MOST_NAMED)));
+        format!(
+            "nothing is detected at {named} for lack of `{}`; add it to the `constants` of a service there",
+            local_name(&constant)
+        )
+    })
+}
+
+/// Whether it is a lone test of a count that 0 passes.
+fn waits_for_an_empty_window(expr: &Expr) -> bool {
+    let Expr::Binary(comparison @ (Binary::Equal | Binary::Less | Binary::LessOrEqual), left, right) = expr
+    else {
+        return false;
+    };
+    match (&**left, &**right) {
+        (Expr::Aggregate(aggregate), Expr::Constant(Value::Number(limit))) => {
+            aggregate.function == Function::Count && comparison.passes(0f64.total_cmp(&limit.0))
+        }
+        _ => false,
+    }
+}
