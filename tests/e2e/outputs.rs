@@ -171,7 +171,7 @@ fn a_bad_subscription_is_refused_with_its_reason() {
         (json!({"url": allowed.url(), "filter": "key =="}), "expected a field"),
         (json!({"url": allowed.url(), "stream": "requests/cold"}), "no stream"),
         (json!({"url": allowed.url(), "stream": "alarms/hot"}), "no stream"),
-        (json!({"broker": "town", "topic": "a"}), "[brokers.town]"),
+        (json!({"broker": "town", "topic": "a"}), r#"no broker "town""#),
         (json!({"broker": "city", "topic": "a/#"}), "`topic`"),
         (json!({"broker": "city", "topic": "a", "jetstream": true}), "for NATS"),
         (json!({}), "one destination"),

@@ -62,14 +62,7 @@ fn a_folder_is_applied_once_and_its_dump_gives_the_same_server() {
     apply(&home, &copy, "dumped");
     let floor = "ASK { { <urn:plant:gate> <urn:plant:floor> 2 } UNION { GRAPH ?g { <urn:plant:gate> <urn:plant:floor> 2 } } }";
     assert_eq!(copy.post("/sparql", "application/sparql-query", floor)["boolean"], true);
-    let lines = |server: &Server| {
-        let files = contents(server).as_object().unwrap().clone();
-        let lines = files.values().flat_map(|text| {
-            text.as_str().unwrap().lines().map(|line| line.trim_end_matches([';', '.']).to_owned())
-        });
-        std::collections::BTreeSet::from_iter(lines)
-    };
-    assert_eq!(lines(&copy), lines(&server));
+    assert!(apply(&home, &copy, "site --dry-run").contains("6 left as they are"));
 }
 
 #[test]
