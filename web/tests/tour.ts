@@ -8,6 +8,7 @@ export const DEMO_VIEWS = [
   ["overview", "", ".map canvas"],
   ["requests", "requests", "tbody tr"],
   ["request", "requests/crossing-jam", ".node"],
+  ["request-history", "requests/crossing-jam?tab=history", ".chart canvas"],
   ["request-each", "requests/slowdown", ".node"],
   ["request-alarms", "requests/bad-air", ".node"],
   ["new-request", `new?${new URLSearchParams({ text: draft })}`, "text=logged reading"],
@@ -18,6 +19,7 @@ export const DEMO_VIEWS = [
   ["mappings", "mappings", ".cm-editor"],
   ["set-aside", "set-aside", ".card"],
   ["hierarchy", "hierarchy", ".node"],
+  ["report", "report", "tbody tr"],
   ["load", "load", ".chart canvas"],
   ["sparql", "sparql", "tbody tr"],
 ] as const;
@@ -29,6 +31,7 @@ export const EMPTY_VIEWS = [
   ["services", "services", "No services yet"],
   ["set-aside", "set-aside", "Nothing has been set aside"],
   ["hierarchy", "hierarchy", "The hierarchy is empty"],
+  ["report", "report", "No sensor to report on"],
   ["load", "load", "No readings have come"],
   ["sparql", "sparql", "No solutions"],
   ["cluster", "cluster", "This is a single server"],

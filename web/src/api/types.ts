@@ -44,6 +44,7 @@ export type RequestDetails = Got<"/api/v1/requests/{name}">;
 export type Instance = RequestDetails["instances"][number];
 export type History = Got<"/api/v1/requests/{name}/history">;
 export type Bound = History["bounds"][number];
+export type Report = Got<"/api/v1/report">;
 export type Hierarchy = Got<"/api/v1/hierarchy">;
 export type Demo = Got<"/api/v1/demo">;
 export type Trial = Posted<"/api/v1/trials">;

@@ -9,6 +9,8 @@ export type Line = {
   filled?: boolean;
   /** A value holds until the next. */
   stepped?: boolean;
+  /** Its points are drawn while they are few, as a long span would hide a short line. */
+  dotted?: boolean;
 };
 
 export type Design = {
@@ -22,15 +24,21 @@ export type Design = {
   range?: (least: number, most: number) => [number, number];
   /** Draws over the lines, in CSS pixels from the corner of the plotting area. */
   annotate?: (plot: uPlot) => void;
+  /** Takes the span that the reader has dragged over, in seconds. */
+  onZoom?: (from: number, to: number) => void;
 };
 
 const LEAST_SECONDS = 5;
+const MOST_DOTS = 60;
+/** In pixels. Less is a click. */
+const LEAST_DRAG = 6;
 
 export const FONT = "11px Inter, system-ui, sans-serif";
 
 /** From this many seconds between ticks, this form. */
 const TICKS = [
   [86_400, "{D} {MMM}"],
+  [14_400, "{WWW} {HH}:{mm}"],
   [60, "{HH}:{mm}"],
   [1, "{HH}:{mm}:{ss}"],
   [0.001, "{mm}:{ss}.{fff}"],
@@ -57,12 +65,12 @@ export function plotSize(plot: uPlot): [number, number] {
 
 /** `design` is read at each drawing, so that a chart need not be rebuilt as its data change. */
 export function options(design: () => Design): Omit<uPlot.Options, "width" | "height"> {
-  const { lines, bare, headroom = 8 } = design();
+  const { lines, bare, headroom = 8, onZoom } = design();
   const axis = { show: !bare, font: FONT, stroke: colour("muted"), ticks: { show: false } };
   return {
     padding: bare ? [2, 0, 1, 0] : [headroom, 24, 0, 0],
     legend: { show: false },
-    cursor: { y: false, drag: { x: false, y: false }, points: { size: 7 } },
+    cursor: { y: false, drag: { x: onZoom !== undefined, y: false, setScale: false }, points: { size: 7 } },
     scales: {
       x: {
         // The bounds that uPlot proposes for a single point are years apart.
@@ -82,6 +90,14 @@ export function options(design: () => Design): Omit<uPlot.Options, "width" | "he
     ],
     series: [{}, ...lines.map(series)],
     hooks: {
+      setSelect: [
+        (plot) => {
+          const { left, width } = plot.select;
+          plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+          if (width >= LEAST_DRAG)
+            design().onZoom?.(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+        },
+      ],
       draw: [
         (plot) => {
           plot.ctx.save();
@@ -102,7 +118,7 @@ function series(line: Line): uPlot.Series {
     width: line.stepped ? 2 : 1.5,
     dash: line.dashed ? [5, 4] : undefined,
     fill: line.filled ? colour("accent-soft") : undefined,
-    points: { show: (plot) => plot.data[0].length === 1 },
+    points: { show: (plot) => plot.data[0].length <= (line.dotted ? MOST_DOTS : 1) },
     paths: line.stepped ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
   };
 }

@@ -10,6 +10,7 @@ const SECTIONS: { label: string; icon: IconName; view: string; holds?: string[] 
   { label: "Requests", icon: "request", view: "requests", holds: ["new", "edit"] },
   { label: "Services", icon: "service", view: "services", holds: ["import", "mappings", "set-aside"] },
   { label: "Hierarchy", icon: "hierarchy", view: "hierarchy" },
+  { label: "Report", icon: "report", view: "report" },
   { label: "Load", icon: "load", view: "load" },
   { label: "Cluster", icon: "cluster", view: "cluster" },
   { label: "SPARQL", icon: "console", view: "sparql" },

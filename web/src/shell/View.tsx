@@ -8,6 +8,7 @@ import { MappingView } from "../views/inputs/MappingView";
 import { SetAsideView } from "../views/inputs/SetAsideView";
 import { LoadView } from "../views/load/LoadView";
 import { OverviewView } from "../views/overview/OverviewView";
+import { ReportView } from "../views/report/ReportView";
 import { RequestView } from "../views/request/RequestView";
 import { RequestsView } from "../views/requests/RequestsView";
 import { ServiceView } from "../views/service/ServiceView";
@@ -35,6 +36,8 @@ export function View({ address: { view, subject, query } }: { address: Address }
       return <SetAsideView query={query} />;
     case "hierarchy":
       return <HierarchyView query={query} />;
+    case "report":
+      return <ReportView query={query} />;
     case "load":
       return <LoadView />;
     case "cluster":

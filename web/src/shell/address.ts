@@ -22,9 +22,15 @@ export function offerId(name: string, key: string | null): string {
   return `request/${escaped}${key === null ? "" : `/${key}`}`;
 }
 
-export function serviceHref(id: string): string {
+/** The request behind such an id. */
+export function offeredBy(id: string): { name: string; key?: string } | undefined {
   const [, name, key] = /^request\/([^/]+)(?:\/(.*))?$/s.exec(id) ?? [];
-  return name ? requestHref(decode(name), key) : href("services", id);
+  return name ? { name: decode(name), key } : undefined;
+}
+
+export function serviceHref(id: string): string {
+  const offer = offeredBy(id);
+  return offer ? requestHref(offer.name, offer.key) : href("services", id);
 }
 
 export function go(target: string): void {
@@ -49,8 +55,8 @@ export function useAddress(): Address {
   return address;
 }
 
-export function offsetOf(query: URLSearchParams): number {
-  const offset = Number(query.get("offset"));
+export function offsetOf(query: URLSearchParams, parameter = "offset"): number {
+  const offset = Number(query.get(parameter));
   return Number.isSafeInteger(offset) && offset > 0 ? offset : 0;
 }
 

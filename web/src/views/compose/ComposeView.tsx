@@ -1,12 +1,11 @@
-import { useCallback } from "preact/hooks";
-import { answer, api } from "../../api/client";
-import { useAnswer } from "../../api/useAnswer";
+import { useRef } from "preact/hooks";
 import { Loaded } from "../../parts/Loaded";
 import { Missing } from "../../parts/Missing";
 import { Page } from "../../parts/Page";
 import { Restricted } from "../../parts/Restricted";
 import { href, requestHref } from "../../shell/address";
 import { Composer } from "./Composer";
+import { useRunning } from "./useRunning";
 
 export function ComposeView({ query }: { query: URLSearchParams }) {
   return (
@@ -23,13 +22,15 @@ export function ComposeView({ query }: { query: URLSearchParams }) {
 }
 
 export function EditView({ name, query }: { name: string; query: URLSearchParams }) {
-  const ask = useCallback(
-    (signal: AbortSignal) =>
-      answer(api.GET("/api/v1/requests/{name}", { params: { path: { name }, query: { limit: 1 } }, signal })),
-    [name],
-  );
-  const running = useAnswer(ask);
-  if (running.failure?.problem.status === 404) return <Missing what="request" name={name} list="requests" />;
+  const running = useRunning(name);
+  // Later answers may hold another's change, which the editor must not take for its own starting point.
+  const first = useRef(running.data);
+  if (first.current === undefined) first.current = running.data;
+  const text = query.get("text") ?? first.current?.data.text;
+  // A draft keeps its version in the address, so that it is no less stale after a reload.
+  const version = query.get("version") ?? first.current?.version;
+  if (first.current === null && text === undefined)
+    return <Missing what="request" name={name} list="requests" />;
   return (
     <Page
       title={`Edit ${name}`}
@@ -37,8 +38,8 @@ export function EditView({ name, query }: { name: string; query: URLSearchParams
       lead="It keeps running meanwhile. A match that is half complete survives the change."
     >
       <Restricted operator>
-        <Loaded from={running}>
-          {({ text }) => <Composer editing={name} original={text} text={query.get("text") ?? text} />}
+        <Loaded from={{ ...running, data: first.current }}>
+          {() => <Composer text={text ?? ""} edit={{ name, version, running: running.data }} />}
         </Loaded>
       </Restricted>
     </Page>

@@ -1,8 +1,8 @@
 import { useCallback, useMemo, useState } from "preact/hooks";
 import { answer, api, verbatim } from "../../api/client";
-import type { Trial } from "../../api/types";
 import { useAction } from "../../api/useAction";
 import { useAnswer } from "../../api/useAnswer";
+import { isConflict, onlyOver } from "../../api/versions";
 import { completeRequest } from "../../editor/completion";
 import { Editor } from "../../editor/Editor";
 import { LOOM } from "../../editor/grammars";
@@ -13,22 +13,35 @@ import { useDraft } from "../../parts/useDraft";
 import { amend, go, href, requestHref } from "../../shell/address";
 import { useSession } from "../../shell/session";
 import { sentence } from "../../words/prose";
+import { AlarmLoss } from "./AlarmLoss";
+import { Conflict } from "./Conflict";
+import { hasClear } from "./clauses";
 import { Examples } from "./Examples";
 import { Outlook } from "./Outlook";
 import { Replay } from "./Replay";
+import { type Running, useRunning } from "./useRunning";
 
-type Props = { text: string; editing?: string; original?: string };
+/** `version` is the one that the text began from. */
+type Edit = { name: string; version: string | undefined; running: Running | undefined };
+type Props = { text: string; edit?: Edit };
 
 /** Services come, go and change in quality while the text stays the same. */
 const RECHECK_MS = 3000;
 const HINT = "detect NAME:\n  property@feature > 10\n  require accuracy >= 90%";
 
-export function Composer({ text, editing, original }: Props) {
+export function Composer({ text, edit }: Props) {
+  const editing = edit?.name;
   // An edit whose address has no text starts from the original, which must not come back as the editor is cleared.
-  const [draft, setDraft] = useDraft(text, (text) => (text || !editing) && amend({ text }), 400);
+  const [draft, setDraft] = useDraft(
+    text,
+    (text) => (text || !editing) && amend({ text, version: edit?.version }),
+    400,
+  );
+  const [refusals, setRefusals] = useState(0);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: a refused save shows that the last check is out of date
   const ask = useCallback(
     (signal: AbortSignal) => answer(api.POST("/api/v1/trials", { ...verbatim(draft, "text/plain"), signal })),
-    [draft],
+    [draft, refusals],
   );
   const tried = useAnswer(draft.trim() ? ask : null, 350, RECHECK_MS);
   const { online } = useSession();
@@ -47,23 +60,48 @@ export function Composer({ text, editing, original }: Props) {
         : undefined,
     [error],
   );
-  const obstacle = trial && nameObstacle(trial, editing);
+  const isRenamed = edit && trial?.requests.some(({ name }) => name !== editing);
+  const taken = edit ? undefined : trial?.requests.find(({ exists }) => exists)?.name;
+  const namesake = useRunning(taken).data;
+  const [target, running] = edit ? [edit.name, edit.running] : [taken, namesake];
+  const isContested = edit
+    ? running !== undefined && (!running || running.version !== edit.version)
+    : taken !== undefined;
+  const isAlone = trial?.requests.length === 1;
+  const dropsAlarms = useMemo(() => !hasClear(draft), [draft]) && isAlone && running?.data.alarms === true;
+  const [isLossAccepted, setLossAccepted] = useState(false);
   const feasible =
     trial && !trial.error && trial.requests.length > 0 && trial.requests.every(({ feasible }) => feasible);
-  const ready = feasible && !obstacle && !stale && draft !== original;
+  const isSound = feasible && !isRenamed && !stale && (!dropsAlarms || isLossAccepted);
+  const ready = isSound && !isContested && draft !== running?.data.text;
   const { run, busy, failure } = useAction();
   const [sent, setSent] = useState<string>();
-  const save = () =>
-    ready &&
+  /** Replaces that version and no other or, given null, only creates. */
+  const saveOver = (version: string | null) =>
+    isSound &&
     run(async () => {
       setSent(draft);
       const body = verbatim(draft, "text/plain");
-      await (editing
-        ? answer(api.PUT("/api/v1/requests/{name}", { params: { path: { name: editing } }, ...body }))
-        : answer(api.POST("/api/v1/requests", body)));
+      const options = { ...body, headers: { ...body.headers, ...onlyOver(version) } };
+      try {
+        await (target
+          ? answer(api.PUT("/api/v1/requests/{name}", { params: { path: { name: target } }, ...options }))
+          : answer(api.POST("/api/v1/requests", options)));
+      } catch (error) {
+        if (isConflict(error)) setRefusals(refusals + 1);
+        throw error;
+      }
       const [only, second] = trial.requests;
       go(only && !second ? requestHref(only.name) : href("requests"));
     });
+  const save = () => ready && saveOver(edit?.version ?? null);
+  const adopt = () => {
+    if (!running) return;
+    setSent(undefined);
+    setDraft(running.data.text);
+    amend({ text: running.data.text, version: running.version });
+  };
+  const refusal = sent === draft && !(isContested && isConflict(failure)) ? failure : undefined;
   return (
     <div class="columns top">
       <div class="stack">
@@ -90,9 +128,27 @@ export function Composer({ text, editing, original }: Props) {
                 <Prose text={trial.error.remedy} />
               </Callout>
             )}
-            {obstacle && <Callout tone="warn" title={obstacle} />}
+            {isRenamed && (
+              <Callout
+                tone="warn"
+                title={`An edit holds one request, which must keep the name ${editing}.`}
+              />
+            )}
+            {isContested && target && (edit ? running !== undefined : running) && (
+              <Conflict
+                name={target}
+                isEdit={edit !== undefined}
+                other={running ?? null}
+                canSave={Boolean(isSound) && !busy}
+                onOverwrite={edit || isAlone ? () => saveOver(running?.version ?? null) : undefined}
+                onAdopt={edit && adopt}
+              />
+            )}
+            {dropsAlarms && running && (
+              <AlarmLoss request={running.data} accepted={isLossAccepted} onAccept={setLossAccepted} />
+            )}
             <Warnings warnings={trial?.warnings ?? []} />
-            <Failed failure={(sent === draft ? failure : undefined) ?? tried.failure} />
+            <Failed failure={refusal ?? tried.failure} />
             <div class="row spread">
               <span class="muted small">
                 {stale
@@ -115,14 +171,4 @@ export function Composer({ text, editing, original }: Props) {
       </div>
     </div>
   );
-}
-
-/** An edit must keep its name, and a new request must not take another's. */
-function nameObstacle({ requests }: Trial, editing: string | undefined): string | undefined {
-  if (editing)
-    return requests.some(({ name }) => name !== editing)
-      ? `An edit holds one request, which must keep the name ${editing}.`
-      : undefined;
-  const taken = requests.find(({ exists }) => exists);
-  return taken && `A request named ${taken.name} is running. Choose another name, or edit that one.`;
 }

@@ -1,18 +1,22 @@
-import { useCallback, useRef, useState } from "preact/hooks";
+import { useCallback, useMemo, useRef, useState } from "preact/hooks";
 import { answer, api, verbatim } from "../../api/client";
 import type { Tried } from "../../api/types";
 import { useAnswer } from "../../api/useAnswer";
+import { between } from "../../history/period";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
 import { Loaded } from "../../parts/Loaded";
 import { Clock } from "../../parts/Time";
+import { short } from "../../words/names";
 import { counted } from "../../words/numbers";
 import { MatchTable } from "../request/MatchTable";
+import { Signals } from "../request/signals/Signals";
 
 const STRETCHES = [
   ["10m", "10 min"],
   ["1h", "1 h"],
   ["1d", "1 day"],
+  ["7d", "7 days"],
 ] as const;
 
 /** A null text is one that is still being typed: the last result stays meanwhile. */
@@ -52,7 +56,7 @@ export function Replay({ text }: { text: string | null }) {
   );
 }
 
-function Fired({ request: { name, replay }, named }: { request: Tried; named: boolean }) {
+function Fired({ request: { name, replay, instances }, named }: { request: Tried; named: boolean }) {
   if (!replay?.from || !replay.to || replay.readings === 0)
     return <p class="inset muted small">Its services have no logged readings to try it on.</p>;
   const { count, readings, from, to, complete, matches } = replay;
@@ -64,11 +68,57 @@ function Fired({ request: { name, replay }, named }: { request: Tried; named: bo
         <Clock time={from} /> to <Clock time={to} />.
         {!complete && " The log holds more than a trial may read, so there may be others."}
       </p>
+      <Charted instances={instances} replay={replay} from={from} to={to} />
       {matches.length > 0 && (
         <div class="ruled">
           <MatchTable tried matches={matches.slice(-8)} keyed={matches.some(({ key }) => key !== null)} />
         </div>
       )}
     </>
+  );
+}
+
+type ChartedProps = Pick<Tried, "instances"> & {
+  replay: NonNullable<Tried["replay"]>;
+  from: string;
+  to: string;
+};
+
+/** One instance's signals over the stretch of a replay. At first, it is one that fired. */
+function Charted({ instances, replay: { matches, count }, from, to }: ChartedProps) {
+  const [chosen, setChosen] = useState<string>();
+  // A period leaves out its end, which is the time of the replay's last reading.
+  const period = useMemo(() => between(Date.parse(from), Date.parse(to) + 1), [from, to]);
+  const instance =
+    instances.find(({ key }) => key === chosen) ??
+    instances.find(({ key }) => matches.some((match) => match.key === key)) ??
+    instances[0];
+  if (!instance) return null;
+  return (
+    <div class="inset ruled stack tight">
+      {instance.key !== null && (
+        <label class="check">
+          Instance
+          <select value={instance.key} onChange={(event) => setChosen(event.currentTarget.value)}>
+            {instances.map(({ key }) => (
+              <option key={key} value={key ?? ""}>
+                {short(key ?? "")}
+              </option>
+            ))}
+          </select>
+        </label>
+      )}
+      <Signals
+        plan={instance.explanation}
+        matches={matches.filter(({ key }) => key === instance.key)}
+        period={period}
+      />
+      {count > matches.length && matches[0] && (
+        <p class="muted small">
+          Only the request's last {matches.length} matches are marked, from <Clock time={matches[0].end} />{" "}
+          on.
+        </p>
+      )}
+    </div>
   );
 }

@@ -14,16 +14,22 @@ import { newestRevisions } from "./revisions";
 /** Beyond these, a row says how many more its evidence holds. */
 const MOST_READINGS = 8;
 
+export const SCOPES = [
+  ["one", "This one"],
+  ["all", "All"],
+] as const;
+
 type Props = {
   /** In the order of the stream, with any corrections. */
   matches: readonly Match[];
   keyed: boolean;
   /** They were found by a trial, so they had no plan or state. */
   tried?: boolean;
+  oldestFirst?: boolean;
   onOpen?: (open: boolean) => void;
 };
 
-export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
+export function MatchTable({ matches, keyed, tried, oldestFirst, onOpen }: Props) {
   const [open, setOpen] = useState<string | null>(null);
   const toggle = (match: Match | null) => {
     setOpen(match?.id ?? null);
@@ -31,8 +37,8 @@ export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
   };
   return (
     <Table
-      label="The newest matches"
-      rows={newestRevisions(matches).reverse()}
+      label={oldestFirst ? "The matches of the period" : "The newest matches"}
+      rows={oldestFirst ? newestRevisions(matches) : newestRevisions(matches).reverse()}
       keyOf={({ id }) => id}
       details={{ open, onOpen: toggle, show: (match) => <Evidence match={match} /> }}
       columns={[

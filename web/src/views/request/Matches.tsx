@@ -7,13 +7,8 @@ import { Choice } from "../../parts/Choice";
 import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
 import { PauseButton } from "../../parts/PauseButton";
-import { MatchTable } from "./MatchTable";
+import { MatchTable, SCOPES } from "./MatchTable";
 import { Watermark } from "./Watermark";
-
-const SCOPES = [
-  ["one", "This one"],
-  ["all", "All"],
-] as const;
 
 type Props = { request: RequestDetails; instance: Instance };
 

@@ -19,10 +19,12 @@ import { Alarms } from "./Alarms";
 import { Instances } from "./Instances";
 import { InstanceView } from "./InstanceView";
 import { Matches } from "./Matches";
+import { MatchHistory } from "./MatchHistory";
 import "./request.css";
 
 export function RequestView({ name, query }: { name: string; query: URLSearchParams }) {
   const key = query.get("key") ?? undefined;
+  const isHistory = query.get("tab") === "history";
   const ask = useCallback(
     (signal: AbortSignal) =>
       answer(
@@ -46,10 +48,32 @@ export function RequestView({ name, query }: { name: string; query: URLSearchPar
       lead={request && summary(request)}
       actions={request && mayOperate && <Actions name={name} />}
     >
+      <nav class="tabs" aria-label="Request">
+        <a href={href("requests", name, { key })} aria-current={isHistory ? undefined : "page"}>
+          Now
+        </a>
+        <a
+          href={href("requests", name, { key, tab: "history" })}
+          aria-current={isHistory ? "page" : undefined}
+        >
+          History
+        </a>
+      </nav>
       <Loaded from={polled}>
         {(request) => {
           const [instance] = request.instances;
           if (request.each && instance && key === undefined) return <Loading />;
+          if (isHistory)
+            return (
+              <>
+                {request.each && <Instances request={request} selected={key} query={query} />}
+                {instance ? (
+                  <MatchHistory name={name} instance={instance} query={query} />
+                ) : (
+                  <NoInstance wanted={key} />
+                )}
+              </>
+            );
           return (
             <>
               {request.each && <Instances request={request} selected={key} query={query} />}

@@ -1,109 +1,86 @@
-import { useCallback, useState } from "preact/hooks";
-import type { Reading } from "../../api/types";
+import { useCallback, useMemo } from "preact/hooks";
+import { useAnswer } from "../../api/useAnswer";
 import { usePoll } from "../../api/usePoll";
-import { Chart } from "../../chart/Chart";
-import { aroundData } from "../../chart/options";
+import { CsvButton } from "../../history/CsvButton";
+import { Pages } from "../../history/Pages";
+import { PeriodPicker } from "../../history/PeriodPicker";
+import { hasPeriod, usePeriod } from "../../history/period";
+import { outlineOf, readingsOf } from "../../history/streams";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
 import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
-import { Table } from "../../parts/Table";
-import { Clock } from "../../parts/Time";
-import { Values } from "../../parts/Values";
-import { measured } from "../../words/units";
-import { newestReadings, pointsOf, withGaps } from "./points";
+import { amend, useAddress } from "../../shell/address";
+import { counted } from "../../words/numbers";
+import { newestReadings, standing } from "./points";
+import { numericFields, ReadingCharts, ReadingTable } from "./ReadingViews";
 
 const FORMS = [
   ["chart", "Chart"],
   ["table", "Table"],
 ] as const;
-const MOST_CHARTS = 4;
 
+/** A service's newest readings, or those of a period. */
 export function Readings({ id, units }: { id: string; units: ReadonlyMap<string, string> }) {
-  const ask = useCallback((signal: AbortSignal) => newestReadings(id, signal), [id]);
-  const polled = usePoll(ask);
-  const [form, setForm] = useState<"chart" | "table">("chart");
-  const readings = polled.data ?? [];
-  const numbers = readings.flatMap(({ values }) =>
-    Object.keys(values).filter((field) => typeof values[field] === "number"),
+  const { query } = useAddress();
+  const live = !hasPeriod(query);
+  const chosen = usePeriod(query, "1h");
+  const { period } = chosen;
+  const stream = useMemo(() => readingsOf(id), [id]);
+  const askNewest = useCallback((signal: AbortSignal) => newestReadings(id, signal), [id]);
+  const askPast = useCallback((signal: AbortSignal) => outlineOf(stream, period, signal), [stream, period]);
+  const newest = usePoll(live ? askNewest : null);
+  const past = useAnswer(live ? null : askPast);
+  const outline = past.data;
+  const readings = (live ? newest.data : outline && standing(outline.entries)) ?? [];
+  const form = query.get("as") === "table" ? "table" : "chart";
+  const hasNumbers = numericFields(readings).length > 0;
+  const actions = (
+    <>
+      {hasNumbers && <Choice label="Show as" options={FORMS} value={form} onChoose={(as) => amend({ as })} />}
+      {!live && <CsvButton name={`${id}-readings`} fetch={() => stream.csv(period)} />}
+    </>
   );
-  const fields = [...new Set(numbers)];
-  const charted = form === "chart" && fields.length > 0;
+  const content = () => {
+    if (readings.length === 0) return <NoReadings live={live} />;
+    if (form === "chart" && hasNumbers)
+      return (
+        <div class="inset stack">
+          <ReadingCharts key={live} readings={readings} units={units} outline={outline} />
+        </div>
+      );
+    if (!outline) return <ReadingTable readings={readings.slice(-12).reverse()} units={units} />;
+    return (
+      <Pages stream={stream} outline={outline} query={query}>
+        {(page) => <ReadingTable readings={page} units={units} />}
+      </Pages>
+    );
+  };
   return (
     <Card
+      flush
       title="Readings"
-      note="the newest, as they were sent"
-      flush={!charted}
-      actions={
-        fields.length > 0 && <Choice label="Show as" options={FORMS} value={form} onChoose={setForm} />
+      note={
+        live ? "the newest, as they were sent" : outline && `${counted(outline.total, "reading")}, as sent`
       }
+      stale={outline && past.stale}
+      actions={actions}
     >
-      <Loaded from={polled}>
-        {() => {
-          if (readings.length === 0)
-            return (
-              <Empty title="No readings are logged">
-                Each appears here as it arrives. An operator finds rows that could not be used under Services,
-                Set aside.
-              </Empty>
-            );
-          if (!charted) {
-            return (
-              <Table
-                label="The newest readings"
-                rows={readings.slice(-12).reverse()}
-                keyOf={(_, index) => index}
-                columns={[
-                  { title: "Time", cell: ({ time }) => <Clock fine time={time} /> },
-                  {
-                    title: "Values",
-                    cell: ({ values }) => <Values of={values} units={Object.fromEntries(units)} />,
-                  },
-                ]}
-              />
-            );
-          }
-          return (
-            <>
-              {fields.slice(0, MOST_CHARTS).map((field) => (
-                <FieldChart key={field} field={field} unit={units.get(field)} readings={readings} />
-              ))}
-              {fields.length > MOST_CHARTS && (
-                <p class="muted small">The table has the other {fields.length - MOST_CHARTS} fields.</p>
-              )}
-            </>
-          );
-        }}
-      </Loaded>
+      <div class="inset">
+        <PeriodPicker chosen={chosen} live={live} />
+      </div>
+      <Loaded<unknown> from={live ? newest : past}>{content}</Loaded>
     </Card>
   );
 }
 
-function FieldChart({
-  field,
-  unit,
-  readings,
-}: {
-  field: string;
-  unit: string | undefined;
-  readings: Reading[];
-}) {
-  const points = pointsOf(readings, field);
-  const broken = withGaps(points);
+function NoReadings({ live }: { live: boolean }) {
+  if (!live)
+    return <Empty title="No readings in this period">Choose a longer one, or Live for the newest.</Empty>;
   return (
-    <div>
-      <h3>
-        <span class="muted">{field}</span> {measured(points.at(-1)?.value, unit)}
-      </h3>
-      <Chart
-        label={`The newest readings of ${field}`}
-        height={150}
-        times={broken.map(({ time }) => time)}
-        values={[broken.map(({ value }) => value)]}
-        lines={[{ label: field, colour: "accent" }]}
-        format={(value) => measured(value, unit)}
-        range={aroundData}
-      />
-    </div>
+    <Empty title="No readings are logged">
+      Each appears here as it arrives. An operator finds rows that could not be used under Services, Set
+      aside.
+    </Empty>
   );
 }

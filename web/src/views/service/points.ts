@@ -13,7 +13,7 @@ export async function newestReadings(id: string, signal: AbortSignal, last = 300
 }
 
 /** A complex service may withdraw a match. Readings show no id, so all the earlier ones of that time go. */
-function standing(readings: Reading[]): Reading[] {
+export function standing(readings: Reading[]): Reading[] {
   const withdrawals = new Map(
     readings.flatMap((one, at) => ("withdrawn" in one ? [[one.time, at] as const] : [])),
   );
@@ -29,12 +29,15 @@ export function pointsOf(readings: Reading[], field: string): Point[] {
     .sort((one, other) => one.time - other.time);
 }
 
-/** A silence must look like one, and not like a straight line. One after the last point counts up to `end`. */
-export function withGaps(points: Point[], end = -Infinity): Point<number | null>[] {
+/**
+ * A silence must look like one, and not like a straight line. One after the last point counts up to `end`, and a
+ * pause of up to `least` seconds is none.
+ */
+export function withGaps(points: Point[], end = -Infinity, least = 0): Point<number | null>[] {
   const pauses = points.map(({ time }, index) => time - (points[index - 1]?.time ?? time));
   const usual = pauses.toSorted((one, other) => one - other)[Math.floor(pauses.length / 2)] ?? 0;
   return points.flatMap((point, index) =>
-    usual > 0 && (points[index + 1]?.time ?? end) - point.time > 3.5 * usual
+    usual > 0 && (points[index + 1]?.time ?? end) - point.time > Math.max(least, 3.5 * usual)
       ? [point, { time: point.time + usual, value: null }]
       : [point],
   );

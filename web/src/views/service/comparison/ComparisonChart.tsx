@@ -1,11 +1,11 @@
-import uPlot from "uplot";
 import type { Comparison } from "../../../api/types";
+import { aligned } from "../../../chart/aligned";
 import { Chart } from "../../../chart/Chart";
 import { aroundData } from "../../../chart/options";
 import { compact, counted, significant } from "../../../words/numbers";
 import { withGaps } from "../points";
 import { drawStretches, stretchesOf } from "./stretches";
-import { drawnEquivalents, type Trace, tracesOf } from "./traces";
+import { drawnEquivalents, tracesOf } from "./traces";
 import type { Logs } from "./useLogs";
 
 export function ComparisonChart({
@@ -31,7 +31,7 @@ export function ComparisonChart({
         key={lines.map(({ label, colour }) => label + colour).join()}
         label={`The newest readings of ${comparison.field}, beside those of its equivalents`}
         height={200}
-        {...aligned(lines, end)}
+        {...aligned(lines.map(({ points }) => withGaps(points, end)))}
         lines={lines}
         format={(value) => compact(significant(value, 5))}
         span={[start, end]}
@@ -55,14 +55,4 @@ export function ComparisonChart({
       </ul>
     </div>
   );
-}
-
-/** Puts lines with times of their own on one axis. */
-function aligned(traces: Trace[], end: number) {
-  const tables = traces.map(({ points }): uPlot.AlignedData => {
-    const broken = withGaps(points, end);
-    return [broken.map(({ time }) => time), broken.map(({ value }) => value)];
-  });
-  const [times, ...values] = uPlot.join(tables);
-  return { times: Array.from(times), values: values.map((line) => Array.from(line)) };
 }

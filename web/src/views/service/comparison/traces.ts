@@ -50,7 +50,7 @@ export function tracesOf(id: string, comparison: Comparison, logs: Logs): Trace[
 }
 
 /** A reading keeps the fit of its own time. Those from before an edit of the unit cannot be compared. */
-function valuesOf(log: Log | undefined, field: string): { raw: Point[]; calibrated: Point[] } {
+export function valuesOf(log: Log | undefined, field: string): { raw: Point[]; calibrated: Point[] } {
   const readings = log?.readings.filter(({ units }) => !Object.hasOwn(units ?? {}, field));
   const raw = pointsOf(readings ?? [], field);
   const fits = (log?.comparisons.find((one) => one.field === field)?.calibration?.fits ?? []).map((fit) => ({
