@@ -10,8 +10,8 @@ const during = (from: number, to: number) => new URLSearchParams({ from: at(from
 
 test.use({ timezoneId: "Europe/Berlin" });
 
-function register(server: Server, id: string, feature: string, unit = "m", accuracy = 0.9) {
-  return server.post("services", { id, feature, observes: { level: { unit } }, qos: { accuracy } });
+function register(server: Server, id: string, feature: string) {
+  return server.post("services", { id, feature, observes: { level: { unit: "m" } } });
 }
 
 /** Generated levels, one a minute. */
@@ -226,4 +226,22 @@ test("the report puts the worst first, and calls nothing unknown complete", asyn
   await expect(card(page, "Requests")).toContainText("highdid not run");
   await button(page, "1 h").click();
   await expect(card(page, "Requests")).toContainText("high100%");
+});
+
+test("a request that reuses another is charted from that one's sensors", async ({ page, server }) => {
+  const places = ["bridge", "lock", "quay"];
+  for (const place of places) await register(server, `${place}-gauge`, place);
+  await server.post("requests", "detect both: all(level@bridge > 1, level@lock > 2) within 1m");
+  await server.post(
+    "requests",
+    "detect flood: all(level@bridge > 1, level@lock > 2, level@quay > 3) within 1m",
+  );
+  expect(await server.call("GET", "requests/flood")).toMatchObject({
+    members: expect.arrayContaining(["request/both"]),
+  });
+  for (const place of places) await send(server, `${place}-gauge`, [0, 0]);
+  await open(page, `requests/flood?tab=history&${during(0, 5)}`);
+  await expect(card(page, "Signals").getByRole("listitem")).toHaveText(
+    places.flatMap((place, index) => [`${place}-gauge`, `level@${place} > ${index + 1} m`]),
+  );
 });

@@ -76,7 +76,7 @@ test.describe("with tokens", () => {
 
     await signIn(page, secret("quay"));
     const views = page.getByRole("navigation", { name: "Views" }).getByRole("link");
-    await expect(views).toHaveText(["Overview", "Requests", "Services", "SPARQL"]);
+    await expect(views).toHaveText(["Overview", "Requests", "Services", "Report", "SPARQL"]);
     await link(page, "Services").click();
     await expect(card(page, "Directory").getByRole("link")).toHaveText(["quay-loop", "quay-radar"]);
     for (const view of ["", "services/quay-loop", "hierarchy", "load", "sparql"]) {

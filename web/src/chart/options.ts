@@ -118,7 +118,7 @@ function series(line: Line): uPlot.Series {
     width: line.stepped ? 2 : 1.5,
     dash: line.dashed ? [5, 4] : undefined,
     fill: line.filled ? colour("accent-soft") : undefined,
-    points: { show: (plot) => plot.data[0].length <= (line.dotted ? MOST_DOTS : 1) },
+    points: { show: (plot) => plot.data[0].length <= (line.dotted ? MOST_DOTS : 1), fill: stroke },
     paths: line.stepped ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
   };
 }

@@ -40,7 +40,7 @@ export function SignalChart({ signal, series, matches, span, onZoom }: Props) {
         <p class="muted small">
           {series.length > 0
             ? "Its sensors have no numbers logged in this period."
-            : "No sensor of it can be read. It may be deleted, or your token may not cover it."}
+            : "There are no readings to draw. A complex service delivers it, or your token does not cover its sensors."}
         </p>
       </div>
     );

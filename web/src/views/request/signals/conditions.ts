@@ -11,7 +11,7 @@ export type Signal = { text: string; property: string; feature: string; threshol
 const SIGNAL = String.raw`(?<![\p{L}\d_.-])(${NAME})@(${NAME})(?![\p{L}\d_.(-])`;
 /** These give a value of the signal's own quantity, so their thresholds belong on its axis. */
 const LEVEL = String.raw`(?:avg|twavg|min|max|median|first|last|prev)\(|percentile\([\d.]+, `;
-const BEFORE = String.raw`(?<=^|\(|\b(?:and|or|not|no) )`;
+const BEFORE = String.raw`(?<=^|\(|, |\b(?:and|or|not|no) )`;
 const AFTER = String.raw`(?=$|[),]| (?:and|or|for|as|over|per|since|from)\b)`;
 const TEST = new RegExp(
   String.raw`${BEFORE}(?:${SIGNAL}|(?:${LEVEL})${SIGNAL}[^()@]*\)) [<>=!]=? (-?[\d.]+)(?: ([^\s,()]+))??${AFTER}`,
