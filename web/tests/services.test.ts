@@ -21,6 +21,7 @@ test("import a CSV after a dry run", async ({ page, server, expectedErrors }) =>
   expect(await server.call("GET", "services")).toEqual({ services: [] });
   await expectAccessible(page);
 
+  await button(page, "JSON").click();
   await page
     .getByLabel("Template")
     .fill('{"id": "gauge-{Gauge ID}", "feature": "{Site}", "observes": ["level"]}');
@@ -53,6 +54,7 @@ test("the template is guessed from any spreadsheet's export", async ({ page }) =
   }
   const buffer = Buffer.from("id,A_LAT,B_LNG,B_LAT,A_LNG\nroad,55.1,3.2,55.2,3.1\n");
   await page.getByLabel("CSV file").setInputFiles({ name: "ends.csv", mimeType: "text/csv", buffer });
+  await button(page, "JSON").click();
   await expect(page.getByLabel("Template")).toContainText('[["{A_LAT}", "{A_LNG}"], ["{B_LAT}", "{B_LNG}"]]');
 });
 
@@ -118,6 +120,7 @@ test("a mapping is previewed and stored, and a bad row is listed with its reason
   await page
     .getByLabel("Message", { exact: true })
     .fill('[{"unit": "quay", "v": 215}, {"unit": "moon", "v": 1}]');
+  await button(page, "JSON").click();
   await page
     .getByLabel("Mapping", { exact: true })
     .fill('{"service": "{unit}-loop", "fields": {"speed": {"path": "v", "scale": 0.1}}}');
@@ -127,7 +130,7 @@ test("a mapping is previewed and stored, and a bad row is listed with its reason
   await button(page, "Save").click();
   await expect(page.getByLabel("Stored mapping")).toHaveValue("acme");
 
-  await link(page, "Set aside").click();
+  await open(page, "set-aside");
   await expect(page.getByText("Nothing has been set aside")).toBeVisible();
   await server.post("events?mapping=acme", { unit: "moon", v: 1 });
   await expect(card(page, "Rows set aside")).toContainText(/unknown service.*moon-loop/);

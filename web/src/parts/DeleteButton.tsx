@@ -3,20 +3,34 @@ import { useRef } from "preact/hooks";
 import { useAction } from "../api/useAction";
 import { Failed } from "./Callout";
 
-type Props = { name: string; onDelete: () => Promise<unknown>; children: ComponentChildren };
+type Props = {
+  name: string;
+  verb?: string;
+  /** The button's text, if it is more than the verb. */
+  label?: string;
+  compact?: boolean;
+  onDelete: () => Promise<unknown>;
+  children: ComponentChildren;
+};
 
 /** Asks first. The children say what will be lost. */
-export function DeleteButton({ name, onDelete, children }: Props) {
+export function DeleteButton({ name, verb = "Delete", label = verb, compact, onDelete, children }: Props) {
   const dialog = useRef<HTMLDialogElement>(null);
   const action = useAction();
   return (
     <>
-      <button type="button" class="button" onClick={() => dialog.current?.showModal()}>
-        Delete…
+      <button
+        type="button"
+        class={`button ${compact ? "compact" : ""}`}
+        onClick={() => dialog.current?.showModal()}
+      >
+        {label}…
       </button>
-      <dialog ref={dialog} aria-label={`Delete ${name}?`}>
+      <dialog ref={dialog} aria-label={`${verb} ${name}?`}>
         <div class="stack">
-          <h2>Delete {name}?</h2>
+          <h2>
+            {verb} {name}?
+          </h2>
           <p class="muted">{children}</p>
           <Failed failure={action.failure} />
           <div class="row end">
@@ -27,9 +41,9 @@ export function DeleteButton({ name, onDelete, children }: Props) {
               type="button"
               class="button danger"
               aria-disabled={action.busy}
-              onClick={() => action.run(onDelete)}
+              onClick={() => action.run(() => onDelete().then(() => dialog.current?.close()))}
             >
-              Delete
+              {verb}
             </button>
           </div>
         </div>

@@ -1,4 +1,4 @@
-type Props = { label: string; file: string; type: string; content: () => string };
+type Props = { label: string; file: string; type: string; content: () => BlobPart };
 
 /** Saves what the page already has, so the file holds what was shown. */
 export function DownloadButton({ label, file, type, content }: Props) {

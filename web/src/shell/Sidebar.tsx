@@ -8,7 +8,8 @@ import { chooseTheme, useTheme } from "./theme";
 const SECTIONS: { label: string; icon: IconName; view: string; holds?: string[] }[] = [
   { label: "Overview", icon: "overview", view: "" },
   { label: "Requests", icon: "request", view: "requests", holds: ["new", "edit"] },
-  { label: "Services", icon: "service", view: "services", holds: ["import", "mappings", "set-aside"] },
+  { label: "Services", icon: "service", view: "services", holds: ["import", "set-aside"] },
+  { label: "Connections", icon: "plug", view: "connections", holds: ["mappings"] },
   { label: "Hierarchy", icon: "hierarchy", view: "hierarchy" },
   { label: "Load", icon: "load", view: "load" },
   { label: "Cluster", icon: "cluster", view: "cluster" },

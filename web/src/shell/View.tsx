@@ -2,16 +2,16 @@ import { Empty } from "../parts/Empty";
 import { Page } from "../parts/Page";
 import { ClusterView } from "../views/cluster/ClusterView";
 import { ComposeView, EditView } from "../views/compose/ComposeView";
+import { ConnectionsView } from "../views/connections/ConnectionsView";
 import { HierarchyView } from "../views/hierarchy/HierarchyView";
-import { ImportView } from "../views/inputs/ImportView";
-import { MappingView } from "../views/inputs/MappingView";
-import { SetAsideView } from "../views/inputs/SetAsideView";
+import { ImportView } from "../views/import/ImportView";
 import { LoadView } from "../views/load/LoadView";
 import { OverviewView } from "../views/overview/OverviewView";
 import { RequestView } from "../views/request/RequestView";
 import { RequestsView } from "../views/requests/RequestsView";
 import { ServiceView } from "../views/service/ServiceView";
 import { ServicesView } from "../views/services/ServicesView";
+import { SetAsideView } from "../views/set-aside/SetAsideView";
 import { SparqlView } from "../views/sparql/SparqlView";
 import { type Address, href } from "./address";
 
@@ -29,8 +29,10 @@ export function View({ address: { view, subject, query } }: { address: Address }
       return subject ? <ServiceView id={subject} /> : <ServicesView query={query} />;
     case "import":
       return <ImportView />;
+    case "connections":
+      return <ConnectionsView tab={query.get("tab")} query={query} />;
     case "mappings":
-      return <MappingView query={query} />;
+      return <ConnectionsView tab="mappings" query={query} />;
     case "set-aside":
       return <SetAsideView query={query} />;
     case "hierarchy":

@@ -5,7 +5,7 @@ import type { Identity, Overview } from "../api/types";
 /** What seldom changes. It is apart from the overview so that a view is not drawn again every second. */
 type Session = ReturnType<typeof sessionOf>;
 
-const INPUTS = ["import", "mappings", "set-aside"];
+const INPUTS = ["import", "connections", "mappings", "set-aside"];
 const FOR_OPERATORS = ["new", "edit", ...INPUTS];
 const FOR_UNLIMITED = ["hierarchy", "load", "cluster", ...INPUTS];
 

@@ -5,7 +5,7 @@ const PHRASES: [RegExp, string][] = [
   [/list them at \/api\/v1\/(?:services|streams)\b/, "look it up under Services or Requests"],
   [/list them at \/api\/v1\/requests\b/, "look it up under Requests"],
   [/list them at \/api\/v1\/escalations\b/, "see those that are running under Load"],
-  [/list them at \/api\/v1\/mappings\b/, "see the stored ones under Services, Mappings"],
+  [/list them at \/api\/v1\/mappings\b/, "see the stored ones under Connections, Mappings"],
   [/list them at \/api\/v1\/\w+/, "check the name, as it may have been removed"],
   [/replace it with PUT \/api\/v1\/escalations\/\d+, or stop it/, "press Replace or Stop beside that one"],
   [
@@ -14,7 +14,9 @@ const PHRASES: [RegExp, string][] = [
   ],
   [/, or POST it to \/api\/v1\/requests/, ", or start it with New request"],
   [/, or POST it to \/api\/v1\/services/, ", or add it under Services, Import"],
-  [/store it with PUT \/api\/v1\/mappings\/NAME/, "save it under Services, Mappings"],
+  [/store it with PUT \/api\/v1\/mappings\/NAME/, "save it under Connections, Mappings"],
+  [/add it with PUT \/api\/v1\/brokers\/NAME/, "an administrator can add it under Connections, Brokers"],
+  [/turn them on with PUT \/api\/v1\/outputs$/, "turn them on, and try again"],
   [
     /build its id from other fields with --service-id/,
     "build its id from other fields with the mapping's `service`",

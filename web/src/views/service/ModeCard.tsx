@@ -2,10 +2,12 @@ import { useState } from "preact/hooks";
 import { answer, api } from "../../api/client";
 import type { Mode } from "../../api/types";
 import { useAction } from "../../api/useAction";
+import { SelectField, TextField } from "../../forms/Fields";
 import { Failed } from "../../parts/Callout";
 import { Card } from "../../parts/Card";
 import { useSession } from "../../shell/session";
 import { capital } from "../../words/metrics";
+import { clockText } from "../../words/times";
 
 const EFFECTS: Record<Mode, string> = {
   normal: "Plans use it when it is the best choice.",
@@ -16,40 +18,67 @@ const EFFECTS: Record<Mode, string> = {
 
 const MODES = Object.keys(EFFECTS) as Mode[];
 
+/** A duration, or `until` for a time of the user's choice. */
+const ENDS = [
+  ["", "When it is changed"],
+  ["1h", "In 1 hour"],
+  ["8h", "In 8 hours"],
+  ["1d", "In 1 day"],
+  ["7d", "In 7 days"],
+  ["until", "At a time"],
+] as const;
+
 /** A mode can move plans, so choosing one only explains it until it is applied. */
-export function ModeCard({ id, mode }: { id: string; mode: Mode }) {
+export function ModeCard({ id, mode, until }: { id: string; mode: Mode; until?: string | null }) {
   const [chosen, setChosen] = useState<Mode>();
   const { run, failure } = useAction();
   const { mayOperate } = useSession();
   const shown = chosen ?? mode;
-  const apply = () =>
-    run(() =>
-      answer(api.PUT("/api/v1/services/{id}/mode", { params: { path: { id } }, body: { mode: shown } })),
-    );
+  const [end, setEnd] = useState("");
+  const [time, setTime] = useState<string>();
+  // The same mode again changes or removes its end.
+  const changes = shown !== mode || end !== "" || (chosen !== undefined && until != null);
+  const apply = (event: Event) => {
+    event.preventDefault();
+    if (!changes) return;
+    const ending =
+      end === "until" ? { until: new Date(time ?? "").toISOString() } : { for: end || undefined };
+    void run(async () => {
+      const body = { mode: shown, ...ending };
+      await answer(api.PUT("/api/v1/services/{id}/mode", { params: { path: { id } }, body }));
+      setChosen(undefined);
+      setEnd("");
+    });
+  };
   return (
-    <Card title="Mode" note={`now ${mode}`}>
+    <Card title="Mode" note={`now ${mode}${until ? `, until ${clockText(until)}` : ""}`}>
       {mayOperate && (
-        <div class="row">
-          <select
-            aria-label="New mode"
+        <form class="stack tight" onSubmit={apply}>
+          <SelectField
+            label="New mode"
+            options={MODES.map((one) => [one, capital(one)])}
             value={shown}
-            onChange={(event) => setChosen(MODES[event.currentTarget.selectedIndex])}
-          >
-            {MODES.map((one) => (
-              <option key={one} value={one}>
-                {capital(one)}
-              </option>
-            ))}
-          </select>
-          <button
-            type="button"
-            class="button"
-            aria-disabled={shown === mode}
-            onClick={() => shown === mode || apply()}
-          >
-            Apply
-          </button>
-        </div>
+            onChange={setChosen}
+          />
+          <SelectField
+            label="Ends"
+            hint={end && "It then gets back the mode that it had."}
+            options={ENDS}
+            value={end}
+            onChange={(end) => {
+              setEnd(end);
+              setChosen(shown);
+            }}
+          />
+          {end === "until" && (
+            <TextField required type="datetime-local" label="Time" value={time} onChange={setTime} />
+          )}
+          <div class="row">
+            <button type="submit" class="button" aria-disabled={!changes}>
+              Apply
+            </button>
+          </div>
+        </form>
       )}
       <p class="muted small">{EFFECTS[shown]}</p>
       <Failed failure={failure} />

@@ -17,6 +17,7 @@ import { short } from "../../words/names";
 import { About } from "./About";
 import { Comparisons } from "./comparison/Comparisons";
 import { standingOf } from "./comparison/trouble";
+import { DescribeButton } from "./form/DescribeButton";
 import { ModeCard } from "./ModeCard";
 import { unitsByField } from "./observations";
 import { QualityTable } from "./QualityTable";
@@ -46,6 +47,7 @@ export function ServiceView({ id }: { id: string }) {
           Show in the hierarchy
         </a>
       )}
+      <DescribeButton label="Edit" id={id} />
       {mayOperate && !limited && (
         <DeleteButton name={id} onDelete={remove}>
           Its description is removed. Requests that use it move to a stand-in, or go blind.
@@ -96,7 +98,7 @@ function Details({ service }: { service: Service }) {
         <StandIns standIns={live.stand_ins ?? []} />
         <Timing live={live} />
         <About service={service} />
-        <ModeCard id={id} mode={live.mode} />
+        <ModeCard id={id} mode={live.mode} until={live.mode_until} />
       </div>
     </div>
   );

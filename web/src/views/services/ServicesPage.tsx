@@ -2,11 +2,11 @@ import type { ComponentChildren } from "preact";
 import { Page } from "../../parts/Page";
 import { href } from "../../shell/address";
 import { useSession } from "../../shell/session";
+import { DescribeButton } from "../service/form/DescribeButton";
 
 const TABS = [
   ["services", "All services", "Every source of events, and how it is doing."],
   ["import", "Import", "Register sensors from any CSV. Nothing changes until you have seen the dry run."],
-  ["mappings", "Mappings", "See what a vendor's message would give, before you send it for real."],
   ["set-aside", "Set aside", "The rows that could not be used, each with its reason."],
 ] as const;
 
@@ -21,7 +21,12 @@ export function ServicesPage({
   const [, label, lead] = TABS.find(([view]) => view === tab) ?? TABS[0];
   const { mayOpen } = useSession();
   return (
-    <Page title={label} headline="Services" lead={lead}>
+    <Page
+      title={label}
+      headline="Services"
+      lead={lead}
+      actions={tab === "services" && <DescribeButton label="Add a service" />}
+    >
       <nav class="tabs" aria-label="Services">
         {TABS.filter(([view]) => mayOpen(view)).map(([view, label]) => (
           <a key={view} href={href(view)} aria-current={view === tab ? "page" : undefined}>

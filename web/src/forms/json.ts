@@ -10,3 +10,13 @@ export function spread(object: object): string {
   );
   return `{\n${lines.join(",\n")}\n}`;
 }
+
+/** Undefined unless the text is one JSON object. An empty text counts as an empty one. */
+export function objectIn(text: string): object | undefined {
+  try {
+    const value: unknown = JSON.parse(text.trim() || "{}");
+    return typeof value === "object" && value !== null && !Array.isArray(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}

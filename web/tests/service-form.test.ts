@@ -1,0 +1,86 @@
+import { field, fill, save } from "./forms";
+import { button, card, expect, expectAccessible, headline, open, test } from "./rig";
+
+test("a service is added in a form", async ({ page, server }) => {
+  await open(page, "services");
+  await button(page, "Add a service").click();
+  await fill(page, { Id: "probe/7", Property: "heat", Unit: "°C", Longitude: "3.5", "Accuracy (%)": "99.9" });
+  await field(page, "Latitude").pressSequentially("-55.05");
+  await expectAccessible(page);
+  await save(page);
+  await expect(headline(page)).toHaveText("probe/7");
+  expect(await server.call("GET", "services/probe%2F7")).toMatchObject({
+    observes: { heat: { unit: "Cel" } },
+    location: [-55.05, 3.5],
+    qos: { accuracy: 0.999 },
+  });
+});
+
+test("an edit loses nothing that the form does not show, and overwrites no other edit", async ({
+  page,
+  server,
+  expectedErrors,
+}) => {
+  const loop = {
+    id: "loop",
+    feature: "quay",
+    class: ["Road", "Quay"],
+    same_as: "kaj",
+    location: [
+      [55.5, 3.5],
+      [55.6, 3.6],
+    ],
+    decimal_mark: "comma",
+    constants: { length: 511 },
+    qos: { accuracy: 0.57, price: 2 },
+    observes: [
+      { property: "speed", field: "kmh", range: [0, null], fault_values: [-1, "error"], subclass_of: "pace" },
+      { property: "speed", field: "back", feature: "bridge", class: "Bridge" },
+      { property: "density", formula: "cars / length" },
+    ],
+  };
+  await server.post("services", loop);
+  const stored = async () => ({ ...((await server.call("GET", "services/loop")) as object), live: null });
+  const before = await stored();
+  await open(page, "services/loop");
+  await button(page, "Edit").click();
+  await field(page, "Unit").first().fill("km/h");
+  await field(page, "Unit").first().fill("");
+  await save(page, { Period: "5m" });
+  expect(await stored()).toEqual({ ...before, period: "5m" });
+
+  expectedErrors.push(/412.*services/);
+  await button(page, "Edit").click();
+  await fill(page, { Period: "10m" });
+  await server.post("services", { ...loop, period: "1h" });
+  await button(page, "Save").click();
+  await expect(page.getByText("This service has been changed since")).toBeVisible();
+  expect(await stored()).toMatchObject({ period: "1h" });
+  await button(page, "Overwrite with mine").click();
+  await expect(card(page, "Description")).toContainText("10m");
+});
+
+test.describe("in another zone than UTC", () => {
+  test.use({ timezoneId: "Asia/Tokyo" });
+
+  test("a mode is given an end, and loses it again", async ({ page, server }) => {
+    await server.post("services", { id: "probe", observes: ["heat"] });
+    await open(page, "services/probe");
+    const mode = card(page, "Mode");
+    await fill(mode, { "New mode": "maintenance", Ends: "8h" });
+    await button(mode, "Apply").click();
+    await expect(mode).toContainText("now maintenance, until");
+
+    const day = new Date(Date.now() + 3 * 86_400_000).toISOString().slice(0, 10);
+    await fill(mode, { Ends: "until", Time: `${day}T18:30` });
+    await button(mode, "Apply").click();
+    await expect(mode).toContainText("18:30:00");
+    expect(await server.call("GET", "services/probe")).toMatchObject({
+      live: { mode_until: expect.stringContaining(`${day}T09:30`) },
+    });
+
+    await fill(mode, { Ends: "" });
+    await button(mode, "Apply").click();
+    await expect(mode.locator("header")).toHaveText(/now maintenance$/);
+  });
+});
