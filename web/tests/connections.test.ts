@@ -61,6 +61,16 @@ test("a source registers new devices through a built-in mapping", async ({ page,
   expect(await server.call("GET", "sources/rooms")).not.toHaveProperty("template");
 });
 
+test("a source polls an address, and says why it fails", async ({ page, receiver }) => {
+  receiver.status = 503;
+  await open(page, "connections?tab=sources");
+  await button(page, "Add a source").click();
+  await fill(page, { Topic: "left/over" });
+  await button(page, "A polled address").click();
+  await save(page, { Name: "air", Address: receiver.url, "Poll every": "1s" });
+  await expect(card(page, "Sources")).toContainText(/Down.*503/);
+});
+
 test("a save never overwrites, or brings back, what another user has changed", async ({
   page,
   server,
@@ -135,6 +145,31 @@ test.describe("with a secret", () => {
       });
     }
   });
+});
+
+test("a subscription publishes to a broker, and e-mail says what it lacks", async ({
+  page,
+  server,
+  broker,
+  expectedErrors,
+}) => {
+  await server.call("PUT", "brokers/plant", { url: broker.url, ...LOGIN });
+  await open(page, "connections?tab=subscriptions");
+  const dialog = page.getByRole("dialog");
+  await button(page, "Add a subscription").click();
+  expectedErrors.push(/400.*subscriptions/);
+  await fill(dialog, {
+    Name: "desk",
+    Send: "health",
+    To: "email",
+    Recipients: "day@plant.example, night@plant.example",
+  });
+  await button(dialog, "Save").click();
+  await expect(dialog.getByRole("alert")).toContainText(/configuration.*smtp|smtp.*configuration/);
+  await save(page, { To: "broker", Broker: "plant", Topic: "plant/health" });
+  await expect(card(page, "Subscriptions")).toContainText("health to plant/health on plant");
+  await button(page, "Test").click();
+  await expect(page.getByText("The test of desk passed")).toBeVisible();
 });
 
 test("a failing subscription shows its backlog, and refused entries are retried or discarded", async ({

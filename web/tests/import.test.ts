@@ -62,10 +62,12 @@ test("an id that merges rows is not guessed, and never gets a green banner", asy
   await expect(field(page, "Id")).toHaveValue("{Serial}");
   await fill(page, { Id: "{Site ID}" });
   const outcome = card(page, "3. Check, and import");
+  await expect(outcome).toContainText("20 rows have only 4 different ids");
   await button(page, "Dry run").click();
   const anyway = button(page, "Import 4 services anyway");
   await expect(anyway).toBeVisible();
-  await expect(outcome.locator(".callout")).toHaveText([/20 rows give only 4 services/]);
+  await expect(outcome).toContainText("20 rows give only 4 services");
+  await expect(outcome.locator(".good")).toHaveCount(0);
   await anyway.click();
   await expect(outcome).toContainText(/20 rows give only 4 services.*Imported 4 services/);
   await expect(outcome.locator(".good")).toHaveCount(0);

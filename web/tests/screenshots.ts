@@ -64,6 +64,13 @@ test.describe("the demo", () => {
     await button(page, "Dry run").click();
     await expect(button(page, /^Import/)).toBeVisible();
     await shoot(page, "import-dry-run");
+    await open(page, "connections?tab=subscriptions");
+    await button(page, "Add a subscription").click();
+    await shoot(page, "subscription-form");
+    await open(page, "services/bridge-radar");
+    await button(page, "Edit").click();
+    await page.getByLabel("Period").waitFor();
+    await shoot(page, "service-form");
     await open(page, "hierarchy?focus=request/gridlock");
     await shoot(page, "hierarchy-focus");
     await open(page, "load");

@@ -60,6 +60,40 @@ test("an edit loses nothing that the form does not show, and overwrites no other
   await expect(card(page, "Description")).toContainText("10m");
 });
 
+test("a service with RDF of its own is edited as Turtle, and keeps it", async ({ page, server }) => {
+  const turtle = `@prefix sosa: <http://www.w3.org/ns/sosa/> . @prefix : <https://sensors.example/> .
+    :mast a sosa:Sensor ; :serial "A7" ; sosa:observes :heat ; sosa:hasFeatureOfInterest :quay .`;
+  await fetch(`${server.url}/api/v1/services`, {
+    method: "POST",
+    headers: { "Content-Type": "text/turtle" },
+    body: turtle,
+  });
+  await open(page, "services/mast");
+  await button(page, "Edit").click();
+  const editor = field(page, "Turtle to save");
+  await expect(editor).toContainText("A7");
+  await editor.fill((await editor.locator(".cm-line").allTextContents()).join("\n").replace("heat", "wind"));
+  await button(page, "Save").click();
+  await expect(card(page, "RDF")).toContainText(/wind.*A7|A7.*wind/s);
+  expect(await server.call("GET", "services")).toMatchObject({
+    services: [{ id: "https://sensors.example/mast" }],
+  });
+});
+
+test("a class is removed, and a save says so if a shared feature keeps it", async ({ page, server }) => {
+  const probe = (id: string, feature: string) => ({ id, feature, class: "Room", observes: ["heat"] });
+  await server.post("services", [probe("alone", "attic"), probe("one", "hall"), probe("other", "hall")]);
+  await open(page, "services/alone");
+  await button(page, "Edit").click();
+  await save(page, { Class: "" });
+  expect(await server.call("GET", "services/alone")).not.toHaveProperty("class");
+  await open(page, "services/one");
+  await button(page, "Edit").click();
+  await fill(page, { Class: "" });
+  await button(page, "Save").click();
+  await expect(page.getByRole("dialog")).toContainText("The feature hall still has the class Room");
+});
+
 test.describe("in another zone than UTC", () => {
   test.use({ timezoneId: "Asia/Tokyo" });
 

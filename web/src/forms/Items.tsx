@@ -37,11 +37,12 @@ export function Items<Item>({
           </div>
           <button
             type="button"
-            class="button quiet compact"
+            class="button quiet remove"
+            title="Remove"
             aria-label={`Remove ${noun} ${at + 1}`}
             onClick={() => remove(at)}
           >
-            Remove
+            ×
           </button>
         </fieldset>
       ))}

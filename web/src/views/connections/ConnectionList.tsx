@@ -61,7 +61,7 @@ export function ConnectionList<Row extends { name: string }, Draft>(props: Props
   const controls = (row: Row) => {
     const call = props.testOf(row);
     return (
-      <div class="row end">
+      <div class="row end controls">
         {call && (
           <button type="button" class="button compact" onClick={() => test(row.name, call)}>
             Test

@@ -71,7 +71,11 @@ function Status({ name, live: { status, refused, missed, backlog, last_error } }
   return (
     <>
       <State of={of} says={says} />{" "}
-      {refused > 0 && <a href={tabHref("subscriptions", name)}>{amount(refused)} refused</a>}
+      {refused > 0 && (
+        <a class="refusals" href={tabHref("subscriptions", name)}>
+          {amount(refused)} refused
+        </a>
+      )}
       <span class="cause">
         {status === "failing" && last_error && <Prose text={last_error.detail} />}
         {status !== "ok" && backlog > 0 && ` ${amount(backlog)} waiting.`}

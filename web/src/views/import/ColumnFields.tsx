@@ -120,11 +120,7 @@ function ColumnField({
         label={label}
         hint={hint}
         required={required}
-        options={[
-          ...(required ? [] : [[undefined, "None"] as const]),
-          [TYPED, "A text that I type"],
-          ...options,
-        ]}
+        options={[...(required ? [] : [[undefined, "None"] as const]), [TYPED, "Typed text"], ...options]}
         value={isTyped ? TYPED : text}
         onChange={choose}
       />

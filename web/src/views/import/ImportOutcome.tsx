@@ -10,40 +10,25 @@ import { amount, counted } from "../../words/numbers";
 
 const MOST_SHOWN = 20;
 
-export type Merged = { rows: number; services: number };
-
-export function MergedRows({ rows, services }: Merged) {
-  return (
-    <Callout tone="warn" title={`${counted(rows, "row")} give only ${counted(services, "service")}.`}>
-      Rows that have the same id become one service. If each row is a sensor, choose an Id that differs in
-      every row.
-    </Callout>
-  );
-}
-
 export function ImportOutcome({
   report: { added, changed, unchanged, example, dry_run, warnings },
-  merged,
 }: {
   report: ImportReport;
-  merged: Merged | undefined;
 }) {
-  const tone = merged || warnings.length > 0 ? "warn" : "good";
+  const tone = warnings.length > 0 ? "warn" : "good";
   const differences = changed.flatMap(({ id, changes }) =>
     Object.entries(changes).map(([field, change]) => ({ id, field, ...change })),
   );
   const shown = (value: unknown) => <code>{value == null ? "none" : JSON.stringify(value)}</code>;
   return (
     <>
-      {merged && <MergedRows {...merged} />}
+      <Warnings warnings={warnings} />
       {dry_run ? (
-        !merged && (
-          <Callout tone={tone} title="Every row can be read.">
-            {added.length + changed.length > 0
-              ? "Nothing has changed yet."
-              : "They are all registered as they stand."}
-          </Callout>
-        )
+        <Callout tone={tone} title="Every row can be read.">
+          {added.length + changed.length > 0
+            ? "Nothing has changed yet."
+            : "They are all registered as they stand."}
+        </Callout>
       ) : (
         <Callout tone={tone} title={`Imported ${counted(added.length + changed.length, "service")}.`}>
           <a href={href("services")}>See them</a>
@@ -56,7 +41,6 @@ export function ImportOutcome({
           ["Unchanged", amount(unchanged.length)],
         ]}
       />
-      <Warnings warnings={warnings} />
       {added.length > 0 && (
         <p class="small">
           <span class="muted">New:</span> {added.slice(0, MOST_SHOWN).join(", ")}

@@ -13,7 +13,7 @@ import { counted } from "../../words/numbers";
 import { ServicesPage } from "../services/ServicesPage";
 import { BadRows } from "./BadRows";
 import { ColumnFields, type Template } from "./ColumnFields";
-import { ImportOutcome, MergedRows } from "./ImportOutcome";
+import { ImportOutcome } from "./ImportOutcome";
 import { placeholders, placeOf } from "./table";
 import { guessTemplate, idCount } from "./template";
 import { type Chosen, contentOf, useChosenFile } from "./useChosenFile";
@@ -52,13 +52,10 @@ function Importer() {
   const ids = useMemo(() => chosen && idCount(chosen.table, template), [chosen, template]);
   const rows = chosen?.table.rows.length ?? 0;
   const pending = report?.dry_run ? report.added.length + report.changed.length : 0;
-  // The report also counts services that are not in the table, if they share a feature with one that is.
-  const reported = report && report.added.length + report.changed.length + report.unchanged.length;
-  const services = Math.min(ids ?? rows, reported ?? rows);
   const missing = [...new Set(placeholders(template))].filter(
     (name) => chosen && placeOf(chosen.table.columns, name) < 0,
   );
-  const merged = services < rows && (report || missing.length === 0) ? { rows, services } : undefined;
+  const isDoubtful = report !== undefined && report.warnings.length > 0;
   const [guesses, setGuesses] = useState(0);
   const guessAgain = () => {
     keep(null);
@@ -69,7 +66,7 @@ function Importer() {
     void send(true);
   };
   return (
-    <div class="columns top">
+    <div class="columns top importer">
       <div class="stack">
         <FileCard chosen={chosen} onChoose={choose} isKept={kept !== null} />
         {chosen && (
@@ -112,16 +109,20 @@ function Importer() {
         title={chosen ? "3. Check, and import" : "What would change"}
         actions={
           pending > 0 && (
-            <button type="button" class={`button ${merged ? "" : "primary"}`} onClick={() => send(false)}>
+            <button type="button" class={`button ${isDoubtful ? "" : "primary"}`} onClick={() => send(false)}>
               Import {counted(pending, "service")}
-              {merged && " anyway"}
+              {isDoubtful && " anyway"}
             </button>
           )
         }
       >
-        {merged && !report && <MergedRows {...merged} />}
+        {!report && missing.length === 0 && ids !== undefined && ids < rows && (
+          <Callout tone="warn" title={`${counted(rows, "row")} have only ${counted(ids, "different id")}.`}>
+            If each row is a sensor, choose an Id that differs in every row.
+          </Callout>
+        )}
         {report ? (
-          <ImportOutcome report={report} merged={merged} />
+          <ImportOutcome report={report} />
         ) : isCurrent && failure ? (
           <BadRows failure={failure} />
         ) : (

@@ -1,24 +1,13 @@
 import { useCallback } from "preact/hooks";
-import { answer, api } from "../../api/client";
 import { usePoll } from "../../api/usePoll";
 import { Code } from "../../editor/Code";
 import { SPARQL } from "../../editor/grammars";
 import { Card } from "../../parts/Card";
 import { Loaded } from "../../parts/Loaded";
+import { turtleOf } from "./form/turtle";
 
 export function Rdf({ id }: { id: string }) {
-  const ask = useCallback(
-    (signal: AbortSignal) =>
-      answer(
-        api.GET("/api/v1/services/{id}", {
-          params: { path: { id } },
-          headers: { Accept: "text/turtle" },
-          parseAs: "text",
-          signal,
-        }),
-      ),
-    [id],
-  );
+  const ask = useCallback((signal: AbortSignal) => turtleOf(id, signal), [id]);
   return (
     <Card flush title="RDF" note="its description in the registry, as Turtle">
       <Loaded from={usePoll(ask, 30_000)}>

@@ -47,7 +47,7 @@ export function ServiceView({ id }: { id: string }) {
           Show in the hierarchy
         </a>
       )}
-      <DescribeButton label="Edit" id={id} />
+      <DescribeButton label="Edit" id={polled.data?.id ?? id} />
       {mayOperate && !limited && (
         <DeleteButton name={id} onDelete={remove}>
           Its description is removed. Requests that use it move to a stand-in, or go blind.

@@ -29,7 +29,7 @@ export function SetAsideView({ query }: { query: URLSearchParams }) {
   return (
     <ServicesPage tab="set-aside">
       <Restricted operator unlimited>
-        <Rows query={query} />
+        <Rows key={query.toString()} query={query} />
       </Restricted>
     </ServicesPage>
   );
@@ -172,10 +172,7 @@ function Rows({ query }: { query: URLSearchParams }) {
                     <button
                       type="button"
                       class="button compact"
-                      onClick={() => {
-                        release();
-                        amend({ before: rows.at(-1)?.number });
-                      }}
+                      onClick={() => amend({ before: rows.at(-1)?.number })}
                     >
                       Older
                     </button>
