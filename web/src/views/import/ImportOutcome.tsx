@@ -1,12 +1,12 @@
 import type { ImportReport } from "../../api/types";
 import { Code } from "../../editor/Code";
 import { JSON_TEXT } from "../../editor/grammars";
+import { spread } from "../../forms/json";
 import { Callout, Warnings } from "../../parts/Callout";
 import { Figures } from "../../parts/Facts";
 import { Table } from "../../parts/Table";
 import { href } from "../../shell/address";
 import { amount, counted } from "../../words/numbers";
-import { spread } from "./json";
 
 const MOST_SHOWN = 20;
 
@@ -15,20 +15,22 @@ export function ImportOutcome({
 }: {
   report: ImportReport;
 }) {
+  const tone = warnings.length > 0 ? "warn" : "good";
   const differences = changed.flatMap(({ id, changes }) =>
     Object.entries(changes).map(([field, change]) => ({ id, field, ...change })),
   );
   const shown = (value: unknown) => <code>{value == null ? "none" : JSON.stringify(value)}</code>;
   return (
     <>
+      <Warnings warnings={warnings} />
       {dry_run ? (
-        <Callout tone="good" title="Every row can be read.">
+        <Callout tone={tone} title="Every row can be read.">
           {added.length + changed.length > 0
             ? "Nothing has changed yet."
             : "They are all registered as they stand."}
         </Callout>
       ) : (
-        <Callout tone="good" title={`Imported ${counted(added.length + changed.length, "service")}.`}>
+        <Callout tone={tone} title={`Imported ${counted(added.length + changed.length, "service")}.`}>
           <a href={href("services")}>See them</a>
         </Callout>
       )}
@@ -39,7 +41,6 @@ export function ImportOutcome({
           ["Unchanged", amount(unchanged.length)],
         ]}
       />
-      <Warnings warnings={warnings} />
       {added.length > 0 && (
         <p class="small">
           <span class="muted">New:</span> {added.slice(0, MOST_SHOWN).join(", ")}
