@@ -254,10 +254,10 @@ test("the worst instance comes first, and an alarm shows its evidence and is ack
   await drive(server, "bridge", 12);
   await server.post("qos", { service: "quay-radar", accuracy: 0.5 });
   await open(page, "");
-  await expect(headline(page)).toHaveText("1 request is degraded");
+  await expect(headline(page)).toHaveText("1 major alarm is raised");
   await expect(card(page, "Needs attention").getByRole("listitem")).toHaveText([
-    /^Degraded.*jam · quay/,
     /^Alarm.*jam · bridge/,
+    /^Degraded.*jam · quay/,
   ]);
 
   await open(page, "requests/jam");

@@ -6,6 +6,7 @@ const draft =
 /** Each view of the demo: a name, its address, and something that is there once it has all its data. */
 export const DEMO_VIEWS = [
   ["overview", "", ".map canvas"],
+  ["alarms", "alarms?state=all", ".card .steady"],
   ["requests", "requests", "tbody tr"],
   ["request", "requests/crossing-jam", ".node"],
   ["request-each", "requests/slowdown", ".node"],
@@ -24,6 +25,8 @@ export const DEMO_VIEWS = [
 
 export const EMPTY_VIEWS = [
   ["overview", "", "Register your sensors"],
+  ["alarms", "alarms", "No alarm is active"],
+  ["silences", "alarms?tab=silences", "Nothing is silenced"],
   ["requests", "requests", "No requests yet"],
   ["new-request", "new", "The plan appears as you type"],
   ["services", "services", "No services yet"],

@@ -35,6 +35,7 @@ export type Concern = Overview["attention"][number];
 export type Sample = Overview["history"][number];
 export type News = Got<"/api/v1/notices">["notices"][number];
 export type Alarm = Got<"/api/v1/alarms">["alarms"][number];
+export type Silence = Schemas["Silence"];
 export type Listing = Got<"/api/v1/directory">["services"][number];
 export type Service = Got<"/api/v1/services/{id}">;
 export type Live = NonNullable<Service["live"]>;

@@ -44,10 +44,23 @@ const LOOKS: Record<string, Look> = {
   cleared: { word: "Cleared", tone: "neutral", shape: SHAPES.ring },
   withdrawn: { word: "Withdrawn", tone: "neutral", shape: SHAPES.ring },
   alarm: { word: "Alarm", tone: "bad", shape: SHAPES.diamond },
+  critical: { word: "Critical", tone: "bad", shape: SHAPES.cross },
+  major: { word: "Major", tone: "bad", shape: SHAPES.diamond },
+  minor: { word: "Minor", tone: "warn", shape: SHAPES.triangle },
+  warning: { word: "Warning", tone: "warn", shape: SHAPES.half },
+  info: { word: "Info", tone: "accent", shape: SHAPES.ring },
+  pending: { word: "Scheduled", tone: "accent", shape: SHAPES.ring },
+  expired: { word: "Ended", tone: "neutral", shape: SHAPES.ring },
+  gone: { word: "Left this list", tone: "neutral", shape: SHAPES.ring },
   storage: { word: "Storage", tone: "bad", shape: SHAPES.cross },
   retention: { word: "Short history", tone: "warn", shape: SHAPES.triangle },
   peer: { word: "Peer down", tone: "bad", shape: SHAPES.cross },
-  subscription: { word: "Undelivered", tone: "warn", shape: SHAPES.triangle },
+  subscription: { word: "Undelivered", tone: "bad", shape: SHAPES.cross },
+  outputs: { word: "Outputs off", tone: "bad", shape: SHAPES.pause },
+  refused: { word: "Refused", tone: "warn", shape: SHAPES.triangle },
+  overload: { word: "Overload", tone: "warn", shape: SHAPES.triangle },
+  unknown_device: { word: "Unregistered", tone: "warn", shape: SHAPES.triangle },
+  set_aside: { word: "Set aside", tone: "warn", shape: SHAPES.triangle },
   escalation: { word: "Overload", tone: "warn", shape: SHAPES.triangle },
   starting: { word: "Starting", tone: "warn", shape: SHAPES.half },
   leaving: { word: "Leaving", tone: "neutral", shape: SHAPES.pause },
@@ -64,4 +77,5 @@ export function lookOf(state: string): Look {
 
 /** Worst first. */
 export const STATES = ["blind", "degraded", "ok"] as const;
+export const SEVERITIES = ["critical", "major", "minor", "warning", "info"] as const;
 export const STATUSES = ["down", "faulty", "recovering", "maintenance", "up"] as const;

@@ -1,12 +1,13 @@
 import { Icon, type IconName } from "../parts/Icon";
-import { Mark } from "../parts/State";
 import { href } from "./address";
+import { AlarmCount, Health } from "./Health";
 import logo from "./logo.svg";
 import { useSession } from "./session";
 import { chooseTheme, useTheme } from "./theme";
 
 const SECTIONS: { label: string; icon: IconName; view: string; holds?: string[] }[] = [
   { label: "Overview", icon: "overview", view: "" },
+  { label: "Alarms", icon: "alarm", view: "alarms" },
   { label: "Requests", icon: "request", view: "requests", holds: ["new", "edit"] },
   { label: "Services", icon: "service", view: "services", holds: ["import", "mappings", "set-aside"] },
   { label: "Hierarchy", icon: "hierarchy", view: "hierarchy" },
@@ -16,7 +17,7 @@ const SECTIONS: { label: string; icon: IconName; view: string; holds?: string[] 
 ];
 
 export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => void }) {
-  const { online, caller, version, cluster, mayOpen } = useSession();
+  const { caller, version, cluster, mayOpen } = useSession();
   const other = useTheme() === "dark" ? "light" : "dark";
   return (
     <header class="sidebar">
@@ -34,6 +35,7 @@ export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => vo
             >
               <Icon name={section.icon} />
               {section.label}
+              {section.view === "alarms" && <AlarmCount />}
             </a>
           ),
         )}
@@ -56,10 +58,7 @@ export function Sidebar({ view, onSignOut }: { view: string; onSignOut: () => vo
           </div>
         )}
         <div class="row spread">
-          <span class={`state ${online ? "good" : "bad"}`} role="status">
-            <Mark of={online ? "up" : "down"} />
-            {online ? "Live" : "Disconnected"}
-          </span>
+          <Health />
           <button
             type="button"
             class="button quiet"

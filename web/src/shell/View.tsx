@@ -1,5 +1,6 @@
 import { Empty } from "../parts/Empty";
 import { Page } from "../parts/Page";
+import { AlarmsView } from "../views/alarms/AlarmsView";
 import { ClusterView } from "../views/cluster/ClusterView";
 import { ComposeView, EditView } from "../views/compose/ComposeView";
 import { HierarchyView } from "../views/hierarchy/HierarchyView";
@@ -19,6 +20,8 @@ export function View({ address: { view, subject, query } }: { address: Address }
   switch (view) {
     case "":
       return <OverviewView />;
+    case "alarms":
+      return <AlarmsView query={query} />;
     case "requests":
       return subject ? <RequestView name={subject} query={query} /> : <RequestsView query={query} />;
     case "new":

@@ -13,13 +13,27 @@ export function sessionOf(identity: Identity | undefined, online: boolean) {
   const caller = identity?.caller;
   const mayOperate = caller?.role === "operator" || caller?.role === "admin";
   const limited = caller?.limited ?? true;
+  const streams = limited ? (caller?.streams ?? []) : ["*"];
+  /** Takes a stream's name, such as `alarms/NAME`. With `*` for the name, it asks about all of them. */
+  const covers = (stream: string) =>
+    streams.some((own) => (own.endsWith("*") ? stream.startsWith(own.slice(0, -1)) : own === stream));
+  /** Takes the start of a name, such as `alarms/`. */
+  const coversSome = (family: string) => !limited || streams.some((own) => own.startsWith(family));
+  const hasStreamsFor = (view: string) => {
+    if (view === "alarms") return coversSome("alarms/") || covers("health");
+    return (view !== "new" && view !== "edit") || coversSome("requests/");
+  };
   return {
     online,
     caller,
     mayOperate,
     limited,
+    covers,
+    coversSome,
     mayOpen: (view: string) =>
-      (mayOperate || !FOR_OPERATORS.includes(view)) && !(limited && FOR_UNLIMITED.includes(view)),
+      hasStreamsFor(view) &&
+      (mayOperate || !FOR_OPERATORS.includes(view)) &&
+      !(limited && FOR_UNLIMITED.includes(view)),
     demo: identity?.demo ?? false,
     cluster: identity?.cluster ?? false,
     version: identity?.version,

@@ -10,3 +10,15 @@ export function clockText(time: string | number, fine = false): string {
   const day = date.toDateString() === new Date().toDateString() ? "" : `${calendar.format(date)}, `;
   return day + (fine ? fineClock : clock).format(date);
 }
+
+/** An instant as the value of a `datetime-local` field. It is empty for anything else. */
+export function toLocalInput(time: string | undefined): string {
+  const date = new Date(time ?? "");
+  if (Number.isNaN(date.getTime())) return "";
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}
+
+export function fromLocalInput(value: string): string | undefined {
+  const date = new Date(value);
+  return Number.isNaN(date.getTime()) ? undefined : date.toISOString();
+}

@@ -8,7 +8,9 @@ import { Icon } from "../../parts/Icon";
 import { RequestLink, ServiceLink } from "../../parts/Links";
 import { Pager } from "../../parts/Pager";
 import { Prose } from "../../parts/Prose";
+import { RowButton } from "../../parts/RowButton";
 import { State } from "../../parts/State";
+import { Steady } from "../../parts/Steady";
 import { Ago } from "../../parts/Time";
 import { useSession } from "../../shell/session";
 import { OrderDialog } from "./OrderDialog";
@@ -29,22 +31,34 @@ export function Escalations({ load }: { load: Load }) {
   );
   return (
     <Card flush title="Escalations" note="what is being done about overload" actions={start}>
-      {escalations.length === 0 && (
-        <p class="inset muted small">
-          None is running. They start by themselves when input outruns capacity, and end when it has passed.
-        </p>
-      )}
-      <ul class="entries small escalations">
-        {escalations.slice(offset, offset + PAGE).map((escalation) => (
-          <li key={escalation.id}>
-            <State of={escalation.state} />
-            <Summary escalation={escalation} />
-            {mayOperate && (
-              <Controls escalation={escalation} onReplace={() => setOrdering({ replaced: escalation })} />
-            )}
-          </li>
-        ))}
-      </ul>
+      <Steady rows={escalations.slice(offset, offset + PAGE)} keyOf={({ id }) => id} scope={offset}>
+        {(rows) =>
+          rows.length === 0 ? (
+            <p class="inset muted small">
+              None is running. They start by themselves when input outruns capacity, and end when it has
+              passed.
+            </p>
+          ) : (
+            <ul class="entries small escalations">
+              {rows.map(({ row: escalation }) => {
+                const hasEnded = !escalations.some(({ id }) => id === escalation.id);
+                return (
+                  <li key={escalation.id} class={hasEnded ? "ended" : ""}>
+                    <State of={hasEnded ? "expired" : escalation.state} />
+                    <Summary escalation={escalation} />
+                    {mayOperate && (
+                      <Controls
+                        escalation={escalation}
+                        onReplace={() => setOrdering({ replaced: escalation })}
+                      />
+                    )}
+                  </li>
+                );
+              })}
+            </ul>
+          )
+        }
+      </Steady>
       <Pager offset={offset} size={PAGE} total={escalations.length} onMove={setOffset} />
       {ordering && (
         <OrderDialog load={load} replaced={ordering.replaced} onClose={() => setOrdering(undefined)} />
@@ -80,10 +94,8 @@ function Controls({
   const paused = state === "paused";
   return (
     <div class="row">
-      <button
-        type="button"
-        class="button compact"
-        onClick={() =>
+      <RowButton
+        onPress={() =>
           run(() =>
             answer(
               api.POST(
@@ -95,17 +107,13 @@ function Controls({
         }
       >
         {paused ? "Resume" : "Pause"}
-      </button>
+      </RowButton>
       <button type="button" class="button compact" onClick={onReplace}>
         Replace…
       </button>
-      <button
-        type="button"
-        class="button compact"
-        onClick={() => run(() => answer(api.DELETE("/api/v1/escalations/{id}", options)))}
-      >
+      <RowButton onPress={() => run(() => answer(api.DELETE("/api/v1/escalations/{id}", options)))}>
         Stop
-      </button>
+      </RowButton>
       <Failed failure={failure} />
     </div>
   );

@@ -5,43 +5,31 @@ import { usePoll } from "../../api/usePoll";
 import { Card } from "../../parts/Card";
 import { Empty } from "../../parts/Empty";
 import { Icon } from "../../parts/Icon";
-import { RequestLink, ServiceLink } from "../../parts/Links";
+import { RequestLink } from "../../parts/Links";
 import { Loaded } from "../../parts/Loaded";
 import { lookOf } from "../../parts/looks";
 import { PauseButton } from "../../parts/PauseButton";
+import { PlaceLink } from "../../parts/PlaceLink";
 import { Prose } from "../../parts/Prose";
 import { Scroller } from "../../parts/Scroller";
 import { Mark } from "../../parts/State";
 import { Clock } from "../../parts/Time";
+import { useSession } from "../../shell/session";
 import { causeText, swapped } from "../../words/changes";
-import { listed } from "../../words/names";
+import { listed, short } from "../../words/names";
 import { duration } from "../../words/numbers";
-
-/** The words before and after the name, for a notice about a service. */
-const SERVICE_LABELS: Record<string, [string, string]> = {
-  down: ["", " is down."],
-  up: ["", " is up."],
-  fault: ["", " is faulty."],
-  clock: ["Clock of ", "."],
-  calibration: ["Calibration of ", "."],
-  disagreement: ["", " disagrees with an equivalent."],
-  useless: ["", " fails against its reference."],
-};
-/** For a type of notice that has no look of its own. */
-const MARKS: Record<string, string> = {
-  fault: "faulty",
-  source_down: "down",
-  source_up: "up",
-  peer_down: "down",
-  peer_up: "up",
-  gap: "degraded",
-  source_loss: "degraded",
-  broken_reader: "degraded",
-  storage_damage: "degraded",
-  escalation: "overloaded",
-};
+import { openingOf } from "./notices";
 
 export function Activity() {
+  if (useSession().covers("notices")) return <Notices />;
+  return (
+    <Card flush title="What happened">
+      <Empty icon="lock" title="Your token does not cover notices" />
+    </Card>
+  );
+}
+
+function Notices() {
   const [paused, setPaused] = useState(false);
   const ask = useCallback(
     (signal: AbortSignal) => answer(api.GET("/api/v1/notices", { params: { query: { last: 30 } }, signal })),
@@ -90,20 +78,18 @@ function Entry({ news }: { news: News }) {
       </li>
     );
   }
-  const label = SERVICE_LABELS[news.type];
+  const { look, before, name, place, after } = openingOf(news.type, news.subject);
   return (
     <li>
-      <Mark of={MARKS[news.type] ?? news.type} />
+      <Mark of={look} />
       <div>
-        {label ? (
-          <>
-            {label[0]}
-            <ServiceLink id={news.subject} />
-            {label[1]}
-          </>
-        ) : (
-          <strong>{news.subject}</strong>
-        )}{" "}
+        {before}
+        {name && (
+          <PlaceLink to={place} title={name}>
+            {short(name)}
+          </PlaceLink>
+        )}
+        {after}{" "}
         <span class="muted">
           <Prose text={news.detail} />
         </span>

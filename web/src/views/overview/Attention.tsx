@@ -1,113 +1,97 @@
-import { useCallback } from "preact/hooks";
-import { answer, api } from "../../api/client";
+import type { ComponentChildren } from "preact";
 import type { Concern } from "../../api/types";
-import { usePoll } from "../../api/usePoll";
 import { Card } from "../../parts/Card";
 import { Empty } from "../../parts/Empty";
-import { RequestLink, ServiceLink } from "../../parts/Links";
+import { PlaceLink } from "../../parts/PlaceLink";
 import { Scroller } from "../../parts/Scroller";
 import { State } from "../../parts/State";
+import { Steady } from "../../parts/Steady";
 import { Ago } from "../../parts/Time";
-import { href } from "../../shell/address";
-import { useOverview, useSession } from "../../shell/session";
-import { listed } from "../../words/names";
 import { amount, counted } from "../../words/numbers";
-import { sentence } from "../../words/prose";
-import { useAwaited } from "./useAwaited";
+import { are, detailOf, type Kind, nameOf, placeOf, wordingOf, worstFirst } from "./concerns";
+import { type Situation, unseen } from "./verdict";
 
-export function Attention() {
-  const { attention, requests, services } = useOverview();
-  const ask = useCallback((signal: AbortSignal) => answer(api.GET("/api/v1/escalations", { signal })), []);
-  const running =
-    usePoll(useSession().limited ? null : ask, 2000).data?.escalations.filter(
-      ({ state }) => state === "active",
-    ) ?? [];
-  const awaited = useAwaited(attention);
-  const shown = (...kinds: string[]) => attention.filter(({ kind }) => kinds.includes(kind)).length;
-  const moreRequests = requests.blind + requests.degraded - shown("blind", "degraded");
-  const moreServices = services.down + services.faulty - shown("down", "faulty");
-  const grave = attention.filter(({ kind }) => kind !== "down" && kind !== "faulty");
-  const more = (
-    <>
-      {moreRequests > 0 && (
-        <a class="small" href={href("requests")}>
-          {counted(moreRequests, "more request")}
-        </a>
-      )}
-      {moreServices > 0 && (
-        <a class="small" href={href("services")}>
-          {counted(moreServices, "more service")}
-        </a>
-      )}
-    </>
-  );
+type Line = { key: string; state: string; text: ComponentChildren; since?: string | null };
+
+export function Attention({ situation }: { situation: Situation }) {
+  const lines = linesOf(situation);
   return (
-    <Card flush title="Needs attention" note={attention.length > 0 && "worst first"} actions={more}>
-      {attention.length + running.length === 0 ? (
-        <Empty icon="check" title="Nothing needs attention" />
-      ) : (
-        <Scroller label="What needs attention">
-          <ul class="entries">
-            {grave.map((concern) => entry(concern))}
-            {running.length > 0 && (
-              <li>
-                <State of="escalation" />
-                <div>
-                  <a class="name" href={href("load")}>
-                    Load
-                  </a>{" "}
-                  <span class="muted">
-                    {counted(running.length, "escalation is", "escalations are")} running.
-                  </span>
-                </div>
-              </li>
-            )}
-            {attention.slice(grave.length).map((concern) => entry(concern, awaited?.get(concern.subject)))}
-          </ul>
-        </Scroller>
-      )}
+    <Card flush title="Needs attention" note={lines.length > 0 && "worst first"} stale={!situation.online}>
+      <Steady rows={lines} keyOf={({ key }) => key}>
+        {(rows) =>
+          rows.length === 0 ? (
+            <Nothing situation={situation} />
+          ) : (
+            <Scroller label="What needs attention">
+              <ul class="entries">
+                {rows.map(({ key, row: { state, text, since }, gone }) => (
+                  <li key={key}>
+                    <State of={gone ? "gone" : state} />
+                    <div>{text}</div>
+                    {since && <Ago time={since} />}
+                  </li>
+                ))}
+              </ul>
+            </Scroller>
+          )
+        }
+      </Steady>
     </Card>
   );
 }
 
-function entry(concern: Concern, awaitedBy?: string[]) {
-  return (
-    <li key={`${concern.kind} ${concern.subject}`}>
-      <State of={concern.kind} />
-      <div>
-        <Subject concern={concern} /> <span class="muted">{detail(concern, awaitedBy)}</span>
-      </div>
-      {concern.since && <Ago time={concern.since} />}
-    </li>
+function Nothing({ situation: { overview, online, escalations } }: { situation: Situation }) {
+  const hidden = unseen(overview);
+  if (!online) return <Empty title="Not known until the server answers" />;
+  if (hidden)
+    return (
+      <Empty icon="lock" title="Nothing that your token covers">
+        {hidden}
+      </Empty>
+    );
+  if (escalations === undefined) return <Empty title="The load is not known yet" />;
+  return <Empty icon="check" title="Nothing needs attention" />;
+}
+
+function linesOf({ overview: { attention, omitted }, escalations }: Situation): Line[] {
+  const concerns = worstFirst(attention);
+  const lines = concerns.flatMap((concern) => {
+    const more = omitted[concern.kind];
+    const isLast = concern === concerns.findLast(({ kind }) => kind === concern.kind);
+    return more && isLast ? [concernLine(concern), omittedLine(concern.kind, more)] : [concernLine(concern)];
+  });
+  // Up to 80 lines about single sensors and rows follow, and would bury it.
+  const minor = lines.findIndex(({ state }) =>
+    ["down", "faulty", "unknown_device", "set_aside"].includes(state),
   );
+  return escalations ? lines.toSpliced(minor < 0 ? lines.length : minor, 0, loadLine(escalations)) : lines;
 }
 
-function detail({ kind, count, detail }: Concern, awaitedBy?: string[]): string {
-  if (kind !== "down" && kind !== "faulty") return sentence(detail);
-  if (count > 0) return `Still needed by ${counted(count, "plan")}.`;
-  return awaitedBy ? `Its return may restore ${listed(awaitedBy)}.` : "It is not in use now.";
-}
-
-function Subject({ concern: { kind, subject, count, key } }: { concern: Concern }) {
-  if (kind === "storage" || kind === "retention" || kind === "peer" || kind === "subscription")
-    return <strong>{subject}</strong>;
-  if (kind === "broker" || kind === "unassigned" || kind === "silent" || kind === "lagging")
-    return (
-      <a class="name" href={href("cluster")}>
-        {subject}
-      </a>
-    );
-  if (kind === "source")
-    return (
-      <a class="name" href={href("mappings")}>
-        {subject}
-      </a>
-    );
-  if (kind === "down" || kind === "faulty") return <ServiceLink id={subject} />;
-  return (
+function concernLine(concern: Concern): Line {
+  const { kind, subject, count, since } = concern;
+  const text = (
     <>
-      <RequestLink name={subject} instance={key} />
-      {count > 1 && ` and ${amount(count - 1)} more`}
+      <PlaceLink to={placeOf(concern)} title={concern.key ?? subject}>
+        {nameOf(concern)}
+      </PlaceLink>
+      {wordingOf(kind).noun === "request" && count > 1 && ` and ${amount(count - 1)} more`}{" "}
+      <span class="muted">{detailOf(concern)}</span>
     </>
   );
+  return { key: `${kind} ${subject}`, state: kind, text, since };
+}
+
+function omittedLine(kind: Kind, count: number): Line {
+  const { noun, place } = wordingOf(kind);
+  return { key: kind, state: kind, text: <PlaceLink to={place}>{counted(count, `more ${noun}`)}</PlaceLink> };
+}
+
+function loadLine(escalations: number): Line {
+  const text = (
+    <>
+      <PlaceLink to={{ view: "load" }}>Load</PlaceLink>{" "}
+      <span class="muted">{are(escalations, "escalation")} running.</span>
+    </>
+  );
+  return { key: "escalation", state: "escalation", text };
 }

@@ -4,27 +4,29 @@ import { useDemo } from "../../demo/useDemo";
 import { MapCard } from "../../map/MapCard";
 import { Page } from "../../parts/Page";
 import { Mark } from "../../parts/State";
-import { useOverview } from "../../shell/session";
 import { amount, duration, percent } from "../../words/numbers";
 import { NewRequestButton } from "../requests/NewRequestButton";
 import { Activity } from "./Activity";
 import { Attention } from "./Attention";
 import { FirstSteps } from "./FirstSteps";
-import { verdict } from "./verdict";
+import { useSituation } from "./useSituation";
+import { isNew, lead, total, verdict } from "./verdict";
 import "./overview.css";
 
 const TREND_SAMPLES = 300;
 
 export function OverviewView() {
-  const overview = useOverview();
+  const situation = useSituation();
+  const { overview } = situation;
   const demo = useDemo();
-  const { state, headline, lead, services, requests } = verdict(overview);
+  const { state, headline } = verdict(situation);
+  const services = total(overview.services);
   const samples = overview.history.slice(-TREND_SAMPLES);
   return (
     <Page
       title="Overview"
       headline={headline}
-      lead={lead}
+      lead={lead(situation)}
       badge={
         state && (
           <span class="verdict">
@@ -32,13 +34,13 @@ export function OverviewView() {
           </span>
         )
       }
-      actions={requests > 0 && <NewRequestButton />}
+      actions={!isNew(overview) && <NewRequestButton />}
     >
       {demo && <CityControls demo={demo} />}
-      {requests === 0 && <FirstSteps hasServices={services > 0} />}
-      {(services > 0 || overview.attention.length > 0) && (
+      {isNew(overview) && <FirstSteps hasServices={services > 0} />}
+      {(services > 0 || overview.attention.length > 0 || overview.hidden.length > 0) && (
         <div class="overview">
-          <Attention />
+          <Attention situation={situation} />
           <MapCard />
           <Activity />
         </div>

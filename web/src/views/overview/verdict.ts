@@ -1,46 +1,78 @@
 import type { Overview } from "../../api/types";
+import { lookOf } from "../../parts/looks";
+import { listed } from "../../words/names";
 import { amount, counted } from "../../words/numbers";
+import { are, areStatesCurrent, isUrgent, wordingOf, worstFirst } from "./concerns";
 
-const total = (counts: Record<string, number>) =>
+/** All that the verdict rests on. `escalations` counts those that run, and is undefined if that is not known. */
+export type Situation = { overview: Overview; online: boolean; escalations: number | undefined };
+
+const HIDDEN: Record<string, string> = {
+  alarms: "all alarms",
+  requests: "all requests",
+  services: "all services",
+  installation: "connections and load",
+};
+const either = new Intl.ListFormat("en-GB", { type: "disjunction" });
+
+export const total = (counts: Record<string, number>) =>
   Object.values(counts).reduce((sum, count) => sum + count, 0);
-const are = (count: number, what: string) => `${counted(count, what)} ${count === 1 ? "is" : "are"}`;
 
-/** The one sentence to read first: the worst that is so. */
-export function verdict(overview: Overview) {
-  const [requests, services] = [total(overview.requests), total(overview.services)];
-  const [state, headline] = worst(overview, requests);
-  const { ok } = overview.requests;
-  const lead = [
-    // Without workers or the broker, the requests' states are only the last that were known.
-    requests > 0 &&
-      !["ok", "broker", "unassigned"].includes(state ?? "") &&
-      `${amount(ok)} of ${are(requests, "request")} within bounds.`,
-    services > 0 && `${amount(overview.services.up)} of ${are(services, "service")} up.`,
-    state === "ok" &&
-      overview.services.down + overview.services.faulty > 0 &&
-      "The plans do without the others.",
-    requests === 0 && "Three steps lead to a first match.",
-  ];
-  return { state, headline, lead: lead.filter(Boolean).join(" "), requests, services };
+/** The worst that is so: its look, and the one sentence to read first. It is `ok` only if all is known. */
+export function verdict({ overview, online, escalations }: Situation): { state?: string; headline: string } {
+  if (!online) return { state: "unknown", headline: "The present state is unknown" };
+  const { attention, omitted, hidden } = overview;
+  const [first] = worstFirst(attention);
+  if (first) {
+    const { kind } = first;
+    const alike = attention.filter((concern) => concern.kind === kind).length + (omitted[kind] ?? 0);
+    const state = isUrgent(first) || lookOf(kind).tone === "warn" ? kind : "degraded";
+    return { state, headline: wordingOf(kind).headline(alike, first, overview) };
+  }
+  if (escalations) return { state: "escalation", headline: `${are(escalations, "escalation")} running` };
+  if (hidden.length > 0) return { state: "unknown", headline: "No fault shows in what your token covers" };
+  const requests = total(overview.requests);
+  if (requests === 0) return { headline: "Nothing is being detected yet" };
+  return {
+    state: escalations === undefined ? "unknown" : "ok",
+    headline:
+      requests === 1
+        ? "The request is within its bounds"
+        : `All ${amount(requests)} requests are within their bounds`,
+  };
 }
 
-function worst(
-  { requests: { blind, degraded }, alarms, attention }: Overview,
-  requests: number,
-): [string | undefined, string] {
-  const [first] = attention;
-  if (first?.kind === "broker") return ["broker", "The cluster's broker cannot be reached"];
-  if (first?.kind === "storage") return ["storage", "The data folder cannot be written"];
-  if (first?.kind === "unassigned")
-    return ["unassigned", `${are(first.count, "partition")} without a worker`];
-  if (blind > 0) return ["blind", `${are(blind, "request")} blind`];
-  if (degraded > 0) return ["degraded", `${are(degraded, "request")} degraded`];
-  if (alarms.raised > 0) return ["alarm", `${are(alarms.raised, "alarm")} raised`];
-  if (requests === 0) return [undefined, "Nothing is being detected yet"];
-  return [
-    "ok",
-    requests === 1
-      ? "The request is within its bounds"
-      : `All ${amount(requests)} requests are within their bounds`,
+/** The counts that go under the headline, and what they lack. */
+export function lead(situation: Situation): string {
+  const { overview, online } = situation;
+  if (!online) return "What follows is how things last were.";
+  if (!areStatesCurrent(overview)) return "Until that is cured, the states of requests are not known.";
+  const [requests, services, alarms] = [
+    total(overview.requests),
+    total(overview.services),
+    total(overview.alarms),
   ];
+  const silent = overview.attention.filter(({ kind }) => kind === "silent").map(({ subject }) => subject);
+  return [
+    requests > 0 &&
+      verdict(situation).state !== "ok" &&
+      `${amount(overview.requests.ok)} of ${are(requests, "request")} within bounds.`,
+    services > 0 && `${amount(overview.services.up)} of ${are(services, "service")} up.`,
+    alarms > 0 && `${counted(alarms, "alarm is", "alarms are")} active.`,
+    silent.length > 0 && `The totals lack the counts of ${listed(silent)}.`,
+    unseen(overview),
+    isNew(overview) && "Three steps lead to a first match.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+/** Says what the token cannot see, if anything. */
+export function unseen({ hidden }: Overview): string | undefined {
+  if (hidden.length === 0) return undefined;
+  return `Your token does not cover ${either.format(hidden.map((what) => HIDDEN[what] ?? what))}.`;
+}
+
+export function isNew({ requests, hidden }: Overview): boolean {
+  return total(requests) === 0 && hidden.length === 0;
 }

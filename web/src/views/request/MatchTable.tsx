@@ -52,7 +52,10 @@ export function MatchTable({ matches, keyed, tried, onOpen }: Props) {
   );
 }
 
-export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: { match: Match }) {
+/** What an alarm keeps of the match that raised it is enough. */
+type Cited = Pick<Match, "values" | "units" | "evidence" | "evidence_omitted" | "withdrawn">;
+
+export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: { match: Cited }) {
   if (withdrawn) return <p class="muted">This match no longer holds, given the readings that came late.</p>;
   if (evidence.length === 0)
     return <p class="muted">No single reading stands behind this match, or your token does not cover it.</p>;
@@ -91,7 +94,7 @@ export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: {
 }
 
 /** Its labels or, if it has none, its readings. */
-export function MatchValues({ match: { values, units, evidence, evidence_omitted } }: { match: Match }) {
+export function MatchValues({ match: { values, units, evidence, evidence_omitted } }: { match: Cited }) {
   if (Object.keys(values).length > 0 || evidence.length === 0) return <Values of={values} units={units} />;
   const shown = evidence.slice(0, MOST_READINGS);
   const more = evidence.length - shown.length + (evidence_omitted ?? 0);

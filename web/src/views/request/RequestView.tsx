@@ -66,7 +66,7 @@ export function RequestView({ name, query }: { name: string; query: URLSearchPar
                     <Code label="The request's text" text={request.text} />
                   </Card>
                   <Workers request={name} />
-                  {request.alarms && <Alarms name={name} each={request.each} />}
+                  {request.alarms && <Alarms name={name} />}
                   {instance && <Matches key={instance.key} request={request} instance={instance} />}
                 </div>
               </div>

@@ -3,7 +3,7 @@ import { href } from "../../shell/address";
 import { useSession } from "../../shell/session";
 
 export function NewRequestButton() {
-  if (!useSession().mayOperate) return null;
+  if (!useSession().mayOpen("new")) return null;
   return (
     <a class="button primary" href={href("new")}>
       <Icon name="plus" />

@@ -6,17 +6,17 @@ import { Card } from "../../parts/Card";
 import { Empty } from "../../parts/Empty";
 import { RequestLink } from "../../parts/Links";
 import { Loaded } from "../../parts/Loaded";
-import { STATES } from "../../parts/looks";
 import { Page } from "../../parts/Page";
 import { Pager } from "../../parts/Pager";
 import { Search } from "../../parts/Search";
 import { State } from "../../parts/State";
 import { type Column, Table } from "../../parts/Table";
-import { amend, offsetOf } from "../../shell/address";
-import { useOverview } from "../../shell/session";
+import { amend, href, offsetOf } from "../../shell/address";
+import { useOverview, useSession } from "../../shell/session";
 import { listed } from "../../words/names";
-import { amount } from "../../words/numbers";
+import { amount, counted } from "../../words/numbers";
 import { sentence } from "../../words/prose";
+import { areStatesCurrent } from "../overview/concerns";
 import { NewRequestButton } from "./NewRequestButton";
 
 const PAGE = 50;
@@ -25,12 +25,7 @@ const COLUMNS: Column<RequestSummary>[] = [
   { title: "Request", cell: ({ name }) => <RequestLink name={name} /> },
   {
     title: "State",
-    cell: ({ name, state }) => (
-      <span class="row">
-        <State of={state} />
-        <Raised name={name} />
-      </span>
-    ),
+    cell: (request) => <Standing request={request} />,
   },
   {
     title: "Detail",
@@ -51,12 +46,49 @@ const COLUMNS: Column<RequestSummary>[] = [
   { title: "Matches", number: true, cell: ({ matches }) => amount(matches) },
 ];
 
-function Raised({ name }: { name: string }) {
-  const raised = useOverview().attention.some(({ kind, subject }) => kind === "alarm" && subject === name);
-  return raised ? <State of="alarm" /> : null;
+/** `OK` speaks only of the bounds, so it is left out while an alarm is active, and is not green if one may be. */
+function Standing({ request: { name, state, active_alarms } }: { request: RequestSummary }) {
+  const { online } = useSession();
+  const isCurrent = areStatesCurrent(useOverview()) && online;
+  const { raised = 0, acknowledged = 0 } = active_alarms ?? {};
+  const place = href("alarms", undefined, { request: name });
+  const own = () => {
+    if (state !== "ok") return <State of={state} />;
+    if (!isCurrent) return <State of="unknown" />;
+    if (!active_alarms) return <State of="unknown" says="Within bounds, alarms hidden" />;
+    return raised + acknowledged === 0 && <State of="ok" />;
+  };
+  return (
+    <span class="row">
+      {own()}
+      {raised > 0 && (
+        <a href={place}>
+          <State of="alarm" says={counted(raised, "alarm")} />
+        </a>
+      )}
+      {acknowledged > 0 && (
+        <a href={place}>
+          <State of="acknowledged" says={`${amount(acknowledged)} acknowledged`} />
+        </a>
+      )}
+    </span>
+  );
+}
+
+/** The least is the worst. */
+function rank({ state, active_alarms }: RequestSummary): number {
+  const signs = [
+    state === "blind",
+    active_alarms?.raised,
+    state === "degraded",
+    active_alarms?.acknowledged,
+    true,
+  ];
+  return signs.findIndex(Boolean);
 }
 
 export function RequestsView({ query }: { query: URLSearchParams }) {
+  const { covers } = useSession();
   const search = query.get("q") ?? "";
   const offset = offsetOf(query);
   const ask = useCallback(
@@ -82,7 +114,9 @@ export function RequestsView({ query }: { query: URLSearchParams }) {
           {({ requests }) => {
             const found = requests
               .filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()))
-              .sort((one, other) => STATES.indexOf(one.state) - STATES.indexOf(other.state));
+              .sort((one, other) => rank(one) - rank(other));
+            if (requests.length === 0 && !covers("requests/*"))
+              return <Empty icon="lock" title="None that your token covers" />;
             if (requests.length === 0) {
               return (
                 <Empty icon="request" title="No requests yet" actions={<NewRequestButton />}>

@@ -18,6 +18,17 @@ export function Users({ users }: { users: NonNullable<Live["used_by"]> }) {
   return <PagedList title="Used by" rows={rows} none="No plan has it as a member now." />;
 }
 
+/** The blind or degraded requests that could use the service if it were up. */
+export function Awaiting({ requests }: { requests: readonly string[] }) {
+  if (requests.length === 0) return null;
+  const rows = requests.map((name) => (
+    <li key={name}>
+      <RequestLink name={name} />
+    </li>
+  ));
+  return <PagedList title="Its return may restore" rows={rows} none="" />;
+}
+
 export function StandIns({ standIns }: { standIns: NonNullable<Live["stand_ins"]> }) {
   const rows = standIns.map(({ id, status, accuracy }) => (
     <li key={id}>

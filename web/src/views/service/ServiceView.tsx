@@ -22,7 +22,7 @@ import { unitsByField } from "./observations";
 import { QualityTable } from "./QualityTable";
 import { Rdf } from "./Rdf";
 import { Readings } from "./Readings";
-import { StandIns, Users } from "./Relations";
+import { Awaiting, StandIns, Users } from "./Relations";
 import { Timing } from "./Timing";
 
 export function ServiceView({ id }: { id: string }) {
@@ -93,6 +93,7 @@ function Details({ service }: { service: Service }) {
       </div>
       <div class="stack">
         <Users users={live.used_by ?? []} />
+        <Awaiting requests={live.awaited_by ?? []} />
         <StandIns standIns={live.stand_ins ?? []} />
         <Timing live={live} />
         <About service={service} />

@@ -1,0 +1,88 @@
+import { useEffect, useState } from "preact/hooks";
+import { answer, api } from "../../api/client";
+import { useAction } from "../../api/useAction";
+import { Failed } from "../../parts/Callout";
+import { Card } from "../../parts/Card";
+import { saveFile } from "../../parts/DownloadButton";
+import { Empty } from "../../parts/Empty";
+import { Loaded } from "../../parts/Loaded";
+import { Pager } from "../../parts/Pager";
+import { amend } from "../../shell/address";
+import { useSession } from "../../shell/session";
+import { amount } from "../../words/numbers";
+import { AlarmList } from "./AlarmList";
+import { Bulk } from "./Bulk";
+import { NoAlarms } from "./NoAlarms";
+import { type Selection, useAlarms } from "./selection";
+
+const PAGE = 25;
+
+type Props = { selection: Selection; offset: number; by: string | undefined };
+
+export function Results({ selection, offset, by }: Props) {
+  const { mayOperate, online } = useSession();
+  const polled = useAlarms({ ...selection, offset, limit: PAGE });
+  const { data } = polled;
+  const [ticked, setTicked] = useState<ReadonlySet<string>>(new Set());
+  // biome-ignore lint/correctness/useExhaustiveDependencies: ticks must not outlast the list that they were made in
+  useEffect(() => setTicked(new Set()), [data?.scope]);
+  useEffect(() => {
+    const handled = data?.alarms.filter(({ state }) => state !== "raised").map(({ id }) => id) ?? [];
+    if (handled.some((id) => ticked.has(id)))
+      setTicked(new Set([...ticked].filter((id) => !handled.includes(id))));
+  }, [data, ticked]);
+  const onTick = (id: string, isTicked: boolean) =>
+    setTicked((ids) => new Set(isTicked ? [...ids, id] : [...ids].filter((other) => other !== id)));
+  const mayTick = mayOperate && selection.state !== "cleared" && selection.state !== "acknowledged";
+  const download = useAction();
+  const save = (format: "csv" | "jsonl") =>
+    download.run(async () => {
+      const params = { query: { ...selection, format } };
+      const file = await answer(api.GET("/api/v1/alarms", { params, parseAs: "blob" }));
+      saveFile(`${selection.health ? "health-alarms" : "alarms"}.${format}`, file);
+    });
+  const downloads = (["csv", "jsonl"] as const).map((format) => (
+    <button
+      key={format}
+      type="button"
+      class="button compact"
+      aria-disabled={download.busy}
+      onClick={() => save(format)}
+    >
+      {format === "csv" ? "Download CSV" : "JSON Lines"}
+    </button>
+  ));
+  return (
+    <Card
+      flush
+      title={selection.health ? "Health alarms" : "Alarms"}
+      note={data && `${amount(data.total)}, newest first`}
+      actions={downloads}
+      stale={!online}
+    >
+      <Failed failure={download.failure} />
+      <Loaded from={polled}>
+        {(found) => (
+          <>
+            {mayTick && (
+              <Bulk selection={selection} found={found} by={by} ticked={ticked} onTick={setTicked} />
+            )}
+            <AlarmList
+              found={found}
+              by={by}
+              ticks={mayTick ? { ids: ticked, onTick } : undefined}
+              empty={
+                polled.stale || found.total > 0 ? (
+                  <Empty title="Loading…" />
+                ) : (
+                  <NoAlarms selection={selection} />
+                )
+              }
+            />
+            <Pager offset={offset} size={PAGE} total={found.total} onMove={(offset) => amend({ offset })} />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
