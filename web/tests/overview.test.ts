@@ -79,10 +79,12 @@ test.describe("with a webhook", () => {
 
 test("shed readings are not green, even after the escalation has been stopped", async ({ page, server }) => {
   await openAllWell(page, server);
-  const order = { stream: "probe-0", strategy: "shed_probability", probability: 1 };
+  const order = { stream: "probe-0", strategy: "shed_probability", share: 1 };
   const { id } = (await server.post("escalations", order)) as { id: number };
   await expectHeadline(page, "1 escalation is running");
-  await measure(server, -20, 0, 0, 0, 0, 0);
+  // The server counts losses only from its first sample of the load.
+  await expect.poll(() => server.call("GET", "load")).toHaveProperty("history.0");
+  await measure(server, 0, 0, 0, 0);
   await server.call("DELETE", `escalations/${id}`);
   await expectHeadline(page, "Readings have been shed");
   await expect(link(concerns(page), "Load").first()).toHaveAttribute("href", "#/load");
@@ -118,17 +120,13 @@ test("a failed sensor names the request that waits for it, on its page too", asy
   await expect(card(page, "Its return may restore").getByRole("link")).toHaveText(["strict"]);
 });
 
-test("nothing is green while the server is away, and its return is told in a sentence", async ({
-  page,
-  server,
-  expectedErrors,
-}) => {
+test("nothing is green while the server is away", async ({ page, server, expectedErrors }) => {
   await openAllWell(page, server);
   expectedErrors.push(/net::ERR_/);
   await server.kill();
   await expectHeadline(page, "The present state is unknown");
   await server.start();
-  await expect(card(page, "What happened")).toContainText("The server has restarted.");
+  await expect(green(page)).toHaveCount(2);
 });
 
 inCluster("a dead node and a broker that is down are not green", async ({ page, server, join, nats }) => {

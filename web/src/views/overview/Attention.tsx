@@ -11,7 +11,7 @@ import { amount, counted } from "../../words/numbers";
 import { are, detailOf, type Kind, nameOf, placeOf, wordingOf, worstFirst } from "./concerns";
 import { type Situation, unseen } from "./verdict";
 
-type Line = { key: string; state: string; text: ComponentChildren; since?: string | null };
+type Line = { key: string; state: string; says?: string; text: ComponentChildren; since?: string | null };
 
 export function Attention({ situation }: { situation: Situation }) {
   const lines = linesOf(situation);
@@ -23,10 +23,10 @@ export function Attention({ situation }: { situation: Situation }) {
             <Nothing situation={situation} />
           ) : (
             <Scroller label="What needs attention">
-              <ul class="entries">
-                {rows.map(({ key, row: { state, text, since }, gone }) => (
+              <ul class="entries concerns">
+                {rows.map(({ key, row: { state, says, text, since }, gone }) => (
                   <li key={key}>
-                    <State of={gone ? "gone" : state} />
+                    {gone ? <State of="gone" /> : <State of={state} says={says} />}
                     <div>{text}</div>
                     {since && <Ago time={since} />}
                   </li>
@@ -68,7 +68,7 @@ function linesOf({ overview: { attention, omitted }, escalations }: Situation): 
 }
 
 function concernLine(concern: Concern): Line {
-  const { kind, subject, count, since } = concern;
+  const { kind, subject, count, since, severity } = concern;
   const text = (
     <>
       <PlaceLink to={placeOf(concern)} title={concern.key ?? subject}>
@@ -78,7 +78,8 @@ function concernLine(concern: Concern): Line {
       <span class="muted">{detailOf(concern)}</span>
     </>
   );
-  return { key: `${kind} ${subject}`, state: kind, text, since };
+  const look = kind === "alarm" && severity ? { state: severity, says: "Alarm" } : { state: kind };
+  return { key: `${kind} ${subject}`, ...look, text, since };
 }
 
 function omittedLine(kind: Kind, count: number): Line {

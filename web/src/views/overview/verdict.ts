@@ -15,6 +15,9 @@ const HIDDEN: Record<string, string> = {
 };
 const either = new Intl.ListFormat("en-GB", { type: "disjunction" });
 
+const share = (part: number, whole: number, what: string) =>
+  `${amount(part)} of ${counted(whole, what)} ${part === 1 || whole === 1 ? "is" : "are"}`;
+
 export const total = (counts: Record<string, number>) =>
   Object.values(counts).reduce((sum, count) => sum + count, 0);
 
@@ -56,8 +59,8 @@ export function lead(situation: Situation): string {
   return [
     requests > 0 &&
       verdict(situation).state !== "ok" &&
-      `${amount(overview.requests.ok)} of ${are(requests, "request")} within bounds.`,
-    services > 0 && `${amount(overview.services.up)} of ${are(services, "service")} up.`,
+      `${share(overview.requests.ok, requests, "request")} within bounds.`,
+    services > 0 && `${share(overview.services.up, services, "service")} up.`,
     alarms > 0 && `${counted(alarms, "alarm is", "alarms are")} active.`,
     silent.length > 0 && `The totals lack the counts of ${listed(silent)}.`,
     unseen(overview),
