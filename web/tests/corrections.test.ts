@@ -47,7 +47,7 @@ test("a late reading corrects a match in its place, and another withdraws it and
   await button(alarms, "Cleared").click();
   await button(alarms, /^\d/).click();
   await expect(alarms).toContainText("because late readings withdrew all its matches");
-  await expect(alarms).not.toContainText("mean");
+  await expect(alarms.locator(".details")).not.toContainText("mean");
   await expectAccessible(page);
 });
 

@@ -40,6 +40,7 @@ test("an escalation is started, paused, resumed, replaced and stopped, and every
   await expect(fate("Shed")).not.toHaveText("0");
 
   await button(escalations, "Stop").click();
+  await page.mouse.move(0, 0);
   await expect(escalations).toContainText("None is running");
   await expect(card(page, "Where each event went")).toContainText("4 received");
 });

@@ -16,9 +16,9 @@ async function expectHeadline(page: Page, text: string | RegExp): Promise<void> 
   await expect(concerns(page)).not.toContainText("Nothing needs attention");
 }
 
-async function openAllWell(page: Page, server: Server): Promise<void> {
+async function openAllWell(page: Page, server: Server, request = THAW): Promise<void> {
   await registerFreezers(server, 2);
-  await server.post("requests", THAW);
+  await server.post("requests", request);
   await open(page, "");
   await expect(green(page)).toHaveCount(2);
   await expect(concerns(page)).toContainText("Nothing needs attention");
@@ -78,13 +78,14 @@ test.describe("with a webhook", () => {
 });
 
 test("shed readings are not green, even after the escalation has been stopped", async ({ page, server }) => {
-  await openAllWell(page, server);
+  await openAllWell(page, server, "detect warm: heat@f0 > -10 °C");
   const order = { stream: "probe-0", strategy: "shed_probability", share: 1 };
   const { id } = (await server.post("escalations", order)) as { id: number };
   await expectHeadline(page, "1 escalation is running");
   // The server counts losses only from its first sample of the load.
   await expect.poll(() => server.call("GET", "load")).toHaveProperty("history.0");
   await measure(server, 0, 0, 0, 0);
+  await expect.poll(() => server.call("GET", "load")).toHaveProperty("total.events.shed", 3);
   await server.call("DELETE", `escalations/${id}`);
   await expectHeadline(page, "Readings have been shed");
   await expect(link(concerns(page), "Load").first()).toHaveAttribute("href", "#/load");

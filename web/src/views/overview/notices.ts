@@ -18,7 +18,7 @@ const WORDINGS: Record<string, Wording> = {
   quality_stream: ["degraded", "The quality reports of % have a problem.", "service"],
   gap: ["degraded", "There may be a gap in what comes from %."],
   no_instance: ["degraded", "% lacks an instance.", "request"],
-  clearing: ["degraded", "What clears the alarms of % has changed state.", "request"],
+  clearing: ["degraded", "News of the pattern that clears the alarms of %.", "request"],
   broken_reader: ["degraded", "% reads something that has changed."],
   escalation: ["overloaded", "The handling of overload has changed for %."],
   forwarding: ["overloaded", "Work for % is not being forwarded."],
