@@ -137,7 +137,7 @@ inCluster("a dead node and a broker that is down are not green", async ({ page, 
   await expect(green(page)).toHaveCount(2);
   await south.kill();
   await expectHeadline(page, "1 node is silent");
-  await expect(page.getByText("The totals lack the counts of south.")).toBeVisible();
+  await expect(page.getByText("The totals under Load lack the counts of south.")).toBeVisible();
   await nats.kill();
   await expectHeadline(page, "The cluster's broker cannot be reached");
   await link(page, "Requests").click();

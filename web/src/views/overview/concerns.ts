@@ -158,7 +158,7 @@ export function detailOf({ kind, count, detail, severity, awaited_by = [] }: Con
     case "refused":
       return `Its receiver has refused ${counted(count, "message")}, kept to be sent again.`;
     case "silent":
-      return also("Its counts are missing from the totals.");
+      return also("Its counts are missing from the totals under Load.");
     case "unknown_device":
     case "set_aside":
       return also(`${amount(count)} ${count === 1 ? "row was" : "rows were"} set aside.`);

@@ -62,7 +62,7 @@ export function lead(situation: Situation): string {
       `${share(overview.requests.ok, requests, "request")} within bounds.`,
     services > 0 && `${share(overview.services.up, services, "service")} up.`,
     alarms > 0 && `${counted(alarms, "alarm is", "alarms are")} active.`,
-    silent.length > 0 && `The totals lack the counts of ${listed(silent)}.`,
+    silent.length > 0 && `The totals under Load lack the counts of ${listed(silent)}.`,
     unseen(overview),
     isNew(overview) && "Three steps lead to a first match.",
   ]
