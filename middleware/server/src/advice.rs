@@ -1,7 +1,7 @@
 //! What to do about a connection that fails, which the libraries' errors do not say.
 
 /// By a part of the error's text. The clients of MQTT, NATS and HTTP each wrap the same TLS errors in their own types.
-const ADVICE: [(&str, &str); 8] = [
+const ADVICE: [(&str, &str); 10] = [
     ("UnknownIssuer", "its certificate is not from a trusted authority; give that authority's as `ca`"),
     (
         "CaUsedAsEndEntity",
@@ -17,9 +17,12 @@ const ADVICE: [(&str, &str); 8] = [
     ),
     ("CertificateRequired", "it wants a client certificate; for a broker, set `certificate` and `key`"),
     ("UnknownCA", "it does not trust the authority of the client `certificate`"),
+    ("NotAuthorized", LOGIN),
+    ("BadUserNamePassword", LOGIN),
     ("onnection reset", SCHEME),
     ("Incorrect packet format", SCHEME),
 ];
+const LOGIN: &str = "check the user name and the password, and what the broker allows that user";
 const SCHEME: &str =
     "if this lasts, check that the address has the scheme of that port: plain, TLS or WebSocket";
 

@@ -32,6 +32,7 @@ mod measures;
 mod nats_cluster;
 mod outbound;
 mod parts;
+mod retention_clock;
 mod views;
 mod worker;
 

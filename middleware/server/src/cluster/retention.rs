@@ -17,6 +17,7 @@ use super::journal::{Journal, PARTS_MARGIN};
 use super::manifest::SnapshotManifest;
 use super::mirror::Mirror;
 use crate::block_in_place;
+use crate::retention_clock::{RetentionClock, STEP_NOTICE};
 use crate::wall_clock;
 use crate::worker::Driver;
 
@@ -43,6 +44,7 @@ pub(super) struct Keeper {
     /// When it last took a snapshot, or began.
     taken: Instant,
     warned: Option<Instant>,
+    clock: RetentionClock,
 }
 
 /// Has a gateway forget the entries that are gone, for ever.
@@ -95,7 +97,19 @@ fn is_time(last: &mut Option<Instant>, every: Duration) -> bool {
 impl Keeper {
     pub fn new(journal: Journal, mirror: Arc<Mirror>, driver: Arc<Driver>, limits: Retention) -> Self {
         let (parts, bases, pending, spent, warned) = Default::default();
-        Self { journal, mirror, driver, limits, parts, bases, pending, spent, taken: Instant::now(), warned }
+        Self {
+            journal,
+            mirror,
+            driver,
+            limits,
+            parts,
+            bases,
+            pending,
+            spent,
+            taken: Instant::now(),
+            warned,
+            clock: RetentionClock::new(),
+        }
     }
 
     /// For ever. A former leader that has yet to learn of its successor does no harm by going on.
@@ -127,6 +141,10 @@ impl Keeper {
         let needed = block_in_place(|| self.review_needs());
         let is_tidy = self.purge(&mut manifest, [entries, parts], settled, needed).await?;
 
+        let now = self.clock.now();
+        if self.clock.take_step() {
+            block_in_place(|| self.driver.announce("retention", "storage", STEP_NOTICE));
+        }
         let (weight, before) = (self.mirror.ledger().totals.weight, manifest.listed.len());
         let (mut has_changed, age) = (false, self.limits.age.as_millis() as i64);
         if self.is_snapshot_due(&manifest, entries.last, weight) {
@@ -139,7 +157,7 @@ impl Keeper {
         while let Some(next) = manifest.listed.get(1)
             && (std::mem::take(&mut is_bloated)
                 || manifest.bytes(weight) > self.budget()
-                || (next.position <= needed && wall_clock().0 - next.time > age))
+                || (next.position <= needed && now.0 - next.time > age))
         {
             manifest.listed.remove(0);
             has_changed = true;

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use eventloom_storage::{Batch, Change};
 
 use super::sweep::Sweep;
+use crate::retention_clock::RetentionClock;
 use crate::worker::Driver;
 use crate::worker::compactor::WindowNeeds;
 use crate::{Unstored, stop_after_fault, wall_clock};
@@ -58,6 +59,7 @@ pub(crate) struct Committer {
     sweep: Option<Sweep>,
     /// Tells the thread that drops old readings which of them are needed.
     retention: Option<SyncSender<WindowNeeds>>,
+    clock: RetentionClock,
     /// When it last took a checkpoint.
     checked: Instant,
     /// After a slice of a checkpoint it only commits, for twice as long as that took, or senders would fall behind.
@@ -71,6 +73,7 @@ impl Committer {
             owed: None,
             sweep: None,
             retention: None,
+            clock: RetentionClock::new(),
             checked: Instant::now(),
             next_slice: Instant::now(),
         }
@@ -206,7 +209,7 @@ impl Committer {
         let Some(sweep) = self.sweep.take_if(|sweep| sweep.is_done()) else {
             return self.driver.storage().put_unlogged(documents);
         };
-        self.driver.storage().checkpoint(wall_clock(), documents)?;
+        self.driver.storage().checkpoint(self.clock.now(), documents)?;
         for damage in self.driver.storage().take_damage() {
             self.driver.announce("storage_damage", "server", &damage.to_string());
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use eventloom_model::{Name, Timestamp};
 use eventloom_storage::Storage;
 
+use crate::retention_clock::{RetentionClock, STEP_NOTICE};
 use crate::worker::Driver;
 use crate::{stop_after_fault, wall_clock};
 
@@ -27,6 +28,7 @@ pub(crate) struct CompactionThread(Option<JoinHandle<()>>);
 struct Compactor {
     driver: Arc<Driver>,
     storage: Arc<Storage>,
+    clock: RetentionClock,
     is_failing: bool,
 }
 
@@ -34,7 +36,7 @@ impl CompactionThread {
     /// Readings are dropped only when the sender has just said which are needed.
     pub fn start(driver: Arc<Driver>, storage: Arc<Storage>) -> io::Result<(Self, SyncSender<WindowNeeds>)> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        let mut compactor = Compactor { driver, storage, is_failing: false };
+        let mut compactor = Compactor { driver, storage, clock: RetentionClock::new(), is_failing: false };
         let thread = std::thread::Builder::new().name("compactor".into()).spawn(move || {
             // Without this thread the log would fill the disk.
             if catch_unwind(AssertUnwindSafe(|| compactor.run(&receiver))).is_err() {
@@ -66,7 +68,11 @@ impl Compactor {
     fn round(&mut self, needs: Option<WindowNeeds>) {
         // Retention does not wait for compaction to succeed, since it can make room for that.
         let compacted = self.storage.compact(wall_clock());
-        let expired = needs.as_ref().map_or(Ok(()), |needs| self.expire(needs));
+        let now = self.clock.now();
+        if self.clock.take_step() {
+            self.driver.announce("retention", "storage", STEP_NOTICE);
+        }
+        let expired = needs.as_ref().map_or(Ok(()), |needs| self.expire(now, needs));
         match compacted.and(expired) {
             Ok(()) if needs.is_some() => self.is_failing = false,
             Ok(()) => {}
@@ -84,10 +90,10 @@ impl Compactor {
         }
     }
 
-    fn expire(&self, needs: &WindowNeeds) -> io::Result<()> {
+    fn expire(&self, now: Timestamp, needs: &WindowNeeds) -> io::Result<()> {
         let needs = needs.iter().map(|(service, since)| (&**service, *since)).collect();
         let kept = self.storage.span().start;
-        let deprived = self.storage.expire(wall_clock(), &needs)?;
+        let deprived = self.storage.expire(now, &needs)?;
         if !deprived.is_empty() {
             let named: Vec<_> = deprived.iter().take(MOST_NAMED).map(String::as_str).collect();
             let more = if deprived.len() > MOST_NAMED { ", …" } else { "" };

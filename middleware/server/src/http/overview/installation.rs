@@ -34,7 +34,7 @@ pub(super) fn survey(parts: &Parts, outbox: &Outbox, caller: &Caller, attention:
     survey_retention(driver, now, attention);
     survey_set_aside(parts, caller, now, attention);
     for (fate, count, since) in parts.load.losses() {
-        let detail = format!("about {count} readings have been {fate} in the last five minutes");
+        let detail = format!("readings have been {fate} in the last five minutes: about {count}");
         attention.push(Concern::new(ConcernKind::Overload, fate, count, &detail, since));
     }
 }
