@@ -1,7 +1,7 @@
-//! What a service's first readings said, where its description is silent.
+//! Facts that a service's description leaves open, and that are fixed (*bound*) by its first readings.
 //!
-//! A service that declares no unit takes that of its first reading, and one with a plain id stands for the
-//! first IRI that ends in it. Without this, two different series could be stored as one.
+//! A service that declares no unit takes that of its first reading, and one with a plain id stands for the first IRI
+//! that ends in it. Without this, two different series could be stored as one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -9,13 +9,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use eventloom_model::Name;
 use rustc_hash::FxHashMap;
 
-/// Of a bound value, in bytes.
+/// The maximum length of a bound value, in bytes.
 const LONGEST: usize = 2_048;
 
 /// One service's bindings, by what each is about.
 pub type Bound = BTreeMap<String, String>;
 
-/// Clones share their content.
+/// The bindings of all services. Clones share their content.
 #[derive(Clone, Debug, Default)]
 pub struct Bindings {
     state: Arc<Mutex<State>>,
@@ -55,7 +55,7 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 }
 
 impl Bindings {
-    /// It starts with these bindings, and what it learns does not reach them.
+    /// A copy for a trial. It starts with these bindings, and its new ones do not affect the original.
     pub fn trial(&self) -> Self {
         Self { state: Arc::default(), base: Some(self.state.clone()) }
     }

@@ -10,7 +10,7 @@ use crate::router::Route;
 use crate::row::Flaw;
 use crate::spelling::{listed, shown};
 
-/// How many formulas that gave nothing are named.
+/// The maximum number of warnings about formulas that gave no value.
 const MAX_WARNINGS: usize = 20;
 
 /// Where the inputs of a service's formulas are, in one layout.
@@ -96,7 +96,7 @@ impl Workings {
     }
 }
 
-/// A broken sensor's number must not come back as a plausible one.
+/// Discards an invalid input, so that a formula cannot turn a broken sensor's number into a plausible one.
 fn valid(value: &Value, validity: &Validity) -> Value {
     let is_fault = validity.is_fault_value(value)
         || value.as_number().is_some_and(|number| validity.is_out_of_range(number));

@@ -1,4 +1,4 @@
-//! Rows as readings.
+//! Converts rows to readings.
 
 use std::io::Read;
 use std::num::NonZeroU64;
@@ -17,7 +17,7 @@ use crate::time::TimeColumn;
 use crate::window::Window;
 use crate::{Format, IdTemplate, Router, Row};
 
-/// Of one value, in bytes. Logs count their values and not their bytes, and matches copy them.
+/// The maximum length of one value, in bytes. Logs count their values and not their bytes, and matches copy them.
 const MAX_TEXT: usize = 64 << 10;
 
 /// Hands every row to `sink`, in bounded memory. Only an input that cannot be used at all is an error.

@@ -1,8 +1,8 @@
-//! The faults of a file that is taken whole or not at all, so that one round of corrections is enough.
+//! Collects the errors of a file that is accepted or rejected as a whole, so that one round of corrections is enough.
 
 use eventloom_model::BadInput;
 
-/// So many are told after the first.
+/// The maximum number of errors reported after the first.
 const MOST_TOLD: usize = 50;
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Telling CSV from JSON.
+//! Detects whether input is CSV or JSON.
 
 use eventloom_text::Charset;
 

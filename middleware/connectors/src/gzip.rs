@@ -20,7 +20,7 @@ pub fn is_packed(body: &[u8]) -> bool {
     body.starts_with(MAGIC)
 }
 
-/// It stops just past `most` bytes, so that the caller can refuse it as it would any message of that size.
+/// Decompresses a body. Stops just past `most` bytes, so that the caller can refuse it like any message of that size.
 pub fn unpack(body: &[u8], most: usize) -> Result<Vec<u8>, BadInput> {
     let mut content = Vec::new();
     MultiGzDecoder::new(body).take(most as u64 + 1).read_to_end(&mut content).map_err(|error| {

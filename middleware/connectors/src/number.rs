@@ -4,7 +4,7 @@ use eventloom_model::{DecimalMark, Metric};
 
 use crate::typography::MINUSES;
 
-/// What a lone mark before exactly three digits means, as in `1,234`. Other spellings settle themselves.
+/// What a lone mark before exactly three digits means, as in `1,234`. Other spellings are unambiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mark {
     Decimal,
@@ -47,7 +47,7 @@ impl Notation {
         }
     }
 
-    /// Decides only what is still open.
+    /// Applies a decimal mark only where the notation is still ambiguous.
     pub(crate) fn settled(self, mark: DecimalMark) -> Self {
         let Self::Local { comma, point } = self else { return self };
         let settle = |meaning, own| match meaning {

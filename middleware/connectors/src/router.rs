@@ -60,7 +60,7 @@ pub(crate) struct Route {
     time_field: Option<Name>,
 }
 
-/// As the `time` of a service or a mapping, it has the device's clock ignored.
+/// The `time` value by which a service or a mapping ignores the device's clock and uses the arrival time.
 pub(crate) const ARRIVAL: &str = "arrival";
 pub(crate) const NOT_REGISTERED: &str =
     "is not a registered service; describe it, or correct the id, in which letter case counts";
@@ -141,7 +141,7 @@ impl Router {
         }
     }
 
-    /// Without this, its bindings last only as long as it does.
+    /// Uses these shared bindings. Otherwise the router's bindings last only as long as the router.
     pub fn with_bindings(self, bindings: Bindings) -> Self {
         Self { bindings, ..self }
     }
@@ -150,12 +150,12 @@ impl Router {
         &self.bindings
     }
 
-    /// By its id, or by its IRI's local name if no other service has that.
+    /// Finds a service by its id, or by its IRI's local name if no other service has that.
     pub fn find(&self, name: &str) -> Option<ServiceId> {
         self.route(name).ok().map(|route| route.service)
     }
 
-    /// The error is a cause and its remedy, worded to follow the name.
+    /// Finds a service's route. The error is a cause and its remedy, worded to follow the name.
     pub(crate) fn route(&self, name: &str) -> Result<&Route, &'static str> {
         // A whole id wins over another service's local name.
         let named = |name: &str| {

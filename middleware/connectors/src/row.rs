@@ -1,4 +1,4 @@
-//! What becomes of one row of input.
+//! The outcome of reading one row of input.
 
 use eventloom_model::{BadInput, ServiceId};
 
@@ -35,7 +35,7 @@ pub enum SetAsideKind {
 }
 
 impl<T> Row<T> {
-    /// The same row, after so many more lines.
+    /// The same row, with `lines` added to its line number.
     #[inline]
     pub(crate) fn below(mut self, lines: usize) -> Self {
         let (Self::Routed { line, .. } | Self::SetAside(SetAside { line, .. })) = &mut self;

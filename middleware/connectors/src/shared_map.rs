@@ -1,4 +1,4 @@
-//! A hash map whose copies share all that neither has changed.
+//! A copy-on-write hash map: clones share their unchanged shards.
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// A change copies at most one shard, and a copy of the map one pointer for each shard.
+/// The number of shards. A change copies at most one shard, and a copy of the map one pointer for each shard.
 const SHARDS: usize = 256;
 
 #[derive(Clone, Debug)]

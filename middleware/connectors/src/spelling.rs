@@ -15,7 +15,7 @@ pub(crate) fn composed(text: &str) -> Cow<'_, str> {
     if text.is_ascii() { text.into() } else { eventloom_model::composed(text) }
 }
 
-/// And however their accents are written.
+/// Whether two names are equal, ignoring letter case and how their accents are encoded.
 pub(crate) fn same_ignoring_case(a: &str, b: &str) -> bool {
     fn lower(text: &str) -> impl Iterator<Item = char> {
         text.chars().flat_map(char::to_lowercase)
@@ -35,7 +35,7 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
     scored.filter(|(score, _)| *score >= 0.8).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, one)| one)
 }
 
-/// Short, and with nothing that a terminal would obey.
+/// A text for a message: truncated, and free of terminal control characters.
 pub(crate) fn shown(text: &str) -> Cow<'_, str> {
     if text.len() <= SHOWN && !text.contains(|c: char| c.is_control() || c == DAMAGE) {
         return text.into();

@@ -16,7 +16,7 @@ use crate::records::{self, Fit};
 /// The fields that hold times, unless they are a label's.
 const TIMES: [&str; 10] =
     ["time", "start", "end", "raised", "last", "decided", "from", "to", "acknowledged.time", "cleared.time"];
-/// It has many values in each row.
+/// The field that is left out, since it has many values in each row.
 const LEFT_OUT: &str = "evidence";
 const LABELS: &str = "values.";
 
@@ -38,14 +38,14 @@ pub struct Table {
     spool: csv::Writer<File>,
 }
 
-/// A spreadsheet would take such a text for a formula.
+/// Escapes a text that a spreadsheet would take for a formula.
 fn as_text(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
     if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text.to_owned() }
 }
 
 impl Table {
-    /// It begins with the usual columns of this `kind` of entries, and with those of these labels.
+    /// Creates a table that begins with the usual columns of this `kind` of entries, and with those of these labels.
     pub fn new(kind: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<Self> {
         let fixed = match kind {
             "readings" => "service time",
@@ -65,7 +65,7 @@ impl Table {
         Ok(table)
     }
 
-    /// It begins with a column for each of these fields.
+    /// Creates a table that begins with a column for each of these fields.
     pub fn with_columns<'a>(paths: impl Iterator<Item = &'a str>) -> io::Result<Self> {
         let spool = csv::WriterBuilder::new().flexible(true).from_writer(tempfile::tempfile()?);
         let mut table = Self { columns: Vec::new(), places: FxHashMap::default(), row: Vec::new(), spool };
@@ -141,7 +141,7 @@ impl Table {
         Ok(())
     }
 
-    /// A text that a spreadsheet would take for a formula gets an apostrophe before it.
+    /// Writes the table as CSV. A text that a spreadsheet would take for a formula gets an apostrophe before it.
     pub fn write_csv(self, out: impl Write) -> io::Result<()> {
         let (columns, mut out) = (self.columns(), csv::Writer::from_writer(out));
         // The library's own conversion would hide that a pipe has closed.

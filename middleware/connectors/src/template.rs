@@ -10,7 +10,7 @@ pub struct IdTemplate {
 }
 
 impl IdTemplate {
-    /// Text with field names in braces, such as `traffic-{REPORT_ID}`. With none, every row has one service.
+    /// Parses text with field names in braces, such as `traffic-{REPORT_ID}`. With none, every row has one service.
     pub fn parse(template: &str) -> Result<Self, BadInput> {
         Self::named("service-id template", template)
     }

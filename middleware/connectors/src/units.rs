@@ -1,4 +1,4 @@
-//! From the unit that an input states to the service's own.
+//! Converts values from the unit that an input states to the service's unit.
 
 use eventloom_model::{Conversion, Unit};
 

@@ -1,4 +1,4 @@
-//! Rows as quality updates.
+//! Converts rows to quality updates.
 
 use std::io::Read;
 

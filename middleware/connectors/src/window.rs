@@ -11,7 +11,7 @@ use crate::gzip;
 /// The longest row, in bytes of UTF-8.
 pub(crate) const MAX_ROW: usize = 1 << 20;
 
-/// It always shows a whole row, so parsers need not resume.
+/// A sliding view of the input. It always holds a complete row, so parsers need not resume mid-row.
 pub(crate) struct Window<'a> {
     text: Cow<'a, str>,
     position: usize,

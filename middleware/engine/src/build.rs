@@ -35,11 +35,11 @@ pub(crate) struct Built<'c> {
     pub root: usize,
     /// Inputs before their consumers.
     pub fresh: Vec<usize>,
-    /// The inlets, each with the past that it needs.
+    /// The inlets, each with the history that it needs.
     pub wanted: Vec<(usize, Wanted<'c>)>,
 }
 
-/// For the matches that end at `from` or later.
+/// Builds a circuit's operators, for the matches that end at `from` or later.
 pub(crate) fn build<'c>(
     engine: &mut Engine,
     circuit: &'c Circuit,
@@ -66,7 +66,7 @@ fn lead(circuit: &Circuit) -> Duration {
 }
 
 impl<'c> Builder<'_, 'c> {
-    /// `from` is the earliest end of a leaf's event that matters.
+    /// Builds a circuit's operator. `from` is the earliest end of a leaf's event that matters.
     fn build(&mut self, circuit: &'c Circuit, from: Timestamp) -> usize {
         match circuit {
             Circuit::Condition(condition, feeds) => self.condition(condition, feeds, from),

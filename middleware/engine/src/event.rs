@@ -58,14 +58,14 @@ pub(crate) struct Witness {
     pub label: Option<Word>,
 }
 
-/// A match rests on this service having had nothing more to say up to this instant.
+/// Records that a match depends on this service having sent nothing more up to this instant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Silence {
     pub service: ServiceId,
     pub through: Timestamp,
 }
 
-/// A reading, or a complex service's match, that a match rests on.
+/// A reading, or a complex service's match, that a match is based on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evidence {
     pub signal: Name,
@@ -97,7 +97,7 @@ pub struct Detection {
     pub values: Vec<(Name, Value)>,
     /// Oldest first.
     pub evidence: Vec<Evidence>,
-    /// How many more readings it rests on.
+    /// How many further readings the match is based on.
     pub evidence_omitted: u32,
     pub silences: Vec<Silence>,
 }
@@ -120,7 +120,7 @@ impl Detection {
     }
 }
 
-/// A name by its number, so that events can be copied without counting references.
+/// An interned name, so that events can be copied without reference counting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Word(u32);
 
@@ -233,7 +233,7 @@ impl Trace {
         }
     }
 
-    /// Notes whether a signal has a value after what its tap has passed on.
+    /// Updates `known` with whether the signal has a value after this output of its tap.
     pub fn tell(&self, port: usize, known: &mut Known) {
         match self {
             Self::Reading(_) => _ = known.set(port, true),

@@ -3,7 +3,7 @@
 use eventloom_model::{Duration, Role, Timestamp};
 use smallvec::SmallVec;
 
-/// Up to so many operands, looking at all is quicker than remembering anything.
+/// Up to this many operands, scanning them all is quicker than caching.
 const FEW: usize = 8;
 
 /// For an operator that needs an event of every operand within a window.
@@ -31,7 +31,8 @@ impl Gate {
         Self { window, newest: roles.iter().map(start).collect(), wide }
     }
 
-    /// Whichever of a match's events comes last finds all the others here, and so opens the gate.
+    /// Records an event, and returns whether a match is now possible. The last of a match's events to arrive finds all
+    /// the others recorded, and so opens the gate.
     #[inline]
     pub fn opens(&mut self, port: usize, end: Timestamp) -> bool {
         let newest = self.newest.as_mut_slice();

@@ -37,14 +37,14 @@ pub struct Engine {
     pub(crate) yielded: Vec<Event>,
 }
 
-/// In this order, so that what every event touches lies together.
+/// An operator in the graph. The fields are ordered so that those that every event touches lie together.
 #[repr(C)]
 pub(crate) struct Vertex {
     /// Each with the number of the operand that we are to it.
     pub consumers: SmallVec<[(u32, u32); 2]>,
-    /// No later than the earliest instant at which this operator, or one below it, can yield.
+    /// A lower bound on the next instant at which this operator, or one below it, can yield.
     pub due: Timestamp,
-    /// The last instant that it has taken.
+    /// The last instant that it has processed.
     pub done: Timestamp,
     pub spoiled: bool,
     unsorted: bool,
@@ -65,7 +65,7 @@ pub(crate) struct Vertex {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Outlet(pub(crate) usize);
 
-/// A reading came for an instant that an operator had passed. Open the circuit again, from this time.
+/// A reading arrived for an instant that an operator had already processed. Reopen the circuit from this time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spoiled(pub Timestamp);
 
@@ -105,11 +105,11 @@ impl Vertex {
         arrivals
     }
 
-    /// Notes that it has taken every instant up to `time`.
+    /// Records that it has processed every instant up to `time`.
     #[inline]
     pub fn pass(&mut self, time: Timestamp) {
         match &mut self.operator {
-            // It keeps nothing, so an event for a past instant does it no harm.
+            // An outlet has no state, so an event for a past instant is harmless.
             Operator::Outlet(_) => return,
             Operator::Inlet(inlet) => {
                 inlet.pass(time);
@@ -130,7 +130,7 @@ impl Engine {
         self.evaluator = Some(evaluator);
     }
 
-    /// Queries see a service under its id.
+    /// Sets the id under which queries see a service.
     pub fn name_service(&mut self, service: ServiceId, id: Name) {
         let services = &mut self.words.services;
         services.resize(services.len().max(service.index() + 1), Name::default());
@@ -148,7 +148,7 @@ impl Engine {
         self.failures.pop_front()
     }
 
-    /// Tells every outlet above an operator.
+    /// Reports a failure to every outlet above an operator.
     fn fail(&mut self, id: usize, end: Timestamp, why: &str) {
         if let Operator::Outlet(outlet) = self.vertices[id].operator {
             self.failures.push_back(Failure { outlet, end, why: why.into() });
@@ -167,8 +167,8 @@ impl Engine {
         self.ledger.end_reading(service, is_taken);
     }
 
-    /// The same for a reading that other engines get too. It never counts as dropped here. Gives whether any
-    /// operator has taken it, or still may.
+    /// Handles a reading that other engines get too, so it never counts as dropped here. Returns whether any operator
+    /// has taken it, or still may.
     pub(crate) fn share_reading(&mut self, service: ServiceId, reading: &Reading) -> bool {
         let is_kept = self.offer(service, reading) || self.ledger.is_current_stacked();
         self.ledger.end_reading(service, true);
@@ -182,7 +182,7 @@ impl Engine {
     /// Whether any operator takes it.
     #[inline]
     fn offer(&mut self, service: ServiceId, reading: &Reading) -> bool {
-        // Taken out for the while, so that the graph can change under it.
+        // Moved out temporarily, so that the graph can be mutated during the loop.
         let Some(entrances) = self.entrances.get_mut(service.index()).map(std::mem::take) else {
             return false;
         };
@@ -214,7 +214,7 @@ impl Engine {
         taken
     }
 
-    /// Gives one lane a reading that it was closed to.
+    /// Delivers a reading to one lane that was closed when the reading arrived.
     pub fn handle_reading_in(&mut self, lane: Lane, service: ServiceId, reading: &Reading) {
         for position in 0..self.entrances.get(service.index()).map_or(0, Vec::len) {
             let entrance = &self.entrances[service.index()][position];
@@ -225,7 +225,7 @@ impl Engine {
         self.ledger.end_reading(service, true);
     }
 
-    /// It gets no readings until the lanes are opened.
+    /// Stops delivering readings to a lane until the lanes are opened.
     pub fn close_lane(&mut self, lane: Lane) {
         self.closed_lanes.insert(lane);
     }
@@ -248,7 +248,7 @@ impl Engine {
         }
     }
 
-    /// False if a pre-filter keeps the reading from the operator.
+    /// Passes a reading to an operator. False if a pre-filter holds it back.
     pub(crate) fn take(&mut self, id: usize, service: ServiceId, reading: &Reading) -> bool {
         if self.vertices[id].screen.is_some() && !self.admits(id, service, reading) {
             return false;
@@ -271,7 +271,7 @@ impl Engine {
         self.woken.pop()
     }
 
-    /// Draining the outlet to any earlier instant would do nothing.
+    /// The outlet's next due time. Draining it to any earlier instant would do nothing.
     #[inline]
     pub fn due(&self, outlet: &Outlet) -> Timestamp {
         self.vertices[outlet.0].due
@@ -293,7 +293,7 @@ impl Engine {
         if vertex.spoiled { Err(Spoiled(vertex.due)) } else { Ok(()) }
     }
 
-    /// Does all the work of [`Self::drain`] but for giving out the matches.
+    /// Does all the work of [`Self::drain`] except returning the matches.
     pub(crate) fn prepare(&mut self, outlet: &Outlet, until: Timestamp) {
         if self.due(outlet) <= until {
             self.advance(self.vertices[outlet.0].inputs[0] as usize, until.min(Timestamp::MAX.previous()));
@@ -305,7 +305,7 @@ impl Engine {
         self.vertices.iter().filter(|v| !matches!(v.operator, Operator::Outlet(_) | Operator::Vacant)).count()
     }
 
-    /// An outlet's events are left in `yielded`, newest first.
+    /// Advances an operator to `until`. An outlet's events are left in `yielded`, newest first.
     pub(crate) fn advance(&mut self, id: usize, until: Timestamp) {
         if self.vertices[id].due > until {
             return;

@@ -1,6 +1,6 @@
 //! Keeping a reading from some circuits, while the others get it.
 
-/// Circuits share operators only within a lane.
+/// A group of circuits that can be paused together. Circuits share operators only within a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane(pub u32);
 

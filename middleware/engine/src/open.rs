@@ -1,8 +1,8 @@
 //! Opening and closing circuits, and which of them share operators.
 //!
-//! A circuit is first built from fresh operators and warmed from the log, since an operator that
-//! already exists cannot give its past events again. Then each fresh operator that has a twin is
-//! brought to the same instant as that twin, and replaced by it.
+//! A circuit is first built from fresh operators and warmed from the log, since an operator that already exists cannot
+//! give its past events again. Then each fresh operator that duplicates an existing one is brought to the same instant
+//! as that one, and replaced by it.
 
 use std::collections::BTreeSet;
 
@@ -87,7 +87,7 @@ impl Engine {
         self.release(outlet.0);
     }
 
-    /// False, having done nothing, if another circuit uses any of its operators.
+    /// Moves a circuit to a lane. Does nothing and returns false if another circuit uses any of its operators.
     pub fn move_to_lane(&mut self, outlet: &Outlet, lane: Lane) -> bool {
         let own = self.below(outlet);
         let mut consumers = own.iter().flat_map(|id| &self.vertices[*id].consumers);
@@ -104,7 +104,7 @@ impl Engine {
         true
     }
 
-    /// No circuit that is opened later gets any of its operators.
+    /// Prevents circuits that are opened later from sharing this circuit's operators.
     pub fn stop_sharing(&mut self, outlet: &Outlet) {
         self.below(outlet).into_iter().for_each(|id| self.withdraw(id));
     }

@@ -1,7 +1,7 @@
-//! When a signal loses its value, and when it has no live service.
+//! Tracks when a signal's value expires (a *lapse*), and when the signal has no live service.
 //!
-//! Whether a value outlasts its period is known only once the next reading has come, or its limit has passed. So
-//! the caller must not close an instant in between: see [`Lifetime`].
+//! Whether a value outlasts its period is known only once the next reading has come, or its limit has passed. So the
+//! caller must not close an instant in between: see [`Lifetime`].
 
 use std::collections::VecDeque;
 
@@ -16,7 +16,7 @@ pub enum Marker {
     Up,
     /// Its maintenance has begun.
     Unobserved,
-    /// From here on, a service that has never sent anything is missed.
+    /// From here on, a service that has never sent anything counts as missing.
     Expected,
     Baseline(Baseline),
 }
@@ -29,7 +29,7 @@ pub struct Baseline {
     pub value: f64,
 }
 
-/// What a condition hears of a signal, beside its readings.
+/// A change in a signal's state that is passed to a condition, other than a reading.
 #[derive(Clone, Debug)]
 pub(crate) enum Change {
     Lapse(Onset),
@@ -67,7 +67,7 @@ pub(crate) struct Presence {
     silent_at: Timestamp,
     /// A reading up to this instant lets the last one's value last until then.
     bridged_through: Timestamp,
-    /// When the last reading's value has been said to lapse.
+    /// The time of the lapse already emitted for the last reading's value.
     lapsed: Option<Timestamp>,
     has_spoken: bool,
 }
@@ -93,18 +93,18 @@ impl Presence {
         marker.min(self.lapses_at).min(self.silent_at)
     }
 
-    /// The instant of a lapse that has been given, and that a reading of this time undoes.
+    /// The instant of an emitted lapse that a reading at `time` would invalidate.
     #[inline]
     pub fn undone_by(&self, time: Timestamp) -> Option<Timestamp> {
         self.lapsed.filter(|_| time <= self.bridged_through)
     }
 
-    /// Lets a lapse that has been given stand, whenever the next reading comes.
+    /// Makes an emitted lapse final, whenever the next reading comes.
     pub fn keep_lapse(&mut self) {
         self.lapsed = None;
     }
 
-    /// Gives the changes that come before a reading. An error is the lapse that it undoes.
+    /// Emits the changes that precede a reading. The error is the instant of a lapse that the reading invalidates.
     #[inline]
     pub fn take(
         &mut self,
@@ -201,7 +201,7 @@ impl Known {
         Self { ports: vec![false; ports], count: 0 }
     }
 
-    /// True if that is a change.
+    /// Records whether a signal has a value. True if that is a change.
     #[inline]
     pub fn set(&mut self, port: usize, is_known: bool) -> bool {
         let was_known = std::mem::replace(&mut self.ports[port], is_known);

@@ -30,7 +30,7 @@ impl Wanted<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct Need {
     pub since: Timestamp,
-    /// So many more readings before that.
+    /// The number of extra readings needed before that.
     pub earlier: usize,
     /// Go back further, to where the service began a block of this many readings.
     pub block: Option<u32>,
@@ -61,7 +61,7 @@ pub struct Recalled {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lookback {
     pub time: Duration,
-    /// So many more readings before that.
+    /// The number of extra readings needed before that.
     pub readings: usize,
     /// And all since this stated time.
     pub landmark: Timestamp,
@@ -145,7 +145,7 @@ impl Lookback {
         Self { time: lookback.time + condition.hold.unwrap_or_default(), ..lookback }
     }
 
-    /// Enough for both.
+    /// A lookback that covers both.
     pub fn with(self, other: Self) -> Self {
         Self {
             time: self.time.max(other.time),

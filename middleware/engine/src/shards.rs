@@ -15,13 +15,13 @@ use crate::{
     Spoiled, Wanted,
 };
 
-/// A set of shards is one byte.
+/// The maximum number of shards. A set of shards is a bit mask of one byte.
 pub const MOST_SHARDS: usize = u8::BITS as usize;
 /// In nanoseconds: the least work that is worth waking other threads for, and the least for one reading or
 /// outlet that is worth putting it aside for them.
 const LEAST_WORK: f64 = 100_000.0;
 const LEAST_EACH: f64 = 300.0;
-/// One in so many readings and drains is timed. A prime, so that it does not keep meeting the same sensor.
+/// One in this many readings and drains is timed. A prime, so that it does not keep sampling the same sensor.
 const SAMPLE_EVERY: u32 = 31;
 
 pub struct ShardedEngine {
@@ -81,7 +81,7 @@ impl Cost {
 }
 
 impl ShardedEngine {
-    /// With from one to [`MOST_SHARDS`] shards.
+    /// Creates an engine with between one and [`MOST_SHARDS`] shards.
     pub fn new(prefilter: Prefilter, shards: usize, stopwatch: fn() -> u64) -> Self {
         Self {
             shards: (0..shards.clamp(1, MOST_SHARDS)).map(|_| Engine::new(prefilter)).collect(),
@@ -105,7 +105,7 @@ impl ShardedEngine {
         self.shards.iter_mut().for_each(|shard| shard.set_evaluator(evaluator.clone()));
     }
 
-    /// Call it for each service before any other use of its number. Queries see it under this id.
+    /// Sets the id under which queries see a service. Call it for each service before any other use of its number.
     pub fn name_service(&mut self, service: ServiceId, id: &Name) {
         self.routes.resize(self.routes.len().max(service.index() + 1), Route::default());
         self.shards.iter_mut().for_each(|shard| shard.name_service(service, id.clone()));
@@ -143,7 +143,7 @@ impl ShardedEngine {
         self.shards[outlet.shard].close(outlet.outlet);
     }
 
-    /// Costly readings are put aside until [`Self::flush`].
+    /// Handles a reading. Costly ones are buffered until [`Self::flush`].
     #[inline]
     pub fn handle_reading(&mut self, service: ServiceId, reading: &Reading) {
         if let [only] = &mut self.shards[..] {
@@ -179,7 +179,7 @@ impl ShardedEngine {
         *shards
     }
 
-    /// Gives the shards the readings that have been put aside. Until then, nothing that is asked of them has those.
+    /// Delivers the buffered readings to the shards, which do not see them until then.
     #[inline]
     pub fn flush(&mut self) {
         if !self.pending.is_empty() {
@@ -223,7 +223,7 @@ impl ShardedEngine {
         std::mem::take(&mut self.flush_nanos)
     }
 
-    /// Whether so many outlets are to be [prepared](Self::prepare) before they are drained.
+    /// Whether this many outlets should be [prepared](Self::prepare) before they are drained.
     #[inline]
     pub fn wants_preparing(&mut self, outlets: usize) -> bool {
         self.is_prepared = false;
@@ -265,7 +265,7 @@ impl ShardedEngine {
         Prefetch::of(&mut self.shards[outlet.shard], &outlet.outlet, until)
     }
 
-    /// The outlet must run the query that the answers were asked for.
+    /// Hands prefetched answers to an outlet, which must run the query that they were computed for.
     pub fn deliver(&mut self, outlet: &ShardedOutlet, answers: Prefetched) {
         answers.deliver(&mut self.shards[outlet.shard], &outlet.outlet);
     }
@@ -306,7 +306,7 @@ impl ShardedEngine {
         self.shards.iter_mut().find_map(Engine::poll_failure)
     }
 
-    /// It gets no readings until the lanes are opened.
+    /// Stops delivering readings to a lane until the lanes are opened.
     pub fn close_lane(&mut self, lane: Lane) {
         self.flush();
         self.shards.iter_mut().for_each(|shard| shard.close_lane(lane));
@@ -321,7 +321,7 @@ impl ShardedEngine {
         self.shards[0].is_closed(lane)
     }
 
-    /// Gives one lane a reading that it was closed to.
+    /// Delivers a reading to one lane that was closed when the reading arrived.
     pub fn handle_reading_in(&mut self, lane: Lane, service: ServiceId, reading: &Reading) {
         self.flush();
         self.shards.iter_mut().for_each(|shard| shard.handle_reading_in(lane, service, reading));

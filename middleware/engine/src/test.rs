@@ -1,4 +1,4 @@
-//! Judging an expression away from any operator.
+//! Evaluates an expression outside the operator graph.
 
 use eventloom_model::{Code, Expr, Scalar, Value};
 

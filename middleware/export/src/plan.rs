@@ -104,7 +104,7 @@ impl Target {
     }
 }
 
-/// Nothing that could end the comment: some parsers replace `\u000A` before they look for one.
+/// Sanitises text so that nothing can end the comment: some parsers replace `\u000A` before they look for its end.
 fn comment(text: &str) -> String {
     let breaks = |c: char| c.is_control() || (c.is_whitespace() && c != ' ');
     text.replace(breaks, " ").replace("\\u", "\\ u").replace("\\U", "\\ U")

@@ -1,4 +1,4 @@
-//! What stands between the brackets of an aggregate: its signals and its window.
+//! Parses the arguments of an aggregate: its signals and its window.
 
 use eventloom_model::{Aggregate, Expr, Feature, Function, Weighted, Weighting, Window};
 
@@ -66,7 +66,7 @@ fn percentile(cursor: &mut Cursor) -> Parsed<Function> {
     Ok(Function::Percentile(rank.into()))
 }
 
-/// Fails with a cause and a remedy.
+/// Validates a time-weighted aggregate. Fails with a cause and a remedy.
 pub fn check_weighted(weighted: &Weighted) -> Result<(), (&'static str, &'static str)> {
     let Weighted { function, operand, window, .. } = weighted;
     let signals = operand.signals().len();

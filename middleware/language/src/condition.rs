@@ -34,7 +34,7 @@ pub fn condition(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
     Ok(condition.labelled(label))
 }
 
-/// With no `for` and no label.
+/// Parses a condition with no `for` and no label.
 pub fn bare(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
     let start = cursor.position();
     let condition = Condition::new(expression::over_signals(cursor, scope)?);
@@ -65,7 +65,7 @@ fn untested(expr: &Expr) -> Option<&Expr> {
     found
 }
 
-/// Fails with a cause and a remedy.
+/// Validates a condition's terms. Fails with a cause and a remedy.
 fn check_terms(condition: &Condition) -> Result<(), (&'static str, &'static str)> {
     if condition.signals().is_empty() {
         return Err(("this condition reads no signal", "write a condition such as speed@ring < 20.5"));

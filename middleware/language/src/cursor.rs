@@ -1,4 +1,4 @@
-//! A position in the text. It skips blanks and comments, and remembers what was looked for in vain.
+//! A position in the text. It skips blanks and comments, and records the expected tokens for error messages.
 
 use std::ops::Range;
 
@@ -167,7 +167,7 @@ impl<'a> Cursor<'a> {
         found.is_some()
     }
 
-    /// Records something that could have stood here.
+    /// Records a token that would have been valid here, for error messages.
     pub fn note(&mut self, token: &'static str) {
         self.tried.push(token);
     }

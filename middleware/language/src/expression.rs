@@ -28,7 +28,7 @@ struct Expression<'a> {
     follows_duration: bool,
 }
 
-/// With its numbers and signals in their units.
+/// Parses an expression over signals, with its numbers and signals in their units.
 pub fn over_signals(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Expr> {
     let mut parser = Expression::new(Terms::Signals(scope));
     let mut expr = parser.binary(cursor, 0)?;

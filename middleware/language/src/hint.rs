@@ -5,7 +5,7 @@ use eventloom_model::Unit;
 /// Stands for every unit among the tokens that could have come next.
 pub const ANY_UNIT: &str = "";
 
-/// No keyword is longer, and no message shows more of a token.
+/// The maximum length of a keyword, and of a token quoted in a message.
 const LONGEST_TOKEN: usize = 40;
 
 const FOREIGN_SIGNS: [(&str, &str); 10] = [
@@ -28,7 +28,7 @@ pub fn shown(token: &str) -> String {
     format!("`{start}{}`", if token.chars().nth(LONGEST_TOKEN).is_some() { "…" } else { "" })
 }
 
-/// Asks about the closest candidate, if one is close.
+/// Suggests the closest candidate, if one is close.
 pub fn near<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
     if word.is_empty() || word.len() > LONGEST_TOKEN {
         return None;

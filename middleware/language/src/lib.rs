@@ -35,7 +35,7 @@ pub use query::{ParsedQuery, is_query, parse_queries};
 pub use template::{Escape, Template, rounded};
 pub use translation::stage_query;
 
-/// One request or more, each with a name of its own. If they are continuous queries, their SPARQL is not checked.
+/// Parses one or more requests with distinct names. If they are continuous queries, their SPARQL is not checked.
 pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {
     if is_query(text) {
         return Ok(parse_queries(text, None)?.into_iter().map(|parsed| parsed.request).collect());
@@ -53,7 +53,7 @@ pub fn parse_requests(text: &str) -> Result<Vec<Request>, BadInput> {
     }
 }
 
-/// The pattern of a complex service. It has no `$variables`.
+/// Parses the pattern of a complex service, which has no `$variables`.
 pub fn parse_pattern(text: &str) -> Result<Pattern, BadInput> {
     let mut cursor = Cursor::new(text)?;
     let (mut pattern, start) =
@@ -72,7 +72,7 @@ pub fn parse_pattern(text: &str) -> Result<Pattern, BadInput> {
     Ok(pattern)
 }
 
-/// A test on the fields of a JSON document. Each field, such as `values.speed`, comes as a label.
+/// Parses a test on the fields of a JSON document. Each field, such as `values.speed`, comes as a label.
 pub fn parse_filter(text: &str) -> Result<Expr, BadInput> {
     let mut cursor = Cursor::new(text)?;
     let filter = expression::over_fields(&mut cursor)?;
@@ -80,7 +80,7 @@ pub fn parse_filter(text: &str) -> Result<Expr, BadInput> {
     Ok(filter)
 }
 
-/// The formula of a derived property.
+/// Parses the formula of a derived property.
 pub fn parse_formula(text: &str) -> Result<Formula, BadInput> {
     if text.len() > limits::FORMULA_BYTES {
         let cause = format!("the formula is longer than {} bytes", limits::FORMULA_BYTES);
@@ -94,7 +94,7 @@ pub fn parse_formula(text: &str) -> Result<Formula, BadInput> {
     Ok(formula)
 }
 
-/// A duration above zero, such as `5m`.
+/// Parses a duration above zero, such as `5m`.
 pub fn parse_duration(text: &str) -> Result<Duration, BadInput> {
     let mut cursor = Cursor::new(text)?;
     let duration = quantity::positive_duration(&mut cursor)?;

@@ -16,7 +16,7 @@ const DAY: Duration = Duration::seconds(86_400);
 pub struct ZoneClause(Zone, Range<usize>);
 
 impl ZoneClause {
-    /// The cursor is after the keyword, which begins at `start`.
+    /// Parses the clause. The cursor is after the keyword, which begins at `start`.
     pub fn parse(cursor: &mut Cursor, start: usize) -> Parsed<Self> {
         if !name::is_at_quote(cursor) {
             return Err(cursor.expected("a time zone", ZONE_FORM));
@@ -35,7 +35,7 @@ impl ZoneClause {
         Ok(Self(zone, cursor.since(start)))
     }
 
-    /// Has a pattern's periods and schedules follow the zone.
+    /// Applies the zone to a pattern's periods and schedules.
     pub fn apply(&self, cursor: &Cursor, pattern: &mut Pattern) -> Parsed<()> {
         let (zone, mut misfit) = (self.0, None);
         pattern.visit_conditions_mut(&mut |condition| {
@@ -125,7 +125,7 @@ fn day(name: &str) -> Option<usize> {
     Schedule::DAYS.iter().position(|day| name.len() >= 2 && day.starts_with(name))
 }
 
-/// From `8`, `08:30` or `08:30:15`, up to `24:00`.
+/// Parses a time of day: `8`, `08:30` or `08:30:15`, up to `24:00`.
 fn clock(text: &str) -> Option<Duration> {
     let fields: Vec<u8> =
         text.trim().split([':', '.']).map(|field| field.parse().ok()).collect::<Option<_>>()?;

@@ -1,4 +1,5 @@
-//! Names and quoted text. Each is composed after it has been cut out, so positions stay those of the user's text.
+//! Names and quoted text. Each is normalised to NFC after it has been cut out, so positions stay those of the user's
+//! text.
 
 use eventloom_model::{Name, composed};
 
@@ -83,7 +84,7 @@ pub fn short(cursor: &Cursor, start: usize, name: Name) -> Parsed<Name> {
     Ok(name)
 }
 
-/// `$name`, without the `$`. It is not composed, since the SPARQL of `matching` must spell it alike.
+/// `$name`, without the `$`. It is not normalised to NFC, since the SPARQL of `matching` must spell it alike.
 pub fn variable(cursor: &mut Cursor) -> Parsed<Name> {
     if !cursor.eat("$") || !cursor.is_adjacent() || cursor.word().is_empty() {
         return Err(cursor.expected("a variable", "write `$` and a name, as in $road"));

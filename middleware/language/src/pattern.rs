@@ -121,7 +121,7 @@ fn absence(cursor: &mut Cursor, scope: &mut Scope, before: Option<Role>) -> Pars
     Err(cursor.refuse(start, cause, remedy))
 }
 
-/// Also writes a `repeat` out, in the tally.
+/// Checks a pattern's size limits. Also expands a `repeat` in the tally.
 fn check_size(
     cursor: &Cursor,
     start: usize,

@@ -36,7 +36,7 @@ pub trait Grammar {
     fn apply(operator: Unary, operand: Self::Tree) -> Self::Tree;
     fn join(operator: Binary, left: Self::Tree, right: Self::Tree) -> Self::Tree;
     fn call(function: Builtin, arguments: Vec<Self::Tree>) -> Self::Tree;
-    /// The cursor is after its sign, and `start` before it.
+    /// Parses a number. The cursor is after its sign, and `start` before it.
     fn number(&mut self, cursor: &mut Cursor, start: usize, sign: f64) -> Parsed<Self::Tree>;
     /// Any other term.
     fn word(&mut self, cursor: &mut Cursor) -> Parsed<Self::Tree>;

@@ -113,7 +113,7 @@ pub fn is_at_duration(cursor: &Cursor) -> bool {
     !word.is_empty() && !word.eq_ignore_ascii_case("every")
 }
 
-/// It may be zero.
+/// Parses a duration, which may be zero.
 pub fn duration(cursor: &mut Cursor) -> Parsed<Duration> {
     let start = cursor.position();
     if !is_at_number(cursor) {
@@ -174,7 +174,7 @@ pub fn period(cursor: &mut Cursor) -> Parsed<Period> {
     }))
 }
 
-/// In metres.
+/// Parses a distance, in metres.
 pub fn distance(cursor: &mut Cursor) -> Parsed<Number> {
     const FORM: &str = "write a distance such as 50 m or 1.5 km";
     let start = cursor.position();

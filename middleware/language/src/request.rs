@@ -18,7 +18,7 @@ const CLAUSES: &[&str] = &[
     "zone", "severity", "summary", "remind",
 ];
 
-/// `names` holds those of the requests before it.
+/// Parses one request. `names` holds the names of the requests before it.
 pub fn request(cursor: &mut Cursor, names: &mut BTreeSet<Name>) -> Parsed<Request> {
     cursor.expect("detect", FORM)?;
     let start = cursor.position();
@@ -63,7 +63,7 @@ pub fn is_clause(word: &str) -> bool {
     CLAUSES.iter().any(|clause| clause.eq_ignore_ascii_case(word))
 }
 
-/// Up to the end of the text, or to where `begins_another` sees the next request.
+/// Parses a request's clauses, up to the end of the text, or to where `begins_another` sees the next request.
 pub fn clauses(
     cursor: &mut Cursor,
     request: &mut Request,

@@ -31,7 +31,7 @@ impl Scope {
     }
 }
 
-/// Of one feature.
+/// Parses a signal of a single feature.
 pub fn signal(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Signal> {
     let start = cursor.position();
     let signal = signal_or_set(cursor, scope)?;
@@ -108,7 +108,7 @@ fn variable(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Name> {
     Err(cursor.refuse(start, format!("{} is not declared", hint::shown(&format!("${variable}"))), &remedy))
 }
 
-/// `variable` is the one that names the features in a SPARQL pattern.
+/// Parses a selection of features. `variable` is the one that names the features in a SPARQL pattern.
 pub fn selection(cursor: &mut Cursor, variable: &str) -> Parsed<Selection> {
     let mut selection = Selection::default();
     if cursor.eat("in") {

@@ -42,7 +42,7 @@ pub fn iri_length(text: &str) -> usize {
     if text[length..].starts_with('>') { length } else { 0 }
 }
 
-/// With its quotes. One that is not closed takes all the text.
+/// The length of a string literal, with its quotes. An unclosed one takes all the text.
 pub fn string_length(text: &str) -> usize {
     let quote = &text[..if text.starts_with("\"\"\"") || text.starts_with("'''") { 3 } else { 1 }];
     let mut characters = text.char_indices().skip(quote.len());

@@ -154,7 +154,7 @@ fn check(
     }
 }
 
-/// Has every term of an expression give its value in a unit. Fails with a cause and a remedy.
+/// Makes every term of an expression yield its value in `unit`. Fails with a cause and a remedy.
 fn impose(expr: &mut Expr, unit: &Unit) -> Result<(), (String, &'static str)> {
     let set = |signals: &mut [Signal], unit: Option<&Unit>| {
         signals.iter_mut().for_each(|one| one.unit = unit.cloned())

@@ -1,4 +1,4 @@
-//! The one form that every complaint about a user's input takes: where, why, and what to do.
+//! The error type for all invalid user input: its location, its cause and a remedy.
 
 use std::fmt;
 
@@ -31,7 +31,7 @@ impl BadInput {
         Self { cause: cause.into(), remedy: remedy.into(), ..Self::default() }
     }
 
-    /// From words of the form "cause; remedy".
+    /// Builds the error from a message of the form "cause; remedy".
     pub fn of_sentence(sentence: impl AsRef<str>) -> Self {
         let (cause, remedy) = sentence.as_ref().split_once("; ").unwrap_or((sentence.as_ref(), ""));
         Self::new(cause, remedy)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{Condition, Conversion, Duration, EngineKind, Name, Operand, Operation, Pattern, Signal};
 
-/// A service's number in one catalog. Numbers are dense, and one is never given to another name.
+/// A service's number in one catalog. Numbers are dense, and are never reused for another name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServiceId(pub u32);
 
@@ -16,14 +16,14 @@ pub enum Circuit {
     Operation(Operation<Circuit>),
 }
 
-/// The column of a simple service that stands in for a signal.
+/// The column of a simple service that supplies a signal's readings.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Feed {
     pub signal: Signal,
     pub service: ServiceId,
     pub column: usize,
     pub conversion: Conversion,
-    /// For a signal that is made of matches, what gives them. It then has no column.
+    /// For a signal that is made of matches, the circuit that produces them. The feed then has no column.
     pub through: Option<Arc<Circuit>>,
     /// For a combined signal, the columns beside this leading one. The value is the median of all.
     pub others: Option<Arc<[Feed]>>,
@@ -59,7 +59,7 @@ impl ServiceId {
 }
 
 impl Feed {
-    /// Of one column alone.
+    /// Creates a feed that reads a single column.
     pub fn new(signal: Signal, service: ServiceId, column: usize, conversion: Conversion) -> Self {
         Self { signal, service, column, conversion, through: None, others: None }
     }
@@ -82,7 +82,7 @@ impl Feed {
 }
 
 impl Circuit {
-    /// With no complex members. None if a signal has no feed.
+    /// Builds a circuit with no complex members. None if a signal has no feed.
     pub fn plain(pattern: &Pattern, feed: &impl Fn(&Signal) -> Option<Feed>) -> Option<Self> {
         Some(match pattern {
             Pattern::Condition(condition) => Self::Condition(
@@ -118,7 +118,7 @@ impl Circuit {
         }
     }
 
-    /// The longest that one of its events can be.
+    /// The maximum duration of one of its events.
     pub fn span(&self) -> Duration {
         match self {
             Self::Condition(condition, _) => condition.span(),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::{Binary, Builtin, Expr, Unary, Value};
 
-/// Each truth, and the words that devices send for it.
+/// Each boolean, and the words that devices send for it.
 pub const TRUTH_WORDS: [(&str, [&str; 2]); 2] = [("true", ["on", "yes"]), ("false", ["off", "no"])];
 
-/// A text as it is compared with a truth's name: in lower case, and `on` as `true`.
+/// Normalises a text for comparison with a boolean: lower case, and `on` as `true`.
 pub fn beside_a_truth(text: &str) -> String {
     let lower = text.to_lowercase();
     TRUTH_WORDS.iter().find(|(_, words)| words.contains(&&*lower)).map_or(lower, |(name, _)| name.to_string())
@@ -43,12 +43,12 @@ pub enum Scalar<'a> {
 pub trait Terms<'a> {
     fn get(&self, term: usize) -> Scalar<'a>;
 
-    /// What a truth or a text stands for where a number is needed.
+    /// Coerces a boolean or a text where a number is needed.
     fn as_number(&self, _value: Scalar<'a>) -> Option<f64> {
         None
     }
 
-    /// What a known value that is no test stands for where a truth is needed.
+    /// Coerces a known, non-boolean value where a boolean is needed.
     fn as_truth(&self, _value: Scalar<'a>) -> Option<bool> {
         Some(true)
     }
@@ -141,7 +141,7 @@ impl<'a> Scalar<'a> {
 }
 
 impl Code {
-    /// `number` gives each term its number.
+    /// Compiles an expression. `number` assigns each term its index.
     pub fn compile(expr: &Expr, number: &mut dyn FnMut(&Expr) -> usize) -> Self {
         match expr {
             Expr::Constant(value) => Self::Constant(value.clone()),
@@ -207,7 +207,7 @@ impl Code {
         }
     }
 
-    /// NaN where it is unknown, which arithmetic then carries along.
+    /// Evaluates to a number. Unknown is NaN, which propagates through arithmetic.
     #[inline]
     pub fn number<'a>(&'a self, terms: &impl Terms<'a>) -> f64 {
         self.operand(terms).to_number(terms).unwrap_or(f64::NAN)
@@ -232,7 +232,7 @@ fn threshold<'a>(term: usize, comparison: Binary, limit: f64, terms: &impl Terms
 #[inline(never)]
 fn call<'a>(function: Builtin, arguments: &'a [Code], terms: &impl Terms<'a>) -> Scalar<'a> {
     let number = |place: usize| arguments[place].number(terms);
-    // By themselves these would pass over an unknown argument.
+    // By themselves, `min`, `max` and `powf` can ignore an unknown argument.
     let fold = |join: fn(f64, f64) -> f64| {
         let join = |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { join(a, b) };
         Scalar::number((1..arguments.len()).fold(number(0), |so_far, place| join(so_far, number(place))))
@@ -254,13 +254,13 @@ fn call<'a>(function: Builtin, arguments: &'a [Code], terms: &impl Terms<'a>) ->
     }
 }
 
-/// With the sign of the divisor, as in a spreadsheet.
+/// The remainder, with the sign of the divisor, as in a spreadsheet.
 fn modulo(dividend: f64, divisor: f64) -> f64 {
     let rest = dividend % divisor;
     rest + if rest != 0.0 && (rest < 0.0) != (divisor < 0.0) { divisor } else { 0.0 }
 }
 
-/// Of a whole number in two's complement. Past 2^53, a float has lost its lowest bits.
+/// Tests a bit of an integer in two's complement. Past 2^53, a float has lost its lowest bits.
 fn bit(word: f64, place: f64) -> Option<bool> {
     let is_exact = word.fract() == 0.0 && word.abs() <= 2f64.powi(53);
     (is_exact && place.fract() == 0.0 && (0.0..64.0).contains(&place))

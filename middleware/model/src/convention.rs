@@ -17,7 +17,7 @@ impl DateOrder {
         }
     }
 
-    /// The error lists the names.
+    /// Parses a name. The error lists the valid names.
     pub fn named(name: &str) -> Result<Self, &'static str> {
         let mut all = [Self::DayFirst, Self::MonthFirst, Self::YearFirst].into_iter();
         all.find(|order| order.name().eq_ignore_ascii_case(name)).ok_or(r#""dmy", "mdy" or "ymd""#)
@@ -38,7 +38,7 @@ impl DecimalMark {
         }
     }
 
-    /// The error lists the names.
+    /// Parses a name. The error lists the valid names.
     pub fn named(name: &str) -> Result<Self, &'static str> {
         let mut all = [Self::Point, Self::Comma].into_iter();
         all.find(|mark| mark.name().eq_ignore_ascii_case(name)).ok_or(r#""point" or "comma""#)

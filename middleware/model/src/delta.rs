@@ -8,7 +8,7 @@ use crate::{Descriptions, FeatureFacts, Name, Service};
 /// The difference between two states of the registry.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Delta {
-    /// All of the later state, since a complex service or a relation between names has changed.
+    /// The full new state, because a complex service or a relation between names has changed.
     Whole(Arc<Descriptions>),
     Partial(Patch),
 }
@@ -18,7 +18,7 @@ pub enum Delta {
 pub struct Patch {
     /// At most one for each id: in the order of registration, and then the removals.
     pub services: Vec<ServiceChange>,
-    /// All that is now said of each feature, or None if nothing is any more.
+    /// The new facts of each changed feature, or None if it has none left.
     pub features: BTreeMap<Name, Option<FeatureFacts>>,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{BadInput, Formula, Name, Service, Value, Variable, local_name};
 
-/// Of one service.
+/// The maximum number of formulas in one service.
 const MAX_FORMULAS: usize = 100;
 const MAX_CONSTANTS: usize = 100;
 
@@ -45,13 +45,13 @@ pub fn constant(name: &str, text: &str) -> Result<Value, &'static str> {
 }
 
 impl Service {
-    /// Letter case matters only where it tells two constants apart.
+    /// Looks up a constant. Letter case matters only where it distinguishes two constants.
     pub fn constant(&self, name: &str) -> Option<&Value> {
         let mut alike = self.constants.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name));
         self.constants.get(name).or_else(|| alike.next().map(|(_, value)| value))
     }
 
-    /// Each comes after those that it reads.
+    /// The derived columns in evaluation order: each comes after those that it reads.
     pub fn derivations(&self) -> Result<Vec<Derivation>, BadInput> {
         let formulas = self.observed().iter().enumerate();
         let formulas: Vec<_> = formulas.filter_map(|(at, one)| Some((at, one.formula.clone()?))).collect();

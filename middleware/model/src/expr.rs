@@ -160,7 +160,7 @@ impl Expr {
         Self::Binary(operator, Box::new(left), Box::new(right))
     }
 
-    /// Whether its value is a truth, as opposed to something that is true wherever it has a value.
+    /// Whether it yields a boolean, as opposed to a value that counts as true whenever it is known.
     pub fn is_test(&self) -> bool {
         match self {
             Self::Unary(operator, _) => *operator == Unary::Not,
@@ -279,7 +279,7 @@ impl Expr {
         signals
     }
 
-    /// That of this node, if it is an aggregate of either kind.
+    /// This node's window, if it is an aggregate of either kind.
     pub fn window(&self) -> Option<Window> {
         match self {
             Self::Aggregate(aggregate) => Some(aggregate.window),
@@ -305,7 +305,7 @@ impl Expr {
         }
     }
 
-    /// That of its value, as far as it follows from those of its signals.
+    /// The unit of its value, as far as that follows from the units of its signals.
     pub fn unit(&self) -> Option<Unit> {
         let first = |operands: &[&Self]| operands.iter().find_map(|operand| operand.unit());
         let read = self.own_signals().first().and_then(|signal| signal.unit.clone());
@@ -330,7 +330,7 @@ impl Expr {
         }
     }
 
-    /// For a rate or an integral in a stated unit.
+    /// The result unit and conversion of a rate or an integral in a stated unit.
     pub fn result(&self) -> Option<&(Unit, Conversion)> {
         match self {
             Self::Aggregate(aggregate) => aggregate.result.as_deref(),

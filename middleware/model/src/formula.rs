@@ -22,7 +22,8 @@ pub enum Variable {
 }
 
 impl Formula {
-    /// Text where a number is needed becomes the value, so that it is reported as in any other field.
+    /// Evaluates the formula. Text found where a number is needed is returned as the value, so that it is reported as
+    /// in any other field.
     pub fn value(&self, variables: &[Value]) -> Value {
         let fields = Fields { values: variables, unusable: Cell::new(None) };
         let value = self.code.value(&fields);

@@ -34,7 +34,7 @@ pub enum Function {
     Correlation,
     /// The sum of a counter's rises.
     Increase,
-    /// That, for each second of the window.
+    /// The increase per second of the window.
     Rate,
     First,
     Last,
@@ -54,7 +54,7 @@ pub enum Weighting {
 }
 
 impl Builtin {
-    /// With the fewest and the most arguments that each takes.
+    /// Every function, with its minimum and maximum number of arguments.
     pub const ALL: [(&str, Self, usize, usize); 10] = [
         ("min", Self::Min, 2, usize::MAX),
         ("max", Self::Max, 2, usize::MAX),

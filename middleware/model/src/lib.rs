@@ -1,4 +1,4 @@
-//! The words that every other crate speaks: time, readings, patterns, quality, services and circuits.
+//! The types that all other crates share: time, readings, patterns, quality, services and circuits.
 //!
 //! Pure: no clock, file, socket or randomness.
 

@@ -1,11 +1,11 @@
-//! Names: their one spelling, and the parts of those that are IRIs.
+//! Normalising names, and splitting those that are IRIs.
 
 use std::borrow::Cow;
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use icu_normalizer::properties::CanonicalCombiningClassMapBorrowed;
 
-/// In Unicode's form NFC. Some systems write `å` as two characters, and it looks the same.
+/// Normalises to Unicode NFC. Some systems write `å` as two characters, and it looks the same.
 pub fn composed(text: &str) -> Cow<'_, str> {
     ComposingNormalizerBorrowed::new_nfc().normalize(text)
 }

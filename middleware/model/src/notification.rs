@@ -1,4 +1,4 @@
-//! How a request's alarms are told to people.
+//! How people are notified of a request's alarms.
 
 use crate::{Duration, Name};
 
@@ -8,7 +8,7 @@ pub struct Notification {
     pub severity: Severity,
     /// A template.
     pub summary: Option<Name>,
-    /// An alarm is repeated so often, until it is acknowledged.
+    /// The interval at which an alarm is repeated until it is acknowledged.
     pub remind: Option<Duration>,
 }
 
@@ -36,7 +36,7 @@ impl Severity {
         }
     }
 
-    /// In any letter case.
+    /// Parses a severity, ignoring letter case.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|one| one.name().eq_ignore_ascii_case(name))
     }

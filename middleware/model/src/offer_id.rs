@@ -2,7 +2,7 @@
 
 const PREFIX: &str = "request/";
 
-/// A `/` in the name is escaped, so that the request `a/b` is never taken for the instance `b` of `a`.
+/// Builds the id. A `/` in the name is escaped, so that the request `a/b` is never taken for the instance `b` of `a`.
 pub fn offer_id(request: &str, key: Option<&str>) -> String {
     let name = request.replace('%', "%25").replace('/', "%2F");
     key.map_or_else(|| format!("{PREFIX}{name}"), |key| format!("{PREFIX}{name}/{key}"))

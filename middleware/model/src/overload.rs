@@ -1,19 +1,19 @@
-//! What a request says about times when input outruns capacity.
+//! A request's priority and policy for when input exceeds capacity.
 
 use std::fmt;
 
-/// Lower ones give way first.
+/// Under overload, lower priorities are degraded first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     Low,
     #[default]
     Normal,
     High,
-    /// Never gives way.
+    /// Never degraded.
     Critical,
 }
 
-/// How a request gives way.
+/// How a request is degraded under overload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Overload {
     Refuse,

@@ -87,7 +87,7 @@ impl Condition {
         self.expr.signals()
     }
 
-    /// Whether it matters to it that a signal loses its value.
+    /// Whether the condition is affected when a signal's value expires.
     pub fn sees_lapses(&self) -> bool {
         self.hold.is_some() || self.expr.reads_current_values()
     }
@@ -103,7 +103,7 @@ impl Condition {
         if let Expr::Query(query) = &self.expr { Some(query) } else { None }
     }
 
-    /// The longest that one of its events can be.
+    /// The maximum duration of one of its events.
     pub fn span(&self) -> Duration {
         if let Some(query) = self.query() {
             return query.span();
@@ -208,7 +208,7 @@ impl<P> Operation<P> {
         }
     }
 
-    /// The longest that a match can be, from the same of each operand.
+    /// The maximum duration of a match, given that of each operand.
     pub(crate) fn span(&self, span: impl Fn(&P) -> Duration) -> Duration {
         self.free_span(span).min(self.within.unwrap_or(Duration::MAX))
     }
@@ -230,7 +230,7 @@ impl Operation<Pattern> {
 }
 
 impl Pattern {
-    /// The longest that one of its matches can be.
+    /// The maximum duration of one of its matches.
     pub fn span(&self) -> Duration {
         match self {
             Self::Condition(condition) => condition.span(),
@@ -250,7 +250,7 @@ impl Pattern {
         self.as_condition()?.query()
     }
 
-    /// Those of each condition in turn.
+    /// The signals of each condition in turn.
     pub fn signals(&self) -> impl Iterator<Item = &Signal> {
         self.conditions().into_iter().flat_map(Condition::signals)
     }

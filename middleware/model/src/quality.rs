@@ -57,7 +57,7 @@ pub enum Notation {
     #[default]
     Plain,
     Percent,
-    /// In a unit of so many milliseconds.
+    /// In a time unit of this many milliseconds.
     Time(i64),
 }
 
@@ -67,7 +67,7 @@ pub enum Status {
     Down,
 }
 
-/// What a service, or somebody who watches it, reports.
+/// Quality figures reported by a service or by a monitor of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QualityUpdate {
     /// With no time, it holds from its arrival on.
@@ -171,7 +171,7 @@ impl<T> IndexMut<Metric> for Metrics<T> {
 }
 
 impl Quality {
-    /// The fold of no members.
+    /// The quality of an empty plan: the identity of [`Self::with`].
     pub const PERFECT: Self = Self([1.0, 1.0, 1.0, 5.0, 0.0, 0.0, 0.0, 0.0]);
 
     /// The quality of a plan that has both as members.
@@ -203,7 +203,7 @@ impl Bound {
         rounded(limit, SCALED_DIGITS)
     }
 
-    /// A figure of its metric, written as its limit was, to so many significant digits.
+    /// A figure of its metric, written as its limit was, to the given number of significant digits.
     pub fn show(&self, value: f64, digits: usize) -> String {
         let (scaled, unit) = match self.notation {
             Notation::Plain => (value, ""),

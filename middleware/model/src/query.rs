@@ -85,14 +85,14 @@ pub enum Content {
     },
 }
 
-/// An item, with a fingerprint by which an evaluator knows it again.
+/// An item, with a fingerprint by which an evaluator recognises it.
 #[derive(Debug)]
 pub struct Marked {
     pub item: Item,
     pub shape: Shape,
 }
 
-/// One evaluation that is asked for.
+/// A request to evaluate a query once, over the current contents of its windows.
 #[derive(Clone)]
 pub struct Question {
     pub query: Arc<Query>,
@@ -109,7 +109,7 @@ pub struct Row {
     pub values: Arc<[(Name, Value)]>,
 }
 
-/// The core knows no SPARQL: a driver lends it this.
+/// Evaluates SPARQL for the core, which has no SPARQL engine. The driver supplies the implementation.
 pub trait Evaluator: Send + Sync {
     /// The rows, or why there is no answer. The same question about the same graphs gets the same rows.
     fn answer(&self, question: Question) -> Result<Arc<[Row]>, String>;

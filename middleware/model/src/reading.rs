@@ -22,7 +22,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// Infinities and NaN are unknown.
+    /// Creates a number. Infinities and NaN become unknown.
     #[inline]
     pub fn number(number: f64) -> Self {
         if number.is_finite() { Self::Number(number.into()) } else { Self::Unknown }
@@ -117,5 +117,5 @@ impl Reading {
     }
 }
 
-/// So many of an id's bits are the same in all revisions of a match.
+/// The number of id bits that are the same in all revisions of a match.
 const ID_BITS: u32 = 48;

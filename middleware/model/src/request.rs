@@ -22,9 +22,9 @@ pub struct Request {
     /// How long a live server keeps an instant open for members that have not yet passed it.
     pub wait: Option<Duration>,
     pub priority: Priority,
-    /// Without it nothing is shed, and little is deferred.
+    /// The overload policy. Without one nothing is shed, and little is deferred.
     pub overload: Option<Overload>,
-    /// With it, each instance's run of matches is one alarm.
+    /// When an alarm ends. If set, each instance's run of matches is one alarm.
     pub clear: Option<Clear>,
     pub notification: Notification,
     /// As its author wrote it. To change any other field, start from [`Self::unwritten`].
@@ -34,7 +34,7 @@ pub struct Request {
 /// What ends an alarm.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clear {
-    /// So long with no match.
+    /// This much time with no match.
     After(Duration),
     /// A match of this pattern, in which the `for each` variable stands for the same feature.
     When(Pattern),
@@ -108,13 +108,13 @@ impl Request {
         meaning(self) == meaning(other)
     }
 
-    /// Its own, and then that of `clear when`.
+    /// The main pattern, and then that of `clear when`.
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         let clearing = if let Some(Clear::When(pattern)) = &self.clear { Some(pattern) } else { None };
         std::iter::once(&self.pattern).chain(clearing)
     }
 
-    /// Those of its [patterns](Self::patterns).
+    /// The signals of its [patterns](Self::patterns).
     pub fn signals(&self) -> impl Iterator<Item = &Signal> {
         self.patterns().flat_map(Pattern::signals)
     }

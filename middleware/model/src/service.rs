@@ -25,9 +25,9 @@ pub struct Service {
     pub time_format: Option<Name>,
     /// The zone of times that give none: an IANA name or an offset. UTC by default.
     pub zone: Option<Name>,
-    /// Settles dates such as `03/04/26`.
+    /// Disambiguates dates such as `03/04/26`.
     pub date_order: Option<DateOrder>,
-    /// Settles numbers such as `1,234`.
+    /// Disambiguates numbers such as `1,234`.
     pub decimal_mark: Option<DecimalMark>,
     /// Whether the accuracy of its equivalents is measured against it.
     pub reference: bool,
@@ -42,7 +42,7 @@ pub struct Service {
 pub struct Lifetime {
     /// The value lasts until the next reading, if that comes within this time.
     pub limit: Duration,
-    /// Otherwise it lasts so long, inclusive.
+    /// Otherwise it lasts this long, inclusive.
     pub period: Duration,
 }
 
@@ -69,7 +69,7 @@ pub struct Observed {
     pub calibrate: bool,
 }
 
-/// What tells a broken sensor from a working one. All in the service's own unit.
+/// The checks that detect a broken sensor. All values are in the service's own unit.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Validity {
     pub min: Option<f64>,
@@ -154,7 +154,7 @@ impl Service {
         self.derivations().map(drop)
     }
 
-    /// None if its values last until it reports a fault or is said to be down.
+    /// How long a reading stays valid. None if its values last until it reports a fault or is reported down.
     pub fn lifetime(&self) -> Option<Lifetime> {
         let limit = self.silent_after.or(self.period.map(|period| period * Lifetime::SILENT_PERIODS))?;
         Some(Lifetime { limit, period: self.period.unwrap_or(limit) })
@@ -189,7 +189,7 @@ impl Service {
 }
 
 impl Lifetime {
-    /// A service that states no `silent_after` has failed once it has been silent for so many periods.
+    /// A service that states no `silent_after` has failed once it has been silent for this many periods.
     pub const SILENT_PERIODS: i64 = 3;
 }
 

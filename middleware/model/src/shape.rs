@@ -1,4 +1,4 @@
-//! Fingerprints that tell equivalent patterns in constant time.
+//! Fingerprints for testing patterns for equivalence in constant time.
 
 use std::hash::Hash;
 
@@ -11,7 +11,7 @@ use crate::{Condition, Expr, Operator, Pattern, Role};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Shape(pub u128);
 
-/// The same bytes give the same fingerprint on every machine and in every release.
+/// Hashes bytes. The result is the same on every machine and in every release.
 pub fn fingerprint(bytes: &[u8]) -> u128 {
     SipHasher13::new().hash(bytes).as_u128()
 }

@@ -1,5 +1,5 @@
-//! `engine sparql`: each condition and operator of a pattern becomes a SPARQL query over windows, a *stage*.
-//! The graph keeps the windows and says when to ask. The semantic engine answers.
+//! `engine sparql`: each condition and operator of a pattern becomes a SPARQL query over windows, a *stage*. The
+//! operator graph keeps the windows and triggers evaluation. The semantic engine runs the query.
 
 use std::collections::VecDeque;
 

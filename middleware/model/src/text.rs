@@ -59,7 +59,7 @@ impl Display for Place {
     }
 }
 
-/// Each test comes with a space before it.
+/// Writes each test with a space before it.
 impl Display for Selection {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if let Some(class) = &self.class {
@@ -90,7 +90,7 @@ impl Display for Feature {
     }
 }
 
-/// Without its unit, which a condition shows on its thresholds.
+/// Omits the unit, which a condition shows on its thresholds.
 impl Display for Signal {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}@{}", word(&self.property), self.feature)

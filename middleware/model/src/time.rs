@@ -81,7 +81,7 @@ impl Mul<i64> for Duration {
     }
 }
 
-/// RFC 3339 in UTC, with milliseconds only where there are some.
+/// Writes RFC 3339 in UTC, with milliseconds only where there are some.
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match jiff::Timestamp::from_millisecond(self.0) {
@@ -92,7 +92,7 @@ impl fmt::Display for Timestamp {
     }
 }
 
-/// In the largest unit that divides it, as the request language writes it.
+/// Writes it in the largest unit that divides it, as the request language writes it.
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fits = |(_, size): &(&str, i64)| self.0 != 0 && self.0 % size == 0;

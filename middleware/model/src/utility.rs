@@ -14,7 +14,7 @@ impl Utility {
     /// The loss of a probability of zero, and so the most that a plan can lose on one probability.
     pub const TOTAL_LOSS: f64 = 40.0;
 
-    /// 0 at the metric's best.
+    /// The loss for a metric's value: 0 at the metric's best.
     #[inline]
     pub fn loss(metric: Metric, value: f64) -> f64 {
         match metric {
@@ -25,14 +25,14 @@ impl Utility {
         }
     }
 
-    /// Lower is better.
+    /// The weighted sum of the losses. Lower is better.
     #[inline]
     pub fn cost(&self, quality: &Quality) -> f64 {
         let weighed = self.rates.iter().filter(|(_, rate)| **rate > 0.0);
         weighed.map(|(metric, rate)| rate * Self::loss(metric, quality[metric])).sum()
     }
 
-    /// From 0 to 1; higher is better.
+    /// The utility of a quality, from 0 to 1. Higher is better.
     pub fn of(&self, quality: &Quality) -> f64 {
         1.0 / (1.0 + self.cost(quality))
     }

@@ -40,7 +40,7 @@ impl Window {
         matches!(self, Self::Last(_) | Self::Blocks(_))
     }
 
-    /// Whether what it holds leaves it bit by bit, and not all at once.
+    /// Whether readings leave the window one by one, and not all at once.
     #[inline]
     pub fn slides(self) -> bool {
         match self {

@@ -1,4 +1,4 @@
-//! What to change in a running plan. Each step frees more of it, and searches what is free.
+//! Decides what to change in a running plan. Each step unfixes more of the plan, and searches over that part.
 
 use std::collections::BTreeSet;
 
@@ -69,8 +69,8 @@ impl Step {
 }
 
 impl Adaptation {
-    /// `suspects` are the members to blame if a bound is broken. Dead and displaced ones are added here.
-    /// The `unwanted` members stay only if the bounds need them.
+    /// Prepares the search. `suspects` are the members to blame if a bound is broken. Dead and displaced ones are added
+    /// here. The `unwanted` members stay only if the bounds need them.
     pub fn new(catalog: &Catalog, plan: &Plan, suspects: &[ServiceId], unwanted: &[ServiceId]) -> Self {
         let mut choices = Choices::new(catalog, &plan.brief, &plan.members);
         let mut critical = plan.dead_members(catalog);
@@ -126,7 +126,7 @@ impl Adaptation {
         Self { choices, critical, uses, penalty, quality, parents }
     }
 
-    /// With a `budget`, gives up once its searches together have taken that many steps.
+    /// Runs the search. With a `budget`, gives up once its searches together have taken that many steps.
     pub fn run(&self, mut budget: Option<u64>) -> Verdict {
         match self.decide(&mut budget) {
             Ok(Some((step, found))) => Verdict::Change(step, found),
@@ -156,7 +156,8 @@ impl Adaptation {
         self.best_effort(budget)
     }
 
-    /// No plan of steady services meets the bounds. Fewer dead members come first, and then nearness.
+    /// The fallback when no plan of stable services meets the bounds. Prefers fewer dead members, and then closeness to
+    /// the bounds.
     fn best_effort(&self, budget: &mut Option<u64>) -> Result<Option<(Step, Found)>, OutOfBudget> {
         let (bounds, scope) = (&self.choices.brief.bounds, self.widest());
         let (holding, broken): (Vec<Bound>, Vec<Bound>) =

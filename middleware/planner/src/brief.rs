@@ -38,8 +38,8 @@ fn weights(request: &Request) -> Metrics<f64> {
 }
 
 impl Brief {
-    /// `feature` is what the `for each` variable stands for. An instance reuses only running requests
-    /// of a lower `seniority`, so none can come to depend on itself.
+    /// Builds the brief of one instance. `feature` is what the `for each` variable stands for. An instance reuses only
+    /// running requests of a lower `seniority`, so none can come to depend on itself.
     pub fn new(
         catalog: &Catalog,
         request: &Request,
@@ -49,7 +49,7 @@ impl Brief {
         Self::resolved(catalog, request, feature, seniority, None)
     }
 
-    /// The brief of an earlier time, by the [`Self::meanings`] that it had.
+    /// Rebuilds an earlier brief from the [`Self::meanings`] that it had.
     pub fn former(
         catalog: &Catalog,
         request: &Request,
@@ -101,12 +101,12 @@ impl Brief {
         })
     }
 
-    /// The same, but with this request's `prefer`.
+    /// A copy with this request's `prefer`.
     pub fn preferring(&self, request: &Request) -> Self {
         Self { weights: weights(request), ..self.copy() }
     }
 
-    /// The same, but with `combine auto`.
+    /// A copy with `combine auto`.
     pub(crate) fn combining(&self) -> Self {
         Self { combine: Some(Combine::Auto), ..self.copy() }
     }

@@ -100,9 +100,9 @@ pub(crate) struct Provider {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Steady,
-    /// Said to be up again, but not for long. No plan moves to it by choice.
+    /// Reported up again only recently. No plan moves to it by choice.
     Recovered,
-    /// Heard from again, but not yet steadily. It serves only where nothing else can.
+    /// Sending again, but not yet steadily. Used only where no other service can be.
     Probation,
     Down,
     Removed,
@@ -185,8 +185,8 @@ impl Catalog {
         other
     }
 
-    /// Plans as if some removed services were still there, for the plans that rested on them before a
-    /// restart. `registered` is what was last described.
+    /// Plans as if some removed services were still there, for the plans that used them before a restart. `registered`
+    /// is what was last described.
     pub fn with_removed<T>(
         &mut self,
         removed: &[ServiceId],
@@ -224,12 +224,12 @@ impl Catalog {
         self.instance_page(request, None, usize::MAX).instances
     }
 
-    /// Those whose keys come `after` this one, among the next `limit` features.
+    /// One page of instances: those whose keys come `after` this one, among the next `limit` features.
     pub fn instance_page(&self, request: &Request, after: Option<&Name>, limit: usize) -> InstancePage {
         selection::page(self, request, after, limit)
     }
 
-    /// Those at the features in a scope.
+    /// A request's instances at the features in a scope.
     pub fn instances_in(&self, request: &Request, scope: &Scope) -> Vec<Instance> {
         selection::within(self, request, scope)
     }
@@ -326,7 +326,7 @@ impl Catalog {
         (entry.circuit, entry.engine) = (Some(circuit), engine);
     }
 
-    /// Its entry stays, so that old plans and matches can still name it.
+    /// Withdraws an offer. Its entry stays, so that old plans and matches can still name it.
     pub fn withdraw(&mut self, id: ServiceId) {
         self.classify(id, None);
         self.entries[id.index()].circuit = None;
@@ -366,7 +366,8 @@ impl Catalog {
         kinds.flat_map(|synonyms| scope.names().filter_map(|name| Some((name, synonyms.get(name)?))))
     }
 
-    /// Changes whenever the descriptions do, which outdates any [`Choices`](crate::Choices).
+    /// The catalog's version. It changes whenever the descriptions do, which invalidates any
+    /// [`Choices`](crate::Choices).
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -495,7 +496,8 @@ impl Catalog {
     }
 }
 
-/// A query has many rows where a pattern has one match, so it stands in for nothing. It is read by its name.
+/// Whether other requests may reuse this pattern. A query has many rows where a pattern has one match, so it can only
+/// be read by its name.
 fn is_reusable(pattern: &Pattern) -> bool {
     pattern.query().is_none()
         && pattern.signals().all(|signal| !matches!(signal.feature, Feature::Matches { .. }))

@@ -18,7 +18,7 @@ use crate::reuse::{Placement, placements};
 use crate::shortfall::Shortfall;
 use crate::streams::upstream;
 
-/// It borrows nothing from the catalog, so it can be searched on another thread.
+/// The candidates for one brief. Borrows nothing from the catalog, so it can be searched on another thread.
 pub struct Choices {
     pub(crate) brief: Arc<Brief>,
     pub(crate) problem: Problem,
@@ -261,7 +261,7 @@ fn gather_as(
 }
 
 impl Choices {
-    /// The services that can serve now. `current` are the members of the running plan, sorted.
+    /// The choices among the services that can serve now. `current` are the members of the running plan, sorted.
     pub fn new(catalog: &Catalog, brief: &Arc<Brief>, current: &[ServiceId]) -> Self {
         let mut choices = gather(catalog, brief, current, |id, column| can_serve(catalog, id, column));
         choices.obey_pins(catalog);
@@ -413,7 +413,7 @@ impl Choices {
         &self.problem.utility
     }
 
-    /// The best plan within the bounds, or what stands in its way.
+    /// The best plan within the bounds, or why there is none.
     pub fn search(&self, options: &Options) -> Result<Found, Shortfall> {
         let outcome = solve(&self.problem, options);
         let proven = outcome.proven;

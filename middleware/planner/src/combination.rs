@@ -11,7 +11,7 @@ use crate::brief::Brief;
 use crate::catalog::{Catalog, Entry};
 use crate::member_figures::MemberFigures;
 
-/// `combine auto` tries every three and every five of so many services of a signal.
+/// The maximum number of a signal's services among which `combine auto` tries every group of three and of five.
 const MOST_COMBINED: usize = 9;
 /// An accuracy is measured once this many readings have been compared with a reference.
 pub const FEWEST_COMPARED: usize = 10;
@@ -33,8 +33,8 @@ pub struct Deviation {
 }
 
 impl Combination {
-    /// The service that sends most often leads, but no reference, which is often there only for a while. The order
-    /// rests on descriptions alone, so that it is the same after a restart.
+    /// Orders the members. The most frequent sender leads, unless it is a reference, which is often temporary. The
+    /// order depends on descriptions alone, so that it is the same after a restart.
     pub fn new(catalog: &Catalog, mut members: Vec<ServiceId>) -> Self {
         members.sort_by_key(|id| {
             let service = catalog.entry(*id).service.as_deref();

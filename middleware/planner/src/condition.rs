@@ -1,4 +1,4 @@
-//! What is left to do to a condition once its signals are known: one unit for what it compares, and a last check.
+//! The final steps for a condition once its signals are resolved: unit alignment and validation.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use eventloom_model::{Condition, Expr, Feature, Signal, Unit};
 
 use crate::refusal::Reason;
 
-/// Has the signals that are compared with each other read in the unit of the first, where they measure the same.
+/// Makes signals that are compared with each other use the first one's unit, if they measure the same quantity.
 pub(crate) fn align_units(condition: &mut Condition) {
     if condition.query().is_some() || condition.signals().len() < 2 {
         return;

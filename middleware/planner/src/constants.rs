@@ -36,9 +36,9 @@ pub(crate) fn stating_at<'a>(catalog: &'a Catalog, feature: &Name) -> Vec<&'a Se
     entries.into_iter().filter_map(|entry| entry.service.as_deref()).collect()
 }
 
-/// Has the signals that are compared with a constant read in the unit in which the constant's service reports them.
-/// A constant itself is never converted, as it may be a level or a difference. `feature_of` gives the one feature
-/// that a signal means.
+/// Makes signals that are compared with a constant use the unit in which the constant's service reports them. A
+/// constant itself is never converted, as it may be a level or a difference. `feature_of` gives the one feature that a
+/// signal means.
 pub(crate) fn adopt_units(
     catalog: &Catalog,
     condition: &mut Condition,
@@ -102,7 +102,7 @@ pub(crate) fn adopt_units(
     Ok(())
 }
 
-/// As text that [`decode`] reads back.
+/// Encodes a value as text that [`decode`] reads back.
 pub(crate) fn encode(value: &Value) -> Name {
     if let Value::Text(text) = value { format!("\"{text}") } else { value.to_string() }.into()
 }

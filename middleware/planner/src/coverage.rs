@@ -19,18 +19,18 @@ pub enum Coverage {
 struct Liveness<F>(F);
 
 impl Coverage {
-    /// With the services as they are now.
+    /// The circuit's coverage, given the present state of its services.
     pub fn of(catalog: &Catalog, circuit: &Circuit) -> Self {
         let is_live = |id, feed: Option<&Feed>| catalog.can_serve(id, feed.map(|feed| feed.column));
         let is_outvoted = |feed: &&Feed| catalog.is_outvoted_for(&feed.signal, feed.service, feed.column);
         match Liveness(is_live).of(circuit) {
-            // One that nothing has replaced is still read.
+            // An outvoted member that has not been replaced is still read.
             Self::Whole if circuit.feeds().iter().any(is_outvoted) => Self::Partial,
             coverage => coverage,
         }
     }
 
-    /// If just these services had failed.
+    /// The circuit's coverage if exactly these services had failed.
     pub fn without(failed: &[ServiceId], circuit: &Circuit) -> Self {
         Liveness(|id, _: Option<&Feed>| !failed.contains(&id)).of(circuit)
     }

@@ -16,7 +16,7 @@ use crate::refusal::{Reason, SHOWN};
 use crate::resolve::variable_signals;
 use crate::shortfall::Shortfall;
 
-/// From this [`similarity`] on, a name is offered as a spelling.
+/// The minimum [`similarity`] at which a name is suggested as a correction.
 pub(crate) const ALIKE: f64 = 0.6;
 
 impl Reason {

@@ -1,4 +1,4 @@
-//! A part of the hierarchy that is small enough to look at, with what the running plans draw on.
+//! An excerpt of the hierarchy that is small enough to display, with the classes that running plans use.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -61,7 +61,7 @@ struct Walk {
 }
 
 impl Walk {
-    /// True if it is new from this side, and there is room for it.
+    /// Adds a class. True if it is new from this direction and within the limit.
     fn admit(&mut self, class: NodeIndex, heading: Heading) -> bool {
         let is_chosen = [Heading::Down, Heading::Up].iter().any(|side| self.seen.contains(&(class, *side)));
         if !is_chosen && self.chosen.len() == self.limit {
@@ -74,7 +74,7 @@ impl Walk {
 }
 
 impl Excerpt {
-    /// At most `limit` classes. `is_member` tells whether any running plan has a service.
+    /// Builds an excerpt of at most `limit` classes. `is_member` tells whether any running plan has a service.
     pub fn new(
         catalog: &Catalog,
         focus: &Focus,

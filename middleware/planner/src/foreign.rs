@@ -1,4 +1,4 @@
-//! Patterns that cross from one server to another: what they mean there, and which may be reused.
+//! Patterns shared between servers: how to send them with their meaning intact, and which may be reused.
 
 use eventloom_model::{Condition, Feature, Name, Pattern, Request, ServiceId};
 
@@ -7,8 +7,8 @@ use crate::catalog::Catalog;
 use crate::outline::Outline;
 use crate::resolve::spell_out;
 
-/// An instance's pattern with definite features and units, as text can carry it to another server.
-/// None if the request's words no longer mean what the instance runs.
+/// An instance's pattern with definite features and units, as text can carry it to another server. None if the
+/// request's text no longer means what the instance runs.
 pub fn portable_pattern(
     catalog: &Catalog,
     request: &Request,
@@ -39,8 +39,8 @@ pub fn would_bar(catalog: &Catalog, id: ServiceId, seniority: Option<u32>, brief
 }
 
 impl Brief {
-    /// Whether another server's request might be resting on this one. Along every chain of reuse either
-    /// the pattern shrinks or the seniority falls, so no chain closes, whatever each server decides.
+    /// Whether another server's request might depend on this one. Along every chain of reuse either the pattern shrinks
+    /// or the seniority falls, so no chain closes, whatever each server decides.
     #[inline]
     pub(crate) fn could_feed(&self, offer: &Outline, seniority: impl FnOnce() -> Option<u32>) -> bool {
         offer.root().slots.len() >= self.slots.len() && seniority() >= Some(self.seniority)

@@ -249,7 +249,7 @@ impl Hierarchy {
         self.classes.get(&pattern.shape()).copied()
     }
 
-    /// Sorted.
+    /// All classes, sorted.
     pub(crate) fn classes(&self) -> impl Iterator<Item = NodeIndex> + '_ {
         self.graph.node_indices()
     }

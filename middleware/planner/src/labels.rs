@@ -4,7 +4,7 @@ use eventloom_model::{Duration, MemberLabel, Name, Operator, Pattern};
 
 use crate::outline::repeats_labels;
 
-/// `needed` and `offered` have the same matches under a window of `span`.
+/// How the offered labels map to the needed ones. The two patterns must have the same matches under a window of `span`.
 pub(crate) fn delivered(needed: &Pattern, offered: &Pattern, span: Duration) -> Option<Vec<MemberLabel>> {
     let mut pairs = Vec::new();
     if !pair(needed, &offered.canonical_within(span), &mut pairs) {

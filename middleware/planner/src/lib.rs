@@ -55,5 +55,5 @@ pub use selection::{Instance, InstancePage};
 pub use shortfall::Shortfall;
 pub use terms::{Term, TermKind};
 
-/// It stores its keys' hashes, so growing it reads no name.
+/// A map by name that stores its keys' hashes, so growing it rehashes no names.
 type NameMap<V> = indexmap::IndexMap<eventloom_model::Name, V, rustc_hash::FxBuildHasher>;

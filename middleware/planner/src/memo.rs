@@ -1,4 +1,4 @@
-//! Answers that take a look at the whole catalog, kept because each instance of a `for each` asks again.
+//! Cached results of look-ups that scan the whole catalog, since each instance of a `for each` repeats them.
 
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::refusal::Reason;
 
-/// A memo that holds this many answers forgets them all.
+/// A memo is cleared once it holds this many answers.
 const MOST_ANSWERS: usize = 256;
 
 /// Replace it whenever descriptions or selections change.

@@ -80,7 +80,7 @@ impl Use {
 }
 
 impl Choices {
-    /// The catalog must be of the version that gave these choices.
+    /// Builds the plan for a search result. The catalog must be of the version that gave these choices.
     pub fn plan(&self, found: &Found, catalog: &Catalog) -> Plan {
         let brief = &self.brief;
         // All the slots of a signal get the same service, so that a pattern never compares two sensors by accident.

@@ -67,12 +67,13 @@ pub enum Reason {
     Conflict {
         bounds: Vec<Bound>,
     },
-    /// A stream that is asked for by name cannot be read. `why` goes on from its name.
+    /// A stream that is asked for by name cannot be read. `why` continues a sentence that starts with its name.
     Stream {
         name: Name,
         why: String,
     },
-    /// A condition cannot be evaluated with the signals that its words stand for. `why` goes on from its text.
+    /// A condition cannot be evaluated with the signals that it resolves to. `why` continues a sentence that starts
+    /// with its text.
     Condition {
         condition: String,
         why: &'static str,
@@ -86,7 +87,7 @@ pub(crate) fn list<T: fmt::Display>(items: &[T]) -> String {
     shown.join(", ") + &more
 }
 
-/// So many significant digits are all that a reader wants.
+/// The number of significant digits shown in messages.
 const DIGITS: usize = 6;
 
 pub(crate) fn rounded(value: f64) -> f64 {

@@ -1,4 +1,4 @@
-//! Discovery by meaning: from the words of a request to the signals that the catalog knows.
+//! Semantic discovery: resolves the names in a request to the signals that the catalog knows.
 
 use std::collections::BTreeSet;
 
@@ -35,7 +35,7 @@ pub(crate) fn resolve(catalog: &Catalog, pattern: &Pattern, bound: Option<&Name>
     spell_out(catalog, pattern, bound).map(|pattern| pattern.canonical())
 }
 
-/// The same in the order in which it was written, on which the meaning of a label rests.
+/// Resolves a pattern but keeps its written order, on which the meaning of a label depends.
 pub(crate) fn spell_out(
     catalog: &Catalog,
     pattern: &Pattern,
@@ -44,7 +44,7 @@ pub(crate) fn spell_out(
     spell_out_as(catalog, pattern, bound, None).map(|(pattern, _)| pattern)
 }
 
-/// The same, with the meanings that it has found or been given.
+/// Like [`spell_out`], and also returns the meanings that it has found or been given.
 pub(crate) fn spell_out_as(
     catalog: &Catalog,
     pattern: &Pattern,
@@ -62,7 +62,7 @@ pub(crate) fn spell_out_as(
     pattern.visit_conditions_mut(&mut |condition| {
         failure = failure.take().or_else(|| adopt_units(catalog, condition, feature_of).err());
         condition.visit_terms_mut(&mut |term| {
-            // Wording a failure searches all signals for a likely spelling.
+            // Building an error message is costly: it searches all signals for a likely spelling.
             if failure.is_none() {
                 failure = resolver.resolve_term(term).err();
             }

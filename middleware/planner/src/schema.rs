@@ -80,7 +80,7 @@ impl Schema {
 }
 
 impl<'a> Schemas<'a> {
-    /// `requests` finds a request by its name.
+    /// Creates the schemas. `requests` finds a request by its name.
     pub fn new(catalog: &'a Catalog, requests: impl Fn(&str) -> Option<&'a Request> + 'a) -> Self {
         Self { catalog, requests: Box::new(requests), cache: RefCell::default() }
     }
@@ -89,12 +89,12 @@ impl<'a> Schemas<'a> {
         (self.requests)(name)
     }
 
-    /// Of a request's matches and alarms.
+    /// The schema of a request's matches and alarms.
     pub fn of_request(&self, name: &str) -> Option<Schema> {
         Some(self.of_instances(self.request(name)?, None))
     }
 
-    /// Of a service's readings, whose values are named after their fields.
+    /// The schema of a service's readings, whose values are named after their fields.
     pub fn of_service(&self, id: &str) -> Option<Schema> {
         let service = self.catalog.entry(self.catalog.find(id)?).service.as_deref()?;
         Some(Schema::single(match &service.offer {

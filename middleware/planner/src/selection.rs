@@ -35,7 +35,7 @@ impl Selections {
         self.0.retain(|selection, _| kept.contains(selection));
     }
 
-    /// For when names may mean other features.
+    /// Clears the cached meanings. Call it when names may have come to mean other features.
     pub fn forget_meanings(&mut self) {
         for chosen in self.0.values_mut() {
             chosen.meanings.take();

@@ -32,7 +32,7 @@ impl Choices {
         (0..).zip(filled).filter(|(_, filled)| !filled).map(|(slot, _)| slot).collect()
     }
 
-    /// `proven` is whether the search proved that no plan meets all the bounds.
+    /// Explains a failed search. `proven` is whether the search proved that no plan meets all the bounds.
     pub(crate) fn shortfall(&self, proven: bool, options: &Options) -> Shortfall {
         let unfilled = self.unfilled();
         if !unfilled.is_empty() {

@@ -49,7 +49,7 @@ pub(crate) fn no_value(stream: &str, value: &str, known: &[Name]) -> Reason {
     refuse(stream, format!("has no value named {value}. It has {known}."))
 }
 
-/// A service comes before a request of the same name.
+/// Resolves a stream's name. A service takes precedence over a request of the same name.
 pub(crate) fn stream_named(catalog: &Catalog, name: &str) -> Named {
     if let Some(request) = name.strip_prefix("urn:eventloom:request:") {
         return Named::Request(unescaped(request));
@@ -154,7 +154,7 @@ pub(crate) fn columns_of(catalog: &Catalog, id: ServiceId, signal: &Signal) -> R
     Ok(fixed)
 }
 
-/// A request reads only earlier ones, so none can come to depend on itself.
+/// Checks that a request reads only earlier ones, so that none can come to depend on itself.
 pub(crate) fn check_seniority(catalog: &Catalog, signal: &Signal, seniority: u32) -> Result<(), Reason> {
     let is_junior = |id: ServiceId| catalog.summaries[id.index()].rank >= FIRST_REQUEST_RANK + seniority;
     match (&signal.feature, catalog.providers_of(signal)) {
@@ -165,7 +165,7 @@ pub(crate) fn check_seniority(catalog: &Catalog, signal: &Signal, seniority: u32
     }
 }
 
-/// The services that the requests which a pattern reads could rest on.
+/// The services that the requests which a pattern reads could depend on.
 pub(crate) fn upstream(catalog: &Catalog, pattern: &Pattern, found: &mut Vec<ServiceId>) {
     for signal in pattern.signals() {
         let Feature::Matches { pattern, .. } = &signal.feature else { continue };
@@ -178,7 +178,8 @@ pub(crate) fn upstream(catalog: &Catalog, pattern: &Pattern, found: &mut Vec<Ser
     }
 }
 
-/// Matches are found again from the log by their time, so nothing can reach back over a number of them.
+/// Refuses terms that reach back over a number of matches, since matches are recovered from the log by time and not by
+/// count.
 pub(crate) fn check_counts(term: &Expr) -> Result<(), Reason> {
     let counted: Vec<&Signal> = match term {
         Expr::Prev(signal, _) => vec![signal],

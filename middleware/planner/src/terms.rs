@@ -24,7 +24,7 @@ pub struct Term {
 }
 
 impl Term {
-    /// Those of the `visible` services. With a `property`, only what goes with it.
+    /// Lists the terms of the `visible` services. With a `property`, only the terms that go with it.
     pub fn list(
         catalog: &Catalog,
         kind: TermKind,

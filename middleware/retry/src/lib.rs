@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder, Retryable};
 use tokio::time::Instant;
 
-/// A longer `Retry-After` is taken for a mistake, and cut to this.
+/// The longest `Retry-After` that is honoured. A longer one is assumed to be a mistake, and cut to this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What a failure says about the next attempt.
@@ -44,7 +44,7 @@ impl Policy {
         Backoff { policy: self, delays: self.delays().build() }
     }
 
-    /// The delay after so many failures in a row, for a library that does the counting. Zero after none.
+    /// The delay after this many consecutive failures, for a library that does the counting. Zero after none.
     pub fn delay_after(self, failures: usize) -> Duration {
         // No delay doubles more often than it has bits.
         self.delays().build().take(failures.min(u64::BITS as usize)).last().unwrap_or_default()

@@ -6,7 +6,7 @@ use crate::relaxation::{Duals, Relaxation};
 /// How much of the last direction a step keeps, against zigzags.
 const MOMENTUM: f64 = 0.6;
 
-/// How hard to try.
+/// The limits on one subgradient ascent.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Effort {
     passes: usize,

@@ -1,4 +1,4 @@
-//! The yes-or-no questions that split a node, and which one to ask.
+//! Branching: the yes-or-no questions that split a node, and which one to ask.
 
 use crate::region::highest;
 use crate::relaxation::{Duals, Item, Relaxation};
@@ -46,7 +46,7 @@ impl Question {
         }
     }
 
-    /// Asks first about what the bound knows least of. The relaxation must have been evaluated at these duals.
+    /// Picks the question on which the bound is weakest. The relaxation must have been evaluated at these duals.
     pub fn choose(state: &State, relaxation: &Relaxation, duals: &Duals) -> Option<Self> {
         state.region.market.budget.add(relaxation.size());
         level(state, relaxation)

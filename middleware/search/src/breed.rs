@@ -21,7 +21,7 @@ impl Genotype for Cover {
     type Dna = usize;
 }
 
-/// What the operators share.
+/// The state that the genetic operators share.
 pub struct Nursery<'a> {
     guide: Guide<'a>,
     region: &'a Region<'a>,

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-/// Loops look at it between passes over the problem, so a search stops within a pass of its limit.
+/// A limit on search steps. Loops check it between passes over the problem, so a search stops within one pass of it.
 #[derive(Default)]
 pub struct StepBudget {
     steps: Cell<u64>,

@@ -1,4 +1,4 @@
-//! A cover in the making: parts come and go, and it knows which slots are filled.
+//! A partial cover: parts can be added and removed, and it tracks which slots are filled.
 
 use crate::layout::Layout;
 use crate::region::Region;
@@ -109,7 +109,7 @@ impl<'a> Draft<'a> {
         &mut self.holes
     }
 
-    /// The part must fit. A class that is in use keeps its member.
+    /// Adds a part, which must fit. A class that is in use keeps its member.
     pub fn add(&mut self, part: usize, member: usize) {
         let placed = self.layout.parts[part];
         if std::mem::replace(&mut self.picked[part], true) {

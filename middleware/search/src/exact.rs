@@ -19,7 +19,7 @@ const MOST_KEPT_REWARDS: usize = 256;
 /// The tree gets this many steps for each that goes to guessing covers.
 const STEPS_PER_GUESS: u64 = 5;
 
-/// Returns whether the search came to its end, which proves `best`.
+/// Runs the exact search. Returns whether it finished, which proves `best` optimal.
 pub fn search<'a>(market: &'a Market<'a>, best: &mut Best<'a>) -> bool {
     for written_off in market.write_offs() {
         if market.budget.is_spent() {
@@ -57,7 +57,7 @@ struct Fork {
     charges: Weights,
 }
 
-/// What a look at a node came to.
+/// The outcome of examining a node.
 enum Verdict {
     Pruned,
     Narrowed,
@@ -143,7 +143,7 @@ impl<'t, 'a> Tree<'t, 'a> {
         None
     }
 
-    /// With no effort, it only looks for the question to ask.
+    /// Bounds and narrows the node. With no effort, it only picks the branching question.
     fn examine(&mut self, effort: Option<Effort>) -> Verdict {
         let decisions = self.state.decisions();
         if effort.is_some() && !narrow::by_bounds(&mut self.state, &self.relaxation, &mut self.per_slot) {

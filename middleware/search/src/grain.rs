@@ -1,4 +1,5 @@
-//! Whole prices, or equal costs of any kind, leave gaps between the values that a cover can have.
+//! Pruning by cost granularity: integer prices, or equal costs of any kind, leave gaps between the costs that a cover
+//! can have.
 
 use crate::best::tolerance;
 use crate::relaxation::Relaxation;
@@ -6,7 +7,7 @@ use crate::relaxation::Relaxation;
 /// A grain finer than this share of the largest value prunes too little to be worth finding.
 const FINEST: f64 = 1e-6;
 
-/// The bound from which on no cover at this node can be better than `best`.
+/// The threshold for a node's bound, at or above which none of its covers can beat `best`.
 pub fn bar(relaxation: &Relaxation, best: f64) -> f64 {
     let plain = best - tolerance(best);
     // An open class pays for its first member at least, so only the differences count.

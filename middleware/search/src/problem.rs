@@ -1,4 +1,4 @@
-//! What the planner asks, and what it gets back.
+//! The search's input and output.
 
 use eventloom_model::{Bound, Quality, Utility};
 
@@ -69,7 +69,7 @@ pub struct Outcome {
     pub picks: Option<Vec<Pick>>,
     /// That no cover costs less or, with no picks, that none meets the bounds.
     pub proven: bool,
-    /// Whether the genetic search had the last word.
+    /// Whether the genetic search ran.
     pub genetic: bool,
     pub steps: u64,
 }

@@ -1,8 +1,8 @@
-//! Turns qualities into sums: a cost and some weights for each candidate that is worth a look.
+//! Turns qualities into sums: a cost and some weights for each viable candidate.
 //!
-//! A plan loses at most `TOTAL_LOSS` on a probability, which is no sum. So there is a [`Region`] for
-//! each choice of probabilities to write off at that flat loss. No region understates a cover's
-//! cost and one states it exactly, so the best over all regions is the optimum.
+//! A plan loses at most `TOTAL_LOSS` on a probability, which is no sum. So there is a [`Region`] for each choice of
+//! probabilities to write off at that flat loss. No region understates a cover's cost and one states it exactly, so the
+//! best over all regions is the optimum.
 
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ const SUMS: [Metric; 3] = [Metric::Price, Metric::Energy, Metric::Bandwidth];
 /// A candidate is compared with this many cheaper ones, which keeps a huge class from taking quadratic time.
 const RIVALS: usize = 32;
 
-/// What all regions of a problem share.
+/// The data that all regions of a problem share.
 pub struct Market<'a> {
     pub problem: &'a Problem,
     pub layout: Layout<'a>,
@@ -247,7 +247,8 @@ fn uncapped_loss(metric: Metric, value: f64) -> f64 {
     if metric.is_probability() { 0.0 - value.ln() } else { Utility::loss(metric, value) }
 }
 
-/// The sum of losses that a bound allows. It errs on the wide side: the true fold has the last word.
+/// The sum of losses that a bound allows. It errs on the generous side, since covers are finally checked on their exact
+/// quality.
 fn room(bound: &Bound) -> f64 {
     let margin = Bound::TOLERANCE * if bound.strict { -0.5 } else { 1.5 };
     if !bound.metric.is_probability() {

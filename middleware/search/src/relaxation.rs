@@ -82,7 +82,7 @@ impl Item {
 }
 
 impl Relaxation {
-    /// The state must be propagated.
+    /// Loads the undecided classes from a state, which must have been propagated.
     pub fn load(&mut self, state: &State, objective: Objective) {
         let (region, layout) = (state.region, state.layout);
         self.sharers.resize(layout.slots, 0);

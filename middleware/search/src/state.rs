@@ -34,7 +34,7 @@ pub struct Paid {
     unsettled: usize,
 }
 
-/// A point to come back to.
+/// A checkpoint for backtracking.
 #[derive(Clone, Copy)]
 pub struct Mark {
     trail: usize,
@@ -148,7 +148,7 @@ impl<'a> State<'a> {
         }
     }
 
-    /// The part must be live.
+    /// Adds a part to the cover. The part must be live.
     pub fn take(&mut self, part: usize) {
         let layout = self.layout;
         let placed = layout.parts[part];

@@ -1,10 +1,11 @@
-//! Swaps a cover's members within their classes: first to meet the bounds, then to spend what is left of them.
+//! Swaps a cover's members within their classes: first to meet the bounds, then to trade the remaining slack for a
+//! lower cost.
 
 use crate::region::{Levels, Member, Weights, overload};
 use crate::relaxation::Objective;
 use crate::state::State;
 
-/// With several bounds, mending one can break another.
+/// The maximum number of repair rounds. With several bounds, fixing one can break another.
 const REPAIRS: usize = 3;
 
 pub fn tune(state: &State, objective: Objective, members: &mut [usize]) {

@@ -1,13 +1,13 @@
-//! A sorted map whose copies share all that neither has changed.
+//! A copy-on-write sorted map: clones share their unchanged chunks.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-/// A change copies one chunk, and a copy of the map one pointer for each chunk.
+/// The maximum size of a chunk. A change copies one chunk, and a copy of the map one pointer for each chunk.
 const MAX_CHUNK: usize = 512;
-/// A full chunk gets room for so many more entries.
+/// A full chunk grows by this many entries.
 const GROWTH: usize = 64;
 
 #[derive(Clone)]

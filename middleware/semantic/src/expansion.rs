@@ -5,15 +5,16 @@ use std::ops::Range;
 use eventloom_model::BadInput;
 use quick_xml::events::Event;
 
-/// JSON-LD contexts are processed by recursion.
+/// The maximum nesting depth of JSON, since JSON-LD contexts are processed by recursion.
 const MAX_JSON_DEPTH: usize = 64;
 /// The longest declaration of an XML entity, in bytes.
 const MAX_ENTITY: usize = 512;
 /// How many XML entities may be built from another.
 const MAX_NESTED_ENTITIES: usize = 16;
-/// In one tag. The RDF/XML parser compares each with every other (RUSTSEC-2026-0194).
+/// The maximum number of attributes in one tag. The RDF/XML parser compares each with every other (RUSTSEC-2026-0194).
 const MAX_ATTRIBUTES: usize = 1000;
-/// In force at once. The parser keeps them all, and searches them for each name (RUSTSEC-2026-0195).
+/// The maximum number of namespaces in force at once. The parser keeps them all, and searches them for each name
+/// (RUSTSEC-2026-0195).
 const MAX_NAMESPACES: usize = 1000;
 
 /// With the bytes that it is about.

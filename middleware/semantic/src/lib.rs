@@ -1,10 +1,10 @@
 //! RDF to model and back, and SPARQL over the registry.
 //!
-//! The only user of oxigraph, which stores, parses and queries, and of sophia, through which
-//! descriptions are walked. No type of either is public.
+//! The only user of oxigraph, which stores, parses and queries, and of sophia, through which descriptions are walked.
+//! No type of either is public.
 //!
-//! A write is drafted as a patch over the store (`view`), the descriptions that it touches are
-//! read again (`index`, `read`), and only a sound draft is published (`registry`).
+//! A write is drafted as a patch over the store (`view`), the descriptions that it touches are read again (`index`,
+//! `read`), and only a valid draft is published (`registry`).
 
 mod aliases;
 mod chunked;

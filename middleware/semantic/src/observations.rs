@@ -37,7 +37,8 @@ const UNITS: &[&str] = &["unit", "hasUnit", "hasUnitOfMeasurement", "isMeasuredI
 const UNIT_NAMES: &[&str] =
     &["ucumCode", "uneceCommonCode", "unitCode", "symbol", "abbreviation", "label", "name"];
 
-/// An observation has the type, a result, or a place in a collection. A document with none is an error.
+/// Reads a document's observations. An observation has the type, a result, or a place in a collection. A document with
+/// none is an error.
 pub fn read_observations(bytes: &[u8], syntax: Syntax) -> Result<Vec<Observation>, BadInput> {
     let (mut graph, mut nodes, mut collections) = (Graph::default(), IndexSet::new(), IndexSet::new());
     for triple in Document::parse(bytes, syntax)?.triples.added() {
@@ -85,7 +86,7 @@ fn text(term: &Term) -> Option<String> {
     }
 }
 
-/// What cannot be read must not pass for something that is missing.
+/// A term's text. An unreadable term must not be mistaken for a missing one.
 fn text_or_blank(term: &Term) -> String {
     text(term).unwrap_or_else(|| "[]".to_owned())
 }

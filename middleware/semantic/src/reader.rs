@@ -1,4 +1,4 @@
-//! One state of the registry, whole or in part, for queries and for reading graphs.
+//! A snapshot of the registry, possibly filtered, for queries and for reading graphs.
 
 use eventloom_model::{BadInput, Timestamp};
 use oxigraph::io::{RdfFormat, RdfParser};
@@ -11,7 +11,7 @@ use crate::sparql::{self, Answer, Dataset, FigureSource, QueryError, answer};
 use crate::view::View;
 use crate::{replace, terms};
 
-/// Later writes do not change it.
+/// A snapshot of the registry. Later writes do not change it.
 pub struct Reader(pub(crate) Snapshot);
 
 impl Reader {

@@ -1,4 +1,4 @@
-//! Passwords in addresses: found, and then cut from what is stored or starred in what is shown.
+//! Finds passwords in addresses, to strip them from what is stored and mask them in what is shown.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -70,7 +70,7 @@ pub fn strip(text: &str) -> Cow<'_, str> {
     replace(text, |_| String::new())
 }
 
-/// Keeps every byte offset, so that an error still points at its spot.
+/// Masks the passwords in a text. Keeps every byte offset, so that error positions stay valid.
 pub fn mask(text: &str) -> String {
     let masked = replace(text, |length| "*".repeat(length));
     // The value of a property that is called a password: all the rest of its line.

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-/// The statements that lead up from one term, at any height.
+/// The maximum number of statements that lead up from one term, at any height.
 const MAX_ABOVE: usize = 1_000;
 /// An ending that IRIs of different meanings share is a term above each of them, and so above their equivalents.
 const MAX_SHARED_ENDINGS: usize = 1_000;

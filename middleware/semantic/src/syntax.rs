@@ -1,4 +1,4 @@
-//! RDF documents: bytes to triples, with errors that point at the spot.
+//! RDF documents: bytes to triples, with errors that give their position.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -13,9 +13,9 @@ use crate::terms::{BASE, BlankNodes, canonical, relabelled};
 use crate::view::View;
 use crate::{expansion, secrets};
 
-/// In bytes. A prefix lets a short document spell a long IRI many times.
+/// The maximum length of an IRI, in bytes. A prefix lets a short document spell a long IRI many times.
 const MAX_IRI: usize = 8 << 10;
-/// Of all the IRIs in a document, written out.
+/// The maximum total size of the IRIs in a document, once expanded.
 const MAX_EXPANDED: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub enum Syntax {
 }
 
 impl Syntax {
-    /// Without the dot.
+    /// The syntax for a file extension, given without the dot.
     pub fn from_extension(extension: &str) -> Option<Self> {
         Some(match extension.to_ascii_lowercase().as_str() {
             "ttl" | "turtle" | "n3" => Self::Turtle,
@@ -43,7 +43,8 @@ impl Syntax {
         })
     }
 
-    /// Parameters such as `charset` are ignored. `text/plain` and `application/json` are not RDF.
+    /// The syntax for a media type. Parameters such as `charset` are ignored. `text/plain` and `application/json` are
+    /// not RDF.
     pub fn from_media_type(media_type: &str) -> Option<Self> {
         Some(match media_type.split(';').next()?.trim().to_ascii_lowercase().as_str() {
             "text/turtle" | "application/x-turtle" | "text/n3" | "text/rdf+n3" => Self::Turtle,
@@ -67,13 +68,14 @@ impl Syntax {
         }
     }
 
-    /// It has no document loader, so it cannot fetch a JSON-LD context.
+    /// The parser for this syntax. It has no document loader, so it cannot fetch a JSON-LD context.
     fn parser(self) -> RdfParser {
         RdfParser::from_format(self.format()).with_base_iri(BASE).expect("the base is an IRI")
     }
 }
 
-/// Triples on their way in. They hold no password, and their literals are as the store gives them.
+/// A parsed document's triples, before they are stored. They hold no password, and their literals are as the store
+/// gives them.
 pub struct Document<'a> {
     /// Empty if the triples did not come as text.
     pub text: Cow<'a, str>,

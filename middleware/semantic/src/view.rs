@@ -171,7 +171,7 @@ impl View {
         entries.filter(|(quad, present)| earlier.contains(quad) != *present).collect()
     }
 
-    /// The same quads with no patch.
+    /// The same quads, with the patch applied to the store.
     pub fn settled(&self) -> Self {
         let mut store = Store::clone(&self.store);
         for (quad, present) in &self.patch {

@@ -1,4 +1,4 @@
-//! Which encoding a text is in.
+//! Detects a text's encoding.
 
 use std::borrow::Cow;
 
@@ -35,13 +35,13 @@ impl Charset {
         Ok(Self(Some(encoding)))
     }
 
-    /// A bad byte is an error.
+    /// Decodes bytes. An invalid byte is an error.
     pub fn decode(self, bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
         let text = self.decode_marking_damage(bytes)?;
         require_undamaged(&text).map(|()| text)
     }
 
-    /// A bad byte becomes [`DAMAGE`](crate::DAMAGE), so that a reader of rows can keep the others.
+    /// Decodes bytes. An invalid byte becomes [`DAMAGE`](crate::DAMAGE), so that a reader of rows can keep the others.
     pub fn decode_marking_damage(self, bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
         let (encoding, mark) =
             Encoding::for_bom(bytes).unwrap_or_else(|| (self.0.unwrap_or_else(|| detect(bytes)), 0));

@@ -62,7 +62,7 @@ pub fn head(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode(&bytes[..bytes.len().min(HEAD)]).0
 }
 
-/// The error gives the line of the first [`DAMAGE`].
+/// Fails if the text contains [`DAMAGE`]. The error gives the line of the first.
 pub fn require_undamaged(text: &str) -> Result<(), BadInput> {
     let Some(at) = text.find(DAMAGE) else { return Ok(()) };
     let remedy = "save it as UTF-8, or name its `charset` in Content-Type";

@@ -7,7 +7,7 @@ use crate::Charset;
 
 const MAX_FIELDS: usize = 1_000;
 
-/// `form_urlencoded` knows no charset, and would replace a bad byte without a word.
+/// Decodes a form's fields. `form_urlencoded` knows no charset, and would silently replace an invalid byte.
 pub fn form_fields(bytes: &[u8], charset: Charset) -> Result<Vec<(String, String)>, BadInput> {
     let decode = |bytes: Option<&[u8]>| {
         let spaced = bytes.unwrap_or_default().iter().map(|&byte| if byte == b'+' { b' ' } else { byte });

@@ -11,7 +11,7 @@ pub use charset::Charset;
 pub use decoder::{DAMAGE, Decoder, head, require_undamaged};
 pub use form::form_fields;
 
-/// Text that declares no charset and is not CSV. A bad byte is an error.
+/// Decodes text that declares no charset and is not CSV. A bad byte is an error.
 pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, eventloom_model::BadInput> {
     Charset::UTF_8.decode(bytes)
 }

@@ -2,7 +2,7 @@
 
 use eventloom_text::DAMAGE;
 
-/// In bytes.
+/// The length of an excerpt, in bytes.
 const LENGTH: usize = 200;
 
 /// A short piece of a text, from a line on. In a long line it shows a value that `reason` quotes.

@@ -35,7 +35,7 @@ pub(super) fn read(input: impl Read, media_type: &str, payload: Payload, sink: S
     }
 }
 
-/// A line that cannot be read costs only itself.
+/// Reads one message from each line. An unreadable line does not affect the others.
 fn lines(mut window: Window, media_type: &str, payload: Payload, sink: Sink) -> Result<(), BadInput> {
     for number in 1.. {
         let text = window.ahead()?;

@@ -1,4 +1,4 @@
-//! Telling a message's format, by its media type or else by its content.
+//! Detects a message's format, by its media type or else by its content.
 
 use eventloom_model::BadInput;
 use eventloom_text::Charset;
@@ -76,7 +76,7 @@ fn is_form(text: &str) -> bool {
 }
 
 impl Kind {
-    /// `is_named` says that a mapping or an envelope gives the service.
+    /// Detects a message's format. `is_named` says that a mapping or an envelope gives the service.
     pub(super) fn of(media_type: &str, text: &str, is_named: bool) -> Self {
         let (essence, text) = (essence(media_type), text.trim_start());
         let kind = Self::by_syntax(&essence, text);

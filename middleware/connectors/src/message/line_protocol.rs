@@ -26,7 +26,7 @@ pub fn check_precision(name: &str) -> Result<i128, BadInput> {
         .ok_or_else(|| BadInput::new("`precision` is not ns, us, ms or s", "write one of those"))
 }
 
-/// A line that cannot be read costs only itself.
+/// Reads each line as a record. An unreadable line does not affect the others.
 pub(super) fn read(text: &str, media_type: &str, payload: Payload, sink: Sink) -> Result<(), BadInput> {
     let precision = media_type.split(';').find_map(|parameter| parameter.trim().strip_prefix("precision="));
     let (step, mut next) = (check_precision(precision.unwrap_or("ns"))?, 1);

@@ -18,7 +18,7 @@ use crate::tree::path::Path;
 
 const MAX_FIELDS: usize = 1_000;
 
-/// The default leaves everything to the message.
+/// A vendor's mapping. With the default, the message itself must name the service, the time and the values.
 #[derive(Clone, Debug, Default)]
 pub struct Mapping {
     topic: Option<TopicTemplate>,
@@ -34,7 +34,7 @@ pub struct Mapping {
     pub(super) units: Vec<(String, IdTemplate)>,
     /// A message that has nothing there is no reading, and is ignored.
     pub(super) only: Option<Path>,
-    /// So is one on such a topic. `*` stands for any text.
+    /// Messages on these topics are ignored too. `*` stands for any text.
     ignore: Vec<String>,
     /// The paths that templates name.
     pub(super) placeholders: BTreeMap<String, Path>,

@@ -1,7 +1,7 @@
-//! One message, in any format, as readings.
+//! Converts one message, in any format, to readings.
 //!
-//! Flat CSV and JSON go straight to the reader of rows. Every other format yields samples, which
-//! `sample` fits to their services.
+//! Flat CSV and JSON go straight to the reader of rows. Every other format yields samples, which `sample` fits to their
+//! services.
 
 mod built_in;
 mod cloudevents;
@@ -34,7 +34,7 @@ pub use excerpt::excerpt;
 pub use line_protocol::{LINE_PROTOCOL, check_precision};
 pub use mapping::Mapping;
 
-/// Of a name that many readings share, and so copy, in bytes.
+/// The maximum length of a name that many readings share, and so copy, in bytes.
 const MAX_NAME: usize = 2_048;
 
 #[derive(Clone, Copy, Default)]
@@ -57,7 +57,7 @@ pub struct Reader<'a> {
     pub observations: fn(&[u8], &str) -> Result<Vec<Observation>, BadInput>,
 }
 
-/// What the surroundings of a payload say about its readings.
+/// Metadata from around a payload, such as its topic or CloudEvent, that applies to its readings.
 #[derive(Clone, Default)]
 struct Envelope {
     /// For templates: the parts of the topic, and a CloudEvent's attributes.
@@ -68,7 +68,7 @@ struct Envelope {
     time: Option<Timestamp>,
     /// Whether `time` is the sender's own, and not the arrival.
     states_time: bool,
-    /// Tells a repeated message from a new one.
+    /// An id by which duplicate messages are detected.
     id: Option<String>,
 }
 
@@ -82,7 +82,8 @@ impl<'a> Message<'a> {
 }
 
 impl Reader<'_> {
-    /// Hands every reading to `sink`, or why it is none. Only a message that cannot be used at all is an error.
+    /// Passes `sink` each reading, or the reason why it was set aside. Only a message that cannot be used at all is an
+    /// error.
     pub fn read(&self, message: &Message, mut sink: impl FnMut(Row<Reading>)) -> Result<(), BadInput> {
         let mut sink = |mut row: Row<Reading>| {
             if let (Row::Routed { service, item, .. }, Some(arrival)) = (&mut row, message.arrival)

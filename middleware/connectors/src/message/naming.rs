@@ -1,4 +1,4 @@
-//! The service for a sensor that a standard names in its own way.
+//! Finds the service for a sensor id given by a standard format.
 
 use super::{Envelope, Mapping};
 use crate::Router;

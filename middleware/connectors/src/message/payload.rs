@@ -1,4 +1,4 @@
-//! Hands a payload to the reader of its format, and makes sure that it is accounted for.
+//! Hands a payload to the reader of its format, and makes sure that it is never dropped silently.
 
 use eventloom_model::{BadInput, Timing};
 use eventloom_text::{Charset, form_fields, require_undamaged};
@@ -16,7 +16,7 @@ use crate::{Format, Row, events};
 /// The largest message that is read as a tree or a graph, in bytes.
 const MAX_DOCUMENT: usize = 4 << 20;
 
-/// A reader, and what the surroundings say of the payload that it is given.
+/// A reader, with the envelope of the payload that it is given.
 #[derive(Clone, Copy)]
 pub(super) struct Payload<'a> {
     reader: Reader<'a>,

@@ -1,4 +1,5 @@
-//! What one service measured at one time, as a payload names it, and its fitting to that service.
+//! A sample: what one service measured at one time, under the payload's names. Also maps those to the service's
+//! columns.
 
 use eventloom_model::{Name, Reading, Timestamp, Timing, Value, is_iri, local_name};
 

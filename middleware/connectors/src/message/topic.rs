@@ -11,7 +11,7 @@ pub(super) struct TopicTemplate {
     template: IdTemplate,
 }
 
-/// In a pattern, `*` stands for any text.
+/// Whether a topic matches a pattern, in which `*` stands for any text.
 pub(super) fn is_like(topic: &str, pattern: &str) -> bool {
     let Some((first, others)) = pattern.split_once('*') else { return topic == pattern };
     let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));

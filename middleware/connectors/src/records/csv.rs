@@ -63,7 +63,7 @@ impl Table {
         table.begin(window).map(|()| Some(table))
     }
 
-    /// Reads rows until the input ends, or they have taken up at least so many bytes.
+    /// Reads rows until the input ends, or they have taken up at least this many bytes.
     pub fn read(
         &mut self,
         window: &mut Window,
@@ -161,7 +161,7 @@ impl Table {
     /// Moves past the header, and gives the record its columns.
     fn begin(&mut self, window: &mut Window) -> Result<(), BadInput> {
         let Self { header, record, .. } = self;
-        // A column whose name is damaged would be passed over without a word.
+        // A column whose name is damaged would be ignored silently.
         require_undamaged(&header.names.join(" ")).map_err(|bad| bad.on_line(header.line))?;
         (record.names, record.headings) = (header.names.clone(), header.headings());
         (record.layout, record.header_line, record.line) = (record.layout + 1, header.line, header.next_line);

@@ -1,4 +1,4 @@
-//! JSON objects, alone, in arrays or one after another. A broken one costs only itself.
+//! Reads JSON objects: alone, in arrays or one after another. A broken one does not affect the others.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -127,7 +127,7 @@ pub(crate) fn interpret<I: Interpreter>(
     read(window, Some(format), expected, &mut |record, flaw| sink(interpreter.row(record, flaw)))
 }
 
-/// For a CSV file that is taken whole or not at all: its faults are the error, each with its line.
+/// Reads a CSV file that is accepted or rejected as a whole. The error lists its faults, each with its line.
 pub(crate) fn read_all(
     csv: &str,
     header: impl Fn(&[String]) -> Fit + Sync,
@@ -216,7 +216,7 @@ impl Record {
         Flaw::new("repeated field", reason)
     }
 
-    /// A field whose name has a bad byte would be passed over without a word.
+    /// The error for a field whose name has a bad byte, which would otherwise be ignored silently.
     #[inline]
     fn damaged_name(&self) -> Option<Flaw> {
         let name = self.is_damaged.then(|| self.names.iter().find(|name| name.contains(DAMAGE)))??;

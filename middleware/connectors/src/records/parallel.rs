@@ -1,7 +1,7 @@
-//! A long CSV file on all cores.
+//! Parses a long CSV file on all cores.
 //!
-//! The text ahead is cut into parts at line breaks, on the guess that each begins with a row. A part that ends
-//! with a whole row proves the guess for the next. From the first that does not, the text is read in one piece.
+//! The text ahead is cut into parts at line breaks, on the guess that each begins with a row. A part that ends with a
+//! whole row proves the guess for the next. From the first that does not, the text is read in one piece.
 
 use eventloom_model::BadInput;
 

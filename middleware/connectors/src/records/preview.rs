@@ -1,4 +1,4 @@
-//! The first rows of an input, which settle what one cell leaves open.
+//! The first rows of an input, used to resolve cells that are ambiguous on their own.
 
 use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};

@@ -22,7 +22,7 @@ pub use write::service_to_json;
 
 const MAX_WARNINGS: usize = 100;
 
-/// The services in the order given, and warnings about what was ignored.
+/// Reads service descriptions. Returns the services in the order given, and warnings about what was ignored.
 pub fn read_services(bytes: &[u8], format: Option<Format>) -> Result<(Descriptions, Vec<String>), BadInput> {
     let text = Format::charset(format, bytes).decode(bytes)?;
     let mut collection = Collection::default();
@@ -91,7 +91,7 @@ struct Notes {
 }
 
 impl Notes {
-    /// A slip that every service repeats is told once.
+    /// Adds a warning. One that every service repeats is reported once.
     fn warn(&mut self, line: usize, warning: String) {
         if self.warnings.len() <= MAX_WARNINGS && self.warnings.iter().all(|(_, told)| *told != warning) {
             let full = self.warnings.len() == MAX_WARNINGS;

@@ -44,7 +44,7 @@ impl Node {
         BadInput::new(format!("{key}{value} {complaint}"), remedy).on_line(self.line)
     }
 
-    /// For a complaint that holds its remedy after a semicolon.
+    /// Builds the error from a message of the form "cause; remedy".
     pub(super) fn refused(&self, complaint: &str) -> BadInput {
         let (complaint, remedy) = complaint.split_once("; ").unwrap_or((complaint, ""));
         self.bad(complaint, remedy)

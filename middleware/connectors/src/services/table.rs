@@ -25,7 +25,7 @@ const ALIASES: [(&str, &str); 7] = [
     ("time_field", "time"),
 ];
 
-/// In one cell. Every property of a row gets a copy of its other cells.
+/// The maximum number of items in one cell. Every property of a row gets a copy of its other cells.
 const MAX_ITEMS: usize = 100;
 
 /// The cells of one row that are not empty.

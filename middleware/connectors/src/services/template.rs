@@ -12,7 +12,7 @@ use crate::records::{self, Fit, Record, has};
 use crate::spelling::{listed, nearest, shown};
 use crate::tree::{Content, Node, json};
 
-/// In bytes. Every row gets a copy.
+/// The maximum size of a template, in bytes. Every row gets a copy.
 const MAX_TEMPLATE: usize = 16 << 10;
 const MAX_SERVICES: usize = 100_000;
 

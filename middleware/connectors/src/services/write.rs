@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use eventloom_model::{DateOrder, DecimalMark, Name, Observed, Offer, Point, Service, Vocabulary};
 use serde_json::{Map, Value, json};
 
-/// Reads back as an equal service, with the facts about its own features and properties.
+/// Writes a service as JSON that reads back as an equal service, with the facts about its own features and properties.
 pub fn service_to_json(service: &Service, vocabulary: &Vocabulary) -> Value {
     let mut entries = vec![("id", json!(service.id))];
     match &service.offer {

@@ -12,7 +12,7 @@ use eventloom_model::{Reading, ServiceId, Timestamp};
 use runs::Runs;
 
 const DEFAULT_BUDGET: usize = 160 << 20;
-/// The readings that are sorted at once take up at most so many bytes.
+/// The maximum size of the readings that are sorted at once, in bytes.
 const LONGEST_RUN: usize = 4 << 20;
 
 /// Sorts by time, then service, then arrival.

@@ -133,7 +133,7 @@ impl RunReader {
     }
 }
 
-/// After an error there are no more readings.
+/// A merge of sorted runs. It yields no more readings after an error.
 pub(super) struct Merge {
     readers: Vec<RunReader>,
     /// Each run's next key, with the run's number, so that the older run wins a tie.

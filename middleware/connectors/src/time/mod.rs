@@ -55,7 +55,7 @@ enum Stamp {
 type Written = (DateTime, Option<i32>);
 
 impl Conventions {
-    /// Digits beyond the millisecond are dropped.
+    /// Parses a time. Digits beyond the millisecond are dropped.
     pub(crate) fn parse(&self, text: &str) -> Parsed<Timestamp> {
         self.stamp(text)?.in_zone(self.zone())
     }

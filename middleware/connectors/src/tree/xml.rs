@@ -7,7 +7,7 @@ use crate::number::Notation;
 use crate::spelling::shown;
 
 const MAX_DEPTH: usize = 64;
-/// In bytes. The parser compares each of a tag's attributes with every other.
+/// The maximum length of a tag, in bytes. The parser compares each of a tag's attributes with every other.
 const MAX_TAG: usize = 16 << 10;
 
 /// The root element. A DTD is refused, so no entity is expanded or fetched.

@@ -10,7 +10,7 @@ use crate::operators::{Joining, Operator, Testing, Translated, Waiting, Work};
 use crate::prefilter::Screen;
 use crate::recall::Need;
 
-/// Keeps a translated operator from being shared with its native twin.
+/// Keeps a translated operator from being shared with the equivalent native one.
 const MARK: &str = "sparql";
 
 impl<'c> Builder<'_, 'c> {

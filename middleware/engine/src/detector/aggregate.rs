@@ -39,7 +39,7 @@ struct Rises {
 }
 
 impl Aggregated {
-    /// `signals` are those of the condition, by port.
+    /// Creates the aggregate's state. `signals` are those of the condition, by port.
     pub fn new(aggregate: &Aggregate, signals: &[&Signal]) -> Self {
         let ports: Vec<_> =
             aggregate.signals.iter().filter_map(|one| signals.binary_search(&one).ok()).collect();

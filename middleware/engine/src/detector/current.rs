@@ -45,7 +45,7 @@ impl CurrentValues {
         (port.is_read, port.depth) = (port.is_read || back == 0, port.depth.max(back));
     }
 
-    /// Gives its number.
+    /// Adds a schedule, and returns its index.
     pub fn add_schedule(&mut self, schedule: &Schedule) -> usize {
         self.schedules.push((schedule.clone(), None));
         self.schedules.len() - 1
@@ -67,7 +67,7 @@ impl CurrentValues {
         }
     }
 
-    /// True if any term changes by it.
+    /// Applies a change to a signal. True if any term changes as a result.
     pub fn change(&mut self, port: usize, change: &Change) -> bool {
         match change {
             Change::Lapse(_) => self.known.set(port, false) && self.ports[port].is_read,

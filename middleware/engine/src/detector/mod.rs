@@ -1,4 +1,4 @@
-//! A condition at work: it turns readings into events.
+//! Evaluates a condition, turning readings into events.
 
 mod aggregate;
 mod current;
@@ -44,7 +44,7 @@ enum Timing {
 pub(crate) type Step<'a> = &'a [(usize, Witness)];
 
 impl Detector {
-    /// `begins` is the first instant that matters to it.
+    /// Creates a detector. `begins` is the first instant that matters to it.
     pub fn new(
         condition: &Condition,
         services: Vec<ServiceId>,
@@ -76,8 +76,8 @@ impl Detector {
         matches!(self.timing, Timing::AtReadings) && self.terms.are_stateless()
     }
 
-    /// The short way for one aggregate of one signal, which mostly ends here: adds the number, and
-    /// says whether the condition holds. None, having done nothing, for any other condition.
+    /// The fast path for one aggregate of one signal: adds the number, and returns whether the condition holds. For any
+    /// other condition, does nothing and returns None.
     #[inline]
     pub fn weigh(&mut self, now: Timestamp, number: f64) -> Option<bool> {
         let state = self.terms.only_window().filter(|_| matches!(self.timing, Timing::AtReadings))?;
@@ -87,7 +87,8 @@ impl Detector {
         Some(self.test.holds(&|_| value))
     }
 
-    /// The same for a window of time that closes. False, having done nothing, unless that is open at the reading.
+    /// The fast path for a time window that closes. Does nothing and returns false unless the window is open at the
+    /// reading's time.
     #[inline]
     pub fn gather_number(&mut self, number: f64, witness: impl FnOnce() -> Witness, now: Timestamp) -> bool {
         let Timing::Closing { window, open: Some(open) } = &mut self.timing else { return false };
@@ -298,7 +299,7 @@ impl Detector {
     fn evidence(&self, now: Timestamp, step: Step<'_>) -> Trace {
         match &self.terms.current {
             None => evidence(step),
-            // No reading has brought it about, so it rests on there having been none.
+            // No reading triggered the event, so it depends on the absence of readings.
             Some(current) if step.is_empty() => current.evidence().with_silence(&self.services, now),
             Some(current) => current.evidence(),
         }

@@ -159,7 +159,7 @@ impl Terms {
         }
     }
 
-    /// True if any term changes by it.
+    /// Applies a change to a signal. True if any term changes as a result.
     pub fn change(&mut self, port: usize, change: &Change) -> bool {
         if let Change::Baseline(baseline) = change {
             self.aggregates().for_each(|aggregate| aggregate.rebase(port, baseline));
@@ -167,7 +167,7 @@ impl Terms {
         self.current.as_mut().is_some_and(|current| current.change(port, change))
     }
 
-    /// Has the time-weighted aggregates go on with what their operands are now.
+    /// Re-evaluates the operands of the time-weighted aggregates.
     pub fn renew_operands(&mut self) {
         for place in 0..self.list.len() {
             let Term::Weighted(weighted, _) = &self.list[place] else { continue };

@@ -10,7 +10,7 @@ pub(crate) struct Absence {
     duration: Duration,
     window: Duration,
     silent: Vec<ServiceId>,
-    /// The matches to be, each with the end that it will have.
+    /// The pending matches, each with the end time that it will have.
     pending: VecDeque<Event>,
 }
 

@@ -1,12 +1,12 @@
-//! What a `where` may spend on one instant. Its search can take a power of the window's size, and holds up the node.
+//! The work budget of a `where` for one instant. Its search is polynomial in the window's size, and blocks the node.
 
 use eventloom_model::Timestamp;
 
-/// Choices of an event for an operand, at one instant.
+/// The maximum number of tries at one instant. A try is one choice of an event for an operand.
 const MOST_TRIES: usize = 1_000_000;
-/// What is left after a run of failures, and what each instant with an answer earns back.
+/// The minimum budget after repeated failures, and the amount that each successful instant restores.
 const FEWEST_TRIES: usize = 2_000;
-/// A try counts once more for each so many operands and labels that it looks at.
+/// A try costs one more for every this many operands and labels that it examines.
 const TERMS_PER_TRY: usize = 32;
 
 pub(crate) struct Effort {
@@ -27,12 +27,14 @@ impl Effort {
         Self { allowance: MOST_TRIES, cost: 1 + terms / TERMS_PER_TRY, failures: Vec::new() }
     }
 
-    /// Going through the events that are `held` is free, so two operands always get their answer.
+    /// Grants the budget for one search. Scanning the `held` events is free, so a search of two operands always
+    /// finishes.
     pub fn grant(&self, held: usize) -> Tries {
         Tries(self.allowance / self.cost + 4 * held)
     }
 
-    /// Whether the search was finished. Each that was not halves the allowance, so a hopeless one soon costs little.
+    /// Returns whether the search finished. Each unfinished one halves the budget, so a hopeless search soon costs
+    /// little.
     pub fn settle(&mut self, now: Timestamp, tries: Tries) -> bool {
         if tries.0 == 0 {
             self.allowance = (self.allowance / 2).max(FEWEST_TRIES);
@@ -45,7 +47,7 @@ impl Effort {
 }
 
 impl Tries {
-    /// False once they have run out.
+    /// Uses one try. False once they have run out.
     #[inline]
     pub fn spend(&mut self) -> bool {
         self.0 = self.0.saturating_sub(1);

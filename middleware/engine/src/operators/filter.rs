@@ -26,7 +26,7 @@ impl Filter {
         Self { code, bearers }
     }
 
-    /// What a search with it may spend, among so many operands.
+    /// The search budget for this filter, given the number of operands.
     pub fn effort(&self, operands: usize) -> Effort {
         Effort::new(operands + self.bearers.iter().map(Vec::len).sum::<usize>())
     }
@@ -39,7 +39,7 @@ impl Filter {
         ports
     }
 
-    /// `chosen` has a place for each operand.
+    /// Whether the filter holds. `chosen` has an entry for each operand.
     pub fn holds(&self, chosen: &[Option<&Event>]) -> bool {
         self.truth(chosen) == Some(true)
     }

@@ -19,7 +19,7 @@ pub(crate) struct SignalInlet {
     newest: Timestamp,
     /// With none, it passes every reading on to a condition that has several inlets.
     detector: Option<Box<Detector>>,
-    /// Only if its condition must hear of more than readings.
+    /// Present only if the condition needs changes of state as well as readings.
     presence: Option<Box<Presence>>,
 }
 
@@ -42,7 +42,8 @@ impl Inlet {
         Self::Signal(SignalInlet { tap, newest: Timestamp::MIN, detector, presence: None })
     }
 
-    /// An error is the instant from which its state is wrong, as it had passed what the reading bears on.
+    /// Takes a reading. If the reading affects an instant already processed, the error is the instant from which the
+    /// state is wrong.
     #[inline]
     pub fn take(
         &mut self,
@@ -57,7 +58,7 @@ impl Inlet {
         Ok(())
     }
 
-    /// Takes its past from the log.
+    /// Replays history from the log.
     pub fn warm(&mut self, past: Recalled, watches_silence: bool, out: &mut Vec<Event>) {
         let Recalled { readings, lifetime, other_lifetimes, markers, .. } = past;
         if let Self::Signal(inlet) = self

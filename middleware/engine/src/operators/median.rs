@@ -24,12 +24,12 @@ impl Median {
         Self { others: vec![none; others] }
     }
 
-    /// Has an operand's values count for no longer than this.
+    /// Limits how long an operand's values stay valid.
     pub fn limit(&mut self, port: usize, lasts: Duration) {
         self.others[port - 1].lasts = lasts;
     }
 
-    /// `arrivals` are sorted by operand.
+    /// Processes one instant. `arrivals` are sorted by operand.
     pub fn step(&mut self, now: Timestamp, arrivals: &mut Vec<Arrival>, out: &mut Vec<Event>) {
         let leading = arrivals.partition_point(|arrival| arrival.port == 0);
         for (port, witness) in arrivals.drain(leading..).filter_map(Arrival::into_reading) {

@@ -1,7 +1,7 @@
-//! `all`, `any` and `atleast`: one event from each of so many operands.
+//! `all`, `any` and `atleast`: one event from each of a given number of operands.
 //!
-//! Only the start of a match is at stake, so each operand needs only its latest-starting event.
-//! The operands that a `where` reads keep every event in the window, and are tried in turn.
+//! Only the start of a match has to be chosen, so each operand needs only its latest-starting event. The operands that
+//! a `where` reads keep every event in the window, and are tried in turn.
 
 use std::collections::VecDeque;
 

@@ -34,7 +34,7 @@ impl Relay {
         let given = out.len();
         let together = if self.feeds.len() == 1 { 1 } else { usize::MAX };
         readings.chunks(together).for_each(|step| self.detector.take(now, step, out));
-        // What rests on a match waits for as long as that match does.
+        // An event that depends on a match waits for as long as that match does.
         for event in out[given..].iter_mut().filter(|_| !silences.is_empty()) {
             let silences = silences.iter().copied().map(Trace::Silence);
             event.trace = Trace::Joined(std::iter::once(event.trace.clone()).chain(silences).collect());

@@ -11,8 +11,8 @@ pub struct Prefiltered {
     pub in_batch: u64,
     /// Readings that no operator has taken so far, and that wait in a stack.
     pub stacked: u64,
-    /// Under [`Sampled`](super::Prefilter::Sampled): the intervals in which a condition held, and
-    /// that its operator was told of.
+    /// Under [`Sampled`](super::Prefilter::Sampled): the intervals in which a condition held, and that were passed to
+    /// its operator.
     pub intervals_found: u64,
     pub intervals_missed: u64,
 }
@@ -58,7 +58,7 @@ struct Entry {
 }
 
 impl Ledger {
-    /// For a stack that keeps the current reading. It must be [settled](Self::settle) once.
+    /// Issues a ticket to a stack that keeps the current reading. The ticket must be [settled](Self::settle) once.
     #[inline]
     pub fn ticket(&mut self, service: ServiceId) -> Ticket {
         let ticket = *self.current.get_or_insert_with(|| {
@@ -81,7 +81,7 @@ impl Ledger {
         self.current.is_some()
     }
 
-    /// Every condition has seen the current reading.
+    /// Called once every condition has seen the current reading.
     #[inline]
     pub fn end_reading(&mut self, service: ServiceId, taken: bool) {
         match self.current {

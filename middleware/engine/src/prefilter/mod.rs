@@ -59,7 +59,7 @@ impl Engine {
         if self.prefilter == Prefilter::Off { 0 } else { self.ledger.dropped_of(service) }
     }
 
-    /// Whether the operator is to have the reading now.
+    /// Whether the reading should be passed to the operator now.
     pub(crate) fn admits(&mut self, id: usize, service: ServiceId, reading: &Reading) -> bool {
         let vertex = &mut self.vertices[id];
         let Some(screen) = vertex.screen.as_mut().filter(|_| !vertex.spoiled) else { return true };

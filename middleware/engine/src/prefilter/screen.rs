@@ -29,7 +29,7 @@ pub(super) enum Verdict {
 }
 
 impl Screen {
-    /// None for a condition that looks at earlier readings, as it needs them all.
+    /// Creates a condition's pre-filter. None if the condition looks at earlier readings, as it needs them all.
     pub fn of(condition: &Condition, feed: &Feed, prefilter: Prefilter) -> Option<Box<Self>> {
         (prefilter != Prefilter::Off && Test::is_possible(&condition.expr)).then(|| {
             Box::new(Self {

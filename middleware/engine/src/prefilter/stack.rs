@@ -11,7 +11,7 @@ use eventloom_model::{Duration, Reading, ServiceId, Timestamp, Value};
 use super::ledger::{Ledger, Ticket};
 use super::screen::Verdict;
 
-/// A stack of so many readings is handed over.
+/// A stack is handed to the operator once it has this many readings.
 const TALLEST: usize = 65_536;
 
 pub(super) struct Stack {

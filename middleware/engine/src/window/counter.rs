@@ -26,7 +26,7 @@ impl Counter {
         rise
     }
 
-    /// Has a service's next rise count from a value.
+    /// Sets the value from which a service's next rise is measured.
     pub fn rebase(&mut self, service: ServiceId, value: f64) {
         self.set(service, value);
     }

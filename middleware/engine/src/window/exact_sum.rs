@@ -67,7 +67,7 @@ impl ExactSum {
         result.value()
     }
 
-    /// Correctly rounded.
+    /// The sum, correctly rounded.
     #[inline]
     pub fn value(&self) -> f64 {
         let mut rest = self.parts.iter().rev();

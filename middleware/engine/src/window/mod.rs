@@ -104,7 +104,7 @@ impl Windowed {
         }
     }
 
-    /// NaN where it is unknown.
+    /// The aggregate's value. NaN if unknown.
     #[inline]
     pub fn value(&self) -> f64 {
         match self.window {

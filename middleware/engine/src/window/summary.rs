@@ -68,7 +68,7 @@ impl Summary {
         *self = Self::new(self.function);
     }
 
-    /// A sample that `stays` is never removed on its own, so less needs to be kept.
+    /// Adds a sample. One that `stays` is never removed on its own, so less needs to be kept.
     #[inline]
     pub fn add(&mut self, sample: Pair, stays: bool) {
         let (ordinal, x) = (self.added, sample.0);
@@ -117,7 +117,7 @@ impl Summary {
         }
     }
 
-    /// NaN where it is unknown.
+    /// The aggregate's value. NaN if unknown.
     #[inline]
     pub fn value(&self) -> f64 {
         let count = self.count() as f64;

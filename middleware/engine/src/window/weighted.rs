@@ -125,7 +125,7 @@ impl TimeWeighted {
         self.current.is_some()
     }
 
-    /// NaN where it is unknown.
+    /// The aggregate's value. NaN if unknown.
     pub fn value(&self) -> f64 {
         match self.function {
             _ if matches!(self.window, Window::Last(_)) && !self.is_full() => f64::NAN,

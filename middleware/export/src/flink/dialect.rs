@@ -1,4 +1,4 @@
-//! Flink SQL's spellings. A value of any kind is a string there, as it is in a CSV file.
+//! The Flink SQL dialect. A value of any kind is a string there, as it is in a CSV file.
 
 use eventloom_model::{Duration, is_combining};
 

@@ -193,7 +193,7 @@ impl RspWriter<'_> {
         format!("el:window{}", self.plan.circuit.sources().partition_point(|other| *other <= id))
     }
 
-    /// C-SPARQL pours all its windows into the default graph.
+    /// C-SPARQL merges all its windows into the default graph.
     fn in_window(&self, id: ServiceId, triples: String) -> String {
         let head =
             if self.target == Target::RspQl { format!("WINDOW {}", self.window(id)) } else { String::new() };

@@ -44,7 +44,7 @@ pub fn is_query(text: &str) -> bool {
         && FORMS.iter().chain(&["register"]).any(|word| token::sees(&cursor, word))
 }
 
-/// One query or more. One that has no `REGISTER` is called `unnamed`, or else after its fingerprint.
+/// Parses one or more queries. One that has no `REGISTER` is called `unnamed`, or else is named after its fingerprint.
 pub fn parse_queries(text: &str, unnamed: Option<&str>) -> Parsed<Vec<ParsedQuery>> {
     let mut cursor = Cursor::new(text)?;
     let (mut prologue, mut found) = (Prologue::default(), Vec::new());

@@ -40,7 +40,8 @@ impl Prologue {
         }
     }
 
-    /// With no base, a relative IRI stays as it is: `<radar>` is the plain id `radar`.
+    /// Resolves an IRI against the base. With no base, a relative IRI stays as it is: `<radar>` is the plain id
+    /// `radar`.
     fn resolve(&self, iri: &str) -> String {
         match &self.base {
             Some(base) if iri.is_empty() || iri.starts_with('#') => {

@@ -90,7 +90,7 @@ fn count(cursor: &mut Cursor) -> Parsed<u32> {
     Ok(count)
 }
 
-/// As the request language writes it, or as ISO 8601 does.
+/// Parses a duration in the request language's syntax or in ISO 8601.
 pub fn duration(cursor: &mut Cursor) -> Parsed<Duration> {
     let start = cursor.position();
     let millis = if cursor.rest().starts_with(['P', 'p']) {
@@ -130,7 +130,7 @@ fn scaled(amount: &str, size: i64) -> Option<i64> {
     (product >= 0 && product % scale == 0).then_some(product / scale)
 }
 
-/// Months and years have no one length.
+/// Parses an ISO 8601 duration. Months and years are refused, since their length varies.
 fn iso(text: &str) -> Option<i64> {
     let (days, time) = text[1..].split_once('t').unwrap_or((&text[1..], ""));
     let mut total = if days.is_empty() { 0 } else { scaled(days.strip_suffix('d')?, unit("d")?)? };

@@ -14,7 +14,7 @@ use limits::Factors;
 
 const LONGEST_TEMPLATE: usize = 8 << 10;
 const LONGEST_OUTPUT: usize = 64 << 10;
-/// In instructions of the template engine.
+/// The work limit, in instructions of the template engine.
 const FUEL: u64 = 20_000;
 const NAME: &str = "template";
 
@@ -58,7 +58,7 @@ impl Template {
         template.undeclared_variables(false).into_iter().collect()
     }
 
-    /// The error is in words.
+    /// Renders the template. The error is a message for the user.
     pub fn render(&self, context: &serde_json::Value) -> Result<String, String> {
         self.factors.check(context)?;
         let template = self.environment.get_template(NAME).expect("it was added under this name");

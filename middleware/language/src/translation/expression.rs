@@ -1,4 +1,4 @@
-//! Expressions in another language's words, with our three-valued logic and our comparisons of mixed values.
+//! Translates expressions to another language, with our three-valued logic and our comparisons of mixed values.
 //!
 //! Unknown is SQL's null and SPARQL's error. Both spread through operators as ours does.
 
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eventloom_model::{Binary, Expr, TRUTH_WORDS, Unary, Value, beside_a_truth};
 
-/// Other parsers descend once for each bracket.
+/// The maximum nesting depth, since other parsers recurse once for each bracket.
 const DEEPEST: usize = 30;
 const MOST_TERMS: usize = 5_000;
 
@@ -25,7 +25,7 @@ pub struct Typed {
     pub kind: Kind,
 }
 
-/// The spellings of one language. The functions from `is_number` on take a value of any kind.
+/// The syntax of one language. The functions from `is_number` on take a value of any kind.
 pub trait Dialect {
     const AND: &str;
     const OR: &str;

@@ -1,4 +1,4 @@
-//! SPARQL's spellings.
+//! The SPARQL dialect.
 
 use std::fmt::Display;
 
@@ -16,11 +16,12 @@ impl Dialect for Sparql {
     const AND: &str = "&&";
     const OR: &str = "||";
     const DIFFERS: &str = "!=";
-    /// Nothing binds it.
+    /// A variable that is never bound.
     const NO_NUMBER: &str = "?unknown";
     const NO_TRUTH: &str = "?unknown";
 
-    /// Some parsers replace `\u0022` before they look for quotes, so a backslash never stands before a `u`.
+    /// Quotes a string. Some parsers replace `\u0022` before they look for quotes, so a backslash never stands before a
+    /// `u`.
     fn quote(text: &str) -> String {
         let (mut quoted, mut is_split, mut last) = (String::from('"'), false, ' ');
         for character in text.chars() {
@@ -41,7 +42,7 @@ impl Dialect for Sparql {
         if is_split { format!("CONCAT({quoted}\")") } else { quoted + "\"" }
     }
 
-    /// Nested, `!` takes our parser exponential time.
+    /// Negates a boolean. Our parser takes exponential time on nested `!`.
     fn not(truth: &str) -> String {
         format!("({truth} = false)")
     }

@@ -1,4 +1,4 @@
-//! The queries of `engine sparql`, and what has none.
+//! Generates the queries of `engine sparql`, and detects what cannot be translated.
 //!
 //! A stage's windows are one graph. An entry has its window as `el:operand`, its number as `el:arrival`,
 //! `el:startMillis`, `el:millis` and `sosa:hasSimpleResult`. `el:clock` has the instant as its `el:millis`.
@@ -14,7 +14,7 @@ use super::form::operands_at;
 use super::sparql::{PREFIXES, Sparql, block, extreme, subselect};
 
 const CLOCK: &str = "el:clock el:millis ?now .";
-/// Under one `where`.
+/// The maximum number of events under one `where`.
 const MOST_EVENTS: usize = 6;
 
 /// What cannot be translated, and why not.
@@ -67,7 +67,7 @@ pub fn condition_obstacle(condition: &Condition) -> Option<Obstacle> {
         .or_else(too_deep)
 }
 
-/// Its operands aside.
+/// Why an operator cannot be translated, ignoring its operands.
 pub fn operation_obstacle(operation: &Operation<Pattern>) -> Option<Obstacle> {
     let filter = operation.filter.as_ref()?;
     let why = match fits(filter) {

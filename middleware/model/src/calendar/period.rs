@@ -17,7 +17,7 @@ pub struct Period {
     pub zone: Zone,
 }
 
-/// Never zero.
+/// The length of a calendar period. Never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PeriodLength {
     /// Counted from midnight on 1 January 1970.
@@ -51,7 +51,7 @@ impl Period {
         if self.zone.is_utc() { usual } else { usual + LONGEST_SHIFT.min(usual) }
     }
 
-    /// Of the period that holds an instant.
+    /// The start of the period that contains `time`.
     pub fn start(self, mut time: Timestamp) -> Timestamp {
         loop {
             let start = self.length.around(self.zone.local(time)).0 - self.zone.offset(time);
@@ -63,7 +63,7 @@ impl Period {
         }
     }
 
-    /// Of the period that holds an instant. It is the start of the next.
+    /// The end of the period that contains `time`, which is the start of the next.
     pub fn end(self, time: Timestamp) -> Timestamp {
         self.zone.next_mark(time, |local| self.length.around(local).1, |change| self.begins_at(change))
     }
@@ -92,7 +92,7 @@ impl PeriodLength {
     }
 }
 
-/// None beyond the calendar.
+/// The local start and end of the block of `count` months around a local time. None beyond the calendar's range.
 fn months_around(local: Timestamp, count: i32) -> Option<(Timestamp, Timestamp)> {
     let date = Offset::UTC.to_datetime(jiff::Timestamp::from_millisecond(local.0).ok()?);
     let first = (i32::from(date.year()) * 12 + i32::from(date.month()) - 1).div_euclid(count) * count;

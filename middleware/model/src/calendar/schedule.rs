@@ -9,7 +9,7 @@ use crate::{Duration, Timestamp};
 /// Some hours of every week, by a zone's wall clock.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Schedule {
-    /// Since Monday's midnight, the starts and the ends of its spans in turn. Rising, and within a week.
+    /// Omits the zone, which a pattern states once.
     edges: Box<[Duration]>,
     pub zone: Zone,
 }
@@ -73,7 +73,7 @@ impl Schedule {
     }
 }
 
-/// Without its zone, which a pattern states once.
+/// Omits the zone, which a pattern states once.
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let days: Vec<_> =

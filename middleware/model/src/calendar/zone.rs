@@ -15,7 +15,7 @@ use crate::{Duration, Timestamp};
 pub struct Zone(&'static (&'static str, TimeZone));
 
 static UTC: (&str, TimeZone) = ("UTC", TimeZone::UTC);
-/// Those that have been named. There are only so many, so they are kept for good, and windows can be copied.
+/// Interned zones. Their number is bounded, so they are never freed, which lets windows be `Copy`.
 static NAMED: Mutex<BTreeMap<&str, Zone>> = Mutex::new(BTreeMap::new());
 
 impl Zone {
@@ -23,7 +23,7 @@ impl Zone {
         Self(&UTC)
     }
 
-    /// None for any other rules.
+    /// Wraps a named zone or a fixed offset. None for any other rules.
     pub fn new(rules: TimeZone) -> Option<Self> {
         let name = rules
             .iana_name()
@@ -83,7 +83,7 @@ impl Zone {
     }
 }
 
-/// A time beyond the calendar has the rules of its nearer end.
+/// Converts a timestamp. A time outside the calendar's range is clamped to the nearer end.
 fn instant(time: Timestamp) -> jiff::Timestamp {
     let beyond = if time.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
     jiff::Timestamp::from_millisecond(time.0).unwrap_or(beyond)

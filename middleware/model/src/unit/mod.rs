@@ -21,16 +21,16 @@ pub struct Conversion {
 }
 
 impl Unit {
-    /// Rates, each with what it comes to in a second.
+    /// Rate units, each with the unit that results from multiplying it by one second.
     const PRODUCTS: [(&str, &str); 5] =
         [("W", "J"), ("L/s", "L"), ("kg/s", "kg"), ("m/s", "m"), ("A", "A.s")];
 
-    /// From any spelling that [`Unit::known`] takes. Any other text is a unit of its own.
+    /// Parses any spelling that [`Unit::known`] accepts. Any other text becomes a unit of its own.
     pub fn new(spelling: &str) -> Self {
         Self::known(spelling).unwrap_or_else(|| Self(spelling.trim().into()))
     }
 
-    /// From a symbol, a registry's code or IRI, or a name in words.
+    /// Looks up a unit by symbol, by a registry's code or IRI, or by its name in words.
     pub fn known(spelling: &str) -> Option<Self> {
         spelling::find(spelling).map(|known| Self(known.code.into()))
     }
@@ -70,7 +70,7 @@ impl Unit {
         }
     }
 
-    /// None if the two measure different things.
+    /// The conversion to `target`. None if the two measure different quantities.
     pub fn conversion_to(&self, target: &Self) -> Option<Conversion> {
         if self == target {
             return Some(Conversion::NONE);
@@ -143,7 +143,7 @@ impl Conversion {
         (self.factor.0, self.offset.0)
     }
 
-    /// Keeps 12 digits, so that 68 °F is exactly 20 °C and does not pass `> 20`.
+    /// Converts a value. Keeps 12 digits, so that 68 °F is exactly 20 °C and does not pass `> 20`.
     pub fn apply(self, value: f64) -> f64 {
         if self.is_none() {
             return value;

@@ -24,7 +24,7 @@ impl Directory {
         self.ids.get(id).copied()
     }
 
-    /// By its id, or by its IRI's local name where that is unique.
+    /// Finds a service by its id, or by its IRI's local name where that is unique.
     pub fn find(&self, name: &str) -> Option<ServiceId> {
         let only = || self.local_ids.get(name).filter(|(count, _)| *count == 1).map(|(_, id)| ServiceId(*id));
         self.get(name).map(|(id, _)| id).or_else(only)
@@ -34,7 +34,7 @@ impl Directory {
         self.by_order[&order]
     }
 
-    /// The earliest registered first.
+    /// The services, the earliest registered first.
     pub fn in_order(&self) -> impl Iterator<Item = ServiceId> {
         self.by_order.values().copied()
     }
@@ -44,7 +44,7 @@ impl Directory {
         self.by_order.last_key_value().map_or(0, |(order, _)| order + 1)
     }
 
-    /// For an id that it does not hold.
+    /// Adds an id that is not yet in the directory.
     pub fn insert(&mut self, name: &Name, id: ServiceId, order: u64) {
         self.ids.insert(name.clone(), (id, order));
         self.by_order.insert(order, id);

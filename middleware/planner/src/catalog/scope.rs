@@ -1,4 +1,4 @@
-//! What a change to simple services can concern.
+//! The names that a change to simple services can affect.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +33,7 @@ impl Scope {
         self.features.iter().chain(&self.terms)
     }
 
-    /// Whether a request is just as it was, but for its instances at the features in the scope.
+    /// Whether the change leaves a request unaffected, except for its instances at the features in the scope.
     pub fn spares(&self, request: &Request, catalog: &Catalog) -> bool {
         let selection = request.each.as_ref().map(|each| &each.selection);
         selection.is_none_or(|one| one.matching.is_none() && one.class.iter().all(|it| self.spares_term(it)))

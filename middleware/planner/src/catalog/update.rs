@@ -1,4 +1,4 @@
-//! Taking in descriptions, whole or as a patch: which services stay, and what is indexed anew.
+//! Applies descriptions, in full or as a patch: decides which services stay, and what is reindexed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -88,7 +88,7 @@ impl<'a> Update<'a> {
         }
     }
 
-    /// Gives the service if it is yet to be indexed.
+    /// Applies one change. Returns the service if it still needs indexing.
     fn change(&mut self, change: &ServiceChange) -> Option<ServiceId> {
         let before = self.catalog.directory.get(change.id());
         if let (ServiceChange::Replaced(service), Some((id, _))) = (change, before)

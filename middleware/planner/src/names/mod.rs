@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use self::places::Places;
 use self::synonyms::{Mention, Region, Regrouped, Synonyms};
 
-/// Each group of names that mean one thing goes by the first of them to be registered.
+/// Groups of synonyms. Each group's canonical (*chosen*) name is the first of them to be registered.
 #[derive(Default)]
 pub(crate) struct Names {
     pub features: Synonyms,
@@ -71,7 +71,7 @@ impl Names {
         names
     }
 
-    /// Like the other changes, it takes effect with [`Self::regroup`].
+    /// Adds a service's names. Like the other changes, this takes effect with [`Self::regroup`].
     pub fn add_service(&mut self, service: &Service, order: u64) {
         self.note_service(service, order, Synonyms::mention);
     }
@@ -117,8 +117,8 @@ impl Names {
         self.touched_terms.extend(facts.classes.iter().cloned());
     }
 
-    /// Gives what [`Self::new`] would, at the cost of the groups that were touched. None if a term has come
-    /// to mean something else, which concerns all services and all features.
+    /// Updates to the state that [`Self::new`] would give, recomputing only the groups that were touched. None if a
+    /// term has come to mean something else, which concerns all services and all features.
     pub fn regroup(&mut self) -> Option<Renaming> {
         let region = self.terms.region(std::mem::take(&mut self.touched_terms), |_| Vec::new());
         let terms = self.terms.regroup(&region, &[]);

@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::NameMap;
 
-/// Where the descriptions use a name. A group goes by the name with the least mention.
+/// Where the descriptions use a name. A group is named after the member whose mention sorts first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Mention {
     /// In a signal of the service that has this place in the order of registration.
@@ -106,7 +106,7 @@ impl Synonyms {
         from.take_while(move |(own, _)| own == ending).map(|(_, iri)| iri)
     }
 
-    /// Like the other changes, it takes effect with [`Self::regroup`].
+    /// Records a use of a name. Like the other changes, this takes effect with [`Self::regroup`].
     pub(super) fn mention(&mut self, name: &Name, mention: Mention) {
         self.mentions.insert((name.clone(), mention));
         if is_iri(name) {

@@ -72,7 +72,7 @@ pub fn can_say(predicate: NamedNodeRef, object: Option<&NamedNode>) -> bool {
         || PREDICATES.iter().any(|(_, namespace, name)| is(predicate.as_str(), namespace, name))
 }
 
-/// The words that a query gets its observations in. With all at once, `?o a ?class` would double its rows.
+/// The vocabulary in which a query sees its observations. With all at once, `?o a ?class` would double its rows.
 pub struct Dialect {
     pub shape: Shape,
     predicates: Vec<(Fact, Atom)>,

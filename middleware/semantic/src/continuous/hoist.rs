@@ -19,9 +19,9 @@ use super::nodes::{Atom, LIFTED, Node, Nodes};
 use super::scene::{Scene, WINDOWS, column};
 use crate::terms::EL;
 
-/// A part with more solutions stays as it is, and is looked up in the graphs.
+/// The maximum size of a table. A part with more solutions stays as it is, and is looked up in the graphs.
 const MOST_ROWS: usize = 100_000;
-/// `VALUES` are copied for each window.
+/// The maximum size of a `VALUES` block, which is copied for each window.
 const MOST_VALUES: usize = 2_000;
 
 pub struct Hoister<'a> {
@@ -177,7 +177,8 @@ impl Hoister<'_> {
         is_static
     }
 
-    /// A subject with a pattern that the loaded graphs cannot match is in a window, and is looked for only there.
+    /// A subject with a pattern that the loaded graphs cannot match must be in a window, so its patterns are restricted
+    /// to the windows.
     fn confined(&self, atoms: Vec<GraphPattern>) -> Vec<GraphPattern> {
         let subject = |atom: &GraphPattern| match atom {
             GraphPattern::Bgp { patterns } => Some(patterns[0].subject.clone()),
@@ -199,7 +200,7 @@ impl Hoister<'_> {
         atoms.into_iter().map(confine).collect()
     }
 
-    /// None if there are more than `most`.
+    /// A pattern's solutions. None if there are more than `most`.
     fn solutions(
         &self,
         pattern: GraphPattern,

@@ -1,4 +1,4 @@
-//! Readings as observations, and matches as nodes.
+//! Converts (*lifts*) readings to RDF observations, and matches to RDF nodes.
 
 use std::rc::Rc;
 
@@ -25,7 +25,8 @@ struct Origin {
     facts: Vec<(Fact, Atom)>,
 }
 
-/// It holds for one state of the registry. An item is lifted once, however many windows and queries see it.
+/// A cache of lifted items, valid for one state of the registry. An item is lifted once, however many windows and
+/// queries see it.
 #[derive(Default)]
 pub struct Lifter {
     origins: FxHashMap<(Name, Signal, Option<usize>), Origin>,

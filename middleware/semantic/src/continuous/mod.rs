@@ -33,10 +33,10 @@ use worker::Worker;
 const LIVE_TIME: Duration = Duration::from_secs(2);
 
 type Answer = Result<Arc<[Row]>, String>;
-/// To a worker and back.
+/// The channels to and from a worker.
 type Line = (SyncSender<Question>, Receiver<Answer>);
 
-/// Answers with the registry as it is at that moment.
+/// The evaluator of continuous queries. Each evaluation uses the registry's state at that moment.
 pub struct Continuous {
     registry: Arc<Registry>,
     /// None in a replay.
@@ -47,12 +47,12 @@ pub struct Continuous {
 }
 
 impl Continuous {
-    /// For a replay, which takes as long as it takes.
+    /// Creates an evaluator for a replay, where queries get no time quota.
     pub fn new(registry: Arc<Registry>) -> Self {
         Self { registry, shares: None, idle: Mutex::default() }
     }
 
-    /// For a server, of whose time a costly query gets only a share.
+    /// Creates an evaluator for a live server, where a costly query gets only a share of the time.
     pub fn live(registry: Arc<Registry>) -> Self {
         Self { shares: Some(Mutex::default()), ..Self::new(registry) }
     }

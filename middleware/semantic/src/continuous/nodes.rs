@@ -88,7 +88,7 @@ pub struct Nodes {
 
 #[expect(clippy::mutable_key_type, reason = "an atom's cell is a cache, and no part of its hash")]
 impl Nodes {
-    /// A subject that is there already stays as it is.
+    /// Adds a node, unless its subject is there already.
     pub fn add(&mut self, node: Rc<Node>) {
         if *self.by_subject.entry(node.subject.clone()).or_insert(self.nodes.len()) == self.nodes.len() {
             self.nodes.push(node);

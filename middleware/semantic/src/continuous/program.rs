@@ -22,7 +22,7 @@ use crate::sparql::{parse_with, parser_with, pattern_of};
 use crate::terms::PREFIXES;
 use crate::view::View;
 
-/// In the answer for one window.
+/// The maximum number of rows in the answer for one window.
 const MOST_ROWS: usize = 100_000;
 /// One generation of remembered look-ups, in quads.
 const LOOKUPS: usize = 50_000;
@@ -83,7 +83,7 @@ impl Program {
         self.run(&View::new(), limiter, &[], Timestamp::default()).map(drop)
     }
 
-    /// If the meter stops it, the program stays as it was.
+    /// Evaluates the query's static part once. If the limiter stops that, the program is left unchanged.
     pub fn hoist(&mut self, view: &View, limiter: &Limiter) {
         let (graphs, lookups) =
             (Graphs::with_unnamed(view, limiter, self.dataset.as_ref()), RefCell::default());

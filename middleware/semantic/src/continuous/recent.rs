@@ -1,4 +1,4 @@
-//! A cache that forgets what has not been used for longest.
+//! An approximate least-recently-used cache.
 
 use std::hash::Hash;
 
@@ -30,7 +30,7 @@ impl<K: Eq + Hash + Clone, V: Clone> Recent<K, V> {
         self.weight -= self.young.insert(key, (value, weight)).map_or(0, |(_, before)| before);
     }
 
-    /// Call it between uses, with what one generation may weigh.
+    /// Starts a new generation if the younger one is over the weight limit `most`. Call it between uses.
     pub fn age(&mut self, most: usize) {
         if self.weight > most {
             self.old = std::mem::take(&mut self.young);

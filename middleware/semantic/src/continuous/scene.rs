@@ -160,7 +160,7 @@ impl<'a> QueryableDataset<'a> for Scene<'a> {
     }
 }
 
-/// An atom in the evaluator's hands. Whatever is done with it counts against the limits.
+/// An atom that the evaluator holds. Every operation on it counts against the limits.
 pub struct Counted<'a> {
     atom: Atom,
     bytes: usize,

@@ -1,4 +1,4 @@
-//! A costly query's share of a server's time.
+//! Limits the share of a server's time that a costly query may use.
 
 use std::time::{Duration, Instant};
 
@@ -26,7 +26,7 @@ impl Shares {
         self.update(query, |share| share.admit(Instant::now()))
     }
 
-    /// An evaluation that gave no `rows` has failed, and none of it is free.
+    /// Charges a query for an evaluation. One that gave no `rows` has failed, and is charged in full.
     pub fn charge(&mut self, query: &Query, took: Duration, rows: Option<usize>) {
         self.update(query, |share| share.charge(query, took, rows));
     }

@@ -1,4 +1,4 @@
-//! Answers the stages of `engine sparql`. Their windows are read as triples where they lie.
+//! Evaluates the stages of `engine sparql`. Their windows are read as triples in place, without copying.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;

@@ -15,7 +15,7 @@ use crate::index::Index;
 use crate::registry::Snapshot;
 use crate::sparql::limiter;
 
-/// For one window, or one static part. Unlike time, this ends a run at the same point on every machine.
+/// The step limit for one window, or one static part. Unlike time, this ends a run at the same point on every machine.
 const MOST_STEPS: u32 = 20_000_000;
 // What one generation of each cache holds.
 const PROGRAM_ROWS: usize = 500_000;

@@ -1,4 +1,4 @@
-//! The model that the triples amount to, kept up to date by reading again only what a write touches.
+//! The model derived from the triples, kept up to date by rereading only what a write touches.
 
 mod delta;
 
@@ -19,7 +19,7 @@ use crate::{Written, aliases, subclasses};
 struct Entry {
     node: NamedOrBlankNode,
     facts: Facts,
-    /// What was looked at to read them.
+    /// The marks of the triples that were looked up to read them.
     marks: Box<[u64]>,
     /// Grows with the order of registration, and stays when earlier entries go. It is stored.
     rank: u64,
@@ -28,7 +28,7 @@ struct Entry {
 /// An entry's key. It is in the order of the ranks, which in a restored index need not be distinct.
 type Place = u64;
 
-/// A way to find entries.
+/// A secondary key by which entries are found.
 #[derive(Clone, Copy, Hash)]
 enum Clue<'a> {
     Node(&'a NamedOrBlankNode),
@@ -54,7 +54,7 @@ impl PartialEq for Revision {
     }
 }
 
-/// Each shares with the one before it all that the write between them left alone.
+/// One version of the index. It shares all unchanged data with the previous version.
 #[derive(Default)]
 pub struct Index {
     /// The nodes that say something, the earliest first.

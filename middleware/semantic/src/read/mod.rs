@@ -1,4 +1,4 @@
-//! RDF to model: what one node of a graph says.
+//! RDF to model: reads the description at one node of a graph.
 
 mod feature;
 mod mapping;
@@ -99,7 +99,7 @@ impl Flaw {
         Self { can_wait: true, ..self }
     }
 
-    /// A complaint of the request language about the text of a literal.
+    /// Wraps a request-language error in the text of a literal.
     fn of_language(what: &str, error: BadInput) -> Self {
         let near = error.spot.map(|spot| format!(", in `{}`", spot.excerpt.trim())).unwrap_or_default();
         Self::new(format!("{what} is not valid: {}{near}", error.cause), error.remedy)

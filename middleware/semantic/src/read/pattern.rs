@@ -56,7 +56,7 @@ pub fn of_request(request: &Node) -> Result<Pattern, Flaw> {
 fn read<'a>(owner: &Node<'a>) -> Result<(Option<Pattern>, Vec<Node<'a>>), Flaw> {
     let mut tree = Tree { path: Vec::new(), scope: 0, nodes: 0, unapplied: Vec::new() };
     let pattern = tree.of_owner(owner)?;
-    // The language has the last word on what a pattern may be.
+    // The language's parser does the final validation of a pattern.
     let checked = pattern.map(|pattern| {
         if owner.has("el:pattern") {
             Ok(pattern)

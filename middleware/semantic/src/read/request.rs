@@ -55,7 +55,7 @@ fn read(node: &Node) -> Result<Request, Flaw> {
     if request != stated {
         request.written = None;
     }
-    // The language has the last word on what a request may be.
+    // The language's parser does the final validation of a request.
     parse_one("it", &request.to_string())?;
     Ok(request)
 }

@@ -19,7 +19,7 @@ const KEYS: [&str; 10] = [
     "el:constant",
 ];
 
-/// The same as for a description in JSON or CSV.
+/// The maximum length of a name, as for a description in JSON or CSV.
 const MAX_NAME: usize = 2_048;
 const MAX_PROPERTIES: usize = 1_000;
 
@@ -43,7 +43,7 @@ pub fn with_profiles<'a>(node: &Node<'a>) -> Vec<Node<'a>> {
     std::iter::once(node.clone()).chain(node.all("owls:presents")).collect()
 }
 
-/// Also adds what is known about its features to `features`.
+/// Reads the service that a node describes. Also adds what is known about its features to `features`.
 pub fn read(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Service, Flaw> {
     let service = Service {
         id: service_id(node)?,

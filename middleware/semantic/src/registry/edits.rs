@@ -66,7 +66,7 @@ impl Registry {
         })
     }
 
-    /// Makes it hold just what it held when this reader was made.
+    /// Restores the registry to its state when this reader was made.
     pub fn revert(&self, earlier: &Reader) -> Result<Written, BadInput> {
         self.write("", &[], |_, draft| {
             let all = |view: &View| FxHashSet::from_iter(view.quads(None, None, None, None));

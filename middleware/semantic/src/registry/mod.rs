@@ -1,4 +1,4 @@
-//! The registry: immutable snapshots for readers, and one writer at a time who publishes the next.
+//! The registry: immutable snapshots for readers, and one writer at a time, which publishes the next snapshot.
 
 mod edits;
 
@@ -17,7 +17,7 @@ use crate::{aliases, replace, sparql, write};
 
 /// The store is rebuilt once it holds this many deleted triples, and more of them than live ones.
 const MIN_DELETED: usize = 20_000;
-/// A million sensors with a dozen triples each.
+/// The maximum number of triples: a million sensors with a dozen each.
 const MAX_TRIPLES: usize = 12_000_000;
 const MAX_PREFIXES: usize = 1_000;
 /// After this many, a warning may be given again.
@@ -63,14 +63,14 @@ struct Writer {
     warned: FxHashSet<String>,
 }
 
-/// Service descriptions as RDF. Every write is validated, and happens whole or not at all.
-/// A reader never waits for a writer, nor a writer for a reader.
+/// Service descriptions as RDF. Every write is validated, and is atomic. A reader never waits for a writer, nor a
+/// writer for a reader.
 pub struct Registry {
     current: Mutex<Snapshot>,
     writer: Mutex<Writer>,
 }
 
-/// Nothing that these locks guard is ever left half changed.
+/// Locks a mutex and ignores poisoning, since nothing that these locks guard is ever left half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -95,8 +95,8 @@ impl Registry {
         Self { current: empty.into(), writer: Mutex::default() }
     }
 
-    /// The registry that these records, in any order, amount to. A description that this version
-    /// finds fault with is kept but not offered, and gets a warning.
+    /// Rebuilds the registry from these records, in any order. A description that this version finds invalid is kept
+    /// but not offered, and gets a warning.
     pub fn restore(
         records: impl IntoIterator<Item = (String, String)>,
     ) -> Result<(Self, Vec<String>), BadInput> {
@@ -107,7 +107,7 @@ impl Registry {
         Ok((Self { current: all.into(), writer: writer.into() }, written.warnings))
     }
 
-    /// Makes a write again from the records that it changed in another registry, which was like this one.
+    /// Replays a write from the records that it changed in another registry with the same contents.
     pub fn follow(&self, changed: Vec<Record>) -> Result<Written, BadInput> {
         let keys: Vec<String> = changed.iter().map(|(key, _)| key.clone()).collect();
         let contents = records::read(changed.into_iter().filter_map(|(key, text)| Some((key, text?))))?;
@@ -159,7 +159,7 @@ impl Registry {
         index.descriptions().clone()
     }
 
-    /// It changes with every write that changes a triple.
+    /// The current revision, which changes with every write that changes a triple.
     pub fn revision(&self) -> Revision {
         Revision(lock(&self.current).index.clone())
     }
@@ -169,7 +169,7 @@ impl Registry {
         self.snapshot().index.delta_since(&earlier.0)
     }
 
-    /// As Turtle: the service with this id or unique local name, its properties and its features.
+    /// Returns as Turtle the service with this id or unique local name, its properties and its features.
     pub fn describe(&self, id: &str) -> Option<String> {
         let now = self.snapshot();
         let quads = replace::description(&now.view, &now.index, now.index.resolve(id)?, |_| false);
@@ -217,7 +217,7 @@ impl Registry {
         if writer.warned.len() > MAX_REMEMBERED_WARNINGS {
             writer.warned.clear();
         }
-        // Why a service has gone is said every time.
+        // A warning that explains a service's removal is repeated every time.
         let mut said = FxHashSet::default();
         warnings.retain(|warning| said.insert(warning.clone()));
         warnings.retain(|warning| writer.warned.insert(warning.clone()) || !written.removed.is_empty());
@@ -234,7 +234,7 @@ impl Registry {
         Ok(Written { warnings, ..written })
     }
 
-    /// Moves a sound draft to the store, and shows it to new readers.
+    /// Commits a valid draft to the store, and makes it visible to new readers.
     fn publish(&self, writer: &mut Writer, mut next: Snapshot) {
         if !writer.is_draft {
             let is_worn = writer.deleted >= MIN_DELETED.max(writer.live);

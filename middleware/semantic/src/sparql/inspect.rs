@@ -1,5 +1,5 @@
-//! Checks a parsed pattern for what the meter could not stop, and wires the meter into the
-//! functions that build long texts.
+//! Checks a parsed pattern for work that the limiter could not stop, and wires the limiter into the functions that
+//! build long texts.
 
 use eventloom_model::BadInput;
 use oxigraph::model::vocab::xsd;
@@ -13,7 +13,7 @@ use super::limiter::{MAX_SEPARATOR, REPLACEMENT, TEXT};
 use super::live::is_live_term;
 use crate::terms::expand;
 
-/// The rows that `VALUES` and `UNION` may multiply to. Empty rows pass the meter unseen.
+/// The rows that `VALUES` and `UNION` may multiply to. Empty rows are not counted by the limiter.
 const MAX_ROWS: u64 = 1_000_000;
 /// Triple patterns, paths and groups. The time to order joins grows with the cube of this.
 const MAX_PATTERNS: usize = 300;
@@ -28,7 +28,7 @@ struct Inspection {
     terms: usize,
 }
 
-/// Returns whether the pattern can match a live figure.
+/// Inspects a pattern and prepares it to run. Returns whether it can match a live figure.
 pub fn prepare(pattern: &mut GraphPattern) -> Result<bool, BadInput> {
     let mut inspection = Inspection::default();
     inspection.pattern(pattern)?;

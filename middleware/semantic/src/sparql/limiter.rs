@@ -22,14 +22,15 @@ use super::QueryError;
 use crate::terms::expand;
 
 pub const MAX_TIME: Duration = Duration::from_secs(10);
-/// By the estimate below.
+/// The memory limit of a run, by the estimate below.
 const MAX_MEMORY: usize = 256 << 20;
 /// By how much the whole process may grow during a run.
 const MAX_GROWTH: usize = 512 << 20;
 const TIME_BETWEEN_SIZE_READINGS: Duration = Duration::from_millis(10);
 /// What one copy of a term is taken to cost, with its share of a row and a table.
 pub const COPY_BYTES: usize = 64;
-/// Reserved, not used: the most deeply nested text that the screen passes needs a small part of it.
+/// The stack size of a run. Reserved, not used: the most deeply nested text that the screen passes needs a small part
+/// of it.
 pub const STACK_BYTES: usize = 256 << 20;
 const STEPS_BETWEEN_CLOCK_READINGS: u32 = 64;
 

@@ -1,4 +1,4 @@
-//! Live quality as DQV measurements, laid over the store for the length of one query.
+//! Live quality as DQV measurements, overlaid on the store during one query.
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -15,7 +15,7 @@ use crate::read::metric_key;
 use crate::terms::{self, EL, canonical, expand, shorten};
 use crate::view::as_subject;
 
-/// After so many services have been asked for one by one, all are fetched at once.
+/// After this many services have been asked for one by one, all are fetched at once.
 const MOST_LOOKUPS: usize = 64;
 
 /// Gives the figures of the service with an id, or with None those of all services.
@@ -57,7 +57,7 @@ pub fn is_live_term(iri: &NamedNode) -> bool {
             .contains(&key.as_str())
 }
 
-/// A stored figure would stand beside the true one.
+/// Refuses to store a live figure, since the stored one would appear beside the real one.
 pub fn refuse_live(quad: &Quad) -> Result<(), BadInput> {
     if quad.predicate.as_str().starts_with(EL) && is_live_term(&quad.predicate) {
         let cause = format!("{} is a live figure, which the registry does not hold", quad.predicate);

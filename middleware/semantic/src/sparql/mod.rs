@@ -103,7 +103,7 @@ fn syntax_error(error: &SparqlSyntaxError, text: &str) -> BadInput {
     }
 }
 
-/// Also tells whether the query can see live figures.
+/// Parses a query, and also returns whether it can see live figures.
 fn parse(snapshot: &Snapshot, text: &str) -> Result<(Query, bool), BadInput> {
     parse_with(parser(snapshot), text)
 }

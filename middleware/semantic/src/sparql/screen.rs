@@ -5,7 +5,7 @@ use eventloom_model::BadInput;
 use crate::syntax::point;
 
 const MAX_DEPTH: usize = 32;
-/// For each operation, outside `VALUES` and `DATA` blocks. A chain such as `1 + 1 + ...` or
+/// The maximum number of tokens in each operation, outside `VALUES` and `DATA` blocks. A chain such as `1 + 1 + ...` or
 /// `{} UNION {} UNION ...` becomes a tree that is as deep as the chain is long.
 const MAX_TOKENS: usize = 4_000;
 /// The parser reads the operands of these, and of `!`, twice. Nested, they take exponential time.

@@ -32,7 +32,7 @@ struct Run<'a> {
     warnings: Vec<String>,
 }
 
-/// Returns its warnings.
+/// Applies a SPARQL update to a draft, and returns its warnings.
 pub fn update(
     snapshot: &Snapshot,
     draft: &mut View,

@@ -1,4 +1,4 @@
-//! Each RDF term once, under a number.
+//! Interns RDF terms: each is stored once, under a number.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use crate::view::hash;
 
 pub(super) type TermId = u32;
 
-/// How many terms share one allocation. A new term copies at most so many.
+/// How many terms share one allocation. A new term copies at most this many.
 const PAGE: usize = 256;
 
-/// Copies share all that neither has changed. A term stays until the dictionary is built anew.
+/// A copy-on-write term dictionary. A term stays until the dictionary is built anew.
 #[derive(Clone, Default)]
 pub(super) struct Dictionary {
     pages: Vec<Arc<Page>>,

@@ -1,5 +1,5 @@
-//! A set of quads in about 60 bytes each, besides their terms. Copies share all that neither has changed, so
-//! a reader keeps its own at no cost.
+//! A set of quads in about 60 bytes each, besides their terms. It is copy-on-write, so a reader keeps its own snapshot
+//! at no cost.
 
 mod dictionary;
 

@@ -18,7 +18,7 @@ const RELATIVE: f64 = (1 << 28) as f64;
 /// The end of the year 9999.
 const LAST_SECOND: f64 = 253_402_300_799.0;
 
-/// Each base field as it was last given. One that is broken spoils all that rely on it.
+/// Each base field as it was last given. An invalid one invalidates every record that uses it.
 #[derive(Default)]
 struct Bases<'a>([Option<&'a Node>; 6]);
 

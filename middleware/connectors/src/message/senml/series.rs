@@ -1,4 +1,4 @@
-//! Which of a service's properties a SenML record is a value of. Its name and its unit both have a say.
+//! Maps a SenML record to one of a service's properties, using both its name and its unit.
 
 use eventloom_model::Unit;
 

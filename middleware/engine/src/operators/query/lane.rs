@@ -8,7 +8,7 @@ use eventloom_model::{Duration, Extent, Marked, Timestamp};
 
 use crate::event::Trace;
 
-/// A window of time has one. A window that counts has one for each property.
+/// The items of a window. A time window has one lane, and a count window has one for each property.
 #[derive(Clone)]
 pub(super) struct Lane {
     pub window: usize,
@@ -37,13 +37,13 @@ impl Lane {
         matches!(self.extent, Extent::Rows { .. })
     }
 
-    /// Notes that so many came before those that it will be given.
+    /// Records that `count` items came before the first one that it will be given.
     pub fn skip(&mut self, count: u64) {
         self.first += count;
         self.shown = self.first..self.first;
     }
 
-    /// True if it closes a window that counts.
+    /// Adds an item. True if that closes a count window.
     pub fn add(&mut self, marked: Arc<Marked>, trace: Trace) -> bool {
         let time = marked.item.time;
         if matches!(self.extent, Extent::Hopping { range, step } if time - time.floor(step) >= range) {

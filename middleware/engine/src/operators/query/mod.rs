@@ -1,7 +1,7 @@
-//! A continuous query at work. It keeps the windows, and has the evaluator answer each time one closes.
+//! The operator of a continuous query. It keeps the windows, and calls the evaluator each time one closes.
 //!
-//! The answer before an instant is the answer to what the windows showed just before it. So `ISTREAM`
-//! and `DSTREAM` need no more of the past than one further step, and can be rebuilt from the log.
+//! The answer before an instant is the answer to what the windows showed just before it. So `ISTREAM` and `DSTREAM`
+//! need no more of the past than one further step, and can be rebuilt from the log.
 
 mod lane;
 
@@ -19,12 +19,12 @@ use lane::Lane;
 
 /// The most that one window may hold.
 const MOST_ITEMS: u64 = 200_000;
-/// Each holds a copy of its windows.
+/// The maximum number of evaluations prefetched at once. Each holds a copy of its windows.
 const MOST_QUESTIONS: usize = 16;
 
 pub(crate) type Answer = Result<Arc<[Row]>, String>;
 
-/// Tells a question from the others of its query.
+/// A key that identifies an evaluation among those of its query.
 pub(crate) fn key(question: &Question) -> Shape {
     let contents =
         question.windows.iter().map(|items| Vec::from_iter(items.iter().map(|marked| marked.shape)));
@@ -94,7 +94,7 @@ impl Querying {
         }
     }
 
-    /// Notes that an operand has had so many readings before those that the log gives.
+    /// Records that an operand had `count` readings before those that the log gives.
     pub fn skip(&mut self, port: usize, count: u64) {
         self.ports[port].2.iter().for_each(|lane| self.lanes[*lane].skip(count));
     }
@@ -140,8 +140,8 @@ impl Querying {
             self.lanes.iter().map(|lane| lane.timer(now, losses)).fold(Timestamp::MAX, Timestamp::min);
     }
 
-    /// What it would ask in taking these arrivals, which are sorted, up to `until`. With that, the instant that it has
-    /// got to, which is earlier if there is too much to ask at once.
+    /// The evaluations that these sorted arrivals would trigger up to `until`. Also returns the instant reached, which
+    /// is earlier if there are too many for one batch.
     pub fn questions(
         &self,
         mut arrivals: &[Arrival],
@@ -231,7 +231,7 @@ impl Querying {
         let start = self.lanes.iter().map(|lane| lane.start).fold(now, Timestamp::min);
         let newest =
             self.lanes.iter().filter_map(|lane| Some(lane.items(&lane.shown).next_back()?.1.clone()));
-        // An answer rests on no source having had more to say.
+        // The result depends on no source having sent further readings.
         let is_hopping = |window: &StreamWindow| matches!(window.extent, Extent::Hopping { .. });
         let through = if self.query.windows.iter().all(is_hopping) { now.previous() } else { now };
         let evidence = Trace::Joined(newest.collect()).with_silence(&self.sources, through);
@@ -244,7 +244,7 @@ impl Querying {
     }
 }
 
-/// Each of `others` takes away one equal row.
+/// Multiset difference: each of `others` removes one equal row.
 fn less(rows: &[Row], others: &[Row]) -> Vec<Row> {
     let mut spare = FxHashMap::<u64, i64>::default();
     others.iter().for_each(|row| *spare.entry(row.fingerprint).or_default() += 1);
