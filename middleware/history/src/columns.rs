@@ -11,7 +11,7 @@ use zstd::bulk::{Compressor, Decompressor};
 use crate::record::{self, Fields, Writer};
 
 const ZSTD_LEVEL: i32 = 3;
-/// Fewer bytes than this would only grow.
+/// Compressing fewer bytes than this would only make them larger.
 const SHORTEST_COMPRESSED: usize = 24;
 /// No column is longer, so a malformed one cannot ask for all the memory.
 const MOST_INTEGERS: u64 = 1 << 24;
@@ -39,7 +39,7 @@ pub(crate) struct Strings<'a> {
     bounds: Vec<usize>,
 }
 
-/// Gives small differences of either sign a small number.
+/// Zigzag encoding: maps small differences of either sign to small numbers.
 fn zigzag(difference: u64) -> u64 {
     (difference << 1) ^ ((difference as i64 >> 63) as u64)
 }

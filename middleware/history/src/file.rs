@@ -14,12 +14,12 @@ use crate::record::{self, HEADER};
 use crate::salvage::{self, Piece};
 use crate::{Entry, Selection, entry_block};
 
-// The extensions of a file that is not yet whole, and of one that waits for its last reader.
+// The extensions of a file that is still being written, and of one that waits for its last reader.
 pub(crate) const DRAFT: &str = "new";
 const DISCARDED: &str = "old";
 const TRAILER: u64 = 4;
 
-/// Is told of damage each time that it is met.
+/// A callback that is called each time damage is encountered.
 pub type Reporter = Arc<dyn Fn(FileDamage) + Send + Sync>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,7 +65,7 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
-/// Gives the stems of a folder's files with this extension. It creates the folder, and removes what a crash has left.
+/// Returns the stems of a folder's files with this extension. It creates the folder, and removes what a crash has left.
 pub fn list_files(folder: &Path, extension: &str) -> io::Result<Vec<String>> {
     if !folder.exists() {
         fs::create_dir(folder)?;
@@ -142,11 +142,11 @@ impl HistoryFile {
         (self.reporter)(damage);
     }
 
-    /// Takes it out of its folder. It can be read until this value is dropped, which frees its space.
+    /// Removes the file from its folder. It can be read until this value is dropped, which frees its space.
     pub fn discard(&self) -> io::Result<()> {
         self.is_discarded.store(true, SeqCst);
         match fs::rename(&self.path, self.path.with_extension(DISCARDED)) {
-            // A new name can take room.
+            // Renaming can need disk space.
             Err(error) if error.kind() != io::ErrorKind::NotFound => fs::remove_file(&self.path),
             _ => Ok(()),
         }
@@ -191,7 +191,7 @@ impl HistoryFile {
         Ok(OpenFile { owner: self, file: Some(file), data, index })
     }
 
-    /// Shows the selected entries while `visit` gives true, and tells whether it always did.
+    /// Visits the selected entries while `visit` returns true, and returns false if it stopped early.
     pub fn entries(&self, selection: &Selection, mut visit: impl FnMut(Entry) -> bool) -> io::Result<bool> {
         let open = self.read()?;
         let blocks = open.index.of_kind(ENTRIES).filter(|one| selection.overlaps(&one.cursors, &one.times));
@@ -224,7 +224,7 @@ impl OpenFile<'_> {
         self.file.as_ref().map_or(Ok(Vec::new()), |file| read_at(file, offset, size))
     }
 
-    /// None if the block is lost.
+    /// Decodes a block. None if it is lost.
     pub fn decode<T>(
         &self,
         block: &Block,

@@ -14,8 +14,8 @@ use crate::reading_set::{ReadingSet, Row};
 use crate::selection::bounds;
 use crate::{Entry, HistoryFile, Reporter, Stored, entry_block, reading_block, record, sync_folder};
 
-/// A block is what a query must read for one row, and what damage costs. It ends at so many rows, or at about so
-/// many bytes before compression.
+/// A block is the unit that a query reads and that damage destroys. It ends at this many rows, or at the approximate
+/// size limit before compression.
 const BLOCK_ROWS: usize = 4_096;
 const BLOCK_BYTES: usize = 256 << 10;
 
@@ -50,7 +50,7 @@ impl FileWriter {
         Self { stream: stream.into(), ..Self::default() }
     }
 
-    /// Makes room for so many readings.
+    /// Reserves capacity for `readings` readings.
     pub fn reserve(&mut self, readings: usize) {
         self.readings.reserve(readings);
     }
@@ -68,7 +68,8 @@ impl FileWriter {
         self.losses.push((cursor, description));
     }
 
-    /// The file is on disk if this succeeds, and does not exist otherwise. `logged` is when its contents were.
+    /// Writes the file. It is on disk if this succeeds, and does not exist otherwise. `logged` is when its contents
+    /// were logged.
     pub fn finish(
         self,
         path: &Path,

@@ -50,7 +50,7 @@ fn from_decimal(digits: u64, power: f64) -> f64 {
     digits as i64 as f64 / power
 }
 
-/// None unless it gives the very same bits back.
+/// Converts a number to a scaled integer. None unless it converts back to the same bits.
 fn to_decimal(number: f64, scale: usize) -> Option<u64> {
     let digits = (number * POWERS_OF_TEN[scale]).round() as i64 as u64;
     (from_decimal(digits, POWERS_OF_TEN[scale]).to_bits() == number.to_bits()).then_some(digits)
@@ -132,7 +132,7 @@ fn timing(flags: u64) -> Timing {
     }
 }
 
-/// Takes rows that are sorted by source.
+/// Encodes rows, which must be sorted by source.
 pub(crate) fn encode(set: &ReadingSet, rows: &[&Row], to: &mut ColumnWriter) -> io::Result<()> {
     let runs: Vec<_> = rows.chunk_by(|a, b| a.source == b.source).collect();
     to.strings(&runs.iter().map(|run| set.source(run[0]).as_bytes()).collect::<Vec<_>>())?;

@@ -21,7 +21,7 @@ const MOST_MERGED_ROWS: u64 = 100_000;
 /// By source, the time from which its readings are still needed.
 pub type Needs<'a> = BTreeMap<&'a str, Timestamp>;
 
-/// What a replay shows. An entry is something that is kept for as long as the readings around it.
+/// An item of a replay. An entry is something that is kept for as long as the readings around it.
 pub enum Item<'a> {
     Reading(Stored<'a>),
     Entry(Entry),
@@ -34,7 +34,7 @@ pub struct Stretch {
     file: Arc<HistoryFile>,
 }
 
-/// One thread changes it, and any may read.
+/// A folder of reading files. One thread changes it, and any may read.
 pub struct ReadingHistory {
     folder: PathBuf,
     reporter: Reporter,
@@ -46,7 +46,7 @@ impl ReadingHistory {
     /// The stream that the entries between its readings are filed under.
     pub const ENTRIES: &str = "marks of matches";
 
-    /// One that has no folder, and stays empty.
+    /// A history that has no folder and stays empty.
     pub fn none(reporter: Reporter) -> Self {
         Self { folder: PathBuf::new(), reporter, stretches: Mutex::default() }
     }
@@ -99,7 +99,7 @@ impl ReadingHistory {
         self.lock().clone()
     }
 
-    /// Stores the newest stretch, in place of any that it covers. `logged` is when its contents were.
+    /// Stores the newest stretch, in place of any that it covers. `logged` is when its contents were logged.
     pub fn add(
         &self,
         cursors: Range<u64>,
@@ -115,8 +115,8 @@ impl ReadingHistory {
         covered.iter().try_for_each(|stretch| stretch.file.discard())
     }
 
-    /// Merges the newest stretches if they are small, into one that has at most so many bytes of readings and was
-    /// logged within so long. A row is rewritten only when its file grows by half.
+    /// Merges the newest stretches if they are small, into one that has at most `most_bytes` of readings and was logged
+    /// within `longest`. A row is rewritten only when its file grows by half.
     pub fn merge(&self, most_bytes: u64, longest: Duration) -> io::Result<()> {
         let all = self.stretches();
         let Some(newest) = all.last() else { return Ok(()) };
@@ -180,7 +180,7 @@ impl Stretch {
         *self.file.summary().logged.end()
     }
 
-    /// Shows the selected readings of some sources while `visit` gives true, and tells whether it always did.
+    /// Visits the selected readings of some sources while `visit` returns true, and returns false if it stopped early.
     pub fn select(
         &self,
         sources: &BTreeSet<&str>,
@@ -212,7 +212,8 @@ impl Stretch {
         Ok(true)
     }
 
-    /// Shows all that it has after a cursor, in order, while `visit` gives true, and tells whether it always did.
+    /// Visits all that it has after a cursor, in order, while `visit` returns true, and returns false if it stopped
+    /// early.
     pub fn replay(&self, after: u64, mut visit: impl FnMut(Item) -> bool) -> io::Result<bool> {
         if self.cursors.end <= after {
             return Ok(true);

@@ -10,9 +10,9 @@ use indexmap::IndexSet;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Logged<'a> {
     pub service: &'a str,
-    /// Tells what the service's columns meant at the time.
+    /// Identifies what the service's columns meant at the time.
     pub shape: u32,
-    /// Tells what they were called. Zero if that is not known.
+    /// Identifies what the columns were called. Zero if that is not known.
     pub naming: u32,
     /// False if it only showed that its sensor is broken.
     pub accepted: bool,
@@ -29,7 +29,7 @@ pub struct Stored<'a> {
     pub logged: Logged<'a>,
 }
 
-/// It allocates nothing for a row but its texts.
+/// A set of readings in memory. Only a row's texts need allocations of their own.
 #[derive(Default)]
 pub(crate) struct ReadingSet {
     sources: IndexSet<Box<str>>,
@@ -66,14 +66,14 @@ fn append<T: Clone>(all: &mut Vec<T>, more: &[T]) -> Range<u32> {
 }
 
 impl ReadingSet {
-    /// Makes room for so many rows of one value. Growing step by step would leave as much again in the allocator.
+    /// Reserves capacity for `rows` rows of one value. Growing step by step would leave as much again in the allocator.
     pub fn reserve(&mut self, rows: usize) {
         self.rows.reserve(rows);
         self.values.reserve(rows);
         self.places.reserve(rows);
     }
 
-    /// Gives the number by which rows name this source.
+    /// Returns the number by which rows name this source.
     pub fn add_source(&mut self, name: &str) -> u32 {
         self.sources.get_index_of(name).unwrap_or_else(|| self.sources.insert_full(name.into()).0) as u32
     }

@@ -27,7 +27,7 @@ pub fn write(out: &mut Vec<u8>, kind: u8, fields: impl FnOnce(&mut Writer)) {
     header[4..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
 }
 
-/// Reads the next record into `body`, and gives its whole size. What is cut short or altered is `InvalidData`.
+/// Reads the next record into `body`, and returns its total size. A truncated or altered record is `InvalidData`.
 pub fn read(input: &mut impl Read, body: &mut Vec<u8>) -> io::Result<u64> {
     let mut header = [[0; 4]; 2];
     input.read_exact(header.as_flattened_mut()).map_err(|error| match error.kind() {
@@ -54,7 +54,7 @@ impl<'a> Writer<'a> {
         self
     }
 
-    /// Seven bits to a byte, the lowest first.
+    /// Writes a varint: seven bits to a byte, the lowest first.
     #[inline]
     pub fn number(&mut self, mut number: u64) -> &mut Self {
         while number >= 0x80 {

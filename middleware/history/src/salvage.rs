@@ -1,4 +1,4 @@
-//! Reading on through damaged records.
+//! Recovers what is readable from damaged records.
 
 use crate::record::HEADER;
 
@@ -61,7 +61,7 @@ fn intact(bytes: &[u8]) -> Option<&[u8]> {
     body(bytes, length).filter(|body| crc32fast::hash(body) == checksum)
 }
 
-/// Each single flipped bit changes a CRC in a way of its own, which tells where it is.
+/// Repairs a record with one flipped bit. Each such flip changes the CRC differently, which locates the bit.
 fn corrected(bytes: &[u8]) -> Option<Vec<u8>> {
     let (length, checksum) = header(bytes)?;
     let mut other_lengths = (0..u32::BITS).filter_map(|bit| body(bytes, length ^ (1 << bit)));

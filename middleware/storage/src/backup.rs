@@ -1,5 +1,5 @@
-//! A backup is one file: a first line with the format, then checksummed records that hold the database's
-//! rows and the bytes of the log and the history as of one moment, and a last record that shows that it is whole.
+//! A backup is one file: a first line with the format, then checksummed records that hold the database's rows and the
+//! bytes of the log and the history as of one moment, and a last record that shows that it is complete.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, Read, Write};
@@ -49,7 +49,7 @@ pub(crate) fn write(
     output.record(END, |_| ())
 }
 
-/// Writes so many bytes of a file as at least one record, each of which begins with the file's name.
+/// Writes the given number of bytes of a file as at least one record, each of which begins with the file's name.
 fn copy(
     mut file: File,
     mut size: u64,
@@ -85,7 +85,7 @@ pub fn restore(mut backup: impl BufRead, folder: &Path, changes: &[Change]) -> R
         let cause = format!("the folder {} already holds data", folder.display());
         return Err(BadInput::new(cause, "name a new folder with --data"));
     }
-    // The mark comes last, so that no server starts on half of it.
+    // The format marker is written last, so that no server starts on a partial restore.
     fill(backup, folder, changes).and_then(|()| folder::mark(folder, format)).map_err(|error| {
         _ = fs::remove_dir_all(folder.join(LOG_FOLDER));
         _ = fs::remove_file(folder.join(STATE_FILE));

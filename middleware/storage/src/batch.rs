@@ -1,4 +1,4 @@
-//! What is stored together, and how the log spells it.
+//! The contents of one atomic write, and their encoding in the log.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,31 +24,31 @@ const INTERLEAVING: u8 = 10;
 const ACCEPTED: u64 = 1;
 const UNCERTAIN_TIME: u64 = 2;
 
-/// Stored whole or not at all.
+/// Facts and changes that are stored atomically.
 #[derive(Default)]
 pub struct Batch {
     pub(crate) facts: Vec<u8>,
-    /// Each with whether it is given up if the write fails.
+    /// Each change, with whether it is discarded if the write fails.
     pub(crate) changes: Vec<(Change, bool)>,
 }
 
-/// What is kept in its order of arrival, for as long as the retention of readings lasts.
+/// A record that is kept in arrival order, for as long as readings are retained.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fact<'a> {
-    /// When the readings that follow came.
+    /// The arrival time of the readings that follow.
     Arrival(Timestamp),
     /// Only in a cluster: for each reading that follows, how many of other partitions came just before it.
     Interleaving(&'a [u64]),
     Reading(Logged<'a>),
-    /// Since this follows the readings that it rests on, it is kept for as long as they could give it again.
+    /// Marks an emitted match. It follows the match's readings, so it is kept while they could produce the match again.
     Given(Given<'a>),
-    /// The matches so far were not those of any later request of this name.
+    /// A request was deleted. Earlier matches do not belong to any later request of this name.
     Deleted {
         request: &'a str,
     },
 }
 
-/// The mark of a match or a correction that has been given out, as the `number`th of its request.
+/// The mark of a match or a correction that has been emitted, as the `number`th of its request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Given<'a> {
     pub request: &'a str,
@@ -72,7 +72,7 @@ pub enum Change {
     Clear { stream: String },
 }
 
-/// What a record of the log asks of the database.
+/// A database operation that a log record encodes.
 pub(crate) enum Step {
     Change(Change),
     /// The stream's last cursor is at least this. So the loss of an entry moves no later commit's cursors.
@@ -83,7 +83,7 @@ pub(crate) enum Step {
 }
 
 impl Batch {
-    /// Its changes as the log spells them, between the heads of their streams. `last` gives a stream's last cursor.
+    /// Encodes the changes for the log, between the heads of their streams. `last` returns a stream's last cursor.
     pub(crate) fn write_changes(&self, out: &mut Vec<u8>, last: impl Fn(&str) -> u64) {
         let mut heads = BTreeMap::new();
         for (change, _) in &self.changes {
@@ -118,17 +118,17 @@ impl Batch {
         fact.write(&mut self.facts);
     }
 
-    /// For what has already happened in memory: it stays in the batch until it has been stored.
+    /// Adds a change that has already been made in memory. It stays in the batch until it has been stored.
     pub fn change(&mut self, change: Change) {
         self.changes.push((change, false));
     }
 
-    /// For what will happen only if this very attempt succeeds.
+    /// Adds a change that takes effect only if this attempt to commit succeeds.
     pub fn propose(&mut self, change: Change) {
         self.changes.push((change, true));
     }
 
-    /// Its facts, as the log spells them.
+    /// The facts, encoded for the log.
     pub fn facts(&self) -> &[u8] {
         &self.facts
     }
@@ -137,12 +137,12 @@ impl Batch {
         self.changes.iter().map(|(change, _)| change)
     }
 
-    /// Its facts, as the log spells them, and its changes.
+    /// Returns the encoded facts and the changes.
     pub fn into_parts(self) -> (Vec<u8>, Vec<Change>) {
         (self.facts, self.changes.into_iter().map(|(change, _)| change).collect())
     }
 
-    /// What is to be tried again after this batch has failed, followed by a later one.
+    /// Returns the batch to retry after this one has failed, with a later batch appended.
     pub fn retry_with(mut self, mut later: Self) -> Self {
         self.changes.retain(|(_, proposed)| !proposed);
         self.changes.append(&mut later.changes);
@@ -223,7 +223,7 @@ impl FactReader {
         Self { reading: Reading::at(Timestamp::MIN, []), places: Vec::new() }
     }
 
-    /// None for a record of another kind.
+    /// Decodes a fact. None for a record of another kind.
     pub fn read<'a>(&'a mut self, body: &'a [u8]) -> io::Result<Option<Fact<'a>>> {
         let mut from = Fields(body);
         Ok(Some(match from.byte()? {
@@ -260,7 +260,7 @@ impl FactReader {
     }
 }
 
-/// All that are left of a record.
+/// Reads the rest of a record as numbers.
 fn read_numbers<'a>(mut from: Fields, numbers: &'a mut Vec<u64>) -> io::Result<&'a [u64]> {
     numbers.clear();
     while !from.0.is_empty() {
@@ -327,7 +327,7 @@ impl Step {
     }
 }
 
-/// What a damaged record seems to have been.
+/// Guesses what a damaged record held.
 pub(crate) fn guess_content(body: &[u8]) -> Option<String> {
     const LONGEST_NAME: usize = 200;
     let mut from = Fields(body);

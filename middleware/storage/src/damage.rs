@@ -1,4 +1,4 @@
-//! What has been found damaged in a data folder, in words for its operator.
+//! Reports of damage in a data folder, worded for the operator.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,7 +9,7 @@ use eventloom_model::Timestamp;
 
 use crate::folder::{DAMAGED_STATE_FILE, HISTORY_FOLDER, STATE_FILE};
 
-/// So many places are reported one by one.
+/// At most this many places are reported individually.
 const MOST_PLACES: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ pub enum Damage {
     Widespread,
     /// The database has been built anew.
     Database { cause: String },
-    /// This file held nothing of its own, and has been written anew.
+    /// This file held only redundant data, and has been rewritten.
     Rewritten(&'static str),
 }
 

@@ -1,4 +1,4 @@
-//! The database while it is in use: it outlives a failed write, and knows each stream's last cursor.
+//! The open database. It recovers from a failed write, and caches each stream's last cursor.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -16,7 +16,7 @@ pub(crate) struct Database {
     folder: Option<PathBuf>,
     /// None if it could not be opened again after a failure.
     state: RwLock<Option<State>>,
-    /// Held for a write. A failure takes earlier writes back, so none may slip in before it is noted.
+    /// Held during a write. A failure rolls back earlier writes, so no write may start before the failure is recorded.
     writing: Mutex<()>,
     /// Why the state is behind the log, if it is.
     behind: Mutex<Option<String>>,
@@ -49,8 +49,8 @@ impl Database {
         })
     }
 
-    /// Has the disk take what has been written so far, while writes go on. A durable write then holds them up only
-    /// for the rest.
+    /// Flushes what has been written so far without blocking writes. A durable write then blocks them only to flush the
+    /// rest.
     pub fn write_back(&self) -> io::Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         File::options().write(true).open(folder.join(STATE_FILE))?.sync_data()
@@ -74,7 +74,7 @@ impl Database {
         Ok(())
     }
 
-    /// The database refuses everything after one failed write, until it is opened again.
+    /// Reopens the database. The database refuses everything after one failed write, until it is opened again.
     fn reopen(&self) -> io::Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);

@@ -66,7 +66,7 @@ impl Facts {
         self.history.stretches().first().map_or(logged.start, |oldest| oldest.cursors().start)..logged.end
     }
 
-    /// Shows the facts that end after a position, in order, while `visit` gives true.
+    /// Visits the facts that end after a position, in order, while `visit` returns true.
     pub fn replay(&self, after: u64, mut visit: impl FnMut(u64, Fact) -> bool) -> io::Result<()> {
         let (_held, stretches) = (self.hold_log(), self.history.stretches());
         let (mut reader, mut arrival) = (FactReader::new(), None);
@@ -97,7 +97,7 @@ impl Facts {
         })
     }
 
-    /// Shows the selected readings of some sources while `visit` gives true.
+    /// Visits the selected readings of some sources while `visit` returns true.
     pub fn select(
         &self,
         sources: &BTreeSet<&str>,
@@ -160,7 +160,7 @@ impl Facts {
         })
     }
 
-    /// Adds the nearest arrivals to a loss in the log.
+    /// Adds the nearest arrival times to a report of lost log records.
     pub fn date(&self, damage: &mut Damage) {
         let Damage::Lost { positions, after, before, .. } = damage else { return };
         let _held = self.hold_log();
@@ -245,7 +245,7 @@ impl Facts {
         let newest = stretches.last().map(Stretch::cursors);
         for oldest in stretches {
             let is_forced = bytes > retention.log_bytes;
-            // While the log has its segment, the newest marks where compaction goes on.
+            // While the log still has its segment, the newest stretch marks where compaction resumes.
             let is_mark = Some(oldest.cursors()) == newest && self.log.span().start < oldest.cursors().end;
             if is_mark || !(is_forced || oldest.logged() < retention.cutoff(now)) {
                 break;

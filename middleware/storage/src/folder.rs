@@ -8,8 +8,8 @@ use std::time::Duration;
 use eventloom_history::sync_folder;
 use eventloom_model::BadInput;
 
-/// Of the folder, of the documents that the server keeps in it, and of backups. A cluster has a number of
-/// its own and the same records and documents, so a change to those raises both.
+/// The format version of the folder, of the documents that the server keeps in it, and of backups. A cluster has a
+/// number of its own and the same records and documents, so a change to those raises both.
 pub(crate) const FORMAT: u32 = 2;
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const LOG_FOLDER: &str = "log";
@@ -19,7 +19,7 @@ pub(crate) const DRAFT_STATE_FILE: &str = "state.new";
 pub(crate) const DAMAGED_STATE_FILE: &str = "state.damaged";
 pub(crate) const SNAPSHOT_FILE: &str = "snapshot";
 
-/// A server that has just been killed may take a moment to let go.
+/// A server that has just been killed may take a moment to release the lock.
 const LOCK_ATTEMPTS: u32 = 40;
 const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
@@ -37,7 +37,7 @@ pub(crate) fn unusable(folder: &Path, error: &io::Error) -> BadInput {
     }
 }
 
-/// Creates the folder if need be. The lock lasts for as long as the file is open.
+/// Locks the folder, and creates it if needed. The lock lasts for as long as the file is open.
 pub(crate) fn lock(folder: &Path) -> Result<File, BadInput> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
@@ -69,7 +69,8 @@ pub(crate) fn refuse_newer(what: &str, format: u32) -> Result<(), BadInput> {
     Err(BadInput::new(cause, "use the newer version that wrote it"))
 }
 
-/// Marks a new folder, and gives the format of an old one. None if the mark was damaged, and has been renewed.
+/// Writes a new folder's format marker, or returns an existing folder's format. None if the marker was damaged and has
+/// been rewritten.
 pub(crate) fn check_format(folder: &Path) -> Result<Option<u32>, BadInput> {
     let renew = || mark(folder, FORMAT).map_err(|error| unusable(folder, &error));
     if !holds_data(folder) {

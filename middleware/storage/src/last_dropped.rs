@@ -1,6 +1,6 @@
 //! The last value of each signal that retention has dropped.
 //!
-//! It is still the current value of a sensor that sends on change, and its time tells which windows are whole.
+//! It is still the current value of a sensor that sends on change, and its time tells which windows are complete.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -76,7 +76,7 @@ fn covered(database: &Database) -> io::Result<Range<u64>> {
     Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or(0..0))
 }
 
-/// Takes note of the oldest stretch, before it is dropped.
+/// Records the last values of the oldest stretch, before it is dropped.
 pub(crate) fn record(database: &Database, oldest: &Stretch) -> io::Result<()> {
     let mut found: BTreeMap<String, Columns> = BTreeMap::new();
     oldest.replay(0, |item| {

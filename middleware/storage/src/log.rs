@@ -29,7 +29,7 @@ pub(crate) struct Log {
     damage: Arc<Mutex<DamageReport>>,
 }
 
-/// Nothing that these locks guard is ever left half changed.
+/// Locks a mutex and ignores poisoning: nothing that these locks guard is ever left half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -39,7 +39,7 @@ pub(crate) fn segment_path(folder: &Path, start: u64) -> PathBuf {
 }
 
 impl Log {
-    /// Whatever follows the last whole commit was never acknowledged, and is left out.
+    /// Opens the log. Anything after the last complete commit was never acknowledged, and is left out.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
         let mut segments = Vec::new();
@@ -78,7 +78,7 @@ impl Log {
         })
     }
 
-    /// One that stays empty.
+    /// A log that stays empty.
     pub fn none() -> Self {
         Self {
             folder: PathBuf::new(),
@@ -139,7 +139,7 @@ impl Log {
         File::open(segment_path(&self.folder, segment.start))
     }
 
-    /// From when it was begun, as far as the file system says, until it was last written to.
+    /// The time from a segment's creation, according to the file system, to its last write.
     pub fn written(&self, segment: &Range<u64>) -> io::Result<RangeInclusive<Timestamp>> {
         let stamp = |time: SystemTime| {
             Timestamp(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64)
@@ -170,7 +170,7 @@ impl Log {
         Ok(())
     }
 
-    /// On disk when it returns. After an error the log is as it was.
+    /// Appends to the log and syncs it. After an error the log is as it was.
     pub fn append(&self, parts: [&[u8]; 2]) -> io::Result<()> {
         let mut tail = lock(&self.tail);
         let mut file = tail.take().map_or_else(|| self.open_tail(), Ok)?;
@@ -186,7 +186,7 @@ impl Log {
         Ok(())
     }
 
-    /// Fails unless the log could grow by so much.
+    /// Fails unless the log could grow by `bytes`.
     pub fn probe(&self, bytes: u64) -> io::Result<()> {
         let mut tail = lock(&self.tail);
         let mut file = tail.take().map_or_else(|| self.open_tail(), Ok)?;
@@ -244,8 +244,8 @@ impl Log {
         })
     }
 
-    /// Shows each record from a position on, with the position after it, while `visit` gives true. It reports
-    /// the damage that it meets, and reads on.
+    /// Visits each record from a position on, with the position after it, while `visit` returns true. It reports the
+    /// damage that it meets, and reads on.
     pub fn scan(&self, from: u64, mut visit: impl FnMut(u64, &[u8]) -> io::Result<bool>) -> io::Result<()> {
         let segments: Vec<_> = self.segments().iter().filter(|segment| segment.end > from).cloned().collect();
         for segment in segments {
@@ -322,7 +322,7 @@ impl Log {
     }
 }
 
-/// How much of the last segment its whole commits take, damaged or not.
+/// The size of the last segment's complete commits, damaged or not.
 fn committed_size(bytes: &[u8]) -> usize {
     let mut mark = Vec::new();
     record::write(&mut mark, COMMIT, |_| ());

@@ -10,8 +10,8 @@ use std::path::Path;
 use crate::Storage;
 use crate::folder::{self, FORMAT};
 
-/// Until the new mark it only adds files, so the folder is still whole in format 1, and this can be run again.
-/// After the mark, what it leaves undone is ordinary compaction.
+/// Migrates the folder. Until the new format marker is written it only adds files, so the folder stays valid in format
+/// 1 and this can be rerun. Whatever is left undone after that is ordinary compaction.
 pub(crate) fn migrate(storage: &Storage, folder: &Path) -> io::Result<()> {
     storage.compact_whole_log()?;
     folder::mark(folder, FORMAT)?;

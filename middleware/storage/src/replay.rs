@@ -14,7 +14,7 @@ use crate::state::{APPLIED, State, plain};
 use crate::stream_files::file_name;
 use crate::{rows, snapshot};
 
-/// About so many steps are applied at a time.
+/// About this many steps are applied at a time.
 const STEPS_AT_ONCE: usize = 10_000;
 /// No log gets this far.
 const LAST_POSITION: u64 = 1 << 62;
@@ -59,7 +59,7 @@ pub(crate) fn open_state(folder: &Path, log: &mut Log, covered: u64) -> io::Resu
     };
     if covered < start {
         if !existed {
-            // Or the next start would take the empty one for sound.
+            // Otherwise the next start would take the empty database for a valid one.
             fs::remove_file(folder.join(STATE_FILE))?;
         }
         return Err(damaged(format!("{STATE_FILE} cannot be read ({cause}), and nor can its snapshot")));
@@ -70,7 +70,7 @@ pub(crate) fn open_state(folder: &Path, log: &mut Log, covered: u64) -> io::Resu
     State::open(folder)
 }
 
-/// The damaged file stays in place until the new one is whole, so this can be interrupted and run again.
+/// Rebuilds the database. The damaged file stays until the new one is complete, so this can be interrupted and rerun.
 fn rebuild(folder: &Path, log: &Log, covered: u64) -> io::Result<()> {
     let state = State::draft(folder)?;
     if covered > 0 {

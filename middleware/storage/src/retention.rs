@@ -2,25 +2,25 @@
 
 use eventloom_model::{Duration, Timestamp};
 
-/// Whole files are dropped, so none takes more than this part of a limit.
+/// Whole files are dropped, so a size limit is spread over at least this many.
 const FEWEST_FILES: u64 = 8;
 /// Compaction and replay hold a segment's readings in memory.
 const LARGEST_SEGMENT: u64 = 4 << 20;
-/// A stream's entries move into files once they have so much text, at most so much of it at a time. Commits wait
-/// while the database lets go of them.
+/// A stream's entries move into files once they have this much text, and at most this much at a time. Commits wait
+/// while the database removes them.
 const LONGEST_TAIL: u64 = 512 << 10;
 const LARGEST_STREAM_FILE: u64 = 2 << 20;
 /// As many readings as a server keeps in memory for lateness. It looks older ones up when it needs them.
 const MOST_REPLAYED: u64 = 1_000_000;
-/// No reading takes less of the log.
+/// The fewest bytes that a reading takes in the log.
 pub(crate) const SMALLEST_READING: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
     pub age: std::time::Duration,
-    /// For the compressed readings.
+    /// The size limit of the compressed readings.
     pub log_bytes: u64,
-    /// For all streams together, as they are stored.
+    /// The size limit of all streams together, as stored.
     pub stream_bytes: u64,
 }
 
@@ -34,7 +34,7 @@ impl Retention {
         now - self.duration()
     }
 
-    /// All that a file holds came within so long.
+    /// The longest span of arrival times in one file.
     pub(crate) fn file_span(&self) -> Duration {
         Duration(self.duration().0 / FEWEST_FILES as i64)
     }
@@ -55,7 +55,7 @@ impl Retention {
         self.stream_file_text().min(LONGEST_TAIL)
     }
 
-    /// A restart reads back at least so many of the latest readings.
+    /// A restart reads back at least this many of the latest readings.
     pub(crate) fn replayed_readings(&self) -> u64 {
         (self.log_bytes / SMALLEST_READING).min(MOST_REPLAYED)
     }

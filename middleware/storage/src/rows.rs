@@ -17,7 +17,7 @@ pub(crate) const END: u8 = 6;
 pub(crate) const HISTORY_BYTES: u8 = 7;
 const FILE: u8 = 8;
 
-/// So many bytes are written at a time.
+/// This many bytes are written at a time.
 pub(crate) const CHUNK: u64 = 256 << 10;
 
 pub(crate) struct RecordOutput<W> {
@@ -31,7 +31,7 @@ impl<W: Write> RecordOutput<W> {
         Self { out, buffer: title.into_bytes() }
     }
 
-    /// All is written once the kind is [`END`].
+    /// Writes a record. A record of kind [`END`] flushes the output.
     pub fn record(&mut self, kind: u8, fields: impl FnOnce(&mut Writer)) -> io::Result<()> {
         record::write(&mut self.buffer, kind, fields);
         if self.buffer.len() as u64 >= CHUNK || kind == END {
@@ -73,7 +73,7 @@ impl<W: Write> RecordOutput<W> {
     }
 }
 
-/// Puts the row that a record holds back.
+/// Inserts the row that a record holds into the database.
 pub(crate) fn insert(body: &[u8], tables: &mut Tables) -> Result<(), redb::Error> {
     let mut from = Fields(body);
     match from.byte()? {

@@ -1,4 +1,5 @@
-//! A second copy of the database. With the log after it, it can replace that, so the log before it can go.
+//! A second copy of the database. Together with the later log it can rebuild the database, so the earlier log can be
+//! dropped.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader};
@@ -12,7 +13,7 @@ use crate::folder::SNAPSHOT_FILE;
 use crate::rows::{END, RecordOutput};
 use crate::state::{APPLIED, MARKS, State, plain};
 
-/// Gives the position in the log as of which it is written.
+/// Writes a snapshot, and returns the log position that it covers.
 pub(crate) fn write(folder: &Path, state: &State) -> io::Result<u64> {
     let draft = folder.join("snapshot.new");
     let written = fill(&draft, &state.snapshot()?).map_err(plain);
@@ -31,12 +32,12 @@ fn fill(path: &Path, all: &ReadTransaction) -> Result<u64, redb::Error> {
     Ok(position)
 }
 
-/// Zero if there is none.
+/// The snapshot's size, or zero if there is none.
 pub(crate) fn size(folder: &Path) -> u64 {
     fs::metadata(folder.join(SNAPSHOT_FILE)).map_or(0, |file| file.len())
 }
 
-/// Shows the record of each row, and gives its position. None if there is no snapshot.
+/// Visits the record of each row, and gives its position. None if there is no snapshot.
 pub(crate) fn read(folder: &Path, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Option<u64>> {
     let file = match File::open(folder.join(SNAPSHOT_FILE)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

@@ -1,4 +1,4 @@
-//! Readings as a document, for those that wait outside the log.
+//! Encodes readings as a document, for those that wait outside the log.
 
 use std::io;
 
@@ -19,7 +19,7 @@ pub fn unpack(text: &str, visit: impl FnMut(Fact)) -> io::Result<()> {
     read_facts(&bytes, visit)
 }
 
-/// Takes any number of facts, as [`Fact::write`] spells them.
+/// Decodes any number of facts written by [`Fact::write`].
 pub fn read_facts(bytes: &[u8], mut visit: impl FnMut(Fact)) -> io::Result<()> {
     let (mut rest, mut body, mut reader) = (bytes, Vec::new(), FactReader::new());
     while !rest.is_empty() {

@@ -34,7 +34,7 @@ pub(crate) const LAST_FILE: &str = "last file";
 
 /// Small, since the system caches the file too, and each thread that fills this one keeps as much in its allocator.
 const CACHE_BYTES: usize = 4 << 20;
-/// One trim removes at most so many entries, since commits wait for it.
+/// One trim removes at most this many entries, since commits wait for it.
 const MOST_TRIMMED: usize = 200_000;
 
 pub(crate) struct State(Database);
@@ -56,7 +56,7 @@ pub(crate) fn plain(error: redb::Error) -> io::Error {
 }
 
 impl State {
-    /// Damage is `InvalidData`.
+    /// Opens the database. Damage is reported as `InvalidData`.
     pub fn open(folder: &Path) -> io::Result<Self> {
         let path = folder.join(STATE_FILE);
         if !path.exists() {
@@ -78,7 +78,7 @@ impl State {
         }
     }
 
-    /// An empty one, in [`DRAFT_STATE_FILE`].
+    /// Creates an empty database in [`DRAFT_STATE_FILE`].
     pub fn draft(folder: &Path) -> io::Result<Self> {
         let path = folder.join(DRAFT_STATE_FILE);
         fs::write(&path, [])?;
@@ -88,7 +88,7 @@ impl State {
         Ok(state)
     }
 
-    /// In a file that has no name, and so goes with the process however that ends.
+    /// Creates a database in an unnamed file, which disappears however the process ends.
     pub fn scratch() -> io::Result<Self> {
         let file = redb::backends::FileBackend::new(tempfile::tempfile()?);
         let database = Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(file);
@@ -197,7 +197,7 @@ impl Tables<'_> {
         self.apply(changes.into_iter(), position).map(drop)
     }
 
-    /// Gives the last cursor of each stream that has changed, which is 0 for one that is gone.
+    /// Applies changes. Returns the last cursor of each stream that has changed, which is 0 for one that is gone.
     pub fn apply<'c>(
         &mut self,
         changes: impl Iterator<Item = &'c Change>,

@@ -24,12 +24,12 @@ use crate::state::{APPLIED, FIRST_NEEDED, READINGS_CUT, STREAMS_CUT, State};
 use crate::stream_files::StreamFiles;
 use crate::{backup, migration, replay, snapshot};
 
-/// After a failure, writing goes on only once there is this much room, lest it fail again at once.
+/// After a failure, writing resumes only once this much space is free, so that it does not fail again at once.
 const HEADROOM: u64 = 1 << 20;
-/// A page ends once it holds so much text.
+/// A page ends once it holds this much text.
 const PAGE_BYTES: usize = 8 << 20;
 
-/// Each with its cursor.
+/// Stream entries, each with its cursor.
 pub type Entries = Vec<(u64, Arc<str>)>;
 
 pub struct Storage {
@@ -48,7 +48,7 @@ pub struct Storage {
 
 /// Opening.
 impl Storage {
-    /// Creates the folder, or recovers it from however the last server ended. It migrates one of format 1.
+    /// Opens the folder, creating it or recovering from a crash as needed. Migrates a folder of format 1.
     pub fn open(folder: &Path, retention: Retention) -> Result<Self, BadInput> {
         let held = folder::lock(folder)?;
         let (format, unusable) = (folder::check_format(folder)?, |error| folder::unusable(folder, &error));
@@ -61,7 +61,8 @@ impl Storage {
         Ok(storage)
     }
 
-    /// Streams and documents that are stored elsewhere too. It has no log and no history, and ends with the process.
+    /// Opens temporary storage for streams and documents that are stored elsewhere too. It has no log and no history,
+    /// and ends with the process.
     pub fn scratch(retention: Retention) -> io::Result<Self> {
         let (log, database) = (Log::none(), Database::new(None, State::scratch()?));
         let stream_files = StreamFiles::none(log.reporter());
@@ -79,7 +80,7 @@ impl Storage {
         })
     }
 
-    /// With no `held` lock, the caller has it.
+    /// Opens the folder. If `held` is None, the caller holds the lock.
     pub(crate) fn open_held(folder: &Path, retention: Retention, held: Option<File>) -> io::Result<Self> {
         let mut log = Log::open(folder.join(LOG_FOLDER))?;
         let (covered, is_snapshot_damaged) = match snapshot::read(folder, |_| Ok(())) {
@@ -102,7 +103,7 @@ impl Storage {
         };
         if is_snapshot_damaged {
             storage.log().note(Damage::Rewritten(SNAPSHOT_FILE));
-            // On a full disk it cannot be, and compaction writes it later.
+            // This fails on a full disk, and compaction then writes the snapshot later.
             _ = storage.write_snapshot(folder);
         }
         Ok(storage)
@@ -126,7 +127,7 @@ impl Storage {
         self.log().damage().has_losses()
     }
 
-    /// Words an error from reading this folder for the person who starts the server.
+    /// Turns an error from reading this folder into a message for the person who starts the server.
     pub fn unusable(&self, error: &io::Error) -> BadInput {
         folder::unusable(&self.folder.clone().unwrap_or_else(std::env::temp_dir), error)
     }
@@ -139,13 +140,13 @@ impl Storage {
         self.database.health()
     }
 
-    /// Call it after any failure, until it succeeds.
+    /// Recovers from a failure. Call it after any failure, until it succeeds.
     pub fn recover(&self) -> io::Result<()> {
         self.log().probe(HEADROOM)?;
         if self.health().is_err() { self.database.catch_up(self.log()) } else { Ok(()) }
     }
 
-    /// The batch is on disk if this succeeds, and none of it otherwise.
+    /// Stores a batch atomically. It is on disk if this succeeds, and none of it is otherwise.
     pub fn commit(&self, batch: &Batch) -> io::Result<()> {
         self.health()?;
         if batch.is_empty() {
@@ -158,7 +159,7 @@ impl Storage {
         if batch.changes.is_empty() {
             return Ok(());
         }
-        // It is stored, come what may. A failure from here on shows in `health`.
+        // The batch is now durable. A failure from here on shows in `health`.
         let changed = self.database.write(false, |tables| tables.apply(changes, self.log().last().end));
         let mut lasts = self.database.lasts();
         for (stream, last) in changed.unwrap_or_default() {
@@ -204,7 +205,7 @@ impl Storage {
         Ok(())
     }
 
-    /// For a scratch copy that has no streams yet. Their entries up to these cursors count as dropped.
+    /// Sets the cursors of a scratch copy that has no streams yet. Entries up to these cursors count as dropped.
     pub fn begin_streams(&self, lasts: &BTreeMap<String, u64>) -> io::Result<()> {
         self.database.write(false, |tables| {
             for (stream, last) in lasts {
@@ -217,7 +218,7 @@ impl Storage {
     }
 }
 
-/// For one other thread. Commits go on meanwhile.
+/// For the thread that compacts and expires. Commits continue meanwhile.
 impl Storage {
     /// Moves sealed segments and long streams into the history, and drops what that replaces. After an error
     /// nothing is lost, and it can be called again.
@@ -279,7 +280,7 @@ impl Storage {
         self.facts.compact(&self.retention)
     }
 
-    /// Follows [`Self::compact_whole_log`], before any commit.
+    /// Drops the compacted log. Follows [`Self::compact_whole_log`], before any commit.
     pub(crate) fn release_whole_log(&self, folder: &Path) -> io::Result<()> {
         self.stream_files.compact(&self.database, &self.retention)?;
         self.release_log(folder, self.facts.compacted())
@@ -305,7 +306,7 @@ impl Storage {
 
 /// For any thread.
 impl Storage {
-    /// Writes all that has been committed so far. Commits go on meanwhile.
+    /// Writes a backup of all that has been committed so far. Commits go on meanwhile.
     pub fn back_up(&self, out: impl Write) -> io::Result<()> {
         backup::write(&self.facts, &self.database, &self.stream_files, out)
     }
@@ -340,13 +341,13 @@ impl Storage {
         self.first_needed.load(SeqCst)
     }
 
-    /// Shows the facts that end after a position in their order of arrival, each with the position of its end, while
-    /// `visit` gives true. An arrival may have the position of its first reading. `visit` must not read facts itself.
+    /// Visits the facts that end after a position in their order of arrival, each with the position of its end, while
+    /// `visit` returns true. An arrival may have the position of its first reading. `visit` must not read facts itself.
     pub fn facts(&self, after: u64, visit: impl FnMut(u64, Fact) -> bool) -> io::Result<()> {
         self.facts.replay(after, visit)
     }
 
-    /// Shows the selected readings of some services while `visit` gives true. `visit` must not read facts itself.
+    /// Visits the selected readings of some services while `visit` returns true. `visit` must not read facts itself.
     pub fn readings(
         &self,
         services: &BTreeSet<&str>,
@@ -385,7 +386,7 @@ impl Storage {
         Ok(found)
     }
 
-    /// For a table that may be too large for the memory.
+    /// Visits a table's documents one at a time, for a table that may not fit in memory.
     pub fn visit_documents(
         &self,
         table: &str,
@@ -398,7 +399,7 @@ impl Storage {
         self.database.read(|state| state.document(table, key))
     }
 
-    /// Of every table, as the changes that would store them.
+    /// The documents of every table, as the changes that would store them.
     pub fn all_documents(&self) -> io::Result<Vec<Change>> {
         self.database.read(State::all_documents)
     }
@@ -413,7 +414,7 @@ impl Storage {
         self.database.lasts().clone()
     }
 
-    /// Shows a stream's selected entries while `visit` gives true, each with its cursor and the time it was added.
+    /// Visits a stream's selected entries while `visit` returns true, each with its cursor and the time it was added.
     pub fn select_entries(
         &self,
         stream: &str,
@@ -441,7 +442,7 @@ impl Storage {
         if entries.is_empty() { self.health().map(|()| entries) } else { Ok(entries) }
     }
 
-    /// Shows every entry that is kept, in order, with its stream, its cursor and its time.
+    /// Visits every entry that is kept, in order, with its stream, its cursor and its time.
     pub fn visit_entries(
         &self,
         mut visit: impl FnMut(&str, u64, Timestamp, &str) -> io::Result<()>,

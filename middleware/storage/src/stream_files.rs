@@ -18,7 +18,7 @@ use crate::retention::Retention;
 use crate::state::{ENTRIES, FILES, HEADS, LAST_FILE, State, Tables, plain};
 
 const EXTENSION: &str = "entries";
-/// So many entries leave the database at a time, since commits wait for that.
+/// This many entries leave the database at a time, since commits wait for that.
 const MOST_MOVED: usize = 8_192;
 
 pub(crate) struct StreamFiles {
@@ -47,7 +47,8 @@ fn in_order<T>(mut rows: impl DoubleEndedIterator<Item = T>, order: Order) -> im
     std::iter::from_fn(move || if order == Order::OldestFirst { rows.next() } else { rows.next_back() })
 }
 
-/// Shows the selected entries that the database holds while `visit` gives true, and tells whether it always did.
+/// Visits the selected entries that the database holds while `visit` returns true, and returns false if it stopped
+/// early.
 fn select_tail(
     all: &ReadTransaction,
     stream: &str,
@@ -96,7 +97,7 @@ impl StreamFiles {
         Ok((state.snapshot()?, files.values().cloned().collect()))
     }
 
-    /// Shows a stream's selected entries while `visit` gives true.
+    /// Visits a stream's selected entries while `visit` returns true.
     pub fn select(
         &self,
         all: &ReadTransaction,

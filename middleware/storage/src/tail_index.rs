@@ -1,4 +1,4 @@
-//! An index by source of the readings that are still only in the log. Readers keep it up, so commits need not.
+//! An index by source of the readings that are still only in the log. Readers maintain it, so commits need not.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -34,7 +34,7 @@ struct Location {
 }
 
 impl TailIndex {
-    /// Shows the selected readings of one segment while `visit` gives true, and tells whether it always did.
+    /// Visits the selected readings of one segment while `visit` returns true, and returns false if it stopped early.
     pub fn select(
         &self,
         log: &Log,

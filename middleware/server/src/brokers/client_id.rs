@@ -1,5 +1,5 @@
-//! The MQTT client ids that a broker's settings give. A broker ends a connection when another comes with its
-//! id, so no two sources or subscriptions may share one.
+//! The MQTT client ids configured for a broker. A broker ends a connection when another comes with its id, so no two
+//! sources or subscriptions may share one.
 
 use std::fmt;
 

@@ -23,7 +23,8 @@ pub(crate) struct BrokerDefinition {
     /// Such as `mqtt://HOST:1883` or `nats://HOST:4222`, on an allowed host.
     pub url: String,
     pub username: Option<String>,
-    /// It is never shown. If an edit leaves it out, and keeps `url` and `username`, it stays. An empty one removes it.
+    /// The password, which is never returned. An edit that omits it keeps it if `url` and `username` are unchanged. An
+    /// empty string removes it.
     pub password: Option<String>,
     pub client_id: Option<String>,
     /// For MQTT: `3.1.1` or `5`.
@@ -42,7 +43,7 @@ pub(crate) struct BrokerStatus {
     client_id: Option<String>,
     version: Option<String>,
     queue_size: Option<u32>,
-    /// It is in the configuration, and cannot be changed through the API.
+    /// Whether the broker is defined in the configuration, and so cannot be changed through the API.
     configured: bool,
 }
 
@@ -65,7 +66,7 @@ impl Brokers {
         &self.driver
     }
 
-    /// The host of an added one is checked each time, since the configuration may have changed.
+    /// Looks up a broker. The host of an added broker is checked each time, since the configuration may have changed.
     pub fn get(&self, name: &str) -> Result<Broker, BadInput> {
         if let Some(broker) = self.configured.get(name) {
             return Ok(broker.clone());
@@ -114,7 +115,7 @@ impl Brokers {
         added.chain(configured).map(|status| (status.name.clone(), status)).collect()
     }
 
-    /// True if it is new.
+    /// Adds or replaces a broker. True if it is new.
     pub fn put(&self, name: &str, mut definition: BrokerDefinition) -> Result<bool, Denied> {
         self.require_added(name)?;
         let mut added = lock(&self.added);
@@ -130,7 +131,7 @@ impl Brokers {
         Ok(added.insert(name.to_owned(), definition).is_none())
     }
 
-    /// False if there is none.
+    /// Deletes a broker. False if there is none.
     pub fn delete(&self, name: &str) -> Result<bool, Denied> {
         self.require_added(name)?;
         if let Some((user, _)) = self.users().into_iter().find(|(_, broker)| broker == name) {

@@ -10,10 +10,10 @@ pub(crate) use directory::{BrokerDefinition, BrokerStatus, Brokers};
 
 use crate::config::{Broker, Protocol};
 
-/// How often a quiet connection is tested, in seconds. A broker that hangs is noticed within three of these.
+/// How often a quiet connection is tested, in seconds. A broker that hangs is noticed within three intervals.
 const KEEP_ALIVE: u16 = 5;
 
-/// Connects and logs in, and does nothing more. The error is in words.
+/// Tests a broker by connecting and logging in. The error is a message for the user.
 pub(crate) async fn try_out(broker: &Broker) -> Result<(), String> {
     let attempt = async {
         match broker.protocol {

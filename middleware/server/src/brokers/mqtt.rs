@@ -11,7 +11,7 @@ use super::KEEP_ALIVE;
 use crate::advice::with_advice;
 use crate::config::{Broker, MqttVersion};
 
-/// The protocol's own limit. A packet past the client's would break the connection, again at every attempt.
+/// The protocol's own limit. A packet over the client's limit would break the connection on every attempt.
 const LARGEST_PACKET: usize = 268_435_460;
 /// How many messages an MQTT 5 broker may send before one is acknowledged. These take no room in its queue.
 const RECEIVE_MAXIMUM: u16 = 4_096;
@@ -22,7 +22,7 @@ const UNUSED_FILTER: &str = "eventloom/probe";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Session {
-    /// It replaces any that the broker has for the id, and ends with the connection.
+    /// A clean session. It replaces any that the broker has for the id, and ends with the connection.
     Clean,
     /// The broker queues its messages between connections.
     Persistent,
@@ -56,7 +56,7 @@ pub(crate) struct Publish {
     pub topic: Bytes,
     pub payload: Bytes,
     pub is_retained: bool,
-    /// To acknowledge it by. None at QoS 0.
+    /// The id with which to acknowledge the message. None at QoS 0.
     pub packet_id: Option<u16>,
     /// MQTT 5 only, like the properties.
     pub content_type: Option<String>,
@@ -107,7 +107,7 @@ macro_rules! options {
     }};
 }
 
-/// For a clean session. A broker need not take an id of more than 23 bytes.
+/// A random client id for a clean session. A broker need not take an id of more than 23 bytes.
 pub(crate) fn random_id() -> String {
     format!("evloom{:016x}", crate::random())
 }
@@ -140,14 +140,14 @@ pub(crate) fn open(broker: &Broker, id: &str, session: Session) -> Result<(Clien
 
 /// A request fails only once the connection has ended, which [`Connection::next`] reports.
 impl Client {
-    /// Asks for QoS 1.
+    /// Subscribes at QoS 1.
     pub fn subscribe(&self, filter: &str) -> Result<(), String> {
         either!(self, client, api => {
             client.try_subscribe(filter, api::QoS::AtLeastOnce).map_err(|error| error.to_string())
         })
     }
 
-    /// False if the connection has ended, so that the broker will send the message again.
+    /// Acknowledges a message. False if the connection has ended, so that the broker will send the message again.
     pub fn acknowledge(&self, packet_id: u16) -> bool {
         match self {
             Self::V3(client) => {
@@ -209,7 +209,7 @@ impl Client {
 }
 
 impl Connection {
-    /// The first event is [`Event::Connected`].
+    /// Waits for the next event. The first event is [`Event::Connected`].
     pub async fn next(&mut self) -> Result<Event, String> {
         loop {
             return Ok(either!(&mut *self, events, api => {

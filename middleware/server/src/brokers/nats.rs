@@ -21,7 +21,7 @@ pub(crate) async fn connect(broker: &Broker, options: ConnectOptions) -> Result<
     if let Some(tls) = &broker.tls {
         options = options.tls_client_config((**tls).clone()).require_tls(true);
     }
-    // The other servers that a cluster tells of are hosts that the operator never named.
+    // The other servers that a cluster advertises are hosts that the operator never named.
     let options = options.name("eventloom").ignore_discovered_servers();
     let options = options.ping_interval(Duration::from_secs(KEEP_ALIVE.into()));
     let address =

@@ -1,4 +1,4 @@
-//! A process's load and ledger. Its nodes come and go with its leases, and the counts outlast them.
+//! A process's load and ledger. The counts persist when a change of leases replaces its node.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -12,7 +12,7 @@ use crate::{load_measures, measures, stop_after_fault, timeliness};
 #[derive(Default)]
 pub(super) struct Accounts {
     books: Mutex<Books>,
-    /// The position that its worker has acted on. The greatest there is while that has nothing to run.
+    /// The position that its worker has processed. The maximum value while the worker has nothing to run.
     reached: watch::Sender<u64>,
 }
 

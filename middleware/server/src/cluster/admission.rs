@@ -8,7 +8,8 @@ use super::warm_up::Row;
 use crate::Tally;
 use crate::worker::Core;
 
-/// Gives the verdict on each reading that was not simply accepted. None can be refused any more.
+/// Passes readings to the node, and returns the verdict on each that was not simply accepted. None can be refused any
+/// more.
 pub(super) fn admit(
     core: &mut Core,
     now: Timestamp,
@@ -23,7 +24,7 @@ pub(super) fn admit(
     node.begin_batch();
     for (id, reading, index) in taken {
         let (fate, verdict) = Verdict::decide(node, now, id, reading);
-        // The gateway has reported a word for a number already.
+        // The gateway has already reported text in place of a number.
         if (node.speaks_for(id) && !fate.is_word()) || is_late_only_here(node, id, &fate) {
             tally.count(&fate, || node.catalog().entry(id).id.to_string());
         }
@@ -33,7 +34,7 @@ pub(super) fn admit(
     verdicts
 }
 
-/// Whether a reading is too late for this node's instances, but not for its own service. The worker that speaks
+/// Whether a reading is too late for this node's instances, but not for its own service. The worker that is responsible
 /// for the service may then have accepted it, and would report nothing.
 fn is_late_only_here(node: &Node, id: ServiceId, fate: &Fate) -> bool {
     let Fate::SetAside(why) = fate else { return false };

@@ -1,7 +1,7 @@
-//! Keeping a request's name with one worker at a time.
+//! Ensures that only one worker at a time runs a request of a given name.
 //!
-//! Checkpoints and alarms go by that name. A worker that is behind still runs a deleted request, and would
-//! take those of a new one elsewhere for its own. So the new one runs where the old one did.
+//! Checkpoints and alarms are keyed by that name. A worker that is behind still runs a deleted request, and would take
+//! those of a new one elsewhere for its own. So the new one runs where the old one did.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ impl Anchors {
         }
     }
 
-    /// That of a deleted request which some worker may still be running.
+    /// The anchor of a deleted request which some worker may still be running.
     pub fn inherited(&self, request: &str, through: u64) -> Option<Name> {
         self.deleted.get(request).filter(|(_, deleted)| *deleted > through).map(|(anchor, _)| anchor.clone())
     }

@@ -1,6 +1,6 @@
-//! One node's work on a fixed set of partitions: it is handed the journal, and commits what it makes of it.
+//! One node's work on a fixed set of partitions: it processes the journal and commits the results.
 //!
-//! An epoch can be dropped at any moment. The next goes on from its last commit that counted.
+//! An epoch can be dropped at any moment. The next resumes from its last valid commit.
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -29,13 +29,13 @@ use super::{Order, admission, commit};
 use crate::worker::{Driver, Loads, Placed, Resumer, finish};
 use crate::{Tally, Unstored, block_in_place, wall_clock};
 
-/// All checkpoints are brought up to date this often. A successor has at most so much to do again.
+/// All checkpoints are brought up to date this often. A successor repeats at most this much work.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
-/// Every process reads every commit, so a busy worker lets its matches gather for so long.
+/// Every process reads every commit, so a busy worker batches its matches for this long.
 const COMMIT_GAP: Duration = Duration::from_millis(4);
 /// Searches and deferred readings give their outputs on other threads.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// While a gateway is stalled, the node is told so this often. It is well within a stall's patience.
+/// While a gateway is stalled, the node is reminded this often. It is well within a stall's patience.
 const RENEW_STALLS_EVERY: eventloom_model::Duration = eventloom_model::Duration(250);
 
 pub(super) enum Ending {
@@ -63,7 +63,7 @@ pub(super) struct AssignmentEpoch<'a> {
     job_runner: JoinSet<()>,
     pacing: Pacing,
     routes: Routes,
-    /// By the node's clock, when it was last told of stalled gateways.
+    /// By the node's clock, when it was last informed of stalled gateways.
     told_of_stalls: Timestamp,
     position: u64,
     /// Whether a gateway is waiting to see what has become of an entry.
@@ -126,7 +126,7 @@ impl<'a> AssignmentEpoch<'a> {
         }
     }
 
-    /// Works until it has been handed the entry at `until`, or is `called_off`. It blocks its thread meanwhile.
+    /// Works until it has processed the entry at `until`, or is `called_off`. It blocks its thread meanwhile.
     pub async fn run(mut self, until: u64, called_off: impl Future<Output = ()>) -> io::Result<Ending> {
         let (journal, read) = (&self.worker.journal, self.read.clone());
         let mut deliveries = deliver(journal, self.trail.clone().after(self.position), move |_, topic| {
@@ -211,7 +211,8 @@ impl<'a> AssignmentEpoch<'a> {
         }
     }
 
-    /// Loads what tells an entry's readings from duplicates, if they are older than the node remembers.
+    /// Loads the identities needed to detect duplicates among an entry's readings, if those are older than the node
+    /// remembers.
     async fn look_up(&mut self, (step, sections): &Delivery) -> io::Result<()> {
         let oldest = step.entry.sections.iter().filter_map(|section| section.oldest).min();
         let wanted: Vec<_> = {
@@ -281,13 +282,13 @@ impl<'a> AssignmentEpoch<'a> {
         }
         if ends_outage {
             core.node_mut().handle_outage(now);
-            // Or a successor would charge it to the sensors.
+            // Otherwise a successor would count the outage as sensor silence.
             self.is_sweep_urgent = true;
         }
         self.driver.clock().hold(Some(now));
     }
 
-    /// Hands one entry to the node. Gives the partitions that it needs from then on, if they are more than it reads.
+    /// Passes one entry to the node. Returns the partitions that it needs from then on, if they are more than it reads.
     fn take(&mut self, (step, sections): Delivery) -> io::Result<Option<BTreeSet<u16>>> {
         let (began, is_gateways) =
             (Instant::now(), matches!(step.entry.deed, Deed::Readings | Deed::Write { .. }));
@@ -323,7 +324,7 @@ impl<'a> AssignmentEpoch<'a> {
         Ok(None)
     }
 
-    /// Has the node obey an entry's orders, and then take its readings.
+    /// Applies an entry's orders to the node, and then its readings.
     fn feed(&mut self, step: &Step, sections: &[(Topic, Bytes)]) -> io::Result<()> {
         let orders = orders(sections)?;
         self.is_awaited |= orders.iter().any(|order| !matches!(order, Order::Refused { .. }));
@@ -361,7 +362,7 @@ impl<'a> AssignmentEpoch<'a> {
         self.is_sweep_urgent || self.swept.elapsed() >= SWEEP_EVERY
     }
 
-    /// None if there is nothing to tell. The `last` of an epoch always has.
+    /// Starts a commit. None if there is nothing to commit, which is never so for the `last` of an epoch.
     fn commit(&mut self, last: bool) -> io::Result<Option<JoinHandle<io::Result<u64>>>> {
         let (began, sweeps) = (Instant::now(), last || self.is_sweep_due());
         self.worker.complain(&self.driver, last);

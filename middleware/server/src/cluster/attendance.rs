@@ -1,7 +1,7 @@
-//! Who is alive.
+//! Failure detection: which processes are alive.
 //!
-//! Silence is timed by a clock that runs only while the broker echoes our own heartbeats. So a process
-//! that is cut off, frozen or newly started does not take its own deafness for the others' death.
+//! Silence is timed by a clock that runs only while the broker echoes our own heartbeats. So a process that is cut off,
+//! frozen or newly started does not conclude that the others have died.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub(super) struct Member {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Presence {
     Heard,
-    /// It has missed heartbeats, but its leases stand.
+    /// It has missed heartbeats, but its leases are still valid.
     Doubtful,
     Expired,
     Left,
@@ -61,7 +61,8 @@ impl Attendance {
         self.last_echo.is_some_and(|echo| now < echo + self.lease)
     }
 
-    /// A gap counts as one interval however long it was, and the burst that ends it as nothing.
+    /// The listening clock at `now`. A gap counts as one interval however long it was, and the burst that ends it as
+    /// nothing.
     fn listened_by(&self, now: Instant) -> Duration {
         let gap = self.last_echo.map_or(Duration::ZERO, |echo| now.saturating_duration_since(echo));
         self.listened + gap.min(self.lease / BEATS_PER_LEASE)
@@ -74,9 +75,9 @@ impl Attendance {
         self.unheard.retain(|_, since| is_recent(*since));
     }
 
-    /// Whether it is new, or has said something that bears on the leases.
+    /// Records a heartbeat. True if the process is new, or has reported something that affects the leases.
     pub fn hear(&mut self, now: Instant, beat: Heartbeat) -> bool {
-        // A heartbeat can be overtaken by the farewell.
+        // A heartbeat can arrive after the process's final one.
         if self.presence(&beat.session) == Presence::Left {
             return false;
         }
@@ -126,7 +127,7 @@ impl Attendance {
         self.members.values().filter(|member| self.presence(&member.beat.session).is_live())
     }
 
-    /// The live, and those of the silent that have not been restarted.
+    /// The live processes, and the silent ones that have not been restarted.
     pub fn shown(&self) -> impl Iterator<Item = &Member> {
         self.members.values().filter(|member| {
             let is_successor =
@@ -135,7 +136,7 @@ impl Attendance {
         })
     }
 
-    /// The process that should write the lease table. Two may think that they are it: only one can win.
+    /// The process that should write the lease table. Two may both claim the role, but only one write can win.
     pub fn senior(&self) -> Option<&str> {
         let beats = self.live().map(|member| &member.beat);
         beats.min_by_key(|beat| (beat.is_hindered, beat.since)).map(|beat| &*beat.session)

@@ -34,7 +34,7 @@ impl Bundle {
         })
     }
 
-    /// Gives its number in the partition, from 1. With no `arrival`, it came at the entry's time.
+    /// Adds a reading, and returns its number in the partition, from 1. With no `arrival`, it came at the entry's time.
     pub fn add(&mut self, partition: u16, arrival: Option<Timestamp>, logged: Logged) -> u64 {
         let rank = self.readings;
         self.readings += 1;
@@ -49,7 +49,7 @@ impl Bundle {
         part.ranks.len() as u64
     }
 
-    /// Neither may have arrivals.
+    /// Appends a later bundle. Neither may have arrivals.
     pub fn append(&mut self, later: Self) {
         let earlier = self.readings;
         self.readings += later.readings;

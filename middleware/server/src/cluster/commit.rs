@@ -1,4 +1,4 @@
-//! Sorting what a worker's node has done into what the cluster needs of it.
+//! Splits a worker's pending output into the sections of a commit.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,7 +15,8 @@ pub(super) fn is_backlog(change: &Change) -> bool {
     matches!(change, Change::Put { table, .. } if table == BACKLOG)
 }
 
-/// Deferred readings are in the log already, so they stay with the worker, in its `scratch` file.
+/// Builds a commit's sections. Deferred readings are in the log already, so they stay with the worker, in its `scratch`
+/// file.
 pub(super) fn sections(outgoing: Outgoing, scratch: &dyn LocalStore) -> io::Result<Vec<Section>> {
     let (mut documents, mut appends, mut backlog) = (Vec::new(), Vec::new(), Batch::default());
     let mut has_deleted = false;

@@ -18,7 +18,7 @@ const ROUND: Duration = Duration::from_millis(50);
 ///
 /// It counts rounds and not time, so that a gateway which was frozen does not blame the workers for that.
 pub(super) struct Coverage {
-    /// For so many rounds a live worker may be warming up for a partition.
+    /// For how many rounds a live worker may be warming up for a partition.
     grace: u32,
     partitions: Vec<Partition>,
     /// What the driver was last told.
@@ -38,7 +38,7 @@ impl Coverage {
         Self { grace, partitions: vec![Partition::default(); partitions.into()], shown: BTreeSet::new() }
     }
 
-    /// Takes one round's view, and gives the partitions that are without a worker.
+    /// Records one round's heartbeats, and returns the partitions that are without a worker.
     fn review(&mut self, running: &BTreeSet<u16>, has_worker: bool) -> BTreeSet<u16> {
         let mut unassigned = BTreeSet::new();
         for (number, partition) in (0..).zip(&mut self.partitions) {
@@ -83,7 +83,7 @@ impl Coverage {
         });
     }
 
-    /// For ever.
+    /// Runs [`Self::update`] in a loop.
     pub async fn keep_updating(mut self, gateway: Arc<Gateway>, driver: Arc<Driver>) {
         loop {
             sleep(ROUND).await;

@@ -8,14 +8,15 @@ use std::io;
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 
-/// Tells a gateway's process from all others, and from its own earlier runs.
+/// Distinguishes a gateway's process from all others, and from its own earlier runs.
 pub(super) type GatewayId = u64;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
-    /// By its author's clock.
+    /// When it was written, by its author's clock.
     pub time: i64,
-    /// Whether its author has just been unable to append, or has had its clock stepped forward. The silence before it proves nothing.
+    /// Whether its author has just been unable to append, or has had its clock stepped forward. The gap before it is
+    /// then no evidence of sensor silence.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stalled: bool,
     /// Of a batch: the [`GatewayId`] of its author.
@@ -56,7 +57,7 @@ pub(super) enum Deed {
     Expired,
 }
 
-/// What a worker has made of the journal since its last commit.
+/// A worker's results from the journal since its last commit.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Commit {
     /// It counts only while the claim at this position is the latest for all of its partitions.
@@ -65,12 +66,13 @@ pub(super) struct Commit {
     /// The position of the last entry that the node had been handed, and the node's time.
     pub through: u64,
     pub clock: i64,
-    /// Whether some of those readings were still deferred.
+    /// Whether some of the readings up to there were still deferred.
     pub backlog: bool,
     /// For each partition that it reads. Only with a sweep of all checkpoints.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub marks: Option<BTreeMap<u16, Mark>>,
-    /// With the marks: no window needs a reading up to this position. Those before are for late readings' sake.
+    /// Stored with the marks: no window needs a reading up to this position. Earlier readings are read only for late
+    /// ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needed: Option<u64>,
     /// None if it has no verdicts, as in format 1 and in a restored backup.
@@ -88,7 +90,7 @@ pub(super) struct Judged {
     pub foreign: Vec<u16>,
 }
 
-/// Where a warm-up begins.
+/// The point in a partition's readings at which a warm-up begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Mark {
     /// The readings after this position are to be read.
@@ -100,7 +102,7 @@ pub(super) struct Mark {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Topic {
-    /// Facts, of one partition.
+    /// The facts of one partition.
     Readings(u16),
     /// A JSON array of [`Order`](super::Order)s, for every worker.
     Orders,
@@ -108,7 +110,7 @@ pub(super) enum Topic {
     Documents,
     /// What is appended to streams, for the gateways.
     Streams,
-    /// Facts on the matches that have been given out, for a worker that takes over.
+    /// Facts on the matches that have been emitted, for a worker that takes over.
     Given,
     /// A JSON array of [`Run`](super::verdicts::Run)s, for the gateways and for a worker that takes over.
     Verdicts,
@@ -159,8 +161,8 @@ impl Entry {
         Ok(entry)
     }
 
-    /// Whether it brings the workers something from a gateway, and so moves their clocks. A notice alone does not: it may
-    /// come from any process, or get ahead of readings that have been kept waiting.
+    /// Whether the entry brings the workers input from a gateway, and so moves their clocks. A notice alone does not:
+    /// it may come from any process, or get ahead of readings that have been kept waiting.
     pub fn is_input(&self) -> bool {
         match self.deed {
             Deed::Readings => true,

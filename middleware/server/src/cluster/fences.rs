@@ -1,7 +1,7 @@
-//! Which entries count. Every process reads the same journal, and so all come to the same verdicts.
+//! Fencing: which entries are valid. Every process reads the same journal, so all decide alike.
 //!
-//! A lease only says who should act. What makes a write count is that its author's claim is still the
-//! latest at the point where the write lands, so a process that was frozen or cut off can do no harm.
+//! A lease only says who should act. A write is valid only if its author's claim is still the latest at the point where
+//! the write lands, so a process that was frozen or cut off can do no harm.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::anchors::Anchors;
 use super::entry::{Commit, Deed, Entry, Mark};
 
-/// As of one position.
+/// The fencing state as of one position.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Fences {
     pub position: u64,
@@ -47,7 +47,7 @@ pub(super) struct Post {
 }
 
 impl Tenure {
-    /// Its holder may claim again, and so fence off what it has sent before.
+    /// Records a claim. The holder may claim again, which fences off what it has sent before.
     fn claim(&mut self, token: u64, position: u64) -> bool {
         let is_granted = token >= self.token;
         if is_granted {
@@ -70,7 +70,7 @@ impl Fences {
         }
     }
 
-    /// Takes the next entry. False if it is void.
+    /// Applies the next entry. False if it is void.
     pub fn admit(&mut self, position: u64, deed: &Deed, documents: &[Change]) -> bool {
         self.position = position;
         let counts = match deed {
@@ -90,7 +90,7 @@ impl Fences {
                 }
                 granted
             }
-            // One from beyond the journal's end rests on entries that the broker has lost.
+            // A commit from beyond the journal's end rests on entries that the broker has lost.
             Deed::Commit(commit) if commit.through >= position => false,
             Deed::Commit(commit) => {
                 self.commit(commit);
@@ -108,7 +108,7 @@ impl Fences {
         counts
     }
 
-    /// Whether it was sent under a claim that is no longer the latest, and so is void whatever it holds.
+    /// Whether an entry was sent under a claim that is no longer the latest, and so is void whatever it holds.
     pub fn is_superseded(&self, deed: &Deed) -> bool {
         match deed {
             Deed::Write { leader: Some(claim) } => *claim != self.leader.claim,
@@ -117,7 +117,7 @@ impl Fences {
         }
     }
 
-    /// Whether it has come after the purge of one of its parts was announced, and so is void.
+    /// Whether an entry came after the purge of one of its parts was announced, and so is void.
     pub fn is_expired(&self, entry: &Entry) -> bool {
         entry.lowest_chunk().zip(self.purged_before).is_some_and(|(lowest, before)| lowest < before)
     }
@@ -136,7 +136,7 @@ impl Fences {
         partitions.all(|one| self.posts.get(usize::from(one)).is_some_and(|post| post.tenure.claim == claim))
     }
 
-    /// Whether what a worker had for this stream, as of that position, was for a request that has been deleted since.
+    /// Whether a worker's output for this stream, as of that position, was for a request that has been deleted since.
     pub fn is_outdated(&self, stream: &str, through: u64) -> bool {
         self.cleared.get(stream).is_some_and(|cleared| *cleared > through)
     }
@@ -157,7 +157,7 @@ impl Fences {
         self.posts.iter().map(|post| post.needed).min().unwrap_or(0)
     }
 
-    /// No worker needs an entry up to this position.
+    /// The position up to which no worker needs any entry.
     pub fn spent(&self) -> u64 {
         (0..self.posts.len() as u16)
             .map(|partition| self.mark(partition).after)

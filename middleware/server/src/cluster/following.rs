@@ -1,4 +1,4 @@
-//! Bringing a driver in line with the documents that other processes have changed.
+//! Applies the document changes of other processes to a driver.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -29,7 +29,7 @@ pub(super) fn concerns_workers(change: &Change) -> bool {
     matches!(change, Change::Put { table, .. } if [REGISTRY, REQUESTS, ESCALATIONS, SILENCES].contains(&&**table))
 }
 
-/// Whether it is the workers who keep this table. The gateways keep all others.
+/// Whether the workers write this table. The gateways write all others.
 pub(super) fn is_workers(table: &str) -> bool {
     [SOURCES, INSTANCES, ALARMS].contains(&table)
 }
@@ -56,7 +56,7 @@ impl Follower {
         &self.driver
     }
 
-    /// After an error the driver no longer agrees with the others.
+    /// Applies changes. After an error the driver is out of sync with the other processes.
     pub(super) fn follow(&self, changes: &[Change]) -> io::Result<()> {
         let puts = changes.iter().filter_map(|change| match change {
             Change::Put { table, key, text } => Some((&**table, (&**key, text.as_deref()))),
@@ -75,7 +75,7 @@ impl Follower {
                 SILENCES => self
                     .driver
                     .drive(|core, _| puts.try_for_each(|put| silences::follow(core.node_mut(), put)))?,
-                // A worker watches every source that its instances could use by itself.
+                // A worker watches every source that its instances could use on its own.
                 SOURCES if self.gateway.is_none() => {}
                 SOURCES => self.driver.drive(|core, _| puts.try_for_each(|put| follow_source(core, put)))?,
                 INSTANCES => {
@@ -97,7 +97,7 @@ impl Follower {
         Ok(())
     }
 
-    /// Takes what has been appended to the streams. Gives the number of matches.
+    /// Applies what has been appended to the streams. Returns the number of matches.
     pub(super) fn follow_streams(&self, appends: &[Change]) -> u64 {
         let (mut core, mut matches) = (self.driver.core(), 0);
         for change in appends {

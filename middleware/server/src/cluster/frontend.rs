@@ -17,7 +17,7 @@ use crate::inputs::Supervisor;
 use crate::parts::{Duties, Parts};
 use crate::{Config, Dashboard, block_in_place, http};
 
-/// The outbox gets so long to store its cursors.
+/// The outbox gets this long to store its cursors.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 pub(super) struct NetworkFrontend {
@@ -59,7 +59,7 @@ impl Frontend for NetworkFrontend {
     }
 
     async fn close(&self, Term { duties, sources, outbox, ending }: Term, is_stopping: bool) {
-        // A leader that has been replaced lets go of the sources at once.
+        // A leader that has been replaced releases the sources at once.
         if let Some(sources) = sources.filter(|_| is_stopping) {
             sources.stop().await;
         }

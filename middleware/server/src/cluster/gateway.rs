@@ -66,7 +66,7 @@ impl Gateway {
         self.is_leader
     }
 
-    /// Its node's: it holds no partition.
+    /// The assignment of the gateway's node, which holds no partition.
     pub fn assignment(&self) -> PartitionAssignment {
         PartitionAssignment::new(self.partitions, [].into())
     }

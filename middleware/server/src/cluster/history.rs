@@ -1,4 +1,4 @@
-//! Reading a worker's past back from the journal, for its jobs and for telling duplicates.
+//! Reads past readings back from the journal, for a worker's history jobs and for duplicate detection.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
@@ -23,7 +23,7 @@ use crate::Stream;
 use crate::ingest::identity;
 use crate::worker::{Driver, Loads};
 
-/// Identities are loaded for a partition and so long a stretch of event time, and kept while they are in use.
+/// Reading identities are loaded per partition in buckets of this much event time, and kept while in use.
 const BUCKET: Duration = Duration::seconds(4 * 3_600);
 const KEPT_FOR: std::time::Duration = std::time::Duration::from_secs(60);
 
@@ -61,8 +61,8 @@ fn has_readings(section: &Section, partitions: &BTreeSet<u16>, times: &RangeIncl
 }
 
 impl History {
-    /// Shows the entries that count, up to a position, and may have been appended at this time or later. Gives
-    /// what retention may have dropped.
+    /// Visits the valid entries, up to a position, and may have been appended at this time or later. Gives what
+    /// retention may have dropped.
     async fn scan(
         &self,
         since: Timestamp,
@@ -150,7 +150,7 @@ impl History {
         Ok(())
     }
 
-    /// Hands jobs what they want. All that their node had done must be committed by the entry at `through`.
+    /// Loads the data that history jobs need. All that their node had done must be committed by the entry at `through`.
     pub async fn load(&self, driver: &Driver, loads: &mut Loads<'_>, through: u64) -> io::Result<()> {
         if let Some(times) = loads.times() {
             let partitions = loads.logs().map(|wanted| wanted.load.partition()).collect();
@@ -170,7 +170,7 @@ impl History {
                 for wanted in loads.logs_of(&logged).filter(|wanted| position <= wanted.position) {
                     match (&verdict, modes.included_mode(position, wanted.load.id())) {
                         (None, _) => wanted.load.add(arrival, logged.reading, logged.places),
-                        // The journal tells the eras of a name apart by itself.
+                        // The journal itself distinguishes successive services of one name.
                         (Some(verdict), Some(mode)) => {
                             wanted.load.add_sent(logged.reading.clone(), mode, verdict.clone())
                         }
@@ -217,7 +217,7 @@ pub(super) struct StoredCopies {
 }
 
 impl StoredCopies {
-    /// Whether it has to be shown every reading.
+    /// Whether every reading must be passed to it.
     pub fn is_in_use(&mut self) -> bool {
         if self.used.take_if(|used| used.elapsed() > KEPT_FOR).is_some() {
             self.buckets.clear();
@@ -252,7 +252,7 @@ impl StoredCopies {
         Ok(())
     }
 
-    /// Notes a reading. False if its bucket is loaded, and has it.
+    /// Records a reading. False if its bucket is loaded and already has it.
     pub fn is_first(&mut self, partition: u16, service: &str, reading: &Reading) -> bool {
         let known = self.buckets.get_mut(&(partition, reading.time.floor(BUCKET)));
         known.is_none_or(|known| known.insert(identity(service, reading)))

@@ -1,4 +1,4 @@
-//! Asking every live process for its statement, through the broker, and adding those up.
+//! Collects every live process's load statement through the broker, and sums them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,10 +20,10 @@ use super::statement::{InForce, Statement};
 use crate::worker::Driver;
 use crate::{Config, Denied, Unstored};
 
-/// A worker that is behind gets so long to act on what the asker has seen. Then it answers from what there is.
+/// A worker that is behind gets this long to catch up with the asker. Then it answers from its current state.
 const CATCHING_UP: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_millis(1_500);
-/// Of streams and of requests, in one message.
+/// The most streams, and the most requests, in one message.
 const MOST_LISTED: usize = 1_000;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -67,12 +67,12 @@ pub(crate) struct Findings {
     escalations: BTreeMap<u64, Vec<(String, InForce)>>,
 }
 
-/// A node's name may hold what a subject may not.
+/// The topic of a session. A node's name may contain characters that a subject may not.
 fn address(session: &str) -> String {
     format!("statement.{}", session.rsplit('~').next().unwrap_or_default())
 }
 
-/// Runs for ever, in every process.
+/// Answers inquiries in a loop. Every process runs it.
 pub(super) async fn keep_answering(broker: Broker, roster: Arc<Roster>, config: Arc<Config>) {
     let stated = config.overload.capacity.map(u32::from);
     let capacity = config.cluster.role.is_worker().then_some(Capacity { stated });
@@ -190,7 +190,7 @@ impl Findings {
         })
     }
 
-    /// What the workers say of it, each after its name.
+    /// The workers' details of an escalation, each after the worker's name.
     pub fn detail(&self, shown: &Escalation) -> String {
         let mut sayings: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for (worker, one) in self.escalations.get(&shown.id).into_iter().flatten() {

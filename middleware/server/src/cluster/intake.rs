@@ -1,4 +1,4 @@
-//! A gateway's way into the log. Whatever comes while one batch is being appended shares the next.
+//! Appends a gateway's readings to the log. Readings that arrive during one append are batched into the next.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::{Denied, Tally, Unstored, lock};
 
 /// No further call joins a batch of this size.
 const LARGEST_BATCH: usize = 4 << 20;
-/// An append that has been under way for so long holds up the readings behind it.
+/// An append that has been under way for this long holds up the readings behind it.
 const SLOW_APPEND: Duration = Duration::from_millis(100);
 
 struct Posting {
@@ -28,7 +28,7 @@ struct Posting {
     receipt: Promise,
 }
 
-/// A receipt that is refused if it is dropped unset.
+/// A receipt that fails if it is dropped before being set.
 struct Promise(Receipt);
 
 impl Drop for Promise {
@@ -45,7 +45,7 @@ pub(crate) struct Intake {
 }
 
 impl Intake {
-    /// Each posting has a caller who waits for it, which is what bounds the line.
+    /// Starts the intake. Each posting has a waiting caller, which bounds the queue.
     pub(super) fn start(journal: Journal, roster: Arc<Roster>) -> Self {
         let (sender, mut line) = mpsc::unbounded_channel::<Posting>();
         let appending = Arc::<Mutex<Option<Instant>>>::default();
@@ -68,7 +68,7 @@ impl Intake {
                     journal.append(Deed::Readings, bundle.into_sections().chain(refusals).collect()).await;
                 *lock(&own) = None;
                 let outcome = outcome.map(drop).map_err(|error| Unstored::Cluster(error.to_string()));
-                // Those who have waited behind a failure have waited long enough.
+                // Callers that were queued behind a failed append have waited long enough.
                 if outcome.is_err() {
                     receipts
                         .extend(std::iter::from_fn(|| line.try_recv().ok()).map(|posting| posting.receipt));
@@ -120,7 +120,7 @@ impl Intake {
                     .check(now, id, &mut reading.clone())
                     .map_or_else(Fate::SetAside, |()| Fate::Accepted);
                 tally.count_line(&fate, line);
-                // A word for a number shows a fault, which the worker must hear of.
+                // Text in place of a number indicates a sensor fault, which the worker must see.
                 let accepted = fate == Fate::Accepted;
                 if !accepted && !fate.is_word() {
                     continue;

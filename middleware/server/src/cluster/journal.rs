@@ -23,9 +23,9 @@ use super::fences::Fences;
 use super::verdicts::Run;
 use crate::wall_clock;
 
-/// Longer than the broker takes to elect a leader, and well within the time for which it knows a repeat.
+/// Longer than the broker takes to elect a leader, and well within the time for which it detects duplicates.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
-/// Younger parts are not purged, so an entry that is stored within so long after its first part has not expired.
+/// Younger parts are not purged, so an entry that is stored within this time after its first part has not expired.
 pub(super) const PARTS_MARGIN: Duration = Duration::from_secs(45);
 /// An append that has taken longer is never confirmed. It is short of the margin, as two clocks measure them.
 const LONGEST_APPEND: Duration = Duration::from_secs(40);
@@ -37,23 +37,23 @@ const LARGEST_INLINE: usize = 4 << 10;
 const LEAST_DEFLATED: usize = 2 << 10;
 /// Nothing larger is stored deflated, so a section that inflates to more is damaged.
 pub(super) const LARGEST_INFLATED: u64 = 1 << 30;
-/// To have waited so long for the broker is to have been stalled.
+/// Waiting this long for the broker counts as a stall.
 pub(super) const STALL: Duration = Duration::from_secs(1);
-/// The wall clock has been stepped if it gains so much on the monotonic one.
+/// The wall clock has been stepped if it gains this much on the monotonic one.
 const LEAST_STEP: Duration = Duration::from_millis(250);
-/// So many entries are being fetched ahead of the one in hand.
+/// How many entries are prefetched.
 const AHEAD: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Journal {
     pub broker: Broker,
     pub partitions: u16,
-    /// What its batches are signed with.
+    /// The gateway id that its batches carry.
     pub gateway: Option<GatewayId>,
     is_stalled: Arc<AtomicBool>,
     /// When, by both clocks, it last stamped an entry that moves the workers' clocks.
     stamped: Arc<Mutex<(Instant, Timestamp)>>,
-    /// When something that it holds could last not be understood.
+    /// When it last met journal data that it could not decode.
     damaged: Arc<Mutex<Option<Instant>>>,
 }
 
@@ -69,8 +69,9 @@ pub(super) struct Fetched {
 }
 
 impl Fetched {
-    /// Call it before the fences admit it. An entry that was held up on its way may name parts that are long
-    /// gone. It is then emptied, whether or not this process could still fetch them, so that all readers agree.
+    /// Empties an expired entry. Call it before the fences admit the entry. A delayed entry may refer to parts that
+    /// were purged long ago. It is emptied, whether or not this process could still fetch them, so that all readers
+    /// agree.
     pub fn whole_or_void(mut self, fences: &Fences) -> io::Result<Self> {
         if fences.is_expired(&self.entry) {
             let (position, entry) =
@@ -101,7 +102,7 @@ impl Section {
         }
     }
 
-    /// Checkpoints and matches are JSON, and much alike.
+    /// Encodes changes as a compressed section. Checkpoints and matches are JSON, and very repetitive.
     pub fn of_changes(topic: Topic, changes: &[Change]) -> Self {
         let mut bytes = Vec::new();
         changes.iter().for_each(|change| change.write(&mut bytes));
@@ -131,7 +132,7 @@ impl Journal {
         }
     }
 
-    /// Words an error from reading `what`.
+    /// Adds context to an error from reading `what`.
     pub fn explain(&self, what: &str, error: io::Error) -> io::Error {
         if error.kind() == io::ErrorKind::NotFound {
             return io::Error::new(error.kind(), format!("{what}: {error}"));
@@ -144,7 +145,7 @@ impl Journal {
         io::Error::new(io::ErrorKind::InvalidData, text)
     }
 
-    /// How long to wait before starting anew.
+    /// How long to wait before restarting after an error.
     pub fn pause_after(&self, error: &io::Error) -> Duration {
         let damaged = *self.damaged.lock().expect("no holder panics");
         let is_damaged = error.kind() == io::ErrorKind::InvalidData
@@ -152,12 +153,13 @@ impl Journal {
         if is_damaged { PAUSE_AFTER_DAMAGE } else { PAUSE }
     }
 
-    /// Has the next entry say that readings have been kept waiting.
+    /// Marks the next entry as stalled: readings have been kept waiting.
     pub fn note_stall(&self) {
         self.is_stalled.store(true, Relaxed);
     }
 
-    /// Gives its position. After an error it may or may not have been stored, but never in part.
+    /// Appends an entry, and returns its position. After an error it may or may not have been stored, but never in
+    /// part.
     pub async fn append(&self, deed: Deed, sections: Vec<Section>) -> io::Result<u64> {
         let (began, began_at, is_batch) = (Instant::now(), wall_clock(), matches!(deed, Deed::Readings));
         let sections = self.stow(sections, is_batch).await;
@@ -207,7 +209,8 @@ impl Journal {
         try_join_all(sections.into_iter().map(stow)).await
     }
 
-    /// It outlasts an outage. An error means that retention has dropped the section, or that it is damaged.
+    /// Loads a section, retrying through an outage. An error means that retention has dropped the section, or that it
+    /// is damaged.
     pub async fn load(&self, section: &Section) -> io::Result<Bytes> {
         let bytes = loop {
             if section.chunks.is_empty() {
@@ -235,7 +238,7 @@ impl Journal {
         try_join_all(sections.map(load).collect::<Vec<_>>()).await
     }
 
-    /// Every entry after a position, for as long as the receiver is kept. It ends with its first error.
+    /// Streams every entry after a position, for as long as the receiver is kept. It ends with its first error.
     pub fn follow(&self, after: u64, with_streams: bool) -> mpsc::Receiver<io::Result<Fetched>> {
         let (entries, journal) = (self.broker.follow(after), self.clone());
         fetch_ahead(entries.map(move |next| journal.clone().fetch(next, with_streams)))
@@ -244,7 +247,7 @@ impl Journal {
     async fn fetch(self, next: io::Result<(u64, Bytes)>, with_streams: bool) -> io::Result<Fetched> {
         if let Some(error) = next.as_ref().err().filter(|error| error.kind() == io::ErrorKind::UnexpectedEof)
         {
-            // Its leases and all that it holds in memory may be of a past that no longer is.
+            // Its leases and in-memory state may rest on entries that the broker has lost.
             eprintln!(
                 "error: {error}, which it had acknowledged\n  help: start this process again, to go on from what is left"
             );

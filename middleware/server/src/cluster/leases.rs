@@ -9,9 +9,9 @@ const KEY: &str = "leases";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lease {
-    /// A session.
+    /// The holder's session.
     pub holder: String,
-    /// Greater than that of any earlier holder.
+    /// The fencing token, greater than that of any earlier holder.
     pub token: u64,
 }
 
@@ -24,13 +24,13 @@ pub(crate) struct Leases {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Table {
-    /// The store's. It is 0 before the first table.
+    /// The revision in the store. It is 0 before the first table.
     #[serde(skip)]
     pub revision: u64,
     pub leases: Leases,
     /// The token of the leases that this table grants. It outlives a lease that falls vacant.
     pub token: u64,
-    /// The session that wrote it, which may only learn from reading it that it did.
+    /// The session that wrote the table. It may learn that its write succeeded only by reading the table.
     pub author: String,
     /// What it changed, and why.
     pub news: String,
@@ -56,7 +56,7 @@ impl Table {
         }
     }
 
-    /// In place of the table of its `revision`. None if another has replaced that first.
+    /// Replaces the table of this `revision`. None if another process has replaced that first.
     pub async fn write(self, broker: &Broker) -> io::Result<Option<Self>> {
         let written = broker.swap(KEY, self.revision, serde_json::to_vec(&self)?.into()).await?;
         Ok(written.map(|revision| Self { revision, ..self }))

@@ -1,5 +1,5 @@
-//! What a gateway knows of the entries that the journal still holds: their weight, their parts, and which
-//! have readings of which partition.
+//! A gateway's index of the entries still in the journal: their size, their parts, and which have readings of which
+//! partition.
 
 use std::collections::VecDeque;
 
@@ -10,10 +10,10 @@ use super::verdicts::Run;
 
 /// About what the broker stores for a message, and an entry for a section, beside their contents.
 const OVERHEAD: u64 = 100;
-/// So many runs of rejected readings are remembered, in equal shares for the partitions. The oldest go first.
+/// This many runs of rejected readings are remembered, in equal shares for the partitions. The oldest go first.
 const MOST_REJECTED_RUNS: usize = 1 << 19;
 
-/// Of all entries up to some position. Every process comes to the same.
+/// Totals over all entries up to some position. Every process computes the same.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Totals {
     /// In bytes, with their parts.
@@ -74,7 +74,7 @@ impl Ledger {
         Self { totals, lanes, chunks: VecDeque::new() }
     }
 
-    /// Takes the next entry, void or not. True if a reader may be waiting for its readings.
+    /// Records the next entry, void or not. True if a reader may be waiting for its readings.
     pub fn note(&mut self, position: u64, entry: &Entry) -> bool {
         self.totals.add(position, entry);
         if let Some(lowest) = entry.lowest_chunk() {
@@ -90,7 +90,7 @@ impl Ledger {
         is_awaited
     }
 
-    /// Takes the verdicts of a commit that counts, by the holder of these partitions.
+    /// Records the verdicts of a valid commit, by the holder of these partitions.
     pub fn note_verdicts(&mut self, held: &[u16], mut runs: Vec<Run>) {
         runs.retain(|run| run.verdict.is_rejection() && held.contains(&run.first.partition));
         let most = MOST_REJECTED_RUNS / self.lanes.len();
@@ -105,12 +105,12 @@ impl Ledger {
         &mut self.lanes[usize::from(partition)]
     }
 
-    /// Among those that the entries after a position name.
+    /// The lowest chunk that the entries after a position refer to.
     pub fn lowest_chunk(&self, after: u64) -> Option<u64> {
         self.chunks.get(self.chunks.partition_point(|(position, _)| *position <= after)).map(|one| one.1)
     }
 
-    /// The entries up to this position have been purged.
+    /// Forgets the entries up to this position, which have been purged.
     pub fn forget(&mut self, through: u64) {
         while self.chunks.pop_front_if(|(position, _)| *position <= through).is_some() {}
         for lane in &mut self.lanes {

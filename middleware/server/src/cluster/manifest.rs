@@ -1,4 +1,5 @@
-//! The list of snapshots, in one value that changes only by compare-and-swap. The journal is whole from the first.
+//! The list of snapshots, in one value that changes only by compare-and-swap. The journal is complete from the first
+//! snapshot on.
 
 use std::io;
 
@@ -6,12 +7,12 @@ use eventloom_storage::broker::Broker;
 use serde::{Deserialize, Serialize};
 
 const KEY: &str = "snapshots";
-/// So many fit in the smallest value that a broker may take.
+/// This many snapshots fit in the smallest value that a broker may take.
 const MOST_LISTED: usize = 128;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SnapshotManifest {
-    /// The store's. It is 0 before the first.
+    /// The revision in the store. It is 0 before the first manifest.
     #[serde(skip)]
     pub revision: u64,
     /// Oldest first, and never empty.
@@ -22,13 +23,13 @@ pub(super) struct SnapshotManifest {
     pub is_restoring: bool,
 }
 
-/// The default is the empty journal's.
+/// A snapshot in the manifest. The default describes the empty journal.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Listed {
     pub position: u64,
-    /// That of its last entry.
+    /// The time of its last entry.
     pub time: i64,
-    /// Of all entries up to it, in bytes.
+    /// The size of all entries up to it, in bytes.
     pub weight: u64,
     /// Its own bytes, and those of the ones before it that are still stored but no longer listed.
     pub size: u64,
@@ -43,7 +44,7 @@ impl Listed {
 }
 
 impl SnapshotManifest {
-    /// Its revision is 0 if there is none.
+    /// Reads the manifest. Its revision is 0 if there is none.
     pub async fn read(broker: &Broker) -> io::Result<Self> {
         let Some((revision, bytes)) = broker.get(KEY).await? else {
             return Ok(Self { revision: 0, listed: vec![Listed::default()], spent: 0, is_restoring: false });
@@ -54,7 +55,7 @@ impl SnapshotManifest {
         Ok(Self { revision, ..manifest.ok_or_else(damaged)? })
     }
 
-    /// For a process that is to serve. Once there is a manifest, no restore can begin.
+    /// Opens the manifest for a process that is to serve. Once there is a manifest, no restore can begin.
     pub async fn open(broker: &Broker) -> io::Result<Self> {
         let mut manifest = Self::read(broker).await?;
         if manifest.revision == 0 {
@@ -70,7 +71,7 @@ impl SnapshotManifest {
         }
     }
 
-    /// In place of the one of its `revision`. None if another has replaced that first.
+    /// Replaces the manifest of this `revision`. None if another process has replaced that first.
     pub async fn write(self, broker: &Broker) -> io::Result<Option<Self>> {
         let written = broker.swap(KEY, self.revision, serde_json::to_vec(&self)?.into()).await?;
         Ok(written.map(|revision| Self { revision, ..self }))
@@ -84,12 +85,12 @@ impl SnapshotManifest {
         &self.listed[self.listed.len() - 1]
     }
 
-    /// The newest from which a worker can take any partition over or, failing that, the oldest.
+    /// The newest snapshot from which a worker can take any partition over or, failing that, the oldest.
     pub fn for_a_worker(&self) -> &Listed {
         self.listed.iter().rfind(|one| one.position <= self.spent).unwrap_or(self.oldest())
     }
 
-    /// A list that is full gives up the one whose neighbours are closest.
+    /// Adds a snapshot. A full list drops the one whose neighbours are closest.
     pub fn add(&mut self, listed: Listed) {
         self.listed.push(listed);
         if self.listed.len() > MOST_LISTED {
@@ -100,7 +101,7 @@ impl SnapshotManifest {
         }
     }
 
-    /// What is stored from the oldest on, if all entries so far have this `weight`.
+    /// The bytes stored from the oldest snapshot on, if all entries so far have this `weight`.
     pub fn bytes(&self, weight: u64) -> u64 {
         weight.saturating_sub(self.oldest().weight) + self.listed.iter().map(|one| one.size).sum::<u64>()
     }

@@ -6,10 +6,11 @@ use eventloom_model::{Duration, Timestamp};
 
 use super::entry::{Entry, Mark};
 
-/// Beyond what windows need, a warm-up reads so many readings of the whole cluster, for the sake of late ones.
+/// Beyond what windows need, a warm-up reads this many readings of the whole cluster, for the sake of late ones.
 const FOR_LATENESS: u64 = 500_000;
 
-/// And it reads no further back than so many entries, lest a quiet partition keep the whole journal in use.
+/// A warm-up reads back at most this many entries for late readings, so that a quiet partition does not keep the whole
+/// journal in use.
 const ENTRIES_FOR_LATENESS: u64 = 200_000;
 
 /// By the partitions that are read.
@@ -34,7 +35,7 @@ impl Marks {
         Self { logs, allowance: FOR_LATENESS / u64::from(partitions) }
     }
 
-    /// Gives the number of its readings that are read here.
+    /// Returns the number of its readings that are read here.
     pub fn note(&mut self, position: u64, entry: &Entry) -> u64 {
         let mut total = 0;
         for (partition, (count, newest)) in entry.parts().filter_map(|(one, part)| Some((one, part.rows?))) {
@@ -60,7 +61,7 @@ impl Marks {
         needs.iter().filter_map(first).fold(through, u64::min)
     }
 
-    /// Moves them on as far as `needs` allow. All entries up to `through` have been noted.
+    /// Advances the marks as far as `needs` allow. All entries up to `through` have been noted.
     pub fn advance(
         &mut self,
         through: u64,

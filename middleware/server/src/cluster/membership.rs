@@ -62,7 +62,7 @@ impl Membership {
         }
     }
 
-    /// Has the roles end.
+    /// Stops the process's roles.
     pub fn stop(&self) {
         self.stopping.send_replace(true);
     }

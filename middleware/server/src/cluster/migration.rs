@@ -19,7 +19,7 @@ pub(super) struct Migration {
     documents: Vec<(String, String, String)>,
     pub had_backlog: bool,
     peers: Vec<String>,
-    /// By instance, how many matches its request had given when its checkpoint was taken.
+    /// By instance, how many matches its request had emitted when its checkpoint was taken.
     stamps: BTreeMap<String, u64>,
     /// By service: the time of its latest reading, and by column how many values have counted.
     extents: BTreeMap<String, (i64, Vec<u64>)>,
@@ -63,7 +63,7 @@ impl Migration {
         })
     }
 
-    /// Takes the log's readings in their order, each with its position there and its cursor in the journal.
+    /// Records the log's readings in their order, each with its position there and its cursor in the journal.
     pub fn note(&mut self, logged: &Logged, position: u64, cursor: u64) {
         let subscriptions = self.cursors.get_mut(logged.service).into_iter().flat_map(BTreeMap::values_mut);
         subscriptions.filter(|(old, _)| position <= *old).for_each(|(_, new)| *new = cursor);
@@ -83,14 +83,14 @@ impl Migration {
         counts.iter_mut().zip(logged.places).for_each(|(count, place)| *count = (*count).max(*place));
     }
 
-    /// A worker's numbers must be higher than all of these. So every stamp becomes 0, and a match's number
-    /// only says whether it came after that.
+    /// Renumbers a match for the cluster. A worker's numbers must be higher than all of these. So every stamp becomes
+    /// 0, and a match's number only says whether it came after that.
     pub fn renumber(&self, request: &str, key: Option<&str>, number: u64) -> u64 {
         let stamp = self.stamps.get(&instance_key(request, &key.map(Name::from)));
         stamp.is_none_or(|given| number > *given).into()
     }
 
-    /// `through` is the position of the log's last entry.
+    /// Returns the migrated documents. `through` is the position of the log's last entry.
     pub fn documents(mut self, through: u64) -> io::Result<Vec<Change>> {
         let documents = std::mem::take(&mut self.documents).into_iter();
         let put = |(table, key, text): (String, String, String)| {

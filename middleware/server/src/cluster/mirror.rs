@@ -19,11 +19,11 @@ use crate::block_in_place;
 use crate::worker::LocalStore;
 use crate::{stop_after_fault, wall_clock};
 
-/// So many entries, or changes, are written at a time.
+/// The most entries, or changes, that are written at a time.
 const MOST_ENTRIES: usize = 256;
 const MOST_CHANGES: usize = 20_000;
 const TRIM_EVERY: Duration = Duration::from_secs(5);
-/// A call waits so long to see all that was acknowledged before it. Then it is answered from what there is.
+/// A call waits this long to see all that was acknowledged before it. Then it is answered from the current state.
 const FRESHNESS: Duration = Duration::from_secs(1);
 
 pub(super) struct Mirror {
@@ -31,7 +31,8 @@ pub(super) struct Mirror {
     pub storage: Arc<dyn LocalStore>,
     /// Held while entries are applied, so that the storage is then as of the fences' position.
     inner: Mutex<Inner>,
-    /// Apart, so that its readers need not wait for those. It may be taken while `inner` is held.
+    /// A separate lock, so that its readers need not wait while entries are applied. It may be taken while `inner` is
+    /// held.
     ledger: Mutex<Ledger>,
     pub progress: watch::Sender<Progress>,
 }
@@ -47,9 +48,9 @@ pub(super) struct Progress {
     pub position: u64,
     /// The position that all workers have acted on.
     pub through: u64,
-    /// That of the leader's claim.
+    /// The position of the leader's claim.
     pub leader: u64,
-    /// Whether it can go no further, and a new mirror is needed.
+    /// Whether following has failed, and a new mirror is needed.
     pub is_lost: bool,
 }
 
@@ -101,7 +102,7 @@ impl Mirror {
         self.inner.lock().unwrap_or_else(|_| stop_after_fault())
     }
 
-    /// Applies the retention of streams, for ever.
+    /// Applies the retention of streams, in a loop.
     pub async fn keep_trimming(self: Arc<Self>) {
         loop {
             tokio::time::sleep(TRIM_EVERY).await;
@@ -116,7 +117,7 @@ impl Mirror {
         self.ledger.lock().unwrap_or_else(|_| stop_after_fault())
     }
 
-    /// Waits until this holds. An error if it never will.
+    /// Waits until the progress satisfies `holds`. An error if it never will.
     pub async fn until(&self, holds: impl Fn(&Progress) -> bool) -> io::Result<Progress> {
         let mut progress = self.progress.subscribe();
         let reached = progress.wait_for(|progress| holds(progress) || progress.is_lost).await;
@@ -132,7 +133,7 @@ impl Mirror {
         _ = tokio::time::timeout(FRESHNESS, fresh).await;
     }
 
-    /// It blocks.
+    /// Takes a snapshot. It blocks.
     pub fn snapshot(&self) -> io::Result<Snapshot> {
         let inner = self.lock();
         if self.progress.borrow().is_lost {
@@ -188,7 +189,7 @@ impl Progress {
 }
 
 impl Inner {
-    /// Shows an entry to the driver, and gives what is to be stored of it.
+    /// Passes an entry to the driver, and returns what is to be stored of it.
     fn take(&mut self, mut fetched: Fetched) -> io::Result<Option<Fetched>> {
         let (fences, deed) = (&mut self.fences, &fetched.entry.deed);
         if !fences.admit(fetched.position, deed, &fetched.documents) {

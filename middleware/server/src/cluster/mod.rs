@@ -1,10 +1,10 @@
 //! Several processes that act as one server, with NATS JetStream between them.
 //!
-//! All that happens is an `entry` of one `journal`, which every process follows. The `roster` says who should do
-//! what, and the `fences` say whose entries count. A `gateway` appends readings (`intake`), answers from a `mirror`,
-//! and has the leader make changes (`relay`). A `worker` runs the instances of its partitions, one `assignment_epoch` after
-//! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `manifest`, which
-//! `retention` keeps filled. The workers' `pressure` has the gateways refuse readings. Each process keeps
+//! Every event is an `entry` of one `journal`, which every process follows. The `roster` says who should do what, and
+//! the `fences` say whose entries are valid. A `gateway` appends readings (`intake`), answers from a `mirror`, and has
+//! the leader make changes (`relay`). A `worker` runs the instances of its partitions, one `assignment_epoch` after
+//! another, each after a `warm_up` from its `trail`. Mirrors and trails begin at a `snapshot` from the `manifest`,
+//! which `retention` keeps filled. The workers' `pressure` makes the gateways refuse readings. Each process keeps
 //! `accounts` of its load, and an `inquiry` adds up their `statement`s.
 //!
 //! A worker's commits hold its `verdicts` on readings, so that a warm-up need not judge them again. Workers find a
@@ -13,8 +13,8 @@
 //! A process gets both roles from its `membership`. They reach the outside only through the broker's traits, a scratch
 //! store and a gateway's `frontend`, so the simulator runs them unchanged (`simulated`).
 //!
-//! The format's number is stored once, in the cluster's layout, and checked on joining. It stands for entries,
-//! orders, snapshots, the manifest and the lease table, and for the records and documents inside them.
+//! The format's number is stored once, in the cluster's layout, and checked on joining. It covers entries, orders,
+//! snapshots, the manifest and the lease table, and for the records and documents inside them.
 
 mod accounts;
 mod admission;
@@ -91,7 +91,7 @@ pub(crate) use simulated::SimulatedCluster;
 pub(crate) use statement::Account;
 pub(crate) use view::{NodeState, View};
 
-/// Work without which the process would seem alive, and do nothing.
+/// Wraps work so that a panic in it stops the process, which would otherwise seem alive but do nothing.
 fn vital(work: impl FnOnce() + Send) -> impl FnOnce() + Send {
     || catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| stop_after_fault())
 }

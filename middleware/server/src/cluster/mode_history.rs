@@ -1,4 +1,4 @@
-//! What a service was when each of its readings came. Its checkpoint tells only what it is now.
+//! Each service's mode at the time of each of its readings. A checkpoint has only the current mode.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,11 +14,12 @@ use super::journal::Journal;
 use super::trail::Step;
 use super::warm_up::{deliver, orders};
 
-/// By service, each era with the position at which it began. It has no mode if the name was then another's.
+/// By service, each era with the position at which it began. An era has no mode if the name then belonged to another
+/// service.
 #[derive(Default)]
 pub(super) struct ModeHistory(BTreeMap<ServiceId, Vec<(u64, Option<Mode>)>>);
 
-/// The orders among these steps, up to a position, each with its own.
+/// The orders among these steps, up to a position, each with its own position.
 pub(super) async fn read_orders(
     journal: &Journal,
     steps: &[Arc<Step>],
@@ -39,14 +40,14 @@ pub(super) async fn read_orders(
 }
 
 impl ModeHistory {
-    /// From orders in the journal's order.
+    /// Builds the history from orders in the journal's order.
     pub fn of(orders: Vec<(u64, Order)>, catalog: &Catalog) -> Self {
         let mut own = Self::default();
         orders.into_iter().for_each(|(position, order)| own.note(position, order, catalog));
         own
     }
 
-    /// Has it know a service's mode without the catalog.
+    /// Records a service's mode, so that it can be looked up without the catalog.
     pub fn include(&mut self, id: ServiceId, catalog: &Catalog) {
         self.0.entry(id).or_insert_with(|| vec![(0, Some(catalog.mode(id)))]);
     }
@@ -71,7 +72,7 @@ impl ModeHistory {
         mode_history.push((position, Some(mode.mode())));
     }
 
-    /// None if a reading at this position was for an earlier service of that name.
+    /// A service's mode at a position. None if a reading there was for an earlier service of that name.
     pub fn mode(&self, position: u64, id: ServiceId, catalog: &Catalog) -> Option<Mode> {
         if self.0.contains_key(&id) { self.included_mode(position, id) } else { Some(catalog.mode(id)) }
     }

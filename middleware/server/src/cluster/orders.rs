@@ -1,4 +1,5 @@
-//! What a gateway is told, and only the workers can act on. The outcome comes back in their checkpoints.
+//! Orders: commands that a gateway receives and only the workers can act on. The outcome comes back in their
+//! checkpoints.
 
 use eventloom_model::{Duration, Name, QualityUpdate, Timestamp};
 use eventloom_planner::Mode;
@@ -20,7 +21,8 @@ pub(crate) enum Order {
         mode: StoredMode,
         former: StoredMode,
     },
-    /// It has been removed, or made to deliver something else. Whatever has its name begins with no past, in this mode.
+    /// The service was removed, or now delivers something else. Any service of its name starts with no history, in this
+    /// mode.
     Anew {
         service: Name,
         mode: StoredMode,
@@ -47,7 +49,7 @@ pub(crate) enum Order {
 }
 
 impl Order {
-    /// Carries it out as far as it concerns the services that are read here, and the partitions that are `wanted`.
+    /// Applies the order to the services that are read here, and the partitions that are `wanted`.
     pub fn apply(self, core: &mut Core, now: Timestamp, wanted: impl Fn(u16) -> bool) {
         let node = core.node_mut();
         let find = |name: &Name| {

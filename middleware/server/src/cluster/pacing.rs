@@ -1,7 +1,7 @@
 //! A worker's clock. It is the journal's time, so a worker that is behind decides as one that keeps up.
 //!
-//! In a silence it moves on only once the broker has confirmed that nothing had been appended. A time in which
-//! nothing could have been is an outage, and is charged to no sensor.
+//! While the journal is idle, the clock advances only once the broker confirms that nothing was appended. A period in
+//! which nothing could be appended is an outage, and does not count as sensor silence.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ const SHORTEST_OUTAGE: eventloom_model::Duration = eventloom_model::Duration(500
 
 pub(super) struct Pacing {
     pub now: Timestamp,
-    /// Nothing after this position was appended before this time.
+    /// The broker's confirmation that nothing after this position was appended before this time.
     promise: Option<(u64, Timestamp)>,
     /// When the worker last heard from the broker, or was last busy with what it had heard.
     heard: Instant,
@@ -51,12 +51,12 @@ impl Pacing {
         }
     }
 
-    /// No gateway is known to have run before this time.
+    /// Records that no gateway is known to have run before this time.
     pub fn open_since(self, time: Timestamp) -> Self {
         Self { doubted_until: time, ..self }
     }
 
-    /// Call it before acting on anything from the broker, and [`Self::rest`] after.
+    /// Records contact with the broker. Call it before acting on anything from the broker, and [`Self::rest`] after.
     pub fn hear(&mut self) {
         if self.heard.elapsed() > STALL {
             self.doubted_until = wall_clock();
@@ -67,7 +67,7 @@ impl Pacing {
         (self.heard, self.is_unanswered) = (Instant::now(), false);
     }
 
-    /// For an entry of a gateway's. One whose clock is fast takes nobody into the future.
+    /// Advances the clock for a gateway's entry. A gateway whose clock is fast cannot move it into the future.
     pub fn arrive(&mut self, entry: &Entry) -> Tick {
         self.step(Timestamp(entry.time).min(wall_clock()), entry.stalled)
     }
@@ -88,7 +88,7 @@ impl Pacing {
         }
     }
 
-    /// Gives the time that the answer will hold for.
+    /// Records that the broker is being asked, and returns the time for which its answer will hold.
     pub fn ask(&mut self) -> Timestamp {
         (self.asked, self.is_unanswered) = (Instant::now(), true);
         wall_clock()
@@ -98,7 +98,7 @@ impl Pacing {
         self.promise = Some((last, time));
     }
 
-    /// The step that can be taken, now that all up to this position has been handed to the node.
+    /// The clock step that can be taken, now that the node has processed everything up to this position.
     pub fn redeem(&mut self, position: u64) -> Option<Tick> {
         let (_, time) = self.promise.take_if(|(last, _)| *last <= position)?;
         Some(self.step(time, self.now < self.watched_since))

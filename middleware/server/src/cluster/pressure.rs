@@ -1,7 +1,7 @@
 //! Back-pressure: which readings the workers want refused, and telling them of those that were.
 //!
-//! A refusal goes into the journal where the readings would have gone. So a worker waits for them as a single
-//! server does, however far behind it is, and only the instances that could see an absence there stand still.
+//! A refusal goes into the journal where the readings would have gone. So a worker waits for them as a single server
+//! does, however far behind it is, and only the instances that could see an absence there are held back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use super::{Order, Roster};
 
 /// While a worker is further behind than this, the gateways refuse the readings that it would have to read.
 const LONGEST_LAG: Duration = Duration::from_secs(10);
-/// So many names fit in a heartbeat with ease.
+/// This many names fit in a heartbeat with ease.
 const MOST_NAMED: usize = 200;
 pub(super) const PAUSE: Duration = Duration::from_secs(1);
 
@@ -24,7 +24,7 @@ pub(super) const PAUSE: Duration = Duration::from_secs(1);
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Pressed {
     Streams(BTreeSet<Name>),
-    /// All that these read, if the streams are too many to name.
+    /// Everything that these requests read, if the streams are too many to name.
     Requests(BTreeSet<Name>),
     Everything,
 }
@@ -46,7 +46,7 @@ impl Pressed {
         })
     }
 
-    /// Being behind is no reason if it runs nothing.
+    /// What a heartbeat asks to have refused. Lag is no reason if the worker runs nothing.
     pub(super) fn by(Heartbeat { report, .. }: &Heartbeat) -> Option<(Self, Vec<u16>)> {
         let is_behind = Duration::from_millis(report.lag_ms) > LONGEST_LAG;
         let pressed = if is_behind { Self::Everything } else { report.pressed.clone()? };
@@ -90,7 +90,7 @@ impl Pressure {
     }
 }
 
-/// Of rows, in the order of their times.
+/// The order that records the refusal of these rows, which are in time order.
 pub(super) fn refusal<T>(node: &Node, rows: &[(ServiceId, Reading, T)]) -> Order {
     let oldest: BTreeMap<_, _> = rows.iter().rev().map(|row| (row.0, Some(row.1.time.0))).collect();
     refusal_from(node, oldest.into_iter())

@@ -25,7 +25,7 @@ use crate::worker::Driver;
 use crate::{stop_after_fault, wall_clock};
 
 const PROBE_EVERY: Duration = Duration::from_millis(100);
-/// A probe is given up after so long, which bounds the number that are under way.
+/// A probe times out after this long, which bounds the number that are under way.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A worker's probes. They end when it is dropped.
@@ -54,7 +54,8 @@ impl Prober {
     }
 }
 
-/// A probe does not wait for the one before, so a long round trip is not taken for a stall.
+/// Probes the gateways in a loop. A probe does not wait for the one before, so a long round trip is not taken for a
+/// stall.
 async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Stalls>>) {
     let probe = |gateway| {
         let broker = broker.clone();
@@ -89,7 +90,7 @@ async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Sta
     }
 }
 
-/// Runs for ever, in a gateway. Each answer first takes the locks that a reading has to pass.
+/// Answers probes in a loop, in a gateway. Each answer first takes the locks that a reading has to pass.
 pub(super) async fn answer_probes(
     journal: Journal,
     gateway: Arc<Gateway>,

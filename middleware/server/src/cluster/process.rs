@@ -16,7 +16,7 @@ use crate::listener::{Listener, host_name};
 use crate::worker::scratch_file;
 use crate::{Config, Dashboard, http, measures};
 
-/// It needs tokio's multi-threaded runtime.
+/// One process of a cluster. It needs tokio's multi-threaded runtime.
 pub struct Process {
     listener: Listener,
     config: Arc<Config>,
@@ -26,7 +26,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// Returns once it has caught up with the journal.
+    /// Joins the cluster, and returns once it has caught up with the journal.
     pub async fn join(mut config: Config, dashboard: Dashboard) -> Result<Self, BadInput> {
         let listener = Listener::bind(&config).await?;
         config.server.public_url.get_or_insert_with(|| listener.public_url());

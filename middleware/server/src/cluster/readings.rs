@@ -23,9 +23,9 @@ use crate::Page;
 use crate::durability::{Layouts, Listed};
 use crate::views::Period;
 
-/// A cursor is an entry's position, and in so many bits more the reading's number in its partition's section.
+/// A cursor is an entry's position, followed by this many bits for the reading's number in its partition's section.
 const NUMBER_BITS: u32 = 24;
-/// One page is made from no more than so many entries, and so many bytes.
+/// The most entries and bytes that are read for one page.
 const PAGE: Effort = Effort { entries: 1_024, bytes: 16 << 20 };
 const FETCHES_AT_ONCE: usize = 8;
 const LONGEST_FETCH: Duration = Duration::from_secs(5);
@@ -36,12 +36,12 @@ pub(crate) struct Effort {
     pub bytes: usize,
 }
 
-/// Numbers count from 1.
+/// The cursor of a reading. Numbers count from 1.
 pub(super) fn cursor(position: u64, number: u64) -> u64 {
     (position << NUMBER_BITS) + number
 }
 
-/// Tells repeats as a node does: by their `id` or, with none, by all that they say.
+/// Detects duplicates as a node does: by their `id` or, with none, by their whole content.
 #[derive(Default)]
 struct Seen(HashSet<u64>, RandomState);
 
@@ -67,7 +67,7 @@ fn copy_marking_rejected(section: &[u8], rejected: &[Run], facts: &mut Vec<u8>) 
     })
 }
 
-/// Its methods block.
+/// Reads services' readings from the journal. Its methods block.
 pub(crate) struct JournalReadings {
     journal: Journal,
     mirror: Arc<Mirror>,
@@ -78,7 +78,7 @@ impl JournalReadings {
         Self { journal, mirror }
     }
 
-    /// A page may end early, even empty. `missed` is 1 if any reading of the partition is gone.
+    /// Reads a page, which may end early, even empty. `missed` is 1 if any reading of the partition is gone.
     pub(crate) fn page(
         &self,
         layouts: &Layouts,
@@ -143,7 +143,7 @@ impl JournalReadings {
         Ok(page)
     }
 
-    /// Those that came last, in the order of their times.
+    /// The readings that arrived last, in event-time order.
     pub(crate) fn latest<'a>(&self, layouts: &'a Layouts, count: usize) -> io::Result<Vec<Listed<'a>>> {
         let (mut found, mut seen) = (Vec::new(), Seen::default());
         self.look_back(&layouts.partitions(), PAGE, |logged| {
@@ -155,8 +155,8 @@ impl JournalReadings {
         Ok(found)
     }
 
-    /// Shows these partitions' readings from the newest entry back, up to the end of one in which `visit` gives
-    /// false. True if it has shown all that the journal holds.
+    /// Visits these partitions' readings from the newest entry back, up to the end of one in which `visit` returns
+    /// false. True if it has visited all that the journal holds.
     pub(crate) fn look_back(
         &self,
         partitions: &BTreeSet<u16>,
@@ -184,7 +184,7 @@ impl JournalReadings {
         Ok(shown == all.len())
     }
 
-    /// Shows each entry's facts by partition, or None if it is gone, while `visit` gives true and the bytes last.
+    /// Visits each entry's facts by partition, or None if it is gone, while `visit` returns true and the bytes last.
     fn scan(
         &self,
         positions: &[u64],

@@ -23,7 +23,7 @@ use super::mirror::Mirror;
 use crate::caller::Caller;
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
-/// No change takes the leader as long.
+/// Longer than the leader takes for any change.
 const LONGEST_CALL: Duration = Duration::from_secs(300);
 
 /// A line of JSON before the body. A body that is too large for one message is in the stream of parts.
@@ -85,8 +85,8 @@ impl Relay {
         Ok((head, headers.into_iter().filter_map(header).collect(), body.into()))
     }
 
-    /// While there is no leader it waits, for as long as its `patience` lasts. A call that may have been
-    /// delivered is never sent again.
+    /// Relays a call to the leader. While there is none it waits, for as long as its `patience` lasts. A call that may
+    /// have been delivered is never sent again.
     pub async fn send(
         &self,
         call: &Parts,
@@ -120,7 +120,7 @@ impl Relay {
         }
     }
 
-    /// Ready once no reply is to be expected from the leader with this claim.
+    /// Completes once no reply is to be expected from the leader with this claim.
     async fn abandoned(&self, claim: u64, patience: Duration) -> &'static str {
         let mut answered = Instant::now();
         loop {
@@ -138,7 +138,7 @@ impl Relay {
         }
     }
 
-    /// Answers the calls that are relayed to the leader with this claim, for ever.
+    /// Answers the calls that are relayed to the leader with this claim, in a loop.
     pub(super) async fn keep_answering(self, claim: u64, routes: Router) {
         // It fails only if the connection has been closed, and then the lease ends too.
         let Ok(mut calls) = self.broker.subscribe(&self.address(claim)).await else { return };

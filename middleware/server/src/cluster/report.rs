@@ -1,4 +1,4 @@
-//! What a process tells the others about itself.
+//! The heartbeats and reports that a process sends about itself.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use super::pressure::Pressed;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Report {
-    /// Those that it is running.
+    /// The partitions that it is running.
     pub partitions: Vec<PartitionLoad>,
     /// The partitions whose readings it fetches.
     pub reads: Vec<u16>,
@@ -25,7 +25,7 @@ pub(crate) struct Report {
     pub busy: f64,
     /// How far it is behind the journal.
     pub lag_ms: u64,
-    /// What it has more readings of than its requests let it defer or shed.
+    /// The input that it has more of than its requests let it defer or shed.
     pub pressed: Option<Pressed>,
     /// The partitions that an operator wants on the named node, or else spread over the workers.
     pub shed: Vec<(u16, Option<String>)>,
@@ -36,7 +36,7 @@ pub(crate) struct Report {
 pub(crate) struct PartitionLoad {
     pub number: u16,
     pub instances: usize,
-    /// Its part of the worker's.
+    /// This partition's part of the worker's `busy`.
     pub busy: f64,
     /// The other partitions that its instances read.
     pub reads: Vec<u16>,
@@ -56,7 +56,7 @@ pub(super) struct Heartbeat {
     pub gateway: Readiness,
     pub worker: Readiness,
     pub is_leaving: bool,
-    /// Its last heartbeat says so, and then nobody waits for its leases to expire.
+    /// Set in its last heartbeat, so that nobody waits for its leases to expire.
     pub has_left: bool,
     /// It has lately failed to read or write the lease table, so another should do that.
     pub is_hindered: bool,
@@ -83,7 +83,7 @@ pub(super) fn new_session(name: &str) -> String {
 }
 
 impl Report {
-    /// JSON has no NaN, and a heartbeat that cannot be read would pass for a death.
+    /// Rounds the figures. JSON has no NaN, and an unreadable heartbeat would make the process look dead.
     pub(super) fn rounded(mut self) -> Self {
         let round = |share: &mut f64| {
             *share = if share.is_nan() { 0.0 } else { (share.clamp(0.0, 1.0) * 1e5).round() / 1e5 };
@@ -103,7 +103,7 @@ impl Heartbeat {
         self.report.lag_ms.saturating_add(self.stalled_ms)
     }
 
-    /// To fit, it leaves out what is only shown before what placement goes by.
+    /// Encodes the heartbeat. To fit in `largest` bytes, it drops display-only data before data that placement uses.
     pub fn encode(mut self, largest: usize) -> Vec<u8> {
         loop {
             let bytes = serde_json::to_vec(&self).expect("it is plain data");

@@ -1,4 +1,4 @@
-//! What a worker tells of its work: to the other processes, to Prometheus, and in notices.
+//! Reports a worker's activity to the other processes, to Prometheus, and in notices.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, MutexGuard};
@@ -12,9 +12,9 @@ use crate::worker::Driver;
 use crate::{Tally, measures};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
-/// The gateways go on taking readings until they hear that they should not.
+/// The shortest interval between urgent reports. The gateways accept readings until a report tells them to stop.
 const URGENT_EVERY: Duration = Duration::from_millis(20);
-/// Readings that are set aside make one notice in so long.
+/// Readings that are set aside cause at most one notice in this interval.
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct Reporter {
     /// How many streams the last report had as pressed, and whether there are more by now.
     pressed: usize,
     is_urgent: bool,
-    /// By topic, how many have been set aside and not yet told of, and why the first was.
+    /// By topic, how many have been set aside and not yet reported, and why the first was.
     set_aside: BTreeMap<&'static str, (u64, String)>,
     complained: Option<Instant>,
 }
@@ -41,7 +41,7 @@ impl Worker {
         self.reporter().busy += busy;
     }
 
-    /// Of one batch. After it, so many streams are `pressed`.
+    /// Counts one batch. `pressed` is the number of streams under back-pressure after it.
     pub fn count(&self, readings: u64, bytes: u64, tally: &Tally, pressed: usize) {
         let mut reporter = self.reporter();
         (reporter.readings, reporter.bytes) = (reporter.readings + readings, reporter.bytes + bytes);
@@ -69,7 +69,7 @@ impl Worker {
         });
     }
 
-    /// It does nothing until a report is due.
+    /// Publishes a report, if one is due.
     pub fn report(&self, driver: &Arc<Driver>, lag: impl FnOnce() -> Duration) {
         let mut reporter = self.reporter();
         let elapsed = reporter.reported.map_or(REPORT_EVERY, |time| time.elapsed());
@@ -115,8 +115,8 @@ impl Worker {
         });
     }
 
-    /// Tells of the readings that have been set aside, since their senders were told that they had been accepted.
-    /// Call it before each commit, so that the first of them is never stored without its notice.
+    /// Emits a notice of the readings that have been set aside, since their senders were told that they had been
+    /// accepted. Call it before each commit, so that the first of them is never stored without its notice.
     pub fn complain(&self, driver: &Driver, is_last_commit: bool) {
         let mut reporter = self.reporter();
         let is_due =

@@ -17,7 +17,8 @@ use crate::block_in_place;
 
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// Gives what the operator should know of the result. It needs tokio's multi-threaded runtime.
+/// Restores a backup into an empty cluster, and returns messages for the operator. It needs tokio's multi-threaded
+/// runtime.
 pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Vec<String>, BadInput> {
     let folder = tempfile::tempdir().map_err(|error| {
         BadInput::new(format!("no temporary folder can be made: {error}"), "name a place for it in TMPDIR")
@@ -63,14 +64,14 @@ pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Ve
     filling.await.map_err(failed)
 }
 
-/// Whether any process gives a heartbeat within a lease.
+/// Whether any process sends a heartbeat within a lease.
 async fn is_alive(broker: &Broker, lease: Duration) -> bool {
     let beats = broker.subscribe(super::roster::SUBJECT).await;
     let Ok(mut beats) = beats else { return false };
     timeout(lease, beats.next()).await.is_ok_and(|beat| beat.is_some())
 }
 
-/// For a process that is about to join.
+/// Fails if a restore is unfinished. Call it before a process joins.
 pub(super) async fn refuse_half_restored(broker: &Broker, name: &str) -> Result<(), BadInput> {
     let began = Instant::now();
     loop {

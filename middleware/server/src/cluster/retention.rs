@@ -1,7 +1,7 @@
-//! The leader's care of the journal: it stores snapshots, and purges what lies before the oldest.
+//! Journal retention: the leader stores snapshots, and purges what lies before the oldest.
 //!
-//! A snapshot is taken off the manifest a little before its entries go, for the sake of those who have just begun
-//! to read them.
+//! A snapshot is taken off the manifest a little before its entries go, for the sake of those who have just begun to
+//! read them.
 
 use std::collections::VecDeque;
 use std::io;
@@ -23,7 +23,7 @@ use crate::worker::Driver;
 
 pub(super) const ROUND: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(2);
-/// The journal is purged a stretch at a time, so it is kept in at least so many.
+/// The journal is purged a stretch at a time, so it is kept in at least this many.
 const FEWEST_STRETCHES: u32 = 8;
 /// A worker that starts reads the journal from a snapshot, so a stretch is no longer than this.
 const MOST_ENTRIES: u64 = 20_000;
@@ -47,7 +47,7 @@ pub(super) struct Keeper {
     clock: RetentionClock,
 }
 
-/// Has a gateway forget the entries that are gone, for ever.
+/// Makes a gateway forget purged entries, in a loop.
 pub(super) async fn follow_purges(journal: Journal, mirror: Arc<Mirror>) {
     loop {
         if let Ok(span) = journal.broker.span().await {
@@ -87,7 +87,7 @@ fn aged(samples: &mut VecDeque<(Instant, u64)>, value: u64, age: Duration) -> Op
     samples.front().filter(|(time, _)| time.elapsed() >= age).map(|(_, value)| *value)
 }
 
-/// Whether so long has passed since the last time, which it then is.
+/// Whether `every` has passed since `last`. If so, it resets `last` to now.
 fn is_time(last: &mut Option<Instant>, every: Duration) -> bool {
     let is_time = last.is_none_or(|last| last.elapsed() >= every);
     *last = if is_time { Some(Instant::now()) } else { *last };
@@ -112,7 +112,7 @@ impl Keeper {
         }
     }
 
-    /// For ever. A former leader that has yet to learn of its successor does no harm by going on.
+    /// Applies retention in a loop. A former leader that has yet to learn of its successor does no harm by going on.
     pub async fn run(mut self) {
         let mut complained = None;
         loop {
@@ -170,10 +170,10 @@ impl Keeper {
         Ok(())
     }
 
-    /// Gives the position up to which no window and no worker needs an entry.
+    /// Returns the position up to which no window and no worker needs an entry.
     fn review_needs(&mut self) -> u64 {
         let fences = &self.mirror.lock().fences;
-        // A warm-up goes by the marks as they were at the position that it takes up.
+        // A warm-up uses the marks as they were at the position from which it resumes.
         if fences.through() >= self.pending.0 {
             self.spent = self.pending.1.min(fences.spent());
             self.pending = (fences.position, fences.spent());
@@ -181,7 +181,8 @@ impl Keeper {
         fences.needed()
     }
 
-    /// Snapshots never take more room than the entries between them, except to let those expire.
+    /// Whether a snapshot is due. Snapshots never take more room than the entries between them, except to let those
+    /// expire.
     fn is_snapshot_due(&self, manifest: &SnapshotManifest, last: u64, weight: u64) -> bool {
         let newest = manifest.newest();
         let (entries, bytes) = (last.saturating_sub(newest.position), weight.saturating_sub(newest.weight));

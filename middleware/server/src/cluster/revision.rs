@@ -1,4 +1,4 @@
-//! The next lease table: what has been heard goes to the placer, and its moves become leases and words.
+//! Computes the next lease table: heartbeats go to the placer, and its moves become leases and a description.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,14 +12,14 @@ use super::report::{Heartbeat, name_of};
 #[derive(Default)]
 pub(super) struct Reviser {
     placer: Placer,
-    /// The last that was heard of each, which outlasts its holder.
+    /// The last report on each partition, which is kept after its holder has gone.
     partitions: Vec<Partition>,
-    /// Operators' wishes, by partition.
+    /// The placements that operators have asked for, by partition.
     wishes: BTreeMap<usize, Option<String>>,
 }
 
 impl Reviser {
-    /// None if the table is right as it is.
+    /// Returns the next table, or None if no change is needed.
     pub fn revise(&mut self, table: &Table, attendance: &Attendance, author: &str) -> Option<Table> {
         let mut next = Table { token: table.token + 1, author: author.to_owned(), ..table.clone() };
         let mut clauses = self.move_partitions(&mut next, attendance);
@@ -85,7 +85,7 @@ impl Reviser {
     }
 }
 
-/// The ready ones, and holders that may yet be heard.
+/// The ready workers, and lease holders that may still send a heartbeat.
 fn workers(table: &Table, attendance: &Attendance) -> Vec<Worker> {
     let ready = attendance.live().filter(|member| member.beat.worker == Some(true));
     let holders = table.leases.partitions.iter().flatten().map(|lease| &lease.holder);
@@ -140,7 +140,7 @@ fn departure(session: &str, attendance: &Attendance) -> &'static str {
     }
 }
 
-/// `to` has the new holder of each partition.
+/// Describes a move. `to` has the new holder of each partition.
 fn tell(reason: Reason, from: Option<&str>, to: &[Option<&str>], attendance: &Attendance) -> String {
     let names: BTreeSet<_> = to.iter().flatten().map(|session| name_of(session)).collect();
     let names = Vec::from_iter(names);

@@ -1,4 +1,4 @@
-//! Keeping a gateway's frontend on a driver that fits its lease.
+//! Runs a gateway's frontend on a driver that matches its lease, as leader or not.
 
 use std::io;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ pub(super) trait Frontend: Send + Sync {
     /// Ends a term. The driver can still write.
     fn close(&self, term: Self::Term, is_stopping: bool) -> impl Future<Output = ()> + Send;
 
-    /// Takes no calls until the next term.
+    /// Stops serving calls until the next term.
     fn withdraw(&self);
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Serving<F> {
 }
 
 impl<F: Frontend> Serving<F> {
-    /// Until it is stopped.
+    /// Serves one term after another until it is stopped.
     pub async fn run(self) {
         while let Err(error) = self.serve_from_a_mirror().await {
             self.frontend.withdraw();
@@ -63,7 +63,8 @@ impl<F: Frontend> Serving<F> {
         }
     }
 
-    /// Of the leader's lease, if this gateway has it. One that is cut off lets go of the sources by itself.
+    /// The token of the leader's lease, if this gateway holds it. A gateway that is cut off releases the sources by
+    /// itself.
     fn token(&self) -> Option<u64> {
         let lease = self.roster.leases().borrow().leader.clone();
         lease
@@ -93,7 +94,7 @@ impl<F: Frontend> Serving<F> {
         outcome
     }
 
-    /// None if a later lease has been claimed already.
+    /// Claims the leadership. None if a later lease has been claimed already.
     async fn claim(&self, mirror: &Mirror, token: u64) -> io::Result<Option<u64>> {
         while self.token() == Some(token) && !*self.stopped.borrow() {
             match self.journal.append(Deed::Leader { token }, Vec::new()).await {
@@ -108,19 +109,19 @@ impl<F: Frontend> Serving<F> {
         Ok(None)
     }
 
-    /// The parts of a server, with a driver that is as the mirror is, and that the mirror keeps so.
+    /// Builds a server's parts, with a driver that is recovered from the mirror and kept in sync with it.
     fn recover(&self, mirror: &Mirror, gateway: Arc<Gateway>, claim: Option<u64>) -> io::Result<Parts> {
         let mut inner = mirror.lock();
         let parts =
             Parts::recover(mirror.storage.clone(), &self.config, None, Clock::new(None), Some(gateway))?;
-        // Whatever it has worked out in starting is no news.
+        // Changes computed during recovery are not new, so they are not stored.
         drop(parts.driver.core().take_pending());
         self.roster.accounts.begin_term(&parts.driver);
         inner.follower = Some((Follower::of_gateway(&parts), claim));
         Ok(parts)
     }
 
-    /// For as long as it has the leader's lease, or has not.
+    /// Serves until the gateway gains or loses the leader's lease.
     async fn serve_a_term(&self, mirror: &Arc<Mirror>) -> io::Result<()> {
         let (mut stopped, token) = (self.stopped.clone(), self.token());
         let claim = if let Some(token) = token { self.claim(mirror, token).await? } else { None };

@@ -23,7 +23,7 @@ use crate::simulation::{Calls, Deployment, Machine, MemoryStore, TICK, Tick, acc
 use crate::worker::{Driver, Receipt};
 use crate::{Config, lock};
 
-/// So many put the simulator's two features apart.
+/// With this many, the simulator's two features are in different partitions.
 const PARTITIONS: u16 = 3;
 const LEASE: Duration = Duration::from_millis(1_200);
 const SHORT_RETENTION: Duration = Duration::from_secs(2);

@@ -1,4 +1,4 @@
-//! What the journal has come to at one position, so that the entries up to there can go.
+//! The cluster's state at one journal position, so that the entries up to there can be purged.
 //!
 //! It is stored deflated, as a line of JSON and then the documents. Of the streams it has only the cursors.
 
@@ -22,14 +22,14 @@ use crate::worker::LocalStore;
 pub(super) struct Snapshot {
     pub fences: Fences,
     pub totals: Totals,
-    /// By stream, its last.
+    /// Each stream's last cursor.
     pub cursors: BTreeMap<String, u64>,
     #[serde(skip)]
     pub documents: Vec<Change>,
 }
 
 impl Snapshot {
-    /// The storage must be as of the fences' position, and stay so meanwhile.
+    /// Takes a snapshot. The storage must be as of the fences' position, and stay so meanwhile.
     pub fn take(fences: Fences, totals: Totals, storage: &dyn LocalStore) -> io::Result<Self> {
         Ok(Self { fences, totals, cursors: storage.lasts(), documents: storage.all_documents()? })
     }

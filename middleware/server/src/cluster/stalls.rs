@@ -1,6 +1,6 @@
-//! When each gateway could take no readings, and which services that may have silenced.
+//! Tracks when each gateway could not accept readings, and which services that may have silenced.
 //!
-//! Pure. [`probing`](super::probing) finds out, and a worker tells its node as its clock passes each stall.
+//! No I/O. [`probing`](super::probing) detects stalls, and a worker informs its node as its clock passes each one.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -10,20 +10,21 @@ use eventloom_runtime::Node;
 
 use super::entry::GatewayId;
 
-/// A gateway that has not answered for so long is stalled.
+/// A gateway that has not answered for this long is stalled.
 const TOLERANCE: Duration = Duration(300);
-/// After so long its senders should have turned to another, and their silence is their own.
+/// After this long a stalled gateway's senders should have failed over, so further silence counts against them.
 const LONGEST_STALL: Duration = Duration::seconds(60);
-/// The same for one that has lost its connection. It has probably ended, which its senders notice at once.
+/// The same limit for a gateway that has lost its connection. It has probably ended, which its senders notice at once.
 const FAILOVER: Duration = Duration::seconds(2);
-/// After a stall, readings are waited for as long as it has lasted, within these limits.
+/// After a stall, the wait for its readings is as long as the stall was, within these limits.
 const LEAST_PATIENCE: Duration = Duration::seconds(1);
 const MOST_PATIENCE: Duration = Duration::seconds(4);
-/// Past stalls are kept for a worker that is behind: so many of each gateway, and of so many gateways.
+/// Past stalls are kept for a worker that is behind, with a limit on the stalls per gateway and on the number of
+/// gateways.
 const MOST_STALLS: usize = 256;
 const MOST_GATEWAYS: usize = 256;
 
-/// Its times are the wall clock's, as the journal's are.
+/// Each gateway's stalls. Times are wall-clock times, like the journal's.
 #[derive(Default)]
 pub(super) struct Stalls(BTreeMap<GatewayId, History>);
 
@@ -57,7 +58,7 @@ impl History {
 }
 
 impl Stalls {
-    /// Does nothing for a gateway that it knows.
+    /// Starts tracking a gateway, unless it is already tracked.
     pub fn watch(&mut self, gateway: GatewayId, now: Timestamp) {
         if self.0.contains_key(&gateway) {
             return;
@@ -77,7 +78,7 @@ impl Stalls {
         self.0.iter().filter(move |(_, history)| now < history.open().end).map(|(gateway, _)| *gateway)
     }
 
-    /// Gives the length of the stall that this ends, if it ends one.
+    /// Records a gateway's answer. Returns the length of the stall that this ends, if any.
     pub fn note_answer(&mut self, gateway: GatewayId, now: Timestamp) -> Option<Duration> {
         let history = self.0.get_mut(&gateway)?;
         let stall = Some(now - history.answered).filter(|length| *length > TOLERANCE);
@@ -145,7 +146,7 @@ impl Routes {
         self.gateways.len() == u64::BITS as usize
     }
 
-    /// Takes the services of one batch.
+    /// Records that one batch's services came through this gateway.
     pub fn note(&mut self, gateway: Option<GatewayId>, services: impl Iterator<Item = ServiceId>) {
         let Some(gateway) = gateway else { return };
         if self.bits(gateway) == 0 {
@@ -166,7 +167,7 @@ impl Routes {
         services.filter(|id| node.reads(*id) && self.may_use(*id, gateway)).collect()
     }
 
-    /// A service that has not been heard may use any.
+    /// Whether a service may be using a gateway. One that has sent nothing yet may use any.
     fn may_use(&self, service: ServiceId, gateway: GatewayId) -> bool {
         self.used.get(service.index()).is_none_or(|used| *used == 0 || used & self.bits(gateway) != 0)
     }

@@ -1,4 +1,4 @@
-//! One process's load and ledger, in a form that travels and adds up.
+//! One process's load and ledger, in a form that can be sent and summed.
 
 use std::collections::BTreeMap;
 
@@ -81,7 +81,7 @@ impl Account {
         self.ledger = [self.ledger, ledger].into_iter().sum();
     }
 
-    /// What was still deferred is in the log, and whoever takes over receives it anew.
+    /// Closes the account. Readings that were still deferred are in the log, and the successor receives them again.
     fn close(&mut self) {
         let Ledger { forwarded, deferred, .. } = self.ledger;
         *self =
@@ -128,7 +128,7 @@ impl Statement {
         }));
     }
 
-    /// All but the escalations.
+    /// Adds another statement, except for its escalations.
     pub(super) fn add(&mut self, other: &Self, wanted: &Wanted) {
         self.total.add(other.total);
         self.deferrals += other.deferrals;
@@ -156,7 +156,7 @@ impl Statement {
         accounts.chain([&mut self.total]).for_each(Account::close);
     }
 
-    /// Keeps so many of the busiest streams and requests.
+    /// Keeps the `most` busiest streams and requests.
     pub(super) fn shorten(&mut self, most: usize) {
         for accounts in [&mut self.streams, &mut self.requests].into_iter().filter(|all| all.len() > most) {
             let mut all: Vec<_> = std::mem::take(accounts).into_iter().collect();

@@ -24,7 +24,7 @@ use crate::stop_after_fault;
 
 pub(super) struct Trail {
     inner: Mutex<Inner>,
-    /// The last entry's. None once it can go no further, and a new trail is needed.
+    /// The last entry's position. None once following has failed, and a new trail is needed.
     pub position: watch::Sender<Option<u64>>,
 }
 
@@ -33,12 +33,12 @@ pub(super) struct Inner {
     oldest: Standing,
     /// Oldest first. They keep their documents until `oldest` has passed them.
     steps: VecDeque<Arc<Step>>,
-    /// The position before the first step, and what the entries up to there came to.
+    /// The position before the first step, and the state as of that position.
     pub base: u64,
     pub before: Totals,
 }
 
-/// As of one position.
+/// The state as of one position.
 #[derive(Clone)]
 pub(super) struct Standing {
     pub fences: Fences,
@@ -67,7 +67,7 @@ impl Standing {
 }
 
 impl Trail {
-    /// It follows the journal for as long as it is kept.
+    /// Starts following the journal, until the trail is dropped.
     pub async fn start(journal: &Journal) -> io::Result<Arc<Self>> {
         let manifest = SnapshotManifest::open(&journal.broker).await?;
         let Snapshot { fences, totals, documents, .. } =
@@ -122,7 +122,8 @@ impl Trail {
         reached.ok().and_then(|own| *own).map(drop).ok_or_else(lost)
     }
 
-    /// Every step after a position, as it comes. It ends if the trail is lost, or the next step has been purged.
+    /// Streams every step after a position, as it comes. It ends if the trail is lost, or the next step has been
+    /// purged.
     pub fn after(self: Arc<Self>, position: u64) -> impl Stream<Item = Arc<Step>> {
         stream::unfold((self, position), |(trail, position)| async move {
             trail.reach(position + 1).await.ok()?;
@@ -167,12 +168,12 @@ impl Inner {
         }
     }
 
-    /// Of the first step after a position.
+    /// The index of the first step after a position.
     fn place(&self, position: u64) -> usize {
         self.steps.partition_point(|step| step.position <= position)
     }
 
-    /// After one position, up to and including another.
+    /// The steps after `after`, up to and including `last`.
     pub fn between(&self, after: u64, last: u64) -> impl Iterator<Item = &Arc<Step>> {
         self.steps.range(self.place(after)..).take_while(move |step| step.position <= last)
     }

@@ -1,7 +1,7 @@
-//! A single server's data folder, written out as a cluster's journal would have it.
+//! Converts a single server's data folder into a cluster's journal.
 //!
-//! The streams and the log become entries, a commit says that all of them have been evaluated, and the
-//! deferred readings follow. The documents go into a snapshot that stands before all of those.
+//! The streams and the log become entries, a commit says that all of them have been evaluated, and the deferred
+//! readings follow. The documents go into a snapshot that precedes all of those.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,7 +24,7 @@ use crate::durability::stored::{ALIVE, BACKLOG, SERVER, parse};
 use crate::durability::{Documents, Recovery};
 use crate::{Config, Stream, wall_clock, wire};
 
-/// An entry ends once it has so many bytes, or so many facts.
+/// An entry ends once it reaches the limit on bytes or the limit on facts.
 const ENTRY_BYTES: usize = 1 << 20;
 const ENTRY_FACTS: u64 = 20_000;
 
@@ -34,7 +34,7 @@ pub(super) struct Transcript<'a> {
     /// The journal's last position before it began, and now.
     base: u64,
     position: u64,
-    /// The manifest's, for as long as no other restore has begun.
+    /// The manifest's revision, which is unchanged unless another restore has begun.
     revision: u64,
     bytes: u64,
     /// By service: its partition and its shape.
@@ -54,7 +54,7 @@ impl<'a> Transcript<'a> {
         Self { journal, storage, base, position: base, revision, bytes, services, bundle }
     }
 
-    /// Gives the snapshot, and what the operator should know.
+    /// Writes the journal. Returns the snapshot, and messages for the operator.
     pub fn write(mut self, config: &Config) -> io::Result<(Snapshot, Vec<String>)> {
         let (partitions, documents) = (self.journal.partitions, Documents::load(self.storage)?);
         let share = Some(PartitionAssignment::new(partitions, [].into()));
@@ -110,7 +110,7 @@ impl<'a> Transcript<'a> {
         self.append(Deed::Write { leader: None }, vec![Section::of_changes(Topic::Streams, appends)])
     }
 
-    /// Gives each stream's cursor before its first entry.
+    /// Writes the streams, and returns each stream's cursor before its first entry.
     fn write_streams(&mut self) -> io::Result<BTreeMap<String, u64>> {
         let (storage, mut appends, mut bytes) = (self.storage, Vec::new(), 0);
         let mut cursors = storage.lasts();
@@ -142,7 +142,7 @@ impl<'a> Transcript<'a> {
         self.append_to_streams(&news.map(notice).collect::<Vec<_>>())
     }
 
-    /// Shows the whole log, up to the first error.
+    /// Visits the whole log, up to the first error.
     fn scan(&mut self, mut visit: impl FnMut(&mut Self, u64, Fact) -> io::Result<()>) -> io::Result<()> {
         let (storage, mut outcome) = (self.storage, Ok(()));
         storage.facts(storage.span().start, |position, fact| {
@@ -152,7 +152,7 @@ impl<'a> Transcript<'a> {
         outcome
     }
 
-    /// Gives its cursor, unless its service is gone.
+    /// Adds a reading to the next entry. Returns its cursor, or None if its service is gone.
     fn gather(&mut self, arrival: Option<Timestamp>, logged: Logged) -> Option<u64> {
         let (partition, _) = self.services.get(logged.service)?;
         Some(cursor(self.position + 1, self.bundle.add(*partition, arrival, logged)))
@@ -167,7 +167,7 @@ impl<'a> Transcript<'a> {
         self.append(deed, sections.collect())
     }
 
-    /// Gives the last arrival and, by request, the log's position at its last deletion.
+    /// Writes the log. Returns the last arrival and, by request, the log's position at its last deletion.
     fn write_log(
         &mut self,
         migration: &mut Migration,
@@ -214,7 +214,7 @@ impl<'a> Transcript<'a> {
     }
 
     fn write_backlog(&mut self) -> io::Result<()> {
-        // The time since the backup was taken is no sensor's silence.
+        // The time since the backup was taken does not count as sensor silence.
         self.journal.note_stall();
         self.storage.visit_documents(BACKLOG, |_, text| {
             unpack(text.split_once(' ').unwrap_or_default().1, |fact| {

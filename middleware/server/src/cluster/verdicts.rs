@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Commit, Judged, Section, Topic};
 
-/// With so many runs waiting for a commit, a worker takes no further entry.
+/// With this many runs waiting for a commit, a worker takes no further entry.
 const MOST_PENDING_RUNS: usize = 100_000;
 
 /// Where a reading is in the journal.
@@ -70,7 +70,7 @@ impl PendingVerdicts {
         Self { after: position, runs: Vec::new() }
     }
 
-    /// Takes verdicts on one entry's readings, in any order. Accepted readings may be left out.
+    /// Records verdicts on one entry's readings, in any order. Accepted readings may be left out.
     pub fn record(&mut self, mut verdicts: Vec<(Address, Verdict)>) {
         verdicts.retain(|(_, verdict)| *verdict != Verdict::Accepted);
         verdicts.sort_unstable_by_key(|(address, _)| *address);
@@ -124,7 +124,7 @@ impl VerdictIndex {
         Self { held, predecessors: Verdicts::default(), holders: Verdicts::default() }
     }
 
-    /// Takes a commit that counts, with its runs.
+    /// Adds a valid commit, with its runs.
     pub fn add(&mut self, commit: &Commit, mut runs: Vec<Run>) {
         let Some(Judged { after, foreign }) = &commit.judged else { return };
         let (verdicts, foreign) = if commit.partitions.iter().any(|one| self.held.contains(one)) {
@@ -141,7 +141,7 @@ impl VerdictIndex {
         }
     }
 
-    /// None if no worker has stored one.
+    /// The verdict on a reading. None if no worker has stored one.
     pub fn get(&self, address: Address) -> Option<Verdict> {
         self.predecessors.get(address).or_else(|| self.holders.get(address))
     }

@@ -1,4 +1,4 @@
-//! The cluster as this process hears it, for the API and for Prometheus.
+//! This process's view of the cluster, for the API and for Prometheus.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -19,7 +19,7 @@ use crate::wire::Time;
 #[schema(as = Cluster)]
 pub(crate) struct View {
     pub name: String,
-    /// The one that answers.
+    /// The name of the node that answered this call.
     pub node: String,
     pub partitions: usize,
     /// The partitions that no live worker runs.
@@ -35,7 +35,7 @@ pub(crate) struct BrokerView {
     /// The NATS server that this node last connected to.
     pub server: String,
     pub version: String,
-    /// While it is false, what is said of the other nodes is out of date.
+    /// Whether this node is connected to NATS. While it is not, the data on other nodes is out of date.
     pub connected: bool,
 }
 
@@ -45,19 +45,19 @@ pub(crate) struct NodeView {
     pub name: String,
     pub role: NodeRole,
     pub state: NodeState,
-    /// Whether it is the gateway that makes all changes, and runs the sources and subscriptions.
+    /// Whether the node is the gateway that makes all changes, and runs the sources and subscriptions.
     #[serde(rename = "steward")]
     pub leader: bool,
     pub version: String,
-    /// When it started or, if it is silent, when it was last heard.
+    /// When the node started or, if it is silent, its last heartbeat.
     pub since: Time,
-    /// Those that it runs.
+    /// The partitions that the node runs.
     pub partitions: Vec<u16>,
     /// The partitions whose readings it fetches.
     pub reads: Vec<u16>,
     pub instances: usize,
     pub requests: Vec<RequestShare>,
-    /// Fetched since it started.
+    /// The number of readings fetched since the node started.
     pub readings: u64,
     pub bytes: u64,
     pub readings_per_second: f64,
@@ -128,7 +128,7 @@ impl View {
         }
     }
 
-    /// As text, since the recorder would keep the series of a node that has gone.
+    /// The metrics as Prometheus text, since the recorder would keep the series of a node that has gone.
     pub(super) fn metrics(&self) -> String {
         let mut text = String::new();
         let mut write = |name: &str, help: &str, samples: &[(String, f64)]| {

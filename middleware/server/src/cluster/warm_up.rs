@@ -1,4 +1,4 @@
-//! Building a worker's node as its partitions' last holder had it, from checkpoints and the log.
+//! Rebuilds a worker's node from checkpoints and the log, to the state that the partitions' last holder had.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -29,7 +29,7 @@ use crate::worker::Driver;
 use crate::worker::LocalStore;
 use crate::{Config, Stream as Named, wall_clock};
 
-/// A match's number only has to rise from holder to holder, so each position has room for this many bits of them.
+/// Match numbers only have to rise from one holder to the next, so each position reserves this many bits for them.
 const NUMBERING: u32 = 24;
 
 /// Partitions that have all been brought to one position.
@@ -102,8 +102,8 @@ pub(super) fn orders(sections: &[(Topic, Bytes)]) -> io::Result<Vec<Order>> {
     Ok(section.map(|(_, bytes)| serde_json::from_slice(bytes)).transpose()?.unwrap_or_default())
 }
 
-/// Has no start lie before `base`, up to which the journal is gone and the partitions came to these `ends`.
-/// Gives the partitions that lack readings for it. Those up to `evaluated` have had their matches.
+/// Moves every start up to at least `base`. The journal is purged up to there, and the partitions had reached `ends`.
+/// Returns the partitions that lack readings as a result. Matches up to `evaluated` have already been emitted.
 fn cut_to(base: u64, ends: &[Mark], starts: &mut BTreeMap<u16, Mark>, evaluated: u64) -> BTreeMap<u16, Loss> {
     let mut losses = BTreeMap::new();
     for (partition, start) in starts.iter_mut().filter(|(_, start)| start.after < base) {
@@ -121,7 +121,8 @@ fn cut_to(base: u64, ends: &[Mark], starts: &mut BTreeMap<u16, Mark>, evaluated:
     losses
 }
 
-/// From the commits among these steps, for a worker that holds some partitions and reads others too.
+/// Builds the index of verdicts from the commits among these steps, for a worker that holds some partitions and reads
+/// others too.
 pub(super) async fn verdict_index(
     journal: &Journal,
     steps: &[Arc<Step>],
@@ -144,7 +145,7 @@ pub(super) async fn verdict_index(
     Ok(index)
 }
 
-/// It reads the partitions that it needs, and `also` these.
+/// Rebuilds the node from the partitions that it needs, and those in `also`.
 pub(super) async fn warm_up(
     journal: &Journal,
     trail: &Trail,
@@ -154,7 +155,7 @@ pub(super) async fn warm_up(
     group: &Group,
     also: &BTreeSet<u16>,
 ) -> io::Result<Warm> {
-    // What others held is taken as it was then. Ours has not changed since, but was stored only after.
+    // Other workers' state is taken as of that position. Ours has not changed since, but was stored later.
     let (then, latest, base, before) = {
         let trail = trail.lock();
         (trail.as_of(group.through), trail.latest.clone(), trail.base, trail.before.clone())

@@ -37,7 +37,7 @@ pub(super) struct Worker {
 type Held = BTreeMap<u16, u64>;
 
 impl Worker {
-    /// Until it is stopped. It blocks its thread while it works.
+    /// Runs until it is stopped. It blocks its thread while it works.
     pub async fn run(&self, ready: watch::Sender<bool>) {
         while let Err(error) = self.work_on_a_trail(&ready).await {
             tracing::error!("this worker starts anew: {error}");
@@ -59,7 +59,7 @@ impl Worker {
             .collect()
     }
 
-    /// Ready once it has other leases than these, or is to stop.
+    /// Completes once the worker's leases differ from `held`, or it must stop.
     async fn called_off(&self, held: &Held) {
         let (mut leases, mut stopped) = (self.roster.leases(), self.stopped.clone());
         tokio::select! {
@@ -106,8 +106,8 @@ impl Worker {
         Ok((!granted.is_empty()).then_some((claim, granted)))
     }
 
-    /// Partitions that come from several holders are at several positions. Those that are furthest behind
-    /// are brought up to the next, until all are together.
+    /// Runs the held partitions. Partitions that come from several holders are at several positions. Those that are
+    /// furthest behind are brought up to the next, until all are together.
     async fn work_on(
         &self,
         trail: &Arc<Trail>,

@@ -17,7 +17,7 @@ use crate::ingest::{BINDINGS, SET_ASIDE};
 use crate::worker::{Driver, Outgoing};
 use crate::{Stream, Unstored};
 
-/// A change waits so long for the workers, so that its reply shows what they have made of it.
+/// A change waits this long for the workers, so that its reply shows their results.
 const SETTLING: Duration = Duration::from_secs(2);
 
 pub(super) struct Writer {
@@ -34,12 +34,12 @@ impl Writer {
         Self { journal, roster, mirror, claim, failed: Notify::new() }
     }
 
-    /// Ready once the driver holds a change that may never be stored, and has to be replaced.
+    /// Completes once the driver holds a change that may never be stored, and has to be replaced.
     pub async fn until_failed(&self) {
         self.failed.notified().await;
     }
 
-    /// Appends what was pending in the driver, and sets its receipt.
+    /// Appends the driver's pending batch, and sets its receipt.
     pub async fn store(&self, driver: &Driver, outgoing: Outgoing) {
         let receipt = outgoing.receipt.clone();
         let outcome = self.write(outgoing).await.map_err(|why| Unstored::Cluster(why.to_string()));
@@ -62,7 +62,7 @@ impl Writer {
                 Change::Put { table, .. } if table == SET_ASIDE || table == BINDINGS => {
                     documents.push(change)
                 }
-                // The rest is what it has done in following others.
+                // The rest only results from following other processes.
                 _ if self.claim.is_none() => {}
                 Change::Put { table, .. } if !is_workers(table) => documents.push(change),
                 Change::Clear { .. } => documents.push(change),

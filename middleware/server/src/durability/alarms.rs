@@ -11,7 +11,7 @@ use crate::durability::stored::{self, ALARMS, cleared_stream};
 use crate::worker::Pending;
 use crate::{Stream, wire};
 
-/// Under the alarm's id. Times are milliseconds. Format 1 has no field after `cleared`.
+/// An alarm, stored under its id. Times are milliseconds. Format 1 has no field after `cleared`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Stored {
@@ -58,10 +58,10 @@ pub(crate) fn store(node: &mut Node, pending: &mut Pending) {
     }
 }
 
-/// Takes a stored alarm, once the requests run.
+/// Restores a stored alarm, once the requests are running.
 pub(crate) fn restore(node: &mut Node, id: &str, text: &str) {
     let Some(alarm) = read(id, text) else { return tracing::error!(id, "a stored alarm cannot be read") };
-    // A worker that is behind may not have come to another's request yet.
+    // A worker that is behind may not have seen another worker's request yet.
     let is_known = node.assignment().is_none() || node.request(&alarm.request).is_some();
     if is_known && node.holds(&alarm.request, &alarm.key) {
         node.restore_alarm(alarm)
@@ -82,7 +82,7 @@ pub(crate) fn read(key: &str, document: &str) -> Option<Alarm> {
     serde_json::from_str::<Stored>(document).ok()?.alarm(key)
 }
 
-/// As an entry of a stream of cleared alarms.
+/// Encodes an alarm as an entry of a stream of cleared alarms.
 pub(crate) fn archived(alarm: &Alarm) -> String {
     format!("{} {}", key(alarm), document(alarm))
 }

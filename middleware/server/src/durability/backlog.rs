@@ -18,7 +18,8 @@ pub(crate) fn key(ticket: u64) -> String {
     format!("{ticket:020}")
 }
 
-/// The queue's number, a space, and the readings. Those of a service that is gone are left out.
+/// Decodes a spilled batch: the queue's number, a space, and the readings. Those of a service that is gone are left
+/// out.
 pub(crate) fn read(
     ticket: u64,
     text: &str,

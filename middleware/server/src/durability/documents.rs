@@ -14,7 +14,7 @@ const TABLES: [&str; 9] =
 
 type Table = BTreeMap<Arc<str>, Arc<str>>;
 
-/// A clone shares each table until that changes.
+/// Documents by table. A clone shares each table until that changes.
 #[derive(Clone, Default)]
 pub(crate) struct Documents(BTreeMap<&'static str, Arc<Table>>);
 

@@ -18,7 +18,7 @@ pub(crate) struct StoredEscalation {
     since: i64,
 }
 
-/// Takes a document that another process has stored or, with None, deleted.
+/// Applies a document that another process has stored or, with None, deleted.
 pub(crate) fn follow(node: &mut Node, (key, text): (&str, Option<&str>)) -> io::Result<()> {
     node.overload()
         .follow_escalation(stored::parse(key, key)?, text.map(|text| read(key, text)).transpose()?);

@@ -17,10 +17,10 @@ use super::stored::{self, LAYOUTS};
 use crate::wire;
 use crate::worker::LocalStore;
 
-/// A service keeps so many former layouts. Going back to an earlier one adds none.
+/// A service keeps this many former layouts. Going back to an earlier one adds none.
 const MOST_LAYOUTS: usize = 1_000;
 
-/// Part of the stored format.
+/// A service's columns at one time. Part of the stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Layout {
     shape: u32,
@@ -107,7 +107,7 @@ impl Layouts {
         &self.service
     }
 
-    /// In a cluster, those that hold its readings.
+    /// In a cluster, the partitions that hold the service's readings.
     pub fn partitions(&self) -> BTreeSet<u16> {
         self.all().filter_map(|layout| layout.partition).collect()
     }
@@ -116,7 +116,7 @@ impl Layouts {
         !self.former.is_empty()
     }
 
-    /// None unless it is an accepted reading of this service.
+    /// Finds a logged reading's layout. None unless it is an accepted reading of this service.
     pub fn find(&self, logged: &Logged) -> Option<Listed<'_>> {
         if !logged.accepted || logged.service != &*self.service {
             return None;
@@ -127,7 +127,7 @@ impl Layouts {
         Some(Listed { reading: logged.reading.clone(), layout })
     }
 
-    /// As JSON. It states each unit that the column of that name no longer has.
+    /// Formats a reading as JSON. It states each unit that the column of that name no longer has.
     pub fn show(&self, Listed { reading, layout }: &Listed) -> Arc<str> {
         let has_changed = |column, unit| self.present.unit(column).is_some_and(|present| present != unit);
         let units = layout.columns.iter().zip(&layout.units);

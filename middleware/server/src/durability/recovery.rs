@@ -26,12 +26,12 @@ const LOG_BUDGET: usize = 1_000_000;
 
 /// If more timers are due at once, the rest take turns with other work.
 const INLINE_TIMERS: usize = 256;
-/// After damage to the log, so many of each request's stored matches are kept from being given again.
+/// After damage to the log, this many of each request's stored matches are protected from being emitted again.
 const RECALLED_MATCHES: u64 = 100_000;
 /// How many entries of a stream are read at a time.
 const PAGE: usize = 1_000;
 
-/// What tells a pattern's stored match from the others of its request.
+/// What distinguishes a pattern's stored match from the others of its request.
 #[derive(Deserialize)]
 struct GivenMatch {
     key: Option<Name>,
@@ -60,7 +60,7 @@ pub(crate) struct Recovered {
     pub outputs_enabled: bool,
     /// Their ids and documents.
     pub alarms: Vec<(String, String)>,
-    /// Each a notice's type and its detail.
+    /// Notices to emit, each as a type and a detail.
     pub news: Vec<(&'static str, String)>,
 }
 
@@ -84,7 +84,7 @@ fn settings(config: &Config, is_alone: bool) -> Settings {
     }
 }
 
-/// Goes on from what a store holds: a single server from its data folder, or a gateway, with a `share`, from its mirror.
+/// Recovers from a store: a single server from its data folder, or a gateway, with a `share`, from its mirror.
 pub(crate) fn recover(
     storage: &dyn LocalStore,
     config: &Config,
@@ -101,7 +101,7 @@ pub(crate) fn recover(
     let stopped = if is_alone { read_log(storage, &documents, &mut recovery)? } else { None };
     recovery.note_extents(u64::MAX);
     let now = clock.now();
-    // With nothing to go on from, it is a new server, and has not been away.
+    // With nothing to recover, this is a new server, so there was no downtime.
     let has_run = is_alone && !recovery.histories.is_empty();
     let outage = stopped.map(|stopped| now - stopped).or(has_run.then(Default::default));
     let mut recovered = recovery.finish(now, outage, &documents)?;
@@ -109,7 +109,7 @@ pub(crate) fn recover(
     Ok(recovered)
 }
 
-/// Puts a single server's log and backlog back, and gives the time at which it last ran.
+/// Replays a single server's log and backlog, and returns the time at which it last ran.
 fn read_log(
     storage: &dyn LocalStore,
     documents: &Documents,
@@ -133,7 +133,8 @@ fn read_log(
 }
 
 impl Recovery {
-    /// The checkpoints and alarms of what the node holds are taken from `own`, and all else from `documents`.
+    /// Starts a recovery. The checkpoints and alarms of what the node holds are taken from `own`, and all else from
+    /// `documents`.
     pub fn begin(
         config: &Config,
         share: Option<PartitionAssignment>,
@@ -187,7 +188,7 @@ impl Recovery {
         let services = self.restart.catalog().services().map(|(id, service)| (id, service.id.clone()));
         for (id, name) in services.collect::<Vec<_>>() {
             let is_held = self.restart.node().speaks_for(id);
-            // What has been restored from a single server goes by the name alone.
+            // A checkpoint restored from a single server is keyed by the name alone.
             let mut keys = [source_key(self.restart.node(), id), name.to_string()].into_iter();
             let found = keys.find_map(|key| Some((pick(is_held).get(SOURCES, &key)?, key)));
             let Some((text, key)) = found else { continue };
@@ -258,7 +259,7 @@ impl Recovery {
         Ok(())
     }
 
-    /// Takes the latest stored matches as given, in case the log has lost the mark of one.
+    /// Marks the latest stored matches as emitted, in case the log has lost the mark of one.
     fn recall_matches(&mut self, storage: &dyn LocalStore) -> io::Result<()> {
         for request in self.histories.keys() {
             let stream = Stream::Matches(request.clone()).to_string();
@@ -275,18 +276,18 @@ impl Recovery {
         Ok(())
     }
 
-    /// Takes a stretch of a single server's log that a restore has moved into a cluster.
+    /// Replays a stretch of a single server's log that a restore has moved into a cluster.
     pub fn put_back(&mut self, facts: &[u8]) -> io::Result<()> {
         let mut arrival = None;
         read_facts(facts, |fact| take_fact(fact, &mut arrival, &mut self.restart, &mut self.shapes))
     }
 
-    /// For a worker, which does not know how many there have been.
+    /// Sets where match numbers start, for a worker, which does not know how many matches there have been.
     pub fn number_matches_from(&mut self, number: u64) {
         self.histories.values_mut().for_each(|history| *history = History::new(number, VecDeque::new()));
     }
 
-    /// Call it when the readings up to this position of the journal have been put back.
+    /// Records the services' extents. Call it when the readings up to this journal position have been replayed.
     pub fn note_extents(&mut self, through: u64) {
         while let Some((_, id, extent)) = self.extents.pop_if(|(position, ..)| *position <= through) {
             self.restart.extent(id, &extent);
@@ -309,7 +310,7 @@ impl Recovery {
     }
 }
 
-/// Shows the entries of a stream that are kept after a cursor.
+/// Visits the entries of a stream that are kept after a cursor.
 pub(super) fn visit_entries(
     storage: &dyn LocalStore,
     stream: &str,
@@ -324,7 +325,7 @@ pub(super) fn visit_entries(
     }
 }
 
-/// Each once. The node lets go of those that its instances do not need.
+/// The logs of removed services, each once. The node drops those that its instances do not need.
 fn removed_log(documents: [&Documents; 2]) -> io::Result<Vec<RemovedLog>> {
     let all = documents.into_iter().flat_map(|one| one.table(SOURCES));
     let texts: BTreeMap<_, _> =
@@ -334,7 +335,7 @@ fn removed_log(documents: [&Documents; 2]) -> io::Result<Vec<RemovedLog>> {
     parsed.filter_map(Result::transpose).collect()
 }
 
-/// Oldest first, each with its seniority and its anchor.
+/// The stored requests, oldest first, each with its seniority and its anchor.
 fn requests(documents: &Documents) -> io::Result<Vec<(u32, Option<Name>, Request)>> {
     let mut requests = Vec::new();
     for (name, text) in documents.table(REQUESTS) {
@@ -346,7 +347,7 @@ fn requests(documents: &Documents) -> io::Result<Vec<(u32, Option<Name>, Request
     Ok(requests)
 }
 
-/// Puts back the recent readings and all that a window needs, and gives the time of the last arrival.
+/// Replays the recent readings and all that a window needs, and returns the time of the last arrival.
 fn replay(
     storage: &dyn LocalStore,
     restart: &mut Restart,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Documents;
 use super::stored::{self, SILENCES};
 
-/// Under its id. Times are milliseconds.
+/// A silence, stored under its id. Times are milliseconds.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StoredSilence {
     /// None for all requests.
@@ -30,7 +30,7 @@ impl StoredSilence {
     }
 }
 
-/// Takes a document that is stored or, with None, deleted.
+/// Applies a document that was stored or, with None, deleted.
 pub(crate) fn follow(node: &mut Node, (id, text): (&str, Option<&str>)) -> io::Result<()> {
     let stored = text.map(|text| stored::parse::<StoredSilence>(id, text)).transpose()?;
     node.set_silence(id.into(), stored.as_ref().map(StoredSilence::silence));

@@ -36,7 +36,7 @@ struct StoredChange {
 /// Its text, its services and the number of its operands, which come before it. A flat list has no limit of depth.
 type StoredBranch = (String, Vec<Name>, usize);
 
-/// It is no [`Stream`](crate::Stream), since nobody reads it by cursor.
+/// The name of a request's timeline stream. It is not a [`Stream`](crate::Stream), since nobody reads it by cursor.
 pub(crate) fn timeline_stream(request: &str) -> String {
     format!("timeline/{request}")
 }
@@ -59,7 +59,7 @@ pub(crate) fn append(node: &Node, request: &str, key: Option<Name>, added: Timel
     Change::Append { stream: timeline_stream(request), time: node.now(), text }
 }
 
-/// Gives a node that has just been recovered its instances' timelines back.
+/// Restores the instances' timelines to a node that has just been recovered.
 pub(crate) fn restore_timelines(storage: &dyn LocalStore, node: &mut Node) -> io::Result<()> {
     let requests: Vec<_> = node.requests().map(|request| request.name.clone()).collect();
     for request in requests {

@@ -1,4 +1,5 @@
-//! Stores what services' first readings have settled, so that it holds after a restart and on every gateway.
+//! Stores the bindings that services' first readings have established, so that they hold after a restart and on every
+//! gateway.
 
 use std::sync::Arc;
 
@@ -30,12 +31,13 @@ impl StoredBindings {
         self.bindings.clone()
     }
 
-    /// Takes a document that is stored or, with None, deleted.
+    /// Applies a document that was stored or, with None, deleted.
     pub fn follow(&self, service: &str, json: Option<Value>) {
         self.bindings.restore(service, json.and_then(|json| serde_json::from_value(json).ok()));
     }
 
-    /// Call it before storing the readings that made them, so that those never reach the disk alone.
+    /// Stores the new bindings. Call it before storing the readings that made them, so that those never reach the disk
+    /// alone.
     pub fn store_new(&self) {
         let changed = self.bindings.take_changed();
         if !changed.is_empty() {

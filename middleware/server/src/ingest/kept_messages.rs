@@ -1,4 +1,4 @@
-//! The messages of which rows were set aside, kept whole so that they can be tried again.
+//! Messages with rows that were set aside, kept in full so that they can be retried.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -14,22 +14,22 @@ use serde::{Deserialize, Serialize};
 use super::posting::Unused;
 use crate::caller::Caller;
 
-/// By ids that sort by age.
+/// The table of kept messages, by ids that sort by age.
 pub(crate) const KEPT_MESSAGES: &str = "set_aside_messages";
-/// Of the stored documents, whose bodies are compressed. Past either limit, the oldest go.
+/// Limits on the stored documents, whose bodies are compressed. Past either limit, the oldest go.
 const MOST_BYTES: usize = 128 << 20;
 const MOST_MESSAGES: usize = 10_000;
-/// In bytes, before compression.
+/// The largest message that is kept, in bytes, before compression.
 const LARGEST_MESSAGE: usize = 16 << 20;
 
-/// How a message has come, and so how it is to be read again.
+/// How a message arrived, and so how to read it again.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Origin {
     /// `http`, `sources/NAME` or `qos`.
     pub name: String,
-    /// A retry may post no more than its sender might.
+    /// The sender. A retry has only the sender's permissions.
     pub caller: Caller,
-    /// A source's are those that it has at the time.
+    /// The name of the mapping. For a source's message, a retry falls back on the source's current mapping.
     pub mapping: Option<String>,
     pub service_id: Option<String>,
 }
@@ -60,7 +60,7 @@ impl Origin {
 }
 
 impl KeptMessage {
-    /// None if it is too large.
+    /// Prepares a message for keeping. None if it is too large.
     pub(super) fn of(origin: &Origin, message: &Message, unused: Unused) -> Option<Self> {
         let mut packed = Vec::new();
         let body = Some(message.body).filter(|body| body.len() <= LARGEST_MESSAGE)?;
@@ -84,7 +84,7 @@ impl KeptMessage {
             .unwrap_or_default()
     }
 
-    /// As it came, with its [`Self::body`].
+    /// The message as it arrived, with its [`Self::body`].
     pub fn message<'a>(&'a self, body: &'a [u8]) -> Message<'a> {
         let Self { media_type, topic, headers, arrival, .. } = self;
         Message { body, media_type, topic: topic.as_deref(), headers, arrival: arrival.map(Timestamp) }
@@ -110,7 +110,7 @@ impl Budget {
         self.sizes.keys()
     }
 
-    /// Takes out the oldest, if it is past a limit.
+    /// Removes the oldest message, if a limit is exceeded.
     pub fn pop_surplus(&mut self) -> Option<String> {
         let is_over = self.bytes > MOST_BYTES || self.sizes.len() > MOST_MESSAGES;
         let oldest = self.ids().next().filter(|_| is_over)?.clone();

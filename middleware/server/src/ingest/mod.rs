@@ -36,7 +36,7 @@ use stored_copies::{has_forgotten, remove_stored};
 /// Routed readings, each with its line.
 type Rows = Vec<(ServiceId, Reading, usize)>;
 
-/// Takes the first rows, as many as can be evaluated before their matches must be stored.
+/// Splits off the first rows, as many as can be evaluated before their matches must be stored.
 fn take_part(core: &Core, rows: &mut Rows) -> Rows {
     let rest = rows.split_off(core.node().first_part(rows));
     std::mem::replace(rows, rest)
@@ -57,13 +57,13 @@ pub(crate) struct Ingest {
     gateway: Option<Arc<Gateway>>,
     routing: Arc<Routing>,
     set_aside: SetAsideList,
-    /// How many readings are in line for the core.
+    /// How many readings are queued for the core.
     waiting: Arc<AtomicUsize>,
     /// Held from looking for old readings in the store until they are in it, so that two calls cannot both add one.
     looking_up: parking_lot::Mutex<()>,
 }
 
-/// So many readings count as waiting for the core until this is dropped.
+/// Counts readings as waiting for the core until it is dropped.
 pub(crate) struct InLine(Arc<AtomicUsize>, usize);
 
 impl Drop for InLine {
@@ -78,7 +78,7 @@ pub(crate) struct Posted<'a> {
     ingest: &'a Ingest,
     tally: Tally,
     receipt: Option<Receipt>,
-    /// When they were handed in, if there were any.
+    /// When they were submitted, if there were any.
     began: Option<Instant>,
 }
 
@@ -136,7 +136,7 @@ impl Ingest {
         &self.set_aside
     }
 
-    /// Takes one message's readings. They arrive together, so their order does not matter.
+    /// Ingests one message's readings. They arrive together, so their order does not matter.
     pub fn post_message(
         &self,
         origin: &Origin,
@@ -154,7 +154,7 @@ impl Ingest {
         })
     }
 
-    /// Hold the router until this returns. The list of what was set aside is on disk by then.
+    /// Ingests a posting. Hold the router until this returns. The list of what was set aside is on disk by then.
     pub fn post(&self, posting: Posting, origin: &Origin, cannot_wait: bool) -> Result<Posted<'_>, Denied> {
         let (rows, mut tally, messages) = posting.into_parts();
         self.routing.bindings().store_new();
@@ -168,7 +168,7 @@ impl Ingest {
         Ok(Posted { ingest: self, tally, receipt, began })
     }
 
-    /// Gives the receipt for the last of the readings, unless they are on disk already.
+    /// Ingests readings, and returns the receipt for the last of them, unless they are on disk already.
     fn post_readings(
         &self,
         mut rows: Rows,
@@ -204,7 +204,7 @@ impl Ingest {
         Ok(None)
     }
 
-    /// None, having done nothing, if the rows are first to be looked up in the store.
+    /// Admits one part of the rows. Returns None and does nothing if they must first be looked up in the store.
     fn admit_part(
         &self,
         rows: &mut Rows,
@@ -231,7 +231,7 @@ impl Ingest {
         }
     }
 
-    /// Takes quality updates. With `only`, those for any other service are refused.
+    /// Ingests quality updates. With `only`, those for any other service are refused.
     pub fn post_updates(
         &self,
         caller: &Caller,

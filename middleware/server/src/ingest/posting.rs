@@ -1,4 +1,4 @@
-//! From messages to stored readings. Every way in, and the preview, reads them with the same code.
+//! From messages to stored readings. Every input path, and the preview, reads them with the same code.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use super::Rows;
 use crate::Tally;
 use crate::documents::observations;
 
-/// Of one posting.
+/// The most unknown ids that one posting records.
 const MOST_UNKNOWN_IDS: usize = 10_000;
 
 /// Messages that go to disk together.
@@ -31,7 +31,7 @@ pub(super) struct Added<'a> {
     pub unused: Option<Unused>,
 }
 
-/// Which of a message's rows have not been taken. The others must not be taken twice.
+/// Which of a message's rows have not been ingested. The others must not be ingested twice.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Unused {
     /// How many rows it has. Zero if it could not be read at all.
@@ -48,7 +48,8 @@ impl Unused {
         self.places.is_empty() && self.lines.is_empty() && !self.is_unreadable
     }
 
-    /// What is to be done with a row of the message, now that it gives `total` rows. None if it has been taken.
+    /// Decides what to do with a row of the message, which now yields `total` rows. None if the row was already
+    /// ingested.
     fn choose(&self, place: usize, total: usize, row: Row<Reading>) -> Option<Row<Reading>> {
         let is_all = self.is_unreadable || self.places.len() == self.total || self.total == 1;
         if is_all || (total == self.total && self.places.binary_search(&place).is_ok()) {
@@ -58,7 +59,7 @@ impl Unused {
         if total == self.total && self.lines.binary_search(&line).is_err() {
             return None;
         }
-        // It may have been taken, and only one with a time or an id of its own is known as a duplicate.
+        // It may have been ingested, and only a reading with its own time or id is recognised as a duplicate.
         Some(match row {
             Row::Routed { item, .. } if item.timing != Timing::Stated && item.id.is_none() => {
                 let reason = "it has no time, and may have been taken with the rest of its message; send it anew if not";
@@ -70,7 +71,7 @@ impl Unused {
 }
 
 impl<'a> Posting<'a> {
-    /// Keep the router's hold until it is stored.
+    /// Starts a posting. Keep the router's hold until the posting is stored.
     pub fn new(router: &'a Router, mapping: &'a Mapping) -> Self {
         let (messages, rows, tally, unknown_ids) = Default::default();
         Self {
@@ -83,13 +84,13 @@ impl<'a> Posting<'a> {
         }
     }
 
-    /// A message that cannot be used at all is set aside, and is also the error.
+    /// Adds a message. One that cannot be used at all is set aside, and is also the error.
     pub fn add(&mut self, message: Message<'a>) -> Result<(), BadInput> {
         let reader = self.reader;
         self.add_rows(message, |take| reader.read(&message, |row| take(Some(row))))
     }
 
-    /// Like [`Self::add`], for only the rows that were not taken when the message first came.
+    /// Like [`Self::add`], for only the rows that were not ingested when the message first came.
     pub fn add_again(&mut self, message: Message<'a>, unused: &Unused) -> Result<(), BadInput> {
         let mut rows = Vec::new();
         let outcome = self.reader.read(&message, |row| rows.push(row));
@@ -99,7 +100,7 @@ impl<'a> Posting<'a> {
                 rows.into_iter().enumerate().for_each(|(place, row)| take(unused.choose(place, total, row)))
             })
         });
-        // Or the next attempt would take it for one of which nothing has been taken.
+        // Otherwise the next attempt would assume that none of the message's rows had been ingested.
         if let Some(added) = self.messages.last_mut().filter(|_| is_unreadable) {
             added.unused = Some(unused.clone());
         }

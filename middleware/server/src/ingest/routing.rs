@@ -1,8 +1,8 @@
-//! The routers that rows are read with, kept in line with the node's services without making readers wait.
+//! The routers that rows are read with, kept in sync with the node's services without making readers wait.
 //!
-//! A reader takes a copy of the current router. Only a service that is removed or reshaped makes that copy wrong,
-//! so a writer first pauses those services: it waits for the readers from before, and later readers wait for it
-//! only if they have a row for one of them.
+//! A reader takes a copy of the current router. Only a service that is removed or reshaped makes that copy wrong, so a
+//! writer first pauses those services: it waits for the readers from before, and later readers wait for it only if they
+//! have a row for one of them.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -30,7 +30,7 @@ pub(crate) struct Routing {
 }
 
 struct Current {
-    /// Each with a caller who is limited so.
+    /// Each router, with a caller that has its limit.
     routers: HashMap<Limit, (Caller, Router)>,
     paused: Option<Arc<Paused>>,
     /// Each reader has a clone of the sender, so the receiver learns when all are done.
@@ -42,10 +42,10 @@ pub(crate) struct Paused {
     ended: OnceLock<()>,
 }
 
-/// Ends when it is dropped.
+/// A pause of some services, which ends when it is dropped.
 pub(crate) struct Pause<'a>(&'a Routing);
 
-/// While it lives, no service is removed or reshaped but those that are paused.
+/// A reader's guard. While it lives, only paused services can be removed or reshaped.
 pub(crate) struct Hold {
     paused: Option<Arc<Paused>>,
     _reader: Sender<Infallible>,
@@ -111,8 +111,8 @@ impl Routing {
         }
     }
 
-    /// The router lacks the services that the caller may not post to, so rows for those are refused in the same
-    /// words as rows for a service that does not exist. The core must not be held.
+    /// Returns a caller's router, which lacks the services that the caller may not post to, so rows for those are
+    /// refused in the same words as rows for a service that does not exist. The core must not be held.
     pub fn router(&self, caller: &Caller) -> (Router, Hold) {
         let limit = caller.streams().filter(|_| !caller.may_use("services/*"));
         let existing = || {
@@ -130,7 +130,7 @@ impl Routing {
         existing().unwrap_or_else(|| block_in_place(build))
     }
 
-    /// Has `hand_in` route rows and hand them to the node. If it finds a service paused, it runs again afterwards.
+    /// Calls `hand_in` to route rows and pass them to the node. If it finds a service paused, it runs again afterwards.
     pub fn route<T>(
         &self,
         caller: &Caller,
@@ -147,7 +147,7 @@ impl Routing {
         }
     }
 
-    /// Once this returns, nothing is handed in for these services. There is one pause at a time.
+    /// Pauses services. Once this returns, no rows for them reach the node. There is one pause at a time.
     pub fn pause(&self, services: HashSet<ServiceId>) -> Pause<'_> {
         if !services.is_empty() {
             let mut current = lock(&self.current);
@@ -159,7 +159,7 @@ impl Routing {
         Pause(self)
     }
 
-    /// Brings the routers in line with changes that the node has taken.
+    /// Updates the routers with changes that the node has applied.
     pub fn update(&self, changes: &[Changes]) {
         let _building = lock(&self.building);
         let mut routers = lock(&self.current).routers.clone();

@@ -14,9 +14,9 @@ use crate::worker::Driver;
 use crate::{Tally, Unstored, lock};
 
 pub(crate) const SET_ASIDE: &str = "set_aside";
-/// Each entry takes the place of the one that came this many before it.
+/// How many entries are kept. Each replaces the one that came this many before it.
 const KEPT: u64 = 10_000;
-/// Of a reason or a broker's topic, in bytes.
+/// The longest reason or broker topic, in bytes.
 const LONGEST: usize = 1_000;
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -35,13 +35,13 @@ pub(crate) struct Entry {
     pub cause: String,
     pub reason: String,
     excerpt: String,
-    /// How many rows it stands for, if it is of several.
+    /// The number of rows that the entry covers, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<u64>,
-    /// The id that the row names, if no service had that.
+    /// The id that the row names, if no service had that id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
-    /// The id of its whole message, while that is kept and can be tried again.
+    /// The id of the original message, while that is kept and can be retried.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -53,7 +53,7 @@ fn cut(text: &str) -> String {
 /// Its table, its key, and its text unless it is to be deleted.
 type Document = (&'static str, String, Option<String>);
 
-/// What is stored, but for the messages' texts.
+/// What is stored, except for the messages' texts.
 #[derive(Default)]
 struct Contents {
     /// The number of the latest entry.
@@ -102,7 +102,7 @@ impl SetAsideList {
         Self { driver, contents: contents.into() }
     }
 
-    /// Takes an entry or a message that another gateway has stored or, with None, deleted.
+    /// Applies an entry or a message that another gateway has stored or, with None, deleted.
     pub fn follow(&self, table: &str, key: &str, text: Option<&str>) {
         lock(&self.contents).note(table, key, text);
     }
@@ -191,7 +191,7 @@ impl SetAsideList {
         })
     }
 
-    /// The latest first.
+    /// The entries, latest first.
     pub fn entries(&self) -> Vec<Arc<Entry>> {
         let contents = lock(&self.contents);
         let as_it_stands = |entry: &Arc<Entry>| match &entry.message {
@@ -215,7 +215,7 @@ impl SetAsideList {
         serde_json::from_str(&self.driver.storage().document(KEPT_MESSAGES, id).ok()??).ok()
     }
 
-    /// Drops these messages with their entries, and the entries that `is_meant` passes.
+    /// Drops these messages with their entries, and the entries that `is_meant` selects.
     pub fn remove(&self, messages: &[String], is_meant: impl Fn(&Entry) -> bool) -> Result<(), Unstored> {
         let ids: HashSet<_> = messages.iter().collect();
         let goes =

@@ -1,4 +1,4 @@
-//! Telling a reading that is older than the node remembers from one that has been stored before.
+//! Detects duplicates among readings that are older than the node remembers.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,7 +9,7 @@ use eventloom_runtime::Node;
 
 use crate::worker::Driver;
 
-/// Equal for two readings of a service if one is a duplicate of the other.
+/// A hash that is equal for two readings of a service if one is a duplicate of the other.
 pub(crate) fn identity(service: &str, reading: &Reading) -> u64 {
     let mut hasher = DefaultHasher::new();
     match reading.id {
@@ -25,7 +25,7 @@ pub(super) fn has_forgotten<T>(node: &Node, rows: &[(ServiceId, Reading, T)]) ->
     rows.iter().any(|(id, reading, _)| node.status().has_forgotten(*id, reading.time))
 }
 
-/// Takes out the rows that a single server has stored, or that come twice. They are sorted by time.
+/// Removes the rows that a single server has stored, or that come twice. They are sorted by time.
 pub(super) fn remove_stored<T>(driver: &Driver, rows: &mut Vec<(ServiceId, Reading, T)>) -> io::Result<()> {
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(()) };
     let (mut names, mut known) = (BTreeMap::new(), HashSet::new());

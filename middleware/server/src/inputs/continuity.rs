@@ -1,4 +1,4 @@
-//! Whether a source has had every message from its broker, and the notices for when it may not have.
+//! Tracks whether a source has received every message from its broker, and emits notices when it may not have.
 
 use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
@@ -50,7 +50,7 @@ struct State {
 }
 
 impl Continuity {
-    /// `stored` counts only if it is of this session.
+    /// `stored` is used only if it belongs to this session.
     pub fn new(source: &str, session: &str, stored: Option<&Value>) -> Self {
         let record = stored.and_then(|stored| Record::deserialize(stored).ok());
         let record = record.filter(|record| record.session == session);
@@ -85,7 +85,8 @@ impl Continuity {
         }
     }
 
-    /// Stores that there is now something to lose. Announces `weakness`, and gives it in words.
+    /// Stores that the source has subscribed, and so can lose messages. Announces `weakness`, and returns its
+    /// description.
     pub fn handle_subscribed(
         &self,
         driver: &Driver,
@@ -197,7 +198,7 @@ impl Continuity {
         }
     }
 
-    /// The detail of a loss's notice, or None if it is no news. It does not block.
+    /// The detail of a loss's notice, or None if there is nothing new to report. It does not block.
     pub fn describe(&self, loss: &Loss) -> Option<String> {
         let mut state = lock(&self.state);
         if state.announced.get(&discriminant(loss)).is_some_and(|last| last.elapsed() < QUIET) {
@@ -216,7 +217,8 @@ impl Continuity {
         format!("sources/{}", self.source)
     }
 
-    /// Stores the record if it has changed, without waiting for the disk. An old one only widens a notice's stretch.
+    /// Stores the record if it has changed, without waiting for the disk. A stale record only widens the period that a
+    /// notice reports.
     pub fn save(&self, driver: &Driver, at_once: bool) {
         let mut state = lock(&self.state);
         let (Some(record), Some((saved, when))) = (state.record.clone(), &state.saved) else { return };

@@ -1,4 +1,4 @@
-//! A source as an operator defines it, and the connection that this stands for.
+//! A source as an operator defines it, and the connection that this describes.
 
 use std::time::Duration;
 
@@ -14,14 +14,14 @@ use crate::brokers::Brokers;
 use crate::config::{Broker, Protocol};
 
 const REMEDY: &str = r#"write {"broker": NAME, "topic": FILTER} or {"url": ADDRESS, "every": "30s"}"#;
-/// In milliseconds.
+/// The allowed poll intervals, in milliseconds.
 const INTERVALS: std::ops::RangeInclusive<i64> = 100..=86_400_000;
-/// How many pages one poll reads, unless the source says, and what it may say.
+/// The default and the maximum number of pages that one poll reads.
 const USUAL_PAGES: u32 = 1_000;
 const PAGES: std::ops::RangeInclusive<u32> = 1..=100_000;
 const LONGEST_TOPIC: usize = 1_024;
 
-/// Either `broker` and `topic`, or `url` and `every`.
+/// A source's definition. Give either `broker` and `topic`, or `url` and `every`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 #[schema(as = Source)]
@@ -36,19 +36,19 @@ pub(crate) struct Definition {
     url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     every: Option<String>,
-    /// The most pages that one poll reads. 1,000 unless given.
+    /// The most pages that one poll reads. The default is 1,000.
     #[serde(skip_serializing_if = "Option::is_none")]
     pages: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mapping: Option<String>,
-    /// Counts before what a message says of itself.
+    /// Overrides the content type that a message declares.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content_type: Option<String>,
     /// A service's description, with which each unknown device is registered. `{id}` in its texts is the device's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub template: Option<Value>,
-    /// The most devices that it registers. 1,000 unless given.
+    /// The most devices that the source registers. The default is 1,000.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<usize>,
 }
@@ -63,7 +63,7 @@ impl Definition {
         serde_json::from_value(json).map_err(|error| BadInput::new(format!("in the source: {error}"), REMEDY))
     }
 
-    /// Asked again at every start, since the configuration may have changed.
+    /// Resolves the definition to a connection. Called at every start, since the configuration may have changed.
     pub(super) fn link(&self, config: &Config, brokers: &Brokers) -> Result<Link, BadInput> {
         match (&self.broker, &self.topic, &self.url, &self.every) {
             (Some(_), ..) if self.pages.is_some() => Err(BadInput::new(

@@ -19,13 +19,13 @@ const PLACEHOLDER: &str = "{id}";
 const USUAL_LIMIT: usize = 1_000;
 const HIGHEST_LIMIT: usize = 1_000_000;
 
-/// Its methods block.
+/// Registers the devices that sources discover. Its methods block.
 pub(crate) struct Devices {
     driver: Arc<Driver>,
     control: Arc<Control>,
 }
 
-/// What one source knows of its own. It starts anew when the source is edited.
+/// The devices that one source has registered. It is reset when the source is edited.
 #[derive(Default)]
 pub(super) struct Fleet(Mutex<FleetState>);
 
@@ -49,7 +49,7 @@ fn filled(template: &Value, id: &str) -> Value {
     }
 }
 
-/// With the description's warnings.
+/// Fills in a template for a device, and returns the description with its warnings.
 fn describe(template: &Value, id: &str) -> Result<(Descriptions, Vec<String>), BadInput> {
     let mut description = filled(template, id);
     description["id"] = id.into();
@@ -90,14 +90,14 @@ impl Devices {
         Self { driver, control }
     }
 
-    /// The ids of the services that sources have registered, of those sources that pass.
+    /// The ids of the services registered by the sources that `is_meant` selects.
     pub fn registered_by(&self, is_meant: impl Fn(&str) -> bool) -> HashSet<String> {
         let all = self.driver.kept(DEVICES).into_iter();
         all.filter(|(_, source)| source.as_str().is_some_and(&is_meant)).map(|(id, _)| id).collect()
     }
 
-    /// Has `post` hand in a source's rows. If it is told that it may, it gives up and names the unknown ids among them,
-    /// and runs again once those are registered.
+    /// Calls `post` to submit a source's rows. When allowed to, `post` returns early with the unknown ids among them,
+    /// and is called again once those are registered.
     pub(super) fn registering<T>(
         &self,
         source: &Source,
@@ -161,12 +161,12 @@ impl Devices {
 
     fn store(&self, source: &str, new: &Descriptions) -> Result<(), Denied> {
         let Some(first) = new.services.first() else { return Ok(()) };
-        // First, so that a crash leaves no device that does not count.
+        // Stored first, so that a crash leaves no device uncounted.
         let name = Value::from(source).to_string();
         self.driver
             .put(DEVICES, new.services.iter().map(|service| (service.id.to_string(), Some(name.clone()))))?;
         self.control.write(|registry| {
-            // Another writer may have described one meanwhile, and its description stands.
+            // Another writer may have described one meanwhile, and its description is kept.
             let mut new = new.clone();
             new.services.retain(|service| self.driver.core().node().catalog().find(&service.id).is_none());
             registry.put(&new)

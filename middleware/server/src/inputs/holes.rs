@@ -1,10 +1,10 @@
-//! Finding the messages that a broker has dropped, by the holes that they leave in a steady series of readings.
+//! Detects messages that a broker has dropped, from the gaps that they leave in a steady series of readings.
 
 use std::collections::HashMap;
 
 use eventloom_model::{Duration, ServiceId, Timestamp};
 
-/// So many intervals in a row, none more than twice another, make a service with no declared period steady.
+/// This many intervals in a row, none more than twice another, make a service with no declared period steady.
 const STEADY_INTERVALS: u32 = 8;
 /// How many of a service's stored readings it takes to see that.
 pub(super) const HISTORY: usize = STEADY_INTERVALS as usize + 1;
@@ -43,12 +43,13 @@ impl Series {
 }
 
 impl HoleDetector {
-    /// Only a hole across such a moment is reported. Any other is the sensor's own.
+    /// Records a moment at which the broker may have dropped messages. Only a gap across one is reported. Any other gap
+    /// is the sensor's own.
     pub fn handle_interruption(&mut self) {
         self.interruptions += 1;
     }
 
-    /// Takes a reading's time. Gives that of the one before, if readings are missing between the two.
+    /// Records a reading's time. Returns the previous reading's time, if readings are missing between the two.
     pub fn handle_reading(
         &mut self,
         id: ServiceId,

@@ -1,4 +1,4 @@
-//! The ways in which a source loses messages, and their words in a notice.
+//! The ways in which a source loses messages, and how a notice describes each.
 
 use eventloom_model::{Name, Timestamp};
 
@@ -15,7 +15,7 @@ pub(super) enum Loss {
     GrantedQos0,
     /// An MQTT broker's queue may have reached its limit.
     QueueFull,
-    /// Our own buffer has.
+    /// Our own buffer has reached its limit.
     BufferFull,
     /// A service with a steady rate has no readings between these times.
     Hole {
@@ -26,7 +26,8 @@ pub(super) enum Loss {
 }
 
 impl Loss {
-    /// A loss that comes of being away takes `absence`, the time without a connection, and is None without one.
+    /// Describes the loss. One caused by a disconnection consumes `absence`, the time without a connection, and gives
+    /// None if there is none.
     pub fn describe(&self, absence: &mut Option<(Timestamp, Timestamp)>) -> Option<String> {
         let mut absence = || absence.take().map(|(from, to)| format!("from {from} to {to}"));
         Some(match self {

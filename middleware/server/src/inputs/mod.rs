@@ -83,7 +83,7 @@ pub(crate) struct Inputs {
     /// Held while a mapping or a source is checked and stored.
     editing: Mutex<()>,
     edited: Notify,
-    /// By a broker's or a source's name, the sources that are down for its sake.
+    /// By a broker's or a source's name, the sources that are down because of it.
     outages: Mutex<BTreeMap<String, BTreeSet<String>>>,
 }
 
@@ -135,7 +135,7 @@ impl Inputs {
         })
     }
 
-    /// Takes a document that another gateway has stored or, with None, deleted.
+    /// Applies a document that another gateway has stored or, with None, deleted.
     pub fn follow(&self, table: &str, key: &str, text: Option<&str>) {
         let json = || serde_json::from_str::<Value>(text?).ok();
         if table == MAPPINGS {
@@ -160,7 +160,7 @@ impl Inputs {
         found.map_or_else(|| built_in_mapping(name), Ok)
     }
 
-    /// True if it is new. Sources use it from their next message on.
+    /// Adds or replaces a mapping. True if it is new. Sources use it from their next message on.
     pub fn put_mapping(&self, name: &str, json: Value) -> Result<bool, Denied> {
         let mapping = Mapping::from_json(&json)?;
         let _editing = lock(&self.editing);
@@ -170,7 +170,7 @@ impl Inputs {
         Ok(lock(&self.mappings).insert(name.to_owned(), (json, Arc::new(mapping))).is_none())
     }
 
-    /// False if there is none.
+    /// Deletes a mapping. False if there is none.
     pub fn delete_mapping(&self, name: &str) -> Result<bool, Denied> {
         let _editing = lock(&self.editing);
         if let Some(user) = self.users_of(name).first().filter(|_| !BUILT_IN.contains_key(name)) {
@@ -189,7 +189,7 @@ impl Inputs {
             .collect()
     }
 
-    /// Each with its status.
+    /// The sources, each with its status.
     pub fn sources(&self) -> BTreeMap<String, Value> {
         let sources = lock(&self.sources).clone();
         sources.into_iter().map(|(name, source)| (name, source.to_json())).collect()
@@ -203,7 +203,7 @@ impl Inputs {
         &self.devices
     }
 
-    /// Has the sources of a broker connect anew, after its settings have changed.
+    /// Reconnects the sources of a broker, after its settings have changed.
     pub fn reconnect(&self, broker: &str) {
         let _editing = lock(&self.editing);
         for source in lock(&self.sources)
@@ -230,7 +230,7 @@ impl Inputs {
         mapping.map_or(Ok(()), |mapping| definition.check_mapping(mapping))
     }
 
-    /// Their gauge, as text: the recorder would keep a deleted source's series for ever.
+    /// The sources' gauge, as text: the recorder would keep a deleted source's series for ever.
     pub fn survey_sources(&self) -> String {
         const NAME: &str = "eventloom_source_up";
         let sources = lock(&self.sources).clone();
@@ -240,7 +240,7 @@ impl Inputs {
         format!("# HELP {NAME} 1 while the source works\n# TYPE {NAME} gauge\n{}", lines.collect::<String>())
     }
 
-    /// True if it is new. One that is stored just as given keeps its connection.
+    /// Adds or replaces a source. True if it is new. An unchanged source keeps its connection.
     pub fn put_source(&self, name: &str, definition: Definition, config: &Config) -> Result<bool, Denied> {
         let _editing = lock(&self.editing);
         let mapping = definition.mapping.as_deref().map(|name| self.mapping(name)).transpose()?;
@@ -255,7 +255,7 @@ impl Inputs {
         Ok(earlier.is_none())
     }
 
-    /// False if there is none.
+    /// Deletes a source. False if there is none.
     pub fn delete_source(&self, name: &str) -> Result<bool, Denied> {
         let _editing = lock(&self.editing);
         self.driver

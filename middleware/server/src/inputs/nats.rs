@@ -22,7 +22,7 @@ const WAITING: usize = 65_536;
 /// How long the broker gets to refuse the subscription.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// One connection, until it fails.
+/// Receives on one connection, until it fails.
 pub(super) async fn receive(
     inputs: &Arc<Inputs>,
     source: &Source,
@@ -74,7 +74,8 @@ pub(super) async fn receive(
     }
 }
 
-/// A user who may read only the source's subjects is also refused the inbox for our request, which does no harm.
+/// Whether an error refuses the source's subscription. A user who may read only the source's subjects is also refused
+/// the inbox for our request, which does no harm.
 fn refuses_source(error: &str) -> bool {
     error.contains("ubscription") && !error.contains("\"_INBOX.")
 }

@@ -22,7 +22,7 @@ const NEXT: [&str; 16] = [
     "/next_page_url",
     "/next",
 ];
-/// Keys that tell of more pages, when they are true or hold a token, but give no address.
+/// Keys that indicate more pages, when they are true or hold a token, but give no address.
 const MORE: [&str; 8] = [
     "exceededTransferLimit",
     "has_more",
@@ -45,13 +45,13 @@ const PAGE_SIZE: [&str; 6] = ["per_page", "perPage", "page_size", "pageSize", "l
 pub(super) struct Continuation {
     /// The address of the next, which may be relative.
     pub next: Option<String>,
-    /// The key that tells of further data which cannot be fetched that way.
+    /// The key that indicates further data which cannot be fetched that way.
     pub unreachable: Option<String>,
     /// The key whose count shows that it is one of several pages.
     pub count: Option<&'static str>,
 }
 
-/// `links` are the values of the reply's `Link` headers.
+/// Finds what a page says about later pages. `links` are the values of the reply's `Link` headers.
 pub(super) fn continuation<'a>(mut links: impl Iterator<Item = &'a str>, body: &str) -> Continuation {
     let text = body.trim_start();
     let in_body = match text.bytes().next() {

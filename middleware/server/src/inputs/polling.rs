@@ -1,4 +1,4 @@
-//! Fetching an address again and again, with all its pages.
+//! Polls a URL, and follows its pagination.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -18,9 +18,9 @@ use crate::inputs::Inputs;
 use crate::outbound::{self, Failure};
 use crate::{Config, wall_clock};
 
-/// For one page.
+/// The timeout for one page.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Of one page, both as it is sent and unpacked.
+/// The size limit of one page, both as it is sent and unpacked.
 const LARGEST_REPLY: usize = 16 << 20;
 /// How often in a row a page is asked for again after a `Retry-After`, before the poll is given up.
 const MOST_DEFERRALS: u32 = 5;
@@ -40,7 +40,7 @@ struct Poller<'a> {
     client: Client,
 }
 
-/// Runs for ever.
+/// Polls a source in a loop.
 pub(super) async fn poll(inputs: &Inputs, source: &Source, polled: &Polled, config: &Config) {
     let client = match outbound::client(&polled.url, &config.outbound).timeout(PATIENCE).build() {
         Ok(client) => client,
@@ -65,7 +65,7 @@ pub(super) async fn poll(inputs: &Inputs, source: &Source, polled: &Polled, conf
 }
 
 impl Poller<'_> {
-    /// Stores one page after another. Gives the reason if any are left unread.
+    /// Stores one page after another. Returns the reason if any are left unread.
     async fn read_pages(&self) -> Result<Option<String>, Trouble> {
         let (mut url, mut visited, mut unread) = (self.polled.url.clone(), HashSet::new(), None);
         loop {
@@ -111,8 +111,8 @@ impl Poller<'_> {
         }
     }
 
-    /// Waits as long as `Retry-After` says, and then goes on with the same page: under a rate limit, a poll that
-    /// began again would never reach the last.
+    /// Fetches a page. If rate-limited, it waits as long as `Retry-After` says, and then goes on with the same page:
+    /// under a rate limit, a poll that began again would never reach the last.
     async fn fetch_patiently(
         &self,
         url: &Url,

@@ -6,10 +6,10 @@ use eventloom_model::Timestamp;
 
 use crate::wall_clock;
 
-/// Of a message from a broker, in bytes.
+/// The size limit of a message from a broker, in bytes.
 const LARGEST_MESSAGE: usize = 1 << 20;
 
-/// How a message has come.
+/// How a message was delivered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Delivery {
     #[default]

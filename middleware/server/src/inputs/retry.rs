@@ -1,4 +1,4 @@
-//! Trying the rows that were set aside again, after their cause has been mended.
+//! Retries the rows that were set aside, after their cause has been fixed.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::Inputs;
 use crate::ingest::{KeptMessage, Origin, Posting};
 use crate::{Denied, Tally, lock};
 
-/// So many messages go to disk together, unless they have this many bytes.
+/// The limits on the messages that go to disk together, by count and by bytes.
 const MOST_TOGETHER: usize = 100;
 const MOST_BYTES_TOGETHER: usize = 4 << 20;
 
@@ -18,7 +18,7 @@ struct Loaded {
     body: Vec<u8>,
 }
 
-/// Reads the kept messages with these ids again, with today's services and mappings, or with the mapping named. The
+/// Reads the kept messages with these ids again, with the current services and mappings, or with the mapping named. The
 /// rows that fail again are listed anew.
 pub(crate) fn retry(inputs: &Inputs, ids: Vec<String>, mapping: Option<&str>) -> Result<Tally, Denied> {
     let _retrying = lock(&inputs.retrying);
@@ -66,7 +66,7 @@ fn post_again(inputs: &Inputs, origin: Origin, batch: &[Loaded]) -> Result<Tally
             if may_register && !posting.unknown_ids().is_empty() {
                 return Ok(Err(posting.unknown_ids().clone()));
             }
-            // A refusal could take a part of them, and that part would be taken twice.
+            // A refused call could still ingest some of them, and those would be ingested twice.
             Ok(Ok(inputs.ingest.post(posting, &origin, true).and_then(|posted| posted.wait())))
         })
     };

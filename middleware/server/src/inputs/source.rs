@@ -46,7 +46,7 @@ struct Status {
     messages: u64,
     /// Accepted, duplicate, invalid and unrouted.
     rows: [u64; 4],
-    /// Those that it has delivered for, and so cuts off when it fails.
+    /// The services that it has delivered for, which are cut off when it fails.
     services: BTreeSet<Name>,
     seen: BTreeSet<ServiceId>,
     is_saved: bool,
@@ -63,13 +63,13 @@ enum State {
 
 /// Why a source has stopped receiving.
 pub(super) enum Trouble {
-    /// It is shared by all sources of the broker.
+    /// A failure of the broker, shared by all of its sources.
     Broker(String),
     Own(String),
 }
 
 impl Source {
-    /// In place of `earlier`, it goes on with the same session if it asks for the same messages.
+    /// Creates a source. If it replaces `earlier` and asks for the same messages, it keeps the same session.
     pub fn new(name: &str, definition: Definition, earlier: Option<&Self>) -> Self {
         let asks = |one: &Definition| (one.broker.clone(), one.topic.clone());
         let earlier = earlier.filter(|earlier| asks(&earlier.definition) == asks(&definition));
@@ -79,7 +79,7 @@ impl Source {
         Self::assemble(name, definition, session, record.as_ref(), Status { services, ..Status::default() })
     }
 
-    /// `services` and `record` are its other stored documents.
+    /// Restores a stored source. `services` and `record` are its other stored documents.
     pub fn restore(
         name: &str,
         stored: &Value,
@@ -125,7 +125,7 @@ impl Source {
         _ = self.is_stopped.subscribe().wait_for(|is_stopped| *is_stopped).await;
     }
 
-    /// None if the source is stopped first.
+    /// Runs `work`. None if the source is stopped first.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
@@ -162,15 +162,15 @@ impl Source {
         json
     }
 
-    /// On disk when it returns. It gives the cause if a message could not be read at all.
-    /// While input outruns capacity it waits, and so pauses its link, unless that `cannot_wait`.
+    /// Stores messages, and returns once they are on disk. Returns the cause if a message could not be read at all.
+    /// Under overload it waits, which pauses its link, unless `cannot_wait` is set.
     pub async fn store(
         &self,
         inputs: &Inputs,
         batch: &[Received],
         mut cannot_wait: bool,
     ) -> Result<Option<String>, Trouble> {
-        // A refusal may take some of the readings, which the next attempt must know as duplicates.
+        // A refused call may still ingest some readings, which the next attempt must recognise as duplicates.
         let first_id = crate::random();
         let earliest = self.next_instant().await;
         loop {
@@ -298,7 +298,8 @@ impl Source {
         }
     }
 
-    /// Stores what a restart needs to know. With its services, a broker that is still away then is not charged to them.
+    /// Stores what a restart needs to know. That includes its services, so that they are not blamed if the broker is
+    /// still down then.
     pub fn save(&self, inputs: &Inputs, is_last: bool) {
         self.continuity.save(&inputs.driver, is_last);
         let mut status = lock(&self.status);
@@ -309,7 +310,7 @@ impl Source {
         }
     }
 
-    /// None until this process has tried it.
+    /// Whether the source is up. None until this process has tried it.
     pub fn is_up(&self) -> Option<bool> {
         let state = lock(&self.status).state;
         (state != State::Connecting).then_some(state == State::Up)
@@ -319,7 +320,7 @@ impl Source {
         self.enter(State::Paused, Some(why));
     }
 
-    /// The state that it leaves.
+    /// Sets the state, and returns the previous one.
     fn enter(&self, state: State, detail: Option<&str>) -> State {
         let mut status = lock(&self.status);
         if status.state != state {
@@ -329,7 +330,8 @@ impl Source {
         std::mem::replace(&mut status.state, state)
     }
 
-    /// An incident is announced once, however many sources share it and however often they try again.
+    /// Marks the source as down. An incident is announced once, however many sources share it and however often they
+    /// try again.
     pub fn fail(&self, inputs: &Inputs, trouble: Trouble) {
         let (subject, why) = match (trouble, &self.definition.broker) {
             (Trouble::Broker(why), Some(broker)) => (format!("brokers/{broker}"), why),
@@ -348,7 +350,7 @@ impl Source {
         })
     }
 
-    /// Sets it `up`. `caveat` says what it cannot receive even so.
+    /// Marks the source as `up`. `caveat` says what it still cannot receive.
     pub fn work(&self, inputs: &Inputs, caveat: Option<&str>) {
         if lock(&self.status).state != State::Up {
             self.end_incidents(inputs, "it delivers again");
@@ -375,7 +377,7 @@ impl Source {
     }
 }
 
-/// 23 letters and digits, which every MQTT broker must take as an id.
+/// A new session id: 23 letters and digits, which every MQTT broker must accept as an id.
 fn new_session() -> String {
     format!("eventloom{:014x}", crate::random() >> 8)
 }

@@ -1,4 +1,4 @@
-//! Keeps one task running for each source, and has it connect again after any trouble.
+//! Keeps one task running for each source, and reconnects it after any failure.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -98,7 +98,7 @@ async fn stop_all(running: Vec<Running>) -> Vec<Arc<Source>> {
     sources
 }
 
-/// Else the broker would queue messages for a source that is gone.
+/// Ends a source's MQTT session, or the broker would queue messages for a source that is gone.
 async fn end_session(broker: Broker, source: Arc<Source>) {
     let configured =
         broker.client_id.as_ref().map(|id| BrokerUser::Source(source.name.clone()).client_id(id));

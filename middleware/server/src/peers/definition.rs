@@ -17,14 +17,14 @@ const MOST_NAMES: usize = 1_000;
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 #[schema(as = PeerDefinition)]
 pub(crate) struct Definition {
-    /// On an allowed host. Left out for a peer that has a section in the configuration.
+    /// The peer's URL, on an allowed host. Omit it for a peer that has a section in the configuration.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// The names of the requests to import. A name may end in `*`.
     pub import: Vec<String>,
-    /// Whether our instances may be sent there, with their readings.
+    /// Whether this server's instances may be forwarded to the peer, with their readings.
     pub forward: bool,
-    /// How long it may say nothing before it counts as down.
+    /// How long the peer may be silent before it counts as down.
     timeout: String,
 }
 

@@ -1,4 +1,4 @@
-//! Telling an importer what we run: offers, then matches, then the progress that those matches make good.
+//! Sends an importer what we run: offers, then matches, then the progress that those matches cover.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -21,13 +21,13 @@ use crate::worker::{Core, Driver, History};
 
 /// A frame goes out after each commit, and at least this often.
 const TICK: Duration = Duration::from_millis(100);
-/// A feed rests for so many times as long as it has held the node, and at least for the shortest rest.
+/// A feed rests for this many times as long as it has held the node, and at least for the shortest rest.
 const REST: u32 = 20;
 const SHORTEST_REST: Duration = Duration::from_millis(5);
 const LONGEST_REST: Duration = Duration::from_millis(400);
 /// How many matches a frame holds, shared among the requests that have any.
 const MOST_MATCHES: usize = 5_000;
-/// A new importer gets so many of a request's latest matches, with which its own may begin.
+/// A new importer gets this many of a request's latest matches, with which its own may begin.
 const WARM_UP: u64 = 1_000;
 
 pub(crate) struct Export {
@@ -43,7 +43,7 @@ pub(crate) struct Export {
 struct Place {
     seniority: u32,
     count: u64,
-    /// Of the last one. It tells a stream from another of the same name, as in a restored copy.
+    /// The last match's checksum. It distinguishes a stream from another of the same name, as in a restored copy.
     checksum: u32,
     /// The matches up to this count only warm a new importer up, and so are not missed.
     warm_up: u64,
@@ -53,7 +53,7 @@ struct Place {
 struct Seen {
     request: Name,
     seniority: u32,
-    /// How many matches it has given.
+    /// How many matches it has emitted.
     given: u64,
     /// Sorted by key.
     offers: Vec<Offered>,
@@ -77,7 +77,8 @@ impl Export {
         Self { caller, following, places: BTreeMap::new(), told: BTreeMap::new() }
     }
 
-    /// Ends when nobody listens, or when our matches cannot be stored or read. The importer then does without us.
+    /// Sends frames. Ends when nobody listens, or when our matches cannot be stored or read. The importer then does
+    /// without us.
     pub async fn run(mut self, peers: &Peers, frames: &mpsc::Sender<String>) -> Option<()> {
         let mut news = peers.streams.watch();
         loop {
@@ -93,11 +94,11 @@ impl Export {
         }
     }
 
-    /// With the time for which it held the node, and whether matches are left over.
+    /// Builds the next frame, with the time for which it held the node, and whether matches are left over.
     fn frame(&mut self, peers: &Peers) -> Option<(Frame, Duration, bool)> {
         let Peers { driver, streams, .. } = peers;
         let mut frame = Frame::default();
-        // An idle node's clock stands still, and its progress would with it.
+        // An idle node's clock does not advance, so neither would its progress.
         driver.drive(|_, _| ());
         // The commit returns once every match that this look has counted can be read.
         let look = |core: &mut Core, _| {
@@ -150,7 +151,7 @@ impl Export {
         seen
     }
 
-    /// None if there is nothing new.
+    /// The next page of a request's matches. None if there is nothing new.
     fn page(&mut self, driver: &Driver, streams: &Streams, seen: &Seen, most: usize) -> Option<Page> {
         let (stream, before) =
             (Stream::Matches(seen.request.clone()), self.places.get(&seen.request).copied());
@@ -183,7 +184,7 @@ impl Export {
         Some(Page { request: seen.request.clone(), cursor, missed, matches })
     }
 
-    /// Where to begin a request in this feed, and whether the importer's cursor has come to nothing.
+    /// Where to begin a request in this feed, and whether the importer's cursor was unusable.
     fn resume(&mut self, streams: &Streams, stream: &Stream, seen: &Seen) -> (Place, bool) {
         let Some(cursor) = self.following.cursors.remove(&*seen.request) else {
             return (Place::start(seen), false);
@@ -199,7 +200,7 @@ impl Export {
         Place::parse(&cursor).filter(is_ours).map_or((Place::start(seen), true), |place| (place, false))
     }
 
-    /// None if it is as before.
+    /// The report on an offer. None if it is unchanged.
     fn report(&mut self, offered: &Offered) -> Option<Report> {
         let Offered { progress, is_blind, quality, .. } = *offered;
         let before = self.told.insert(offered.serial, Some((progress, is_blind, quality))).flatten();
@@ -247,7 +248,7 @@ fn offer(request: &Name, seniority: u32, offered: &Offered, pattern: Option<&Pat
     }
 }
 
-/// None for a match of an instance or a pattern that is gone.
+/// Converts a stored match for the feed. None for a match of an instance or a pattern that is gone.
 fn delivered(stored: &str, offers: &[Offered]) -> Option<Delivered> {
     let StoredMatch { key, start, end, values, uncertain_time, revision, withdrawn } =
         serde_json::from_str(stored).ok()?;

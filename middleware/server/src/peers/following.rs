@@ -15,7 +15,7 @@ use crate::peers::Peers;
 
 const RECONNECTING: Policy = Policy { first: Duration::from_millis(125), longest: Duration::from_secs(4) };
 
-/// Runs for ever.
+/// Follows a peer's feed, and reconnects whenever it ends.
 pub(super) async fn follow(peers: Arc<Peers>, peer: Arc<Peer>, link: Link) {
     let mut backoff = RECONNECTING.backoff();
     loop {

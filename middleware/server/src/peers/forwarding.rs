@@ -21,7 +21,7 @@ const IDLE_PAUSE: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
-/// However the task ends, the instances come home.
+/// A registered host. However its task ends, the forwarded instances return to this server.
 struct Host {
     driver: Arc<Driver>,
     peer: Arc<Peer>,
@@ -39,7 +39,7 @@ impl Drop for Host {
     }
 }
 
-/// Runs for ever.
+/// Forwards to one peer, in a loop.
 pub(super) async fn serve(driver: Arc<Driver>, peer: Arc<Peer>, link: Link) {
     let host = Host { driver, peer };
     loop {
@@ -91,7 +91,7 @@ async fn carry(Host { driver, peer }: &Host, link: &Link) -> Result<Infallible, 
     }
 }
 
-/// Gives the tickets that were refused.
+/// Passes a host's answers to the node, and returns the tickets that were refused.
 fn take_answers(
     driver: &Driver,
     peer: &Peer,

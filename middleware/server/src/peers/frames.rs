@@ -1,4 +1,4 @@
-//! What an importer and an exporter say to each other. Times are milliseconds since 1970.
+//! The messages between an importer and an exporter. Times are milliseconds since 1970.
 //!
 //! Servers of different versions read these: add fields, and never rename one.
 
@@ -24,7 +24,7 @@ pub(crate) struct Following {
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = OfferFrame)]
 pub(crate) struct Frame {
-    /// Whether the exporter imports in turn.
+    /// Whether the exporter also imports from peers.
     pub imports: bool,
     /// The numbers of the offers that have ended.
     pub withdrawn: Vec<u32>,
@@ -43,7 +43,7 @@ pub(crate) struct Offer {
     #[schema(value_type = Option<String>)]
     pub key: Option<Name>,
     pub seniority: u32,
-    /// Null if the request language cannot say it.
+    /// Null if the request language cannot express it.
     pub pattern: Option<String>,
     /// By signal, its unit: the text shows one only where there is a number.
     pub units: Vec<(String, String)>,
@@ -56,7 +56,7 @@ pub(crate) struct Page {
     #[schema(value_type = String)]
     pub request: Name,
     pub cursor: String,
-    /// Whether it does not go on from the cursor before.
+    /// Whether the page does not continue from the previous cursor.
     pub missed: bool,
     pub matches: Vec<Delivered>,
 }
@@ -98,13 +98,14 @@ impl Following {
     }
 }
 
-/// Without the bandwidth: the importer gets matches and not readings, and measures those itself.
+/// The quality figures to send, without the bandwidth: the importer gets matches and not readings, and measures those
+/// itself.
 pub(super) fn qos(quality: &Quality) -> BTreeMap<String, f64> {
     let shared = quality.iter().filter(|(metric, _)| *metric != Metric::Bandwidth);
     shared.map(|(metric, value)| (metric.field().to_owned(), *value)).collect()
 }
 
-/// A figure that cannot be true counts as unknown.
+/// Reads quality figures. An impossible figure counts as unknown.
 pub(super) fn figures(qos: &BTreeMap<String, f64>) -> Metrics<Option<f64>> {
     Metrics::from_fn(|metric| {
         qos.get(metric.field()).map(|value| metric.check(*value).unwrap_or(metric.assumed()))

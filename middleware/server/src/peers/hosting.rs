@@ -11,14 +11,14 @@ use super::shipments::{Answers, Consignment, WireAnswer, WireShipment};
 use crate::caller::Caller;
 use crate::lock;
 
-/// In the logs of all guests together, at some 24 bytes each.
+/// The most values in the logs of all guests together, at some 24 bytes each.
 const MOST_VALUES: usize = 4_000_000;
 const MOST_OWNERS: usize = 256;
 const LONGEST_OWNER: usize = 64;
 const LONGEST_LEASE: Duration = Duration::from_secs(900);
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
 
-/// The token's name, and the one that the owner has made up.
+/// The token's name, and the one that the owner has generated.
 type Owner = (Option<Arc<str>>, String);
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ struct Room {
 }
 
 impl Guests {
-    /// `most` guests may be here in all.
+    /// Handles one call from an owner. At most `most` guests may run here in all.
     pub fn serve(&self, caller: &Caller, consignment: Consignment, most: usize) -> Result<Answers, BadInput> {
         let Consignment { owner, lease_ms, leaving, shipments } = consignment;
         let (owner, lease) =
@@ -80,7 +80,7 @@ impl Guests {
         Ok(Answers { answers })
     }
 
-    /// Drops the guests whose owners have gone, for ever.
+    /// Drops the guests whose owners have gone, in a loop.
     pub async fn keep_sweeping(&self) {
         loop {
             let count: usize = {

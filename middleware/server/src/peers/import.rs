@@ -1,4 +1,4 @@
-//! Taking a peer's frames in. Matches are stored together with their cursor, so none is lost or doubled.
+//! Imports a peer's frames. Matches are stored together with their cursor, so none is lost or duplicated.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
@@ -18,14 +18,14 @@ use crate::{Unstored, wire};
 /// By the peer's name, a line break and the request's name.
 pub(crate) const CURSORS: &str = "peer_cursors";
 
-/// It lasts as long as one feed.
+/// The import state of one feed.
 pub(super) struct Session<'a> {
     peers: &'a Peers,
     peer: &'a Peer,
     roster: Roster,
     /// The requests for which a cursor is stored.
     followed: BTreeSet<Name>,
-    /// Whether matches are being set aside, which is told once.
+    /// Whether matches are being set aside, which is reported once.
     is_losing: bool,
 }
 
@@ -175,7 +175,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Those of the requests that are no longer offered.
+    /// Drops the cursors of the requests that are no longer offered.
     fn drop_cursors(&mut self, core: &mut Core) {
         let offered: BTreeSet<&Name> = self.roster.iter().map(|listed| &listed.offer.request).collect();
         for request in self.followed.extract_if(.., |request| !offered.contains(request)) {

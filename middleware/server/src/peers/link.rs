@@ -1,4 +1,4 @@
-//! Calling a peer. Trouble is told in words that hold neither its address nor its token.
+//! Calls a peer. Error messages contain neither its address nor its token.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::Config;
 use crate::config::{OutboundSection, PeerSection, Secret};
 use crate::outbound::{self, Failure};
 
-/// Of one frame, or one reply.
+/// The size limit of one frame or reply.
 pub(super) const LARGEST_MESSAGE: usize = 64 << 20;
 /// How much of a refusal is passed on, in characters.
 const LONGEST_COMPLAINT: usize = 300;
@@ -104,7 +104,7 @@ impl Link {
         Failure::refused(&response, format!("it answers {status}{}{remedy}", detail.unwrap_or_default()))
     }
 
-    /// A peer's own words, fit for our log.
+    /// Sanitises a peer's message for our log.
     pub fn quote(&self, words: &str) -> String {
         let hidden = self.token.as_ref().map(|token| words.replace(token.expose().trim(), "(hidden)"));
         hidden

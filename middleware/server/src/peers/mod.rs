@@ -1,9 +1,8 @@
-//! All that passes between servers.
+//! Communication between servers.
 //!
-//! An importer opens one feed for each peer (`following`). Its frames bring offers, matches and
-//! progress together, so that no progress is ever ahead of the matches that it covers (`export`,
-//! `import`, `roster`). An owner calls each host with its instances' readings, and gets their matches
-//! in the reply (`forwarding`, `hosting`).
+//! An importer opens one feed for each peer (`following`). Its frames bring offers, matches and progress together, so
+//! that no progress is ever ahead of the matches that it covers (`export`, `import`, `roster`). An owner calls each
+//! host with its instances' readings, and gets their matches in the reply (`forwarding`, `hosting`).
 
 mod definition;
 mod export;
@@ -104,7 +103,7 @@ impl Peers {
         }
     }
 
-    /// True if it is new. One that is stored just as given keeps its connection.
+    /// Adds or replaces a peer. True if it is new. An unchanged peer keeps its connection.
     pub async fn put(
         self: &Arc<Self>,
         name: &str,
@@ -143,7 +142,7 @@ impl Peers {
         }
     }
 
-    /// False if there is none.
+    /// Deletes a peer. False if there is none.
     pub async fn delete(self: &Arc<Self>, name: &str, config: &Config) -> Result<bool, Denied> {
         let mut tasks = self.tasks.lock().await;
         let Some((peer, mut running)) = self.get(name).zip(tasks.remove(name)) else {
@@ -167,7 +166,7 @@ impl Peers {
     fn run_peer(self: &Arc<Self>, peer: &Arc<Peer>, config: &Config) -> JoinSet<()> {
         lock(&self.known).insert(peer.name.to_string(), peer.clone());
         let mut tasks = JoinSet::new();
-        // Asked again at every start, since the configuration may have changed.
+        // Checked again at every start, since the configuration may have changed.
         match Link::new(&peer.name, &peer.definition, config) {
             Ok(link) => {
                 if peer.definition.forward {

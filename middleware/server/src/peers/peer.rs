@@ -1,4 +1,4 @@
-//! One peer, and how it is doing.
+//! One peer and its status.
 
 use std::sync::Arc;
 
@@ -31,20 +31,20 @@ pub(crate) enum Contact {
 #[schema(as = PeerLive)]
 pub(crate) struct Live {
     pub status: Contact,
-    /// Why it is down. Empty otherwise.
+    /// Why the peer is down. Empty otherwise.
     pub detail: String,
-    /// How many of its offers are services here.
+    /// How many of the peer's offers are registered as services here.
     pub services: usize,
-    /// How many of its matches have been taken since this server started.
+    /// How many of its matches have been imported since this server started.
     pub matches: u64,
     /// The first of the offers that cannot be imported, each with the reason.
     pub skipped: Vec<String>,
-    /// How many of our instances it runs now. Null while it takes none.
+    /// How many of this server's instances the peer is running. Null while it accepts none.
     #[schema(required)]
     pub forwarded: Option<usize>,
-    /// Why it takes none, if it is meant to.
+    /// Why the peer accepts no instances, if forwarding to it is enabled.
     pub refusal: String,
-    /// Whether a `peer_down` notice is still owed its `peer_up`.
+    /// Whether a `peer_down` notice has been emitted without a `peer_up` since.
     #[serde(skip)]
     is_reported: bool,
 }
@@ -64,7 +64,7 @@ impl Live {
     }
 }
 
-/// How the ids of the services begin that come from this peer.
+/// The id prefix of the services that are imported from this peer.
 pub(crate) fn prefix_of_imports(peer: &str) -> String {
     format!("peer/{peer}/")
 }
@@ -87,7 +87,7 @@ impl Peer {
         Shown { name: self.name.to_string(), definition: self.definition.clone(), live }
     }
 
-    /// Waits until it is known to be up or down, unless it draws its first frame out.
+    /// Waits until the peer is known to be up or down, for at most three times its timeout.
     pub async fn first_contact(&self) {
         let patience = std::time::Duration::from_millis(3 * self.definition.timeout().0 as u64);
         let mut live = self.live.subscribe();
@@ -98,7 +98,7 @@ impl Peer {
         _ = tokio::time::timeout(patience, live.wait_for(is_known)).await;
     }
 
-    /// How the ids of its offers begin here.
+    /// The local id prefix of the peer's offers.
     pub(super) fn prefix(&self) -> String {
         prefix_of_imports(&self.name)
     }
@@ -119,7 +119,8 @@ impl Peer {
         }
     }
 
-    /// Its services fail with it, in one incident, and their users are planned again.
+    /// Marks the peer as down. Its services fail with it, in one incident, and the requests that use them are
+    /// replanned.
     pub(super) fn fail(&self, driver: &Driver, why: String) {
         if !self.live.borrow().is_reported {
             self.announce(driver, "peer_down", &why);
@@ -133,7 +134,7 @@ impl Peer {
         self.enter(Contact::Down, why);
     }
 
-    /// True if it had been reported down.
+    /// Sets the status. True if the peer had been reported down.
     fn enter(&self, status: Contact, detail: String) -> bool {
         let mut was_reported = false;
         self.live.send_modify(|live| {

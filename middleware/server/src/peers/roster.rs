@@ -1,4 +1,4 @@
-//! A peer's offers, and the services that stand for them in our registry.
+//! A peer's offers, and the services that represent them in our registry.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,11 +15,11 @@ use crate::control::Control;
 use crate::worker::Driver;
 
 const MOST_IMPORTED: usize = 10_000;
-/// Those that are skipped take memory too.
+/// The most offers that are listed. Skipped offers take memory too.
 const MOST_LISTED: usize = 100_000;
 const MOST_SHOWN: usize = 20;
 const LONGEST_ID: usize = 2_048;
-/// Ours goes on from a peer's, and must stay far from its own limit.
+/// The highest seniority accepted from a peer. Ours continues from a peer's, and must stay far from its own limit.
 const HIGHEST_SENIORITY: u32 = 1 << 30;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct Roster {
     /// By the peer's numbers.
     listed: BTreeMap<u32, Listed>,
     imports: bool,
-    /// That of the catalog, when it last agreed with the offers.
+    /// The catalog's version when it last agreed with the offers.
     pub version: Option<u64>,
 }
 
@@ -80,7 +80,7 @@ impl Roster {
         Ok(())
     }
 
-    /// Brings the registry in line with the offers.
+    /// Updates the registry to match the offers.
     pub fn reconcile(&mut self, driver: &Driver, control: &Control, peer: &Peer) -> Result<(), Denied> {
         let (imports, timeout) = (self.imports, peer.definition.timeout());
         let import = |listed: &Listed| Import { seniority: listed.offer.seniority, imports, timeout };
@@ -112,7 +112,8 @@ impl Roster {
                     core.touch(id);
                 }
             }
-            // If somebody else has written meanwhile, the catalog is beyond this, and all is looked at again.
+            // If another writer has changed the catalog meanwhile, its version is past this one, and everything is
+            // checked again.
             self.version = Some(version);
         });
         let services = self.iter().filter(|listed| listed.service.is_some()).count();
@@ -120,7 +121,7 @@ impl Roster {
         Ok(())
     }
 
-    /// Those that can be imported, by id, and why the first of the others cannot.
+    /// The offers that can be imported, by id, and why the first of the others cannot.
     fn choose(&self, catalog: &Catalog) -> (BTreeMap<&Name, &Listed>, Vec<String>) {
         let (mut wanted, mut skipped) = (BTreeMap::new(), Vec::new());
         for listed in self.iter() {
@@ -158,7 +159,7 @@ impl Listed {
     }
 }
 
-/// Where the text shows no unit, we would take the values to be in our own.
+/// Finds a unit that would be misread: where the text shows no unit, we would take the values to be in our own.
 fn misread_unit(pattern: &Pattern, offer: &Offer, catalog: &Catalog) -> Option<String> {
     pattern.conditions().into_iter().flat_map(|condition| condition.signals()).find_map(|signal| {
         let (ours, text) = (catalog.unit_of(signal)?, signal.to_string());

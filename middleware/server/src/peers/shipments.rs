@@ -1,4 +1,4 @@
-//! What an instance's owner and its host say to each other. Times are milliseconds since 1970.
+//! The messages between an instance's owner and its host. Times are milliseconds since 1970.
 //!
 //! Servers of different versions read these: add fields, and never rename one.
 
@@ -14,7 +14,7 @@ use crate::wire::{scalar, value};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct Consignment {
-    /// Made up anew after any failure, so that nothing is ever sent twice.
+    /// The owner's id. It is regenerated after any failure, so that nothing is ever sent twice.
     pub owner: String,
     /// If the next call does not come within this time, the owner has gone.
     pub lease_ms: u64,
@@ -110,7 +110,7 @@ impl WireShipment {
         Self { ticket, opening, readings, through: through.0 }
     }
 
-    /// The error is worded to follow "as".
+    /// Decodes the shipment. The error is worded to follow "as".
     pub fn read(self) -> Result<Shipment, &'static str> {
         let past = |WirePast { dropped, last_dropped, values, lifetime }| {
             let values = values.iter().map(|(time, one)| (Timestamp(*time), scalar(one))).collect();

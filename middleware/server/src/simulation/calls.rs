@@ -23,7 +23,7 @@ pub(crate) enum Call {
     Delete(&'static str),
 }
 
-/// What a caller is told of its rows.
+/// The reply to a caller about its rows.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Taken {
     pub accepted: u64,
@@ -47,7 +47,8 @@ pub(crate) fn wait_for(receipt: &Receipt) -> Option<Result<(), Unstored>> {
     WAIT.with_borrow_mut(|wait| Some(wait.as_mut()?(receipt)))
 }
 
-/// Gives the next call that is still to be handled. A change whose caller has hung up is not, or it could undo a later one.
+/// Returns the next call that is still to be handled. A change whose caller has hung up is not, or it could undo a
+/// later one.
 pub(crate) async fn accept(calls: &mut Calls) -> Option<Incoming> {
     loop {
         let (call, reply) = calls.recv().await?;

@@ -18,7 +18,7 @@ use crate::config::Role::{self, Both, Gateway, Worker};
 pub(crate) type Tick = u32;
 
 pub(crate) const TICK: Duration = Duration::from_millis(100);
-/// Between two readings of a sensor.
+/// The time between two readings of a sensor.
 pub(super) const PERIOD: Tick = 5;
 /// No pattern looks back further.
 pub(super) const LONGEST_WINDOW: Tick = 20;
@@ -92,21 +92,21 @@ pub(super) enum Flaw {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
-    /// The process ends, and is started again after the fault. A single server first gets so many writes done.
+    /// The process ends, and is started again after the fault. A single server first completes this many writes.
     Crash(u8),
     /// The process is told to stop, and is started again after the fault.
     Stop,
     /// The process does not run.
     Stall,
-    /// Its wall clock is stepped by so many milliseconds, and back after the fault.
+    /// Its wall clock is stepped by this many milliseconds, and back after the fault.
     ClockExcursion(i64),
-    /// Its wall clock is stepped for good.
+    /// Its wall clock is stepped permanently.
     ClockStep(i64),
-    /// Its data folder takes no write.
+    /// Its data folder refuses writes.
     FullDisk,
-    /// Its link to the broker is so.
+    /// Its link to the broker is in this state.
     Link(Link),
-    /// The leases are dealt anew, by these bits, without asking their holders.
+    /// The leases are reassigned according to these bits, without asking their holders.
     Takeover(u8),
 }
 

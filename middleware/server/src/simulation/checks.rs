@@ -1,4 +1,4 @@
-//! What must hold of a run, given a run of the same case with no faults.
+//! The invariants of a run, checked against a run of the same case with no faults.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,12 +28,12 @@ fn tick_of(time: &str) -> Tick {
 }
 
 impl Outcome {
-    /// Those that stand.
+    /// A request's matches that have not been withdrawn.
     fn matches(&self, request: &str) -> Vec<Match> {
         self.reader.standing(request).unwrap_or_default().into_values().collect()
     }
 
-    /// Those that do not depend on when a change to their request took effect in the run `faulty`.
+    /// The matches that do not depend on when a change to their request took effect in the run `faulty`.
     fn comparable(&self, case: &Case, request: &str, faulty: &Self) -> BTreeSet<Found> {
         let margin = LONGEST_WINDOW + PERIOD + case.clock_steps().div_duration_f64(TICK).ceil() as Tick;
         // An edit takes effect at its instance's own time, which stands still during an outage.
@@ -53,7 +53,7 @@ impl Outcome {
         found.filter(|(end, ..)| *end <= LAST_COMPARED && !doubtful.contains(end)).collect()
     }
 
-    /// What a reader could still be waiting for.
+    /// Liveness: checks for anything that a reader could still be waiting for.
     pub fn check_complete(&self, case: &Case, faultless: &Self) -> Result<(), String> {
         if !self.operator.is_done() {
             return Err("a call of the operator's has never succeeded".into());
@@ -83,13 +83,14 @@ impl Outcome {
         Ok(())
     }
 
-    /// What no further waiting could mend.
+    /// Safety: checks for errors that no further waiting could fix.
     pub fn check_sound(&self, case: &Case) -> Result<(), String> {
         case.requests.iter().try_for_each(|request| self.reader.standing(request).map(drop))?;
         self.check_alarms()
     }
 
-    /// Where a run of matches is split depends on when they came. But each match counts in exactly one alarm.
+    /// Checks the alarms. Where a run of matches is split depends on when they came. But each match counts in exactly
+    /// one alarm.
     fn check_alarms(&self) -> Result<(), String> {
         let mut transitions = BTreeSet::new();
         let stream: Vec<Value> = self.reader.entries(&Stream::Alarms(ALARM.into()));

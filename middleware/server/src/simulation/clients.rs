@@ -1,4 +1,4 @@
-//! Those who call the server: a sender for each feature, and an operator. Each repeats what was not acknowledged.
+//! The server's clients: a sender for each feature, and an operator. Each repeats what was not acknowledged.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::calls::{Call, Reply, Taken};
 use super::case::{Act, Case, Flaw, PERIOD, SENSORS, START, Tick, request_text, sensor_text, time_of};
 use super::world::World;
 
-/// A client that has had no reply for so long turns to the next gateway.
+/// A client that has had no reply for this long turns to the next gateway.
 const PATIENCE: Tick = 8;
 
 pub(super) struct Sender {

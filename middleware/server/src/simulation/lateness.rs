@@ -13,7 +13,7 @@ use super::run_seeds;
 use super::script::{Row, Script, pattern, requests};
 
 const SENSORS: [&str; 2] = ["a", "b"];
-/// Of each sensor.
+/// The number of readings of each sensor.
 const READINGS: u32 = 48;
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! One simulated process: a runtime of its own with paused time, and a wall clock that can be stepped.
 //!
-//! A machine runs only while the simulator has it run. So to stall it is to leave it out, and to crash it is to drop it.
+//! A machine runs only when the simulator runs it. So skipping it simulates a stall, and dropping it a crash.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use tokio::time::{Instant, advance, sleep_until};
 use super::case::{TICK, Tick, time_of};
 use crate::clock::SteadyClock;
 
-/// Virtual time passes only while every task waits. One that looks at the clock so often in a tick never will.
+/// Virtual time passes only while every task waits. A task that reads the clock this often in one tick is spinning.
 const MOST_LOOKS: u32 = 20_000;
 
 thread_local! {
@@ -35,7 +35,7 @@ pub(crate) fn read_clock() -> Option<(Timestamp, eventloom_model::Duration)> {
     STEADY.with_borrow(|steady| Some(steady.as_ref()?.read(time.0 + elapsed, elapsed)))
 }
 
-/// What stands for random bits while this thread is running a machine. No two are alike.
+/// A deterministic substitute for random bits while this thread is running a machine. No two are alike.
 pub(crate) fn random() -> Option<u64> {
     CLOCK.get().map(|_| DRAWS.replace(DRAWS.get() + 1) << 32)
 }

@@ -24,7 +24,7 @@ struct State {
     /// By stream: the cursor before its first entry, and its entries.
     streams: BTreeMap<String, (u64, Vec<Arc<str>>)>,
     is_full: bool,
-    /// After so many more writes, all others vanish.
+    /// After this many more writes, all further writes are lost.
     writes_left: Option<u8>,
 }
 
@@ -41,7 +41,7 @@ impl MemoryStore {
         self.state().writes_left.get_or_insert(writes);
     }
 
-    /// Whether its process is dead, though that does not know.
+    /// Whether its process is dead, though the process does not know it yet.
     pub fn has_lost_power(&self) -> bool {
         self.state().writes_left == Some(0)
     }

@@ -1,9 +1,9 @@
 //! The simulator: it runs the production code of a single server or of a cluster under faults, on one thread and in
-//! virtual time, and holds the results against those of a single server with no faults.
+//! virtual time, and compares the results with those of a single server with no faults.
 //!
-//! A `case` says what happens. The `world` has a `machine` for each process, and the `clients` make `calls` on those.
-//! A `reader` follows the streams, and the `checks` judge what it has seen. Only the disk, the broker, the clock and
-//! HTTP are replaced. `lateness` and `sensor_faults` have cases of their own, which each run a `script`.
+//! A `case` says what happens. The `world` has a `machine` for each process, and the `clients` make `calls` on those. A
+//! `reader` follows the streams, and the `checks` judge what it has seen. Only the disk, the broker, the clock and HTTP
+//! are replaced. `lateness` and `sensor_faults` have cases of their own, which each run a `script`.
 //!
 //! `EVENTLOOM_SEEDS=N` or `A..B` names the seeds to run. `EVENTLOOM_SEED=N` runs one, and prints its notices.
 
@@ -48,9 +48,9 @@ const EARLIEST_END: Tick = LAST_COMPARED + 2 * PERIOD;
 /// What has not come by then is lost. It is longer than a server waits for anything.
 const LATEST_END: Tick = 1_000;
 const READ_EVERY: Tick = 10;
-/// A failed case is made smaller in at most so many runs.
+/// A failed case is shrunk in at most this many runs.
 const MOST_SHRINKS: u32 = 100;
-/// After so many failed seeds, the rest are not run.
+/// After this many failed seeds, the rest are not run.
 const MOST_FAILURES: usize = 20;
 
 /// Runs a case until it `is_over`, or for as long as any may last.
@@ -81,7 +81,7 @@ fn run(case: &Case, is_over: impl Fn(&Outcome) -> bool) -> Outcome {
     outcome
 }
 
-/// Gives the outcome with the faults, and what is wrong with it.
+/// Returns the outcome with the faults, and what is wrong with it.
 fn simulate(case: &Case) -> (Outcome, Result<(), String>) {
     let faultless = run(&Case { roles: &[], faults: Vec::new(), ..case.clone() }, |_| true);
     let outcome = run(case, |outcome| outcome.check_complete(case, &faultless).is_ok());

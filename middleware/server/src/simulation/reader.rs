@@ -1,4 +1,4 @@
-//! A reader of all streams, who asks every gateway, and holds each to what it has been told before.
+//! A reader of all streams. It asks every gateway, and checks each answer against earlier ones.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -61,7 +61,7 @@ impl Reader {
         entries.map(|text| serde_json::from_str(text).expect("an entry is JSON")).collect()
     }
 
-    /// The matches of a request that stand, by id. An error tells of an entry that is no next revision.
+    /// A request's matches that have not been withdrawn, by id. An entry that is not the next revision is an error.
     pub fn standing(&self, request: &str) -> Result<BTreeMap<String, Match>, String> {
         let (stream, mut latest) = (Stream::Matches(request.into()), BTreeMap::<String, Match>::new());
         for one in self.entries::<Match>(&stream) {

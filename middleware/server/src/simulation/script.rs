@@ -1,4 +1,4 @@
-//! Runs a fixed list of readings through a deployment, and holds the matches that stand against those of a replay.
+//! Runs a fixed list of readings through a deployment, and compares the final matches with those of a replay.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use super::world::World;
 use super::{LATEST_END, READ_EVERY, deployment, machine};
 use crate::wire;
 
-/// A client that has had no reply for so long tries again.
+/// A client that has had no reply for this long tries again.
 const PATIENCE: Tick = 8;
 
 /// A reading's tick of arrival, its sensor, its time and its value.

@@ -14,7 +14,7 @@ use super::script::{Difference, Found, Row, Script, pattern, requests};
 /// By feature. The first is the most accurate.
 const SENSORS: [[&str; 3]; 2] = [["a1", "a2", "a3"], ["b1", "b2", "b3"]];
 const READINGS: usize = 90;
-/// Between two readings.
+/// The time between two readings.
 const STEP: Tick = 2;
 /// From this reading on, no match can rest on a sensor that has departed from the others.
 const SETTLED: usize = 80;
@@ -129,7 +129,7 @@ impl FaultCase {
         Script { services, requests: requests(&self.patterns, self.step(), clauses), rows, resends: false }
     }
 
-    /// The matches that a member gave before it was outvoted stand, with its values.
+    /// Removes the allowed differences: matches that a member produced before it was outvoted remain, with its values.
     fn excuse(&self, Difference { lost, invented }: &mut Difference) {
         if matches!(self.fault, Fault::Drift | Fault::Offset | Fault::Stuck) && !self.combines {
             let stands = |one: &Found| (self.time(self.since)..self.time(SETTLED)).contains(&one.1);

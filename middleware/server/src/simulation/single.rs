@@ -47,7 +47,8 @@ impl Deployment for SingleServer {
     }
 }
 
-/// The committer runs when a call waits for it, and otherwise once a tick. So a crash can find something pending.
+/// Serves calls. The committer runs when a call waits for it, and otherwise once a tick. So a crash can find something
+/// pending.
 async fn serve(parts: Parts, folder: Arc<MemoryStore>, mut calls: Calls) {
     let committer = Arc::new(Mutex::new(Committer::new(parts.driver.clone())));
     let keep_committing = async {

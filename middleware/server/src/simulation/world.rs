@@ -1,4 +1,4 @@
-//! The machines of one simulation, and the faults that befall them.
+//! The machines of one simulation, and the faults that affect them.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub(crate) trait Deployment {
     /// Spawns a process's tasks. It is called in the process's new machine.
     fn start(&mut self, host: usize, calls: Calls);
 
-    /// Whether the process is dead by now, if it is to crash after so many writes.
+    /// Whether the process is dead by now, if it is to crash after `writes` writes.
     fn crash(&mut self, host: usize, writes: u8) -> bool;
 
     /// Sets the state of a machine's link and disk for the coming tick.
@@ -118,7 +118,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Those of the processes that take calls.
+    /// The drivers of the processes that take calls.
     pub fn drivers(&self) -> impl Iterator<Item = Arc<Driver>> {
         let running = self.gateways.iter().filter(|host| self.hosts[**host].listener.is_some());
         running.filter_map(|host| self.deployment.driver(*host))

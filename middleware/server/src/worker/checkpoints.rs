@@ -20,7 +20,7 @@ pub(super) type Address = (&'static str, String);
 
 #[derive(Default)]
 struct Stored {
-    /// Of its text.
+    /// The hash of its text.
     hash: u64,
     /// The last sweep during which it was in use.
     used: u64,
@@ -34,7 +34,7 @@ pub(crate) struct Checkpoints {
     hasher: RandomState,
     units: usize,
     shapes: Shapes,
-    /// Of the last entry of a cluster's journal that the node has been handed.
+    /// The position of the last entry of a cluster's journal that the node has been handed.
     position: u64,
     /// Those to be stored with the outputs that are being published.
     sources: BTreeSet<ServiceId>,
@@ -43,7 +43,7 @@ pub(crate) struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// With those that the folder holds, so that any that have become stale are deleted.
+    /// Starts with the checkpoints that the folder holds, so that any that have become stale are deleted.
     pub fn of(stored: impl Iterator<Item = Address>) -> Self {
         Self { stored: stored.map(|address| (address, Stored::default())).collect(), ..Self::default() }
     }
@@ -60,14 +60,14 @@ impl Checkpoints {
         self.position = position;
     }
 
-    /// Has a request's instances count as changed.
+    /// Marks a request's instances as changed.
     pub fn outdate(&mut self, request: &str) {
         let from = self.stored.range_mut((INSTANCES, request.to_owned())..);
         from.take_while(|((table, key), _)| *table == INSTANCES && key.starts_with(request))
             .for_each(|(_, stored)| stored.hash = 0);
     }
 
-    /// None if `text` is as it was.
+    /// The change that stores a checkpoint. None if `text` is unchanged.
     fn put(&mut self, (table, key): Address, mut text: String, stamp: Option<String>) -> Option<Change> {
         let hash = self.hasher.hash_one(&text);
         let before = self.stored.insert((table, key.clone()), Stored { hash, used: self.sweeps });
@@ -78,7 +78,7 @@ impl Checkpoints {
         Some(Change::Put { table: table.into(), key, text: Some(text) })
     }
 
-    /// None if this node has not stored it.
+    /// The change that deletes a checkpoint. None if this node has not stored it.
     fn delete(&mut self, address: Address) -> Option<Change> {
         self.stored.remove(&address)?;
         Some(Change::Put { table: address.0.into(), key: address.1, text: None })
@@ -98,7 +98,8 @@ impl Checkpoints {
         }
     }
 
-    /// For a write to the graphs. What a restart evaluated again from before it would give other rows.
+    /// Marks the queries' checkpoints as stale after a write to the graphs. A restart that re-evaluated from before the
+    /// write would give other rows.
     pub fn touch_queries(&mut self, node: &Node) {
         for request in node.requests() {
             if request.pattern.query().is_some() || request.names_a_stream() {
@@ -109,7 +110,7 @@ impl Checkpoints {
         }
     }
 
-    /// For the services that a write to the registry has named.
+    /// The checkpoints to store for the services that a write to the registry has named.
     pub fn of_services<'a>(&mut self, node: &Node, services: impl Iterator<Item = &'a Name>) -> Vec<Change> {
         let mut changes = Vec::new();
         for name in services {
@@ -127,7 +128,7 @@ impl Checkpoints {
         changes
     }
 
-    /// Those that a decision has changed. Call it once all outputs have been published.
+    /// The checkpoints that a decision has changed. Call it once all outputs have been published.
     pub fn stale(&mut self, node: &mut Node, histories: &Histories) -> Vec<Change> {
         let mut changes = Vec::new();
         self.sources.extend(std::iter::from_fn(|| node.checkpointer().poll_stale_source()));
@@ -153,7 +154,7 @@ impl Checkpoints {
         changes
     }
 
-    /// From here on, a checkpoint counts as unused until it is looked at again.
+    /// Starts a sweep. From here on, a checkpoint counts as unused until it is looked at again.
     pub(super) fn begin_sweep(&mut self) {
         self.sweeps += 1;
     }
@@ -169,7 +170,7 @@ impl Checkpoints {
         is_unused.then(|| self.delete(address.clone()))?
     }
 
-    /// None if it is as it was stored.
+    /// The change that stores a source's checkpoint. None if it is unchanged.
     pub(super) fn source_change(&mut self, node: &Node, id: ServiceId) -> Option<Change> {
         let catalog = node.catalog();
         let name = &catalog.entry(id).id;
@@ -179,14 +180,15 @@ impl Checkpoints {
         self.put((SOURCES, source_key(node, id)), stored::text(&source), position)
     }
 
-    /// Each with its mark.
+    /// The removed services' logs that an instance needs, each with its mark.
     fn removed_log_of(node: &Node, instance: &InstanceCheckpoint) -> Vec<(Address, u64)> {
         let home = || node.assignment().map(|share| share.home(&instance.request, &instance.key));
         let marks = instance.former.removed_log().into_iter();
         marks.map(|mark| ((SOURCES, removed_log_key(mark, home())), mark)).collect()
     }
 
-    /// With the removed logs that it needs, unless those are stored: they never change.
+    /// The changes that store an instance's checkpoint, with the removed logs that it needs, unless those are stored:
+    /// they never change.
     pub(super) fn instance_changes(
         &mut self,
         node: &Node,

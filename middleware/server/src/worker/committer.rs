@@ -1,4 +1,4 @@
-//! Stores batches in the data folder. Whatever comes during one sync shares the next.
+//! Stores batches in the data folder. Writes that arrive during one sync are batched into the next.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,12 +17,12 @@ use crate::worker::compactor::WindowNeeds;
 use crate::{Unstored, stop_after_fault, wall_clock};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
-/// With each commit a checkpoint looks at so many things, or for so long, which the next commit waits for.
+/// Limits on the steps and the time that a checkpoint takes with each commit, since the next commit waits for it.
 const SWEEP_STEPS: usize = 2_048;
 const SWEEP_TIME: Duration = Duration::from_millis(1);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
-/// Dropping it stores what is left, after which nothing more is taken.
+/// The commit thread. Dropping it stores what is left, after which writes are refused.
 pub(crate) struct CommitThread {
     driver: Arc<Driver>,
     thread: Option<JoinHandle<()>>,
@@ -163,7 +163,7 @@ impl Committer {
         }
     }
 
-    /// Moves what is pending to what is owed, and refuses those who wait for it.
+    /// Moves what is pending into the batch to be retried, and fails the callers who wait for it.
     fn refuse_pending(&mut self) {
         let mut core = self.driver.core();
         let (batch, receipt) = core.pending().take_batch();
@@ -172,7 +172,7 @@ impl Committer {
         receipt.set(Err(core.refusal().expect("the folder fails").clone()));
     }
 
-    /// Tries a failing folder again. True if it takes writes.
+    /// Tries a failing folder again. True if it accepts writes.
     fn retry(&mut self) -> bool {
         let Some(owed) = &self.owed else { return true };
         let needs = self.driver.core().node_mut().checkpointer().needs();

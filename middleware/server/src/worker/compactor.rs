@@ -16,13 +16,13 @@ use crate::worker::Driver;
 use crate::{stop_after_fault, wall_clock};
 
 const COMPACT_EVERY: Duration = Duration::from_millis(500);
-/// So many services are named in a notice.
+/// At most this many services are named in a notice.
 const MOST_NAMED: usize = 10;
 
 /// For each service, the time of the oldest reading that a window still needs.
 pub(crate) type WindowNeeds = BTreeMap<Name, Timestamp>;
 
-/// It ends once its sender has been dropped. Dropping it waits for that.
+/// The compaction thread. It ends once its sender has been dropped, and dropping this waits for that.
 pub(crate) struct CompactionThread(Option<JoinHandle<()>>);
 
 struct Compactor {
@@ -33,7 +33,7 @@ struct Compactor {
 }
 
 impl CompactionThread {
-    /// Readings are dropped only when the sender has just said which are needed.
+    /// Starts the thread. Readings are dropped only when the sender has just said which are needed.
     pub fn start(driver: Arc<Driver>, storage: Arc<Storage>) -> io::Result<(Self, SyncSender<WindowNeeds>)> {
         let (sender, receiver) = mpsc::sync_channel(1);
         let mut compactor = Compactor { driver, storage, clock: RetentionClock::new(), is_failing: false };
@@ -82,7 +82,7 @@ impl Compactor {
         metrics::gauge!("eventloom_storage_log_bytes").set(bytes as f64);
     }
 
-    /// Gives one notice for each run of failures.
+    /// Emits one notice for each run of failures.
     fn report(&mut self, error: &io::Error) {
         if !std::mem::replace(&mut self.is_failing, true) {
             let detail = format!("the data folder cannot be compacted, and grows until it can: {error}");

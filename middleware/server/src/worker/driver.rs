@@ -1,4 +1,4 @@
-//! Gives the node the wall clock, and carries its outputs to where they are read.
+//! Drives the node with the wall clock, and delivers its outputs.
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -90,7 +90,7 @@ impl Driver {
             driver.announce(kind, "server", &detail);
         }
         driver.drive(|core, _| {
-            // Before the node is asked for the matches that it owes.
+            // Before the node is asked for its outstanding matches.
             for (id, text) in alarms {
                 crate::durability::alarms::restore(core.node_mut(), &id, &text);
             }
@@ -116,7 +116,7 @@ impl Driver {
         self.requests.read().expect("no writer panics").contains(name)
     }
 
-    /// It changes whenever a stream may have grown or ended.
+    /// A watch that changes whenever a stream may have grown or ended.
     pub fn watch_commits(&self) -> watch::Receiver<u64> {
         self.commits.subscribe()
     }
@@ -126,7 +126,7 @@ impl Driver {
         self.commits.send_modify(|count| *count += 1);
     }
 
-    /// Has the timer look at the node again.
+    /// Makes the timer check the node again.
     pub(super) fn reschedule(&self) {
         self.rescheduled.notify_one();
     }
@@ -143,12 +143,12 @@ impl Driver {
         self.core.lock()
     }
 
-    /// One step: lets `act` hand something to the node, then carries out what the node decides.
+    /// Runs one step: `act` passes input to the node, and then the node's decisions are carried out.
     pub fn drive<T>(&self, act: impl FnOnce(&mut Core, Timestamp) -> T) -> T {
         let mut core = self.core();
         let now = if core.refusal().is_some() { core.node().now() } else { self.clock.now() };
         let (began, mut matches) = (Instant::now(), 0);
-        // In a cluster, the journal tells the time.
+        // In a cluster, the journal provides the time.
         if core.node().assignment().is_none() && self.clock.is_running() {
             core.node_mut().handle_wakeup(now);
         }
@@ -210,7 +210,7 @@ impl Driver {
         })
     }
 
-    /// Fires the node's timers, for ever.
+    /// Fires the node's timers, in a loop.
     pub async fn keep_time(self: Arc<Self>) {
         loop {
             let wakes = block_in_place(|| self.fire_timers());
@@ -236,7 +236,7 @@ impl Driver {
         self.core().pending().close();
     }
 
-    /// Nothing more of a cluster's driver is stored, and whoever waits for that is told so.
+    /// Retires a cluster's driver: nothing more is stored, and waiting callers get an error.
     pub fn retire(&self, why: Unstored) {
         let mut core = self.core();
         core.take_pending().receipt.set(Err(why.clone()));

@@ -1,4 +1,4 @@
-//! Runs the node's jobs on its past, with the readings and marks that they want from the store.
+//! Runs the node's history jobs, with the readings and marks that they need from the store.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -62,7 +62,7 @@ impl<'a> Loads<'a> {
         self.logs.values_mut().flatten()
     }
 
-    /// Those that a stored reading is for.
+    /// The requested logs that a stored reading belongs to.
     pub fn logs_of(&mut self, logged: &Logged) -> impl Iterator<Item = &mut WantedLog<'a>> {
         let shape = logged.shape;
         self.logs.get_mut(logged.service).into_iter().flatten().filter(move |wanted| wanted.shape == shape)
@@ -72,7 +72,7 @@ impl<'a> Loads<'a> {
         hull(self.logs.values().flatten().map(|wanted| wanted.load.times()))
     }
 
-    /// Those of the matches whose marks are wanted.
+    /// The range of end times of the matches whose marks are needed.
     pub fn ends(&self) -> Option<RangeInclusive<Timestamp>> {
         hull(self.marks.values().flat_map(BTreeMap::values).flatten().map(|load| load.ends.clone()))
     }
@@ -93,7 +93,7 @@ impl<'a> Loads<'a> {
         }
     }
 
-    /// From a single server's store.
+    /// Loads the data from a single server's store.
     fn read(&mut self, store: &dyn LocalStore) -> io::Result<()> {
         if let Some(times) = self.times() {
             let names: Vec<_> = self.logs.keys().cloned().collect();
@@ -111,7 +111,7 @@ impl<'a> Loads<'a> {
     }
 }
 
-/// Runs jobs that have been handed what they want, or have failed to be, and gives the node their answers.
+/// Runs jobs whose data has been loaded, or has failed to load, and passes their answers to the node.
 pub(crate) fn finish(driver: &Driver, jobs: Vec<Placed>, loaded: io::Result<()>) {
     for (_, job) in jobs {
         let answer = match &loaded {
@@ -125,7 +125,7 @@ pub(crate) fn finish(driver: &Driver, jobs: Vec<Placed>, loaded: io::Result<()>)
     }
 }
 
-/// Runs a single server's jobs, for ever.
+/// Runs a single server's history jobs, in a loop.
 pub(crate) async fn run_history_jobs(driver: Arc<Driver>) {
     loop {
         driver.until_history_jobs().await;

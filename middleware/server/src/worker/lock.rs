@@ -32,7 +32,7 @@ impl CoreLock {
         Self { core: Mutex::new(core), is_poisoned: false.into() }
     }
 
-    /// Ends the process if a holder has panicked, since the node cannot be trusted after that.
+    /// Locks the core. Ends the process if a holder has panicked, since the node cannot be trusted after that.
     pub fn lock(&self) -> CoreGuard<'_> {
         let guard = CoreGuard { core: self.core.lock(), is_poisoned: &self.is_poisoned, since: None };
         guard.check();

@@ -1,8 +1,8 @@
 //! Runs the node, and stores what it does.
 //!
 //! The [`Driver`] is the lock around the [`Core`]. In one step it hands something to the node, and turns the node's
-//! outputs into changes in the `pending` batch. The [`Committer`] stores that batch without the lock, whole or
-//! not at all. `Driver::fire_timers`, `Committer::commit` and `Resumer::resume_some` need no thread of their own.
+//! outputs into changes in the `pending` batch. The [`Committer`] stores that batch without the lock, atomically.
+//! `Driver::fire_timers`, `Committer::commit` and `Resumer::resume_some` need no thread of their own.
 
 mod checkpoints;
 mod committer;

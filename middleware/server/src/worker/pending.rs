@@ -15,7 +15,7 @@ const MOST_CHANGES: usize = 20_000;
 /// Set when a batch has been stored, or has failed.
 pub(crate) type Receipt = Arc<Outcome>;
 
-/// It is set once. Threads and tasks can wait for that.
+/// The result of storing a batch. It is set once, and threads and tasks can wait for it.
 #[derive(Default)]
 pub(crate) struct Outcome {
     result: OnceLock<Result<(), Unstored>>,
@@ -23,7 +23,7 @@ pub(crate) struct Outcome {
 }
 
 impl Outcome {
-    /// A later result is ignored.
+    /// Sets the result, unless it is already set.
     pub fn set(&self, result: Result<(), Unstored>) {
         _ = self.result.set(result);
         self.is_set.notify_waiters();
@@ -61,7 +61,7 @@ pub(crate) struct Pending {
     receipt: Receipt,
     is_wanted: bool,
     bell: Arc<Condvar>,
-    /// While this is set the node's time stands still, and it is handed nothing that needs storing.
+    /// Why writes are refused. While this is set, the node's clock is stopped and it gets no input that needs storing.
     refusal: Option<Unstored>,
     is_closing: bool,
 }
@@ -108,7 +108,7 @@ impl Pending {
         self.batch();
     }
 
-    /// It rings when the batch stops being empty.
+    /// A condition variable that is notified when the batch stops being empty.
     pub(super) fn bell(&self) -> Arc<Condvar> {
         self.bell.clone()
     }
@@ -147,7 +147,7 @@ impl Pending {
         &mut self.batch
     }
 
-    /// For all that is pending, and so for all before it: a batch that fails joins the next.
+    /// A receipt for all that is pending, and so for all before it: a batch that fails joins the next.
     pub(super) fn receipt(&mut self) -> Receipt {
         self.batch();
         if let Some(refusal) = self.refusal.as_ref().filter(|_| self.is_closing) {

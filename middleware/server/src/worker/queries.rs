@@ -1,4 +1,4 @@
-//! Continuous queries on their way to the job pool and back.
+//! Sends continuous queries to the job pool, and collects their answers.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! Taking deferred readings back when the node has room for them.
+//! Resumes deferred readings when the node has capacity for them.
 
 use std::io;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::durability::backlog::key;
 use crate::durability::stored::BACKLOG;
 use crate::worker::Driver;
 
-/// After so long, taking back waits for the disk to have caught up with the stretch before.
+/// After this long, resuming waits for the disk to catch up with the previous stretch.
 const STRETCH: Duration = Duration::from_millis(20);
 
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ impl Resumer {
         Self { driver }
     }
 
-    /// Takes deferred readings back whenever the node asks for them, for ever.
+    /// Resumes deferred readings whenever the node asks for them, in a loop.
     pub async fn run(self) {
         let (mut stretch, mut has_complained) = (None, false);
         loop {
@@ -52,7 +52,7 @@ impl Resumer {
         }
     }
 
-    /// Gives the time until there is more to do.
+    /// Resumes some deferred readings, and returns the time until there is more to do.
     pub fn resume_some(&self) -> io::Result<Duration> {
         let began = Instant::now();
         while began.elapsed() < STRETCH {

@@ -1,6 +1,6 @@
 //! Looking at all services, requests or instances without holding up readings.
 //!
-//! The core is given up between slices, so a scan is no snapshot. It shows once whatever is there throughout.
+//! The core is released between slices, so a scan is not a snapshot. Anything that exists throughout is visited once.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ impl Driver {
         }
     }
 
-    /// In the order of their registration.
+    /// Visits the services in the order of their registration.
     pub fn scan_services(&self, mut visit: impl FnMut(&Node, ServiceId, &Arc<Service>)) {
         // An edit can give a service a later number. This is dropped after the core.
         let mut seen = HashSet::new();

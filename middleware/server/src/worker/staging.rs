@@ -15,7 +15,7 @@ use crate::worker::{Core, LocalStore};
 
 /// A commit of about so many bytes delays the readings behind it by a few milliseconds.
 const PART_BYTES: usize = 128 << 10;
-/// A part whose commit takes longer is followed by a rest of the same length.
+/// A part whose commit takes longer is followed by a pause of the same length.
 const SLOW_COMMIT: Duration = Duration::from_millis(5);
 /// The key of the seal. Those of the parts are their numbers.
 const SEAL: &str = "sealed";
@@ -23,7 +23,7 @@ const SEAL: &str = "sealed";
 /// Its table, its key, and its text unless it is to be deleted.
 pub(crate) type Document = (String, String, Option<String>);
 
-/// A write that has happened, but cannot be read until it is finished. There is at most one at a time.
+/// A write that is committed, but cannot be read until it is finished. There is at most one at a time.
 #[must_use]
 pub(crate) struct StagedWrite {
     /// Empty if it took a single commit.
@@ -31,7 +31,8 @@ pub(crate) struct StagedWrite {
 }
 
 impl StagedWrite {
-    /// `seal` joins the commit that decides. After an error none of the write has happened, or ever will.
+    /// Stores the documents. `seal` is added to the deciding commit. After an error none of the write has happened, or
+    /// ever will.
     pub fn store(
         driver: &Driver,
         documents: Vec<Document>,
@@ -65,7 +66,8 @@ impl StagedWrite {
     }
 }
 
-/// A sender that makes one call at a time gets one into each commit, and would fall ever further behind a run of slow ones.
+/// Runs a commit, and pauses after a slow one. A sender that makes one call at a time gets one call into each commit,
+/// and would fall ever further behind a run of slow ones.
 fn paced<T>(commit: impl FnOnce() -> T) -> T {
     let (began, result) = (Instant::now(), commit());
     if began.elapsed() > SLOW_COMMIT {
@@ -145,7 +147,7 @@ mod tests {
     const TABLE: &str = "things";
     const DOCUMENTS: usize = 40;
 
-    /// Replaces every document, and stops storing after so many commits. Gives whether the write was acknowledged,
+    /// Replaces every document, and stops storing after `commits` commits. Returns whether the write was acknowledged,
     /// and what a start then finds.
     fn crash_after(commits: usize) -> (bool, Vec<(String, String)>) {
         let (folder, config, clock) = (tempfile::tempdir().unwrap(), Config::default(), Clock::new(None));

@@ -1,4 +1,4 @@
-//! What a driver needs of the place where its process keeps documents and streams.
+//! The interface between a driver and its process's store of documents and streams.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -15,7 +15,7 @@ use eventloom_storage::{
 ///
 /// Each method does what [`Storage`]'s of that name does.
 pub(crate) trait LocalStore: Send + Sync {
-    /// For what only files have: the history of readings, retention, damage and backups.
+    /// The data folder, for what only files have: the history of readings, retention, damage and backups.
     fn folder(&self) -> io::Result<&Storage>;
 
     fn commit(&self, batch: &Batch) -> io::Result<()>;
@@ -24,10 +24,10 @@ pub(crate) trait LocalStore: Send + Sync {
     fn health(&self) -> io::Result<()>;
     fn recover(&self) -> io::Result<()>;
 
-    /// Shows the facts that a restart needs, in their order.
+    /// Visits the facts that a restart needs, in their order.
     fn needed_facts(&self, visit: &mut dyn FnMut(Fact)) -> io::Result<()>;
 
-    /// Shows the stored readings of some services and times, each with its arrival, in their order.
+    /// Visits the stored readings of some services and times, each with its arrival, in their order.
     fn readings(
         &self,
         services: &BTreeSet<&str>,
@@ -59,7 +59,7 @@ pub(crate) trait LocalStore: Send + Sync {
         self.folder().is_ok_and(|folder| folder.first_needed().max(folder.span().start) > 0)
     }
 
-    /// Tells a load what retention has dropped of its service, which has this shape.
+    /// Records in `load` what retention has dropped of its service, which has this shape.
     fn note_dropped(&self, load: &mut LogLoad, shape: u32) -> io::Result<()> {
         let Ok(folder) = self.folder() else { return Ok(()) };
         let service = load.service().id.clone();

@@ -90,7 +90,7 @@ impl Sweep {
         changes
     }
 
-    /// For the first service from this one on. Gives the one after it, or None if there was none.
+    /// Records the need of the first service from this one on. Returns the one after it, or None if there was none.
     fn note_need(&mut self, node: &mut Node, from: ServiceId) -> Option<ServiceId> {
         let (id, name) =
             node.catalog().services_from(from).next().map(|(id, service)| (id, service.id.clone()))?;

@@ -16,14 +16,14 @@ use tokio::time::{sleep, timeout};
 use super::{Bus, Follower, Message, Span, Store, check_size};
 
 const LARGEST: usize = 1 << 20;
-/// A call on the store gives up after so long, whatever its patience, so that brief faults give errors too.
+/// A call on the store gives up after this long, whatever its patience, so that brief faults give errors too.
 const LONGEST_CALL: Duration = Duration::from_secs(1);
 
 /// The state of the link between one process and the broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     Up,
-    /// Each call on the store takes so long to arrive.
+    /// Each call on the store takes this long to arrive.
     Slow(Duration),
     /// Each call on the store takes effect, and its reply is lost.
     LosingReplies,
@@ -35,7 +35,7 @@ pub enum Link {
     Cut,
 }
 
-/// Its clones are one broker.
+/// An in-memory broker. Clones share their state.
 #[derive(Clone, Default)]
 pub struct MemoryBroker(Arc<Shared>);
 
@@ -59,7 +59,7 @@ struct State {
     inboxes: u64,
 }
 
-/// Something on its way over a link, as what it does when it arrives.
+/// A message in transit on a link, represented by its effect on arrival.
 type Packet = Box<dyn FnOnce(&mut State) + Send>;
 
 #[derive(Default)]

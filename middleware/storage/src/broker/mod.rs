@@ -1,5 +1,5 @@
-//! What a cluster needs of its broker: a [`Store`] for all that lasts, and a [`Bus`] for messages that do not.
-//! Neither knows what the bytes mean.
+//! What a cluster needs of its broker: a [`Store`] for durable data, and a [`Bus`] for transient messages. Neither
+//! knows what the bytes mean.
 //!
 //! The back ends are [`JetStream`](crate::jetstream::JetStream) and, for tests, [`memory`].
 
@@ -35,7 +35,7 @@ pub type Follower = BoxStream<'static, io::Result<(u64, Bytes)>>;
 /// A journal of small entries, numbered from 1 with no gap; the parts that they name, of any size; and a few values
 /// that change by compare-and-swap.
 ///
-/// A call with a `patience` tries for at most so long, and any other makes one brief attempt. After an error a write
+/// A call with a `patience` tries for at most that long, and any other makes one brief attempt. After an error a write
 /// may have been stored, or may be stored at any later time.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -66,7 +66,8 @@ pub trait Store: Send + Sync {
     /// Gives a key's revision and its value.
     async fn get(&self, key: &str) -> io::Result<Option<(u64, Bytes)>>;
 
-    /// Gives the new revision, or None if the key is no longer at `revision`. With 0, it must not exist.
+    /// Compare-and-swap. Returns the new revision, or None if the key is no longer at `revision`. With 0, it must not
+    /// exist.
     async fn swap(&self, key: &str, revision: u64, value: Bytes) -> io::Result<Option<u64>>;
 
     /// Drops the entries and chunks before these positions. After an error, some of them may be left.
@@ -76,7 +77,7 @@ pub trait Store: Send + Sync {
 /// Messages between the processes of one cluster. Each arrives at most once, and only at those who are subscribed.
 #[async_trait]
 pub trait Bus: Send + Sync {
-    /// While this is false, what is sent may be queued, and arrive when it is no longer true.
+    /// Whether the broker is connected. While it is not, messages may be queued and arrive stale.
     fn is_connected(&self) -> bool;
 
     /// The name and the version of the server that it last connected to.
@@ -87,7 +88,8 @@ pub trait Bus: Send + Sync {
     /// Waits until all that has been published has left this process.
     async fn flush(&self) -> io::Result<()>;
 
-    /// The subscription outlasts any outage. It fails only if the connection has been closed for good.
+    /// Subscribes to a topic. The subscription outlasts any outage. It fails only if the connection has been closed for
+    /// good.
     async fn subscribe(&self, topic: &str) -> io::Result<BoxStream<'static, Message>>;
 
     /// Publishes once, and waits for a reply. `NotFound` if nobody is subscribed.

@@ -27,10 +27,10 @@ const FETCHES_AT_ONCE: usize = 32;
 const HANDED_OVER: usize = 32;
 /// A lost push shows as a gap before the next. If a whole tick brings none, the broker is asked.
 const TICK: Duration = Duration::from_millis(100);
-/// A replica is asked at every quiet tick. The leader's answer costs more, so it is asked at one in so many.
+/// A replica is asked at every quiet tick. The leader's answer costs more, so it is asked once in this many ticks.
 const LEADERS_TURN: u64 = 5;
 const PROBING: Duration = Duration::from_secs(5);
-/// No broker is started again within so short a silence.
+/// A broker cannot restart within a silence this short.
 const BRIEF: Duration = Duration::from_secs(1);
 
 /// Follows the `journal`, whose new entries are pushed on the subject `pushed`, until the follower is dropped.
@@ -48,7 +48,7 @@ pub fn start(client: Client, pushed: String, journal: Stream, after: u64) -> Fol
     stream::poll_fn(next).boxed()
 }
 
-/// Gives why it can go no further.
+/// Follows the journal until that fails, and returns the reason.
 async fn follow(
     client: Client,
     pushed: String,
@@ -112,7 +112,8 @@ async fn follow(
     (ErrorKind::NotFound, format!("the journal no longer holds entry {}", window.next))
 }
 
-/// A broker that loses its latest writes, as in a power cut, gives their positions to other entries.
+/// Whether the journal still has this entry at this position. A broker that loses its latest writes, as in a power cut,
+/// gives their positions to other entries.
 async fn still_has(journal: &Stream, (position, entry): &(u64, Bytes)) -> bool {
     loop {
         if let Ok(Some(found)) = once(PROBING, journal.replicas_message(*position)).await {
@@ -165,7 +166,7 @@ impl Window {
         position <= self.next || (position - self.next < AHEAD && self.bytes < AHEAD_BYTES)
     }
 
-    /// Keeps it if there is room.
+    /// Buffers an entry if there is room.
     fn offer(&mut self, position: u64, entry: Bytes) {
         self.last = self.last.max(position);
         if self.has_room(position) {
@@ -180,7 +181,7 @@ impl Window {
         }
     }
 
-    /// Gives each position once.
+    /// The next position to fetch. Each is returned once.
     fn wanted(&mut self) -> Option<u64> {
         while self.covered < self.last && self.has_room(self.covered + 1) {
             self.covered += 1;

@@ -35,13 +35,13 @@ const CHUNKS_AT_ONCE: usize = 8;
 
 pub struct JetStream {
     client: Client,
-    /// The cluster's.
+    /// The cluster's name.
     name: String,
     journal: Stream,
     parts: Stream,
     values: Values,
     largest: usize,
-    /// With the count of appends, it makes an entry's id.
+    /// Combined with the count of appends to form an entry's id.
     author: String,
     appends: AtomicU64,
 }

@@ -1,4 +1,4 @@
-//! Asking until there is an answer: soon after a new leader is elected, yet without flooding a slow one.
+//! Retries broker calls, promptly after a leader election but without flooding a slow leader.
 
 use std::io::{self, ErrorKind};
 use std::pin::pin;
@@ -14,12 +14,12 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// Each attempt that is still unanswered after the longest wait adds this much to the next.
 const CROWDING: Duration = Duration::from_millis(100);
-/// After a refusal, which costs the broker next to nothing.
+/// The backoff after a refusal, which costs the broker almost nothing.
 const AFTER_REFUSAL: Policy = Policy { first: Duration::from_millis(1), longest: Duration::from_millis(50) };
-/// By then an attempt is taken for lost.
+/// An attempt counts as lost after this long.
 const LIFETIME: Duration = Duration::from_secs(30);
 
-/// `attempt` is told how many went before it. `NotFound` and `InvalidInput` are final.
+/// Retries `attempt`, passing it the number of earlier attempts. `NotFound` and `InvalidInput` are final.
 ///
 /// A new attempt does not cancel the earlier ones, so a broker that is slower than any wait is still heard.
 pub async fn persist<T, F: Future<Output = io::Result<T>>>(
@@ -32,7 +32,7 @@ pub async fn persist<T, F: Future<Output = io::Result<T>>>(
     let asking = async {
         let mut due = pin!(sleep(wait));
         loop {
-            // After a freeze this runs before the timeout does, when the broker may no longer know a repeat.
+            // After a freeze this runs before the timeout does, when the broker may no longer detect a duplicate.
             if made == 0 || began.elapsed() < patience {
                 attempts.push(once(LIFETIME, attempt(made)));
             }

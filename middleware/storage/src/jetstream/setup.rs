@@ -16,9 +16,9 @@ use super::values::Values;
 use super::{DUPLICATE_WINDOW, JetStream, subject};
 use crate::broker::Broker;
 
-/// The first with direct gets and republishing.
+/// The oldest supported NATS version: the first with direct gets and republishing.
 const OLDEST: (u32, u32) = (2, 9);
-/// Of a message's `max_payload`, for its headers.
+/// The part of `max_payload` that is reserved for headers.
 const HEADROOM: usize = 1 << 10;
 const LEAST_PAYLOAD: usize = 64 << 10;
 /// Long enough for brokers that have just started to hold two elections.
@@ -27,8 +27,8 @@ const ATTEMPT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(100);
 
 impl JetStream {
-    /// Any number of processes may do this at once. Without `replicas`, new streams get 3 if the broker is
-    /// clustered, and else 1.
+    /// Opens the cluster's streams, and creates any that are missing. Any number of processes may do this at once.
+    /// Without `replicas`, new streams get 3 if the broker is clustered, and else 1.
     pub async fn open(client: Client, name: &str, replicas: Option<usize>) -> Result<Broker, BadInput> {
         check_name(name)?;
         let server = client.server_info();
@@ -94,7 +94,7 @@ fn check_server(server: &ServerInfo) -> Result<(), BadInput> {
     Ok(())
 }
 
-/// Gives the stream's settings, once it exists and has a leader.
+/// Returns the stream's settings, once it exists and has a leader.
 async fn provide(stream: &Stream, wanted: &Config, deadline: Instant) -> Result<Config, BadInput> {
     let mut complaint = None;
     loop {
@@ -122,7 +122,8 @@ async fn provide(stream: &Stream, wanted: &Config, deadline: Instant) -> Result<
     }
 }
 
-/// Others pass, as when a server has yet to join, or another process is creating the same stream.
+/// Whether an error is permanent. Others are transient, as when a server has yet to join, or another process is
+/// creating the same stream.
 fn is_lasting(error: &jetstream::Error) -> bool {
     [
         ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT,
@@ -149,7 +150,7 @@ fn refusal(wanted: &Config, error: &jetstream::Error) -> BadInput {
     BadInput::new(format!("the broker refuses the stream {name}: {error}"), remedy)
 }
 
-/// A limit of the broker's own would drop entries that are still needed.
+/// Checks an existing stream's settings. A limit of the broker's own would drop entries that are still needed.
 fn check_stream(found: &Config, wanted: &Config, replicas: Option<usize>) -> Result<(), BadInput> {
     let name = &found.name;
     if let Some(asked) = replicas.filter(|asked| *asked != found.num_replicas) {

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use super::retry::{once, persist};
 use crate::broker::Span;
 
-/// For a question that is asked only once.
+/// The timeout of a call that is not retried.
 pub const BRIEFLY: Duration = Duration::from_millis(500);
 const PURGING: Duration = Duration::from_secs(10);
 
@@ -29,7 +29,7 @@ const PURGING: Duration = Duration::from_secs(10);
 pub struct Stream {
     client: Client,
     pub name: String,
-    /// What it stores. It may end in a wildcard.
+    /// The subject that the stream stores. It may end in a wildcard.
     pub subject: Subject,
     direct: Subject,
 }
@@ -43,7 +43,8 @@ impl Stream {
         Self { client: client.clone(), name, subject: subject.into(), direct }
     }
 
-    /// The client would queue requests, and deliver a heap of stale ones when it is back.
+    /// Fails while disconnected. Otherwise the client would queue requests, and deliver many stale ones on
+    /// reconnecting.
     fn check_connection(&self) -> io::Result<()> {
         match self.client.connection_state() {
             State::Connected => Ok(()),
@@ -97,7 +98,7 @@ impl Stream {
         }
     }
 
-    /// Without an id among the headers, it may be stored more than once.
+    /// Appends a message. Without an id among the headers, it may be stored more than once.
     pub async fn add(
         &self,
         headers: Option<HeaderMap>,
@@ -115,8 +116,8 @@ impl Stream {
         once(BRIEFLY, self.leaders_span()).await
     }
 
-    /// A replica answers too, with what it has, if there is no leader or if it has just been restarted.
-    /// So this listens past the first answer.
+    /// Asks the leader for the stream's span. A replica answers too, with what it has, if there is no leader or if it
+    /// has just been restarted. So this listens past the first answer.
     pub async fn leaders_span(&self) -> io::Result<Span> {
         self.check_connection()?;
         let inbox = self.client.new_inbox();
@@ -137,7 +138,7 @@ impl Stream {
         Err(self.leaderless())
     }
 
-    /// Any replica answers, so None may only mean that this one lags.
+    /// Fetches a message from any replica, so None may only mean that the replica lags.
     pub async fn replicas_message(&self, position: u64) -> io::Result<Option<Bytes>> {
         let request = Request::new().payload(format!(r#"{{"seq":{position}}}"#).into());
         let reply = self.request(self.direct.clone(), request).await?;
@@ -166,7 +167,7 @@ impl Stream {
         }
     }
 
-    /// `NotFound` only if the leader's span begins after it.
+    /// Fetches a message. `NotFound` only if the leader's span begins after its position.
     pub async fn message(&self, position: u64, patience: Duration) -> io::Result<Bytes> {
         persist(patience, |earlier| async move {
             // A replica is seldom more than a moment behind, and its answer is far cheaper than the leader's.

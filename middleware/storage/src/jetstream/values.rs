@@ -13,20 +13,21 @@ use super::retry::once;
 use super::stream::{BRIEFLY, Stream};
 
 const SWAPPING: Duration = Duration::from_secs(1);
-/// The second is what newer brokers say while the winner is still being replicated.
+/// The error codes of a lost compare-and-swap. Newer brokers return the second while the winning write is still being
+/// replicated.
 const OVERTAKEN: [ErrorCode; 2] =
     [ErrorCode::STREAM_WRONG_LAST_SEQUENCE, ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT];
 
 pub struct Values(pub Stream);
 
 impl Values {
-    /// The revision and the value. From the leader, in one brief attempt.
+    /// Reads a key's revision and value from the leader, in one brief attempt.
     pub async fn get(&self, key: &str) -> io::Result<Option<(u64, Bytes)>> {
         once(BRIEFLY, self.0.leaders_message(&json!({"last_by_subj": self.key_subject(key)}))).await
     }
 
-    /// Gives the new revision, or None if the key is no longer at `revision`. With 0, it must not exist.
-    /// It does not wait for an election, and after an error the value may or may not have been stored.
+    /// Compare-and-swap. Returns the new revision, or None if the key is no longer at `revision`. With 0, it must not
+    /// exist. It does not wait for an election, and after an error the value may or may not have been stored.
     pub async fn swap(&self, key: &str, revision: u64, value: Bytes) -> io::Result<Option<u64>> {
         let (values, subject) = (&self.0, self.key_subject(key));
         // A clustered 2.9 compares a key's revision before it replicates, so two rivals can both pass. The

@@ -28,7 +28,7 @@ impl Shared {
             }
             own.clone()
         };
-        // The client would keep it, and send it when it is no longer true.
+        // While disconnected, the client would queue the heartbeat and send it stale.
         if self.broker.is_connected() {
             let bytes = beat.encode(self.broker.largest()).into();
             _ = timeout(self.interval(), self.broker.publish(SUBJECT, bytes)).await;

@@ -1,4 +1,4 @@
-//! This process as a member of the cluster: what it says of itself, and what it knows of the others.
+//! This process's membership of the cluster: its own heartbeat, and what it knows of the other processes.
 
 mod heartbeats;
 mod table;
@@ -59,7 +59,7 @@ struct State {
 }
 
 impl Roster {
-    /// It is a member until it leaves or is dropped.
+    /// Joins the cluster. The process is a member until it leaves or this is dropped.
     pub fn join(broker: Broker, name: &str, section: &ClusterSection, partitions: u16) -> Arc<Self> {
         let (role, lease) = (section.role, section.lease);
         let own = Heartbeat {
@@ -95,7 +95,7 @@ impl Roster {
         &self.shared.session
     }
 
-    /// Changes only when the table does.
+    /// Watches the leases, which change only when the table does.
     pub fn leases(&self) -> watch::Receiver<Leases> {
         self.shared.leases.subscribe()
     }
@@ -105,7 +105,7 @@ impl Roster {
         self.shared.news.subscribe()
     }
 
-    /// It gets no lease in a role before this.
+    /// Marks a role as ready. The process gets no lease in that role before this.
     pub fn set_ready(&self, role: Role) {
         let own = &mut self.shared.state().own;
         own.gateway = own.gateway.map(|is_ready| is_ready || role.is_gateway());
@@ -118,7 +118,7 @@ impl Roster {
         let seconds = std::mem::replace(&mut state.reported, Instant::now()).elapsed().as_secs_f64();
         let (own, runs) = (&mut state.own, report.partitions.len());
         let fetched = report.readings.saturating_sub(own.report.readings) as f64;
-        // An average over about a second, however often it is told.
+        // An average over about a second, however often it is updated.
         own.readings_per_second =
             (own.readings_per_second * (1.0 - seconds).max(0.0)) + fetched / seconds.max(1.0);
         let before = std::mem::replace(&mut own.report, report.rounded());
@@ -127,7 +127,7 @@ impl Roster {
         }
     }
 
-    /// From the last heartbeats of the live processes.
+    /// Collects values from the last heartbeats of the live processes.
     pub(super) fn gather<T>(&self, pick: impl Fn(&Heartbeat) -> Option<T>) -> Vec<T> {
         self.shared.state().attendance.live().filter_map(|member| pick(&member.beat)).collect()
     }
@@ -137,7 +137,7 @@ impl Roster {
         self.shared.state().attendance.is_hearing(Instant::now())
     }
 
-    /// The live ones that are ready.
+    /// The live gateways that are ready.
     pub(super) fn gateways(&self) -> Vec<GatewayId> {
         self.gather(|beat| gateway_id(&beat.session).filter(|_| beat.gateway == Some(true)))
     }
@@ -149,7 +149,7 @@ impl Roster {
         gateways.map(|member| Timestamp(member.beat.since)).fold(wall_clock(), Timestamp::min)
     }
 
-    /// The names of the live ones.
+    /// The names of the live workers.
     pub fn workers(&self) -> Vec<String> {
         let state = self.shared.state();
         let workers = state.attendance.live().filter(|member| member.beat.worker.is_some());
@@ -158,7 +158,8 @@ impl Roster {
         names
     }
 
-    /// Returns once its leases have gone to others, or nobody can take them, or after a few seconds.
+    /// Leaves the cluster. Returns once its leases have gone to others, or nobody can take them, or after a few
+    /// seconds.
     pub async fn leave(&self) {
         let shared = &self.shared;
         shared.state().own.is_leaving = true;

@@ -1,4 +1,4 @@
-//! Keeping the lease table. No process is appointed to write it: the senior one does, by compare-and-swap.
+//! Maintains the lease table. No process is appointed to write it: the senior one does, by compare-and-swap.
 
 use std::io;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ impl Shared {
         }
     }
 
-    /// `read` is when the table was last read, unless it is in doubt.
+    /// Reads and updates the table once. `read` is when the table was last read, unless it is in doubt.
     async fn round(&self, reviser: &mut Reviser, read: &mut Option<Instant>) -> io::Result<()> {
         let (is_behind, partitions) = {
             let State { attendance, table, .. } = &*self.state();

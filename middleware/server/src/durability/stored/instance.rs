@@ -59,7 +59,7 @@ pub(crate) struct StoredInstance {
 /// In the order of [`Metric::ALL`]. JSON has no infinity, so that is null.
 pub(in crate::durability) type StoredQuality = [Option<f64>; 8];
 
-/// By how it differs from the next.
+/// An earlier plan, stored as its difference from the next.
 #[derive(Serialize, Deserialize)]
 struct StoredPlan {
     from: i64,
@@ -95,7 +95,7 @@ pub(in crate::durability) struct StoredTurn {
     micros: u64,
 }
 
-/// Apart from the rest, since it changes even when nothing has happened to the instance.
+/// Stored apart from the rest of a checkpoint, since it changes even when nothing has happened to the instance.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub time: i64,

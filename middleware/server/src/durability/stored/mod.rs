@@ -24,21 +24,21 @@ pub(crate) const REQUESTS: &str = "requests";
 /// [`StoredInstance`] with its [`Stamp`] on a second line, by [`instance_key`].
 pub(crate) const INSTANCES: &str = "instances";
 /// [`StoredSource`], by [`source_key`]. In a cluster, a second line has the journal's position at which it was taken.
-/// That of a removed service goes by [`removed_log_key`].
+/// That of a removed service is keyed by [`removed_log_key`].
 pub(crate) const SOURCES: &str = "sources";
-/// Begins such a key.
+/// The prefix of a removed log's key.
 const REMOVED_LOGS: &str = "\nremains ";
 /// A unit's code, by the JSON array of property and feature.
 pub(crate) const UNITS: &str = "units";
 /// The former [`Layout`](super::Layout)s of a service, oldest first, by its id.
 pub(crate) const LAYOUTS: &str = "layouts";
-/// By id.
+/// Alarms, by id.
 pub(crate) const ALARMS: &str = "alarms";
 /// The active alarms about the server's own health, by id.
 pub(crate) const HEALTH_ALARMS: &str = "health_alarms";
-/// The stream of those that have cleared.
+/// The stream of health alarms that have cleared.
 pub(crate) const CLEARED_HEALTH_ALARMS: &str = "cleared health alarms";
-/// By id.
+/// Silences, by id.
 pub(crate) const SILENCES: &str = "silences";
 /// Deferred readings, by ticket.
 pub(crate) const BACKLOG: &str = "backlog";
@@ -63,23 +63,26 @@ pub(crate) struct StoredRequest {
     pub anchor: Option<Name>,
 }
 
-/// A request's plan changes. It is no [`Stream`](crate::Stream), since the notices have them too.
+/// The name of the stream of a request's plan changes. It is not a [`Stream`](crate::Stream), since the notices have
+/// them too.
 pub(crate) fn plans_stream(request: &str) -> String {
     format!("plans/{request}")
 }
 
-/// A request's cleared alarms that the node no longer keeps.
+/// The name of the stream of a request's cleared alarms that the node no longer keeps.
 pub(crate) fn cleared_stream(request: &str) -> String {
     format!("cleared/{request}")
 }
 
-/// In a cluster it names the partition too. A service that is given another feature has two workers for a time.
+/// The key of a source's checkpoint. In a cluster it names the partition too. A service that is given another feature
+/// has two workers for a time.
 pub(crate) fn source_key(node: &Node, id: ServiceId) -> String {
     let name = &node.catalog().entry(id).id;
     node.assignment().map_or_else(|| name.to_string(), |_| format!("{name}\n{}", node.partition(id)))
 }
 
-/// In a cluster, each partition whose instances need them has its own copy, and deletes that by itself.
+/// The key of a removed service's log. In a cluster, each partition whose instances need the log has its own copy, and
+/// deletes that by itself.
 pub(crate) fn removed_log_key(mark: u64, partition: Option<u16>) -> String {
     partition.map_or_else(
         || format!("{REMOVED_LOGS}{mark}"),
@@ -87,13 +90,13 @@ pub(crate) fn removed_log_key(mark: u64, partition: Option<u16>) -> String {
     )
 }
 
-/// None if it is no such key.
+/// The reverse of [`removed_log_key`]. None for any other key.
 pub(crate) fn split_removed_log_key(key: &str) -> Option<(u64, Option<u16>)> {
     let mut parts = key.strip_prefix(REMOVED_LOGS)?.split('\n');
     Some((parts.next()?.parse().ok()?, parts.next().and_then(|partition| partition.parse().ok())))
 }
 
-/// No request's name holds a line break.
+/// The key of an instance's checkpoint. No request's name holds a line break.
 pub(crate) fn instance_key(request: &str, key: &Option<Name>) -> String {
     key.as_ref().map_or_else(|| request.to_owned(), |key| format!("{request}\n{key}"))
 }
@@ -112,7 +115,7 @@ pub(crate) fn parse<T: DeserializeOwned>(key: &str, text: &str) -> io::Result<T>
     serde_json::from_str(text).map_err(|error| damaged(key, error))
 }
 
-/// Refuses a request that could not be read back, as one from RDF might be.
+/// A request's stored text. Refuses a request that could not be read back, as one from RDF might be.
 pub(crate) fn request_text(request: &Request) -> Result<String, BadInput> {
     let text = request.to_string();
     eventloom_language::parse_requests(&text).map(|_| text).map_err(|error| {

@@ -197,7 +197,7 @@ impl StoredUpdate {
 }
 
 impl StoredSource {
-    /// With its position, which is 0 if it has none.
+    /// Parses a checkpoint, with its position, which is 0 if it has none.
     pub fn parse(key: &str, text: &str) -> io::Result<(Self, u64)> {
         let (source, position) = text.split_once('\n').unwrap_or((text, "0"));
         Ok((parse(key, source)?, parse(key, position)?))

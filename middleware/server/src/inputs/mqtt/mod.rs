@@ -118,7 +118,7 @@ impl<'a> Subscriber<'a> {
             block_in_place(|| source.continuity.handle_qos_0(&inputs.driver));
         }
         if !batch.is_empty() {
-            // A pause holds back nothing that comes at QoS 0, and only fills our buffer.
+            // A pause does not slow QoS 0 messages, and only fills our buffer.
             source.store(inputs, &batch, has_qos_0).await?;
         }
         self.unacknowledged.extend(receipts.into_iter().filter(|one| !client.acknowledge(one.packet_id)));
@@ -138,7 +138,7 @@ impl<'a> Subscriber<'a> {
     }
 }
 
-/// Has the broker forget a session, by replacing it with a clean one.
+/// Makes the broker forget a session, by replacing it with a clean one.
 pub(super) async fn end_session(broker: &Broker, client_id: &str) -> Result<(), String> {
     let (client, mut connection) = mqtt::open(broker, client_id, Session::Clean)?;
     let ending = async {

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use crate::inputs::received::Delivery;
 
-/// While the queue is empty, a probe follows so many acknowledgements. Otherwise it follows any.
+/// While the queue is empty, a probe follows this many acknowledgements. Otherwise it follows any.
 const PROBE_EVERY: u64 = 100;
 /// Fewer messages in flight are no sign of a full window. Mosquitto's is 20.
 const SMALLEST_WINDOW: u64 = 10;
-/// After so long with no acknowledgement, what the broker has queued meanwhile is of unknown age.
+/// After this long with no acknowledgement, what the broker has queued meanwhile is of unknown age.
 const STALL: Duration = Duration::from_secs(1);
 /// A broker may begin to send a session's queue this long after it has confirmed the subscription.
 pub(super) const GRACE: Duration = Duration::from_millis(200);
@@ -23,7 +23,7 @@ pub(super) const GRACE: Duration = Duration::from_millis(200);
 pub(super) struct Findings {
     /// The stale messages have all come.
     pub has_caught_up: bool,
-    /// So many have come without a break that the queue may have been full. Said once for each such run.
+    /// So many messages have come without a break that the queue may have been full. Reported once for each such run.
     pub may_have_overflowed: bool,
 }
 
@@ -66,7 +66,8 @@ impl BrokerQueue {
         }
     }
 
-    /// True if the session's queue may yet begin, within [`GRACE`]. Follow it with [`Self::handle_answer`].
+    /// Records that the subscription is confirmed. True if the session's queue may yet begin, within [`GRACE`]. Follow
+    /// it with [`Self::handle_answer`].
     pub fn handle_subscribed(&mut self, now: Instant) -> bool {
         self.grace_ends = (self.state == Delivery::Stale && self.received == 0).then_some(now + GRACE);
         self.grace_ends.is_some()

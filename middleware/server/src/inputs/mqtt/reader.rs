@@ -16,7 +16,7 @@ use crate::inputs::source::Trouble;
 
 /// How long a broker gets to confirm the subscription.
 pub(super) const PATIENCE: Duration = Duration::from_secs(15);
-/// The room for messages that wait to be stored, in bytes. QoS 0 and QoS 1 each have this much.
+/// The buffer for messages that wait to be stored, in bytes. QoS 0 and QoS 1 each have this much.
 const BUFFER: usize = 32 << 20;
 /// What a waiting message takes beside its topic and payload.
 const OVERHEAD: usize = 256;
@@ -26,7 +26,7 @@ pub(super) enum News {
         is_at_least_once: bool,
         may_have_queue: bool,
     },
-    /// With the room that it takes.
+    /// A message, with the buffer space that it holds.
     Message(Box<Received>, Option<Receipt>, OwnedSemaphorePermit),
     /// The messages that had waited at the broker have all come.
     CaughtUp,
@@ -55,7 +55,7 @@ impl<F: FnMut(Loss)> Reader<F> {
         Self { client, queue, news, at_most_once: room(), at_least_once: room(), report }
     }
 
-    /// Gives the reason why the connection has ended.
+    /// Reads until the connection ends, and returns the reason.
     pub async fn run(mut self, mut connection: Connection) -> Trouble {
         let mut deadline = Some(tokio::time::Instant::now() + PATIENCE);
         loop {
@@ -109,7 +109,7 @@ impl<F: FnMut(Loss)> Reader<F> {
         let message = Received { delivery, ..received(publish) };
         let size = (message.size() + OVERHEAD).min(BUFFER) as u32;
         let room = match receipt {
-            // The broker's window usually keeps these within the room. If not, it sends them again.
+            // The broker's window usually keeps these within the buffer. If not, it sends them again.
             Some(_) => self.at_least_once.clone().acquire_many_owned(size).await.ok(),
             None => self.at_most_once.clone().try_acquire_many_owned(size).ok(),
         };

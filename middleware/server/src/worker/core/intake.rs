@@ -1,4 +1,4 @@
-//! Readings on their way to the node: through the overload gate, into the log or the backlog, and back.
+//! Readings on their way to the node: through the overload gate, into the log or the backlog, and out of the backlog.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,7 +12,7 @@ use crate::Tally;
 use crate::durability::backlog::{key, read};
 use crate::durability::stored::BACKLOG;
 
-/// So many deferred readings also stay in memory, so that a short backlog is never read from disk.
+/// This many deferred readings also stay in memory, so that a short backlog is never read from disk.
 const MOST_AT_HAND: usize = 8_192;
 
 type Readings = Vec<(ServiceId, Reading)>;
@@ -71,7 +71,7 @@ impl Core {
         }
     }
 
-    /// Takes or defers routed readings. If it refuses any, it gives the time after which to try again.
+    /// Ingests or defers routed readings. If it refuses any, it returns the time after which to try again.
     pub fn admit(
         &mut self,
         now: Timestamp,
@@ -86,7 +86,7 @@ impl Core {
         pause
     }
 
-    /// Gives the readings to hand to the node now, the number of those that it has deferred, and the pause.
+    /// Returns the readings to hand to the node now, the number of those that it has deferred, and the pause.
     pub fn pass_gate<T>(
         &mut self,
         now: Timestamp,
@@ -120,7 +120,7 @@ impl Core {
         }
     }
 
-    /// False if the spilled batch is only on disk.
+    /// Resumes a spilled batch from memory. False if it is only on disk.
     pub fn resume_at_hand(&mut self, now: Timestamp, ticket: u64) -> bool {
         let Some(readings) = self.at_hand.spilled_batches.remove(&ticket) else { return false };
         self.at_hand.readings -= readings.len();
@@ -128,7 +128,7 @@ impl Core {
         true
     }
 
-    /// Takes back a spilled batch from its stored text.
+    /// Resumes a spilled batch from its stored text.
     pub fn resume_stored(&mut self, now: Timestamp, ticket: u64, text: &str) -> io::Result<()> {
         let spilled_batch = read(ticket, text, self.node.catalog(), &mut self.shapes)?;
         self.resume(now, ticket, spilled_batch.readings);

@@ -20,11 +20,12 @@ use crate::worker::Checkpoints;
 use crate::{Stream, Unstored, wire};
 use intake::AtHand;
 
-/// One pass over the store serves so many jobs, or jobs with so many readings.
+/// The limits on one pass over the store: the number of jobs, and the number of their readings.
 const MOST_JOBS: usize = 1_024;
 const MOST_LOADED: usize = 1_000_000;
 
-/// All that is done under one hold of it, the node's outputs included, is stored whole or not at all.
+/// The node and its pending changes. Everything done under one hold of the lock, the node's outputs included, is stored
+/// atomically.
 pub(crate) struct Core {
     node: Node,
     histories: Histories,
@@ -48,7 +49,7 @@ impl Core {
         &self.node
     }
 
-    /// What the node decides is carried out at the end of the step, or of the next one.
+    /// The node. What it decides is carried out at the end of the step, or of the next one.
     pub fn node_mut(&mut self) -> &mut Node {
         &mut self.node
     }
@@ -86,7 +87,7 @@ impl Core {
         self.pending.take()
     }
 
-    /// Takes the node's new jobs on its past. True if there were any.
+    /// Queues the node's new history jobs. True if there were any.
     pub(super) fn queue_history_jobs(&mut self) -> bool {
         let (position, before) = (self.checkpoints.position(), self.history_jobs.len());
         self.history_jobs.extend(std::iter::from_fn(|| Some((position, self.node.poll_history_job()?))));
@@ -97,7 +98,7 @@ impl Core {
         !self.history_jobs.is_empty()
     }
 
-    /// Takes the oldest. If they read the store, they must wait for the receipt.
+    /// Takes the oldest history jobs. If they read the store, they must wait for the receipt.
     pub fn take_history_jobs(&mut self) -> Option<(Vec<Placed>, Option<Receipt>)> {
         let (mut jobs, mut size) = (Vec::new(), 0_usize);
         while jobs.len() < MOST_JOBS
@@ -121,7 +122,7 @@ impl Core {
         self.checkpoints.set_position(position);
     }
 
-    /// Has a source's checkpoint stored at the end of the step.
+    /// Marks a source's checkpoint to be stored at the end of the step.
     pub fn touch(&mut self, service: ServiceId) {
         self.checkpoints.touch(service);
     }
@@ -139,7 +140,7 @@ impl Core {
         self.pending.put(table, key, text);
     }
 
-    /// Passes it on with the next batch. A server that is alone has nobody to pass it to.
+    /// Sends an order with the next batch. A single server has nobody to send it to.
     pub fn order(&mut self, order: impl FnOnce(&Self) -> Order) {
         if self.node.assignment().is_some() {
             let order = order(self);
@@ -147,7 +148,7 @@ impl Core {
         }
     }
 
-    /// For a request that has just been installed.
+    /// Stores a request that has just been installed.
     pub fn store_request(&mut self, name: &Name, text: String) {
         if !self.histories.contains_key(name) {
             // A crash may have cut the deletion of an earlier one short.
@@ -177,17 +178,18 @@ impl Core {
         self.checkpoints.outdate(name);
     }
 
-    /// For a write to the graphs. What a restart evaluated again from before it would give other rows.
+    /// Stores the queries' checkpoints after a write to the graphs. A restart that re-evaluated from before the write
+    /// would give other rows.
     pub fn store_queries(&mut self) {
         self.checkpoints.touch_queries(&self.node);
     }
 
-    /// For the services that a write to the registry has named.
+    /// Stores the checkpoints of the services that a write to the registry has named.
     pub fn store_services<'a>(&mut self, services: impl Iterator<Item = &'a Name>) {
         self.pending.extend(self.checkpoints.of_services(&self.node, services));
     }
 
-    /// Goes on with a sweep while `goes_on` allows it after so many steps, and gives the checkpoints to store.
+    /// Continues a sweep while `goes_on` accepts the number of steps so far, and returns the checkpoints to store.
     pub(super) fn sweep(&mut self, sweep: &mut Sweep, goes_on: impl Fn(usize) -> bool) -> Vec<Change> {
         let mut changes = Vec::new();
         for steps in 1.. {
