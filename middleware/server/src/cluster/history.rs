@@ -61,7 +61,7 @@ fn has_readings(section: &Section, partitions: &BTreeSet<u16>, times: &RangeIncl
 }
 
 impl History {
-    /// Visits the valid entries, up to a position, and may have been appended at this time or later. Gives what
+    /// Visits the valid entries up to a position that may have been appended at this time or later. Gives what
     /// retention may have dropped.
     async fn scan(
         &self,
