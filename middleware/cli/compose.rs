@@ -19,7 +19,7 @@ use crate::inputs::InputFiles;
 pub struct Arguments {
     #[command(flatten)]
     inputs: InputFiles,
-    /// How to search. `auto` is exact within a budget, and else genetic
+    /// The search method. `auto` is exact within a budget, and genetic beyond it
     #[arg(long, value_name = "MODE", value_enum, default_value_t = Search::Auto)]
     search: Search,
     /// The genetic search's seed

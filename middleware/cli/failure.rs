@@ -12,7 +12,7 @@ pub enum Failure {
     Io(io::Error),
     BadInput(BadInput),
     NoPlan(Vec<Refusal>),
-    /// In the server's words.
+    /// The server found no plan. Holds its message.
     NoPlanOnServer(String),
 }
 
@@ -26,7 +26,7 @@ impl Failure {
 
     pub fn report(self) -> ExitCode {
         let (status, messages) = match self {
-            // Whoever was reading has seen enough, as `head` does.
+            // The reader closed the pipe, as `head` does, which is not an error.
             Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => (0, Vec::new()),
             Self::Io(error) => (1, vec![error.to_string()]),
             Self::BadInput(error) => (2, vec![error.to_string()]),

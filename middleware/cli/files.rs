@@ -50,7 +50,7 @@ pub fn warn(path: &Path, warnings: impl IntoIterator<Item = String>) {
     warnings.into_iter().for_each(|warning| eprintln!("warning: {}: {warning}", path.display()));
 }
 
-/// The content decides for a file with no telling extension.
+/// A file's media type. If the extension does not identify it, the content decides.
 pub fn media_type(path: &Path) -> &'static str {
     match extension(path).as_str() {
         "csv" | "tsv" | "tab" => "text/csv",

@@ -9,7 +9,7 @@ use eventloom_server::documents::Kind;
 
 #[derive(Default, clap::Args)]
 pub struct Graphs {
-    /// RDF files for queries to read with `FROM <IRI>`. Without an IRI, a file serves those that are named after it
+    /// RDF files for queries to read with `FROM <IRI>`. Without an IRI, a file supplies the graphs named after it
     #[arg(long = "graph", value_name = "[IRI=]FILE", num_args = 1.., value_parser = named_file)]
     pub files: Vec<(Option<Name>, PathBuf)>,
 }
@@ -47,7 +47,7 @@ impl Graphs {
     }
 }
 
-/// Gives the warnings.
+/// Loads the graphs, and returns any warnings.
 pub fn load(
     registry: &Registry,
     graphs: &[&Name],

@@ -18,7 +18,7 @@ pub struct InputFiles {
     /// Service descriptions: JSON, CSV or RDF
     #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "import")]
     services: Vec<PathBuf>,
-    /// More descriptions: a JSON template with {COLUMN} in its texts, filled in for each row of a CSV file
+    /// More descriptions: a JSON template with {COLUMN} placeholders, filled in for each row of a CSV file
     #[arg(long, value_names = ["TEMPLATE", "CSV"], num_args = 2)]
     import: Vec<PathBuf>,
     /// Requests, in the request language, continuous SPARQL or CES RDF
@@ -33,7 +33,7 @@ pub struct Inputs {
     pub requests: Vec<Request>,
     /// For each SPARQL selection: its variable, its pattern and the features that it finds.
     pub selections: Vec<(Name, Name, Vec<Name>)>,
-    /// None if nothing is RDF, or asks SPARQL.
+    /// None unless an input is RDF or uses SPARQL.
     pub registry: Option<Arc<Registry>>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Document<'a> {
 }
 
 impl InputFiles {
-    /// Those in a site's folders.
+    /// The input files in a site's folders.
     pub fn of_site(site: &Path) -> Result<Self, BadInput> {
         let (mut services, mut import) = (crate::site::files_of(site, "services")?, Vec::new());
         for template in &services {

@@ -47,7 +47,7 @@ enum Command {
     Run(run::Arguments),
     /// Run a site's own test cases, with no server
     Test(cases::Arguments),
-    /// Make a server as the files of a site say, whole or not at all
+    /// Update a server to match a site's files, all or nothing
     Apply(client::site::Apply),
     /// Write a server's services, requests, mappings, sources and subscriptions as a site
     Dump(client::site::Dump),
@@ -63,7 +63,7 @@ enum Command {
     Replay(client::replay::Arguments),
     /// Print a request's matches as a server finds them
     Watch(client::watch::Arguments),
-    /// Start, list, pause, resume, replace and stop relief from overload
+    /// Start, list, pause, resume, replace and stop overload actions
     Escalations(client::escalations::Arguments),
     /// Add, list, show and remove the other servers that a server works with
     Peers(client::peers::Arguments),
@@ -80,7 +80,7 @@ enum Command {
     Openapi,
     /// Print a script that completes these commands in a shell
     Completions {
-        /// The shell to complete in
+        /// The shell to generate the script for
         shell: clap_complete::Shell,
     },
 }

@@ -12,7 +12,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 
-/// A row group ends once it has about so many cells, which are all in memory until then.
+/// The approximate number of cells in a row group. A group is held in memory until it is complete.
 const GROUP_CELLS: usize = 2_000_000;
 
 /// One column of a row group.

@@ -14,10 +14,10 @@ use crate::serve::{broker_urls, runtime};
 pub struct Arguments {
     /// A file that `eventloom backup` has written
     file: PathBuf,
-    /// The data folder to make. It must hold no data yet
+    /// The data folder to create. It must contain no data yet
     #[arg(long, value_name = "DIR", required_unless_present_any = ["cluster", "config"])]
     data: Option<PathBuf>,
-    /// Fills the cluster on this NATS broker instead. It must never have been started
+    /// Restore into the cluster on this NATS broker instead. The cluster must never have been started
     #[arg(long, value_name = "URLS", conflicts_with = "data")]
     cluster: Option<String>,
     /// The cluster's configuration, for its name, its partitions and its login

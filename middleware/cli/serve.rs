@@ -15,22 +15,22 @@ pub struct Arguments {
     /// A TOML file of settings. Variables EVENTLOOM_SECTION_KEY override it, and flags override both
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Port 0 takes any free one. Anywhere but on loopback it needs a token [default: 127.0.0.1:7878]
+    /// The address to listen on. Port 0 picks a free port. Any but loopback needs a token [default: 127.0.0.1:7878]
     #[arg(long, value_name = "ADDRESS", value_parser = config::address)]
     listen: Option<SocketAddr>,
-    /// The folder that holds all that the server keeps [default: eventloom-data]
+    /// The folder in which the server stores its data [default: eventloom-data]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// A host, or host:port, that descriptions and calls may make the server connect to
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
-    /// Joins the cluster on this NATS broker, such as nats://a:4222,nats://b:4222, and keeps everything there
+    /// Join the cluster on this NATS broker, such as nats://a:4222,nats://b:4222, and store all data there
     #[arg(long, value_name = "URLS")]
     cluster: Option<String>,
-    /// What it does in the cluster: gateway, worker or both [default: both]
+    /// This node's role in the cluster: gateway, worker or both [default: both]
     #[arg(long, value_name = "ROLE")]
     role: Option<config::Role>,
-    /// Its name in the cluster [default: the host's name and the port]
+    /// This node's name in the cluster [default: the host's name and the port]
     #[arg(long, value_name = "NAME", value_parser = config::node_name)]
     node: Option<String>,
 }

@@ -11,7 +11,7 @@ use crate::files::{self, unreadable};
 
 /// Notes, and what editors and merges leave behind.
 const IGNORED: [&str; 5] = ["md", "bak", "orig", "swp", "tmp"];
-/// Links can make a loop.
+/// The limit on folder depth, since symbolic links can form a loop.
 const DEEPEST: usize = 16;
 
 /// A folder's files and folders, sorted, without the hidden ones. Empty if it is not there.
@@ -48,7 +48,7 @@ pub fn files_of(site: &Path, kind: &str) -> Result<Vec<PathBuf>, BadInput> {
 
 /// Each text by its path within the site, with `/` between the folders.
 pub fn read(site: &Path) -> Result<BTreeMap<String, String>, BadInput> {
-    // With `--prune`, a folder that is left out in silence would cost all that it holds.
+    // With `--prune`, silently skipping a folder would delete everything that it defines.
     for path in entries(site)?.into_iter().filter(|path| path.is_dir()) {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         if let Some(guess) =

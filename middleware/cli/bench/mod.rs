@@ -10,7 +10,7 @@ use crate::failure::Failure;
 pub enum Experiment {
     /// Gao et al.'s experiment (SAC 2016): a route's accuracy bound through a day, under each strategy
     Adaptation(adaptation::Arguments),
-    /// The experiments on overload: pre-filters, the load monitor, and the strategies of relief
+    /// The overload experiments: pre-filters, the load monitor, and the overload control strategies
     Overload(overload::Arguments),
 }
 

@@ -1,6 +1,6 @@
-//! A file of the matches or the alarms that a case must give, and how the results differ from it.
+//! A file of the matches or alarms that a test case expects, and its comparison with the results.
 //!
-//! It is compared in the columns that it has. An empty cell asks for no value.
+//! Only the columns that the file has are compared. An empty cell expects no value.
 
 use std::fs::File;
 use std::io;
@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use crate::files;
 use crate::inputs::Inputs;
 
-/// Of one file, so many rows that differ are shown.
+/// The most differing rows that are shown for one file.
 const MOST_SHOWN: usize = 20;
 
 pub(super) struct Kind {
@@ -121,7 +121,7 @@ impl Expectation {
         Ok(Self { file: format!("{}.csv", kind.name), columns, rows, usual: kind.written })
     }
 
-    /// Gives the lines that say how they differ. The order of the rows does not count.
+    /// Compares the expected rows with `found`, in any order. Returns lines that describe the differences.
     pub fn compare(&self, found: &[Value]) -> Vec<String> {
         let (mut left, mut lines): (std::collections::VecDeque<_>, _) = (found.iter().collect(), Vec::new());
         for (line, cells) in &self.rows {

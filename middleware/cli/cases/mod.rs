@@ -26,10 +26,10 @@ pub struct Arguments {
     /// A site, with a folder for each case in tests/
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Only the cases of these names
+    /// Run only the cases with these names
     #[arg(value_name = "CASE")]
     only: Vec<String>,
-    /// Write what each case gives as what it expects
+    /// Save each case's results as its expected results
     #[arg(long)]
     update: bool,
 }
@@ -116,7 +116,7 @@ impl Case {
         Ok(case)
     }
 
-    /// Gives the lines that say how it has failed, if it has.
+    /// Runs the case. Returns lines that describe its failures, if any.
     fn run(&self, folder: &Path, inputs: &Inputs, update: bool) -> Result<Vec<String>, Failure> {
         if !update && self.expected.iter().all(Option::is_none) {
             let remedy = "write matches.csv or alarms.csv, or have --update write both";

@@ -11,7 +11,7 @@ use crate::files;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The file to write. One that exists is replaced only by a whole backup
+    /// The file to write. An existing file is replaced only once the backup is complete
     file: PathBuf,
     #[command(flatten)]
     connection: Connection,

@@ -12,7 +12,7 @@ use super::{Client, broken};
 use crate::failure::Failure;
 use crate::files::unreadable;
 
-/// How long a server may say nothing. A live feed sends a comment every 15 seconds.
+/// How long a server may be silent before the call times out. A live feed sends a comment every 15 seconds.
 const PATIENCE: Duration = Duration::from_secs(120);
 const CONNECTING: Duration = Duration::from_secs(10);
 

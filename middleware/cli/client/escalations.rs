@@ -29,7 +29,7 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Start a strategy on a stream or a request
+    /// Start an overload strategy on a stream or a request
     Start {
         #[command(flatten)]
         target: Target,
@@ -42,26 +42,26 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Suspend an escalation. What it has deferred is taken back
+    /// Pause an escalation. Its deferred readings are then processed
     Pause {
-        /// As `list` shows it
+        /// The escalation's id, as `list` shows it
         id: u64,
     },
-    /// Put a paused escalation back in force
+    /// Resume a paused escalation
     Resume {
-        /// As `list` shows it
+        /// The escalation's id, as `list` shows it
         id: u64,
     },
     /// Give an escalation another strategy, or other parameters
     Replace {
-        /// As `list` shows it
+        /// The escalation's id, as `list` shows it
         id: u64,
         #[command(flatten)]
         measure: Measure,
     },
-    /// End an escalation. What it has deferred is taken back
+    /// Stop an escalation. Its deferred readings are then processed
     Stop {
-        /// As `list` shows it
+        /// The escalation's id, as `list` shows it
         id: u64,
     },
 }
@@ -69,10 +69,10 @@ enum Action {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Target {
-    /// The readings of the service with this id
+    /// Apply it to the readings of the service with this id
     #[arg(long, value_name = "ID")]
     stream: Option<String>,
-    /// The request of this name
+    /// Apply it to the request with this name
     #[arg(long, value_name = "NAME")]
     request: Option<String>,
 }
@@ -83,13 +83,13 @@ struct Target {
 enum Strategy {
     /// Keep the first --most readings of each --interval-ms
     ShedInterval,
-    /// Shed one reading --after so many
+    /// Keep --after readings, shed one, and repeat
     ShedCount,
     /// Shed a --share at random
     ShedProbability,
     /// Shed the --share that is least likely to complete a match
     ShedSemantic,
-    /// Put readings on disk, and take them back as capacity and --rate allow
+    /// Queue readings on disk, and process them as capacity and --rate allow
     Defer,
     /// Run a --share of a request's instances on a --peer
     Forward,
@@ -116,10 +116,10 @@ struct Measure {
     /// How many readings to keep in each interval
     #[arg(long, value_name = "N")]
     most: Option<u32>,
-    /// In which deferred readings are taken back [default: oldest_first]
+    /// The order in which deferred readings are processed [default: oldest_first]
     #[arg(long, value_parser = ["oldest_first", "newest_first"])]
     order: Option<String>,
-    /// The most deferred readings a second to take back. 0 holds them all
+    /// The most deferred readings to process a second. 0 keeps them all on disk
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
     /// The peer, or a cluster's worker, to forward to [default: any]

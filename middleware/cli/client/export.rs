@@ -20,16 +20,16 @@ pub struct Arguments {
     /// The services, for readings; the requests, for matches and alarms [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// From this time on: such as 2026-06-01T08:00:00+02:00, a date in UTC, or 24h for so long ago
+    /// The start of the period: a time such as 2026-06-01T08:00:00+02:00, a date in UTC, or an age such as 24h
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
-    /// Up to this time, which is left out
+    /// The end of the period, exclusive
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
     /// The file to write [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The form of the file [default: by its extension, or else csv]
+    /// The file format [default: from the file's extension, or else csv]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     #[command(flatten)]

@@ -11,16 +11,16 @@ use crate::files::read;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A service's description in JSON, with {COLUMN} in its texts
+    /// A JSON service description, with {COLUMN} placeholders in its strings
     #[arg(long, value_name = "FILE")]
     template: PathBuf,
-    /// Tell what would be added, changed or left, and change nothing
+    /// Show what would be added, changed or left unchanged, without applying it
     #[arg(long)]
     dry_run: bool,
     /// Print the server's whole reply
     #[arg(long)]
     json: bool,
-    /// `-` is standard input
+    /// The CSV file, with a row for each service. `-` is standard input
     csv: PathBuf,
 }
 

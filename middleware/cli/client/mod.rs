@@ -78,7 +78,7 @@ fn upload(
     Ok(reply)
 }
 
-/// Waits for as long as the server says that it is busy. A refusal becomes a failure with its exit status.
+/// Sends a call, and retries while the server is busy. An error reply becomes a failure with its exit status.
 pub fn send(mut call: RequestBuilder) -> Result<Response, Failure> {
     let (mut retries, mut backoff) = (0..RETRIES, RETRYING.backoff());
     loop {

@@ -31,15 +31,15 @@ enum Action {
     Add {
         /// The peer's name
         name: String,
-        /// Left out for a peer that has a [peers.NAME] section in the server's configuration
+        /// The peer's URL. Omit it for a peer that has a [peers.NAME] section in the server's configuration
         url: Option<String>,
-        /// Import only these requests, or with no name none. A name may end in `*`
+        /// Import only these requests, or none if no name follows. A name may end in `*`
         #[arg(long, value_name = "REQUEST", num_args = 0..)]
         import: Option<Vec<String>>,
-        /// Let the server forward instances there, with their readings
+        /// Let the server forward instances and their readings to this peer
         #[arg(long)]
         forward: bool,
-        /// How long it may say nothing before it counts as down [default: 5s]
+        /// How long the peer may be silent before it counts as down [default: 5s]
         #[arg(long, value_name = "DURATION")]
         timeout: Option<String>,
     },

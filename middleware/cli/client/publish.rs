@@ -14,7 +14,7 @@ use crate::files::{media_type, open, unreadable};
 /// JSON Lines go in calls of about this many bytes.
 const BATCH: usize = 1 << 20;
 const COUNTS: [&str; 5] = ["read", "accepted", "duplicate", "invalid", "unrouted"];
-/// How many rows that were set aside are spelled out.
+/// The most set-aside rows that are printed individually.
 const MOST_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
@@ -25,16 +25,16 @@ pub struct Arguments {
     /// Send these quality updates instead
     #[arg(long, value_name = "FILE", num_args = 0.., default_missing_value = "-", conflicts_with = "files")]
     qos: Option<Vec<PathBuf>>,
-    /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
+    /// A template that builds each row's service id from its fields, such as traffic-{REPORT_ID}
     #[arg(long, value_name = "TEMPLATE", conflicts_with = "qos")]
     service_id: Option<String>,
     /// The name of a mapping that is stored on the server
     #[arg(long, value_name = "NAME", conflicts_with = "qos")]
     mapping: Option<String>,
-    /// For a mapping that takes a topic apart
+    /// The message topic, for a mapping that reads fields from it
     #[arg(long, value_name = "TOPIC", requires = "mapping")]
     topic: Option<String>,
-    /// Send each file whole, as this media type
+    /// Send each file in one call, with this media type
     #[arg(long, value_name = "TYPE")]
     content_type: Option<String>,
     #[command(flatten)]
@@ -84,7 +84,7 @@ fn publish(client: &Client, arguments: &Arguments, path: &Path, totals: &mut Tot
     }
     let mut lines = 0;
     while !batch.is_empty() {
-        // Whatever whole lines have come go at once: the next may be a long time coming.
+        // Send all complete lines now, since the next line may not arrive for a long time.
         let whole = input.buffer().iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         batch.extend(&input.buffer()[..whole]);
         input.consume(whole);

@@ -30,12 +30,12 @@ pub struct Arguments {
     /// Readings, in any order: CSV, JSON, JSON Lines or any other format that a server reads. `-` is standard input. ID=FILE gives one file its --service-id, and MAPPING.json=FILE its --mapping
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Quality updates, to be sent among them
+    /// Files of quality updates, to interleave with the readings
     #[arg(long, value_name = "FILE", num_args = 1..)]
     qos: Vec<PathBuf>,
     #[command(flatten)]
     reading: ReadOptions,
-    /// How many times faster than they were recorded, or `max`. The rows keep their own times
+    /// Playback speed as a multiple of the recorded pace, or `max`. The rows keep their timestamps
     #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = speed)]
     speed: f64,
     #[command(flatten)]
@@ -89,7 +89,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     Ok(writeln!(io::stdout(), "{}", json!({"events": events, "qos": qos}))?)
 }
 
-/// Only its service can say which field holds a row's time, and in which zone.
+/// Fetches the service descriptions, which say which field holds a row's time, and in which zone.
 fn descriptions(client: &Client) -> Result<Descriptions, Failure> {
     let mut described = show::items(&client.get(&["services"])?["services"]).to_vec();
     if described.is_empty() {

@@ -27,7 +27,7 @@ pub struct Arguments {
 enum Action {
     /// Start the requests in a file, all or none, and print their members
     Add {
-        /// In the request language, continuous SPARQL or RDF. `-` is standard input
+        /// The requests, in the request language, continuous SPARQL or RDF. `-` is standard input
         file: PathBuf,
         /// Also edit the running requests of the same names, all or none
         #[arg(long)]
@@ -93,7 +93,7 @@ fn show_started(requests: &[Value]) -> io::Result<()> {
     show::table(requests, &PLAN_COLUMNS)
 }
 
-/// Names a query after its file, as `run` does. None if it needs no name, or has a fault for the server to point at.
+/// Names a query after its file, as `run` does. None if it needs no name, or has an error for the server to report.
 fn with_heading(bytes: &[u8], file: &Path) -> Option<String> {
     let stem = files::stem(file)?;
     let text = eventloom_text::decode(bytes).ok().filter(|text| eventloom_language::is_query(text))?;

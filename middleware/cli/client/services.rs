@@ -29,7 +29,7 @@ pub struct Arguments {
 enum Action {
     /// Register or replace the services in files of RDF, CSV or JSON, and print the ids of those that changed
     Add {
-        /// `-` is standard input
+        /// Files of service descriptions. `-` is standard input
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },
@@ -55,13 +55,13 @@ enum Action {
     Mode {
         /// The service's id
         id: String,
-        /// How plans are to treat it
+        /// How the planner treats the service
         #[arg(value_parser = ["normal", "pinned", "excluded", "maintenance"])]
         mode: String,
-        /// Go back to the former mode after so long, such as 2h
+        /// Restore the previous mode after this duration, such as 2h
         #[arg(long = "for", value_name = "DURATION", conflicts_with = "until")]
         length: Option<String>,
-        /// Go back to the former mode at this time, such as 2026-06-01T08:00:00+02:00
+        /// Restore the previous mode at this time, such as 2026-06-01T08:00:00+02:00
         #[arg(long, value_name = "TIME")]
         until: Option<String>,
     },

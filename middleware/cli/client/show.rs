@@ -21,7 +21,7 @@ pub fn text(value: &Value) -> String {
     }
 }
 
-/// Those that the server has about a file.
+/// Prints the server's warnings about a file.
 pub fn warnings(path: &Path, reply: &Value) {
     files::warn(path, items(&reply["warnings"]).iter().map(text));
 }

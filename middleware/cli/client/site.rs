@@ -14,18 +14,18 @@ use crate::failure::Failure;
 use crate::files::unwritable;
 use crate::site;
 
-/// Of the services that are added or removed, so many are named.
+/// The most added or removed services that are listed by name.
 const MOST_NAMED: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Apply {
-    /// With the folders services, requests, mappings, sources and subscriptions, or some of them
+    /// The site's folder, with any of the subfolders services, requests, mappings, sources and subscriptions
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// Show the difference, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Also remove what the files lack. A request's matches and alarms go with it
+    /// Also remove whatever is not in the files. Removing a request deletes its matches and alarms
     #[arg(long)]
     prune: bool,
     #[command(flatten)]
@@ -34,7 +34,7 @@ pub struct Apply {
 
 #[derive(clap::Args)]
 pub struct Dump {
-    /// It must not hold a site yet
+    /// The folder to write to. It must not contain a site yet
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! `eventloom watch`: a request's matches as they come, with none lost or doubled by a reconnection.
+//! `eventloom watch`: prints a request's matches live, with no loss or duplicates on reconnection.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::num::NonZeroU64;
@@ -19,7 +19,7 @@ pub struct Arguments {
     /// The request's name
     #[arg(value_name = "NAME")]
     request: String,
-    /// Start after this cursor. 0 gives every match that is kept
+    /// Start after this cursor. 0 starts at the oldest stored match
     #[arg(long, value_name = "CURSOR", default_value = "now")]
     after: String,
     /// Stop after this many matches
@@ -32,7 +32,7 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let client = arguments.connection.open()?;
     let call = || client.call(Method::GET, &["requests", &arguments.request, "matches"]);
-    // "Now" is fixed once, or matches that came during a break would be skipped.
+    // Resolve "now" to a cursor once, or matches found while disconnected would be skipped.
     let first = json(with_query(with_query(call(), "after", &arguments.after)?, "limit", "1")?)?;
     let mut cursor =
         if arguments.after == "now" { show::text(&first["next"]) } else { arguments.after.clone() };

@@ -1,4 +1,4 @@
-//! What the generated city's services say, and how they fail. Left alone, the same seed tells the same story.
+//! The readings and faults of the generated city's services. Without user actions, a seed always gives the same run.
 
 use std::fmt::Write;
 
@@ -13,7 +13,7 @@ use super::scenario::{FAULT_VALUE, Provider, Scenario, Subject};
 use super::truth::Traffic;
 
 const BURST_LASTS: Duration = Duration::seconds(15);
-/// A working sensor reports its accuracy once in so many periods.
+/// A working sensor reports its accuracy once in this many periods.
 const REPORT_EVERY: u64 = 15;
 /// What a drifting service loses in each period, and where that ends.
 const DRIFT: f64 = 0.012;
@@ -25,7 +25,7 @@ pub struct City {
     providers: Vec<Provider>,
     /// By provider.
     troubles: Vec<Option<Trouble>>,
-    /// The subjects of the services that the user has struck. The city's own faults keep away from them.
+    /// The subjects of the services in which the user has injected faults. Generated faults avoid them.
     touched: Vec<Subject>,
     random: StdRng,
     station_random: StdRng,
@@ -38,7 +38,7 @@ pub struct City {
 struct Trouble {
     fault: Fault,
     since: u64,
-    /// None if it is the user's doing.
+    /// When the fault ends. None if the user injected it.
     until: Option<Timestamp>,
 }
 
@@ -47,7 +47,7 @@ struct Trouble {
 pub struct Moment {
     pub readings: String,
     pub updates: String,
-    /// What really happened, which the server is not told.
+    /// What really happened in the city. It is not sent to the server.
     pub story: Vec<String>,
 }
 
@@ -101,7 +101,7 @@ impl City {
         std::mem::take(&mut self.next)
     }
 
-    /// So many readings over the `stretch` that ends now, if a burst is on.
+    /// Generates `readings` readings over the `stretch` that ends now, if a burst is active.
     pub fn burst(&mut self, now: Timestamp, stretch: Duration, readings: usize) -> String {
         let floods = |number: &usize| {
             now <= self.burst_until
@@ -162,7 +162,7 @@ impl City {
         _ = writeln!(self.next.updates, "{}", json!({"service": self.providers[number].id, field: value}));
     }
 
-    /// Strikes one service of a subject that is sound so far, with each kind of fault in turn.
+    /// Injects a fault into one service of a subject that has none, cycling through the kinds of fault.
     fn fail(&mut self, now: Timestamp) {
         let (turn, on_routes) = (self.tick / self.scenario.fault_every, self.traffic.routes.concat());
         let of_subject = |subject: &Subject| {
@@ -179,7 +179,7 @@ impl City {
         if services.iter().any(|(_, (_, trouble))| trouble.is_some()) {
             return;
         }
-        // Plans that have left the best one do not all come back to it.
+        // Sometimes pick the second best, since plans that have left the best service do not all return to it.
         let number = services[usize::from(services.len() > 1 && self.random.gen_bool(0.3))].0;
         let fault =
             [Fault::Broken, Fault::Degraded, Fault::Dead, Fault::Degraded, Fault::Dead][turn as usize % 5];
@@ -213,7 +213,7 @@ impl City {
         }
     }
 
-    /// It shows from the next period on.
+    /// Applies a user's action, which takes effect from the next period.
     pub fn act(&mut self, action: Action, now: Timestamp) -> Result<(), BadInput> {
         let (service, fault) = match action {
             Action::Degrade { service } => (service, Some(Fault::Degraded)),
@@ -238,7 +238,7 @@ impl City {
             )
         })?;
         let subject = self.providers[number].subject.clone();
-        // Its stand-ins are to be there for it.
+        // End the generated faults on this subject, so that the service's stand-ins are available.
         for other in 0..self.providers.len() {
             let is_ours = self.troubles[other].is_some_and(|trouble| trouble.until.is_some());
             if (other == number && fault.is_none()) || (is_ours && self.providers[other].subject == subject) {

@@ -28,11 +28,11 @@ use scenario::Scenario;
 
 const REQUESTS: [&str; 2] =
     [include_str!("../../../services/city.loom"), include_str!("../../../services/city.rq")];
-/// Of the city's past, only so much is printed.
+/// How much of the city's simulated past is printed.
 const TOLD_PAST: Duration = Duration::seconds(15);
-/// A burst sends so many readings at a time, so often.
+/// The size of a burst's batches, and the interval between them.
 const BURST_BATCH: usize = 210;
-/// In readings a second. It is stated, so that a burst is three times too much on any machine.
+/// The capacity in readings a second. It is fixed, so that a burst is three times the capacity on any machine.
 const CAPACITY: u32 = 700;
 const BURST_EVERY: Duration = Duration(100);
 
@@ -121,7 +121,7 @@ impl Stage {
         Ok(server.with_dashboard(dashboard::files()))
     }
 
-    /// It tells of one match a second at most, so that the rest can be read.
+    /// A watcher that prints events. It prints at most one match a second, to keep the output readable.
     fn narrator(&self) -> Watcher {
         let (stage, last_match) = (self.clone(), AtomicI64::new(self.told_from.0 / 1_000));
         Box::new(move |output, catalog| {
@@ -142,7 +142,7 @@ impl Stage {
         })
     }
 
-    /// The server sees it all as if it had been running then, so that no chart starts empty.
+    /// Simulates the city's past as if the server had been running then, so that no chart starts empty.
     fn live_through_the_past(&self, client: &LocalClient) -> Result<(), Denied> {
         let (services, period) = {
             let city = self.city();
@@ -162,7 +162,7 @@ impl Stage {
         Ok(())
     }
 
-    /// Posts what the city's services say, as any other sender would.
+    /// Posts the readings and updates of the city's services, as any other sender would.
     fn step(&self, client: &LocalClient, now: Timestamp) -> Result<(), Denied> {
         let moment = self.city().step(now);
         let story = moment.story.iter().filter(|_| now >= self.told_from);

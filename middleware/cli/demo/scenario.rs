@@ -15,7 +15,7 @@ pub const FAULT_VALUE: f64 = 255.0;
 /// A vendor reports a jam when all its roads are slower than this.
 pub const JAM_SPEED: f64 = 20.0;
 
-/// Its lengths of time count periods.
+/// The city's parameters. Durations are in periods.
 #[derive(Deserialize)]
 pub struct Scenario {
     pub about: String,

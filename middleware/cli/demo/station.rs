@@ -1,5 +1,5 @@
-//! An air station with three cheap ozone sensors, of which nobody states or reports any quality. A reference stands
-//! beside them for a while, and later the cheapest drifts.
+//! An air station with three cheap ozone sensors whose quality is neither declared nor reported. A reference sensor is
+//! co-located for a while, and later the cheapest sensor drifts.
 
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
@@ -13,7 +13,7 @@ use serde_json::json;
 use super::city::Moment;
 use super::scenario::Scenario;
 
-/// Its lengths of time count periods.
+/// The station's parameters. Durations are in periods.
 #[derive(Deserialize)]
 pub struct Station {
     name: String,
@@ -23,7 +23,7 @@ pub struct Station {
     cycle: f64,
     /// The reference is taken away then.
     reference_until: u64,
-    /// The first sensor drifts by so much in each period, from then on, for so long, and again so often.
+    /// The first sensor's drift per period, then when it starts, how long it lasts, and how often it recurs.
     drift: f64,
     drift_from: u64,
     drift_lasts: u64,
@@ -74,7 +74,7 @@ impl Station {
         (0..self.count()).map(describe).collect()
     }
 
-    /// Breaks or mends a service, and tells of that. None if it has no such service.
+    /// Injects or clears a service's fault, and returns a description. None if the station has no such service.
     pub fn strike(&mut self, service: &str, fault: Option<Fault>) -> Option<String> {
         let number = (0..self.count()).find(|number| self.id(*number) == service)?;
         self.struck.remove(&number);

@@ -1,4 +1,4 @@
-//! What is really so in the city: its traffic, its air and its tides.
+//! The city's ground truth: its traffic, air and tides.
 
 use std::f64::consts::TAU;
 
@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 
 use super::scenario::{JAM_SPEED, Road, Scenario, Site, numbers};
 
-/// A jam spreads to one more road in each period, up to so many.
+/// A jam spreads to one more road in each period, up to this many.
 const LONGEST_JAM: usize = 4;
 
 pub struct Traffic {

@@ -11,13 +11,13 @@ use crate::files;
 #[derive(Default, clap::Args, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReadOptions {
-    /// Builds each row's service from its fields, as in traffic-{REPORT_ID}
+    /// A template that builds each row's service id from its fields, such as traffic-{REPORT_ID}
     #[arg(long, value_name = "TEMPLATE")]
     service_id: Option<String>,
-    /// A JSON mapping that says where the files keep the service, the time and the values, or a built-in one's name
+    /// A JSON mapping that locates the service, time and values in the files, or the name of a built-in mapping
     #[arg(long, value_name = "FILE")]
     pub mapping: Option<PathBuf>,
-    /// For a mapping that takes a topic apart
+    /// The message topic, for a mapping that reads fields from it
     #[arg(long, value_name = "TOPIC")]
     pub topic: Option<String>,
 }

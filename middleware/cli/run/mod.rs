@@ -37,10 +37,11 @@ pub struct Arguments {
     qos: Vec<PathBuf>,
     #[command(flatten)]
     reading: ReadOptions,
-    /// What is kept from the engine. `exact` changes no match; `sampled` can miss some, and says how many
+    /// How readings are filtered before the engine. `exact` changes no match; `sampled` can miss some, and reports how
+    /// many
     #[arg(long, value_name = "MODE", default_value = "exact", value_parser = prefilter())]
     prefilter: Prefilter,
-    /// Take the rows in the order of their files, as a server would, and print its corrections too
+    /// Process the rows in file order, as a server would, and also print corrections
     #[arg(long, conflicts_with = "prefilter")]
     arrival_order: bool,
     /// How the matches are printed. CSV has a column for each label
@@ -78,7 +79,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     Ok(require_a_row(&events)?)
 }
 
-/// A replay of no reading finds no match, which must not pass for a quiet recording.
+/// Fails if no reading was read, since an empty replay would look like a recording with no matches.
 pub fn require_a_row(events: &Tally) -> Result<(), BadInput> {
     match events.topics().next() {
         _ if events.accepted > 0 => Ok(()),
@@ -95,7 +96,7 @@ fn prefilter() -> impl TypedValueParser<Value = Prefilter> {
         .map(|name| Prefilter::named(&name).expect("it is one of their names"))
 }
 
-/// It shows only on a terminal.
+/// A progress bar, shown only on a terminal.
 fn progress(task: &'static str, total: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg:10} {wide_bar} {percent:>3}% {eta:>4}")
         .expect("the template is valid");

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::sync_channel;
 
-/// Items are handed over so many at a time, and so many such batches may wait.
+/// The number of items in a batch, and the number of batches that may be queued.
 const BATCH: usize = 2_048;
 const WAITING: usize = 8;
 

@@ -1,4 +1,4 @@
-//! What `--prefilter sampled` has cost: a second node replays the same input, and misses nothing.
+//! Measures the recall of `--prefilter sampled`, against a second node that replays the same input losslessly.
 
 use eventloom_runtime::{Node, Output};
 

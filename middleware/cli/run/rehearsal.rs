@@ -8,7 +8,7 @@ use eventloom_server::Tally;
 
 use super::transcript::Transcript;
 
-/// Each row arrives by itself, at the latest time that any row so far has. So one that is out of order is late.
+/// Feeds the rows one by one. Each arrives at the latest timestamp seen so far, so an out-of-order row is late.
 pub fn rehearse(
     node: &mut Node,
     rows: Vec<(ServiceId, Reading)>,

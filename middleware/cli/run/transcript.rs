@@ -16,7 +16,7 @@ use crate::narration;
 
 /// Matches are written once this many bytes of them have gathered.
 const CHUNK: usize = 1 << 16;
-/// So many warnings are printed, and the rest only counted.
+/// The most warnings that are printed. The rest are only counted.
 const MOST_WARNINGS: u64 = 10;
 const MOST_SUMMARIES: usize = 50;
 

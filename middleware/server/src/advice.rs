@@ -1,6 +1,7 @@
-//! What to do about a connection that fails, which the libraries' errors do not say.
+//! Advice for connection failures, which the libraries' errors do not include.
 
-/// By a part of the error's text. The clients of MQTT, NATS and HTTP each wrap the same TLS errors in their own types.
+/// Advice, keyed by a substring of the error. The MQTT, NATS and HTTP clients each wrap the same TLS errors in their
+/// own types.
 const ADVICE: [(&str, &str); 10] = [
     ("UnknownIssuer", "its certificate is not from a trusted authority; give that authority's as `ca`"),
     (

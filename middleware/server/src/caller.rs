@@ -15,9 +15,9 @@ use crate::config::Secret;
 use crate::wildcard;
 
 const SHORTEST_TOKEN: usize = 16;
-/// How the name of a stream begins, unless it is `notices` or `health`.
+/// The prefixes of stream names, other than `notices` and `health`.
 const FAMILIES: [&str; 3] = ["services/", "requests/", "alarms/"];
-/// Stands for a name that the caller may not know.
+/// Replaces a name that the caller may not see.
 const HIDDEN: &str = "(hidden)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -43,7 +43,7 @@ pub struct Token {
     streams: Option<Arc<[String]>>,
 }
 
-/// A handler takes it as an argument.
+/// The caller's identity and permissions. A handler takes it as an argument.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Caller {
     /// The token's name. None on a server that has no tokens.
@@ -68,12 +68,12 @@ impl Role {
 }
 
 impl Caller {
-    /// Whoever reaches a server that has no tokens.
+    /// The caller on a server that has no tokens.
     pub fn local() -> Self {
         Self { name: None, role: Role::Admin, streams: None }
     }
 
-    /// Takes the same time whichever token matches, and however nearly.
+    /// Finds the caller by the presented token. Takes constant time, whichever token matches and however closely.
     pub fn identify(tokens: &BTreeMap<String, Token>, presented: &str) -> Option<Self> {
         let (presented, mut found) = (digest(&SHA256, presented.as_bytes()), None);
         for (name, token) in tokens {
@@ -94,17 +94,17 @@ impl Caller {
         self.streams.is_some()
     }
 
-    /// Takes a stream's name: `services/ID`, `requests/NAME`, `alarms/NAME` or `notices`.
+    /// Whether the caller may use a stream: `services/ID`, `requests/NAME`, `alarms/NAME` or `notices`.
     pub fn may_use(&self, stream: &str) -> bool {
         self.streams.as_ref().is_none_or(|streams| wildcard::is_among(stream, streams))
     }
 
-    /// Takes the whole id.
+    /// Whether the caller may use the service with this full id.
     pub fn may_use_service(&self, id: &str) -> bool {
         !self.is_limited() || self.may_use(&format!("services/{id}"))
     }
 
-    /// A plan's member may be a request that it reuses.
+    /// Whether the caller may see a plan's member, which is a service or a reused request.
     pub fn may_see_member(&self, id: &str) -> bool {
         match offered_request(id) {
             Some((name, _)) => self.may_use_request(&name),
@@ -127,7 +127,7 @@ impl Caller {
         }
         self.redact(&mut entry);
         if stream == "notices" && matches!(entry["type"].as_str(), Some("no_instance" | "clearing")) {
-            // It is prose, and may name any service.
+            // The detail is free text, and may name any service.
             entry["detail"] = HIDDEN.into();
         }
         if stream == "notices" && !self.may_use("services/*") {
@@ -149,7 +149,7 @@ impl Caller {
         }
     }
 
-    /// Takes other streams' services out of a match, a plan change or a request's status.
+    /// Redacts the services that the caller may not see from a match, a plan change or a request's status.
     pub fn redact(&self, document: &mut Value) {
         let is_shown = |item: &Value| {
             let id = item.as_str().or(item["service"].as_str()).or(item["id"].as_str());
@@ -177,7 +177,7 @@ impl Caller {
         }
     }
 
-    /// A blind request's detail lists its dead members.
+    /// Redacts a blind request's detail, which lists its dead members.
     pub fn redact_dead(&self, detail: &mut String) {
         if let Some((start, dead)) = detail.split_once(" in place of ") {
             let shown = dead.split(", ").map(|id| if self.may_see_member(id) { id } else { HIDDEN });
@@ -186,7 +186,7 @@ impl Caller {
     }
 }
 
-/// Cuts off what a notice tells of the services that its subject was compared with.
+/// Removes what a notice says about the services that its subject was compared with.
 fn hide_comparison(notice: &mut Value) {
     let detail = notice["detail"].as_str().unwrap_or_default();
     notice["detail"] = match (notice["type"].as_str(), detail.split_once(" is outvoted by ")) {
@@ -196,7 +196,7 @@ fn hide_comparison(notice: &mut Value) {
     };
 }
 
-/// Two tokens with one secret would leave it to chance which role a caller has.
+/// Refuses two tokens with the same secret, since the caller's role would be ambiguous.
 pub(crate) fn check(tokens: &BTreeMap<String, Token>) -> Result<(), BadInput> {
     let mut seen = BTreeMap::new();
     for (name, token) in tokens {

@@ -1,4 +1,4 @@
-//! The driver's clock. It is the wall clock, except while a demo lives through its past, and in a cluster's worker.
+//! The driver's clock. It is the wall clock, except while a demo simulates its past, and in a cluster's worker.
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicI64;
@@ -12,12 +12,12 @@ const RUNNING: i64 = i64::MIN;
 pub(crate) struct Clock(AtomicI64);
 
 impl Clock {
-    /// With a time, it stands at that until it is moved.
+    /// Creates a clock. If `held` is given, the clock is frozen at that time until it is moved.
     pub fn new(held: Option<Timestamp>) -> Self {
         Self(held.map_or(RUNNING, |time| time.0).into())
     }
 
-    /// Has it stand at a time or, with None, run with the wall clock.
+    /// Freezes the clock at a time or, with None, lets it follow the wall clock.
     pub fn hold(&self, time: Option<Timestamp>) {
         self.0.store(time.map_or(RUNNING, |time| time.0), Relaxed);
     }
@@ -34,7 +34,7 @@ impl Clock {
     }
 }
 
-/// The system's clock, but one that never goes back. After a step back it runs a twentieth slow, until the two meet.
+/// The system clock, made monotonic. After a step back it runs 5% slow, until the system clock catches up.
 pub(crate) struct SteadyClock {
     /// The most by which the system's clock has been ahead of the slowed monotonic one, and of the true one.
     lead: AtomicI64,
@@ -46,7 +46,8 @@ impl SteadyClock {
         Self { lead: AtomicI64::new(i64::MIN), full_lead: AtomicI64::new(i64::MIN) }
     }
 
-    /// Both are in milliseconds. Gives the time, and how far that is behind what it would be without the steps back.
+    /// Takes both clocks in milliseconds. Returns the time, and how far that is behind what it would be without the
+    /// steps back.
     pub fn read(&self, system: i64, monotonic: i64) -> (Timestamp, Duration) {
         let follow =
             |lead: &AtomicI64, base: i64| base + lead.fetch_max(system - base, Relaxed).max(system - base);
@@ -67,7 +68,7 @@ fn read_clock() -> (Timestamp, Duration) {
     CLOCK.read(system, START.elapsed().as_millis() as i64)
 }
 
-/// It never goes back.
+/// The current time. It never goes backwards.
 pub fn wall_clock() -> Timestamp {
     read_clock().0
 }
@@ -77,12 +78,12 @@ pub(crate) fn setback() -> Duration {
     read_clock().1
 }
 
-/// Microseconds since it was first read.
+/// Microseconds since the stopwatch was first read.
 pub fn stopwatch() -> u64 {
     fine_stopwatch() / 1_000
 }
 
-/// In nanoseconds.
+/// The stopwatch, in nanoseconds.
 pub fn fine_stopwatch() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     let start = *START;

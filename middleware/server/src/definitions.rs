@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use eventloom_model::BadInput;
 use serde_json::Value;
 
-/// Of one kind.
+/// The most definitions of one kind.
 const MOST: usize = 1_000;
 const LARGEST_DEFINITION: usize = 64 << 10;
 
-/// As a caller sends it.
+/// Parses a definition from the body of a call.
 pub(crate) fn document(body: &[u8]) -> Result<Value, BadInput> {
     if body.len() > LARGEST_DEFINITION {
         return Err(BadInput::new(

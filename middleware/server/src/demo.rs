@@ -1,4 +1,4 @@
-//! What a demo and the server say to each other. The city itself is the command's.
+//! The interface between a demo and the server. The city itself is in the command-line program.
 
 use eventloom_model::{BadInput, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,8 @@ use utoipa::ToSchema;
 use crate::wire::Time;
 
 pub struct Demo {
-    /// The server's clock stands at this time until [`LocalClient::hold_clock`](crate::LocalClient::hold_clock) moves it.
+    /// The server's clock is frozen at this time until [`LocalClient::hold_clock`](crate::LocalClient::hold_clock)
+    /// moves it.
     pub begins: Timestamp,
     /// Carries out the action, if there is one.
     pub controls: Box<dyn Fn(Option<Action>) -> Result<Scene, BadInput> + Send + Sync>,
@@ -40,7 +41,7 @@ pub struct Scene {
 pub enum Fault {
     Degraded,
     Dead,
-    /// It sends the value by which it says that it is broken.
+    /// The sensor sends its fault value.
     Broken,
 }
 

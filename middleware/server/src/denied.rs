@@ -16,12 +16,12 @@ pub enum Denied {
     Followed(Vec<Name>),
     /// The change would break these readers of a stream.
     Breaks(Vec<BrokenReader>),
-    /// The change would void so many deferred readings of this service.
+    /// The change would invalidate this many deferred readings of this service.
     Backlogged(Name, u64),
-    /// What was to be deleted is used by this, such as `source acme`.
+    /// The item to delete is still used by this, such as `source acme`.
     InUse(String),
     Unstored(Unstored),
-    /// Input outruns capacity. Send the same again after so long.
+    /// Input exceeds capacity. Retry after this delay.
     Busy(std::time::Duration),
 }
 
@@ -55,11 +55,11 @@ impl std::fmt::Display for Denied {
     }
 }
 
-/// A write cannot be taken, for this reason. The call may be repeated.
+/// Why a write could not be stored. The call may be retried.
 #[derive(Clone, Debug)]
 pub enum Unstored {
     Disk(String),
-    /// It may have been stored all the same.
+    /// A failure in the cluster. The write may still have been stored.
     Cluster(String),
 }
 

@@ -1,4 +1,4 @@
-//! Telling what a file or a request body holds, and reading it as that.
+//! Detects the kind of document in a file or a request body, and parses it.
 
 use eventloom_connectors::{Format, Mapping, read_services};
 use eventloom_model::{BadInput, Observation, Request};
@@ -29,7 +29,8 @@ impl Kind {
         Self::choose(Syntax::from_media_type(media_type), Format::from_media_type(media_type), bytes)
     }
 
-    /// `curl --data` sends a type that means nothing, and JSON-LD is often saved as `.json`.
+    /// Chooses the kind from the declared type and the content. The type alone is unreliable: `curl --data` sends a
+    /// meaningless one, and JSON-LD is often saved as `.json`.
     fn choose(syntax: Option<Syntax>, format: Option<Format>, bytes: &[u8]) -> Self {
         let head = eventloom_text::head(bytes);
         let first = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));

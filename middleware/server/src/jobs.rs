@@ -11,7 +11,7 @@ type Job = Box<dyn FnOnce() + Send>;
 /// Even on one core, a long job must not hold up all others.
 const FEWEST_THREADS: usize = 2;
 
-/// Runs jobs in the order of their coming. Its threads end when nothing waits.
+/// Runs jobs in FIFO order. Its threads exit when the queue is empty.
 #[derive(Clone)]
 pub(crate) struct Jobs {
     queue: Arc<Mutex<Queue>>,
@@ -42,7 +42,7 @@ impl Jobs {
         self.add(|waiting| waiting.push_back(Box::new(job)));
     }
 
-    /// Ahead of those that wait.
+    /// Queues a job ahead of all waiting ones.
     pub fn spawn_first(&self, job: impl FnOnce() + Send + 'static) {
         self.add(|waiting| waiting.push_front(Box::new(job)));
     }

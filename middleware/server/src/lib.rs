@@ -79,7 +79,7 @@ fn random() -> u64 {
     u64::from_le_bytes(bytes)
 }
 
-/// Ends the process. After a broken invariant, to go on would be to fail in silence.
+/// Ends the process. Continuing after a broken invariant would fail silently.
 fn stop_after_fault() -> ! {
     // The other tests in the process go on.
     if cfg!(test) {
@@ -89,7 +89,7 @@ fn stop_after_fault() -> ! {
     std::process::exit(1)
 }
 
-/// Does work that may block, from a task. A runtime with one thread has no other to hand its tasks to meanwhile.
+/// Runs blocking work from a task. On a single-threaded runtime, which cannot move its other tasks, it runs inline.
 fn block_in_place<T>(work: impl FnOnce() -> T) -> T {
     match tokio::runtime::Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(tokio::runtime::RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),

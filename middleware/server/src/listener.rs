@@ -1,4 +1,4 @@
-//! Accepting connections, with or without TLS, and seeing that no client holds one for nothing.
+//! Accepts connections, with or without TLS, and times out clients that stall.
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -23,7 +23,8 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use crate::Config;
 use crate::config::{Tls, pem};
 
-/// To close on a client that is still sending would reset the connection, and lose it our refusal.
+/// How long to linger before closing. Closing while the client is still sending would reset the connection, and it
+/// would lose our error reply.
 const LINGER: Duration = Duration::from_secs(2);
 /// The pause when the system has no file descriptor to spare.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -62,7 +63,7 @@ impl Listener {
         Ok(format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.socket.local_addr()?))
     }
 
-    /// Its address as others would write it.
+    /// The URL by which clients reach the listener.
     pub fn public_url(&self) -> String {
         let url = self.url().unwrap_or_default();
         ["0.0.0.0", "[::]"]
@@ -74,7 +75,7 @@ impl Listener {
         self.socket.local_addr().map_or(0, |address| address.port())
     }
 
-    /// Serves until `stop`. Then it sets `stopping`, and gives the calls under way a while to finish.
+    /// Serves until `stop`. Then it sets `stopping`, and gives in-flight calls a grace period to finish.
     pub async fn serve(self, routes: Router, stop: impl Future<Output = ()>, stopping: watch::Sender<bool>) {
         let (mut open, mut stop) = (JoinSet::new(), pin!(stop));
         loop {
@@ -164,7 +165,7 @@ async fn converse(
     }
 }
 
-/// A socket whose writes fail once the client has taken nothing for a while.
+/// A socket whose writes time out if the client stops reading.
 struct Impatient {
     socket: TcpStream,
     patience: Duration,

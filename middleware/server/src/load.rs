@@ -16,7 +16,7 @@ use crate::worker::Driver;
 
 const SAMPLES: usize = 300;
 
-/// The rates are readings a second.
+/// One sample of the load. Rates are in readings a second.
 #[derive(Clone, Serialize, ToSchema)]
 #[schema(as = LoadSample)]
 pub(crate) struct Sample {
@@ -24,11 +24,11 @@ pub(crate) struct Sample {
     input_rate: f64,
     #[schema(required)]
     capacity: Option<f64>,
-    /// Readings on disk.
+    /// The number of deferred readings on disk.
     backlog: u64,
     processed: f64,
     prefiltered: f64,
-    /// Put on disk.
+    /// The rate at which readings were deferred to disk.
     deferred: f64,
     forwarded: f64,
     shed: f64,
@@ -38,13 +38,13 @@ pub(crate) struct Sample {
 #[derive(Default)]
 struct History {
     samples: VecDeque<Sample>,
-    /// With how many readings had been deferred by then.
+    /// The time and the ledger of the last sample, and how many readings had been deferred by then.
     last: Option<(Timestamp, Ledger, u64)>,
 }
 
 impl History {
     fn add(&mut self, now: Timestamp, ledger: Ledger, deferred: u64, load: Load) {
-        // A rate over a moment means nothing.
+        // A rate over a very short interval is meaningless.
         if self.last.is_some_and(|(then, ..)| (0..500).contains(&(now - then).0)) {
             return;
         }
@@ -85,7 +85,7 @@ impl LoadHistory {
         lock(&self.history).samples.iter().cloned().collect()
     }
 
-    /// Whether readings have been `shed` or `refused` in the time of its samples: about how many, and since when.
+    /// The readings that were `shed` or `refused` during the samples: about how many, and since when.
     pub fn losses(&self) -> Vec<(&'static str, usize, Option<Timestamp>)> {
         let samples = self.samples();
         let loss = |fate, rate: fn(&Sample) -> f64| {
@@ -121,7 +121,7 @@ impl LoadHistory {
                 continue;
             };
             let Findings { sum, unanswered, .. } = gateway.inquiry().inquire(Wanted::Totals).await;
-            // Or the counts of one that answers again would seem to be all of one second.
+            // Skip incomplete samples, or the counts of a node that answers again would all seem to fall in one second.
             if unanswered.is_empty() {
                 let ledger = Ledger { deferred: sum.total.load.backlog, ..sum.total.ledger };
                 let mut history = lock(&self.history);

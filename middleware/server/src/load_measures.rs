@@ -16,7 +16,7 @@ const GAUGES: [(&str, &str, Figure); 4] = [
     ("utilisation", "The input rate as a share of the capacity", |load| Some(load.utilisation())),
 ];
 
-/// Sets the counters, and gives the gauges as text: the recorder would keep a name's series for ever.
+/// Sets the counters, and returns the gauges as text, since the recorder would keep a name's series for ever.
 pub(crate) fn survey(driver: &Driver, named: usize) -> String {
     let core = driver.core();
     let node = core.node();
@@ -69,7 +69,7 @@ pub(crate) fn gauges<'a>(
     text
 }
 
-/// Each with its label, as that is written.
+/// The `count` highest loads, each with its formatted label.
 fn busiest<'a>(
     label: &str,
     loads: impl Iterator<Item = (&'a str, Load)>,
@@ -86,7 +86,7 @@ fn busiest<'a>(
         .collect()
 }
 
-/// As a label's value.
+/// Escapes a name for use as a label's value.
 pub(crate) fn escaped(name: &str) -> String {
     name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }

@@ -10,7 +10,7 @@ use crate::ingest::Origin;
 use crate::parts::Parts;
 use crate::{Denied, Tally, wall_clock};
 
-/// Its methods block.
+/// An in-process client of the server. Its methods block.
 #[derive(Clone)]
 pub struct LocalClient(Parts);
 
@@ -42,7 +42,7 @@ impl LocalClient {
         self.0.ingest.post_updates(&Caller::local(), body, Some(Format::Json), None)
     }
 
-    /// Moves a demo's clock on to a time of the past. With None it is the wall clock from then on.
+    /// Advances a demo's clock to a time in the past. With None it follows the wall clock from then on.
     pub fn hold_clock(&self, time: Option<Timestamp>) {
         self.0.load.sample();
         self.0.driver.clock().hold(time);

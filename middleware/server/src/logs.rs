@@ -16,7 +16,7 @@ use crate::config::{Log, LogFormat, LogLevel};
 pub const ALWAYS: &str = "eventloom::always";
 /// How many lines may wait to be written. More are dropped, and counted.
 const BACKLOG: usize = 16_384;
-/// How long the end of the program waits for them.
+/// How long the program waits at exit for queued lines to be written.
 const FLUSH: Duration = Duration::from_secs(2);
 
 enum Message {
@@ -24,14 +24,14 @@ enum Message {
     Flush(SyncSender<()>),
 }
 
-/// Lines are logged while the node is held, so a reader that stalls must never block the writer.
+/// The queue of log lines. They are logged while the node is locked, so a stalled reader must never block the writer.
 #[derive(Clone)]
 struct Queue(SyncSender<Message>);
 
 /// Writes out the waiting lines when it is dropped.
 pub struct Logging(Queue);
 
-/// Call it once. Libraries are not logged: they may print the secrets that they are given.
+/// Starts logging. Call it once. Libraries are not logged: they may print the secrets that they are given.
 pub fn start(log: &Log) -> Logging {
     let (sender, messages) = sync_channel(BACKLOG);
     std::thread::spawn(move || {
@@ -81,7 +81,7 @@ impl Drop for Logging {
     }
 }
 
-/// Everything that the node says, but its matches.
+/// Logs any output of the node other than a match.
 pub(crate) fn record(output: &Output) {
     match output {
         Output::Plan(change) => tracing::info!(
@@ -106,7 +106,7 @@ pub(crate) fn record(output: &Output) {
     }
 }
 
-/// With the fields that it has in the stream.
+/// Logs a notice, with the fields that it has in the stream.
 pub(crate) fn notice(kind: &str, subject: &str, detail: &str) {
     match kind.rsplit('_').next() {
         Some("up" | "recovered") => tracing::info!("type" = kind, subject, detail, "notice"),

@@ -14,7 +14,7 @@ use crate::worker::Driver;
 use crate::{Stream, Tally};
 
 const BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
-/// A histogram keeps each sample until it is sorted into its bucket.
+/// How often histogram samples are sorted into buckets. Each sample stays in memory until then.
 const UPKEEP: Duration = Duration::from_secs(5);
 const STEPS: [&str; 5] = ["none", "local", "recompose", "parent", "global"];
 const NOTICE_TYPES: &str = "down fault up clock disagreement calibration useless gap no_instance clearing escalation forwarding \
@@ -76,7 +76,7 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
 
 static MATCHES: LazyLock<Counter> = LazyLock::new(|| counter!("eventloom_matches_total"));
 
-/// What is counted before this is lost.
+/// Installs the metrics recorder. Anything counted before this is lost.
 pub(crate) fn start() {
     LazyLock::force(&RECORDER);
     LazyLock::force(&MATCHES);
@@ -106,7 +106,7 @@ pub(crate) fn start() {
     }
 }
 
-/// Runs for ever.
+/// Runs the recorder's periodic upkeep, and never returns.
 pub(crate) async fn keep_up() {
     loop {
         tokio::time::sleep(UPKEEP).await;
@@ -135,7 +135,7 @@ pub(crate) fn count_notice(kind: &str) {
     counter!("eventloom_notices_total", "type" => kind.to_owned()).increment(1);
 }
 
-/// `kind` is `events` or `qos`.
+/// Adds a tally to the row counters. `kind` is `events` or `qos`.
 pub(crate) fn count_rows(kind: &'static str, tally: &Tally) {
     let Tally { accepted, duplicate, invalid, unrouted, .. } = *tally;
     let fates =
@@ -148,7 +148,7 @@ pub(crate) fn count_rows(kind: &'static str, tally: &Tally) {
     }
 }
 
-/// With the number of the controller's escalations.
+/// Sets the overload metrics. `escalations` is the number of the controller's escalations.
 pub(crate) fn survey_overload(ledger: Ledger, escalations: usize) {
     let Ledger { received, processed, prefiltered, deferred, forwarded, shed, refused } = ledger;
     counter!("eventloom_readings_received_total").absolute(received);

@@ -1,4 +1,4 @@
-//! What all of the server's own calls share.
+//! What the server's outgoing calls have in common.
 
 use std::error::Error;
 use std::time::Duration;
@@ -7,23 +7,23 @@ use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
 use crate::config::OutboundSection;
 
-/// For connecting, and for each delivery.
+/// The timeout for connecting, and for each delivery.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Why a call or a connection has failed.
 pub(crate) struct Failure {
     pub why: String,
-    /// How long the other side has asked to be left alone. Zero if it has not.
+    /// The delay before a retry that the other side has asked for. Zero if it has asked for none.
     pub retry_after: Duration,
-    /// The other side objects to what was sent, so that to send the same again is no use.
+    /// Whether the other side rejects the content itself, so that a retry is useless.
     pub is_final: bool,
 }
 
 impl Failure {
-    /// For a reply whose status is not a success.
+    /// The failure for a reply whose status is not a success.
     pub fn refused(response: &Response, why: String) -> Self {
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        // Other statuses speak of the address, the login or the moment, and hold for whatever is sent.
+        // Other statuses concern the address, the login or a temporary condition, and apply whatever is sent.
         let is_final = matches!(response.status().as_u16(), 400 | 413 | 422);
         Self { why, retry_after: eventloom_retry::retry_after(header), is_final }
     }
@@ -39,7 +39,8 @@ impl<T: Into<String>> From<T> for Failure {
     }
 }
 
-/// For an address that has been checked. A redirect or a proxy would lead to a host that was never allowed.
+/// A client for an address that has been checked. It uses no redirect or proxy, which could lead to a host that was
+/// never allowed.
 pub(crate) fn client(url: &Url, section: &OutboundSection) -> ClientBuilder {
     let builder = Client::builder().redirect(redirect::Policy::none()).no_proxy();
     let builder = builder.user_agent(concat!("eventloom/", env!("CARGO_PKG_VERSION")));
@@ -51,7 +52,7 @@ pub(crate) fn client(url: &Url, section: &OutboundSection) -> ClientBuilder {
     }
 }
 
-/// The innermost cause, which says most. The address may hold a token, so it is left out.
+/// The innermost cause of an error, which is the most specific. The URL may hold a token, so it is omitted.
 pub(crate) fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();

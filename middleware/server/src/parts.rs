@@ -25,7 +25,7 @@ use crate::trial::Trials;
 use crate::views::Streams;
 use crate::worker::{Driver, LocalStore, Watcher};
 
-/// A single server has one set for its whole life, and a gateway one for each term.
+/// A server's components. A single server has one set for its lifetime, and a gateway one for each term.
 #[derive(Clone)]
 pub(crate) struct Parts {
     pub driver: Arc<Driver>,
@@ -45,7 +45,7 @@ pub(crate) struct Parts {
 }
 
 impl Parts {
-    /// Goes on from what the store holds. It starts no task.
+    /// Builds the parts from the stored state. Starts no task.
     pub fn recover(
         storage: Arc<dyn LocalStore>,
         config: &Config,
@@ -100,7 +100,7 @@ pub(crate) struct Duties {
 }
 
 impl Duties {
-    /// It starts no task.
+    /// Builds the parts without starting any task.
     pub fn new(parts: &Parts, config: &Arc<Config>) -> Self {
         let outbox = Outbox::new(parts, config.clone());
         Self {
@@ -110,7 +110,7 @@ impl Duties {
         }
     }
 
-    /// They run until `tasks` is dropped. It blocks.
+    /// Starts the tasks, which run until `tasks` is dropped. Blocks.
     pub fn start(&self, parts: &Parts, config: &Arc<Config>, tasks: &mut JoinSet<()>) {
         self.outbox.start();
         tasks.spawn(self.outbox.clone().keep_saving());

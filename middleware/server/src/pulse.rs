@@ -21,16 +21,16 @@ struct Beat {
     readings: u64,
     matches: u64,
     batches: u32,
-    /// Of all the batches together.
+    /// The total latency of all the batches.
     latency: Duration,
     busy: Duration,
 }
 
-/// One second.
+/// The server's activity in one second.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Sample {
     time: Time,
-    /// Those that were accepted.
+    /// The number of accepted readings.
     readings: u64,
     matches: u64,
     /// The mean time from a batch's parsing until it was evaluated and on disk.
@@ -50,7 +50,7 @@ impl Pulse {
         change(&mut beats.back_mut().expect("one has been added").1);
     }
 
-    /// Of one hold of the node.
+    /// Records the work done while the node was locked once.
     pub fn count_work(&self, now: Timestamp, matches: u64, busy: Duration) {
         self.with_beat(now, |beat| (beat.matches, beat.busy) = (beat.matches + matches, beat.busy + busy));
     }
@@ -62,7 +62,7 @@ impl Pulse {
         });
     }
 
-    /// What a cluster's journal shows to have happened, in whichever process.
+    /// Records the activity that a cluster's journal shows, whichever process did the work.
     pub fn count_elsewhere(&self, now: Timestamp, readings: u64, matches: u64) {
         self.with_beat(now, |beat| {
             (beat.readings, beat.matches) = (beat.readings + readings, beat.matches + matches)

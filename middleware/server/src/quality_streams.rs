@@ -53,7 +53,7 @@ impl QualityStreams {
                     tasks.spawn(self.clone().listen(service.clone(), address.clone()))
                 });
             }
-            // It looks at every service, so a run of registrations must not have it do that for each.
+            // The scan covers every service, so a series of registrations must not trigger one each.
             tokio::time::sleep(started.elapsed().saturating_mul(50).min(LONGEST_REST)).await;
             self.control.until_reconfigured().await;
         }
@@ -100,8 +100,8 @@ impl QualityStreams {
         }
     }
 
-    /// Reads server-sent events or JSON Lines as they come, and any other reply as one document.
-    /// It calls `works` after each whole message, as a stream that is well never ends.
+    /// Reads server-sent events or JSON Lines as they arrive, and any other reply as one document. It calls `works`
+    /// after each complete message, since a healthy stream never ends.
     async fn read(
         &self,
         service: &str,
@@ -136,7 +136,7 @@ impl QualityStreams {
                     id = value.trim_ascii().to_vec();
                 }
                 if lines || line.trim_ascii().is_empty() {
-                    // Also past a message that cannot be read, which would otherwise come again for ever.
+                    // Advance even past an unreadable message, which would otherwise be resent for ever.
                     last_id.clone_from(&id);
                     self.apply(service, &std::mem::take(&mut message), format)?;
                     works();
@@ -161,7 +161,7 @@ impl QualityStreams {
                     Denied::Bad(error) => error.cause,
                     other => other.to_string(),
                 })?;
-        // A stream may be shared, so updates for other services are no fault. They are just not its to give.
+        // A stream may be shared, so updates for other services are not errors. They are just not accepted from it.
         if let Some((_, _, [why, ..])) = tally.topics().last().filter(|_| tally.invalid > 0) {
             self.report(service, &format!("an update from its quality stream was set aside: {why}"));
         }
@@ -173,7 +173,7 @@ impl QualityStreams {
     }
 }
 
-/// With the id of the last event that was read, so that the other side can send what came since.
+/// Builds the call, with the id of the last event that was read, so that the other side can resume after it.
 fn call(url: &Url, config: &Config, last_id: &[u8]) -> Result<RequestBuilder, String> {
     let client =
         outbound::client(url, &config.outbound).read_timeout(QUIET).build().map_err(outbound::cause)?;

@@ -22,7 +22,7 @@ pub struct BrokenReader {
     why: String,
 }
 
-/// The stored subscriptions, which together with a node's requests are all the lasting readers.
+/// The stored subscriptions. They and a node's requests are all the persistent readers.
 pub(crate) struct Readers(Vec<Subscriber>);
 
 struct Subscriber {
@@ -44,7 +44,7 @@ impl BrokenReader {
         if self.is_subscription { !caller.is_limited() } else { caller.may_use_request(&self.name) }
     }
 
-    /// One clause for all. There may be none that the caller is allowed to know of.
+    /// Describes all the readers in one clause. The list may be empty, if the caller may see none of them.
     pub(crate) fn listed(readers: &[Self]) -> String {
         const MOST_LISTED: usize = 10;
         let mut names: Vec<_> = readers.iter().take(MOST_LISTED).map(Self::to_string).collect();
@@ -76,7 +76,7 @@ pub(crate) fn schemas_with<'a>(node: &'a Node, changed: &[&'a Request]) -> Schem
 }
 
 impl Readers {
-    /// It reads the disk, so the core must not be held.
+    /// Loads the stored subscriptions. Reads the disk, so the core must not be locked.
     pub fn load(driver: &Driver) -> Self {
         let subscriber = |(name, stored): (String, serde_json::Value)| {
             let Subscription { stream, filter, .. } =
@@ -87,7 +87,7 @@ impl Readers {
         Self(driver.kept(SUBSCRIPTIONS).into_iter().filter_map(subscriber).collect())
     }
 
-    /// Those that would break if these requests were started or edited together.
+    /// The readers that would break if these requests were started or edited together.
     pub fn broken_by_requests(&self, node: &Node, changed: &[&Request]) -> Vec<BrokenReader> {
         let (old, new) = (node.status().schemas(), schemas_with(node, changed));
         let names: BTreeSet<&str> = changed.iter().map(|request| &*request.name).collect();
@@ -97,7 +97,7 @@ impl Readers {
         let spreads = names.iter().any(|name| old.request(name).is_some()) && node.requests().any(is_read);
         let mut broken = Vec::new();
         for reader in spreads.then(|| node.requests()).into_iter().flatten() {
-            // One whose patterns are edited in the same call has been written for the new streams.
+            // A reader whose patterns are edited in the same call was written for the new streams.
             if new.request(&reader.name).is_some_and(|new| new.patterns().eq(reader.patterns())) {
                 let why = Reader::new(reader).conflict_with_requests(&old, &new);
                 broken.extend(why.map(|why| BrokenReader::request(reader, why)));
@@ -110,7 +110,7 @@ impl Readers {
         broken
     }
 
-    /// Those that would break if the services with these ids were added or replaced. `all` gives what would
+    /// The readers that would break if the services with these ids were added or replaced. `all` returns what would
     /// then be registered.
     pub fn broken_by_services(
         &self,

@@ -1,4 +1,5 @@
-//! The time by which stored data ages. Dropping it cannot be undone, so a step of the system's clock counts only later.
+//! The clock for retention. Dropping data cannot be undone, so a large step of the system clock is accepted only after
+//! a grace period.
 
 use eventloom_model::{Duration, Timestamp};
 
@@ -6,7 +7,7 @@ use crate::clock::{stopwatch, wall_clock};
 
 /// A smaller step is followed at once.
 const LARGE_STEP: Duration = Duration::seconds(3_600);
-/// So long an operator has to correct the clock.
+/// How long an operator has to correct the clock.
 const GRACE: Duration = Duration::seconds(86_400);
 
 pub(crate) const STEP_NOTICE: &str = "the system's clock has stepped forward by over an hour, and retention will \
@@ -46,7 +47,7 @@ impl RetentionClock {
         wall
     }
 
-    /// True once for each step.
+    /// Whether a step has been seen. Returns true once for each step.
     pub fn take_step(&mut self) -> bool {
         self.stepped.is_some() && !std::mem::replace(&mut self.is_told, true)
     }

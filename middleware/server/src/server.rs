@@ -16,12 +16,12 @@ use crate::parts::{Duties, Parts};
 use crate::worker::{CommitThread, Committer, CompactionThread, Resumer, run_history_jobs};
 use crate::{Config, Dashboard, LocalClient, Watcher, http, measures};
 
-/// It needs tokio's multi-threaded runtime.
+/// A server. It needs tokio's multi-threaded runtime.
 pub struct Server {
     listener: Listener,
     parts: Parts,
     config: Arc<Config>,
-    /// In this order, since compaction ends when the committer has.
+    /// The order matters, since compaction ends when the committer has ended.
     threads: (CommitThread, CompactionThread),
     dashboard: Dashboard,
     demo: Option<Demo>,

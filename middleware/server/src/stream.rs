@@ -9,21 +9,21 @@ use eventloom_model::Name;
 pub(crate) enum Stream {
     /// The accepted readings of the service with this id.
     Readings(Name),
-    /// By the name of their request.
+    /// The matches of the request with this name.
     Matches(Name),
     Alarms(Name),
-    /// Those of every request.
+    /// The alarms of every request.
     AllAlarms,
     /// The alarms about sensors, requests and connections that have failed.
     Health,
     Notices,
 }
 
-/// A stretch of a stream. Cursors rise within a stream, survive restarts, and are never 0.
+/// A page of a stream. Cursors increase within a stream, survive restarts, and are never 0.
 pub(crate) struct Page {
     /// Each a line of JSON, with its cursor.
     pub entries: Vec<(u64, Arc<str>)>,
-    /// The cursor to go on from.
+    /// The cursor to continue from.
     pub next: u64,
     /// How many entries after the cursor are no longer kept.
     pub missed: u64,
@@ -33,7 +33,7 @@ impl Stream {
     /// What comes before the slash in the name of a stream of matches.
     pub(crate) const MATCHES: &str = "requests";
 
-    /// The reverse of its `Display`. It says nothing on whether the stream exists.
+    /// Parses a stream's name, as `Display` writes it. Does not check that the stream exists.
     pub fn parse(name: &str) -> Option<Self> {
         match name.split_once('/') {
             Some((_, "")) => None,
@@ -45,7 +45,7 @@ impl Stream {
         }
     }
 
-    /// Takes a request's name, or `*`.
+    /// The alarm stream of the named request, or of all requests for `*`.
     pub fn of_alarms(request: &str) -> Self {
         if request == "*" { Self::AllAlarms } else { Self::Alarms(request.into()) }
     }
@@ -55,7 +55,7 @@ impl Stream {
         self.kind() == "alarms"
     }
 
-    /// The request that it ends with.
+    /// The request that the stream belongs to, and ends with.
     pub fn request(&self) -> Option<&Name> {
         if let Self::Matches(name) | Self::Alarms(name) = self { Some(name) } else { None }
     }

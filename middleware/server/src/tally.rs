@@ -22,12 +22,12 @@ pub struct Tally {
     rejected: Vec<usize>,
 }
 
-/// How many rows of one topic are spelled out.
+/// How many rows of one topic are kept as examples.
 const EXAMPLES: usize = 3;
 const LISTED: usize = 100;
 
 impl Tally {
-    /// `place` names the row, and is only called for the first few of a topic.
+    /// Counts a row's outcome. `place` names the row, and is only called for the first few of a topic.
     #[inline]
     pub fn count(&mut self, fate: &Fate, place: impl FnOnce() -> String) {
         match fate {
@@ -54,7 +54,7 @@ impl Tally {
         }
     }
 
-    /// `origin` goes before the line's number.
+    /// Counts a row that was set aside. `origin` is the prefix of its line number.
     pub fn set_aside(&mut self, row: &SetAside, origin: &str) {
         match row.kind {
             SetAsideKind::Invalid => self.invalid += 1,

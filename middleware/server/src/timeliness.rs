@@ -1,5 +1,5 @@
-//! The metrics of sources' delays and requests' watermarks. They are written at each call, so that what has been
-//! deleted is gone from them.
+//! The metrics of sources' delays and requests' watermarks. They are rendered at each scrape, so that deleted sources
+//! and requests disappear from them.
 
 use std::cmp::Reverse;
 use std::fmt::Write;
@@ -20,7 +20,7 @@ pub(crate) fn least_watermark(driver: &Driver, request: &str) -> Option<(Timesta
     least
 }
 
-/// Its cause as the API names it, and the service if there is one.
+/// The API's name for what holds a watermark back, and the service if there is one.
 pub(crate) fn cause(held_by: &HeldBy) -> (&'static str, Option<&Name>) {
     match held_by {
         HeldBy::Delay(service) => ("delay", Some(service)),
@@ -39,7 +39,7 @@ pub(crate) fn of_cause(name: &str, service: Option<Name>) -> Option<HeldBy> {
     named.chain(others).find(|one| cause(one).0 == name)
 }
 
-/// As the value of a label.
+/// Formats a string as a label's value.
 pub(crate) fn quoted(label: &str) -> String {
     format!("\"{}\"", label.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }

@@ -21,7 +21,7 @@ use crate::wire::{self, Time};
 use crate::worker::Driver;
 
 const INSTANCES_SHOWN: usize = 10;
-/// Of a request with more, only the first few are planned.
+/// If a request has more instances than this, only the first few are planned.
 const MOST_PLANNED: usize = 1_000;
 const MATCHES_SHOWN: usize = 100;
 
@@ -45,11 +45,11 @@ pub(crate) struct Replay {
     #[schema(required)]
     to: Option<Time>,
     readings: usize,
-    /// Of all its matches.
+    /// The total number of matches.
     count: u64,
-    /// False if a bound on the work cut the stretch short, or an evaluation failed.
+    /// False if a work limit cut the replay short, or an evaluation failed.
     complete: bool,
-    /// The last 100, oldest first.
+    /// The last 100 matches, oldest first.
     #[schema(value_type = Vec<wire::WireMatch>)]
     matches: Vec<Value>,
 }
@@ -75,7 +75,7 @@ impl Trials {
         self.control.warnings(request)
     }
 
-    /// The verdict is the one that submitting it would give, together with all the requests of its `text`.
+    /// Predicts the result of submitting the request together with all the requests of its `text`.
     pub fn foresee(
         &self,
         request: &Request,
@@ -95,7 +95,7 @@ impl Trials {
             }),
             None => Ok(prospect(request, |act| act(self.driver.core().node_mut()))),
         };
-        // They are all edited at once, and the first edit is told of what that would break.
+        // They are all edited at once, and the readers that this would break are reported on the first edit.
         let is_first = text
             .iter()
             .find(|one| self.driver.has_request(&one.name))
@@ -105,7 +105,7 @@ impl Trials {
         Ok(Prospect { broken: broken?, ..prospect? })
     }
 
-    /// Runs it on a node of its own, over the `stretch` before the latest reading that it could use.
+    /// Runs the request on a separate node, over the `stretch` before the latest reading that it could use.
     pub fn replay(
         &self,
         request: &Request,
@@ -165,8 +165,8 @@ impl Trials {
         Ok(replay)
     }
 
-    /// A node like ours that runs only the requests whose matches this one may read. Those that come before it in its
-    /// `text` are as they are written there.
+    /// Builds a node like ours that runs only the requests whose matches this one may read. Those that precede it in
+    /// its `text` use the definitions given there.
     fn understudy(&self, request: &Request, text: &[Request], deadline: Instant) -> Result<Node, BadInput> {
         let earlier =
             text.iter().take_while(|one| one.name != request.name).filter(|_| request.names_a_stream());
@@ -180,7 +180,7 @@ impl Trials {
         node.set_evaluator(Arc::new(Hurried(Continuous::new(self.registry.clone()), deadline)));
         let written = followed.iter().map(|own| text.iter().find(|one| one.name == own.name).unwrap_or(own));
         for other in written.chain(earlier) {
-            // One that has no plan is missed by its reader, which then says so.
+            // If one has no plan, its reader reports it as missing.
             if node.request(&other.name).is_none() {
                 _ = self.start(&mut node, other)?;
             }
@@ -198,7 +198,8 @@ impl Trials {
     }
 }
 
-/// `with_node` lends the node for a moment, so that the search does not hold it.
+/// Plans a request without starting it. `with_node` borrows the node briefly, so that the search does not hold the
+/// lock.
 fn prospect(request: &Request, with_node: impl Fn(&mut dyn FnMut(&mut Node))) -> Prospect {
     let attempt = |most| {
         let (mut drafted, mut plans) = (None, Ok(Vec::new()));
@@ -221,7 +222,7 @@ fn prospect(request: &Request, with_node: impl Fn(&mut dyn FnMut(&mut Node))) ->
     }
 }
 
-/// One reading can close very many windows, so a query's evaluations heed the deadline too.
+/// An evaluator with a deadline. One reading can close very many windows, so a query's evaluations check it too.
 struct Hurried(Continuous, Instant);
 
 fn check_time(deadline: Instant) -> Result<(), String> {

@@ -30,7 +30,7 @@ fn all_slow(roads: impl IntoIterator<Item = usize>) -> String {
     format!("all({}) within 5m", conditions.join(", "))
 }
 
-/// Gives the times of the adaptations to `micros`, and back the searches that are handed out.
+/// Appends each adaptation's duration to `micros`, and returns the searches that the node has requested.
 fn collect(node: &mut Node, micros: &mut Vec<u64>) -> Vec<Search> {
     node.handle_time(wall_clock());
     let sort = |output| {

@@ -84,7 +84,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     Ok(arguments.plots.save("adaptation", &picture)?)
 }
 
-/// Prints the table, and gives its first bound as panels.
+/// Prints the table, and returns the chart panels for its first bound.
 fn compare_strategies(days: &[Day], out: &mut impl Write) -> io::Result<Vec<Panel>> {
     let panel =
         |title: &str, unit, logarithmic| Panel { title: title.into(), unit, logarithmic, rows: Vec::new() };
@@ -137,7 +137,7 @@ fn milliseconds(time: Option<f64>) -> String {
     time.map_or_else(|| "-".into(), |time| format!("{time:.3} ms"))
 }
 
-/// In milliseconds, of times in microseconds.
+/// A percentile, in milliseconds, of times given in microseconds.
 fn percentile(micros: &[u64], share: f64) -> Option<f64> {
     let mut sorted = micros.to_vec();
     sorted.sort_unstable();

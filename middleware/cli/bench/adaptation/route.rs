@@ -68,7 +68,7 @@ impl Route {
         Ok(Self { origin: format!("{}, the day from {midnight}", folder.display()), midnight, speeds })
     }
 
-    /// That all these roads are slow, by limits that most readings pass so that there are many matches.
+    /// The pattern that all these roads are slow. Most readings pass its limits, so there are many matches.
     pub fn pattern(&self, roads: impl Iterator<Item = usize>) -> String {
         let condition = |road: usize| {
             let mut speeds: Vec<f64> = self.speeds[road].values().copied().collect();

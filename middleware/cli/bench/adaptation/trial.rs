@@ -1,4 +1,4 @@
-//! Running a day under one strategy, and judging the result without taking the node's word for it.
+//! Runs a day under one strategy, and scores the result independently of what the node reports.
 
 use eventloom_model::{Name, ServiceId, Strategy, Timestamp};
 use eventloom_runtime::{Node, Output, Pace, Settings};

@@ -11,13 +11,13 @@ use super::plant::{MACHINES, Plant, Rule};
 use super::trial::{Outcome, Server};
 use crate::bench::plots::timeline::{self, Timeline};
 
-/// Each reading is compared with so many before it, so the engine is what limits the capacity.
+/// Each reading is compared with this many earlier ones, so the engine is what limits the capacity.
 const WINDOW: usize = 2_000;
 const CLAUSES: [&str; 4] = ["", "overload defer", "overload shed", "overload shed random"];
 const BOUND: Duration = Duration::from_millis(500);
 const CRITICAL_EVERY: Duration = Duration::from_millis(20);
 
-/// In readings a second, for one sender that waits for each reply.
+/// Measures the capacity in readings a second, for one sender that waits for each reply.
 fn capacity(rule: Rule, window: usize, time: Duration) -> io::Result<usize> {
     let (server, plant) = (Server::running(None, rule.request(""))?, Plant::generate(100 * WINDOW));
     server.post("events", plant.csv(0..MACHINES, 0..window))?;
@@ -29,7 +29,7 @@ fn capacity(rule: Rule, window: usize, time: Duration) -> io::Result<usize> {
     Ok((((sent - window) * MACHINES) as f64 / began.elapsed().as_secs_f64()) as usize)
 }
 
-/// Makes matches of the critical request for a time. Gives how many, and the delay of each that came,
+/// Triggers matches of the critical request for `time`. Returns their number, and the latency of each one received:
 /// from when its last reading was due to be sent until a subscriber had it.
 fn probe(server: &Server, time: Duration) -> io::Result<(usize, Vec<Duration>)> {
     let count = time.div_duration_f64(CRITICAL_EVERY) as u32 / 2;

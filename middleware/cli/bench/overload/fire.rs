@@ -17,8 +17,8 @@ pub const FIRE_SECONDS: i64 = 20;
 /// By sensor: its usual values, and those in a fire.
 const LEVELS: [[(i32, i32); 2]; 3] = [[(20, 30), (85, 99)], [(0, 8), (45, 70)], [(4, 6), (0, 1)]];
 
-/// So many readings a second, from the sensors in turn. Each sensor also has a false alarm of up
-/// to 4 s in each minute.
+/// Generates `rate` readings a second, from the sensors in turn. Each sensor also has a false alarm of up to 4 s in
+/// each minute.
 pub fn readings(rate: i64, seconds: i64) -> Vec<(ServiceId, Timestamp, f64)> {
     let mut random = StdRng::seed_from_u64(1);
     let fire_begins = seconds * 500 + 1_700;

@@ -23,11 +23,11 @@ const FRAMES: [(i64, i64); 10] =
     [(10, 5), (10, 10), (60, 5), (60, 10), (60, 30), (60, 60), (90, 5), (90, 10), (90, 30), (90, 60)];
 /// The thesis delays its operator by these microseconds, each for 1,000 events, and by up to 5,000 more at random.
 const DELAYS: [u64; 4] = [30_000, 15_000, 45_000, 35_000];
-/// Two nodes are timed in turns of so many readings, so that a busy machine slows both alike.
+/// Two nodes are timed in alternating turns of this many readings, so that a busy machine slows both alike.
 const TURN: usize = 2_000;
 
 thread_local! {
-    /// The nanoseconds of delay so far. They pass on the stopwatch, and nobody waits for them.
+    /// The simulated delay so far, in nanoseconds. It advances the stopwatch without sleeping.
     static DELAYED: Cell<u64> = const { Cell::new(0) };
 }
 

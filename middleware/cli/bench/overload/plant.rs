@@ -1,4 +1,4 @@
-//! A generated plant, requests on it, and their right matches, worked out without the engine.
+//! A generated plant, requests on it, and their expected matches, computed without the engine.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -9,8 +9,8 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 pub const MACHINES: usize = 20;
-/// Each machine's readings are dated so many milliseconds apart, however fast they are sent. So a
-/// reading is the same work at any rate.
+/// The milliseconds between one machine's timestamps, however fast its readings are sent. A reading thus costs the same
+/// work at any rate.
 const STEP: usize = 10;
 const ORIGIN: i64 = 1_735_689_600_000;
 
@@ -20,7 +20,7 @@ pub type Matches = BTreeSet<(String, String)>;
 #[derive(Clone, Copy)]
 pub enum Rule {
     Filter,
-    /// A dip and then a spike, within so many readings. Every reading passes both conditions.
+    /// A dip and then a spike, within this many readings. Every reading passes both conditions.
     Swing(usize),
     Average,
 }
@@ -43,7 +43,7 @@ impl Rule {
         format!("detect flooded for each $m: {pattern} {clauses}")
     }
 
-    /// At the last of these readings.
+    /// Whether the rule fires at the last of these readings.
     fn fires(self, loads: &[u8]) -> bool {
         let (last, recent) =
             (loads[loads.len() - 1], |count: usize| &loads[loads.len().saturating_sub(count)..]);
@@ -62,7 +62,7 @@ fn time(number: usize) -> Timestamp {
 }
 
 impl Plant {
-    /// With so many readings from each machine.
+    /// Generates `length` readings for each machine.
     pub fn generate(length: usize) -> Self {
         let mut random = StdRng::seed_from_u64(18);
         let mut load = |_| match random.gen_range(0..1_000) {

@@ -12,7 +12,7 @@ use super::trial::{Outcome, Server, side_by_side};
 use crate::bench::plots::bars::{self, Panel};
 
 const CAPACITY: usize = 2_000;
-/// What is left of three times the capacity then fits into it.
+/// The share to shed, so that the rest of an input of three times the capacity fits the capacity.
 const SHED: f64 = 0.7;
 const RULES: [(&str, Rule); 3] =
     [("A filter (stateless)", Rule::Filter), ("A sequence", Rule::Swing(500)), ("An average", Rule::Average)];
@@ -22,7 +22,7 @@ fn strategies() -> [(&'static str, Value); 8] {
     [
         ("back-pressure", Value::Null),
         ("shed by interval", json!({"strategy": "shed_interval", "interval_ms": 500, "most": most})),
-        // It sheds half at most.
+        // This strategy sheds at most half.
         ("shed by count", json!({"strategy": "shed_count", "after": 1})),
         ("shed at random", json!({"strategy": "shed_probability", "share": SHED})),
         ("shed semantically", json!({"strategy": "shed_semantic", "share": SHED})),

@@ -22,9 +22,9 @@ pub struct Server {
 }
 
 pub struct Outcome {
-    /// The share of the right matches that came.
+    /// The share of the expected matches that were received.
     pub kept: f64,
-    /// How many came that are not right, or came twice.
+    /// How many received matches were unexpected or duplicates.
     pub wrong: usize,
     pub matches: usize,
     /// How long the flood took to send, and until nothing was deferred any more.
@@ -76,7 +76,7 @@ impl Server {
         accepted(response.map_err(io::Error::other)?).map(|_| peer)
     }
 
-    /// False if it answers 429.
+    /// Posts a body. Returns false if the server answers 429.
     pub fn post(&self, route: &str, body: String) -> io::Result<bool> {
         let response = self.client.post(format!("{}/api/v1/{route}", self.url)).body(body).send();
         match response.map_err(io::Error::other)? {
@@ -132,7 +132,7 @@ impl Server {
         })
     }
 
-    /// Until none has come for a second.
+    /// Collects matches until none has arrived for a second.
     fn matches(&self) -> io::Result<Vec<(String, String)>> {
         let (mut found, mut cursor, mut last) = (Vec::new(), "0".to_owned(), Instant::now());
         while last.elapsed() < Duration::from_secs(1) {

@@ -120,7 +120,7 @@ impl TryFrom<Written> for Broker {
 }
 
 impl Broker {
-    /// From settings that a caller has sent, which must name no file and no variable. The error is "cause; remedy".
+    /// Builds a broker from a caller's settings, which must name no file and no variable. The error is "cause; remedy".
     pub(crate) fn of_settings(
         mut settings: serde_json::Value,
         password: Option<String>,

@@ -16,11 +16,11 @@ const MOST_REPLICAS: u16 = 5;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClusterSection {
-    /// Without it, this is a single server.
+    /// The broker's address. Without it, this is a single server.
     pub url: Option<BrokerUrls>,
     pub name: String,
     pub role: Role,
-    /// Without it, the host's name and the port.
+    /// This node's name. By default, the host's name and the port.
     #[serde(deserialize_with = "node")]
     pub node: Option<String>,
     /// Fixed when the cluster is created.

@@ -1,4 +1,4 @@
-//! An address in a description or a call is anybody's word, so it never causes a connection by itself.
+//! The allowed hosts. An address in a description or a call is untrusted, so it never causes a connection by itself.
 
 use std::str::FromStr;
 
@@ -11,8 +11,8 @@ use serde::Deserialize;
 pub struct AllowedHosts(Vec<(String, Option<u16>)>);
 
 impl AllowedHosts {
-    /// The address, if it is HTTP and may be connected to. The error is worded to follow the name of
-    /// whatever has the address.
+    /// Parses an address, and checks that it is HTTP and allowed. The error is worded to follow the name of the
+    /// address's owner.
     pub fn check(&self, address: &str) -> Result<Url, String> {
         let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("its address is not an http or https URL")?;

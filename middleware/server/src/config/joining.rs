@@ -14,13 +14,13 @@ use super::ClusterSection;
 
 const FORMAT: u32 = 2;
 const USUAL_PARTITIONS: u16 = 32;
-/// For a broker that is being started at the same time, and again for an election.
+/// How long to wait for a broker that is starting at the same time, and again for an election.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The delays are short, as the whole process waits for the broker.
 const RETRYING: Policy = Policy { first: Duration::from_millis(25), longest: Duration::from_millis(200) };
 /// The first attempts after a lost connection go to the broker's other servers, with no delay.
 const IMMEDIATE_ATTEMPTS: usize = 3;
-/// A connection that hangs is dropped after three of these.
+/// The ping interval. A connection that hangs is dropped after three intervals.
 const PING: Duration = Duration::from_secs(1);
 const HANDSHAKE: Duration = Duration::from_secs(2);
 
@@ -33,7 +33,7 @@ struct Layout {
 }
 
 impl ClusterSection {
-    /// Also gives the number of partitions.
+    /// Connects to the broker. Also returns the number of partitions.
     pub(crate) async fn connect(&self) -> Result<(Broker, u16), BadInput> {
         let urls = self.url.as_ref().map(|urls| urls.0.as_slice()).unwrap_or_default();
         let joining = async {
@@ -50,7 +50,7 @@ impl ClusterSection {
 
     async fn options(&self, urls: &[String]) -> Result<ConnectOptions, BadInput> {
         let mistake = |cause, remedy| Err(BadInput::new(cause, remedy).in_file("[cluster]"));
-        // The other servers that a broker tells of are hosts that the operator never named.
+        // Ignore the servers that the broker advertises, since the operator never named those hosts.
         let options = ConnectOptions::new().name("eventloom").ignore_discovered_servers();
         let options = options.ping_interval(PING).connection_timeout(HANDSHAKE).max_reconnects(None);
         let options = options.reconnect_delay_callback(|attempts| {
@@ -148,7 +148,7 @@ async fn reach(urls: &[String], options: ConnectOptions) -> Result<Client, BadIn
     })
 }
 
-/// The client reports a failed handshake as it does any other failure of the socket.
+/// Whether an error comes from TLS. The client reports a failed handshake like any other socket error.
 fn is_about_tls(error: &async_nats::ConnectError) -> bool {
     let mut causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
     error.kind() == ConnectErrorKind::Tls
@@ -158,7 +158,7 @@ fn is_about_tls(error: &async_nats::ConnectError) -> bool {
         })
 }
 
-/// The client's own complaint would not say which file it means.
+/// Validates a PEM file, since the client's own error would not name the file.
 fn check_pem(file: &Path) -> Result<(), BadInput> {
     let error = match std::fs::read(file) {
         Ok(bytes) if memchr::memmem::find(&bytes, b"-----BEGIN ").is_some() => return Ok(()),

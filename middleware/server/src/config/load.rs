@@ -1,4 +1,4 @@
-//! Reading the file, and laying the environment over it.
+//! Reads the configuration file, and applies overrides from the environment.
 //!
 //! No error quotes the text: a secret may have been put there by mistake.
 
@@ -24,13 +24,13 @@ const SECRET_KEYS: [&str; 3] = ["secret", "password", "token"];
 struct Override<'a> {
     variable: &'a str,
     path: Vec<String>,
-    /// A variable has no type, so these are tried from the last to the first.
+    /// The possible interpretations of the variable, which has no type. They are tried from the last to the first.
     readings: Vec<DeValue<'a>>,
     first_error: Option<BadInput>,
 }
 
 impl Config {
-    /// With no file, the environment is laid over the defaults.
+    /// Loads the configuration. With no file, the environment overrides the defaults.
     pub fn load(file: Option<&Path>) -> Result<Self, BadInput> {
         let in_file = |error: BadInput| match file {
             Some(file) if error.file.is_none() => error.in_file(file.display()),
@@ -45,7 +45,7 @@ impl Config {
         let overrides = variables.iter().filter_map(|(name, value)| Override::new(name, value)).collect();
         let bytes = bytes.unwrap_or_default();
         let config = eventloom_text::decode(&bytes).and_then(|text| {
-            // Only broken TOML is straightened, which leaves multi-line strings alone.
+            // Only invalid TOML goes through `straighten`, so valid multi-line strings are left alone.
             let text = if DeTable::parse(&text).is_ok() { text.clone() } else { straighten(&text) };
             parse(&text, overrides)
         });
@@ -53,7 +53,8 @@ impl Config {
     }
 }
 
-/// Each override gets a place beyond the end of the text, by which its errors are known.
+/// Parses the text with its overrides. Each override gets a position past the end of the text, which identifies its
+/// errors.
 fn parse(text: &str, mut overrides: Vec<Override>) -> Result<Config, BadInput> {
     let on_line = |error: &toml::de::Error, remedy| BadInput {
         line: error
@@ -132,7 +133,7 @@ fn placed(value: DeValue<'_>, place: usize) -> Spanned<DeValue<'_>> {
 }
 
 impl<'a> Override<'a> {
-    /// None for a variable that names no section: the client commands and Kubernetes set such ones.
+    /// Parses an environment variable. None if it names no section, like those for the client commands and Kubernetes.
     fn new(variable: &'a str, text: &'a str) -> Option<Self> {
         let name = variable.strip_prefix(PREFIX)?.to_lowercase();
         let (section, key) = name.split_once('_').filter(|(section, _)| is_section(section))?;

@@ -39,7 +39,7 @@ pub use smtp::MailServer;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub server: Serving,
-    /// In the file, a node is a member of a cluster.
+    /// The file uses another name for this section, since a "node" there means a member of a cluster.
     #[serde(rename = "readings")]
     pub node: ReadingsSection,
     pub monitor: MonitorSection,
@@ -74,7 +74,7 @@ pub struct Serving {
     /// Where people reach the dashboard, for the links in messages. By default it is where the server listens.
     #[serde(deserialize_with = "public_url")]
     pub public_url: Option<String>,
-    /// How long calls that are under way get to finish.
+    /// How long in-flight calls get to finish at shutdown.
     #[serde(deserialize_with = "quantity::duration")]
     pub stop_timeout: Duration,
 }
@@ -92,7 +92,7 @@ pub struct ReadingsSection {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct OverloadSection {
-    /// In readings a second. Without it, it is measured.
+    /// The capacity in readings a second. If it is not set, it is measured.
     pub capacity: Option<NonZeroU32>,
     #[serde(deserialize_with = "quantity::size")]
     pub backlog_size: u64,
@@ -111,12 +111,12 @@ pub struct Tls {
 pub struct Limits {
     #[serde(deserialize_with = "quantity::size")]
     pub body: u64,
-    /// For each token.
+    /// The rate limit for each token.
     pub calls_per_second: NonZeroU32,
     pub sparql_queries: NonZeroU32,
     pub live_feeds: NonZeroU32,
     pub connections: NonZeroU32,
-    /// Other servers' instances that run here.
+    /// The most instances that other servers may run here.
     pub guests: u32,
     /// How long a client may keep the server waiting.
     #[serde(deserialize_with = "quantity::duration")]
@@ -166,7 +166,7 @@ fn lateness<'de, D: serde::Deserializer<'de>>(
 }
 
 impl Config {
-    /// How late a reading may come. Unless it is set, that is for as long as readings are kept, on disk or in memory.
+    /// How late a reading may arrive. By default, as long as readings are retained, on disk or in memory.
     pub fn lateness(&self) -> eventloom_model::Duration {
         let retention =
             eventloom_model::Duration(self.storage.retention.as_millis().try_into().unwrap_or(i64::MAX));

@@ -17,7 +17,7 @@ const MOST_NAMED: usize = 1_000;
 #[serde(try_from = "Written")]
 pub struct MonitorSection {
     pub sampling: Sampling,
-    /// So many of the busiest streams, and of the busiest requests, have metrics under their names.
+    /// How many of the busiest streams, and of the busiest requests, have metrics labelled with their names.
     pub named: usize,
 }
 

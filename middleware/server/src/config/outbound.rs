@@ -1,4 +1,4 @@
-//! The section `[outbound]`: whom the server's own HTTPS calls trust.
+//! The section `[outbound]`: the certificates that the server's own HTTPS calls trust.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use super::pem;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct OutboundSection {
-    /// Trusted beside the system's.
+    /// Certificates to trust in addition to the system's.
     #[serde(deserialize_with = "authorities")]
     pub(crate) ca: Vec<Certificate>,
 }

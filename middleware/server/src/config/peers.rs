@@ -1,4 +1,4 @@
-//! Named connections to other servers. A token goes only to the address that stands beside it.
+//! Named connections to other servers. A token is sent only to the address that is configured with it.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ use super::Secret;
 pub struct PeerSection {
     pub(crate) url: Url,
     pub(crate) token: Option<Secret>,
-    /// To trust in place of the system's.
+    /// Certificates to trust instead of the system's.
     pub(crate) certificates: Option<Vec<Certificate>>,
 }
 

@@ -6,7 +6,7 @@ use eventloom_model::BadInput;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-/// All that the file holds, and at least one.
+/// Reads all the certificates in a file. Fails if there are none.
 pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, BadInput> {
     (CertificateDer::pem_file_iter(path).and_then(Iterator::collect))
         .and_then(|chain: Vec<_>| if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) })

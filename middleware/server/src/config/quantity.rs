@@ -16,7 +16,7 @@ const SIZE_UNITS: [(&str, u64); 9] = [
     ("tib", 1 << 40),
 ];
 
-/// As the request language writes it. It may be zero.
+/// Deserializes a duration in the request language's syntax. It may be zero.
 pub fn event_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<eventloom_model::Duration, D::Error> {
     let parsed = String::deserialize(deserializer).ok().map(|text| eventloom_language::parse_duration(&text));
     parsed.and_then(Result::ok).ok_or_else(|| {
@@ -24,7 +24,7 @@ pub fn event_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<eventloo
     })
 }
 
-/// More than zero.
+/// Deserializes a positive duration.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     match event_time(deserializer)?.0 {
         ..=0 => Err(de::Error::custom("this is no time at all; write a longer duration")),
@@ -32,7 +32,7 @@ pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, 
     }
 }
 
-/// In bytes, and more than zero.
+/// Deserializes a positive size, in bytes.
 pub fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let bytes = |text: String| {
         let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, de};
 
-/// Reading one opens a file or a variable, so it must never be part of what a caller can send.
+/// A secret's value. Deserializing one reads a file or a variable, so it must never be part of a caller's input.
 #[derive(Clone)]
 pub struct Secret(String);
 

@@ -30,7 +30,7 @@ struct Written {
     username: Option<String>,
     password: Option<Secret>,
     ca: Option<PathBuf>,
-    /// Whether `smtp://` must turn to TLS. Unless the server is on this machine, it must.
+    /// Whether `smtp://` must upgrade to TLS. By default it must, unless the server is on this machine.
     starttls: Option<bool>,
 }
 

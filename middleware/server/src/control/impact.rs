@@ -11,13 +11,13 @@ use crate::worker::Driver;
 
 #[derive(Default)]
 pub(super) struct Impact {
-    /// Those that would deliver something else, and so get new numbers.
+    /// The services that would deliver different data, and so get new numeric ids.
     pub reshaped: Vec<ServiceId>,
-    /// Those, and the ones that would be removed.
+    /// The reshaped services, and those that would be removed.
     pub ending: HashSet<ServiceId>,
     /// By service, the layout that would be replaced.
     pub layouts: Vec<(Name, Layout)>,
-    /// For a cluster's workers.
+    /// The orders for a cluster's workers.
     pub orders: Vec<Order>,
 }
 
@@ -27,7 +27,7 @@ impl Impact {
         driver.scan(delta.services(), |node, service| {
             impact.layouts.extend(Layout::replaced_by(node, service).map(|old| (service.id.clone(), old)));
             for id in node.catalog().reshaped_by([service]) {
-                // It keeps its mode, which its next worker may not have known.
+                // The service keeps its mode, which its next worker may not know.
                 impact.orders.push(Order::anew(service.id.clone(), node.catalog().mode(id)));
                 impact.reshaped.push(id);
             }

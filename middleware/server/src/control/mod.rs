@@ -23,7 +23,7 @@ use crate::ingest::Routing;
 use crate::worker::Driver;
 use crate::{BrokenReader, Denied, lock};
 
-/// Its methods block, some for as long as a search takes.
+/// Applies changes to services and requests. Its methods block, some for as long as a search takes.
 pub(crate) struct Control {
     driver: Arc<Driver>,
     gateway: Option<Arc<Gateway>>,
@@ -50,12 +50,13 @@ impl Control {
         })
     }
 
-    /// For reading.
+    /// The registry, for reading only.
     pub fn registry(&self) -> &Registry {
         &self.registry
     }
 
-    /// One for each graph that a query names and that is not loaded, and those of [`request_warnings`].
+    /// A request's warnings: one for each graph that it names and that is not loaded, and those of
+    /// [`request_warnings`].
     pub fn warnings(&self, request: &Request) -> Vec<String> {
         let own = request_warnings(request, self.driver.core().node().catalog());
         [self.registry.reader().missing_graphs(request), own].concat()

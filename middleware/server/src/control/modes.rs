@@ -1,4 +1,4 @@
-//! The modes that an operator gives services, and their ends.
+//! The modes that an operator gives services, and their expiry.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::cluster::Order;
 use crate::durability::stored::StoredMode;
 use crate::worker::{Core, Driver};
 
-/// By service.
+/// The stored expiry of each mode, by service.
 const MODE_ENDS: &str = "mode_ends";
 const TICK: Duration = Duration::from_millis(500);
 
@@ -30,12 +30,12 @@ fn stored_end(driver: &Driver, service: &str) -> Option<ModeEnd> {
     serde_json::from_str(&driver.storage().document(MODE_ENDS, service).ok()??).ok()
 }
 
-/// When the mode of the service with this whole id ends. It reads the disk.
+/// When the mode of the service with this full id expires. Reads the disk.
 pub(crate) fn mode_end(driver: &Driver, service: &str) -> Option<Timestamp> {
     stored_end(driver, service).map(|end| Timestamp(end.until))
 }
 
-/// Gives each service its former mode when its time has come, for ever. In a cluster, only the leader runs it.
+/// Restores each service's previous mode when its mode expires. Never returns. In a cluster, only the leader runs it.
 pub(crate) async fn end_modes(control: Arc<Control>) {
     loop {
         tokio::time::sleep(TICK).await;
@@ -56,8 +56,7 @@ pub(crate) async fn end_modes(control: Arc<Control>) {
 }
 
 impl Control {
-    /// Takes a whole id. With `until`, the service then gets back the mode that it had. It does nothing if there is no
-    /// such service.
+    /// Sets the mode of the service with this full id, if it exists. With `until`, its previous mode is restored then.
     pub fn set_mode(&self, service: &str, mode: Mode, until: Option<Timestamp>) -> Result<(), Denied> {
         let _changing = self.lock();
         self.change_mode(service, mode, until)

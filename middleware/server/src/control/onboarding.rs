@@ -1,4 +1,4 @@
-//! Importing services from a table, and telling what that changes.
+//! Importing services from a table, and reporting what that changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! Changing requests: the slow work is done first, and the node is held only to install it.
+//! Changing requests: the slow work is done first, and the node is locked only to install the result.
 
 use std::io;
 use std::sync::Arc;
@@ -14,15 +14,15 @@ use crate::readers::{Readers, schemas_with};
 use crate::worker::Core;
 use crate::{BrokenReader, Denied};
 
-/// So many instances are drafted, installed or ended in one hold of the core.
+/// The most instances that are drafted, installed or ended each time the core is locked.
 const SLICE: usize = 32;
 
 /// A stored request's name and, unless it has been deleted, its document.
 type Put<'a> = (&'a str, Option<&'a str>);
 
 impl Control {
-    /// Starts all the requests or none. One that is running just as given is left alone. Another of the
-    /// same name is edited if `edit` is set. True if any was new.
+    /// Starts all the requests or none. One that is already running unchanged is left alone. A different one of the
+    /// same name is edited if `edit` is set. Returns true if any was new.
     pub fn submit(&self, requests: &[Request], edit: bool) -> Result<bool, Denied> {
         self.submit_with(requests, edit, require_none)
     }
@@ -41,21 +41,21 @@ impl Control {
             let core = self.driver.core();
             match core.node().request(&request.name) {
                 Some(running) if **running == *request => {}
-                // Only an edit that has a text of its own replaces the author's.
+                // An equivalent request replaces the author's text only in an edit that has a text of its own.
                 Some(running)
                     if !(edit && request.written.is_some()) && running.means_the_same_as(request) => {}
                 Some(_) if !edit => return Err(Denied::Taken(request.name.clone())),
                 _ => changed.push((core.node().seniority(&request.name), request)),
             }
         }
-        // A request reads only older ones, so in this order each finds its streams as they will be.
+        // A request reads only older ones, so in this order each sees its input streams already updated.
         changed.sort_by_key(|(seniority, _)| seniority.unwrap_or(u32::MAX));
         let changed: Vec<&Request> = changed.into_iter().map(|(_, request)| request).collect();
         judge(self.broken_by(&changed)?)?;
         let formers: Vec<_> =
             changed.iter().map_while(|one| self.driver.core().node().request(&one.name).cloned()).collect();
         if !formers.is_empty() && changed.len() > 1 {
-            // Now, so that a stream is not edited only to be put back when its reader is refused.
+            // Check now, so that a stream is not edited and then rolled back when its reader is refused.
             let core = self.driver.core();
             let schemas = schemas_with(core.node(), &changed);
             changed.iter().try_for_each(|one| Reader::new(one).check(&schemas)).map_err(Denied::NoPlan)?;
@@ -77,8 +77,8 @@ impl Control {
         outcome.map(|()| !started.is_empty())
     }
 
-    /// Edits running requests, all or none. Several change at one instant and in one commit, so that no
-    /// reading falls between the edit of a stream and that of its reader. The node is held for their searches.
+    /// Edits running requests, all or none. They change at one instant and in one commit, so that no reading falls
+    /// between the edit of a stream and that of its reader. The node stays locked during their searches.
     fn edit(&self, requests: &[&Request]) -> Result<(), Denied> {
         if requests.len() < 2 {
             return requests.iter().try_for_each(|request| self.install(request));
@@ -126,8 +126,8 @@ impl Control {
             }
             let is_done =
                 installation.as_mut().is_none_or(|one| core.node_mut().continue_install(now, one, SLICE));
-            // A new request's matches need their stream at once. An edit is stored last, or a crash would leave the
-            // instances that it has not reached to go on under the new pattern from the old one's checkpoints.
+            // A new request is stored at once, since its matches need their stream. An edit is stored last, or after a
+            // crash the instances not yet edited would run the new pattern from the old one's checkpoints.
             if let Some(text) = text.take_if(|_| is_new || is_done) {
                 core.store_request(&request.name, text);
             }
@@ -135,7 +135,8 @@ impl Control {
         };
         loop {
             match self.driver.drive(&mut step) {
-                // Or the slices would pile up into one commit, ahead of the readings. A failure shows in the last.
+                // Flush, or the slices would pile up into one commit, ahead of the readings. The last flush reports any
+                // failure.
                 Ok(false) => _ = self.driver.flush(),
                 Ok(true) => return Ok(()),
                 Err(Rejected::Refused(refusal)) => return Err(Denied::NoPlan(refusal)),
@@ -146,7 +147,7 @@ impl Control {
         }
     }
 
-    /// False if there is no such request.
+    /// Deletes a request. Returns false if there is none of that name.
     pub fn delete(&self, name: &str) -> Result<bool, Denied> {
         let _changing = self.lock();
         if self.driver.core().node().request(name).is_none() {
@@ -165,7 +166,7 @@ impl Control {
         Ok(true)
     }
 
-    /// Takes the requests that another process has stored or deleted.
+    /// Applies the requests that another process has stored or deleted.
     pub fn follow_requests(&self, puts: &[Put]) -> io::Result<()> {
         let _changing = self.lock();
         for run in puts.chunk_by(|a, b| a.1.is_some() && b.1.is_some()) {
@@ -177,13 +178,13 @@ impl Control {
         Ok(())
     }
 
-    /// All at one instant, as they may be the edits of a stream and of its readers.
+    /// Applies stored requests at one instant, since they may be the edits of a stream and of its readers.
     fn follow_stored<'a>(&self, stored: impl Iterator<Item = (&'a str, &'a str)>) -> io::Result<()> {
         let (mut requests, mut texts, mut selections) = (Vec::new(), Vec::new(), Vec::new());
         for (name, stored) in stored {
             let StoredRequest { text, seniority, anchor } = parse(name, stored)?;
             for request in eventloom_language::parse_requests(&text).map_err(|error| damaged(name, error))? {
-                // The leader has just made the same selections, but within a time limit that might pass here.
+                // The leader has just run the same selections, but their time limit might be exceeded here.
                 match self.select(request.sparql_selections()) {
                     Ok(selected) => selections.push(selected),
                     Err(error) => {

@@ -1,4 +1,4 @@
-//! Changing services: the slow work is done first, and the node is held only to install it.
+//! Changing services: the slow work is done first, and the node is locked only to install the result.
 
 use std::cell::Cell;
 use std::io;
@@ -17,7 +17,7 @@ use crate::readers::Readers;
 use crate::worker::{Core, StagedWrite};
 use crate::{BrokenReader, Denied, Unstored};
 
-/// The node takes so many services in one step.
+/// The most services that are handed to the node in one step.
 const SLICE: usize = 128;
 
 pub(super) fn require_no_backlog(node: &Node, id: ServiceId) -> Result<(), Denied> {
@@ -61,7 +61,7 @@ impl Control {
             let layouts = layout_documents(self.driver.storage(), impact.layouts, &written.removed);
             documents.set(layouts.map_err(|error| Unstored::Disk(error.to_string()))?);
             orders.set(impact.orders);
-            // Or a backlog could begin between the check and the change.
+            // Without the pause, a backlog could begin between the check and the change.
             let pause = self.routing.pause(impact.ending);
             self.require_no_backlogs(&impact.reshaped)?;
             Ok((written, delta, pause))
@@ -99,7 +99,7 @@ impl Control {
         services.iter().try_for_each(|id| require_no_backlog(self.driver.core().node(), *id))
     }
 
-    /// Takes a write that another process has stored.
+    /// Applies a registry write that another process has stored.
     pub fn follow_registry(&self, records: Vec<(String, Option<String>)>) -> io::Result<()> {
         let _changing = self.lock();
         self.driver.drive(|core, _| core.store_queries());

@@ -1,4 +1,4 @@
-//! An entry of any stream, as a person is told of it.
+//! An entry of any stream, described for a person to read.
 
 use std::collections::HashMap;
 
@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::schedule::Call;
 use crate::{Stream, wire};
 
-/// Of one line, in bytes. With the digest's limit on lines, it keeps a message within what each receiver takes.
+/// The longest line, in bytes. With the digest's limit on lines, it keeps a message within each receiver's limit.
 const LONGEST_LINE: usize = 400;
-/// The notices that are good news, or no news.
+/// The notices that report a recovery, or are only informational.
 const HARMLESS: [&str; 9] = [
     "plan",
     "up",
@@ -28,14 +28,14 @@ const HARMLESS: [&str; 9] = [
 pub(super) enum Change {
     Raised,
     Reminded,
-    /// It is no transition of an alarm, so nothing ends it.
+    /// An entry that is not an alarm transition, so nothing resolves it.
     Event,
     Acknowledged,
     Cleared,
 }
 
 pub(super) struct Alert {
-    /// The alarm's or, for an event, the delivery id.
+    /// The alarm's id or, for an event, the delivery id.
     pub id: String,
     /// The request, the service, or the type of a notice.
     pub name: String,
@@ -45,7 +45,7 @@ pub(super) struct Alert {
     pub summary: String,
     /// RFC 3339.
     pub since: String,
-    /// Each in words.
+    /// The evidence, each item as text.
     pub evidence: Vec<String>,
     pub link: String,
     pub entry: Value,
@@ -103,7 +103,7 @@ impl Links {
 }
 
 impl Alert {
-    /// One for each message, in their order.
+    /// Builds an alert for each message of a call, in order.
     pub fn of_call(call: &Call, links: &Links) -> Vec<Self> {
         call.iter()
             .map(|message| {

@@ -10,7 +10,7 @@ use super::alert::{Alert, Change};
 pub(super) const PATH: &str = "/api/v2/alerts";
 /// Alertmanager keeps alerts only in memory, so its clients send the active ones again and again.
 pub(super) const RESEND: Duration = Duration::from_secs(60);
-/// An alert ends so long after it was last sent. A short time would report an outage of this server as "resolved".
+/// How long after it was last sent an alert expires. A short time would report an outage of this server as "resolved".
 const LIFETIME: eventloom_model::Duration = eventloom_model::Duration::seconds(86_400);
 
 pub(super) fn body(alerts: Vec<Alert>, now: Timestamp) -> Value {

@@ -1,4 +1,4 @@
-//! A subscription's `template`: a body of the user's own.
+//! A subscription's `template`: a user-defined message body.
 
 use eventloom_language::{Escape, Template};
 use eventloom_model::{BadInput, Unit};
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::alert::Links;
 
-/// What a template can name besides the fields that a filter can.
+/// The names that a template can use in addition to a filter's fields.
 const MORE_NAMES: [&str; 6] = ["id", "values", "units", "evidence", "link", "test"];
 
 pub(super) struct BodyTemplate {
@@ -16,7 +16,7 @@ pub(super) struct BodyTemplate {
 }
 
 impl BodyTemplate {
-    /// Without a `media_type`, the body is JSON if the template makes that of the `example`, and else plain text.
+    /// Parses a template. Without a `media_type`, the body is JSON if `example` renders as JSON, and else plain text.
     pub fn parse(
         text: &str,
         media_type: Option<&str>,
@@ -77,7 +77,7 @@ impl BodyTemplate {
         if self.escape == Escape::Json { "application/json" } else { "text/plain; charset=utf-8" }
     }
 
-    /// The error is in words.
+    /// Renders the body for an entry. The error is a message for the user.
     pub fn render(&self, entry: Value) -> Result<String, String> {
         let body = self.fill(entry).map_err(|why| format!("the template has failed: {why}"))?;
         match serde_json::from_str::<serde::de::IgnoredAny>(&body) {

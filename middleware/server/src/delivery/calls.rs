@@ -1,4 +1,4 @@
-//! The calls that are under way to one sink.
+//! The in-flight calls to one sink.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use crate::outbound::Failure;
 
 pub(super) type Answer = (Call, Result<Vec<Refusal>, Failure>);
 
-/// Dropping it ends them.
+/// The in-flight calls. Dropping this cancels them.
 pub(super) struct Calls {
     sink: Arc<Sink>,
     batch: usize,
@@ -30,7 +30,7 @@ impl Calls {
         self.under_way.len() < self.window.size()
     }
 
-    /// Begins as many calls as there is room for.
+    /// Starts as many calls as the concurrency limit allows.
     pub fn begin(&mut self, schedule: &mut Schedule) {
         while self.has_room() && schedule.has_call() {
             let (sink, call) = (self.sink.clone(), schedule.next_call(self.batch));
@@ -42,7 +42,7 @@ impl Calls {
         }
     }
 
-    /// None if no call is under way.
+    /// Waits for the next call to finish. None if no call is in flight.
     pub async fn next_answer(&mut self) -> Option<Answer> {
         let (answer, took) = match self.under_way.join_next().await? {
             Ok(ended) => ended,

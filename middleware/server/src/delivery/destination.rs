@@ -23,7 +23,7 @@ const LONGEST_TOPIC: usize = 1_024;
 const DEFAULT_GROUP_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_GROUP_WAIT: Duration = Duration::from_secs(3_600);
 const ROUTING_KEY_LENGTH: usize = 32;
-/// The connection and the signature depend on these.
+/// Reserved headers, on which the connection and the signature depend.
 const OWN_HEADERS: [&str; 7] = [
     "host",
     "content-length",
@@ -35,7 +35,7 @@ const OWN_HEADERS: [&str; 7] = [
 ];
 
 pub(super) enum Destination {
-    /// With PagerDuty's routing key, which is otherwise empty.
+    /// A webhook's address, and PagerDuty's routing key, which is empty for other formats.
     Webhook(Address, String),
     Email(Mailer),
     Broker {
@@ -203,7 +203,7 @@ impl Pacing {
                 concurrency: within("concurrency", subscription.concurrency, HIGHEST_CONCURRENCY)?
                     .unwrap_or(DEFAULT_CONCURRENCY),
             },
-            // It does its own grouping.
+            // Alertmanager does its own grouping.
             Format::Alertmanager => Self { batch: LARGEST_BATCH, concurrency: 1 },
             Format::Slack | Format::Teams | Format::PagerDuty | Format::Email => {
                 Self { batch: usize::MAX, concurrency: 1 }

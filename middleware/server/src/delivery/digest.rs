@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::alert::{Alert, Change, Links, one_line};
 
-/// So many alerts are each told in full. More are counted, by request.
+/// The most alerts that are described in full. Larger numbers are counted by request.
 const MOST_IN_FULL: usize = 3;
 const MOST_EVIDENCE: usize = 4;
 const MOST_GROUPS: usize = 7;
-/// Of all groups together.
+/// The most examples in all groups together.
 const MOST_EXAMPLES: usize = 14;
 
 /// Plain text, in at most 30 lines.
@@ -19,11 +19,11 @@ pub(super) struct Digest {
     pub link: String,
 }
 
-/// An alert, and what has become of it within this message.
+/// An alert, and its outcome within this message.
 type Item = (Alert, &'static str);
 
 impl Digest {
-    /// There is at least one alert.
+    /// Builds the digest of one or more alerts.
     pub fn of(alerts: Vec<Alert>, links: &Links) -> Self {
         let raised: HashSet<_> =
             alerts.iter().filter(|one| one.change == Change::Raised).map(|one| one.id.clone()).collect();

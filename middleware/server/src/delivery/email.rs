@@ -50,7 +50,7 @@ impl Mailer {
         Ok(Self { server: server.clone(), to })
     }
 
-    /// A repeat has the same `id`, by which a mailbox can drop it.
+    /// Sends a digest. A retry has the same `id`, so that a mailbox can drop the duplicate.
     pub async fn send(&self, id: &str, digest: &Digest) -> Result<(), Failure> {
         let from = self.server.from.clone();
         let message = (self.to.iter().cloned().fold(Message::builder(), |builder, to| builder.to(to)))

@@ -1,4 +1,4 @@
-//! Which entries of a stream a reader wants, and in what form.
+//! Filters a stream's entries for a reader, and encodes them.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub(crate) enum Envelope {
 }
 
 impl Envelope {
-    /// Of one entry, or of an array of them.
+    /// The media type of one entry, or of an array of them.
     pub(super) fn media_type(self, is_batch: bool) -> &'static str {
         match self {
             Self::Json => "application/json",
@@ -33,7 +33,7 @@ pub(crate) struct EntryEncoder {
     filter: Option<Filter>,
     envelope: Envelope,
     body: Body,
-    /// None if all pass.
+    /// The severities that pass. None if all do.
     severities: Option<Vec<Severity>>,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct EntryEncoder {
 pub(super) enum Body {
     Entry,
     Template(Box<BodyTemplate>),
-    /// Nothing, since its sink words one body for a whole call.
+    /// No body, since the sink composes one body for the whole call.
     Worded,
 }
 
@@ -49,13 +49,13 @@ pub(super) enum Body {
 #[derive(Default)]
 pub(super) struct Message {
     pub cursor: u64,
-    /// Messages that have the same are delivered in order.
+    /// The ordering key. Messages with the same key are delivered in order.
     pub key: u64,
-    /// The same at every attempt, and for every subscriber.
+    /// The delivery id. It is the same at every attempt, and for every subscriber.
     pub id: String,
     pub media_type: &'static str,
     pub body: String,
-    /// As it has passed the filter.
+    /// The entry after filtering.
     pub entry: Arc<str>,
     /// Why it has no body.
     pub flaw: Option<String>,
@@ -63,7 +63,7 @@ pub(super) struct Message {
 }
 
 impl Message {
-    /// About what it takes of the memory.
+    /// The approximate size in memory.
     pub fn size(&self) -> usize {
         self.body.len().max(self.entry.len())
     }
@@ -93,7 +93,7 @@ impl EntryEncoder {
         Self { body, severities, ..self }
     }
 
-    /// Refuses a filter that would pass nothing, in silence. `fields` are the stream's.
+    /// Refuses a filter that would silently pass nothing. `fields` are the stream's.
     pub fn check(&self, fields: &[String]) -> Result<(), BadInput> {
         self.filter.as_ref().map_or(Ok(()), |filter| filter.check(fields))
     }
@@ -102,7 +102,7 @@ impl EntryEncoder {
         if let Body::Template(template) = &self.body { Some(template) } else { None }
     }
 
-    /// For a page or a live feed. None if the filter does not pass it.
+    /// Encodes an entry for a page or a live feed. None if it is filtered out.
     pub fn view<'a>(&self, cursor: u64, entry: Cow<'a, str>) -> Option<Cow<'a, str>> {
         let shown = self.passed(entry)?;
         match self.envelope {
@@ -111,7 +111,7 @@ impl EntryEncoder {
         }
     }
 
-    /// For a subscriber. None if it is silenced, or does not pass.
+    /// Encodes an entry for a subscriber. None if it is silenced or filtered out.
     pub(super) fn message(&self, cursor: u64, entry: &Arc<str>) -> Option<Message> {
         let entry = match self.passed(Cow::Borrowed(entry))? {
             Cow::Borrowed(_) => entry.clone(),
@@ -134,7 +134,7 @@ impl EntryEncoder {
         let id = match (head.id.as_str().filter(|_| is_keyed), head.revision) {
             (Some(id), Some(revision)) => format!("{id}-{revision}"),
             (Some(id), None) => id.to_owned(),
-            // With the time, so that a restored copy does not reuse an id for another entry.
+            // The id includes the time, so that a restored copy does not reuse an id for another entry.
             (None, _) => {
                 let place = format!("{}\0{cursor}\0{}", self.stream, head.time);
                 format!("{:032x}", fingerprint(place.as_bytes()))

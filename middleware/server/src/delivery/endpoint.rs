@@ -1,4 +1,4 @@
-//! One subscription's receiver: connecting to it, testing it, and sending it again what it has refused.
+//! One subscription's receiver: connecting to it, testing it, and resending the entries that it has refused.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -30,7 +30,7 @@ use crate::views::{Streams, active_alarms};
 use crate::worker::Driver;
 use crate::{Config, wall_clock, wire};
 
-/// Sending refused entries again begins no call after this long, so that its caller gets a reply.
+/// A resend starts no new call after this long, so that its caller gets a reply.
 const LONGEST_RESEND: Duration = Duration::from_secs(20);
 
 /// What all subscriptions of a server share.
@@ -43,7 +43,7 @@ pub(super) struct Surroundings {
 
 pub(crate) struct Endpoint {
     pub(super) name: String,
-    /// Random. Tells its messages from those of any other subscription of this name, here or on another server.
+    /// A random id that distinguishes its messages from those of any other subscription of this name, on any server.
     pub(super) instance: u64,
     pub(super) subscription: Subscription,
     pub(super) server: Arc<Surroundings>,
@@ -53,9 +53,9 @@ pub(crate) struct Endpoint {
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Resent {
-    /// How many have been accepted now.
+    /// How many entries this resend has delivered.
     accepted: usize,
-    /// How many are still kept.
+    /// How many refused entries remain.
     left: usize,
     /// Why the last one was not accepted.
     #[schema(required)]
@@ -70,7 +70,7 @@ impl Surroundings {
         }
     }
 
-    /// `fields` are those of its stream.
+    /// Builds a subscription's encoder. `fields` are those of its stream.
     pub fn encoder(&self, subscription: &Subscription, fields: &[String]) -> Result<EntryEncoder, BadInput> {
         let Subscription { stream, filter, format, template, headers, .. } = subscription;
         let media_type = headers.iter().find_map(|(name, value)| match value {
@@ -110,7 +110,7 @@ fn envelope(format: Format) -> Envelope {
 }
 
 impl Endpoint {
-    /// It blocks.
+    /// Builds the subscription's encoder. Blocks.
     pub(super) fn encoder(&self) -> Result<EntryEncoder, BadInput> {
         self.server.encoder(&self.subscription, &self.server.streams.fields(&self.subscription.stream))
     }
@@ -151,14 +151,14 @@ impl Endpoint {
         Ok((sink, pacing))
     }
 
-    /// The active alarms that it takes, each as if just raised. It blocks.
+    /// The active alarms that the subscription selects, each as if just raised. Blocks.
     pub(super) fn active(&self, encoder: &EntryEncoder) -> Call {
         let alarms = active_alarms(&self.server.driver, &self.subscription.stream);
         let entries = alarms.iter().filter_map(|alarm| wire::transition(&alarm.after(Transition::Raised)));
         entries.filter_map(|entry| encoder.message(0, &entry.to_string().into())).map(Arc::new).collect()
     }
 
-    /// Sends a generated entry, whatever the filter says. The error is in words.
+    /// Sends a generated entry, ignoring the filter. The error is a message for the user.
     pub async fn test(&self) -> Result<(), String> {
         let message = block_in_place(|| {
             let stream = &self.subscription.stream;
@@ -173,7 +173,7 @@ impl Endpoint {
         refusals.into_iter().next().map_or(Ok(()), |(_, why)| Err(why))
     }
 
-    /// It blocks.
+    /// Reads the refused entries. Blocks.
     pub fn refused_entries(&self) -> Vec<super::RefusedEntry> {
         self.refused.entries()
     }
@@ -193,7 +193,7 @@ impl Endpoint {
         Resent { accepted: before.saturating_sub(left), left, detail }
     }
 
-    /// Gives the reason of the last refusal.
+    /// Sends refused entries again, and returns the reason for the last refusal.
     async fn send_refused(&self, id: Option<&str>) -> Result<Option<String>, String> {
         let (began, messages) = (Instant::now(), block_in_place(|| self.refused_messages(id))?);
         let ((sink, pacing), mut reason) = (self.connect().await?, None);
@@ -219,7 +219,7 @@ impl Endpoint {
         let entries = self.refused.entries().into_iter().filter(|entry| id.is_none_or(|id| id == entry.id));
         let messages = entries.filter_map(|mut refused| {
             let entry = &mut refused.entry;
-            // Its clearing may have gone ahead of it, and it would then stay open at the receiver.
+            // The alarm's clearing may already have been delivered, and it would then stay open at the receiver.
             if keeps_state
                 && entry["cleared"].is_null()
                 && !entry["alarm"].as_str().is_some_and(|id| active.contains(id))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{Stream, wire};
 
-/// `fields` are the stream's. Each of its values is 1.
+/// Generates an entry with the stream's `fields`. Each value is 1.
 pub(super) fn example(stream: &Stream, fields: &[String], now: Timestamp) -> Value {
     let labels =
         fields.iter().filter_map(|field| field.strip_prefix("values.")).filter(|label| *label != "*");

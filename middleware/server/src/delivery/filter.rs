@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{Stream, wire};
 
 const LONGEST_FILTER: usize = 4_096;
-/// Marks a field that counts only where it holds a time. No written field begins with it.
+/// The prefix of a field that counts only if it holds a time. No field in a filter's text begins with it.
 const AS_TIME: char = '@';
 
 /// The fields of a match that are the same in all its revisions, and those by which a filter chooses among them.
@@ -15,12 +15,13 @@ const FIXED: [&str; 6] = ["id", "request", "key", "end", "revision", "withdrawn"
 pub(crate) struct Filter {
     stream: Stream,
     written: Expr,
-    /// With its times in the form of [`sortable`].
+    /// The expression, with its times in the form of [`sortable`].
     test: Expr,
 }
 
 impl Filter {
-    /// Accepts whatever parses, so that a stored filter always loads. [`Self::check`] judges a new one.
+    /// Parses a filter without validating it, so that a stored filter always loads. [`Self::check`] validates a new
+    /// one.
     pub fn parse(stream: Stream, text: &str) -> Result<Self, BadInput> {
         if text.len() > LONGEST_FILTER {
             let cause = format!("the filter is longer than {LONGEST_FILTER} bytes");
@@ -41,7 +42,7 @@ impl Filter {
         names
     }
 
-    /// The texts of its tests of the form `key == "north"`.
+    /// The keys in its tests of the form `key == "north"`.
     pub fn wanted_keys(&self) -> Vec<&str> {
         let mut keys = Vec::new();
         self.written.visit(&mut |node| {
@@ -95,7 +96,8 @@ impl Filter {
     }
 }
 
-/// Severities compare as text, so an order among them, or a misspelt one, would pass the wrong alarms in silence.
+/// Refuses an ordering test on severities, or a misspelt severity. They compare as text, so either would silently pass
+/// the wrong alarms.
 fn check_severities(test: &Expr) -> Result<(), BadInput> {
     let mut outcome = Ok(());
     test.visit(&mut |node| {
@@ -123,7 +125,7 @@ fn holds(test: &Expr, entry: &Value) -> bool {
     })
 }
 
-/// A time in UTC and at a fixed width, so that its order as text is that of the instants. None for any other value.
+/// Formats a time in UTC at a fixed width, so that text order is chronological. None for any other value.
 fn sortable(value: &Scalar) -> Option<Scalar> {
     let Scalar::Text(text) = value else { return None };
     let time: jiff::Timestamp = text.parse().ok()?;
@@ -158,7 +160,7 @@ fn with_instants(expr: &Expr, stream: &Stream) -> Expr {
     }
 }
 
-/// What is wrong, if this operator takes a time field in a way that has no meaning.
+/// An error message, if this operator uses a time field in a meaningless way.
 fn misused_time(node: &Expr, stream: &Stream) -> Option<String> {
     let calculated =
         |operand| Some(format!("`{}` is a time, and takes no arithmetic", time_field(operand, stream)?));
@@ -181,7 +183,7 @@ fn misused_time(node: &Expr, stream: &Stream) -> Option<String> {
     }
 }
 
-/// A key may hold dots itself, as `pm2.5` does.
+/// Looks up a field by its dotted path. A key may itself contain dots, as `pm2.5` does.
 fn field(document: &Value, name: &str) -> Scalar {
     let inner = || name.split_once('.').and_then(|(outer, inner)| document.get(outer)?.get(inner));
     document.get(name).or_else(inner).map_or(Scalar::Unknown, wire::scalar)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Entries that keep coming hold up the first of them no longer than this, or than the pause that is waited for.
+/// The longest that a steady flow of entries can delay the first one, unless the configured pause is longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct GroupWait {
@@ -25,7 +25,7 @@ impl GroupWait {
         }
     }
 
-    /// None if nothing need wait.
+    /// When the current group is due. None if there is no need to wait.
     pub fn until(&self) -> Option<Instant> {
         self.waiting.map(|(first, latest)| (latest + self.pause).min(first + LONGEST_WAIT.max(self.pause)))
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// A subscription lags once an entry has waited so long.
+/// A subscription is lagging once an entry has waited this long.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// Times one entry at a time, from being the stream's latest to being delivered.
@@ -17,7 +17,7 @@ impl Lag {
         self.is_lagging
     }
 
-    /// Takes the subscription's cursor and its stream's latest. True if [`Self::is_lagging`] has changed.
+    /// Samples the subscription's cursor and its stream's latest. Returns true if [`Self::is_lagging`] has changed.
     pub fn sample(&mut self, now: Instant, cursor: u64, latest: u64) -> bool {
         let (since, awaited) = *self.timed.get_or_insert((now, latest));
         let (was_lagging, is_overdue) = (self.is_lagging, now - since > LONGEST_WAIT);
@@ -30,7 +30,7 @@ impl Lag {
         self.is_lagging != was_lagging
     }
 
-    /// For a time in which nothing can be sent, which has a status of its own.
+    /// Stops timing while nothing can be sent, since that has a status of its own.
     pub fn suspend(&mut self) {
         self.timed = None;
     }

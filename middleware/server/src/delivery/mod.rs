@@ -63,11 +63,11 @@ pub use webhook::SigningKey;
 pub(crate) const SUBSCRIPTIONS: &str = "subscriptions";
 const MOST_SUBSCRIPTIONS: usize = 256;
 const LONGEST_NAME: usize = 100;
-/// After a crash, what was delivered in about this long is delivered again.
+/// How often cursors are saved. After a crash, about this much is delivered again.
 const SAVING_PERIOD: Duration = Duration::from_millis(250);
-/// A cursor that has only passed over entries is stored once in so many periods.
+/// A cursor that has only skipped entries is saved once in this many periods.
 const ROUNDS: u32 = 240;
-/// Backlogs are looked at once in so many periods.
+/// Backlogs are checked once in this many periods.
 const LAG_ROUNDS: u32 = 4;
 
 pub(crate) struct Outbox {
@@ -127,7 +127,7 @@ impl Outbox {
         })
     }
 
-    /// Takes up the stored subscriptions where they left off. In a cluster, only the leader does.
+    /// Resumes the stored subscriptions where they left off. In a cluster, only the leader does.
     pub fn start(&self) {
         for (name, document) in self.driver.kept(SUBSCRIPTIONS) {
             match serde_json::from_value(document) {
@@ -187,10 +187,10 @@ impl Outbox {
         self.server.check(name, subscription, &fields)
     }
 
-    /// With no `after`, an edited subscription keeps its place in its stream, and a new one starts at
-    /// the end. True if it is new.
+    /// Creates or edits a subscription, and returns true if it is new. With no `after`, an edited one keeps its cursor,
+    /// and a new one starts at the end of its stream.
     pub fn put(&self, name: &str, subscription: Subscription, after: Option<u64>) -> Result<bool, Denied> {
-        // Or an edit could take away a field between the check and the storing.
+        // Without the lock, an edit could remove a field between the check and the write.
         let _changing = self.control.lock();
         let (streams, stream) = (&self.server.streams, &subscription.stream);
         self.check(name, &subscription, streams.is_listed(stream).then(|| streams.fields(stream)))?;
@@ -214,7 +214,7 @@ impl Outbox {
         Ok(is_new)
     }
 
-    /// False if there is no such subscription.
+    /// Deletes a subscription. Returns false if there is none of that name.
     pub fn delete(&self, name: &str) -> Result<bool, Unstored> {
         let mut running = self.running();
         if let Some(one) = running.get(name) {
@@ -224,7 +224,7 @@ impl Outbox {
         Ok(running.remove(name).is_some())
     }
 
-    /// Call it when a request has been deleted: the cursors of a later one of that name start again.
+    /// Resets the cursors into a deleted request's streams, since those of a later request of that name start again.
     pub fn rewind(&self, request: &str) {
         let streams = [Stream::Matches(request.into()), Stream::Alarms(request.into())];
         for (name, running) in self.running().iter_mut() {
@@ -237,7 +237,7 @@ impl Outbox {
         self.save(true);
     }
 
-    /// Has the subscriptions of a broker connect anew, after its settings have changed.
+    /// Reconnects a broker's subscriptions, after its settings have changed.
     pub fn reconnect(&self, broker: &str) {
         self.save(true);
         for (name, running) in self.running().iter_mut() {
@@ -266,8 +266,8 @@ impl Outbox {
         self.running().get(name).map(|running| SubscriptionStatus::of(running, self.switch.is_on()))
     }
 
-    /// Stores the cursors that have moved, in one commit. Unless `all`, only those that have sent
-    /// something: a cursor into the log moves with every commit, this one too.
+    /// Saves the cursors that have moved, in one commit. Unless `all` is set, only those that have sent something are
+    /// saved, because a cursor into the log moves with every commit, including this one.
     fn save(&self, all: bool) {
         let mut running = self.running();
         let mut moved = Vec::new();
@@ -305,7 +305,7 @@ impl Outbox {
             let progress = running.progress();
             let subscription = &running.stored.subscription;
             let latest = self.server.streams.latest(&subscription.stream);
-            // Entries that are gathered for people wait on purpose.
+            // Entries that are being grouped into one message for people are delayed on purpose.
             match latest
                 .filter(|_| self.switch.is_on() && progress.failures == 0 && !subscription.format.is_worded())
             {

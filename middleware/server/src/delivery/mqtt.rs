@@ -16,7 +16,7 @@ pub(super) struct Mqtt {
 }
 
 impl Mqtt {
-    /// It never connects again by itself: the cursor says what to repeat, and not the client's session.
+    /// Creates the client. It never reconnects by itself: the cursor decides what to resend, not the MQTT session.
     pub fn new(broker: &Broker, topic: &str, client_id: Option<String>) -> Result<Self, String> {
         let client_id = client_id.unwrap_or_else(mqtt::random_id);
         let (client, mut events) = mqtt::open(broker, &client_id, Session::Clean)?;

@@ -22,11 +22,11 @@ pub(super) struct Nats {
     client: Client,
     subject: String,
     jetstream: bool,
-    /// Tells this subscription from all others.
+    /// Distinguishes this subscription from all others.
     sender: String,
     inbox: String,
     answers: Subscriber,
-    /// What the server has objected to, such as a subject that we may not use.
+    /// The error that the NATS server has reported, such as a subject that we may not use.
     objection: Arc<Mutex<Option<String>>>,
 }
 
@@ -51,8 +51,8 @@ impl Nats {
         Ok(Self { client, subject: subject.to_owned(), jetstream, sender, inbox, answers, objection })
     }
 
-    /// A stream drops a message whose id it has lately seen on any subject, from anyone. So the id is the same
-    /// only when the same subscription sends the same body to the same subject again.
+    /// The id for JetStream's deduplication, which drops an id recently seen on any subject, from any sender. So the id
+    /// repeats only when the same subscription resends the same body to the same subject.
     fn message_id(&self, message: &Message) -> String {
         let delivery = format!("{}\0{}\0{}", self.sender, self.subject, message.body);
         format!("{}-{:016x}", message.id, fingerprint(delivery.as_bytes()) as u64)

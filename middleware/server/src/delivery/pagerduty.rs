@@ -1,4 +1,4 @@
-//! Events as PagerDuty's Events API v2 takes them. Each alarm is an alert there, and a flood of them is one.
+//! Events for PagerDuty's Events API v2. Each alarm becomes one alert, but a flood of alarms shares a single alert.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -10,24 +10,24 @@ use super::alert::{Alert, Change, Links, one_line};
 use super::digest::Digest;
 
 pub(super) const URL: &str = "https://events.pagerduty.com/v2/enqueue";
-/// More new alarms of one request than this, in one call, share an alert.
+/// If one call has more new alarms of a request than this, they share an alert.
 const MOST_APART: usize = 5;
 
-/// What PagerDuty has been told.
+/// The state that has been sent to PagerDuty.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Incidents {
     /// The `dedup_key` of each alarm that has been triggered, and has not cleared.
     open: BTreeMap<String, String>,
-    /// The delivery ids that are done with, of a call that has failed midway.
+    /// The delivery ids that were already handled in a call that failed midway.
     #[serde(skip)]
     done: HashSet<String>,
 }
 
-/// One event, and the messages of the call that it stands for.
+/// One event, and the messages of the call that it covers.
 pub(super) struct Step {
-    /// None if PagerDuty need not hear of them.
+    /// The event to send. None if these messages need none.
     pub event: Option<Value>,
-    /// By their places in the call.
+    /// The messages' indexes in the call.
     pub messages: Vec<usize>,
     /// Each alarm with the key that it then has, or None if it has cleared.
     outcome: Vec<(String, Option<String>)>,
@@ -116,7 +116,7 @@ impl Incidents {
         steps
     }
 
-    /// Notes a step that PagerDuty has accepted, with the delivery ids of its messages.
+    /// Records a step that PagerDuty has accepted, with the delivery ids of its messages.
     pub fn note(&mut self, step: Step, ids: impl Iterator<Item = String>) {
         self.done.extend(ids);
         for (alarm, key) in step.outcome {

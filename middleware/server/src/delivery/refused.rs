@@ -1,4 +1,4 @@
-//! A subscription's dead letters: the entries that its receiver has refused for good.
+//! A subscription's dead letters: the entries that its receiver has permanently refused.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -12,7 +12,7 @@ use super::sink::Refusal;
 use crate::worker::{Core, Driver};
 use crate::{Unstored, wall_clock};
 
-/// With so many, a refusal holds up the subscription like any other failure.
+/// The most refused entries that are kept. At this limit, a refusal blocks the subscription like any other failure.
 pub(super) const MOST_REFUSED: usize = 10_000;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -27,7 +27,7 @@ pub(crate) struct RefusedEntry {
     pub entry: Value,
 }
 
-/// Its methods block.
+/// One subscription's stored refused entries. Its methods block.
 pub(super) struct Refused {
     driver: Arc<Driver>,
     table: String,

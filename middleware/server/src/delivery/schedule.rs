@@ -13,7 +13,7 @@ const LARGEST_CALL_BYTES: usize = 1 << 20;
 /// Messages that are sent together, oldest first.
 pub(super) type Call = Vec<Arc<Message>>;
 
-/// What has been delivered beyond a subscription's cursor: all up to `through`, except the keys that are behind.
+/// What has been delivered beyond a subscription's cursor: everything up to `through`, except for the keys in `behind`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Ahead {
     through: u64,
@@ -40,7 +40,7 @@ pub(super) struct Schedule {
     queues: HashMap<u64, VecDeque<Arc<Message>>>,
     /// Each key, under the cursor of its oldest message.
     heads: BTreeMap<u64, u64>,
-    /// Those of the heads whose keys are in no call.
+    /// The subset of `heads` whose keys have no call in flight.
     ready: BTreeMap<u64, u64>,
     /// What an earlier task had delivered.
     inherited: Ahead,
@@ -71,7 +71,7 @@ impl Schedule {
         self.queues.values().flatten().map(Arc::as_ref)
     }
 
-    /// All up to here has been accepted, filtered out or missed.
+    /// The cursor up to which everything has been accepted, filtered out or missed.
     pub fn cursor(&self) -> u64 {
         self.heads.first_key_value().map_or(self.read, |(first, _)| first - 1)
     }
@@ -88,7 +88,7 @@ impl Schedule {
         Ahead { through: self.accepted, behind: behind.into_iter().collect() }
     }
 
-    /// Takes the messages of the stream up to the cursor `next`.
+    /// Adds the messages that were read from the stream, up to the cursor `next`.
     pub fn add(&mut self, messages: Vec<Message>, next: u64) {
         for message in messages.into_iter().filter(|message| !self.inherited.covers(message)) {
             let queue = self.queues.entry(message.key).or_default();
@@ -141,7 +141,7 @@ impl Schedule {
         }
     }
 
-    /// Its messages will be sent again.
+    /// Records a failed call, so that its messages are sent again.
     pub fn failed(&mut self, call: &Call) {
         let heads = call.iter().filter(|message| self.heads.contains_key(&message.cursor));
         self.ready.extend(heads.map(|message| (message.cursor, message.key)));

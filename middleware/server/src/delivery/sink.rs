@@ -20,11 +20,11 @@ use crate::{lock, wall_clock};
 
 const JSON: &str = "application/json";
 
-/// A message that is refused for good, and why.
+/// A permanently refused message, and the reason.
 pub(super) type Refusal = (Arc<Message>, String);
 
 pub(super) enum Sink {
-    /// With an envelope, each body is an array of entries in that.
+    /// A webhook. With an envelope, each body is an array of entries in that envelope.
     Webhook(Webhook, Option<Envelope>),
     Slack(Webhook, Links),
     Teams(Webhook, Links),
@@ -48,7 +48,7 @@ fn call_id(call: &Call) -> String {
 }
 
 impl Sink {
-    /// Gives the messages that are refused for good. The others have been accepted.
+    /// Sends a call, and returns the messages that were permanently refused. The others were accepted.
     pub async fn send(&self, call: &Call) -> Result<Vec<Refusal>, Failure> {
         if let Self::PagerDuty(pagerduty) = self {
             return pagerduty.send(call).await;
@@ -60,7 +60,7 @@ impl Sink {
             match self.send_whole(&part).await {
                 Ok(()) => {}
                 Err(failure) if !failure.is_final => return Err(failure),
-                // By halves, the entry that it objects to is found.
+                // Bisect the batch to find the entry that the receiver rejects.
                 Err(_) if part.len() > 1 && matches!(self, Self::Webhook(..) | Self::Alertmanager(..)) => {
                     let later = part.split_off(part.len() / 2);
                     parts.extend([later, part]);

@@ -23,7 +23,7 @@ pub(crate) struct SubscriptionLive {
     cursor: String,
     pub backlog: u64,
     missed: u64,
-    /// How many entries its receiver has refused for good. They are kept.
+    /// How many entries its receiver has permanently refused. They are kept for a retry.
     pub refused: usize,
     failures: u32,
     #[schema(required)]
@@ -46,7 +46,7 @@ struct DeliveryError {
     detail: String,
 }
 
-/// What is said of a subscription whose status is `lagging`.
+/// The description of a subscription whose status is `lagging`.
 pub(super) fn lagging() -> String {
     format!(
         "entries wait over {} s to be sent, as they come faster than its receiver takes them; \
@@ -85,12 +85,12 @@ impl SubscriptionStatus {
 }
 
 impl SubscriptionLive {
-    /// Whether its failures are more than a hiccup.
+    /// Whether its failures are persistent, rather than transient.
     pub fn keeps_failing(&self) -> bool {
         self.failures >= TOLERATED
     }
 
-    /// What keeps it from delivering. None if nothing of its own does.
+    /// What prevents delivery. None if the subscription itself has no problem.
     pub fn trouble(&self) -> Option<String> {
         match self.status {
             DeliveryState::Ok | DeliveryState::Paused => None,

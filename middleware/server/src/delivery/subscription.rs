@@ -1,4 +1,4 @@
-//! What a caller says about a subscription. Brokers, mail servers and secrets are only ever named.
+//! A subscription's definition. It refers to brokers, mail servers and secrets only by name.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +35,7 @@ pub(crate) struct Subscription {
     /// The `[signing.NAME]` section of the configuration whose secret signs the webhook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signing: Option<String>,
-    /// A webhook gets arrays of up to so many entries, from 1 to 1,000.
+    /// Sends a webhook arrays of up to this many entries, from 1 to 1,000.
     #[serde(default, deserialize_with = "count", skip_serializing_if = "Option::is_none")]
     pub batch: Option<usize>,
     /// How many calls a webhook may get at once, from 1 to 256. The default is 64, and 1 keeps all keys in order.
@@ -79,14 +79,14 @@ pub(crate) enum Format {
     Email,
 }
 
-/// A text, or the name of a `[secrets.NAME]` section that holds it.
+/// A literal string, or the name of a `[secrets.NAME]` section that holds the value.
 #[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = r#"a text, or {"secret": "NAME"}"#)]
 pub(crate) enum Setting {
     Text(String),
     Secret {
         secret: String,
-        /// Goes before the secret, as `Bearer ` does.
+        /// Text to put before the secret, such as `Bearer `.
         #[serde(skip_serializing_if = "Option::is_none")]
         prefix: Option<String>,
     },
@@ -100,7 +100,7 @@ pub(crate) enum Texts {
 }
 
 impl Format {
-    /// Whether a message is worded for people, from the entry's [`Alert`](super::alert::Alert).
+    /// Whether messages are written for people, from the entry's [`Alert`](super::alert::Alert).
     pub(super) fn is_worded(self) -> bool {
         !matches!(self, Self::Json | Self::CloudEvents)
     }
@@ -149,7 +149,7 @@ impl Subscription {
         })
     }
 
-    /// Those that pass. None if it does not choose by severity.
+    /// The severities that pass. None if the subscription does not filter by severity.
     pub(super) fn severities(&self) -> Result<Option<Vec<Severity>>, BadInput> {
         match &self.severity {
             None => Ok(None),

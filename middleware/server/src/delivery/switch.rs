@@ -11,7 +11,7 @@ use crate::{Unstored, lock};
 pub(crate) struct OutputSwitch {
     driver: Arc<Driver>,
     is_on: AtomicBool,
-    /// Held while it is being stored.
+    /// Held while the switch's position is being stored.
     turning: Mutex<()>,
 }
 
@@ -20,12 +20,12 @@ impl OutputSwitch {
         Arc::new(Self { driver, is_on: is_on.into(), turning: Mutex::default() })
     }
 
-    /// Takes the position that another gateway has stored.
+    /// Adopts the position that another gateway has stored.
     pub fn follow(&self, is_on: bool) {
         self.is_on.store(is_on, SeqCst);
     }
 
-    /// False in a restored copy, until an operator turns them on. A commit signals a change.
+    /// Whether outputs are on. False in a restored copy, until an operator turns them on. A commit signals a change.
     pub fn is_on(&self) -> bool {
         self.is_on.load(SeqCst)
     }

@@ -1,4 +1,5 @@
-//! Delivering one subscription: in order for each key, and again until it is accepted or refused for good.
+//! One subscription's delivery task. It keeps each key in order, and retries until a message is accepted or permanently
+//! refused.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -22,28 +23,28 @@ use crate::outbound::Failure;
 use crate::{lock, wall_clock};
 
 const PAGE: usize = 1_024;
-/// While all the messages in hand wait for a busy key, so many are read in search of other keys.
+/// The most messages to read ahead in search of other keys, while all buffered messages wait for a busy key.
 const MOST_IN_HAND: usize = 16 * PAGE;
 const MOST_BYTES_IN_HAND: usize = 8 << 20;
 const RETRYING: Policy = Policy { first: Duration::from_millis(200), longest: Duration::from_secs(30) };
-/// So many failures in a row cause a notice.
+/// The number of consecutive failures that causes a notice.
 pub(super) const TOLERATED: u32 = 5;
 pub(super) const FAILING: &str = "subscription_failing";
 
 #[derive(Clone, Default)]
 pub(super) struct Progress {
-    /// All up to here has been delivered, filtered out or missed.
+    /// Everything up to this cursor has been delivered, filtered out or missed.
     pub cursor: u64,
     pub ahead: Ahead,
     /// The stream has been read up to here.
     pub read: u64,
-    /// How many entries were dropped by retention before their turn.
+    /// How many entries retention dropped before they could be delivered.
     pub missed: u64,
     /// How many of the messages that have been read are still to be accepted.
     pub waiting: usize,
     /// Whether anything has been sent since the cursor was last stored.
     pub has_sent: bool,
-    /// In a row.
+    /// The number of consecutive failures.
     pub failures: u32,
     pub last_error: Option<(Timestamp, String)>,
 }
@@ -54,7 +55,7 @@ pub(super) struct DeliveryTask {
     pub progress: Arc<Mutex<Progress>>,
 }
 
-/// What has been announced since the last delivery. Each trouble is announced once.
+/// The problems that have been announced since the last delivery, so that each is announced once.
 #[derive(Default)]
 struct Told {
     failing: bool,
@@ -120,7 +121,8 @@ impl DeliveryTask {
                     news.mark_unchanged();
                     let (before, in_hand) = (schedule.read(), schedule.count());
                     let has_stream = self.fetch(encoder, schedule, told).await;
-                    // A later request of this name counts from the start. Readings have places in the one log.
+                    // A later request of this name restarts its cursors. Readings' cursors are log positions, and never
+                    // restart.
                     if !has_stream && before > 0 && subscription.stream.request().is_some() {
                         *schedule = Schedule::default();
                         self.publish(schedule);
@@ -149,7 +151,7 @@ impl DeliveryTask {
         if !active.is_empty() {
             let (sink, pacing) = self.endpoint.connect().await?;
             for call in active.chunks(pacing.batch) {
-                // One that it refuses has been kept at its first refusal.
+                // An alarm that the receiver refuses was already stored at its first refusal.
                 sink.send(&call.to_vec()).await?;
             }
         }
@@ -157,7 +159,7 @@ impl DeliveryTask {
         Ok(())
     }
 
-    /// Waits for the calls that were under way at a failure, and gives the failure that asks for the longest pause.
+    /// Waits for the calls that were in flight at a failure, and returns the failure that asks for the longest pause.
     async fn wind_down(
         &self,
         calls: Option<Calls>,
@@ -237,7 +239,7 @@ impl DeliveryTask {
         let before = schedule.cursor();
         schedule.accepted(&call);
         counter!("eventloom_deliveries_total").increment((call.len() - refusals) as u64);
-        // While the oldest entry fails it is failing, whatever becomes of other keys.
+        // The subscription is failing while its oldest entry fails, even if other keys succeed.
         if schedule.cursor() > before {
             self.recover(told);
         }
@@ -253,7 +255,7 @@ impl DeliveryTask {
         }
     }
 
-    /// They are on disk before the cursor passes them.
+    /// Stores refused entries. They are on disk before the cursor passes them.
     fn keep_refused(&self, refusals: &[Refusal]) -> Result<(), Failure> {
         let (Some((_, why)), kept) = (refusals.last(), &self.endpoint.refused) else { return Ok(()) };
         let before = kept.count();
@@ -266,7 +268,7 @@ impl DeliveryTask {
         block_in_place(|| kept.add(refusals)).map_err(|error| error.to_string())?;
         self.progress().last_error = Some((wall_clock(), why.clone()));
         counter!("eventloom_deliveries_refused_total").increment(refusals.len() as u64);
-        // It is the first of those that are kept, so notices cannot feed on themselves.
+        // Announce only the first stored refusal, or refused notices would cause more notices in a loop.
         if before == 0 {
             self.announce(
                 "subscription_refused",
@@ -276,7 +278,7 @@ impl DeliveryTask {
         Ok(())
     }
 
-    /// Gives the pause before the next attempt.
+    /// Records a failure, and returns the pause before the next attempt.
     fn fail(
         &self,
         schedule: &Schedule,
@@ -290,7 +292,7 @@ impl DeliveryTask {
         drop(progress);
         counter!("eventloom_delivery_failures_total").increment(1);
         tracing::debug!(subscription = self.endpoint.name, failures, "a delivery failed: {why}");
-        // A notice about a subscription never causes another, so notices cannot feed on themselves.
+        // A notice about a subscription never causes another, which prevents a feedback loop.
         let waits = schedule.messages().any(|message| !message.is_about_a_subscription);
         let is_put_off = retry_after > RETRYING.longest;
         if (failures >= TOLERATED || is_put_off) && waits && !std::mem::replace(&mut told.failing, true) {

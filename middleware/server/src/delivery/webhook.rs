@@ -16,7 +16,7 @@ use crate::outbound::{self, Failure, patiently};
 use crate::wall_clock;
 
 const SHORTEST_KEY: usize = 24;
-/// A reply is read so far and for so long, so that its connection can be used again.
+/// The size and time limits for draining a reply, so that its connection can be reused.
 const LONGEST_REPLY: usize = 1 << 16;
 const REPLY_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -28,7 +28,7 @@ pub struct SigningKey {
     secret: Box<hmac::Key>,
 }
 
-/// Where a webhook's calls go, and what each bears.
+/// A webhook's URL, and what is sent with each call.
 pub(super) struct Address {
     pub url: Url,
     pub headers: HeaderMap,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// An answer may take this much longer than twice the quickest before calls count as queueing at the receiver.
+/// A reply may take twice the fastest time plus this margin before calls count as queueing at the receiver.
 const JITTER: Duration = Duration::from_millis(20);
 
 /// An adaptive concurrency limit. It grows while answers stay quick, so a receiver that serves one call at a
@@ -22,7 +22,7 @@ impl Window {
         self.size
     }
 
-    /// `under_way` counts the calls that were, with this one.
+    /// Adjusts the limit after a reply. `under_way` is the number of calls that were in flight, including this one.
     pub fn answered(&mut self, took: Duration, under_way: usize) {
         // With one call under way none was queueing, so a receiver that has become slower is measured anew.
         self.quickest = if self.size == 1 { took } else { self.quickest.min(took) };

@@ -1,7 +1,7 @@
 //! Alarms about the installation itself: sensors, requests and connections that have failed.
 //!
-//! They follow what is wrong now, and not the notices, so one ends however its cause has gone. In a cluster only the
-//! leader keeps them.
+//! They are derived from the current state, not from the notices, so an alarm clears however its cause went away. In a
+//! cluster only the leader maintains them.
 
 mod survey;
 
@@ -25,12 +25,12 @@ use survey::{Subject, Survey, Surveyor};
 pub(crate) use survey::KINDS;
 
 const TICK: Duration = Duration::from_millis(500);
-/// Without a new notice, it surveys once in so many ticks.
+/// Without a new notice, a survey runs once in this many ticks.
 const QUIET_TICKS: u32 = 10;
-/// So many changes go into one commit.
+/// The most changes in one commit.
 const SLICE: usize = 512;
 
-/// Its methods block.
+/// Raises and clears the health alarms. Its methods block.
 pub(crate) struct Health {
     driver: Arc<Driver>,
     surveyor: Surveyor,
@@ -49,7 +49,7 @@ impl Health {
         })
     }
 
-    /// Runs for ever.
+    /// Runs the surveys, and never returns.
     pub async fn run(self: Arc<Self>) {
         let mut seen = 0;
         for tick in (0..QUIET_TICKS).cycle() {
@@ -121,7 +121,8 @@ impl Health {
         })
     }
 
-    /// Gives the active alarms that `is_meant` passes, as they then are. The first acknowledgement stands.
+    /// Acknowledges the active alarms that `is_meant` selects, and returns their new state. An earlier acknowledgement
+    /// is kept.
     pub fn acknowledge(&self, is_meant: impl Fn(&Alarm) -> bool, by: &Name) -> Result<Vec<Alarm>, Unstored> {
         let (mut active, now) = (lock(&self.active), self.driver.clock().now());
         let new = active.values().filter(|alarm| is_meant(alarm) && alarm.acknowledged.is_none());

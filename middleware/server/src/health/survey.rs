@@ -20,7 +20,7 @@ const SOURCE: &str = "health/source";
 const DELIVERY: &str = "health/delivery";
 const REFUSED: &str = "health/refused";
 const PEER: &str = "health/peer";
-/// What these alarms have in place of a request's name.
+/// The kinds of health alarm. An alarm has its kind in place of a request's name.
 pub(crate) const KINDS: [&str; 7] = [SENSOR, BLIND, DEGRADED, SOURCE, DELIVERY, REFUSED, PEER];
 
 /// A kind, and the name of what has failed.
@@ -29,19 +29,19 @@ pub(super) type Subject = (Name, Name);
 #[derive(Default)]
 pub(super) struct Trouble {
     pub severity: Severity,
-    /// It may be empty if the trouble is known.
+    /// The alarm's summary. It may be empty if the problem is already known.
     pub summary: String,
     /// The request and the key whose silences cover it too.
     pub instance: Option<(Name, Option<Name>)>,
     pub remind: Option<Duration>,
-    /// A sensor that it could use is in maintenance. That acts as a silence.
+    /// Whether a sensor that the instance could use is in maintenance, which silences the alarm.
     pub is_planned: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Survey {
     pub troubles: BTreeMap<Subject, Trouble>,
-    /// Those that are not known to fail, nor yet to work, as after a restart.
+    /// The subjects that are not yet known to be failing or working, as after a restart.
     pub undecided: BTreeSet<Subject>,
 }
 
@@ -102,7 +102,7 @@ impl Surveyor {
             if states.is_empty() {
                 states.push((None, State::Blind));
             } else if request.pattern.watches_silence() {
-                // It is blind just when it has something to tell, and tells that itself.
+                // A request that watches for silence is blind exactly when it matches, and reports that itself.
                 states.retain(|(_, state)| *state != State::Blind);
             }
             self.driver.scan(

@@ -1,4 +1,4 @@
-//! What the server says about itself.
+//! The server's index, health check and metrics.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -35,20 +35,20 @@ pub(super) struct Index {
     demo: bool,
     /// Whether it is a node of a cluster.
     cluster: bool,
-    /// Null if the server has tokens, and the call bears none of them.
+    /// Null if the server has tokens and the call presents none of them.
     #[schema(required)]
     caller: Option<Identity>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct Identity {
-    /// The token's. Null on a server that has none.
+    /// The token's name. Null on a server with no tokens.
     #[schema(required, value_type = Option<String>)]
     name: Option<Arc<str>>,
     role: Role,
-    /// To some streams.
+    /// Whether the token is limited to some streams.
     limited: bool,
-    /// Those streams, each of which may end in `*`.
+    /// The streams that the token is limited to. Each may end in `*`.
     #[schema(required, value_type = Option<Vec<String>>)]
     streams: Option<Arc<[String]>>,
 }
@@ -88,7 +88,7 @@ pub(super) async fn index(
     Ok(([(CACHE_CONTROL, "no-store"), (VARY, "accept")], Json(index)).into_response())
 }
 
-/// Answer once the server is ready
+/// Check that the server is ready
 #[utoipa::path(get, path = "/healthz", responses((status = 200, body = String)))]
 pub(super) async fn health() -> &'static str {
     "ok\n"
@@ -101,7 +101,7 @@ pub(super) struct Detail {
     services: Option<String>,
 }
 
-/// Give the metrics, for Prometheus
+/// Get the metrics in Prometheus format
 #[utoipa::path(get, path = "/metrics", params(Detail), responses((status = 200, body = String)))]
 pub(super) async fn prometheus(
     State(driver): State<Arc<Driver>>,
@@ -133,7 +133,7 @@ pub(super) fn exposition(text: String) -> Response {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
 }
 
-/// Counts and logs each call by its route. Its address is left out, as that may hold anything.
+/// Counts and logs each call by its route. The URL is omitted, since it may contain anything.
 pub(super) async fn observe(request: Request, next: Next) -> Response {
     let method = METHODS.into_iter().find(|method| request.method() == method).unwrap_or("other");
     let route = request.extensions().get().map_or("other", MatchedPath::as_str).to_owned();

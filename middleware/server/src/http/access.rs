@@ -12,9 +12,9 @@ use Access::{Anyone, Screened, Whole};
 #[derive(Clone, Copy)]
 pub(super) enum Access {
     Anyone,
-    /// Open to tokens that are limited to some streams: the handler must take the [`Caller`], and ask it.
+    /// Open to tokens that are limited to some streams. The handler must check access with the [`Caller`].
     Screened(Role),
-    /// Closed to such tokens.
+    /// Closed to tokens that are limited to some streams.
     Whole(Role),
 }
 

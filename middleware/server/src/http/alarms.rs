@@ -50,10 +50,10 @@ pub(super) struct Selection {
     from: Option<String>,
     /// Only those that were raised before this time.
     to: Option<String>,
-    /// The alarms about sensors, requests and connections that have failed, in place of the requests' own.
+    /// List health alarms (failed sensors, requests and connections) instead of the requests' own alarms.
     health: Option<bool>,
     offset: Option<usize>,
-    /// 1,000 unless given. A download has all.
+    /// The most alarms to list: by default 1,000. A download includes all.
     limit: Option<usize>,
     #[param(inline)]
     format: Option<ListFormat>,
@@ -62,14 +62,14 @@ pub(super) struct Selection {
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Acknowledgement {
-    /// The person. The token's name is recorded in any case.
+    /// The person who acknowledges. The token's name is always recorded too.
     by: Option<String>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Acknowledgements {
-    /// Up to 10,000.
+    /// The alarms' ids, at most 10,000.
     ids: Vec<String>,
     by: Option<String>,
 }
@@ -208,7 +208,7 @@ pub(super) fn optional_body<T: Default + DeserializeOwned>(body: &[u8], remedy: 
     }
 }
 
-/// Who has done something. `person` is anybody's word, so it never replaces the token's name.
+/// The author to record for an action. `person` is unverified, so it never replaces the token's name.
 pub(super) fn author(caller: &Caller, person: Option<String>) -> Result<String, BadInput> {
     if person.as_ref().is_some_and(|by| by.trim().is_empty() || by.len() > LONGEST_NAME) {
         return Err(BadInput::new(
@@ -222,7 +222,7 @@ pub(super) fn author(caller: &Caller, person: Option<String>) -> Result<String, 
     })
 }
 
-/// Gives those that it has found, as they then are.
+/// Acknowledges the alarms, and returns those that were found, in their new state.
 fn acknowledge_all(
     driver: &Driver,
     health: &Health,

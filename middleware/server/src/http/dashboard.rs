@@ -58,7 +58,7 @@ impl Dashboard {
         let other = ("", "application/octet-stream", ASK_AGAIN, false);
         let (_, media_type, caching, shrinks) =
             KINDS.into_iter().find(|kind| Some(kind.0) == extension).unwrap_or(other);
-        // It is weak, since it stands for both encodings.
+        // The ETag is weak, since both encodings share it.
         let tag = file.tag.get_or_init(|| format!("W/\"{:032x}\"", fingerprint(file.bytes)));
         let always = [
             (ETAG, tag.as_str()),
@@ -102,7 +102,7 @@ pub(super) async fn file(
     blocking(move || dashboard.reply(&path, &headers).ok_or_else(missing)).await
 }
 
-/// Give one of the dashboard's files
+/// Get one of the dashboard's files
 #[utoipa::path(get, path = "/assets/{file}", params(("file" = String, Path)),
     responses((status = 200, content((String = "*/*"))), (status = 304)))]
 pub(super) async fn asset(

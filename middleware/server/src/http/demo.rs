@@ -15,7 +15,7 @@ async fn ask(demo: Option<Arc<Demo>>, action: Option<Action>) -> Result<Json<Sce
     blocking(move || Ok(Json((demo.controls)(action)?))).await
 }
 
-/// Tell what is really going on in the demo's city
+/// Show the ground truth of the demo's city
 #[utoipa::path(get, path = "/api/v1/demo", responses((status = 200, body = Scene)))]
 pub(super) async fn show(State(demo): State<Option<Arc<Demo>>>) -> Result<Json<Scene>, Problem> {
     ask(demo, None).await

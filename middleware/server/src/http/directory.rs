@@ -29,14 +29,14 @@ const LARGEST_PAGE: usize = 20_000;
 pub(super) struct Selection {
     /// Words, each of which is part of the id, a feature, a class, a property or the pattern.
     q: Option<String>,
-    /// One or more, with commas between them.
+    /// One or more statuses, separated by commas.
     status: Option<String>,
     /// Whether a running plan has it as a member.
     used: Option<bool>,
     #[param(inline)]
     sort: Option<Order>,
     offset: Option<usize>,
-    /// 100 unless given, and at most 20,000.
+    /// The most services to list: by default 100, and at most 20,000.
     limit: Option<usize>,
 }
 
@@ -52,7 +52,7 @@ enum Order {
 pub(super) struct Directory {
     /// How many are selected.
     total: usize,
-    /// How many would be, for each `status`.
+    /// How many services each value of `status` would select.
     counts: StatusCounts,
     services: Vec<DirectoryRow>,
 }
@@ -71,7 +71,7 @@ struct DirectoryRow {
     #[schema(value_type = String)]
     id: Name,
     kind: ServiceKind,
-    /// The first that it observes.
+    /// The first feature that the service observes.
     #[schema(required, value_type = Option<String>)]
     feature: Option<Name>,
     properties: Vec<String>,
@@ -90,7 +90,7 @@ struct DirectoryRow {
     location: Option<Vec<[f64; 2]>>,
 }
 
-/// All that is read while the node is held.
+/// The data that is copied while the node is locked.
 struct Glance {
     service: Arc<Service>,
     status: ServiceStatus,
@@ -110,7 +110,7 @@ impl ServiceKind {
     }
 }
 
-/// Search the services, and give a short row for each
+/// Search the services, with a short row for each
 #[utoipa::path(get, path = "/api/v1/directory", params(Selection), responses((status = 200, body = Directory)))]
 pub(super) async fn list(
     State(driver): State<Arc<Driver>>,

@@ -1,5 +1,5 @@
-//! A reply of any length, as CSV or JSON Lines. It is whole in a temporary file before it is sent, so a failure is
-//! never taken for its end.
+//! Downloads of any length, as CSV or JSON Lines. The reply is written in full to a temporary file before it is sent,
+//! so a failure cannot look like the end of the data.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
@@ -29,7 +29,7 @@ pub(super) enum Download {
 }
 
 impl Download {
-    /// None for a reply in JSON. `kind` and `labels` give the first columns of a table.
+    /// Starts a download, or returns None for the JSON format. `kind` and `labels` give a table's first columns.
     pub fn begin(format: ListFormat, kind: &str, labels: &[&str]) -> io::Result<Option<Self>> {
         Ok(match format {
             ListFormat::Json => None,
@@ -46,7 +46,7 @@ impl Download {
         }
     }
 
-    /// A browser saves it under `name`. It blocks.
+    /// Builds the response, which a browser saves as `name`. Blocks.
     pub fn finish(self, name: &str) -> io::Result<Response> {
         let (mut file, media_type, extension) = match self {
             Self::Lines(file) => (file.into_inner()?, "application/x-ndjson", "jsonl"),

@@ -92,7 +92,7 @@ async fn shown(nodes: Nodes, escalation: Escalation) -> Reply {
         .await
 }
 
-/// Gives what is left of the escalation. That is on disk when this returns.
+/// Changes an escalation, and returns it if it still exists. The change is on disk when this returns.
 async fn change(
     nodes: &Nodes,
     id: u64,
@@ -157,7 +157,7 @@ pub(super) async fn show(State(nodes): State<Nodes>, Path(id): Path<String>) -> 
     shown(nodes, escalation).await
 }
 
-/// Replace an escalation's strategy. Its target stays, and may be left out
+/// Replace an escalation's strategy. Its target is unchanged, and may be omitted
 #[utoipa::path(put, path = "/api/v1/escalations/{id}", params(("id" = u64, Path)), request_body = Order,
     responses((status = 200, body = WireEscalation)))]
 pub(super) async fn replace(State(nodes): State<Nodes>, Path(id): Path<String>, body: Bytes) -> Reply {
@@ -175,7 +175,7 @@ pub(super) async fn replace(State(nodes): State<Nodes>, Path(id): Path<String>, 
     shown(nodes, replaced.ok_or(Declined::NoEscalation(id))?).await
 }
 
-/// Stop an escalation. What it has deferred is taken back
+/// Stop an escalation. Its deferred readings are then processed
 #[utoipa::path(delete, path = "/api/v1/escalations/{id}", params(("id" = u64, Path)),
     responses((status = 204, description = "It has stopped")))]
 pub(super) async fn stop(State(nodes): State<Nodes>, Path(id): Path<String>) -> Result<StatusCode, Problem> {

@@ -1,4 +1,4 @@
-//! Streams going out: their catalog, a page at a time, or live as server-sent events.
+//! Reading streams: the catalog, paged reads, and live feeds of server-sent events.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -35,11 +35,11 @@ const MOST_LATEST: usize = 1_000;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
-    /// The `next` of an earlier reply, or `now`.
+    /// The cursor to start after: the `next` of an earlier reply, or `now`.
     after: Option<String>,
-    /// 1,000 unless given, and at most 10,000.
+    /// The most entries to return: by default 1,000, and at most 10,000.
     limit: Option<usize>,
-    /// In place of `limit`: the latest so many that pass, and at most 1,000.
+    /// Instead of `limit`: return the latest entries that pass the filters, up to this many. At most 1,000.
     last: Option<usize>,
     /// Only the entries of this instance of a `for each`.
     key: Option<String>,
@@ -47,12 +47,12 @@ pub(super) struct Paging {
     filter: Option<String>,
     #[param(inline)]
     format: Option<PageFormat>,
-    /// Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn.
+    /// Only entries at or after this time. Each match is then in its current revision, and withdrawn ones are omitted.
     from: Option<String>,
-    /// The same for those before this time.
+    /// Like `from`, for entries before this time.
     to: Option<String>,
-    /// For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
-    /// of each value, and the last.
+    /// Downsamples readings or matches for a chart into up to this many equal time buckets. Each bucket keeps the
+    /// entries with the minimum and the maximum of each value, and its last entry.
     points: Option<usize>,
 }
 
@@ -159,7 +159,7 @@ pub(super) async fn readings(
     Query(paging): Query<Paging>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    // A token names a service by its whole id, and a call may use its local name.
+    // A token names a service by its full id, but a call may use its local name.
     let whole = blocking(move || {
         let core = driver.core();
         let catalog = core.node().catalog();
@@ -248,7 +248,7 @@ pub(super) fn cursor(text: &str) -> Result<u64, BadInput> {
     }
 }
 
-/// The same for a stream that is not there and one that the caller may not know of.
+/// The error for an unknown stream. It is the same for one that the caller may not know of.
 fn unknown(stream: &Stream) -> Problem {
     match stream {
         Stream::Readings(id) => Problem::not_found("service", id),
@@ -285,7 +285,7 @@ impl Reader {
         .await
     }
 
-    /// All the entries of its period, up to `limit`, as a download, or thinned out to `points`, or both. It blocks.
+    /// Returns all entries of the period, up to `limit`: as a download, downsampled to `points`, or both. Blocks.
     fn whole(&self, streams: &Streams, after: u64, paging: &Paging) -> Option<io::Result<Response>> {
         let fields = streams.fields(&self.stream);
         let labels =
@@ -322,7 +322,7 @@ impl Reader {
         }))
     }
 
-    /// `more` is further members of the reply.
+    /// Builds the JSON reply for a page. `more` is JSON text with further fields.
     fn body(&self, Page { entries, next, missed }: &Page, more: &str) -> Response {
         let (field, entries) =
             (self.stream.kind(), Vec::from_iter(entries.iter().map(|(_, entry)| &**entry)).join(","));
@@ -337,7 +337,7 @@ impl Reader {
         })
     }
 
-    /// The filter sees only what the caller may see.
+    /// An entry as this reader sees it. The filter applies after redaction, so it cannot test hidden data.
     fn seen<'a>(&self, cursor: u64, entry: &'a str) -> Option<Cow<'a, str>> {
         // Most entries are ruled out without being parsed.
         let is_of = |key: &String| {

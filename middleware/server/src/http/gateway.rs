@@ -22,16 +22,16 @@ use crate::caller::Caller;
 use crate::cluster::{Gateway, PATIENCE, Roster};
 use crate::{Config, Unstored, measures};
 
-/// An overview is given without the leader's part after so long.
+/// How long an overview waits for the leader before it is returned without the leader's part.
 const BRIEFLY: Duration = Duration::from_millis(500);
 
 #[derive(PartialEq)]
 enum Way {
-    /// It says nothing on the cluster's state, or must answer when the broker does not.
+    /// Answered at once: the route reports no cluster state, or must work while the broker is down.
     AtOnce,
     Here,
     Leader,
-    /// The leader's, if there is one.
+    /// Answered by the leader, if there is one.
     Rather,
     Unavailable(&'static str, &'static str),
 }
@@ -68,7 +68,7 @@ fn way(request: &Request, route: &str) -> Way {
     }
 }
 
-/// It comes after the guard, and after the body has been received.
+/// Decides where a call is handled: here or on the leader. Runs after the guard, once the body has been received.
 pub(super) async fn direct(
     State(gateway): State<Option<Arc<Gateway>>>,
     request: Request,
@@ -102,7 +102,7 @@ pub(super) async fn direct(
     }
 }
 
-/// Passes each call to the routes that there are at that moment. Live feeds end once it has `closed`.
+/// Passes each call to the current routes. Live feeds end once `closed` is set.
 pub(crate) fn changing_routes(
     routes: watch::Receiver<Option<Router>>,
     closed: watch::Receiver<bool>,
@@ -122,7 +122,7 @@ pub(crate) fn changing_routes(
     })
 }
 
-/// Of a process that is no gateway.
+/// The routes of a process that is not a gateway.
 pub(crate) fn worker_routes(config: Arc<Config>, roster: Arc<Roster>) -> Router {
     let (viewed, measured) = (roster.clone(), roster);
     let named = config.monitor.named;

@@ -1,5 +1,5 @@
-//! Finding out who calls. A server with no token is open to this machine, but not to the web pages
-//! that its user visits.
+//! Authenticates callers. A server with no token is open to this machine, but not to the web pages that its user
+//! visits.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -54,7 +54,7 @@ pub(super) fn identify(config: &Config, headers: &HeaderMap) -> Result<Caller, P
         .ok_or_else(|| refusal("the token is not one of this server's"))
 }
 
-/// A foreign Host is a name that has been pointed at this machine, and a foreign Origin is another site's page.
+/// Refuses a foreign Host (DNS rebinding) or a foreign Origin (a call from another site's page).
 fn refuse_foreign(headers: &HeaderMap) -> Result<(), Problem> {
     let (host, origin) = (header(headers, HOST), header(headers, ORIGIN));
     let site = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));

@@ -28,13 +28,13 @@ pub(super) struct Selection {
     focus: Option<String>,
     /// Words that are all part of a signal, or of the id of a service or a request.
     q: Option<String>,
-    /// 60 nodes unless given, and at most 500.
+    /// The most nodes to show: by default 60, and at most 500.
     limit: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Hierarchy {
-    /// The nodes of the whole hierarchy.
+    /// The number of nodes in the whole hierarchy.
     total: usize,
     /// Whether the limit left out some that belong here.
     truncated: bool,
@@ -58,10 +58,10 @@ struct HierarchyNode {
     /// Whether it is the focus, or matches the search.
     hit: bool,
     in_use: bool,
-    /// At most 10, and those in use first.
+    /// At most 10 of its services, those in use first.
     services: Vec<Equivalent>,
     service_count: usize,
-    /// Its neighbours below and above, whether they are shown or not.
+    /// How many neighbours it has below (`parts`) and above (`wholes`), whether they are shown or not.
     parts: usize,
     wholes: usize,
 }
@@ -74,14 +74,14 @@ struct Equivalent {
     in_use: bool,
 }
 
-/// The whole can be built from the part.
+/// An edge: the `whole` node can be built from the `part` node.
 #[derive(Serialize, ToSchema)]
 struct HierarchyEdge {
     whole: String,
     part: String,
-    /// Whether a running plan does so.
+    /// Whether a running plan uses this edge.
     in_use: bool,
-    /// False where a plan reaches past the nodes between.
+    /// False if a plan skips intermediate nodes with this edge.
     direct: bool,
 }
 

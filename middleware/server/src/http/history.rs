@@ -28,7 +28,7 @@ pub(super) struct Instance {
 #[derive(Serialize, ToSchema)]
 struct History {
     bounds: Vec<WireBound>,
-    /// Each holds until the next, and the last is the present.
+    /// Each point holds until the next. The last is the current quality.
     points: Vec<QualityPoint>,
     changes: Vec<Adaptation>,
 }

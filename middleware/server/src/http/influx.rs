@@ -16,7 +16,7 @@ use crate::ingest::{Ingest, Origin};
 use crate::inputs::Inputs;
 use crate::wall_clock;
 
-/// Others, such as `org`, are ignored.
+/// The query parameters. Others, such as `org`, are ignored.
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Target {

@@ -22,7 +22,7 @@ use crate::inputs::Inputs;
 use crate::wire::{io_schemas, schemas};
 use crate::{documents, wall_clock};
 
-/// In bytes. A larger body takes longer to read than a thread takes to wake.
+/// The largest body, in bytes, that counts as small. A larger one takes longer to parse than a thread takes to wake.
 const LARGEST_SMALL_BODY: usize = 1 << 10;
 const PARAMETERS: [&str; 3] = ["service_id", "mapping", "topic"];
 
@@ -30,16 +30,16 @@ const PARAMETERS: [&str; 3] = ["service_id", "mapping", "topic"];
 #[derive(Default, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Routing {
-    /// Builds each row's service from its fields, as in `traffic-{REPORT_ID}`.
+    /// A template that builds each row's service id from its fields, such as `traffic-{REPORT_ID}`.
     service_id: Option<String>,
     /// A stored mapping's name. A preview also takes a mapping's JSON.
     mapping: Option<String>,
-    /// For a mapping that takes a topic apart.
+    /// The message topic, for a mapping that reads fields from it.
     topic: Option<String>,
 }
 
 impl Routing {
-    /// A misspelling of one of ours is refused, since the body would then be read in another way.
+    /// Parses the query string. A misspelling of a known parameter is refused, since the body would be misread.
     fn of(query: Option<String>) -> Result<Self, BadInput> {
         let mut routing = Self::default();
         for (name, value) in form_fields(query.unwrap_or_default().as_bytes(), Charset::UTF_8)? {

@@ -25,9 +25,9 @@ type Reply = Result<Json<Value>, Problem>;
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Import {
-    /// A service's description in JSON, with `{COLUMN}` in its texts.
+    /// A JSON service description, with `{COLUMN}` placeholders in its strings.
     template: String,
-    /// Tells what would change, and changes nothing.
+    /// Report what would change, without applying it.
     dry_run: Option<bool>,
 }
 

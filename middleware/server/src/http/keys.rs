@@ -16,7 +16,7 @@ use crate::definitions;
 
 /// Other platforms add parameters of their own when they post readings.
 const UNCHECKED: [&str; 2] = ["/api/v1/events", "/api/v1/events/preview"];
-/// Their readers take more than the schema says, and warn about the rest.
+/// The routes for service descriptions, whose parsers accept more than the schema lists, and warn about the rest.
 const DESCRIPTIONS: [&str; 2] = ["/api/v1/services", "/api/v1/services/{id}"];
 
 /// One method of one route.

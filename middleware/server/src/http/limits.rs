@@ -1,4 +1,4 @@
-//! What one caller, and all together, may take of the server.
+//! Resource limits, for each caller and for all callers together.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -33,7 +33,7 @@ impl Quotas {
         Self { calls: Mutex::default(), feeds: Arc::new(Semaphore::new(limits.live_feeds.get() as usize)) }
     }
 
-    /// A token may save up one second's calls.
+    /// Takes one call from the token's rate limit, which allows a burst of one second's calls.
     fn take_call(&self, token: Arc<str>, rate: f64, now: Instant) -> bool {
         let mut calls = self.calls.lock().expect("nothing here panics");
         let (left, then) = calls.entry(token).or_insert((rate, now));
@@ -80,7 +80,8 @@ pub(super) async fn enforce(
     }
 }
 
-/// A connection ends when a body is left unread. A client that is not told so sends its next call into it.
+/// Sets `Connection: close` on a refusal that may leave the body unread. The connection then ends, and the client would
+/// otherwise send its next call on it.
 pub(super) async fn close_if_unread(request: Request, next: Next) -> Response {
     let has_body = !request.body().is_end_stream();
     let response = next.run(request).await;

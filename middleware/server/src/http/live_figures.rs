@@ -10,10 +10,10 @@ use eventloom_semantic::{ComparisonFigure, ServiceFigures};
 use crate::caller::Caller;
 use crate::worker::Driver;
 
-/// Those of the service with this id, or with None of all.
+/// The figures of the service with the id `only`, or of all services if it is None.
 pub(super) fn of(driver: &Driver, caller: &Caller, only: Option<&str>) -> Vec<ServiceFigures> {
     let mut figures = Vec::new();
-    // They tell of the readings of other services.
+    // Comparisons reveal other services' readings.
     let sees_comparisons = caller.may_use("services/*");
     let mut add = |node: &Node, id, service: &Arc<Service>| {
         if caller.may_use_service(&service.id) && only.is_none_or(|only| *only == *service.id) {

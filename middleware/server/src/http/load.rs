@@ -30,7 +30,7 @@ pub(super) struct Selection {
 pub(super) struct LoadReport {
     time: String,
     state: LoadState,
-    /// `capacity` under `[overload]`. In a cluster, the sum of the workers'.
+    /// The configured `capacity` under `[overload]`. In a cluster, the sum over the workers.
     #[schema(required)]
     stated_capacity: Option<u32>,
     total: LoadFigures,
@@ -90,7 +90,7 @@ struct LoadFigures {
     capacity: Option<f64>,
     /// Input over capacity.
     utilisation: f64,
-    /// Readings on disk.
+    /// The number of deferred readings on disk.
     backlog: u64,
     events: Fates,
 }
@@ -101,7 +101,7 @@ struct Fates {
     received: u64,
     processed: u64,
     prefiltered: u64,
-    /// Still on disk.
+    /// Deferred, and still on disk.
     deferred: u64,
     forwarded: u64,
     shed: u64,
@@ -210,7 +210,7 @@ fn report(
     }
 }
 
-/// None on a single server.
+/// Queries the cluster's nodes. None on a single server.
 pub(super) async fn inquire(gateway: Option<&Gateway>, wanted: Wanted) -> Option<Findings> {
     Some(gateway?.inquiry().inquire(wanted).await)
 }

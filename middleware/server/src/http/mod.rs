@@ -260,7 +260,7 @@ impl Api {
             .with_state(self)
     }
 
-    /// For the calls that another gateway has admitted.
+    /// The routes for calls that another gateway has admitted and relayed.
     pub(crate) fn relayed_routes(self) -> Router {
         self.handlers().with_state(self)
     }
@@ -294,7 +294,7 @@ fn deleted(existed: bool, what: &str, name: &str) -> Result<StatusCode, Problem>
     if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::not_found(what, name)) }
 }
 
-/// Empty if it is missing.
+/// A header's value, or an empty string if it is missing.
 fn header(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }

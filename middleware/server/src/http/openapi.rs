@@ -19,7 +19,7 @@ struct Shared;
 static OF_SERVER: LazyLock<Value> = LazyLock::new(|| describe(false));
 static OF_DEMO: LazyLock<Value> = LazyLock::new(|| describe(true));
 
-/// With the routes that only a demo has.
+/// The full document, including the routes that only a demo has.
 pub fn whole() -> &'static Value {
     &OF_DEMO
 }

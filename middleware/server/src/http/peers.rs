@@ -28,7 +28,7 @@ pub(super) struct PeerList {
     peers: Vec<Shown>,
 }
 
-/// A change is finished even if its caller hangs up.
+/// Runs a change to completion, even if its caller disconnects.
 async fn to_the_end<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T, Problem> {
     tokio::spawn(work).await.map_err(|_| Problem::internal())
 }
@@ -100,12 +100,12 @@ pub(super) async fn offers(
             _ = stopped.wait_for(|stopped| *stopped) => {}
         }
     });
-    // With no keep-alive: a server whose node has stopped must fall silent.
+    // No keep-alive, so that a server whose node has stopped goes silent.
     let events = ReceiverStream::new(receiver).map(|frame| Ok::<_, Infallible>(Event::default().data(frame)));
     Ok(Sse::new(events).into_response())
 }
 
-/// For a server that forwards: run its instances on these readings, and give their matches
+/// For a server that forwards: run its instances on these readings, and return their matches
 #[utoipa::path(post, path = "/api/v1/guests", request_body = Consignment, responses((status = 200, body = Answers)))]
 pub(super) async fn guests(
     State(peers): State<Arc<Peers>>,

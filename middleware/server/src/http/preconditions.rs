@@ -19,7 +19,7 @@ use super::{Api, Problem, blocking, header};
 use crate::caller::Caller;
 use crate::documents::{self, Kind};
 
-/// A write with a precondition has it alone, so that nothing changes between the check and the write.
+/// The write lock. A conditional write holds it exclusively, so nothing changes between the check and the write.
 #[derive(Clone, Default)]
 pub(super) struct Writing(Arc<RwLock<()>>);
 
@@ -56,7 +56,7 @@ impl Resource {
         })
     }
 
-    /// None if there is no such thing, for all that the caller may know. It blocks.
+    /// The resource's ETag. None if it does not exist, or is hidden from the caller. Blocks.
     fn tag(self, api: &Api, caller: &Caller, name: &str) -> Option<String> {
         let (parts, duties) = (&api.0.parts, &api.0.duties);
         let definition = match self {
@@ -100,7 +100,7 @@ fn listed(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
     tags.map(str::trim).map(quoted).collect()
 }
 
-/// `tags` are those of the things that the call would replace, and that exist.
+/// Checks `If-Match` and `If-None-Match` against `tags`, the ETags of the existing items that the call would replace.
 fn require(headers: &HeaderMap, tags: &[String]) -> Result<(), Problem> {
     let (wanted, unwanted) = (listed(headers, IF_MATCH), listed(headers, IF_NONE_MATCH));
     let has = |list: &[String], tag: &String| list.iter().any(|one| one == "*" || one == tag);

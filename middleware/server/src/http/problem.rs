@@ -60,7 +60,7 @@ impl Problem {
         self
     }
 
-    /// It says nothing on whether the stream exists.
+    /// The error for a stream that the token does not cover. It does not reveal whether the stream exists.
     pub fn beyond_token(stream: &str) -> Self {
         let remedy = "use a token that has it among its `streams`";
         Self::new(StatusCode::FORBIDDEN, format!("the token does not cover {stream}"), remedy)

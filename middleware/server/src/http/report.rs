@@ -26,14 +26,14 @@ const USUAL_LIST: usize = 1_000;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Selection {
-    /// A day before `to`, unless given.
+    /// The start of the period: by default a day before `to`.
     from: Option<String>,
-    /// Now, unless given.
+    /// The end of the period: by default now.
     to: Option<String>,
     /// Only the services and requests whose names hold these words.
     q: Option<String>,
     offset: Option<usize>,
-    /// Of each list: 1,000 unless given. A download has all.
+    /// The most rows in each list: by default 1,000. A download includes all.
     limit: Option<usize>,
     #[param(inline)]
     format: Option<ListFormat>,
@@ -42,7 +42,7 @@ pub(super) struct Selection {
 /// Each list has the worst first.
 #[derive(Serialize, ToSchema)]
 struct UptimeReport {
-    /// Later than was asked for, if retention has dropped readings.
+    /// The start of the period. It is later than requested if retention has dropped readings.
     from: Time,
     to: Time,
     services: Vec<ServiceReport>,

@@ -31,7 +31,7 @@ const BRIEF_MEMBERS: usize = 10;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Length {
-    /// Name only the first 10 members of each.
+    /// List only the first 10 members of each request.
     brief: Option<bool>,
 }
 
@@ -163,7 +163,7 @@ async fn accept(
         let is_new = control.submit(&requests, may_edit).map_err(|denied| screened(denied, &caller))?;
         warnings.extend(requests.iter().flat_map(|request| control.warnings(request)));
         let status = stored(is_new);
-        // One that was running in other words has kept those.
+        // An equivalent request that was already running keeps its original text.
         let running = |request: Request| {
             driver.core().node().request(&request.name).cloned().unwrap_or_else(|| request.into())
         };
@@ -206,7 +206,8 @@ pub(super) async fn remove(
     .await
 }
 
-/// A request may come to read any service, as a member or a stand-in, so its maker must be free to.
+/// Checks that the caller may submit these requests. A request may later read any service, as a member or a stand-in,
+/// so the caller needs access to all.
 pub(super) fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Problem> {
     if !caller.may_use("services/*") {
         return Err(Problem::beyond_token("services/*, which a request may draw on"));
@@ -236,7 +237,7 @@ fn screened(mut denied: Denied, caller: &Caller) -> Denied {
     denied
 }
 
-/// A refusal may name the requests that could have been reused.
+/// Removes the services and reusable requests that the caller may not see from a refusal.
 pub(super) fn screen(refusal: &mut Refusal, caller: &Caller) {
     for reason in &mut refusal.reasons {
         match reason {

@@ -148,8 +148,8 @@ pub(super) async fn replace(
     .await
 }
 
-/// The features of which this description says less, or something else, than the one that it replaces, and which no
-/// other service observes. A description otherwise only adds to what is known of a feature.
+/// The features that only this service observes, and about which the new description omits or changes something.
+/// Otherwise a description only adds to what is known of a feature.
 fn own_features(registry: &Registry, new: &Descriptions) -> Vec<Name> {
     let (all, service) = (registry.descriptions(), &new.services[0]);
     let has_it =
@@ -159,7 +159,7 @@ fn own_features(registry: &Registry, new: &Descriptions) -> Vec<Name> {
     let features = service.observed().iter().map(|observed| &observed.feature);
     let changed = features.filter(|name| !new.vocabulary.agrees_on(&all.vocabulary, name) && is_own(name));
     let mut changed: Vec<_> = changed.cloned().collect();
-    // What RDF has said of them is no part of this description.
+    // Facts about them that came from RDF are not part of this description.
     if !changed.is_empty() && !registry.reader().is_plain() {
         changed.clear();
     }
@@ -250,8 +250,7 @@ pub(super) fn mode_name(mode: Mode) -> &'static str {
     MODES.into_iter().find(|(_, own)| *own == mode).map_or("", |(name, _)| name)
 }
 
-/// Its description, with all that is not part of one under `live`.
-/// A service's description, and a copy of its live state.
+/// A service's description, and a copy of its live state, which the JSON form puts under `live`.
 struct Summary {
     service: Arc<Service>,
     status: &'static str,
@@ -287,7 +286,7 @@ pub(super) fn awaited_by(node: &Node, caller: &Caller, id: ServiceId) -> Vec<Str
     names.map(|name| name.to_string()).collect()
 }
 
-/// Another token's service is not found, just as one that does not exist.
+/// Looks up a service. One that the token does not cover is reported as not found.
 fn find(node: &Node, caller: &Caller, name: &str) -> Result<ServiceId, Problem> {
     let found = node.catalog().find(name).filter(|id| caller.may_use_service(&node.catalog().entry(*id).id));
     found.ok_or_else(|| Problem::not_found("service", name))
@@ -307,7 +306,7 @@ fn details(
     let delays = core.node().status().delay(id);
     form["live"]["delay_ms"] = delays.map(|(delay, _)| delay.0).into();
     form["live"]["clock_offset_ms"] = delays.map(|(_, offset)| offset.0).into();
-    // It tells of the readings of other services.
+    // The agreement reveals other services' readings.
     form["live"]["agreement"] = status.agreement.filter(|_| caller.may_use("services/*")).into();
     if caller.may_use("services/*") {
         let (reports, now) = (core.node().status().comparisons(id), core.node().now());

@@ -35,14 +35,14 @@ pub(super) struct Selection {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Length {
-    /// 100 by default.
+    /// The most entries to list: by default 100.
     limit: Option<usize>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Rereading {
-    /// A mapping's name, in place of the one that they came with.
+    /// The name of a mapping to use instead of the one that the rows came with.
     mapping: Option<String>,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct Rereading {
 pub(super) struct SetAsideList {
     #[schema(value_type = Vec<Entry>)]
     set_aside: Vec<Arc<Entry>>,
-    /// Before the limit.
+    /// The number of matching entries, before `limit` is applied.
     total: usize,
 }
 
@@ -63,7 +63,7 @@ impl Selection {
             && self.before.is_none_or(|before| entry.number < before)
     }
 
-    /// The ids of the messages of the entries that pass, oldest first. With no test it is all, listed or not.
+    /// The message ids of the selected entries, oldest first. With no filter, all messages, even unlisted ones.
     fn messages(&self, ingest: &Ingest) -> Vec<String> {
         if matches!(self, Self { origin: None, cause: None, device: None, number: None, before: None }) {
             return ingest.set_aside().message_ids();
@@ -90,7 +90,7 @@ pub(super) async fn list(
     .await
 }
 
-/// Give a message of which rows were set aside, as it came
+/// Download the original message from which rows were set aside
 #[utoipa::path(get, path = "/api/v1/set-aside/messages/{id}", params(("id" = String, Path)),
     responses((status = 200, content((String = "application/octet-stream")))))]
 pub(super) async fn message(
@@ -125,7 +125,7 @@ pub(super) async fn retry(
     .await
 }
 
-/// Drop entries, and the messages that no other entry is of
+/// Drop entries, and any messages that no other entry refers to
 #[utoipa::path(delete, path = "/api/v1/set-aside", params(Selection), responses((status = 204)))]
 pub(super) async fn discard(
     State(ingest): State<Arc<Ingest>>,

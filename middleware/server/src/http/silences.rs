@@ -26,7 +26,7 @@ use crate::{Stream, Unstored};
 
 const MOST_SILENCES: usize = 1_000;
 const LONGEST_COMMENT: usize = 1_000;
-/// A silence is listed so long after its end, while there is room.
+/// How long a silence stays listed after its end, while there is room.
 const SHOWN_AFTER: Duration = Duration::seconds(7 * 86_400);
 const ALL: &str = "*";
 const FORM: &str =
@@ -39,13 +39,13 @@ struct NewSilence {
     request: Option<String>,
     /// Only this instance.
     key: Option<String>,
-    /// Now, unless given.
+    /// When the silence starts: by default now.
     from: Option<String>,
     /// A duration, in place of `until`.
     r#for: Option<String>,
     until: Option<String>,
     comment: Option<String>,
-    /// The person. The token's name is recorded in any case.
+    /// The person who starts the silence. The token's name is always recorded too.
     by: Option<String>,
 }
 
@@ -53,7 +53,7 @@ struct NewSilence {
 #[schema(as = Silence)]
 pub(super) struct ShownSilence {
     id: String,
-    /// `*` for all.
+    /// The silenced request, or `*` for all.
     request: String,
     #[schema(required)]
     key: Option<String>,
@@ -116,7 +116,7 @@ fn store(driver: &Driver, changes: &[(&str, Option<&StoredSilence>)]) -> Result<
     })
 }
 
-/// Refuses a silence that would cover nothing, since its author would take the alarm for silenced.
+/// Refuses a silence that would cover nothing, since its author would assume that the alarm was silenced.
 fn require_target(node: &Node, StoredSilence { request, key, .. }: &StoredSilence) -> Result<(), BadInput> {
     let has_key = |name: &str| key.is_none() || node.status().instance(name, key).is_some();
     let cause = match (request.as_deref(), key) {

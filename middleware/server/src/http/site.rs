@@ -18,25 +18,25 @@ use crate::site::{Applied, Dump, Site};
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Options {
-    /// Also remove what the files lack.
+    /// Also remove whatever is not in the files.
     prune: Option<bool>,
-    /// Tell what would change, and change nothing.
+    /// Report what would change, without applying it.
     dry_run: Option<bool>,
 }
 
 #[derive(Deserialize, ToSchema)]
 struct SiteFiles {
-    /// Each text by its path, such as `requests/cold.loom`.
+    /// Each file's text by its path, such as `requests/cold.loom`.
     files: BTreeMap<String, String>,
 }
 
-/// Give the services, requests, mappings, sources and subscriptions as files
+/// Export the services, requests, mappings, sources and subscriptions as files
 #[utoipa::path(get, path = "/api/v1/site", responses((status = 200, body = Dump)))]
 pub(super) async fn show(State(site): State<Arc<Site>>) -> Result<Response, Problem> {
     respond(move || Ok(Json(site.dump()?))).await
 }
 
-/// Make the server as the files say, whole or not at all
+/// Update the server to match the files, all or nothing
 #[utoipa::path(post, path = "/api/v1/site", params(Options), request_body = SiteFiles, responses((status = 200, body = Applied)))]
 pub(super) async fn apply(
     State(site): State<Arc<Site>>,

@@ -1,8 +1,8 @@
-//! One thread for the calls that bring a few readings each.
+//! One shared thread for the calls that post only a few readings.
 //!
-//! Such a call blocks on the core, so it cannot run on a thread that serves connections. With a thread of its own, waking
-//! that would cost more than the call. Here the calls queue, and one that must wait for more than the core gives the
-//! thread up through `block_in_place`.
+//! Such a call blocks on the core, so it cannot run on a thread that serves connections. Waking a separate thread for
+//! it would cost more than the call. So these calls queue here, and one that must wait for more than the core releases
+//! the thread through `block_in_place`.
 
 use tokio::runtime::{Builder, Runtime};
 

@@ -33,7 +33,7 @@ pub(super) struct Selection {
     #[param(inline)]
     state: Option<WireState>,
     offset: Option<usize>,
-    /// With it, the worst come first.
+    /// The most instances to show. If it is given, the worst come first.
     limit: Option<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! Backups, and the switch that keeps a restored copy from speaking.
+//! Backups, and the output switch that keeps a restored copy from sending anything.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -41,7 +41,7 @@ impl Write for Chunks {
     }
 }
 
-/// Give a copy of the data folder as of now, for `eventloom restore`
+/// Download a snapshot of the data folder, for `eventloom restore`
 #[utoipa::path(get, path = "/api/v1/backup",
     responses((status = 200, description = "The backup", content_type = "application/octet-stream")))]
 pub(super) async fn backup(State(driver): State<Arc<Driver>>) -> Response {
@@ -51,7 +51,7 @@ pub(super) async fn backup(State(driver): State<Arc<Driver>>) -> Response {
             driver.storage().folder().and_then(|folder| folder.back_up(Chunks(sender.clone())))
         {
             tracing::warn!("a backup was cut short: {error}");
-            // It breaks the connection, so that the client cannot take a part for the whole.
+            // An error aborts the connection, so the client cannot mistake a partial backup for a complete one.
             _ = sender.blocking_send(Err(error));
         }
     });
@@ -62,7 +62,7 @@ pub(super) async fn backup(State(driver): State<Arc<Driver>>) -> Response {
     (headers, Body::from_stream(ReceiverStream::new(receiver))).into_response()
 }
 
-/// Tell whether subscriptions are being delivered
+/// Show whether subscriptions are being delivered
 #[utoipa::path(get, path = "/api/v1/outputs",
     responses((status = 200, description = "The switch", body = Outputs)))]
 pub(super) async fn outputs(State(switch): State<Arc<OutputSwitch>>) -> Json<Outputs> {

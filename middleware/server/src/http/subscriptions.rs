@@ -24,7 +24,7 @@ const USUAL_LIST: usize = 100;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Start {
-    /// Deliver what comes after this cursor: `0` for all that is kept, or `now`.
+    /// Deliver the entries after this cursor: `0` for all stored entries, or `now`.
     after: Option<String>,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Start {
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
     offset: Option<usize>,
-    /// 100 unless given.
+    /// The most entries to list: by default 100.
     limit: Option<usize>,
 }
 
@@ -136,7 +136,7 @@ pub(super) async fn test(
     Ok(Json(endpoint(outbox, name).await?.test().await.into()))
 }
 
-/// List the entries that its receiver has refused for good
+/// List the entries that the subscription's receiver has permanently refused
 #[utoipa::path(get, path = "/api/v1/subscriptions/{name}/refused", params(("name" = String, Path), Paging),
     responses((status = 200, body = RefusedList)))]
 pub(super) async fn refused(

@@ -4,7 +4,7 @@ use eventloom_model::{BadInput, Timestamp};
 
 use crate::views::Period;
 
-/// Unix milliseconds have at least so many digits since 1973, and seconds never will.
+/// Unix times in milliseconds have had at least this many digits since 1973. Times in seconds never will.
 const MILLISECOND_DIGITS: usize = 12;
 
 /// RFC 3339, a date for its midnight in UTC, Unix milliseconds, or `now`.
@@ -24,7 +24,7 @@ fn not_a_time(name: &str, text: &str) -> BadInput {
     BadInput::new(cause, "write it like 2026-06-01T08:00:00Z or 2026-06-01T10:00:00+02:00")
 }
 
-/// From the parameters `from` and `to`, where a duration means so long ago. None if neither is given.
+/// Parses the parameters `from` and `to`, where a duration means that long ago. None if neither is given.
 pub(super) fn period(
     from: Option<&str>,
     to: Option<&str>,
@@ -46,7 +46,7 @@ pub(super) fn time(name: &str, text: &str, now: Timestamp) -> Result<Timestamp, 
     instant(text.trim(), now).ok_or_else(|| not_a_time(name, text))
 }
 
-/// From the fields `for` and `until`, of something that begins at `start`. None if neither is given.
+/// The end time, from the fields `for` and `until`, of something that begins at `start`. None if neither is given.
 pub(super) fn end(
     length: Option<&str>,
     until: Option<&str>,

@@ -24,7 +24,7 @@ use crate::worker::Driver;
 use crate::{BrokenReader, wall_clock};
 
 const MOST_REQUESTS: usize = 20;
-/// For all the requests of one call.
+/// The time limit for replaying all the requests of one call.
 const LONGEST_REPLAY: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Deserialize, IntoParams)]
@@ -37,14 +37,14 @@ pub(super) struct Extent {
 
 #[derive(Default, Serialize, ToSchema)]
 struct Trial {
-    /// If there is one, there are no `requests`.
+    /// The error in the text, if any. There are then no `requests`.
     #[schema(required)]
     error: Option<Mistake>,
     warnings: Vec<String>,
     requests: Vec<TriedRequest>,
 }
 
-/// Its place counts from 1, in characters.
+/// An error in a request's text. Its position is 1-based, and counted in characters.
 #[derive(Serialize, ToSchema)]
 struct Mistake {
     detail: String,

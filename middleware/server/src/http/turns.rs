@@ -1,5 +1,5 @@
-//! SPARQL calls, graph calls and trials take turns. Each is bounded by itself, and this bounds them together, so
-//! that they never use up the memory or the threads that events need.
+//! Limits how many SPARQL calls, graph calls and trials run at once. Each has its own bounds, and this bounds them
+//! together, so that they never use up the memory or the threads that events need.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::Config;
 use crate::caller::Caller;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// An answer of more bytes keeps its turn until it has been sent.
+/// An answer larger than this many bytes holds its permit until it has been sent.
 const LARGE_ANSWER: usize = 1 << 20;
 
 #[derive(Clone)]
@@ -56,7 +56,7 @@ impl Turns {
         let accept: Vec<_> =
             call.headers.get_all(ACCEPT).iter().filter_map(|line| line.to_str().ok()).collect();
         let accept = accept.join(",");
-        // The work takes the turn along, as it goes on when the client hangs up.
+        // The permit moves into the work, which continues if the client disconnects.
         let turn = take(&self.reads).await?;
         let registry = self.registry.clone();
         blocking(move || {

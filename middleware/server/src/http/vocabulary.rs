@@ -23,11 +23,11 @@ const MOST_TERMS: usize = 1_000;
 pub(super) struct Selection {
     #[param(inline)]
     kind: Kind,
-    /// Part of the name.
+    /// Only the names that contain this text.
     q: Option<String>,
     /// Only the features, or the classes of features, at which this property is observed.
     property: Option<String>,
-    /// 50 unless given, and at most 1,000.
+    /// The most names to list: by default 50, and at most 1,000.
     limit: Option<usize>,
 }
 
@@ -41,7 +41,7 @@ enum Kind {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Vocabulary {
-    /// Before the limit.
+    /// The number of matching names, before `limit` is applied.
     total: usize,
     /// Those that begin with `q` come first.
     terms: Vec<Term>,
@@ -51,7 +51,7 @@ pub(super) struct Vocabulary {
 struct Term {
     #[schema(value_type = String)]
     name: Name,
-    /// As a request writes it.
+    /// The name as it is written in a request.
     text: String,
     /// The services that observe it or, for a class, its features.
     count: usize,

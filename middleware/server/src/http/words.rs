@@ -21,7 +21,7 @@ impl Words {
         self.0.is_empty()
     }
 
-    /// Whether each is part of the text, in any case.
+    /// Whether the text contains every word, ignoring case.
     pub fn are_in(&self, text: &str) -> bool {
         self.is_empty() || {
             let text = text.to_lowercase();

@@ -13,17 +13,17 @@ use crate::documents::{self, Kind};
 use crate::inputs::Definition;
 
 pub const FOLDERS: [&str; 5] = ["services", "requests", "mappings", "sources", "subscriptions"];
-/// What is left of a file's name can be long with escapes.
+/// The longest stem of a file's name. Escapes can make a name long.
 const LONGEST_STEM: usize = 120;
 
 /// Each text by its path, such as `requests/cold.loom`.
 pub(crate) type Files = BTreeMap<String, String>;
 
-/// What a folder says. Each thing is with the path of its file.
+/// A site's parsed contents. Each item is paired with the path of its file.
 #[derive(Default)]
 pub(super) struct Contents<'a> {
     pub services: ServiceFiles<'a>,
-    /// Each comes after those whose matches it reads.
+    /// The requests, each after those whose matches it reads.
     pub requests: Vec<(&'a str, Request)>,
     pub mappings: BTreeMap<String, (&'a str, Value)>,
     pub sources: BTreeMap<String, (&'a str, Definition)>,
@@ -52,7 +52,7 @@ fn twice(what: &str, name: &str, first: &str, second: &str) -> BadInput {
         .in_file(second)
 }
 
-/// Adds a file of JSON under the file's name. What `GET` shows of such a thing can be saved as it is.
+/// Adds the definition in a JSON file, under the file's name. A `GET` reply can be used as such a file unchanged.
 fn add<'a, T>(
     all: &mut BTreeMap<String, (&'a str, T)>,
     (path, text): (&'a str, &str),
@@ -121,7 +121,7 @@ impl<'a> Contents<'a> {
     }
 }
 
-/// Keeps the order, but for putting each request after those whose matches it reads.
+/// Sorts requests so that each follows those whose matches it reads, and otherwise keeps their order.
 pub fn readers_last<T>(mut waiting: Vec<(T, Request)>) -> Vec<(T, Request)> {
     let mut sorted = Vec::new();
     while !waiting.is_empty() {
@@ -155,7 +155,7 @@ impl ServiceFiles<'_> {
             .any(|(path, text)| matches!(Kind::of_file(&name_parts(path).1, text.as_bytes()), Kind::Rdf(_)))
     }
 
-    /// Adds or replaces all that they describe.
+    /// Adds or replaces all the services that the files describe.
     pub fn register(&self, registry: &Registry) -> Result<Written, BadInput> {
         let templates: BTreeMap<_, _> = self
             .0
@@ -196,7 +196,7 @@ impl ServiceFiles<'_> {
                     .insert(service.id.clone(), path)
                     .map_or(Ok(()), |first| Err(twice("service", &service.id, first, path)))?;
             }
-            // They add to services that a later file may describe.
+            // Amendments are applied last, since a later file may describe their services.
             amendments.push((path, std::mem::take(&mut descriptions.amendments)));
             all.absorb(Written { warnings, ..Written::default() }, path);
             all.absorb(registry.put(&descriptions).map_err(|error| error.in_file(path))?, path);

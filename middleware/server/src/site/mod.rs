@@ -1,7 +1,8 @@
 //! A site in files: applying a folder of services, requests, mappings, sources and subscriptions, and writing one.
 //!
-//! All is checked on copies first. The folder is then stored, so that a start finishes what a crash has cut short.
-//! What is added or edited is undone if any of it is refused after all. Removals come last, since they lose data.
+//! Everything is first validated on copies. The folder is then stored, so that a restart can finish an apply that a
+//! crash interrupted. Additions and edits are rolled back if any of them is still refused. Removals come last, since
+//! they lose data.
 
 mod files;
 mod plan;
@@ -43,7 +44,7 @@ struct Intent {
 #[schema(as = SiteReport)]
 pub(crate) struct Applied {
     changes: Vec<Change>,
-    /// How many things in the files are on the server just so.
+    /// How many definitions in the files already match the server.
     unchanged: usize,
     dry_run: bool,
     warnings: Vec<String>,
@@ -57,7 +58,7 @@ pub(crate) struct Dump {
     warnings: Vec<String>,
 }
 
-/// Its methods block.
+/// Applies and dumps sites. Its methods block.
 pub(crate) struct Site {
     parts: Parts,
     outbox: Arc<Outbox>,
@@ -65,7 +66,7 @@ pub(crate) struct Site {
     applying: Mutex<()>,
 }
 
-/// What an apply may have to put back.
+/// The previous state, for rolling back an apply.
 struct Earlier {
     registry: Reader,
     requests: Vec<Arc<Request>>,
@@ -76,7 +77,7 @@ impl Site {
         Arc::new(Self { parts: parts.clone(), outbox, config, applying: Mutex::default() })
     }
 
-    /// Makes the server as the files say. With `prune`, it removes what they lack.
+    /// Updates the server to match the files. With `prune`, it also removes whatever is not in them.
     pub fn apply(&self, files: Files, prune: bool, dry_run: bool) -> Result<Applied, Denied> {
         let _applying = lock(&self.applying);
         if files.is_empty() {
@@ -164,7 +165,7 @@ impl Site {
             .try_for_each(|(change, start)| self.set(change, &change.after, start))
     }
 
-    /// Gives a mapping, a source or a subscription this form or, with null, removes it.
+    /// Sets the definition of a mapping, a source or a subscription, or removes it if the value is null.
     fn set(
         &self,
         Change { kind, name, .. }: &Change,
@@ -183,7 +184,7 @@ impl Site {
         .map(drop)
     }
 
-    /// The readers before what they read.
+    /// Removes requests, each before those whose matches it reads.
     fn remove_requests<'a>(&self, changes: impl Iterator<Item = &'a Change>) -> Result<(), Denied> {
         let mut names: Vec<_> = changes.map(|change| &change.name).collect();
         names.sort_by_cached_key(|name| std::cmp::Reverse(self.parts.driver.core().node().seniority(name)));
@@ -201,7 +202,7 @@ impl Site {
         let gone: BTreeSet<&str> = plan.of(Kind::Service, true).map(|change| &*change.name).collect();
         let remove_all = |draft: &eventloom_semantic::Registry| {
             let mut all = Written::default();
-            // The complex services before their parts.
+            // Remove complex services before their parts.
             for service in draft.descriptions().services.iter().rev().filter(|one| gone.contains(&*one.id)) {
                 let written = draft.remove(&service.id)?.unwrap_or_default();
                 all.services.extend(written.services);
@@ -213,7 +214,7 @@ impl Site {
         if gone.is_empty() { Ok(()) } else { self.parts.control.write_with(remove_all, |_| Ok(())).map(drop) }
     }
 
-    /// Puts back what [`Self::add_and_edit`] has changed, however far that has come.
+    /// Rolls back what [`Self::add_and_edit`] has changed, however far it got.
     fn undo(&self, plan: &Plan, earlier: &Earlier) -> Result<(), Denied> {
         let (control, edits) =
             (&self.parts.control, |kind| plan.of(kind, false).filter(|change| !change.before.is_null()));
@@ -236,7 +237,8 @@ impl Site {
         rest.try_for_each(|change| self.set(change, &change.before, None))
     }
 
-    /// Tells the services that no file is meant to describe: a peer's, and those that one of these sources has registered.
+    /// Returns a predicate for the services that no file is meant to describe: a peer's, and those that one of these
+    /// sources has registered.
     fn spared_services(&self, is_source: impl Fn(&str) -> bool) -> impl Fn(&str) -> bool {
         let devices = self.parts.inputs.devices().registered_by(is_source);
         let prefixes: Vec<_> =
@@ -244,7 +246,7 @@ impl Site {
         move |id| devices.contains(id) || prefixes.iter().any(|prefix| id.starts_with(prefix))
     }
 
-    /// The files that would make a new server like this one.
+    /// Returns the files that would recreate this server's definitions on a new one.
     pub fn dump(&self) -> Result<Dump, BadInput> {
         let (_applying, Parts { registry, inputs, driver, .. }) = (lock(&self.applying), &self.parts);
         let (mut files, mut warnings, reader) = (Files::new(), Vec::new(), registry.reader());

@@ -33,15 +33,15 @@ pub(crate) enum Kind {
     Subscription,
 }
 
-/// One thing that is added, edited or removed. A request is its text, and all else is JSON.
+/// One item that is added, edited or removed. A request is shown as its text, and anything else as JSON.
 #[derive(Serialize, ToSchema)]
 #[schema(as = SiteChange)]
 pub(crate) struct Change {
     pub(super) kind: Kind,
     pub(super) name: String,
-    /// Null if it is added.
+    /// The definition before the change. Null if it is added.
     pub(super) before: Value,
-    /// Null if it is removed.
+    /// The definition after the change. Null if it is removed.
     pub(super) after: Value,
 }
 
@@ -52,7 +52,7 @@ pub(super) struct Plan<'a> {
     pub warnings: Vec<String>,
     /// The features whose class, place or other names are not those that the files give.
     stale_features: Vec<Name>,
-    /// Of the service files, if any is RDF.
+    /// A digest of the service files, if any is RDF.
     pub rdf_digest: Option<String>,
 }
 
@@ -72,7 +72,7 @@ fn of_files<T: Serialize>(all: &BTreeMap<String, (&str, T)>) -> BTreeMap<String,
 }
 
 impl<'a> Plan<'a> {
-    /// Changes nothing.
+    /// Computes the plan, without changing anything.
     pub fn make(site: &Site, mut contents: Contents<'a>, prune: bool) -> Result<Self, Denied> {
         let (warnings, text) = (std::mem::take(&mut contents.warnings), format!("{:?}", contents.services.0));
         let rdf_digest =
@@ -131,12 +131,12 @@ impl<'a> Plan<'a> {
         self.changes.extend(others.map(|(name, before)| Change { kind, name, before, after: Value::Null }));
     }
 
-    /// Those of a kind that are added or edited or, with `removed`, those that are removed.
+    /// The additions and edits of one kind or, with `removed`, its removals.
     pub fn of(&self, kind: Kind, removed: bool) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(move |change| change.kind == kind && change.after.is_null() == removed)
     }
 
-    /// Those that are added or edited.
+    /// The requests that are added or edited.
     pub fn changed_requests(&self) -> Vec<Request> {
         let names: BTreeSet<&str> = self.of(Kind::Request, false).map(|change| &*change.name).collect();
         self.contents
@@ -166,7 +166,7 @@ impl<'a> Plan<'a> {
         Ok(Written { warnings, ..written })
     }
 
-    /// Gives a registry as it would then be, and the readers that the edits would break.
+    /// Returns the registry as it would be after the apply, and the readers that the edits would break.
     fn compare_services(
         &mut self,
         site: &Site,
@@ -177,7 +177,7 @@ impl<'a> Plan<'a> {
         let (own, present) = (alone.descriptions(), live.descriptions());
         let features =
             BTreeSet::from_iter(own.services.iter().flat_map(|one| one.observed()).map(|one| &one.feature));
-        // What RDF has said of a feature is not all in the files, unless those are RDF too.
+        // The files may lack some of the RDF about a feature, unless they are RDF too.
         let is_whole = self.rdf_digest.is_some() || live.reader().is_plain();
         let differs = |name: &&Name| !own.vocabulary.agrees_on(&present.vocabulary, name);
         self.stale_features = features.into_iter().filter(|_| is_whole).filter(differs).cloned().collect();
@@ -258,7 +258,7 @@ impl<'a> Plan<'a> {
                 Some(node) => Streams::fields_in(node, &subscription.stream),
                 None => Streams::fields_in(driver.core().node(), &subscription.stream),
             };
-            // One that waits for its stream to return may go on waiting.
+            // A subscription that is already waiting for its stream to return may keep waiting.
             let is_idle = site.parts.streams.latest(&subscription.stream).is_none()
                 && self.of(Kind::Subscription, false).all(|one| one.name != *name);
             if fields.is_some() || !is_idle {
@@ -290,7 +290,8 @@ impl<'a> Plan<'a> {
                 .map_err(|error| error.in_file(path))?
                 .hand_to(&mut node);
             node.check_quota(request).map_err(|error| error.in_file(path))?;
-            // One that stays need not be within its bounds, as it may not be now. It must only not lose all its plans.
+            // An unchanged request need not meet its bounds, as it may not meet them now. It must only not lose all its
+            // plans.
             let stays = !changed.contains(request);
             let bounds = if stays { Vec::new() } else { request.bounds.clone() };
             let is_blind = || driver.states(&request.name).iter().all(|(_, state)| *state == State::Blind);

@@ -14,7 +14,7 @@ use crate::durability::alarms::{read, read_archived};
 use crate::durability::stored::{CLEARED_HEALTH_ALARMS, HEALTH_ALARMS, cleared_stream};
 use crate::worker::Driver;
 
-/// Those whose transitions are in this stream.
+/// The active alarms whose transitions are in this stream.
 pub(crate) fn active_alarms(driver: &Driver, stream: &Stream) -> Vec<Alarm> {
     match stream {
         Stream::Health => {
@@ -36,18 +36,18 @@ pub(crate) fn active_alarms(driver: &Driver, stream: &Stream) -> Vec<Alarm> {
 }
 
 pub(crate) struct AlarmSelection<F> {
-    /// Those about health, in place of the requests' own.
+    /// Whether to find health alarms instead of the requests' own.
     pub health: bool,
-    /// Only a hint, which saves reading: `passes` decides.
+    /// A hint that saves reading. `passes` still decides which alarms are selected.
     pub request: Option<Name>,
-    /// Likewise.
+    /// Whether to include cleared alarms. Like `request`, it is only a hint.
     pub with_cleared: bool,
     pub raised: Period,
     pub passes: F,
 }
 
 impl<F: Fn(&Alarm) -> bool> AlarmSelection<F> {
-    /// The `most` that were raised last, the latest first, and how many there are in all.
+    /// Returns the `most` most recently raised alarms, the latest first, and the total number.
     pub fn find(&self, driver: &Driver, most: usize) -> io::Result<(Vec<Alarm>, usize)> {
         let is_wanted = |alarm: &Alarm| self.raised.contains(&alarm.raised) && (self.passes)(alarm);
         let (mut found, archives): (Vec<Alarm>, Vec<String>) = if self.health {

@@ -1,4 +1,4 @@
-//! Fewer entries for a chart. Of each stretch of time it keeps the extremes, so that no spike is lost.
+//! Downsamples entries for a chart. It keeps the extremes of each time bucket, so that no spike is lost.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ struct Stretch {
 
 pub(crate) struct Downsampler {
     most: usize,
-    /// A stretch is 2 to this power of milliseconds long.
+    /// The length of a bucket, as a power of two of milliseconds.
     scale: u32,
     stretches: BTreeMap<i64, Stretch>,
     total: u64,
@@ -51,12 +51,12 @@ impl Stretch {
 }
 
 impl Downsampler {
-    /// With up to `most` stretches of equal length.
+    /// Creates a downsampler with up to `most` buckets of equal length.
     pub fn new(most: usize) -> Self {
         Self { most: most.max(2), scale: 0, stretches: BTreeMap::new(), total: 0 }
     }
 
-    /// Takes a reading or a match. They may come in any order.
+    /// Adds a reading or a match. Entries may be added in any order.
     pub fn add(&mut self, cursor: u64, entry: &str) {
         let Ok(Point { time, values }) = serde_json::from_str(entry) else { return };
         let Some(time) = Timestamp::parse(time) else { return };
@@ -80,7 +80,7 @@ impl Downsampler {
         }
     }
 
-    /// The entries that are kept, by time and with their cursors, and how many there were in all.
+    /// Returns the kept entries with their cursors, sorted by time, and the number of entries that were added.
     pub fn finish(self) -> (Vec<(u64, Arc<str>)>, u64) {
         let kept = self.stretches.into_values().flat_map(|stretch| {
             stretch.extremes.into_values().flatten().map(|(_, kept)| kept).chain(stretch.latest)

@@ -1,4 +1,4 @@
-//! What callers read. Nothing here changes the node.
+//! Read-only views for callers. Nothing here changes the node.
 
 mod alarms;
 mod downsampling;
@@ -13,7 +13,7 @@ pub(crate) use readings::Readings;
 pub(crate) use report::{Report, RequestReport, ServiceReport};
 pub(crate) use streams::Streams;
 
-/// From a time, and up to but not including another.
+/// A half-open time range.
 pub(crate) type Period = std::ops::Range<eventloom_model::Timestamp>;
 
 pub(crate) const ALL_TIME: Period = eventloom_model::Timestamp::MIN..eventloom_model::Timestamp::MAX;

@@ -20,13 +20,14 @@ struct Head<'a> {
     withdrawn: bool,
 }
 
-/// An entry is filed under the time at which it was added, and its own is never much later.
+/// Selects the entries that may be from `time` or later. Entries are indexed by the time at which they were added, and
+/// an entry's own time is never much later.
 pub(super) fn added_since(time: Timestamp) -> Selection {
     Selection { times: time - MOST_AHEAD..=Timestamp::MAX, ..Selection::ALL }
 }
 
-/// Shows those after a cursor while `visit` gives true. A match is shown in its current revision, unless that
-/// withdraws it. Gives the stream's last cursor.
+/// Calls `visit` for the period's entries after a cursor, while it returns true. A match is passed in its current
+/// revision, unless it is withdrawn. Returns the stream's last cursor.
 pub(super) fn visit_entries(
     storage: &Storage,
     stream: &Stream,

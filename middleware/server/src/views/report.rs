@@ -14,9 +14,9 @@ use crate::Stream;
 use crate::wire::{Time, WireState};
 use crate::worker::Driver;
 
-/// The times of about so many readings are held at once.
+/// The approximate number of timestamps that are held in memory at once.
 const MOST_HELD: i64 = 4_000_000;
-/// What a service without a period counts as.
+/// The number of readings assumed for a service without a period.
 const USUAL_READINGS: i64 = 10_000;
 
 #[derive(Serialize, ToSchema)]
@@ -24,11 +24,11 @@ pub(crate) struct ServiceReport {
     id: String,
     /// The start of the period or, if that is later, its first reading.
     from: Time,
-    /// The share of the time in which it was neither down, faulty nor silent for longer than it may be. Null if it had
-    /// sent nothing by the end.
+    /// The share of the time in which it was not down, faulty or past its silence limit. Null if it had sent nothing by
+    /// the end of the period.
     #[schema(required)]
     uptime: Option<f64>,
-    /// The share of its readings that have come, be it late. Null without a `period`.
+    /// The share of its expected readings that arrived, including late ones. Null without a `period`.
     #[schema(required)]
     completeness: Option<f64>,
     readings: usize,
@@ -37,19 +37,20 @@ pub(crate) struct ServiceReport {
     outages: usize,
 }
 
-/// Each share is of the time of all its instances together, and null if none ran in the period.
+/// A request's time in each state. Shares are of the total time of all its instances, and null if none ran in the
+/// period.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct RequestReport {
     name: String,
     instances: usize,
-    /// Within its bounds.
+    /// The share of the time within its bounds.
     #[schema(required)]
     ok: Option<f64>,
     #[schema(required)]
     degraded: Option<f64>,
     #[schema(required)]
     blind: Option<f64>,
-    /// The instance that was within its bounds least, and its share.
+    /// The instance that spent the smallest share of its time within bounds, and that share.
     #[schema(required)]
     worst_key: Option<String>,
     #[schema(required)]
@@ -72,7 +73,7 @@ struct Notice {
 #[derive(Default)]
 struct Instance {
     began: Option<Timestamp>,
-    /// Before the first change.
+    /// The state before the first change.
     first: Option<WireState>,
     changes: Vec<(Timestamp, WireState)>,
 }
@@ -80,9 +81,9 @@ struct Instance {
 pub(crate) struct Report<'a> {
     driver: &'a Driver,
     readings: &'a Readings,
-    /// Cut down to the past of which anything is kept.
+    /// The period, clipped to the past for which data is still stored.
     pub period: Period,
-    /// By service, the stretches in which it was down or faulty.
+    /// By service, the intervals in which it was down or faulty.
     outages: HashMap<Name, Vec<Period>>,
     instances: HashMap<(Name, Option<Name>), Instance>,
 }
@@ -129,7 +130,7 @@ impl<'a> Report<'a> {
             }
             ("state", _, Some(request), Some(state)) => {
                 let instance = self.instances.entry((request, notice.key)).or_default();
-                // Format 1 did not say which state was left.
+                // Format 1 did not record the previous state.
                 let other = if state == WireState::Ok { WireState::Degraded } else { WireState::Ok };
                 instance.first.get_or_insert(notice.was.unwrap_or(other));
                 instance.changes.push((time, state));
@@ -138,7 +139,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The worst first.
+    /// Reports on the wanted services, the worst first.
     pub fn services(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Vec<ServiceReport>> {
         let (mut services, mut reports) = (Vec::<Arc<Service>>::new(), Vec::new());
         self.driver
@@ -164,7 +165,7 @@ impl<'a> Report<'a> {
         Ok(reports)
     }
 
-    /// `times` are those of its readings in the period, and of the last before it, sorted.
+    /// Reports on one service. `times` are those of its readings in the period and of the last before it, sorted.
     fn service(&self, service: &Service, times: Vec<Timestamp>) -> ServiceReport {
         let watched =
             self.period.start.max(times.first().copied().unwrap_or(self.period.start))..self.period.end;
@@ -198,7 +199,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The worst first.
+    /// Reports on the wanted requests, the worst first.
     pub fn requests(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<RequestReport> {
         let requests = self.driver.requests().into_iter().filter(|request| is_wanted(&request.name));
         let mut reports: Vec<_> = requests.map(|request| self.request(&request.name)).collect();

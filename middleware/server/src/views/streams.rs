@@ -22,11 +22,11 @@ const OF_READINGS: &str = "service time start uncertain_time";
 
 const OF_ALARMS: &str = "id alarm type time request key state severity summary raised last count silenced reminders \
                          acknowledged.by acknowledged.time cleared.cause cleared.time";
-/// The search for the latest entries that pass a test looks at no more than so many.
+/// The most entries that are scanned in a search for the latest ones that pass a filter.
 const DEEPEST_SEARCH: u64 = 50_000;
 
 const LARGEST_STEP: u64 = 2_000;
-/// Compaction waits for one page of readings.
+/// The most readings in a page, since compaction waits while a page is read.
 const READINGS_PAGE: usize = 10_000;
 
 pub(crate) struct Streams {
@@ -57,7 +57,7 @@ impl Streams {
         &self.readings
     }
 
-    /// It changes whenever a stream may have grown or ended.
+    /// Returns a receiver whose value changes whenever a stream may have grown or ended.
     pub fn watch(&self) -> watch::Receiver<u64> {
         self.driver.watch_commits()
     }
@@ -73,18 +73,18 @@ impl Streams {
         streams
     }
 
-    /// Whether [`Self::list`] has it.
+    /// Whether [`Self::list`] includes the stream.
     pub fn is_listed(&self, stream: &Stream) -> bool {
         Self::fields_in(self.driver.core().node(), stream).is_some()
     }
 
-    /// Those that a filter can test.
+    /// The stream's fields that a filter can test.
     pub fn fields(&self, stream: &Stream) -> Vec<String> {
         let core = self.driver.core();
         Self::fields_in(core.node(), stream).unwrap_or_else(|| named(stream, Vec::new()))
     }
 
-    /// The fields that a stream has in any node. None if that has no such stream.
+    /// The fields of a stream in the given node. None if that node has no such stream.
     pub fn fields_in(node: &Node, stream: &Stream) -> Option<Vec<String>> {
         let values = match stream {
             Stream::Readings(id) => {
@@ -95,7 +95,7 @@ impl Streams {
             Stream::Alarms(name) => {
                 node.request(name).filter(|request| request.clear.is_some())?.pattern.values()
             }
-            // Any, since it covers later requests too.
+            // Any field is allowed, since the stream also covers requests that are added later.
             Stream::AllAlarms => vec!["*".into()],
             Stream::Health | Stream::Notices => Vec::new(),
         };
@@ -107,7 +107,7 @@ impl Streams {
         self.read(stream, u64::MAX, 0).map(|page| page.next)
     }
 
-    /// The last `count` entries after a cursor that `view` passes, as it shows them. None if the stream's
+    /// The last `count` entries after a cursor that `view` accepts, as `view` renders them. None if the stream's
     /// service or request does not exist.
     pub fn read_latest(
         &self,
@@ -148,7 +148,7 @@ impl Streams {
             Stream::Readings(id) => self.readings.page(id, &ALL_TIME, after, limit)?,
             _ => self.is_stored(stream).then(|| self.entries(&stream.to_string(), after, limit))?,
         };
-        // The cursor stays, so the reader loses nothing by trying again.
+        // The cursor does not advance, so the reader loses nothing by retrying.
         Some(page.unwrap_or_else(|error| {
             tracing::error!(%stream, "cannot be read: {error}");
             Page { entries: Vec::new(), next: after, missed: 0 }
@@ -182,8 +182,8 @@ impl Streams {
         }))
     }
 
-    /// Shows what the pages of [`Self::read_period`] would hold, while `visit` gives true. Gives the cursor that it
-    /// has read up to if that always does.
+    /// Calls `visit` for each entry that [`Self::read_period`] would return, while it returns true. If it always does,
+    /// returns the cursor that was reached.
     pub fn visit(
         &self,
         stream: &Stream,
@@ -195,7 +195,7 @@ impl Streams {
             let storage = self.is_stored(stream).then(|| self.driver.storage().folder())?;
             return Some(storage.and_then(|storage| visit_entries(storage, stream, period, after, visit)));
         };
-        // Or it would never end while readings come.
+        // Fix the end now, or the loop would never finish while readings keep arriving.
         let last = self.latest(stream)?;
         loop {
             let page = match self.readings.page(id, period, after, READINGS_PAGE)? {
@@ -212,13 +212,13 @@ impl Streams {
         }
     }
 
-    /// Whether it is a stream of stored entries that exists. It does not wait for the core.
+    /// Whether the stream exists and consists of stored entries. Does not wait for the core.
     fn is_stored(&self, stream: &Stream) -> bool {
         !matches!(stream, Stream::Readings(_))
             && stream.request().is_none_or(|name| self.driver.has_request(name))
     }
 
-    /// Whether [`Self::read`] would give an empty page, as far as that can be told without blocking.
+    /// Whether [`Self::read`] would return an empty page, as far as that is known without blocking.
     pub fn surely_ends_at(&self, stream: &Stream, cursor: u64) -> bool {
         self.is_stored(stream) && self.driver.storage().last(&stream.to_string()) == cursor
     }

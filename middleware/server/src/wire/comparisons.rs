@@ -13,13 +13,13 @@ use super::Time;
 pub struct WireComparison<'a> {
     property: &'a str,
     feature: &'a str,
-    /// Its name among a reading's values.
+    /// The property's name among a reading's values.
     field: &'a str,
     #[schema(required)]
     unit: Option<&'a str>,
     /// At most 64, references first.
     equivalents: Vec<WireEquivalent<'a>>,
-    /// For a service that declares no period and sends regularly.
+    /// The measured period, for a service that declares none but sends regularly.
     #[schema(required)]
     measured_period_ms: Option<i64>,
     /// How far a reading may be from another's and still agree with it.
@@ -35,18 +35,18 @@ pub struct WireComparison<'a> {
     #[schema(required)]
     calibration: Option<WireCalibration>,
     outvoted: bool,
-    /// The latest 32, oldest first.
+    /// The latest 32 times that it was outvoted, oldest first.
     outvotes: Vec<WireOutvote<'a>>,
-    /// An equivalent that it has long been apart from, where nothing decides between them.
+    /// An equivalent that it has long disagreed with, when nothing can decide which of them is right.
     #[schema(required)]
     disagrees_with: Option<&'a str>,
     /// How many of its lost readings stand-ins have filled in.
     filled_readings: u64,
-    /// The latest 32, oldest first.
+    /// The latest 32 gap fills, oldest first.
     fills: Vec<WireFill<'a>>,
 }
 
-/// Its readings, times `factor` and plus `offset`, are in the unit of the property that it is equivalent to.
+/// An equivalent sensor. Its readings, times `factor` plus `offset`, are in the unit of the property compared.
 #[derive(Serialize, ToSchema)]
 #[schema(as = ComparedService)]
 struct WireEquivalent<'a> {
@@ -71,16 +71,16 @@ enum WireFinding {
 struct WireAssessment<'a> {
     service: &'a str,
     finding: WireFinding,
-    /// Spearman's, from -1 to 1.
+    /// Spearman's rank correlation, from -1 to 1.
     correlation: f64,
-    /// The standard deviation of its errors, after any calibration, and wild ones aside.
+    /// The standard deviation of its errors, after any calibration and excluding outliers.
     error: f64,
     pairs: usize,
-    /// That of the latest of those pairs.
+    /// The time of the latest pair with the reference.
     time: Time,
 }
 
-/// A value is `gain * raw + offset`. Those are null while the values are taken as they are sent.
+/// A calibration: a value is `gain * raw + offset`. Both are null while raw values are used unchanged.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Calibration)]
 struct WireCalibration {
@@ -90,10 +90,10 @@ struct WireCalibration {
     offset: Option<f64>,
     #[schema(required)]
     error: Option<f64>,
-    /// Since it was last checked against the reference.
+    /// The time since the calibration was last checked against the reference.
     #[schema(required)]
     age_ms: Option<i64>,
-    /// Oldest first. A reading keeps the fit of its own time.
+    /// The fits, oldest first. A reading keeps the fit that applied at its own time.
     fits: Vec<WireFit>,
 }
 
@@ -108,15 +108,15 @@ struct WireFit {
 #[derive(Serialize, ToSchema)]
 #[schema(as = Outvote)]
 struct WireOutvote<'a> {
-    /// Where it parted from the others. Its readings do not count from here on.
+    /// When it began to diverge from the others. Its readings are ignored from this time on.
     from: Time,
-    /// The matches that were given up to here stand.
+    /// When the vote was decided. Matches that were delivered up to this time remain valid.
     decided: Time,
-    /// Null until it is back.
+    /// When the outvote ended. Null until then.
     #[schema(required)]
     until: Option<Time>,
     by: Vec<&'a str>,
-    /// How much more it read than they did. Null for words.
+    /// How much higher it read than the others. Null for text values.
     #[schema(required)]
     difference: Option<f64>,
 }

@@ -39,18 +39,19 @@ pub(crate) struct Order {
     stream: Option<String>,
     request: Option<String>,
     strategy: Strategy,
-    /// `shed_probability` and `shed_semantic`: of the readings. `forward`: of the instances, by default all.
+    /// For `shed_probability` and `shed_semantic`: the share of readings to shed. For `forward`: the share of instances
+    /// to forward, by default all.
     share: Option<f64>,
-    /// `shed_count`: one reading is shed after so many.
+    /// For `shed_count`: how many readings to keep before each one that is shed.
     after: Option<u32>,
     /// `shed_interval`: the first `most` readings of each interval are kept.
     interval_ms: Option<u32>,
     most: Option<u32>,
-    /// `defer`: by default `oldest_first`.
+    /// For `defer`: the order in which deferred readings are processed, by default `oldest_first`.
     order: Option<Sequence>,
-    /// `defer`: the most readings a second to take back. 0 holds them all.
+    /// For `defer`: the most deferred readings to process a second. 0 keeps them all on disk.
     rate: Option<u32>,
-    /// `forward`: by default any.
+    /// For `forward`: the peer to forward to, by default any.
     peer: Option<String>,
 }
 
@@ -70,7 +71,7 @@ enum Owner {
     Controller,
 }
 
-/// An order in force. What it leaves out is null.
+/// An escalation in force. Parameters that it does not set are null.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Escalation)]
 pub(crate) struct WireEscalation {

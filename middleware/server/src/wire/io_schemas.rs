@@ -1,4 +1,4 @@
-//! More [`schemas`](super::schemas): those of the ways in and out.
+//! More [`schemas`](super::schemas), for inputs and outputs.
 
 use std::collections::BTreeMap;
 
@@ -48,7 +48,7 @@ pub struct CitedReading {
 #[derive(ToSchema)]
 pub struct AlarmsAcknowledged {
     pub acknowledged: u64,
-    /// The ids of no alarm, or of one that has cleared long ago.
+    /// The ids that match no alarm, or an alarm that cleared long ago.
     pub unknown: Vec<String>,
 }
 
@@ -71,7 +71,7 @@ pub struct Alarm {
     pub units: BTreeMap<String, String>,
     /// Up to 10 readings behind the match that raised it.
     pub evidence: Vec<CitedReading>,
-    /// It was raised under a silence, and no subscriber has been told of it.
+    /// Whether it was raised during a silence, and no subscriber has been notified of it.
     pub silenced: bool,
     /// Only in the list, while a silence covers it.
     #[schema(nullable = false)]
@@ -100,7 +100,7 @@ pub struct Cleared {
 #[derive(ToSchema)]
 pub struct AlarmList {
     pub alarms: Vec<Alarm>,
-    /// Before the limit.
+    /// The number of matching alarms, before `limit` is applied.
     pub total: u64,
 }
 
@@ -121,15 +121,15 @@ pub struct Reading {
     /// Only for a complex service's match.
     #[schema(nullable = false)]
     pub start: Option<Time>,
-    /// True if it had no time of its own and had waited at a broker.
+    /// True if the reading had no timestamp and had been queued at a broker.
     #[schema(nullable = false)]
     pub uncertain_time: Option<bool>,
-    /// True if it takes back a complex service's match of this time.
+    /// True if it withdraws a complex service's match of this time.
     #[schema(nullable = false)]
     pub withdrawn: Option<bool>,
     /// By field.
     pub values: BTreeMap<String, Scalar>,
-    /// By field, the unit that it had then. Only for the fields that an edit has since given another.
+    /// By field, the unit at the time of the reading. Only for fields whose unit has since been edited.
     #[schema(nullable = false)]
     pub units: Option<BTreeMap<String, String>>,
 }
@@ -146,7 +146,7 @@ pub struct StreamEntry {
     pub kind: String,
     /// The route that reads it.
     pub path: String,
-    /// Those that a filter can test.
+    /// The fields that a filter can test.
     pub fields: Vec<String>,
 }
 
@@ -239,7 +239,7 @@ pub enum FieldRule {
 #[derive(ToSchema)]
 pub struct MappingList {
     pub mappings: Vec<NamedMapping>,
-    /// Those that come with the server. A stored one of the same name counts before them.
+    /// The built-in mappings. A stored mapping of the same name takes precedence.
     pub built_in: Vec<NamedMapping>,
 }
 
@@ -282,7 +282,7 @@ pub struct SourceLive {
     pub since: Option<Time>,
     #[schema(required)]
     pub last_message: Option<Time>,
-    /// How many it has delivered for.
+    /// How many services it has delivered data for.
     pub services: u64,
     pub messages: u64,
     pub accepted: u64,

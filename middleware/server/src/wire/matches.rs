@@ -13,9 +13,9 @@ use super::{Time, WireState};
 #[derive(Serialize, ToSchema)]
 #[schema(as = Match)]
 pub(crate) struct WireMatch<'a> {
-    /// Depends only on request, key and end, and for a query on its row.
+    /// The match's id. It depends only on the request, key and end, and for a query on its row.
     id: String,
-    /// From 2, for a correction. It replaces the earlier entry with this id.
+    /// The revision number of a correction, from 2. The entry replaces the earlier one with this id.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = u32, required = false)]
     revision: Option<u32>,
@@ -40,12 +40,12 @@ pub(crate) struct WireMatch<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     recovered: bool,
-    /// It rests on a reading that had no time of its own and had waited at a broker.
+    /// Whether the match depends on a reading that had no timestamp and had been queued at a broker.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     uncertain_time: bool,
     evidence: Vec<WireEvidence<'a>>,
-    /// How many more readings it rests on, past the limit for each signal.
+    /// How many readings are omitted from the evidence, because of the limit for each signal.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = u32, required = false)]
     evidence_omitted: Option<u32>,
@@ -63,7 +63,7 @@ struct WireEvidence<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = String, required = false)]
     unit: Option<&'a str>,
-    /// What a calibrated sensor has sent, in its own unit.
+    /// The value that a calibrated sensor sent, in its own unit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = f64, required = false)]
     raw: Option<serde_json::Value>,

@@ -26,14 +26,14 @@ pub(crate) struct WirePlanChange<'a> {
     #[schema(required)]
     key: Option<&'a str>,
     plan: u32,
-    /// When the plan took over, which after a death is earlier than when that was `decided`.
+    /// When the plan took over. After a sensor failure, this is earlier than `decided`.
     time: Time,
     decided: Time,
     cause: &'a str,
     /// `local`, `recompose`, `parent` or `global`
     #[schema(required)]
     step: Option<&'a str>,
-    /// The members that made it necessary, worst first.
+    /// The members that caused the plan change, worst first.
     #[schema(value_type = Vec<String>)]
     critical: &'a [Name],
     #[schema(value_type = Vec<String>)]
@@ -53,7 +53,7 @@ pub(crate) struct WireStateChange<'a> {
     key: Option<&'a str>,
     time: Time,
     state: super::WireState,
-    /// The state that it has left.
+    /// The previous state.
     #[schema(required = false)]
     was: super::WireState,
     detail: &'a str,

@@ -39,11 +39,11 @@ macro_rules! page {
         #[derive(ToSchema)]
         pub struct $page {
             pub $field: Vec<$entry>,
-            /// The cursor to go on from.
+            /// The cursor to continue from.
             pub next: String,
             /// How many entries after the given cursor are no longer kept.
             pub missed: u64,
-            /// With `points`: how many entries there were to choose from.
+            /// With `points`: the number of entries before downsampling.
             #[schema(nullable = false)]
             pub total: Option<u64>,
         }

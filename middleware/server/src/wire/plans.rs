@@ -25,7 +25,7 @@ pub(crate) struct WireExplanation<'a> {
 #[schema(as = CombinedSignal)]
 struct WireCombined<'a> {
     signal: &'a str,
-    /// The leading one first. The signal has a reading whenever that has one.
+    /// The members, the leading one first. The signal has a reading whenever the leading member has one.
     #[schema(value_type = Vec<String>)]
     members: &'a [Name],
     accuracy: WireFigure,
@@ -48,7 +48,7 @@ struct WireMember<'a> {
     id: &'a str,
     #[schema(value_type = BTreeMap<String, WireFigure>)]
     figures: Value,
-    /// Its part in what the plan loses on each metric, from 0 to 1.
+    /// Its share of the plan's loss on each metric, from 0 to 1.
     #[schema(value_type = BTreeMap<String, f64>)]
     shares: Value,
     #[schema(value_type = Vec<String>)]
@@ -61,7 +61,7 @@ pub(crate) struct WireBound {
     /// Its name among the figures.
     metric: &'static str,
     limit: f64,
-    /// False if the limit is the most that is allowed.
+    /// True if the limit is a minimum, and false if it is a maximum.
     at_least: bool,
     text: String,
 }

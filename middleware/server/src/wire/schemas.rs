@@ -1,5 +1,5 @@
-//! The schemas of documents that other crates write, or that are put together from stored text.
-//! No value has these types. The end-to-end tests hold real replies against them.
+//! The schemas of documents that other crates write, or that are assembled from stored text. These types are never
+//! instantiated. The end-to-end tests validate real replies against them.
 
 use std::collections::BTreeMap;
 
@@ -15,13 +15,13 @@ pub struct Description {
     pub class: Option<Names>,
     pub location: Option<Location>,
     pub same_as: Option<Names>,
-    /// For a sensor.
+    /// For a sensor: the properties that it observes.
     pub observes: Option<Observes>,
-    /// For a service that sends matches.
+    /// For a service that sends matches: the pattern that it detects.
     pub pattern: Option<String>,
-    /// Such as `5m`.
+    /// The expected interval between readings, such as `5m`.
     pub period: Option<String>,
-    /// How long a silence counts as failure. Three periods by default.
+    /// How long the service may be silent before it counts as failed. Three periods by default.
     pub silent_after: Option<String>,
     /// The field that holds a reading's time, or a template such as `{Date} {Clock}`.
     pub time: Option<String>,
@@ -32,11 +32,11 @@ pub struct Description {
     pub date_order: Option<String>,
     /// `point` or `comma`, for numbers such as 1,234.
     pub decimal_mark: Option<String>,
-    /// By metric.
+    /// The declared quality, by metric.
     pub qos: Option<BTreeMap<String, f64>>,
     pub reference: Option<bool>,
     pub quality_stream: Option<String>,
-    /// For formulas. With only `id` beside it, they are added to a service that is already described.
+    /// Constants for formulas. If `id` is the only other field, they are added to an existing service.
     pub constants: Option<BTreeMap<String, Constant>>,
     /// Only in replies.
     pub live: Option<Live>,
@@ -73,7 +73,7 @@ pub enum Observes {
     ByProperty(BTreeMap<String, Observation>),
 }
 
-/// Text is the property in a list, and the field in an object.
+/// An observed property. A plain string names the property in a list, and the field in an object.
 #[derive(ToSchema)]
 #[serde(untagged)]
 pub enum Observation {
@@ -85,12 +85,12 @@ pub enum Observation {
 pub struct ObservationDetails {
     pub property: Option<String>,
     pub field: Option<String>,
-    /// Such as `count / length`.
+    /// Computes the value from other fields, such as `count / length`.
     pub formula: Option<String>,
     pub unit: Option<String>,
     /// The least and the greatest valid value. Either may be null.
     pub range: Option<Vec<Option<f64>>>,
-    /// Numbers or words.
+    /// The numbers or strings by which the sensor signals a fault.
     pub fault_values: Option<Vec<Scalar>>,
     pub stuck: Option<String>,
     pub tolerance: Option<f64>,
@@ -104,8 +104,8 @@ pub struct ObservationDetails {
     pub same_as: Option<Names>,
 }
 
-/// A list of services leaves out `awaited_by`, `mode_until`, `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
-/// `used_by` and `stand_ins`.
+/// A service's live status. A list of services omits `awaited_by`, `mode_until`, `last_reading`, `delay_ms`,
+/// `clock_offset_ms`, `agreement`, `comparisons`, `used_by` and `stand_ins`.
 #[derive(ToSchema)]
 pub struct Live {
     pub status: super::ServiceStatus,
@@ -117,9 +117,9 @@ pub struct Live {
     /// By metric.
     pub figures: BTreeMap<String, WireFigure>,
     pub last_reading: Option<Time>,
-    /// The delay that nearly all its readings keep to: arrival less event time. Null until that is steady.
+    /// The delay (arrival time minus event time) that nearly all its readings stay within. Null until it is stable.
     pub delay_ms: Option<i64>,
-    /// The least delay of late. It is negative if its clock is ahead.
+    /// The smallest recent delay. It is negative if the service's clock is ahead.
     pub clock_offset_ms: Option<i64>,
     /// The share of its latest readings that agree with its equivalents'.
     pub agreement: Option<f64>,
@@ -150,7 +150,7 @@ pub enum ServiceMode {
 #[derive(ToSchema)]
 pub struct ModeChange {
     pub mode: ServiceMode,
-    /// A duration, after which the service gets back the mode that it had.
+    /// A duration, after which the service returns to its previous mode.
     pub r#for: Option<String>,
     /// A time, in place of `for`.
     pub until: Option<String>,
@@ -211,7 +211,7 @@ pub struct Counts {
     pub duplicate: u64,
     pub invalid: u64,
     pub unrouted: u64,
-    /// The accepted readings of this call that a pre-filter had dropped by its end.
+    /// How many of this call's accepted readings a pre-filter had dropped when the call ended.
     pub prefiltered: u64,
     pub set_aside: Vec<SetAsideCount>,
 }
@@ -281,9 +281,9 @@ pub struct RequestSummary {
     pub detail: String,
     pub members: Vec<String>,
     pub matches: u64,
-    /// How many revisions and withdrawals of those it has given.
+    /// How many revisions and withdrawals of its matches it has emitted.
     pub corrections: u64,
-    /// Of its instances.
+    /// The number of its instances in each state.
     pub states: super::StateCounts,
     /// Null if the token does not cover its alarms. The reply to a write leaves it out.
     #[schema(value_type = Option<crate::http::AlarmCounts>)]
@@ -313,13 +313,13 @@ pub struct RequestDetails {
     pub alarms: bool,
     #[schema(value_type = Vec<super::plans::WireBound>)]
     pub bounds: Vec<serde_json::Value>,
-    /// The least among all its instances.
+    /// The earliest watermark among its instances.
     #[schema(required)]
     pub watermark: Option<Watermark>,
     /// How many instances are selected, before `offset` and `limit`.
     pub total: u64,
     pub instances: Vec<RequestInstance>,
-    /// The latest changes, oldest first.
+    /// The latest plan changes, oldest first.
     #[schema(value_type = Vec<super::news::WirePlanChange>)]
     pub plans: Vec<serde_json::Value>,
     /// Only after a write.
@@ -330,9 +330,10 @@ pub struct RequestDetails {
 #[derive(ToSchema)]
 pub struct Watermark {
     pub time: Time,
-    /// `delay`, `overdue`, `late_readings`, `backfill`, `deferred_readings` or `nothing`.
+    /// What holds the watermark back: `delay`, `overdue`, `late_readings`, `backfill`, `deferred_readings` or
+    /// `nothing`.
     pub held_by: String,
-    /// For `delay` and `overdue`.
+    /// The service responsible, for `delay` and `overdue`.
     #[schema(required)]
     pub service: Option<String>,
 }

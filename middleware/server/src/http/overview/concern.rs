@@ -10,7 +10,7 @@ use crate::wire::{Time, io_schemas};
 
 pub(super) const MOST_OF_A_KIND: usize = 20;
 
-/// The gravest first.
+/// The kinds of concern, most severe first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ConcernKind {
@@ -41,10 +41,11 @@ pub(super) struct Concern {
     pub kind: ConcernKind,
     /// The name of a request, a source, a peer, a subscription, a cluster, a node, a setting or an origin, or an id.
     pub subject: String,
-    /// The instance that `detail` and `since` speak of.
+    /// The instance that `detail` and `since` refer to.
     #[schema(required, value_type = Option<String>)]
     pub key: Option<Name>,
-    /// Instances in that state, alarms, services cut off, entries, readings, a service's users, or partitions.
+    /// A count that depends on the kind: instances in that state, alarms, services cut off, entries, readings, a
+    /// service's users, or partitions.
     pub count: usize,
     pub detail: String,
     #[schema(required)]
@@ -71,7 +72,7 @@ impl Concern {
         Self { kind, subject, key: None, count, detail, since, severity: None, awaited_by: Vec::new() }
     }
 
-    /// Among those of its kind, the least is the gravest.
+    /// The sort key among concerns of one kind. The lowest is the most severe.
     pub fn rank(&self) -> impl Ord + use<> {
         (Reverse(self.severity.and_then(Severity::named)), self.awaited_by.is_empty())
     }

@@ -57,7 +57,7 @@ pub(super) fn survey_requests(driver: &Driver, caller: &Caller, attention: &mut 
     counts
 }
 
-/// Also gives how many of each kind it has left out.
+/// Adds the concerns about services, and returns how many of each kind were omitted.
 pub(super) fn survey_services(
     driver: &Driver,
     caller: &Caller,

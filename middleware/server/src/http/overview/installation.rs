@@ -11,9 +11,9 @@ use crate::delivery::Outbox;
 use crate::parts::Parts;
 use crate::worker::Driver;
 
-/// From this far behind the journal, a worker needs attention.
+/// The lag behind the journal at which a worker needs attention.
 const LAGGING_MS: u64 = 2_000;
-/// Rows that were set aside need attention for so long, unless they are tried again or dropped.
+/// How long set-aside rows need attention, unless they are retried or dropped.
 const RECENT: Duration = Duration::seconds(86_400);
 
 pub(super) fn survey(parts: &Parts, outbox: &Outbox, caller: &Caller, attention: &mut Vec<Concern>) {
@@ -91,7 +91,7 @@ fn survey_connections(parts: &Parts, outbox: &Outbox, attention: &mut Vec<Concer
     }
 }
 
-/// What rows have said is only for operators, who may read the list.
+/// Adds the concerns about set-aside rows. Only operators, who may read that list, see the rows' content.
 fn survey_set_aside(parts: &Parts, caller: &Caller, now: Timestamp, attention: &mut Vec<Concern>) {
     let (entries, is_operator) = (parts.ingest.set_aside().entries(), caller.role.includes(Role::Operator));
     let (router, _hold) = parts.routing.router(&Caller::local());

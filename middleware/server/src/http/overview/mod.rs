@@ -33,7 +33,7 @@ pub(super) struct Since {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Overview {
     time: Time,
-    /// By the state of their worst instance.
+    /// The number of requests in each state. A request has the state of its worst instance.
     requests: StateCounts,
     services: StatusCounts,
     alarms: AlarmCounts,
@@ -41,8 +41,8 @@ pub(super) struct Overview {
     attention: Vec<Concern>,
     /// By kind, how many more there are than `attention` has.
     omitted: BTreeMap<ConcernKind, usize>,
-    /// What the token cannot see all of, so that no news of it is not good news: `alarms`, `requests`, `services` or
-    /// `installation`.
+    /// The areas that the token cannot fully see, where problems may thus be missing: `alarms`, `requests`, `services`
+    /// or `installation`.
     hidden: Vec<&'static str>,
     /// The last ten minutes. Empty for a limited token.
     history: Vec<Sample>,

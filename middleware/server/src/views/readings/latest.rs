@@ -12,16 +12,16 @@ use crate::cluster::{Effort, Gateway};
 use crate::durability::{Layouts, Listed, Shapes};
 use crate::views::Readings;
 
-/// A replay takes no more than so many readings.
+/// The most readings that a replay uses.
 const REPLAYED_READINGS: usize = 500_000;
-/// In a cluster, it reads no more than this of the journal. Each entry is a call to the broker.
+/// The most of a cluster's journal that a replay reads. Each entry costs a call to the broker.
 const REPLAY_EFFORT: Effort = Effort { entries: 10_000, bytes: 64 << 20 };
-/// The search for a service's latest readings takes at most so many at a time.
+/// The most readings that the search for a service's latest readings fetches at a time.
 const LARGEST_STEP: usize = 50_000;
 
 const NEWEST_FIRST: Selection = Selection { order: Order::NewestFirst, ..Selection::ALL };
 
-/// Readings as they were found, and the latest time that any other can have, if there are others.
+/// The readings found and, if there are others, the latest time that any of those can have.
 type Found = (Vec<(ServiceId, Reading)>, Option<Timestamp>);
 
 impl Readings {
@@ -40,8 +40,8 @@ impl Readings {
         )
     }
 
-    /// The logged readings that another node's requests could use, over the `stretch` before the latest of
-    /// them and in the order of their times. With them, whether the bounds let it have all of those.
+    /// Returns the logged readings that another node's requests could use, sorted by time, over the `stretch` before
+    /// the latest of them. Also returns whether the limits allowed all of them to be read.
     pub fn logged(&self, node: &Node, stretch: Duration) -> io::Result<(Vec<(ServiceId, Reading)>, bool)> {
         let (mut readings, cut) = match &self.gateway {
             Some(gateway) => self.found_in_journal(gateway, node)?,
@@ -81,7 +81,7 @@ fn found_in_history(storage: &Storage, node: &Node, stretch: Duration) -> io::Re
         let (id, shape) = candidates[logged.service];
         (shape == logged.shape).then(|| (id, logged.reading.clone()))
     };
-    // The latest reading is no earlier than the one that came last.
+    // The latest timestamp is no earlier than that of the last reading to arrive.
     let mut last = None;
     storage.readings(&services, &NEWEST_FIRST, |stored| {
         last = usable(stored);
@@ -94,13 +94,13 @@ fn found_in_history(storage: &Storage, node: &Node, stretch: Duration) -> io::Re
         readings.extend(usable(stored));
         readings.len() <= REPLAYED_READINGS
     })?;
-    // What was not read is taken to be no later than the first that is left out.
+    // Assume that unread readings are no later than the first one that is dropped here.
     let cut = readings.drain(readings.len().min(REPLAYED_READINGS)..).next().map(|(_, reading)| reading.time);
     readings.reverse();
     Ok((readings, cut))
 }
 
-/// The `count` readings of a service with the latest times, in the order of those and then of their arrival.
+/// The `count` readings of a service with the latest times, sorted by time and then by arrival.
 fn latest_stored<'a>(storage: &Storage, layouts: &'a Layouts, count: usize) -> io::Result<Vec<Listed<'a>>> {
     let (mut selection, mut step, mut found) = (NEWEST_FIRST, count, Vec::<Listed>::new());
     while step > 0 {
@@ -113,7 +113,7 @@ fn latest_stored<'a>(storage: &Storage, layouts: &'a Layouts, count: usize) -> i
         step = if found.len() < wanted { 0 } else { (step * 4).min(LARGEST_STEP) };
         found.sort_by_key(|listed| std::cmp::Reverse(listed.reading.time));
         found.truncate(count);
-        // Of those that came before these, only one with a later time can still displace any.
+        // A reading that arrived before these can displace one only if it has a later time.
         let since = found.last().map_or(Timestamp::MIN, |listed| listed.reading.time.next());
         selection =
             Selection { cursors: 0..=oldest.saturating_sub(1), times: since..=Timestamp::MAX, ..selection };

@@ -24,7 +24,7 @@ impl Readings {
         Self { driver, gateway }
     }
 
-    /// None if there is no such service.
+    /// The layouts of a service's stored readings. None if there is no such service.
     fn layouts(&self, name: &str) -> Option<io::Result<Layouts>> {
         let core = self.driver.core();
         let id = core.node().catalog().find(name)?;
@@ -34,7 +34,7 @@ impl Readings {
         Some(Layouts::load(self.driver.storage(), service.id.clone(), Layout::of(&service, partition)))
     }
 
-    /// A cursor is a position in the log, so `missed` can only be 1, for "perhaps some".
+    /// Reads a page of readings. A cursor is a position in the log, so `missed` is at most 1, meaning "perhaps some".
     pub(super) fn page(
         &self,
         name: &str,

@@ -40,7 +40,7 @@ impl Readings {
         } else {
             let (storage, mut names) =
                 (self.driver.storage().folder()?, BTreeSet::from_iter(services.iter().map(|one| &*one.id)));
-            // A little more, in which most services have their last reading before it.
+            // Read a little before the period, to find most services' last earlier reading.
             let limits = services.iter().filter_map(|one| one.lifetime()).map(|lifetime| lifetime.limit);
             let start = period.start - limits.max().unwrap_or_default();
             let selection = Selection { times: start..=period.end, ..Selection::ALL };
