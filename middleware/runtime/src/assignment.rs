@@ -13,23 +13,23 @@ use crate::clearing::owner;
 #[derive(Clone, Debug)]
 pub struct PartitionAssignment {
     partitions: u16,
-    /// It runs their instances, and speaks for their services.
+    /// The partitions whose instances this node runs, and whose services it owns.
     held: BTreeSet<u16>,
-    /// It is handed their readings.
+    /// The partitions whose readings this node receives.
     read: BTreeSet<u16>,
     /// By request, the feature that places it if it has no `for each`. An edit keeps it, so that no edit moves an instance.
     anchors: BTreeMap<Name, Name>,
-    /// Those that no worker runs. Only a gateway is told of them.
+    /// The partitions that no worker runs. Only set on a gateway.
     unassigned: BTreeSet<u16>,
 }
 
-/// The hash is part of a cluster's stored format.
+/// The partition of a feature. The hash is part of a cluster's stored format.
 fn partition(feature: &str, partitions: u16) -> u16 {
     (fingerprint(local_name(feature).as_bytes()) % u128::from(partitions)) as u16
 }
 
 impl PartitionAssignment {
-    /// With none held, the node only shows what others do.
+    /// Creates an assignment. With no partitions held, the node only mirrors the others.
     pub fn new(partitions: u16, held: BTreeSet<u16>) -> Self {
         Self { partitions, read: held.clone(), held, anchors: BTreeMap::new(), unassigned: BTreeSet::new() }
     }
@@ -47,7 +47,7 @@ impl PartitionAssignment {
         !self.unassigned.is_empty() && self.unassigned.contains(&self.home(request, key))
     }
 
-    /// That of a feature, or of a complex service's id.
+    /// The partition of a feature, or of a complex service's id.
     pub(crate) fn partition_of(&self, name: &str) -> u16 {
         partition(name, self.partitions)
     }
@@ -73,7 +73,8 @@ impl PartitionAssignment {
         self.anchors.insert(request.clone(), anchor);
     }
 
-    /// Requests that share operators read the same features, so the first of those tends to bring them together.
+    /// Sets the feature that places a request. Requests that share operators read the same features, so using the first
+    /// feature tends to co-locate them.
     pub(crate) fn set_anchor(&mut self, request: &Request, stored: Option<Name>) {
         if owner(&request.name).is_some() {
             return;

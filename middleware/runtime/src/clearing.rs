@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::instances::{Instance, at_key};
 use crate::output::{Cause, Notice, NoticeKind, Output};
 
-/// No request's own name can hold a NUL.
+/// The suffix of a hidden request's name. No user's request name can contain a NUL.
 const SUFFIX: &str = "\0clear";
 /// Junior to every request, so that none reuses a hidden one.
 pub(crate) const CLEARING_SENIORITY: u32 = (1 << 31) - 1;
@@ -20,7 +20,8 @@ pub(crate) fn owner(name: &str) -> Option<&str> {
     name.strip_suffix(SUFFIX)
 }
 
-/// It has its owner's bounds and preferences. Without the variable, one instance serves all features.
+/// The hidden request for a `clear when` pattern. It has its owner's bounds and preferences. If the pattern lacks the
+/// variable, one instance serves all features.
 pub(crate) fn clearing_request(request: &Request) -> Option<Request> {
     let Some(Clear::When(pattern)) = &request.clear else { return None };
     let mut signals = pattern.conditions().into_iter().flat_map(|condition| condition.signals());
@@ -42,7 +43,7 @@ pub(crate) fn cleared_by(cx: &Context, id: usize) -> Vec<usize> {
     let Some(running) = owner(request).and_then(|name| cx.requests.get(name)) else { return Vec::new() };
     match key {
         Some(_) => running.instances.get(key).copied().into_iter().collect(),
-        // The others are judged where they run.
+        // The others are handled where they run.
         None => running.instances.values().copied().filter(|id| !cx.instances[*id].is_dormant).collect(),
     }
 }
@@ -54,7 +55,7 @@ pub(crate) fn clearer(cx: &Context, id: usize) -> Option<usize> {
     instances.get(key).or_else(|| instances.get(&None)).copied()
 }
 
-/// Turns news of a hidden request into a notice about its owner.
+/// Turns an output of a hidden request into a notice about its owner.
 #[inline]
 pub(crate) fn as_its_owners(output: Output) -> Option<Output> {
     let (name, time, detail) = match &output {

@@ -8,8 +8,8 @@ use crate::node::Node;
 use crate::output::{Match, Output};
 use crate::status::Status;
 
-/// A failure shows only some periods later, and the takeover may then correct the matches in between. This gives a
-/// replay's outputs in their order, with each match once, as it stands in the end.
+/// A failure shows only some periods later, and the takeover may then correct the matches in between. This buffer
+/// returns a replay's outputs in their order, with each match once, in its final revision.
 #[derive(Default)]
 pub struct FinalMatches {
     /// Each with the time until which it waits.
@@ -35,12 +35,12 @@ impl FinalMatches {
             Some((_, Output::Match(earlier))) => earlier.revision,
             _ => found.revision,
         };
-        // One that has been withdrawn before anybody saw it keeps its place, in case it comes back.
+        // A match that was been withdrawn before anybody saw it keeps its place, in case it comes back.
         let until = found.end + status.longest_doubt(&found);
         self.outputs.push_back((until, Output::Match(Match { revision, ..found })));
     }
 
-    /// With `Timestamp::MAX`, it gives all that is left.
+    /// Returns the next output that is final. With `Timestamp::MAX`, it drains all that is left.
     #[inline]
     pub fn pop(&mut self, now: Timestamp) -> Option<Output> {
         loop {

@@ -1,4 +1,4 @@
-//! What the node has to say.
+//! The node's outputs: matches, plan changes and notices.
 
 use std::sync::Arc;
 
@@ -24,24 +24,24 @@ pub struct Match {
     pub key: Option<Name>,
     pub start: Timestamp,
     pub end: Timestamp,
-    /// Tells a query's row from the others of its instant. Zero for a pattern's match.
+    /// Distinguishes a query's row from the others of its instant. Zero for a pattern's match.
     pub row: u64,
-    /// From 1. A later one replaces the earlier, which had the same id.
+    /// The revision, from 1. A later revision replaces the earlier one with the same id.
     pub revision: u32,
-    /// Of its start and its values. Zero for a withdrawal, which has neither.
+    /// A hash of its start and its values. Zero for a withdrawal, which has neither.
     pub digest: u32,
     pub values: Vec<(Name, Value)>,
-    /// Those of the labels that have one, sorted.
+    /// The units of the labels that have one, sorted.
     pub units: Option<Arc<[(Name, Unit)]>>,
     pub evidence: Vec<Evidence>,
-    /// How many more readings it rests on.
+    /// How many further readings of its evidence are omitted.
     pub evidence_omitted: u32,
     pub state: State,
     /// The number of the plan that found it.
     pub plan: u32,
     /// Found after its instant had closed: from a late reading, or in a dead source's silent stretch.
     pub recovered: bool,
-    /// It rests on a reading that had no time of its own and had waited at a broker.
+    /// It depends on a reading that had no time of its own and had waited at a broker.
     pub uncertain_time: bool,
 }
 
@@ -80,7 +80,7 @@ pub enum Cause {
 pub struct PlanChange {
     pub request: Name,
     pub key: Option<Name>,
-    /// From 1.
+    /// The plan's number, from 1.
     pub number: u32,
     /// The new plan gives the matches that end at this event time or later. None if it gives all.
     pub takeover: Option<Timestamp>,
@@ -88,11 +88,11 @@ pub struct PlanChange {
     pub time: Timestamp,
     pub cause: Cause,
     pub step: Option<Step>,
-    /// Worst first.
+    /// The members suspected of breaking a bound, worst first.
     pub critical: Vec<Name>,
     pub before: Vec<Name>,
     pub members: Vec<Name>,
-    /// For the search and the takeover together.
+    /// The time that the search and the takeover took together.
     pub micros: u64,
 }
 
@@ -133,9 +133,9 @@ pub enum NoticeKind {
     Gap,
     /// A feature of a `for each` has no instance, or no longer has one.
     NoInstance,
-    /// News of the plan that watches for a request's `clear when` pattern.
+    /// A change in the plan that runs a request's `clear when` pattern.
     Clearing,
-    /// One has begun, changed or ended, on a service or a request.
+    /// An escalation has begun, changed or ended, on a service or a request.
     Escalation,
     /// Instances that were to run on a peer run here.
     Forwarding,
@@ -151,7 +151,7 @@ impl Match {
         Mark { end: self.end, row: self.row, revision: self.revision, digest: self.digest }
     }
 
-    /// Depends only on request, key, end and row, so a match that is found twice has one id.
+    /// The match's id. It depends only on request, key, end and row, so a match that is found twice has one id.
     pub fn id(&self) -> u128 {
         let key = self.key.as_deref().map(str::as_bytes);
         let lengths = [self.request.len() as i64, key.map_or(-1, |key| key.len() as i64), self.end.0];

@@ -25,7 +25,7 @@ pub struct Settings {
     pub has_history: bool,
     /// How many readings all logs together may keep for lateness alone.
     pub log_budget: usize,
-    /// How many readings a second may be evaluated. Without it, the driver's effort shows what can be.
+    /// How many readings a second may be evaluated. If None, it is estimated from the driver's measured effort.
     pub capacity: Option<NonZeroU32>,
     /// How many bytes of readings may be deferred.
     pub backlog_size: u64,
@@ -40,14 +40,14 @@ pub struct Settings {
     pub query_jobs: bool,
     /// How many operator graphs share the circuits, and so how many cores costly ones can use.
     pub shards: usize,
-    /// Microseconds since any fixed moment. Only ever reported, and never decided on.
+    /// Microseconds since any fixed moment. Used only in reports, never in decisions.
     pub stopwatch: fn() -> u64,
     pub prefilter: Prefilter,
     /// None if the load is not to be monitored.
     pub sampling: Option<Sampling>,
 }
 
-/// With a store to ask, memory holds readings for so long, and so many of each instance's matches.
+/// With a store, how long memory holds readings, and how many of each instance's matches.
 const LONGEST_CACHED: Duration = Duration::seconds(3_600);
 const MOST_REMEMBERED: usize = 256;
 

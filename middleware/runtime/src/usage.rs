@@ -10,7 +10,7 @@ pub(crate) struct Usage {
     services: Vec<Users>,
     /// The services whose readers, or whose readers' plans, have changed since the overload policies were made.
     rerouted: BTreeSet<ServiceId>,
-    /// The services that some instance has let go of since their logs' retention was set.
+    /// The services that some instance has stopped using since their logs' retention was set.
     released: BTreeSet<ServiceId>,
 }
 
@@ -104,7 +104,7 @@ impl Usage {
         self.services[stand_in.index()].stands_in_for = members;
     }
 
-    /// Has the service's next reading wake its readers.
+    /// Makes the service's next reading wake its readers.
     pub fn await_reading(&mut self, id: ServiceId) {
         self.services[id.index()].is_awaited = true;
     }
@@ -138,7 +138,7 @@ impl Usage {
         !users.readers.is_empty() || users.former_feeds > 0
     }
 
-    /// Has a service's retention reviewed.
+    /// Marks a service's retention for review.
     pub fn release(&mut self, id: ServiceId) {
         self.released.insert(id);
     }
@@ -147,7 +147,7 @@ impl Usage {
         std::mem::take(&mut self.released)
     }
 
-    /// Has the overload policies of these services reviewed.
+    /// Marks the overload policies of these services for review.
     pub fn reroute(&mut self, services: impl Iterator<Item = ServiceId>) {
         self.rerouted.extend(services);
     }

@@ -48,7 +48,7 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
     let plan = &cx.instances[id].plan;
     let (mut dead, quality) = (plan.dead_members(&cx.catalog), strained_quality(cx, id));
     if dead.is_empty() {
-        // Those of the requests that it reuses.
+        // Look for failed members of the requests that it reuses.
         let feeds = plan.circuit.feeds().into_iter();
         let failed = feeds.filter(|feed| !cx.catalog.can_deliver(&feed.signal, feed.service, feed.column));
         dead = failed.map(|feed| feed.service).unique().collect();
@@ -124,7 +124,7 @@ pub(crate) fn stages_kept(cx: &Context) -> usize {
     (BUDGET / cx.instances.count()).clamp(FEWEST_STAGES, MOST_STAGES)
 }
 
-/// It comes before any takeover, so that the timeline shows what the old plan had come to.
+/// Adds a stage to the timeline. Call it before any takeover, so that the timeline shows the old plan's final state.
 pub(crate) fn note_stage(cx: &mut Context, id: usize) {
     if !cx.is_live() {
         return;
@@ -139,7 +139,7 @@ pub(crate) fn note_stage(cx: &mut Context, id: usize) {
     let has_drifted = |last: &Stage| last.quality != stage.quality && stage.time - last.time >= CALM;
     if matters || timeline.stages.back().is_some_and(has_drifted) {
         timeline.add_stage(stage, kept);
-        // Among many instances, mere drift waits to be stored with the next stage that matters.
+        // With many instances, a stage that only records drift is stored with the next significant one.
         if matters || kept == MOST_STAGES {
             cx.stale.timelines.insert(id);
         }

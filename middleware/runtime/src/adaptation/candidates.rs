@@ -1,4 +1,4 @@
-//! Which services an instance could use, and how much of their past it needs.
+//! Finds the services that an instance could use, and how much of their history it needs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
         || request.is_some_and(|request| matches!(request.clear, Some(Clear::When(_))));
     let patience = instance.candidates.iter().filter_map(|id| cx.sources[*id].patience());
     instance.silence = patience.fold(instance.silence, Duration::max);
-    // With no store to go back to, memory must reach to where an outvoted member has parted.
+    // With no store to read from, memory must reach back to where an outvoted member began to diverge.
     let has_votes = || brief.signals().any(|signal| cx.catalog.feeds(signal).nth(1).is_some());
     let periods = instance.candidates.iter().filter_map(|service| cx.sources[*service].expected_lifetime());
     let excursion = periods.map(|lifetime| lifetime.period * LONGEST_EXCURSION as i64).max();
@@ -48,7 +48,7 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
     }
 }
 
-/// Has a candidate's log keep, and its columns hold, what an instance needs.
+/// Sets a candidate's log retention and column types to what an instance needs.
 pub(crate) fn impose_needs(instance: &Instance, service: ServiceId, source: &mut Source) {
     source.need(Lookback {
         time: instance.lookback.time + instance.silence + instance.excursion,
@@ -63,7 +63,7 @@ pub(crate) fn impose_needs(instance: &Instance, service: ServiceId, source: &mut
     }
 }
 
-/// Has a log keep what an instance's earlier patterns need for a late reading of their time.
+/// Extends a log's retention so that an instance's earlier patterns can evaluate late readings.
 pub(crate) fn impose_former_needs(instance: &Instance, service: ServiceId, source: &mut Source) {
     let former = instance.epochs.iter().take_while(|epoch| epoch.from < instance.edited);
     for epoch in former.filter(|epoch| epoch.reads(service)) {

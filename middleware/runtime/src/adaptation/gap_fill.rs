@@ -1,8 +1,8 @@
-//! Covering the stretches of event time in which a source of some plan was away.
+//! Gap fill: covers the ranges of event time in which a plan's source was unavailable.
 //!
-//! A death shows only later, and the plan may have changed in between for another reason. And a
-//! complex service that has just come has not told us of the events with which our matches began.
-//! Such a stretch is evaluated by simple services, whatever the plan.
+//! A failure is detected only later, and the plan may have changed in between for another reason. Also, a newly added
+//! complex service has not sent the events with which our matches began. Such a range is evaluated on simple services,
+//! whatever the plan.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -32,14 +32,14 @@ pub(crate) fn failures(cx: &Context, epoch: &Epoch) -> Vec<(ServiceId, Timestamp
         .filter(|feed| cx.catalog.entry(feed.service).faulty[feed.column])
         .map(|feed| (feed.service, log(feed.service).columns[feed.column].last_before(Timestamp::MAX)));
     let last = |id: ServiceId| {
-        // A worker's warm-up may have put back none of its readings.
+        // A worker's warm-up may have restored none of its readings.
         let answered = cx.sources[id].answered().max(log(id).whole_since(0).previous());
         answered.max(cx.awaited.newest_deferred(id))
     };
     away.map(|service| (*service, last(*service))).chain(faulty).chain(outvoted).collect()
 }
 
-/// Gives each stretch that its own circuit cannot answer for to one of simple services. True if there was any.
+/// Assigns each time range that its own circuit cannot cover to a circuit of simple services. True if there was any.
 pub(super) fn fill_gaps(cx: &mut Context, id: usize) -> bool {
     let (mut index, mut has_filled) = (0, false);
     let is_fit = |source: &Source| source.latest() != Timestamp::MIN || source.health().period.is_some();

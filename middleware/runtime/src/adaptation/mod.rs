@@ -1,4 +1,4 @@
-//! Looking at a plan again when news comes.
+//! Reviews an instance's plan when a service's status or quality changes.
 
 pub(crate) mod bounds;
 pub(crate) mod candidates;
@@ -23,7 +23,7 @@ use crate::output::{Cause, Output, State};
 use crate::sources::log::Retention;
 use crate::sources::source::Source;
 
-/// A search to run away from the event path.
+/// A search to run off the event path.
 pub struct Search {
     instance: usize,
     ticket: u64,
@@ -45,7 +45,7 @@ impl Search {
         self.adaptation.run(None)
     }
 
-    /// With None the search has failed, and the instance goes on with the plan that it has.
+    /// Ends the search. None means that it failed, and the instance keeps its current plan.
     pub fn end(self: Box<Self>, verdict: Option<Verdict>) -> Searched {
         Searched(self, verdict.unwrap_or(Verdict::Keep))
     }
@@ -54,7 +54,7 @@ impl Search {
 /// Takes triggers, and gives each instance a new plan or hands out a [`Search`] for one.
 #[derive(Default)]
 pub(crate) struct Adapter {
-    /// That of the latest search.
+    /// The ticket of the latest search.
     last_ticket: u64,
     offer_pool: OfferPool,
 }
@@ -73,7 +73,7 @@ impl Adapter {
         }
         let (plan, slower) = (&cx.instances[id].plan, slower_stand_ins(cx, id));
         let content = judge(cx, id) == State::Ok && !pins && !plan.brief.improves() && slower.is_empty();
-        // Its holder's decision will come. Until then it only needs a plan whose members exist.
+        // The node that runs it will decide. Until then it only needs a plan whose members exist.
         let is_gone = |member: &ServiceId| cx.catalog.standing(*member) == Standing::Removed;
         let follows = cx.instances[id].is_dormant && !plan.members.iter().any(is_gone);
         if content || follows || plan.brief.strategy == Strategy::Never {
@@ -92,7 +92,7 @@ impl Adapter {
         obey(cx, evaluator, search, &verdict);
     }
 
-    /// News that came during the search is acted on after it.
+    /// Applies the result of a plan search, and then any triggers that arrived during it.
     pub fn handle_search(&mut self, cx: &mut Context, evaluator: &mut Evaluator, searched: Searched) {
         let Searched(search, verdict) = searched;
         let id = search.instance;
@@ -105,7 +105,7 @@ impl Adapter {
         }
         instance.plan.members.clone().into_iter().for_each(|member| cx.wake_readers(member));
         if search.version == self.choices_version(cx) {
-            // Its new members were not yet its own when news of them came.
+            // Updates about its new members arrived before they were members.
             if let Verdict::Change(..) = verdict {
                 cx.trigger(id, search.trigger.cause, None);
             }
@@ -113,7 +113,7 @@ impl Adapter {
         } else {
             cx.trigger(id, search.trigger.cause, Some(search.trigger.from));
         }
-        // Before the next search, or a steady flow of news would hold its matches back for ever.
+        // Before the next search, or a steady flow of triggers would hold its matches back for ever.
         evaluator.evaluate(cx, id);
     }
 
@@ -142,7 +142,7 @@ impl Adapter {
             self.withdraw_offer(cx, old);
         }
         find_candidates_for(cx, id, &plan.brief.clone());
-        // What the old pattern has had its say on is not judged again by the new.
+        // The new pattern does not re-evaluate what the old one has already evaluated.
         let from = if cx.is_live() { cx.present(id).max(watermark(cx, id).next()) } else { cx.now };
         let unheard = cx.instances[id].candidates.iter().filter(|_| cx.present(id) == Timestamp::MIN);
         let heard = unheard.map(|service| cx.sources[*service].latest().next()).fold(from, Timestamp::max);
@@ -185,7 +185,7 @@ impl Adapter {
     /// Frees the numbers of withdrawn offers, if there are enough.
     #[inline]
     pub fn collect_offers(&mut self, cx: &Context) {
-        // An output may name an offer.
+        // An output may refer to an offer.
         if self.offer_pool.is_due(cx.instances.count()) && cx.outputs.is_empty() {
             self.offer_pool.collect(&cx.instances);
         }
@@ -204,8 +204,8 @@ fn obey(cx: &mut Context, evaluator: &mut Evaluator, search: Search, verdict: &V
     conclude(cx, evaluator, instance, trigger, change);
 }
 
-/// The members that have worsened on a broken bound since they joined, worst first. If none
-/// has, then all that cost the plan anything on it.
+/// The members that have worsened on a broken bound since they joined, worst first. If none has, then all that lower
+/// the plan's quality on that bound.
 fn suspects(cx: &Context, id: usize) -> Vec<ServiceId> {
     let (instance, quality) = (&cx.instances[id], cx.instances[id].plan.quality(&cx.catalog));
     let broken =
@@ -243,7 +243,7 @@ fn conclude(
     update_state(cx, id, from, record.is_some());
     update_offer(cx, id, trigger, record.is_some());
     if let Some((started, mut record)) = record {
-        // The change goes out before the matches that it gives.
+        // The change goes out before the matches that it produces.
         let (place, was_ready) = (cx.outputs.len(), cx.instances[id].is_ready);
         evaluator.evaluate(cx, id);
         cx.instances[id].is_ready = was_ready;
@@ -255,7 +255,7 @@ fn conclude(
     }
 }
 
-/// The same members, if a request among them has changed its own plan.
+/// A plan change with the same members, needed if a reused request has changed its own plan.
 fn rewiring(cx: &Context, id: usize) -> Option<Change> {
     let plan = &cx.instances[id].plan;
     plan.members.iter().find(|member| cx.catalog.entry(**member).service.is_none())?;

@@ -1,4 +1,4 @@
-//! A stand-in that sends less often than the member that it has replaced serves only until that is back.
+//! Switches back from a slower stand-in once the member that it replaced has recovered.
 
 use eventloom_model::{Feed, ServiceId};
 use eventloom_planner::Mode;
@@ -6,7 +6,7 @@ use eventloom_planner::Mode;
 use crate::context::Context;
 use crate::sources::pairing::longer_period;
 
-/// The members of an instance that have taken over from a faster one that had failed, and is back.
+/// The members of an instance that replaced a faster service, which has since recovered.
 pub(super) fn slower_stand_ins(cx: &Context, id: usize) -> Vec<ServiceId> {
     let instance = &cx.instances[id];
     let period = |feed: &Feed| cx.sources[feed.service].period(feed.column);

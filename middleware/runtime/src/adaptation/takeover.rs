@@ -23,14 +23,14 @@ pub(crate) struct Change {
     pub plan: Plan,
     pub step: Option<Step>,
     pub critical: Vec<ServiceId>,
-    /// By the stopwatch.
+    /// The start time, by the stopwatch.
     pub started: u64,
 }
 
-/// The old plan gives the matches that end before one instant, and the new one all others.
+/// Switches to a new plan. The old one emits the matches that end before the takeover, and the new one all others.
 pub(crate) fn take_over(cx: &mut Context, id: usize, trigger: Trigger, change: Change) -> PlanChange {
     let Change { plan, step, critical, .. } = change;
-    // An edit is a line that no takeover crosses: the time before it belongs to the old pattern.
+    // No takeover reaches back past an edit: the time before it belongs to the old pattern.
     let from = match cx.instances[id].since(|epoch| epoch.brief.pattern == plan.brief.pattern) {
         Timestamp::MAX => trigger.from,
         edited => silent_since(cx, id, &plan).min(trigger.from).max(edited),
@@ -94,9 +94,10 @@ fn note_cold_standbys(cx: &mut Context, id: usize, from: Timestamp) {
     }
 }
 
-/// Whatever the date of the news, the old plan gets the acknowledged readings that the new one will not read.
+/// The earliest takeover time that leaves the old plan the acknowledged readings that the new one will not read,
+/// however the trigger is dated.
 fn after_dropped_backlogs(cx: &Context, id: usize, new: &Plan) -> Timestamp {
-    // A fault shows in the backlog itself, and so is no news that has overtaken it.
+    // A fault is found in the backlog itself, so it cannot have overtaken the backlog.
     let is_faulty = |service: ServiceId| {
         let mut feeds = cx.instances[id].plan.circuit.feeds().into_iter();
         let is_outvoted = |feed: &Feed| cx.catalog.is_outvoted_for(&feed.signal, service, feed.column);
@@ -107,7 +108,7 @@ fn after_dropped_backlogs(cx: &Context, id: usize, new: &Plan) -> Timestamp {
     cx.after_backlog(id, |service| !new.circuit.sources().contains(&service) && !is_faulty(service))
 }
 
-/// Just after the last word of the failed sources that the new plan does without.
+/// The instant just after the last sign of life of the failed sources that the new plan drops.
 fn silent_since(cx: &Context, id: usize, new: &Plan) -> Timestamp {
     let instance = &cx.instances[id];
     let kept = failures(cx, &Epoch::new(Timestamp::MIN, 0, instance.last_epoch().request.clone(), new));
@@ -119,7 +120,7 @@ fn silent_since(cx: &Context, id: usize, new: &Plan) -> Timestamp {
     gone.map(since).min().unwrap_or(Timestamp::MAX)
 }
 
-/// Ties an instance to the members and sources of its plan.
+/// Registers an instance with the members and sources of its plan.
 pub(crate) fn enlist(cx: &mut Context, id: usize) {
     let instance = &mut cx.instances[id];
     let members = &instance.plan.members;
@@ -132,12 +133,12 @@ pub(crate) fn enlist(cx: &mut Context, id: usize) {
     instance.stated_wait = cx.requests.get(&instance.request).and_then(|running| running.request.wait);
     instance.least_wait = LEAST_WAIT + Duration(latency as i64);
     if cx.is_live() {
-        // For the wait, which follows from the members.
+        // Called to update the wait, which depends on the members.
         watermark(cx, id);
     }
     start_reading(cx, id, &sources);
     let (is_live, instance) = (cx.is_live(), &mut cx.instances[id]);
-    // It is to miss a service even if no reading ever starts its clock.
+    // It must detect a silent service even if no reading ever starts its clock.
     if is_live && instance.clock.newest == Timestamp::MIN && instance.plan.brief.pattern.watches_silence() {
         instance.clock.observe(cx.now, cx.now);
         instance.started = instance.started.max(cx.now);

@@ -1,7 +1,7 @@
-//! Alarms: each instance's run of matches as one thing that is raised, acknowledged and cleared.
+//! Alarms: an instance's consecutive matches, grouped into one incident that is raised, acknowledged and cleared.
 //!
-//! Matches are gathered while instants close, and judged afterwards in the order of event time. So
-//! it does not matter whether the raising or the clearing pattern was evaluated first.
+//! Matches are gathered while instants close, and processed afterwards in the order of event time. So it does not
+//! matter whether the raising or the clearing pattern was evaluated first.
 
 pub(crate) mod record;
 mod runs;
@@ -31,7 +31,7 @@ use crate::output::{NoticeKind, State};
 
 enum Duty {
     Raises(Box<Watch>),
-    /// It runs a `clear when` pattern. With the ends of its latest matches, sorted.
+    /// The instance runs a `clear when` pattern. Holds the end times of its latest matches, sorted.
     Clears(VecDeque<Timestamp>),
 }
 
@@ -69,7 +69,7 @@ impl AlarmTable {
         self.follow_ups.first().map(|(time, _)| *time)
     }
 
-    /// Tells of the alarms that have outlasted their silences, and repeats those that are due.
+    /// Notifies of the alarms that have outlasted their silences, and sends the reminders that are due.
     pub fn follow_up(&mut self, cx: &Context) {
         while let Some((_, id)) = self.follow_ups.first().copied().filter(|(time, _)| *time <= cx.now) {
             self.follow_ups.pop_first();
@@ -83,7 +83,7 @@ impl AlarmTable {
         }
     }
 
-    /// For an alarm that is new here, or whose request has been edited.
+    /// Schedules the follow-up of an alarm that is new here, or whose request has been edited.
     fn plan_follow_up(&mut self, cx: &Context, id: usize) {
         let remind = cx.requests[&cx.instances[id].request].request.notification.remind;
         if remind.is_some()
@@ -125,7 +125,7 @@ impl AlarmTable {
         )
     }
 
-    /// Takes an alarm from before a restart, once its request runs.
+    /// Restores an alarm after a restart. Call it once the alarm's request runs.
     pub fn restore_alarm(&mut self, cx: &mut Context, alarm: Alarm) {
         let id = cx.find_instance(&alarm.request, &alarm.key);
         match id.and_then(|id| Some((id, self.watch_mut(id)?))) {
@@ -148,7 +148,7 @@ impl AlarmTable {
         }
     }
 
-    /// For one whose instance runs elsewhere.
+    /// Mirrors an alarm whose instance runs on another node.
     pub fn follow_alarm(&mut self, cx: &Context, alarm: Alarm) {
         let id = cx.find_instance(&alarm.request, &alarm.key).filter(|id| cx.instances[*id].is_dormant);
         if let Some(watch) = id.and_then(|id| self.watch_mut(id)) {
@@ -156,7 +156,7 @@ impl AlarmTable {
         }
     }
 
-    /// Those that their holders no longer keep.
+    /// Drops the mirrored alarms that their own nodes no longer keep.
     pub fn forget_alarms(&mut self, cx: &Context, alarms: &BTreeSet<u128>) {
         for (id, duty) in &mut self.duties {
             if let Duty::Raises(watch) = duty
@@ -183,7 +183,7 @@ impl AlarmTable {
         cx.mark_dirty(id);
     }
 
-    /// Ends an instance's part in alarms.
+    /// Stops an instance from raising or clearing alarms.
     pub fn relieve(&mut self, cx: &mut Context, id: usize, ending: Ending) {
         let instance = &mut cx.instances[id];
         (instance.alarm_role, instance.sightings) = (None, Vec::new());
@@ -195,7 +195,7 @@ impl AlarmTable {
         }
     }
 
-    /// Judges the matches that have come, and the alarms whose instances have moved on.
+    /// Processes the new matches, and the alarms whose instances have advanced.
     pub fn review_alarms(&mut self, cx: &mut Context, evaluator: &Evaluator) {
         let (mut due, mut clearers, earlier_changes) = (Vec::new(), Vec::new(), self.changes.len());
         for id in std::mem::take(&mut cx.agenda.dirty) {
@@ -295,7 +295,7 @@ impl AlarmTable {
                     Some(Duty::Clears(ends)) => ends,
                     _ => &none,
                 };
-                // The raising pattern may still have a match to give from before the clearing one.
+                // The raising pattern may still have a match to emit from before the clearing one.
                 let open = evaluator
                     .earliest_open(cx, id)
                     .min(instance.corrections.earliest().unwrap_or(Timestamp::MAX));
@@ -316,7 +316,7 @@ impl AlarmTable {
     }
 }
 
-/// At an event time or, for `Timestamp::MAX` or one that has passed, at the instance's next reading.
+/// Wakes an instance at an event time or, if that is `Timestamp::MAX` or has passed, at its next reading.
 fn wake_at(cx: &mut Context, id: usize, due: Timestamp) {
     let instance = &cx.instances[id];
     let is_past = due <= instance.watermark;

@@ -6,7 +6,7 @@ use eventloom_model::{Duration, Name, Severity, Timestamp, Unit, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Alarm {
-    /// That of the match that raised it.
+    /// The id of the match that raised it.
     pub id: u128,
     pub request: Name,
     pub key: Option<Name>,
@@ -17,29 +17,29 @@ pub struct Alarm {
     /// The end of its latest match.
     pub last: Timestamp,
     pub count: u64,
-    /// By whom, and when by the node's clock.
+    /// Who acknowledged it, and when by the node's clock.
     pub acknowledged: Option<(Name, Timestamp)>,
-    /// In event time.
+    /// When it cleared, in event time, and why.
     pub cleared: Option<(Timestamp, Ending)>,
     pub description: Arc<Description>,
-    /// It was raised under a silence, and nobody has been told of it yet.
+    /// It was raised under a silence, and nobody has been notified yet.
     pub is_silenced: bool,
     /// When it was raised or last repeated, by the node's clock.
     pub notified: Timestamp,
     pub reminders: u32,
 }
 
-/// What a person is told of an alarm.
+/// The human-readable details of an alarm.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Description {
     pub severity: Severity,
     pub summary: Name,
-    /// Those of the labels that have one.
+    /// The units of the labels that have one.
     pub units: Vec<(Name, Unit)>,
     pub evidence: Vec<CitedReading>,
 }
 
-/// A reading that the match which raised an alarm rests on.
+/// A reading from the evidence of the match that raised an alarm.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CitedReading {
     pub signal: Name,
@@ -66,7 +66,7 @@ pub enum Ending {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AlarmChange {
     pub transition: Transition,
-    /// As it is after the change.
+    /// The alarm after the change.
     pub alarm: Alarm,
 }
 
@@ -84,7 +84,7 @@ pub enum Transition {
 }
 
 impl Alarm {
-    /// One that has no matches and no description yet.
+    /// Creates an alarm with no matches and no description yet.
     pub fn new(id: u128, request: Name, key: Option<Name>, raised: Timestamp, now: Timestamp) -> Self {
         Self {
             id,
@@ -103,8 +103,8 @@ impl Alarm {
         }
     }
 
-    /// For an active alarm: tells of it if its silence has ended, or repeats it if that is due. Also gives the time at
-    /// which to ask again.
+    /// Notifies of an active alarm if its silence has ended, or repeats it if that is due. Also returns when to call
+    /// again.
     pub fn follow_up(
         &mut self,
         now: Timestamp,

@@ -1,4 +1,4 @@
-//! The standing matches of one instance's alarms, so that late ones and withdrawals can regroup them.
+//! The current matches behind one instance's alarms, kept so that late matches and withdrawals can regroup them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,15 +10,15 @@ use super::subject::Basis;
 use crate::instances::Sighting;
 use crate::instances::emitted::Emitted;
 
-/// One match, or several of one alarm that are no longer told apart.
+/// One match, or several matches of one alarm that have been merged.
 pub(super) struct Run {
     pub first: Timestamp,
     pub last: Timestamp,
     pub count: u64,
-    /// Those of its first match.
+    /// The id and values of its first match.
     pub id: u128,
     pub values: Vec<(Name, Value)>,
-    /// Only until the run has been grouped with these values.
+    /// Kept only until the run has been grouped with these values.
     pub basis: Option<Box<Basis>>,
     /// None until it has been grouped.
     pub alarm: Option<u128>,
@@ -50,7 +50,7 @@ impl Runs {
         self.0.insert(self.0.partition_point(|other| other.first <= run.first), run);
     }
 
-    /// Takes an alarm whose single matches are not known.
+    /// Restores an alarm whose individual matches are not known.
     pub fn restore(&mut self, alarm: &Alarm) {
         if alarm.count > 0 {
             let Alarm { id, raised: first, last, count, .. } = *alarm;
@@ -101,7 +101,7 @@ impl Runs {
         }
     }
 
-    /// `emitted` has the matches that stand.
+    /// Removes a withdrawn match. `emitted` has the matches that are still valid.
     pub fn withdraw(&mut self, end: Timestamp, emitted: &mut Emitted) {
         let Some(index) = self.position(end) else { return };
         let run = &mut self.0[index];
@@ -120,8 +120,8 @@ impl Runs {
         self.0.get_mut(next).into_iter().for_each(|run| run.follows_withdrawal = true);
     }
 
-    /// Two alarms are never joined, as each has had its transitions. `is_apart` is given the alarm so far, and
-    /// two runs that follow each other.
+    /// Groups the runs into alarms. Two alarms are never merged, as each has already emitted its transitions.
+    /// `is_apart` is given the alarm so far, and two runs that follow each other.
     pub fn groups(&self, is_apart: impl Fn(Option<u128>, &Run, &Run) -> bool) -> Vec<Group> {
         let mut groups: Vec<Group> = Vec::new();
         for (index, run) in self.0.iter().enumerate() {
@@ -137,7 +137,8 @@ impl Runs {
         groups
     }
 
-    /// Counts these runs in an alarm, in place of those that it had. Gives the basis of its first match, if that is new.
+    /// Counts these runs in an alarm, in place of those that it had. Returns the basis of its first match, if that is
+    /// new.
     pub fn assign(&mut self, runs: Range<usize>, alarm: &mut Alarm) -> Option<Basis> {
         let first = &mut self.0[runs.start];
         let basis = first.basis.take();
@@ -153,7 +154,7 @@ impl Runs {
         self.0.iter_mut().filter(|run| run.alarm == Some(from)).for_each(|run| run.alarm = Some(to));
     }
 
-    /// Keeps the latest `kept` as they are. Of the others it joins those that are nearest to each other, since a
+    /// Merges old runs, keeping the latest `kept` as they are. It merges those that are nearest to each other, since a
     /// backlog most likely belongs in a wide gap.
     pub fn trim(&mut self, kept: usize) {
         if self.0.len() <= 2 * kept {

@@ -1,4 +1,4 @@
-//! Silences: stretches of time in which nobody is told of some alarms.
+//! Silences: periods in which some alarms send no notifications.
 
 use std::collections::BTreeMap;
 

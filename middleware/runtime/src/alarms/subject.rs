@@ -1,4 +1,4 @@
-//! Makes the alarms of one instance, and words their summaries.
+//! Creates the alarms of one instance, and formats their summaries.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::record::{Alarm, CitedReading, Description};
 use super::silences::Silences;
 use crate::instances::at_key;
 
-/// An alarm keeps so many readings of its match's evidence.
+/// The most readings of its match's evidence that an alarm keeps.
 const MOST_CITED: usize = 10;
 /// In bytes.
 const LONGEST_SUMMARY: usize = 1_000;
@@ -36,7 +36,7 @@ pub(super) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// It has yet to be described.
+    /// Creates an alarm that has no description yet.
     pub fn new_alarm(&self, id: u128, raised: Timestamp) -> Alarm {
         Alarm {
             is_silenced: self.silences.until(&self.request.name, self.key.as_deref(), self.now).is_some(),
@@ -49,7 +49,8 @@ impl Subject<'_> {
         }
     }
 
-    /// Words it anew from its values. With no `basis`, its match is no longer known, and it keeps only its units.
+    /// Rebuilds an alarm's description from its values. With no `basis`, its match is no longer known, and it keeps
+    /// only its units.
     pub fn describe(&self, alarm: &mut Alarm, basis: Option<Basis>) {
         let units = match &basis {
             Some(basis) => basis.units.as_deref().unwrap_or_default().to_vec(),
@@ -104,7 +105,7 @@ fn scalar(value: &Value) -> serde_json::Value {
     }
 }
 
-/// A value with its unit, for a person.
+/// Formats a value with its unit for display.
 pub fn quantity(value: &Value, unit: Option<&Unit>) -> String {
     match value.as_number().filter(|_| matches!(value, Value::Number(_))) {
         Some(number) => format!("{} {}", rounded(number), unit.map(Unit::symbol).unwrap_or_default())
@@ -124,7 +125,7 @@ pub fn plain_summary(alarm: &Alarm, units: &[(Name, Unit)]) -> String {
     format!("{}{}{colon}{}", alarm.request, at_key(&alarm.key), values.join(", "))
 }
 
-/// A warning for each name in a request's summary that stands for nothing.
+/// A warning for each name in a request's summary that refers to nothing.
 pub(crate) fn summary_warnings(request: &Request, catalog: &Catalog) -> Vec<String> {
     let template =
         request.notification.summary.as_ref().and_then(|text| Template::parse(text, Escape::Prose).ok());

@@ -1,4 +1,4 @@
-//! A raising and a clearing match that end at one instant: the reading that arrived last decides.
+//! Breaks the tie between a raising and a clearing match that end at one instant: the last reading to arrive wins.
 
 use eventloom_engine::Test;
 use eventloom_model::{Circuit, Timestamp, Value};
@@ -6,7 +6,8 @@ use eventloom_model::{Circuit, Timestamp, Value};
 use crate::context::Context;
 use crate::evaluation::recall::converted_value;
 
-/// False also if one reading serves both, or neither has a reading at that instant.
+/// Whether the clearing match's reading arrived last. False if one reading serves both matches, or neither has a
+/// reading at that instant.
 pub(super) fn clears_last(cx: &Context, raiser: usize, clearer: usize, time: Timestamp) -> bool {
     last_reading(cx, clearer, time) > last_reading(cx, raiser, time)
 }

@@ -15,7 +15,7 @@ use crate::instances::{Effect, Sighting, successor_id};
 const CLEARED_KEPT: usize = 20;
 /// How many matches of each pattern are kept, to place a late match of the other.
 pub(super) const REMEMBERED: usize = 1_024;
-/// How many are kept one by one for `clear after`, where only a withdrawal can come between them.
+/// How many matches are kept individually for `clear after`, where only a withdrawal can come between them.
 const REMEMBERED_FOR_QUIET: usize = 32;
 
 type Changes = VecDeque<AlarmChange>;
@@ -39,9 +39,9 @@ pub(crate) struct Watch {
     /// The new matches that follow all others, sorted.
     unjudged: Vec<Sighting>,
     runs: Runs,
-    /// Whether something has changed among the matches that have been grouped.
+    /// Whether any of the matches that have been grouped has changed.
     is_disturbed: bool,
-    /// Whether a clearing match has been passed over, since a correction might have found an earlier one.
+    /// Whether a clearing match has been skipped, since a correction might have found an earlier one.
     has_put_off_clearing: bool,
     is_blind: bool,
     /// When it last ceased to be blind.
@@ -60,7 +60,7 @@ impl Watch {
         self.keep(alarm);
     }
 
-    /// Takes another node's word for what has become of an alarm.
+    /// Applies another node's version of an alarm.
     pub(super) fn follow(&mut self, alarm: Alarm) {
         self.forget(|id| id == alarm.id);
         self.restore(alarm);
@@ -138,7 +138,7 @@ impl Watch {
         self.active = Some(alarm);
     }
 
-    /// For `clear after`. `quiet_until` gives the end of a quiet time from its start. Returns when
+    /// Updates the alarms under `clear after`. `quiet_until` gives the end of a quiet time from its start. Returns when
     /// the active alarm is due to clear.
     pub(super) fn judge_quiet(
         &mut self,
@@ -156,8 +156,8 @@ impl Watch {
         self.active.as_ref().map(|alarm| ends(alarm.last))
     }
 
-    /// For `clear when`, with the ends of that pattern's matches, and whether one wins over a raising match
-    /// of its own instant. A correction may yet find more of those matches from the time `unsettled` on.
+    /// Updates the alarms under `clear when`, given the ends of that pattern's matches, and whether one wins over a
+    /// raising match of its own instant. A correction may yet find more of those matches from the time `unsettled` on.
     pub(super) fn judge_clears(
         &mut self,
         subject: &Subject,
@@ -174,7 +174,7 @@ impl Watch {
             let later = clears.range(clears.partition_point(|clear| *clear < time)..);
             later.copied().find(|clear| *clear > time || wins_tie(time)).unwrap_or(Timestamp::MAX)
         };
-        // A clearing is not taken back, so it must be by the first match.
+        // A clearing cannot be undone, so it must use the earliest match.
         let is_settled = |end: &Timestamp| unsettled.is_none_or(|unsettled| *end <= unsettled);
         let ends = &|time| Some(ended(time)).filter(is_settled).unwrap_or(Timestamp::MAX);
         self.judge(&Rule { subject, ending: Ending::Pattern, watermark, ends, ended }, out);
@@ -182,7 +182,7 @@ impl Watch {
         self.runs.trim(REMEMBERED);
     }
 
-    /// Takes the instance's new matches and corrections. `emitted` has the matches that stand.
+    /// Takes the instance's new matches and corrections. `emitted` has the matches that are still valid.
     pub(super) fn take(&mut self, mut sightings: Vec<Sighting>, emitted: &mut Emitted) {
         sightings.sort_by_key(|one| one.end);
         // Beside corrections, even a match that follows all others may belong to none of their alarms.
@@ -252,10 +252,10 @@ impl Watch {
         self.alarms().find(|alarm| Some(alarm.id) == id)
     }
 
-    /// The groups that the standing matches make. Each alarm is named by one at most.
+    /// Groups the current matches. Each alarm belongs to at most one group.
     fn groups(&self, rule: &Rule) -> Vec<Group> {
         let mut groups = self.runs.groups(|alarm, one: &Run, next: &Run| {
-            // A quiet time may have been put off between them, by blindness.
+            // Blindness may have postponed the end of a quiet time between them.
             let is_settled = one.alarm.is_some() && one.alarm == next.alarm && !next.follows_withdrawal;
             // The clearing match itself may be forgotten.
             let was_cleared = || {
@@ -274,7 +274,7 @@ impl Watch {
         }
         let in_force = |group: &Group| (rule.ended)(self.runs.get(group.runs.end - 1).last) > rule.watermark;
         let Some(mut last) = groups.pop_if(|last| in_force(last)) else { return groups };
-        // A clearing is not taken back, so a late match that is still in force needs a new alarm.
+        // A clearing cannot be undone, so a late match that is still in force needs a new alarm.
         if self.find(last.alarm).is_some_and(|alarm| alarm.cleared.is_some())
             && let Some(old) = last.runs.clone().rfind(|index| self.runs.get(*index).alarm.is_some())
             && old + 1 < last.runs.end
@@ -289,7 +289,7 @@ impl Watch {
         groups
     }
 
-    /// Makes the alarms those of the standing matches.
+    /// Rebuilds the alarms from the current matches.
     fn regroup(&mut self, rule: &Rule, out: &mut Changes) {
         let groups = self.groups(rule);
         self.withdraw_alarms(|id| groups.iter().all(|group| group.alarm != Some(id)), out);
@@ -301,7 +301,7 @@ impl Watch {
                 let mut ids = std::iter::successors(Some(first.id), |id| Some(successor_id(*id, 0)));
                 let id = ids.find(|id| self.find(Some(*id)).is_none()).expect("the ids never end");
                 let mut alarm = rule.subject.new_alarm(id, first.first);
-                // A part of a run that has come apart has no basis of its own.
+                // A part of a run that has been split has no basis of its own.
                 let units = self.find(first.alarm).map(|whole| whole.description.units.clone());
                 Arc::make_mut(&mut alarm.description).units = units.unwrap_or_default();
                 alarm

@@ -1,16 +1,16 @@
-//! Whether a quiet stretch was seen to be quiet.
+//! Checks that the sensors were working during the quiet period of a `clear after`.
 //!
-//! A death shows only after the silence limit, and `clear after` may be shorter than that. So a source
-//! that owes a reading at the deadline puts it off. One that has failed does so only if the pattern
-//! could not match without it.
+//! A failure is detected only after the silence limit, and `clear after` may be shorter than that. So a source whose
+//! reading is overdue at the deadline postpones the clearing. A failed source does so only if the pattern could not
+//! match without it.
 
 use eventloom_model::{Duration, Timestamp};
 use eventloom_planner::Coverage;
 
 use crate::context::Context;
 
-/// When the instance will have watched for `quiet` after `since`. `Timestamp::MAX` if that
-/// depends on a reading that has not come.
+/// When the instance will have observed its sources for `quiet` after `since`. `Timestamp::MAX` if that depends on a
+/// reading that has not come.
 pub(super) fn quiet_until(cx: &Context, id: usize, mut since: Timestamp, quiet: Duration) -> Timestamp {
     let instance = &cx.instances[id];
     loop {

@@ -1,4 +1,4 @@
-//! Taking over what other nodes have decided.
+//! Mirrors the state of sources and instances that other nodes run.
 
 use std::collections::BTreeSet;
 
@@ -16,8 +16,8 @@ use crate::output::{Cause, StateChange};
 use crate::sources::checkpoint::SourceCheckpoint;
 use crate::sources::refill::follow_latest;
 
-/// Takes the partitions that no worker runs, and gives the changes of state that users will see. Their instances
-/// are shown as blind. No plan changes for that, since another plan would not help.
+/// Records the partitions that no worker runs, and returns the state changes that users will see. Their instances are
+/// shown as blind. No plan changes, since another plan would not help.
 pub(crate) fn follow_unassigned(cx: &mut Context, partitions: BTreeSet<u16>) -> Vec<StateChange> {
     let ids = cx.all_instances().into_iter().filter(|id| owner(&cx.instances[*id].request).is_none());
     let before: Vec<_> = ids.map(|id| (id, cx.shown_state(id))).collect();
@@ -43,7 +43,7 @@ pub(crate) fn follow_unassigned(cx: &mut Context, partitions: BTreeSet<u16>) -> 
     changes
 }
 
-/// It does nothing for a source that is watched here.
+/// Applies another node's checkpoint of a source. Does nothing if the source is monitored here.
 pub(crate) fn follow_source(cx: &mut Context, id: ServiceId, stored: SourceCheckpoint) {
     if cx.reads(id) {
         return;
@@ -60,14 +60,14 @@ pub(crate) fn follow_source(cx: &mut Context, id: ServiceId, stored: SourceCheck
     if let Some(extent) = &stored.extent {
         follow_latest(&mut cx.sources[id], extent.latest, stored.delay);
     }
-    // Their holder applies them when their time has come.
+    // The node that owns the source applies its postdated updates when they are due.
     cx.monitor(|monitor| monitor.restore(id, SourceCheckpoint { postdated: Vec::new(), ..stored }));
     if view(&cx.catalog) != before {
         cx.spread(id, Cause::Quality, true, None);
     }
 }
 
-/// It does nothing for an instance that runs here.
+/// Applies another node's checkpoint of an instance. Does nothing if the instance runs here.
 pub(crate) fn follow_instance(cx: &mut Context, stored: InstanceCheckpoint) {
     let id = cx.find_instance(&stored.request, &stored.key);
     let Some(id) = id.filter(|id| cx.instances[*id].is_dormant) else { return };
@@ -91,7 +91,7 @@ pub(crate) fn follow_instance(cx: &mut Context, stored: InstanceCheckpoint) {
     update_state(cx, id, Timestamp::MIN, is_new);
     update_offer(cx, id, trigger, is_new);
     if let Some(turn) = stored.turn {
-        // In place of any that was worked out here, as for an edit.
+        // It replaces any plan change that was computed here, as for an edit.
         let turns = &mut cx.instances[id].timeline.turns;
         let mut own = None;
         while let Some(last) = turns.pop_back_if(|last| last.change.number >= turn.number) {

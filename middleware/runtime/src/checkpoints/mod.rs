@@ -1,7 +1,7 @@
-//! What a node must have stored, beside its readings and matches, to go on after a restart.
+//! Checkpoints: what a node must store, besides readings and matches, to resume after a restart.
 //!
-//! None of it is an operator's state: that is rebuilt from the log. Services go by name, since their
-//! numbers do not last.
+//! None of it is an operator's state: that is rebuilt from the log. Services are stored by name, since their numbers
+//! are not stable.
 
 pub(crate) mod following;
 pub(crate) mod past_pattern;
@@ -38,18 +38,18 @@ pub struct InstanceCheckpoint {
     pub compliance: Option<Compliance>,
     pub plan: u32,
     pub born: Timestamp,
-    /// From when its present pattern counts, and from when its present plan does.
+    /// When its present pattern took effect, and when its present plan did.
     pub edited: Timestamp,
     pub replanned: Timestamp,
-    /// Every match that ends up to this instant has been given out.
+    /// Every match that ends up to this instant has been emitted.
     pub committed_watermark: Timestamp,
     /// The event time that its clock has reached.
     pub reached: Timestamp,
-    /// For those who follow it. Only from a node that has a share.
+    /// Its watermark, for the nodes that mirror it. Only from a cluster node.
     pub watermark: Option<(Timestamp, HeldBy)>,
-    /// No match that it has given ends later. None in format 1.
+    /// No match that it has emitted ends later. None in format 1.
     pub evaluated: Option<Timestamp>,
-    /// It gives no match that ends up to this instant, unless a late reading bears on that. None in format 1.
+    /// It emits no match that ends up to this instant, unless a late reading affects that. None in format 1.
     pub started: Option<Timestamp>,
     /// Up to this instant, the matches were an earlier instance's.
     pub inherited: Timestamp,
@@ -57,11 +57,11 @@ pub struct InstanceCheckpoint {
     pub revisions: u64,
     pub former: PlanHistory,
     pub count_shifts: Vec<CountShift>,
-    /// Its latest change of plan, for those who follow it. Only from a node that has a share.
+    /// Its latest change of plan, for the nodes that mirror it. Only from a cluster node.
     pub turn: Option<PlanChange>,
 }
 
-/// The checkpoint of an instance that has nothing to do is brought up to date when it is this old.
+/// An idle instance's checkpoint is refreshed when it is this old.
 const STALEST: Duration = Duration::seconds(60);
 
 /// One instance, as of now.
@@ -76,14 +76,14 @@ pub struct Offered {
     pub progress: Progress,
 }
 
-/// Gives out what a driver stores or passes on, from [`Node::checkpointer`](crate::Node::checkpointer).
+/// Emits what a driver stores or passes on, from [`Node::checkpointer`](crate::Node::checkpointer).
 pub struct Checkpointer<'a> {
     pub(crate) cx: &'a mut Context,
     pub(crate) evaluator: &'a Evaluator,
 }
 
 impl Checkpointer<'_> {
-    /// One whose checkpoint is to be stored with the readings and outputs so far.
+    /// The next source whose checkpoint must be stored with the readings and outputs so far.
     pub fn poll_stale_source(&mut self) -> Option<ServiceId> {
         self.cx.stale.sources.pop_first()
     }
@@ -99,7 +99,7 @@ impl Checkpointer<'_> {
         }
     }
 
-    /// Of all the instances that serve a request, and are held here. Take them only when no output is waiting.
+    /// The checkpoints of a request's instances that are held here. Take them only when no output is pending.
     pub fn instance_checkpoints(&mut self, request: &str) -> Vec<InstanceCheckpoint> {
         let is_held = |id: &usize| self.cx.holds(request, &self.cx.instances[*id].key);
         let ids: Vec<usize> = self.cx.instances_serving(request).filter(is_held).collect();
@@ -160,7 +160,7 @@ impl Checkpointer<'_> {
         let source = &self.cx.sources[id];
         let of_instance = |watcher: &usize| {
             let instance = &self.cx.instances[*watcher];
-            // A data folder keeps each signal's last dropped value, so that one need not hold retention up.
+            // A data folder keeps each signal's last dropped value, so that value need not delay retention.
             let readings = if instance.lookback.readings == 1 { 0 } else { instance.lookback.readings };
             source.log().needed_since(
                 Lookback { readings, ..instance.lookback },
@@ -214,7 +214,7 @@ impl Checkpointer<'_> {
         }
     }
 
-    /// Puts back what [`Self::poll_timeline`] gave, in its order, before the node is handed anything else.
+    /// Restores what [`Self::poll_timeline`] returned. Call it in the same order, before any other input.
     pub fn restore_timeline(
         &mut self,
         request: &str,
@@ -225,14 +225,15 @@ impl Checkpointer<'_> {
         let Some(id) = self.cx.find_instance(request, key) else { return };
         let (kept, timeline) = (stages_kept(self.cx), &mut self.cx.instances[id].timeline);
         if turns.first().is_some_and(|turn| turn.change.cause == Cause::Initial) {
-            // What came before was an earlier instance's of this key.
+            // The earlier entries belong to a previous instance with this key.
             *timeline = Timeline::default();
         }
         stages.into_iter().for_each(|stage| timeline.push_stage(stage, kept));
         turns.into_iter().for_each(|turn| timeline.push_turn(turn, kept));
     }
 
-    /// Sorted by key. Take them only when no output is waiting: their progress covers all that has been given.
+    /// A request's offers, sorted by key. Take them only when no output is pending: their progress covers all that has
+    /// been emitted.
     pub fn offers(&mut self, request: &str) -> Vec<Offered> {
         let ids: Vec<usize> = self.cx.instances_of(request).collect();
         let offered = |id| {
@@ -251,7 +252,7 @@ impl Checkpointer<'_> {
 
     fn progress(&mut self, id: usize) -> Progress {
         let (mut watermark, instance) = (watermark(self.cx, id), &self.cx.instances[id]);
-        // One that has had no reading has no clock. It keeps its server's time, unless that is a recording's.
+        // An instance with no reading yet has no clock. It uses the server's time, unless the data are recorded.
         if watermark == Timestamp::MIN
             && instance.clock.newest == watermark
             && self.cx.event_time() >= self.cx.now
@@ -273,7 +274,7 @@ impl Checkpointer<'_> {
     }
 }
 
-/// A deferred reading counts, as it is in the log that a successor reads.
+/// How far a source's log has got. A deferred reading counts, as it is in the log that a successor reads.
 pub(crate) fn extent(cx: &Context, id: ServiceId) -> Extent {
     let deferred = cx.awaited.backlog_of(id);
     let counts = cx.sources[id].places().into_iter().map(|count| count + deferred).collect();

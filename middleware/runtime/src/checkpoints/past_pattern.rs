@@ -1,4 +1,4 @@
-//! The pattern that an instance had before an edit, or before its words came to mean other features.
+//! The pattern that an instance had before an edit, or before its names came to resolve to other features.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub struct PastPattern {
     pub meanings: Meanings,
 }
 
-/// What is left of two lists without the beginning and the end that they share.
+/// Strips the common prefix and suffix from two lists.
 pub(super) fn differing<'a, T: PartialEq>(one: &'a [T], other: &'a [T]) -> (&'a [T], &'a [T]) {
     let head = one.iter().zip(other).take_while(|(one, other)| one == other).count();
     let (one, other) = (&one[head..], &other[head..]);
@@ -31,8 +31,8 @@ fn symmetric_difference(one: &[(u32, Name)], other: &[(u32, Name)]) -> Meanings 
     BTreeSet::from_iter(one).symmetric_difference(&BTreeSet::from_iter(other)).copied().cloned().collect()
 }
 
-/// False for an earlier pattern that its text and its meanings would not give again: one that differs in a stream or in
-/// a property's synonyms, or that reads matches, whose own pattern may have been another too.
+/// Whether an earlier pattern can be rebuilt from its text and meanings. It cannot if it differs in a stream or in a
+/// property's synonyms, or if it reads matches, whose own pattern may have changed too.
 pub(super) fn can_be_stored(epoch: &Epoch, next: &Epoch) -> bool {
     let reads_matches =
         || epoch.brief.signals().any(|signal| matches!(signal.feature, Feature::Matches { .. }));

@@ -1,7 +1,7 @@
-//! An instance's former plans and feeds, across a restart.
+//! Stores and restores an instance's former plans and feeds.
 //!
-//! A late reading is evaluated by the plan of its time, and the holes in a new member's past are filled
-//! from those that it has replaced. With its present plan alone, an instance would lose such matches.
+//! A late reading is evaluated by the plan of its time, and the holes in a new member's past are filled from those that
+//! it has replaced. With its present plan alone, an instance would lose such matches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::evaluation::Evaluator;
 use crate::instances::{Epoch, at_key};
 use crate::output::NoticeKind;
 
-/// They are stored again with each change of plan, so their number is bounded.
+/// The most former plans kept. They are stored again with each change of plan, so their number is bounded.
 pub(crate) const MOST_PLANS: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,7 +34,7 @@ pub struct PlanHistory {
     pub unknown_before: Option<Timestamp>,
 }
 
-/// It is told by how it differs from the next, as a plan can have thousands of members.
+/// A former plan, stored as its difference from the next, as a plan can have thousands of members.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PastPlan {
     pub from: Timestamp,
@@ -67,7 +67,7 @@ impl PlanHistory {
     }
 }
 
-/// This is part of the stored format.
+/// A signal's key. This is part of the stored format.
 pub(crate) fn signal_key(Signal { property, feature, unit }: &Signal) -> String {
     let stream = match feature {
         Feature::Fixed { service, column, .. } => format!(" {service} {column}"),
@@ -77,7 +77,7 @@ pub(crate) fn signal_key(Signal { property, feature, unit }: &Signal) -> String 
     format!("{property}@{feature} [{unit}]{stream}")
 }
 
-/// In the order of the pattern, and without the members of those that are running requests.
+/// A circuit's members in pattern order, without the members of those that are running requests.
 fn members(circuit: &Circuit) -> Vec<ServiceId> {
     match circuit {
         Circuit::Condition(_, feeds) => {
@@ -175,8 +175,8 @@ pub(crate) fn reaches(cx: &Context, evaluator: &Evaluator, id: usize, feed: &Fee
     last >= lookback.since(end) || (lookback.readings > 0 && heirs().any(|heir| counts_back_to_it(&heir)))
 }
 
-/// For an instance that has just been started, on its stored members if `is_same`. Gives the time from
-/// which its plans are those that it had.
+/// Restores the former plans of an instance that has just been started (on its stored members if `is_same`). Returns
+/// the time from which its plan history is accurate.
 pub(crate) fn restore_former(
     cx: &mut Context,
     (id, feature): (usize, Option<&Name>),
@@ -230,7 +230,7 @@ pub(crate) fn restore_former(
     known
 }
 
-/// With them, the services that are gone and have left no log.
+/// Restores the stored feeds. Also returns the services that are gone and have left no log.
 fn restored_feeds(cx: &Context, stored: &[PastFeed], signals: &Signals) -> (Vec<Feed>, BTreeSet<Name>) {
     let (mut feeds, mut lost) = (Vec::new(), BTreeSet::new());
     for (one, signal) in stored.iter().filter_map(|one| Some((one, signals.get(&one.signal)?))) {
@@ -285,7 +285,7 @@ fn restored_epoch(
     let (feeds, lost) = restored_feeds(cx, &plan.feeds, signals);
     let feeds: BTreeMap<_, _> = feeds.iter().map(|feed| (&feed.signal, feed)).collect();
     let is_other = has_other_pattern(&epoch, next);
-    // Simple services answer for a complex member that is gone, as they do while it is away.
+    // Simple services cover for a complex member that is gone, as they do while it is unavailable.
     let plain = || Plan::plain(&cx.catalog, &epoch.brief, &next.sources, |_| true);
     epoch.circuit = match &plan.members[..] {
         _ if !lost.is_empty() || (plan.pattern.is_some() && feeds.len() < plan.feeds.len()) => return None,
@@ -306,7 +306,7 @@ fn restored_epoch(
     .then_some(epoch)
 }
 
-/// Once the logs have been filled: what its former plans have left on its clock and its sources.
+/// Restores the effects of an instance's former plans on its clock and sources. Call it once the logs are filled.
 pub(crate) fn resume_former(cx: &mut Context, id: usize) {
     let is_held = |service| cx.speaks_for(service);
     let instance = &cx.instances[id];
@@ -332,7 +332,7 @@ pub(crate) fn resume_former(cx: &mut Context, id: usize) {
     cx.instances[id].clock.observe(heard, cx.now);
 }
 
-/// For an instance that cannot be started, and so begins anew if it ever can.
+/// Discards the plan history of an instance that cannot be started. If it ever starts, it starts afresh.
 pub(crate) fn give_up_former(cx: &mut Context, stored: &InstanceCheckpoint) {
     let has_readings = |feed: &&PastFeed| {
         let service = feed.removed_log.and_then(|mark| cx.sources.removed(mark));

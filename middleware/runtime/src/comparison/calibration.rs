@@ -5,7 +5,7 @@ use eventloom_model::{Conversion, Timestamp, Value};
 use super::regression::Line;
 use super::rounded;
 
-/// A late reading from before the oldest of so many fits stays as it was sent.
+/// The most fits kept. A late reading from before the oldest is not calibrated.
 const MOST_FITS: usize = 1_024;
 
 /// From an event time on, a value is `gain * raw + offset`.
@@ -27,7 +27,7 @@ impl Fit {
 }
 
 impl Fits {
-    /// None if the values are taken as they are sent.
+    /// The fit in force. None if the values are not calibrated.
     pub fn current(&self) -> Option<&Fit> {
         self.0.last().filter(|fit| !fit.conversion().is_none())
     }
@@ -47,19 +47,19 @@ impl Fits {
         }
     }
 
-    /// What was sent, for a corrected value. None if no fit was in force.
+    /// The raw value behind a calibrated one. None if no fit was in force.
     pub(crate) fn raw(&self, time: Timestamp, value: f64) -> Option<f64> {
         self.at(time).map(|conversion| conversion.inverse().apply(value))
     }
 
-    /// `from` is later than all the values that have been corrected.
+    /// Adds a fit. `from` must be later than all the values that have been calibrated.
     pub(super) fn adopt(&mut self, from: Timestamp, line: Line) {
         while self.0.pop_if(|fit| fit.from >= from).is_some() {}
         self.0.push(Fit { from, gain: rounded(line.slope, 6), offset: rounded(line.intercept, 6) });
         self.0.drain(..self.0.len().saturating_sub(MOST_FITS));
     }
 
-    /// Has the values from a time on taken as they are sent.
+    /// Stops calibrating values from a time on.
     pub(crate) fn end(&mut self, from: Timestamp) {
         if self.current().is_some() {
             self.adopt(from, Line::IDENTITY);

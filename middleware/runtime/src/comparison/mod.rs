@@ -9,12 +9,12 @@ pub(crate) mod regression;
 pub(crate) mod spread;
 pub(crate) mod vote;
 
-/// With so many significant digits.
+/// Rounds to this many significant digits.
 pub(crate) fn rounded(value: f64, digits: usize) -> f64 {
     format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
 }
 
-/// Sorts the values, of which there is at least one.
+/// The median of at least one value. Sorts the values.
 fn median(values: &mut [f64]) -> f64 {
     values.sort_unstable_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])

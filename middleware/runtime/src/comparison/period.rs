@@ -4,7 +4,7 @@ use eventloom_model::{Duration, Timestamp};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-/// A period is measured over this many readings, and from no fewer than the least.
+/// The most and the fewest readings that a period is measured over.
 pub(crate) const READINGS: usize = 20;
 const FEWEST_GAPS: usize = 5;
 

@@ -1,4 +1,4 @@
-//! What a sensor's readings beside a reference show: its accuracy, whether it follows the signal, and its calibration.
+//! Compares a sensor with a reference to find its accuracy, whether it tracks the signal, and its calibration.
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
@@ -10,14 +10,14 @@ use super::calibration::Fits;
 use super::regression::{Line, correlation};
 use super::spread::Spread;
 
-/// An accuracy covers so many pairs.
+/// The number of pairs that an accuracy is measured over.
 const RECENT: usize = 100;
-/// A fit rests on at most so many pairs, spread evenly over this time.
+/// A fit rests on at most this many pairs, spread evenly over this time.
 const MOST_SAMPLED: usize = 400;
 const SAMPLED_TIME: Duration = Duration::seconds(14 * 86_400);
-/// The sample is assessed again once it has so many new pairs.
+/// The sample is assessed again once it has this many new pairs.
 const ASSESS_EVERY: u32 = 6;
-/// A sensor follows its reference from the one correlation on, and is useless below the other.
+/// The correlation from which a sensor follows its reference, and the one below which it is useless.
 const FOLLOWS: f64 = 0.6;
 const USELESS: f64 = 0.5;
 /// Few sensors fall as their signal rises, and daily cycles make unrelated ones seem to.
@@ -26,7 +26,7 @@ const USELESS_INVERSELY: f64 = -0.75;
 /// In standard errors: chance gives such a correlation once in a thousand samples.
 const SIGNIFICANT: f64 = 3.3;
 const FEWEST_FOR_USELESS: usize = 48;
-/// A fit that fails at most of so many pairs in a row is outdated.
+/// A fit that fails at most of this many pairs in a row is outdated.
 const SHIFT: usize = 24;
 
 /// A sensor's value, as it was sent, and its reference's at the same time, in the sensor's unit.
@@ -48,11 +48,11 @@ pub enum Finding {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Assessment {
     pub finding: Finding,
-    /// That of the latest pair.
+    /// The time of the latest pair.
     pub time: Timestamp,
     pub pairs: usize,
     pub correlation: f64,
-    /// The standard deviation of the sensor's errors, after any calibration, and wild ones aside.
+    /// The standard deviation of the sensor's errors, after any calibration, excluding outliers.
     pub error: f64,
 }
 
@@ -63,7 +63,7 @@ pub struct Pairs {
     /// One of every `2 ^ thinning` pairs, oldest first.
     pub sample: Vec<Pair>,
     pub thinning: u32,
-    /// How many it has had. It wraps.
+    /// How many pairs have been added. It wraps.
     pub count: u32,
     /// Of the reference's values.
     pub spread: Spread,
@@ -71,7 +71,7 @@ pub struct Pairs {
 }
 
 impl Pairs {
-    /// True if it is time to [assess](Self::assess).
+    /// Adds a pair. Returns true if it is time to [assess](Self::assess).
     pub(crate) fn add(&mut self, pair: Pair, fits: &Fits, stated: Option<f64>) -> bool {
         self.spread.add(pair.reference);
         self.recent.push_back(pair);
@@ -164,7 +164,7 @@ fn points<'a>(pairs: impl Iterator<Item = &'a Pair>) -> Vec<(f64, f64)> {
     pairs.map(|pair| (pair.raw, pair.reference)).collect()
 }
 
-/// Whether a new line is worth a new fit: somewhere it is further from the old than a tenth of its own error.
+/// Whether a new line is worth a new fit: somewhere it differs from the old by more than a tenth of its own error.
 fn differs(new: Line, old: Line, points: &[(f64, f64)]) -> bool {
     let least = new.error(points) / 10.0;
     points

@@ -1,4 +1,4 @@
-//! A straight line through pairs of values, of which some may be wild.
+//! Robust linear regression, which tolerates outliers.
 
 use super::median;
 
@@ -18,7 +18,8 @@ pub(super) struct Line {
 impl Line {
     pub const IDENTITY: Self = Self { slope: 1.0, intercept: 0.0 };
 
-    /// Theil's estimate, refined by least squares with Tukey's bisquare weights. None if the line is flat or upright.
+    /// Theil's estimate, refined by least squares with Tukey's bisquare weights. None if the line is horizontal or
+    /// vertical.
     pub fn fit(points: &[(f64, f64)]) -> Option<Self> {
         let mut line = Self::theil(points)?;
         for _ in 0..ITERATIONS {
@@ -34,7 +35,7 @@ impl Line {
         self.slope * x + self.intercept
     }
 
-    /// The standard deviation of its errors, wild ones aside.
+    /// The standard deviation of its errors, excluding outliers.
     pub fn error(&self, points: &[(f64, f64)]) -> f64 {
         NORMAL_SCALE * median(&mut Vec::from_iter(points.iter().map(|point| self.residual(point).abs())))
     }

@@ -1,11 +1,11 @@
 //! How much a signal varies, and so how far apart two readings of it may be.
 
-/// A running mean follows about so many of the latest values.
+/// A running mean follows about this many of the latest values.
 const MEMORY: u32 = 10_000;
 /// The default tolerance, in standard deviations. A sensor that explains 95% of the variance is within it at 97% of
 /// its readings, and one that reads a constant or noise at under 40%.
 const DEVIATIONS: f64 = 0.5;
-/// Of its level, the tolerance for a signal that never changes.
+/// The tolerance for a constant signal, as a share of its level.
 pub(super) const OF_LEVEL: f64 = 0.05;
 /// That floor falls to nothing as the standard deviation nears this share of the level.
 const FLAT: f64 = 0.005;
@@ -41,7 +41,7 @@ impl Spread {
 
     pub(super) fn add(&mut self, value: f64) {
         let before = value - self.mean.value;
-        // One wild value must not widen the tolerance for days.
+        // One outlier must not widen the tolerance for days.
         let most = if self.mean.count < 20 {
             f64::MAX
         } else {
@@ -70,12 +70,12 @@ impl Spread {
         self.deviation() <= FLAT * self.level()
     }
 
-    /// Between two sensors that may both err.
+    /// The tolerance between two sensors that may both err.
     pub(super) fn mutual_tolerance(&self) -> f64 {
         2.0 * DEVIATIONS * self.deviation()
     }
 
-    /// For a property that states none.
+    /// The default tolerance, for a property that states none.
     pub(crate) fn tolerance(&self) -> f64 {
         let floor = OF_LEVEL * (self.level() - self.deviation() / FLAT);
         (DEVIATIONS * self.deviation()).max(floor)

@@ -7,25 +7,26 @@ use smallvec::SmallVec;
 use super::median;
 use super::spread::{Mean, OF_LEVEL, Spread};
 
-/// A reading that is apart adds this to a score, and one that agrees takes 1 off. So a sensor that is apart at over a
-/// fifth of its readings is found in the end.
+/// A reading that disagrees adds this to a score, and one that agrees takes 1 off. So a sensor that disagrees at over a
+/// fifth of its readings is eventually outvoted.
 const APART: u32 = 4;
-/// Ten readings in a row reach this.
+/// The score at which a sensor is outvoted. Ten disagreeing readings in a row reach it.
 const OUTVOTED: u32 = 10 * APART;
 const DISAGREES: u32 = 30 * APART;
-/// So many agreeing readings in a row end an excursion.
+/// This many agreeing readings in a row end an excursion.
 const CALM: u32 = 20;
-/// An outvoted sensor is back after so many agreeing readings, and after twice as many each further time.
+/// An outvoted sensor is back after this many agreeing readings, and after twice as many each further time.
 const RETURN: u32 = 40;
 const MOST_DOUBLINGS: u32 = 6;
-/// A difference of up to so many times the usual one is noise.
+/// A difference of up to this many times the usual one is noise.
 const NOISE: f64 = 3.0;
-/// Two sensors that are each within the tolerance can be twice that apart. So far, but at most so many times the usual
-/// difference, a sensor may depart for some hours, as real ones do in the midday heat.
+/// Two sensors that are each within the tolerance can be twice that apart. A sensor may deviate that far for some
+/// hours, as real ones do in the midday heat, but by at most this many times the usual difference.
 const DEPARTURE: f64 = 8.0;
-/// That holds while its mean difference over about this time is within the tolerance. A slow drift ends it.
+/// That allowance lasts while the sensor's mean difference over about this time is within the tolerance. A slow drift
+/// ends it.
 const DAY: Duration = Duration::seconds(86_400);
-/// No reading is judged until so many have shown what is usual.
+/// No reading is judged until this many have established the usual difference.
 const LEARNING: u32 = 5;
 
 /// An equivalent's value at the time of a reading: a number, or the range between two readings around that time.
@@ -37,10 +38,10 @@ pub(crate) struct Voter {
     pub is_reference: bool,
 }
 
-/// One reading, and what the equivalents say. Words are numbered, and have a tolerance below 1.
+/// One reading, and the equivalents' values at its time. Text values are numbered, and have a tolerance below 1.
 pub(crate) struct Round<'a> {
     pub time: Timestamp,
-    /// Since the reading before.
+    /// The time since the previous reading.
     pub elapsed: Duration,
     pub value: f64,
     pub voters: &'a [Voter],
@@ -48,7 +49,7 @@ pub(crate) struct Round<'a> {
 }
 
 pub(crate) enum Outcome {
-    /// Since the reading of this time. It reads `difference` more than the others.
+    /// Outvoted from the reading of this time on. The sensor reads `difference` more than the others.
     Outvoted {
         parted: Timestamp,
         by: Vec<ServiceId>,
@@ -69,7 +70,7 @@ pub struct Vote {
     /// The difference between the two nearest equivalents, and the sensor's own from them.
     pub noise: Mean,
     pub usual: Mean,
-    /// Its own over about the last day, faults included.
+    /// The sensor's own difference over about the last day, faults included.
     pub daily: f64,
     pub score: u32,
     /// The same where no majority is against it.
@@ -99,7 +100,7 @@ impl Voter {
 }
 
 impl Vote {
-    /// Takes a round with at least one voter.
+    /// Scores a round, which must have at least one voter.
     pub(crate) fn judge(&mut self, round: &Round) -> Option<Outcome> {
         let reference = round.voters.iter().find(|voter| voter.is_reference);
         let voters = reference.map_or(round.voters, std::slice::from_ref);
@@ -123,7 +124,7 @@ impl Vote {
         match supporters.len() {
             _ if is_learning => None,
             0 => self.count_dissent(nearest.service, nearest.difference(round.value)),
-            // Near the limit, an outvoted sensor would come and go.
+            // Near the limit, an outvoted sensor would flap.
             _ if self.is_outvoted && distance(nearest) > 0.75 * limit => None,
             _ => self.count_agreement(),
         }
@@ -132,7 +133,7 @@ impl Vote {
     /// How far a reading may be from an equivalent's.
     pub(crate) fn limit(&self, stated: Option<f64>, is_against_reference: bool) -> f64 {
         stated.unwrap_or_else(|| {
-            // How good a sensor has always been against a reference is for its accuracy to say.
+            // A sensor's constant error against a reference shows in its measured accuracy instead.
             let most = if is_against_reference { f64::MAX } else { OF_LEVEL * self.spread.level() };
             let tolerance = self.spread.tolerance();
             let narrow = tolerance.max(NOISE * self.noise.value).max(most.min(NOISE * self.usual.value));
@@ -143,7 +144,7 @@ impl Vote {
         })
     }
 
-    /// Differences beyond the limit are faults, and teach nothing about the noise.
+    /// Updates the noise estimate. Differences beyond the limit are faults, and teach nothing about the noise.
     fn learn(&mut self, voters: &[Voter], own: f64, limit: f64) {
         self.spread.add(median(&mut SmallVec::<[f64; 4]>::from_iter(voters.iter().map(Voter::middle))));
         let between = voters.iter().array_combinations().map(|[a, b]| a.distance(b)).min_by(f64::total_cmp);

@@ -1,4 +1,4 @@
-//! The tables that the parts of a node work on.
+//! The state that the parts of a node share.
 
 mod triggers;
 
@@ -20,7 +20,7 @@ use crate::sources::SourceTable;
 use crate::stale::Stale;
 use crate::usage::Usage;
 
-/// The catalog, the sources and the instances, with the time and the way out. The evaluator, the adapter and the
+/// The catalog, the sources and the instances, with the clock and the output queue. The evaluator, the adapter and the
 /// other parts are handed this, and keep their own state to themselves.
 pub(crate) struct Context {
     pub settings: Settings,
@@ -29,7 +29,7 @@ pub(crate) struct Context {
     pub setback: Duration,
     /// Where a replay's readings ended. Event time goes no further.
     pub end: Timestamp,
-    /// None for a node that is alone.
+    /// None for a standalone node.
     pub assignment: Option<Box<PartitionAssignment>>,
     pub catalog: Catalog,
     pub sources: SourceTable,
@@ -71,7 +71,7 @@ impl Context {
         self.settings.pace == Pace::Live
     }
 
-    /// The event time that the world has reached: the node's own, unless the data are recorded.
+    /// The current event time: the node's own clock, unless the data are recorded.
     pub fn event_time(&self) -> Timestamp {
         self.sources.event_time(&self.settings, self.now)
     }
@@ -90,17 +90,17 @@ impl Context {
         self.requests.get(owner(name).unwrap_or(name)).map(|running| &running.request)
     }
 
-    /// By request and key.
+    /// All instances, ordered by request and key.
     pub fn all_instances(&self) -> Vec<usize> {
         self.requests.values().flat_map(|running| running.instances.values()).copied().collect()
     }
 
-    /// By key. None if there is no such request.
+    /// A request's instances, ordered by key. Empty if there is no such request.
     pub fn instances_of(&self, request: &str) -> impl Iterator<Item = usize> + use<'_> {
         self.requests.get(request).into_iter().flat_map(|running| running.instances.values()).copied()
     }
 
-    /// With those of its `clear when` pattern.
+    /// A request's instances, including those of its `clear when` pattern.
     pub fn instances_serving(&self, request: &str) -> impl Iterator<Item = usize> + use<'_> {
         self.instances_of(request).chain(self.instances_of(&clearing_name(request)))
     }
@@ -125,13 +125,14 @@ impl Context {
         names
     }
 
-    /// Stand-ins observe the same feature, so they are in one partition. Zero for a node that is alone.
+    /// A service's partition, or zero on a standalone node. Stand-ins observe the same feature, so they share a
+    /// partition.
     #[inline]
     pub fn partition(&self, id: ServiceId) -> u16 {
         self.sources[id].partition()
     }
 
-    /// For a service that has just been added.
+    /// Records the placement of a service that has just been added.
     pub fn place_source(&mut self, id: ServiceId) {
         let (Some(share), entry) = (&self.assignment, self.catalog.entry(id)) else { return };
         let observed = entry.service.as_ref().and_then(|service| service.observed().first());
@@ -139,7 +140,7 @@ impl Context {
         self.sources[id].place(partition, !share.read().contains(&partition));
     }
 
-    /// Whether its readings and quality updates are for this node.
+    /// Whether this node receives the service's readings and quality updates.
     pub fn reads(&self, id: ServiceId) -> bool {
         !self.sources[id].is_remote()
     }
@@ -148,12 +149,13 @@ impl Context {
         self.assignment.as_ref().is_none_or(|share| share.held().contains(&self.partition(id)))
     }
 
-    /// Whether such an instance is this node's, be it running or not.
+    /// Whether the instance with this request and key is assigned to this node, running or not.
     pub fn holds(&self, request: &str, key: &Option<Name>) -> bool {
         self.assignment.as_ref().is_none_or(|share| share.held().contains(&share.home(request, key)))
     }
 
-    /// One `clear when` instance that serves all of a request's features runs beside each of them.
+    /// Whether an instance should run on this node. One `clear when` instance that serves all of a request's features
+    /// runs beside each of them.
     pub fn is_to_run(&self, request: &str, key: &Option<Name>) -> bool {
         let served = owner(request).filter(|_| key.is_none()).and_then(|name| self.requests.get(name));
         self.holds(request, key)

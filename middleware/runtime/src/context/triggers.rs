@@ -1,4 +1,4 @@
-//! Putting instances on the agenda when something that concerns them has happened.
+//! Schedules instances for work when an event affects them.
 
 use std::cmp::Reverse;
 
@@ -12,7 +12,7 @@ use crate::sources::SourceEvent;
 use crate::sources::monitor::Monitor;
 
 impl Context {
-    /// Lets `act` change the sources, and passes on to the instances what follows from that.
+    /// Lets `act` change the sources, and passes the resulting events on to the instances.
     #[inline]
     pub fn monitor<T>(&mut self, act: impl FnOnce(&mut Monitor) -> T) -> T {
         let Self { settings, now, end, catalog, sources, usage, awaited, outputs, stale, .. } = self;
@@ -49,7 +49,8 @@ impl Context {
         }
     }
 
-    /// Passes news of a service to the plans that hold it and, if it is `good`, to those that want better.
+    /// Triggers the instances that have a service as a member and, if the change is `good`, those that want a better
+    /// plan.
     pub fn spread(&mut self, service: ServiceId, cause: Cause, good: bool, from: Option<Timestamp>) {
         let wants = |id: &&usize| {
             let instance = &self.instances[**id];
@@ -65,7 +66,7 @@ impl Context {
             .iter()
             .take(if good { usize::MAX } else { 0 })
             .filter(|id| pinned || wants(id));
-        // An earlier plan may have relied on it while it was already away.
+        // An earlier plan may have relied on it while it was already unavailable.
         let readers =
             self.usage.readers(service).iter().take(if cause == Cause::Quality { 0 } else { usize::MAX });
         let affected: Vec<usize> =
@@ -75,7 +76,7 @@ impl Context {
             .for_each(|id| self.trigger(id, if pinned { Cause::Operator } else { cause }, from));
     }
 
-    /// News with no time of its own holds for whatever comes next.
+    /// Triggers a review of an instance's plan. With no `from`, the change applies from the next instant on.
     pub fn trigger(&mut self, id: usize, cause: Cause, from: Option<Timestamp>) {
         let from = from.unwrap_or_else(|| self.present(id));
         let instance = &mut self.instances[id];
@@ -116,7 +117,7 @@ impl Context {
         after
     }
 
-    /// Gives the circuits that ran on a service after its `last` reading what it has missed since.
+    /// Rewinds the circuits that ran on a service after its `last` reading, so that they get what it missed.
     fn rewind_readers(&mut self, id: ServiceId, last: Timestamp) {
         for reader in self.usage.readers(id).to_vec() {
             let instance = &mut self.instances[reader];
@@ -129,7 +130,7 @@ impl Context {
         }
     }
 
-    /// Has the circuits to which it matters how long a service's values last built anew.
+    /// Rebuilds the circuits that depend on how long a service's values stay valid.
     fn renew_lapses(&mut self, service: ServiceId, from: Timestamp) {
         for reader in self.usage.readers(service).to_vec() {
             let instance = &mut self.instances[reader];
@@ -187,7 +188,7 @@ impl Context {
         }
     }
 
-    /// Has an instance's alarms looked at.
+    /// Marks an instance's alarms for review.
     #[inline]
     pub fn mark_dirty(&mut self, id: usize) {
         if self.instances[id].alarm_role.is_some() && !self.instances[id].is_dormant {

@@ -1,4 +1,4 @@
-//! Whether a match may rest on a source's silence.
+//! Decides whether a source's silence can be trusted as evidence of absence.
 
 use eventloom_engine::Silence;
 use eventloom_model::{
@@ -16,8 +16,8 @@ pub(super) fn is_premature(cx: &Context, Silence { service, through }: Silence) 
     cx.is_live() && through > cx.now.max(cx.sources[service].latest())
 }
 
-/// Whether a source has missed a reading that a stand-in has not. It then either speaks again or
-/// is declared dead, within three periods.
+/// Whether a source has missed a reading that a stand-in has not. It then either sends again or is declared dead,
+/// within three periods.
 pub(super) fn is_doubtful(cx: &Context, id: usize, Silence { service, through }: Silence) -> bool {
     let source = &cx.sources[service];
     let last = source.log().last();
@@ -32,7 +32,7 @@ pub(super) fn is_doubtful(cx: &Context, id: usize, Silence { service, through }:
         && (cx.catalog.can_serve(service, None) || is_being_replaced())
 }
 
-/// Whether an instance's match from `start` on takes a time that nobody observed for this silence.
+/// Whether a match from `start` on mistakes an unobserved time for this silence.
 #[inline]
 pub(super) fn is_unobserved(
     catalog: &Catalog,
@@ -62,7 +62,7 @@ pub(super) fn is_unobserved(
         let replaced = instance.former.iter().rfind(|other| other.signal == feed.signal);
         holes.extend(replaced.into_iter().flat_map(|other| unobserved(other.service, &inherited)));
     }
-    // Where another plan was in force, its own members have answered for the time.
+    // Where another plan was in force, its own members covered that time.
     holes.retain(|hole| {
         (instance.epoch_at(hole.start)..=instance.epoch_at(hole.end.previous()))
             .any(|index| instance.epochs[index].reads(service))
@@ -71,7 +71,7 @@ pub(super) fn is_unobserved(
     if feeds.is_empty() || epoch.brief.strategy == Strategy::Never {
         return true;
     }
-    // A plan that is dated back into a hole has its past pieced together from its stand-ins' logs.
+    // A plan that is backdated into a hole has its past pieced together from its stand-ins' logs.
     feeds.into_iter().any(|feed| {
         let was_there = |other: &Feed| {
             let source = &sources[other.service];

@@ -1,4 +1,4 @@
-//! Evaluating past instants again, on an engine of their own.
+//! Re-evaluates past instants on a separate engine.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::instances::Epoch;
 use crate::instances::spans::{Span, Spans};
 use crate::sources::excerpt::Excerpt;
 
-/// A correction ends with the instant at which it has found so many matches. The rest is another's.
+/// A correction ends with the instant at which it has found this many matches. The rest is left to the next.
 const MOST_DETECTIONS: usize = 16_384;
 
 pub(super) struct Correction {
@@ -62,7 +62,7 @@ impl Correction {
             Some(Part { epoch: epoch.clone(), times, lineages })
         };
         let parts = instance.epochs.iter().enumerate().filter_map(part).collect();
-        // A sample would miss matches that have been given, and so withdraw them.
+        // A sample would miss matches that have been emitted, and so withdraw them.
         let prefilter =
             if cx.settings.prefilter == Prefilter::Off { Prefilter::Off } else { Prefilter::Exact };
         let mut correction =
@@ -127,7 +127,7 @@ impl Correction {
         result
     }
 
-    /// Gives the last instant that it has evaluated.
+    /// Evaluates one part, and returns the last instant that it has evaluated.
     fn evaluate(&self, part: &Part, times: Span, excerpt: &Excerpt, result: &mut Corrected) -> Timestamp {
         let mut engine = Engine::new(self.prefilter);
         if let Some(evaluator) = &self.evaluator {

@@ -1,4 +1,4 @@
-//! Correcting what an instance has given out, and filling its windows from the store.
+//! Corrects the matches that an instance has emitted, and backfills its windows from the store.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -18,11 +18,11 @@ use crate::instances::spans::Spans;
 use crate::output::NoticeKind;
 use crate::sources::excerpt::{Excerpt, Stretch};
 
-/// A correction with more readings than this is a job.
+/// A correction with more readings than this runs as a job.
 const INLINE_READINGS: usize = 20_000;
-/// So many corrections of one instance are made in one step.
+/// This many corrections of one instance are made in one step.
 const INLINE_CORRECTIONS: usize = 16;
-/// One correction's instants have about so many readings, unless one window has more.
+/// One correction's instants have about this many readings, unless one window has more.
 const READINGS_PER_JOB: usize = 100_000;
 /// Spans in memory that are nearer than this share a correction.
 const NEAR: Duration = Duration::seconds(60);
@@ -64,7 +64,7 @@ impl Corrector {
         }
     }
 
-    /// With whether it is quick enough for the event path.
+    /// The next correction job, and whether it is quick enough for the event path.
     fn next_job(&mut self, cx: &mut Context, id: usize) -> Option<(HistoryJob, bool)> {
         let instance = &cx.instances[id];
         let due = instance.corrections.due()?;
@@ -77,11 +77,11 @@ impl Corrector {
         let through = if members.iter().all(|service| is_cached(cx, *service, lookback)) {
             end_of_group(due, lookback.time.max(NEAR))
         } else if first < instance.evaluated - instance.retention - instance.retention {
-            // Nearer to the retention's edge, which moves on, the store tells what it has dropped.
+            // Nearer to the moving edge of retention, the store reports what it has dropped.
             let last = (instance.evaluated - instance.retention).previous();
             cx.instances[id].corrections.begin(0, last);
             cx.instances[id].corrections.end(Timestamp::MAX);
-            // A checkpoint from before the first reading has all time evaluated again.
+            // A checkpoint from before the first reading causes all time to be re-evaluated.
             if first > Timestamp::MIN.next() {
                 report_gap(cx, id, first, last);
             }
@@ -125,7 +125,8 @@ impl Corrector {
         Some((job, is_quick))
     }
 
-    /// Has the logs filled that lack what an epoch needs from an instant on. False if the store has no more.
+    /// Requests a backfill of the logs that lack what an epoch needs from an instant on. False if the store has no
+    /// more.
     pub fn backfill(&mut self, cx: &mut Context, id: usize, epoch: usize, from: Timestamp) -> bool {
         let (epoch, mut excerpt, mut size) = (&cx.instances[id].epochs[epoch], Excerpt::default(), 0.0);
         for &service in epoch.sources.iter().filter(|_| cx.settings.has_history) {
@@ -166,7 +167,7 @@ fn end_of_group(spans: &Spans, near: Duration) -> Timestamp {
     end
 }
 
-/// An answer for an instance that has ended is ignored.
+/// Applies a history job's result. It is ignored if the instance has ended.
 pub(super) fn take_answer(
     cx: &mut Context,
     HistoryAnswer { ticket, outcome }: HistoryAnswer,
@@ -200,7 +201,7 @@ pub(super) fn take_answer(
     }
 }
 
-/// Gives out the difference between what an evaluation has found and what has been given out before.
+/// Emits the difference between what an evaluation has found and what has been emitted before.
 fn apply(cx: &mut Context, id: usize, corrected: Corrected, stored: Vec<Mark>, on_time: Timestamp) {
     let Corrected { through, mut covered, detections, mut gaps, failures, .. } = corrected;
     let excursions = Excursions::of(cx, id);

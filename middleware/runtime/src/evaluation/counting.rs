@@ -1,7 +1,7 @@
-//! Keeping the blocks of a window that is tumbling by count in step across takeovers.
+//! Keeps count-based tumbling windows aligned across takeovers.
 //!
-//! A log numbers its own readings. A signal's readings are those of each plan's member in turn, so from a takeover on
-//! the two numbers differ by a constant.
+//! Each log numbers its own readings. A signal's readings come from each plan's member in turn, so after a takeover the
+//! two numberings differ by a constant.
 
 use eventloom_model::{Feed, Name, Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::Catalog;
@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::instances::Instance;
 use crate::instances::epoch::counts_blocks;
 
-/// From a time on, a signal has had so many readings more than the service that then stands for it.
+/// From a time on, how many more readings a signal has had than the service that then delivers it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CountShift {
     pub from: Timestamp,
@@ -20,7 +20,7 @@ pub struct CountShift {
     pub by: i64,
 }
 
-/// That of a feed of an epoch.
+/// The count shift of one feed of an epoch.
 pub(crate) fn count_shift(catalog: &Catalog, instance: &Instance, epoch: usize, feed: &Feed) -> i64 {
     if instance.count_shifts.is_empty() {
         return 0;
@@ -30,7 +30,7 @@ pub(crate) fn count_shift(catalog: &Catalog, instance: &Instance, epoch: usize, 
     latest.filter(|shift| shift.service == catalog.entry(feed.service).id).map_or(0, |shift| shift.by)
 }
 
-/// Has the epoch that has just been added count on from the one before.
+/// Makes the epoch that has just been added continue the previous one's counts.
 pub(crate) fn carry_counts(cx: &mut Context, id: usize) {
     let instance = &cx.instances[id];
     let (new, before) = (instance.last_epoch(), instance.epochs.len().checked_sub(2));

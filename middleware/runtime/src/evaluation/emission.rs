@@ -18,7 +18,7 @@ use crate::output::{Match, NoticeKind, Output};
 pub(super) fn accept_live(cx: &mut Context, id: usize, detection: Detection, on_time: Timestamp) {
     let instance = &mut cx.instances[id];
     let (epoch, Detection { start, end, .. }) = (&instance.epochs[instance.active], &detection);
-    // Any other match of a past instant is a correction's to give.
+    // Only a correction may emit any other match of a past instant.
     let is_new = *end > instance.evaluated
         || (epoch.is_filter() && !instance.corrections.covers(*end) && instance.emitted.has_none_at(*end));
     // A window that lacks its first readings would give a wrong value. Opening it has raised a `gap` notice.
@@ -29,7 +29,8 @@ pub(super) fn accept_live(cx: &mut Context, id: usize, detection: Detection, on_
     }
 }
 
-/// `before` is what has been given out for its instant and row. One that ends before `on_time` is marked as recovered.
+/// Accepts a detection. `before` is what has been emitted for its instant and row. A match that ends before `on_time`
+/// is marked as recovered.
 #[inline]
 pub(super) fn accept(
     cx: &mut Context,
@@ -74,7 +75,7 @@ pub(super) fn accept(
     emit(cx, id, Held { found, silences, replaces: before.is_some_and(|mark| !mark.is_withdrawn()) });
 }
 
-/// Gives a match out, unless it rests on a silence that is in doubt.
+/// Emits a match, unless it depends on a silence that is in doubt.
 #[inline]
 pub(super) fn emit(cx: &mut Context, id: usize, held: Held) {
     let (instance, Held { found, silences, .. }) = (&cx.instances[id], &held);
@@ -98,7 +99,7 @@ pub(super) fn emit(cx: &mut Context, id: usize, held: Held) {
     give(cx, id, held.found, held.replaces);
 }
 
-/// Takes back a match that no longer holds.
+/// Withdraws a match that no longer holds.
 pub(super) fn withdraw(cx: &mut Context, id: usize, mark: Mark) {
     if !mark.differs_from(0) {
         return;
@@ -124,7 +125,7 @@ pub(super) fn withdraw(cx: &mut Context, id: usize, mark: Mark) {
     give(cx, id, found, true);
 }
 
-/// `replaces` is whether an earlier revision of it stands.
+/// Outputs a match. `replaces` is whether it replaces an earlier revision.
 #[inline]
 fn give(cx: &mut Context, id: usize, found: Match, replaces: bool) {
     let instance = &mut cx.instances[id];
@@ -148,7 +149,7 @@ pub(super) fn report_failure(cx: &mut Context, id: usize, Failure { end, why, ..
     }
 }
 
-/// Says that the windows of the instants from `first` to `last` lack readings.
+/// Reports that the windows of the instants from `first` to `last` lack readings.
 pub(super) fn report_gap(cx: &mut Context, id: usize, first: Timestamp, last: Timestamp) {
     let (request, at) = (cx.instances[id].request.clone(), at_key(&cx.instances[id].key));
     let which = match (first <= Timestamp::MIN.next(), last >= Timestamp::MAX.previous()) {

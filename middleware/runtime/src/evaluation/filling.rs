@@ -1,7 +1,7 @@
 //! Filling a member's lost readings from its stand-ins.
 //!
 //! Only the rule by which a gap is filled is stored. Whenever a feed's past is read, the fills are worked out from the
-//! logs, so a late reading, a restart and a correction all come to the same.
+//! logs, so a late reading, a restart and a correction all give the same result.
 
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
@@ -20,7 +20,7 @@ use crate::sources::compared::{Fill, FillRule};
 use crate::sources::comparer::MOST_CONSIDERED;
 use crate::sources::pairing::longer_period;
 
-/// What one stand-in has lost too is filled from the next, up to so many.
+/// The most stand-ins tried for a gap. What one has lost too is filled from the next.
 const MOST_FILLERS: usize = 3;
 
 /// The times of the readings before and after it.
@@ -40,7 +40,7 @@ pub(crate) struct Filling {
 struct Rule {
     from: Timestamp,
     period: Option<Duration>,
-    /// The first choice first.
+    /// In order of preference.
     stand_ins: Vec<Feed>,
 }
 
@@ -48,14 +48,15 @@ fn is_gap(period: Duration, after: Timestamp, before: Timestamp) -> bool {
     after != Timestamp::MIN && (before - after) * 2 > period * 3
 }
 
-/// The readings of a slower reference are means, and fill no gap.
+/// Whether a feed can fill gaps. A slower reference cannot, as its readings are means.
 fn can_fill(catalog: &Catalog, sources: &SourceTable, period: Option<Duration>, other: &Feed) -> bool {
     !catalog.is_reference(other.service)
         || longer_period(period, sources[other.service].period(other.column)).is_none()
 }
 
 impl Filling {
-    /// None if the feed has never had a period, or has no stand-in. A fill would also move the bounds of blocks.
+    /// A feed's fill rules. None if it has never had a period or has no stand-in. A fill would also move the bounds of
+    /// blocks.
     pub fn of(
         catalog: &Catalog,
         sources: &SourceTable,
@@ -92,7 +93,7 @@ impl Filling {
         })
     }
 
-    /// One may come several times.
+    /// The stand-ins of all rules, possibly with duplicates.
     pub fn stand_ins(&self) -> impl Iterator<Item = &Feed> {
         self.rules.iter().flat_map(|rule| &rule.stand_ins)
     }
@@ -208,7 +209,8 @@ fn choose_rule(cx: &mut Context, (id, column): (ServiceId, usize), from: Timesta
     }
 }
 
-/// The instances that fill a column's gaps at some of these times, each with how and with the times that are its.
+/// The instances that fill a column's gaps at some of these times, each with its filling and the times that apply to
+/// it.
 fn fillers(
     cx: &Context,
     (id, column): (ServiceId, usize),
@@ -239,7 +241,7 @@ fn fillers(
     found
 }
 
-/// Has the readers of a member evaluate the fills for a gap that has just ended.
+/// Makes the readers of a member evaluate the fills for a gap that has just ended.
 fn close_gap(cx: &mut Context, (id, column): (ServiceId, usize), gap: Gap) {
     let mut is_recorded = false;
     for (reader, filling, times) in fillers(cx, (id, column), gap.0..=gap.1) {
@@ -263,7 +265,7 @@ fn close_gap(cx: &mut Context, (id, column): (ServiceId, usize), gap: Gap) {
     }
 }
 
-/// For a late reading of a member or of its stand-in. If it lies in a gap, the fills around it may be others now.
+/// Handles a late reading of a member or of its stand-in. If it lies in a gap, the fills around it may have changed.
 fn refill(cx: &mut Context, (id, column): (ServiceId, usize), (sender, time): (ServiceId, Timestamp)) {
     let source = &cx.sources[id];
     let (series, Some(period)) = (&source.log().columns[column], source.period(column)) else { return };
@@ -295,7 +297,7 @@ fn refill(cx: &mut Context, (id, column): (ServiceId, usize), (sender, time): (S
     }
 }
 
-/// Has a stand-in's readings still count for an instance if it is removed.
+/// Keeps a stand-in's readings available to an instance even if the stand-in is removed.
 fn remember_filler(cx: &mut Context, id: usize, feed: &Feed) {
     if cx.instances[id].remember_filler(feed) {
         cx.usage.remember_feeds(std::slice::from_ref(feed));

@@ -1,4 +1,4 @@
-//! Work on an instance's past that is done away from the event path: correcting it, or loading it.
+//! Jobs that correct or load an instance's history off the event path.
 
 use std::ops::RangeInclusive;
 
@@ -8,8 +8,9 @@ use super::correction::{Corrected, Correction};
 use crate::instances::emitted::Mark;
 use crate::sources::excerpt::{Excerpt, LogLoad};
 
-/// A driver stores all that the node has done so far, hands the job what it wants from the store, and runs it. The
-/// result goes to [`Node::handle_history`](crate::Node::handle_history).
+/// A correction or a backfill to run off the event path. A driver stores all that the node has done so far, hands the
+/// job what it wants from the store, and runs it. The result goes to
+/// [`Node::handle_history`](crate::Node::handle_history).
 pub struct HistoryJob {
     pub(super) ticket: Ticket,
     pub(super) excerpt: Excerpt,
@@ -51,14 +52,14 @@ impl MarkLoad {
         self.marks.extend(Some(mark).filter(|mark| self.ends.contains(&mark.end)));
     }
 
-    /// Those so far were of an earlier request of this name.
+    /// Discards the marks loaded so far, which belong to an earlier request of this name.
     pub fn clear(&mut self) {
         self.marks.clear();
     }
 }
 
 impl HistoryJob {
-    /// What it wants from the store.
+    /// The data that the job needs from the store.
     pub fn loads(&mut self) -> (impl Iterator<Item = &mut LogLoad>, Option<&mut MarkLoad>) {
         (self.excerpt.loads(), self.marks.as_mut())
     }

@@ -1,7 +1,7 @@
 //! The instants at which it is not yet known whether a signal still has its value.
 //!
-//! A value outlasts its period only if the next reading comes within the service's silence limit. No instant in
-//! between may close before that reading has come, or the limit has passed.
+//! A value stays valid beyond its period only if the next reading comes within the service's silence limit. No instant
+//! in between may close before that reading has come, or the limit has passed.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use eventloom_model::{ServiceId, Timestamp};
 use crate::context::Context;
 use crate::instances::Epoch;
 
-/// From the first instant after the period of a column's last reading before `time`, to the limit of that.
+/// The range from the end of the period of a column's last reading before `time` to that reading's silence limit.
 #[inline]
 fn undecided(
     cx: &Context,
@@ -23,7 +23,7 @@ fn undecided(
     (last != Timestamp::MIN).then(|| (last + lifetime.period).next()..last + lifetime.limit)
 }
 
-/// The open stretches of an instance's signals that hold an instant, each with its service.
+/// The undecided ranges of an instance's signals that contain an instant, each with its service.
 #[inline]
 fn holding(cx: &Context, id: usize, time: Timestamp) -> impl Iterator<Item = (ServiceId, Range<Timestamp>)> {
     let instance = &cx.instances[id];

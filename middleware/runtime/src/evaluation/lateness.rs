@@ -1,4 +1,4 @@
-//! Which instants of which instances a late reading bears on.
+//! Finds the instances and instants that a late reading affects.
 
 use eventloom_model::{Feed, ServiceId, Strategy, Timestamp};
 
@@ -72,7 +72,7 @@ pub(super) fn note_refilled(cx: &mut Context, id: usize, member: ServiceId, time
     evaluate_again(cx, id, *times.start()..=last, is_instantaneous);
 }
 
-/// Has the instants that a late reading bears on corrected, and the circuit opened anew if some are still open.
+/// Schedules a correction of the instants that a late reading affects, and reopens the circuit if some are still open.
 fn evaluate_again(cx: &mut Context, id: usize, times: Span, is_instantaneous: bool) {
     let (is_live, instance, (time, last)) = (cx.is_live(), &mut cx.instances[id], times.into_inner());
     let evaluated = instance.evaluated;
@@ -91,7 +91,7 @@ fn evaluate_again(cx: &mut Context, id: usize, times: Span, is_instantaneous: bo
     cx.make_ready(id);
 }
 
-/// Says once that late readings come for a time whose plans are no longer known.
+/// Reports once that late readings come for a time whose plans are no longer known.
 #[cold]
 fn report_unknown_plans(cx: &mut Context, id: usize, time: Timestamp) {
     let instance = &mut cx.instances[id];

@@ -1,4 +1,4 @@
-//! The other services whose readings belong to the past of a plan's feed.
+//! The other services whose readings are part of a feed's history.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use crate::sources::SourceTable;
 /// What one feed of one epoch takes over from others.
 #[derive(Clone, Default)]
 pub(crate) struct Lineage {
-    /// They fill the holes in its past, the first choice first.
+    /// The feeds that fill the holes in its history, in order of preference.
     pub stand_ins: Vec<Feed>,
     pub filling: Option<Filling>,
     /// The same sensor before or after an edit.
@@ -24,7 +24,7 @@ pub(crate) struct Lineage {
     pub predecessors: Vec<(Range<Timestamp>, Feed)>,
     /// How many readings more its signal has had than the feed itself.
     pub shift: i64,
-    /// The first instant at which its instance can miss a service that has never sent anything.
+    /// The first instant at which its instance can detect the silence of a service that has never sent anything.
     pub watched_from: Option<Timestamp>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Lineages<'a> {
         Self { catalog, sources, instance, namesakes: Namesakes::of(catalog, instance) }
     }
 
-    /// For the matches of an epoch that end at these times.
+    /// A feed's lineage, for the matches of an epoch that end at these times.
     pub fn of(&self, epoch: usize, feed: &Feed, ends: Range<Timestamp>) -> Lineage {
         let Self { catalog, instance, .. } = *self;
         let lookback = instance.epochs[epoch].lookback;
@@ -87,7 +87,8 @@ pub(super) fn stand_ins(catalog: &Catalog, instance: &Instance, epoch: usize, fe
     earlier.into_iter().chain(catalog.feeds(&feed.signal)).chain(later).collect()
 }
 
-/// A query that reports changes must go on from the rows that it has given, and so from the old plan's windows.
+/// The feeds that earlier plans read in this one's place. A query that reports changes must continue from the rows that
+/// it has emitted, and so from the old plan's windows.
 fn predecessors(
     instance: &Instance,
     epoch: usize,

@@ -1,4 +1,4 @@
-//! What a circuit that is being opened must know of a signal's past, beside its readings.
+//! The lifetimes, interruptions and baselines that a circuit needs, besides readings, when it is opened.
 
 use std::collections::BTreeSet;
 

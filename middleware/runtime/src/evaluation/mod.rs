@@ -55,7 +55,7 @@ use crate::sources::delay::Timeliness;
 /// Runs the instances' circuits on the engine.
 pub(crate) struct Evaluator {
     engine: ShardedEngine,
-    /// The ready instances that wait for the driver to have time.
+    /// The ready instances that wait until the driver is idle.
     queued: VecDeque<usize>,
     jobs: QueryJobs,
     stays: Stays,
@@ -121,7 +121,7 @@ impl Evaluator {
         ids
     }
 
-    /// Makes the instances ready whose time on the agenda has come. Of very many, those that can wait are queued.
+    /// Marks as ready the instances whose timers are due. If there are very many, those that can wait are queued.
     #[inline]
     pub fn wake_scheduled(&mut self, cx: &mut Context) {
         let mut woken = 0;
@@ -140,8 +140,8 @@ impl Evaluator {
         }
     }
 
-    /// Has the engine's shards do, side by side, the work that evaluating these instances will ask of them. Gives
-    /// those that it was done for, each with its share of the time.
+    /// Runs in parallel, on the engine's shards, the work that evaluating these instances will need. Returns the
+    /// instances that it was done for, each with its share of the time.
     #[inline]
     pub fn prepare(&mut self, cx: &mut Context, ids: &[usize]) -> Vec<(usize, u64)> {
         if !self.engine.wants_preparing(ids.len()) {
@@ -160,8 +160,7 @@ impl Evaluator {
         plain.iter().map(|(id, _)| *id).zip(self.engine.prepare(&outlets)).collect()
     }
 
-    /// Has the readers of a service close the instants that have passed, before a reading of it is looked at that
-    /// may be late.
+    /// Makes a service's readers close the instants that have passed, before a possibly late reading is processed.
     #[inline]
     pub fn expect_late(&mut self, cx: &mut Context, service: ServiceId, time: Timestamp) {
         for position in 0..cx.usage.readers(service).len() {
@@ -188,7 +187,7 @@ impl Evaluator {
         }
     }
 
-    /// Tells the instances that read a service of a reading. Gives the number of signals that they read together.
+    /// Tells the instances that read a service of a reading. Returns the number of signals that they read together.
     #[inline]
     pub fn observe(
         &mut self,
@@ -236,7 +235,7 @@ impl Evaluator {
             limit_stall(cx, id);
         }
         if timeliness == Timeliness::Late || time < cx.sources.last_return() {
-            // It may lie in a hole of a member that it stands in for.
+            // The reading may lie in a hole of a member that this service stands in for.
             let is_other = |id: &&usize| !cx.instances[**id].sources().any(|source| source == service);
             let others = cx.usage.watchers(service).iter().filter(is_other);
             for id in others.copied().filter(|id| !cx.instances[*id].is_dormant).collect::<Vec<_>>() {
@@ -250,14 +249,14 @@ impl Evaluator {
     pub fn observe_revision(&mut self, cx: &mut Context, service: ServiceId, time: Timestamp) {
         for id in cx.usage.readers(service).to_vec() {
             let instance = &mut cx.instances[id];
-            // Or the circuit that replaces it would share its operators.
+            // Otherwise the circuit that replaces it would share its operators.
             instance.outlet.iter().for_each(|outlet| self.engine.stop_sharing(outlet));
             instance.reopen_at(time);
             cx.make_ready(id);
         }
     }
 
-    /// Gives the engine a reading that counts.
+    /// Passes an accepted reading to the engine.
     #[inline]
     pub fn push_reading(&mut self, id: ServiceId, reading: &Reading) {
         self.engine.handle_reading(id, reading);
@@ -301,7 +300,7 @@ impl Evaluator {
         if instance.corrections.is_paused() {
             return cx.schedule(id, waits_until);
         }
-        // The instants of an instance that is away close when its host has answered for them.
+        // A forwarded instance's instants close when its host has answered for them.
         let is_away = instance.away.is_some() && self.stays_away(cx, id);
         let watermark = if is_away { cx.instances[id].watermark } else { watermark(cx, id) };
         let instance = &cx.instances[id];
@@ -364,7 +363,7 @@ impl Evaluator {
         earliest <= watermark && (watermark - earliest) * 8 <= cx.settings.cached()
     }
 
-    /// False if it cannot wait.
+    /// Queues an instance for later evaluation. Returns false if it cannot wait.
     fn queue(&mut self, cx: &mut Context, id: usize) -> bool {
         if !self.can_wait(cx, id) {
             return false;
@@ -420,12 +419,12 @@ impl Evaluator {
         }
     }
 
-    /// Opens the circuit for the first instant that is owed, warm, in place of the one that is open. False if its
-    /// windows are first to be filled from the store.
+    /// Replaces the open circuit by a warmed-up one for the first pending instant. Returns false if its windows must
+    /// first be filled from the store.
     pub fn open(&mut self, cx: &mut Context, id: usize) -> bool {
         let instance = &mut cx.instances[id];
         let Some(wanted) = instance.rewind.filter(|_| !instance.is_dormant) else { return true };
-        // Nothing that is still owed may be skipped: a match that is due, or a plan that has not begun.
+        // Nothing pending may be skipped: a match that is due, or a plan that has not begun.
         let due = instance.outlet.as_ref().map_or(wanted, |outlet| self.engine.due(outlet));
         if instance.outlet.is_some()
             && instance.epochs.get(instance.active).is_some_and(|epoch| epoch.is_filter())
@@ -489,7 +488,7 @@ impl Evaluator {
         due.map(|due| due.max(floor)).into_iter().chain(rewind).fold(Timestamp::MAX, Timestamp::min)
     }
 
-    /// The earliest instant at which a match may end that an instance has yet to give, by what it has been handed.
+    /// The earliest possible end of a match that an instance has yet to emit, given its input so far.
     pub fn earliest_unemitted(&self, cx: &Context, id: usize) -> Timestamp {
         let instance = &cx.instances[id];
         let held = instance.held.iter().map(|held| held.found.end);
@@ -497,7 +496,8 @@ impl Evaluator {
         owed.fold(instance.clock.owed.min(self.earliest_open(cx, id)), Timestamp::min)
     }
 
-    /// A successor finds a late reading that is still deferred in the log, and must evaluate it from there.
+    /// The instant up to which all of an instance's matches have been emitted. A successor finds a late reading that is
+    /// still deferred in the log, and must evaluate it from there.
     pub fn committed_watermark(&self, cx: &Context, id: usize) -> Timestamp {
         let instance = &cx.instances[id];
         let held = instance.clock.watermark_cap.max(instance.born).max(instance.last_epoch().from);

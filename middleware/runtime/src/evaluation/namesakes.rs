@@ -1,7 +1,7 @@
-//! The services that an instance has read under one name.
+//! Successive versions of a service that an instance has read under one name.
 //!
-//! An edit of a service's fields or units replaces it by a new one with an empty log. Both are the same sensor, so
-//! a window holds the readings of both, whichever of the two its plan names.
+//! Editing a service's fields or units replaces it by a new one with an empty log. Both are the same sensor, so a
+//! window holds the readings of both, whichever of the two its plan names.
 
 use std::collections::BTreeMap;
 
@@ -30,7 +30,7 @@ impl Namesakes {
         Self(by_name)
     }
 
-    /// The other feeds of a feed's name and signal. One may come twice.
+    /// The other feeds of a feed's name and signal. There may be duplicates.
     pub fn others(&self, catalog: &Catalog, feed: &Feed) -> Vec<Feed> {
         let all = self.0.get(&catalog.entry(feed.service).id).into_iter().flatten();
         all.filter(|other| other.service != feed.service && other.signal == feed.signal).cloned().collect()

@@ -7,7 +7,8 @@ use super::lineage::Lineages;
 use super::recall::recall;
 use crate::context::Context;
 
-/// Opens the circuit of the active epoch for the matches from an instant on. Gives the number of readings with it.
+/// Opens the circuit of the active epoch for the matches from an instant on. Also returns the number of readings
+/// replayed.
 pub(super) fn open_warm(
     engine: &mut ShardedEngine,
     cx: &Context,
@@ -18,7 +19,7 @@ pub(super) fn open_warm(
     let epoch = &instance.epochs[instance.active];
     let lineages = Lineages::new(&cx.catalog, &cx.sources, instance);
     let lineage = |feed: &Feed| lineages.of(instance.active, feed, from..Timestamp::MAX);
-    // Its own sensor, and not one that all instances of its request read, so that those spread over the shards.
+    // Pick its own sensor, not one that all instances of its request read, so that they spread over the shards.
     let anchor = epoch.sources.iter().copied().min_by_key(|service| cx.usage.readers(*service).len());
     let (anchor, mut count) = (anchor.unwrap_or(instance.offered.id), 0);
     let outlet =
@@ -26,7 +27,7 @@ pub(super) fn open_warm(
             let own = wanted.service();
             let mut recalled = recall(&cx.sources, lineage, wanted);
             let readings = &mut recalled.readings;
-            // No stand-in speaks for a time whose readings are only deferred.
+            // No stand-in covers a time whose readings are only deferred.
             let deferred = cx.awaited.newest_deferred(own);
             if deferred != Timestamp::MIN {
                 let awaited = cx.sources[own].log().last().next()..=deferred;

@@ -1,5 +1,5 @@
-//! The matches that an instance gave before a member was outvoted. They stand, as the member may have seen what the
-//! others have not.
+//! Keeps the matches that an instance emitted before a member was outvoted. They are not withdrawn, as the member may
+//! have detected something that the others missed.
 
 use eventloom_model::Timestamp;
 
@@ -7,11 +7,12 @@ use crate::context::Context;
 use crate::instances::AlarmRole;
 use crate::instances::spans::Span;
 
-/// The stretches from where an instance's former members parted to when they were outvoted.
+/// The ranges from when an instance's former members began to diverge to when they were outvoted.
 pub(super) struct Excursions(Vec<Span>);
 
 impl Excursions {
-    /// None for a clearing pattern: a sensor that has failed to see an incident must not end its alarm.
+    /// An instance's excursions. There are none for a clearing pattern: a sensor that has failed to see an incident
+    /// must not end its alarm.
     pub fn of(cx: &Context, id: usize) -> Self {
         let instance = &cx.instances[id];
         let former = instance.former.iter().filter(|_| instance.alarm_role != Some(AlarmRole::Clears));

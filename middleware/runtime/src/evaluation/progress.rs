@@ -73,7 +73,7 @@ impl<'a> Watermarks<'a> {
         self.has_unmeasured
     }
 
-    /// No match waits for a member that is known to be dead.
+    /// The sources to wait for. No match waits for a member that is known to be dead.
     #[inline]
     fn sources(&self) -> impl Iterator<Item = (ServiceId, &'a Source)> + use<'a> {
         let Self { cx, instance, .. } = *self;
@@ -81,7 +81,7 @@ impl<'a> Watermarks<'a> {
         members.filter(move |id| cx.catalog.can_serve(**id, None)).map(move |id| (*id, &cx.sources[*id]))
     }
 
-    /// A request's `wait` replaces what is measured, and so does a report of progress.
+    /// How long to wait for a source. A request's `wait` overrides the measured delay, and so does a progress report.
     #[inline]
     fn delay(&self, source: &Source) -> Option<Duration> {
         source.delay().bound().filter(|_| self.instance.stated_wait.is_none() && source.pacing().is_none())

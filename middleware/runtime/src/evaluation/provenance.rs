@@ -1,4 +1,4 @@
-//! Telling in a match's evidence which values are calibrated or combined.
+//! Marks the calibrated and combined values in a match's evidence.
 
 use eventloom_engine::{Evidence, Provenance, evidence_name};
 use eventloom_model::Feed;
@@ -27,6 +27,6 @@ fn provenance(cx: &Context, feed: &Feed, evidence: &Evidence) -> Option<Provenan
     let own = Some(feed.clone()).filter(|feed| feed.service == evidence.service).or_else(stand_in)?;
     let value = own.conversion.inverse().apply(evidence.value.as_number()?);
     let raw = cx.sources[own.service].adjustments(own.column).fits.raw(evidence.time, value)?;
-    // The last digits are lost in going back.
+    // Inverting the calibration loses the last digits.
     Some(Provenance::Calibrated(if raw.abs() < 1e-9 * value.abs() { 0.0 } else { rounded(raw, 9) }))
 }

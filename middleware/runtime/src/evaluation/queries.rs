@@ -1,4 +1,4 @@
-//! Having continuous queries answered away from the event path. Only the query's own instance waits for that.
+//! Runs continuous queries as jobs off the event path. Only the query's own instance waits for the result.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub struct QueryAnswers {
 #[derive(Default)]
 pub(super) struct QueryJobs {
     untaken: VecDeque<QueryJob>,
-    /// By instance, the circuit for which a job is out.
+    /// By instance, the circuit for which a job is running.
     running: BTreeMap<usize, Arc<Circuit>>,
 }
 

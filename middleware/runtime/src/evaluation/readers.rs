@@ -1,4 +1,4 @@
-//! Which services' readings an instance is handed, as its plans come and go.
+//! Tracks which services each instance reads as its plans change.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ pub(crate) fn start_reading(cx: &mut Context, id: usize, services: &[ServiceId])
     }
 }
 
-/// Takes the instance off the readers of those of these services that none of its epochs has.
+/// Unregisters an instance as a reader of those of these services that none of its epochs uses.
 pub(crate) fn stop_reading(cx: &mut Context, id: usize, mut services: BTreeSet<ServiceId>) {
     cx.usage.reroute(cx.instances[id].sources());
     let epochs = &cx.instances[id].epochs;
@@ -66,7 +66,7 @@ fn needed_logs(cx: &Context, id: usize) -> SmallVec<[ServiceId; 8]> {
     instance.sources().chain(stand_ins.copied()).collect()
 }
 
-/// Has the logs keep what their readers need while those are paused or away.
+/// Pins the logs to what their readers need while those are paused or forwarded.
 pub(crate) fn pin(cx: &mut Context, services: BTreeSet<ServiceId>) {
     for service in services {
         let readers = dependants(cx, service).map(|reader| &cx.instances[reader]);
@@ -76,7 +76,7 @@ pub(crate) fn pin(cx: &mut Context, services: BTreeSet<ServiceId>) {
     }
 }
 
-/// Has the logs keep what an instance needs, until [`pin`] finds that it no longer does.
+/// Pins the logs to what an instance needs, until [`pin`] finds that it no longer does.
 pub(super) fn pin_sources(cx: &mut Context, id: usize) {
     let instance = &mut cx.instances[id];
     instance.is_pinning = true;
@@ -87,7 +87,7 @@ pub(super) fn pin_sources(cx: &mut Context, id: usize) {
     }
 }
 
-/// Lets the logs go of what an instance needed while it was paused.
+/// Releases what the logs kept for an instance while it was paused.
 #[inline]
 pub(super) fn unpin_sources(cx: &mut Context, id: usize) {
     if std::mem::take(&mut cx.instances[id].is_pinning) {

@@ -1,4 +1,4 @@
-//! Reading the log back for a circuit that is being opened.
+//! Replays the log to warm up a circuit that is being opened.
 
 use std::ops::{Index, Range};
 
@@ -23,7 +23,7 @@ pub(super) fn whole_since(sources: &impl Sources, epoch: &Epoch) -> Timestamp {
     logs.max().unwrap_or(Timestamp::MIN)
 }
 
-/// The first instant, from one on, whose windows are whole. A circuit that lacks some of its past could invent a
+/// The first instant, from one on, whose windows are complete. A circuit that lacks some of its past could invent a
 /// match, such as an absence.
 pub(super) fn warm_from(sources: &impl Sources, epoch: &Epoch, from: Timestamp) -> Timestamp {
     match whole_since(sources, epoch) {
@@ -101,9 +101,9 @@ pub(crate) fn converted_value(feed: &Feed, value: &Value) -> Value {
     value.as_number().map_or_else(|| value.clone(), |number| Value::number(feed.conversion.apply(number)))
 }
 
-/// The feed's own past and, where it is known to have been away, that of its stand-ins: a sensor that
-/// has just been registered, or has just come back, must not cost the matches that began before it did.
-/// Its `before` is the number of those that it gives from before the wanted time.
+/// A feed's history, pieced together from its own readings and, where it was known to be unavailable, its stand-ins'. A
+/// sensor that has just been registered or has just recovered must not lose the matches that began earlier. The
+/// result's `before` counts the readings from before the wanted time.
 fn pieced_together(sources: &impl Sources, lineage: &Lineage, feed: &Feed, need: Need) -> Recalled {
     let own = series(sources, feed);
     // Goes back by instants, since all the readings of one make a single pair for `cov` and `corr`.
@@ -136,7 +136,7 @@ fn pieced_together(sources: &impl Sources, lineage: &Lineage, feed: &Feed, need:
         readings.extend(added);
         readings.sort_by_key(|(_, reading)| reading.time);
     }
-    // A counter loses nothing with a reading.
+    // A counter loses no information when a reading is lost.
     if let Some(filling) = lineage.filling.as_ref().filter(|_| !need.baselines) {
         filling.fill(sources, feed, (own.last_before(start), start), &mut readings);
     }
@@ -153,7 +153,7 @@ fn pieced_together(sources: &impl Sources, lineage: &Lineage, feed: &Feed, need:
     }
 }
 
-/// The stretches in which a feed was away. If `open`, the time since its last reading is one.
+/// The ranges in which a feed was unavailable. If `open`, the time since its last reading is one.
 fn holes_within(
     sources: &impl Sources,
     feed: &Feed,
@@ -163,7 +163,7 @@ fn holes_within(
     let returns =
         sources[feed.service].absences().iter().map(|away| away.end).chain(open.then_some(Timestamp::MAX));
     let mut holes: Vec<Range<Timestamp>> = Vec::new();
-    // A late reading from before a standby first spoke does not answer for all the time before it.
+    // A late reading from before a standby's first one does not cover all the time before it.
     let own = series(sources, feed);
     if sources[feed.service].absences().front().is_some_and(|away| away.start <= Timestamp::MIN.next())
         && let Some((first, _)) = own.entries.front().filter(|_| own.dropped.1 == Timestamp::MIN)

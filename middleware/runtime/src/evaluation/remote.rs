@@ -1,4 +1,4 @@
-//! An instance while a peer runs its circuit: its readings go out, its matches come in, and it returns.
+//! The owner's side of an instance that a peer runs: sends readings, receives matches and takes the instance back.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use super::watermark::watermark;
 use crate::context::Context;
 use crate::instances::away::{Away, Opening};
 
-/// Of the warm-ups of one dispatch, and of the readings that wait for all hosts together.
+/// The most values in the warm-ups of one dispatch, and in the readings that wait for all hosts together.
 pub(crate) const MOST_VALUES: usize = 500_000;
 
 pub struct Shipment {
-    /// Names one stay of one instance.
+    /// Identifies one stay: a period in which one instance runs on a peer.
     pub ticket: u64,
-    /// In the first of a stay.
+    /// Set in the first shipment of a stay.
     pub opening: Option<Opening>,
     /// In the order of their arrival, each with its signal, and converted to that signal's unit.
     pub readings: Vec<(u32, Timestamp, Value)>,
@@ -31,11 +31,11 @@ pub struct Shipment {
 pub struct Answer {
     /// Their evidence and their silences have a signal's number in place of a service's.
     pub detections: Vec<Detection>,
-    /// With no more readings, it has nothing to give before this instant.
+    /// With no more readings, it has nothing to emit before this instant.
     pub due: Timestamp,
 }
 
-/// The instances that are away.
+/// The instances that run on peers.
 #[derive(Default)]
 pub(crate) struct Stays {
     /// By ticket.
@@ -71,7 +71,8 @@ impl Evaluator {
         cx.usage.reroute(cx.instances[id].sources());
     }
 
-    /// For one that has been logged. Gives the instances that it has taken back, as their hosts do not keep up.
+    /// Queues a logged reading for the hosts. Returns the instances that were taken back because their hosts do not
+    /// keep up.
     #[inline(never)]
     pub fn forward_reading(&mut self, cx: &mut Context, service: ServiceId, reading: &Reading) -> Vec<usize> {
         let mut overrun = Vec::new();
@@ -93,7 +94,7 @@ impl Evaluator {
         overrun
     }
 
-    /// None if the host has nothing to do.
+    /// An instance's next shipment. None if the host has nothing to do.
     pub fn shipment(&mut self, cx: &mut Context, id: usize) -> Option<Shipment> {
         let (through, instance) = (watermark(cx, id), &mut cx.instances[id]);
         let away = instance.away.as_mut().filter(|_| instance.searching.is_none())?;
@@ -110,7 +111,8 @@ impl Evaluator {
         Some(Shipment { ticket: away.ticket, opening: away.opening.take(), readings, through })
     }
 
-    /// An answer for a stay that has ended is ignored. An error has the instance, which is back, and why.
+    /// Applies a host's answer, unless the stay has ended. An error holds the instance, which is back here, and the
+    /// reason.
     pub fn take_answer(
         &mut self,
         cx: &mut Context,
@@ -151,7 +153,8 @@ impl Evaluator {
         Ok(())
     }
 
-    /// Takes it back if its plan has changed, or if an earlier stretch must be evaluated again.
+    /// Whether an instance stays on its peer. It is taken back if its plan has changed, or a past range must be
+    /// re-evaluated.
     pub fn stays_away(&mut self, cx: &mut Context, id: usize) -> bool {
         let instance = &cx.instances[id];
         let stays = instance.rewind.is_none()
@@ -166,7 +169,8 @@ impl Evaluator {
         stays
     }
 
-    /// Its circuit is opened before its clock moves on, so however long the host took, nothing is out of reach.
+    /// Takes an instance back from its peer. Its circuit is opened before its clock moves on, so however long the host
+    /// took, nothing is out of reach.
     pub fn take_back(&mut self, cx: &mut Context, id: usize) {
         let Some(from) = self.end_stay(cx, id) else { return };
         cx.instances[id].reopen_at(from);
@@ -174,7 +178,7 @@ impl Evaluator {
         cx.make_ready(id);
     }
 
-    /// Gives the instant from which it is owed an evaluation, if it was away.
+    /// Ends an instance's stay on a peer, if any, and returns the first instant that is yet to be evaluated.
     pub fn end_stay(&mut self, cx: &mut Context, id: usize) -> Option<Timestamp> {
         let (from, away) = (cx.instances[id].away_from()?, cx.instances[id].away.take()?);
         self.stays.away.remove(&away.ticket);
@@ -190,7 +194,7 @@ impl Evaluator {
     }
 }
 
-/// Has the logs keep what these instances would need to return, whatever the budget.
+/// Pins the logs to what these instances would need to return, whatever the budget.
 pub(crate) fn pin_logs(cx: &mut Context, instances: &[usize]) {
     pin(cx, instances.iter().flat_map(|id| &cx.instances[*id].last_epoch().sources).copied().collect());
 }

@@ -1,4 +1,4 @@
-//! Equivalent sensors read one moment at slightly different times. Around a takeover, both must not match on it.
+//! Suppresses duplicate matches around a takeover: equivalent sensors sample one moment at slightly different times.
 
 use eventloom_engine::Detection;
 use eventloom_model::{Duration, Feed, Pattern, Timestamp};
@@ -7,7 +7,7 @@ use crate::clearing::cleared_by;
 use crate::context::Context;
 use crate::instances::{AlarmRole, Epoch};
 
-/// Whether a former member's match of the same moment stands. A clearing match also yields to a raising one.
+/// Whether a former member has already matched on the same moment. A clearing match also yields to a raising one.
 #[cold]
 pub(super) fn is_repeat(cx: &mut Context, id: usize, detection: &Detection) -> bool {
     let (instance, end) = (&cx.instances[id], detection.end);
@@ -28,7 +28,7 @@ pub(super) fn is_repeat(cx: &mut Context, id: usize, detection: &Detection) -> b
 }
 
 /// The time of a former member's reading that stands for the same moment as the one that completes a detection, if the
-/// former member has answered for that time.
+/// former member covered that time.
 fn counterpart(cx: &Context, epoch: &Epoch, former: &Feed, detection: &Detection) -> Option<Timestamp> {
     let (source, end) = (&cx.sources[former.service], detection.end);
     let half = |period: Duration| Duration((period.0 - 1) / 2);
@@ -52,7 +52,7 @@ fn counterpart(cx: &Context, epoch: &Epoch, former: &Feed, detection: &Detection
     (is_by_heir && has_answered(*time)).then_some(*time)
 }
 
-/// A window that closes by the clock ends at the same time whichever sensor it holds.
+/// Whether a reading sets a match's end. A window that closes by the clock ends at the same time for any sensor.
 fn is_timed_by_readings(pattern: &Pattern) -> bool {
     pattern.query().is_none() && pattern.conditions().iter().all(|one| one.closing_window().is_none())
 }

@@ -1,4 +1,4 @@
-//! The match that an alarm's request starts with, if its condition holds already.
+//! Finds the initial match of an alarm request whose condition already holds when it starts.
 
 use eventloom_engine::{Detection, Engine, Lane};
 use eventloom_model::{Circuit, Condition, Duration, EngineKind, Feed, Operator, Pattern, Signal, Timestamp};
@@ -49,7 +49,7 @@ impl Past<'_> {
         (length == Duration::ZERO || self.last_match(throughout, self.present).is_some()).then_some(found.end)
     }
 
-    /// Among those that end from an instant up to the present.
+    /// The last of the matches that end between an instant and the present.
     fn last_match(&self, circuit: Circuit, from: Timestamp) -> Option<Detection> {
         let (cx, instance) = (self.cx, &self.cx.instances[self.id]);
         let lineages = Lineages::new(&cx.catalog, &cx.sources, instance);

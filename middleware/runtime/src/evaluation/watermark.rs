@@ -1,4 +1,4 @@
-//! How far an instance's event time has got, and what holds it back.
+//! Advances an instance's watermark, and applies the holds on it.
 
 use std::collections::BTreeSet;
 
@@ -58,7 +58,7 @@ fn renew_hold(cx: &mut Context, id: usize) {
     instance.clock.hold.iter_mut().for_each(|hold| hold.through = through);
 }
 
-/// Hand in the matches that it covers first. A service that is down makes none.
+/// Records a service's progress. Pass in the matches that it covers first. Ignored if the service is down.
 pub(crate) fn handle_progress(cx: &mut Context, id: ServiceId, progress: Progress) {
     let Some(confirmed) = cx.sources[id].advance(cx.now, progress) else { return };
     for reader in cx.usage.readers(id).to_vec() {
@@ -75,7 +75,7 @@ fn check_time(cx: &mut Context, id: ServiceId, time: Timestamp) -> Result<(), Bo
         return Err(Box::new(Rejection::Ahead { time, by: time - cx.now }));
     }
     let source = &cx.sources[id];
-    // A stand-in that has never spoken has no time of its own to compare with.
+    // A stand-in that has never sent a reading has no time of its own to compare with.
     let others =
         cx.usage.watchers(id).iter().take(if source.latest() == Timestamp::MIN { usize::MAX } else { 0 });
     let mut reached = source.latest();
@@ -118,7 +118,7 @@ pub(crate) fn event_times(cx: &mut Context, id: ServiceId) -> (Timestamp, Timest
     (earliest.max(source.latest()), latest)
 }
 
-/// A stream's readings from the time `oldest` on may yet come.
+/// Records that a stream's readings from the time `oldest` on may still arrive.
 fn await_readings(cx: &mut Context, id: ServiceId, oldest: Timestamp, expected: Expected) {
     let oldest = oldest.max(cx.sources[id].latest() - cx.settings.cached());
     cx.awaited.expect(cx.now, id, oldest, expected);
@@ -128,7 +128,7 @@ pub(crate) fn note_refusal(cx: &mut Context, id: ServiceId, oldest: Timestamp, p
     await_readings(cx, id, oldest, Expected { until: cx.now + pause + GRACE, is_stalled: false });
 }
 
-/// A gateway has refused these services' readings, each from that time on, or else from its next.
+/// Records that a gateway has refused these services' readings, each from the given time or else from its next reading.
 pub(crate) fn handle_refusal(cx: &mut Context, refused: &[(ServiceId, Option<Timestamp>)], pause: Duration) {
     for &(id, oldest) in refused {
         note_refusal(cx, id, oldest.unwrap_or(cx.sources[id].latest().next()), pause);
@@ -142,10 +142,10 @@ pub(crate) fn await_stalled(cx: &mut Context, id: ServiceId, oldest: Timestamp, 
     await_readings(cx, id, oldest, Expected { until, is_stalled: true });
 }
 
-/// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on
-/// to `now`. Up to `until` their silence proves no absence, and is not held against them.
+/// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on to `now`.
+/// Up to `until` their silence proves no absence, and does not count as a failure.
 pub(crate) fn handle_stall(cx: &mut Context, now: Timestamp, services: &[ServiceId], until: Timestamp) {
-    // One that had been given up before must not keep its stand-ins' readers waiting.
+    // A source that was declared dead before must not keep its stand-ins' readers waiting.
     let live = services.iter().copied().filter(|id| !cx.sources[*id].health().silent);
     let live: Vec<_> = live.collect();
     for &id in &live {
@@ -167,7 +167,7 @@ fn stall_floor(cx: &Context, newest: Timestamp) -> Timestamp {
     if cx.awaited.is_stalled(cx.now) { newest - Duration(cx.settings.cached().0 / 2) } else { Timestamp::MIN }
 }
 
-/// Has the holds reviewed if a stall keeps this instance too far behind.
+/// Schedules a review of the holds if a stall keeps this instance too far behind.
 #[inline]
 pub(super) fn limit_stall(cx: &mut Context, id: usize) {
     let clock = &cx.instances[id].clock;
@@ -181,7 +181,7 @@ pub(crate) fn hold_readers(cx: &mut Context, streams: impl Iterator<Item = Servi
     readers.into_iter().for_each(|id| apply_holds(cx, id));
 }
 
-/// Only ever holds it further back. It is let go once the readings of this moment are in.
+/// Applies new holds to an instance's watermark. Holds are only released once the readings of this moment are in.
 pub(super) fn apply_holds(cx: &mut Context, id: usize) {
     if !cx.awaited.is_empty() || !cx.lags.is_empty() {
         let ((watermark_cap, owed), clock) = (holds_on(cx, id), &mut cx.instances[id].clock);
@@ -227,7 +227,7 @@ fn holds_on(cx: &Context, id: usize) -> (Timestamp, Timestamp) {
     (if earliest == Timestamp::MAX { earliest } else { earliest.previous() }, owed)
 }
 
-/// Whether a reading's values and time would be taken. It does not count as heard.
+/// Validates a reading's values and time, without counting it as a sign of life.
 #[inline]
 pub(crate) fn check_reading(
     cx: &mut Context,

@@ -1,4 +1,4 @@
-//! Packing an instance up, with as much of the past as its matches can rest on.
+//! Prepares an instance for forwarding to a peer, with all the history that its matches can depend on.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::evaluation::remote::MOST_VALUES;
 use crate::instances::away::Opening;
 use crate::sources::log::Past;
 
-/// So many more values of each signal go along, so that a slightly late reading does not end the stay.
+/// This many more values of each signal are sent, so that a slightly late reading does not end the stay.
 const SPARE_VALUES: usize = 256;
 
 fn with_numbers(mut pattern: Pattern, signals: &[&Signal]) -> Option<Pattern> {
@@ -34,7 +34,7 @@ fn with_numbers(mut pattern: Pattern, signals: &[&Signal]) -> Option<Pattern> {
     is_whole.then_some(pattern)
 }
 
-/// False if it is only a bad moment. `room` is how many values the warm-up may have.
+/// Moves an instance to a peer. False if that is not possible just now. `room` is the most values for the warm-up.
 pub(super) fn depart(
     cx: &mut Context,
     evaluator: &mut Evaluator,
@@ -116,7 +116,7 @@ fn outline_for_host(cx: &Context, id: usize) -> Result<(Pattern, Vec<Feed>), &'s
     }
 }
 
-/// The places in a feed's log that go along.
+/// The positions in a feed's log that are sent to the host.
 fn stretch_of(cx: &Context, feed: &Feed, need: Need) -> Range<usize> {
     let series = &cx.sources[feed.service].log().columns[feed.column];
     let start =

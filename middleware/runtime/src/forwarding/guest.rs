@@ -15,7 +15,7 @@ use crate::sources::SourceTable;
 use crate::sources::log::Retention;
 use crate::sources::source::Source;
 
-/// Beyond its windows, so many values of each signal are kept for late readings, however old they are.
+/// Beyond its windows, this many values of each signal are kept for late readings, however old they are.
 const KEPT_FOR_LATENESS: usize = 1_024;
 
 pub struct Guest {
@@ -48,7 +48,7 @@ impl Guest {
         Ok(guest)
     }
 
-    /// After an error it is of no more use.
+    /// Runs a shipment. After an error, the guest must be discarded.
     pub fn take(
         &mut self,
         readings: Vec<(u32, Timestamp, Value)>,
@@ -96,7 +96,7 @@ impl Guest {
     }
 }
 
-/// Each signal is the one column of the service that has its number.
+/// Builds the circuit in which each signal is the only column of the service with that number.
 fn wired(pattern: &Pattern, signals: &[Signal]) -> Option<Circuit> {
     let feed = |signal: &Signal| {
         let service = ServiceId(signals.binary_search(signal).ok()? as u32);

@@ -1,9 +1,9 @@
 //! Running an instance's circuit on a peer.
 //!
-//! Only the operators move. The owner still checks and logs every reading, adapts, decides when an
-//! instant closes, and gives out the matches. It sends the peer a warm-up and then its readings in
-//! shipments, one at a time, and each answer settles the instants up to that shipment's. So whatever goes
-//! wrong, the circuit can be opened here again from the log, just after the last answer.
+//! Only the operators move. The owner still checks and logs every reading, adapts, decides when an instant closes, and
+//! emits the matches. It sends the peer a warm-up and then its readings in shipments, one at a time, and each answer
+//! finalises the instants up to the shipment's last. So whatever goes wrong, the circuit can be opened here again from
+//! the log, just after the last answer.
 
 mod departure;
 pub(crate) mod guest;
@@ -34,18 +34,18 @@ pub(crate) struct Forwarder {
 }
 
 struct Wish {
-    /// None for any.
+    /// The peer to use, or None for any.
     host: Option<Name>,
-    /// Of the request's instances.
+    /// The share of the request's instances to forward.
     share: f64,
     paused_until: Option<Timestamp>,
-    /// The last that was reported.
+    /// The last reported reason for not forwarding.
     hindrance: Option<String>,
 }
 
 impl Forwarder {
-    /// A standing wish: this share of the request's instances, rounded up, goes to that host or is spread
-    /// over all, and goes again after any return.
+    /// Keeps this share of the request's instances, rounded up, forwarded to `host` or spread over all peers. An
+    /// instance that returns is forwarded again.
     pub fn forward(
         &mut self,
         cx: &mut Context,
@@ -71,17 +71,17 @@ impl Forwarder {
         self.hosts.keys()
     }
 
-    /// Whether any instance runs on a peer or is meant to, so that dispatches should not be long in coming.
+    /// Whether any instance runs on a peer or is meant to, in which case dispatches should be polled often.
     pub fn is_forwarding(&self) -> bool {
         !self.wishes.is_empty()
     }
 
-    /// A peer has shown that it takes instances.
+    /// Records that a peer accepts instances.
     pub fn handle_host(&mut self, host: &Name) {
         self.hosts.entry(host.clone()).or_insert(Timestamp::MIN);
     }
 
-    /// Takes back all that it had, and says how many that were.
+    /// Takes back all the instances of a lost host, and returns their number.
     pub fn handle_host_lost(&mut self, cx: &mut Context, evaluator: &mut Evaluator, host: &str) -> usize {
         self.hosts.remove(host);
         let guests = evaluator.guests_of(cx, host);
@@ -89,7 +89,7 @@ impl Forwarder {
         guests.len()
     }
 
-    /// Each dispatch must be answered, or its host be given up, before the next.
+    /// Returns what to send to a host. Each dispatch must be answered, or the host declared lost, before the next.
     pub fn poll_dispatch(&mut self, cx: &mut Context, evaluator: &mut Evaluator, host: &Name) -> Dispatch {
         if let Some(next) = self.hosts.get_mut(host).filter(|next| **next <= cx.now) {
             *next = cx.now + PLACE_EVERY;
@@ -102,7 +102,8 @@ impl Forwarder {
         Dispatch { shipments, tickets: tickets.collect() }
     }
 
-    /// The error says why the host does not run it, worded to follow "as". An answer for a stay that has ended is ignored.
+    /// Applies a host's answer. An error says why the host does not run the instance, worded to follow "as". The answer
+    /// is ignored if the instance has since returned.
     pub fn handle_answer(
         &mut self,
         cx: &mut Context,
@@ -144,7 +145,7 @@ impl Forwarder {
         }
     }
 
-    /// Says why an instance runs here, unless that has been said, and leaves the request alone for a while.
+    /// Reports, once, why an instance is not forwarded, and does not retry the request for a while.
     pub fn hinder(&mut self, cx: &mut Context, request: &Name, why: &str) {
         let Some(wish) = self.wishes.get_mut(request) else { return };
         wish.paused_until = Some(cx.now + AFTER_REFUSAL);

@@ -1,7 +1,7 @@
-//! Waiting for readings that are known to be on their way, since we have deferred or refused them.
+//! Waiting for readings that are known to be on their way, since this node has deferred or refused them.
 //!
-//! An instance's clock stops before the earliest. So they are not late when they come, and no absence
-//! is seen where they belong. Nor is their source silent.
+//! An instance's clock stops before the earliest of them. So they are not late when they come, and no absence is seen
+//! where they belong. Nor does their source count as silent.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use eventloom_model::{Duration, ServiceId, Timestamp};
 
 use super::queue::QueueId;
 
-/// So many refused batches are remembered for each stream.
+/// This many refused batches are remembered for each stream.
 const MOST_REFUSALS: usize = 1_024;
 
 #[derive(Default)]
@@ -33,9 +33,9 @@ pub(crate) struct Deferred {
     readings: u64,
     pub oldest: Timestamp,
     newest: Timestamp,
-    /// How far any has been behind one that came before it.
+    /// The most that a reading has been behind one that arrived before it.
     disorder: Duration,
-    /// The latest that has been taken back.
+    /// The time of the latest reading taken out of the backlog.
     pub resumed: Timestamp,
 }
 
@@ -88,7 +88,7 @@ impl Awaited {
         self.deferred(id).map(|deferred| deferred.queue)
     }
 
-    /// `Timestamp::MIN` if it has no backlog.
+    /// The time of a stream's newest deferred reading. `Timestamp::MIN` if it has no backlog.
     pub fn newest_deferred(&self, id: ServiceId) -> Timestamp {
         self.deferred(id).map_or(Timestamp::MIN, |deferred| deferred.newest)
     }
@@ -123,7 +123,7 @@ impl Awaited {
         true
     }
 
-    /// A stream's readings from the time `oldest` on may yet come.
+    /// Records that a stream's readings from the time `oldest` on may still arrive.
     pub fn expect(&mut self, now: Timestamp, id: ServiceId, oldest: Timestamp, expected: Expected) {
         let refused = &mut self.streams.entry(id).or_default().refused;
         let last = refused.keys().next_back().filter(|_| refused.len() >= MOST_REFUSALS);
@@ -155,7 +155,7 @@ impl Awaited {
         }
     }
 
-    /// Stops waiting for the refused senders that have had their time.
+    /// Stops waiting for the refused senders that have timed out.
     pub fn expire(&mut self, now: Timestamp) {
         self.streams.retain(|_, stream| {
             stream.refused.retain(|_, expected| expected.until > now);

@@ -12,7 +12,7 @@ pub(crate) struct Lag {
     pub request: Name,
     pub priority: Priority,
     pub patience: Duration,
-    /// An operator's. With one, it lags even if there is capacity.
+    /// The rate that an operator has set. With one, the lane lags even if there is capacity.
     pub rate: Option<u32>,
     pub pace: RateLimiter,
     pub behind: BTreeMap<ServiceId, Behind>,
@@ -21,7 +21,7 @@ pub(crate) struct Lag {
 pub(crate) struct Behind {
     /// The lane has had every reading up to this time, and no later one.
     pub fed: Timestamp,
-    /// About when the first that it lacks came.
+    /// Roughly when the first reading that the lane lacks arrived.
     pub since: Timestamp,
     /// How many it lacked when it was last fed, and how many have come since.
     pub readings: usize,
@@ -62,7 +62,7 @@ impl Lags {
         self.0.values().map(|lag| &lag.request)
     }
 
-    /// Those that are behind on some stream.
+    /// The lanes that are behind on some stream.
     pub fn lagging(&self) -> impl Iterator<Item = (&Lane, &Lag)> {
         self.0.iter().filter(|(_, lag)| !lag.behind.is_empty())
     }

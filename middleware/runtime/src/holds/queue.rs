@@ -2,8 +2,8 @@
 
 use eventloom_model::{Duration, Priority, Timestamp};
 
-/// From the lowest bit up: newest first, two bits of priority, five of patience, and the id of an
-/// operator's escalation. Streams that cannot wait long are so never behind those that can.
+/// Identifies a queue. From the lowest bit up: newest first, two bits of priority, five of patience, and the id of an
+/// operator's escalation. So streams that cannot wait long are never behind those that can.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct QueueId(pub u64);
 
@@ -30,12 +30,12 @@ impl QueueId {
     }
 }
 
-/// When a rate next lets readings go, in milliseconds.
+/// When a rate next releases readings, in milliseconds.
 #[derive(Default)]
 pub(crate) struct RateLimiter(pub f64);
 
 impl RateLimiter {
-    /// How many readings to let go at once.
+    /// How many readings to release at once.
     pub fn size(rate: Option<u32>) -> usize {
         rate.filter(|rate| *rate > 0).map_or(usize::MAX, |rate| rate.div_ceil(10) as usize)
     }

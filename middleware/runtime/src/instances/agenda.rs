@@ -1,4 +1,4 @@
-//! The instances that have something to do.
+//! The instances that have pending work.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -7,14 +7,14 @@ use eventloom_model::Timestamp;
 
 #[derive(Default)]
 pub(crate) struct Agenda {
-    /// Those that may have instants to close.
+    /// The instances that may have instants to close.
     pub ready: Vec<usize>,
-    /// Those that will have, by the time of the node's clock.
+    /// The instances that will have some, by the node's time at which they are due.
     pub timers: BinaryHeap<Reverse<(Timestamp, usize)>>,
-    /// Those with a trigger, by seniority, so that a reused one is reviewed before its users.
+    /// The instances with a trigger, by seniority, so that a reused one is reviewed before its users.
     pub triggered: BTreeSet<(u32, usize)>,
-    /// Those whose alarms may have changed.
+    /// The instances whose alarms may have changed.
     pub dirty: Vec<usize>,
-    /// Those whose watermarks wait for readings that are on their way.
+    /// The instances whose watermarks wait for readings that are on their way.
     pub held: BTreeSet<usize>,
 }

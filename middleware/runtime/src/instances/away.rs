@@ -15,7 +15,7 @@ pub(crate) struct Away {
     pub feeds: Vec<Feed>,
     pub opening: Option<Opening>,
     pub unsent: Vec<(u32, Timestamp, Value)>,
-    /// The earliest time among those.
+    /// The earliest time among the unsent readings.
     pub unsent_from: Timestamp,
     /// Of the shipment that is under way: its last instant, and the earliest time among its readings.
     pub asked: Option<(Timestamp, Timestamp)>,
@@ -33,7 +33,7 @@ impl Away {
         self.asked.map_or(self.unsent_from, |(_, from)| from.min(self.unsent_from))
     }
 
-    /// Puts our services and signals in place of their numbers. None if it names one that there is not.
+    /// Maps a host's signal numbers back to our services and signals. None if a number is unknown.
     pub fn read(&self, mut detection: Detection) -> Option<Detection> {
         for evidence in &mut detection.evidence {
             let Feed { signal, service, .. } = self.feeds.get(evidence.service.index())?;

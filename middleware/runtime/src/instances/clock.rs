@@ -20,7 +20,7 @@ pub(crate) struct Clock {
     pub owed: Timestamp,
     /// The instants seen that are still open, oldest first.
     open: VecDeque<Instant>,
-    /// The last one to have closed.
+    /// The last instant to have closed.
     base: Option<Instant>,
     pub hold: Option<Box<Hold>>,
 }
@@ -28,14 +28,14 @@ pub(crate) struct Clock {
 pub(crate) struct Hold {
     /// The instant that all the members that report their progress have passed.
     pub through: Timestamp,
-    /// The same clock with a longer wait. What it has closed is held no longer.
+    /// The same clock with a longer wait. Instants that it has closed are no longer held.
     patient: Clock,
 }
 
 #[derive(Clone, Copy)]
 struct Instant {
     time: Timestamp,
-    /// By the wall clock.
+    /// When it closes, by the wall clock.
     closes: Timestamp,
 }
 
@@ -90,7 +90,7 @@ impl Clock {
         hold.patient.observe(reached, now);
     }
 
-    /// Goes on from `reached`, as if no time had passed since. An instant that was open is waited for anew.
+    /// Resumes from `reached`, as if no time had passed since. An instant that was open is waited for again.
     pub fn resume(&mut self, reached: Timestamp, now: Timestamp) {
         self.base = (reached != Timestamp::MIN).then_some(Instant { time: reached, closes: now });
         self.open.clear();
@@ -103,7 +103,7 @@ impl Clock {
         }
     }
 
-    /// Has every instant close this much later.
+    /// Delays the closing of every instant by this much.
     pub fn postpone(&mut self, delay: Duration) {
         self.open
             .iter_mut()
@@ -116,7 +116,7 @@ impl Clock {
     #[inline]
     pub fn watermark(&self, now: Timestamp) -> Timestamp {
         let has_closed = |instant: &Instant| instant.closes <= now;
-        // Each reading removes those that have, so a search would usually read memory for nothing.
+        // Each reading removes the instants that have closed, so a search would usually read memory for nothing.
         let closed =
             if self.open.front().is_some_and(has_closed) { self.open.partition_point(has_closed) } else { 0 };
         let waited = match closed.checked_sub(1).map(|last| self.open[last]).or(self.base) {

@@ -2,7 +2,8 @@
 
 use eventloom_model::{Duration, Timestamp};
 
-/// It changes only with the instance's state, so an idle instance's checkpoint stays the same.
+/// The time that an instance has spent within its bounds. It changes only with the instance's state, so an idle
+/// instance's checkpoint stays the same.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Compliance {
     /// When the instance's state last changed.
@@ -18,7 +19,7 @@ impl Compliance {
         Self::from_parts((now, true, Duration::ZERO, Duration::ZERO))
     }
 
-    /// The time of the last change, whether the bounds have held since, and the whole and the `ok` time before.
+    /// The time of the last change, whether the bounds have held since, and the total and the `ok` time before.
     pub fn parts(self) -> (Timestamp, bool, Duration, Duration) {
         (self.since, self.is_ok, self.life, self.ok)
     }
@@ -27,14 +28,14 @@ impl Compliance {
         Self { since, is_ok, life, ok }
     }
 
-    /// From `now` on, the bounds hold or do not.
+    /// Records whether the bounds hold from `now` on.
     pub(crate) fn change(self, now: Timestamp, is_ok: bool) -> Self {
         let passed = (now - self.since).max(Duration::ZERO);
         let ok = if self.is_ok { self.ok + passed } else { self.ok };
         Self { since: now, is_ok, life: self.life + passed, ok }
     }
 
-    /// Goes on at `now`. The time since the node `stopped` counts neither way.
+    /// Resumes at `now`. The time since the node `stopped` counts neither way.
     pub(crate) fn resume(self, stopped: Timestamp, now: Timestamp, is_ok: bool) -> Self {
         Self { since: now, ..self.change(stopped, is_ok) }
     }

@@ -1,4 +1,4 @@
-//! The instants of an instance that are to be evaluated again, and when.
+//! Tracks which instants of an instance must be re-evaluated, and when.
 
 use eventloom_model::{Duration, Timestamp};
 
@@ -7,7 +7,7 @@ use crate::sources::delay::BACKLOG_PAUSE;
 
 /// Late readings that keep coming are gathered for no longer than this.
 pub(crate) const LONGEST_WAIT: Duration = Duration::seconds(5);
-/// The logs keep all that comes while an instance is paused, so a pause ends after so many readings.
+/// The logs keep all that comes while an instance is paused, so a pause ends after this many readings.
 const MOST_READINGS: usize = 200_000;
 /// In a millisecond of rest, the engine could go through several times as many readings.
 const READINGS_PER_MILLISECOND: usize = 2_000;
@@ -16,14 +16,14 @@ const RETRY_AFTER: Duration = Duration::seconds(5);
 #[derive(Default)]
 pub(crate) struct Corrections {
     due: Spans,
-    /// The instants that a late reading bears on. Only there does an instance give matches from before its start.
+    /// The instants that a late reading affects. Only there does an instance emit matches from before its start.
     reached: Spans,
     wait: Option<Wait>,
     /// The ticket of the job that is under way, and its instants.
     running: Option<(u64, Spans)>,
     /// The ticket of the job that fills its windows from the store.
     backfill: Option<u64>,
-    /// Until when a circuit that has been costly to open is not opened again.
+    /// Until when a circuit that was costly to open must not be reopened.
     rests_until: Option<Timestamp>,
 }
 
@@ -47,7 +47,7 @@ impl Corrections {
         self.due.add(span);
     }
 
-    /// Adds instants that a late reading bears on.
+    /// Adds instants that a late reading affects.
     pub fn add_late(&mut self, span: Span) {
         self.reached.add(span.clone());
         self.due.add(span);
@@ -77,7 +77,7 @@ impl Corrections {
         self.rests_until = Some(now + Duration((readings / READINGS_PER_MILLISECOND) as i64));
     }
 
-    /// Pauses if the circuit is not to be opened again yet.
+    /// Pauses the instance if its circuit must not be reopened yet.
     pub fn rest(&mut self, now: Timestamp) -> bool {
         let Some(until) = self.rests_until.take().filter(|until| *until > now) else { return false };
         let wait = self.wait.get_or_insert(Wait { since: now, until, pauses: true, readings: 0 });
@@ -85,7 +85,7 @@ impl Corrections {
         true
     }
 
-    /// Ends a wait that is over. Gives the end of one that is not.
+    /// Returns the end of the current wait, or clears the wait if it is over.
     #[inline]
     pub fn waits_until(&mut self, now: Timestamp) -> Option<Timestamp> {
         self.wait.take_if(|wait| wait.until <= now);
@@ -146,12 +146,12 @@ impl Corrections {
         self.backfill = Some(ticket);
     }
 
-    /// False if that is not its ticket.
+    /// Ends the backfill. Returns false if the ticket is not that of the running one.
     pub fn end_backfill(&mut self, ticket: u64) -> bool {
         self.backfill.take_if(|own| *own == ticket).is_some()
     }
 
-    /// For a job that has failed.
+    /// Schedules a retry of a job that has failed.
     pub fn retry_later(&mut self, now: Timestamp, pauses: bool) {
         let pauses = pauses || self.is_paused();
         self.wait = Some(Wait { since: now, until: now + RETRY_AFTER, pauses, readings: 0 });

@@ -1,4 +1,4 @@
-//! The matches that an instance has given out lately, each in its current revision.
+//! The matches that an instance has emitted lately, each in its current revision.
 
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
@@ -12,11 +12,11 @@ use super::spans::Span;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub end: Timestamp,
-    /// Tells a query's row from the others of its instant. Zero for a pattern's match.
+    /// Distinguishes a query's row from the others of its instant. Zero for a pattern's match.
     pub row: u64,
-    /// From 1. Zero if it is not known, and then the match is never corrected.
+    /// The revision, from 1. Zero if it is not known, and then the match is never corrected.
     pub revision: u32,
-    /// Of its start and its values. Zero if it has been withdrawn.
+    /// A hash of its start and its values. Zero if it has been withdrawn.
     pub digest: u32,
 }
 
@@ -31,7 +31,8 @@ impl Mark {
     }
 }
 
-/// Never zero. Plans differ in the order of their labels, and in whether they give the unknown ones.
+/// Hashes a match's start and values, never to zero. Plans differ in the order of their labels, and in whether they
+/// include the unknown ones.
 pub(crate) fn digest(start: Timestamp, values: &[(Name, Value)]) -> u32 {
     fn hash(item: impl Hash) -> u64 {
         let mut hasher = SipHasher13::new();
@@ -43,10 +44,10 @@ pub(crate) fn digest(start: Timestamp, values: &[(Name, Value)]) -> u32 {
 }
 
 pub(crate) struct Emitted {
-    /// If they are sorted, by end and row, and each once. Otherwise the last of a match counts.
+    /// When sorted, they are ordered by end and row, with no duplicates. Otherwise a match's last mark counts.
     marks: VecDeque<Mark>,
     is_sorted: bool,
-    /// Up to this instant, only the store knows what was given out.
+    /// Up to this instant, only the store knows what was emitted.
     forgotten: Timestamp,
 }
 
@@ -78,7 +79,7 @@ impl Emitted {
         &self.marks
     }
 
-    /// Sorted.
+    /// The marks within a span, sorted.
     pub fn within(&mut self, span: Span) -> impl Iterator<Item = Mark> {
         let marks = self.sorted();
         let later = marks.range(marks.partition_point(|mark| mark.end < *span.start())..);
@@ -90,7 +91,7 @@ impl Emitted {
         end > self.forgotten && self.within(end..=end).next().is_none()
     }
 
-    /// The earliest instant at which a match may have been given out.
+    /// The earliest instant at which a match may have been emitted.
     pub fn earliest(&mut self) -> Timestamp {
         let first = self.sorted().front().map_or(Timestamp::MAX, |mark| mark.end);
         if self.forgotten == Timestamp::MIN { first } else { Timestamp::MIN }

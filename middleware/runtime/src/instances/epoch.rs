@@ -17,13 +17,13 @@ use crate::sources::log::Log;
 pub(crate) struct Epoch {
     pub from: Timestamp,
     pub number: u32,
-    /// As it was written when the brief was made.
+    /// The request as it was when the brief was made.
     pub request: Arc<Request>,
     pub brief: Arc<Brief>,
     pub lookback: Lookback,
     pub circuit: Arc<Circuit>,
     pub sources: Vec<ServiceId>,
-    /// The services and columns whose values it matters to it that they lapse. Sorted.
+    /// The services and columns for which the expiry of a value matters. Sorted.
     pub lapsing: Box<[(ServiceId, usize)]>,
     /// Whether no reading of another instant can change a match, so that a match need not wait.
     pub is_instantaneous: bool,

@@ -2,10 +2,10 @@
 
 use eventloom_model::{Duration, Timestamp};
 
-/// A failure this long after the one before is told at once.
+/// A failure this long after the one before is reported at once.
 const QUIET: Duration = Duration::seconds(3_600);
 
-/// The latest run of them.
+/// The latest run of failed windows.
 #[derive(Default)]
 pub(crate) struct Failures(Option<Box<Run>>);
 
@@ -17,7 +17,7 @@ struct Run {
 }
 
 impl Failures {
-    /// Notes a window. Gives the complaint for the first in a run, the second, the fourth and so on.
+    /// Records a failed window. Returns a message for the first in a run, the second, the fourth and so on.
     pub fn add(&mut self, end: Timestamp, why: String) -> Option<String> {
         if self.0.as_ref().is_some_and(|run| (run.first..=run.last).contains(&end)) {
             return None;

@@ -1,7 +1,7 @@
-//! How many windows a batch of readings will close, and where to cut it so that each part's matches fit in memory.
+//! Splits a batch of readings by the number of windows that it will close, so that each part's matches fit in memory.
 //!
-//! A reading that comes long after the one before closes every hopping window that held the earlier one. Each part
-//! is stored with its matches, as if it had been sent alone, so a crash between two parts needs no special care.
+//! A reading that comes long after the one before closes every hopping window that held the earlier one. Each part is
+//! stored with its matches, as if it had been sent alone, so a crash between two parts needs no special care.
 
 use eventloom_model::{Duration, Extent, Pattern, Reading, ServiceId, Timestamp, Window};
 use rustc_hash::FxHashMap;
@@ -18,7 +18,7 @@ pub(crate) struct Hop {
 }
 
 impl Hop {
-    /// The one of its windows that overlaps most. None if none overlaps.
+    /// The pattern's hopping window that overlaps most. None if none overlaps.
     pub fn of(pattern: &Pattern) -> Option<Self> {
         let own =
             pattern.conditions().into_iter().filter_map(|condition| match condition.closing_window()? {
@@ -42,7 +42,7 @@ impl Hop {
     }
 }
 
-/// How many of these rows, which are sorted by time, to hand in before the output is stored.
+/// How many of these rows, which are sorted by time, to pass in before the output is stored.
 pub(crate) fn first_part<T>(cx: &Context, rows: &[(ServiceId, Reading, T)]) -> usize {
     if !cx.instances.has_hops() {
         return rows.len();

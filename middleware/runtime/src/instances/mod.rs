@@ -47,7 +47,7 @@ pub(crate) struct Instance {
     pub request: Name,
     pub key: Option<Name>,
     pub seniority: u32,
-    /// What it is offered to later requests as.
+    /// The complex service under which later requests can reuse it.
     pub offered: Offer,
     pub plan: Plan,
     /// Each member's quality when it joined. Sorted.
@@ -69,11 +69,11 @@ pub(crate) struct Instance {
     pub horizon: Duration,
     pub retention: Duration,
 
-    /// The event time at which it started.
+    /// The event time at which it was started.
     pub born: Timestamp,
-    /// It gives no match that ends up to this instant, unless a late reading bears on that.
+    /// It emits no match that ends up to this instant, unless a late reading affects that.
     pub started: Timestamp,
-    /// An earlier instance at its key gave the matches up to this instant, from readings that it may not have. They
+    /// An earlier instance at its key emitted the matches up to this instant, from readings that it may not have. They
     /// are never corrected.
     pub inherited: Timestamp,
     /// The event time from which its present pattern counts.
@@ -86,11 +86,11 @@ pub(crate) struct Instance {
     pub lane: Lane,
     /// In place of the outlet, while a peer runs its circuit.
     pub away: Option<Box<Away>>,
-    /// Its circuit is to be opened anew, for the instants from this time on.
+    /// Its circuit is to be opened again, for the instants from this time on.
     pub rewind: Option<Timestamp>,
-    /// Whether its open circuit has missed news that is no reading, so that no other may share its operators.
+    /// Whether its open circuit has missed an update other than a reading, so that no other may share its operators.
     pub is_outdated: bool,
-    /// Whether it is yet to look if its condition held when it started.
+    /// Whether it has yet to check if its condition already held when it started.
     pub looks_back: bool,
     /// Whether it raises or clears an alarm that `clear when` ends.
     pub breaks_ties: bool,
@@ -111,28 +111,28 @@ pub(crate) struct Instance {
     pub least_wait: Duration,
     /// The last closed instant.
     pub watermark: Timestamp,
-    /// The last instant whose matches have been given out. It is later where matches need not wait.
+    /// The last instant whose matches have been emitted. It is later where matches need not wait.
     pub evaluated: Timestamp,
     /// When, by the node's clock, it is next on the agenda.
     pub scheduled: Timestamp,
     pub is_ready: bool,
-    /// Whether it waits for the driver to have time.
+    /// Whether it is queued until the driver is idle.
     pub is_queued: bool,
     /// Whether its logs keep more for it than their budget allows.
     pub is_pinning: bool,
     /// Whether another node runs it.
     pub is_dormant: bool,
-    /// While it is dormant, its holder's watermark.
+    /// While it is dormant, its watermark on the node that runs it.
     pub followed_watermark: Option<Box<(Timestamp, crate::HeldBy)>>,
     pub emitted: Emitted,
     pub corrections: Corrections,
     pub failures: Failures,
     pub held: Vec<Held>,
-    /// How many matches it has given out, and how many corrections of those.
+    /// How many matches it has emitted, and how many corrections of those.
     pub matches: u64,
     pub revisions: u64,
     pub alarm_role: Option<AlarmRole>,
-    /// Its matches that the alarms have yet to hear of.
+    /// Its matches that the alarms have yet to process.
     pub sightings: Vec<Sighting>,
 
     pub trigger: Option<Trigger>,
@@ -147,11 +147,11 @@ pub(crate) struct Instance {
     pub strain: Strain,
 }
 
-/// A match that may have to wait, since it rests on silences.
+/// A match that may have to wait, since it depends on silences.
 pub(crate) struct Held {
     pub found: Match,
     pub silences: Vec<Silence>,
-    /// Whether an earlier revision of it stands.
+    /// Whether it replaces an earlier revision.
     pub replaces: bool,
 }
 
@@ -159,7 +159,7 @@ pub(crate) struct Held {
 #[derive(Clone, Copy)]
 pub(crate) struct Trigger {
     pub cause: Cause,
-    /// The event time from which the news holds.
+    /// The event time from which the change applies.
     pub from: Timestamp,
 }
 
@@ -174,7 +174,7 @@ impl Instance {
         self.breadth
     }
 
-    /// The quality that a service had when it joined, or has now if it is yet to.
+    /// The quality that a service had when it joined, or has now if it has not joined.
     pub fn baseline_of(&self, catalog: &Catalog, service: ServiceId) -> Quality {
         let place = self.baseline.binary_search_by_key(&service, |(member, _)| *member);
         place.map_or(*catalog.quality(service), |place| self.baseline[place].1)
@@ -256,7 +256,7 @@ impl Instance {
         self.compliance = Compliance::new(now).change(now, self.state() == State::Ok);
     }
 
-    /// True if it is new among the former feeds.
+    /// Remembers a feed that has filled a gap. Returns true if it is new among the former feeds.
     pub fn remember_filler(&mut self, feed: &Feed) -> bool {
         let same = self.former.iter().filter(|other| other.signal == feed.signal);
         let is_new = !self.former.contains(feed) && same.count() < FORMER_FEEDS;
@@ -319,12 +319,12 @@ impl Instance {
         }
     }
 
-    /// If it is away, the instant from which it would be evaluated here again.
+    /// If it runs on a peer, the instant from which it would be evaluated here again.
     pub fn away_from(&self) -> Option<Timestamp> {
         self.away.as_ref().map(|away| away.unanswered().min(self.evaluated.next()))
     }
 
-    /// Those of all its epochs. Some may come twice.
+    /// The sources of all its epochs, possibly with duplicates.
     pub fn sources(&self) -> impl Iterator<Item = ServiceId> {
         self.epochs.iter().flat_map(|epoch| &epoch.sources).copied()
     }
@@ -340,12 +340,12 @@ impl Instance {
         self.plan.brief.pattern.query().is_some()
     }
 
-    /// It changes whenever its epochs do.
+    /// A value that changes whenever its epochs do.
     pub fn version(&self) -> (u32, usize) {
         (self.last_epoch().number, self.epochs.len())
     }
 
-    /// Enough for all its epochs.
+    /// A lookback that covers all its epochs.
     pub fn longest_lookback(&self) -> Lookback {
         self.epochs.iter().map(|epoch| epoch.lookback).fold(Lookback::NONE, Lookback::with)
     }
@@ -379,14 +379,14 @@ impl Instance {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum AlarmRole {
     Raises,
-    /// It runs a `clear when` pattern, so its matches are not given out.
+    /// It runs a `clear when` pattern, so its matches are not emitted.
     Clears,
 }
 
 /// A match, as far as alarms need it.
 pub(crate) struct Sighting {
     pub end: Timestamp,
-    /// That of an alarm that it raises.
+    /// The id for an alarm that it raises.
     pub id: u128,
     pub values: Vec<(Name, Value)>,
     pub basis: Basis,
@@ -401,7 +401,7 @@ pub(crate) enum Effect {
 }
 
 impl Sighting {
-    /// `replaces` is whether an earlier revision of the match stands.
+    /// Summarises a match. `replaces` is whether it replaces an earlier revision.
     pub fn of(found: &Match, replaces: bool) -> Self {
         let effect = match (found.is_withdrawn(), replaces) {
             (true, _) => Effect::Withdraws,
@@ -414,12 +414,12 @@ impl Sighting {
     }
 }
 
-/// An id for an alarm that is raised again, since its first has had its transitions.
+/// An id for an alarm that is raised again, since the first id has already been used in transitions.
 pub(crate) fn successor_id(id: u128, revision: u32) -> u128 {
     fingerprint(&[&id.to_le_bytes()[..], &revision.to_le_bytes()].concat())
 }
 
-/// What one instance bears beyond its members' figures.
+/// The quality that overload control costs one instance, beyond its members' figures.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Strain {
     /// The share of its readings that its own request has shed.

@@ -1,4 +1,4 @@
-//! The service numbers that instances are offered under, and their reuse once nothing names them.
+//! The service numbers that instances are offered under, and their reuse once nothing refers to them.
 
 use eventloom_model::ServiceId;
 use rustc_hash::FxHashSet;
@@ -6,20 +6,20 @@ use rustc_hash::FxHashSet;
 use super::table::Instances;
 use super::timeline::PlanTree;
 
-/// A collection looks at every instance, so it waits for one withdrawn offer for each so many of them.
+/// A collection scans every instance, so it waits until there is one withdrawn offer per this many instances.
 const INSTANCES_PER_OFFER: usize = 8;
 const FEWEST_COLLECTED: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Offer {
     pub id: ServiceId,
-    /// Tells it from the earlier offers of that number.
+    /// Distinguishes it from the earlier offers of that number.
     pub serial: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct OfferPool {
-    /// Plans, past and present, may still name these.
+    /// Plans, past and present, may still refer to these.
     withdrawn: Vec<ServiceId>,
     /// How many of them the last collection had to leave.
     survivors: usize,
@@ -49,7 +49,7 @@ impl OfferPool {
         self.withdrawn.len() >= 2 * self.survivors + FEWEST_COLLECTED.max(instances / INSTANCES_PER_OFFER)
     }
 
-    /// Frees the withdrawn offers that no instance names.
+    /// Frees the withdrawn offers that no instance refers to.
     pub fn collect(&mut self, instances: &Instances) {
         let mut named = FxHashSet::default();
         for instance in instances.iter() {

@@ -1,4 +1,4 @@
-//! What a missing or a late reading can do to an instance's matches.
+//! How a missing or a late reading can affect an instance's matches.
 
 use eventloom_engine::Test;
 use eventloom_model::{
@@ -31,7 +31,7 @@ pub(crate) enum Keep {
     All,
 }
 
-/// Shows each leaf of its circuits, and whether every event of that leaf is needed.
+/// Visits each leaf of an instance's circuits, with whether every event of that leaf is needed.
 pub(crate) fn visit(instance: &Instance, visitor: &mut impl FnMut(&Circuit, bool)) {
     fn walk(circuit: &Circuit, is_strict: bool, visitor: &mut impl FnMut(&Circuit, bool)) {
         match circuit {
@@ -76,7 +76,7 @@ pub(crate) fn keep(condition: &Condition, is_strict: bool) -> Keep {
     }
 }
 
-/// Whether all its terms are what a sample gives a fair estimate of.
+/// Whether a sample gives a fair estimate of all the expression's terms.
 fn is_estimated(expr: &Expr) -> bool {
     let mut is_fair = !expr.reads_current_values();
     expr.visit(&mut |term| {
@@ -127,7 +127,7 @@ pub(crate) fn is_monotone(instance: &Instance) -> bool {
     holds
 }
 
-/// Whether it judges each reading alone.
+/// Whether an instance evaluates each reading independently.
 pub(crate) fn is_order_free(instance: &Instance) -> bool {
     let is_single = |circuit: &Circuit| matches!(circuit, Circuit::Condition(one, feeds) if is_plain(one) && feeds.iter().all(|feed| feed.through.is_none()));
     instance.alarm_role.is_none()

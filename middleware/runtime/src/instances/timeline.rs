@@ -8,12 +8,12 @@ use eventloom_planner::{Branch, Catalog};
 
 use crate::output::{PlanChange, State};
 
-/// All instances share so many stages, of 80 bytes each.
+/// The total number of stages for all instances. Each takes 80 bytes.
 pub(crate) const BUDGET: usize = 400_000;
 pub(crate) const FEWEST_STAGES: usize = 20;
 pub(crate) const MOST_STAGES: usize = 500;
 pub(crate) const STAGES_PER_TURN: usize = 10;
-/// A metric without a bound gets a stage of its own no oftener than this, lest it crowd out the others.
+/// A metric without a bound gets a stage of its own at most this often, so that it does not crowd out the others.
 pub(crate) const CALM: Duration = Duration::seconds(10);
 
 /// Both are oldest first.
@@ -79,7 +79,7 @@ impl Timeline {
         self.unstored.1 += 1;
     }
 
-    /// `kept` is how many stages an instance may have.
+    /// Appends a stage. `kept` is how many stages an instance may have.
     pub(crate) fn push_stage(&mut self, stage: Stage, kept: usize) {
         // One place is left for the present.
         self.stages.drain(..self.stages.len().saturating_sub(kept - 2));

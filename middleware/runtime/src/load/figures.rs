@@ -1,4 +1,4 @@
-//! What the monitor tells of the node, a stream and a request.
+//! The load figures for the node, a stream and a request.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::instances::Instance;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
-    /// Readings a second that arrived in the last slide, whatever became of them.
+    /// Readings a second that arrived in the last slide, processed or not.
     pub input_rate: f64,
     /// Readings a second that the node was handed.
     pub processed_rate: f64,
@@ -39,7 +39,7 @@ impl Load {
 }
 
 impl Sampler {
-    /// With the time of intake alone. A stream that has had no sample is taken to be like the rest.
+    /// A stream's load, counting intake time only. A stream with no sample is assumed to be like the rest.
     fn intake_of(&self, service: ServiceId) -> Load {
         let stream = self.streams.get(service.index());
         let nanos = stream.and_then(|stream| stream.intake.published).or(self.intake.published);
@@ -47,7 +47,7 @@ impl Sampler {
         Load::new(rates, nanos.map(|nanos| nanos + self.driver.published.unwrap_or(0.0)), backlog)
     }
 
-    /// In seconds, for each reading of its sources.
+    /// A request's evaluation time, in seconds per reading of its sources.
     fn evaluation_of(&self, request: &str) -> f64 {
         self.requests.get(request).and_then(|evaluation| evaluation.average.published).unwrap_or(0.0) / 1e9
     }
@@ -59,7 +59,7 @@ impl LoadMonitor {
         Load::new(monitor.rates, monitor.total.published, monitor.backlog)
     }
 
-    /// Its processing time includes the evaluation of the requests that read it.
+    /// A stream's load. Its processing time includes the evaluation of the requests that read it.
     pub fn stream_load(&self, cx: &Context, service: ServiceId) -> Load {
         let Some(monitor) = &self.sampler else { return Load::default() };
         let readers = cx.usage.readers(service).iter();
@@ -70,7 +70,7 @@ impl LoadMonitor {
         Load { seconds_each: load.seconds_each.map(|intake| intake + evaluation), ..load }
     }
 
-    /// The sum over its sources. Its processing time is their intake and its own evaluation.
+    /// A request's load: the sum over its sources. Its processing time is their intake and its own evaluation.
     pub fn request_load(&self, cx: &Context, request: &str) -> Option<Load> {
         cx.request(request).map(|_| self.request_load_over(request, &request_sources(cx, request)))
     }
@@ -94,7 +94,7 @@ impl LoadMonitor {
         self.sampler.as_ref().map(|monitor| monitor.intake_of(service)).unwrap_or_default()
     }
 
-    /// In seconds a second.
+    /// An instance's evaluation time, in seconds per second.
     pub fn evaluation_work(&self, instance: &Instance) -> f64 {
         let Some(monitor) = &self.sampler else { return 0.0 };
         let rate: f64 =
@@ -102,7 +102,7 @@ impl LoadMonitor {
         rate * monitor.evaluation_of(owner(&instance.request).unwrap_or(&instance.request))
     }
 
-    /// How many slides have ended. With each, the figures are new.
+    /// How many slides have ended. The figures are renewed with each.
     pub fn load_slides(&self) -> u64 {
         self.sampler.as_ref().map_or(0, |monitor| monitor.slides)
     }

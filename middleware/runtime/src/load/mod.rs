@@ -1,7 +1,7 @@
-//! How much comes in, and how much the node can take: measured on a systematic sample of the readings.
+//! The load monitor: input rate and capacity, measured on a systematic sample of the readings.
 //!
-//! A sampled reading's processing time is that of its own intake, and its share of the round of
-//! evaluation that follows. Nothing in the node decides on these figures.
+//! A sampled reading's processing time is that of its own intake, and its share of the round of evaluation that
+//! follows. No decision in the node depends on these figures.
 
 pub(crate) mod figures;
 pub(crate) mod sampling;
@@ -30,7 +30,7 @@ impl LoadMonitor {
         }
     }
 
-    /// Tells the monitor of readings that have reached the driver, whatever becomes of them.
+    /// Tells the load monitor of readings that have reached the driver, whether or not they are then processed.
     pub fn handle_arrivals(&mut self, service: ServiceId, count: u64) {
         if let Some(monitor) = &mut self.sampler {
             monitor.hears_arrivals = true;
@@ -82,7 +82,7 @@ impl LoadMonitor {
 
 pub(crate) struct Sampler {
     sampling: Sampling,
-    /// By service number, how many more readings until its next sample. Apart, as every reading touches it.
+    /// By service number, how many more readings until its next sample. Kept separate, as every reading touches it.
     countdowns: Vec<u32>,
     /// The readings and the samples since the last round of evaluation.
     fresh: (u64, u64),
@@ -99,7 +99,7 @@ pub(crate) struct Sampler {
     slide: Slide,
     slide_began: Timestamp,
     slides: u64,
-    /// Whether the driver tells of arrivals. If not, what is handed in is all that arrives.
+    /// Whether the driver reports arrivals. If not, the readings passed in are taken to be all that arrive.
     hears_arrivals: bool,
     rates: Rates,
     backlog: u64,
@@ -172,7 +172,8 @@ impl Sampler {
         }
     }
 
-    /// Streams start at different points of the step, so that many slow ones are sampled evenly too.
+    /// A stream's sampling state. Streams start at different points of the step, so that many slow ones are sampled
+    /// evenly too.
     fn stream(&mut self, service: ServiceId) -> &mut Stream {
         for number in self.streams.len() as u32..=service.0 {
             let countdown = number % self.sampling.step;

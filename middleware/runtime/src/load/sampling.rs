@@ -7,7 +7,7 @@ use eventloom_model::{Duration, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling {
-    /// One in so many of each stream's readings is timed.
+    /// One in this many of each stream's readings is timed.
     pub step: NonZeroU32,
     /// A processing time is updated only when its average has moved by more than this share.
     pub deviation: f64,
@@ -25,7 +25,7 @@ impl Sampling {
         Self { step: Self::cochran_step(100_000), deviation: 0.1, scope, slide, stopwatch }
     }
 
-    /// The step at which a sample of so many readings has a margin of 5%, with 95% confidence.
+    /// The step at which a sample of this many readings has a margin of 5%, with 95% confidence.
     pub fn cochran_step(population: u32) -> NonZeroU32 {
         let (z, proportion, margin) = (1.959_964_f64, 0.5, 0.05_f64);
         let unlimited = z.powi(2) * proportion * (1.0 - proportion) / margin.powi(2);
@@ -39,12 +39,12 @@ impl Sampling {
 pub(crate) struct Average {
     /// The end and the mean of each slide in the scope.
     slides: VecDeque<(Timestamp, f64)>,
-    /// It stays when the samples stop.
+    /// The published time. It is kept when the samples stop.
     pub published: Option<f64>,
 }
 
 impl Average {
-    /// True if the published time moves.
+    /// Adds a slide's mean. Returns true if the published time changes.
     pub fn add_slide(&mut self, end: Timestamp, mean: f64, sampling: &Sampling) -> bool {
         while self.slides.pop_front_if(|(old, _)| *old <= end - sampling.scope).is_some() {}
         self.slides.push_back((end, mean));

@@ -1,4 +1,4 @@
-//! Taking the samples.
+//! Times the sampled readings and evaluation rounds.
 
 use eventloom_model::{Name, ServiceId};
 
@@ -7,7 +7,7 @@ use crate::clearing::owner;
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 
-/// For each sample that has led to a round, so many of its instances are timed one by one.
+/// For each sample that has led to a round, this many of its instances are timed one by one.
 const INSTANCES_A_SAMPLE: usize = 4;
 
 /// Work that the driver does on behalf of a sample. Hand it back to [`Node::handle_timer`].
@@ -60,7 +60,7 @@ impl Sampler {
         self.slide.intake += nanos as f64;
     }
 
-    /// Whether to time the round that begins. One that only timers cause belongs to the readings before it.
+    /// Whether to time the round that begins. A round caused only by timers is attributed to the readings before it.
     #[inline]
     pub fn times_round(&mut self) -> bool {
         match std::mem::take(&mut self.fresh) {
@@ -120,7 +120,7 @@ impl LoadMonitor {
         }
     }
 
-    /// The round is timed as a whole. To learn whose time it is, one instance stands for each few.
+    /// Evaluates a round and times it as a whole. To attribute the time, one in every few instances is timed by itself.
     #[cold]
     fn evaluate_timed(&mut self, cx: &mut Context, evaluator: &mut Evaluator, ready: &[usize]) {
         let Some(mut monitor) = self.sampler.take() else { return };
@@ -150,14 +150,14 @@ impl LoadMonitor {
         self.sampler = Some(monitor);
     }
 
-    /// For what the driver does with the reading that it has just handed in, if that was a sample.
+    /// Starts timing the driver's work on the reading that it has just passed in, if that reading was sampled.
     #[inline]
     pub fn time_reading(&self) -> Option<Timer> {
         let monitor = self.sampler.as_ref().filter(|monitor| monitor.just_sampled)?;
         Some(Timer { began: (monitor.sampling.stopwatch)(), weight: 1.0 })
     }
 
-    /// For what the driver does with the outputs that are waiting, if a sample has had a part in them.
+    /// Starts timing the driver's work on the pending outputs, if a sampled reading contributed to them.
     #[inline]
     pub fn time_outputs(&self, cx: &Context) -> Option<Timer> {
         let monitor = self.sampler.as_ref().filter(|monitor| monitor.weight > 0.0)?;

@@ -26,7 +26,7 @@ use crate::sources::progress::Import;
 use crate::status::services::CatalogSnapshot;
 
 impl Node {
-    /// Replaces all that is registered, and plans again what that affects.
+    /// Replaces all that is registered, and replans the affected instances.
     pub fn handle_descriptions(&mut self, now: Timestamp, descriptions: &Descriptions) {
         self.move_to(now);
         let changes = self.cx.catalog.describe(descriptions);
@@ -34,8 +34,8 @@ impl Node {
         self.end_change();
     }
 
-    /// Takes a write to the registry, at the cost of what it changes. The node must have been given all that
-    /// was registered before it, by [`Self::handle_descriptions`] and then by deltas.
+    /// Applies a write to the registry, in time proportional to the change. The node must have been given all that was
+    /// registered before it, by [`Self::handle_descriptions`] and then by deltas.
     pub fn handle_delta(&mut self, now: Timestamp, delta: &Delta) -> Changes {
         self.move_to(now);
         let changes = self.cx.catalog.apply(delta);
@@ -44,18 +44,18 @@ impl Node {
         changes
     }
 
-    /// Takes effect with the next draft, or the next descriptions.
+    /// Sets the features that a SPARQL pattern selects. Takes effect with the next draft, or the next descriptions.
     pub fn handle_selection(&mut self, variable: Name, pattern: Name, features: Vec<Name>) {
         self.cx.catalog.select(variable, pattern, features);
     }
 
-    /// Those of a request that was never started.
+    /// Drops the selections of requests that were never started.
     pub fn forget_unused_selections(&mut self) {
         let selections = self.status().selections();
         self.cx.catalog.keep_selections(&selections);
     }
 
-    /// For a service that the next descriptions will add: plans are made with it at once.
+    /// Marks a service that the next descriptions will add as an import, so that plans can use it at once.
     pub fn expect_import(&mut self, service: Name, import: Import) {
         self.cx.sources.expect_import(service, import);
     }
@@ -70,7 +70,7 @@ impl Node {
         self.settle(false);
     }
 
-    /// Starts a request, or edits the one of that name, searching here and now.
+    /// Starts a request, or edits the one of that name, with a synchronous plan search.
     pub fn submit(&mut self, now: Timestamp, request: Request) -> Result<(), Refusal> {
         let draft = self.manager.searched(&self.cx, request, None);
         self.install(now, draft).map_err(|rejected| match rejected {
@@ -79,41 +79,41 @@ impl Node {
         })
     }
 
-    /// A draft with all its instances.
+    /// Creates a draft with all its instances.
     pub fn draft(&mut self, request: Request) -> Draft {
         let mut draft = self.begin_draft(request);
         self.extend_draft(&mut draft, usize::MAX);
         draft
     }
 
-    /// A draft with no instances yet.
+    /// Creates a draft with no instances yet.
     pub fn begin_draft(&mut self, request: Request) -> Draft {
         self.manager.begin_draft(&self.cx, request, None)
     }
 
-    /// Gives a draft its instances among the next `limit` features. True once it has all.
+    /// Adds a draft's instances for the next `limit` features. Returns true once it has them all.
     pub fn extend_draft(&self, draft: &mut Draft, limit: usize) -> bool {
         draft.extend(&self.cx, limit)
     }
 
-    /// For no more than `most` of its instances, and so not to be installed. With it, how many it has.
+    /// Creates a draft of at most `most` instances, which must not be installed. Also returns the full instance count.
     pub fn draft_first(&mut self, request: Request, most: usize) -> (Draft, usize) {
         let mut draft = self.begin_draft(request);
         let total = draft.sample(&self.cx, most);
         (draft, total)
     }
 
-    /// What [`Node::install`] would say, with the first `most` plans. The services must be as they were.
+    /// Predicts the result of [`Node::install`], with the first `most` plans. The services must not have changed.
     pub fn foresee(&self, draft: &Draft, most: usize) -> Result<Vec<(Option<Name>, Explanation)>, Refusal> {
         foresee(&self.cx, draft, most)
     }
 
-    /// Ask before drafting a request: one that is too large would hold the node while it is planned.
+    /// Checks a request against the quota. Call it before drafting: planning an oversized request would block the node.
     pub fn check_quota(&self, request: &Request) -> Result<(), BadInput> {
         check_quota(&self.cx, request)
     }
 
-    /// A request is refused if no plan meets it. With `for each`, it is refused if that is so for
+    /// Installs a draft. A request is refused if no plan meets it. With `for each`, it is refused if that is so for
     /// every feature, and otherwise runs on each as well as it can. A refused edit changes nothing.
     pub fn install(&mut self, now: Timestamp, draft: Draft) -> Result<(), Rejected> {
         let mut installation = self.begin_install(now, draft)?;
@@ -140,7 +140,7 @@ impl Node {
         is_done
     }
 
-    /// Ends up to `limit` instances of a request that is about to be deleted. False once it has found no more.
+    /// Ends up to `limit` instances of a request that is about to be deleted. Returns false once none is left.
     pub fn shrink(&mut self, now: Timestamp, name: &str, limit: usize) -> bool {
         self.move_to(now);
         let has_more = self.lifecycle().shrink(name, limit);
@@ -148,7 +148,7 @@ impl Node {
         has_more
     }
 
-    /// Edits running requests at one instant, all or none, searching here and now. Give the oldest first.
+    /// Edits running requests atomically, at one instant, with a synchronous plan search. Pass the oldest first.
     pub fn edit_together(&mut self, now: Timestamp, requests: &[&Request]) -> Result<(), Refusal> {
         self.move_to(now);
         let outcome = self.lifecycle().edit_all(requests);
@@ -156,7 +156,7 @@ impl Node {
         outcome
     }
 
-    /// False if there is no such request. Those that reuse it are planned again.
+    /// Deletes a request and replans those that reuse it. Returns false if there is no such request.
     pub fn delete(&mut self, now: Timestamp, name: &str) -> bool {
         self.move_to(now);
         let existed = self.lifecycle().delete_request(name);
@@ -180,14 +180,14 @@ impl Node {
         self.overload().review_overload();
     }
 
-    /// News that came during the search is acted on after it.
+    /// Applies the result of a plan search, and then any triggers that arrived during it.
     pub fn handle_search(&mut self, now: Timestamp, searched: Searched) {
         self.move_to(now);
         self.adapter.handle_search(&mut self.cx, &mut self.evaluator, searched);
         self.settle(false);
     }
 
-    /// The first acknowledgement stands. None if there is no such alarm.
+    /// Acknowledges an alarm. Only the first acknowledgement counts. Returns None if there is no such alarm.
     pub fn acknowledge(&mut self, now: Timestamp, alarm: u128, by: Name) -> Option<Alarm> {
         let alarm = self.alarms.all().find(|known| known.id == alarm)?.clone();
         self.acknowledge_found(now, &alarm, by)
@@ -203,7 +203,7 @@ impl Node {
         self.alarms.set_silence(self.cx.now, id, silence)
     }
 
-    /// For a node that holds nothing, and has just started this request.
+    /// Changes the feature that places a request. For a node that holds no partitions and has just started the request.
     pub fn move_anchor(&mut self, request: &Name, anchor: Name) {
         if let Some(share) = &mut self.cx.assignment {
             share.move_anchor(request, anchor);
@@ -220,40 +220,40 @@ impl Node {
         self.end_change();
     }
 
-    /// Takes the partitions that no worker runs, and gives the changes of state that users will see. Their instances
-    /// are shown as blind. No plan changes for that, since another plan would not help.
+    /// Records the partitions that no worker runs, and returns the state changes that users will see. Their instances
+    /// are shown as blind. No plan changes, since another plan would not help.
     pub fn follow_unassigned(&mut self, now: Timestamp, partitions: BTreeSet<u16>) -> Vec<StateChange> {
         self.move_to(now);
         follow_unassigned(&mut self.cx, partitions)
     }
 
-    /// It does nothing for a source that is watched here.
+    /// Applies another node's checkpoint of a source. Does nothing if the source is monitored here.
     pub fn follow_source(&mut self, id: ServiceId, stored: SourceCheckpoint) {
         follow_source(&mut self.cx, id, stored)
     }
 
-    /// It does nothing for an instance that runs here.
+    /// Applies another node's checkpoint of an instance. Does nothing if the instance runs here.
     pub fn follow_instance(&mut self, stored: InstanceCheckpoint) {
         follow_instance(&mut self.cx, stored)
     }
 
-    /// Takes an alarm from before a restart, once its request runs.
+    /// Restores an alarm after a restart. Call it once the alarm's request runs.
     pub fn restore_alarm(&mut self, alarm: Alarm) {
         self.alarms.restore_alarm(&mut self.cx, alarm)
     }
 
-    /// For one whose instance runs elsewhere.
+    /// Mirrors an alarm whose instance runs on another node.
     pub fn follow_alarm(&mut self, alarm: Alarm) {
         self.alarms.follow_alarm(&self.cx, alarm)
     }
 
-    /// Those that their holders no longer keep.
+    /// Drops the mirrored alarms that their own nodes no longer keep.
     pub fn forget_alarms(&mut self, alarms: &BTreeSet<u128>) {
         self.alarms.forget_alarms(&self.cx, alarms)
     }
 
-    /// A standing wish: this share of the request's instances, rounded up, goes to that host or is spread
-    /// over all, and goes again after any return.
+    /// Keeps this share of the request's instances, rounded up, forwarded to `host` or spread over all peers. An
+    /// instance that returns is forwarded again.
     pub fn forward(&mut self, request: &Name, host: Option<Name>, share: f64) {
         self.forwarder.forward(&mut self.cx, &mut self.evaluator, request, host, share)
     }
@@ -267,30 +267,31 @@ impl Node {
         self.forwarder.hosts()
     }
 
-    /// Whether any instance runs on a peer or is meant to, so that dispatches should not be long in coming.
+    /// Whether any instance runs on a peer or is meant to, in which case dispatches should be polled often.
     pub fn is_forwarding(&self) -> bool {
         self.forwarder.is_forwarding()
     }
 
-    /// A peer has shown that it takes instances.
+    /// Records that a peer accepts instances.
     pub fn handle_host(&mut self, host: &Name) {
         self.forwarder.handle_host(host)
     }
 
-    /// Takes back all that it had, and says how many that were.
+    /// Takes back all the instances of a lost host, and returns their number.
     pub fn handle_host_lost(&mut self, now: Timestamp, host: &str) -> usize {
         self.move_to(now);
         self.forwarder.handle_host_lost(&mut self.cx, &mut self.evaluator, host)
     }
 
-    /// Each dispatch must be answered, or its host be given up, before the next.
+    /// Returns what to send to a host. Each dispatch must be answered, or the host declared lost, before the next.
     pub fn poll_dispatch(&mut self, now: Timestamp, host: &Name) -> Dispatch {
         self.move_to(now);
         self.settle(false);
         self.forwarder.poll_dispatch(&mut self.cx, &mut self.evaluator, host)
     }
 
-    /// The error says why the host does not run it, worded to follow "as". An answer for a stay that has ended is ignored.
+    /// Applies a host's answer. An error says why the host does not run the instance, worded to follow "as". The answer
+    /// is ignored if the instance has since returned.
     pub fn handle_answer(&mut self, now: Timestamp, ticket: u64, answer: Result<Answer, String>) {
         self.move_to(now);
         self.forwarder.handle_answer(&mut self.cx, &mut self.evaluator, ticket, answer)
@@ -298,7 +299,7 @@ impl Node {
 }
 
 impl CatalogSnapshot {
-    /// Submit requests to it at `Timestamp::MIN`, and then [`Node::begin`].
+    /// Creates a node for a replay. Submit requests to it at `Timestamp::MIN`, and then call [`Node::begin`].
     pub fn replay(&self, descriptions: &Descriptions) -> Node {
         let now = Timestamp::MIN;
         let mut node = Node::new(Settings::new(Pace::Replay), now);

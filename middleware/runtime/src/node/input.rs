@@ -1,4 +1,4 @@
-//! Readings, and what else is heard of the sources.
+//! The node's input: readings, and status reports about the sources.
 
 use eventloom_model::{Duration, QualityUpdate, Reading, ServiceId, Timestamp, Value};
 use eventloom_planner::{Mode, Standing};
@@ -55,23 +55,23 @@ impl Batch {
 }
 
 impl Node {
-    /// How many of these rows, which are sorted by time, to hand in before the output is stored.
+    /// How many of these rows, which are sorted by time, to pass in before the output is stored.
     pub fn first_part<T>(&self, rows: &[(ServiceId, Reading, T)]) -> usize {
         first_part(&self.cx, rows)
     }
 
-    /// Starts the count that [`Node::end_batch`] gives anew.
+    /// Resets the count that [`Node::end_batch`] returns.
     pub fn begin_batch(&mut self) {
         self.evaluator.engine_mut().begin_batch();
     }
 
-    /// Gives how many of the readings since [`Node::begin_batch`] the pre-filters have dropped.
+    /// Returns how many of the readings since [`Node::begin_batch`] the pre-filters have dropped.
     pub fn end_batch(&mut self) -> u64 {
         self.evaluator.engine_mut().flush();
         self.evaluator.engine().prefiltered().in_batch
     }
 
-    /// In a replay, `now` is the reading's own time.
+    /// Processes a reading. In a replay, `now` is the reading's own time.
     #[inline]
     pub fn handle_reading(&mut self, now: Timestamp, id: ServiceId, reading: Reading) -> Fate {
         let sample = self.load.begin_intake(id);
@@ -119,7 +119,7 @@ impl Node {
         let (time, mode) = (reading.time, self.cx.catalog.mode(id));
         let timeliness = self.measure_delay(id, &reading);
         let fault = self.cx.monitor(|monitor| screen(monitor, id, &mut reading, timeliness));
-        // A row of empty fields says nothing, not even that time has passed at its source.
+        // A row of empty fields carries no information, not even that time has passed at its source.
         let has_values = reading.values.iter().any(Value::is_known);
         let counts = has_values || (self.cx.sources[id].is_complex() && mode != Mode::Maintenance);
         if counts {
@@ -193,7 +193,7 @@ impl Node {
         }
     }
 
-    /// Whether a reading's values and time would be taken. It does not count as heard.
+    /// Validates a reading's values and time, without counting it as a sign of life.
     #[inline]
     pub fn check(
         &mut self,
@@ -207,7 +207,7 @@ impl Node {
         check_reading(&mut self.cx, id, reading)
     }
 
-    /// An update that is dated ahead of the clock waits for its time.
+    /// Applies a quality update. One that is dated ahead of the clock waits until its time.
     pub fn handle_update(&mut self, now: Timestamp, id: ServiceId, update: QualityUpdate) {
         self.move_to(now);
         match update.time {
@@ -227,7 +227,7 @@ impl Node {
         }
         self.update_time = Some(time);
         self.cx.monitor(|monitor| monitor.apply(id, update));
-        // A replay needs no progress, as it has all its input in order.
+        // A replay needs no progress reports, as it has all its input in order.
         if let Some(through) = update.progress.filter(|_| self.cx.is_live()) {
             self.take_posted_progress(id, through);
         }
@@ -245,7 +245,7 @@ impl Node {
         handle_progress(&mut self.cx, id, Progress { through, confirmed: through.max(known) });
     }
 
-    /// Hand in the matches that it covers first. A service that is down makes none.
+    /// Records a service's progress. Pass in the matches that it covers first. Ignored if the service is down.
     pub fn handle_progress(&mut self, now: Timestamp, id: ServiceId, progress: Progress) {
         self.move_to(now);
         handle_progress(&mut self.cx, id, progress)
@@ -257,19 +257,19 @@ impl Node {
         self.cx.monitor(|monitor| monitor.lose_link(services));
     }
 
-    /// Each service gets three periods to speak. One that does not is then reported by itself.
+    /// Records that a link is back. A service that then sends nothing for three periods is reported individually.
     pub fn handle_link_restored(&mut self, now: Timestamp, services: &[ServiceId]) {
         self.move_to(now);
         self.cx.monitor(|monitor| monitor.restore_link(services));
         self.settle(false);
     }
 
-    /// For one that is there, each time its server is reached.
+    /// Updates an existing imported service. Call it each time its server is reached.
     pub fn handle_import(&mut self, id: ServiceId, import: Import) {
         self.cx.monitor(|monitor| monitor.set_import(id, import));
     }
 
-    /// `is_news` is false where its whole server has gone or come, which is one incident.
+    /// Sets an import's status. `is_news` is false if its whole server went down or came back, which is one incident.
     pub fn handle_import_status(
         &mut self,
         now: Timestamp,
@@ -281,7 +281,8 @@ impl Node {
         self.cx.monitor(|monitor| monitor.set_import_status(id, status, is_news));
     }
 
-    /// A gateway has refused these services' readings, each from that time on, or else from its next.
+    /// Records that a gateway has refused these services' readings, each from the given time or else from its next
+    /// reading.
     pub fn handle_refusal(
         &mut self,
         now: Timestamp,
@@ -292,19 +293,19 @@ impl Node {
         handle_refusal(&mut self.cx, refused, pause)
     }
 
-    /// The link by which these services' readings come is not being read, for so long.
+    /// Records that the link that carries these services' readings is not being read for the length of `pause`.
     pub fn handle_pause(&mut self, now: Timestamp, services: &[ServiceId], pause: Duration) {
         self.move_to(now);
         handle_refusal(&mut self.cx, &services.iter().map(|id| (*id, None)).collect::<Vec<_>>(), pause);
     }
 
-    /// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on
-    /// to `now`. Up to `until` their silence proves no absence, and is not held against them.
+    /// Readings of these services may be waiting at a gateway that has stalled. Call it before the clock moves on to
+    /// `now`. Up to `until` their silence proves no absence, and does not count as a failure.
     pub fn handle_stall(&mut self, now: Timestamp, services: &[ServiceId], until: Timestamp) {
         handle_stall(&mut self.cx, now, services, until)
     }
 
-    /// Tells the monitor of readings that have reached the driver, whatever becomes of them.
+    /// Tells the load monitor of readings that have reached the driver, whether or not they are then processed.
     pub fn handle_arrivals(&mut self, now: Timestamp, service: ServiceId, count: u64) {
         self.move_to(now);
         self.load.handle_arrivals(service, count)
@@ -315,13 +316,13 @@ impl Node {
         self.load.handle_backlog(service, readings)
     }
 
-    /// For what the driver does with the reading that it has just handed in, if that was a sample.
+    /// Starts timing the driver's work on the reading that it has just passed in, if that reading was sampled.
     #[inline]
     pub fn time_reading(&self) -> Option<Timer> {
         self.load.time_reading()
     }
 
-    /// For what the driver does with the outputs that are waiting, if a sample has had a part in them.
+    /// Starts timing the driver's work on the pending outputs, if a sampled reading contributed to them.
     #[inline]
     pub fn time_outputs(&self) -> Option<Timer> {
         self.load.time_outputs(&self.cx)
@@ -332,12 +333,13 @@ impl Node {
         self.load.handle_timer(timer)
     }
 
-    /// The driver has spent so long on the node and its outputs, since it last read the clock.
+    /// Records the time that the driver has spent on the node and its outputs since it last read the clock.
     pub fn handle_effort(&mut self, micros: u64) {
         self.overload.handle_effort(&self.cx, micros)
     }
 
-    /// The seconds of work since the last call: as measured or as the stated capacity has it, whichever is more.
+    /// The seconds of work since the last call: the greater of the measured time and that implied by the stated
+    /// capacity.
     pub fn take_work(&mut self) -> f64 {
         self.overload.take_work()
     }
@@ -353,7 +355,7 @@ impl Verdict {
             Fate::Duplicate => Self::Duplicate,
             Fate::SetAside(why) if matches!(**why, Rejection::Fault { .. }) => Self::Faulty,
             Fate::SetAside(_) | Fate::Unrouted => Self::SetAside,
-            // Modes are in the journal by themselves.
+            // Modes are recorded separately in the journal.
             Fate::Accepted if !node.catalog().mode(id).is_evaluated() => Self::Accepted,
             Fate::Accepted => {
                 let columns = known.iter().zip(&places).enumerate();

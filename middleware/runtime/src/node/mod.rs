@@ -1,4 +1,4 @@
-//! The node: its parts, and how time passes in it.
+//! The node: its parts, and how its clock advances.
 
 pub(crate) mod control;
 pub(crate) mod input;
@@ -81,7 +81,7 @@ impl Node {
         self.overload.accounts(&self.cx, &self.evaluator, &self.load)
     }
 
-    /// Go through [`Node::at`] for what happens at a new time.
+    /// The node's overload control. Call [`Node::at`] first if the time has changed.
     #[inline]
     pub fn overload(&mut self) -> Overload<'_> {
         self.overload.with(
@@ -102,7 +102,7 @@ impl Node {
         Lifecycle { cx, evaluator, adapter, alarms, manager }
     }
 
-    /// Lends the node what answers continuous queries. Call it before any is started.
+    /// Sets the evaluator for continuous queries. Call it before any query is started.
     pub fn set_evaluator(&mut self, evaluator: Arc<dyn eventloom_model::Evaluator>) {
         self.evaluator.set_evaluator(evaluator);
     }
@@ -115,7 +115,7 @@ impl Node {
         for id in self.cx.all_instances() {
             let instance = &mut self.cx.instances[id];
             instance.begin(time);
-            // A service that sends nothing is missed from here on.
+            // The silence of a service that sends nothing counts from here on.
             if instance.plan.brief.pattern.watches_silence() {
                 (instance.born, instance.is_outdated) = (time, true);
                 instance.reopen_at(Timestamp::MIN);
@@ -124,7 +124,7 @@ impl Node {
         }
     }
 
-    /// The node at this time, for a call on one of its parts.
+    /// Advances the clock to `now` and returns the node, for a call on one of its parts.
     #[inline]
     pub fn at(&mut self, now: Timestamp) -> &mut Self {
         self.move_to(now);
@@ -137,16 +137,16 @@ impl Node {
         self.move_to(now);
         self.batch.end();
         self.settle(true);
-        // A draft that is being installed may name any offer.
+        // A draft that is being installed may refer to any offer.
         if !self.manager.is_installing() {
             self.adapter.collect_offers(&self.cx);
         }
     }
 
-    /// Call it before all else that is handed in at `now`. If the process has stalled since the last call, the
-    /// clocks that wait for readings have stood still for that long.
+    /// Detects a stall. Call it before any other input at `now`. If the process has stalled since the last call, the
+    /// clocks that wait for readings are treated as paused for that long.
     ///
-    /// Unlike an outage it only postpones, so that frequent stalls never hide a dead sensor.
+    /// Unlike an outage, a stall only postpones deadlines, so that frequent stalls never hide a dead sensor.
     #[inline]
     pub fn handle_wakeup(&mut self, now: Timestamp) {
         let stall = now - (self.cx.now + LONGEST_GAP);
@@ -157,7 +157,7 @@ impl Node {
         }
     }
 
-    /// Goes on at `now`, having been handed nothing since its own time. Every clock stood still meanwhile.
+    /// Resumes at `now` after an outage with no input. Every clock is treated as paused during the outage.
     pub fn handle_outage(&mut self, now: Timestamp) {
         let (stopped, now) = (self.cx.now, now.max(self.cx.now));
         self.cx.now = now;
@@ -183,7 +183,7 @@ impl Node {
         self.settle(true);
     }
 
-    /// At the end of a replay, a source that holds matches back will never speak again.
+    /// Stops waiting for the sources that hold matches back, since they will send nothing after the end of a replay.
     fn give_up_waiting(&mut self) {
         self.settle(true);
         for id in self.cx.sources.ids() {
@@ -220,13 +220,13 @@ impl Node {
         }
     }
 
-    /// Take these whenever the outputs are taken.
+    /// Returns the next alarm change. Poll it whenever the outputs are polled.
     #[inline]
     pub fn poll_alarm(&mut self) -> Option<AlarmChange> {
         self.alarms.pop_change()
     }
 
-    /// Take these whenever the outputs are taken.
+    /// Returns the next query job. Poll it whenever the outputs are polled.
     #[inline]
     pub fn poll_query_job(&mut self) -> Option<QueryJob> {
         self.evaluator.poll_job()
@@ -237,7 +237,7 @@ impl Node {
         self.evaluator.take_answers(&mut self.cx, answers);
     }
 
-    /// Take these whenever the outputs are taken.
+    /// Returns the next history job. Poll it whenever the outputs are polled.
     #[inline]
     pub fn poll_history_job(&mut self) -> Option<HistoryJob> {
         self.evaluator.poll_history_job()
@@ -248,13 +248,13 @@ impl Node {
         self.evaluator.take_history(&mut self.cx, answer);
     }
 
-    /// Tells it how far its clock is behind where it would be, had the wall clock never been set back.
+    /// Tells the node how far its clock is behind where it would be if the wall clock had never been set back.
     #[inline]
     pub fn handle_setback(&mut self, setback: Duration) {
         self.cx.setback = setback;
     }
 
-    /// Whether some work has been put off, so that input need not wait for it.
+    /// Whether some work has been deferred, so that input need not wait for it.
     pub fn has_queued(&self) -> bool {
         self.evaluator.has_queued() || self.cx.sources.has_overdue_timers()
     }
@@ -343,7 +343,7 @@ impl Node {
         self.cx.now
     }
 
-    /// Sorted by name.
+    /// The running requests, sorted by name.
     pub fn requests(&self) -> impl Iterator<Item = &Arc<Request>> {
         self.cx
             .requests
@@ -352,7 +352,8 @@ impl Node {
             .filter(|request| owner(&request.name).is_none())
     }
 
-    /// Later requests may reuse earlier ones, so they are to be restored in this order.
+    /// A request's place in the order of registration. Later requests may reuse earlier ones, so restore them in this
+    /// order.
     pub fn seniority(&self, request: &str) -> Option<u32> {
         self.cx.requests.get(request).map(|running| running.seniority)
     }
@@ -379,7 +380,7 @@ impl Node {
         )
     }
 
-    /// The log with a mark that a checkpoint has just given, and the number that its service had.
+    /// The removed log with a mark from a checkpoint just taken, and the number that its service had.
     pub fn removed_log(&self, mark: u64) -> (ServiceId, RemovedLog) {
         removed_log(&self.cx.sources, &self.cx.catalog, mark)
     }
@@ -388,13 +389,14 @@ impl Node {
         self.cx.request(name)
     }
 
-    /// Stand-ins observe the same feature, so they are in one partition. Zero for a node that is alone.
+    /// A service's partition, or zero on a standalone node. Stand-ins observe the same feature, so they share a
+    /// partition.
     #[inline]
     pub fn partition(&self, id: ServiceId) -> u16 {
         self.cx.partition(id)
     }
 
-    /// Whether its readings and quality updates are for this node.
+    /// Whether this node receives the service's readings and quality updates.
     pub fn reads(&self, id: ServiceId) -> bool {
         self.cx.reads(id)
     }
@@ -403,13 +405,13 @@ impl Node {
         self.cx.speaks_for(id)
     }
 
-    /// Whether such an instance is this node's, be it running or not.
+    /// Whether the instance with this request and key is assigned to this node, running or not.
     pub fn holds(&self, request: &str, key: &Option<Name>) -> bool {
         self.cx.holds(request, key)
     }
 }
 
-/// Several nodes may come to the same conclusion, and only one of them says so.
+/// Whether this node should emit an output. Several nodes may reach the same conclusion, and only one reports it.
 #[inline]
 fn is_ours_to_say(cx: &Context, output: &Output) -> bool {
     let Some(share) = &cx.assignment else { return true };

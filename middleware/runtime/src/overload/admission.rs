@@ -1,7 +1,8 @@
-//! Batches on their way in, into the backlog and out of it.
+//! Admission control: takes, defers or refuses batches, and drains the backlog.
 //!
-//! A cluster's worker cannot refuse, so it says which streams are pressed. One that takes over another's backlog
-//! finds those readings in the journal with nothing to mark them, and defers anew all that no reader's clock has reached.
+//! A cluster's worker cannot refuse readings, so it reports which streams need back-pressure ("pressed" streams). A
+//! worker that takes over another's backlog finds those readings unmarked in the journal, and defers again all that no
+//! reader's clock has reached.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +18,7 @@ use crate::evaluation::watermark::{check_reading, hold_readers, note_refusal};
 use crate::holds::queue::QueueId;
 
 pub struct Admission<T> {
-    /// To be handed in now.
+    /// The readings to pass to the node now.
     pub taken: Vec<(ServiceId, Reading, T)>,
     /// To be stored before the batch is acknowledged.
     pub deferred: Vec<SpilledBatch>,
@@ -25,10 +26,10 @@ pub struct Admission<T> {
     pub retry_after: Option<Duration>,
 }
 
-/// How a batch comes.
+/// The conditions under which a batch arrives.
 #[derive(Clone, Copy, Default)]
 pub struct Door {
-    /// How many readings of other batches are in line.
+    /// How many readings of other batches are queued.
     pub waiting: usize,
     /// Whether its sender cannot be paused without harm. It is then deferred for as long as there is room.
     pub cannot_wait: bool,
@@ -36,14 +37,15 @@ pub struct Door {
     pub is_stored: bool,
 }
 
-/// A line of fewer readings is never too long, whatever a poor measurement says.
+/// A queue of fewer readings never counts as too long, in case the measurement is poor.
 const SHORT_LINE: usize = 10_000;
 
 /// It takes a moment for a cluster's gateways to hear that they are to refuse.
 const SHORTEST_PRESS: Duration = Duration(500);
 
 impl Overload<'_> {
-    /// If any of the rows are refused then all are, except those that a critical request needs.
+    /// Splits a batch into taken, deferred and refused readings. If any of the rows are refused then all are, except
+    /// those that a critical request needs.
     pub fn admit<T>(&mut self, rows: Vec<(ServiceId, Reading, T)>, door: Door) -> Admission<T> {
         self.count_received(&rows);
         let now = self.cx.now;
@@ -97,7 +99,7 @@ impl Overload<'_> {
         self.sort_out(rows, &ways, retry_after)
     }
 
-    /// Counts readings that are handed in whatever the load, as a peer's matches are.
+    /// Counts readings that bypass admission control, as a peer's matches do.
     pub fn wave_through<T>(&mut self, rows: &[(ServiceId, Reading, T)]) {
         self.count_received(rows);
         self.count_taken(rows.iter().map(|row| row.0));
@@ -112,7 +114,7 @@ impl Overload<'_> {
         }
     }
 
-    /// A stream comes in at the priority of its highest reader. The lower ones give way by themselves.
+    /// A stream is admitted at the priority of its highest reader, so its lower readers must yield separately.
     fn press_outranked(&mut self, streams: impl Iterator<Item = ServiceId>) {
         let (mut full, mut overflowing) = (Vec::new(), Vec::new());
         for id in streams {
@@ -139,7 +141,7 @@ impl Overload<'_> {
         self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
     }
 
-    /// How many of them would be evaluated.
+    /// Records arrivals, and returns how many of them would be evaluated.
     fn note_arrivals(&mut self, counts: &BTreeMap<ServiceId, usize>) -> usize {
         let mut evaluated = 0;
         for (id, &count) in counts {
@@ -168,8 +170,8 @@ impl Overload<'_> {
                 continue;
             }
             self.cx.awaited.note_retry(self.cx.now, id, reading.time);
-            // Whether it is late is judged now. One that fails is handed in, to be set aside with its reason.
-            // One that its mode keeps from the engine must not wait for a time when that mode is over.
+            // Lateness is checked now. A reading that fails is passed on, to be set aside with its reason. One that its
+            // mode keeps from the engine must not be deferred until that mode is over.
             if let Way::Defer(queue) = ways[&id]
                 && self.cx.catalog.mode(id).is_evaluated()
                 && check_reading(self.cx, id, &mut reading).is_ok()
@@ -240,14 +242,15 @@ impl Overload<'_> {
         feed_next_slice(self.cx, self.evaluator, self.budget, self.policies, self.cx.now);
     }
 
-    /// In the order of their tickets.
+    /// Restores a spilled batch. Pass them in ticket order.
     pub(crate) fn restore_spilled_batch(&mut self, spilled_batch: &SpilledBatch) {
         self.policies.make_room_for_streams(self.cx);
         spilled_batch.readings.iter().for_each(|(id, _)| self.policies.counts[id.index()].received += 1);
         self.backlog.file(self.cx, self.load, self.policies, spilled_batch);
     }
 
-    /// Stops the readers' clocks. Which queues the readings go to is known only once the escalations are.
+    /// Takes over another worker's backlog, and holds the readers' clocks. The readings' queues are chosen only once
+    /// the escalations are known.
     pub(crate) fn inherit(&mut self, readings: Vec<(ServiceId, Reading)>) {
         self.policies.make_room_for_streams(self.cx);
         for (id, reading) in &readings {
@@ -265,7 +268,8 @@ impl Overload<'_> {
         self.state.inherited = readings;
     }
 
-    /// Call it after a warm-up, before any other readings come. The spilled batches are to be stored.
+    /// Defers the inherited readings, and returns the spilled batches to store. Call it after a warm-up, before any
+    /// other readings.
     pub fn defer_inherited(&mut self) -> Vec<SpilledBatch> {
         self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
         let mut queues = BTreeMap::<QueueId, Vec<_>>::new();

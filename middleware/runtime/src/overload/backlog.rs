@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::holds::queue::{QueueId, RateLimiter};
 use crate::load::LoadMonitor;
 
-/// The node keeps 32 bytes for each.
+/// The most spilled batches. The node keeps 32 bytes for each.
 const MOST_SPILLED_BATCHES: usize = 1_000_000;
 /// About what a reading takes on disk, without its values.
 const READING_BYTES: usize = 48;
@@ -19,18 +19,18 @@ const READING_BYTES: usize = 48;
 /// A new queue waits for its turn no longer than this.
 const FIRST_FAST: Duration = Duration(500);
 
-/// Readings that are stored, and taken back, together.
+/// Deferred readings that are stored and resumed together.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SpilledBatch {
-    /// They rise in the order of arrival.
+    /// Tickets increase in order of arrival.
     pub ticket: u64,
-    /// To be stored with it.
+    /// The queue's id, which must be stored with the batch.
     pub queue: u64,
     pub arrival: Timestamp,
     pub readings: Vec<(ServiceId, Reading)>,
 }
 
-/// What the driver is to do about the backlog. Sooner is less.
+/// What the driver is to do about the backlog. Sooner actions sort first.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Due {
     /// Fetch the spilled batch with this ticket for [`Overload::resume`](crate::Overload::resume).
@@ -44,7 +44,7 @@ pub enum Due {
 #[derive(Default)]
 pub(super) struct Backlog {
     pub queues: BTreeMap<QueueId, Queue>,
-    /// By the id of an operator's escalation, how many readings a second it takes back.
+    /// By the id of an operator's escalation, how many readings a second it resumes.
     pub rates: BTreeMap<u64, u32>,
     last_ticket: u64,
     turns: u64,
@@ -57,14 +57,14 @@ pub(super) struct Queue {
     /// Never empty.
     slips: VecDeque<Slip>,
     pub readings: usize,
-    /// The highest of its streams'.
+    /// The highest priority among its streams.
     pub priority: Priority,
     /// Whether its rate is ignored.
     pub is_overdue: bool,
     pace: RateLimiter,
     /// When it last had a turn, by a count. Queues of one priority take turns.
     turn: u64,
-    /// From when it goes ahead of higher priorities, so that it is never left with nothing.
+    /// From when it goes ahead of higher priorities, so that it never starves.
     starves: Timestamp,
 }
 
@@ -90,7 +90,7 @@ impl Backlog {
         self.bytes < size && self.spilled_batches < MOST_SPILLED_BATCHES
     }
 
-    /// The rate that was ordered, for comparing. With none, it is the highest.
+    /// The queue's rate limit, for comparisons. No limit counts as the highest.
     pub fn speed(&self, id: QueueId) -> u32 {
         self.rates.get(&id.escalation()).copied().unwrap_or(u32::MAX)
     }
@@ -111,7 +111,7 @@ impl Backlog {
             .max(1)
     }
 
-    /// Gives its queue, which may go without for so long after it.
+    /// Removes a spilled batch and returns its queue, which may then wait for `fast` before it counts as starving.
     fn remove(&mut self, ticket: u64, now: Timestamp, fast: Duration) -> Option<QueueId> {
         let place = |queue: &Queue| queue.slips.binary_search_by_key(&ticket, |slip| slip.ticket).ok();
         let (id, place) = self.queues.iter().find_map(|(id, queue)| Some((*id, place(queue)?)))?;
@@ -158,8 +158,8 @@ impl Backlog {
         }
     }
 
-    /// Whether so little is deferred that it is best taken back before the next batch. Otherwise a
-    /// steady sender could keep its stream in the backlog for ever.
+    /// Whether so little is deferred that it is best drained before the next batch. Otherwise a steady sender could
+    /// keep its stream in the backlog for ever.
     pub fn is_nearly_drained(&self, budget: &Budget) -> bool {
         let readings = self.queues.values().map(|queue| queue.readings).sum::<usize>();
         self.spilled_batches > 0 && readings <= 2 * budget.spilled_batch_size()
@@ -239,8 +239,9 @@ impl Backlog {
         true
     }
 
-    /// A held instance keeps its other streams' events in memory, so it is held no longer than a late reading is.
-    /// Nor does a queue keep its rate once one of its streams has a reader that wants it sooner.
+    /// Lifts the rate limits of overdue queues. A held instance keeps its other streams' events in memory, so it is
+    /// held no longer than the lateness limit. A queue also loses its limit once one of its streams has a reader that
+    /// needs it sooner.
     pub fn hurry_overdue_queues(&mut self, cx: &Context, policies: &Policies) {
         self.queues.values_mut().for_each(|queue| queue.is_overdue = false);
         for id in cx.awaited.streams() {

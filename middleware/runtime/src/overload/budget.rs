@@ -1,7 +1,8 @@
-//! How much work the node has taken on, beyond what time has paid for. Work is in milliseconds.
+//! The work budget. Its debt is the work that the node has accepted, less the time that has passed. Work is in
+//! milliseconds.
 //!
-//! Under a stated capacity a reading is a fixed piece of work. Otherwise work is the time that the
-//! driver has spent in the node.
+//! Under a stated capacity a reading is a fixed piece of work. Otherwise work is the time that the driver has spent in
+//! the node.
 
 use std::num::NonZeroU32;
 
@@ -12,17 +13,17 @@ use crate::load::figures::Load;
 
 /// The debt up to which readings of normal priority are taken at once.
 const ALLOWANCE: f64 = 1_000.0;
-/// That debt is time for which a critical reading may have to wait, so it is less beside a critical request.
+/// The allowance while a critical request runs. It is lower, since a critical reading may have to wait for the debt.
 const CRITICAL_ALLOWANCE: f64 = 50.0;
-/// The shares of its time that the node plans to be busy: if some request says how it ranks, and if one is critical.
+/// The node's target utilisation: if some request states a priority, and if one is critical.
 const BUSY: f64 = 0.9;
 const BUSY_BESIDE_CRITICAL: f64 = 0.75;
 /// The share of the capacity that a backlog gets even if higher priorities could use it all.
 pub(crate) const LEAST_SHARE: f64 = 0.1;
 const LARGEST_DEBT: f64 = 10_000.0;
-/// The work of one reading is averaged over at least so many.
+/// The work of one reading is averaged over at least this many readings.
 const SAMPLE: f64 = 256.0;
-/// Until it has been measured.
+/// The work of one reading, until it has been measured.
 const ASSUMED_WORK: f64 = 0.005;
 /// The work of one spilled batch, in which the node does nothing else.
 const SPILLED_BATCH: f64 = 5.0;
@@ -41,7 +42,7 @@ pub(super) struct Budget {
     each: f64,
     /// The work and the readings that `each` does not yet reflect.
     sample: (f64, f64),
-    /// Whether readings have been taken since the driver last told of its effort.
+    /// Whether readings have been taken since the driver last reported its effort.
     has_taken: bool,
     /// Since the driver last asked: the work by the stated capacity, and the time that it has spent.
     done: (f64, f64),
@@ -139,12 +140,12 @@ impl Budget {
         Duration((work.max(0.0) / self.busy).ceil() as i64)
     }
 
-    /// Of so many readings that are all evaluated.
+    /// The work of this many readings, if all are evaluated.
     pub fn work_of(&self, readings: f64) -> f64 {
         readings * self.stated.unwrap_or(self.each)
     }
 
-    /// In readings.
+    /// The size of a spilled batch, in readings.
     pub fn spilled_batch_size(&self) -> usize {
         let work = if self.stated.is_some() { self.allowance * 0.05 } else { SPILLED_BATCH };
         ((work / self.work_of(1.0)) as usize).clamp(4, 1_024)
@@ -168,7 +169,7 @@ impl Budget {
         rate * each / self.busy
     }
 
-    /// For readings that are about to be evaluated.
+    /// Charges the budget for readings that are about to be evaluated.
     pub fn take(&mut self, now: Timestamp, readings: usize) {
         if self.sample.1 >= SAMPLE {
             let (work, count) = std::mem::take(&mut self.sample);
@@ -178,7 +179,7 @@ impl Budget {
         self.spend(now, readings as f64);
     }
 
-    /// For readings that have been counted before.
+    /// Charges the budget for readings that have already been counted.
     pub fn spend(&mut self, now: Timestamp, readings: f64) {
         let work = self.stated.unwrap_or(0.0) * readings;
         (self.sample.0, self.has_taken) = (self.sample.0 + work, self.has_taken || readings > 0.0);
@@ -186,7 +187,7 @@ impl Budget {
         self.charge(now, work);
     }
 
-    /// For a reading that this share of its requests has been spared.
+    /// Refunds the work for a reading that this share of its requests did not evaluate.
     #[inline]
     pub fn refund(&mut self, share: f64) {
         let work = self.stated.unwrap_or(0.0) * share;
@@ -206,13 +207,14 @@ impl Budget {
         Load { seconds_each: load.seconds_each.into_iter().chain(stated).reduce(f64::max), ..load }
     }
 
-    /// The seconds of work since the last call: as measured or as the stated capacity has it, whichever is more.
+    /// The seconds of work since the last call: the greater of the measured time and that implied by the stated
+    /// capacity.
     pub fn take_work(&mut self) -> f64 {
         let (stated, measured) = std::mem::take(&mut self.done);
         stated.max(measured) / 1e3
     }
 
-    /// The driver has spent so long on the node and its outputs, since it last read the clock.
+    /// Records the time that the driver has spent on the node and its outputs since it last read the clock.
     pub fn handle_effort(&mut self, cx: &Context, micros: u64) {
         let work = micros as f64 / 1e3;
         self.done.1 += work;

@@ -1,7 +1,7 @@
-//! A node's part in the load and the ledger, such that the parts of all nodes add up to each reading once.
+//! A node's share of the cluster's load and ledger, such that each reading is counted exactly once.
 //!
-//! A stream is counted by the worker that speaks for it, and for a request by the worker that runs the first
-//! instance to read it. A gateway counts only what it has refused, which no worker has seen.
+//! A stream is counted by the worker that owns it, and for a request by the worker that runs the first instance to read
+//! it. A gateway counts only what it has refused, which no worker has seen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,14 +14,14 @@ use crate::clearing::owner;
 use crate::load::figures::Load;
 use crate::status::{awake, partitions_of};
 
-/// A worker is overloaded for so long after its controller last had to hold readings back.
+/// A worker is overloaded for this long after its controller last had to hold readings back.
 const AFTERMATH: Duration = Duration::seconds(1);
 
 /// One partition that is held here.
 #[derive(Default)]
 pub struct Holding {
     pub instances: usize,
-    /// In seconds a second, by the load monitor. Only its ratio to the others' means anything.
+    /// Its work in seconds per second, by the load monitor. Only the ratio to other partitions' work is meaningful.
     pub work: f64,
     /// The other partitions that its instances read.
     pub reads: BTreeSet<u16>,
@@ -32,7 +32,8 @@ impl<'a> Accounts<'a> {
         self.cx.assignment.as_ref().is_some_and(|share| share.held().is_empty())
     }
 
-    /// Its backlog is all that waits here, whoever counts the readings. A gateway has no capacity.
+    /// This node's share of a load and a ledger. The backlog is all that waits here, whichever node counts the
+    /// readings. A gateway has no capacity.
     fn account(self, load: Load, ledger: Ledger, backlog: u64) -> (Load, Ledger) {
         let seconds_each = self.budget.limited(load).seconds_each.filter(|_| !self.is_gateway());
         (Load { seconds_each, backlog, ..load }, ledger)
@@ -66,7 +67,7 @@ impl<'a> Accounts<'a> {
         )
     }
 
-    /// With the services that have been removed.
+    /// This node's total load and ledger, including the services that have been removed.
     pub fn total_account(self) -> (Load, Ledger) {
         let ids = self.cx.sources.ids();
         let own = ids.filter(|id| self.cx.speaks_for(*id) || self.is_gateway());
@@ -113,7 +114,7 @@ impl<'a> Accounts<'a> {
         found
     }
 
-    /// It grows at once when a stream is newly pressed.
+    /// The number of pressed streams. It grows as soon as a stream is newly pressed.
     pub fn pressed_count(self) -> usize {
         self.state.pressed.len()
     }
@@ -137,7 +138,7 @@ impl<'a> Accounts<'a> {
             .any(|one| one.priority == Priority::Critical)
     }
 
-    /// Whether an operator has had the readings of a service refused, wherever they would go.
+    /// Whether an operator has ordered a service's readings to be refused, whichever node they would go to.
     pub fn is_barred(self, id: ServiceId) -> bool {
         let refusals = || self.escalations().filter(|one| one.measure == Measure::Refuse && !one.is_paused);
         let is_refused =

@@ -1,8 +1,8 @@
 //! Choosing escalations when input outruns capacity, and withdrawing them when it no longer does.
 //!
-//! The gate says which streams do not fit, and the lowest priorities are the first that do not. Each of
-//! their requests then climbs as far as its `overload` clause lets it, beginning with what loses nothing:
-//! a plan with less bandwidth, forwarding, deferral within its latency bound, and last shedding or back-pressure.
+//! The gate says which streams do not fit, and the lowest priorities are the first that do not. Each of their requests
+//! then escalates as far as its `overload` clause allows, beginning with what loses nothing: a plan with less
+//! bandwidth, forwarding, deferral within its latency bound, and last shedding or back-pressure.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,10 +27,10 @@ const LONGEST_CALM: Duration = Duration::seconds(320);
 /// Shedding aims at this share of the capacity. It is eased only below `LIGHT`, so that it does not swing.
 const AIM: f64 = 0.85;
 const LIGHT: f64 = 0.65;
-/// A share to shed is given so long to show its effect.
+/// How long a new shedding share is given to take effect.
 const SETTLING: Duration = Duration(750);
 const LEAST_KEPT: f64 = 0.02;
-/// So much more is kept than a completeness bound asks for, since what is kept is measured.
+/// The margin kept above a completeness bound, since the kept share is only measured.
 const COMPLETENESS_MARGIN: f64 = 0.02;
 
 fn key(request: &Name, slot: Slot) -> Key {
@@ -124,7 +124,7 @@ impl Controller<'_> {
         self.decide(request, Slot::Gate, measure);
     }
 
-    /// Deferral alone no longer keeps the request within its bound.
+    /// Escalates a request that deferral alone no longer keeps within its bound.
     fn overflow(&mut self, request: &Request) {
         let Some(gate) = self.escalations.in_force.get(&key(&request.name, Slot::Gate)) else { return };
         let (least, present) = (least_kept(self.cx, request), &gate.escalation);
@@ -177,7 +177,7 @@ impl Controller<'_> {
         self.escalator().impose(slot, escalation);
     }
 
-    /// Eases and withdraws.
+    /// Eases or withdraws the escalations that are no longer needed.
     pub fn control(&mut self) {
         let automatic = self.escalations.in_force.keys().filter(|key| key.1 != Slot::Operator);
         for key in automatic.cloned().collect::<Vec<_>>() {
@@ -196,7 +196,7 @@ impl Controller<'_> {
                     self.shed(&request, least_kept(self.cx, &request))
                 }
                 Some(kept) if idle * 2 >= calm && is_settled => {
-                    // By the root, since the work of a join grows faster than its input.
+                    // Use the root, since the work of a join grows faster than its input.
                     let quota = (AIM / self.budget.load(self.cx.now, request.priority)).sqrt();
                     self.shed(&request, (kept * quota.clamp(1.1, 2.0)).min(1.0));
                 }
@@ -210,7 +210,7 @@ impl Controller<'_> {
         }
     }
 
-    /// Whether the request would be pressed without it.
+    /// Whether the request would be overloaded without this escalation.
     fn is_needed(&self, key: &Key, request: &Request) -> bool {
         let (one, budget) = (&self.escalations.in_force[key], &self.budget);
         let (streams, load) = (streams_of(self.cx, &key.0), budget.load(self.cx.now, request.priority));
@@ -230,7 +230,7 @@ impl Controller<'_> {
     }
 }
 
-/// The share of each stream that it must keep. Completeness is the product over a plan's members.
+/// The share of each stream that a request must keep. Completeness is the product over a plan's members.
 fn least_kept(cx: &Context, request: &Request) -> f64 {
     if !matches!(request.overload, Some(Overload::Shed { .. })) {
         return 1.0;

@@ -49,11 +49,11 @@ pub enum Declined {
 /// The controllers' ids are above this, and so above any that an operator is given.
 pub(super) const FIRST_SHARED_ID: u64 = 1_000_000_000;
 
-/// How slow the controller is to let go of one request.
+/// The hysteresis before the controller withdraws one request's escalations.
 pub(super) struct Reluctance {
     pub calm: Duration,
     pub withdrawn: Timestamp,
-    /// After an operator has stopped one of its escalations.
+    /// The controller leaves the request alone until this time, after an operator has stopped one of its escalations.
     pub not_before: Timestamp,
 }
 
@@ -63,7 +63,7 @@ impl Default for Reluctance {
     }
 }
 
-/// An escalation is withdrawn once it has not been needed for so long. Each relapse doubles that.
+/// An escalation is withdrawn once it has not been needed for this long. Each relapse doubles that.
 pub(super) const SHORTEST_CALM: Duration = Duration::seconds(5);
 
 /// The escalations in force.
@@ -98,7 +98,7 @@ impl Escalations {
     }
 }
 
-/// Puts escalations into effect, and takes them out of it.
+/// Applies and withdraws escalations.
 pub(super) struct Escalator<'a> {
     pub cx: &'a mut Context,
     pub evaluator: &'a mut Evaluator,
@@ -124,7 +124,7 @@ impl Escalator<'_> {
         );
     }
 
-    /// In place of what is in that slot.
+    /// Applies an escalation, replacing any in that slot.
     pub fn impose(&mut self, slot: Slot, escalation: Escalation) {
         let key = (escalation.target.clone(), slot);
         self.escalations.changed.insert(key.0.clone());
@@ -156,7 +156,7 @@ impl Escalator<'_> {
         self.escalations.in_force.insert(key, InForce { escalation, needed: self.cx.now, former, replanned });
     }
 
-    /// `deed` goes before the measure in the notice.
+    /// Withdraws an escalation. `deed` is the text before the measure in the notice.
     pub fn withdraw_escalation(&mut self, key: &Key, deed: &str) {
         if let Some(old) = self.lift(key) {
             self.escalations.unstored.extend((!old.is_automatic).then_some(old.id));
@@ -179,7 +179,7 @@ impl Escalator<'_> {
         let keys = self.escalations.in_force.keys();
         for key in keys.filter(|key| identify(self.cx, &key.0).is_none()).cloned().collect::<Vec<_>>() {
             let is_anothers = key.1 == Slot::Operator && !self.cx.holds(key.0.name(), &None);
-            // Every node ends it, and one says so.
+            // Every node ends it, and only one reports it.
             if !is_anothers {
                 self.withdraw_escalation(&key, "its deletion ends");
             } else if let Some(old) = self.lift(&key) {
@@ -189,7 +189,7 @@ impl Escalator<'_> {
     }
 }
 
-/// Under its whole name, if it exists.
+/// The target under its full name, if it exists.
 pub(super) fn identify(cx: &Context, target: &Target) -> Option<Target> {
     match target {
         Target::Stream(name) => {
@@ -221,7 +221,7 @@ pub(super) fn new_escalation(cx: &Context, id: u64, target: Target, measure: Mea
     Escalation { id, target, measure, is_paused: false, is_automatic: false, since, detail }
 }
 
-/// All controllers give one id to the same step for the same request. None for a node that is alone.
+/// The id that all controllers give to the same step for the same request. None on a standalone node.
 pub(super) fn shared_id(cx: &Context, request: &str, slot: Slot) -> Option<u64> {
     let running = cx.assignment.as_ref().and(cx.requests.get(request))?;
     Some(FIRST_SHARED_ID + u64::from(running.seniority) * 10 + slot as u64)

@@ -8,7 +8,7 @@ use super::policy::{Order, Policies};
 use crate::context::Context;
 use crate::holds::queue::QueueId;
 
-/// With more work than this in line at the door, in milliseconds, senders are not just kept waiting.
+/// With more work than this queued for admission, in milliseconds, senders are not just kept waiting.
 pub(super) const LONGEST_LINE: f64 = 3_000.0;
 /// Even the readings of a critical request must not fill the memory.
 const LONGEST_CRITICAL_LINE: f64 = 10_000.0;
@@ -47,7 +47,7 @@ pub(super) struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    /// None if the controller has no say, or no reason to act.
+    /// The pressure on a stream. None if the controller may not act on it, or has no reason to.
     pub fn pressure(self, id: ServiceId, demand: Demand) -> Option<Pressure> {
         let (budget, policy) = (&self.budget, &self.policies.streams[id.index()].policy);
         let queue = self.cx.awaited.queue_of(id);
@@ -98,7 +98,7 @@ impl<'a> Gate<'a> {
             _ if insists || (policy.grace > Duration::ZERO && self.delay(id, demand) <= policy.grace) => {
                 defer(policy.queue())
             }
-            // It is only too large, and would be so every time.
+            // The batch is merely too large, and would be on every retry.
             _ if queue.is_none() && demand.line == 0.0 && self.budget.debt(self.cx.now) == 0.0 => Way::Take,
             _ => Way::Refuse,
         }

@@ -1,4 +1,4 @@
-//! Which readings must not be shed, because leaving them out could make a match that is not there.
+//! Which readings must not be shed, because leaving them out could cause a false match.
 //!
 //! Most patterns only lose matches when they lose readings. A `no`, a `for` and most aggregates can gain some.
 
@@ -8,7 +8,7 @@ use eventloom_model::{Circuit, Conversion, Expr, Lifetime, ServiceId, Value};
 use crate::instances::Instance;
 use crate::instances::sensitivity::{Keep, keep, visit};
 
-/// What some instances do with one stream.
+/// How some instances use one stream, and so which of its readings they need.
 #[derive(Default)]
 pub(super) struct Guard {
     uses: Vec<Use>,
@@ -79,7 +79,8 @@ impl Guard {
         passing.fold(0, |bits, (place, _)| bits | 1 << (place % 64))
     }
 
-    /// Call it for every reading. One that is not the stream's newest may fall inside any `for`.
+    /// Whether a reading must be kept. Call it for every reading. One that is not the stream's newest may fall inside
+    /// any `for`.
     #[inline]
     pub fn needs(&mut self, values: &[Value], is_newest: bool) -> bool {
         let mut is_needed = self.keeps_matches;
@@ -98,7 +99,7 @@ impl Guard {
         is_needed
     }
 
-    /// Notes what has become of a reading.
+    /// Records whether a reading was shed.
     #[inline]
     pub fn note(&mut self, is_shed: bool) {
         self.missing = if is_shed { self.missing + 1 } else { 0 };
@@ -106,7 +107,7 @@ impl Guard {
 }
 
 impl Use {
-    /// None if the reading has no value for it.
+    /// Whether a reading passes the test. None if it has no value for it.
     #[inline]
     fn passes(&self, values: &[Value]) -> Option<bool> {
         let value = values.get(self.column).filter(|value| value.is_known())?;

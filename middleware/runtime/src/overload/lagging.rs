@@ -55,7 +55,7 @@ pub(super) fn next_slice(
     next.map(|(when, priority, lane, _)| (when, priority, lane))
 }
 
-/// Closes the lanes that are to get this reading later. Gives how many.
+/// Closes the lanes that are to get this reading later. Returns their number.
 pub(super) fn close_lagging_lanes(
     cx: &mut Context,
     evaluator: &mut Evaluator,
@@ -141,7 +141,7 @@ fn feed(
         let waited = (cx.now - behind.since).0 as f64 * left as f64 / behind.readings.max(left) as f64;
         lag.behind.insert(id, Behind { fed: until, since: cx.now - Duration(waited as i64), readings: left });
     }
-    // A lane that is no longer needed is given up.
+    // A lane that is no longer needed is dropped.
     policies.is_stale |= lag.behind.is_empty() && stream.lagging.contains(&(lane, false));
     cx.awaited.request_review(cx.now);
     readings.len()

@@ -80,7 +80,8 @@ pub(super) fn assign_lane(
     }
 }
 
-/// To open a circuit again is to evaluate its windows again, so the operators are kept where they can be.
+/// Moves an instance to another lane. Reopening a circuit re-evaluates its windows, so the operators are kept if
+/// possible.
 fn change_lane(cx: &mut Context, evaluator: &mut Evaluator, id: usize, lane: Lane, has_company: bool) {
     let instance = &mut cx.instances[id];
     let former = std::mem::replace(&mut instance.lane, lane);

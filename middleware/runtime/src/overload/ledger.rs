@@ -1,4 +1,4 @@
-//! Where each reading went.
+//! Counts readings by outcome: processed, deferred, shed and so on.
 
 use std::collections::BTreeSet;
 use std::iter::Sum;
@@ -21,10 +21,10 @@ use crate::load::figures::Load;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
     pub received: u64,
-    /// Handed in, at once or from the backlog.
+    /// Passed to the node, at once or from the backlog.
     pub taken: u64,
     pub refused: u64,
-    /// Of those taken, like `forwarded`.
+    /// A subset of `taken`, as `forwarded` is.
     pub shed: u64,
     pub forwarded: u64,
 }
@@ -32,9 +32,9 @@ pub(super) struct Counts {
 /// Readings since the node started. `received` is the sum of the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ledger {
-    /// Each time that it is sent, and with the backlog that a restart found.
+    /// Counts a reading each time that it is sent, and includes the backlog found at a restart.
     pub received: u64,
-    /// With those that proved to be duplicates or invalid.
+    /// Includes those that proved to be duplicates or invalid.
     pub processed: u64,
     pub prefiltered: u64,
     /// Still in the backlog.
@@ -76,17 +76,17 @@ impl<'a> Accounts<'a> {
         self.load.total_load()
     }
 
-    /// Its processing time includes the evaluation of the requests that read it.
+    /// A stream's load. Its processing time includes the evaluation of the requests that read it.
     pub fn stream_load(self, service: ServiceId) -> Load {
         self.load.stream_load(self.cx, service)
     }
 
-    /// The sum over its sources. Its processing time is their intake and its own evaluation.
+    /// A request's load: the sum over its sources. Its processing time is their intake and its own evaluation.
     pub fn request_load(self, request: &str) -> Option<Load> {
         self.load.request_load(self.cx, request)
     }
 
-    /// How many slides have ended. With each, the figures are new.
+    /// How many slides have ended. The figures are renewed with each.
     pub fn load_slides(self) -> u64 {
         self.load.load_slides()
     }
@@ -105,12 +105,12 @@ impl<'a> Accounts<'a> {
         (0..self.policies.counts.len() as u32).map(|id| self.stream_ledger(ServiceId(id))).sum()
     }
 
-    /// A reading counts as shed only if no request has evaluated it.
+    /// A stream's ledger. A reading counts as shed only if no request has evaluated it.
     pub fn stream_ledger(self, id: ServiceId) -> Ledger {
         self.ledger_of(id, 0, 0)
     }
 
-    /// Over the streams that it reads now.
+    /// A request's ledger, summed over the streams that it reads now.
     pub fn request_ledger(self, name: &str) -> Ledger {
         self.request_ledger_over(name, &streams_of(self.cx, &Target::Request(name.into())))
     }
@@ -153,7 +153,7 @@ impl<'a> Accounts<'a> {
         streams.iter().copied().map(of_stream).sum()
     }
 
-    /// The highest among the requests that read it.
+    /// The highest priority among the requests that read a stream.
     pub fn stream_priority(self, id: ServiceId) -> Priority {
         match self.cx.assignment {
             Some(_) => self.cx.users_of(id).filter_map(|name| Some(self.cx.request(name)?.priority)).max(),
@@ -193,8 +193,8 @@ impl<'a> Accounts<'a> {
         self.backlog.poll_spilled_batch(self.cx, self.budget, now)
     }
 
-    /// Whether so little is deferred that it is best taken back before the next batch. Otherwise a
-    /// steady sender could keep its stream in the backlog for ever.
+    /// Whether so little is deferred that it is best drained before the next batch. Otherwise a steady sender could
+    /// keep its stream in the backlog for ever.
     pub fn is_nearly_drained(self) -> bool {
         self.backlog.is_nearly_drained(self.budget)
     }
@@ -208,7 +208,7 @@ impl<'a> Accounts<'a> {
         self.policies.is_critical_stream(id)
     }
 
-    /// Sorted by target.
+    /// The escalations, sorted by target.
     pub fn escalations(self) -> impl Iterator<Item = &'a Escalation> {
         self.escalations.in_force.values().map(|one| &one.escalation)
     }
@@ -217,17 +217,17 @@ impl<'a> Accounts<'a> {
         Ok(self.escalations.find_escalation(id)?.1)
     }
 
-    /// The highest id that one has had.
+    /// The highest id that an escalation has had.
     pub fn last_escalation(self) -> u64 {
         self.escalations.last_escalation
     }
 
-    /// Why an operator's escalation has less effect than it might seem to. Empty if it has not.
+    /// Why an operator's escalation has less effect than it might seem to. Empty if there is no such reason.
     pub fn caveat(self, escalation: &Escalation) -> String {
         self.policies.caveat(self.cx, self.backlog, escalation)
     }
 
-    /// Under its whole name, if it exists.
+    /// The target under its full name, if it exists.
     pub fn identify(self, target: &Target) -> Option<Target> {
         identify(self.cx, target)
     }
@@ -236,8 +236,8 @@ impl<'a> Accounts<'a> {
 /// The streams of a request, as [`Accounts::gather_streams`] finds them.
 #[derive(Default)]
 pub struct RequestStreams {
-    /// By any of its plans.
+    /// The streams that any of its plans uses.
     planned: BTreeSet<ServiceId>,
-    /// By the instances of its own pattern that run here.
+    /// The streams read by the instances of its own pattern that run here.
     read: BTreeSet<ServiceId>,
 }

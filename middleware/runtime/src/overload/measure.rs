@@ -1,4 +1,4 @@
-//! What can be done about overload, and to what.
+//! The measures against overload, and their targets.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ pub enum Target {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Measure {
     Shed(Shedding),
-    /// `rate` limits how many readings a second are taken back.
+    /// Defers readings. `rate` limits how many a second are resumed.
     Defer {
         newest_first: bool,
         rate: Option<u32>,
@@ -29,12 +29,12 @@ pub enum Measure {
     Refuse,
 }
 
-/// Each stream is counted by itself.
+/// How readings are chosen for shedding. Each stream is counted separately.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shedding {
     /// Keeps the first `most` readings that come in each interval.
     Interval { length: Duration, most: u32 },
-    /// Keeps so many readings, and then sheds one.
+    /// Keeps `after` readings, and then sheds one.
     Count { after: u32 },
     /// Sheds each reading with this chance.
     Probability(f64),

@@ -1,12 +1,12 @@
 //! Overload control.
 //!
-//! Each batch meets the `gate`, which takes, defers or refuses it, by the `budget` of work and by each
-//! stream's `policy`. What is deferred waits on disk in the `backlog`, and holds its readers' watermarks back.
-//! `shedding` keeps readings from the engine, as far as their `guard` allows. On a stream that others need, a
-//! request sheds or is `lagging` in `lanes` of its own.
+//! Each batch passes the `gate`, which takes, defers or refuses it, by the `budget` of work and by each stream's
+//! `policy`. What is deferred waits on disk in the `backlog`, and holds its readers' watermarks back. `shedding` keeps
+//! readings from the engine, as far as their `guard` allows. On a stream that others need, a request sheds or is
+//! `lagging` in `lanes` of its own.
 //!
-//! All of it follows from the `escalation`s in force, which an `operator` or the `controller` has started.
-//! The `ledger` says where each reading went.
+//! All of it follows from the `escalation`s in force, which an `operator` or the `controller` has started. The `ledger`
+//! says where each reading went.
 
 pub(crate) mod admission;
 pub(crate) mod backlog;
@@ -50,7 +50,7 @@ use crate::load::LoadMonitor;
 use crate::output::{Match, NoticeKind};
 use crate::settings::Settings;
 
-/// While anything is being relieved, it is looked at this often.
+/// How often overload control is reviewed while any measure is active.
 const TICK: Duration = Duration(250);
 
 pub(crate) struct OverloadController {
@@ -63,10 +63,10 @@ pub(crate) struct OverloadController {
 
 struct OverloadState {
     next_tick: Timestamp,
-    /// Another worker's backlog, until it is in ours.
+    /// Another worker's backlog, until it has been added to this node's.
     inherited: Vec<(ServiceId, Reading)>,
     strained: BTreeSet<usize>,
-    /// The streams whose stored readings would rather have been refused, and until when at least.
+    /// The streams that need back-pressure although their readings are already stored, and until when at least.
     pressed: BTreeMap<ServiceId, Timestamp>,
 }
 
@@ -97,7 +97,7 @@ impl OverloadController {
         }
     }
 
-    /// With the parts that it acts on.
+    /// Borrows overload control together with the parts that it acts on.
     #[inline]
     pub fn with<'a>(
         &'a mut self,
@@ -163,7 +163,7 @@ impl Overload<'_> {
         Gate { cx: self.cx, budget: self.budget, backlog: self.backlog, policies: self.policies }
     }
 
-    /// Call it when services or requests have come or gone.
+    /// Reviews the overload policies. Call it when services or requests have been added or removed.
     pub(crate) fn review_overload(&mut self) {
         self.escalations.reluctance.retain(|name, _| self.cx.requests.contains_key(name));
         self.escalator().end_orphaned_escalations();
@@ -174,7 +174,7 @@ impl Overload<'_> {
         }
     }
 
-    /// The timer's work. All the readings of this moment have been handed in.
+    /// Runs the periodic control step. Call it once all the readings of this moment have been passed in.
     pub(crate) fn control_overload(&mut self) {
         self.cx.sources.set_resuming(false);
         self.cx.awaited.expire(self.cx.now);

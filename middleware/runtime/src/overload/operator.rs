@@ -11,12 +11,12 @@ impl Overload<'_> {
         Ok(self.escalations.find_escalation(id)?.1)
     }
 
-    /// Under its whole name, if it exists.
+    /// The target under its full name, if it exists.
     pub fn identify(&self, target: &Target) -> Option<Target> {
         identify(self.cx, target)
     }
 
-    /// An operator's escalation takes the place of the controller's on that target.
+    /// Starts an operator's escalation, which replaces the controller's on that target.
     pub fn escalate(&mut self, target: Target, measure: Measure) -> Result<u64, Declined> {
         let target = identify(self.cx, &target).ok_or(Declined::NoTarget(target))?;
         if let Some(other) = self.escalations.in_force.get(&(target.clone(), Slot::Operator)) {
@@ -30,7 +30,7 @@ impl Overload<'_> {
         Ok(id)
     }
 
-    /// One of the controller's becomes the operator's, as it does when it is paused.
+    /// Changes an escalation's measure. An automatic one becomes the operator's, as it does when it is paused.
     pub fn replace_escalation(&mut self, id: u64, measure: Measure) -> Result<(), Declined> {
         let old = self.escalations.find_escalation(id)?.1.clone();
         check_measure(self.cx, self.forwarder, &old.target, &measure)?;
@@ -39,7 +39,7 @@ impl Overload<'_> {
         Ok(())
     }
 
-    /// What a paused deferral holds is taken back, as it is when that is stopped.
+    /// Pauses or resumes an escalation. A paused deferral's backlog is drained, as it is when the deferral is stopped.
     pub fn pause_escalation(&mut self, id: u64, is_paused: bool) -> Result<(), Declined> {
         let old = self.escalations.find_escalation(id)?.1.clone();
         if old.is_paused != is_paused {
@@ -79,7 +79,7 @@ impl Overload<'_> {
         outcome
     }
 
-    /// An operator has stopped one of the controllers' escalations, and a gateway has said so.
+    /// Applies a gateway's report that an operator has stopped an automatic escalation.
     pub fn follow_overruling(&mut self, request: &Name, id: u64) {
         self.escalations.overrule_controller(self.cx, request);
         for slot in [Slot::Replan, Slot::Forward, Slot::Gate] {
@@ -91,7 +91,7 @@ impl Overload<'_> {
         self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
     }
 
-    /// An operator's escalation that another node has taken or, with None, stopped.
+    /// Applies an operator's escalation that another node has started or, with None, stopped.
     pub fn follow_escalation(&mut self, id: u64, escalation: Option<Escalation>) {
         let is_it = |(key, one): &(&Key, &InForce)| key.1 == Slot::Operator && one.escalation.id == id;
         match (escalation, self.escalations.in_force.iter().find(is_it).map(|(key, _)| key.clone())) {
@@ -107,7 +107,8 @@ impl Overload<'_> {
         self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
     }
 
-    /// After a restart: the operators' escalations, and what [`Accounts::last_escalation`](crate::Accounts::last_escalation) gave.
+    /// Restores the operators' escalations, and what [`Accounts::last_escalation`](crate::Accounts::last_escalation)
+    /// returned.
     pub fn restore_escalations(&mut self, escalations: Vec<Escalation>, last_id: u64) {
         self.escalations.last_escalation = last_id;
         if !escalations.is_empty() {

@@ -1,4 +1,4 @@
-//! What the requests and escalations mean for each stream.
+//! Derives each stream's overload policy from the requests and escalations.
 //!
 //! A stream may serve several requests, and gets the treatment that the most demanding of them allows.
 
@@ -28,9 +28,9 @@ const USUAL_PATIENCE: Duration = Duration::seconds(1);
 #[derive(Default)]
 pub(crate) struct Stream {
     pub policy: Policy,
-    /// The whole stream's first, and then by lane.
+    /// The valve for the whole stream first, and then those of the lanes.
     pub valves: Vec<Valve>,
-    /// The lanes that lag on it, each with whether it may fall behind anew.
+    /// The lanes that lag on it, each with whether it may fall behind again.
     pub lagging: Vec<(Lane, bool)>,
     pub arrivals: Rate,
     /// When the controller last heard of each level of pressure on it, and of pressure on its lower readers.
@@ -43,7 +43,7 @@ pub(crate) struct Stream {
 pub(super) struct Policy {
     /// How many requests read it.
     pub requests: usize,
-    /// The highest of theirs, and the lowest.
+    /// The highest and the lowest priority among those requests.
     pub priority: Priority,
     pub lowest: Priority,
     pub order: Option<Order>,
@@ -58,7 +58,7 @@ pub(super) struct Policy {
     pub is_forwarded: bool,
 }
 
-/// An operator's.
+/// A measure that an operator has ordered.
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     Defer(QueueId),
@@ -70,7 +70,7 @@ pub(crate) struct Wish {
     pub priority: Priority,
     pub patience: Duration,
     grace: Duration,
-    /// Its active one at the gate.
+    /// Its active escalation at the gate.
     pub escalation: Option<Escalation>,
     pub shedder: Option<usize>,
     pub lane: Lane,
@@ -88,7 +88,7 @@ impl Policy {
 
 #[derive(Default)]
 pub(super) struct Policies {
-    /// By service number, like `counts`. Those are apart because every reading touches them.
+    /// By service number, like `counts`. The counts are separate because every reading touches them.
     pub streams: Vec<Stream>,
     pub counts: Vec<Counts>,
     /// How many streams some instance evaluates.
@@ -134,7 +134,7 @@ impl Policies {
         }
     }
 
-    /// For these streams, and for those that are treated.
+    /// Rebuilds the policies of these streams, and of those in `treated`.
     fn make_policies(
         &mut self,
         cx: &mut Context,
@@ -191,7 +191,7 @@ impl Policies {
         }
     }
 
-    /// Gives the escalations of the former shedders.
+    /// Rebuilds the shedders, and returns the escalations of the former ones.
     fn make_shedders(&mut self, backlog: &mut Backlog, escalations: &Escalations) -> Vec<u64> {
         let former = self.shedders.iter().map(|shedder| shedder.escalation).collect();
         let mut old: BTreeMap<_, _> = self.shedders.drain(..).map(|one| (one.escalation, one)).collect();
@@ -254,7 +254,7 @@ impl Policies {
             Measure::Refuse => Some(Order::Refuse),
             _ => None,
         };
-        // To defer is less than to refuse, the faster the less, and to do neither is least.
+        // From mildest to harshest: no measure, fast deferral, slow deferral, refusal.
         let harshness = |order: Order| match order {
             Order::Defer(queue) => (false, std::cmp::Reverse(backlog.speed(queue))),
             Order::Refuse => (true, std::cmp::Reverse(0)),
@@ -318,7 +318,7 @@ impl Policies {
         self.streams.get(id.index()).is_some_and(|stream| stream.policy.priority == Priority::Critical)
     }
 
-    /// Why an operator's escalation has less effect than it might seem to. Empty if it has not.
+    /// Why an operator's escalation has less effect than it might seem to. Empty if there is no such reason.
     pub fn caveat(&self, cx: &Context, backlog: &Backlog, escalation: &Escalation) -> String {
         let streams = streams_of(cx, &escalation.target);
         let policies = || streams.iter().filter_map(|id| self.streams.get(id.index()));
@@ -358,7 +358,7 @@ impl Policies {
     }
 }
 
-/// Sorted. Of a request, those that it reads here.
+/// A target's streams, sorted. For a request, those that it reads on this node.
 pub(super) fn streams_of(cx: &Context, target: &Target) -> Vec<ServiceId> {
     match target {
         Target::Stream(name) => cx.catalog.find(name).into_iter().collect(),
@@ -376,7 +376,8 @@ pub(super) fn evaluators(cx: &Context, stream: ServiceId) -> impl Iterator<Item 
     cx.usage.readers(stream).iter().copied().filter(move |id| cx.instances[*id].evaluates(stream))
 }
 
-/// Half of what its latency bound leaves, since the time in the backlog is only foreseen.
+/// How long a request's readings may be deferred: half of what its latency bound leaves, since the time in the backlog
+/// is only an estimate.
 pub(crate) fn patience(cx: &Context, request: &Request) -> Duration {
     let worst = || {
         cx.instances_of(&request.name).map(|id| plain_quality(cx, id)[Metric::Latency]).fold(0.0, f64::max)

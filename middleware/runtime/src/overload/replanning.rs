@@ -15,8 +15,8 @@ const WORTHWHILE: f64 = 0.7;
 /// The controller searches on the event path, so it does so for no more instances of one request.
 const MOST_SEARCHES: usize = 256;
 
-/// Of all its instances, or only of these. Gives the keys of those that may have moved, now or
-/// before a restart.
+/// Moves all of a request's instances, or only the given ones, to lighter plans. Returns the keys of those that may
+/// have moved, now or before a restart.
 pub(super) fn lighten(
     cx: &mut Context,
     evaluator: &mut Evaluator,
@@ -80,7 +80,8 @@ fn plan_anew(cx: &Context, id: usize, request: &Request) -> Option<Plan> {
     Some(choices.plan(&found, &cx.catalog))
 }
 
-/// A service of unknown bandwidth that has never sent anything would seem the lightest of all.
+/// Whether a plan needs less bandwidth. A service of unknown bandwidth that has never sent anything would wrongly seem
+/// the lightest of all.
 fn is_lighter(cx: &Context, plan: &Plan, id: usize) -> bool {
     let bandwidth = |plan: &Plan| {
         let sources = plan.circuit.sources();

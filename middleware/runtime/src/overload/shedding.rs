@@ -1,7 +1,7 @@
-//! Keeping readings from the engine.
+//! Load shedding: drops readings before they reach the engine.
 //!
-//! A shed reading is still a sign of life, and is still logged, so that a stand-in's past has no holes.
-//! A request that sheds runs in a lane of its own in the engine, so the others get every reading.
+//! A shed reading is still a sign of life, and is still logged, so that a stand-in's past has no holes. A request that
+//! sheds runs in a lane of its own in the engine, so the others get every reading.
 
 use eventloom_engine::Lane;
 use eventloom_model::{Reading, ServiceId, Timestamp, Value, Values};
@@ -17,9 +17,9 @@ use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::output::Match;
 
-/// The share that was kept is that of about so many readings.
+/// The kept share is averaged over about this many readings.
 const MEMORY: f64 = 1_024.0;
-/// The controller's share is a limit. So many readings can be saved up under it.
+/// The controller's share is a limit. This many readings can be saved up under it.
 const MOST_SAVED: f64 = 16.0;
 
 /// One escalation that sheds.
@@ -31,11 +31,11 @@ pub(super) struct Shedder {
     worth: Worth,
 }
 
-/// A shedder's place on one stream.
+/// A shedder's state on one stream.
 pub(super) struct Valve {
     /// Its number among the shedders.
     pub shedder: usize,
-    /// The shared one stands for the whole stream.
+    /// The lane that it sheds for. The shared lane means the whole stream.
     pub lane: Lane,
     pub guard: Guard,
     pub flow: Flow,
@@ -59,7 +59,7 @@ impl Shedder {
         Self { escalation, rule, is_rationed: false, random: escalation, worth: Worth::default() }
     }
 
-    /// From 0 to 1, by SplitMix64.
+    /// A random number from 0 to 1, by SplitMix64.
     #[inline]
     fn draw(&mut self) -> f64 {
         self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -119,7 +119,7 @@ impl Valve {
         values.get(self.guard.column()?)?.as_number()
     }
 
-    /// The readings of a window are all of one kind, since to choose among them would bias it.
+    /// Classifies a reading. The readings of a window are all of one kind, since to choose among them would bias it.
     fn kind(&self, values: &[Value]) -> Kind {
         match self.guard.passed(values) {
             _ if self.guard.is_opaque => Kind::Candidate { passed: 0, band: 0 },
@@ -170,7 +170,7 @@ pub(super) fn withholds(
     false
 }
 
-/// Tells the semantic shedders which readings a match rests on.
+/// Tells the semantic shedders which readings a match depends on.
 pub(super) fn credit_evidence(cx: &Context, policies: &mut Policies, found: &Match) {
     let Some(id) = cx.find_instance(&found.request, &found.key) else { return };
     let lane = cx.instances[id].lane;

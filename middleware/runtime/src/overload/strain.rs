@@ -14,7 +14,7 @@ use crate::instances::Strain;
 /// A share that moves by less is not worth a review of any plan.
 const NOTICEABLE: f64 = 0.005;
 
-/// `strained` are the instances that bear any strain.
+/// Updates what overload control costs each instance in quality. `strained` are the instances that are affected.
 pub(super) fn review_strain(
     cx: &mut Context,
     backlog: &Backlog,

@@ -1,7 +1,7 @@
 //! Learning which readings are least likely to complete a match.
 //!
-//! Readings fall into kinds, by the conditions that they pass and by how far their value is from the
-//! usual. A kind is worth as many matches as its readings have been evidence for, for each that was kept.
+//! Readings fall into kinds, by the conditions that they pass and by how far their value is from the usual. A kind's
+//! worth is the number of matches that its readings were evidence for, per reading kept.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 const BAND: f64 = 0.5;
 const BANDS: f64 = 8.0;
 const MOST_KINDS: usize = 512;
-/// After so many readings all counts are halved, so that it follows a stream that changes.
+/// After this many readings all counts are halved, so that it follows a stream that changes.
 const MEMORY: f64 = 16_384.0;
 const RANK_EVERY: u32 = 128;
 /// A little of every kind that could match is kept, or it could never prove its worth.
@@ -28,7 +28,7 @@ pub(super) enum Kind {
 #[derive(Default)]
 pub(super) struct Worth {
     kinds: BTreeMap<Kind, Record>,
-    /// With those that may not be shed.
+    /// Includes the readings that may not be shed.
     seen: f64,
     count: u32,
 }
@@ -38,7 +38,7 @@ struct Record {
     seen: f64,
     kept: f64,
     matches: f64,
-    /// Of being shed.
+    /// The chance of being shed.
     chance: f64,
 }
 

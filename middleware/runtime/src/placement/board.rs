@@ -12,14 +12,14 @@ const BULK: f64 = 0.1;
 const TOLERANCE: f64 = 1.25;
 /// The least load whose move is worth two warm-ups.
 const WORTHWHILE: f64 = 0.05;
-/// Of each partition. It bounds the time for a round when all partitions read each other.
+/// The most links considered per partition. It bounds the time for a round when all partitions read each other.
 const LINKS_WEIGHED: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Board<'a> {
     partitions: &'a [Partition],
     ready: Vec<usize>,
-    /// None for those that need a new one.
+    /// Each partition's holder. None for those that need a new one.
     holders: Vec<Option<usize>>,
     reasons: Vec<Option<Reason>>,
     loads: Vec<f64>,
@@ -111,7 +111,7 @@ impl<'a> Board<'a> {
         self.level(newcomers, Reason::Joined);
     }
 
-    /// Groups are broken up only if the worker would otherwise stay overloaded.
+    /// Moves load off a worker. Groups are split only if it would otherwise stay overloaded.
     pub fn relieve(&mut self, worker: usize, helpers: &[usize], may_go: impl Fn(usize, usize) -> bool) {
         let (mut after, before) = (self.clone(), self.total(&self.loads, worker));
         let negligible = 0.1 * before / self.held(worker).count() as f64;
@@ -162,7 +162,7 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// Fills the takers from the other workers, the most telling moves first so that they are few.
+    /// Moves partitions to `takers` from the other workers, the most effective moves first so that they are few.
     fn level(&mut self, takers: &[usize], reason: Reason) {
         let mut units = self.units();
         units.retain(|unit| self.holders[unit[0]].is_some_and(|from| !takers.contains(&from)));
@@ -192,7 +192,7 @@ impl<'a> Board<'a> {
         gains.max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
-    /// What moves as one: a group's partitions on one worker, but for those that a wish holds.
+    /// The units that move together: a group's partitions on one worker, except those that an operator has placed.
     fn units(&self) -> Vec<Vec<usize>> {
         let is_free = |&at: &usize| self.pin(at).is_none() && self.partitions[at].wish != Some(Wish::Spread);
         let mut units: BTreeMap<_, Vec<usize>> = BTreeMap::new();

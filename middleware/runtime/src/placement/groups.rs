@@ -17,8 +17,8 @@ pub(super) fn links(partitions: &[Partition]) -> Vec<BTreeSet<usize>> {
     links
 }
 
-/// Each partition is in one group. Linked ones that would overload a worker, or that number more
-/// than `largest`, stand alone: a few stray links can chain the whole cluster together.
+/// Groups the linked partitions. Each partition is in one group. Linked ones that would overload a worker, or that
+/// number more than `largest`, are left ungrouped: a few stray links can chain the whole cluster together.
 pub(super) fn groups(links: &[BTreeSet<usize>], loads: &[f64], largest: usize) -> Vec<Vec<usize>> {
     let (mut groups, mut is_seen) = (Vec::new(), vec![false; links.len()]);
     for first in 0..links.len() {

@@ -1,7 +1,7 @@
-//! Which worker of a cluster holds which partition.
+//! Assigns partitions to a cluster's workers.
 //!
-//! A move makes both workers warm up again, so each one needs a [`Reason`]. Every process shows its
-//! [`Placer`] what it hears, whether or not it acts on the answer, so any of them can carry on.
+//! A move makes both workers warm up again, so each one needs a [`Reason`]. Every process feeds its [`Placer`] the
+//! reports that it receives, whether or not it acts on the answer, so any of them can take over.
 
 mod board;
 mod groups;
@@ -14,14 +14,14 @@ use std::time::Duration;
 use board::Board;
 use record::Record;
 
-/// The share of its time at work that a worker may be given by a move that is not forced.
+/// The highest utilisation that a move may give a worker, unless the move is forced.
 const ROOM: f64 = 0.7;
-/// From this share on, it is overloaded.
+/// The utilisation from which a worker is overloaded.
 const OVERLOADED: f64 = 0.85;
 
 #[derive(Clone, Debug)]
 pub struct Worker {
-    /// Never that of another process, past or present.
+    /// Unique among all processes, past and present.
     pub id: String,
     pub standing: Standing,
     /// The share of its time that it spends working.
@@ -32,15 +32,15 @@ pub struct Worker {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Ready,
-    /// It may be dead. It keeps what it has and gets no more, and moves that can wait do so.
+    /// The worker may be dead. It keeps its partitions and gets no more, and moves that are not urgent wait.
     Doubtful,
     Leaving,
 }
 
-/// As last reported. Workers and partitions are named by their index.
+/// A partition, as last reported. Workers and partitions are identified by index.
 #[derive(Clone, Debug, Default)]
 pub struct Partition {
-    /// None if that has died.
+    /// The worker that holds it. None if that worker has died.
     pub holder: Option<usize>,
     /// Whether its holder has warmed it up.
     pub is_running: bool,
@@ -51,7 +51,7 @@ pub struct Partition {
     pub wish: Option<Wish>,
 }
 
-/// An operator's.
+/// An operator's placement request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wish {
     On(usize),
@@ -85,8 +85,8 @@ pub struct Placer {
 }
 
 impl Placer {
-    /// Call it about once a second, with the time since any fixed moment. It does not assume that
-    /// the moves are made.
+    /// Chooses the next moves. Call it about once a second, with a monotonic time. It does not assume that the moves
+    /// are made.
     pub fn place(&mut self, now: Duration, workers: &[Worker], partitions: &[Partition]) -> Vec<Move> {
         self.record.observe(now, workers, partitions);
         let mut board = Board::new(workers, partitions, &self.record.loads(workers, partitions));

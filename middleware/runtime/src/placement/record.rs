@@ -1,4 +1,4 @@
-//! What has been seen of the workers over time: which figures can be trusted, and what has lasted.
+//! The history of the workers' reports: which figures can be trusted, and which conditions have persisted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,7 +12,7 @@ const LASTING: Duration = Duration::from_secs(15);
 const LAGGING: Duration = Duration::from_secs(2);
 /// The time constant of the averages.
 const SMOOTHING: Duration = Duration::from_secs(5);
-/// The workers report one wish at different moments.
+/// How long a placement request is left to settle, since the workers report it at different moments.
 const WISH_SETTLES: Duration = Duration::from_secs(2);
 /// For this long, load does not send a partition back to an overloaded worker that it has left.
 const NO_RETURN: Duration = Duration::from_secs(3600);
@@ -112,8 +112,8 @@ impl Record {
         self.shape.set(now, partitions.iter().map(|one| (one.instances, one.reads.clone())).collect());
     }
 
-    /// Each partition's, scaled so that they add up to their holder's. One that lags counts as full,
-    /// whatever it is that holds it back.
+    /// Each partition's load, scaled so that they add up to their holder's. A worker that lags counts as full, whatever
+    /// the cause.
     pub fn loads(&self, workers: &[Worker], partitions: &[Partition]) -> Vec<f64> {
         let mut loads: Vec<_> = self.busy.iter().map(|busy| busy.unwrap_or(0.0)).collect();
         for gauge in workers.iter().map(|worker| &self.workers[&worker.id]) {

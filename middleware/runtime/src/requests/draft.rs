@@ -1,4 +1,4 @@
-//! A request on its way in: its instances' choices, and whether it is to be refused.
+//! A request that is being planned: the choices for its instances, and whether it must be refused.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::clearing::{CLEARING_SENIORITY, clearing_request, owner};
 use crate::context::Context;
 use crate::output::NoticeKind;
 
-/// A request on its way in. Its search borrows nothing, so it can run away from the event path.
+/// A request that is being planned. Its search borrows nothing, so it can run off the event path.
 pub struct Draft {
     pub(super) request: Arc<Request>,
     pub(super) seniority: u32,
@@ -22,7 +22,7 @@ pub struct Draft {
     pub(super) instances: Vec<Attempt>,
     /// Where the instances that it lacks begin: at the start, or after a key. None if it lacks none.
     rest: Option<Option<Name>>,
-    /// Of its `clear when` pattern.
+    /// The draft of its `clear when` pattern.
     pub(super) clearing: Option<Box<Draft>>,
 }
 
@@ -89,7 +89,7 @@ impl Draft {
 }
 
 impl RequestManager {
-    /// A whole draft whose search is done. `rank` is as for [`Self::begin_draft`].
+    /// A complete draft whose search is done. `rank` is as for [`Self::begin_draft`].
     pub fn searched(&mut self, cx: &Context, request: Request, rank: Option<u32>) -> Draft {
         let mut draft = self.begin_draft(cx, request, rank);
         draft.extend(cx, usize::MAX);
@@ -97,7 +97,7 @@ impl RequestManager {
         draft
     }
 
-    /// With no instances yet. A request that is new here gets this seniority, or the lowest.
+    /// Creates a draft with no instances yet. A request that is new here gets this seniority, or the lowest.
     pub fn begin_draft(&mut self, cx: &Context, request: Request, rank: Option<u32>) -> Draft {
         let clearing =
             clearing_request(&request).map(|clearing| Box::new(self.begin_draft(cx, clearing, None)));
@@ -116,7 +116,7 @@ impl RequestManager {
     }
 }
 
-/// What [`Node::install`] would say, with the first `most` plans. The services must be as they were.
+/// Predicts the result of [`Node::install`], with the first `most` plans. The services must not have changed.
 pub(crate) fn foresee(
     cx: &Context,
     draft: &Draft,
@@ -146,7 +146,7 @@ pub(super) fn approve(cx: &Context, draft: &Draft) -> Result<(), Refusal> {
 }
 
 fn refusal(cx: &Context, request: &Request, attempts: &[Attempt]) -> Option<Refusal> {
-    // That its sensors are down is just what a request with `silent` is there to tell.
+    // A request with `silent` exists to report that its sensors are down.
     let is_down = |reason: &Reason| matches!(reason, Reason::Down { .. });
     let waits = |attempt| request.pattern.watches_silence() && reasons(cx, attempt).iter().all(is_down);
     let may_heal =

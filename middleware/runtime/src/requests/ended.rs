@@ -1,4 +1,4 @@
-//! What instances that have ended gave out, so that one that begins again at the same key doubles none of it.
+//! Remembers what ended instances emitted, so that a new instance at the same key emits no duplicates.
 
 use std::collections::BTreeMap;
 

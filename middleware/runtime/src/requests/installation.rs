@@ -1,4 +1,4 @@
-//! Putting a draft in force, a bounded number of instances at a time.
+//! Installs a draft, a bounded number of instances at a time.
 
 use std::iter::Peekable;
 use std::ops::Bound;
@@ -27,12 +27,12 @@ struct Part {
 }
 
 impl Lifecycle<'_> {
-    /// `anchor` places a new request in a cluster.
+    /// Begins to install a draft. `anchor` places a new request in a cluster.
     pub fn begin_installation(&mut self, mut draft: Draft, anchor: Option<Name>) -> Installation {
         let (name, seniority) = (draft.request.name.clone(), draft.seniority);
         if let Some(share) = &mut self.cx.assignment {
             if !self.cx.requests.contains_key(&name) {
-                // Those of deleted requests have stayed until their last outputs were sorted out.
+                // The anchors of deleted requests were kept until their last outputs had been handled.
                 share.retain_anchors(|name| self.cx.requests.contains_key(name));
             }
             share.set_anchor(&draft.request, anchor);
@@ -61,7 +61,7 @@ impl Lifecycle<'_> {
         !self.manager.is_installing
     }
 
-    /// False if no instance is left.
+    /// Installs the next instance. Returns false if none is left.
     fn install_next(&mut self, part: &mut Part) -> bool {
         let Some(running) = self.cx.requests.get_mut(&part.request) else { return false };
         let next =

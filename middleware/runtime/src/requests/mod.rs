@@ -82,7 +82,7 @@ impl Lifecycle<'_> {
         Ok(self.begin_installation(draft, None))
     }
 
-    /// Edits running requests at one instant, all or none, searching here and now. Give the oldest first.
+    /// Edits running requests atomically, at one instant, with a synchronous plan search. Pass the oldest first.
     pub fn edit_all(&mut self, requests: &[&Request]) -> Result<(), Refusal> {
         let mut formers = Vec::new();
         let outcome = requests.iter().try_for_each(|&request| {
@@ -117,14 +117,14 @@ impl Lifecycle<'_> {
         self.enter_request(request, seniority);
     }
 
-    /// Call `settle` once all the requests of one change are in force. Before that, a reader that is yet
-    /// to be edited would be planned again on a stream that it cannot read.
+    /// Installs a draft. Call `settle` once all the requests of one change are in force. Before that, a reader that is
+    /// yet to be edited would be planned again on a stream that it cannot read.
     fn put_in_force(&mut self, draft: Draft, anchor: Option<Name>) {
         let mut installation = self.begin_installation(draft, anchor);
         self.continue_installation(&mut installation, usize::MAX);
     }
 
-    /// It has the instances of the request that it replaces, if any.
+    /// Registers a request. It inherits the instances of the request that it replaces, if any.
     fn enter_request(&mut self, request: Arc<Request>, seniority: u32) {
         if request.names_a_stream() {
             self.manager.youngest_follower = self.manager.youngest_follower.max(seniority);
@@ -138,9 +138,9 @@ impl Lifecycle<'_> {
         self.cx.requests.insert(request.name.clone(), Running { request, seniority, instances });
     }
 
-    /// Ends up to `limit` instances of a request that is about to be deleted. False once it has found no more.
+    /// Ends up to `limit` instances of a request that is about to be deleted. Returns false once none is left.
     pub fn shrink(&mut self, name: &str, limit: usize) -> bool {
-        // The end of an active alarm is told differently once its request is gone.
+        // The end of an active alarm is reported differently once its request is gone.
         let ids = self.cx.instances_serving(name).filter(|id| !self.alarms.is_active(*id));
         let ids: Vec<usize> = ids.take(limit).collect();
         for &id in &ids {
@@ -174,7 +174,7 @@ impl Lifecycle<'_> {
         self.alarms.assign_duty(self.cx, id);
     }
 
-    /// It starts warm, but gives only the matches that end from now on.
+    /// Starts an instance with warm windows. It emits only the matches that end from now on.
     pub fn start(&mut self, request: &Name, key: Option<Name>, plan: Plan, started: u64) -> usize {
         let seniority = self.cx.requests[request].seniority;
         let offered =
@@ -213,18 +213,18 @@ impl Lifecycle<'_> {
         id
     }
 
-    /// A new instance's watermark, and the last instant whose matches it passes over.
+    /// A new instance's watermark, and the last instant whose matches it skips.
     fn present(&mut self, id: usize) -> (Timestamp, Timestamp) {
         let (watermark, instance) = (watermark(self.cx, id), &self.cx.instances[id]);
         if instance.clock.newest != Timestamp::MIN {
             return (watermark, watermark.max(instance.clock.newest).min(instance.clock.watermark_cap));
         }
-        // With no time of its own yet, it would take a stand-in's old matches for news.
+        // With no time of its own yet, it would mistake a stand-in's old matches for new ones.
         let latest = instance.candidates.iter().map(|service| self.cx.sources[*service].latest()).max();
         (watermark, latest.unwrap_or(Timestamp::MIN).min(self.cx.now))
     }
 
-    /// Gives what it has given out.
+    /// Ends an instance, and returns the record of its emitted matches.
     pub fn retire(&mut self, id: usize) -> Emitted {
         self.alarms.relieve(self.cx, id, Ending::Removed);
         self.evaluator.end_stay(self.cx, id);

@@ -1,15 +1,15 @@
-//! How much a node runs at once. Memory and planning time go by the signals that instances read.
+//! Quotas on how much a node runs at once. Memory and planning time scale with the signals that instances read.
 
 use eventloom_model::{BadInput, Clear, Request};
 
 use crate::context::Context;
 
 const MOST_REQUESTS: usize = 100_000;
-/// In all instances of one request, and in those of all requests.
+/// The most signals in all instances of one request, and in those of all requests.
 const MOST_SIGNALS_EACH: usize = 1_000_000;
 const MOST_SIGNALS: usize = 2_000_000;
 
-/// Ask before drafting a request: one that is too large would hold the node while it is planned.
+/// Checks a request against the quota. Call it before drafting: planning an oversized request would block the node.
 pub(crate) fn check_quota(cx: &Context, request: &Request) -> Result<(), BadInput> {
     let name = &request.name;
     if !cx.requests.contains_key(name) && cx.requests.len() >= MOST_REQUESTS {

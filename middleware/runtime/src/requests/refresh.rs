@@ -48,14 +48,15 @@ impl Lifecycle<'_> {
         }
     }
 
-    /// True if an instance has started, has ended or has another pattern, which concerns the request's readers.
+    /// Refreshes a request's instances. True if one has started, ended or changed its pattern, which affects the
+    /// request's readers.
     fn refresh(&mut self, name: &Name, changes: &Changes) -> bool {
         let Some(running) = self.cx.requests.get_mut(name) else { return false };
         let (request, former) = (running.request.clone(), std::mem::take(&mut running.instances));
         self.refresh_some(&request, former, self.cx.catalog.instances(&request), changes)
     }
 
-    /// Only those at the features in a scope. None if it may be short of room, which all share.
+    /// Refreshes only the instances at the features in a scope. None if the request may be short of the shared quota.
     fn refresh_within(&mut self, request: &Request, scope: &Scope, changes: &Changes) -> Option<bool> {
         if scope.keys().next().is_none() {
             return Some(false);
@@ -128,7 +129,7 @@ impl Lifecycle<'_> {
         has_changed
     }
 
-    /// True if it has been given another pattern.
+    /// Refreshes one instance. Returns true if its pattern has changed.
     fn refresh_instance(
         &mut self,
         id: usize,
@@ -137,7 +138,7 @@ impl Lifecycle<'_> {
         started: u64,
     ) -> bool {
         let plan = &self.cx.instances[id].plan;
-        // Its words may now mean other signals. If nothing delivers those, the old meaning is the better one.
+        // Its names may now mean other signals. If nothing delivers those, the old meaning is the better one.
         let renamed = brief.filter(|brief| brief.pattern != plan.brief.pattern);
         if let Some(plan) = renamed.and_then(|brief| compose(self.cx, &brief, &plan.members).ok()) {
             self.adapter.replace(self.cx, self.evaluator, id, plan, Cause::Registration, started);
@@ -149,7 +150,8 @@ impl Lifecycle<'_> {
         false
     }
 
-    /// A request that names a stream follows that stream's edits and instances. Oldest first, as one may read another.
+    /// Refreshes the requests that name a stream, to follow that stream's edits and instances. Oldest first, as one may
+    /// read another.
     pub fn refresh_followers(&mut self, after: u32) {
         if self.manager.youngest_follower <= after {
             return;
@@ -159,7 +161,7 @@ impl Lifecycle<'_> {
         }
     }
 
-    /// Only those that read the `changed` requests, directly or through others.
+    /// Refreshes only the requests that read the `changed` ones, directly or through others.
     fn refresh_readers_of(&mut self, mut changed: BTreeSet<Name>) {
         for follower in followers(self.cx, 0) {
             let schemas = Schemas::new(&self.cx.catalog, |name| self.cx.request(name).map(Arc::as_ref));
@@ -194,7 +196,7 @@ fn followers(cx: &Context, after: u32) -> Vec<Arc<Request>> {
     followers.into_iter().map(|running| running.request.clone()).collect()
 }
 
-/// For an instance whose candidates have come, gone or been edited.
+/// Reconsiders an instance whose candidates have been added, removed or edited.
 fn reconsider(cx: &mut Context, id: usize) {
     find_candidates(cx, id);
     if cx.is_live() {
@@ -212,7 +214,7 @@ fn add_sources(cx: &mut Context, evaluator: &mut Evaluator, now: Timestamp, adde
     }
 }
 
-/// For services that have just been removed. Sorted.
+/// Handles services that have just been removed. `services` is sorted.
 pub(crate) fn mark_removed(cx: &mut Context, services: &[ServiceId]) {
     for &id in services {
         cx.monitor(|monitor| monitor.mark_removed(id));

@@ -1,11 +1,11 @@
-//! What the logs must keep, and their columns must hold, for the instances that could use them.
+//! Sets log retention and column types from the needs of the instances that could use each service.
 
 use eventloom_planner::Standing;
 
 use crate::adaptation::candidates::{impose_former_needs, impose_needs};
 use crate::context::Context;
 
-/// Lets the logs keep less where instances have let go of their services. What an instance needs is added at once.
+/// Shortens the retention of logs that instances have stopped using. New needs are added at once, not here.
 pub(crate) fn review_retention(cx: &mut Context) {
     cx.sources.share_log_budget(cx.settings.log_budget);
     for id in cx.usage.take_released() {

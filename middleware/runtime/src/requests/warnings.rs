@@ -1,4 +1,4 @@
-//! What a request will not do that its author probably expects.
+//! Warnings about requests that will probably not do what their author expects.
 
 use std::collections::BTreeSet;
 
@@ -7,10 +7,10 @@ use eventloom_planner::Catalog;
 
 use crate::alarms::subject::summary_warnings;
 
-/// So many features are named.
+/// The most features that a warning names.
 const MOST_NAMED: usize = 3;
 
-/// For a request that is being registered.
+/// The warnings for a request that is being registered.
 pub fn request_warnings(request: &Request, catalog: &Catalog) -> Vec<String> {
     let name = &request.name;
     let left_out = lacking_constants(request, catalog, None).map(|text| format!("in \"{name}\", {text}"));
@@ -41,7 +41,7 @@ pub(super) fn lacking_constants(
     })
 }
 
-/// Whether it is a lone test of a count that 0 passes.
+/// Whether an expression is a single test of a count that 0 passes.
 fn waits_for_an_empty_window(expr: &Expr) -> bool {
     let Expr::Binary(comparison @ (Binary::Equal | Binary::Less | Binary::LessOrEqual), left, right) = expr
     else {

@@ -1,4 +1,4 @@
-//! What one column's values must be.
+//! Validation of one column's values.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use eventloom_model::{Observed, Timestamp, Validity, Value};
 use super::compared::Outvote;
 use crate::comparison::calibration::Fits;
 
-/// What one column's values must be.
+/// The validation rules and state of one column.
 #[derive(Clone, Default)]
 pub(crate) struct Check {
     /// Whether its description says that it holds numbers.
@@ -59,7 +59,7 @@ impl Check {
         }
     }
 
-    /// For a column whose description has been edited.
+    /// Updates the rules after the column's description has been edited.
     pub fn redescribe(&mut self, observed: &Observed) {
         let Self { faulty, calculated, worded, .. } = *self;
         *self =

@@ -20,16 +20,16 @@ pub struct SourceCheckpoint {
     pub mode: Mode,
     pub reported: Metrics<Option<Figure>>,
     pub measured: Metrics<Option<Figure>>,
-    /// What those were measured from.
+    /// The counts that those figures were measured from.
     pub blocks: Vec<Block>,
     pub postdated: Vec<QualityUpdate>,
-    /// By its own word, as of `status_time`.
+    /// Whether it has reported itself down, as of `status_time`.
     pub down: bool,
     pub status_time: Timestamp,
     pub silent: bool,
-    /// Since when its link has been lost. Only from a node that has a share.
+    /// Since when its link has been lost. Only from a cluster node.
     pub cut_off: Option<Timestamp>,
-    /// When it was last heard, or excused. Only from a node that has a share.
+    /// When it was last heard, or excused. Only from a cluster node.
     pub heard: Option<Timestamp>,
     pub probation: u8,
     pub steady_at: Option<Timestamp>,
@@ -41,11 +41,12 @@ pub struct SourceCheckpoint {
     pub unobserved: Unobserved,
     pub downtimes: Downtimes,
     pub pacing: Option<Pacing>,
-    /// Readings that came before this were another's of its name. A cluster's journal has that by itself.
+    /// Readings that arrived before this belong to an earlier service of its name. A cluster's journal records that
+    /// itself.
     pub registered: Option<Timestamp>,
-    /// Its measured delay and its clock's offset, for those who follow it. Only from a node that has a share.
+    /// Its measured delay and its clock's offset, for the nodes that mirror it. Only from a cluster node.
     pub delay: Option<(Duration, Duration)>,
-    /// Only from a node that has a share.
+    /// Only from a cluster node.
     pub extent: Option<Extent>,
 }
 
@@ -57,7 +58,7 @@ pub struct Extent {
     pub counts: Places,
 }
 
-/// `extent` is given by a node that has a share.
+/// A source's checkpoint. `extent` is given by a cluster node.
 pub(crate) fn checkpoint_of(
     sources: &SourceTable,
     catalog: &Catalog,
@@ -73,7 +74,7 @@ pub(crate) fn checkpoint_of(
         blocks: source.estimator.blocks(),
         down: source.health.down,
         status_time: source.status_time,
-        // A lost link is not its fault, and is tried anew after a restart. In a cluster, another process does that.
+        // A lost link is not its fault, and is tried again after a restart. In a cluster, another process does that.
         silent: source.health.silent && (extent.is_some() || !source.health.is_cut_off()),
         cut_off: source.health.cut_off.filter(|_| extent.is_some() && source.health.is_cut_off()),
         heard: extent.as_ref().map(|_| source.health.heard),

@@ -1,4 +1,4 @@
-//! What is kept of a column that has equivalents.
+//! The comparison state of a column that has equivalents.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use eventloom_model::{Conversion, Duration, Name, ServiceId, Timestamp};
 use crate::comparison::reference::Pairs;
 use crate::comparison::vote::Vote;
 
-/// So many of the latest filled gaps, rules and outvotes are kept.
+/// This many of the latest filled gaps, rules and outvotes are kept.
 const MOST_KEPT: usize = 32;
 
 /// The part that is stored.
@@ -24,7 +24,7 @@ pub struct Comparison {
     /// The reference that the pairs are with.
     pub reference: Option<Name>,
     pub pairs: Pairs,
-    /// How many readings its stand-ins have given for it.
+    /// How many readings its stand-ins have supplied in its place.
     pub filled: u64,
     /// Oldest first.
     pub fills: VecDeque<Fill>,
@@ -41,7 +41,7 @@ pub struct FillRule {
     pub stand_ins: Vec<Name>,
 }
 
-/// The readings that one stand-in has given for one gap.
+/// The readings that one stand-in has supplied for one gap.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fill {
     pub first: Timestamp,
@@ -53,12 +53,12 @@ pub struct Fill {
 /// A stretch of event time in which a column's readings do not count.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outvote {
-    /// From where it parted. It ends at `Timestamp::MAX` until it is back.
+    /// From when it began to diverge. It ends at `Timestamp::MAX` until the column is reinstated.
     pub times: Range<Timestamp>,
-    /// The time of its latest reading when that was decided. The matches given up to then stand.
+    /// The time of its latest reading when that was decided. The matches emitted up to then are kept.
     pub decided: Timestamp,
     pub by: Vec<Name>,
-    /// How much more it read than they did, in its own unit. None for words.
+    /// How much more it read than they did, in its own unit. None for text.
     pub difference: Option<f64>,
 }
 
@@ -76,13 +76,13 @@ pub(crate) struct Compared {
 pub(crate) struct Peer {
     pub service: ServiceId,
     pub column: usize,
-    /// To the unit of the column that it is a peer of.
+    /// Converts to the unit of the column that it is a peer of.
     pub conversion: Conversion,
     pub is_reference: bool,
 }
 
 impl Comparison {
-    /// One that follows on the last, less than `near` after it, is joined to that.
+    /// Records a fill, merging it into the last one if it follows that by less than `near`.
     pub(crate) fn add_fill(&mut self, fill: Fill, near: Duration) {
         self.filled += u64::from(fill.readings);
         match self.fills.back_mut() {
@@ -95,7 +95,7 @@ impl Comparison {
         }
     }
 
-    /// False if that rule is in force already.
+    /// Adds a fill rule. Returns false if that rule is already in force.
     pub(crate) fn add_fill_rule(&mut self, rule: FillRule) -> bool {
         let is_same = |last: &FillRule| (last.period, &last.stand_ins) == (rule.period, &rule.stand_ins);
         let is_new = !self.fill_rules.back().is_some_and(is_same);

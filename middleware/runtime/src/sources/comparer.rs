@@ -8,11 +8,11 @@ use super::pairing::Pairing;
 use super::voting::Voting;
 use crate::comparison::period::{READINGS, renewed_period};
 
-/// A column is compared with so many equivalents, beside a reference.
+/// A column is compared with this many equivalents, beside a reference.
 const MOST_PEERS: usize = 4;
-/// Of the equivalents of a signal, only so many of the earliest registered are looked at, and its references.
+/// Of the equivalents of a signal, only this many of the earliest registered are looked at, and its references.
 pub(crate) const MOST_CONSIDERED: usize = 64;
-/// The peers are chosen again after so many readings, as some may have failed.
+/// The peers are chosen again after this many readings, as some may have failed.
 const CHOOSE_EVERY: u64 = 32;
 const MEASURE_EVERY: u64 = 8;
 
@@ -43,7 +43,7 @@ impl Comparer<'_, '_> {
         self.keep_for_pairs(id);
     }
 
-    /// Those that can serve come first.
+    /// A column's equivalents, the usable ones first.
     fn peers(&self, id: ServiceId, column: usize) -> Vec<Peer> {
         let Monitor { catalog, sources, .. } = &*self.monitor;
         let Some(service) = &catalog.entry(id).service else { return Vec::new() };
@@ -67,7 +67,7 @@ impl Comparer<'_, '_> {
         peers
     }
 
-    /// Has a log keep the readings that a slow reference's next one will be compared with.
+    /// Makes a log keep the readings that a slow reference's next one will be compared with.
     fn keep_for_pairs(&mut self, id: ServiceId) {
         let sources = &mut *self.monitor.sources;
         let references =
@@ -107,7 +107,7 @@ impl Comparer<'_, '_> {
         has_new_period
     }
 
-    /// A reference is not judged.
+    /// Judges a column against its equivalents, unless it is a reference.
     fn judge(&mut self, id: ServiceId, column: usize, is_by_peer: bool) {
         if !self.monitor.catalog.is_reference(id) {
             Pairing::new(self.monitor, id, column).advance();
@@ -115,7 +115,7 @@ impl Comparer<'_, '_> {
         }
     }
 
-    /// True if it has changed.
+    /// Measures a column's period. Returns true if it has changed.
     fn measure_period(&mut self, id: ServiceId, column: usize) -> bool {
         let source = &mut self.monitor.sources[id];
         let (own, entries) = (&mut source.compared[column], &source.log.columns[column].entries);
@@ -131,7 +131,7 @@ impl Comparer<'_, '_> {
         !is_same
     }
 
-    /// Gives up the members with a measured period that have stopped while this stand-in has gone on.
+    /// Declares dead the members with a measured period that have stopped while this stand-in has kept sending.
     fn outlive(&mut self, stand_in: ServiceId, time: Timestamp) {
         for &id in self.monitor.usage.stands_in_for(stand_in) {
             let Monitor { catalog, sources, usage, awaited, .. } = &*self.monitor;

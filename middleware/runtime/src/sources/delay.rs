@@ -4,23 +4,23 @@ use eventloom_model::{Duration, Timestamp};
 
 /// What a delay is taken to be until there are samples. One within this of the usual is no outlier.
 pub(crate) const ASSUMED_DELAY: Duration = Duration::seconds(1);
-/// A backlog is taken to be complete once none of it has come for so long.
+/// A backlog is taken to be complete once none of it has come for this long.
 pub(crate) const BACKLOG_PAUSE: Duration = Duration::seconds(1);
-/// The assumed delay halves with every so many samples, down to the margin.
+/// The assumed delay halves with each run of this many samples, down to the margin.
 const HALVING: u16 = 4;
 const LEAST_MARGIN: Duration = Duration(10);
-/// The tail is measured over one to two blocks, each of at most so many samples and so long.
+/// The tail is measured over one to two blocks. These are a block's most samples and longest duration.
 const BLOCK_SAMPLES: u16 = 2_048;
 const BLOCK_TIME: Duration = Duration::seconds(86_400);
-/// The offset follows a drifting clock once in so many samples.
+/// The offset follows a drifting clock once per this many samples.
 const DRIFT_SAMPLES: u16 = 32;
 /// A reading that is later than this belongs to a backlog, and says nothing of the link: in order, and out of order.
 const LONGEST_BATCH: Duration = Duration::seconds(900);
 const LONGEST_DISORDER: Duration = Duration::seconds(60);
-/// A tail is heavy if its second largest sample is so many times the mean, and at least so long.
+/// A tail is heavy if its second largest sample is this many times the mean, and at least this long.
 const HEAVY_RATIO: i64 = 8;
 const HEAVY_FROM: Duration = Duration(100);
-/// A delay that stays the same for so long is steady.
+/// A delay that stays the same for this long is steady.
 const STEADY_AFTER: Duration = Duration::seconds(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,9 +40,9 @@ pub(crate) struct Delay {
     offset: Option<Duration>,
     /// The tail of the samples, with a margin.
     jitter: Duration,
-    /// Of the latest reading.
+    /// The arrival time of the latest reading.
     arrival: Timestamp,
-    /// Since the offset last followed the drift.
+    /// The least delay since the offset last followed the drift.
     least: Duration,
     samples: u16,
     /// The present block, and the one before.
@@ -97,7 +97,7 @@ fn difference(a: Duration, b: Duration) -> Duration {
 }
 
 impl Delay {
-    /// The least delay of late. None until that is steady.
+    /// The least recent delay. None until that is steady.
     #[inline]
     pub fn offset(&self) -> Option<Duration> {
         self.offset
@@ -108,7 +108,7 @@ impl Delay {
         self.jitter
     }
 
-    /// The delay that nearly all readings keep to. None until it is steady.
+    /// The delay that nearly all readings stay within. None until it is steady.
     #[inline]
     pub fn bound(&self) -> Option<Duration> {
         Some(self.offset? + self.allowance())
@@ -249,7 +249,7 @@ impl Delay {
         let [new, old] = self.tails;
         let ([a, b], [c, d]) = (new.largest, old.largest);
         let second = a.min(c).max(b).max(d);
-        // One outage must not lengthen every wait, so the largest counts only as far as the next bears it out.
+        // One outage must not lengthen every wait, so the largest counts only as far as the next supports it.
         let quantile = a.max(c).min(second * 2 + ASSUMED_DELAY);
         let mean = Duration((new.sum + old.sum).0 / i64::from(new.samples + old.samples));
         // Under a heavy tail, the next record is likely to be a multiple of the last.

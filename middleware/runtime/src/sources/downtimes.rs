@@ -1,5 +1,5 @@
-//! When a service has said that it is down or up again, or has shown a fault. That ends the current value of one
-//! that sends on change, however long ago its last reading was.
+//! The times at which a service reported itself down or up, or showed a fault. An interruption ends the current value
+//! of a service that sends on change, however long ago its last reading was.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,4 @@
-//! Quality as we see it for ourselves, where nobody publishes any.
+//! Estimates a service's quality from its readings, for services that publish no figures.
 
 use std::collections::VecDeque;
 
@@ -13,7 +13,7 @@ const BLOCKS: usize = 5;
 pub(crate) struct QualityEstimator {
     current: Block,
     past: VecDeque<Block>,
-    /// Whether the next gap is the fault of a link, and not of the source.
+    /// Whether the next gap is caused by a link, and not by the source.
     pub excused: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct Block {
 }
 
 impl Block {
-    /// In an order that is part of the stored format.
+    /// The counts, in an order that is part of the stored format.
     pub fn counts(self) -> [i64; 7] {
         [self.periods, self.lost, self.readings, self.valid, self.span, self.timed, self.delay]
     }

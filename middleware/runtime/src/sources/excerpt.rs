@@ -1,4 +1,4 @@
-//! A stretch of some sources' logs, apart from the node: copied from memory, or loaded from the store.
+//! A time range of some sources' logs, detached from the node: copied from memory, or loaded from the store.
 
 use std::collections::BTreeMap;
 use std::ops::{Index, RangeInclusive};
@@ -17,7 +17,7 @@ use super::verdict::Verdict;
 #[derive(Clone, Copy)]
 pub(crate) struct Stretch {
     pub since: Timestamp,
-    /// So many more before that, and how many there have been before those.
+    /// How many more readings are wanted before that, and how many there have been before those.
     pub earlier: usize,
     pub until: Timestamp,
 }
@@ -47,7 +47,7 @@ struct Column {
     values: Vec<(Timestamp, Value)>,
     /// Those before the stretch, of which only the latest are kept.
     before: Vec<(Timestamp, Value)>,
-    /// The time of the latest that was not.
+    /// The time of the latest value that was not kept.
     dropped: Option<Timestamp>,
     /// The time up to which retention has dropped values.
     lost_through: Option<Timestamp>,
@@ -61,7 +61,7 @@ impl Excerpt {
         self.sources.insert(id, source.with_log(source.log().excerpt(stretch)));
     }
 
-    /// Has the driver load it. A running request's offer has nothing stored.
+    /// Asks the driver to load a service's readings. A running request's offer has nothing stored.
     pub fn load(&mut self, sources: &SourceTable, catalog: &Catalog, id: ServiceId, stretch: Stretch) {
         let Some(service) = catalog.entry(id).service.clone() else { return self.copy(sources, id, stretch) };
         let (own, columns) = (&sources[id], service.observed().len());
@@ -92,7 +92,7 @@ impl Excerpt {
         self.sources.values().map(|source| source.log().size()).sum()
     }
 
-    /// Call it once all has been loaded, and before it is read.
+    /// Completes the excerpt. Call it once all has been loaded, and before it is read.
     pub fn finish(&mut self) {
         self.sources
             .extend(std::mem::take(&mut self.loads).into_iter().map(|(id, load)| (id, load.finish())));

@@ -1,4 +1,4 @@
-//! A figure for each metric, which takes no memory until there is one.
+//! An optional figure for each metric. Nothing is allocated until one is set.
 
 use eventloom_model::{Figure, Metric, Metrics};
 

@@ -3,7 +3,7 @@
 use eventloom_model::{Duration, Lifetime, Service, Timestamp};
 use eventloom_planner::Standing;
 
-/// A service with no period counts as away once its link has been lost for this long.
+/// A service with no period counts as unavailable once its link has been lost for this long.
 pub(super) const PATIENCE: Duration = Duration::seconds(30);
 
 /// A source that has failed is steady again after this many good readings in a row.
@@ -14,20 +14,20 @@ const STEADY_TIME: Duration = Duration::seconds(60);
 pub(crate) struct Health {
     pub period: Option<Duration>,
     pub lifetime: Option<Lifetime>,
-    /// When, by the node's clock, it last had something new to say, or was registered.
+    /// When, by the node's clock, it last sent something new, or was registered.
     pub heard: Timestamp,
     /// How much later than usual a reading may come, by its measured jitter.
     pub slack: Duration,
     pub silent: bool,
-    /// By its own word.
+    /// Whether it has reported itself down.
     pub down: bool,
-    /// How many good readings it still owes.
+    /// How many more good readings it must send to count as steady.
     pub probation: u8,
     /// When it becomes steady, after saying that it is up.
     pub steady_at: Option<Timestamp>,
     /// Since when the link by which its readings come has been lost.
     pub cut_off: Option<Timestamp>,
-    /// Whether it posts its progress, and so has something to say even with no period.
+    /// Whether it posts its progress, and so is expected to send even with no period.
     pub posts_progress: bool,
 }
 
@@ -56,7 +56,7 @@ impl Health {
         }
     }
 
-    /// One that has been heard since has another way to us.
+    /// Whether its link is lost. A source that has been heard since then has another route.
     pub fn is_cut_off(&self) -> bool {
         self.cut_off.is_some_and(|since| self.heard <= since) && !self.down
     }
@@ -67,7 +67,7 @@ impl Health {
         self.lifetime.map(|lifetime| lifetime.limit)
     }
 
-    /// A reading at this very instant is still in time.
+    /// When its silence limit runs out. A reading at that very instant is still in time.
     pub fn silence_limit(&self) -> Timestamp {
         match (self.limit(), self.cut_off.filter(|_| self.is_cut_off())) {
             _ if self.silent => Timestamp::MAX,
@@ -78,7 +78,7 @@ impl Health {
         }
     }
 
-    /// When its standing next changes if nothing is heard.
+    /// When its status next changes if nothing is heard.
     pub fn timer(&self) -> Timestamp {
         self.silence_limit().min(self.steady_at.unwrap_or(Timestamp::MAX))
     }
@@ -93,7 +93,7 @@ impl Health {
         self.probation = if skipped { STEADY_READINGS - 1 } else { self.probation - 1 };
     }
 
-    /// Its own word ends a probation, and its silence limit counts anew.
+    /// Records that the source has reported itself up, which ends a probation and restarts its silence limit.
     pub fn announce_up(&mut self, now: Timestamp) {
         let steady_at = Some(now + self.period.and(self.limit()).unwrap_or(STEADY_TIME));
         let Self { period, lifetime, posts_progress, .. } = *self;

@@ -1,4 +1,4 @@
-//! What becomes of a reading.
+//! The steps of a reading's intake: validation, de-duplication and logging.
 
 use std::fmt;
 
@@ -43,14 +43,14 @@ pub enum Rejection {
 }
 
 impl Fate {
-    /// Whether the reading had words in place of all its numbers.
+    /// Whether the reading had text in place of all its numbers.
     pub fn is_word(&self) -> bool {
         matches!(self, Self::SetAside(why) if matches!(**why, Rejection::NotANumber { .. }))
     }
 }
 
 impl Rejection {
-    /// The same for all rejections of one kind, for grouping them.
+    /// A label shared by all rejections of one kind, for grouping them.
     pub fn topic(&self) -> &'static str {
         match self {
             Self::NotANumber { .. } => "not a number",
@@ -101,7 +101,7 @@ pub(crate) fn check_values(
         check.coerce(value);
         if check.refuses(value) { refused = refused.or(Some(column)) } else { usable |= value.is_known() }
     }
-    // Beside good fields it is that field's fault alone, or one request could cost another its matches.
+    // If other fields are valid, only this one is faulty. Otherwise one request could cost another its matches.
     if let Some(column) = refused.filter(|_| !usable) {
         let (field, value) = (field(catalog, id, column), reading.values[column].clone());
         return Err(Box::new(Rejection::NotANumber { field, value }));
@@ -151,7 +151,7 @@ pub(crate) fn compare(monitor: &mut Monitor, id: ServiceId, time: Timestamp) -> 
     !monitor.sources[id].compared.is_empty() && monitor.comparer().compare(id, time)
 }
 
-/// Lets the log move on for a reading that does not count.
+/// Advances the log for a reading that is not accepted.
 pub(crate) fn pass_over(sources: &mut SourceTable, id: ServiceId, time: Timestamp) {
     let source = &mut sources[id];
     source.log.forget(time, source.latest, &source.retention);

@@ -1,4 +1,4 @@
-//! One service's recent past, from which any stretch can be evaluated again.
+//! One service's log of recent readings, from which any time range can be re-evaluated.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -14,13 +14,13 @@ use super::excerpt::Stretch;
 use super::uncertain::UncertainTimes;
 use crate::settings::Settings;
 
-/// However old they are, so many readings stay, for comparing a service with its equivalents.
+/// However old they are, this many readings stay, for comparing a service with its equivalents.
 pub(super) const FEWEST_KEPT: usize = 20;
-/// However old they are, so many `id`s are remembered.
+/// However old they are, this many `id`s are remembered.
 const FEWEST_IDS: usize = 4_096;
 const TRIM_EVERY: u8 = 16;
 
-/// In this order, so that what every reading touches lies together.
+/// One service's log. The fields are ordered so that those that every reading touches lie together.
 #[repr(C)]
 pub(crate) struct Log {
     /// A simple service's values. Empty for a complex service.
@@ -32,7 +32,7 @@ pub(crate) struct Log {
     untrimmed: u8,
     /// Whether the store has nothing from before what this holds.
     is_all_stored: bool,
-    /// Readings up to this time can no longer be told from duplicates.
+    /// Readings up to this time can no longer be checked for duplicates.
     forgotten: Timestamp,
     /// A complex service's matches.
     pub matches: Series<Reading>,
@@ -43,7 +43,7 @@ pub(crate) struct Log {
     order: Option<Box<Series<u64>>>,
 }
 
-/// Sorted by time, and within one instant by arrival.
+/// Timestamped entries, sorted by time, and within one instant by arrival.
 pub(crate) struct Series<T> {
     pub entries: VecDeque<(Timestamp, T)>,
     /// How many have been dropped from the front, and the time up to which any may be missing.
@@ -56,7 +56,7 @@ pub(crate) struct Series<T> {
 pub(crate) struct Retention {
     /// What the plans that can use the service need, to take over. Always kept.
     pub lookback: Lookback,
-    /// So much longer, for late readings and late news of a death, as far as `most` allows.
+    /// How much longer readings are kept, for late readings and late detection of a failure, as far as `most` allows.
     pub lateness: Duration,
     pub most: usize,
     /// All from this time on is kept too, for the instances that may have to be taken back from a peer.
@@ -68,7 +68,7 @@ impl<T> Series<T> {
         Self { entries: VecDeque::new(), dropped: (0, Timestamp::MIN), newest: Timestamp::MIN }
     }
 
-    /// The entries are sorted.
+    /// Creates a series from sorted entries.
     pub fn of(dropped: (u64, Timestamp), entries: Vec<(Timestamp, T)>) -> Self {
         let newest = entries.last().map_or(Timestamp::MIN, |(time, _)| *time);
         Self { entries: entries.into(), dropped, newest }
@@ -100,7 +100,7 @@ impl<T> Series<T> {
         self.entries.back().map(|(time, _)| *time)
     }
 
-    /// `Timestamp::MIN` if there never was one.
+    /// The time of the last entry before `time`. `Timestamp::MIN` if there never was one.
     pub fn last_before(&self, time: Timestamp) -> Timestamp {
         self.position(time).checked_sub(1).map_or(self.dropped.1.min(time), |last| self.entries[last].0)
     }
@@ -121,7 +121,7 @@ impl<T> Series<T> {
         self.dropped.0 + self.position(time) as u64
     }
 
-    /// Of the first entry at this time or later.
+    /// The index of the first entry at this time or later.
     pub fn position(&self, time: Timestamp) -> usize {
         // Most times that are asked for are those of the latest readings.
         let later = self.entries.iter().rev().take(3).position(|(own, _)| *own < time);
@@ -141,7 +141,7 @@ impl<T> Series<T> {
         if self.dropped.1 == Timestamp::MIN {
             return Timestamp::MIN;
         }
-        // Every reading asks this, so it is spared the search.
+        // This runs for every reading, so skip the search.
         if earlier == 0 {
             return self.dropped.1.next();
         }
@@ -161,7 +161,7 @@ impl<T: Clone + PartialEq> Series<T> {
         Self::of((self.dropped.0 + first as u64, dropped), entries)
     }
 
-    /// Takes what it has dropped from an older stretch that reaches up to there.
+    /// Restores the dropped entries from an older series that reaches up to this one.
     fn prepend(&mut self, older: Self) {
         let boundary = self.dropped.1.next();
         // Late readings that have come since the last trim may be in both.
@@ -186,7 +186,7 @@ fn digest(reading: &Reading) -> u64 {
 }
 
 impl Log {
-    /// `columns` is 0 for a complex service.
+    /// Creates an empty log. `columns` is 0 for a complex service.
     pub fn new(columns: usize) -> Self {
         Self {
             columns: (0..columns).map(|_| Series::new()).collect(),
@@ -208,7 +208,7 @@ impl Log {
         self.columns.iter().map(Series::last).fold(self.matches.last(), Option::max).unwrap_or(Timestamp::MIN)
     }
 
-    /// Whether a reading of this time can be told from a duplicate without the store.
+    /// Whether a reading of this time can be checked for being a duplicate without the store.
     #[inline]
     pub fn reaches(&self, time: Timestamp) -> bool {
         time > self.forgotten
@@ -236,7 +236,7 @@ impl Log {
         self.digests.binary_search(&entry).map_err(|place| self.digests.insert(place, entry)).is_err()
     }
 
-    /// `newest` is the time of the service's latest reading.
+    /// Appends a reading. `newest` is the time of the service's latest reading.
     #[inline]
     pub fn append(&mut self, mut reading: Reading, newest: Timestamp, retention: &Retention) {
         let time = reading.time;
@@ -259,7 +259,7 @@ impl Log {
         self.order.get_or_insert_with(|| Series::new().into());
     }
 
-    /// Gives a reading the next number, if it keeps those.
+    /// Gives a reading the next arrival number, if the log keeps those.
     #[inline]
     pub(super) fn note_order(&mut self, time: Timestamp, counter: &mut u64) {
         if let Some(order) = &mut self.order {
@@ -279,7 +279,7 @@ impl Log {
         self.matches.between(reading.time..reading.time.next()).any(|(_, other)| other.is_same_match(reading))
     }
 
-    /// It takes the place of an earlier revision.
+    /// Adds a complex service's match, replacing any earlier revision.
     pub(super) fn add_match(&mut self, reading: Reading) {
         if self.has_revision_of(&reading) {
             self.matches.entries.retain(|(_, other)| !other.is_same_match(&reading));
@@ -288,7 +288,7 @@ impl Log {
         self.matches.insert(reading.time, reading);
     }
 
-    /// Drops what is no longer needed. The old end of a log is not in the cache, so this waits for a few calls.
+    /// Drops what is no longer needed. The old end of a log is not in the CPU cache, so this waits for a few calls.
     /// `time` is that of the reading at hand.
     #[inline]
     pub fn forget(&mut self, time: Timestamp, newest: Timestamp, retention: &Retention) {
@@ -326,12 +326,12 @@ impl Log {
         }
     }
 
-    /// Readings up to this time have not been put back, and so cannot be told from duplicates.
+    /// Records that readings up to this time were not restored, so duplicates of them cannot be detected.
     pub fn forget_through(&mut self, time: Timestamp) {
         self.forgotten = self.forgotten.max(time);
     }
 
-    /// The time of the oldest reading that a match can rest on, if that ends at `end` or later.
+    /// The time of the oldest reading that a match can depend on, if that ends at `end` or later.
     pub fn needed_since(&self, lookback: Lookback, end: Timestamp) -> Timestamp {
         let since = lookback.since(end);
         let earlier = self.columns.iter().filter_map(|column| {
@@ -342,8 +342,8 @@ impl Log {
         earlier.fold(since, Timestamp::min)
     }
 
-    /// Whether a match from `start` to `end` can rest on a reading whose time is uncertain. `lead` gives how
-    /// far before its start the match reads.
+    /// Whether a match from `start` to `end` can depend on a reading whose time is uncertain. `lead` gives how far
+    /// before its start the match reads.
     #[inline]
     pub fn is_uncertain(&self, start: Timestamp, end: Timestamp, lead: impl FnOnce() -> Lookback) -> bool {
         !self.uncertain.is_empty() && self.uncertain.overlaps(self.needed_since(lead(), start), end)
@@ -366,7 +366,7 @@ impl Log {
         columns.fold(self.matches.last_before(time), Timestamp::max)
     }
 
-    /// The time by which each column has had so many values after an instant. `Timestamp::MAX` if one has not.
+    /// The time by which each column has had `count` values after an instant. `Timestamp::MAX` if one has not.
     pub fn nth_after(&self, time: Timestamp, count: usize) -> Timestamp {
         let nth = |column: &Series<Value>| {
             column
@@ -382,7 +382,7 @@ impl Log {
         self.matches.entries.len() + self.columns.iter().map(|column| column.entries.len()).sum::<usize>()
     }
 
-    /// Of those, in a millisecond of event time.
+    /// How many values and matches it holds per millisecond of event time.
     pub fn rate(&self) -> f64 {
         self.size() as f64 / (self.last() - self.whole_since(0)).0.max(1_000) as f64
     }
@@ -392,7 +392,7 @@ impl Log {
         Self { columns, matches: self.matches.excerpt(stretch), ..Self::new(0) }
     }
 
-    /// Takes what it has dropped from an excerpt of the store, which was loaded for this stretch.
+    /// Restores the dropped readings from an excerpt of the store, which was loaded for this range.
     pub(super) fn prepend(&mut self, older: Self, stretch: Stretch) {
         if self.whole_since(0) > stretch.until.next() {
             return;

@@ -44,17 +44,17 @@ use self::source::Source;
 use crate::output::Cause;
 use crate::settings::{Pace, Settings};
 
-/// A change in a source that the instances have to hear of.
+/// A change in a source that the instances must be notified of.
 pub(crate) enum SourceEvent {
-    /// Its standing or its quality has changed, from an event time or from now on.
+    /// Its status or its quality has changed, from an event time or from now on.
     Changed { service: ServiceId, cause: Cause, is_better: bool, from: Option<Timestamp> },
-    /// It is back, and an equivalent has spoken since its `last` reading.
+    /// It has recovered, and an equivalent has sent a reading since its `last` reading.
     Returned { service: ServiceId, last: Timestamp },
-    /// From this event time on, its values last otherwise than its readers take them to.
+    /// From this event time on, its values expire at other times than its readers assume.
     Lapsed { service: ServiceId, from: Timestamp },
     /// It reports its progress.
     Paced(ServiceId),
-    /// Its silence means something else than before.
+    /// The meaning of its silence has changed.
     Relinked(ServiceId),
 }
 
@@ -72,11 +72,11 @@ pub(crate) struct SourceTable {
     postdated: Postdated,
     /// The time of the latest accepted reading.
     latest: Timestamp,
-    /// The latest time that any log can no longer tell duplicates for.
+    /// The latest time for which some log can no longer detect duplicates.
     forgotten: Timestamp,
     /// The latest time at which a source has come back. Only older readings can lie in a hole that has ended.
     last_return: Timestamp,
-    /// Until when readings that were sent during an outage of ours are waited for.
+    /// Until when readings that were sent during this node's outage are waited for.
     patient_until: Timestamp,
     /// If that is for stalls: when the first of them ended.
     stalling_since: Option<Timestamp>,
@@ -88,7 +88,7 @@ pub(crate) struct SourceTable {
     expected: BTreeMap<Name, Import>,
     /// The highest seniority among the imports so far.
     import_seniority: u32,
-    /// Of all registered services. They share the logs' budget.
+    /// The number of columns of all registered services. They share the logs' budget.
     columns: usize,
     /// How many readings each column may keep for lateness alone.
     log_share: usize,
@@ -131,7 +131,7 @@ impl SourceTable {
         self.sources.iter()
     }
 
-    /// Under the next number, or in place of an offer that has been freed.
+    /// Adds a source, under the next number or in place of an offer that has been freed.
     pub fn insert(&mut self, id: ServiceId, source: Source) {
         match self.sources.get_mut(id.index()) {
             Some(former) => *former = source,
@@ -163,7 +163,7 @@ impl SourceTable {
         self.forgotten
     }
 
-    /// Call it after a source's log has moved on.
+    /// Updates `forgotten`. Call it after a source's log has advanced.
     #[inline]
     pub fn note_forgotten(&mut self, id: ServiceId) {
         self.forgotten = self.forgotten.max(self[id].log.forgotten());
@@ -191,12 +191,12 @@ impl SourceTable {
         self.is_resuming = is_resuming;
     }
 
-    /// For a service that the next descriptions will add.
+    /// Marks a service that the next descriptions will add as an import.
     pub fn expect_import(&mut self, service: Name, import: Import) {
         self.expected.insert(service, import);
     }
 
-    /// When a source's standing may next change, or a postdated update is due.
+    /// When a source's status may next change, or a postdated update is due.
     #[inline]
     pub fn poll_timeout(&self) -> Option<Timestamp> {
         self.timers.peek().map(|Reverse((time, _))| *time).into_iter().chain(self.postdated.next_time()).min()
@@ -220,7 +220,7 @@ impl SourceTable {
         self.events.push_back(SourceEvent::Changed { service, cause, is_better, from });
     }
 
-    /// The event time that the world has reached: the node's own, unless the data are recorded.
+    /// The current event time: the node's own clock, unless the data are recorded.
     pub fn event_time(&self, settings: &Settings, now: Timestamp) -> Timestamp {
         let is_current = now - self.latest <= settings.cached();
         if is_current || settings.pace == Pace::Replay { now.max(self.latest) } else { self.latest }

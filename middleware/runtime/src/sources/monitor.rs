@@ -1,4 +1,4 @@
-//! Watching whether the sources can serve: their status, their mode, their silence and their faults.
+//! Monitors whether the sources are usable: their status, mode, silence and faults.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -25,7 +25,7 @@ const REGULAR: u8 = 10;
 /// A clock is off once its offset is this much more than its service's declared latency.
 const CLOCK_TOLERANCE: Duration = Duration::seconds(2);
 
-/// Keeps the catalog's standing of each source in line with what is heard of it.
+/// Keeps each source's status in the catalog in line with what is received from it.
 pub(crate) struct Monitor<'a> {
     pub settings: &'a Settings,
     pub now: Timestamp,
@@ -63,8 +63,8 @@ impl<'a> Monitor<'a> {
         self.update_standing(id, Cause::Silence, None);
     }
 
-    /// Tells the catalog a source's standing, and the plans and the user if that has changed.
-    /// `failure` is the cause to name if it has gone down.
+    /// Updates a source's status in the catalog, and notifies the plans and the user if it has changed. `failure` is
+    /// the cause to name if it has gone down.
     pub fn update_standing(&mut self, id: ServiceId, failure: Cause, from: Option<Timestamp>) {
         self.set_timer(id);
         let source = &mut self.sources[id];
@@ -108,7 +108,8 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// A reading does not move its source's timer. The timer fires, finds all well, and is set again.
+    /// Fires the timers that are due. A reading does not move its source's timer: the timer fires, finds the source
+    /// alive, and is set again.
     pub fn fire_timers(&mut self) {
         let mut fired = 0;
         while let Some(&Reverse((time, id))) = self.sources.timers.peek()
@@ -149,7 +150,7 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Measures a live reading's delay. That of a deferred one is ours.
+    /// Measures a live reading's delay. A deferred reading's delay is caused by this node.
     #[inline]
     pub fn measure_delay(&mut self, id: ServiceId, reading: &Reading) -> Timeliness {
         let (is_resuming, source) = (self.sources.is_resuming, &mut self.sources[id]);
@@ -230,7 +231,7 @@ impl<'a> Monitor<'a> {
         fault
     }
 
-    /// Takes a reading that is set aside for having words in place of all its numbers.
+    /// Takes a reading that is set aside for having text in place of all its numbers.
     #[cold]
     pub fn note_words(&mut self, id: ServiceId, reading: &Reading) {
         let (source, time) = (&self.sources[id], reading.time);
@@ -272,8 +273,8 @@ impl<'a> Monitor<'a> {
         self.sources.events.push_back(SourceEvent::Lapsed { service: id, from: report.time });
     }
 
-    /// Some properties are only sent now and then. So one that has been missing for the silence limit has
-    /// failed only if it used to be regular, or if a stand-in has sent it meanwhile.
+    /// Detects properties that have gone missing. Some properties are only sent now and then. So one that has been
+    /// missing for the silence limit has failed only if it used to be regular, or if a stand-in has sent it meanwhile.
     #[inline]
     pub fn watch_columns(&mut self, id: ServiceId, reading: &Reading) {
         let health = &self.sources[id].health;
@@ -312,7 +313,7 @@ impl<'a> Monitor<'a> {
         // Where readings are delayed or recorded, their own times can show a silence that our clock did not.
         let limit = source.health.limit().map_or(Timestamp::MAX, |limit| before + limit);
         source.interrupted |= time > limit && before != Timestamp::MIN && !source.checks.is_empty();
-        // One that is still far behind its stand-ins would be given up again at their next reading.
+        // A source that is still far behind its stand-ins would be declared dead again at their next reading.
         if source.health.silent && !(live && self.is_far_behind(id)) {
             let health = &mut self.sources[id].health;
             health.silent = false;
@@ -353,7 +354,8 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Recorded data come faster than the wall clock, so a stand-in's times can show a silence too.
+    /// Declares dead the sources that a stand-in's event times show to be silent. This is needed since recorded data
+    /// come faster than the wall clock.
     fn outlive(&mut self, stand_in: ServiceId, time: Timestamp) {
         for &id in self.usage.stands_in_for(stand_in) {
             if self.sources[id].health.period.is_some()
@@ -389,7 +391,8 @@ impl<'a> Monitor<'a> {
         limit.map_or(Timestamp::MAX, |limit| source.last_word() + limit + latency)
     }
 
-    /// A simple service is back with a reading. Circuits that ran on it meanwhile get what it missed.
+    /// Handles a simple service's first reading after an interruption. Circuits that ran on it meanwhile get what it
+    /// missed.
     pub fn resume_simple(&mut self, id: ServiceId, back: Timestamp) {
         // Deferred readings are not a gap, even if later updates were applied first.
         if self.sources[id].health.down && self.sources.is_resuming {
@@ -407,7 +410,7 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// A complex service may be quiet for long, so it is back as soon as it can serve.
+    /// Ends a complex service's interruption. It may be quiet for long, so it counts as back as soon as it is usable.
     pub fn resume_complex(&mut self, id: ServiceId) {
         let back = self.sources.event_time(self.settings, self.now);
         let source = &mut self.sources[id];

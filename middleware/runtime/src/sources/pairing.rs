@@ -10,7 +10,7 @@ use crate::comparison::reference::{Finding, Pair};
 use crate::comparison::rounded;
 use crate::output::NoticeKind;
 
-/// Where a sensor has no period, readings this near are of one time.
+/// Where a sensor has no period, readings this near count as simultaneous.
 const NEAR: Duration = Duration::seconds(1);
 
 pub(super) struct Pairing<'m, 'a> {
@@ -29,7 +29,7 @@ impl<'m, 'a> Pairing<'m, 'a> {
         Self { monitor, id, column }
     }
 
-    /// Makes the pairs for which both have sent all that they will.
+    /// Forms the pairs for which neither side will send more readings.
     pub fn advance(&mut self) {
         let (id, column) = (self.id, self.column);
         let Some(&peer) =
@@ -70,7 +70,7 @@ impl<'m, 'a> Pairing<'m, 'a> {
         }
     }
 
-    /// True if the column has a new fit.
+    /// Assesses the pairs. Returns true if the column has a new fit.
     fn assess(&mut self, peer: Peer) -> bool {
         let (id, column) = (self.id, self.column);
         let source = &mut self.monitor.sources[id];
@@ -148,7 +148,7 @@ impl Sides<'_> {
                 raw: sum / count as f64,
                 reference: self.peer.conversion.apply(number),
             }),
-            // A word has no mean, and a sensor that sends on change has kept its value.
+            // Text has no mean, and a sensor that sends on change has kept its value.
             _ => self
                 .own()
                 .between(Timestamp::MIN..(*time + slack).next())
@@ -163,7 +163,7 @@ impl Sides<'_> {
         Some(self.source.checks[self.column].fits().raw(*time, number).unwrap_or(number))
     }
 
-    /// Words have a difference of 0 or 1, and no spread.
+    /// Makes a pair. Text values have a difference of 0 or 1, and no spread.
     fn pair(&self, own: &(Timestamp, Value), (time, theirs): &(Timestamp, Value)) -> Pair {
         let numbers = self.raw(own).zip(theirs.as_number().map(|number| self.peer.conversion.apply(number)));
         let (raw, reference) = numbers.unwrap_or((f64::from(own.1 != *theirs), 0.0));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use eventloom_model::{QualityUpdate, ServiceId, Timestamp};
 
-/// How many may wait.
+/// The most updates that may wait.
 pub(super) const MOST_POSTDATED: usize = 100_000;
 
 /// An update's time, and its number in the order of arrival.
@@ -19,7 +19,7 @@ pub(crate) struct Postdated {
 }
 
 impl Postdated {
-    /// If there is no room, it gives the number of those that have found none.
+    /// Queues an update. If the queue is full, returns how many updates have been turned away.
     pub fn push(&mut self, time: Timestamp, id: ServiceId, update: QualityUpdate) -> Result<(), u64> {
         if self.by_time.len() >= MOST_POSTDATED {
             self.dropped += 1;
@@ -42,7 +42,7 @@ impl Postdated {
         Some((id, self.by_service.remove(&(id, turn))?))
     }
 
-    /// In the order in which they will apply.
+    /// A service's waiting updates, in the order in which they will apply.
     pub fn of(&self, id: ServiceId) -> impl Iterator<Item = &QualityUpdate> {
         let all = (id, (Timestamp::MIN, 0))..=(id, (Timestamp::MAX, u64::MAX));
         self.by_service.range(all).map(|(_, update)| update)

@@ -1,7 +1,7 @@
-//! How far in event time a complex service has got.
+//! The event-time progress of a complex service.
 //!
-//! Its matches are rare, so they do not show that time has passed at its engine. One that reports its
-//! progress is waited for: an instant closes once it has passed it, has failed, or has had its time.
+//! Its matches are rare, so they do not show that time has passed at its engine. One that reports its progress is
+//! waited for: an instant closes once the service has passed it, has failed, or has timed out.
 
 use eventloom_model::{Duration, Timestamp};
 
@@ -9,7 +9,7 @@ use eventloom_model::{Duration, Timestamp};
 pub struct Progress {
     /// Every match that ends up to this instant has been delivered, unless a reading comes late.
     pub through: Timestamp,
-    /// Up to this one none will, as each of its sensors has sent something later. After a failure,
+    /// Up to this instant no reading will come late, as each of its sensors has sent something later. After a failure,
     /// the next plan takes over from here.
     pub confirmed: Timestamp,
 }
@@ -27,11 +27,11 @@ impl Progress {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Import {
-    /// That of its request. Our own later requests are junior to it.
+    /// The seniority of its request. Our own later requests are junior to it.
     pub seniority: u32,
-    /// Whether its server imports in turn, so that it could come to rest on one of ours.
+    /// Whether its server imports in turn, so that it could come to depend on one of ours.
     pub imports: bool,
-    /// How long its server can hang before we know.
+    /// How long its server can hang before that is detected.
     pub timeout: Duration,
 }
 

@@ -1,4 +1,4 @@
-//! The sources' quality: what their updates report, what we measure, and which of the two plans go by.
+//! The sources' quality: the reported figures, the measured ones, and which of the two planning uses.
 
 use eventloom_model::{Duration, Figure, Metric, Origin, ServiceId, Timestamp, Value};
 use eventloom_planner::{Catalog, Deviation, Entry, FEWEST_COMPARED};
@@ -7,7 +7,7 @@ use super::SourceTable;
 use crate::comparison::spread::Spread;
 use crate::output::Cause;
 
-/// An agreement covers so many readings.
+/// The number of readings that agreement is measured over.
 const COMPARED: usize = 100;
 /// A measured figure that moves by less than this share is not worth a review of any plan.
 const NOTICEABLE: f64 = 0.005;
@@ -20,7 +20,7 @@ pub(crate) struct QualityMonitor<'a> {
 }
 
 impl QualityMonitor<'_> {
-    /// Sets the figure that plans go by: the worse of what is said and what we have measured.
+    /// Sets the figure that planning uses: the worse of the reported and the measured one.
     pub fn publish(&mut self, id: ServiceId, metric: Metric, from: Option<Timestamp>) {
         let (entry, source) = (self.catalog.entry(id), &self.sources[id]);
         let Some(service) = &entry.service else { return };
@@ -68,7 +68,7 @@ impl QualityMonitor<'_> {
         let source = &mut self.sources[id];
         let mut figures = source.estimator.figures(source.health.period.is_some());
         if source.pacing.is_some() {
-            // Its period is that of its reports. Matches come when they come.
+            // Its period is that of its progress reports. Matches are irregular.
             (figures[Metric::Availability], figures[Metric::Completeness]) = (None, None);
         }
         for (metric, value) in figures.iter().filter_map(|(metric, value)| Some((metric, (*value)?))) {
@@ -87,7 +87,8 @@ impl QualityMonitor<'_> {
         }
     }
 
-    /// Tells the catalog how a source has compared with its references. Gives its accuracy, if there are enough pairs.
+    /// Tells the catalog how a source has compared with its references. Returns its accuracy, if there are enough
+    /// pairs.
     pub(super) fn note_deviations(&mut self, id: ServiceId) -> Option<f64> {
         let (source, mut deviations) = (&self.sources[id], Vec::new());
         for (column, (check, own)) in source.checks.iter().zip(&source.compared).enumerate() {
@@ -116,7 +117,8 @@ impl QualityMonitor<'_> {
         self.publish(id, metric, Some(time));
     }
 
-    /// Lowers a source's completeness by the share that is shed for all its readers. Plans go by it, and so may move away.
+    /// Lowers a source's completeness by the share that is shed for all its readers. Planning uses that figure, so
+    /// plans may switch to other sources.
     pub fn set_shed(&mut self, id: ServiceId, share: f64) {
         self.sources[id].shed = share;
         self.publish(id, Metric::Completeness, None);

@@ -10,7 +10,7 @@ use super::monitor::Monitor;
 use super::source::Source;
 use super::verdict::Verdict;
 
-/// Puts a stored reading back, with the places that its values were given. Whatever retention has dropped came no later
+/// Restores a stored reading, with the places that its values were given. Whatever retention has dropped came no later
 /// than `dropped_until`. False if none of its values counted.
 pub(crate) fn put_back_reading(
     sources: &mut SourceTable,
@@ -35,7 +35,7 @@ pub(crate) fn put_back_reading(
     }
     for (check, value) in source.checks.iter_mut().zip(&mut reading.values) {
         check.coerce(value);
-        // For what it remembers of a stuck value. The places say what was decided.
+        // Called only to update the detection of stuck values. The places record what was decided.
         check.fault(value, time);
     }
     source.log.first_sight(&reading);
@@ -96,7 +96,7 @@ pub(crate) fn places_by_verdict(
     Some(places)
 }
 
-/// Notes how many values of each column came before those that have been put back, and no later than `floor`.
+/// Notes how many values of each column came before those that have been restored, and no later than `floor`.
 pub(crate) fn count_earlier(
     sources: &mut SourceTable,
     id: ServiceId,
@@ -115,7 +115,7 @@ pub(crate) fn count_earlier(
     log.forget_through(unread.unwrap_or(Timestamp::MIN));
 }
 
-/// For a source whose readings go to another node.
+/// Records the latest time and the delay of a source whose readings go to another node.
 pub(crate) fn follow_latest(source: &mut Source, latest: Timestamp, delay: Option<(Duration, Duration)>) {
     (source.latest, source.followed_delay) = (latest, delay);
 }
@@ -126,31 +126,31 @@ pub(crate) fn restore_heard(monitor: &mut Monitor, id: ServiceId, heard: Timesta
     monitor.set_timer(id);
 }
 
-/// Has no source count as registered after `now`.
+/// Caps every source's registration time at `now`.
 pub(crate) fn cap_registrations(sources: &mut SourceTable, now: Timestamp) {
     for source in &mut sources.sources {
         source.registered = source.registered.min(now);
     }
 }
 
-/// Notes that retention has dropped the values before the first that is put back.
+/// Notes that retention has dropped the values before the first that is restored.
 fn count_from<T>(series: &mut Series<T>, place: u64, dropped_until: Timestamp) {
     if series.entries.is_empty() && place > 1 {
         series.dropped = (place - 1, dropped_until);
     }
 }
 
-/// Gives the latest time that those values can have had.
+/// Returns the latest time that those values can have had.
 fn put_before<T>(series: &mut Series<T>, count: u64, floor: Timestamp) -> Timestamp {
     if count == 0 {
         return Timestamp::MIN;
     }
-    // The first that has been put back bounds nothing, as it may have come late.
+    // The first that has been restored bounds nothing, as it may have come late.
     series.dropped = (series.dropped.0 + count, series.dropped.1.max(floor));
     floor
 }
 
-/// For a log that has been given nothing, although the store may have older readings up to this time.
+/// Records that the store may have readings up to this time for a log into which nothing was restored.
 pub(crate) fn note_unread(source: &mut Source, through: Timestamp) {
     let log = &mut source.log;
     if log.size() == 0 && source.mark.is_none() && source.registered <= through {

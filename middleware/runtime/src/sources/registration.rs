@@ -15,7 +15,7 @@ use super::voting::Voting;
 use crate::output::Cause;
 
 impl Monitor<'_> {
-    /// For a service that the catalog has just added. `now` is the driver's time.
+    /// Adds the source for a service that the catalog has just added. `now` is the driver's time.
     pub fn add(&mut self, now: Timestamp, id: ServiceId) {
         let retention = Retention { most: self.sources.log_share, ..Retention::least(self.settings) };
         let entry = self.catalog.entry(id);
@@ -33,7 +33,7 @@ impl Monitor<'_> {
         self.resume_complex(id);
     }
 
-    /// For a service whose description has been edited.
+    /// Updates a source after its service's description has been edited.
     pub fn redescribe(&mut self, id: ServiceId) {
         let Some(service) = self.catalog.entry(id).service.clone() else { return };
         self.sources.has_references |= service.reference;

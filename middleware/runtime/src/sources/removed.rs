@@ -1,7 +1,7 @@
-//! The log of a removed service, for as long as some instance's windows or former plans rest on it.
+//! The log of a removed service, for as long as some instance's windows or former plans depend on it.
 //!
-//! After a restart, nothing would tell what its stored readings meant or which of them counted. But its
-//! log never changes again, so that is stored once, as it is.
+//! After a restart, nothing would tell what its stored readings meant or which of them counted. But its log never
+//! changes again, so that is stored once, as it is.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -17,7 +17,7 @@ use super::source::Source;
 
 #[derive(Clone)]
 pub struct RemovedLog {
-    /// Tells it from the other services that have had its name.
+    /// Distinguishes it from the other services that have had its name.
     pub mark: u64,
     pub service: Name,
     /// Of what it observed, only the property, the feature and the unit matter.
@@ -27,7 +27,7 @@ pub struct RemovedLog {
     pub compared: Vec<(Adjustments, Comparison)>,
 }
 
-/// Those with a mark that a checkpoint has just given, and the number that their service had.
+/// The removed log with a mark from a checkpoint just taken, and the number that its service had.
 pub(crate) fn removed_log(sources: &SourceTable, catalog: &Catalog, mark: u64) -> (ServiceId, RemovedLog) {
     let id = sources.removed[&mark];
     let (entry, source) = (catalog.entry(id), &sources[id]);

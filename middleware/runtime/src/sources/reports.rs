@@ -1,7 +1,7 @@
-//! What is reported of a source by other means than its readings: by itself, an operator, a link or the driver.
+//! Reports about a source, other than readings: from the source itself, an operator, a link or the driver.
 //!
-//! A silence behind a lost link, or in an outage of the node, is no fault of the source, and is not reported for it.
-//! A lost link still counts in plans: requests move to stand-ins or go blind, as they would if the sensors had died.
+//! A silence behind a lost link, or in an outage of the node, is no fault of the source, and is not reported for it. A
+//! lost link still counts in plans: requests move to stand-ins or go blind, as they would if the sensors had died.
 
 use eventloom_model::{Duration, Figure, Origin, QualityUpdate, ServiceId, Status, Timestamp};
 use eventloom_planner::{Mode, Standing};
@@ -18,11 +18,11 @@ use crate::settings::Pace;
 /// for as long as it was away, within these limits.
 const LEAST_PATIENCE: Duration = Duration::seconds(2);
 const MOST_PATIENCE: Duration = Duration::seconds(60);
-/// A driver that watches for stalls calls well within this, so a longer gap between its calls is one.
+/// A driver that watches for stalls calls well within this, so a longer gap between its calls is a stall.
 pub const LONGEST_GAP: Duration = Duration(500);
 
 impl Monitor<'_> {
-    /// Applies its figures and its status.
+    /// Applies an update's figures and status.
     pub fn apply(&mut self, id: ServiceId, update: &QualityUpdate) {
         let time = update.time.unwrap_or(self.now);
         for (metric, value) in update.figures.iter().filter_map(|(metric, value)| Some((metric, (*value)?))) {
@@ -71,7 +71,7 @@ impl Monitor<'_> {
         self.update_standing(id, Cause::Down, from);
     }
 
-    /// `earliest` and `latest` bound the event time of this moment.
+    /// Sets a source's mode. `earliest` and `latest` bound the event time of this moment.
     pub fn set_mode(&mut self, id: ServiceId, mode: Mode, (earliest, latest): (Timestamp, Timestamp)) {
         let before = self.catalog.mode(id);
         self.catalog.set_mode(id, mode);
@@ -97,7 +97,7 @@ impl Monitor<'_> {
 
     pub fn lose_link(&mut self, services: &[ServiceId]) {
         for &id in services {
-            // One that was already reported down is still owed its "up".
+            // A source that was reported down must still be reported up.
             if !matches!(self.catalog.standing(id), Standing::Down | Standing::Removed) {
                 self.sources[id].health.cut_off = Some(self.now);
                 self.set_timer(id);
@@ -105,7 +105,7 @@ impl Monitor<'_> {
         }
     }
 
-    /// Each service gets three periods to speak. One that does not is then reported by itself.
+    /// Records that a link is back. A service that then sends nothing for three periods is reported individually.
     pub fn restore_link(&mut self, services: &[ServiceId]) {
         for &id in services {
             let source = &mut self.sources[id];
@@ -123,7 +123,7 @@ impl Monitor<'_> {
         }
     }
 
-    /// For one that is there, each time its server is reached.
+    /// Updates an existing imported service. Call it each time its server is reached.
     pub fn set_import(&mut self, id: ServiceId, import: Import) {
         let source = &mut self.sources[id];
         // The matches that have been waiting for us say nothing of its latency.
@@ -132,7 +132,7 @@ impl Monitor<'_> {
         self.set_pacing(id, Pacing { progress, import: Some(import) });
     }
 
-    /// `is_news` is false where its whole server has gone or come, which is one incident.
+    /// Sets an import's status. `is_news` is false if its whole server went down or came back, which is one incident.
     pub fn set_import_status(&mut self, id: ServiceId, status: Status, is_news: bool) {
         if self.sources[id].health.down == (status == Status::Down) {
             return;
@@ -154,7 +154,7 @@ impl Monitor<'_> {
         self.sources.events.push_back(SourceEvent::Paced(id));
     }
 
-    /// For a stall of this length that begins now.
+    /// Postpones the sources' deadlines for a stall of this length that begins now.
     pub fn postpone_deadlines(&mut self, stall: Duration) {
         let (resumed, is_patient) = (self.now + stall + LONGEST_GAP, self.now < self.sources.patient_until);
         if is_patient {
@@ -162,7 +162,7 @@ impl Monitor<'_> {
         } else {
             self.sources.stalling_since = Some(resumed);
         }
-        // Or stalls that keep coming would hold an absence back for ever.
+        // Otherwise repeated stalls would hold an absence back for ever.
         if self.sources.stalling_since.is_some_and(|since| resumed - since < MOST_PATIENCE) {
             self.sources.patient_until = self.sources.patient_until.max(resumed + stall.min(LEAST_PATIENCE));
         }
@@ -214,7 +214,7 @@ impl Monitor<'_> {
     /// Takes a deferred reading as a sign of life.
     pub fn hear_deferred(&mut self, id: ServiceId, time: Timestamp) {
         let source = &mut self.sources[id];
-        // Its delay is ours, and so is not measured.
+        // This node caused its delay, so that is not measured.
         (source.excused, source.health.heard) = (source.excused.max(time), self.now);
         if source.health.silent && time > source.latest {
             source.health.silent = false;

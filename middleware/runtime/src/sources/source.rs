@@ -20,19 +20,19 @@ use super::progress::{Pacing, Progress};
 use super::unobserved::Unobserved;
 use crate::comparison::reference::Finding;
 
-/// However old they are, so many absences stay. A correction fills their holes from the stand-ins again.
+/// However old they are, this many absences stay. A correction fills their holes from the stand-ins again.
 const FEWEST_ABSENCES: usize = 256;
 
-/// In this order, so that what every reading touches lies together.
+/// A service's run-time state. The fields are ordered so that those that every reading touches lie together.
 #[repr(C)]
 pub(crate) struct Source {
     /// The time of its latest reading, valid or not.
     pub(super) latest: Timestamp,
     /// For a complex service that reports its progress.
     pub(super) pacing: Option<Box<Pacing>>,
-    /// Up to this time of its own, any silence may have been an outage of ours.
+    /// Up to this event time, any silence may have been caused by this node's outage.
     pub(super) excused: Timestamp,
-    /// Whether its next good reading comes after a stretch in which it was known to be away.
+    /// Whether its next good reading comes after a stretch in which it was known to be unavailable.
     pub(super) interrupted: bool,
 
     /// Whether its readings go only to other nodes.
@@ -50,7 +50,7 @@ pub(crate) struct Source {
     pub(super) log: Log,
     pub(super) retention: Retention,
 
-    /// Its interruptions, oldest first: from just after its last word to its return.
+    /// Its interruptions, oldest first: from just after its last sign of life to its return.
     pub(super) absences: VecDeque<Range<Timestamp>>,
     /// [`Self::shown_delay`] as its holder has it, if its readings go to another node.
     pub(super) followed_delay: Option<(Duration, Duration)>,
@@ -70,7 +70,7 @@ pub(crate) struct Source {
     pub(super) shed: f64,
     /// Any reading under its name that came before this was another service's.
     pub(super) registered: Timestamp,
-    /// Once it has been removed, that of its [`RemovedLog`](crate::RemovedLog).
+    /// Once it has been removed, the mark of its [`RemovedLog`](crate::RemovedLog).
     pub(super) mark: Option<u64>,
 }
 
@@ -110,14 +110,14 @@ impl Source {
         }
     }
 
-    /// The time from which its silence is its own.
+    /// The time from which silence is attributed to the source itself.
     #[inline]
     pub fn last_word(&self) -> Timestamp {
         self.latest.max(self.excused)
     }
 
-    /// A standby that has said nothing before it takes over was away until then, so others' readings warm it.
-    /// False if that is no news.
+    /// Records that a standby that sent nothing before taking over was unavailable until then, so that other sources'
+    /// readings warm it up. Returns false if that was already known.
     pub fn note_cold_start(&mut self, column: usize, from: Timestamp) -> bool {
         let last = self.log.columns[column].last_before(from);
         let is_cold = last == Timestamp::MIN && last < from && self.absences.is_empty() && !self.interrupted;
@@ -148,7 +148,7 @@ impl Source {
         &self.delay
     }
 
-    /// The delay that nearly all its readings keep to, and the least. None until they are steady.
+    /// The delay that nearly all its readings stay within, and the least delay. None until they are steady.
     pub fn shown_delay(&self) -> Option<(Duration, Duration)> {
         self.followed_delay.or(self.delay.bound().zip(self.delay.offset()))
     }
@@ -168,13 +168,13 @@ impl Source {
         self.health.period.or_else(|| self.compared.get(column)?.kept.period)
     }
 
-    /// That of the column that is sent most often, if it declares none.
+    /// The measured period of the column that is sent most often, if the service declares none.
     #[inline]
     pub fn measured_period(&self) -> Option<Duration> {
         self.compared.iter().filter_map(|one| one.kept.period).min().filter(|_| self.health.period.is_none())
     }
 
-    /// Its declared lifetime, or else what its measured period makes of one.
+    /// Its declared lifetime, or else one derived from its measured period.
     pub fn expected_lifetime(&self) -> Option<Lifetime> {
         let measured = |period| Lifetime { period, limit: period * Lifetime::SILENT_PERIODS };
         self.health.lifetime.or_else(|| self.measured_period().map(measured))
@@ -243,7 +243,7 @@ impl Source {
         self.comparison(column).map_or(&NONE, |kept| &kept.fill_rules)
     }
 
-    /// False if nothing has changed.
+    /// Adds a fill rule to a column. Returns false if nothing has changed.
     pub fn add_fill_rule(&mut self, column: usize, rule: FillRule) -> bool {
         self.compared.get_mut(column).is_some_and(|one| one.kept.add_fill_rule(rule))
     }
@@ -253,13 +253,13 @@ impl Source {
         self.need(Lookback { time, ..Lookback::NONE });
     }
 
-    /// Whether it is known to have been away at any of these times.
+    /// Whether it is known to have been unavailable at any of these times.
     pub fn was_away(&self, times: RangeInclusive<Timestamp>) -> bool {
         self.absences.iter().any(|away| away.start <= *times.end() && *times.start() < away.end)
             || (self.interrupted && self.log.last() < *times.end())
     }
 
-    /// What is needed of it to read another stretch of its past.
+    /// A copy with this log, and only the state needed to read it.
     pub(super) fn with_log(&self, log: Log) -> Self {
         let Self { interrupted, partition, registered, .. } = *self;
         let (checks, absences) = (self.checks.clone(), self.absences.clone());
@@ -355,7 +355,7 @@ impl Source {
         }
     }
 
-    /// Has its log keep at least this much.
+    /// Makes its log keep at least this much.
     pub fn need(&mut self, lookback: Lookback) {
         self.retention.lookback = self.retention.lookback.with(lookback);
     }
@@ -366,12 +366,12 @@ impl Source {
         *(if as_numbers { &mut check.calculated } else { &mut check.worded }) = true;
     }
 
-    /// Has its log note from now on in which order its readings came among those of other services.
+    /// Makes its log record, from now on, the arrival order of its readings among those of other services.
     pub fn need_order(&mut self) {
         self.log.keep_order();
     }
 
-    /// Has its log keep all from this time on.
+    /// Makes its log keep everything from this time on.
     pub fn pin(&mut self, time: Timestamp) {
         self.retention.pinned = time;
     }
@@ -401,7 +401,7 @@ impl Source {
         self.log.append(reading, time, &self.retention);
     }
 
-    /// Does not hold its silence up to `now` against its measured quality.
+    /// Excludes its silence up to `now` from its measured quality.
     pub fn excuse(&mut self, now: Timestamp) {
         if self.latest != Timestamp::MIN {
             self.excused = self.excused.max(self.latest + (now - self.health.heard));
@@ -411,20 +411,20 @@ impl Source {
     /// Takes a report of its progress, and gives the instant that is confirmed. None if it is down, or reports none.
     pub fn advance(&mut self, now: Timestamp, progress: Progress) -> Option<Timestamp> {
         let pacing = self.pacing.as_mut().filter(|_| !self.health.down && !self.health.silent)?;
-        // An engine whose clock is wrong must not close our future.
+        // An engine whose clock is wrong must not close instants that are still in the future.
         let through = progress.through.min(now.max(self.latest)).max(pacing.progress.through);
         pacing.progress = Progress { through, confirmed: progress.confirmed.min(through) };
         Some(pacing.progress.confirmed)
     }
 
-    /// The last instant about which it has no more to say.
+    /// The last instant for which it will send nothing more.
     #[inline]
     pub fn passed(&self) -> Timestamp {
         let spoken = self.latest.previous();
         self.pacing.as_ref().map_or(spoken, |pacing| spoken.max(pacing.progress.through))
     }
 
-    /// The last instant that nobody else need answer for if it fails.
+    /// The last instant that no stand-in needs to cover if it fails.
     pub fn answered(&self) -> Timestamp {
         let Some(Pacing { progress, .. }) = self.pacing.as_deref() else { return self.log.last() };
         // A sensor that has long been quiet must not send a takeover beyond our own log.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use eventloom_model::Timestamp;
 
-/// Beyond so many, the two oldest stretches are merged. That can mark a match too many, but none too few.
+/// Beyond this many, the two oldest stretches are merged. That can mark a match too many, but none too few.
 const MOST_STRETCHES: usize = 32;
 
 /// In the order in which they began.

@@ -1,5 +1,5 @@
-//! Stretches of event time in which a service's silence proves nothing: it was in maintenance, or a stored
-//! reading of it was lost.
+//! Ranges of event time in which a service's silence proves nothing: it was in maintenance, or a stored reading of it
+//! was lost.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ const MOST_STRETCHES: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unobserved {
     stretches: Vec<Range<Timestamp>>,
-    /// Of the maintenance that is under way: from its start to just after its latest reading.
+    /// The maintenance that is under way: from its start to just after its latest reading.
     maintenance: Option<Range<Timestamp>>,
 }
 
@@ -41,7 +41,7 @@ impl Unobserved {
 
     /// Ends the maintenance, and forgets the stretches that ended more than `kept` before it began.
     pub(crate) fn end_maintenance(&mut self, time: Timestamp, kept: Duration) {
-        // A service that was edited during its maintenance has known nothing else.
+        // A service that was edited during its maintenance has been in maintenance all its life.
         let Range { start, end } = self.maintenance.take().unwrap_or(Timestamp::MIN..time);
         self.stretches.retain(|old| old.end + kept >= start);
         self.add(start..end.max(time));

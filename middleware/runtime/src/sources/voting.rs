@@ -1,4 +1,4 @@
-//! Putting a column's readings to the vote of its equivalents, and acting on the outcome.
+//! Checks a column's readings by a vote of its equivalents, and acts on the outcome.
 
 use eventloom_engine::Lookback;
 use eventloom_model::{Duration, Name, ServiceId, Timestamp, Value};
@@ -16,24 +16,24 @@ use crate::instances::spans::Span;
 use crate::output::{Cause, NoticeKind};
 use crate::settings::Pace;
 
-/// A takeover goes back at most so many of the outvoted sensor's readings.
+/// A takeover goes back at most this many of the outvoted sensor's readings.
 pub(crate) const LONGEST_EXCURSION: usize = 100;
-/// A vote waits for a peer that is at most so many readings behind, as one that sends a day's at a time is.
+/// A vote waits for a peer that is at most this many readings behind, as one that sends a day's at a time is.
 const LONGEST_WAIT: usize = 1_500;
-/// Readings that are sent together can come in any order. After so many more, a vote that is clear goes ahead.
+/// Readings that are sent together can come in any order. After this many more, a vote that is clear goes ahead.
 const SHORT_WAIT: usize = 3;
 
 pub(super) struct Voting<'m, 'a> {
     monitor: &'m mut Monitor<'a>,
     id: ServiceId,
     column: usize,
-    /// Whether a peer's reading has called the vote, and not one of its own.
+    /// Whether the vote was triggered by a peer's reading rather than the column's own.
     is_by_peer: bool,
 }
 
 /// What a peer says about the time of a reading.
 enum Ballot<'a> {
-    /// It has yet to get there, and is behind by so many of the column's readings.
+    /// The peer has not reached that time, and is behind by this many of the column's readings.
     Pending(usize),
     Abstains,
     /// Its reading of that time twice, or those before and after.
@@ -83,8 +83,8 @@ impl<'m, 'a> Voting<'m, 'a> {
         }
     }
 
-    /// None while it is worth waiting for more. Against a sensor that a slow reference has just confirmed, those that
-    /// it has refuted have no vote.
+    /// The voters on a reading, or None while it is worth waiting for more. Against a sensor that a slow reference has
+    /// just confirmed, those that the reference has refuted have no vote.
     fn voters(&self, time: Timestamp, value: &Value, is_confirmed: bool) -> Option<SmallVec<[Voter; 5]>> {
         let sources = &*self.monitor.sources;
         let (mut voters, mut awaited) = (SmallVec::<[Voter; 5]>::new(), SmallVec::<[_; 5]>::new());
@@ -131,7 +131,7 @@ impl<'m, 'a> Voting<'m, 'a> {
         let (source, is_live) = (&self.monitor.sources[self.id], self.monitor.settings.pace == Pace::Live);
         let own = &source.compared[self.column];
         let is_upload = self.monitor.now - source.latest > source.period(self.column).unwrap_or_default() * 3;
-        // One that is down may yet send its backlog. Only a third can decide anything.
+        // A peer that is down may yet send its backlog. Only a third sensor can decide anything.
         let is_needed =
             (own.peers.len() > 1 || peer.is_reference) && (can_serve || is_upload || voters.is_empty());
         let patience = match (is_live, can_serve) {
@@ -192,7 +192,7 @@ impl<'m, 'a> Voting<'m, 'a> {
         }
     }
 
-    /// Lets an outvoted column back in, whatever its equivalents say.
+    /// Reinstates an outvoted column, whatever its equivalents say.
     pub fn reinstate(&mut self, why: &str) {
         let source = &mut self.monitor.sources[self.id];
         if let Some(own) = source.compared.get_mut(self.column).filter(|own| own.kept.vote.is_outvoted) {
@@ -234,7 +234,7 @@ impl<'m, 'a> Voting<'m, 'a> {
         self.monitor.stale.sources.insert(id);
     }
 
-    /// Where an excursion has begun. The vote may have passed over its first readings, as late or as not yet far off.
+    /// Where an excursion has begun. The vote may have skipped its first readings, as late or as not yet far off.
     fn first_apart(&self, noticed: Span, majority: &[ServiceId]) -> Timestamp {
         let source = &self.monitor.sources[self.id];
         let (series, own) = (&source.log.columns[self.column], &source.compared[self.column]);
@@ -298,7 +298,7 @@ impl<'m, 'a> Voting<'m, 'a> {
     }
 }
 
-/// Words are numbered, so any tolerance below 1 has them agree only if they are equal.
+/// The tolerance to use. Text values are numbered, so with any tolerance below 1 they agree only if equal.
 fn stated_tolerance(own: &Compared, value: &Value) -> Option<f64> {
     if value.as_number().is_some() { own.tolerance } else { Some(0.25) }
 }

@@ -27,7 +27,7 @@ pub struct PropertyReport {
 pub struct Equivalent {
     pub service: Name,
     pub field: Name,
-    /// To the unit of the property that it is equivalent to.
+    /// Converts to the unit of the property that it is equivalent to.
     pub conversion: Conversion,
     pub is_reference: bool,
 }

@@ -1,4 +1,4 @@
-//! What the node can tell about its requests and services.
+//! Read-only status of a node's requests and services.
 
 pub(crate) mod comparisons;
 pub(crate) mod services;
@@ -27,13 +27,13 @@ pub struct InstanceStatus<'a> {
     /// The dead members or the broken bounds, in words.
     pub detail: String,
     pub plan: &'a Plan,
-    /// The plan's, with what shedding and deferral cost it.
+    /// The plan's quality figures, less what shedding and deferral cost.
     pub figures: Metrics<Figure>,
     pub plan_number: u32,
     /// Sorted.
     pub members: Vec<Name>,
     pub matches: u64,
-    /// How many revisions and withdrawals of those it has given.
+    /// How many revisions and withdrawals of those it has emitted.
     pub corrections: u64,
     /// The share of its life in which it has been `ok`.
     pub satisfied: f64,
@@ -46,7 +46,7 @@ pub struct Status<'a> {
 }
 
 impl<'a> Status<'a> {
-    /// Sorted by key.
+    /// The status of a request's instances, sorted by key.
     pub fn instances(self, request: &str) -> impl Iterator<Item = InstanceStatus<'a>> {
         self.cx.instances_of(request).map(move |id| self.instance_status(id))
     }
@@ -55,13 +55,13 @@ impl<'a> Status<'a> {
         self.cx.find_instance(request, key).map(|id| self.instance_status(id))
     }
 
-    /// None until an instance has a time.
+    /// An instance's watermark, and what holds it back. None until the instance has an event time.
     pub fn watermark(self, request: &str, key: &Option<Name>) -> Option<(Timestamp, HeldBy)> {
         let id = self.cx.find_instance(request, key)?;
         shown_watermark(self.cx, id)
     }
 
-    /// How many revisions and withdrawals an instance has given.
+    /// How many revisions and withdrawals an instance has emitted.
     pub fn corrections(self, request: &str, key: &Option<Name>) -> u64 {
         self.cx.find_instance(request, key).map_or(0, |id| self.cx.instances[id].revisions)
     }
@@ -101,7 +101,7 @@ impl<'a> Status<'a> {
         }
     }
 
-    /// Of a request's instances, sorted by key.
+    /// The states of a request's instances, sorted by key.
     pub fn states(self, request: &str) -> impl Iterator<Item = (&'a Option<Name>, State)> {
         self.states_after(request, None)
     }
@@ -127,7 +127,7 @@ impl<'a> Status<'a> {
         })
     }
 
-    /// Its last stage is the present. None if there is no such instance.
+    /// An instance's timeline, whose last stage is the present. None if there is no such instance.
     pub fn timeline(self, request: &str, key: &Option<Name>) -> Option<Timeline> {
         let id = self.cx.find_instance(request, key)?;
         let mut timeline = self.cx.instances[id].timeline.clone();
@@ -150,7 +150,7 @@ impl<'a> Status<'a> {
             .sum()
     }
 
-    /// None if it cannot be put into words.
+    /// The pattern that an instance offers, as text. None if it cannot be written in the request language.
     pub fn offered_pattern(self, request: &str, key: &Option<Name>) -> Option<Pattern> {
         let running = self.cx.requests.get(request)?;
         let brief = &self.cx.instances[*running.instances.get(key)?].plan.brief;
@@ -205,7 +205,7 @@ impl<'a> Status<'a> {
         self.cx.requests.values().flat_map(|running| running.request.sparql_selections()).collect()
     }
 
-    /// Those with a service that some instance here could use.
+    /// The partitions with a service that some instance here could use.
     pub fn partitions_needed(self) -> BTreeSet<u16> {
         needed_partitions(self.cx)
     }

@@ -1,4 +1,4 @@
-//! What a node can tell about its services.
+//! Read-only status of a node's services.
 
 use std::collections::BTreeMap;
 
@@ -72,7 +72,7 @@ impl<'a> Status<'a> {
         self.cx.users_of(id)
     }
 
-    /// The plan that watches for a `clear when` pattern goes by its request's name.
+    /// A service's id as users see it. The plan for a `clear when` pattern uses its request's name.
     pub fn public_id(self, id: ServiceId) -> String {
         let parts = self.cx.catalog.entry(id).id.split('/');
         parts.map(|part| owner(part).unwrap_or(part)).collect::<Vec<_>>().join("/")
@@ -102,12 +102,12 @@ impl<'a> Status<'a> {
         Some(self.cx.sources[id].latest()).filter(|time| *time != Timestamp::MIN)
     }
 
-    /// The delay that nearly all its readings keep to, and the least. None until they are steady.
+    /// The delay that nearly all its readings stay within, and the least delay. None until they are steady.
     pub fn delay(self, id: ServiceId) -> Option<(Duration, Duration)> {
         self.cx.sources[id].shown_delay()
     }
 
-    /// No service has forgotten a later time than this.
+    /// The latest time for which some service's log can no longer detect duplicates.
     pub fn forgotten(self) -> Timestamp {
         self.cx.sources.forgotten()
     }
@@ -118,7 +118,7 @@ impl<'a> Status<'a> {
         !self.cx.sources[id].log().reaches(time)
     }
 
-    /// The latest that its log holds, in the order of their times.
+    /// The latest readings in a service's log, in time order.
     pub fn recent_readings(self, id: ServiceId, count: usize) -> Vec<Reading> {
         let log = self.cx.sources[id].log();
         // The log keeps each column apart. Several readings of one instant are told apart by their order.
@@ -136,7 +136,8 @@ impl<'a> Status<'a> {
         latest
     }
 
-    /// Whether it could now be resting on a request that may use it. It must then be registered anew.
+    /// Whether an import could now depend on a request that may use it, forming a cycle. It must then be registered
+    /// again.
     pub fn could_feed_itself(self, id: ServiceId, import: Import) -> bool {
         let mut briefs = self
             .cx

@@ -1,7 +1,7 @@
-//! Going on after a warm-up that lacked readings, because retention had dropped them.
+//! Resumes after a warm-up that lacked readings, because retention had dropped them.
 //!
-//! A window with a hole in it could show an absence or a sum that never was. So an instance gives no match
-//! until its windows are whole again, and says so.
+//! An incomplete window could show a false absence or sum. So an instance emits no match until its windows are complete
+//! again, and reports the gap.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ pub enum Loss {
 }
 
 impl Restart {
-    /// After [`Self::end_log`]. `losses` are by partition.
+    /// Records the readings lost, by partition. Call it after [`Self::end_log`].
     pub fn lose(&mut self, losses: &BTreeMap<u16, Loss>) {
         let node = &mut self.node;
         for id in node.cx.all_instances() {
@@ -52,7 +52,7 @@ impl Restart {
             let (from, lasts) = (whole + epoch.lookback.time, epoch.lookback.landmark < whole);
             (0..node.cx.instances[id].epoch_at(from)).for_each(|_| drop_oldest_epoch(&mut node.cx, id));
             let instance = &mut node.cx.instances[id];
-            // This is stored with its checkpoint, and so holds for its next holder too.
+            // This is stored with its checkpoint, and so applies for its next holder too.
             instance.edited = instance.edited.max(from);
             instance.epochs[0].from = instance.epochs[0].from.max(from);
             let at = at_key(&instance.key);

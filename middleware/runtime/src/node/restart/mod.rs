@@ -1,4 +1,4 @@
-//! Going on where a stopped node left off.
+//! Restores a node after a restart.
 //!
 //! Instances start on their stored members and `former` plans, the logs are filled without evaluating anything, and
 //! each instance is then evaluated again from its checkpoint, as it would be for a late reading.
@@ -36,11 +36,11 @@ use crate::sources::refill::{cap_registrations, note_unread, put_back_reading, r
 use crate::sources::removed::{RemovedLog, refill_removed, restore_removed};
 use crate::sources::source::Source;
 
-/// Marks that come out of order are sorted when they are trimmed, so that is not done for each. A prime, so that it
-/// meets every instance.
+/// How often restored marks are trimmed. Trimming sorts those that came out of order, so it is not done for each. A
+/// prime, so that it reaches every instance.
 const TRIM_EVERY: u64 = 61;
 
-/// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had given.
+/// When a checkpoint was taken: by the node's clock, and by the number of matches that its request had emitted.
 #[derive(Clone, Copy)]
 pub struct Taken {
     pub time: Timestamp,
@@ -49,19 +49,19 @@ pub struct Taken {
     pub position: Option<u64>,
 }
 
-/// Call its methods in the order in which they are written here.
+/// Rebuilds a node from stored state. Call its methods in the order in which they are written here.
 pub struct Restart {
     node: Node,
-    /// By instance. Here `replanned` is the time from which its plans have been put back.
+    /// By instance. Here `replanned` is the time from which its plans have been restored.
     checkpoints: BTreeMap<usize, (InstanceCheckpoint, Taken)>,
     warming: Warming,
     /// Only if there are removed logs.
     registered: Descriptions,
     /// The latest arrival so far. The clock may have been set back since.
     arrived: Timestamp,
-    /// That of the oldest reading in the log.
+    /// The arrival time of the oldest reading in the log.
     first_arrival: Option<Timestamp>,
-    /// Of the entry in a cluster's journal whose readings are being put back.
+    /// The position of the cluster journal entry whose readings are being restored.
     position: u64,
 }
 
@@ -74,7 +74,7 @@ struct Entrant {
 }
 
 impl Restart {
-    /// `units` are those that [`Catalog::units`] gave.
+    /// Begins a restart. `units` are those that [`Catalog::units`] returned.
     pub fn new(
         settings: Settings,
         share: Option<PartitionAssignment>,
@@ -120,8 +120,8 @@ impl Restart {
         self.node.handle_selection(variable, pattern, features);
     }
 
-    /// Oldest first. A request that once ran is never refused. `stored` gives an instance's checkpoint and when
-    /// that was taken, by its request, its key and whether this node holds it.
+    /// Restores a request. Pass the oldest first. A request that once ran is never refused. `stored` gives an
+    /// instance's checkpoint and when that was taken, by its request, its key and whether this node holds it.
     pub fn request(
         &mut self,
         request: Request,
@@ -166,12 +166,13 @@ impl Restart {
         former.map_or_else(|| compose(&self.node.cx, &brief, &[]), Ok)
     }
 
-    /// One whose signal has no service left goes on as it did: blind, but with its past and its other signals.
+    /// Plans on removed logs. An instance whose signal has no service left continues as before: blind, but with its
+    /// history and its other signals.
     fn plan_on_removed_logs(&mut self, request: &Request, entrants: &mut [Entrant]) {
         let (node, mut removed) = (&mut self.node, BTreeMap::new());
         let unplanned = entrants.iter().filter(|one| one.plan.is_err()).filter_map(|one| one.stored.as_ref());
         for (stored, _) in unplanned {
-            // Of two that have had one name, the later is the member.
+            // Of two services that have had the same name, the later is the member.
             let feeds = stored.former.feeds.iter().filter(|feed| stored.members.contains(&feed.service));
             removed.extend(feeds.filter_map(|feed| {
                 Some((feed.service.clone(), node.cx.sources.removed(feed.removed_log?)?))
@@ -211,7 +212,7 @@ impl Restart {
         let id = node.lifecycle().start(name, key.clone(), plan, started);
         node.lifecycle().adopt(name, key, id);
         let Some((mut stored, taken)) = stored else { return };
-        // Its plan and its state are no news, unless its members are gone.
+        // Its plan and its state are not reported again, unless its members are gone.
         node.cx.outputs.truncate(said);
         let (record, mut number) = (plan_record(&node.cx, id, Cause::Removal), stored.plan);
         let is_same = record.members == stored.members;
@@ -240,7 +241,7 @@ impl Restart {
         self.checkpoints.insert(id, (stored, taken));
     }
 
-    /// Ends the requests and begins the log.
+    /// Ends the restoring of requests, and begins that of readings.
     pub fn begin_log(&mut self) {
         self.node.follow_change();
     }
@@ -250,7 +251,7 @@ impl Restart {
         self.position = position;
     }
 
-    /// In the order of their arrival, with the places that [`Node::handle_stored_reading`] gave.
+    /// Restores a reading. Pass them in order of arrival, with the places that [`Node::handle_stored_reading`] gave.
     pub fn reading(&mut self, arrival: Timestamp, id: ServiceId, reading: Reading, places: &[u64]) {
         let (node, time) = (&mut self.node, reading.time);
         self.arrived = self.arrived.max(arrival);
@@ -269,7 +270,7 @@ impl Restart {
             return;
         }
         for reader in node.cx.usage.readers(id) {
-            // A late reading that came after the checkpoint may have corrections that were still owed.
+            // A late reading that came after the checkpoint may have corrections that were still pending.
             let Some((stored, taken)) = self.checkpoints.get(reader) else { continue };
             let instance = &mut node.cx.instances[*reader];
             let is_later =
@@ -280,7 +281,7 @@ impl Restart {
                     .map(|epoch| epoch.reach(node.cx.sources[id].log(), time))
                     .fold(time, Timestamp::max);
                 let span = time..=reach.min(stored.committed_watermark);
-                // One of the very moment of its start may have come before it.
+                // A reading that arrived at the very moment of the instance's start may have preceded it.
                 if taken.position.is_some() || self.arrived > stored.born.min(taken.time) {
                     instance.corrections.add_late(span);
                 } else {
@@ -290,7 +291,7 @@ impl Restart {
         }
     }
 
-    /// A match or a correction that has been given out, as the `number`th of its request.
+    /// Restores a match or a correction that was emitted as the `number`th of its request.
     pub fn given(&mut self, request: &str, key: &Option<Name>, mark: Mark, number: u64) {
         let Some(running) = self.node.cx.requests.get(request) else { return };
         let Some(id) = running.instances.get(key) else {
@@ -319,7 +320,7 @@ impl Restart {
             u64::from(is_uncounted);
     }
 
-    /// Readings and matches that came before this time have not been put back.
+    /// Records that readings and matches that arrived before this time have not been restored.
     pub fn note_unread(&mut self, arrival: Timestamp) {
         let cx = &mut self.node.cx;
         cx.instances.iter_mut().for_each(|instance| instance.emitted.forget_through(arrival + MOST_AHEAD));
@@ -341,7 +342,7 @@ impl Restart {
         awake.map(|reader| stored(reader).max(self.node.cx.instances[*reader].evaluated)).max()
     }
 
-    /// The matches so far were those of an earlier request of this name.
+    /// Discards the matches restored so far, which belong to an earlier request of this name.
     pub fn forget_given(&mut self, request: &str) {
         self.node.manager.ended_mut().forget(request);
         for id in
@@ -354,15 +355,16 @@ impl Restart {
         }
     }
 
-    /// In the order of their tickets.
+    /// Restores a spilled batch. Pass them in ticket order.
     pub fn spilled_batch(&mut self, spilled_batch: &SpilledBatch) {
         self.node.overload().restore_spilled_batch(spilled_batch);
     }
 
-    /// The node has been away for `outage`, unless it is new. Its next [`Node::handle_time`] gives out what it owes.
+    /// Returns the restored node, which was down for `outage` unless it is new. Its next [`Node::handle_time`] emits
+    /// the pending outputs.
     pub fn finish(self, now: Timestamp, outage: Option<Duration>) -> Node {
         let Self { mut node, checkpoints, warming, .. } = self;
-        // Or, if the clock has been set back, the next restart would take the coming readings for another's.
+        // Otherwise, if the clock has been set back, the next restart would attribute new readings to another service.
         cap_registrations(&mut node.cx.sources, now);
         node.cx.sources.ids().for_each(|id| node.cx.sources.note_forgotten(id));
         let latest =
@@ -372,7 +374,7 @@ impl Restart {
             node.cx.now = now;
             node.cx.monitor(|monitor| monitor.excuse_sources(outage));
         }
-        // A takeover kept no reading out, and so buys a dead sensor no time.
+        // A takeover blocked no readings, so it does not extend a dead sensor's deadline.
         for (id, heard) in heard {
             node.cx.monitor(|monitor| restore_heard(monitor, id, heard));
         }
@@ -419,7 +421,7 @@ impl Restart {
     }
 }
 
-/// Sets its clock going, and has the instants since its checkpoint evaluated again.
+/// Starts an instance's clock, and schedules the instants since its checkpoint for re-evaluation.
 fn resume_instance(cx: &mut Context, id: usize, now: Timestamp, stored: Option<&InstanceCheckpoint>) {
     resume_former(cx, id);
     start_reading(cx, id, &cx.instances[id].last_epoch().sources.clone());
@@ -433,7 +435,7 @@ fn resume_instance(cx: &mut Context, id: usize, now: Timestamp, stored: Option<&
         Some(stored) => {
             let committed = stored.committed_watermark;
             instance.watermark = reached.min(instance.evaluated.max(committed));
-            // Where its marks have not been read back, only a correction can tell what has been given.
+            // Where its marks have not been read back, only a correction can tell what has been emitted.
             let unread = stored.evaluated.min(Some(instance.emitted.forgotten())).unwrap_or(committed);
             instance.evaluated = instance.evaluated.max(committed).max(unread);
             // A checkpoint from before the start can only have been taken with late readings waiting.
@@ -449,7 +451,7 @@ fn resume_instance(cx: &mut Context, id: usize, now: Timestamp, stored: Option<&
             instance.looks_back = instance.last_epoch().request.clear.is_some();
         }
     }
-    // The plan that it was started with here is no change of plan.
+    // The plan that it was restarted with does not count as a change of plan.
     (cx.instances[id].trigger, cx.instances[id].timeline) = Default::default();
     cx.trigger(id, Cause::Quality, None);
     cx.make_ready(id);

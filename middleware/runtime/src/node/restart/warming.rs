@@ -1,6 +1,6 @@
-//! Filling the logs from readings as they were sent, up to the point at which the last holder left off.
+//! Refills the logs from raw readings, up to the point at which the partition's previous holder stopped.
 //!
-//! Each comes with the verdict that was stored for it. Only the recent past is read, and the checkpoints say
+//! Each reading comes with the verdict that was stored for it. Only the recent past is read, and the checkpoints say
 //! how much came before it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,9 +18,9 @@ use crate::sources::verdict::Verdict;
 
 #[derive(Default)]
 pub(crate) struct Warming {
-    /// By service and column, how many values came before the first that has been put back.
+    /// By service and column, how many values came before the first that has been restored.
     earlier: BTreeMap<ServiceId, (Timestamp, Places)>,
-    /// When the last holder had last heard the services that it spoke for.
+    /// When the previous holder last heard from each service that it owned.
     pub heard: Vec<(ServiceId, Timestamp)>,
     /// Whether the last holder had deferred readings.
     pub had_backlog: bool,
@@ -38,7 +38,7 @@ struct SentReading {
 }
 
 impl SentReading {
-    /// Gives what is to be deferred anew, without the values that have been found faulty.
+    /// Returns what is to be deferred again, without the values that have been found faulty.
     fn into_backlog(self) -> Option<(ServiceId, Reading)> {
         let Self { id, mut reading, verdict, .. } = self;
         if let Some(Verdict::Partial(dropped)) = &verdict {
@@ -56,7 +56,7 @@ impl Restart {
         &self.node
     }
 
-    /// After the requests. The node is to be handed the readings of these partitions, beside those that it needs.
+    /// Makes the node read these partitions too, besides those that it needs. Call it after the requests.
     pub fn read_also(&mut self, partitions: &BTreeSet<u16>) {
         let (needed, node) = (self.node.status().partitions_needed(), &mut self.node);
         let Some(share) = &mut node.cx.assignment else { return };
@@ -67,13 +67,13 @@ impl Restart {
         }
     }
 
-    /// Before the readings: whether the last holder had deferred any.
+    /// Records whether the previous holder had deferred any readings. Call it before the readings.
     pub fn expect_backlog(&mut self, had_backlog: bool) {
         self.warming.had_backlog = had_backlog;
     }
 
-    /// In the order of their arrival, each with the mode that its service was in then, and with its verdict. One that
-    /// has none is judged here: no worker had read it, or one that stored no verdicts.
+    /// Restores a raw reading, with its service's mode at the time and its verdict. Pass them in order of arrival. One
+    /// with no verdict is checked here: no worker had read it, or its worker stored no verdicts.
     pub fn sent_reading(
         &mut self,
         arrival: Timestamp,
@@ -108,7 +108,7 @@ impl Restart {
         }
     }
 
-    /// Call it when the readings have been put back that had come when this was taken.
+    /// Applies a log's stored extent. Call it once the readings that arrived before it was taken have been restored.
     pub fn extent(&mut self, id: ServiceId, extent: &Extent) {
         if !self.node.cx.reads(id) {
             return follow_latest(&mut self.node.cx.sources[id], extent.latest, None);
@@ -119,9 +119,10 @@ impl Restart {
         self.warming.earlier.insert(id, (extent.latest, earlier));
     }
 
-    /// `floor` gives a partition's latest time among the readings that were not put back.
+    /// Ends the restoring of readings. `floor` gives a partition's latest time among the readings that were not put
+    /// back.
     pub fn end_log(&mut self, floor: impl Fn(u16) -> Timestamp) {
-        // The matches that have been given since may show that their readers had got further.
+        // The matches that have been emitted since may show that their readers had got further.
         for sent in std::mem::take(&mut self.warming.unreached) {
             self.put_back_or_withhold(sent);
         }
@@ -135,7 +136,7 @@ impl Restart {
         }
     }
 
-    /// After [`Self::end_log`]. It does what [`Node::handle_stall`] does, before the instances' clocks start.
+    /// Does what [`Node::handle_stall`] does, before the instances' clocks start. Call it after [`Self::end_log`].
     pub fn expect_stalled(&mut self, services: &[ServiceId], until: Timestamp) {
         for &id in services {
             let source = &self.node.cx.sources[id];
