@@ -10,7 +10,13 @@ from aiosmtpd.smtp import AuthResult
 
 
 class Printer:
-    async def handle_DATA(self, _server: Any, _session: Any, envelope: Any) -> str:  # noqa: N802
+    async def handle_RCPT(self, _server: Any, _session: Any, envelope: Any, address: str, _options: Any) -> str:
+        if address.startswith("gone@"):
+            return "550 no such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, _server: Any, _session: Any, envelope: Any) -> str:
         message = message_from_bytes(envelope.content, policy=policy.default)
         shown = {"to": envelope.rcpt_tos, "headers": dict(message.items()), "body": message.get_content()}
         print(json.dumps(shown), flush=True)

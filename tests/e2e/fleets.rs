@@ -98,6 +98,7 @@ fn new_devices_are_registered_up_to_the_limit_and_the_rest_can_be_tried_again() 
     assert_eq!([retry(), retry()], [1, 0]);
     assert_eq!(readings(&server, "c", 1)[0]["values"]["temperature"], 9);
     assert_eq!((unknown(&server), &server.get("/api/v1/set-aside")["total"]), (None, &json!(0)));
+    until(&server, "fleet", "services", 3);
 }
 
 #[test]
@@ -155,4 +156,20 @@ fn influxdbs_own_client_writes_readings() {
         stored[1]["values"],
         json!({"heat": 31.5, "starts": 1, "running": true, "note": "a \"b\", c=d\\"})
     );
+}
+
+#[test]
+fn a_dead_broker_is_one_alarm_and_its_sensors_are_not_blamed() {
+    let (mut broker, template) = (Broker::mosquitto(), json!({"observes": ["temperature"], "period": "1s"}));
+    let server = connected(
+        &broker,
+        json!({"broker": "local", "topic": "#", "mapping": "zigbee2mqtt", "template": template}),
+    );
+    broker.client().publish("zigbee2mqtt/a", r#"{"temperature": 1}"#);
+    readings(&server, "a", 1);
+    broker.stop();
+    server.post("/api/v1/requests", TEXT, "detect warm: temperature@a > 5");
+    crate::plant::alarms(&server, "health=true&request=health/blind", 1);
+    assert_eq!(server.get("/api/v1/alarms?health=true&request=health/source")["total"], 1);
+    assert_eq!(server.get("/api/v1/alarms?health=true&request=health/sensor")["total"], 0);
 }

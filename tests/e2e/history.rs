@@ -48,7 +48,7 @@ fn downsampling_keeps_a_spike_and_a_download_has_every_row() {
     let few = readings(&server, "points=100");
     assert!((50..=300).contains(&few.len()) && few.iter().any(|one| one["values"]["heat"] == -80), "{few:?}");
     let csv = text(&server, "/api/v1/services/r0/readings?format=csv");
-    assert_eq!((csv.lines().count(), csv.lines().nth(1)), (25_001, Some("r0,2026-01-01T00:00:00Z,-20")));
+    assert_eq!((csv.lines().count(), csv.lines().nth(1)), (25_001, Some("r0,2026-01-01T00:00:00Z,-20,Cel")));
 }
 
 #[test]

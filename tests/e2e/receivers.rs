@@ -194,7 +194,7 @@ fn alertmanager_holds_an_alert_while_the_alarm_lasts() {
 }
 
 #[test]
-fn mail_is_sent_with_a_login_and_text_adds_no_header() {
+fn mail_adds_no_header_from_text_and_a_bad_address_holds_up_no_other() {
     let port = free_port();
     let mut command = python("mail_server.py");
     let mut mail =
@@ -218,6 +218,20 @@ fn mail_is_sent_with_a_login_and_text_adds_no_header() {
         "{message}"
     );
     assert!(message["body"].as_str().unwrap().contains("https://plant.example/#/alarms?alarm="), "{message}");
+
+    let to = json!(["gone@example.org", "shift@example.org"]);
+    subscribe(
+        &server,
+        "mail",
+        &json!({"stream": "alarms/*", "format": "email", "to": to, "group_wait": "0s"}),
+    );
+    heat(&server, [0], 0, 9);
+    status(&server, "mail", |live| live["refused"] == 1 && live["backlog"] == 0);
+    assert_eq!(
+        serde_json::from_str::<Value>(&lines.next().unwrap()).unwrap()["to"],
+        json!(["shift@example.org"])
+    );
+    assert!(server.get("/api/v1/subscriptions/mail/refused").to_string().contains("for gone@example.org"));
 }
 
 #[test]
@@ -274,4 +288,34 @@ fn a_subscription_that_cannot_work_is_refused_with_the_cause() {
         let (status, reply) = put(&server, "bad", &subscription);
         assert!((400..500).contains(&status) && reply.to_string().contains(told), "{part}: {reply}");
     }
+}
+
+#[test]
+fn a_shared_incident_is_acknowledged_with_its_last_alarm_and_a_test_resolves_itself() {
+    let receiver = Receiver::answering(202);
+    let server = subscribed("pagerduty", 8, &receiver);
+    let actions = || Vec::from_iter(receiver.calls().iter().map(|call| pagerduty_event(call).0));
+    heat(&server, 0..8, 0, 9);
+    receiver.answered(202, 1);
+    let raised = alarms(&server, "", 8);
+    acknowledge(&server, &raised[1..]);
+    status(&server, "out", |live| live["cursor"] == "15");
+    assert_eq!(actions(), ["trigger"]);
+    acknowledge(&server, &raised[..1]);
+    status(&server, "out", |live| live["cursor"] == "16");
+    server.post("/api/v1/subscriptions/out/test", JSON, "");
+    assert_eq!(actions(), ["trigger", "acknowledge", "trigger", "resolve"]);
+}
+
+#[test]
+fn a_refused_alarm_that_has_cleared_is_not_sent_again_as_raised() {
+    let receiver = Receiver::answering(400);
+    let server = subscribed("slack", 1, &receiver);
+    heat(&server, [0], 0, 9);
+    status(&server, "out", |live| live["refused"] == 1);
+    receiver.answer(200);
+    heat(&server, [0], 1, -9);
+    receiver.answered(200, 1);
+    server.post("/api/v1/subscriptions/out/refused/retry", JSON, "");
+    assert!(slack_text(&receiver.answered(200, 2)[1]).starts_with("[CLEARED]"));
 }

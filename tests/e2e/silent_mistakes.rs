@@ -57,3 +57,25 @@ fn a_count_that_waits_for_an_empty_window_is_pointed_to_silent() {
         assert_eq!(reply["warnings"].to_string().contains("silent("), is_told, "{test}: {reply}");
     }
 }
+
+#[test]
+fn a_property_that_stops_coming_just_after_a_restart_is_noticed() {
+    let mut server = Server::start(&[]);
+    server.put("/api/v1/services/a", json!({"observes": ["heat", "battery"], "period": "1m"}));
+    let began = crate::program::now() - 3_000_000;
+    let rows = |minutes: std::ops::Range<u64>, heat: &str| {
+        let rows = minutes.map(|minute| format!("a,{},{heat},3\n", began + minute * 60_000));
+        format!("service,time,heat,battery\n{}", String::from_iter(rows))
+    };
+    server.post("/api/v1/events", "text/csv", &rows(0..12, "5"));
+    server.terminate();
+    server.exit_status();
+    server.restart();
+    server.post("/api/v1/events", "text/csv", &rows(12..18, ""));
+    assert!(
+        server.notices("fault")[0]["detail"]
+            .as_str()
+            .unwrap()
+            .starts_with("`heat` is not valid: it has been missing")
+    );
+}

@@ -154,5 +154,9 @@ fn a_sites_own_cases_pass_or_fail_with_the_difference() {
     let (passes, said) = command(&home, "test site");
     let difference = "FAILED  warm\n  - expected, on line 2 of matches.csv: key r1, heat 9\n  + found, and not in matches.csv: key r0, heat 9\n";
     assert!(!passes && said.starts_with(difference), "{said}");
+    write(&home, "tests/warm/alarms.csv", "key,raised\nr0,01.01.2026 00:00");
+    assert!(
+        command(&home, "test site").1.contains("line 2: \"01.01.2026 00:00\" under `raised` is not a time")
+    );
     assert!(command(&home, "test site --update").0 && command(&home, "test site").0);
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 use eventloom_connectors::{Table, WrittenRow, read_table};
-use eventloom_model::{BadInput, Timestamp};
+use eventloom_model::{BadInput, Timestamp, composed};
 use serde_json::{Map, Value};
 
 use crate::files;
@@ -45,6 +45,13 @@ pub(super) struct Expectation {
     usual: &'static [&'static str],
 }
 
+const TIMES: [&str; 5] = ["start", "end", "raised", "last", "cleared.time"];
+
+/// With no offset, it is in UTC.
+fn time(written: &str) -> Option<Timestamp> {
+    Timestamp::parse(written).or_else(|| Timestamp::parse(&format!("{written}Z")))
+}
+
 fn field<'a>(entry: &'a Value, path: &[impl AsRef<str>]) -> &'a Value {
     path.iter().fold(entry, |value, key| &value[key.as_ref()])
 }
@@ -55,7 +62,8 @@ fn agrees(written: &str, value: &Value) -> bool {
         Value::Null => written.is_empty(),
         Value::Bool(truth) => written.eq_ignore_ascii_case(&truth.to_string()),
         Value::Number(number) => {
-            let (written, found) = (written.replace(',', "."), number.as_f64().unwrap_or(f64::NAN));
+            let (written, found) =
+                (written.replace(',', ".").replace('−', "-"), number.as_f64().unwrap_or(f64::NAN));
             // A whole number is exact, or 0 would pass for 0.4.
             let margin = match written.split_once('.').filter(|_| !written.contains(['e', 'E'])) {
                 Some((_, decimals)) => 0.5 * 10f64.powi(-(decimals.len() as i32)),
@@ -64,9 +72,9 @@ fn agrees(written: &str, value: &Value) -> bool {
             written.parse::<f64>().is_ok_and(|wanted| (wanted - found).abs() <= margin + found.abs() * 1e-12)
         }
         Value::String(text) => {
-            let time = || Timestamp::parse(written).or_else(|| Timestamp::parse(&format!("{written}Z")));
+            let (written, text) = (&*composed(written), &composed(text));
             [Some(written), written.strip_prefix('\'')].contains(&Some(text.trim()))
-                || time().is_some_and(|time| Timestamp::parse(text) == Some(time))
+                || time(written).is_some_and(|time| Timestamp::parse(text) == Some(time))
         }
         _ => false,
     }
@@ -112,12 +120,22 @@ impl Expectation {
             };
             Ok((heading.clone(), path.ok_or_else(unknown)?))
         };
-        let columns = rows
+        let columns: Vec<(String, Vec<String>)> = rows
             .first()
             .into_iter()
             .flat_map(|(_, cells)| cells)
             .map(column)
             .collect::<Result<_, BadInput>>()?;
+        for (line, cells) in &rows {
+            let mut times =
+                cells.iter().zip(&columns).filter(|(_, (_, path))| TIMES.contains(&&*path.join(".")));
+            if let Some(((heading, cell), _)) =
+                times.find(|((_, cell), _)| !cell.is_empty() && time(cell).is_none())
+            {
+                let cause = format!("\"{cell}\" under `{heading}` is not a time");
+                return Err(BadInput::new(cause, "write it like 2026-06-01T08:00:00Z").on_line(*line));
+            }
+        }
         Ok(Self { file: format!("{}.csv", kind.name), columns, rows, usual: kind.written })
     }
 

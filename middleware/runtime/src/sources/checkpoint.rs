@@ -12,6 +12,7 @@ use super::compared::Comparison;
 use super::downtimes::Downtimes;
 use super::estimator::Block;
 use super::log::Places;
+use super::monitor::REGULAR;
 use super::progress::Pacing;
 use super::unobserved::Unobserved;
 
@@ -34,6 +35,8 @@ pub struct SourceCheckpoint {
     pub probation: u8,
     pub steady_at: Option<Timestamp>,
     pub faulty: Vec<bool>,
+    /// The columns that are expected in every reading.
+    pub regular: Vec<usize>,
     /// By column. Empty if none has had an equivalent.
     pub compared: Vec<(Adjustments, Comparison)>,
     pub interrupted: bool,
@@ -81,6 +84,7 @@ pub(crate) fn checkpoint_of(
         probation: source.health.probation,
         steady_at: source.health.steady_at,
         faulty: catalog.entry(id).faulty.clone(),
+        regular: (0..source.checks.len()).filter(|column| source.checks[*column].streak >= REGULAR).collect(),
         compared: source.comparisons(),
         interrupted: source.interrupted,
         absences: source.absences.clone(),

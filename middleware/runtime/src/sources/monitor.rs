@@ -21,7 +21,7 @@ use crate::stale::Stale;
 use crate::usage::Usage;
 
 /// A property that came in this many readings in a row is expected in every one.
-const REGULAR: u8 = 10;
+pub(super) const REGULAR: u8 = 10;
 /// A clock is off once its offset is this much more than its service's declared latency.
 const CLOCK_TOLERANCE: Duration = Duration::seconds(2);
 
@@ -283,8 +283,10 @@ impl<'a> Monitor<'a> {
             let source = &mut self.sources[id];
             let Some(check) = source.checks.get_mut(column) else { return };
             if value.is_known() {
-                check.streak =
-                    if check.missing.take().is_some() { 1 } else { check.streak.saturating_add(1) };
+                let streak = if check.missing.take().is_some() { 1 } else { check.streak.saturating_add(1) };
+                if (std::mem::replace(&mut check.streak, streak) >= REGULAR) != (streak >= REGULAR) {
+                    self.stale.sources.insert(id);
+                }
                 continue;
             }
             let since = *check.missing.get_or_insert(reading.time);

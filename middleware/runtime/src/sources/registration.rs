@@ -94,6 +94,11 @@ impl Monitor<'_> {
             check.faulty = faulty;
             self.catalog.set_faulty(id, column, faulty);
         }
+        for column in stored.regular {
+            if let Some(check) = source.checks.get_mut(column) {
+                check.streak = check.streak.max(super::monitor::REGULAR);
+            }
+        }
         source.restore_comparisons(stored.compared);
         for (column, check) in source.checks.iter().enumerate() {
             self.catalog.set_outvoted(id, column, check.is_outvoted_at(Timestamp::MAX.previous()));

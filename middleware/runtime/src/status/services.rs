@@ -98,6 +98,11 @@ impl<'a> Status<'a> {
         !self.cx.usage.watchers(id).is_empty()
     }
 
+    /// Whether the connection that delivers its readings is down.
+    pub fn is_cut_off(self, id: ServiceId) -> bool {
+        self.cx.sources[id].health().is_cut_off()
+    }
+
     pub fn last_reading(self, id: ServiceId) -> Option<Timestamp> {
         Some(self.cx.sources[id].latest()).filter(|time| *time != Timestamp::MIN)
     }

@@ -1,9 +1,10 @@
 //! E-mail over SMTP, as plain text.
 
 use eventloom_model::BadInput;
+use lettre::address::Envelope;
 use lettre::message::Mailbox;
 use lettre::message::header::ContentType;
-use lettre::{AsyncTransport, Message};
+use lettre::{Address, AsyncTransport, Message};
 
 use super::Subscription;
 use super::digest::Digest;
@@ -60,12 +61,48 @@ impl Mailer {
             .header(ContentType::TEXT_PLAIN)
             .body(format!("{}\n\n{}\n", digest.title, digest.body()))
             .map_err(|error| Failure::for_good(error.to_string()))?;
-        patiently(async {
-            self.server.transport().send(message).await.map(drop).map_err(|error| Failure {
-                is_final: error.status().is_some_and(|code| u16::from(code) == TOO_LARGE),
-                ..format!("the mail server does not take it: {error}").into()
+        let text = message.formatted();
+        let everyone = message.envelope().to();
+        match self.send_to(everyone, &text).await {
+            // One refused address fails the whole transaction.
+            Err((Some(code), _)) if code != TOO_LARGE && everyone.len() > 1 => {
+                self.send_to_each(everyone, &text).await
+            }
+            outcome => {
+                outcome.map_err(|(code, failure)| Failure { is_final: code == Some(TOO_LARGE), ..failure })
+            }
+        }
+    }
+
+    /// If only some recipients are refused, the failure is final, so that they do not hold up the others' mail.
+    async fn send_to_each(&self, everyone: &[Address], text: &[u8]) -> Result<(), Failure> {
+        let mut refusals = Vec::new();
+        for address in everyone {
+            match self.send_to(std::slice::from_ref(address), text).await {
+                Ok(()) => {}
+                Err((None, failure)) => return Err(failure),
+                Err((Some(_), failure)) => refusals.push(format!("for {address}, {}", failure.why)),
+            }
+        }
+        match refusals.len() {
+            0 => Ok(()),
+            count if count == everyone.len() => Err(refusals.swap_remove(0).into()),
+            _ => Err(Failure::for_good(refusals.join("; "))),
+        }
+    }
+
+    /// A failure comes with the server's reply code, if it has replied.
+    async fn send_to(&self, to: &[Address], text: &[u8]) -> Result<(), (Option<u16>, Failure)> {
+        let envelope = Envelope::new(Some(self.server.from.email.clone()), to.to_vec())
+            .expect("a subscription has a recipient");
+        let mut code = None;
+        let outcome = patiently(async {
+            self.server.transport().send_raw(&envelope, text).await.map(drop).map_err(|error| {
+                code = error.status().map(u16::from);
+                Failure::from(format!("the mail server does not take it: {error}"))
             })
-        })
-        .await
+        });
+        let outcome = outcome.await;
+        outcome.map_err(|failure| (code, failure))
     }
 }

@@ -212,8 +212,7 @@ impl Endpoint {
     fn refused_messages(&self, id: Option<&str>) -> Result<Call, String> {
         let (encoder, stream) =
             (self.encoder().map_err(|error| error.to_string())?, &self.subscription.stream);
-        let keeps_state = stream.has_alarms()
-            && matches!(self.subscription.format, Format::PagerDuty | Format::Alertmanager);
+        let keeps_state = stream.has_alarms() && self.subscription.format.is_worded();
         let active = active_alarms(&self.server.driver, stream);
         let active: HashSet<_> = active.iter().map(crate::durability::alarms::key).collect();
         let entries = self.refused.entries().into_iter().filter(|entry| id.is_none_or(|id| id == entry.id));
@@ -225,7 +224,7 @@ impl Endpoint {
                 && !entry["alarm"].as_str().is_some_and(|id| active.contains(id))
             {
                 (entry["type"], entry["state"]) = ("cleared".into(), "cleared".into());
-                entry["cleared"] = serde_json::json!({"cause": "removed", "time": wall_clock().to_string()});
+                entry["cleared"] = serde_json::json!({"cause": "earlier", "time": wall_clock().to_string()});
             }
             encoder.unfiltered(refused.cursor, entry.to_string().into()).map(Arc::new)
         });

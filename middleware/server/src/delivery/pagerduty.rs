@@ -1,6 +1,6 @@
 //! Events for PagerDuty's Events API v2. Each alarm becomes one alert, but a flood of alarms shares a single alert.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use eventloom_model::Severity;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,9 @@ const MOST_APART: usize = 5;
 pub(super) struct Incidents {
     /// The `dedup_key` of each alarm that has been triggered, and has not cleared.
     open: BTreeMap<String, String>,
+    /// The open alarms that have been acknowledged.
+    #[serde(default)]
+    acknowledged: BTreeSet<String>,
     /// The delivery ids that were already handled in a call that failed midway.
     #[serde(skip)]
     done: HashSet<String>,
@@ -31,6 +34,8 @@ pub(super) struct Step {
     pub messages: Vec<usize>,
     /// Each alarm with the key that it then has, or None if it has cleared.
     outcome: Vec<(String, Option<String>)>,
+    /// The alarm that it acknowledges.
+    acknowledged: Option<String>,
 }
 
 fn severity(severity: Severity) -> &'static str {
@@ -82,6 +87,8 @@ impl Incidents {
                 ids.iter().map(|id| (id.to_string(), shared.clone().unwrap_or_else(|| id.to_string()))),
             );
         }
+        let tests = triggers.iter().filter(|(_, alert)| alert.entry["test"] == true);
+        let tests: Vec<_> = tests.map(|(at, alert)| (*at, open[&alert.id].clone())).collect();
         let mut by_key = BTreeMap::<&str, (Vec<usize>, Vec<Alert>)>::new();
         for (at, alert) in triggers {
             let (messages, alerts) = by_key.entry(&open[&alert.id]).or_default();
@@ -92,26 +99,44 @@ impl Incidents {
             let lasting =
                 alerts.iter().filter(|alert| alert.change != Change::Event && alert.entry["test"] != true);
             let outcome = lasting.map(|alert| (alert.id.clone(), Some(key.to_owned()))).collect();
-            Step { event: Some(trigger(key, Alert::latest(alerts), links)), messages, outcome }
+            Step {
+                event: Some(trigger(key, Alert::latest(alerts), links)),
+                messages,
+                outcome,
+                acknowledged: None,
+            }
         });
         let mut steps: Vec<_> = triggered.collect();
         steps.sort_by_key(|step| step.messages[0]);
-        let mut members = HashMap::<&str, usize>::new();
-        for key in open.values() {
-            *members.entry(key).or_default() += 1;
+        for (at, key) in tests {
+            let event = Some(json!({"event_action": "resolve", "dedup_key": key}));
+            steps.push(Step { event, messages: vec![at], outcome: Vec::new(), acknowledged: None });
         }
-        let mut acknowledged = HashSet::new();
+        // By key: its alarms that are open, and those of them that are not acknowledged.
+        let mut members = HashMap::<&str, [HashSet<&str>; 2]>::new();
+        for (alarm, key) in &open {
+            let [all, unacknowledged] = members.entry(key).or_default();
+            all.insert(alarm);
+            unacknowledged.extend((!self.acknowledged.contains(alarm)).then_some(alarm.as_str()));
+        }
         for (at, alert) in &others {
             let key = open.get(&alert.id).unwrap_or(&alert.id).as_str();
-            let (action, is_due, outcome) = if alert.change == Change::Cleared {
-                let left = members.entry(key).or_insert(1);
-                *left = left.saturating_sub(1);
-                ("resolve", *left == 0, vec![(alert.id.clone(), None)])
-            } else {
-                ("acknowledge", acknowledged.insert(key), Vec::new())
+            let [all, unacknowledged] = members.entry(key).or_default();
+            let was_last = unacknowledged.remove(&*alert.id) && unacknowledged.is_empty();
+            let is_cleared = alert.change == Change::Cleared;
+            if is_cleared {
+                all.remove(&*alert.id);
+            }
+            let action = match (all.is_empty(), is_cleared) {
+                (true, true) => Some("resolve"),
+                (is_unknown, _) => (was_last || is_unknown).then_some("acknowledge"),
             };
-            let event = is_due.then(|| json!({"event_action": action, "dedup_key": key}));
-            steps.push(Step { event, messages: vec![*at], outcome });
+            steps.push(Step {
+                event: action.map(|action| json!({"event_action": action, "dedup_key": key})),
+                messages: vec![*at],
+                outcome: Vec::from_iter(is_cleared.then(|| (alert.id.clone(), None))),
+                acknowledged: (!is_cleared).then(|| alert.id.clone()),
+            });
         }
         steps
     }
@@ -122,9 +147,13 @@ impl Incidents {
         for (alarm, key) in step.outcome {
             match key {
                 Some(key) => self.open.insert(alarm, key),
-                None => self.open.remove(&alarm),
+                None => {
+                    self.acknowledged.remove(&alarm);
+                    self.open.remove(&alarm)
+                }
             };
         }
+        self.acknowledged.extend(step.acknowledged.filter(|alarm| self.open.contains_key(alarm)));
     }
 
     pub fn end_call(&mut self) {

@@ -72,8 +72,13 @@ impl Surveyor {
         let (mut survey, mut planned) = (Survey::default(), BTreeSet::new());
         self.driver.scan_services(|node, id, service| {
             let what = match ServiceStatus::of(node, id) {
+                // The source's own alarm covers it. One that was down before stays so.
+                ServiceStatus::Down if node.status().is_cut_off(id) => {
+                    survey.undecided.insert((SENSOR.into(), service.id.clone()));
+                    return;
+                }
                 ServiceStatus::Down => "is down",
-                ServiceStatus::Faulty => "sends values that cannot be true",
+                ServiceStatus::Faulty => "sends a value that cannot be true, or has stopped sending one",
                 ServiceStatus::Maintenance => return planned.extend(node.status().candidate_of(id)),
                 _ => return,
             };

@@ -1,6 +1,7 @@
 //! Downloads of any length, as CSV or JSON Lines. The reply is written in full to a temporary file before it is sent,
 //! so a failure cannot look like the end of the data.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 
@@ -9,6 +10,7 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use eventloom_connectors::Table;
 use serde::Deserialize;
+use serde_json::{Map, Value, json};
 use tokio_stream::wrappers::ReceiverStream;
 use utoipa::ToSchema;
 
@@ -76,5 +78,33 @@ impl Download {
             (CONTENT_LENGTH, length.to_string()),
         ];
         Ok((headers, Body::from_stream(ReceiverStream::new(chunks))).into_response())
+    }
+}
+
+/// States the units of a service's readings in each of them, since a file is read apart from the service.
+pub(super) struct UnitLabels {
+    units: Map<String, Value>,
+    /// The end of an entry that has them.
+    ending: String,
+}
+
+impl UnitLabels {
+    pub fn new(units: Map<String, Value>) -> Self {
+        Self { ending: format!(",\"units\":{}}}", json!(units)), units }
+    }
+
+    /// A reading from before an edit keeps the units that it states.
+    pub fn add_to<'a>(&self, entry: &'a str) -> Cow<'a, str> {
+        if self.units.is_empty() {
+            return entry.into();
+        }
+        if !entry.contains("\"units\":{") {
+            return [entry.strip_suffix('}').unwrap_or(entry), &self.ending].concat().into();
+        }
+        let (mut reading, mut units) =
+            (serde_json::from_str::<Value>(entry).unwrap_or_default(), self.units.clone());
+        units.extend(reading["units"].as_object().cloned().unwrap_or_default());
+        reading["units"] = units.into();
+        reading.to_string().into()
     }
 }

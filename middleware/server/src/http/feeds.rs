@@ -297,6 +297,7 @@ impl Reader {
                 Ok(download) => download,
                 Err(error) => return Some(Err(error)),
             };
+        let units = super::download::UnitLabels::new(streams.units(&self.stream));
         let (mut chart, mut left, mut written) =
             (paging.points.map(Downsampler::new), paging.limit.unwrap_or(usize::MAX), Ok(()));
         let next = streams.visit(
@@ -306,7 +307,9 @@ impl Reader {
             |cursor, entry| {
                 match (self.seen(cursor, entry).filter(|_| left > 0), &mut chart, &mut download) {
                     (Some(entry), Some(chart), _) => chart.add(cursor, &entry),
-                    (Some(entry), None, Some(download)) => (written, left) = (download.add(&entry), left - 1),
+                    (Some(entry), None, Some(download)) => {
+                        (written, left) = (download.add(&units.add_to(&entry)), left - 1)
+                    }
                     _ => {}
                 }
                 written.is_ok() && left > 0
@@ -316,7 +319,7 @@ impl Reader {
         Some(written.and(next).and_then(|next| match download {
             None => Ok(self.body(&Page { entries, next, missed: 0 }, &format!(",\"total\":{total}"))),
             Some(mut download) => {
-                entries.iter().try_for_each(|(_, entry)| download.add(entry))?;
+                entries.iter().try_for_each(|(_, entry)| download.add(&units.add_to(entry)))?;
                 download.finish(&self.stream.to_string())
             }
         }))

@@ -66,6 +66,9 @@ fn post_again(inputs: &Inputs, origin: Origin, batch: &[Loaded]) -> Result<Tally
             if may_register && !posting.unknown_ids().is_empty() {
                 return Ok(Err(posting.unknown_ids().clone()));
             }
+            if let Some(source) = &source {
+                source.learn(inputs, posting.rows().iter().map(|row| row.0));
+            }
             // A refused call could still ingest some of them, and those would be ingested twice.
             Ok(Ok(inputs.ingest.post(posting, &origin, true).and_then(|posted| posted.wait())))
         })

@@ -287,7 +287,8 @@ impl Source {
         })
     }
 
-    fn learn(&self, inputs: &Inputs, services: impl Iterator<Item = ServiceId>) {
+    /// Records that it delivers for these services.
+    pub fn learn(&self, inputs: &Inputs, services: impl Iterator<Item = ServiceId>) {
         let mut status = lock(&self.status);
         for id in services {
             if status.seen.insert(id)

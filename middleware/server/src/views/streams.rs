@@ -84,6 +84,19 @@ impl Streams {
         Self::fields_in(core.node(), stream).unwrap_or_else(|| named(stream, Vec::new()))
     }
 
+    /// The present unit of each of a service's values that has one. Empty for other streams.
+    pub fn units(&self, stream: &Stream) -> serde_json::Map<String, serde_json::Value> {
+        let (Stream::Readings(id), core) = (stream, self.driver.core()) else { return Default::default() };
+        let catalog = core.node().catalog();
+        let Some(service) = catalog.find(id).and_then(|id| catalog.entry(id).service.as_ref()) else {
+            return Default::default();
+        };
+        let units = service.columns().into_iter().zip(service.observed());
+        units
+            .filter_map(|(column, one)| Some((column.to_string(), one.unit.as_ref()?.code().into())))
+            .collect()
+    }
+
     /// The fields of a stream in the given node. None if that node has no such stream.
     pub fn fields_in(node: &Node, stream: &Stream) -> Option<Vec<String>> {
         let values = match stream {

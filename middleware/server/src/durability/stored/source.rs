@@ -41,6 +41,8 @@ pub(crate) struct StoredSource {
     steady_at: Option<i64>,
     faulty: Vec<bool>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    regular: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     compared: Vec<StoredComparison>,
     interrupted: bool,
     absences: Vec<(i64, i64)>,
@@ -228,6 +230,7 @@ impl StoredSource {
             probation: source.probation,
             steady_at: source.steady_at.map(|time| time.0),
             faulty: source.faulty,
+            regular: source.regular,
             compared: source.compared.into_iter().map(StoredComparison::of).collect(),
             interrupted: source.interrupted,
             absences: source.absences.iter().map(ends).collect(),
@@ -283,6 +286,7 @@ impl StoredSource {
             probation: self.probation,
             steady_at: self.steady_at.map(Timestamp),
             faulty: self.faulty,
+            regular: self.regular,
             compared: self.compared.into_iter().map(StoredComparison::restored).collect(),
             interrupted: self.interrupted,
             absences: self.absences.iter().map(stretch).collect(),
