@@ -13,14 +13,34 @@ URL, TOKEN = sys.argv[1:]
 
 def point(device: str, second: int, precision: str = WritePrecision.NS) -> Point:
     time = datetime(2026, 1, 1, 8, 0, second, tzinfo=UTC)
-    fields = {"heat": 30.5 + second, "starts": second, "running": True, "note": 'a "b", c=d\\'}
-    return Point.from_dict({"measurement": "mod bus", "tags": {"device": device}, "fields": fields, "time": time}, precision)
+    fields = {
+        "heat": 30.5 + second,
+        "starts": second,
+        "running": True,
+        "note": 'a "b", c=d\\',
+    }
+    return Point.from_dict(
+        {
+            "measurement": "mod bus",
+            "tags": {"device": device},
+            "fields": fields,
+            "time": time,
+        },
+        precision,
+    )
 
 
-def write(record: Point | list[Point] | str, bucket: str = "plc", token: str = TOKEN, gzip: bool = False) -> int | None:
+def write(
+    record: Point | list[Point] | str,
+    bucket: str = "plc",
+    token: str = TOKEN,
+    gzip: bool = False,
+) -> int | None:
     with InfluxDBClient(url=URL, token=token, org="plant", enable_gzip=gzip) as client:
         try:
-            client.write_api(write_options=SYNCHRONOUS).write(bucket=bucket, record=record)
+            client.write_api(write_options=SYNCHRONOUS).write(
+                bucket=bucket, record=record
+            )
         except ApiException as refusal:
             assert refusal.message, refusal
             return int(refusal.status)

@@ -94,11 +94,13 @@ fn new_devices_are_registered_up_to_the_limit_and_the_rest_can_be_tried_again() 
 
     server.restart();
     server.put("/api/v1/sources/fleet", source(3));
+    let delivered_for = || server.get("/api/v1/sources/fleet")["live"]["services"].as_u64().unwrap();
+    let before = delivered_for();
     let retry = || server.post("/api/v1/set-aside/retry", JSON, "")["accepted"].take();
     assert_eq!([retry(), retry()], [1, 0]);
     assert_eq!(readings(&server, "c", 1)[0]["values"]["temperature"], 9);
     assert_eq!((unknown(&server), &server.get("/api/v1/set-aside")["total"]), (None, &json!(0)));
-    until(&server, "fleet", "services", 3);
+    assert_eq!(delivered_for(), before + 1);
 }
 
 #[test]
