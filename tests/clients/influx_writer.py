@@ -3,15 +3,17 @@
 import json
 import sys
 from datetime import UTC, datetime
+from typing import Any
 
-from influxdb_client import InfluxDBClient, Point, WritePrecision
+from influxdb_client.client.influxdb_client import InfluxDBClient
+from influxdb_client.client.write.point import Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 
 URL, TOKEN = sys.argv[1:]
 
 
-def point(device: str, second: int, precision: str = WritePrecision.NS) -> Point:
+def point(device: str, second: int, precision: Any = "ns") -> Any:
     time = datetime(2026, 1, 1, 8, 0, second, tzinfo=UTC)
     fields = {
         "heat": 30.5 + second,
@@ -49,7 +51,7 @@ def write(
 
 outcomes = [
     write([point("pump 1", 0), point("pump 1", 1)]),
-    write(point("pump 1", 2, WritePrecision.S), gzip=True),
+    write(point("pump 1", 2, "s"), gzip=True),
     write([point("pump 1", 3), point("pump 9", 3)]),
     write("no fields here"),
     write(point("pump 1", 4), bucket="other"),
