@@ -69,7 +69,7 @@ test.describe("the demo", () => {
     await shoot(page, "subscription-form");
     await open(page, "services/bridge-radar");
     await button(page, "Edit").click();
-    await page.getByLabel("Period").waitFor();
+    await page.getByRole("dialog").getByLabel("Period").waitFor();
     await shoot(page, "service-form");
     await open(page, "hierarchy?focus=request/gridlock");
     await shoot(page, "hierarchy-focus");

@@ -51,7 +51,7 @@ test("an edit loses nothing that the form does not show, and overwrites no other
 
   expectedErrors.push(/412.*services/);
   await button(page, "Edit").click();
-  await fill(page, { Period: "10m" });
+  await fill(page.getByRole("dialog"), { Period: "10m" });
   await server.post("services", { ...loop, period: "1h" });
   await button(page, "Save").click();
   await expect(page.getByText("This service has been changed since")).toBeVisible();

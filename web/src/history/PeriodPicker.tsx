@@ -1,9 +1,12 @@
 import { useState } from "preact/hooks";
 import { Choice } from "../parts/Choice";
+import { toLocalInput } from "../words/times";
 import { between, type Chosen, choosePeriod, type Period, PRESETS } from "./period";
 import "./history.css";
 
 const OPTIONS = [...PRESETS.map(({ name, label }) => [name, label] as const), ["custom", "Custom"] as const];
+
+const local = (time: string) => toLocalInput(time, true);
 
 type Props = {
   chosen: Chosen;
@@ -82,10 +85,4 @@ function End({ label, value, onEdit }: { label: string; value: string; onEdit: (
       />
     </label>
   );
-}
-
-/** In the reader's zone, as an input holds it. */
-function local(time: string): string {
-  const date = new Date(time);
-  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
 }

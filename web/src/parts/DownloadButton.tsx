@@ -1,16 +1,23 @@
-type Props = { label: string; file: string; type: string; content: () => BlobPart };
+import { useAction } from "../api/useAction";
+import { Failed } from "./Callout";
 
-/** Saves what the page already has, so the file holds what was shown. */
-export function DownloadButton({ label, file, type, content }: Props) {
-  const save = () => saveFile(new Blob([content()], { type }), file);
+type Props = { label?: string; file: string; content: () => Blob | Promise<Blob> };
+
+/** Saves what the page has, or what it fetches: a link could not send the token. */
+export function DownloadButton({ label = "Download CSV", file, content }: Props) {
+  const { run, busy, failure } = useAction();
+  const save = () => run(async () => saveFile(await content(), file));
   return (
-    <button type="button" class="button compact" onClick={save}>
-      {label}
-    </button>
+    <>
+      <Failed failure={failure} />
+      <button type="button" class="button compact" aria-disabled={busy} onClick={save}>
+        {busy ? "Preparing…" : label}
+      </button>
+    </>
   );
 }
 
-export function saveFile(content: Blob, name: string): void {
+function saveFile(content: Blob, name: string): void {
   const href = URL.createObjectURL(content);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   // The browser reads it after the click has returned.

@@ -33,7 +33,7 @@ const PHRASES: [RegExp, string][] = [
     /add one with `eventloom peers add --forward`, or see its `refusal` at \/api\/v1\/peers/,
     "choose another strategy, or ask an administrator for a peer that takes forwarded work",
   ],
-  [/start the server with --allow-host (\S+)/, "ask an administrator to allow $1"],
+  [/start the server with --allow-host (\S+)/, "ask whoever starts the server to allow $1"],
   [/turn them on with PUT \/api\/v1\/outputs and \{"enabled": true\}/, "an operator can turn them on"],
   [
     /\/openapi\.json lists the routes; percent-encode an id that holds \/ or #/,

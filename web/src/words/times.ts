@@ -12,10 +12,12 @@ export function clockText(time: string | number, fine = false): string {
 }
 
 /** An instant as the value of a `datetime-local` field. It is empty for anything else. */
-export function toLocalInput(time: string | undefined): string {
+export function toLocalInput(time: string | undefined, withSeconds = false): string {
   const date = new Date(time ?? "");
   if (Number.isNaN(date.getTime())) return "";
-  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000)
+    .toISOString()
+    .slice(0, withSeconds ? 19 : 16);
 }
 
 export function fromLocalInput(value: string): string | undefined {

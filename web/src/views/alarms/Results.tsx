@@ -1,9 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { answer, api } from "../../api/client";
-import { useAction } from "../../api/useAction";
-import { Failed } from "../../parts/Callout";
 import { Card } from "../../parts/Card";
-import { saveFile } from "../../parts/DownloadButton";
+import { DownloadButton } from "../../parts/DownloadButton";
 import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
 import { Pager } from "../../parts/Pager";
@@ -34,23 +32,15 @@ export function Results({ selection, offset, by }: Props) {
   const onTick = (id: string, isTicked: boolean) =>
     setTicked((ids) => new Set(isTicked ? [...ids, id] : [...ids].filter((other) => other !== id)));
   const mayTick = mayOperate && selection.state !== "cleared" && selection.state !== "acknowledged";
-  const download = useAction();
-  const save = (format: "csv" | "jsonl") =>
-    download.run(async () => {
-      const params = { query: { ...selection, format } };
-      const file = await answer(api.GET("/api/v1/alarms", { params, parseAs: "blob" }));
-      saveFile(file, `${selection.health ? "health-alarms" : "alarms"}.${format}`);
-    });
   const downloads = (["csv", "jsonl"] as const).map((format) => (
-    <button
+    <DownloadButton
       key={format}
-      type="button"
-      class="button compact"
-      aria-disabled={download.busy}
-      onClick={() => save(format)}
-    >
-      {format === "csv" ? "Download CSV" : "JSON Lines"}
-    </button>
+      label={format === "csv" ? "Download CSV" : "JSON Lines"}
+      file={`${selection.health ? "health-alarms" : "alarms"}.${format}`}
+      content={() =>
+        answer(api.GET("/api/v1/alarms", { params: { query: { ...selection, format } }, parseAs: "blob" }))
+      }
+    />
   ));
   return (
     <Card
@@ -60,7 +50,6 @@ export function Results({ selection, offset, by }: Props) {
       actions={downloads}
       stale={!online}
     >
-      <Failed failure={download.failure} />
       <Loaded from={polled}>
         {(found) => (
           <>

@@ -27,6 +27,7 @@ type Props = { text: string; edit?: Edit };
 
 /** Services come, go and change in quality while the text stays the same. */
 const RECHECK_MS = 3000;
+const IS_SPARQL = /^\s*REGISTER\s+[RID]STREAM\b/im;
 const HINT = "detect NAME:\n  property@feature > 10\n  require accuracy >= 90%";
 
 export function Composer({ text, edit }: Props) {
@@ -68,7 +69,8 @@ export function Composer({ text, edit }: Props) {
     ? running !== undefined && (!running || running.version !== edit.version)
     : taken !== undefined;
   const isAlone = trial?.requests.length === 1;
-  const dropsAlarms = useMemo(() => !hasClear(draft), [draft]) && isAlone && running?.data.alarms === true;
+  const lacksClear = useMemo(() => !hasClear(draft), [draft]) && isAlone;
+  const dropsAlarms = lacksClear && running?.data.alarms === true;
   const [isLossAccepted, setLossAccepted] = useState(false);
   const feasible =
     trial && !trial.error && trial.requests.length > 0 && trial.requests.every(({ feasible }) => feasible);
@@ -146,6 +148,12 @@ export function Composer({ text, edit }: Props) {
             )}
             {dropsAlarms && running && (
               <AlarmLoss request={running.data} accepted={isLossAccepted} onAccept={setLossAccepted} />
+            )}
+            {lacksClear && !dropsAlarms && !IS_SPARQL.test(draft) && (
+              <p class="muted small">
+                It records matches, and raises no alarm. For alarms, add a line such as{" "}
+                <code class="quoted">clear after 10m</code>.
+              </p>
             )}
             <Warnings warnings={trial?.warnings ?? []} />
             <Failed failure={refusal ?? tried.failure} />

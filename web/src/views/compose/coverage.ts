@@ -18,6 +18,6 @@ export function coverage({ total, instances, planned }: Tried): Coverage {
   return {
     look: "unknown",
     says,
-    warning: `The bounds are confirmed for only ${amount(instances.length)} of ${all}.`,
+    warning: `The bounds are confirmed for only ${amount(instances.length)} of ${all}, as there are too many to check.`,
   };
 }

@@ -3,6 +3,7 @@ import type { Concern } from "../../api/types";
 import { Card } from "../../parts/Card";
 import { Empty } from "../../parts/Empty";
 import { PlaceLink } from "../../parts/PlaceLink";
+import { Quoting } from "../../parts/Prose";
 import { Scroller } from "../../parts/Scroller";
 import { State } from "../../parts/State";
 import { Steady } from "../../parts/Steady";
@@ -69,13 +70,14 @@ function linesOf({ overview: { attention, omitted }, escalations }: Situation): 
 
 function concernLine(concern: Concern): Line {
   const { kind, subject, count, since, severity } = concern;
+  const isSummary = kind === "alarm" || kind === "acknowledged";
   const text = (
     <>
       <PlaceLink to={placeOf(concern)} title={concern.key ?? subject}>
         {nameOf(concern)}
       </PlaceLink>
       {wordingOf(kind).noun === "request" && count > 1 && ` and ${amount(count - 1)} more`}{" "}
-      <span class="muted">{detailOf(concern)}</span>
+      <span class="muted">{isSummary ? detailOf(concern) : <Quoting text={detailOf(concern)} />}</span>
     </>
   );
   const look = kind === "alarm" && severity ? { state: severity, says: "Alarm" } : { state: kind };

@@ -1,46 +1,64 @@
+import type { ComponentChildren } from "preact";
 import { Icon } from "../../parts/Icon";
 import { ViewButton } from "../../parts/ViewButton";
 
+/** The request comes last: it cannot start while its sensors are silent, and these steps go once it runs. */
 export function FirstSteps({ hasServices }: { hasServices: boolean }) {
   return (
     <>
       <ol class="steps">
-        <li class="card">
-          <span class={`number ${hasServices ? "good" : "accent"}`}>
-            {hasServices ? <Icon name="check" /> : 1}
-          </span>
-          <h2>{hasServices ? "Your sensors are registered" : "Register your sensors"}</h2>
-          <p class="muted">
-            Any CSV with a row for each sensor will do. You see what it would change before it does.
-          </p>
-          <div class="row">
-            <ViewButton view="import" primary={!hasServices}>
-              Import a CSV
-            </ViewButton>
-          </div>
-        </li>
-        <li class="card">
-          <span class="number accent">2</span>
-          <h2>Say what to detect</h2>
-          <p class="muted">Write a pattern, and how good the answer must be. Eventloom picks the sensors.</p>
-          <div class="row">
-            <ViewButton view="new" primary={hasServices}>
-              Write a request
-            </ViewButton>
-          </div>
-        </li>
-        <li class="card">
-          <span class="number accent">3</span>
-          <h2>Send readings</h2>
-          <p class="muted">Have your devices post them, or connect a broker. You can try a message first.</p>
-          <div class="row">
-            <ViewButton view="mappings">Preview a message</ViewButton>
-          </div>
-        </li>
+        <Step
+          number={1}
+          done={hasServices}
+          title={hasServices ? "Your sensors are registered" : "Register your sensors"}
+          text="Any CSV with a row for each sensor will do. You see what it would change before it does."
+        >
+          <ViewButton view="import" primary={!hasServices}>
+            Import a CSV
+          </ViewButton>
+        </Step>
+        <Step
+          number={2}
+          title="Bring in readings"
+          text="Add a broker, then a source that reads a topic of it. Devices that post their readings need neither."
+        >
+          <ViewButton view="connections" primary={hasServices}>
+            Connect a broker
+          </ViewButton>
+        </Step>
+        <Step
+          number={3}
+          title="Choose who is told"
+          text="Alarms can go to a webhook, a chat, a pager or a mailbox."
+        >
+          <ViewButton view="connections" query={{ tab: "subscriptions" }}>
+            Deliver alarms
+          </ViewButton>
+        </Step>
+        <Step
+          number={4}
+          title="Say what to detect"
+          text="Write a pattern, and when its alarm clears. Eventloom picks the sensors."
+        >
+          <ViewButton view="new">Write a request</ViewButton>
+        </Step>
       </ol>
       <p class="muted">
         To look around first, run <code>eventloom demo</code>. It starts a generated city whose sensors fail.
       </p>
     </>
+  );
+}
+
+type StepProps = { number: number; done?: boolean; title: string; text: string; children: ComponentChildren };
+
+function Step({ number, done, title, text, children }: StepProps) {
+  return (
+    <li class="card">
+      <span class={`number ${done ? "good" : "accent"}`}>{done ? <Icon name="check" /> : number}</span>
+      <h2>{title}</h2>
+      <p class="muted">{text}</p>
+      <div class="row">{children}</div>
+    </li>
   );
 }

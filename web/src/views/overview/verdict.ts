@@ -64,7 +64,7 @@ export function lead(situation: Situation): string {
     alarms > 0 && `${counted(alarms, "alarm is", "alarms are")} active.`,
     silent.length > 0 && `The totals under Load lack the counts of ${listed(silent)}.`,
     unseen(overview),
-    isNew(overview) && "Three steps lead to a first match.",
+    isNew(overview) && "Four steps lead to a first alarm.",
   ]
     .filter(Boolean)
     .join(" ");

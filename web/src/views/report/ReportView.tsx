@@ -1,12 +1,12 @@
 import { useCallback } from "preact/hooks";
 import { answer, api } from "../../api/client";
 import { useAnswer } from "../../api/useAnswer";
-import { CsvButton } from "../../history/CsvButton";
 import { PeriodPicker } from "../../history/PeriodPicker";
 import { usePeriod } from "../../history/period";
 import { Callout } from "../../parts/Callout";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
+import { DownloadButton } from "../../parts/DownloadButton";
 import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
 import { Page } from "../../parts/Page";
@@ -77,7 +77,7 @@ export function ReportView({ query }: { query: URLSearchParams }) {
           )
         }
         stale={report && read.stale}
-        actions={<CsvButton name="uptime-report" fetch={csv} />}
+        actions={<DownloadButton file="uptime-report.csv" content={csv} />}
       >
         <Loaded from={read}>
           {({ from, services, requests, total_services, total_requests }) => {

@@ -1,7 +1,6 @@
 import { useCallback } from "preact/hooks";
 import type { Instance, Match } from "../../api/types";
 import { useAnswer } from "../../api/useAnswer";
-import { CsvButton } from "../../history/CsvButton";
 import { zoomTo } from "../../history/charts";
 import { Pages } from "../../history/Pages";
 import { PeriodPicker } from "../../history/PeriodPicker";
@@ -9,6 +8,7 @@ import { type Period, usePeriod } from "../../history/period";
 import { matchesOf, outlineOf, type Stream } from "../../history/streams";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
+import { DownloadButton } from "../../parts/DownloadButton";
 import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
 import { Pager } from "../../parts/Pager";
@@ -56,9 +56,9 @@ export function MatchHistory({ name, instance, query }: Props) {
           onChoose={(list) => amend({ list, row: null })}
         />
       )}
-      <CsvButton
-        name={`${name}-matches`}
-        fetch={() => matchesOf(name, isOfAll ? undefined : key).csv(period)}
+      <DownloadButton
+        file={`${name}-matches.csv`}
+        content={() => matchesOf(name, isOfAll ? undefined : key).csv(period)}
       />
     </>
   );

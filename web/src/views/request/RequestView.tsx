@@ -9,12 +9,12 @@ import { Empty } from "../../parts/Empty";
 import { Loaded, Loading } from "../../parts/Loaded";
 import { Missing } from "../../parts/Missing";
 import { Page } from "../../parts/Page";
-import { State } from "../../parts/State";
 import { amend, go, href } from "../../shell/address";
 import { useSession } from "../../shell/session";
 import { boundText, metricName } from "../../words/metrics";
 import { counted } from "../../words/numbers";
 import { Workers } from "../cluster/Workers";
+import { Standing } from "../requests/Standing";
 import { Alarms } from "./Alarms";
 import { Instances } from "./Instances";
 import { InstanceView } from "./InstanceView";
@@ -44,7 +44,7 @@ export function RequestView({ name, query }: { name: string; query: URLSearchPar
     <Page
       title={name}
       parent={{ label: "Requests", href: href("requests") }}
-      badge={request && <State pill of={request.state} />}
+      badge={request && <Standing pill request={request} />}
       lead={request && summary(request)}
       actions={request && mayOperate && <Actions name={name} />}
     >

@@ -9,15 +9,14 @@ import { Loaded } from "../../parts/Loaded";
 import { Page } from "../../parts/Page";
 import { Pager } from "../../parts/Pager";
 import { Search } from "../../parts/Search";
-import { State } from "../../parts/State";
 import { type Column, Table } from "../../parts/Table";
-import { amend, href, offsetOf } from "../../shell/address";
-import { useOverview, useSession } from "../../shell/session";
+import { amend, offsetOf } from "../../shell/address";
+import { useSession } from "../../shell/session";
 import { listed } from "../../words/names";
-import { amount, counted } from "../../words/numbers";
+import { amount } from "../../words/numbers";
 import { sentence } from "../../words/prose";
-import { areStatesCurrent } from "../overview/concerns";
 import { NewRequestButton } from "./NewRequestButton";
+import { Standing } from "./Standing";
 
 const PAGE = 50;
 
@@ -45,35 +44,6 @@ const COLUMNS: Column<RequestSummary>[] = [
   },
   { title: "Matches", number: true, cell: ({ matches }) => amount(matches) },
 ];
-
-/** `OK` speaks only of the bounds, so it is left out while an alarm is active, and is not green if one may be. */
-function Standing({ request: { name, state, active_alarms } }: { request: RequestSummary }) {
-  const { online } = useSession();
-  const isCurrent = areStatesCurrent(useOverview()) && online;
-  const { raised = 0, acknowledged = 0 } = active_alarms ?? {};
-  const place = href("alarms", undefined, { request: name });
-  const own = () => {
-    if (state !== "ok") return <State of={state} />;
-    if (!isCurrent) return <State of="unknown" />;
-    if (!active_alarms) return <State of="unknown" says="Within bounds, alarms hidden" />;
-    return raised + acknowledged === 0 && <State of="ok" />;
-  };
-  return (
-    <span class="row">
-      {own()}
-      {raised > 0 && (
-        <a href={place}>
-          <State of="alarm" says={counted(raised, "alarm")} />
-        </a>
-      )}
-      {acknowledged > 0 && (
-        <a href={place}>
-          <State of="acknowledged" says={`${amount(acknowledged)} acknowledged`} />
-        </a>
-      )}
-    </span>
-  );
-}
 
 /** The least is the worst. */
 function rank({ state, active_alarms }: RequestSummary): number {

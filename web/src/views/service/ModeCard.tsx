@@ -7,7 +7,7 @@ import { Failed } from "../../parts/Callout";
 import { Card } from "../../parts/Card";
 import { useSession } from "../../shell/session";
 import { capital } from "../../words/metrics";
-import { clockText } from "../../words/times";
+import { clockText, fromLocalInput } from "../../words/times";
 
 const EFFECTS: Record<Mode, string> = {
   normal: "Plans use it when it is the best choice.",
@@ -41,8 +41,7 @@ export function ModeCard({ id, mode, until }: { id: string; mode: Mode; until?: 
   const apply = (event: Event) => {
     event.preventDefault();
     if (!changes) return;
-    const ending =
-      end === "until" ? { until: new Date(time ?? "").toISOString() } : { for: end || undefined };
+    const ending = end === "until" ? { until: fromLocalInput(time ?? "") } : { for: end || undefined };
     void run(async () => {
       const body = { mode: shown, ...ending };
       await answer(api.PUT("/api/v1/services/{id}/mode", { params: { path: { id } }, body }));

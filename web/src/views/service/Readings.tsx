@@ -1,13 +1,13 @@
 import { useCallback, useMemo } from "preact/hooks";
 import { useAnswer } from "../../api/useAnswer";
 import { usePoll } from "../../api/usePoll";
-import { CsvButton } from "../../history/CsvButton";
 import { Pages } from "../../history/Pages";
 import { PeriodPicker } from "../../history/PeriodPicker";
 import { hasPeriod, usePeriod } from "../../history/period";
 import { outlineOf, readingsOf } from "../../history/streams";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
+import { DownloadButton } from "../../parts/DownloadButton";
 import { Empty } from "../../parts/Empty";
 import { Loaded } from "../../parts/Loaded";
 import { amend, useAddress } from "../../shell/address";
@@ -38,7 +38,7 @@ export function Readings({ id, units }: { id: string; units: ReadonlyMap<string,
   const actions = (
     <>
       {hasNumbers && <Choice label="Show as" options={FORMS} value={form} onChoose={(as) => amend({ as })} />}
-      {!live && <CsvButton name={`${id}-readings`} fetch={() => stream.csv(period)} />}
+      {!live && <DownloadButton file={`${id}-readings.csv`} content={() => stream.csv(period)} />}
     </>
   );
   const content = () => {

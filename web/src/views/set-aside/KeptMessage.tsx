@@ -56,8 +56,7 @@ export function KeptMessage({ entry, children }: { entry: SetAside; children: Co
             <DownloadButton
               label="Download"
               file={`message-${id}`}
-              type="application/octet-stream"
-              content={() => message.bytes}
+              content={() => new Blob([message.bytes], { type: "application/octet-stream" })}
             />
             <a
               class="button compact"

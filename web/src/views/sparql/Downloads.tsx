@@ -9,8 +9,7 @@ export function Downloads({ result }: { result: Result }) {
       <DownloadButton
         label="Download Turtle"
         file="result.ttl"
-        type="text/turtle"
-        content={() => result.turtle}
+        content={() => new Blob([result.turtle], { type: "text/turtle" })}
       />
     );
   const json = "solutions" in result ? result.solutions : { head: {}, boolean: result.truth };
@@ -18,17 +17,14 @@ export function Downloads({ result }: { result: Result }) {
     <>
       {"solutions" in result && (
         <DownloadButton
-          label="Download CSV"
           file="result.csv"
-          type="text/csv"
-          content={() => table(result.solutions)}
+          content={() => new Blob([table(result.solutions)], { type: "text/csv" })}
         />
       )}
       <DownloadButton
         label="Download JSON"
         file="result.json"
-        type="application/sparql-results+json"
-        content={() => JSON.stringify(json)}
+        content={() => new Blob([JSON.stringify(json)], { type: "application/sparql-results+json" })}
       />
     </>
   );

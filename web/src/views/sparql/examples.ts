@@ -1,3 +1,4 @@
+/** The first runs as the view opens, so it must not sort: that would read the whole registry. */
 export const EXAMPLES = [
   {
     title: "Accuracy, and where each figure is from",
@@ -5,7 +6,6 @@ export const EXAMPLES = [
   ?service el:id ?id ; el:status ?status ; dqv:hasQualityMeasurement ?figure .
   ?figure dqv:isMeasurementOf el:accuracy ; dqv:value ?accuracy ; el:origin ?origin .
 }
-ORDER BY ?accuracy ?id
 LIMIT 100`,
   },
   {
