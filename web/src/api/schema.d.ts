@@ -79,7 +79,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Give a copy of the data folder as of now, for `eventloom restore` */
+        /** Download a snapshot of the data folder, for `eventloom restore` */
         get: operations["get_backup"];
         put?: never;
         post?: never;
@@ -166,7 +166,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Tell what is really going on in the demo's city */
+        /** Show the ground truth of the demo's city */
         get: operations["get_demo"];
         put?: never;
         /** Degrade, kill or revive a service of the demo's city, or start a burst */
@@ -184,7 +184,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Search the services, and give a short row for each */
+        /** Search the services, with a short row for each */
         get: operations["get_directory"];
         put?: never;
         post?: never;
@@ -221,10 +221,10 @@ export interface paths {
         };
         /** Show an escalation */
         get: operations["get_escalations_id"];
-        /** Replace an escalation's strategy. Its target stays, and may be left out */
+        /** Replace an escalation's strategy. Its target is unchanged, and may be omitted */
         put: operations["put_escalations_id"];
         post?: never;
-        /** Stop an escalation. What it has deferred is taken back */
+        /** Stop an escalation. Its deferred readings are then processed */
         delete: operations["delete_escalations_id"];
         options?: never;
         head?: never;
@@ -308,7 +308,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** For a server that forwards: run its instances on these readings, and give their matches */
+        /** For a server that forwards: run its instances on these readings, and return their matches */
         post: operations["post_guests"];
         delete?: never;
         options?: never;
@@ -461,7 +461,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Tell whether subscriptions are being delivered */
+        /** Show whether subscriptions are being delivered */
         get: operations["get_outputs"];
         /** Turn delivery on or off. A restored copy starts with it off */
         put: operations["put_outputs"];
@@ -729,7 +729,7 @@ export interface paths {
         get: operations["get_set_aside"];
         put?: never;
         post?: never;
-        /** Drop entries, and the messages that no other entry is of */
+        /** Drop entries, and any messages that no other entry refers to */
         delete: operations["delete_set_aside"];
         options?: never;
         head?: never;
@@ -743,7 +743,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Give a message of which rows were set aside, as it came */
+        /** Download the original message from which rows were set aside */
         get: operations["get_set_aside_messages_id"];
         put?: never;
         post?: never;
@@ -812,10 +812,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Give the services, requests, mappings, sources and subscriptions as files */
+        /** Export the services, requests, mappings, sources and subscriptions as files */
         get: operations["get_site"];
         put?: never;
-        /** Make the server as the files say, whole or not at all */
+        /** Update the server to match the files, all or nothing */
         post: operations["post_site"];
         delete?: never;
         options?: never;
@@ -919,7 +919,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the entries that its receiver has refused for good */
+        /** List the entries that the subscription's receiver has permanently refused */
         get: operations["get_subscriptions_name_refused"];
         put?: never;
         post?: never;
@@ -1022,7 +1022,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Give one of the dashboard's files */
+        /** Get one of the dashboard's files */
         get: operations["get_assets_file"];
         put?: never;
         post?: never;
@@ -1039,7 +1039,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Answer once the server is ready */
+        /** Check that the server is ready */
         get: operations["get_healthz"];
         put?: never;
         post?: never;
@@ -1056,7 +1056,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Give the metrics, for Prometheus */
+        /** Get the metrics in Prometheus format */
         get: operations["get_metrics"];
         put?: never;
         post?: never;
@@ -1150,12 +1150,12 @@ export interface components {
             time: components["schemas"]["Time"];
         };
         Acknowledgement: {
-            /** @description The person. The token's name is recorded in any case. */
+            /** @description The person who acknowledges. The token's name is always recorded too. */
             by?: string | null;
         };
         Acknowledgements: {
             by?: string | null;
-            /** @description Up to 10,000. */
+            /** @description The alarms' ids, at most 10,000. */
             ids: string[];
         };
         Adaptation: {
@@ -1183,7 +1183,7 @@ export interface components {
             reminders: number;
             request: string;
             severity: components["schemas"]["Severity"];
-            /** @description It was raised under a silence, and no subscriber has been told of it. */
+            /** @description Whether it was raised during a silence, and no subscriber has been notified of it. */
             silenced: boolean;
             /** @description Only in the list, while a silence covers it. */
             silenced_until?: components["schemas"]["Time"];
@@ -1209,7 +1209,7 @@ export interface components {
             alarms: components["schemas"]["Alarm"][];
             /**
              * Format: int64
-             * @description Before the limit.
+             * @description The number of matching alarms, before `limit` is applied.
              */
             total: number;
         };
@@ -1220,11 +1220,11 @@ export interface components {
              * @description How many entries after the given cursor are no longer kept.
              */
             missed: number;
-            /** @description The cursor to go on from. */
+            /** @description The cursor to continue from. */
             next: string;
             /**
              * Format: int64
-             * @description With `points`: how many entries there were to choose from.
+             * @description With `points`: the number of entries before downsampling.
              */
             total?: number;
         };
@@ -1239,7 +1239,7 @@ export interface components {
         AlarmsAcknowledged: {
             /** Format: int64 */
             acknowledged: number;
-            /** @description The ids of no alarm, or of one that has cleared long ago. */
+            /** @description The ids that match no alarm, or an alarm that cleared long ago. */
             unknown: string[];
         };
         Answer: {
@@ -1259,22 +1259,22 @@ export interface components {
         Assessment: {
             /**
              * Format: double
-             * @description Spearman's, from -1 to 1.
+             * @description Spearman's rank correlation, from -1 to 1.
              */
             correlation: number;
             /**
              * Format: double
-             * @description The standard deviation of its errors, after any calibration, and wild ones aside.
+             * @description The standard deviation of its errors, after any calibration and excluding outliers.
              */
             error: number;
             finding: components["schemas"]["Finding"];
             pairs: number;
             service: string;
-            /** @description That of the latest of those pairs. */
+            /** @description The time of the latest pair with the reference. */
             time: components["schemas"]["Time"];
         };
         Bound: {
-            /** @description False if the limit is the most that is allowed. */
+            /** @description True if the limit is a minimum, and false if it is a maximum. */
             at_least: boolean;
             /** Format: double */
             limit: number;
@@ -1291,7 +1291,10 @@ export interface components {
         /** @description A broker as an admin adds it. Files, such as certificates, can be named only in the configuration. */
         Broker: {
             client_id?: string | null;
-            /** @description It is never shown. If an edit leaves it out, and keeps `url` and `username`, it stays. An empty one removes it. */
+            /**
+             * @description The password, which is never returned. An edit that omits it keeps it if `url` and `username` are unchanged. An
+             *     empty string removes it.
+             */
             password?: string | null;
             /** Format: int32 */
             queue_size?: number | null;
@@ -1306,7 +1309,7 @@ export interface components {
         };
         BrokerStatus: {
             client_id?: string | null;
-            /** @description It is in the configuration, and cannot be changed through the API. */
+            /** @description Whether the broker is defined in the configuration, and so cannot be changed through the API. */
             configured: boolean;
             has_password: boolean;
             name: string;
@@ -1318,16 +1321,16 @@ export interface components {
             username?: string | null;
             version?: string | null;
         };
-        /** @description A value is `gain * raw + offset`. Those are null while the values are taken as they are sent. */
+        /** @description A calibration: a value is `gain * raw + offset`. Both are null while raw values are used unchanged. */
         Calibration: {
             /**
              * Format: int64
-             * @description Since it was last checked against the reference.
+             * @description The time since the calibration was last checked against the reference.
              */
             age_ms: number | null;
             /** Format: double */
             error: number | null;
-            /** @description Oldest first. A reading keeps the fit of its own time. */
+            /** @description The fits, oldest first. A reading keeps the fit that applied at its own time. */
             fits: components["schemas"]["Fit"][];
             /** Format: double */
             gain: number | null;
@@ -1373,7 +1376,7 @@ export interface components {
         Cluster: {
             broker: components["schemas"]["ClusterBroker"];
             name: string;
-            /** @description The one that answers. */
+            /** @description The name of the node that answered this call. */
             node: string;
             /** @description In the order of their names. */
             nodes: components["schemas"]["ClusterNode"][];
@@ -1382,7 +1385,7 @@ export interface components {
             unassigned: number[];
         };
         ClusterBroker: {
-            /** @description While it is false, what is said of the other nodes is out of date. */
+            /** @description Whether this node is connected to NATS. While it is not, the data on other nodes is out of date. */
             connected: boolean;
             /** @description The NATS server that this node last connected to. */
             server: string;
@@ -1403,11 +1406,11 @@ export interface components {
              */
             lag_ms: number;
             name: string;
-            /** @description Those that it runs. */
+            /** @description The partitions that the node runs. */
             partitions: number[];
             /**
              * Format: int64
-             * @description Fetched since it started.
+             * @description The number of readings fetched since the node started.
              */
             readings: number;
             /** Format: double */
@@ -1416,20 +1419,20 @@ export interface components {
             reads: number[];
             requests: components["schemas"]["RequestShare"][];
             role: components["schemas"]["NodeRole"];
-            /** @description When it started or, if it is silent, when it was last heard. */
+            /** @description When the node started or, if it is silent, its last heartbeat. */
             since: components["schemas"]["Time"];
             state: components["schemas"]["NodeState"];
-            /** @description Whether it is the gateway that makes all changes, and runs the sources and subscriptions. */
+            /** @description Whether the node is the gateway that makes all changes, and runs the sources and subscriptions. */
             steward: boolean;
             version: string;
         };
         CombinedSignal: {
             accuracy: components["schemas"]["Figure"];
-            /** @description The leading one first. The signal has a reading whenever that has one. */
+            /** @description The members, the leading one first. The signal has a reading whenever the leading member has one. */
             members: string[];
             signal: string;
         };
-        /** @description Its readings, times `factor` and plus `offset`, are in the unit of the property that it is equivalent to. */
+        /** @description An equivalent sensor. Its readings, times `factor` plus `offset`, are in the unit of the property compared. */
         ComparedService: {
             /** Format: double */
             factor: number;
@@ -1447,27 +1450,27 @@ export interface components {
              */
             accuracy: number | null;
             calibration: components["schemas"]["Calibration"] | null;
-            /** @description An equivalent that it has long been apart from, where nothing decides between them. */
+            /** @description An equivalent that it has long disagreed with, when nothing can decide which of them is right. */
             disagrees_with: string | null;
             /** @description At most 64, references first. */
             equivalents: components["schemas"]["ComparedService"][];
             feature: string;
-            /** @description Its name among a reading's values. */
+            /** @description The property's name among a reading's values. */
             field: string;
             /**
              * Format: int64
              * @description How many of its lost readings stand-ins have filled in.
              */
             filled_readings: number;
-            /** @description The latest 32, oldest first. */
+            /** @description The latest 32 gap fills, oldest first. */
             fills: components["schemas"]["Fill"][];
             /**
              * Format: int64
-             * @description For a service that declares no period and sends regularly.
+             * @description The measured period, for a service that declares none but sends regularly.
              */
             measured_period_ms: number | null;
             outvoted: boolean;
-            /** @description The latest 32, oldest first. */
+            /** @description The latest 32 times that it was outvoted, oldest first. */
             outvotes: components["schemas"]["Outvote"][];
             property: string;
             reference: components["schemas"]["Assessment"] | null;
@@ -1481,10 +1484,13 @@ export interface components {
         Concern: {
             /** @description For a service: the requests that are not `ok`, and could use it. */
             awaited_by?: string[];
-            /** @description Instances in that state, alarms, services cut off, entries, readings, a service's users, or partitions. */
+            /**
+             * @description A count that depends on the kind: instances in that state, alarms, services cut off, entries, readings, a
+             *     service's users, or partitions.
+             */
             count: number;
             detail: string;
-            /** @description The instance that `detail` and `since` speak of. */
+            /** @description The instance that `detail` and `since` refer to. */
             key: string | null;
             kind: components["schemas"]["ConcernKind"];
             /** @description For alarms: the highest among them. */
@@ -1494,7 +1500,7 @@ export interface components {
             subject: string;
         };
         /**
-         * @description The gravest first.
+         * @description The kinds of concern, most severe first.
          * @enum {string}
          */
         ConcernKind: "broker" | "storage" | "unassigned" | "blind" | "degraded" | "alarm" | "outputs" | "silent" | "lagging" | "source" | "peer" | "subscription" | "refused" | "overload" | "acknowledged" | "retention" | "down" | "faulty" | "unknown_device" | "set_aside";
@@ -1511,7 +1517,7 @@ export interface components {
             lease_ms: number;
             /** @description The tickets of the guests that are to go. */
             leaving: number[];
-            /** @description Made up anew after any failure, so that nothing is ever sent twice. */
+            /** @description The owner's id. It is regenerated after any failure, so that nothing is ever sent twice. */
             owner: string;
             shipments: components["schemas"]["Shipment"][];
         };
@@ -1526,7 +1532,7 @@ export interface components {
             invalid: number;
             /**
              * Format: int64
-             * @description The accepted readings of this call that a pre-filter had dropped by its end.
+             * @description How many of this call's accepted readings a pre-filter had dropped when the call ended.
              */
             prefiltered: number;
             /** Format: int64 */
@@ -1580,7 +1586,7 @@ export interface components {
         /** @description A service, as it is registered and shown. */
         Description: {
             class?: components["schemas"]["Names"] | null;
-            /** @description For formulas. With only `id` beside it, they are added to a service that is already described. */
+            /** @description Constants for formulas. If `id` is the only other field, they are added to an existing service. */
             constants?: {
                 [key: string]: components["schemas"]["Constant"];
             } | null;
@@ -1593,18 +1599,18 @@ export interface components {
             live?: components["schemas"]["Live"] | null;
             location?: components["schemas"]["Location"] | null;
             observes?: components["schemas"]["Observes"] | null;
-            /** @description For a service that sends matches. */
+            /** @description For a service that sends matches: the pattern that it detects. */
             pattern?: string | null;
-            /** @description Such as `5m`. */
+            /** @description The expected interval between readings, such as `5m`. */
             period?: string | null;
-            /** @description By metric. */
+            /** @description The declared quality, by metric. */
             qos?: {
                 [key: string]: number;
             } | null;
             quality_stream?: string | null;
             reference?: boolean | null;
             same_as?: components["schemas"]["Names"] | null;
-            /** @description How long a silence counts as failure. Three periods by default. */
+            /** @description How long the service may be silent before it counts as failed. Three periods by default. */
             silent_after?: string | null;
             /** @description The field that holds a reading's time, or a template such as `{Date} {Clock}`. */
             time?: string | null;
@@ -1632,7 +1638,7 @@ export interface components {
             to: unknown;
         };
         Directory: {
-            /** @description How many would be, for each `status`. */
+            /** @description How many services each value of `status` would select. */
             counts: components["schemas"]["StatusCounts"];
             services: components["schemas"]["DirectoryRow"][];
             /** @description How many are selected. */
@@ -1644,7 +1650,7 @@ export interface components {
              * @description Null if it is not known.
              */
             accuracy: number | null;
-            /** @description The first that it observes. */
+            /** @description The first feature that the service observes. */
             feature: string | null;
             id: string;
             kind: components["schemas"]["ServiceKind"];
@@ -1663,7 +1669,7 @@ export interface components {
             kind: components["schemas"]["ServiceKind"];
             status: components["schemas"]["ServiceStatus"];
         };
-        /** @description An order in force. What it leaves out is null. */
+        /** @description An escalation in force. Parameters that it does not set are null. */
         Escalation: {
             /** Format: int32 */
             after: number | null;
@@ -1692,7 +1698,7 @@ export interface components {
         EscalationOrder: {
             /**
              * Format: int32
-             * @description `shed_count`: one reading is shed after so many.
+             * @description For `shed_count`: how many readings to keep before each one that is shed.
              */
             after?: number | null;
             /**
@@ -1703,17 +1709,18 @@ export interface components {
             /** Format: int32 */
             most?: number | null;
             order?: components["schemas"]["DeferralOrder"] | null;
-            /** @description `forward`: by default any. */
+            /** @description For `forward`: the peer to forward to, by default any. */
             peer?: string | null;
             /**
              * Format: int32
-             * @description `defer`: the most readings a second to take back. 0 holds them all.
+             * @description For `defer`: the most deferred readings to process a second. 0 keeps them all on disk.
              */
             rate?: number | null;
             request?: string | null;
             /**
              * Format: double
-             * @description `shed_probability` and `shed_semantic`: of the readings. `forward`: of the instances, by default all.
+             * @description For `shed_probability` and `shed_semantic`: the share of readings to shed. For `forward`: the share of instances
+             *     to forward, by default all.
              */
             share?: number | null;
             strategy: components["schemas"]["OverloadStrategy"];
@@ -1734,7 +1741,7 @@ export interface components {
             combines?: string[];
             /**
              * Format: double
-             * @description What a calibrated sensor has sent, in its own unit.
+             * @description The value that a calibrated sensor sent, in its own unit.
              */
             raw?: number;
             service: string;
@@ -1757,7 +1764,7 @@ export interface components {
         Fates: {
             /**
              * Format: int64
-             * @description Still on disk.
+             * @description Deferred, and still on disk.
              */
             deferred: number;
             /** Format: int64 */
@@ -1817,16 +1824,16 @@ export interface components {
         Hierarchy: {
             edges: components["schemas"]["HierarchyEdge"][];
             nodes: components["schemas"]["HierarchyNode"][];
-            /** @description The nodes of the whole hierarchy. */
+            /** @description The number of nodes in the whole hierarchy. */
             total: number;
             /** @description Whether the limit left out some that belong here. */
             truncated: boolean;
         };
-        /** @description The whole can be built from the part. */
+        /** @description An edge: the `whole` node can be built from the `part` node. */
         HierarchyEdge: {
-            /** @description False where a plan reaches past the nodes between. */
+            /** @description False if a plan skips intermediate nodes with this edge. */
             direct: boolean;
-            /** @description Whether a running plan does so. */
+            /** @description Whether a running plan uses this edge. */
             in_use: boolean;
             part: string;
             whole: string;
@@ -1838,10 +1845,10 @@ export interface components {
             id: string;
             in_use: boolean;
             kind: components["schemas"]["NodeKind"];
-            /** @description Its neighbours below and above, whether they are shown or not. */
+            /** @description How many neighbours it has below (`parts`) and above (`wholes`), whether they are shown or not. */
             parts: number;
             service_count: number;
-            /** @description At most 10, and those in use first. */
+            /** @description At most 10 of its services, those in use first. */
             services: components["schemas"]["Equivalent"][];
             text: string;
             wholes: number;
@@ -1850,16 +1857,16 @@ export interface components {
         History: {
             bounds: components["schemas"]["Bound"][];
             changes: components["schemas"]["Adaptation"][];
-            /** @description Each holds until the next, and the last is the present. */
+            /** @description Each point holds until the next. The last is the current quality. */
             points: components["schemas"]["QualityPoint"][];
         };
         Identity: {
-            /** @description To some streams. */
+            /** @description Whether the token is limited to some streams. */
             limited: boolean;
-            /** @description The token's. Null on a server that has none. */
+            /** @description The token's name. Null on a server with no tokens. */
             name: string | null;
             role: components["schemas"]["Role"];
-            /** @description Those streams, each of which may end in `*`. */
+            /** @description The streams that the token is limited to. Each may end in `*`. */
             streams: string[] | null;
         };
         ImportReport: {
@@ -1888,8 +1895,8 @@ export interface components {
             value: number | null;
         };
         /**
-         * @description A list of services leaves out `awaited_by`, `mode_until`, `last_reading`, `delay_ms`, `clock_offset_ms`, `agreement`, `comparisons`,
-         *     `used_by` and `stand_ins`.
+         * @description A service's live status. A list of services omits `awaited_by`, `mode_until`, `last_reading`, `delay_ms`,
+         *     `clock_offset_ms`, `agreement`, `comparisons`, `used_by` and `stand_ins`.
          */
         Live: {
             /**
@@ -1901,14 +1908,14 @@ export interface components {
             awaited_by?: string[] | null;
             /**
              * Format: int64
-             * @description The least delay of late. It is negative if its clock is ahead.
+             * @description The smallest recent delay. It is negative if the service's clock is ahead.
              */
             clock_offset_ms?: number | null;
             /** @description One for each property that has equivalents. Only for a token that covers all services. */
             comparisons?: components["schemas"]["Comparison"][] | null;
             /**
              * Format: int64
-             * @description The delay that nearly all its readings keep to: arrival less event time. Null until that is steady.
+             * @description The delay (arrival time minus event time) that nearly all its readings stay within. Null until it is stable.
              */
             delay_ms?: number | null;
             /** @description By metric. */
@@ -1927,7 +1934,7 @@ export interface components {
         LoadFigures: {
             /**
              * Format: int64
-             * @description Readings on disk.
+             * @description The number of deferred readings on disk.
              */
             backlog: number;
             /** Format: double */
@@ -1952,7 +1959,7 @@ export interface components {
             state: components["schemas"]["LoadState"];
             /**
              * Format: int32
-             * @description `capacity` under `[overload]`. In a cluster, the sum of the workers'.
+             * @description The configured `capacity` under `[overload]`. In a cluster, the sum over the workers.
              */
             stated_capacity: number | null;
             stream_count: number;
@@ -1962,18 +1969,18 @@ export interface components {
             /** @description A cluster's nodes that have not answered, and whose figures are missing. */
             unanswered?: string[];
         };
-        /** @description The rates are readings a second. */
+        /** @description One sample of the load. Rates are in readings a second. */
         LoadSample: {
             /**
              * Format: int64
-             * @description Readings on disk.
+             * @description The number of deferred readings on disk.
              */
             backlog: number;
             /** Format: double */
             capacity: number | null;
             /**
              * Format: double
-             * @description Put on disk.
+             * @description The rate at which readings were deferred to disk.
              */
             deferred: number;
             /** Format: double */
@@ -2014,7 +2021,7 @@ export interface components {
             } | null;
         };
         MappingList: {
-            /** @description Those that come with the server. A stored one of the same name counts before them. */
+            /** @description The built-in mappings. A stored mapping of the same name takes precedence. */
             built_in: components["schemas"]["NamedMapping"][];
             mappings: components["schemas"]["NamedMapping"][];
         };
@@ -2023,10 +2030,10 @@ export interface components {
             evidence: components["schemas"]["Evidence"][];
             /**
              * Format: int32
-             * @description How many more readings it rests on, past the limit for each signal.
+             * @description How many readings are omitted from the evidence, because of the limit for each signal.
              */
             evidence_omitted?: number;
-            /** @description Depends only on request, key and end, and for a query on its row. */
+            /** @description The match's id. It depends only on the request, key and end, and for a query on its row. */
             id: string;
             key: string | null;
             /** Format: int32 */
@@ -2035,12 +2042,12 @@ export interface components {
             request: string;
             /**
              * Format: int32
-             * @description From 2, for a correction. It replaces the earlier entry with this id.
+             * @description The revision number of a correction, from 2. The entry replaces the earlier one with this id.
              */
             revision?: number;
             start: components["schemas"]["Time"];
             state: components["schemas"]["State"];
-            /** @description It rests on a reading that had no time of its own and had waited at a broker. */
+            /** @description Whether the match depends on a reading that had no timestamp and had been queued at a broker. */
             uncertain_time?: boolean;
             /** @description The UCUM codes of the values that have a unit. */
             units?: {
@@ -2062,11 +2069,11 @@ export interface components {
              * @description How many entries after the given cursor are no longer kept.
              */
             missed: number;
-            /** @description The cursor to go on from. */
+            /** @description The cursor to continue from. */
             next: string;
             /**
              * Format: int64
-             * @description With `points`: how many entries there were to choose from.
+             * @description With `points`: the number of entries before downsampling.
              */
             total?: number;
         };
@@ -2075,13 +2082,13 @@ export interface components {
                 [key: string]: components["schemas"]["Figure"];
             };
             id: string;
-            /** @description Its part in what the plan loses on each metric, from 0 to 1. */
+            /** @description Its share of the plan's loss on each metric, from 0 to 1. */
             shares: {
                 [key: string]: number;
             };
             stand_ins: string[];
         };
-        /** @description Its place counts from 1, in characters. */
+        /** @description An error in a request's text. Its position is 1-based, and counted in characters. */
         Mistake: {
             column: number | null;
             detail: string;
@@ -2090,7 +2097,7 @@ export interface components {
             remedy: string;
         };
         ModeChange: {
-            /** @description A duration, after which the service gets back the mode that it had. */
+            /** @description A duration, after which the service returns to its previous mode. */
             for?: string | null;
             mode: components["schemas"]["ServiceMode"];
             /** @description A time, in place of `for`. */
@@ -2106,12 +2113,12 @@ export interface components {
             metres: number;
         };
         NewSilence: {
-            /** @description The person. The token's name is recorded in any case. */
+            /** @description The person who starts the silence. The token's name is always recorded too. */
             by?: string | null;
             comment?: string | null;
             /** @description A duration, in place of `until`. */
             for?: string | null;
-            /** @description Now, unless given. */
+            /** @description When the silence starts: by default now. */
             from?: string | null;
             /** @description Only this instance. */
             key?: string | null;
@@ -2143,27 +2150,27 @@ export interface components {
              * @description How many entries after the given cursor are no longer kept.
              */
             missed: number;
-            /** @description The cursor to go on from. */
+            /** @description The cursor to continue from. */
             next: string;
             notices: components["schemas"]["NoticeEntry"][];
             /**
              * Format: int64
-             * @description With `points`: how many entries there were to choose from.
+             * @description With `points`: the number of entries before downsampling.
              */
             total?: number;
         };
-        /** @description Text is the property in a list, and the field in an object. */
+        /** @description An observed property. A plain string names the property in a list, and the field in an object. */
         Observation: string | components["schemas"]["ObservationDetails"];
         ObservationDetails: {
             /** @description Whether to learn a gain and an offset against a reference. */
             calibrate?: boolean | null;
             class?: components["schemas"]["Names"] | null;
             equivalent_to?: components["schemas"]["Names"] | null;
-            /** @description Numbers or words. */
+            /** @description The numbers or strings by which the sensor signals a fault. */
             fault_values?: components["schemas"]["Scalar"][] | null;
             feature?: string | null;
             field?: string | null;
-            /** @description Such as `count / length`. */
+            /** @description Computes the value from other fields, such as `count / length`. */
             formula?: string | null;
             location?: components["schemas"]["Location"] | null;
             property?: string | null;
@@ -2184,7 +2191,7 @@ export interface components {
             key?: string | null;
             /** Format: int32 */
             number: number;
-            /** @description Null if the request language cannot say it. */
+            /** @description Null if the request language cannot express it. */
             pattern?: string | null;
             qos: {
                 [key: string]: number;
@@ -2200,7 +2207,7 @@ export interface components {
         };
         /** @description What has changed since the frame before. It is to be applied in the order of its fields. */
         OfferFrame: {
-            /** @description Whether the exporter imports in turn. */
+            /** @description Whether the exporter also imports from peers. */
             imports: boolean;
             offers: components["schemas"]["Offer"][];
             pages: components["schemas"]["OfferPage"][];
@@ -2230,7 +2237,7 @@ export interface components {
         OfferPage: {
             cursor: string;
             matches: components["schemas"]["OfferMatch"][];
-            /** @description Whether it does not go on from the cursor before. */
+            /** @description Whether the page does not continue from the previous cursor. */
             missed: boolean;
             request: string;
         };
@@ -2265,14 +2272,14 @@ export interface components {
         };
         Outvote: {
             by: string[];
-            /** @description The matches that were given up to here stand. */
+            /** @description When the vote was decided. Matches that were delivered up to this time remain valid. */
             decided: components["schemas"]["Time"];
             /**
              * Format: double
-             * @description How much more it read than they did. Null for words.
+             * @description How much higher it read than the others. Null for text values.
              */
             difference: number | null;
-            /** @description Where it parted from the others. Its readings do not count from here on. */
+            /** @description When it began to diverge from the others. Its readings are ignored from this time on. */
             from: components["schemas"]["Time"];
             until: components["schemas"]["Time"] | null;
         };
@@ -2283,8 +2290,8 @@ export interface components {
             /** @description In the order of their kinds, and at most 20 of each. */
             attention: components["schemas"]["Concern"][];
             /**
-             * @description What the token cannot see all of, so that no news of it is not good news: `alarms`, `requests`, `services` or
-             *     `installation`.
+             * @description The areas that the token cannot fully see, where problems may thus be missing: `alarms`, `requests`, `services`
+             *     or `installation`.
              */
             hidden: string[];
             /** @description The last ten minutes. Empty for a limited token. */
@@ -2293,7 +2300,7 @@ export interface components {
             omitted: {
                 [key: string]: number;
             };
-            /** @description By the state of their worst instance. */
+            /** @description The number of requests in each state. A request has the state of its worst instance. */
             requests: components["schemas"]["StateCounts"];
             services: components["schemas"]["StatusCounts"];
             time: components["schemas"]["Time"];
@@ -2314,7 +2321,7 @@ export interface components {
         };
         PeerDefinition: {
             /**
-             * @description Whether our instances may be sent there, with their readings.
+             * @description Whether this server's instances may be forwarded to the peer, with their readings.
              * @default false
              */
             forward: boolean;
@@ -2326,12 +2333,12 @@ export interface components {
              */
             import: string[];
             /**
-             * @description How long it may say nothing before it counts as down.
+             * @description How long the peer may be silent before it counts as down.
              * @default 5s
              */
             timeout: string;
             /**
-             * @description On an allowed host. Left out for a peer that has a section in the configuration.
+             * @description The peer's URL, on an allowed host. Omit it for a peer that has a section in the configuration.
              * @default null
              */
             url: string | null;
@@ -2340,18 +2347,18 @@ export interface components {
             peers: components["schemas"]["Peer"][];
         };
         PeerLive: {
-            /** @description Why it is down. Empty otherwise. */
+            /** @description Why the peer is down. Empty otherwise. */
             detail: string;
-            /** @description How many of our instances it runs now. Null while it takes none. */
+            /** @description How many of this server's instances the peer is running. Null while it accepts none. */
             forwarded: number | null;
             /**
              * Format: int64
-             * @description How many of its matches have been taken since this server started.
+             * @description How many of its matches have been imported since this server started.
              */
             matches: number;
-            /** @description Why it takes none, if it is meant to. */
+            /** @description Why the peer accepts no instances, if forwarding to it is enabled. */
             refusal: string;
-            /** @description How many of its offers are services here. */
+            /** @description How many of the peer's offers are registered as services here. */
             services: number;
             /** @description The first of the offers that cannot be imported, each with the reason. */
             skipped: string[];
@@ -2362,7 +2369,7 @@ export interface components {
         PlanChange: {
             before: string[];
             cause: string;
-            /** @description The members that made it necessary, worst first. */
+            /** @description The members that caused the plan change, worst first. */
             critical: string[];
             decided: components["schemas"]["Time"];
             key: string | null;
@@ -2374,7 +2381,7 @@ export interface components {
             request: string;
             /** @description `local`, `recompose`, `parent` or `global` */
             step: string | null;
-            /** @description When the plan took over, which after a death is earlier than when that was `decided`. */
+            /** @description When the plan took over. After a sensor failure, this is earlier than `decided`. */
             time: components["schemas"]["Time"];
             /** @description `plan` */
             type: string;
@@ -2436,9 +2443,9 @@ export interface components {
             /** @description Only for a complex service's match. */
             start?: components["schemas"]["Time"];
             time: components["schemas"]["Time"];
-            /** @description True if it had no time of its own and had waited at a broker. */
+            /** @description True if the reading had no timestamp and had been queued at a broker. */
             uncertain_time?: boolean;
-            /** @description By field, the unit that it had then. Only for the fields that an edit has since given another. */
+            /** @description By field, the unit at the time of the reading. Only for fields whose unit has since been edited. */
             units?: {
                 [key: string]: string;
             };
@@ -2446,7 +2453,7 @@ export interface components {
             values: {
                 [key: string]: components["schemas"]["Scalar"];
             };
-            /** @description True if it takes back a complex service's match of this time. */
+            /** @description True if it withdraws a complex service's match of this time. */
             withdrawn?: boolean;
         };
         ReadingEntry: components["schemas"]["Reading"] | (components["schemas"]["CloudEvent"] & {
@@ -2458,12 +2465,12 @@ export interface components {
              * @description How many entries after the given cursor are no longer kept.
              */
             missed: number;
-            /** @description The cursor to go on from. */
+            /** @description The cursor to continue from. */
             next: string;
             readings: components["schemas"]["ReadingEntry"][];
             /**
              * Format: int64
-             * @description With `points`: how many entries there were to choose from.
+             * @description With `points`: the number of entries before downsampling.
              */
             total?: number;
         };
@@ -2505,15 +2512,15 @@ export interface components {
         };
         /** @description What a request would have fired. */
         Replay: {
-            /** @description False if a bound on the work cut the stretch short, or an evaluation failed. */
+            /** @description False if a work limit cut the replay short, or an evaluation failed. */
             complete: boolean;
             /**
              * Format: int64
-             * @description Of all its matches.
+             * @description The total number of matches.
              */
             count: number;
             from: components["schemas"]["Time"] | null;
-            /** @description The last 100, oldest first. */
+            /** @description The last 100 matches, oldest first. */
             matches: components["schemas"]["Match"][];
             readings: number;
             to: components["schemas"]["Time"] | null;
@@ -2530,7 +2537,7 @@ export interface components {
              * @description Only without `for each`.
              */
             plan?: number | null;
-            /** @description The latest changes, oldest first. */
+            /** @description The latest plan changes, oldest first. */
             plans: components["schemas"]["PlanChange"][];
             /** @description By metric. Only without `for each`. */
             qos?: {
@@ -2581,7 +2588,10 @@ export interface components {
             overload: string | null;
             priority: components["schemas"]["Priority"];
         };
-        /** @description Each share is of the time of all its instances together, and null if none ran in the period. */
+        /**
+         * @description A request's time in each state. Shares are of the total time of all its instances, and null if none ran in the
+         *     period.
+         */
         RequestReport: {
             /** Format: double */
             blind: number | null;
@@ -2591,10 +2601,10 @@ export interface components {
             name: string;
             /**
              * Format: double
-             * @description Within its bounds.
+             * @description The share of the time within its bounds.
              */
             ok: number | null;
-            /** @description The instance that was within its bounds least, and its share. */
+            /** @description The instance that spent the smallest share of its time within bounds, and that share. */
             worst_key: string | null;
             /** Format: double */
             worst_ok: number | null;
@@ -2608,7 +2618,7 @@ export interface components {
             active_alarms?: components["schemas"]["AlarmCounts"] | null;
             /**
              * Format: int64
-             * @description How many revisions and withdrawals of those it has given.
+             * @description How many revisions and withdrawals of its matches it has emitted.
              */
             corrections: number;
             detail: string;
@@ -2617,15 +2627,15 @@ export interface components {
             members: string[];
             name: string;
             state: components["schemas"]["State"];
-            /** @description Of its instances. */
+            /** @description The number of its instances in each state. */
             states: components["schemas"]["StateCounts"];
         };
         Resent: {
-            /** @description How many have been accepted now. */
+            /** @description How many entries this resend has delivered. */
             accepted: number;
             /** @description Why the last one was not accepted. */
             detail: string | null;
-            /** @description How many are still kept. */
+            /** @description How many refused entries remain. */
             left: number;
         };
         /** @enum {string} */
@@ -2635,7 +2645,7 @@ export interface components {
          *     `time`, and metrics, `status` or `progress`.
          */
         Rows: Record<string, never> | Record<string, never>[];
-        /** @description One second. */
+        /** @description The server's activity in one second. */
         Sample: {
             /**
              * Format: double
@@ -2651,7 +2661,7 @@ export interface components {
             matches: number;
             /**
              * Format: int64
-             * @description Those that were accepted.
+             * @description The number of accepted readings.
              */
             readings: number;
             time: components["schemas"]["Time"];
@@ -2667,7 +2677,7 @@ export interface components {
         ServiceReport: {
             /**
              * Format: double
-             * @description The share of its readings that have come, be it late. Null without a `period`.
+             * @description The share of its expected readings that arrived, including late ones. Null without a `period`.
              */
             completeness: number | null;
             /** @description The start of the period or, if that is later, its first reading. */
@@ -2679,8 +2689,8 @@ export interface components {
             readings: number;
             /**
              * Format: double
-             * @description The share of the time in which it was neither down, faulty nor silent for longer than it may be. Null if it had
-             *     sent nothing by the end.
+             * @description The share of the time in which it was not down, faulty or past its silence limit. Null if it had sent nothing by
+             *     the end of the period.
              */
             uptime: number | null;
         };
@@ -2692,11 +2702,11 @@ export interface components {
         SetAside: {
             /** @description A short phrase by which entries can be grouped. */
             cause: string;
-            /** @description The id that the row names, if no service had that. */
+            /** @description The id that the row names, if no service had that id. */
             device?: string | null;
             excerpt: string;
             line?: number | null;
-            /** @description The id of its whole message, while that is kept and can be tried again. */
+            /** @description The id of the original message, while that is kept and can be retried. */
             message?: string | null;
             /**
              * Format: int64
@@ -2708,7 +2718,7 @@ export interface components {
             reason: string;
             /**
              * Format: int64
-             * @description How many rows it stands for, if it is of several.
+             * @description The number of rows that the entry covers, if more than one.
              */
             rows?: number | null;
             time: string;
@@ -2724,12 +2734,12 @@ export interface components {
         };
         SetAsideList: {
             set_aside: components["schemas"]["SetAside"][];
-            /** @description Before the limit. */
+            /** @description The number of matching entries, before `limit` is applied. */
             total: number;
         };
-        /** @description A text, or the name of a `[secrets.NAME]` section that holds it. */
+        /** @description A literal string, or the name of a `[secrets.NAME]` section that holds the value. */
         Setting: string | {
-            /** @description Goes before the secret, as `Bearer ` does. */
+            /** @description Text to put before the secret, such as `Bearer `. */
             prefix?: string | null;
             secret: string;
         };
@@ -2750,7 +2760,7 @@ export interface components {
             from: components["schemas"]["Time"];
             id: string;
             key: string | null;
-            /** @description `*` for all. */
+            /** @description The silenced request, or `*` for all. */
             request: string;
             /** @description `pending`, `active` or `expired` */
             state: string;
@@ -2760,11 +2770,11 @@ export interface components {
             /** @description The latest to end first. */
             silences: components["schemas"]["Silence"][];
         };
-        /** @description One thing that is added, edited or removed. A request is its text, and all else is JSON. */
+        /** @description One item that is added, edited or removed. A request is shown as its text, and anything else as JSON. */
         SiteChange: {
-            /** @description Null if it is removed. */
+            /** @description The definition after the change. Null if it is removed. */
             after: unknown;
-            /** @description Null if it is added. */
+            /** @description The definition before the change. Null if it is added. */
             before: unknown;
             kind: components["schemas"]["SiteKind"];
             name: string;
@@ -2777,7 +2787,7 @@ export interface components {
             warnings: string[];
         };
         SiteFiles: {
-            /** @description Each text by its path, such as `requests/cold.loom`. */
+            /** @description Each file's text by its path, such as `requests/cold.loom`. */
             files: {
                 [key: string]: string;
             };
@@ -2787,23 +2797,23 @@ export interface components {
         SiteReport: {
             changes: components["schemas"]["SiteChange"][];
             dry_run: boolean;
-            /** @description How many things in the files are on the server just so. */
+            /** @description How many definitions in the files already match the server. */
             unchanged: number;
             warnings: string[];
         };
-        /** @description Either `broker` and `topic`, or `url` and `every`. */
+        /** @description A source's definition. Give either `broker` and `topic`, or `url` and `every`. */
         Source: {
             /** @description A broker's name. */
             broker?: string | null;
-            /** @description Counts before what a message says of itself. */
+            /** @description Overrides the content type that a message declares. */
             content_type?: string | null;
             every?: string | null;
-            /** @description The most devices that it registers. 1,000 unless given. */
+            /** @description The most devices that the source registers. The default is 1,000. */
             limit?: number | null;
             mapping?: string | null;
             /**
              * Format: int32
-             * @description The most pages that one poll reads. 1,000 unless given.
+             * @description The most pages that one poll reads. The default is 1,000.
              */
             pages?: number | null;
             /** @description A service's description, with which each unknown device is registered. `{id}` in its texts is the device's id. */
@@ -2828,7 +2838,7 @@ export interface components {
             messages: number;
             /**
              * Format: int64
-             * @description How many it has delivered for.
+             * @description How many services it has delivered data for.
              */
             services: number;
             since: components["schemas"]["Time"] | null;
@@ -2869,7 +2879,7 @@ export interface components {
             time: components["schemas"]["Time"];
             /** @description `state` */
             type: string;
-            /** @description The state that it has left. */
+            /** @description The previous state. */
             was?: components["schemas"]["State"];
         };
         StateCounts: {
@@ -2885,7 +2895,7 @@ export interface components {
             up: number;
         };
         StreamEntry: {
-            /** @description Those that a filter can test. */
+            /** @description The fields that a filter can test. */
             fields: string[];
             /** @description `readings`, `matches`, `alarms` or `notices` */
             kind: string;
@@ -2904,7 +2914,7 @@ export interface components {
         };
         Submitted: components["schemas"]["RequestDetails"] | components["schemas"]["RequestList"];
         Subscription: {
-            /** @description A webhook gets arrays of up to so many entries, from 1 to 1,000. */
+            /** @description Sends a webhook arrays of up to this many entries, from 1 to 1,000. */
             batch?: number | null;
             /** @description A broker's name. */
             broker?: string | null;
@@ -2949,7 +2959,7 @@ export interface components {
             last_error: components["schemas"]["DeliveryError"] | null;
             /** Format: int64 */
             missed: number;
-            /** @description How many entries its receiver has refused for good. They are kept. */
+            /** @description How many entries its receiver has permanently refused. They are kept for a retry. */
             refused: number;
             status: components["schemas"]["DeliveryState"];
         };
@@ -2961,7 +2971,7 @@ export interface components {
             /** @description The services that observe it or, for a class, its features. */
             count: number;
             name: string;
-            /** @description As a request writes it. */
+            /** @description The name as it is written in a request. */
             text: string;
             unit: string | null;
         };
@@ -3008,7 +3018,7 @@ export interface components {
         };
         /** @description Each list has the worst first. */
         UptimeReport: {
-            /** @description Later than was asked for, if retention has dropped readings. */
+            /** @description The start of the period. It is later than requested if retention has dropped readings. */
             from: components["schemas"]["Time"];
             requests: components["schemas"]["RequestReport"][];
             services: components["schemas"]["ServiceReport"][];
@@ -3023,14 +3033,17 @@ export interface components {
         Vocabulary: {
             /** @description Those that begin with `q` come first. */
             terms: components["schemas"]["Term"][];
-            /** @description Before the limit. */
+            /** @description The number of matching names, before `limit` is applied. */
             total: number;
         };
         /** @description The event time up to which matches have been evaluated. */
         Watermark: {
-            /** @description `delay`, `overdue`, `late_readings`, `backfill`, `deferred_readings` or `nothing`. */
+            /**
+             * @description What holds the watermark back: `delay`, `overdue`, `late_readings`, `backfill`, `deferred_readings` or
+             *     `nothing`.
+             */
             held_by: string;
-            /** @description For `delay` and `overdue`. */
+            /** @description The service responsible, for `delay` and `overdue`. */
             service: string | null;
             time: components["schemas"]["Time"];
         };
@@ -3088,10 +3101,10 @@ export interface operations {
                 from?: string;
                 /** @description Only those that were raised before this time. */
                 to?: string;
-                /** @description The alarms about sensors, requests and connections that have failed, in place of the requests' own. */
+                /** @description List health alarms (failed sensors, requests and connections) instead of the requests' own alarms. */
                 health?: boolean;
                 offset?: number;
-                /** @description 1,000 unless given. A download has all. */
+                /** @description The most alarms to list: by default 1,000. A download includes all. */
                 limit?: number;
                 format?: "json" | "csv" | "jsonl";
             };
@@ -3468,13 +3481,13 @@ export interface operations {
             query?: {
                 /** @description Words, each of which is part of the id, a feature, a class, a property or the pattern. */
                 q?: string;
-                /** @description One or more, with commas between them. */
+                /** @description One or more statuses, separated by commas. */
                 status?: string;
                 /** @description Whether a running plan has it as a member. */
                 used?: boolean;
                 sort?: "id" | "status";
                 offset?: number;
-                /** @description 100 unless given, and at most 20,000. */
+                /** @description The most services to list: by default 100, and at most 20,000. */
                 limit?: number;
             };
             header?: never;
@@ -3718,11 +3731,11 @@ export interface operations {
     post_events: {
         parameters: {
             query?: {
-                /** @description Builds each row's service from its fields, as in `traffic-{REPORT_ID}`. */
+                /** @description A template that builds each row's service id from its fields, such as `traffic-{REPORT_ID}`. */
                 service_id?: string;
                 /** @description A stored mapping's name. A preview also takes a mapping's JSON. */
                 mapping?: string;
-                /** @description For a mapping that takes a topic apart. */
+                /** @description The message topic, for a mapping that reads fields from it. */
                 topic?: string;
             };
             header?: never;
@@ -3766,11 +3779,11 @@ export interface operations {
     post_events_preview: {
         parameters: {
             query?: {
-                /** @description Builds each row's service from its fields, as in `traffic-{REPORT_ID}`. */
+                /** @description A template that builds each row's service id from its fields, such as `traffic-{REPORT_ID}`. */
                 service_id?: string;
                 /** @description A stored mapping's name. A preview also takes a mapping's JSON. */
                 mapping?: string;
-                /** @description For a mapping that takes a topic apart. */
+                /** @description The message topic, for a mapping that reads fields from it. */
                 topic?: string;
             };
             header?: never;
@@ -3837,24 +3850,24 @@ export interface operations {
     get_health: {
         parameters: {
             query?: {
-                /** @description The `next` of an earlier reply, or `now`. */
+                /** @description The cursor to start after: the `next` of an earlier reply, or `now`. */
                 after?: string;
-                /** @description 1,000 unless given, and at most 10,000. */
+                /** @description The most entries to return: by default 1,000, and at most 10,000. */
                 limit?: number;
-                /** @description In place of `limit`: the latest so many that pass, and at most 1,000. */
+                /** @description Instead of `limit`: return the latest entries that pass the filters, up to this many. At most 1,000. */
                 last?: number;
                 /** @description Only the entries of this instance of a `for each`. */
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents" | "csv" | "jsonl";
-                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
+                /** @description Only entries at or after this time. Each match is then in its current revision, and withdrawn ones are omitted. */
                 from?: string;
-                /** @description The same for those before this time. */
+                /** @description Like `from`, for entries before this time. */
                 to?: string;
                 /**
-                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
-                 *     of each value, and the last.
+                 * @description Downsamples readings or matches for a chart into up to this many equal time buckets. Each bucket keeps the
+                 *     entries with the minimum and the maximum of each value, and its last entry.
                  */
                 points?: number;
             };
@@ -3894,7 +3907,7 @@ export interface operations {
                 focus?: string;
                 /** @description Words that are all part of a signal, or of the id of a service or a request. */
                 q?: string;
-                /** @description 60 nodes unless given, and at most 500. */
+                /** @description The most nodes to show: by default 60, and at most 500. */
                 limit?: number;
             };
             header?: never;
@@ -3925,9 +3938,9 @@ export interface operations {
     post_imports: {
         parameters: {
             query: {
-                /** @description A service's description in JSON, with `{COLUMN}` in its texts. */
+                /** @description A JSON service description, with `{COLUMN}` placeholders in its strings. */
                 template: string;
-                /** @description Tells what would change, and changes nothing. */
+                /** @description Report what would change, without applying it. */
                 dry_run?: boolean;
             };
             header?: never;
@@ -4121,24 +4134,24 @@ export interface operations {
     get_notices: {
         parameters: {
             query?: {
-                /** @description The `next` of an earlier reply, or `now`. */
+                /** @description The cursor to start after: the `next` of an earlier reply, or `now`. */
                 after?: string;
-                /** @description 1,000 unless given, and at most 10,000. */
+                /** @description The most entries to return: by default 1,000, and at most 10,000. */
                 limit?: number;
-                /** @description In place of `limit`: the latest so many that pass, and at most 1,000. */
+                /** @description Instead of `limit`: return the latest entries that pass the filters, up to this many. At most 1,000. */
                 last?: number;
                 /** @description Only the entries of this instance of a `for each`. */
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents" | "csv" | "jsonl";
-                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
+                /** @description Only entries at or after this time. Each match is then in its current revision, and withdrawn ones are omitted. */
                 from?: string;
-                /** @description The same for those before this time. */
+                /** @description Like `from`, for entries before this time. */
                 to?: string;
                 /**
-                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
-                 *     of each value, and the last.
+                 * @description Downsamples readings or matches for a chart into up to this many equal time buckets. Each bucket keeps the
+                 *     entries with the minimum and the maximum of each value, and its last entry.
                  */
                 points?: number;
             };
@@ -4461,14 +4474,14 @@ export interface operations {
     get_report: {
         parameters: {
             query?: {
-                /** @description A day before `to`, unless given. */
+                /** @description The start of the period: by default a day before `to`. */
                 from?: string;
-                /** @description Now, unless given. */
+                /** @description The end of the period: by default now. */
                 to?: string;
                 /** @description Only the services and requests whose names hold these words. */
                 q?: string;
                 offset?: number;
-                /** @description Of each list: 1,000 unless given. A download has all. */
+                /** @description The most rows in each list: by default 1,000. A download includes all. */
                 limit?: number;
                 format?: "json" | "csv" | "jsonl";
             };
@@ -4501,7 +4514,7 @@ export interface operations {
     get_requests: {
         parameters: {
             query?: {
-                /** @description Name only the first 10 members of each. */
+                /** @description List only the first 10 members of each request. */
                 brief?: boolean;
             };
             header?: never;
@@ -4583,7 +4596,7 @@ export interface operations {
                 q?: string;
                 state?: "ok" | "degraded" | "blind";
                 offset?: number;
-                /** @description With it, the worst come first. */
+                /** @description The most instances to show. If it is given, the worst come first. */
                 limit?: number;
             };
             header?: never;
@@ -4689,24 +4702,24 @@ export interface operations {
     get_requests_name_alarms: {
         parameters: {
             query?: {
-                /** @description The `next` of an earlier reply, or `now`. */
+                /** @description The cursor to start after: the `next` of an earlier reply, or `now`. */
                 after?: string;
-                /** @description 1,000 unless given, and at most 10,000. */
+                /** @description The most entries to return: by default 1,000, and at most 10,000. */
                 limit?: number;
-                /** @description In place of `limit`: the latest so many that pass, and at most 1,000. */
+                /** @description Instead of `limit`: return the latest entries that pass the filters, up to this many. At most 1,000. */
                 last?: number;
                 /** @description Only the entries of this instance of a `for each`. */
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents" | "csv" | "jsonl";
-                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
+                /** @description Only entries at or after this time. Each match is then in its current revision, and withdrawn ones are omitted. */
                 from?: string;
-                /** @description The same for those before this time. */
+                /** @description Like `from`, for entries before this time. */
                 to?: string;
                 /**
-                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
-                 *     of each value, and the last.
+                 * @description Downsamples readings or matches for a chart into up to this many equal time buckets. Each bucket keeps the
+                 *     entries with the minimum and the maximum of each value, and its last entry.
                  */
                 points?: number;
             };
@@ -4777,24 +4790,24 @@ export interface operations {
     get_requests_name_matches: {
         parameters: {
             query?: {
-                /** @description The `next` of an earlier reply, or `now`. */
+                /** @description The cursor to start after: the `next` of an earlier reply, or `now`. */
                 after?: string;
-                /** @description 1,000 unless given, and at most 10,000. */
+                /** @description The most entries to return: by default 1,000, and at most 10,000. */
                 limit?: number;
-                /** @description In place of `limit`: the latest so many that pass, and at most 1,000. */
+                /** @description Instead of `limit`: return the latest entries that pass the filters, up to this many. At most 1,000. */
                 last?: number;
                 /** @description Only the entries of this instance of a `for each`. */
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents" | "csv" | "jsonl";
-                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
+                /** @description Only entries at or after this time. Each match is then in its current revision, and withdrawn ones are omitted. */
                 from?: string;
-                /** @description The same for those before this time. */
+                /** @description Like `from`, for entries before this time. */
                 to?: string;
                 /**
-                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
-                 *     of each value, and the last.
+                 * @description Downsamples readings or matches for a chart into up to this many equal time buckets. Each bucket keeps the
+                 *     entries with the minimum and the maximum of each value, and its last entry.
                  */
                 points?: number;
             };
@@ -5050,24 +5063,24 @@ export interface operations {
     get_services_id_readings: {
         parameters: {
             query?: {
-                /** @description The `next` of an earlier reply, or `now`. */
+                /** @description The cursor to start after: the `next` of an earlier reply, or `now`. */
                 after?: string;
-                /** @description 1,000 unless given, and at most 10,000. */
+                /** @description The most entries to return: by default 1,000, and at most 10,000. */
                 limit?: number;
-                /** @description In place of `limit`: the latest so many that pass, and at most 1,000. */
+                /** @description Instead of `limit`: return the latest entries that pass the filters, up to this many. At most 1,000. */
                 last?: number;
                 /** @description Only the entries of this instance of a `for each`. */
                 key?: string;
                 /** @description A test on an entry's fields, such as `key == "north"`. */
                 filter?: string;
                 format?: "json" | "cloudevents" | "csv" | "jsonl";
-                /** @description Only the entries of this time or later. A match then comes in its current revision, unless it is withdrawn. */
+                /** @description Only entries at or after this time. Each match is then in its current revision, and withdrawn ones are omitted. */
                 from?: string;
-                /** @description The same for those before this time. */
+                /** @description Like `from`, for entries before this time. */
                 to?: string;
                 /**
-                 * @description For a chart of readings or matches: of up to so many equal stretches, the entries with the lowest and the highest
-                 *     of each value, and the last.
+                 * @description Downsamples readings or matches for a chart into up to this many equal time buckets. Each bucket keeps the
+                 *     entries with the minimum and the maximum of each value, and its last entry.
                  */
                 points?: number;
             };
@@ -5113,7 +5126,7 @@ export interface operations {
                 number?: number;
                 /** @description Only entries with a lower number. */
                 before?: number;
-                /** @description 100 by default. */
+                /** @description The most entries to list: by default 100. */
                 limit?: number;
             };
             header?: never;
@@ -5217,7 +5230,7 @@ export interface operations {
                 number?: number;
                 /** @description Only entries with a lower number. */
                 before?: number;
-                /** @description A mapping's name, in place of the one that they came with. */
+                /** @description The name of a mapping to use instead of the one that the rows came with. */
                 mapping?: string;
             };
             header?: never;
@@ -5364,9 +5377,9 @@ export interface operations {
     post_site: {
         parameters: {
             query?: {
-                /** @description Also remove what the files lack. */
+                /** @description Also remove whatever is not in the files. */
                 prune?: boolean;
-                /** @description Tell what would change, and change nothing. */
+                /** @description Report what would change, without applying it. */
                 dry_run?: boolean;
             };
             header?: never;
@@ -5615,7 +5628,7 @@ export interface operations {
     put_subscriptions_name: {
         parameters: {
             query?: {
-                /** @description Deliver what comes after this cursor: `0` for all that is kept, or `now`. */
+                /** @description Deliver the entries after this cursor: `0` for all stored entries, or `now`. */
                 after?: string;
             };
             header?: never;
@@ -5690,7 +5703,7 @@ export interface operations {
         parameters: {
             query?: {
                 offset?: number;
-                /** @description 100 unless given. */
+                /** @description The most entries to list: by default 100. */
                 limit?: number;
             };
             header?: never;
@@ -5856,11 +5869,11 @@ export interface operations {
         parameters: {
             query: {
                 kind: "property" | "feature" | "class";
-                /** @description Part of the name. */
+                /** @description Only the names that contain this text. */
                 q?: string;
                 /** @description Only the features, or the classes of features, at which this property is observed. */
                 property?: string;
-                /** @description 50 unless given, and at most 1,000. */
+                /** @description The most names to list: by default 50, and at most 1,000. */
                 limit?: number;
             };
             header?: never;
