@@ -91,6 +91,20 @@ test("shed readings are not green, even after the escalation has been stopped", 
   await expect(link(concerns(page), "Load").first()).toHaveAttribute("href", "#/load");
 });
 
+test.describe("with a small capacity", () => {
+  test.use({ launch: { env: { EVENTLOOM_OVERLOAD_CAPACITY: "500" } } });
+
+  test("refused readings are not green", async ({ page, server }) => {
+    await openAllWell(page, server, "detect warm: heat@f0 > -10 °C");
+    await expect.poll(() => server.call("GET", "load")).toHaveProperty("history.0");
+    const flood = Array.from({ length: 2000 }, () => ({ service: "probe-0", heat: -20 }));
+    const offer = () => server.post("events", flood).then(() => "taken", String);
+    await expect.poll(offer, { intervals: [20], timeout: 30_000 }).toContain("429");
+    await expect(concerns(page)).toContainText("Readings have been refused");
+    await expect(green(page)).toHaveCount(0);
+  });
+});
+
 test("rows that were set aside and unknown devices lead to their list", async ({ page, server }) => {
   await openAllWell(page, server);
   const good = { service: "probe-0", heat: -20 };
