@@ -227,3 +227,16 @@ fn a_rule_that_watches_for_silence_is_not_reported_as_unable_to_match() {
     alarms(&server, "request=dead", 1);
     assert_eq!(column(&alarms(&server, "health=true&request=health/blind", 1), "key"), json!(["low"]));
 }
+
+#[test]
+fn a_summary_shows_the_constants_of_its_feature() {
+    let server = server(1, &[], "");
+    server.post("/api/v1/services", JSON, r#"{"id": "r0", "constants": {"aisle": "B4"}}"#);
+    server.post(
+        "/api/v1/requests",
+        TEXT,
+        &THAW.replace("thaw", "melt").replace("{{ key }}", "Aisle {{ aisle }}"),
+    );
+    heat(&server, [0], 0, 9);
+    assert_eq!(alarms(&server, "request=melt", 1)[0]["summary"], "Aisle B4 is at 9 °C");
+}
