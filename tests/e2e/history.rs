@@ -60,18 +60,18 @@ fn no_cell_becomes_a_formula() {
         TEXT,
         r#"detect noted: note@door != "" as note clear after 3660d summary "{{ note }}""#,
     );
-    for (second, note) in ["=1+1", "+a", "-a", "@a"].into_iter().enumerate() {
+    for (second, note) in ["=1+1", "+a", "-a", "a;=1+1", "＝1", "@a"].into_iter().enumerate() {
         server.post(
             "/api/v1/events",
             JSON,
             &json!({"service": "door", "time": 1_767_225_600 + second, "note": note}).to_string(),
         );
     }
-    server.matches("noted", 4);
+    server.matches("noted", 6);
     for path in ["services/door/readings", "requests/noted/matches", "requests/noted/alarms", "alarms"] {
         let csv = text(&server, &format!("/api/v1/{path}?format=csv"));
-        let cells: Vec<_> = csv.split([',', '\n']).map(|cell| cell.trim().trim_matches('"')).collect();
-        assert!(cells.iter().all(|cell| !cell.starts_with(['=', '+', '-', '@'])), "{csv}");
+        let cells: Vec<_> = csv.split([',', ';', '\n']).map(|cell| cell.trim().trim_matches('"')).collect();
+        assert!(cells.iter().all(|cell| !cell.starts_with(['=', '+', '-', '@', '＝'])), "{csv}");
         assert!(cells.contains(&"'=1+1") || cells.contains(&"'@a"), "{csv}");
     }
 }

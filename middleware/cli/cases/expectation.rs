@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use eventloom_connectors::{Table, WrittenRow, read_table};
+use eventloom_connectors::{Table, WrittenRow, as_cell_text, read_table};
 use eventloom_model::{BadInput, Timestamp, composed};
 use serde_json::{Map, Value};
 
@@ -73,7 +73,8 @@ fn agrees(written: &str, value: &Value) -> bool {
         }
         Value::String(text) => {
             let (written, text) = (&*composed(written), &composed(text));
-            [Some(written), written.strip_prefix('\'')].contains(&Some(text.trim()))
+            written == text.trim()
+                || written == as_cell_text(text.trim())
                 || time(written).is_some_and(|time| Timestamp::parse(text) == Some(time))
         }
         _ => false,

@@ -39,7 +39,7 @@ pub use router::Router;
 pub use row::{Row, SetAside, SetAsideKind};
 pub use services::{import_services, read_services, service_to_json};
 pub use sorter::Sorter;
-pub use table::{CellType, Table, WrittenRow, read_table};
+pub use table::{CellType, Table, WrittenRow, as_cell_text, read_table};
 pub use template::IdTemplate;
 pub use typography::straighten;
 pub use updates::read_updates;

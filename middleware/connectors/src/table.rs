@@ -38,10 +38,21 @@ pub struct Table {
     spool: csv::Writer<File>,
 }
 
-/// Escapes a text that a spreadsheet would take for a formula.
-fn as_text(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
-    if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text.to_owned() }
+/// Puts an apostrophe wherever a spreadsheet would see a formula begin. One that splits at semicolons, tabs or line
+/// breaks would also begin a cell inside the text.
+pub fn as_cell_text(text: &str) -> String {
+    if text.parse::<f64>().is_ok() {
+        return text.to_owned();
+    }
+    let mut cell = String::from(if text.starts_with(['\t', '\r']) { "'" } else { "" });
+    for part in text.split_inclusive([';', '\t', '\r', '\n']) {
+        let start = part.trim_start_matches(|sign: char| sign.is_whitespace() || sign == '"');
+        if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+            cell.push('\'');
+        }
+        cell.push_str(part);
+    }
+    cell
 }
 
 impl Table {
@@ -149,11 +160,15 @@ impl Table {
             csv::ErrorKind::Io(error) => error,
             other => io::Error::other(format!("{other:?}")),
         };
-        out.write_record(columns.iter().map(|(heading, _)| as_text(heading))).map_err(plain)?;
+        out.write_record(columns.iter().map(|(heading, _)| as_cell_text(heading))).map_err(plain)?;
         self.visit_rows(|cells| {
             for (cell, (_, kind)) in cells.iter().zip(&columns) {
-                if *kind == CellType::Text { out.write_field(as_text(cell)) } else { out.write_field(cell) }
-                    .map_err(plain)?;
+                if *kind == CellType::Text {
+                    out.write_field(as_cell_text(cell))
+                } else {
+                    out.write_field(cell)
+                }
+                .map_err(plain)?;
             }
             out.write_record(None::<&str>).map_err(plain)
         })?;
