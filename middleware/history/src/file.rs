@@ -161,7 +161,7 @@ impl HistoryFile {
             }
         }
         if !self.is_discarded.load(SeqCst) {
-            let content = "all that it held, since it is missing".into();
+            let content = "all its contents, because the file is missing".into();
             self.report(FileDamage::Lost { file: self.name(), offset: 0, content });
         }
         Ok(None)
@@ -184,7 +184,7 @@ impl HistoryFile {
             let (file, offset) = (self.name(), 0);
             self.report(match found {
                 Some(_) => FileDamage::Harmless { file, offset },
-                None => FileDamage::Lost { file, offset, content: "all that it held".into() },
+                None => FileDamage::Lost { file, offset, content: "all its contents".into() },
             });
         }
         let (data, index) = found.unwrap_or_else(|| (0, unreadable_index()));

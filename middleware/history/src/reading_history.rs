@@ -85,7 +85,7 @@ impl ReadingHistory {
     /// Reports that no file has these cursors, unless there are none.
     pub fn report_missing(&self, cursors: Range<u64>) {
         if !cursors.is_empty() {
-            let content = "all the readings that it held, since it is missing".into();
+            let content = "all its readings, because the file is missing".into();
             (self.reporter)(FileDamage::Lost { file: Self::name(&cursors), offset: 0, content });
         }
     }

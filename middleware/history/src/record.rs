@@ -31,7 +31,7 @@ pub fn write(out: &mut Vec<u8>, kind: u8, fields: impl FnOnce(&mut Writer)) {
 pub fn read(input: &mut impl Read, body: &mut Vec<u8>) -> io::Result<u64> {
     let mut header = [[0; 4]; 2];
     input.read_exact(header.as_flattened_mut()).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => damaged("it ends too soon"),
+        io::ErrorKind::UnexpectedEof => damaged("the data is truncated"),
         _ => error,
     })?;
     let [length, checksum] = header.map(u32::from_le_bytes);

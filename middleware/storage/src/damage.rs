@@ -117,17 +117,17 @@ impl fmt::Display for Damage {
                     (None, Some(before)) => write!(f, "; they were stored by {before}")?,
                     (None, None) => {}
                 }
-                write!(f, "; matches that rest on them may be missing or wrong")?;
+                write!(f, "; matches that depend on them may be missing or wrong")?;
             }
             Self::History(FileDamage::Harmless { file, offset }) => write!(
                 f,
-                "{HISTORY_FOLDER}/{file} is damaged at byte {offset}; its checksum or its second index has made \
-                 up for that, and nothing is lost"
+                "{HISTORY_FOLDER}/{file} is damaged at byte {offset}; its checksum or its second index has \
+                 recovered the data, and nothing is lost"
             )?,
             Self::History(FileDamage::Lost { file, offset, content }) => write!(
                 f,
-                "{HISTORY_FOLDER}/{file} is damaged at byte {offset}, and has lost {content}; \
-                 matches that rest on lost readings may be missing or wrong"
+                "{HISTORY_FOLDER}/{file} is damaged at byte {offset}, and has lost {content}; matches that \
+                 depend on lost readings may be missing or wrong"
             )?,
             Self::History(FileDamage::Earlier { description, .. }) => return f.write_str(description),
             Self::Widespread => write!(
@@ -140,7 +140,7 @@ impl fmt::Display for Damage {
                  measured figures may be older; the old file, if any, is kept as {DAMAGED_STATE_FILE}"
             )?,
             Self::Rewritten(file) => {
-                write!(f, "the file `{file}` was damaged, and has been written anew; nothing is lost")?;
+                write!(f, "the file `{file}` was damaged, and has been rewritten; nothing is lost")?;
             }
         }
         write!(f, "; check the disk")

@@ -83,8 +83,10 @@ pub(crate) fn check_format(folder: &Path) -> Result<Option<u32>, BadInput> {
         return renew().map(|()| None);
     }
     let format = format.ok_or_else(|| {
-        let cause =
-            format!("{what} has no readable `format` file: it is not ours, or its restore did not finish");
+        let cause = format!(
+            "{what} has no readable `format` file: it was not made by Eventloom, or its restore did \
+                not finish"
+        );
         BadInput::new(cause, "choose a new folder with --data")
     })?;
     refuse_newer(&what, format).map(|()| Some(format))

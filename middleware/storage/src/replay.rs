@@ -41,7 +41,9 @@ pub(crate) fn catch_up(state: &State, log: &Log) -> io::Result<()> {
 pub(crate) fn open_state(folder: &Path, log: &mut Log, covered: u64) -> io::Result<State> {
     let (start, existed) = (log.span().start, folder.join(STATE_FILE).exists());
     let opened = State::open(folder).and_then(|state| match state.mark(APPLIED)?.unwrap_or(0) {
-        applied if applied > LAST_POSITION => Err(damaged(format!("it is at position {applied}"))),
+        applied if applied > LAST_POSITION => {
+            Err(damaged(format!("its log position, {applied}, is out of range")))
+        }
         applied => Ok((state, applied)),
     });
     let cause = match opened {

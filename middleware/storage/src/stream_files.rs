@@ -85,7 +85,7 @@ impl StreamFiles {
             }
         }
         for (number, (stream, last)) in listed {
-            let content = format!("entries of {stream:?} up to cursor {last}, since it is missing");
+            let content = format!("entries of {stream:?} up to cursor {last}, because the file is missing");
             reporter(FileDamage::Lost { file: file_name(number), offset: 0, content });
         }
         Ok(Self { folder: folder.into(), reporter, files: files.into() })

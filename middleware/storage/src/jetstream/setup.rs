@@ -71,7 +71,10 @@ fn check_name(name: &str) -> Result<(), BadInput> {
     {
         return Ok(());
     }
-    Err(BadInput::new(format!("`{name}` cannot name a cluster"), "use 1 to 64 letters, digits, `-` and `_`"))
+    Err(BadInput::new(
+        format!("`{name}` is not a valid cluster name"),
+        "use 1 to 64 letters, digits, `-` and `_`",
+    ))
 }
 
 fn check_server(server: &ServerInfo) -> Result<(), BadInput> {
@@ -87,7 +90,7 @@ fn check_server(server: &ServerInfo) -> Result<(), BadInput> {
     }
     if server.max_payload < LEAST_PAYLOAD {
         return Err(BadInput::new(
-            format!("the broker takes no message over {} bytes", server.max_payload),
+            format!("the broker accepts no message over {} bytes", server.max_payload),
             format!("set its `max_payload` to {LEAST_PAYLOAD} or more"),
         ));
     }
