@@ -14,7 +14,7 @@ use crate::town::{JSON, TEXT};
 /// The leader, another gateway, and two workers.
 fn cluster(nats: &NatsCluster, config: &str) -> [Server; 4] {
     let leader = Server::join(nats, "a", "gateway", config);
-    eventually("a steward", || leader.log().contains("becomes the steward").then_some(()));
+    eventually("a steward", || leader.log().contains("becomes the leader").then_some(()));
     let [b, c, d] = [("b", "gateway"), ("c", "worker"), ("d", "worker")]
         .map(|(name, role)| Server::join(nats, name, role, config));
     [leader, b, c, d]
@@ -115,7 +115,7 @@ fn a_leader_that_was_frozen_cannot_undo_its_successors_change() {
     let stale = std::thread::scope(|scope| {
         let stale =
             scope.spawn(|| a.send(Method::POST, "/api/v1/requests", TEXT, "detect hot: heat@lab > 10").0);
-        eventually("a new steward", || b.log().contains("gateway b becomes the steward").then_some(()));
+        eventually("a new steward", || b.log().contains("gateway b becomes the leader").then_some(()));
         eventually("its change", || {
             (b.send(Method::POST, "/api/v1/requests", TEXT, "detect hot: heat@lab > 20").0 < 300)
                 .then_some(())

@@ -152,7 +152,7 @@ fn an_entry_of_an_unknown_kind_is_named_once_and_not_passed_over() {
     let server = join(&broker, "both", "");
     publish(&broker, "_EVENTLOOM.eventloom.journal", "{\"time\":0,\"deed\":\"omen\",\"sections\":[]}\n");
     let count = |words: &str| server.log().matches(words).count();
-    eventually("both roles to stop", || (count("starts anew") >= 2).then_some(()));
+    eventually("both roles to stop", || (count("is restarting after an error") >= 2).then_some(()));
     std::thread::sleep(Duration::from_secs(3));
     assert_eq!(count("of the journal is damaged, or is from a newer version"), 2, "{}", server.log());
     assert_eq!(server.send(Method::GET, "/healthz", "", "").0, 503);

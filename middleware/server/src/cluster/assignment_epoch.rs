@@ -401,9 +401,7 @@ impl<'a> AssignmentEpoch<'a> {
         let journal = self.worker.journal.clone();
         Ok(Some(tokio::spawn(async move {
             let stored = journal.append(deed, sections).await;
-            stored.inspect_err(|error| {
-                tracing::warn!("a commit has failed, and will be worked out again: {error}")
-            })
+            stored.inspect_err(|error| tracing::warn!("a commit has failed, and will be recomputed: {error}"))
         })))
     }
 }

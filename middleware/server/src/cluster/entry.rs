@@ -149,7 +149,7 @@ impl Entry {
 
     pub fn decode(bytes: &Bytes) -> io::Result<Self> {
         let damaged = |why: String| io::Error::new(io::ErrorKind::InvalidData, why);
-        let cut = || damaged("it is cut short".into());
+        let cut = || damaged("the journal entry is truncated".into());
         let end = memchr::memchr(b'\n', bytes).ok_or_else(cut)?;
         let mut entry: Self =
             serde_json::from_slice(&bytes[..end]).map_err(|why| damaged(why.to_string()))?;

@@ -172,7 +172,9 @@ impl Inquiry {
             }
             let is_concerned = |reads: &[u16]| partitions.iter().any(|one| reads.contains(one));
             if let Some((name, _)) = doubtful.iter().find(|(_, reads)| is_concerned(reads)) {
-                let why = format!("the worker {name} has not said whether this change would void a backlog");
+                let why = format!(
+                    "the worker {name} has not confirmed that this change is safe for its deferred readings"
+                );
                 return Err(Unstored::Cluster(why).into());
             }
         }

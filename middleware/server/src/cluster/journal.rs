@@ -77,7 +77,7 @@ impl Fetched {
             let (position, entry) =
                 (self.position, Entry { deed: Deed::Expired, sections: Vec::new(), ..self.entry });
             tracing::warn!(
-                "entry {position} of the journal came too late, and is void; it was never confirmed"
+                "entry {position} of the journal was stored too late, and is ignored; it was never acknowledged"
             );
             let (documents, appends, verdicts) = Default::default();
             return Ok(Self { position, entry, documents, appends, verdicts, purged: None });
@@ -168,7 +168,10 @@ impl Journal {
         }
         let (sections, time) = (sections?, wall_clock().0);
         if began.elapsed() > PATIENCE {
-            return Err(io::Error::new(io::ErrorKind::TimedOut, "its parts took too long to store"));
+            return Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                "the journal entry's chunks took too long to store",
+            ));
         }
         let stalled = is_batch && self.is_stalled.swap(false, Relaxed);
         let mut entry = Entry { time, stalled, gateway: self.gateway.filter(|_| is_batch), deed, sections };
@@ -183,7 +186,7 @@ impl Journal {
         if entry.lowest_chunk().is_some() && took > LONGEST_APPEND {
             return Err(io::Error::new(
                 io::ErrorKind::TimedOut,
-                "its parts may have expired before it was stored",
+                "the journal entry's chunks may have expired before the entry was stored",
             ));
         }
         position
@@ -218,7 +221,7 @@ impl Journal {
             }
             match self.broker.load(&section.chunks, PATIENCE).await {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    tracing::warn!("the broker does not give out a part: {error}");
+                    tracing::warn!("a chunk cannot be fetched from the broker, retrying: {error}");
                     tokio::time::sleep(STALL).await;
                 }
                 outcome => break outcome?,
@@ -249,7 +252,8 @@ impl Journal {
         {
             // Its leases and in-memory state may rest on entries that the broker has lost.
             eprintln!(
-                "error: {error}, which it had acknowledged\n  help: start this process again, to go on from what is left"
+                "error: {error}, which it had acknowledged\n  help: restart this process to continue from \
+                 the entries that remain"
             );
             std::process::exit(1);
         }
@@ -278,7 +282,7 @@ impl Journal {
 fn inflate(bytes: &[u8], most: u64) -> io::Result<Bytes> {
     let mut inflated = Vec::new();
     if DeflateDecoder::new(bytes).take(most + 1).read_to_end(&mut inflated)? as u64 > most {
-        let why = format!("a section inflates to more than {most} bytes");
+        let why = format!("a section of a journal entry decompresses to more than {most} bytes");
         return Err(io::Error::new(io::ErrorKind::InvalidData, why));
     }
     Ok(inflated.into())

@@ -52,7 +52,9 @@ impl Table {
         let table: Self = serde_json::from_slice(&bytes)?;
         match table.leases.partitions.len() {
             found if found == partitions => Ok(Some(Self { revision, ..table })),
-            found => Err(io::Error::other(format!("it has {found} partitions, and not {partitions}"))),
+            found => Err(io::Error::other(format!(
+                "the lease table has {found} partitions instead of {partitions}"
+            ))),
         }
     }
 

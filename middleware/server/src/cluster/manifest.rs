@@ -65,7 +65,7 @@ impl SnapshotManifest {
             };
         }
         if manifest.is_restoring {
-            Err(io::Error::new(io::ErrorKind::ResourceBusy, "a restore into it has not finished"))
+            Err(io::Error::new(io::ErrorKind::ResourceBusy, "a restore into the cluster has not finished"))
         } else {
             Ok(manifest)
         }

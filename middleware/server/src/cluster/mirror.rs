@@ -55,7 +55,7 @@ pub(super) struct Progress {
 }
 
 fn lost() -> io::Error {
-    io::Error::other("this gateway has lost the journal")
+    io::Error::other("this gateway can no longer follow the journal")
 }
 
 impl Mirror {
@@ -85,7 +85,9 @@ impl Mirror {
                     // Kept until the loss is known, since the storage is then behind the fences.
                     let mut inner = mirror.lock();
                     if let Err(error) = mirror.apply(&mut inner, first, &mut entries) {
-                        tracing::error!("this gateway cannot follow the journal, and reads it anew: {error}");
+                        tracing::error!(
+                            "this gateway cannot follow the journal, and is reloading it: {error}"
+                        );
                         mirror.progress.send_modify(|progress| progress.is_lost = true);
                         is_lost = true;
                     }

@@ -79,7 +79,7 @@ async fn keep_probing(broker: Broker, roster: Arc<Roster>, stalls: Arc<Mutex<Sta
                     Ok(_) => {
                         let stall = lock(&stalls).note_answer(gateway, wall_clock());
                         if let Some(length) = stall {
-                            tracing::warn!("a gateway has not answered for {length}, and matches may have waited");
+                            tracing::warn!("a gateway did not answer for {length}, so matches may have been delayed");
                         }
                     }
                     Err(ErrorKind::NotFound) => lock(&stalls).note_disconnected(gateway, wall_clock()),

@@ -113,7 +113,7 @@ impl Relay {
                 }
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 Err(_) if began.elapsed() >= patience => {
-                    return Err(io::Error::other("no gateway is the steward"));
+                    return Err(io::Error::other("no gateway is the leader"));
                 }
                 Err(_) => sleep(RETRY_EVERY).await,
             }
@@ -128,7 +128,7 @@ impl Relay {
             {
                 // One that has handed over may still be replying.
                 sleep(RETRY_EVERY * 10).await;
-                return "the steward has changed during the call";
+                return "the leader changed during the call";
             }
             if self.broker.span().await.is_ok() {
                 answered = Instant::now();

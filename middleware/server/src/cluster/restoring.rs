@@ -21,7 +21,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 /// runtime.
 pub async fn restore_cluster(backup: impl BufRead, config: &Config) -> Result<Vec<String>, BadInput> {
     let folder = tempfile::tempdir().map_err(|error| {
-        BadInput::new(format!("no temporary folder can be made: {error}"), "name a place for it in TMPDIR")
+        BadInput::new(format!("no temporary folder can be made: {error}"), "set TMPDIR to a writable folder")
     })?;
     let storage = block_in_place(|| {
         crate::restore(backup, folder.path())?;

@@ -119,7 +119,7 @@ impl Keeper {
             if let Err(error) = self.round().await
                 && is_time(&mut complained, COMPLAINT_EVERY)
             {
-                tracing::warn!("retention is held up, and keeps trying: {error}");
+                tracing::warn!("retention has failed, and will be retried: {error}");
             }
             sleep(ROUND).await;
         }
@@ -209,9 +209,9 @@ impl Keeper {
         let named = snapshots.chain(self.mirror.ledger().lowest_chunk(base)).min().unwrap_or(u64::MAX);
         let parts_before = settled.map_or(0, |settled| named.min(settled + 1));
         if base >= entries.first.max(1) && base > needed && is_time(&mut self.warned, COMPLAINT_EVERY) {
-            let detail = "the journal is at its size limit, and has dropped readings that a window still needs, \
-                          or that no worker has evaluated: matches that rest on them may be missing after a \
-                          takeover; raise storage.log_size";
+            let detail = "the journal is at its size limit, and has dropped readings that a window still \
+                needs, or that no worker has evaluated: matches that depend on them may be missing after a \
+                takeover; raise storage.log_size";
             block_in_place(|| self.driver.announce("retention", "storage", detail));
         }
         if parts_before > parts.first.max(1) {

@@ -122,12 +122,12 @@ fn appoint_leader(table: &mut Table, attendance: &Attendance) -> Option<String> 
             if attendance.presence(holder).is_live() && !(is_leaving && heir.is_some()) {
                 return None;
             }
-            format!("steward {} {}; ", name_of(holder), departure(holder, attendance))
+            format!("leader {} {}; ", name_of(holder), departure(holder, attendance))
         }
     };
     table.leases.leader = heir.map(|heir| Lease { holder: heir.session.clone(), token: table.token });
     Some(match heir {
-        Some(heir) => format!("{cause}gateway {} becomes the steward", heir.name()),
+        Some(heir) => format!("{cause}gateway {} becomes the leader", heir.name()),
         None => format!("{cause}no gateway can take its place"),
     })
 }
@@ -167,8 +167,8 @@ fn tell(reason: Reason, from: Option<&str>, to: &[Option<&str>], attendance: &At
             format!("worker {from} {departure}; its {count} {verb} to {takers}")
         }
         Reason::Overloaded => format!("worker {from} is overloaded; {count} {verb} to {takers}"),
-        Reason::Wished => format!("{moved}, as an operator wishes"),
+        Reason::Wished => format!("{moved}, at an operator's request"),
         Reason::Gathered => format!("{moved}, where the same readings are needed"),
-        Reason::Joined | Reason::Evened => format!("{moved}, to even out the instances"),
+        Reason::Joined | Reason::Evened => format!("{moved}, to balance the instances"),
     }
 }

@@ -55,7 +55,7 @@ impl<F: Frontend> Serving<F> {
     pub async fn run(self) {
         while let Err(error) = self.serve_from_a_mirror().await {
             self.frontend.withdraw();
-            tracing::error!("this gateway starts anew: {error}");
+            tracing::error!("this gateway is restarting after an error: {error}");
             let mut stopped = self.stopped.clone();
             if timeout(self.journal.pause_after(&error), stopped.wait_for(|stopped| *stopped)).await.is_ok() {
                 return;
@@ -102,7 +102,7 @@ impl<F: Frontend> Serving<F> {
                     let seen = mirror.until(|progress| progress.position >= position).await?;
                     return Ok((seen.leader == position).then_some(position));
                 }
-                Err(error) => tracing::warn!("this gateway cannot yet act as the steward: {error}"),
+                Err(error) => tracing::warn!("this gateway cannot yet act as the leader: {error}"),
             }
             sleep(PAUSE).await;
         }
@@ -155,7 +155,7 @@ impl<F: Frontend> Serving<F> {
         let is_stopping = *stopped.borrow();
         self.frontend.close(term, is_stopping).await;
         drop(duties);
-        block_in_place(|| driver.retire(Unstored::Cluster("the steward is changing".into())));
+        block_in_place(|| driver.retire(Unstored::Cluster("the leader is changing".into())));
         outcome
     }
 }

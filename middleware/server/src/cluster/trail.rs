@@ -55,7 +55,7 @@ pub(super) struct Step {
 }
 
 pub(super) fn lost() -> io::Error {
-    io::Error::other("this worker has lost the journal")
+    io::Error::other("this worker can no longer follow the journal")
 }
 
 impl Standing {

@@ -85,8 +85,9 @@ impl<'a> Transcript<'a> {
         self.write_backlog()?;
         if self.bytes > config.storage.log_size.saturating_add(config.storage.history_size) / 2 {
             remarks.push(
-                "the backup takes more than half of storage.log_size and storage.history_size together; once \
-                 the journal reaches that limit, all of the backup's readings and history go at once"
+                "the backup takes more than half of storage.log_size and storage.history_size together; \
+                 once the journal reaches that limit, all of the backup's readings and history are dropped \
+                 at once"
                     .into(),
             );
         }

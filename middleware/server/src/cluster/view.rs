@@ -93,12 +93,14 @@ pub(crate) struct RequestShare {
 type Figure = fn(&NodeView) -> f64;
 
 const OF_A_NODE: [(&str, &str, Figure); 8] = [
-    ("up", "1 while the node is heard and ready", |node| u8::from(node.state == NodeState::Up).into()),
-    ("steward", "1 for the gateway that is the steward", |node| u8::from(node.leader).into()),
+    ("up", "1 while the node sends heartbeats and is ready", |node| {
+        u8::from(node.state == NodeState::Up).into()
+    }),
+    ("steward", "1 for the gateway that is the leader", |node| u8::from(node.leader).into()),
     ("partitions", "Partitions that the node runs", |node| node.partitions.len() as f64),
     ("instances", "Instances that the node runs", |node| node.instances as f64),
     ("readings_total", "Readings that the node has fetched", |node| node.readings as f64),
-    ("bytes_total", "Their size", |node| node.bytes as f64),
+    ("bytes_total", "Bytes of readings that the node has fetched", |node| node.bytes as f64),
     ("busy", "The share of the last second that the node spent working", |node| node.busy),
     ("lag_seconds", "How far the node is behind the journal", |node| node.lag_ms as f64 / 1e3),
 ];
@@ -143,7 +145,11 @@ impl View {
         };
         let (unassigned, connected) = (self.unassigned.len() as f64, u8::from(self.broker.connected).into());
         write("unassigned_partitions", "Partitions that no live worker runs", &[(String::new(), unassigned)]);
-        write("broker_connected", "1 while this process hears the broker", &[(String::new(), connected)]);
+        write(
+            "broker_connected",
+            "1 while this process is connected to the broker",
+            &[(String::new(), connected)],
+        );
         // Prometheus refuses a series that comes twice.
         let nodes = self.nodes.chunk_by(|a, b| a.name == b.name).map(|namesakes| &namesakes[0]);
         let label = |node: &NodeView| format!("{{node=\"{}\"}}", crate::load_measures::escaped(&node.name));

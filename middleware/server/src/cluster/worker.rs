@@ -40,7 +40,7 @@ impl Worker {
     /// Runs until it is stopped. It blocks its thread while it works.
     pub async fn run(&self, ready: watch::Sender<bool>) {
         while let Err(error) = self.work_on_a_trail(&ready).await {
-            tracing::error!("this worker starts anew: {error}");
+            tracing::error!("this worker is restarting after an error: {error}");
             self.report_idle();
             if timeout(self.journal.pause_after(&error), self.stopped.clone().wait_for(|stopped| *stopped))
                 .await

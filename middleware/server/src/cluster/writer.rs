@@ -45,7 +45,7 @@ impl Writer {
         let outcome = self.write(outgoing).await.map_err(|why| Unstored::Cluster(why.to_string()));
         // Any other gateway has changed nothing in memory.
         if let (Err(why), Some(_)) = (&outcome, self.claim) {
-            tracing::warn!("this gateway takes up its stewardship anew: {why}");
+            tracing::warn!("a write has failed, so this gateway is restarting as the leader: {why}");
             driver.retire(why.clone());
             self.failed.notify_one();
         }
@@ -84,7 +84,7 @@ impl Writer {
             let seen =
                 timeout(PATIENCE, self.mirror.until(|progress| progress.position >= position)).await??;
             if seen.leader != claim {
-                return Err(io::Error::other("another gateway has become the steward"));
+                return Err(io::Error::other("another gateway has become the leader"));
             }
         }
         if is_for_workers && !self.roster.workers().is_empty() {

@@ -42,7 +42,7 @@ impl Shared {
                 while let Some(message) = messages.next().await {
                     match serde_json::from_slice::<Heartbeat>(&message.payload) {
                         Ok(beat) if !beat.session.is_empty() => self.hear(beat),
-                        _ => tracing::warn!("a message among the heartbeats is not one"),
+                        _ => tracing::warn!("a malformed heartbeat was ignored"),
                     }
                 }
             }

@@ -88,7 +88,7 @@ async fn a_dead_process_loses_its_leases_and_its_successor_gets_greater_tokens()
     drop(b);
     assert_eq!(
         news.recv().await.unwrap(),
-        "worker b has gone silent; its 6 partitions move to a; steward b has gone silent; gateway a becomes the steward"
+        "worker b has gone silent; its 6 partitions move to a; leader b has gone silent; gateway a becomes the leader"
     );
     assert_eq!((states(&a), a.view().unassigned), (vec![NodeState::Up, NodeState::Silent], lost.clone()));
     for (number, (old, new)) in
