@@ -61,7 +61,7 @@ fn mqtt_works_in_both_versions_over_tls_and_websockets() {
         }
     }
     let url = format!("url = 'mqtts://127.0.0.1:{tls}'");
-    assert!(refusal(&url).contains("give that authority's as `ca`"));
+    assert!(refusal(&url).contains("give that authority's certificate as `ca`"));
     assert!(!refusal(&authority.fill(&format!("{url}\nca = '@/ca.pem'"))).contains("UnknownIssuer"));
 }
 
@@ -198,8 +198,8 @@ fn a_broker_section_that_cannot_work_stops_the_server_with_its_reason() {
         ("mqtts", "ca = '@/ca.key'", "holds no certificate"),
         ("mqtts", "certificate = '@/client.pem'", "go together"),
         ("mqtts", "certificate = '@/client.pem'\nkey = '@/server.key'", "its own key"),
-        ("mqtt", "version = 4", "no version of MQTT"),
-        ("mqtt", "client_id = 'a-{host}'", "not an id"),
+        ("mqtt", "version = 4", "not a supported MQTT version"),
+        ("mqtt", "client_id = 'a-{host}'", "not a valid client id"),
         ("mqtt", "credentials = '@/ca.pem'", "is for NATS"),
         ("nats", "client_id = 'a'", "are for MQTT"),
         ("nats", "credentials = '@/ca.pem'", ".creds file"),

@@ -132,7 +132,7 @@ fn a_cluster_counts_queued_readings_and_marks_their_matches() {
     server.restart();
     assert_eq!(total(&server, 40)["uncertain_time"], true);
     assert_eq!(readings(&server).len(), 40);
-    assert!(details(&server, "gap").iter().any(|detail| detail.contains("no time of their own")));
+    assert!(details(&server, "gap").iter().any(|detail| detail.contains("without timestamps")));
 }
 
 #[test]
@@ -208,7 +208,7 @@ fn a_lost_session_is_announced_and_a_first_or_a_kept_one_is_not() {
     server.kill();
     broker.start();
     server.restart();
-    await_loss(&server, "no longer has its session");
+    await_loss(&server, "has lost the source's session");
     until(&server, "in", "status", "up");
     broker.start();
     eventually("a second notice", || (server.notices("source_loss").len() == 2).then_some(()));

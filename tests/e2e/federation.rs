@@ -65,7 +65,7 @@ fn a_peer_that_hangs_is_composed_around_and_is_a_candidate_again_when_it_wakes()
     c.signal("STOP");
     feed(&a, ALL, 60..120);
     feed(&b, IN_B, 60..120);
-    assert_eq!(await_peer(&a, "west", "down")["detail"], "it has said nothing for 3s");
+    assert_eq!(await_peer(&a, "west", "down")["detail"], "it has sent nothing for 3s");
     await_members(&a, "a", &AROUND_C);
 
     // It never gets the readings that it missed, with which some of A's next matches begin.

@@ -107,7 +107,7 @@ fn a_peer_that_dies_with_readings_unanswered_costs_no_match_and_is_used_again() 
         notices(&owner, "forwarding")[0]["detail"]
             .as_str()
             .unwrap()
-            .starts_with("its 5 instances run here again")
+            .starts_with("the 5 instances forwarded to this peer run locally again")
     );
 
     peer.restart();

@@ -55,7 +55,7 @@ fn a_bad_configuration_is_refused_with_its_line_and_no_secret() {
         ("[tokens]\nops = \"hunter2\"", ["line 2", "not a value", "[section]"]),
         ("[tokens.a]\nrole = \"admin\"", ["line 1", "lacks the key", "`secret`"]),
         ("[tokens.a]\nrole = \"boss\"", ["line 2", "not a value", "`operator`"]),
-        ("[tokens.a]\nsecret = \"hunter2\"", ["line 2", "never written here", "env ="]),
+        ("[tokens.a]\nsecret = \"hunter2\"", ["line 2", "cannot be written in the configuration", "env ="]),
         ("[tokens.a]\nsecret = { file = \"short\" }", ["line 2", "16 or more", "openssl"]),
         ("[tokens.a]\nsecret = { file = \"gone\" }", ["line 2", "gone cannot be read", "path"]),
         ("[tokens.a]\nsecret = { env = \"NOT_SET\" }", ["line 2", "NOT_SET is not set", "set it"]),
@@ -230,5 +230,5 @@ fn a_stop_does_not_wait_for_ever() {
     let _stalled = begin_post(&server, 10);
     server.terminate();
     assert!(server.exit_status().success());
-    eventually("the warning", || server.log().contains("cutting off").then_some(()));
+    eventually("the warning", || server.log().contains("closing the calls").then_some(()));
 }

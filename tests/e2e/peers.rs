@@ -186,5 +186,5 @@ fn matches_that_an_edit_keeps_from_an_importer_are_reported() {
     edit(22);
     near.restart();
     let notice = eventually("a notice", || notices(&near, "gap").pop());
-    assert!(notice["detail"].as_str().unwrap().contains("that we had not read"), "{notice}");
+    assert!(notice["detail"].as_str().unwrap().contains("before this server read them"), "{notice}");
 }

@@ -50,7 +50,7 @@ fn a_next_page_that_is_not_read_is_announced_once() {
         (elsewhere.url().as_str(), None, "another origin"),
         ("/all", None, "leads back"),
         ("/third", Some(2), "no more than 2"),
-        ("a-token", None, "tells of more data"),
+        ("a-token", None, "indicates more data"),
     ] {
         let site = Receiver::answering(404);
         site.reply("/all", 200, &[], page(1, Some("/second")));

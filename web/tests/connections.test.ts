@@ -86,7 +86,7 @@ test("a save never overwrites, or brings back, what another user has changed", a
   await button(page, "Add a subscription").click();
   await fill(dialog, { Name: "desk", Address: receiver.url });
   await button(dialog, "Save").click();
-  await expect(dialog).toContainText("There is one of that name already");
+  await expect(dialog).toContainText("That name is already in use");
   await button(dialog, "Cancel").click();
 
   await button(page, "Edit").click();

@@ -3,10 +3,13 @@
 /// Advice, keyed by a substring of the error. The MQTT, NATS and HTTP clients each wrap the same TLS errors in their
 /// own types.
 const ADVICE: [(&str, &str); 10] = [
-    ("UnknownIssuer", "its certificate is not from a trusted authority; give that authority's as `ca`"),
+    (
+        "UnknownIssuer",
+        "its certificate is not from a trusted authority; give that authority's certificate as `ca`",
+    ),
     (
         "CaUsedAsEndEntity",
-        "it shows an authority's own certificate; give it one with `basicConstraints=CA:FALSE`",
+        "it presents a CA certificate as its own; give it one with `basicConstraints=CA:FALSE`",
     ),
     (
         "UnsupportedCertVersion",
@@ -16,7 +19,7 @@ const ADVICE: [(&str, &str); 10] = [
         "not valid for",
         "its certificate needs the host of the address as a `subjectAltName`, with `DNS:` or `IP:`",
     ),
-    ("CertificateRequired", "it wants a client certificate; for a broker, set `certificate` and `key`"),
+    ("CertificateRequired", "it requires a client certificate; for a broker, set `certificate` and `key`"),
     ("UnknownCA", "it does not trust the authority of the client `certificate`"),
     ("NotAuthorized", LOGIN),
     ("BadUserNamePassword", LOGIN),
@@ -25,7 +28,7 @@ const ADVICE: [(&str, &str); 10] = [
 ];
 const LOGIN: &str = "check the user name and the password, and what the broker allows that user";
 const SCHEME: &str =
-    "if this lasts, check that the address has the scheme of that port: plain, TLS or WebSocket";
+    "if this persists, check that the address's scheme suits that port: plain, TLS or WebSocket";
 
 /// The error's text, with the advice for it if there is any.
 pub(crate) fn with_advice(error: impl ToString) -> String {

@@ -202,7 +202,7 @@ pub(crate) fn check(tokens: &BTreeMap<String, Token>) -> Result<(), BadInput> {
     for (name, token) in tokens {
         if let Some(other) = seen.insert(token.secret.as_ref(), name) {
             let cause = format!("the tokens \"{other}\" and \"{name}\" have the same secret");
-            return Err(BadInput::new(cause, "give each its own"));
+            return Err(BadInput::new(cause, "give each token its own secret"));
         }
     }
     Ok(())

@@ -29,7 +29,7 @@ pub(crate) fn document(body: &[u8]) -> Result<Value, BadInput> {
 pub(crate) fn check_name<T>(name: &str, others: &BTreeMap<String, T>) -> Result<(), BadInput> {
     if name.len() > 64 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
         return Err(BadInput::new(
-            "this is not a name",
+            "this is not a valid name",
             "use up to 64 letters, digits, dots, hyphens and underscores",
         ));
     }

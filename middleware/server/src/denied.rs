@@ -46,11 +46,14 @@ impl std::fmt::Display for Denied {
             Self::Followed(_) => f.write_str("other requests read this one's matches"),
             Self::Breaks(readers) => write!(f, "this would break {}", BrokenReader::listed(readers)),
             Self::Backlogged(service, readings) => {
-                write!(f, "\"{service}\" has {readings} deferred readings, which this change would void")
+                write!(
+                    f,
+                    "\"{service}\" has {readings} deferred readings, which this change would invalidate"
+                )
             }
             Self::InUse(user) => write!(f, "the {user} uses it"),
             Self::Unstored(error) => error.fmt(f),
-            Self::Busy(_) => f.write_str("input outruns capacity"),
+            Self::Busy(_) => f.write_str("input exceeds capacity"),
         }
     }
 }

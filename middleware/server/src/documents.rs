@@ -56,7 +56,7 @@ pub fn register(registry: &Registry, bytes: &[u8], kind: Kind) -> Result<Written
     match kind {
         Kind::Rdf(syntax) => registry.load(bytes, syntax),
         Kind::Query => {
-            Err(BadInput::new("this is a query, and describes no service", "give it as a request"))
+            Err(BadInput::new("this is a query, not a service description", "submit it as a request"))
         }
         Kind::Plain(format) => {
             let (descriptions, mut warnings) = read_services(bytes, format)?;

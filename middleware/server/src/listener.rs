@@ -100,7 +100,7 @@ impl Listener {
         tracing::info!("stopping");
         stopping.send_replace(true);
         if timeout(self.stop_timeout, async { while open.join_next().await.is_some() {} }).await.is_err() {
-            tracing::warn!(calls = open.len(), "cutting off the calls that did not finish in time");
+            tracing::warn!(calls = open.len(), "closing the calls that did not finish in time");
         }
     }
 }

@@ -12,7 +12,7 @@ type Figure = fn(&Load) -> Option<f64>;
 const GAUGES: [(&str, &str, Figure); 4] = [
     ("input_rate", "Readings a second that arrive", |load| Some(load.input_rate)),
     ("capacity", "Readings a second that could be processed", Load::capacity),
-    ("backlog", "Readings that wait", |load| Some(load.backlog as f64)),
+    ("backlog", "Readings waiting to be processed", |load| Some(load.backlog as f64)),
     ("utilisation", "The input rate as a share of the capacity", |load| Some(load.utilisation())),
 ];
 
@@ -46,8 +46,14 @@ pub(crate) fn survey(driver: &Driver, named: usize) -> String {
 }
 
 pub(crate) fn count_prefiltered(dropped: u64, [found, missed]: [u64; 2]) {
-    describe_counter!("eventloom_prefiltered_total", "Accepted readings that were kept from the engine");
-    describe_counter!("eventloom_sampled_intervals_total", "Intervals that `sampled` found and missed");
+    describe_counter!(
+        "eventloom_prefiltered_total",
+        "Accepted readings that a pre-filter kept from the engine"
+    );
+    describe_counter!(
+        "eventloom_sampled_intervals_total",
+        "Intervals that the `sampled` pre-filter found and missed"
+    );
     counter!("eventloom_prefiltered_total").absolute(dropped);
     for (fate, count) in [("found", found), ("missed", missed)] {
         counter!("eventloom_sampled_intervals_total", "fate" => fate).absolute(count);

@@ -28,15 +28,15 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     let recorder =
         PrometheusBuilder::new().set_buckets(&BUCKETS).and_then(PrometheusBuilder::install_recorder);
     let recorder = recorder.expect("there are buckets, and no other recorder");
-    describe_counter!("eventloom_rows_total", "Rows of readings and quality updates, by what became of them");
+    describe_counter!("eventloom_rows_total", "Rows of readings and quality updates, by outcome");
     describe_counter!("eventloom_rows_set_aside_total", "Invalid and unrouted rows, by cause");
-    describe_counter!("eventloom_readings_received_total", "Routed readings, each time that they were sent");
-    describe_counter!("eventloom_readings_total", "Those of them that are not deferred, by where they went");
-    describe_gauge!("eventloom_readings_deferred", "Those of them that wait on disk");
+    describe_counter!("eventloom_readings_received_total", "Routed readings, including resends");
+    describe_counter!("eventloom_readings_total", "Routed readings that are not deferred, by outcome");
+    describe_gauge!("eventloom_readings_deferred", "Deferred readings that wait on disk");
     describe_gauge!("eventloom_escalations", "Active escalations, by who started them");
     describe_counter!("eventloom_matches_total", "Matches of all requests");
     describe_counter!("eventloom_corrections_total", "Revisions and withdrawals of matches");
-    describe_counter!("eventloom_notices_total", "Notices, but for changes of plan and state");
+    describe_counter!("eventloom_notices_total", "Notices, except changes of plan and state");
     describe_counter!(
         "eventloom_adaptations_total",
         "Plan changes, by cause and by the step that found the plan"
@@ -45,7 +45,10 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     describe_gauge!("eventloom_requests", "Requests, by the state of their worst instance");
     describe_gauge!("eventloom_services", "Services, by status");
     describe_counter!("eventloom_http_calls_total", "HTTP calls");
-    describe_histogram!("eventloom_http_call_seconds", "The time from a call's headers to its reply's");
+    describe_histogram!(
+        "eventloom_http_call_seconds",
+        "The time from receiving a call's headers to sending the reply's headers"
+    );
     describe_gauge!("eventloom_http_connections", "Open connections");
     describe_histogram!("eventloom_storage_commit_seconds", "The time to store one batch");
     describe_gauge!("eventloom_storage_log_bytes", "The size of the stored readings and the log");
@@ -64,8 +67,11 @@ static RECORDER: LazyLock<PrometheusHandle> = LazyLock::new(|| {
     describe_counter!("eventloom_alarm_transitions_total", "Transitions of alarms");
     describe_gauge!("eventloom_alarms", "Active alarms, by severity and state");
     describe_gauge!("eventloom_health_alarms", "Active alarms about sensors, requests and connections");
-    describe_counter!("eventloom_deliveries_refused_total", "Entries that subscribers have refused for good");
-    describe_counter!("eventloom_deliveries_total", "Entries that subscribers have accepted");
+    describe_counter!(
+        "eventloom_deliveries_refused_total",
+        "Entries that receivers have permanently rejected"
+    );
+    describe_counter!("eventloom_deliveries_total", "Entries that receivers have accepted");
     describe_counter!("eventloom_delivery_failures_total", "Attempts to deliver that have failed");
     describe_counter!(
         "eventloom_deliveries_missed_total",

@@ -12,9 +12,9 @@ use crate::worker::Driver;
 /// Each name and its help.
 const GAUGES: [(&str, &str); 4] = [
     ("up", "1 unless the service is down or faulty"),
-    ("last_reading_timestamp_seconds", "The time of its latest reading"),
-    ("quality", "Its accuracy and completeness, where these are known"),
-    ("value", "The numbers of its latest reading"),
+    ("last_reading_timestamp_seconds", "The time of the service's latest reading"),
+    ("quality", "The service's accuracy and completeness, where known"),
+    ("value", "The numeric values of the service's latest reading"),
 ];
 
 /// In Prometheus's text format, for the services whose ids are among the patterns.

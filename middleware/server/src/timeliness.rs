@@ -82,19 +82,31 @@ pub(crate) fn render(driver: &Driver, named: usize) -> String {
     let oldest = requests
         .first()
         .map(|((time, held_by), _)| (format!("{{held_by=\"{}\"}}", cause(held_by).0), time.0));
-    gauge("oldest_watermark", "The least watermark of any request", oldest.into_iter().collect());
+    gauge("oldest_watermark", "The oldest watermark of any request", oldest.into_iter().collect());
 
     services.truncate(named);
     let label = |id: &Name| format!("{{service={}}}", quoted(id));
     let delays = services.iter().map(|(id, delay, _)| (label(id), delay.0));
-    gauge("service_delay", "The delay that nearly all its readings keep to", delays.collect());
+    gauge(
+        "service_delay",
+        "The delay within which nearly all of the service's readings arrive",
+        delays.collect(),
+    );
     let offsets = services.iter().map(|(id, _, offset)| (label(id), offset.0));
-    gauge("service_clock_offset", "The least delay of its readings", offsets.collect());
+    gauge(
+        "service_clock_offset",
+        "The service's clock offset: the smallest recent delay of its readings",
+        offsets.collect(),
+    );
     let watermarks = requests.iter().take(named).map(|((time, held_by), request)| {
         let (cause, service) = cause(held_by);
         let service = service.map(|id| format!(",service={}", quoted(id))).unwrap_or_default();
         (format!("{{request={},held_by=\"{cause}\"{service}}}", quoted(&request.name)), time.0)
     });
-    gauge("request_watermark", "The event time that all its instances have reached", watermarks.collect());
+    gauge(
+        "request_watermark",
+        "The request's watermark: the event time that all its instances have reached",
+        watermarks.collect(),
+    );
     out
 }

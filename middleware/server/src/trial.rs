@@ -118,7 +118,7 @@ impl Trials {
         }
         let mut node = self.understudy(request, text, deadline)?;
         self.start(&mut node, request)?.map_err(|refusal| {
-            BadInput::new(format!("it cannot be replayed: {refusal}"), "try it without `replay`")
+            BadInput::new(format!("the request cannot be replayed: {refusal}"), "try it without `replay`")
         })?;
         let (readings, complete) = self
             .streams
@@ -226,7 +226,7 @@ fn prospect(request: &Request, with_node: impl Fn(&mut dyn FnMut(&mut Node))) ->
 struct Hurried(Continuous, Instant);
 
 fn check_time(deadline: Instant) -> Result<(), String> {
-    if Instant::now() > deadline { Err("the replay is out of time".to_owned()) } else { Ok(()) }
+    if Instant::now() > deadline { Err("the replay has reached its time limit".to_owned()) } else { Ok(()) }
 }
 
 impl Evaluator for Hurried {

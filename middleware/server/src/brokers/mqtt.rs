@@ -193,7 +193,7 @@ impl Client {
                 async move {
                     match receipt.ok()?.wait_completion_async().await {
                         Err(v5::PublishNoticeError::V5PubAck(why)) => {
-                            Some(Err(format!("the broker refuses it: {why:?}")))
+                            Some(Err(format!("the broker refuses the message: {why:?}")))
                         }
                         outcome => outcome.ok().map(Ok),
                     }

@@ -73,7 +73,7 @@ impl TryFrom<toml::Value> for MqttVersion {
         match value.as_str().map_or_else(|| value.to_string(), str::to_owned).as_str() {
             "3.1.1" => Ok(Self::V3),
             "5" | "5.0" => Ok(Self::V5),
-            _ => Err(r#"this is no version of MQTT that can be used; write "3.1.1" or "5""#),
+            _ => Err(r#"this is not a supported MQTT version; write "3.1.1" or "5""#),
         }
     }
 }
@@ -144,7 +144,7 @@ impl Written {
                 "`ca`, `certificate` and `key` need TLS; begin `url` with mqtts://, wss://, tls:// or nats+wss://"
             }
             _ if self.client_id.as_deref().is_some_and(is_no_id) => {
-                "`client_id` is not an id; write it like plant-7 or plant-7-{name}"
+                "`client_id` is not a valid client id; write it like plant-7 or plant-7-{name}"
             }
             (_, Protocol::Nats) if has_mqtt_keys => {
                 "`client_id`, `version` and `queue_size` are for MQTT, and this broker is NATS; leave them out"
@@ -153,7 +153,7 @@ impl Written {
                 "`credentials` is for NATS, and this broker is MQTT; give `username` and `password`"
             }
             (Some(_), _) if self.username.is_some() || self.password.is_some() => {
-                "there is more than one way to log in; give `credentials`, or `username` and `password`"
+                "more than one way to log in is set; give `credentials`, or `username` and `password`"
             }
             (Some(file), _) => return check_credentials(file),
             (None, _) => return Ok(()),

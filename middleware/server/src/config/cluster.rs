@@ -100,7 +100,7 @@ impl FromStr for Role {
             "gateway" => Ok(Self::Gateway),
             "worker" => Ok(Self::Worker),
             "both" => Ok(Self::Both),
-            _ => Err("this is no role; write gateway, worker or both"),
+            _ => Err("this is not a role; write gateway, worker or both"),
         }
     }
 }
@@ -132,7 +132,7 @@ pub fn node_name(text: &str) -> Result<String, &'static str> {
     {
         Ok(text.to_owned())
     } else {
-        Err("this cannot name a node; use 1 to 64 letters, digits, `-`, `_`, `.` and `:`")
+        Err("this is not a valid node name; use 1 to 64 letters, digits, `-`, `_`, `.` and `:`")
     }
 }
 

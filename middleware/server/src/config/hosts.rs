@@ -48,7 +48,7 @@ impl TryFrom<Vec<String>> for AllowedHosts {
             Some((url.host_str().filter(|_| is_bare)?.to_owned(), port))
         };
         hosts.iter().map(one).collect::<Option<_>>().map(Self).ok_or_else(|| {
-            "an allowed host is not a host; write HOST or HOST:PORT, with no scheme, path or wildcard"
+            "an allowed host is malformed; write HOST or HOST:PORT, with no scheme, path or wildcard"
                 .to_owned()
         })
     }

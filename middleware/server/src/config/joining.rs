@@ -69,7 +69,7 @@ impl ClusterSection {
             (_, _, None, None) => return mistake("`username` and `password` go together", "give both"),
             _ => {
                 let remedy = "give only one of `username` with `password`, `token` and `credentials`";
-                return mistake("there is more than one way to log in", remedy);
+                return mistake("more than one way to log in is set", remedy);
             }
         };
         for file in [&self.ca, &self.certificate, &self.key].into_iter().flatten() {
@@ -137,7 +137,7 @@ async fn reach(urls: &[String], options: ConnectOptions) -> Result<Client, BadIn
         _ if is_about_tls(error) => (
             Retry::Never,
             "TLS with the broker fails",
-            "check that it has TLS, and check `ca`, `certificate` and `key` in [cluster]",
+            "check that the broker has TLS enabled, and check `ca`, `certificate` and `key` in [cluster]",
         ),
         _ => (Retry::SOON, "the broker cannot be reached", "start nats-server there, or correct the address"),
     };

@@ -48,7 +48,7 @@ async fn a_password_or_a_token_must_be_the_right_one() {
         ("ca = '@/gone'", "gone: cannot be opened"),
         ("ca = '@/right'", "not a PEM file"),
         ("partitions = 0", "from 1 to 1024"),
-        ("node = 'a b'", "cannot name a node"),
+        ("node = 'a b'", "not a valid node name"),
     ] {
         assert_refused(join(&nats.url(0), folder, keys).await, part);
     }
@@ -82,7 +82,7 @@ async fn tls_checks_both_sides() {
         assert_refused(join(&nats.url(0), folder, keys).await, "check `ca`, `certificate` and `key`");
     }
     let plain = NatsCluster::single();
-    assert_refused(join(&plain.url(0), folder, keys).await, "check that it has TLS");
+    assert_refused(join(&plain.url(0), folder, keys).await, "check that the broker has TLS");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -202,7 +202,7 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 
 fn prefilter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Prefilter, D::Error> {
     let named = String::deserialize(deserializer).ok().and_then(|name| Prefilter::named(&name));
-    named.ok_or_else(|| de::Error::custom(r#"this is no pre-filter; write "off", "exact" or "sampled""#))
+    named.ok_or_else(|| de::Error::custom(r#"this is not a pre-filter; write "off", "exact" or "sampled""#))
 }
 
 fn listen<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {

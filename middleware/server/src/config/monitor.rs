@@ -52,7 +52,9 @@ impl TryFrom<Written> for MonitorSection {
 
     fn try_from(Written { step, deviation, scope, slide, named }: Written) -> Result<Self, String> {
         if !(0.0..1.0).contains(&deviation) {
-            return Err("monitor.deviation is no share; write a number from 0 to under 1, such as 0.1".into());
+            return Err(
+                "monitor.deviation is out of range; write a number from 0 to under 1, such as 0.1".into()
+            );
         }
         if slide < SHORTEST_SLIDE {
             return Err(format!("monitor.slide is too short; write {SHORTEST_SLIDE} or more"));
@@ -63,7 +65,7 @@ impl TryFrom<Written> for MonitorSection {
             ));
         }
         if named > MOST_NAMED {
-            return Err(format!("monitor.named is too many; write at most {MOST_NAMED}"));
+            return Err(format!("monitor.named is too large; write at most {MOST_NAMED}"));
         }
         Ok(Self { sampling: Sampling { step, deviation, scope, slide, stopwatch: fine_stopwatch }, named })
     }

@@ -27,7 +27,7 @@ pub fn event_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<eventloo
 /// Deserializes a positive duration.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     match event_time(deserializer)?.0 {
-        ..=0 => Err(de::Error::custom("this is no time at all; write a longer duration")),
+        ..=0 => Err(de::Error::custom("the duration must be above zero; write a longer one")),
         millis => Ok(Duration::from_millis(millis as u64)),
     }
 }

@@ -31,7 +31,7 @@ impl<'de> Deserialize<'de> for Secret {
         // Serde's own error would quote a secret that was written in place.
         let origin = Origin::deserialize(deserializer).map_err(|_| {
             de::Error::custom(
-                r#"a secret is never written here; write { file = "PATH" } or { env = "VARIABLE" }"#,
+                r#"a secret cannot be written in the configuration; write { file = "PATH" } or { env = "VARIABLE" }"#,
             )
         })?;
         let text = match origin {

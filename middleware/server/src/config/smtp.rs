@@ -69,9 +69,7 @@ impl TryFrom<Written> for MailServer {
         let login = match (written.username, written.password) {
             (None, None) => None,
             (Some(_), Some(_)) if matches!(tls, Tls::None) && !is_local => {
-                return Err(
-                    "the password would cross the network in the clear; drop `starttls = false`".into()
-                );
+                return Err("the password would be sent unencrypted; remove `starttls = false`".into());
             }
             (Some(name), Some(password)) => Some(Credentials::new(name, password.expose().to_owned())),
             _ => return Err("`username` and `password` go together; give both".into()),

@@ -187,9 +187,11 @@ impl Control {
                 // The leader has just run the same selections, but their time limit might be exceeded here.
                 match self.select(request.sparql_selections()) {
                     Ok(selected) => selections.push(selected),
-                    Err(error) => {
-                        self.driver.announce("no_instance", name, &format!("it selects no features: {error}"))
-                    }
+                    Err(error) => self.driver.announce(
+                        "no_instance",
+                        name,
+                        &format!("the request selects no features: {error}"),
+                    ),
                 }
                 texts.push((request.name.clone(), text.clone()));
                 requests.push((request, seniority, anchor.clone()));

@@ -118,9 +118,9 @@ impl Control {
         for selection in wanted {
             match self.select(vec![selection]) {
                 Ok(features) => selected.push(features),
-                Err(error) => {
-                    written.warnings.push(format!("a request keeps its features as they were: {error}"))
-                }
+                Err(error) => written.warnings.push(format!(
+                    "a request's features could not be selected again, and stay unchanged: {error}"
+                )),
             }
         }
         let (slices, mut changes) = (delta.into_slices(SLICE), Vec::new());

@@ -117,11 +117,11 @@ fn refuse_idle_settings(subscription: &Subscription) -> Result<(), BadInput> {
         .find(|key| !is_taken(key))
     {
         Some(key) if key == "template" => {
-            Err(BadInput::new("`template` gives the whole body", "drop it, or drop `format`"))
+            Err(BadInput::new("`template` defines the entire body", "remove `template` or `format`"))
         }
         Some(key) => Err(BadInput::new(
-            format!("`{key}` is not for {what}"),
-            format!("drop it; the settings for that are {}", own.replace(' ', ", ")),
+            format!("`{key}` does not apply to {what}"),
+            format!("remove it; the settings that apply are {}", own.replace(' ', ", ")),
         )),
         None => Ok(()),
     }
@@ -153,12 +153,12 @@ fn address(subscription: &Subscription, config: &Config) -> Result<Address, BadI
         let bad = |why: &str| {
             BadInput::new(format!("the header \"{}\" {why}", name.escape_debug()), "correct or drop it")
         };
-        let name = HeaderName::try_from(name).map_err(|_| bad("does not have a header's name"))?;
+        let name = HeaderName::try_from(name).map_err(|_| bad("does not have a valid name"))?;
         let mut value =
             HeaderValue::try_from(value.resolve(config)?).map_err(|_| bad("is not one line of text"))?;
         value.set_sensitive(true);
         if OWN_HEADERS.contains(&name.as_str()) {
-            Err(bad("is the server's to set"))
+            Err(bad("is set by the server"))
         } else {
             Ok((name, value))
         }
@@ -178,7 +178,7 @@ fn routing_key(subscription: &Subscription, config: &Config) -> Result<String, B
         subscription.routing_key.as_ref().map(|key| key.resolve(config)).transpose()?.unwrap_or_default();
     if subscription.format == Format::PagerDuty && key.len() != ROUTING_KEY_LENGTH {
         let cause = format!(
-            "PagerDuty needs a `routing_key` of {ROUTING_KEY_LENGTH} characters, and has got {}",
+            "PagerDuty needs a `routing_key` of {ROUTING_KEY_LENGTH} characters, but this one has {}",
             key.len()
         );
         return Err(BadInput::new(
@@ -244,5 +244,5 @@ fn check_topic(topic: &str, protocol: Protocol) -> Result<(), BadInput> {
     let remedy = format!(
         "write up to {LONGEST_TOPIC} bytes with no wildcard and no leading `$`, such as city/alarms, or for NATS city.alarms"
     );
-    Err(BadInput::new("`topic` is not one that can be published to", remedy))
+    Err(BadInput::new("`topic` is not a valid topic to publish to", remedy))
 }

@@ -78,7 +78,7 @@ fn details(alert: &Alert) -> Vec<String> {
     lines.push(format!("{}, {word} {}", alert.subject(), alert.since));
     lines.extend(entry["acknowledged"]["by"].as_str().map(|by| format!("Acknowledged by {by}")));
     lines.extend(entry["cleared"]["time"].as_str().map(|time| match entry["cleared"]["cause"].as_str() {
-        Some("withdrawn") => "Withdrawn: late readings have shown that it did not hold".to_owned(),
+        Some("withdrawn") => "Withdrawn: late readings have shown that the condition was not met".to_owned(),
         Some("earlier") => "It has cleared since this message was first sent".to_owned(),
         Some("edited" | "removed") => {
             format!("Ended at {time}, since its request has been changed or removed")

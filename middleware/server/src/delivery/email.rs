@@ -99,7 +99,7 @@ impl Mailer {
         let outcome = patiently(async {
             self.server.transport().send_raw(&envelope, text).await.map(drop).map_err(|error| {
                 code = error.status().map(u16::from);
-                Failure::from(format!("the mail server does not take it: {error}"))
+                Failure::from(format!("sending to the mail server failed: {error}"))
             })
         });
         let outcome = outcome.await;

@@ -166,7 +166,7 @@ impl Endpoint {
             let encoder = self.encoder().map_err(|error| error.to_string())?;
             encoder
                 .unfiltered(crate::random(), entry.to_string().into())
-                .ok_or_else(|| "it makes no message".to_owned())
+                .ok_or_else(|| "the test entry produces no message".to_owned())
         })?;
         let refusals =
             self.connect().await?.0.send(&vec![message.into()]).await.map_err(|failure| failure.why)?;

@@ -108,7 +108,7 @@ fn check_severities(test: &Expr) -> Result<(), BadInput> {
             let is_name = Severity::ALL.iter().any(|one| *value == Scalar::text(one.name()));
             if !is_name || !matches!(operator, Binary::Equal | Binary::NotEqual) {
                 let cause = "a filter tests `severity` only with == or !=, against critical, major, minor, warning or info";
-                outcome = Err(BadInput::new(cause, r#"for a least severity, give the subscription "severity": "major""#));
+                outcome = Err(BadInput::new(cause, r#"for a minimum, give the subscription "severity": "major""#));
             }
         }
     });
@@ -162,8 +162,9 @@ fn with_instants(expr: &Expr, stream: &Stream) -> Expr {
 
 /// An error message, if this operator uses a time field in a meaningless way.
 fn misused_time(node: &Expr, stream: &Stream) -> Option<String> {
-    let calculated =
-        |operand| Some(format!("`{}` is a time, and takes no arithmetic", time_field(operand, stream)?));
+    let calculated = |operand| {
+        Some(format!("`{}` is a time, and cannot be used in arithmetic", time_field(operand, stream)?))
+    };
     let compared = |own, other: &Expr| {
         let name = time_field(own, stream)?;
         match other {
@@ -235,7 +236,7 @@ mod tests {
             (r#"key == "a" or "2026-06-01" <= last"#, r#"`last` is a time, and "2026-06-01" is not"#),
             (r#"cleared.time == "2026-06-01T00:00:00""#, "with an offset"),
             ("time > 1767225600", "1767225600 is not"),
-            ("last - time > 5", "`last` is a time, and takes no arithmetic"),
+            ("last - time > 5", "`last` is a time, and cannot be used in arithmetic"),
         ] {
             let cause = filter(text).check(&known).unwrap_err().cause;
             assert!(cause.contains(said), "{text}: {cause}");

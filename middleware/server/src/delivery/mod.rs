@@ -133,7 +133,10 @@ impl Outbox {
             match serde_json::from_value(document) {
                 Ok(stored) => _ = self.running().insert(name.clone(), self.launch(&name, stored)),
                 Err(error) => {
-                    let detail = format!("it cannot be read, and nothing is sent: {error}; put it again");
+                    let detail = format!(
+                        "the stored subscription cannot be read, so nothing is sent: \
+                        {error}; create it again"
+                    );
                     self.driver.announce(task::FAILING, &name, &detail);
                 }
             }
@@ -176,7 +179,7 @@ impl Outbox {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         if name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
             let remedy = format!("use up to {LONGEST_NAME} ASCII letters, digits, `-`, `_` and `.`");
-            return Err(BadInput::new("this is not a name for a subscription", remedy));
+            return Err(BadInput::new("this is not a valid subscription name", remedy));
         }
         let fields = fields.ok_or_else(|| {
             BadInput::new(
@@ -198,7 +201,11 @@ impl Outbox {
         let former = running.get(name);
         if former.is_none() && running.len() >= MOST_SUBSCRIPTIONS {
             let cause = format!("there are {MOST_SUBSCRIPTIONS} subscriptions already");
-            return Err(BadInput::new(cause, "delete one, or let a broker fan a stream out").into());
+            return Err(BadInput::new(
+                cause,
+                "delete one, or publish the stream to a broker that serves many receivers",
+            )
+            .into());
         }
         let place = former.filter(|former| former.stored.subscription.stream == subscription.stream);
         let place = place.map(Running::progress);
@@ -320,7 +327,11 @@ impl Outbox {
             if is_lagging {
                 self.driver.announce("subscription_lagging", &name, &status::lagging());
             } else {
-                self.driver.announce("subscription_caught_up", &name, "it keeps up with its stream again");
+                self.driver.announce(
+                    "subscription_caught_up",
+                    &name,
+                    "the subscription has caught up with its stream",
+                );
             }
         }
     }

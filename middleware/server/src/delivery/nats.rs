@@ -86,7 +86,7 @@ impl Nats {
             let receipt: Value = serde_json::from_slice(&answer.payload).unwrap_or_default();
             match &receipt["error"]["description"] {
                 _ if !self.jetstream || *answer.subject != *reply => {}
-                Value::String(why) => return Err(format!("JetStream refuses it: {why}").into()),
+                Value::String(why) => return Err(format!("JetStream refuses the message: {why}").into()),
                 _ if receipt["seq"].is_u64() => return Ok(()),
                 _ => {}
             }

@@ -49,8 +49,8 @@ struct DeliveryError {
 /// The description of a subscription whose status is `lagging`.
 pub(super) fn lagging() -> String {
     format!(
-        "entries wait over {} s to be sent, as they come faster than its receiver takes them; \
-         speed up the receiver, or give the subscription a `filter`, or a webhook a `batch`",
+        "entries wait over {} s to be sent, because they arrive faster than the receiver accepts them; \
+         speed up the receiver, add a `filter`, or for a webhook set `batch`",
         LONGEST_WAIT.as_secs()
     )
 }
@@ -95,7 +95,7 @@ impl SubscriptionLive {
         match self.status {
             DeliveryState::Ok | DeliveryState::Paused => None,
             DeliveryState::Lagging => Some(lagging()),
-            DeliveryState::NoStream => Some("its stream is gone".to_owned()),
+            DeliveryState::NoStream => Some("its stream no longer exists".to_owned()),
             DeliveryState::Failing => self.last_error.as_ref().map(|error| error.detail.clone()),
         }
     }

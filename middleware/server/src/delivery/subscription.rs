@@ -162,7 +162,7 @@ impl Subscription {
                 Ok(Some(Severity::ALL.into_iter().filter(|one| *one >= least).collect()))
             }
             Some(Texts::Several(names)) if names.is_empty() => {
-                Err(BadInput::new("`severity` is an empty list, which nothing would pass", "drop it"))
+                Err(BadInput::new("`severity` is an empty list, so nothing would be sent", "drop it"))
             }
             Some(Texts::Several(names)) => {
                 names.iter().map(|name| severity(name)).collect::<Result<_, _>>().map(Some)

@@ -208,7 +208,7 @@ impl DeliveryTask {
             if !std::mem::replace(&mut told.no_stream, true) {
                 self.announce(
                     "subscription_idle",
-                    &format!("its stream {stream} is gone; it waits for it to return"),
+                    &format!("its stream {stream} no longer exists; delivery resumes if the stream returns"),
                 );
             }
             return false;
@@ -220,7 +220,7 @@ impl DeliveryTask {
         if missed > 0 {
             counter!("eventloom_deliveries_missed_total").increment(missed);
             if !std::mem::replace(&mut told.behind, true) {
-                let detail = format!("retention has dropped a stretch of {stream} before it was sent");
+                let detail = format!("retention has dropped entries of {stream} before they were sent");
                 self.announce("subscription_behind", &detail);
             }
         }
@@ -272,7 +272,9 @@ impl DeliveryTask {
         if before == 0 {
             self.announce(
                 "subscription_refused",
-                &format!("an entry is refused for good, and is kept to be sent again: {why}"),
+                &format!(
+                    "the receiver has rejected an entry, which is kept so that you can send it again: {why}"
+                ),
             );
         }
         Ok(())
@@ -297,9 +299,9 @@ impl DeliveryTask {
         let is_put_off = retry_after > RETRYING.longest;
         if (failures >= TOLERATED || is_put_off) && waits && !std::mem::replace(&mut told.failing, true) {
             let detail = if is_put_off {
-                format!("its receiver has asked it to wait for {} s: {why}", retry_after.as_secs())
+                format!("the receiver has asked for a wait of {} s: {why}", retry_after.as_secs())
             } else {
-                format!("{failures} deliveries in a row have failed, and it keeps trying: {why}")
+                format!("{failures} deliveries in a row have failed, and retries continue: {why}")
             };
             self.announce(FAILING, &detail);
         }

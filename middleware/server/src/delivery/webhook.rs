@@ -84,9 +84,9 @@ impl Webhook {
         if status.is_success() {
             return Ok(());
         }
-        let mut failure = Failure::refused(&response, format!("it answers {status}"));
+        let mut failure = Failure::refused(&response, format!("the receiver answers {status}"));
         if status.is_redirection() {
-            failure.why += ", which is never followed";
+            failure.why += ", and redirects are not followed";
         } else if failure.is_final && !reply.is_empty() {
             let reply = String::from_utf8_lossy(&reply).into_owned();
             let reply =

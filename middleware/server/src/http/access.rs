@@ -137,7 +137,7 @@ impl Access {
             return Err(Problem::new(StatusCode::FORBIDDEN, detail, "use a token that has that role"));
         }
         if matches!(self, Whole(_)) && caller.is_limited() {
-            let detail = "this concerns every stream, and the token is limited to some";
+            let detail = "this call needs access to every stream, and the token is limited to some";
             return Err(Problem::new(StatusCode::FORBIDDEN, detail, "use a token that has no `streams`"));
         }
         Ok(())

@@ -66,7 +66,7 @@ pub(super) async fn put(
     // Serde's own error could quote the password.
     let definition = serde_json::from_value(document(&body)?).map_err(|_| {
         BadInput::new(
-            "this is not a broker",
+            "this is not a valid broker definition",
             r#"send JSON such as {"url": "mqtt://HOST:1883", "username": "NAME", "password": "TEXT"}"#,
         )
     })?;

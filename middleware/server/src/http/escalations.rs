@@ -77,7 +77,7 @@ async fn find_at_workers(nodes: &Nodes, id: u64) -> Result<Option<Escalation>, P
     let findings = gateway.inquiry().inquire(Wanted::Totals).await;
     match (findings.controllers().find(|one| one.id == id), findings.unanswered.first()) {
         (None, Some(name)) => {
-            Err(Unstored::Cluster(format!("{name} has not said which escalations it has")).into())
+            Err(Unstored::Cluster(format!("{name} has not reported its escalations")).into())
         }
         (found, _) => Ok(found),
     }

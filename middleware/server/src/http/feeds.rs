@@ -87,7 +87,7 @@ impl Paging {
             self.from.is_some() || self.to.is_some() || self.points.is_some() || list != ListFormat::Json;
         let (cause, remedy) = match self.points {
             _ if is_of_the_past && (is_live || self.last.is_some()) => (
-                "`from`, `to`, `points` and downloads are not for `last` or a live feed",
+                "`from`, `to`, `points` and downloads cannot be combined with `last` or a live feed",
                 "leave one of them out",
             ),
             _ if self.last.is_some() && self.limit.is_some() => {
@@ -393,7 +393,7 @@ async fn reply(
         // The latest readings come from memory, where they have no cursors.
         Some(_) if is_readings && (is_live || after != 0) => Err(BadInput::new(
             "for readings, `last` gives one page, and takes no cursor",
-            "ask for the page alone, and go on from its `next` without `last`",
+            "leave out the cursor, then continue from the reply's `next` without `last`",
         ))?,
         Some(count) => reader.latest(&feeds, after, count.min(MOST_LATEST)).await?,
         None => reader.page(&feeds, after, paging.limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE)).await?,

@@ -43,12 +43,12 @@ fn way(request: &Request, route: &str) -> Way {
         "/" | "/assets/{file}" | "/healthz" | "/metrics" | "/openapi.json" | "/api/v1/cluster" => Way::AtOnce,
         "/api/v1/guests" => Way::AtOnce,
         "/api/v1/backup" => Way::Unavailable(
-            "a cluster's data are on its broker, which makes their backups",
-            "back its streams up with the broker's own tools",
+            "a cluster's data is stored on its broker, so this server cannot back it up",
+            "back up the cluster's streams with the broker's own tools",
         ),
         _ if route == "/api/v1/offers" || (is_under("/api/v1/peers") && !reads) => Way::Unavailable(
             "a cluster neither imports from peers nor offers its requests to them",
-            "send matches from one to the other with a subscription",
+            "use a subscription to send matches between the cluster and another server",
         ),
         "/api/v1/overview" => Way::Rather,
         "/api/v1/events" | "/api/v2/write" | "/api/v1/qos" | "/api/v1/events/preview" | "/api/v1/trials" => {
@@ -109,7 +109,7 @@ pub(crate) fn changing_routes(
 ) -> Router {
     Router::new().fallback(async move |request: Request| {
         let Some(routes) = routes.borrow().clone() else {
-            return Problem::from(Unstored::Cluster("this gateway is reading the journal".into()))
+            return Problem::from(Unstored::Cluster("this gateway is still loading the journal".into()))
                 .into_response();
         };
         let Ok(response) = TowerToHyperService::new(routes).call(request).await;

@@ -37,7 +37,7 @@ pub(super) async fn write(
 ) -> Response {
     let outcome = blocking(move || {
         let bucket =
-            bucket.ok_or_else(|| BadInput::new("`bucket` is missing", "give a mapping's name in it"))?;
+            bucket.ok_or_else(|| BadInput::new("`bucket` is missing", "set it to a mapping's name"))?;
         let mapping =
             inputs.mapping(&bucket).map_err(|error| Problem::of_input(StatusCode::NOT_FOUND, error))?;
         let precision = precision.unwrap_or_else(|| "ns".into());
@@ -52,7 +52,11 @@ pub(super) async fn write(
         let detail = format!("partial write: {lost} of {all} lines are set aside, such as {first}");
         let is_broken = tally.topics().any(|(topic, ..)| topic == "broken line protocol");
         let status = if is_broken { StatusCode::BAD_REQUEST } else { StatusCode::UNPROCESSABLE_ENTITY };
-        Err(Problem::new(status, detail, "the others are stored; /api/v1/set-aside lists these"))
+        Err(Problem::new(
+            status,
+            detail,
+            "the other lines are stored; /api/v1/set-aside lists those set aside",
+        ))
     });
     outcome.await.map_err(Problem::with_influx_fields).into_response()
 }

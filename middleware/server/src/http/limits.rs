@@ -121,10 +121,10 @@ async fn receive(body: Body, headers: &HeaderMap, limits: &Limits) -> Result<Bod
             }
             Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
             Ok(Some(Err(_))) => {
-                return Err(Problem::new(StatusCode::BAD_REQUEST, "the body broke off", "send it again"));
+                return Err(Problem::new(StatusCode::BAD_REQUEST, "the body was cut off", "send it again"));
             }
             Err(_) => {
-                let remedy = "send it at once, or raise `client_timeout` under [limits]";
+                let remedy = "send it faster, or raise `client_timeout` under [limits]";
                 return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly", remedy));
             }
         }

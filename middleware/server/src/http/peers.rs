@@ -36,7 +36,7 @@ async fn to_the_end<T: Send + 'static>(work: impl Future<Output = T> + Send + 's
 fn from_a_server<T: DeserializeOwned>(body: &[u8]) -> Result<T, BadInput> {
     serde_json::from_slice(body).map_err(|error| {
         BadInput::new(
-            format!("this is not what a peer sends: {error}"),
+            format!("this is not a valid message from a peer: {error}"),
             "run the same version on both servers",
         )
     })

@@ -106,13 +106,13 @@ fn require(headers: &HeaderMap, tags: &[String]) -> Result<(), Problem> {
     let has = |list: &[String], tag: &String| list.iter().any(|one| one == "*" || one == tag);
     let is_gone = |one: &String| if one == "*" { tags.is_empty() } else { !tags.contains(one) };
     let (detail, remedy) = if tags.iter().any(|tag| has(&unwanted, tag)) {
-        ("there is one of that name already", "choose another name, or edit that one")
+        ("that name is already in use", "choose another name, or edit that one")
     } else if !wanted.is_empty() && tags.iter().any(|tag| !has(&wanted, tag)) {
-        ("it has been changed since you read it", "read it again, and make your change to that")
+        ("this item has been changed since you read it", "read it again, and reapply your change")
     } else if !wanted.is_empty()
         && (tags.is_empty() || (wanted.len() > tags.len() && wanted.iter().any(is_gone)))
     {
-        ("it has been deleted since you read it", "add it as a new one, if it is still wanted")
+        ("this item has been deleted since you read it", "add it as a new one, if it is still wanted")
     } else {
         return Ok(());
     };
@@ -163,8 +163,8 @@ pub(super) async fn check(State(api): State<Api>, request: Request, next: Next) 
         if is_conditional {
             let names = match resource {
                 Resource::Other => Err(eventloom_model::BadInput::new(
-                    "this call has no tag to match",
-                    "put each service by its id",
+                    "this call has no ETag for If-Match or If-None-Match to compare with",
+                    "PUT each service separately, by its id",
                 ))?,
                 Resource::Requests => request_names(&parts.headers, body.clone())?,
                 _ => vec![name.clone()],

@@ -62,13 +62,13 @@ impl Problem {
 
     /// The error for a stream that the token does not cover. It does not reveal whether the stream exists.
     pub fn beyond_token(stream: &str) -> Self {
-        let remedy = "use a token that has it among its `streams`";
+        let remedy = "use a token whose `streams` include it";
         Self::new(StatusCode::FORBIDDEN, format!("the token does not cover {stream}"), remedy)
     }
 
     /// For a failure to read what is stored, or to use a temporary file.
     pub fn unreadable(error: std::io::Error) -> Self {
-        let remedy = "try again, and check that the server's data folder and its TMPDIR have room";
+        let remedy = "try again, and check that the server's data folder and its TMPDIR have free space";
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the reply cannot be made: {error}"), remedy)
     }
 
@@ -111,7 +111,7 @@ impl From<Denied> for Problem {
                 retry_after: Some(pause.as_secs_f64().ceil() as u64),
                 ..Self::new(
                     StatusCode::TOO_MANY_REQUESTS,
-                    "the server is not taking these readings now; /api/v1/escalations says why",
+                    "the server is not accepting these readings now; /api/v1/escalations says why",
                     "send the same call again after the seconds in Retry-After",
                 )
             },
@@ -137,11 +137,11 @@ impl From<Denied> for Problem {
             Denied::Backlogged(..) => Self::new(
                 StatusCode::CONFLICT,
                 denied.to_string(),
-                "try again once they have been taken back: stop any escalation that holds them, and \
-                 start `refuse` on the stream if more keep coming",
+                "try again once the deferred readings are processed: stop any escalation that defers them, \
+                 and start `refuse` on the stream if more keep coming",
             ),
             Denied::NoPlan(refusal) => {
-                let remedy = "each of `reasons` says what would help";
+                let remedy = "each entry in `reasons` says what would help";
                 let mut problem = Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal.to_string(), remedy);
                 if let (Value::Object(document), Value::Object(more)) =
                     (&mut problem.document, wire::refusal(&refusal))

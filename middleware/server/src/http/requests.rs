@@ -210,7 +210,7 @@ pub(super) async fn remove(
 /// so the caller needs access to all.
 pub(super) fn may_submit(caller: &Caller, requests: &[Request]) -> Result<(), Problem> {
     if !caller.may_use("services/*") {
-        return Err(Problem::beyond_token("services/*, which a request may draw on"));
+        return Err(Problem::beyond_token("services/*, which a request may read"));
     }
     if caller.is_limited() && requests.iter().any(|request| !request.sparql_selections().is_empty()) {
         return Err(Problem::beyond_token("the whole registry, which `matching` reads"));

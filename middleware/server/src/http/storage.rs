@@ -78,7 +78,7 @@ pub(super) async fn switch_outputs(
 ) -> Result<Json<Outputs>, Problem> {
     let wanted: Outputs = serde_json::from_slice(&body).map_err(|_| {
         BadInput::new(
-            "the body does not say what is wanted",
+            "the body does not set `enabled` to true or false",
             r#"send {"enabled": true} or {"enabled": false}"#,
         )
     })?;

@@ -155,7 +155,10 @@ fn try_one(
     let mut prospect = trials.foresee(request, text, deadline)?;
     if !prospect.broken.is_empty() {
         prospect.broken.retain(|reader| reader.is_visible_to(caller));
-        let why = format!("cannot change so: this would break {}.", BrokenReader::listed(&prospect.broken));
+        let why = format!(
+            "cannot be changed in this way: this would break {}.",
+            BrokenReader::listed(&prospect.broken)
+        );
         let reasons = vec![Reason::Stream { name: request.name.clone(), why }];
         prospect.plans = Err(Refusal { request: request.name.clone(), key: None, reasons });
     }

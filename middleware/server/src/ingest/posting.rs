@@ -62,7 +62,8 @@ impl Unused {
         // It may have been ingested, and only a reading with its own time or id is recognised as a duplicate.
         Some(match row {
             Row::Routed { item, .. } if item.timing != Timing::Stated && item.id.is_none() => {
-                let reason = "it has no time, and may have been taken with the rest of its message; send it anew if not";
+                let reason = "the reading has no time, and may already have been stored with the rest of \
+                    its message; if not, send it again";
                 Row::SetAside(SetAside::invalid(line, "perhaps taken", reason.into()))
             }
             row => row,

@@ -185,8 +185,8 @@ impl Continuity {
         };
         drop(state);
         let detail = format!(
-            "the broker has queued readings with no time of their own {stretch}: they have the time of their \
-             arrival, a match that rests on them has `uncertain_time`, and any that a broken connection left \
+            "the broker has queued readings without timestamps {stretch}: they get their arrival time, a \
+             match that uses them has `uncertain_time`, and any that a broken connection left \
              unacknowledged may count twice; have the devices send a time"
         );
         driver.announce("gap", &self.subject(), &detail);

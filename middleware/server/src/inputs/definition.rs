@@ -83,7 +83,7 @@ impl Definition {
                 if !url.username().is_empty() || url.password().is_some() {
                     return Err(BadInput::new(
                         "`url` holds credentials",
-                        "remove them: a source is stored and listed as it is",
+                        "remove them: a source's `url` is stored and listed in plain text",
                     ));
                 }
                 let every = eventloom_language::parse_duration(every)
@@ -134,6 +134,6 @@ fn check_topic(topic: &str, protocol: Protocol) -> Result<(), BadInput> {
     {
         Ok(())
     } else {
-        Err(BadInput::new("`topic` is not something that the broker can be asked for", remedy))
+        Err(BadInput::new("`topic` is not a valid topic to subscribe to", remedy))
     }
 }

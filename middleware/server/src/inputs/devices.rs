@@ -70,9 +70,9 @@ pub(super) fn check_template(definition: &Definition) -> Result<(), BadInput> {
                 format!("give a number from 1 to {HIGHEST_LIMIT}"),
             ));
         }
-        (Some(template), _) if !template.is_object() => "it is no object".to_owned(),
+        (Some(template), _) if !template.is_object() => "the value is not an object".to_owned(),
         (Some(template), _) if template.get("id").is_some_and(|id| id != PLACEHOLDER) => {
-            "it has an `id`, which the mapping's `service` gives".to_owned()
+            "`id` is not allowed, because the mapping's `service` gives the id".to_owned()
         }
         (Some(template), _) => match describe(template, "device")
             .map(|(_, warnings)| warnings.into_iter().next())
@@ -139,7 +139,8 @@ impl Devices {
             match describe(template, id) {
                 _ if new.services.len() == room => {
                     complaint = Some(format!(
-                        "it has registered its `limit` of {limit} devices, so the rows of {id} and of further ones are set aside"
+                        "the source has registered its `limit` of {limit} devices, so rows from {id} and \
+                         other new devices are set aside"
                     ));
                     break;
                 }
@@ -179,7 +180,7 @@ impl Devices {
         self.driver.announce(
             "device_registered",
             &format!("sources/{source}"),
-            &format!("it has registered {}{others}", first.id),
+            &format!("the source has registered {}{others}", first.id),
         );
         Ok(())
     }

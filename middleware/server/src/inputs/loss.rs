@@ -32,8 +32,8 @@ impl Loss {
         let mut absence = || absence.take().map(|(from, to)| format!("from {from} to {to}"));
         Some(match self {
             Self::Session => format!(
-                "the broker no longer has its session, so what was published {} may be lost; have the broker \
-                 keep its sessions on disk",
+                "the broker has lost the source's session, so what was published {} may be lost; have the \
+                 broker keep its sessions on disk",
                 absence()?
             ),
             Self::CoreNats => {
@@ -45,8 +45,8 @@ impl Loss {
                 absence()?
             ),
             Self::GrantedQos0 => {
-                "the broker grants only QoS 0, so what is published while the server is away \
-                                  or too slow is lost; allow QoS 1 at the broker"
+                "the broker grants only QoS 0, so what is published while the server is disconnected or too \
+                 slow is lost; allow QoS 1 at the broker"
                     .to_owned()
             }
             Self::QueueFull => format!(
@@ -56,9 +56,10 @@ impl Loss {
             ),
             Self::BufferFull => "messages come faster than they are stored, and some are lost".to_owned(),
             Self::Hole { service, from, to } => format!(
-                "{service} has no readings between {from} and {to}, around a time in which the broker was away \
-                 or had to queue them, so these and other services' messages may be lost; check that devices \
-                 resend after an outage, the broker's queue limit, and how often it saves its sessions"
+                "{service} has no readings between {from} and {to}, around a time when the broker was \
+                 unreachable or had to queue them, so these and other services' messages may be lost; check \
+                 that devices resend after an outage, the broker's queue limit, and how often it saves its \
+                 sessions"
             ),
         })
     }

@@ -101,7 +101,7 @@ impl Inputs {
                 driver.announce(
                     "mapping",
                     &name,
-                    &format!("it is stored, but cannot be used: {}", error.cause),
+                    &format!("the stored mapping cannot be used: {}", error.cause),
                 );
                 None
             }

@@ -84,13 +84,13 @@ impl Poller<'_> {
             let unlinked = count.filter(|_| visited.len() == 1 && next.is_none()).map(str::to_owned);
             unread = unread.or(unreachable.or(unlinked).map(|key| {
                 format!(
-                    "`{key:.100}` tells of more data, which is not fetched; ask for all of it in one reply"
+                    "`{key:.100}` indicates more data, which is not fetched; ask for all of it in one reply"
                 )
             }));
             let Some(next) = next else { return Ok(unread) };
             // An address is never quoted, as it may hold a token.
             let why = match url.join(&next) {
-                Err(_) => "its link is no address; ask for all in one reply".to_owned(),
+                Err(_) => "its link is not a valid URL; ask for all the data in one reply".to_owned(),
                 Ok(next) if next.origin() != url.origin() || next.authority().contains('@') => format!(
                     "its link leads to another origin, {:.200}, or holds credentials; poll the origin that the links name",
                     next.origin().ascii_serialization()

@@ -44,7 +44,7 @@ impl Received {
         let (body, refusal) = match content {
             Ok(content) if content.len() <= LARGEST_MESSAGE => (content, None),
             Ok(content) => {
-                let reason = format!("it has over {LARGEST_MESSAGE} bytes; send it in parts");
+                let reason = format!("the message has over {LARGEST_MESSAGE} bytes; send it in parts");
                 (start(&content), Some(("message too large", reason)))
             }
             Err(error) => (start(&body), Some(("unreadable message", error.cause))),

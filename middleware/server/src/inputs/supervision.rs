@@ -104,7 +104,10 @@ async fn end_session(broker: Broker, source: Arc<Source>) {
         broker.client_id.as_ref().map(|id| BrokerUser::Source(source.name.clone()).client_id(id));
     let session = configured.as_ref().unwrap_or(&source.session);
     if let Err(why) = mqtt::end_session(&broker, session).await {
-        tracing::warn!(session, "the session of a deleted source stays at its broker: {why}");
+        tracing::warn!(
+            session,
+            "the MQTT session of a deleted source could not be removed from its broker: {why}"
+        );
     }
 }
 
@@ -120,7 +123,10 @@ async fn run(inputs: Arc<Inputs>, source: Arc<Source>, config: Arc<Config>) {
         Err(error) => return source.fail(&inputs, misconfigured(error)),
     };
     while broker.protocol == Protocol::Mqtt && !inputs.switch.is_on() {
-        source.pause("a restored copy would take the original's session; turn its outputs on");
+        source.pause(
+            "outputs are off, so that a restored copy does not take over the original server's \
+            MQTT session; turn outputs on to resume",
+        );
         let Some(()) = source.unless_stopped(sleep(TICK)).await else { return };
     }
     let mut subscriber = mqtt::Subscriber::new(&inputs, &source, &broker, &topic);

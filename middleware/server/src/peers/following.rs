@@ -35,7 +35,7 @@ async fn read(peers: &Peers, peer: &Peer, link: &Link) -> Result<Infallible, Fai
         .get("content-type")
         .is_none_or(|kind| !kind.as_bytes().starts_with(b"text/event-stream"))
     {
-        return Err("its reply is no feed; check that its address is that of an Eventloom server".into());
+        return Err("its reply is not a feed; check that its address is that of an Eventloom server".into());
     }
     loop {
         let chunk = link.chunk(&mut response).await?.ok_or("it has ended its feed")?;

@@ -49,7 +49,7 @@ pub(super) async fn serve(driver: Arc<Driver>, peer: Arc<Peer>, link: Link) {
             count => host.peer.announce(
                 &host.driver,
                 "forwarding",
-                &format!("its {count} instances run here again: {why}"),
+                &format!("the {count} instances forwarded to this peer run locally again: {why}"),
             ),
         });
         host.peer.live.send_modify(|live| (live.forwarded, live.refusal) = (None, why));

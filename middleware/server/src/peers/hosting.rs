@@ -49,8 +49,10 @@ impl Guests {
             if owner.1.len() > LONGEST_OWNER
                 || (parties.len() >= MOST_OWNERS && !parties.contains_key(&owner))
             {
-                let cause =
-                    format!("there is room for {MOST_OWNERS} owners, with names of {LONGEST_OWNER} bytes");
+                let cause = format!(
+                    "this server hosts instances for at most {MOST_OWNERS} servers, with names of \
+                        up to {LONGEST_OWNER} bytes"
+                );
                 return Err(BadInput::new(cause, "forward to another server"));
             }
             let all = parties.values().fold(Room::default(), |sum, party| Room {
@@ -101,12 +103,12 @@ fn run(
     has_room: bool,
 ) -> Result<(Guest, Answer), &'static str> {
     if shipment.opening.is_some() && !has_room {
-        return Err("its peer has all the guests that `guests` under its [limits] allows");
+        return Err("the peer has reached its limit of forwarded instances, `guests` under [limits]");
     }
     let shipment = shipment.read()?;
     let mut guest = match shipment.opening {
         Some(opening) => Guest::new(opening)?,
-        None => present.ok_or("its peer no longer has it")?,
+        None => present.ok_or("the peer no longer has this instance")?,
     };
     let answer = guest.take(shipment.readings, shipment.through)?;
     Ok((guest, answer))
@@ -122,7 +124,7 @@ impl Room {
 
     fn claim(&mut self, guest: &Guest) -> Result<(), &'static str> {
         if self.values + guest.size() > MOST_VALUES {
-            return Err("its peer has no room for the readings in its windows");
+            return Err("the peer has no room for the readings in this instance's windows");
         }
         (self.guests, self.values) = (self.guests + 1, self.values + guest.size());
         Ok(())

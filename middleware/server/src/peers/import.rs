@@ -95,7 +95,7 @@ impl<'a> Session<'a> {
         };
         drop(held);
         gaps.iter().for_each(|detail| self.peer.announce(driver, "gap", detail));
-        stored.map_err(|why| format!("its matches cannot be taken, as {why}"))?;
+        stored.map_err(|why| format!("its matches cannot be stored, because {why}"))?;
         if self.peer.live.borrow().status != Contact::Up {
             self.peer.work(driver);
         }
@@ -113,7 +113,8 @@ impl<'a> Session<'a> {
                 }
                 core.node_mut().handle_time(now);
                 gaps.push(format!(
-                    "it no longer has all the matches of {:.200} that we had not read: where no sensor here stands in, matches may be missing",
+                    "the peer has dropped matches of {:.200} before this server read them: unless a local \
+                     sensor is a stand-in, matches may be missing",
                     page.request
                 ));
             }

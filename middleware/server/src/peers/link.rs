@@ -86,7 +86,7 @@ impl Link {
     }
 
     async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
-        let late = |_| format!("it has said nothing for {:?}", self.timeout);
+        let late = |_| format!("it has sent nothing for {:?}", self.timeout);
         tokio::time::timeout(self.timeout, step).await.map_err(late)?.map_err(outbound::cause)
     }
 

@@ -135,7 +135,7 @@ impl Peers {
         }
         match peer.services(self.driver.core().node().catalog()).first() {
             Some((_, id)) => Err(BadInput::new(
-                format!("the service \"{id}\" has an id that is kept for this peer's offers"),
+                format!("the service \"{id}\" has an id that is reserved for this peer's offers"),
                 "remove that service, or give the peer another name",
             )),
             None => Ok(()),

@@ -69,7 +69,7 @@ impl Roster {
                 Some(text) => {
                     parse_pattern(text).map_err(|bad| format!("its pattern cannot be read: {}", bad.cause))
                 }
-                None => Err("the request language cannot say what it detects".to_owned()),
+                None => Err("its pattern cannot be written in the request language".to_owned()),
             };
             let labels = pattern.as_ref().map(Pattern::labels).unwrap_or_default();
             self.listed.insert(
@@ -168,7 +168,7 @@ fn misread_unit(pattern: &Pattern, offer: &Offer, catalog: &Catalog) -> Option<S
         let stated: Vec<Unit> = stated.collect();
         let theirs = stated.iter().find(|theirs| **theirs != ours)?;
         (signal.unit.is_none() || !stated.contains(&ours))
-            .then(|| format!("it has {text} in {theirs}, which would be taken for {ours} here"))
+            .then(|| format!("it gives {text} in {theirs}, which this server would misread as {ours}"))
     })
 }
 

@@ -121,7 +121,7 @@ impl WireShipment {
         };
         let opening = self.opening.map(|WireOpening { pattern, from, pasts }| -> Result<_, &str> {
             let pattern = eventloom_language::parse_pattern(&pattern)
-                .map_err(|_| "its peer cannot read its pattern")?;
+                .map_err(|_| "the peer cannot parse this instance's pattern")?;
             Ok(Opening { pattern, from: Timestamp(from), pasts: pasts.into_iter().map(past).collect() })
         });
         let readings =

@@ -112,7 +112,7 @@ impl<'a> Contents<'a> {
             "subscriptions" => add(&mut self.subscriptions, (path, text), Subscription::from_json)?,
             _ => {
                 return Err(BadInput::new(
-                    "this is in no folder of a site",
+                    "this file is not in one of a site's folders",
                     format!("put it in one of {}", FOLDERS.join(", ")),
                 ));
             }
@@ -167,7 +167,7 @@ impl ServiceFiles<'_> {
         {
             return Err(BadInput::new(
                 format!("this template has no table {table}"),
-                "add that, or remove the template",
+                "add that table, or remove the template",
             )
             .in_file(path));
         }

@@ -108,10 +108,12 @@ impl Site {
             .map_err(Denied::from)
             .and_then(|contents| Plan::make(self, contents, prune));
         let detail = match plan.and_then(|plan| self.carry_out(&plan)) {
-            Ok(()) => "an apply that was cut short has been finished".to_owned(),
+            Ok(()) => "an interrupted apply has been completed".to_owned(),
             Err(error) => {
                 _ = driver.keep(INTENTS, INTENT, None);
-                format!("an apply was cut short, and cannot be finished, so apply the folder again: {error}")
+                format!(
+                    "an apply was interrupted and cannot be completed, so apply the folder again: {error}"
+                )
             }
         };
         driver.announce("site", "server", &detail);
@@ -135,7 +137,7 @@ impl Site {
             driver.announce(
                 "site",
                 "server",
-                &format!("an apply has been done only in part, so apply the folder again: {error}"),
+                &format!("an apply was only partly completed, so apply the folder again: {error}"),
             );
         }
         added.and(outcome).and(Ok(driver.flush()?))

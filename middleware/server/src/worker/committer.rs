@@ -154,7 +154,7 @@ impl Committer {
             self.driver.announce(
                 "storage_failing",
                 "storage",
-                &format!("{refusal}; calls are refused until it can"),
+                &format!("{refusal}; calls are refused until writing works again"),
             );
             self.driver.core().pending().set_refusal(Some(refusal.clone()));
             receipt.set(Err(refusal));

@@ -85,7 +85,9 @@ impl Compactor {
     /// Emits one notice for each run of failures.
     fn report(&mut self, error: &io::Error) {
         if !std::mem::replace(&mut self.is_failing, true) {
-            let detail = format!("the data folder cannot be compacted, and grows until it can: {error}");
+            let detail = format!(
+                "the data folder cannot be compacted, and grows until compaction works again: {error}"
+            );
             self.driver.announce("retention", "storage", &detail);
         }
     }
@@ -98,8 +100,9 @@ impl Compactor {
             let named: Vec<_> = deprived.iter().take(MOST_NAMED).map(String::as_str).collect();
             let more = if deprived.len() > MOST_NAMED { ", …" } else { "" };
             let detail = format!(
-                "the log is at its size limit, and has dropped readings that a window still needs ({}{more}): \
-                 after a restart, matches that rest on them would be missing; raise storage.log_size",
+                "the log is at its size limit, and has dropped readings that a window still needs \
+                 ({}{more}): after a restart, matches that depend on them would be missing; raise \
+                 storage.log_size",
                 named.join(", ")
             );
             self.driver.announce("retention", "storage", &detail);

@@ -191,7 +191,8 @@ impl Driver {
         self.jobs.spawn_first(move || {
             let Some(driver) = driver.upgrade() else { return };
             let verdict = catch_unwind(AssertUnwindSafe(|| search.verdict()));
-            let searched = search.end(verdict.inspect_err(|_| tracing::error!("a search has failed")).ok());
+            let searched =
+                search.end(verdict.inspect_err(|_| tracing::error!("the search for a plan has failed")).ok());
             driver.drive(|core, now| core.node_mut().handle_search(now, searched));
         });
     }

@@ -117,7 +117,7 @@ pub(crate) fn finish(driver: &Driver, jobs: Vec<Placed>, loaded: io::Result<()>)
         let answer = match &loaded {
             Err(error) if job.has_loads() => job.failure(&error.to_string()),
             _ => {
-                let failure = job.failure("the server has a fault; see its log");
+                let failure = job.failure("the server had an internal error; see its log");
                 catch_unwind(AssertUnwindSafe(|| job.run())).unwrap_or(failure)
             }
         };

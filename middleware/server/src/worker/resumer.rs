@@ -88,7 +88,8 @@ impl Resumer {
             }
             text = self.driver.storage().document(BACKLOG, &key(ticket))?;
         }
-        let text = text.ok_or_else(|| io::Error::other(format!("parcel {ticket} is missing")))?;
+        let text =
+            text.ok_or_else(|| io::Error::other(format!("batch {ticket} of deferred readings is missing")))?;
         self.driver.drive(|core, now| {
             if core.refusal().is_some() {
                 return Ok(());

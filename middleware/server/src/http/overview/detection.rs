@@ -93,9 +93,9 @@ pub(super) fn survey_services(
             of_a_status.iter().take(MOST_OF_A_KIND)
         {
             let (detail, since) = match (status, last) {
-                (ServiceStatus::Faulty, _) => ("it sends values that cannot be true", None),
-                (_, None) => ("it has never been heard from", None),
-                _ => ("it is silent, or says that it is down", *last),
+                (ServiceStatus::Faulty, _) => ("it sends implausible values", None),
+                (_, None) => ("it has never sent a reading", None),
+                _ => ("it is silent, or reports that it is down", *last),
             };
             attention.push(Concern {
                 awaited_by: awaited_by.clone(),

@@ -103,7 +103,7 @@ fn survey_set_aside(parts: &Parts, caller: &Caller, now: Timestamp, attention: &
                 Some(id) => (
                     ConcernKind::UnknownDevice,
                     id,
-                    format!("it sends through {}, and is not registered", entry.origin),
+                    format!("it sends readings through {}, but is not registered", entry.origin),
                 ),
                 None => (
                     ConcernKind::SetAside,
@@ -125,7 +125,7 @@ fn survey_retention(driver: &Driver, now: Timestamp, attention: &mut Vec<Concern
     let limits = [("log_size", "readings"), ("history_size", "matches, alarms or notices")];
     for ((key, what), time) in limits.into_iter().zip(cuts).filter_map(|(limit, cut)| Some((limit, cut?))) {
         let detail = format!(
-            "{what} from up to {time} have been dropped for lack of room, sooner than storage.retention says; \
+            "{what} up to {time} have been dropped at the size limit, sooner than storage.retention says; \
              raise storage.{key}"
         );
         attention.push(Concern::new(ConcernKind::Retention, key, 1, &detail, None));

@@ -147,5 +147,5 @@ pub(super) async fn end_session(broker: &Broker, client_id: &str) -> Result<(), 
         while connection.next().await.is_ok() {}
         Ok(())
     };
-    timeout(PATIENCE, ending).await.unwrap_or_else(|_| Err("it does not answer".to_owned()))
+    timeout(PATIENCE, ending).await.unwrap_or_else(|_| Err("the broker does not answer".to_owned()))
 }

@@ -61,7 +61,7 @@ impl<F: FnMut(Loss)> Reader<F> {
         loop {
             let event = match deadline {
                 Some(deadline) => (timeout_at(deadline, connection.next()).await)
-                    .unwrap_or_else(|_| Err("it does not confirm the subscription".to_owned())),
+                    .unwrap_or_else(|_| Err("the broker does not confirm the subscription".to_owned())),
                 None => connection.next().await,
             };
             match event {
