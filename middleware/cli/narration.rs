@@ -9,7 +9,7 @@ pub fn line(output: &Output, catalog: &Catalog) -> Option<String> {
         Output::Match(found) => (found.end, "match", of_match(found, catalog)),
         Output::Plan(change) => (change.time, "plan", of_plan(change)),
         Output::State(change) => {
-            let detail = if change.detail.is_empty() { "all is well again" } else { &change.detail };
+            let detail = if change.detail.is_empty() { "back to normal" } else { &change.detail };
             (
                 change.time,
                 change.state.name(),

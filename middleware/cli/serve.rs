@@ -86,7 +86,7 @@ fn set_cluster(arguments: &Arguments, cluster: &mut config::ClusterSection) -> R
     for (flag, is_given) in [("--role", arguments.role.is_some()), ("--node", arguments.node.is_some())] {
         if is_given && !cluster.is_set() {
             let remedy = "add --cluster nats://HOST:PORT, or leave it out";
-            return Err(BadInput::new("this has a meaning only in a cluster", remedy).in_file(flag));
+            return Err(BadInput::new("this flag applies only to a cluster", remedy).in_file(flag));
         }
     }
     cluster.role = arguments.role.unwrap_or(cluster.role);

@@ -54,7 +54,7 @@ pub fn read(site: &Path) -> Result<BTreeMap<String, String>, BadInput> {
         if let Some(guess) =
             eventloom_language::near(&name, SITE_FOLDERS).filter(|_| !SITE_FOLDERS.contains(&&*name))
         {
-            return Err(BadInput::new("a site has no folder of this name", format!("{guess} Rename it"))
+            return Err(BadInput::new("this is not one of a site's folders", format!("{guess} Rename it"))
                 .in_file(path.display()));
         }
     }
@@ -75,7 +75,7 @@ pub fn read(site: &Path) -> Result<BTreeMap<String, String>, BadInput> {
             "give a folder that has files in {}",
             SITE_FOLDERS.map(|name| format!("{name}/")).join(", ")
         );
-        return Err(BadInput::new("this is no site", remedy).in_file(site.display()));
+        return Err(BadInput::new("this folder holds no site files", remedy).in_file(site.display()));
     }
     Ok(texts)
 }

@@ -53,7 +53,7 @@ fn a_workers_work_and_its_death_are_told_everywhere() {
 
     nats.kill(0);
     await_concerns(&front, &[("broker", "eventloom")]);
-    assert!(list(&front).1.contains("front has lost the broker"));
+    assert!(list(&front).1.contains("front has lost its connection to the broker"));
 }
 
 #[test]

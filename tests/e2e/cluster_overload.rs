@@ -127,7 +127,7 @@ fn any_gateway_leads_the_controllers_escalation_through_its_life() {
     assert_eq!(offer(&b, MACHINES, 0..2_000), 200);
     let listed = eventually("both controllers", || {
         let listed = b.get(ESCALATIONS)["escalations"].take();
-        let is_on_both = |one: &&Value| one["detail"] == "on a, b: input outruns capacity";
+        let is_on_both = |one: &&Value| one["detail"] == "on a, b: input exceeds capacity";
         (listed.as_array().unwrap().iter().filter(is_on_both).count() == 3).then_some(listed)
     });
     let load = a.get("/api/v1/load");
@@ -156,7 +156,7 @@ fn any_gateway_leads_the_controllers_escalation_through_its_life() {
     assert_eq!(own, format!("{ESCALATIONS}/1"));
     let idle = escalate(&b, json!({"request": "three", "strategy": "refuse"}));
     eventually("what the workers say of it", || {
-        b.get(&idle)["detail"].as_str().unwrap().contains("for the sake of other requests").then_some(())
+        b.get(&idle)["detail"].as_str().unwrap().contains("other requests read them").then_some(())
     });
 }
 

@@ -63,7 +63,7 @@ fn plain_files_have_the_limits_on_a_hierarchy_that_a_registry_has() {
             .map(move |n| related(format!("urn:t:{wide}/{n}"), "equivalent_to", format!("urn:t:{wide}")))
     });
     let cases: [(String, _); 2] =
-        [(chain.collect(), "1000 subclass statements"), (numbered.collect(), "1000 last parts")];
+        [(chain.collect(), "1000 subclass statements"), (numbered.collect(), "1000 local names")];
     for (services, limit) in cases {
         let (status, message) = failure(("s.jsonl", &services), ("r.loom", REQUEST), "compose");
         assert!(status == 2 && message.contains("s.jsonl") && message.contains(limit), "{status}, {message}");

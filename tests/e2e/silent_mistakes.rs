@@ -27,7 +27,7 @@ fn a_feature_that_lacks_a_constant_is_named_whenever_it_comes() {
     let services = json!([{"id": "a", "observes": ["heat"], "constants": {"limit": 5}}, {"id": "b", "observes": ["heat"]},
         {"id": "road", "observes": ["speed"]}]).to_string();
     let request = "detect warm for each $f: heat@$f > limit@$f";
-    let told = |name| format!("nothing is detected at {name} for lack of `limit`");
+    let told = |name| format!("nothing is detected at {name}, because the constant `limit` is missing");
     let server = Server::start(&[]);
     server.post("/api/v1/services", JSON, &services);
     assert!(server.post("/api/v1/requests", TEXT, request)["warnings"].to_string().contains(&told("b")));

@@ -52,7 +52,9 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let tests = arguments.folder.join("tests");
     let mut cases = site::entries(&tests)?;
     if let Some(loose) = cases.iter().find(|path| !path.is_dir()) {
-        return Err(BadInput::new("this file is in no case", LAYOUT).in_file(loose.display()).into());
+        return Err(BadInput::new("this file is not in a case's folder", LAYOUT)
+            .in_file(loose.display())
+            .into());
     }
     if let Some(missing) = arguments.only.iter().find(|name| cases.iter().all(|case| name_of(case) != **name))
     {
@@ -104,9 +106,8 @@ impl Case {
                 }
                 None => {
                     let remedy = "name it readings…, qos…, matches.csv, alarms.csv or case.json";
-                    return Err(
-                        BadInput::new("a case has no file of this name", remedy).in_file(path.display())
-                    );
+                    return Err(BadInput::new("this is not a valid name for a case's file", remedy)
+                        .in_file(path.display()));
                 }
             }
         }
@@ -120,7 +121,9 @@ impl Case {
     fn run(&self, folder: &Path, inputs: &Inputs, update: bool) -> Result<Vec<String>, Failure> {
         if !update && self.expected.iter().all(Option::is_none) {
             let remedy = "write matches.csv or alarms.csv, or have --update write both";
-            return Err(BadInput::new("this case expects nothing", remedy).in_file(folder.display()).into());
+            return Err(BadInput::new("this case has no expected results", remedy)
+                .in_file(folder.display())
+                .into());
         }
         let (events, qos, reading) = (&self.readings, &self.qos, &self.reading);
         let playback = Playback {

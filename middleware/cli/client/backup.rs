@@ -23,7 +23,7 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
     let bytes = io::copy(&mut send(client.call(Method::GET, &["backup"]))?, &mut draft)
-        .map_err(|error| io::Error::other(format!("the backup did not arrive whole: {error}")))?;
+        .map_err(|error| io::Error::other(format!("the backup's download is incomplete: {error}")))?;
     draft.as_file().sync_all()?;
     draft.persist(path).map_err(|error| unwritable(error.error))?;
     eprintln!("wrote {bytes} bytes to {}", path.display());

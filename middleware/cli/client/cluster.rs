@@ -9,7 +9,7 @@ const COLUMNS: [(&str, &str); 10] = [
     ("NAME", "/name"),
     ("ROLE", "/role"),
     ("STATE", "/state"),
-    ("STEWARD", "/steward"),
+    ("LEADER", "/steward"),
     ("PARTITIONS", "/partitions"),
     ("INSTANCES", "/instances"),
     ("READINGS/S", "/rate"),
@@ -34,7 +34,10 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
     }
     show::table(&show::items(&cluster["nodes"]).iter().map(row).collect::<Vec<_>>(), &COLUMNS)?;
     if cluster["broker"]["connected"] == false {
-        eprintln!("warning: {} has lost the broker, so this is out of date", show::text(&cluster["node"]));
+        eprintln!(
+            "warning: {} has lost its connection to the broker, so this list is out of date",
+            show::text(&cluster["node"])
+        );
     }
     if let count @ 1.. = show::items(&cluster["unassigned"]).len() {
         eprintln!("warning: no worker runs {count} of the {} partitions", cluster["partitions"]);

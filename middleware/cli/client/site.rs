@@ -86,7 +86,9 @@ pub fn dump(arguments: &Dump) -> Result<(), Failure> {
     for kind in SITE_FOLDERS {
         if let Some(path) = site::files_of(folder, kind)?.first() {
             let remedy = "give a new folder, or remove the old site's folders first";
-            return Err(BadInput::new("a site is here already", remedy).in_file(path.display()).into());
+            return Err(BadInput::new("this folder already holds a site", remedy)
+                .in_file(path.display())
+                .into());
         }
     }
     let reply = arguments.connection.open()?.get(&["site"])?;

@@ -193,7 +193,7 @@ impl City {
             Fault::Degraded if until.is_none() => (fault, "degrades, and reports an accuracy of 60%"),
             Fault::Degraded => (fault, "begins to drift, and reports a falling accuracy"),
             _ if is_complex => (Fault::Dead, "goes down, and says so"),
-            Fault::Dead => (fault, "dies without a word"),
+            Fault::Dead => (fault, "stops sending, with no warning"),
             Fault::Broken => (fault, "breaks, and sends its fault value"),
         };
         if is_complex {
@@ -222,7 +222,8 @@ impl City {
             Action::Burst => {
                 self.burst_until = now + BURST_LASTS;
                 self.next.story.push(
-                    "the match ends: the stadium's gates and the bridge's piers send a flood".to_owned(),
+                    "the football match ends: the stadium's gates and the bridge's piers send a burst"
+                        .to_owned(),
                 );
                 return Ok(());
             }

@@ -80,8 +80,8 @@ impl Station {
         self.struck.remove(&number);
         self.struck.extend(fault.map(|fault| (number, fault)));
         let what = match fault {
-            Some(Fault::Dead) => "dies without a word",
-            Some(_) => "reads too much, and nobody reports it",
+            Some(Fault::Dead) => "stops sending, with no warning",
+            Some(_) => "reads too high, and nobody reports it",
             None => "is repaired",
         };
         Some(format!("{service} {what}"))

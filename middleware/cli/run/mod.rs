@@ -85,9 +85,9 @@ pub fn require_a_row(events: &Tally) -> Result<(), BadInput> {
         _ if events.accepted > 0 => Ok(()),
         Some((_, _, [first, ..])) => Err(BadInput::new(
             "no row could be used",
-            format!("mend the rows or their services; the first is {first}"),
+            format!("correct the rows or their services; the first error is {first}"),
         )),
-        _ => Err(BadInput::new("the files hold no reading", "give a file that has some")),
+        _ => Err(BadInput::new("the files hold no reading", "give a file that has readings")),
     }
 }
 

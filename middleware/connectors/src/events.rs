@@ -188,7 +188,7 @@ impl Events<'_> {
         if let Some((at, column)) = &positions.start {
             start = column.read(record, &route.times, &|_| true)?.unwrap_or(time);
             if start > time {
-                let complaint = format!("is after the end, {time}; exchange or correct them");
+                let complaint = format!("is after the end, {time}; swap or correct them");
                 return Err(record.flaw("bad time", *at, &complaint));
             }
         }

@@ -30,8 +30,8 @@ pub(crate) struct Evidence {
     point: bool,
 }
 
-const AMBIGUOUS: &str = "has a mark that may be for decimals or for thousands, and the file does not \
-    settle which; set the service's `decimal_mark` to `point` or `comma`";
+const AMBIGUOUS: &str = "has a point or comma that may separate decimals or thousands, and the file \
+     does not show which; set the service's `decimal_mark` to `point` or `comma`";
 pub(crate) const UNSETTLED: Notation = Notation::Local { comma: Mark::Unsettled, point: Mark::Unsettled };
 /// Marks that only ever group digits.
 const SPACERS: [char; 6] = [' ', '\u{A0}', '\u{2009}', '\u{202F}', '\'', '’'];

@@ -63,7 +63,7 @@ pub(crate) struct Route {
 /// The `time` value by which a service or a mapping ignores the device's clock and uses the arrival time.
 pub(crate) const ARRIVAL: &str = "arrival";
 pub(crate) const NOT_REGISTERED: &str =
-    "is not a registered service; describe it, or correct the id, in which letter case counts";
+    "is not a registered service; describe it, or correct the id, which is case-sensitive";
 
 impl Router {
     pub fn new<'a>(services: impl IntoIterator<Item = (ServiceId, &'a Service)>) -> Self {
@@ -164,7 +164,7 @@ impl Router {
         };
         match named(name).or_else(|| named(&composed(name))) {
             Some([route]) => Ok(route),
-            Some(_) => Err("is the local name of several services; give the whole IRI"),
+            Some(_) => Err("is the local name of several services; give the full IRI"),
             None => Err(NOT_REGISTERED),
         }
     }

@@ -77,7 +77,10 @@ impl Meaning for Updates {
         if let Some((at, metric)) =
             positions.misspelled.iter().find(|(at, _)| record.filled(Some(*at)).is_some())
         {
-            let complaint = format!("is not under a metric's name; rename the field to `{}`", metric.field());
+            let complaint = format!(
+                "is in a field that is not named after a metric; rename the field to `{}`",
+                metric.field()
+            );
             return Err(record.flaw("unknown metric", *at, &complaint));
         }
         let time_in = |column: Option<&TimeColumn>| {
@@ -101,7 +104,8 @@ impl Meaning for Updates {
             });
         }
         if let Some(at) = record.filled(progress_at).filter(|_| !route.complex) {
-            let complaint = "is for a service that has a `pattern`; a sensor's readings show its progress";
+            let complaint = "is only for a service that has a `pattern`; leave it out, since a sensor's readings show \
+                 its progress";
             return Err(record.flaw("bad progress", at, complaint));
         }
         update.progress = time_in(progress)?;

@@ -27,7 +27,7 @@ struct Stream<'a> {
 }
 
 fn unreadable(error: std::io::Error) -> BadInput {
-    BadInput::new(format!("cannot read: {error}"), "give a whole, readable file")
+    BadInput::new(format!("cannot read: {error}"), "give a complete, readable file")
 }
 
 /// Whether it has reached the end.

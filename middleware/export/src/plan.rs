@@ -130,13 +130,16 @@ impl Export<'_> {
         if let Some(label) = self.labels().iter().find(|label| label.starts_with(RESERVED)) {
             return refuse(
                 format!("the label `{label}`"),
-                "the names of a result's own columns begin like it",
+                "that prefix is reserved for the result's own columns",
             );
         }
         for feed in self.circuit.feeds() {
             let signal = &feed.signal;
             if self.observed(feed).validity.stuck.is_some() {
-                return refuse(format!("the `stuck` limit on `{signal}`"), "it needs the monitor's memory");
+                return refuse(
+                    format!("the `stuck` limit on `{signal}`"),
+                    "detecting a stuck sensor needs state that only Eventloom keeps",
+                );
             }
             if feed.others.is_some() {
                 return refuse(
@@ -145,7 +148,10 @@ impl Export<'_> {
                 );
             }
             if self.observed(feed).calibrate {
-                return refuse(format!("the calibration of `{signal}`"), "it is learnt as readings come");
+                return refuse(
+                    format!("the calibration of `{signal}`"),
+                    "Eventloom learns it as readings arrive",
+                );
             }
             if !self.observed(feed).validity.fault_words.is_empty() && !self.is_numeric(feed) {
                 return refuse(

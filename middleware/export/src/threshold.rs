@@ -16,7 +16,7 @@ pub fn unconverted(condition: &Condition, feeds: &[Feed]) -> Written<Condition> 
         Some(expr) => Ok(Condition { expr, ..condition.clone() }),
         None => refuse(
             format!("the unit conversion in `{condition}`"),
-            "it cannot round a converted reading as we do, so it can only compare one with a number",
+            "it cannot round a converted reading as Eventloom does, so it can only compare one with a number",
         ),
     }
 }

@@ -85,7 +85,7 @@ pub fn check_weighted(weighted: &Weighted) -> Result<(), (&'static str, &'static
             ("`duration` takes a test", "compare the signal, as in duration(running@pump == true per 1d)")
         }
         Weighting::Integral | Weighting::Average if operand.is_test() => (
-            "a test has no number to add up",
+            "a test is true or false, so it cannot be integrated or averaged",
             "write duration(TEST per 1d) for the seconds in which it is true",
         ),
         _ => return Ok(()),

@@ -14,7 +14,7 @@ pub fn condition(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
     if cursor.eat("for") {
         condition.hold = Some(quantity::positive_duration(cursor)?);
         if let Some(window) = condition.closing_window() {
-            let cause = format!("`for` cannot follow `{window}`, which yields only when it closes");
+            let cause = format!("`for` cannot follow `{window}`, which gives a value only when it closes");
             return Err(cursor.refuse(
                 start,
                 cause,
@@ -40,7 +40,7 @@ pub fn bare(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Condition> {
     let condition = Condition::new(expression::over_signals(cursor, scope)?);
     check_terms(&condition).map_err(|(cause, remedy)| cursor.refuse(start, cause, remedy))?;
     if let Some(part) = untested(&condition.expr) {
-        let cause = format!("`{part}` is no test, and would count as true even where it is 0 or false");
+        let cause = format!("`{part}` is not a test, and would count as true even where it is 0 or false");
         return Err(cursor.refuse(
             start,
             cause,
@@ -78,7 +78,8 @@ fn check_terms(condition: &Condition) -> Result<(), (&'static str, &'static str)
     let is_bare = |term: &&Expr| matches!(term, Expr::Signal(signal) if aggregated.contains(&signal));
     if has_other_terms(&condition.expr, window) || terms.iter().any(is_bare) {
         return Err((
-            "a window with `per`, `every` or `from` yields when it closes, so it cannot be mixed with other terms",
+            "a window with `per`, `every` or `from` gives a value only when it closes, so it cannot be \
+             mixed with other terms",
             "make every term an aggregate over that same window, or join two conditions with all(...)",
         ));
     }

@@ -56,10 +56,7 @@ impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Parsed<Self> {
         if text.len() > limits::TEXT_BYTES {
             let cause = format!("the text is longer than {} MB", limits::TEXT_BYTES >> 20);
-            return Err(BadInput::new(
-                cause,
-                "split it, or let `for each` stand for requests that are alike",
-            ));
+            return Err(BadInput::new(cause, "split it, or merge similar requests into one with `for each`"));
         }
         let text = text.trim_start_matches('\u{feff}');
         let mut cursor = Self { text, at: 0, end: 0, tried: Vec::new(), depth: 0 };

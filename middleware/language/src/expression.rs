@@ -183,7 +183,7 @@ fn over_readings(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Expr> {
 fn no_function(cursor: &Cursor) -> BadInput {
     let word = cursor.word();
     if pattern::OPERATORS.iter().any(|operator| cursor.sees(operator)) {
-        let remedy = "only a condition can stand here; join patterns with all(...), any(...) or seq(...)";
+        let remedy = "only a condition is allowed here; join patterns with all(...), any(...) or seq(...)";
         return cursor.refuse_next(format!("`{word}` is an operator over events, and has no value"), remedy);
     }
     let (aggregates, weighted) = (Function::ALL.map(|(name, _)| name), Weighting::ALL.map(|(name, _)| name));
@@ -210,7 +210,7 @@ fn label(cursor: &mut Cursor, labels: &[&str]) -> Parsed<Name> {
         return Err(cursor.expected("a label or a value", "write a test such as `where before - after > 40`"));
     }
     if !labels.contains(&&*composed(word)) {
-        let cause = format!("{} labels none of this operator's own conditions", hint::shown(word));
+        let cause = format!("{} is not a label on one of this operator's own conditions", hint::shown(word));
         let remedy = hint::near(word, labels.iter().copied());
         let otherwise = "put `as LABEL` after a condition that is a direct operand of this operator";
         return Err(cursor.refuse_next(cause, remedy.as_deref().unwrap_or(otherwise)));

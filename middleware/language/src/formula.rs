@@ -20,7 +20,7 @@ pub fn formula(cursor: &mut Cursor, text: &str) -> Parsed<Formula> {
 
 impl Grammar for Terms {
     type Tree = Code;
-    const TOO_LONG: &str = "make a part of it a property of its own, and use that";
+    const TOO_LONG: &str = "move a part of the formula into a property of its own, and use that property";
 
     fn operators(&mut self) -> &mut usize {
         &mut self.operators

@@ -83,7 +83,7 @@ pub fn schedule(cursor: &mut Cursor) -> Parsed<Schedule> {
         let remedy = "give each day its hours, as in \"mon 08:00-12:00, wed 08:00-12:00\"";
         return Err(cursor.refuse(
             start,
-            "it is not clear whether these hours hold for the day before the comma",
+            "it is not clear whether these hours apply to the day before the comma",
             remedy,
         ));
     }

@@ -20,6 +20,6 @@ pub fn clause(cursor: &mut Cursor) -> Parsed<Overload> {
     } else if cursor.eat("shed") {
         Ok(Overload::Shed { semantic: cursor.eat("semantic") || !cursor.eat("random") })
     } else {
-        Err(cursor.expected("a way to meet overload", FORM))
+        Err(cursor.expected("an overload strategy", FORM))
     }
 }

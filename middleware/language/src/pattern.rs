@@ -29,7 +29,7 @@ pub fn pattern(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Pattern> {
         // A misspelt `within` is better reported as that.
         Some(span) if hint::near(cursor.word(), ["within"]).is_none() => Err(cursor.refuse_span(
             span,
-            "this operator joins events, so it must stand under a `within`",
+            "this operator joins events, so it must be inside a `within`",
             "say how far apart they may be: put `within 5m` after its closing bracket. \
              For states that must hold at the same time, write `a and b for 2m` instead",
         )),
@@ -106,7 +106,7 @@ fn absence(cursor: &mut Cursor, scope: &mut Scope, before: Option<Role>) -> Pars
     let pattern = Pattern::Condition(condition::bare(cursor, scope)?);
     let length = cursor.eat("for").then(|| quantity::positive_duration(cursor)).transpose()?;
     let (cause, remedy) = match length {
-        _ if cursor.sees("as") => ("what does not happen has no value to label", "remove the label"),
+        _ if cursor.sees("as") => ("a `no` step has no value to label", "remove the label"),
         None if cursor.sees(")") => ("a `no` at the end needs a duration", "say how long: no ... for 5m"),
         Some(_) if cursor.sees(",") => (
             "`no ... for` can only end a `seq`",

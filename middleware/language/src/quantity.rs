@@ -138,7 +138,7 @@ pub fn duration(cursor: &mut Cursor) -> Parsed<Duration> {
         }
         let millis = amount * size as f64;
         if (millis - millis.round()).abs() > 1e-4 {
-            return Err(cursor.refuse(start, "this is no whole number of milliseconds", DURATION_FORM));
+            return Err(cursor.refuse(start, "this is not a whole number of milliseconds", DURATION_FORM));
         }
         duration = duration + Duration(millis.round() as i64);
     }

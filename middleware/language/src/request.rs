@@ -119,7 +119,7 @@ pub fn clauses(
         }
         if request.priority == Priority::Critical && request.overload.is_some() {
             let remedy = "drop `overload`, or write `priority high`";
-            return Err(cursor.refuse(start, "a critical request never gives way to overload", remedy));
+            return Err(cursor.refuse(start, "a critical request cannot have an `overload` clause", remedy));
         }
     }
     if let Some((clause, span)) = of_alarms.filter(|_| request.clear.is_none()) {
@@ -213,7 +213,11 @@ fn weights(cursor: &mut Cursor, clause: usize, weights: &mut Metrics<f64>) -> Pa
         let start = cursor.position();
         let metric = metric(cursor)?;
         if weights[metric] > 0.0 {
-            return Err(cursor.refuse(start, format!("{} is weighed twice", metric.name()), "keep one"));
+            return Err(cursor.refuse(
+                start,
+                format!("{} is given a weight twice", metric.name()),
+                "keep one",
+            ));
         }
         weights[metric] = quantity::number(cursor, FORM)?;
         if weights[metric] < 0.0 || !weights.0.iter().sum::<f64>().is_finite() {

@@ -36,7 +36,7 @@ pub fn signal(cursor: &mut Cursor, scope: &mut Scope) -> Parsed<Signal> {
     let start = cursor.position();
     let signal = signal_or_set(cursor, scope)?;
     if matches!(signal.feature, Feature::Among(_)) {
-        let remedy = "pool it, as in avg(speed@[each in Road] over 5m), or use `for each`";
+        let remedy = "aggregate it, as in avg(speed@[each in Road] over 5m), or use `for each`";
         return Err(cursor.refuse(start, "a set of features can only be read by an aggregate", remedy));
     }
     Ok(signal)

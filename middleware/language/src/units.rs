@@ -146,7 +146,7 @@ fn check(
         Some(doubtful) => refuse(
             doubtful,
             &format!(
-                "this may be a level, a difference or a square, and each converts to {unit} in its own way"
+                "this may be an absolute value, a difference or a square, and each converts to {unit} differently"
             ),
             ONE_UNIT,
         ),
@@ -168,7 +168,7 @@ fn impose(expr: &mut Expr, unit: &Unit) -> Result<(), (String, &'static str)> {
             impose(&mut one.operand, &rate)
         }
         Expr::Aggregate(one) if one.function == Function::Rate => {
-            let remedy = "write one such as L/min, kW or /h, or none for the signal's own unit a second";
+            let remedy = "write one such as L/min, kW or /h, or none for the signal's own unit per second";
             let (amount, conversion) =
                 unit.as_rate().ok_or((format!("a rate cannot be in {unit}"), remedy))?;
             one.result = Some(Box::new((unit.clone(), conversion)));

@@ -248,8 +248,9 @@ impl Descriptions {
         let mut amended = BTreeMap::new();
         for (id, constants) in &other.amendments {
             let service = by_name.get(&**id).copied().flatten().ok_or_else(|| {
-                let cause = format!("constants are given for `{id}`, and that names no one service");
-                BadInput::new(cause, "describe the service first, give its whole id, or add `observes`")
+                let cause =
+                    format!("constants are given for `{id}`, which does not identify exactly one service");
+                BadInput::new(cause, "describe the service first, give its full id, or add `observes`")
             })?;
             let service = amended.entry(&service.id).or_insert_with(|| service.clone());
             service.constants.extend(constants.clone());

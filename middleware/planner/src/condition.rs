@@ -53,7 +53,8 @@ pub(crate) fn check(condition: &Condition) -> Result<(), Reason> {
     let why = if signals.is_empty() && condition.query().is_none() {
         "reads only constants. Compare one with a signal."
     } else if condition.closing_window().is_some() && condition.expr.terms().iter().any(is_bare) {
-        "mixes a window that closes with a reading. Make every term an aggregate over that window, such as last(…)."
+        "mixes a plain signal with a window that gives a value only when it closes. Make every term an \
+         aggregate over that window, such as last(…)."
     } else if has_matches && condition.expr.reads_current_values() {
         "needs the current value of a stream of matches, which has none. Read it with last(… over 1h)."
     } else {

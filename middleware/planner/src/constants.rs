@@ -84,8 +84,8 @@ pub(crate) fn adopt_units(
                 match fixed.or(catalog.usual_unit(&key)).and_then(|other| unit.conversion_to(other)) {
                     Some(conversion) if fixed.is_some() && !conversion.is_none() => {
                         return refuse(
-                            "is in another unit than the service that states its constant, which is never converted. \
-                             Write its numbers in that service's unit.",
+                            "uses a different unit from the service that states its constant, and constants \
+                             are never converted. Write the condition's numbers in that service's unit.",
                         );
                     }
                     Some(_) if fixed.is_none() => _ = units.insert(signal.clone(), unit.clone()),

@@ -121,7 +121,7 @@ impl Read<'_> {
         match (old.map_or(1, Schema::sources), new.sources()) {
             (1.., 0) => Some(format!("it reads {stream}, which would have no instance")),
             (..=1, count @ 2..) if !is_pooling(self.term) => {
-                Some(format!("it reads {stream} as one signal, which would become {count}"))
+                Some(format!("it reads {stream} as one signal, which would become {count} signals"))
             }
             _ => None,
         }

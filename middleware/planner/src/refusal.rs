@@ -176,7 +176,8 @@ impl fmt::Display for Reason {
             ),
             Self::Down { signal, services } => write!(
                 f,
-                "Every source of {signal} is down, faulty or taken out of use: {}. Bring one back, or register another.",
+                "Every service that delivers {signal} is down, faulty or taken out of use: {}. Bring one \
+                 back, or register another.",
                 list(services)
             ),
             Self::Combinable => write!(

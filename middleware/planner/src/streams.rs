@@ -158,9 +158,10 @@ pub(crate) fn columns_of(catalog: &Catalog, id: ServiceId, signal: &Signal) -> R
 pub(crate) fn check_seniority(catalog: &Catalog, signal: &Signal, seniority: u32) -> Result<(), Reason> {
     let is_junior = |id: ServiceId| catalog.summaries[id.index()].rank >= FIRST_REQUEST_RANK + seniority;
     match (&signal.feature, catalog.providers_of(signal)) {
-        (Feature::Matches { service, .. }, [provider]) if is_junior(provider.service) => {
-            Err(refuse(service, "was not started before this request. Remove this one, and start it anew."))
-        }
+        (Feature::Matches { service, .. }, [provider]) if is_junior(provider.service) => Err(refuse(
+            service,
+            "was not started before this request. Remove this request, and start it again.",
+        )),
         _ => Ok(()),
     }
 }
@@ -199,7 +200,8 @@ pub(crate) fn check_counts(term: &Expr) -> Result<(), Reason> {
     counted.into_iter().try_for_each(|signal| match &signal.feature {
         Feature::Matches { service, .. } => Err(refuse(
             service,
-            "gives matches, which cannot be counted back, paired or read as a counter. Use a window of time.",
+            "gives matches, which cannot be used in a window of N readings, paired with another signal or \
+             read as a counter. Use a window of time.",
         )),
         _ => Ok(()),
     })

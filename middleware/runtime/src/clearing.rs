@@ -75,6 +75,6 @@ pub(crate) fn as_its_owners(output: Output) -> Option<Output> {
         }
         _ => return Some(output),
     };
-    let (subject, detail) = (owner(name)?.into(), format!("`clear when`{detail}"));
+    let (subject, detail) = (owner(name)?.into(), format!("the clearing pattern{detail}"));
     Some(Output::Notice(Box::new(Notice { time, kind: NoticeKind::Clearing, subject, detail })))
 }

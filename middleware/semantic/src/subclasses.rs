@@ -93,8 +93,8 @@ fn too_high(term: &str) -> BadInput {
 
 fn too_many_endings(term: &str, example: &str) -> BadInput {
     let cause = format!(
-        "the equivalents of \"{term:.200}\" and of what is above it have more than {MAX_SHARED_ENDINGS} last \
-         parts that unrelated IRIs have too, such as \"{example:.200}\""
+        "the equivalents of \"{term:.200}\" and of its ancestors have more than {MAX_SHARED_ENDINGS} local \
+         names that unrelated IRIs also use, such as \"{example:.200}\""
     );
     BadInput::new(cause, "describe those IRIs as subclasses of what they have in common, not as equivalents")
 }

@@ -122,7 +122,8 @@ pub fn long_search() -> String {
         calls.push(stopwatch() - called);
     }
     format!(
-        "While one hard adaptation took {}, another request took {} readings, and the node was held for at most {} at a time.",
+        "While one hard adaptation took {}, another request processed {} readings, and the node was blocked \
+         for at most {} at a time.",
         milliseconds(percentile(&adapted, 1.0)),
         calls.len().saturating_sub(2),
         milliseconds(percentile(&calls, 1.0)),

@@ -80,7 +80,7 @@ pub fn main(is_quick: bool, out: &mut impl Write) -> io::Result<String> {
     writeln!(out, "{title} (generated readings)")?;
     writeln!(
         out,
-        "The flooded request has {} right matches. The critical one's bound is {BOUND:?}.\n",
+        "The flooded request has {} correct matches. The critical request's latency bound is {BOUND:?}.\n",
         right.len()
     )?;
     writeln!(

@@ -52,7 +52,7 @@ pub fn main(is_quick: bool, out: &mut impl Write) -> io::Result<String> {
     for (name, rule) in RULES {
         let outcomes =
             side_by_side(strategies(), |(name, order)| Ok((name, run(&plant, time, rule, order)?)))?;
-        writeln!(out, "\n{name}: {} matches are right", outcomes[0].1.matches)?;
+        writeln!(out, "\n{name}: {} matches are correct", outcomes[0].1.matches)?;
         writeln!(
             out,
             "{:<20}{:>9}{:>7}{:>8}{:>9}{:>11}{:>10}",
@@ -70,8 +70,8 @@ pub fn main(is_quick: bool, out: &mut impl Write) -> io::Result<String> {
         let rows = outcomes.iter().map(|(name, one)| {
             (name.to_string(), [percent(one.kept), percent(one.wrong as f64 / one.matches as f64)])
         });
-        let title = format!("{name}: share of the right matches");
+        let title = format!("{name}: share of the correct matches");
         panels.push(Panel { title, unit: "%", logarithmic: false, rows: rows.collect() });
     }
-    Ok(bars::svg(&title, ["right matches", "wrong matches"], &panels))
+    Ok(bars::svg(&title, ["correct matches", "wrong matches"], &panels))
 }

@@ -93,7 +93,7 @@ impl<S: Source> Extraction<'_, S> {
     fn own_fields(&self, route: Option<&Route>) -> Result<Vec<Field>, Flaw> {
         if self.source.keys().len() > MAX_OWN_FIELDS {
             let reason = format!(
-                "the record has more than {MAX_OWN_FIELDS} fields; name those that count in a mapping"
+                "the record has more than {MAX_OWN_FIELDS} fields; name the ones you need in a mapping"
             );
             return Err(Flaw::new("too many fields", reason));
         }

@@ -23,7 +23,7 @@ pub fn check_precision(name: &str) -> Result<i128, BadInput> {
     let found = PRECISIONS.into_iter().find(|(own, _)| *own == name.trim());
     found
         .map(|(_, size)| size)
-        .ok_or_else(|| BadInput::new("`precision` is not ns, us, ms or s", "write one of those"))
+        .ok_or_else(|| BadInput::new("`precision` is not ns, us, ms or s", "write one of those units"))
 }
 
 /// Reads each line as a record. An unreadable line does not affect the others.
@@ -62,7 +62,7 @@ fn time(line: &ParsedLine, step: i128) -> Result<Option<Timestamp>, Flaw> {
         millis if PLAUSIBLE.contains(&millis) => Ok(Some(Timestamp(millis as i64))),
         _ => Err(Flaw::new(
             "bad time",
-            format!("`{count}` is no time of this precision; give `precision` as ns, us, ms or s"),
+            format!("`{count}` is not a valid time at this precision; give `precision` as ns, us, ms or s"),
         )),
     }
 }

@@ -226,7 +226,7 @@ fn time_rule(value: &Value) -> Result<TimeRule, BadInput> {
 fn field_rule(name: &str, value: &Value) -> Result<FieldRule, BadInput> {
     let WrittenField { path, unit, scale, offset } = rule(name, value)?;
     if scale == Some(0.0) {
-        let cause = format!("in `{}`: a scale of 0 would hide every value", shown(name));
+        let cause = format!("in `{}`: a scale of 0 would make every value the same", shown(name));
         return Err(BadInput::new(cause, "leave it out, or give a factor"));
     }
     Ok(FieldRule {

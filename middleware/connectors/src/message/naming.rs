@@ -48,8 +48,8 @@ impl Naming<'_> {
         };
         self.router.bindings().bind(&route.name, Aspect::Iri, id).map(|()| short).map_err(|first| {
             let reason = format!(
-                "`{}` is not registered, and the service `{}` already stands for `{}`; \
-                 register each under its whole id",
+                "`{}` is not registered, and the service `{}` is already used for `{}`; register each under \
+                 its full id",
                 shown(id),
                 shown(&route.name),
                 shown(&first)

@@ -81,7 +81,7 @@ fn column(field: &Field, features: &[String], route: &Route, router: &Router) ->
             })
         }
         ([], _, Some(feature)) => Err(wrong(format!(
-            "and not of `{}`; correct the one or the other, or list it under `same_as`",
+            "and not of `{}`; correct the observation or the service, or list the feature under `same_as`",
             shown(feature)
         ))),
         _ => Err(wrong("and the observation does not say which; add sosa:hasFeatureOfInterest".to_owned())),

@@ -31,10 +31,10 @@ impl TopicTemplate {
             ))
         };
         if text.split(['/', '.']).any(|level| ["+", "#", "*", ">"].contains(&level)) {
-            return bad("has a wildcard, where a name in braces belongs");
+            return bad("has a wildcard where it needs a name in braces");
         }
         if template.parts.iter().skip(1).any(|(before, _)| before.is_empty()) {
-            return bad("has nothing between two names");
+            return bad("has no separator between two names");
         }
         Ok(Self { text: text.to_owned(), template })
     }
@@ -56,8 +56,11 @@ impl TopicTemplate {
         };
         self.split(topic, self.template.parts.iter().rposition(|(_, name)| in_service(name))).ok_or_else(
             || {
-                let cause =
-                    format!("the topic `{}` is not like the mapping's `{}`", shown(topic), shown(&self.text));
+                let cause = format!(
+                    "the topic `{}` does not match the mapping's `{}`",
+                    shown(topic),
+                    shown(&self.text)
+                );
                 BadInput::new(cause, "correct the mapping, or narrow the subscription")
             },
         )

@@ -47,7 +47,7 @@ impl Table {
             unit_rows::add(&mut header, start);
             for line in header.rows_above(start) {
                 record.line = line;
-                each(&record, Some(Flaw::new("no header", "the row stands above the header; move it below")));
+                each(&record, Some(Flaw::new("no header", "the row is above the header; move it below")));
             }
         }
         let rows = &start[header.span.end..];
@@ -203,7 +203,8 @@ fn repeated_header(
 #[cold]
 fn no_rows(header: &Header) -> Flaw {
     let reason = format!(
-        "[{}] is no header with rows below it; send a plain number such as 21.5, JSON, or CSV with a header, or use a mapping",
+        "[{}] is not a header followed by rows; send a plain number such as 21.5, JSON, or CSV with a \
+         header, or use a mapping",
         listed(&header.names)
     );
     Flaw::new("no header", reason)

@@ -124,7 +124,7 @@ impl Header {
                 let header = Self::of(&cells, separator, at..at + row.bytes, line, row.lines);
                 let verdict = if header.names.len() > MAX_COLUMNS || header.span.end > MAX_ROW {
                     let cause =
-                        format!("the header is past the limit of {MAX_COLUMNS} columns or {MAX_ROW} bytes");
+                        format!("the header is over the limit of {MAX_COLUMNS} columns or {MAX_ROW} bytes");
                     Fit::Unfit(BadInput::new(cause, "check that this is CSV, and leave out unused columns"))
                 } else {
                     fit(&header.names)

@@ -25,7 +25,8 @@ use preview::Preview;
 
 pub(crate) use json::{NESTED_PREFIX, complaint};
 
-const BAD_BYTE: &str = "is not valid UTF-8, or not in the declared charset; correct the one or the other";
+const BAD_BYTE: &str =
+    "is not valid UTF-8, or not in the declared charset; correct the encoding or the charset";
 
 /// One row. A reader fills the same record again and again, so rows allocate nothing.
 #[derive(Clone, Default)]
@@ -209,9 +210,7 @@ impl Record {
                 "two fields are named `{name}`; read the first as `{name}[0]`, or the second as `{name}[1]`"
             )
         } else {
-            format!(
-                "both `{first}` and `{second}` may be `{name}`; give the whole name of one in the service"
-            )
+            format!("both `{first}` and `{second}` may be `{name}`; give the full name of one in the service")
         };
         Flaw::new("repeated field", reason)
     }

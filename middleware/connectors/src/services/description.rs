@@ -72,7 +72,10 @@ pub(super) fn service(node: &Node, notes: &mut Notes) -> Result<Service, BadInpu
             ));
         }
         (None, None) => {
-            return Err(bad(format!("service `{}` offers nothing{slips}", shown(&id)), one_offer));
+            return Err(bad(
+                format!("service `{}` has neither `observes` nor `pattern`{slips}", shown(&id)),
+                one_offer,
+            ));
         }
     };
     let service = Service {

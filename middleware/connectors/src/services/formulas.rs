@@ -39,7 +39,8 @@ pub(super) fn constants(node: &Node) -> Result<Constants, BadInput> {
                 .on_line(pair.line)
         };
         let (key, text, notation) = (composed(&pair.key), pair.name()?, pair.scalar()?.1);
-        let mut value = constant(&key, &text).map_err(|form| bad("is misnamed", &format!("give {form}")))?;
+        let mut value =
+            constant(&key, &text).map_err(|form| bad("has an invalid name", &format!("give {form}")))?;
         let is_whole = text.bytes().all(|byte| byte.is_ascii_digit());
         if notation != Notation::Plain && !is_whole {
             let local = number::parse(&text, notation).map_err(|complaint| pair.refused(complaint))?;

@@ -92,11 +92,8 @@ fn unit(node: &Node, notes: &mut Notes) -> Result<Unit, BadInput> {
     let name = node.name()?;
     if Unit::known(&name).is_none() {
         let hint = nearest(&name, Unit::spellings()).map(|near| format!("; did you mean `{near}`?"));
-        let warning = format!(
-            "unit `{}` is unknown and converts to no other{}",
-            shown(&name),
-            hint.unwrap_or_default()
-        );
+        let warning =
+            format!("unit `{}` is unknown and cannot be converted{}", shown(&name), hint.unwrap_or_default());
         notes.warn(node.line, warning);
     }
     Ok(Unit::new(&name))
@@ -130,7 +127,7 @@ fn range(node: &Node) -> Result<(Option<f64>, Option<f64>), BadInput> {
     let end = |end: &Node| (!matches!(end.content, Content::Null)).then(|| end.number()).transpose();
     match (end(min)?, end(max)?) {
         (Some(low), Some(high)) if low > high => {
-            Err(min.bad(&format!("is above the maximum, {high}"), "exchange them"))
+            Err(min.bad(&format!("is above the maximum, {high}"), "swap them"))
         }
         ends => Ok(ends),
     }
@@ -148,7 +145,7 @@ pub(super) fn note_feature(feature: &Name, entries: &Entries, notes: &mut Notes)
         if before.is_some_and(|before| !before.is_same(place)) {
             notes.warn(
                 node.line,
-                format!("feature `{}` has several locations; the last counts", shown(feature)),
+                format!("feature `{}` has several locations; the last one is used", shown(feature)),
             );
         }
     }
@@ -176,7 +173,7 @@ fn point(node: &Node, notes: &mut Notes) -> Result<Point, BadInput> {
     };
     let (latitude, longitude) = pair.ok_or_else(|| {
         node.bad(
-            "is not a place",
+            "is not a location",
             "give both latitude and longitude: [lat, lon], or two such pairs for a segment",
         )
     })?;

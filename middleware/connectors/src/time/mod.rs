@@ -27,7 +27,7 @@ const OUT_OF_RANGE: &str = "is outside the years 0001 to 9999; \
 const DATE_OR_SECONDS: &str = "may be a date or Unix seconds; \
     for a date set the service's `date_order` to `ymd`, and for seconds add `.0`";
 const OTHER_FORMAT: &str =
-    "does not fit the time format of the mapping or the service; correct the one or the other";
+    "does not fit the time format of the mapping or the service; correct the time or the format";
 
 /// The format of a spreadsheet's count of days.
 const SPREADSHEET: &str = "spreadsheet";

@@ -5,11 +5,11 @@ use jiff::civil::{Date, DateTime, Time};
 
 use super::{Parsed, Written};
 
-const NO_SUCH_TIME: &str = "is not on the calendar or the clock; check the day, the month and the hour";
+const NO_SUCH_TIME: &str = "is not a valid date or time of day; check the day, the month and the hour";
 const DAY_OR_MONTH: &str =
     "may have the day or the month first; set the service's `date_order` to `dmy` or `mdy`";
 const OTHER_ORDER: &str =
-    "is not on the calendar in the service's `date_order`; correct the one or the other";
+    "is not a valid date in the service's `date_order`; correct the date or `date_order`";
 const SHORT_YEAR: &str = "has no four-digit year; set the service's `date_order` to `dmy`, `mdy` or `ymd`";
 const NOT_A_TIME: &str = "is not a time; write it like 2026-01-31T07:05:00Z or as Unix seconds, \
     or describe it by the service's `time` and `time_format`";

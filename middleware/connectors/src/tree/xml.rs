@@ -57,7 +57,7 @@ fn check_size(text: &str, lines: &Lines) -> Result<(), BadInput> {
         }
         if depth > MAX_DEPTH || tag.len() > MAX_TAG {
             let cause =
-                format!("the XML is past the limit of {MAX_DEPTH} levels or {MAX_TAG} bytes in a tag");
+                format!("the XML is over the limit of {MAX_DEPTH} levels or {MAX_TAG} bytes in a tag");
             return Err(BadInput::new(cause, "leave out the deep or long parts").on_line(lines.at(start)));
         }
         at = start + tag.len();

@@ -81,7 +81,10 @@ fn a_mark_is_read_only_as_the_file_settles_it() {
         r#"2 "1,2,3" | 3 "192.168.100.200" | 4 "1 2""#
     );
     assert_eq!(outline("service;time;v;w\na;1;1.234;5,5\n"), "2 ambiguous number");
-    assert!(reason("service,time,v\na,1,\"1,234\"").starts_with("field `v`: `1,234` has a mark that may be"));
+    assert!(
+        reason("service,time,v\na,1,\"1,234\"")
+            .starts_with("field `v`: `1,234` has a point or comma that may")
+    );
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn services_are_found_by_exact_id_or_unique_local_name() {
     assert_eq!(readings(r#"{"service": 90071992547409931, "time": 1, "v": 1}"#)[0].0, 2);
     let rows = read("service,time,v\npump,1,1", None).unwrap();
     assert!(
-        matches!(&rows[0], Row::SetAside(row) if row.kind == SetAsideKind::Unrouted && row.reason.contains("whole IRI"))
+        matches!(&rows[0], Row::SetAside(row) if row.kind == SetAsideKind::Unrouted && row.reason.contains("full IRI"))
     );
 }
 

@@ -133,7 +133,7 @@ fn a_faulty_formula_is_refused_with_its_cause() {
         (of(&"a".repeat(5_000)), "longer than"),
         (json!({"observes": {"v": {"formula": "w"}, "w": {"formula": "v"}}}), "read each other"),
         (json!({"observes": {"v": {"formula": "a", "field": "b"}}}), "both `field` and `formula`"),
-        (json!({"observes": "v", "constants": {"two words": 1}}), "is misnamed"),
+        (json!({"observes": "v", "constants": {"two words": 1}}), "has an invalid name"),
         (json!({"observes": "v", "constants": [1]}), "not a set of constants"),
     ] {
         service["id"] = "s".into();

@@ -65,7 +65,7 @@ fn a_mapping_finds_service_time_and_values() {
     let on = |topic| outline(VENDOR, Message { topic, ..message(UPLINK) });
     assert_eq!(on(Some("acme/1/up")), "p1 60 55 20 | bad time | no time | not a number | p1 86400 55 -");
     assert!(on(Some("acme/2/up")).starts_with("unknown service"));
-    assert!(on(Some("acme/1/down")).contains("is not like"));
+    assert!(on(Some("acme/1/down")).contains("does not match"));
     assert!(on(None).contains("needs a topic"));
     assert_eq!(
         outline(VENDOR, Message { topic: Some("acme/1/up"), ..message(r#"{"other": 1}"#) }),
@@ -121,7 +121,7 @@ fn xml_is_read_with_and_without_a_mapping() {
 #[test]
 fn deep_or_self_expanding_documents_are_refused() {
     for tag in ["<a>", "<a b='/>'>", "<a><!-- </a> -->"] {
-        assert!(outline("{}", message(&tag.repeat(100_000))).contains("past the limit"), "{tag}");
+        assert!(outline("{}", message(&tag.repeat(100_000))).contains("over the limit"), "{tag}");
     }
     assert!(outline("{}", message(r#"<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>"#)).contains("not valid XML"));
     let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));

@@ -38,7 +38,7 @@ fn two_iris_are_never_one_service() {
         [&first, &second, &first].map(|one| site.post(one)),
         ["probe 12:00 temperature=8", "unknown service", "probe 12:00 temperature=8"]
     );
-    assert!(site.reason(&second).contains("already stands for `urn:ngsi-ld:Cellar:probe`"));
+    assert!(site.reason(&second).contains("already used for `urn:ngsi-ld:Cellar:probe`"));
 }
 
 #[test]
@@ -246,7 +246,7 @@ fn a_name_in_a_topic_may_hold_a_slash() {
     assert_eq!(site.publish("home/kitchen/lamp/v/state", "1"), "kitchen/lamp 12:00 v=1");
     assert_eq!(site.publish("home/bare/v/state", "1"), "bare 12:00 v=1");
     assert_eq!(site.publish("home/bare/v/set/state", "1"), "unknown service");
-    assert!(site.publish("home/bare/state", "1").contains("is not like"));
+    assert!(site.publish("home/bare/state", "1").contains("does not match"));
 }
 
 #[test]

@@ -105,7 +105,10 @@ impl FlinkWriter<'_> {
                             format!("old_turn > turn - {own} AND turn >= {own}")
                         }
                         Window::Last(_) => {
-                            return refuse(format!("`{term}`"), "it counts only one signal's numbers");
+                            return refuse(
+                                format!("`{term}`"),
+                                "a window of N readings can count only one signal's numeric readings",
+                            );
                         }
                         _ => return refuse(format!("`{term}`"), "its state would grow without end"),
                     };
@@ -178,7 +181,7 @@ impl FlinkWriter<'_> {
                     "a window's length must be a whole number of steps",
                 );
             }
-            _ => return refuse(format!("`{}`", terms[0]), "its windows are of time, and repeat"),
+            _ => return refuse(format!("`{}`", terms[0]), "it has only repeating windows of time"),
         };
         let mut columns = String::new();
         for (number, term) in terms.iter().enumerate() {

@@ -29,15 +29,16 @@ pub fn sliding(aggregate: &Aggregate) -> Written<Duration> {
     let why = match aggregate.window {
         Window::Sliding(length) => return Ok(length),
         Window::Last(_) | Window::Blocks(_) => BY_COUNT,
-        Window::Since(_) => "no window reaches back without end",
+        Window::Since(_) => "it has no window that grows without limit",
         Window::SinceStartOf(_) | Window::Calendar(_) => "it cannot round a time down to a period",
         Window::Hopping { .. } => "such a window can only be the whole query, and not an operand",
-        Window::Fixed { .. } => "its windows repeat",
+        Window::Fixed { .. } => "it has only repeating windows",
     };
     refuse(format!("`{aggregate}`"), why)
 }
 
-const BY_COUNT: &str = "it counts readings back, however old they are, and the query's windows are of time";
+const BY_COUNT: &str =
+    "this needs the last N readings, however old they are, and the query has only windows of time";
 
 impl RspWriter<'_> {
     pub(super) fn condition(

@@ -90,12 +90,13 @@ impl Body {
                 }
                 _ if depth > 0 && is("stream") => {
                     let remedy = "declare it with FROM NAMED WINDOW <w> ON <stream> [RANGE …], and write WINDOW <w> here";
-                    return Err(cursor.refuse_next("a STREAM block is CQELS, which is not read", remedy));
+                    return Err(cursor.refuse_next("a STREAM block is CQELS, which is not supported", remedy));
                 }
                 _ if UNREPEATABLE.iter().any(|word| is(word)) => {
-                    let cause = format!("{next} would give other rows whenever a window is evaluated again");
+                    let cause =
+                        format!("{next} would give different rows each time a window is evaluated again");
                     return Err(
-                        cursor.refuse_next(cause, "make the value from the data, as with MD5(STR(?o))")
+                        cursor.refuse_next(cause, "compute the value from the data, as with MD5(STR(?o))")
                     );
                 }
                 _ => self.pass(cursor),
@@ -130,7 +131,11 @@ impl Body {
         let start = cursor.position();
         match report(cursor) {
             Some(report) if self.has_report && report != self.query.report => {
-                return Err(cursor.refuse(start, "the heading says otherwise", "keep one of the two"));
+                return Err(cursor.refuse(
+                    start,
+                    "this stream operator differs from the one after REGISTER",
+                    "keep one of the two",
+                ));
             }
             report => self.query.report = report.unwrap_or(self.query.report),
         }
@@ -176,11 +181,19 @@ impl Body {
         }
         let span = start..start + token::next(&cursor.at(start)).len();
         if graph.is_some() && self.query.windows.iter().any(|window| window.graph == graph) {
-            return Err(cursor.refuse_span(span, "an earlier window has this name", "give each its own"));
+            return Err(cursor.refuse_span(
+                span,
+                "an earlier window has this name",
+                "give each window its own name",
+            ));
         }
         if self.query.windows.len() == limits::WINDOWS {
             let cause = format!("a query has at most {} windows", limits::WINDOWS);
-            return Err(cursor.refuse_span(span, cause, "let one hold many features: speed@[each in Road]"));
+            return Err(cursor.refuse_span(
+                span,
+                cause,
+                "read many features in one window: speed@[each in Road]",
+            ));
         }
         self.unused.extend(graph.clone().map(|name| (name, span)));
         let signals = vec![self.query.signals.len()];

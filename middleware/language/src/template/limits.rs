@@ -81,7 +81,10 @@ impl Checker {
                     other => Some(other),
                 };
                 if each.recursive || list.and_then(path).is_none() {
-                    return refuse("loop over this", "loop over a field, as in {% for one in evidence %}");
+                    return refuse(
+                        "loop over this expression",
+                        "loop over a field, as in {% for one in evidence %}",
+                    );
                 }
                 let was_in_loop = std::mem::replace(&mut self.is_in_loop, true);
                 self.expressions(&each.filter_expr)?;
@@ -89,7 +92,7 @@ impl Checker {
                 self.is_in_loop = was_in_loop;
                 self.statements(&each.else_body)
             }
-            _ => refuse("have this statement", "keep to {{ … }}, {% if %} and {% for %}"),
+            _ => refuse("use this statement", "use only {{ … }}, {% if %} and {% for %}"),
         }
     }
 
@@ -100,7 +103,7 @@ impl Checker {
     fn arguments(&mut self, arguments: &[CallArg]) -> Checked {
         arguments.iter().try_for_each(|argument| match argument {
             CallArg::Pos(expr) | CallArg::Kwarg(_, expr) => self.expression(expr),
-            _ => refuse("unpack arguments", "write each of them"),
+            _ => refuse("unpack arguments", "write each argument separately"),
         })
     }
 
@@ -169,7 +172,7 @@ impl Checker {
             (Expr::BinOp(sum), _) if matches!(sum.op, Add) => {
                 self.factor(&sum.left).and_then(|()| self.factor(&sum.right))
             }
-            _ => refuse("multiply what may not be a number", "write it like (value | float) * 100"),
+            _ => refuse("multiply a value that may not be a number", "write it like (value | float) * 100"),
         }
     }
 }

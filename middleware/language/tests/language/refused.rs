@@ -87,7 +87,7 @@ fn conditions() {
     check_patterns(&[
         ("«1 < 2»", "no signal"),
         ("«on@a and v@b < 5»", "`on@a == true`"),
-        ("«if(on@a, 1, 2) > 1»", "no test"),
+        ("«if(on@a, 1, 2) > 1»", "not a test"),
         ("«during(\"sat\")»", "no signal"),
         ("«silent(v@a) or sum(v@a per 1h) > 1»", "mixed"),
         ("«duration(v@a per 1h)»", "takes a test"),
@@ -149,7 +149,7 @@ fn clauses() {
         ("v@a wait «61m»", "1h"),
         ("v@a priority «critcal»", "`critical`?"),
         ("v@a overload «drop»", "`shed`"),
-        ("v@a overload shed «priority critical»", "never gives way"),
+        ("v@a overload shed «priority critical»", "cannot have an `overload` clause"),
         ("v@a improve by «100%»", "below 100%"),
     ]);
 }

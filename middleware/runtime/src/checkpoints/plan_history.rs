@@ -346,8 +346,8 @@ fn report_lost_readings(cx: &mut Context, stored: &InstanceCheckpoint, services:
     if !services.is_empty() && cx.holds(&stored.request, &stored.key) {
         let (at, names) = (at_key(&stored.key), Vec::from_iter(services).join(", "));
         let detail = format!(
-            "it goes on{at} without the readings of removed services ({names}): \
-             matches whose windows reach back to those may be missing"
+            "the request continues{at} without the readings of removed services ({names}): matches whose \
+             windows include those readings may be missing"
         );
         cx.notify(NoticeKind::Gap, stored.request.clone(), detail);
     }

@@ -75,7 +75,9 @@ pub(super) fn depart(
         if past.pieced {
             return Err("its windows still hold a stand-in's readings");
         } else if !past.markers.is_empty() {
-            return Err("it rests on a time in which a sensor was down, in maintenance or yet to be heard");
+            return Err(
+                "its windows cover a time in which a sensor was down, in maintenance or had not yet reported",
+            );
         }
     }
     *quota -= size;
@@ -94,7 +96,7 @@ fn outline_for_host(cx: &Context, id: usize) -> Result<(Pattern, Vec<Feed>), &'s
     let epoch = instance.last_epoch();
     epoch.circuit.visit_leaves(&mut |leaf| is_plain &= matches!(leaf, Circuit::Condition(..)));
     if !is_plain {
-        return Err("another engine computes a part of it already");
+        return Err("another engine already computes a part of it");
     }
     if epoch.combines {
         return Err("it combines several sensors");
@@ -105,7 +107,7 @@ fn outline_for_host(cx: &Context, id: usize) -> Result<(Pattern, Vec<Feed>), &'s
     let pattern = pattern.and_then(|pattern| with_numbers(pattern, &signals));
     let pattern = pattern
         .filter(|pattern| Some(pattern.canonical()) == with_numbers(epoch.brief.pattern.clone(), &signals))
-        .ok_or("it is no pattern that a peer can run")?;
+        .ok_or("its pattern is not one that a peer can run")?;
     let mut feeds: BTreeMap<&Signal, &Feed> = BTreeMap::new();
     let agree =
         epoch.circuit.feeds().into_iter().all(|feed| *feeds.entry(&feed.signal).or_insert(feed) == feed);

@@ -32,7 +32,8 @@ pub struct Guest {
 impl Guest {
     pub fn new(Opening { pattern, from, pasts }: Opening) -> Result<Self, &'static str> {
         let (pattern, signals) = (pattern.canonical(), (0..pasts.len()).map(numbered).collect::<Vec<_>>());
-        let circuit = wired(&pattern, &signals).ok_or("its pattern has a signal that came with no past")?;
+        let circuit = wired(&pattern, &signals)
+            .ok_or("a signal of its pattern was sent to the peer without its history")?;
         let (lookback, watermark) = (Lookback::of(&pattern), from.previous());
         let retention =
             Retention { lookback, lateness: Duration::MAX, most: KEPT_FOR_LATENESS, pinned: Timestamp::MIN };
@@ -56,7 +57,7 @@ impl Guest {
     ) -> Result<Answer, &'static str> {
         for (signal, time, value) in readings {
             if signal as usize >= self.sources.len() {
-                return Err("a reading came for no signal of it");
+                return Err("the peer got a reading for a signal that is not in its pattern");
             }
             let source = &mut self.sources[ServiceId(signal)];
             let reading = Reading::at(time, [value]);
@@ -86,7 +87,7 @@ impl Guest {
     fn open(&mut self, from: Timestamp) -> Result<(), &'static str> {
         let mut whole = self.sources.iter().map(|source| source.log().whole_since(self.lookback.readings));
         if whole.any(|whole| whole > self.lookback.since(from)) {
-            return Err("a reading came later than its peer can make good");
+            return Err("a reading came too late for its peer to correct the matches");
         }
         let outlet = self.engine.open(&self.circuit, EngineKind::Native, (0, Lane::SHARED), from, |wanted| {
             recall(&self.sources, |_| Lineage::default(), wanted)

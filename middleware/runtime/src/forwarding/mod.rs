@@ -150,7 +150,11 @@ impl Forwarder {
         let Some(wish) = self.wishes.get_mut(request) else { return };
         wish.paused_until = Some(cx.now + AFTER_REFUSAL);
         if wish.hindrance.replace(why.to_owned()).as_deref() != Some(why) {
-            cx.notify(NoticeKind::Forwarding, request.clone(), format!("an instance runs here, as {why}"));
+            cx.notify(
+                NoticeKind::Forwarding,
+                request.clone(),
+                format!("an instance runs here, because {why}"),
+            );
         }
     }
 
@@ -162,8 +166,8 @@ impl Forwarder {
             let cause = peer.map_or("no worker is up".into(), |peer| format!("no worker \"{peer}\" is up"));
             return Err(BadInput::new(cause, "name one of the workers at /api/v1/cluster"));
         }
-        let cause = peer.map_or("no peer takes instances now".into(), |peer| {
-            format!("\"{peer}\" takes no instances now")
+        let cause = peer.map_or("no peer accepts forwarded instances now".into(), |peer| {
+            format!("\"{peer}\" accepts no forwarded instances now")
         });
         Err(BadInput::new(
             cause,

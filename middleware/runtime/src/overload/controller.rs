@@ -160,11 +160,11 @@ impl Controller<'_> {
         });
         let detail = match (&measure, &base.measure) {
             _ if is_tuning => base.detail.clone(),
-            (Measure::Defer { .. }, Measure::Shed(_)) => "the input fits again".to_owned(),
+            (Measure::Defer { .. }, Measure::Shed(_)) => "the input is within capacity again".to_owned(),
             (_, Measure::Defer { .. }) if measure != base.measure => {
                 format!("deferral would take longer than {}", patience(self.cx, request))
             }
-            _ => "input outruns capacity".to_owned(),
+            _ => "input exceeds capacity".to_owned(),
         };
         if !is_tuning {
             self.cx.notify(
@@ -203,7 +203,7 @@ impl Controller<'_> {
                 None if idle >= calm => {
                     self.escalations.reluctance.entry(request.name.clone()).or_default().withdrawn =
                         self.cx.now;
-                    self.escalator().withdraw_escalation(&key, "the overload is over, and so is");
+                    self.escalator().withdraw_escalation(&key, "the overload is over, which ends");
                 }
                 _ => {}
             }

@@ -181,7 +181,7 @@ impl Escalator<'_> {
             let is_anothers = key.1 == Slot::Operator && !self.cx.holds(key.0.name(), &None);
             // Every node ends it, and only one reports it.
             if !is_anothers {
-                self.withdraw_escalation(&key, "its deletion ends");
+                self.withdraw_escalation(&key, "deleting the request or service ends");
             } else if let Some(old) = self.lift(&key) {
                 self.escalations.unstored.insert(old.id);
             }
@@ -208,7 +208,7 @@ pub(super) fn check_measure(
 ) -> Result<(), Declined> {
     match (target, measure) {
         (Target::Stream(_), Measure::Forward { .. } | Measure::Replan) => {
-            Err(BadInput::new(format!("{measure} is not for a stream"), "name a request"))
+            Err(BadInput::new(format!("{measure} cannot be applied to a stream"), "name a request"))
         }
         (Target::Request(_), Measure::Forward { peer, .. }) => forwarder.check_forwarding(cx, peer.as_ref()),
         _ => Ok(()),

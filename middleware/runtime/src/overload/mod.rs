@@ -206,7 +206,7 @@ impl Overload<'_> {
             let counts = &mut self.policies.counts[id.index()];
             (counts.taken, counts.shed) = (counts.taken + readings, counts.shed + readings);
             self.load.handle_backlog(id, 0);
-            let detail = format!("it was removed with {readings} deferred readings, which go with it");
+            let detail = format!("the service was removed with {readings} deferred readings, which are shed");
             self.cx.notify(NoticeKind::Escalation, self.cx.catalog.entry(id).id.clone(), detail);
         }
     }

@@ -34,7 +34,7 @@ impl Overload<'_> {
     pub fn replace_escalation(&mut self, id: u64, measure: Measure) -> Result<(), Declined> {
         let old = self.escalations.find_escalation(id)?.1.clone();
         check_measure(self.cx, self.forwarder, &old.target, &measure)?;
-        self.escalator().obey_operator(Escalation { measure, ..old }, "changes to");
+        self.escalator().obey_operator(Escalation { measure, ..old }, "changes the escalation to");
         self.policies.review_policies(self.cx, self.evaluator, self.backlog, self.escalations);
         Ok(())
     }

@@ -333,20 +333,20 @@ impl Policies {
             _ if escalation.is_paused || escalation.is_automatic => return String::new(),
             Measure::Defer { .. } if count(&|one| one.policy.order.is_none()) > 0 => (
                 count(&|one| one.policy.order.is_none()),
-                "shared, and so deferred only as far as their log reaches",
+                "shared with other requests, and so deferred only as far back as their log reaches",
             ),
             Measure::Defer { .. } if count(&is_overruled) > 0 => {
-                (count(&is_overruled), "taken back at the rate of another escalation")
+                (count(&is_overruled), "replayed at the rate of another escalation")
             }
             Measure::Refuse => {
-                (count(&|one| one.policy.order.is_none()), "left alone, for the sake of other requests")
+                (count(&|one| one.policy.order.is_none()), "not refused, because other requests read them")
             }
             Measure::Defer { newest_first: true, .. } => {
-                (count(&is_ordered), "kept in order, for a pattern with a past")
+                (count(&is_ordered), "replayed oldest first, because a pattern depends on earlier readings")
             }
             Measure::Shed(_) => (
                 count(&|one| one.valves.iter().any(|valve| valve.guard.keeps_all())),
-                "not shed, since a match could be invented",
+                "not shed, because that could cause a false match",
             ),
             _ => return String::new(),
         };

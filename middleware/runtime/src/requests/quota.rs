@@ -13,7 +13,7 @@ const MOST_SIGNALS: usize = 2_000_000;
 pub(crate) fn check_quota(cx: &Context, request: &Request) -> Result<(), BadInput> {
     let name = &request.name;
     if !cx.requests.contains_key(name) && cx.requests.len() >= MOST_REQUESTS {
-        let remedy = "stop some, or let `for each` stand for those that are alike";
+        let remedy = "stop some, or merge similar requests into one with `for each`";
         return Err(BadInput::new(format!("{MOST_REQUESTS} requests are running already"), remedy));
     }
     let at_most = breadth(cx, request).saturating_mul(cx.catalog.most_instances(request).max(1));
@@ -24,15 +24,15 @@ pub(crate) fn check_quota(cx: &Context, request: &Request) -> Result<(), BadInpu
     let signals = breadth(cx, request).saturating_mul(instances);
     if signals > MOST_SIGNALS_EACH {
         let cause = format!(
-            "\"{name}\" would read {signals} signals, with its instances, sets and repeats written out, \
-                 and the limit is {MOST_SIGNALS_EACH}"
+            "\"{name}\" would read {signals} signals, with its instances, sets and repeats expanded, and \
+             the limit is {MOST_SIGNALS_EACH}"
         );
         return Err(BadInput::new(cause, "select fewer features, or shorten the pattern"));
     }
     let freed: usize = cx.instances_serving(name).map(|id| cx.instances[id].plan.brief.breadth()).sum();
     if signals > freed && cx.instances.signals() + (signals - freed) > MOST_SIGNALS {
         let cause = format!("with \"{name}\", the requests would read more than {MOST_SIGNALS} signals");
-        return Err(BadInput::new(cause, "stop some, or run it on another server"));
+        return Err(BadInput::new(cause, "stop some requests, or run this one on another server"));
     }
     Ok(())
 }
@@ -47,7 +47,7 @@ pub(crate) fn most_instances(cx: &Context, request: &Request) -> usize {
 
 pub(super) fn report_over_quota(cx: &mut Context, request: &Request, left_out: usize) {
     let detail = format!(
-        "nothing is detected at {left_out} of its features, as one request reads at most \
+        "nothing is detected at {left_out} of the request's features, because one request reads at most \
          {MOST_SIGNALS_EACH} signals. Split it by class or by area."
     );
     cx.notify(crate::NoticeKind::NoInstance, request.name.clone(), detail);

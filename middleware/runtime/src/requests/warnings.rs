@@ -18,8 +18,8 @@ pub fn request_warnings(request: &Request, catalog: &Catalog) -> Vec<String> {
         request.pattern.conditions().iter().any(|condition| waits_for_an_empty_window(&condition.expr));
     let counts = counts.then(|| {
         format!(
-            "in \"{name}\", a count is never 0, since a window with no reading is not tested; \
-             to detect that nothing comes, use `silent(SIGNAL)`"
+            "in \"{name}\", a count is never 0, since a window with no reading is not tested; to detect \
+             that no readings arrive, use `silent(SIGNAL)`"
         )
     });
     left_out.chain(counts).chain(summary_warnings(request, catalog)).collect()
@@ -35,7 +35,8 @@ pub(super) fn lacking_constants(
         let mut named = Vec::from_iter(keys.iter().take(MOST_NAMED).map(|key| local_name(key))).join(", ");
         named.extend((keys.len() > MOST_NAMED).then(|| format!(" and {} more", keys.len() - MOST_NAMED)));
         format!(
-            "nothing is detected at {named} for lack of `{}`; add it to the `constants` of a service there",
+            "nothing is detected at {named}, because the constant `{}` is missing; add it to the \
+             `constants` of a service there",
             local_name(&constant)
         )
     })

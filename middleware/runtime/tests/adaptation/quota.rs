@@ -61,7 +61,7 @@ fn features_that_come_past_the_limit_of_a_request_get_a_notice_and_no_instance()
         (1_000, vec![("r", 0)])
     );
     assert!(
-        rig.notices[0].detail.starts_with("nothing is detected at 2 of its features"),
+        rig.notices[0].detail.starts_with("nothing is detected at 2 of the request's features"),
         "{:?}",
         rig.notices
     );

@@ -66,7 +66,7 @@ impl Continuous {
         };
         let answer = ask.send(question).ok().and_then(|()| answers.recv().ok());
         idle().extend(answer.is_some().then_some((ask, answers)));
-        answer.unwrap_or_else(|| Err("the SPARQL engine failed on it".into()))
+        answer.unwrap_or_else(|| Err("the SPARQL engine failed on this query".into()))
     }
 
     fn start(&self) -> std::io::Result<Line> {

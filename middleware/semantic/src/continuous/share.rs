@@ -59,7 +59,8 @@ impl Share {
         if self.credit > 0.0 {
             Ok(())
         } else {
-            Err("it has used up its share of the server's time; narrow it, or lengthen its step".into())
+            Err("the query has used up its share of the server's time; narrow it, or lengthen its step"
+                .into())
         }
     }
 

@@ -190,7 +190,7 @@ impl Index {
             let facts = read::facts(&node).or_else(|flaw| match on_flaw {
                 OnFlaw::Refuse(text) if !flaw.can_wait => Err(flaw.locate(&node, text)),
                 _ => {
-                    node.warn(format!("{node} is not offered: {flaw}"));
+                    node.warn(format!("{node} cannot be used as a service: {flaw}"));
                     Ok(Facts { id: read::service_id(&node).ok(), is_candidate: true, ..Facts::default() })
                 }
             })?;

@@ -74,7 +74,7 @@ fn own_place(node: &Node) -> Result<Option<Place>, Flaw> {
             let Some(shape) = node.one("gsp:asWKT")? else { return Ok(None) };
             let place = shape.text().and_then(well_known_text);
             if place.is_none() {
-                node.warn("a gsp:asWKT that is no POINT or LINESTRING in WGS 84 gives no place".into());
+                node.warn("a gsp:asWKT that is not a POINT or LINESTRING in WGS 84 gives no location".into());
             }
             Ok(place)
         }
@@ -91,7 +91,7 @@ fn point(node: &Node, latitude: &str, longitude: &str) -> Result<Option<Point>, 
         (Some(north), Some(east)) => Ok(Some(Point::new(north, east))),
         (None, None) => Ok(None),
         _ => Err(Flaw::new(
-            format!("{node} has half a coordinate"),
+            format!("{node} has only one of its two coordinates"),
             format!("give {latitude} and {longitude}"),
         )),
     }

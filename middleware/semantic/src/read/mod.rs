@@ -63,7 +63,7 @@ impl Facts {
 
 pub fn facts(node: &Node) -> Result<Facts, Flaw> {
     if node.is_a("ces:EventRequest") {
-        return Err(Flaw::new("a request is not a description", "register it as a request"));
+        return Err(Flaw::new("a request is not a service description", "register it as a request"));
     }
     let mut facts = Facts { is_candidate: poses_as_service(node), ..Facts::default() };
     if facts.is_candidate && !service::is_source_of_another(node) {

@@ -41,7 +41,7 @@ pub fn property_name(node: &Node) -> Result<Name, Flaw> {
         |class: &Node| classes.iter().any(|(_, other)| other.all("el:kindOf").any(|up| up == *class));
     let narrowest: Vec<_> = classes.iter().filter(|(_, class)| !is_wider(class)).collect();
     if let [(_, first), (_, second), ..] = narrowest[..] {
-        node.warn(format!("a property that is both a {first} and a {second} is taken for the first"));
+        node.warn(format!("a property that is both a {first} and a {second} is treated as the first"));
     }
     let name = narrowest.first().copied().or(classes.first()).map(|(name, _)| name.clone());
     name.or_else(|| value::name(node).ok())
@@ -100,7 +100,7 @@ pub fn read(node: &Node, observer: &Node, feature: &Node) -> Result<Observed, Fl
         unit = observer.get("el:unit", value::unit)?;
     }
     if let Some(unit) = unit.as_ref().filter(|unit| Unit::known(unit.code()).is_none()) {
-        node.warn(format!("the unit {unit} is not known, and converts to no other"));
+        node.warn(format!("the unit {unit} is not known, and cannot be converted"));
     }
     let property = property_name(node)?;
     let (field, formula) = mapping::source(node, &property)?;

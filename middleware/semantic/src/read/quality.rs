@@ -52,7 +52,7 @@ fn figure(metric: Metric, quantity: &Quantity) -> Result<f64, Flaw> {
             let cause = format!("latency cannot be {given} in {unit}");
             return Err(Flaw::new(cause, "give a number of milliseconds").about(unit));
         }
-        unit.warn(format!("the unit {unit} of {name} is not understood: the number is taken as it stands"));
+        unit.warn(format!("the unit {unit} of {name} is not understood: the number is used unconverted"));
     }
     (converted.map_or_else(|| value::number(given), Ok).and_then(|number| metric.check(number)))
         .map_err(|form| Flaw::new(format!("{name} cannot be {given}"), format!("give {form}")).about(given))
@@ -119,7 +119,7 @@ fn typed_figure(given: &Node, quantity: &Quantity) -> Result<Option<(Metric, f64
     }
     let class =
         given.all("rdf:type").map(|class| class.to_string()).min().unwrap_or_else(|| given.to_string());
-    given.warn(format!("{class} is not understood as a figure of quality here, and has no effect"));
+    given.warn(format!("{class} is not understood as a quality metric here, and has no effect"));
     Ok(None)
 }
 
@@ -129,7 +129,7 @@ pub fn bounds(request: &Node) -> Result<Vec<Bound>, Flaw> {
         let on = constraint.one("ces:onProperty")?;
         let Some(metric) = on.as_ref().and_then(metric_of) else {
             let on = on.unwrap_or(constraint);
-            on.warn(format!("{on} is not a metric of quality, so the constraint on it is not enforced"));
+            on.warn(format!("{on} is not a quality metric, so the constraint on it is not enforced"));
             continue;
         };
         let (right, wrong) = if metric.higher_is_better() {
@@ -140,7 +140,7 @@ pub fn bounds(request: &Node) -> Result<Vec<Bound>, Flaw> {
         let remedy = format!("give it ces:hasExpression [ {right} NUMBER ]");
         let expressions: Vec<_> = constraint.all("ces:hasExpression").collect();
         if expressions.is_empty() || expressions.iter().any(|e| e.has(wrong) || !e.has(right)) {
-            let cause = format!("the constraint on {} does not say how good it must be", metric.name());
+            let cause = format!("the constraint on {} does not state a limit", metric.name());
             return Err(Flaw::new(cause, remedy).about(on.as_ref().unwrap_or(&constraint)));
         }
         let strict = constraint.get("el:strict", value::boolean)?.unwrap_or_default();

@@ -17,7 +17,10 @@ pub fn read_requests(bytes: &[u8], syntax: Syntax) -> Result<(Vec<Request>, Vec<
         nodes = walk.instances("ces:CompositionPlan");
     }
     if nodes.is_empty() {
-        return Err(BadInput::new("this holds no request", "type the request as a ces:EventRequest"));
+        return Err(BadInput::new(
+            "this document holds no request",
+            "type the request as a ces:EventRequest",
+        ));
     }
     let mut requests: Vec<Request> = Vec::new();
     for node in &nodes {

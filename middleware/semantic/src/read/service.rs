@@ -133,6 +133,6 @@ fn readings(node: &Node, features: &mut Vec<(Name, FeatureFacts)>) -> Result<Off
 
 fn warn_of_misplaced<'k>(node: &Node, keys: impl Iterator<Item = &'k str>, home: &str) {
     for key in keys.filter(|key| node.has(key)) {
-        node.warn(format!("{} has no effect where it stands: it belongs on {home}", node.spelling(key)));
+        node.warn(format!("{} has no effect here: it belongs on {home}", node.spelling(key)));
     }
 }

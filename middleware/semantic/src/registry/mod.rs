@@ -204,7 +204,7 @@ impl Registry {
         let live = writer.live + added().count() - deleted;
         if live > MAX_TRIPLES.max(writer.live) {
             let cause = format!("the registry would hold more than {MAX_TRIPLES} triples");
-            return Err(BadInput::new(cause, "keep to descriptions: readings are sent as events"));
+            return Err(BadInput::new(cause, "store only descriptions here, and send readings as events"));
         }
         let mut written = Written::default();
         if !changes.is_empty() {

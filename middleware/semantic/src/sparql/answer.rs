@@ -78,7 +78,7 @@ fn negotiate<F: Copy>(
         let types: Vec<_> = offers.iter().map(|offer| essence(offer.0)).collect();
         let remedy = format!("accept one of {}", types.join(", "));
         QueryError::NotAcceptable(BadInput::new(
-            "this answer has no form that the Accept header allows",
+            "this result is not available in any format that the Accept header allows",
             remedy,
         ))
     })
@@ -103,7 +103,10 @@ impl Write for Bounded {
 fn failure(error: io::Error) -> QueryError {
     match error.kind() {
         io::ErrorKind::QuotaExceeded => too_costly(error),
-        _ => QueryError::NotAcceptable(BadInput::new(error.to_string(), "accept another form")),
+        _ => QueryError::NotAcceptable(BadInput::new(
+            error.to_string(),
+            "ask for another format in the Accept header",
+        )),
     }
 }
 

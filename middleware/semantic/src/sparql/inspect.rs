@@ -202,9 +202,8 @@ impl Inspection {
                 }
             }
             if self.terms > MAX_TERMS || self.patterns > MAX_PATTERNS {
-                let cause =
-                    "its expressions have too many terms or patterns, counting each IN as written out";
-                return Err(BadInput::new(cause, "take it in steps, with BIND"));
+                let cause = "its expressions have too many terms or patterns, with each IN list expanded";
+                return Err(BadInput::new(cause, "split it into steps with BIND"));
             }
         }
         Ok(rows)

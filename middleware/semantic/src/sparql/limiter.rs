@@ -82,7 +82,7 @@ pub fn run<T: Send>(job: impl FnOnce(&Limiter) -> Result<T, QueryError> + Send) 
         let builder = std::thread::Builder::new().name("sparql".into()).stack_size(STACK_BYTES);
         let thread = builder.spawn_scoped(scope, || here(MAX_TIME, u32::MAX, job));
         thread
-            .map_err(|error| too_costly(format!("no thread: {error}")))?
+            .map_err(|error| too_costly(format!("no thread could be started: {error}")))?
             .join()
             .expect("it catches every panic")
     })
@@ -102,7 +102,7 @@ pub fn here<T>(
         match payload.downcast::<Stop>() {
             Ok(stop) => Err(too_costly(stop.0)),
             Err(_) => {
-                Err(BadInput::new("the SPARQL engine failed on this text", "say it in another way").into())
+                Err(BadInput::new("the SPARQL engine failed on this text", "write it in another way").into())
             }
         }
     })
@@ -145,7 +145,7 @@ impl Limiter {
         if now >= due {
             let size = process_size().unwrap_or_default();
             if size.saturating_sub(least) > MAX_GROWTH {
-                stop(format!("the server grew by more than {} MiB while it ran", MAX_GROWTH >> 20));
+                stop(format!("the server's memory grew by more than {} MiB while it ran", MAX_GROWTH >> 20));
             }
             self.watch.set((least.min(size), now + TIME_BETWEEN_SIZE_READINGS));
         }

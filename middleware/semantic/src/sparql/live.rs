@@ -60,7 +60,7 @@ pub fn is_live_term(iri: &NamedNode) -> bool {
 /// Refuses to store a live figure, since the stored one would appear beside the real one.
 pub fn refuse_live(quad: &Quad) -> Result<(), BadInput> {
     if quad.predicate.as_str().starts_with(EL) && is_live_term(&quad.predicate) {
-        let cause = format!("{} is a live figure, which the registry does not hold", quad.predicate);
+        let cause = format!("{} is a live value, which the registry does not store", quad.predicate);
         return Err(BadInput::new(cause, "leave it out, or send a quality update"));
     }
     Ok(())

@@ -62,7 +62,7 @@ impl From<BadInput> for QueryError {
 impl From<spareval::QueryEvaluationError> for QueryError {
     fn from(error: spareval::QueryEvaluationError) -> Self {
         let cause = crate::secrets::strip(&error.to_string()).into_owned();
-        Self::Invalid(BadInput::new(cause, "keep to SPARQL 1.1's own functions"))
+        Self::Invalid(BadInput::new(cause, "use only SPARQL 1.1's own functions"))
     }
 }
 

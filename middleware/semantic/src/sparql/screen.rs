@@ -138,13 +138,13 @@ pub fn check(text: &str, max_bytes: usize) -> Result<Screened, BadInput> {
             return refuse(at, format!("this is nested deeper than {MAX_DEPTH}"), "flatten it");
         }
         if tokens > MAX_TOKENS {
-            let cause = format!("this has more than {MAX_TOKENS} words and signs");
+            let cause = format!("this has more than {MAX_TOKENS} tokens");
             return refuse(at, cause, "put long lists in VALUES, or send it in parts");
         }
         read_again += cost(length, doublings);
         if read_again > MAX_BYTES_READ_AGAIN {
             let cause = format!("`!` and {} are nested too deeply", READ_TWICE.join(", "));
-            return refuse(at, cause, "take it in steps, with BIND");
+            return refuse(at, cause, "split it into steps with BIND");
         }
         at += length;
     }

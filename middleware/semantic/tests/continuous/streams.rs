@@ -95,7 +95,7 @@ fn what_cannot_be_read_is_refused_by_name() {
     rig.submit("detect later: mean@stream(means) > 1 as v").unwrap();
     for (request, said) in [
         ("detect x: maen@stream(means) > 1", "has no value named maen. It has mean, road."),
-        ("detect x: prev(mean@stream(means)) > 1", "cannot be counted back"),
+        ("detect x: prev(mean@stream(means)) > 1", "cannot be used in a window of N readings"),
         ("detect x: depth@stream(a) > 1", "does not observe depth. It has cars, speed."),
         ("REGISTER QUERY means AS ASK FROM STREAM <later> [NOW] { ?s ?p ?o }", "was not started before"),
         ("detect later: v@stream(later) > 1 as v", "was not started before"),

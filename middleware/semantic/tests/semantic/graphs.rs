@@ -81,8 +81,8 @@ fn a_refused_write_changes_no_graph() {
         (registry.update("INSERT DATA { GRAPH :new { :c el:price 3 } }"), "two values"),
         (registry.update("INSERT { GRAPH ?g { :x :p 2 } } WHERE { BIND(BNODE() AS ?g) }"), "blank node"),
         (turtle(":c el:price 3 ."), "two values"),
-        (turtle(":c el:status 'up' ."), "live figure"),
-        (load(&registry, ":c el:status 'up' ."), "live figure"),
+        (turtle(":c el:status 'up' ."), "live value"),
+        (load(&registry, ":c el:status 'up' ."), "live value"),
         (turtle(":other { :x :p 2 }"), "another graph"),
         (registry.drop_graph(Some("north")), "absolute IRI"),
     ] {

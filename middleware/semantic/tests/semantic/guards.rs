@@ -29,7 +29,7 @@ fn texts_that_would_exhaust_the_parser_are_refused() {
         (nest("(", ")", 5_000), "deeper"),
         (format!("?a<{}&&?b>1", nest("(", ")", 5_000)), "deeper"),
         (format!("?a<'>'||{}||''", nest("(", ")", 5_000)), "comparison"),
-        ("1+".repeat(50_000) + "1", "words and signs"),
+        ("1+".repeat(50_000) + "1", "tokens"),
         (nest("!(", ")", 28), "too deeply"),
         (nest("(", " IN (1, 2, 3, 4))", 28), "each IN"),
         (nest("regex(", ", 'a')", 28), "too deeply"),
@@ -167,7 +167,7 @@ fn a_hierarchy_is_as_high_as_it_is_with_its_synonyms_joined() {
     assert_eq!(loaded(&repeated).descriptions().vocabulary.subclasses.len(), 2_000);
 }
 
-const TOO_MANY_ENDINGS: [&str; 2] = ["more than 1000 last parts", "subclasses"];
+const TOO_MANY_ENDINGS: [&str; 2] = ["more than 1000 local names", "subclasses"];
 
 /// IRIs like `<urn:t:speed/17>`, each related to the property that it is of.
 fn numbered(property: &str, relation: &str, count: usize) -> String {

@@ -101,14 +101,17 @@ fn a_complex_service_waits_for_its_leaves() {
     let registry = Registry::new();
     let complex = ":both a ces:ComplexEventService; owls:presents [ ces:hasPattern
         [ a ces:And; rdf:_1 [ ces:hasService :a ]; rdf:_2 :b ] ] .";
-    assert_mentions(load(&registry, complex).unwrap().warnings.concat(), &["urn:t:both", "not offered"]);
+    assert_mentions(
+        load(&registry, complex).unwrap().warnings.concat(),
+        &["urn:t:both", "cannot be used as a service"],
+    );
     assert!(services(&registry).is_empty());
     load(&registry, &format!(":a {SPEED} . :b el:observes 'count'; el:feature 'bridge' .")).unwrap();
     let Offer::Matches(pattern) = &services(&registry)[0].offer else { panic!("it is complex") };
     assert_eq!(pattern.to_string(), "all(speed@ring, count@bridge) within 30s");
     let written = registry.remove("b").unwrap().unwrap();
     assert_eq!(written.removed, ["urn:t:both".into(), "urn:t:b".into()]);
-    assert_mentions(written.warnings.concat(), &["urn:t:both", "not offered"]);
+    assert_mentions(written.warnings.concat(), &["urn:t:both", "cannot be used as a service"]);
     assert_eq!(ids(&registry), ["urn:t:a"]);
 }
 

@@ -71,7 +71,7 @@ fn number(node: Option<&Node>) -> Result<f64, Flaw> {
 fn sample(record: &Node, bases: &Bases, naming: Naming) -> Result<Sample, Flaw> {
     if let Some(member) = record.members().iter().find(|member| member.key.ends_with('_')) {
         return Err(broken(format!(
-            "field `{}` must be understood, and is unknown; leave it out",
+            "field `{}` is marked as must-understand, and is not supported; leave it out",
             shown(&member.key)
         )));
     }

@@ -108,7 +108,7 @@ impl Series {
             let is_vouched_for = words == HUMIDITY || (self.has_own_name && !self.field.is_empty());
             if !is_about(route, column, words) && (!is_vouched_for || is_about(route, column, other_kind)) {
                 let reason = format!(
-                    "a value in `{unit}` is not one of `{}`; give the record a name of its own",
+                    "a value in `{unit}` does not belong to the property `{}`; give the record a name of its own",
                     shown(&route.columns[column])
                 );
                 return Err(Flaw::new("wrong series", reason));
@@ -165,8 +165,8 @@ impl Series {
         let (Some(name), Some(target)) = (&self.unplaced, target) else { return Ok(()) };
         naming.router.bindings().bind(&route.name, Aspect::Series(target), name).map_err(|first| {
             let reason = format!(
-                "`{}` and `{}` are two series, and both would be `{}`; \
-                 give each property the whole name as its `field`",
+                "`{}` and `{}` are two series, and both would be `{}`; give each property the full name as \
+                 its `field`",
                 shown(&first),
                 shown(name),
                 shown(target)

@@ -56,9 +56,14 @@ impl Restart {
             instance.edited = instance.edited.max(from);
             instance.epochs[0].from = instance.epochs[0].from.max(from);
             let at = at_key(&instance.key);
-            let more = if lasts { ", and a window from a stated time goes on without them" } else { "" };
+            let more = if lasts {
+                ", and a window that starts at a fixed time continues without those readings"
+            } else {
+                ""
+            };
             let detail = format!(
-                "retention has dropped readings that it needs{at}: matches before {from} may be missing{more}"
+                "retention has dropped readings that the request needs{at}: matches before {from} may be \
+                 missing{more}"
             );
             let request = instance.request.clone();
             node.cx.notify(NoticeKind::Gap, request, detail);

@@ -401,7 +401,8 @@ impl Restart {
             };
             if let Some(stored) = stored.filter(was_being_edited) {
                 let detail = format!(
-                    "the server stopped just after it was edited: the old pattern's last matches before {} may be missing",
+                    "the server stopped just after the request was edited: the old pattern's last matches \
+                     before {} may be missing",
                     stored.edited
                 );
                 node.cx.notify(NoticeKind::Gap, stored.request.clone(), detail);
@@ -410,8 +411,8 @@ impl Restart {
                 stored.filter(|one| has_backlog && one.replanned > one.committed_watermark.next())
             {
                 let detail = format!(
-                    "the server stopped before a former plan had evaluated its backlog: \
-                     matches up to {} may be missing",
+                    "the server stopped before an earlier plan had evaluated its backlog: matches up to {} \
+                     may be missing",
                     stored.replanned
                 );
                 node.cx.notify(NoticeKind::Gap, stored.request.clone(), detail);

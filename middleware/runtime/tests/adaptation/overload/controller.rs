@@ -101,7 +101,7 @@ fn it_defers_first_then_sheds_within_the_latency_bound_and_lets_go_once() {
     }
     assert_eq!(server.end_set("r"), exact.end_set("r"));
     assert!(server.slowest("r") < Duration::seconds(2));
-    let steps = ["deferral begins", "least likely to match begins", "deferral begins", "and so is deferral"];
+    let steps = ["deferral begins", "least likely to match begins", "deferral begins", "which ends deferral"];
     assert!(
         server.news("r").len() == 4 && server.news("r").iter().zip(steps).all(|(a, b)| a.ends_with(b)),
         "{:?}",
