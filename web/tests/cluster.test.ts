@@ -15,7 +15,7 @@ test("the nodes and their work are shown through a worker's death and the broker
 
   await open(page, "");
   await link(page, "Cluster").click();
-  await expect(row("front")).toContainText(/Steward.*Gateway.*Up/);
+  await expect(row("front")).toContainText(/Leader.*Gateway.*Up/);
   await expect(row("south")).toContainText(/Worker.*Up/);
   await expect(partitions.getByRole("listitem")).toHaveText([/north.*Runs 16 /, /south.*Runs 16 /]);
   await expect(requests.getByRole("row", { name: /^crawl/ })).toContainText(/north \(\d+\), south \(\d+\)/);

@@ -130,7 +130,7 @@ test("two sensors that disagree are both told of", async ({ page, server }) => {
   await open(page, "services/mast");
   await expect(page.locator(".pill.warn")).toHaveText("Disagrees");
   await link(panelOf(page).getByRole("status"), "roof").click();
-  await expect(panelOf(page).getByRole("status")).toContainText("It has long been apart from mast");
+  await expect(panelOf(page).getByRole("status")).toContainText("It has long disagreed with mast");
   await expectNotice(page, /disagrees with an equivalent/, "warn");
 });
 

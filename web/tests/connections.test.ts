@@ -46,7 +46,7 @@ test("a source registers new devices through a built-in mapping", async ({ page,
   await open(page, "connections?tab=sources");
   await button(page, "Add a source").click();
   await field(page, "Register new devices").check();
-  await fill(page, { Property: "humidity", Feature: "room-{id}", "Most devices": "5" });
+  await fill(page, { Property: "humidity", Feature: "room-{id}", "Device limit": "5" });
   await expectAccessible(page);
   await save(page, { Name: "rooms", Broker: "plant", Topic: "zigbee2mqtt/#", Mapping: "zigbee2mqtt" });
   await expect(card(page, "Sources").locator(".state")).toHaveText("Up");
@@ -55,7 +55,7 @@ test("a source registers new devices through a built-in mapping", async ({ page,
   expect(await server.call("GET", "services/7")).toMatchObject({ feature: "room-7" });
 
   await button(page, "Edit").click();
-  await expect(field(page, "Most devices")).toHaveValue("5");
+  await expect(field(page, "Device limit")).toHaveValue("5");
   await field(page, "Register new devices").uncheck();
   await save(page);
   expect(await server.call("GET", "sources/rooms")).not.toHaveProperty("template");
@@ -226,7 +226,7 @@ test("a mapping is written in the form, and its draft outlasts other tabs, a rel
   await link(page, "Mappings").click();
   await page.reload();
   await button(page, "Preview").click();
-  await expect(card(page, "What it would give")).toContainText("heat 21.5");
+  await expect(card(page, "What the message would give")).toContainText("heat 21.5");
   await expectAccessible(page);
   await button(page, "Save").click();
   await expect(button(page, "Delete…")).toBeVisible();

@@ -102,7 +102,10 @@ test("a refusal follows the registry, and a plan for older text says that it is 
 test("a preview says when its message has been edited since", async ({ page, server }) => {
   await registerTown(server);
   await open(page, "mappings");
-  const [message, preview] = [page.getByLabel("Message", { exact: true }), card(page, "What it would give")];
+  const [message, preview] = [
+    page.getByLabel("Message", { exact: true }),
+    card(page, "What the message would give"),
+  ];
   await message.fill('{"service": "quay-loop", "speed": 5}');
   await button(page, "Preview").click();
   await expect(preview).toContainText("speed 5");

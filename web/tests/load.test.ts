@@ -16,7 +16,7 @@ test("an escalation is started, paused, resumed, replaced and stopped, and every
   await button(page, "Start one").click();
   await button(dialog, "A service's stream").click();
   await dialog.getByLabel("Service", { exact: true }).fill("quay-radar");
-  await dialog.getByLabel(/taken back/).fill("0");
+  await dialog.getByLabel(/Readings replayed/).fill("0");
   await expectAccessible(page);
   await button(dialog, "Start").click();
   await expect(escalations).toContainText(/Active.*Defer to disk.*quay-radar.*an operator/);

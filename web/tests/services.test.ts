@@ -125,7 +125,7 @@ test("a mapping is previewed and stored, and a bad row is listed with its reason
     .getByLabel("Mapping", { exact: true })
     .fill('{"service": "{unit}-loop", "fields": {"speed": {"path": "v", "scale": 0.1}}}');
   await button(page, "Preview").click();
-  await expect(card(page, "What it would give")).toContainText(/quay-loop.*speed 21\.5.*moon-loop/);
+  await expect(card(page, "What the message would give")).toContainText(/quay-loop.*speed 21\.5.*moon-loop/);
   await page.getByLabel("Name of the mapping").fill("acme");
   await button(page, "Save").click();
   await expect(page.getByLabel("Stored mapping")).toHaveValue("acme");
@@ -141,7 +141,7 @@ test("a preview warns of a formula that gives no value", async ({ page, server }
   await open(page, "mappings");
   await page.getByLabel("Message", { exact: true }).fill('{"service": "loop", "cars": 50}');
   await button(page, "Preview").click();
-  await expect(card(page, "What it would give")).toContainText(/Warning.*length/);
+  await expect(card(page, "What the message would give")).toContainText(/Warning.*length/);
 });
 
 test("a name that holds HTML stays text, in every view", async ({ page, server }) => {

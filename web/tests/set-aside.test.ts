@@ -29,7 +29,7 @@ test("a kept message is shown whole, tried with a mapping, and retried with it",
   await fill(page, { "Stored mapping": "acme" });
   await expect(field(page, "Service id")).toHaveValue("{unit}");
   await button(page, "Preview").click();
-  await expect(card(page, "What it would give")).toContainText("heat 21");
+  await expect(card(page, "What the message would give")).toContainText("heat 21");
 
   await page.goBack();
   await fill(page, { "Retry with": "acme" });

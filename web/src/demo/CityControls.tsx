@@ -18,7 +18,7 @@ export function CityControls({ demo }: { demo: Demo }) {
   const used = services.toSorted((one, other) => other.users - one.users).map(({ id }) => id);
   const [chosen, setChosen] = useState<string>();
   const [says, setSays] = useState(
-    <>This city is generated. Break a sensor that is in use, and watch its requests heal.</>,
+    <>This city is generated. Break a sensor that is in use, and watch its requests recover.</>,
   );
   const service = chosen ?? used[0];
   if (!service) return null;

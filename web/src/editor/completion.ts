@@ -58,7 +58,7 @@ const FORMS: Completion[] = [
     displayLabel: template.replace(/[[\]]| within .*/g, ""),
   })),
   ...PHRASES.map(([template, help]) => form(template, help)),
-  { label: "severity", apply: "severity ", type: "opening", detail: "how grave the alarm is", boost: -1 },
+  { label: "severity", apply: "severity ", type: "opening", detail: "how severe the alarm is", boost: -1 },
   { label: "zone", apply: 'zone "', type: "opening", detail: "the time zone of days and hours", boost: -1 },
 ];
 const ANYWHERE = [...FORMS, ...KEYWORDS.filter((one) => !FORMS.some(({ label }) => label === one)).map(word)];

@@ -35,7 +35,7 @@ const LOOKS: Record<string, Look> = {
   overloaded: { word: "Overloaded", tone: "warn", shape: SHAPES.triangle },
   feasible: { word: "Meets its bounds", tone: "good", shape: SHAPES.dot },
   unknown: { word: "Unknown", tone: "neutral", shape: SHAPES.ring },
-  partial: { word: "Met in part", tone: "warn", shape: SHAPES.half },
+  partial: { word: "Partly met", tone: "warn", shape: SHAPES.half },
   behind: { word: "Behind", tone: "warn", shape: SHAPES.half },
   escalated: { word: "Escalation running", tone: "warn", shape: SHAPES.triangle },
   paused: { word: "Paused", tone: "neutral", shape: SHAPES.pause },

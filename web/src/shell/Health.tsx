@@ -24,7 +24,7 @@ export function Health() {
     <span role="status">
       <a class={`state health ${tone}`} href={href("")} title={headline}>
         <Mark of={state ?? "unknown"} />
-        {state ? (WORDS[tone] ?? "Not all known") : "Idle"}
+        {state ? (WORDS[tone] ?? "Partly unknown") : "Idle"}
       </a>
     </span>
   );

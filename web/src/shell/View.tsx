@@ -61,7 +61,7 @@ export function View({ address: { view, subject, query } }: { address: Address }
               </a>
             }
           >
-            Check that the link was copied whole.
+            Check that the whole link was copied.
           </Empty>
         </Page>
       );

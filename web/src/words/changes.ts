@@ -5,7 +5,7 @@ const STEPS: Record<string, string> = {
   local: "swapped for an equivalent",
   recompose: "rebuilt from its parts",
   parent: "a larger part replaced",
-  global: "planned afresh",
+  global: "planned from scratch",
 };
 
 export function causeText({ cause, critical }: PlanChange): string {

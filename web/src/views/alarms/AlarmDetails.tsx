@@ -38,7 +38,7 @@ export function AlarmDetails({ alarm, onSilence }: { alarm: Alarm; onSilence: ()
         </p>
       )}
       {reminders > 0 && <p>It has had {counted(reminders, "reminder")}.</p>}
-      {silenced && <p>It was raised under a silence, so no subscriber has been told.</p>}
+      {silenced && <p>It was raised under a silence, so no subscriber has been notified.</p>}
       {silenced_until && (
         <p>
           It is silenced until <Clock time={silenced_until} />.

@@ -15,7 +15,8 @@ type Tab = "requests" | "health" | "silences";
 const LEADS: Record<Tab, string> = {
   requests: "What the requests have detected. An alarm stays active until it clears, acknowledged or not.",
   health: "Sensors, requests and connections that have failed. Each clears when its cause has gone.",
-  silences: "While a silence lasts, its alarms are listed as usual, but no subscriber is told of new ones.",
+  silences:
+    "While a silence lasts, its alarms are listed as usual, but no subscriber is notified of new ones.",
 };
 
 export function AlarmsView({ query }: { query: URLSearchParams }) {

@@ -27,7 +27,7 @@ export function Bulk({ selection, found, by, ticked, onTick }: Props) {
       const { acknowledged, unknown } = await answer(
         api.POST("/api/v1/alarms/acknowledge", { body: { ids, by } }),
       );
-      const lost = unknown.length > 0 ? ` ${amount(unknown.length)} had already gone.` : "";
+      const lost = unknown.length > 0 ? ` ${amount(unknown.length)} no longer existed.` : "";
       setOutcome(`${counted(acknowledged, "alarm")} acknowledged.${lost}`);
       onTick(new Set());
     });

@@ -97,7 +97,7 @@ export function SilenceDialog({ of, by, onClose }: Props) {
           <input name="comment" maxLength={250} autocomplete="off" />
         </label>
         {request === "*" && key.trim() === "" && (
-          <Callout tone="warn" title="Nobody will be told of any new alarm.">
+          <Callout tone="warn" title="Nobody will be notified of any new alarm.">
             That includes the health alarms.
           </Callout>
         )}

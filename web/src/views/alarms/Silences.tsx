@@ -33,7 +33,13 @@ export function Silences({ offset, by }: { offset: number; by: string | undefine
     </button>
   );
   return (
-    <Card flush title="Silences" note="with those that ended in the last week" actions={add} stale={!online}>
+    <Card
+      flush
+      title="Silences"
+      note="including those that ended in the last week"
+      actions={add}
+      stale={!online}
+    >
       <Loaded from={usePoll(ask)}>
         {({ silences }) => (
           <>

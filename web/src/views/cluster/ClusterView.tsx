@@ -54,7 +54,7 @@ function Trouble({ cluster: { broker, node, unassigned, nodes } }: { cluster: Cl
   if (!broker.connected)
     return (
       <Callout tone="bad" title={`Node ${node} cannot reach the broker.`}>
-        This is what it last heard. It connects again by itself.
+        This page shows the last state that the node received. It reconnects by itself.
       </Callout>
     );
   if (unassigned.length === 0) return null;
@@ -77,5 +77,5 @@ function worst({ broker, unassigned, nodes }: Cluster): string {
 
 function summary({ name, node, nodes, broker }: Cluster): string {
   const up = nodes.filter(({ state }) => state === "up").length;
-  return `${up} of ${counted(nodes.length, "node")} up in “${name}”, as ${node} hears it through NATS ${broker.version}.`;
+  return `${up} of ${counted(nodes.length, "node")} up in “${name}”, as seen by ${node} through NATS ${broker.version}.`;
 }

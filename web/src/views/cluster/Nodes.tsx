@@ -25,7 +25,7 @@ export function Nodes({ nodes }: { nodes: readonly ClusterNode[] }) {
   const stateOf = ({ name, state }: ClusterNode) =>
     state === "up" && lagging.some(({ subject }) => subject === name) ? "lagging" : state;
   return (
-    <Card flush title="Nodes" note="the steward makes all changes, and runs the sources and subscriptions">
+    <Card flush title="Nodes" note="the leader makes all changes, and runs the sources and subscriptions">
       <Table<ClusterNode>
         label="The nodes"
         rows={nodes}
@@ -52,7 +52,7 @@ export function Nodes({ nodes }: { nodes: readonly ClusterNode[] }) {
 function Name({ node: { name, role, steward } }: { node: ClusterNode }) {
   return (
     <>
-      <strong>{name}</strong> {steward && <span class="steward">Steward</span>}
+      <strong>{name}</strong> {steward && <span class="steward">Leader</span>}
       <div class="muted small">{ROLES[role]}</div>
     </>
   );

@@ -12,7 +12,11 @@ export function Partitions({ count, workers, chosen }: Props) {
   const running = new Set(workers.flatMap(({ partitions }) => partitions));
   const idle = count - running.size;
   return (
-    <Card flush title="Partitions" note="filled where a worker runs one, outlined where it only reads it">
+    <Card
+      flush
+      title="Partitions"
+      note="filled if the worker runs the partition, outlined if it only reads it"
+    >
       <ul class="entries partitions">
         {workers.map((worker) => {
           const { name, partitions, reads } = worker;

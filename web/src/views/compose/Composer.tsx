@@ -107,7 +107,7 @@ export function Composer({ text, edit }: Props) {
   return (
     <div class="columns top">
       <div class="stack">
-        <Card flush title="Request" note="type @ after a property to see its places">
+        <Card flush title="Request" note="type @ after a property to see its features">
           <Editor
             label="Request text"
             grammar={LOOM}

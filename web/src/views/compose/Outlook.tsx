@@ -25,7 +25,7 @@ export function Outlook({ trial, stale }: { trial: Trial | undefined; stale: boo
           title={trial?.error ? "The text has an error" : "The plan appears as you type"}
         >
           {trial?.error
-            ? "Mend it to see the plan."
+            ? "Correct it to see the plan."
             : "You will see which sensors it would use, and what would have fired. Start from an example."}
         </Empty>
       </Card>
@@ -74,7 +74,7 @@ function Planned({ request, stale }: Props) {
       {warning && (
         <div class="inset">
           <Callout tone="warn" title={warning}>
-            It can be started all the same. An instance that misses them is degraded or blind.
+            You can still start it. An instance that misses its bounds is degraded or blind.
           </Callout>
         </div>
       )}
@@ -104,7 +104,7 @@ function Planned({ request, stale }: Props) {
       ) : (
         total === 0 && (
           <Empty title="No feature is selected yet">
-            It can be started all the same. An instance begins when one is registered.
+            You can still start it. An instance begins when a matching feature is registered.
           </Empty>
         )
       )}

@@ -43,7 +43,7 @@ export function Replay({ text }: { text: string | null }) {
       title="What would have fired"
       stale={replayed.data && (replayed.stale || text === null)}
       note={(replayed.stale || text === null) && "working…"}
-      actions={<Choice label="Stretch of the log" options={STRETCHES} value={replay} onChoose={setReplay} />}
+      actions={<Choice label="Period to replay" options={STRETCHES} value={replay} onChoose={setReplay} />}
     >
       <Loaded from={replayed}>
         {({ requests }) =>

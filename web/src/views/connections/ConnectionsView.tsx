@@ -19,7 +19,12 @@ const TABS = [
     "Where readings come from: a broker's topic, or an address that is polled.",
     Sources,
   ],
-  ["mappings", "Mappings", "Where a vendor's messages keep their values, and what one would give.", Mappings],
+  [
+    "mappings",
+    "Mappings",
+    "Where a vendor's messages keep their values, with a preview of the readings that a message gives.",
+    Mappings,
+  ],
   ["subscriptions", "Subscriptions", "Where alarms, matches and readings are delivered.", Subscriptions],
 ] as const;
 

@@ -33,7 +33,7 @@ export function MappingFields(props: Editing<Mapping>) {
             hint="If a message holds a list of them."
             {...bind("records")}
           />
-          <TextField label="Path of a message id" hint="Duplicates are known by it." {...bind("id")} />
+          <TextField label="Path of a message id" hint="Used to detect duplicates." {...bind("id")} />
           <TextField label="Only messages that have" hint="A path." {...bind("only")} />
           <ListField
             label="Topics to ignore"

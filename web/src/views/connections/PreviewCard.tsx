@@ -18,7 +18,7 @@ export function PreviewCard({ preview, edited }: { preview: Polled<Preview> | un
   return (
     <Card
       flush
-      title="What it would give"
+      title="What the message would give"
       stale={preview && (edited || (preview.stale && data !== undefined))}
       note={data && `${counted(data.readings.length, "reading")}, ${amount(data.set_aside.length)} set aside`}
     >

@@ -29,8 +29,8 @@ export const SOURCE: Definition<Draft> = {
     topic: "Topic",
     url: "Address",
     every: "Poll every",
-    pages: "Most pages",
-    limit: "Most devices",
+    pages: "Page limit",
+    limit: "Device limit",
     template: "Register new devices",
   },
   async read(name) {
@@ -80,7 +80,7 @@ function SourceForm(props: Editing<Draft>) {
         <div class="fields">
           <TextField required label="Address" hint="On a host that the server allows." {...bind("url")} />
           <TextField required label="Poll every" hint="Such as 30s or 5m." {...bind("every")} />
-          <NumberField label="Most pages" min={1} placeholder="1000" {...bind("pages")} />
+          <NumberField label="Page limit" min={1} placeholder="1000" {...bind("pages")} />
         </div>
       )}
       <MappingPicker
@@ -105,7 +105,7 @@ function SourceForm(props: Editing<Draft>) {
             text stands for its id.
           </p>
           <DescriptionFields {...bind("template")} />
-          <NumberField label="Most devices" min={1} placeholder="1000" {...bind("limit")} />
+          <NumberField label="Device limit" min={1} placeholder="1000" {...bind("limit")} />
         </>
       )}
     </>

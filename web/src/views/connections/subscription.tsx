@@ -138,7 +138,7 @@ function SubscriptionForm({ stored, ...props }: Editing<Draft> & { stored?: Draf
           {has("group_wait") && (
             <TextField
               placeholder="2s"
-              hint="Entries this close go into one message."
+              hint="Entries within this time of each other go into one message."
               {...labelled("group_wait")}
             />
           )}
@@ -152,7 +152,12 @@ function SubscriptionForm({ stored, ...props }: Editing<Draft> & { stored?: Draf
             <TextField hint="Its name in the server's configuration." {...labelled("signing")} />
           )}
           {has("batch") && (
-            <NumberField min={1} max={1000} hint="If given, they come in arrays." {...labelled("batch")} />
+            <NumberField
+              min={1}
+              max={1000}
+              hint="If set, entries are sent as arrays."
+              {...labelled("batch")}
+            />
           )}
           {has("concurrency") && (
             <NumberField

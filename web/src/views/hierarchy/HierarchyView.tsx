@@ -51,7 +51,7 @@ function Explorer({ query }: { query: URLSearchParams }) {
         <div class="row">
           {focus && (
             <a class="button" href={href("hierarchy")}>
-              Drop the focus
+              Clear the focus
             </a>
           )}
           <select
@@ -69,7 +69,7 @@ function Explorer({ query }: { query: URLSearchParams }) {
       </div>
       <Card
         flush
-        title={focus ? "Around the focus" : q ? "What fits the search" : "The plans in use first"}
+        title={focus ? "Around the focus" : q ? "Search results" : "The plans in use first"}
         note={
           polled.data && `${amount(polled.data.nodes.length)} of ${counted(polled.data.total, "pattern")}`
         }
@@ -136,7 +136,7 @@ function Legend() {
   return (
     <ul class="legend">
       <li>
-        <span class="stroke accent" />A running plan draws on it
+        <span class="stroke accent" />A running plan uses it
       </li>
       <li>
         <span class="stroke dashed neutral" />

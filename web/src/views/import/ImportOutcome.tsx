@@ -27,7 +27,7 @@ export function ImportOutcome({
         <Callout tone={tone} title="Every row can be read.">
           {added.length + changed.length > 0
             ? "Nothing has changed yet."
-            : "They are all registered as they stand."}
+            : "All these services are already registered, with no differences."}
         </Callout>
       ) : (
         <Callout tone={tone} title={`Imported ${counted(added.length + changed.length, "service")}.`}>

@@ -35,8 +35,8 @@ export function Escalations({ load }: { load: Load }) {
         {(rows) =>
           rows.length === 0 ? (
             <p class="inset muted small">
-              None is running. They start by themselves when input outruns capacity, and end when it has
-              passed.
+              None is running. They start by themselves when input exceeds capacity, and end when the overload
+              is over.
             </p>
           ) : (
             <ul class="entries small escalations">

@@ -45,7 +45,7 @@ export function LoadView() {
     >
       <Restricted unlimited>
         {demo && (
-          <DemoBar says="Flood some sensors, and watch each request spend its own slack.">
+          <DemoBar says="Flood some sensors, and watch how each request handles the overload.">
             <Burst demo={demo} />
           </DemoBar>
         )}
@@ -81,6 +81,6 @@ function Unanswered({ nodes }: { nodes: readonly string[] }) {
 }
 
 function summary({ total: { input_rate, capacity, backlog } }: Load): string {
-  const room = capacity == null ? "" : `, and there is room for ${amount(capacity)}`;
-  return `${amount(input_rate)} readings a second are coming in${room}. ${backlog > 0 ? `${counted(backlog, "reading")} on disk still to go.` : "None is waiting."}`;
+  const room = capacity == null ? "" : `, and the capacity is ${amount(capacity)}`;
+  return `${amount(input_rate)} readings a second are coming in${room}. ${backlog > 0 ? `${counted(backlog, "reading")} still waiting on disk.` : "None is waiting."}`;
 }

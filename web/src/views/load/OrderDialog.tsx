@@ -96,7 +96,7 @@ export function OrderDialog({ load, replaced, onClose }: Props) {
         {strategy === "defer" && (
           <label class="check">
             <input type="checkbox" name="newest" defaultChecked={replaced?.order === "newest_first"} />
-            Take the newest back first
+            Replay the newest first
           </label>
         )}
         <Failed failure={failure} />

@@ -30,7 +30,7 @@ export const STRATEGIES: Record<
   defer: {
     label: "Defer to disk",
     cost: "Nothing is lost, but matches come late.",
-    parameters: [{ field: "rate", label: "Readings taken back a second (optional)", least: 0 }],
+    parameters: [{ field: "rate", label: "Readings replayed per second (optional)", least: 0 }],
   },
   forward: {
     label: "Forward to a peer",
@@ -50,14 +50,14 @@ export const STRATEGIES: Record<
   shed_count: {
     label: "Shed by count",
     cost: "Matches will be lost.",
-    parameters: [{ field: "after", label: "Readings kept before each that is shed", usual: 4, least: 1 }],
+    parameters: [{ field: "after", label: "Readings kept between shed ones", usual: 4, least: 1 }],
   },
   shed_interval: {
     label: "Shed by interval",
     cost: "Matches will be lost.",
     parameters: [
       { field: "interval_ms", label: "Interval, in ms", usual: 1000, least: 1 },
-      { field: "most", label: "Readings kept in each", usual: 50, least: 1 },
+      { field: "most", label: "Readings kept per interval", usual: 50, least: 1 },
     ],
   },
 };
@@ -69,7 +69,7 @@ export function settings({ share, after, interval_ms, most, order, rate, peer }:
     most != null && interval_ms != null && `keeps ${amount(most)} in ${duration(interval_ms)}`,
     order?.replace("_", " "),
     peer && `to ${peer}`,
-    rate != null && `${amount(rate)} back a second`,
+    rate != null && `replays ${amount(rate)} a second`,
   ];
   return parts.filter(Boolean).join(", ");
 }

@@ -28,7 +28,7 @@ export function FirstSteps({ hasServices }: { hasServices: boolean }) {
         </Step>
         <Step
           number={3}
-          title="Choose who is told"
+          title="Choose who is notified"
           text="Alarms can go to a webhook, a chat, a pager or a mailbox."
         >
           <ViewButton view="connections" query={{ tab: "subscriptions" }}>

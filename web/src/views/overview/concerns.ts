@@ -84,7 +84,7 @@ const KINDS: Record<Kind, Wording> = {
     noun: "request",
     place: { view: "alarms", query: { state: "acknowledged" } },
   },
-  retention: { headline: () => "History is being dropped for lack of room", noun: "limit" },
+  retention: { headline: () => "History is being dropped for lack of space", noun: "limit" },
   down: {
     headline: (total) => `${are(total, "service")} down`,
     noun: "service",

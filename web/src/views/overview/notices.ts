@@ -14,19 +14,19 @@ const WORDINGS: Record<string, Wording> = {
   clock: ["clock", "Clock of %.", "service"],
   calibration: ["calibration", "Calibration of %.", "service"],
   disagreement: ["disagreement", "% disagrees with an equivalent.", "service"],
-  useless: ["useless", "% fails against its reference.", "service"],
+  useless: ["useless", "% does not follow its reference.", "service"],
   quality_stream: ["degraded", "The quality reports of % have a problem.", "service"],
-  gap: ["degraded", "There may be a gap in what comes from %."],
+  gap: ["degraded", "There may be a gap in the data from %."],
   no_instance: ["degraded", "% lacks an instance.", "request"],
-  clearing: ["degraded", "News of the pattern that clears the alarms of %.", "request"],
-  broken_reader: ["degraded", "% reads something that has changed."],
+  clearing: ["degraded", "Update on the pattern that clears the alarms of %.", "request"],
+  broken_reader: ["degraded", "% reads a stream that has changed."],
   escalation: ["overloaded", "The handling of overload has changed for %."],
   forwarding: ["overloaded", "Work for % is not being forwarded."],
   source_down: ["down", "The connection to % is down.", "source"],
   source_up: ["up", "The connection to % is back.", "source"],
   source_loss: ["degraded", "Messages from % may have been lost.", "source"],
   device_registered: ["active", "% has found new devices.", "source"],
-  device_refused: ["degraded", "% has turned new devices away.", "source"],
+  device_refused: ["degraded", "% has refused new devices.", "source"],
   mapping: ["degraded", "The mapping % is broken.", "mapping"],
   set_aside: ["set_aside", "Readings have been set aside."],
   peer_down: ["down", "The connection to % is down.", "peer"],
@@ -38,7 +38,7 @@ const WORDINGS: Record<string, Wording> = {
   subscription_idle: ["degraded", "% has nothing to read.", "subscription"],
   subscription_behind: ["degraded", "% has missed messages.", "subscription"],
   subscription_refused: ["refused", "The receiver of % has refused a message.", "subscription"],
-  outputs: ["paused", "The outputs have been switched."],
+  outputs: ["paused", "The outputs have been turned on or off."],
   site: ["degraded", "Applying the site's files was interrupted."],
   restart: ["active", "The server has restarted."],
   retention: ["retention", "History has been dropped early."],
@@ -53,7 +53,7 @@ const PREFIXED = /^(source|broker|peer)s\/(.+)$/s;
 type Opening = { look: string; before: string; name?: string; place?: Place; after?: string };
 
 export function openingOf(type: string, subject: string): Opening {
-  const [look, sentence, usual] = WORDINGS[type] ?? [type, `News of %: ${type.replaceAll("_", " ")}.`];
+  const [look, sentence, usual] = WORDINGS[type] ?? [type, `Notice about %: ${type.replaceAll("_", " ")}.`];
   const [before = "", after] = sentence.split("%");
   if (after === undefined) return { look, before };
   // A service's id, or a name that a user chose, may itself begin like a prefix.

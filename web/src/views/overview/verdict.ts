@@ -48,8 +48,8 @@ export function verdict({ overview, online, escalations }: Situation): { state?:
 /** The counts that go under the headline, and what they lack. */
 export function lead(situation: Situation): string {
   const { overview, online } = situation;
-  if (!online) return "What follows is how things last were.";
-  if (!areStatesCurrent(overview)) return "Until that is cured, the states of requests are not known.";
+  if (!online) return "This page shows the last known state.";
+  if (!areStatesCurrent(overview)) return "Until that is fixed, the states of requests are not known.";
   const [requests, services, alarms] = [
     total(overview.requests),
     total(overview.services),

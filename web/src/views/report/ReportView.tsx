@@ -102,7 +102,7 @@ export function ReportView({ query }: { query: URLSearchParams }) {
       </Card>
       <p class="muted small">
         {ofRequests
-          ? "Each share is of the time of all a request's instances together."
+          ? "Each percentage is of the total time of all the request's instances."
           : "Uptime is the time in which a sensor was not down, faulty or silent for too long. Completeness is the share of its readings that came, and is unknown unless it declares a period."}
       </p>
     </Page>

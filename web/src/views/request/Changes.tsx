@@ -30,7 +30,7 @@ const COLUMNS: Column<Entry>[] = [
   { title: "When", cell: ({ change }) => <Clock time={change.decided} /> },
   { title: "Why", cell: ({ change }) => causeText(change) },
   {
-    title: "Who joined",
+    title: "New members",
     wide: true,
     cell: ({ change }) => listed(swapped(change).joined) || <span class="muted">same members</span>,
   },

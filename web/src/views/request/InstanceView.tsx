@@ -25,7 +25,7 @@ export function InstanceView({ name, instance, query }: Props) {
       <Quality instance={instance} history={history} query={query} />
       {instance.state !== "ok" && (
         <Callout tone={instance.state === "blind" ? "bad" : "warn"} title={instance.detail}>
-          It heals by itself when a service recovers, or when you register one that fits.
+          It recovers by itself when a service comes back, or when you register one that fits.
         </Callout>
       )}
       <Plan name={name} instance={instance} />

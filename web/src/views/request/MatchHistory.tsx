@@ -49,7 +49,7 @@ export function MatchHistory({ name, instance, query }: Props) {
         <Choice
           label="List"
           options={[
-            ["matches", "As they stand"],
+            ["matches", "Current"],
             ["corrections", `Corrected or withdrawn (${amount(listed.data.corrections.length)})`],
           ]}
           value={list}

@@ -64,7 +64,9 @@ type Cited = Pick<Match, "values" | "units" | "evidence" | "evidence_omitted" | 
 export function Evidence({ match: { evidence, evidence_omitted, withdrawn } }: { match: Cited }) {
   if (withdrawn) return <p class="muted">This match no longer holds, given the readings that came late.</p>;
   if (evidence.length === 0)
-    return <p class="muted">No single reading stands behind this match, or your token does not cover it.</p>;
+    return (
+      <p class="muted">This match has no single reading as evidence, or your token does not cover it.</p>
+    );
   return (
     <ul class="stack tight" aria-label="Evidence">
       {evidence.map(({ signal, service, time, value, unit, raw, combines }) => (

@@ -81,13 +81,13 @@ export function Quality({ instance, history, query }: Props) {
           </li>
         )}
         <li>
-          <span class="flag">2</span>A new plan, and who joined
+          <span class="flag">2</span>A new plan, and its new members
         </li>
         <li>
-          <Mark of="degraded" />A bound broke
+          <Mark of="degraded" />A bound was violated
         </li>
         <li>
-          <Mark of="blind" />A source was lost
+          <Mark of="blind" />A signal had no working sensor
         </li>
       </ul>
     </Card>

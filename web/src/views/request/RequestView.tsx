@@ -128,7 +128,7 @@ function Actions({ name }: { name: string }) {
         Edit
       </a>
       <DeleteButton name={name} onDelete={remove}>
-        It stops at once, and its matches and alarms go with it. Requests that reuse it are planned again.
+        It stops at once, and its matches and alarms are deleted. Requests that reuse it are planned again.
       </DeleteButton>
     </>
   );

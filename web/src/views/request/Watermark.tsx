@@ -7,9 +7,9 @@ type Props = { of: NonNullable<Instance["watermark"]> };
 const HOLDS: Record<string, string> = {
   delay: "the usual delay of",
   overdue: "an overdue reading of",
-  late_readings: "late readings that are being worked in",
+  late_readings: "late readings that are being processed",
   backfill: "the filling of its windows from the log",
-  deferred_readings: "readings that overload has put off",
+  deferred_readings: "readings deferred because of overload",
 };
 
 export function Watermark({ of: { time, held_by, service } }: Props) {

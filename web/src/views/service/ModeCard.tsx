@@ -11,9 +11,9 @@ import { clockText, fromLocalInput } from "../../words/times";
 
 const EFFECTS: Record<Mode, string> = {
   normal: "Plans use it when it is the best choice.",
-  pinned: "While it lives, plans must use it, even if that breaks a bound.",
+  pinned: "While it is working, plans must use it, even if that breaks a bound.",
   excluded: "No plan uses it. Its failures are still reported.",
-  maintenance: "No plan uses it, and its readings and its silence mean nothing.",
+  maintenance: "No plan uses it, and its readings and any silence are ignored.",
 };
 
 const MODES = Object.keys(EFFECTS) as Mode[];
@@ -61,7 +61,7 @@ export function ModeCard({ id, mode, until }: { id: string; mode: Mode; until?: 
           />
           <SelectField
             label="Ends"
-            hint={end && "It then gets back the mode that it had."}
+            hint={end && "It then returns to its previous mode."}
             options={ENDS}
             value={end}
             onChange={(end) => {

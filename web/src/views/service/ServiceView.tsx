@@ -73,7 +73,7 @@ export function ServiceView({ id }: { id: string }) {
       actions={live && actions}
     >
       {demo && live && (
-        <DemoBar says="Break this sensor, and watch its users move on.">
+        <DemoBar says="Break this sensor, and watch its requests move to a stand-in.">
           <Strike service={id} demo={demo} />
         </DemoBar>
       )}

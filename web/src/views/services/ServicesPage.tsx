@@ -5,7 +5,7 @@ import { useSession } from "../../shell/session";
 import { DescribeButton } from "../service/form/DescribeButton";
 
 const TABS = [
-  ["services", "All services", "Every source of events, and how it is doing."],
+  ["services", "All services", "Every sensor and complex service, and its status."],
   ["import", "Import", "Register sensors from any CSV. Nothing changes until you have seen the dry run."],
   ["set-aside", "Set aside", "The rows that could not be used, each with its reason."],
 ] as const;

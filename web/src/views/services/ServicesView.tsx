@@ -47,7 +47,7 @@ const COLUMNS: Column<Listing>[] = [
     cell: ({ accuracy }) => (accuracy == null ? "–" : evenPercent(accuracy)),
   },
   {
-    title: "Users",
+    title: "Used by",
     number: true,
     wide: true,
     cell: ({ users }) => (users ? amount(users) : <span class="muted">–</span>),

@@ -104,7 +104,7 @@ function Rows({ query }: { query: URLSearchParams }) {
         title="Rows set aside"
         note={
           polled.data &&
-          `${counted(total, before ? "older entry" : "entry", before ? "older entries" : "entries")}, ${narrowed ? `only ${narrowed}` : "newest first"}${held ? "; held while one is open" : ""}`
+          `${counted(total, before ? "older entry" : "entry", before ? "older entries" : "entries")}, ${narrowed ? `only ${narrowed}` : "newest first"}${held ? "; not refreshed while one is open" : ""}`
         }
         actions={
           <>
@@ -187,7 +187,7 @@ function Rows({ query }: { query: URLSearchParams }) {
         <Card title="Retrying">
           <p class="muted small">
             A retry reads the kept messages again, with today's services and mappings. Rows that fail again
-            are listed anew.
+            are listed again.
           </p>
           <MappingPicker
             label="Retry with"

@@ -28,7 +28,7 @@ export function Findings({
       )}
       {disagrees_with && (
         <Callout tone="warn" title="Disagreement">
-          It has long been apart from <ServiceLink id={disagrees_with} />. Both stay in use, as no majority or
+          It has long disagreed with <ServiceLink id={disagrees_with} />. Both stay in use, as no majority or
           reference decides. Check both, or add a third sensor.
         </Callout>
       )}
