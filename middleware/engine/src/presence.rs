@@ -36,6 +36,8 @@ pub(crate) enum Change {
     /// None if that is unknown.
     Silent(Option<bool>, Onset),
     Baseline(Box<Baseline>),
+    /// Whether the readings from here on come from a service with a period. Until this is first given, they do not.
+    Periodic(bool),
 }
 
 /// Where a change lies on a continuous axis of time, by which time-weighted aggregates measure.
@@ -50,7 +52,7 @@ impl Change {
     pub fn onset(&self) -> Onset {
         match self {
             Self::Lapse(onset) | Self::Silent(_, onset) => *onset,
-            Self::Baseline(_) => Onset::AtInstant,
+            Self::Baseline(_) | Self::Periodic(_) => Onset::AtInstant,
         }
     }
 }
@@ -70,6 +72,7 @@ pub(crate) struct Presence {
     /// The time of the lapse already emitted for the last reading's value.
     lapsed: Option<Timestamp>,
     has_spoken: bool,
+    is_periodic: bool,
 }
 
 impl Presence {
@@ -83,6 +86,7 @@ impl Presence {
             bridged_through: Timestamp::MIN,
             lapsed: None,
             has_spoken: false,
+            is_periodic: false,
         }
     }
 
@@ -124,6 +128,10 @@ impl Presence {
                     give(time, Change::Baseline(baseline.into()));
                 }
             }
+        }
+        let is_periodic = lifetime.is_some_and(|lifetime| lifetime.period < lifetime.limit);
+        if std::mem::replace(&mut self.is_periodic, is_periodic) != is_periodic {
+            give(time, Change::Periodic(is_periodic));
         }
         self.lapses_at = lifetime.map_or(Timestamp::MAX, |lifetime| (time + lifetime.period).next());
         self.bridged_through = lifetime.map_or(Timestamp::MIN, |lifetime| time + lifetime.limit);

@@ -142,7 +142,9 @@ impl Lookback {
             }
             lookback = lookback.with(own);
         });
-        Self { time: lookback.time + condition.hold.unwrap_or_default(), ..lookback }
+        // A test between readings depends on the result of the one before it.
+        let more = condition.hold.unwrap_or_default() + condition.test_interval().unwrap_or_default();
+        Self { time: lookback.time + more, ..lookback }
     }
 
     /// A lookback that covers both.

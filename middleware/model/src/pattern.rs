@@ -92,6 +92,17 @@ impl Condition {
         self.hold.is_some() || self.expr.reads_current_values()
     }
 
+    /// How often it is tested between readings. None unless it has a time-weighted aggregate that changes with time.
+    pub fn test_interval(&self) -> Option<Duration> {
+        let mut intervals = Vec::new();
+        self.expr.visit(&mut |node| {
+            if let Expr::Weighted(weighted) = node {
+                intervals.extend(weighted.window.test_interval());
+            }
+        });
+        intervals.into_iter().min()
+    }
+
     /// The window at whose close it fires, if it does not fire at readings.
     pub fn closing_window(&self) -> Option<Window> {
         let mut found = None;

@@ -60,6 +60,16 @@ impl Window {
         }
     }
 
+    /// How often a time-weighted aggregate over this window is tested between readings: at a round interval of at most
+    /// a twentieth of the window, and at least once a minute. None if the window does not follow the clock.
+    pub fn test_interval(self) -> Option<Duration> {
+        const ROUND: [i64; 5] = [60_000, 10_000, 1_000, 100, 10];
+        let length = self.longest().unwrap_or(Duration::MAX);
+        let interval = ROUND.into_iter().find(|interval| *interval <= length.0 / 20).unwrap_or(1);
+        matches!(self, Self::Sliding(_) | Self::Since(_) | Self::SinceStartOf(_))
+            .then_some(Duration(interval))
+    }
+
     /// The start and end of the first window that a reading at `now` can be in. A block's end is not known yet.
     #[inline]
     pub fn first_to_close(self, now: Timestamp) -> (Timestamp, Timestamp) {

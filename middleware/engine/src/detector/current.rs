@@ -26,6 +26,7 @@ struct Port {
     is_silent: Option<bool>,
     /// Whether any term has its value.
     is_read: bool,
+    is_periodic: bool,
 }
 
 impl CurrentValues {
@@ -74,6 +75,10 @@ impl CurrentValues {
             Change::Silent(is_silent, _) => {
                 std::mem::replace(&mut self.ports[port].is_silent, *is_silent) != *is_silent
             }
+            Change::Periodic(is_periodic) => {
+                self.ports[port].is_periodic = *is_periodic;
+                false
+            }
             Change::Baseline(_) => false,
         }
     }
@@ -99,6 +104,14 @@ impl CurrentValues {
             Some(place) => own.earlier.get(place),
         }
         .map_or(Scalar::Unknown, Scalar::of)
+    }
+
+    /// Whether every value that is read comes from a periodic service that is sending.
+    pub fn are_periodic(&self) -> bool {
+        self.ports
+            .iter()
+            .enumerate()
+            .all(|(number, port)| !port.is_read || (port.is_periodic && self.known.has(number)))
     }
 
     pub fn is_silent(&self, port: usize) -> Option<bool> {

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod current;
+mod retest;
 mod terms;
 
 use std::collections::VecDeque;
@@ -11,6 +12,7 @@ use eventloom_model::{
 };
 use smallvec::SmallVec;
 
+use self::retest::Retest;
 use self::terms::{Terms, TermsBuilder};
 use crate::event::{Arrival, Event, Trace, Witness, Word, Words};
 use crate::presence::{Change, Known, Onset};
@@ -20,6 +22,7 @@ pub(crate) struct Detector {
     label: Option<(Word, Code)>,
     terms: Terms,
     timing: Timing,
+    retest: Option<Box<Retest>>,
     services: Vec<ServiceId>,
 }
 
@@ -67,7 +70,8 @@ impl Detector {
             }
             (None, None) => Timing::AtReadings,
         };
-        Self { test, label, terms: terms.finish(), timing, services }
+        let retest = condition.test_interval().map(|interval| Retest::new(interval, begins).into());
+        Self { test, label, terms: terms.finish(), timing, retest, services }
     }
 
     /// Whether each reading is judged alone, so that their order does not matter.
@@ -122,7 +126,9 @@ impl Detector {
     /// When it next has something to do if no reading comes.
     #[inline]
     pub fn timer(&self) -> Timestamp {
-        self.terms.current.as_ref().map_or(Timestamp::MAX, |current| current.timer()).min(self.next_event())
+        let retest = || self.retest.as_ref().map_or(Timestamp::MAX, |retest| retest.timer());
+        let current = self.terms.current.as_ref();
+        current.map_or(Timestamp::MAX, |current| current.timer().min(retest())).min(self.next_event())
     }
 
     /// Tests the condition, or adds to its window. Only one that reads current values can have no readings here.
@@ -131,12 +137,23 @@ impl Detector {
         if let Timing::Closing { window, .. } = self.timing {
             return self.gather(window, now, step, out);
         }
+        self.judge(now, step, false, out);
+    }
+
+    /// Tests a condition whose window does not close. A test that only the clock has triggered gives an event only if
+    /// the condition has turned true.
+    #[inline]
+    fn judge(&mut self, now: Timestamp, step: Step<'_>, is_by_clock: bool, out: &mut Vec<Event>) {
         if self.next_event() < now {
             self.fire(now.previous(), out);
         }
         self.terms.add(now, step, true);
         let reading = step.first().map_or(&Value::Unknown, |(_, witness)| &witness.value);
         let passed = self.test.holds(&|term| self.terms.value(term, reading));
+        let is_new = self.retest.as_mut().is_some_and(|retest| retest.turns_true(passed));
+        if is_by_clock && passed && !is_new {
+            return;
+        }
         let trace = passed.then(|| self.labelled(self.evidence(now, step), reading));
         match (&mut self.timing, trace) {
             (Timing::Held { duration, pending, .. }, Some(trace)) => {
@@ -194,6 +211,11 @@ impl Detector {
                 }
                 _ => self.take(now, &step, out),
             }
+        } else if self.retest.as_ref().is_some_and(|retest| retest.timer() == now) {
+            self.judge(now, &[], true, out);
+        }
+        if let Some(retest) = &mut self.retest {
+            retest.schedule(now, self.terms.steady_until(now));
         }
         if has_no_value {
             self.break_hold();

@@ -167,6 +167,20 @@ impl Terms {
         self.current.as_mut().is_some_and(|current| current.change(port, change))
     }
 
+    /// The time before which no term changes by the clock alone. `Timestamp::MAX` while periodic readings come, as each
+    /// of those triggers a test.
+    pub fn steady_until(&self, now: Timestamp) -> Timestamp {
+        if self.current.as_ref().is_none_or(|current| current.are_periodic()) {
+            return Timestamp::MAX;
+        }
+        let until = |term: &Term| match term {
+            Term::Weighted(weighted, _) => weighted.1.steady_until(),
+            Term::Aggregate(_) => now,
+            _ => Timestamp::MAX,
+        };
+        self.list.iter().map(until).min().unwrap_or(Timestamp::MAX)
+    }
+
     /// Re-evaluates the operands of the time-weighted aggregates.
     pub fn renew_operands(&mut self) {
         for place in 0..self.list.len() {

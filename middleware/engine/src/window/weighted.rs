@@ -125,6 +125,27 @@ impl TimeWeighted {
         self.current.is_some()
     }
 
+    /// The time before which the aggregate keeps its value, unless its operand changes.
+    pub fn steady_until(&self) -> Timestamp {
+        let adds_nothing = match (self.function, self.current) {
+            (Weighting::Coverage, _) => false,
+            (Weighting::Average, current) => current.is_none(),
+            (_, current) => current.is_none_or(|value| value == 0.0 && self.known > 0),
+        };
+        let is_level = match (self.segments.front(), self.current) {
+            (Some(only), Some(value)) => {
+                (only.start, only.end, only.value) == (self.start, self.reached, value)
+            }
+            (first, current) => first.is_none() && current.is_none(),
+        };
+        match self.window {
+            Window::Sliding(_) if is_level => Timestamp::MAX,
+            Window::SinceStartOf(_) if adds_nothing => self.period_end,
+            Window::Since(_) if adds_nothing => Timestamp::MAX,
+            _ => self.reached,
+        }
+    }
+
     /// The aggregate's value. NaN if unknown.
     pub fn value(&self) -> f64 {
         match self.function {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use eventloom_model::{Condition, Expr, Signal, Value, Weighting, Window};
 
 use super::aggregate::{Sample, apply, current, samples, weigh};
-use super::values::{is_of, period_of, turning_points, value};
+use super::values::{is_of, lifetime, period_of, turning_points, value};
 use super::{Event, Row, expression};
 
 /// Beyond the last reading, time is followed for so long.
@@ -74,6 +74,23 @@ impl Definition<'_> {
         times.map(|time| (time, rows.partition_point(|row| row.time <= time))).collect()
     }
 
+    /// The further tests by the clock, while a value that it reads is unknown or comes on change.
+    fn retests(&self, tests: &[(i64, usize)]) -> Vec<(i64, usize)> {
+        let (Some(interval), mut read) = (self.condition.test_interval(), Vec::new()) else {
+            return Vec::new();
+        };
+        self.condition.expr.visit(&mut |node| {
+            read.extend(matches!(node, Expr::Signal(_)).then(|| node.own_signals()[0].clone()))
+        });
+        let is_due = |time: &i64| {
+            read.iter().any(|signal| lifetime(signal).is_none() || value(signal, self.trace, *time).is_none())
+                && tests.iter().all(|(other, _)| other != time)
+        };
+        let first = tests.first().map_or(i64::MAX, |(time, _)| *time);
+        let times = (first..=self.until).filter(|time| time % interval.0 == 0).filter(is_due);
+        times.map(|time| (time, self.rows.partition_point(|row| row.time <= time))).collect()
+    }
+
     fn at_instants(&self) -> Vec<Event> {
         let (expr, hold) = (&self.condition.expr, self.condition.hold.map_or(0, |hold| hold.0));
         let has_current_values = expr.reads_current_values();
@@ -90,7 +107,16 @@ impl Definition<'_> {
             };
             (now, self.test(now, now + hold, &terms))
         };
-        let steps: Vec<_> = self.tests().into_iter().map(test).collect();
+        let tests = self.tests();
+        let by_clock = self.retests(&tests).into_iter().map(|one| (one, true));
+        let mut all: Vec<_> = tests.into_iter().map(|one| (one, false)).chain(by_clock).collect();
+        all.sort();
+        let (mut steps, mut has_passed) = (Vec::new(), false);
+        for (one, is_by_clock) in all {
+            let step = test(one);
+            let repeats = std::mem::replace(&mut has_passed, step.1.is_some()) && step.1.is_some();
+            steps.extend((!is_by_clock || !repeats).then_some(step));
+        }
         let needs_no_value = expr.has(|term| {
             matches!(term, Expr::Silent(_) | Expr::During(_))
                 || matches!(term, Expr::Weighted(one) if one.function == Weighting::Coverage)
