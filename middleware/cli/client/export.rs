@@ -59,8 +59,15 @@ pub fn main(arguments: &Arguments) -> Result<(), Failure> {
         arguments.connection.open()?,
         arguments.output.as_deref().filter(|path| !files::is_standard_input(path)),
     );
-    let named = output.map(files::extension).and_then(|extension| Format::from_str(&extension, true).ok());
-    let format = arguments.format.or(named).unwrap_or(Format::Csv);
+    let format = match (arguments.format, output.map(files::extension)) {
+        (Some(format), _) => format,
+        (None, Some(extension)) if !matches!(&*extension, "" | "txt") => Format::from_str(&extension, true)
+            .map_err(|_| {
+            let cause = format!("the format of a .{extension} file cannot be written");
+            BadInput::new(cause, "end the name in .csv, .jsonl or .parquet, or give --format")
+        })?,
+        _ => Format::Csv,
+    };
     let Some(path) = output else { return write(&client, arguments, format, io::stdout()) };
     // An export that fails leaves an earlier one as it was.
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

@@ -38,6 +38,15 @@ pub struct Table {
     spool: csv::Writer<File>,
 }
 
+const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+/// Removes the apostrophe that keeps a spreadsheet from running a cell as a formula.
+#[inline]
+pub(crate) fn from_cell_text(cell: &str) -> &str {
+    let text = cell.strip_prefix('\'');
+    text.filter(|text| text.trim_start_matches('\'').starts_with(FORMULA_SIGNS)).unwrap_or(cell)
+}
+
 /// Puts an apostrophe wherever a spreadsheet would see a formula begin. One that splits at semicolons, tabs or line
 /// breaks would also begin a cell inside the text.
 pub fn as_cell_text(text: &str) -> String {
@@ -47,7 +56,8 @@ pub fn as_cell_text(text: &str) -> String {
     let mut cell = String::from(if text.starts_with(['\t', '\r']) { "'" } else { "" });
     for part in text.split_inclusive([';', '\t', '\r', '\n']) {
         let start = part.trim_start_matches(|sign: char| sign.is_whitespace() || sign == '"');
-        if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        // An apostrophe of the text's own is escaped too, so that reading the cell gives it back.
+        if start.starts_with(FORMULA_SIGNS) || (cell.is_empty() && from_cell_text(part) != part) {
             cell.push('\'');
         }
         cell.push_str(part);

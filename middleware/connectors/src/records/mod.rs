@@ -245,7 +245,8 @@ impl Record {
         if self.is_damaged && text.contains(DAMAGE) {
             return Err(self.flaw("bad encoding", at, BAD_BYTE));
         }
-        Ok(text)
+        let is_escaped = text.starts_with('\'') && self.notation(at) != Notation::Plain;
+        Ok(if is_escaped { crate::table::from_cell_text(text) } else { text })
     }
 
     /// Whether the field is an object or an array.
