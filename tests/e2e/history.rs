@@ -77,6 +77,25 @@ fn no_cell_becomes_a_formula() {
 }
 
 #[test]
+fn an_export_with_escaped_cells_loads_again_as_it_was() {
+    let [from, to] = [(); 2].map(|()| Server::start(&[]));
+    let notes = ["=1+1", "-a", "'-a", "'a"];
+    [&from, &to]
+        .into_iter()
+        .for_each(|server| server.put("/api/v1/services/-odd", json!({"observes": ["note"]})));
+    let row = |(second, note)| json!({"service": "-odd", "time": 1_767_225_600 + second, "note": note});
+    from.post("/api/v1/events", JSON, &Value::from_iter(notes.into_iter().enumerate().map(row)).to_string());
+    to.post("/api/v1/events", "text/csv", &text(&from, "/api/v1/services/-odd/readings?format=csv"));
+    let loaded = column(to.get("/api/v1/services/-odd/readings")["readings"].as_array().unwrap(), "values");
+    assert_eq!(loaded, Value::from_iter(notes.map(|note| json!({"note": note}))));
+
+    let out = folder(&[]);
+    let refused = run(out.path(), &format!("export readings -o week.xlsx --server {}", from.url));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains(".xlsx file cannot be written"), "{refused:?}");
+    assert!(!out.path().join("week.xlsx").exists());
+}
+
+#[test]
 fn an_export_to_parquet_has_typed_columns() {
     let (server, out) = (server(2, &[], ""), folder(&[]));
     (0..3).for_each(|second| heat(&server, 0..2, second, 7 + second as i32));
@@ -124,6 +143,24 @@ fn the_report_tells_a_sensor_that_has_stopped_from_one_that_works() {
         [&of(&report, "services", "id", "r0")["uptime"], &of(&report, "requests", "name", "thaw")["ok"]],
         [1.0, 1.0]
     );
+}
+
+#[test]
+fn the_report_counts_empty_rows_as_missing_and_downtime_as_blind() {
+    let mut server = server(1, &[], "");
+    server.put("/api/v1/services/boiler", json!({"observes": ["flame"], "period": "1m"}));
+    let row = |minute| {
+        let flame = if minute % 4 == 1 { json!(null) } else { json!(true) };
+        json!({"service": "boiler", "time": 1_767_225_600 + 60 * minute, "flame": flame})
+    };
+    server.post("/api/v1/events", JSON, &Value::from_iter((0..8).map(row)).to_string());
+    let report = server.get("/api/v1/report?from=2026-01-01&to=2026-01-01T00:08:00Z&q=boiler");
+    assert_eq!([&report["services"][0]["readings"], &report["services"][0]["missing"]], [6, 2], "{report}");
+
+    let blind = |server: &Server| server.get("/api/v1/report")["requests"][0]["blind"].as_f64().unwrap();
+    assert_eq!(blind(&server), 0.0);
+    server.restart();
+    eventually("the downtime", || (blind(&server) > 0.0).then_some(()));
 }
 
 #[test]

@@ -265,3 +265,15 @@ fn readings_of_format_1_outlast_an_edit() {
     server.restart();
     assert_eq!(server.get("/api/v1/services/0042/readings")["readings"], before);
 }
+
+#[test]
+fn data_that_look_expired_at_a_start_are_kept_until_the_clock_has_proved_right() {
+    let files = format_1();
+    std::fs::write(files.path().join("short.toml"), "[storage]\nretention = \"1h\"").unwrap();
+    let mut server = Server::start_in(files, &["--data", "folder", "--config", "short.toml"]);
+    for starts in 1..=2 {
+        eventually("a notice", || (server.notices("retention").len() == starts).then_some(()));
+        assert_eq!(server.get("/api/v1/requests/hot/matches")["matches"][0]["values"]["heat"], 31);
+        server.restart();
+    }
+}

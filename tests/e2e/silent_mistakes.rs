@@ -49,11 +49,19 @@ fn a_feature_that_lacks_a_constant_is_named_whenever_it_comes() {
 fn a_count_that_waits_for_an_empty_window_is_pointed_to_silent() {
     let server = Server::start(&[]);
     server.put("/api/v1/services/d", json!({"observes": ["door"]}));
-    for (number, (test, is_told)) in
-        [("== 0", true), ("< 3", true), ("> 3", false), ("== 2", false)].into_iter().enumerate()
-    {
-        let reply =
-            server.post("/api/v1/requests", TEXT, &format!("detect r{number}: count(door@d per 1h) {test}"));
+    let tests = [
+        ("count", "== 0", true),
+        ("count", "< 3", true),
+        ("coverage", "< 90%", true),
+        ("count", "> 3", false),
+        ("count", "== 2", false),
+    ];
+    for (number, (function, test, is_told)) in tests.into_iter().enumerate() {
+        let reply = server.post(
+            "/api/v1/requests",
+            TEXT,
+            &format!("detect r{number}: {function}(door@d per 1h) {test}"),
+        );
         assert_eq!(reply["warnings"].to_string().contains("silent("), is_told, "{test}: {reply}");
     }
 }

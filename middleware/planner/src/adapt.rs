@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::catalog::{Catalog, Mode, Standing};
-use crate::choices::{Choices, DEAD_PENALTY, Found, PROBATION_PENALTY, Way};
+use crate::choices::{Choices, DEAD_PENALTY, Found, PROBATION_PENALTY, UNWANTED_PENALTY, Way};
 use crate::plan::{Plan, Source, Use};
 
 /// How many nodes above the critical ones are tried before the whole request is composed again.
@@ -43,6 +43,8 @@ pub struct Adaptation {
     /// What the running plan pays for members that cannot, or may not, go on.
     penalty: f64,
     quality: Quality,
+    /// The share by which a plan must be cheaper to replace one that is within its bounds. None if none may.
+    margin: Option<f64>,
     /// The slots of the nodes above the critical ones, nearest first.
     parents: Vec<Vec<u32>>,
 }
@@ -70,7 +72,7 @@ impl Step {
 
 impl Adaptation {
     /// Prepares the search. `suspects` are the members to blame if a bound is broken. Dead and displaced ones are added
-    /// here. The `unwanted` members stay only if the bounds need them.
+    /// here. The `unwanted` members, and uncalibrated ones, stay only if the bounds need them.
     pub fn new(catalog: &Catalog, plan: &Plan, suspects: &[ServiceId], unwanted: &[ServiceId]) -> Self {
         let mut choices = Choices::new(catalog, &plan.brief, &plan.members);
         let mut critical = plan.dead_members(catalog);
@@ -98,12 +100,14 @@ impl Adaptation {
                 penalty += DEAD_PENALTY;
             }
         }
-        for id in unwanted.iter().unique().filter(|id| !critical.contains(id)).collect::<Vec<_>>() {
+        let unwanted =
+            unwanted.iter().copied().chain(plan.uses.iter().filter_map(|one| one.uncalibrated(catalog)));
+        for id in &unwanted.unique().filter(|id| !critical.contains(id)).collect::<Vec<_>>() {
             let own =
                 choices.problem.candidates.iter_mut().zip(&choices.services).filter(|(_, own)| *own == id);
-            own.for_each(|(candidate, _)| candidate.penalty = 2.0 * PROBATION_PENALTY);
+            own.for_each(|(candidate, _)| candidate.penalty = UNWANTED_PENALTY);
             critical.push(*id);
-            penalty += 2.0 * PROBATION_PENALTY;
+            penalty += UNWANTED_PENALTY;
         }
         let quality = plan.quality(catalog);
         if penalty == 0.0 && quality.meets(&plan.brief.bounds) {
@@ -123,7 +127,12 @@ impl Adaptation {
             _ => Vec::new(),
         };
         let uses = plan.uses.iter().map(|one| (one.services().collect(), one.part.clone())).collect();
-        Self { choices, critical, uses, penalty, quality, parents }
+        Self { choices, critical, uses, penalty, quality, margin: plan.brief.margin, parents }
+    }
+
+    /// Lets any cheaper plan replace the running one, as if the request were new.
+    pub fn reconsider(&mut self) {
+        self.margin = Some(0.0);
     }
 
     /// Runs the search. With a `budget`, gives up once its searches together have taken that many steps.
@@ -141,7 +150,7 @@ impl Adaptation {
             return Ok(None);
         }
         if self.penalty == 0.0 && self.quality.meets(&brief.bounds) {
-            let Some(margin) = brief.margin else { return Ok(None) };
+            let Some(margin) = self.margin else { return Ok(None) };
             let found = self.search(&self.widest(), &brief.bounds, utility, 0.0, budget)?;
             let limit = (1.0 - margin) * utility.cost(&self.quality);
             return Ok(found
@@ -164,7 +173,9 @@ impl Adaptation {
             bounds.iter().partition(|b| b.holds(self.quality[b.metric]));
         if self.penalty > 0.0 {
             let nearness = self.choices.nearness(bounds);
-            let Some(nearest) = self.search(&scope, &[], nearness, f64::MAX, budget)? else {
+            // Only a member that cannot serve is replaced at the cost of a bound that holds.
+            let kept = if self.penalty < DEAD_PENALTY { &holding[..] } else { &[] };
+            let Some(nearest) = self.search(&scope, kept, nearness, f64::MAX, budget)? else {
                 return Ok(None);
             };
             let dead = |found: &Found| (self.value(found).1 / DEAD_PENALTY).floor();
@@ -173,7 +184,7 @@ impl Adaptation {
             let mends = !broken.is_empty()
                 && self.value(&best).0.meets(bounds)
                 && self.value(&best).1 <= self.penalty;
-            return Ok((mends || dead(&best) * DEAD_PENALTY < self.penalty).then(|| self.named(best)));
+            return Ok((mends || self.value(&best).1 < self.penalty).then(|| self.named(best)));
         }
         let nearness = self.choices.nearness(&broken);
         let gap = |quality: &Quality| -> f64 {

@@ -60,6 +60,8 @@ pub struct Catalog {
     /// Of those among them that have several columns.
     column_accuracies: FxHashMap<ServiceId, Vec<Figure>>,
     outvoted: BTreeSet<(ServiceId, usize)>,
+    /// The columns with `calibrate` whose raw values are not yet known to be right.
+    uncalibrated: BTreeSet<(ServiceId, usize)>,
     version: u64,
 }
 
@@ -447,6 +449,24 @@ impl Catalog {
         } else {
             self.outvoted.remove(&(id, column))
         };
+    }
+
+    /// Whether a column still needs the calibration that a reference of this signal can give it.
+    #[inline]
+    pub fn is_uncalibrated_for(&self, signal: &Signal, id: ServiceId, column: usize) -> bool {
+        let is_other_reference = |one: &Provider| one.service != id && self.is_reference(one.service);
+        self.uncalibrated.contains(&(id, column))
+            && !matches!(signal.feature, Feature::Fixed { .. })
+            && self.providers_of(signal).iter().any(is_other_reference)
+    }
+
+    /// Returns true if this is a change.
+    pub fn set_uncalibrated(&mut self, id: ServiceId, column: usize, is_uncalibrated: bool) -> bool {
+        if is_uncalibrated {
+            self.uncalibrated.insert((id, column))
+        } else {
+            self.uncalibrated.remove(&(id, column))
+        }
     }
 
     pub fn set_figure(&mut self, id: ServiceId, metric: Metric, figure: Figure) {

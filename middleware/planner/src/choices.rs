@@ -1,6 +1,6 @@
 //! What the catalog offers for one brief, as a problem for the search.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use eventloom_model::{Combine, MemberLabel, Metric, Metrics, Name, Origin, ServiceId, Signal, Utility};
@@ -56,6 +56,7 @@ pub struct Found {
 
 /// Far above any real cost, so that these are chosen only where nothing else will do.
 pub(crate) const PROBATION_PENALTY: f64 = 1e3;
+pub(crate) const UNWANTED_PENALTY: f64 = 2e3;
 pub(crate) const DEAD_PENALTY: f64 = 1e6;
 
 impl Plan {
@@ -66,6 +67,8 @@ impl Plan {
         // A combination is only made of services that can serve.
         let is_fit = |id| catalog.can_serve(id, None) && catalog.outvoted(id).next().is_none();
         for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services) {
+            // Nearness to the bounds comes before calibration, which only settles ties.
+            candidate.penalty = if candidate.penalty < UNWANTED_PENALTY { candidate.penalty } else { 1e-2 };
             candidate.penalty += if is_fit(*id) { 0.0 } else { DEAD_PENALTY };
         }
         choices.problem.utility = choices.weigh(&brief.weights);
@@ -154,7 +157,7 @@ fn gather_as(
 
     // A service with several columns may feed several signals, and is paid for once.
     let mut versatile: BTreeMap<ServiceId, Vec<u32>> = BTreeMap::new();
-    let mut features = BTreeMap::new();
+    let (mut features, mut uncalibrated) = (BTreeMap::new(), BTreeSet::new());
     brief.signals().for_each(|signal| *features.entry(signal.feature.name()).or_insert(0) += 1);
     for (signal, slots) in &brief.signals {
         let class = choices.feed_class(slots);
@@ -163,6 +166,7 @@ fn gather_as(
         let providers = catalog.providers_of(signal).iter().filter(|provider| {
             admits(provider.service, Some((signal, provider.column))) && provider.conversion(signal).is_some()
         });
+        let is_raw = |one: &Provider| catalog.is_uncalibrated_for(signal, one.service, one.column);
         // Those that serve only together. Sorted.
         let mut bound = Vec::new();
         if let Some(grouping) = grouping {
@@ -170,7 +174,8 @@ fn gather_as(
                 let id = provider.service;
                 let is_proven =
                     catalog.standing(id) != Standing::Probation || current.binary_search(&id).is_ok();
-                grouping == Grouping::Whole || (is_proven && catalog.can_deliver(signal, id, provider.column))
+                grouping == Grouping::Whole
+                    || (is_proven && catalog.can_deliver(signal, id, provider.column) && !is_raw(provider))
             };
             let mut steady: Vec<_> =
                 providers.clone().filter(is_steady).map(|one| one.service).sorted().dedup().collect();
@@ -193,7 +198,9 @@ fn gather_as(
             };
             groups.into_iter().for_each(|group| combined.entry(group).or_default().extend(slots));
         }
-        for id in providers.map(|provider| provider.service).filter(|id| bound.binary_search(id).is_err()) {
+        for provider in providers.filter(|one| bound.binary_search(&one.service).is_err()) {
+            let id = provider.service;
+            uncalibrated.extend(is_raw(provider).then_some(id));
             if alone && catalog.summaries[id.index()].has_one_column {
                 choices.add(catalog, id, class, current);
             } else {
@@ -251,6 +258,9 @@ fn gather_as(
     let figures = MemberFigures::of(catalog, brief);
     for (candidate, id) in choices.problem.candidates.iter_mut().zip(&choices.services).take(simple) {
         candidate.quality = figures.quality(*id);
+        if uncalibrated.contains(id) {
+            candidate.penalty = UNWANTED_PENALTY;
+        }
     }
     for (combination, mut slots) in combined {
         slots.sort_unstable();

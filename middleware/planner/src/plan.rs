@@ -77,6 +77,12 @@ impl Use {
         let feeds = feeds.filter(|feed| !catalog.can_deliver(&feed.signal, feed.service, feed.column));
         feeds.map(|feed| feed.service).chain(member.filter(|id| !catalog.can_serve(*id, None)))
     }
+
+    /// Its service, if that is read alone and has yet to be calibrated.
+    pub fn uncalibrated(&self, catalog: &Catalog) -> Option<ServiceId> {
+        let Source::Feed(feed @ Feed { others: None, .. }) = &self.source else { return None };
+        catalog.is_uncalibrated_for(&feed.signal, feed.service, feed.column).then_some(feed.service)
+    }
 }
 
 impl Choices {
@@ -184,6 +190,11 @@ impl Plan {
     /// The members that cannot serve as this plan uses them. Sorted.
     pub fn dead_members(&self, catalog: &Catalog) -> Vec<ServiceId> {
         self.uses.iter().flat_map(|one| one.dead(catalog)).sorted().dedup().collect()
+    }
+
+    /// Whether it uses `silent` and has a failed member. It can still match then, but a stand-in would be better.
+    pub fn watches_failed_member(&self, catalog: &Catalog) -> bool {
+        self.uses.iter().any(|one| one.dead(catalog).next().is_some()) && self.brief.pattern.watches_silence()
     }
 
     /// The other services that can serve now for something that this member delivers. Sorted.

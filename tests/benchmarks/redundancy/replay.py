@@ -93,7 +93,7 @@ def outvotes(notices: list[dict[str, Any]]) -> list[Outvote]:
     for notice in notices:
         kind, detail = notice["type"], notice.get("detail") or ""
         if kind == "fault" and "is outvoted by" in detail:
-            since = re.search(r"apart from them since (\S+Z)", detail)
+            since = re.search(r"disagreed with them since (\S+Z)", detail)
             if not since:
                 sys.exit(f"an outvote does not say when it began: {detail}")
             outvote = Outvote(

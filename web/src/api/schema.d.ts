@@ -2593,7 +2593,10 @@ export interface components {
          *     period.
          */
         RequestReport: {
-            /** Format: double */
+            /**
+             * Format: double
+             * @description The share of the time in which it could not match, the server's downtime included.
+             */
             blind: number | null;
             /** Format: double */
             degraded: number | null;
@@ -2622,7 +2625,10 @@ export interface components {
              */
             corrections: number;
             detail: string;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description How many matches it has given, less the withdrawn ones.
+             */
             matches: number;
             members: string[];
             name: string;

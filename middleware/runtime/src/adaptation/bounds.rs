@@ -60,7 +60,7 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
         if dead.iter().all(is_only_outvoted) {
             return format!("it still reads {names}, whose values are outvoted");
         }
-        return format!("no live source in place of {names}");
+        return format!("no working service can replace {names}");
     }
     let is_awaited = |bound: &Bound| {
         bound.metric == Metric::Accuracy
@@ -70,9 +70,20 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
         if is_awaited(bound) {
             return format!("{bound} is not known to hold, as the accuracy has not been measured");
         }
-        format!("{bound} is broken, at {}", bound.show(quality[bound.metric], 4))
+        format!("{bound} is not met: the plan has {}", bound.show(quality[bound.metric], 4))
     };
-    plan.brief.bounds.iter().filter(|bound| !bound.holds(quality[bound.metric])).map(complaint).join("; ")
+    let broken = plan.brief.bounds.iter().filter(|bound| !bound.holds(quality[bound.metric])).map(complaint);
+    let raw = cx.sorted_names(&uncalibrated(cx, id)).join(", ");
+    let raw =
+        (!raw.is_empty()).then(|| format!("it reads {raw} raw, until a reference has given a calibration"));
+    broken.chain(raw).join("; ")
+}
+
+/// The services that an instance reads although they have yet to be calibrated.
+pub(crate) fn uncalibrated(cx: &Context, id: usize) -> Vec<ServiceId> {
+    let feeds = cx.instances[id].plan.circuit.feeds().into_iter();
+    let raw = feeds.filter(|feed| cx.catalog.is_uncalibrated_for(&feed.signal, feed.service, feed.column));
+    raw.map(|feed| feed.service).unique().collect()
 }
 
 pub(crate) fn update_state(cx: &mut Context, id: usize, from: Timestamp, replanned: bool) {

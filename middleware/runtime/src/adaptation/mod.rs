@@ -65,14 +65,19 @@ impl Adapter {
             return;
         };
         let Some(trigger) = instance.trigger.take() else { return };
-        let pins = std::mem::take(&mut instance.look_at_pins);
+        let reconsiders = std::mem::take(&mut instance.reconsiders);
+        let searches = std::mem::take(&mut instance.look_at_pins) || reconsiders;
         evaluator.catch_up(cx, id, Timestamp::MAX);
         if cx.is_live() && trigger.cause != Cause::Quality {
             // It may have been waiting for a source that has now failed.
             cx.make_ready(id);
         }
         let (plan, slower) = (&cx.instances[id].plan, slower_stand_ins(cx, id));
-        let content = judge(cx, id) == State::Ok && !pins && !plan.brief.improves() && slower.is_empty();
+        let content = judge(cx, id) == State::Ok
+            && !plan.watches_failed_member(&cx.catalog)
+            && !searches
+            && !plan.brief.improves()
+            && slower.is_empty();
         // The node that runs it will decide. Until then it only needs a plan whose members exist.
         let is_gone = |member: &ServiceId| cx.catalog.standing(*member) == Standing::Removed;
         let follows = cx.instances[id].is_dormant && !plan.members.iter().any(is_gone);
@@ -80,7 +85,10 @@ impl Adapter {
             return conclude(cx, evaluator, id, trigger, None);
         }
         let started = (cx.settings.stopwatch)();
-        let adaptation = Adaptation::new(&cx.catalog, plan, &suspects(cx, id), &slower);
+        let mut adaptation = Adaptation::new(&cx.catalog, plan, &suspects(cx, id), &slower);
+        if reconsiders {
+            adaptation.reconsider();
+        }
         let verdict = adaptation.run(cx.settings.inline_steps);
         self.last_ticket += 1;
         let (ticket, version) = (self.last_ticket, self.choices_version(cx));

@@ -3,6 +3,7 @@
 //! Matches are gathered while instants close, and processed afterwards in the order of event time. So it does not
 //! matter whether the raising or the clearing pattern was evaluated first.
 
+mod forgotten;
 pub(crate) mod record;
 mod runs;
 pub(crate) mod silences;
@@ -276,7 +277,10 @@ impl AlarmTable {
                 let state = instance.states.back().map_or(Timestamp::MIN, |(since, _)| *since);
                 let is_cut_off = |service: &ServiceId| cx.sources[*service].health().is_cut_off();
                 let is_linked = !instance.last_epoch().sources.iter().any(is_cut_off);
-                watch.see(instance.state() != State::Blind && is_linked, state.max(instance.watermark));
+                // A silence matches only once, so its alarm must not clear while it lasts.
+                let sees =
+                    instance.state() != State::Blind && !instance.plan.watches_failed_member(&cx.catalog);
+                watch.see(sees && is_linked, state.max(instance.watermark));
                 // A match that is held back, or that a correction finds, may yet prolong the run.
                 let held =
                     instance.held.iter().map(|held| held.found.end).chain(instance.corrections.earliest());
@@ -310,7 +314,9 @@ impl AlarmTable {
             wake_at(cx, id, due);
         } else if clearer.is_none() && !was_active && watch.is_active() {
             let at = cx.instances[id].key.clone().unwrap_or_default();
-            let detail = format!("nothing can clear the alarm at {at}: it lacks a signal of `clear when`");
+            let detail = format!(
+                "nothing can clear the alarm at {at}: its feature lacks a signal of the clearing pattern"
+            );
             cx.notify(NoticeKind::Clearing, request.name.clone(), detail);
         }
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use eventloom_model::{Name, Timestamp};
 
+use crate::instances::spans::Span;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Silence {
     /// None for all requests.
@@ -13,6 +15,8 @@ pub struct Silence {
     /// By the node's clock.
     pub from: Timestamp,
     pub until: Timestamp,
+    /// No earlier event time is covered.
+    pub created: Timestamp,
 }
 
 /// By id.
@@ -29,11 +33,20 @@ impl Silences {
 
     /// The end of the longest silence that covers an instance now. None if none does.
     pub fn until(&self, request: &str, key: Option<&str>, now: Timestamp) -> Option<Timestamp> {
-        let covers = |silence: &&Silence| {
-            (silence.from..silence.until).contains(&now)
-                && silence.request.as_deref().is_none_or(|own| own == request)
+        let current = self.of(request, key).filter(|silence| (silence.from..silence.until).contains(&now));
+        current.map(|silence| silence.until).max()
+    }
+
+    /// Whether one silence has covered an instance throughout these event times.
+    pub(super) fn cover(&self, request: &str, key: Option<&str>, times: Span) -> bool {
+        self.of(request, key)
+            .any(|one| one.from.max(one.created) <= *times.start() && *times.end() < one.until)
+    }
+
+    fn of(&self, request: &str, key: Option<&str>) -> impl Iterator<Item = &Silence> {
+        self.0.values().filter(move |silence| {
+            silence.request.as_deref().is_none_or(|own| own == request)
                 && silence.key.as_deref().is_none_or(|own| Some(own) == key)
-        };
-        self.0.values().filter(covers).map(|silence| silence.until).max()
+        })
     }
 }

@@ -49,6 +49,12 @@ impl Subject<'_> {
         }
     }
 
+    /// Whether one silence lasted from when an alarm was raised until it cleared, in event time.
+    pub fn was_silenced(&self, alarm: &Alarm) -> bool {
+        let (name, key) = (&self.request.name, self.key.as_deref());
+        alarm.cleared.is_some_and(|(cleared, _)| self.silences.cover(name, key, alarm.raised..=cleared))
+    }
+
     /// Rebuilds an alarm's description from its values. With no `basis`, its match is no longer known, and it keeps
     /// only its units.
     pub fn describe(&self, alarm: &mut Alarm, basis: Option<Basis>) {

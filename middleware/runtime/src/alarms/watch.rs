@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use eventloom_model::{Duration, Name, Timestamp};
 
+use super::forgotten::Forgotten;
 use super::record::{Alarm, AlarmChange, Ending, Transition};
 use super::runs::{Group, Run, Runs};
 use super::subject::Subject;
@@ -39,6 +40,7 @@ pub(crate) struct Watch {
     /// The new matches that follow all others, sorted.
     unjudged: Vec<Sighting>,
     runs: Runs,
+    forgotten: Forgotten,
     /// Whether any of the matches that have been grouped has changed.
     is_disturbed: bool,
     /// Whether a clearing match has been skipped, since a correction might have found an earlier one.
@@ -191,12 +193,9 @@ impl Watch {
             return self.unjudged.append(&mut sightings);
         }
         self.is_disturbed = true;
-        let oldest =
-            self.cleared.front().filter(|_| self.cleared.len() >= CLEARED_KEPT).map(|alarm| alarm.raised);
         for one in sightings {
             match one.effect {
-                // It may belong to an alarm that has been forgotten.
-                Effect::Adds if Some(one.end) < oldest => {}
+                Effect::Adds if self.forgotten.covers(one.end) => {}
                 Effect::Adds => self.runs.add(one, None),
                 Effect::Revises => self.runs.revise(one),
                 Effect::Withdraws => self.runs.withdraw(one.end, emitted),
@@ -213,8 +212,13 @@ impl Watch {
     }
 
     fn judge(&mut self, rule: &Rule, out: &mut Changes) {
+        let earlier_changes = out.len();
         if std::mem::take(&mut self.is_disturbed) {
-            self.regroup(rule, out);
+            // The matches that cleared the forgotten alarms may be unknown by now.
+            let forgotten = std::mem::take(&mut self.forgotten);
+            let ended = &|time| (rule.ended)(time).min(forgotten.next_raised(time));
+            self.regroup(&Rule { ended, ..*rule }, out);
+            self.forgotten = forgotten;
         }
         let mut has_grown = false;
         for mut one in std::mem::take(&mut self.unjudged) {
@@ -232,11 +236,28 @@ impl Watch {
         }
         self.clear_by(rule, rule.watermark, out);
         out.extend(self.active.iter().filter(|_| has_grown).map(|alarm| alarm.after(Transition::Counted)));
+        self.silence_past(rule.subject, earlier_changes, out);
         while self.cleared.len() > CLEARED_KEPT
             && let Some(alarm) = self.cleared.pop_front()
         {
             self.runs.remove(|id| id == alarm.id);
+            self.forgotten.add(&alarm);
             out.push_back(alarm.after(Transition::Forgotten));
+        }
+    }
+
+    /// Silences the alarms that late matches have just raised and cleared, if a silence covered all their time.
+    fn silence_past(&mut self, subject: &Subject, earlier_changes: usize, out: &mut Changes) {
+        if out.range(earlier_changes..).all(|change| change.transition != Transition::Cleared) {
+            return;
+        }
+        for alarm in self.cleared.iter_mut().filter(|alarm| subject.was_silenced(alarm)) {
+            let own: Vec<_> =
+                out.range_mut(earlier_changes..).filter(|one| one.alarm.id == alarm.id).collect();
+            if own.first().is_some_and(|first| first.transition == Transition::Raised) {
+                alarm.is_silenced = true;
+                own.into_iter().for_each(|change| change.alarm.is_silenced = true);
+            }
         }
     }
 

@@ -72,6 +72,7 @@ pub(crate) fn follow_instance(cx: &mut Context, stored: InstanceCheckpoint) {
     let id = cx.find_instance(&stored.request, &stored.key);
     let Some(id) = id.filter(|id| cx.instances[*id].is_dormant) else { return };
     (cx.instances[id].matches, cx.instances[id].revisions) = (stored.matches, stored.revisions);
+    cx.instances[id].withdrawn = stored.withdrawn;
     cx.instances[id].followed_watermark = stored.watermark.map(Box::new);
     let instance = &cx.instances[id];
     let has_moved = cx.sorted_names(&instance.plan.members) != stored.members;

@@ -55,6 +55,7 @@ pub struct InstanceCheckpoint {
     pub inherited: Timestamp,
     pub matches: u64,
     pub revisions: u64,
+    pub withdrawn: u64,
     pub former: PlanHistory,
     pub count_shifts: Vec<CountShift>,
     /// Its latest change of plan, for the nodes that mirror it. Only from a cluster node.
@@ -136,6 +137,7 @@ impl Checkpointer<'_> {
             started: Some(instance.started),
             inherited: instance.inherited,
             revisions: instance.revisions,
+            withdrawn: instance.withdrawn,
             matches: instance.matches,
             count_shifts: instance.count_shifts.clone(),
             former: plan_history(self.cx, self.evaluator, id),

@@ -59,6 +59,13 @@ impl Fits {
         self.0.drain(..self.0.len().saturating_sub(MOST_FITS));
     }
 
+    /// Makes the first fit apply from an earlier time. Returns false, and does nothing, if there have been others.
+    pub(crate) fn backdate(&mut self, from: Timestamp) -> bool {
+        let [only] = &mut self.0[..] else { return false };
+        only.from = from.min(only.from);
+        true
+    }
+
     /// Stops calibrating values from a time on.
     pub(crate) fn end(&mut self, from: Timestamp) {
         if self.current().is_some() {

@@ -28,6 +28,8 @@ const DEPARTURE: f64 = 8.0;
 const DAY: Duration = Duration::seconds(86_400);
 /// No reading is judged until this many have established the usual difference.
 const LEARNING: u32 = 5;
+/// A difference of one whole step counts, as it is all that a two-state sensor can be off by.
+const ALMOST: f64 = 0.99;
 
 /// An equivalent's value at the time of a reading: a number, or the range between two readings around that time.
 #[derive(Clone, Copy)]
@@ -99,6 +101,21 @@ impl Voter {
     }
 }
 
+/// The voters that agree with each other and not with a value, if they outnumber its sensor and its supporters. A
+/// reference needs no majority.
+fn majority_against(value: f64, voters: &[Voter], limit: f64) -> Option<SmallVec<[&Voter; 4]>> {
+    let distance = |voter: &Voter| voter.difference(value).abs();
+    let (supporters, others): (SmallVec<[&Voter; 4]>, SmallVec<[&Voter; 4]>) =
+        voters.iter().partition(|voter| distance(voter) <= limit);
+    let agreeing_with = |one: &&Voter| -> SmallVec<[&Voter; 4]> {
+        let near = limit.min(distance(one) / 2.0);
+        others.iter().copied().filter(|other| one.distance(other) <= near).collect()
+    };
+    let own_vote = usize::from(!voters.iter().any(|voter| voter.is_reference));
+    let majority = others.iter().map(agreeing_with).max_by_key(SmallVec::len)?;
+    (majority.len() > supporters.len() + own_vote).then_some(majority)
+}
+
 impl Vote {
     /// Scores a round, which must have at least one voter.
     pub(crate) fn judge(&mut self, round: &Round) -> Option<Outcome> {
@@ -111,22 +128,35 @@ impl Vote {
         self.learn(voters, distance(nearest), if is_learning { f64::MAX } else { limit });
         let weight = (round.elapsed.0 as f64 / DAY.0 as f64).min(0.05);
         self.daily += weight * (distance(nearest).min(2.0 * limit) - self.daily);
-        let (supporters, others): (SmallVec<[&Voter; 4]>, SmallVec<[&Voter; 4]>) =
-            voters.iter().partition(|voter| distance(voter) <= limit);
-        let agreeing_with = |one: &&Voter| -> SmallVec<[&Voter; 4]> {
-            let near = limit.min(distance(one) / 2.0);
-            others.iter().copied().filter(|other| one.distance(other) <= near).collect()
-        };
-        let majority = others.iter().map(agreeing_with).max_by_key(SmallVec::len).unwrap_or_default();
-        if majority.len() > supporters.len() + usize::from(reference.is_none()) {
+        if let Some(majority) = majority_against(round.value, voters, limit) {
             return self.count_apart(round, &majority, is_learning);
         }
-        match supporters.len() {
+        match distance(nearest) {
             _ if is_learning => None,
-            0 => self.count_dissent(nearest.service, nearest.difference(round.value)),
+            least if least > limit => self.count_dissent(nearest.service, nearest.difference(round.value)),
             // Near the limit, an outvoted sensor would flap.
-            _ if self.is_outvoted && distance(nearest) > 0.75 * limit => None,
+            least if self.is_outvoted && least > 0.75 * limit => None,
             _ => self.count_agreement(),
+        }
+    }
+
+    /// Scores a round on the value that a sensor has kept since its last reading. `step` is the least change that it
+    /// is known to report. Such a round teaches nothing about noise, as the value may be up to a step out of date.
+    pub(crate) fn judge_held(&mut self, round: &Round, step: Option<f64>) -> Option<Outcome> {
+        let reference = round.voters.iter().find(|voter| voter.is_reference);
+        let voters = reference.map_or(round.voters, std::slice::from_ref);
+        let is_learnt = self.usual.count >= LEARNING || round.stated_tolerance.is_some();
+        let limit = is_learnt.then(|| self.limit(round.stated_tolerance, reference.is_some()));
+        let unreported = step.map(|step| (NOISE * self.usual.value).min(step) + step * ALMOST);
+        let limit = limit.into_iter().chain(unreported).max_by(f64::total_cmp)?;
+        let distance = |voter: &Voter| voter.difference(round.value).abs();
+        let nearest = voters.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+        match majority_against(round.value, voters, limit) {
+            Some(majority) => self.count_apart(round, &majority, false),
+            None if distance(nearest) > limit => {
+                self.count_dissent(nearest.service, nearest.difference(round.value))
+            }
+            None => self.count_agreement(),
         }
     }
 

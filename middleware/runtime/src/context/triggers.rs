@@ -40,6 +40,8 @@ impl Context {
             }
             SourceEvent::Returned { service, last } => self.rewind_readers(service, last),
             SourceEvent::Lapsed { service, from } => self.renew_lapses(service, from),
+            SourceEvent::Revalued { service, from } => self.reevaluate_readers(service, from),
+            SourceEvent::Calibrated { service, from } => self.reconsider_references(service, from),
             SourceEvent::Relinked(service) => self.wake_readers(service),
             SourceEvent::Paced(service) => {
                 for reader in self.usage.readers(service).to_vec() {
@@ -57,6 +59,7 @@ impl Context {
             instance.state() != State::Ok
                 || instance.plan.brief.improves()
                 || instance.searching.is_some()
+                || instance.plan.watches_failed_member(&self.catalog)
                 || (cause == Cause::Recovery && instance.former.iter().any(|feed| feed.service == service))
         };
         let pinned = self.catalog.mode(service) == Mode::Pinned && cause == Cause::Recovery;
@@ -127,6 +130,27 @@ impl Context {
                 instance.rewind_to(times.start.max(last.next()));
                 self.make_ready(reader);
             }
+        }
+    }
+
+    /// Rebuilds the circuits that have read a service's former values.
+    fn reevaluate_readers(&mut self, service: ServiceId, from: Timestamp) {
+        for reader in self.usage.readers(service).to_vec() {
+            let instance = &mut self.instances[reader];
+            // With no store, older readings may be gone and older matches are final.
+            let oldest = if self.settings.has_history { from } else { (self.now - instance.horizon).next() };
+            instance.is_outdated = true;
+            instance.rewind_to(from.max(oldest));
+            self.make_ready(reader);
+        }
+    }
+
+    /// Has the plans searched again that may have chosen a reference only because this service was uncalibrated.
+    fn reconsider_references(&mut self, service: ServiceId, from: Timestamp) {
+        for id in self.usage.watchers(service).clone() {
+            let instance = &mut self.instances[id];
+            instance.reconsiders |= instance.plan.members.iter().any(|one| self.catalog.is_reference(*one));
+            self.trigger(id, Cause::Quality, Some(from));
         }
     }
 

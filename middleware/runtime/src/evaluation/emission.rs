@@ -130,7 +130,7 @@ pub(super) fn withdraw(cx: &mut Context, id: usize, mark: Mark) {
 fn give(cx: &mut Context, id: usize, found: Match, replaces: bool) {
     let instance = &mut cx.instances[id];
     instance.emitted.record(found.mark());
-    *(if found.revision == 1 { &mut instance.matches } else { &mut instance.revisions }) += 1;
+    instance.count(found.mark(), replaces);
     if let Some(role) = instance.alarm_role {
         instance.sightings.push(Sighting::of(&found, replaces));
         cx.agenda.dirty.push(id);
@@ -153,7 +153,7 @@ pub(super) fn report_failure(cx: &mut Context, id: usize, Failure { end, why, ..
 pub(super) fn report_gap(cx: &mut Context, id: usize, first: Timestamp, last: Timestamp) {
     let (request, at) = (cx.instances[id].request.clone(), at_key(&cx.instances[id].key));
     let which = match (first <= Timestamp::MIN.next(), last >= Timestamp::MAX.previous()) {
-        (_, true) => "a window from a stated time gives no match".to_owned(),
+        (_, true) => "a window that starts at a fixed time gives no match".to_owned(),
         (true, _) => format!("matches up to {last} may be missing"),
         _ => format!("matches from {first} to {last} may be missing"),
     };

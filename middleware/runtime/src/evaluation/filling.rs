@@ -48,10 +48,13 @@ fn is_gap(period: Duration, after: Timestamp, before: Timestamp) -> bool {
     after != Timestamp::MIN && (before - after) * 2 > period * 3
 }
 
-/// Whether a feed can fill gaps. A slower reference cannot, as its readings are means.
+/// Whether a feed can fill gaps. A slower reference cannot, as its readings are means, and nor can an uncalibrated one.
 fn can_fill(catalog: &Catalog, sources: &SourceTable, period: Option<Duration>, other: &Feed) -> bool {
-    !catalog.is_reference(other.service)
-        || longer_period(period, sources[other.service].period(other.column)).is_none()
+    if catalog.is_reference(other.service) {
+        longer_period(period, sources[other.service].period(other.column)).is_none()
+    } else {
+        !catalog.is_uncalibrated_for(&other.signal, other.service, other.column)
+    }
 }
 
 impl Filling {

@@ -129,7 +129,7 @@ impl Evaluator {
             let sound =
                 |one: Detection| away.read(one).filter(|one| one.start <= one.end && one.end <= through);
             let detections: Option<Vec<_>> = detections.into_iter().map(sound).collect();
-            Ok((detections.ok_or("its peer's answer makes no sense")?, due))
+            Ok((detections.ok_or("its peer's answer is not valid")?, due))
         });
         let (detections, due) = match read {
             Ok(read) => read,

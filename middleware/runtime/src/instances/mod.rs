@@ -27,7 +27,7 @@ use self::away::Away;
 use self::clock::Clock;
 use self::compliance::Compliance;
 use self::corrections::Corrections;
-use self::emitted::Emitted;
+use self::emitted::{Emitted, Mark};
 pub(crate) use self::epoch::Epoch;
 use self::failures::Failures;
 use self::fan_out::Hop;
@@ -131,6 +131,8 @@ pub(crate) struct Instance {
     /// How many matches it has emitted, and how many corrections of those.
     pub matches: u64,
     pub revisions: u64,
+    /// How many of its matches are withdrawn now.
+    pub withdrawn: u64,
     pub alarm_role: Option<AlarmRole>,
     /// Its matches that the alarms have yet to process.
     pub sightings: Vec<Sighting>,
@@ -138,6 +140,8 @@ pub(crate) struct Instance {
     pub trigger: Option<Trigger>,
     /// Whether to search even though the bounds hold, since an operator has decided something.
     pub look_at_pins: bool,
+    /// Whether the next review takes any cheaper plan, even though the bounds hold.
+    pub reconsiders: bool,
     /// The ticket of a search that is running elsewhere.
     pub searching: Option<u64>,
     /// Its states over event time, oldest first. Never empty.
@@ -240,10 +244,12 @@ impl Instance {
             held: Vec::new(),
             matches: 0,
             revisions: 0,
+            withdrawn: 0,
             alarm_role: None,
             sightings: Vec::new(),
             trigger: None,
             look_at_pins: false,
+            reconsiders: false,
             searching: None,
             strain: Strain::default(),
             states: VecDeque::from([(Timestamp::MIN, State::Ok)]),
@@ -359,6 +365,18 @@ impl Instance {
     #[inline]
     pub fn close_through(&mut self, time: Timestamp) {
         (self.watermark, self.evaluated) = (self.watermark.max(time), self.evaluated.max(time));
+    }
+
+    /// Counts an entry of its stream of matches. `replaces` is whether a revision that was in force came before it.
+    #[inline]
+    pub fn count(&mut self, mark: Mark, replaces: bool) {
+        if mark.revision <= 1 {
+            self.matches += 1;
+        } else {
+            self.revisions += 1;
+            self.withdrawn =
+                (self.withdrawn + u64::from(mark.is_withdrawn())).saturating_sub((!replaces).into());
+        }
     }
 
     /// Everything from this time on is to be evaluated again.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use eventloom_model::{Binary, Expr, Function, Name, Request, Value, local_name};
+use eventloom_model::{Binary, Expr, Function, Name, Request, Value, Weighting, local_name};
 use eventloom_planner::Catalog;
 
 use crate::alarms::subject::summary_warnings;
@@ -18,8 +18,8 @@ pub fn request_warnings(request: &Request, catalog: &Catalog) -> Vec<String> {
         request.pattern.conditions().iter().any(|condition| waits_for_an_empty_window(&condition.expr));
     let counts = counts.then(|| {
         format!(
-            "in \"{name}\", a count is never 0, since a window with no reading is not tested; to detect \
-             that no readings arrive, use `silent(SIGNAL)`"
+            "in \"{name}\", a window with no reading is not tested, so a full outage gives no match; \
+             to detect one, use `silent(SIGNAL)`"
         )
     });
     left_out.chain(counts).chain(summary_warnings(request, catalog)).collect()
@@ -42,16 +42,17 @@ pub(super) fn lacking_constants(
     })
 }
 
-/// Whether an expression is a single test of a count that 0 passes.
+/// Whether an expression is a single test that a window with no reading would pass, if it were tested.
 fn waits_for_an_empty_window(expr: &Expr) -> bool {
     let Expr::Binary(comparison @ (Binary::Equal | Binary::Less | Binary::LessOrEqual), left, right) = expr
     else {
         return false;
     };
-    match (&**left, &**right) {
-        (Expr::Aggregate(aggregate), Expr::Constant(Value::Number(limit))) => {
-            aggregate.function == Function::Count && comparison.passes(0f64.total_cmp(&limit.0))
-        }
+    let is_zero_if_empty = match &**left {
+        Expr::Aggregate(one) => one.function == Function::Count,
+        Expr::Weighted(one) => one.function == Weighting::Coverage && one.window.closes(),
         _ => false,
-    }
+    };
+    is_zero_if_empty
+        && matches!(&**right, Expr::Constant(Value::Number(limit)) if comparison.passes(0f64.total_cmp(&limit.0)))
 }

@@ -125,7 +125,7 @@ impl Check {
     #[inline]
     pub fn fault(&mut self, value: &Value, time: Timestamp) -> Option<String> {
         if self.refuses(value) {
-            return Some(format!("{value} is no number"));
+            return Some(format!("{value} is not a number"));
         }
         self.limits.as_mut()?.fault(value, time)
     }

@@ -3,6 +3,7 @@
 use eventloom_model::{Duration, ServiceId, Timestamp};
 
 use super::compared::{Compared, Peer};
+use super::held::GRACE;
 use super::monitor::Monitor;
 use super::pairing::Pairing;
 use super::voting::Voting;
@@ -98,8 +99,13 @@ impl Comparer<'_, '_> {
             for place in 0..self.monitor.sources[id].compared[column].peers.len() {
                 let peer = self.monitor.sources[id].compared[column].peers[place];
                 let other = &self.monitor.sources[peer.service];
-                if other.latest > time && !other.compared.is_empty() {
+                if other.compared.is_empty() {
+                    continue;
+                }
+                if other.latest > time {
                     self.judge(peer.service, peer.column, true);
+                } else if time - other.latest >= GRACE && !peer.is_reference {
+                    Voting::new(self.monitor, peer.service, peer.column).advance_held(time);
                 }
             }
         }

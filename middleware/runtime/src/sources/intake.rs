@@ -74,14 +74,14 @@ impl fmt::Display for Rejection {
             Self::Ahead { time, by } => {
                 write!(
                     f,
-                    "its time {time} is {} s in the future; check the source's clock and time zone",
+                    "its time {time} is {} s in the future; check the sensor's clock and time zone",
                     by.0 / 1_000
                 )
             }
             Self::TooLate { time, limit } => write!(
                 f,
                 "its time {time} is too far in the past to be evaluated (the limit is {limit}); \
-                 check the source's clock, or raise `storage.retention` or `readings.lateness`"
+                 check the sensor's clock, or raise `storage.retention` or `readings.lateness`"
             ),
         }
     }

@@ -12,6 +12,7 @@ pub(crate) mod estimator;
 pub(crate) mod excerpt;
 mod figures;
 pub(crate) mod health;
+mod held;
 pub(crate) mod intake;
 pub(crate) mod log;
 pub(crate) mod monitor;
@@ -52,6 +53,10 @@ pub(crate) enum SourceEvent {
     Returned { service: ServiceId, last: Timestamp },
     /// From this event time on, its values expire at other times than its readers assume.
     Lapsed { service: ServiceId, from: Timestamp },
+    /// Its values from this event time on have been replaced by calibrated ones.
+    Revalued { service: ServiceId, from: Timestamp },
+    /// It no longer awaits a calibration, and can take over from its reference at this event time.
+    Calibrated { service: ServiceId, from: Timestamp },
     /// It reports its progress.
     Paced(ServiceId),
     /// The meaning of its silence has changed.

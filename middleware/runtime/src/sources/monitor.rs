@@ -242,7 +242,7 @@ impl<'a> Monitor<'a> {
         for (column, value) in reading.values.iter().enumerate() {
             if self.sources[id].checks.get(column).is_some_and(|check| check.refuses(value) && !check.faulty)
             {
-                self.set_faulty(id, column, Some(&format!("{value} is no number")), time);
+                self.set_faulty(id, column, Some(&format!("{value} is not a number")), time);
             }
         }
     }

@@ -2,13 +2,14 @@
 
 use eventloom_model::{Duration, ServiceId, Timestamp, Value};
 
+use super::SourceEvent;
 use super::compared::Peer;
 use super::log::Series;
 use super::monitor::{Monitor, field};
 use super::source::Source;
 use crate::comparison::reference::{Finding, Pair};
 use crate::comparison::rounded;
-use crate::output::NoticeKind;
+use crate::output::{Cause, NoticeKind};
 
 /// Where a sensor has no period, readings this near count as simultaneous.
 const NEAR: Duration = Duration::seconds(1);
@@ -56,17 +57,51 @@ impl<'m, 'a> Pairing<'m, 'a> {
         let (id, column, name) = (self.id, self.column, &self.monitor.catalog.entry(peer.service).id);
         let source = &mut self.monitor.sources[id];
         let own = &mut source.compared[column];
-        if own.kept.reference.as_ref() != Some(name) {
+        let is_first = own.kept.reference.as_ref() != Some(name);
+        if is_first {
             own.kept.reference = Some(name.clone());
         }
         let is_due = own.kept.pairs.add(pair, source.checks[column].fits(), own.tolerance);
         let has_new_fit = is_due && self.assess(peer);
+        if is_first || is_due {
+            self.note_calibration(is_first);
+        }
         if is_due || is_rare {
             self.monitor.stale.sources.insert(id);
         }
         if has_new_fit || is_rare {
             let from = self.monitor.sources[id].latest;
             self.monitor.quality().measure_accuracy(id, from);
+        }
+    }
+
+    /// Tells the catalog whether the column's values can be trusted, and has the plans reviewed if that has changed or
+    /// the reference `is_new`.
+    fn note_calibration(&mut self, is_new: bool) {
+        let (id, column, Monitor { catalog, sources, .. }) = (self.id, self.column, &mut *self.monitor);
+        let is_uncalibrated = sources[id].compared[column].calibrates && !sources[id].is_calibrated(column);
+        let has_changed = catalog.set_uncalibrated(id, column, is_uncalibrated);
+        let from = sources[id].latest.next();
+        if is_uncalibrated && (has_changed || is_new) {
+            sources.note_change(id, Cause::Quality, false, Some(from));
+        } else if has_changed {
+            sources.events.push_back(SourceEvent::Calibrated { service: id, from });
+        }
+    }
+
+    /// Applies a column's first fit to the readings that it was learnt from, so that no window mixes raw and calibrated
+    /// values.
+    fn backdate_first_fit(&mut self, peer: Peer) {
+        let (id, column, sources) = (self.id, self.column, &mut *self.monitor.sources);
+        let period = sources[peer.service].period(peer.column).max(sources[id].period(column));
+        let source = &mut sources[id];
+        let Some(first) = source.compared[column].kept.pairs.sample.first() else { return };
+        let from = first.time - period.unwrap_or(NEAR);
+        if source.checks[column].fits_mut().backdate(from) {
+            let (check, series) = (&source.checks[column], &mut source.log.columns[column]);
+            let earliest = series.position(from);
+            series.entries.range_mut(earliest..).for_each(|(time, value)| check.calibrate(value, *time));
+            sources.events.push_back(SourceEvent::Revalued { service: id, from });
         }
     }
 
@@ -104,6 +139,9 @@ impl<'m, 'a> Pairing<'m, 'a> {
             let kind =
                 if found.finding == Finding::Useless { NoticeKind::Useless } else { NoticeKind::Calibration };
             self.monitor.notify(kind, self.monitor.catalog.entry(id).id.clone(), detail);
+        }
+        if fit.is_none() && new_fit.is_some() {
+            self.backdate_first_fit(peer);
         }
         new_fit != fit
     }

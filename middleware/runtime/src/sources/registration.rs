@@ -31,6 +31,16 @@ impl Monitor<'_> {
         }
         self.set_timer(id);
         self.resume_complex(id);
+        self.note_uncalibrated(id);
+    }
+
+    /// Tells the catalog which of a source's columns await a calibration.
+    fn note_uncalibrated(&mut self, id: ServiceId) {
+        let Some(service) = self.catalog.entry(id).service.clone() else { return };
+        for (column, observed) in service.observed().iter().enumerate() {
+            let is_uncalibrated = observed.calibrate && !self.sources[id].is_calibrated(column);
+            self.catalog.set_uncalibrated(id, column, is_uncalibrated);
+        }
     }
 
     /// Updates a source after its service's description has been edited.
@@ -64,6 +74,7 @@ impl Monitor<'_> {
             }
             self.quality().publish(id, metric, None);
         }
+        self.note_uncalibrated(id);
         self.sources.note_change(id, Cause::Quality, true, None);
     }
 
@@ -108,6 +119,7 @@ impl Monitor<'_> {
             self.comparer().choose_peers(id);
             self.quality().note_deviations(id);
         }
+        self.note_uncalibrated(id);
         self.catalog.set_mode(id, stored.mode);
         self.set_timer(id);
         Metric::ALL.into_iter().for_each(|metric| self.quality().publish(id, metric, None));

@@ -43,7 +43,7 @@ impl Monitor<'_> {
             && dropped.is_power_of_two()
         {
             let detail = format!(
-                "its quality update for {time} is dropped, as {MOST_POSTDATED} wait for their time already \
+                "its quality update for {time} is dropped, as {MOST_POSTDATED} future-dated updates are already waiting \
                  ({dropped} dropped so far). Check the senders' clocks."
             );
             self.notify(NoticeKind::Gap, self.catalog.entry(id).id.clone(), detail);

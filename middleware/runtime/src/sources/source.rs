@@ -20,6 +20,9 @@ use super::progress::{Pacing, Progress};
 use super::unobserved::Unobserved;
 use crate::comparison::reference::Finding;
 
+/// The accuracy at which raw values count as calibrated, while the signal has changed too little for a fit.
+const NEEDS_NO_FIT: f64 = 0.9;
+
 /// However old they are, this many absences stay. A correction fills their holes from the stand-ins again.
 const FEWEST_ABSENCES: usize = 256;
 
@@ -220,6 +223,16 @@ impl Source {
         let own = self.compared.get(column).filter(|own| own.kept.pairs.recent.len() >= FEWEST_COMPARED)?;
         let sides = own.kept.pairs.sides(self.checks[column].fits(), own.tolerance);
         Some(sides.filter(|(_, side)| side.is_eq()).count() as f64 / own.kept.pairs.recent.len() as f64)
+    }
+
+    /// Whether a column has a fit, or a reference has shown that it needs none.
+    pub fn is_calibrated(&self, column: usize) -> bool {
+        self.checks[column].fits().current().is_some()
+            || match self.compared.get(column).map(|own| own.kept.pairs.finding()) {
+                Some(Finding::Follows) => true,
+                Some(Finding::Undecided) => self.measured_accuracy(column) >= Some(NEEDS_NO_FIT),
+                _ => false,
+            }
     }
 
     pub fn has_useless_column(&self) -> bool {

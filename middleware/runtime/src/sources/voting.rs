@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::SourceTable;
 use super::compared::{Compared, Outvote, Peer, keep_latest};
+use super::held::{HeldRound, HeldValue, is_uploaded};
 use super::monitor::{Monitor, field};
 use super::pairing::longer_period;
 use crate::comparison::reference::Finding;
@@ -83,14 +84,36 @@ impl<'m, 'a> Voting<'m, 'a> {
         }
     }
 
+    /// Votes on the value that a column that sends on change has kept while its peers have sent others.
+    pub fn advance_held(&mut self, decided: Timestamp) {
+        let (id, column) = (self.id, self.column);
+        while let Some(held) = HeldValue::of(self.monitor, id, column)
+            && let Some(HeldRound { time, start, voters }) = held.next_round()
+        {
+            let (number, step) = (held.value.as_number(), held.step());
+            let stated_tolerance = stated_tolerance(&self.monitor.sources[id].compared[column], held.value);
+            let (value, elapsed) = (number.unwrap_or(0.0), Duration::ZERO);
+            let kept = &mut self.monitor.sources[id].compared[column].kept;
+            kept.voted = Some(time);
+            match kept
+                .vote
+                .judge_held(&Round { time: start, elapsed, value, voters: &voters, stated_tolerance }, step)
+            {
+                Some(Outcome::Outvoted { parted, by, difference }) => {
+                    self.outvote(parted..=decided, &by, number.map(|_| difference))
+                }
+                Some(outcome) => self.act(outcome, time, number.is_some()),
+                None => {}
+            }
+        }
+    }
+
     /// The voters on a reading, or None while it is worth waiting for more. Against a sensor that a slow reference has
     /// just confirmed, those that the reference has refuted have no vote.
     fn voters(&self, time: Timestamp, value: &Value, is_confirmed: bool) -> Option<SmallVec<[Voter; 5]>> {
         let sources = &*self.monitor.sources;
         let (mut voters, mut awaited) = (SmallVec::<[Voter; 5]>::new(), SmallVec::<[_; 5]>::new());
-        for peer @ &Peer { service, column, is_reference, conversion } in
-            &sources[self.id].compared[self.column].peers
-        {
+        for peer @ &Peer { service, column, .. } in &sources[self.id].compared[self.column].peers {
             let (before, after) = match self.ballot(peer, time) {
                 Ballot::Between(before, after) => (before, after),
                 Ballot::Abstains => continue,
@@ -104,15 +127,7 @@ impl<'m, 'a> Voting<'m, 'a> {
             {
                 continue;
             }
-            let ends = match (value.as_number(), before.as_number().zip(after.as_number())) {
-                (Some(_), Some((a, b))) => Some((conversion.apply(a.min(b)), conversion.apply(a.max(b)))),
-                (None, None) => {
-                    let number = if before == value || after == value { 0.0 } else { word_number(before) };
-                    Some((number, number))
-                }
-                _ => None,
-            };
-            voters.extend(ends.map(|(low, high)| Voter { service, low, high, is_reference }));
+            voters.extend(voter(peer, value, before, after));
         }
         let waits =
             |(peer, behind): &(&Peer, usize)| self.is_worth_waiting(peer, *behind, (time, value), &voters);
@@ -183,8 +198,13 @@ impl<'m, 'a> Voting<'m, 'a> {
                 Ballot::Between(before, after)
             }
             (_, Some(_), _) => Ballot::Abstains,
-            // One that sends on change has kept its value, unless its next reading is on its way.
-            (Some((_, value)), None, None) if can_serve && source.latest > time && !self.is_by_peer => {
+            // One that sends on change has kept its value, unless its next reading is on its way or in a later upload.
+            (Some((_, value)), None, None)
+                if can_serve
+                    && source.latest > time
+                    && !self.is_by_peer
+                    && !is_uploaded(self.monitor, time) =>
+            {
                 Ballot::Between(value, value)
             }
             (.., None) if can_serve && before.is_some() => Ballot::Pending(self.readings_since(time)),
@@ -208,8 +228,8 @@ impl<'m, 'a> Voting<'m, 'a> {
         let field = field(self.monitor.catalog, id, column);
         match outcome {
             Outcome::Outvoted { parted, by, difference } => {
-                let (parted, by) = (self.first_apart(parted..=time, &by), by.into_iter().map(name).collect());
-                self.outvote(parted, by, is_number.then(|| rounded(difference, 3)));
+                let excursion = self.first_apart(parted..=time, &by)..=self.monitor.sources[id].latest;
+                self.outvote(excursion, &by, is_number.then_some(difference));
             }
             Outcome::Returned => self.end_outvote("it agrees with its equivalents again"),
             Outcome::Disagrees { with, difference } => {
@@ -260,25 +280,29 @@ impl<'m, 'a> Voting<'m, 'a> {
         series.entries.range(oldest..first).next_back().filter(is_unsure).unwrap_or(&series.entries[first]).0
     }
 
-    fn outvote(&mut self, parted: Timestamp, by: Vec<Name>, difference: Option<f64>) {
-        let (id, column) = (self.id, self.column);
+    /// Outvotes the column. The excursion runs from when it began to diverge to when that is decided.
+    fn outvote(&mut self, excursion: Span, by: &[ServiceId], difference: Option<f64>) {
+        let (id, column, (parted, decided)) = (self.id, self.column, excursion.into_inner());
+        let by: Vec<Name> = by.iter().map(|other| self.monitor.catalog.entry(*other).id.clone()).collect();
+        let difference = difference.map(|difference| rounded(difference, 3));
         let source = &mut self.monitor.sources[id];
         let series = &source.log.columns[column];
         // Halfway from its last good reading, so that a stand-in's reading of that moment does not count as well.
         let half = Duration(source.period(column).unwrap_or_default().0 / 2);
         let from = (parted - half).max(series.last_before(parted).next());
         let detail = format!(
-            "`{}` is outvoted by {}: it has been apart from them since {parted}, and reads {}; check the sensor",
+            "`{}` is outvoted by {}: it has disagreed with them since {parted}, and reads {}; check the sensor",
             field(self.monitor.catalog, id, column),
             by.iter().join(" and "),
             how_far(difference)
         );
-        let outvote = Outvote { times: from..Timestamp::MAX, decided: source.latest, by, difference };
+        let outvote = Outvote { times: from..Timestamp::MAX, decided, by, difference };
         keep_latest(source.checks[column].outvotes_mut(), outvote);
         source.compared[column].kept.disagrees_with = None;
         self.monitor.catalog.set_outvoted(id, column, true);
         self.monitor.notify(NoticeKind::Fault, self.monitor.catalog.entry(id).id.clone(), detail);
         self.monitor.sources.note_change(id, Cause::Fault, false, Some(from));
+        self.monitor.stale.sources.insert(id);
     }
 
     fn end_outvote(&mut self, why: &str) {
@@ -296,6 +320,20 @@ impl<'m, 'a> Voting<'m, 'a> {
         self.monitor.sources.note_change(id, Cause::Recovery, true, Some(back));
         self.monitor.stale.sources.insert(id);
     }
+}
+
+/// A peer's vote on a value, from its readings before and after. None if only one side has numbers.
+pub(super) fn voter(peer: &Peer, value: &Value, before: &Value, after: &Value) -> Option<Voter> {
+    let Peer { service, conversion, is_reference, .. } = *peer;
+    let (low, high) = match (value.as_number(), before.as_number().zip(after.as_number())) {
+        (Some(_), Some((a, b))) => (conversion.apply(a.min(b)), conversion.apply(a.max(b))),
+        (None, None) => {
+            let number = if before == value || after == value { 0.0 } else { word_number(before) };
+            (number, number)
+        }
+        _ => return None,
+    };
+    Some(Voter { service, low, high, is_reference })
 }
 
 /// The tolerance to use. Text values are numbered, so with any tolerance below 1 they agree only if equal.
@@ -318,7 +356,7 @@ fn word_number(value: &Value) -> f64 {
 }
 
 /// Whether a column is yet to be calibrated against a reference, so that its values say little.
-fn awaits_fit(sources: &SourceTable, id: ServiceId, column: usize) -> bool {
+pub(super) fn awaits_fit(sources: &SourceTable, id: ServiceId, column: usize) -> bool {
     sources[id].compared.get(column).is_some_and(|own| {
         own.calibrates
             && own.kept.pairs.finding() == Finding::Undecided

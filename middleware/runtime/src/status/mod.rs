@@ -13,7 +13,7 @@ use eventloom_model::{
 };
 use eventloom_planner::{Brief, Plan, Reader, Schemas, portable_pattern};
 
-use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures};
+use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures, uncalibrated};
 use crate::clearing::{CLEARING_SENIORITY, owner};
 use crate::context::Context;
 use crate::evaluation::progress::{HeldBy, shown_watermark};
@@ -32,8 +32,9 @@ pub struct InstanceStatus<'a> {
     pub plan_number: u32,
     /// Sorted.
     pub members: Vec<Name>,
+    /// How many of its matches are not withdrawn.
     pub matches: u64,
-    /// How many revisions and withdrawals of those it has emitted.
+    /// How many revisions and withdrawals it has emitted.
     pub corrections: u64,
     /// The share of its life in which it has been `ok`.
     pub satisfied: f64,
@@ -61,21 +62,29 @@ impl<'a> Status<'a> {
         shown_watermark(self.cx, id)
     }
 
+    /// How many of an instance's matches are withdrawn.
+    pub fn withdrawn(self, request: &str, key: &Option<Name>) -> u64 {
+        self.cx.find_instance(request, key).map_or(0, |id| self.cx.instances[id].withdrawn)
+    }
+
     /// How many revisions and withdrawals an instance has emitted.
     pub fn corrections(self, request: &str, key: &Option<Name>) -> u64 {
         self.cx.find_instance(request, key).map_or(0, |id| self.cx.instances[id].revisions)
     }
 
-    /// For how long after its end a takeover in a replay can still correct a match.
+    /// For how long after its end a takeover or a first calibration in a replay can still correct a match.
     #[inline]
     pub(crate) fn longest_doubt(self, found: &Match) -> Duration {
-        let instance = self.cx.find_instance(&found.request, &found.key).map(|id| &self.cx.instances[id]);
-        let has_stand_ins =
-            |one: &&Instance| one.candidates.len() > one.plan.members.len() || one.last_epoch().combines;
-        instance
-            .filter(has_stand_ins)
-            .filter(|one| !one.last_epoch().is_filter())
-            .map_or(Duration::ZERO, |one| one.silence)
+        let Some(id) = self.cx.find_instance(&found.request, &found.key) else { return Duration::ZERO };
+        let one = &self.cx.instances[id];
+        let has_stand_ins = one.candidates.len() > one.plan.members.len() || one.last_epoch().combines;
+        if one.state() == State::Degraded && !uncalibrated(self.cx, id).is_empty() {
+            one.horizon
+        } else if has_stand_ins && !one.last_epoch().is_filter() {
+            one.silence
+        } else {
+            Duration::ZERO
+        }
     }
 
     fn instance_status(self, id: usize) -> InstanceStatus<'a> {
@@ -95,7 +104,7 @@ impl<'a> Status<'a> {
             plan: &instance.plan,
             plan_number: instance.last_epoch().number,
             members: self.cx.sorted_names(&instance.plan.members),
-            matches: instance.matches,
+            matches: instance.matches.saturating_sub(instance.withdrawn),
             corrections: instance.revisions,
             satisfied: instance.compliance.share(self.cx.now),
         }

@@ -1,7 +1,7 @@
 //! Alarms: one for each run of matches, whatever the sensors and the network do.
 
 use eventloom_model::Status;
-use eventloom_runtime::{Alarm, Ending, NoticeKind, Pace, Settings, Transition};
+use eventloom_runtime::{Alarm, Ending, NoticeKind, Pace, Settings, Silence, Transition};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -275,4 +275,49 @@ fn a_restored_alarm_keeps_its_acknowledgement_and_is_not_raised_again() {
     rig.node.restore_alarm(alarm);
     rig.send(5, "a1", 1.0);
     assert_eq!((alarms(rig.until(30)), told(&rig, Transition::Raised)), (vec![(0, 5, 2, Some(20))], vec![]));
+}
+
+#[test]
+fn a_late_match_from_before_the_kept_alarms_raises_one_unless_an_older_one_has_covered_it() {
+    for request in [AFTER, WHEN] {
+        let mut rig = Rig::live(&pair(), request);
+        for second in (0..3_000).step_by(100) {
+            rig.send(second, "a1", 1.0);
+            rig.send(second + 15, "b1", 1.0);
+        }
+        rig.go(3_000);
+        [105, 250, 255].into_iter().for_each(|second| _ = rig.post("a1", reading(second, 1.0)));
+        rig.post("b1", reading(270, 1.0));
+        let late = rig.until(3_100).alarms.iter().filter(|(time, _)| seconds(*time) >= 3_000);
+        let raised = late.filter(|(_, change)| change.transition == Transition::Raised);
+        assert_eq!(
+            Vec::from_iter(raised.map(|(_, change)| seconds(change.alarm.raised))),
+            [250],
+            "{request}"
+        );
+    }
+}
+
+#[test]
+fn backfill_pages_nobody_for_an_alarm_that_began_and_ended_during_a_silence() {
+    let mut rig = Rig::live(&pair(), AFTER);
+    let silence = Silence { request: None, key: None, from: at(0), until: at(200), created: at(100) };
+    rig.node.set_silence("s".into(), Some(silence));
+    rig.send(500, "a1", 0.0);
+    [50, 120, 190, 300].into_iter().for_each(|second| _ = rig.go(501).post("a1", reading(second, 1.0)));
+    let raised = rig.until(600).alarms.iter().filter(|(_, change)| change.transition == Transition::Raised);
+    let raised: Vec<_> =
+        raised.map(|(_, change)| (seconds(change.alarm.raised), change.alarm.is_silenced)).collect();
+    assert_eq!(raised, [(50, false), (120, true), (190, false), (300, false)]);
+}
+
+#[test]
+fn the_count_of_matches_leaves_out_the_withdrawn_ones() {
+    let mut rig = Rig::live(&pair(), "detect r: sum(v@a over 5s) > 0");
+    let count = |rig: &Rig| rig.node.status().instance("r", &None).unwrap().matches;
+    [10, 20].into_iter().for_each(|second| _ = rig.send(second, "a1", 1.0));
+    rig.go(100).post("a1", reading(18, -5.0));
+    assert_eq!(count(rig.until(110)), 1);
+    rig.post("a1", reading(19, 5.0));
+    assert_eq!(count(rig.until(120)), 2);
 }

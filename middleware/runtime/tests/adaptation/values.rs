@@ -1,10 +1,10 @@
 //! Current values, constants, counters and `silent`, as services come, go and are edited.
 
-use eventloom_model::{Status, Value};
+use eventloom_model::{Duration, Status, Value};
 use eventloom_planner::Mode;
-use eventloom_runtime::{Pace, Settings, Transition};
+use eventloom_runtime::{Pace, Settings, State, Transition};
 
-use crate::rig::{Rig, periodic, seconds, sensor};
+use crate::rig::{Rig, at, periodic, seconds, sensor};
 
 /// A sensor of `v` with further keys.
 fn with(keys: &str, id: &str) -> String {
@@ -264,4 +264,49 @@ fn of_a_raising_and_a_clearing_reading_of_one_instant_the_later_decides() {
             "{request} {readings:?}"
         );
     }
+}
+
+#[test]
+fn a_time_weighted_aggregate_fires_when_it_crosses_its_threshold_between_readings() {
+    let requests = "detect open: duration(v@a > 0 over 1h) > 10m clear
+        detect today: integral(v@a since start of 1d) > 1000
+        detect thin: coverage(v@b over 10m) < 50%";
+    for pace in [Pace::Live, Pace::Replay] {
+        let mut rig = Rig::with(Settings::new(pace), &[sensor("a1", 1.0), periodic("b1", 1.0)], requests);
+        rig.send(0, "a1", 1.0);
+        (0..=900).step_by(10).for_each(|second| _ = rig.send(second, "b1", 1.0));
+        rig.send(1_800, "a1", 0.0);
+        rig.until(9_000);
+        let [open, today] = ["open", "today"].map(|request| rig.ends(request));
+        // The first whole minute after each crossing, and the reading at which it is still true.
+        let minute = |second: i64| seconds(at(second).floor(Duration::seconds(60))) + 60;
+        assert_eq!([open, today], [[minute(600), 1_800], [minute(1_000), 1_800]], "{pace:?}");
+        assert_eq!(rig.ends("thin").last(), Some(&1_220), "{pace:?}");
+        let cleared = rig.node.alarms().next().unwrap().cleared.unwrap().0;
+        assert_eq!(seconds(cleared), minute(4_799), "{pace:?}");
+    }
+}
+
+#[test]
+fn a_silent_sensor_blinds_only_the_requests_that_need_its_values() {
+    let requests = "detect dead: silent(v@a) clear after 1m\ndetect both: silent(v@a) and v@b > 0 clear";
+    let mut rig = Rig::live(&[periodic("a1", 1.0), periodic("b1", 1.0)], requests);
+    let states = |rig: &Rig| ["dead", "both"].map(|request| rig.state(request));
+    rig.send(0, "a1", 1.0);
+    (0..=300).step_by(10).for_each(|second| _ = rig.send(second, "b1", 0.0));
+    assert_eq!(states(&rig), [State::Ok, State::Ok]);
+    assert_eq!(states(rig.until(600)), [State::Ok, State::Blind]);
+    assert_eq!(Vec::from_iter(rig.node.alarms().map(|alarm| alarm.state())), ["raised"]);
+    rig.set_mode("a1", Mode::Maintenance);
+    assert_eq!(states(rig.until(601)), [State::Blind, State::Blind]);
+}
+
+#[test]
+fn a_request_for_silence_takes_a_stand_in_that_returns() {
+    let mut rig = Rig::live(&[periodic("a1", 0.99), periodic("a2", 0.9)], "detect r: silent(v@a) clear");
+    rig.send(0, "a1", 1.0);
+    rig.send(0, "a2", 1.0);
+    let other = if rig.until(200).members("r") == "a1" { "a2" } else { "a1" };
+    (200..=250).step_by(10).for_each(|second| _ = rig.send(second, other, 1.0));
+    assert_eq!((&*rig.members("r"), rig.node.alarms().next().unwrap().state()), (other, "cleared"));
 }

@@ -26,7 +26,7 @@ pub(crate) use documents::Documents;
 pub(crate) use escalations::StoredEscalation;
 
 pub(crate) use layouts::{Layout, Layouts, Listed, layout_documents};
-pub(crate) use recovery::{Recovered, Recovery, recover};
+pub(crate) use recovery::{BACK_SINCE, Recovered, Recovery, recover};
 pub(crate) use shapes::{Shapes, shape};
 pub(crate) use stored::{LAYOUTS, REGISTRY, REQUESTS, plans_stream, request_text};
 pub(crate) use timelines::restore_timelines;

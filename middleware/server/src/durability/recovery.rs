@@ -64,6 +64,9 @@ pub(crate) struct Recovered {
     pub news: Vec<(&'static str, String)>,
 }
 
+/// How a `restart` notice begins. The time at which the downtime began follows.
+pub(crate) const BACK_SINCE: &str = "the server is back; it last ran at about ";
+
 fn settings(config: &Config, is_alone: bool) -> Settings {
     Settings {
         // A worker has no timer that would answer them.
@@ -122,9 +125,7 @@ fn read_log(
     }
     recovery.news.extend(storage.take_damage().iter().map(|damage| ("storage_damage", damage.to_string())));
     super::backlog::recover(storage, &mut recovery.restart, &mut recovery.shapes)?;
-    recovery.news.extend(
-        stopped.map(|stopped| ("restart", format!("the server is back; it last ran at about {stopped}"))),
-    );
+    recovery.news.extend(stopped.map(|stopped| ("restart", format!("{BACK_SINCE}{stopped}"))));
     if documents.get(SERVER, OUTPUTS_OFF).is_some() {
         let detail = r#"outputs are off; turn them on with PUT /api/v1/outputs and {"enabled": true}"#;
         recovery.news.push(("outputs", detail.to_owned()));

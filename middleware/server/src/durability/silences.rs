@@ -26,7 +26,13 @@ pub(crate) struct StoredSilence {
 impl StoredSilence {
     pub fn silence(&self) -> Silence {
         let (from, until) = (self.from.map_or(Timestamp::MIN, Timestamp), Timestamp(self.until));
-        Silence { request: self.request.clone(), key: self.key.clone(), from, until }
+        Silence {
+            request: self.request.clone(),
+            key: self.key.clone(),
+            from,
+            until,
+            created: Timestamp(self.created),
+        }
     }
 }
 

@@ -78,14 +78,16 @@ impl Surveyor {
                     return;
                 }
                 ServiceStatus::Down => "is down",
-                ServiceStatus::Faulty => "sends a value that cannot be true, or has stopped sending one",
+                ServiceStatus::Faulty => {
+                    "sends an implausible value, or has stopped sending one of its values"
+                }
                 ServiceStatus::Maintenance => return planned.extend(node.status().candidate_of(id)),
                 _ => return,
             };
             let last = node
                 .status()
                 .last_reading(id)
-                .map_or("it has sent nothing".into(), |time| format!("its last reading is of {time}"));
+                .map_or("it has sent nothing".into(), |time| format!("its last reading was at {time}"));
             survey.add(
                 SENSOR,
                 &service.id,
@@ -106,9 +108,6 @@ impl Surveyor {
             let (name, mut states) = (&request.name, self.driver.states(&request.name));
             if states.is_empty() {
                 states.push((None, State::Blind));
-            } else if request.pattern.watches_silence() {
-                // A request that watches for silence is blind exactly when it matches, and reports that itself.
-                states.retain(|(_, state)| *state != State::Blind);
             }
             self.driver.scan(
                 states.into_iter().filter(|(_, state)| *state != State::Ok),

@@ -55,9 +55,10 @@ pub(super) fn summary(driver: &Driver, caller: &Caller, request: &Request, most:
 }
 
 fn summary_of(driver: &Driver, caller: &Caller, request: &Request, states: &States, most: usize) -> Value {
-    let (mut members, mut corrections) = (BTreeSet::new(), 0);
+    let (mut members, mut corrections, mut withdrawn) = (BTreeSet::new(), 0, 0);
     driver.scan(states, |node, (key, _)| {
         corrections += node.status().corrections(&request.name, key);
+        withdrawn += node.status().withdrawn(&request.name, key);
         if members.len() < most
             && let Some(instance) = node.status().instance(&request.name, key)
         {
@@ -71,7 +72,7 @@ fn summary_of(driver: &Driver, caller: &Caller, request: &Request, states: &Stat
         "state": state.name(),
         "detail": detail,
         "members": members.iter().take(most).collect::<Vec<_>>(),
-        "matches": matches.saturating_sub(corrections),
+        "matches": matches.saturating_sub(corrections + withdrawn),
         "corrections": corrections,
         "states": StateCounts::of(states),
     });

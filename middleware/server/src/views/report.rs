@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::{Period, Readings};
 use crate::Stream;
+use crate::durability::BACK_SINCE;
 use crate::wire::{Time, WireState};
 use crate::worker::Driver;
 
@@ -48,6 +49,7 @@ pub(crate) struct RequestReport {
     ok: Option<f64>,
     #[schema(required)]
     degraded: Option<f64>,
+    /// The share of the time in which it could not match, the server's downtime included.
     #[schema(required)]
     blind: Option<f64>,
     /// The instance that spent the smallest share of its time within bounds, and that share.
@@ -68,6 +70,7 @@ struct Notice {
     cause: Option<String>,
     state: Option<WireState>,
     was: Option<WireState>,
+    detail: Option<String>,
 }
 
 #[derive(Default)]
@@ -86,6 +89,8 @@ pub(crate) struct Report<'a> {
     /// By service, the intervals in which it was down or faulty.
     outages: HashMap<Name, Vec<Period>>,
     instances: HashMap<(Name, Option<Name>), Instance>,
+    /// The intervals in which the server was stopped.
+    downtimes: Vec<Period>,
 }
 
 fn share(part: i64, whole: i64) -> Option<f64> {
@@ -104,8 +109,9 @@ impl<'a> Report<'a> {
     pub fn new(driver: &'a Driver, readings: &'a Readings, period: Period) -> io::Result<Self> {
         let storage = driver.storage().folder()?;
         let kept = storage.dropped_before()?.unwrap_or(Timestamp::MIN)..driver.clock().now();
-        let (outages, instances) = Default::default();
-        let mut report = Self { driver, readings, period: overlap(&period, &kept), outages, instances };
+        let (outages, instances, downtimes) = Default::default();
+        let mut report =
+            Self { driver, readings, period: overlap(&period, &kept), outages, instances, downtimes };
         storage.select_entries(&Stream::Notices.to_string(), &Selection::ALL, |_, _, text| {
             _ = serde_json::from_str(text).map(|notice| report.take(notice));
             true
@@ -123,6 +129,11 @@ impl<'a> Report<'a> {
                     None if kind != "up" => outages.push(time..Timestamp::MAX),
                     _ => {}
                 }
+            }
+            ("restart", ..) => {
+                let since =
+                    notice.detail.and_then(|detail| Timestamp::parse(detail.strip_prefix(BACK_SINCE)?));
+                self.downtimes.extend(since.map(|since| since..time));
             }
             ("plan", _, Some(request), _) if notice.cause.as_deref() == Some("initial") => {
                 self.instances
@@ -217,7 +228,10 @@ impl<'a> Report<'a> {
             let ends = instance.changes.iter().map(|(time, _)| *time).chain([Timestamp::MAX]);
             let mut own = [0; 3];
             for ((start, state), end) in [first].iter().chain(&instance.changes).zip(ends) {
-                own[*state as usize] += length(&overlap(&(*start..end), &self.period));
+                let stretch = overlap(&(*start..end), &self.period);
+                let stopped: i64 = self.downtimes.iter().map(|one| length(&overlap(one, &stretch))).sum();
+                own[*state as usize] += length(&stretch) - stopped;
+                own[WireState::Blind as usize] += stopped;
             }
             shares.extend(share(own[0], own.iter().sum()).map(|ok| (key, ok)));
             total = std::array::from_fn(|at| own[at].saturating_add(total[at]));

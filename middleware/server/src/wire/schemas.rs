@@ -280,6 +280,7 @@ pub struct RequestSummary {
     pub state: super::WireState,
     pub detail: String,
     pub members: Vec<String>,
+    /// How many matches it has given, less the withdrawn ones.
     pub matches: u64,
     /// How many revisions and withdrawals of its matches it has emitted.
     pub corrections: u64,

@@ -8,12 +8,14 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 use tokio::time::Instant;
 
+use eventloom_model::Timestamp;
 use eventloom_storage::{Batch, Change};
 
 use super::sweep::Sweep;
-use crate::retention_clock::RetentionClock;
+use crate::durability::stored::{ALIVE, RETENTION_CLOCK, SERVER};
+use crate::retention_clock::{RetentionClock, STEP_NOTICE, StoredClock};
 use crate::worker::Driver;
-use crate::worker::compactor::WindowNeeds;
+use crate::worker::compactor::{Expiry, WindowNeeds};
 use crate::{Unstored, stop_after_fault, wall_clock};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
@@ -58,7 +60,7 @@ pub(crate) struct Committer {
     /// The checkpoint that is under way.
     sweep: Option<Sweep>,
     /// Tells the thread that drops old readings which of them are needed.
-    retention: Option<SyncSender<WindowNeeds>>,
+    retention: Option<SyncSender<Expiry>>,
     clock: RetentionClock,
     /// When it last took a checkpoint.
     checked: Instant,
@@ -79,8 +81,16 @@ impl Committer {
         }
     }
 
-    pub fn with_retention(self, retention: SyncSender<WindowNeeds>) -> Self {
-        Self { retention: Some(retention), ..self }
+    pub fn with_retention(self, retention: SyncSender<Expiry>) -> Self {
+        let mut kept = self.driver.kept(SERVER);
+        // Format 1 has only the time at which the server last ran.
+        let alive = kept
+            .get(ALIVE)
+            .and_then(|time| time.as_i64())
+            .map(|accepted| StoredClock { accepted, waited: None });
+        let stored =
+            kept.remove(RETENTION_CLOCK).and_then(|stored| serde_json::from_value(stored).ok()).or(alive);
+        Self { retention: Some(retention), clock: stored.map_or(self.clock, RetentionClock::resume), ..self }
     }
 
     fn run(&mut self) {
@@ -174,10 +184,12 @@ impl Committer {
 
     /// Tries a failing folder again. True if it accepts writes.
     fn retry(&mut self) -> bool {
+        if self.owed.is_some() {
+            let needs = self.driver.core().node_mut().checkpointer().needs();
+            // Retention may make room by itself.
+            self.expire(needs.into_iter().collect());
+        }
         let Some(owed) = &self.owed else { return true };
-        let needs = self.driver.core().node_mut().checkpointer().needs();
-        // Retention may make room by itself.
-        self.expire(needs.into_iter().collect());
         if self.driver.storage().recover().and_then(|()| self.store(owed)).is_err() {
             self.refuse_pending();
             return false;
@@ -209,7 +221,9 @@ impl Committer {
         let Some(sweep) = self.sweep.take_if(|sweep| sweep.is_done()) else {
             return self.driver.storage().put_unlogged(documents);
         };
-        self.driver.storage().checkpoint(self.clock.now(), documents)?;
+        let (now, text) = (self.retention_time(), serde_json::to_string(&self.clock.stored()).ok());
+        let clock = Change::Put { table: SERVER.into(), key: RETENTION_CLOCK.into(), text };
+        self.driver.storage().checkpoint(now, &[documents, &[clock]].concat())?;
         for damage in self.driver.storage().take_damage() {
             self.driver.announce("storage_damage", "server", &damage.to_string());
         }
@@ -217,10 +231,19 @@ impl Committer {
         Ok(())
     }
 
-    fn expire(&self, needs: WindowNeeds) {
+    fn retention_time(&mut self) -> Timestamp {
+        let now = self.clock.now();
+        if self.clock.take_step() {
+            self.driver.announce("retention", "storage", STEP_NOTICE);
+        }
+        now
+    }
+
+    fn expire(&mut self, needs: WindowNeeds) {
+        let now = self.retention_time();
         if let Some(retention) = &self.retention {
             // If it is busy, the next checkpoint tells it.
-            _ = retention.try_send(needs);
+            _ = retention.try_send(Expiry { now, needs });
         }
     }
 }

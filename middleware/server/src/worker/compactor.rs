@@ -11,7 +11,6 @@ use std::time::Duration;
 use eventloom_model::{Name, Timestamp};
 use eventloom_storage::Storage;
 
-use crate::retention_clock::{RetentionClock, STEP_NOTICE};
 use crate::worker::Driver;
 use crate::{stop_after_fault, wall_clock};
 
@@ -22,21 +21,26 @@ const MOST_NAMED: usize = 10;
 /// For each service, the time of the oldest reading that a window still needs.
 pub(crate) type WindowNeeds = BTreeMap<Name, Timestamp>;
 
+/// An order to drop the readings that are too old at this time, and not needed.
+pub(crate) struct Expiry {
+    pub now: Timestamp,
+    pub needs: WindowNeeds,
+}
+
 /// The compaction thread. It ends once its sender has been dropped, and dropping this waits for that.
 pub(crate) struct CompactionThread(Option<JoinHandle<()>>);
 
 struct Compactor {
     driver: Arc<Driver>,
     storage: Arc<Storage>,
-    clock: RetentionClock,
     is_failing: bool,
 }
 
 impl CompactionThread {
     /// Starts the thread. Readings are dropped only when the sender has just said which are needed.
-    pub fn start(driver: Arc<Driver>, storage: Arc<Storage>) -> io::Result<(Self, SyncSender<WindowNeeds>)> {
+    pub fn start(driver: Arc<Driver>, storage: Arc<Storage>) -> io::Result<(Self, SyncSender<Expiry>)> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        let mut compactor = Compactor { driver, storage, clock: RetentionClock::new(), is_failing: false };
+        let mut compactor = Compactor { driver, storage, is_failing: false };
         let thread = std::thread::Builder::new().name("compactor".into()).spawn(move || {
             // Without this thread the log would fill the disk.
             if catch_unwind(AssertUnwindSafe(|| compactor.run(&receiver))).is_err() {
@@ -54,27 +58,23 @@ impl Drop for CompactionThread {
 }
 
 impl Compactor {
-    fn run(&mut self, needs: &Receiver<WindowNeeds>) {
+    fn run(&mut self, orders: &Receiver<Expiry>) {
         let mut latest = None;
         loop {
             self.round(latest);
-            latest = match needs.recv_timeout(COMPACT_EVERY) {
+            latest = match orders.recv_timeout(COMPACT_EVERY) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 received => received.ok(),
             };
         }
     }
 
-    fn round(&mut self, needs: Option<WindowNeeds>) {
+    fn round(&mut self, expiry: Option<Expiry>) {
         // Retention does not wait for compaction to succeed, since it can make room for that.
         let compacted = self.storage.compact(wall_clock());
-        let now = self.clock.now();
-        if self.clock.take_step() {
-            self.driver.announce("retention", "storage", STEP_NOTICE);
-        }
-        let expired = needs.as_ref().map_or(Ok(()), |needs| self.expire(now, needs));
+        let expired = expiry.as_ref().map_or(Ok(()), |Expiry { now, needs }| self.expire(*now, needs));
         match compacted.and(expired) {
-            Ok(()) if needs.is_some() => self.is_failing = false,
+            Ok(()) if expiry.is_some() => self.is_failing = false,
             Ok(()) => {}
             Err(error) => self.report(&error),
         }

@@ -228,7 +228,8 @@ impl Restart {
         }
         (instance.epochs[0].number, instance.epochs[0].from) = (number, stored.edited);
         (instance.born, instance.edited, instance.matches) = (stored.born, stored.edited, stored.matches);
-        (instance.revisions, instance.inherited) = (stored.revisions, stored.inherited);
+        (instance.revisions, instance.withdrawn, instance.inherited) =
+            (stored.revisions, stored.withdrawn, stored.inherited);
         instance.count_shifts = std::mem::take(&mut stored.count_shifts);
         instance.started = stored.started.unwrap_or(stored.born.min(stored.committed_watermark));
         for (member, quality) in &mut instance.baseline {
@@ -305,8 +306,16 @@ impl Restart {
             return;
         }
         instance.evaluated = instance.evaluated.max(mark.end);
-        instance.emitted.record(mark);
         let checkpoint = self.checkpoints.get(id);
+        if checkpoint.is_none_or(|(_, taken)| number > taken.given) {
+            let was_withdrawn = mark.revision > 1
+                && instance
+                    .emitted
+                    .within(mark.end..=mark.end)
+                    .any(|old| old.row == mark.row && old.is_withdrawn());
+            instance.count(mark, !was_withdrawn);
+        }
+        instance.emitted.record(mark);
         if number.is_multiple_of(TRIM_EVERY) {
             let needed = checkpoint.map_or(Timestamp::MAX, |(stored, _)| stored.committed_watermark);
             instance.emitted.trim(
@@ -315,9 +324,6 @@ impl Restart {
                 needed,
             );
         }
-        let is_uncounted = checkpoint.is_none_or(|(_, taken)| number > taken.given);
-        *(if mark.revision > 1 { &mut instance.revisions } else { &mut instance.matches }) +=
-            u64::from(is_uncounted);
     }
 
     /// Records that readings and matches that arrived before this time have not been restored.
@@ -350,8 +356,10 @@ impl Restart {
         {
             let instance = &mut self.node.cx.instances[*id];
             (instance.evaluated, instance.emitted) = (Timestamp::MIN, Default::default());
-            (instance.matches, instance.revisions) =
-                self.checkpoints.get(id).map_or((0, 0), |(stored, _)| (stored.matches, stored.revisions));
+            (instance.matches, instance.revisions, instance.withdrawn) = self
+                .checkpoints
+                .get(id)
+                .map_or((0, 0, 0), |(stored, _)| (stored.matches, stored.revisions, stored.withdrawn));
         }
     }
 

@@ -154,3 +154,74 @@ fn a_slower_reference_is_no_member_of_a_median() {
     let services = [cheap("a1", false), cheap("a2", false), REFERENCE.into()];
     assert_eq!(Rig::live(&services, "detect r: v@a > 70 combine median").members("r"), "a1 a2");
 }
+
+/// Raw, it reads above 70 for most of the time.
+fn exaggerated(_: &str, tick: i64) -> f64 {
+    2.0 * signal(tick) + 5.0
+}
+
+fn assert_all_true(rig: &mut Rig) {
+    let found = matched(rig);
+    assert_eq!(Vec::from_iter(found.iter().filter(|tick| signal(**tick) < 69.0)), [&0; 0]);
+    assert!(found.into_iter().filter(|tick| *tick >= 200).eq((200..400).filter(|tick| signal(*tick) > 70.0)));
+}
+
+#[test]
+fn the_reference_serves_until_the_first_fit() {
+    for mut rig in rigs(&[cheap("a1", true), REFERENCE.into()], CHEAPEST) {
+        play(&mut rig, 0..60, &["a1", "ref"], beside_reference(exaggerated));
+        assert_eq!((&*rig.members("r"), rig.state("r")), ("ref", State::Ok));
+        play(&mut rig, 60..400, &["a1", "ref"], beside_reference(exaggerated));
+        assert_all_true(&mut rig);
+        assert_eq!((&*rig.members("r"), rig.plans.len()), ("a1", 2));
+        assert!(rig.entries.iter().all(|entry| entry.revision == 1));
+    }
+}
+
+#[test]
+fn no_window_mixes_raw_and_calibrated_values() {
+    let request = "detect r: max(v@a over 30m) > 81 prefer price 1";
+    for mut rig in rigs(&[cheap("a1", true), REFERENCE.into()], request) {
+        play(&mut rig, 0..400, &["a1", "ref"], beside_reference(exaggerated));
+        assert_eq!((matched(&mut rig), &*rig.members("r")), (vec![], "a1"));
+    }
+}
+
+#[test]
+fn raw_values_that_a_bound_has_forced_are_degraded_and_then_corrected() {
+    for mut rig in rigs(&[cheap("a1", true), REFERENCE.into()], "detect r: v@a > 70 require price <= 5") {
+        play(&mut rig, 0..60, &["a1", "ref"], beside_reference(exaggerated));
+        assert_eq!((&*rig.members("r"), rig.state("r")), ("a1", State::Degraded));
+        assert!(rig.states[0].detail.starts_with("it reads a1 raw"), "{:?}", rig.states);
+        play(&mut rig, 60..400, &["a1", "ref"], beside_reference(exaggerated));
+        assert_all_true(&mut rig);
+        assert_eq!((rig.state("r"), rig.plans.len()), (State::Ok, 1));
+    }
+}
+
+#[test]
+fn a_reference_that_comes_later_takes_over_and_one_that_leaves_degrades_nothing() {
+    let mut rig = Rig::live(&[cheap("a1", true)], CHEAPEST);
+    play(&mut rig, 0..10, &["a1"], beside_reference(exaggerated));
+    rig.register(REFERENCE);
+    play(&mut rig, 10..30, &["a1", "ref"], beside_reference(exaggerated));
+    assert_eq!((&*rig.members("r"), rig.state("r")), ("ref", State::Ok));
+    play(&mut rig, 30..60, &["a1"], beside_reference(exaggerated));
+    assert_eq!((&*rig.members("r"), rig.state("r")), ("a1", State::Degraded));
+    rig.remove("ref");
+    assert_eq!(rig.until(601).state("r"), State::Ok);
+}
+
+#[test]
+fn a_sensor_that_agrees_on_a_flat_signal_serves_without_a_fit_and_a_useless_one_never_does() {
+    let flat = |id: &str, tick| {
+        (id == "a1" || tick % SLOWER == 0).then(|| 20.0 + noise(tick, id.len() as u64) / 10.0)
+    };
+    let mut rig = Rig::live(&[cheap("a1", true), REFERENCE.into()], CHEAPEST);
+    play(&mut rig, 0..200, &["a1", "ref"], flat);
+    assert_eq!((&*rig.members("r"), rig.state("r")), ("a1", State::Ok));
+
+    let mut rig = Rig::live(&[cheap("a1", true), REFERENCE.into()], CHEAPEST);
+    play(&mut rig, 0..900, &["a1", "ref"], beside_reference(|_, tick| 200.0 * noise(tick, 5)));
+    assert_eq!((&*rig.members("r"), rig.plans.len()), ("ref", 1));
+}

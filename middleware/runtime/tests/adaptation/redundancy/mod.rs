@@ -5,6 +5,7 @@
 mod calibration;
 mod combining;
 mod filling;
+mod on_change;
 mod takeovers;
 mod voting;
 

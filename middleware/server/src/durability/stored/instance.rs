@@ -35,6 +35,8 @@ pub(crate) struct StoredInstance {
     matches: u64,
     #[serde(default)]
     revisions: u64,
+    #[serde(default)]
+    withdrawn: u64,
     /// The latest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     former_plans: Vec<StoredPlan>,
@@ -143,6 +145,7 @@ impl StoredInstance {
             }),
             inherited: Some(instance.inherited.0).filter(|time| *time != i64::MIN),
             revisions: instance.revisions,
+            withdrawn: instance.withdrawn,
             matches: instance.matches,
             former_plans: plans.into_iter().map(plan).collect(),
             former_feeds: StoredFeed::of(feeds),
@@ -194,6 +197,7 @@ impl StoredInstance {
                 .and_then(|(time, name, service)| Some((Timestamp(time), of_cause(&name, service)?))),
             inherited: self.inherited.map_or(Timestamp::MIN, Timestamp),
             revisions: self.revisions,
+            withdrawn: self.withdrawn,
             matches: self.matches,
             former: PlanHistory {
                 plans: self.former_plans.into_iter().map(plan).collect(),

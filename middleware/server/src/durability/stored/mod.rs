@@ -51,6 +51,8 @@ pub(crate) const STAGED: &str = "staged";
 pub(crate) const SERVER: &str = "server";
 /// In [`SERVER`]: a time at which it was still running.
 pub(crate) const ALIVE: &str = "alive";
+/// In [`SERVER`]: the time that retention goes by.
+pub(crate) const RETENTION_CLOCK: &str = "retention clock";
 /// In [`SERVER`]: present while its outputs are off.
 pub(crate) const OUTPUTS_OFF: &str = "outputs off";
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
 
-use eventloom_model::{Name, Service, Timestamp};
+use eventloom_model::{Name, Service, Timestamp, Value};
 use eventloom_storage::{Logged, Order, Selection};
 
 use crate::cluster::Effort;
@@ -13,7 +13,7 @@ use crate::views::{Period, Readings};
 const WHOLE_JOURNAL: Effort = Effort { entries: usize::MAX, bytes: usize::MAX };
 
 impl Readings {
-    /// By service, the distinct times of its accepted readings in a period and of the last before it, sorted.
+    /// By service, the distinct times of its valid readings in a period and of the last before it, sorted.
     pub fn times(
         &self,
         services: &[Arc<Service>],
@@ -22,9 +22,16 @@ impl Readings {
         // The one before the period comes first.
         let mut found: HashMap<_, _> =
             services.iter().map(|one| (one.id.clone(), vec![Timestamp::MIN])).collect();
+        // A complex service's match needs no value.
+        let complex: BTreeSet<_> =
+            services.iter().filter(|one| one.observed().is_empty()).map(|one| &*one.id).collect();
+        let delivers = |logged: &Logged| {
+            logged.accepted
+                && (logged.reading.values.iter().any(Value::is_known) || complex.contains(logged.service))
+        };
         let mut note = |logged: &Logged| {
             let time = logged.reading.time;
-            match found.get_mut(logged.service).filter(|_| logged.accepted && time < period.end) {
+            match found.get_mut(logged.service).filter(|_| delivers(logged) && time < period.end) {
                 Some(times) if time < period.start => times[0] = times[0].max(time),
                 Some(times) => times.push(time),
                 None => {}
@@ -53,7 +60,8 @@ impl Readings {
             };
             let mut left = names.len();
             storage.readings(&names, &earlier, |stored| {
-                if let Some(times) = found.get_mut(stored.logged.service).filter(|_| stored.logged.accepted) {
+                if let Some(times) = found.get_mut(stored.logged.service).filter(|_| delivers(&stored.logged))
+                {
                     left -= usize::from(times[0] == Timestamp::MIN);
                     times[0] = times[0].max(stored.logged.reading.time);
                 }
