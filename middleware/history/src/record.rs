@@ -54,14 +54,10 @@ impl<'a> Writer<'a> {
         self
     }
 
-    /// Writes a varint: seven bits to a byte, the lowest first.
+    /// Writes a number in LEB128.
     #[inline]
-    pub fn number(&mut self, mut number: u64) -> &mut Self {
-        while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.0.push(number as u8);
+    pub fn number(&mut self, number: u64) -> &mut Self {
+        leb128::write::unsigned(self.0, number).expect("a vector takes any bytes");
         self
     }
 
@@ -102,15 +98,7 @@ impl<'a> Fields<'a> {
 
     #[inline]
     pub fn number(&mut self) -> io::Result<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(number);
-            }
-        }
-        Err(Self::malformed())
+        leb128::read::unsigned(&mut self.0).map_err(|_| Self::malformed())
     }
 
     #[inline]

@@ -69,25 +69,12 @@ pub(super) fn unpack(time: Timestamp, bytes: &mut &[u8]) -> Option<Reading> {
     }
 }
 
-/// In LEB128, seven bits to a byte.
 #[inline]
-pub(super) fn put_count(mut count: u64, out: &mut Vec<u8>) {
-    while count >= 0x80 {
-        out.push(count as u8 | 0x80);
-        count >>= 7;
-    }
-    out.push(count as u8);
+pub(super) fn put_count(count: u64, out: &mut Vec<u8>) {
+    leb128::write::unsigned(out, count).expect("a vector takes any bytes");
 }
 
 #[inline]
 pub(super) fn take_count(bytes: &mut &[u8]) -> Option<u64> {
-    let mut count = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        count |= u64::from(byte & 0x7F) << shift;
-        if byte < 0x80 {
-            return Some(count);
-        }
-    }
-    None
+    leb128::read::unsigned(bytes).ok()
 }
