@@ -114,7 +114,7 @@ fn each_reading_is_counted_once_whoever_reads_or_refuses_it() {
         assert_eq!(eventually("a silent worker", || g.get(path)["unanswered"].get(0).cloned()), "b");
     }
     let (status, reply) = g.send(Method::PUT, "/api/v1/services/m0/mode", JSON, r#"{"mode": "excluded"}"#);
-    assert!(status == 503 && reply.to_string().contains("backlog"), "{status} {reply}");
+    assert!(status == 503 && reply.to_string().contains("deferred readings"), "{status} {reply}");
 }
 
 #[test]

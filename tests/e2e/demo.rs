@@ -88,7 +88,7 @@ fn the_demo_starts_with_a_past_and_heals_what_the_user_breaks() {
         (events["shed"] != 0 && events["deferred"] != 0).then_some(())
     });
     let told: String = lines.try_iter().collect();
-    for words in ["bridge-radar dies", "  match  ", "(silence, local step", "(quality, local step"] {
+    for words in ["bridge-radar stops sending", "  match  ", "(silence, local step", "(quality, local step"] {
         assert!(told.contains(words), "it never showed {words:?}");
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0, "it leaves nothing behind");

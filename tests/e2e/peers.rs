@@ -83,7 +83,7 @@ fn an_offer_whose_values_would_be_taken_in_another_unit_is_skipped() {
     await_imports(&near, &["peer/far/raw/s2"]);
     let skipped =
         eventually("the reason", || await_peer(&near, "far", "up")["skipped"][0].as_str().map(str::to_owned));
-    assert!(skipped.starts_with("peer/far/raw/s1: it has speed@s1 in km/h"), "{skipped}");
+    assert!(skipped.starts_with("peer/far/raw/s1: it gives speed@s1 in km/h"), "{skipped}");
 }
 
 #[test]

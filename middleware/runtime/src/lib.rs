@@ -28,6 +28,7 @@ mod stale;
 mod status;
 mod usage;
 
+pub use adaptation::bounds::IN_PLACE_OF;
 pub use adaptation::{Search, Searched};
 pub use alarms::record::{Alarm, AlarmChange, CitedReading, Description, Ending, Transition};
 pub use alarms::silences::{Silence, Silences};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{Digest, SHA256, digest};
 use eventloom_model::{BadInput, offered_request};
+use eventloom_runtime::IN_PLACE_OF;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -177,11 +178,11 @@ impl Caller {
         }
     }
 
-    /// Redacts a blind request's detail, which lists its dead members.
+    /// Redacts a request's detail, which lists its failed, outvoted or uncalibrated members.
     pub fn redact_dead(&self, detail: &mut String) {
-        if let Some((start, dead)) = detail.split_once(" in place of ") {
+        if let Some((start, dead)) = detail.split_once(IN_PLACE_OF) {
             let shown = dead.split(", ").map(|id| if self.may_see_member(id) { id } else { HIDDEN });
-            *detail = format!("{start} in place of {}", shown.collect::<Vec<_>>().join(", "));
+            *detail = format!("{start}{IN_PLACE_OF}{}", shown.collect::<Vec<_>>().join(", "));
         }
     }
 }

@@ -10,6 +10,9 @@ use crate::instances::timeline::{BUDGET, CALM, FEWEST_STAGES, MOST_STAGES, PlanT
 use crate::output::{Cause, Output, PlanChange, State, StateChange};
 use crate::sources::quality::after_shedding;
 
+/// In an instance's detail, the ids of services come last and after these words, so that they can be redacted.
+pub const IN_PLACE_OF: &str = " in place of ";
+
 pub(crate) fn plain_quality(cx: &Context, id: usize) -> Quality {
     cx.instances[id].plan.quality(&cx.catalog)
 }
@@ -58,9 +61,9 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
     if !dead.is_empty() {
         let names = cx.sorted_names(&dead).join(", ");
         if dead.iter().all(is_only_outvoted) {
-            return format!("it still reads {names}, whose values are outvoted");
+            return format!("it still reads outvoted values, as nothing may serve{IN_PLACE_OF}{names}");
         }
-        return format!("no working service can replace {names}");
+        return format!("no working service is available{IN_PLACE_OF}{names}");
     }
     let is_awaited = |bound: &Bound| {
         bound.metric == Metric::Accuracy
@@ -74,8 +77,9 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
     };
     let broken = plan.brief.bounds.iter().filter(|bound| !bound.holds(quality[bound.metric])).map(complaint);
     let raw = cx.sorted_names(&uncalibrated(cx, id)).join(", ");
-    let raw =
-        (!raw.is_empty()).then(|| format!("it reads {raw} raw, until a reference has given a calibration"));
+    let raw = (!raw.is_empty()).then(|| {
+        format!("it reads values that are not yet calibrated, as no reference may serve{IN_PLACE_OF}{raw}")
+    });
     broken.chain(raw).join("; ")
 }
 

@@ -11,9 +11,9 @@ use crate::clearing::owner;
 use crate::context::Context;
 use crate::instances::Instance;
 use crate::instances::fan_out::Hop;
+use crate::sources::ballots::LONGEST_EXCURSION;
 use crate::sources::log::Retention;
 use crate::sources::source::Source;
-use crate::sources::voting::LONGEST_EXCURSION;
 
 pub(crate) fn find_candidates(cx: &mut Context, id: usize) {
     find_candidates_for(cx, id, &cx.instances[id].plan.brief.clone());

@@ -72,12 +72,15 @@ impl Adapter {
             // It may have been waiting for a source that has now failed.
             cx.make_ready(id);
         }
-        let (plan, slower) = (&cx.instances[id].plan, slower_stand_ins(cx, id));
+        let (plan, mut unwanted) = (&cx.instances[id].plan, slower_stand_ins(cx, id));
+        let is_unheard =
+            |one: &&ServiceId| cx.catalog.is_reference(**one) && cx.sources[**one].latest() == Timestamp::MIN;
+        unwanted.extend(plan.members.iter().filter(|one| reconsiders && is_unheard(one)));
         let content = judge(cx, id) == State::Ok
             && !plan.watches_failed_member(&cx.catalog)
             && !searches
             && !plan.brief.improves()
-            && slower.is_empty();
+            && unwanted.is_empty();
         // The node that runs it will decide. Until then it only needs a plan whose members exist.
         let is_gone = |member: &ServiceId| cx.catalog.standing(*member) == Standing::Removed;
         let follows = cx.instances[id].is_dormant && !plan.members.iter().any(is_gone);
@@ -85,7 +88,7 @@ impl Adapter {
             return conclude(cx, evaluator, id, trigger, None);
         }
         let started = (cx.settings.stopwatch)();
-        let mut adaptation = Adaptation::new(&cx.catalog, plan, &suspects(cx, id), &slower);
+        let mut adaptation = Adaptation::new(&cx.catalog, plan, &suspects(cx, id), &unwanted);
         if reconsiders {
             adaptation.reconsider();
         }

@@ -4,6 +4,7 @@
 //! matter whether the raising or the clearing pattern was evaluated first.
 
 mod forgotten;
+mod kept;
 pub(crate) mod record;
 mod runs;
 pub(crate) mod silences;
@@ -75,7 +76,9 @@ impl AlarmTable {
         while let Some((_, id)) = self.follow_ups.first().copied().filter(|(time, _)| *time <= cx.now) {
             self.follow_ups.pop_first();
             let Some(Duty::Raises(watch)) = self.duties.get_mut(&id) else { continue };
-            let Some(alarm) = watch.active_mut().filter(|_| !cx.instances[id].is_dormant) else { continue };
+            let Some(alarm) = watch.kept.active.as_mut().filter(|_| !cx.instances[id].is_dormant) else {
+                continue;
+            };
             let silenced_until = self.silences.until(&alarm.request, alarm.key.as_deref(), cx.now);
             let remind = cx.requests[&alarm.request].request.notification.remind;
             let (change, next) = alarm.follow_up(cx.now, silenced_until, remind);
@@ -88,7 +91,10 @@ impl AlarmTable {
     fn plan_follow_up(&mut self, cx: &Context, id: usize) {
         let remind = cx.requests[&cx.instances[id].request].request.notification.remind;
         if remind.is_some()
-            || self.watch_mut(id).and_then(Watch::active_mut).is_some_and(|alarm| alarm.is_silenced)
+            || self
+                .watch_mut(id)
+                .and_then(|watch| watch.kept.active.as_ref())
+                .is_some_and(|alarm| alarm.is_silenced)
         {
             self.follow_ups.insert((cx.now, id));
         }
@@ -101,7 +107,7 @@ impl AlarmTable {
     pub fn all(&self) -> impl Iterator<Item = &Alarm> {
         self.duties
             .values()
-            .filter_map(|duty| if let Duty::Raises(watch) = duty { Some(watch.alarms()) } else { None })
+            .filter_map(|duty| if let Duty::Raises(watch) = duty { Some(watch.kept.all()) } else { None })
             .flatten()
     }
 
@@ -118,7 +124,7 @@ impl AlarmTable {
         let id = cx.find_instance(&alarm.request, &alarm.key)?;
         let Duty::Raises(watch) = self.duties.get_mut(&id)? else { return None };
         let unsaid = &mut VecDeque::new();
-        watch.acknowledge(
+        watch.kept.acknowledge(
             alarm.id,
             by,
             now,

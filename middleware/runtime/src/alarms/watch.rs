@@ -1,25 +1,22 @@
-//! One instance's alarms, and which of them each match belongs to.
+//! Decides which of an instance's alarms each match belongs to, and when they clear.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use eventloom_model::{Duration, Name, Timestamp};
+use eventloom_model::{Duration, Timestamp};
 
 use super::forgotten::Forgotten;
-use super::record::{Alarm, AlarmChange, Ending, Transition};
+use super::kept::{Changes, KeptAlarms};
+use super::record::{Alarm, Ending, Transition};
 use super::runs::{Group, Run, Runs};
 use super::subject::Subject;
 use crate::instances::emitted::Emitted;
 use crate::instances::{Effect, Sighting, successor_id};
 
-/// How many cleared alarms an instance keeps.
-const CLEARED_KEPT: usize = 20;
 /// How many matches of each pattern are kept, to place a late match of the other.
 pub(super) const REMEMBERED: usize = 1_024;
 /// How many matches are kept individually for `clear after`, where only a withdrawal can come between them.
 const REMEMBERED_FOR_QUIET: usize = 32;
-
-type Changes = VecDeque<AlarmChange>;
 
 /// When alarms clear, by a request's `clear` clause.
 struct Rule<'a> {
@@ -34,9 +31,7 @@ struct Rule<'a> {
 
 #[derive(Default)]
 pub(crate) struct Watch {
-    active: Option<Alarm>,
-    /// In the order of their raising matches.
-    cleared: VecDeque<Alarm>,
+    pub(super) kept: KeptAlarms,
     /// The new matches that follow all others, sorted.
     unjudged: Vec<Sighting>,
     runs: Runs,
@@ -59,7 +54,7 @@ impl Watch {
 
     pub(super) fn restore(&mut self, alarm: Alarm) {
         self.runs.restore(&alarm);
-        self.keep(alarm);
+        self.kept.put(alarm);
     }
 
     /// Applies another node's version of an alarm.
@@ -69,42 +64,18 @@ impl Watch {
     }
 
     pub(super) fn forget(&mut self, is_gone: impl Fn(u128) -> bool) {
-        self.active.take_if(|known| is_gone(known.id));
-        self.cleared.retain(|known| !is_gone(known.id));
+        self.kept.remove(&is_gone);
         self.runs.remove(is_gone);
     }
 
     #[inline]
     pub(super) fn is_active(&self) -> bool {
-        self.active.is_some()
-    }
-
-    pub(super) fn active_mut(&mut self) -> Option<&mut Alarm> {
-        self.active.as_mut()
-    }
-
-    pub(super) fn alarms(&self) -> impl Iterator<Item = &Alarm> {
-        self.cleared.iter().chain(&self.active)
-    }
-
-    pub(super) fn acknowledge(
-        &mut self,
-        id: u128,
-        by: Name,
-        now: Timestamp,
-        out: &mut Changes,
-    ) -> Option<Alarm> {
-        let alarm = self.cleared.iter_mut().chain(&mut self.active).find(|alarm| alarm.id == id)?;
-        if alarm.acknowledged.is_none() {
-            alarm.acknowledged = Some((by, now));
-            out.push_back(alarm.after(Transition::Acknowledged));
-        }
-        Some(alarm.clone())
+        self.kept.active.is_some()
     }
 
     pub(super) fn end(mut self, time: Timestamp, ending: Ending, out: &mut Changes) {
         self.clear(time, ending, out);
-        out.extend(self.cleared.iter().map(|alarm| alarm.after(Transition::Forgotten)));
+        out.extend(self.kept.all().map(|alarm| alarm.after(Transition::Forgotten)));
     }
 
     pub(super) fn see(&mut self, sees: bool, time: Timestamp) {
@@ -115,7 +86,7 @@ impl Watch {
 
     /// Whether a match at this time falls among those that have been grouped, or in a time that was taken for blind.
     fn is_past(&self, end: Timestamp) -> bool {
-        let cleared = self.cleared.back().and_then(|alarm| alarm.cleared).filter(|_| self.active.is_none());
+        let cleared = self.kept.last_cleared().and_then(|alarm| alarm.cleared);
         end < self.runs.last() || cleared.is_some_and(|(time, _)| end <= time) || Some(end) < self.sighted
     }
 
@@ -126,10 +97,8 @@ impl Watch {
 
     /// Raises the latest alarm again if the match that cleared it, at this time, has been withdrawn.
     pub(super) fn reinstate(&mut self, subject: &Subject, time: Timestamp, out: &mut Changes) {
-        let was_cleared = |alarm: &&mut Alarm| alarm.cleared == Some((time, Ending::Pattern));
-        let Some(old) = self.cleared.back_mut().filter(was_cleared).filter(|_| self.active.is_none()) else {
-            return;
-        };
+        let was_cleared = |alarm: &&Alarm| alarm.cleared == Some((time, Ending::Pattern));
+        let Some(mut old) = self.kept.last_cleared().filter(was_cleared).cloned() else { return };
         let Alarm { raised, values, last, count, description, .. } = old.clone();
         let alarm =
             Alarm { values, last, count, description, ..subject.new_alarm(successor_id(old.id, 0), raised) };
@@ -137,7 +106,8 @@ impl Watch {
         old.count = 0;
         self.runs.reassign(old.id, alarm.id);
         out.extend([old.after(Transition::Counted), alarm.after(Transition::Raised)]);
-        self.active = Some(alarm);
+        self.kept.put(old);
+        self.kept.put(alarm);
     }
 
     /// Updates the alarms under `clear after`. `quiet_until` gives the end of a quiet time from its start. Returns when
@@ -155,7 +125,7 @@ impl Watch {
         let ended = |time| time + quiet;
         self.judge(&Rule { subject, ending: Ending::Quiet, watermark, ends: &ends, ended: &ended }, out);
         self.runs.trim(REMEMBERED_FOR_QUIET);
-        self.active.as_ref().map(|alarm| ends(alarm.last))
+        self.kept.active.as_ref().map(|alarm| ends(alarm.last))
     }
 
     /// Updates the alarms under `clear when`, given the ends of that pattern's matches, and whether one wins over a
@@ -170,7 +140,7 @@ impl Watch {
         self.is_disturbed |= unsettled.is_none() && std::mem::take(&mut self.has_put_off_clearing);
         // The readings that have decided a tie may be gone by now.
         let is_tie = |alarm: &&Alarm| alarm.cleared == Some((alarm.last, Ending::Pattern));
-        let won: Vec<_> = self.cleared.iter().filter(is_tie).map(|alarm| alarm.last).collect();
+        let won: Vec<_> = self.kept.all().filter(is_tie).map(|alarm| alarm.last).collect();
         let wins_tie = |time| won.contains(&time) || wins_tie(time);
         let ended = &|time: Timestamp| {
             let later = clears.range(clears.partition_point(|clear| *clear < time)..);
@@ -224,7 +194,7 @@ impl Watch {
         for mut one in std::mem::take(&mut self.unjudged) {
             self.clear_by(rule, one.end.previous(), out);
             has_grown = self.is_active();
-            let alarm = self.active.get_or_insert_with(|| {
+            let alarm = self.kept.active.get_or_insert_with(|| {
                 let mut alarm =
                     Alarm { values: one.values.clone(), ..rule.subject.new_alarm(one.id, one.end) };
                 rule.subject.describe(&mut alarm, Some(std::mem::take(&mut one.basis)));
@@ -235,42 +205,23 @@ impl Watch {
             self.runs.add(one, Some(alarm.id));
         }
         self.clear_by(rule, rule.watermark, out);
-        out.extend(self.active.iter().filter(|_| has_grown).map(|alarm| alarm.after(Transition::Counted)));
-        self.silence_past(rule.subject, earlier_changes, out);
-        while self.cleared.len() > CLEARED_KEPT
-            && let Some(alarm) = self.cleared.pop_front()
-        {
+        out.extend(
+            self.kept.active.iter().filter(|_| has_grown).map(|alarm| alarm.after(Transition::Counted)),
+        );
+        self.kept.silence_past(rule.subject, earlier_changes, out);
+        while let Some(alarm) = self.kept.pop_surplus() {
             self.runs.remove(|id| id == alarm.id);
             self.forgotten.add(&alarm);
             out.push_back(alarm.after(Transition::Forgotten));
         }
     }
 
-    /// Silences the alarms that late matches have just raised and cleared, if a silence covered all their time.
-    fn silence_past(&mut self, subject: &Subject, earlier_changes: usize, out: &mut Changes) {
-        if out.range(earlier_changes..).all(|change| change.transition != Transition::Cleared) {
-            return;
-        }
-        for alarm in self.cleared.iter_mut().filter(|alarm| subject.was_silenced(alarm)) {
-            let own: Vec<_> =
-                out.range_mut(earlier_changes..).filter(|one| one.alarm.id == alarm.id).collect();
-            if own.first().is_some_and(|first| first.transition == Transition::Raised) {
-                alarm.is_silenced = true;
-                own.into_iter().for_each(|change| change.alarm.is_silenced = true);
-            }
-        }
-    }
-
     fn clear_by(&mut self, rule: &Rule, time: Timestamp, out: &mut Changes) {
         if let Some(end) =
-            self.active.as_ref().map(|alarm| (rule.ends)(alarm.last)).filter(|end| *end <= time)
+            self.kept.active.as_ref().map(|alarm| (rule.ends)(alarm.last)).filter(|end| *end <= time)
         {
             self.clear(end, rule.ending, out);
         }
-    }
-
-    fn find(&self, id: Option<u128>) -> Option<&Alarm> {
-        self.alarms().find(|alarm| Some(alarm.id) == id)
     }
 
     /// Groups the current matches. Each alarm belongs to at most one group.
@@ -280,7 +231,7 @@ impl Watch {
             let is_settled = one.alarm.is_some() && one.alarm == next.alarm && !next.follows_withdrawal;
             // The clearing match itself may be forgotten.
             let was_cleared = || {
-                let cleared = self.find(alarm).and_then(|alarm| alarm.cleared);
+                let cleared = self.kept.find(alarm).and_then(|alarm| alarm.cleared);
                 cleared.is_some_and(|(time, ending)| {
                     ending == Ending::Pattern && one.last <= time && time < next.first
                 })
@@ -296,7 +247,7 @@ impl Watch {
         let in_force = |group: &Group| (rule.ended)(self.runs.get(group.runs.end - 1).last) > rule.watermark;
         let Some(mut last) = groups.pop_if(|last| in_force(last)) else { return groups };
         // A clearing cannot be undone, so a late match that is still in force needs a new alarm.
-        if self.find(last.alarm).is_some_and(|alarm| alarm.cleared.is_some())
+        if self.kept.find(last.alarm).is_some_and(|alarm| alarm.cleared.is_some())
             && let Some(old) = last.runs.clone().rfind(|index| self.runs.get(*index).alarm.is_some())
             && old + 1 < last.runs.end
         {
@@ -304,7 +255,7 @@ impl Watch {
             last.runs.start = old + 1;
         }
         // An alarm outlasts a match that has only moved.
-        let active = self.active.as_ref().map(|alarm| alarm.id);
+        let active = self.kept.active.as_ref().map(|alarm| alarm.id);
         last.alarm = last.alarm.or(active.filter(|_| groups.iter().all(|group| group.alarm != active)));
         groups.push(last);
         groups
@@ -316,14 +267,14 @@ impl Watch {
         self.withdraw_alarms(|id| groups.iter().all(|group| group.alarm != Some(id)), out);
         for (index, Group { runs, alarm }) in groups.iter().enumerate() {
             let next = groups.get(index + 1).map(|next| self.runs.get(next.runs.start).first);
-            let old = self.find(*alarm).cloned();
+            let old = self.kept.find(*alarm).cloned();
             let mut new = old.clone().unwrap_or_else(|| {
                 let first = self.runs.get(runs.start);
                 let mut ids = std::iter::successors(Some(first.id), |id| Some(successor_id(*id, 0)));
-                let id = ids.find(|id| self.find(Some(*id)).is_none()).expect("the ids never end");
+                let id = ids.find(|id| self.kept.find(Some(*id)).is_none()).expect("the ids never end");
                 let mut alarm = rule.subject.new_alarm(id, first.first);
                 // A part of a run that has been split has no basis of its own.
-                let units = self.find(first.alarm).map(|whole| whole.description.units.clone());
+                let units = self.kept.find(first.alarm).map(|whole| whole.description.units.clone());
                 Arc::make_mut(&mut alarm.description).units = units.unwrap_or_default();
                 alarm
             });
@@ -347,9 +298,7 @@ impl Watch {
             }
             let is_over = new.cleared.is_none() && next.is_some();
             out.extend((new != old && !is_over).then(|| new.after(Transition::Counted)));
-            self.active.take_if(|known| known.id == new.id);
-            self.cleared.retain(|known| known.id != new.id);
-            self.keep(new);
+            self.kept.put(new);
             if is_over {
                 self.clear(end.min(limit), rule.ending, out);
             }
@@ -364,36 +313,24 @@ impl Watch {
             alarm.cleared = Some((end, rule.ending));
             out.push_back(alarm.after(Transition::Cleared));
         }
-        self.keep(alarm);
+        self.kept.put(alarm);
     }
 
     /// Ends the alarms that have no match left.
     fn withdraw_alarms(&mut self, is_empty: impl Fn(u128) -> bool, out: &mut Changes) {
-        for alarm in self.cleared.iter_mut().filter(|alarm| alarm.count > 0 && is_empty(alarm.id)) {
-            (alarm.count, alarm.cleared) = (0, alarm.cleared.map(|(time, _)| (time, Ending::Withdrawn)));
-            out.push_back(alarm.after(Transition::Counted));
-        }
-        if let Some(alarm) = self.active.as_mut().filter(|alarm| is_empty(alarm.id)) {
+        self.kept.withdraw_cleared(&is_empty, out);
+        if let Some(alarm) = self.kept.active.as_mut().filter(|alarm| is_empty(alarm.id)) {
             alarm.count = 0;
             self.clear(Timestamp::MIN, Ending::Withdrawn, out);
         }
     }
 
     fn clear(&mut self, time: Timestamp, ending: Ending, out: &mut Changes) {
-        let Some(mut alarm) = self.active.take() else { return };
+        let Some(mut alarm) = self.kept.active.take() else { return };
         alarm.cleared = Some((time.max(alarm.last), ending));
         out.push_back(alarm.after(Transition::Cleared));
         (self.sighted, self.is_blind) = (None, false);
-        self.keep(alarm);
-    }
-
-    fn keep(&mut self, alarm: Alarm) {
-        match alarm.cleared {
-            Some(_) => {
-                self.cleared.insert(self.cleared.partition_point(|other| other.raised < alarm.raised), alarm)
-            }
-            None => self.active = Some(alarm),
-        }
+        self.kept.put(alarm);
     }
 }
 

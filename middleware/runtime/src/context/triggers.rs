@@ -41,7 +41,7 @@ impl Context {
             SourceEvent::Returned { service, last } => self.rewind_readers(service, last),
             SourceEvent::Lapsed { service, from } => self.renew_lapses(service, from),
             SourceEvent::Revalued { service, from } => self.reevaluate_readers(service, from),
-            SourceEvent::Calibrated { service, from } => self.reconsider_references(service, from),
+            SourceEvent::Trusted { service, from } => self.reconsider_references(service, from),
             SourceEvent::Relinked(service) => self.wake_readers(service),
             SourceEvent::Paced(service) => {
                 for reader in self.usage.readers(service).to_vec() {
@@ -146,11 +146,13 @@ impl Context {
     }
 
     /// Has the plans searched again that may have chosen a reference only because this service was uncalibrated.
-    fn reconsider_references(&mut self, service: ServiceId, from: Timestamp) {
+    fn reconsider_references(&mut self, service: ServiceId, from: Option<Timestamp>) {
         for id in self.usage.watchers(service).clone() {
             let instance = &mut self.instances[id];
-            instance.reconsiders |= instance.plan.members.iter().any(|one| self.catalog.is_reference(*one));
-            self.trigger(id, Cause::Quality, Some(from));
+            let references = instance.plan.members.iter().filter(|one| self.catalog.is_reference(**one));
+            let chosen = references.map(|one| instance.since(|epoch| epoch.reads(*one))).min();
+            instance.reconsiders |= chosen.is_some();
+            self.trigger(id, Cause::Quality, from.or(chosen));
         }
     }
 

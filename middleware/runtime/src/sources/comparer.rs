@@ -2,8 +2,8 @@
 
 use eventloom_model::{Duration, ServiceId, Timestamp};
 
+use super::ballots::GRACE;
 use super::compared::{Compared, Peer};
-use super::held::GRACE;
 use super::monitor::Monitor;
 use super::pairing::Pairing;
 use super::voting::Voting;

@@ -5,22 +5,12 @@ use eventloom_model::{Duration, ServiceId, Timestamp, Value};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
+use super::ballots::{GRACE, awaits_fit, is_uploaded, voter};
 use super::compared::Peer;
 use super::log::FEWEST_KEPT;
 use super::monitor::Monitor;
 use super::pairing::longer_period;
-use super::voting::{awaits_fit, voter};
 use crate::comparison::vote::Voter;
-use crate::settings::Pace;
-
-/// A held value is judged this long after the equivalents' readings, since the sensor's own may be on its way.
-pub(super) const GRACE: Duration = Duration::seconds(600);
-
-/// Whether a reading of this time that has just come is from a backlog or a recording, where each sensor may send a
-/// batch of its own.
-pub(super) fn is_uploaded(monitor: &Monitor, time: Timestamp) -> bool {
-    monitor.settings.pace == Pace::Live && monitor.now - time > GRACE
-}
 
 /// The value of a column that sends on change.
 pub(super) struct HeldValue<'m, 'a> {
@@ -59,7 +49,7 @@ impl<'m, 'a> HeldValue<'m, 'a> {
         numbers.dedup().tuple_windows().map(|(a, b)| (a - b).abs()).min_by(f64::total_cmp)
     }
 
-    /// The first round that has not been voted on, once it is due.
+    /// The first round that has not been voted on, once the column's own reading of that time is overdue.
     pub fn next_round(&self) -> Option<HeldRound> {
         let sources = &*self.monitor.sources;
         let own = &sources[self.id].compared[self.column];

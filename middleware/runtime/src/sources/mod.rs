@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows of instances. What concerns them goes out as a [`SourceEvent`].
 
+pub(crate) mod ballots;
 pub(crate) mod check;
 pub(crate) mod checkpoint;
 pub(crate) mod compared;
@@ -28,7 +29,7 @@ pub(crate) mod source;
 mod uncertain;
 pub(crate) mod unobserved;
 pub(crate) mod verdict;
-pub(crate) mod voting;
+mod voting;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
@@ -55,8 +56,9 @@ pub(crate) enum SourceEvent {
     Lapsed { service: ServiceId, from: Timestamp },
     /// Its values from this event time on have been replaced by calibrated ones.
     Revalued { service: ServiceId, from: Timestamp },
-    /// It no longer awaits a calibration, and can take over from its reference at this event time.
-    Calibrated { service: ServiceId, from: Timestamp },
+    /// It no longer awaits a calibration, and can take over from its reference: at this event time or, if the
+    /// reference has never sent, from when that was chosen.
+    Trusted { service: ServiceId, from: Option<Timestamp> },
     /// It reports its progress.
     Paced(ServiceId),
     /// The meaning of its silence has changed.

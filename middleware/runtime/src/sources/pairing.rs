@@ -3,6 +3,7 @@
 use eventloom_model::{Duration, ServiceId, Timestamp, Value};
 
 use super::SourceEvent;
+use super::ballots::GRACE;
 use super::compared::Peer;
 use super::log::Series;
 use super::monitor::{Monitor, field};
@@ -38,6 +39,9 @@ impl<'m, 'a> Pairing<'m, 'a> {
         else {
             return;
         };
+        if self.monitor.sources[peer.service].latest == Timestamp::MIN {
+            return self.await_reference(peer);
+        }
         loop {
             let (source, reference) = (&self.monitor.sources[id], &self.monitor.sources[peer.service]);
             let period = longer_period(source.period(column), reference.period(peer.column));
@@ -50,6 +54,16 @@ impl<'m, 'a> Pairing<'m, 'a> {
             if let Some(pair) = pair {
                 self.add(peer, pair, period.is_some());
             }
+        }
+    }
+
+    /// Lets a column serve uncalibrated once the first reading of its reference is overdue, as that may come much later.
+    fn await_reference(&mut self, peer: Peer) {
+        let (id, column, Monitor { catalog, sources, .. }) = (self.id, self.column, &mut *self.monitor);
+        let period = sources[peer.service].period(peer.column).unwrap_or(GRACE);
+        let first = sources[id].log.columns[column].entries.front().map_or(Timestamp::MAX, |(time, _)| *time);
+        if (sources[id].latest - first) * 2 > period * 3 && catalog.set_uncalibrated(id, column, false) {
+            sources.events.push_back(SourceEvent::Trusted { service: id, from: None });
         }
     }
 
@@ -85,7 +99,7 @@ impl<'m, 'a> Pairing<'m, 'a> {
         if is_uncalibrated && (has_changed || is_new) {
             sources.note_change(id, Cause::Quality, false, Some(from));
         } else if has_changed {
-            sources.events.push_back(SourceEvent::Calibrated { service: id, from });
+            sources.events.push_back(SourceEvent::Trusted { service: id, from: Some(from) });
         }
     }
 

@@ -38,7 +38,10 @@ impl Monitor<'_> {
     fn note_uncalibrated(&mut self, id: ServiceId) {
         let Some(service) = self.catalog.entry(id).service.clone() else { return };
         for (column, observed) in service.observed().iter().enumerate() {
-            let is_uncalibrated = observed.calibrate && !self.sources[id].is_calibrated(column);
+            let source = &self.sources[id];
+            // One that has been sending with no reading of a reference beside it is marked again at its first pair.
+            let is_unpaired = source.compared.get(column).is_some_and(|own| own.kept.reference.is_none());
+            let is_uncalibrated = observed.calibrate && !is_unpaired && !source.is_calibrated(column);
             self.catalog.set_uncalibrated(id, column, is_uncalibrated);
         }
     }

@@ -27,7 +27,7 @@ fn degraded_and_blind_are_published_and_heal_by_themselves() {
         [(5, State::Degraded), (15, State::Ok), (50, State::Blind), (100, State::Ok)]
     );
     assert_eq!(rig.states[0].detail, "accuracy >= 90% is not met: the plan has 50%");
-    assert_eq!(rig.states[2].detail, "no working service can replace a1");
+    assert_eq!(rig.states[2].detail, "no working service is available in place of a1");
     let states: Vec<_> = rig.matches.iter().map(|one| one.state).collect();
     assert_eq!(states, [State::Ok, State::Degraded, State::Ok, State::Ok]);
 }

@@ -192,7 +192,11 @@ fn raw_values_that_a_bound_has_forced_are_degraded_and_then_corrected() {
     for mut rig in rigs(&[cheap("a1", true), REFERENCE.into()], "detect r: v@a > 70 require price <= 5") {
         play(&mut rig, 0..60, &["a1", "ref"], beside_reference(exaggerated));
         assert_eq!((&*rig.members("r"), rig.state("r")), ("a1", State::Degraded));
-        assert!(rig.states[0].detail.starts_with("it reads a1 raw"), "{:?}", rig.states);
+        assert!(
+            rig.states[0].detail.ends_with("calibrated, as no reference may serve in place of a1"),
+            "{:?}",
+            rig.states
+        );
         play(&mut rig, 60..400, &["a1", "ref"], beside_reference(exaggerated));
         assert_all_true(&mut rig);
         assert_eq!((rig.state("r"), rig.plans.len()), (State::Ok, 1));
@@ -224,4 +228,15 @@ fn a_sensor_that_agrees_on_a_flat_signal_serves_without_a_fit_and_a_useless_one_
     let mut rig = Rig::live(&[cheap("a1", true), REFERENCE.into()], CHEAPEST);
     play(&mut rig, 0..900, &["a1", "ref"], beside_reference(|_, tick| 200.0 * noise(tick, 5)));
     assert_eq!((&*rig.members("r"), rig.plans.len()), ("ref", 1));
+}
+
+#[test]
+fn a_reference_that_never_sends_costs_no_match() {
+    for reference in [REFERENCE.to_owned(), REFERENCE.replace(r#""period": "1m","#, "")] {
+        for mut rig in rigs(&[cheap("a1", true), reference.clone()], "detect r: v@a > 70 prefer security 1") {
+            play(&mut rig, 0..400, &["a1"], beside_reference(|_, tick| signal(tick)));
+            assert_eq!((&*rig.members("r"), rig.state("r")), ("a1", State::Ok), "{reference}");
+            assert!(matched(&mut rig).into_iter().eq((0..400).filter(|tick| signal(*tick) > 70.0)));
+        }
+    }
 }

@@ -195,6 +195,6 @@ fn a_request_that_can_still_match_without_a_dead_operand_is_degraded_and_not_bli
             (sensor != "c1" || tick < 5).then_some(1.0)
         });
         assert_eq!(rig.state("r"), state, "{pattern}");
-        assert_eq!(rig.states.last().unwrap().detail, "no working service can replace c1");
+        assert_eq!(rig.states.last().unwrap().detail, "no working service is available in place of c1");
     }
 }

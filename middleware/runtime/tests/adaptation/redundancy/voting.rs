@@ -174,7 +174,7 @@ fn a_request_that_keeps_an_outvoted_member_is_degraded_and_says_why() {
     let last = rig.states.last().unwrap();
     assert_eq!(
         (last.state, &*last.detail),
-        (State::Degraded, "it still reads a1, whose values are outvoted")
+        (State::Degraded, "it still reads outvoted values, as nothing may serve in place of a1")
     );
 }
 
