@@ -7,6 +7,7 @@ import { Failed, Warnings } from "../parts/Callout";
 import { Loading } from "../parts/Loaded";
 import { Conflict } from "./Conflict";
 import { type Editing, TextField } from "./Fields";
+import { Losses } from "./Losses";
 
 /** How one kind of definition is read, shown and written. */
 export type Definition<Draft> = {
@@ -18,6 +19,10 @@ export type Definition<Draft> = {
   /** Null if there is none of that name. */
   read: (name: string) => Promise<Versioned<Draft> | null>;
   write: (name: string, draft: Draft, headers: Record<string, string>) => Promise<object>;
+  /** For a definition whose version does not cover all that a write replaces. */
+  differ?: (one: Draft, other: Draft) => boolean;
+  /** What a write of the draft cannot keep of the stored one. */
+  losses?: (draft: Draft, stored: Draft) => string[];
   Form: (props: Editing<Draft> & { stored?: Draft }) => ComponentChildren;
 };
 
@@ -34,6 +39,7 @@ type Props<Draft> = {
 export function DefinitionDialog<Draft>({ of, name: edited, suggestedName, onSaved, onClose }: Props<Draft>) {
   const { noun, Form } = of;
   const dialog = useRef<HTMLDialogElement>(null);
+  const form = useRef<HTMLFormElement>(null);
   const [name, setName] = useState(edited ?? suggestedName);
   const [stored, setStored] = useState<Versioned<Draft>>();
   const [draft, setDraft] = useState(edited === undefined ? of.blank : undefined);
@@ -62,13 +68,17 @@ export function DefinitionDialog<Draft>({ of, name: edited, suggestedName, onSav
       (error) => setUnread(Failure.of(error)),
     );
   }, [of, edited]);
-  const save = (version: string | null) =>
+  const save = (over: Versioned<Draft> | null | undefined) =>
     run(async () => {
       const target = edited ?? name?.trim();
       if (!target || draft === undefined) return;
       setRefused({ name, draft });
       try {
-        const reply = await of.write(target, draft, onlyOver(version));
+        if (over && of.differ) {
+          const present = await of.read(target);
+          if (present && of.differ(present.data, over.data)) return setTheirs(present);
+        }
+        const reply = await of.write(target, draft, onlyOver(over?.version ?? null));
         onSaved?.(target);
         const warnings = "warnings" in reply ? (reply.warnings as string[]) : [];
         if (warnings.length > 0) setWarnings(warnings);
@@ -86,9 +96,11 @@ export function DefinitionDialog<Draft>({ of, name: edited, suggestedName, onSav
   };
   const submit = (event: Event) => {
     event.preventDefault();
-    void save(stored?.version ?? null);
+    void save(stored);
   };
   const title = edited === undefined ? `Add a ${noun}` : `Edit ${edited}`;
+  const replaced = theirs === undefined ? stored : theirs;
+  const losses = !warnings && draft !== undefined && replaced && of.losses?.(draft, replaced.data);
   const isTouched = !warnings && draft !== undefined && draft !== (stored?.data ?? of.blank);
   return (
     // Escape also closes a list of suggestions, and one press too many must not lose the form.
@@ -99,7 +111,7 @@ export function DefinitionDialog<Draft>({ of, name: edited, suggestedName, onSav
       onClose={onClose}
       onCancel={(event) => isTouched && event.preventDefault()}
     >
-      <form class="stack" onSubmit={submit}>
+      <form ref={form} class="stack" onSubmit={submit}>
         <h2>{warnings ? `Saved ${name}` : title}</h2>
         {warnings ? (
           <Warnings warnings={warnings} />
@@ -115,6 +127,7 @@ export function DefinitionDialog<Draft>({ of, name: edited, suggestedName, onSav
             )}
           </>
         )}
+        <Losses losses={losses || []} />
         <Failed
           failure={unread ?? (refused.draft === draft && refused.name === name ? failure : undefined)}
         />
@@ -123,7 +136,7 @@ export function DefinitionDialog<Draft>({ of, name: edited, suggestedName, onSav
             noun={noun}
             deleted={!theirs}
             onTheirs={takeTheirs}
-            onMine={() => save(theirs?.version ?? null)}
+            onMine={() => form.current?.reportValidity() && save(theirs)}
           />
         )}
         <div class="row end">

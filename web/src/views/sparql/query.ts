@@ -12,7 +12,7 @@ export type Solutions = { head: { vars: string[] }; results: { bindings: Partial
 export type Result = { ms: number } & ({ solutions: Solutions } | { truth: boolean } | { turtle: string });
 
 /** It is sent as a query, so a link that someone shares can never run an update. */
-export async function runQuery(text: string, signal: AbortSignal): Promise<Result> {
+export async function runQuery(text: string, signal?: AbortSignal): Promise<Result> {
   const began = performance.now();
   const options = verbatim(text, "application/sparql-query");
   const headers = { ...options.headers, Accept: "application/sparql-results+json, text/turtle" };

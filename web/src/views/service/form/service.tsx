@@ -9,13 +9,13 @@ import { objectIn, spread } from "../../../forms/json";
 import { Callout } from "../../../parts/Callout";
 import { DESCRIPTION_LABELS, DescriptionFields } from "./DescriptionFields";
 import type { Description } from "./description";
-import { hasForeignTerms, turtleOf } from "./turtle";
+import { beyondJson, type Rdf, rdfOf } from "./turtle";
 
 /**
  * `json` is the whole description, so the keys that the form lacks are saved as they were read. `turtle` takes its
- * place if the service has RDF that JSON cannot hold.
+ * place if the service has RDF that JSON cannot hold. Only a draft that was read has `rdf`.
  */
-type Draft = { json: string; turtle?: string };
+type Draft = { json: string; turtle?: string; rdf?: Rdf };
 
 export const SERVICE: Definition<Draft> = {
   noun: "service",
@@ -25,10 +25,17 @@ export const SERVICE: Definition<Draft> = {
   async read(id) {
     const found = await versionedIfAny(get(id));
     if (!found) return null;
-    const turtle = await turtleOf(id);
+    const rdf = await rdfOf(found.data.id);
     const json = spread({ ...found.data, id: undefined, live: undefined });
-    return { ...found, data: { json, turtle: hasForeignTerms(turtle) ? turtle : undefined } };
+    const turtle = beyondJson(rdf.turtle).length > 0 ? rdf.turtle : undefined;
+    return { ...found, data: { json, turtle, rdf } };
   },
+  // The server's tag covers only the JSON.
+  differ: (one, other) => JSON.stringify(one.rdf) !== JSON.stringify(other.rdf),
+  losses: ({ turtle }, { rdf }) => [
+    ...(rdf?.losses ?? []),
+    ...(rdf && turtle === undefined ? beyondJson(rdf.turtle) : []),
+  ],
   async write(id, { json, turtle }, headers) {
     // The text goes as it is, so that the server can say where it is wrong.
     const sent = turtle === undefined ? verbatim(json, "application/json") : verbatim(turtle, "text/turtle");
@@ -73,7 +80,7 @@ function ServiceForm({ value: { json, turtle }, onChange }: Editing<Draft>) {
     );
   return (
     <>
-      <Callout tone="accent" title="This service has RDF in other vocabularies.">
+      <Callout tone="accent" title="This service has RDF that the form cannot hold.">
         A save from the form would drop that, so it is edited as Turtle.
       </Callout>
       <div class="framed">
