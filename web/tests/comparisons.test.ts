@@ -97,7 +97,12 @@ test("a calibration is explained, charted in one unit, and shown in a match's ev
   });
   await expect(async () => {
     const early = await readout(page, 0.02);
-    expect(early.cheap).toBe(early["cheap, raw"]);
+    const earlyTruth = early["lab, the reference"] ?? 0;
+    expect(earlyTruth).not.toBe(truth);
+    expect(early, "the first fit applies to the readings that it was learnt from").toMatchObject({
+      cheap: expect.closeTo(earlyTruth),
+      "cheap, raw": expect.closeTo(earlyTruth / 2 + 3),
+    });
   }).toPass({ timeout: 45_000 });
   await expectAccessibleInAllLooks(page);
 
@@ -107,6 +112,27 @@ test("a calibration is explained, charted in one unit, and shown in a match's ev
   await expect(page.getByRole("list", { name: "Evidence" })).toContainText(
     /was 27\.\d\s°C, by cheap, calibrated from a raw 16\.\d+$/,
   );
+});
+
+test("a reading is charted with the fit of its own time", async ({ page, server }) => {
+  const station = new Station(server, 240);
+  await station.register("cheap", { calibrate: true });
+  await station.register("lab", {}, { reference: true });
+  await station.record(240, { cheap: (truth, step) => truth + (step < 90 ? 4 : 10), lab: exact });
+  await open(page, "services/cheap");
+  for (const [share, shift] of [
+    [0.1, 4],
+    [0.98, 10],
+  ] as const) {
+    await expect(async () => {
+      const values = await readout(page, share);
+      const truth = values["lab, the reference"] ?? 0;
+      expect(values).toMatchObject({
+        cheap: expect.closeTo(truth),
+        "cheap, raw": expect.closeTo(truth + shift),
+      });
+    }).toPass({ timeout: 45_000 });
+  }
 });
 
 test("a useless sensor does not look healthy", async ({ page, server }) => {
@@ -119,7 +145,7 @@ test("a useless sensor does not look healthy", async ({ page, server }) => {
   await expect(panelOf(page).getByRole("alert")).toContainText(/does not follow the reference lab.*pairs/);
   await expect(card(page, "Calibration of temperature")).toContainText("No gain and offset fit");
   await expectAccessibleInAllLooks(page);
-  await expectNotice(page, /noise fails against its reference/, "bad");
+  await expectNotice(page, /noise does not follow its reference/, "bad");
 });
 
 test("two sensors that disagree are both told of", async ({ page, server }) => {

@@ -1,3 +1,4 @@
+import { field, fill } from "./forms";
 import { measure, registerFreezers, THAW } from "./freezers";
 import { button, card, expect, link, open, test } from "./rig";
 import { registerTown } from "./town";
@@ -71,4 +72,34 @@ test("a service beyond the map's limit is drawn as soon as it fails", async ({ p
   expect(first?.services.map(({ id }) => id)).not.toContain("quay-radar");
   await server.post("qos", { service: "quay-radar", status: "down" });
   await expect(card(page, "Map")).toContainText("1 not shown");
+});
+
+test("the remedy for a missing broker names a view, and no route", async ({
+  page,
+  server,
+  expectedErrors,
+}) => {
+  await open(page, "connections?tab=sources");
+  // The list is as it was before the broker was deleted.
+  await page.route("**/api/v1/brokers", (call) => call.fulfill({ json: { brokers: [{ name: "plant" }] } }));
+  await button(page, "Add a source").click();
+  await expect(field(page, "Broker")).toContainText("plant");
+  await fill(page, { Name: "rooms", Broker: "plant", Topic: "rooms/#" });
+  expectedErrors.push(/400.*sources/);
+  await button(page, "Save").click();
+  await expect(page.getByRole("alert")).toContainText(
+    "An administrator can add it under Connections, Brokers",
+  );
+  await expect(page.getByRole("alert")).not.toContainText("/api/");
+  expect(await server.call("GET", "sources")).toEqual({ sources: [] });
+});
+
+test("a request that uses `silent` is OK while its sensor is down", async ({ page, server }) => {
+  await server.post("services", { id: "meter", feature: "depot", observes: ["energy"], period: "1h" });
+  await server.post("events", { service: "meter", energy: 1 });
+  await server.post("requests", "detect dead: silent(energy@depot)");
+  await server.post("qos", { service: "meter", status: "down" });
+  await open(page, "requests/dead");
+  await expect(button(card(page, "Matches"), /^\d/).first()).toBeVisible();
+  await expect(page.locator(".pill")).toHaveText(["OK"]);
 });

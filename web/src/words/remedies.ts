@@ -15,7 +15,8 @@ const PHRASES: [RegExp, string][] = [
   [/, or POST it to \/api\/v1\/requests/, ", or start it with New request"],
   [/, or POST it to \/api\/v1\/services/, ", or add it under Services, Import"],
   [/store it with PUT \/api\/v1\/mappings\/NAME/, "save it under Connections, Mappings"],
-  [/add it with PUT \/api\/v1\/brokers\/NAME/, "an administrator can add it under Connections, Brokers"],
+  [/; requests that read each other can be edited together, with POST \/api\/v1\/requests\?replace=true/, ""],
+  [/add it with PUT \/api\/v1\/brokers\/[^\s,]+/, "an administrator can add it under Connections, Brokers"],
   [/turn them on with PUT \/api\/v1\/outputs$/, "turn them on, and try again"],
   [
     /build its id from other fields with --service-id/,

@@ -57,5 +57,5 @@ function whyNoFit({ reference, equivalents, calibration }: Comparison): string {
     return calibration?.fits.length ? "Its earlier calibration has ended." : "It needs no correction so far.";
   if (!equivalents.some((one) => one.reference))
     return "There is nothing to calibrate it against: register an equivalent service as a reference.";
-  return "It is waiting for enough pairs of readings with the reference, over which the signal varies.";
+  return "It is waiting for enough pairs of readings with the reference, over which the signal varies. Until then, requests read the reference.";
 }
