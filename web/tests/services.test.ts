@@ -222,7 +222,11 @@ test("a mark on the map leads to all its services, whatever their features", asy
     await map.click({ timeout: 1000 });
     await expect(dialog).toBeVisible({ timeout: 1000 });
   }).toPass();
-  await expect(dialog.getByRole("listitem")).toHaveText(["roofDown", "cellarUp", "hallUp"]);
+  await expect(dialog.getByRole("listitem")).toHaveText([
+    "roofDown",
+    "cellarNo readings yet",
+    "hallNo readings yet",
+  ]);
   await expectAccessible(page);
   await link(dialog, "hall").click();
   await expect(headline(page)).toHaveText("hall");

@@ -11,7 +11,11 @@ document.addEventListener("visibilitychange", refresh);
  * Runs `step` until the signal aborts, with a pause after each. Steps never overlap, a slow server gets
  * longer pauses, and a hidden tab asks for nothing.
  */
-export async function repeat(step: () => Promise<void>, pauseMs: number, signal: AbortSignal): Promise<void> {
+export async function repeat(
+  step: () => Promise<void>,
+  pauseMs: number | (() => number),
+  signal: AbortSignal,
+): Promise<void> {
   let woken = false;
   let resume = () => {};
   const wake = () => {
@@ -25,7 +29,10 @@ export async function repeat(step: () => Promise<void>, pauseMs: number, signal:
     const began = performance.now();
     if (!document.hidden) await step();
     if (woken) continue;
-    const pause = Math.max(pauseMs, Math.min(performance.now() - began, 5000));
+    const pause = Math.max(
+      typeof pauseMs === "number" ? pauseMs : pauseMs(),
+      Math.min(performance.now() - began, 5000),
+    );
     await new Promise<void>((resolve) => {
       resume = resolve;
       setTimeout(resolve, pause);

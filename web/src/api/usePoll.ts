@@ -8,18 +8,23 @@ export type Ask<Data> = (signal: AbortSignal) => Promise<Data>;
 /** `stale` says that the data answer an earlier question, such as the search before the last key. */
 export type Polled<Data> = { data?: Data; failure?: Failure; stale: boolean };
 
-/** Asks again and again while the server is there. `ask` must keep its identity; null holds what there is. */
-export function usePoll<Data>(ask: Ask<Data> | null, pauseMs = 1000): Polled<Data> {
+/** In milliseconds, or worked out from the latest answer. */
+type Pause<Data> = number | ((data: Data | undefined) => number);
+
+/** Asks again and again while the server is there. Functions must keep their identity; null holds what there is. */
+export function usePoll<Data>(ask: Ask<Data> | null, pauseMs: Pause<Data> = 1000): Polled<Data> {
   const { online } = useSession();
   const [last, setLast] = useState<{ ask?: Ask<Data>; data?: Data; failure?: Failure }>({});
   useEffect(() => {
     if (!ask || !online) return;
     const stop = new AbortController();
     let unanswered = 0;
+    let latest: Data | undefined;
     const step = async () => {
       try {
         const data = await ask(stop.signal);
         unanswered = 0;
+        latest = data;
         if (!stop.signal.aborted) setLast({ ask, data });
       } catch (error) {
         const failure = Failure.of(error);
@@ -33,7 +38,7 @@ export function usePoll<Data>(ask: Ask<Data> | null, pauseMs = 1000): Polled<Dat
         if (status === 403) stop.abort();
       }
     };
-    void repeat(step, pauseMs, stop.signal);
+    void repeat(step, typeof pauseMs === "number" ? pauseMs : () => pauseMs(latest), stop.signal);
     return () => stop.abort();
   }, [ask, online, pauseMs]);
   return { data: last.data, failure: last.failure, stale: ask !== null && last.ask !== ask };

@@ -61,7 +61,7 @@ export function stacked({ id, text: whole, title = whole, href, layers, more, lo
 }
 
 function LayerRow({ id, status, used, left, note }: Layer) {
-  const ailment = status && status !== "up" && lookOf(status).word.toLowerCase();
+  const ailment = status && status !== "up" && status !== "unheard" && lookOf(status).word.toLowerCase();
   return (
     <li class={`${used ? "used" : ""} ${left ? "left" : ""}`}>
       {status && <Mark of={status} named={!ailment} />}

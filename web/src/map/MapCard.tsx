@@ -1,36 +1,24 @@
-import { useCallback, useMemo } from "preact/hooks";
-import { answer, api } from "../api/client";
+import { useMemo } from "preact/hooks";
 import type { Listing } from "../api/types";
-import { usePoll } from "../api/usePoll";
-import { MOST_LISTED, useNotUp, useStatusesOf } from "../api/useStatuses";
+import type { Directory } from "../api/useDirectory";
+import type { Polled } from "../api/usePoll";
+import { useNotUp, useStatusesOf } from "../api/useStatuses";
 import { Card } from "../parts/Card";
 import { Empty } from "../parts/Empty";
 import { Loaded } from "../parts/Loaded";
-import { lookOf, STATUSES } from "../parts/looks";
+import { lookOf, STANDINGS } from "../parts/looks";
 import { Mark } from "../parts/State";
-import { useOverview } from "../shell/session";
 import { amount } from "../words/numbers";
 import { HealthMap } from "./HealthMap";
 import { placesOf } from "./places";
 
 const NONE: Listing[] = [];
 
-/** Places seldom move, so they are fetched seldom, and when the number of services changes. Health comes every second. */
-export function MapCard({ search = "", status = "" }: { search?: string; status?: string }) {
-  const counts = useOverview().services;
-  const all = STATUSES.reduce((sum, status) => sum + counts[status], 0);
-  const ask = useCallback(
-    async (signal: AbortSignal) => {
-      const query = { q: search, limit: Math.max(1, Math.min(all, MOST_LISTED)) };
-      const { services, total } = await answer(api.GET("/api/v1/directory", { params: { query }, signal }));
-      return { services, total, ids: new Set(services.map(({ id }) => id)), search };
-    },
-    [search, all],
-  );
-  const polled = usePoll(ask, 60_000);
+/** Places come from the directory, which is fetched seldom. Health comes every second. `status` is the server's. */
+export function MapCard({ from: polled, status = "" }: { from: Polled<Directory>; status?: string }) {
   const { services = NONE, total = 0, ids, search: searched } = polled.data ?? {};
   const notUp = useNotUp();
-  const statuses = useStatusesOf(notUp);
+  const statuses = useStatusesOf(notUp, polled.data);
   // Beyond the limit, one that has failed since the list was fetched would be missing from a green map.
   const missing =
     searched === "" && total > services.length ? (notUp ?? NONE).filter(({ id }) => !ids?.has(id)) : NONE;
@@ -42,7 +30,9 @@ export function MapCard({ search = "", status = "" }: { search?: string; status?
   const places = useMemo(
     () =>
       everywhere.filter(
-        (place) => !status || place.services.some(({ id }) => (statuses?.get(id) ?? "up") === status),
+        (place) =>
+          !status ||
+          place.services.some(({ id }) => (statuses?.get(id) ?? "up").replace("unheard", "up") === status),
       ),
     [everywhere, status, statuses],
   );
@@ -57,7 +47,7 @@ export function MapCard({ search = "", status = "" }: { search?: string; status?
         `the worst at each place${placed < total ? `; ${amount(total - placed)} not shown` : ""}`
       }
     >
-      <Loaded from={statuses ? polled : { stale: false }}>
+      <Loaded from={notUp ? polled : { stale: false }}>
         {() =>
           placed > 0 && statuses ? (
             <>
@@ -78,7 +68,7 @@ export function MapCard({ search = "", status = "" }: { search?: string; status?
 function Legend() {
   return (
     <ul class="legend inset ruled">
-      {STATUSES.toReversed().map((status) => (
+      {STANDINGS.toReversed().map((status) => (
         <li key={status}>
           <Mark of={status} />
           {lookOf(status).word}

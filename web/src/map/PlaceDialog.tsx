@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Statuses } from "../api/useStatuses";
 import { ServiceLink } from "../parts/Links";
-import { STATUSES } from "../parts/looks";
+import { STANDINGS } from "../parts/looks";
 import { Pager } from "../parts/Pager";
 import { State } from "../parts/State";
 import { counted } from "../words/numbers";
@@ -20,7 +20,7 @@ export function PlaceDialog({ place: { services }, statuses, onClose }: Props) {
   const [ids] = useState(() =>
     services
       .map(({ id }) => id)
-      .sort((one, other) => STATUSES.indexOf(statusOf(one)) - STATUSES.indexOf(statusOf(other))),
+      .sort((one, other) => STANDINGS.indexOf(statusOf(one)) - STANDINGS.indexOf(statusOf(other))),
   );
   const [offset, setOffset] = useState(0);
   const title = `${counted(ids.length, "service")} at this place`;

@@ -2,7 +2,7 @@ import type { Map as LeafletMap, Point } from "leaflet";
 import type { Listing } from "../api/types";
 import type { Statuses } from "../api/useStatuses";
 import { FONT } from "../chart/options";
-import { lookOf, STATUSES } from "../parts/looks";
+import { lookOf, STANDINGS } from "../parts/looks";
 import { colour } from "../shell/theme";
 import { short } from "../words/names";
 import type { Place } from "./places";
@@ -17,6 +17,9 @@ const FEW = 150;
 const MANY = 1500;
 const MOST_NAMED_AILING = 12;
 
+/** After an import, no service has sent a reading, and that is no fault. */
+const isAiling = (status: string) => status !== "up" && status !== "unheard";
+
 export function paint(pen: Pen, map: LeafletMap, places: readonly Place[], statuses: Statuses): Spot[] {
   const size = map.getSize();
   const scale = 2 ** map.getZoom();
@@ -24,7 +27,7 @@ export function paint(pen: Pen, map: LeafletMap, places: readonly Place[], statu
   const x = (point: Point) => point.x * scale - corner.x;
   const y = (point: Point) => point.y * scale - corner.y;
   const statusOf = ({ id }: Listing) => statuses.get(id) ?? "up";
-  const rank = (service: Listing) => STATUSES.indexOf(statusOf(service));
+  const rank = (service: Listing) => STANDINGS.indexOf(statusOf(service));
   const spots = places
     .filter(
       ({ middle }) => x(middle) > -8 && x(middle) < size.x + 8 && y(middle) > -8 && y(middle) < size.y + 8,
@@ -58,11 +61,11 @@ export function paint(pen: Pen, map: LeafletMap, places: readonly Place[], statu
 
 /** The worst are drawn last and larger, so that no crowd hides them. */
 function paintMarks(pen: Pen, spots: Spot[], healthySize: number): void {
-  for (const status of STATUSES.toReversed()) {
+  for (const status of STANDINGS.toReversed()) {
     const { shape, tone } = lookOf(status);
     const [path, backing] = [new Path2D(shape), new Path2D(shape.slice(0, shape.indexOf("Z") + 1))];
     const ink = colour(tone === "neutral" ? "muted" : tone);
-    const size = status === "up" ? healthySize : Math.max(11, healthySize + 4);
+    const size = isAiling(status) ? Math.max(11, healthySize + 4) : healthySize;
     pen.fillStyle = ink;
     for (const spot of spots) {
       if (spot.status !== status) continue;
@@ -72,7 +75,7 @@ function paintMarks(pen: Pen, spots: Spot[], healthySize: number): void {
       }
       pen.save();
       pen.transform(size / 14, 0, 0, size / 14, spot.x - size / 2, spot.y - size / 2);
-      if (status !== "up") {
+      if (isAiling(status)) {
         pen.fillStyle = colour("surface");
         pen.fill(backing);
         pen.fillStyle = ink;
@@ -91,15 +94,15 @@ function paintNames(pen: Pen, spots: Spot[], few: boolean, size: Point): void {
     lineWidth: 1,
     strokeStyle: colour("line-strong"),
   });
-  const ailing = spots.filter(({ status }) => status !== "up");
-  const healthy = few ? spots.filter(({ status }) => status === "up") : [];
+  const ailing = spots.filter(({ status }) => isAiling(status));
+  const healthy = few ? spots.filter(({ status }) => !isAiling(status)) : [];
   const boxes = (spots: Spot[]) => spots.map(({ x, y }) => ({ x, y, half: 8 }));
   const taken = boxes(ailing);
   const place = (spot: Spot, text: string) => {
     const name = short(text);
     const half = pen.measureText(name).width / 2 + 6;
     const x = Math.max(half, Math.min(size.x - half, spot.x));
-    const gap = spot.status === "up" ? 14 : 20;
+    const gap = isAiling(spot.status) ? 20 : 14;
     const isFree = (y: number) =>
       taken.every((box) => Math.abs(box.x - x) > box.half + half || Math.abs(box.y - y) >= gap - 1);
     const y = [spot.y + gap, spot.y - gap].find(isFree);

@@ -21,6 +21,7 @@ const LOOKS: Record<string, Look> = {
   degraded: { word: "Degraded", tone: "warn", shape: SHAPES.triangle },
   blind: { word: "Blind", tone: "bad", shape: SHAPES.cross },
   up: { word: "Up", tone: "good", shape: SHAPES.dot },
+  unheard: { word: "No readings yet", tone: "neutral", shape: SHAPES.ring },
   recovering: { word: "Recovering", tone: "warn", shape: SHAPES.half },
   faulty: { word: "Faulty", tone: "warn", shape: SHAPES.triangle },
   outvoted: { word: "Outvoted", tone: "warn", shape: SHAPES.triangle },
@@ -79,3 +80,5 @@ export function lookOf(state: string): Look {
 export const STATES = ["blind", "degraded", "ok"] as const;
 export const SEVERITIES = ["critical", "major", "minor", "warning", "info"] as const;
 export const STATUSES = ["down", "faulty", "recovering", "maintenance", "up"] as const;
+/** The server's statuses, and the one that the dashboard tells apart from `up`. */
+export const STANDINGS = ["down", "faulty", "recovering", "maintenance", "unheard", "up"] as const;

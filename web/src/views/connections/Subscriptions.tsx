@@ -1,5 +1,6 @@
 import { answer, api } from "../../api/client";
 import type { SubscriptionStatus } from "../../api/types";
+import { type Directory, useDirectory } from "../../api/useDirectory";
 import { Prose } from "../../parts/Prose";
 import { State } from "../../parts/State";
 import type { Column } from "../../parts/Table";
@@ -11,7 +12,9 @@ import { Refused } from "./Refused";
 import { SUBSCRIPTION } from "./subscription";
 import { tabHref } from "./tabs";
 
-const COLUMNS: Column<SubscriptionStatus>[] = [
+const READINGS = "services/";
+
+const columns = (directory: Directory | undefined): Column<SubscriptionStatus>[] => [
   {
     title: "Subscription",
     cell: (one) => (
@@ -21,19 +24,21 @@ const COLUMNS: Column<SubscriptionStatus>[] = [
       </Named>
     ),
   },
-  { title: "Status", cell: (one) => <Status {...one} /> },
+  { title: "Status", cell: (one) => <Status subscription={one} directory={directory} /> },
   { title: "Backlog", number: true, wide: true, cell: ({ live }) => amount(live.backlog) },
 ];
 
 export function Subscriptions({ query }: { query: URLSearchParams }) {
   const subscriptions = useSubscriptions();
+  const hasReadings = subscriptions.data?.some(({ stream }) => stream.startsWith(READINGS));
+  const directory = useDirectory(hasReadings ? "" : null).data;
   const opened = subscriptions.data?.find(({ name }) => name === query.get("name"));
   return (
     <>
       <ConnectionList
         of={SUBSCRIPTION}
         from={subscriptions}
-        columns={COLUMNS}
+        columns={columns(directory)}
         advice="Add one to send alarms to a webhook, a chat, a pager, a mailbox or a broker."
         testOf={({ name }) =>
           () =>
@@ -66,8 +71,31 @@ const STATES = {
   no_stream: ["degraded", "No such stream"],
 } as const;
 
-function Status({ name, live: { status, refused, missed, backlog, last_error } }: SubscriptionStatus) {
-  const [of, says] = status === "ok" && refused + missed > 0 ? ["subscription", undefined] : STATES[status];
+/**
+ * The server says `ok` until a delivery fails, and does not count deliveries. Nothing has been sent if the cursor
+ * has not moved or, as a cursor into readings moves with every write, if the service has sent nothing.
+ */
+function lookWhenOk(
+  { stream, live }: SubscriptionStatus,
+  directory: Directory | undefined,
+): readonly [string, string?] {
+  if (live.refused + live.missed > 0) return ["subscription"];
+  const service = stream.startsWith(READINGS) ? stream.slice(READINGS.length) : undefined;
+  if (live.cursor === "0" || (service && directory?.unheard.has(service)))
+    return ["unknown", "Nothing sent yet"];
+  return service && !directory ? ["unknown"] : STATES.ok;
+}
+
+function Status({
+  subscription,
+  directory,
+}: {
+  subscription: SubscriptionStatus;
+  directory: Directory | undefined;
+}) {
+  const { name, live } = subscription;
+  const { status, refused, missed, backlog, last_error } = live;
+  const [of, says] = status === "ok" ? lookWhenOk(subscription, directory) : STATES[status];
   return (
     <>
       <State of={of} says={says} />{" "}

@@ -1,7 +1,9 @@
 import { useCallback } from "preact/hooks";
 import { answer, api } from "../../api/client";
 import type { Hierarchy } from "../../api/types";
+import { useDirectory } from "../../api/useDirectory";
 import { usePoll } from "../../api/usePoll";
+import { standingIn } from "../../api/useStatuses";
 import { Graph } from "../../graph/Graph";
 import { stacked } from "../../graph/stacked";
 import { Card } from "../../parts/Card";
@@ -82,6 +84,7 @@ function Explorer({ query }: { query: URLSearchParams }) {
 }
 
 function Drawing({ hierarchy: { nodes, edges, total } }: { hierarchy: Hierarchy }) {
+  const directory = useDirectory().data;
   if (total === 0) {
     return (
       <Empty
@@ -115,7 +118,7 @@ function Drawing({ hierarchy: { nodes, edges, total } }: { hierarchy: Hierarchy 
       href: href("hierarchy", undefined, { focus: node.id }),
       layers: services.map(({ id, status, in_use }) => ({
         id,
-        status,
+        status: standingIn(directory, id, status),
         used: in_use,
         note: in_use ? "in use" : undefined,
       })),

@@ -1,3 +1,5 @@
+import { useDirectory } from "../../api/useDirectory";
+import { countUnheard } from "../../api/useStatuses";
 import { Trend } from "../../chart/Trend";
 import { CityControls } from "../../demo/CityControls";
 import { useDemo } from "../../demo/useDemo";
@@ -18,6 +20,7 @@ const TREND_SAMPLES = 300;
 export function OverviewView() {
   const situation = useSituation();
   const { overview } = situation;
+  const directory = useDirectory();
   const demo = useDemo();
   const { state, headline } = verdict(situation);
   const services = total(overview.services);
@@ -26,7 +29,7 @@ export function OverviewView() {
     <Page
       title="Overview"
       headline={headline}
-      lead={lead(situation)}
+      lead={lead(situation, directory.data && countUnheard(directory.data))}
       badge={
         state && (
           <span class="verdict">
@@ -41,7 +44,7 @@ export function OverviewView() {
       {(services > 0 || overview.attention.length > 0 || overview.hidden.length > 0) && (
         <div class="overview">
           <Attention situation={situation} />
-          <MapCard />
+          <MapCard from={directory} />
           <Activity />
         </div>
       )}

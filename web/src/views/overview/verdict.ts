@@ -45,8 +45,8 @@ export function verdict({ overview, online, escalations }: Situation): { state?:
   };
 }
 
-/** The counts that go under the headline, and what they lack. */
-export function lead(situation: Situation): string {
+/** The counts that go under the headline, and what they lack. `unheard` is undefined until it is known. */
+export function lead(situation: Situation, unheard: number | undefined): string {
   const { overview, online } = situation;
   if (!online) return "This page shows the last known state.";
   if (!areStatesCurrent(overview)) return "Until that is fixed, the states of requests are not known.";
@@ -60,7 +60,10 @@ export function lead(situation: Situation): string {
     requests > 0 &&
       verdict(situation).state !== "ok" &&
       `${share(overview.requests.ok, requests, "request")} within bounds.`,
-    services > 0 && `${share(overview.services.up, services, "service")} up.`,
+    services > 0 &&
+      unheard !== undefined &&
+      `${share(Math.max(0, overview.services.up - unheard), services, "service")} up.`,
+    unheard && `${amount(unheard)} ${unheard === 1 ? "has" : "have"} sent no reading yet.`,
     alarms > 0 && `${counted(alarms, "alarm is", "alarms are")} active.`,
     silent.length > 0 && `The totals under Load lack the counts of ${listed(silent)}.`,
     unseen(overview),

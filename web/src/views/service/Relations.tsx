@@ -1,6 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { Live } from "../../api/types";
+import { useDirectory } from "../../api/useDirectory";
+import { standingIn } from "../../api/useStatuses";
 import { Card } from "../../parts/Card";
 import { RequestLink, ServiceLink } from "../../parts/Links";
 import { Pager } from "../../parts/Pager";
@@ -30,13 +32,14 @@ export function Awaiting({ requests }: { requests: readonly string[] }) {
 }
 
 export function StandIns({ standIns }: { standIns: NonNullable<Live["stand_ins"]> }) {
+  const directory = useDirectory(standIns.length > 0 ? "" : null).data;
   const rows = standIns.map(({ id, status, accuracy }) => (
     <li key={id}>
       <div>
         <ServiceLink id={id} />
       </div>
       {accuracy != null && <span class="muted">{percent(accuracy)}</span>}
-      <State of={status} />
+      <State of={standingIn(directory, id, status) ?? "unknown"} />
     </li>
   ));
   return (

@@ -1,7 +1,9 @@
 import { useCallback } from "preact/hooks";
 import { answer, api } from "../../api/client";
 import type { Listing } from "../../api/types";
+import { useDirectory } from "../../api/useDirectory";
 import { usePoll } from "../../api/usePoll";
+import { countUnheard, standing } from "../../api/useStatuses";
 import { MapCard } from "../../map/MapCard";
 import { Card } from "../../parts/Card";
 import { Choice } from "../../parts/Choice";
@@ -31,7 +33,7 @@ const COLUMNS: Column<Listing>[] = [
       </>
     ),
   },
-  { title: "Status", cell: ({ status }) => <State of={status} /> },
+  { title: "Status", cell: (service) => <State of={standing(service)} /> },
   {
     title: "Observes",
     wide: true,
@@ -77,6 +79,7 @@ export function ServicesView({ query }: { query: URLSearchParams }) {
     [q, status, offset],
   );
   const polled = usePoll(ask);
+  const directory = useDirectory(q);
   const counts = polled.data?.counts;
   if (polled.data?.total === 0 && !polled.stale && !q && !status) {
     return (
@@ -97,15 +100,23 @@ export function ServicesView({ query }: { query: URLSearchParams }) {
       </ServicesPage>
     );
   }
+  const tally = (of: string, count: number | undefined) => (
+    <>
+      <Mark of={of} />
+      {lookOf(of).word} {count !== undefined && amount(count)}{" "}
+    </>
+  );
+  // The server selects those that have sent nothing together with those that are up.
+  const unheard = Math.min(countUnheard(directory.data), counts?.up ?? 0);
+  const up = counts && directory.data && counts.up - unheard;
+  const upOrUnheard = (
+    <>
+      {(up !== 0 || unheard === 0) && tally("up", up)}
+      {unheard > 0 && tally("unheard", unheard)}
+    </>
+  );
   const filters = STATUSES.map(
-    (one) =>
-      [
-        one,
-        <>
-          <Mark of={one} />
-          {lookOf(one).word} {counts && amount(counts[one])}
-        </>,
-      ] as const,
+    (one) => [one, one === "up" ? upOrUnheard : tally(one, counts?.[one])] as const,
   );
   return (
     <ServicesPage tab="services">
@@ -143,7 +154,7 @@ export function ServicesView({ query }: { query: URLSearchParams }) {
             )}
           </Loaded>
         </Card>
-        <MapCard search={q} status={status} />
+        <MapCard from={directory} status={status} />
       </div>
     </ServicesPage>
   );

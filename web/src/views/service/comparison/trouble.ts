@@ -1,4 +1,5 @@
 import type { Comparison, Live } from "../../../api/types";
+import { standing } from "../../../api/useStatuses";
 
 /** Worst first. */
 const TROUBLES = {
@@ -13,9 +14,10 @@ export function troubleOf(comparisons: Comparison[]): string | undefined {
 }
 
 /** The server calls a useless or an outvoted sensor faulty, and one that disagrees up. */
-export function standingOf({ status, comparisons }: Live): string {
+export function standingOf(live: Live): string {
+  const { status, comparisons } = live;
   const all = comparisons ?? [];
   const explainsFault = all.some(TROUBLES.outvoted) || all.some(TROUBLES.useless);
   const isExplained = status === "up" || (status === "faulty" && explainsFault);
-  return (isExplained && troubleOf(all)) || status;
+  return (isExplained && troubleOf(all)) || standing(live);
 }
