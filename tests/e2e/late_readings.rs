@@ -214,3 +214,34 @@ fn a_run_in_the_order_of_arrival_shows_the_corrections() {
     assert_eq!(matches(""), json!([[null, 15]]));
     assert_eq!(matches(" --arrival-order"), json!([[null, 30], [2, 15]]));
 }
+
+#[test]
+fn backfill_after_a_restart_gives_alarms_of_its_own_that_clear_when_they_did() {
+    let mut server = Server::start(&[]);
+    server.put("/api/v1/services/a", json!({"observes": ["x"], "silent_after": "1h"}));
+    server.post("/api/v1/requests", TEXT, "detect r: x@a > 50 clear");
+    let start = crate::program::now() / 3_600_000 * 3_600_000 - 86_400_000;
+    let post = |server: &Server, minutes: Vec<u64>| {
+        let row =
+            |minute| format!("a,{},{}\n", start + 60_000 * minute, if minute % 20 < 5 { 80 } else { 20 });
+        server.post(
+            "/api/v1/events",
+            "text/csv",
+            &format!("service,time,x\n{}", String::from_iter(minutes.into_iter().map(row))),
+        );
+    };
+    // Two are from before the alarms that the server keeps in memory, and one from among them.
+    let (held, sent) = (0..600).partition(|minute| [3, 4, 25].contains(&(minute / 20)) && minute % 20 < 5);
+    post(&server, sent);
+    crate::plant::alarms(&server, "state=cleared", 27);
+    server.terminate();
+    server.exit_status();
+    server.restart();
+    post(&server, held);
+    for alarm in crate::plant::alarms(&server, "state=cleared", 30) {
+        let millis =
+            |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();
+        let length = millis(&alarm["cleared"]["time"]) - millis(&alarm["raised"]);
+        assert_eq!((alarm["count"].as_u64(), length), (Some(5), 300_000), "{alarm}");
+    }
+}

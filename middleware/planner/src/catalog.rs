@@ -460,6 +460,16 @@ impl Catalog {
             && self.providers_of(signal).iter().any(is_other_reference)
     }
 
+    /// Whether any service of a signal still needs a calibration.
+    #[inline]
+    pub fn awaits_calibration(&self, signal: &Signal) -> bool {
+        !self.uncalibrated.is_empty()
+            && self
+                .providers_of(signal)
+                .iter()
+                .any(|one| self.is_uncalibrated_for(signal, one.service, one.column))
+    }
+
     /// Returns true if this is a change.
     pub fn set_uncalibrated(&mut self, id: ServiceId, column: usize, is_uncalibrated: bool) -> bool {
         if is_uncalibrated {

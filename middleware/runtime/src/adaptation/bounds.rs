@@ -84,7 +84,7 @@ pub(crate) fn complaint(cx: &Context, id: usize) -> String {
 }
 
 /// The services that an instance reads although they have yet to be calibrated.
-pub(crate) fn uncalibrated(cx: &Context, id: usize) -> Vec<ServiceId> {
+fn uncalibrated(cx: &Context, id: usize) -> Vec<ServiceId> {
     let feeds = cx.instances[id].plan.circuit.feeds().into_iter();
     let raw = feeds.filter(|feed| cx.catalog.is_uncalibrated_for(&feed.signal, feed.service, feed.column));
     raw.map(|feed| feed.service).unique().collect()

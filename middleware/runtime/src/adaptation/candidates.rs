@@ -32,7 +32,8 @@ pub(super) fn find_candidates_for(cx: &mut Context, id: usize, brief: &Arc<Brief
         || request.is_some_and(|request| matches!(request.clear, Some(Clear::When(_))));
     let patience = instance.candidates.iter().filter_map(|id| cx.sources[*id].patience());
     instance.silence = patience.fold(instance.silence, Duration::max);
-    // With no store to read from, memory must reach back to where an outvoted member began to diverge.
+    // With no store to read from, memory must reach back to where an outvoted member began to diverge, or to the
+    // first pair of a calibration.
     let has_votes = || brief.signals().any(|signal| cx.catalog.feeds(signal).nth(1).is_some());
     let periods = instance.candidates.iter().filter_map(|service| cx.sources[*service].expected_lifetime());
     let excursion = periods.map(|lifetime| lifetime.period * LONGEST_EXCURSION as i64).max();

@@ -3,6 +3,7 @@
 //! Matches are gathered while instants close, and processed afterwards in the order of event time. So it does not
 //! matter whether the raising or the clearing pattern was evaluated first.
 
+mod clears;
 mod forgotten;
 mod kept;
 pub(crate) mod record;
@@ -17,24 +18,26 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use eventloom_model::{Clear, Name, ServiceId, Timestamp};
 
+use self::clears::Clears;
 use self::record::{Alarm, AlarmChange, Ending, Transition};
 use self::silences::{Silence, Silences};
 use self::subject::Subject;
 use self::tie::clears_last;
-use self::watch::{REMEMBERED, Watch};
+use self::watch::Watch;
 use self::witness::quiet_until;
 use crate::clearing::{cleared_by, clearer, owner};
 use crate::context::Context;
 use crate::evaluation::Evaluator;
 use crate::evaluation::watermark::closes;
 use crate::instances::emitted::Mark;
+use crate::instances::spans::Span;
 use crate::instances::{AlarmRole, Effect, Sighting};
 use crate::output::{NoticeKind, State};
 
 enum Duty {
     Raises(Box<Watch>),
-    /// The instance runs a `clear when` pattern. Holds the end times of its latest matches, sorted.
-    Clears(VecDeque<Timestamp>),
+    /// The instance runs a `clear when` pattern.
+    Clears(Clears),
 }
 
 #[derive(Default)]
@@ -137,15 +140,16 @@ impl AlarmTable {
         let id = cx.find_instance(&alarm.request, &alarm.key);
         match id.and_then(|id| Some((id, self.watch_mut(id)?))) {
             Some((id, watch)) => {
-                let cleared = alarm.cleared;
+                let (cleared, last) = (alarm.cleared, alarm.last);
                 watch.restore(alarm);
-                // The matches of a clearing pattern are not stored. This one may yet be withdrawn, or clear another.
-                if let (Some((end, Ending::Pattern)), Some(clearer)) = (cleared, clearer(cx, id)) {
-                    cx.instances[clearer].emitted.record(Mark { end, row: 0, revision: 1, digest: 1 });
-                    if let Some(Duty::Clears(ends)) = self.duties.get_mut(&clearer)
-                        && let Err(place) = ends.binary_search(&end)
-                    {
-                        ends.insert(place, end);
+                if let Some(clearer) = clearer(cx, id)
+                    && let Some(Duty::Clears(clears)) = self.duties.get_mut(&clearer)
+                {
+                    clears.forget_through(cx.instances[clearer].evaluated.max(last));
+                    // The match that has cleared it may yet be withdrawn, or clear another.
+                    if let Some((end, Ending::Pattern)) = cleared {
+                        cx.instances[clearer].emitted.record(Mark { end, row: 0, revision: 1, digest: 1 });
+                        clears.add(end);
                     }
                 }
                 cx.mark_dirty(id);
@@ -178,7 +182,7 @@ impl AlarmTable {
     pub fn assign_duty(&mut self, cx: &mut Context, id: usize) {
         let instance = &mut cx.instances[id];
         let (role, duty) = match cx.requests[&instance.request].request.clear {
-            _ if owner(&instance.request).is_some() => (AlarmRole::Clears, Duty::Clears(VecDeque::new())),
+            _ if owner(&instance.request).is_some() => (AlarmRole::Clears, Duty::Clears(Clears::default())),
             Some(_) => (AlarmRole::Raises, Duty::Raises(Box::default())),
             None => return self.relieve(cx, id, Ending::Edited),
         };
@@ -205,32 +209,33 @@ impl AlarmTable {
     /// Processes the new matches, and the alarms whose instances have advanced.
     pub fn review_alarms(&mut self, cx: &mut Context, evaluator: &Evaluator) {
         let (mut due, mut clearers, earlier_changes) = (Vec::new(), Vec::new(), self.changes.len());
+        let mut late_spans = Vec::new();
         for id in std::mem::take(&mut cx.agenda.dirty) {
             let Some(duty) = self.duties.get_mut(&id) else { continue };
             let sightings = std::mem::take(&mut cx.instances[id].sightings);
             match duty {
                 Duty::Raises(watch) => {
-                    watch.take(sightings, &mut cx.instances[id].emitted);
+                    let late = watch.take(sightings, &mut cx.instances[id].emitted);
                     due.extend(watch.has_work().then_some(id));
+                    late_spans.extend(late.map(|span| (id, span)));
                 }
-                Duty::Clears(ends) if !sightings.is_empty() => {
+                Duty::Clears(clears) if !sightings.is_empty() => {
                     let (mut withdrawn, earliest) = (Vec::new(), sightings.iter().map(|one| one.end).min());
                     for Sighting { end, effect, .. } in sightings {
-                        match (effect, ends.binary_search(&end)) {
-                            (Effect::Withdraws, place) => {
-                                withdrawn.push(end);
-                                _ = place.map(|place| ends.remove(place));
-                            }
-                            (_, Err(place)) => ends.insert(place, end),
-                            (_, Ok(_)) => {}
+                        if effect == Effect::Withdraws {
+                            withdrawn.push(end);
+                            clears.remove(end);
+                        } else {
+                            clears.add(end);
                         }
                     }
+                    let ends = if withdrawn.is_empty() { VecDeque::new() } else { clears.ends().clone() };
                     for raiser in cleared_by(cx, id) {
                         if let Some(Duty::Raises(watch)) = self.duties.get_mut(&raiser) {
                             for end in &withdrawn {
                                 watch.reinstate(
                                     &subject(cx, &self.silences, raiser),
-                                    *end,
+                                    (*end, &ends),
                                     &mut self.changes,
                                 );
                             }
@@ -246,6 +251,7 @@ impl AlarmTable {
                 Duty::Clears(_) => {}
             }
         }
+        late_spans.into_iter().for_each(|(id, span)| self.recall_clears(cx, id, span));
         due.sort_unstable();
         due.dedup();
         for id in due {
@@ -265,10 +271,26 @@ impl AlarmTable {
         for id in raised.collect::<Vec<_>>() {
             self.plan_follow_up(cx, id);
         }
-        for id in clearers {
-            if let Some(Duty::Clears(ends)) = self.duties.get_mut(&id) {
-                ends.drain(..ends.len().saturating_sub(REMEMBERED));
+        // One that is being corrected may be finding the old ones that an alarm waits for.
+        for id in clearers.into_iter().filter(|id| cx.instances[*id].corrections.earliest().is_none()) {
+            if let Some(Duty::Clears(clears)) = self.duties.get_mut(&id) {
+                clears.trim();
             }
+        }
+    }
+
+    /// Finds the clearing matches of a span again, if they are no longer known, and makes an instance wait for them.
+    fn recall_clears(&mut self, cx: &mut Context, id: usize, span: Span) {
+        let Some(clearer) = clearer(cx, id) else { return };
+        let Some(Duty::Clears(clears)) = self.duties.get_mut(&clearer) else { return };
+        let Some(span) = clears.unknown(span) else { return };
+        let instance = &mut cx.instances[clearer];
+        let remembered = instance.emitted.within(span.clone()).filter(|mark| !mark.is_withdrawn());
+        remembered.for_each(|mark| clears.add(mark.end));
+        if cx.settings.has_history {
+            instance.corrections.add(span);
+            cx.make_ready(clearer);
+            self.watch_mut(id).into_iter().for_each(Watch::await_clears);
         }
     }
 
@@ -302,7 +324,7 @@ impl AlarmTable {
             }
             _ => {
                 let ends = match clearer.and_then(|clearer| self.duties.get(&clearer)) {
-                    Some(Duty::Clears(ends)) => ends,
+                    Some(Duty::Clears(clears)) => clears.ends(),
                     _ => &none,
                 };
                 // The raising pattern may still have a match to emit from before the clearing one.

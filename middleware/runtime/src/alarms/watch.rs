@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use eventloom_model::{Duration, Timestamp};
+use itertools::Itertools;
 
 use super::forgotten::Forgotten;
 use super::kept::{Changes, KeptAlarms};
@@ -11,6 +12,7 @@ use super::record::{Alarm, Ending, Transition};
 use super::runs::{Group, Run, Runs};
 use super::subject::Subject;
 use crate::instances::emitted::Emitted;
+use crate::instances::spans::Span;
 use crate::instances::{Effect, Sighting, successor_id};
 
 /// How many matches of each pattern are kept, to place a late match of the other.
@@ -40,6 +42,8 @@ pub(crate) struct Watch {
     is_disturbed: bool,
     /// Whether a clearing match has been skipped, since a correction might have found an earlier one.
     has_put_off_clearing: bool,
+    /// Whether late matches wait for a correction that finds the clearing matches around them.
+    awaits_clears: bool,
     is_blind: bool,
     /// When it last ceased to be blind.
     sighted: Option<Timestamp>,
@@ -90,15 +94,32 @@ impl Watch {
         end < self.runs.last() || cleared.is_some_and(|(time, _)| end <= time) || Some(end) < self.sighted
     }
 
+    pub(super) fn await_clears(&mut self) {
+        self.awaits_clears = true;
+    }
+
     /// Notes a new match of the clearing pattern.
     pub(super) fn note_clear(&mut self, end: Timestamp) {
         self.is_disturbed |= self.is_past(end);
     }
 
-    /// Raises the latest alarm again if the match that cleared it, at this time, has been withdrawn.
-    pub(super) fn reinstate(&mut self, subject: &Subject, time: Timestamp, out: &mut Changes) {
+    /// Raises the latest alarm again if the match that cleared it, at this time, has been withdrawn, and none of the
+    /// other `clears` follows its start.
+    pub(super) fn reinstate(
+        &mut self,
+        subject: &Subject,
+        (time, clears): (Timestamp, &VecDeque<Timestamp>),
+        out: &mut Changes,
+    ) {
         let was_cleared = |alarm: &&Alarm| alarm.cleared == Some((time, Ending::Pattern));
         let Some(mut old) = self.kept.last_cleared().filter(was_cleared).cloned() else { return };
+        if let Some(latest) = clears.back().filter(|latest| **latest > old.raised) {
+            // Regrouping moves its clearing back to the first that follows its matches.
+            old.cleared = Some((old.last.max(*latest), Ending::Pattern));
+            out.push_back(old.after(Transition::Counted));
+            self.is_disturbed = true;
+            return self.kept.put(old);
+        }
         let Alarm { raised, values, last, count, description, .. } = old.clone();
         let alarm =
             Alarm { values, last, count, description, ..subject.new_alarm(successor_id(old.id, 0), raised) };
@@ -137,6 +158,11 @@ impl Watch {
         (watermark, unsettled): (Timestamp, Option<Timestamp>),
         out: &mut Changes,
     ) {
+        self.awaits_clears &= unsettled.is_some();
+        if self.awaits_clears {
+            self.has_put_off_clearing = true;
+            return;
+        }
         self.is_disturbed |= unsettled.is_none() && std::mem::take(&mut self.has_put_off_clearing);
         // The readings that have decided a tie may be gone by now.
         let is_tie = |alarm: &&Alarm| alarm.cleared == Some((alarm.last, Ending::Pattern));
@@ -154,15 +180,22 @@ impl Watch {
         self.runs.trim(REMEMBERED);
     }
 
-    /// Takes the instance's new matches and corrections. `emitted` has the matches that are still valid.
-    pub(super) fn take(&mut self, mut sightings: Vec<Sighting>, emitted: &mut Emitted) {
+    /// Takes the instance's new matches and corrections. `emitted` has the matches that are still valid. Returns the
+    /// span in which a clearing match would decide the alarms of the late ones.
+    pub(super) fn take(&mut self, mut sightings: Vec<Sighting>, emitted: &mut Emitted) -> Option<Span> {
         sightings.sort_by_key(|one| one.end);
         // Beside corrections, even a match that follows all others may belong to none of their alarms.
         let is_correction = sightings.iter().any(|one| one.effect != Effect::Adds || self.is_past(one.end));
         if !is_correction {
-            return self.unjudged.append(&mut sightings);
+            self.unjudged.append(&mut sightings);
+            return None;
         }
         self.is_disturbed = true;
+        let added = sightings.iter().filter(|one| one.effect == Effect::Adds && self.is_past(one.end));
+        let late = added.map(|one| one.end).minmax().into_option().map(|(first, last)| {
+            let later = self.kept.all().map(|alarm| alarm.raised).filter(|raised| *raised > last);
+            first..=later.fold(self.forgotten.next_raised(last), Timestamp::min)
+        });
         for one in sightings {
             match one.effect {
                 Effect::Adds if self.forgotten.covers(one.end) => {}
@@ -171,6 +204,7 @@ impl Watch {
                 Effect::Withdraws => self.runs.withdraw(one.end, emitted),
             }
         }
+        late
     }
 
     pub(super) fn has_put_off_clearing(&self) -> bool {

@@ -140,23 +140,33 @@ impl Vote {
         }
     }
 
-    /// Scores a round on the value that a sensor has kept since its last reading. `step` is the least change that it
-    /// is known to report. Such a round teaches nothing about noise, as the value may be up to a step out of date.
-    pub(crate) fn judge_held(&mut self, round: &Round, step: Option<f64>) -> Option<Outcome> {
+    /// Scores a round on the value that a sensor has kept since its last reading, `weight` times. `step` is the least
+    /// change that it is known to report. Agreement counts for nothing, since a stuck sensor often agrees.
+    pub(crate) fn judge_held(&mut self, round: &Round, step: Option<f64>, weight: u32) -> Option<Outcome> {
         let reference = round.voters.iter().find(|voter| voter.is_reference);
         let voters = reference.map_or(round.voters, std::slice::from_ref);
+        let distance = |voter: &Voter| voter.difference(round.value).abs();
+        let nearest = voters.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
         let is_learnt = self.usual.count >= LEARNING || round.stated_tolerance.is_some();
         let limit = is_learnt.then(|| self.limit(round.stated_tolerance, reference.is_some()));
         let unreported = step.map(|step| (NOISE * self.usual.value).min(step) + step * ALMOST);
-        let limit = limit.into_iter().chain(unreported).max_by(f64::total_cmp)?;
-        let distance = |voter: &Voter| voter.difference(round.value).abs();
-        let nearest = voters.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+        let limit = match limit.into_iter().chain(unreported).max_by(f64::total_cmp) {
+            Some(limit) => limit,
+            // It has sent only one value, so only the signal itself can tell what a large change is.
+            None => {
+                self.spread.add(nearest.middle());
+                if self.spread.mean.count < LEARNING {
+                    return None;
+                }
+                self.spread.mutual_tolerance().max(OF_LEVEL * self.spread.level())
+            }
+        };
         match majority_against(round.value, voters, limit) {
-            Some(majority) => self.count_apart(round, &majority, false),
+            Some(majority) => (0..weight).find_map(|_| self.count_apart(round, &majority, false)),
             None if distance(nearest) > limit => {
                 self.count_dissent(nearest.service, nearest.difference(round.value))
             }
-            None => self.count_agreement(),
+            None => None,
         }
     }
 

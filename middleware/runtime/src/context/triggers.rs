@@ -133,26 +133,34 @@ impl Context {
         }
     }
 
+    /// The earliest instant that an instance can correct. With no store, older readings are gone and older matches final.
+    fn correctable_from(&self, id: usize) -> Timestamp {
+        if self.settings.has_history {
+            Timestamp::MIN
+        } else {
+            (self.now - self.instances[id].horizon).next()
+        }
+    }
+
     /// Rebuilds the circuits that have read a service's former values.
     fn reevaluate_readers(&mut self, service: ServiceId, from: Timestamp) {
         for reader in self.usage.readers(service).to_vec() {
-            let instance = &mut self.instances[reader];
-            // With no store, older readings may be gone and older matches are final.
-            let oldest = if self.settings.has_history { from } else { (self.now - instance.horizon).next() };
-            instance.is_outdated = true;
-            instance.rewind_to(from.max(oldest));
+            let from = from.max(self.correctable_from(reader));
+            self.instances[reader].is_outdated = true;
+            self.instances[reader].rewind_to(from);
             self.make_ready(reader);
         }
     }
 
     /// Has the plans searched again that may have chosen a reference only because this service was uncalibrated.
-    fn reconsider_references(&mut self, service: ServiceId, from: Option<Timestamp>) {
+    fn reconsider_references(&mut self, service: ServiceId, from: Timestamp) {
         for id in self.usage.watchers(service).clone() {
             let instance = &mut self.instances[id];
             let references = instance.plan.members.iter().filter(|one| self.catalog.is_reference(**one));
             let chosen = references.map(|one| instance.since(|epoch| epoch.reads(*one))).min();
             instance.reconsiders |= chosen.is_some();
-            self.trigger(id, Cause::Quality, from.or(chosen));
+            let from = chosen.map(|chosen| from.max(chosen).max(self.correctable_from(id)));
+            self.trigger(id, Cause::Quality, from);
         }
     }
 

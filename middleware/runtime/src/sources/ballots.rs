@@ -19,6 +19,8 @@ const LONGEST_WAIT: usize = 1_500;
 const SHORT_WAIT: usize = 3;
 /// How long the reading of a sensor that sends on change may be on its way.
 pub(super) const GRACE: Duration = Duration::seconds(600);
+/// Sensors that send on change may date one change this far apart.
+pub(super) const LAG: Duration = Duration::seconds(60);
 
 pub(super) struct Ballots<'m, 'a> {
     pub monitor: &'m Monitor<'a>,
@@ -44,7 +46,7 @@ impl Ballots<'_, '_> {
         let sources = &*self.monitor.sources;
         let (mut voters, mut awaited) = (SmallVec::<[Voter; 5]>::new(), SmallVec::<[_; 5]>::new());
         for peer @ &Peer { service, column, .. } in &sources[self.id].compared[self.column].peers {
-            let (before, after) = match self.ballot(peer, time) {
+            let (before, after) = match self.ballot(peer, time, value) {
                 Ballot::Between(before, after) => (before, after),
                 Ballot::Abstains => continue,
                 Ballot::Pending(behind) => {
@@ -105,7 +107,7 @@ impl Ballots<'_, '_> {
         own.entries.len() - own.position(time) + unkept
     }
 
-    fn ballot(&self, peer: &Peer, time: Timestamp) -> Ballot<'_> {
+    fn ballot(&self, peer: &Peer, time: Timestamp, own: &Value) -> Ballot<'_> {
         let Monitor { sources, catalog, .. } = self.monitor;
         let (source, other) = (&sources[self.id], &sources[peer.service]);
         let (series, period) = (&other.log.columns[peer.column], other.period(peer.column));
@@ -113,6 +115,12 @@ impl Ballots<'_, '_> {
         let is_slower = own_period.is_some() && longer_period(own_period, period).is_some();
         if (is_slower && peer.is_reference) || other.checks[peer.column].is_outvoted_at(time) {
             return Ballot::Abstains;
+        }
+        let both_on_change = own_period.or(period).is_none();
+        if both_on_change
+            && let Some((_, same)) = series.between(time - LAG..time + LAG).find(|(_, value)| value == own)
+        {
+            return Ballot::Between(same, same);
         }
         let near = Duration(own_period.into_iter().chain(period).min().unwrap_or_default().0 / 4);
         let place = series.position(time);
@@ -131,7 +139,7 @@ impl Ballots<'_, '_> {
             // One that sends on change has kept its value, unless its next reading is on its way or in a later upload.
             (Some((_, value)), None, None)
                 if can_serve
-                    && source.latest > time
+                    && source.latest > if both_on_change { time + LAG } else { time }
                     && !self.is_by_peer
                     && !is_uploaded(self.monitor, time) =>
             {

@@ -5,7 +5,7 @@ use eventloom_model::{Duration, ServiceId, Timestamp, Value};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::ballots::{GRACE, awaits_fit, is_uploaded, voter};
+use super::ballots::{GRACE, LAG, awaits_fit, is_uploaded, voter};
 use super::compared::Peer;
 use super::log::FEWEST_KEPT;
 use super::monitor::Monitor;
@@ -17,18 +17,20 @@ pub(super) struct HeldValue<'m, 'a> {
     monitor: &'m Monitor<'a>,
     id: ServiceId,
     column: usize,
-    since: Timestamp,
+    pub since: Timestamp,
     pub value: &'m Value,
 }
 
 /// One round of the vote, for one reading of an equivalent.
 pub(super) struct HeldRound {
-    /// The time of that reading.
+    /// Halfway from that reading to the next, when all equivalents have reported the change.
     pub time: Timestamp,
     /// Halfway from the reading before it, so that all equivalents' readings of that change come later.
     pub start: Timestamp,
-    /// The equivalents' values halfway to its next reading, when all have reported the change.
+    /// The equivalents' values at `time`.
     pub voters: SmallVec<[Voter; 5]>,
+    /// A missed change counts for more than one of many periodic readings.
+    pub weight: u32,
 }
 
 impl<'m, 'a> HeldValue<'m, 'a> {
@@ -57,7 +59,7 @@ impl<'m, 'a> HeldValue<'m, 'a> {
         let peers = own.peers.iter().filter(|peer| self.can_vote(peer));
         let lead = peers.max_by_key(|peer| sources[peer.service].latest)?;
         let series = &sources[lead.service].log.columns[lead.column];
-        let after = own.kept.voted.map_or(self.since, |voted| voted.max(self.since));
+        let after = own.kept.voted.unwrap_or(Timestamp::MIN).max(self.since + LAG);
         let (time, next) =
             series.between(after.next()..Timestamp::MAX).map(|one| one.0).dedup().next_tuple()?;
         let (middle, latest) = (time + Duration((next - time).0 / 2), series.last()?);
@@ -67,7 +69,8 @@ impl<'m, 'a> HeldValue<'m, 'a> {
         }
         let before = series.last_before(time).max(self.since);
         let voters = own.peers.iter().filter_map(|peer| self.voter(peer, middle)).collect();
-        Some(HeldRound { time, start: before + Duration((time - before).0 / 2), voters })
+        let weight = if sources[lead.service].period(lead.column).is_some() { 1 } else { 2 };
+        Some(HeldRound { time: middle, start: before + Duration((time - before).0 / 2), voters, weight })
     }
 
     fn can_vote(&self, peer: &Peer) -> bool {

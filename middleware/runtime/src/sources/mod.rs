@@ -56,9 +56,8 @@ pub(crate) enum SourceEvent {
     Lapsed { service: ServiceId, from: Timestamp },
     /// Its values from this event time on have been replaced by calibrated ones.
     Revalued { service: ServiceId, from: Timestamp },
-    /// It no longer awaits a calibration, and can take over from its reference: at this event time or, if the
-    /// reference has never sent, from when that was chosen.
-    Trusted { service: ServiceId, from: Option<Timestamp> },
+    /// It no longer awaits a calibration, and can take over from its reference at this event time.
+    Trusted { service: ServiceId, from: Timestamp },
     /// It reports its progress.
     Paced(ServiceId),
     /// The meaning of its silence has changed.

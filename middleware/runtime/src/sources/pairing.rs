@@ -63,7 +63,7 @@ impl<'m, 'a> Pairing<'m, 'a> {
         let period = sources[peer.service].period(peer.column).unwrap_or(GRACE);
         let first = sources[id].log.columns[column].entries.front().map_or(Timestamp::MAX, |(time, _)| *time);
         if (sources[id].latest - first) * 2 > period * 3 && catalog.set_uncalibrated(id, column, false) {
-            sources.events.push_back(SourceEvent::Trusted { service: id, from: None });
+            sources.events.push_back(SourceEvent::Trusted { service: id, from: Timestamp::MIN });
         }
     }
 
@@ -78,7 +78,9 @@ impl<'m, 'a> Pairing<'m, 'a> {
         let is_due = own.kept.pairs.add(pair, source.checks[column].fits(), own.tolerance);
         let has_new_fit = is_due && self.assess(peer);
         if is_first || is_due {
-            self.note_calibration(is_first);
+            // A slower reference has missed the short events of its time.
+            let since = self.paired_since(peer).filter(|_| is_rare);
+            self.note_calibration(is_first, since);
         }
         if is_due || is_rare {
             self.monitor.stale.sources.insert(id);
@@ -90,8 +92,8 @@ impl<'m, 'a> Pairing<'m, 'a> {
     }
 
     /// Tells the catalog whether the column's values can be trusted, and has the plans reviewed if that has changed or
-    /// the reference `is_new`.
-    fn note_calibration(&mut self, is_new: bool) {
+    /// the reference `is_new`. Once trusted, it takes over `since` then, or else from now on.
+    fn note_calibration(&mut self, is_new: bool, since: Option<Timestamp>) {
         let (id, column, Monitor { catalog, sources, .. }) = (self.id, self.column, &mut *self.monitor);
         let is_uncalibrated = sources[id].compared[column].calibrates && !sources[id].is_calibrated(column);
         let has_changed = catalog.set_uncalibrated(id, column, is_uncalibrated);
@@ -99,23 +101,27 @@ impl<'m, 'a> Pairing<'m, 'a> {
         if is_uncalibrated && (has_changed || is_new) {
             sources.note_change(id, Cause::Quality, false, Some(from));
         } else if has_changed {
-            sources.events.push_back(SourceEvent::Trusted { service: id, from: Some(from) });
+            sources.events.push_back(SourceEvent::Trusted { service: id, from: since.unwrap_or(from) });
         }
     }
 
-    /// Applies a column's first fit to the readings that it was learnt from, so that no window mixes raw and calibrated
-    /// values.
+    /// The start of the time that the sampled pairs cover.
+    fn paired_since(&self, peer: Peer) -> Option<Timestamp> {
+        let (source, reference) = (&self.monitor.sources[self.id], &self.monitor.sources[peer.service]);
+        let period = reference.period(peer.column).max(source.period(self.column)).unwrap_or(NEAR);
+        Some(source.compared[self.column].kept.pairs.sample.first()?.time - period)
+    }
+
+    /// Applies a column's first fit to the readings that it was learnt from, and to the earlier ones in memory, so that
+    /// no window mixes raw and calibrated values.
     fn backdate_first_fit(&mut self, peer: Peer) {
-        let (id, column, sources) = (self.id, self.column, &mut *self.monitor.sources);
-        let period = sources[peer.service].period(peer.column).max(sources[id].period(column));
-        let source = &mut sources[id];
-        let Some(first) = source.compared[column].kept.pairs.sample.first() else { return };
-        let from = first.time - period.unwrap_or(NEAR);
-        if source.checks[column].fits_mut().backdate(from) {
-            let (check, series) = (&source.checks[column], &mut source.log.columns[column]);
-            let earliest = series.position(from);
-            series.entries.range_mut(earliest..).for_each(|(time, value)| check.calibrate(value, *time));
-            sources.events.push_back(SourceEvent::Revalued { service: id, from });
+        let Some(from) = self.paired_since(peer) else { return };
+        let source = &mut self.monitor.sources[self.id];
+        let (check, entries) =
+            (&mut source.checks[self.column], &mut source.log.columns[self.column].entries);
+        if check.fits_mut().backdate(entries.front().map_or(from, |(oldest, _)| from.min(*oldest))) {
+            entries.iter_mut().for_each(|(time, value)| check.calibrate(value, *time));
+            self.monitor.sources.events.push_back(SourceEvent::Revalued { service: self.id, from });
         }
     }
 

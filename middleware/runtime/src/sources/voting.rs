@@ -72,19 +72,24 @@ impl<'m, 'a> Voting<'m, 'a> {
     pub fn advance_held(&mut self, decided: Timestamp) {
         let (id, column) = (self.id, self.column);
         while let Some(held) = HeldValue::of(self.monitor, id, column)
-            && let Some(HeldRound { time, start, voters }) = held.next_round()
+            && let Some(HeldRound { time, start, voters, weight }) = held.next_round()
         {
-            let (number, step) = (held.value.as_number(), held.step());
+            let (number, step, since) = (held.value.as_number(), held.step(), held.since);
             let stated_tolerance = stated_tolerance(&self.monitor.sources[id].compared[column], held.value);
             let (value, elapsed) = (number.unwrap_or(0.0), Duration::ZERO);
             let kept = &mut self.monitor.sources[id].compared[column].kept;
             kept.voted = Some(time);
-            match kept
-                .vote
-                .judge_held(&Round { time: start, elapsed, value, voters: &voters, stated_tolerance }, step)
-            {
-                Some(Outcome::Outvoted { parted, by, difference }) => {
-                    self.outvote(parted..=decided, &by, number.map(|_| difference))
+            let round = Round { time: start, elapsed, value, voters: &voters, stated_tolerance };
+            let outcome = kept.vote.judge_held(&round, step, weight);
+            let parted = kept.vote.parted.map(|parted| parted.max(since.next()));
+            // With no store, memory must reach back to where a takeover would begin.
+            if let Some(parted) = parted.filter(|_| !self.monitor.settings.has_history) {
+                let lookback = Lookback { time: decided - parted, ..Lookback::NONE };
+                voters.iter().for_each(|peer| self.monitor.sources[peer.service].need(lookback));
+            }
+            match outcome {
+                Some(Outcome::Outvoted { by, difference, .. }) => {
+                    self.outvote(parted.unwrap_or(start)..=decided, &by, number.map(|_| difference))
                 }
                 Some(outcome) => self.act(outcome, time, number.is_some()),
                 None => {}

@@ -13,7 +13,7 @@ use eventloom_model::{
 };
 use eventloom_planner::{Brief, Plan, Reader, Schemas, portable_pattern};
 
-use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures, uncalibrated};
+use crate::adaptation::bounds::{complaint, stage, stages_kept, strained_figures};
 use crate::clearing::{CLEARING_SENIORITY, owner};
 use crate::context::Context;
 use crate::evaluation::progress::{HeldBy, shown_watermark};
@@ -78,7 +78,8 @@ impl<'a> Status<'a> {
         let Some(id) = self.cx.find_instance(&found.request, &found.key) else { return Duration::ZERO };
         let one = &self.cx.instances[id];
         let has_stand_ins = one.candidates.len() > one.plan.members.len() || one.last_epoch().combines;
-        if one.state() == State::Degraded && !uncalibrated(self.cx, id).is_empty() {
+        if has_stand_ins && one.plan.brief.signals().any(|signal| self.cx.catalog.awaits_calibration(signal))
+        {
             one.horizon
         } else if has_stand_ins && !one.last_epoch().is_filter() {
             one.silence

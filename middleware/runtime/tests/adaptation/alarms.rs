@@ -321,3 +321,16 @@ fn the_count_of_matches_leaves_out_the_withdrawn_ones() {
     rig.post("a1", reading(19, 5.0));
     assert_eq!(count(rig.until(120)), 2);
 }
+
+#[test]
+fn a_clearing_that_a_late_reading_moves_raises_no_second_alarm() {
+    let mut rig = Rig::live(&pair(), "detect r: duration(v@a > 0 over 10m) > 2m clear");
+    rig.send(0, "a1", 1.0);
+    rig.send(700, "a1", 0.0);
+    rig.send(1_500, "a1", 0.0);
+    rig.go(1_510).post("a1", reading(450, 0.0));
+    assert_eq!(
+        (alarms(rig.until(1_600)), told(&rig, Transition::Raised).len()),
+        (vec![(130, 700, 3, Some(930))], 1)
+    );
+}

@@ -4,7 +4,7 @@ use eventloom_model::{Metric, Origin, Reading, Value};
 use eventloom_runtime::{Finding, NoticeKind, Provenance, State};
 
 use super::{details, matched, noise, play, report, rigs};
-use crate::rig::{Rig, at};
+use crate::rig::{Rig, at, seconds};
 
 /// Ticks between two of the reference's readings.
 const SLOWER: i64 = 6;
@@ -174,7 +174,7 @@ fn the_reference_serves_until_the_first_fit() {
         play(&mut rig, 60..400, &["a1", "ref"], beside_reference(exaggerated));
         assert_all_true(&mut rig);
         assert_eq!((&*rig.members("r"), rig.plans.len()), ("a1", 2));
-        assert!(rig.entries.iter().all(|entry| entry.revision == 1));
+        assert!(rig.entries.iter().all(|entry| signal(seconds(entry.end) / 10) > 60.0));
     }
 }
 
@@ -182,8 +182,18 @@ fn the_reference_serves_until_the_first_fit() {
 fn no_window_mixes_raw_and_calibrated_values() {
     let request = "detect r: max(v@a over 30m) > 81 prefer price 1";
     for mut rig in rigs(&[cheap("a1", true), REFERENCE.into()], request) {
-        play(&mut rig, 0..400, &["a1", "ref"], beside_reference(exaggerated));
+        play(&mut rig, 3..11, &["a1"], beside_reference(exaggerated));
+        play(&mut rig, 11..400, &["a1", "ref"], beside_reference(exaggerated));
         assert_eq!((matched(&mut rig), &*rig.members("r")), (vec![], "a1"));
+    }
+}
+
+#[test]
+fn a_spike_that_a_slower_reference_has_missed_is_found_at_the_first_fit() {
+    for mut rig in rigs(&[cheap("a1", true), REFERENCE.into()], "detect r: v@a > 100 prefer price 1") {
+        let spiky = |id: &str, tick| exaggerated(id, tick) + if tick == 20 { 100.0 } else { 0.0 };
+        play(&mut rig, 0..400, &["a1", "ref"], beside_reference(spiky));
+        assert_eq!(matched(&mut rig), [20]);
     }
 }
 

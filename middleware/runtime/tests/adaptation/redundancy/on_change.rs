@@ -81,3 +81,31 @@ fn a_sensor_whose_upload_comes_last_is_not_outvoted() {
     }
     assert_eq!((opened(&mut rig), details(&rig, NoticeKind::Fault)), (openings(180), vec![]));
 }
+
+#[test]
+fn a_level_sensor_that_sticks_at_its_first_reading_is_outvoted() {
+    for mut rig in rigs(&doors(), "detect r: v@a > 70 prefer accuracy 1") {
+        rig.send(0, "a1", 50.0);
+        for (number, id) in (0..60).flat_map(|number| ["a2", "a3"].map(|id| (number, id))) {
+            rig.send(change(number), id, 50.0 + number as f64);
+        }
+        assert_eq!(opened(&mut rig), Vec::from_iter((21..60).map(change)));
+    }
+}
+
+#[test]
+fn a_contact_that_dates_each_change_a_little_apart_is_not_outvoted() {
+    for offset in [-45, 45] {
+        for mut rig in rigs(&doors(), "detect r: v@a > 0 prefer accuracy 1") {
+            let changes =
+                (1..80).flat_map(|number| [(15 * change(number), 1.0), (15 * change(number) + 30, 0.0)]);
+            let lags = [("a1", offset), ("a2", 0), ("a3", 1)];
+            let mut readings: Vec<_> =
+                changes.flat_map(|(second, value)| lags.map(|(id, lag)| (second + lag, id, value))).collect();
+            readings.sort_by_key(|(second, ..)| *second);
+            readings.into_iter().for_each(|(second, id, value)| _ = rig.send(second, id, value));
+            rig.conclude();
+            assert_eq!((rig.ends("r").len(), details(&rig, NoticeKind::Fault)), (79, vec![]), "{offset}");
+        }
+    }
+}
