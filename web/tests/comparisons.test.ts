@@ -166,7 +166,7 @@ test("a sensor of words is outvoted without a chart", async ({ page, server }) =
   const word: Sense = () => "mild";
   await station.record(40, { mast: (_, step) => (step < 20 ? "mild" : "cold"), roof: word, wall: word });
   await open(page, "services/mast");
-  await expect(panelOf(page).getByRole("status")).toContainText("It read something else than roof, wall");
+  await expect(panelOf(page).getByRole("status")).toContainText("It read a different value than roof, wall");
   await expect(panelOf(page).locator(".chart")).toHaveCount(0);
 });
 

@@ -1,5 +1,7 @@
 //! A `clear when` pattern runs as a hidden request, so that it is planned and adapted like any other.
 
+use std::collections::BTreeSet;
+
 use eventloom_model::{Clear, EngineKind, Feature, Request};
 
 use crate::context::Context;
@@ -55,10 +57,18 @@ pub(crate) fn clearer(cx: &Context, id: usize) -> Option<usize> {
     instances.get(key).or_else(|| instances.get(&None)).copied()
 }
 
-/// Turns an output of a hidden request into a notice about its owner.
+/// Whether a hidden request reads just its owner's signals, so that the owner's notices tell of the same failures.
+fn shares_signals(cx: &Context, name: &str) -> bool {
+    let signals = |name| cx.request(name).map(|request| BTreeSet::from_iter(request.pattern.signals()));
+    owner(name).is_some_and(|owner| signals(owner) == signals(name))
+}
+
+/// Turns an output of a hidden request into a notice about its owner. None if the owner's own say the same.
 #[inline]
-pub(crate) fn as_its_owners(output: Output) -> Option<Output> {
+pub(crate) fn as_its_owners(cx: &Context, output: Output) -> Option<Output> {
     let (name, time, detail) = match &output {
+        Output::Plan(plan) if shares_signals(cx, &plan.request) => return None,
+        Output::State(change) if shares_signals(cx, &change.request) => return None,
         Output::Plan(plan) if owner(&plan.request).is_some() => {
             if plan.cause == Cause::Initial {
                 return None;

@@ -103,8 +103,10 @@ impl Voter {
 
 /// The voters that agree with each other and not with a value, if they outnumber its sensor and its supporters. A
 /// reference needs no majority.
+#[inline]
 fn majority_against(value: f64, voters: &[Voter], limit: f64) -> Option<SmallVec<[&Voter; 4]>> {
     let distance = |voter: &Voter| voter.difference(value).abs();
+    voters.iter().find(|voter| distance(voter) > limit)?;
     let (supporters, others): (SmallVec<[&Voter; 4]>, SmallVec<[&Voter; 4]>) =
         voters.iter().partition(|voter| distance(voter) <= limit);
     let agreeing_with = |one: &&Voter| -> SmallVec<[&Voter; 4]> {

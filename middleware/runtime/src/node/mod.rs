@@ -212,8 +212,9 @@ impl Node {
             if let Output::Match(found) = &output {
                 self.overload().note_match(found);
             }
-            if let Some(output) =
-                Some(output).filter(|output| is_ours_to_say(&self.cx, output)).and_then(as_its_owners)
+            if let Some(output) = Some(output)
+                .filter(|output| is_ours_to_say(&self.cx, output))
+                .and_then(|output| as_its_owners(&self.cx, output))
             {
                 return Some(output);
             }

@@ -42,6 +42,7 @@ enum Ballot<'a> {
 impl Ballots<'_, '_> {
     /// The voters on a reading, or None while it is worth waiting for more. Against a sensor that a slow reference has
     /// just confirmed, those that the reference has refuted have no vote.
+    #[inline]
     pub fn voters(&self, time: Timestamp, value: &Value, is_confirmed: bool) -> Option<SmallVec<[Voter; 5]>> {
         let sources = &*self.monitor.sources;
         let (mut voters, mut awaited) = (SmallVec::<[Voter; 5]>::new(), SmallVec::<[_; 5]>::new());
@@ -158,6 +159,7 @@ pub(super) fn is_uploaded(monitor: &Monitor, time: Timestamp) -> bool {
 }
 
 /// A peer's vote on a value, from its readings before and after. None if only one side has numbers.
+#[inline]
 pub(super) fn voter(peer: &Peer, value: &Value, before: &Value, after: &Value) -> Option<Voter> {
     let Peer { service, conversion, is_reference, .. } = *peer;
     let (low, high) = match (value.as_number(), before.as_number().zip(after.as_number())) {

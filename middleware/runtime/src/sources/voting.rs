@@ -214,6 +214,6 @@ fn how_far(difference: Option<f64>) -> String {
         Some(difference) => {
             format!("{} {}", difference.abs(), if difference > 0.0 { "more" } else { "less" })
         }
-        None => "something else".to_owned(),
+        None => "a different value".to_owned(),
     }
 }

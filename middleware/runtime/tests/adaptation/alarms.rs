@@ -334,3 +334,10 @@ fn a_clearing_that_a_late_reading_moves_raises_no_second_alarm() {
         (vec![(130, 700, 3, Some(930))], 1)
     );
 }
+
+#[test]
+fn a_clearing_pattern_on_the_same_signal_repeats_no_notice() {
+    let mut rig = Rig::live(&[sensor("a1", 0.99), sensor("a2", 0.9)], "detect r: v@a > 0 clear");
+    rig.go(1).announce("a1", Status::Down);
+    assert_eq!((rig.until(2).plans.len(), rig.noticed(NoticeKind::Clearing)), (2, vec![]));
+}

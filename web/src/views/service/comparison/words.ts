@@ -4,7 +4,7 @@ import { estimated } from "../../../words/units";
 
 /** What an outvoted sensor read, beside the others. */
 export function differenceText(difference: number | null, unit: string | null): string {
-  if (difference === null) return "something else";
+  if (difference === null) return "a different value";
   return `${estimated(Math.abs(difference), unit)} ${difference > 0 ? "more" : "less"}`;
 }
 
