@@ -128,6 +128,12 @@ impl Aggregated {
         }
     }
 
+    /// The time before which its value stays the same, unless a reading comes.
+    pub fn steady_until(&self, now: Timestamp) -> Timestamp {
+        let is_rate = matches!(&self.sampling, Sampling::Rises(rises) if rises.rate.is_some());
+        if is_rate && !self.state.window().slides() { now } else { self.state.steady_until() }
+    }
+
     /// Notes the length of the window of time that is closing.
     pub fn set_length(&mut self, length: Duration) {
         if let Sampling::Rises(rises) = &mut self.sampling {

@@ -175,7 +175,7 @@ impl Terms {
         }
         let until = |term: &Term| match term {
             Term::Weighted(weighted, _) => weighted.1.steady_until(),
-            Term::Aggregate(_) => now,
+            Term::Aggregate(aggregate) => aggregate.steady_until(now),
             _ => Timestamp::MAX,
         };
         self.list.iter().map(until).min().unwrap_or(Timestamp::MAX)

@@ -76,6 +76,18 @@ impl Windowed {
         }
     }
 
+    /// When the window next gains or loses anything, if no sample comes.
+    pub fn steady_until(&self) -> Timestamp {
+        match self.window {
+            Window::Sliding(length) => {
+                self.samples.front().map_or(Timestamp::MAX, |(time, _)| *time + length)
+            }
+            Window::Since(start) if self.landmark < start => start,
+            Window::SinceStartOf(_) => self.period_end,
+            _ => Timestamp::MAX,
+        }
+    }
+
     /// Drops everything before the start of the next window to close.
     #[inline]
     pub fn drop_before(&mut self, start: Timestamp) {
