@@ -238,6 +238,9 @@ fn backfill_after_a_restart_gives_alarms_of_its_own_that_clear_when_they_did() {
     server.exit_status();
     server.restart();
     post(&server, held);
+    // This one lies within an alarm that is only in the archive.
+    server.post("/api/v1/events", "text/csv", &format!("service,time,x\na,{},80", start + 90_000));
+    server.matches("r", 151);
     for alarm in crate::plant::alarms(&server, "state=cleared", 30) {
         let millis =
             |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();

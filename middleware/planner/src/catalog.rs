@@ -451,11 +451,17 @@ impl Catalog {
         };
     }
 
+    /// Whether a column needs a calibration, whether or not it has a reference.
+    #[inline]
+    pub fn is_uncalibrated(&self, id: ServiceId, column: usize) -> bool {
+        self.uncalibrated.contains(&(id, column))
+    }
+
     /// Whether a column still needs the calibration that a reference of this signal can give it.
     #[inline]
     pub fn is_uncalibrated_for(&self, signal: &Signal, id: ServiceId, column: usize) -> bool {
         let is_other_reference = |one: &Provider| one.service != id && self.is_reference(one.service);
-        self.uncalibrated.contains(&(id, column))
+        self.is_uncalibrated(id, column)
             && !matches!(signal.feature, Feature::Fixed { .. })
             && self.providers_of(signal).iter().any(is_other_reference)
     }

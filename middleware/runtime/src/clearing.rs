@@ -59,7 +59,8 @@ pub(crate) fn clearer(cx: &Context, id: usize) -> Option<usize> {
 
 /// Whether a hidden request reads just its owner's signals, so that the owner's notices tell of the same failures.
 fn shares_signals(cx: &Context, name: &str) -> bool {
-    let signals = |name| cx.request(name).map(|request| BTreeSet::from_iter(request.pattern.signals()));
+    let signals =
+        |name: &str| cx.requests.get(name).map(|one| BTreeSet::from_iter(one.request.pattern.signals()));
     owner(name).is_some_and(|owner| signals(owner) == signals(name))
 }
 

@@ -159,6 +159,12 @@ impl AlarmTable {
         }
     }
 
+    pub fn restore_forgotten(&mut self, cx: &Context, alarm: &Alarm) {
+        if let Some(watch) = cx.find_instance(&alarm.request, &alarm.key).and_then(|id| self.watch_mut(id)) {
+            watch.forgotten.add(alarm);
+        }
+    }
+
     /// Mirrors an alarm whose instance runs on another node.
     pub fn follow_alarm(&mut self, cx: &Context, alarm: Alarm) {
         let id = cx.find_instance(&alarm.request, &alarm.key).filter(|id| cx.instances[*id].is_dormant);
@@ -271,7 +277,7 @@ impl AlarmTable {
         for id in raised.collect::<Vec<_>>() {
             self.plan_follow_up(cx, id);
         }
-        // One that is being corrected may be finding the old ones that an alarm waits for.
+        // One that is being corrected may be finding the old ones that an alarm needs.
         for id in clearers.into_iter().filter(|id| cx.instances[*id].corrections.earliest().is_none()) {
             if let Some(Duty::Clears(clears)) = self.duties.get_mut(&id) {
                 clears.trim();
@@ -279,7 +285,7 @@ impl AlarmTable {
         }
     }
 
-    /// Finds the clearing matches of a span again, if they are no longer known, and makes an instance wait for them.
+    /// Finds the clearing matches of a span again, if they are no longer known.
     fn recall_clears(&mut self, cx: &mut Context, id: usize, span: Span) {
         let Some(clearer) = clearer(cx, id) else { return };
         let Some(Duty::Clears(clears)) = self.duties.get_mut(&clearer) else { return };
@@ -288,9 +294,9 @@ impl AlarmTable {
         let remembered = instance.emitted.within(span.clone()).filter(|mark| !mark.is_withdrawn());
         remembered.for_each(|mark| clears.add(mark.end));
         if cx.settings.has_history {
-            instance.corrections.add(span);
+            instance.corrections.add(span.clone());
             cx.make_ready(clearer);
-            self.watch_mut(id).into_iter().for_each(Watch::await_clears);
+            self.watch_mut(id).into_iter().for_each(|watch| watch.await_clears(span.clone()));
         }
     }
 

@@ -37,13 +37,13 @@ pub(crate) struct Watch {
     /// The new matches that follow all others, sorted.
     unjudged: Vec<Sighting>,
     runs: Runs,
-    forgotten: Forgotten,
+    pub(super) forgotten: Forgotten,
     /// Whether any of the matches that have been grouped has changed.
     is_disturbed: bool,
     /// Whether a clearing match has been skipped, since a correction might have found an earlier one.
     has_put_off_clearing: bool,
-    /// Whether late matches wait for a correction that finds the clearing matches around them.
-    awaits_clears: bool,
+    /// The span whose clearing matches a correction is finding again.
+    recalled: Option<Span>,
     is_blind: bool,
     /// When it last ceased to be blind.
     sighted: Option<Timestamp>,
@@ -94,8 +94,10 @@ impl Watch {
         end < self.runs.last() || cleared.is_some_and(|(time, _)| end <= time) || Some(end) < self.sighted
     }
 
-    pub(super) fn await_clears(&mut self) {
-        self.awaits_clears = true;
+    /// Notes that the clearing matches of a span are not known until a correction has ended.
+    pub(super) fn await_clears(&mut self, span: Span) {
+        let earlier = self.recalled.take().unwrap_or(span.clone());
+        self.recalled = Some(*span.start().min(earlier.start())..=*span.end().max(earlier.end()));
     }
 
     /// Notes a new match of the clearing pattern.
@@ -104,7 +106,7 @@ impl Watch {
     }
 
     /// Raises the latest alarm again if the match that cleared it, at this time, has been withdrawn, and none of the
-    /// other `clears` follows its start.
+    /// other `clears` follows its matches.
     pub(super) fn reinstate(
         &mut self,
         subject: &Subject,
@@ -113,7 +115,7 @@ impl Watch {
     ) {
         let was_cleared = |alarm: &&Alarm| alarm.cleared == Some((time, Ending::Pattern));
         let Some(mut old) = self.kept.last_cleared().filter(was_cleared).cloned() else { return };
-        if let Some(latest) = clears.back().filter(|latest| **latest > old.raised) {
+        if let Some(latest) = clears.back().filter(|latest| **latest > self.runs.last()) {
             // Regrouping moves its clearing back to the first that follows its matches.
             old.cleared = Some((old.last.max(*latest), Ending::Pattern));
             out.push_back(old.after(Transition::Counted));
@@ -158,11 +160,7 @@ impl Watch {
         (watermark, unsettled): (Timestamp, Option<Timestamp>),
         out: &mut Changes,
     ) {
-        self.awaits_clears &= unsettled.is_some();
-        if self.awaits_clears {
-            self.has_put_off_clearing = true;
-            return;
-        }
+        self.recalled.take_if(|_| unsettled.is_none());
         self.is_disturbed |= unsettled.is_none() && std::mem::take(&mut self.has_put_off_clearing);
         // The readings that have decided a tie may be gone by now.
         let is_tie = |alarm: &&Alarm| alarm.cleared == Some((alarm.last, Ending::Pattern));
@@ -176,7 +174,8 @@ impl Watch {
         let is_settled = |end: &Timestamp| unsettled.is_none_or(|unsettled| *end <= unsettled);
         let ends = &|time| Some(ended(time)).filter(is_settled).unwrap_or(Timestamp::MAX);
         self.judge(&Rule { subject, ending: Ending::Pattern, watermark, ends, ended }, out);
-        self.has_put_off_clearing |= self.is_active() && clears.back().is_some_and(|last| !is_settled(last));
+        self.has_put_off_clearing |= self.recalled.is_some()
+            || (self.is_active() && clears.back().is_some_and(|last| !is_settled(last)));
         self.runs.trim(REMEMBERED);
     }
 
@@ -243,7 +242,10 @@ impl Watch {
             self.kept.active.iter().filter(|_| has_grown).map(|alarm| alarm.after(Transition::Counted)),
         );
         self.kept.silence_past(rule.subject, earlier_changes, out);
-        while let Some(alarm) = self.kept.pop_surplus() {
+        // The clearing matches that are being found may yet split the oldest.
+        while self.recalled.is_none()
+            && let Some(alarm) = self.kept.pop_surplus()
+        {
             self.runs.remove(|id| id == alarm.id);
             self.forgotten.add(&alarm);
             out.push_back(alarm.after(Transition::Forgotten));
@@ -270,8 +272,12 @@ impl Watch {
                     ending == Ending::Pattern && one.last <= time && time < next.first
                 })
             };
+            // Waiting would lose the alarm in a crash, and joining the next would page nobody.
+            let may_have_cleared = alarm.is_none()
+                && next.alarm.is_some()
+                && self.recalled.as_ref().is_some_and(|span| span.contains(&one.last));
             !(is_settled && rule.ending == Ending::Quiet)
-                && ((rule.ended)(one.last) < next.first || (!is_settled && was_cleared()))
+                && ((rule.ended)(one.last) < next.first || may_have_cleared || (!is_settled && was_cleared()))
         });
         for index in (1..groups.len()).rev() {
             if groups[..index].iter().rev().find_map(|group| group.alarm) == groups[index].alarm {

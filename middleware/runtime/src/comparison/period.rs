@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 /// The most and the fewest readings that a period is measured over.
 pub(crate) const READINGS: usize = 20;
-const FEWEST_GAPS: usize = 5;
+pub(crate) const FEWEST_GAPS: usize = 5;
 
 /// The time between these readings, the latest first, if they come regularly. Some may have been lost. A period
 /// that has been measured before stays for as long as a third of the gaps keep to it.

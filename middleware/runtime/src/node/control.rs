@@ -242,6 +242,11 @@ impl Node {
         self.alarms.restore_alarm(&mut self.cx, alarm)
     }
 
+    /// Notes after a restart when an alarm was active that is no longer kept, so that no late match repeats it.
+    pub fn restore_forgotten_alarm(&mut self, alarm: &Alarm) {
+        self.alarms.restore_forgotten(&self.cx, alarm)
+    }
+
     /// Mirrors an alarm whose instance runs on another node.
     pub fn follow_alarm(&mut self, alarm: Alarm) {
         self.alarms.follow_alarm(&self.cx, alarm)

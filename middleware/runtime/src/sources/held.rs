@@ -10,7 +10,11 @@ use super::compared::Peer;
 use super::log::FEWEST_KEPT;
 use super::monitor::Monitor;
 use super::pairing::longer_period;
+use crate::comparison::period::FEWEST_GAPS;
 use crate::comparison::vote::Voter;
+
+/// How long a column with too few readings for a period to be measured may be silent: at least, and at most.
+const PATIENCE: [Duration; 2] = [Duration::seconds(5_400), Duration::seconds(86_400)];
 
 /// The value of a column that sends on change.
 pub(super) struct HeldValue<'m, 'a> {
@@ -51,6 +55,16 @@ impl<'m, 'a> HeldValue<'m, 'a> {
         numbers.dedup().tuple_windows().map(|(a, b)| (a - b).abs()).min_by(f64::total_cmp)
     }
 
+    /// How long after the column's last reading the first round is due. Until it has sent enough, it may only be slow.
+    pub fn patience(&self) -> Duration {
+        let series = &self.monitor.sources[self.id].log.columns[self.column];
+        if series.count_before(Timestamp::MAX) > FEWEST_GAPS as u64 {
+            return GRACE;
+        }
+        let gaps = series.entries.iter().tuple_windows().map(|(earlier, later)| later.0 - earlier.0);
+        (gaps.max().unwrap_or_default() * 3).clamp(PATIENCE[0], PATIENCE[1])
+    }
+
     /// The first round that has not been voted on, once the column's own reading of that time is overdue.
     pub fn next_round(&self) -> Option<HeldRound> {
         let sources = &*self.monitor.sources;
@@ -64,7 +78,10 @@ impl<'m, 'a> HeldValue<'m, 'a> {
             series.between(after.next()..Timestamp::MAX).map(|one| one.0).dedup().next_tuple()?;
         let (middle, latest) = (time + Duration((next - time).0 / 2), series.last()?);
         let grace = GRACE + sources[self.id].delay.offset().unwrap_or_default().max(Duration::ZERO);
-        if latest - middle < grace || is_uploaded(self.monitor, latest) {
+        if latest - middle < grace
+            || latest - self.since < self.patience()
+            || is_uploaded(self.monitor, latest)
+        {
             return None;
         }
         let before = series.last_before(time).max(self.since);

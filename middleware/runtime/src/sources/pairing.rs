@@ -95,7 +95,8 @@ impl<'m, 'a> Pairing<'m, 'a> {
     /// the reference `is_new`. Once trusted, it takes over `since` then, or else from now on.
     fn note_calibration(&mut self, is_new: bool, since: Option<Timestamp>) {
         let (id, column, Monitor { catalog, sources, .. }) = (self.id, self.column, &mut *self.monitor);
-        let is_uncalibrated = sources[id].compared[column].calibrates && !sources[id].is_calibrated(column);
+        let is_uncalibrated = sources[id].compared[column].calibrates
+            && !sources[id].is_calibrated(column, !catalog.is_uncalibrated(id, column));
         let has_changed = catalog.set_uncalibrated(id, column, is_uncalibrated);
         let from = sources[id].latest.next();
         if is_uncalibrated && (has_changed || is_new) {

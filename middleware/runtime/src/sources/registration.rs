@@ -41,7 +41,7 @@ impl Monitor<'_> {
             let source = &self.sources[id];
             // One that has been sending with no reading of a reference beside it is marked again at its first pair.
             let is_unpaired = source.compared.get(column).is_some_and(|own| own.kept.reference.is_none());
-            let is_uncalibrated = observed.calibrate && !is_unpaired && !source.is_calibrated(column);
+            let is_uncalibrated = observed.calibrate && !is_unpaired && !source.is_calibrated(column, true);
             self.catalog.set_uncalibrated(id, column, is_uncalibrated);
         }
     }

@@ -22,6 +22,8 @@ use crate::comparison::reference::Finding;
 
 /// The accuracy at which raw values count as calibrated, while the signal has changed too little for a fit.
 const NEEDS_NO_FIT: f64 = 0.9;
+/// The one down to which they go on counting, so that no plan flaps.
+const STILL_NEEDS_NO_FIT: f64 = 0.7;
 
 /// However old they are, this many absences stay. A correction fills their holes from the stand-ins again.
 const FEWEST_ABSENCES: usize = 256;
@@ -226,11 +228,12 @@ impl Source {
     }
 
     /// Whether a column has a fit, or a reference has shown that it needs none.
-    pub fn is_calibrated(&self, column: usize) -> bool {
+    pub fn is_calibrated(&self, column: usize, was_calibrated: bool) -> bool {
+        let least = if was_calibrated { STILL_NEEDS_NO_FIT } else { NEEDS_NO_FIT };
         self.checks[column].fits().current().is_some()
             || match self.compared.get(column).map(|own| own.kept.pairs.finding()) {
                 Some(Finding::Follows) => true,
-                Some(Finding::Undecided) => self.measured_accuracy(column) >= Some(NEEDS_NO_FIT),
+                Some(Finding::Undecided) => self.measured_accuracy(column) >= Some(least),
                 _ => false,
             }
     }

@@ -71,6 +71,9 @@ impl<'m, 'a> Voting<'m, 'a> {
     /// Votes on the value that a column that sends on change has kept while its peers have sent others.
     pub fn advance_held(&mut self, decided: Timestamp) {
         let (id, column) = (self.id, self.column);
+        if let Some(time) = HeldValue::of(self.monitor, id, column).map(|held| held.patience()) {
+            self.keep_peers_readings(time);
+        }
         while let Some(held) = HeldValue::of(self.monitor, id, column)
             && let Some(HeldRound { time, start, voters, weight }) = held.next_round()
         {
@@ -82,11 +85,7 @@ impl<'m, 'a> Voting<'m, 'a> {
             let round = Round { time: start, elapsed, value, voters: &voters, stated_tolerance };
             let outcome = kept.vote.judge_held(&round, step, weight);
             let parted = kept.vote.parted.map(|parted| parted.max(since.next()));
-            // With no store, memory must reach back to where a takeover would begin.
-            if let Some(parted) = parted.filter(|_| !self.monitor.settings.has_history) {
-                let lookback = Lookback { time: decided - parted, ..Lookback::NONE };
-                voters.iter().for_each(|peer| self.monitor.sources[peer.service].need(lookback));
-            }
+            self.keep_peers_readings(parted.map_or(Duration::ZERO, |parted| decided - parted));
             match outcome {
                 Some(Outcome::Outvoted { by, difference, .. }) => {
                     self.outvote(parted.unwrap_or(start)..=decided, &by, number.map(|_| difference))
@@ -94,6 +93,16 @@ impl<'m, 'a> Voting<'m, 'a> {
                 Some(outcome) => self.act(outcome, time, number.is_some()),
                 None => {}
             }
+        }
+    }
+
+    /// With no store, makes the peers' logs reach back to where a takeover would begin.
+    fn keep_peers_readings(&mut self, time: Duration) {
+        let Monitor { settings, sources, .. } = &mut *self.monitor;
+        for place in (0..sources[self.id].compared[self.column].peers.len()).filter(|_| !settings.has_history)
+        {
+            let peer = sources[self.id].compared[self.column].peers[place].service;
+            sources[peer].need(Lookback { time, ..Lookback::NONE });
         }
     }
 

@@ -231,7 +231,10 @@ fn the_clearing_pattern_is_bound_planned_and_adapted_but_not_shown() {
     assert_eq!(alarms(rig.until(6)), [(1, 1, 1, Some(5)), (2, 2, 1, None)]);
     assert_eq!((rig.node.requests().count(), rig.matches.len(), rig.members("same")), (2, 3, "a2".into()));
     assert!(rig.plans.iter().all(|plan| ["r", "same"].contains(&&*plan.request)));
-    assert_eq!(rig.noticed(NoticeKind::Clearing), [("r", 3)]);
+    assert_eq!(rig.noticed(NoticeKind::Clearing), [], "the request's own plan change tells of it");
+    rig.submit("detect other: v@b > 0 clear when v@a > 5");
+    rig.go(7).announce("a2", Status::Down);
+    assert_eq!(rig.until(8).noticed(NoticeKind::Clearing), [("other", 7)]);
     assert!(!rig.try_submit("detect lost: v@a > 0 clear when v@nowhere > 0"));
 }
 
@@ -336,8 +339,18 @@ fn a_clearing_that_a_late_reading_moves_raises_no_second_alarm() {
 }
 
 #[test]
-fn a_clearing_pattern_on_the_same_signal_repeats_no_notice() {
-    let mut rig = Rig::live(&[sensor("a1", 0.99), sensor("a2", 0.9)], "detect r: v@a > 0 clear");
-    rig.go(1).announce("a1", Status::Down);
-    assert_eq!((rig.until(2).plans.len(), rig.noticed(NoticeKind::Clearing)), (2, vec![]));
+fn a_restored_alarm_is_raised_again_if_only_an_earlier_clearing_match_is_left() {
+    let request = "detect r: v@a > 0 clear when sum(v@b over 2s) > 0";
+    let mut rig = Rig::live(&pair(), request);
+    [10, 20].into_iter().for_each(|second| _ = rig.send(second, "a1", 1.0));
+    rig.send(30, "b1", 1.0);
+    let alarm = rig.until(40).node.alarms().next().unwrap().clone();
+
+    let mut rig = Rig::live(&pair(), request);
+    rig.send(30, "b1", 1.0);
+    rig.until(40).node.restore_alarm(alarm);
+    [(15, 1.0), (29, -5.0)]
+        .into_iter()
+        .for_each(|(second, value)| _ = rig.post("b1", reading(second, value)));
+    assert!(rig.until(60).node.alarms().any(|alarm| alarm.cleared.is_none()), "{:?}", alarms(&rig));
 }

@@ -1,5 +1,7 @@
 //! Storing the node's alarms, and giving them back to it after a restart.
 
+use std::io;
+
 use eventloom_model::{Name, Severity, Timestamp, Unit};
 use eventloom_runtime::{
     Alarm, AlarmChange, CitedReading, Description, Ending, Node, Transition, plain_summary,
@@ -8,8 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::durability::stored::{self, ALARMS, cleared_stream};
-use crate::worker::Pending;
+use crate::worker::{LocalStore, Pending};
 use crate::{Stream, wire};
+
+/// How many of a request's archived alarms a restart reads.
+const MOST_RESTORED: u64 = 10_000;
 
 /// An alarm, stored under its id. Times are milliseconds. Format 1 has no field after `cleared`.
 #[derive(Default, Serialize, Deserialize)]
@@ -68,6 +73,22 @@ pub(crate) fn restore(node: &mut Node, id: &str, text: &str) {
     } else {
         node.follow_alarm(alarm)
     }
+}
+
+/// Tells the node of each request's latest archived alarms.
+pub(super) fn restore_archived(storage: &dyn LocalStore, node: &mut Node) -> io::Result<()> {
+    let streams =
+        node.requests().filter(|request| request.clear.is_some()).map(|one| cleared_stream(&one.name));
+    for stream in streams.collect::<Vec<_>>() {
+        let after = storage.last(&stream).saturating_sub(MOST_RESTORED);
+        super::recovery::visit_entries(storage, &stream, after, |entry| {
+            if let Some(alarm) = read_archived(entry) {
+                node.restore_forgotten_alarm(&alarm);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 pub(crate) fn key(alarm: &Alarm) -> String {

@@ -109,6 +109,9 @@ pub(crate) fn recover(
     let outage = stopped.map(|stopped| now - stopped).or(has_run.then(Default::default));
     let mut recovered = recovery.finish(now, outage, &documents)?;
     super::restore_timelines(storage, &mut recovered.node)?;
+    if is_alone {
+        super::alarms::restore_archived(storage, &mut recovered.node)?;
+    }
     Ok(recovered)
 }
 

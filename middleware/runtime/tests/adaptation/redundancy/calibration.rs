@@ -250,3 +250,14 @@ fn a_reference_that_never_sends_costs_no_match() {
         }
     }
 }
+
+#[test]
+fn a_sensor_that_only_just_agrees_on_a_flat_signal_makes_no_plan_flap() {
+    let mut rig = Rig::live(&[cheap("a1", true), REFERENCE.into()], CHEAPEST);
+    let error = |tick: i64| if noise((tick + SLOWER - 1) / SLOWER, 9) < 0.1 { 5.0 } else { 0.0 };
+    let value = |id: &str, tick| {
+        if id == "a1" { Some(20.0 + error(tick)) } else { (tick % SLOWER == 0).then_some(20.0) }
+    };
+    play(&mut rig, 0..12_000, &["a1", "ref"], value);
+    assert_eq!((&*rig.members("r"), rig.plans.len()), ("a1", 2));
+}

@@ -86,10 +86,10 @@ fn a_sensor_whose_upload_comes_last_is_not_outvoted() {
 fn a_level_sensor_that_sticks_at_its_first_reading_is_outvoted() {
     for mut rig in rigs(&doors(), "detect r: v@a > 70 prefer accuracy 1") {
         rig.send(0, "a1", 50.0);
-        for (number, id) in (0..60).flat_map(|number| ["a2", "a3"].map(|id| (number, id))) {
+        for (number, id) in (0..120).flat_map(|number| ["a2", "a3"].map(|id| (number, id))) {
             rig.send(change(number), id, 50.0 + number as f64);
         }
-        assert_eq!(opened(&mut rig), Vec::from_iter((21..60).map(change)));
+        assert_eq!(opened(&mut rig), Vec::from_iter((21..120).map(change)));
     }
 }
 
@@ -107,5 +107,16 @@ fn a_contact_that_dates_each_change_a_little_apart_is_not_outvoted() {
             rig.conclude();
             assert_eq!((rig.ends("r").len(), details(&rig, NoticeKind::Fault)), (79, vec![]), "{offset}");
         }
+    }
+}
+
+#[test]
+fn an_hourly_sensor_whose_period_is_not_yet_measured_is_not_outvoted() {
+    for mut rig in rigs(&doors(), "detect r: v@a > 70 prefer accuracy 1") {
+        for minute in 0..600 {
+            let senders = THREE.into_iter().filter(|id| *id != "a1" || minute % 60 == 0);
+            senders.for_each(|id| _ = rig.send(60 * minute, id, 50.0 + 30.0 * (minute as f64 / 40.0).sin()));
+        }
+        assert_eq!((&*rig.members("r"), details(&rig, NoticeKind::Fault)), ("a1", vec![]));
     }
 }
