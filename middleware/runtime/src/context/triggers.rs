@@ -41,7 +41,7 @@ impl Context {
             SourceEvent::Returned { service, last } => self.rewind_readers(service, last),
             SourceEvent::Lapsed { service, from } => self.renew_lapses(service, from),
             SourceEvent::Revalued { service, from } => self.reevaluate_readers(service, from),
-            SourceEvent::Trusted { service, from } => self.reconsider_references(service, from),
+            SourceEvent::Trusted { service, from } => self.reconsider_plans(service, from),
             SourceEvent::Relinked(service) => self.wake_readers(service),
             SourceEvent::Paced(service) => {
                 for reader in self.usage.readers(service).to_vec() {
@@ -152,13 +152,13 @@ impl Context {
         }
     }
 
-    /// Has the plans searched again that may have chosen a reference only because this service was uncalibrated.
-    fn reconsider_references(&mut self, service: ServiceId, from: Timestamp) {
+    /// Has the plans searched again that may have passed this service over only because it was uncalibrated.
+    fn reconsider_plans(&mut self, service: ServiceId, from: Timestamp) {
         for id in self.usage.watchers(service).clone() {
             let instance = &mut self.instances[id];
             let references = instance.plan.members.iter().filter(|one| self.catalog.is_reference(**one));
             let chosen = references.map(|one| instance.since(|epoch| epoch.reads(*one))).min();
-            instance.reconsiders |= chosen.is_some();
+            instance.reconsiders = true;
             let from = chosen.map(|chosen| from.max(chosen).max(self.correctable_from(id)));
             self.trigger(id, Cause::Quality, from);
         }

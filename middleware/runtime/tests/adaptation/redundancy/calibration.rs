@@ -261,3 +261,14 @@ fn a_sensor_that_only_just_agrees_on_a_flat_signal_makes_no_plan_flap() {
     play(&mut rig, 0..12_000, &["a1", "ref"], value);
     assert_eq!((&*rig.members("r"), rig.plans.len()), ("a1", 2));
 }
+
+#[test]
+fn the_preferred_sensor_serves_even_if_another_is_calibrated_first() {
+    for mut rig in rigs(&[cheap("a1", true), cheap("a2", true), REFERENCE.into()], CHEAPEST) {
+        let value = beside_reference(exaggerated);
+        play(&mut rig, 0..400, &["a1", "a2", "ref"], |id, tick| {
+            value(id, tick).filter(|_| id != "a1" || tick >= 30)
+        });
+        assert_eq!(Vec::from_iter(rig.plans.iter().map(|plan| plan.members.join(" "))), ["ref", "a2", "a1"]);
+    }
+}
